@@ -1,0 +1,183 @@
+// Allot's C++ client.
+//
+// Caveats:
+// - Trust. Whoever can connect maps the segment and can write all of it.
+// - Fork. A child may go on using the client; it attaches anew by itself. Dropping an inherited hold in the
+//   child releases nothing.
+// - Pauses. A thread may be stopped or killed anywhere. The daemon finishes or undoes its operation, and
+//   its holds expire on their deadlines.
+// - Signals. No call is async-signal-safe, since a thread has one open operation at a time.
+// - Durability. An operation is on disk once `sync()` has succeeded after it, not before.
+// - Threads. A Client and a Quota may be shared. A Hold belongs to one thread at a time.
+#pragma once
+
+#include <allot/result.hpp>
+#include <allot/status.hpp>
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace allot {
+
+namespace detail {
+class Connection;
+struct Handle;
+struct Access;
+}  // namespace detail
+
+using Time = std::chrono::sys_time<std::chrono::milliseconds>;
+
+inline constexpr std::uint64_t kMaxAmount = (std::uint64_t{1} << 48) - 1;
+inline constexpr std::size_t kMaxQuotasPerReserve = 8;
+inline constexpr std::size_t kMaxKeyBytes = 1024;
+inline constexpr std::chrono::milliseconds kDefaultTtl = std::chrono::seconds(30);
+inline constexpr std::chrono::milliseconds kMaxTtl = std::chrono::days(366);
+
+struct ConnectOptions {
+  std::string socket;  // empty: $ALLOT_SOCKET, else the daemon's default
+  // How long an operation may sleep when it has outrun a live daemon, before it answers `busy`.
+  std::chrono::milliseconds patience{2000};
+  // With no daemon, map the segment that one left behind, so that queries answer with `stale` set.
+  bool allow_stale = false;
+};
+
+struct ReserveOptions {
+  std::chrono::milliseconds ttl = kDefaultTtl;
+  std::string_view key;              // empty: none
+  std::chrono::milliseconds wait{0};  // how long to queue for room
+  bool bind_to_process = false;      // expire as soon as this process ends
+};
+
+// A name, resolved once. It stays good across reloads and restarts, and copies share their state.
+class ALLOT_API Quota {
+ public:
+  [[nodiscard]] std::string_view name() const noexcept;
+
+ private:
+  friend struct detail::Access;
+  explicit Quota(std::shared_ptr<detail::Handle> handle) noexcept : handle_(std::move(handle)) {}
+  std::shared_ptr<detail::Handle> handle_;
+};
+
+// One quota of a reserve. It refers to the handle, which must outlive the call.
+struct Demand {
+  std::reference_wrapper<const Quota> quota;
+  std::uint64_t amount;
+};
+
+struct Usage {
+  std::uint64_t limit;  // a rate's burst
+  std::uint64_t committed;
+  std::uint64_t reserved;
+  std::uint64_t available;  // the least along the path
+  std::uint64_t version;
+  std::optional<Time> updated_at;
+  std::optional<Time> resets_at;
+  Time as_of;  // the daemon's last sign of life
+  bool stale;  // no live daemon: holds are not expiring and windows are not turning
+  std::uint32_t queue_length;
+};
+
+// What a consume or a free left.
+struct Balance {
+  std::uint64_t available;
+  std::uint64_t version;
+  bool replayed;
+};
+
+// A reservation. If it is dropped while held it releases itself, unless it was detached, found or replayed.
+class ALLOT_API Hold {
+ public:
+  Hold(Hold&& other) noexcept : data_(other.data_) { other.data_.owned = false; }
+  Hold& operator=(Hold&& other) noexcept {
+    if (this == &other) return *this;
+    if (data_.owned) drop();
+    data_ = other.data_;
+    other.data_.owned = false;
+    return *this;
+  }
+  ~Hold() {
+    if (data_.owned) drop();
+  }
+
+  [[nodiscard]] std::string id() const;
+  [[nodiscard]] std::uint64_t version() const noexcept { return data_.version; }
+  [[nodiscard]] std::uint64_t available() const noexcept { return data_.available; }
+  [[nodiscard]] Time expires_at() const noexcept { return Time(std::chrono::milliseconds(data_.expires_ms)); }
+  [[nodiscard]] bool replayed() const noexcept { return data_.replayed; }
+  // As of this object's last call.
+  [[nodiscard]] State state() const noexcept { return data_.state; }
+
+  // Amounts follow the order of the reserve's quotas. With none, the whole hold is committed.
+  Outcome commit(std::span<const std::uint64_t> amounts = {}) noexcept;
+  Outcome commit(std::initializer_list<std::uint64_t> amounts) noexcept { return commit(std::span(amounts)); }
+  Outcome commit(std::uint64_t amount) noexcept;
+  Outcome release() noexcept;
+  // Moves the deadline to `ttl` from now.
+  Outcome extend(std::chrono::milliseconds ttl) noexcept;
+  // Leaves the hold standing when this object is dropped, and returns its id.
+  std::string detach();
+
+  struct Data {
+    detail::Connection* connection;
+    std::uint32_t slot;
+    std::uint32_t generation;
+    std::uint64_t created_ms;
+    std::uint64_t version;
+    std::uint64_t available;
+    std::int64_t expires_ms;
+    std::uint32_t incarnation;  // tells the creating client and process from any other
+    State state;
+    bool replayed;
+    bool owned;
+  };
+  explicit Hold(const Data& data) noexcept : data_(data) {}
+
+ private:
+  void drop() noexcept;
+  Data data_;
+};
+
+// A connection to the daemon. Copies share it.
+class ALLOT_API Client {
+ public:
+  // Throws allot::Error.
+  static Client connect(const ConnectOptions& options = {});
+  static Client connect(std::string_view socket) { return connect(ConnectOptions{.socket = std::string(socket)}); }
+
+  // A bad or unknown name shows as `invalid` or `unknown_quota` when the handle is used.
+  [[nodiscard]] Quota quota(std::string_view name) const noexcept;
+
+  Result<Hold> reserve(const Quota& quota, std::uint64_t amount, const ReserveOptions& options = {}) const noexcept;
+  // All or nothing.
+  Result<Hold> reserve(std::span<const Demand> demands, const ReserveOptions& options = {}) const noexcept;
+  Result<Hold> reserve(std::initializer_list<Demand> demands, const ReserveOptions& options = {}) const noexcept {
+    return reserve(std::span(demands), options);
+  }
+  // Reserves and commits.
+  Result<Balance> consume(const Quota& quota, std::uint64_t amount, const ReserveOptions& options = {}) const noexcept;
+  // Gives committed capacity back. It calls the daemon, and returns once the change is durable.
+  Result<Balance> free(const Quota& quota, std::uint64_t amount, const ReserveOptions& options = {}) const noexcept;
+  Result<Usage> query(const Quota& quota) const noexcept;
+
+  // A reservation made by any process, held or ended.
+  Result<Hold> find(std::string_view id) const noexcept;
+  Result<Hold> find(const Quota& first_quota, std::string_view key) const noexcept;
+
+  // Succeeds once every earlier operation of this client is on disk.
+  Outcome sync(std::chrono::milliseconds timeout = std::chrono::seconds(30)) const noexcept;
+
+ private:
+  friend struct detail::Access;
+  explicit Client(std::shared_ptr<detail::Connection> connection) noexcept : connection_(std::move(connection)) {}
+  std::shared_ptr<detail::Connection> connection_;
+};
+
+}  // namespace allot

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#define ALLOT_API __attribute__((visibility("default")))
+
+namespace allot {
+
+// An open set: later releases add values at the end.
+enum class Status : std::uint8_t {
+  ok,
+  exhausted,
+  never_fits,
+  unknown_quota,
+  key_conflict,
+  already_committed,
+  already_released,
+  expired,
+  exceeds_hold,
+  exceeds_usage,
+  unknown_reservation,
+  table_full,
+  busy,
+  forbidden,
+  invalid,
+  not_ready,
+  corrupt,
+  unavailable,
+};
+
+enum class State : std::uint8_t { held, committed, released, expired };
+
+ALLOT_API std::string_view to_string(Status status) noexcept;
+ALLOT_API std::string_view to_string(State state) noexcept;
+ALLOT_API std::ostream& operator<<(std::ostream& out, Status status);
+ALLOT_API std::ostream& operator<<(std::ostream& out, State state);
+
+// Thrown when a client cannot connect. Refusals are values, never exceptions.
+class ALLOT_API Error : public std::runtime_error {
+ public:
+  Error(Status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  [[nodiscard]] Status status() const noexcept { return status_; }
+
+ private:
+  Status status_;
+};
+
+}  // namespace allot

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace allot::config {
+
+inline constexpr std::uint64_t kMaxLimit = (std::uint64_t{1} << 48) - 1;
+inline constexpr std::uint64_t kMaxRateUnits = (std::uint64_t{1} << 36) - 1;
+inline constexpr std::uint32_t kMaxRatePeriodMs = 3 * 24 * 3600 * 1000;
+inline constexpr std::size_t kMaxGuaranteedSiblings = 1024;
+
+enum class Kind : std::uint8_t { capacity = 1, concurrency = 2, rate = 3 };
+
+// `units` every `period_ms`, in lowest terms.
+struct Rate {
+  std::uint64_t units = 0;
+  std::uint32_t period_ms = 0;
+  bool operator==(const Rate&) const = default;
+};
+
+struct Window {
+  enum class Unit : std::uint8_t { minute, hour, day, week, month, fixed };
+  Unit unit = Unit::day;
+  std::chrono::milliseconds length{};  // of a fixed window; these are aligned to the Unix epoch
+  absl::TimeZone zone;
+
+  // The first boundary after `unix_ms`.
+  [[nodiscard]] std::int64_t end_after(std::int64_t unix_ms) const;
+  [[nodiscard]] std::string describe() const;
+  bool operator==(const Window&) const = default;
+};
+
+// Where one setting of a rule was written.
+struct Origin {
+  std::string key;    // "limit"
+  std::string quota;  // "tokens/*"
+  std::string place;  // "allot.toml:12"
+};
+
+// One [[quota]], with what it inherits from templates filled in.
+struct Rule {
+  std::string name;  // may have `*` parts
+  Kind kind = Kind::capacity;
+  std::uint64_t limit = 0;  // a rate's burst
+  Rate rate;
+  std::optional<Window> window;
+  std::optional<bool> charge_overrun;  // unset: as the nearest quota above, else refuse
+  std::uint64_t guarantee = 0;
+  std::optional<std::uint16_t> weight;
+  std::optional<std::int16_t> priority;  // higher is served first
+  bool shadow = false;
+  std::uint64_t strict_step = 0;           // nonzero: durability = "strict", with this much headroom
+  std::vector<std::uint8_t> soft_percents;  // ascending, at most 8
+  bool is_template = false;
+  std::vector<Origin> origins;
+};
+
+}  // namespace allot::config
