@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "ledger/log/disk.hpp"
+
+namespace allot::log {
+
+// What was asked for lies in a file that retention has removed.
+class Pruned : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Reads the retained files in order, checking each checksum, the chain, and that no file is missing. It takes
+// no lock, is safe beside a live writer, and holds about one frame in memory.
+//
+// Calls throw Corrupt, UnsupportedVersion, Pruned, or std::system_error for failed I/O.
+class Reader {
+ public:
+  // Starts at the oldest retained file. Throws if the directory holds no log.
+  explicit Reader(std::string directory, Disk& disk = local_disk());
+  Reader(Reader&&) noexcept;
+  Reader& operator=(Reader&&) noexcept;
+  ~Reader();
+
+  // Goes to the first frame that begins at or after `position`.
+  void seek(Position position);
+  // Goes to the start of the file that holds `position`, and so to its checkpoint.
+  void seek_file(Position position);
+  // Goes to the first retained frame whose time is at least `time_ms`, even if the clock has stepped back.
+  void seek_time(std::int64_t time_ms);
+
+  // The next frame, if it is whole and ends at or before `limit`. After nothing, call again to follow a
+  // growing log. Pass the writer's `durable()` to see only what no crash can take back.
+  std::optional<Frame> next(Position limit = std::numeric_limits<Position>::max());
+  // The frame that begins exactly at `position`, without reading those before it. `next` goes on from there.
+  Frame read_at(Position position);
+
+  Position position() const;  // Where `seek` would resume this reader.
+  std::uint64_t ledger_id() const;
+  // After `next` gave nothing with no limit: the bytes left over, a torn tail or a write in progress.
+  std::uint64_t unread_bytes() const;
+
+ private:
+  class Cursor;
+  std::unique_ptr<Cursor> cursor_;
+};
+
+// Parses `bytes` as one log file, as recovery would, and returns the length of its sound part.
+// Throws only Corrupt and UnsupportedVersion, whatever the bytes.
+std::uint64_t parse_file(Bytes bytes, const std::function<void(const Frame&)>& visitor);
+
+}  // namespace allot::log
