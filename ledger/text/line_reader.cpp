@@ -1,0 +1,54 @@
+#include "ledger/text/line_reader.hpp"
+
+#include "ledger/text/bad_input.hpp"
+#include "ledger/text/printable.hpp"
+#include "ledger/text/units.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+namespace allot::text {
+
+LineReader::LineReader(const std::string& path, std::string name, std::size_t max_line_bytes)
+    : file_(stdin, [](std::FILE*) { return 0; }), name_(std::move(name)), max_line_bytes_(max_line_bytes) {
+  if (path == "-") return;
+  file_ = {std::fopen(path.c_str(), "rbe"), [](std::FILE* file) { return std::fclose(file); }};
+  if (!file_) throw BadInput(fmt::format("{}: cannot open: {}", printable(name_), std::strerror(errno)));
+}
+
+bool LineReader::next() {
+  if (std::exchange(repeat_, false)) return true;
+  if (ended_) return false;
+  line_.clear();
+  for (;;) {
+    const int c = getc_unlocked(file_.get());
+    if (std::exchange(after_cr_, c == '\r') && c == '\n') continue;
+    if (c == EOF) {
+      ended_ = true;
+      if (std::ferror(file_.get()) != 0)
+        fail(number_ + 1, fmt::format("cannot read: {}", std::strerror(errno)));
+      if (line_.empty()) return false;
+      break;
+    }
+    if (c == '\n' || c == '\r') {
+      if (!std::exchange(inside_long_line_, false)) break;
+    } else if (line_.size() == max_line_bytes_) {
+      inside_long_line_ = true;
+      fail(++number_, fmt::format("the line is longer than {}", format_bytes(max_line_bytes_)));
+    } else if (!inside_long_line_) {
+      line_.push_back(static_cast<char>(c));
+    }
+  }
+  ++number_;
+  if (line_.starts_with("\xef\xbb\xbf")) line_.erase(0, 3);
+  return true;
+}
+
+void LineReader::fail(std::uint64_t line, std::string_view reason) const {
+  throw BadInput(fmt::format("{}:{}: {}", printable(name_), line, reason));
+}
+
+}  // namespace allot::text
