@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace allot::config {
@@ -16,6 +17,7 @@ inline constexpr std::uint32_t kMaxRatePeriodMs = 3 * 24 * 3600 * 1000;
 inline constexpr std::size_t kMaxGuaranteedSiblings = 1024;
 
 enum class Kind : std::uint8_t { capacity = 1, concurrency = 2, rate = 3 };
+std::string_view to_string(Kind kind);
 
 // `units` every `period_ms`, in lowest terms.
 struct Rate {
@@ -55,10 +57,16 @@ struct Rule {
   std::optional<std::uint16_t> weight;
   std::optional<std::int16_t> priority;  // higher is served first
   bool shadow = false;
-  std::uint64_t strict_step = 0;           // nonzero: durability = "strict", with this much headroom
+  std::uint64_t strict_step = 0;            // nonzero: durability = "strict", with this much headroom
   std::vector<std::uint8_t> soft_percents;  // ascending, at most 8
   bool is_template = false;
   std::vector<Origin> origins;
+  std::string place;  // of its name
+
+  // Where `key` was set or, if it was not, the rule's own place.
+  [[nodiscard]] std::string place_of(std::string_view key) const;
+  // "1,000,000 every day (Asia/Tokyo), weight 2"
+  [[nodiscard]] std::string describe() const;
 };
 
 }  // namespace allot::config

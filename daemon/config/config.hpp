@@ -1,0 +1,38 @@
+#pragma once
+
+#include "daemon/config/error.hpp"
+#include "daemon/config/name.hpp"
+#include "daemon/config/rule.hpp"
+#include "daemon/config/rule_set.hpp"
+#include "daemon/config/settings.hpp"
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace allot::config {
+
+inline constexpr std::size_t kMaxConfigBytes = 64 << 20;
+
+struct Config {
+  // Null if no quota or template matches. All names of one template get the same pointer.
+  [[nodiscard]] std::shared_ptr<const Rule> rule_for(std::string_view name) const { return rules.find(name); }
+  // The quotas that are not templates, parents first.
+  [[nodiscard]] std::vector<std::string> exact_names() const;
+
+  RuleSet rules;
+  SegmentSettings segment;
+  KeySettings keys;
+  TemplateSettings templates;
+  LedgerSettings ledger;
+  AccessSettings access;
+  std::vector<ReconcileJob> reconcile;
+};
+
+// Both throw Error.
+Config load(const std::filesystem::path& path);
+Config parse(std::string_view text, const std::string& file_name);
+
+}  // namespace allot::config

@@ -1,0 +1,235 @@
+#include "daemon/config/quota_entry.hpp"
+
+#include "daemon/config/name.hpp"
+#include "ledger/text/printable.hpp"
+
+#include <absl/strings/numbers.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+namespace allot::config {
+namespace {
+
+constexpr std::size_t kMaxSoftThresholds = 8;
+constexpr std::chrono::milliseconds kShortestWindow{100};
+
+// Reads a rule's keys through its chain of entries, and notes where each came from.
+class Inheritance {
+ public:
+  Inheritance(std::span<const QuotaEntry* const> chain, Rule& rule) : chain_(chain), rule_(rule) {}
+
+  [[nodiscard]] const Section& own() const { return chain_.front()->section; }
+
+  // The nearest section that sets `key`, else the rule's own.
+  const Section& from(std::string_view key) {
+    for (const QuotaEntry* entry : chain_) {
+      if (!entry->section.has(key)) continue;
+      rule_.origins.push_back({std::string(key), entry->name, entry->section.place(key)});
+      return entry->section;
+    }
+    return own();
+  }
+
+  // The nearest entry that names a kind, or implies one by its rate, decides.
+  Kind kind() {
+    for (const QuotaEntry* entry : chain_) {
+      if (entry->section.has("kind")) {
+        return static_cast<Kind>(1 + *from("kind").choice("kind", {"capacity", "concurrency", "rate"}));
+      }
+      if (entry->section.has("rate")) return Kind::rate;
+    }
+    return Kind::capacity;
+  }
+
+  // A key that does not apply is an error if the rule sets it itself, and is otherwise not inherited.
+  void forbid(std::string_view key, std::string_view reason) const {
+    if (own().has(key)) fail(own(), key, fmt::format("{} does not apply: {}", key, reason));
+  }
+
+  [[noreturn]] void fail(const Section& section, std::string_view key, std::string_view reason) const {
+    section.fail(key, fmt::format("quota {}: {}", text::quote(rule_.name), reason));
+  }
+
+ private:
+  std::span<const QuotaEntry* const> chain_;
+  Rule& rule_;
+};
+
+// The count and the period of "10/30s" or "5GiB/min", as written.
+std::pair<std::uint64_t, std::uint64_t> split_rate(std::string_view written) {
+  const std::size_t slash = written.find('/');
+  if (slash == std::string_view::npos) throw text::BadInput("it has no period");
+  const std::string period(text::trim(written.substr(slash + 1)));
+  const bool counted = period.find_first_of("-0123456789") == 0;
+  return {text::parse_amount(written.substr(0, slash)),
+          text::parse_duration(counted ? period : "1" + period).count()};
+}
+
+void read_rate(Inheritance& keys, Rule& rule) {
+  keys.forbid("limit",
+              R"(a rate has a burst instead; for a limit, leave rate out and set kind = "capacity")");
+  keys.forbid("window", "a rate refills steadily and has no window");
+  keys.forbid("guarantee", "a rate cannot be guaranteed");
+  const Section& section = keys.from("rate");
+  const auto refuse = [&](std::string_view reason) {
+    keys.fail(section, "rate",
+              fmt::format(R"(rate: {}; write it like "100/s", "10/30s" or "5GiB/min")", reason));
+  };
+  if (!section.has("rate") || !section.node("rate")->is_string()) refuse("it needs a count and a period");
+  std::uint64_t count = 0;
+  std::uint64_t period_ms = 0;
+  try {
+    std::tie(count, period_ms) = split_rate(*section.string("rate"));
+  } catch (const text::BadInput& error) {
+    refuse(error.what());
+  }
+  if (count == 0 || period_ms == 0) refuse("its count and period must be above 0");
+  const std::uint64_t common = std::gcd(count, period_ms);
+  if (count > kMaxLimit || count / common > kMaxRateUnits || period_ms / common > kMaxRatePeriodMs) {
+    refuse(fmt::format("it is out of range (in lowest terms, at most {} units and a period of {})",
+                       kMaxRateUnits, text::format_duration(std::chrono::milliseconds(kMaxRatePeriodMs))));
+  }
+  rule.rate = {count / common, static_cast<std::uint32_t>(period_ms / common)};
+  rule.limit = keys.from("burst").amount("burst", 1, kMaxLimit).value_or(count);
+}
+
+void read_limit(Inheritance& keys, Rule& rule) {
+  keys.forbid("rate", fmt::format("the kind is {}", to_string(rule.kind)));
+  keys.forbid("burst", "only a rate has a burst");
+  const std::optional<std::uint64_t> limit = keys.from("limit").amount("limit", 0, kMaxLimit);
+  if (!limit) keys.fail(keys.own(), "name", "it needs a limit or a rate");
+  rule.limit = *limit;
+  const Section& section = keys.from("guarantee");
+  rule.guarantee = section.amount("guarantee", 0, kMaxLimit).value_or(0);
+  if (rule.guarantee > rule.limit) {
+    keys.fail(section, "guarantee",
+              fmt::format("its guarantee of {} is above its own limit of {}", rule.guarantee, rule.limit));
+  }
+}
+
+std::optional<Window> read_window(Inheritance& keys) {
+  constexpr std::array<std::string_view, 5> kCalendar{"minute", "hour", "day", "week", "month"};
+  const Section& section = keys.from("window");
+  if (section.has("window") && !section.node("window")->is_string()) {
+    keys.fail(section, "window", R"(window must be in quotes, like "day" or "30s")");
+  }
+  const std::string written = section.string("window").value_or("none");
+  if (written.find_first_of("0123456789") != std::string::npos) {
+    return Window{.unit = Window::Unit::fixed, .length = *section.duration("window", kShortestWindow)};
+  }
+  if (written == "none") return std::nullopt;
+  const auto* found = std::ranges::find(kCalendar, written);
+  if (found == kCalendar.end()) {
+    keys.fail(
+        section, "window",
+        fmt::format(R"(window cannot be {}; use minute, hour, day, week, month or a duration like "30s")",
+                    text::quote(written)));
+  }
+  return Window{.unit = static_cast<Window::Unit>(found - kCalendar.begin())};
+}
+
+void read_time_zone(Inheritance& keys, Rule& rule) {
+  const bool calendar = rule.window && rule.window->unit != Window::Unit::fixed;
+  const Section& section = calendar ? keys.from("time_zone") : keys.own();
+  const std::string name = section.string("time_zone").value_or("UTC");
+  absl::TimeZone zone;
+  // Abseil would open any path, and take "localtime" from the environment.
+  const bool named =
+      name.find_first_of(".:") == std::string::npos && !name.starts_with('/') && name != "localtime";
+  if (!named || !absl::LoadTimeZone(name, &zone)) {
+    keys.fail(section, "time_zone",
+              fmt::format(R"(unknown time zone {}; use an IANA name like "Asia/Tokyo")", text::quote(name)));
+  }
+  if (calendar) {
+    rule.window->zone = zone;
+  } else if (name != "UTC") {
+    keys.forbid("time_zone", "only a window of minute, hour, day, week or month has a time zone");
+  }
+}
+
+void read_durability(Inheritance& keys, Rule& rule) {
+  const bool capacity = rule.kind == Kind::capacity;
+  const Section& section = capacity ? keys.from("durability") : keys.own();
+  if (section.choice("durability", {"async", "strict"}).value_or(0) == 0) {
+    keys.forbid("durability_step", R"(it needs durability = "strict")");
+    return;
+  }
+  if (!capacity) keys.forbid("durability", "only a capacity quota can be strict");
+  rule.strict_step = keys.from("durability_step")
+                         .amount("durability_step", 1, kMaxLimit)
+                         .value_or(std::max<std::uint64_t>(rule.limit / 100, 1));
+}
+
+std::vector<std::uint8_t> read_soft(Inheritance& keys) {
+  const Section& section = keys.from("soft");
+  std::vector<std::uint8_t> percents;
+  for (const toml::node* element : section.elements("soft")) {
+    std::int64_t percent = element->value_exact<std::int64_t>().value_or(0);
+    std::string written = element->value_exact<std::string>().value_or("");
+    if (written.ends_with('%')) written.pop_back();
+    if ((element->is_string() && !absl::SimpleAtoi(written, &percent)) || percent < 1 || percent > 100) {
+      keys.fail(section, "soft", R"(soft takes whole percentages from 1 to 100, like 80, "80%" or [80, 95])");
+    }
+    percents.push_back(static_cast<std::uint8_t>(percent));
+  }
+  std::ranges::sort(percents);
+  percents.erase(std::unique(percents.begin(), percents.end()), percents.end());
+  if (percents.size() > kMaxSoftThresholds) {
+    keys.fail(section, "soft", fmt::format("soft takes at most {} thresholds", kMaxSoftThresholds));
+  }
+  return percents;
+}
+
+void read_policy(Inheritance& keys, Rule& rule) {
+  if (const auto overrun = keys.from("overrun").choice("overrun", {"refuse", "charge"})) {
+    rule.charge_overrun = *overrun == 1;
+  }
+  if (const auto weight = keys.from("weight").integer("weight", 1, UINT16_MAX)) {
+    rule.weight = static_cast<std::uint16_t>(*weight);
+  }
+  if (const auto priority = keys.from("priority").integer("priority", INT16_MIN, INT16_MAX)) {
+    rule.priority = static_cast<std::int16_t>(*priority);
+  }
+  rule.shadow = keys.from("mode").choice("mode", {"enforce", "shadow"}) == 1U;
+  rule.soft_percents = read_soft(keys);
+}
+
+}  // namespace
+
+QuotaEntry::QuotaEntry(Section quota) : section(std::move(quota)) {
+  section.allow({"name", "kind", "limit", "window", "time_zone", "rate", "burst", "overrun", "guarantee",
+                 "weight", "priority", "mode", "soft", "durability", "durability_step"});
+  name = section.required("name", section.string("name"));
+  if (const std::optional<std::string> problem = name_problem(name)) {
+    section.fail("name", fmt::format("{} cannot name a quota: {}", text::quote(name), *problem));
+  }
+  for (const std::string_view part : name_parts(name)) {
+    if (part != "*" && part.find('*') != std::string_view::npos) {
+      section.fail("name",
+                   fmt::format("in {}, * must stand for a whole part, as in tokens/*", text::quote(name)));
+    }
+  }
+}
+
+Rule resolve_rule(std::span<const QuotaEntry* const> chain) {
+  Rule rule{.name = chain.front()->name, .place = chain.front()->section.place("name")};
+  rule.is_template = rule.name.find('*') != std::string::npos;
+  Inheritance keys(chain, rule);
+  rule.kind = keys.kind();
+  if (rule.kind == Kind::rate) {
+    read_rate(keys, rule);
+  } else {
+    read_limit(keys, rule);
+  }
+  if (rule.kind == Kind::capacity) rule.window = read_window(keys);
+  if (rule.kind == Kind::concurrency) keys.forbid("window", "concurrency comes back when a hold ends");
+  read_time_zone(keys, rule);
+  read_durability(keys, rule);
+  read_policy(keys, rule);
+  return rule;
+}
+
+}  // namespace allot::config

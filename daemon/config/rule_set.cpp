@@ -1,0 +1,75 @@
+#include "daemon/config/rule_set.hpp"
+
+#include "daemon/config/name.hpp"
+#include "daemon/config/quota_entry.hpp"
+#include "ledger/text/printable.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace allot::config {
+
+template <class Visit>
+bool RuleSet::match(std::size_t node, std::string_view name, const Visit& visit) const {
+  const std::size_t slash = name.find('/');
+  const std::string_view part = name.substr(0, slash);
+  if (part.empty()) return false;
+  const auto literal = nodes_[node].literals.find(part);
+  for (const std::size_t child :
+       {literal == nodes_[node].literals.end() ? kNone : literal->second, nodes_[node].star}) {
+    if (child == kNone) continue;
+    if (slash != std::string_view::npos) {
+      if (match(child, name.substr(slash + 1), visit)) return true;
+    } else if (nodes_[child].rule != kNone && visit(nodes_[child].rule)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+RuleSet::RuleSet(const std::vector<Section>& quotas) {
+  std::vector<QuotaEntry> entries(quotas.begin(), quotas.end());
+  std::ranges::stable_sort(entries, {}, &QuotaEntry::name);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const std::size_t node = add_path(entries[i].name);
+    if (nodes_[node].rule != kNone) {
+      entries[i].section.fail(
+          "name", fmt::format("duplicate quota {}; it is already defined at {}", text::quote(entries[i].name),
+                              entries[i - 1].section.place("name")));
+    }
+    nodes_[node].rule = i;
+  }
+  // A `*` in the name matches only another `*`, so a template inherits from those that cover all of it.
+  for (const QuotaEntry& entry : entries) {
+    std::vector<const QuotaEntry*> chain;
+    match(0, entry.name, [&](std::size_t index) {
+      chain.push_back(&entries[index]);
+      return false;
+    });
+    rules_.push_back(std::make_shared<const Rule>(resolve_rule(chain)));
+  }
+}
+
+std::size_t RuleSet::add_path(std::string_view name) {
+  std::size_t node = 0;
+  for (const std::string_view part : name_parts(name)) {
+    std::size_t& child =
+        part == "*" ? nodes_[node].star : nodes_[node].literals.emplace(part, kNone).first->second;
+    if (child == kNone) child = nodes_.size();
+    node = child;
+    if (node == nodes_.size()) nodes_.emplace_back();
+  }
+  return node;
+}
+
+std::shared_ptr<const Rule> RuleSet::find(std::string_view name) const {
+  std::shared_ptr<const Rule> found;
+  match(0, name, [&](std::size_t index) {
+    found = rules_[index];
+    return true;
+  });
+  return found;
+}
+
+}  // namespace allot::config

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "daemon/config/rule.hpp"
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string_view>
+
+namespace allot::config {
+
+class Section;
+
+// The rules, in a tree of name parts. Where several match a name, the one with a literal in the first part
+// where they differ wins.
+class RuleSet {
+ public:
+  RuleSet() = default;
+  // From the [[quota]] sections. Throws Error.
+  explicit RuleSet(const std::vector<Section>& quotas);
+
+  [[nodiscard]] std::shared_ptr<const Rule> find(std::string_view name) const;
+  // In the order of their names, so that a parent comes before its children.
+  [[nodiscard]] const std::vector<std::shared_ptr<const Rule>>& all() const { return rules_; }
+
+ private:
+  static constexpr std::size_t kNone = SIZE_MAX;
+  struct Node {
+    std::map<std::string, std::size_t, std::less<>> literals;
+    std::size_t star = kNone;
+    std::size_t rule = kNone;
+  };
+
+  std::size_t add_path(std::string_view name);
+  // Calls `visit` with each matching rule's index, best first, until it returns true.
+  template <class Visit>
+  bool match(std::size_t node, std::string_view name, const Visit& visit) const;
+
+  std::vector<Node> nodes_{1};
+  std::vector<std::shared_ptr<const Rule>> rules_;
+};
+
+// Throws Error if some guarantee could not be honoured.
+void check_guarantees(const RuleSet& rules);
+
+}  // namespace allot::config

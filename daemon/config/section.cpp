@@ -1,0 +1,218 @@
+#include "daemon/config/section.hpp"
+
+#include "ledger/text/printable.hpp"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <fmt/format.h>
+#include <grp.h>
+#include <pwd.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace allot::config {
+namespace {
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replace = diagonal + (c == to[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string suggestion(std::string_view wrong, Section::Names known) {
+  const std::string lower = absl::AsciiStrToLower(std::string(wrong));
+  const auto distance = [&](std::string_view name) { return edit_distance(lower, name); };
+  const std::string_view nearest = std::ranges::min(known, {}, distance);
+  if (distance(nearest) <= 2) return fmt::format("did you mean \"{}\"?", nearest);
+  return fmt::format("use one of {}", fmt::join(known, ", "));
+}
+
+// `look_up` is getpwnam_r or getgrnam_r.
+template <class Record>
+std::vector<std::uint32_t> account_ids(const Section& section, std::string_view key, std::string_view noun,
+                                       std::uint32_t Record::* id_field, auto look_up) {
+  std::vector<std::uint32_t> ids;
+  for (const toml::node* element : section.elements(key)) {
+    if (!element->is_string() && !element->is_integer()) {
+      section.fail(key, fmt::format("{} must list {} names or ids", key, noun));
+    }
+    const std::string name =
+        element->is_string() ? element->as_string()->get() : std::to_string(element->as_integer()->get());
+    // A group's record holds all its members' names.
+    std::vector<char> buffer(1 << 20);
+    Record record{};
+    Record* found = nullptr;
+    if (std::uint32_t id = 0; absl::SimpleAtoi(name, &id)) {
+      ids.push_back(id);
+    } else if (look_up(name.c_str(), &record, buffer.data(), buffer.size(), &found) == 0 &&
+               found != nullptr) {
+      ids.push_back(record.*id_field);
+    } else {
+      section.fail(key, fmt::format("{}: this host has no {} {}", key, noun, text::quote(name)));
+    }
+  }
+  return ids;
+}
+
+std::string nul_free(const Section& section, std::string_view key, const toml::node& node) {
+  if (!node.is_string()) section.fail(key, fmt::format("{} must be text in quotes", key));
+  const std::string& value = node.as_string()->get();
+  if (value.find('\0') != std::string::npos) {
+    section.fail(key, fmt::format("{} has a NUL control character", key));
+  }
+  return value;
+}
+
+}  // namespace
+
+Section::Section(const toml::table& table, std::string title, std::string file_name)
+    : table_(&table), title_(std::move(title)), file_name_(std::move(file_name)) {}
+
+void Section::allow(Names known) const {
+  for (const std::string& key : keys()) {
+    if (std::ranges::find(known, key) != known.end()) continue;
+    fail(key, fmt::format("unknown key {} in {}; {}", text::quote(key), title_, suggestion(key, known)));
+  }
+}
+
+Section Section::table(std::string_view key) const {
+  static const toml::table kEmpty;
+  if (has(key) && !node(key)->is_table()) fail(key, fmt::format("write {0} as a [{0}] section", key));
+  return {has(key) ? *node(key)->as_table() : kEmpty, fmt::format("[{}]", key), file_name_};
+}
+
+std::vector<Section> Section::tables(std::string_view key) const {
+  std::vector<Section> sections;
+  for (const toml::node* element : elements(key)) {
+    if (!node(key)->is_array() || !element->is_table()) {
+      fail(key, fmt::format("write each {0} as a [[{0}]] section, in double brackets", key));
+    }
+    sections.emplace_back(*element->as_table(), fmt::format("[[{}]]", key), file_name_);
+  }
+  return sections;
+}
+
+std::vector<std::string> Section::keys() const {
+  std::vector<std::string> names;
+  for (const auto& [key, value] : *table_) names.emplace_back(key.str());
+  return names;
+}
+
+std::vector<const toml::node*> Section::elements(std::string_view key) const {
+  if (!has(key)) return {};
+  if (!node(key)->is_array()) return {node(key)};
+  std::vector<const toml::node*> nodes;
+  for (const toml::node& element : *node(key)->as_array()) nodes.push_back(&element);
+  return nodes;
+}
+
+std::optional<std::string> Section::string(std::string_view key) const {
+  if (!has(key)) return std::nullopt;
+  return nul_free(*this, key, *node(key));
+}
+
+std::vector<std::string> Section::strings(std::string_view key) const {
+  std::vector<std::string> values;
+  for (const toml::node* element : elements(key)) values.push_back(nul_free(*this, key, *element));
+  return values;
+}
+
+std::optional<bool> Section::boolean(std::string_view key) const {
+  if (!has(key)) return std::nullopt;
+  if (!node(key)->is_boolean()) fail(key, fmt::format("{} must be true or false, without quotes", key));
+  return node(key)->as_boolean()->get();
+}
+
+std::optional<std::size_t> Section::choice(std::string_view key, Names choices) const {
+  const std::optional<std::string> value = string(key);
+  if (!value) return std::nullopt;
+  const auto* found = std::ranges::find(choices, *value);
+  if (found == choices.end()) {
+    fail(key, fmt::format("{} cannot be {}; {}", key, text::quote(*value), suggestion(*value, choices)));
+  }
+  return found - choices.begin();
+}
+
+std::optional<std::filesystem::path> Section::path(std::string_view key) const {
+  const std::optional<std::string> value = string(key);
+  if (!value) return std::nullopt;
+  if (value->empty()) fail(key, fmt::format("{} is empty; give a path", key));
+  return std::filesystem::absolute(std::filesystem::path(file_name_).parent_path() / *value);
+}
+
+std::optional<std::int64_t> Section::integer(std::string_view key, std::int64_t least,
+                                             std::int64_t most) const {
+  if (!has(key)) return std::nullopt;
+  const std::optional<std::int64_t> value = node(key)->value_exact<std::int64_t>();
+  if (!value || *value < least || *value > most) {
+    fail(key, fmt::format("{} must be a whole number in the range {} to {}", key, least, most));
+  }
+  return value;
+}
+
+std::optional<std::uint64_t> Section::amount(std::string_view key, std::uint64_t least,
+                                             std::uint64_t most) const {
+  if (!has(key)) return std::nullopt;
+  const toml::node& value = *node(key);
+  const auto refuse = [&](std::string_view reason) {
+    fail(key, fmt::format("{}: {} (the range is {} to {})", key, reason, least, most));
+  };
+  std::string written;
+  if (value.is_string()) {
+    written = value.as_string()->get();
+  } else if (value.is_integer()) {
+    written = std::to_string(value.as_integer()->get());
+  } else if (value.is_floating_point()) {
+    written = fmt::format("{}", value.as_floating_point()->get());
+  } else {
+    refuse(R"(it must be a number, or text like "10GiB")");
+  }
+  std::uint64_t parsed = 0;
+  try {
+    parsed = text::parse_amount(written);
+  } catch (const text::BadInput& error) {
+    refuse(error.what());
+  }
+  if (parsed < least || parsed > most) refuse(text::printable(written) + " is out of range");
+  return parsed;
+}
+
+std::optional<std::chrono::milliseconds> Section::duration(std::string_view key,
+                                                           std::chrono::milliseconds least,
+                                                           std::chrono::milliseconds most) const {
+  if (!has(key)) return std::nullopt;
+  if (!node(key)->is_string()) fail(key, fmt::format(R"({} must be a duration in quotes, like "30s")", key));
+  try {
+    const std::chrono::milliseconds value = text::parse_duration(*string(key));
+    if (value >= least && value <= most) return value;
+  } catch (const text::BadInput& error) {
+    fail(key, fmt::format("{}: {}", key, error.what()));
+  }
+  fail(key, fmt::format("{}: {} is out of range (the range is {} to {})", key, text::quote(*string(key)),
+                        text::format_duration(least), text::format_duration(most)));
+}
+
+std::vector<uid_t> Section::user_ids(std::string_view key) const {
+  return account_ids(*this, key, "user", &passwd::pw_uid, getpwnam_r);
+}
+
+std::vector<gid_t> Section::group_ids(std::string_view key) const {
+  return account_ids(*this, key, "group", &group::gr_gid, getgrnam_r);
+}
+
+std::string Section::place(std::string_view key) const {
+  const toml::node& at = has(key) ? *node(key) : *table_;
+  return fmt::format("{}:{}", text::printable(file_name_), std::max(at.source().begin.line, 1U));
+}
+
+void Section::fail(std::string_view key, const std::string& reason) const { throw Error(place(key), reason); }
+
+}  // namespace allot::config

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "daemon/config/error.hpp"
+#include "ledger/text/units.hpp"
+
+#include <sys/types.h>
+#include <toml++/toml.h>
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace allot::config {
+
+// One table of the config. A getter is empty for an absent key, and throws Error for a wrong value.
+// The parsed document must outlive it.
+class Section {
+ public:
+  using Names = std::initializer_list<std::string_view>;
+
+  // `title` is for messages: "[ledger]".
+  Section(const toml::table& table, std::string title, std::string file_name);
+
+  // Refuses any other key. Call it first, so that a misspelt key is not reported as a missing one.
+  void allow(Names keys) const;
+
+  // [key], which is empty if absent, and each [[key]].
+  [[nodiscard]] Section table(std::string_view key) const;
+  [[nodiscard]] std::vector<Section> tables(std::string_view key) const;
+
+  [[nodiscard]] bool has(std::string_view key) const { return table_->contains(key); }
+  [[nodiscard]] const toml::node* node(std::string_view key) const { return table_->get(key); }
+  [[nodiscard]] std::vector<std::string> keys() const;
+  // The elements of an array; a lone value counts as an array of one.
+  [[nodiscard]] std::vector<const toml::node*> elements(std::string_view key) const;
+
+  [[nodiscard]] std::optional<std::string> string(std::string_view key) const;
+  [[nodiscard]] std::vector<std::string> strings(std::string_view key) const;
+  [[nodiscard]] std::optional<bool> boolean(std::string_view key) const;
+  // The value's index among `choices`.
+  [[nodiscard]] std::optional<std::size_t> choice(std::string_view key, Names choices) const;
+  // A relative path starts at the config file's folder.
+  [[nodiscard]] std::optional<std::filesystem::path> path(std::string_view key) const;
+  [[nodiscard]] std::optional<std::int64_t> integer(std::string_view key, std::int64_t least,
+                                                    std::int64_t most) const;
+  // A number, or a string such as "10TiB".
+  [[nodiscard]] std::optional<std::uint64_t> amount(
+      std::string_view key, std::uint64_t least = 0,
+      std::uint64_t most = std::numeric_limits<std::uint64_t>::max()) const;
+  [[nodiscard]] std::optional<std::chrono::milliseconds> duration(
+      std::string_view key, std::chrono::milliseconds least = {},
+      std::chrono::milliseconds most = text::kMaxDuration) const;
+  // Names or numbers.
+  [[nodiscard]] std::vector<uid_t> user_ids(std::string_view key) const;
+  [[nodiscard]] std::vector<gid_t> group_ids(std::string_view key) const;
+
+  template <class T>
+  [[nodiscard]] T required(std::string_view key, std::optional<T> value) const {
+    if (!value) fail(key, title_ + " needs " + std::string(key));
+    return std::move(*value);
+  }
+
+  // "allot.toml:12": the key's line or, if it is absent, the table's.
+  [[nodiscard]] std::string place(std::string_view key = {}) const;
+  [[noreturn]] void fail(std::string_view key, const std::string& reason) const;
+
+ private:
+  const toml::table* table_;
+  std::string title_;
+  std::string file_name_;
+};
+
+}  // namespace allot::config

@@ -1,0 +1,75 @@
+// Everything in the config that is not a quota. Paths are absolute.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace allot::config {
+
+struct SegmentSettings {
+  std::uint32_t max_quotas = 16'384;
+  std::uint32_t max_holds = 100'000;
+  std::uint32_t max_threads = 512;
+  std::uint64_t journal_bytes = 12 << 20;
+  std::filesystem::path directory = "/dev/shm";
+  bool operator==(const SegmentSettings&) const = default;
+};
+
+struct KeySettings {
+  std::uint32_t capacity = 100'000;
+  std::chrono::milliseconds retention = std::chrono::minutes(10);
+  bool operator==(const KeySettings&) const = default;
+};
+
+struct TemplateSettings {
+  std::chrono::milliseconds evict_after = std::chrono::minutes(10);
+  bool operator==(const TemplateSettings&) const = default;
+};
+
+enum class LedgerIo : std::uint8_t { automatic, io_uring, pwrite };
+
+struct LedgerSettings {
+  LedgerIo io = LedgerIo::automatic;
+  std::chrono::milliseconds sync_interval{50};
+  std::uint64_t file_bytes = 32 << 20;
+  std::optional<std::chrono::milliseconds> keep_for;  // with neither of these, files stay forever
+  std::optional<std::uint64_t> keep_bytes;
+  std::optional<std::filesystem::path> archive;
+  bool operator==(const LedgerSettings&) const = default;
+};
+
+// Who has access besides root and the daemon's own user.
+struct AccessSettings {
+  std::vector<uid_t> users;
+  std::vector<gid_t> groups;
+  std::vector<uid_t> admins;
+  bool operator==(const AccessSettings&) const = default;
+};
+
+// Exactly one of `file` and `command` is not empty.
+struct ReconcileJob {
+  std::chrono::milliseconds every{};
+  std::filesystem::path file;
+  std::vector<std::string> command;
+  bool apply = false;
+  std::optional<std::uint64_t> alert_above;
+  std::string place;  // "allot.toml:12"
+  bool operator==(const ReconcileJob&) const = default;
+};
+
+class Section;
+
+SegmentSettings read_segment(const Section& section);
+KeySettings read_keys(const Section& section);
+TemplateSettings read_templates(const Section& section);
+LedgerSettings read_ledger(const Section& section);
+AccessSettings read_access(const Section& section);
+ReconcileJob read_reconcile_job(const Section& section);
+
+}  // namespace allot::config
