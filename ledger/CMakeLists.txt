@@ -1,1 +1,2 @@
+add_subdirectory(log)
 add_subdirectory(text)

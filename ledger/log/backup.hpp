@@ -17,4 +17,6 @@ struct BackupReport {
 // Recovery refuses a copy that was interrupted; running the backup again replaces it.
 BackupReport backup(const std::string& directory, const std::string& to, Disk& disk = local_disk());
 
+bool is_unfinished_backup(const std::string& directory, Disk& disk = local_disk());
+
 }  // namespace allot::log

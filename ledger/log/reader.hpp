@@ -10,6 +10,8 @@
 
 namespace allot::log {
 
+class Cursor;
+
 // What was asked for lies in a file that retention has removed.
 class Pruned : public std::runtime_error {
  public:
@@ -30,7 +32,8 @@ class Reader {
 
   // Goes to the first frame that begins at or after `position`.
   void seek(Position position);
-  // Goes to the start of the file that holds `position`, and so to its checkpoint.
+  // Goes to the start of the file that holds `position`, and so to its checkpoint. If that is not
+  // whole yet, goes to the file before.
   void seek_file(Position position);
   // Goes to the first retained frame whose time is at least `time_ms`, even if the clock has stepped back.
   void seek_time(std::int64_t time_ms);
@@ -47,7 +50,6 @@ class Reader {
   std::uint64_t unread_bytes() const;
 
  private:
-  class Cursor;
   std::unique_ptr<Cursor> cursor_;
 };
 

@@ -96,8 +96,10 @@ class Writer {
   std::optional<SyncRound> round_;
 
   Position written_;
-  Position written_end_;  // Unlike `written_`, counts seals.
-  Position sync_wanted_;
+  Position written_end_;   // Unlike `written_`, counts seals.
+  Position sync_started_;  // The content that the latest round covers.
+  Position sync_due_;      // The oldest request past that: later ones must not keep putting it off.
+  Position sync_wanted_;   // The newest request.
   Position synced_end_;
   Position durable_;
   Health health_ = Health::ok;

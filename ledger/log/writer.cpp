@@ -1,0 +1,267 @@
+#include "ledger/log/writer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "ledger/log/format.hpp"
+
+namespace allot::log {
+namespace {
+
+constexpr std::size_t full_batch_bytes = 1 << 20;
+constexpr std::size_t max_spare_buffers = 8;
+constexpr std::size_t max_spare_buffer_bytes = 4 << 20;
+
+void check_payload_size(std::size_t bytes) {
+  if (bytes <= max_payload_bytes) return;
+  throw std::length_error(
+      fmt::format("a frame of {} bytes is past the limit of {}", bytes, max_payload_bytes));
+}
+
+// Shortages that can pass, and that leave what is already written as it was.
+bool is_shortage(int error) {
+  return error == ENOSPC || error == EDQUOT || error == EFBIG || error == EMFILE || error == ENFILE ||
+         error == ENOMEM;
+}
+
+std::string describe_failure(std::string_view verb, const File& file, Disk::Result result) {
+  return fmt::format("cannot {} {}: {}", verb, file.path(),
+                     std::generic_category().message(static_cast<int>(-result)));
+}
+
+}  // namespace
+
+Writer::Writer(Disk& disk, WriterState state)
+    : disk_(disk),
+      tip_(std::move(state)),
+      directory_(disk, tip_.directory, Disk::Mode::directory),
+      open_file_number_(tip_.file_number),
+      written_(tip_.content_end),
+      written_end_(tip_.end),
+      sync_started_(tip_.content_end),
+      sync_due_(tip_.content_end),
+      sync_wanted_(tip_.content_end),
+      synced_end_(tip_.end),
+      durable_(tip_.content_end) {
+  files_.emplace_back(disk, file_path(tip_.directory, tip_.file_number), Disk::Mode::write);
+  if (tip_.needs_seal) seal(tip_.content_end);
+  start_io();
+}
+
+Writer::~Writer() {
+  if (write_ticket_) disk_.wait(*write_ticket_);
+  if (sync_ticket_) disk_.wait(*sync_ticket_);
+}
+
+Position Writer::append(Bytes payload, std::int64_t time_ms) {
+  check_payload_size(payload.size());
+  encode(open_batch(), FrameKind::data, payload, time_ms);
+  start_write();
+  return appended();
+}
+
+// The header and the checkpoint share a batch, so that no sync can end between them.
+Position Writer::rotate(const std::vector<std::vector<std::byte>>& checkpoint, std::int64_t time_ms) {
+  std::size_t bytes = sizeof(FileHeader);
+  for (const auto& part : checkpoint) {
+    check_payload_size(part.size());
+    bytes += sizeof(FrameHeader) + part.size();
+  }
+  FileHeader header{.ledger_id = tip_.ledger_id,
+                    .number = ++tip_.file_number,
+                    .first_position = tip_.end,
+                    .first_time_ms = time_ms,
+                    .latest_earlier_time_ms = tip_.latest_time_ms,
+                    .previous_checksum = tip_.last_checksum};
+  tip_.last_checksum = header.checksum = checksum_of(header);
+  tip_.file_position = tip_.end;
+  Batch& batch = new_batch();
+  batch.bytes.reserve(bytes + full_batch_bytes);
+  batch.bytes.assign(bytes_of(header).begin(), bytes_of(header).end());
+  tip_.end += sizeof header;
+  for (std::size_t part = 0; part + 1 < checkpoint.size(); ++part) {
+    encode(batch, FrameKind::checkpoint_part, checkpoint[part], time_ms);
+  }
+  encode(batch, FrameKind::checkpoint_last, checkpoint.empty() ? Bytes() : checkpoint.back(), time_ms);
+  request_sync();
+  return appended();
+}
+
+void Writer::request_sync() {
+  sync_wanted_ = appended();
+  if (sync_due_ <= sync_started_) sync_due_ = sync_wanted_;
+  start_io();
+}
+
+bool Writer::poll() {
+  for (bool progressed = false;; progressed = true) {
+    if (const auto wrote = write_ticket_ ? disk_.poll(*write_ticket_) : std::nullopt) {
+      finish_write(*wrote);
+    } else if (const auto synced = sync_ticket_ ? disk_.poll(*sync_ticket_) : std::nullopt) {
+      finish_sync(*synced);
+    } else {
+      return progressed;
+    }
+  }
+}
+
+void Writer::retry() {
+  awaiting_retry_ = false;
+  start_io();
+}
+
+bool Writer::flush() {
+  request_sync();
+  retry();
+  while (busy()) {
+    if (write_ticket_) {
+      finish_write(disk_.wait(*write_ticket_));
+    } else {
+      finish_sync(disk_.wait(*sync_ticket_));
+    }
+  }
+  return health_ != Health::failed && durable_ == appended();
+}
+
+Writer::Batch& Writer::open_batch() {
+  const bool last_is_in_flight = queue_.size() == 1 && write_ticket_;
+  if (queue_.empty() || last_is_in_flight || queue_.back().bytes.size() >= full_batch_bytes)
+    return new_batch();
+  return queue_.back();
+}
+
+Writer::Batch& Writer::new_batch() {
+  Batch& batch = queue_.emplace_back(Batch{.file_number = tip_.file_number, .offset = file_bytes()});
+  if (!spare_buffers_.empty()) {
+    batch.bytes = std::move(spare_buffers_.back());
+    batch.bytes.clear();
+    spare_buffers_.pop_back();
+  }
+  return batch;
+}
+
+void Writer::encode(Batch& batch, FrameKind kind, Bytes payload, std::int64_t time_ms) {
+  FrameHeader header{.kind = kind,
+                     .payload_bytes = static_cast<std::uint32_t>(payload.size()),
+                     .time_ms = time_ms,
+                     .synced = synced_end_,
+                     .previous_checksum = tip_.last_checksum,
+                     .payload_checksum = checksum_of(payload)};
+  header.checksum = checksum_of(header, {tip_.ledger_id, tip_.file_number, file_bytes()});
+  batch.bytes.insert(batch.bytes.end(), bytes_of(header).begin(), bytes_of(header).end());
+  batch.bytes.insert(batch.bytes.end(), payload.begin(), payload.end());
+  tip_.last_checksum = header.checksum;
+  tip_.end += header.frame_bytes();
+  if (kind != FrameKind::seal) {
+    tip_.content_end = tip_.end;
+    tip_.last_time_ms = time_ms;
+    tip_.latest_time_ms = std::max(tip_.latest_time_ms, time_ms);
+  }
+  batch.content_end = tip_.content_end;
+}
+
+// Without a later frame to say that they were synced, damage to the last frames would pass for a torn tail.
+void Writer::seal(Position content_end) {
+  Batch& batch = open_batch();
+  encode(batch, FrameKind::seal, {}, tip_.last_time_ms);
+  batch.sealed = content_end;
+}
+
+void Writer::start_io() {
+  start_write();
+  start_sync();
+}
+
+void Writer::start_write() {
+  if (write_ticket_ || queue_.empty() || awaiting_retry_ || health_ == Health::failed) return;
+  const Batch& batch = queue_.front();
+  if (batch.file_number != open_file_number_ && !create_file(batch.file_number)) return;
+  write_ticket_ = disk_.start_write(files_.back().handle(), batch.offset + batch.bytes_done,
+                                    Bytes(batch.bytes).subspan(batch.bytes_done));
+}
+
+bool Writer::create_file(std::uint64_t number) {
+  try {
+    files_.emplace_back(disk_, file_path(tip_.directory, number), Disk::Mode::create);
+  } catch (const std::system_error& error) {
+    stop_writing(error.code().value(), error.what());
+    return false;
+  }
+  open_file_number_ = number;
+  directory_changed_ = true;
+  return true;
+}
+
+void Writer::finish_write(Disk::Result result) {
+  write_ticket_.reset();
+  Batch& batch = queue_.front();
+  if (result == 0) result = -ENOSPC;
+  if (result > 0) {
+    batch.bytes_done += result;
+  } else if (result != -EINTR && result != -EAGAIN && result != -ECANCELED) {
+    stop_writing(static_cast<int>(-result), describe_failure("write", files_.back(), result));
+  }
+  if (batch.bytes_done == batch.bytes.size()) {
+    written_end_ += batch.bytes.size();
+    written_ = batch.content_end;
+    durable_ = std::max(durable_, batch.sealed);
+    if (spare_buffers_.size() < max_spare_buffers && batch.bytes.capacity() <= max_spare_buffer_bytes) {
+      spare_buffers_.push_back(std::move(batch.bytes));
+    }
+    queue_.pop_front();
+    if (health_ == Health::out_of_space) {
+      health_ = Health::ok;
+      health_message_.clear();
+    }
+  }
+  start_io();
+}
+
+void Writer::start_sync() {
+  if (sync_ticket_ || health_ == Health::failed) return;
+  if (!round_) {
+    if (sync_due_ <= sync_started_ || written_ < sync_due_) return;
+    round_ = SyncRound{written_end_, written_, files_.size(), std::exchange(directory_changed_, false)};
+    sync_started_ = written_;
+    sync_due_ = sync_wanted_;
+  }
+  sync_ticket_ = disk_.start_sync(file_in_sync().handle());
+}
+
+File& Writer::file_in_sync() { return round_->files_left > 0 ? files_.front() : directory_; }
+
+void Writer::finish_sync(Disk::Result result) {
+  sync_ticket_.reset();
+  // io_uring cancels work that has not begun when the thread that submitted it ends. No other error can be
+  // retried: the kernel has dropped the pages, and a second fdatasync would succeed.
+  if (result == -ECANCELED) return start_io();
+  if (result < 0) return fail(describe_failure("sync", file_in_sync(), result));
+  if (round_->files_left == 0) {
+    round_->directory_left = false;
+  } else if (--round_->files_left > 0) {
+    files_.pop_front();
+  }
+  if (round_->files_left == 0 && !round_->directory_left) {
+    synced_end_ = round_->end;
+    seal(round_->content_end);
+    round_.reset();
+  }
+  start_io();
+}
+
+void Writer::stop_writing(int error, std::string message) {
+  if (!is_shortage(error) || health_ == Health::failed) return fail(std::move(message));
+  health_ = Health::out_of_space;
+  health_message_ = std::move(message);
+  awaiting_retry_ = true;
+}
+
+void Writer::fail(std::string message) {
+  if (health_ != Health::failed) health_message_ = std::move(message);
+  health_ = Health::failed;
+}
+
+}  // namespace allot::log
