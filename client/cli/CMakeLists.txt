@@ -1,0 +1,30 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(allot
+  admin_commands.cpp
+  context.cpp
+  descendants.cpp
+  hold_commands.cpp
+  main.cpp
+  output.cpp
+  reconcile_command.cpp
+  replay_command.cpp
+  replay_rows.cpp
+  run_command.cpp
+  usage_commands.cpp
+)
+# CLI11 is most of this program's build time, so it is parsed once, and nothing here is hot.
+set_target_properties(allot PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(allot PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_definitions(allot PRIVATE ALLOT_VERSION="${PROJECT_VERSION}")
+allot_export_headers(allot PRIVATE)
+target_link_libraries(allot PRIVATE
+  allot_client
+  allot_config
+  allot_control
+  allot_text
+  CLI11::CLI11
+  nlohmann_json::nlohmann_json
+)
+install(TARGETS allot)

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "client/cli/output.hpp"
+
+#include <allot/allot.hpp>
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+namespace allot::cli {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitRefused = 1;
+inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitUnavailable = 3;
+inline constexpr int kExitNeverStarted = 125;
+
+int exit_code(std::string_view status);
+
+// A reply that is not `ok`, on its way to the user. It has `status` and `message`.
+class Failure : public std::runtime_error {
+ public:
+  explicit Failure(const Json& reply) : std::runtime_error(to_json_text(reply)) {}
+  [[nodiscard]] Json reply() const { return Json::parse(what()); }
+};
+
+// What every command is given.
+struct Context {
+  bool json = false;
+  std::string socket;
+  std::vector<std::string> job;  // what follows the `--` of `allot run`
+
+  [[nodiscard]] Client connect() const { return Client::connect(socket); }
+  // One request on the control socket. Throws Failure unless the reply is `ok`.
+  [[nodiscard]] Json call(const Json& request,
+                          std::chrono::milliseconds timeout = std::chrono::seconds(60)) const;
+
+  // Prints `reply`, whose status is `ok` unless it has one, or else `for_people`. Returns the exit code.
+  int report(Json reply, std::string_view for_people) const;
+  // Prints `reply`, or else its message on standard error. Returns the exit code.
+  int report_failure(const Json& reply) const;
+  // Runs `action`, and reports whatever it throws.
+  int guard(const std::function<int()>& action) const;
+};
+
+// Throws `unavailable` unless all that the client did is on disk.
+void make_durable(const Client& client);
+// Throws Failure, with the level that refused, what it has left, and when to retry.
+[[noreturn]] void throw_refusal(const Refusal& refusal, std::string_view asked_quota);
+
+// These throw text::BadInput.
+const std::string& checked_name(const std::string& name);
+std::chrono::milliseconds checked_ttl(const std::string& ttl);
+std::string_view checked_key(const std::optional<std::string>& key);
+
+// The QUOTA AMOUNT pairs of a command line.
+class Request {
+ public:
+  explicit Request(const std::vector<std::string>& words);
+  Result<Hold> reserve(const Client& client, const ReserveOptions& options) const;
+  [[nodiscard]] const std::string& first_name() const { return pairs_.front().first; }
+
+ private:
+  std::vector<std::pair<std::string, std::uint64_t>> pairs_;
+};
+
+// Who is acting, for the ledger.
+std::string user_name();
+
+}  // namespace allot::cli

@@ -1,0 +1,76 @@
+#include "client/cli/commands.hpp"
+#include "daemon/config/name.hpp"
+#include "ledger/text/printable.hpp"
+#include "ledger/text/table_reader.hpp"
+#include "ledger/text/units.hpp"
+
+#include <fmt/core.h>
+
+#include <unordered_map>
+
+namespace allot::cli {
+namespace {
+
+struct ReconcileArgs {
+  std::string file;
+  std::optional<std::string> as_of;
+  bool apply = false;
+  std::optional<std::string> actor;
+  std::string reason;
+};
+
+Json read_scan(const std::string& file) {
+  text::TableReader table(file, {{"quota"}, {"actual"}});
+  std::unordered_map<std::string, std::uint64_t> first_lines;
+  Json rows = Json::array();
+  while (table.next()) {
+    const std::string& name = table.text(0);
+    if (const std::optional<std::string> problem = config::name_problem(name)) {
+      table.fail(fmt::format("{} cannot name a quota: {}", text::quote(name), *problem));
+    }
+    if (const auto [first, is_new] = first_lines.emplace(name, table.line()); !is_new) {
+      table.fail(fmt::format("{} is already on line {}", text::quote(name), first->second));
+    }
+    const std::uint64_t actual = table.amount(1);
+    if (actual > kMaxAmount) table.fail(1, fmt::format("{} is out of range (0 to {})", actual, kMaxAmount));
+    rows.push_back({{"quota", name}, {"actual", actual}});
+  }
+  return rows;
+}
+
+int reconcile_scan(Context& context, const ReconcileArgs& args) {
+  Json request{{"op", "reconcile"},
+               {"rows", read_scan(args.file)},
+               {"apply", args.apply},
+               {"actor", args.actor.value_or(user_name())},
+               {"reason", args.reason}};
+  // `allot status` shows the position with its thousands grouped.
+  if (args.as_of)
+    request["as_of"] = text::parse_amount(text::plain_number(*args.as_of, text::DecimalMark::point));
+  const Json reply = context.call(request, std::chrono::minutes(10));
+  const Json& differences = reply.at("differences");
+  context.report(reply,
+                 differences.empty()
+                     ? fmt::format("No differences; quotas checked: {}.", request["rows"].size())
+                     : Table({"quota", "booked", "actual", "difference", "applied"}).lines(differences));
+  const auto applied = [](const Json& difference) { return difference.value("applied", false); };
+  return std::all_of(differences.begin(), differences.end(), applied) ? kExitDone : kExitRefused;
+}
+
+}  // namespace
+
+void add_reconcile_command(Commands& commands) {
+  auto [app, args] =
+      commands.add("reconcile", "Compare the books with what is really in use", reconcile_scan);
+  app.add_option("FILE", args.file,
+                 "CSV or JSON Lines with the columns quota and actual; - is standard input")
+      ->required();
+  auto* as_of =
+      app.add_option("--as-of", args.as_of, "The position that `allot status` gave before the scan began");
+  app.add_flag("--apply", args.apply, "Book each difference; doing so again changes nothing")->needs(as_of);
+  app.add_option("--reason", args.reason, "Why, for the ledger");
+  app.add_option("--actor", args.actor, "Who, for the ledger; by default your user name");
+  app.footer("Quotas that FILE leaves out are left alone. Exits with 1 if any difference remains.");
+}
+
+}  // namespace allot::cli

@@ -1,0 +1,152 @@
+// consume, free, query, list, holds and explain.
+#include "client/cli/commands.hpp"
+#include "ledger/text/units.hpp"
+
+#include <fmt/core.h>
+
+namespace allot::cli {
+namespace {
+
+struct QuotaArgs {
+  std::string quota;
+  std::string amount;
+  std::optional<std::string> key;
+  std::string wait = "0s";
+};
+
+int change_usage(const Context& context, const QuotaArgs& args, decltype(&Client::consume) change) {
+  const std::string& name = checked_name(args.quota);
+  const std::uint64_t amount = text::parse_amount(args.amount);
+  const ReserveOptions options{.key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
+  const Client client = context.connect();
+  const Result<Balance> balance = (client.*change)(client.quota(name), amount, options);
+  if (!balance) throw_refusal(balance.error(), name);
+  make_durable(client);
+  return context.report(
+      {{"available", balance->available}, {"version", balance->version}, {"replayed", balance->replayed}},
+      fmt::format("{} has {} left{}", shown(name), text::format_amount(balance->available),
+                  balance->replayed ? "; an earlier request with this key made the change" : ""));
+}
+
+int consume_units(Context& context, const QuotaArgs& args) {
+  return change_usage(context, args, &Client::consume);
+}
+int free_units(Context& context, const QuotaArgs& args) { return change_usage(context, args, &Client::free); }
+
+int query_quota(Context& context, const QuotaArgs& args) {
+  const std::string& name = checked_name(args.quota);
+  const Client client = Client::connect(ConnectOptions{.socket = context.socket, .allow_stale = true});
+  const Result<Usage> usage = client.query(client.quota(name));
+  if (!usage) throw_refusal(usage.error(), name);
+  const Json reply{{"quota", name},
+                   {"limit", usage->limit},
+                   {"committed", usage->committed},
+                   {"reserved", usage->reserved},
+                   {"available", usage->available},
+                   {"version", usage->version},
+                   {"updated_at", to_json_time(usage->updated_at)},
+                   {"resets_at", to_json_time(usage->resets_at)},
+                   {"as_of", to_json_time(usage->as_of)},
+                   {"stale", usage->stale},
+                   {"queue_length", usage->queue_length}};
+  std::string lines =
+      Table({"quota", "limit", "committed", "reserved", "available"}).lines(Json::array({reply}));
+  if (usage->resets_at) lines += fmt::format("Resets at {}.\n", shown(reply["resets_at"]));
+  if (usage->queue_length != 0) lines += fmt::format("{} waiting.\n", usage->queue_length);
+  if (usage->stale) lines += fmt::format("Stale: the daemon was last alive at {}.\n", shown(reply["as_of"]));
+  return context.report(reply, lines);
+}
+
+int print_pages(const Context& context, Json request, Table table, std::string_view when_empty) {
+  bool any = false;
+  for (;;) {
+    Json page = context.call(request);
+    any = any || !page.at("rows").empty();
+    if (context.json) {
+      for (const Json& row : page["rows"]) context.report(row, "");
+    } else {
+      for (Json& row : page["rows"]) {
+        // A process id is a name, so its thousands are not grouped.
+        if (row.contains("pid") && row["pid"].is_number()) row["pid"] = row["pid"].dump();
+      }
+      fmt::print("{}", table.lines(page["rows"]));
+    }
+    if (page["next"].is_null()) break;
+    request["after"] = page["next"];
+  }
+  if (!any && !context.json) fmt::print(stderr, "{}\n", when_empty);
+  return kExitDone;
+}
+
+int list_quotas(Context& context, const QuotaArgs& args) {
+  return print_pages(context, {{"op", "list"}, {"prefix", args.quota}},
+                     Table({"quota", "limit", "committed", "reserved", "available"}),
+                     "No quotas. A template's quotas appear on first use.");
+}
+
+int list_holds(Context& context, const QuotaArgs& args) {
+  return print_pages(context, {{"op", "holds"}, {"quota", checked_name(args.quota)}},
+                     Table({"id", "pid", "since", "expires_at", "quotas"}), "No holds.");
+}
+
+std::string level_lines(const Json& level) {
+  const auto field = [&](const char* name) { return shown(level.value(name, Json())); };
+  std::string lines =
+      fmt::format("{}: {}\n  {} committed, {} reserved, {} available of {}\n", field("quota"), field("rule"),
+                  field("committed"), field("reserved"), field("available"), field("limit"));
+  for (const Json& origin : level.value("origins", Json::array())) {
+    lines += fmt::format("  {} from {} at {}\n", shown(origin.at("key")), shown(origin.at("quota")),
+                         shown(origin.at("place")));
+  }
+  const std::string reason = field("reason");
+  return lines + fmt::format("  {}{}\n", field("verdict"), reason.size() > 1 ? ": " + reason : "");
+}
+
+int explain_quota(Context& context, const QuotaArgs& args) {
+  const Json request{
+      {"op", "explain"}, {"quota", checked_name(args.quota)}, {"amount", text::parse_amount(args.amount)}};
+  Json reply;
+  try {
+    reply = context.call(request);
+  } catch (const Failure& failure) {
+    reply = failure.reply();
+    if (reply.value("levels", Json()).empty()) throw;
+  }
+  std::string lines;
+  for (const Json& level : reply.at("levels")) lines += level_lines(level);
+  lines += reply["status"] == "ok" ? "A reserve would be granted."
+                                   : fmt::format("A reserve would be refused by {}: {}.",
+                                                 shown(reply["quota"]), shown(reply["status"]));
+  return context.report(reply, lines);
+}
+
+Commands::Added<QuotaArgs> taking_an_amount(Commands::Added<QuotaArgs> command) {
+  command.app.add_option("QUOTA", command.args.quota, "A name such as tokens/acme")->required();
+  command.app.add_option("AMOUNT", command.args.amount, "Such as 1500 or 10GiB")->required();
+  return command;
+}
+
+}  // namespace
+
+void add_usage_commands(Commands& commands) {
+  auto consume = taking_an_amount(commands.add("consume", "Reserve and commit in one step", consume_units));
+  consume.app.add_option("--key", consume.args.key, "A repeat with this key spends nothing more");
+  consume.app.add_option("--wait", consume.args.wait, "How long to queue for room")->capture_default_str();
+
+  auto give_back = taking_an_amount(commands.add("free", "Give committed capacity back", free_units));
+  give_back.app.add_option("--key", give_back.args.key, "A repeat with this key frees nothing more");
+
+  auto query = commands.add("query", "Show one quota's limit and usage", query_quota);
+  query.app.add_option("QUOTA", query.args.quota, "A name such as tokens/acme")->required();
+
+  auto list = commands.add("list", "Show every live quota", list_quotas);
+  list.app.add_option("PREFIX", list.args.quota, "Only names that begin with this");
+
+  auto holds = commands.add("holds", "Show who holds a quota's units, and since when", list_holds);
+  holds.app.add_option("QUOTA", holds.args.quota, "A name such as tokens/acme")->required();
+
+  taking_an_amount(
+      commands.add("explain", "Show each level's rule, and which would refuse an amount", explain_quota));
+}
+
+}  // namespace allot::cli
