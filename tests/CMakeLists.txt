@@ -13,3 +13,4 @@ function(allot_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
+add_subdirectory(ledger/log)
