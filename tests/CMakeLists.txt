@@ -14,3 +14,5 @@ function(allot_test name)
 endfunction()
 
 add_subdirectory(ledger/log)
+add_subdirectory(daemon/config)
+add_subdirectory(ledger/text)

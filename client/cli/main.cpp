@@ -33,7 +33,7 @@ void declare(CLI::App& app, Context& context, Commands::Action& chosen) {
   app.fallthrough()->footer(kFooter)->require_subcommand(0, 1)->group("Commands");
   app.get_formatter()->label("Positionals", "Arguments");
   app.set_version_flag("--version", "allot " ALLOT_VERSION);
-  app.add_flag("--json", "Print one JSON object; for a listing, one a line");
+  app.add_flag("--json")->description("Print one JSON object; for a listing, one a line");
   app.add_option("--socket", context.socket,
                  "The daemon's socket; by default $ALLOT_SOCKET, else allotd's default")
       ->type_name("PATH");
