@@ -6,6 +6,7 @@ add_executable(allot
   context.cpp
   descendants.cpp
   hold_commands.cpp
+  ledger_commands.cpp
   main.cpp
   output.cpp
   reconcile_command.cpp
@@ -20,9 +21,11 @@ target_compile_options(allot PRIVATE $<$<CONFIG:Release>:-O1>)
 target_compile_definitions(allot PRIVATE ALLOT_VERSION="${PROJECT_VERSION}")
 allot_export_headers(allot PRIVATE)
 target_link_libraries(allot PRIVATE
+  allot_books
   allot_client
   allot_config
   allot_control
+  allot_shm
   allot_text
   CLI11::CLI11
   nlohmann_json::nlohmann_json

@@ -59,6 +59,7 @@ class Commands {
   FAMILY(add_replay_command) \
   FAMILY(add_admin_commands) \
   FAMILY(add_reconcile_command) \
+  FAMILY(add_ledger_commands) \
   /* end */
 // clang-format on
 

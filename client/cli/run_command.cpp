@@ -5,6 +5,7 @@
 #include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -72,7 +73,7 @@ class Keeper {
     if (!hold) throw_refusal(hold.error(), request_.first_name());
     const int code = keep(client, *hold, start_job());
     end_descendants(getppid() == wrapper_ ? kStragglersGrace : std::chrono::seconds(0));
-    const Outcome ending = commit_ && code != kExitNeverStarted ? hold->commit() : hold->release();
+    const Outcome ending = commit_ && started_ ? hold->commit() : hold->release();
     if (!ending || !client.sync(std::chrono::seconds(5))) {
       fmt::print(stderr, "allot: the daemon did not confirm the end of hold {}\n", hold->id());
     }
@@ -85,15 +86,27 @@ class Keeper {
     sigprocmask(SIG_BLOCK, &signals, nullptr);
     prctl(PR_SET_PDEATHSIG, SIGCHLD);
     adopt_orphans();
-    const pid_t job = start_child([&] { return become_job(); });
+    // Only a failed exec writes to it; a good one closes it.
+    std::array<int, 2> failure{};
+    if (pipe2(failure.data(), O_CLOEXEC) != 0)
+      throw std::system_error(errno, std::generic_category(), "pipe");
+    const pid_t job = start_child([&] {
+      become_job();
+      return write(failure[1], "!", 1) == 1 ? kExitNeverStarted : EXIT_FAILURE;
+    });
     // The job stays in the wrapper's group, with the terminal. A kill or stop of that group must miss us.
     setpgid(0, 0);
     std::signal(SIGTTOU, SIG_IGN);
     std::signal(SIGPIPE, SIG_IGN);
+    close(failure[1]);
+    char byte = 0;
+    started_ = read(failure[0], &byte, 1) == 0;
+    close(failure[0]);
     return job;
   }
 
-  int become_job() {
+  // Returns only if it cannot.
+  void become_job() {
     std::vector<char*> argv(context_.job.size() + 1);
     std::ranges::transform(context_.job, argv.begin(), [](std::string& word) { return word.data(); });
     sigprocmask(SIG_SETMASK, &users_mask_, nullptr);
@@ -101,7 +114,6 @@ class Keeper {
     const std::string reason = std::strerror(errno);
     context_.report_failure(
         {{"status", "invalid"}, {"message", fmt::format("cannot run {}: {}", text::quote(argv[0]), reason)}});
-    return kExitNeverStarted;
   }
 
   int keep(const Client& client, Hold& hold, pid_t job) {
@@ -138,6 +150,7 @@ class Keeper {
   std::chrono::milliseconds ttl_;
   std::chrono::milliseconds wait_;
   bool commit_;
+  bool started_ = false;
   pid_t wrapper_ = getpid();
   sigset_t users_mask_{};
 };

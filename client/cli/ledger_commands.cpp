@@ -1,0 +1,243 @@
+// ledger verify, dump, salvage and backup. None of them talks to the daemon.
+#include "client/cli/commands.hpp"
+#include "ledger/books/history.hpp"
+#include "ledger/books/story.hpp"
+#include "ledger/log/backup.hpp"
+#include "ledger/log/lock.hpp"
+#include "ledger/log/salvage.hpp"
+#include "ledger/text/printable.hpp"
+#include "ledger/text/units.hpp"
+#include "shm/hold_id.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+namespace allot::cli {
+namespace {
+
+struct LedgerArgs {
+  std::string data_dir;
+  std::string to;
+  std::optional<std::string> quota, id, since, until;
+  std::vector<std::string> kinds;
+
+  [[nodiscard]] std::string directory() const {
+    std::string path = std::filesystem::path(data_dir) / "ledger";
+    if (!std::filesystem::is_directory(path)) {
+      throw text::BadInput(
+          fmt::format("there is no ledger in {}; give allotd's --data-dir", text::quote(data_dir)));
+    }
+    return path;
+  }
+};
+
+// Gives each of the log's exceptions its status.
+template <int (*Command)(Context&, const LedgerArgs&)>
+int on_ledger(Context& context, const LedgerArgs& args) {
+  try {
+    return Command(context, args);
+  } catch (const log::Corrupt& damage) {
+    throw Failure({{"status", "corrupt"},
+                   {"message", damage.what()},
+                   {"file", damage.file()},
+                   {"offset", damage.offset()}});
+  } catch (const log::DirectoryBusy& busy) {
+    throw Error(Status::busy, fmt::format("{}; stop the daemon first", busy.what()));
+  } catch (const std::runtime_error& error) {
+    throw Error(Status::invalid, error.what());
+  }
+}
+
+// Returns the number of events that were told.
+std::uint64_t tell_history(ledger::History& history, const auto& listen) {
+  std::uint64_t count = 0;
+  const auto visit = [&](const ledger::Event& event, const ledger::Books& books, const log::Frame& frame) {
+    if (const std::optional<ledger::Story> story = ledger::story_of(event, books, frame.time_ms)) {
+      ++count;
+      listen(*story, frame);
+    }
+  };
+  while (history.next(visit)) {
+  }
+  return count;
+}
+
+int verify_ledger(Context& context, const LedgerArgs& args) {
+  ledger::History history(args.directory());
+  const std::uint64_t events = tell_history(history, [](const auto&, const auto&) {});
+  Json quotas = Json::object();
+  for (const ledger::Account& account : history.books().accounts()) {
+    if (account.is_open())
+      quotas[account.name] = {{"committed", account.committed}, {"reserved", account.reserved}};
+  }
+  const std::uint64_t tail_bytes = history.reader().unread_bytes();
+  std::string lines = fmt::format("The ledger is sound: {} events, up to position {}.\n",
+                                  text::format_amount(events), history.position());
+  if (tail_bytes != 0)
+    lines += fmt::format("{} bytes at its end are torn, or still being written.\n", tail_bytes);
+  if (!context.json) {
+    Json rows = Json::array();
+    for (const auto& [name, figures] : quotas.items()) rows.emplace_back(figures)["quota"] = name;
+    lines += Table({"quota", "committed", "reserved"}).lines(rows);
+  }
+  return context.report({{"events", events},
+                         {"position", history.position()},
+                         {"tail_bytes", tail_bytes},
+                         {"quotas", std::move(quotas)}},
+                        lines);
+}
+
+class StoryFilter {
+ public:
+  explicit StoryFilter(const LedgerArgs& args)
+      : kinds_(args.kinds),
+        quota_(args.quota ? checked_name(*args.quota) : ""),
+        since_ms_(args.since ? moment(*args.since) : INT64_MIN),
+        until_ms_(args.until ? moment(*args.until) : INT64_MAX) {
+    if (!args.id) return;
+    const std::optional<shm::HoldId> id = shm::parse_hold_id(*args.id);
+    if (!id) throw text::BadInput(text::quote(*args.id) + " is not a reservation id");
+    hold_ = {id->slot, id->generation, id->created_ms};
+  }
+
+  [[nodiscard]] bool passes(const ledger::Story& story) const {
+    if (story.wall_ms < since_ms_ || story.wall_ms >= until_ms_ || (hold_ && story.hold != hold_))
+      return false;
+    if (!kinds_.empty() && std::ranges::find(kinds_, story.kind) == kinds_.end()) return false;
+    return quota_.empty() || std::ranges::any_of(story.parts, [&](const ledger::Story::Part& part) {
+             return part.quota.starts_with(quota_) &&
+                    (part.quota.size() == quota_.size() || part.quota[quota_.size()] == '/');
+           });
+  }
+
+ private:
+  // A time, or a duration before now.
+  static std::int64_t moment(const std::string& written) {
+    if (written.find_first_of("-/:") != std::string::npos) return text::parse_time(written);
+    const Time now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+    return (now - text::parse_duration(written)).time_since_epoch().count();
+  }
+
+  std::vector<std::string> kinds_;
+  std::string quota_;
+  std::int64_t since_ms_;
+  std::int64_t until_ms_;
+  std::optional<ledger::HoldId> hold_;
+};
+
+std::string id_text(const ledger::HoldId& id) {
+  return shm::format_hold_id({.slot = id.slot, .generation = id.generation, .created_ms = id.created_ms});
+}
+
+Json story_fields(const ledger::Story& story, const log::Frame& frame) {
+  Json fields{{"time", text::format_time(story.wall_ms)},
+              {"kind", story.kind},
+              {"position", frame.end},
+              {"id", story.hold ? Json(id_text(*story.hold)) : Json()},
+              {"quotas", Json::object()}};
+  for (const auto& [quota, amount] : story.parts) {
+    fields["quotas"][std::string(quota)] =
+        fields["quotas"].value(std::string(quota), std::int64_t{0}) + amount;
+  }
+  if (story.until_wall_ms) fields["until"] = text::format_time(*story.until_wall_ms);
+  if (story.as_of) fields["as_of"] = *story.as_of;
+  if (!story.actor.empty()) fields["actor"] = story.actor;
+  if (!story.reason.empty()) fields["reason"] = story.reason;
+  return fields;
+}
+
+std::string story_line(const ledger::Story& story) {
+  std::string line = fmt::format("{} {:<9}", text::format_time(story.wall_ms), story.kind);
+  if (story.hold) line += " " + id_text(*story.hold);
+  for (const auto& [quota, amount] : story.parts)
+    line += fmt::format(" {}={}", text::printable(quota), amount);
+  if (story.until_wall_ms) line += " until " + text::format_time(*story.until_wall_ms);
+  if (story.as_of) line += fmt::format(" as of {}", *story.as_of);
+  if (!story.actor.empty()) line += " by " + text::printable(story.actor);
+  if (!story.reason.empty()) line += ": " + text::printable(story.reason);
+  return line;
+}
+
+int dump_ledger(Context& context, const LedgerArgs& args) {
+  const StoryFilter filter(args);
+  ledger::History history(args.directory());
+  tell_history(history, [&](const ledger::Story& story, const log::Frame& frame) {
+    if (!filter.passes(story)) return;
+    if (context.json) {
+      context.report(story_fields(story, frame), "");
+    } else {
+      fmt::print("{}\n", story_line(story));
+    }
+  });
+  return kExitDone;
+}
+
+int salvage_ledger(Context& context, const LedgerArgs& args) {
+  const log::DirectoryLock lock = log::lock_directory(args.directory());
+  const log::SalvageReport report = log::salvage(args.directory());
+  Json set_aside = Json::array();
+  std::string lines;
+  for (const log::SetAside& part : report.set_aside) {
+    set_aside.push_back({{"file", part.file},
+                         {"kept_as", part.kept_as},
+                         {"offset", part.offset},
+                         {"bytes", part.bytes},
+                         {"reason", part.reason}});
+    lines += fmt::format("{}: {}\n  {} bytes from offset {} left the ledger; the file is kept as {}\n",
+                         shown(part.file), shown(part.reason), part.bytes, part.offset, shown(part.kept_as));
+  }
+  lines += set_aside.empty()
+               ? "The ledger is sound; nothing was changed."
+               : fmt::format("The ledger now runs from position {} to {}. Start the daemon, then reconcile.",
+                             report.begin, report.end);
+  return context.report({{"set_aside", set_aside}, {"begin", report.begin}, {"position", report.end}}, lines);
+}
+
+int back_up_ledger(Context& context, const LedgerArgs& args) {
+  const std::string from = args.directory();
+  if (std::filesystem::create_directories(args.to))
+    std::filesystem::permissions(args.to, std::filesystem::perms::owner_all);
+  const log::BackupReport report = log::backup(from, std::filesystem::path(args.to) / "ledger");
+  return context.report(
+      {{"files", report.files}, {"bytes", report.bytes}, {"position", report.end}},
+      fmt::format("Copied and verified {}, up to position {}. To restore: allotd --data-dir {}",
+                  text::format_bytes(report.bytes), report.end, shown(args.to)));
+}
+
+Commands::Added<LedgerArgs> on_data_dir(Commands::Added<LedgerArgs> command) {
+  command.app.add_option("--data-dir", command.args.data_dir, "The daemon's data folder")
+      ->type_name("DIR")
+      ->required();
+  return command;
+}
+
+}  // namespace
+
+void add_ledger_commands(Commands& commands) {
+  Commands group = commands.group("ledger", "Verify, read, back up or salvage the ledger's files");
+  on_data_dir(group.add("verify", "Check every frame, and add up each quota", on_ledger<verify_ledger>));
+
+  auto [dump, filter] =
+      on_data_dir(group.add("dump", "Print the events, one a line", on_ledger<dump_ledger>));
+  dump.add_option("--quota", filter.quota, "Only this quota and those under it");
+  dump.add_option("--id", filter.id, "Only this reservation");
+  dump.add_option("--kind", filter.kinds, "Only these kinds, separated by commas")
+      ->delimiter(',')
+      ->check(CLI::IsMember({"reserve", "commit", "release", "expire", "extend", "charge", "free",
+                             "reconcile", "ingest", "lost_headroom", "kind_change", "window", "threshold",
+                             "repair", "limit_set", "limit_unset"}));
+  dump.add_option("--since", filter.since, "From this time (2024-09-03T10:00:00Z), or this long ago (5m)");
+  dump.add_option("--until", filter.until, "Before this time, or this long ago");
+
+  auto backup = on_data_dir(
+      group.add("backup", "Copy the ledger, also while the daemon runs", on_ledger<back_up_ledger>));
+  backup.app.add_option("DESTINATION,--to", backup.args.to, "A new data folder")
+      ->type_name("DIR")
+      ->required();
+
+  on_data_dir(group.add("salvage", "Set damaged history aside, so that the daemon can start",
+                        on_ledger<salvage_ledger>));
+}
+
+}  // namespace allot::cli

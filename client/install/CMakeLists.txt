@@ -1,0 +1,17 @@
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/allot)
+
+set_target_properties(allot_client PROPERTIES EXPORT_NAME client)
+target_compile_features(allot_client PUBLIC cxx_std_20)
+install(TARGETS allot_client EXPORT allot INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ../include/allot TYPE INCLUDE)
+
+# liballot's interface needs no other package, so its exported target is the whole config file.
+install(EXPORT allot NAMESPACE allot:: FILE allotConfig.cmake DESTINATION ${package_dir})
+write_basic_package_version_file(allotConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/allotConfigVersion.cmake DESTINATION ${package_dir})
+
+# Relative to the file itself, since `cmake --install --prefix` may move it all.
+file(RELATIVE_PATH includes_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(allot.pc.in allot.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/allot.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

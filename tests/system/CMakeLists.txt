@@ -1,0 +1,13 @@
+add_subdirectory(harness)
+
+allot_test(system_test
+  SOURCES
+    admin_test.cpp
+    cli_test.cpp
+    install_test.cpp
+    ledger_test.cpp
+    replay_test.cpp
+    run_test.cpp
+  LIBRARIES allot_harness)
+target_compile_definitions(system_test PRIVATE
+  ALLOT_BINARY_DIR="${PROJECT_BINARY_DIR}" ALLOT_LIBDIR="${CMAKE_INSTALL_LIBDIR}" ALLOT_SANITIZE="${ALLOT_SANITIZE}")

@@ -1,0 +1,77 @@
+#include "tests/system/harness/matchers.hpp"
+
+namespace allot::harness {
+namespace {
+
+class LedgerCommands : public testing::Test {
+ protected:
+  LedgerCommands() {
+    daemon.ask({"consume", "t/a", "7"});
+    daemon.ask({"consume", "t/ab", "9"});
+    id = daemon.ask({"reserve", "t/a", "5"}).at("id");
+    daemon.ask({"release", id});
+  }
+
+  Words kinds_dumped(Words filter) {
+    filter.insert(filter.begin(), {"ledger", "dump", "--json", "--data-dir", daemon.data_dir()});
+    Words kinds;
+    for (const Json& event : daemon.allot(filter).json_lines()) kinds.push_back(event.at("kind"));
+    return kinds;
+  }
+
+  Daemon daemon{"quota = [{name = 't', limit = 100}, {name = 't/*', limit = 100}]"};
+  std::string id;
+};
+
+TEST_F(LedgerCommands, DumpFiltersWithNoDaemon) {
+  daemon.stop();
+  EXPECT_EQ(kinds_dumped({"--id", id}), (Words{"reserve", "release"}));
+  EXPECT_EQ(kinds_dumped({"--quota", "t/a"}), (Words{"reserve", "commit", "reserve", "release"}));
+  EXPECT_EQ(kinds_dumped({"--quota", "t", "--kind", "commit,release", "--since", "1h"}),
+            (Words{"commit", "commit", "release"}));
+  EXPECT_EQ(kinds_dumped({"--until", "2020-01-01"}), Words{});
+  EXPECT_THAT(daemon.ask({"ledger", "dump", "--data-dir", daemon.data_dir(), "--kind", "comit"}),
+              IsInvalid("comit"));
+  EXPECT_THAT(daemon.ask({"ledger", "verify", "--data-dir", daemon.folder().path()}), IsInvalid("no ledger"));
+}
+
+TEST_F(LedgerCommands, ABackupOfARunningDaemonRestores) {
+  const std::string copy = daemon.folder().path() / "copy";
+  EXPECT_THAT(daemon.ask({"ledger", "backup", "--data-dir", daemon.data_dir(), "--to", copy}),
+              Has(R"({"exit":0})"));
+  daemon.ask({"consume", "t/a", "1"});
+  daemon.stop();
+  std::filesystem::remove_all(daemon.data_dir());
+  std::filesystem::rename(copy, daemon.data_dir());
+  daemon.start();
+  EXPECT_THAT(daemon.ask({"query", "t"}), Has(R"({"committed":16})"));
+}
+
+TEST_F(LedgerCommands, DamageIsNamedAndSalvageLetsTheDaemonStart) {
+  const Words salvage{"ledger", "salvage", "--data-dir", daemon.data_dir()};
+  EXPECT_THAT(daemon.ask(salvage), Has(R"({"status":"busy"})"));
+  daemon.ask({"limit", "set", "t", "50", "--reason", "damage here"});
+  daemon.ask({"consume", "t/a", "1"});
+  daemon.stop();
+  std::string damaged;
+  for (const auto& file : std::filesystem::directory_iterator(Path(daemon.data_dir()) / "ledger")) {
+    std::string bytes = read_file(file);
+    const std::size_t at = bytes.find("damage here");
+    if (at == std::string::npos) continue;
+    bytes[at] = 'D';
+    write_file(damaged = file.path(), bytes);
+  }
+  const Json verdict = daemon.verify();
+  EXPECT_THAT(verdict, Has(R"({"status":"corrupt", "exit":1})"));
+  EXPECT_EQ(verdict.at("file"), damaged);
+  EXPECT_GT(verdict.at("offset"), 0);
+  EXPECT_NE(daemon.launch().wait().code, 0);
+
+  EXPECT_TRUE(
+      std::filesystem::exists(daemon.ask(salvage).at("set_aside").at(0).at("kept_as").get<std::string>()));
+  daemon.start();
+  EXPECT_THAT(daemon.ask({"query", "t"}), Has(R"({"committed":16, "limit":100})"));
+}
+
+}  // namespace
+}  // namespace allot::harness
