@@ -30,7 +30,9 @@ bool RuleSet::match(std::size_t node, std::string_view name, const Visit& visit)
 
 RuleSet::RuleSet(const std::vector<Section>& quotas) {
   std::vector<QuotaEntry> entries(quotas.begin(), quotas.end());
-  std::ranges::stable_sort(entries, {}, &QuotaEntry::name);
+  std::ranges::sort(entries, {}, [](const QuotaEntry& entry) {
+    return std::tie(entry.name, entry.section.node("name")->source().begin.line);
+  });
   for (std::size_t i = 0; i < entries.size(); ++i) {
     const std::size_t node = add_path(entries[i].name);
     if (nodes_[node].rule != kNone) {

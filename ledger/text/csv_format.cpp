@@ -68,6 +68,13 @@ std::size_t filled_width(const Fields& fields) {
   return width;
 }
 
+bool is_total_label(std::string_view cell) {
+  if (cell.size() > 12) return false;
+  std::string label = folded_name(cell);
+  if (label.ends_with(':')) label.pop_back();
+  return label == "total" || label == "totals" || label == "grandtotal" || label == "sum";
+}
+
 // The exact name if it is there, else whatever is like it.
 std::vector<std::size_t> places_of(const std::string& name, const Fields& header) {
   std::vector<std::size_t> exact;
@@ -143,6 +150,9 @@ class CsvFormat final : public TableFormat {
       lines_.fail(line, fmt::format("the row has {} field{}, but the header on line {} has {}", fields.size(),
                                     fields.size() == 1 ? "" : "s", header_.line, width));
     }
+    if (is_total_label(fields.front()) && std::ranges::count(places_, 0U) == 0 && is_last_row()) {
+      lines_.fail(line, "the last row looks like a total, which would count everything twice; remove it");
+    }
     for (std::size_t i = 0; i < places_.size(); ++i) {
       cells[i] = places_[i] && *places_[i] < fields.size() ? fields[*places_[i]] : std::string();
     }
@@ -155,6 +165,15 @@ class CsvFormat final : public TableFormat {
   }
 
  private:
+  bool is_last_row() {
+    while (lines_.next()) {
+      if (lines_.line().find_first_not_of(" \t,;|") == std::string_view::npos) continue;
+      lines_.put_back();
+      return false;
+    }
+    return true;
+  }
+
   const Fields& read_record() {
     const std::uint64_t line = lines_.number();
     std::size_t bytes = lines_.line().size();

@@ -3,6 +3,7 @@
 #include "ledger/text/bad_input.hpp"
 #include "ledger/text/printable.hpp"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
@@ -44,6 +45,19 @@ std::optional<std::string> read_with_mark(std::string_view text, char mark) {
   return fmt::format("{}.{}", *whole, text.substr(at + 1));
 }
 
+// "4.808E+03" as "4808". Empty if that would take zeros which are not there: they may stand for lost digits.
+std::optional<std::string> without_exponent(std::string_view text) {
+  const std::size_t e = text.find_first_of("eE");
+  int exponent = 0;
+  if (e == std::string_view::npos || !absl::SimpleAtoi(std::string(text.substr(e + 1)), &exponent))
+    return std::nullopt;
+  const std::size_t mark = std::min(text.find_first_of(".,"), e);
+  std::string digits(text.substr(0, e));
+  digits.erase(mark, 1);
+  if (!all_digits(digits) || exponent < 0 || mark + exponent > digits.size()) return std::nullopt;
+  return mark + exponent == digits.size() ? digits : digits.insert(mark + exponent, ".");
+}
+
 }  // namespace
 
 std::string plain_number(std::string_view text, DecimalMark mark) {
@@ -54,6 +68,7 @@ std::string plain_number(std::string_view text, DecimalMark mark) {
   const std::string sign = body.starts_with('-') ? "-" : "";
   if (body.starts_with('-') || body.starts_with('+')) body.erase(0, 1);
 
+  if (const std::optional<std::string> expanded = without_exponent(body)) return sign + *expanded;
   const std::optional<std::string> by_point = read_with_mark(body, '.');
   const std::optional<std::string> by_comma = read_with_mark(body, ',');
   if (!by_point && !by_comma) return std::string(text);

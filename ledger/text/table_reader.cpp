@@ -73,6 +73,9 @@ std::string TableReader::number(std::size_t column) const {
 std::uint64_t TableReader::amount(std::size_t column) const {
   const std::string plain = number(column);
   if (plain.empty()) fail(column, "it is empty; write 0 for none");
+  if (plain.find("E+") != std::string::npos || plain.find("e+") != std::string::npos) {
+    fail(column, quote(plain) + " may have been rounded; write it out in full");
+  }
   try {
     return parse_amount(plain);
   } catch (const BadInput& error) {

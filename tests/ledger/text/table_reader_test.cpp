@@ -75,6 +75,16 @@ TEST(Csv, AGroupThatCouldBeDecimalsIsRefused) {
   EXPECT_THAT(rows_of("name;InputTokens\na;1.000\n"), ElementsAre(HasSubstr("\"1.000\" is ambiguous")));
 }
 
+TEST(Csv, AnExponentIsTakenOnlyIfNoDigitIsLost) {
+  EXPECT_THAT(rows_of("name,InputTokens\na,4.808E+03\nb,4.00E+01\nc,1.23457E+11\n"),
+              ElementsAre("2 a=4808", "3 b=40", HasSubstr("may have been rounded")));
+}
+
+TEST(Csv, AClosingTotalIsNotCountedAsARow) {
+  EXPECT_THAT(rows_of("firm,name,InputTokens\nTotal,a,1\nOther,b,2\nTotal,,3\n,,\n"),
+              ElementsAre("2 a=1", "3 b=2", HasSubstr("t:4: the last row looks like a total")));
+}
+
 TEST(Csv, Utf16IsRefusedWithTheCure) {
   EXPECT_THAT(rows_of(std::string("\xff\xfen\0a\0", 6)), ElementsAre(HasSubstr("save it as CSV UTF-8")));
 }
