@@ -1,1 +1,3 @@
 add_subdirectory(config)
+add_subdirectory(http)
+add_subdirectory(metering)

@@ -1,2 +1,4 @@
 add_subdirectory(log)
 add_subdirectory(text)
+add_subdirectory(crypto)
+add_subdirectory(billing)

@@ -45,7 +45,7 @@ std::vector<std::string> Config::exact_names() const {
 Config parse(std::string_view text, const std::string& file_name) {
   const toml::table document = parse_toml(text, file_name);
   const Section root(document, "the config", file_name);
-  root.allow({"quota", "segment", "keys", "templates", "ledger", "access", "reconcile"});
+  root.allow({"quota", "segment", "keys", "templates", "ledger", "access", "reconcile", "billing", "meter", "price", "contract", "credit", "principal", "http", "encryption"});
   Config config;
   config.rules = RuleSet(root.tables("quota"));
   check_guarantees(config.rules);
@@ -56,6 +56,10 @@ Config parse(std::string_view text, const std::string& file_name) {
   config.ledger = read_ledger(root.table("ledger"));
   config.access = read_access(root.table("access"));
   for (const Section& job : root.tables("reconcile")) config.reconcile.push_back(read_reconcile_job(job));
+  config.metering = read_metering(root);
+  config.principals = read_principals(root);
+  config.http = read_http(root);
+  config.key_file = read_key_file(root.table("encryption"));
   return config;
 }
 

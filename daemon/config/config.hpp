@@ -1,7 +1,9 @@
 #pragma once
 
 #include "daemon/config/error.hpp"
+#include "daemon/config/metering.hpp"
 #include "daemon/config/name.hpp"
+#include "daemon/config/principals.hpp"
 #include "daemon/config/rule.hpp"
 #include "daemon/config/rule_set.hpp"
 #include "daemon/config/settings.hpp"
@@ -29,6 +31,10 @@ struct Config {
   LedgerSettings ledger;
   AccessSettings access;
   std::vector<ReconcileJob> reconcile;
+  MeteringSettings metering;
+  Principals principals;
+  std::optional<HttpSettings> http;
+  std::filesystem::path key_file;  // empty: no encryption
 };
 
 // Both throw Error.

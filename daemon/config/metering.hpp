@@ -1,0 +1,33 @@
+// [billing], [[meter]], [[price]], [[contract]], [[credit]] and [encryption].
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace allot::billing {
+struct Catalog;
+}
+
+namespace allot::config {
+
+struct MeteringSettings {
+  std::shared_ptr<const billing::Catalog> catalog;  // null if there is no meter
+  std::vector<std::string> quotas;                  // the meters', each with a part "{tenant}"
+  std::optional<std::chrono::milliseconds> close_every;
+  std::chrono::milliseconds roll_up_every = std::chrono::minutes(1);
+  std::chrono::milliseconds max_quota_lag = std::chrono::seconds(30);
+  std::uint64_t tenant_queue_bytes = 16 << 20;
+  std::uint64_t total_queue_bytes = 64 << 20;
+};
+
+class Section;
+
+MeteringSettings read_metering(const Section& root);
+std::filesystem::path read_key_file(const Section& encryption);
+
+}  // namespace allot::config

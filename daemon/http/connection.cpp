@@ -1,0 +1,211 @@
+#include "daemon/http/connection.hpp"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <fcntl.h>
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/write.hpp>
+
+namespace allot::http {
+namespace {
+
+constexpr std::uint32_t kMaxHeaderBytes = 16 << 10;
+constexpr std::size_t kMaxArrivingBytesPerPrincipal = 64 << 20;
+constexpr std::chrono::seconds kPatience(60);  // for the headers, the body and the response, each
+constexpr std::chrono::seconds kLinger(2);
+
+Response too_large(std::size_t limit) {
+  return failure(413, "invalid", fmt::format("the body is over the limit of {} bytes", limit));
+}
+
+Response rendered(const std::function<Response()>& render) {
+  try {
+    return render();
+  } catch (const std::exception& error) {
+    return failure(500, "unavailable", error.what());
+  }
+}
+
+}  // namespace
+
+Connection::Connection(Shared& shared, Tcp::socket socket)
+    : shared_(shared), id_(shared.next_id++), socket_(std::move(socket)), deadline_(socket_.get_executor()) {
+  beast::error_code ignored;
+  std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
+  fcntl(socket_.native_handle(), F_SETFD, FD_CLOEXEC);
+}
+
+void Connection::start(Shared& shared, Tcp::socket socket) {
+  const auto self = std::make_shared<Connection>(shared, std::move(socket));
+  shared.connections.emplace(self->id_, self);
+  if (!shared.tls) return self->await_request();
+  self->idle_since_ = Clock::now();
+  self->allow(kPatience);
+  self->tls_.emplace(self->socket_, *shared.tls).async_handshake(asio::ssl::stream_base::server, [self](beast::error_code error) {
+    error ? self->close() : self->await_request();
+  });
+}
+
+void Connection::close() {
+  const auto self = shared_from_this();
+  beast::error_code ignored;
+  std::ignore = socket_.close(ignored);
+  deadline_.cancel();
+  release_body();
+  shared_.connections.erase(id_);
+}
+
+void Connection::allow(Clock::duration time) {
+  deadline_.expires_after(time);
+  deadline_.async_wait([self = shared_from_this()](beast::error_code error) {
+    if (!error) self->close();
+  });
+}
+
+void Connection::read_then(Step next) {
+  Done done = [self = shared_from_this(), next](beast::error_code error, std::size_t bytes) {
+    if (error || !self->socket_.is_open()) return self->close();
+    self->input_.append(self->block_.data(), bytes);
+    (*self.*next)();
+  };
+  tls_ ? tls_->async_read_some(asio::buffer(block_), std::move(done)) : socket_.async_read_some(asio::buffer(block_), std::move(done));
+}
+
+void Connection::write_then(Step next) {
+  Done done = [self = shared_from_this(), next](beast::error_code error, std::size_t) {
+    self->output_ = std::string();
+    error || !self->socket_.is_open() ? self->close() : (*self.*next)();
+  };
+  tls_ ? asio::async_write(*tls_, asio::buffer(output_), std::move(done)) : asio::async_write(socket_, asio::buffer(output_), std::move(done));
+}
+
+void Connection::await_request() {
+  parser_.emplace();
+  parser_->header_limit(kMaxHeaderBytes);
+  parser_->body_limit(std::numeric_limits<std::uint64_t>::max());  // until the route is known
+  request_ = {};
+  route_ = nullptr;
+  idle_since_ = Clock::now();
+  allow(kPatience);
+  parse();
+}
+
+void Connection::parse() {
+  while (!parser_->is_done()) {
+    if (input_.empty()) return read_then(&Connection::parse);
+    beast::error_code error;
+    input_.erase(0, parser_->put(asio::buffer(input_), error));
+    // A chunk's header or a trailer could otherwise grow for ever.
+    const bool overlong = error == beast::http::error::need_more && input_.size() > kMaxHeaderBytes;
+    if (overlong || error == beast::http::error::header_limit) {
+      return refuse(failure(431, "invalid", fmt::format("the headers are over the limit of {} bytes", kMaxHeaderBytes)));
+    }
+    if (error == beast::http::error::need_more) return read_then(&Connection::parse);
+    if (error == beast::http::error::body_limit) return refuse(too_large(route_ ? route_->max_body_bytes : 0));
+    if (error) return refuse(failure(400, "invalid", "not HTTP/1.1: " + error.message()));
+    if (!route_ && parser_->is_header_done() && !admit()) return;
+    if (route_ && !account_for_body()) return;
+  }
+  dispatch();
+}
+
+// Whether parsing goes on at once.
+bool Connection::admit() {
+  idle_since_.reset();
+  const auto& message = parser_->get();
+  request_.method = std::string(message.method_string());
+  request_.target = std::string(message.target());
+  for (const auto& field : message) {
+    request_.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())), std::string(field.value()));
+  }
+  auto admitted = shared_.router.admit(request_);
+  if (auto* refusal = std::get_if<Response>(&admitted)) {
+    refuse(std::move(*refusal));
+    return false;
+  }
+  route_ = std::get<const Route*>(admitted);
+  if (parser_->content_length().value_or(0) > route_->max_body_bytes) {
+    refuse(too_large(route_->max_body_bytes));
+    return false;
+  }
+  parser_->body_limit(route_->max_body_bytes);
+  allow(kPatience);
+  if (parser_->is_done() || !absl::EqualsIgnoreCase(std::string(request_.header("expect")), "100-continue")) return true;
+  output_ = "HTTP/1.1 100 Continue\r\n\r\n";
+  write_then(&Connection::parse);
+  return false;
+}
+
+bool Connection::account_for_body() {
+  const std::size_t bytes = parser_->get().body().size();
+  if (bytes == body_bytes_) return true;
+  std::size_t& total = shared_.body_bytes[request_.principal.get()];
+  total += bytes - std::exchange(body_bytes_, bytes);
+  if (total <= kMaxArrivingBytesPerPrincipal) return true;
+  refuse(failure(429, "busy", "too many large requests are arriving with this token"));
+  return false;
+}
+
+void Connection::release_body() {
+  if (body_bytes_ == 0) return;
+  const auto total = shared_.body_bytes.find(request_.principal.get());
+  if ((total->second -= std::exchange(body_bytes_, 0)) == 0) shared_.body_bytes.erase(total);
+}
+
+void Connection::dispatch() {
+  release_body();
+  deadline_.cancel();
+  request_.body = std::move(parser_->get().body());
+  const bool keep_alive = parser_->keep_alive() && parser_->get().version() >= 11;
+  // It holds an id and not the connection, as it may outlive the server.
+  const Respond respond = [mailbox = shared_.mailbox, shared = &shared_, id = id_, keep_alive](std::function<Response()> render) {
+    const std::lock_guard lock(mailbox->mutex);
+    if (!mailbox->io) return;
+    asio::post(*mailbox->io, [=, render = std::move(render)] {
+      const auto found = shared->connections.find(id);
+      if (found != shared->connections.end()) found->second->send(rendered(render), keep_alive);
+    });
+  };
+  try {
+    route_->handle(std::exchange(request_, {}), respond);
+  } catch (const std::exception& error) {
+    refuse(failure(500, "unavailable", error.what()));
+  }
+}
+
+void Connection::refuse(Response response) {
+  release_body();
+  parser_.reset();
+  send(std::move(response), false);
+}
+
+void Connection::send(Response response, bool keep_alive) {
+  response.headers.insert(response.headers.end(), {{"Content-Type", response.content_type},
+                                                   {"Content-Length", std::to_string(response.body.size())},
+                                                   {"Cache-Control", "no-store"},
+                                                   {"X-Content-Type-Options", "nosniff"}});
+  if (!keep_alive) response.headers.emplace_back("Connection", "close");
+  output_ = fmt::format("HTTP/1.1 {} {}\r\n", response.status,
+                        std::string(beast::http::obsolete_reason(beast::http::int_to_status(response.status))));
+  for (const auto& [name, value] : response.headers) output_ += fmt::format("{}: {}\r\n", name, value);
+  output_.append("\r\n").append(request_.method == "HEAD" ? "" : response.body);
+  allow(kPatience);
+  write_then(keep_alive ? &Connection::await_request : &Connection::linger);
+}
+
+// To close with input unread would reset the connection, and could destroy the response on its way.
+void Connection::linger() {
+  beast::error_code ignored;
+  if (!tls_) std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
+  idle_since_ = Clock::now();
+  allow(kLinger);
+  drain();
+}
+
+void Connection::drain() {
+  input_.clear();
+  read_then(&Connection::drain);
+}
+
+}  // namespace allot::http

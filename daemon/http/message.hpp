@@ -1,0 +1,52 @@
+#pragma once
+
+#include "daemon/config/principals.hpp"
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace allot::http {
+
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+
+struct Request {
+  std::string method;
+  std::string target;
+  Pairs headers;  // names in lower case
+  std::string body;
+
+  // Filled in by the router.
+  std::vector<std::string> captures;  // the path's parts that the route has as {}, decoded
+  Pairs query;
+  config::PrincipalPtr principal;
+
+  // Empty if absent.
+  [[nodiscard]] std::string_view header(std::string_view name) const;
+  // Content-Type in lower case, without its parameters.
+  [[nodiscard]] std::string media_type() const;
+};
+
+struct Response {
+  unsigned status = 200;
+  std::string body;
+  std::string content_type = "application/json";
+  Pairs headers;
+};
+
+// Call it once, from any thread. The function runs on the server's thread, so a busy caller can leave the
+// rendering to it.
+using Respond = std::function<void(std::function<Response()>)>;
+
+// {"status": ..., "message": ...}
+Response failure(unsigned code, std::string_view status, std::string_view message);
+// The HTTP code for one of Allot's statuses.
+unsigned code_for(std::string_view status);
+
+// A % that begins no escape stands for itself.
+std::string percent_decoded(std::string_view text);
+
+}  // namespace allot::http

@@ -1,0 +1,92 @@
+#include "daemon/http/router.hpp"
+
+#include "ledger/text/printable.hpp"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace allot::http {
+namespace {
+
+using Parts = std::vector<std::string>;
+
+std::optional<Parts> captures_of(const std::string& pattern, const Parts& parts) {
+  const Parts wanted = absl::StrSplit(pattern, '/');
+  if (wanted.size() != parts.size()) return std::nullopt;
+  Parts captures;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (wanted[i] == "{}") {
+      captures.push_back(percent_decoded(parts[i]));
+    } else if (wanted[i] != parts[i]) {
+      return std::nullopt;
+    }
+  }
+  return captures;
+}
+
+Pairs parse_query(std::string query) {
+  std::ranges::replace(query, '+', ' ');
+  Pairs pairs;
+  for (const absl::string_view item : absl::StrSplit(query, '&', absl::SkipEmpty())) {
+    const std::pair<std::string, std::string> pair = absl::StrSplit(item, absl::MaxSplits('=', 1));
+    pairs.emplace_back(percent_decoded(pair.first), percent_decoded(pair.second));
+  }
+  return pairs;
+}
+
+// A browser can give the token as a password. It would then add it to any site's requests, so that works
+// only for reading.
+std::string token_in(const Request& request) {
+  const std::pair<std::string, std::string> field =
+      absl::StrSplit(std::string(request.header("authorization")), absl::MaxSplits(' ', 1));
+  const std::string credential(text::trim(field.second));
+  if (absl::EqualsIgnoreCase(field.first, "Bearer")) return credential;
+  std::string pair;
+  if (request.method != "GET" || !absl::EqualsIgnoreCase(field.first, "Basic") || !absl::Base64Unescape(credential, &pair)) return {};
+  return pair.substr(pair.find(':') + 1);
+}
+
+}  // namespace
+
+std::optional<Response> Router::check_token(Request& request, const Route& route) const {
+  if (route.scope.empty()) return std::nullopt;
+  request.principal = authenticate_(token_in(request));
+  if (!request.principal) {
+    Response response = failure(401, "forbidden", "send a known token, as Authorization: Bearer TOKEN");
+    response.headers.emplace_back("WWW-Authenticate", R"(Bearer realm="allot")");
+    if (request.method == "GET") response.headers.emplace_back("WWW-Authenticate", R"(Basic realm="allot")");
+    return response;
+  }
+  if (request.principal->has_scope(route.scope)) return std::nullopt;
+  refused_(request);
+  return failure(403, "forbidden", fmt::format("this needs the scope \"{}\"", route.scope));
+}
+
+std::variant<const Route*, Response> Router::admit(Request& request) const {
+  const std::size_t mark = request.target.find('?');
+  const Parts parts = absl::StrSplit(request.target.substr(0, mark), '/');
+  std::string allowed;
+  for (const Route& route : routes_) {
+    auto captures = captures_of(route.path, parts);
+    if (!captures) continue;
+    if (route.method != request.method) {
+      allowed += (allowed.empty() ? "" : ", ") + route.method;
+      continue;
+    }
+    if (!text::is_utf8(percent_decoded(request.target))) return failure(400, "invalid", "the address is not UTF-8");
+    if (auto refusal = check_token(request, route)) return std::move(*refusal);
+    request.captures = std::move(*captures);
+    if (mark != std::string::npos) request.query = parse_query(request.target.substr(mark + 1));
+    return &route;
+  }
+  if (allowed.empty()) return failure(404, "invalid", "there is nothing at this path");
+  Response response = failure(405, "invalid", "this path takes " + allowed);
+  response.headers.emplace_back("Allow", allowed);
+  return response;
+}
+
+}  // namespace allot::http

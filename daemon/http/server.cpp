@@ -1,0 +1,101 @@
+// On Boost.Beast: cpp-httplib keeps a thread for each open connection, and cannot answer later.
+#include "daemon/http/server.hpp"
+
+#include "daemon/http/connection.hpp"
+
+#include <pthread.h>
+
+#include <thread>
+
+namespace allot::http {
+namespace {
+
+std::optional<asio::ssl::context> load_tls(const config::HttpSettings& settings) {
+  if (settings.certificate.empty()) return std::nullopt;
+  asio::ssl::context tls(asio::ssl::context::tls_server);
+  SSL_CTX_set_min_proto_version(tls.native_handle(), TLS1_2_VERSION);
+  try {
+    tls.use_certificate_chain_file(settings.certificate);
+    tls.use_private_key_file(settings.private_key, asio::ssl::context::pem);
+  } catch (const boost::system::system_error& error) {
+    throw std::runtime_error(fmt::format("cannot serve TLS with the PEM files {} and {}: {}", settings.certificate.string(),
+                                         settings.private_key.string(), error.code().message()));
+  }
+  return tls;
+}
+
+}  // namespace
+
+class Server::Listener {
+ public:
+  Listener(const config::HttpSettings& settings, Router router)
+      : shared_{std::move(router), load_tls(settings)}, max_connections_(settings.max_connections) {
+    try {
+      acceptor_ = Tcp::acceptor(io_, {asio::ip::make_address(settings.address), settings.port});
+    } catch (const boost::system::system_error& error) {
+      throw std::runtime_error(fmt::format("cannot listen on {} port {}: {}; see [http] in the config", settings.address,
+                                           settings.port, error.code().message()));
+    }
+    fcntl(acceptor_.native_handle(), F_SETFD, FD_CLOEXEC);
+    shared_.mailbox->io = &io_;
+    const Tcp::endpoint at = acceptor_.local_endpoint();
+    const std::string host = at.address().to_string();
+    url = fmt::format("{}://{}:{}", shared_.tls ? "https" : "http", at.address().is_v6() ? "[" + host + "]" : host, at.port());
+    accept();
+    thread_ = std::thread([this] {
+      pthread_setname_np(pthread_self(), "allot-http");
+      io_.run();
+    });
+  }
+
+  ~Listener() {
+    {
+      const std::lock_guard lock(shared_.mailbox->mutex);
+      shared_.mailbox->io = nullptr;
+    }
+    io_.stop();
+    thread_.join();
+    shared_.connections.clear();
+  }
+
+  std::string url;
+
+ private:
+  void accept() {
+    acceptor_.async_accept([this](beast::error_code error, Tcp::socket socket) {
+      if (error) return accept_later();
+      if (shared_.connections.size() < max_connections_ || close_idlest()) Connection::start(shared_, std::move(socket));
+      accept();
+    });
+  }
+
+  // Out of descriptors, most likely: trying again at once would spin.
+  void accept_later() {
+    pause_.expires_after(std::chrono::milliseconds(100));
+    pause_.async_wait([this](beast::error_code) { accept(); });
+  }
+
+  // Connections that ask for nothing must not keep out one that will.
+  bool close_idlest() {
+    Connection* idlest = nullptr;
+    for (const auto& [id, connection] : shared_.connections) {
+      if (connection->idle_since() && (!idlest || connection->idle_since() < idlest->idle_since())) idlest = connection.get();
+    }
+    if (idlest) idlest->close();
+    return idlest != nullptr;
+  }
+
+  Shared shared_;
+  const std::size_t max_connections_;
+  asio::io_context io_{1};
+  Tcp::acceptor acceptor_{io_};
+  asio::steady_timer pause_{io_};
+  std::thread thread_;
+};
+
+Server::Server(const config::HttpSettings& settings, Router router)
+    : listener_(std::make_unique<Listener>(settings, std::move(router))), url_(listener_->url) {}
+
+Server::~Server() = default;
+
+}  // namespace allot::http

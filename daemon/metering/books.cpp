@@ -1,0 +1,130 @@
+#include "daemon/metering/books.hpp"
+
+#include "ledger/billing/refused.hpp"
+#include "ledger/billing/set_aside.hpp"
+#include "ledger/text/printable.hpp"
+
+#include <absl/time/clock.h>
+#include <spdlog/spdlog.h>
+
+namespace allot::metering {
+namespace {
+
+constexpr std::chrono::milliseconds kClosingPerTick(200);
+constexpr std::chrono::seconds kRecountEvery(10);
+
+}  // namespace
+
+Books::Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link, config::MeteringSettings settings)
+    : projection_(projection), ingest_(ingest), link_(link), settings_(std::move(settings)), roll_up_(projection, ingest, link) {
+  recount();
+}
+
+billing::Account Books::account(std::string tenant) { return {projection_, catalog(), std::move(tenant), absl::Now()}; }
+
+void Books::reconfigure(config::MeteringSettings settings) {
+  const std::lock_guard lock(mutex_);
+  next_settings_ = std::move(settings);
+}
+
+void Books::adopt_settings() {
+  const std::lock_guard lock(mutex_);
+  if (!next_settings_) return;
+  settings_ = *std::exchange(next_settings_, std::nullopt);
+  rolled_up_at_ = {};
+}
+
+void Books::freshen() {
+  adopt_settings();
+  rolled_up_at_ = Clock::now();
+  roll_up_.run(catalog());
+  projection_.catch_up();
+}
+
+void Books::tick() {
+  adopt_settings();
+  std::string failure;
+  try {
+    if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every) freshen();
+    projection_.catch_up();
+    if (settings_.close_every) close_due();
+    if (projection_.position() != figures().position || Clock::now() - counted_at_ >= kRecountEvery) recount();
+  } catch (const std::exception& error) {
+    failure = text::printable(error.what());
+  }
+  const std::lock_guard lock(mutex_);
+  if (!failure.empty() && failure != figures_.failure) spdlog::error("billing is held up: {}", failure);
+  figures_.failure = failure;
+}
+
+// A pass over many tenants is spread over ticks, so that queries are answered meanwhile.
+void Books::close_due() {
+  const Clock::time_point began = Clock::now();
+  if (tenants_to_close_.empty()) {
+    if (scheduled_at_ != Clock::time_point() && began - scheduled_at_ < *settings_.close_every) return;
+    scheduled_at_ = began;
+    freshen();
+    tenants_to_close_ = billing::list_tenants(projection_);
+  }
+  while (!tenants_to_close_.empty() && Clock::now() - began < kClosingPerTick) {
+    billing::Account due = account(std::move(tenants_to_close_.back()));
+    tenants_to_close_.pop_back();
+    try {
+      for (const billing::Period period : due.periods()) {
+        if (due.end_of(period) <= due.watermark()) close(due, period, "schedule");
+      }
+    } catch (const billing::Refused& refusal) {
+      spdlog::error("cannot close an invoice of {}: {}", text::quote(due.tenant()), text::printable(refusal.what()));
+    }
+  }
+}
+
+void Books::close(billing::Account& account, billing::Period period, std::string_view actor) {
+  if (account.is_closed(period)) return;
+  const Clock::time_point began = Clock::now();
+  try {
+    account.close(period, actor);
+  } catch (const billing::Refused& refusal) {
+    const std::lock_guard lock(mutex_);
+    if (refusal.status() == std::string_view("corrupt")) ++figures_.mismatches;
+    throw;
+  }
+  const std::int64_t took_ms = std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - began).count();
+  const std::lock_guard lock(mutex_);
+  ++figures_.closed;
+  figures_.last_close_ms = took_ms;
+  figures_.slowest_close_ms = std::max(took_ms, figures_.slowest_close_ms.value_or(0));
+}
+
+void Books::rebuild() {
+  projection_.discard();
+  projection_.catch_up();
+  recount();
+}
+
+void Books::recount() {
+  counted_at_ = Clock::now();
+  billing::Database& db = projection_.db();
+  BooksFigures next = figures();
+  next.position = projection_.position();
+  billing::Rows totals = db.query("SELECT count(*), sum(facts), sum(corrections) FROM tenants");
+  totals.next();
+  next.tenants = totals.number(0);
+  next.facts = totals.number(1);
+  next.corrections = totals.number(2);
+  const char* const count_open = "SELECT count(*) FROM set_aside WHERE kind = ? AND state = 'open'";
+  next.open_dead_letters = db.number(count_open, billing::kDeadLetter);
+  next.open_conflicts = db.number(count_open, billing::kConflict);
+  billing::Rows oldest = db.query("SELECT latest_ns FROM tenants WHERE received_ms > ? ORDER BY latest_ns LIMIT 1",
+                                  absl::ToUnixMillis(absl::Now() - catalog().idle_after));
+  next.oldest_active_event = oldest.next() ? std::optional(absl::FromUnixNanos(oldest.number(0))) : std::nullopt;
+  const std::lock_guard lock(mutex_);
+  figures_ = std::move(next);
+}
+
+BooksFigures Books::figures() const {
+  const std::lock_guard lock(mutex_);
+  return figures_;
+}
+
+}  // namespace allot::metering

@@ -1,0 +1,65 @@
+// Keeps the projection near the log, rolls commits up, and closes invoices when they are due. All but
+// `figures` and `reconfigure` belongs to the books' thread, so a long close never holds up ingest.
+#pragma once
+
+#include "daemon/metering/roll_up.hpp"
+#include "ledger/billing/account.hpp"
+
+namespace allot::metering {
+
+struct BooksFigures {
+  Position position = 0;
+  std::int64_t tenants = 0;
+  std::int64_t facts = 0;
+  std::int64_t corrections = 0;
+  std::int64_t open_dead_letters = 0;
+  std::int64_t open_conflicts = 0;
+  std::optional<absl::Time> oldest_active_event;  // the least "latest event time" of the tenants not idle
+  std::uint64_t closed = 0;
+  std::uint64_t mismatches = 0;
+  std::optional<std::int64_t> last_close_ms;
+  std::optional<std::int64_t> slowest_close_ms;
+  std::string failure;
+};
+
+class Books {
+ public:
+  Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link, config::MeteringSettings settings);
+
+  void reconfigure(config::MeteringSettings settings);
+  void tick();
+  // Afterwards the projection has every event that was acknowledged, and every commit made, before the call.
+  void freshen();
+  void close(billing::Account& account, billing::Period period, std::string_view actor);
+  void rebuild();
+
+  billing::Account account(std::string tenant);
+  const billing::Catalog& catalog() const { return *settings_.catalog; }
+  billing::Projection& projection() { return projection_; }
+  Ingest& ingest() { return ingest_; }
+  QuotaLink& link() { return link_; }
+  BooksFigures figures() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void close_due();
+  void recount();
+  void adopt_settings();
+
+  billing::Projection& projection_;
+  Ingest& ingest_;
+  QuotaLink& link_;
+  config::MeteringSettings settings_;
+  RollUp roll_up_;
+  Clock::time_point rolled_up_at_;
+  Clock::time_point scheduled_at_;
+  Clock::time_point counted_at_;
+  std::vector<std::string> tenants_to_close_;
+
+  mutable std::mutex mutex_;
+  BooksFigures figures_;
+  std::optional<config::MeteringSettings> next_settings_;
+};
+
+}  // namespace allot::metering

@@ -1,0 +1,154 @@
+#include "daemon/metering/operations.hpp"
+
+#include "ledger/billing/export.hpp"
+#include "ledger/billing/refused.hpp"
+#include "ledger/billing/reports.hpp"
+#include "ledger/text/printable.hpp"
+#include "ledger/text/units.hpp"
+
+#include <absl/time/clock.h>
+
+namespace allot::metering {
+namespace {
+
+using billing::Account;
+using billing::Refused;
+
+std::string time_text(absl::Time time) { return text::format_time(absl::ToUnixMillis(time)); }
+
+// Events that are still queued have not been acknowledged, but they are what the answer lacks.
+std::string fresh_as_of(const Call& call) {
+  return text::format_time(call.books.ingest().behind_since_ms().value_or(absl::ToUnixMillis(absl::Now())));
+}
+
+Json with_freshness(Json reply, const Call& call, Account& account) {
+  reply["tenant"] = account.tenant();
+  reply["as_of"] = fresh_as_of(call);
+  reply["watermark"] = time_text(account.watermark());
+  return reply;
+}
+
+// A final invoice is the same bytes each time, so it says nothing of now.
+Json invoice_reply(const Call& call, Account& account, billing::Period period) {
+  Json document = account.document(period);
+  return account.is_closed(period) ? document : with_freshness(std::move(document), call, account);
+}
+
+Json show_usage(const Call& call) {
+  Account account = call.account();
+  billing::UsageQuery query{.period = call.period(), .meter = call.text("meter")};
+  if (call.request.contains("by")) query.bucket = call.text("by");
+  query.group_by = call.request.value("group", std::vector<std::string>());
+  Json reply;
+  reply["period"] = billing::to_text(query.period);
+  reply["state"] = account.is_closed(query.period) ? "final" : "provisional";
+  reply["usage"] = billing::usage_report(account, query);
+  return with_freshness(std::move(reply), call, account);
+}
+
+Json show_quotas(const Call& call) {
+  Account account = call.account();
+  Json quotas = Json::array();
+  for (const auto& [name, meter] : call.books.catalog().meters) {
+    if (meter.quota.empty() || account.tenant().find('/') != std::string::npos) continue;
+    Json quota = call.books.link().query(meter.quota_of(account.tenant()));
+    if (quota.is_null()) continue;
+    quota["meter"] = name;
+    quotas.push_back(std::move(quota));
+  }
+  return with_freshness({{"quotas", std::move(quotas)}}, call, account);
+}
+
+Json show_invoice(const Call& call) {
+  Account account = call.account();
+  return invoice_reply(call, account, call.period());
+}
+
+Json close_invoice(const Call& call) {
+  Account account = call.account();
+  call.books.close(account, call.period(), call.caller.name);
+  return invoice_reply(call, account, call.period());
+}
+
+Json list_invoices(const Call& call) {
+  Account account = call.account();
+  return with_freshness({{"invoices", billing::invoice_list(account)}}, call, account);
+}
+
+Json list_adjustments(const Call& call) {
+  Account account = call.account();
+  return with_freshness({{"adjustments", billing::adjustment_ledger(account)}}, call, account);
+}
+
+Json list_visible_tenants(const Call& call) {
+  call.books.freshen();
+  std::vector<std::string> tenants = billing::list_tenants(call.books.projection());
+  std::erase_if(tenants, [&](const std::string& tenant) { return !call.caller.has_tenant(tenant); });
+  return {{"tenants", tenants}};
+}
+
+Json explain_invoice(const Call& call) {
+  Account account = call.account();
+  const auto from = call.request.contains("from") ? billing::FactRef::parse(call.text("from")) : billing::FactRef();
+  if (!from) throw Refused("invalid", "from must be the `next` of an earlier page");
+  return billing::explain_line(account, call.period(), call.request.value("line", std::size_t{0}), *from);
+}
+
+Json export_invoice(const Call& call) {
+  Account account = call.account();
+  const std::string format = call.text("format");
+  const auto exported = [](const std::string& content, const char* type) { return Json{{"content", content}, {"content_type", type}}; };
+  if (format == "json") return exported(invoice_reply(call, account, call.period()).dump(2) + '\n', "application/json");
+  if (format == "csv") return exported(billing::invoice_csv(account.invoice(call.period())), "text/csv; charset=utf-8");
+  if (format != "html") throw Refused("invalid", "the format is json, csv or html");
+  return exported(billing::invoice_html(account.invoice(call.period()), fresh_as_of(call)), "text/html; charset=utf-8");
+}
+
+Json rebuild_projection(const Call& call) {
+  if (!call.caller.has_all_tenants()) throw Refused("forbidden", "a rebuild touches every tenant");
+  call.books.rebuild();
+  return {{"facts", call.books.figures().facts}};
+}
+
+constexpr std::array kOperations{
+    Operation{"usage", config::kReadScope, show_usage},
+    Operation{"tenant_quotas", config::kReadScope, show_quotas},
+    Operation{"tenants", config::kReadScope, list_visible_tenants},
+    Operation{"invoice_show", config::kReadScope, show_invoice},
+    Operation{"invoice_list", config::kReadScope, list_invoices},
+    Operation{"invoice_adjustments", config::kReadScope, list_adjustments},
+    Operation{"invoice_explain", config::kReadScope, explain_invoice},
+    Operation{"invoice_export", config::kExportScope, export_invoice},
+    Operation{"invoice_close", config::kOperateScope, close_invoice},
+    Operation{"set_aside_list", config::kOperateScope, list_for_review},
+    Operation{"set_aside_resolve", config::kOperateScope, resolve_reviewed},
+    Operation{"billing_rebuild", config::kOperateScope, rebuild_projection},
+};
+
+}  // namespace
+
+std::span<const Operation> operations() { return kOperations; }
+
+std::string Call::text(const char* name) const {
+  const auto field = request.find(name);
+  if (field == request.end()) return {};
+  if (!field->is_string()) throw Refused("invalid", std::string(name) + " must be a string");
+  return field->get<std::string>();
+}
+
+billing::Period Call::period() const {
+  const auto period = billing::parse_period(text("period"));
+  if (!period) throw Refused("invalid", text::quote(text("period")) + " is not a period; write it like 2024-09");
+  return *period;
+}
+
+Account Call::account() const { return account(text("tenant")); }
+
+Account Call::account(const std::string& tenant) const {
+  if (tenant.empty() || tenant.size() > billing::kMaxTenantBytes) throw Refused("invalid", "a tenant's name has 1 to 200 bytes");
+  if (!caller.has_tenant(tenant)) throw Refused("forbidden", caller.name + " has no access to the tenant " + text::quote(tenant));
+  books.freshen();
+  return books.account(tenant);
+}
+
+}  // namespace allot::metering

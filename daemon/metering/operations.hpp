@@ -1,0 +1,39 @@
+// The requests that the books answer, the same over the socket and over HTTP.
+#pragma once
+
+#include "daemon/metering/books.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <span>
+
+namespace allot::metering {
+
+using Json = nlohmann::json;
+
+struct Call {
+  Books& books;
+  const config::Principal& caller;
+  const Json& request;
+
+  // These throw billing::Refused.
+  [[nodiscard]] std::string text(const char* name) const;  // empty if absent
+  [[nodiscard]] billing::Period period() const;
+  // The only way to a tenant's books, and so the one check of the caller's reach.
+  [[nodiscard]] billing::Account account() const;
+  [[nodiscard]] billing::Account account(const std::string& tenant) const;
+};
+
+struct Operation {
+  std::string_view name;
+  std::string_view scope;
+  Json (*run)(const Call&);
+};
+
+std::span<const Operation> operations();
+
+// Dead letters and conflicts.
+Json list_for_review(const Call& call);
+Json resolve_reviewed(const Call& call);
+
+}  // namespace allot::metering

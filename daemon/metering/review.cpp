@@ -1,0 +1,81 @@
+// Listing and resolving dead letters and conflicts.
+#include "daemon/metering/operations.hpp"
+#include "ledger/billing/refused.hpp"
+#include "ledger/billing/set_aside.hpp"
+#include "ledger/text/printable.hpp"
+
+#include <absl/time/clock.h>
+#include <fmt/core.h>
+
+#include <future>
+
+namespace allot::metering {
+namespace {
+
+constexpr std::size_t kItemsPerPage = 50;
+
+billing::TenantFilter reach_of(const Call& call) {
+  return [&caller = call.caller, only = call.text("tenant")](std::string_view tenant) {
+    return caller.has_tenant(tenant) && (only.empty() || only == tenant);
+  };
+}
+
+// Goes the way of any event, with the operator as its producer, so that no rule is passed by.
+Json send_as_caller(const Call& call, const std::string& event) {
+  auto actor = std::make_shared<config::Principal>(call.caller);
+  const auto answered = std::make_shared<std::promise<std::string>>();
+  call.books.ingest().submit(std::move(actor), event, Framing::single,
+                             [answered](const std::shared_ptr<const Batch>& batch) { answered->set_value(batch->answer()); });
+  return Json::parse(answered->get_future().get()).at("results").at(0);
+}
+
+// What the action sends, if anything.
+std::optional<std::string> event_for(const Call& call, const billing::SetAside& item, const std::string& action) {
+  if (action == "retry") return call.request.contains("event") ? call.text("event") : item.text;
+  if (action == "discard") return std::nullopt;
+  if (action != "accept" || item.kind != billing::kConflict) {
+    throw billing::Refused("invalid", "the action is retry or discard, or accept for a conflict");
+  }
+  return billing::correction_for(call.books.projection(), item, call.text("reason"));
+}
+
+}  // namespace
+
+Json list_for_review(const Call& call) {
+  const std::string tenant = call.text("tenant");
+  if (!tenant.empty()) std::ignore = call.account(tenant);
+  billing::Projection& projection = call.books.projection();
+  projection.catch_up();
+  const billing::SetAsideQuery query{call.text("kind"), call.request.value("all", false), call.request.value("after", Position{0}), kItemsPerPage};
+  const auto items = billing::list_set_aside(projection, query, reach_of(call));
+  Json reply{{"items", Json::array()}, {"next", items.size() == kItemsPerPage ? Json(items.back().position) : Json()}};
+  for (const billing::SetAside& item : items) reply["items"].push_back(billing::describe(projection, item));
+  return reply;
+}
+
+Json resolve_reviewed(const Call& call) {
+  billing::Projection& projection = call.books.projection();
+  projection.catch_up();
+  const std::string id = call.text("id");
+  const auto item = billing::find_set_aside(projection, id, reach_of(call));
+  if (!item || item->kind != call.text("kind")) throw billing::Refused("invalid", "there is no such item: " + text::quote(id));
+  const std::string action = call.text("action");
+  billing::Resolution resolution{action, action == "retry" ? "retried" : action + "ed", call.caller.name, call.text("reason")};
+  if (item->state == resolution.state) return billing::describe(projection, *item);
+  if (item->state != "open" && item->state != "discarded") throw billing::Refused("invalid", "it was already " + item->state);
+
+  std::string refusal;
+  if (const auto event = event_for(call, *item, action)) {
+    const Json result = send_as_caller(call, *event);
+    const std::string status = result.at("status");
+    if (status != "accepted" && status != "duplicate") refusal = status;
+    resolution.outcome = refusal.empty() ? fmt::format("{} as fact {}", status, result.value("fact", "")) : result.value("message", "");
+  }
+  if (!refusal.empty()) resolution.state = item->state;
+  billing::record_resolution(projection, *item, resolution, absl::Now());
+  Json reply = billing::describe(projection, *billing::find_set_aside(projection, id, reach_of(call)));
+  if (!refusal.empty()) reply.update({{"status", refusal}, {"message", resolution.outcome}});
+  return reply;
+}
+
+}  // namespace allot::metering

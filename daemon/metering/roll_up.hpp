@@ -1,0 +1,37 @@
+// Turns commits on metered quotas into facts: one for each tenant, meter, hour and price in a range of the
+// quota ledger.
+//
+// The range goes in the log before its facts, whose ids are made from it. A crash part-way is followed by
+// the same range again, so the facts that were already stored come back as duplicates.
+#pragma once
+
+#include "daemon/metering/ingest.hpp"
+#include "ledger/billing/projection.hpp"
+
+namespace allot::metering {
+
+class RollUp {
+ public:
+  RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link);
+
+  // Bills all that was committed before the call. The first call with a metered quota only marks the start.
+  void run(const billing::Catalog& catalog);
+
+ private:
+  // All before `from` is billed. `to` is past it while a range is part-way.
+  struct Range {
+    Position from = 0;
+    Position to = 0;
+  };
+
+  void bill(const billing::Catalog& catalog, Range range);
+  void store(std::optional<Range> range);
+
+  billing::Journal& journal_;
+  Ingest& ingest_;
+  QuotaLink& link_;
+  std::optional<Range> range_;
+  Position stored_from_ = 0;
+};
+
+}  // namespace allot::metering

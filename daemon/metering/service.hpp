@@ -1,0 +1,44 @@
+// Metering as the daemon sees it. Make one only if the config has a meter: it owns three threads, and the
+// files under DIR/ledger/facts and DIR/billing. Any thread may call it.
+#pragma once
+
+#include "daemon/config/metering.hpp"
+#include "daemon/metering/batch.hpp"
+#include "daemon/metering/quota_link.hpp"
+#include "ledger/crypto/keyring.hpp"
+#include "ledger/log/disk.hpp"
+
+#include <filesystem>
+
+namespace allot::metering {
+
+class Service {
+ public:
+  using Reply = std::function<void(nlohmann::json)>;
+
+  // Recovers the facts, and brings the projection up to them. `disk` is for this service alone.
+  Service(const std::filesystem::path& data_directory, const config::MeteringSettings& settings,
+          std::shared_ptr<const crypto::Keyring> keys, log::Disk& disk, QuotaLink& link);
+  ~Service();
+
+  // Returns once any new price is durable. Throws, with the old settings in force, if it cannot be.
+  void reconfigure(const config::MeteringSettings& settings);
+
+  // Neither blocks. Each answers once, on any thread.
+  void ingest(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done);
+  void request(config::PrincipalPtr caller, nlohmann::json request, Reply reply);
+  // The `op`s that `request` takes.
+  static std::vector<std::string> operation_names();
+
+  // For the access log: a request that was refused before it got here.
+  void note_refusal(std::string_view who, const nlohmann::json& request) const;
+  // Quotas count every event that arrived before this. Nothing if they count all.
+  [[nodiscard]] std::optional<std::int64_t> behind_since_ms() const;
+  [[nodiscard]] nlohmann::json status() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace allot::metering

@@ -1,0 +1,14 @@
+# SQLCipher is SQLite with page encryption. With no key it reads and writes plain SQLite files.
+pkg_check_modules(sqlcipher REQUIRED IMPORTED_TARGET sqlcipher)
+pkg_check_modules(simdjson REQUIRED IMPORTED_TARGET simdjson)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+add_library(allot_billing STATIC
+  account.cpp audit.cpp calendar.cpp catalog.cpp database.cpp decimal.cpp draft.cpp event.cpp event_parser.cpp
+  export_csv.cpp export_html.cpp identity_index.cpp intake.cpp invoice.cpp journal.cpp measure.cpp price.cpp price_recorder.cpp
+  projection.cpp record.cpp reports.cpp set_aside.cpp splitter.cpp stamp.cpp)
+set_target_properties(allot_billing PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+allot_export_headers(allot_billing PUBLIC)
+target_link_libraries(allot_billing
+  PUBLIC allot_log allot_crypto absl::time Boost::headers
+  PRIVATE absl::strings fmt::fmt PkgConfig::simdjson PkgConfig::sqlcipher PkgConfig::xxhash)

@@ -1,0 +1,73 @@
+#pragma once
+
+// What the config says about billing. A fact is stamped with all that it needs from here, so a later change
+// of the config never moves one.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ledger/billing/calendar.hpp"
+#include "ledger/billing/price.hpp"
+
+namespace allot::billing {
+
+inline constexpr std::string_view kSum = "sum";
+inline constexpr std::string_view kCount = "count";
+inline constexpr std::string_view kMax = "max";
+inline constexpr std::string_view kUniqueCount = "unique_count";
+
+inline constexpr std::string_view kTenantPart = "{tenant}";
+
+struct Meter {
+  std::string name;
+  std::string unit = "unit";
+  std::string aggregation{kSum};
+  std::string unique_by;                // the member of `data` whose values are counted
+  std::vector<std::string> dimensions;  // members of `data` to group by, beside those in `data.dimensions`
+  std::vector<std::string> schema_versions{"1"};  // the first of each is the default
+  std::vector<std::string> meter_versions{"1"};
+  std::string quota;          // has kTenantPart as one of its parts, or is empty
+  std::vector<Price> prices;  // ascending by `from`
+
+  // The tenant's own price if one is in force, else the list's.
+  const Price* price_at(std::string_view tenant, absl::Time time) const;
+  std::string quota_of(std::string_view tenant) const;
+  // Whose usage a commit on that name is, if it lies at or under this meter's quota.
+  std::optional<std::string_view> tenant_of(std::string_view quota_name) const;
+};
+
+struct Credit {
+  std::string name;
+  Decimal amount;
+  std::optional<Period> from;
+  std::optional<Period> through;
+};
+
+struct Contract {
+  std::optional<absl::TimeZone> zone;
+  Decimal discount_percent;
+  std::vector<Credit> credits;  // spent in this order
+};
+
+struct Catalog {
+  std::string currency = "USD";
+  int currency_places = 2;
+  std::string issuer;
+  absl::TimeZone zone;
+  absl::Duration lateness = absl::Hours(24);
+  absl::Duration idle_after = absl::Hours(1);
+  absl::Duration max_future = absl::Hours(24);
+  std::map<std::string, Meter, std::less<>> meters;
+  std::map<std::string, Contract, std::less<>> contracts;
+
+  const Meter* meter(std::string_view name) const;
+  const Contract& contract(std::string_view tenant) const;
+  absl::TimeZone zone_of(std::string_view tenant) const { return contract(tenant).zone.value_or(zone); }
+};
+
+// ISO 4217's minor unit; 2 for a code that it does not know.
+int places_of_currency(std::string_view code);
+
+}  // namespace allot::billing

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ledger/crypto/digest.hpp"
+
+namespace allot::billing {
+
+inline constexpr std::size_t kMaxEventBytes = std::size_t{64} << 10;
+inline constexpr int kMaxEventDepth = 16;
+inline constexpr std::size_t kMaxTenantBytes = 200;
+inline constexpr std::size_t kMaxAttributeBytes = 1024;
+inline constexpr std::size_t kMaxDimensions = 16;
+
+// Why an event is not taken. `code` is a literal, and empty if there is no problem.
+struct Problem {
+  std::string_view code;
+  std::string message;
+
+  explicit operator bool() const { return !code.empty(); }
+};
+
+// A member of a JSON object, its value in canonical JSON: members sorted, one spelling for each scalar.
+struct Member {
+  std::string name;
+  std::string json;
+};
+
+// A CloudEvent read as usage, before any meter has been asked. Text that was not given is empty.
+struct Event {
+  std::string tenant;
+  std::string source;
+  std::string id;
+  std::string meter;
+  absl::Time time;
+  std::string quantity;  // as Decimal::text spells it
+  std::string unit;
+  std::string schema_version;
+  std::string meter_version;
+  std::string corrects;
+  std::string reason;
+  std::vector<Member> dimensions;  // each value is a string
+  std::vector<Member> details;     // the rest of `data`
+  crypto::Digest digest{};
+  Problem problem;  // With one, the fields above hold as much as could be read.
+};
+
+// Reusable, for one thread at a time.
+class EventParser {
+ public:
+  EventParser();
+  ~EventParser();
+
+  Event parse(std::string_view json);
+
+ private:
+  struct Buffers;
+  std::unique_ptr<Buffers> buffers_;
+};
+
+// Covers what the event means, and nothing of how it was written or carried. Unit and versions may be left to
+// the meter, so they are compared on their own.
+crypto::Digest digest_of(const Event& event);
+
+void append_json_string(std::string& out, std::string_view text);
+std::string json_string(std::string_view text);
+// Sorts the members. Nothing for none.
+std::string json_object(std::vector<Member>& members);
+// A scalar as a JSON string, so that 7 and "7" group together. Empty for null, an object or an array.
+std::string as_label(std::string_view json);
+
+}  // namespace allot::billing

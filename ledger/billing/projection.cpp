@@ -1,0 +1,237 @@
+#include "ledger/billing/projection.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "ledger/billing/schema.hpp"
+
+namespace allot::billing {
+namespace {
+
+// Bound a transaction's memory, and how long a query waits behind it.
+constexpr std::size_t kCellsPerStep = 50'000;
+constexpr Position kBytesPerStep = Position{32} << 20;
+
+std::int64_t as_number(std::uint64_t value) { return static_cast<std::int64_t>(value); }
+
+}  // namespace
+
+Projection::Projection(Journal& journal, std::string path)
+    : journal_(journal), path_(std::move(path)), tail_(journal.reader()), reader_(journal.reader()) {
+  const std::filesystem::path folder = std::filesystem::path(path_).parent_path();
+  if (std::filesystem::create_directories(folder)) std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
+  if (!std::filesystem::exists(path_)) {
+    discard();
+    return;
+  }
+  try {
+    open();
+    check_history();
+  } catch (const crypto::KeyError&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    discard_reason_ = error.what();
+    discard();
+  }
+}
+
+void Projection::open() {
+  db_ = std::make_unique<Database>(path_, journal_.keys() ? journal_.keys()->derive("allot projection") : "");
+}
+
+void Projection::check_history() {
+  if (db_->number("PRAGMA user_version") != kSchemaVersion) throw DatabaseError("it has another schema version");
+  Rows row = db_->query("SELECT journal, position, last_record, last_received_ms FROM progress");
+  if (!row.next() || row.number(0) != as_number(journal_.id())) throw DatabaseError("it is of another ledger");
+  position_ = row.number(1);
+  if (position_ > journal_.durable()) throw DatabaseError("it is ahead of the facts");
+  if (row.number(2) == 0) return;
+  reader_.read_at(row.number(2), record_);
+  if (record_.received_ms != row.number(3)) throw DatabaseError("the facts were restored from an earlier copy");
+}
+
+void Projection::discard() {
+  db_.reset();
+  for (const char* suffix : {"", "-wal", "-shm"}) std::filesystem::remove(path_ + suffix);
+  position_ = 0;
+  tail_in_place_ = false;
+  open();
+  db_->run_script(fmt::format("BEGIN; {} INSERT INTO progress VALUES ({}, 0, 0, 0, ''); PRAGMA user_version = {}; COMMIT",
+                              kSchema, as_number(journal_.id()), kSchemaVersion));
+}
+
+void Projection::catch_up() {
+  const Position wanted = journal_.durable();
+  while (position_ < wanted) step();
+}
+
+bool Projection::step() {
+  const Position limit = journal_.durable();
+  if (position_ >= limit) return true;
+  try {
+    if (!std::exchange(tail_in_place_, true)) tail_.seek(position_);
+    db_->run("BEGIN");
+    Record record;
+    Position reached = limit;
+    while (tail_.next(record, limit)) {
+      record.kind == RecordKind::facts ? apply_facts(record) : apply_note(record);
+      if (cells_.size() < kCellsPerStep && record.end - position_ < kBytesPerStep) continue;
+      reached = record.end;
+      break;
+    }
+    store_changes();
+    db_->run("UPDATE progress SET position = ?", as_number(reached));
+    if (record.position != 0) {
+      db_->run("UPDATE progress SET last_record = ?, last_received_ms = ?", as_number(record.position), record.received_ms);
+    }
+    db_->run("COMMIT");
+    position_ = reached;
+    return reached == limit;
+  } catch (...) {
+    db_->roll_back();
+    cells_.clear();
+    tenants_.clear();
+    tail_in_place_ = false;
+    throw;
+  }
+}
+
+void Projection::apply_facts(const Record& record) {
+  if (record.facts.empty()) return;
+  const std::int64_t position = as_number(record.position);
+  TenantChange& tenant = tenants_[std::string(record.tenant)];
+  tenant.received_ms = record.received_ms;
+  tenant.position = record.position;
+  std::vector<Period> periods;
+  for (const Fact& fact : record.facts) {
+    ++tenant.facts;
+    if (!fact.corrects.empty()) ++tenant.corrections;
+    tenant.latest_ns = std::max(tenant.latest_ns, fact.time_ns);
+    const Period period = fact.hour.period();
+    if (std::ranges::find(periods, period) == periods.end()) periods.push_back(period);
+    const Shares shares = shares_of(fact);
+    add_share(record.tenant, fact, shares.added);
+    if (shares.withdrawn) add_share(record.tenant, fact, *shares.withdrawn);
+  }
+  for (const Period period : periods) db_->run("INSERT INTO records VALUES (?, ?, ?)", record.tenant, to_text(period), position);
+  const auto hashes = IdentityHasher{journal_.id()}.of_facts(record.tenant, record.facts);
+  db_->run("INSERT INTO identities VALUES (?, ?)", position,
+           Blob{{reinterpret_cast<const char*>(hashes.data()), hashes.size() * sizeof(std::uint64_t)}});
+  for (const Charge& charge : record.charges) {
+    db_->run("REPLACE INTO carries VALUES (?, ?, ?)", charge.quota, charge.carried, position);
+  }
+}
+
+void Projection::apply_note(const Record& record) {
+  const auto note = nlohmann::json::parse(record.json);
+  const auto field = [&](const char* name) { return note.at(name).get<std::string>(); };
+  const std::int64_t position = as_number(record.position);
+  switch (record.kind) {
+    case RecordKind::set_aside:
+      db_->run("INSERT OR IGNORE INTO set_aside VALUES (?, ?, ?, 'open', 0, ?)", record.tenant, field("id"),
+               field("kind"), position);
+      return db_->run("UPDATE set_aside SET times = times + 1 WHERE tenant = ? AND id = ?", record.tenant, field("id"));
+    case RecordKind::resolution:
+      db_->run("INSERT INTO resolutions VALUES (?, ?, ?)", record.tenant, field("id"), position);
+      return db_->run("UPDATE set_aside SET state = ? WHERE tenant = ? AND id = ?", field("state"), record.tenant, field("id"));
+    case RecordKind::closing:
+      return db_->run("INSERT OR IGNORE INTO invoices VALUES (?, ?, ?)", record.tenant, field("period"), position);
+    case RecordKind::price:
+      return db_->run("REPLACE INTO prices VALUES (?, ?, ?, ?)", record.tenant, field("meter"), field("version"),
+                      note.at("terms").dump());
+    case RecordKind::roll_up:
+      return db_->run("UPDATE progress SET roll_up = ?", record.json);
+    case RecordKind::facts:
+      return;
+  }
+}
+
+void Projection::add_share(std::string_view tenant, const Fact& fact, const Share& share) {
+  // None of these can hold a zero byte.
+  cell_key_.clear();
+  for (const std::string_view part : {tenant, fact.meter, fact.price_version, fact.unit, fact.aggregation,
+                                      fact.dimensions, std::string_view(share.value)}) {
+    cell_key_.append(part).push_back('\0');
+  }
+  cell_key_.append(reinterpret_cast<const char*>(&fact.hour), sizeof fact.hour);
+  const auto found = cells_.find(cell_key_);
+  if (found != cells_.end()) {
+    found->second.tally += share.tally;
+    return;
+  }
+  cells_.emplace(cell_key_, Cell{std::string(tenant), Series::of(fact), fact.hour, std::string(fact.dimensions),
+                                 share.value, share.tally});
+}
+
+void Projection::store_cell(const Cell& cell) {
+  const std::string period = to_text(cell.hour.period());
+  const auto on_cell = [&](const char* sql, const auto&... more) {
+    return db_->query(sql, cell.tenant, period, cell.series.meter, cell.series.price_version, cell.series.unit,
+                      cell.series.aggregation, cell.hour.hours, cell.hour.utc_offset_s, cell.dimensions, cell.value, more...);
+  };
+  Tally tally = cell.tally;
+  if (Rows old = on_cell("SELECT facts, weight FROM usage WHERE tenant = ? AND period = ? AND meter = ? AND "
+                         "price_version = ? AND unit = ? AND aggregation = ? AND hour = ? AND utc_offset = ? AND "
+                         "dimensions = ? AND value = ?");
+      old.next()) {
+    tally += {old.number(0), Decimal::of(old.text(1))};
+  }
+  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts, tally.weight.text()).next();
+}
+
+void Projection::store_changes() {
+  std::vector<const Cell*> ordered;
+  ordered.reserve(cells_.size());
+  for (const auto& [key, cell] : cells_) ordered.push_back(&cell);
+  // Near the table's own order, so that each page is visited about once.
+  std::ranges::sort(ordered, {}, [](const Cell* cell) { return std::tie(cell->tenant, cell->series.meter, cell->hour); });
+  for (const Cell* cell : ordered) store_cell(*cell);
+  for (const auto& [tenant, change] : tenants_) {
+    db_->run("INSERT OR IGNORE INTO tenants (tenant) VALUES (?)", tenant);
+    db_->run("UPDATE tenants SET latest_ns = max(latest_ns, ?), received_ms = ?, position = ?, facts = facts + ?, "
+             "corrections = corrections + ? WHERE tenant = ?",
+             change.latest_ns, change.received_ms, as_number(change.position), change.facts, change.corrections, tenant);
+  }
+  cells_.clear();
+  tenants_.clear();
+}
+
+const Record& Projection::read(std::string_view tenant, Position position) {
+  reader_.read_at(position, record_);
+  if (record_.tenant != tenant) {
+    throw DatabaseError(fmt::format("the projection points at another tenant's record, at position {}", position));
+  }
+  return record_;
+}
+
+void Projection::load_identities(IdentityIndex& index) {
+  std::vector<std::uint64_t> hashes;
+  for (Rows row = db_->query("SELECT position, hashes FROM identities"); row.next();) {
+    const std::string_view bytes = row.text(1);
+    hashes.resize(bytes.size() / sizeof(std::uint64_t));
+    std::memcpy(hashes.data(), bytes.data(), hashes.size() * sizeof(std::uint64_t));
+    index.add(row.number(0), hashes);
+  }
+}
+
+void Projection::each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit) {
+  Rows row = db_->query(
+      "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight FROM usage "
+      "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
+      tenant, to_text(period));
+  Series series;
+  while (row.next()) {
+    series.meter = row.text(0);
+    series.price_version = row.text(1);
+    series.unit = row.text(2);
+    series.aggregation = row.text(3);
+    visit({series, {row.number(4), row.number(5)}, row.text(6), row.text(7), {row.number(8), Decimal::of(row.text(9))}});
+  }
+}
+
+}  // namespace allot::billing

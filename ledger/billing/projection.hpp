@@ -1,0 +1,88 @@
+#pragma once
+
+// The facts log folded into SQLite. It reads nothing but the log, neither config nor clock, so a rebuild
+// gives the same rows. Each transaction stores the position that it reaches. For one thread.
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "ledger/billing/database.hpp"
+#include "ledger/billing/identity_index.hpp"
+#include "ledger/billing/journal.hpp"
+#include "ledger/billing/measure.hpp"
+
+namespace allot::billing {
+
+class Projection {
+ public:
+  // Starts afresh if the file is missing, unreadable, of another version, or made from another history.
+  Projection(Journal& journal, std::string path);
+
+  // Applies one transaction's worth of what is durable. Returns whether it has caught up.
+  bool step();
+  void catch_up();
+  void discard();
+
+  Position position() const { return position_; }
+  // Why the file that was found could not be used. Empty if it could, or there was none.
+  const std::string& discard_reason() const { return discard_reason_; }
+  Database& db() { return *db_; }
+  Journal& journal() { return journal_; }
+  // Throws unless the record is that tenant's.
+  const Record& read(std::string_view tenant, Position position);
+
+  void load_identities(IdentityIndex& index);
+
+  struct UsageRow {
+    const Series& series;
+    LocalHour hour;
+    std::string_view dimensions;
+    std::string_view value;
+    Tally tally;
+  };
+  // In the order of series, then hour.
+  void each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit);
+
+ private:
+  struct Cell {
+    std::string tenant;
+    Series series;
+    LocalHour hour;
+    std::string dimensions;
+    std::string value;
+    Tally tally;
+  };
+  struct TenantChange {
+    std::int64_t latest_ns = 0;
+    std::int64_t received_ms = 0;
+    Position position = 0;
+    std::int64_t facts = 0;
+    std::int64_t corrections = 0;
+  };
+
+  void open();
+  void check_history();
+  void apply_facts(const Record& record);
+  void apply_note(const Record& record);
+  void add_share(std::string_view tenant, const Fact& fact, const Share& share);
+  void store_cell(const Cell& cell);
+  void store_changes();
+
+  Journal& journal_;
+  const std::string path_;
+  RecordReader tail_;
+  RecordReader reader_;
+  Record record_;
+  std::unique_ptr<Database> db_;
+  Position position_ = 0;
+  bool tail_in_place_ = false;
+  std::string discard_reason_;
+
+  std::string cell_key_;
+  std::unordered_map<std::string, Cell> cells_;
+  std::unordered_map<std::string, TenantChange> tenants_;
+};
+
+}  // namespace allot::billing

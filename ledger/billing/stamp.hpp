@@ -1,0 +1,39 @@
+#pragma once
+
+// Turns an event into a fact, by the rules of its meter or of the fact that it corrects.
+
+#include <deque>
+#include <string>
+
+#include "ledger/billing/catalog.hpp"
+#include "ledger/billing/event.hpp"
+#include "ledger/billing/record.hpp"
+
+namespace allot::billing {
+
+// Events from this source are commits of the quota ledger. Only an operator may use it, to correct one.
+inline constexpr std::string_view kLedgerSource = "allot:ledger";
+
+// Keeps text alive for the facts that point at it.
+class TextStore {
+ public:
+  std::string_view keep(std::string text) { return text.empty() ? std::string_view() : texts_.emplace_back(std::move(text)); }
+  void clear() { texts_.clear(); }
+
+ private:
+  std::deque<std::string> texts_;
+};
+
+// The fact points into the event, the catalog and `texts`.
+Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextStore& texts, Fact& fact);
+
+// Makes a stamped fact a correction of `original`, which stands at `net` after its earlier corrections.
+Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& fact);
+
+// Whether an event with this fact's identity says the same as the fact.
+bool repeats(const Event& event, const Fact& fact);
+
+// What a fact adds to its meter: for a count, an original is 1 whatever its quantity.
+Decimal weight_of(const Fact& fact);
+
+}  // namespace allot::billing
