@@ -45,7 +45,8 @@ std::vector<std::string> Config::exact_names() const {
 Config parse(std::string_view text, const std::string& file_name) {
   const toml::table document = parse_toml(text, file_name);
   const Section root(document, "the config", file_name);
-  root.allow({"quota", "segment", "keys", "templates", "ledger", "access", "reconcile", "billing", "meter", "price", "contract", "credit", "principal", "http", "encryption"});
+  root.allow({"quota", "segment", "keys", "templates", "ledger", "access", "reconcile", "billing", "meter",
+              "price", "contract", "credit", "principal", "http", "encryption"});
   Config config;
   config.rules = RuleSet(root.tables("quota"));
   check_guarantees(config.rules);

@@ -18,7 +18,8 @@ std::optional<absl::TimeZone> read_billing_zone(const Section& section) {
   if (!name) return std::nullopt;
   absl::TimeZone zone;
   if (!absl::LoadTimeZone(*name, &zone)) {
-    section.fail("time_zone", text::quote(*name) + R"( is not a time zone; use a name like "America/New_York")");
+    section.fail("time_zone",
+                 text::quote(*name) + R"( is not a time zone; use a name like "America/New_York")");
   }
   return zone;
 }
@@ -33,14 +34,14 @@ std::optional<billing::Period> read_period(const Section& section, std::string_v
 
 void read_billing(const Section& section, billing::Catalog& catalog, MeteringSettings& settings) {
   using namespace std::chrono_literals;
-  section.allow({"currency", "currency_places", "issuer", "time_zone", "lateness", "idle_after", "max_future", "close_every",
-                 "roll_up_every", "max_quota_lag", "tenant_queue", "total_queue"});
+  section.allow({"currency", "currency_places", "issuer", "time_zone", "lateness", "idle_after", "max_future",
+                 "close_every", "roll_up_every", "max_quota_lag", "tenant_queue", "total_queue"});
   catalog.currency = section.string("currency").value_or(catalog.currency);
   if (catalog.currency.size() != 3 || !std::ranges::all_of(catalog.currency, absl::ascii_isupper)) {
     section.fail("currency", R"(currency must be three capital letters, like "USD")");
   }
-  catalog.currency_places =
-      static_cast<int>(section.integer("currency_places", 0, 18).value_or(billing::places_of_currency(catalog.currency)));
+  catalog.currency_places = static_cast<int>(
+      section.integer("currency_places", 0, 18).value_or(billing::places_of_currency(catalog.currency)));
   catalog.issuer = read_label(section, "issuer").value_or("");
   catalog.zone = read_billing_zone(section).value_or(catalog.zone);
   if (const auto span = section.duration("lateness")) catalog.lateness = absl::FromChrono(*span);
@@ -54,7 +55,8 @@ void read_billing(const Section& section, billing::Catalog& catalog, MeteringSet
 }
 
 void check_meter_quota(const Section& section, const billing::Meter& meter) {
-  if (const auto problem = name_problem(meter.quota)) section.fail("quota", "quota cannot name a quota: " + *problem);
+  if (const auto problem = name_problem(meter.quota))
+    section.fail("quota", "quota cannot name a quota: " + *problem);
   const auto parts = name_parts(meter.quota);
   if (std::ranges::count(parts, billing::kTenantPart) != 1 || std::ranges::count(parts, "*") != 0 ||
       meter.quota.find(billing::kTenantPart) != meter.quota.rfind(billing::kTenantPart)) {
@@ -64,7 +66,8 @@ void check_meter_quota(const Section& section, const billing::Meter& meter) {
 }
 
 billing::Meter read_meter(const Section& section) {
-  section.allow({"name", "unit", "aggregation", "unique_by", "dimensions", "schema_versions", "meter_versions", "quota"});
+  section.allow({"name", "unit", "aggregation", "unique_by", "dimensions", "schema_versions",
+                 "meter_versions", "quota"});
   billing::Meter meter{.name = section.required("name", read_label(section, "name"))};
   meter.unit = read_label(section, "unit").value_or(meter.unit);
   if (section.choice("aggregation", {billing::kSum, billing::kCount, billing::kMax, billing::kUniqueCount})) {
@@ -75,9 +78,11 @@ billing::Meter read_meter(const Section& section) {
     section.fail("unique_by", R"(unique_by and aggregation = "unique_count" go together)");
   }
   meter.dimensions = section.strings("dimensions");
-  for (const auto& [key, versions] : {std::pair("schema_versions", &meter.schema_versions), {"meter_versions", &meter.meter_versions}}) {
+  for (const auto& [key, versions] :
+       {std::pair("schema_versions", &meter.schema_versions), {"meter_versions", &meter.meter_versions}}) {
     if (section.has(key)) *versions = section.strings(key);
-    if (versions->empty() || std::ranges::count(*versions, "") != 0) section.fail(key, fmt::format("{} cannot be empty", key));
+    if (versions->empty() || std::ranges::count(*versions, "") != 0)
+      section.fail(key, fmt::format("{} cannot be empty", key));
   }
   meter.quota = read_label(section, "quota").value_or("");
   if (!meter.quota.empty()) check_meter_quota(section, meter);
@@ -86,9 +91,12 @@ billing::Meter read_meter(const Section& section) {
 
 void read_contract(const Section& section, billing::Catalog& catalog) {
   section.allow({"tenant", "time_zone", "discount_percent"});
-  const billing::Contract contract{read_billing_zone(section), read_decimal(section, "discount_percent").value_or(0)};
-  if (contract.discount_percent > 100) section.fail("discount_percent", "discount_percent cannot be above 100");
-  if (!catalog.contracts.emplace(section.required("tenant", read_label(section, "tenant")), contract).second) {
+  const billing::Contract contract{read_billing_zone(section),
+                                   read_decimal(section, "discount_percent").value_or(0)};
+  if (contract.discount_percent > 100)
+    section.fail("discount_percent", "discount_percent cannot be above 100");
+  if (!catalog.contracts.emplace(section.required("tenant", read_label(section, "tenant")), contract)
+           .second) {
     section.fail("tenant", "this tenant already has a [[contract]]");
   }
 }
@@ -96,12 +104,14 @@ void read_contract(const Section& section, billing::Catalog& catalog) {
 void read_credit(const Section& section, billing::Catalog& catalog) {
   section.allow({"tenant", "name", "amount", "from", "through"});
   const billing::Credit credit{section.required("name", read_label(section, "name")),
-                               section.required("amount", read_decimal(section, "amount")), read_period(section, "from"),
-                               read_period(section, "through")};
+                               section.required("amount", read_decimal(section, "amount")),
+                               read_period(section, "from"), read_period(section, "through")};
   if (credit.amount != credit.amount.rounded(catalog.currency_places)) {
-    section.fail("amount", fmt::format("{} has {} decimal places", catalog.currency, catalog.currency_places));
+    section.fail("amount",
+                 fmt::format("{} has {} decimal places", catalog.currency, catalog.currency_places));
   }
-  if (credit.from && credit.through && *credit.through < *credit.from) section.fail("through", "through is before from");
+  if (credit.from && credit.through && *credit.through < *credit.from)
+    section.fail("through", "through is before from");
   auto& credits = catalog.contracts[section.required("tenant", read_label(section, "tenant"))].credits;
   if (std::ranges::count(credits, credit.name, &billing::Credit::name) != 0) {
     section.fail("name", "this tenant already has a credit of that name");
@@ -117,7 +127,8 @@ MeteringSettings read_metering(const Section& root) {
   read_billing(root.table("billing"), *catalog, settings);
   for (const Section& section : root.tables("meter")) {
     const billing::Meter meter = read_meter(section);
-    if (!catalog->meters.emplace(meter.name, meter).second) section.fail("name", "there is already a [[meter]] of that name");
+    if (!catalog->meters.emplace(meter.name, meter).second)
+      section.fail("name", "there is already a [[meter]] of that name");
     if (meter.quota.empty()) continue;
     if (std::ranges::count(settings.quotas, meter.quota) != 0) {
       section.fail("quota", "another meter has this quota, so each commit would be billed twice");

@@ -20,7 +20,8 @@ absl::Time read_start(const Section& section, const absl::TimeZone& zone) {
     return absl::FromCivil(absl::CivilDay(date->year, date->month, date->day), zone);
   }
   if (const auto at = node->value_exact<toml::date_time>()) {
-    const absl::CivilSecond civil(at->date.year, at->date.month, at->date.day, at->time.hour, at->time.minute, at->time.second);
+    const absl::CivilSecond civil(at->date.year, at->date.month, at->date.day, at->time.hour, at->time.minute,
+                                  at->time.second);
     return absl::FromCivil(civil, at->offset ? absl::FixedTimeZone(at->offset->minutes * 60) : zone) +
            absl::Nanoseconds(at->time.nanosecond);
   }
@@ -30,12 +31,15 @@ absl::Time read_start(const Section& section, const absl::TimeZone& zone) {
 
 std::vector<billing::Tier> read_tiers(const Section& section) {
   const std::vector<Section> entries = section.tables("tiers");
-  if (entries.empty()) section.fail("tiers", R"(this model needs tiers, like [{ up_to = 5, unit_price = "7" }, { unit_price = "6" }])");
+  if (entries.empty())
+    section.fail("tiers",
+                 R"(this model needs tiers, like [{ up_to = 5, unit_price = "7" }, { unit_price = "6" }])");
   std::vector<billing::Tier> tiers;
   for (const Section& entry : entries) {
     entry.allow({"up_to", "unit_price", "flat_fee"});
     const auto up_to = read_decimal(entry, "up_to");
-    if (up_to.has_value() == (&entry == &entries.back())) entry.fail("up_to", "each tier but the last needs up_to, and the last has none");
+    if (up_to.has_value() == (&entry == &entries.back()))
+      entry.fail("up_to", "each tier but the last needs up_to, and the last has none");
     if (up_to && *up_to <= (tiers.empty() ? Decimal() : *tiers.back().up_to)) {
       entry.fail("up_to", "up_to must be above 0, and rise from tier to tier");
     }
@@ -47,12 +51,16 @@ std::vector<billing::Tier> read_tiers(const Section& section) {
 
 void read_terms(const Section& section, billing::Price& price) {
   const auto model = section.choice("model", {"unit", "graduated", "volume", "package"});
-  price.model = static_cast<Model>(section.has("tiers") ? section.required("model", model) : model.value_or(0));
+  price.model =
+      static_cast<Model>(section.has("tiers") ? section.required("model", model) : model.value_or(0));
   const bool tiered = price.model == Model::graduated || price.model == Model::volume;
   const bool packaged = price.model == Model::package;
-  for (const auto& [key, used] : {std::pair("tiers", tiered), {"unit_price", price.model == Model::unit},
-                                  {"package_size", packaged}, {"package_price", packaged}}) {
-    if (section.has(key) && !used) section.fail(key, fmt::format("{} has no meaning in this price's model", key));
+  for (const auto& [key, used] : {std::pair("tiers", tiered),
+                                  {"unit_price", price.model == Model::unit},
+                                  {"package_size", packaged},
+                                  {"package_price", packaged}}) {
+    if (section.has(key) && !used)
+      section.fail(key, fmt::format("{} has no meaning in this price's model", key));
   }
   price.free_units = read_decimal(section, "free_units").value_or(0);
   if (tiered) {
@@ -70,10 +78,12 @@ void check_distinct(const Section& section, const billing::Price& price, const b
   for (const billing::Price& other : meter.prices) {
     const bool same_tenants = other.tenant == price.tenant;
     if (other.version == price.version && (same_tenants || other.tenant.empty() || price.tenant.empty())) {
-      section.fail("version", fmt::format("this meter already has a price of version {}", text::quote(price.version)));
+      section.fail("version",
+                   fmt::format("this meter already has a price of version {}", text::quote(price.version)));
     }
     if (same_tenants && other.from == price.from) {
-      section.fail("from", fmt::format("version {} starts at the same time; give each its own from", text::quote(other.version)));
+      section.fail("from", fmt::format("version {} starts at the same time; give each its own from",
+                                       text::quote(other.version)));
     }
   }
 }
@@ -84,12 +94,15 @@ std::optional<Decimal> read_decimal(const Section& section, std::string_view key
   const toml::node* node = section.node(key);
   if (!node) return std::nullopt;
   if (node->is_floating_point()) {
-    section.fail(key, fmt::format(R"(write {} in quotes, like "6.50": a bare fraction in TOML is not exact)", key));
+    section.fail(
+        key, fmt::format(R"(write {} in quotes, like "6.50": a bare fraction in TOML is not exact)", key));
   }
-  auto value = node->is_integer() ? Decimal(node->as_integer()->get()) : Decimal::parse(node->value_or(std::string_view()));
+  auto value = node->is_integer() ? Decimal(node->as_integer()->get())
+                                  : Decimal::parse(node->value_or(std::string_view()));
   if (!value || value->sign() < 0) {
-    section.fail(key, fmt::format(R"({} must be a decimal like "6.50", not negative, of up to {} digits each side)", key,
-                                  Decimal::kMaxInputDigits));
+    section.fail(
+        key, fmt::format(R"({} must be a decimal like "6.50", not negative, of up to {} digits each side)",
+                         key, Decimal::kMaxInputDigits));
   }
   return value;
 }
@@ -103,12 +116,14 @@ std::optional<std::string> read_label(const Section& section, std::string_view k
 }
 
 void read_price(const Section& section, billing::Catalog& catalog) {
-  section.allow({"meter", "version", "tenant", "from", "model", "unit_price", "tiers", "package_size", "package_price", "free_units"});
+  section.allow({"meter", "version", "tenant", "from", "model", "unit_price", "tiers", "package_size",
+                 "package_price", "free_units"});
   billing::Price price{.meter = section.required("meter", read_label(section, "meter")),
                        .version = section.required("version", read_label(section, "version")),
                        .tenant = read_label(section, "tenant").value_or("")};
   const auto meter = catalog.meters.find(price.meter);
-  if (meter == catalog.meters.end()) section.fail("meter", "there is no [[meter]] named " + text::quote(price.meter));
+  if (meter == catalog.meters.end())
+    section.fail("meter", "there is no [[meter]] named " + text::quote(price.meter));
   price.from = read_start(section, catalog.zone_of(price.tenant));
   read_terms(section, price);
   check_distinct(section, price, meter->second);

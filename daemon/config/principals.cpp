@@ -14,8 +14,8 @@ namespace allot::config {
 namespace {
 
 const Principal::Names& all_scopes() {
-  static const Principal::Names scopes{std::string(kIngestScope), std::string(kReadScope), std::string(kExportScope),
-                                       std::string(kOperateScope)};
+  static const Principal::Names scopes{std::string(kIngestScope), std::string(kReadScope),
+                                       std::string(kExportScope), std::string(kOperateScope)};
   return scopes;
 }
 
@@ -29,7 +29,8 @@ Principal::Names read_names(const Section& section, std::string_view key) {
 PrincipalPtr read_principal(const Section& section) {
   section.allow({"name", "token_sha256", "users", "groups", "scopes", "tenants", "sources"});
   Principal principal{section.required("name", read_label(section, "name")), read_names(section, "scopes"),
-                      read_names(section, "tenants"), section.has("sources") ? read_names(section, "sources") : Principal::Names{"*"}};
+                      read_names(section, "tenants"),
+                      section.has("sources") ? read_names(section, "sources") : Principal::Names{"*"}};
   for (const std::string& scope : principal.scopes) {
     if (all_scopes().contains(scope)) continue;
     section.fail("scopes", text::quote(scope) + " is not a scope; use ingest, read, export or operate");
@@ -45,7 +46,8 @@ std::vector<std::string> read_token_hashes(const Section& section) {
   for (std::string& hash : hashes) {
     absl::AsciiStrToLower(&hash);
     if (hash.size() == 64 && std::ranges::all_of(hash, absl::ascii_isxdigit)) continue;
-    section.fail("token_sha256", "token_sha256 is the token's hash, in 64 hex digits; `allot token new` makes both");
+    section.fail("token_sha256",
+                 "token_sha256 is the token's hash, in 64 hex digits; `allot token new` makes both");
   }
   return hashes;
 }
@@ -55,7 +57,8 @@ bool is_loopback(const Section& section, const std::string& address) {
   in6_addr six{};
   if (inet_pton(AF_INET, address.c_str(), &four) == 1) return ntohl(four.s_addr) >> 24 == IN_LOOPBACKNET;
   if (inet_pton(AF_INET6, address.c_str(), &six) == 1) return IN6_IS_ADDR_LOOPBACK(&six);
-  section.fail("address", R"(address must be an IP address, like "127.0.0.1" or "::1"; the port has its own key)");
+  section.fail("address",
+               R"(address must be an IP address, like "127.0.0.1" or "::1"; the port has its own key)");
 }
 
 }  // namespace
@@ -83,11 +86,14 @@ Principals read_principals(const Section& root) {
   std::set<std::string> names;
   for (const Section& section : root.tables("principal")) {
     const PrincipalPtr principal = read_principal(section);
-    if (!names.insert(principal->name).second) section.fail("name", "there is already a [[principal]] of that name");
+    if (!names.insert(principal->name).second)
+      section.fail("name", "there is already a [[principal]] of that name");
     const auto enter = [&](std::string_view key, auto& table, const auto& credentials) {
       for (const auto& credential : credentials) {
         const auto [entry, is_new] = table.emplace(credential, principal);
-        if (!is_new) section.fail(key, fmt::format("{}: one of these is already {}", key, text::quote(entry->second->name)));
+        if (!is_new)
+          section.fail(key,
+                       fmt::format("{}: one of these is already {}", key, text::quote(entry->second->name)));
       }
     };
     enter("token_sha256", principals.by_token_hash, read_token_hashes(section));
@@ -106,11 +112,15 @@ std::optional<HttpSettings> read_http(const Section& root) {
   http.port = static_cast<std::uint16_t>(section.integer("port", 0, 65'535).value_or(http.port));
   http.certificate = section.path("certificate").value_or("");
   http.private_key = section.path("private_key").value_or("");
-  http.max_connections = static_cast<std::uint32_t>(section.integer("max_connections", 1, 100'000).value_or(http.max_connections));
-  if (http.certificate.empty() != http.private_key.empty()) section.fail("certificate", "certificate and private_key go together");
-  if (!is_loopback(section, http.address) && http.certificate.empty() && !section.boolean("allow_plaintext").value_or(false)) {
-    section.fail("address", "tokens would cross the network in the clear; give certificate and private_key, or set "
-                            "allow_plaintext = true");
+  http.max_connections = static_cast<std::uint32_t>(
+      section.integer("max_connections", 1, 100'000).value_or(http.max_connections));
+  if (http.certificate.empty() != http.private_key.empty())
+    section.fail("certificate", "certificate and private_key go together");
+  if (!is_loopback(section, http.address) && http.certificate.empty() &&
+      !section.boolean("allow_plaintext").value_or(false)) {
+    section.fail("address",
+                 "tokens would cross the network in the clear; give certificate and private_key, or set "
+                 "allow_plaintext = true");
   }
   return http;
 }

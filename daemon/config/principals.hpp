@@ -34,8 +34,12 @@ struct Principal {
 
   [[nodiscard]] bool has_scope(std::string_view scope) const { return scopes.contains(scope); }
   [[nodiscard]] bool has_all_tenants() const { return tenants.contains("*"); }
-  [[nodiscard]] bool has_tenant(std::string_view tenant) const { return has_all_tenants() || tenants.contains(tenant); }
-  [[nodiscard]] bool has_source(std::string_view source) const { return sources.contains("*") || sources.contains(source); }
+  [[nodiscard]] bool has_tenant(std::string_view tenant) const {
+    return has_all_tenants() || tenants.contains(tenant);
+  }
+  [[nodiscard]] bool has_source(std::string_view source) const {
+    return sources.contains("*") || sources.contains(source);
+  }
 };
 
 using PrincipalPtr = std::shared_ptr<const Principal>;

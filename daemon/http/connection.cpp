@@ -42,9 +42,9 @@ void Connection::start(Shared& shared, Tcp::socket socket) {
   if (!shared.tls) return self->await_request();
   self->idle_since_ = Clock::now();
   self->allow(kPatience);
-  self->tls_.emplace(self->socket_, *shared.tls).async_handshake(asio::ssl::stream_base::server, [self](beast::error_code error) {
-    error ? self->close() : self->await_request();
-  });
+  self->tls_.emplace(self->socket_, *shared.tls)
+      .async_handshake(asio::ssl::stream_base::server,
+                       [self](beast::error_code error) { error ? self->close() : self->await_request(); });
 }
 
 void Connection::close() {
@@ -69,7 +69,8 @@ void Connection::read_then(Step next) {
     self->input_.append(self->block_.data(), bytes);
     (*self.*next)();
   };
-  tls_ ? tls_->async_read_some(asio::buffer(block_), std::move(done)) : socket_.async_read_some(asio::buffer(block_), std::move(done));
+  tls_ ? tls_->async_read_some(asio::buffer(block_), std::move(done))
+       : socket_.async_read_some(asio::buffer(block_), std::move(done));
 }
 
 void Connection::write_then(Step next) {
@@ -77,7 +78,8 @@ void Connection::write_then(Step next) {
     self->output_ = std::string();
     error || !self->socket_.is_open() ? self->close() : (*self.*next)();
   };
-  tls_ ? asio::async_write(*tls_, asio::buffer(output_), std::move(done)) : asio::async_write(socket_, asio::buffer(output_), std::move(done));
+  tls_ ? asio::async_write(*tls_, asio::buffer(output_), std::move(done))
+       : asio::async_write(socket_, asio::buffer(output_), std::move(done));
 }
 
 void Connection::await_request() {
@@ -99,10 +101,12 @@ void Connection::parse() {
     // A chunk's header or a trailer could otherwise grow for ever.
     const bool overlong = error == beast::http::error::need_more && input_.size() > kMaxHeaderBytes;
     if (overlong || error == beast::http::error::header_limit) {
-      return refuse(failure(431, "invalid", fmt::format("the headers are over the limit of {} bytes", kMaxHeaderBytes)));
+      return refuse(failure(431, "invalid",
+                            fmt::format("the headers are over the limit of {} bytes", kMaxHeaderBytes)));
     }
     if (error == beast::http::error::need_more) return read_then(&Connection::parse);
-    if (error == beast::http::error::body_limit) return refuse(too_large(route_ ? route_->max_body_bytes : 0));
+    if (error == beast::http::error::body_limit)
+      return refuse(too_large(route_ ? route_->max_body_bytes : 0));
     if (error) return refuse(failure(400, "invalid", "not HTTP/1.1: " + error.message()));
     if (!route_ && parser_->is_header_done() && !admit()) return;
     if (route_ && !account_for_body()) return;
@@ -117,7 +121,8 @@ bool Connection::admit() {
   request_.method = std::string(message.method_string());
   request_.target = std::string(message.target());
   for (const auto& field : message) {
-    request_.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())), std::string(field.value()));
+    request_.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
+                                  std::string(field.value()));
   }
   auto admitted = shared_.router.admit(request_);
   if (auto* refusal = std::get_if<Response>(&admitted)) {
@@ -131,7 +136,8 @@ bool Connection::admit() {
   }
   parser_->body_limit(route_->max_body_bytes);
   allow(kPatience);
-  if (parser_->is_done() || !absl::EqualsIgnoreCase(std::string(request_.header("expect")), "100-continue")) return true;
+  if (parser_->is_done() || !absl::EqualsIgnoreCase(std::string(request_.header("expect")), "100-continue"))
+    return true;
   output_ = "HTTP/1.1 100 Continue\r\n\r\n";
   write_then(&Connection::parse);
   return false;
@@ -159,7 +165,8 @@ void Connection::dispatch() {
   request_.body = std::move(parser_->get().body());
   const bool keep_alive = parser_->keep_alive() && parser_->get().version() >= 11;
   // It holds an id and not the connection, as it may outlive the server.
-  const Respond respond = [mailbox = shared_.mailbox, shared = &shared_, id = id_, keep_alive](std::function<Response()> render) {
+  const Respond respond = [mailbox = shared_.mailbox, shared = &shared_, id = id_,
+                           keep_alive](std::function<Response()> render) {
     const std::lock_guard lock(mailbox->mutex);
     if (!mailbox->io) return;
     asio::post(*mailbox->io, [=, render = std::move(render)] {
@@ -186,8 +193,9 @@ void Connection::send(Response response, bool keep_alive) {
                                                    {"Cache-Control", "no-store"},
                                                    {"X-Content-Type-Options", "nosniff"}});
   if (!keep_alive) response.headers.emplace_back("Connection", "close");
-  output_ = fmt::format("HTTP/1.1 {} {}\r\n", response.status,
-                        std::string(beast::http::obsolete_reason(beast::http::int_to_status(response.status))));
+  output_ =
+      fmt::format("HTTP/1.1 {} {}\r\n", response.status,
+                  std::string(beast::http::obsolete_reason(beast::http::int_to_status(response.status))));
   for (const auto& [name, value] : response.headers) output_ += fmt::format("{}: {}\r\n", name, value);
   output_.append("\r\n").append(request_.method == "HEAD" ? "" : response.body);
   allow(kPatience);

@@ -22,7 +22,8 @@ std::string Request::media_type() const {
 }
 
 Response failure(unsigned code, std::string_view status, std::string_view message) {
-  Response response{code, fmt::format("{{\"status\":\"{}\",\"message\":{}}}\n", status, billing::json_string(text::printable(message)))};
+  Response response{code, fmt::format("{{\"status\":\"{}\",\"message\":{}}}\n", status,
+                                      billing::json_string(text::printable(message)))};
   if (code == 429 || code == 503) response.headers.emplace_back("Retry-After", "1");
   return response;
 }

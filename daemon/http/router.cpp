@@ -46,7 +46,9 @@ std::string token_in(const Request& request) {
   const std::string credential(text::trim(field.second));
   if (absl::EqualsIgnoreCase(field.first, "Bearer")) return credential;
   std::string pair;
-  if (request.method != "GET" || !absl::EqualsIgnoreCase(field.first, "Basic") || !absl::Base64Unescape(credential, &pair)) return {};
+  if (request.method != "GET" || !absl::EqualsIgnoreCase(field.first, "Basic") ||
+      !absl::Base64Unescape(credential, &pair))
+    return {};
   return pair.substr(pair.find(':') + 1);
 }
 
@@ -77,7 +79,8 @@ std::variant<const Route*, Response> Router::admit(Request& request) const {
       allowed += (allowed.empty() ? "" : ", ") + route.method;
       continue;
     }
-    if (!text::is_utf8(percent_decoded(request.target))) return failure(400, "invalid", "the address is not UTF-8");
+    if (!text::is_utf8(percent_decoded(request.target)))
+      return failure(400, "invalid", "the address is not UTF-8");
     if (auto refusal = check_token(request, route)) return std::move(*refusal);
     request.captures = std::move(*captures);
     if (mark != std::string::npos) request.query = parse_query(request.target.substr(mark + 1));

@@ -21,7 +21,8 @@ class Router {
   // Is told of a known token that lacks a route's scope.
   using Refused = std::function<void(const Request&)>;
 
-  explicit Router(Authenticate authenticate, Refused refused = [](const Request&) {})
+  explicit Router(
+      Authenticate authenticate, Refused refused = [](const Request&) {})
       : authenticate_(std::move(authenticate)), refused_(std::move(refused)) {}
 
   void add(Route route) { routes_.push_back(std::move(route)); }

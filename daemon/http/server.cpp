@@ -18,8 +18,9 @@ std::optional<asio::ssl::context> load_tls(const config::HttpSettings& settings)
     tls.use_certificate_chain_file(settings.certificate);
     tls.use_private_key_file(settings.private_key, asio::ssl::context::pem);
   } catch (const boost::system::system_error& error) {
-    throw std::runtime_error(fmt::format("cannot serve TLS with the PEM files {} and {}: {}", settings.certificate.string(),
-                                         settings.private_key.string(), error.code().message()));
+    throw std::runtime_error(fmt::format("cannot serve TLS with the PEM files {} and {}: {}",
+                                         settings.certificate.string(), settings.private_key.string(),
+                                         error.code().message()));
   }
   return tls;
 }
@@ -33,14 +34,15 @@ class Server::Listener {
     try {
       acceptor_ = Tcp::acceptor(io_, {asio::ip::make_address(settings.address), settings.port});
     } catch (const boost::system::system_error& error) {
-      throw std::runtime_error(fmt::format("cannot listen on {} port {}: {}; see [http] in the config", settings.address,
-                                           settings.port, error.code().message()));
+      throw std::runtime_error(fmt::format("cannot listen on {} port {}: {}; see [http] in the config",
+                                           settings.address, settings.port, error.code().message()));
     }
     fcntl(acceptor_.native_handle(), F_SETFD, FD_CLOEXEC);
     shared_.mailbox->io = &io_;
     const Tcp::endpoint at = acceptor_.local_endpoint();
     const std::string host = at.address().to_string();
-    url = fmt::format("{}://{}:{}", shared_.tls ? "https" : "http", at.address().is_v6() ? "[" + host + "]" : host, at.port());
+    url = fmt::format("{}://{}:{}", shared_.tls ? "https" : "http",
+                      at.address().is_v6() ? "[" + host + "]" : host, at.port());
     accept();
     thread_ = std::thread([this] {
       pthread_setname_np(pthread_self(), "allot-http");
@@ -64,7 +66,8 @@ class Server::Listener {
   void accept() {
     acceptor_.async_accept([this](beast::error_code error, Tcp::socket socket) {
       if (error) return accept_later();
-      if (shared_.connections.size() < max_connections_ || close_idlest()) Connection::start(shared_, std::move(socket));
+      if (shared_.connections.size() < max_connections_ || close_idlest())
+        Connection::start(shared_, std::move(socket));
       accept();
     });
   }
@@ -79,7 +82,8 @@ class Server::Listener {
   bool close_idlest() {
     Connection* idlest = nullptr;
     for (const auto& [id, connection] : shared_.connections) {
-      if (connection->idle_since() && (!idlest || connection->idle_since() < idlest->idle_since())) idlest = connection.get();
+      if (connection->idle_since() && (!idlest || connection->idle_since() < idlest->idle_since()))
+        idlest = connection.get();
     }
     if (idlest) idlest->close();
     return idlest != nullptr;

@@ -8,7 +8,8 @@
 
 namespace allot::http {
 
-// HTTP/1.1 on a thread of its own, which sleeps while nobody calls. A slow or idle connection holds no thread.
+// HTTP/1.1 on a thread of its own, which sleeps while nobody calls. A slow or idle connection holds no
+// thread.
 class Server {
  public:
   // Listens at once. Throws std::runtime_error, naming the address or file at fault.

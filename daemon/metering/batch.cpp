@@ -15,7 +15,8 @@ void append_result(std::string& out, const billing::Entry& entry) {
   out.append(R"({"status":")").append(to_text(entry.verdict)).append("\"");
   if (entry.fact.position != 0) out.append(R"(,"fact":")").append(entry.fact.text()).append("\"");
   if (const billing::Problem& problem = entry.event.problem) {
-    out += fmt::format(R"(,"code":"{}","message":{})", problem.code, billing::json_string(text::printable(problem.message)));
+    out += fmt::format(R"(,"code":"{}","message":{})", problem.code,
+                       billing::json_string(text::printable(problem.message)));
     if (!entry.event.id.empty()) out.append(R"(,"id":)").append(billing::json_string(entry.event.id));
   }
   if (!entry.set_aside.empty()) out += fmt::format(R"(,"set_aside":"{}")", entry.set_aside);
@@ -24,11 +25,14 @@ void append_result(std::string& out, const billing::Entry& entry) {
 
 }  // namespace
 
-std::size_t Batch::count(Verdict verdict) const { return std::ranges::count(entries, verdict, &billing::Entry::verdict); }
+std::size_t Batch::count(Verdict verdict) const {
+  return std::ranges::count(entries, verdict, &billing::Entry::verdict);
+}
 
 std::string_view Batch::status() const {
   if (!refusal_status.empty()) return refusal_status;
-  for (const Verdict verdict : {Verdict::unavailable, Verdict::busy, Verdict::forbidden, Verdict::invalid, Verdict::conflict}) {
+  for (const Verdict verdict :
+       {Verdict::unavailable, Verdict::busy, Verdict::forbidden, Verdict::invalid, Verdict::conflict}) {
     if (count(verdict) != 0) return to_text(verdict);
   }
   return "ok";
@@ -36,7 +40,8 @@ std::string_view Batch::status() const {
 
 std::string Batch::answer() const {
   std::string out = fmt::format(R"({{"status":"{}")", status());
-  if (!refusal_status.empty()) return out + fmt::format(R"(,"message":{}}})", billing::json_string(refusal_message));
+  if (!refusal_status.empty())
+    return out + fmt::format(R"(,"message":{}}})", billing::json_string(refusal_message));
   for (std::size_t verdict = 0; verdict < billing::kVerdictNames.size(); ++verdict) {
     out += fmt::format(R"(,"{}":{})", billing::kVerdictNames[verdict], count(static_cast<Verdict>(verdict)));
   }

@@ -15,12 +15,19 @@ constexpr std::chrono::seconds kRecountEvery(10);
 
 }  // namespace
 
-Books::Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link, config::MeteringSettings settings)
-    : projection_(projection), ingest_(ingest), link_(link), settings_(std::move(settings)), roll_up_(projection, ingest, link) {
+Books::Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link,
+             config::MeteringSettings settings)
+    : projection_(projection),
+      ingest_(ingest),
+      link_(link),
+      settings_(std::move(settings)),
+      roll_up_(projection, ingest, link) {
   recount();
 }
 
-billing::Account Books::account(std::string tenant) { return {projection_, catalog(), std::move(tenant), absl::Now()}; }
+billing::Account Books::account(std::string tenant) {
+  return {projection_, catalog(), std::move(tenant), absl::Now()};
+}
 
 void Books::reconfigure(config::MeteringSettings settings) {
   const std::lock_guard lock(mutex_);
@@ -45,10 +52,12 @@ void Books::tick() {
   adopt_settings();
   std::string failure;
   try {
-    if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every) freshen();
+    if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every)
+      freshen();
     projection_.catch_up();
     if (settings_.close_every) close_due();
-    if (projection_.position() != figures().position || Clock::now() - counted_at_ >= kRecountEvery) recount();
+    if (projection_.position() != figures().position || Clock::now() - counted_at_ >= kRecountEvery)
+      recount();
   } catch (const std::exception& error) {
     failure = text::printable(error.what());
   }
@@ -74,7 +83,8 @@ void Books::close_due() {
         if (due.end_of(period) <= due.watermark()) close(due, period, "schedule");
       }
     } catch (const billing::Refused& refusal) {
-      spdlog::error("cannot close an invoice of {}: {}", text::quote(due.tenant()), text::printable(refusal.what()));
+      spdlog::error("cannot close an invoice of {}: {}", text::quote(due.tenant()),
+                    text::printable(refusal.what()));
     }
   }
 }
@@ -115,9 +125,11 @@ void Books::recount() {
   const char* const count_open = "SELECT count(*) FROM set_aside WHERE kind = ? AND state = 'open'";
   next.open_dead_letters = db.number(count_open, billing::kDeadLetter);
   next.open_conflicts = db.number(count_open, billing::kConflict);
-  billing::Rows oldest = db.query("SELECT latest_ns FROM tenants WHERE received_ms > ? ORDER BY latest_ns LIMIT 1",
-                                  absl::ToUnixMillis(absl::Now() - catalog().idle_after));
-  next.oldest_active_event = oldest.next() ? std::optional(absl::FromUnixNanos(oldest.number(0))) : std::nullopt;
+  billing::Rows oldest =
+      db.query("SELECT latest_ns FROM tenants WHERE received_ms > ? ORDER BY latest_ns LIMIT 1",
+               absl::ToUnixMillis(absl::Now() - catalog().idle_after));
+  next.oldest_active_event =
+      oldest.next() ? std::optional(absl::FromUnixNanos(oldest.number(0))) : std::nullopt;
   const std::lock_guard lock(mutex_);
   figures_ = std::move(next);
 }

@@ -21,7 +21,8 @@ class FairQueue {
   // may also use a reserve past the total, so that full queues of others do not shut it out.
   [[nodiscard]] bool has_room(std::string_view key, std::uint64_t cost, Bounds bounds) const {
     const auto lane = lanes_.find(key);
-    if (lane == lanes_.end()) return cost_ < bounds.total || (cost <= bounds.total / 64 && cost_ < 2 * bounds.total);
+    if (lane == lanes_.end())
+      return cost_ < bounds.total || (cost <= bounds.total / 64 && cost_ < 2 * bounds.total);
     return lane->second.cost + cost <= bounds.each && cost_ + cost <= bounds.total;
   }
 

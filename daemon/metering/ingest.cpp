@@ -31,15 +31,17 @@ Entry& add_entry(Batch& batch, std::string_view text) {
 void check_reach(const config::Principal& producer, Entry& entry) {
   billing::Event& event = entry.event;
   const auto forbid = [&](std::string_view what, std::string_view name) {
-    entry.refuse(billing::Verdict::forbidden,
-                 {"forbidden", fmt::format("{} may not send for the {} {}", producer.name, what, text::quote(name))});
+    entry.refuse(
+        billing::Verdict::forbidden,
+        {"forbidden", fmt::format("{} may not send for the {} {}", producer.name, what, text::quote(name))});
   };
   if (event.tenant.empty() && producer.tenants.size() == 1 && !producer.has_all_tenants()) {
     event.tenant = *producer.tenants.begin();  // It is a dead letter, and this is who can see it.
   }
   if (!event.tenant.empty() && !producer.has_tenant(event.tenant)) return forbid("tenant", event.tenant);
   if (!event.source.empty() && !producer.has_source(event.source)) return forbid("source", event.source);
-  if (event.source == billing::kLedgerSource && (event.corrects.empty() || !producer.has_scope(config::kOperateScope))) {
+  if (event.source == billing::kLedgerSource &&
+      (event.corrects.empty() || !producer.has_scope(config::kOperateScope))) {
     forbid("source", event.source);
   }
 }
@@ -85,7 +87,8 @@ class Ingest::Parsing {
     offset_ += bytes;
     if (offset_ < body_.size() && !batch->too_large) return false;
     const bool whole = splitter_.finish();
-    if (batch->too_large) return refuse(fmt::format("the batch is over the limit of {} events", kMaxBatchEvents));
+    if (batch->too_large)
+      return refuse(fmt::format("the batch is over the limit of {} events", kMaxBatchEvents));
     return whole || refuse("the batch's array does not end; check its brackets and quotes");
   }
 
@@ -109,10 +112,12 @@ class Ingest::Parsing {
   std::size_t offset_ = 0;
 };
 
-Ingest::Ingest(billing::Journal& journal, billing::Projection& projection, QuotaLink& link, config::MeteringSettings settings)
+Ingest::Ingest(billing::Journal& journal, billing::Projection& projection, QuotaLink& link,
+               config::MeteringSettings settings)
     : intake_(journal, projection, link.charged_through(),
               [&link, backlog = backlog_](std::vector<billing::Charge> charges, Position through) {
-                link.charge(std::move(charges), through, [backlog, ticket = backlog->enter(wall_ms())] { backlog->leave(ticket); });
+                link.charge(std::move(charges), through,
+                            [backlog, ticket = backlog->enter(wall_ms())] { backlog->leave(ticket); });
               }),
       settings_(std::move(settings)),
       thread_([this] { run(); }) {}
@@ -139,7 +144,8 @@ IngestFigures Ingest::figures() const {
 }
 
 std::shared_ptr<Batch> Ingest::open_batch(config::PrincipalPtr producer, Batch::Done done) {
-  return std::make_shared<Batch>(Batch{.producer = std::move(producer), .done = std::move(done), .waiting = backlog_->enter(wall_ms())});
+  return std::make_shared<Batch>(
+      Batch{.producer = std::move(producer), .done = std::move(done), .waiting = backlog_->enter(wall_ms())});
 }
 
 void Ingest::submit(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done) {
@@ -164,7 +170,8 @@ void Ingest::submit(config::PrincipalPtr producer, std::string body, Framing fra
   finish(batch);
 }
 
-std::shared_ptr<const Batch> Ingest::submit_own(config::PrincipalPtr actor, const std::vector<std::string>& events) {
+std::shared_ptr<const Batch> Ingest::submit_own(config::PrincipalPtr actor,
+                                                const std::vector<std::string>& events) {
   const auto answered = std::make_shared<std::promise<void>>();
   const auto batch = open_batch(std::move(actor), [answered](const auto&) { answered->set_value(); });
   for (const std::string& text : events) add_entry(*batch, text);
@@ -179,7 +186,8 @@ void Ingest::enqueue(const std::shared_ptr<Batch>& batch, bool bounded) {
   // Corrections go last, so that they find an original that is anywhere in their batch.
   for (const bool corrections : {false, true}) {
     for (Entry& entry : batch->entries) {
-      if (entry.verdict == billing::Verdict::forbidden || entry.event.corrects.empty() == corrections) continue;
+      if (entry.verdict == billing::Verdict::forbidden || entry.event.corrects.empty() == corrections)
+        continue;
       auto& [part, cost] = parts[entry.event.tenant];
       part.entries.push_back(&entry);
       cost += sizeof(Entry) + 2 * entry.text.size();
@@ -189,7 +197,8 @@ void Ingest::enqueue(const std::shared_ptr<Batch>& batch, bool bounded) {
   for (auto& [tenant, costed] : parts) {
     auto& [part, cost] = costed;
     if (bounded && !queue_.has_room(tenant, cost, bounds())) {
-      for (Entry* entry : part.entries) entry->refuse(billing::Verdict::busy, {"busy", "this tenant's queue is full"});
+      for (Entry* entry : part.entries)
+        entry->refuse(billing::Verdict::busy, {"busy", "this tenant's queue is full"});
       continue;
     }
     batch->unanswered += part.entries.size();
@@ -229,12 +238,14 @@ void Ingest::run() {
 
 void Ingest::run_group(std::shared_ptr<const billing::Catalog> catalog) {
   using Clock = std::chrono::steady_clock;
-  const auto closes = Clock::now() + std::max<Clock::duration>(usual_commit_ / 2, std::chrono::microseconds(200));
+  const auto closes =
+      Clock::now() + std::max<Clock::duration>(usual_commit_ / 2, std::chrono::microseconds(200));
   intake_.begin(std::move(catalog), absl::Now());
   if (failing_) intake_.add_probe();
   std::vector<Taken> group;
   for (std::size_t added = 0; take_turn(group);) {
-    for (; added < group.size(); ++added) intake_.add(*group[added].entry, group[added].batch->producer->name);
+    for (; added < group.size(); ++added)
+      intake_.add(*group[added].entry, group[added].batch->producer->name);
     if (group.size() >= kMaxGroupEvents || Clock::now() >= closes) break;
   }
   const auto began = Clock::now();

@@ -37,7 +37,8 @@ struct IngestFigures {
 
 class Ingest {
  public:
-  Ingest(billing::Journal& journal, billing::Projection& projection, QuotaLink& link, config::MeteringSettings settings);
+  Ingest(billing::Journal& journal, billing::Projection& projection, QuotaLink& link,
+         config::MeteringSettings settings);
   // Ends the group in progress. Requests still queued get no answer.
   ~Ingest();
 

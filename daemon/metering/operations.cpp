@@ -89,7 +89,8 @@ Json list_visible_tenants(const Call& call) {
 
 Json explain_invoice(const Call& call) {
   Account account = call.account();
-  const auto from = call.request.contains("from") ? billing::FactRef::parse(call.text("from")) : billing::FactRef();
+  const auto from =
+      call.request.contains("from") ? billing::FactRef::parse(call.text("from")) : billing::FactRef();
   if (!from) throw Refused("invalid", "from must be the `next` of an earlier page");
   return billing::explain_line(account, call.period(), call.request.value("line", std::size_t{0}), *from);
 }
@@ -97,11 +98,16 @@ Json explain_invoice(const Call& call) {
 Json export_invoice(const Call& call) {
   Account account = call.account();
   const std::string format = call.text("format");
-  const auto exported = [](const std::string& content, const char* type) { return Json{{"content", content}, {"content_type", type}}; };
-  if (format == "json") return exported(invoice_reply(call, account, call.period()).dump(2) + '\n', "application/json");
-  if (format == "csv") return exported(billing::invoice_csv(account.invoice(call.period())), "text/csv; charset=utf-8");
+  const auto exported = [](const std::string& content, const char* type) {
+    return Json{{"content", content}, {"content_type", type}};
+  };
+  if (format == "json")
+    return exported(invoice_reply(call, account, call.period()).dump(2) + '\n', "application/json");
+  if (format == "csv")
+    return exported(billing::invoice_csv(account.invoice(call.period())), "text/csv; charset=utf-8");
   if (format != "html") throw Refused("invalid", "the format is json, csv or html");
-  return exported(billing::invoice_html(account.invoice(call.period()), fresh_as_of(call)), "text/html; charset=utf-8");
+  return exported(billing::invoice_html(account.invoice(call.period()), fresh_as_of(call)),
+                  "text/html; charset=utf-8");
 }
 
 Json rebuild_projection(const Call& call) {
@@ -138,15 +144,18 @@ std::string Call::text(const char* name) const {
 
 billing::Period Call::period() const {
   const auto period = billing::parse_period(text("period"));
-  if (!period) throw Refused("invalid", text::quote(text("period")) + " is not a period; write it like 2024-09");
+  if (!period)
+    throw Refused("invalid", text::quote(text("period")) + " is not a period; write it like 2024-09");
   return *period;
 }
 
 Account Call::account() const { return account(text("tenant")); }
 
 Account Call::account(const std::string& tenant) const {
-  if (tenant.empty() || tenant.size() > billing::kMaxTenantBytes) throw Refused("invalid", "a tenant's name has 1 to 200 bytes");
-  if (!caller.has_tenant(tenant)) throw Refused("forbidden", caller.name + " has no access to the tenant " + text::quote(tenant));
+  if (tenant.empty() || tenant.size() > billing::kMaxTenantBytes)
+    throw Refused("invalid", "a tenant's name has 1 to 200 bytes");
+  if (!caller.has_tenant(tenant))
+    throw Refused("forbidden", caller.name + " has no access to the tenant " + text::quote(tenant));
   books.freshen();
   return books.account(tenant);
 }

@@ -26,7 +26,8 @@ class QuotaLink {
   // The position in the facts up to which usage has been charged, as the quota ledger has it.
   virtual Position charged_through() = 0;
   // Books the charges and the position in one frame. Does not wait, and refuses nothing.
-  virtual void charge(std::vector<billing::Charge> charges, Position through, std::function<void()> applied) = 0;
+  virtual void charge(std::vector<billing::Charge> charges, Position through,
+                      std::function<void()> applied) = 0;
 
   // Makes every commit so far durable, and returns the quota ledger's end.
   virtual Position sync() = 0;

@@ -24,13 +24,15 @@ billing::TenantFilter reach_of(const Call& call) {
 Json send_as_caller(const Call& call, const std::string& event) {
   auto actor = std::make_shared<config::Principal>(call.caller);
   const auto answered = std::make_shared<std::promise<std::string>>();
-  call.books.ingest().submit(std::move(actor), event, Framing::single,
-                             [answered](const std::shared_ptr<const Batch>& batch) { answered->set_value(batch->answer()); });
+  call.books.ingest().submit(
+      std::move(actor), event, Framing::single,
+      [answered](const std::shared_ptr<const Batch>& batch) { answered->set_value(batch->answer()); });
   return Json::parse(answered->get_future().get()).at("results").at(0);
 }
 
 // What the action sends, if anything.
-std::optional<std::string> event_for(const Call& call, const billing::SetAside& item, const std::string& action) {
+std::optional<std::string> event_for(const Call& call, const billing::SetAside& item,
+                                     const std::string& action) {
   if (action == "retry") return call.request.contains("event") ? call.text("event") : item.text;
   if (action == "discard") return std::nullopt;
   if (action != "accept" || item.kind != billing::kConflict) {
@@ -46,9 +48,11 @@ Json list_for_review(const Call& call) {
   if (!tenant.empty()) std::ignore = call.account(tenant);
   billing::Projection& projection = call.books.projection();
   projection.catch_up();
-  const billing::SetAsideQuery query{call.text("kind"), call.request.value("all", false), call.request.value("after", Position{0}), kItemsPerPage};
+  const billing::SetAsideQuery query{call.text("kind"), call.request.value("all", false),
+                                     call.request.value("after", Position{0}), kItemsPerPage};
   const auto items = billing::list_set_aside(projection, query, reach_of(call));
-  Json reply{{"items", Json::array()}, {"next", items.size() == kItemsPerPage ? Json(items.back().position) : Json()}};
+  Json reply{{"items", Json::array()},
+             {"next", items.size() == kItemsPerPage ? Json(items.back().position) : Json()}};
   for (const billing::SetAside& item : items) reply["items"].push_back(billing::describe(projection, item));
   return reply;
 }
@@ -58,18 +62,22 @@ Json resolve_reviewed(const Call& call) {
   projection.catch_up();
   const std::string id = call.text("id");
   const auto item = billing::find_set_aside(projection, id, reach_of(call));
-  if (!item || item->kind != call.text("kind")) throw billing::Refused("invalid", "there is no such item: " + text::quote(id));
+  if (!item || item->kind != call.text("kind"))
+    throw billing::Refused("invalid", "there is no such item: " + text::quote(id));
   const std::string action = call.text("action");
-  billing::Resolution resolution{action, action == "retry" ? "retried" : action + "ed", call.caller.name, call.text("reason")};
+  billing::Resolution resolution{action, action == "retry" ? "retried" : action + "ed", call.caller.name,
+                                 call.text("reason")};
   if (item->state == resolution.state) return billing::describe(projection, *item);
-  if (item->state != "open" && item->state != "discarded") throw billing::Refused("invalid", "it was already " + item->state);
+  if (item->state != "open" && item->state != "discarded")
+    throw billing::Refused("invalid", "it was already " + item->state);
 
   std::string refusal;
   if (const auto event = event_for(call, *item, action)) {
     const Json result = send_as_caller(call, *event);
     const std::string status = result.at("status");
     if (status != "accepted" && status != "duplicate") refusal = status;
-    resolution.outcome = refusal.empty() ? fmt::format("{} as fact {}", status, result.value("fact", "")) : result.value("message", "");
+    resolution.outcome = refusal.empty() ? fmt::format("{} as fact {}", status, result.value("fact", ""))
+                                         : result.value("message", "");
   }
   if (!refusal.empty()) resolution.state = item->state;
   billing::record_resolution(projection, *item, resolution, absl::Now());

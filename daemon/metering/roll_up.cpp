@@ -20,7 +20,8 @@ struct Rolled {
   std::int64_t last_ms = 0;
 };
 
-std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& link, Position from, Position to) {
+std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& link, Position from,
+                                   Position to) {
   std::vector<const billing::Meter*> metered;
   for (const auto& [name, meter] : catalog.meters) {
     if (!meter.quota.empty()) metered.push_back(&meter);
@@ -32,8 +33,9 @@ std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& l
       if (!tenant || commit.amount == 0) continue;
       const absl::Time time = absl::FromUnixMillis(commit.time_ms);
       const billing::Price* price = meter->price_at(*tenant, time);
-      Rolled& sum = sums[{std::string(*tenant), meter->name, billing::LocalHour::at(time, catalog.zone_of(*tenant)),
-                          price ? price->version : std::string_view()}];
+      Rolled& sum =
+          sums[{std::string(*tenant), meter->name, billing::LocalHour::at(time, catalog.zone_of(*tenant)),
+                price ? price->version : std::string_view()}];
       sum.quantity += static_cast<std::int64_t>(commit.amount);
       ++sum.commits;
       sum.last_ms = std::max(sum.last_ms, commit.time_ms);
@@ -45,9 +47,10 @@ std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& l
     events.push_back(fmt::format(
         R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",)"
         R"("data":{{"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
-        billing::kLedgerSource, billing::json_string(fmt::format("{}-{}/{}/{}/{}", from, to, meter, hour.text(), version)),
-        billing::json_string(meter), billing::json_string(tenant), billing::to_text(absl::FromUnixMillis(sum.last_ms)),
-        sum.quantity.text(), from, to, sum.commits));
+        billing::kLedgerSource,
+        billing::json_string(fmt::format("{}-{}/{}/{}/{}", from, to, meter, hour.text(), version)),
+        billing::json_string(meter), billing::json_string(tenant),
+        billing::to_text(absl::FromUnixMillis(sum.last_ms)), sum.quantity.text(), from, to, sum.commits));
   }
   return events;
 }
@@ -72,7 +75,8 @@ void RollUp::run(const billing::Catalog& catalog) {
   }
   const Position end = link_.sync();
   if (range_ && range_->to > end) {
-    spdlog::warn("the quota ledger ends at {}, before the {} that was billed; billing goes on from its end", end, range_->to);
+    spdlog::warn("the quota ledger ends at {}, before the {} that was billed; billing goes on from its end",
+                 end, range_->to);
   }
   if (!range_ || range_->to > end) return store(Range{end, end});
   if (range_->from != range_->to) bill(catalog, *range_);
@@ -89,8 +93,10 @@ void RollUp::bill(const billing::Catalog& catalog, Range range) {
     range_ = range;  // even if the append fails, for it may be in the log
     store(range);
     const auto batch = ingest_.submit_own(config::Principal::owner("allotd"), events);
-    if (batch->count(billing::Verdict::unavailable) != 0) throw billing::AppendFailed("cannot store the facts of commits");
-    if (batch->status() != "ok") spdlog::error("some commits were set aside; see `allot dead-letters list` and `allot conflicts list`");
+    if (batch->count(billing::Verdict::unavailable) != 0)
+      throw billing::AppendFailed("cannot store the facts of commits");
+    if (batch->status() != "ok")
+      spdlog::error("some commits were set aside; see `allot dead-letters list` and `allot conflicts list`");
   }
   store(Range{range.to, range.to});
 }

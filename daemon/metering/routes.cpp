@@ -19,7 +19,8 @@ void respond_now(const http::Respond& respond, http::Response response) {
 std::string attribute_in(std::string_view value) {
   if (value.size() < 2 || value.front() != '"' || value.back() != '"') return http::percent_decoded(value);
   std::string unquoted;
-  for (std::size_t at = 1; at + 1 < value.size(); ++at) unquoted += value[at] == '\\' ? value[++at] : value[at];
+  for (std::size_t at = 1; at + 1 < value.size(); ++at)
+    unquoted += value[at] == '\\' ? value[++at] : value[at];
   return http::percent_decoded(unquoted);
 }
 
@@ -28,14 +29,18 @@ std::string attribute_in(std::string_view value) {
 std::string structured_from(const http::Request& request) {
   std::vector<billing::Member> members;
   for (const auto& [name, value] : request.headers) {
-    if (name.starts_with("ce-")) members.push_back({name.substr(3), billing::json_string(attribute_in(value))});
+    if (name.starts_with("ce-"))
+      members.push_back({name.substr(3), billing::json_string(attribute_in(value))});
   }
   const std::string type = request.media_type();
-  if (!type.empty()) members.push_back({"datacontenttype", billing::json_string(request.header("content-type"))});
-  if ((type.empty() || type.ends_with("json")) && request.body.size() <= billing::kMaxEventBytes && json::accept(request.body)) {
+  if (!type.empty())
+    members.push_back({"datacontenttype", billing::json_string(request.header("content-type"))});
+  if ((type.empty() || type.ends_with("json")) && request.body.size() <= billing::kMaxEventBytes &&
+      json::accept(request.body)) {
     members.push_back({"data", request.body});
   } else if (!request.body.empty()) {
-    members.push_back({"data_base64", '"' + absl::Base64Escape(request.body.substr(0, billing::kMaxEventBytes)) + '"'});
+    members.push_back(
+        {"data_base64", '"' + absl::Base64Escape(request.body.substr(0, billing::kMaxEventBytes)) + '"'});
   }
   return billing::json_object(members);
 }
@@ -44,28 +49,36 @@ std::string structured_from(const http::Request& request) {
 unsigned ingest_code(const Batch& batch, Framing framing) {
   if (batch.too_large) return 413;
   const std::string_view status = batch.status();
-  if (!batch.refusal_status.empty() || status == "busy" || status == "unavailable") return http::code_for(status);
-  if (framing == Framing::single) return batch.entries[0].event.problem.code == "too_large" ? 413 : http::code_for(status);
-  return status == "forbidden" && batch.count(billing::Verdict::forbidden) == batch.entries.size() ? 403 : 200;
+  if (!batch.refusal_status.empty() || status == "busy" || status == "unavailable")
+    return http::code_for(status);
+  if (framing == Framing::single)
+    return batch.entries[0].event.problem.code == "too_large" ? 413 : http::code_for(status);
+  return status == "forbidden" && batch.count(billing::Verdict::forbidden) == batch.entries.size() ? 403
+                                                                                                   : 200;
 }
 
 void post_events(Service& service, http::Request request, const http::Respond& respond) {
   const std::string type = request.media_type();
   const std::string_view encoding = request.header("content-encoding");
-  const bool binary = !type.starts_with("application/cloudevents") && !request.header("ce-specversion").empty();
+  const bool binary =
+      !type.starts_with("application/cloudevents") && !request.header("ce-specversion").empty();
   const Framing framing = binary                                         ? Framing::single
                           : type == "application/cloudevents-batch+json" ? Framing::array
                           : type == "application/x-ndjson"               ? Framing::lines
                                                                          : Framing::single;
-  if ((!encoding.empty() && encoding != "identity") || (!binary && framing == Framing::single && type != "application/cloudevents+json")) {
-    return respond_now(respond, http::failure(415, "invalid", "send application/cloudevents+json, application/cloudevents-batch+json, "
-                                              "application/x-ndjson or ce- headers, uncompressed"));
+  if ((!encoding.empty() && encoding != "identity") ||
+      (!binary && framing == Framing::single && type != "application/cloudevents+json")) {
+    return respond_now(respond,
+                       http::failure(415, "invalid",
+                                     "send application/cloudevents+json, application/cloudevents-batch+json, "
+                                     "application/x-ndjson or ce- headers, uncompressed"));
   }
   service.ingest(request.principal, binary ? structured_from(request) : std::move(request.body), framing,
                  [respond, framing](std::shared_ptr<const Batch> batch) {
                    respond([batch = std::move(batch), framing] {
                      http::Response response{ingest_code(*batch, framing), batch->answer() + '\n'};
-                     if (response.status == 429 || response.status == 503) response.headers.emplace_back("Retry-After", "1");
+                     if (response.status == 429 || response.status == 503)
+                       response.headers.emplace_back("Retry-After", "1");
                      return response;
                    });
                  });
@@ -94,7 +107,8 @@ http::Response response_to(const json& reply) {
 }  // namespace
 
 void add_routes(http::Router& router, const CurrentService& current) {
-  const auto add = [&](const char* method, const std::string& path, std::string_view scope, auto handle, std::size_t max_body_bytes) {
+  const auto add = [&](const char* method, const std::string& path, std::string_view scope, auto handle,
+                       std::size_t max_body_bytes) {
     router.add({method, path, scope,
                 [current, handle](http::Request request, const http::Respond& respond) {
                   if (Service* service = current()) return handle(*service, std::move(request), respond);
@@ -102,9 +116,10 @@ void add_routes(http::Router& router, const CurrentService& current) {
                 },
                 max_body_bytes});
   };
-  const auto add_operation = [&](const char* method, const std::string& path, std::string_view scope, const char* op,
-                                 const std::vector<const char*>& names) {
-    add(method, "/v1/tenants/{}" + path, scope,
+  const auto add_operation = [&](const char* method, const std::string& path, std::string_view scope,
+                                 const char* op, const std::vector<const char*>& names) {
+    add(
+        method, "/v1/tenants/{}" + path, scope,
         [op, names](Service& service, const http::Request& request, const http::Respond& respond) {
           service.request(request.principal, operation_in(request, op, names),
                           [respond](const json& reply) { respond_now(respond, response_to(reply)); });
@@ -117,8 +132,10 @@ void add_routes(http::Router& router, const CurrentService& current) {
   add_operation("GET", "/adjustments", config::kReadScope, "invoice_adjustments", {"tenant"});
   add_operation("GET", "/invoices", config::kReadScope, "invoice_list", {"tenant"});
   add_operation("GET", "/invoices/{}", config::kReadScope, "invoice_show", {"tenant", "period"});
-  add_operation("GET", "/invoices/{}/lines/{}", config::kReadScope, "invoice_explain", {"tenant", "period", "line"});
-  add_operation("GET", "/invoices/{}/export/{}", config::kExportScope, "invoice_export", {"tenant", "period", "format"});
+  add_operation("GET", "/invoices/{}/lines/{}", config::kReadScope, "invoice_explain",
+                {"tenant", "period", "line"});
+  add_operation("GET", "/invoices/{}/export/{}", config::kExportScope, "invoice_export",
+                {"tenant", "period", "format"});
   add_operation("POST", "/invoices/{}/close", config::kOperateScope, "invoice_close", {"tenant", "period"});
 }
 

@@ -16,7 +16,9 @@ namespace {
 constexpr Bounds kWaitingRequests{.each = 64, .total = 1024};
 constexpr std::chrono::milliseconds kTickEvery(250);
 
-Json refusal(std::string_view status, std::string_view message) { return {{"status", status}, {"message", text::printable(message)}}; }
+Json refusal(std::string_view status, std::string_view message) {
+  return {{"status", status}, {"message", text::printable(message)}};
+}
 
 Json answer(const Operation& operation, const Call& call) {
   try {
@@ -56,7 +58,8 @@ void add_ingest_figures(Json& status, const IngestFigures& figures) {
     events += figures.verdicts[i];
   }
   for (const std::string name : {"duplicate", "conflict"}) {
-    status[name + "_rate"] = status["events"][name].get<double>() / static_cast<double>(std::max<std::uint64_t>(events, 1));
+    status[name + "_rate"] =
+        status["events"][name].get<double>() / static_cast<double>(std::max<std::uint64_t>(events, 1));
   }
   status["queued_bytes"] = figures.queued_bytes;
 }
@@ -64,7 +67,8 @@ void add_ingest_figures(Json& status, const IngestFigures& figures) {
 }  // namespace
 
 struct Service::Parts {
-  Parts(const std::filesystem::path& directory, const config::MeteringSettings& settings, billing::Keys keys, log::Disk& disk, QuotaLink& link)
+  Parts(const std::filesystem::path& directory, const config::MeteringSettings& settings, billing::Keys keys,
+        log::Disk& disk, QuotaLink& link)
       : journal(disk, billing::facts_directory(directory / "ledger"), std::move(keys)),
         projection(journal, directory / "billing" / "projection.db"),
         access_log(directory / "access.log"),
@@ -76,7 +80,8 @@ struct Service::Parts {
   const config::MeteringSettings& adopt(const config::MeteringSettings& settings) {
     const std::lock_guard lock(prices_mutex);
     for (const std::string& name : prices.record(*settings.catalog, absl::Now())) {
-      spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not", text::quote(name));
+      spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",
+                   text::quote(name));
     }
     lateness_ms = absl::ToInt64Milliseconds(settings.catalog->lateness);
     return settings;
@@ -105,9 +110,11 @@ void Service::reconfigure(const config::MeteringSettings& settings) {
 }
 
 void Service::ingest(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done) {
-  if (producer->has_scope(config::kIngestScope)) return parts_->ingest.submit(std::move(producer), std::move(body), framing, std::move(done));
+  if (producer->has_scope(config::kIngestScope))
+    return parts_->ingest.submit(std::move(producer), std::move(body), framing, std::move(done));
   note_refusal(producer->name, {{"op", "ingest"}});
-  done(std::make_shared<Batch>(Batch{.refusal_status = "forbidden", .refusal_message = "this needs the scope \"ingest\""}));
+  done(std::make_shared<Batch>(
+      Batch{.refusal_status = "forbidden", .refusal_message = "this needs the scope \"ingest\""}));
 }
 
 std::vector<std::string> Service::operation_names() {
@@ -125,17 +132,22 @@ void Service::request(config::PrincipalPtr caller, Json request, Reply reply) {
   }
   // Naming a tenant that is out of reach must not use up that tenant's queue.
   const Json tenant = request.value("tenant", Json());
-  const std::string key = tenant.is_string() && caller->has_tenant(tenant.get<std::string>()) ? tenant.get<std::string>() : "\n" + caller->name;
+  const std::string key = tenant.is_string() && caller->has_tenant(tenant.get<std::string>())
+                              ? tenant.get<std::string>()
+                              : "\n" + caller->name;
   auto task = [&parts = *parts_, operation, caller = std::move(caller), request = std::move(request), reply] {
     Json result = answer(*operation, {parts.books, *caller, request});
     parts.access_log.write(caller->name, request, result["status"].get<std::string>());
     reply(std::move(result));
     return true;
   };
-  if (!parts_->worker.post(key, std::move(task), 1, kWaitingRequests)) reply(refusal("busy", "too many requests of this tenant are waiting"));
+  if (!parts_->worker.post(key, std::move(task), 1, kWaitingRequests))
+    reply(refusal("busy", "too many requests of this tenant are waiting"));
 }
 
-void Service::note_refusal(std::string_view who, const Json& request) const { parts_->access_log.write(who, request, "forbidden"); }
+void Service::note_refusal(std::string_view who, const Json& request) const {
+  parts_->access_log.write(who, request, "forbidden");
+}
 
 std::optional<std::int64_t> Service::behind_since_ms() const { return parts_->ingest.behind_since_ms(); }
 
@@ -146,7 +158,8 @@ Json Service::status() const {
   Json status;
   add_ingest_figures(status, ingest);
   status["ingest_lag_ms"] = std::max<std::int64_t>(0, now_ms - behind_since_ms().value_or(now_ms));
-  const std::int64_t latest_ms = books.oldest_active_event ? absl::ToUnixMillis(*books.oldest_active_event) : now_ms;
+  const std::int64_t latest_ms =
+      books.oldest_active_event ? absl::ToUnixMillis(*books.oldest_active_event) : now_ms;
   status["watermark_age_ms"] = books.tenants == 0 ? Json() : Json(now_ms - latest_ms + parts_->lateness_ms);
   status["projection_drift_bytes"] = parts_->journal.durable() - books.position;
   status["projection_mismatches"] = books.mismatches;

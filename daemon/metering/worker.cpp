@@ -41,10 +41,10 @@ void Worker::run(const std::function<void()>& tick, std::chrono::milliseconds pe
   std::unique_lock lock(mutex_);
   for (Clock::time_point next_tick = Clock::now();;) {
     if (tick) {
- wake_.wait_until(lock, next_tick, has_work);
- } else {
- wake_.wait(lock, has_work);
- }
+      wake_.wait_until(lock, next_tick, has_work);
+    } else {
+      wake_.wait(lock, has_work);
+    }
     if (stopping_) return;
     Task* task = queue_.empty() ? nullptr : &queue_.front();
     lock.unlock();

@@ -18,7 +18,8 @@ absl::Time Account::watermark() {
 }
 
 Position Account::closing_of(Period period) {
-  return projection_.db().number("SELECT position FROM invoices WHERE tenant = ? AND period = ?", tenant_, to_text(period));
+  return projection_.db().number("SELECT position FROM invoices WHERE tenant = ? AND period = ?", tenant_,
+                                 to_text(period));
 }
 
 Position Account::last_record_in(Period period) {
@@ -28,10 +29,13 @@ Position Account::last_record_in(Period period) {
 
 nlohmann::json Account::document(Period period) {
   const Position closing = closing_of(period);
-  return closing != 0 ? nlohmann::json::parse(projection_.read(tenant_, closing).json) : document_of(draft(period));
+  return closing != 0 ? nlohmann::json::parse(projection_.read(tenant_, closing).json)
+                      : document_of(draft(period));
 }
 
-Invoice Account::invoice(Period period) { return is_closed(period) ? invoice_in(document(period)) : draft(period); }
+Invoice Account::invoice(Period period) {
+  return is_closed(period) ? invoice_in(document(period)) : draft(period);
+}
 
 void Account::close(Period period, std::string_view actor) {
   // An earlier closing whose append failed may yet be in the log.
@@ -39,8 +43,8 @@ void Account::close(Period period, std::string_view actor) {
   projection_.catch_up();
   if (is_closed(period)) return;
   if (const absl::Time mark = watermark(); mark < end_of(period)) {
-    throw Refused("not_ready", fmt::format("{} ends at {}, but the tenant's watermark is at {}", to_text(period),
-                                           to_text(end_of(period)), to_text(mark)));
+    throw Refused("not_ready", fmt::format("{} ends at {}, but the tenant's watermark is at {}",
+                                           to_text(period), to_text(end_of(period)), to_text(mark)));
   }
   Invoice invoice = draft(period);
   std::set<Period> billed{period};
@@ -49,7 +53,8 @@ void Account::close(Period period, std::string_view actor) {
   }
   for (const Period each : billed) {
     if (const auto mismatch = find_mismatch(projection_, tenant_, each)) {
-      throw Refused("corrupt", *mismatch + ". Nothing was closed; `allot billing rebuild` makes the projection again");
+      throw Refused("corrupt",
+                    *mismatch + ". Nothing was closed; `allot billing rebuild` makes the projection again");
     }
   }
   invoice.closed_at = to_text(absl::FromUnixMillis(absl::ToUnixMillis(now_)));
@@ -62,14 +67,15 @@ void Account::close(Period period, std::string_view actor) {
 std::vector<Period> Account::periods() {
   std::set<Period> found;
   for (std::string after;;) {
-    Rows row = projection_.db().query("SELECT period FROM records WHERE tenant = ? AND period > ? ORDER BY period LIMIT 1",
-                                      tenant_, after);
+    Rows row = projection_.db().query(
+        "SELECT period FROM records WHERE tenant = ? AND period > ? ORDER BY period LIMIT 1", tenant_, after);
     if (!row.next()) break;
     after = row.text(0);
     found.insert(parse_period(after).value());
   }
   std::set<Period> closed;
-  for (Rows row = projection_.db().query("SELECT period FROM invoices WHERE tenant = ?", tenant_); row.next();) {
+  for (Rows row = projection_.db().query("SELECT period FROM invoices WHERE tenant = ?", tenant_);
+       row.next();) {
     closed.insert(parse_period(row.text(0)).value());
   }
   for (const Period period : closed) {
@@ -94,7 +100,8 @@ Position Account::billed_through(const Line& line, Period invoice_period) {
   for (Period period = line.period; period < invoice_period; ++period) {
     const Invoice earlier = invoice(period);
     for (const Line& each : earlier.lines) {
-      if (each.has_facts() && each.period == line.period && each.series == line.series) through = earlier.position;
+      if (each.has_facts() && each.period == line.period && each.series == line.series)
+        through = earlier.position;
     }
   }
   return through;

@@ -18,11 +18,13 @@ using HourlyMeasures = std::map<Series, std::map<LocalHour, Measure>>;
 HourlyMeasures measure_raw_facts(Projection& projection, std::string_view tenant, Period period) {
   HourlyMeasures measures;
   auto series = measures.end();
-  Rows row = projection.db().query("SELECT position FROM records WHERE tenant = ? AND period = ?", tenant, to_text(period));
+  Rows row = projection.db().query("SELECT position FROM records WHERE tenant = ? AND period = ?", tenant,
+                                   to_text(period));
   while (row.next()) {
     for (const Fact& fact : projection.read(tenant, row.number(0)).facts) {
       if (fact.hour.period() != period) continue;
-      if (series == measures.end() || !series->first.has(fact)) series = measures.try_emplace(Series::of(fact)).first;
+      if (series == measures.end() || !series->first.has(fact))
+        series = measures.try_emplace(Series::of(fact)).first;
       Measure& measure = series->second[fact.hour];
       const Shares shares = shares_of(fact);
       measure.add(shares.added.value, shares.added.tally);
@@ -35,7 +37,8 @@ HourlyMeasures measure_raw_facts(Projection& projection, std::string_view tenant
 // Follows a whole log, to check each record against those before it.
 class FactsAuditor {
  public:
-  FactsAuditor(const std::string& directory, const Keys& keys) : directory_(directory), lookup_(directory, keys) {}
+  FactsAuditor(const std::string& directory, const Keys& keys)
+      : directory_(directory), lookup_(directory, keys) {}
 
   void check_facts(const Record& record) {
     std::set<std::pair<std::string_view, std::string_view>> here;
@@ -62,8 +65,9 @@ class FactsAuditor {
         if (position <= invoice.position) found = count;
       }
       if (found == line.after.facts) continue;
-      fail(record, fmt::format("the invoice of \"{}\" for {} counts {} facts of {}, but {} are there", invoice.tenant,
-                               to_text(invoice.period), line.after.facts, line.series.meter, found));
+      fail(record,
+           fmt::format("the invoice of \"{}\" for {} counts {} facts of {}, but {} are there", invoice.tenant,
+                       to_text(invoice.period), line.after.facts, line.series.meter, found));
     }
   }
 
@@ -105,10 +109,11 @@ std::optional<std::string> find_mismatch(Projection& projection, std::string_vie
     for (const auto& [hour, truth] : hours) {
       const Measure& copy = projected[series][hour];
       if (truth == copy) continue;
-      return fmt::format("the projection disagrees with the facts for tenant \"{}\", meter \"{}\", hour {}: the ledger "
-                         "has {} facts that come to {}, the projection {} that come to {}",
-                         tenant, series.meter, hour.text(), truth.tally().facts, truth.quantity(series.aggregation).text(),
-                         copy.tally().facts, copy.quantity(series.aggregation).text());
+      return fmt::format(
+          "the projection disagrees with the facts for tenant \"{}\", meter \"{}\", hour {}: the ledger "
+          "has {} facts that come to {}, the projection {} that come to {}",
+          tenant, series.meter, hour.text(), truth.tally().facts, truth.quantity(series.aggregation).text(),
+          copy.tally().facts, copy.quantity(series.aggregation).text());
     }
   }
   return std::nullopt;

@@ -66,7 +66,8 @@ std::optional<absl::Time> parse_timestamp(std::string_view text) {
   }
   const auto offset = parse_offset(text);
   if (!offset) return std::nullopt;
-  return absl::FromUnixSeconds(civil - absl::CivilSecond(1970, 1, 1)) + absl::Nanoseconds(nanoseconds) - *offset;
+  return absl::FromUnixSeconds(civil - absl::CivilSecond(1970, 1, 1)) + absl::Nanoseconds(nanoseconds) -
+         *offset;
 }
 
 std::string to_text(absl::Time time) {

@@ -15,7 +15,8 @@ void check_sqlite(int code, sqlite3* connection) {
 
 }  // namespace
 
-Rows::Rows(Rows&& other) noexcept : statement_(std::exchange(other.statement_, nullptr)), bound_(other.bound_) {}
+Rows::Rows(Rows&& other) noexcept
+    : statement_(std::exchange(other.statement_, nullptr)), bound_(other.bound_) {}
 Rows::~Rows() { sqlite3_reset(statement_); }
 
 bool Rows::next() {
@@ -43,14 +44,16 @@ void Rows::bind(std::int64_t number) {
 }
 
 void Rows::bind(Blob blob) {
-  check_sqlite(sqlite3_bind_blob64(statement_, ++bound_, blob.bytes.data(), blob.bytes.size(), SQLITE_TRANSIENT),
-               sqlite3_db_handle(statement_));
+  check_sqlite(
+      sqlite3_bind_blob64(statement_, ++bound_, blob.bytes.data(), blob.bytes.size(), SQLITE_TRANSIENT),
+      sqlite3_db_handle(statement_));
 }
 
 Database::Database(const std::string& path, std::string_view key) {
   try {
-    const int code = sqlite3_open_v2(path.c_str(), &connection_,
-                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+    const int code =
+        sqlite3_open_v2(path.c_str(), &connection_,
+                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
     check_sqlite(code, connection_);
     if (!key.empty()) {
       run_script("PRAGMA key = \"x'" + absl::BytesToHexString({key.data(), key.size()}) +

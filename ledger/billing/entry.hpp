@@ -9,8 +9,8 @@
 namespace allot::billing {
 
 enum class Verdict : std::uint8_t { accepted, duplicate, conflict, invalid, forbidden, busy, unavailable };
-inline constexpr std::array<std::string_view, 7> kVerdictNames{"accepted",  "duplicate", "conflict",   "invalid",
-                                                               "forbidden", "busy",      "unavailable"};
+inline constexpr std::array<std::string_view, 7> kVerdictNames{
+    "accepted", "duplicate", "conflict", "invalid", "forbidden", "busy", "unavailable"};
 
 inline std::string_view to_text(Verdict verdict) { return kVerdictNames[static_cast<std::size_t>(verdict)]; }
 

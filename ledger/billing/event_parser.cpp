@@ -64,7 +64,8 @@ std::string canonical(od::value value, int depth) {
   if (depth >= kMaxEventDepth) throw TooDeep();
   if (type == od::json_type::array) {
     std::string out = "[";
-    for (od::value item : value.get_array()) out.append(out.size() > 1 ? "," : "").append(canonical(item, depth + 1));
+    for (od::value item : value.get_array())
+      out.append(out.size() > 1 ? "," : "").append(canonical(item, depth + 1));
     return out += ']';
   }
   std::vector<Member> members;
@@ -79,7 +80,8 @@ bool has_control(std::string_view text) {
 }
 
 bool is_json_type(std::string_view media_type) {
-  const std::string bare = absl::AsciiStrToLower(std::string(media_type.substr(0, media_type.find_first_of("; "))));
+  const std::string bare =
+      absl::AsciiStrToLower(std::string(media_type.substr(0, media_type.find_first_of("; "))));
   return bare.empty() || bare.ends_with("/json") || bare.ends_with("+json");
 }
 
@@ -102,7 +104,8 @@ class EventWalk {
     std::string bytes;
     if (has_data_) bad_envelope("it has both data and data_base64");
     if (!absl::Base64Unescape(*base64_, &bytes)) bad_envelope("data_base64 is not base64");
-    if (is_json_type(media_type_) && absl::StripLeadingAsciiWhitespace(bytes).substr(0, 1) == "{") return bytes;
+    if (is_json_type(media_type_) && absl::StripLeadingAsciiWhitespace(bytes).substr(0, 1) == "{")
+      return bytes;
     event_.details.push_back({"data_base64", json_string(*base64_)});
     return std::nullopt;
   }
@@ -170,12 +173,14 @@ class EventWalk {
     const std::size_t limit = &field == &event_.tenant ? kMaxTenantBytes : kMaxAttributeBytes;
     if (text.empty()) return bad_envelope(fmt::format("{} is empty", name));
     if (has_control(text)) return bad_envelope(fmt::format("{} has a control character", name));
-    if (text.size() > limit) return bad_envelope(fmt::format("{} is over the limit of {} bytes", name, limit));
+    if (text.size() > limit)
+      return bad_envelope(fmt::format("{} is over the limit of {} bytes", name, limit));
     field = text;
   }
 
   void check_extension(std::string_view name, od::value value) {
-    if (name.empty() || !std::ranges::all_of(name, [](char c) { return absl::ascii_islower(c) || absl::ascii_isdigit(c); })) {
+    if (name.empty() ||
+        !std::ranges::all_of(name, [](char c) { return absl::ascii_islower(c) || absl::ascii_isdigit(c); })) {
       bad_envelope(fmt::format("the attribute name \"{:.80}\" may have only a-z and 0-9", name));
     }
     const od::json_type type = value.type();
@@ -188,7 +193,8 @@ class EventWalk {
       canonical(value, 1);
       if (type == od::json_type::string || type == od::json_type::boolean) return;
     }
-    bad_envelope(fmt::format("the attribute \"{:.80}\" must be a string, a boolean or a 32-bit integer", name));
+    bad_envelope(
+        fmt::format("the attribute \"{:.80}\" must be a string, a boolean or a 32-bit integer", name));
   }
 
   std::string* text_datum(std::string_view name) {
@@ -209,7 +215,8 @@ class EventWalk {
       if (canonical(value, 2) != "null") bad_usage(fmt::format("data.{} must be a string or a number", name));
       return;
     }
-    const std::string_view text = type == od::json_type::string ? value.get_string().value() : number_token(value);
+    const std::string_view text =
+        type == od::json_type::string ? value.get_string().value() : number_token(value);
     if (field == &event_.quantity) return read_quantity(text);
     if (text.size() > kMaxAttributeBytes) {
       return bad_usage(fmt::format("data.{} is over the limit of {} bytes", name, kMaxAttributeBytes));
@@ -222,8 +229,8 @@ class EventWalk {
       event_.quantity = quantity->text();
       return;
     }
-    bad_usage(fmt::format("quantity \"{:.70}\" is not a decimal such as 1250.5, of up to {} digits each side", text,
-                          Decimal::kMaxInputDigits));
+    bad_usage(fmt::format("quantity \"{:.70}\" is not a decimal such as 1250.5, of up to {} digits each side",
+                          text, Decimal::kMaxInputDigits));
   }
 
   void read_dimensions(od::value value) {
@@ -285,7 +292,8 @@ Event EventParser::parse(std::string_view json) {
     }
     event.problem = walk.finish();
   } catch (const TooDeep&) {
-    event.problem = {"too_deep", fmt::format("the event is nested past the limit of {} levels", kMaxEventDepth)};
+    event.problem = {"too_deep",
+                     fmt::format("the event is nested past the limit of {} levels", kMaxEventDepth)};
   } catch (const Malformed& error) {
     event.problem = {"malformed_json", "malformed JSON: " + error.why};
   } catch (const simdjson::simdjson_error& error) {

@@ -31,7 +31,8 @@ footer{margin-top:32px;font-size:12px}
 // "1234567.5" as "1,234,567.5".
 std::string grouped(std::string number) {
   const std::size_t first = number.starts_with('-') ? 1 : 0;
-  for (std::size_t at = std::min(number.find('.'), number.size()); at > first + 3;) number.insert(at -= 3, 1, ',');
+  for (std::size_t at = std::min(number.find('.'), number.size()); at > first + 3;)
+    number.insert(at -= 3, 1, ',');
   return number;
 }
 
@@ -45,11 +46,13 @@ std::string calculation_note(const Line& line, int places) {
                               grouped(line.before.quantity.text()));
   }
   const Price& price = *line.price;
-  std::string terms = price.free_units.sign() > 0 ? fmt::format("first {} free", grouped(price.free_units.text())) : "";
+  std::string terms =
+      price.free_units.sign() > 0 ? fmt::format("first {} free", grouped(price.free_units.text())) : "";
   for (const Step& step : rate(price, line.after.quantity)) {
-    terms += fmt::format("{}{}{} &times; {}", terms.empty() ? "" : " + ", grouped(step.quantity.text()),
-                         price.model == Model::package ? " packages of " + grouped(price.package_size.text()) : "",
-                         grouped(step.unit_price.text()));
+    terms +=
+        fmt::format("{}{}{} &times; {}", terms.empty() ? "" : " + ", grouped(step.quantity.text()),
+                    price.model == Model::package ? " packages of " + grouped(price.package_size.text()) : "",
+                    grouped(step.unit_price.text()));
     if (step.flat_fee.sign() != 0) terms += " + " + grouped(step.flat_fee.text());
   }
   return note + (terms.empty() ? "nothing used" : terms);
@@ -58,11 +61,13 @@ std::string calculation_note(const Line& line, int places) {
 std::string lines_table(const Invoice& invoice) {
   const std::string currency = escape_html(invoice.currency);
   std::string out = fmt::format(
-      R"(<table><thead><tr><th>#<th>Description<th class="n">Quantity<th>Unit<th class="n">Amount ({})<tbody>)", currency);
+      R"(<table><thead><tr><th>#<th>Description<th class="n">Quantity<th>Unit<th class="n">Amount ({})<tbody>)",
+      currency);
   int number = 0;
   for (const Line& line : invoice.lines) {
-    out += fmt::format(R"(<tr><td class="n">{}<td>{}<small>{}</small><td class="n">{}<td>{}<td class="n">{})" "\n", ++number,
-                       escape_html(line.description), calculation_note(line, invoice.places),
+    out += fmt::format(R"(<tr><td class="n">{}<td>{}<small>{}</small><td class="n">{}<td>{}<td class="n">{})"
+                       "\n",
+                       ++number, escape_html(line.description), calculation_note(line, invoice.places),
                        line.has_facts() ? grouped((line.after.quantity - line.before.quantity).text()) : "",
                        escape_html(line.series.unit), grouped(line.amount.text(invoice.places)));
   }
@@ -90,8 +95,9 @@ std::string chart(const DailyUsage& usage, Period period) {
     const double value = Decimal::of(quantity).approximate();
     if (value <= 0) continue;
     const double height = std::max(1.0, (kBase - kTop) * value / peak.approximate());
-    out += fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"><title>{}-{:02}: {}</title></rect>)",
-                       left + 1, kBase - height, slot - 2, height, to_text(period), day, grouped(quantity));
+    out += fmt::format(
+        R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"><title>{}-{:02}: {}</title></rect>)",
+        left + 1, kBase - height, slot - 2, height, to_text(period), day, grouped(quantity));
   }
   return out + "</svg></figure>\n";
 }
@@ -99,8 +105,9 @@ std::string chart(const DailyUsage& usage, Period period) {
 }  // namespace
 
 std::string escape_html(std::string_view text) {
-  return absl::StrReplaceAll({text.data(), text.size()},
-                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+  return absl::StrReplaceAll(
+      {text.data(), text.size()},
+      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
 }
 
 std::string invoice_html(const Invoice& invoice, std::string_view as_of) {
@@ -112,9 +119,11 @@ std::string invoice_html(const Invoice& invoice, std::string_view as_of) {
       R"(<span class="state {3}">{4}</span></header><dl>{5}<dt>Billed to<dd><bdi>{1}</bdi>)"
       R"(<dt>Period<dd>{6} to {7}, {8}<dt>{9}<dd>{10}</dl>)",
       to_text(invoice.period), escape_html(invoice.tenant), kInvoiceStyle, is_final ? "final" : "provisional",
-      is_final ? "Final" : "Provisional", invoice.issuer.empty() ? "" : "<dt>From<dd>" + escape_html(invoice.issuer),
-      absl::FormatCivilTime(absl::CivilDay(invoice.period)), absl::FormatCivilTime(absl::CivilDay(invoice.period + 1) - 1),
-      escape_html(invoice.time_zone), is_final ? "Closed" : "As of", escape_html(is_final ? invoice.closed_at : as_of));
+      is_final ? "Final" : "Provisional",
+      invoice.issuer.empty() ? "" : "<dt>From<dd>" + escape_html(invoice.issuer),
+      absl::FormatCivilTime(absl::CivilDay(invoice.period)),
+      absl::FormatCivilTime(absl::CivilDay(invoice.period + 1) - 1), escape_html(invoice.time_zone),
+      is_final ? "Closed" : "As of", escape_html(is_final ? invoice.closed_at : as_of));
   out += lines_table(invoice);
   if (!invoice.daily.empty()) {
     const auto used = std::ranges::count(invoice.lines, kUsageLine, &Line::kind);
@@ -124,8 +133,9 @@ std::string invoice_html(const Invoice& invoice, std::string_view as_of) {
     out += "</div>";
   }
   return out + fmt::format("<footer>{} Calculation version {}, ledger position {}.</footer></html>\n",
-                           is_final ? "This invoice will not change. Late usage and corrections go on a later one."
-                                    : "This is not yet a bill: its amounts may change until the period is closed.",
+                           is_final
+                               ? "This invoice will not change. Late usage and corrections go on a later one."
+                               : "This is not yet a bill: its amounts may change until the period is closed.",
                            invoice.calculation_version, invoice.position);
 }
 

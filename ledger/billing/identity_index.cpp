@@ -10,16 +10,19 @@ namespace allot::billing {
 std::uint64_t IdentityHasher::of_event(std::string_view tenant, std::string_view source,
                                        std::string_view id) const {
   std::uint64_t hash = seed;
-  for (const std::string_view part : {tenant, source, id}) hash = XXH3_64bits_withSeed(part.data(), part.size(), hash);
+  for (const std::string_view part : {tenant, source, id})
+    hash = XXH3_64bits_withSeed(part.data(), part.size(), hash);
   return hash;
 }
 
-std::vector<std::uint64_t> IdentityHasher::of_facts(std::string_view tenant, std::span<const Fact> facts) const {
+std::vector<std::uint64_t> IdentityHasher::of_facts(std::string_view tenant,
+                                                    std::span<const Fact> facts) const {
   std::vector<std::uint64_t> hashes;
   hashes.reserve(facts.size());
   for (const Fact& fact : facts) {
     hashes.push_back(of_event(tenant, fact.source, fact.id));
-    if (!fact.corrects.empty()) hashes.push_back(of_corrections(of_event(tenant, fact.source, fact.corrects)));
+    if (!fact.corrects.empty())
+      hashes.push_back(of_corrections(of_event(tenant, fact.source, fact.corrects)));
   }
   return hashes;
 }

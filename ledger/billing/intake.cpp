@@ -35,7 +35,8 @@ void Intake::read_again(Position from, bool index) {
   Record record;
   reader_ = journal_.reader();
   for (reader_.seek(from); reader_.next(record, through);) {
-    if (index && !record.facts.empty()) index_.add(record.position, hasher_.of_facts(record.tenant, record.facts));
+    if (index && !record.facts.empty())
+      index_.add(record.position, hasher_.of_facts(record.tenant, record.facts));
     for (const Charge& charge : record.charges) {
       carried_[charge.quota] = Decimal::of(charge.carried);
       units[charge.quota] += charge.units;
@@ -98,11 +99,12 @@ bool Intake::answer_if_known(Entry& entry, std::uint64_t hash, std::string_view 
     point_at(search.entry, place);
     search.entry.verdict = Verdict::duplicate;
     if (repeats(event, first)) return;
-    set_aside(search.entry, Verdict::conflict,
-              {"conflict", fmt::format("id \"{}\" from \"{}\" was already taken with other content: {} {} at {}",
-                                       event.id, event.source, first.quantity, first.unit,
-                                       to_text(absl::FromUnixNanos(first.time_ns)))},
-              search.actor);
+    set_aside(
+        search.entry, Verdict::conflict,
+        {"conflict",
+         fmt::format("id \"{}\" from \"{}\" was already taken with other content: {} {} at {}", event.id,
+                     event.source, first.quantity, first.unit, to_text(absl::FromUnixNanos(first.time_ns)))},
+        search.actor);
   });
   return search.known;
 }
@@ -111,11 +113,13 @@ Problem Intake::link_to_original(const Event& event, std::string_view id, Fact& 
   const std::uint64_t hash = hasher_.of_event(event.tenant, event.source, id);
   Decimal corrected_by;
   visit_candidates(event.tenant, IdentityHasher::of_corrections(hash), [&](const Fact& earlier, Place) {
-    if (earlier.corrects == id && earlier.source == event.source) corrected_by += Decimal::of(earlier.quantity);
+    if (earlier.corrects == id && earlier.source == event.source)
+      corrected_by += Decimal::of(earlier.quantity);
   });
-  Problem problem{"unknown_original", fmt::format("it corrects \"{}\", which source \"{}\" has not sent for this "
-                                                  "tenant; retry once it has",
-                                                  id, event.source)};
+  Problem problem{"unknown_original",
+                  fmt::format("it corrects \"{}\", which source \"{}\" has not sent for this "
+                              "tenant; retry once it has",
+                              id, event.source)};
   std::string root;
   visit_candidates(event.tenant, hash, [&](const Fact& original, Place) {
     if (original.id != id || original.source != event.source) return;
@@ -134,15 +138,18 @@ void Intake::accept(Entry& entry, const Fact& fact, std::uint64_t hash) {
   const FactRef ref{open->second, static_cast<std::uint32_t>(draft.facts.size())};
   draft.facts.push_back(fact);
   // Finding a repeat reads its whole record, so records stay small.
-  if (draft.facts.size() == kMaxFactsPerRecord || fact.details.size() > kMaxCachedDetailBytes) open_drafts_.erase(open);
+  if (draft.facts.size() == kMaxFactsPerRecord || fact.details.size() > kMaxCachedDetailBytes)
+    open_drafts_.erase(open);
 
   drafted_.emplace(hash, ref);
   if (!fact.corrects.empty()) {
-    drafted_.emplace(IdentityHasher::of_corrections(hasher_.of_event(tenant, fact.source, fact.corrects)), ref);
+    drafted_.emplace(IdentityHasher::of_corrections(hasher_.of_event(tenant, fact.source, fact.corrects)),
+                     ref);
   }
   const Meter& meter = *catalog_->meter(fact.meter);
   const bool already_charged = fact.source == kLedgerSource && fact.corrects.empty();
-  if (!meter.quota.empty() && !already_charged) draft.usage_by_quota[meter.quota_of(tenant)] += weight_of(fact);
+  if (!meter.quota.empty() && !already_charged)
+    draft.usage_by_quota[meter.quota_of(tenant)] += weight_of(fact);
   entry.verdict = Verdict::accepted;
   point_at(entry, {ref, true});
 }
@@ -214,7 +221,8 @@ std::optional<std::string> Intake::commit() {
     in_doubt_ = true;
   }
   for (Entry* entry : failure_ ? entries_ : std::vector<Entry*>()) {
-    entry->refuse(Verdict::unavailable, {"storage", "it may not have been stored, so send it again: " + *failure_});
+    entry->refuse(Verdict::unavailable,
+                  {"storage", "it may not have been stored, so send it again: " + *failure_});
     entry->fact = {};
     entry->set_aside.clear();
   }

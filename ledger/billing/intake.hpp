@@ -6,8 +6,6 @@
 // 2. After a failed append nothing is decided until the log has been repaired and read again.
 // 3. No verdict stands until `commit` has returned.
 
-
-
 #include <deque>
 #include <functional>
 #include <map>

@@ -42,7 +42,8 @@ json steps_document(const Line& line) {
 json line_document(const Line& line, int places) {
   json out;
   if (line.has_facts()) {
-    out = standing_document({line.after.facts - line.before.facts, line.after.quantity - line.before.quantity, {}}, places);
+    out = standing_document(
+        {line.after.facts - line.before.facts, line.after.quantity - line.before.quantity, {}}, places);
     out["period"] = to_text(line.period);
     out["meter"] = line.series.meter;
     out["price_version"] = text_or_null(line.series.price_version);

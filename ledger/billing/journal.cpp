@@ -27,9 +27,11 @@ bool RecordReader::next(Record& into, Position limit) {
 void RecordReader::decode(const log::Frame& frame, Record& into) const {
   const std::string_view payload(reinterpret_cast<const char*>(frame.payload.data()), frame.payload.size());
   if (payload.size() < 2) throw log::Corrupt(frame, "the frame holds no record");
-  if (payload[0] != kRecordVersion) throw log::UnsupportedVersion(frame.file, static_cast<std::uint8_t>(payload[0]));
+  if (payload[0] != kRecordVersion)
+    throw log::UnsupportedVersion(frame.file, static_cast<std::uint8_t>(payload[0]));
   if (payload[1] != kPlain && !keys_) {
-    throw crypto::KeyError(std::string(frame.file) + " is encrypted, but the ledger's keyring file is missing");
+    throw crypto::KeyError(std::string(frame.file) +
+                           " is encrypted, but the ledger's keyring file is missing");
   }
   try {
     const std::string_view body = payload.substr(2);

@@ -70,6 +70,8 @@ class Journal {
   const std::uint64_t id_;
 };
 
-inline std::string facts_directory(const std::string& ledger_directory) { return ledger_directory + "/facts"; }
+inline std::string facts_directory(const std::string& ledger_directory) {
+  return ledger_directory + "/facts";
+}
 
 }  // namespace allot::billing

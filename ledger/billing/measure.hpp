@@ -42,7 +42,8 @@ struct Tally {
   bool operator==(const Tally&) const = default;
 };
 
-// What a fact adds under one value: none for a sum or a count, a level for a max, the value for a unique count.
+// What a fact adds under one value: none for a sum or a count, a level for a max, the value for a unique
+// count.
 struct Share {
   std::string value;
   Tally tally;

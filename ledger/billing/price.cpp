@@ -28,9 +28,10 @@ std::vector<Step> rate(const Price& price, const Decimal& quantity) {
   const Decimal billable = quantity - price.free_units;
   if (billable.sign() <= 0) return {};
   if (price.model == Model::graduated) return rate_graduated(price.tiers, billable);
-  const Tier& tier =
-      *std::ranges::find_if(price.tiers, [&](const Tier& each) { return !each.up_to || billable <= *each.up_to; });
-  const Decimal units = price.model == Model::package ? billable.covering_count(price.package_size) : billable;
+  const Tier& tier = *std::ranges::find_if(
+      price.tiers, [&](const Tier& each) { return !each.up_to || billable <= *each.up_to; });
+  const Decimal units =
+      price.model == Model::package ? billable.covering_count(price.package_size) : billable;
   return {{units, tier.unit_price, tier.flat_fee}};
 }
 

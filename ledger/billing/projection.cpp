@@ -24,7 +24,8 @@ std::int64_t as_number(std::uint64_t value) { return static_cast<std::int64_t>(v
 Projection::Projection(Journal& journal, std::string path)
     : journal_(journal), path_(std::move(path)), tail_(journal.reader()), reader_(journal.reader()) {
   const std::filesystem::path folder = std::filesystem::path(path_).parent_path();
-  if (std::filesystem::create_directories(folder)) std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
+  if (std::filesystem::create_directories(folder))
+    std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
   if (!std::filesystem::exists(path_)) {
     discard();
     return;
@@ -45,14 +46,17 @@ void Projection::open() {
 }
 
 void Projection::check_history() {
-  if (db_->number("PRAGMA user_version") != kSchemaVersion) throw DatabaseError("it has another schema version");
+  if (db_->number("PRAGMA user_version") != kSchemaVersion)
+    throw DatabaseError("it has another schema version");
   Rows row = db_->query("SELECT journal, position, last_record, last_received_ms FROM progress");
-  if (!row.next() || row.number(0) != as_number(journal_.id())) throw DatabaseError("it is of another ledger");
+  if (!row.next() || row.number(0) != as_number(journal_.id()))
+    throw DatabaseError("it is of another ledger");
   position_ = row.number(1);
   if (position_ > journal_.durable()) throw DatabaseError("it is ahead of the facts");
   if (row.number(2) == 0) return;
   reader_.read_at(row.number(2), record_);
-  if (record_.received_ms != row.number(3)) throw DatabaseError("the facts were restored from an earlier copy");
+  if (record_.received_ms != row.number(3))
+    throw DatabaseError("the facts were restored from an earlier copy");
 }
 
 void Projection::discard() {
@@ -61,8 +65,9 @@ void Projection::discard() {
   position_ = 0;
   tail_in_place_ = false;
   open();
-  db_->run_script(fmt::format("BEGIN; {} INSERT INTO progress VALUES ({}, 0, 0, 0, ''); PRAGMA user_version = {}; COMMIT",
-                              kSchema, as_number(journal_.id()), kSchemaVersion));
+  db_->run_script(
+      fmt::format("BEGIN; {} INSERT INTO progress VALUES ({}, 0, 0, 0, ''); PRAGMA user_version = {}; COMMIT",
+                  kSchema, as_number(journal_.id()), kSchemaVersion));
 }
 
 void Projection::catch_up() {
@@ -87,7 +92,8 @@ bool Projection::step() {
     store_changes();
     db_->run("UPDATE progress SET position = ?", as_number(reached));
     if (record.position != 0) {
-      db_->run("UPDATE progress SET last_record = ?, last_received_ms = ?", as_number(record.position), record.received_ms);
+      db_->run("UPDATE progress SET last_record = ?, last_received_ms = ?", as_number(record.position),
+               record.received_ms);
     }
     db_->run("COMMIT");
     position_ = reached;
@@ -118,7 +124,8 @@ void Projection::apply_facts(const Record& record) {
     add_share(record.tenant, fact, shares.added);
     if (shares.withdrawn) add_share(record.tenant, fact, *shares.withdrawn);
   }
-  for (const Period period : periods) db_->run("INSERT INTO records VALUES (?, ?, ?)", record.tenant, to_text(period), position);
+  for (const Period period : periods)
+    db_->run("INSERT INTO records VALUES (?, ?, ?)", record.tenant, to_text(period), position);
   const auto hashes = IdentityHasher{journal_.id()}.of_facts(record.tenant, record.facts);
   db_->run("INSERT INTO identities VALUES (?, ?)", position,
            Blob{{reinterpret_cast<const char*>(hashes.data()), hashes.size() * sizeof(std::uint64_t)}});
@@ -135,15 +142,18 @@ void Projection::apply_note(const Record& record) {
     case RecordKind::set_aside:
       db_->run("INSERT OR IGNORE INTO set_aside VALUES (?, ?, ?, 'open', 0, ?)", record.tenant, field("id"),
                field("kind"), position);
-      return db_->run("UPDATE set_aside SET times = times + 1 WHERE tenant = ? AND id = ?", record.tenant, field("id"));
+      return db_->run("UPDATE set_aside SET times = times + 1 WHERE tenant = ? AND id = ?", record.tenant,
+                      field("id"));
     case RecordKind::resolution:
       db_->run("INSERT INTO resolutions VALUES (?, ?, ?)", record.tenant, field("id"), position);
-      return db_->run("UPDATE set_aside SET state = ? WHERE tenant = ? AND id = ?", field("state"), record.tenant, field("id"));
+      return db_->run("UPDATE set_aside SET state = ? WHERE tenant = ? AND id = ?", field("state"),
+                      record.tenant, field("id"));
     case RecordKind::closing:
-      return db_->run("INSERT OR IGNORE INTO invoices VALUES (?, ?, ?)", record.tenant, field("period"), position);
+      return db_->run("INSERT OR IGNORE INTO invoices VALUES (?, ?, ?)", record.tenant, field("period"),
+                      position);
     case RecordKind::price:
-      return db_->run("REPLACE INTO prices VALUES (?, ?, ?, ?)", record.tenant, field("meter"), field("version"),
-                      note.at("terms").dump());
+      return db_->run("REPLACE INTO prices VALUES (?, ?, ?, ?)", record.tenant, field("meter"),
+                      field("version"), note.at("terms").dump());
     case RecordKind::roll_up:
       return db_->run("UPDATE progress SET roll_up = ?", record.json);
     case RecordKind::facts:
@@ -164,24 +174,27 @@ void Projection::add_share(std::string_view tenant, const Fact& fact, const Shar
     found->second.tally += share.tally;
     return;
   }
-  cells_.emplace(cell_key_, Cell{std::string(tenant), Series::of(fact), fact.hour, std::string(fact.dimensions),
-                                 share.value, share.tally});
+  cells_.emplace(cell_key_, Cell{std::string(tenant), Series::of(fact), fact.hour,
+                                 std::string(fact.dimensions), share.value, share.tally});
 }
 
 void Projection::store_cell(const Cell& cell) {
   const std::string period = to_text(cell.hour.period());
   const auto on_cell = [&](const char* sql, const auto&... more) {
-    return db_->query(sql, cell.tenant, period, cell.series.meter, cell.series.price_version, cell.series.unit,
-                      cell.series.aggregation, cell.hour.hours, cell.hour.utc_offset_s, cell.dimensions, cell.value, more...);
+    return db_->query(sql, cell.tenant, period, cell.series.meter, cell.series.price_version,
+                      cell.series.unit, cell.series.aggregation, cell.hour.hours, cell.hour.utc_offset_s,
+                      cell.dimensions, cell.value, more...);
   };
   Tally tally = cell.tally;
-  if (Rows old = on_cell("SELECT facts, weight FROM usage WHERE tenant = ? AND period = ? AND meter = ? AND "
-                         "price_version = ? AND unit = ? AND aggregation = ? AND hour = ? AND utc_offset = ? AND "
-                         "dimensions = ? AND value = ?");
+  if (Rows old =
+          on_cell("SELECT facts, weight FROM usage WHERE tenant = ? AND period = ? AND meter = ? AND "
+                  "price_version = ? AND unit = ? AND aggregation = ? AND hour = ? AND utc_offset = ? AND "
+                  "dimensions = ? AND value = ?");
       old.next()) {
     tally += {old.number(0), Decimal::of(old.text(1))};
   }
-  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts, tally.weight.text()).next();
+  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts, tally.weight.text())
+      .next();
 }
 
 void Projection::store_changes() {
@@ -189,13 +202,16 @@ void Projection::store_changes() {
   ordered.reserve(cells_.size());
   for (const auto& [key, cell] : cells_) ordered.push_back(&cell);
   // Near the table's own order, so that each page is visited about once.
-  std::ranges::sort(ordered, {}, [](const Cell* cell) { return std::tie(cell->tenant, cell->series.meter, cell->hour); });
+  std::ranges::sort(ordered, {},
+                    [](const Cell* cell) { return std::tie(cell->tenant, cell->series.meter, cell->hour); });
   for (const Cell* cell : ordered) store_cell(*cell);
   for (const auto& [tenant, change] : tenants_) {
     db_->run("INSERT OR IGNORE INTO tenants (tenant) VALUES (?)", tenant);
-    db_->run("UPDATE tenants SET latest_ns = max(latest_ns, ?), received_ms = ?, position = ?, facts = facts + ?, "
-             "corrections = corrections + ? WHERE tenant = ?",
-             change.latest_ns, change.received_ms, as_number(change.position), change.facts, change.corrections, tenant);
+    db_->run(
+        "UPDATE tenants SET latest_ns = max(latest_ns, ?), received_ms = ?, position = ?, facts = facts + ?, "
+        "corrections = corrections + ? WHERE tenant = ?",
+        change.latest_ns, change.received_ms, as_number(change.position), change.facts, change.corrections,
+        tenant);
   }
   cells_.clear();
   tenants_.clear();
@@ -204,7 +220,8 @@ void Projection::store_changes() {
 const Record& Projection::read(std::string_view tenant, Position position) {
   reader_.read_at(position, record_);
   if (record_.tenant != tenant) {
-    throw DatabaseError(fmt::format("the projection points at another tenant's record, at position {}", position));
+    throw DatabaseError(
+        fmt::format("the projection points at another tenant's record, at position {}", position));
   }
   return record_;
 }
@@ -219,9 +236,11 @@ void Projection::load_identities(IdentityIndex& index) {
   }
 }
 
-void Projection::each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit) {
+void Projection::each_usage(std::string_view tenant, Period period,
+                            const std::function<void(const UsageRow&)>& visit) {
   Rows row = db_->query(
-      "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight FROM usage "
+      "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight "
+      "FROM usage "
       "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
       tenant, to_text(period));
   Series series;
@@ -230,7 +249,11 @@ void Projection::each_usage(std::string_view tenant, Period period, const std::f
     series.price_version = row.text(1);
     series.unit = row.text(2);
     series.aggregation = row.text(3);
-    visit({series, {row.number(4), row.number(5)}, row.text(6), row.text(7), {row.number(8), Decimal::of(row.text(9))}});
+    visit({series,
+           {row.number(4), row.number(5)},
+           row.text(6),
+           row.text(7),
+           {row.number(8), Decimal::of(row.text(9))}});
   }
 }
 

@@ -8,12 +8,15 @@ namespace allot::billing {
 namespace {
 
 // In their order on disk.
-constexpr std::array kFactTexts{&Fact::source,        &Fact::id,          &Fact::meter,
-                                &Fact::unit,          &Fact::aggregation, &Fact::schema_version,
-                                &Fact::meter_version, &Fact::price_version, &Fact::quantity,
-                                &Fact::dimensions,    &Fact::unique_value, &Fact::details,
-                                &Fact::corrects,      &Fact::corrected_from, &Fact::reason,
-                                &Fact::actor,         &Fact::digest};
+constexpr std::array kFactTexts{&Fact::source,        &Fact::id,
+                                &Fact::meter,         &Fact::unit,
+                                &Fact::aggregation,   &Fact::schema_version,
+                                &Fact::meter_version, &Fact::price_version,
+                                &Fact::quantity,      &Fact::dimensions,
+                                &Fact::unique_value,  &Fact::details,
+                                &Fact::corrects,      &Fact::corrected_from,
+                                &Fact::reason,        &Fact::actor,
+                                &Fact::digest};
 
 void put_number(std::string& out, std::uint64_t number) {
   for (; number >= 0x80; number >>= 7) out += static_cast<char>(number | 0x80);
@@ -101,7 +104,8 @@ std::optional<FactRef> FactRef::parse(std::string_view text) {
 
 std::string FactRef::text() const { return std::to_string(position) + '.' + std::to_string(index); }
 
-std::string encode_facts(std::string_view tenant, std::span<const Fact> facts, std::span<const Charge> charges) {
+std::string encode_facts(std::string_view tenant, std::span<const Fact> facts,
+                         std::span<const Charge> charges) {
   std::string out(1, static_cast<char>(RecordKind::facts));
   put_text(out, tenant);
   put_number(out, facts.size());

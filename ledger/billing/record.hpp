@@ -61,7 +61,8 @@ struct FactRef {
 
 enum class RecordKind : std::uint8_t { facts = 1, set_aside, resolution, closing, price, roll_up };
 
-std::string encode_facts(std::string_view tenant, std::span<const Fact> facts, std::span<const Charge> charges);
+std::string encode_facts(std::string_view tenant, std::span<const Fact> facts,
+                         std::span<const Charge> charges);
 // Any other kind: a JSON document, and bytes that need not be text.
 std::string encode_note(RecordKind kind, std::string_view tenant, std::string_view json,
                         std::string_view attachment = {});

@@ -29,7 +29,9 @@ std::string chosen_dimensions(std::string_view stored, const std::vector<std::st
 json fact_document(const Record& record, std::uint32_t index) {
   const Fact& fact = record.facts[index];
   json out;
-  const auto put = [&](const char* name, std::string_view text) { out[name] = text.empty() ? json() : json(text); };
+  const auto put = [&](const char* name, std::string_view text) {
+    out[name] = text.empty() ? json() : json(text);
+  };
   put("fact", FactRef{record.position, index}.text());
   put("tenant", record.tenant);
   put("source", fact.source);
@@ -62,11 +64,13 @@ struct LineReach {
   }
 };
 
-void add_facts_page(Account& account, const Invoice& invoice, const std::vector<LineReach>& reaches, FactRef from, json& out) {
+void add_facts_page(Account& account, const Invoice& invoice, const std::vector<LineReach>& reaches,
+                    FactRef from, json& out) {
   Period first = invoice.period;
   for (const LineReach& reach : reaches) first = std::min(first, reach.line->period);
   Rows row = account.projection().db().query(
-      "SELECT DISTINCT position FROM records WHERE tenant = ? AND period BETWEEN ? AND ? AND position BETWEEN ? AND ? "
+      "SELECT DISTINCT position FROM records WHERE tenant = ? AND period BETWEEN ? AND ? AND position "
+      "BETWEEN ? AND ? "
       "ORDER BY position",
       account.tenant(), to_text(first), to_text(invoice.period), static_cast<std::int64_t>(from.position),
       static_cast<std::int64_t>(invoice.position));
@@ -77,7 +81,9 @@ void add_facts_page(Account& account, const Invoice& invoice, const std::vector<
     for (std::uint32_t i = 0; i < record.facts.size(); ++i) {
       const FactRef ref{record.position, i};
       const Fact& fact = record.facts[i];
-      if (ref < from || std::ranges::none_of(reaches, [&](const LineReach& reach) { return reach.has(record, fact); })) continue;
+      if (ref < from ||
+          std::ranges::none_of(reaches, [&](const LineReach& reach) { return reach.has(record, fact); }))
+        continue;
       if (facts.size() == kMaxFactsPerPage || bytes > kMaxPageDetailBytes) {
         out["next"] = ref.text();
         return;
@@ -104,8 +110,10 @@ json usage_report(Account& account, const UsageQuery& query) {
               chosen_dimensions(row.dimensions, query.group_by)}]
         .add(row.value, row.tally);
     if (measures.size() > kMaxUsageRows) {
-      throw Refused("invalid", fmt::format("that is over the limit of {} rows; ask for one meter, a wider bucket or "
-                                           "fewer dimensions", kMaxUsageRows));
+      throw Refused("invalid",
+                    fmt::format("that is over the limit of {} rows; ask for one meter, a wider bucket or "
+                                "fewer dimensions",
+                                kMaxUsageRows));
     }
   });
   json rows = json::array();
@@ -127,7 +135,8 @@ json explain_line(Account& account, Period period, std::size_t line_number, Fact
   json document = account.document(period);
   const Invoice invoice = invoice_in(document);
   if (line_number < 1 || line_number > invoice.lines.size()) {
-    throw Refused("invalid", fmt::format("there is no line {}: the invoice has {}", line_number, invoice.lines.size()));
+    throw Refused("invalid",
+                  fmt::format("there is no line {}: the invoice has {}", line_number, invoice.lines.size()));
   }
   const Line& asked = invoice.lines[line_number - 1];
   std::vector<LineReach> reaches;
@@ -137,7 +146,8 @@ json explain_line(Account& account, Period period, std::size_t line_number, Fact
     }
   }
   json out;
-  for (const char* name : {"tenant", "period", "state", "currency", "calculation_version"}) out[name] = document[name];
+  for (const char* name : {"tenant", "period", "state", "currency", "calculation_version"})
+    out[name] = document[name];
   out["line"] = document["lines"][line_number - 1];
   out["next"] = nullptr;
   add_facts_page(account, invoice, reaches, from, out);
@@ -163,7 +173,8 @@ json invoice_list(Account& account) {
   for (const Period period : account.periods()) {
     json document = account.document(period);
     json& entry = entries.emplace_back();
-    for (const char* name : {"tenant", "period", "state", "currency", "total", "closed_at"}) entry[name] = document[name];
+    for (const char* name : {"tenant", "period", "state", "currency", "total", "closed_at"})
+      entry[name] = document[name];
   }
   return entries;
 }

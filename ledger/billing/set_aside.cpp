@@ -19,7 +19,8 @@ std::string lenient_dump(const nlohmann::json& note) {
 }
 
 SetAside item_in(Projection& projection, const Rows& row) {
-  SetAside item{std::string(row.text(1)), std::string(row.text(0)), std::string(row.text(2)), std::string(row.text(3))};
+  SetAside item{std::string(row.text(1)), std::string(row.text(0)), std::string(row.text(2)),
+                std::string(row.text(3))};
   item.times = row.number(4);
   item.position = row.number(5);
   item.text = projection.read(item.tenant, item.position).attachment;
@@ -29,16 +30,20 @@ SetAside item_in(Projection& projection, const Rows& row) {
 // What the fact with this event's identity stands at, after its corrections.
 Decimal net_of_first(Projection& projection, const Event& event) {
   Decimal net;
-  for (Rows row = projection.db().query("SELECT DISTINCT position FROM records WHERE tenant = ?", event.tenant); row.next();) {
+  for (Rows row =
+           projection.db().query("SELECT DISTINCT position FROM records WHERE tenant = ?", event.tenant);
+       row.next();) {
     for (const Fact& fact : projection.read(event.tenant, row.number(0)).facts) {
       if (fact.source != event.source) continue;
       if (fact.corrects == event.id) net += weight_of(fact);
       if (fact.id != event.id) continue;
-      if (fact.meter != event.meter || fact.time_ns != absl::ToUnixNanos(event.time) || !fact.corrects.empty() ||
-          !event.corrects.empty() || event.quantity.empty() || (fact.aggregation != kSum && fact.aggregation != kMax) ||
+      if (fact.meter != event.meter || fact.time_ns != absl::ToUnixNanos(event.time) ||
+          !fact.corrects.empty() || !event.corrects.empty() || event.quantity.empty() ||
+          (fact.aggregation != kSum && fact.aggregation != kMax) ||
           (!event.unit.empty() && event.unit != fact.unit)) {
-        throw Refused("invalid", "the two events differ in more than a quantity. Refund the first with a correction, "
-                                 "and retry this one with a new id");
+        throw Refused("invalid",
+                      "the two events differ in more than a quantity. Refund the first with a correction, "
+                      "and retry this one with a new id");
       }
       net += weight_of(fact);
     }
@@ -65,18 +70,20 @@ std::string encode_set_aside(const Entry& entry, std::string_view actor) {
                      oversized ? entry.text.substr(0, kKeptOfOversizedBytes) : entry.text);
 }
 
-std::vector<SetAside> list_set_aside(Projection& projection, const SetAsideQuery& query, const TenantFilter& visible) {
+std::vector<SetAside> list_set_aside(Projection& projection, const SetAsideQuery& query,
+                                     const TenantFilter& visible) {
   std::vector<SetAside> items;
   Rows row = projection.db().query(
-      "SELECT * FROM set_aside WHERE kind = ? AND position > ? AND (? OR state = 'open') ORDER BY position", query.kind,
-      static_cast<std::int64_t>(query.after), std::int64_t{query.with_resolved});
+      "SELECT * FROM set_aside WHERE kind = ? AND position > ? AND (? OR state = 'open') ORDER BY position",
+      query.kind, static_cast<std::int64_t>(query.after), std::int64_t{query.with_resolved});
   while (items.size() < query.limit && row.next()) {
     if (visible(row.text(0))) items.push_back(item_in(projection, row));
   }
   return items;
 }
 
-std::optional<SetAside> find_set_aside(Projection& projection, std::string_view id, const TenantFilter& visible) {
+std::optional<SetAside> find_set_aside(Projection& projection, std::string_view id,
+                                       const TenantFilter& visible) {
   Rows row = projection.db().query("SELECT * FROM set_aside WHERE id = ?", id);
   if (!row.next() || !visible(row.text(0))) return std::nullopt;
   return item_in(projection, row);
@@ -95,13 +102,14 @@ nlohmann::json describe(Projection& projection, const SetAside& item) {
   out["times"] = item.times;
   out["event"] = nlohmann::json::parse(lenient_dump(item.text));
   out["history"] = nlohmann::json::array();
-  Rows row = projection.db().query("SELECT position FROM resolutions WHERE tenant = ? AND id = ? ORDER BY position",
-                                   item.tenant, item.id);
+  Rows row = projection.db().query(
+      "SELECT position FROM resolutions WHERE tenant = ? AND id = ? ORDER BY position", item.tenant, item.id);
   while (row.next()) out["history"].push_back(note_at(row.number(0)));
   return out;
 }
 
-void record_resolution(Projection& projection, const SetAside& item, const Resolution& resolution, absl::Time now) {
+void record_resolution(Projection& projection, const SetAside& item, const Resolution& resolution,
+                       absl::Time now) {
   nlohmann::json note;
   note["id"] = item.id;
   note["action"] = resolution.action;
@@ -113,15 +121,17 @@ void record_resolution(Projection& projection, const SetAside& item, const Resol
   projection.catch_up();
 }
 
-std::optional<std::string> correction_for(Projection& projection, const SetAside& conflict, std::string_view reason) {
+std::optional<std::string> correction_for(Projection& projection, const SetAside& conflict,
+                                          std::string_view reason) {
   const Event event = EventParser().parse(conflict.text);
   const Decimal net = net_of_first(projection, event);
   const Decimal difference = Decimal::of(event.quantity) - net;
   if (difference.sign() == 0) return std::nullopt;
-  return fmt::format(R"({{"specversion":"1.0","id":"conflict-{}","source":{},"type":{},"subject":{},"time":"{}",)"
-                     R"("data":{{"quantity":"{}","corrects":{},"reason":{}}}}})",
-                     conflict.id, json_string(event.source), json_string(event.meter), json_string(event.tenant),
-                     to_text(event.time), difference.text(), json_string(event.id), json_string(reason));
+  return fmt::format(
+      R"({{"specversion":"1.0","id":"conflict-{}","source":{},"type":{},"subject":{},"time":"{}",)"
+      R"("data":{{"quantity":"{}","corrects":{},"reason":{}}}}})",
+      conflict.id, json_string(event.source), json_string(event.meter), json_string(event.tenant),
+      to_text(event.time), difference.text(), json_string(event.id), json_string(reason));
 }
 
 }  // namespace allot::billing

@@ -41,8 +41,10 @@ struct SetAsideQuery {
 };
 
 // Oldest first. Another tenant's item is as good as absent.
-std::vector<SetAside> list_set_aside(Projection& projection, const SetAsideQuery& query, const TenantFilter& visible);
-std::optional<SetAside> find_set_aside(Projection& projection, std::string_view id, const TenantFilter& visible);
+std::vector<SetAside> list_set_aside(Projection& projection, const SetAsideQuery& query,
+                                     const TenantFilter& visible);
+std::optional<SetAside> find_set_aside(Projection& projection, std::string_view id,
+                                       const TenantFilter& visible);
 // With its cause and its audit trail.
 nlohmann::json describe(Projection& projection, const SetAside& item);
 
@@ -53,10 +55,12 @@ struct Resolution {
   std::string reason;
   std::string outcome;
 };
-void record_resolution(Projection& projection, const SetAside& item, const Resolution& resolution, absl::Time now);
+void record_resolution(Projection& projection, const SetAside& item, const Resolution& resolution,
+                       absl::Time now);
 
 // The correction that brings the first fact to the quantity of the event that conflicted with it. Nothing if
 // it is there already. Throws Refused if the two differ in more than quantity can mend.
-std::optional<std::string> correction_for(Projection& projection, const SetAside& conflict, std::string_view reason);
+std::optional<std::string> correction_for(Projection& projection, const SetAside& conflict,
+                                          std::string_view reason);
 
 }  // namespace allot::billing

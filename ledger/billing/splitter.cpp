@@ -17,18 +17,24 @@ std::string_view after_blanks(std::string_view text) {
 
 Splitter::Layout Splitter::layout_of(std::string_view start) {
   start = after_blanks(start);
-  if (start.starts_with('[')) return after_blanks(start.substr(1)).starts_with('[') ? Layout::lines : Layout::array;
+  if (start.starts_with('['))
+    return after_blanks(start.substr(1)).starts_with('[') ? Layout::lines : Layout::array;
   // A first line that is merely cut short is followed by another event, and not by a member.
   const std::size_t line_end = start.find('\n');
-  const bool goes_on = line_end != std::string_view::npos && after_blanks(start.substr(line_end)).starts_with('"');
+  const bool goes_on =
+      line_end != std::string_view::npos && after_blanks(start.substr(line_end)).starts_with('"');
   const std::size_t last = start.find_last_not_of(kBlank, line_end);
-  return goes_on && start[0] == '{' && (start[last] == '{' || start[last] == ',') ? Layout::objects : Layout::lines;
+  return goes_on && start[0] == '{' && (start[last] == '{' || start[last] == ',') ? Layout::objects
+                                                                                  : Layout::lines;
 }
 
-void Splitter::feed(std::string_view bytes) { layout_ == Layout::lines ? feed_lines(bytes) : feed_nested(bytes); }
+void Splitter::feed(std::string_view bytes) {
+  layout_ == Layout::lines ? feed_lines(bytes) : feed_nested(bytes);
+}
 
 void Splitter::feed_lines(std::string_view bytes) {
-  for (std::size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos; bytes.remove_prefix(end + 1)) {
+  for (std::size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos;
+       bytes.remove_prefix(end + 1)) {
     keep(bytes.substr(0, end));
     flush();
     event_line_ = ++line_;

@@ -7,14 +7,16 @@
 namespace allot::billing {
 namespace {
 
-bool counts_events(std::string_view aggregation) { return aggregation == kCount || aggregation == kUniqueCount; }
+bool counts_events(std::string_view aggregation) {
+  return aggregation == kCount || aggregation == kUniqueCount;
+}
 
 Problem choose(std::string_view field, const std::string& given, std::span<const std::string> declared,
                const Meter& meter, std::string_view& chosen) {
   chosen = given.empty() ? declared.front() : given;
   if (std::ranges::find(declared, chosen) != declared.end()) return {};
-  return {"undeclared", fmt::format("{} \"{}\" is not one that meter \"{}\" declares: {}", field, given, meter.name,
-                                    fmt::join(declared, ", "))};
+  return {"undeclared", fmt::format("{} \"{}\" is not one that meter \"{}\" declares: {}", field, given,
+                                    meter.name, fmt::join(declared, ", "))};
 }
 
 std::string label_named(const Event& event, std::string_view name) {
@@ -54,8 +56,9 @@ Problem stamp_measure(const Event& event, const Meter& meter, TextStore& texts, 
   if (meter.aggregation != kUniqueCount) return {};
   fact.unique_value = texts.keep(label_named(event, meter.unique_by));
   if (!fact.unique_value.empty() && fact.unique_value.size() <= kMaxAttributeBytes) return {};
-  return {"invalid_usage", fmt::format("data.{} is required, in up to {} bytes: meter \"{}\" counts its values",
-                                       meter.unique_by, kMaxAttributeBytes, meter.name)};
+  return {"invalid_usage",
+          fmt::format("data.{} is required, in up to {} bytes: meter \"{}\" counts its values",
+                      meter.unique_by, kMaxAttributeBytes, meter.name)};
 }
 
 Problem check_time(const Event& event, const Catalog& catalog, absl::Time now) {
@@ -69,20 +72,24 @@ Problem check_time(const Event& event, const Catalog& catalog, absl::Time now) {
 
 Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextStore& texts, Fact& fact) {
   const Meter* meter = catalog.meter(event.meter);
-  if (!meter) return {"unknown_meter", fmt::format("type \"{}\" is not the name of a [[meter]]", event.meter)};
+  if (!meter)
+    return {"unknown_meter", fmt::format("type \"{}\" is not the name of a [[meter]]", event.meter)};
   // A commit has happened whatever its time or price, and nobody could send it again.
   const bool from_ledger = event.source == kLedgerSource && event.corrects.empty();
   if (!from_ledger) {
     if (auto problem = check_time(event, catalog, now)) return problem;
   }
   if (!meter->quota.empty() && event.tenant.find('/') != std::string::npos) {
-    return {"invalid_usage", "subject cannot have a / in it, as this meter makes it one part of a quota's name"};
+    return {"invalid_usage",
+            "subject cannot have a / in it, as this meter makes it one part of a quota's name"};
   }
   if (auto problem = choose("unit", event.unit, {&meter->unit, 1}, *meter, fact.unit)) return problem;
-  if (auto problem = choose("schema_version", event.schema_version, meter->schema_versions, *meter, fact.schema_version)) {
+  if (auto problem = choose("schema_version", event.schema_version, meter->schema_versions, *meter,
+                            fact.schema_version)) {
     return problem;
   }
-  if (auto problem = choose("meter_version", event.meter_version, meter->meter_versions, *meter, fact.meter_version)) {
+  if (auto problem =
+          choose("meter_version", event.meter_version, meter->meter_versions, *meter, fact.meter_version)) {
     return problem;
   }
   if (auto problem = stamp_measure(event, *meter, texts, fact)) return problem;
@@ -113,7 +120,8 @@ Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& f
     return {"invalid_correction",
             fmt::format("it takes back more than the {} that \"{}\" stands at", net.text(), original.id)};
   }
-  for (const auto field : {&Fact::unit, &Fact::aggregation, &Fact::price_version, &Fact::dimensions, &Fact::unique_value}) {
+  for (const auto field :
+       {&Fact::unit, &Fact::aggregation, &Fact::price_version, &Fact::dimensions, &Fact::unique_value}) {
     fact.*field = texts.keep(std::string(original.*field));
   }
   fact.corrects = texts.keep(std::string(original.id));
@@ -123,7 +131,9 @@ Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& f
 }
 
 bool repeats(const Event& event, const Fact& fact) {
-  const auto agrees = [](std::string_view given, std::string_view stored) { return given.empty() || given == stored; };
+  const auto agrees = [](std::string_view given, std::string_view stored) {
+    return given.empty() || given == stored;
+  };
   return crypto::view(event.digest) == fact.digest && agrees(event.unit, fact.unit) &&
          agrees(event.schema_version, fact.schema_version) && agrees(event.meter_version, fact.meter_version);
 }

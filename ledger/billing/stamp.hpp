@@ -17,7 +17,9 @@ inline constexpr std::string_view kLedgerSource = "allot:ledger";
 // Keeps text alive for the facts that point at it.
 class TextStore {
  public:
-  std::string_view keep(std::string text) { return text.empty() ? std::string_view() : texts_.emplace_back(std::move(text)); }
+  std::string_view keep(std::string text) {
+    return text.empty() ? std::string_view() : texts_.emplace_back(std::move(text));
+  }
   void clear() { texts_.clear(); }
 
  private:

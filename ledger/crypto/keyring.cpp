@@ -100,7 +100,8 @@ std::vector<std::string> parse_keys(const std::string& text, const std::string& 
     line = absl::StripAsciiWhitespace(line);
     if (line.empty() || line.front() == '#') continue;
     if (line.size() != 2 * kKeyBytes || !std::ranges::all_of(line, absl::ascii_isxdigit)) {
-      throw KeyError(fmt::format("{}:{}: a key is 64 hex digits; `allot key new FILE` writes one", path, number));
+      throw KeyError(
+          fmt::format("{}:{}: a key is 64 hex digits; `allot key new FILE` writes one", path, number));
     }
     keys.push_back(absl::HexStringToBytes(line));
   }
@@ -128,21 +129,24 @@ Unwrapped unwrap(std::string_view stored, const std::vector<std::string>& keys, 
       return {std::move(*plain), key == keys.front()};
     }
   }
-  throw KeyError(fmt::format("wrong key: none in {} opens {}. Nothing was changed; put back the key that this "
-                             "data was last used with",
-                             key_file, path));
+  throw KeyError(
+      fmt::format("wrong key: none in {} opens {}. Nothing was changed; put back the key that this "
+                  "data was last used with",
+                  key_file, path));
 }
 
 }  // namespace
 
 std::string keyring_path(const std::string& directory) { return directory + "/keyring"; }
 
-std::shared_ptr<const Keyring> Keyring::load(const std::string& directory, const std::string& key_file, Use use) {
+std::shared_ptr<const Keyring> Keyring::load(const std::string& directory, const std::string& key_file,
+                                             Use use) {
   const std::string path = keyring_path(directory);
   const auto stored = read_whole(path);
   if (stored && key_file.empty()) {
-    throw KeyError(directory + " is encrypted, but no key file was given: set key_file under [encryption], or "
-                               "pass --key-file to an offline command");
+    throw KeyError(directory +
+                   " is encrypted, but no key file was given: set key_file under [encryption], or "
+                   "pass --key-file to an offline command");
   }
   if (!stored && (key_file.empty() || use == Use::read)) return nullptr;
 
@@ -151,7 +155,8 @@ std::shared_ptr<const Keyring> Keyring::load(const std::string& directory, const
   if (!ring.by_first_key && use == Use::write) {
     ring.data_keys += random_bytes(kKeyBytes);
     log::make_directories(log::local_disk(), directory);
-    replace_private_file(path, encrypt(std::string(kKeyringMagic), keys.front(), ring.data_keys, kKeyringMagic));
+    replace_private_file(path,
+                         encrypt(std::string(kKeyringMagic), keys.front(), ring.data_keys, kKeyringMagic));
   }
   auto keyring = std::make_shared<Keyring>();
   for (std::size_t at = 0; at < ring.data_keys.size(); at += kKeyBytes) {

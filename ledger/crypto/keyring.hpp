@@ -23,7 +23,8 @@ class Keyring {
 
   // Null if `key_file` is empty and `directory` was never encrypted. For writing, makes the keyring, or
   // rotates it if the key file has a new first key. Throws KeyError with nothing changed.
-  static std::shared_ptr<const Keyring> load(const std::string& directory, const std::string& key_file, Use use);
+  static std::shared_ptr<const Keyring> load(const std::string& directory, const std::string& key_file,
+                                             Use use);
 
   // AES-256-GCM under the newest data key. `purpose` is authenticated, and must be the same to open.
   std::string seal(std::string_view plain, std::string_view purpose) const;

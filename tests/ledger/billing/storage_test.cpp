@@ -1,0 +1,117 @@
+#include "ledger/billing/audit.hpp"
+#include "tests/ledger/billing/fixture.hpp"
+
+namespace allot::billing {
+namespace {
+
+using crypto::Keyring;
+
+std::string all_bytes_under(const std::string& folder) {
+  std::string bytes;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(folder))
+    bytes += file.is_regular_file() ? file_bytes(file) : "";
+  return bytes;
+}
+
+TEST_F(Billing, WithAKeyNoFileHoldsATenantsText) {
+  const Texts events{usage_event("a", "5", "2024-01-15T10:00:00Z", "", "secret-tenant"), "secret-garbage"};
+  start_on_real_disk(kAtOne);
+  send(events);
+  projection->catch_up();
+  ASSERT_THAT(all_bytes_under(folder + "/facts"), HasSubstr("secret-"));
+  ASSERT_THAT(all_bytes_under(folder + "/billing"), HasSubstr("secret-"));
+
+  stop();
+  std::filesystem::remove_all(folder + "/facts");
+  crypto::add_key(folder + "/key");
+  keys = Keyring::load(folder, folder + "/key", Keyring::Use::write);
+  start();
+  send(events);
+  EXPECT_EQ(account("secret-tenant").invoice(month("2024-01")).total().text(), "5");
+  EXPECT_EQ(all_bytes_under(folder).find("secret-"), std::string::npos);
+}
+
+TEST_F(Billing, AfterARotationOnlyTheNewKeyOpensAllTheFacts) {
+  const std::string key = folder + "/key";
+  const auto load = [&] { keys = Keyring::load(folder, key, Keyring::Use::write); };
+  crypto::add_key(key);
+  const std::string old_key = file_bytes(key);
+  load();
+  start(kAtOne);
+  send({usage_event("a", "5")});
+  crypto::add_key(key);
+  const std::string new_key = file_bytes(key).substr(0, 65);
+  load();
+  EXPECT_EQ(keys->generation(), 2);
+
+  const std::string keyring = file_bytes(folder + "/keyring");
+  std::ofstream(key) << old_key;
+  EXPECT_THAT(load, testing::ThrowsMessage<crypto::KeyError>(HasSubstr("wrong key")));
+  EXPECT_THAT([&] { Keyring::load(folder, "", Keyring::Use::write); },
+              testing::ThrowsMessage<crypto::KeyError>(HasSubstr("is encrypted")));
+  EXPECT_EQ(file_bytes(folder + "/keyring"), keyring);
+
+  std::ofstream(key) << new_key;
+  load();
+  start();
+  EXPECT_THAT(send({usage_event("a", "5"), usage_event("b", "2")}), ElementsAre("duplicate", "accepted"));
+  EXPECT_EQ(total(), "7.00");
+}
+
+TEST_F(Billing, SealedBytesOpenOnlyUnchangedAndForTheirPurpose) {
+  crypto::add_key(folder + "/key");
+  keys = Keyring::load(folder, folder + "/key", Keyring::Use::write);
+  const std::string sealed = keys->seal("text", "one");
+  EXPECT_EQ(keys->open(sealed, "one"), "text");
+  EXPECT_NE(keys->seal("text", "one"), sealed);
+  EXPECT_THROW(keys->open(sealed, "two"), crypto::KeyError);
+  for (std::size_t at = 0; at < sealed.size(); ++at) {
+    std::string altered = sealed;
+    altered[at] ^= 1;
+    EXPECT_THROW(keys->open(altered, "one"), crypto::KeyError);
+    EXPECT_THROW(keys->open(sealed.substr(0, at), "one"), crypto::KeyError);
+  }
+}
+
+TEST_F(Billing, AProjectionThatIsDamagedOrAheadOfRestoredFactsIsMadeAgain) {
+  start(kAtOne);
+  send({usage_event("a", "5")});
+  stop();
+  const log::CrashableDisk backup = disk;
+  start();
+  send({usage_event("b", "2")});
+  ASSERT_EQ(total(), "7.00");
+  stop();
+  disk = backup;
+  start();
+  EXPECT_THAT(projection->discard_reason(), HasSubstr("ahead"));
+  EXPECT_THAT(send({usage_event("b", "2")}), ElementsAre("accepted"));
+  stop();
+  std::ofstream(folder + "/billing/projection.db") << std::string(5000, 'x');
+  start();
+  EXPECT_EQ(total(), "7.00");
+}
+
+TEST_F(Billing, ARowCannotLeadToAnotherTenantsRecord) {
+  start(kAtOne);
+  send({usage_event("a", "5"), usage_event("theirs", "5", "2024-01-15T10:00:00Z", "", "other"),
+        usage_event("b", "1")});
+  send({usage_event("c", "1")});
+  projection->catch_up();
+  projection->db().run_script("UPDATE records SET tenant = 'acme'");
+  EXPECT_THROW(explained_ids("2024-01", 1), DatabaseError);
+}
+
+TEST_F(Billing, VerifyCountsTheFactsAndNoticesOneStoredTwice) {
+  start_on_real_disk(kAtOne);
+  send({usage_event("a", "5"), usage_event("b", "1"), "junk"});
+  ASSERT_EQ(close(), "ok");
+  const FactsReport report = verify_facts(facts_path, nullptr);
+  EXPECT_EQ(std::tuple(report.facts, report.set_aside, report.invoices), std::tuple(2, 1, 1));
+  journal->append(encode_facts("acme", projection->read("acme", entries[0].fact.position).facts, {}), now);
+  EXPECT_THAT([&] { verify_facts(facts_path, nullptr); },
+              testing::ThrowsMessage<log::Corrupt>(HasSubstr("twice")));
+}
+
+}  // namespace
+}  // namespace allot::billing
