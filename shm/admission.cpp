@@ -1,0 +1,181 @@
+#include "shm/admission.hpp"
+
+#include <algorithm>
+
+namespace allot::shm {
+namespace {
+
+// Takes go from the root down and give-backs from the leaf up. So a child read after its parent's word, which
+// the caller's CAS then finds unchanged, shows no more than that word holds for it: this never errs low.
+std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kind kind, std::uint32_t child) {
+  std::uint64_t owed = 0;
+  std::uint32_t index = parent.first_guaranteed_child.load();
+  for (unsigned seen = 0; index < segment.records.size() && seen < kMaxGuaranteedSiblings; ++seen) {
+    const Record& sibling = segment.records[index];
+    const std::uint64_t guarantee = sibling.guarantee.peek();
+    if (index != child) owed += guarantee - std::min(guarantee, usage_within(kind, sibling));
+    index = sibling.next_guaranteed_sibling.load();
+  }
+  return owed;
+}
+
+bool within_guarantee(const Record& child, Kind kind, std::uint64_t amount) {
+  const std::uint64_t guarantee = child.guarantee.peek();
+  return guarantee != 0 && usage_within(kind, child) + amount <= guarantee;
+}
+
+// A child below its share may overshoot it by one request; otherwise two large requests could block each other.
+bool below_share(const Record& parent, const Record& child, Kind kind) {
+  const double per_weight = parent.share_per_weight.peek();
+  if (per_weight == 0) return true;
+  const int rank = child.priority.peek() - parent.share_priority.peek();
+  if (rank != 0) return rank > 0;
+  const double share = static_cast<double>(child.guarantee.peek()) + per_weight * child.weight.peek();
+  return static_cast<double>(usage_within(kind, child)) < share;
+}
+
+Verdict enforce_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t used) {
+  const Item& item = applicant.item;
+  const Record& record = segment.level_of(item.quota, depth);
+  const Kind kind = item.shape.at(depth);
+  const std::uint64_t limit = record.limit.load();
+  if (item.amount > limit) return Verdict::never_fits;
+  if (used + item.amount > limit) return Verdict::over_limit;
+
+  const std::uint32_t child = child_below(segment, item, depth);
+  if (child != kNone && within_guarantee(segment.records[child], kind, item.amount)) return Verdict::ok;
+  if (used + item.amount + owed_to_siblings(segment, record, kind, child) > limit) return Verdict::guaranteed;
+  if (applicant.called) return Verdict::ok;
+  if (record.queue_length.peek() != 0) return Verdict::queued;
+  if (child != kNone && !below_share(record, segment.records[child], kind)) return Verdict::over_share;
+  return Verdict::ok;
+}
+
+Ruling in_mode(Route route, Verdict verdict) {
+  if (verdict != Verdict::ok && route.has(Route::kShadow)) return {Verdict::ok, true};
+  return {verdict};
+}
+
+Obstacle bucket_obstacle(const Record& record, const Applicant& applicant, std::uint64_t ahead, Now now) {
+  const RateBucket bucket{record.bucket.load()};
+  const Rate rate = record.rate_of(bucket);
+  const u128 debt = bucket.debt(rate.ticks_at(now.us));
+  Obstacle obstacle{.verdict = rule_on_bucket(record, applicant, debt + rate.cost(ahead), rate).verdict};
+  if (obstacle.verdict == Verdict::ok) return obstacle;
+  const std::uint64_t burst = record.limit.load();
+  obstacle.available = Standing{burst, rate.amount_owed(debt), 0}.available();
+  if (obstacle.verdict == Verdict::over_limit) {
+    const u128 needed = debt + rate.cost(ahead + applicant.item.amount);
+    obstacle.retry_after_us = rate.microseconds(needed - std::min(needed, rate.cost(burst)));
+  }
+  return obstacle;
+}
+
+// What the earlier demands of the same reserve ask of a level that they share with this one.
+std::uint64_t asked_before(const Segment& segment, std::span<const Demand> demands, std::size_t index, unsigned depth) {
+  std::uint64_t asked = 0;
+  for (const Demand& earlier : demands.first(index)) {
+    if (earlier.route.shape().at(depth) != Kind::none &&
+        &segment.level_of(earlier.quota, depth) == &segment.level_of(demands[index].quota, depth)) {
+      asked += earlier.amount;
+    }
+  }
+  return asked;
+}
+
+}  // namespace
+
+std::uint64_t usage_within(Kind parent, const Record& child) {
+  const Counter counter{child.counter.load()};
+  return parent == Kind::concurrency ? counter.reserved() : counter.used();
+}
+
+std::uint32_t child_below(const Segment& segment, const Item& item, unsigned depth) {
+  for (unsigned below = depth + 1; below < item.shape.length(); ++below) {
+    if (item.shape.at(below) != Kind::none) return segment.records[item.quota].path[below].peek();
+  }
+  return kNone;
+}
+
+Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t used) {
+  const Record& record = segment.level_of(applicant.item.quota, depth);
+  const Route route{record.route.load()};
+  if (route.has(Route::kSuspended)) return {Verdict::suspended};
+  const Ruling ruling = in_mode(route, enforce_on_counter(segment, applicant, depth, used));
+  if (ruling.verdict != Verdict::ok) return ruling;
+  const std::uint64_t after = used + applicant.item.amount;
+  if (after > kMaxAmount) return {Verdict::over_limit};
+  if (route.has(Route::kCapped) && after > record.ceiling.load()) return {Verdict::no_headroom};
+  return ruling;
+}
+
+Ruling rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate) {
+  const Route route{record.route.load()};
+  const std::uint64_t burst = record.limit.load();
+  if (route.has(Route::kSuspended)) return {Verdict::suspended};
+  if (applicant.item.amount > burst) return in_mode(route, Verdict::never_fits);
+  if (debt + rate.cost(applicant.item.amount) > rate.cost(burst)) return in_mode(route, Verdict::over_limit);
+  if (!applicant.called && record.queue_length.peek() != 0) return in_mode(route, Verdict::queued);
+  return {Verdict::ok};
+}
+
+Standing standing_of(const Record& record, Kind kind, Now now) {
+  if (kind != Kind::rate) {
+    const Counter counter{record.counter.load()};
+    return {record.limit.load(), counter.committed(), counter.reserved()};
+  }
+  const RateBucket bucket{record.bucket.load()};
+  const Rate rate = record.rate_of(bucket);
+  return {record.limit.load(), rate.amount_owed(bucket.debt(rate.ticks_at(now.us))), 0};
+}
+
+Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead, Now now) {
+  const Item& item = applicant.item;
+  const std::uint32_t index = segment.records[item.quota].path[depth].peek();
+  const Record& record = segment.records[index];
+  Obstacle obstacle;
+  if (item.shape.at(depth) == Kind::rate) {
+    obstacle = bucket_obstacle(record, applicant, ahead, now);
+  } else {
+    const Counter counter{record.counter.load()};
+    if (counter.used() + ahead + item.amount < record.gate.load()) return obstacle;
+    obstacle.verdict = rule_on_counter(segment, applicant, depth, counter.used() + ahead).verdict;
+    obstacle.available = Standing{record.limit.load(), counter.committed(), counter.reserved()}.available();
+    const std::int64_t window_end_ms = record.window_end_ms.peek();
+    if (window_end_ms != 0 && (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed)) {
+      const std::int64_t wall_ms = static_cast<std::int64_t>(now.ms) + segment.header->wall_less_steady_ms.peek();
+      obstacle.retry_after_us = std::max<std::int64_t>(window_end_ms - wall_ms, 1) * 1000;
+    }
+  }
+  obstacle.depth = static_cast<std::uint8_t>(depth);
+  obstacle.record = index;
+  return obstacle;
+}
+
+Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, bool called, Now now) {
+  Obstacle first;
+  for (std::size_t index = 0; index < demands.size(); ++index) {
+    const Item item = demands[index].item();
+    for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
+      if (item.shape.at(depth) == Kind::none) continue;
+      const std::uint64_t ahead = asked_before(segment, demands, index, depth);
+      Obstacle found = obstacle_at(segment, {item, called}, depth, ahead, now);
+      if (found.verdict == Verdict::ok) continue;
+      found.demand = static_cast<std::uint8_t>(index);
+      if (found.verdict == Verdict::over_limit && ahead + item.amount > segment.records[found.record].limit.load()) {
+        found.verdict = Verdict::never_fits;
+        found.retry_after_us.reset();
+      }
+      if (found.verdict == Verdict::never_fits) return found;
+      // Headroom comes by itself, so any other refusal is the truer answer.
+      if (first.verdict == Verdict::ok || first.verdict == Verdict::no_headroom) {
+        first = found;
+      } else {
+        first.retry_after_us = std::max(first.retry_after_us, found.retry_after_us);
+      }
+    }
+  }
+  return first;
+}
+
+}  // namespace allot::shm

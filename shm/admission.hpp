@@ -1,0 +1,67 @@
+// Whether one level lets an amount through. The same rules serve the look before a reserve, its steps, the
+// daemon's queue and `explain`.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "shm/segment.hpp"
+#include "shm/verdict.hpp"
+
+namespace allot::shm {
+
+inline constexpr unsigned kMaxGuaranteedSiblings = 1024;
+
+// One quota of a reserve, with the route that its handle was checked against.
+struct Demand {
+  std::uint32_t quota;
+  Route route;
+  std::uint64_t amount;
+
+  [[nodiscard]] ALLOT_INLINE Item item() const { return {quota, route.shape(), amount}; }
+};
+
+struct Ruling {
+  Verdict verdict;
+  bool shadowed = false;  // granted only because the level is in shadow mode
+};
+
+struct Applicant {
+  Item item;
+  bool called;  // the daemon has given it its turn, so queues and shares are settled
+};
+
+// The full rules, for a counter whose gate is shut and for a bucket.
+Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t used);
+Ruling rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate);
+
+// A level as it stands now.
+struct Standing {
+  std::uint64_t limit;
+  std::uint64_t committed;  // of a bucket: what has yet to refill
+  std::uint64_t reserved;
+
+  [[nodiscard]] std::uint64_t available() const { return limit - std::min(limit, committed + reserved); }
+};
+Standing standing_of(const Record& record, Kind kind, Now now);
+
+// What `child` has of a parent of this kind.
+std::uint64_t usage_within(Kind parent, const Record& child);
+// The level below `depth` that has a quota, as a record's index, or kNone.
+std::uint32_t child_below(const Segment& segment, const Item& item, unsigned depth);
+
+struct Obstacle {
+  Verdict verdict = Verdict::ok;
+  std::uint8_t demand = 0;
+  std::uint8_t depth = 0;
+  std::uint32_t record = kNone;
+  std::uint64_t available = 0;
+  std::optional<std::uint64_t> retry_after_us;
+};
+
+// Rules on one level, with `ahead` units counted as taken already. It writes nothing.
+Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead, Now now);
+// The first level that refuses, unless a later one never could grant; with the longest wait of them all.
+Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, bool called, Now now);
+
+}  // namespace allot::shm

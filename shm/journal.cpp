@@ -1,0 +1,110 @@
+#include "shm/journal.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace allot::shm {
+
+Journal::Journal(const Segment& segment, std::uint32_t lane, Holder holder)
+    : segment_(&segment),
+      lane_(&segment.lanes[lane]),
+      head_(lane_->head.load()),
+      holder_(std::bit_cast<std::uint64_t>(holder)),
+      lane_index_(lane) {
+  // A free lane keeps its page unless it stands at a page's edge.
+  if (head_ % kPageWords != 0) enter_page(lane_->page_at(head_).peek() % segment.pages.size());
+}
+
+std::optional<std::uint32_t> Journal::claim_lane(const Segment& segment, std::uint32_t session) {
+  for (std::uint32_t index = kDaemonLane + 1; index < segment.lanes.size(); ++index) {
+    Shared<std::uint32_t>& owner = segment.lanes[index].session;
+    if (owner.peek() != 0) continue;
+    // Raised first, so that the daemon is watching the lane before anyone can die in it.
+    Shared<std::uint32_t>& used = segment.header->lanes_used;
+    for (std::uint32_t seen = used.load(); seen <= index; seen = used.load()) used.replace(seen, index + 1);
+    if (owner.replace(0, session)) return index;
+  }
+  return std::nullopt;
+}
+
+void Journal::give_lane_back() {
+  slots_.give_up(segment_->slot_pool, lane_index_, head_);
+  nodes_.give_up(segment_->key_pool, lane_index_, head_);
+  lane_->session.store(0);
+}
+
+// A death in here leaves claimed pages that are not the one under `head`; the daemon takes those back.
+bool Journal::turn_page(Purpose purpose) {
+  if (page_ != kNone) {
+    open(EntryHead::of(EntryKind::pad, 0), room_).publish(Result::won);
+    leave_page();
+  }
+  const bool starting = purpose == Purpose::start;
+  const auto backlog = static_cast<std::int64_t>(head_ - lane_->tail.load());
+  if (backlog > static_cast<std::int64_t>(starting ? kRingWords / 2 : kRingWords - 2 * kPageWords)) return false;
+
+  const Geometry& geometry = segment_->identity.geometry;
+  const Pool& pool = segment_->page_pool;
+  std::uint32_t page = pool.claim(lane_index_, geometry.pages - geometry.ending_pages);
+  if (page == kNone && !starting) page = pool.claim(lane_index_, geometry.pages);
+  if (page == kNone) return false;
+  lane_->page_at(head_).put(static_cast<std::uint16_t>(page));
+  enter_page(page);
+  return true;
+}
+
+void Journal::enter_page(std::uint32_t page) {
+  page_ = page;
+  next_ = &segment_->pages[page][head_ % kPageWords];
+  room_ = page_end(head_) - head_;
+  tag_ = page_tag(lane_index_, head_ / kPageWords);
+  for (std::size_t word = 0; word < kPrefetchWords; word += 8) prefetch_to_write(next_ + word);
+}
+
+void Journal::leave_page() {
+  if (page_ != kNone) segment_->page_pool.spend(page_, lane_index_, head_);
+  page_ = kNone;
+  room_ = 0;
+}
+
+bool Journal::refill_slots() {
+  return segment_->header->holds_full.peek() == 0 && slots_.refill(segment_->slot_pool, lane_index_, head_);
+}
+
+bool Journal::recover() {
+  const std::uint64_t revoked = lane_->revoked.load();
+  if (revoked == kRevokedForGood) return false;
+  if (revoked > head_ && revoked % kPageWords == 0) {
+    // The daemon has skipped damage in this lane, as far as a page's edge.
+    head_ = revoked;
+    lane_->open.store(head_);
+    lane_->head.store(head_);
+    leave_page();
+  }
+  return true;
+}
+
+void Journal::want(WantKind kind, std::uint32_t quota, std::uint64_t amount) {
+  constexpr unsigned kWords = 3;
+  JournalWord* const words = room(kWords, Purpose::start);
+  if (words == nullptr) return;
+  words[1].put(quota | std::uint64_t{static_cast<std::uint8_t>(kind)} << 32);
+  words[2].put(amount);
+  open(EntryHead::of(EntryKind::want, kWords), kWords).publish(Result::won);
+}
+
+std::optional<std::uint64_t> Journal::ask_to_open(std::string_view name) {
+  const std::size_t count = 2 + (name.size() + 7) / 8;
+  JournalWord* const words = room(count, Purpose::start);
+  if (words == nullptr) return std::nullopt;
+  words[1].put(name.size());
+  for (std::size_t word = 2; word < count; ++word) {
+    std::uint64_t bytes = 0;
+    name.copy(reinterpret_cast<char*>(&bytes), sizeof bytes, (word - 2) * sizeof bytes);
+    words[word].put(bytes);
+  }
+  open(EntryHead::of(EntryKind::open, count), count).publish(Result::won);
+  return head_;
+}
+
+}  // namespace allot::shm

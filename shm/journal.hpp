@@ -1,0 +1,109 @@
+// The owner's end of a lane.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "shm/entry.hpp"
+#include "shm/segment.hpp"
+
+namespace allot::shm {
+
+// A reserve stops when the journal is half full, which keeps room to end what it has started.
+enum class Purpose : bool { start, finish };
+
+// An entry that the daemon can see and take over.
+class Operation {
+ public:
+  Operation(Lane& lane, JournalWord* words, EntryHead head, std::uint64_t number)
+      : lane_(lane), words_(words), head_(head), number_(number) {}
+
+  [[nodiscard]] ALLOT_INLINE std::uint64_t number() const { return number_; }
+  // Asked between the load of a word and its CAS. The load acquires the daemon's fence, and with it the
+  // store to `revoked` that came first.
+  [[nodiscard]] ALLOT_INLINE bool revoked() const {
+    return lane_.revoked.load() >= number_ && in_place(Safeguard::revoked_check);
+  }
+  // The release of `head` publishes the result and the notes to the drain.
+  ALLOT_INLINE void publish(Result result) const {
+    words_[0].put(head_.with(result).bits);
+    lane_.head.store(number_);
+  }
+
+ private:
+  Lane& lane_;
+  JournalWord* words_;
+  EntryHead head_;
+  std::uint64_t number_;
+};
+
+class Journal {
+ public:
+  // Takes up a lane where its last owner left it.
+  Journal(const Segment& segment, std::uint32_t lane, Holder holder);
+  static std::optional<std::uint32_t> claim_lane(const Segment& segment, std::uint32_t session);
+  void give_lane_back();
+
+  [[nodiscard]] ALLOT_INLINE const Segment& segment() const { return *segment_; }
+  [[nodiscard]] ALLOT_INLINE Lane& lane() const { return *lane_; }
+  [[nodiscard]] ALLOT_INLINE std::uint32_t lane_index() const { return lane_index_; }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t holder() const { return holder_; }
+
+  // Where to fill an entry of `words` words, or null. A page always keeps one word for its pad.
+  ALLOT_INLINE JournalWord* room(std::uint64_t words, Purpose purpose) {
+    if (words >= room_) [[unlikely]] {
+      if (!turn_page(purpose)) return nullptr;
+    }
+    // The drain read these lines last, and a CAS waits for every earlier store to get its line.
+    prefetch_to_write(next_ + kPrefetchWords);
+    prefetch_to_write(next_ + kPrefetchWords + 8);
+    return next_;
+  }
+
+  // The release of `open` publishes the entry and its slot's body to a takeover.
+  ALLOT_INLINE Operation open(EntryHead head, std::uint64_t words) {
+    JournalWord* const entry = next_;
+    head = head.with_tag(tag_);
+    entry[0].put(head.bits);
+    next_ += words;
+    room_ -= words;
+    head_ += words;
+    lane_->open.store(head_);
+    return {*lane_, entry, head, head_};
+  }
+
+  ALLOT_INLINE bool has_slot() { return !slots_.empty() || refill_slots(); }
+  ALLOT_INLINE bool has_key_node() { return !nodes_.empty() || nodes_.refill(segment_->key_pool, lane_index_, head_); }
+  ALLOT_INLINE std::uint32_t take_slot() { return slots_.take(); }
+  ALLOT_INLINE std::uint32_t take_key_node() { return nodes_.take(); }
+
+  // After an operation was revoked. False if the segment is retired.
+  bool recover();
+
+  // Requests that the daemon reads and the ledger never sees.
+  void want(WantKind kind, std::uint32_t quota, std::uint64_t amount);
+  // Returns the operation that Lane::answer will name.
+  std::optional<std::uint64_t> ask_to_open(std::string_view name);
+
+ private:
+  static constexpr std::size_t kPrefetchWords = 64;
+
+  bool turn_page(Purpose purpose);
+  void enter_page(std::uint32_t page);
+  void leave_page();
+  bool refill_slots();
+
+  const Segment* segment_;
+  Lane* lane_;
+  JournalWord* next_ = nullptr;
+  std::uint64_t room_ = 0;
+  std::uint64_t head_;
+  std::uint64_t tag_ = 0;
+  std::uint64_t holder_;
+  Stock slots_;
+  Stock nodes_;
+  std::uint32_t lane_index_;
+  std::uint32_t page_ = kNone;
+};
+
+}  // namespace allot::shm

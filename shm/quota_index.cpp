@@ -1,0 +1,20 @@
+#include "shm/quota_index.hpp"
+
+namespace allot::shm {
+
+std::optional<FoundQuota> find_quota(const Segment& segment, Digest name) {
+  constexpr unsigned kMaxChain = 256;
+  std::uint32_t link = segment.index_of(name).load();
+  for (unsigned walked = 0; link - 1 < segment.records.size() && walked < kMaxChain; ++walked) {
+    const Record& record = segment.records[link - 1];
+    // The route is cleared before a record is renamed, and stored last.
+    const Route route{record.route.load()};
+    if (route.bits != 0 && record.name.load() == name && Route{record.route.load()}.serial() == route.serial()) {
+      return FoundQuota{link - 1, route};
+    }
+    link = record.next_in_index.load();
+  }
+  return std::nullopt;
+}
+
+}  // namespace allot::shm

@@ -1,0 +1,123 @@
+// A quota's record.
+//
+// Anyone changes `counter` and `bucket`, by CAS, and stamps the three times that say so. The daemon writes
+// the rest.
+//
+// 1. Every prefix of a name has a record, with or without a limit, so `path` holds while the record lives.
+// 2. `used + amount < gate` implies that every rule of this level allows the amount. Otherwise the full
+//    rules decide (admission.hpp), so a plain quota pays for none of them.
+// 3. The daemon makes a rule stricter by storing it and then fencing the word.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include "shm/counter.hpp"
+#include "shm/digest.hpp"
+#include "shm/rate_bucket.hpp"
+
+namespace allot::shm {
+
+inline constexpr unsigned kMaxDepth = 8;
+inline constexpr unsigned kMaxItems = 8;
+inline constexpr std::uint32_t kNone = 0xffff'ffff;
+
+enum class Kind : std::uint8_t { none, capacity, concurrency, rate };
+
+constexpr bool is_counted(Kind kind) { return kind == Kind::capacity || kind == Kind::concurrency; }
+
+// The kind of each level of a path, two bits a level from the root. A hold keeps the shape that it was
+// granted under, so a reload never changes which counters it must give back to.
+struct Shape {
+  std::uint16_t bits;
+
+  [[nodiscard]] ALLOT_INLINE Kind at(unsigned depth) const { return static_cast<Kind>(bits >> (2 * depth) & 3); }
+  // The levels down to the last one that has a quota.
+  [[nodiscard]] ALLOT_INLINE unsigned length() const { return (std::bit_width(unsigned{bits}) + 1) / 2; }
+  [[nodiscard]] ALLOT_INLINE bool has_rate() const { return (bits & bits >> 1 & 0x5555) != 0; }
+  [[nodiscard]] Shape with(unsigned depth, Kind kind) const {
+    return {static_cast<std::uint16_t>(bits | static_cast<unsigned>(kind) << (2 * depth))};
+  }
+};
+
+// All that a client needs to trust a handle, in one load: zero while the name cannot be reserved on.
+struct Route {
+  static constexpr std::uint64_t kChargeOverrun = 1 << 16;
+  static constexpr std::uint64_t kShadow = 1 << 17;
+  static constexpr std::uint64_t kSuspended = 1 << 18;
+  static constexpr std::uint64_t kShared = 1 << 19;   // its children compete by weight and priority
+  static constexpr std::uint64_t kCapped = 1 << 20;   // grants stay within `ceiling`
+  std::uint64_t bits;
+
+  [[nodiscard]] ALLOT_INLINE Shape shape() const { return {static_cast<std::uint16_t>(bits)}; }
+  // Tells this record's present name from those that it had before.
+  [[nodiscard]] ALLOT_INLINE std::uint32_t serial() const { return static_cast<std::uint32_t>(bits >> 32); }
+  [[nodiscard]] ALLOT_INLINE bool has(std::uint64_t flag) const { return (bits & flag) != 0; }
+};
+
+struct alignas(64) Record {
+  // The line that a step takes for itself.
+  WideWord counter;
+  WideWord bucket;
+  Shared<std::uint64_t> gate;
+  Shared<std::uint64_t> updated_ms;     // stamped by anyone
+  Shared<std::uint32_t> last_full_ms;   // stamped by whoever finds the bucket full
+  Shared<std::uint32_t> wanted_ms;      // stamped by whoever the parent refuses
+  Shared<float> share_per_weight;       // nonzero while the children compete
+  Shared<std::int16_t> share_priority;  // the priority at which the shares run out
+  Shared<std::uint16_t> queue_length;
+
+  // The line that every core keeps a copy of.
+  Shared<std::uint64_t> route;
+  std::array<Shared<std::uint32_t>, kMaxDepth> path;
+  Shared<std::uint64_t> limit;
+  Shared<std::uint64_t> version_base;   // within 2^31 of the widened version
+  Shared<std::int64_t> window_end_ms;   // wall time; zero without a window
+
+  SharedDigest name;
+  std::array<Shared<std::uint64_t>, 2> rates;
+  Shared<std::uint64_t> ceiling;
+  Shared<std::uint64_t> guarantee;
+  Shared<std::uint16_t> weight;
+  Shared<std::int16_t> priority;
+  Shared<std::uint32_t> first_guaranteed_child;
+  Shared<std::uint32_t> next_guaranteed_sibling;
+  Shared<std::uint32_t> next_in_index;
+
+  [[nodiscard]] Rate rate_of(RateBucket word) const { return {rates[word.rate_index()].load()}; }
+
+  // The two words' versions are summed, so that the result grows across a change of kind.
+  [[nodiscard]] ALLOT_INLINE std::uint64_t widen(std::uint32_t version, const WideWord& other_word) const {
+    const std::uint64_t base = version_base.peek();
+    const std::uint32_t sum = version + static_cast<std::uint32_t>(other_word.high() >> 32);
+    return base + static_cast<std::int32_t>(sum - static_cast<std::uint32_t>(base));
+  }
+  [[nodiscard]] std::uint64_t version() const { return widen(version_of(counter.load()), bucket); }
+};
+static_assert(sizeof(Record) == 192);
+
+// One quota of a reservation.
+struct Item {
+  std::uint32_t quota;
+  Shape shape;
+  std::uint64_t amount;
+
+  [[nodiscard]] ALLOT_INLINE std::uint64_t target() const { return quota | std::uint64_t{shape.bits} << 32; }
+  ALLOT_INLINE static Item of(std::uint64_t target, std::uint64_t amount) {
+    return {static_cast<std::uint32_t>(target), {static_cast<std::uint16_t>(target >> 32)}, amount};
+  }
+};
+
+struct SharedItem {
+  Shared<std::uint64_t> target;
+  Shared<std::uint64_t> amount;
+
+  [[nodiscard]] ALLOT_INLINE Item load() const { return Item::of(target.load(), amount.load()); }
+  ALLOT_INLINE void store(const Item& item) {
+    target.store(item.target());
+    amount.store(item.amount);
+  }
+};
+
+}  // namespace allot::shm

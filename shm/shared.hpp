@@ -1,0 +1,133 @@
+// Every access to the segment goes through the two types here. The simulator switches between actors at
+// these calls; in any other build its hooks are empty.
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+#define ALLOT_INLINE [[gnu::always_inline]] inline
+
+namespace allot::shm {
+
+using u128 = unsigned __int128;
+
+// What the simulator takes away, one at a time, to show that it can fail.
+enum class Safeguard {
+  revoked_check,
+  counter_fence,
+  slot_fence,
+  bucket_fence,
+  limit_fence,
+  eviction_fence,
+  delayed_tail,
+  delayed_slot_reuse,
+  recount_wait,
+};
+
+#ifdef ALLOT_SIMULATION
+void before_access(const void* address, bool writes);
+bool in_place(Safeguard safeguard);
+#else
+ALLOT_INLINE void before_access(const void* /*address*/, bool /*writes*/) {}
+constexpr bool in_place(Safeguard /*safeguard*/) { return true; }
+#endif
+
+template <class T>
+class Shared {
+ public:
+  ALLOT_INLINE T load(std::memory_order order = std::memory_order_acquire) const {
+    before_access(this, false);
+    return value_.load(order);
+  }
+  ALLOT_INLINE void store(T value, std::memory_order order = std::memory_order_release) {
+    before_access(this, true);
+    value_.store(value, order);
+  }
+  // Relaxed forms, for data that a later release store publishes, and for hints.
+  ALLOT_INLINE T peek() const { return load(std::memory_order_relaxed); }
+  ALLOT_INLINE void put(T value) { store(value, std::memory_order_relaxed); }
+  // Leaves the line shared among its readers when nothing changes.
+  void update(T value) {
+    if (peek() != value) store(value);
+  }
+  ALLOT_INLINE bool replace(T expected, T desired) {
+    before_access(this, true);
+    return value_.compare_exchange_strong(expected, desired);
+  }
+  T add(T amount) {
+    before_access(this, true);
+    return value_.fetch_add(amount) + amount;
+  }
+  T exchange(T value) {
+    before_access(this, true);
+    return value_.exchange(value);
+  }
+
+ private:
+  static_assert(std::atomic<T>::is_always_lock_free);
+  std::atomic<T> value_;
+};
+
+// A 128-bit word. Every change to it changes its high half, so two equal readings of that half around a
+// reading of the low one are a snapshot, and a load never writes.
+class alignas(16) WideWord {
+ public:
+  ALLOT_INLINE u128 load() const {
+    before_access(this, false);
+    for (;;) {
+      const std::uint64_t high = high_.load(std::memory_order_acquire);
+      const std::uint64_t low = low_.load(std::memory_order_acquire);
+      if (high_.load(std::memory_order_acquire) == high) [[likely]] {
+        return u128{high} << 64 | low;
+      }
+    }
+  }
+  ALLOT_INLINE std::uint64_t high() const {
+    before_access(this, false);
+    return high_.load(std::memory_order_acquire);
+  }
+
+  // A full barrier, whether or not it succeeds.
+  ALLOT_INLINE bool replace(u128 expected, u128 desired) {
+    before_access(this, true);
+#ifdef __x86_64__
+    // Written out because ThreadSanitizer turns the builtin into a lock that other processes cannot see.
+    auto low = static_cast<std::uint64_t>(expected);
+    auto high = static_cast<std::uint64_t>(expected >> 64);
+    bool replaced = false;
+    asm volatile("lock cmpxchg16b %1"
+                 : "=@ccz"(replaced), "+m"(*this), "+a"(low), "+d"(high)
+                 : "b"(static_cast<std::uint64_t>(desired)), "c"(static_cast<std::uint64_t>(desired >> 64))
+                 : "memory");
+    return replaced;
+#else
+    return __sync_bool_compare_and_swap(reinterpret_cast<u128*>(this), expected, desired);
+#endif
+  }
+
+  // For a word that nobody else can be changing. The high half goes first, so that no reader pairs the old
+  // high half with the new low one.
+  ALLOT_INLINE void reset(u128 value) {
+    before_access(this, true);
+    high_.store(static_cast<std::uint64_t>(value >> 64), std::memory_order_release);
+    low_.store(static_cast<std::uint64_t>(value), std::memory_order_release);
+  }
+
+ private:
+  std::atomic<std::uint64_t> low_;
+  std::atomic<std::uint64_t> high_;
+};
+static_assert(sizeof(WideWord) == 16 && std::endian::native == std::endian::little);
+
+ALLOT_INLINE void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb");
+#endif
+}
+
+ALLOT_INLINE void prefetch_to_write(const void* address) { __builtin_prefetch(address, 1); }
+
+}  // namespace allot::shm

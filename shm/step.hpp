@@ -1,0 +1,99 @@
+// A step is the CAS loop that moves one counter: load the word, note the version that the CAS will write,
+// stop if the operation is revoked, check the rules, CAS.
+//
+// The CAS is a full barrier and publishes the note, so whoever sees a step's version can see which operation
+// took it. A death between the note and the CAS leaves a note of a step that never landed; the recount does
+// not need to know which it was.
+#pragma once
+
+#include "shm/admission.hpp"
+#include "shm/journal.hpp"
+
+namespace allot::shm {
+
+// Standing back lets the winner keep the line for many operations, which beats passing it to and fro.
+class Backoff {
+ public:
+  ALLOT_INLINE void wait() {
+#ifndef ALLOT_SIMULATION
+    for (unsigned spin = 0; spin < spins_; ++spin) relax();
+#endif
+    spins_ = std::min(spins_ * 2, kMaxSpins);
+  }
+
+ private:
+  static constexpr unsigned kMaxSpins = 1024;
+  unsigned spins_ = 128;
+};
+
+// `admit(used)` gives the verdict. On success `after` is the word that this step wrote.
+template <class Admit>
+ALLOT_INLINE Verdict step_up(const Operation& operation, WideWord& word, JournalWord& notes, std::uint64_t amount,
+                             Admit admit, Counter& after) {
+  for (Backoff backoff;; backoff.wait()) {
+    const Counter before{word.load()};
+    notes.put(Note::of(before.version() + 1).bits);
+    if (operation.revoked()) [[unlikely]] {
+      return Verdict::retry;
+    }
+    if (const Verdict verdict = admit(before.used()); verdict != Verdict::ok) [[unlikely]] {
+      return verdict;
+    }
+    after = {before.bits + taking(amount)};
+    if (word.replace(before.bits, after.bits)) [[likely]] {
+      return Verdict::ok;
+    }
+  }
+}
+
+// False if the operation is revoked; the daemon then finishes it.
+ALLOT_INLINE bool step_back(const Operation& operation, WideWord& word, JournalWord& notes, std::uint64_t reserved,
+                            std::uint64_t committed) {
+  const auto take_note = static_cast<std::uint32_t>(notes.peek());
+  for (Backoff backoff;; backoff.wait()) {
+    const Counter before{word.load()};
+    notes.put(take_note | std::uint64_t{Note::of(before.version() + 1).bits} << 32);
+    if (operation.revoked()) [[unlikely]] {
+      return false;
+    }
+    if (word.replace(before.bits, before.bits + giving_back(reserved, committed))) [[likely]] {
+      return true;
+    }
+  }
+}
+
+// Buckets are not booked, so their steps are not noted. A death after a take costs units that refill anyway.
+
+// `admit(debt, rate)` gives the ruling. On success `after` is the word that this step wrote.
+template <class Admit>
+Ruling draw_from_bucket(Record& record, std::uint64_t amount, Now now, Admit admit, RateBucket& after) {
+  for (Backoff backoff;; backoff.wait()) {
+    const RateBucket before{record.bucket.load()};
+    const Rate rate = record.rate_of(before);
+    const u128 now_ticks = rate.ticks_at(now.us);
+    const u128 debt = before.debt(now_ticks);
+    const Ruling ruling = admit(debt, rate);
+    if (ruling.verdict != Verdict::ok) return ruling;
+    if (debt == 0) record.last_full_ms.put(static_cast<std::uint32_t>(now.ms));
+    // What shadow mode would have refused would not have drawn, and must not count against later requests.
+    after = before.next(now_ticks + debt + (ruling.shadowed ? 0 : rate.cost(amount)));
+    if (record.bucket.replace(before.bits, after.bits)) return ruling;
+  }
+}
+
+inline void overdraw_bucket(Record& record, std::uint64_t amount, Now now) {
+  RateBucket after{};
+  draw_from_bucket(record, amount, now, [](u128, Rate) { return Ruling{Verdict::ok}; }, after);
+}
+
+// A bucket that has been full since the draw has had those units back already; they must not come twice.
+inline void return_to_bucket(Record& record, std::uint64_t amount, std::uint64_t drawn_ms) {
+  for (Backoff backoff;; backoff.wait()) {
+    const RateBucket before{record.bucket.load()};
+    if (!at_or_before(record.last_full_ms.peek(), static_cast<std::uint32_t>(drawn_ms))) return;
+    const u128 full_at = before.full_at() - std::min(before.full_at(), record.rate_of(before).cost(amount));
+    if (record.bucket.replace(before.bits, before.next(full_at).bits)) return;
+  }
+}
+
+}  // namespace allot::shm

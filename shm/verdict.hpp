@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+namespace allot::shm {
+
+// The clock is read by the caller. `us` is needed only where a path has a rate.
+struct Now {
+  std::uint64_t ms;
+  std::uint64_t us;
+};
+
+enum class Verdict : std::uint8_t {
+  ok,
+  // Why a level refuses.
+  over_limit,
+  never_fits,
+  queued,      // others are waiting for it
+  guaranteed,  // what is left is a sibling's
+  over_share,
+  no_headroom,  // the daemon has yet to raise its ceiling
+  suspended,
+  // Why an operation did not start.
+  no_daemon,
+  no_journal,
+  no_slot,
+  no_key_node,
+  no_record,
+  unknown_quota,
+  bad_name,
+  bad_amounts,
+  rerouted,  // the handle must be resolved again
+  retry,     // it was revoked or voided before it decided
+  // What it found instead.
+  key_found,
+  ended,
+  moved_on,  // the slot is another reservation's now; the ledger has this one
+  not_due,
+  exceeds_hold,
+};
+
+}  // namespace allot::shm
