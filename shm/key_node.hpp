@@ -6,21 +6,12 @@
 
 namespace allot::shm {
 
-// How a key's reservation ended. `held` stands for "ask the slot", and `voided` for a reserve that lost.
-struct KeyEnding {
-  std::uint64_t bits;
-
-  static KeyEnding of(State state, std::uint64_t receipt = 0) { return {receipt << 8 | static_cast<std::uint8_t>(state)}; }
-  [[nodiscard]] State state() const { return static_cast<State>(bits & 7); }
-  [[nodiscard]] std::uint64_t receipt() const { return bits >> 8; }
-};
-
 struct alignas(64) KeyNode {
   SharedDigest key;
   Shared<std::uint64_t> request;
   Shared<std::uint64_t> created_ms;
   Shared<std::uint64_t> deadline_ms;
-  Shared<std::uint64_t> ending;
+  Shared<State> ending;  // `held` stands for "ask the slot", and `voided` for a reserve that lost
   Shared<std::uint32_t> slot;
   Shared<std::uint32_t> generation;
   Shared<std::uint32_t> next;  // a node's index plus one; zero ends the chain

@@ -14,14 +14,12 @@ KeyMatch read_match(const Segment& segment, const KeyNode& node) {
   KeyMatch match{.id = {node.slot.load(), node.generation.load(), node.created_ms.load()}, .request = node.request.load()};
   // The slot first: if it has moved on, its generation's release has published the ending below.
   const SlotWord word{segment.slots[match.id.slot % segment.slots.size()].word.load()};
-  const KeyEnding ending{node.ending.load()};
+  const State ending = node.ending.load();
   match.deadline_ms = node.deadline_ms.load();
-  if (ending.state() != State::held) {
-    match.state = ending.state();
-    match.receipt = ending.receipt();
+  if (ending != State::held) {
+    match.state = ending;
   } else if (word.generation() == match.id.generation) {
     match.state = word.state();
-    match.receipt = word.receipt();
     if (match.state == State::held) match.deadline_ms = word.deadline_ms();
   }
   return match;
@@ -64,12 +62,12 @@ KeySearch search_key(const Segment& segment, Digest key, bool overrule) {
 }
 
 // Release stores: a search that reads one of them in a reused node then sees the head that was bumped first.
-void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id, std::uint64_t deadline_ms, KeyEnding ending) {
+void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id, std::uint64_t deadline_ms, State ending) {
   node.key.store(claim.key);
   node.request.store(claim.request);
   node.created_ms.store(id.created_ms);
   node.deadline_ms.store(deadline_ms);
-  node.ending.store(ending.bits);
+  node.ending.store(ending);
   node.slot.store(id.slot);
   node.generation.store(id.generation);
 }

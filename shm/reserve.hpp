@@ -150,7 +150,7 @@ class Reserving {
   ALLOT_INLINE std::uint32_t fill_key(JournalWord* words, const HoldId& id, std::uint64_t deadline_ms) {
     const std::uint32_t node = journal_.take_key_node();
     prefetch_to_write(&segment_.key_nodes[node] + 2);
-    fill_key_node(segment_.key_nodes[node], *terms_.key, id, deadline_ms, KeyEnding::of(State::held));
+    fill_key_node(segment_.key_nodes[node], *terms_.key, id, deadline_ms, State::held);
     words[0].put(node);
     words[1].put(terms_.key->key.low);
     words[2].put(terms_.key->key.high);
@@ -236,7 +236,9 @@ class Reserving {
         if (shape.at(depth) == Kind::none) continue;
         Record& record = segment.level_of(demand.quota, depth);
         if (shape.at(depth) == Kind::rate) {
-          return_to_bucket(record, demand.amount, now_ms);
+          // Once revoked, the record may have been evicted and renamed.
+          const bool same_name = Route{segment.records[demand.quota].route.load()}.serial() == demand.route.serial();
+          if (!stopped || same_name) return_to_bucket(record, demand.amount, now_ms);
         } else if (!stopped) {
           stopped = !step_back(operation, record.counter, words[2 + depth], demand.amount, 0);
         }

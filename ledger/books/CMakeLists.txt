@@ -1,0 +1,4 @@
+add_library(allot_books STATIC books.cpp checkpoint.cpp decoder.cpp encoder.cpp history.cpp search.cpp story.cpp)
+allot_export_headers(allot_books PUBLIC)
+target_link_libraries(allot_books PUBLIC allot_log Boost::headers absl::flat_hash_map absl::flat_hash_set
+                                         absl::inlined_vector absl::function_ref PRIVATE fmt::fmt)

@@ -1,0 +1,250 @@
+// What the quota ledger records. An event's place in `Event` is its tag on disk and its members' order is
+// their order on disk: both may only be added to. Times are steady milliseconds unless they say wall.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <boost/describe/class.hpp>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <variant>
+
+namespace allot::ledger {
+
+inline constexpr std::uint8_t kEventsVersion = 1;
+inline constexpr std::uint32_t kNoParent = 0xffff'ffff;
+inline constexpr std::size_t kMaxItems = 8;
+
+// Bytes that pass their checksum and still make no sense.
+struct BadEvent : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+enum class Kind : std::uint8_t { none, capacity, concurrency, rate };
+enum class Ending : std::uint8_t { committed = 1, released, expired };
+enum class Cause : std::uint8_t { free, reconcile, ingest, lost_headroom, kind_change };
+
+struct Item {
+  std::uint32_t quota;
+  std::uint16_t shape;  // the Kind of each level, two bits each from the root
+  std::uint64_t amount;
+
+  [[nodiscard]] Kind kind_at(unsigned depth) const { return static_cast<Kind>(shape >> (2 * depth) & 3); }
+};
+BOOST_DESCRIBE_STRUCT(Item, (), (quota, shape, amount))
+using Items = absl::InlinedVector<Item, 1>;
+using Amounts = absl::InlinedVector<std::uint64_t, 2>;
+
+// Stored as eight plain bytes, which a varint would only lengthen.
+enum class Hash : std::uint64_t {};
+
+struct KeyUse {
+  std::uint32_t node;
+  Hash low;
+  Hash high;
+  Hash request;
+};
+BOOST_DESCRIBE_STRUCT(KeyUse, (), (node, low, high, request))
+
+struct HoldId {
+  std::uint32_t slot;
+  std::uint32_t generation;
+  std::uint64_t created_ms;
+  bool operator==(const HoldId&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(HoldId, (), (slot, generation, created_ms))
+
+// A reserve of one quota and its ending, with nothing between them in their lane: most of a busy ledger.
+struct Settled {
+  HoldId id;
+  std::uint64_t ttl_ms;
+  Item item;
+  Ending ending;
+  std::uint64_t ended_ms;
+  std::uint64_t used;
+};
+
+struct Reserved {
+  HoldId id;
+  std::uint64_t ttl_ms;
+  Items items;
+  std::optional<KeyUse> key;
+  std::uint32_t bound_session;  // zero unless the hold ends with its process
+  std::uint32_t pid;
+};
+BOOST_DESCRIBE_STRUCT(Reserved, (), (ttl_ms, items, key, bound_session, pid))
+
+struct Ended {
+  std::uint32_t slot;
+  Ending ending;
+  std::uint64_t time_ms;
+  Amounts used;  // one for each item of a commit
+};
+BOOST_DESCRIBE_STRUCT(Ended, (), (slot, ending, used))
+
+struct Extended {
+  std::uint32_t slot;
+  std::uint64_t deadline_ms;
+};
+BOOST_DESCRIBE_STRUCT(Extended, (), (slot, deadline_ms))
+
+// A commit that came after its hold had expired.
+struct Charged {
+  HoldId id;
+  Items items;
+};
+BOOST_DESCRIBE_STRUCT(Charged, (), (id, items))
+
+// A change to one quota's committed figure; each ancestor that it reaches has an event of its own.
+struct Adjusted {
+  std::uint32_t quota;
+  std::int64_t change;
+  Cause cause;
+  std::uint64_t as_of;  // a reconciliation's position
+  std::string actor;
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(Adjusted, (), (quota, change, cause, as_of, actor, reason))
+
+struct QuotaOpened {
+  std::uint32_t quota;
+  std::uint32_t parent;
+  std::uint32_t serial;
+  std::string name;
+};
+BOOST_DESCRIBE_STRUCT(QuotaOpened, (), (quota, parent, serial, name))
+
+struct QuotaEvicted {
+  std::uint32_t quota;
+};
+BOOST_DESCRIBE_STRUCT(QuotaEvicted, (), (quota))
+
+struct WindowSet {
+  std::uint32_t quota;
+  std::int64_t end_wall_ms;  // zero for no window
+  std::uint32_t rule;        // a fingerprint, to notice another window in the config
+  bool turned;               // committed starts again from zero
+};
+BOOST_DESCRIBE_STRUCT(WindowSet, (), (quota, end_wall_ms, rule, turned))
+
+// A strict quota may have granted up to this much.
+struct CeilingSet {
+  std::uint32_t quota;
+  std::uint64_t ceiling;
+};
+BOOST_DESCRIBE_STRUCT(CeilingSet, (), (quota, ceiling))
+
+// The highest soft threshold that has been announced. Zero arms them again.
+struct ThresholdSet {
+  std::uint32_t quota;
+  std::uint8_t percent;
+};
+BOOST_DESCRIBE_STRUCT(ThresholdSet, (), (quota, percent))
+
+// What a recount added to a counter. The books do not change.
+struct Repaired {
+  std::uint32_t quota;
+  std::int64_t committed;
+  std::int64_t reserved;
+};
+BOOST_DESCRIBE_STRUCT(Repaired, (), (quota, committed, reserved))
+
+struct LimitSet {
+  std::string name;
+  std::optional<std::uint64_t> limit;  // empty: back to the config's
+  std::uint64_t until_ms;              // zero: until it is unset
+  std::string actor;
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(LimitSet, (), (name, limit, until_ms, actor, reason))
+
+struct FreeKeyUsed {
+  Hash low;
+  Hash high;
+  std::uint64_t amount;
+  std::uint64_t time_ms;
+};
+BOOST_DESCRIBE_STRUCT(FreeKeyUsed, (), (low, high, amount, time_ms))
+
+// The oldest keys of ended reservations, and of frees, have passed their retention.
+struct KeysForgotten {
+  std::uint64_t of_reserves;
+  std::uint64_t of_frees;
+};
+BOOST_DESCRIBE_STRUCT(KeysForgotten, (), (of_reserves, of_frees))
+
+struct LaneDrained {
+  std::uint32_t lane;
+  std::uint64_t position;
+};
+BOOST_DESCRIBE_STRUCT(LaneDrained, (), (lane, position))
+
+// Lanes start again from zero.
+struct SegmentStarted {
+  Hash id;
+  Hash seed_low;
+  Hash seed_high;
+  std::uint32_t quotas;
+  std::uint32_t slots;
+  std::uint32_t key_nodes;
+  std::uint32_t lanes;
+  std::uint32_t pages;
+};
+BOOST_DESCRIBE_STRUCT(SegmentStarted, (), (id, seed_low, seed_high, quotas, slots, key_nodes, lanes, pages))
+
+// Every operation of the segment is in the ledger, and it takes no more.
+struct SegmentRetired {
+  std::uint64_t time_ms;
+};
+BOOST_DESCRIBE_STRUCT(SegmentRetired, (), (time_ms))
+
+// What a bucket had yet to refill when its segment was retired.
+struct BucketSaved {
+  std::uint32_t quota;
+  std::uint64_t full_at_us;
+};
+BOOST_DESCRIBE_STRUCT(BucketSaved, (), (quota, full_at_us))
+
+struct ClockSet {
+  std::int64_t wall_less_steady_ms;
+};
+BOOST_DESCRIBE_STRUCT(ClockSet, (), (wall_less_steady_ms))
+
+// A named number that moves in step with the events around it.
+struct CursorSet {
+  std::string name;
+  std::uint64_t value;
+};
+BOOST_DESCRIBE_STRUCT(CursorSet, (), (name, value))
+
+// The last two stand only in checkpoints.
+struct QuotaRestored {
+  std::uint32_t quota;
+  std::uint64_t committed;
+  std::uint64_t updated_ms;
+};
+BOOST_DESCRIBE_STRUCT(QuotaRestored, (), (quota, committed, updated_ms))
+
+struct KeyRestored {
+  KeyUse use;
+  HoldId id;
+  std::uint64_t deadline_ms;
+  Ending ending;
+  std::uint64_t ended_ms;
+};
+BOOST_DESCRIBE_STRUCT(KeyRestored, (), (use, id, deadline_ms, ending, ended_ms))
+
+using Event = std::variant<Settled, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted, WindowSet,
+                           CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed, KeysForgotten, LaneDrained,
+                           SegmentStarted, SegmentRetired, BucketSaved, ClockSet, CursorSet, QuotaRestored, KeyRestored>;
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace allot::ledger

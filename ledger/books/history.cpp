@@ -1,0 +1,74 @@
+#include "ledger/books/history.hpp"
+
+#include <fmt/core.h>
+
+#include "ledger/books/checkpoint.hpp"
+#include "ledger/books/decoder.hpp"
+
+namespace allot::ledger {
+namespace {
+
+void check_agreement(const Books& replayed, const Books& checkpoint, const log::Frame& frame) {
+  if (replayed.open_quotas() != checkpoint.open_quotas() || replayed.live_holds() != checkpoint.live_holds() ||
+      replayed.live_keys() != checkpoint.live_keys()) {
+    throw log::Corrupt(frame, "the checkpoint has other quotas, holds or keys than the events before it");
+  }
+  for (const Account& account : replayed.accounts()) {
+    if (!account.is_open()) continue;
+    const std::optional<std::uint32_t> quota = checkpoint.find(account.name);
+    if (!quota || checkpoint.account(*quota).committed != account.committed ||
+        checkpoint.account(*quota).reserved != account.reserved) {
+      throw log::Corrupt(frame, fmt::format("the checkpoint disagrees with the events before it about {}", account.name));
+    }
+  }
+}
+
+}  // namespace
+
+History::History(std::string directory, log::Disk& disk) : reader_(std::move(directory), disk) {}
+
+void History::skip_to(log::Position position) {
+  reader_.seek_file(position);
+  while (const std::optional<log::Frame> frame = reader_.next()) {
+    // A position inside a checkpoint stands for the books that it holds.
+    if (frame->kind == log::FrameKind::data && frame->end > position) return reader_.seek(frame->position);
+    apply_frame(*books_, *frame);
+    position_ = frame->end;
+  }
+}
+
+bool History::next(Visit visit, log::Position limit) {
+  const std::optional<log::Frame> frame = reader_.next(limit);
+  if (!frame) return false;
+  position_ = frame->end;
+  if (frame->kind != log::FrameKind::data) {
+    take_checkpoint(*frame);
+    return true;
+  }
+  const auto show = [&](const Event& event) {
+    visit(event, *books_, *frame);
+    books_->apply(event, frame->time_ms);
+  };
+  try {
+    decode(frame->payload, [&](const Event& event) {
+      const auto* settled = std::get_if<Settled>(&event);
+      if (settled == nullptr) return show(event);
+      show(Reserved{.id = settled->id, .ttl_ms = settled->ttl_ms, .items = {settled->item}});
+      const bool commits = settled->ending == Ending::committed;
+      show(Ended{settled->id.slot, settled->ending, settled->ended_ms, commits ? Amounts{settled->used} : Amounts{}});
+    });
+  } catch (const BadEvent& bad) {
+    throw log::Corrupt(*frame, bad.what());
+  }
+  return true;
+}
+
+void History::take_checkpoint(const log::Frame& frame) {
+  if (!checkpoint_) checkpoint_ = std::make_unique<Books>();
+  apply_frame(*checkpoint_, frame);
+  if (frame.kind != log::FrameKind::checkpoint_last) return;
+  if (books_->segment()) check_agreement(*books_, *checkpoint_, frame);
+  books_ = std::move(checkpoint_);
+}
+
+}  // namespace allot::ledger

@@ -1,0 +1,97 @@
+#include "ledger/books/story.hpp"
+
+#include <array>
+
+namespace allot::ledger {
+namespace {
+
+class Teller {
+ public:
+  Teller(const Books& books, std::int64_t frame_time_ms) : books_(books), now_wall_ms_(wall(frame_time_ms)) {}
+
+  std::optional<Story> operator()(const Reserved& event) const {
+    Story story = of_hold("reserve", event.id, event.items);
+    story.wall_ms = wall(event.id.created_ms);
+    story.until_wall_ms = wall(event.id.created_ms + event.ttl_ms);
+    return story;
+  }
+  std::optional<Story> operator()(const Ended& event) const {
+    const bool commits = event.ending == Ending::committed;
+    Story story = of_slot(commits ? "commit" : event.ending == Ending::released ? "release" : "expire", event.slot);
+    story.wall_ms = wall(event.time_ms);
+    for (std::size_t index = 0; index < std::min(event.used.size(), story.parts.size()); ++index) {
+      story.parts[index].amount = static_cast<std::int64_t>(event.used[index]);
+    }
+    return story;
+  }
+  std::optional<Story> operator()(const Extended& event) const {
+    Story story = of_slot("extend", event.slot);
+    story.until_wall_ms = wall(event.deadline_ms);
+    return story;
+  }
+  std::optional<Story> operator()(const Charged& event) const { return of_hold("charge", event.id, event.items); }
+  std::optional<Story> operator()(const Adjusted& event) const {
+    static constexpr std::array kCauses = {"free", "reconcile", "ingest", "lost_headroom", "kind_change"};
+    Story story = of_quota(kCauses[static_cast<std::size_t>(event.cause) % kCauses.size()], event.quota, event.change);
+    if (event.cause == Cause::reconcile) story.as_of = event.as_of;
+    story.actor = event.actor;
+    story.reason = event.reason;
+    return story;
+  }
+  std::optional<Story> operator()(const WindowSet& event) const {
+    if (!event.turned || account(event.quota).committed == 0) return std::nullopt;
+    Story story = of_quota("window", event.quota, static_cast<std::int64_t>(0 - account(event.quota).committed));
+    story.until_wall_ms = event.end_wall_ms;
+    return story;
+  }
+  std::optional<Story> operator()(const ThresholdSet& event) const {
+    if (event.percent <= account(event.quota).threshold_percent) return std::nullopt;
+    return of_quota("threshold", event.quota, event.percent);
+  }
+  std::optional<Story> operator()(const Repaired& event) const {
+    const auto sum = static_cast<std::uint64_t>(event.committed) + static_cast<std::uint64_t>(event.reserved);
+    return of_quota("repair", event.quota, static_cast<std::int64_t>(sum));
+  }
+  std::optional<Story> operator()(const LimitSet& event) const {
+    return Story{.kind = event.limit ? "limit_set" : "limit_unset",
+                 .wall_ms = now_wall_ms_,
+                 .parts = {{event.name, static_cast<std::int64_t>(event.limit.value_or(0))}},
+                 .until_wall_ms = event.until_ms != 0 ? std::optional(wall(event.until_ms)) : std::nullopt,
+                 .actor = event.actor,
+                 .reason = event.reason};
+  }
+  std::optional<Story> operator()(const auto& /*bookkeeping*/) const { return std::nullopt; }
+
+ private:
+  [[nodiscard]] std::int64_t wall(std::uint64_t steady_ms) const {
+    return static_cast<std::int64_t>(steady_ms + static_cast<std::uint64_t>(books_.wall_less_steady_ms()));
+  }
+  [[nodiscard]] const Account& account(std::uint32_t quota) const {
+    if (quota >= books_.accounts().size()) throw BadEvent("an event names an unknown quota");
+    return books_.account(quota);
+  }
+  [[nodiscard]] Story of_quota(std::string_view kind, std::uint32_t quota, std::int64_t amount) const {
+    return {.kind = kind, .wall_ms = now_wall_ms_, .parts = {{account(quota).name, amount}}};
+  }
+  [[nodiscard]] Story of_hold(std::string_view kind, const HoldId& id, const Items& items) const {
+    Story story{.kind = kind, .wall_ms = now_wall_ms_, .hold = id};
+    for (const Item& item : items) story.parts.push_back({account(item.quota).name, static_cast<std::int64_t>(item.amount)});
+    return story;
+  }
+  [[nodiscard]] Story of_slot(std::string_view kind, std::uint32_t slot) const {
+    const Hold* hold = books_.hold(slot);
+    if (hold == nullptr) throw BadEvent("an event names a reservation that is not held");
+    return of_hold(kind, {slot, hold->generation, hold->created_ms}, hold->items);
+  }
+
+  const Books& books_;
+  std::int64_t now_wall_ms_;
+};
+
+}  // namespace
+
+std::optional<Story> story_of(const Event& event, const Books& before, std::int64_t frame_time_ms) {
+  return std::visit(Teller(before, frame_time_ms), event);
+}
+
+}  // namespace allot::ledger

@@ -1,0 +1,33 @@
+// An event as an operator or a bill sees it: with names for numbers, and in wall time.
+#pragma once
+
+#include <string_view>
+
+#include "ledger/books/books.hpp"
+
+namespace allot::ledger {
+
+struct Story {
+  struct Part {
+    std::string_view quota;
+    std::int64_t amount;
+  };
+
+  // reserve, commit, release, expire, extend, charge, free, reconcile, ingest, lost_headroom, kind_change,
+  // window, threshold, repair, limit_set or limit_unset.
+  std::string_view kind;
+  std::int64_t wall_ms = 0;
+  std::optional<HoldId> hold;
+  // What was reserved, committed or given back; a signed change; a percentage; or a limit.
+  absl::InlinedVector<Part, 2> parts;
+  std::optional<std::int64_t> until_wall_ms;  // a deadline, a window's end or an override's
+  std::optional<std::uint64_t> as_of;
+  std::string_view actor;
+  std::string_view reason;
+};
+
+// Empty for the ledger's own bookkeeping. `before` are the books that the event applies to; the result points
+// into both. Throws BadEvent if they do not fit.
+std::optional<Story> story_of(const Event& event, const Books& before, std::int64_t frame_time_ms);
+
+}  // namespace allot::ledger
