@@ -19,11 +19,6 @@ std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kin
   return owed;
 }
 
-bool within_guarantee(const Record& child, Kind kind, std::uint64_t amount) {
-  const std::uint64_t guarantee = child.guarantee.peek();
-  return guarantee != 0 && usage_within(kind, child) + amount <= guarantee;
-}
-
 // A child below its share may overshoot it by one request; otherwise two large requests could block each other.
 bool below_share(const Record& parent, const Record& child, Kind kind) {
   const double per_weight = parent.share_per_weight.peek();
@@ -90,9 +85,14 @@ std::uint64_t usage_within(Kind parent, const Record& child) {
   return parent == Kind::concurrency ? counter.reserved() : counter.used();
 }
 
+bool within_guarantee(const Record& child, Kind parent, std::uint64_t amount) {
+  const std::uint64_t guarantee = child.guarantee.peek();
+  return guarantee != 0 && usage_within(parent, child) + amount <= guarantee;
+}
+
 std::uint32_t child_below(const Segment& segment, const Item& item, unsigned depth) {
   for (unsigned below = depth + 1; below < item.shape.length(); ++below) {
-    if (item.shape.at(below) != Kind::none) return segment.records[item.quota].path[below].peek();
+    if (item.shape.at(below) != Kind::none) return segment.index_at(item.quota, below);
   }
   return kNone;
 }
@@ -131,7 +131,7 @@ Standing standing_of(const Record& record, Kind kind, Now now) {
 
 Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead, Now now) {
   const Item& item = applicant.item;
-  const std::uint32_t index = segment.records[item.quota].path[depth].peek();
+  const std::uint32_t index = segment.index_at(item.quota, depth);
   const Record& record = segment.records[index];
   Obstacle obstacle;
   if (item.shape.at(depth) == Kind::rate) {

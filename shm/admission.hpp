@@ -47,6 +47,7 @@ Standing standing_of(const Record& record, Kind kind, Now now);
 
 // What `child` has of a parent of this kind.
 std::uint64_t usage_within(Kind parent, const Record& child);
+bool within_guarantee(const Record& child, Kind parent, std::uint64_t amount);
 // The level below `depth` that has a quota, as a record's index, or kNone.
 std::uint32_t child_below(const Segment& segment, const Item& item, unsigned depth);
 

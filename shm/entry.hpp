@@ -26,7 +26,7 @@ enum class EntryKind : std::uint8_t { reserve = 1, ending, extend, want, open, p
 enum class Result : std::uint8_t { open, won, lost, stopped };
 enum class WantKind : std::uint8_t { share, headroom };
 
-// Kind (3), result (2), ending (3), keyed (1), items (4), words (7), page tag (12), slot (32).
+// Kind (3), result (2), ending (3), keyed (1), items (4), words (7), page tag (11), bound (1), slot (32).
 struct EntryHead {
   std::uint64_t bits;
 
@@ -35,7 +35,7 @@ struct EntryHead {
   }
   [[nodiscard]] ALLOT_INLINE EntryHead with(Result result) const { return {bits | static_cast<std::uint64_t>(result) << 3}; }
   [[nodiscard]] ALLOT_INLINE EntryHead with(State ending) const { return {bits | static_cast<std::uint64_t>(ending) << 5}; }
-  [[nodiscard]] ALLOT_INLINE EntryHead with_key(bool keyed) const { return {bits | static_cast<std::uint64_t>(keyed) << 8}; }
+  [[nodiscard]] ALLOT_INLINE EntryHead with_flags(bool keyed, bool bound) const { return {bits | static_cast<std::uint64_t>(keyed) << 8 | static_cast<std::uint64_t>(bound) << 31}; }
   // Pages are reused unwiped. The tag keeps a damaged `head` from passing their old entries off as new.
   [[nodiscard]] ALLOT_INLINE EntryHead with_tag(std::uint64_t tag) const { return {bits | tag << 20}; }
 
@@ -43,14 +43,15 @@ struct EntryHead {
   [[nodiscard]] Result result() const { return static_cast<Result>(bits >> 3 & 3); }
   [[nodiscard]] State ending() const { return static_cast<State>(bits >> 5 & 7); }
   [[nodiscard]] bool keyed() const { return (bits >> 8 & 1) != 0; }
+  [[nodiscard]] bool bound() const { return (bits >> 31 & 1) != 0; }
   [[nodiscard]] unsigned items() const { return bits >> 9 & 15; }
   [[nodiscard]] unsigned words() const { return bits >> 13 & 127; }
-  [[nodiscard]] std::uint64_t tag() const { return bits >> 20 & 0xfff; }
+  [[nodiscard]] std::uint64_t tag() const { return bits >> 20 & 0x7ff; }
   [[nodiscard]] std::uint32_t slot() const { return static_cast<std::uint32_t>(bits >> 32); }
 };
 
 constexpr std::uint64_t page_tag(std::uint32_t lane, std::uint64_t page_number) {
-  return (page_number + std::uint64_t{lane} * 1361) & 0xfff;
+  return (page_number + std::uint64_t{lane} * 1361) & 0x7ff;
 }
 
 // An operation's second and third words.

@@ -71,19 +71,6 @@ bool Journal::refill_slots() {
   return segment_->header->holds_full.peek() == 0 && slots_.refill(segment_->slot_pool, lane_index_, head_);
 }
 
-bool Journal::recover() {
-  const std::uint64_t revoked = lane_->revoked.load();
-  if (revoked == kRevokedForGood) return false;
-  if (revoked > head_ && revoked % kPageWords == 0) {
-    // The daemon has skipped damage in this lane, as far as a page's edge.
-    head_ = revoked;
-    lane_->open.store(head_);
-    lane_->head.store(head_);
-    leave_page();
-  }
-  return true;
-}
-
 void Journal::want(WantKind kind, std::uint32_t quota, std::uint64_t amount) {
   constexpr unsigned kWords = 3;
   JournalWord* const words = room(kWords, Purpose::start);

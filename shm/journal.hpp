@@ -77,9 +77,6 @@ class Journal {
   ALLOT_INLINE std::uint32_t take_slot() { return slots_.take(); }
   ALLOT_INLINE std::uint32_t take_key_node() { return nodes_.take(); }
 
-  // After an operation was revoked. False if the segment is retired.
-  bool recover();
-
   // Requests that the daemon reads and the ledger never sees.
   void want(WantKind kind, std::uint32_t quota, std::uint64_t amount);
   // Returns the operation that Lane::answer will name.

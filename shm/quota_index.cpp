@@ -4,7 +4,7 @@ namespace allot::shm {
 
 std::optional<FoundQuota> find_quota(const Segment& segment, Digest name) {
   constexpr unsigned kMaxChain = 256;
-  std::uint32_t link = segment.index_of(name).load();
+  std::uint32_t link = segment.names_like(name).load();
   for (unsigned walked = 0; link - 1 < segment.records.size() && walked < kMaxChain; ++walked) {
     const Record& record = segment.records[link - 1];
     // The route is cleared before a record is renamed, and stored last.

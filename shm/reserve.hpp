@@ -109,12 +109,12 @@ class Reserving {
     const std::uint64_t deadline_ms = now_.ms + terms_.ttl_ms;
     const SlotWord pending = SlotWord::of(id.generation, State::pending, 0, deadline_ms);
     slot.word.reset(pending.bits);
-    slot.stamp.store(SlotStamp::of(now_.ms, demands_.size(), terms_.bound).bits);
+    slot.stamp.store(SlotStamp::of(now_.ms, demands_.size()).bits);
     slot.holder.store(journal_.holder());
     fill_entry(words, id);
     const std::uint32_t node = terms_.key != nullptr ? fill_key(words + kOperationWords, id, deadline_ms) : kNone;
     const Operation operation =
-        journal_.open(EntryHead::of(EntryKind::reserve, size, index, demands_.size()).with_key(terms_.key != nullptr), size);
+        journal_.open(EntryHead::of(EntryKind::reserve, size, index, demands_.size()).with_flags(terms_.key != nullptr, terms_.bound), size);
 
     Verdict verdict = Verdict::ok;
     if (terms_.key != nullptr) verdict = link_key_node(segment_, operation, node, terms_.key->key, out_.search);
@@ -260,7 +260,7 @@ class Reserving {
 
 }  // namespace detail
 
-// Amounts are at most kMaxAmount and the TTL at most kMaxTtlMs. After `retry`, call Journal::recover.
+// Amounts are at most kMaxAmount and the TTL at most kMaxTtlMs.
 template <std::size_t Extent>
 ALLOT_INLINE Verdict try_reserve(Journal& journal, std::span<const Demand, Extent> demands, const Terms& terms, Now now,
                                  Attempt& out) {

@@ -2,6 +2,7 @@
 // move its bounds.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 
@@ -35,11 +36,15 @@ struct Segment {
   [[nodiscard]] ALLOT_INLINE SharedItem& item_of(std::uint32_t slot, unsigned index) const {
     return index < Slot::kInlineItems ? slots[slot].items[index] : slot_overflows[slot][index - Slot::kInlineItems];
   }
+  // Clamped, because the daemon follows paths too and any client can overwrite one.
+  [[nodiscard]] ALLOT_INLINE std::uint32_t index_at(std::uint32_t quota, unsigned depth) const {
+    return std::min(records[quota].path[depth].peek(), identity.geometry.quotas - 1);
+  }
   [[nodiscard]] ALLOT_INLINE Record& level_of(std::uint32_t quota, unsigned depth) const {
-    return records[records[quota].path[depth].peek()];
+    return records[index_at(quota, depth)];
   }
   [[nodiscard]] Shared<std::uint64_t>& chain_of(Digest key) const { return key_chains[key.low & (key_chains.size() - 1)]; }
-  [[nodiscard]] Shared<std::uint32_t>& index_of(Digest name) const { return name_index[name.low & (name_index.size() - 1)]; }
+  [[nodiscard]] Shared<std::uint32_t>& names_like(Digest name) const { return name_index[name.low & (name_index.size() - 1)]; }
 
  private:
   std::size_t lay_out(std::byte* base);

@@ -69,12 +69,11 @@ struct Holder {
 struct SlotStamp {
   std::uint64_t bits;
 
-  ALLOT_INLINE static SlotStamp of(std::uint64_t created_ms, std::size_t items, bool bound) {
-    return {created_ms << 8 | items << 1 | static_cast<std::uint64_t>(bound)};
+  ALLOT_INLINE static SlotStamp of(std::uint64_t created_ms, std::size_t items) {
+    return {created_ms << 8 | items};
   }
   [[nodiscard]] ALLOT_INLINE std::uint64_t created_ms() const { return bits >> 8; }
-  [[nodiscard]] ALLOT_INLINE unsigned items() const { return bits >> 1 & 15; }
-  [[nodiscard]] bool bound() const { return (bits & 1) != 0; }
+  [[nodiscard]] ALLOT_INLINE unsigned items() const { return bits & 0xff; }
 };
 
 struct alignas(64) Slot {

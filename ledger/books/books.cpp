@@ -64,9 +64,9 @@ void Books::apply(const Event& event, std::uint64_t time_ms) {
           },
           [&](const SegmentStarted& started) { start_segment(started); },
           [&](const SegmentRetired& retired) { retirement_ = retired; },
-          [&](const BucketSaved& saved) {
+          [&](const RecordSaved& saved) {
             open_account(saved.quota);
-            saved_buckets_[saved.quota] = saved.full_at_us;
+            saved_records_.push_back(saved);
           },
           [&](const ClockSet& set) { wall_less_steady_ms_ = set.wall_less_steady_ms; },
           [&](const CursorSet& set) { cursors_.insert_or_assign(set.name, set.value); },
@@ -93,7 +93,6 @@ void Books::apply(const Reserved& event) {
   hold.generation = event.id.generation;
   hold.key_node = event.key ? event.key->node : Hold::kNoKey;
   hold.bound_session = event.bound_session;
-  hold.pid = event.pid;
   ++live_holds_;
   for (const Item& item : event.items) {
     hold.items.push_back(item);
@@ -197,7 +196,6 @@ void Books::evict(std::uint32_t quota) {
   require(account.holds == 0 && account.children == 0, "a quota is evicted while it is in use");
   if (account.parent != kNoParent) --accounts_[account.parent].children;
   names_.erase(quota);
-  saved_buckets_.erase(quota);
   account = {.touched = account.touched};
 }
 
@@ -210,7 +208,7 @@ void Books::adjust(const Adjusted& event, std::uint64_t time_ms) {
   Account& account = open_account(event.quota);
   const auto change = static_cast<std::uint64_t>(event.change);
   require(event.change >= 0 || 0 - change <= account.committed, "more is taken away than was committed");
-  require(event.cause <= Cause::kind_change, "unknown cause");
+  require(event.cause <= Cause::reload, "unknown cause");
   account.committed += change;
   touch(account, time_ms);
 }
@@ -243,7 +241,8 @@ void Books::start_segment(const SegmentStarted& event) {
           "a segment is larger than any config allows");
   segment_ = event;
   retirement_.reset();
-  saved_buckets_.clear();
+  saved_records_ = std::vector<RecordSaved>();
+  for (Hold& held : holds_) held.bound_session = 0;  // sessions belong to a segment
   lanes_.clear();
 }
 

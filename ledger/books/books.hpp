@@ -42,7 +42,6 @@ struct Hold {
   std::uint32_t generation = 0;
   std::uint32_t key_node = kNoKey;
   std::uint32_t bound_session = 0;
-  std::uint32_t pid = 0;
   Items items;  // empty while the slot holds nothing
 };
 
@@ -102,7 +101,7 @@ class Books {
   [[nodiscard]] const std::deque<FreeKeyUsed>& free_keys() const { return free_keys_; }      // oldest first
   [[nodiscard]] std::optional<std::uint64_t> freed_under(const FreeKey& key) const;
   [[nodiscard]] const std::map<std::string, LimitSet, std::less<>>& overrides() const { return overrides_; }
-  [[nodiscard]] const std::map<std::uint32_t, std::uint64_t>& saved_buckets() const { return saved_buckets_; }
+  [[nodiscard]] const std::vector<RecordSaved>& saved_records() const { return saved_records_; }
   [[nodiscard]] std::uint64_t cursor(std::string_view name) const;
   [[nodiscard]] std::uint64_t lane_position(std::uint32_t lane) const { return lane < lanes_.size() ? lanes_[lane] : 0; }
   [[nodiscard]] const std::optional<SegmentStarted>& segment() const { return segment_; }
@@ -165,7 +164,7 @@ class Books {
   std::deque<FreeKeyUsed> free_keys_;
   absl::flat_hash_map<FreeKey, std::uint64_t> freed_;
   std::map<std::string, LimitSet, std::less<>> overrides_;
-  std::map<std::uint32_t, std::uint64_t> saved_buckets_;
+  std::vector<RecordSaved> saved_records_;
   std::map<std::string, std::uint64_t, std::less<>> cursors_;
   std::vector<std::uint64_t> lanes_;
   std::optional<SegmentStarted> segment_;

@@ -30,7 +30,7 @@ void Books::checkpoint(absl::FunctionRef<void(const Event&)> emit) const {
     if (held.items.empty()) continue;
     const auto key = held.key_node == Hold::kNoKey ? std::nullopt : std::optional(keys_[held.key_node].use);
     emit(Reserved{{slot, held.generation, held.created_ms}, held.deadline_ms - held.created_ms, held.items, key,
-                  held.bound_session, held.pid});
+                  held.bound_session});
   }
   for (const std::uint32_t node : ended_keys_) {
     const Key& key = keys_[node];
@@ -39,7 +39,7 @@ void Books::checkpoint(absl::FunctionRef<void(const Event&)> emit) const {
   for (const FreeKeyUsed& used : free_keys_) emit(used);
   for (const auto& [name, set] : overrides_) emit(set);
   for (const auto& [name, value] : cursors_) emit(CursorSet{name, value});
-  for (const auto& [quota, full_at_us] : saved_buckets_) emit(BucketSaved{quota, full_at_us});
+  for (const RecordSaved& saved : saved_records_) emit(saved);
   if (retirement_) emit(*retirement_);
 }
 

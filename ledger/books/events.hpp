@@ -24,7 +24,7 @@ struct BadEvent : std::runtime_error {
 
 enum class Kind : std::uint8_t { none, capacity, concurrency, rate };
 enum class Ending : std::uint8_t { committed = 1, released, expired };
-enum class Cause : std::uint8_t { free, reconcile, ingest, lost_headroom, kind_change };
+enum class Cause : std::uint8_t { free, reconcile, ingest, lost_headroom, reload };
 
 struct Item {
   std::uint32_t quota;
@@ -72,9 +72,8 @@ struct Reserved {
   Items items;
   std::optional<KeyUse> key;
   std::uint32_t bound_session;  // zero unless the hold ends with its process
-  std::uint32_t pid;
 };
-BOOST_DESCRIBE_STRUCT(Reserved, (), (ttl_ms, items, key, bound_session, pid))
+BOOST_DESCRIBE_STRUCT(Reserved, (), (ttl_ms, items, key, bound_session))
 
 struct Ended {
   std::uint32_t slot;
@@ -191,8 +190,9 @@ struct SegmentStarted {
   std::uint32_t key_nodes;
   std::uint32_t lanes;
   std::uint32_t pages;
+  std::int64_t clock_offset_ns;
 };
-BOOST_DESCRIBE_STRUCT(SegmentStarted, (), (id, seed_low, seed_high, quotas, slots, key_nodes, lanes, pages))
+BOOST_DESCRIBE_STRUCT(SegmentStarted, (), (id, seed_low, seed_high, quotas, slots, key_nodes, lanes, pages, clock_offset_ns))
 
 // Every operation of the segment is in the ledger, and it takes no more.
 struct SegmentRetired {
@@ -200,12 +200,13 @@ struct SegmentRetired {
 };
 BOOST_DESCRIBE_STRUCT(SegmentRetired, (), (time_ms))
 
-// What a bucket had yet to refill when its segment was retired.
-struct BucketSaved {
+// What only the segment knew of a quota when it was retired.
+struct RecordSaved {
   std::uint32_t quota;
-  std::uint64_t full_at_us;
+  std::uint64_t version;
+  std::uint64_t bucket_owed;
 };
-BOOST_DESCRIBE_STRUCT(BucketSaved, (), (quota, full_at_us))
+BOOST_DESCRIBE_STRUCT(RecordSaved, (), (quota, version, bucket_owed))
 
 struct ClockSet {
   std::int64_t wall_less_steady_ms;
@@ -238,7 +239,7 @@ BOOST_DESCRIBE_STRUCT(KeyRestored, (), (use, id, deadline_ms, ending, ended_ms))
 
 using Event = std::variant<Settled, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted, WindowSet,
                            CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed, KeysForgotten, LaneDrained,
-                           SegmentStarted, SegmentRetired, BucketSaved, ClockSet, CursorSet, QuotaRestored, KeyRestored>;
+                           SegmentStarted, SegmentRetired, RecordSaved, ClockSet, CursorSet, QuotaRestored, KeyRestored>;
 
 template <class... Cases>
 struct Overloaded : Cases... {

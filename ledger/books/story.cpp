@@ -31,7 +31,7 @@ class Teller {
   }
   std::optional<Story> operator()(const Charged& event) const { return of_hold("charge", event.id, event.items); }
   std::optional<Story> operator()(const Adjusted& event) const {
-    static constexpr std::array kCauses = {"free", "reconcile", "ingest", "lost_headroom", "kind_change"};
+    static constexpr std::array kCauses = {"free", "reconcile", "ingest", "lost_headroom", "reload"};
     Story story = of_quota(kCauses[static_cast<std::size_t>(event.cause) % kCauses.size()], event.quota, event.change);
     if (event.cause == Cause::reconcile) story.as_of = event.as_of;
     story.actor = event.actor;

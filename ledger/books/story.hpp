@@ -13,7 +13,7 @@ struct Story {
     std::int64_t amount;
   };
 
-  // reserve, commit, release, expire, extend, charge, free, reconcile, ingest, lost_headroom, kind_change,
+  // reserve, commit, release, expire, extend, charge, free, reconcile, ingest, lost_headroom, reload,
   // window, threshold, repair, limit_set or limit_unset.
   std::string_view kind;
   std::int64_t wall_ms = 0;

@@ -1,0 +1,114 @@
+#include "daemon/engine/drain.hpp"
+
+#include "daemon/engine/takeover.hpp"
+
+namespace allot::engine {
+namespace {
+
+constexpr std::uint64_t kOpenTooLongMs = 25;
+// Small enough that pages go back to a busy lane while it still has others to fill.
+constexpr std::uint64_t kWordsPerWalk = 64 * shm::kPageWords;
+
+}  // namespace
+
+std::uint64_t Drain::run() {
+  behind_ = false;
+  std::uint64_t words = 0;
+  for (std::uint32_t lane = 0, used = lanes_.used(); lane < used; ++lane) {
+    if (lanes_.condemned(lane)) continue;
+    const std::uint64_t from = lanes_.drained(lane);
+    const std::uint64_t to = walk(lane, from);
+    if (to == from) continue;
+    words += to - from;
+    lanes_.advance(lane, to);
+    context_.recorder.end_frame_if_large();
+  }
+  return words;
+}
+
+std::uint64_t Drain::walk(std::uint32_t lane, std::uint64_t position) {
+  const shm::Lane& shared = context_.segment.lanes[lane];
+  // Acquires the entries that their owner's release stores published. `open` is never behind `head`.
+  const std::uint64_t head = shared.head.load();
+  const std::uint64_t open = shared.open.load();
+  if (open == position && head <= position) return position;
+  if (head > open || open - position > shm::kRingWords) {
+    lanes_.condemn(lane, "its positions make no sense");
+    return position;
+  }
+  // Once `head` is drained, `open` may already cover several entries that a later walk will find published.
+  const bool overdue = head <= position && is_overdue(lane, open);
+  const std::uint64_t end = overdue ? open : std::min(head, position + kWordsPerWalk);
+  while (position < end) {
+    const shm::JournalWord* const page = page_of(context_.segment, lane, position);
+    if (page == nullptr) {
+      lanes_.condemn(lane, "it names a page that does not exist");
+      break;
+    }
+    if (!overdue) {
+      const std::uint64_t page_start = position - position % shm::kPageWords;
+      const std::uint64_t words = std::min(head - page_start, shm::kPageWords - 1);
+      const std::uint64_t tag = shm::page_tag(lane, position / shm::kPageWords);
+      position = page_start + (bookkeeper_.book_settled(page + (position - page_start), page + words, tag) - page);
+      if (position >= end) break;
+    }
+    const std::uint64_t next = drain_entry(lane, position, page, overdue ? open : head, !overdue);
+    if (next == position) return position;
+    position = next;
+  }
+  behind_ |= position < head;
+  return position;
+}
+
+bool Drain::is_overdue(std::uint32_t lane, std::uint64_t open) {
+  Watch& watch = watches_[lane];
+  if (std::exchange(watch.open_at, open) != open) watch.open_since_ms = context_.now.ms;
+  // One that is revoked already was being taken over by an earlier daemon.
+  return context_.now.ms >= watch.open_since_ms + kOpenTooLongMs || open == watch.abandoned_at ||
+         context_.segment.lanes[lane].revoked.load() >= open;
+}
+
+std::uint64_t Drain::drain_entry(std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page, std::uint64_t end, bool published) {
+  Operation& operation = operation_;
+  if (!read_operation(context_.segment, lane, position, page, operation) || operation.number > end ||
+      (published && operation.head.result() == shm::Result::open)) {
+    lanes_.condemn(lane, "an entry is malformed");
+    return position;
+  }
+  Fences fences;
+  const bool settled_by_owner = published && operation.head.result() != shm::Result::stopped;
+  const bool won = settled_by_owner ? operation.head.result() == shm::Result::won : take_over(context_, recount_, keys_, operation, fences);
+  switch (bookkeeper_.book(operation, won, fences)) {
+    case Booking::done:
+      watches_[lane].stalled_behind.reset();
+      return operation.number;
+    case Booking::too_early:
+      stall(lane);
+      return position;
+    default:
+      lanes_.condemn(lane, "an entry does not fit the books");
+      return position;
+  }
+}
+
+// An honest ending waits for a reserve that was opened before it. That one may stand behind another stalled
+// ending, but never in a circle. So if all that it could be waiting for is stalled too, and stays where it is for
+// a whole walk, some entry is false.
+void Drain::stall(std::uint32_t lane) {
+  Watch& watch = watches_[lane];
+  if (!watch.stalled_behind) {
+    watch.stalled_behind = lanes_.barrier();
+    watch.stalled_progress.reset();
+    behind_ = true;
+  }
+  lanes_.passed(*watch.stalled_behind);
+  std::optional<std::uint64_t> progress = 0;
+  for (const LaneMark& mark : *watch.stalled_behind) {
+    if (!watches_[mark.lane].stalled_behind) progress.reset();
+    if (progress) *progress += lanes_.drained(mark.lane);
+  }
+  if (progress && progress == watch.stalled_progress) lanes_.condemn(lane, "it ends a reservation that was never made");
+  watch.stalled_progress = progress;
+}
+
+}  // namespace allot::engine

@@ -1,0 +1,152 @@
+// The engine's round.
+#include "daemon/engine/engine.hpp"
+
+#include "daemon/engine/thresholds.hpp"
+#include "shm/signals.hpp"
+
+namespace allot::engine {
+namespace {
+
+constexpr std::uint64_t kShortestNapUs = 20;
+constexpr std::uint64_t kLongestNapUs = 10'000;
+constexpr std::uint64_t kAwaitedNapUs = 50;
+// Enough for a frame to be worth its write, and a small part of the journal.
+constexpr std::uint64_t kWordsWorthARound = 32'768;
+
+}  // namespace
+
+std::chrono::microseconds Engine::round() {
+  context.read_clock();
+  bool progressed = context.recorder.poll();
+  context.segment.header->ledger_written.update(context.recorder.writer().written());
+  show_life();
+  const bool chores_due = chores_.due(context.now);
+  if (chores_due) follow_wall_clock();
+
+  std::uint64_t drained_words = 0;
+  const bool more = context.recorder.has_room() && work(drained_words);
+  if (chores_due && context.recorder.has_room()) chores();
+  const std::optional<std::uint64_t> waiters_again_us = stopping_ ? std::nullopt : waiters.run();
+  end_round();
+
+  progressed |= context.recorder.poll();
+  if (progressed || chores_due) {
+    for (Stockroom* stockroom : {&supply.pages, &supply.slots, &supply.key_nodes}) progressed |= stockroom->sweep();
+  }
+  if (progressed) shm::announce_progress(*context.segment.header);
+  const std::chrono::microseconds nap = pace(drained_words);
+  if (more) return {};
+  return std::min(nap, std::chrono::microseconds(std::min(waiters_again_us.value_or(kLongestNapUs), kLongestNapUs)));
+}
+
+// Returns whether there is more to do at once.
+bool Engine::work(std::uint64_t& drained_words) {
+  answer_syncs();
+  lanes.run_due();
+  recount.run();
+  drained_words = drain.run();
+  bool more = drain.behind();
+  sessions.reclaim();
+  if (!has_lane_ && !sessions.is_dead(shm::kDaemonLane)) {
+    reaper.take_lane();
+    has_lane_ = true;
+  }
+  // Commits that were made in time must be booked before a window turns.
+  if (!stopping_ && !more) more |= windows.run();
+  if (!stopping_) {
+    const std::uint64_t expiries = context.tally.expiries;
+    more |= reaper.run() && context.tally.expiries != expiries;
+    more |= keys.forget_old();
+  }
+  lanes.run_due();
+  review_changed_quotas();
+  recount.run();
+  return more;
+}
+
+void Engine::chores() {
+  sessions.check();
+  if (stopping_) return;
+  reaper.check_bound_sessions();
+  adjustments.expire_overrides();
+  shares.run();
+  evictor.run();
+  audit.run();
+}
+
+void Engine::review_changed_quotas() {
+  context.recorder.take_touched(touched_);
+  for (const std::uint32_t quota : touched_) review(quota);
+  for (const std::uint32_t quota : recount.take_repaired()) {
+    if (context.books.account(quota).is_open()) headroom.review(quota);
+  }
+}
+
+void Engine::review(std::uint32_t quota) {
+  adjustments.drop_foreign_usage(quota);
+  headroom.review(quota);
+  announce_threshold(context, quotas, quota);
+  shares.on_activity(quota);
+  context.recorder.end_frame_if_large();
+}
+
+void Engine::answer_syncs() {
+  shm::Header& header = *context.segment.header;
+  const std::uint64_t requested = header.sync_requested.load();
+  if (requested == sync_seen_ || sync_draining_) return;
+  sync_seen_ = requested;
+  sync_draining_ = true;
+  lanes.after_drain([this, &header, requested] {
+    sync_draining_ = false;
+    // A lane that could not be read may have had this client's operations in it.
+    if (context.damage.empty()) context.recorder.after_sync([&header, requested] { header.sync_done.store(requested); });
+  });
+}
+
+void Engine::end_round() {
+  supply.slots.end_round();
+  supply.key_nodes.end_round();
+  shm::Header& header = *context.segment.header;
+  header.holds_full.update(context.books.live_holds() >= context.config->segment.max_holds ? 1 : 0);
+  header.keys_full.update(context.books.live_keys() >= context.config->keys.capacity ? 1 : 0);
+  // A search for an id starts at the first frame that is no older than the reserve.
+  context.read_clock();
+  context.recorder.end_round(context.config->ledger);
+}
+
+void Engine::show_life() {
+  shm::Header& header = *context.segment.header;
+  const bool serving = !stopping_ && context.recorder.writer().health() == log::Health::ok;
+  header.alive_until_ms.update(serving ? context.now.ms + shm::kLeaseMs : 0);
+  if (!serving) return;
+  header.heartbeat_ms.update(context.now.ms);
+  header.wall_less_steady_ms.update(context.books.wall_less_steady_ms());
+}
+
+void Engine::follow_wall_clock() {
+  constexpr std::int64_t kJitterMs = 2;
+  const std::int64_t wall_ms = context.host.wall_ms();
+  const std::uint64_t before_ms = context.now.ms;
+  context.read_clock();
+  const std::int64_t difference = wall_ms - static_cast<std::int64_t>(context.now.ms);
+  // A pause between the readings would look like a step.
+  if (context.now.ms - before_ms > 1 || std::abs(difference - context.books.wall_less_steady_ms()) <= kJitterMs) return;
+  context.recorder.record(ledger::ClockSet{difference});
+}
+
+// Sleeps about as long as it takes the clients to fill a round, so the daemon's cost follows their load.
+std::chrono::microseconds Engine::pace(std::uint64_t drained_words) {
+  const std::uint64_t elapsed_us = context.now.us - std::exchange(last_round_us_, context.now.us);
+  const std::uint64_t to_fill_us = std::min(elapsed_us, kLongestNapUs) * kWordsWorthARound / std::max<std::uint64_t>(drained_words, 1);
+  nap_us_ = std::clamp(std::min(to_fill_us, 2 * nap_us_), kShortestNapUs, kLongestNapUs);
+  const bool awaited = context.recorder.awaited() || settling() || context.segment.header->client_asleep.peek() != 0;
+  const bool disk_is_sound = context.recorder.writer().health() == log::Health::ok;
+  if (awaited && disk_is_sound) return std::chrono::microseconds(std::min(nap_us_, kAwaitedNapUs));
+  return std::chrono::microseconds(nap_us_);
+}
+
+void Engine::after_effect(Recorder::Callback callback) {
+  recount.after_repair([this, callback = std::move(callback)] { context.recorder.after_sync(callback); });
+}
+
+}  // namespace allot::engine

@@ -1,0 +1,89 @@
+// All of the daemon's work on one segment, as a round that never blocks. The parts are in the order of their
+// dependencies: each knows only those above it.
+#pragma once
+
+#include <chrono>
+
+#include "daemon/engine/adjustments.hpp"
+#include "daemon/engine/audit.hpp"
+#include "daemon/engine/evictor.hpp"
+#include "daemon/engine/sessions.hpp"
+#include "daemon/engine/wait_queue.hpp"
+
+namespace allot::engine {
+
+class Engine {
+ public:
+  enum class Start {
+    new_segment,   // all zeros; it is filled from the books
+    kept_segment,  // one that continues_ledger
+  };
+
+  // Blocks until the start is durable. Throws std::runtime_error if it cannot be, or the quotas do not fit.
+  Engine(const shm::Segment& segment, Start start, Recorder& recorder, Host& host, Tally& tally,
+         std::shared_ptr<const config::Config> config);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  // Returns how long the caller may sleep, unless the doorbell rings.
+  std::chrono::microseconds round();
+
+  // Applies all of the config or, with the reason, none of it.
+  std::optional<std::string> reload(std::shared_ptr<const config::Config> config);
+
+  // Runs `callback` once the books' changes so far are durable and in the counters.
+  void after_effect(Recorder::Callback callback);
+
+  // Both block until all that is drained is durable, and leave no callback waiting. After `pause`, clients go on
+  // ending holds in the segment for the next daemon; after `retire` they can change nothing in it.
+  void pause();
+  void retire();
+
+  // Whether counters may still differ from the books for a reason that the engine knows of.
+  [[nodiscard]] bool settling() const { return recount.busy() || lanes.awaited() || sessions.any_dead(); }
+
+  Context context;
+  Lanes lanes{context};
+  Supply supply{context, lanes};
+  Recount recount{context, lanes};
+  KeyKeeper keys{context, supply.key_nodes};
+  Reaper reaper{context, lanes};
+  Quotas quotas{context, recount};
+  Windows windows{context, quotas};
+  Headroom headroom{context, quotas};
+  Registry registry{context, quotas, windows, headroom};
+  Adjustments adjustments{context, quotas, windows, headroom};
+  Evictor evictor{context, lanes, quotas, registry};
+  Shares shares{context, quotas};
+  WaitQueue waiters{context, lanes, quotas, shares};
+  Audit audit{context, lanes, quotas, recount};
+  Bookkeeper bookkeeper{context, {recount, supply.slots, keys, reaper, windows, headroom, registry, shares}};
+  Drain drain{context, lanes, recount, keys, bookkeeper};
+  Sessions sessions{context, lanes, drain, supply};
+
+ private:
+  void fill_new_segment();
+  void take_up_kept_segment();
+  void publish_config();
+  void follow_wall_clock();
+  void answer_syncs();
+  bool work(std::uint64_t& drained_words);
+  void chores();
+  void review_changed_quotas();
+  void review(std::uint32_t quota);
+  void end_round();
+  void show_life();
+  void finish_outstanding();
+  std::chrono::microseconds pace(std::uint64_t drained_words);
+
+  std::vector<std::uint32_t> touched_;
+  Every chores_{5};
+  std::uint64_t sync_seen_ = 0;
+  bool sync_draining_ = false;
+  bool has_lane_ = false;
+  bool stopping_ = false;
+  std::uint64_t last_round_us_ = 0;
+  std::uint64_t nap_us_ = 0;
+};
+
+}  // namespace allot::engine

@@ -1,0 +1,58 @@
+#include "daemon/engine/evictor.hpp"
+
+namespace allot::engine {
+namespace {
+
+constexpr std::size_t kLooksPerRun = 512;
+constexpr std::size_t kLooksPerRunWhenShort = 8192;
+constexpr std::uint64_t kIdleMsWhenShort = 1000;
+constexpr std::uint64_t kShortageLastsMs = 2000;
+
+}  // namespace
+
+void Evictor::run() {
+  if (registry_.take_shortage()) short_until_ms_ = context_.now.ms + kShortageLastsMs;
+  if (closing_) return;
+  const bool is_short = context_.now.ms < short_until_ms_;
+  auto idle_ms = static_cast<std::uint64_t>(context_.config->templates.evict_after.count());
+  if (is_short) idle_ms = std::min(idle_ms, kIdleMsWhenShort);
+
+  const std::vector<ledger::Account>& accounts = context_.books.accounts();
+  std::vector<std::uint32_t> closing;
+  for (std::size_t left = std::min(accounts.size(), is_short ? kLooksPerRunWhenShort : kLooksPerRun); left > 0; --left) {
+    next_ = next_ + 1 < accounts.size() ? next_ + 1 : 0;
+    if (accounts[next_].updated_ms + idle_ms > context_.now.ms || !accounts[next_].is_open()) continue;
+    if (quotas_.stage(next_) != Quotas::Stage::published || !is_disposable(next_)) continue;
+    quotas_.set_stage(next_, Quotas::Stage::closing);
+    closing.push_back(next_);
+  }
+  closing_ = !closing.empty();
+  if (closing_) lanes_.after_drain([this, closing = std::move(closing)] { finish(closing); });
+}
+
+bool Evictor::is_disposable(std::uint32_t quota) const {
+  const ledger::Account& account = context_.books.account(quota);
+  if (account.used() != 0 || account.holds != 0 || account.children != 0) return false;
+  const config::Rule* rule = quotas_.rule(quota);
+  if (rule == nullptr) return true;
+  if (!rule->is_template || rule->guarantee != 0 || quotas_.extras(quota).queue_length != 0) return false;
+  return rule->kind != config::Kind::rate ||
+         shm::standing_of(context_.segment.records[quota], shm::Kind::rate, context_.now).committed == 0;
+}
+
+void Evictor::finish(const std::vector<std::uint32_t>& closing) {
+  closing_ = false;
+  std::uint64_t highest_version = 0;
+  for (const std::uint32_t quota : closing) {
+    if (quotas_.stage(quota) != Quotas::Stage::closing) continue;
+    if (!is_disposable(quota)) {
+      quotas_.set_stage(quota, Quotas::Stage::published);
+      continue;
+    }
+    highest_version = std::max(highest_version, context_.segment.records[quota].version());
+    registry_.evict(quota);
+  }
+  registry_.raise_version_floor(highest_version);
+}
+
+}  // namespace allot::engine

@@ -1,0 +1,66 @@
+#include "daemon/engine/headroom.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace allot::engine {
+
+void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
+  const ledger::Account& account = context_.books.account(quota);
+  const config::Rule* rule = quotas_.rule(quota);
+  if (rule == nullptr || rule->strict_step == 0) {
+    if (account.ceiling == 0) return;
+    publish(quota, 0);
+    return context_.recorder.record(ledger::CeilingSet{quota, 0});
+  }
+  const shm::WideWord& counter = context_.segment.records[quota].counter;
+  const std::uint64_t top = rule->shadow ? shm::kMaxAmount : quotas_.limit(quota);
+  const std::uint64_t used = std::max(account.used(), shm::Counter{counter.load()}.used());
+  const std::uint64_t target = std::min(top, used + std::max(wanted, rule->strict_step));
+  const std::uint64_t needed = std::min(top, used + std::max(wanted, (rule->strict_step + 1) / 2));
+  const bool raising = raising_.contains(quota);
+
+  if (account.ceiling < needed || (!raising && quotas_.extras(quota).ceiling < needed)) {
+    context_.recorder.record(ledger::CeilingSet{quota, target});
+    if (quotas_.extras(quota).ceiling > target) publish(quota, target);
+    ++raising_[quota];
+    context_.recorder.after_sync([this, quota, target, serial = account.serial] {
+      if (--raising_[quota] == 0) raising_.erase(quota);
+      const ledger::Account& now = context_.books.account(quota);
+      if (now.is_open() && now.serial == serial) publish(quota, std::min(target, now.ceiling));
+    });
+  } else if (wanted == 0 && !raising && account.ceiling > used + 2 * rule->strict_step) {
+    publish(quota, target);
+    // Read after the fence, so that it has whatever was granted under the old ceiling.
+    context_.recorder.record(ledger::CeilingSet{quota, std::max(target, shm::Counter{counter.load()}.used())});
+  }
+}
+
+void Headroom::publish_recovered(std::uint32_t quota) { publish(quota, context_.books.account(quota).ceiling); }
+
+void Headroom::charge_for_lost_segment(Windows& windows) {
+  const std::vector<std::uint32_t> order = quotas_.by_depth();
+  // Children first, so that a strict parent is charged only for what they have not accounted for.
+  for (auto quota = order.rbegin(); quota != order.rend(); ++quota) {
+    const ledger::Account& account = context_.books.account(*quota);
+    // Holds are not subtracted: one may have been committed in what was lost, and will now expire.
+    if (account.ceiling <= account.committed || quotas_.kind(*quota) != shm::Kind::capacity) continue;
+    const std::uint64_t unknown = account.ceiling - account.committed;
+    spdlog::warn("{}: {} units of headroom count as spent until it is reconciled", account.name, unknown);
+    const shm::Item item = quotas_.item(*quota, unknown);
+    windows.before_commit(item, context_.now.ms);
+    for_each_level(context_.books, item, [&](std::uint32_t level, unsigned, shm::Kind kind) {
+      if (kind != shm::Kind::capacity) return;
+      context_.recorder.record(ledger::Adjusted{level, static_cast<std::int64_t>(unknown), ledger::Cause::lost_headroom});
+    });
+    context_.recorder.record(ledger::CeilingSet{*quota, 0});
+    context_.recorder.end_frame_if_large();
+  }
+}
+
+void Headroom::publish(std::uint32_t quota, std::uint64_t ceiling) {
+  Quotas::Extras extras = quotas_.extras(quota);
+  extras.ceiling = ceiling;
+  quotas_.set_extras(quota, extras);
+}
+
+}  // namespace allot::engine

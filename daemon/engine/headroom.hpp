@@ -1,0 +1,30 @@
+// Strict durability: a quota grants only up to a ceiling that is already on disk.
+//
+// 1. The ceiling that clients see is never above the one that a power loss would leave in the ledger: a higher
+//    one is published after its sync, and a lower one is recorded after it is published.
+// 2. When a segment is lost, all that lay under the ceiling counts as committed.
+#pragma once
+
+#include "daemon/engine/windows.hpp"
+
+namespace allot::engine {
+
+class Headroom {
+ public:
+  Headroom(Context& context, Quotas& quotas) : context_(context), quotas_(quotas) {}
+
+  // Keeps about one step above the quota's usage, and room for a request of `wanted`.
+  void review(std::uint32_t quota, std::uint64_t wanted = 0);
+  // At a start, when all that the books say is durable.
+  void publish_recovered(std::uint32_t quota);
+  void charge_for_lost_segment(Windows& windows);
+
+ private:
+  void publish(std::uint32_t quota, std::uint64_t ceiling);
+
+  Context& context_;
+  Quotas& quotas_;
+  absl::flat_hash_map<std::uint32_t, unsigned> raising_;
+};
+
+}  // namespace allot::engine

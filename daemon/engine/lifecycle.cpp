@@ -1,0 +1,157 @@
+// How the engine starts, takes a new config, and stops.
+#include <fmt/core.h>
+
+#include "daemon/engine/engine.hpp"
+#include "daemon/engine/takeover.hpp"
+#include "shm/signals.hpp"
+
+namespace allot::engine {
+namespace {
+
+// Steady time goes on from where the ledger left it, by as much as the wall clock has. It never goes back, and it
+// skips a little, so that no id of a lost segment can be made again.
+std::int64_t clock_offset_for(Engine::Start start, const Recorder& recorder, Host& host) {
+  if (start == Engine::Start::kept_segment) return recorder.books().segment()->clock_offset_ns;
+  const std::int64_t steady_ms = std::max(host.wall_ms() - recorder.books().wall_less_steady_ms(),
+                                          static_cast<std::int64_t>(recorder.time_ms()) + 1);
+  return steady_ms * 1'000'000 - host.monotonic_ns();
+}
+
+std::optional<std::string> lack_of_records(const Engine& engine, const config::Config& config, std::size_t more = 0) {
+  const std::size_t needed = Registry::records_to_add(engine.context.books, config);
+  if (needed <= engine.registry.free_records() + more) return std::nullopt;
+  return fmt::format("the config's quotas need {} more records and {} are free; raise max_quotas in [segment]", needed,
+                     engine.registry.free_records());
+}
+
+std::size_t growth(const Engine& engine, const config::Config& config) {
+  const std::size_t records = engine.context.segment.records.size();
+  return std::max<std::size_t>(config.segment.max_quotas, records) - records;
+}
+
+}  // namespace
+
+Engine::Engine(const shm::Segment& segment, Start start, Recorder& recorder, Host& host, Tally& tally,
+               std::shared_ptr<const config::Config> config)
+    : context{segment, recorder, recorder.books(), host, tally, std::move(config), clock_offset_for(start, recorder, host)} {
+  context.read_clock();
+  if (const auto problem = lack_of_records(*this, *context.config, growth(*this, *context.config))) throw std::runtime_error(*problem);
+  registry.resolve_all();
+  if (start == Start::new_segment) {
+    fill_new_segment();
+  } else {
+    take_up_kept_segment();
+  }
+  follow_wall_clock();
+  for (const std::uint32_t quota : quotas.by_depth()) {
+    headroom.publish_recovered(quota);
+    quotas.set_stage(quota, Quotas::Stage::published);
+    recount.request(quota, Recount::Why::suspicion);
+  }
+  publish_config();
+  sessions.on_death(shm::kDaemonLane);
+  recorder.flush();
+  for (Stockroom* stockroom : {&supply.pages, &supply.slots, &supply.key_nodes}) stockroom->sweep_all();
+}
+
+void Engine::fill_new_segment() {
+  const ledger::Books& books = context.books;
+  const shm::Segment& segment = context.segment;
+  const bool was_lost = books.segment() && !books.retirement();
+  const std::uint64_t ledger_end_ms = context.recorder.frame_time_ms();
+  if (was_lost) {
+    headroom.charge_for_lost_segment(windows);
+    registry.raise_version_floor(audit.version_ceiling());
+  }
+  // A bucket whose segment was lost is taken to have been empty when the ledger ends.
+  const auto restore = [&](std::uint32_t quota, std::uint64_t version, std::uint64_t owed, std::uint64_t as_of_ms) {
+    if (quotas.kind(quota) != shm::Kind::rate) return quotas.reset_record(quota, version, 0);
+    const config::Rate& rate = quotas.rule(quota)->rate;
+    const shm::u128 refilled = shm::u128{context.now.ms - std::min(as_of_ms, context.now.ms)} * rate.units / rate.period_ms;
+    owed = std::min(owed, was_lost ? quotas.limit(quota) : shm::kMaxAmount);
+    quotas.reset_record(quota, version, owed - static_cast<std::uint64_t>(std::min<shm::u128>(owed, refilled)));
+  };
+  if (was_lost) {
+    for (const std::uint32_t quota : quotas.by_depth()) restore(quota, registry.version_floor(), UINT64_MAX, ledger_end_ms);
+  } else {
+    for (const ledger::RecordSaved& saved : books.saved_records()) restore(saved.quota, saved.version, saved.bucket_owed, books.retirement()->time_ms);
+  }
+  reaper.restore();
+  keys.restore();
+  const shm::Identity& identity = segment.identity;
+  segment.header->identity = identity;
+  segment.header->clock_offset_ns.store(context.clock_offset_ns);
+  context.recorder.record(ledger::SegmentStarted{
+      ledger::Hash{identity.segment_id}, ledger::Hash{identity.seed.low}, ledger::Hash{identity.seed.high}, identity.geometry.quotas,
+      static_cast<std::uint32_t>(segment.slots.size()), static_cast<std::uint32_t>(segment.key_nodes.size()), identity.geometry.lanes,
+      identity.geometry.pages, context.clock_offset_ns});
+  audit.cover_version(registry.version_floor());
+}
+
+void Engine::take_up_kept_segment() {
+  context.segment.header->alive_until_ms.store(0);
+  keys.fence_all();
+  quotas.clear_strangers();
+  sync_seen_ = context.segment.header->sync_done.load();
+}
+
+void Engine::publish_config() {
+  registry.apply_config();
+  for (const std::uint32_t quota : quotas.by_depth()) review(quota);
+  // Tells clients that names which were unknown may be known now.
+  context.recorder.after_write([this] { context.segment.header->config_version.add(1); });
+}
+
+std::optional<std::string> Engine::reload(std::shared_ptr<const config::Config> config) {
+  if (auto problem = lack_of_records(*this, *config, growth(*this, *config))) return problem;
+  // A million quotas take a while, and reserves can go on meanwhile.
+  context.segment.header->alive_until_ms.store(context.now.ms + shm::kLeaseMs + context.books.open_quotas() / 200);
+  context.config = std::move(config);
+  registry.resolve_all();
+  publish_config();
+  return std::nullopt;
+}
+
+void Engine::pause() {
+  stopping_ = true;
+  finish_outstanding();
+}
+
+void Engine::retire() {
+  stopping_ = true;
+  shm::Header& header = *context.segment.header;
+  header.retired.store(1);
+  show_life();
+  for (shm::Lane& lane : context.segment.lanes) lane.revoked.exchange(shm::kRevokedForGood);
+  finish_outstanding();
+  // An ending may have checked `revoked` before its entry could be seen. Now it has either landed or will fail.
+  for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
+    if (const ledger::Hold* hold = context.books.hold(slot)) fence_slot(context, slot, hold->generation);
+  }
+  finish_outstanding();
+
+  // After damage something may be missing from the books, so the segment is left to count as lost.
+  if (!context.damage.empty()) return;
+  for (const std::uint32_t quota : quotas.by_depth()) {
+    const shm::Record& record = context.segment.records[quota];
+    const std::uint64_t owed = quotas.kind(quota) == shm::Kind::rate ? shm::standing_of(record, shm::Kind::rate, context.now).committed : 0;
+    context.recorder.record(ledger::RecordSaved{quota, record.version(), owed});
+    context.recorder.end_frame_if_large();
+  }
+  context.recorder.record(ledger::SegmentRetired{context.now.ms});
+  context.recorder.flush();
+  header.sync_done.store(UINT64_MAX);
+  shm::announce_progress(header);
+}
+
+void Engine::finish_outstanding() {
+  bool drained = false;
+  lanes.after_drain([&drained] { drained = true; });
+  while (!drained || lanes.awaited() || recount.busy() || context.recorder.awaited()) {
+    for (std::uint32_t lane = 0, used = lanes.used(); lane < used; ++lane) drain.abandon(lane);
+    round();
+    context.recorder.flush();
+  }
+}
+
+}  // namespace allot::engine

@@ -1,0 +1,47 @@
+// A journal entry, copied out of the segment and checked. Any client can write those bytes, so each is read
+// once and none is trusted.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "shm/entry.hpp"
+#include "shm/keys.hpp"
+#include "shm/segment.hpp"
+
+namespace allot::engine {
+
+struct Leg {
+  shm::Item item;
+  std::uint64_t used;
+  std::uint8_t shadowed_levels;
+  const shm::JournalWord* notes;  // one word for each level of the shape
+
+  [[nodiscard]] std::uint64_t excess() const { return used - std::min(used, item.amount); }
+};
+
+struct Operation {
+  shm::EntryHead head;
+  std::uint32_t lane;
+  std::uint64_t number;  // where the entry ends
+  const shm::JournalWord* words;
+
+  // Of a reserve or an ending; an extend has only the generation.
+  shm::Timing timing;
+  std::uint32_t key_node;
+  shm::KeyClaim key;
+  unsigned leg_count;
+  std::array<Leg, shm::kMaxItems> leg_storage;
+
+  [[nodiscard]] std::span<const Leg> legs() const { return {leg_storage.data(), leg_count}; }
+};
+
+// The page that holds `position`, or null if the lane names one that does not exist.
+const shm::JournalWord* page_of(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position);
+
+// False if the words at `position` of `page` are not an entry. It checks form and range, not the books.
+bool read_operation(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page,
+                    Operation& out);
+
+}  // namespace allot::engine

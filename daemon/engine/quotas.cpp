@@ -1,0 +1,116 @@
+#include "daemon/engine/quotas.hpp"
+
+#include <algorithm>
+
+namespace allot::engine {
+
+std::uint64_t Quotas::limit(std::uint32_t quota) const {
+  const auto& overrides = context_.books.overrides();
+  const auto found = overrides.find(context_.books.account(quota).name);
+  return found == overrides.end() ? rule(quota)->limit : *found->second.limit;
+}
+
+shm::Item Quotas::item(std::uint32_t quota, std::uint64_t amount) const {
+  shm::Shape shape{};
+  for (std::uint32_t level = quota; level != shm::kNone; level = context_.books.account(level).parent) {
+    shape = shape.with(context_.books.account(level).depth, kind(level));
+  }
+  return {quota, shape, amount};
+}
+
+bool Quotas::charges_overrun(std::uint32_t quota) const {
+  for (std::uint32_t level = quota; level != shm::kNone; level = ruled_parent(level)) {
+    if (rule(level)->charge_overrun) return *rule(level)->charge_overrun;
+  }
+  return false;
+}
+
+std::uint32_t Quotas::ruled_parent(std::uint32_t quota) const {
+  do {
+    quota = context_.books.account(quota).parent;
+  } while (quota != shm::kNone && rule(quota) == nullptr);
+  return quota;
+}
+
+const std::set<std::uint32_t>& Quotas::guaranteed_children(std::uint32_t quota) const {
+  static const std::set<std::uint32_t> kNoChildren;
+  const auto found = guaranteed_.find(quota);
+  return found == guaranteed_.end() ? kNoChildren : found->second;
+}
+
+Quotas::Extras Quotas::extras(std::uint32_t quota) const {
+  const auto found = extras_.find(quota);
+  return found == extras_.end() ? Extras{} : found->second;
+}
+
+std::vector<std::uint32_t> Quotas::by_depth() const {
+  const std::vector<ledger::Account>& accounts = context_.books.accounts();
+  std::vector<std::uint32_t> order;
+  order.reserve(context_.books.open_quotas());
+  for (unsigned depth = 0; order.size() < context_.books.open_quotas(); ++depth) {
+    for (std::uint32_t quota = 0; quota < accounts.size(); ++quota) {
+      if (accounts[quota].is_open() && accounts[quota].depth == depth) order.push_back(quota);
+    }
+  }
+  return order;
+}
+
+void Quotas::resolve(std::uint32_t quota) {
+  entries_.reserve(context_.segment.records.size());
+  entries_.resize(context_.books.accounts().size());
+  const std::shared_ptr<const config::Rule> found = context_.config->rule_for(context_.books.account(quota).name);
+  entries_[quota].rule = found.get();
+  if (!found) return;
+  rules_in_use_.insert(found);
+  const std::uint32_t parent = ruled_parent(quota);
+  if (parent == shm::kNone) return;
+  if (found->guarantee != 0) guaranteed_[parent].insert(quota);
+  if (found->weight || found->priority) shared_.insert(parent);
+}
+
+void Quotas::forget_rules() {
+  rules_in_use_.clear();
+  guaranteed_.clear();
+  shared_.clear();
+}
+
+void Quotas::set_stage(std::uint32_t quota, Stage stage) {
+  const Stage before = std::exchange(entries_[quota].stage, stage);
+  if (stage == Stage::hidden) {
+    extras_.erase(quota);
+    shared_.erase(quota);
+  }
+  publish(quota);
+  if ((before == Stage::hidden) != (stage == Stage::hidden)) set_indexed(quota, stage != Stage::hidden);
+}
+
+void Quotas::set_extras(std::uint32_t quota, const Extras& extras) {
+  if (extras == this->extras(quota)) return;
+  if (extras == Extras{}) {
+    extras_.erase(quota);
+  } else {
+    extras_[quota] = extras;
+  }
+  publish(quota);
+}
+
+void Quotas::suspend(const std::string& name, bool suspended) {
+  if (suspended ? !suspended_.insert(name).second : suspended_.erase(name) == 0) return;
+  for (const std::uint32_t quota : by_depth()) publish(quota);
+}
+
+bool Quotas::is_suspended(std::uint32_t quota) const {
+  if (suspended_.empty()) return false;
+  for (std::uint32_t level = quota; level != shm::kNone; level = context_.books.account(level).parent) {
+    if (suspended_.contains(context_.books.account(level).name)) return true;
+  }
+  return false;
+}
+
+void Quotas::counter_must_follow(std::uint32_t quota) {
+  // Room that a strict quota gains must not be spent until the reason for it is durable.
+  const bool strict = rule(quota) != nullptr && rule(quota)->strict_step != 0;
+  recount_.request(quota, strict ? Recount::Why::durable_change : Recount::Why::change);
+}
+
+}  // namespace allot::engine

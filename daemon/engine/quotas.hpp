@@ -1,0 +1,90 @@
+// The rule of each open quota, and the one place that writes rules into records.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <set>
+
+#include "daemon/engine/recount.hpp"
+#include "shm/admission.hpp"
+
+namespace allot::engine {
+
+class Quotas {
+ public:
+  // Clients can reach a record only while it is `published`.
+  enum class Stage : std::uint8_t { hidden, published, closing };
+
+  // What the engine's policies add to a quota's rule. Most quotas have none.
+  struct Extras {
+    std::uint64_t ceiling = 0;
+    std::uint16_t queue_length = 0;
+    std::int16_t share_priority = 0;
+    float share_per_weight = 0;
+    bool operator==(const Extras&) const = default;
+  };
+
+  Quotas(Context& context, Recount& recount) : context_(context), recount_(recount) {}
+
+  // Null for a bare prefix, and for a quota that has left the config.
+  [[nodiscard]] const config::Rule* rule(std::uint32_t quota) const { return entries_[quota].rule; }
+  [[nodiscard]] shm::Kind kind(std::uint32_t quota) const {
+    return rule(quota) == nullptr ? shm::Kind::none : static_cast<shm::Kind>(rule(quota)->kind);
+  }
+  [[nodiscard]] Stage stage(std::uint32_t quota) const { return entries_[quota].stage; }
+  // These three need a rule.
+  [[nodiscard]] std::uint64_t limit(std::uint32_t quota) const;
+  [[nodiscard]] shm::Item item(std::uint32_t quota, std::uint64_t amount) const;
+  [[nodiscard]] bool charges_overrun(std::uint32_t quota) const;
+  // The nearest prefix that has a rule, or kNone.
+  [[nodiscard]] std::uint32_t ruled_parent(std::uint32_t quota) const;
+  [[nodiscard]] bool is_shared(std::uint32_t quota) const { return shared_.contains(quota); }
+  [[nodiscard]] const std::set<std::uint32_t>& guaranteed_children(std::uint32_t quota) const;
+  [[nodiscard]] Extras extras(std::uint32_t quota) const;
+  // Each open quota, parents first.
+  [[nodiscard]] std::vector<std::uint32_t> by_depth() const;
+
+  // Looks the rule up in the present config. Parents first; after a new config, `forget_rules` and then all.
+  void resolve(std::uint32_t quota);
+  void forget_rules();
+
+  // Sets a hidden record's counters and version, for a new name or a new segment.
+  void reset_record(std::uint32_t quota, std::uint64_t version, std::uint64_t bucket_owed) const;
+  void set_stage(std::uint32_t quota, Stage stage);
+  void set_extras(std::uint32_t quota, const Extras& extras);
+  // Reserves at or under the name fail closed until it is resumed.
+  void suspend(const std::string& name, bool suspended);
+  // Makes the record say what is known here. It writes only what differs, so it is also the audit.
+  void publish(std::uint32_t quota) const;
+  // Empties the name index and every record that the books do not have, in a segment that a daemon left.
+  void clear_strangers() const;
+
+  // For a change to `committed` that is in the books and has yet to reach the counter.
+  void counter_must_follow(std::uint32_t quota);
+
+ private:
+  struct Entry {
+    const config::Rule* rule = nullptr;
+    Stage stage = Stage::hidden;
+  };
+
+  [[nodiscard]] shm::Route route(std::uint32_t quota) const;
+  [[nodiscard]] std::uint64_t gate(std::uint32_t quota, shm::Route route, const Extras& extras) const;
+  [[nodiscard]] bool is_suspended(std::uint32_t quota) const;
+  void publish_rule(std::uint32_t quota, shm::Route route) const;
+  void publish_rate(shm::Record& record, shm::Rate rate) const;
+  void fence_path(std::uint32_t quota) const;
+  void set_indexed(std::uint32_t quota, bool indexed) const;
+
+  Context& context_;
+  Recount& recount_;
+  std::vector<Entry> entries_;
+  absl::flat_hash_set<std::shared_ptr<const config::Rule>> rules_in_use_;
+  absl::flat_hash_map<std::uint32_t, Extras> extras_;
+  absl::flat_hash_map<std::uint32_t, std::set<std::uint32_t>> guaranteed_;
+  absl::flat_hash_set<std::uint32_t> shared_;
+  std::set<std::string, std::less<>> suspended_;
+};
+
+}  // namespace allot::engine

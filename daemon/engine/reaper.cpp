@@ -1,0 +1,128 @@
+#include "daemon/engine/reaper.hpp"
+
+#include "shm/ending.hpp"
+
+namespace allot::engine {
+
+Reaper::Reaper(Context& context, Lanes& lanes)
+    : context_(context), lanes_(lanes), earliest_in_block_(context.segment.slot_pool.blocks.size(), kNever) {
+  for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
+    if (context.books.hold(slot) != nullptr) watch(slot);
+  }
+}
+
+void Reaper::restore() {
+  bound_slots_.clear();  // sessions belong to a segment
+  for (std::uint32_t index = 0; index < context_.books.slots_seen(); ++index) {
+    const ledger::Hold* hold = context_.books.hold(index);
+    if (hold == nullptr) continue;
+    shm::Slot& slot = context_.segment.slots[index];
+    slot.word.reset(shm::SlotWord::of(hold->generation, shm::State::held, 0, hold->deadline_ms).bits);
+    slot.stamp.put(shm::SlotStamp::of(hold->created_ms, hold->items.size()).bits);
+    for (unsigned at = 0; const ledger::Item& item : hold->items) {
+      context_.segment.item_of(index, at++).store({item.quota, {item.shape}, item.amount});
+    }
+  }
+}
+
+void Reaper::watch(std::uint32_t slot) {
+  const ledger::Hold& hold = *context_.books.hold(slot);
+  if (hold.bound_session != 0) bound_slots_[hold.bound_session].insert(slot);
+  std::uint64_t& earliest = earliest_in_block_[slot / shm::kBlockSize];
+  earliest = std::min(earliest, due_ms(hold));
+  earliest_ = std::min(earliest_, earliest);
+}
+
+void Reaper::unwatch(std::uint32_t slot) {
+  const std::uint32_t session = context_.books.hold(slot)->bound_session;
+  const auto bound = session == 0 ? bound_slots_.end() : bound_slots_.find(session);
+  if (bound == bound_slots_.end()) return;
+  bound->second.erase(slot);
+  if (!bound->second.empty()) return;
+  bound_slots_.erase(bound);
+  dead_sessions_.erase(session);
+}
+
+std::uint64_t Reaper::due_ms(const ledger::Hold& hold) const {
+  return hold.bound_session != 0 && dead_sessions_.contains(hold.bound_session) ? 0 : hold.deadline_ms;
+}
+
+void Reaper::check_bound_sessions() {
+  constexpr std::size_t kChecksAtOnce = 16;
+  if (next_session_ >= bound_slots_.size()) next_session_ = 0;
+  auto bound = std::next(bound_slots_.begin(), static_cast<std::ptrdiff_t>(next_session_));
+  std::vector<std::uint32_t> orphans;
+  for (const std::size_t end = next_session_ + kChecksAtOnce; bound != bound_slots_.end() && next_session_ < end; ++bound, ++next_session_) {
+    if (dead_sessions_.contains(bound->first) || context_.host.session_lives(bound->first)) continue;
+    dead_sessions_.insert(bound->first);
+    orphans.insert(orphans.end(), bound->second.begin(), bound->second.end());
+  }
+  for (const std::uint32_t slot : orphans) watch(slot);
+}
+
+bool Reaper::run() {
+  constexpr unsigned kExpiriesPerRound = 8192;
+  if (lag_period_.due(context_.now)) earlier_lag_ms_ = std::exchange(lag_ms_, 0);
+  if (earliest_ > context_.now.ms || !journal_) return false;
+  budget_ = kExpiriesPerRound;
+  std::uint64_t earliest = kNever;
+  bool stopped = false;
+  for (std::uint32_t block = 0; block < earliest_in_block_.size() && !stopped; ++block) {
+    stopped = earliest_in_block_[block] <= context_.now.ms && !reap_block(block);
+    earliest = std::min(earliest, earliest_in_block_[block]);
+  }
+  if (!stopped) earliest_ = earliest;
+  check_suspects();
+  return stopped;
+}
+
+bool Reaper::reap_block(std::uint32_t block) {
+  if (budget_ < shm::kBlockSize) return false;
+  std::uint64_t earliest = kNever;
+  for (std::uint32_t slot = block * shm::kBlockSize; slot < (block + 1) * shm::kBlockSize; ++slot) {
+    const ledger::Hold* hold = context_.books.hold(slot);
+    if (hold == nullptr) continue;
+    if (due_ms(*hold) > context_.now.ms) {
+      earliest = std::min(earliest, hold->deadline_ms);
+    } else if (!expire(slot, *hold)) {
+      return false;
+    }
+  }
+  earliest_in_block_[block] = earliest;
+  return true;
+}
+
+bool Reaper::expire(std::uint32_t slot, const ledger::Hold& hold) {
+  const shm::HoldId id{slot, hold.generation, hold.created_ms};
+  const bool by_deadline = due_ms(hold) != 0;
+  shm::Ended ended;
+  --budget_;
+  switch (shm::try_end(*journal_, id, {.state = shm::State::expired, .only_if_due = by_deadline}, context_.now, ended)) {
+    case shm::Verdict::ok:
+      ++context_.tally.expiries;
+      if (by_deadline) lag_ms_ = std::max(lag_ms_, context_.now.ms - hold.deadline_ms);
+      return true;
+    case shm::Verdict::no_journal:
+    case shm::Verdict::retry:
+      return false;
+    default:
+      suspects_.emplace_back(id, hold.deadline_ms);
+      return true;
+  }
+}
+
+// A slot that would not expire has an ending or an extend on its way through some lane, or was overwritten.
+void Reaper::check_suspects() {
+  if (suspects_.empty()) return;
+  lanes_.after_drain([this, suspects = std::exchange(suspects_, {})] {
+    for (const auto& [id, deadline_ms] : suspects) {
+      const ledger::Hold* hold = context_.books.hold(id.slot);
+      // An extend, even one to a time that has passed, changes the deadline and is watched anew.
+      if (hold != nullptr && hold->generation == id.generation && hold->deadline_ms == deadline_ms) {
+        context_.report_damage("a slot does not match the books");
+      }
+    }
+  });
+}
+
+}  // namespace allot::engine

@@ -1,0 +1,60 @@
+// Expires holds, through a lane of the daemon's own: a daemon that dies in the middle of an expiry leaves the
+// same kind of entry as a client.
+//
+// It keeps, for each block of slots, a time before which none of them is due. A hold that ends in time costs it
+// nothing, and a pass over a million holds reads some 16,000 numbers.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include "daemon/engine/lanes.hpp"
+#include "shm/journal.hpp"
+
+namespace allot::engine {
+
+class Reaper {
+ public:
+  Reaper(Context& context, Lanes& lanes);
+
+  // Fills a new segment's slots from the books.
+  void restore();
+  // Once the daemon's lane has been drained and reclaimed.
+  void take_lane() { journal_.emplace(context_.segment, shm::kDaemonLane, shm::Holder{}); }
+
+  // After a hold was booked, or its deadline moved.
+  void watch(std::uint32_t slot);
+  // Before its ending is booked.
+  void unwatch(std::uint32_t slot);
+
+  // Expires a bounded number, and returns whether more are due.
+  bool run();
+  // Marks the holds that are bound to a process that has ended.
+  void check_bound_sessions();
+  // The longest that a hold has recently stood past its deadline.
+  [[nodiscard]] std::uint64_t lag_ms() const { return std::max(lag_ms_, earlier_lag_ms_); }
+
+ private:
+  static constexpr std::uint64_t kNever = UINT64_MAX;
+
+  [[nodiscard]] std::uint64_t due_ms(const ledger::Hold& hold) const;
+  bool reap_block(std::uint32_t block);
+  bool expire(std::uint32_t slot, const ledger::Hold& hold);
+  void check_suspects();
+
+  Context& context_;
+  Lanes& lanes_;
+  std::optional<shm::Journal> journal_;
+  std::vector<std::uint64_t> earliest_in_block_;
+  std::uint64_t earliest_ = kNever;
+  unsigned budget_ = 0;
+  absl::flat_hash_map<std::uint32_t, absl::flat_hash_set<std::uint32_t>> bound_slots_;
+  absl::flat_hash_set<std::uint32_t> dead_sessions_;
+  std::size_t next_session_ = 0;
+  std::vector<std::pair<shm::HoldId, std::uint64_t>> suspects_;  // with the deadline that was booked
+  std::uint64_t lag_ms_ = 0;
+  std::uint64_t earlier_lag_ms_ = 0;
+  Every lag_period_{5000};
+};
+
+}  // namespace allot::engine

@@ -1,0 +1,124 @@
+#include "daemon/engine/recount.hpp"
+
+#include <algorithm>
+
+namespace allot::engine {
+namespace {
+
+constexpr std::size_t kCutsAtOnce = 16'384;
+constexpr unsigned kRepairAttempts = 1000;
+
+// Where a step is booked: at the version that it noted, and in a takeover no later than the fence.
+shm::Note booked_at(shm::Note note, std::uint32_t quota, const Fences& fences) {
+  const auto fence = fences.find(quota);
+  if (fence == fences.end()) return note;
+  return note.noted() && note.at_or_before(fence->second) ? note : fence->second;
+}
+
+std::int64_t shortfall(std::uint64_t sum, std::uint64_t field) {
+  const auto capped = std::clamp<std::int64_t>(static_cast<std::int64_t>(sum), 0, shm::kMaxAmount);
+  return capped - static_cast<std::int64_t>(field);
+}
+
+}  // namespace
+
+Recount::Recount(Context& context, Lanes& lanes)
+    : context_(context), lanes_(lanes), queued_for_(context.segment.records.size()) {}
+
+void Recount::request(std::uint32_t quota, Why why) {
+  if (queued_for_[quota] == Why{}) {
+    queue_.push_back(quota);
+    ++requested_;
+  }
+  queued_for_[quota] = std::max(queued_for_[quota], why);
+}
+
+void Recount::run() {
+  if (phase_ == Phase::idle && !queue_.empty()) cut();
+  if (phase_ == Phase::summing && (lanes_.passed(barrier_) || !shm::in_place(shm::Safeguard::recount_wait))) {
+    phase_ = Phase::writing;
+    const auto repair = [this] { repair_all(); };
+    if (std::ranges::any_of(cuts_, [](const Cut& cut) { return cut.why == Why::durable_change; })) {
+      context_.recorder.after_sync(repair);
+    } else {
+      context_.recorder.after_write(repair);
+    }
+  }
+  while (!callbacks_.empty() && callbacks_.front().first <= finished_) {
+    const Recorder::Callback callback = std::move(callbacks_.front().second);
+    callbacks_.pop_front();
+    callback();
+  }
+}
+
+void Recount::cut() {
+  for (; !queue_.empty() && cuts_.size() < kCutsAtOnce; queue_.pop_front()) {
+    const std::uint32_t quota = queue_.front();
+    const ledger::Account& account = context_.books.account(quota);
+    cut_of_[quota] = static_cast<std::uint32_t>(cuts_.size());
+    cuts_.push_back({quota, account.serial, account.depth, std::exchange(queued_for_[quota], Why{}),
+                     {context_.segment.records[quota].counter.load()}, account.committed, account.reserved});
+  }
+  barrier_ = lanes_.barrier();
+  phase_ = Phase::summing;
+}
+
+// An operation that won is booked whole. One that lost books a take only where it noted the give-back.
+void Recount::count(const Operation& operation, bool won, const Fences& fences) {
+  const bool is_reserve = operation.head.kind() == shm::EntryKind::reserve;
+  for (const Leg& leg : operation.legs()) {
+    if (!context_.books.fits(booked(leg.item))) continue;
+    const std::uint64_t take = is_reserve ? leg.item.amount : leg.excess();
+    for_each_level(context_.books, leg.item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
+      const auto found = cut_of_.find(quota);
+      if (found == cut_of_.end() || !shm::is_counted(kind)) return;
+      Cut& cut = cuts_[found->second];
+      const std::uint64_t notes = leg.notes[depth].peek();
+      const shm::Note taken{static_cast<std::uint32_t>(notes)};
+      const shm::Note returned{static_cast<std::uint32_t>(notes >> 32)};
+      if (!won && !returned.noted()) return;
+      const auto before_cut = [&](shm::Note note) {
+        return booked_at(note, quota, fences).at_or_before(shm::Note::of(cut.word.version()));
+      };
+      if (before_cut(taken)) cut.reserved += take;
+      if ((won && is_reserve) || !before_cut(returned)) return;
+      cut.reserved -= won ? leg.item.amount + take : take;
+      if (won && kind == shm::Kind::capacity) cut.committed += leg.used;
+    });
+  }
+}
+
+void Recount::repair_all() {
+  // Children first, as every give-back goes: room in a parent must not show before a child's guarantee does.
+  std::ranges::stable_sort(cuts_, std::greater(), &Cut::depth);
+  for (const Cut& cut : cuts_) repair(cut);
+  context_.tally.recounts += cuts_.size();
+  finished_ += cuts_.size();
+  cuts_.clear();
+  cut_of_.clear();
+  phase_ = Phase::idle;
+}
+
+void Recount::repair(const Cut& cut) {
+  const ledger::Account& account = context_.books.account(cut.quota);
+  const std::int64_t committed = shortfall(cut.committed, cut.word.committed());
+  const std::int64_t reserved = shortfall(cut.reserved, cut.word.reserved());
+  if ((committed == 0 && reserved == 0) || !account.is_open() || account.serial != cut.serial) return;
+  shm::Record& record = context_.segment.records[cut.quota];
+  for (unsigned attempt = 0; attempt < kRepairAttempts; ++attempt) {
+    const shm::Counter seen{record.counter.load()};
+    const auto repaired = shm::Counter::of(seen.committed() + static_cast<std::uint64_t>(committed),
+                                           seen.reserved() + static_cast<std::uint64_t>(reserved), seen.version() + 1);
+    if (!record.counter.replace(seen.bits, repaired.bits)) continue;
+    record.updated_ms.put(context_.now.ms);
+    repaired_.push_back(cut.quota);
+    if (cut.why != Why::suspicion) return;
+    ++context_.tally.repairs;
+    context_.recorder.record(ledger::Repaired{cut.quota, committed, reserved});
+    break;
+  }
+  // Either the CAS kept losing, or a stray write may have upset the cut's version too.
+  request(cut.quota, cut.why);
+}
+
+}  // namespace allot::engine

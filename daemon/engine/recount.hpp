@@ -1,0 +1,73 @@
+// Brings counters back to the books without stopping anyone, and without knowing whether a dead client's last
+// CAS landed: cut, wait, sum, repair. It is the routine audit, the recovery after a restart, and the way in
+// which a free or a new window reaches a counter.
+//
+// 1. At the cut, every step that is booked has a version at or below the cut's.
+// 2. Once the barrier has passed, no step at or below the cut is left to book, and each operation that was taken
+//    over is fenced. The difference between the sum and the word is then fixed, whatever has been added since.
+// 3. A repair waits until the events behind it are written, so a restart never finds a counter below the books.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+
+#include "daemon/engine/lanes.hpp"
+#include "daemon/engine/operation.hpp"
+
+namespace allot::engine {
+
+// The version that a takeover left in each counter that it fenced.
+using Fences = absl::flat_hash_map<std::uint32_t, shm::Note>;
+
+class Recount {
+ public:
+  // In order of precedence. Only `suspicion` counts a difference as a repair.
+  enum class Why : std::uint8_t { suspicion = 1, change, durable_change };
+
+  Recount(Context& context, Lanes& lanes);
+
+  void request(std::uint32_t quota, Why why);
+  // Runs `callback` once all that has been requested so far has been repaired.
+  void after_repair(Recorder::Callback callback) { callbacks_.emplace_back(requested_, std::move(callback)); }
+  void run();
+
+  // While it is, each operation that is booked must be shown to `count`.
+  [[nodiscard]] bool summing() const { return phase_ == Phase::summing; }
+  [[nodiscard]] bool busy() const { return phase_ != Phase::idle || !queue_.empty() || !callbacks_.empty(); }
+  void count(const Operation& operation, bool won, const Fences& fences);
+
+  // Hands over the quotas whose counters were changed since the last call.
+  std::vector<std::uint32_t> take_repaired() { return std::exchange(repaired_, {}); }
+
+ private:
+  enum class Phase { idle, summing, writing };
+  struct Cut {
+    std::uint32_t quota;
+    std::uint32_t serial;
+    std::uint8_t depth;
+    Why why;
+    shm::Counter word;
+    std::uint64_t committed;
+    std::uint64_t reserved;
+  };
+
+  void cut();
+  void repair_all();
+  void repair(const Cut& cut);
+
+  Context& context_;
+  Lanes& lanes_;
+  Phase phase_ = Phase::idle;
+  std::deque<std::uint32_t> queue_;
+  std::vector<Why> queued_for_;
+  std::vector<Cut> cuts_;
+  absl::flat_hash_map<std::uint32_t, std::uint32_t> cut_of_;
+  Barrier barrier_;
+  std::uint64_t requested_ = 0;
+  std::uint64_t finished_ = 0;
+  std::deque<std::pair<std::uint64_t, Recorder::Callback>> callbacks_;
+  std::vector<std::uint32_t> repaired_;
+};
+
+}  // namespace allot::engine

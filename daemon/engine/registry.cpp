@@ -1,0 +1,157 @@
+#include "daemon/engine/registry.hpp"
+
+#include <algorithm>
+
+namespace allot::engine {
+namespace {
+
+constexpr std::string_view kVersionFloor = "version_floor";
+
+// Shows `visit` "a", "a/b" and "a/b/c".
+template <class Visit>
+void for_each_prefix(std::string_view name, Visit visit) {
+  for (std::size_t end = name.find('/'); end != std::string_view::npos; end = name.find('/', end + 1)) {
+    visit(name.substr(0, end));
+  }
+  visit(name);
+}
+
+}  // namespace
+
+Registry::Registry(Context& context, Quotas& quotas, Windows& windows, Headroom& headroom)
+    : context_(context),
+      quotas_(quotas),
+      windows_(windows),
+      headroom_(headroom),
+      next_unused_(static_cast<std::uint32_t>(context.books.accounts().size())),
+      // Random, so that a handle from another ledger, or from a lost tail of this one, does not match.
+      next_serial_(static_cast<std::uint32_t>(context.host.random())) {
+  for (std::uint32_t quota = next_unused_; quota-- > 0;) {
+    if (!context.books.account(quota).is_open()) free_.push_back(quota);
+  }
+}
+
+Registry::Opened Registry::open(std::string_view name) {
+  if (const std::optional<std::uint32_t> known = context_.books.find(name)) {
+    if (quotas_.rule(*known) == nullptr) return {shm::Verdict::unknown_quota};
+    if (quotas_.stage(*known) == Quotas::Stage::closing) quotas_.set_stage(*known, Quotas::Stage::published);
+    return {shm::Verdict::ok, *known};
+  }
+  if (config::name_problem(name)) return {shm::Verdict::bad_name};
+  if (!context_.config->rule_for(name)) return {shm::Verdict::unknown_quota};
+  std::size_t missing = 0;
+  for_each_prefix(name, [&](std::string_view prefix) { missing += context_.books.find(prefix) ? 0 : 1; });
+  if (missing > free_records()) {
+    shortage_ = true;
+    return {shm::Verdict::no_record};
+  }
+
+  std::uint32_t quota = shm::kNone;
+  std::vector<std::string> added;
+  for_each_prefix(name, [&](std::string_view prefix) {
+    const std::optional<std::uint32_t> known = context_.books.find(prefix);
+    if (known && quotas_.stage(*known) == Quotas::Stage::closing) quotas_.set_stage(*known, Quotas::Stage::published);
+    if (!known && !guaranteed_tails_.empty()) added.emplace_back(prefix);
+    quota = known ? *known : add(prefix, quota);
+  });
+  for (const std::string& prefix : added) open_guaranteed_below(prefix);
+  return {shm::Verdict::ok, quota};
+}
+
+std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
+  const std::uint32_t quota = free_.empty() ? next_unused_++ : free_.back();
+  if (!free_.empty()) free_.pop_back();
+  context_.recorder.record(ledger::QuotaOpened{quota, parent, next_serial_++, std::string(name)});
+  quotas_.resolve(quota);
+  quotas_.reset_record(quota, version_floor(), 0);
+  adopt(quota);
+  context_.recorder.after_write([this, quota] {
+    // The parent first: its gate must allow for this guarantee, and it may only now be shared.
+    if (const std::uint32_t above = quotas_.ruled_parent(quota); above != shm::kNone) quotas_.publish(above);
+    quotas_.set_stage(quota, Quotas::Stage::published);
+  });
+  return quota;
+}
+
+// A guarantee such as that of `tokens/*/search` must stand from the moment that its parent does.
+void Registry::open_guaranteed_below(const std::string& name) {
+  for (const std::string& tail : guaranteed_tails_) {
+    const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(name + tail);
+    if (rule && rule->guarantee != 0) open(name + tail);
+  }
+}
+
+void Registry::evict(std::uint32_t quota) {
+  quotas_.set_stage(quota, Quotas::Stage::hidden);
+  context_.recorder.record(ledger::QuotaEvicted{quota});
+  quotas_.resolve(quota);
+  context_.recorder.after_write([this, quota] { free_.push_back(quota); });
+  ++context_.tally.evictions;
+}
+
+void Registry::adopt(std::uint32_t quota) {
+  windows_.adopt(quota);
+  headroom_.review(quota);
+}
+
+void Registry::resolve_all() {
+  std::set<std::string> tails;
+  for (const auto& rule : context_.config->rules.all()) {
+    if (rule->guarantee != 0 && rule->is_template) tails.insert(rule->name.substr(rule->name.rfind("*/") + 1));
+  }
+  guaranteed_tails_.assign(tails.begin(), tails.end());
+  quotas_.forget_rules();
+  for (const std::uint32_t quota : quotas_.by_depth()) quotas_.resolve(quota);
+}
+
+void Registry::apply_config() {
+  const std::vector<std::uint32_t> order = quotas_.by_depth();
+  for (const std::uint32_t quota : order) {
+    adopt(quota);
+    quotas_.publish(quota);
+    context_.recorder.end_frame_if_large();
+  }
+  seed_from_children(order);
+  for (const std::string& name : context_.config->exact_names()) {
+    open(name);
+    context_.recorder.end_frame_if_large();
+  }
+  if (guaranteed_tails_.empty()) return;
+  for (const std::uint32_t quota : order) open_guaranteed_below(context_.books.account(quota).name);
+}
+
+// Usage that stays until it is freed belongs to a pool too, even one that is added above it later.
+void Registry::seed_from_children(const std::vector<std::uint32_t>& order) {
+  const auto lasts = [&](std::uint32_t quota) {
+    return quota != shm::kNone && quotas_.kind(quota) == shm::Kind::capacity && !quotas_.rule(quota)->window;
+  };
+  absl::flat_hash_map<std::uint32_t, std::uint64_t> below;
+  for (auto quota = order.rbegin(); quota != order.rend(); ++quota) {
+    if (!lasts(*quota)) continue;
+    const ledger::Account& account = context_.books.account(*quota);
+    if (const auto sum = below.find(*quota); sum != below.end() && account.committed == 0) {
+      context_.recorder.record(ledger::Adjusted{*quota, static_cast<std::int64_t>(sum->second), ledger::Cause::reload});
+      quotas_.counter_must_follow(*quota);
+    }
+    const std::uint32_t parent = quotas_.ruled_parent(*quota);
+    if (lasts(parent) && account.committed != 0) below[parent] += account.committed;
+  }
+}
+
+std::size_t Registry::records_to_add(const ledger::Books& books, const config::Config& config) {
+  absl::flat_hash_set<std::string> missing;
+  for (const std::string& name : config.exact_names()) {
+    for_each_prefix(name, [&](std::string_view prefix) {
+      if (!books.find(prefix)) missing.emplace(prefix);
+    });
+  }
+  return missing.size();
+}
+
+std::uint64_t Registry::version_floor() const { return context_.books.cursor(kVersionFloor); }
+
+void Registry::raise_version_floor(std::uint64_t version) {
+  if (version > version_floor()) context_.recorder.record(ledger::CursorSet{std::string(kVersionFloor), version});
+}
+
+}  // namespace allot::engine

@@ -1,0 +1,42 @@
+#include "daemon/engine/takeover.hpp"
+
+namespace allot::engine {
+
+shm::SlotWord fence_slot(Context& context, std::uint32_t index, std::uint32_t generation) {
+  shm::Slot& slot = context.segment.slots[index];
+  if (shm::in_place(shm::Safeguard::slot_fence)) {
+    // Neither CAS is repeated: whoever beats one has changed the word, which is all that a fence does.
+    slot.void_if_pending(generation);
+    const shm::SlotWord word{slot.word.load()};
+    if (word.is(generation, shm::State::held)) slot.word.replace(word.bits, word.fenced(word.deadline_ms()).bits);
+  }
+  return {slot.word.load()};
+}
+
+bool take_over(Context& context, Recount& recount, const KeyKeeper& keys, const Operation& operation, Fences& fences) {
+  ++context.tally.takeovers;
+  shm::Shared<std::uint64_t>& revoked = context.segment.lanes[operation.lane].revoked;
+  revoked.exchange(std::max(revoked.load(), operation.number));
+
+  for (const Leg& leg : operation.legs()) {
+    // Only a reserve on a route that has since closed fails this, and it has taken no step.
+    if (!context.books.fits(booked(leg.item))) continue;
+    for_each_level(context.books, leg.item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+      if (!shm::is_counted(kind) || fences.contains(quota)) return;
+      shm::WideWord& counter = context.segment.records[quota].counter;
+      const bool fenced = shm::in_place(shm::Safeguard::counter_fence);
+      fences[quota] = shm::Note::of(fenced ? shm::fence(counter) : shm::version_of(counter.load()) + 1);
+      recount.request(quota, Recount::Why::suspicion);
+    });
+  }
+  const shm::EntryKind kind = operation.head.kind();
+  if (kind != shm::EntryKind::reserve && kind != shm::EntryKind::ending && kind != shm::EntryKind::extend) return true;
+  if (operation.head.keyed() && shm::in_place(shm::Safeguard::bucket_fence)) keys.fence(operation.key.key);
+
+  const std::uint32_t generation = operation.timing.generation();
+  const shm::SlotWord word = fence_slot(context, operation.head.slot(), generation);
+  if (word.generation() != generation) return false;
+  return kind == shm::EntryKind::reserve ? word.state() >= shm::State::held : word.ended_by(operation.lane, operation.number);
+}
+
+}  // namespace allot::engine
