@@ -11,5 +11,5 @@ else()
 endif()
 
 add_library(allot_shm STATIC admission.cpp digest.cpp hold_id.cpp journal.cpp keys.cpp mapping.cpp
-                             quota_index.cpp segment.cpp signals.cpp)
+                             quota_index.cpp rendezvous.cpp segment.cpp signals.cpp)
 target_link_libraries(allot_shm PUBLIC allot_shm_headers)

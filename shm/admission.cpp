@@ -119,11 +119,7 @@ Ruling rule_on_bucket(const Record& record, const Applicant& applicant, u128 deb
   return {Verdict::ok};
 }
 
-Standing standing_of(const Record& record, Kind kind, Now now) {
-  if (kind != Kind::rate) {
-    const Counter counter{record.counter.load()};
-    return {record.limit.load(), counter.committed(), counter.reserved()};
-  }
+Standing bucket_standing(const Record& record, Now now) {
   const RateBucket bucket{record.bucket.load()};
   const Rate rate = record.rate_of(bucket);
   return {record.limit.load(), rate.amount_owed(bucket.debt(rate.ticks_at(now.us))), 0};

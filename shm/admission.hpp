@@ -43,7 +43,23 @@ struct Standing {
 
   [[nodiscard]] std::uint64_t available() const { return limit - std::min(limit, committed + reserved); }
 };
-Standing standing_of(const Record& record, Kind kind, Now now);
+Standing bucket_standing(const Record& record, Now now);
+
+ALLOT_INLINE Standing standing_of(const Record& record, Kind kind, Now now) {
+  if (kind == Kind::rate) return bucket_standing(record, now);
+  const Counter counter{record.counter.load()};
+  return {record.limit.load(), counter.committed(), counter.reserved()};
+}
+
+// The least that any level of the path has left.
+ALLOT_INLINE std::uint64_t available_along(const Segment& segment, const Item& item, Now now) {
+  std::uint64_t least = UINT64_MAX;
+  for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
+    const Kind kind = item.shape.at(depth);
+    if (kind != Kind::none) least = std::min(least, standing_of(segment.level_of(item.quota, depth), kind, now).available());
+  }
+  return least;
+}
 
 // What `child` has of a parent of this kind.
 std::uint64_t usage_within(Kind parent, const Record& child);

@@ -58,7 +58,6 @@ struct alignas(128) Header {
   Shared<std::uint32_t> client_asleep;
   Shared<std::uint64_t> sync_requested;
   Shared<std::uint64_t> sync_done;
-  Shared<std::uint64_t> last_ticket;
   Shared<std::uint64_t> ledger_written;  // by the daemon: tells a ledger that has been put back in time
   Shared<std::uint32_t> lanes_used;  // no lane at or past this has ever been claimed
   Shared<std::uint32_t> lane_wanted;

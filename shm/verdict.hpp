@@ -22,6 +22,7 @@ enum class Verdict : std::uint8_t {
   suspended,
   // Why an operation did not start.
   no_daemon,
+  no_lane,
   no_journal,
   no_slot,
   no_key_node,

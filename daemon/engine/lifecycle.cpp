@@ -74,7 +74,9 @@ void Engine::fill_new_segment() {
   if (was_lost) {
     for (const std::uint32_t quota : quotas.by_depth()) restore(quota, registry.version_floor(), UINT64_MAX, ledger_end_ms);
   } else {
-    for (const ledger::RecordSaved& saved : books.saved_records()) restore(saved.quota, saved.version, saved.bucket_owed, books.retirement()->time_ms);
+    for (const ledger::RecordSaved& saved : books.saved_records()) {
+ if (books.account(saved.quota).is_open()) restore(saved.quota, saved.version, saved.bucket_owed, books.retirement()->time_ms);
+}
   }
   reaper.restore();
   keys.restore();

@@ -93,8 +93,9 @@ BOOST_DESCRIBE_STRUCT(Extended, (), (slot, deadline_ms))
 struct Charged {
   HoldId id;
   Items items;
+  Amounts asked;  // differs where a quota of the reserve does not charge overruns
 };
-BOOST_DESCRIBE_STRUCT(Charged, (), (id, items))
+BOOST_DESCRIBE_STRUCT(Charged, (), (id, items, asked))
 
 // A change to one quota's committed figure; each ancestor that it reaches has an event of its own.
 struct Adjusted {

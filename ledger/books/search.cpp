@@ -10,11 +10,11 @@ std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Positi
       [&](const Settled& event) {
         if (event.id != id) return;
         const Amounts used = event.ending == Ending::committed ? Amounts{event.used} : Amounts{};
-        fate = Fate{{event.item}, id.created_ms + event.ttl_ms, event.ending, used};
+        fate = Fate{id, {event.item}, id.created_ms + event.ttl_ms, event.ending, used};
       },
       // In a checkpoint too, which finds a reservation that has outlived the file of its reserve.
       [&](const Reserved& event) {
-        if (event.id == id) fate = Fate{event.items, id.created_ms + event.ttl_ms};
+        if (event.id == id) fate = Fate{id, event.items, id.created_ms + event.ttl_ms};
       },
       [&](const Extended& event) {
         if (fate && event.slot == id.slot) fate->deadline_ms = event.deadline_ms;
@@ -32,25 +32,29 @@ std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Positi
       if (!fate || !fate->ending) std::visit(follow, event);
     });
     if (fate && fate->ending) {
-      fate->ended_at = frame->end;
+      fate->ending_frame = frame->position;
       break;
     }
   }
   return fate;
 }
 
-std::optional<Amounts> find_charge(log::Reader& reader, const HoldId& id, log::Position from, log::Position limit) {
-  std::optional<Amounts> amounts;
-  reader.seek(from);
-  while (const std::optional<log::Frame> frame = amounts ? std::nullopt : reader.next(limit)) {
-    decode(frame->payload, [&](const Event& event) {
-      const auto* charged = std::get_if<Charged>(&event);
-      if (charged == nullptr || charged->id != id) return;
-      amounts.emplace();
-      for (const Item& item : charged->items) amounts->push_back(item.amount);
-    });
+Aftermath find_aftermath(log::Reader& reader, const Fate& fate, log::Position limit) {
+  Aftermath aftermath;
+  const Overloaded follow{
+      [&](const Charged& event) {
+        if (event.id == fate.id) aftermath.charged = event.asked;
+      },
+      [&](const QuotaEvicted& event) {
+        for (const Item& item : fate.items) aftermath.quota_was_evicted |= item.quota == event.quota;
+      },
+      [](const auto&) {},
+  };
+  reader.seek(fate.ending_frame);
+  while (const std::optional<log::Frame> frame = aftermath.charged ? std::nullopt : reader.next(limit)) {
+    decode(frame->payload, [&](const Event& event) { std::visit(follow, event); });
   }
-  return amounts;
+  return aftermath;
 }
 
 }  // namespace allot::ledger

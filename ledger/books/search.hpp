@@ -10,17 +10,23 @@
 namespace allot::ledger {
 
 struct Fate {
+  HoldId id;
   Items items;
   std::uint64_t deadline_ms = 0;
   std::optional<Ending> ending;  // empty while it is held
   Amounts used;
-  log::Position ended_at = 0;  // the end of the frame that has the ending
+  log::Position ending_frame = 0;
 };
 
 // Reads no further than `limit`. Empty if the retained ledger knows no such reservation.
 std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Position limit);
 
-// The amounts of the late commit of an expired reservation, if it has had one.
-std::optional<Amounts> find_charge(log::Reader& reader, const HoldId& id, log::Position from, log::Position limit);
+// What has happened since a reservation ended.
+struct Aftermath {
+  std::optional<Amounts> charged;  // by a late commit
+  bool quota_was_evicted = false;  // so its items' indexes may now stand for other names
+};
+
+Aftermath find_aftermath(log::Reader& reader, const Fate& fate, log::Position limit);
 
 }  // namespace allot::ledger

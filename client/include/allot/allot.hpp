@@ -83,6 +83,7 @@ struct Usage {
   Time as_of;  // the daemon's last sign of life
   bool stale;  // no live daemon: holds are not expiring and windows are not turning
   std::uint32_t queue_length;
+  std::optional<Time> metered_as_of;  // every usage event that was accepted before this is counted
 };
 
 // What a consume or a free left.

@@ -1,0 +1,200 @@
+#include "client/connection.hpp"
+
+#include <pthread.h>
+
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "client/control.hpp"
+#include "shm/signals.hpp"
+
+namespace allot::detail {
+
+constinit thread_local Seat* last_seat = nullptr;
+constinit std::uint32_t process_incarnation = 0;
+
+// Everything that a fork must put right. Its mutex is for attaching alone, and is never shared with a daemon.
+class ProcessState {
+ public:
+  using Seats = std::list<Seat>;
+
+  static ProcessState& get() {
+    static auto* const state = new ProcessState;
+    return *state;
+  }
+
+  Seats& seats_of_this_thread() const {
+    auto* seats = static_cast<Seats*>(pthread_getspecific(seats_key_));
+    if (seats == nullptr) pthread_setspecific(seats_key_, seats = new Seats);
+    return *seats;
+  }
+
+  std::mutex mutex;
+  std::list<Connection> connections;
+  std::vector<std::weak_ptr<Attachment>> attachments;
+
+ private:
+  // A key rather than a thread_local object: its destructor runs again if a later one drops a hold.
+  ProcessState() {
+    pthread_key_create(&seats_key_, [](void* seats) {
+      last_seat = nullptr;
+      delete static_cast<Seats*>(seats);
+    });
+    pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); }, [] { get().after_fork_in_child(); });
+  }
+
+  void after_fork_in_child() {
+    ++process_incarnation;
+    last_seat = nullptr;
+    for (Seat& seat : seats_of_this_thread()) seat.journal.reset();  // the lanes are still the parent's
+    seats_of_this_thread().clear();
+    for (const std::weak_ptr<Attachment>& weak : std::exchange(attachments, {})) {
+      if (const std::shared_ptr<Attachment> attachment = weak.lock()) attachment->disown();
+    }
+    for (Connection& connection : connections) {
+      connection.attachment_.reset();
+      connection.lost_ = false;
+    }
+    mutex.unlock();
+  }
+
+  pthread_key_t seats_key_{};
+};
+
+std::chrono::microseconds Patience::left() {
+  const auto now = std::chrono::steady_clock::now();
+  if (!end_) end_ = now + std::min<std::chrono::milliseconds>(limit_, kMaxTtl);
+  return std::chrono::duration_cast<std::chrono::microseconds>(*end_ - now);
+}
+
+bool Patience::await_progress(shm::Header& header, std::uint32_t seen) {
+  const std::chrono::microseconds span = std::min<std::chrono::microseconds>(left(), std::chrono::milliseconds(10));
+  if (span.count() > 0) shm::await_progress(header, seen, span);
+  return span.count() > 0;
+}
+
+bool Patience::nap() {
+  if (left().count() <= 0) return false;
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return true;
+}
+
+bool Patience::allows_retry() {
+  constexpr unsigned kRetriesAtOnce = 1000;
+  return ++retries_ <= kRetriesAtOnce || nap();
+}
+
+std::shared_ptr<Connection> Connection::open(const ConnectOptions& given) {
+  ConnectOptions options = given;
+  options.socket = control::socket_path(given.socket);
+  ProcessState& process = ProcessState::get();
+  std::shared_ptr<Connection> clients;  // its deleter takes the mutex, so it must outlive the lock
+  const std::scoped_lock lock(process.mutex);
+  const auto same = std::ranges::find_if(process.connections, [&](const Connection& other) {
+    return std::tie(other.options_.socket, other.options_.patience, other.options_.allow_stale) ==
+           std::tie(options.socket, options.patience, options.allow_stale);
+  });
+  Connection& connection = same != process.connections.end() ? *same : process.connections.emplace_back(options);
+  const std::shared_ptr<Attachment>& present = connection.attachment_;
+  if (!present || !present->header().live_at(present->clock().now().ms)) connection.attach();
+
+  clients = connection.clients_.lock();
+  if (clients) return clients;
+  clients.reset(&connection, [](Connection* unused) {
+    const std::scoped_lock detaching(ProcessState::get().mutex);
+    if (!unused->clients_.expired()) return;
+    unused->leave_seat();
+    unused->attachment_.reset();
+    unused->lost_ = false;
+  });
+  connection.clients_ = clients;
+  return clients;
+}
+
+void Connection::attach() {
+  std::shared_ptr<Attachment> fresh = Attachment::make(options_);
+  // The session must stay the same for as long as the segment does: holds may be bound to it.
+  if (attachment_ && attachment_->segment().identity == fresh->segment().identity) return;
+  if (attachment_ && attachment_->has_unwritten()) lost_ = true;
+  auto& attachments = ProcessState::get().attachments;
+  std::erase_if(attachments, [](const std::weak_ptr<Attachment>& weak) { return weak.expired(); });
+  attachments.push_back(fresh);
+  attachment_ = std::move(fresh);
+}
+
+// Returns whether there is now another attachment than `defunct`.
+bool Connection::replace(const std::shared_ptr<Attachment>& defunct) noexcept {
+  constexpr std::chrono::milliseconds kBetweenAttempts(2);
+  if (attachment_ && attachment_ != defunct) return true;
+  if (std::chrono::steady_clock::now() < next_attempt_) return false;
+  try {
+    attach();
+  } catch (const std::exception&) {
+    next_attempt_ = std::chrono::steady_clock::now() + kBetweenAttempts;
+  }
+  return attachment_ && attachment_ != defunct;
+}
+
+Seat* Connection::seat() noexcept {
+  if (Seat* const seat = ready_seat()) return seat;
+  ProcessState& process = ProcessState::get();
+  ProcessState::Seats& seats = process.seats_of_this_thread();
+  for (Seat& seat : seats) {
+    if (seat.connection == this) return last_seat = &seat;
+  }
+  const std::scoped_lock lock(process.mutex);
+  if (!replace(nullptr)) return nullptr;
+  return last_seat = &seats.emplace_back(this, attachment_, attachment_->clock(), &attachment_->segment());
+}
+
+Seat* Connection::newest_seat() noexcept {
+  if (const Seat* const own = seat()) {
+    const std::scoped_lock lock(ProcessState::get().mutex);
+    if (attachment_ && own->attachment != attachment_) leave_seat();
+  }
+  return seat();
+}
+
+void Connection::leave_seat() const noexcept {
+  last_seat = nullptr;
+  ProcessState::get().seats_of_this_thread().remove_if([this](const Seat& seat) { return seat.connection == this; });
+}
+
+Status Connection::claim_lane(Seat& seat, Patience& patience) noexcept {
+  constexpr unsigned kLooksForTheDead = 5;
+  shm::Header& header = seat.attachment->header();
+  for (unsigned look = 0; !seat.journal; ++look) {
+    const std::uint32_t seen = header.progress.load();
+    if (const auto lane = shm::Journal::claim_lane(*seat.segment, seat.attachment->holder().session)) {
+      seat.journal.emplace(*seat.segment, *lane, seat.attachment->holder());
+      break;
+    }
+    if (!header.live_at(seat.clock.now().ms)) return Status::unavailable;
+    // The daemon then looks at once for lanes whose owners have died.
+    header.lane_wanted.store(1);
+    if (look == kLooksForTheDead) return Status::table_full;
+    if (!patience.await_progress(header, seen)) return Status::busy;
+    for (unsigned naps = 0; naps < 10 && patience.nap();) ++naps;
+  }
+  return Status::ok;
+}
+
+bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
+  constexpr std::uint64_t kLateMs = 500;
+  const shm::Header& header = seat.attachment->header();
+  if (!seat.attachment->is_defunct()) {
+    // A daemon that is a little late is probably only short of CPU.
+    return !header.daemon_died() && seat.clock.now().ms < header.alive_until_ms.load() + kLateMs && patience.nap();
+  }
+  {
+    const std::scoped_lock lock(ProcessState::get().mutex);
+    if (replace(seat.attachment)) {
+      leave_seat();
+      return patience.allows_retry();
+    }
+  }
+  return !header.daemon_died() && patience.nap();  // it is building the next segment
+}
+
+}  // namespace allot::detail

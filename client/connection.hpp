@@ -1,0 +1,97 @@
+// What the clients of one socket share in a process, and each thread's own part of it.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "client/attachment.hpp"
+#include "shm/journal.hpp"
+
+namespace allot::detail {
+
+class Connection;
+
+// One thread's view of a connection. It keeps its segment mapped, so another thread may move on to a new one.
+struct Seat {
+  Connection* connection;
+  std::shared_ptr<Attachment> attachment;
+  SteadyClock clock;
+  const shm::Segment* segment;
+  std::optional<shm::Journal> journal;  // claimed at the thread's first write
+
+  ~Seat() {
+    if (journal) journal->give_lane_back();
+  }
+};
+
+// The seat that this thread used last. The model makes reading it one instruction.
+extern constinit thread_local Seat* last_seat __attribute__((tls_model("initial-exec")));
+// Changes in a forked child, so that it can tell its parent's holds from its own.
+extern constinit std::uint32_t process_incarnation;
+
+// Bounds how long one call may sleep in all.
+class Patience {
+ public:
+  explicit Patience(std::chrono::milliseconds limit) : limit_(limit) {}
+
+  // Each returns false, at once, when the time is up. The clock starts at the first.
+  bool await_progress(shm::Header& header, std::uint32_t seen);
+  bool nap();
+  bool allows_retry();
+
+ private:
+  std::chrono::microseconds left();
+
+  std::chrono::milliseconds limit_;
+  std::optional<std::chrono::steady_clock::time_point> end_;
+  unsigned retries_ = 0;
+};
+
+// Never destroyed, so a Hold can point at it for nothing and outlive every Client.
+class Connection {
+ public:
+  // Throws Error. When the last copy of the result goes, the process detaches.
+  static std::shared_ptr<Connection> open(const ConnectOptions& options);
+  explicit Connection(ConnectOptions options) : options_(std::move(options)) {}
+
+  [[nodiscard]] const ConnectOptions& options() const { return options_; }
+
+  // The hot path's two: null if the slow way is needed.
+  ALLOT_INLINE Seat* ready_seat() const { return last_seat != nullptr && last_seat->connection == this ? last_seat : nullptr; }
+  ALLOT_INLINE Seat* ready_writer() const {
+    Seat* const seat = ready_seat();
+    return seat != nullptr && seat->journal ? seat : nullptr;
+  }
+
+  // Null if the process is not attached and cannot attach.
+  Seat* seat() noexcept;
+  static Status claim_lane(Seat& seat, Patience& patience) noexcept;
+  // For a seat whose daemon shows no life. Returns whether to try again, with a seat that is fetched anew.
+  bool await_daemon(Seat& seat, Patience& patience) noexcept;
+  // Whether operations may have been lost with a segment since the last call.
+  bool take_loss() noexcept { return lost_.exchange(false); }
+  // Moves this thread to the newest segment that any thread has attached.
+  Seat* newest_seat() noexcept;
+
+ private:
+  friend class ProcessState;
+  void attach();
+  bool replace(const std::shared_ptr<Attachment>& defunct) noexcept;
+  void leave_seat() const noexcept;
+
+  const ConnectOptions options_;
+  std::shared_ptr<Attachment> attachment_;
+  std::weak_ptr<Connection> clients_;
+  std::chrono::steady_clock::time_point next_attempt_;
+  std::atomic<bool> lost_ = false;
+};
+
+constexpr State public_state(shm::State state) { return static_cast<State>(static_cast<int>(state) - static_cast<int>(shm::State::held)); }
+
+struct Access {
+  static Handle& handle(const Quota& quota) { return *quota.handle_; }
+  static Quota quota(std::shared_ptr<Handle> handle) { return Quota(std::move(handle)); }
+  static Connection& connection(const Client& client) { return *client.connection_; }
+};
+
+}  // namespace allot::detail

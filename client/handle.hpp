@@ -1,0 +1,37 @@
+// A Quota's state: its name, and the record that the name last stood for.
+#pragma once
+
+#include "client/connection.hpp"
+#include "shm/admission.hpp"
+
+namespace allot::detail {
+
+struct Handle {
+  explicit Handle(std::string_view text) : name(text) {}
+
+  // The record's serial over its index, in one word so that threads can share it.
+  std::atomic<std::uint64_t> binding = UINT64_MAX;
+  // The segment and config under which the daemon last refused the name, and why.
+  std::atomic<std::uint64_t> refusal = 0;
+  const std::string name;
+
+  // False if the name must be resolved first.
+  ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::Demand& out) const {
+    const std::uint64_t bound = binding.load(std::memory_order_relaxed);
+    const auto quota = static_cast<std::uint32_t>(bound);
+    if (quota >= segment.records.size()) return false;
+    out = {quota, {segment.records[quota].route.load()}, amount};
+    return out.route.serial() == bound >> 32 && out.route.bits != 0;
+  }
+
+  // Looks in the segment's index alone.
+  bool look_up(const shm::Segment& segment);
+  // Asks the daemon, through the journal, for a record that is not there, and waits. `rerouted` means that the
+  // caller should start again.
+  shm::Verdict resolve(Seat& seat, Patience& patience);
+
+  // The prefix that names the level at `depth`.
+  [[nodiscard]] std::string_view level(unsigned depth) const;
+};
+
+}  // namespace allot::detail

@@ -1,0 +1,6 @@
+find_package(nlohmann_json REQUIRED)
+
+add_library(allot_server STATIC change_routes.cpp fate_route.cpp report_routes.cpp request.cpp server.cpp service.cpp)
+allot_export_headers(allot_server PUBLIC)
+target_compile_options(allot_server PRIVATE -O1)  # off the hot path, and Asio and JSON are slow to optimise
+target_link_libraries(allot_server PUBLIC allot_core allot_text nlohmann_json::nlohmann_json PRIVATE spdlog::spdlog)

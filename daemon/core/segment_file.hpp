@@ -1,0 +1,38 @@
+// The file in which a data directory's segment lives. It outlasts the daemon, so that clients can too.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "shm/mapping.hpp"
+
+namespace allot::core {
+
+class SegmentFile {
+ public:
+  static std::filesystem::path path_for(const std::filesystem::path& folder, const std::filesystem::path& data_dir);
+
+  // Null if there is none. Throws shm::BadSegment if it is damaged, of another layout, or not this user's.
+  static std::unique_ptr<SegmentFile> open(const std::filesystem::path& path);
+  // With all of its memory allocated, so that nobody gets SIGBUS later. Throws, with the size needed.
+  static std::unique_ptr<SegmentFile> create(const std::filesystem::path& path, const shm::Identity& identity);
+  // Unlinks whatever is there, and frees its memory if the next segment would not fit beside it.
+  static void discard(const std::filesystem::path& path, const shm::Geometry& next);
+
+  static void shrink(const shm::Descriptor& file, const shm::Geometry& next);
+
+  SegmentFile(shm::Descriptor file, const shm::Identity& identity) : file_(std::move(file)), mapping_(file_, identity) {}
+
+  [[nodiscard]] const shm::Segment& segment() const { return mapping_.segment(); }
+  [[nodiscard]] const shm::Descriptor& file() const { return file_; }
+  // Another open file on the same segment, for a client.
+  [[nodiscard]] shm::Descriptor reopen() const;
+  // Why a segment of this geometry could not replace this one, if so.
+  [[nodiscard]] std::optional<std::string> lack_of_room(const shm::Geometry& next) const;
+
+ private:
+  shm::Descriptor file_;
+  shm::Mapping mapping_;
+};
+
+}  // namespace allot::core
