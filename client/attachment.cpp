@@ -12,7 +12,9 @@
 namespace allot::detail {
 namespace {
 
-std::int64_t monotonic_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+std::int64_t monotonic_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 std::shared_ptr<Attachment> attach_through_daemon(const ConnectOptions& options) {
   constexpr std::int64_t kCloseEnoughNs = 2'000'000;
@@ -21,17 +23,21 @@ std::shared_ptr<Attachment> attach_through_daemon(const ConnectOptions& options)
   for (unsigned reading = 1;; ++reading) {
     std::vector<shm::Descriptor> files;
     const std::int64_t before_ns = monotonic_ns();
-    const nlohmann::json reply = control::call(options.socket, {{"op", "attach"}, {"layout", shm::kLayoutVersion}}, timeout, &files);
+    const nlohmann::json reply =
+        control::call(options.socket, {{"op", "attach"}, {"layout", shm::kLayoutVersion}}, timeout, &files);
     const std::int64_t after_ns = monotonic_ns();
     if (const Status status = status_named(reply["status"].get<std::string>()); status != Status::ok) {
       throw Error(status, reply.value("message", "allotd refused to attach"));
     }
-    if (files.size() != 2) throw Error(Status::unavailable, "allotd's segment did not arrive; this process may be out of descriptors");
+    if (files.size() != 2)
+      throw Error(Status::unavailable,
+                  "allotd's segment did not arrive; this process may be out of descriptors");
     // A reading between our two means the same time namespace. Otherwise err on the side of running behind.
     const auto daemon_ns = reply.at("monotonic_ns").get<std::int64_t>();
     const bool same_clock = before_ns <= daemon_ns && daemon_ns <= after_ns;
     if (!same_clock && after_ns - before_ns > kCloseEnoughNs && reading < kReadings) continue;
-    return std::make_shared<Attachment>(files[0], std::move(files[1]), same_clock ? 0 : daemon_ns - after_ns, reply.at("pid").get<std::uint32_t>());
+    return std::make_shared<Attachment>(files[0], std::move(files[1]), same_clock ? 0 : daemon_ns - after_ns,
+                                        reply.at("pid").get<std::uint32_t>());
   }
 }
 
@@ -48,7 +54,8 @@ std::shared_ptr<Attachment> Attachment::make(const ConnectOptions& options) try 
   try {
     return attach_through_daemon(options);
   } catch (const Error& error) {
-    std::shared_ptr<Attachment> left = options.allow_stale && error.status() == Status::unavailable ? attach_through_link(options) : nullptr;
+    std::shared_ptr<Attachment> left =
+        options.allow_stale && error.status() == Status::unavailable ? attach_through_link(options) : nullptr;
     if (!left) throw;
     return left;
   }
@@ -59,17 +66,20 @@ std::shared_ptr<Attachment> Attachment::make(const ConnectOptions& options) try 
 }
 
 // The lock has an open file of its own, because a mapping keeps its file open in a forked child too.
-Attachment::Attachment(const shm::Descriptor& to_map, shm::Descriptor to_lock, std::int64_t daemon_less_own_ns, std::uint32_t pid)
+Attachment::Attachment(const shm::Descriptor& to_map, shm::Descriptor to_lock,
+                       std::int64_t daemon_less_own_ns, std::uint32_t pid)
     : mapping_(to_map, shm::read_identity(to_map)),
       lock_(std::move(to_lock)),
       clock_{header().clock_offset_ns.load() + daemon_less_own_ns},
       holder_{std::random_device()() | 1, pid} {
-  if (!shm::lock_session(lock_, holder_.session)) throw Error(Status::unavailable, "cannot lock a session in allotd's segment");
+  if (!shm::lock_session(lock_, holder_.session))
+    throw Error(Status::unavailable, "cannot lock a session in allotd's segment");
 }
 
 bool Attachment::has_unwritten() const {
   if (header().sync_done.load() == UINT64_MAX) return false;
-  return std::ranges::any_of(segment().lanes, [](const shm::Lane& lane) { return lane.open.load() > lane.tail.load(); });
+  return std::ranges::any_of(segment().lanes,
+                             [](const shm::Lane& lane) { return lane.open.load() > lane.tail.load(); });
 }
 
 }  // namespace allot::detail

@@ -26,7 +26,8 @@ class Attachment {
  public:
   // Throws Error.
   static std::shared_ptr<Attachment> make(const ConnectOptions& options);
-  Attachment(const shm::Descriptor& to_map, shm::Descriptor to_lock, std::int64_t daemon_less_own_ns, std::uint32_t pid);
+  Attachment(const shm::Descriptor& to_map, shm::Descriptor to_lock, std::int64_t daemon_less_own_ns,
+             std::uint32_t pid);
 
   [[nodiscard]] const shm::Segment& segment() const { return mapping_.segment(); }
   [[nodiscard]] shm::Header& header() const { return *segment().header; }

@@ -41,7 +41,8 @@ class ProcessState {
       last_seat = nullptr;
       delete static_cast<Seats*>(seats);
     });
-    pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); }, [] { get().after_fork_in_child(); });
+    pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); },
+                   [] { get().after_fork_in_child(); });
   }
 
   void after_fork_in_child() {
@@ -69,7 +70,8 @@ std::chrono::microseconds Patience::left() {
 }
 
 bool Patience::await_progress(shm::Header& header, std::uint32_t seen) {
-  const std::chrono::microseconds span = std::min<std::chrono::microseconds>(left(), std::chrono::milliseconds(10));
+  const std::chrono::microseconds span =
+      std::min<std::chrono::microseconds>(left(), std::chrono::milliseconds(10));
   if (span.count() > 0) shm::await_progress(header, seen, span);
   return span.count() > 0;
 }
@@ -95,7 +97,8 @@ std::shared_ptr<Connection> Connection::open(const ConnectOptions& given) {
     return std::tie(other.options_.socket, other.options_.patience, other.options_.allow_stale) ==
            std::tie(options.socket, options.patience, options.allow_stale);
   });
-  Connection& connection = same != process.connections.end() ? *same : process.connections.emplace_back(options);
+  Connection& connection =
+      same != process.connections.end() ? *same : process.connections.emplace_back(options);
   const std::shared_ptr<Attachment>& present = connection.attachment_;
   if (!present || !present->header().live_at(present->clock().now().ms)) connection.attach();
 
@@ -158,7 +161,8 @@ Seat* Connection::newest_seat() noexcept {
 
 void Connection::leave_seat() const noexcept {
   last_seat = nullptr;
-  ProcessState::get().seats_of_this_thread().remove_if([this](const Seat& seat) { return seat.connection == this; });
+  ProcessState::get().seats_of_this_thread().remove_if(
+      [this](const Seat& seat) { return seat.connection == this; });
 }
 
 Status Connection::claim_lane(Seat& seat, Patience& patience) noexcept {
@@ -185,7 +189,8 @@ bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
   const shm::Header& header = seat.attachment->header();
   if (!seat.attachment->is_defunct()) {
     // A daemon that is a little late is probably only short of CPU.
-    return !header.daemon_died() && seat.clock.now().ms < header.alive_until_ms.load() + kLateMs && patience.nap();
+    return !header.daemon_died() && seat.clock.now().ms < header.alive_until_ms.load() + kLateMs &&
+           patience.nap();
   }
   {
     const std::scoped_lock lock(ProcessState::get().mutex);

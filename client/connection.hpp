@@ -57,7 +57,9 @@ class Connection {
   [[nodiscard]] const ConnectOptions& options() const { return options_; }
 
   // The hot path's two: null if the slow way is needed.
-  ALLOT_INLINE Seat* ready_seat() const { return last_seat != nullptr && last_seat->connection == this ? last_seat : nullptr; }
+  ALLOT_INLINE Seat* ready_seat() const {
+    return last_seat != nullptr && last_seat->connection == this ? last_seat : nullptr;
+  }
   ALLOT_INLINE Seat* ready_writer() const {
     Seat* const seat = ready_seat();
     return seat != nullptr && seat->journal ? seat : nullptr;
@@ -86,7 +88,9 @@ class Connection {
   std::atomic<bool> lost_ = false;
 };
 
-constexpr State public_state(shm::State state) { return static_cast<State>(static_cast<int>(state) - static_cast<int>(shm::State::held)); }
+constexpr State public_state(shm::State state) {
+  return static_cast<State>(static_cast<int>(state) - static_cast<int>(shm::State::held));
+}
 
 struct Access {
   static Handle& handle(const Quota& quota) { return *quota.handle_; }

@@ -20,7 +20,8 @@ namespace {
 
 shm::Descriptor dial(const std::string& path, std::chrono::milliseconds timeout) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.size() >= sizeof address.sun_path) throw Error(Status::invalid, "the socket's path is longer than 107 bytes: " + path);
+  if (path.size() >= sizeof address.sun_path)
+    throw Error(Status::invalid, "the socket's path is longer than 107 bytes: " + path);
   path.copy(address.sun_path, path.size());
   shm::Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!socket) fail(path, "cannot make a socket for");
@@ -28,7 +29,8 @@ shm::Descriptor dial(const std::string& path, std::chrono::milliseconds timeout)
   const timeval limit{.tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000};
   setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
   setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-  if (TEMP_FAILURE_RETRY(connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)) != 0) {
+  if (TEMP_FAILURE_RETRY(
+          connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)) != 0) {
     fail(path, "cannot reach allotd at");
   }
   // Anyone could have made the default folder under /tmp.
@@ -42,11 +44,13 @@ shm::Descriptor dial(const std::string& path, std::chrono::milliseconds timeout)
 }
 
 // Returns false at the end of the stream.
-bool receive(const shm::Descriptor& socket, const std::string& path, std::string& line, std::vector<shm::Descriptor>& files) {
+bool receive(const shm::Descriptor& socket, const std::string& path, std::string& line,
+             std::vector<shm::Descriptor>& files) {
   std::array<char, 16'384> bytes;
   alignas(cmsghdr) std::array<char, CMSG_SPACE(2 * sizeof(int))> rights;
   iovec into{bytes.data(), bytes.size()};
-  msghdr message{.msg_iov = &into, .msg_iovlen = 1, .msg_control = rights.data(), .msg_controllen = rights.size()};
+  msghdr message{
+      .msg_iov = &into, .msg_iovlen = 1, .msg_control = rights.data(), .msg_controllen = rights.size()};
   const ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC));
   if (count < 0) fail(path, "no answer from allotd at");
   if (const cmsghdr* header = CMSG_FIRSTHDR(&message); header != nullptr && header->cmsg_type == SCM_RIGHTS) {
@@ -69,8 +73,8 @@ std::string socket_path(const std::string& socket) {
   return access(own.c_str(), F_OK) == 0 || access(shm::kSystemSocket, F_OK) != 0 ? own : shm::kSystemSocket;
 }
 
-nlohmann::json call(const std::string& socket, const nlohmann::json& request, std::chrono::milliseconds timeout,
-                    std::vector<shm::Descriptor>* files) {
+nlohmann::json call(const std::string& socket, const nlohmann::json& request,
+                    std::chrono::milliseconds timeout, std::vector<shm::Descriptor>* files) {
   std::string text;
   try {
     text = request.dump() + '\n';
@@ -88,7 +92,8 @@ nlohmann::json call(const std::string& socket, const nlohmann::json& request, st
   std::string line;
   std::vector<shm::Descriptor> unwanted;
   while (!line.ends_with('\n')) {
-    if (!receive(connection, path, line, files != nullptr ? *files : unwanted)) fail(path, "no answer from allotd at", ECONNRESET);
+    if (!receive(connection, path, line, files != nullptr ? *files : unwanted))
+      fail(path, "no answer from allotd at", ECONNRESET);
   }
   nlohmann::json reply = nlohmann::json::parse(line, nullptr, false);
   if (!reply.contains("status") || !reply["status"].is_string()) fail(path, "a strange answer from", EPROTO);

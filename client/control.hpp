@@ -1,4 +1,5 @@
-// The client's end of the control socket: one line of JSON each way. No reserve or ending of a live hold uses it.
+// The client's end of the control socket: one line of JSON each way. No reserve or ending of a live hold uses
+// it.
 #pragma once
 
 #include <chrono>
@@ -10,11 +11,13 @@
 
 namespace allot::control {
 
-// `socket` if it is not empty; else $ALLOT_SOCKET; else this user's daemon if there is one; else the system's.
+// `socket` if it is not empty; else $ALLOT_SOCKET; else this user's daemon if there is one; else the
+// system's.
 std::string socket_path(const std::string& socket);
 
 // Every reply has a "status". Throws allot::Error if none comes. Descriptors sent with it go to `files`.
 nlohmann::json call(const std::string& socket, const nlohmann::json& request,
-                    std::chrono::milliseconds timeout = std::chrono::seconds(30), std::vector<shm::Descriptor>* files = nullptr);
+                    std::chrono::milliseconds timeout = std::chrono::seconds(30),
+                    std::vector<shm::Descriptor>* files = nullptr);
 
 }  // namespace allot::control

@@ -6,7 +6,8 @@ namespace allot::detail {
 
 bool Handle::look_up(const shm::Segment& segment) {
   const std::optional<shm::FoundQuota> found = shm::find_quota(segment, segment.hasher.name(name));
-  if (found) binding.store(std::uint64_t{found->route.serial()} << 32 | found->quota, std::memory_order_relaxed);
+  if (found)
+    binding.store(std::uint64_t{found->route.serial()} << 32 | found->quota, std::memory_order_relaxed);
   return found.has_value();
 }
 
@@ -17,7 +18,8 @@ shm::Verdict Handle::resolve(Seat& seat, Patience& patience) {
   const auto is_live = [&] { return header.live_at(seat.clock.now().ms); };
   if (!is_live()) return shm::Verdict::no_daemon;
   const std::uint64_t config = (seat.segment->identity.segment_id + header.config_version.load()) << 8;
-  if (const std::uint64_t known = refusal.load(std::memory_order_relaxed); known != 0 && (known ^ config) >> 8 == 0) {
+  if (const std::uint64_t known = refusal.load(std::memory_order_relaxed);
+      known != 0 && (known ^ config) >> 8 == 0) {
     return static_cast<shm::Verdict>(known);
   }
 
@@ -34,7 +36,8 @@ shm::Verdict Handle::resolve(Seat& seat, Patience& patience) {
     if (answer >> 8 == (*question << 8) >> 8) {
       const auto verdict = static_cast<shm::Verdict>(answer);
       if (verdict == shm::Verdict::ok) return shm::Verdict::rerouted;
-      if (verdict != shm::Verdict::no_record) refusal.store(config | (answer & 0xff), std::memory_order_relaxed);
+      if (verdict != shm::Verdict::no_record)
+        refusal.store(config | (answer & 0xff), std::memory_order_relaxed);
       return verdict;
     }
     if (passed) return shm::Verdict::rerouted;  // by a daemon that died before it answered

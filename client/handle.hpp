@@ -26,8 +26,8 @@ struct Handle {
 
   // Looks in the segment's index alone.
   bool look_up(const shm::Segment& segment);
-  // Asks the daemon, through the journal, for a record that is not there, and waits. `rerouted` means that the
-  // caller should start again.
+  // Asks the daemon, through the journal, for a record that is not there, and waits. `rerouted` means that
+  // the caller should start again.
   shm::Verdict resolve(Seat& seat, Patience& patience);
 
   // The prefix that names the level at `depth`.

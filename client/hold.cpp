@@ -9,7 +9,9 @@ namespace allot {
 namespace detail {
 namespace {
 
-ALLOT_INLINE shm::HoldId id_of(const Hold::Data& hold) { return {hold.slot, hold.generation, hold.created_ms}; }
+ALLOT_INLINE shm::HoldId id_of(const Hold::Data& hold) {
+  return {hold.slot, hold.generation, hold.created_ms};
+}
 
 ALLOT_INLINE void note_state(Hold::Data& hold, State state) {
   hold.state = state;
@@ -17,13 +19,16 @@ ALLOT_INLINE void note_state(Hold::Data& hold, State state) {
 }
 
 Status ended_otherwise(State state) {
-  return state == State::committed ? Status::already_committed : state == State::released ? Status::already_released : Status::expired;
+  return state == State::committed  ? Status::already_committed
+         : state == State::released ? Status::already_released
+                                    : Status::expired;
 }
 
 // For a hold whose slot has moved on, and for a commit after expiry.
 Status answer_from_ledger(Hold::Data& hold, const shm::Ending* ending) {
   const bool commits = ending != nullptr && ending->state == shm::State::committed;
-  const Fate fate = ask_fate(hold.connection->options(), id_of(hold), commits ? std::optional(ending->amounts) : std::nullopt);
+  const Fate fate = ask_fate(hold.connection->options(), id_of(hold),
+                             commits ? std::optional(ending->amounts) : std::nullopt);
   if (fate.status != Status::ok) return fate.status;
   note_state(hold, fate.state);
   if (fate.state == State::held) return Status::busy;  // this thread's segment is out of date
@@ -31,7 +36,8 @@ Status answer_from_ledger(Hold::Data& hold, const shm::Ending* ending) {
     const std::span<const std::uint64_t> amounts = ending->amounts.empty() ? fate.held : ending->amounts;
     return std::ranges::equal(amounts, fate.used) ? Status::ok : Status::already_committed;
   }
-  return ending != nullptr && public_state(ending->state) == fate.state ? Status::ok : ended_otherwise(fate.state);
+  return ending != nullptr && public_state(ending->state) == fate.state ? Status::ok
+                                                                        : ended_otherwise(fate.state);
 }
 
 // Runs `attempt` until it gives a verdict that waiting cannot change.
@@ -49,9 +55,12 @@ shm::Verdict persist(Connection& connection, Attempt attempt) {
       if (connection.await_daemon(*seat, patience)) continue;
       return shm::Verdict::no_daemon;
     }
-    const shm::Verdict verdict = Connection::claim_lane(*seat, patience) == Status::ok ? attempt(*seat, now) : shm::Verdict::no_lane;
-    const bool again = verdict == shm::Verdict::retry ? patience.allows_retry()
-                       : verdict == shm::Verdict::no_journal && header.live_at(now.ms) && patience.await_progress(header, seen);
+    const shm::Verdict verdict =
+        Connection::claim_lane(*seat, patience) == Status::ok ? attempt(*seat, now) : shm::Verdict::no_lane;
+    const bool again = verdict == shm::Verdict::retry
+                           ? patience.allows_retry()
+                           : verdict == shm::Verdict::no_journal && header.live_at(now.ms) &&
+                                 patience.await_progress(header, seen);
     if (!again) return verdict;
   }
 }
@@ -90,7 +99,8 @@ bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
                   ended.found.state() == shm::State::expired && may_be_charged(*seat.segment, id_of(hold));
     return result;
   });
-  if (late_charge || (verdict == shm::Verdict::moved_on && answer_is_wanted)) return answer_from_ledger(hold, &ending);
+  if (late_charge || (verdict == shm::Verdict::moved_on && answer_is_wanted))
+    return answer_from_ledger(hold, &ending);
   if (verdict == shm::Verdict::ok) note_state(hold, public_state(ending.state));
   if (verdict != shm::Verdict::ended) return status_of(verdict);
   note_state(hold, public_state(ended.found.state()));
@@ -98,12 +108,14 @@ bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
   return is_repeat ? Status::ok : ended_otherwise(hold.state);
 }
 
-ALLOT_INLINE Status end(Hold::Data& hold, shm::State state, std::span<const std::uint64_t> amounts, bool answer_is_wanted = true) {
+ALLOT_INLINE Status end(Hold::Data& hold, shm::State state, std::span<const std::uint64_t> amounts,
+                        bool answer_is_wanted = true) {
   if (Seat* const seat = hold.connection->ready_writer()) [[likely]] {
     const shm::Now now = seat->clock.now();
     shm::Ended ended;
     if (seat->segment->header->live_at(now.ms) &&
-        shm::try_end<1>(*seat->journal, id_of(hold), {state, amounts}, now, ended) == shm::Verdict::ok) [[likely]] {
+        shm::try_end<1>(*seat->journal, id_of(hold), {state, amounts}, now, ended) == shm::Verdict::ok)
+        [[likely]] {
       note_state(hold, public_state(state));
       if (ended.others_wait) [[unlikely]] {
         shm::ring_doorbell(*seat->segment->header);
@@ -114,14 +126,20 @@ ALLOT_INLINE Status end(Hold::Data& hold, shm::State state, std::span<const std:
   return end_slowly(hold, {state, amounts}, answer_is_wanted);
 }
 
-[[gnu::noinline]] Status release(Hold::Data& hold, bool answer_is_wanted) { return end(hold, shm::State::released, {}, answer_is_wanted); }
+[[gnu::noinline]] Status release(Hold::Data& hold, bool answer_is_wanted) {
+  return end(hold, shm::State::released, {}, answer_is_wanted);
+}
 
 }  // namespace
 }  // namespace detail
 
-Outcome Hold::commit(std::uint64_t amount) noexcept { return detail::end(data_, shm::State::committed, {&amount, 1}); }
+Outcome Hold::commit(std::uint64_t amount) noexcept {
+  return detail::end(data_, shm::State::committed, {&amount, 1});
+}
 
-Outcome Hold::commit(std::span<const std::uint64_t> amounts) noexcept { return detail::end(data_, shm::State::committed, amounts); }
+Outcome Hold::commit(std::span<const std::uint64_t> amounts) noexcept {
+  return detail::end(data_, shm::State::committed, amounts);
+}
 
 Outcome Hold::release() noexcept { return detail::release(data_, true); }
 
@@ -135,7 +153,9 @@ Outcome Hold::extend(std::chrono::milliseconds ttl) noexcept {
   const shm::Verdict verdict = detail::persist(*data_.connection, [&](detail::Seat& seat, shm::Now now) {
     const std::uint64_t deadline_ms = now.ms + ttl.count();
     const shm::Verdict result = shm::try_extend(*seat.journal, detail::id_of(data_), deadline_ms, ended);
-    if (result == shm::Verdict::ok) data_.expires_ms = static_cast<std::int64_t>(deadline_ms) + seat.segment->header->wall_less_steady_ms.peek();
+    if (result == shm::Verdict::ok)
+      data_.expires_ms =
+          static_cast<std::int64_t>(deadline_ms) + seat.segment->header->wall_less_steady_ms.peek();
     return result;
   });
   if (verdict == shm::Verdict::moved_on) return detail::answer_from_ledger(data_, nullptr);

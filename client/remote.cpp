@@ -6,13 +6,15 @@
 namespace allot::detail {
 
 Status status_named(std::string_view name) {
-  for (auto value = static_cast<unsigned>(Status::ok); value < static_cast<unsigned>(Status::unavailable); ++value) {
+  for (auto value = static_cast<unsigned>(Status::ok); value < static_cast<unsigned>(Status::unavailable);
+       ++value) {
     if (to_string(static_cast<Status>(value)) == name) return static_cast<Status>(value);
   }
   return Status::unavailable;
 }
 
-Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id, std::optional<std::span<const std::uint64_t>> late_commit) noexcept try {
+Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id,
+              std::optional<std::span<const std::uint64_t>> late_commit) noexcept try {
   nlohmann::json request = {{"op", "fate"}, {"id", shm::format_hold_id(id)}};
   if (late_commit) request["commit"] = std::vector(late_commit->begin(), late_commit->end());
   const nlohmann::json reply = control::call(options.socket, request);
@@ -29,10 +31,14 @@ Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id, std::optiona
   return {.status = Status::unavailable};
 }
 
-Result<Balance> ask_to_free(const ConnectOptions& options, std::string_view quota, std::uint64_t amount, std::string_view key) noexcept try {
+Result<Balance> ask_to_free(const ConnectOptions& options, std::string_view quota, std::uint64_t amount,
+                            std::string_view key) noexcept try {
   // A key is any bytes, which JSON's strings are not.
-  const nlohmann::json reply = control::call(
-      options.socket, {{"op", "free"}, {"quota", quota}, {"amount", amount}, {"key", std::vector<std::uint8_t>(key.begin(), key.end())}});
+  const nlohmann::json reply =
+      control::call(options.socket, {{"op", "free"},
+                                     {"quota", quota},
+                                     {"amount", amount},
+                                     {"key", std::vector<std::uint8_t>(key.begin(), key.end())}});
   const Status status = status_named(reply["status"].get<std::string>());
   if (status == Status::ok) return Balance{reply.at("available"), reply.at("version"), reply.at("replayed")};
   Refusal refusal(status);

@@ -20,8 +20,10 @@ struct Fate {
 };
 
 // With `late_commit`, an expired reservation whose quotas charge overruns is charged those amounts, once.
-Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id, std::optional<std::span<const std::uint64_t>> late_commit) noexcept;
+Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id,
+              std::optional<std::span<const std::uint64_t>> late_commit) noexcept;
 
-Result<Balance> ask_to_free(const ConnectOptions& options, std::string_view quota, std::uint64_t amount, std::string_view key) noexcept;
+Result<Balance> ask_to_free(const ConnectOptions& options, std::string_view quota, std::uint64_t amount,
+                            std::string_view key) noexcept;
 
 }  // namespace allot::detail

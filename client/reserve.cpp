@@ -1,5 +1,5 @@
-// Reserve and consume. The first attempt is inline and makes no call but the clock's; whatever it cannot settle
-// goes to SlowReserve, which may sleep.
+// Reserve and consume. The first attempt is inline and makes no call but the clock's; whatever it cannot
+// settle goes to SlowReserve, which may sleep.
 #include "shm/reserve.hpp"
 
 #include "client/handle.hpp"
@@ -15,14 +15,18 @@ using shm::Verdict;
 enum class Intent : std::uint64_t { reserve, consume };
 
 ALLOT_INLINE bool is_valid(const ReserveOptions& options) {
-  return static_cast<std::uint64_t>(options.ttl.count()) - 1 < shm::kMaxTtlMs && options.key.size() <= kMaxKeyBytes;
+  return static_cast<std::uint64_t>(options.ttl.count()) - 1 < shm::kMaxTtlMs &&
+         options.key.size() <= kMaxKeyBytes;
 }
 
-ALLOT_INLINE bool is_exhaustion(Verdict verdict) { return verdict >= Verdict::over_limit && verdict <= Verdict::over_share; }
+ALLOT_INLINE bool is_exhaustion(Verdict verdict) {
+  return verdict >= Verdict::over_limit && verdict <= Verdict::over_share;
+}
 
 // Names rather than indexes, so that a key outlasts the eviction of its quota. The TTL is no part of it.
 template <std::size_t Extent>
-ALLOT_INLINE shm::KeyClaim claim_of(const shm::Segment& segment, std::span<const shm::Demand, Extent> demands, std::string_view key, Intent intent) {
+ALLOT_INLINE shm::KeyClaim claim_of(const shm::Segment& segment, std::span<const shm::Demand, Extent> demands,
+                                    std::string_view key, Intent intent) {
   std::array<std::uint64_t, 2 * kMaxQuotasPerReserve + 1> words;
   std::size_t count = 0;
   words[count++] = static_cast<std::uint64_t>(intent);
@@ -36,18 +40,23 @@ ALLOT_INLINE shm::KeyClaim claim_of(const shm::Segment& segment, std::span<const
 }
 
 ALLOT_INLINE Result<Hold> granted(const Seat& seat, const shm::Grant& grant, std::uint64_t ttl_ms) {
-  const auto expires_ms = static_cast<std::int64_t>(grant.id.created_ms + ttl_ms) + seat.segment->header->wall_less_steady_ms.peek();
-  return Result<Hold>(std::in_place, Hold::Data{seat.connection, grant.id.slot, grant.id.generation, grant.id.created_ms, grant.version,
-                                                grant.available, expires_ms, process_incarnation, State::held, false, true});
+  const auto expires_ms = static_cast<std::int64_t>(grant.id.created_ms + ttl_ms) +
+                          seat.segment->header->wall_less_steady_ms.peek();
+  return Result<Hold>(std::in_place, Hold::Data{seat.connection, grant.id.slot, grant.id.generation,
+                                                grant.id.created_ms, grant.version, grant.available,
+                                                expires_ms, process_incarnation, State::held, false, true});
 }
 
-Result<Hold> refused(const Seat& seat, const shm::Obstacle& obstacle, const Handle& handle, std::uint32_t position = 0) {
-  Result<Hold> result(obstacle.verdict == Verdict::never_fits ? Status::never_fits
-                      : obstacle.verdict == Verdict::suspended ? Status::unavailable : Status::exhausted);
+Result<Hold> refused(const Seat& seat, const shm::Obstacle& obstacle, const Handle& handle,
+                     std::uint32_t position = 0) {
+  Result<Hold> result(obstacle.verdict == Verdict::never_fits  ? Status::never_fits
+                      : obstacle.verdict == Verdict::suspended ? Status::unavailable
+                                                               : Status::exhausted);
   Refusal& refusal = result.error();
   refusal.quota.assign(handle.level(obstacle.depth));
   refusal.available = obstacle.available;
-  if (obstacle.retry_after_us) refusal.retry_after = std::chrono::milliseconds((*obstacle.retry_after_us + 999) / 1000);
+  if (obstacle.retry_after_us)
+    refusal.retry_after = std::chrono::milliseconds((*obstacle.retry_after_us + 999) / 1000);
   refusal.queue_length = seat.segment->records[obstacle.record].queue_length.peek();
   refusal.queue_position = position != 0 ? position : refusal.queue_length + 1;
   return result;
@@ -59,8 +68,14 @@ ALLOT_INLINE bool is_shared(const Seat& seat, const shm::Obstacle& obstacle) {
 
 class SlowReserve {
  public:
-  SlowReserve(Connection& connection, std::span<const Demand> asked, const ReserveOptions& options, Intent intent)
-      : connection_(connection), asked_(asked), options_(options), intent_(intent), patience_(connection.options().patience), place_(options.wait) {}
+  SlowReserve(Connection& connection, std::span<const Demand> asked, const ReserveOptions& options,
+              Intent intent)
+      : connection_(connection),
+        asked_(asked),
+        options_(options),
+        intent_(intent),
+        patience_(connection.options().patience),
+        place_(options.wait) {}
 
   Result<Hold> run() {
     if (asked_.empty() || asked_.size() > kMaxQuotasPerReserve || !is_valid(options_)) return Status::invalid;
@@ -79,16 +94,20 @@ class SlowReserve {
   Verdict attempt() {
     bool has_rate = false;
     for (culprit_ = 0; culprit_ < asked_.size(); ++culprit_) {
-      if (!handle(culprit_).bind(*seat_->segment, asked_[culprit_].amount, demands_[culprit_])) return handle(culprit_).resolve(*seat_, patience_);
+      if (!handle(culprit_).bind(*seat_->segment, asked_[culprit_].amount, demands_[culprit_]))
+        return handle(culprit_).resolve(*seat_, patience_);
       if (asked_[culprit_].amount > kMaxAmount) return Verdict::bad_amounts;
       has_rate |= demands_[culprit_].route.shape().has_rate();
     }
     if (const Status status = Connection::claim_lane(*seat_, patience_); status != Status::ok) {
-      return status == Status::table_full ? Verdict::no_lane : status == Status::busy ? Verdict::no_journal : Verdict::no_daemon;
+      return status == Status::table_full ? Verdict::no_lane
+             : status == Status::busy     ? Verdict::no_journal
+                                          : Verdict::no_daemon;
     }
     if (!options_.key.empty()) claim_ = claim_of(*seat_->segment, demands(), options_.key, intent_);
-    const shm::Terms terms{static_cast<std::uint64_t>(options_.ttl.count()), options_.key.empty() ? nullptr : &claim_,
-                           options_.bind_to_process, place_.called()};
+    const shm::Terms terms{static_cast<std::uint64_t>(options_.ttl.count()),
+                           options_.key.empty() ? nullptr : &claim_, options_.bind_to_process,
+                           place_.called()};
     now_ = seat_->clock.now(has_rate);
     return shm::try_reserve(*seat_->journal, demands(), terms, now_, attempt_);
   }
@@ -106,7 +125,8 @@ class SlowReserve {
         return again_if(patience_.allows_retry(), Status::busy);
       case Verdict::no_daemon:
         place_.leave();
-        return again_if(connection_.await_daemon(*seat_, patience_) || place_.await_restart(), Status::unavailable);
+        return again_if(connection_.await_daemon(*seat_, patience_) || place_.await_restart(),
+                        Status::unavailable);
       case Verdict::no_slot:
         return header.holds_full.load() != 0 ? Status::table_full : await_daemon();
       case Verdict::no_key_node:
@@ -134,7 +154,9 @@ class SlowReserve {
   static std::optional<Result<Hold>> again_if(bool again, Status otherwise) {
     return again ? std::nullopt : std::optional<Result<Hold>>(otherwise);
   }
-  std::optional<Result<Hold>> await_daemon() { return again_if(patience_.await_progress(*seat_->segment->header, seen_), Status::busy); }
+  std::optional<Result<Hold>> await_daemon() {
+    return again_if(patience_.await_progress(*seat_->segment->header, seen_), Status::busy);
+  }
 
   [[nodiscard]] Result<Hold> about_name(Status status) const {
     Result<Hold> result(status);
@@ -145,11 +167,13 @@ class SlowReserve {
   [[nodiscard]] Result<Hold> replayed(const shm::KeyMatch& match) const {
     if (match.request != claim_.request) return Status::key_conflict;
     const shm::Segment& segment = *seat_->segment;
-    return Result<Hold>(std::in_place, Hold::Data{&connection_, match.id.slot, match.id.generation, match.id.created_ms,
-                                                  segment.records[demands_[0].quota].version(),
-                                                  shm::available_along(segment, demands_[0].item(), now_),
-                                                  static_cast<std::int64_t>(match.deadline_ms) + segment.header->wall_less_steady_ms.peek(),
-                                                  process_incarnation, public_state(match.state), true, false});
+    return Result<Hold>(
+        std::in_place,
+        Hold::Data{&connection_, match.id.slot, match.id.generation, match.id.created_ms,
+                   segment.records[demands_[0].quota].version(),
+                   shm::available_along(segment, demands_[0].item(), now_),
+                   static_cast<std::int64_t>(match.deadline_ms) + segment.header->wall_less_steady_ms.peek(),
+                   process_incarnation, public_state(match.state), true, false});
   }
 
   void ask_for_headroom() {
@@ -174,7 +198,8 @@ class SlowReserve {
   // Tells the daemon, now and then, that this child wants more than it has.
   void ask_for_share(const shm::Obstacle& obstacle) {
     constexpr std::uint32_t kEveryMs = 50;
-    const std::uint32_t child = shm::child_below(*seat_->segment, demands_[obstacle.demand].item(), obstacle.depth);
+    const std::uint32_t child =
+        shm::child_below(*seat_->segment, demands_[obstacle.demand].item(), obstacle.depth);
     if (child == shm::kNone) return;
     shm::Shared<std::uint32_t>& wanted_ms = seat_->segment->records[child].wanted_ms;
     const auto now_ms = static_cast<std::uint32_t>(now_.ms);
@@ -198,41 +223,50 @@ class SlowReserve {
   shm::Attempt attempt_;
 };
 
-[[gnu::noinline]] Result<Hold> reserve_slowly(Connection& connection, const Quota& quota, std::uint64_t amount, const ReserveOptions& options, Intent intent) {
+[[gnu::noinline]] Result<Hold> reserve_slowly(Connection& connection, const Quota& quota,
+                                              std::uint64_t amount, const ReserveOptions& options,
+                                              Intent intent) {
   const Demand demand{quota, amount};
   return SlowReserve(connection, {&demand, 1}, options, intent).run();
 }
 
 template <bool Keyed>
-ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota, std::uint64_t amount, const ReserveOptions& options, Intent intent) {
+ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota, std::uint64_t amount,
+                                      const ReserveOptions& options, Intent intent) {
   Seat* const seat = connection.ready_writer();
   const Handle& handle = Access::handle(quota);
   shm::Demand demand;
-  if (seat != nullptr && amount <= kMaxAmount && is_valid(options) && handle.bind(*seat->segment, amount, demand)) [[likely]] {
+  if (seat != nullptr && amount <= kMaxAmount && is_valid(options) &&
+      handle.bind(*seat->segment, amount, demand)) [[likely]] {
     const std::span<const shm::Demand, 1> demands(&demand, 1);
     const auto ttl_ms = static_cast<std::uint64_t>(options.ttl.count());
     shm::KeyClaim claim;
     if constexpr (Keyed) claim = claim_of(*seat->segment, demands, options.key, intent);
     shm::Attempt attempt;
-    const Verdict verdict = shm::try_reserve(*seat->journal, demands, {ttl_ms, Keyed ? &claim : nullptr, options.bind_to_process},
-                                             seat->clock.now(demand.route.shape().has_rate()), attempt);
+    const Verdict verdict =
+        shm::try_reserve(*seat->journal, demands, {ttl_ms, Keyed ? &claim : nullptr, options.bind_to_process},
+                         seat->clock.now(demand.route.shape().has_rate()), attempt);
     if (verdict == Verdict::ok) [[likely]] {
       return granted(*seat, attempt.grant, ttl_ms);
     }
-    if (is_exhaustion(verdict) && options.wait.count() <= 0 && !is_shared(*seat, attempt.obstacle)) return refused(*seat, attempt.obstacle, handle);
+    if (is_exhaustion(verdict) && options.wait.count() <= 0 && !is_shared(*seat, attempt.obstacle))
+      return refused(*seat, attempt.obstacle, handle);
   }
   return reserve_slowly(connection, quota, amount, options, intent);
 }
 
-[[gnu::noinline]] Result<Hold> reserve_keyed(Connection& connection, const Quota& quota, std::uint64_t amount, const ReserveOptions& options, Intent intent) {
+[[gnu::noinline]] Result<Hold> reserve_keyed(Connection& connection, const Quota& quota, std::uint64_t amount,
+                                             const ReserveOptions& options, Intent intent) {
   return reserve_one<true>(connection, quota, amount, options, intent);
 }
 
 }  // namespace
 }  // namespace detail
 
-Result<Hold> Client::reserve(const Quota& quota, std::uint64_t amount, const ReserveOptions& options) const noexcept {
-  if (!options.key.empty()) return detail::reserve_keyed(*connection_, quota, amount, options, detail::Intent::reserve);
+Result<Hold> Client::reserve(const Quota& quota, std::uint64_t amount,
+                             const ReserveOptions& options) const noexcept {
+  if (!options.key.empty())
+    return detail::reserve_keyed(*connection_, quota, amount, options, detail::Intent::reserve);
   return detail::reserve_one<false>(*connection_, quota, amount, options, detail::Intent::reserve);
 }
 
@@ -241,9 +275,11 @@ Result<Hold> Client::reserve(std::span<const Demand> demands, const ReserveOptio
   return detail::SlowReserve(*connection_, demands, options, detail::Intent::reserve).run();
 }
 
-Result<Balance> Client::consume(const Quota& quota, std::uint64_t amount, const ReserveOptions& options) const noexcept {
+Result<Balance> Client::consume(const Quota& quota, std::uint64_t amount,
+                                const ReserveOptions& options) const noexcept {
   Result<Hold> hold = options.key.empty() ? reserve(quota, amount, options)
-                                          : detail::reserve_keyed(*connection_, quota, amount, options, detail::Intent::consume);
+                                          : detail::reserve_keyed(*connection_, quota, amount, options,
+                                                                  detail::Intent::consume);
   if (!hold) return hold.error();
   // A replay that is still held was left half done, and is finished here.
   if (const Outcome outcome = hold->state() == State::committed ? Status::ok : hold->commit(); !outcome) {

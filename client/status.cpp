@@ -6,10 +6,24 @@
 namespace allot {
 
 std::string_view to_string(Status status) noexcept {
-  static constexpr std::array<std::string_view, 18> kNames = {
-      "ok", "exhausted", "never_fits", "unknown_quota", "key_conflict", "already_committed", "already_released", "expired",
-      "exceeds_hold", "exceeds_usage", "unknown_reservation", "table_full", "busy", "forbidden", "invalid", "not_ready", "corrupt",
-      "unavailable"};
+  static constexpr std::array<std::string_view, 18> kNames = {"ok",
+                                                              "exhausted",
+                                                              "never_fits",
+                                                              "unknown_quota",
+                                                              "key_conflict",
+                                                              "already_committed",
+                                                              "already_released",
+                                                              "expired",
+                                                              "exceeds_hold",
+                                                              "exceeds_usage",
+                                                              "unknown_reservation",
+                                                              "table_full",
+                                                              "busy",
+                                                              "forbidden",
+                                                              "invalid",
+                                                              "not_ready",
+                                                              "corrupt",
+                                                              "unavailable"};
   static_assert(kNames.size() == static_cast<std::size_t>(Status::unavailable) + 1);
   const auto index = static_cast<std::size_t>(status);
   return index < kNames.size() ? kNames[index] : "unknown";

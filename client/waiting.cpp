@@ -20,11 +20,13 @@ bool Place::await_turn(Seat& seat, std::span<const shm::Demand> demands) {
   waiter_->ticket.put(ticket_);
   waiter_->position.put(0);
   waiter_->count.put(static_cast<std::uint32_t>(demands.size()));
-  for (std::size_t index = 0; index < demands.size(); ++index) waiter_->items[index].store(demands[index].item());
+  for (std::size_t index = 0; index < demands.size(); ++index)
+    waiter_->items[index].store(demands[index].item());
   waiter_->turn.store(shm::Turn::waiting);
   shm::ring_doorbell(*header_);
   while (waiter_->turn.load() == shm::Turn::waiting && left().count() > 0 && header_->retired.load() == 0) {
-    shm::futex_wait(&waiter_->turn, static_cast<std::uint32_t>(shm::Turn::waiting), std::min(left(), kBetweenLooksAtTheDaemon));
+    shm::futex_wait(&waiter_->turn, static_cast<std::uint32_t>(shm::Turn::waiting),
+                    std::min(left(), kBetweenLooksAtTheDaemon));
     if (header_->daemon_died() && seat.attachment->is_defunct()) break;
   }
   called_ = waiter_->turn.load() == shm::Turn::called;

@@ -27,8 +27,8 @@ fs::path user_folder(const char* variable, const char* under_home) {
 
 allot::server::Places default_places() {
   if (geteuid() == 0) return {"/etc/allot/allot.toml", "/var/lib/allot", allot::shm::own_socket()};
-  return {user_folder("XDG_CONFIG_HOME", ".config") / "allot/allot.toml", user_folder("XDG_STATE_HOME", ".local/state") / "allot",
-          allot::shm::own_socket()};
+  return {user_folder("XDG_CONFIG_HOME", ".config") / "allot/allot.toml",
+          user_folder("XDG_STATE_HOME", ".local/state") / "allot", allot::shm::own_socket()};
 }
 
 void prepare_process(const allot::server::Places& places) {
@@ -45,10 +45,19 @@ void prepare_process(const allot::server::Places& places) {
 int run(int argc, char** argv) {
   allot::server::Places places = default_places();
   bool check = false;
-  CLI::App app("Allot's daemon: shares quotas with this host's processes, and keeps their ledger. SIGHUP reloads its config.", "allotd");
-  const CLI::Option* config_given = app.add_option("--config", places.config, "The config")->type_name("FILE")->capture_default_str();
-  app.add_option("--data-dir", places.data_dir, "Where the ledger is kept")->type_name("DIR")->capture_default_str();
-  app.add_option("--socket", places.socket, "Where clients attach")->type_name("PATH")->envname("ALLOT_SOCKET")->capture_default_str();
+  CLI::App app(
+      "Allot's daemon: shares quotas with this host's processes, and keeps their ledger. SIGHUP reloads its "
+      "config.",
+      "allotd");
+  const CLI::Option* config_given =
+      app.add_option("--config", places.config, "The config")->type_name("FILE")->capture_default_str();
+  app.add_option("--data-dir", places.data_dir, "Where the ledger is kept")
+      ->type_name("DIR")
+      ->capture_default_str();
+  app.add_option("--socket", places.socket, "Where clients attach")
+      ->type_name("PATH")
+      ->envname("ALLOT_SOCKET")
+      ->capture_default_str();
   app.add_flag("--check", check, "Check the config, and do nothing else");
   app.set_version_flag("--version", ALLOT_VERSION);
   try {
@@ -63,8 +72,11 @@ int run(int argc, char** argv) {
     fmt::print("{}: ok, {} quotas and templates\n", places.config.native(), config.rules.all().size());
     return 0;
   }
-  if (!has_config) spdlog::warn("{} does not exist, so there are no quotas; write it and run `allot reload`", places.config.native());
-  places = {fs::absolute(places.config), fs::absolute(places.data_dir), places.socket.has_parent_path() ? places.socket : "." / places.socket};
+  if (!has_config)
+    spdlog::warn("{} does not exist, so there are no quotas; write it and run `allot reload`",
+                 places.config.native());
+  places = {fs::absolute(places.config), fs::absolute(places.data_dir),
+            places.socket.has_parent_path() ? places.socket : "." / places.socket};
   prepare_process(places);
   return allot::server::serve(places, std::move(config)) ? 0 : kFailed;
 }
@@ -79,7 +91,8 @@ int main(int argc, char** argv) try {
   std::fprintf(stderr, "allotd: %s\n", error.what());
   return kBadUsage;
 } catch (const allot::log::Corrupt& error) {
-  std::fprintf(stderr, "allotd: corrupt: %s\nRestore a backup, or see `allot ledger salvage --help`.\n", error.what());
+  std::fprintf(stderr, "allotd: corrupt: %s\nRestore a backup, or see `allot ledger salvage --help`.\n",
+               error.what());
   return kRefused;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "allotd: %s\n", error.what());

@@ -19,7 +19,8 @@ std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kin
   return owed;
 }
 
-// A child below its share may overshoot it by one request; otherwise two large requests could block each other.
+// A child below its share may overshoot it by one request; otherwise two large requests could block each
+// other.
 bool below_share(const Record& parent, const Record& child, Kind kind) {
   const double per_weight = parent.share_per_weight.peek();
   if (per_weight == 0) return true;
@@ -29,7 +30,8 @@ bool below_share(const Record& parent, const Record& child, Kind kind) {
   return static_cast<double>(usage_within(kind, child)) < share;
 }
 
-Verdict enforce_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t used) {
+Verdict enforce_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
+                           std::uint64_t used) {
   const Item& item = applicant.item;
   const Record& record = segment.level_of(item.quota, depth);
   const Kind kind = item.shape.at(depth);
@@ -67,7 +69,8 @@ Obstacle bucket_obstacle(const Record& record, const Applicant& applicant, std::
 }
 
 // What the earlier demands of the same reserve ask of a level that they share with this one.
-std::uint64_t asked_before(const Segment& segment, std::span<const Demand> demands, std::size_t index, unsigned depth) {
+std::uint64_t asked_before(const Segment& segment, std::span<const Demand> demands, std::size_t index,
+                           unsigned depth) {
   std::uint64_t asked = 0;
   for (const Demand& earlier : demands.first(index)) {
     if (earlier.route.shape().at(depth) != Kind::none &&
@@ -97,7 +100,8 @@ std::uint32_t child_below(const Segment& segment, const Item& item, unsigned dep
   return kNone;
 }
 
-Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t used) {
+Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
+                       std::uint64_t used) {
   const Record& record = segment.level_of(applicant.item.quota, depth);
   const Route route{record.route.load()};
   if (route.has(Route::kSuspended)) return {Verdict::suspended};
@@ -125,7 +129,8 @@ Standing bucket_standing(const Record& record, Now now) {
   return {record.limit.load(), rate.amount_owed(bucket.debt(rate.ticks_at(now.us))), 0};
 }
 
-Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead, Now now) {
+Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead,
+                     Now now) {
   const Item& item = applicant.item;
   const std::uint32_t index = segment.index_at(item.quota, depth);
   const Record& record = segment.records[index];
@@ -138,8 +143,10 @@ Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigne
     obstacle.verdict = rule_on_counter(segment, applicant, depth, counter.used() + ahead).verdict;
     obstacle.available = Standing{record.limit.load(), counter.committed(), counter.reserved()}.available();
     const std::int64_t window_end_ms = record.window_end_ms.peek();
-    if (window_end_ms != 0 && (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed)) {
-      const std::int64_t wall_ms = static_cast<std::int64_t>(now.ms) + segment.header->wall_less_steady_ms.peek();
+    if (window_end_ms != 0 &&
+        (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed)) {
+      const std::int64_t wall_ms =
+          static_cast<std::int64_t>(now.ms) + segment.header->wall_less_steady_ms.peek();
       obstacle.retry_after_us = std::max<std::int64_t>(window_end_ms - wall_ms, 1) * 1000;
     }
   }
@@ -158,7 +165,8 @@ Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, 
       Obstacle found = obstacle_at(segment, {item, called}, depth, ahead, now);
       if (found.verdict == Verdict::ok) continue;
       found.demand = static_cast<std::uint8_t>(index);
-      if (found.verdict == Verdict::over_limit && ahead + item.amount > segment.records[found.record].limit.load()) {
+      if (found.verdict == Verdict::over_limit &&
+          ahead + item.amount > segment.records[found.record].limit.load()) {
         found.verdict = Verdict::never_fits;
         found.retry_after_us.reset();
       }

@@ -32,7 +32,8 @@ struct Applicant {
 };
 
 // The full rules, for a counter whose gate is shut and for a bucket.
-Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t used);
+Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
+                       std::uint64_t used);
 Ruling rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate);
 
 // A level as it stands now.
@@ -56,7 +57,8 @@ ALLOT_INLINE std::uint64_t available_along(const Segment& segment, const Item& i
   std::uint64_t least = UINT64_MAX;
   for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
     const Kind kind = item.shape.at(depth);
-    if (kind != Kind::none) least = std::min(least, standing_of(segment.level_of(item.quota, depth), kind, now).available());
+    if (kind != Kind::none)
+      least = std::min(least, standing_of(segment.level_of(item.quota, depth), kind, now).available());
   }
   return least;
 }
@@ -77,7 +79,8 @@ struct Obstacle {
 };
 
 // Rules on one level, with `ahead` units counted as taken already. It writes nothing.
-Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead, Now now);
+Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead,
+                     Now now);
 // The first level that refuses, unless a later one never could grant; with the longest wait of them all.
 Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, bool called, Now now);
 

@@ -23,8 +23,12 @@ struct Counter {
   static Counter of(std::uint64_t committed, std::uint64_t reserved, std::uint32_t version) {
     return {(committed & kMaxAmount) | u128{reserved & kMaxAmount} << 48 | u128{version} << 96};
   }
-  [[nodiscard]] ALLOT_INLINE std::uint64_t committed() const { return static_cast<std::uint64_t>(bits) & kMaxAmount; }
-  [[nodiscard]] ALLOT_INLINE std::uint64_t reserved() const { return static_cast<std::uint64_t>(bits >> 48) & kMaxAmount; }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t committed() const {
+    return static_cast<std::uint64_t>(bits) & kMaxAmount;
+  }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t reserved() const {
+    return static_cast<std::uint64_t>(bits >> 48) & kMaxAmount;
+  }
   [[nodiscard]] ALLOT_INLINE std::uint64_t used() const { return committed() + reserved(); }
   [[nodiscard]] ALLOT_INLINE std::uint32_t version() const { return version_of(bits); }
 };

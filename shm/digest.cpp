@@ -8,7 +8,8 @@ namespace allot::shm {
 Hasher::Hasher(Digest seed) { XXH3_generateSecret(secret_.data(), secret_.size(), &seed, sizeof seed); }
 
 Digest Hasher::name(std::string_view text) const {
-  const XXH128_hash_t hash = XXH3_128bits_withSecret(text.data(), text.size(), secret_.data(), secret_.size());
+  const XXH128_hash_t hash =
+      XXH3_128bits_withSecret(text.data(), text.size(), secret_.data(), secret_.size());
   return {hash.low64, hash.high64};
 }
 

@@ -29,7 +29,8 @@ struct HoldView {
     const Slot& slot = segment.slots[id.slot];
     word = {slot.word.load()};
     const SlotStamp stamp{slot.stamp.load()};
-    if (word.generation() != id.generation || word.state() < State::held || stamp.created_ms() != id.created_ms) {
+    if (word.generation() != id.generation || word.state() < State::held ||
+        stamp.created_ms() != id.created_ms) {
       return Verdict::moved_on;
     }
     const bool fits = stamp.items() - 1 < Capacity;
@@ -47,8 +48,8 @@ struct Ending {
 };
 
 struct Ended {
-  SlotWord found;           // for `ended` and `not_due`
-  std::uint64_t receipt;    // of this request, to compare with the one found
+  SlotWord found;            // for `ended` and `not_due`
+  std::uint64_t receipt;     // of this request, to compare with the one found
   bool others_wait = false;  // the daemon should hear that there is room
 };
 
@@ -71,14 +72,17 @@ class Finishing {
     std::uint64_t size = kOperationWords;
     for (unsigned index = 0; index < count(); ++index) {
       const Item& item = hold_.items[index];
-      used_[index] = ending_.state != State::committed ? 0 : ending_.amounts.empty() ? item.amount : ending_.amounts[index];
+      used_[index] = ending_.state != State::committed ? 0
+                     : ending_.amounts.empty()         ? item.amount
+                                                       : ending_.amounts[index];
       if (used_[index] > kMaxAmount || item.quota >= segment_.records.size()) [[unlikely]] {
         return Verdict::bad_amounts;
       }
       overrun |= used_[index] > item.amount;
       size += 3 + item.shape.length();
     }
-    out_.receipt = ending_.state == State::committed ? receipt_for(segment_.hasher, {used_.data(), count()}) : 0;
+    out_.receipt =
+        ending_.state == State::committed ? receipt_for(segment_.hasher, {used_.data(), count()}) : 0;
     if (const Verdict verdict = standing(hold_.word); verdict != Verdict::ok) [[unlikely]] {
       return verdict;
     }
@@ -99,7 +103,8 @@ class Finishing {
   }
 
   ALLOT_INLINE Verdict standing(SlotWord word) {
-    if (word.is(id_.generation, State::held) && (!ending_.only_if_due || word.deadline_ms() <= now_.ms)) [[likely]] {
+    if (word.is(id_.generation, State::held) && (!ending_.only_if_due || word.deadline_ms() <= now_.ms))
+        [[likely]] {
       return Verdict::ok;
     }
     out_.found = word;
@@ -117,7 +122,8 @@ class Finishing {
 
   ALLOT_INLINE Verdict operate(JournalWord* words, std::uint64_t size, bool overrun) {
     fill_entry(words);
-    const Operation operation = journal_.open(EntryHead::of(EntryKind::ending, size, id_.slot, count()).with(ending_.state), size);
+    const Operation operation =
+        journal_.open(EntryHead::of(EntryKind::ending, size, id_.slot, count()).with(ending_.state), size);
     words += kOperationWords;
     unsigned taken = 0;
     Verdict verdict = overrun ? take_excess(operation, words, taken) : Verdict::ok;
@@ -125,7 +131,9 @@ class Finishing {
     if (verdict == Verdict::ok) [[likely]] {
       operation.publish(settle(operation, words) ? Result::won : Result::stopped);
     } else {
-      operation.publish(verdict != Verdict::retry && return_excess(operation, words, taken) ? Result::lost : Result::stopped);
+      operation.publish(verdict != Verdict::retry && return_excess(operation, words, taken)
+                            ? Result::lost
+                            : Result::stopped);
     }
     return verdict;
   }
@@ -158,7 +166,8 @@ class Finishing {
       for (unsigned depth = 0; depth < item.shape.length(); ++depth, ++taken) {
         if (amount == 0 || !is_counted(item.shape.at(depth))) continue;
         Counter after{};
-        const Verdict verdict = step_up(operation, segment_.level_of(item.quota, depth).counter, words[3 + depth], amount, admit, after);
+        const Verdict verdict = step_up(operation, segment_.level_of(item.quota, depth).counter,
+                                        words[3 + depth], amount, admit, after);
         if (verdict != Verdict::ok) return verdict;
       }
       words += 3 + item.shape.length();
@@ -172,7 +181,9 @@ class Finishing {
       const unsigned levels = std::min(taken, item.shape.length());
       for (unsigned depth = levels; depth-- > 0;) {
         if (excess(index) == 0 || !is_counted(item.shape.at(depth))) continue;
-        if (!step_back(operation, segment_.level_of(item.quota, depth).counter, words[3 + depth], excess(index), 0)) return false;
+        if (!step_back(operation, segment_.level_of(item.quota, depth).counter, words[3 + depth],
+                       excess(index), 0))
+          return false;
       }
       taken -= levels;
       words += 3 + item.shape.length();
@@ -181,7 +192,8 @@ class Finishing {
   }
 
   ALLOT_INLINE Verdict decide(const Operation& operation) {
-    const SlotWord ended = SlotWord::ended(id_.generation, ending_.state, journal_.lane_index(), operation.number(), out_.receipt);
+    const SlotWord ended = SlotWord::ended(id_.generation, ending_.state, journal_.lane_index(),
+                                           operation.number(), out_.receipt);
     WideWord& word = segment_.slots[id_.slot].word;
     for (SlotWord seen = hold_.word;;) {
       if (operation.revoked()) [[unlikely]] {
@@ -219,7 +231,8 @@ class Finishing {
   }
 
   // Once revoked, the record may be evicted and renamed at any time, so it is left alone.
-  static void settle_bucket(Operation operation, Record& record, std::uint64_t held, std::uint64_t used, std::uint64_t drawn_ms, Now now) {
+  static void settle_bucket(Operation operation, Record& record, std::uint64_t held, std::uint64_t used,
+                            std::uint64_t drawn_ms, Now now) {
     if (operation.revoked()) return;
     if (used < held) return_to_bucket(record, held - used, drawn_ms);
     if (used > held) overdraw_bucket(record, used - held, {now.ms, std::max(now.us, now.ms * 1000)});

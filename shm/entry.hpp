@@ -30,12 +30,19 @@ enum class WantKind : std::uint8_t { share, headroom };
 struct EntryHead {
   std::uint64_t bits;
 
-  ALLOT_INLINE static EntryHead of(EntryKind kind, std::uint64_t words, std::uint32_t slot = 0, std::size_t items = 0) {
+  ALLOT_INLINE static EntryHead of(EntryKind kind, std::uint64_t words, std::uint32_t slot = 0,
+                                   std::size_t items = 0) {
     return {static_cast<std::uint64_t>(kind) | items << 9 | words << 13 | std::uint64_t{slot} << 32};
   }
-  [[nodiscard]] ALLOT_INLINE EntryHead with(Result result) const { return {bits | static_cast<std::uint64_t>(result) << 3}; }
-  [[nodiscard]] ALLOT_INLINE EntryHead with(State ending) const { return {bits | static_cast<std::uint64_t>(ending) << 5}; }
-  [[nodiscard]] ALLOT_INLINE EntryHead with_flags(bool keyed, bool bound) const { return {bits | static_cast<std::uint64_t>(keyed) << 8 | static_cast<std::uint64_t>(bound) << 31}; }
+  [[nodiscard]] ALLOT_INLINE EntryHead with(Result result) const {
+    return {bits | static_cast<std::uint64_t>(result) << 3};
+  }
+  [[nodiscard]] ALLOT_INLINE EntryHead with(State ending) const {
+    return {bits | static_cast<std::uint64_t>(ending) << 5};
+  }
+  [[nodiscard]] ALLOT_INLINE EntryHead with_flags(bool keyed, bool bound) const {
+    return {bits | static_cast<std::uint64_t>(keyed) << 8 | static_cast<std::uint64_t>(bound) << 31};
+  }
   // Pages are reused unwiped. The tag keeps a damaged `head` from passing their old entries off as new.
   [[nodiscard]] ALLOT_INLINE EntryHead with_tag(std::uint64_t tag) const { return {bits | tag << 20}; }
 

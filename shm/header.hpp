@@ -59,14 +59,16 @@ struct alignas(128) Header {
   Shared<std::uint64_t> sync_requested;
   Shared<std::uint64_t> sync_done;
   Shared<std::uint64_t> ledger_written;  // by the daemon: tells a ledger that has been put back in time
-  Shared<std::uint32_t> lanes_used;  // no lane at or past this has ever been claimed
+  Shared<std::uint32_t> lanes_used;      // no lane at or past this has ever been claimed
   Shared<std::uint32_t> lane_wanted;
 
   alignas(128) Shared<std::uint32_t> next_slot_block;
   Shared<std::uint32_t> next_key_block;
   Shared<std::uint32_t> next_page;
 
-  [[nodiscard]] ALLOT_INLINE bool daemon_died() const { return (daemon_thread.peek() & FUTEX_OWNER_DIED) != 0; }
+  [[nodiscard]] ALLOT_INLINE bool daemon_died() const {
+    return (daemon_thread.peek() & FUTEX_OWNER_DIED) != 0;
+  }
   [[nodiscard]] ALLOT_INLINE bool live_at(std::uint64_t now_ms) const {
     return now_ms < alive_until_ms.load() && !daemon_died();
   }

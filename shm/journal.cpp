@@ -41,7 +41,8 @@ bool Journal::turn_page(Purpose purpose) {
   }
   const bool starting = purpose == Purpose::start;
   const auto backlog = static_cast<std::int64_t>(head_ - lane_->tail.load());
-  if (backlog > static_cast<std::int64_t>(starting ? kRingWords / 2 : kRingWords - 2 * kPageWords)) return false;
+  if (backlog > static_cast<std::int64_t>(starting ? kRingWords / 2 : kRingWords - 2 * kPageWords))
+    return false;
 
   const Geometry& geometry = segment_->identity.geometry;
   const Pool& pool = segment_->page_pool;

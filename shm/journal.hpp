@@ -73,7 +73,9 @@ class Journal {
   }
 
   ALLOT_INLINE bool has_slot() { return !slots_.empty() || refill_slots(); }
-  ALLOT_INLINE bool has_key_node() { return !nodes_.empty() || nodes_.refill(segment_->key_pool, lane_index_, head_); }
+  ALLOT_INLINE bool has_key_node() {
+    return !nodes_.empty() || nodes_.refill(segment_->key_pool, lane_index_, head_);
+  }
   ALLOT_INLINE std::uint32_t take_slot() { return slots_.take(); }
   ALLOT_INLINE std::uint32_t take_key_node() { return nodes_.take(); }
 

@@ -11,7 +11,8 @@ constexpr unsigned kLooksAtPending = 2000;
 constexpr unsigned kMaxSearches = kLooksAtPending + 1000;
 
 KeyMatch read_match(const Segment& segment, const KeyNode& node) {
-  KeyMatch match{.id = {node.slot.load(), node.generation.load(), node.created_ms.load()}, .request = node.request.load()};
+  KeyMatch match{.id = {node.slot.load(), node.generation.load(), node.created_ms.load()},
+                 .request = node.request.load()};
   // The slot first: if it has moved on, its generation's release has published the ending below.
   const SlotWord word{segment.slots[match.id.slot % segment.slots.size()].word.load()};
   const State ending = node.ending.load();
@@ -28,7 +29,8 @@ KeyMatch read_match(const Segment& segment, const KeyNode& node) {
 // The state is `voided` if the chain has no standing claim on the key.
 KeyMatch walk_chain(const Segment& segment, ChainHead head, Digest key) {
   std::uint32_t link = head.first();
-  for (std::size_t walked = 0; link - 1 < segment.key_nodes.size() && walked < segment.key_nodes.size(); ++walked) {
+  for (std::size_t walked = 0; link - 1 < segment.key_nodes.size() && walked < segment.key_nodes.size();
+       ++walked) {
     const KeyNode& node = segment.key_nodes[link - 1];
     if (node.key.load() == key) {
       if (const KeyMatch match = read_match(segment, node); match.state != State::voided) return match;
@@ -62,7 +64,8 @@ KeySearch search_key(const Segment& segment, Digest key, bool overrule) {
 }
 
 // Release stores: a search that reads one of them in a reused node then sees the head that was bumped first.
-void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id, std::uint64_t deadline_ms, State ending) {
+void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id, std::uint64_t deadline_ms,
+                   State ending) {
   node.key.store(claim.key);
   node.request.store(claim.request);
   node.created_ms.store(id.created_ms);
@@ -72,7 +75,8 @@ void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id, std::
   node.generation.store(id.generation);
 }
 
-Verdict link_key_node(const Segment& segment, const Operation& operation, std::uint32_t node, Digest key, KeySearch& search) {
+Verdict link_key_node(const Segment& segment, const Operation& operation, std::uint32_t node, Digest key,
+                      KeySearch& search) {
   while (search.verdict == Verdict::ok) {
     segment.key_nodes[node].next.store(search.head.first());
     if (operation.revoked()) return Verdict::retry;

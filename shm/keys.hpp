@@ -38,9 +38,11 @@ struct KeySearch {
 KeySearch search_key(const Segment& segment, Digest key, bool overrule);
 
 // Before the operation opens.
-void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id, std::uint64_t deadline_ms, State ending);
+void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id, std::uint64_t deadline_ms,
+                   State ending);
 
 // `search` came up empty, and is repeated for as long as the head moves.
-Verdict link_key_node(const Segment& segment, const Operation& operation, std::uint32_t node, Digest key, KeySearch& search);
+Verdict link_key_node(const Segment& segment, const Operation& operation, std::uint32_t node, Digest key,
+                      KeySearch& search);
 
 }  // namespace allot::shm

@@ -38,7 +38,8 @@ Identity read_identity(const Descriptor& file) {
                      ", and this program was built for layout version " + std::to_string(kLayoutVersion));
   }
   struct stat status = {};
-  if (fstat(file.get(), &status) != 0 || static_cast<std::size_t>(status.st_size) != Segment::size_of(identity.geometry)) {
+  if (fstat(file.get(), &status) != 0 ||
+      static_cast<std::size_t>(status.st_size) != Segment::size_of(identity.geometry)) {
     throw BadSegment("the segment's size does not match its header");
   }
   return identity;

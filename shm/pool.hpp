@@ -49,7 +49,8 @@ struct Pool {
     for (std::uint32_t tried = 0; tried < count; ++tried, ++index) {
       if (index >= count) index = 0;
       Shared<std::uint64_t>& word = blocks[index].claim;
-      if (word.peek() == offered.bits && word.replace(offered.bits, Claim::of(Claim::Stage::claimed, lane).bits)) {
+      if (word.peek() == offered.bits &&
+          word.replace(offered.bits, Claim::of(Claim::Stage::claimed, lane).bits)) {
         next->put(index + 1);
         return index;
       }

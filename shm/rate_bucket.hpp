@@ -17,7 +17,9 @@ struct Rate {
 
   static Rate of(std::uint64_t units, std::uint32_t period_ms) { return {units << 28 | period_ms}; }
   [[nodiscard]] std::uint64_t units() const { return std::max<std::uint64_t>(bits >> 28, 1); }
-  [[nodiscard]] std::uint64_t period_us() const { return std::max<std::uint64_t>(bits & 0xfff'ffff, 1) * 1000; }
+  [[nodiscard]] std::uint64_t period_us() const {
+    return std::max<std::uint64_t>(bits & 0xfff'ffff, 1) * 1000;
+  }
   [[nodiscard]] u128 ticks_at(std::uint64_t time_us) const { return u128{time_us} * units(); }
   [[nodiscard]] u128 cost(std::uint64_t amount) const { return u128{amount} * period_us(); }
   [[nodiscard]] std::uint64_t amount_owed(u128 debt) const {
@@ -40,7 +42,9 @@ struct RateBucket {
   [[nodiscard]] RateBucket next(u128 full_at) const {
     return {(bits & ~kMaxTicks) + kVersionStep + std::min(full_at, kMaxTicks)};
   }
-  [[nodiscard]] RateBucket next_in_other_rate(u128 full_at) const { return {next(full_at).bits ^ (u128{1} << 95)}; }
+  [[nodiscard]] RateBucket next_in_other_rate(u128 full_at) const {
+    return {next(full_at).bits ^ (u128{1} << 95)};
+  }
 };
 
 }  // namespace allot::shm

@@ -32,7 +32,9 @@ constexpr bool is_counted(Kind kind) { return kind == Kind::capacity || kind == 
 struct Shape {
   std::uint16_t bits;
 
-  [[nodiscard]] ALLOT_INLINE Kind at(unsigned depth) const { return static_cast<Kind>(bits >> (2 * depth) & 3); }
+  [[nodiscard]] ALLOT_INLINE Kind at(unsigned depth) const {
+    return static_cast<Kind>(bits >> (2 * depth) & 3);
+  }
   // The levels down to the last one that has a quota.
   [[nodiscard]] ALLOT_INLINE unsigned length() const { return (std::bit_width(unsigned{bits}) + 1) / 2; }
   [[nodiscard]] ALLOT_INLINE bool has_rate() const { return (bits & bits >> 1 & 0x5555) != 0; }
@@ -46,8 +48,8 @@ struct Route {
   static constexpr std::uint64_t kChargeOverrun = 1 << 16;
   static constexpr std::uint64_t kShadow = 1 << 17;
   static constexpr std::uint64_t kSuspended = 1 << 18;
-  static constexpr std::uint64_t kShared = 1 << 19;   // its children compete by weight and priority
-  static constexpr std::uint64_t kCapped = 1 << 20;   // grants stay within `ceiling`
+  static constexpr std::uint64_t kShared = 1 << 19;  // its children compete by weight and priority
+  static constexpr std::uint64_t kCapped = 1 << 20;  // grants stay within `ceiling`
   std::uint64_t bits;
 
   [[nodiscard]] ALLOT_INLINE Shape shape() const { return {static_cast<std::uint16_t>(bits)}; }
@@ -72,8 +74,8 @@ struct alignas(64) Record {
   Shared<std::uint64_t> route;
   std::array<Shared<std::uint32_t>, kMaxDepth> path;
   Shared<std::uint64_t> limit;
-  Shared<std::uint64_t> version_base;   // within 2^31 of the widened version
-  Shared<std::int64_t> window_end_ms;   // wall time; zero without a window
+  Shared<std::uint64_t> version_base;  // within 2^31 of the widened version
+  Shared<std::int64_t> window_end_ms;  // wall time; zero without a window
 
   SharedDigest name;
   std::array<Shared<std::uint64_t>, 2> rates;

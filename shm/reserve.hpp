@@ -43,8 +43,14 @@ namespace detail {
 template <std::size_t Extent>
 class Reserving {
  public:
-  ALLOT_INLINE Reserving(Journal& journal, std::span<const Demand, Extent> demands, const Terms& terms, Now now, Attempt& out)
-      : journal_(journal), segment_(journal.segment()), demands_(demands), terms_(terms), now_(now), out_(out) {}
+  ALLOT_INLINE Reserving(Journal& journal, std::span<const Demand, Extent> demands, const Terms& terms,
+                         Now now, Attempt& out)
+      : journal_(journal),
+        segment_(journal.segment()),
+        demands_(demands),
+        terms_(terms),
+        now_(now),
+        out_(out) {}
 
   ALLOT_INLINE Verdict run() {
     if (!segment_.header->live_at(now_.ms)) [[unlikely]] {
@@ -71,7 +77,9 @@ class Reserving {
   }
 
  private:
-  [[nodiscard]] ALLOT_INLINE unsigned first_item_word() const { return kOperationWords + (terms_.key != nullptr ? kKeyWords : 0); }
+  [[nodiscard]] ALLOT_INLINE unsigned first_item_word() const {
+    return kOperationWords + (terms_.key != nullptr ? kKeyWords : 0);
+  }
 
   Verdict search() {
     out_.search = search_key(segment_, terms_.key->key, true);
@@ -112,12 +120,15 @@ class Reserving {
     slot.stamp.store(SlotStamp::of(now_.ms, demands_.size()).bits);
     slot.holder.store(journal_.holder());
     fill_entry(words, id);
-    const std::uint32_t node = terms_.key != nullptr ? fill_key(words + kOperationWords, id, deadline_ms) : kNone;
-    const Operation operation =
-        journal_.open(EntryHead::of(EntryKind::reserve, size, index, demands_.size()).with_flags(terms_.key != nullptr, terms_.bound), size);
+    const std::uint32_t node =
+        terms_.key != nullptr ? fill_key(words + kOperationWords, id, deadline_ms) : kNone;
+    const Operation operation = journal_.open(EntryHead::of(EntryKind::reserve, size, index, demands_.size())
+                                                  .with_flags(terms_.key != nullptr, terms_.bound),
+                                              size);
 
     Verdict verdict = Verdict::ok;
-    if (terms_.key != nullptr) verdict = link_key_node(segment_, operation, node, terms_.key->key, out_.search);
+    if (terms_.key != nullptr)
+      verdict = link_key_node(segment_, operation, node, terms_.key->key, out_.search);
     if (verdict == Verdict::ok) verdict = take_all(operation, words + first_item_word());
     if (verdict == Verdict::ok) [[likely]] {
       const SlotWord held = SlotWord::of(id.generation, State::held, 0, deadline_ms);
@@ -164,7 +175,8 @@ class Reserving {
       const Shape shape = demand.route.shape();
       for (unsigned depth = 0; depth < shape.length(); ++depth, ++taken_) {
         if (shape.at(depth) == Kind::none) continue;
-        const Verdict verdict = shape.at(depth) == Kind::rate ? draw(demand, depth, words) : take(operation, demand, depth, words);
+        const Verdict verdict = shape.at(depth) == Kind::rate ? draw(demand, depth, words)
+                                                              : take(operation, demand, depth, words);
         if (verdict != Verdict::ok) [[unlikely]] {
           return verdict;
         }
@@ -179,7 +191,8 @@ class Reserving {
     return segment_.records[demand.quota].route.load() != demand.route.bits;
   }
 
-  ALLOT_INLINE Verdict take(const Operation& operation, const Demand& demand, unsigned depth, JournalWord* words) {
+  ALLOT_INLINE Verdict take(const Operation& operation, const Demand& demand, unsigned depth,
+                            JournalWord* words) {
     Record& record = segment_.level_of(demand.quota, depth);
     bool shadowed = false;
     const auto admit = [&](std::uint64_t used) __attribute__((always_inline)) {
@@ -203,19 +216,22 @@ class Reserving {
   ALLOT_INLINE Verdict draw(const Demand& demand, unsigned depth, JournalWord* words) {
     Record& record = segment_.level_of(demand.quota, depth);
     const auto admit = [&](u128 debt, Rate rate) {
-      return rerouted(demand) ? Ruling{Verdict::rerouted} : rule_on_bucket(record, {demand.item(), terms_.called}, debt, rate);
+      return rerouted(demand) ? Ruling{Verdict::rerouted}
+                              : rule_on_bucket(record, {demand.item(), terms_.called}, debt, rate);
     };
     RateBucket after{};
     const Ruling ruling = draw_from_bucket(record, demand.amount, now_, admit, after);
     if (ruling.verdict != Verdict::ok) return ruling.verdict;
     const Rate rate = record.rate_of(after);
     const std::uint64_t owed = rate.amount_owed(after.debt(rate.ticks_at(now_.us)));
-    note_level(demand, depth, record, words[0], ruling.shadowed, owed, version_of(after.bits), record.counter);
+    note_level(demand, depth, record, words[0], ruling.shadowed, owed, version_of(after.bits),
+               record.counter);
     return Verdict::ok;
   }
 
-  ALLOT_INLINE void note_level(const Demand& demand, unsigned depth, Record& record, JournalWord& target, bool shadowed,
-                               std::uint64_t used, std::uint32_t version, const WideWord& other_word) {
+  ALLOT_INLINE void note_level(const Demand& demand, unsigned depth, Record& record, JournalWord& target,
+                               bool shadowed, std::uint64_t used, std::uint32_t version,
+                               const WideWord& other_word) {
     record.updated_ms.put(now_.ms);
     if (shadowed) [[unlikely]] {
       target.put(target.peek() | std::uint64_t{1} << (kShadowShift + depth));
@@ -226,8 +242,9 @@ class Reserving {
   }
 
   // Undoes the first `taken` levels, each path from its leaf up.
-  [[gnu::cold]] static Result give_back(const Segment& segment, Operation operation, std::span<const Demand> demands,
-                                        JournalWord* words, unsigned taken, std::uint64_t now_ms) {
+  [[gnu::cold]] static Result give_back(const Segment& segment, Operation operation,
+                                        std::span<const Demand> demands, JournalWord* words, unsigned taken,
+                                        std::uint64_t now_ms) {
     bool stopped = operation.revoked();
     for (const Demand& demand : demands) {
       const Shape shape = demand.route.shape();
@@ -237,7 +254,8 @@ class Reserving {
         Record& record = segment.level_of(demand.quota, depth);
         if (shape.at(depth) == Kind::rate) {
           // Once revoked, the record may have been evicted and renamed.
-          const bool same_name = Route{segment.records[demand.quota].route.load()}.serial() == demand.route.serial();
+          const bool same_name =
+              Route{segment.records[demand.quota].route.load()}.serial() == demand.route.serial();
           if (!stopped || same_name) return_to_bucket(record, demand.amount, now_ms);
         } else if (!stopped) {
           stopped = !step_back(operation, record.counter, words[2 + depth], demand.amount, 0);
@@ -262,8 +280,8 @@ class Reserving {
 
 // Amounts are at most kMaxAmount and the TTL at most kMaxTtlMs.
 template <std::size_t Extent>
-ALLOT_INLINE Verdict try_reserve(Journal& journal, std::span<const Demand, Extent> demands, const Terms& terms, Now now,
-                                 Attempt& out) {
+ALLOT_INLINE Verdict try_reserve(Journal& journal, std::span<const Demand, Extent> demands,
+                                 const Terms& terms, Now now, Attempt& out) {
   return detail::Reserving<Extent>(journal, demands, terms, now, out).run();
 }
 

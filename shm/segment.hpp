@@ -34,7 +34,8 @@ struct Segment {
   Hasher hasher;
 
   [[nodiscard]] ALLOT_INLINE SharedItem& item_of(std::uint32_t slot, unsigned index) const {
-    return index < Slot::kInlineItems ? slots[slot].items[index] : slot_overflows[slot][index - Slot::kInlineItems];
+    return index < Slot::kInlineItems ? slots[slot].items[index]
+                                      : slot_overflows[slot][index - Slot::kInlineItems];
   }
   // Clamped, because the daemon follows paths too and any client can overwrite one.
   [[nodiscard]] ALLOT_INLINE std::uint32_t index_at(std::uint32_t quota, unsigned depth) const {
@@ -43,8 +44,12 @@ struct Segment {
   [[nodiscard]] ALLOT_INLINE Record& level_of(std::uint32_t quota, unsigned depth) const {
     return records[index_at(quota, depth)];
   }
-  [[nodiscard]] Shared<std::uint64_t>& chain_of(Digest key) const { return key_chains[key.low & (key_chains.size() - 1)]; }
-  [[nodiscard]] Shared<std::uint32_t>& names_like(Digest name) const { return name_index[name.low & (name_index.size() - 1)]; }
+  [[nodiscard]] Shared<std::uint64_t>& chain_of(Digest key) const {
+    return key_chains[key.low & (key_chains.size() - 1)];
+  }
+  [[nodiscard]] Shared<std::uint32_t>& names_like(Digest name) const {
+    return name_index[name.low & (name_index.size() - 1)];
+  }
 
  private:
   std::size_t lay_out(std::byte* base);

@@ -24,19 +24,26 @@ enum class State : std::uint8_t { voided, pending, held, committed, released, ex
 constexpr bool has_ended(State state) { return state >= State::committed; }
 
 // High half: generation (32), state (4), then a fence count (28), or the ending's lane (12) and half of its
-// operation number (16). Low half: the deadline, or the other half of that number and what was committed (48).
+// operation number (16). Low half: the deadline, or the other half of that number and what was committed
+// (48).
 struct SlotWord {
   u128 bits;
 
-  ALLOT_INLINE static SlotWord of(std::uint32_t generation, State state, std::uint64_t mark, std::uint64_t low) {
-    return {u128{std::uint64_t{generation} << 32 | std::uint64_t{static_cast<std::uint8_t>(state)} << 28 | mark} << 64 | low};
+  ALLOT_INLINE static SlotWord of(std::uint32_t generation, State state, std::uint64_t mark,
+                                  std::uint64_t low) {
+    return {
+        u128{std::uint64_t{generation} << 32 | std::uint64_t{static_cast<std::uint8_t>(state)} << 28 | mark}
+            << 64 |
+        low};
   }
-  ALLOT_INLINE static SlotWord ended(std::uint32_t generation, State ending, std::uint32_t lane, std::uint64_t operation,
-                                     std::uint64_t receipt) {
+  ALLOT_INLINE static SlotWord ended(std::uint32_t generation, State ending, std::uint32_t lane,
+                                     std::uint64_t operation, std::uint64_t receipt) {
     return of(generation, ending, lane << 16 | (operation >> 16 & 0xffff), operation << 48 | receipt);
   }
 
-  [[nodiscard]] ALLOT_INLINE std::uint32_t generation() const { return static_cast<std::uint32_t>(bits >> 96); }
+  [[nodiscard]] ALLOT_INLINE std::uint32_t generation() const {
+    return static_cast<std::uint32_t>(bits >> 96);
+  }
   [[nodiscard]] ALLOT_INLINE State state() const { return static_cast<State>(bits >> 92 & 7); }
   [[nodiscard]] ALLOT_INLINE bool is(std::uint32_t of_generation, State in_state) const {
     return generation() == of_generation && state() == in_state;
@@ -86,7 +93,8 @@ struct alignas(64) Slot {
   // Makes a pending reservation lose. Anyone may.
   void void_if_pending(std::uint32_t generation) {
     const SlotWord seen{word.load()};
-    if (seen.is(generation, State::pending)) word.replace(seen.bits, SlotWord::of(generation, State::voided, 0, 0).bits);
+    if (seen.is(generation, State::pending))
+      word.replace(seen.bits, SlotWord::of(generation, State::voided, 0, 0).bits);
   }
 };
 static_assert(sizeof(Slot) == 64);

@@ -28,8 +28,8 @@ class Backoff {
 
 // `admit(used)` gives the verdict. On success `after` is the word that this step wrote.
 template <class Admit>
-ALLOT_INLINE Verdict step_up(const Operation& operation, WideWord& word, JournalWord& notes, std::uint64_t amount,
-                             Admit admit, Counter& after) {
+ALLOT_INLINE Verdict step_up(const Operation& operation, WideWord& word, JournalWord& notes,
+                             std::uint64_t amount, Admit admit, Counter& after) {
   for (Backoff backoff;; backoff.wait()) {
     const Counter before{word.load()};
     notes.put(Note::of(before.version() + 1).bits);
@@ -47,8 +47,8 @@ ALLOT_INLINE Verdict step_up(const Operation& operation, WideWord& word, Journal
 }
 
 // False if the operation is revoked; the daemon then finishes it.
-ALLOT_INLINE bool step_back(const Operation& operation, WideWord& word, JournalWord& notes, std::uint64_t reserved,
-                            std::uint64_t committed) {
+ALLOT_INLINE bool step_back(const Operation& operation, WideWord& word, JournalWord& notes,
+                            std::uint64_t reserved, std::uint64_t committed) {
   const auto take_note = static_cast<std::uint32_t>(notes.peek());
   for (Backoff backoff;; backoff.wait()) {
     const Counter before{word.load()};

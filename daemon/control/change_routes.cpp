@@ -8,12 +8,15 @@ namespace {
 using engine::Engine;
 using Freed = engine::Adjustments::Freed;
 
-void answer_free(Engine& engine, const std::string& name, std::uint64_t amount, const std::string& key, const Peer& peer, const Reply& reply) {
+void answer_free(Engine& engine, const std::string& name, std::uint64_t amount, const std::string& key,
+                 const Peer& peer, const Reply& reply) {
   const std::uint32_t quota = open_quota(engine, name);
-  if (engine.quotas.kind(quota) != shm::Kind::capacity) throw Refused("invalid", "only a capacity can be freed");
+  if (engine.quotas.kind(quota) != shm::Kind::capacity)
+    throw Refused("invalid", "only a capacity can be freed");
   const Freed freed = engine.adjustments.free(quota, amount, key, peer.describe());
   if (freed == Freed::key_conflict) throw Refused("key_conflict", "this key has freed another amount");
-  if (freed == Freed::keys_full) throw Refused("table_full", "no room for another key; raise `capacity` in [keys]");
+  if (freed == Freed::keys_full)
+    throw Refused("table_full", "no room for another key; raise `capacity` in [keys]");
   engine.after_effect([&engine, item = engine.quotas.item(quota, 0), freed, reply] {
     const shm::Segment& segment = engine.context.segment;
     reply({{"status", freed == Freed::exceeds_usage ? "exceeds_usage" : "ok"},
@@ -26,17 +29,22 @@ void answer_free(Engine& engine, const std::string& name, std::uint64_t amount, 
 void change_limit(core::Core& core, ledger::LimitSet change, std::uint64_t ttl_ms, const Reply& reply) {
   after_drain(core, reply, [change = std::move(change), ttl_ms, reply](Engine& engine) mutable {
     // An override can be taken off a quota that has since left the config.
-    if (change.limit || !engine.context.books.overrides().contains(change.name)) open_quota(engine, change.name);
+    if (change.limit || !engine.context.books.overrides().contains(change.name))
+      open_quota(engine, change.name);
     if (ttl_ms != 0) change.until_ms = engine.context.now.ms + ttl_ms;
     engine.adjustments.set_limit(change);
     const std::shared_ptr<const config::Rule> rule = engine.context.config->rule_for(change.name);
     const Json limit = change.limit ? Json(*change.limit) : rule ? Json(rule->limit) : Json();
-    engine.after_effect([reply, answer = Json{{"status", "ok"}, {"quota", change.name}, {"limit", limit}}] { reply(answer); });
+    engine.after_effect([reply, answer = Json{{"status", "ok"}, {"quota", change.name}, {"limit", limit}}] {
+      reply(answer);
+    });
   });
 }
 
 ledger::LimitSet attributed(const Json& request, const Peer& peer) {
-  return {.name = text_of(request, "quota"), .actor = text_of(request, "actor", peer.describe()), .reason = text_of(request, "reason", "")};
+  return {.name = text_of(request, "quota"),
+          .actor = text_of(request, "actor", peer.describe()),
+          .reason = text_of(request, "reason", "")};
 }
 
 }  // namespace
@@ -58,31 +66,37 @@ void after_drain(core::Core& core, const Reply& reply, core::Core::Task task) {
 
 std::uint32_t open_quota(Engine& engine, const std::string& name) {
   const engine::Registry::Opened opened = engine.registry.open(name);
-  if (opened.verdict == shm::Verdict::bad_name) throw Refused("invalid", "not a quota's name: " + *config::name_problem(name));
-  if (opened.verdict == shm::Verdict::unknown_quota) throw Refused("unknown_quota", "no quota or template matches " + name);
-  if (opened.verdict != shm::Verdict::ok) throw Refused("table_full", "no room for another quota; raise `max_quotas` in [segment]");
+  if (opened.verdict == shm::Verdict::bad_name)
+    throw Refused("invalid", "not a quota's name: " + *config::name_problem(name));
+  if (opened.verdict == shm::Verdict::unknown_quota)
+    throw Refused("unknown_quota", "no quota or template matches " + name);
+  if (opened.verdict != shm::Verdict::ok)
+    throw Refused("table_full", "no room for another quota; raise `max_quotas` in [segment]");
   return opened.quota;
 }
 
 void add_change_routes(Server& server, core::Core& core) {
   server.route("free", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) {
     const auto bytes = request.value("key", std::vector<std::uint8_t>());
-    after_drain(core, reply, [name = text_of(request, "quota"), amount = whole_number(request, "amount"),
-                              key = std::string(bytes.begin(), bytes.end()), peer, reply](Engine& engine) {
-      answer_free(engine, name, amount, key, peer, reply);
-    });
+    after_drain(core, reply,
+                [name = text_of(request, "quota"), amount = whole_number(request, "amount"),
+                 key = std::string(bytes.begin(), bytes.end()), peer,
+                 reply](Engine& engine) { answer_free(engine, name, amount, key, peer, reply); });
   });
   server.route("limit_set", Role::admin, [&core](const Json& request, const Peer& peer, const Reply& reply) {
     ledger::LimitSet change = attributed(request, peer);
     change.limit = whole_number(request, "limit");
-    if (*change.limit > shm::kMaxAmount) throw Refused("invalid", fmt::format("a limit must be from 0 to {}", shm::kMaxAmount));
+    if (*change.limit > shm::kMaxAmount)
+      throw Refused("invalid", fmt::format("a limit must be from 0 to {}", shm::kMaxAmount));
     const std::uint64_t ttl_ms = request.contains("ttl_ms") ? whole_number(request, "ttl_ms") : 0;
-    if (request.contains("ttl_ms") && ttl_ms - 1 >= 100 * shm::kMaxTtlMs) throw Refused("invalid", "an override lasts from 1 ms to 100 years");
+    if (request.contains("ttl_ms") && ttl_ms - 1 >= 100 * shm::kMaxTtlMs)
+      throw Refused("invalid", "an override lasts from 1 ms to 100 years");
     change_limit(core, std::move(change), ttl_ms, reply);
   });
-  server.route("limit_unset", Role::admin, [&core](const Json& request, const Peer& peer, const Reply& reply) {
-    change_limit(core, attributed(request, peer), 0, reply);
-  });
+  server.route("limit_unset", Role::admin,
+               [&core](const Json& request, const Peer& peer, const Reply& reply) {
+                 change_limit(core, attributed(request, peer), 0, reply);
+               });
 }
 
 }  // namespace allot::server

@@ -21,7 +21,8 @@ Moment durable_moment(core::Core& core, const ledger::Items& items) {
       const ledger::Books& books = engine.context.books;
       engine.context.recorder.end_frame();
       Moment moment{engine.context.recorder.writer().appended(), books.wall_less_steady_ms()};
-      for (const ledger::Item& item : items) moment.names.push_back(item.quota < books.accounts().size() ? books.account(item.quota).name : "");
+      for (const ledger::Item& item : items)
+        moment.names.push_back(item.quota < books.accounts().size() ? books.account(item.quota).name : "");
       engine.context.recorder.after_sync([done, moment] { done(moment); });
     });
   });
@@ -33,8 +34,8 @@ std::vector<std::string> names_at(const std::string& ledger_dir, const ledger::F
   std::vector<std::string> names;
   history.next([&](const ledger::Event& event, const ledger::Books& books, const log::Frame&) {
     const auto* ended = std::get_if<ledger::Ended>(&event);
-    if (ended == nullptr || ended->slot != fate.id.slot || !names.empty() || books.hold(ended->slot) == nullptr ||
-        books.hold(ended->slot)->generation != fate.id.generation) {
+    if (ended == nullptr || ended->slot != fate.id.slot || !names.empty() ||
+        books.hold(ended->slot) == nullptr || books.hold(ended->slot)->generation != fate.id.generation) {
       return;
     }
     for (const ledger::Item& item : fate.items) names.push_back(books.account(item.quota).name);
@@ -43,14 +44,16 @@ std::vector<std::string> names_at(const std::string& ledger_dir, const ledger::F
 }
 
 // Returns whether each quota that has something to be charged charges overruns.
-bool charge(Engine& engine, const ledger::HoldId& id, const std::vector<std::string>& names, const ledger::Amounts& amounts) {
+bool charge(Engine& engine, const ledger::HoldId& id, const std::vector<std::string>& names,
+            const ledger::Amounts& amounts) {
   ledger::Charged event{.id = id};
   bool any_charges = false;
   for (std::size_t index = 0; index < names.size(); ++index) {
     const engine::Registry::Opened opened = engine.registry.open(names[index]);
     if (opened.verdict != shm::Verdict::ok) return false;
     const bool charges = engine.quotas.charges_overrun(opened.quota);
-    // The work is done. A quota that refuses overruns is passed over, so that it does not hide the others' usage.
+    // The work is done. A quota that refuses overruns is passed over, so that it does not hide the others'
+    // usage.
     event.items.push_back(engine::booked(engine.quotas.item(opened.quota, charges ? amounts[index] : 0)));
     any_charges |= charges;
   }
@@ -60,7 +63,8 @@ bool charge(Engine& engine, const ledger::HoldId& id, const std::vector<std::str
 }
 
 // Returns the amounts that the expired reservation has been charged, by this request or an earlier one.
-ledger::Amounts charge_once(core::Core& core, log::Reader& reader, const ledger::Fate& fate, ledger::Amounts amounts) {
+ledger::Amounts charge_once(core::Core& core, log::Reader& reader, const ledger::Fate& fate,
+                            ledger::Amounts amounts) {
   static std::mutex one_at_a_time;
   const std::scoped_lock lock(one_at_a_time);
   if (amounts.empty()) {
@@ -73,24 +77,29 @@ ledger::Amounts charge_once(core::Core& core, log::Reader& reader, const ledger:
   const ledger::Aftermath aftermath = ledger::find_aftermath(reader, fate, moment.position);
   if (aftermath.charged) return *aftermath.charged;
   if (aftermath.quota_was_evicted) moment.names = names_at(core.ledger_dir(), fate);
-  const bool charged = core.call<bool>([id = fate.id, names = moment.names, amounts](Engine& engine, const auto& done) {
-    engine.after_effect([done, charged = charge(engine, id, names, amounts)] { done(charged); });
-  });
+  const bool charged =
+      core.call<bool>([id = fate.id, names = moment.names, amounts](Engine& engine, const auto& done) {
+        engine.after_effect([done, charged = charge(engine, id, names, amounts)] { done(charged); });
+      });
   return charged ? amounts : ledger::Amounts{};
 }
 
-Json tell_fate(core::Core& core, const ledger::HoldId& id, const std::optional<ledger::Amounts>& late_commit) {
+Json tell_fate(core::Core& core, const ledger::HoldId& id,
+               const std::optional<ledger::Amounts>& late_commit) {
   const Moment moment = durable_moment(core, {});
   log::Reader reader(core.ledger_dir());
   std::optional<ledger::Fate> fate = ledger::find_fate(reader, id, moment.position);
   if (!fate) throw Refused("unknown_reservation", "the ledger has no such reservation");
-  if (late_commit && fate->ending == ledger::Ending::expired) fate->used = charge_once(core, reader, *fate, *late_commit);
+  if (late_commit && fate->ending == ledger::Ending::expired)
+    fate->used = charge_once(core, reader, *fate, *late_commit);
   static constexpr std::array kStates = {"held", "committed", "released", "expired"};
   std::vector<std::uint64_t> held;
   for (const ledger::Item& item : fate->items) held.push_back(item.amount);
-  return {{"status", "ok"}, {"state", kStates.at(static_cast<std::size_t>(fate->ending.value_or(ledger::Ending{})))},
+  return {{"status", "ok"},
+          {"state", kStates.at(static_cast<std::size_t>(fate->ending.value_or(ledger::Ending{})))},
           {"expires_ms", static_cast<std::int64_t>(fate->deadline_ms) + moment.wall_less_steady_ms},
-          {"held", held}, {"used", std::vector(fate->used.begin(), fate->used.end())}};
+          {"held", held},
+          {"used", std::vector(fate->used.begin(), fate->used.end())}};
 }
 
 }  // namespace
@@ -104,7 +113,9 @@ void add_fate_route(Server& server, core::Core& core) {
       const auto amounts = request["commit"].get<std::vector<std::uint64_t>>();
       late_commit.emplace(amounts.begin(), amounts.end());
     }
-    server.answer_from_worker(reply, [&core, id, late_commit] { return tell_fate(core, {id->slot, id->generation, id->created_ms}, late_commit); });
+    server.answer_from_worker(reply, [&core, id, late_commit] {
+      return tell_fate(core, {id->slot, id->generation, id->created_ms}, late_commit);
+    });
   });
 }
 

@@ -13,26 +13,44 @@ using engine::Engine;
 constexpr std::size_t kRowsPerPage = 500;
 constexpr std::uint32_t kLooksPerPage = 100'000;
 
-Json time_or_null(std::int64_t wall_ms, bool known = true) { return known ? Json(text::format_time(wall_ms)) : Json(); }
+Json time_or_null(std::int64_t wall_ms, bool known = true) {
+  return known ? Json(text::format_time(wall_ms)) : Json();
+}
 
 bool is_at_or_under(std::string_view name, std::string_view prefix) {
   if (prefix.ends_with('/')) return name.starts_with(prefix);
-  return prefix.empty() || (name.starts_with(prefix) && (name.size() == prefix.size() || name[prefix.size()] == '/'));
+  return prefix.empty() ||
+         (name.starts_with(prefix) && (name.size() == prefix.size() || name[prefix.size()] == '/'));
 }
 
-std::string_view name_of(shm::Kind kind) { return kind == shm::Kind::rate ? "rate" : kind == shm::Kind::concurrency ? "concurrency" : "capacity"; }
+std::string_view name_of(shm::Kind kind) {
+  return kind == shm::Kind::rate ? "rate" : kind == shm::Kind::concurrency ? "concurrency" : "capacity";
+}
 
 Json status_of(Engine& engine, std::string_view io) {
   const engine::Context& context = engine.context;
   const log::Writer& writer = context.recorder.writer();
   const engine::Tally& tally = context.tally;
-  Json status = {{"status", "ok"}, {"io", io}, {"position", writer.appended()}, {"durable_position", writer.durable()},
-                 {"reclaim_lag_ms", engine.reaper.lag_ms()}, {"ledger_lag_ms", context.recorder.lag_ms()},
-                 {"clients", engine.sessions.count_clients()}, {"quotas", context.books.open_quotas()},
-                 {"holds", context.books.live_holds()}, {"keys", context.books.live_keys()}, {"reserves", tally.reserves},
-                 {"expiries", tally.expiries}, {"takeovers", tally.takeovers}, {"recounts", tally.recounts}, {"repairs", tally.repairs},
-                 {"lanes_reclaimed", tally.lanes_reclaimed}, {"evictions", tally.evictions}, {"shadow_refusals", tally.shadow_refusals},
-                 {"thresholds", tally.thresholds}, {"rebuilds", tally.rebuilds}};
+  Json status = {{"status", "ok"},
+                 {"io", io},
+                 {"position", writer.appended()},
+                 {"durable_position", writer.durable()},
+                 {"reclaim_lag_ms", engine.reaper.lag_ms()},
+                 {"ledger_lag_ms", context.recorder.lag_ms()},
+                 {"clients", engine.sessions.count_clients()},
+                 {"quotas", context.books.open_quotas()},
+                 {"holds", context.books.live_holds()},
+                 {"keys", context.books.live_keys()},
+                 {"reserves", tally.reserves},
+                 {"expiries", tally.expiries},
+                 {"takeovers", tally.takeovers},
+                 {"recounts", tally.recounts},
+                 {"repairs", tally.repairs},
+                 {"lanes_reclaimed", tally.lanes_reclaimed},
+                 {"evictions", tally.evictions},
+                 {"shadow_refusals", tally.shadow_refusals},
+                 {"thresholds", tally.thresholds},
+                 {"rebuilds", tally.rebuilds}};
   if (writer.health() != log::Health::ok) status.update(failure("unavailable", writer.health_message()));
   return status;
 }
@@ -43,12 +61,18 @@ Json quota_row(const Engine& engine, std::uint32_t quota) {
   const shm::Standing standing = shm::standing_of(record, engine.quotas.kind(quota), context.now);
   const std::int64_t window_end_ms = context.books.account(quota).window_end_wall_ms;
   const std::uint64_t updated_ms = record.updated_ms.peek() & shm::kMaxTimeMs;
-  Json row = {{"quota", context.books.account(quota).name}, {"kind", name_of(engine.quotas.kind(quota))}, {"limit", standing.limit},
-              {"committed", standing.committed}, {"reserved", standing.reserved},
+  Json row = {{"quota", context.books.account(quota).name},
+              {"kind", name_of(engine.quotas.kind(quota))},
+              {"limit", standing.limit},
+              {"committed", standing.committed},
+              {"reserved", standing.reserved},
               {"available", shm::available_along(context.segment, engine.quotas.item(quota, 0), context.now)},
-              {"version", record.version()}, {"updated_at", time_or_null(context.wall(updated_ms), updated_ms != 0)},
-              {"resets_at", time_or_null(window_end_ms, window_end_ms != 0)}, {"as_of", time_or_null(context.wall(context.now.ms))},
-              {"stale", false}, {"queue_length", engine.quotas.extras(quota).queue_length}};
+              {"version", record.version()},
+              {"updated_at", time_or_null(context.wall(updated_ms), updated_ms != 0)},
+              {"resets_at", time_or_null(window_end_ms, window_end_ms != 0)},
+              {"as_of", time_or_null(context.wall(context.now.ms))},
+              {"stale", false},
+              {"queue_length", engine.quotas.extras(quota).queue_length}};
   if (engine.quotas.rule(quota)->shadow) row["shadow_refusals"] = engine.bookkeeper.shadow_refusals(quota);
   return row;
 }
@@ -61,8 +85,11 @@ Json hold_row(const Engine& engine, std::uint32_t slot, const ledger::Hold& hold
     quotas[name] = quotas.value(name, std::uint64_t{0}) + item.amount;
   }
   const std::uint32_t pid = std::bit_cast<shm::Holder>(context.segment.slots[slot].holder.load()).pid;
-  return {{"id", shm::format_hold_id({slot, hold.generation, hold.created_ms})}, {"quotas", quotas}, {"pid", pid != 0 ? Json(pid) : Json()},
-          {"since", time_or_null(context.wall(hold.created_ms))}, {"expires_at", time_or_null(context.wall(hold.deadline_ms))}};
+  return {{"id", shm::format_hold_id({slot, hold.generation, hold.created_ms})},
+          {"quotas", quotas},
+          {"pid", pid != 0 ? Json(pid) : Json()},
+          {"since", time_or_null(context.wall(hold.created_ms))},
+          {"expires_at", time_or_null(context.wall(hold.deadline_ms))}};
 }
 
 // `row` gives null for an index that has none.
@@ -70,18 +97,24 @@ Json page(std::uint64_t first, std::uint64_t count, const std::function<Json(std
   Json rows = Json::array();
   std::uint64_t index = first;
   for (; index < count && index - first < kLooksPerPage && rows.size() < kRowsPerPage; ++index) {
-    if (Json found = row(static_cast<std::uint32_t>(index)); !found.is_null()) rows.push_back(std::move(found));
+    if (Json found = row(static_cast<std::uint32_t>(index)); !found.is_null())
+      rows.push_back(std::move(found));
   }
   return {{"status", "ok"}, {"rows", std::move(rows)}, {"next", index < count ? Json(index) : Json()}};
 }
 
-std::uint64_t cursor_of(const Json& request) { return request.value("after", Json()).is_null() ? 0 : whole_number(request, "after"); }
+std::uint64_t cursor_of(const Json& request) {
+  return request.value("after", Json()).is_null() ? 0 : whole_number(request, "after");
+}
 
 std::string describe_rule(const config::Rule& rule, std::uint64_t limit) {
-  std::string words = rule.kind == config::Kind::rate ? fmt::format("{} every {}, in bursts of {}", rule.rate.units,
-                                                                    text::format_duration(std::chrono::milliseconds(rule.rate.period_ms)), limit)
-                      : rule.kind == config::Kind::concurrency ? fmt::format("{} at once", limit)
-                      : rule.window ? fmt::format("{} each {}", limit, rule.window->describe()) : fmt::format("{} until freed", limit);
+  std::string words =
+      rule.kind == config::Kind::rate
+          ? fmt::format("{} every {}, in bursts of {}", rule.rate.units,
+                        text::format_duration(std::chrono::milliseconds(rule.rate.period_ms)), limit)
+      : rule.kind == config::Kind::concurrency ? fmt::format("{} at once", limit)
+      : rule.window                            ? fmt::format("{} each {}", limit, rule.window->describe())
+                                               : fmt::format("{} until freed", limit);
   if (rule.guarantee != 0) words += fmt::format(", {} guaranteed", rule.guarantee);
   if (rule.weight) words += fmt::format(", weight {}", *rule.weight);
   if (rule.priority) words += fmt::format(", priority {}", *rule.priority);
@@ -100,8 +133,11 @@ Json origins_of(const Engine& engine, std::uint32_t quota) {
   const auto& overrides = engine.context.books.overrides();
   if (const auto found = overrides.find(name); found != overrides.end()) {
     const ledger::LimitSet& set = found->second;
-    const std::string until = set.until_ms == 0 ? "" : " until " + text::format_time(engine.context.wall(set.until_ms));
-    origins.push_back({{"key", "limit"}, {"quota", name}, {"place", fmt::format("override by {}{}: {}", set.actor, until, set.reason)}});
+    const std::string until =
+        set.until_ms == 0 ? "" : " until " + text::format_time(engine.context.wall(set.until_ms));
+    origins.push_back({{"key", "limit"},
+                       {"quota", name},
+                       {"place", fmt::format("override by {}{}: {}", set.actor, until, set.reason)}});
   }
   return origins;
 }
@@ -129,13 +165,18 @@ Json explanation(const Engine& engine, const shm::Item& item) {
   const engine::Context& context = engine.context;
   Json answer = {{"status", "ok"}, {"quota", nullptr}, {"levels", Json::array()}};
   engine::for_each_level(context.books, item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
-    const auto [status, reason] = status_and_reason(shm::obstacle_at(context.segment, {item, false}, depth, 0, context.now).verdict);
+    const auto [status, reason] =
+        status_and_reason(shm::obstacle_at(context.segment, {item, false}, depth, 0, context.now).verdict);
     Json level = quota_row(engine, quota);
-    level.update({{"available", shm::standing_of(context.segment.records[quota], kind, context.now).available()},
-                  {"rule", describe_rule(*engine.quotas.rule(quota), engine.quotas.limit(quota))},
-                  {"origins", origins_of(engine, quota)}, {"verdict", status}, {"reason", reason}});
+    level.update(
+        {{"available", shm::standing_of(context.segment.records[quota], kind, context.now).available()},
+         {"rule", describe_rule(*engine.quotas.rule(quota), engine.quotas.limit(quota))},
+         {"origins", origins_of(engine, quota)},
+         {"verdict", status},
+         {"reason", reason}});
     // From the leaf up, so the highest level that refuses is named, as a reserve would name it.
-    if (status == "never_fits" || (status != "ok" && answer["status"] != "never_fits")) answer.update({{"status", status}, {"quota", level["quota"]}});
+    if (status == "never_fits" || (status != "ok" && answer["status"] != "never_fits"))
+      answer.update({{"status", status}, {"quota", level["quota"]}});
     answer["levels"].insert(answer["levels"].begin(), std::move(level));
   });
   return answer;
@@ -158,27 +199,34 @@ void add_report_routes(Server& server, core::Core& core) {
     core.post([prefix = text_of(request, "prefix", ""), first = cursor_of(request), reply](Engine& engine) {
       const std::vector<ledger::Account>& accounts = engine.context.books.accounts();
       reply(page(first, accounts.size(), [&](std::uint32_t quota) {
-        const bool shown = engine.quotas.rule(quota) != nullptr && engine.quotas.stage(quota) != engine::Quotas::Stage::hidden;
+        const bool shown = engine.quotas.rule(quota) != nullptr &&
+                           engine.quotas.stage(quota) != engine::Quotas::Stage::hidden;
         return shown && is_at_or_under(accounts[quota].name, prefix) ? quota_row(engine, quota) : Json();
       }));
     });
   });
   server.route("holds", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
-    after_drain(core, reply, [prefix = text_of(request, "quota", ""), first = cursor_of(request), reply](Engine& engine) {
-      const ledger::Books& books = engine.context.books;
-      const auto is_wanted = [&](const ledger::Item& item) { return is_at_or_under(books.account(item.quota).name, prefix); };
-      reply(page(first, books.slots_seen(), [&](std::uint32_t slot) {
-        const ledger::Hold* hold = books.hold(slot);
-        return hold != nullptr && std::ranges::any_of(hold->items, is_wanted) ? hold_row(engine, slot, *hold) : Json();
-      }));
-    });
+    after_drain(core, reply,
+                [prefix = text_of(request, "quota", ""), first = cursor_of(request), reply](Engine& engine) {
+                  const ledger::Books& books = engine.context.books;
+                  const auto is_wanted = [&](const ledger::Item& item) {
+                    return is_at_or_under(books.account(item.quota).name, prefix);
+                  };
+                  reply(page(first, books.slots_seen(), [&](std::uint32_t slot) {
+                    const ledger::Hold* hold = books.hold(slot);
+                    return hold != nullptr && std::ranges::any_of(hold->items, is_wanted)
+                               ? hold_row(engine, slot, *hold)
+                               : Json();
+                  }));
+                });
   });
   server.route("explain", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
     const std::uint64_t amount = std::min(whole_number(request, "amount"), shm::kMaxAmount + 1);
     after_drain(core, reply, [name = text_of(request, "quota"), amount, reply](Engine& engine) {
       const std::uint32_t quota = open_quota(engine, name);
       engine.context.recorder.after_write([&engine, quota, amount, reply] {
-        if (engine.quotas.rule(quota) == nullptr) return reply(failure("unknown_quota", "the quota has just left the config"));
+        if (engine.quotas.rule(quota) == nullptr)
+          return reply(failure("unknown_quota", "the quota has just left the config"));
         reply(explanation(engine, engine.quotas.item(quota, amount)));
       });
     });

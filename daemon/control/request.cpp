@@ -12,11 +12,14 @@ namespace allot::server {
 Role role_of(const Peer& peer, const config::AccessSettings& access) {
   const auto has = [](const auto& list, auto id) { return std::ranges::find(list, id) != list.end(); };
   if (peer.uid == 0 || peer.uid == geteuid() || has(access.admins, peer.uid)) return Role::admin;
-  const bool in_group = std::ranges::any_of(peer.groups, [&](gid_t group) { return has(access.groups, group); });
+  const bool in_group =
+      std::ranges::any_of(peer.groups, [&](gid_t group) { return has(access.groups, group); });
   return in_group || has(access.users, peer.uid) ? Role::user : Role::stranger;
 }
 
-Json failure(std::string_view status, const std::string& message) { return {{"status", status}, {"message", message}}; }
+Json failure(std::string_view status, const std::string& message) {
+  return {{"status", status}, {"message", message}};
+}
 
 Json failure_for_current_exception() {
   try {
@@ -34,7 +37,8 @@ Json failure_for_current_exception() {
 
 Json parse_request(std::string_view line) {
   const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kMaxRequestDepth) throw Refused("invalid", fmt::format("a request may nest {} levels deep", kMaxRequestDepth));
+    if (depth > kMaxRequestDepth)
+      throw Refused("invalid", fmt::format("a request may nest {} levels deep", kMaxRequestDepth));
     return true;
   };
   Json request = Json::parse(line, limit_depth, false);
@@ -53,7 +57,8 @@ std::uint64_t whole_number(const Json& request, const char* field) {
 std::string text_of(const Json& request, const char* field, std::optional<std::string> otherwise) {
   constexpr std::size_t kMaxTextBytes = 4096;
   if (otherwise && (!request.contains(field) || request[field].is_null())) return std::move(*otherwise);
-  if (!request.contains(field) || !request[field].is_string() || request[field].get_ref<const std::string&>().size() > kMaxTextBytes) {
+  if (!request.contains(field) || !request[field].is_string() ||
+      request[field].get_ref<const std::string&>().size() > kMaxTextBytes) {
     throw Refused("invalid", fmt::format("`{}` must be text of at most {} bytes", field, kMaxTextBytes));
   }
   return request[field].get<std::string>();

@@ -31,7 +31,8 @@ Role role_of(const Peer& peer, const config::AccessSettings& access);
 
 // Thrown by a route, or by the work that it hands to a worker, to answer with a status.
 struct Refused : std::runtime_error {
-  Refused(std::string_view status, const std::string& message) : std::runtime_error(message), status(status) {}
+  Refused(std::string_view status, const std::string& message)
+      : std::runtime_error(message), status(status) {}
   std::string_view status;
 };
 
@@ -43,14 +44,17 @@ Json failure_for_current_exception();
 Json parse_request(std::string_view line);
 // Both throw Refused, naming the field.
 std::uint64_t whole_number(const Json& request, const char* field);
-std::string text_of(const Json& request, const char* field, std::optional<std::string> otherwise = std::nullopt);
+std::string text_of(const Json& request, const char* field,
+                    std::optional<std::string> otherwise = std::nullopt);
 
 // May be copied, and called once from any thread.
 class Reply {
  public:
   using Send = std::function<void(Json, std::vector<shm::Descriptor>)>;
   explicit Reply(Send send) : send_(std::move(send)) {}
-  void operator()(Json answer, std::vector<shm::Descriptor> files = {}) const { send_(std::move(answer), std::move(files)); }
+  void operator()(Json answer, std::vector<shm::Descriptor> files = {}) const {
+    send_(std::move(answer), std::move(files));
+  }
 
  private:
   Send send_;

@@ -16,8 +16,8 @@ void add_change_routes(Server& server, core::Core& core);
 // fate: what became of a reservation, and the charge of a late commit.
 void add_fate_route(Server& server, core::Core& core);
 
-// Runs `task` on the engine's thread once every operation that clients have begun is in the books, and answers
-// with what it throws.
+// Runs `task` on the engine's thread once every operation that clients have begun is in the books, and
+// answers with what it throws.
 void after_drain(core::Core& core, const Reply& reply, core::Core::Task task);
 // The quota of that name, opened if it is a template's. Throws Refused.
 std::uint32_t open_quota(engine::Engine& engine, const std::string& name);

@@ -23,7 +23,8 @@ using boost::system::error_code;
 struct Server::State {
   void accept();
   void await_signal();
-  void schedule(const std::shared_ptr<asio::steady_timer>& timer, std::chrono::milliseconds period, const std::function<void()>& work);
+  void schedule(const std::shared_ptr<asio::steady_timer>& timer, std::chrono::milliseconds period,
+                const std::function<void()>& work);
 
   Roles roles;
   std::map<std::string, std::pair<Role, Route>> routes;
@@ -39,21 +40,25 @@ struct Server::State {
 // One request and its answer.
 class Server::Session : public std::enable_shared_from_this<Session> {
  public:
-  Session(State& state, Local::socket socket) : state_(state), socket_(std::move(socket)), deadline_(state.io) {}
+  Session(State& state, Local::socket socket)
+      : state_(state), socket_(std::move(socket)), deadline_(state.io) {}
 
   void start() {
     constexpr std::chrono::seconds kTimeToAsk(30);
     peer_ = identify();
     role_ = state_.roles(peer_);
     if (role_ == Role::stranger) {
-      return send(failure("forbidden", peer_.describe() + " is not let in by [access] in allotd's config"), {});
+      return send(failure("forbidden", peer_.describe() + " is not let in by [access] in allotd's config"),
+                  {});
     }
     deadline_.expires_after(kTimeToAsk);
     deadline_.async_wait([self = shared_from_this()](const error_code& cancelled) {
       if (!cancelled) self->socket_.close();
     });
     asio::async_read_until(socket_, asio::dynamic_buffer(line_, kMaxRequestBytes), '\n',
-                           [self = shared_from_this()](const error_code& error, std::size_t size) { self->dispatch(error, size); });
+                           [self = shared_from_this()](const error_code& error, std::size_t size) {
+                             self->dispatch(error, size);
+                           });
   }
 
  private:
@@ -63,7 +68,8 @@ class Server::Session : public std::enable_shared_from_this<Session> {
     getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERCRED, &credentials, &size);
     std::vector<gid_t> groups(1024);
     size = static_cast<socklen_t>(groups.size() * sizeof(gid_t));
-    const bool listed = getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0;
+    const bool listed =
+        getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0;
     groups.resize(listed ? size / sizeof(gid_t) : 0);
     groups.push_back(credentials.gid);
     return {credentials.uid, credentials.pid, std::move(groups)};
@@ -71,15 +77,20 @@ class Server::Session : public std::enable_shared_from_this<Session> {
 
   void dispatch(const error_code& error, std::size_t size) try {
     deadline_.cancel();
-    if (error == asio::error::not_found) throw Refused("invalid", fmt::format("a request may have {} bytes", kMaxRequestBytes));
+    if (error == asio::error::not_found)
+      throw Refused("invalid", fmt::format("a request may have {} bytes", kMaxRequestBytes));
     if (error) return;
     const Json request = parse_request(std::string_view(std::exchange(line_, {})).substr(0, size));
     const auto route = state_.routes.find(request["op"].get<std::string>());
     if (route == state_.routes.end()) throw Refused("invalid", "this daemon has no such operation");
-    if (role_ < route->second.first) throw Refused("forbidden", peer_.describe() + " is not among the admins of [access]");
-    route->second.second(request, peer_, Reply([self = shared_from_this()](Json answer, std::vector<shm::Descriptor> files) {
-                           asio::post(self->state_.io, [self, answer = std::move(answer), files = std::move(files)] { self->send(answer, files); });
-                         }));
+    if (role_ < route->second.first)
+      throw Refused("forbidden", peer_.describe() + " is not among the admins of [access]");
+    route->second.second(
+        request, peer_, Reply([self = shared_from_this()](Json answer, std::vector<shm::Descriptor> files) {
+          asio::post(self->state_.io, [self, answer = std::move(answer), files = std::move(files)] {
+            self->send(answer, files);
+          });
+        }));
   } catch (const std::exception&) {
     send(failure_for_current_exception(), {});
   }
@@ -87,14 +98,16 @@ class Server::Session : public std::enable_shared_from_this<Session> {
   void send(const Json& answer, const std::vector<shm::Descriptor>& files) {
     line_ = answer.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
     if (!files.empty()) return send_with(files);
-    asio::async_write(socket_, asio::buffer(line_), [self = shared_from_this()](const error_code&, std::size_t) {});
+    asio::async_write(socket_, asio::buffer(line_),
+                      [self = shared_from_this()](const error_code&, std::size_t) {});
   }
 
   // Such an answer is short, and the socket's buffer is empty.
   void send_with(const std::vector<shm::Descriptor>& files) {
     std::vector<char> rights(CMSG_SPACE(files.size() * sizeof(int)));
     iovec from{line_.data(), line_.size()};
-    const msghdr message{.msg_iov = &from, .msg_iovlen = 1, .msg_control = rights.data(), .msg_controllen = rights.size()};
+    const msghdr message{
+        .msg_iov = &from, .msg_iovlen = 1, .msg_control = rights.data(), .msg_controllen = rights.size()};
     cmsghdr* const header = CMSG_FIRSTHDR(&message);
     header->cmsg_len = CMSG_LEN(files.size() * sizeof(int));
     header->cmsg_level = SOL_SOCKET;
@@ -132,7 +145,8 @@ void Server::State::await_signal() {
   });
 }
 
-void Server::State::schedule(const std::shared_ptr<asio::steady_timer>& timer, std::chrono::milliseconds period, const std::function<void()>& work) {
+void Server::State::schedule(const std::shared_ptr<asio::steady_timer>& timer,
+                             std::chrono::milliseconds period, const std::function<void()>& work) {
   timer->expires_after(period);
   timer->async_wait([this, timer, period, work](const error_code&) {
     asio::post(workers, [this, timer, period, work] {
@@ -150,7 +164,9 @@ Server::Server(Roles roles) : state_(std::make_unique<State>()) { state_->roles 
 
 Server::~Server() = default;
 
-void Server::route(const std::string& op, Role needed, Route route) { state_->routes[op] = {needed, std::move(route)}; }
+void Server::route(const std::string& op, Role needed, Route route) {
+  state_->routes[op] = {needed, std::move(route)};
+}
 
 void Server::answer_from_worker(const Reply& reply, std::function<Json()> work) {
   asio::post(state_->workers, [reply, work = std::move(work)] {
@@ -163,7 +179,9 @@ void Server::answer_from_worker(const Reply& reply, std::function<Json()> work) 
 }
 
 void Server::repeat(std::chrono::milliseconds period, std::function<void()> work) {
-  asio::post(state_->io, [this, period, work = std::move(work)] { state_->schedule(std::make_shared<asio::steady_timer>(state_->io), period, work); });
+  asio::post(state_->io, [this, period, work = std::move(work)] {
+    state_->schedule(std::make_shared<asio::steady_timer>(state_->io), period, work);
+  });
 }
 
 void Server::on_hangup(std::function<void()> handler) { state_->on_hangup = std::move(handler); }
@@ -172,12 +190,14 @@ void Server::listen(const std::filesystem::path& socket) try {
   const Local::endpoint endpoint(socket);
   if (std::filesystem::is_socket(socket)) {
     error_code refused;
-    if (!Local::socket(state_->io).connect(endpoint, refused)) throw std::runtime_error("another daemon is listening on " + socket.native());
+    if (!Local::socket(state_->io).connect(endpoint, refused))
+      throw std::runtime_error("another daemon is listening on " + socket.native());
     std::filesystem::remove(socket);
   }
   state_->acceptor = Local::acceptor(state_->io, endpoint, false);
   state_->socket = socket;
-  // Each connection is judged by its credentials, so that a reload can let others in and tell a stranger why not.
+  // Each connection is judged by its credentials, so that a reload can let others in and tell a stranger why
+  // not.
   chmod(socket.c_str(), 0666);
 } catch (const boost::system::system_error& error) {
   throw std::runtime_error(fmt::format("cannot listen on {}: {}", socket.native(), error.code().message()));

@@ -12,8 +12,11 @@ namespace {
 
 void attach(core::Core& core, const Json& request, const Peer& peer, const Reply& reply) {
   if (const std::uint64_t layout = whole_number(request, "layout"); layout != shm::kLayoutVersion) {
-    throw Refused("invalid", fmt::format("this client was built for layout version {}, and the daemon's segment has layout version {}",
-                                         layout, shm::kLayoutVersion));
+    throw Refused(
+        "invalid",
+        fmt::format(
+            "this client was built for layout version {}, and the daemon's segment has layout version {}",
+            layout, shm::kLayoutVersion));
   }
   std::vector<shm::Descriptor> files;
   for (shm::Descriptor& file : core.open_segment()) {
@@ -30,9 +33,10 @@ Json reload(core::Core& core, const std::filesystem::path& path) {
   std::optional<std::string> problem;
   try {
     const auto config = std::make_shared<const config::Config>(config::load(path));
-    problem = core.call<std::optional<std::string>>([&core, config](engine::Engine& engine, const auto& done) {
-      engine.after_effect([done, refused = core.reload(config)] { done(refused); });
-    });
+    problem =
+        core.call<std::optional<std::string>>([&core, config](engine::Engine& engine, const auto& done) {
+          engine.after_effect([done, refused = core.reload(config)] { done(refused); });
+        });
   } catch (const config::Error& error) {
     problem = error.what();
   }
@@ -52,8 +56,10 @@ void apply_retention(core::Core& core) {
     const std::uint64_t pin = engine.context.books.cursor(kRetentionPin);
     done({engine.context.now.ms, pin == 0 ? UINT64_MAX : pin});
   });
-  const log::Retention retention{settings.keep_for, settings.keep_bytes, settings.archive.value_or(""), keep_from};
-  for (const std::string& file : log::prune(core.ledger_dir(), retention, static_cast<std::int64_t>(now_ms)).files) {
+  const log::Retention retention{settings.keep_for, settings.keep_bytes, settings.archive.value_or(""),
+                                 keep_from};
+  for (const std::string& file :
+       log::prune(core.ledger_dir(), retention, static_cast<std::int64_t>(now_ms)).files) {
     spdlog::info("{} {}", settings.archive ? "archived" : "removed", file);
   }
 }
@@ -72,11 +78,18 @@ bool serve(const Places& places, config::Config config) {
   Server server([&running](const Peer& peer) { return role_of(peer, running->config()->access); });
   const std::unique_ptr<std::optional<core::Core>, void (*)(std::optional<core::Core>*)> end_core_first(
       &running, [](std::optional<core::Core>* core) { core->reset(); });
-  core::Core& core = running.emplace(places.data_dir, std::make_shared<const config::Config>(std::move(config)), [&server] { server.stop(); });
+  core::Core& core =
+      running.emplace(places.data_dir, std::make_shared<const config::Config>(std::move(config)),
+                      [&server] { server.stop(); });
 
-  server.route("attach", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) { attach(core, request, peer, reply); });
-  const auto start_reload = [&](const Reply& reply) { server.answer_from_worker(reply, [&] { return reload(core, places.config); }); };
-  server.route("reload", Role::admin, [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
+  server.route("attach", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) {
+    attach(core, request, peer, reply);
+  });
+  const auto start_reload = [&](const Reply& reply) {
+    server.answer_from_worker(reply, [&] { return reload(core, places.config); });
+  };
+  server.route("reload", Role::admin,
+               [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
   add_report_routes(server, core);
   add_change_routes(server, core);
@@ -85,10 +98,12 @@ bool serve(const Places& places, config::Config config) {
 
   server.listen(places.socket);
   link_segment(places.socket, core.segment_path());
-  spdlog::info("ready on {}; the ledger in {} is written with {}", places.socket.native(), core.ledger_dir(), core.io_name());
+  spdlog::info("ready on {}; the ledger in {} is written with {}", places.socket.native(), core.ledger_dir(),
+               core.io_name());
   server.run();
   const bool sound = core.stop();
-  if (!std::filesystem::exists(core.segment_path())) std::filesystem::remove(shm::segment_link(places.socket));
+  if (!std::filesystem::exists(core.segment_path()))
+    std::filesystem::remove(shm::segment_link(places.socket));
   spdlog::info("stopped");
   return sound;
 }

@@ -15,14 +15,17 @@ using Start = engine::Engine::Start;
 
 log::OpenedDisk open_ledger_disk(config::LedgerIo io) {
   log::OpenedDisk disk = log::open_disk(io == config::LedgerIo::automatic  ? log::IoChoice::automatic
-                                        : io == config::LedgerIo::io_uring ? log::IoChoice::uring : log::IoChoice::pwrite);
-  if (!disk.fallback_reason.empty()) spdlog::warn("io_uring is not available ({}); the ledger is written with pwrite", disk.fallback_reason);
+                                        : io == config::LedgerIo::io_uring ? log::IoChoice::uring
+                                                                           : log::IoChoice::pwrite);
+  if (!disk.fallback_reason.empty())
+    spdlog::warn("io_uring is not available ({}); the ledger is written with pwrite", disk.fallback_reason);
   return disk;
 }
 
 }  // namespace
 
-Core::Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::Config> config, std::function<void()> on_failure)
+Core::Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::Config> config,
+           std::function<void()> on_failure)
     : ledger_dir_(data_dir / "ledger"),
       lock_(log::lock_directory(ledger_dir_)),
       segment_path_(SegmentFile::path_for(config->segment.directory, data_dir)),
@@ -45,7 +48,8 @@ Core::~Core() {
 bool Core::take_up_segment() try {
   std::unique_ptr<SegmentFile> left = SegmentFile::open(segment_path_);
   if (!left) return false;
-  if (!engine::continues_ledger(left->segment(), recorder_)) throw shm::BadSegment("it does not continue this ledger");
+  if (!engine::continues_ledger(left->segment(), recorder_))
+    throw shm::BadSegment("it does not continue this ledger");
   start_engine(std::move(left), Start::kept_segment);
   if (file_->segment().header->retired.load() == 0 &&
       engine::geometry_for(*config_, recorder_.books()) == file_->segment().identity.geometry) {
@@ -78,7 +82,8 @@ void Core::start_engine(std::unique_ptr<SegmentFile> file, Start start) {
   for (const Task& setup : setups_) setup(*engine_);
   file->segment().header->alive_until_ms.store(engine_->context.now.ms + shm::kLeaseMs);
   // The old sign goes last: until then its clients know that another segment is on its way.
-  std::unique_ptr<LifeSign> old_sign = std::exchange(life_sign_, std::make_unique<LifeSign>(*file->segment().header));
+  std::unique_ptr<LifeSign> old_sign =
+      std::exchange(life_sign_, std::make_unique<LifeSign>(*file->segment().header));
   {
     const std::scoped_lock lock(mutex_);
     file_.swap(file);
@@ -126,8 +131,10 @@ void Core::run_tasks() {
 
 void Core::watch_disk() {
   const log::Writer& writer = recorder_.writer();
-  // After a failed fdatasync the kernel may have dropped the pages, so only a recovery can say what is on disk.
-  if (writer.health() == log::Health::failed) throw std::runtime_error("the ledger has failed: " + writer.health_message());
+  // After a failed fdatasync the kernel may have dropped the pages, so only a recovery can say what is on
+  // disk.
+  if (writer.health() == log::Health::failed)
+    throw std::runtime_error("the ledger has failed: " + writer.health_message());
   if (std::exchange(health_, writer.health()) == health_) return;
   if (health_ == log::Health::ok) {
     spdlog::info("the ledger has room again");
@@ -139,7 +146,9 @@ void Core::watch_disk() {
 std::optional<std::string> Core::reason_to_rebuild() {
   constexpr std::uint64_t kBetweenRebuildsMs = 250;
   const engine::Context& context = engine_->context;
-  if (health_ != log::Health::ok || context.now.ms < next_rebuild_ms_ || !(resize_ || unlink_check_.due(context.now))) return std::nullopt;
+  if (health_ != log::Health::ok || context.now.ms < next_rebuild_ms_ ||
+      !(resize_ || unlink_check_.due(context.now)))
+    return std::nullopt;
   life_sign_->renew();
   std::optional<std::string> reason;
   if (std::exchange(resize_, false)) reason = "its size has changed in the config";
@@ -173,10 +182,12 @@ void Core::post(Task task) {
 
 std::optional<std::string> Core::reload(std::shared_ptr<const config::Config> config) {
   if (config->ledger.io != config_->ledger.io) return "`io` in [ledger] changes only at a restart";
-  if (config->segment.directory != config_->segment.directory) return "`directory` in [segment] changes only at a restart";
+  if (config->segment.directory != config_->segment.directory)
+    return "`directory` in [segment] changes only at a restart";
   const shm::Geometry geometry = engine::geometry_for(*config, recorder_.books());
-  const bool resize = (config->segment != config_->segment || config->keys.capacity != config_->keys.capacity) &&
-                      geometry != file_->segment().identity.geometry;
+  const bool resize =
+      (config->segment != config_->segment || config->keys.capacity != config_->keys.capacity) &&
+      geometry != file_->segment().identity.geometry;
   if (auto problem = resize ? file_->lack_of_room(geometry) : std::nullopt) return problem;
   if (auto problem = engine_->reload(config)) return problem;
   resize_ |= resize;
@@ -201,10 +212,13 @@ std::shared_ptr<const config::Config> Core::config() {
   return config_;
 }
 
-std::int64_t Core::monotonic_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+std::int64_t Core::monotonic_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 std::int64_t Core::wall_ms() {
-  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
+  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch())
+      .count();
 }
 
 std::uint64_t Core::random() {

@@ -15,11 +15,13 @@ namespace allot::core {
 
 class Core : private engine::Host {
  public:
-  // It must not keep the engine, which is replaced with its segment. The engine's callbacks have all run by then.
+  // It must not keep the engine, which is replaced with its segment. The engine's callbacks have all run by
+  // then.
   using Task = std::function<void(engine::Engine&)>;
 
   // Recovers and starts. Throws, naming the cause.
-  Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::Config> config, std::function<void()> on_failure);
+  Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::Config> config,
+       std::function<void()> on_failure);
   ~Core() override;
 
   // From any thread. Tasks run in order.
@@ -85,8 +87,11 @@ template <class T>
 T Core::call(std::function<void(engine::Engine&, std::function<void(T)>)> task) {
   const auto promise = std::make_shared<std::promise<T>>();
   std::future<T> future = promise->get_future();
-  post([task = std::move(task), promise](engine::Engine& engine) { task(engine, [promise](T value) { promise->set_value(std::move(value)); }); });
-  if (future.wait_for(std::chrono::seconds(30)) != std::future_status::ready) throw std::runtime_error("the ledger is not being written");
+  post([task = std::move(task), promise](engine::Engine& engine) {
+    task(engine, [promise](T value) { promise->set_value(std::move(value)); });
+  });
+  if (future.wait_for(std::chrono::seconds(30)) != std::future_status::ready)
+    throw std::runtime_error("the ledger is not being written");
   return future.get();
 }
 

@@ -1,8 +1,8 @@
-// Has the kernel mark a word of the segment the moment that the daemon dies, so that clients fail closed at once
-// and not when a lease runs out.
+// Has the kernel mark a word of the segment the moment that the daemon dies, so that clients fail closed at
+// once and not when a lease runs out.
 //
-// The word is a robust futex of a thread that does nothing else. The list that names it is in private memory, so
-// unlike a shared pthread mutex it gives a client nothing to overwrite.
+// The word is a robust futex of a thread that does nothing else. The list that names it is in private memory,
+// so unlike a shared pthread mutex it gives a client nothing to overwrite.
 #pragma once
 
 #include <linux/futex.h>

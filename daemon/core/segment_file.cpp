@@ -20,24 +20,30 @@ struct statfs file_system_of(const shm::Descriptor& file) {
 
 std::uint64_t free_bytes(const shm::Descriptor& file) {
   const struct statfs status = file_system_of(file);
-  return status.f_blocks == 0 ? UINT64_MAX / 2 : status.f_bavail * status.f_bsize;  // a tmpfs may have no limit
+  return status.f_blocks == 0 ? UINT64_MAX / 2
+                              : status.f_bavail * status.f_bsize;  // a tmpfs may have no limit
 }
 
 std::string does_not_fit(std::size_t bytes, std::uint64_t free) {
-  return fmt::format("the segment needs {} bytes ({} MiB) and {} MiB are free; enlarge that file system (docker: --shm-size), "
-                     "or lower the sizes in [segment] and [keys]", bytes, (bytes >> 20) + 1, free >> 20);
+  return fmt::format(
+      "the segment needs {} bytes ({} MiB) and {} MiB are free; enlarge that file system (docker: "
+      "--shm-size), "
+      "or lower the sizes in [segment] and [keys]",
+      bytes, (bytes >> 20) + 1, free >> 20);
 }
 
 shm::Descriptor open_own(const std::filesystem::path& path) {
   shm::Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW));
   struct stat status = {};
-  if (file && (fstat(file.get(), &status) != 0 || status.st_uid != geteuid())) throw shm::BadSegment("it belongs to another user");
+  if (file && (fstat(file.get(), &status) != 0 || status.st_uid != geteuid()))
+    throw shm::BadSegment("it belongs to another user");
   return file;
 }
 
 }  // namespace
 
-std::filesystem::path SegmentFile::path_for(const std::filesystem::path& folder, const std::filesystem::path& data_dir) {
+std::filesystem::path SegmentFile::path_for(const std::filesystem::path& folder,
+                                            const std::filesystem::path& data_dir) {
   const shm::Digest digest = shm::Hasher({geteuid(), 0}).name(std::filesystem::canonical(data_dir).native());
   return folder / fmt::format("allot-{:016x}", digest.low);
 }
@@ -49,9 +55,11 @@ std::unique_ptr<SegmentFile> SegmentFile::open(const std::filesystem::path& path
   return std::make_unique<SegmentFile>(std::move(file), identity);
 }
 
-std::unique_ptr<SegmentFile> SegmentFile::create(const std::filesystem::path& path, const shm::Identity& identity) {
+std::unique_ptr<SegmentFile> SegmentFile::create(const std::filesystem::path& path,
+                                                 const shm::Identity& identity) {
   shm::Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!file) throw std::system_error(errno, std::generic_category(), fmt::format("cannot create {}", path.native()));
+  if (!file)
+    throw std::system_error(errno, std::generic_category(), fmt::format("cannot create {}", path.native()));
   const auto refuse = [&](const std::string& why) {
     unlink(path.c_str());
     return std::runtime_error(fmt::format("{}: {}", path.native(), why));
@@ -60,7 +68,8 @@ std::unique_ptr<SegmentFile> SegmentFile::create(const std::filesystem::path& pa
   if (file_system_of(file).f_type != TMPFS_MAGIC) throw refuse("`directory` in [segment] must be on a tmpfs");
   const std::size_t bytes = shm::Segment::size_of(identity.geometry);
   const std::uint64_t free = free_bytes(file);
-  if (bytes > free || TEMP_FAILURE_RETRY(fallocate(file.get(), 0, 0, static_cast<off_t>(bytes))) != 0) throw refuse(does_not_fit(bytes, free));
+  if (bytes > free || TEMP_FAILURE_RETRY(fallocate(file.get(), 0, 0, static_cast<off_t>(bytes))) != 0)
+    throw refuse(does_not_fit(bytes, free));
   return std::make_unique<SegmentFile>(std::move(file), identity);
 }
 

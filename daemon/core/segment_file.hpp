@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 
 #include "shm/mapping.hpp"
 
@@ -10,18 +11,21 @@ namespace allot::core {
 
 class SegmentFile {
  public:
-  static std::filesystem::path path_for(const std::filesystem::path& folder, const std::filesystem::path& data_dir);
+  static std::filesystem::path path_for(const std::filesystem::path& folder,
+                                        const std::filesystem::path& data_dir);
 
   // Null if there is none. Throws shm::BadSegment if it is damaged, of another layout, or not this user's.
   static std::unique_ptr<SegmentFile> open(const std::filesystem::path& path);
   // With all of its memory allocated, so that nobody gets SIGBUS later. Throws, with the size needed.
-  static std::unique_ptr<SegmentFile> create(const std::filesystem::path& path, const shm::Identity& identity);
+  static std::unique_ptr<SegmentFile> create(const std::filesystem::path& path,
+                                             const shm::Identity& identity);
   // Unlinks whatever is there, and frees its memory if the next segment would not fit beside it.
   static void discard(const std::filesystem::path& path, const shm::Geometry& next);
 
   static void shrink(const shm::Descriptor& file, const shm::Geometry& next);
 
-  SegmentFile(shm::Descriptor file, const shm::Identity& identity) : file_(std::move(file)), mapping_(file_, identity) {}
+  SegmentFile(shm::Descriptor file, const shm::Identity& identity)
+      : file_(std::move(file)), mapping_(file_, identity) {}
 
   [[nodiscard]] const shm::Segment& segment() const { return mapping_.segment(); }
   [[nodiscard]] const shm::Descriptor& file() const { return file_; }

@@ -8,17 +8,20 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
   const shm::Item item = quotas_.item(change.quota, 0);
   windows_.before_commit(item, context_.now.ms);
   for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
-    if (kind == shm::Kind::rate && change.change > 0 && change.cause == ledger::Cause::ingest) draw(quota, change.change);
+    if (kind == shm::Kind::rate && change.change > 0 && change.cause == ledger::Cause::ingest)
+      draw(quota, change.change);
     if (kind != shm::Kind::capacity) return;
     ledger::Adjusted event = change;
     event.quota = quota;
-    event.change = std::max(change.change, -static_cast<std::int64_t>(context_.books.account(quota).committed));
+    event.change =
+        std::max(change.change, -static_cast<std::int64_t>(context_.books.account(quota).committed));
     context_.recorder.record(event);
     quotas_.counter_must_follow(quota);
   });
 }
 
-Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, std::string_view key, const std::string& actor) {
+Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, std::string_view key,
+                                     const std::string& actor) {
   const ledger::Books& books = context_.books;
   const shm::Hasher& hasher = context_.segment.hasher;
   const shm::Digest digest = hasher.key(hasher.name(books.account(quota).name), key);
@@ -32,7 +35,10 @@ Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, 
   windows_.turn_if_ended(quota, context_.now.ms);
   if (amount > books.account(quota).committed) return Freed::exceeds_usage;
   if (!key.empty()) context_.recorder.record(use);
-  adjust({.quota = quota, .change = -static_cast<std::int64_t>(amount), .cause = ledger::Cause::free, .actor = actor});
+  adjust({.quota = quota,
+          .change = -static_cast<std::int64_t>(amount),
+          .cause = ledger::Cause::free,
+          .actor = actor});
   return Freed::done;
 }
 
@@ -78,8 +84,10 @@ void Adjustments::expire_overrides() {
 
 void Adjustments::drop_foreign_usage(std::uint32_t quota) {
   const std::uint64_t committed = context_.books.account(quota).committed;
-  if (committed == 0 || quotas_.kind(quota) == shm::Kind::capacity || quotas_.kind(quota) == shm::Kind::none) return;
-  context_.recorder.record(ledger::Adjusted{quota, -static_cast<std::int64_t>(committed), ledger::Cause::reload});
+  if (committed == 0 || quotas_.kind(quota) == shm::Kind::capacity || quotas_.kind(quota) == shm::Kind::none)
+    return;
+  context_.recorder.record(
+      ledger::Adjusted{quota, -static_cast<std::int64_t>(committed), ledger::Cause::reload});
   quotas_.counter_must_follow(quota);
 }
 

@@ -13,8 +13,8 @@ class Adjustments {
   Adjustments(Context& context, Quotas& quotas, Windows& windows, Headroom& headroom)
       : context_(context), quotas_(quotas), windows_(windows), headroom_(headroom) {}
 
-  // Changes `committed` on the quota and each capacity above it, stopping at zero. A rate on the path is drawn
-  // from by a rise, and not refilled by a fall.
+  // Changes `committed` on the quota and each capacity above it, stopping at zero. A rate on the path is
+  // drawn from by a rise, and not refilled by a fall.
   void adjust(const ledger::Adjusted& change);
   // The quota is a capacity. An empty key is none.
   Freed free(std::uint32_t quota, std::uint64_t amount, std::string_view key, const std::string& actor);

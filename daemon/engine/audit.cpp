@@ -17,7 +17,8 @@ void Audit::run() {
   if (next_ % (64 * kQuotasPerRun) == 0) check_header_and_lanes();
   const std::size_t count = context_.books.accounts().size();
   for (const std::size_t end = std::min<std::size_t>(next_ + kQuotasPerRun, count); next_ < end; ++next_) {
-    if (context_.books.account(next_).is_open() && quotas_.stage(next_) != Quotas::Stage::hidden) check(next_);
+    if (context_.books.account(next_).is_open() && quotas_.stage(next_) != Quotas::Stage::hidden)
+      check(next_);
   }
   if (next_ >= count) next_ = 0;
 }
@@ -25,7 +26,8 @@ void Audit::run() {
 void Audit::check_header_and_lanes() {
   shm::Header& header = *context_.segment.header;
   if (header.identity != context_.segment.identity || header.retired.load() != 0 ||
-      header.clock_offset_ns.load() != context_.clock_offset_ns || header.sync_done.load() > header.sync_requested.load()) {
+      header.clock_offset_ns.load() != context_.clock_offset_ns ||
+      header.sync_done.load() > header.sync_requested.load()) {
     context_.report_damage("the header was overwritten");
   }
   for (std::uint32_t index = 0, used = lanes_.used(); index < used; ++index) {
@@ -39,7 +41,8 @@ void Audit::check_header_and_lanes() {
 void Audit::check(std::uint32_t quota) {
   const ledger::Account& account = context_.books.account(quota);
   const shm::Counter counter{context_.segment.records[quota].counter.load()};
-  if (counter.committed() != std::min(account.committed, shm::kMaxAmount) || counter.reserved() != account.reserved) {
+  if (counter.committed() != std::min(account.committed, shm::kMaxAmount) ||
+      counter.reserved() != account.reserved) {
     recount_.request(quota, Recount::Why::suspicion);
   }
   quotas_.publish(quota);
@@ -48,8 +51,8 @@ void Audit::check(std::uint32_t quota) {
   if (quotas_.kind(quota) == shm::Kind::rate) check_bucket(quota);
 }
 
-// Buckets are not in the books, but none can owe more than its burst unless overruns are charged to it, and even
-// then no more than a hold may last.
+// Buckets are not in the books, but none can owe more than its burst unless overruns are charged to it, and
+// even then no more than a hold may last.
 void Audit::check_bucket(std::uint32_t quota) {
   shm::Record& record = context_.segment.records[quota];
   const shm::RateBucket bucket{record.bucket.load()};

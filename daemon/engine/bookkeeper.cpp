@@ -31,7 +31,8 @@ Booking Bookkeeper::book(const Operation& operation, bool won, const Fences& fen
   return booking;
 }
 
-const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, const shm::JournalWord* end, std::uint64_t tag) {
+const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, const shm::JournalWord* end,
+                                                 std::uint64_t tag) {
   if (parts_.recount.summing() || parts_.windows.any_ended_by(context_.now.ms)) return words;
   constexpr unsigned kReserveWords = shm::kOperationWords + 2;
   constexpr unsigned kEndingWords = shm::kOperationWords + 3;
@@ -50,7 +51,8 @@ const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, 
     const auto won = [&](shm::EntryKind kind, unsigned size) {
       return shm::EntryHead::of(kind, size + levels, head.slot(), 1).with(shm::Result::won).with_tag(tag);
     };
-    if (head.bits != won(shm::EntryKind::reserve, kReserveWords).bits || ending + kEndingWords + levels > end) break;
+    if (head.bits != won(shm::EntryKind::reserve, kReserveWords).bits || ending + kEndingWords + levels > end)
+      break;
 
     const shm::EntryHead ending_head{ending[0].peek()};
     const shm::State state = ending_head.ending();
@@ -60,11 +62,15 @@ const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, 
     const bool is_pair = ending_head.bits == won(shm::EntryKind::ending, kEndingWords).with(state).bits &&
                          (state == shm::State::committed || (state == shm::State::released && used == 0)) &&
                          finish.generation() == start.generation() && target == item.target();
-    const bool is_sound = (item.amount | used) <= shm::kMaxAmount && head.slot() < slots && books.fits(booked(item)) &&
-                          books.hold(head.slot()) == nullptr;
+    const bool is_sound = (item.amount | used) <= shm::kMaxAmount && head.slot() < slots &&
+                          books.fits(booked(item)) && books.hold(head.slot()) == nullptr;
     if (!is_pair || !is_sound) break;
-    context_.recorder.record_frequent(ledger::Settled{{head.slot(), start.generation(), start.time_ms()}, start.ttl_ms(), booked(item),
-                                                      booked(state), std::min(finish.time_ms(), now_ms), used});
+    context_.recorder.record_frequent(ledger::Settled{{head.slot(), start.generation(), start.time_ms()},
+                                                      start.ttl_ms(),
+                                                      booked(item),
+                                                      booked(state),
+                                                      std::min(finish.time_ms(), now_ms),
+                                                      used});
     words = ending + kEndingWords + levels;
   }
   context_.tally.reserves += count;
@@ -75,8 +81,10 @@ Booking Bookkeeper::book_reserve(const Operation& operation) {
   // A client's clock is the daemon's. Only a paused daemon can seem to be behind it, and never by this much.
   constexpr std::uint64_t kMaxLeadMs = std::uint64_t{7} * 24 * 3600 * 1000;
   const std::uint32_t slot = operation.head.slot();
-  ledger::Reserved event{.id = {slot, operation.timing.generation(), operation.timing.time_ms()}, .ttl_ms = operation.timing.ttl_ms()};
-  if (context_.books.hold(slot) != nullptr || event.id.created_ms > context_.now.ms + kMaxLeadMs) return Booking::nonsense;
+  ledger::Reserved event{.id = {slot, operation.timing.generation(), operation.timing.time_ms()},
+                         .ttl_ms = operation.timing.ttl_ms()};
+  if (context_.books.hold(slot) != nullptr || event.id.created_ms > context_.now.ms + kMaxLeadMs)
+    return Booking::nonsense;
   for (const Leg& leg : operation.legs()) {
     if (!context_.books.fits(booked(leg.item))) return Booking::nonsense;
     event.items.push_back(booked(leg.item));
@@ -85,10 +93,12 @@ Booking Bookkeeper::book_reserve(const Operation& operation) {
   if (operation.head.keyed()) {
     if (context_.books.key_in_use(operation.key_node)) return Booking::nonsense;
     const shm::KeyClaim& claim = operation.key;
-    event.key = {operation.key_node, ledger::Hash{claim.key.low}, ledger::Hash{claim.key.high}, ledger::Hash{claim.request}};
+    event.key = {operation.key_node, ledger::Hash{claim.key.low}, ledger::Hash{claim.key.high},
+                 ledger::Hash{claim.request}};
     parts_.keys.on_grant(operation.key_node);
   }
-  if (operation.head.bound()) event.bound_session = std::bit_cast<shm::Holder>(context_.segment.slots[slot].holder.load()).session;
+  if (operation.head.bound())
+    event.bound_session = std::bit_cast<shm::Holder>(context_.segment.slots[slot].holder.load()).session;
   context_.recorder.record_frequent(event);
   parts_.slots.keep(slot);
   parts_.reaper.watch(slot);
@@ -101,26 +111,31 @@ Booking Bookkeeper::book_ending(const Operation& operation) {
   const ledger::Hold* hold = context_.books.hold(slot);
   if (hold == nullptr || hold->generation != operation.timing.generation()) return Booking::too_early;
   const auto same = [](const ledger::Item& item, const Leg& leg) {
-    return item.quota == leg.item.quota && item.shape == leg.item.shape.bits && item.amount == leg.item.amount;
+    return item.quota == leg.item.quota && item.shape == leg.item.shape.bits &&
+           item.amount == leg.item.amount;
   };
-  if (!std::equal(hold->items.begin(), hold->items.end(), operation.legs().begin(), operation.legs().end(), same)) return Booking::nonsense;
+  if (!std::equal(hold->items.begin(), hold->items.end(), operation.legs().begin(), operation.legs().end(),
+                  same))
+    return Booking::nonsense;
 
-  ledger::Ended event{slot, booked(operation.head.ending()), std::min(operation.timing.time_ms(), context_.now.ms)};
+  ledger::Ended event{slot, booked(operation.head.ending()),
+                      std::min(operation.timing.time_ms(), context_.now.ms)};
   if (event.ending == ledger::Ending::committed) {
     for (const Leg& leg : operation.legs()) {
       if (parts_.windows.any_ended_by(event.time_ms)) parts_.windows.before_commit(leg.item, event.time_ms);
       event.used.push_back(leg.used);
     }
   }
-  if (hold->key_node != ledger::Hold::kNoKey) parts_.keys.on_ending(hold->key_node, operation.head.ending(), hold->deadline_ms);
+  if (hold->key_node != ledger::Hold::kNoKey)
+    parts_.keys.on_ending(hold->key_node, operation.head.ending(), hold->deadline_ms);
   parts_.reaper.unwatch(slot);
   context_.recorder.record_frequent(event);
   parts_.slots.let_go(slot);
   return Booking::done;
 }
 
-// Whatever this entry's result, the slot has the deadline that stands: extends in several lanes may be drained in
-// another order than they took effect.
+// Whatever this entry's result, the slot has the deadline that stands: extends in several lanes may be
+// drained in another order than they took effect.
 Booking Bookkeeper::book_extend(const Operation& operation) {
   const std::uint32_t slot = operation.head.slot();
   const shm::SlotWord word{context_.segment.slots[slot].word.load()};
@@ -128,7 +143,8 @@ Booking Bookkeeper::book_extend(const Operation& operation) {
   const ledger::Hold* hold = context_.books.hold(slot);
   if (hold == nullptr || hold->generation != word.generation()) return Booking::too_early;
   if (word.deadline_ms() > context_.now.ms + 2 * shm::kMaxTtlMs) return Booking::nonsense;
-  if (word.deadline_ms() != hold->deadline_ms) context_.recorder.record(ledger::Extended{slot, word.deadline_ms()});
+  if (word.deadline_ms() != hold->deadline_ms)
+    context_.recorder.record(ledger::Extended{slot, word.deadline_ms()});
   parts_.reaper.watch(slot);
   return Booking::done;
 }
@@ -136,7 +152,8 @@ Booking Bookkeeper::book_extend(const Operation& operation) {
 Booking Bookkeeper::answer_want(const Operation& operation) {
   const std::uint64_t target = operation.words[1].peek();
   const auto quota = static_cast<std::uint32_t>(target);
-  if (quota >= context_.books.accounts().size() || !context_.books.account(quota).is_open()) return Booking::done;
+  if (quota >= context_.books.accounts().size() || !context_.books.account(quota).is_open())
+    return Booking::done;
   if (static_cast<shm::WantKind>(target >> 32) == shm::WantKind::share) {
     parts_.shares.on_refusal(quota);
   } else {
@@ -149,23 +166,29 @@ Booking Bookkeeper::answer_open(const Operation& operation) {
   const std::uint64_t length = operation.words[1].peek();
   if (length > shm::kMaxNameBytes || operation.head.words() != 2 + (length + 7) / 8) return Booking::nonsense;
   std::array<std::uint64_t, (shm::kMaxNameBytes + 7) / 8> bytes{};
-  for (unsigned word = 2; word < operation.head.words(); ++word) bytes[word - 2] = operation.words[word].peek();
-  const shm::Verdict verdict = parts_.registry.open({reinterpret_cast<const char*>(bytes.data()), length}).verdict;
-  context_.recorder.after_write([&answer = context_.segment.lanes[operation.lane].answer,
-                                 word = operation.number << 8 | static_cast<std::uint8_t>(verdict)] { answer.store(word); });
+  for (unsigned word = 2; word < operation.head.words(); ++word)
+    bytes[word - 2] = operation.words[word].peek();
+  const shm::Verdict verdict =
+      parts_.registry.open({reinterpret_cast<const char*>(bytes.data()), length}).verdict;
+  context_.recorder.after_write(
+      [&answer = context_.segment.lanes[operation.lane].answer,
+       word = operation.number << 8 | static_cast<std::uint8_t>(verdict)] { answer.store(word); });
   return Booking::done;
 }
 
 void Bookkeeper::count_shadowed(const Leg& leg) {
   ++context_.tally.shadow_refusals;
   for_each_level(context_.books, leg.item, [&](std::uint32_t quota, unsigned depth, shm::Kind) {
-    if ((leg.shadowed_levels >> depth & 1) != 0) shadowed_[quota] = {context_.books.account(quota).serial, shadow_refusals(quota) + 1};
+    if ((leg.shadowed_levels >> depth & 1) != 0)
+      shadowed_[quota] = {context_.books.account(quota).serial, shadow_refusals(quota) + 1};
   });
 }
 
 std::uint64_t Bookkeeper::shadow_refusals(std::uint32_t quota) const {
   const auto found = shadowed_.find(quota);
-  return found != shadowed_.end() && found->second.first == context_.books.account(quota).serial ? found->second.second : 0;
+  return found != shadowed_.end() && found->second.first == context_.books.account(quota).serial
+             ? found->second.second
+             : 0;
 }
 
 }  // namespace allot::engine

@@ -33,7 +33,8 @@ class Bookkeeper {
 
   // The short way for most of a busy lane: books each plain reserve that is followed at once by its ending,
   // from `words` up to `end`, and returns where it stopped. Such a hold is never entered in the books' table.
-  const shm::JournalWord* book_settled(const shm::JournalWord* words, const shm::JournalWord* end, std::uint64_t tag);
+  const shm::JournalWord* book_settled(const shm::JournalWord* words, const shm::JournalWord* end,
+                                       std::uint64_t tag);
 
   [[nodiscard]] std::uint64_t shadow_refusals(std::uint32_t quota) const;
 

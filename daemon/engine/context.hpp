@@ -77,11 +77,16 @@ class Every {
 
 // `shm` and `ledger` know nothing of each other, so their small vocabularies meet here.
 static_assert(static_cast<int>(shm::Kind::rate) == static_cast<int>(ledger::Kind::rate) &&
-              static_cast<int>(shm::Kind::rate) == static_cast<int>(config::Kind::rate) && shm::kNone == ledger::kNoParent &&
-              shm::kMaxItems == ledger::kMaxItems && shm::kMaxAmount == config::kMaxLimit);
+              static_cast<int>(shm::Kind::rate) == static_cast<int>(config::Kind::rate) &&
+              shm::kNone == ledger::kNoParent && shm::kMaxItems == ledger::kMaxItems &&
+              shm::kMaxAmount == config::kMaxLimit);
 inline ledger::Item booked(const shm::Item& item) { return {item.quota, item.shape.bits, item.amount}; }
-inline ledger::Ending booked(shm::State ending) { return static_cast<ledger::Ending>(static_cast<int>(ending) - 2); }
-inline shm::State shared(ledger::Ending ending) { return static_cast<shm::State>(static_cast<int>(ending) + 2); }
+inline ledger::Ending booked(shm::State ending) {
+  return static_cast<ledger::Ending>(static_cast<int>(ending) - 2);
+}
+inline shm::State shared(ledger::Ending ending) {
+  return static_cast<shm::State>(static_cast<int>(ending) + 2);
+}
 inline shm::Digest digest_of(const ledger::KeyUse& use) {
   return {static_cast<std::uint64_t>(use.low), static_cast<std::uint64_t>(use.high)};
 }

@@ -49,7 +49,8 @@ std::uint64_t Drain::walk(std::uint32_t lane, std::uint64_t position) {
       const std::uint64_t page_start = position - position % shm::kPageWords;
       const std::uint64_t words = std::min(head - page_start, shm::kPageWords - 1);
       const std::uint64_t tag = shm::page_tag(lane, position / shm::kPageWords);
-      position = page_start + (bookkeeper_.book_settled(page + (position - page_start), page + words, tag) - page);
+      position =
+          page_start + (bookkeeper_.book_settled(page + (position - page_start), page + words, tag) - page);
       if (position >= end) break;
     }
     const std::uint64_t next = drain_entry(lane, position, page, overdue ? open : head, !overdue);
@@ -68,7 +69,8 @@ bool Drain::is_overdue(std::uint32_t lane, std::uint64_t open) {
          context_.segment.lanes[lane].revoked.load() >= open;
 }
 
-std::uint64_t Drain::drain_entry(std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page, std::uint64_t end, bool published) {
+std::uint64_t Drain::drain_entry(std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page,
+                                 std::uint64_t end, bool published) {
   Operation& operation = operation_;
   if (!read_operation(context_.segment, lane, position, page, operation) || operation.number > end ||
       (published && operation.head.result() == shm::Result::open)) {
@@ -77,7 +79,8 @@ std::uint64_t Drain::drain_entry(std::uint32_t lane, std::uint64_t position, con
   }
   Fences fences;
   const bool settled_by_owner = published && operation.head.result() != shm::Result::stopped;
-  const bool won = settled_by_owner ? operation.head.result() == shm::Result::won : take_over(context_, recount_, keys_, operation, fences);
+  const bool won = settled_by_owner ? operation.head.result() == shm::Result::won
+                                    : take_over(context_, recount_, keys_, operation, fences);
   switch (bookkeeper_.book(operation, won, fences)) {
     case Booking::done:
       watches_[lane].stalled_behind.reset();
@@ -92,8 +95,8 @@ std::uint64_t Drain::drain_entry(std::uint32_t lane, std::uint64_t position, con
 }
 
 // An honest ending waits for a reserve that was opened before it. That one may stand behind another stalled
-// ending, but never in a circle. So if all that it could be waiting for is stalled too, and stays where it is for
-// a whole walk, some entry is false.
+// ending, but never in a circle. So if all that it could be waiting for is stalled too, and stays where it is
+// for a whole walk, some entry is false.
 void Drain::stall(std::uint32_t lane) {
   Watch& watch = watches_[lane];
   if (!watch.stalled_behind) {
@@ -107,7 +110,8 @@ void Drain::stall(std::uint32_t lane) {
     if (!watches_[mark.lane].stalled_behind) progress.reset();
     if (progress) *progress += lanes_.drained(mark.lane);
   }
-  if (progress && progress == watch.stalled_progress) lanes_.condemn(lane, "it ends a reservation that was never made");
+  if (progress && progress == watch.stalled_progress)
+    lanes_.condemn(lane, "it ends a reservation that was never made");
   watch.stalled_progress = progress;
 }
 

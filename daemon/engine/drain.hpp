@@ -8,7 +8,12 @@ namespace allot::engine {
 class Drain {
  public:
   Drain(Context& context, Lanes& lanes, Recount& recount, const KeyKeeper& keys, Bookkeeper& bookkeeper)
-      : context_(context), lanes_(lanes), recount_(recount), keys_(keys), bookkeeper_(bookkeeper), watches_(context.segment.lanes.size()) {}
+      : context_(context),
+        lanes_(lanes),
+        recount_(recount),
+        keys_(keys),
+        bookkeeper_(bookkeeper),
+        watches_(context.segment.lanes.size()) {}
 
   // A bounded walk over every lane. Returns how many words it drained.
   std::uint64_t run();
@@ -30,7 +35,8 @@ class Drain {
   std::uint64_t walk(std::uint32_t lane, std::uint64_t position);
   bool is_overdue(std::uint32_t lane, std::uint64_t open);
   // Returns where the entry ends, or `position` if it must stay.
-  std::uint64_t drain_entry(std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page, std::uint64_t end, bool published);
+  std::uint64_t drain_entry(std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page,
+                            std::uint64_t end, bool published);
   void stall(std::uint32_t lane);
 
   Context& context_;

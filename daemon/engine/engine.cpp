@@ -31,12 +31,14 @@ std::chrono::microseconds Engine::round() {
 
   progressed |= context.recorder.poll();
   if (progressed || chores_due) {
-    for (Stockroom* stockroom : {&supply.pages, &supply.slots, &supply.key_nodes}) progressed |= stockroom->sweep();
+    for (Stockroom* stockroom : {&supply.pages, &supply.slots, &supply.key_nodes})
+      progressed |= stockroom->sweep();
   }
   if (progressed) shm::announce_progress(*context.segment.header);
   const std::chrono::microseconds nap = pace(drained_words);
   if (more) return {};
-  return std::min(nap, std::chrono::microseconds(std::min(waiters_again_us.value_or(kLongestNapUs), kLongestNapUs)));
+  return std::min(
+      nap, std::chrono::microseconds(std::min(waiters_again_us.value_or(kLongestNapUs), kLongestNapUs)));
 }
 
 // Returns whether there is more to do at once.
@@ -99,7 +101,8 @@ void Engine::answer_syncs() {
   lanes.after_drain([this, &header, requested] {
     sync_draining_ = false;
     // A lane that could not be read may have had this client's operations in it.
-    if (context.damage.empty()) context.recorder.after_sync([&header, requested] { header.sync_done.store(requested); });
+    if (context.damage.empty())
+      context.recorder.after_sync([&header, requested] { header.sync_done.store(requested); });
   });
 }
 
@@ -130,16 +133,20 @@ void Engine::follow_wall_clock() {
   context.read_clock();
   const std::int64_t difference = wall_ms - static_cast<std::int64_t>(context.now.ms);
   // A pause between the readings would look like a step.
-  if (context.now.ms - before_ms > 1 || std::abs(difference - context.books.wall_less_steady_ms()) <= kJitterMs) return;
+  if (context.now.ms - before_ms > 1 ||
+      std::abs(difference - context.books.wall_less_steady_ms()) <= kJitterMs)
+    return;
   context.recorder.record(ledger::ClockSet{difference});
 }
 
 // Sleeps about as long as it takes the clients to fill a round, so the daemon's cost follows their load.
 std::chrono::microseconds Engine::pace(std::uint64_t drained_words) {
   const std::uint64_t elapsed_us = context.now.us - std::exchange(last_round_us_, context.now.us);
-  const std::uint64_t to_fill_us = std::min(elapsed_us, kLongestNapUs) * kWordsWorthARound / std::max<std::uint64_t>(drained_words, 1);
+  const std::uint64_t to_fill_us =
+      std::min(elapsed_us, kLongestNapUs) * kWordsWorthARound / std::max<std::uint64_t>(drained_words, 1);
   nap_us_ = std::clamp(std::min(to_fill_us, 2 * nap_us_), kShortestNapUs, kLongestNapUs);
-  const bool awaited = context.recorder.awaited() || settling() || context.segment.header->client_asleep.peek() != 0;
+  const bool awaited =
+      context.recorder.awaited() || settling() || context.segment.header->client_asleep.peek() != 0;
   const bool disk_is_sound = context.recorder.writer().health() == log::Health::ok;
   if (awaited && disk_is_sound) return std::chrono::microseconds(std::min(nap_us_, kAwaitedNapUs));
   return std::chrono::microseconds(nap_us_);

@@ -34,8 +34,8 @@ class Engine {
   // Runs `callback` once the books' changes so far are durable and in the counters.
   void after_effect(Recorder::Callback callback);
 
-  // Both block until all that is drained is durable, and leave no callback waiting. After `pause`, clients go on
-  // ending holds in the segment for the next daemon; after `retire` they can change nothing in it.
+  // Both block until all that is drained is durable, and leave no callback waiting. After `pause`, clients go
+  // on ending holds in the segment for the next daemon; after `retire` they can change nothing in it.
   void pause();
   void retire();
 

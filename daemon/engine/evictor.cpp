@@ -19,7 +19,8 @@ void Evictor::run() {
 
   const std::vector<ledger::Account>& accounts = context_.books.accounts();
   std::vector<std::uint32_t> closing;
-  for (std::size_t left = std::min(accounts.size(), is_short ? kLooksPerRunWhenShort : kLooksPerRun); left > 0; --left) {
+  for (std::size_t left = std::min(accounts.size(), is_short ? kLooksPerRunWhenShort : kLooksPerRun);
+       left > 0; --left) {
     next_ = next_ + 1 < accounts.size() ? next_ + 1 : 0;
     if (accounts[next_].updated_ms + idle_ms > context_.now.ms || !accounts[next_].is_open()) continue;
     if (quotas_.stage(next_) != Quotas::Stage::published || !is_disposable(next_)) continue;

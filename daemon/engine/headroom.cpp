@@ -31,11 +31,14 @@ void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
   } else if (wanted == 0 && !raising && account.ceiling > used + 2 * rule->strict_step) {
     publish(quota, target);
     // Read after the fence, so that it has whatever was granted under the old ceiling.
-    context_.recorder.record(ledger::CeilingSet{quota, std::max(target, shm::Counter{counter.load()}.used())});
+    context_.recorder.record(
+        ledger::CeilingSet{quota, std::max(target, shm::Counter{counter.load()}.used())});
   }
 }
 
-void Headroom::publish_recovered(std::uint32_t quota) { publish(quota, context_.books.account(quota).ceiling); }
+void Headroom::publish_recovered(std::uint32_t quota) {
+  publish(quota, context_.books.account(quota).ceiling);
+}
 
 void Headroom::charge_for_lost_segment(Windows& windows) {
   const std::vector<std::uint32_t> order = quotas_.by_depth();
@@ -50,7 +53,8 @@ void Headroom::charge_for_lost_segment(Windows& windows) {
     windows.before_commit(item, context_.now.ms);
     for_each_level(context_.books, item, [&](std::uint32_t level, unsigned, shm::Kind kind) {
       if (kind != shm::Kind::capacity) return;
-      context_.recorder.record(ledger::Adjusted{level, static_cast<std::int64_t>(unknown), ledger::Cause::lost_headroom});
+      context_.recorder.record(
+          ledger::Adjusted{level, static_cast<std::int64_t>(unknown), ledger::Cause::lost_headroom});
     });
     context_.recorder.record(ledger::CeilingSet{*quota, 0});
     context_.recorder.end_frame_if_large();

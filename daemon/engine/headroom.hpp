@@ -1,6 +1,7 @@
 // Strict durability: a quota grants only up to a ceiling that is already on disk.
 //
-// 1. The ceiling that clients see is never above the one that a power loss would leave in the ledger: a higher
+// 1. The ceiling that clients see is never above the one that a power loss would leave in the ledger: a
+// higher
 //    one is published after its sync, and a lower one is recorded after it is published.
 // 2. When a segment is lost, all that lay under the ceiling counts as committed.
 #pragma once

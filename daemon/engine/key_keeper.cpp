@@ -9,7 +9,8 @@ void KeyKeeper::restore() {
     if (!key.in_use) continue;
     shm::KeyNode& node = context_.segment.key_nodes[key.use.node];
     const shm::KeyClaim claim{digest_of(key.use), static_cast<std::uint64_t>(key.use.request)};
-    shm::fill_key_node(node, claim, {key.id.slot, key.id.generation, key.id.created_ms}, key.deadline_ms, shared(key.ending));
+    shm::fill_key_node(node, claim, {key.id.slot, key.id.generation, key.id.created_ms}, key.deadline_ms,
+                       shared(key.ending));
     shm::Shared<std::uint64_t>& chain = context_.segment.chain_of(claim.key);
     const shm::ChainHead head{chain.peek()};
     node.next.put(head.first());
@@ -40,16 +41,19 @@ bool KeyKeeper::forget_old() {
   const std::deque<std::uint32_t>& ended = books.ended_keys();
 
   ledger::KeysForgotten forgotten{};
-  for (std::uint64_t& count = forgotten.of_reserves; count < std::min<std::uint64_t>(ended.size(), kKeysPerRound); ++count) {
+  for (std::uint64_t& count = forgotten.of_reserves;
+       count < std::min<std::uint64_t>(ended.size(), kKeysPerRound); ++count) {
     const ledger::Key& key = books.keys()[ended[count]];
     if (!is_due(key.ended_ms)) break;
     if (count + kLookAhead < ended.size()) {
-      shm::prefetch_to_write(&context_.segment.chain_of(digest_of(books.keys()[ended[count + kLookAhead]].use)));
+      shm::prefetch_to_write(
+          &context_.segment.chain_of(digest_of(books.keys()[ended[count + kLookAhead]].use)));
     }
     unlink(key.use.node, digest_of(key.use));
     nodes_.let_go(key.use.node);
   }
-  while (forgotten.of_frees < books.free_keys().size() && is_due(books.free_keys()[forgotten.of_frees].time_ms)) {
+  while (forgotten.of_frees < books.free_keys().size() &&
+         is_due(books.free_keys()[forgotten.of_frees].time_ms)) {
     ++forgotten.of_frees;
   }
   if (forgotten.of_reserves + forgotten.of_frees != 0) context_.recorder.record(forgotten);
@@ -73,7 +77,8 @@ void KeyKeeper::unlink(std::uint32_t node, shm::Digest key) {
   // If that CAS lost, another node has been linked in front.
   std::uint32_t link = shm::ChainHead{chain.load()}.first();
   for (unsigned walked = 0; link != 0; ++walked) {
-    if (link > nodes.size() || link == node + 1 || walked == kMaxChain) return context_.report_damage("a key chain is broken");
+    if (link > nodes.size() || link == node + 1 || walked == kMaxChain)
+      return context_.report_damage("a key chain is broken");
     shm::Shared<std::uint32_t>& next = nodes[link - 1].next;
     link = next.load();
     if (link != node + 1) continue;

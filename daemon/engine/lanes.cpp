@@ -47,7 +47,9 @@ Barrier Lanes::barrier() {
 }
 
 bool Lanes::passed(Barrier& barrier) const {
-  std::erase_if(barrier, [&](const LaneMark& mark) { return drained_[mark.lane] >= mark.position || condemned_[mark.lane]; });
+  std::erase_if(barrier, [&](const LaneMark& mark) {
+    return drained_[mark.lane] >= mark.position || condemned_[mark.lane];
+  });
   return barrier.empty();
 }
 

@@ -8,8 +8,8 @@
 namespace allot::engine {
 namespace {
 
-// Steady time goes on from where the ledger left it, by as much as the wall clock has. It never goes back, and it
-// skips a little, so that no id of a lost segment can be made again.
+// Steady time goes on from where the ledger left it, by as much as the wall clock has. It never goes back,
+// and it skips a little, so that no id of a lost segment can be made again.
 std::int64_t clock_offset_for(Engine::Start start, const Recorder& recorder, Host& host) {
   if (start == Engine::Start::kept_segment) return recorder.books().segment()->clock_offset_ns;
   const std::int64_t steady_ms = std::max(host.wall_ms() - recorder.books().wall_less_steady_ms(),
@@ -17,11 +17,13 @@ std::int64_t clock_offset_for(Engine::Start start, const Recorder& recorder, Hos
   return steady_ms * 1'000'000 - host.monotonic_ns();
 }
 
-std::optional<std::string> lack_of_records(const Engine& engine, const config::Config& config, std::size_t more = 0) {
+std::optional<std::string> lack_of_records(const Engine& engine, const config::Config& config,
+                                           std::size_t more = 0) {
   const std::size_t needed = Registry::records_to_add(engine.context.books, config);
   if (needed <= engine.registry.free_records() + more) return std::nullopt;
-  return fmt::format("the config's quotas need {} more records and {} are free; raise max_quotas in [segment]", needed,
-                     engine.registry.free_records());
+  return fmt::format(
+      "the config's quotas need {} more records and {} are free; raise max_quotas in [segment]", needed,
+      engine.registry.free_records());
 }
 
 std::size_t growth(const Engine& engine, const config::Config& config) {
@@ -33,9 +35,16 @@ std::size_t growth(const Engine& engine, const config::Config& config) {
 
 Engine::Engine(const shm::Segment& segment, Start start, Recorder& recorder, Host& host, Tally& tally,
                std::shared_ptr<const config::Config> config)
-    : context{segment, recorder, recorder.books(), host, tally, std::move(config), clock_offset_for(start, recorder, host)} {
+    : context{segment,
+              recorder,
+              recorder.books(),
+              host,
+              tally,
+              std::move(config),
+              clock_offset_for(start, recorder, host)} {
   context.read_clock();
-  if (const auto problem = lack_of_records(*this, *context.config, growth(*this, *context.config))) throw std::runtime_error(*problem);
+  if (const auto problem = lack_of_records(*this, *context.config, growth(*this, *context.config)))
+    throw std::runtime_error(*problem);
   registry.resolve_all();
   if (start == Start::new_segment) {
     fill_new_segment();
@@ -64,19 +73,24 @@ void Engine::fill_new_segment() {
     registry.raise_version_floor(audit.version_ceiling());
   }
   // A bucket whose segment was lost is taken to have been empty when the ledger ends.
-  const auto restore = [&](std::uint32_t quota, std::uint64_t version, std::uint64_t owed, std::uint64_t as_of_ms) {
+  const auto restore = [&](std::uint32_t quota, std::uint64_t version, std::uint64_t owed,
+                           std::uint64_t as_of_ms) {
     if (quotas.kind(quota) != shm::Kind::rate) return quotas.reset_record(quota, version, 0);
     const config::Rate& rate = quotas.rule(quota)->rate;
-    const shm::u128 refilled = shm::u128{context.now.ms - std::min(as_of_ms, context.now.ms)} * rate.units / rate.period_ms;
+    const shm::u128 refilled =
+        shm::u128{context.now.ms - std::min(as_of_ms, context.now.ms)} * rate.units / rate.period_ms;
     owed = std::min(owed, was_lost ? quotas.limit(quota) : shm::kMaxAmount);
-    quotas.reset_record(quota, version, owed - static_cast<std::uint64_t>(std::min<shm::u128>(owed, refilled)));
+    quotas.reset_record(quota, version,
+                        owed - static_cast<std::uint64_t>(std::min<shm::u128>(owed, refilled)));
   };
   if (was_lost) {
-    for (const std::uint32_t quota : quotas.by_depth()) restore(quota, registry.version_floor(), UINT64_MAX, ledger_end_ms);
+    for (const std::uint32_t quota : quotas.by_depth())
+      restore(quota, registry.version_floor(), UINT64_MAX, ledger_end_ms);
   } else {
     for (const ledger::RecordSaved& saved : books.saved_records()) {
- if (books.account(saved.quota).is_open()) restore(saved.quota, saved.version, saved.bucket_owed, books.retirement()->time_ms);
-}
+      if (books.account(saved.quota).is_open())
+        restore(saved.quota, saved.version, saved.bucket_owed, books.retirement()->time_ms);
+    }
   }
   reaper.restore();
   keys.restore();
@@ -84,9 +98,10 @@ void Engine::fill_new_segment() {
   segment.header->identity = identity;
   segment.header->clock_offset_ns.store(context.clock_offset_ns);
   context.recorder.record(ledger::SegmentStarted{
-      ledger::Hash{identity.segment_id}, ledger::Hash{identity.seed.low}, ledger::Hash{identity.seed.high}, identity.geometry.quotas,
-      static_cast<std::uint32_t>(segment.slots.size()), static_cast<std::uint32_t>(segment.key_nodes.size()), identity.geometry.lanes,
-      identity.geometry.pages, context.clock_offset_ns});
+      ledger::Hash{identity.segment_id}, ledger::Hash{identity.seed.low}, ledger::Hash{identity.seed.high},
+      identity.geometry.quotas, static_cast<std::uint32_t>(segment.slots.size()),
+      static_cast<std::uint32_t>(segment.key_nodes.size()), identity.geometry.lanes, identity.geometry.pages,
+      context.clock_offset_ns});
   audit.cover_version(registry.version_floor());
 }
 
@@ -107,7 +122,8 @@ void Engine::publish_config() {
 std::optional<std::string> Engine::reload(std::shared_ptr<const config::Config> config) {
   if (auto problem = lack_of_records(*this, *config, growth(*this, *config))) return problem;
   // A million quotas take a while, and reserves can go on meanwhile.
-  context.segment.header->alive_until_ms.store(context.now.ms + shm::kLeaseMs + context.books.open_quotas() / 200);
+  context.segment.header->alive_until_ms.store(context.now.ms + shm::kLeaseMs +
+                                               context.books.open_quotas() / 200);
   context.config = std::move(config);
   registry.resolve_all();
   publish_config();
@@ -126,7 +142,8 @@ void Engine::retire() {
   show_life();
   for (shm::Lane& lane : context.segment.lanes) lane.revoked.exchange(shm::kRevokedForGood);
   finish_outstanding();
-  // An ending may have checked `revoked` before its entry could be seen. Now it has either landed or will fail.
+  // An ending may have checked `revoked` before its entry could be seen. Now it has either landed or will
+  // fail.
   for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
     if (const ledger::Hold* hold = context.books.hold(slot)) fence_slot(context, slot, hold->generation);
   }
@@ -136,7 +153,9 @@ void Engine::retire() {
   if (!context.damage.empty()) return;
   for (const std::uint32_t quota : quotas.by_depth()) {
     const shm::Record& record = context.segment.records[quota];
-    const std::uint64_t owed = quotas.kind(quota) == shm::Kind::rate ? shm::standing_of(record, shm::Kind::rate, context.now).committed : 0;
+    const std::uint64_t owed = quotas.kind(quota) == shm::Kind::rate
+                                   ? shm::standing_of(record, shm::Kind::rate, context.now).committed
+                                   : 0;
     context.recorder.record(ledger::RecordSaved{quota, record.version(), owed});
     context.recorder.end_frame_if_large();
   }

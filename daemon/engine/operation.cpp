@@ -16,7 +16,8 @@ bool read_legs(const shm::Segment& segment, unsigned first_word, Operation& out)
            .used = is_ending ? out.words[word + 2].peek() : 0,
            .shadowed_levels = static_cast<std::uint8_t>(target >> shm::kShadowShift),
            .notes = out.words + word + leg_words};
-    if (leg.item.quota >= segment.records.size() || (leg.item.amount | leg.used) > shm::kMaxAmount) return false;
+    if (leg.item.quota >= segment.records.size() || (leg.item.amount | leg.used) > shm::kMaxAmount)
+      return false;
     word += leg_words + leg.item.shape.length();
   }
   return word == out.head.words();
@@ -42,14 +43,15 @@ const shm::JournalWord* page_of(const shm::Segment& segment, std::uint32_t lane,
   return page < segment.pages.size() ? segment.pages[page].data() : nullptr;
 }
 
-bool read_operation(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page,
-                    Operation& out) {
+bool read_operation(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position,
+                    const shm::JournalWord* page, Operation& out) {
   out.words = page + position % shm::kPageWords;
   out.head = {out.words[0].peek()};
   out.lane = lane;
   out.leg_count = 0;
   const shm::EntryHead head = out.head;
-  if (head.tag() != shm::page_tag(lane, position / shm::kPageWords) || head.slot() >= segment.slots.size()) return false;
+  if (head.tag() != shm::page_tag(lane, position / shm::kPageWords) || head.slot() >= segment.slots.size())
+    return false;
   if (head.kind() == shm::EntryKind::pad) {
     out.number = shm::page_end(position);
     return true;

@@ -41,7 +41,7 @@ struct Operation {
 const shm::JournalWord* page_of(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position);
 
 // False if the words at `position` of `page` are not an entry. It checks form and range, not the books.
-bool read_operation(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page,
-                    Operation& out);
+bool read_operation(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position,
+                    const shm::JournalWord* page, Operation& out);
 
 }  // namespace allot::engine

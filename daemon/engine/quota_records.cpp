@@ -46,7 +46,8 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   const Extras extra = extras(quota);
   const std::uint64_t new_limit = limit(quota);
   const std::uint64_t new_gate = gate(quota, route, extra);
-  const bool stricter = new_limit < record.limit.peek() || new_gate < record.gate.peek() || extra.ceiling < record.ceiling.peek();
+  const bool stricter = new_limit < record.limit.peek() || new_gate < record.gate.peek() ||
+                        extra.ceiling < record.ceiling.peek();
 
   // From the last to the first, so that a reader on its way meets no link that has yet to be set.
   std::uint32_t next = shm::kNone;
@@ -64,7 +65,8 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   record.share_priority.update(extra.share_priority);
   record.share_per_weight.update(extra.share_per_weight);
   record.ceiling.update(extra.ceiling);
-  if (ruled.kind == config::Kind::rate) publish_rate(record, shm::Rate::of(ruled.rate.units, ruled.rate.period_ms));
+  if (ruled.kind == config::Kind::rate)
+    publish_rate(record, shm::Rate::of(ruled.rate.units, ruled.rate.period_ms));
   record.limit.update(new_limit);
   record.gate.update(new_gate);
   if (stricter && record.route.peek() != 0 && shm::in_place(shm::Safeguard::limit_fence)) {
@@ -81,7 +83,9 @@ void Quotas::publish_rate(shm::Record& record, shm::Rate rate) const {
     if (old_rate.bits == rate.bits) return;
     record.rates[1 - bucket.rate_index()].store(rate.bits);
     const shm::u128 debt = rate.cost(old_rate.amount_owed(bucket.debt(old_rate.ticks_at(context_.now.us))));
-    if (record.bucket.replace(bucket.bits, bucket.next_in_other_rate(rate.ticks_at(context_.now.us) + debt).bits)) return;
+    if (record.bucket.replace(bucket.bits,
+                              bucket.next_in_other_rate(rate.ticks_at(context_.now.us) + debt).bits))
+      return;
   }
 }
 
@@ -97,14 +101,18 @@ void Quotas::fence_path(std::uint32_t quota) const {
 void Quotas::reset_record(std::uint32_t quota, std::uint64_t version, std::uint64_t bucket_owed) const {
   shm::Record& record = context_.segment.records[quota];
   const ledger::Account& account = context_.books.account(quota);
-  const shm::Rate rate = kind(quota) == shm::Kind::rate ? shm::Rate::of(rule(quota)->rate.units, rule(quota)->rate.period_ms) : shm::Rate{0};
+  const shm::Rate rate = kind(quota) == shm::Kind::rate
+                             ? shm::Rate::of(rule(quota)->rate.units, rule(quota)->rate.period_ms)
+                             : shm::Rate{0};
   const shm::u128 full_at = bucket_owed == 0 ? 0 : rate.ticks_at(context_.now.us) + rate.cost(bucket_owed);
   record.name.store(context_.segment.hasher.name(account.name));
   record.rates[0].put(rate.bits);
   record.bucket.reset(std::min(full_at, shm::RateBucket::kMaxTicks));
   record.last_full_ms.put(static_cast<std::uint32_t>(context_.now.ms));
-  record.counter.reset(shm::Counter::of(std::min(account.committed, shm::kMaxAmount), std::min(account.reserved, shm::kMaxAmount),
-                                        static_cast<std::uint32_t>(version)).bits);
+  record.counter.reset(shm::Counter::of(std::min(account.committed, shm::kMaxAmount),
+                                        std::min(account.reserved, shm::kMaxAmount),
+                                        static_cast<std::uint32_t>(version))
+                           .bits);
   record.version_base.put(version);
   record.updated_ms.put(account.used() == 0 && version == 0 ? 0 : account.updated_ms);
 }
@@ -131,7 +139,8 @@ void Quotas::clear_strangers() const {
   for (shm::Shared<std::uint32_t>& link : context_.segment.name_index) link.update(0);
   const std::vector<ledger::Account>& accounts = context_.books.accounts();
   for (std::uint32_t quota = 0; quota < context_.segment.records.size(); ++quota) {
-    if (quota >= accounts.size() || !accounts[quota].is_open()) context_.segment.records[quota].route.update(0);
+    if (quota >= accounts.size() || !accounts[quota].is_open())
+      context_.segment.records[quota].route.update(0);
   }
 }
 

@@ -58,7 +58,8 @@ std::vector<std::uint32_t> Quotas::by_depth() const {
 void Quotas::resolve(std::uint32_t quota) {
   entries_.reserve(context_.segment.records.size());
   entries_.resize(context_.books.accounts().size());
-  const std::shared_ptr<const config::Rule> found = context_.config->rule_for(context_.books.account(quota).name);
+  const std::shared_ptr<const config::Rule> found =
+      context_.config->rule_for(context_.books.account(quota).name);
   entries_[quota].rule = found.get();
   if (!found) return;
   rules_in_use_.insert(found);

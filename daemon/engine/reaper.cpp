@@ -52,7 +52,8 @@ void Reaper::check_bound_sessions() {
   if (next_session_ >= bound_slots_.size()) next_session_ = 0;
   auto bound = std::next(bound_slots_.begin(), static_cast<std::ptrdiff_t>(next_session_));
   std::vector<std::uint32_t> orphans;
-  for (const std::size_t end = next_session_ + kChecksAtOnce; bound != bound_slots_.end() && next_session_ < end; ++bound, ++next_session_) {
+  for (const std::size_t end = next_session_ + kChecksAtOnce;
+       bound != bound_slots_.end() && next_session_ < end; ++bound, ++next_session_) {
     if (dead_sessions_.contains(bound->first) || context_.host.session_lives(bound->first)) continue;
     dead_sessions_.insert(bound->first);
     orphans.insert(orphans.end(), bound->second.begin(), bound->second.end());
@@ -97,7 +98,8 @@ bool Reaper::expire(std::uint32_t slot, const ledger::Hold& hold) {
   const bool by_deadline = due_ms(hold) != 0;
   shm::Ended ended;
   --budget_;
-  switch (shm::try_end(*journal_, id, {.state = shm::State::expired, .only_if_due = by_deadline}, context_.now, ended)) {
+  switch (shm::try_end(*journal_, id, {.state = shm::State::expired, .only_if_due = by_deadline},
+                       context_.now, ended)) {
     case shm::Verdict::ok:
       ++context_.tally.expiries;
       if (by_deadline) lag_ms_ = std::max(lag_ms_, context_.now.ms - hold.deadline_ms);

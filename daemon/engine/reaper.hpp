@@ -1,8 +1,8 @@
 // Expires holds, through a lane of the daemon's own: a daemon that dies in the middle of an expiry leaves the
 // same kind of entry as a client.
 //
-// It keeps, for each block of slots, a time before which none of them is due. A hold that ends in time costs it
-// nothing, and a pass over a million holds reads some 16,000 numbers.
+// It keeps, for each block of slots, a time before which none of them is due. A hold that ends in time costs
+// it nothing, and a pass over a million holds reads some 16,000 numbers.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

@@ -35,7 +35,8 @@ void Recorder::end_frame() {
   bool needs_sync = false;
   for (Unplaced& unplaced : unplaced_) {
     needs_sync |= unplaced.needs_sync;
-    (unplaced.needs_sync ? on_sync_ : on_write_).push_back({writer_->appended(), std::move(unplaced.callback)});
+    (unplaced.needs_sync ? on_sync_ : on_write_)
+        .push_back({writer_->appended(), std::move(unplaced.callback)});
   }
   unplaced_.clear();
   if (needs_sync) request_sync();
@@ -54,7 +55,8 @@ void Recorder::end_round(const config::LedgerSettings& settings) {
     writer_->retry();
   }
   // A file holds at least twice its checkpoint in events, so that large books do not crowd them out.
-  if (writer_->file_bytes() > checkpoint_bytes_ + std::max(settings.file_bytes, 2 * checkpoint_bytes_) && has_room()) {
+  if (writer_->file_bytes() > checkpoint_bytes_ + std::max(settings.file_bytes, 2 * checkpoint_bytes_) &&
+      has_room()) {
     const auto checkpoint = ledger::encode_checkpoint(books_);
     writer_->rotate(checkpoint, static_cast<std::int64_t>(time_ms_));
     checkpoint_bytes_ = writer_->file_bytes();
@@ -76,8 +78,8 @@ void Recorder::flush() {
 }
 
 bool Recorder::has_room() const {
-  return writer_->health() == log::Health::ok && writer_->queued_bytes() < kMaxQueuedBytes + checkpoint_bytes_ &&
-         lag_ms() < kMaxLagMs;
+  return writer_->health() == log::Health::ok &&
+         writer_->queued_bytes() < kMaxQueuedBytes + checkpoint_bytes_ && lag_ms() < kMaxLagMs;
 }
 
 bool Recorder::run_due(std::deque<Waiting>& waiting, log::Position reached) {

@@ -57,7 +57,9 @@ class Recorder {
   [[nodiscard]] bool has_room() const;
   [[nodiscard]] bool awaited() const { return !unplaced_.empty() || !on_write_.empty() || !on_sync_.empty(); }
   // The age of the oldest event that is not durable.
-  [[nodiscard]] std::uint64_t lag_ms() const { return unsynced_.empty() ? 0 : time_ms_ - unsynced_.front().time_ms; }
+  [[nodiscard]] std::uint64_t lag_ms() const {
+    return unsynced_.empty() ? 0 : time_ms_ - unsynced_.front().time_ms;
+  }
 
  private:
   struct Unplaced {

@@ -56,8 +56,13 @@ void Recount::cut() {
     const std::uint32_t quota = queue_.front();
     const ledger::Account& account = context_.books.account(quota);
     cut_of_[quota] = static_cast<std::uint32_t>(cuts_.size());
-    cuts_.push_back({quota, account.serial, account.depth, std::exchange(queued_for_[quota], Why{}),
-                     {context_.segment.records[quota].counter.load()}, account.committed, account.reserved});
+    cuts_.push_back({quota,
+                     account.serial,
+                     account.depth,
+                     std::exchange(queued_for_[quota], Why{}),
+                     {context_.segment.records[quota].counter.load()},
+                     account.committed,
+                     account.reserved});
   }
   barrier_ = lanes_.barrier();
   phase_ = Phase::summing;
@@ -107,8 +112,9 @@ void Recount::repair(const Cut& cut) {
   shm::Record& record = context_.segment.records[cut.quota];
   for (unsigned attempt = 0; attempt < kRepairAttempts; ++attempt) {
     const shm::Counter seen{record.counter.load()};
-    const auto repaired = shm::Counter::of(seen.committed() + static_cast<std::uint64_t>(committed),
-                                           seen.reserved() + static_cast<std::uint64_t>(reserved), seen.version() + 1);
+    const auto repaired =
+        shm::Counter::of(seen.committed() + static_cast<std::uint64_t>(committed),
+                         seen.reserved() + static_cast<std::uint64_t>(reserved), seen.version() + 1);
     if (!record.counter.replace(seen.bits, repaired.bits)) continue;
     record.updated_ms.put(context_.now.ms);
     repaired_.push_back(cut.quota);

@@ -50,7 +50,8 @@ Registry::Opened Registry::open(std::string_view name) {
   std::vector<std::string> added;
   for_each_prefix(name, [&](std::string_view prefix) {
     const std::optional<std::uint32_t> known = context_.books.find(prefix);
-    if (known && quotas_.stage(*known) == Quotas::Stage::closing) quotas_.set_stage(*known, Quotas::Stage::published);
+    if (known && quotas_.stage(*known) == Quotas::Stage::closing)
+      quotas_.set_stage(*known, Quotas::Stage::published);
     if (!known && !guaranteed_tails_.empty()) added.emplace_back(prefix);
     quota = known ? *known : add(prefix, quota);
   });
@@ -97,7 +98,8 @@ void Registry::adopt(std::uint32_t quota) {
 void Registry::resolve_all() {
   std::set<std::string> tails;
   for (const auto& rule : context_.config->rules.all()) {
-    if (rule->guarantee != 0 && rule->is_template) tails.insert(rule->name.substr(rule->name.rfind("*/") + 1));
+    if (rule->guarantee != 0 && rule->is_template)
+      tails.insert(rule->name.substr(rule->name.rfind("*/") + 1));
   }
   guaranteed_tails_.assign(tails.begin(), tails.end());
   quotas_.forget_rules();
@@ -130,7 +132,8 @@ void Registry::seed_from_children(const std::vector<std::uint32_t>& order) {
     if (!lasts(*quota)) continue;
     const ledger::Account& account = context_.books.account(*quota);
     if (const auto sum = below.find(*quota); sum != below.end() && account.committed == 0) {
-      context_.recorder.record(ledger::Adjusted{*quota, static_cast<std::int64_t>(sum->second), ledger::Cause::reload});
+      context_.recorder.record(
+          ledger::Adjusted{*quota, static_cast<std::int64_t>(sum->second), ledger::Cause::reload});
       quotas_.counter_must_follow(*quota);
     }
     const std::uint32_t parent = quotas_.ruled_parent(*quota);
@@ -151,7 +154,8 @@ std::size_t Registry::records_to_add(const ledger::Books& books, const config::C
 std::uint64_t Registry::version_floor() const { return context_.books.cursor(kVersionFloor); }
 
 void Registry::raise_version_floor(std::uint64_t version) {
-  if (version > version_floor()) context_.recorder.record(ledger::CursorSet{std::string(kVersionFloor), version});
+  if (version > version_floor())
+    context_.recorder.record(ledger::CursorSet{std::string(kVersionFloor), version});
 }
 
 }  // namespace allot::engine

@@ -28,7 +28,9 @@ class Registry {
 
   // How many records the config's named quotas would add.
   static std::size_t records_to_add(const ledger::Books& books, const config::Config& config);
-  [[nodiscard]] std::size_t free_records() const { return free_.size() + context_.segment.records.size() - next_unused_; }
+  [[nodiscard]] std::size_t free_records() const {
+    return free_.size() + context_.segment.records.size() - next_unused_;
+  }
   // Whether a name has been refused for want of a record since the last call.
   bool take_shortage() { return std::exchange(shortage_, false); }
 

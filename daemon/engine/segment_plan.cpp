@@ -6,7 +6,9 @@ shm::Geometry geometry_for(const config::Config& config, const ledger::Books& bo
   const std::uint32_t lanes = config.segment.max_threads + 1;
   // Each lane may be sitting on a block, beside those that the stated capacity needs.
   const auto blocks_for = [lanes](std::uint32_t capacity, std::size_t in_use) {
-    const auto blocks = [](std::size_t members) { return static_cast<std::uint32_t>((members + shm::kBlockSize - 1) / shm::kBlockSize); };
+    const auto blocks = [](std::size_t members) {
+      return static_cast<std::uint32_t>((members + shm::kBlockSize - 1) / shm::kBlockSize);
+    };
     return std::max(blocks(capacity) + lanes, blocks(in_use));
   };
   std::uint32_t slots_in_use = books.slots_seen();
@@ -26,7 +28,8 @@ shm::Geometry geometry_for(const config::Config& config, const ledger::Books& bo
 shm::Identity new_identity(const config::Config& config, const ledger::Books& books, Host& host) {
   // The ledger keeps keys as digests, so the seed stays with it.
   const std::optional<ledger::SegmentStarted>& last = books.segment();
-  const shm::Digest seed = last ? shm::Digest{static_cast<std::uint64_t>(last->seed_low), static_cast<std::uint64_t>(last->seed_high)}
+  const shm::Digest seed = last ? shm::Digest{static_cast<std::uint64_t>(last->seed_low),
+                                              static_cast<std::uint64_t>(last->seed_high)}
                                 : shm::Digest{host.random(), host.random()};
   return {.segment_id = host.random(), .geometry = geometry_for(config, books), .seed = seed};
 }
@@ -35,10 +38,12 @@ bool continues_ledger(const shm::Segment& segment, const Recorder& recorder) {
   const std::optional<ledger::SegmentStarted>& last = recorder.books().segment();
   const shm::Identity& identity = segment.identity;
   return last && !recorder.books().retirement() && ledger::Hash{identity.segment_id} == last->id &&
-         ledger::Hash{identity.seed.low} == last->seed_low && ledger::Hash{identity.seed.high} == last->seed_high &&
-         segment.records.size() == last->quotas && segment.slots.size() == last->slots &&
-         segment.key_nodes.size() == last->key_nodes && segment.lanes.size() == last->lanes && segment.pages.size() == last->pages &&
-         identity.geometry.ending_pages < last->pages && segment.header->ledger_written.load() <= recorder.writer().written();
+         ledger::Hash{identity.seed.low} == last->seed_low &&
+         ledger::Hash{identity.seed.high} == last->seed_high && segment.records.size() == last->quotas &&
+         segment.slots.size() == last->slots && segment.key_nodes.size() == last->key_nodes &&
+         segment.lanes.size() == last->lanes && segment.pages.size() == last->pages &&
+         identity.geometry.ending_pages < last->pages &&
+         segment.header->ledger_written.load() <= recorder.writer().written();
 }
 
 }  // namespace allot::engine

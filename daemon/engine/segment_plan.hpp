@@ -10,8 +10,8 @@ shm::Geometry geometry_for(const config::Config& config, const ledger::Books& bo
 
 shm::Identity new_identity(const config::Config& config, const ledger::Books& books, Host& host);
 
-// Whether this is the ledger's segment, and no further on than the ledger: only then is every operation either
-// in the ledger or still in its lane.
+// Whether this is the ledger's segment, and no further on than the ledger: only then is every operation
+// either in the ledger or still in its lane.
 bool continues_ledger(const shm::Segment& segment, const Recorder& recorder);
 
 }  // namespace allot::engine

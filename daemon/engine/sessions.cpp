@@ -5,7 +5,8 @@ namespace allot::engine {
 void Sessions::check() {
   constexpr std::uint32_t kChecksAtOnce = 4;
   const std::uint32_t used = lanes_.used();
-  const bool wanted = context_.segment.header->lane_wanted.peek() != 0 && context_.segment.header->lane_wanted.exchange(0) != 0;
+  const bool wanted = context_.segment.header->lane_wanted.peek() != 0 &&
+                      context_.segment.header->lane_wanted.exchange(0) != 0;
   for (std::uint32_t left = wanted ? used : std::min(used, kChecksAtOnce); left > 0; --left) {
     next_ = next_ + 1 < used ? next_ + 1 : 0;
     check(next_);
@@ -19,7 +20,8 @@ void Sessions::check() {
 void Sessions::check(std::uint32_t lane) {
   const shm::Shared<std::uint32_t>& owner = context_.segment.lanes[lane].session;
   const std::uint32_t session = owner.load();
-  if (lane == shm::kDaemonLane || session == 0 || is_dead(lane) || context_.host.session_lives(session)) return;
+  if (lane == shm::kDaemonLane || session == 0 || is_dead(lane) || context_.host.session_lives(session))
+    return;
   // It may have given the lane back, and another taken it, before it ended.
   if (owner.load() == session) on_death(lane);
 }
@@ -38,7 +40,8 @@ void Sessions::reclaim() {
     if (lane.open.load() != position || lanes_.written(index) != position) return false;
     supply_.slots.take_back(index);
     supply_.key_nodes.take_back(index);
-    supply_.pages.take_back(index, position % shm::kPageWords == 0 ? shm::kNone : lane.page_at(position).load());
+    supply_.pages.take_back(index,
+                            position % shm::kPageWords == 0 ? shm::kNone : lane.page_at(position).load());
     lane.head.store(position);
     lane.session.store(0);
     if (index != shm::kDaemonLane) ++context_.tally.lanes_reclaimed;

@@ -10,7 +10,8 @@ class Sessions {
   Sessions(Context& context, Lanes& lanes, Drain& drain, Supply& supply)
       : context_(context), lanes_(lanes), drain_(drain), supply_(supply) {}
 
-  // Asks after the owners of a few lanes, and of those that are waiting; of all, if a thread has found no lane.
+  // Asks after the owners of a few lanes, and of those that are waiting; of all, if a thread has found no
+  // lane.
   void check();
   void on_death(std::uint32_t lane);
   // Frees the dead lanes that have been drained.

@@ -48,7 +48,9 @@ std::uint64_t Shares::usage(std::uint32_t parent, std::uint32_t child) const {
 
 Shares::Contender* Shares::contender(std::uint32_t child) {
   const std::uint32_t parent = quotas_.ruled_parent(child);
-  if (!quotas_.is_shared(parent) || !shm::is_counted(quotas_.kind(parent)) || !shm::is_counted(quotas_.kind(child))) return nullptr;
+  if (!quotas_.is_shared(parent) || !shm::is_counted(quotas_.kind(parent)) ||
+      !shm::is_counted(quotas_.kind(child)))
+    return nullptr;
   Contender& found = families_[parent][child];
   observe(parent, child, found);
   return &found;
@@ -64,8 +66,11 @@ void Shares::observe(std::uint32_t parent, std::uint32_t child, Contender& conte
 void Shares::on_refusal(std::uint32_t child) {
   Contender* const refused = contender(child);
   if (refused == nullptr) return;
-  if (refused->hungry_until_ms <= context_.now.ms && families_[quotas_.ruled_parent(child)].size() < kContendersPerMs) next_run_ms_ = 0;
-  competing_until_ms_[quotas_.ruled_parent(child)] = refused->hungry_until_ms = context_.now.ms + kDemandLastsMs;
+  if (refused->hungry_until_ms <= context_.now.ms &&
+      families_[quotas_.ruled_parent(child)].size() < kContendersPerMs)
+    next_run_ms_ = 0;
+  competing_until_ms_[quotas_.ruled_parent(child)] = refused->hungry_until_ms =
+      context_.now.ms + kDemandLastsMs;
 }
 
 void Shares::run() {
@@ -83,20 +88,23 @@ void Shares::divide(std::uint32_t parent, Family& family) {
   const bool still_shared = quotas_.is_shared(parent) && shm::is_counted(quotas_.kind(parent));
   absl::erase_if(family, [&](auto& member) {
     auto& [child, contender] = member;
-    if (!still_shared || !shm::is_counted(quotas_.kind(child)) || quotas_.ruled_parent(child) != parent) return true;
+    if (!still_shared || !shm::is_counted(quotas_.kind(child)) || quotas_.ruled_parent(child) != parent)
+      return true;
     observe(parent, child, contender);
     return contender.peak == 0 && contender.hungry_until_ms <= context_.now.ms;
   });
 
   const double limit = still_shared ? static_cast<double>(quotas_.limit(parent)) : 0;
   double room = limit;
-  for (const std::uint32_t child : quotas_.guaranteed_children(parent)) room -= static_cast<double>(quotas_.rule(child)->guarantee);
+  for (const std::uint32_t child : quotas_.guaranteed_children(parent))
+    room -= static_cast<double>(quotas_.rule(child)->guarantee);
   std::map<std::int16_t, std::vector<Appetite>, std::greater<>> by_priority;
   bool anyone_hungry = false;
   for (const auto& [child, contender] : family) {
     const config::Rule& rule = *quotas_.rule(child);
     const bool hungry = contender.hungry_until_ms > context_.now.ms;
-    const std::uint64_t spent = quotas_.kind(parent) == shm::Kind::capacity ? context_.books.account(child).committed : 0;
+    const std::uint64_t spent =
+        quotas_.kind(parent) == shm::Kind::capacity ? context_.books.account(child).committed : 0;
     const Appetite appetite{static_cast<double>(rule.guarantee), static_cast<double>(rule.weight.value_or(1)),
                             static_cast<double>(std::max(rule.guarantee, spent)),
                             static_cast<double>(hungry ? quotas_.limit(child) : contender.peak)};

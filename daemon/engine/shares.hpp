@@ -1,5 +1,6 @@
 // Works out each child's share of a parent while they compete for it. The result is two numbers in the
-// parent's record, a share for each unit of weight and the priority that it applies to; clients only read them.
+// parent's record, a share for each unit of weight and the priority that it applies to; clients only read
+// them.
 //
 // A child that the parent has lately refused wants all that it can get. Any other wants what it has lately
 // used, so the rest of its share is lent to its siblings.

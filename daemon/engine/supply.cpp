@@ -27,7 +27,9 @@ bool Stockroom::sweep() {
     const std::uint64_t free = ~kept_[index];
     if (claim.bits == kOffered.bits ? block.free.peek() == free : !may_offer(index, claim)) continue;
     // An offer is withdrawn before it grows, since a lane may be claiming it.
-    if (claim.stage() == Stage::offered && !block.claim.replace(claim.bits, shm::Claim::of(Stage::withheld).bits)) continue;
+    if (claim.stage() == Stage::offered &&
+        !block.claim.replace(claim.bits, shm::Claim::of(Stage::withheld).bits))
+      continue;
     block.free.put(free);
     block.claim.store(kOffered.bits);
     offered = true;

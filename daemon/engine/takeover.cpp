@@ -8,12 +8,14 @@ shm::SlotWord fence_slot(Context& context, std::uint32_t index, std::uint32_t ge
     // Neither CAS is repeated: whoever beats one has changed the word, which is all that a fence does.
     slot.void_if_pending(generation);
     const shm::SlotWord word{slot.word.load()};
-    if (word.is(generation, shm::State::held)) slot.word.replace(word.bits, word.fenced(word.deadline_ms()).bits);
+    if (word.is(generation, shm::State::held))
+      slot.word.replace(word.bits, word.fenced(word.deadline_ms()).bits);
   }
   return {slot.word.load()};
 }
 
-bool take_over(Context& context, Recount& recount, const KeyKeeper& keys, const Operation& operation, Fences& fences) {
+bool take_over(Context& context, Recount& recount, const KeyKeeper& keys, const Operation& operation,
+               Fences& fences) {
   ++context.tally.takeovers;
   shm::Shared<std::uint64_t>& revoked = context.segment.lanes[operation.lane].revoked;
   revoked.exchange(std::max(revoked.load(), operation.number));
@@ -30,13 +32,15 @@ bool take_over(Context& context, Recount& recount, const KeyKeeper& keys, const 
     });
   }
   const shm::EntryKind kind = operation.head.kind();
-  if (kind != shm::EntryKind::reserve && kind != shm::EntryKind::ending && kind != shm::EntryKind::extend) return true;
+  if (kind != shm::EntryKind::reserve && kind != shm::EntryKind::ending && kind != shm::EntryKind::extend)
+    return true;
   if (operation.head.keyed() && shm::in_place(shm::Safeguard::bucket_fence)) keys.fence(operation.key.key);
 
   const std::uint32_t generation = operation.timing.generation();
   const shm::SlotWord word = fence_slot(context, operation.head.slot(), generation);
   if (word.generation() != generation) return false;
-  return kind == shm::EntryKind::reserve ? word.state() >= shm::State::held : word.ended_by(operation.lane, operation.number);
+  return kind == shm::EntryKind::reserve ? word.state() >= shm::State::held
+                                         : word.ended_by(operation.lane, operation.number);
 }
 
 }  // namespace allot::engine

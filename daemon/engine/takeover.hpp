@@ -1,5 +1,5 @@
-// Settles an operation whose owner is dead, slow or has stopped. It is safe on a live owner, and doing it twice,
-// as a restart may, gives the same result.
+// Settles an operation whose owner is dead, slow or has stopped. It is safe on a live owner, and doing it
+// twice, as a restart may, gives the same result.
 #pragma once
 
 #include "daemon/engine/key_keeper.hpp"
@@ -7,9 +7,10 @@
 
 namespace allot::engine {
 
-// Revokes the operation, fences all that it names, asks for those counters to be recounted, and returns whether
-// it won. From then on its owner can change nothing that is booked.
-bool take_over(Context& context, Recount& recount, const KeyKeeper& keys, const Operation& operation, Fences& fences);
+// Revokes the operation, fences all that it names, asks for those counters to be recounted, and returns
+// whether it won. From then on its owner can change nothing that is booked.
+bool take_over(Context& context, Recount& recount, const KeyKeeper& keys, const Operation& operation,
+               Fences& fences);
 
 // Fails every CAS that was prepared on this generation of the slot, and returns the word as it then stands.
 shm::SlotWord fence_slot(Context& context, std::uint32_t slot, std::uint32_t generation);

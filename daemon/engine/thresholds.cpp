@@ -22,7 +22,8 @@ void announce_threshold(Context& context, const Quotas& quotas, std::uint32_t qu
     if (used == 0 || shm::u128{used} * 100 < shm::u128{quotas.limit(quota)} * percent) return;
     context.recorder.record(ledger::ThresholdSet{quota, percent});
     ++context.tally.thresholds;
-    spdlog::warn("{} has reached {}% of its limit: {} of {}", account.name, percent, used, quotas.limit(quota));
+    spdlog::warn("{} has reached {}% of its limit: {} of {}", account.name, percent, used,
+                 quotas.limit(quota));
   }
 }
 

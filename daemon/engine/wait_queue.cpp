@@ -43,7 +43,9 @@ std::vector<WaitQueue::Waiter> WaitQueue::gather() {
     const shm::Turn turn = shared.turn.load();
     if (turn == shm::Turn::absent) continue;
     Waiter waiter{.lane = lane, .called = turn != shm::Turn::waiting, .ticket = shared.ticket.load()};
-    if (waiter.called && (called_[lane].ticket != waiter.ticket || context_.now.ms > called_[lane].at_ms + kTurnLastsMs)) continue;
+    if (waiter.called &&
+        (called_[lane].ticket != waiter.ticket || context_.now.ms > called_[lane].at_ms + kTurnLastsMs))
+      continue;
     for (unsigned index = 0; index < std::min(shared.count.load(), shm::kMaxItems); ++index) {
       waiter.items.push_back(shared.items[index].load());
     }
@@ -56,7 +58,8 @@ std::vector<WaitQueue::Waiter> WaitQueue::gather() {
 bool WaitQueue::is_current(const Waiter& waiter) const {
   return std::ranges::all_of(waiter.items, [&](const shm::Item& item) {
     return context_.books.fits(booked(item)) && item.amount <= shm::kMaxAmount &&
-           quotas_.stage(item.quota) == Quotas::Stage::published && quotas_.item(item.quota, 0).shape.bits == item.shape.bits;
+           quotas_.stage(item.quota) == Quotas::Stage::published &&
+           quotas_.item(item.quota, 0).shape.bits == item.shape.bits;
   });
 }
 
@@ -65,8 +68,10 @@ void WaitQueue::find_contest(Waiter& waiter) {
   for (const shm::Item& item : waiter.items) {
     std::uint32_t below = shm::kNone;
     for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned depth, shm::Kind) {
-      const bool contested = below != shm::kNone && quotas_.is_shared(quota) &&
-                             shm::obstacle_at(context_.segment, {item, false}, depth, 0, context_.now).verdict != shm::Verdict::ok;
+      const bool contested =
+          below != shm::kNone && quotas_.is_shared(quota) &&
+          shm::obstacle_at(context_.segment, {item, false}, depth, 0, context_.now).verdict !=
+              shm::Verdict::ok;
       if (contested) std::tie(waiter.child, waiter.cost) = std::tie(below, item.amount);
       below = quota;
     });
@@ -83,14 +88,17 @@ void WaitQueue::accrue_service() {
   });
   for (auto& [child, service] : services_) {
     if (quotas_.kind(quotas_.ruled_parent(child)) != shm::Kind::concurrency) continue;
-    service.received += static_cast<double>(context_.books.account(child).reserved) * elapsed_us / quotas_.rule(child)->weight.value_or(1);
+    service.received += static_cast<double>(context_.books.account(child).reserved) * elapsed_us /
+                        quotas_.rule(child)->weight.value_or(1);
   }
 }
 
 // A child starts level with the least served of those that are waiting, so idleness banks no credit.
 WaitQueue::Service& WaitQueue::service_of(std::uint32_t child) {
   constexpr std::uint64_t kStillWaitingMs = 50;
-  const auto is_waiting = [&](const Service& service) { return service.seen_ms + kStillWaitingMs >= context_.now.ms; };
+  const auto is_waiting = [&](const Service& service) {
+    return service.seen_ms + kStillWaitingMs >= context_.now.ms;
+  };
   Service& own = services_.try_emplace(child).first->second;
   if (!is_waiting(own)) {
     std::optional<double> least;
@@ -117,22 +125,30 @@ void WaitQueue::sort(std::vector<Waiter>& waiters) {
     const config::Rule& rule = *quotas_.rule(waiter.child);
     const std::uint32_t parent = quotas_.ruled_parent(waiter.child);
     const double weight = rule.weight.value_or(1);
-    const std::uint64_t ahead = std::exchange(asked_earlier[waiter.child], asked_earlier[waiter.child] + waiter.cost);
-    const std::uint64_t has = shm::usage_within(quotas_.kind(parent), context_.segment.records[waiter.child]) + levels_[waiter.child].promised;
-    const double share = static_cast<double>(rule.guarantee) + weight * quotas_.extras(parent).share_per_weight;
+    const std::uint64_t ahead =
+        std::exchange(asked_earlier[waiter.child], asked_earlier[waiter.child] + waiter.cost);
+    const std::uint64_t has =
+        shm::usage_within(quotas_.kind(parent), context_.segment.records[waiter.child]) +
+        levels_[waiter.child].promised;
+    const double share =
+        static_cast<double>(rule.guarantee) + weight * quotas_.extras(parent).share_per_weight;
     waiter.rank = -rule.priority.value_or(0);
     waiter.over_share = static_cast<double>(has + ahead + waiter.cost) > share * 1.001;
     waiter.service = service_of(waiter.child).received + static_cast<double>(ahead) / weight;
   }
-  // One who asks for a shared level itself has no share of it, and is served with those who are within theirs.
-  std::ranges::stable_sort(waiters, {}, [](const Waiter& waiter) { return std::tie(waiter.rank, waiter.over_share, waiter.service); });
+  // One who asks for a shared level itself has no share of it, and is served with those who are within
+  // theirs.
+  std::ranges::stable_sort(waiters, {}, [](const Waiter& waiter) {
+    return std::tie(waiter.rank, waiter.over_share, waiter.service);
+  });
 }
 
 std::uint32_t WaitQueue::blocker_of(const Waiter& waiter) {
   std::uint32_t blocker = shm::kNone;
   absl::flat_hash_map<std::uint32_t, std::uint64_t> own;  // of this waiter's earlier items
   for (const shm::Item& item : waiter.items) {
-    // Only the lowest level that is short is closed: one who is over its own limit cannot use the pool anyway.
+    // Only the lowest level that is short is closed: one who is over its own limit cannot use the pool
+    // anyway.
     std::uint32_t lowest = shm::kNone;
     std::uint32_t below = shm::kNone;
     for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
@@ -140,11 +156,15 @@ std::uint32_t WaitQueue::blocker_of(const Waiter& waiter) {
       if (lowest != shm::kNone) return;
       const Level& level = levels_[quota];
       const std::uint64_t ahead = level.promised + std::exchange(own[quota], own[quota] + item.amount);
-      const bool exempt = child != shm::kNone && shm::within_guarantee(context_.segment.records[child], kind, levels_[child].promised + item.amount);
-      const shm::Obstacle obstacle = shm::obstacle_at(context_.segment, {item, true}, depth, ahead, context_.now);
-      const bool is_short = obstacle.verdict == shm::Verdict::over_limit || obstacle.verdict == shm::Verdict::guaranteed;
+      const bool exempt = child != shm::kNone && shm::within_guarantee(context_.segment.records[child], kind,
+                                                                       levels_[child].promised + item.amount);
+      const shm::Obstacle obstacle =
+          shm::obstacle_at(context_.segment, {item, true}, depth, ahead, context_.now);
+      const bool is_short =
+          obstacle.verdict == shm::Verdict::over_limit || obstacle.verdict == shm::Verdict::guaranteed;
       if (is_short || (level.closed && !exempt)) lowest = quota;
-      if (obstacle.retry_after_us) again_in_us_ = std::min(again_in_us_.value_or(UINT64_MAX), *obstacle.retry_after_us);
+      if (obstacle.retry_after_us)
+        again_in_us_ = std::min(again_in_us_.value_or(UINT64_MAX), *obstacle.retry_after_us);
     });
     if (lowest == shm::kNone || lowest == blocker) continue;
     levels_[lowest].closed = true;
@@ -168,8 +188,10 @@ void WaitQueue::call(const Waiter& waiter) {
   shm::Lane& lane = context_.segment.lanes[waiter.lane];
   if (!context_.host.session_lives(lane.session.load())) return lane.waiter.turn.store(shm::Turn::absent);
   promise(waiter);
-  if (waiter.child != shm::kNone && quotas_.kind(quotas_.ruled_parent(waiter.child)) != shm::Kind::concurrency) {
-    service_of(waiter.child).received += static_cast<double>(waiter.cost) / quotas_.rule(waiter.child)->weight.value_or(1);
+  if (waiter.child != shm::kNone &&
+      quotas_.kind(quotas_.ruled_parent(waiter.child)) != shm::Kind::concurrency) {
+    service_of(waiter.child).received +=
+        static_cast<double>(waiter.cost) / quotas_.rule(waiter.child)->weight.value_or(1);
   }
   called_[waiter.lane] = {waiter.ticket, context_.now.ms};
   if (lane.waiter.turn.replace(shm::Turn::waiting, shm::Turn::called)) shm::futex_wake(&lane.waiter.turn);

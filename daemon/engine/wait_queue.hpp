@@ -1,5 +1,5 @@
-// Decides which sleeping threads may try again. It keeps no queue: each pass sorts the lanes that are waiting,
-// so a restart or a death loses nothing.
+// Decides which sleeping threads may try again. It keeps no queue: each pass sorts the lanes that are
+// waiting, so a restart or a death loses nothing.
 //
 // A level that is too full for a waiter is closed to all who come after it, newcomers included, so a large
 // request is not starved by small ones.
@@ -12,7 +12,11 @@ namespace allot::engine {
 class WaitQueue {
  public:
   WaitQueue(Context& context, Lanes& lanes, Quotas& quotas, Shares& shares)
-      : context_(context), lanes_(lanes), quotas_(quotas), shares_(shares), called_(context.segment.lanes.size()) {}
+      : context_(context),
+        lanes_(lanes),
+        quotas_(quotas),
+        shares_(shares),
+        called_(context.segment.lanes.size()) {}
 
   // Returns how soon time alone could change the answer.
   std::optional<std::uint64_t> run();

@@ -17,18 +17,22 @@ std::uint32_t fingerprint(const config::Window& window) {
 void Windows::adopt(std::uint32_t quota) {
   const ledger::Account& account = context_.books.account(quota);
   const config::Rule* rule = quotas_.rule(quota);
-  const std::uint32_t wanted = rule == nullptr ? account.window_rule : rule->window ? fingerprint(*rule->window) : 0;
+  const std::uint32_t wanted = rule == nullptr ? account.window_rule
+                               : rule->window  ? fingerprint(*rule->window)
+                                               : 0;
   if (wanted != account.window_rule) {
     const std::int64_t now_wall_ms = context_.wall(context_.now.ms);
     const bool ended = account.window_end_wall_ms != 0 && account.window_end_wall_ms <= now_wall_ms;
-    context_.recorder.record(ledger::WindowSet{quota, wanted == 0 ? 0 : rule->window->end_after(now_wall_ms), wanted, ended});
+    context_.recorder.record(
+        ledger::WindowSet{quota, wanted == 0 ? 0 : rule->window->end_after(now_wall_ms), wanted, ended});
     if (ended) quotas_.counter_must_follow(quota);
   }
   watch(account.window_end_wall_ms);
 }
 
 void Windows::before_commit(const shm::Item& item, std::uint64_t time_ms) {
-  for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind) { turn_if_ended(quota, time_ms); });
+  for_each_level(context_.books, item,
+                 [&](std::uint32_t quota, unsigned, shm::Kind) { turn_if_ended(quota, time_ms); });
 }
 
 void Windows::turn_if_ended(std::uint32_t quota, std::uint64_t time_ms) {
@@ -40,7 +44,8 @@ void Windows::turn_if_ended(std::uint32_t quota, std::uint64_t time_ms) {
   const config::Rule* rule = quotas_.rule(quota);
   const bool goes_on = rule != nullptr && rule->window;
   if (account.committed != 0) quotas_.counter_must_follow(quota);
-  context_.recorder.record(goes_on ? ledger::WindowSet{quota, rule->window->end_after(context_.wall(time_ms)), account.window_rule, true}
+  context_.recorder.record(goes_on ? ledger::WindowSet{quota, rule->window->end_after(context_.wall(time_ms)),
+                                                       account.window_rule, true}
                                    : ledger::WindowSet{quota, 0, 0, true});
   context_.segment.records[quota].window_end_ms.store(account.window_end_wall_ms);
   watch(account.window_end_wall_ms);
@@ -53,7 +58,8 @@ bool Windows::run() {
     earliest_swept_ = kNever;
   }
   const std::vector<ledger::Account>& accounts = context_.books.accounts();
-  for (const std::size_t end = std::min<std::size_t>(next_ + kQuotasPerRound, accounts.size()); next_ < end; ++next_) {
+  for (const std::size_t end = std::min<std::size_t>(next_ + kQuotasPerRound, accounts.size()); next_ < end;
+       ++next_) {
     turn_if_ended(next_, context_.now.ms);
     watch(accounts[next_].window_end_wall_ms);
   }

@@ -14,7 +14,9 @@ class Windows {
   void adopt(std::uint32_t quota);
 
   // Whether any window may have ended by then.
-  [[nodiscard]] bool any_ended_by(std::uint64_t time_ms) const { return context_.wall(time_ms) >= earliest_end_; }
+  [[nodiscard]] bool any_ended_by(std::uint64_t time_ms) const {
+    return context_.wall(time_ms) >= earliest_end_;
+  }
   void before_commit(const shm::Item& item, std::uint64_t time_ms);
   void turn_if_ended(std::uint32_t quota, std::uint64_t time_ms);
 

@@ -11,7 +11,9 @@ void require(bool holds, const char* otherwise) {
   if (!holds) throw BadEvent(otherwise);
 }
 
-void require_ending(Ending ending) { require(ending >= Ending::committed && ending <= Ending::expired, "unknown ending"); }
+void require_ending(Ending ending) {
+  require(ending >= Ending::committed && ending <= Ending::expired, "unknown ending");
+}
 
 // Grows the table in one allocation, whose pages cost nothing until they are reached.
 template <class T>
@@ -30,8 +32,9 @@ void Books::apply(const Event& event, std::uint64_t time_ms) {
   std::visit(
       Overloaded{
           [&](const Settled& settled) {
-            require(fits(settled.item) && settled.id.slot < segment_->slots && hold(settled.id.slot) == nullptr,
-                    "a reservation names an unknown quota or a slot that is taken");
+            require(
+                fits(settled.item) && settled.id.slot < segment_->slots && hold(settled.id.slot) == nullptr,
+                "a reservation names an unknown quota or a slot that is taken");
             require_ending(settled.ending);
             apply(settled);
           },
@@ -54,7 +57,8 @@ void Books::apply(const Event& event, std::uint64_t time_ms) {
             }
           },
           [&](const FreeKeyUsed& used) {
-            require(freed_.try_emplace({used.low, used.high}, used.amount).second, "a free's key is used twice");
+            require(freed_.try_emplace({used.low, used.high}, used.amount).second,
+                    "a free's key is used twice");
             free_keys_.push_back(used);
           },
           [&](const KeysForgotten& forgotten) { forget(forgotten); },
@@ -81,7 +85,8 @@ void Books::apply(const Event& event, std::uint64_t time_ms) {
 }
 
 void Books::apply(const Reserved& event) {
-  require(event.id.slot < segment_->slots && hold(event.id.slot) == nullptr, "a reserve names a slot that is taken");
+  require(event.id.slot < segment_->slots && hold(event.id.slot) == nullptr,
+          "a reserve names a slot that is taken");
   check_items(event.items);
   if (event.key) {
     check_key(*event.key);
@@ -108,7 +113,8 @@ void Books::apply(const Ended& event) {
   Hold& hold = live_hold(event.slot);
   require_ending(event.ending);
   const bool commits = event.ending == Ending::committed;
-  require(event.used.size() == (commits ? hold.items.size() : 0), "an ending has the wrong number of amounts");
+  require(event.used.size() == (commits ? hold.items.size() : 0),
+          "an ending has the wrong number of amounts");
   for (std::size_t index = 0; index < hold.items.size(); ++index) {
     const Item& item = hold.items[index];
     --accounts_[item.quota].holds;
@@ -177,7 +183,8 @@ void Books::check_items(const Items& items) const {
 
 void Books::open(const QuotaOpened& event, std::uint64_t time_ms) {
   const bool taken = event.quota < accounts_.size() && accounts_[event.quota].is_open();
-  require(event.quota < segment_->quotas && !taken && !event.name.empty() && !find(event.name), "a quota is opened twice");
+  require(event.quota < segment_->quotas && !taken && !event.name.empty() && !find(event.name),
+          "a quota is opened twice");
   unsigned depth = 0;
   if (event.parent != kNoParent) {
     Account& parent = open_account(event.parent);
@@ -186,8 +193,12 @@ void Books::open(const QuotaOpened& event, std::uint64_t time_ms) {
     ++parent.children;
   }
   Account& account = grown_to(accounts_, event.quota, segment_->quotas);
-  account = {.updated_ms = time_ms, .parent = event.parent, .depth = static_cast<std::uint8_t>(depth),
-             .touched = account.touched, .serial = event.serial, .name = event.name};
+  account = {.updated_ms = time_ms,
+             .parent = event.parent,
+             .depth = static_cast<std::uint8_t>(depth),
+             .touched = account.touched,
+             .serial = event.serial,
+             .name = event.name};
   names_.insert(event.quota);
 }
 
@@ -224,7 +235,8 @@ void Books::set_window(const WindowSet& event, std::uint64_t time_ms) {
 }
 
 void Books::forget(const KeysForgotten& event) {
-  require(event.of_reserves <= ended_keys_.size() && event.of_frees <= free_keys_.size(), "unknown keys are forgotten");
+  require(event.of_reserves <= ended_keys_.size() && event.of_frees <= free_keys_.size(),
+          "unknown keys are forgotten");
   for (std::uint64_t count = 0; count < event.of_reserves; ++count) {
     keys_[ended_keys_.front()].in_use = false;
     ended_keys_.pop_front();
@@ -237,7 +249,8 @@ void Books::forget(const KeysForgotten& event) {
 }
 
 void Books::start_segment(const SegmentStarted& event) {
-  require(event.quotas <= 1U << 25 && event.slots <= 1U << 25 && event.key_nodes <= 1U << 27 && event.lanes <= 1U << 12,
+  require(event.quotas <= 1U << 25 && event.slots <= 1U << 25 && event.key_nodes <= 1U << 27 &&
+              event.lanes <= 1U << 12,
           "a segment is larger than any config allows");
   segment_ = event;
   retirement_.reset();

@@ -1,5 +1,5 @@
-// What the ledger's events add up to. The daemon applies each event as it records it, and recovery applies the
-// same events again, so the two cannot disagree.
+// What the ledger's events add up to. The daemon applies each event as it records it, and recovery applies
+// the same events again, so the two cannot disagree.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -95,7 +95,9 @@ class Books {
   [[nodiscard]] std::uint32_t slots_seen() const { return static_cast<std::uint32_t>(holds_.size()); }
   [[nodiscard]] std::size_t live_holds() const { return live_holds_; }
   [[nodiscard]] const std::vector<Key>& keys() const { return keys_; }
-  [[nodiscard]] bool key_in_use(std::uint32_t node) const { return node < keys_.size() && keys_[node].in_use; }
+  [[nodiscard]] bool key_in_use(std::uint32_t node) const {
+    return node < keys_.size() && keys_[node].in_use;
+  }
   [[nodiscard]] std::size_t live_keys() const { return live_keys_; }
   [[nodiscard]] const std::deque<std::uint32_t>& ended_keys() const { return ended_keys_; }  // oldest first
   [[nodiscard]] const std::deque<FreeKeyUsed>& free_keys() const { return free_keys_; }      // oldest first
@@ -103,7 +105,9 @@ class Books {
   [[nodiscard]] const std::map<std::string, LimitSet, std::less<>>& overrides() const { return overrides_; }
   [[nodiscard]] const std::vector<RecordSaved>& saved_records() const { return saved_records_; }
   [[nodiscard]] std::uint64_t cursor(std::string_view name) const;
-  [[nodiscard]] std::uint64_t lane_position(std::uint32_t lane) const { return lane < lanes_.size() ? lanes_[lane] : 0; }
+  [[nodiscard]] std::uint64_t lane_position(std::uint32_t lane) const {
+    return lane < lanes_.size() ? lanes_[lane] : 0;
+  }
   [[nodiscard]] const std::optional<SegmentStarted>& segment() const { return segment_; }
   [[nodiscard]] const std::optional<SegmentRetired>& retirement() const { return retirement_; }
   [[nodiscard]] std::int64_t wall_less_steady_ms() const { return wall_less_steady_ms_; }

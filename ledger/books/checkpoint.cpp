@@ -20,7 +20,8 @@ void Books::checkpoint(absl::FunctionRef<void(const Event&)> emit) const {
       ++emitted;
       emit(QuotaOpened{quota, account.parent, account.serial, account.name});
       emit(QuotaRestored{quota, account.committed, account.updated_ms});
-      if (account.window_end_wall_ms != 0) emit(WindowSet{quota, account.window_end_wall_ms, account.window_rule, false});
+      if (account.window_end_wall_ms != 0)
+        emit(WindowSet{quota, account.window_end_wall_ms, account.window_rule, false});
       if (account.ceiling != 0) emit(CeilingSet{quota, account.ceiling});
       if (account.threshold_percent != 0) emit(ThresholdSet{quota, account.threshold_percent});
     }
@@ -29,7 +30,10 @@ void Books::checkpoint(absl::FunctionRef<void(const Event&)> emit) const {
     const Hold& held = holds_[slot];
     if (held.items.empty()) continue;
     const auto key = held.key_node == Hold::kNoKey ? std::nullopt : std::optional(keys_[held.key_node].use);
-    emit(Reserved{{slot, held.generation, held.created_ms}, held.deadline_ms - held.created_ms, held.items, key,
+    emit(Reserved{{slot, held.generation, held.created_ms},
+                  held.deadline_ms - held.created_ms,
+                  held.items,
+                  key,
                   held.bound_session});
   }
   for (const std::uint32_t node : ended_keys_) {

@@ -20,7 +20,8 @@ class PayloadReader {
   Event next() {
     const std::uint8_t tag = byte();
     if ((tag & wire::kSettled) != 0) return settled(tag);
-    if (tag == wire::kTag<Settled> || tag >= std::variant_size_v<Event>) throw BadEvent(fmt::format("unknown event tag {}", tag));
+    if (tag == wire::kTag<Settled> || tag >= std::variant_size_v<Event>)
+      throw BadEvent(fmt::format("unknown event tag {}", tag));
     return boost::mp11::mp_with_index<std::variant_size_v<Event>>(tag, [this](auto index) {
       std::variant_alternative_t<index, Event> event{};
       this->get_event(event);
@@ -115,7 +116,8 @@ class PayloadReader {
                   .item = {context_.quota, context_.shape, number()},
                   .ending = static_cast<Ending>(flags & wire::kEndingMask),
                   .ended_ms = context_.time_ms};
-    if (event.ending == Ending::committed) event.used = (flags & wire::kPartlyUsed) != 0 ? number() : event.item.amount;
+    if (event.ending == Ending::committed)
+      event.used = (flags & wire::kPartlyUsed) != 0 ? number() : event.item.amount;
     return event;
   }
 
@@ -128,7 +130,8 @@ class PayloadReader {
 void decode(std::span<const std::byte> payload, absl::FunctionRef<void(const Event&)> visit) {
   PayloadReader reader(payload);
   if (const std::uint8_t version = reader.byte(); version != kEventsVersion) {
-    throw BadEvent(fmt::format("its events have version {}, and this program reads version {}", version, kEventsVersion));
+    throw BadEvent(fmt::format("its events have version {}, and this program reads version {}", version,
+                               kEventsVersion));
   }
   while (!reader.done()) visit(reader.next());
 }

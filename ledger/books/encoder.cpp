@@ -59,7 +59,8 @@ void Encoder::add(const Reserved& event) {
   Writer writer(*this);
   writer.put(wire::kTag<Reserved>);
   writer.put(static_cast<std::int32_t>(event.id.slot - std::exchange(context_.next_slot, event.id.slot + 1)));
-  writer.put(static_cast<std::int32_t>(event.id.generation - std::exchange(context_.generation, event.id.generation)));
+  writer.put(static_cast<std::int32_t>(event.id.generation -
+                                       std::exchange(context_.generation, event.id.generation)));
   writer.put_time(event.id.created_ms);
   writer.put(event);
 }

@@ -18,7 +18,9 @@ class Encoder {
   void add(const Reserved& event);
   void add(const Ended& event);
 
-  [[nodiscard]] std::span<const std::byte> payload() const { return std::as_bytes(std::span(bytes_.data(), size_)); }
+  [[nodiscard]] std::span<const std::byte> payload() const {
+    return std::as_bytes(std::span(bytes_.data(), size_));
+  }
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 1; }
   void clear();
@@ -60,7 +62,8 @@ inline void Encoder::add(const Settled& event) {
   constexpr std::size_t kMaxBytes = 96;
   std::uint8_t* const start = room(kMaxBytes);
   const wire::Context before = context_;
-  context_ = {event.id.slot + 1, event.id.generation, event.ended_ms, event.ttl_ms, event.item.quota, event.item.shape};
+  context_ = {event.id.slot + 1, event.id.generation, event.ended_ms,
+              event.ttl_ms,      event.item.quota,    event.item.shape};
 
   std::uint8_t* out = start + 1;
   unsigned flags = wire::kSettled | static_cast<unsigned>(event.ending);
@@ -78,7 +81,8 @@ inline void Encoder::add(const Settled& event) {
     flags |= wire::kNewGeneration;
     out = wire::put_signed(out, static_cast<std::int32_t>(event.id.generation - before.generation));
   }
-  if (event.id.created_ms != before.time_ms || event.ended_ms != before.time_ms || event.ttl_ms != before.ttl_ms) {
+  if (event.id.created_ms != before.time_ms || event.ended_ms != before.time_ms ||
+      event.ttl_ms != before.ttl_ms) {
     flags |= wire::kNewTimes;
     out = wire::put_signed(out, static_cast<std::int64_t>(event.id.created_ms - before.time_ms));
     out = wire::put_signed(out, static_cast<std::int64_t>(event.ended_ms - event.id.created_ms));

@@ -193,7 +193,8 @@ struct SegmentStarted {
   std::uint32_t pages;
   std::int64_t clock_offset_ns;
 };
-BOOST_DESCRIBE_STRUCT(SegmentStarted, (), (id, seed_low, seed_high, quotas, slots, key_nodes, lanes, pages, clock_offset_ns))
+BOOST_DESCRIBE_STRUCT(SegmentStarted, (),
+                      (id, seed_low, seed_high, quotas, slots, key_nodes, lanes, pages, clock_offset_ns))
 
 // Every operation of the segment is in the ledger, and it takes no more.
 struct SegmentRetired {
@@ -238,9 +239,10 @@ struct KeyRestored {
 };
 BOOST_DESCRIBE_STRUCT(KeyRestored, (), (use, id, deadline_ms, ending, ended_ms))
 
-using Event = std::variant<Settled, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted, WindowSet,
-                           CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed, KeysForgotten, LaneDrained,
-                           SegmentStarted, SegmentRetired, RecordSaved, ClockSet, CursorSet, QuotaRestored, KeyRestored>;
+using Event = std::variant<Settled, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted,
+                           WindowSet, CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed,
+                           KeysForgotten, LaneDrained, SegmentStarted, SegmentRetired, RecordSaved, ClockSet,
+                           CursorSet, QuotaRestored, KeyRestored>;
 
 template <class... Cases>
 struct Overloaded : Cases... {

@@ -9,8 +9,8 @@ namespace allot::ledger {
 namespace {
 
 void check_agreement(const Books& replayed, const Books& checkpoint, const log::Frame& frame) {
-  if (replayed.open_quotas() != checkpoint.open_quotas() || replayed.live_holds() != checkpoint.live_holds() ||
-      replayed.live_keys() != checkpoint.live_keys()) {
+  if (replayed.open_quotas() != checkpoint.open_quotas() ||
+      replayed.live_holds() != checkpoint.live_holds() || replayed.live_keys() != checkpoint.live_keys()) {
     throw log::Corrupt(frame, "the checkpoint has other quotas, holds or keys than the events before it");
   }
   for (const Account& account : replayed.accounts()) {
@@ -18,7 +18,8 @@ void check_agreement(const Books& replayed, const Books& checkpoint, const log::
     const std::optional<std::uint32_t> quota = checkpoint.find(account.name);
     if (!quota || checkpoint.account(*quota).committed != account.committed ||
         checkpoint.account(*quota).reserved != account.reserved) {
-      throw log::Corrupt(frame, fmt::format("the checkpoint disagrees with the events before it about {}", account.name));
+      throw log::Corrupt(
+          frame, fmt::format("the checkpoint disagrees with the events before it about {}", account.name));
     }
   }
 }
@@ -55,7 +56,8 @@ bool History::next(Visit visit, log::Position limit) {
       if (settled == nullptr) return show(event);
       show(Reserved{.id = settled->id, .ttl_ms = settled->ttl_ms, .items = {settled->item}});
       const bool commits = settled->ending == Ending::committed;
-      show(Ended{settled->id.slot, settled->ending, settled->ended_ms, commits ? Amounts{settled->used} : Amounts{}});
+      show(Ended{settled->id.slot, settled->ending, settled->ended_ms,
+                 commits ? Amounts{settled->used} : Amounts{}});
     });
   } catch (const BadEvent& bad) {
     throw log::Corrupt(*frame, bad.what());

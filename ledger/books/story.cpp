@@ -17,7 +17,10 @@ class Teller {
   }
   std::optional<Story> operator()(const Ended& event) const {
     const bool commits = event.ending == Ending::committed;
-    Story story = of_slot(commits ? "commit" : event.ending == Ending::released ? "release" : "expire", event.slot);
+    Story story = of_slot(commits                            ? "commit"
+                          : event.ending == Ending::released ? "release"
+                                                             : "expire",
+                          event.slot);
     story.wall_ms = wall(event.time_ms);
     for (std::size_t index = 0; index < std::min(event.used.size(), story.parts.size()); ++index) {
       story.parts[index].amount = static_cast<std::int64_t>(event.used[index]);
@@ -29,10 +32,13 @@ class Teller {
     story.until_wall_ms = wall(event.deadline_ms);
     return story;
   }
-  std::optional<Story> operator()(const Charged& event) const { return of_hold("charge", event.id, event.items); }
+  std::optional<Story> operator()(const Charged& event) const {
+    return of_hold("charge", event.id, event.items);
+  }
   std::optional<Story> operator()(const Adjusted& event) const {
     static constexpr std::array kCauses = {"free", "reconcile", "ingest", "lost_headroom", "reload"};
-    Story story = of_quota(kCauses[static_cast<std::size_t>(event.cause) % kCauses.size()], event.quota, event.change);
+    Story story =
+        of_quota(kCauses[static_cast<std::size_t>(event.cause) % kCauses.size()], event.quota, event.change);
     if (event.cause == Cause::reconcile) story.as_of = event.as_of;
     story.actor = event.actor;
     story.reason = event.reason;
@@ -40,7 +46,8 @@ class Teller {
   }
   std::optional<Story> operator()(const WindowSet& event) const {
     if (!event.turned || account(event.quota).committed == 0) return std::nullopt;
-    Story story = of_quota("window", event.quota, static_cast<std::int64_t>(0 - account(event.quota).committed));
+    Story story =
+        of_quota("window", event.quota, static_cast<std::int64_t>(0 - account(event.quota).committed));
     story.until_wall_ms = event.end_wall_ms;
     return story;
   }
@@ -75,7 +82,8 @@ class Teller {
   }
   [[nodiscard]] Story of_hold(std::string_view kind, const HoldId& id, const Items& items) const {
     Story story{.kind = kind, .wall_ms = now_wall_ms_, .hold = id};
-    for (const Item& item : items) story.parts.push_back({account(item.quota).name, static_cast<std::int64_t>(item.amount)});
+    for (const Item& item : items)
+      story.parts.push_back({account(item.quota).name, static_cast<std::int64_t>(item.amount)});
     return story;
   }
   [[nodiscard]] Story of_slot(std::string_view kind, std::uint32_t slot) const {

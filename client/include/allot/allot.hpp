@@ -50,9 +50,9 @@ struct ConnectOptions {
 
 struct ReserveOptions {
   std::chrono::milliseconds ttl = kDefaultTtl;
-  std::string_view key;              // empty: none
+  std::string_view key;               // empty: none
   std::chrono::milliseconds wait{0};  // how long to queue for room
-  bool bind_to_process = false;      // expire as soon as this process ends
+  bool bind_to_process = false;       // expire as soon as this process ends
 };
 
 // A name, resolved once. It stays good across reloads and restarts, and copies share their state.
@@ -151,21 +151,27 @@ class ALLOT_API Client {
  public:
   // Throws allot::Error.
   static Client connect(const ConnectOptions& options = {});
-  static Client connect(std::string_view socket) { return connect(ConnectOptions{.socket = std::string(socket)}); }
+  static Client connect(std::string_view socket) {
+    return connect(ConnectOptions{.socket = std::string(socket)});
+  }
 
   // A bad or unknown name shows as `invalid` or `unknown_quota` when the handle is used.
   [[nodiscard]] Quota quota(std::string_view name) const noexcept;
 
-  Result<Hold> reserve(const Quota& quota, std::uint64_t amount, const ReserveOptions& options = {}) const noexcept;
+  Result<Hold> reserve(const Quota& quota, std::uint64_t amount,
+                       const ReserveOptions& options = {}) const noexcept;
   // All or nothing.
   Result<Hold> reserve(std::span<const Demand> demands, const ReserveOptions& options = {}) const noexcept;
-  Result<Hold> reserve(std::initializer_list<Demand> demands, const ReserveOptions& options = {}) const noexcept {
+  Result<Hold> reserve(std::initializer_list<Demand> demands,
+                       const ReserveOptions& options = {}) const noexcept {
     return reserve(std::span(demands), options);
   }
   // Reserves and commits.
-  Result<Balance> consume(const Quota& quota, std::uint64_t amount, const ReserveOptions& options = {}) const noexcept;
+  Result<Balance> consume(const Quota& quota, std::uint64_t amount,
+                          const ReserveOptions& options = {}) const noexcept;
   // Gives committed capacity back. It calls the daemon, and returns once the change is durable.
-  Result<Balance> free(const Quota& quota, std::uint64_t amount, const ReserveOptions& options = {}) const noexcept;
+  Result<Balance> free(const Quota& quota, std::uint64_t amount,
+                       const ReserveOptions& options = {}) const noexcept;
   Result<Usage> query(const Quota& quota) const noexcept;
 
   // A reservation made by any process, held or ended.
@@ -177,7 +183,8 @@ class ALLOT_API Client {
 
  private:
   friend struct detail::Access;
-  explicit Client(std::shared_ptr<detail::Connection> connection) noexcept : connection_(std::move(connection)) {}
+  explicit Client(std::shared_ptr<detail::Connection> connection) noexcept
+      : connection_(std::move(connection)) {}
   std::shared_ptr<detail::Connection> connection_;
 };
 

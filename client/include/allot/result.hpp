@@ -41,7 +41,9 @@ class QuotaName {
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
   operator std::string_view() const noexcept { return view(); }
   operator std::string() const { return std::string(view()); }
-  friend bool operator==(const QuotaName& name, std::string_view text) noexcept { return name.view() == text; }
+  friend bool operator==(const QuotaName& name, std::string_view text) noexcept {
+    return name.view() == text;
+  }
   friend std::ostream& operator<<(std::ostream& out, const QuotaName& name) { return out << name.view(); }
 
  private:
@@ -69,7 +71,8 @@ class [[nodiscard]] Result {
   Result(const Refusal& refusal) noexcept : refusal_(refusal), ok_(false) {}
   Result(Status status) noexcept : refusal_(status), ok_(false) {}
   template <class... Args>
-  explicit Result(std::in_place_t, Args&&... args) noexcept : value_(std::forward<Args>(args)...), ok_(true) {}
+  explicit Result(std::in_place_t, Args&&... args) noexcept
+      : value_(std::forward<Args>(args)...), ok_(true) {}
   Result(Result&& other) noexcept : ok_(other.ok_) { adopt(other); }
   Result& operator=(Result&& other) noexcept {
     if (this == &other) return *this;
