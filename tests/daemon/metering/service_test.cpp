@@ -1,0 +1,203 @@
+// The service's threads on a real disk whose syncs the test can stall or fail.
+#include "daemon/metering/service.hpp"
+
+#include "daemon/config/config.hpp"
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+
+#include <atomic>
+#include <future>
+#include <thread>
+
+namespace allot::metering {
+namespace {
+
+using nlohmann::json;
+
+bool comes_true(const std::function<bool()>& condition) {
+  for (int tries = 0; tries < 30'000 && !condition(); ++tries) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  return condition();
+}
+
+class MoodyDisk final : public log::Disk {
+ public:
+  std::atomic<bool> stalled = false;
+  std::atomic<bool> in_stall = false;
+  std::atomic<int> writes_until_full = -1;  // negative: never full
+
+  std::string_view name() const override { return "moody"; }
+  Result list(const std::string& directory, std::vector<std::string>& names) override { return real_->list(directory, names); }
+  Result make_directory(const std::string& path) override { return real_->make_directory(path); }
+  Result rename(const std::string& from, const std::string& to) override { return real_->rename(from, to); }
+  Result remove(const std::string& path) override { return real_->remove(path); }
+  Result open(const std::string& path, Mode mode) override { return real_->open(path, mode); }
+  void close(Handle file) override { real_->close(file); }
+  Result size(Handle file) override { return real_->size(file); }
+  Result read(Handle file, std::uint64_t offset, std::span<std::byte> into) override { return real_->read(file, offset, into); }
+  Result write(Handle file, std::uint64_t offset, log::Bytes bytes) override { return real_->write(file, offset, bytes); }
+  Result truncate(Handle file, std::uint64_t size) override { return real_->truncate(file, size); }
+  Result sync(Handle file) override { return real_->sync(file); }
+  std::optional<Result> poll(Ticket ticket) override { return wait(ticket); }
+  Result wait(Ticket ticket) override { return results_.at(ticket); }
+
+  Ticket start_write(Handle file, std::uint64_t offset, log::Bytes bytes) override {
+    if (writes_until_full == 0) return done(-ENOSPC);
+    if (writes_until_full > 0) --writes_until_full;
+    return done(write(file, offset, bytes));
+  }
+  Ticket start_sync(Handle file) override {
+    in_stall = stalled.load();
+    comes_true([this] { return !stalled; });
+    return done(sync(file));
+  }
+
+ private:
+  Ticket done(Result result) {
+    results_.push_back(result);
+    return results_.size() - 1;
+  }
+
+  log::Disk* real_ = &log::local_disk();
+  std::vector<Result> results_;
+};
+
+// A quota ledger in which each commit takes one position.
+class ListedCommits final : public QuotaLink {
+ public:
+  void commit(const char* quota, std::uint64_t amount) {
+    const std::lock_guard lock(mutex_);
+    commits_.push_back({quota, 1'725'148'800'000, amount});
+  }
+  Position charged_through() override { return 0; }
+  void charge(std::vector<billing::Charge>, Position, std::function<void()> applied) override { applied(); }
+  Position sync() override {
+    const std::lock_guard lock(mutex_);
+    return commits_.size();
+  }
+  void read_commits(Position from, Position to, const std::function<void(const Commit&)>& visit) override {
+    const std::lock_guard lock(mutex_);
+    for (; from < to; ++from) visit(commits_[from]);
+  }
+  void pin(std::optional<Position> position) override { pinned = position.value_or(UINT64_MAX); }
+  json query(const std::string&) override { return {}; }
+
+  std::atomic<Position> pinned = UINT64_MAX;
+
+ private:
+  std::mutex mutex_;
+  std::vector<Commit> commits_;
+};
+
+class Metering : public testing::Test {
+ protected:
+  Metering() {
+    std::string name = std::filesystem::temp_directory_path() / "allot-metering-XXXXXX";
+    folder = mkdtemp(name.data());
+  }
+  ~Metering() override {
+    disk.stalled = false;
+    service.reset();
+    std::filesystem::remove_all(folder);
+  }
+
+  void start(const std::string& billing = "") {
+    service.reset();
+    service.emplace(folder, config::parse("[[meter]]\nname = 'tokens'\nquota = 'tokens/{tenant}'\n[billing]\n" + billing, "t").metering, nullptr, disk, link);
+    ASSERT_TRUE(comes_true([&] { return link.pinned != UINT64_MAX; }));
+  }
+
+  std::future<json> send(const char* tenant, int events) {
+    std::string lines;
+    for (; events > 0; --events) {
+      lines += fmt::format(R"({{"specversion":"1.0","id":"{}","source":"s","type":"tokens","subject":"{}","time":"2024-09-01T00:00:00Z",)"
+                           R"("data":{{"quantity":1}}}})" "\n", next_id++, tenant);
+    }
+    const auto answer = std::make_shared<std::promise<json>>();
+    service->ingest(owner, lines, Framing::lines, [this, answer](const auto& batch) {
+      json reply = json::parse(batch->answer());
+      reply["answered"] = answers++;
+      answer->set_value(reply);
+    });
+    return answer->get_future();
+  }
+
+  json usage(const char* tenant) {
+    std::promise<json> answer;
+    service->request(owner, {{"op", "usage"}, {"tenant", tenant}, {"period", "2024-09"}}, [&](const json& reply) { answer.set_value(reply); });
+    const json reply = answer.get_future().get();
+    return reply["status"] == "ok" ? reply.value("/usage/0/quantity"_json_pointer, json("0")) : reply["status"];
+  }
+
+  std::filesystem::path folder;
+  MoodyDisk disk;
+  ListedCommits link;
+  config::PrincipalPtr owner = config::Principal::owner("tester");
+  int next_id = 0;
+  std::atomic<int> answers = 0;
+  std::optional<Service> service;
+};
+
+TEST_F(Metering, AFloodGetsBusyWhileAQuietTenantIsServedAheadOfItsBacklog) {
+  start("tenant_queue = '1MiB'");
+  disk.stalled = true;
+  auto first = send("loud", 1);
+  ASSERT_TRUE(comes_true([&] { return disk.in_stall.load(); }));
+  EXPECT_EQ(first.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  std::vector<std::future<json>> flood(30);
+  for (auto& batch : flood) batch = send("loud", 64);
+  EXPECT_EQ(flood.back().get()["busy"], 64);
+  auto quiet = send("quiet", 1);
+  const int refused = answers;
+  EXPECT_TRUE(service->behind_since_ms());
+  disk.stalled = false;
+
+  const json reply = quiet.get();
+  EXPECT_EQ(reply["accepted"], 1);
+  EXPECT_LE(reply["answered"], refused + 2);
+  ASSERT_LT(refused, 20);
+  ASSERT_TRUE(comes_true([&] { return answers == 32 && !service->behind_since_ms(); }));
+  EXPECT_EQ(usage("loud"), std::to_string(1 + 64 * (30 - refused)));
+}
+
+TEST_F(Metering, AFullDiskShowsAsLagUntilItHasRoomThoughNobodySendsAgain) {
+  start();
+  disk.writes_until_full = 0;
+  EXPECT_EQ(send("acme", 2).get()["unavailable"], 2);
+  EXPECT_TRUE(service->behind_since_ms());
+  EXPECT_THAT(service->status()["failure"].dump(), testing::HasSubstr("space"));
+  disk.writes_until_full = -1;
+  EXPECT_TRUE(comes_true([&] { return !service->behind_since_ms(); }));
+  EXPECT_EQ(usage("acme"), "0");
+}
+
+TEST_F(Metering, ARollUpThatStopsAtAnyWriteBillsEachCommitOnce) {
+  link.commit("tokens/acme", 1000);  // before there was a meter
+  start();
+  int failures = 0;
+  for (int round = 0; round < 14; ++round) {
+    link.commit("tokens/acme/search", 1);
+    link.commit("tokens/other", 2);
+    link.commit("tokens", 4);
+    disk.writes_until_full = round / 2;
+    failures += usage("acme") == "unavailable";
+    if (round % 2 == 0) service.reset();
+    disk.writes_until_full = -1;
+    link.commit("tokens/acme", 10);
+    if (!service) start();
+    ASSERT_EQ(usage("acme"), std::to_string(11 * (round + 1)));
+    ASSERT_EQ(usage("other"), std::to_string(2 * (round + 1)));
+  }
+  EXPECT_GE(failures, 6);
+  EXPECT_EQ(link.pinned, link.sync());
+}
+
+TEST_F(Metering, ABatchPastTheLimitIsRefusedWhole) {
+  start();
+  EXPECT_THAT(send("acme", kMaxBatchEvents + 1).get().value("message", ""), testing::HasSubstr("10000 events"));
+  EXPECT_EQ(usage("acme"), "0");
+}
+
+}  // namespace
+}  // namespace allot::metering
