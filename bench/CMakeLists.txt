@@ -1,0 +1,5 @@
+if(NOT TARGET allot_harness)
+  add_subdirectory(../tests/system/harness harness)
+endif()
+
+add_subdirectory(speed)
