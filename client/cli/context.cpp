@@ -98,7 +98,7 @@ void throw_refusal(const Refusal& refusal, std::string_view asked_quota) {
                  {"queue_position", refusal.queue_position}});
 }
 
-const std::string& checked_name(const std::string& name) {
+std::string checked_name(const std::string& name) {
   if (const std::optional<std::string> problem = config::name_problem(name)) {
     throw text::BadInput(fmt::format("{} cannot name a quota: {}", text::quote(name), *problem));
   }

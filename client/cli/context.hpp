@@ -50,7 +50,7 @@ void make_durable(const Client& client);
 [[noreturn]] void throw_refusal(const Refusal& refusal, std::string_view asked_quota);
 
 // These throw text::BadInput.
-const std::string& checked_name(const std::string& name);
+std::string checked_name(const std::string& name);
 std::chrono::milliseconds checked_ttl(const std::string& ttl);
 std::string_view checked_key(const std::optional<std::string>& key);
 

@@ -130,7 +130,7 @@ Status await_workers(const Tallies& tallies, unsigned count, std::uint64_t rows,
 }
 
 Json replay_file(const Context& context, const ReplayArgs& args) {
-  const std::string& name = checked_name(args.quota);
+  const std::string name = checked_name(args.quota);
   const auto estimate = args.estimate ? std::optional(text::parse_amount(*args.estimate)) : std::nullopt;
   const Progress progress;
   const ReplayRows rows(args.file, args.columns, [&](std::uint64_t checked) {

@@ -15,7 +15,7 @@ struct QuotaArgs {
 };
 
 int change_usage(const Context& context, const QuotaArgs& args, decltype(&Client::consume) change) {
-  const std::string& name = checked_name(args.quota);
+  const std::string name = checked_name(args.quota);
   const std::uint64_t amount = text::parse_amount(args.amount);
   const ReserveOptions options{.key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
   const Client client = context.connect();
@@ -34,7 +34,7 @@ int consume_units(Context& context, const QuotaArgs& args) {
 int free_units(Context& context, const QuotaArgs& args) { return change_usage(context, args, &Client::free); }
 
 int query_quota(Context& context, const QuotaArgs& args) {
-  const std::string& name = checked_name(args.quota);
+  const std::string name = checked_name(args.quota);
   const Client client = Client::connect(ConnectOptions{.socket = context.socket, .allow_stale = true});
   const Result<Usage> usage = client.query(client.quota(name));
   if (!usage) throw_refusal(usage.error(), name);
