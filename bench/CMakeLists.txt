@@ -3,3 +3,4 @@ if(NOT TARGET allot_harness)
 endif()
 
 add_subdirectory(speed)
+add_subdirectory(metering)

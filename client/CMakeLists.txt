@@ -5,7 +5,7 @@ allot_export_headers(allot_control PUBLIC)
 target_include_directories(allot_control PUBLIC include)
 target_link_libraries(allot_control PUBLIC allot_shm nlohmann_json::nlohmann_json)
 
-add_library(allot_client SHARED attachment.cpp client.cpp connection.cpp handle.cpp hold.cpp remote.cpp reserve.cpp
+add_library(allot_client SHARED attachment.cpp client.cpp connection.cpp handle.cpp hold.cpp producer.cpp remote.cpp reserve.cpp
                                 status.cpp waiting.cpp)
 add_library(allot::client ALIAS allot_client)
 set_target_properties(allot_client PROPERTIES OUTPUT_NAME allot EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0)

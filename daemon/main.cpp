@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "daemon/control/service.hpp"
+#include "ledger/crypto/keyring.hpp"
 #include "ledger/log/frame.hpp"
 #include "shm/rendezvous.hpp"
 
@@ -88,6 +89,9 @@ int main(int argc, char** argv) try {
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$: %v", spdlog::pattern_time_type::utc);
   return run(argc, argv);
 } catch (const allot::config::Error& error) {
+  std::fprintf(stderr, "allotd: %s\n", error.what());
+  return kBadUsage;
+} catch (const allot::crypto::KeyError& error) {
   std::fprintf(stderr, "allotd: %s\n", error.what());
   return kBadUsage;
 } catch (const allot::log::Corrupt& error) {

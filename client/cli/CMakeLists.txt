@@ -5,14 +5,19 @@ add_executable(allot
   admin_commands.cpp
   context.cpp
   descendants.cpp
+  event_rows.cpp
   hold_commands.cpp
+  ingest_command.cpp
+  invoice_commands.cpp
   ledger_commands.cpp
   main.cpp
   output.cpp
   reconcile_command.cpp
   replay_command.cpp
   replay_rows.cpp
+  review_commands.cpp
   run_command.cpp
+  secret_commands.cpp
   usage_commands.cpp
 )
 # CLI11 is most of this program's build time, so it is parsed once, and nothing here is hot.
@@ -22,6 +27,8 @@ target_compile_definitions(allot PRIVATE ALLOT_VERSION="${PROJECT_VERSION}")
 allot_export_headers(allot PRIVATE)
 target_link_libraries(allot PRIVATE
   allot_books
+  absl::strings
+  allot_billing
   allot_client
   allot_config
   allot_control

@@ -60,6 +60,10 @@ class Commands {
   FAMILY(add_admin_commands) \
   FAMILY(add_reconcile_command) \
   FAMILY(add_ledger_commands) \
+  FAMILY(add_ingest_command) \
+  FAMILY(add_invoice_commands) \
+  FAMILY(add_review_commands) \
+  FAMILY(add_secret_commands) \
   /* end */
 // clang-format on
 

@@ -1,8 +1,10 @@
 // ledger verify, dump, salvage and backup. None of them talks to the daemon.
 #include "client/cli/commands.hpp"
+#include "ledger/billing/audit.hpp"
 #include "ledger/books/history.hpp"
 #include "ledger/books/story.hpp"
 #include "ledger/log/backup.hpp"
+#include "ledger/log/file.hpp"
 #include "ledger/log/lock.hpp"
 #include "ledger/log/salvage.hpp"
 #include "ledger/text/printable.hpp"
@@ -19,6 +21,8 @@ namespace {
 struct LedgerArgs {
   std::string data_dir;
   std::string to;
+  std::string key_file;
+  bool facts = false;
   std::optional<std::string> quota, id, since, until;
   std::vector<std::string> kinds;
 
@@ -30,6 +34,11 @@ struct LedgerArgs {
     }
     return path;
   }
+  [[nodiscard]] ledger::Keys keys() const {
+    return crypto::Keyring::load(directory(), key_file, crypto::Keyring::Use::read);
+  }
+  [[nodiscard]] std::string facts_directory() const { return billing::facts_directory(directory()); }
+  [[nodiscard]] bool has_facts() const { return std::filesystem::is_directory(facts_directory()); }
 };
 
 // Gives each of the log's exceptions its status.
@@ -64,7 +73,7 @@ std::uint64_t tell_history(ledger::History& history, const auto& listen) {
 }
 
 int verify_ledger(Context& context, const LedgerArgs& args) {
-  ledger::History history(args.directory());
+  ledger::History history(args.directory(), log::local_disk(), args.keys());
   const std::uint64_t events = tell_history(history, [](const auto&, const auto&) {});
   Json quotas = Json::object();
   for (const ledger::Account& account : history.books().accounts()) {
@@ -76,6 +85,11 @@ int verify_ledger(Context& context, const LedgerArgs& args) {
                                   text::format_amount(events), history.position());
   if (tail_bytes != 0)
     lines += fmt::format("{} bytes at its end are torn, or still being written.\n", tail_bytes);
+  const billing::FactsReport facts =
+      args.has_facts() ? billing::verify_facts(args.facts_directory(), args.keys()) : billing::FactsReport();
+  if (args.has_facts())
+    lines += fmt::format("So are its {} facts and {} final invoices.\n", text::format_amount(facts.facts),
+                         facts.invoices);
   if (!context.json) {
     Json rows = Json::array();
     for (const auto& [name, figures] : quotas.items()) rows.emplace_back(figures)["quota"] = name;
@@ -84,6 +98,9 @@ int verify_ledger(Context& context, const LedgerArgs& args) {
   return context.report({{"events", events},
                          {"position", history.position()},
                          {"tail_bytes", tail_bytes},
+                         {"facts", facts.facts},
+                         {"set_aside", facts.set_aside},
+                         {"invoices", facts.invoices},
                          {"quotas", std::move(quotas)}},
                         lines);
 }
@@ -161,7 +178,7 @@ std::string story_line(const ledger::Story& story) {
 
 int dump_ledger(Context& context, const LedgerArgs& args) {
   const StoryFilter filter(args);
-  ledger::History history(args.directory());
+  ledger::History history(args.directory(), log::local_disk(), args.keys());
   tell_history(history, [&](const ledger::Story& story, const log::Frame& frame) {
     if (!filter.passes(story)) return;
     if (context.json) {
@@ -175,7 +192,7 @@ int dump_ledger(Context& context, const LedgerArgs& args) {
 
 int salvage_ledger(Context& context, const LedgerArgs& args) {
   const log::DirectoryLock lock = log::lock_directory(args.directory());
-  const log::SalvageReport report = log::salvage(args.directory());
+  const log::SalvageReport report = log::salvage(args.facts ? args.facts_directory() : args.directory());
   Json set_aside = Json::array();
   std::string lines;
   for (const log::SetAside& part : report.set_aside) {
@@ -198,7 +215,18 @@ int back_up_ledger(Context& context, const LedgerArgs& args) {
   const std::string from = args.directory();
   if (std::filesystem::create_directories(args.to))
     std::filesystem::permissions(args.to, std::filesystem::perms::owner_all);
-  const log::BackupReport report = log::backup(from, std::filesystem::path(args.to) / "ledger");
+  const std::string to = std::filesystem::path(args.to) / "ledger";
+  log::BackupReport report = log::backup(from, to);
+  // The facts come second, so that the copy has every event that its quotas have counted.
+  if (args.has_facts()) {
+    const log::BackupReport facts = log::backup(args.facts_directory(), billing::facts_directory(to));
+    report.files += facts.files;
+    report.bytes += facts.bytes;
+  }
+  if (const auto keyring = log::File::open_if_present(log::local_disk(), crypto::keyring_path(from))) {
+    log::copy_file(log::local_disk(), *keyring, crypto::keyring_path(to));
+    log::sync_directory(log::local_disk(), to);
+  }
   return context.report(
       {{"files", report.files}, {"bytes", report.bytes}, {"position", report.end}},
       fmt::format("Copied and verified {}, up to position {}. To restore: allotd --data-dir {}",
@@ -209,6 +237,7 @@ Commands::Added<LedgerArgs> on_data_dir(Commands::Added<LedgerArgs> command) {
   command.app.add_option("--data-dir", command.args.data_dir, "The daemon's data folder")
       ->type_name("DIR")
       ->required();
+  command.app.add_option("--key-file", command.args.key_file, "To read encrypted data")->type_name("FILE");
   return command;
 }
 
@@ -236,8 +265,9 @@ void add_ledger_commands(Commands& commands) {
       ->type_name("DIR")
       ->required();
 
-  on_data_dir(group.add("salvage", "Set damaged history aside, so that the daemon can start",
-                        on_ledger<salvage_ledger>));
+  auto salvage = on_data_dir(group.add("salvage", "Set damaged history aside, so that the daemon can start",
+                                       on_ledger<salvage_ledger>));
+  salvage.app.add_flag("--facts", salvage.args.facts, "Salvage the usage facts, and not the quotas");
 }
 
 }  // namespace allot::cli

@@ -47,12 +47,15 @@ int query_quota(Context& context, const QuotaArgs& args) {
                    {"updated_at", to_json_time(usage->updated_at)},
                    {"resets_at", to_json_time(usage->resets_at)},
                    {"as_of", to_json_time(usage->as_of)},
+                   {"metered_as_of", to_json_time(usage->metered_as_of)},
                    {"stale", usage->stale},
                    {"queue_length", usage->queue_length}};
   std::string lines =
       Table({"quota", "limit", "committed", "reserved", "available"}).lines(Json::array({reply}));
   if (usage->resets_at) lines += fmt::format("Resets at {}.\n", shown(reply["resets_at"]));
   if (usage->queue_length != 0) lines += fmt::format("{} waiting.\n", usage->queue_length);
+  if (usage->metered_as_of)
+    lines += fmt::format("Usage events are counted up to {}.\n", shown(reply["metered_as_of"]));
   if (usage->stale) lines += fmt::format("Stale: the daemon was last alive at {}.\n", shown(reply["as_of"]));
   return context.report(reply, lines);
 }

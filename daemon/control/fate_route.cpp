@@ -28,8 +28,8 @@ Moment durable_moment(core::Core& core, const ledger::Items& items) {
   });
 }
 
-std::vector<std::string> names_at(const std::string& ledger_dir, const ledger::Fate& fate) {
-  ledger::History history(ledger_dir);
+std::vector<std::string> names_at(const core::Core& core, const ledger::Fate& fate) {
+  ledger::History history(core.ledger_dir(), log::local_disk(), core.keys());
   history.skip_to(fate.ending_frame);
   std::vector<std::string> names;
   history.next([&](const ledger::Event& event, const ledger::Books& books, const log::Frame&) {
@@ -74,9 +74,9 @@ ledger::Amounts charge_once(core::Core& core, log::Reader& reader, const ledger:
     throw Refused("invalid", "a commit has one amount for each quota of its reserve");
   }
   Moment moment = durable_moment(core, fate.items);
-  const ledger::Aftermath aftermath = ledger::find_aftermath(reader, fate, moment.position);
+  const ledger::Aftermath aftermath = ledger::find_aftermath(reader, fate, moment.position, core.keys());
   if (aftermath.charged) return *aftermath.charged;
-  if (aftermath.quota_was_evicted) moment.names = names_at(core.ledger_dir(), fate);
+  if (aftermath.quota_was_evicted) moment.names = names_at(core, fate);
   const bool charged =
       core.call<bool>([id = fate.id, names = moment.names, amounts](Engine& engine, const auto& done) {
         engine.after_effect([done, charged = charge(engine, id, names, amounts)] { done(charged); });
@@ -88,7 +88,7 @@ Json tell_fate(core::Core& core, const ledger::HoldId& id,
                const std::optional<ledger::Amounts>& late_commit) {
   const Moment moment = durable_moment(core, {});
   log::Reader reader(core.ledger_dir());
-  std::optional<ledger::Fate> fate = ledger::find_fate(reader, id, moment.position);
+  std::optional<ledger::Fate> fate = ledger::find_fate(reader, id, moment.position, core.keys());
   if (!fate) throw Refused("unknown_reservation", "the ledger has no such reservation");
   if (late_commit && fate->ending == ledger::Ending::expired)
     fate->used = charge_once(core, reader, *fate, *late_commit);

@@ -55,28 +55,6 @@ Json status_of(Engine& engine, std::string_view io) {
   return status;
 }
 
-Json quota_row(const Engine& engine, std::uint32_t quota) {
-  const engine::Context& context = engine.context;
-  const shm::Record& record = context.segment.records[quota];
-  const shm::Standing standing = shm::standing_of(record, engine.quotas.kind(quota), context.now);
-  const std::int64_t window_end_ms = context.books.account(quota).window_end_wall_ms;
-  const std::uint64_t updated_ms = record.updated_ms.peek() & shm::kMaxTimeMs;
-  Json row = {{"quota", context.books.account(quota).name},
-              {"kind", name_of(engine.quotas.kind(quota))},
-              {"limit", standing.limit},
-              {"committed", standing.committed},
-              {"reserved", standing.reserved},
-              {"available", shm::available_along(context.segment, engine.quotas.item(quota, 0), context.now)},
-              {"version", record.version()},
-              {"updated_at", time_or_null(context.wall(updated_ms), updated_ms != 0)},
-              {"resets_at", time_or_null(window_end_ms, window_end_ms != 0)},
-              {"as_of", time_or_null(context.wall(context.now.ms))},
-              {"stale", false},
-              {"queue_length", engine.quotas.extras(quota).queue_length}};
-  if (engine.quotas.rule(quota)->shadow) row["shadow_refusals"] = engine.bookkeeper.shadow_refusals(quota);
-  return row;
-}
-
 Json hold_row(const Engine& engine, std::uint32_t slot, const ledger::Hold& hold) {
   const engine::Context& context = engine.context;
   Json quotas = Json::object();
@@ -184,13 +162,39 @@ Json explanation(const Engine& engine, const shm::Item& item) {
 
 }  // namespace
 
-void add_report_routes(Server& server, core::Core& core) {
-  server.route("status", Role::user, [&core](const Json&, const Peer&, const Reply& reply) {
-    core.post([&core, reply](Engine& engine) {
-      const auto answer = [&core, &engine, reply] {
+Json quota_row(const Engine& engine, std::uint32_t quota) {
+  const engine::Context& context = engine.context;
+  const shm::Record& record = context.segment.records[quota];
+  const shm::Standing standing = shm::standing_of(record, engine.quotas.kind(quota), context.now);
+  const std::int64_t window_end_ms = context.books.account(quota).window_end_wall_ms;
+  const std::uint64_t updated_ms = record.updated_ms.peek() & shm::kMaxTimeMs;
+  Json row = {{"quota", context.books.account(quota).name},
+              {"kind", name_of(engine.quotas.kind(quota))},
+              {"limit", standing.limit},
+              {"committed", standing.committed},
+              {"reserved", standing.reserved},
+              {"available", shm::available_along(context.segment, engine.quotas.item(quota, 0), context.now)},
+              {"version", record.version()},
+              {"updated_at", time_or_null(context.wall(updated_ms), updated_ms != 0)},
+              {"resets_at", time_or_null(window_end_ms, window_end_ms != 0)},
+              {"as_of", time_or_null(context.wall(context.now.ms))},
+              {"stale", false},
+              {"queue_length", engine.quotas.extras(quota).queue_length}};
+  const std::int64_t metered_ms = context.segment.header->metered_as_of_ms.peek();
+  row["metered_as_of"] = time_or_null(metered_ms, metered_ms != 0);
+  if (engine.quotas.rule(quota)->shadow) row["shadow_refusals"] = engine.bookkeeper.shadow_refusals(quota);
+  return row;
+}
+
+void add_report_routes(Server& server, core::Core& core, const std::function<Json()>& more_status) {
+  server.route("status", Role::user, [&core, more_status](const Json&, const Peer&, const Reply& reply) {
+    core.post([&core, reply, more = more_status()](Engine& engine) {
+      const auto answer = [&core, &engine, reply, more] {
         // So that `position` covers all that clients have done, and a reconciliation can be made as of it.
         engine.context.recorder.end_frame();
-        reply(status_of(engine, core.io_name()));
+        Json status = status_of(engine, core.io_name());
+        status.update(more);
+        reply(std::move(status));
       };
       engine.context.recorder.has_room() ? engine.lanes.after_drain(answer) : answer();
     });

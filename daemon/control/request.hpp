@@ -26,7 +26,8 @@ struct Peer {
   [[nodiscard]] std::string describe() const { return "uid " + std::to_string(uid); }
 };
 
-enum class Role { stranger, user, admin };
+// A producer is let in only by a [[principal]], and only to metering.
+enum class Role { stranger, producer, user, admin };
 Role role_of(const Peer& peer, const config::AccessSettings& access);
 
 // Thrown by a route, or by the work that it hands to a worker, to answer with a status.

@@ -9,8 +9,11 @@ namespace allot::server {
 // The name of a cursor in the books. If it is set, retention keeps the ledger from that position on.
 inline constexpr std::string_view kRetentionPin = "retention_pin";
 
-// status, list, holds and explain.
-void add_report_routes(Server& server, core::Core& core);
+// Zero takes the pin away.
+void pin_retention(core::Core& core, log::Position position);
+
+// status, list, holds and explain. `more_status` gives members to add to the first.
+void add_report_routes(Server& server, core::Core& core, const std::function<Json()>& more_status);
 // free, limit_set and limit_unset.
 void add_change_routes(Server& server, core::Core& core);
 // fate: what became of a reservation, and the charge of a late commit.
@@ -19,6 +22,8 @@ void add_fate_route(Server& server, core::Core& core);
 // Runs `task` on the engine's thread once every operation that clients have begun is in the books, and
 // answers with what it throws.
 void after_drain(core::Core& core, const Reply& reply, core::Core::Task task);
+// As `list` gives it.
+Json quota_row(const engine::Engine& engine, std::uint32_t quota);
 // The quota of that name, opened if it is a template's. Throws Refused.
 std::uint32_t open_quota(engine::Engine& engine, const std::string& name);
 

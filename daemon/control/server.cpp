@@ -84,7 +84,9 @@ class Server::Session : public std::enable_shared_from_this<Session> {
     const auto route = state_.routes.find(request["op"].get<std::string>());
     if (route == state_.routes.end()) throw Refused("invalid", "this daemon has no such operation");
     if (role_ < route->second.first)
-      throw Refused("forbidden", peer_.describe() + " is not among the admins of [access]");
+      throw Refused("forbidden", peer_.describe() + (route->second.first == Role::admin
+                                                         ? " is not among the admins of [access]"
+                                                         : " is not among the users of [access]"));
     route->second.second(
         request, peer_, Reply([self = shared_from_this()](Json answer, std::vector<shm::Descriptor> files) {
           asio::post(self->state_.io, [self, answer = std::move(answer), files = std::move(files)] {

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/control/metering_module.hpp"
 #include "daemon/control/routes.hpp"
 #include "ledger/log/prune.hpp"
 #include "ledger/text/printable.hpp"
@@ -27,16 +28,38 @@ void attach(core::Core& core, const Json& request, const Peer& peer, const Reply
   reply({{"status", "ok"}, {"monotonic_ns", now.count()}, {"pid", peer.pid}}, std::move(files));
 }
 
-Json reload(core::Core& core, const std::filesystem::path& path) {
+using SharedConfig = std::shared_ptr<const config::Config>;
+
+std::optional<std::string> reload_core(core::Core& core, const SharedConfig& config) {
+  return core.call<std::optional<std::string>>([&core, config](engine::Engine& engine, const auto& done) {
+    engine.after_effect([done, refused = core.reload(config)] { done(refused); });
+  });
+}
+
+void follow_or_go_back(core::Core& core, MeteringModule& metering, const SharedConfig& config,
+                       const SharedConfig& before) {
+  try {
+    metering.follow(*config);
+  } catch (const std::exception& error) {
+    reload_core(core, before);
+    throw config::Error("metering", error.what());
+  }
+}
+
+Role role_in(const config::Config& config, const Peer& peer) {
+  const Role role = role_of(peer, config.access);
+  return role == Role::stranger && config.principals.of_peer(peer.uid, peer.groups) ? Role::producer : role;
+}
+
+Json reload(core::Core& core, MeteringModule& metering, const std::filesystem::path& path) {
   static std::mutex one_at_a_time;
   const std::scoped_lock lock(one_at_a_time);
   std::optional<std::string> problem;
   try {
     const auto config = std::make_shared<const config::Config>(config::load(path));
-    problem =
-        core.call<std::optional<std::string>>([&core, config](engine::Engine& engine, const auto& done) {
-          engine.after_effect([done, refused = core.reload(config)] { done(refused); });
-        });
+    const auto before = core.config();
+    problem = reload_core(core, config);
+    if (!problem) follow_or_go_back(core, metering, config, before);
   } catch (const config::Error& error) {
     problem = error.what();
   }
@@ -75,23 +98,25 @@ void link_segment(const std::filesystem::path& socket, const std::filesystem::pa
 bool serve(const Places& places, config::Config config) {
   std::optional<core::Core> running;
   // Declared after the core, the server would go first, while the core's tasks still hold its replies.
-  Server server([&running](const Peer& peer) { return role_of(peer, running->config()->access); });
+  Server server([&running](const Peer& peer) { return role_in(*running->config(), peer); });
   const std::unique_ptr<std::optional<core::Core>, void (*)(std::optional<core::Core>*)> end_core_first(
       &running, [](std::optional<core::Core>* core) { core->reset(); });
   core::Core& core =
       running.emplace(places.data_dir, std::make_shared<const config::Config>(std::move(config)),
                       [&server] { server.stop(); });
 
+  std::optional<MeteringModule> metering(std::in_place, server, core, places.data_dir);
+
   server.route("attach", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) {
     attach(core, request, peer, reply);
   });
   const auto start_reload = [&](const Reply& reply) {
-    server.answer_from_worker(reply, [&] { return reload(core, places.config); });
+    server.answer_from_worker(reply, [&] { return reload(core, *metering, places.config); });
   };
   server.route("reload", Role::admin,
                [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
-  add_report_routes(server, core);
+  add_report_routes(server, core, [&metering] { return metering->status(); });
   add_change_routes(server, core);
   add_fate_route(server, core);
   server.repeat(std::chrono::seconds(1), [&core] { apply_retention(core); });
@@ -101,6 +126,7 @@ bool serve(const Places& places, config::Config config) {
   spdlog::info("ready on {}; the ledger in {} is written with {}", places.socket.native(), core.ledger_dir(),
                core.io_name());
   server.run();
+  metering.reset();  // its threads call the core
   const bool sound = core.stop();
   if (!std::filesystem::exists(core.segment_path()))
     std::filesystem::remove(shm::segment_link(places.socket));

@@ -30,8 +30,9 @@ Core::Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::
       lock_(log::lock_directory(ledger_dir_)),
       segment_path_(SegmentFile::path_for(config->segment.directory, data_dir)),
       config_(std::move(config)),
+      keys_(crypto::Keyring::load(ledger_dir_, config_->key_file, crypto::Keyring::Use::write)),
       disk_(open_ledger_disk(config_->ledger.io)),
-      recorder_(*disk_.disk, ledger_dir_, {.time_ms = Core::wall_ms()}),
+      recorder_(*disk_.disk, ledger_dir_, {.time_ms = Core::wall_ms()}, keys_),
       on_failure_(std::move(on_failure)) {
   if (const std::optional<log::TornTail>& torn = recorder_.torn_tail()) {
     spdlog::warn("cut a torn tail of {} bytes from {} at offset {}", torn->bytes, torn->file, torn->offset);
@@ -182,6 +183,8 @@ void Core::post(Task task) {
 
 std::optional<std::string> Core::reload(std::shared_ptr<const config::Config> config) {
   if (config->ledger.io != config_->ledger.io) return "`io` in [ledger] changes only at a restart";
+  if (config->http != config_->http) return "[http] changes only at a restart";
+  if (config->key_file != config_->key_file) return "[encryption] changes only at a restart";
   if (config->segment.directory != config_->segment.directory)
     return "`directory` in [segment] changes only at a restart";
   const shm::Geometry geometry = engine::geometry_for(*config, recorder_.books());

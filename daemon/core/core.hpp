@@ -38,6 +38,7 @@ class Core : private engine::Host {
   // Two open files on the segment, for a client to map and to lock.
   std::array<shm::Descriptor, 2> open_segment();
   std::shared_ptr<const config::Config> config();
+  [[nodiscard]] const ledger::Keys& keys() const { return keys_; }
   [[nodiscard]] const std::string& ledger_dir() const { return ledger_dir_; }
   [[nodiscard]] const std::filesystem::path& segment_path() const { return segment_path_; }
   [[nodiscard]] std::string_view io_name() const { return disk_.disk->name(); }
@@ -64,6 +65,7 @@ class Core : private engine::Host {
   log::DirectoryLock lock_;
   std::filesystem::path segment_path_;
   std::shared_ptr<const config::Config> config_;
+  ledger::Keys keys_;
   log::OpenedDisk disk_;
   engine::Recorder recorder_;
   engine::Tally tally_;

@@ -102,6 +102,7 @@ void Quotas::suspend(const std::string& name, bool suspended) {
 
 bool Quotas::is_suspended(std::uint32_t quota) const {
   if (suspended_.empty()) return false;
+  if (suspended_.contains("")) return true;  // the name above all others
   for (std::uint32_t level = quota; level != shm::kNone; level = context_.books.account(level).parent) {
     if (suspended_.contains(context_.books.account(level).name)) return true;
   }

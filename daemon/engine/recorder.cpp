@@ -12,9 +12,11 @@ constexpr std::uint64_t kRetryFullDiskMs = 100;
 
 }  // namespace
 
-Recorder::Recorder(log::Disk& disk, const std::string& directory, log::NewLog new_log) {
-  const auto replay = [this](const log::Frame& frame) {
-    ledger::apply_frame(books_, frame);
+Recorder::Recorder(log::Disk& disk, const std::string& directory, log::NewLog new_log, ledger::Keys keys)
+    : keys_(std::move(keys)) {
+  ledger::Unsealer unsealer(keys_);
+  const auto replay = [&](const log::Frame& frame) {
+    ledger::apply_frame(books_, unsealer.open(frame));
     advance_to(static_cast<std::uint64_t>(frame.time_ms));
     if (frame.kind != log::FrameKind::data) checkpoint_bytes_ += frame.payload.size();
   };
@@ -26,7 +28,9 @@ Recorder::Recorder(log::Disk& disk, const std::string& directory, log::NewLog ne
 
 void Recorder::end_frame() {
   if (!encoder_.empty()) {
-    const log::Position end = writer_->append(encoder_.payload(), static_cast<std::int64_t>(time_ms_));
+    const auto sealed = keys_ ? ledger::seal_payload(*keys_, encoder_.payload()) : std::vector<std::byte>();
+    const log::Position end =
+        writer_->append(keys_ ? log::Bytes(sealed) : encoder_.payload(), static_cast<std::int64_t>(time_ms_));
     encoder_.clear();
     frame_time_ms_ = time_ms_;
     unsynced_.push_back({end, time_ms_});
@@ -57,7 +61,10 @@ void Recorder::end_round(const config::LedgerSettings& settings) {
   // A file holds at least twice its checkpoint in events, so that large books do not crowd them out.
   if (writer_->file_bytes() > checkpoint_bytes_ + std::max(settings.file_bytes, 2 * checkpoint_bytes_) &&
       has_room()) {
-    const auto checkpoint = ledger::encode_checkpoint(books_);
+    auto checkpoint = ledger::encode_checkpoint(books_);
+    for (auto& part : checkpoint) {
+      if (keys_) part = ledger::seal_payload(*keys_, part);
+    }
     writer_->rotate(checkpoint, static_cast<std::int64_t>(time_ms_));
     checkpoint_bytes_ = writer_->file_bytes();
   }

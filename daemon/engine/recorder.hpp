@@ -8,6 +8,7 @@
 #include "daemon/config/settings.hpp"
 #include "ledger/books/books.hpp"
 #include "ledger/books/encoder.hpp"
+#include "ledger/books/sealing.hpp"
 #include "ledger/log/writer.hpp"
 
 namespace allot::engine {
@@ -17,7 +18,7 @@ class Recorder {
   using Callback = std::function<void()>;
 
   // Recovers the books from the ledger. Throws what log::recover throws.
-  Recorder(log::Disk& disk, const std::string& directory, log::NewLog new_log = {});
+  Recorder(log::Disk& disk, const std::string& directory, log::NewLog new_log = {}, ledger::Keys keys = {});
 
   void record(const ledger::Event& event) {
     books_.apply(event, time_ms_);
@@ -78,6 +79,7 @@ class Recorder {
   static bool run_due(std::deque<Waiting>& waiting, log::Position reached);
   void request_sync();
 
+  ledger::Keys keys_;
   ledger::Books books_;
   ledger::Encoder encoder_;
   std::optional<log::Writer> writer_;

@@ -22,6 +22,7 @@ Books::Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link,
       link_(link),
       settings_(std::move(settings)),
       roll_up_(projection, ingest, link) {
+  if (!roll_up_.has_started()) roll_up_.run(catalog());
   recount();
 }
 
@@ -30,26 +31,22 @@ billing::Account Books::account(std::string tenant) {
 }
 
 void Books::reconfigure(config::MeteringSettings settings) {
-  const std::lock_guard lock(mutex_);
-  next_settings_ = std::move(settings);
-}
-
-void Books::adopt_settings() {
-  const std::lock_guard lock(mutex_);
-  if (!next_settings_) return;
-  settings_ = *std::exchange(next_settings_, std::nullopt);
+  // Commits so far are billed by the meters that they were made under.
   rolled_up_at_ = {};
+  tick();
+  ingest_.reconfigure(settings);
+  settings_ = std::move(settings);
+  rolled_up_at_ = {};
+  tick();
 }
 
 void Books::freshen() {
-  adopt_settings();
   rolled_up_at_ = Clock::now();
   roll_up_.run(catalog());
   projection_.catch_up();
 }
 
 void Books::tick() {
-  adopt_settings();
   std::string failure;
   try {
     if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every)

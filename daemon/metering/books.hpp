@@ -1,5 +1,5 @@
 // Keeps the projection near the log, rolls commits up, and closes invoices when they are due. All but
-// `figures` and `reconfigure` belongs to the books' thread, so a long close never holds up ingest.
+// `figures` belongs to the books' thread, so a long close never holds up ingest.
 #pragma once
 
 #include "daemon/metering/roll_up.hpp"
@@ -45,7 +45,6 @@ class Books {
 
   void close_due();
   void recount();
-  void adopt_settings();
 
   billing::Projection& projection_;
   Ingest& ingest_;
@@ -59,7 +58,6 @@ class Books {
 
   mutable std::mutex mutex_;
   BooksFigures figures_;
-  std::optional<config::MeteringSettings> next_settings_;
 };
 
 }  // namespace allot::metering

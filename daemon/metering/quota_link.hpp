@@ -12,10 +12,12 @@ namespace allot::metering {
 
 using log::Position;
 
+// One commit, or several in the same second.
 struct Commit {
   std::string_view quota;
   std::int64_t time_ms;
   std::uint64_t amount;
+  std::uint64_t count = 1;
 };
 
 // All that metering needs of the quota side. Any of metering's threads may call it.

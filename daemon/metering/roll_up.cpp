@@ -37,7 +37,7 @@ std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& l
           sums[{std::string(*tenant), meter->name, billing::LocalHour::at(time, catalog.zone_of(*tenant)),
                 price ? price->version : std::string_view()}];
       sum.quantity += static_cast<std::int64_t>(commit.amount);
-      ++sum.commits;
+      sum.commits += commit.count;
       sum.last_ms = std::max(sum.last_ms, commit.time_ms);
     }
   });

@@ -16,6 +16,7 @@ class RollUp {
 
   // Bills all that was committed before the call. The first call with a metered quota only marks the start.
   void run(const billing::Catalog& catalog);
+  [[nodiscard]] bool has_started() const { return range_.has_value(); }
 
  private:
   // All before `from` is billed. `to` is past it while a range is part-way.

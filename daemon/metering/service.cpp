@@ -10,6 +10,8 @@
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include <future>
+
 namespace allot::metering {
 namespace {
 
@@ -105,8 +107,14 @@ Service::Service(const std::filesystem::path& data_directory, const config::Mete
 Service::~Service() = default;
 
 void Service::reconfigure(const config::MeteringSettings& settings) {
-  parts_->ingest.reconfigure(parts_->adopt(settings));
-  parts_->books.reconfigure(settings);
+  parts_->adopt(settings);
+  const auto done = std::make_shared<std::promise<void>>();
+  parts_->worker.post([this, &settings, done] {
+    parts_->books.reconfigure(settings);
+    done->set_value();
+    return true;
+  });
+  done->get_future().wait();
 }
 
 void Service::ingest(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done) {
@@ -114,7 +122,8 @@ void Service::ingest(config::PrincipalPtr producer, std::string body, Framing fr
     return parts_->ingest.submit(std::move(producer), std::move(body), framing, std::move(done));
   note_refusal(producer->name, {{"op", "ingest"}});
   done(std::make_shared<Batch>(
-      Batch{.refusal_status = "forbidden", .refusal_message = "this needs the scope \"ingest\""}));
+      Batch{.refusal_status = "forbidden",
+            .refusal_message = producer->name + " needs a [[principal]] with the scope ingest"}));
 }
 
 std::vector<std::string> Service::operation_names() {
@@ -128,7 +137,8 @@ void Service::request(config::PrincipalPtr caller, Json request, Reply reply) {
   if (operation == operations().end()) return reply(refusal("invalid", "metering has no such op"));
   if (!caller->has_scope(operation->scope)) {
     note_refusal(caller->name, request);
-    return reply(refusal("forbidden", fmt::format("this needs the scope \"{}\"", operation->scope)));
+    return reply(refusal("forbidden", fmt::format("{} needs a [[principal]] with the scope {}", caller->name,
+                                                  operation->scope)));
   }
   // Naming a tenant that is out of reach must not use up that tenant's queue.
   const Json tenant = request.value("tenant", Json());

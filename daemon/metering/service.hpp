@@ -21,7 +21,8 @@ class Service {
           std::shared_ptr<const crypto::Keyring> keys, log::Disk& disk, QuotaLink& link);
   ~Service();
 
-  // Returns once any new price is durable. Throws, with the old settings in force, if it cannot be.
+  // Returns once any new price is durable and all is in force. Throws, with the old settings in force, if it
+  // cannot be.
   void reconfigure(const config::MeteringSettings& settings);
 
   // Neither blocks. Each answers once, on any thread.

@@ -26,14 +26,15 @@ void check_agreement(const Books& replayed, const Books& checkpoint, const log::
 
 }  // namespace
 
-History::History(std::string directory, log::Disk& disk) : reader_(std::move(directory), disk) {}
+History::History(std::string directory, log::Disk& disk, Keys keys)
+    : reader_(std::move(directory), disk), unsealer_(std::move(keys)) {}
 
 void History::skip_to(log::Position position) {
   reader_.seek_file(position);
   while (const std::optional<log::Frame> frame = reader_.next()) {
     // A position inside a checkpoint stands for the books that it holds.
     if (frame->kind == log::FrameKind::data && frame->end > position) return reader_.seek(frame->position);
-    apply_frame(*books_, *frame);
+    apply_frame(*books_, unsealer_.open(*frame));
     position_ = frame->end;
   }
 }
@@ -43,7 +44,7 @@ bool History::next(Visit visit, log::Position limit) {
   if (!frame) return false;
   position_ = frame->end;
   if (frame->kind != log::FrameKind::data) {
-    take_checkpoint(*frame);
+    take_checkpoint(unsealer_.open(*frame));
     return true;
   }
   const auto show = [&](const Event& event) {
@@ -51,7 +52,7 @@ bool History::next(Visit visit, log::Position limit) {
     books_->apply(event, frame->time_ms);
   };
   try {
-    decode(frame->payload, [&](const Event& event) {
+    decode(unsealer_.open(*frame).payload, [&](const Event& event) {
       const auto* settled = std::get_if<Settled>(&event);
       if (settled == nullptr) return show(event);
       show(Reserved{.id = settled->id, .ttl_ms = settled->ttl_ms, .items = {settled->item}});

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "ledger/books/books.hpp"
+#include "ledger/books/sealing.hpp"
 #include "ledger/log/reader.hpp"
 
 namespace allot::ledger {
@@ -16,7 +17,7 @@ class History {
   using Visit = absl::FunctionRef<void(const Event&, const Books&, const log::Frame&)>;
 
   // Starts at the oldest file that is retained.
-  explicit History(std::string directory, log::Disk& disk = log::local_disk());
+  explicit History(std::string directory, log::Disk& disk = log::local_disk(), Keys keys = {});
 
   // Leaves the books as they stood at `position`, reading only from the start of its file. Call it first.
   void skip_to(log::Position position);
@@ -32,6 +33,7 @@ class History {
   void take_checkpoint(const log::Frame& frame);
 
   log::Reader reader_;
+  Unsealer unsealer_;
   std::unique_ptr<Books> books_ = std::make_unique<Books>();
   std::unique_ptr<Books> checkpoint_;
   log::Position position_ = 0;

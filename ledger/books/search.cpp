@@ -4,7 +4,8 @@
 
 namespace allot::ledger {
 
-std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Position limit) {
+std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Position limit, const Keys& keys) {
+  Unsealer unsealer(keys);
   std::optional<Fate> fate;
   const Overloaded follow{
       [&](const Settled& event) {
@@ -28,7 +29,7 @@ std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Positi
   };
   reader.seek_time(static_cast<std::int64_t>(id.created_ms));
   while (const std::optional<log::Frame> frame = reader.next(limit)) {
-    decode(frame->payload, [&](const Event& event) {
+    decode(unsealer.open(*frame).payload, [&](const Event& event) {
       if (!fate || !fate->ending) std::visit(follow, event);
     });
     if (fate && fate->ending) {
@@ -39,7 +40,8 @@ std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Positi
   return fate;
 }
 
-Aftermath find_aftermath(log::Reader& reader, const Fate& fate, log::Position limit) {
+Aftermath find_aftermath(log::Reader& reader, const Fate& fate, log::Position limit, const Keys& keys) {
+  Unsealer unsealer(keys);
   Aftermath aftermath;
   const Overloaded follow{
       [&](const Charged& event) {
@@ -52,7 +54,7 @@ Aftermath find_aftermath(log::Reader& reader, const Fate& fate, log::Position li
   };
   reader.seek(fate.ending_frame);
   while (const std::optional<log::Frame> frame = aftermath.charged ? std::nullopt : reader.next(limit)) {
-    decode(frame->payload, [&](const Event& event) { std::visit(follow, event); });
+    decode(unsealer.open(*frame).payload, [&](const Event& event) { std::visit(follow, event); });
   }
   return aftermath;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ledger/books/events.hpp"
+#include "ledger/books/sealing.hpp"
 #include "ledger/log/reader.hpp"
 
 namespace allot::ledger {
@@ -19,7 +20,8 @@ struct Fate {
 };
 
 // Reads no further than `limit`. Empty if the retained ledger knows no such reservation.
-std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Position limit);
+std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Position limit,
+                              const Keys& keys = {});
 
 // What has happened since a reservation ended.
 struct Aftermath {
@@ -27,6 +29,6 @@ struct Aftermath {
   bool quota_was_evicted = false;  // so its items' indexes may now stand for other names
 };
 
-Aftermath find_aftermath(log::Reader& reader, const Fate& fate, log::Position limit);
+Aftermath find_aftermath(log::Reader& reader, const Fate& fate, log::Position limit, const Keys& keys = {});
 
 }  // namespace allot::ledger

@@ -1,4 +1,5 @@
 add_subdirectory(harness)
+add_subdirectory(metering)
 
 allot_test(system_test
   SOURCES

@@ -1,0 +1,192 @@
+// usage, invoice, and billing.
+#include "client/cli/commands.hpp"
+#include "ledger/text/bad_input.hpp"
+#include "ledger/text/printable.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <fstream>
+
+namespace allot::cli {
+namespace {
+
+constexpr std::chrono::minutes kBooksPatience(30);
+
+struct BooksArgs {
+  std::string tenant;
+  std::string period;
+  std::string by = "month";
+  std::vector<std::string> group;
+  std::string meter;
+  std::optional<std::size_t> line;
+  std::string format;
+  std::string output;
+
+  [[nodiscard]] Json ask(const Context& context, const char* op, Json request = Json::object()) const {
+    if (!text::is_utf8(tenant)) throw text::BadInput(text::quote(tenant) + " is not UTF-8");
+    request.update({{"op", op}, {"tenant", tenant}});
+    if (!period.empty()) request["period"] = period;
+    return context.call(request, kBooksPatience);
+  }
+};
+
+// With --json, one row a line.
+int report_rows(const Context& context, const Json& rows, std::vector<std::string> columns,
+                const char* if_none) {
+  if (!context.json)
+    return context.report({}, rows.empty() ? if_none : Table(std::move(columns)).lines(rows));
+  for (const Json& row : rows) context.report(row, "");
+  return kExitDone;
+}
+
+int show_metered_usage(Context& context, const BooksArgs& args) {
+  const Json reply =
+      args.ask(context, "usage", {{"by", args.by}, {"group", args.group}, {"meter", args.meter}});
+  std::vector<std::string> columns{"meter", "start", "quantity", "unit", "facts"};
+  if (!args.group.empty()) columns.insert(columns.begin() + 2, "dimensions");
+  return context.report(reply,
+                        fmt::format("Usage of {} in {} ({}), as of {}\n{}", shown(reply["tenant"]),
+                                    shown(reply["period"]), shown(reply["state"]), shown(reply["as_of"]),
+                                    reply["usage"].empty() ? "None." : Table(columns).lines(reply["usage"])));
+}
+
+int report_invoice(const Context& context, const Json& invoice) {
+  const std::string when = invoice["state"] == "final" ? "closed at " + shown(invoice["closed_at"])
+                                                       : "watermark at " + shown(invoice["watermark"]);
+  return context.report(
+      invoice, fmt::format("Invoice of {} for {}: {}, {}\n{}Total: {} {}", shown(invoice["tenant"]),
+                           shown(invoice["period"]), shown(invoice["state"]), when,
+                           Table({"number", "description", "price_version", "quantity", "unit", "amount"})
+                               .lines(invoice["lines"]),
+                           shown(invoice["total"]), shown(invoice["currency"])));
+}
+
+int show_invoice(Context& context, const BooksArgs& args) {
+  return report_invoice(context, args.ask(context, "invoice_show"));
+}
+int close_invoice(Context& context, const BooksArgs& args) {
+  return report_invoice(context, args.ask(context, "invoice_close"));
+}
+
+int list_invoices(Context& context, const BooksArgs& args) {
+  const Json tenants =
+      args.tenant.empty() ? args.ask(context, "tenants")["tenants"] : Json::array({args.tenant});
+  Json rows = Json::array();
+  for (const Json& tenant : tenants) {
+    const Json reply = BooksArgs{.tenant = tenant}.ask(context, "invoice_list");
+    rows.insert(rows.end(), reply["invoices"].begin(), reply["invoices"].end());
+  }
+  return report_rows(context, rows, {"tenant", "period", "state", "total", "currency", "closed_at"},
+                     "No invoices.");
+}
+
+int list_adjustments(Context& context, const BooksArgs& args) {
+  return report_rows(context, args.ask(context, "invoice_adjustments")["adjustments"],
+                     {"period", "meter", "facts", "quantity", "amount", "invoice", "state"},
+                     "No adjustments.");
+}
+
+std::string line_heading(const Json& page) {
+  const Json& line = page["line"];
+  std::string out = fmt::format("Line {}: {}, {} {}\n", shown(line["number"]), shown(line["description"]),
+                                shown(line["amount"]), shown(page["currency"]));
+  for (const Json& step : line.value("steps", Json::array())) {
+    out +=
+        fmt::format("  {} x {}{} = {}\n", shown(step["quantity"]), shown(step["unit_price"]),
+                    step.contains("flat_fee") ? " + " + shown(step["flat_fee"]) : "", shown(step["amount"]));
+  }
+  if (line.contains("before"))
+    out += fmt::format("  less {} already billed\n", shown(line["before"]["amount"]));
+  return out;
+}
+
+void explain_line(const Context& context, const BooksArgs& args, std::size_t number) {
+  Table table({"fact", "time", "source", "id", "quantity", "corrects", "actor", "reason"});
+  for (Json request{{"line", number}};;) {
+    Json page = args.ask(context, "invoice_explain", request);
+    if (context.json) {
+      for (Json& fact : page["facts"]) {
+        fact["line"] = number;
+        context.report(std::move(fact), "");
+      }
+    } else {
+      fmt::print("{}{}", request.contains("from") ? "" : line_heading(page), table.lines(page["facts"]));
+    }
+    if (page["next"].is_null()) return;
+    request["from"] = page["next"];
+  }
+}
+
+int explain_invoice(Context& context, const BooksArgs& args) {
+  if (args.line) {
+    explain_line(context, args, *args.line);
+    return kExitDone;
+  }
+  const Json invoice = args.ask(context, "invoice_show");
+  for (const Json& line : invoice["lines"]) {
+    if (line.contains("facts")) explain_line(context, args, line["number"]);
+  }
+  return kExitDone;
+}
+
+int export_invoice(Context& context, const BooksArgs& args) {
+  const std::string format = !args.format.empty()             ? args.format
+                             : args.output.ends_with(".html") ? "html"
+                             : args.output.ends_with(".csv")  ? "csv"
+                                                              : "json";
+  const Json reply = args.ask(context, "invoice_export", {{"format", format}});
+  const std::string content = reply["content"];
+  if (args.output.empty()) return context.report(reply, content);
+  std::ofstream file(args.output, std::ios::binary);
+  if (!(file << content).flush())
+    throw text::BadInput(fmt::format("cannot write {}: {}", text::quote(args.output), std::strerror(errno)));
+  return context.report({{"file", args.output}}, "Wrote " + shown(args.output) + ".");
+}
+
+int rebuild_billing(Context& context) {
+  const Json reply = context.call({{"op", "billing_rebuild"}}, kBooksPatience);
+  return context.report(reply, fmt::format("Rebuilt the projection from {} facts.", shown(reply["facts"])));
+}
+
+Commands::Added<BooksArgs> of_period(Commands::Added<BooksArgs> command) {
+  command.app.add_option("TENANT", command.args.tenant, "The events' subject")->required();
+  command.app.add_option("PERIOD", command.args.period, "A month, such as 2024-09")->required();
+  return command;
+}
+
+}  // namespace
+
+void add_invoice_commands(Commands& commands) {
+  auto usage =
+      of_period(commands.add("usage", "Show a tenant's metered usage in a month", show_metered_usage));
+  usage.app.add_option("--by", usage.args.by, "The size of a bucket")
+      ->check(CLI::IsMember({"hour", "day", "month"}))
+      ->capture_default_str();
+  usage.app.add_option("--group", usage.args.group, "Dimensions to group by, separated by commas")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+  usage.app.add_option("--meter", usage.args.meter, "Only this meter");
+
+  Commands invoice = commands.group("invoice", "Show, close, explain and export invoices");
+  of_period(invoice.add("show", "Show an invoice, provisional or final", show_invoice));
+  of_period(invoice.add("close", "Make an invoice final, once the watermark has passed", close_invoice));
+  auto list = invoice.add("list", "List invoices", list_invoices);
+  list.app.add_option("TENANT", list.args.tenant, "By default, all");
+  auto explain = of_period(invoice.add("explain", "List the facts behind a line", explain_invoice));
+  explain.app.add_option("LINE,--line", explain.args.line, "Its number; by default, each line");
+  auto exported =
+      of_period(invoice.add("export", "Write an invoice as JSON, CSV or a page to print", export_invoice));
+  exported.app.add_option("--format", exported.args.format, "By default as the file's name ends, else json")
+      ->check(CLI::IsMember({"json", "csv", "html"}));
+  exported.app.add_option("-o,--output", exported.args.output, "By default, standard output")
+      ->type_name("FILE");
+  auto adjustments =
+      invoice.add("adjustments", "List what late facts and corrections have changed", list_adjustments);
+  adjustments.app.add_option("TENANT", adjustments.args.tenant, "The events' subject")->required();
+
+  commands.group("billing", "Look after the billing projection")
+      .add("rebuild", "Make it again from the facts", Commands::Action(rebuild_billing));
+}
+
+}  // namespace allot::cli
