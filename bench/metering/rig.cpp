@@ -3,13 +3,7 @@
 #include "ledger/crypto/digest.hpp"
 #include "ledger/crypto/keyring.hpp"
 
-#include <fcntl.h>
 #include <fmt/compile.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-
-#include <fstream>
-#include <thread>
 
 namespace allot::bench {
 namespace {
@@ -41,71 +35,29 @@ scopes = ["ingest", "read", "operate"]
 tenants = ["*"]
 )";
 
-// The number that follows the last `label` in a file, or 0.
-double number_after(const std::filesystem::path& path, std::string_view label) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path).rdbuf();
-  const std::string text = bytes.str();
-  const std::size_t at = text.rfind(label);
-  return at == std::string::npos ? 0 : std::stod(text.substr(at + label.size()));
+std::string config_with(const std::string& key_file) {
+  const std::string config = fmt::format(kConfig, crypto::sha256_hex(kToken));
+  if (key_file.empty()) return config;
+  crypto::add_key(key_file);
+  return config + fmt::format("[encryption]\nkey_file = '{}'\n", key_file);
 }
 
 }  // namespace
 
-Scratch::Scratch() {
-  std::string name = std::filesystem::temp_directory_path() / "allot-bench-XXXXXX";
-  if (!mkdtemp(name.data())) throw std::runtime_error("cannot make " + name);
-  path = name;
-}
+Rig::Rig(bool encrypted) : daemon_(config_with(encrypted ? keys_.path() / "key" : "")) { find_daemon(); }
 
-Rig::Rig(bool encrypted) {
-  if (encrypted) crypto::add_key(scratch_.path / "key");
-  std::filesystem::create_directory("/dev/shm" / scratch_.path.filename());
-  std::ofstream(scratch_.path / "allot.toml")
-      << fmt::format(kConfig, crypto::sha256_hex(kToken))
-      << (encrypted ? "[encryption]\nkey_file = 'key'\n" : "") << "[segment]\ndirectory = "
-      << "/dev/shm" / scratch_.path.filename() << '\n';
-  start();
-}
-
-Rig::~Rig() {
-  stop();
-  std::filesystem::remove_all("/dev/shm" / scratch_.path.filename());
-}
-
-void Rig::start() {
-  const std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("allotd");
-  const std::string config = scratch_.path / "allot.toml", data = scratch_.path / "data",
-                    log = scratch_.path / "log", path = socket();
-  const int output = open(log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-  pid_ = fork();
-  if (pid_ == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
-    execl(program.c_str(), "allotd", "--config", config.c_str(), "--data-dir", data.c_str(), "--socket",
-          path.c_str(), nullptr);
-    _exit(127);
-  }
-  close(output);
-  while ((port_ = static_cast<int>(number_after(log, "http://127.0.0.1:"))) == 0) {
-    if (waitpid(pid_, nullptr, WNOHANG) != 0) throw std::runtime_error("allotd did not start; see " + log);
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-}
-
-void Rig::stop() {
-  kill(pid_, SIGTERM);
-  waitpid(pid_, nullptr, 0);
+void Rig::find_daemon() {
+  url_ = daemon_.ask({"status"}).at("http");
+  pid_ = daemon_.process().pid();
 }
 
 void Rig::restart() {
-  stop();
-  start();
+  daemon_.restart();
+  find_daemon();
 }
 
 httplib::Client Rig::connect() const {
-  httplib::Client client("127.0.0.1", port_);
+  httplib::Client client(url_);
   client.set_bearer_token_auth(kToken);
   client.set_keep_alive(true);
   client.set_tcp_nodelay(true);
@@ -114,7 +66,8 @@ httplib::Client Rig::connect() const {
 }
 
 double Rig::peak_megabytes() const {
-  return number_after(fmt::format("/proc/{}/status", pid_), "VmHWM:") * 1024 / 1e6;
+  const std::string status = harness::read_file(fmt::format("/proc/{}/status", pid_));
+  return std::stod(status.substr(status.find("VmHWM:") + 6)) * 1024 / 1e6;
 }
 
 double Rig::cpu_seconds() const {
@@ -127,7 +80,7 @@ double Rig::cpu_seconds() const {
 
 double Rig::data_megabytes() const {
   std::uintmax_t bytes = 0;
-  for (const auto& file : std::filesystem::recursive_directory_iterator(scratch_.path / "data"))
+  for (const auto& file : std::filesystem::recursive_directory_iterator(daemon_.data_dir()))
     bytes += file.is_regular_file() ? file.file_size() : 0;
   return static_cast<double>(bytes) / 1e6;
 }

@@ -1,6 +1,8 @@
 // A real allotd in a temporary folder, and producers that post to it over HTTP. Failures throw.
 #pragma once
 
+#include "tests/system/harness/daemon.hpp"
+
 #include <httplib.h>
 #include <sys/types.h>
 
@@ -23,32 +25,23 @@ class Stopwatch {
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
 };
 
-struct Scratch {
-  Scratch();
-  Scratch(const Scratch&) = delete;
-  ~Scratch() { std::filesystem::remove_all(path); }
-  std::filesystem::path path;
-};
-
 class Rig {
  public:
   explicit Rig(bool encrypted);
-  Rig(const Rig&) = delete;
-  ~Rig();
 
   void restart();
   [[nodiscard]] httplib::Client connect() const;
-  [[nodiscard]] std::string socket() const { return scratch_.path / "allot.sock"; }
+  [[nodiscard]] std::string socket() const { return daemon_.socket(); }
   [[nodiscard]] double peak_megabytes() const;
   [[nodiscard]] double cpu_seconds() const;
   [[nodiscard]] double data_megabytes() const;
 
  private:
-  void start();
-  void stop();
+  void find_daemon();
 
-  Scratch scratch_;
-  int port_ = 0;
+  harness::TempDir keys_;
+  harness::Daemon daemon_;
+  std::string url_;
   pid_t pid_ = 0;
 };
 

@@ -67,8 +67,8 @@ class SqliteEvents {
 
 void run_sqlite_baseline(std::uint64_t stored) {
   for (const std::uint64_t rows : {std::uint64_t{0}, stored}) {
-    const Scratch scratch;
-    SqliteEvents events(scratch.path / "events.db");
+    const harness::TempDir scratch;
+    SqliteEvents events(scratch.path() / "events.db");
     events.fill(rows);
     fmt::print("SQLite {} INSERT OR IGNORE, {} stored: {:.0f} events/s\n", sqlite3_libversion(), rows,
                events.events_per_second());

@@ -27,7 +27,8 @@ TEST(FairQueue, FullKeysLeaveRoomForASmallNewcomerButMemoryStaysBounded) {
   EXPECT_FALSE(queue.has_room("b", 1, kBounds));
   EXPECT_FALSE(queue.has_room("c", 11, kBounds));
   int newcomers = 0;
-  for (; queue.has_room(std::to_string(newcomers), 10, kBounds); ++newcomers) queue.push(std::to_string(newcomers), 0, 10);
+  for (; queue.has_room(std::to_string(newcomers), 10, kBounds); ++newcomers)
+    queue.push(std::to_string(newcomers), 0, 10);
   EXPECT_EQ(newcomers, 64);
 }
 

@@ -17,7 +17,8 @@ namespace {
 using nlohmann::json;
 
 bool comes_true(const std::function<bool()>& condition) {
-  for (int tries = 0; tries < 30'000 && !condition(); ++tries) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  for (int tries = 0; tries < 30'000 && !condition(); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
   return condition();
 }
 
@@ -28,15 +29,21 @@ class MoodyDisk final : public log::Disk {
   std::atomic<int> writes_until_full = -1;  // negative: never full
 
   std::string_view name() const override { return "moody"; }
-  Result list(const std::string& directory, std::vector<std::string>& names) override { return real_->list(directory, names); }
+  Result list(const std::string& directory, std::vector<std::string>& names) override {
+    return real_->list(directory, names);
+  }
   Result make_directory(const std::string& path) override { return real_->make_directory(path); }
   Result rename(const std::string& from, const std::string& to) override { return real_->rename(from, to); }
   Result remove(const std::string& path) override { return real_->remove(path); }
   Result open(const std::string& path, Mode mode) override { return real_->open(path, mode); }
   void close(Handle file) override { real_->close(file); }
   Result size(Handle file) override { return real_->size(file); }
-  Result read(Handle file, std::uint64_t offset, std::span<std::byte> into) override { return real_->read(file, offset, into); }
-  Result write(Handle file, std::uint64_t offset, log::Bytes bytes) override { return real_->write(file, offset, bytes); }
+  Result read(Handle file, std::uint64_t offset, std::span<std::byte> into) override {
+    return real_->read(file, offset, into);
+  }
+  Result write(Handle file, std::uint64_t offset, log::Bytes bytes) override {
+    return real_->write(file, offset, bytes);
+  }
   Result truncate(Handle file, std::uint64_t size) override { return real_->truncate(file, size); }
   Result sync(Handle file) override { return real_->sync(file); }
   std::optional<Result> poll(Ticket ticket) override { return wait(ticket); }
@@ -104,15 +111,22 @@ class Metering : public testing::Test {
 
   void start(const std::string& billing = "") {
     service.reset();
-    service.emplace(folder, config::parse("[[meter]]\nname = 'tokens'\nquota = 'tokens/{tenant}'\n[billing]\n" + billing, "t").metering, nullptr, disk, link);
+    service.emplace(
+        folder,
+        config::parse("[[meter]]\nname = 'tokens'\nquota = 'tokens/{tenant}'\n[billing]\n" + billing, "t")
+            .metering,
+        nullptr, disk, link);
     ASSERT_TRUE(comes_true([&] { return link.pinned != UINT64_MAX; }));
   }
 
   std::future<json> send(const char* tenant, int events) {
     std::string lines;
     for (; events > 0; --events) {
-      lines += fmt::format(R"({{"specversion":"1.0","id":"{}","source":"s","type":"tokens","subject":"{}","time":"2024-09-01T00:00:00Z",)"
-                           R"("data":{{"quantity":1}}}})" "\n", next_id++, tenant);
+      lines += fmt::format(
+          R"({{"specversion":"1.0","id":"{}","source":"s","type":"tokens","subject":"{}","time":"2024-09-01T00:00:00Z",)"
+          R"("data":{{"quantity":1}}}})"
+          "\n",
+          next_id++, tenant);
     }
     const auto answer = std::make_shared<std::promise<json>>();
     service->ingest(owner, lines, Framing::lines, [this, answer](const auto& batch) {
@@ -125,9 +139,11 @@ class Metering : public testing::Test {
 
   json usage(const char* tenant) {
     std::promise<json> answer;
-    service->request(owner, {{"op", "usage"}, {"tenant", tenant}, {"period", "2024-09"}}, [&](const json& reply) { answer.set_value(reply); });
+    service->request(owner, {{"op", "usage"}, {"tenant", tenant}, {"period", "2024-09"}},
+                     [&](const json& reply) { answer.set_value(reply); });
     const json reply = answer.get_future().get();
-    return reply["status"] == "ok" ? reply.value("/usage/0/quantity"_json_pointer, json("0")) : reply["status"];
+    return reply["status"] == "ok" ? reply.value("/usage/0/quantity"_json_pointer, json("0"))
+                                   : reply["status"];
   }
 
   std::filesystem::path folder;
@@ -195,7 +211,8 @@ TEST_F(Metering, ARollUpThatStopsAtAnyWriteBillsEachCommitOnce) {
 
 TEST_F(Metering, ABatchPastTheLimitIsRefusedWhole) {
   start();
-  EXPECT_THAT(send("acme", kMaxBatchEvents + 1).get().value("message", ""), testing::HasSubstr("10000 events"));
+  EXPECT_THAT(send("acme", kMaxBatchEvents + 1).get().value("message", ""),
+              testing::HasSubstr("10000 events"));
   EXPECT_EQ(usage("acme"), "0");
 }
 
