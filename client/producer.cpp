@@ -48,7 +48,7 @@ std::string cloud_event_of(const UsageEvent& event) {
                     in_quotes(event.tenant) + R"(,"time":")" + timestamp_of(event.time) +
                     R"(","data":{"dimensions":{)";
   for (const auto& [name, value] : event.dimensions)
-    out += (out.back() == '{' ? "" : ",") + in_quotes(name) + ':' + in_quotes(value);
+    out.append(out.back() == '{' ? "" : ",").append(in_quotes(name)).append(":").append(in_quotes(value));
   out += '}';
   if (!event.quantity.empty()) out += R"(,"quantity":)" + in_quotes(event.quantity);
   if (!event.corrects.empty()) out += R"(,"corrects":)" + in_quotes(event.corrects);
