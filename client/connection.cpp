@@ -11,7 +11,7 @@
 
 namespace allot::detail {
 
-constinit thread_local Seat* last_seat = nullptr;
+constinit thread_local Seat* last_seat __attribute__((tls_model("initial-exec"))) = nullptr;
 constinit std::uint32_t process_incarnation = 0;
 
 // Everything that a fork must put right. Its mutex is for attaching alone, and is never shared with a daemon.

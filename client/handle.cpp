@@ -4,6 +4,14 @@
 
 namespace allot::detail {
 
+Handle::Handle(std::string_view text) : name(text) {
+  std::size_t start = 0;
+  for (std::uint8_t& end : level_ends) {
+    end = static_cast<std::uint8_t>(std::min({name.find('/', start), name.size(), kMaxNameBytes}));
+    start = end + 1;
+  }
+}
+
 bool Handle::look_up(const shm::Segment& segment) {
   const std::optional<shm::FoundQuota> found = shm::find_quota(segment, segment.hasher.name(name));
   if (found)
@@ -44,12 +52,6 @@ shm::Verdict Handle::resolve(Seat& seat, Patience& patience) {
     if (!is_live()) return shm::Verdict::no_daemon;
     if (!patience.await_progress(header, seen)) return shm::Verdict::no_journal;
   }
-}
-
-std::string_view Handle::level(unsigned depth) const {
-  std::size_t end = 0;
-  for (; end < name.size() && (name[end] != '/' || depth-- > 0);) ++end;
-  return std::string_view(name).substr(0, end);
 }
 
 }  // namespace allot::detail

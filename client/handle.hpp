@@ -7,12 +7,13 @@
 namespace allot::detail {
 
 struct Handle {
-  explicit Handle(std::string_view text) : name(text) {}
+  explicit Handle(std::string_view text);
 
   // The record's serial over its index, in one word so that threads can share it.
   std::atomic<std::uint64_t> binding = UINT64_MAX;
   // The segment and config under which the daemon last refused the name, and why.
   std::atomic<std::uint64_t> refusal = 0;
+  std::array<std::uint8_t, shm::kMaxDepth> level_ends{};
   const std::string name;
 
   // False if the name must be resolved first.
@@ -31,7 +32,7 @@ struct Handle {
   shm::Verdict resolve(Seat& seat, Patience& patience);
 
   // The prefix that names the level at `depth`.
-  [[nodiscard]] std::string_view level(unsigned depth) const;
+  [[nodiscard]] std::string_view level(unsigned depth) const { return {name.data(), level_ends[depth]}; }
 };
 
 }  // namespace allot::detail

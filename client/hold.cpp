@@ -1,8 +1,8 @@
 // Commit, release and extend. As in reserve, the first attempt is inline and the rest is out of its way.
 #include "client/connection.hpp"
 #include "client/remote.hpp"
-#include "shm/ending.hpp"
 #include "shm/hold_id.hpp"
+#include "shm/plain.hpp"
 #include "shm/signals.hpp"
 
 namespace allot {
@@ -114,7 +114,7 @@ ALLOT_INLINE Status end(Hold::Data& hold, shm::State state, std::span<const std:
     const shm::Now now = seat->clock.now();
     shm::Ended ended;
     if (seat->segment->header->live_at(now.ms) &&
-        shm::try_end<1>(*seat->journal, id_of(hold), {state, amounts}, now, ended) == shm::Verdict::ok)
+        shm::try_plain_end(*seat->journal, id_of(hold), {state, amounts}, now, ended) == shm::Verdict::ok)
         [[likely]] {
       note_state(hold, public_state(state));
       if (ended.others_wait) [[unlikely]] {

@@ -1,9 +1,10 @@
 // Reserve and consume. The first attempt is inline and makes no call but the clock's; whatever it cannot
 // settle goes to SlowReserve, which may sleep.
-#include "shm/reserve.hpp"
+
 
 #include "client/handle.hpp"
 #include "client/waiting.hpp"
+#include "shm/plain.hpp"
 
 namespace allot {
 namespace detail {
@@ -17,10 +18,6 @@ enum class Intent : std::uint64_t { reserve, consume };
 ALLOT_INLINE bool is_valid(const ReserveOptions& options) {
   return static_cast<std::uint64_t>(options.ttl.count()) - 1 < shm::kMaxTtlMs &&
          options.key.size() <= kMaxKeyBytes;
-}
-
-ALLOT_INLINE bool is_exhaustion(Verdict verdict) {
-  return verdict >= Verdict::over_limit && verdict <= Verdict::over_share;
 }
 
 // Names rather than indexes, so that a key outlasts the eviction of its quota. The TTL is no part of it.
@@ -47,7 +44,7 @@ ALLOT_INLINE Result<Hold> granted(const Seat& seat, const shm::Grant& grant, std
                                                 expires_ms, process_incarnation, State::held, false, true});
 }
 
-Result<Hold> refused(const Seat& seat, const shm::Obstacle& obstacle, const Handle& handle,
+ALLOT_INLINE Result<Hold> refused(const Seat& seat, const shm::Obstacle& obstacle, const Handle& handle,
                      std::uint32_t position = 0) {
   Result<Hold> result(obstacle.verdict == Verdict::never_fits  ? Status::never_fits
                       : obstacle.verdict == Verdict::suspended ? Status::unavailable
@@ -237,19 +234,17 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
   const Handle& handle = Access::handle(quota);
   shm::Demand demand;
   if (seat != nullptr && amount <= kMaxAmount && is_valid(options) &&
-      handle.bind(*seat->segment, amount, demand)) [[likely]] {
+      handle.bind(*seat->segment, amount, demand) && !demand.route.shape().has_rate()) [[likely]] {
     const std::span<const shm::Demand, 1> demands(&demand, 1);
     const auto ttl_ms = static_cast<std::uint64_t>(options.ttl.count());
     shm::KeyClaim claim;
     if constexpr (Keyed) claim = claim_of(*seat->segment, demands, options.key, intent);
     shm::Attempt attempt;
-    const Verdict verdict =
-        shm::try_reserve(*seat->journal, demands, {ttl_ms, Keyed ? &claim : nullptr, options.bind_to_process},
-                         seat->clock.now(demand.route.shape().has_rate()), attempt);
+    const Verdict verdict = shm::try_plain_reserve(*seat->journal, demand, {ttl_ms, Keyed ? &claim : nullptr, options.bind_to_process}, seat->clock.now(), attempt);
     if (verdict == Verdict::ok) [[likely]] {
       return granted(*seat, attempt.grant, ttl_ms);
     }
-    if (is_exhaustion(verdict) && options.wait.count() <= 0 && !is_shared(*seat, attempt.obstacle))
+    if (verdict == Verdict::over_limit && options.wait.count() <= 0 && !is_shared(*seat, attempt.obstacle))
       return refused(*seat, attempt.obstacle, handle);
   }
   return reserve_slowly(connection, quota, amount, options, intent);

@@ -142,12 +142,8 @@ Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigne
     if (counter.used() + ahead + item.amount < record.gate.load()) return obstacle;
     obstacle.verdict = rule_on_counter(segment, applicant, depth, counter.used() + ahead).verdict;
     obstacle.available = Standing{record.limit.load(), counter.committed(), counter.reserved()}.available();
-    const std::int64_t window_end_ms = record.window_end_ms.peek();
-    if (window_end_ms != 0 &&
-        (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed)) {
-      const std::int64_t wall_ms =
-          static_cast<std::int64_t>(now.ms) + segment.header->wall_less_steady_ms.peek();
-      obstacle.retry_after_us = std::max<std::int64_t>(window_end_ms - wall_ms, 1) * 1000;
+    if (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed) {
+      if (const std::uint64_t wait_us = until_next_window_us(segment, record, now)) obstacle.retry_after_us = wait_us;
     }
   }
   obstacle.depth = static_cast<std::uint8_t>(depth);

@@ -69,6 +69,13 @@ bool within_guarantee(const Record& child, Kind parent, std::uint64_t amount);
 // The level below `depth` that has a quota, as a record's index, or kNone.
 std::uint32_t child_below(const Segment& segment, const Item& item, unsigned depth);
 
+// Zero without a window.
+ALLOT_INLINE std::uint64_t until_next_window_us(const Segment& segment, const Record& record, Now now) {
+  const std::int64_t end_ms = record.window_end_ms.peek();
+  if (end_ms == 0) return 0;
+  return std::max<std::int64_t>(end_ms - static_cast<std::int64_t>(now.ms) - segment.header->wall_less_steady_ms.peek(), 1) * 1000;
+}
+
 struct Obstacle {
   Verdict verdict = Verdict::ok;
   std::uint8_t demand = 0;

@@ -37,252 +37,67 @@ struct Attempt {
   Attempt() {}  // NOLINT(modernize-use-equals-default): leaves the union unwritten
 };
 
-namespace detail {
+// Amounts are at most kMaxAmount and the TTL at most kMaxTtlMs.
+Verdict try_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now, Attempt& out);
 
-// With a static extent of one, the loops over demands compile away.
-template <std::size_t Extent>
-class Reserving {
- public:
-  ALLOT_INLINE Reserving(Journal& journal, std::span<const Demand, Extent> demands, const Terms& terms,
-                         Now now, Attempt& out)
-      : journal_(journal),
-        segment_(journal.segment()),
-        demands_(demands),
-        terms_(terms),
-        now_(now),
-        out_(out) {}
+// The rest is what try_reserve shares with the short way of plain_reserve.hpp.
 
-  ALLOT_INLINE Verdict run() {
-    if (!segment_.header->live_at(now_.ms)) [[unlikely]] {
-      return Verdict::no_daemon;
-    }
-    if (terms_.key != nullptr && search() != Verdict::ok) return out_.search.verdict;
-    if (!gates_are_open()) [[unlikely]] {
-      const Obstacle obstacle = find_obstacle(segment_, demands_, terms_.called, now_);
-      if (obstacle.verdict != Verdict::ok) return refuse(obstacle);
-    }
-    if (terms_.key != nullptr && (segment_.header->keys_full.peek() != 0 || !journal_.has_key_node())) {
-      return unless_key_is_taken(Verdict::no_key_node);
-    }
-    if (!journal_.has_slot()) [[unlikely]] {
-      return unless_key_is_taken(Verdict::no_slot);
-    }
-    std::uint64_t size = first_item_word();
-    for (const Demand& demand : demands_) size += 2 + demand.route.shape().length();
-    JournalWord* const words = journal_.room(size, Purpose::start);
-    if (words == nullptr) [[unlikely]] {
-      return Verdict::no_journal;
-    }
-    return operate(words, size);
-  }
-
- private:
-  [[nodiscard]] ALLOT_INLINE unsigned first_item_word() const {
-    return kOperationWords + (terms_.key != nullptr ? kKeyWords : 0);
-  }
-
-  Verdict search() {
-    out_.search = search_key(segment_, terms_.key->key, true);
-    return out_.search.verdict;
-  }
-
-  // The units that are in the way may be this very key's.
-  ALLOT_INLINE Verdict unless_key_is_taken(Verdict refusal) {
-    return terms_.key == nullptr || search() == Verdict::ok ? refusal : out_.search.verdict;
-  }
-
-  ALLOT_INLINE Verdict refuse(const Obstacle& obstacle) {
-    const Verdict verdict = unless_key_is_taken(obstacle.verdict);
-    if (verdict == obstacle.verdict) std::construct_at(&out_.obstacle, obstacle);
-    return verdict;
-  }
-
-  [[nodiscard]] ALLOT_INLINE bool gates_are_open() const {
-    const Demand& demand = demands_[0];
-    if (demands_.size() > 1 || demand.route.shape().has_rate()) return false;
-    const Shape shape = demand.route.shape();
-    for (unsigned depth = 0; depth < shape.length(); ++depth) {
-      if (shape.at(depth) == Kind::none) continue;
-      const Record& record = segment_.level_of(demand.quota, depth);
-      if (Counter{record.counter.load()}.used() + demand.amount >= record.gate.load()) return false;
-    }
-    return true;
-  }
-
-  ALLOT_INLINE Verdict operate(JournalWord* words, std::uint64_t size) {
-    const std::uint32_t index = journal_.take_slot();
-    Slot& slot = segment_.slots[index];
-    prefetch_to_write(&slot + 4);
-    const HoldId id{index, static_cast<std::uint32_t>(slot.word.high() >> 32) + 1, now_.ms};
-    const std::uint64_t deadline_ms = now_.ms + terms_.ttl_ms;
-    const SlotWord pending = SlotWord::of(id.generation, State::pending, 0, deadline_ms);
-    slot.word.reset(pending.bits);
-    slot.stamp.store(SlotStamp::of(now_.ms, demands_.size()).bits);
-    slot.holder.store(journal_.holder());
-    fill_entry(words, id);
-    const std::uint32_t node =
-        terms_.key != nullptr ? fill_key(words + kOperationWords, id, deadline_ms) : kNone;
-    const Operation operation = journal_.open(EntryHead::of(EntryKind::reserve, size, index, demands_.size())
-                                                  .with_flags(terms_.key != nullptr, terms_.bound),
-                                              size);
-
-    Verdict verdict = Verdict::ok;
-    if (terms_.key != nullptr)
-      verdict = link_key_node(segment_, operation, node, terms_.key->key, out_.search);
-    if (verdict == Verdict::ok) verdict = take_all(operation, words + first_item_word());
-    if (verdict == Verdict::ok) [[likely]] {
-      const SlotWord held = SlotWord::of(id.generation, State::held, 0, deadline_ms);
-      if (!operation.revoked() && slot.word.replace(pending.bits, held.bits)) [[likely]] {
-        operation.publish(Result::won);
-        out_.grant.id = id;
-        return Verdict::ok;
-      }
-    }
-    slot.void_if_pending(id.generation);
-    operation.publish(give_back(segment_, operation, demands_, words + first_item_word(), taken_, now_.ms));
-    // The next attempt's look says what was in the way, if it still is.
-    return verdict == Verdict::key_found || verdict == Verdict::rerouted ? verdict : Verdict::retry;
-  }
-
-  ALLOT_INLINE void fill_entry(JournalWord* words, const HoldId& id) {
-    const Timing timing = Timing::of(id.generation, now_.ms, terms_.ttl_ms);
-    words[1].put(timing.first);
-    words[2].put(timing.second);
-    words += first_item_word();
-    for (unsigned index = 0; index < demands_.size(); ++index) {
-      const Item item = demands_[index].item();
-      segment_.item_of(id.slot, index).store(item);
-      (words++)->put(item.target());
-      (words++)->put(item.amount);
-      for (unsigned depth = 0; depth < item.shape.length(); ++depth) (words++)->put(0);
-    }
-  }
-
-  ALLOT_INLINE std::uint32_t fill_key(JournalWord* words, const HoldId& id, std::uint64_t deadline_ms) {
-    const std::uint32_t node = journal_.take_key_node();
-    prefetch_to_write(&segment_.key_nodes[node] + 2);
-    fill_key_node(segment_.key_nodes[node], *terms_.key, id, deadline_ms, State::held);
-    words[0].put(node);
-    words[1].put(terms_.key->key.low);
-    words[2].put(terms_.key->key.high);
-    words[3].put(terms_.key->request);
-    return node;
-  }
-
-  ALLOT_INLINE Verdict take_all(const Operation& operation, JournalWord* words) {
-    out_.grant.available = UINT64_MAX;
-    for (const Demand& demand : demands_) {
-      const Shape shape = demand.route.shape();
-      for (unsigned depth = 0; depth < shape.length(); ++depth, ++taken_) {
-        if (shape.at(depth) == Kind::none) continue;
-        const Verdict verdict = shape.at(depth) == Kind::rate ? draw(demand, depth, words)
-                                                              : take(operation, demand, depth, words);
-        if (verdict != Verdict::ok) [[unlikely]] {
-          return verdict;
-        }
-      }
-      words += 2 + shape.length();
-    }
-    return Verdict::ok;
-  }
-
-  // Asked after the load of a word, like `revoked`: the daemon changes a route and then fences its path.
-  [[nodiscard]] ALLOT_INLINE bool rerouted(const Demand& demand) const {
-    return segment_.records[demand.quota].route.load() != demand.route.bits;
-  }
-
-  ALLOT_INLINE Verdict take(const Operation& operation, const Demand& demand, unsigned depth,
-                            JournalWord* words) {
-    Record& record = segment_.level_of(demand.quota, depth);
-    bool shadowed = false;
-    const auto admit = [&](std::uint64_t used) __attribute__((always_inline)) {
-      if (rerouted(demand)) [[unlikely]] {
-        return Verdict::rerouted;
-      }
-      if (used + demand.amount < record.gate.load()) [[likely]] {
-        return Verdict::ok;
-      }
-      const Ruling ruling = rule_on_counter(segment_, {demand.item(), terms_.called}, depth, used);
-      shadowed = ruling.shadowed;
-      return ruling.verdict;
-    };
-    Counter after{};
-    const Verdict verdict = step_up(operation, record.counter, words[2 + depth], demand.amount, admit, after);
-    if (verdict != Verdict::ok) return verdict;
-    note_level(demand, depth, record, words[0], shadowed, after.used(), after.version(), record.bucket);
-    return Verdict::ok;
-  }
-
-  ALLOT_INLINE Verdict draw(const Demand& demand, unsigned depth, JournalWord* words) {
-    Record& record = segment_.level_of(demand.quota, depth);
-    const auto admit = [&](u128 debt, Rate rate) {
-      return rerouted(demand) ? Ruling{Verdict::rerouted}
-                              : rule_on_bucket(record, {demand.item(), terms_.called}, debt, rate);
-    };
-    RateBucket after{};
-    const Ruling ruling = draw_from_bucket(record, demand.amount, now_, admit, after);
-    if (ruling.verdict != Verdict::ok) return ruling.verdict;
-    const Rate rate = record.rate_of(after);
-    const std::uint64_t owed = rate.amount_owed(after.debt(rate.ticks_at(now_.us)));
-    note_level(demand, depth, record, words[0], ruling.shadowed, owed, version_of(after.bits),
-               record.counter);
-    return Verdict::ok;
-  }
-
-  ALLOT_INLINE void note_level(const Demand& demand, unsigned depth, Record& record, JournalWord& target,
-                               bool shadowed, std::uint64_t used, std::uint32_t version,
-                               const WideWord& other_word) {
-    record.updated_ms.put(now_.ms);
-    if (shadowed) [[unlikely]] {
-      target.put(target.peek() | std::uint64_t{1} << (kShadowShift + depth));
-    }
-    if (&demand != demands_.data()) return;
-    out_.grant.available = std::min(out_.grant.available, Standing{record.limit.peek(), used, 0}.available());
-    if (depth + 1 == demand.route.shape().length()) out_.grant.version = record.widen(version, other_word);
-  }
-
-  // Undoes the first `taken` levels, each path from its leaf up.
-  [[gnu::cold]] static Result give_back(const Segment& segment, Operation operation,
-                                        std::span<const Demand> demands, JournalWord* words, unsigned taken,
-                                        std::uint64_t now_ms) {
-    bool stopped = operation.revoked();
-    for (const Demand& demand : demands) {
-      const Shape shape = demand.route.shape();
-      const unsigned levels = std::min(taken, shape.length());
-      for (unsigned depth = levels; depth-- > 0;) {
-        if (shape.at(depth) == Kind::none) continue;
-        Record& record = segment.level_of(demand.quota, depth);
-        if (shape.at(depth) == Kind::rate) {
-          // Once revoked, the record may have been evicted and renamed.
-          const bool same_name =
-              Route{segment.records[demand.quota].route.load()}.serial() == demand.route.serial();
-          if (!stopped || same_name) return_to_bucket(record, demand.amount, now_ms);
-        } else if (!stopped) {
-          stopped = !step_back(operation, record.counter, words[2 + depth], demand.amount, 0);
-        }
-      }
-      taken -= levels;
-      words += 2 + shape.length();
-    }
-    return stopped ? Result::stopped : Result::lost;
-  }
-
-  Journal& journal_;
-  const Segment& segment_;
-  std::span<const Demand, Extent> demands_;
-  const Terms& terms_;
-  Now now_;
-  Attempt& out_;
-  unsigned taken_ = 0;
+// A reserve whose slot is pending and whose entry is open.
+struct OpenReserve {
+  Operation operation;
+  HoldId id;
+  std::uint32_t key_node;
+  JournalWord* items;
 };
 
-}  // namespace detail
+ALLOT_INLINE unsigned first_item_word(const Terms& terms) { return kOperationWords + (terms.key != nullptr ? kKeyWords : 0); }
 
-// Amounts are at most kMaxAmount and the TTL at most kMaxTtlMs.
-template <std::size_t Extent>
-ALLOT_INLINE Verdict try_reserve(Journal& journal, std::span<const Demand, Extent> demands,
-                                 const Terms& terms, Now now, Attempt& out) {
-  return detail::Reserving<Extent>(journal, demands, terms, now, out).run();
+ALLOT_INLINE SlotWord reserved_word(const HoldId& id, State state, const Terms& terms) {
+  return SlotWord::of(id.generation, state, 0, id.created_ms + terms.ttl_ms);
 }
+
+// The journal has a slot, a node if there is a key, and `size` words at `words`, whose items are filled in.
+ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
+                                      JournalWord* words, std::uint64_t size) {
+  const Segment& segment = journal.segment();
+  const std::uint32_t index = journal.take_slot();
+  Slot& slot = segment.slots[index];
+  prefetch_to_write(&slot + 4);
+  const HoldId id{index, static_cast<std::uint32_t>(slot.word.high() >> 32) + 1, now.ms};
+  slot.word.reset(reserved_word(id, State::pending, terms).bits);
+  slot.stamp.store(SlotStamp::of(now.ms, demands.size()).bits);
+  slot.holder.store(journal.holder());
+  for (unsigned at = 0; at < demands.size(); ++at) {
+    (at == 0 ? slot.items[0] : segment.item_of(index, at)).store(demands[at].item());
+  }
+  const Timing timing = Timing::of(id.generation, now.ms, terms.ttl_ms);
+  words[1].put(timing.first);
+  words[2].put(timing.second);
+
+  std::uint32_t node = kNone;
+  if (terms.key != nullptr) {
+    node = journal.take_key_node();
+    prefetch_to_write(&segment.key_nodes[node] + 4);
+    fill_key_node(segment.key_nodes[node], *terms.key, id, now.ms + terms.ttl_ms, State::held);
+    words[kOperationWords].put(node);
+    words[kOperationWords + 1].put(terms.key->key.low);
+    words[kOperationWords + 2].put(terms.key->key.high);
+    words[kOperationWords + 3].put(terms.key->request);
+  }
+  const EntryHead head = EntryHead::of(EntryKind::reserve, size, index, demands.size()).with_flags(terms.key != nullptr, terms.bound);
+  return {journal.open(head, size), id, node, words + first_item_word(terms)};
+}
+
+// The decision. `revoked` is asked after a counter's CAS, a full barrier, so a daemon that is retiring the
+// segment either sees this entry or is seen.
+ALLOT_INLINE bool decide_reserve(const Segment& segment, const OpenReserve& open, const Terms& terms) {
+  return !open.operation.revoked() &&
+         segment.slots[open.id.slot].word.replace(reserved_word(open.id, State::pending, terms).bits,
+                                                  reserved_word(open.id, State::held, terms).bits);
+}
+
+// Takes the levels after the first `taken`, decides and publishes. Unless `so_far` is ok, it only gives back.
+Verdict finish_reserve(const Segment& segment, const OpenReserve& open, std::span<const Demand> demands, const Terms& terms, Now now,
+                       Verdict so_far, unsigned taken, Grant& grant);
 
 }  // namespace allot::shm

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #define ALLOT_INLINE [[gnu::always_inline]] inline
+#define ALLOT_LAMBDA __attribute__((always_inline))
 
 namespace allot::shm {
 
@@ -82,6 +83,12 @@ class alignas(16) WideWord {
         return u128{high} << 64 | low;
       }
     }
+  }
+  // May be torn, which fails the CAS that it is for.
+  ALLOT_INLINE u128 glance() const {
+    before_access(this, false);
+    const std::uint64_t high = high_.load(std::memory_order_acquire);
+    return u128{high} << 64 | low_.load(std::memory_order_acquire);
   }
   ALLOT_INLINE std::uint64_t high() const {
     before_access(this, false);

@@ -33,7 +33,7 @@ Booking Bookkeeper::book(const Operation& operation, bool won, const Fences& fen
 
 const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, const shm::JournalWord* end,
                                                  std::uint64_t tag) {
-  if (parts_.recount.summing() || parts_.windows.any_ended_by(context_.now.ms)) return words;
+  if (parts_.windows.any_ended_by(context_.now.ms)) return words;
   constexpr unsigned kReserveWords = shm::kOperationWords + 2;
   constexpr unsigned kEndingWords = shm::kOperationWords + 3;
   const ledger::Books& books = context_.books;
@@ -71,6 +71,10 @@ const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, 
                                                       booked(state),
                                                       std::min(finish.time_ms(), now_ms),
                                                       used});
+    if (parts_.recount.summing()) [[unlikely]] {
+      parts_.recount.count({item, 0, 0, words + kReserveWords}, true, true, {});
+      parts_.recount.count({item, used, 0, ending + kEndingWords}, false, true, {});
+    }
     words = ending + kEndingWords + levels;
   }
   context_.tally.reserves += count;

@@ -68,11 +68,14 @@ void Recount::cut() {
   phase_ = Phase::summing;
 }
 
-// An operation that won is booked whole. One that lost books a take only where it noted the give-back.
 void Recount::count(const Operation& operation, bool won, const Fences& fences) {
-  const bool is_reserve = operation.head.kind() == shm::EntryKind::reserve;
   for (const Leg& leg : operation.legs()) {
-    if (!context_.books.fits(booked(leg.item))) continue;
+    if (context_.books.fits(booked(leg.item))) count(leg, operation.head.kind() == shm::EntryKind::reserve, won, fences);
+  }
+}
+
+// An operation that won is booked whole. One that lost books a take only where it noted the give-back.
+void Recount::count(const Leg& leg, bool is_reserve, bool won, const Fences& fences) {
     const std::uint64_t take = is_reserve ? leg.item.amount : leg.excess();
     for_each_level(context_.books, leg.item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
       const auto found = cut_of_.find(quota);
@@ -90,7 +93,6 @@ void Recount::count(const Operation& operation, bool won, const Fences& fences) 
       cut.reserved -= won ? leg.item.amount + take : take;
       if (won && kind == shm::Kind::capacity) cut.committed += leg.used;
     });
-  }
 }
 
 void Recount::repair_all() {

@@ -39,6 +39,7 @@ class Recount {
   [[nodiscard]] bool summing() const { return phase_ == Phase::summing; }
   [[nodiscard]] bool busy() const { return phase_ != Phase::idle || !queue_.empty() || !callbacks_.empty(); }
   void count(const Operation& operation, bool won, const Fences& fences);
+  void count(const Leg& leg, bool is_reserve, bool won, const Fences& fences);
 
   // Hands over the quotas whose counters were changed since the last call.
   std::vector<std::uint32_t> take_repaired() { return std::exchange(repaired_, {}); }
