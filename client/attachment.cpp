@@ -78,7 +78,8 @@ Attachment::Attachment(const shm::Descriptor& to_map, shm::Descriptor to_lock,
 
 bool Attachment::has_unwritten() const {
   if (header().sync_done.load() == UINT64_MAX) return false;
-  return std::ranges::any_of(segment().lanes,
+  const std::size_t used = std::min<std::size_t>(header().lanes_used.load(), segment().lanes.size());
+  return std::ranges::any_of(segment().lanes.first(used),
                              [](const shm::Lane& lane) { return lane.open.load() > lane.tail.load(); });
 }
 

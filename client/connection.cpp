@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <list>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -17,17 +18,23 @@ constinit std::uint32_t process_incarnation = 0;
 // Everything that a fork must put right. Its mutex is for attaching alone, and is never shared with a daemon.
 class ProcessState {
  public:
-  using Seats = std::list<Seat>;
+  struct ThreadState {
+    std::list<Seat> seats;
+    std::map<const Connection*, std::uint64_t> losses_heard;
+  };
 
   static ProcessState& get() {
     static auto* const state = new ProcessState;
     return *state;
   }
 
-  Seats& seats_of_this_thread() const {
-    auto* seats = static_cast<Seats*>(pthread_getspecific(seats_key_));
-    if (seats == nullptr) pthread_setspecific(seats_key_, seats = new Seats);
-    return *seats;
+  [[nodiscard]] ThreadState& this_thread() const {
+    auto* state = static_cast<ThreadState*>(pthread_getspecific(thread_key_));
+    if (state == nullptr) {
+      state = new ThreadState;
+      pthread_setspecific(thread_key_, state);
+    }
+    return *state;
   }
 
   std::mutex mutex;
@@ -37,9 +44,9 @@ class ProcessState {
  private:
   // A key rather than a thread_local object: its destructor runs again if a later one drops a hold.
   ProcessState() {
-    pthread_key_create(&seats_key_, [](void* seats) {
+    pthread_key_create(&thread_key_, [](void* state) {
       last_seat = nullptr;
-      delete static_cast<Seats*>(seats);
+      delete static_cast<ThreadState*>(state);
     });
     pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); },
                    [] { get().after_fork_in_child(); });
@@ -48,19 +55,19 @@ class ProcessState {
   void after_fork_in_child() {
     ++process_incarnation;
     last_seat = nullptr;
-    for (Seat& seat : seats_of_this_thread()) seat.journal.reset();  // the lanes are still the parent's
-    seats_of_this_thread().clear();
+    for (Seat& seat : this_thread().seats) seat.journal.reset();  // the lanes are still the parent's
+    this_thread().seats.clear();
     for (const std::weak_ptr<Attachment>& weak : std::exchange(attachments, {})) {
       if (const std::shared_ptr<Attachment> attachment = weak.lock()) attachment->disown();
     }
     for (Connection& connection : connections) {
       connection.attachment_.reset();
-      connection.lost_ = false;
+      connection.forget_losses();
     }
     mutex.unlock();
   }
 
-  pthread_key_t seats_key_{};
+  pthread_key_t thread_key_{};
 };
 
 std::chrono::microseconds Patience::left() {
@@ -106,10 +113,10 @@ std::shared_ptr<Connection> Connection::open(const ConnectOptions& given) {
   if (clients) return clients;
   clients.reset(&connection, [](Connection* unused) {
     const std::scoped_lock detaching(ProcessState::get().mutex);
-    if (!unused->clients_.expired()) return;
+    if (!unused->clients_.expired() || unused->has_bound_holds_) return;
     unused->leave_seat();
     unused->attachment_.reset();
-    unused->lost_ = false;
+    unused->forget_losses();
   });
   connection.clients_ = clients;
   return clients;
@@ -119,7 +126,7 @@ void Connection::attach() {
   std::shared_ptr<Attachment> fresh = Attachment::make(options_);
   // The session must stay the same for as long as the segment does: holds may be bound to it.
   if (attachment_ && attachment_->segment().identity == fresh->segment().identity) return;
-  if (attachment_ && attachment_->has_unwritten()) lost_ = true;
+  if (attachment_ && attachment_->has_unwritten()) ++losses_;
   auto& attachments = ProcessState::get().attachments;
   std::erase_if(attachments, [](const std::weak_ptr<Attachment>& weak) { return weak.expired(); });
   attachments.push_back(fresh);
@@ -142,12 +149,13 @@ bool Connection::replace(const std::shared_ptr<Attachment>& defunct) noexcept {
 Seat* Connection::seat() noexcept {
   if (Seat* const seat = ready_seat()) return seat;
   ProcessState& process = ProcessState::get();
-  ProcessState::Seats& seats = process.seats_of_this_thread();
+  std::list<Seat>& seats = process.this_thread().seats;
   for (Seat& seat : seats) {
     if (seat.connection == this) return last_seat = &seat;
   }
   const std::scoped_lock lock(process.mutex);
   if (!replace(nullptr)) return nullptr;
+  process.this_thread().losses_heard.try_emplace(this, losses_told_);
   return last_seat = &seats.emplace_back(this, attachment_, attachment_->clock(), &attachment_->segment());
 }
 
@@ -159,9 +167,14 @@ Seat* Connection::newest_seat() noexcept {
   return seat();
 }
 
+void Connection::forget_losses() noexcept {
+  losses_told_ = losses_.load();
+  ProcessState::get().this_thread().losses_heard.erase(this);
+}
+
 void Connection::leave_seat() const noexcept {
   last_seat = nullptr;
-  ProcessState::get().seats_of_this_thread().remove_if(
+  ProcessState::get().this_thread().seats.remove_if(
       [this](const Seat& seat) { return seat.connection == this; });
 }
 
@@ -187,19 +200,25 @@ Status Connection::claim_lane(Seat& seat, Patience& patience) noexcept {
 bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
   constexpr std::uint64_t kLateMs = 500;
   const shm::Header& header = seat.attachment->header();
-  if (!seat.attachment->is_defunct()) {
-    // A daemon that is a little late is probably only short of CPU.
-    return !header.daemon_died() && seat.clock.now().ms < header.alive_until_ms.load() + kLateMs &&
-           patience.nap();
-  }
-  {
+  const bool defunct = seat.attachment->is_defunct();
+  // A dead daemon's successor may have its segment elsewhere, and then nobody retires this one.
+  if (defunct || header.daemon_died()) {
     const std::scoped_lock lock(ProcessState::get().mutex);
     if (replace(seat.attachment)) {
       leave_seat();
-      return patience.allows_retry();
+      return true;
     }
   }
-  return !header.daemon_died() && patience.nap();  // it is building the next segment
+  // It is building the next segment, or is a little late and probably only short of CPU.
+  const bool expected = defunct || seat.clock.now().ms < header.alive_until_ms.load() + kLateMs;
+  return !header.daemon_died() && expected && patience.nap();
+}
+
+// Each thread hears of a loss once. A thread that is new hears of those that nobody has been told.
+bool Connection::take_loss() noexcept {
+  const std::uint64_t losses = losses_;
+  losses_told_ = losses;
+  return std::exchange(ProcessState::get().this_thread().losses_heard[this], losses) < losses;
 }
 
 }  // namespace allot::detail

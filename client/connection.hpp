@@ -71,7 +71,11 @@ class Connection {
   // For a seat whose daemon shows no life. Returns whether to try again, with a seat that is fetched anew.
   bool await_daemon(Seat& seat, Patience& patience) noexcept;
   // Whether operations may have been lost with a segment since the last call.
-  bool take_loss() noexcept { return lost_.exchange(false); }
+  bool take_loss() noexcept;
+  // The process then stays attached after its last Client, since detaching would look like its death.
+  ALLOT_INLINE void note_bound_hold() noexcept {
+    if (!has_bound_holds_.load(std::memory_order_relaxed)) has_bound_holds_ = true;
+  }
   // Moves this thread to the newest segment that any thread has attached.
   Seat* newest_seat() noexcept;
 
@@ -79,13 +83,16 @@ class Connection {
   friend class ProcessState;
   void attach();
   bool replace(const std::shared_ptr<Attachment>& defunct) noexcept;
+  void forget_losses() noexcept;
   void leave_seat() const noexcept;
 
   const ConnectOptions options_;
   std::shared_ptr<Attachment> attachment_;
   std::weak_ptr<Connection> clients_;
   std::chrono::steady_clock::time_point next_attempt_;
-  std::atomic<bool> lost_ = false;
+  std::atomic<std::uint64_t> losses_ = 0;
+  std::atomic<std::uint64_t> losses_told_ = 0;
+  std::atomic<bool> has_bound_holds_ = false;
 };
 
 constexpr State public_state(shm::State state) {

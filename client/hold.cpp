@@ -51,9 +51,9 @@ shm::Verdict persist(Connection& connection, Attempt attempt) {
     const std::uint32_t seen = header.progress.load();
     const shm::Now now = seat->clock.now(true);
     // An ending needs no live daemon, only a segment that one will read.
-    if (!header.live_at(now.ms) && seat->attachment->is_defunct()) {
+    if (!header.live_at(now.ms) && (header.daemon_died() || seat->attachment->is_defunct())) {
       if (connection.await_daemon(*seat, patience)) continue;
-      return shm::Verdict::no_daemon;
+      if (seat->attachment->is_defunct()) return shm::Verdict::no_daemon;
     }
     const shm::Verdict verdict =
         Connection::claim_lane(*seat, patience) == Status::ok ? attempt(*seat, now) : shm::Verdict::no_lane;
@@ -85,7 +85,7 @@ bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
   if (view.read(segment, id) != shm::Verdict::ok) return true;
   return std::ranges::any_of(std::span(view.items).first(view.count), [&](const shm::Item& item) {
     const shm::Route route{segment.records[item.quota % segment.records.size()].route.load()};
-    return route.bits == 0 || route.has(shm::Route::kChargeOverrun);
+    return !route.is_open() || route.has(shm::Route::kChargeOverrun);
   });
 }
 

@@ -1,7 +1,6 @@
 // Reserve and consume. The first attempt is inline and makes no call but the clock's; whatever it cannot
 // settle goes to SlowReserve, which may sleep.
 
-
 #include "client/handle.hpp"
 #include "client/waiting.hpp"
 #include "shm/plain.hpp"
@@ -45,7 +44,7 @@ ALLOT_INLINE Result<Hold> granted(const Seat& seat, const shm::Grant& grant, std
 }
 
 ALLOT_INLINE Result<Hold> refused(const Seat& seat, const shm::Obstacle& obstacle, const Handle& handle,
-                     std::uint32_t position = 0) {
+                                  std::uint32_t position = 0) {
   Result<Hold> result(obstacle.verdict == Verdict::never_fits  ? Status::never_fits
                       : obstacle.verdict == Verdict::suspended ? Status::unavailable
                                                                : Status::exhausted);
@@ -76,6 +75,7 @@ class SlowReserve {
 
   Result<Hold> run() {
     if (asked_.empty() || asked_.size() > kMaxQuotasPerReserve || !is_valid(options_)) return Status::invalid;
+    if (options_.bind_to_process) connection_.note_bound_hold();
     for (;;) {
       seat_ = connection_.seat();
       if (seat_ == nullptr) return Status::unavailable;
@@ -102,6 +102,10 @@ class SlowReserve {
                                           : Verdict::no_daemon;
     }
     if (!options_.key.empty()) claim_ = claim_of(*seat_->segment, demands(), options_.key, intent_);
+    // A record that was renamed meanwhile would have lent the claim another quota's name.
+    for (const shm::Demand& demand : demands()) {
+      if (seat_->segment->records[demand.quota].route.load() != demand.route.bits) return Verdict::rerouted;
+    }
     const shm::Terms terms{static_cast<std::uint64_t>(options_.ttl.count()),
                            options_.key.empty() ? nullptr : &claim_, options_.bind_to_process,
                            place_.called()};
@@ -230,6 +234,7 @@ class SlowReserve {
 template <bool Keyed>
 ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota, std::uint64_t amount,
                                       const ReserveOptions& options, Intent intent) {
+  if (options.bind_to_process) connection.note_bound_hold();
   Seat* const seat = connection.ready_writer();
   const Handle& handle = Access::handle(quota);
   shm::Demand demand;
@@ -240,7 +245,9 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
     shm::KeyClaim claim;
     if constexpr (Keyed) claim = claim_of(*seat->segment, demands, options.key, intent);
     shm::Attempt attempt;
-    const Verdict verdict = shm::try_plain_reserve(*seat->journal, demand, {ttl_ms, Keyed ? &claim : nullptr, options.bind_to_process}, seat->clock.now(), attempt);
+    const Verdict verdict = shm::try_plain_reserve(
+        *seat->journal, demand, {ttl_ms, Keyed ? &claim : nullptr, options.bind_to_process},
+        seat->clock.now(), attempt);
     if (verdict == Verdict::ok) [[likely]] {
       return granted(*seat, attempt.grant, ttl_ms);
     }

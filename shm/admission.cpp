@@ -143,7 +143,8 @@ Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigne
     obstacle.verdict = rule_on_counter(segment, applicant, depth, counter.used() + ahead).verdict;
     obstacle.available = Standing{record.limit.load(), counter.committed(), counter.reserved()}.available();
     if (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed) {
-      if (const std::uint64_t wait_us = until_next_window_us(segment, record, now)) obstacle.retry_after_us = wait_us;
+      if (const std::uint64_t wait_us = until_next_window_us(segment, record, now))
+        obstacle.retry_after_us = wait_us;
     }
   }
   obstacle.depth = static_cast<std::uint8_t>(depth);

@@ -73,7 +73,9 @@ std::uint32_t child_below(const Segment& segment, const Item& item, unsigned dep
 ALLOT_INLINE std::uint64_t until_next_window_us(const Segment& segment, const Record& record, Now now) {
   const std::int64_t end_ms = record.window_end_ms.peek();
   if (end_ms == 0) return 0;
-  return std::max<std::int64_t>(end_ms - static_cast<std::int64_t>(now.ms) - segment.header->wall_less_steady_ms.peek(), 1) * 1000;
+  return std::max<std::int64_t>(
+             end_ms - static_cast<std::int64_t>(now.ms) - segment.header->wall_less_steady_ms.peek(), 1) *
+         1000;
 }
 
 struct Obstacle {

@@ -1,6 +1,7 @@
 // The packed counter: committed (48 bits), reserved (48) and version (32), from the lowest bit up.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "shm/shared.hpp"
@@ -22,6 +23,15 @@ struct Counter {
 
   static Counter of(std::uint64_t committed, std::uint64_t reserved, std::uint32_t version) {
     return {(committed & kMaxAmount) | u128{reserved & kMaxAmount} << 48 | u128{version} << 96};
+  }
+  // The sum stays within the cap, so that no commit can carry out of its field. A figure that has wrapped
+  // below zero counts as zero.
+  static Counter capped(std::uint64_t committed, std::uint64_t reserved, std::uint32_t version) {
+    const auto within = [](std::uint64_t value, std::uint64_t cap) {
+      return value >> 63 != 0 ? 0 : std::min(value, cap);
+    };
+    reserved = within(reserved, kMaxAmount);
+    return of(within(committed, kMaxAmount - reserved), reserved, version);
   }
   [[nodiscard]] ALLOT_INLINE std::uint64_t committed() const {
     return static_cast<std::uint64_t>(bits) & kMaxAmount;

@@ -3,7 +3,6 @@
 namespace allot::shm {
 namespace {
 
-
 class Finishing {
  public:
   Finishing(Journal& journal, const HoldId& id, const Ending& ending, Now now, Ended& out)
@@ -51,8 +50,7 @@ class Finishing {
   }
 
   Verdict standing(SlotWord word) {
-    if (word.is(id_.generation, State::held) && (!ending_.only_if_due || word.deadline_ms() <= now_.ms))
-        {
+    if (word.is(id_.generation, State::held) && (!ending_.only_if_due || word.deadline_ms() <= now_.ms)) {
       return Verdict::ok;
     }
     out_.found = word;

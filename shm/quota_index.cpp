@@ -9,7 +9,7 @@ std::optional<FoundQuota> find_quota(const Segment& segment, Digest name) {
     const Record& record = segment.records[link - 1];
     // The route is cleared before a record is renamed, and stored last.
     const Route route{record.route.load()};
-    if (route.bits != 0 && record.name.load() == name &&
+    if (route.is_open() && record.name.load() == name &&
         Route{record.route.load()}.serial() == route.serial()) {
       return FoundQuota{link - 1, route};
     }

@@ -43,7 +43,7 @@ struct Shape {
   }
 };
 
-// All that a client needs to trust a handle, in one load: zero while the name cannot be reserved on.
+// All that a client needs to trust a handle, in one load.
 struct Route {
   static constexpr std::uint64_t kChargeOverrun = 1 << 16;
   static constexpr std::uint64_t kShadow = 1 << 17;
@@ -53,6 +53,8 @@ struct Route {
   std::uint64_t bits;
 
   [[nodiscard]] ALLOT_INLINE Shape shape() const { return {static_cast<std::uint16_t>(bits)}; }
+  // A closed route has no shape or serial. It still says whether the holds that stand may overrun.
+  [[nodiscard]] ALLOT_INLINE bool is_open() const { return shape().bits != 0; }
   // Tells this record's present name from those that it had before.
   [[nodiscard]] ALLOT_INLINE std::uint32_t serial() const { return static_cast<std::uint32_t>(bits >> 32); }
   [[nodiscard]] ALLOT_INLINE bool has(std::uint64_t flag) const { return (bits & flag) != 0; }

@@ -30,15 +30,13 @@ struct Grant {
 // for a level's refusal.
 struct Attempt {
   Grant grant;
-  union {
-    KeySearch search;
-    Obstacle obstacle;
-  };
-  Attempt() {}  // NOLINT(modernize-use-equals-default): leaves the union unwritten
+  KeySearch search;
+  Obstacle obstacle;
 };
 
 // Amounts are at most kMaxAmount and the TTL at most kMaxTtlMs.
-Verdict try_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now, Attempt& out);
+Verdict try_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
+                    Attempt& out);
 
 // The rest is what try_reserve shares with the short way of plain_reserve.hpp.
 
@@ -50,15 +48,17 @@ struct OpenReserve {
   JournalWord* items;
 };
 
-ALLOT_INLINE unsigned first_item_word(const Terms& terms) { return kOperationWords + (terms.key != nullptr ? kKeyWords : 0); }
+ALLOT_INLINE unsigned first_item_word(const Terms& terms) {
+  return kOperationWords + (terms.key != nullptr ? kKeyWords : 0);
+}
 
 ALLOT_INLINE SlotWord reserved_word(const HoldId& id, State state, const Terms& terms) {
   return SlotWord::of(id.generation, state, 0, id.created_ms + terms.ttl_ms);
 }
 
 // The journal has a slot, a node if there is a key, and `size` words at `words`, whose items are filled in.
-ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
-                                      JournalWord* words, std::uint64_t size) {
+ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms,
+                                      Now now, JournalWord* words, std::uint64_t size) {
   const Segment& segment = journal.segment();
   const std::uint32_t index = journal.take_slot();
   Slot& slot = segment.slots[index];
@@ -84,7 +84,8 @@ ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand> 
     words[kOperationWords + 2].put(terms.key->key.high);
     words[kOperationWords + 3].put(terms.key->request);
   }
-  const EntryHead head = EntryHead::of(EntryKind::reserve, size, index, demands.size()).with_flags(terms.key != nullptr, terms.bound);
+  const EntryHead head = EntryHead::of(EntryKind::reserve, size, index, demands.size())
+                             .with_flags(terms.key != nullptr, terms.bound);
   return {journal.open(head, size), id, node, words + first_item_word(terms)};
 }
 
@@ -97,7 +98,7 @@ ALLOT_INLINE bool decide_reserve(const Segment& segment, const OpenReserve& open
 }
 
 // Takes the levels after the first `taken`, decides and publishes. Unless `so_far` is ok, it only gives back.
-Verdict finish_reserve(const Segment& segment, const OpenReserve& open, std::span<const Demand> demands, const Terms& terms, Now now,
-                       Verdict so_far, unsigned taken, Grant& grant);
+Verdict finish_reserve(const Segment& segment, const OpenReserve& open, std::span<const Demand> demands,
+                       const Terms& terms, Now now, Verdict so_far, unsigned taken, Grant& grant);
 
 }  // namespace allot::shm

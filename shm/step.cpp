@@ -2,8 +2,8 @@
 
 namespace allot::shm {
 
-bool step_back(const Operation& operation, WideWord& word, JournalWord& notes,
-                            std::uint64_t reserved, std::uint64_t committed) {
+bool step_back(const Operation& operation, WideWord& word, JournalWord& notes, std::uint64_t reserved,
+               std::uint64_t committed) {
   const auto take_note = static_cast<std::uint32_t>(notes.peek());
   for (Backoff backoff;; backoff.wait()) {
     const Counter before{word.load()};

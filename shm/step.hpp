@@ -47,7 +47,8 @@ ALLOT_INLINE Verdict step_up(const Operation& operation, WideWord& word, Journal
 }
 
 // False if the operation is revoked; the daemon then finishes it.
-bool step_back(const Operation& operation, WideWord& word, JournalWord& notes, std::uint64_t reserved, std::uint64_t committed);
+bool step_back(const Operation& operation, WideWord& word, JournalWord& notes, std::uint64_t reserved,
+               std::uint64_t committed);
 
 // Buckets are not booked, so their steps are not noted. A death after a take costs units that refill anyway.
 

@@ -28,7 +28,8 @@ double private_megabytes(pid_t pid) {
   return kilobytes * 1024 / 1e6;
 }
 
-void add_pairs(const std::string& name, const std::string& config, const std::string& leaf, std::uint64_t count = kFewerPairs) {
+void add_pairs(const std::string& name, const std::string& config, const std::string& leaf,
+               std::uint64_t count = kFewerPairs) {
   add_case(name, [=](benchmark::State& state) {
     Rig rig(config);
     const Quota quota = rig.client.quota(leaf);
@@ -43,7 +44,8 @@ void keyed_pairs(benchmark::State& state) {
   const Quota quota = rig.client.quota(kLeaf);
   std::string key = "request-0000000000000000";
   rig.measure(state, kFewerPairs, [&](std::uint64_t index) {
-    for (unsigned digit = 0; digit < 8; ++digit) key[key.size() - 1 - digit] = static_cast<char>('a' + (index >> 4 * digit & 15));
+    for (unsigned digit = 0; digit < 8; ++digit)
+      key[key.size() - 1 - digit] = static_cast<char>('a' + (index >> 4 * digit & 15));
     pair_on(rig.client, quota, index, {.key = key});
   });
 }
@@ -61,16 +63,20 @@ void mixed_pairs(benchmark::State& state) {
 }
 
 void refusals(benchmark::State& state) {
-  const Rig rig(quota_config("pool") + quota_config("pool/tenant") + "[[quota]]\nname = \"pool/tenant/project\"\nlimit = 5000\n");
+  const Rig rig(quota_config("pool") + quota_config("pool/tenant") +
+                "[[quota]]\nname = \"pool/tenant/project\"\nlimit = 5000\n");
   const Quota quota = rig.client.quota(kLeaf);
   require(rig.client.consume(quota, 5000).has_value(), "cannot fill the quota");
-  rig.measure(state, kPairs, [&](std::uint64_t) { require(rig.client.reserve(quota, kEstimate).status() == Status::exhausted, "not refused"); });
+  rig.measure(state, kPairs, [&](std::uint64_t) {
+    require(rig.client.reserve(quota, kEstimate).status() == Status::exhausted, "not refused");
+  });
 }
 
 void queries(benchmark::State& state) {
   const Rig rig(three_levels());
   const Quota quota = rig.client.quota(kLeaf);
-  rig.measure(state, kPairs, [&](std::uint64_t) { require(rig.client.query(quota).has_value(), "a query failed"); });
+  rig.measure(state, kPairs,
+              [&](std::uint64_t) { require(rig.client.query(quota).has_value(), "a query failed"); });
 }
 
 // The time includes forking and attaching each process.
@@ -115,7 +121,8 @@ void latencies(benchmark::State& state) {
     rig.sync();
   });
   std::ranges::sort(nanoseconds);
-  for (const auto& [name, thousandths] : {std::pair{"p50_ns", 500}, {"p99_ns", 990}, {"p999_ns", 999}, {"max_ns", 1000}}) {
+  for (const auto& [name, thousandths] :
+       {std::pair{"p50_ns", 500}, {"p99_ns", 990}, {"p999_ns", 999}, {"max_ns", 1000}}) {
     state.counters[name] = nanoseconds[(kFewerPairs - 1) * thousandths / 1000];
   }
 }
@@ -131,7 +138,8 @@ void add_allot_cases() {
   add_case("allot/query", queries);
   add_case("allot/latency", latencies);
   for (const unsigned processes : {2, 16}) {
-    add_case(fmt::format("allot/processes/{}", processes), [processes](benchmark::State& state) { contended_pairs(state, processes); });
+    add_case(fmt::format("allot/processes/{}", processes),
+             [processes](benchmark::State& state) { contended_pairs(state, processes); });
   }
   add_pairs("kind/window", quota_config("pool", "window = \"day\""), "pool");
   add_pairs("kind/concurrency", quota_config("pool", "kind = \"concurrency\""), "pool");

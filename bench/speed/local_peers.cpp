@@ -1,4 +1,5 @@
-// The floor, and the obvious way to share counters between processes. Neither keeps a ledger or expires anything.
+// The floor, and the obvious way to share counters between processes. Neither keeps a ledger or expires
+// anything.
 #include <fmt/core.h>
 #include <pthread.h>
 
@@ -35,7 +36,8 @@ void floor_pairs(benchmark::State& state) {
   time_operations(state, kPeerPairs, [&] {
     for (std::uint64_t pair = 0; pair < kPeerPairs; ++pair) {
       for (unsigned level = 0; level < Levels; ++level) add(levels[level].word, shm::taking(kEstimate));
-      for (unsigned level = 0; level < Levels; ++level) add(levels[level].word, shm::giving_back(kEstimate, used_by(pair)));
+      for (unsigned level = 0; level < Levels; ++level)
+        add(levels[level].word, shm::giving_back(kEstimate, used_by(pair)));
     }
   });
 }
@@ -53,7 +55,8 @@ void mutex_pairs(benchmark::State& state) {
   time_operations(state, kPeerPairs, [&] {
     for (std::uint64_t pair = 0; pair < kPeerPairs; ++pair) {
       pthread_mutex_lock(&counters.mutex);
-      for (const Level& level : levels) require(level.committed + level.reserved + kEstimate <= kAmpleLimit, "refused");
+      for (const Level& level : levels)
+        require(level.committed + level.reserved + kEstimate <= kAmpleLimit, "refused");
       for (Level& level : levels) level.reserved += kEstimate;
       pthread_mutex_unlock(&counters.mutex);
       pthread_mutex_lock(&counters.mutex);

@@ -12,10 +12,12 @@ int main(int argc, char** argv) try {
   using namespace allot::bench;
   setenv("TMPDIR", "/var/tmp", 0);
   struct statfs disk = {};
-  require(statfs(std::getenv("TMPDIR"), &disk) == 0 && disk.f_type != TMPFS_MAGIC, "the ledger needs a real disk: set TMPDIR to a folder on one");
+  require(statfs(std::getenv("TMPDIR"), &disk) == 0 && disk.f_type != TMPFS_MAGIC,
+          "the ledger needs a real disk: set TMPDIR to a folder on one");
 
   // Runs alternate, so that a change in the machine's load falls on every case alike. Later flags win.
-  std::vector<std::string> defaults = {"--benchmark_repetitions=5", "--benchmark_enable_random_interleaving=true",
+  std::vector<std::string> defaults = {"--benchmark_repetitions=5",
+                                       "--benchmark_enable_random_interleaving=true",
                                        "--benchmark_display_aggregates_only=true"};
   std::vector<char*> arguments = {argv[0]};
   for (std::string& flag : defaults) arguments.push_back(flag.data());

@@ -29,12 +29,14 @@ class Redis {
  public:
   Redis() {
     const std::string socket = folder_.path() / "redis.sock";
-    server_.emplace(harness::Words{"redis-server", "--port", "0", "--unixsocket", socket, "--dir", folder_.path(), "--appendonly", "yes",
-                                   "--appendfsync", "everysec", "--save", ""});
+    server_.emplace(harness::Words{"redis-server", "--port", "0", "--unixsocket", socket, "--dir",
+                                   folder_.path(), "--appendonly", "yes", "--appendfsync", "everysec",
+                                   "--save", ""});
     require(harness::eventually([&] {
               connection_.reset(redisConnectUnix(socket.c_str()));
               return connection_->err == 0;
-            }), "redis-server did not start");
+            }),
+            "redis-server did not start");
     reserve_ = load(kReserveScript);
     commit_ = load(kCommitScript);
   }
@@ -43,9 +45,11 @@ class Redis {
   void run(std::uint64_t pairs, std::uint64_t depth) {
     for (std::uint64_t first = 0; first < pairs; first += depth) {
       for (std::uint64_t pair = first; pair < first + depth; ++pair) send(reserve_, pair, kEstimate);
-      for (std::uint64_t left = depth; left > 0; --left) require(receive()->integer == 1, "Redis refused a reserve");
+      for (std::uint64_t left = depth; left > 0; --left)
+        require(receive()->integer == 1, "Redis refused a reserve");
       for (std::uint64_t pair = first; pair < first + depth; ++pair) send(commit_, pair, used_by(pair));
-      for (std::uint64_t left = depth; left > 0; --left) require(receive()->integer == 1, "Redis refused a commit");
+      for (std::uint64_t left = depth; left > 0; --left)
+        require(receive()->integer == 1, "Redis refused a commit");
     }
   }
 
@@ -62,7 +66,8 @@ class Redis {
     return receive()->str;
   }
   void send(const std::string& script, std::uint64_t pair, std::uint64_t amount) {
-    redisAppendCommand(connection_.get(), "EVALSHA %s 4 pool tenant project hold:%lu %lu %lu", script.c_str(), pair, amount, kAmpleLimit);
+    redisAppendCommand(connection_.get(), "EVALSHA %s 4 pool tenant project hold:%lu %lu %lu", script.c_str(),
+                       pair, amount, kAmpleLimit);
   }
 
   harness::TempDir folder_;

@@ -53,24 +53,30 @@ void Report::ReportRuns(const std::vector<Run>& runs) {
 }
 
 void Report::Finalize() {
-  std::string text = "\n| Case | A second | Ratio | To | Ledger bytes |\n| --- | ---: | ---: | --- | ---: |\n";
+  std::string text =
+      "\n| Case | A second | Ratio | To | Ledger bytes |\n| --- | ---: | ---: | --- | ---: |\n";
   for (const Row& row : kRows) {
     if (!medians_.contains(row.name)) continue;
     benchmark::UserCounters& counters = medians_[row.name];
     const double rate = counters["per_second"];
     const bool compared = medians_.contains(row.beside);
-    text += fmt::format("| {} | {:.3g} M | {} | {} | {} |\n", row.label, rate / 1e6,
-                        compared ? fmt::format("{:.2f}", rate / medians_[row.beside]["per_second"]) : "", compared ? row.beside : "",
-                        counters["ledger_bytes"] >= 1 ? fmt::format("{:.1f}", counters["ledger_bytes"].value) : "");
+    text += fmt::format(
+        "| {} | {:.3g} M | {} | {} | {} |\n", row.label, rate / 1e6,
+        compared ? fmt::format("{:.2f}", rate / medians_[row.beside]["per_second"]) : "",
+        compared ? row.beside : "",
+        counters["ledger_bytes"] >= 1 ? fmt::format("{:.1f}", counters["ledger_bytes"].value) : "");
   }
   if (medians_.contains("allot/latency")) {
     benchmark::UserCounters& counters = medians_["allot/latency"];
-    text += fmt::format("\nA pair at {:.3g} M a second: median {:.0f} ns, p99 {:.0f} ns, p99.9 {:.0f} ns, maximum {:.1f} ms.\n",
-                        counters["per_second"] / 1e6, counters["p50_ns"].value, counters["p99_ns"].value, counters["p999_ns"].value,
-                        counters["max_ns"] / 1e6);
+    text += fmt::format(
+        "\nA pair at {:.3g} M a second: median {:.0f} ns, p99 {:.0f} ns, p99.9 {:.0f} ns, maximum {:.1f} "
+        "ms.\n",
+        counters["per_second"] / 1e6, counters["p50_ns"].value, counters["p99_ns"].value,
+        counters["p999_ns"].value, counters["max_ns"] / 1e6);
   }
   if (medians_.contains("allot/3")) {
-    text += fmt::format("The daemon's peak memory beside its segment: {:.0f} MB.\n", medians_["allot/3"]["daemon_mb"].value);
+    text += fmt::format("The daemon's peak memory beside its segment: {:.0f} MB.\n",
+                        medians_["allot/3"]["daemon_mb"].value);
   }
   GetOutputStream() << text;
 }

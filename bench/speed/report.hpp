@@ -6,7 +6,8 @@
 
 namespace allot::bench {
 
-// Google Benchmark's own output, and after it a table of each case's median beside the one that it is judged by.
+// Google Benchmark's own output, and after it a table of each case's median beside the one that it is judged
+// by.
 class Report : public benchmark::ConsoleReporter {
  public:
   Report() : ConsoleReporter(OO_None) {}

@@ -13,10 +13,12 @@ inline std::string quota_config(const std::string& name, const std::string& more
 }
 
 inline std::string three_levels(const std::string& more_for_tenant = "") {
-  return quota_config("pool") + quota_config("pool/tenant", more_for_tenant) + quota_config("pool/tenant/project");
+  return quota_config("pool") + quota_config("pool/tenant", more_for_tenant) +
+         quota_config("pool/tenant/project");
 }
 
-[[gnu::always_inline]] inline void pair_on(const Client& client, const Quota& quota, std::uint64_t index, const ReserveOptions& options = {}) {
+[[gnu::always_inline]] inline void pair_on(const Client& client, const Quota& quota, std::uint64_t index,
+                                           const ReserveOptions& options = {}) {
   Result<Hold> hold = client.reserve(quota, kEstimate, options);
   require(hold && hold->commit(used_by(index)), "Allot refused a pair");
 }
@@ -26,7 +28,8 @@ struct Rig {
 
   void sync() const { require(static_cast<bool>(client.sync()), "sync failed"); }
 
-  // Runs `operation` on 0, 1, 2 and so on: first untimed, to touch the segment's pages, then timed up to its sync.
+  // Runs `operation` on 0, 1, 2 and so on: first untimed, to touch the segment's pages, then timed up to its
+  // sync.
   template <class Operation>
   void measure(benchmark::State& state, std::uint64_t count, Operation operation) const {
     constexpr std::uint64_t kWarmUp = 300'000;

@@ -13,11 +13,13 @@ constexpr std::uint64_t kScalePairs = 2'000'000;
 
 // The k-th most popular key gets about 1/k of the first one's requests.
 void skewed_pairs(benchmark::State& state, std::uint32_t keys) {
-  const Rig rig(quota_config("pool") + quota_config("pool/*") + fmt::format("[segment]\nmax_quotas = {}\n", keys + 1));
+  const Rig rig(quota_config("pool") + quota_config("pool/*") +
+                fmt::format("[segment]\nmax_quotas = {}\n", keys + 1));
   pair_on(rig.client, rig.client.quota("pool"), 0);
   std::vector<Quota> quotas;
   quotas.reserve(keys);
-  for (std::uint32_t key = 0; key < keys; ++key) quotas.push_back(rig.client.quota(fmt::format("pool/key-{}", key)));
+  for (std::uint32_t key = 0; key < keys; ++key)
+    quotas.push_back(rig.client.quota(fmt::format("pool/key-{}", key)));
   for (const Quota& quota : quotas) pair_on(rig.client, quota, 1);
 
   std::mt19937 random(1);
@@ -25,7 +27,8 @@ void skewed_pairs(benchmark::State& state, std::uint32_t keys) {
   std::uniform_real_distribution<double> exponent(0, std::log(keys));
   std::vector<std::uint32_t> order(kScalePairs);
   for (std::uint32_t& key : order) key = static_cast<std::uint32_t>(std::exp(exponent(random))) - 1;
-  rig.measure(state, kScalePairs, [&](std::uint64_t index) { pair_on(rig.client, quotas[order[index % kScalePairs]], index); });
+  rig.measure(state, kScalePairs,
+              [&](std::uint64_t index) { pair_on(rig.client, quotas[order[index % kScalePairs]], index); });
 }
 
 // Each pair commits the oldest hold and takes a new one, so the daemon must track every hold.
@@ -47,8 +50,10 @@ void pairs_among_holds(benchmark::State& state, std::uint32_t live) {
 
 void add_scale_cases() {
   for (const std::uint32_t size : {100'000, 1'000'000}) {
-    add_case(fmt::format("scale/quotas/{}", size), [size](benchmark::State& state) { skewed_pairs(state, size); });
-    add_case(fmt::format("scale/holds/{}", size), [size](benchmark::State& state) { pairs_among_holds(state, size); });
+    add_case(fmt::format("scale/quotas/{}", size),
+             [size](benchmark::State& state) { skewed_pairs(state, size); });
+    add_case(fmt::format("scale/holds/{}", size),
+             [size](benchmark::State& state) { pairs_among_holds(state, size); });
   }
 }
 

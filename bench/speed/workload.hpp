@@ -36,7 +36,10 @@ inline void time_operations(benchmark::State& state, std::uint64_t count, const 
 
 inline void add_case(const std::string& name, const std::function<void(benchmark::State&)>& run) {
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps it
-  benchmark::RegisterBenchmark(name.c_str(), run)->Iterations(1)->UseManualTime()->Unit(benchmark::kMillisecond);
+  benchmark::RegisterBenchmark(name.c_str(), run)
+      ->Iterations(1)
+      ->UseManualTime()
+      ->Unit(benchmark::kMillisecond);
 }
 
 void add_local_peers();

@@ -12,6 +12,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/write.hpp>
+#include <deque>
 #include <map>
 
 namespace allot::server {
@@ -30,7 +31,10 @@ struct Server::State {
   std::map<std::string, std::pair<Role, Route>> routes;
   std::function<void()> on_hangup;
   std::filesystem::path socket;
+  std::map<uid_t, std::atomic<unsigned>> connections;
   asio::io_context io{1};
+  unsigned long_readers = 0;
+  std::deque<std::shared_ptr<Session>> long_queue;
   Local::acceptor acceptor{io};
   asio::steady_timer accept_again{io};
   asio::signal_set signals{io, SIGINT, SIGTERM, SIGHUP};
@@ -41,27 +45,65 @@ struct Server::State {
 class Server::Session : public std::enable_shared_from_this<Session> {
  public:
   Session(State& state, Local::socket socket)
-      : state_(state), socket_(std::move(socket)), deadline_(state.io) {}
+      : state_(state),
+        socket_(std::move(socket)),
+        deadline_(state.io),
+        peer_(identify()),
+        connections_(state.connections[peer_.uid]) {
+    ++connections_;
+  }
+  ~Session() { --connections_; }
 
   void start() {
-    constexpr std::chrono::seconds kTimeToAsk(30);
-    peer_ = identify();
     role_ = state_.roles(peer_);
     if (role_ == Role::stranger) {
       return send(failure("forbidden", peer_.describe() + " is not let in by [access] in allotd's config"),
                   {});
     }
-    deadline_.expires_after(kTimeToAsk);
-    deadline_.async_wait([self = shared_from_this()](const error_code& cancelled) {
-      if (!cancelled) self->socket_.close();
-    });
-    asio::async_read_until(socket_, asio::dynamic_buffer(line_, kMaxRequestBytes), '\n',
-                           [self = shared_from_this()](const error_code& error, std::size_t size) {
-                             self->dispatch(error, size);
-                           });
+    if (connections_ > kMaxConnectionsPerUser) {
+      return send(
+          failure("busy", fmt::format("a user may have {} requests under way", kMaxConnectionsPerUser)), {});
+    }
+    close_if_slow();
+    read(kShortRequestBytes);
   }
 
  private:
+  static constexpr unsigned kMaxConnectionsPerUser = 1024;
+  static constexpr std::size_t kShortRequestBytes = 64 << 10;
+  static constexpr unsigned kLongRequestsAtOnce = 4;
+
+  void close_if_slow() {
+    deadline_.expires_after(std::chrono::seconds(30));
+    deadline_.async_wait([self = shared_from_this()](const error_code& cancelled) {
+      if (!cancelled) self->socket_.close();
+    });
+  }
+
+  void read(std::size_t limit) {
+    asio::async_read_until(socket_, asio::dynamic_buffer(line_, limit), '\n',
+                           [self = shared_from_this(), limit](const error_code& error, std::size_t size) {
+                             if (limit == kShortRequestBytes && error == asio::error::not_found)
+                               return self->read_long();
+                             self->dispatch(error, size);
+                             if (limit != kShortRequestBytes) self->pass_turn();
+                           });
+  }
+
+  // Long requests take turns, which bounds the memory that they need.
+  void read_long() {
+    if (state_.long_readers == kLongRequestsAtOnce) return state_.long_queue.push_back(shared_from_this());
+    ++state_.long_readers;
+    read(kMaxRequestBytes);
+  }
+  void pass_turn() {
+    --state_.long_readers;
+    if (state_.long_queue.empty()) return;
+    const std::shared_ptr<Session> next = std::move(state_.long_queue.front());
+    state_.long_queue.pop_front();
+    next->read_long();
+  }
+
   Peer identify() {
     ucred credentials{.pid = 0, .uid = static_cast<uid_t>(-1), .gid = static_cast<gid_t>(-1)};
     socklen_t size = sizeof credentials;
@@ -100,8 +142,10 @@ class Server::Session : public std::enable_shared_from_this<Session> {
   void send(const Json& answer, const std::vector<shm::Descriptor>& files) {
     line_ = answer.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
     if (!files.empty()) return send_with(files);
-    asio::async_write(socket_, asio::buffer(line_),
-                      [self = shared_from_this()](const error_code&, std::size_t) {});
+    close_if_slow();
+    asio::async_write(
+        socket_, asio::buffer(line_),
+        [self = shared_from_this()](const error_code&, std::size_t) { self->deadline_.cancel(); });
   }
 
   // Such an answer is short, and the socket's buffer is empty.
@@ -122,7 +166,8 @@ class Server::Session : public std::enable_shared_from_this<Session> {
   State& state_;
   Local::socket socket_;
   asio::steady_timer deadline_;
-  Peer peer_{};
+  Peer peer_;
+  std::atomic<unsigned>& connections_;  // of its user; a reply may be dropped on any thread
   Role role_ = Role::stranger;
   std::string line_;
 };

@@ -80,9 +80,13 @@ void SegmentFile::discard(const std::filesystem::path& path, const shm::Geometry
 
 void SegmentFile::shrink(const shm::Descriptor& file, const shm::Geometry& next) {
   if (shm::Segment::size_of(next) <= free_bytes(file)) return;
-  // Idle clients keep the file alive. They need only its header, which sends them to the next one.
-  const off_t page = sysconf(_SC_PAGESIZE);
-  fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, page, lseek(file.get(), 0, SEEK_END));
+  // Idle clients keep the file alive. They need only its header, which sends them to the next one, and the
+  // lanes, which tell them whether anything was lost.
+  std::uint32_t lanes = 0;
+  if (pread(file.get(), &lanes, sizeof lanes, offsetof(shm::Header, lanes_used)) < 0) return;
+  const auto kept =
+      static_cast<off_t>(sizeof(shm::Header) + std::min<std::size_t>(lanes, 4096) * sizeof(shm::Lane));
+  fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kept, lseek(file.get(), 0, SEEK_END));
 }
 
 shm::Descriptor SegmentFile::reopen() const {

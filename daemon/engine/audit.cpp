@@ -41,8 +41,7 @@ void Audit::check_header_and_lanes() {
 void Audit::check(std::uint32_t quota) {
   const ledger::Account& account = context_.books.account(quota);
   const shm::Counter counter{context_.segment.records[quota].counter.load()};
-  if (counter.committed() != std::min(account.committed, shm::kMaxAmount) ||
-      counter.reserved() != account.reserved) {
+  if (counter.bits != shm::Counter::capped(account.committed, account.reserved, counter.version()).bits) {
     recount_.request(quota, Recount::Why::suspicion);
   }
   quotas_.publish(quota);

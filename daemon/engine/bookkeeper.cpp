@@ -5,6 +5,9 @@
 namespace allot::engine {
 
 Booking Bookkeeper::book(const Operation& operation, bool won, const Fences& fences) {
+  if (!operation.legs().empty() &&
+      parts_.windows.holds_back(std::min(operation.timing.time_ms(), context_.now.ms)))
+    return Booking::next_window;
   Booking booking = Booking::done;
   switch (operation.head.kind()) {
     case shm::EntryKind::reserve:

@@ -11,6 +11,7 @@ namespace allot::engine {
 enum class Booking {
   done,
   too_early,  // its reserve is still in another lane
+  next_window,
   nonsense,
 };
 

@@ -20,6 +20,8 @@ std::uint64_t Drain::run() {
     const std::uint64_t to = walk(lane, from);
     if (to == from) continue;
     words += to - from;
+    // A search for an id starts at the first frame that is no older than the reserve.
+    context_.read_clock();
     lanes_.advance(lane, to);
     context_.recorder.end_frame_if_large();
   }
@@ -85,6 +87,8 @@ std::uint64_t Drain::drain_entry(std::uint32_t lane, std::uint64_t position, con
     case Booking::done:
       watches_[lane].stalled_behind.reset();
       return operation.number;
+    case Booking::next_window:
+      return position;
     case Booking::too_early:
       stall(lane);
       return position;
@@ -105,10 +109,10 @@ void Drain::stall(std::uint32_t lane) {
     behind_ = true;
   }
   lanes_.passed(*watch.stalled_behind);
-  std::optional<std::uint64_t> progress = 0;
+  auto progress = std::optional(std::pair(watch.stalled_behind->size(), std::uint64_t{0}));
   for (const LaneMark& mark : *watch.stalled_behind) {
     if (!watches_[mark.lane].stalled_behind) progress.reset();
-    if (progress) *progress += lanes_.drained(mark.lane);
+    if (progress) progress->second += lanes_.drained(mark.lane);
   }
   if (progress && progress == watch.stalled_progress)
     lanes_.condemn(lane, "it ends a reservation that was never made");

@@ -29,7 +29,8 @@ class Drain {
     std::uint64_t abandoned_at = 0;
     // While an ending waits for its reserve: all that was open when it began to.
     std::optional<Barrier> stalled_behind;
-    std::optional<std::uint64_t> stalled_progress;
+    std::optional<std::pair<std::size_t, std::uint64_t>>
+        stalled_progress;  // marks left, and their lanes' positions
   };
 
   std::uint64_t walk(std::uint32_t lane, std::uint64_t position);

@@ -46,6 +46,7 @@ bool Engine::work(std::uint64_t& drained_words) {
   answer_syncs();
   lanes.run_due();
   recount.run();
+  const std::uint64_t drain_start_ms = context.now.ms;
   drained_words = drain.run();
   bool more = drain.behind();
   sessions.reclaim();
@@ -53,8 +54,8 @@ bool Engine::work(std::uint64_t& drained_words) {
     reaper.take_lane();
     has_lane_ = true;
   }
-  // Commits that were made in time must be booked before a window turns.
-  if (!stopping_ && !more) more |= windows.run();
+  if (!more) windows.on_drained(drain_start_ms);
+  more |= windows.run();
   if (!stopping_) {
     const std::uint64_t expiries = context.tally.expiries;
     more |= reaper.run() && context.tally.expiries != expiries;
@@ -112,8 +113,6 @@ void Engine::end_round() {
   shm::Header& header = *context.segment.header;
   header.holds_full.update(context.books.live_holds() >= context.config->segment.max_holds ? 1 : 0);
   header.keys_full.update(context.books.live_keys() >= context.config->keys.capacity ? 1 : 0);
-  // A search for an id starts at the first frame that is no older than the reserve.
-  context.read_clock();
   context.recorder.end_round(context.config->ledger);
 }
 

@@ -46,7 +46,11 @@ Barrier Lanes::barrier() {
   return marks;
 }
 
-bool Lanes::passed(Barrier& barrier) const {
+bool Lanes::passed(Barrier& barrier) {
+  for (const LaneMark& mark : barrier) {
+    if (mark.position > drained_[mark.lane] && context_.segment.lanes[mark.lane].open.load() < mark.position)
+      condemn(mark.lane, "it has gone backwards");
+  }
   std::erase_if(barrier, [&](const LaneMark& mark) {
     return drained_[mark.lane] >= mark.position || condemned_[mark.lane];
   });

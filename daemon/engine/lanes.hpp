@@ -34,7 +34,7 @@ class Lanes {
   // that the loaded word includes.
   Barrier barrier();
   // Drops the marks that have been reached, and returns whether that was all of them.
-  bool passed(Barrier& barrier) const;
+  bool passed(Barrier& barrier);
   // Runs `callback` from `run_due` once every operation opened before now has been booked.
   void after_drain(Recorder::Callback callback) { unmarked_.push_back(std::move(callback)); }
   void run_due();

@@ -4,9 +4,11 @@
 namespace allot::engine {
 
 shm::Route Quotas::route(std::uint32_t quota) const {
-  if (stage(quota) != Stage::published || rule(quota) == nullptr) return {0};
+  if (rule(quota) == nullptr) return {0};
+  const std::uint64_t overrun = charges_overrun(quota) ? shm::Route::kChargeOverrun : 0;
+  if (stage(quota) != Stage::published) return {overrun};
   std::uint64_t bits = std::uint64_t{context_.books.account(quota).serial} << 32 | item(quota, 0).shape.bits;
-  if (charges_overrun(quota)) bits |= shm::Route::kChargeOverrun;
+  bits |= overrun;
   if (rule(quota)->shadow) bits |= shm::Route::kShadow;
   if (rule(quota)->strict_step != 0) bits |= shm::Route::kCapped;
   if (is_suspended(quota)) bits |= shm::Route::kSuspended;
@@ -33,11 +35,11 @@ void Quotas::publish(std::uint32_t quota) const {
     }
   }
   // A record that has lost its rule keeps its last limit, for reserves that are still on the old route.
-  if (wanted.bits != 0) publish_rule(quota, wanted);
+  if (wanted.is_open()) publish_rule(quota, wanted);
   const std::uint64_t before = record.route.peek();
   if (before == wanted.bits) return;
   record.route.store(wanted.bits);
-  if (before != 0 && shm::in_place(shm::Safeguard::eviction_fence)) fence_path(quota);
+  if (shm::Route{before}.is_open() && shm::in_place(shm::Safeguard::eviction_fence)) fence_path(quota);
 }
 
 void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
@@ -69,7 +71,7 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
     publish_rate(record, shm::Rate::of(ruled.rate.units, ruled.rate.period_ms));
   record.limit.update(new_limit);
   record.gate.update(new_gate);
-  if (stricter && record.route.peek() != 0 && shm::in_place(shm::Safeguard::limit_fence)) {
+  if (stricter && shm::Route{record.route.peek()}.is_open() && shm::in_place(shm::Safeguard::limit_fence)) {
     shm::fence(ruled.kind == config::Kind::rate ? record.bucket : record.counter);
   }
 }
@@ -109,10 +111,8 @@ void Quotas::reset_record(std::uint32_t quota, std::uint64_t version, std::uint6
   record.rates[0].put(rate.bits);
   record.bucket.reset(std::min(full_at, shm::RateBucket::kMaxTicks));
   record.last_full_ms.put(static_cast<std::uint32_t>(context_.now.ms));
-  record.counter.reset(shm::Counter::of(std::min(account.committed, shm::kMaxAmount),
-                                        std::min(account.reserved, shm::kMaxAmount),
-                                        static_cast<std::uint32_t>(version))
-                           .bits);
+  record.counter.reset(
+      shm::Counter::capped(account.committed, account.reserved, static_cast<std::uint32_t>(version)).bits);
   record.version_base.put(version);
   record.updated_ms.put(account.used() == 0 && version == 0 ? 0 : account.updated_ms);
 }

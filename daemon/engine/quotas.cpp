@@ -70,6 +70,7 @@ void Quotas::resolve(std::uint32_t quota) {
 }
 
 void Quotas::forget_rules() {
+  entries_.resize(context_.books.accounts().size());
   rules_in_use_.clear();
   guaranteed_.clear();
   shared_.clear();

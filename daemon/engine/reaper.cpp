@@ -107,8 +107,11 @@ bool Reaper::expire(std::uint32_t slot, const ledger::Hold& hold) {
     case shm::Verdict::no_journal:
     case shm::Verdict::retry:
       return false;
+    case shm::Verdict::not_due:
+      suspects_.push_back({id, hold.deadline_ms, true});
+      return true;
     default:
-      suspects_.emplace_back(id, hold.deadline_ms);
+      suspects_.push_back({id, hold.deadline_ms, false});
       return true;
   }
 }
@@ -117,10 +120,15 @@ bool Reaper::expire(std::uint32_t slot, const ledger::Hold& hold) {
 void Reaper::check_suspects() {
   if (suspects_.empty()) return;
   lanes_.after_drain([this, suspects = std::exchange(suspects_, {})] {
-    for (const auto& [id, deadline_ms] : suspects) {
+    for (const auto& [id, deadline_ms, was_extended] : suspects) {
       const ledger::Hold* hold = context_.books.hold(id.slot);
       // An extend, even one to a time that has passed, changes the deadline and is watched anew.
-      if (hold != nullptr && hold->generation == id.generation && hold->deadline_ms == deadline_ms) {
+      if (hold == nullptr || hold->generation != id.generation || hold->deadline_ms != deadline_ms) continue;
+      // It is not booked if an ending has overtaken it, and that may be later than the barrier.
+      const shm::SlotWord word{context_.segment.slots[id.slot].word.load()};
+      if (was_extended && (word.state() != shm::State::held || word.deadline_ms() == deadline_ms)) {
+        watch(id.slot);
+      } else {
         context_.report_damage("a slot does not match the books");
       }
     }

@@ -37,6 +37,12 @@ class Reaper {
  private:
   static constexpr std::uint64_t kNever = UINT64_MAX;
 
+  struct Suspect {
+    shm::HoldId id;
+    std::uint64_t booked_deadline_ms;
+    bool was_extended;
+  };
+
   [[nodiscard]] std::uint64_t due_ms(const ledger::Hold& hold) const;
   bool reap_block(std::uint32_t block);
   bool expire(std::uint32_t slot, const ledger::Hold& hold);
@@ -51,7 +57,7 @@ class Reaper {
   absl::flat_hash_map<std::uint32_t, absl::flat_hash_set<std::uint32_t>> bound_slots_;
   absl::flat_hash_set<std::uint32_t> dead_sessions_;
   std::size_t next_session_ = 0;
-  std::vector<std::pair<shm::HoldId, std::uint64_t>> suspects_;  // with the deadline that was booked
+  std::vector<Suspect> suspects_;
   std::uint64_t lag_ms_ = 0;
   std::uint64_t earlier_lag_ms_ = 0;
   Every lag_period_{5000};

@@ -15,9 +15,8 @@ shm::Note booked_at(shm::Note note, std::uint32_t quota, const Fences& fences) {
   return note.noted() && note.at_or_before(fence->second) ? note : fence->second;
 }
 
-std::int64_t shortfall(std::uint64_t sum, std::uint64_t field) {
-  const auto capped = std::clamp<std::int64_t>(static_cast<std::int64_t>(sum), 0, shm::kMaxAmount);
-  return capped - static_cast<std::int64_t>(field);
+std::int64_t shortfall(std::uint64_t wanted, std::uint64_t field) {
+  return static_cast<std::int64_t>(wanted - field);
 }
 
 }  // namespace
@@ -70,29 +69,30 @@ void Recount::cut() {
 
 void Recount::count(const Operation& operation, bool won, const Fences& fences) {
   for (const Leg& leg : operation.legs()) {
-    if (context_.books.fits(booked(leg.item))) count(leg, operation.head.kind() == shm::EntryKind::reserve, won, fences);
+    if (context_.books.fits(booked(leg.item)))
+      count(leg, operation.head.kind() == shm::EntryKind::reserve, won, fences);
   }
 }
 
 // An operation that won is booked whole. One that lost books a take only where it noted the give-back.
 void Recount::count(const Leg& leg, bool is_reserve, bool won, const Fences& fences) {
-    const std::uint64_t take = is_reserve ? leg.item.amount : leg.excess();
-    for_each_level(context_.books, leg.item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
-      const auto found = cut_of_.find(quota);
-      if (found == cut_of_.end() || !shm::is_counted(kind)) return;
-      Cut& cut = cuts_[found->second];
-      const std::uint64_t notes = leg.notes[depth].peek();
-      const shm::Note taken{static_cast<std::uint32_t>(notes)};
-      const shm::Note returned{static_cast<std::uint32_t>(notes >> 32)};
-      if (!won && !returned.noted()) return;
-      const auto before_cut = [&](shm::Note note) {
-        return booked_at(note, quota, fences).at_or_before(shm::Note::of(cut.word.version()));
-      };
-      if (before_cut(taken)) cut.reserved += take;
-      if ((won && is_reserve) || !before_cut(returned)) return;
-      cut.reserved -= won ? leg.item.amount + take : take;
-      if (won && kind == shm::Kind::capacity) cut.committed += leg.used;
-    });
+  const std::uint64_t take = is_reserve ? leg.item.amount : leg.excess();
+  for_each_level(context_.books, leg.item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
+    const auto found = cut_of_.find(quota);
+    if (found == cut_of_.end() || !shm::is_counted(kind)) return;
+    Cut& cut = cuts_[found->second];
+    const std::uint64_t notes = leg.notes[depth].peek();
+    const shm::Note taken{static_cast<std::uint32_t>(notes)};
+    const shm::Note returned{static_cast<std::uint32_t>(notes >> 32)};
+    if (!won && !returned.noted()) return;
+    const auto before_cut = [&](shm::Note note) {
+      return booked_at(note, quota, fences).at_or_before(shm::Note::of(cut.word.version()));
+    };
+    if (before_cut(taken)) cut.reserved += take;
+    if ((won && is_reserve) || !before_cut(returned)) return;
+    cut.reserved -= won ? leg.item.amount + take : take;
+    if (won && kind == shm::Kind::capacity) cut.committed += leg.used;
+  });
 }
 
 void Recount::repair_all() {
@@ -108,15 +108,16 @@ void Recount::repair_all() {
 
 void Recount::repair(const Cut& cut) {
   const ledger::Account& account = context_.books.account(cut.quota);
-  const std::int64_t committed = shortfall(cut.committed, cut.word.committed());
-  const std::int64_t reserved = shortfall(cut.reserved, cut.word.reserved());
+  const auto wanted = shm::Counter::capped(cut.committed, cut.reserved, 0);
+  const std::int64_t committed = shortfall(wanted.committed(), cut.word.committed());
+  const std::int64_t reserved = shortfall(wanted.reserved(), cut.word.reserved());
   if ((committed == 0 && reserved == 0) || !account.is_open() || account.serial != cut.serial) return;
   shm::Record& record = context_.segment.records[cut.quota];
   for (unsigned attempt = 0; attempt < kRepairAttempts; ++attempt) {
     const shm::Counter seen{record.counter.load()};
     const auto repaired =
-        shm::Counter::of(seen.committed() + static_cast<std::uint64_t>(committed),
-                         seen.reserved() + static_cast<std::uint64_t>(reserved), seen.version() + 1);
+        shm::Counter::capped(seen.committed() + static_cast<std::uint64_t>(committed),
+                             seen.reserved() + static_cast<std::uint64_t>(reserved), seen.version() + 1);
     if (!record.counter.replace(seen.bits, repaired.bits)) continue;
     record.updated_ms.put(context_.now.ms);
     repaired_.push_back(cut.quota);

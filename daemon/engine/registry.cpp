@@ -75,7 +75,9 @@ std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
 }
 
 // A guarantee such as that of `tokens/*/search` must stand from the moment that its parent does.
-void Registry::open_guaranteed_below(const std::string& name) {
+void Registry::open_guaranteed_below(const std::string& parent) {
+  const std::string name =
+      parent;  // NOLINT(performance-unnecessary-copy-initialization): opening may move the accounts
   for (const std::string& tail : guaranteed_tails_) {
     const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(name + tail);
     if (rule && rule->guarantee != 0) open(name + tail);
@@ -108,18 +110,21 @@ void Registry::resolve_all() {
 
 void Registry::apply_config() {
   const std::vector<std::uint32_t> order = quotas_.by_depth();
+  seed_from_children(order);
   for (const std::uint32_t quota : order) {
     adopt(quota);
     quotas_.publish(quota);
     context_.recorder.end_frame_if_large();
   }
-  seed_from_children(order);
   for (const std::string& name : context_.config->exact_names()) {
     open(name);
     context_.recorder.end_frame_if_large();
   }
   if (guaranteed_tails_.empty()) return;
-  for (const std::uint32_t quota : order) open_guaranteed_below(context_.books.account(quota).name);
+  for (const std::uint32_t quota : order) {
+    open_guaranteed_below(context_.books.account(quota).name);
+    context_.recorder.end_frame_if_large();
+  }
 }
 
 // Usage that stays until it is freed belongs to a pool too, even one that is added above it later.
@@ -131,9 +136,11 @@ void Registry::seed_from_children(const std::vector<std::uint32_t>& order) {
   for (auto quota = order.rbegin(); quota != order.rend(); ++quota) {
     if (!lasts(*quota)) continue;
     const ledger::Account& account = context_.books.account(*quota);
-    if (const auto sum = below.find(*quota); sum != below.end() && account.committed == 0) {
-      context_.recorder.record(
-          ledger::Adjusted{*quota, static_cast<std::int64_t>(sum->second), ledger::Cause::reload});
+    if (const auto sum = below.find(*quota);
+        sum != below.end() && Windows::is_newly_ruled(account) && sum->second > account.committed) {
+      context_.recorder.record(ledger::Adjusted{
+          *quota, static_cast<std::int64_t>(sum->second - account.committed), ledger::Cause::reload});
+      context_.recorder.end_frame_if_large();
       quotas_.counter_must_follow(*quota);
     }
     const std::uint32_t parent = quotas_.ruled_parent(*quota);

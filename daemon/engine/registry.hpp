@@ -40,7 +40,7 @@ class Registry {
 
  private:
   std::uint32_t add(std::string_view name, std::uint32_t parent);
-  void open_guaranteed_below(const std::string& name);
+  void open_guaranteed_below(const std::string& parent);
   void adopt(std::uint32_t quota);
   void seed_from_children(const std::vector<std::uint32_t>& order);
 

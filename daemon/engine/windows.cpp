@@ -3,6 +3,8 @@
 namespace allot::engine {
 namespace {
 
+constexpr std::uint32_t kNoWindow = 2;  // fingerprints are odd
+
 // Stored in the ledger, so it must not change with the build.
 std::uint32_t fingerprint(const config::Window& window) {
   static const shm::Hasher kHasher({0, 0});
@@ -17,14 +19,16 @@ std::uint32_t fingerprint(const config::Window& window) {
 void Windows::adopt(std::uint32_t quota) {
   const ledger::Account& account = context_.books.account(quota);
   const config::Rule* rule = quotas_.rule(quota);
-  const std::uint32_t wanted = rule == nullptr ? account.window_rule
+  // A quota that has left the config keeps its window, so that its usage still ends.
+  const std::uint32_t unruled = account.window_rule == kNoWindow ? 0 : account.window_rule;
+  const std::uint32_t wanted = rule == nullptr ? unruled
                                : rule->window  ? fingerprint(*rule->window)
-                                               : 0;
+                                               : kNoWindow;
   if (wanted != account.window_rule) {
     const std::int64_t now_wall_ms = context_.wall(context_.now.ms);
     const bool ended = account.window_end_wall_ms != 0 && account.window_end_wall_ms <= now_wall_ms;
-    context_.recorder.record(
-        ledger::WindowSet{quota, wanted == 0 ? 0 : rule->window->end_after(now_wall_ms), wanted, ended});
+    context_.recorder.record(ledger::WindowSet{
+        quota, wanted == 0 || wanted == kNoWindow ? 0 : rule->window->end_after(now_wall_ms), wanted, ended});
     if (ended) quotas_.counter_must_follow(quota);
   }
   watch(account.window_end_wall_ms);
@@ -53,10 +57,8 @@ void Windows::turn_if_ended(std::uint32_t quota, std::uint64_t time_ms) {
 
 bool Windows::run() {
   constexpr std::uint32_t kQuotasPerRound = 4096;
-  if (next_ == 0) {
-    if (!any_ended_by(context_.now.ms)) return false;
-    earliest_swept_ = kNever;
-  }
+  if (!turning_) return false;
+  if (next_ == 0) earliest_swept_ = kNever;
   const std::vector<ledger::Account>& accounts = context_.books.accounts();
   for (const std::size_t end = std::min<std::size_t>(next_ + kQuotasPerRound, accounts.size()); next_ < end;
        ++next_) {
@@ -65,6 +67,7 @@ bool Windows::run() {
   }
   if (next_ < accounts.size()) return true;
   next_ = 0;
+  turning_ = false;
   earliest_end_ = earliest_swept_;
   return false;
 }

@@ -20,7 +20,7 @@ void Books::checkpoint(absl::FunctionRef<void(const Event&)> emit) const {
       ++emitted;
       emit(QuotaOpened{quota, account.parent, account.serial, account.name});
       emit(QuotaRestored{quota, account.committed, account.updated_ms});
-      if (account.window_end_wall_ms != 0)
+      if (account.window_end_wall_ms != 0 || account.window_rule != 0)
         emit(WindowSet{quota, account.window_end_wall_ms, account.window_rule, false});
       if (account.ceiling != 0) emit(CeilingSet{quota, account.ceiling});
       if (account.threshold_percent != 0) emit(ThresholdSet{quota, account.threshold_percent});
