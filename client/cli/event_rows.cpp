@@ -47,17 +47,20 @@ text::TableOptions table_options(const RowMapping& mapping) {
               mapping.decimal_mark == "comma" ? text::DecimalMark::comma : text::DecimalMark::point};
 }
 
-// "5.17389E+10": a spreadsheet has rounded a long number, and so made many names one.
-bool is_rounded_number(const std::string& name) {
-  const std::size_t exponent = name.find("E+");
-  return exponent != std::string::npos && name.find_first_not_of("0123456789.,") == exponent &&
-         exponent > 0 && name.find_first_not_of("0123456789", exponent + 2) == std::string::npos;
+// "5.17389E+10" or "11472.0": a tool has taken a name for a number. Billed so, many names could become one,
+// or one event two.
+bool is_reformatted_number(std::string_view name) {
+  const std::size_t end = name.ends_with(".0") ? name.size() - 2 : name.find("E+");
+  if (end == 0 || end == std::string_view::npos) return false;
+  const char* const allowed = name.ends_with(".0") ? "0123456789" : "0123456789.,";
+  return name.find_first_not_of(allowed) == end &&
+         name.find_first_not_of("0123456789", end + 2) == std::string_view::npos;
 }
 
 }  // namespace
 
 EventRows::EventRows(const std::string& path, const RowMapping& mapping)
-    : table_(path, plan(mapping), table_options(mapping)) {
+    : trusts_names_(mapping.names_as_written), table_(path, plan(mapping), table_options(mapping)) {
   if (!mapping.time_zone.empty() && !absl::LoadTimeZone(mapping.time_zone, &zone_.emplace())) {
     throw text::BadInput(text::quote(mapping.time_zone) +
                          " is not a time zone; use a name like UTC or America/New_York");
@@ -125,9 +128,11 @@ std::string EventRows::value_of(const Field& field) const {
   const std::string& value = cell.empty() ? field.constant : cell;
   if (value.empty()) return value;
   if (field.name == "time") return billing::parse_timestamp(value) ? value : timestamp_of(value);
-  if (!cell.empty() && is_among(field.name, kEnvelopeFields) && is_rounded_number(cell)) {
-    table_.fail(*field.column,
-                text::quote(cell) + " looks rounded by a spreadsheet; export that column as text");
+  if (!cell.empty() && !trusts_names_ && is_among(field.name, kEnvelopeFields) &&
+      is_reformatted_number(cell)) {
+    table_.fail(*field.column, text::quote(cell) +
+                                   " looks like a name that was saved as a number; export that column as "
+                                   "text, or pass --names-as-written");
   }
   return value;
 }

@@ -17,6 +17,7 @@ struct RowMapping {
   std::string time_zone;
   std::string time_format;
   std::string decimal_mark;
+  bool names_as_written = false;
 };
 
 // Throws text::BadInput.
@@ -42,6 +43,7 @@ class EventRows {
   std::vector<Field> fields_;
   std::optional<absl::TimeZone> zone_;
   std::vector<std::string> time_formats_;
+  bool trusts_names_;
   text::TableReader table_;
 };
 

@@ -209,6 +209,8 @@ void add_ingest_command(Commands& commands) {
   app.add_option("--time-format", args.mapping.time_format, "How its times are written, as for strptime");
   app.add_option("--decimal-mark", args.mapping.decimal_mark, "In its quantities")
       ->check(CLI::IsMember({"point", "comma"}));
+  app.add_flag("--names-as-written", args.mapping.names_as_written,
+               "Take an id or tenant such as 17.0 or 5.1E+10 as it is");
   app.footer(
       "Fields: id, source, tenant, meter, time, quantity, unit, corrects, reason, dimensions.NAME\n"
       "Example: allot ingest usage.csv --map id=Id,tenant=Account,time=Start,quantity=GB --set meter=egress "

@@ -8,6 +8,7 @@ add_library(allot_billing STATIC
   export_csv.cpp export_html.cpp identity_index.cpp intake.cpp invoice.cpp journal.cpp measure.cpp price.cpp price_recorder.cpp
   projection.cpp record.cpp reports.cpp set_aside.cpp splitter.cpp stamp.cpp)
 set_target_properties(allot_billing PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(allot_billing PRIVATE $<$<CONFIG:Release>:-O2>)  # -O3 is slower to build
 allot_export_headers(allot_billing PUBLIC)
 target_link_libraries(allot_billing
   PUBLIC allot_log allot_crypto absl::time Boost::headers

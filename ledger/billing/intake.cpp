@@ -9,6 +9,7 @@ namespace allot::billing {
 namespace {
 
 constexpr std::size_t kCachedRecords = 127;
+constexpr std::size_t kMaxCorrections = 100;  // of one event, as each reads all before it
 constexpr std::size_t kMaxCachedDetailBytes = 512;
 
 }  // namespace
@@ -99,12 +100,10 @@ bool Intake::answer_if_known(Entry& entry, std::uint64_t hash, std::string_view 
     point_at(search.entry, place);
     search.entry.verdict = Verdict::duplicate;
     if (repeats(event, first)) return;
-    set_aside(
-        search.entry, Verdict::conflict,
-        {"conflict",
-         fmt::format("id \"{}\" from \"{}\" was already taken with other content: {} {} at {}", event.id,
-                     event.source, first.quantity, first.unit, to_text(absl::FromUnixNanos(first.time_ns)))},
-        search.actor);
+    set_aside(search.entry, Verdict::conflict,
+              {"conflict", fmt::format("id \"{}\" from \"{}\" was first sent with {}", event.id, event.source,
+                                       first_difference(event, first))},
+              search.actor);
   });
   return search.known;
 }
@@ -112,10 +111,14 @@ bool Intake::answer_if_known(Entry& entry, std::uint64_t hash, std::string_view 
 Problem Intake::link_to_original(const Event& event, std::string_view id, Fact& fact) {
   const std::uint64_t hash = hasher_.of_event(event.tenant, event.source, id);
   Decimal corrected_by;
+  std::size_t corrections = 0;
   visit_candidates(event.tenant, IdentityHasher::of_corrections(hash), [&](const Fact& earlier, Place) {
-    if (earlier.corrects == id && earlier.source == event.source)
-      corrected_by += Decimal::of(earlier.quantity);
+    if (earlier.corrects != id || earlier.source != event.source) return;
+    corrected_by += Decimal::of(earlier.quantity);
+    ++corrections;
   });
+  if (corrections >= kMaxCorrections)
+    return {"invalid_correction", fmt::format("an event may have {} corrections", kMaxCorrections)};
   Problem problem{"unknown_original",
                   fmt::format("it corrects \"{}\", which source \"{}\" has not sent for this "
                               "tenant; retry once it has",

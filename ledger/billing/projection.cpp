@@ -53,6 +53,11 @@ void Projection::check_history() {
     throw DatabaseError("it is of another ledger");
   position_ = row.number(1);
   if (position_ > journal_.durable()) throw DatabaseError("it is ahead of the facts");
+  // A lost identity would let its event count twice.
+  if (db_->number("SELECT sum(length(hashes)) / 8 FROM identities") !=
+      db_->number("SELECT sum(facts + corrections) FROM tenants")) {
+    throw DatabaseError("it does not have an identity for each fact");
+  }
   if (row.number(2) == 0) return;
   reader_.read_at(row.number(2), record_);
   if (record_.received_ms != row.number(3))

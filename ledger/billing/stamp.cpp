@@ -138,6 +138,16 @@ bool repeats(const Event& event, const Fact& fact) {
          agrees(event.schema_version, fact.schema_version) && agrees(event.meter_version, fact.meter_version);
 }
 
+std::string first_difference(const Event& event, const Fact& fact) {
+  if (event.meter != fact.meter) return fmt::format("type \"{}\"", fact.meter);
+  if (!event.quantity.empty() && event.quantity != fact.quantity)
+    return fmt::format("quantity {}", fact.quantity);
+  const absl::Time time = absl::FromUnixNanos(fact.time_ns);
+  if (event.time != time) return "time " + to_text(time);
+  if (!event.unit.empty() && event.unit != fact.unit) return fmt::format("unit \"{}\"", fact.unit);
+  return "other data";
+}
+
 Decimal weight_of(const Fact& fact) {
   return counts_events(fact.aggregation) && fact.corrects.empty() ? Decimal(1) : Decimal::of(fact.quantity);
 }

@@ -35,6 +35,9 @@ Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& f
 // Whether an event with this fact's identity says the same as the fact.
 bool repeats(const Event& event, const Fact& fact);
 
+// For one that does not: "quantity 5", or whatever else the fact has in its place.
+std::string first_difference(const Event& event, const Fact& fact);
+
 // What a fact adds to its meter: for a count, an original is 1 whatever its quantity.
 Decimal weight_of(const Fact& fact);
 

@@ -40,6 +40,7 @@ TEST_F(Billing, OtherContentUnderAnIdIsQuarantinedOnceAndNotCounted) {
   ASSERT_EQ(items.size(), 2);
   EXPECT_EQ(items[0].text, usage_event("a", "9"));
   EXPECT_EQ(items[0].times, 2);
+  EXPECT_THAT(entries[3].event.problem.message, HasSubstr("first sent with unit \"token\""));
 }
 
 TEST_F(Billing, ARepeatIsStillOneAfterItsMeterHasGone) {
@@ -94,6 +95,14 @@ TEST_F(Billing, RefundsTogetherCannotPassTheOriginal) {
   EXPECT_THAT(send({correction("r4", "r1", "-5"), correction("r5", "a", "-2"), correction("r1", "a", "-4")}),
               ElementsAre("accepted", "invalid_correction", "duplicate"));
   EXPECT_EQ(total(), "1.00");
+}
+
+TEST_F(Billing, AnEventTakesAHundredCorrections) {
+  start(kAtOne);
+  Texts events{usage_event("a", "1")};
+  for (int i = 0; i < 101; ++i) events.push_back(correction(std::to_string(i), "a", "1"));
+  EXPECT_EQ(send(events).back(), "invalid_correction");
+  EXPECT_EQ(total(), "101.00");
 }
 
 TEST_F(Billing, AnEventWhoseAppendFailedIsAcceptedWhenSentAgain) {

@@ -92,6 +92,17 @@ TEST_F(Billing, AProjectionThatIsDamagedOrAheadOfRestoredFactsIsMadeAgain) {
   EXPECT_EQ(total(), "7.00");
 }
 
+TEST_F(Billing, LostIdentitiesAreNoticedBeforeAnEventCanCountTwice) {
+  start(kAtOne);
+  send({usage_event("a", "5"), correction("r", "a", "-1")});
+  start();
+  start();
+  EXPECT_EQ(projection->discard_reason(), "");
+  projection->db().run_script("DELETE FROM identities");
+  start();
+  EXPECT_THAT(send({usage_event("a", "5")}), ElementsAre("duplicate"));
+}
+
 TEST_F(Billing, ARowCannotLeadToAnotherTenantsRecord) {
   start(kAtOne);
   send({usage_event("a", "5"), usage_event("theirs", "5", "2024-01-15T10:00:00Z", "", "other"),

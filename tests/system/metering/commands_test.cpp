@@ -33,6 +33,12 @@ TEST(Ingest, TakesAnArrayAndATableAsTheSameEvents) {
   EXPECT_THAT(daemon.ask(command)["not_taken"][0].value("message", ""), HasSubstr("--time-zone"));
   command.insert(command.end(), {"--time-zone", "Europe/Berlin"});
   EXPECT_THAT(daemon.ask(command), Has(R"({"duplicate": 2, "invalid": 1, "not_taken": [{"line": 3}]})"));
+  const std::string reformatted =
+      "id,subject,type,time,quantity\n17.0,acme,tokens,2024-09-03T10:00:00Z,1\n18,5.1E+10,tokens,2024-09-"
+      "03T10:00:00Z,1\n";
+  EXPECT_THAT(daemon.ask({"ingest", "--csv", "-"}, reformatted), Has(R"({"accepted": 0, "invalid": 2})"));
+  EXPECT_THAT(daemon.ask({"ingest", "--csv", "--names-as-written", "-"}, reformatted),
+              Has(R"({"accepted": 2})"));
   EXPECT_THAT(daemon.ask({"ingest", "absent.jsonl"}), IsInvalid("absent.jsonl"));
 }
 

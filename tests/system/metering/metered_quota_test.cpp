@@ -72,6 +72,15 @@ TEST(MeteredQuota, IngestedEventsCountOnceAndAreNeverRefused) {
   EXPECT_EQ(billed(daemon), 90);
 }
 
+TEST(MeteredQuota, AQuantityPastTheCountersRangeFillsItAndIsBilledExactly) {
+  Daemon daemon(metered());
+  ingest(daemon, event("a", "1e25") + event("b", "1e25", "other"));
+  daemon.restart();
+  EXPECT_THAT(daemon.ask({"query", "tokens"}), Has(R"({"committed": 281474976710655, "available": 0})"));
+  EXPECT_THAT(daemon.ask({"reserve", "tokens/acme", "1"}), Has(R"({"status": "exhausted"})"));
+  EXPECT_THAT(invoice(daemon), Has(R"({"total": "60000000000000000000000007.50"})"));
+}
+
 TEST(MeteredQuota, RetentionKeepsCommitsUntilTheyAreBilled) {
   Daemon daemon("[ledger]\nfile_size = 4096\nkeep_size = 1\n" + metered("roll_up_every = '24h'"));
   const Path ledger = Path(daemon.data_dir()) / "ledger";
