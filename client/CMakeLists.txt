@@ -7,6 +7,8 @@ target_link_libraries(allot_control PUBLIC allot_shm nlohmann_json::nlohmann_jso
 
 add_library(allot_client SHARED attachment.cpp client.cpp connection.cpp handle.cpp hold.cpp producer.cpp remote.cpp reserve.cpp
                                 status.cpp waiting.cpp)
+# The hot path gets the inliner to itself. Packing its scalars into vectors stalls on the stores that made them.
+set_source_files_properties(hold.cpp reserve.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -fno-tree-vectorize)
 add_library(allot::client ALIAS allot_client)
 set_target_properties(allot_client PROPERTIES OUTPUT_NAME allot EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(allot_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

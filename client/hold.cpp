@@ -89,7 +89,8 @@ bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
   });
 }
 
-[[gnu::noinline]] Status end_slowly(Hold::Data& hold, const shm::Ending& ending, bool answer_is_wanted) {
+[[gnu::noinline]] Status end_slowly(Hold::Data& hold, shm::State state, const std::uint64_t* amounts, std::size_t count, bool answer_is_wanted) {
+  const shm::Ending ending{state, {amounts, count}};
   shm::Ended ended{};
   bool late_charge = false;
   const shm::Verdict verdict = persist(*hold.connection, [&](Seat& seat, shm::Now now) {
@@ -123,21 +124,21 @@ ALLOT_INLINE Status end(Hold::Data& hold, shm::State state, std::span<const std:
       return Status::ok;
     }
   }
-  return end_slowly(hold, {state, amounts}, answer_is_wanted);
+  return end_slowly(hold, state, amounts.data(), amounts.size(), answer_is_wanted);
 }
 
-[[gnu::noinline]] Status release(Hold::Data& hold, bool answer_is_wanted) {
+[[gnu::noinline, gnu::flatten]] Status release(Hold::Data& hold, bool answer_is_wanted) {
   return end(hold, shm::State::released, {}, answer_is_wanted);
 }
 
 }  // namespace
 }  // namespace detail
 
-Outcome Hold::commit(std::uint64_t amount) noexcept {
+[[gnu::flatten]] Outcome Hold::commit(std::uint64_t amount) noexcept {
   return detail::end(data_, shm::State::committed, {&amount, 1});
 }
 
-Outcome Hold::commit(std::span<const std::uint64_t> amounts) noexcept {
+[[gnu::flatten]] Outcome Hold::commit(std::span<const std::uint64_t> amounts) noexcept {
   return detail::end(data_, shm::State::committed, amounts);
 }
 

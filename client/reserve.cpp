@@ -257,7 +257,7 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
   return reserve_slowly(connection, quota, amount, options, intent);
 }
 
-[[gnu::noinline]] Result<Hold> reserve_keyed(Connection& connection, const Quota& quota, std::uint64_t amount,
+[[gnu::noinline, gnu::flatten]] Result<Hold> reserve_keyed(Connection& connection, const Quota& quota, std::uint64_t amount,
                                              const ReserveOptions& options, Intent intent) {
   return reserve_one<true>(connection, quota, amount, options, intent);
 }
@@ -265,7 +265,7 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
 }  // namespace
 }  // namespace detail
 
-Result<Hold> Client::reserve(const Quota& quota, std::uint64_t amount,
+[[gnu::flatten]] Result<Hold> Client::reserve(const Quota& quota, std::uint64_t amount,
                              const ReserveOptions& options) const noexcept {
   if (!options.key.empty())
     return detail::reserve_keyed(*connection_, quota, amount, options, detail::Intent::reserve);

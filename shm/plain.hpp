@@ -7,47 +7,78 @@
 // Both functions answer `retry` for whatever is not plain, and the caller then takes the long way.
 #pragma once
 
-#include <tuple>
-
 #include "shm/ending.hpp"
 #include "shm/reserve.hpp"
 
 namespace allot::shm {
 namespace plain {
 
-// The records and words of one path, in registers.
+// The records and words of one path. Its loops are written out at compile time, and it is never copied or passed
+// on, so that the compiler can keep each member apart.
 template <unsigned Length>
 struct Path {
   std::array<Record*, Length> records;
-  std::array<Counter, Length> words;
+  std::array<std::uint64_t, Length> lows;
+  std::array<std::uint64_t, Length> highs;
   Shape shape;
 
-  // Shows `visit` each depth that has a quota, until it returns false.
+  // Shows `visit` each depth until it returns false.
+  template <bool LeafFirst = false, class Visit>
+  ALLOT_INLINE static bool each(Visit visit) {
+    return [&]<unsigned... Step>(std::integer_sequence<unsigned, Step...>) ALLOT_LAMBDA {
+      return (visit(std::integral_constant<unsigned, LeafFirst ? Length - 1 - Step : Step>()) && ...);
+    }(std::make_integer_sequence<unsigned, Length>());
+  }
+  // The same for each depth that has a quota.
   template <bool LeafFirst = false, class Visit>
   ALLOT_INLINE bool all(Visit visit) const {
-#pragma GCC unroll 4
-    for (unsigned step = 0; step < Length; ++step) {
-      const unsigned depth = LeafFirst ? Length - 1 - step : step;
-      if ((depth == Length - 1 || shape.at(depth) != Kind::none) && !visit(depth)) return false;
-    }
-    return true;
+    return each<LeafFirst>([&](auto depth) ALLOT_LAMBDA { return (depth != Length - 1 && shape.at(depth) == Kind::none) || visit(depth); });
   }
 
-  ALLOT_INLINE Path(const Segment& segment, std::uint32_t quota, Shape of_shape)
-      : records{}, words{}, shape(of_shape) {
+  // A bare prefix has a record too, and loading it is cheaper than asking.
+  ALLOT_INLINE Path(const Segment& segment, std::uint32_t quota, Shape of_shape) : shape(of_shape) {
     Record* const first = segment.records.data();
     Record& leaf = first[quota];
-    all([&](unsigned depth) ALLOT_LAMBDA {
+    each([&](auto depth) ALLOT_LAMBDA {
       records[depth] = depth == Length - 1 ? &leaf : first + leaf.path[depth].peek();
-      words[depth] = {records[depth]->counter.glance()};
+      // The pair may be torn, which fails the CAS that it is for.
+      highs[depth] = records[depth]->counter.high();
+      lows[depth] = records[depth]->counter.low();
       return true;
     });
   }
 
-  [[nodiscard]] ALLOT_INLINE std::uint64_t note(unsigned depth) const {
-    return Note::of(words[depth].version() + 1).bits;
+  [[nodiscard]] ALLOT_INLINE std::uint64_t used(unsigned depth) const {
+    return (lows[depth] & kMaxAmount) + (lows[depth] >> 48) + ((highs[depth] & 0xffff'ffff) << 16);
+  }
+  [[nodiscard]] ALLOT_INLINE std::uint32_t next_version(unsigned depth) const { return static_cast<std::uint32_t>(highs[depth] >> 32) + 1; }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t note(unsigned depth) const { return Note::of(next_version(depth)).bits; }
+  [[nodiscard]] ALLOT_INLINE bool add(unsigned depth, u128 step) const {
+    const u128 seen = u128{highs[depth]} << 64 | lows[depth];
+    return records[depth]->counter.replace(seen, seen + step);
   }
 };
+
+// By value and member by member, so that only the rare branch that calls it puts these in memory.
+[[gnu::noinline, gnu::cold]] inline std::optional<Grant> hand_over(const Journal& journal, JournalWord* words, std::uint64_t number,
+                                                                  std::uint64_t route, std::uint64_t quota, std::uint64_t amount,
+                                                                  std::uint64_t ttl_ms, std::uint32_t generation, std::uint64_t now_ms,
+                                                                  Verdict so_far, unsigned taken, std::uint64_t available) {
+  if (so_far == Verdict::ok) Backoff().wait();
+  const EntryHead head{words[0].peek()};
+  const OpenReserve open{{journal.lane(), words, head, number}, {head.slot(), generation, now_ms}, kNone,
+                         words + kOperationWords + (head.keyed() ? kKeyWords : 0)};
+  const Demand demand{static_cast<std::uint32_t>(quota), {route}, amount};
+  Grant grant{.available = available};
+  const Verdict verdict = finish_reserve(journal.segment(), open, {&demand, 1}, {ttl_ms}, {now_ms, 0}, so_far, taken, grant);
+  return verdict == Verdict::ok ? std::optional(grant) : std::nullopt;
+}
+
+[[gnu::noinline, gnu::cold]] inline bool step_back_again(const Journal& journal, std::uint64_t number, WideWord& counter, JournalWord& notes,
+                                                        std::uint64_t reserved, std::uint64_t committed) {
+  Backoff().wait();
+  return step_back({journal.lane(), nullptr, {}, number}, counter, notes, reserved, committed);
+}
 
 // Where the gate is the limit itself, the refusal needs none of the other rules.
 template <unsigned Length>
@@ -56,7 +87,7 @@ ALLOT_INLINE Verdict refuse(const Segment& segment, const Demand& demand, const 
   unsigned first = Length;
   std::uint64_t available = 0;
   std::uint64_t wait_us = 0;
-  const bool is_plain = path.all([&](unsigned depth) ALLOT_LAMBDA {
+  const bool is_plain = path.all([&](auto depth) ALLOT_LAMBDA {
     const Record& record = *path.records[depth];
     const Counter counter{record.counter.load()};
     const std::uint64_t gate = record.gate.load();
@@ -65,13 +96,18 @@ ALLOT_INLINE Verdict refuse(const Segment& segment, const Demand& demand, const 
     if (gate != limit + 1 || demand.amount > limit || Route{record.route.load()}.has(Route::kShadow))
       return false;
     if (first == Length)
-      std::tie(first, available) = std::pair(depth, Standing{limit, counter.used(), 0}.available());
+      {
+ first = depth;
+ available = Standing{limit, counter.used(), 0}.available();
+}
     wait_us = std::max(wait_us, until_next_window_us(segment, record, now));
     return true;
   });
   if (!is_plain || first == Length) return Verdict::retry;
-  std::construct_at(&out, Verdict::over_limit, std::uint8_t{0}, static_cast<std::uint8_t>(first),
-                    segment.index_at(demand.quota, first), available);
+  out.verdict = Verdict::over_limit;
+  out.depth = static_cast<std::uint8_t>(first);
+  out.record = segment.index_at(demand.quota, first);
+  out.available = available;
   if (wait_us != 0) out.retry_after_us = wait_us;
   return Verdict::over_limit;
 }
@@ -81,13 +117,16 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
                              Attempt& out) {
   const Segment& segment = journal.segment();
   const bool keyed = terms.key != nullptr;
-  if (keyed && (out.search = search_key(segment, terms.key->key, true)).verdict != Verdict::ok)
-    return out.search.verdict;
+  KeySearch search;
+  if (keyed) {
+    search = search_key(segment, terms.key->key, true);
+    if (search.verdict != Verdict::ok) return Verdict::retry;
+  }
   const Path<Length> path(segment, demand.quota, demand.route.shape());
   Record& leaf = *path.records[Length - 1];
   std::uint64_t available = UINT64_MAX;
-  const bool gates_are_open = path.all([&](unsigned depth) ALLOT_LAMBDA {
-    const std::uint64_t used = path.words[depth].used() + demand.amount;
+  const bool gates_are_open = path.all([&](auto depth) ALLOT_LAMBDA {
+    const std::uint64_t used = path.used(depth) + demand.amount;
     available = std::min(available, Standing{path.records[depth]->limit.peek(), used, 0}.available());
     return used < path.records[depth]->gate.load();
   });
@@ -110,24 +149,26 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
   JournalWord* const item = words + first_item_word(terms);
   item[0].put(demand.item().target());
   item[1].put(demand.amount);
-#pragma GCC unroll 4
-  for (unsigned depth = 0; depth < Length; ++depth) item[2 + depth].put(path.note(depth));
-  const std::uint64_t version = leaf.widen(path.words[Length - 1].version() + 1, leaf.bucket);
-  const OpenReserve open = open_reserve(journal, {&demand, 1}, terms, now, words, size);
+  path.each([&](auto depth) ALLOT_LAMBDA {
+ item[2 + depth].put(path.note(depth));
+ return true;
+});
+  const std::uint64_t version = leaf.widen(path.next_version(Length - 1), leaf.bucket);
+  const OpenReserve open = open_reserve(journal, std::span<const Demand, 1>(&demand, 1), terms, now, words, size);
   const Verdict linked =
-      keyed ? link_key_node(segment, Operation(open.operation), open.key_node, terms.key->key, out.search)
+      keyed ? link_key_node(segment, Operation(open.operation), open.key_node, terms.key->key, search)
             : Verdict::ok;
 
   unsigned taken = 0;
   const u128 step = taking(demand.amount);
-  const bool took_all = linked == Verdict::ok && path.all([&](unsigned depth) ALLOT_LAMBDA {
-    if (!path.records[depth]->counter.replace(path.words[depth].bits, path.words[depth].bits + step))
+  const bool took_all = linked == Verdict::ok && path.all([&](auto depth) ALLOT_LAMBDA {
+    if (!path.add(depth, step))
       return false;
     taken = depth + 1;
     return true;
   });
   const bool won = took_all && decide_reserve(segment, open, terms);
-  path.all([&](unsigned depth) ALLOT_LAMBDA {
+  path.all([&](auto depth) ALLOT_LAMBDA {
     if (won || depth < taken) path.records[depth]->updated_ms.put(now.ms);
     return true;
   });
@@ -136,14 +177,11 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
     out.grant = {open.id, version, available};
     return Verdict::ok;
   }
-  if (!took_all) Backoff().wait();
-  // Copies, so that only this branch needs them in memory.
-  Grant grant{.available = available};
-  const Demand copy = demand;
-  const Verdict verdict = finish_reserve(segment, OpenReserve(open), {&copy, 1}, Terms(terms), now,
-                                         took_all ? Verdict::retry : linked, taken, grant);
-  out.grant = grant;
-  return verdict;
+  const std::optional<Grant> grant = hand_over(journal, words, open.operation.number(), demand.route.bits, demand.quota, demand.amount,
+                                               terms.ttl_ms, open.id.generation, now.ms, took_all ? Verdict::retry : linked, taken, available);
+  if (!grant) return Verdict::retry;
+  out.grant = {open.id, grant->version, grant->available};
+  return Verdict::ok;
 }
 
 template <unsigned Length>
@@ -160,8 +198,10 @@ ALLOT_INLINE Verdict end(Journal& journal, const HoldId& id, const Ending& endin
   }
   const Path<Length> path(segment, item.quota, item.shape);
   JournalWord* const notes = fill_ending_item(fill_ending_timing(words, id, now), item, used);
-#pragma GCC unroll 4
-  for (unsigned depth = 0; depth < Length; ++depth) notes[depth].put(path.note(depth) << 32);
+  path.each([&](auto depth) ALLOT_LAMBDA {
+ notes[depth].put(path.note(depth) << 32);
+ return true;
+});
   const Operation operation =
       journal.open(EntryHead::of(EntryKind::ending, kSize, id.slot, 1).with(ending.state), kSize);
 
@@ -171,17 +211,13 @@ ALLOT_INLINE Verdict end(Journal& journal, const HoldId& id, const Ending& endin
     operation.publish(Result::lost);
     return Verdict::retry;
   }
-  const bool whole = path.template all<true>([&](unsigned depth) ALLOT_LAMBDA {
-    WideWord& counter = path.records[depth]->counter;
+  const bool whole = path.template all<true>([&](auto depth) ALLOT_LAMBDA {
     const std::uint64_t committed = item.shape.at(depth) == Kind::capacity ? used : 0;
-    if (counter.replace(path.words[depth].bits, path.words[depth].bits + giving_back(item.amount, committed)))
-        [[likely]] {
-      return true;
-    }
-    return step_back(Operation(operation), counter, notes[depth], item.amount, committed);
+    return path.add(depth, giving_back(item.amount, committed)) ||
+           step_back_again(journal, operation.number(), path.records[depth]->counter, notes[depth], item.amount, committed);
   });
   unsigned waiting = 0;
-  path.all([&](unsigned depth) ALLOT_LAMBDA {
+  path.all([&](auto depth) ALLOT_LAMBDA {
     path.records[depth]->updated_ms.put(now.ms);
     waiting |= path.records[depth]->queue_length.peek();
     return true;

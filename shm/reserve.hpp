@@ -57,7 +57,8 @@ ALLOT_INLINE SlotWord reserved_word(const HoldId& id, State state, const Terms& 
 }
 
 // The journal has a slot, a node if there is a key, and `size` words at `words`, whose items are filled in.
-ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms,
+template <std::size_t Extent>
+ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, Extent> demands, const Terms& terms,
                                       Now now, JournalWord* words, std::uint64_t size) {
   const Segment& segment = journal.segment();
   const std::uint32_t index = journal.take_slot();
@@ -67,9 +68,8 @@ ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand> 
   slot.word.reset(reserved_word(id, State::pending, terms).bits);
   slot.stamp.store(SlotStamp::of(now.ms, demands.size()).bits);
   slot.holder.store(journal.holder());
-  for (unsigned at = 0; at < demands.size(); ++at) {
-    (at == 0 ? slot.items[0] : segment.item_of(index, at)).store(demands[at].item());
-  }
+  slot.items[0].store(demands[0].item());
+  for (unsigned at = 1; at < demands.size(); ++at) segment.item_of(index, at).store(demands[at].item());
   const Timing timing = Timing::of(id.generation, now.ms, terms.ttl_ms);
   words[1].put(timing.first);
   words[2].put(timing.second);

@@ -84,11 +84,9 @@ class alignas(16) WideWord {
       }
     }
   }
-  // May be torn, which fails the CAS that it is for.
-  ALLOT_INLINE u128 glance() const {
+  ALLOT_INLINE std::uint64_t low() const {
     before_access(this, false);
-    const std::uint64_t high = high_.load(std::memory_order_acquire);
-    return u128{high} << 64 | low_.load(std::memory_order_acquire);
+    return low_.load(std::memory_order_acquire);
   }
   ALLOT_INLINE std::uint64_t high() const {
     before_access(this, false);
