@@ -1,6 +1,7 @@
 #include "daemon/engine/audit.hpp"
 
 #include "daemon/engine/thresholds.hpp"
+#include "shm/quota_index.hpp"
 
 namespace allot::engine {
 namespace {
@@ -8,6 +9,28 @@ namespace {
 constexpr std::string_view kVersionCeiling = "version_ceiling";
 // More steps than clients can take before the daemon has seen them and synced a new ceiling.
 constexpr std::uint64_t kVersionMargin = std::uint64_t{1} << 32;
+
+// A lane has one block at a time, and spends it at a position that it has reached. Any other claim would
+// keep its block from the pool for good.
+bool claims_are_sound(const shm::Pool& pool, std::span<const shm::Lane> lanes) {
+  using Stage = shm::Claim::Stage;
+  std::vector<const shm::Block*> claimed_by(lanes.size());
+  for (const shm::Block& block : pool.blocks) {
+    const shm::Claim claim{block.claim.load()};
+    if (claim.stage() != Stage::claimed && claim.stage() != Stage::spent) continue;
+    if (claim.lane() >= lanes.size()) return false;
+    if (claim.stage() == Stage::spent) {
+      if (claim.ahead_of(lanes[claim.lane()].open.load()) > 0) return false;
+      continue;
+    }
+    // The lane may have spent the other one since it was read.
+    const shm::Block* const other = std::exchange(claimed_by[claim.lane()], &block);
+    if (claim.bits != shm::Claim::of(Stage::claimed, claim.lane()).bits ||
+        (other != nullptr && other->claim.load() == claim.bits && block.claim.load() == claim.bits))
+      return false;
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -36,6 +59,11 @@ void Audit::check_header_and_lanes() {
     if (revoked > lane.open.load()) context_.report_damage("a lane is revoked past its last operation");
     lane.tail.update(lanes_.written(index));
   }
+  const shm::Segment& segment = context_.segment;
+  for (const shm::Pool& pool : {segment.slot_pool, segment.key_pool, segment.page_pool}) {
+    if (!claims_are_sound(pool, segment.lanes))
+      context_.report_damage("a block has a claim that no lane made");
+  }
 }
 
 void Audit::check(std::uint32_t quota) {
@@ -45,6 +73,10 @@ void Audit::check(std::uint32_t quota) {
     recount_.request(quota, Recount::Why::suspicion);
   }
   quotas_.publish(quota);
+  if (quotas_.stage(quota) == Quotas::Stage::published && quotas_.rule(quota) != nullptr) {
+    const auto found = shm::find_quota(context_.segment, context_.segment.hasher.name(account.name));
+    if (!found || found->quota != quota) context_.report_damage("the name index has lost a quota");
+  }
   track_version(quota);
   rearm_threshold(context_, quotas_, quota);
   if (quotas_.kind(quota) == shm::Kind::rate) check_bucket(quota);
