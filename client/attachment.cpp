@@ -1,6 +1,8 @@
 #include "client/attachment.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <random>
@@ -76,8 +78,19 @@ Attachment::Attachment(const shm::Descriptor& to_map, shm::Descriptor to_lock,
     throw Error(Status::unavailable, "cannot lock a session in allotd's segment");
 }
 
+void Attachment::make_way() const {
+  struct stat file = {};
+  struct statfs room = {};
+  if (fstat(lock_.get(), &file) != 0 || file.st_nlink != 0 || fstatfs(lock_.get(), &room) != 0) return;
+  if (room.f_blocks == 0 || static_cast<off_t>(room.f_bavail * room.f_bsize) >= file.st_size) return;
+  fallocate(lock_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, sysconf(_SC_PAGESIZE), file.st_size);
+}
+
 bool Attachment::has_unwritten() const {
   if (header().sync_done.load() == UINT64_MAX) return false;
+  // Its memory has been given up, and the evidence with it.
+  if (struct stat file = {}; fstat(lock_.get(), &file) != 0 || file.st_blocks * S_BLKSIZE < file.st_size)
+    return true;
   const std::size_t used = std::min<std::size_t>(header().lanes_used.load(), segment().lanes.size());
   return std::ranges::any_of(segment().lanes.first(used),
                              [](const shm::Lane& lane) { return lane.open.load() > lane.tail.load(); });

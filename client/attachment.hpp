@@ -36,6 +36,9 @@ class Attachment {
 
   // No daemon will ever read another operation from this segment.
   [[nodiscard]] bool is_defunct() const { return header().retired.load() != 0 || shm::is_unlinked(lock_); }
+  // Frees all but the header of a removed segment, if its successor would not fit beside it. A daemon that
+  // starts after the removal has no way to reach that memory.
+  void make_way() const;
   // Whether some operation in it, of any process, may never have reached the ledger.
   [[nodiscard]] bool has_unwritten() const;
   // In a forked child, which must not keep its parent's session alive.

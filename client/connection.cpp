@@ -209,6 +209,7 @@ bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
       return true;
     }
   }
+  if (defunct && header.daemon_died()) seat.attachment->make_way();
   // It is building the next segment, or is a little late and probably only short of CPU.
   const bool expected = defunct || seat.clock.now().ms < header.alive_until_ms.load() + kLateMs;
   return !header.daemon_died() && expected && patience.nap();
