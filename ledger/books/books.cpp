@@ -25,6 +25,11 @@ T& grown_to(std::vector<T>& table, std::uint32_t index, std::uint32_t capacity) 
   return table[index];
 }
 
+template <class T, class InUse>
+bool none_from(const std::vector<T>& table, std::size_t first, InUse in_use) {
+  return std::none_of(table.begin() + std::min(first, table.size()), table.end(), in_use);
+}
+
 }  // namespace
 
 void Books::apply(const Event& event, std::uint64_t time_ms) {
@@ -252,6 +257,11 @@ void Books::start_segment(const SegmentStarted& event) {
   require(event.quotas <= 1U << 25 && event.slots <= 1U << 25 && event.key_nodes <= 1U << 27 &&
               event.lanes <= 1U << 12,
           "a segment is larger than any config allows");
+  // The next checkpoint would otherwise be one that cannot be read back.
+  require(none_from(accounts_, event.quotas, [](const Account& account) { return account.is_open(); }) &&
+              none_from(holds_, event.slots, [](const Hold& held) { return !held.items.empty(); }) &&
+              none_from(keys_, event.key_nodes, [](const Key& key) { return key.in_use; }),
+          "a segment has no room for what is in use");
   segment_ = event;
   retirement_.reset();
   saved_records_ = std::vector<RecordSaved>();
