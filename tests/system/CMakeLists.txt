@@ -1,5 +1,6 @@
 add_subdirectory(harness)
 add_subdirectory(metering)
+add_subdirectory(library)
 
 allot_test(system_test
   SOURCES
