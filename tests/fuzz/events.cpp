@@ -1,0 +1,104 @@
+#include "ledger/books/checkpoint.hpp"
+#include "ledger/books/decoder.hpp"
+#include "ledger/books/encoder.hpp"
+#include "ledger/books/story.hpp"
+#include "tests/fuzz/target.hpp"
+
+namespace allot::fuzz {
+namespace {
+
+using namespace ledger;
+
+// The largest tables that a config allows are gigabytes, which would only slow the search.
+bool is_huge(const Event& event) {
+  const auto* segment = std::get_if<SegmentStarted>(&event);
+  return segment != nullptr && std::max({segment->quotas, segment->slots, segment->key_nodes}) > 1024;
+}
+
+// Returns whether it got to the end. `applied` gets the events that the books took.
+bool book_payload(std::string_view payload, Books& books, Encoder& applied) try {
+  decode(bytes_in(payload), [&](const Event& event) {
+    if (is_huge(event)) throw BadEvent("too large to try");
+    if (const std::optional<Story> story = story_of(event, books, 1000))
+      insist(!story->kind.empty(), "a story has a kind");
+    books.apply(event, 1000);
+    applied.add(event);
+  });
+  return true;
+} catch (const BadEvent&) {
+  return false;
+}
+
+void insist_on_same(const Books& left, const Books& right, const char* property) {
+  insist(left.open_quotas() == right.open_quotas() && left.live_holds() == right.live_holds() &&
+             left.live_keys() == right.live_keys() && left.overrides().size() == right.overrides().size(),
+         property);
+  for (const Account& account : left.accounts()) {
+    if (!account.is_open()) continue;
+    const Account& other = right.account(right.find(account.name).value());
+    insist(account.committed == other.committed && account.reserved == other.reserved &&
+               account.ceiling == other.ceiling,
+           property);
+  }
+}
+
+bool book_and_restore(std::string_view input) {
+  Books books;
+  Encoder applied;
+  const bool is_whole = book_payload(input, books, applied);
+
+  Books replayed;
+  apply_frame(replayed, {.payload = applied.payload()});
+  insist_on_same(books, replayed, "events read back as written, and a refused one changes nothing");
+  Books restored;
+  for (const std::vector<std::byte>& part : encode_checkpoint(books))
+    apply_frame(restored, {.payload = part});
+  insist_on_same(books, restored, "a checkpoint restores the books");
+  return is_whole;
+}
+
+std::vector<Event> one_of_each_event() {
+  const Item leaf{1, 0b0101, 9};
+  const SegmentStarted segment{Hash{1}, Hash{2}, Hash{3}, 8, 64, 64, 4, 4, -5};
+  return {segment,
+          ClockSet{-7},
+          QuotaOpened{0, kNoParent, 1, "p"},
+          QuotaOpened{1, 0, 2, "p/t"},
+          QuotaOpened{2, 0, 3, "p/u"},
+          Settled{{0, 1, 100}, 50, leaf, Ending::committed, 120, 4},
+          Reserved{{1, 1, 100}, 50, {leaf, {0, 1, 2}}, KeyUse{3, Hash{4}, Hash{5}, Hash{6}}, 7},
+          Reserved{{2, 1, 100}, 50, {leaf}, KeyUse{4, Hash{7}, Hash{8}, Hash{9}}, 0},
+          Extended{1, 500},
+          Ended{2, Ending::committed, 130, {5}},
+          Charged{{5, 1, 90}, {leaf}, {9}},
+          Adjusted{1, -3, Cause::reconcile, 72, "ann", "scan"},
+          WindowSet{0, 86'400'000, 1, true},
+          CeilingSet{1, 40},
+          ThresholdSet{1, 80},
+          Repaired{1, -1, 2},
+          LimitSet{"p/t", 20, 900, "ann", "trial"},
+          FreeKeyUsed{Hash{1}, Hash{2}, 3, 100},
+          KeyRestored{{9, Hash{1}, Hash{1}, Hash{1}}, {7, 1, 50}, 80, Ending::expired, 80},
+          KeysForgotten{1, 0},
+          QuotaEvicted{2},
+          QuotaRestored{0, 30, 100},
+          LaneDrained{1, 2048},
+          CursorSet{"c", 5},
+          RecordSaved{1, 77, 0},
+          SegmentRetired{200},
+          segment};
+}
+
+}  // namespace
+
+Target events() {
+  Books books;
+  Encoder history;
+  for (const Event& event : one_of_each_event()) {
+    books.apply(event, 1000);
+    history.add(event);
+  }
+  return {book_and_restore, {text_in(history.payload()), text_in(encode_checkpoint(books).front())}};
+}
+
+}  // namespace allot::fuzz

@@ -1,0 +1,68 @@
+#include "tests/storm/plan.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+namespace allot::storm {
+
+const std::string& name_of(unsigned leaf) {
+  static const std::vector<std::string> kNames = [] {
+    std::vector<std::string> names{"pool/a/x", "pool/a/y", "pool/b/x", "pool/billed", "disk/a",
+                                   "disk/b",   "vault",    "tick/a",   "tick/b",      "rate/a",
+                                   "jobs",     "valve",    "guest"};
+    for (unsigned user = 0; user < kUsers; ++user) names.push_back(fmt::format("users/{}", user));
+    return names;
+  }();
+  return kNames.at(leaf);
+}
+
+std::uint64_t highest_limit(const std::string& name) {
+  static const std::map<std::string, std::uint64_t> kLimits{
+      {"disk", 3000},  {"disk/a", 2000}, {"disk/b", 2000}, {"vault", 2000}, {"tick", 500},
+      {"tick/a", 400}, {"tick/b", 400},  {"jobs", 0},      {"rate/a", 0}};
+  if (name.starts_with("users/")) return 200;
+  const auto found = kLimits.find(name);
+  return found == kLimits.end() ? UINT64_MAX : found->second;
+}
+
+std::string config_for(const Variant& variant) {
+  const auto limit = [&](const char* name) { return highest_limit(name) / (variant.tight ? 2 : 1); };
+  return fmt::format(R"(
+quota = [
+  {{name = "pool", limit = "100T"}},
+  {{name = "pool/*", limit = "100T"}},
+  {{name = "pool/*/*", limit = "100T"}},
+  {{name = "pool/billed", overrun = "charge"}},
+  {{name = "disk", limit = {}, soft = 80}},
+  {{name = "disk/*", limit = {}}},
+  {{name = "disk/a", guarantee = 500}},
+  {{name = "vault", limit = {}, durability = "strict", durability_step = 300}},
+  {{name = "tick", limit = {}, window = "100ms"}},
+  {{name = "tick/*", limit = {}, window = "100ms", weight = 1}},
+  {{name = "users/*", limit = {}, window = "100ms"}},
+  {{name = "rate/*", rate = "{}/s", burst = {}}},
+  {{name = "jobs", kind = "concurrency", limit = {}}},
+  {{name = "valve", limit = "100T"}},
+  {}
+]
+[templates]
+evict_after = "200ms"
+[keys]
+capacity = 30_000
+retention = "{}ms"
+[ledger]
+file_size = "1MiB"
+[segment]
+max_quotas = 256
+max_holds = {}
+max_threads = 64
+journal_size = "2MiB"
+)",
+                     limit("disk"), limit("disk/a"), limit("vault"), limit("tick"), limit("tick/a"),
+                     limit("users/0"), kRatePerSecond, kRateBurst, kJobsAtOnce,
+                     variant.has_guest ? R"({name = "guest", limit = "100T"},)" : "", kKeyRetentionMs,
+                     variant.larger_segment ? 12'000 : 8000);
+}
+
+}  // namespace allot::storm
