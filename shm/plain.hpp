@@ -55,12 +55,12 @@ struct Path {
   [[nodiscard]] ALLOT_INLINE std::uint64_t note(unsigned depth) const { return Note::of(next_version(depth)).bits; }
   [[nodiscard]] ALLOT_INLINE bool add(unsigned depth, u128 step) const {
     const u128 seen = u128{highs[depth]} << 64 | lows[depth];
-    return records[depth]->counter.replace(seen, seen + step);
+    return __builtin_expect(records[depth]->counter.replace(seen, seen + step), true);
   }
 };
 
 // By value and member by member, so that only the rare branch that calls it puts these in memory.
-[[gnu::noinline, gnu::cold]] inline std::optional<Grant> hand_over(const Journal& journal, JournalWord* words, std::uint64_t number,
+[[gnu::noinline]] inline std::optional<Grant> hand_over(const Journal& journal, JournalWord* words, std::uint64_t number,
                                                                   std::uint64_t route, std::uint64_t quota, std::uint64_t amount,
                                                                   std::uint64_t ttl_ms, std::uint32_t generation, std::uint64_t now_ms,
                                                                   Verdict so_far, unsigned taken, std::uint64_t available) {
@@ -74,7 +74,7 @@ struct Path {
   return verdict == Verdict::ok ? std::optional(grant) : std::nullopt;
 }
 
-[[gnu::noinline, gnu::cold]] inline bool step_back_again(const Journal& journal, std::uint64_t number, WideWord& counter, JournalWord& notes,
+[[gnu::noinline]] inline bool step_back_again(const Journal& journal, std::uint64_t number, WideWord& counter, JournalWord& notes,
                                                         std::uint64_t reserved, std::uint64_t committed) {
   Backoff().wait();
   return step_back({journal.lane(), nullptr, {}, number}, counter, notes, reserved, committed);
@@ -128,7 +128,7 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
   const bool gates_are_open = path.all([&](auto depth) ALLOT_LAMBDA {
     const std::uint64_t used = path.used(depth) + demand.amount;
     available = std::min(available, Standing{path.records[depth]->limit.peek(), used, 0}.available());
-    return used < path.records[depth]->gate.load();
+    return __builtin_expect(used < path.records[depth]->gate.load(), true) != 0;
   });
   if (leaf.route.load() != demand.route.bits) [[unlikely]] {
     return Verdict::retry;
