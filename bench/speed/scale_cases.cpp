@@ -1,8 +1,9 @@
-// Allot with many quotas, and with many live holds.
+// Allot with many quotas, with many live holds, and with nothing to do.
 #include <fmt/core.h>
 
 #include <cmath>
 #include <random>
+#include <thread>
 
 #include "bench/speed/rig.hpp"
 
@@ -46,9 +47,39 @@ void pairs_among_holds(benchmark::State& state, std::uint32_t live) {
   });
 }
 
+// Holds are taken as fast as one client can, so they fall due as fast.
+void expiries(benchmark::State& state, std::uint32_t live) {
+  const Rig rig(three_levels() + fmt::format("[segment]\nmax_holds = {}\n", live + 1));
+  const Quota quota = rig.client.quota("pool/tenant/project");
+  time_operations(state, live, [&] {
+    for (std::uint32_t hold = 0; hold < live; ++hold) rig.client.reserve(quota, 1, {.ttl = std::chrono::seconds(1)}).value().detach();
+    require(harness::eventually([&] { return rig.client.query(quota).value().reserved == 0; }), "holds did not expire");
+  });
+  state.counters["reclaim_lag_ms"] = rig.daemon.ask({"status"}).at("reclaim_lag_ms").get<double>();
+}
+
+void idleness(benchmark::State& state) {
+  constexpr std::chrono::seconds kSpan(2);
+  Rig rig(three_levels());
+  const Result<Hold> hold = rig.client.reserve(rig.client.quota("pool/tenant/project"), 1);
+  rig.sync();
+  clockid_t clock{};
+  require(clock_getcpuclockid(rig.daemon.process().pid(), &clock) == 0, "cannot read the daemon's CPU time");
+  const auto cpu_seconds = [clock] {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+  };
+  const double before = cpu_seconds();
+  time_operations(state, 0, [&] { std::this_thread::sleep_for(kSpan); });
+  state.counters["cpu_percent"] = 100 * (cpu_seconds() - before) / kSpan.count();
+}
+
 }  // namespace
 
 void add_scale_cases() {
+  add_case("scale/idle", idleness);
+  add_case("scale/expiry", [](benchmark::State& state) { expiries(state, 1'000'000); });
   for (const std::uint32_t size : {100'000, 1'000'000}) {
     add_case(fmt::format("scale/quotas/{}", size),
              [size](benchmark::State& state) { skewed_pairs(state, size); });
