@@ -70,7 +70,7 @@ struct alignas(128) Header {
     return (daemon_thread.peek() & FUTEX_OWNER_DIED) != 0;
   }
   [[nodiscard]] ALLOT_INLINE bool live_at(std::uint64_t now_ms) const {
-    return now_ms < alive_until_ms.load() && !daemon_died();
+    return (now_ms < alive_until_ms.load() && !daemon_died()) || !in_place(Safeguard::lease_check);
   }
 };
 static_assert(sizeof(Header) == 512);

@@ -48,7 +48,7 @@ KeySearch search_key(const Segment& segment, Digest key, bool overrule) {
   for (unsigned searches = 0; searches < kMaxSearches; ++searches) {
     const ChainHead head{chain.load()};
     const KeyMatch match = walk_chain(segment, head, key);
-    if (chain.load() != head.bits) continue;
+    if (chain.load() != head.bits && in_place(Safeguard::search_recheck)) continue;
     if (match.state == State::voided) return {Verdict::ok, head};
     if (match.state != State::pending) return {Verdict::key_found, head, match};
     if (++looks < kLooksAtPending) {

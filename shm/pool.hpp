@@ -16,7 +16,12 @@
 
 namespace allot::shm {
 
+#ifdef ALLOT_SIMULATION
+inline constexpr std::uint32_t kBlockSize = 2;  // so that a few operations use a slot again
+#else
 inline constexpr std::uint32_t kBlockSize = 64;
+#endif
+inline constexpr std::uint64_t kWholeBlock = UINT64_MAX >> (64 - kBlockSize);
 
 struct Claim {
   enum class Stage : std::uint8_t { withheld, offered, claimed, spent };

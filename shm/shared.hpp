@@ -24,6 +24,20 @@ enum class Safeguard {
   delayed_tail,
   delayed_slot_reuse,
   recount_wait,
+  delayed_repair,
+  delayed_publication,
+  eviction_wait,
+  route_check,
+  chain_bump,
+  search_recheck,
+  ending_in_node,
+  lease_check,
+  durable_ceiling,
+  durable_room,
+  retirement_fence,
+  restart_fence,
+  fresh_clock,
+  guarantee_recheck,
 };
 
 #ifdef ALLOT_SIMULATION

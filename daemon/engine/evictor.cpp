@@ -28,6 +28,7 @@ void Evictor::run() {
     closing.push_back(next_);
   }
   closing_ = !closing.empty();
+  if (!shm::in_place(shm::Safeguard::eviction_wait)) finish(closing);
   if (closing_) lanes_.after_drain([this, closing = std::move(closing)] { finish(closing); });
 }
 

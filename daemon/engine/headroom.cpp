@@ -21,7 +21,8 @@ void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
 
   if (account.ceiling < needed || (!raising && quotas_.extras(quota).ceiling < needed)) {
     context_.recorder.record(ledger::CeilingSet{quota, target});
-    if (quotas_.extras(quota).ceiling > target) publish(quota, target);
+    if (quotas_.extras(quota).ceiling > target || !shm::in_place(shm::Safeguard::durable_ceiling))
+      publish(quota, target);
     ++raising_[quota];
     context_.recorder.after_sync([this, quota, target, serial = account.serial] {
       if (--raising_[quota] == 0) raising_.erase(quota);

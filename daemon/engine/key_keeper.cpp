@@ -24,7 +24,7 @@ void KeyKeeper::fence_all() {
 
 void KeyKeeper::on_ending(std::uint32_t node, shm::State ending, std::uint64_t deadline_ms) const {
   context_.segment.key_nodes[node].deadline_ms.put(deadline_ms);
-  context_.segment.key_nodes[node].ending.store(ending);
+  if (shm::in_place(shm::Safeguard::ending_in_node)) context_.segment.key_nodes[node].ending.store(ending);
 }
 
 void KeyKeeper::on_loss(std::uint32_t node, shm::Digest key) {
@@ -83,7 +83,8 @@ void KeyKeeper::unlink(std::uint32_t node, shm::Digest key) {
     link = next.load();
     if (link != node + 1) continue;
     next.store(nodes[node].next.load());
-    return bump(chain);
+    if (shm::in_place(shm::Safeguard::chain_bump)) bump(chain);
+    return;
   }
 }
 

@@ -37,7 +37,10 @@ void Recount::run() {
   if (phase_ == Phase::summing && (lanes_.passed(barrier_) || !shm::in_place(shm::Safeguard::recount_wait))) {
     phase_ = Phase::writing;
     const auto repair = [this] { repair_all(); };
-    if (std::ranges::any_of(cuts_, [](const Cut& cut) { return cut.why == Why::durable_change; })) {
+    const auto must_be_durable = [](const Cut& cut) { return cut.why == Why::durable_change; };
+    if (!shm::in_place(shm::Safeguard::delayed_repair)) {
+      repair();
+    } else if (std::ranges::any_of(cuts_, must_be_durable) && shm::in_place(shm::Safeguard::durable_room)) {
       context_.recorder.after_sync(repair);
     } else {
       context_.recorder.after_write(repair);

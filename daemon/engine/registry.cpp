@@ -66,6 +66,7 @@ std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
   quotas_.resolve(quota);
   quotas_.reset_record(quota, version_floor(), 0);
   adopt(quota);
+  if (!shm::in_place(shm::Safeguard::delayed_publication)) quotas_.set_stage(quota, Quotas::Stage::published);
   context_.recorder.after_write([this, quota] {
     // The parent first: its gate must allow for this guarantee, and it may only now be shared.
     if (const std::uint32_t above = quotas_.ruled_parent(quota); above != shm::kNone) quotas_.publish(above);

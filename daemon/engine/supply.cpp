@@ -24,7 +24,7 @@ bool Stockroom::sweep() {
     next_ = index + 1 == kept_.size() ? 0 : index + 1;
     shm::Block& block = pool_.blocks[index];
     const shm::Claim claim{block.claim.load()};
-    const std::uint64_t free = ~kept_[index];
+    const std::uint64_t free = shm::kWholeBlock & ~kept_[index];
     if (claim.bits == kOffered.bits ? block.free.peek() == free : !may_offer(index, claim)) continue;
     // An offer is withdrawn before it grows, since a lane may be claiming it.
     if (claim.stage() == Stage::offered &&
@@ -38,7 +38,7 @@ bool Stockroom::sweep() {
 }
 
 bool Stockroom::may_offer(std::uint32_t index, shm::Claim claim) {
-  if (claim.stage() == Stage::claimed || ~kept_[index] == 0) return false;
+  if (claim.stage() == Stage::claimed || kept_[index] == shm::kWholeBlock) return false;
   if (claim.stage() != Stage::spent) return true;
   if (claim.lane() >= context_.segment.lanes.size() ||
       claim.ahead_of(lanes_.written(claim.lane())) > static_cast<std::int64_t>(2 * shm::kRingWords)) {
