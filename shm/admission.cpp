@@ -5,15 +5,30 @@
 namespace allot::shm {
 namespace {
 
+std::uint64_t asked_of(const Segment& segment, std::span<const Demand> demands, std::uint32_t record) {
+  std::uint64_t asked = 0;
+  for (const Demand& demand : demands) {
+    const Shape shape = demand.route.shape();
+    for (unsigned depth = 0; depth < shape.length(); ++depth) {
+      if (shape.at(depth) != Kind::none && segment.index_at(demand.quota, depth) == record)
+        asked += demand.amount;
+    }
+  }
+  return asked;
+}
+
 // Takes go from the root down and give-backs from the leaf up. So a child read after its parent's word, which
 // the caller's CAS then finds unchanged, shows no more than that word holds for it: this never errs low.
-std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kind kind, std::uint32_t child) {
+std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kind kind, std::uint32_t child,
+                               std::span<const Demand> earlier) {
   std::uint64_t owed = 0;
   std::uint32_t index = parent.first_guaranteed_child.load();
   for (unsigned seen = 0; index < segment.records.size() && seen < kMaxGuaranteedSiblings; ++seen) {
     const Record& sibling = segment.records[index];
     const std::uint64_t guarantee = sibling.guarantee.peek();
-    if (index != child) owed += guarantee - std::min(guarantee, usage_within(kind, sibling));
+    if (index != child)
+      owed +=
+          guarantee - std::min(guarantee, usage_within(kind, sibling) + asked_of(segment, earlier, index));
     index = sibling.next_guaranteed_sibling.load();
   }
   return owed;
@@ -21,13 +36,13 @@ std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kin
 
 // A child below its share may overshoot it by one request; otherwise two large requests could block each
 // other.
-bool below_share(const Record& parent, const Record& child, Kind kind) {
+bool below_share(const Record& parent, const Record& child, Kind kind, std::uint64_t ahead) {
   const double per_weight = parent.share_per_weight.peek();
   if (per_weight == 0) return true;
   const int rank = child.priority.peek() - parent.share_priority.peek();
   if (rank != 0) return rank > 0;
   const double share = static_cast<double>(child.guarantee.peek()) + per_weight * child.weight.peek();
-  return static_cast<double>(usage_within(kind, child)) < share;
+  return static_cast<double>(usage_within(kind, child) + ahead) < share;
 }
 
 Verdict enforce_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
@@ -40,11 +55,14 @@ Verdict enforce_on_counter(const Segment& segment, const Applicant& applicant, u
   if (used + item.amount > limit) return Verdict::over_limit;
 
   const std::uint32_t child = child_below(segment, item, depth);
-  if (child != kNone && within_guarantee(segment.records[child], kind, item.amount)) return Verdict::ok;
-  if (used + item.amount + owed_to_siblings(segment, record, kind, child) > limit) return Verdict::guaranteed;
+  const std::uint64_t ahead = asked_of(segment, applicant.earlier, child);
+  if (child != kNone && within_guarantee(segment.records[child], kind, ahead + item.amount))
+    return Verdict::ok;
+  if (used + item.amount + owed_to_siblings(segment, record, kind, child, applicant.earlier) > limit)
+    return Verdict::guaranteed;
   if (applicant.called) return Verdict::ok;
   if (record.queue_length.peek() != 0) return Verdict::queued;
-  if (child != kNone && !below_share(record, segment.records[child], kind)) return Verdict::over_share;
+  if (child != kNone && !below_share(record, segment.records[child], kind, ahead)) return Verdict::over_share;
   return Verdict::ok;
 }
 
@@ -66,19 +84,6 @@ Obstacle bucket_obstacle(const Record& record, const Applicant& applicant, std::
     obstacle.retry_after_us = rate.microseconds(needed - std::min(needed, rate.cost(burst)));
   }
   return obstacle;
-}
-
-// What the earlier demands of the same reserve ask of a level that they share with this one.
-std::uint64_t asked_before(const Segment& segment, std::span<const Demand> demands, std::size_t index,
-                           unsigned depth) {
-  std::uint64_t asked = 0;
-  for (const Demand& earlier : demands.first(index)) {
-    if (earlier.route.shape().at(depth) != Kind::none &&
-        &segment.level_of(earlier.quota, depth) == &segment.level_of(demands[index].quota, depth)) {
-      asked += earlier.amount;
-    }
-  }
-  return asked;
 }
 
 }  // namespace
@@ -111,6 +116,26 @@ Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsig
   if (after > kMaxAmount) return {Verdict::over_limit};
   if (route.has(Route::kCapped) && after > record.ceiling.load()) return {Verdict::no_headroom};
   return ruling;
+}
+
+bool leaves_siblings_their_guarantees(const Segment& segment, const Item& item, unsigned depth,
+                                      std::uint64_t used) {
+  const std::uint32_t child = segment.index_at(item.quota, depth);
+  const std::uint64_t guarantee = segment.records[child].guarantee.peek();
+  if (guarantee == 0 || used + item.amount <= guarantee || !in_place(Safeguard::guarantee_recheck))
+    return true;
+  while (depth > 0 && item.shape.at(depth - 1) == Kind::none) --depth;
+  if (depth == 0 || !is_counted(item.shape.at(depth - 1))) return true;
+  const Record& parent = segment.level_of(item.quota, depth - 1);
+  if (Route{parent.route.load()}.has(Route::kShadow)) return true;
+  // It goes round again only if another operation has moved the parent.
+  for (;;) {
+    const Counter counter{parent.counter.load()};
+    const std::uint64_t owed = owed_to_siblings(segment, parent, item.shape.at(depth - 1), child, {});
+    if (owed == 0) return true;
+    if (counter.used() + owed > parent.limit.load()) return false;
+    if (parent.counter.load() == counter.bits) return true;
+  }
 }
 
 Ruling rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate) {
@@ -158,8 +183,9 @@ Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, 
     const Item item = demands[index].item();
     for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
       if (item.shape.at(depth) == Kind::none) continue;
-      const std::uint64_t ahead = asked_before(segment, demands, index, depth);
-      Obstacle found = obstacle_at(segment, {item, called}, depth, ahead, now);
+      const std::uint64_t ahead =
+          index == 0 ? 0 : asked_of(segment, demands.first(index), segment.index_at(item.quota, depth));
+      Obstacle found = obstacle_at(segment, {item, called, demands.first(index)}, depth, ahead, now);
       if (found.verdict == Verdict::ok) continue;
       found.demand = static_cast<std::uint8_t>(index);
       if (found.verdict == Verdict::over_limit &&

@@ -28,13 +28,20 @@ struct Ruling {
 
 struct Applicant {
   Item item;
-  bool called;  // the daemon has given it its turn, so queues and shares are settled
+  bool called;                           // the daemon has given it its turn, so queues and shares are settled
+  std::span<const Demand> earlier = {};  // in a look: the same reserve's demands that will be taken first
 };
 
 // The full rules, for a counter whose gate is shut and for a bucket.
 Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
                        std::uint64_t used);
 Ruling rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate);
+
+// For a step, once the levels above have been taken. A parent lets a child through on its guarantee by what
+// the child's counter shows, and that lags behind reserves on their way down. So whoever takes a child past
+// its guarantee checks that the parent, with all of those in it, still has room for the siblings'.
+bool leaves_siblings_their_guarantees(const Segment& segment, const Item& item, unsigned depth,
+                                      std::uint64_t used);
 
 // A level as it stands now.
 struct Standing {

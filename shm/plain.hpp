@@ -130,7 +130,7 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
     available = std::min(available, Standing{path.records[depth]->limit.peek(), used, 0}.available());
     return __builtin_expect(used < path.records[depth]->gate.load(), true) != 0;
   });
-  if (leaf.route.load() != demand.route.bits) [[unlikely]] {
+  if (leaf.route.load() != demand.route.bits && in_place(Safeguard::route_check)) [[unlikely]] {
     return Verdict::retry;
   }
   if (!gates_are_open) [[unlikely]] {

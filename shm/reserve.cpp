@@ -54,7 +54,8 @@ class Taking {
  private:
   // Asked after the load of a word, like `revoked`: the daemon changes a route and then fences its path.
   [[nodiscard]] bool rerouted(const Demand& demand) const {
-    return segment_.records[demand.quota].route.load() != demand.route.bits;
+    return segment_.records[demand.quota].route.load() != demand.route.bits &&
+           in_place(Safeguard::route_check);
   }
 
   Verdict take(const Demand& demand, unsigned depth, JournalWord* words) {
@@ -65,7 +66,9 @@ class Taking {
       const bool gate_is_open = used + demand.amount < record.gate.load();
       ruling = gate_is_open ? Ruling{Verdict::ok}
                             : rule_on_counter(segment_, {demand.item(), terms_.called}, depth, used);
-      return ruling.verdict;
+      if (gate_is_open || ruling.verdict != Verdict::ok) return ruling.verdict;
+      return leaves_siblings_their_guarantees(segment_, demand.item(), depth, used) ? Verdict::ok
+                                                                                    : Verdict::guaranteed;
     };
     Counter after{};
     const Verdict verdict =

@@ -23,6 +23,8 @@ std::uint64_t Quotas::gate(std::uint32_t quota, shm::Route route, const Extras& 
     if (rule(child)->guarantee > open_to) return 0;
     open_to -= rule(child)->guarantee;
   }
+  // Past its own guarantee, it must look to those of its siblings.
+  if (rule(quota)->guarantee != 0) open_to = std::min(open_to, rule(quota)->guarantee);
   return (route.has(shm::Route::kCapped) ? std::min(open_to, extras.ceiling) : open_to) + 1;
 }
 
