@@ -38,6 +38,8 @@ std::uint64_t Drain::walk(std::uint32_t lane, std::uint64_t position) {
     lanes_.condemn(lane, "its positions make no sense");
     return position;
   }
+  // An ending is booked no later than the daemon's own time, so that must be read after its entry was opened.
+  if (shm::in_place(shm::Safeguard::fresh_clock)) context_.read_clock();
   // Once `head` is drained, `open` may already cover several entries that a later walk will find published.
   const bool overdue = head <= position && is_overdue(lane, open);
   const std::uint64_t end = overdue ? open : std::min(head, position + kWordsPerWalk);
