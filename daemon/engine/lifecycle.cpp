@@ -55,6 +55,9 @@ Engine::Engine(const shm::Segment& segment, Start start, Recorder& recorder, Hos
   for (const std::uint32_t quota : quotas.by_depth()) {
     headroom.publish_recovered(quota);
     quotas.set_stage(quota, Quotas::Stage::published);
+    // The last daemon may have died between storing a stricter rule and its fence.
+    if (start == Start::kept_segment && shm::in_place(shm::Safeguard::restart_fence))
+      quotas.fence_path(quota);
     recount.request(quota, Recount::Why::suspicion);
   }
   publish_config();
@@ -145,7 +148,9 @@ void Engine::retire() {
   // An ending may have checked `revoked` before its entry could be seen. Now it has either landed or will
   // fail.
   for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
-    if (const ledger::Hold* hold = context.books.hold(slot)) fence_slot(context, slot, hold->generation);
+    const ledger::Hold* hold = context.books.hold(slot);
+    if (hold != nullptr && shm::in_place(shm::Safeguard::retirement_fence))
+      fence_slot(context, slot, hold->generation);
   }
   finish_outstanding();
 

@@ -57,6 +57,7 @@ class Quotas {
   void suspend(const std::string& name, bool suspended);
   // Makes the record say what is known here. It writes only what differs, so it is also the audit.
   void publish(std::uint32_t quota) const;
+  void fence_path(std::uint32_t quota) const;
   // Empties the name index and every record that the books do not have, in a segment that a daemon left.
   void clear_strangers() const;
 
@@ -74,7 +75,6 @@ class Quotas {
   [[nodiscard]] bool is_suspended(std::uint32_t quota) const;
   void publish_rule(std::uint32_t quota, shm::Route route) const;
   void publish_rate(shm::Record& record, shm::Rate rate) const;
-  void fence_path(std::uint32_t quota) const;
   void set_indexed(std::uint32_t quota, bool indexed) const;
 
   Context& context_;
