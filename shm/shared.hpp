@@ -38,6 +38,7 @@ enum class Safeguard {
   restart_fence,
   fresh_clock,
   guarantee_recheck,
+  children_first,
 };
 
 #ifdef ALLOT_SIMULATION

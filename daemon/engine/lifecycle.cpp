@@ -52,14 +52,17 @@ Engine::Engine(const shm::Segment& segment, Start start, Recorder& recorder, Hos
     take_up_kept_segment();
   }
   follow_wall_clock();
-  for (const std::uint32_t quota : quotas.by_depth()) {
+  const std::vector<std::uint32_t> order = quotas.by_depth();
+  for (const std::uint32_t quota : order) {
     headroom.publish_recovered(quota);
     quotas.set_stage(quota, Quotas::Stage::published);
     // The last daemon may have died between storing a stricter rule and its fence.
     if (start == Start::kept_segment && shm::in_place(shm::Safeguard::restart_fence))
       quotas.fence_path(quota);
-    recount.request(quota, Recount::Why::suspicion);
   }
+  // Children first, as within one recount.
+  for (auto quota = order.rbegin(); quota != order.rend(); ++quota)
+    recount.request(*quota, Recount::Why::suspicion);
   publish_config();
   sessions.on_death(shm::kDaemonLane);
   recorder.flush();

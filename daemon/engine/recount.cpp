@@ -84,6 +84,8 @@ void Recount::count(const Leg& leg, bool is_reserve, bool won, const Fences& fen
     const auto found = cut_of_.find(quota);
     if (found == cut_of_.end() || !shm::is_counted(kind)) return;
     Cut& cut = cuts_[found->second];
+    if (!fences.empty() && quota != leg.item.quota && shm::in_place(shm::Safeguard::children_first))
+      cut.unsettled_below += leg.item.amount + leg.excess();
     const std::uint64_t notes = leg.notes[depth].peek();
     const shm::Note taken{static_cast<std::uint32_t>(notes)};
     const shm::Note returned{static_cast<std::uint32_t>(notes >> 32)};
@@ -113,7 +115,9 @@ void Recount::repair(const Cut& cut) {
   const ledger::Account& account = context_.books.account(cut.quota);
   const auto wanted = shm::Counter::capped(cut.committed, cut.reserved, 0);
   const std::int64_t committed = shortfall(wanted.committed(), cut.word.committed());
-  const std::int64_t reserved = shortfall(wanted.reserved(), cut.word.reserved());
+  std::int64_t reserved = shortfall(wanted.reserved(), cut.word.reserved());
+  if (reserved < 0)
+    reserved += static_cast<std::int64_t>(std::min<std::uint64_t>(-reserved, cut.unsettled_below));
   if ((committed == 0 && reserved == 0) || !account.is_open() || account.serial != cut.serial) return;
   shm::Record& record = context_.segment.records[cut.quota];
   for (unsigned attempt = 0; attempt < kRepairAttempts; ++attempt) {

@@ -54,6 +54,9 @@ class Recount {
     shm::Counter word;
     std::uint64_t committed;
     std::uint64_t reserved;
+    // Of operations taken over since the cut. A child may show these units until the next recount, and so
+    // seem to be using its guarantee; the parent keeps them until then.
+    std::uint64_t unsettled_below = 0;
   };
 
   void cut();
