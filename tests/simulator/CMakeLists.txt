@@ -1,0 +1,32 @@
+find_package(Boost 1.81 REQUIRED COMPONENTS context)
+
+# GCC 12 takes the unused part of an empty InlinedVector for an uninitialised read.
+set(options -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+# The product's own sources, compiled again with a hook at every shared access.
+set(sources)
+foreach(target allot_shm allot_engine)
+  get_target_property(folder ${target} SOURCE_DIR)
+  get_target_property(files ${target} SOURCES)
+  list(TRANSFORM files PREPEND ${folder}/)
+  list(APPEND sources ${files})
+endforeach()
+add_library(allot_simulated_core OBJECT ${sources})
+target_include_directories(allot_simulated_core PUBLIC ${PROJECT_BINARY_DIR}/headers/allot_engine)
+target_compile_definitions(allot_simulated_core PUBLIC ALLOT_SIMULATION _GLIBCXX_ASSERTIONS)
+target_compile_options(allot_simulated_core PRIVATE ${options})
+target_link_libraries(allot_simulated_core PUBLIC allot_shm_headers allot_books allot_config spdlog::spdlog)
+
+add_library(allot_simulator OBJECT
+  actor.cpp client.cpp daemon.cpp exhaustive_search.cpp machine.cpp oracle_calls.cpp oracle_ledger.cpp
+  oracle_steps.cpp random_search.cpp rest.cpp vandal.cpp world.cpp)
+allot_export_headers(allot_simulator PUBLIC)
+target_compile_options(allot_simulator PRIVATE ${options})
+target_link_libraries(allot_simulator PUBLIC allot_simulated_core allot_crashable_disk Boost::context)
+# The linter has read the first already, under the product's targets.
+set_target_properties(allot_simulated_core PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(allot_simulated_core allot_simulator PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+
+allot_test(simulator_test
+  SOURCES large_scenarios.cpp simulator_test.cpp small_scenarios.cpp
+  LIBRARIES allot_simulator allot_simulated_core)

@@ -1,0 +1,274 @@
+// Mixed loads of three clients, for the random search. A step that is listed twice is drawn twice as often.
+#include "tests/simulator/steps.hpp"
+
+namespace allot::sim {
+namespace {
+
+std::string tree(const std::string& settings = "") {
+  return quota("p", "limit = 16\n" + settings) + quota("p/a", "limit = 10\n" + settings) +
+         quota("p/b", "limit = 10\n" + settings);
+}
+
+Scenario holds() {
+  return {.name = "holds",
+          .configs = {tree("overrun = 'charge'") + quota("jobs", "kind = 'concurrency'\nlimit = 6")},
+          .menu = {reserve("p/a", 3),
+                   reserve("p/b", 3, 60),
+                   reserve("jobs", 3, 60),
+                   bound(reserve("jobs", 2)),
+                   reserve_both("p/a", "p/b", 2),
+                   reserve_both("jobs", "p/a", 2),
+                   commit(),
+                   commit(4),
+                   release(),
+                   release(),
+                   anyones(commit(3)),
+                   anyones(release()),
+                   extend(80),
+                   anyones(extend(80)),
+                   free_up("p/a", 3),
+                   free_up("p/b", 3),
+                   {Act::leave},
+                   idle(30)},
+          .faults = {.full_disk = true},
+          .must_reach = {"committed above the hold", "charged late", "extended", "expired",
+                         "ended with its process", "lost the race to end", "slot reused", "slot moved on",
+                         "version wrapped", "generation wrapped", "killed in an operation", "lane reclaimed",
+                         "segment kept", "counter repaired", "disk full"}};
+}
+
+Scenario churn() {
+  return {.name = "churn",
+          .configs = {quota("q", "limit = 1000") + "[segment]\nmax_holds = 4\n"},
+          .menu = {reserve("q", 3),
+                   reserve("q", 3),
+                   reserve("q", 3, 30),
+                   commit(),
+                   commit(1),
+                   release(),
+                   anyones(commit()),
+                   anyones(release()),
+                   {Act::leave},
+                   {Act::stop_daemon}},
+          .must_reach = {"slot reused", "no slot", "no daemon", "stopped in good order"}};
+}
+
+Scenario keys() {
+  return {.name = "keys",
+          .configs = {quota("q", "limit = 12") + "[segment]\nmax_holds = 4\n"},
+          .menu = {keyed(2, reserve("q", 2, 40)),
+                   keyed(3, reserve("q", 2)),
+                   keyed(5, reserve("q", 4, 40)),
+                   keyed(5, reserve("q", 1, 5)),
+                   release(),
+                   release(),
+                   commit(1),
+                   anyones(release()),
+                   keyed(2, free_up("q", 2)),
+                   {Act::leave},
+                   idle(45)},
+          .must_reach = {"replay of a hold", "replay of an ending", "key used again", "voided by a client",
+                         "no key node", "slot reused"}};
+}
+
+Scenario limits() {
+  return {.name = "limits",
+          .configs = {tree()},
+          .menu = {reserve("p/a", 5),
+                   reserve("p/a", 5),
+                   reserve("p/b", 5, 60),
+                   release(),
+                   release(),
+                   commit(1),
+                   set_limit("p/a", 8),
+                   set_limit("p", 12),
+                   set_limit("p/a", 14, 60),
+                   {Act::unset_limit, {"p"}},
+                   {Act::unset_limit, {"p/a"}}},
+          .must_reach = {"over the limit", "override expired"}};
+}
+
+Scenario windows() {
+  return {.name = "windows",
+          .configs = {tree("window = '100ms'\noverrun = 'charge'")},
+          .menu = {reserve("p/a", 5), reserve("p/a", 5), reserve("p/b", 5, 60), commit(), commit(), commit(6),
+                   anyones(commit()), release(), free_up("p/a", 3), idle(60)},
+          .faults = {.wall_steps = true},
+          .must_reach = {"window turned", "freed", "charged late"}};
+}
+
+Scenario rates() {
+  const auto at = [](const std::string& rate, const std::string& burst) {
+    return quota("r", "rate = '" + rate + "'\nburst = " + burst + "\noverrun = 'charge'") +
+           quota("r/*", "rate = '10/s'\nburst = 5") + quota("q", "limit = 20");
+  };
+  return {.name = "rates",
+          .configs = {at("20/s", "8"), at("7/s", "6")},
+          .menu = {reserve("r", 4),
+                   reserve("r/a", 3),
+                   reserve("r/b", 3, 40),
+                   reserve_both("r/a", "q", 3),
+                   waiting(reserve("r", 3)),
+                   commit(),
+                   commit(),
+                   commit(4),
+                   release(),
+                   {Act::reload},
+                   set_limit("r", 9),
+                   {Act::rebuild},
+                   idle(80)},
+          .must_reach = {"over the limit", "reloaded", "evicted", "granted in its turn"}};
+}
+
+Scenario templates() {
+  return {.name = "templates",
+          .configs = {quota("t", "limit = 12") + quota("t/*", "limit = 4") + quota("u/*/x", "limit = 3") +
+                      "[segment]\nmax_quotas = 5\n"},
+          .menu = {reserve("t/a", 3), reserve("t/a", 3, 20), reserve("t/b", 3, 20),
+                   keyed(2, reserve("t/c", 3, 20)), reserve("u/a/x", 2, 20), reserve("u/b/x", 2, 20),
+                   release(), release(), release(), commit(1), free_up("t/a", 1), idle(20), idle(20)},
+          .must_reach = {"evicted", "record reused", "rerouted"}};
+}
+
+Scenario guarantees() {
+  const auto under = [](const std::string& name, const std::string& settings) {
+    return quota(name, "limit = 9\n" + settings) +
+           quota(name + "/a", "limit = 9\nguarantee = 4\n" + settings) +
+           quota(name + "/b", "limit = 9\nguarantee = 3\n" + settings);
+  };
+  return {
+      .name = "guarantees",
+      .configs = {under("p", "") + under("c", "kind = 'concurrency'")},
+      .menu = {reserve("p/a", 5), reserve("p/a", 4, 40), reserve("p/b", 4), reserve("p", 2, 40),
+               reserve("c/a", 5), reserve("c/a", 4, 40), reserve("c/b", 4), reserve_both("c/a", "c/b", 3),
+               reserve_both("c/a", "c/a", 4), release(), release(), release(), commit(1), free_up("p/a", 1)},
+      .must_reach = {"kept for a sibling"}};
+}
+
+Scenario shares_and_queues() {
+  const std::string kind = "kind = 'concurrency'\nlimit = 6\n";
+  return {.name = "shares_and_queues",
+          .configs = {quota("c", kind) + quota("c/a", kind + "weight = 2") +
+                      quota("c/b", kind + "guarantee = 1") + quota("c/v", kind + "priority = 1") +
+                      quota("c/*", kind)},
+          .menu = {reserve("c/a", 3, 90), reserve("c/b", 3, 90), reserve("c/t", 3, 90),
+                   reserve_both("c/t", "c/t", 2), waiting(reserve("c/a", 4, 90)),
+                   waiting(reserve("c/t", 4, 90)), waiting(keyed(2, reserve("c/v", 4, 90))),
+                   waiting(reserve("c", 6, 30)), release(), release(), commit(), idle(20)},
+          .must_reach = {"behind a queue", "over its share", "granted in its turn"}};
+}
+
+Scenario reloads() {
+  return {
+      .name = "reloads",
+      .configs = {tree(),
+                  quota("p", "kind = 'concurrency'\nlimit = 7") + quota("p/a", "limit = 4\nmode = 'shadow'"),
+                  quota("p/a", "rate = '50/s'\nburst = 5") + quota("p/*", "limit = 6\nwindow = '100ms'"),
+                  quota("p", "limit = 8") + quota("p/*", "limit = 5\nsoft = 80") +
+                      "[segment]\nmax_holds = 4\n"},
+      .menu = {reserve("p/a", 5),
+               reserve("p/a", 5, 60),
+               reserve("p/b", 4),
+               reserve("p", 3, 60),
+               waiting(reserve("p/b", 4, 60)),
+               commit(),
+               commit(1),
+               release(),
+               anyones(release()),
+               {Act::reload},
+               {Act::reload},
+               free_up("p/a", 2),
+               set_limit("p/b", 7),
+               idle(20)},
+      .must_reach = {"reloaded", "rerouted", "shadow refusal", "usage moved by a reload", "segment retired"}};
+}
+
+Scenario retirement() {
+  return {.name = "retirement",
+          .configs = {tree("overrun = 'charge'")},
+          .menu = {reserve("p/a", 3),
+                   keyed(3, reserve("p/b", 3, 80)),
+                   bound(reserve("p/a", 2)),
+                   commit(),
+                   commit(4),
+                   release(),
+                   anyones(release()),
+                   anyones(extend(90)),
+                   free_up("p/a", 2),
+                   {Act::rebuild},
+                   {Act::rebuild},
+                   {Act::stop_daemon}},
+          .must_reach = {"segment retired", "retired at a start", "replay of an ending"}};
+}
+
+Scenario power_loss() {
+  const std::string strict = "durability = 'strict'\ndurability_step = 3\n";
+  return {.name = "power_loss",
+          .configs = {quota("s", "limit = 30\n" + strict) + quota("s/a", "limit = 14\n" + strict) +
+                      quota("s/b", "limit = 20") + quota("q", "limit = 20")},
+          .menu = {reserve("s/a", 3),
+                   reserve("s/a", 3),
+                   reserve("s/b", 3, 60),
+                   keyed(3, reserve("q", 3)),
+                   commit(),
+                   commit(),
+                   commit(),
+                   release(),
+                   anyones(commit()),
+                   free_up("s/a", 4),
+                   free_up("s/a", 4),
+                   {Act::sync}},
+          .faults = {.power_loss = true},
+          .must_reach = {"no headroom", "headroom lost", "grant lost with the power", "synced", "freed"}};
+}
+
+// The ceiling stands at the limit, so all new room comes from frees.
+Scenario strict_frees() {
+  return {.name = "strict_frees",
+          .configs = {quota("s", "limit = 4\ndurability = 'strict'\ndurability_step = 4")},
+          .prologue = {reserve("s", 4), commit()},
+          .menu = {waiting(reserve("s", 4)), waiting(reserve("s", 4)), commit(), commit(), free_up("s", 4)},
+          .faults = {.power_loss = true},
+          .must_reach = {"freed", "headroom lost"}};
+}
+
+Scenario stray_write() {
+  return {
+      .name = "stray_write",
+      .configs = {tree()},
+      .menu = {reserve("p/a", 3), reserve("p/b", 3, 60), commit(1), release(), anyones(release()), idle(100)},
+      .faults = {.kills = false, .stray_write = true},
+      .must_reach = {"counter repaired"}};
+}
+
+Scenario vandal() {
+  return {.name = "vandal",
+          .configs = {quota("p", "limit = 9\nwindow = '100ms'\noverrun = 'charge'") +
+                      quota("p/a", "limit = 9\nwindow = '100ms'\nguarantee = 2\nweight = 2") +
+                      quota("p/*", "limit = 5\nwindow = '100ms'") + quota("r", "rate = '20/s'\nsoft = 50") +
+                      quota("s", "limit = 20\ndurability = 'strict'")},
+          .menu = {keyed(4, reserve("p/a", 3, 90)),
+                   reserve("p/b", 3, 90),
+                   waiting(reserve("p/c", 5)),
+                   bound(reserve_both("r", "s", 3)),
+                   commit(),
+                   commit(4),
+                   release(),
+                   extend(90),
+                   free_up("s", 1),
+                   {Act::sync}},
+          .faults = {.vandal = true},
+          .must_reach = {"segment damaged"}};
+}
+
+}  // namespace
+
+const std::vector<Scenario>& large_scenarios() {
+  static const std::vector<Scenario> kScenarios = {
+      holds(),      churn(),        keys(),        limits(),  windows(),
+      rates(),      templates(),    guarantees(),  reloads(), retirement(),
+      power_loss(), strict_frees(), stray_write(), vandal(),  shares_and_queues()};
+  return kScenarios;
+}
+
+}  // namespace allot::sim

@@ -1,0 +1,86 @@
+#include "tests/simulator/machine.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+namespace allot::sim {
+namespace {
+
+struct PartInfo {
+  const char* name;
+  std::size_t element_bytes;
+};
+constexpr std::array<PartInfo, kParts> kPartInfo = {{{"header", sizeof(shm::Header)},
+                                                     {"lane", sizeof(shm::Lane)},
+                                                     {"block", sizeof(shm::Block)},
+                                                     {"record", sizeof(shm::Record)},
+                                                     {"index", sizeof(std::uint32_t)},
+                                                     {"page", sizeof(shm::Page)},
+                                                     {"slot", sizeof(shm::Slot)},
+                                                     {"overflow", sizeof(shm::SlotOverflow)},
+                                                     {"node", sizeof(shm::KeyNode)},
+                                                     {"chain", sizeof(std::uint64_t)}}};
+
+const PartInfo& info_of(Part part) { return kPartInfo[static_cast<std::size_t>(part)]; }
+
+}  // namespace
+
+Memory::Memory(const shm::Identity& identity)
+    : lines_(shm::Segment::size_of(identity.geometry) / sizeof(Line)), segment(lines_.data(), identity) {
+  const std::array<const void*, kParts> starts = {
+      segment.header,           segment.lanes.data(),          segment.slot_pool.blocks.data(),
+      segment.records.data(),   segment.name_index.data(),     segment.pages.data(),
+      segment.slots.data(),     segment.slot_overflows.data(), segment.key_nodes.data(),
+      segment.key_chains.data()};
+  for (std::size_t part = 0; part < kParts; ++part)
+    starts_[part] = static_cast<const std::byte*>(starts[part]) - bytes().data();
+  starts_.back() = bytes().size();
+  if (!std::ranges::is_sorted(starts_)) throw std::logic_error("`Part` is not in the order of the layout");
+}
+
+std::span<std::byte> Memory::bytes_of(Part part) {
+  return bytes().first(starts_[static_cast<std::size_t>(part) + 1]).subspan(start_of(part));
+}
+
+Part Memory::part_at(std::size_t offset) const {
+  const std::size_t* next = starts_.data() + 1;
+  while (offset >= *next) ++next;
+  return static_cast<Part>(next - starts_.data() - 1);
+}
+
+std::size_t Place::element() const { return (offset - memory->start_of(part)) / info_of(part).element_bytes; }
+
+std::size_t Place::within() const { return (offset - memory->start_of(part)) % info_of(part).element_bytes; }
+
+std::string Place::describe() const {
+  std::array<std::uint64_t, 2> words{};
+  const std::span<std::byte> rest = memory->bytes().subspan(offset);
+  std::memcpy(words.data(), rest.data(), std::min(sizeof words, rest.size()));
+  return fmt::format("{}[{}]+{} = {:x} {:x}", info_of(part).name, element(), within(), words[0], words[1]);
+}
+
+void Machine::step_wall_clock(std::int64_t step_ms) {
+  wall_offset_ms_ += step_ms;
+  wall_doubt_ms_ += std::abs(step_ms);
+}
+
+shm::Now Machine::now_in(const Memory& memory) const {
+  // Not through `load`, which would be a shared access: a real client reads the offset once, to attach.
+  std::int64_t offset_ns = 0;
+  std::memcpy(&offset_ns, static_cast<const void*>(&memory.segment.header->clock_offset_ns),
+              sizeof offset_ns);
+  const std::uint64_t ns = static_cast<std::uint64_t>(monotonic_ns_) + static_cast<std::uint64_t>(offset_ns);
+  return {ns / 1'000'000, ns / 1000};
+}
+
+Place Machine::locate(const void* address) {
+  for (Memory& memory : memories_) {
+    const std::size_t offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(memory.bytes().data());
+    if (offset < memory.bytes().size()) return {&memory, offset, memory.part_at(offset)};
+  }
+  return {};
+}
+
+}  // namespace allot::sim

@@ -1,0 +1,103 @@
+// The end of a run: the faults stop, the daemon catches up, and every figure must agree.
+#include "tests/simulator/world.hpp"
+
+namespace allot::sim {
+
+void World::come_to_rest() {
+  note("the faults stop");
+  machine.disk.hold({});
+  machine.disk.set_full(false);
+  for (std::size_t actor = 1; actor < kActors; ++actor) kill(actor);
+  if (!oracle.trusts_segment) {
+    // A damaged segment need not come to rest, but the daemon must be able to leave it.
+    for (unsigned round = 0; round < 8 && !failed(); ++round, machine.pass_us(200'000)) resume(kDaemon);
+    daemon.request({Act::rebuild});
+  }
+  run_until_quiet();
+  // Two audits, since an operation that has yet to be booked can hide a stray write from one.
+  for (unsigned audits = 0; audits < 2 && !oracle.trusts_counters; ++audits) {
+    machine.pass_us(500'000);
+    run_until_quiet();
+  }
+  check_counters();
+  // Every hold expires, and then every key is forgotten.
+  for (const std::uint64_t span_ms : {kLongTtlMs + 1, shm::kLeaseMs}) {
+    machine.pass_us(span_ms * 1000);
+    run_until_quiet();
+  }
+  check_counters();
+  if (oracle.trusts_segment) check_nothing_is_leaked();
+  if (!failed()) oracle.check_ledger(daemon.engine()->context.books);
+}
+
+void World::run_until_quiet() {
+  constexpr unsigned kMostRounds = 160;  // under a second
+  for (unsigned round = 0, quiet_rounds = 0; quiet_rounds < 2 && !failed(); ++round) {
+    oracle.require(round < kMostRounds, "no leak: the daemon does not come to rest");
+    machine.pass_us(6000);
+    resume(kDaemon);
+    quiet_rounds = is_quiet() ? quiet_rounds + 1 : 0;
+  }
+}
+
+bool World::is_quiet() {
+  const engine::Engine* engine = daemon.engine();
+  if (engine == nullptr || daemon.has_requests() || engine->settling() || engine->context.recorder.awaited())
+    return false;
+  return std::ranges::all_of(engine->context.segment.lanes, [](const shm::Lane& lane) {
+    return lane.session.load() == 0 && lane.open.load() == lane.tail.load();
+  });
+}
+
+void World::check_counters() {
+  if (failed()) return;
+  const engine::Context& context = daemon.engine()->context;
+  for (std::uint32_t quota = 0; quota < context.books.accounts().size(); ++quota) {
+    const ledger::Account& account = context.books.account(quota);
+    const shm::Counter counter{context.segment.records[quota].counter.load()};
+    oracle.require(
+        !account.is_open() ||
+            counter.bits == shm::Counter::capped(account.committed, account.reserved, counter.version()).bits,
+        "no leak: the counter of {} is {}+{}, and the books have {}+{}", account.name, counter.committed(),
+        counter.reserved(), account.committed, account.reserved);
+  }
+  for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
+    const ledger::Hold* booked = context.books.hold(slot);
+    if (booked == nullptr || !oracle.trusts_segment) continue;
+    const Hold* hold = oracle.find({slot, booked->generation, booked->created_ms});
+    oracle.require(
+        hold != nullptr && hold->state == shm::State::held && hold->deadline_ms == booked->deadline_ms,
+        "one ending: the books have another hold or deadline in slot {}", slot);
+  }
+}
+
+void World::check_nothing_is_leaked() {
+  if (failed()) return;
+  const engine::Context& context = daemon.engine()->context;
+  const shm::Segment& segment = context.segment;
+  oracle.require(
+      context.books.live_holds() + context.books.live_keys() + context.books.free_keys().size() == 0,
+      "no leak: a hold or a key outlives its time");
+  const auto is_on_offer = [](const shm::Block& block) {
+    return block.claim.load() == shm::Claim::of(shm::Claim::Stage::offered).bits &&
+           block.free.load() == shm::kWholeBlock;
+  };
+  oracle.require(std::ranges::all_of(segment.slot_pool.blocks, is_on_offer), "no leak: a slot is lost");
+  oracle.require(std::ranges::all_of(segment.key_pool.blocks, is_on_offer), "no leak: a key node is lost");
+  const auto pages_in_lanes = std::ranges::count_if(
+      segment.lanes, [](const shm::Lane& lane) { return lane.head.load() % shm::kPageWords != 0; });
+  oracle.require(std::ranges::count_if(segment.page_pool.blocks, is_on_offer) + pages_in_lanes ==
+                     std::ssize(segment.pages),
+                 "no leak: a page is lost");
+  for (const auto& chain : segment.key_chains)
+    oracle.require(shm::ChainHead{chain.load()}.first() == 0, "no leak: a key node stays linked");
+  for (const shm::Record& record : segment.records) {
+    if (!is_open(record)) continue;
+    oracle.require(record.queue_length.load() == 0 && record.share_per_weight.load() == 0,
+                   "no leak: a queue or a share outlives its clients");
+    oracle.require(record.window_end_ms.load() == 0 || shm::Counter{record.counter.load()}.used() == 0,
+                   "no leak: usage outlives its window");
+  }
+}
+
+}  // namespace allot::sim

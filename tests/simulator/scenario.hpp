@@ -1,0 +1,68 @@
+// What the simulated clients and operators do, and what may go wrong meanwhile.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace allot::sim {
+
+enum class Act : std::uint8_t {
+  reserve,
+  commit,
+  release,
+  extend,
+  sync,
+  leave,  // gives its lane back, as a thread does when it ends
+  idle,   // lets `amount` milliseconds pass
+  // Requests to the daemon, which the client does not wait for.
+  free,
+  set_limit,
+  unset_limit,
+  reload,  // the scenario's next config
+  rebuild,
+  stop_daemon,
+};
+
+struct Step {
+  Act act;
+  std::vector<std::string> names;
+  std::uint64_t amount = 0;  // a commit of zero takes the whole hold
+  unsigned key = 0;
+  std::uint64_t ttl_ms = 0;    // zero: a hold outlasts the run, and an override stays
+  std::uint64_t delay_ms = 0;  // passes first, with nobody else running
+  bool bound = false;
+  bool waits = false;
+  bool anyones = false;  // ends a hold that any client made, rather than this one's latest
+};
+using Script = std::vector<Step>;
+
+struct Faults {
+  bool kills = true;
+  bool late_opens = false;  // always, where a random schedule tosses a coin: see World::interrupt
+  bool power_loss = false;
+  bool full_disk = false;
+  bool wall_steps = false;
+  bool stray_write = false;  // one, to a counter
+  bool vandal = false;       // any bytes, anywhere
+};
+
+struct Scenario {
+  std::string name;
+  std::vector<std::string> configs;  // the first is the one to start with
+  Script prologue;                   // runs undisturbed
+  // A small scenario has a script for each client. A large one has a menu from which scripts are drawn, and
+  // its amounts, keys and TTLs are upper bounds.
+  std::vector<Script> scripts;
+  Script menu;
+  Faults faults;
+  // The bound of an exhaustive search: the usual one, and the most that can be asked for.
+  unsigned departures = 1;
+  unsigned most_departures = 3;
+  std::vector<std::string> must_reach;  // rare branches, which a search has to show that it ran
+};
+
+const std::vector<Scenario>& small_scenarios();
+const std::vector<Scenario>& large_scenarios();
+
+}  // namespace allot::sim

@@ -1,0 +1,98 @@
+// Races of two or three operations, for the exhaustive search.
+#include "tests/simulator/steps.hpp"
+
+namespace allot::sim {
+
+namespace {
+
+// Enough keyed reserves in the other chain to come round to every free node.
+Script key_churn() {
+  Script script;
+  for (unsigned key = 2; key <= 14; key += 2)
+    script.insert(script.end(), {idle(45), keyed(key, reserve("q", 1)), release(), {Act::leave}});
+  return script;
+}
+
+}  // namespace
+
+const std::vector<Scenario>& small_scenarios() {
+  static const std::string kPlain = quota("q", "limit = 5");
+  static const std::vector<Scenario> kScenarios = {
+      {.name = "last_units",
+       .configs = {kPlain},
+       .scripts = {{reserve("q", 3)}, {reserve("q", 3)}},
+       .must_reach = {"over the limit", "voided by the daemon", "counter repaired"}},
+      {.name = "one_key",
+       .configs = {kPlain},
+       .scripts = {{keyed(1, reserve("q", 3))}, {keyed(1, reserve("q", 3))}},
+       .must_reach = {"replay of a hold", "voided by a client"}},
+      {.name = "commit_above_the_hold_or_release",
+       .configs = {quota("q", "limit = 5\noverrun = 'charge'")},
+       .prologue = {reserve("q", 3)},
+       .scripts = {{commit(4)}, {anyones(release())}},
+       .must_reach = {"lost the race to end", "committed above the hold"}},
+      {.name = "extend_or_expire",
+       .configs = {kPlain},
+       .prologue = {reserve("q", 3, 20)},
+       .scripts = {{extend(500)}},
+       .departures = 2,
+       .must_reach = {"extended", "lost the race to end"}},
+      {.name = "limit_lowered",
+       .configs = {kPlain},
+       .prologue = {set_limit("q", 2)},
+       .scripts = {{reserve("q", 3)}},
+       .departures = 2,
+       .must_reach = {"granted", "tried again"}},
+      {.name = "limit_reloaded",
+       .configs = {kPlain, quota("q", "limit = 2")},
+       .prologue = {{Act::reload}},
+       .scripts = {{reserve("q", 3)}},
+       .departures = 2,
+       .must_reach = {"reloaded", "segment kept"}},
+      {.name = "search_across_a_reused_node",
+       .configs = {kPlain},
+       .prologue = {keyed(1, reserve("q", 1)), keyed(3, reserve("q", 1)), release(),
+                    keyed(5, reserve("q", 1))},
+       .scripts = {{keyed(3, reserve("q", 1)), keyed(1, reserve("q", 1))}, key_churn()},
+       .faults = {.kills = false},
+       .most_departures = 1,
+       .must_reach = {"replay of a hold"}},
+      {.name = "free_and_commit",
+       .configs = {kPlain},
+       .prologue = {reserve("q", 2), commit(), reserve("q", 3), free_up("q", 2)},
+       .scripts = {{commit()}},
+       .departures = 2,
+       .must_reach = {"freed", "taken over"}},
+      {.name = "rollover_and_commit",
+       .configs = {quota("q", "limit = 5\nwindow = '100ms'")},
+       .prologue = {reserve("q", 2), commit(), reserve("q", 3), idle(50)},
+       .scripts = {{commit()}},
+       .departures = 2,
+       .must_reach = {"window turned", "taken over"}},
+      {.name = "commit_past_a_boundary",
+       .configs = {quota("q", "limit = 5\nwindow = '1s'")},
+       .prologue = {reserve("q", 3)},
+       .scripts = {{idle(1), after(1000, commit())}},
+       .must_reach = {"window turned"}},
+      {.name = "eviction_and_reserve",
+       .configs = {quota("*", "limit = 5")},
+       .prologue = {reserve("q", 1), release(), idle(1)},
+       .scripts = {{reserve("q", 3)}},
+       .must_reach = {"evicted", "rerouted"}},
+      {.name = "retirement_and_commit",
+       .configs = {kPlain},
+       .prologue = {reserve("q", 3), {Act::rebuild}},
+       .scripts = {{commit()}},
+       .faults = {.late_opens = true},
+       .must_reach = {"opened unseen", "segment retired", "retired at a start"}},
+      {.name = "two_within_one_guarantee",
+       .configs = {quota("q", "limit = 6") + quota("q/a", "limit = 6\nguarantee = 3") +
+                   quota("q/b", "limit = 6\nguarantee = 2")},
+       .scripts = {{reserve("q/a", 4)}, {reserve("q/a", 2)}},
+       .faults = {.kills = false},
+       .must_reach = {"kept for a sibling"}},
+  };
+  return kScenarios;
+}
+
+}  // namespace allot::sim
