@@ -145,6 +145,7 @@ void report_reserves(const Rig& rig, const char* title) {
 
 void measure_reserve() {
   const Rig rig(false);
+  std::this_thread::sleep_for(std::chrono::seconds(1));
   const double cpu_before = rig.cpu_seconds();
   std::this_thread::sleep_for(std::chrono::seconds(3));
   fmt::print("idle daemon: {:.2f}% of a core\n", (rig.cpu_seconds() - cpu_before) / 3 * 100);
@@ -184,6 +185,7 @@ int run(const std::vector<std::string>& words) {
 }  // namespace allot::bench
 
 int main(int argc, char** argv) try {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   return allot::bench::run({argv + 1, argv + argc});
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -19,14 +19,6 @@ Response too_large(std::size_t limit) {
   return failure(413, "invalid", fmt::format("the body is over the limit of {} bytes", limit));
 }
 
-Response rendered(const std::function<Response()>& render) {
-  try {
-    return render();
-  } catch (const std::exception& error) {
-    return failure(500, "unavailable", error.what());
-  }
-}
-
 }  // namespace
 
 Connection::Connection(Shared& shared, Tcp::socket socket)
@@ -166,12 +158,12 @@ void Connection::dispatch() {
   const bool keep_alive = parser_->keep_alive() && parser_->get().version() >= 11;
   // It holds an id and not the connection, as it may outlive the server.
   const Respond respond = [mailbox = shared_.mailbox, shared = &shared_, id = id_,
-                           keep_alive](std::function<Response()> render) {
+                           keep_alive](Response response) {
     const std::lock_guard lock(mailbox->mutex);
     if (!mailbox->io) return;
-    asio::post(*mailbox->io, [=, render = std::move(render)] {
+    asio::post(*mailbox->io, [=, response = std::move(response)]() mutable {
       const auto found = shared->connections.find(id);
-      if (found != shared->connections.end()) found->second->send(rendered(render), keep_alive);
+      if (found != shared->connections.end()) found->second->send(std::move(response), keep_alive);
     });
   };
   try {

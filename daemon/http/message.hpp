@@ -37,9 +37,8 @@ struct Response {
   Pairs headers;
 };
 
-// Call it once, from any thread. The function runs on the server's thread, so a busy caller can leave the
-// rendering to it.
-using Respond = std::function<void(std::function<Response()>)>;
+// Call it once, from any thread.
+using Respond = std::function<void(Response)>;
 
 // {"status": ..., "message": ...}
 Response failure(unsigned code, std::string_view status, std::string_view message);

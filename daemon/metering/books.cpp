@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kClosingPerTick(200);
 constexpr std::chrono::seconds kRecountEvery(10);
+constexpr std::chrono::seconds kLongestDrift(2);
 
 }  // namespace
 
@@ -51,7 +52,7 @@ void Books::tick() {
   try {
     if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every)
       freshen();
-    projection_.catch_up();
+    catch_up_when_worthwhile();
     if (settings_.close_every) close_due();
     if (projection_.position() != figures().position || Clock::now() - counted_at_ >= kRecountEvery)
       recount();
@@ -61,6 +62,16 @@ void Books::tick() {
   const std::lock_guard lock(mutex_);
   if (!failure.empty() && failure != figures_.failure) spdlog::error("billing is held up: {}", failure);
   figures_.failure = failure;
+}
+
+// While events keep coming, each transaction rewrites the same rows, so they are made few. A query does not
+// wait for this: it catches up itself.
+void Books::catch_up_when_worthwhile() {
+  const Position durable = projection_.journal().durable();
+  const bool growing = std::exchange(durable_at_last_tick_, durable) != durable;
+  if (growing && Clock::now() - caught_up_at_ < kLongestDrift) return;
+  caught_up_at_ = Clock::now();
+  projection_.catch_up();
 }
 
 // A pass over many tenants is spread over ticks, so that queries are answered meanwhile.

@@ -43,6 +43,7 @@ class Books {
  private:
   using Clock = std::chrono::steady_clock;
 
+  void catch_up_when_worthwhile();
   void close_due();
   void recount();
 
@@ -54,6 +55,8 @@ class Books {
   Clock::time_point rolled_up_at_;
   Clock::time_point scheduled_at_;
   Clock::time_point counted_at_;
+  Clock::time_point caught_up_at_;
+  Position durable_at_last_tick_ = 0;
   std::vector<std::string> tenants_to_close_;
 
   mutable std::mutex mutex_;

@@ -253,7 +253,16 @@ void Ingest::run_group(std::shared_ptr<const billing::Catalog> catalog) {
   // One slow sync must not lengthen the groups after it.
   usual_commit_ += (std::min<Clock::duration>(Clock::now() - began, 2 * usual_commit_) - usual_commit_) / 16;
   for (const Taken& taken : group) {
-    if (--taken.batch->unanswered == 0) finish(taken.batch);
+    if (--taken.batch->unanswered != 0) continue;
+    if (taken.batch->entries.size() <= kEventsPerTurn) {
+      finish(taken.batch);
+      continue;
+    }
+    // To answer and free a large batch takes as long as a sync.
+    parser_.post([this, batch = taken.batch] {
+      finish(batch);
+      return true;
+    });
   }
 }
 

@@ -43,7 +43,7 @@ class Ingest {
   ~Ingest();
 
   void reconfigure(const config::MeteringSettings& settings);
-  // Does not block. `done` is called once, on any thread, and must be quick.
+  // Does not block. `done` is called once, on any thread.
   void submit(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done);
   // For the daemon's own events: checks no scope and no bound, and waits.
   std::shared_ptr<const Batch> submit_own(config::PrincipalPtr actor, const std::vector<std::string>& events);

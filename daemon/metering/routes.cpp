@@ -11,10 +11,6 @@ namespace {
 
 using nlohmann::json;
 
-void respond_now(const http::Respond& respond, http::Response response) {
-  respond([response = std::move(response)] { return response; });
-}
-
 // A header's value may be a quoted string, and is then percent-encoded.
 std::string attribute_in(std::string_view value) {
   if (value.size() < 2 || value.front() != '"' || value.back() != '"') return http::percent_decoded(value);
@@ -68,19 +64,16 @@ void post_events(Service& service, http::Request request, const http::Respond& r
                                                                          : Framing::single;
   if ((!encoding.empty() && encoding != "identity") ||
       (!binary && framing == Framing::single && type != "application/cloudevents+json")) {
-    return respond_now(respond,
-                       http::failure(415, "invalid",
-                                     "send application/cloudevents+json, application/cloudevents-batch+json, "
-                                     "application/x-ndjson or ce- headers, uncompressed"));
+    return respond(http::failure(415, "invalid",
+                                 "send application/cloudevents+json, application/cloudevents-batch+json, "
+                                 "application/x-ndjson or ce- headers, uncompressed"));
   }
   service.ingest(request.principal, binary ? structured_from(request) : std::move(request.body), framing,
-                 [respond, framing](std::shared_ptr<const Batch> batch) {
-                   respond([batch = std::move(batch), framing] {
-                     http::Response response{ingest_code(*batch, framing), batch->answer() + '\n'};
-                     if (response.status == 429 || response.status == 503)
-                       response.headers.emplace_back("Retry-After", "1");
-                     return response;
-                   });
+                 [respond, framing](const std::shared_ptr<const Batch>& batch) {
+                   http::Response response{ingest_code(*batch, framing), batch->answer() + '\n'};
+                   if (response.status == 429 || response.status == 503)
+                     response.headers.emplace_back("Retry-After", "1");
+                   respond(std::move(response));
                  });
 }
 
@@ -112,7 +105,7 @@ void add_routes(http::Router& router, const CurrentService& current) {
     router.add({method, path, scope,
                 [current, handle](http::Request request, const http::Respond& respond) {
                   if (Service* service = current()) return handle(*service, std::move(request), respond);
-                  respond_now(respond, http::failure(404, "invalid", "the config has no [[meter]]"));
+                  respond(http::failure(404, "invalid", "the config has no [[meter]]"));
                 },
                 max_body_bytes});
   };
@@ -122,7 +115,7 @@ void add_routes(http::Router& router, const CurrentService& current) {
         method, "/v1/tenants/{}" + path, scope,
         [op, names](Service& service, const http::Request& request, const http::Respond& respond) {
           service.request(request.principal, operation_in(request, op, names),
-                          [respond](const json& reply) { respond_now(respond, response_to(reply)); });
+                          [respond](const json& reply) { respond(response_to(reply)); });
         },
         0);
   };

@@ -1,6 +1,7 @@
 #include "daemon/metering/worker.hpp"
 
 #include <pthread.h>
+#include <sched.h>
 #include <unistd.h>
 
 namespace allot::metering {
@@ -8,7 +9,10 @@ namespace allot::metering {
 Worker::Worker(const char* name, std::function<void()> tick, std::chrono::milliseconds period)
     : thread_([this, name, tick = std::move(tick), period] {
         pthread_setname_np(pthread_self(), name);
-        std::ignore = nice(5);  // on Linux, of this thread alone
+        // On Linux both are of this thread alone. A batch thread that wakes preempts nobody.
+        std::ignore = nice(5);
+        const sched_param none{};
+        sched_setscheduler(0, SCHED_BATCH, &none);
         run(tick, period);
       }) {}
 
