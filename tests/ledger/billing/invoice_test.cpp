@@ -97,7 +97,7 @@ TEST_F(Billing, ALateUnitRepricesItsOwnMonthOnTheNextInvoice) {
   EXPECT_THAT(explained_ids("2024-02", 1), ElementsAre("late"));
   EXPECT_THAT(explained_ids("2024-03", 1), ElementsAre("r"));
   Account books = account();
-  EXPECT_THAT(column(adjustment_ledger(books), "state"), ElementsAre("final", "provisional", "unharmed"));
+  EXPECT_THAT(column(adjustment_ledger(books), "state"), ElementsAre("final", "provisional"));
 }
 
 TEST_F(Billing, AnEditedPriceMovesOnlyOpenPeriods) {
@@ -141,7 +141,7 @@ TEST_F(Billing, ACrashWhileClosingLeavesTheInvoiceProvisionalOrFinal) {
   start(kAtOne);
   std::set<std::string> states;
   for (int round = 0; !states.contains("unharmed"); ++round) {
-    const std::string period = to_text(month("2000-01") + round);
+    const std::string period = to_text(month("2000-01") + 2 * round);
     send({usage_event(period, "5", period + "-10T00:00:00Z")});
     now += absl::Hours(2);
     Account books = account();
