@@ -89,6 +89,28 @@ TEST_F(LedgerDisk, AWriteThatTheKernelCutsShortIsFinishedLater) {
   });
 }
 
+TEST_F(LedgerDisk, AFailedSyncIsNeverRetriedOrCalledDurable) {
+  daemon.stop();
+  daemon.write_config(config("io = 'pwrite'\nsync_interval = '1h'\n"));
+  in_child([&] {
+    SystemCallGate syncs(SYS_fdatasync);
+    daemon.start();
+    const Client client = connect_to(daemon);
+    const Quota quota = client.quota("p");
+    ASSERT_TRUE(client.consume(quota, 1) && client.sync());
+    syncs.fail_with(EIO);
+    ASSERT_TRUE(client.consume(quota, 20));
+    EXPECT_EQ(client.sync().status(), Status::unavailable);
+    const Finished end = daemon.process().wait();
+    EXPECT_EQ(end.code, 3);
+    EXPECT_THAT(end.err, HasSubstr("the ledger has failed"));
+    EXPECT_EQ(syncs.failures(), 1);
+    EXPECT_EQ(client.consume(quota, 300).status(), Status::unavailable);
+  });
+  daemon.start();
+  EXPECT_TRUE(settles_at(daemon, "p", {21, 0}));
+}
+
 TEST_F(LedgerDisk, ADaemonWhoseSyncsFailNeverServes) {
   spend_a_batch();
   daemon.kill();

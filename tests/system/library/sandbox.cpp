@@ -2,6 +2,8 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -13,7 +15,7 @@ void require_success(int result, const char* call) {
   if (result != 0) throw std::system_error(errno, std::generic_category(), call);
 }
 
-void filter_system_calls(int number, std::uint32_t action, std::uint32_t otherwise) {
+int filter_system_calls(int number, std::uint32_t action, std::uint32_t otherwise, unsigned flags = 0) {
   std::array<sock_filter, 4> steps{{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<std::uint32_t>(number), 0, 1),
@@ -22,7 +24,9 @@ void filter_system_calls(int number, std::uint32_t action, std::uint32_t otherwi
   }};
   const sock_fprog program{steps.size(), steps.data()};
   require_success(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
-  require_success(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");
+  const auto result = static_cast<int>(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program));
+  require_success(std::min(result, 0), "seccomp");
+  return result;
 }
 
 }  // namespace
@@ -64,5 +68,22 @@ void fail_system_call(int number, int error) {
 }
 
 void allow_only_exit() { filter_system_calls(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS); }
+
+SystemCallGate::SystemCallGate(int number)
+    : listener_(filter_system_calls(number, SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ALLOW,
+                                    SECCOMP_FILTER_FLAG_NEW_LISTENER)),
+      thread_([this](const std::stop_token& stop) {
+        while (!stop.stop_requested()) answer_a_call();
+      }) {}
+
+void SystemCallGate::answer_a_call() {
+  pollfd waiting{.fd = listener_.get(), .events = POLLIN};
+  seccomp_notif call{};
+  if (poll(&waiting, 1, 10) != 1 || ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return;
+  seccomp_notif_resp answer{.id = call.id, .error = -error_};
+  if (answer.error == 0) answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+  failures_ += answer.error == 0 ? 0 : 1;
+  ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer);
+}
 
 }  // namespace allot::harness

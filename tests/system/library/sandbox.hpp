@@ -28,4 +28,20 @@ class Tmpfs {
 void fail_system_call(int number, int error);
 void allow_only_exit();
 
+// Lets a system call of this thread's later children through until it is told otherwise.
+class SystemCallGate {
+ public:
+  explicit SystemCallGate(int number);
+  void fail_with(int error) { error_ = error; }
+  [[nodiscard]] int failures() const { return failures_; }
+
+ private:
+  void answer_a_call();
+
+  shm::Descriptor listener_;
+  std::atomic<int> error_ = 0;
+  std::atomic<int> failures_ = 0;
+  std::jthread thread_;
+};
+
 }  // namespace allot::harness

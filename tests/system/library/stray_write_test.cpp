@@ -28,6 +28,36 @@ TEST(StrayWrite, ToACounterIsRepairedCountedAndLogged) {
   EXPECT_EQ(status_of(daemon, "rebuilds"), 0);
 }
 
+TEST(OddRequests, GetAnAnswerWhateverTheirFieldsHold) {
+  Daemon daemon(kThreeLevels);
+  const Json sound = {{"quota", "p"}, {"amount", 0}, {"limit", 9}, {"layout", 0}, {"id", "r00000000001-0-1"}};
+  const Json oddities =
+      Json::parse(R"([null, -1, 1e300, 18446744073709551615, "", "\u0000/*//", [[]], [-1], {}])");
+  const std::map<std::string, Words> fields_of{{"attach", {"op", "layout"}},
+                                               {"explain", {"quota", "amount"}},
+                                               {"fate", {"id", "commit"}},
+                                               {"free", {"quota", "amount", "key"}},
+                                               {"holds", {"quota", "after"}},
+                                               {"list", {"prefix", "after"}},
+                                               {"limit_set", {"quota", "limit", "ttl_ms", "actor"}},
+                                               {"limit_unset", {"quota", "reason"}}};
+  for (const auto& [op, fields] : fields_of) {
+    for (const std::string& field : fields) {
+      for (const Json& oddity : oddities) {
+        Json request = sound;
+        request["op"] = op;
+        request[field] = oddity;
+        ASSERT_THAT(control::call(daemon.socket(), request).at("status").get<std::string>(),
+                    testing::AnyOf("ok", "invalid", "unknown_quota", "unknown_reservation", "never_fits",
+                                   "exceeds_usage"))
+            << request;
+      }
+    }
+  }
+  EXPECT_EQ(daemon.stop().code, 0);
+  EXPECT_THAT(daemon.verify(), Has(R"({"status":"ok", "quotas":{"p":{"committed":0}}})"));
+}
+
 using Part = std::span<std::byte>;
 
 struct PartOfSegment {
