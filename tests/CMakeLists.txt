@@ -13,6 +13,7 @@ function(allot_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
+add_subdirectory(shm)
 add_subdirectory(ledger/log)
 add_subdirectory(daemon/config)
 add_subdirectory(ledger/text)
