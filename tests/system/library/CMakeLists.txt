@@ -7,6 +7,7 @@ allot_test(library_test
     hot_path_test.cpp
     interruption_test.cpp
     key_test.cpp
+    reattach_test.cpp
     reserve_test.cpp
     restart_test.cpp
     sandbox.cpp
