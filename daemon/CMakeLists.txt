@@ -3,6 +3,7 @@ add_subdirectory(http)
 add_subdirectory(metering)
 add_subdirectory(engine)
 add_subdirectory(core)
+add_subdirectory(reconcile)
 add_subdirectory(control)
 
 find_package(CLI11 REQUIRED)

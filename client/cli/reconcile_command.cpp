@@ -1,12 +1,9 @@
 #include "client/cli/commands.hpp"
-#include "daemon/config/name.hpp"
-#include "ledger/text/printable.hpp"
-#include "ledger/text/table_reader.hpp"
+#include "daemon/config/scan.hpp"
+#include "ledger/text/number.hpp"
 #include "ledger/text/units.hpp"
 
 #include <fmt/core.h>
-
-#include <unordered_map>
 
 namespace allot::cli {
 namespace {
@@ -20,21 +17,9 @@ struct ReconcileArgs {
 };
 
 Json read_scan(const std::string& file) {
-  text::TableReader table(file, {{"quota"}, {"actual"}});
-  std::unordered_map<std::string, std::uint64_t> first_lines;
   Json rows = Json::array();
-  while (table.next()) {
-    const std::string& name = table.text(0);
-    if (const std::optional<std::string> problem = config::name_problem(name)) {
-      table.fail(fmt::format("{} cannot name a quota: {}", text::quote(name), *problem));
-    }
-    if (const auto [first, is_new] = first_lines.emplace(name, table.line()); !is_new) {
-      table.fail(fmt::format("{} is already on line {}", text::quote(name), first->second));
-    }
-    const std::uint64_t actual = table.amount(1);
-    if (actual > kMaxAmount) table.fail(1, fmt::format("{} is out of range (0 to {})", actual, kMaxAmount));
-    rows.push_back({{"quota", name}, {"actual", actual}});
-  }
+  for (const config::ScanRow& row : config::read_scan(file))
+    rows.push_back({{"quota", row.quota}, {"actual", row.actual}});
   return rows;
 }
 
@@ -49,10 +34,11 @@ int reconcile_scan(Context& context, const ReconcileArgs& args) {
     request["as_of"] = text::parse_amount(text::plain_number(*args.as_of, text::DecimalMark::point));
   const Json reply = context.call(request, std::chrono::minutes(10));
   const Json& differences = reply.at("differences");
-  context.report(reply,
-                 differences.empty()
-                     ? fmt::format("No differences; quotas checked: {}.", request["rows"].size())
-                     : Table({"quota", "booked", "actual", "difference", "applied"}).lines(differences));
+  context.report(
+      reply,
+      differences.empty()
+          ? fmt::format("No differences; quotas checked: {}.", request["rows"].size())
+          : Table({"quota", "booked", "actual", "difference", "applied", "obstacle"}).lines(differences));
   const auto applied = [](const Json& difference) { return difference.value("applied", false); };
   return std::all_of(differences.begin(), differences.end(), applied) ? kExitDone : kExitRefused;
 }

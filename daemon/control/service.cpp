@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/control/metering_module.hpp"
+#include "daemon/control/reconciliation.hpp"
 #include "daemon/control/routes.hpp"
 #include "ledger/log/prune.hpp"
 #include "ledger/text/printable.hpp"
@@ -110,13 +111,22 @@ bool serve(const Places& places, config::Config config) {
   server.route("attach", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) {
     attach(core, request, peer, reply);
   });
+  std::optional<Reconciliation> reconciliation(std::in_place, server, core, places.config);
   const auto start_reload = [&](const Reply& reply) {
-    server.answer_from_worker(reply, [&] { return reload(core, *metering, places.config); });
+    server.answer_from_worker(reply, [&] {
+      Json answer = reload(core, *metering, places.config);
+      reconciliation->follow_config();
+      return answer;
+    });
   };
   server.route("reload", Role::admin,
                [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
-  add_report_routes(server, core, [&metering] { return metering->status(); });
+  add_report_routes(server, core, [&] {
+    Json members = reconciliation->health();
+    members.update(metering->status());
+    return members;
+  });
   add_change_routes(server, core);
   add_fate_route(server, core);
   server.repeat(std::chrono::seconds(1), [&core] { apply_retention(core); });
@@ -126,6 +136,7 @@ bool serve(const Places& places, config::Config config) {
   spdlog::info("ready on {}; the ledger in {} is written with {}", places.socket.native(), core.ledger_dir(),
                core.io_name());
   server.run();
+  reconciliation.reset();
   metering.reset();  // its threads call the core
   const bool sound = core.stop();
   if (!std::filesystem::exists(core.segment_path()))

@@ -226,7 +226,8 @@ void Books::adjust(const Adjusted& event, std::uint64_t time_ms) {
   require(event.change >= 0 || 0 - change <= account.committed, "more is taken away than was committed");
   require(event.cause <= Cause::reload, "unknown cause");
   account.committed += change;
-  touch(account, time_ms);
+  // A scan that only confirms a figure is not activity, or no scanned quota would ever be idle.
+  if (change != 0) touch(account, time_ms);
 }
 
 void Books::set_window(const WindowSet& event, std::uint64_t time_ms) {

@@ -36,6 +36,7 @@ void History::skip_to(log::Position position) {
     if (frame->kind == log::FrameKind::data && frame->end > position) return reader_.seek(frame->position);
     apply_frame(*books_, unsealer_.open(*frame));
     position_ = frame->end;
+    time_ms_ = frame->time_ms;
   }
 }
 
@@ -43,6 +44,7 @@ bool History::next(Visit visit, log::Position limit) {
   const std::optional<log::Frame> frame = reader_.next(limit);
   if (!frame) return false;
   position_ = frame->end;
+  time_ms_ = frame->time_ms;
   if (frame->kind != log::FrameKind::data) {
     take_checkpoint(unsealer_.open(*frame));
     return true;

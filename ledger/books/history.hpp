@@ -27,6 +27,7 @@ class History {
   [[nodiscard]] const Books& books() const { return *books_; }
   // The end of the last frame that was read.
   [[nodiscard]] log::Position position() const { return position_; }
+  [[nodiscard]] std::int64_t time_ms() const { return time_ms_; }  // of that frame
   [[nodiscard]] const log::Reader& reader() const { return reader_; }
 
  private:
@@ -37,6 +38,7 @@ class History {
   std::unique_ptr<Books> books_ = std::make_unique<Books>();
   std::unique_ptr<Books> checkpoint_;
   log::Position position_ = 0;
+  std::int64_t time_ms_ = 0;
 };
 
 }  // namespace allot::ledger

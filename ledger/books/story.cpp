@@ -37,9 +37,10 @@ class Teller {
   }
   std::optional<Story> operator()(const Adjusted& event) const {
     static constexpr std::array kCauses = {"free", "reconcile", "ingest", "lost_headroom", "reload"};
+    if (event.cause == Cause::reconcile && event.change == 0) return std::nullopt;  // only a scan's mark
     Story story =
         of_quota(kCauses[static_cast<std::size_t>(event.cause) % kCauses.size()], event.quota, event.change);
-    if (event.cause == Cause::reconcile) story.as_of = event.as_of;
+    if (event.as_of != 0) story.as_of = event.as_of;
     story.actor = event.actor;
     story.reason = event.reason;
     return story;

@@ -1,0 +1,14 @@
+find_package(rapidcheck REQUIRED)
+
+allot_test(engine_test
+  SOURCES
+    fairness_test.cpp
+    kinds_test.cpp
+    model_test.cpp
+    operating_test.cpp
+    rate_test.cpp
+    reconcile_test.cpp
+    rig.cpp
+    template_test.cpp
+    window_test.cpp
+  LIBRARIES allot_crashable_disk allot_reconcile rapidcheck spdlog::spdlog)

@@ -1,0 +1,133 @@
+#include "tests/daemon/engine/rig.hpp"
+
+namespace allot::engine {
+namespace {
+
+TEST(Reload, ALimitBelowUsageRefusesNewGrantsAndHonoursEndings) {
+  Rig rig(quota("disk", "limit = 100"));
+  const Answer hold = rig.reserve("disk", 80);
+  rig.reload(quota("disk", "limit = 10"));
+  EXPECT_EQ(rig.reserve("disk", 1).verdict, Verdict::over_limit);
+  EXPECT_EQ(rig.commit(hold), Verdict::ok);
+  EXPECT_EQ(rig.committed("disk"), 80);
+}
+
+TEST(Reload, ARemovedQuotaIsUnknownLetsItsHoldsEndAndHasItsUsageIfItReturns) {
+  const std::string config = quota("disk", "limit = 100");
+  Rig rig(config);
+  const Answer hold = rig.reserve("disk", 30);
+  rig.reload(quota("other", "limit = 1"));
+  EXPECT_EQ(rig.reserve("disk", 1).verdict, Verdict::unknown_quota);
+  EXPECT_EQ(rig.commit(hold), Verdict::ok);
+  rig.pass(1h);
+  rig.stop_and_start(1s);
+  rig.reload(config);
+  EXPECT_EQ(rig.committed("disk"), 30);
+}
+
+TEST(Reload, AChangeOfKindDropsCommittedUnitsAndKeepsHolds) {
+  Rig rig(quota("q", "limit = 10"));
+  rig.consume("q", 4);
+  const Answer hold = rig.reserve("q", 3);
+  rig.reload(quota("q", "kind = 'concurrency'; limit = 10"));
+  EXPECT_EQ(rig.standing("q").available(), 7);
+  rig.commit(hold);
+  rig.settle();
+  EXPECT_EQ(rig.standing("q").available(), 10);
+  const Answer second = rig.reserve("q", 3);
+  rig.reload(quota("q", "rate = '10/d'"));
+  EXPECT_EQ(rig.consume("q", 10), Verdict::ok);
+  EXPECT_EQ(rig.release(second), Verdict::ok);
+  EXPECT_EQ(rig.standing("q").available(), 0);
+  rig.reload(quota("q", "limit = 10"));
+  EXPECT_EQ(rig.standing("q").available(), 10);
+}
+
+TEST(Reload, AnotherWindowKeepsUsageUntilItsOwnBoundary) {
+  Rig rig(quota("q", "limit = 10; window = 'day'"));
+  rig.consume("q", 10);
+  rig.reload(quota("q", "limit = 10; window = 'minute'"));
+  EXPECT_EQ(rig.committed("q"), 10);
+  rig.pass(1min);
+  EXPECT_EQ(rig.committed("q"), 0);
+}
+
+TEST(Reload, APoolAddedLaterStartsWithWhatItsChildrenHave) {
+  const std::string tenants = quota("disk/*", "limit = 100");
+  Rig rig(tenants);
+  rig.consume("disk/a", 30);
+  rig.consume("disk/b", 20);
+  rig.reload(quota("disk", "limit = 60") + tenants);
+  EXPECT_EQ(rig.reserve("disk/c", 11).refuser, "disk");
+  EXPECT_TRUE(rig.reserve("disk/c", 10));
+}
+
+TEST(Reload, LeavesAPoolThatWasFreedToZeroAlone) {
+  const std::string config = quota("disk", "limit = 60") + quota("disk/*", "limit = 100");
+  Rig rig(config);
+  rig.consume("disk/a", 30);
+  rig.free("disk", 30);
+  rig.reload(config);
+  rig.crash_and_restart();
+  EXPECT_EQ(rig.committed("disk"), 0);
+}
+
+TEST(Reload, AConfigThatDoesNotFitChangesNothing) {
+  Rig rig(quota("q", "limit = 1"));
+  std::string config = quota("q", "limit = 2");
+  for (int index = 0; index < 64; ++index) config += quota("n" + std::to_string(index), "limit = 1");
+  EXPECT_THAT(rig.reload(config), testing::Optional(testing::HasSubstr("max_quotas")));
+  EXPECT_EQ(rig.standing("q").limit, 1);
+}
+
+TEST(Override, OutlastsReloadsAndRestartsUntilItExpires) {
+  Rig rig(quota("q", "limit = 10"));
+  rig.engine().adjustments.set_limit(
+      {.name = "q", .limit = 50, .until_ms = rig.engine().context.now.ms + 60'000});
+  rig.reload(quota("q", "limit = 20"));
+  rig.stop_and_start(59s);
+  EXPECT_EQ(rig.standing("q").limit, 50);
+  rig.pass(1s);
+  EXPECT_EQ(rig.standing("q").limit, 20);
+}
+
+TEST(Shadow, GrantsAndCountsWhatItWouldRefuseWhileOtherLevelsStillEnforce) {
+  Rig rig(quota("t", "limit = 100") + quota("t/*", "limit = 10; mode = 'shadow'"));
+  for (const std::uint64_t amount : {10, 1, 50}) EXPECT_EQ(rig.consume("t/a", amount), Verdict::ok);
+  EXPECT_EQ(rig.reserve("t/a", 40).refuser, "t");
+  rig.settle();
+  EXPECT_EQ(rig.engine().bookkeeper.shadow_refusals(*rig.engine().context.books.find("t/a")), 2);
+  rig.reload(quota("t", "limit = 100") + quota("t/*", "limit = 10"));
+  EXPECT_EQ(rig.reserve("t/a", 1).refuser, "t/a");
+}
+
+TEST(Threshold, IsRaisedOnceAWindowAcrossRestarts) {
+  Rig rig(quota("q", "limit = 100; window = 'hour'; soft = [80, 95]"));
+  const auto raised_after = [&](std::uint64_t amount) {
+    rig.consume("q", amount);
+    rig.settle();
+    return rig.tally().thresholds;
+  };
+  EXPECT_EQ(raised_after(79), 0);
+  EXPECT_EQ(raised_after(1), 1);
+  rig.stop_and_start(1s);
+  EXPECT_EQ(raised_after(1), 1);
+  EXPECT_EQ(raised_after(14), 2);
+  rig.pass(1h);
+  EXPECT_EQ(raised_after(80), 3);
+}
+
+TEST(Threshold, WithoutAWindowIsArmedAgainOnceUsageHasHalved) {
+  Rig rig(quota("q", "limit = 100; soft = 80"));
+  for (const auto& [freed, raised] : {std::pair{10, 1}, {40, 2}}) {
+    rig.consume("q", 80 - rig.committed("q"));
+    rig.free("q", freed);
+    rig.pass(1min);
+    rig.consume("q", freed);
+    rig.settle();
+    EXPECT_EQ(rig.tally().thresholds, raised);
+  }
+}
+
+}  // namespace
+}  // namespace allot::engine

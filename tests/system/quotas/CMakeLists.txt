@@ -1,0 +1,1 @@
+allot_test(quotas_test SOURCES live_test.cpp reconcile_test.cpp LIBRARIES allot_client allot_harness Threads::Threads)

@@ -1,0 +1,173 @@
+// The quota features that need a real daemon: sleeping waiters, late charges, and reloads under load.
+#include <allot/allot.hpp>
+#include <atomic>
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include "tests/system/harness/matchers.hpp"
+
+namespace allot::harness {
+namespace {
+
+using namespace std::chrono_literals;
+
+const char* const kOneSlot = "[[quota]]\nname = 'jobs'\nkind = 'concurrency'\nlimit = 1\n";
+
+bool queue_reaches(const Client& client, std::uint32_t length) {
+  return eventually([&] { return client.query(client.quota("jobs")).value().queue_length == length; });
+}
+
+TEST(Waiting, TheWaiterIsNextThoughTheHolderAsksAgainAndADeadOneLosesItsPlace) {
+  const Daemon daemon(kOneSlot);
+  const Client client = Client::connect(daemon.socket());
+  const Quota jobs = client.quota("jobs");
+  Hold hold = client.reserve(jobs, 1).value();
+  Process doomed(daemon.command({"reserve", "jobs", "1", "--wait", "60s"}));
+  ASSERT_TRUE(queue_reaches(client, 1));
+  Process patient(daemon.command({"reserve", "jobs", "1", "--wait", "60s"}));
+  ASSERT_TRUE(queue_reaches(client, 2));
+  EXPECT_EQ(client.reserve(jobs, 1).error().queue_position, 3);
+  doomed.signal(SIGKILL);
+  ASSERT_TRUE(queue_reaches(client, 1));
+  ASSERT_TRUE(hold.release());
+  EXPECT_EQ(client.reserve(jobs, 1).status(), Status::exhausted);
+  EXPECT_EQ(patient.wait().code, 0);
+}
+
+TEST(Waiting, ATimeoutIsARefusalAndLeavesTheQueue) {
+  const Daemon daemon(kOneSlot);
+  const Client client = Client::connect(daemon.socket());
+  const Quota jobs = client.quota("jobs");
+  const Hold hold = client.reserve(jobs, 1).value();
+  const Result<Hold> refused = client.reserve(jobs, 1, {.wait = 100ms});
+  ASSERT_EQ(refused.status(), Status::exhausted);
+  EXPECT_EQ(refused.error().quota.view(), "jobs");
+  EXPECT_TRUE(queue_reaches(client, 0));
+  EXPECT_EQ(client.reserve(jobs, 2, {.wait = 1h}).status(), Status::never_fits);
+}
+
+TEST(Waiting, GoesOnThroughACrashAndANewSegment) {
+  Daemon daemon(kOneSlot);
+  const Client client = Client::connect(daemon.socket());
+  Hold hold = client.reserve(client.quota("jobs"), 1, {.ttl = 1h}).value();
+  Process patient(daemon.command({"reserve", "jobs", "1", "--wait", "60s"}));
+  ASSERT_TRUE(queue_reaches(client, 1));
+  daemon.kill();
+  daemon.start();
+  daemon.write_config(std::string(kOneSlot) + "[segment]\nmax_quotas = 100\n");
+  daemon.ask({"reload"});
+  ASSERT_TRUE(eventually([&] { return daemon.ask({"status"}).at("rebuilds") == 1; }));
+  ASSERT_TRUE(queue_reaches(client, 1));
+  ASSERT_TRUE(hold.release());
+  EXPECT_EQ(patient.wait().code, 0);
+}
+
+TEST(LateCharge, IsBookedOnceEvenAfterEvictionAndOnlyWhereOverrunsAreCharged) {
+  Daemon daemon(
+      "[[quota]]\nname = 'tokens/*'\nlimit = 100\noverrun = 'charge'\n[[quota]]\nname = 'disk'\nlimit = 100\n"
+      "[templates]\nevict_after = '1ms'\n");
+  const std::string charged = daemon.ask({"reserve", "tokens/a", "10", "--ttl", "1ms"}).at("id");
+  const std::string refused = daemon.ask({"reserve", "disk", "10", "--ttl", "1ms"}).at("id");
+  ASSERT_TRUE(eventually([&] { return daemon.ask({"status"}).at("quotas") == 1; }));
+  ASSERT_TRUE(eventually([&] { return daemon.ask({"status"}).at("holds") == 0; }));
+  EXPECT_THAT(daemon.ask({"commit", refused, "5"}), Has(R"({"status":"expired"})"));
+  for (int attempt = 0; attempt < 2; ++attempt, daemon.restart())
+    EXPECT_THAT(daemon.ask({"commit", charged, "120"}), Has(R"({"status":"ok"})"));
+  EXPECT_THAT(daemon.ask({"commit", charged, "121"}), Has(R"({"status":"already_committed"})"));
+  EXPECT_THAT(daemon.ask({"query", "tokens/a"}), Has(R"({"committed":120, "available":0})"));
+}
+
+TEST(Templates, AFirstBurstIsNeverRefusedWhileIdleKeysAreEvictedAtOnce) {
+  const Daemon daemon("[[quota]]\nname = 'k/*'\nlimit = 4\n[templates]\nevict_after = '1ms'\n");
+  const Client client = Client::connect(daemon.socket());
+  const auto grants_on_new_keys = [&] {
+    int grants = 0;
+    for (int key = 0; key < 300; ++key) grants += client.reserve(client.quota("k/" + std::to_string(key % 150)), 1) ? 1 : 0;
+    return grants;
+  };
+  std::array<std::future<int>, 4> threads;
+  for (std::future<int>& thread : threads) thread = std::async(std::launch::async, grants_on_new_keys);
+  for (std::future<int>& thread : threads) EXPECT_EQ(thread.get(), 300);
+  EXPECT_TRUE(eventually([&] { return daemon.ask({"status"}).at("quotas") == 0; }));
+}
+
+TEST(Reloading, UnderLoadLosesNoHoldRefusesNothingAndRefillsNoBucket) {
+  const auto config = [](int round) {
+    return "[[quota]]\nname = 'work'\nlimit = " + std::to_string(1'000'000'000 + round) +
+           "\n[[quota]]\nname = 'work/*'\nlimit = '1G'\n[[quota]]\nname = 'api'\nrate = '" +
+           std::to_string(1 + round % 2) + "/d'\nburst = 10\n[segment]\nmax_quotas = " +
+           std::to_string(round / 2 % 2 == 0 ? 100 : 1000) + "\n";
+  };
+  Daemon daemon(config(0));
+  const Client client = Client::connect({.socket = daemon.socket(), .patience = kPatience});
+  const Quota work = client.quota("work/a");
+  Hold kept = client.reserve(work, 5, {.ttl = 1h}).value();
+  ASSERT_TRUE(client.consume(client.quota("api"), 6));
+  std::atomic<std::uint64_t> committed = 0;
+  std::jthread load([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); ++committed) {
+      ASSERT_EQ(client.consume(work, 1).status(), Status::ok);
+      if (committed % 64 == 0) std::this_thread::sleep_for(100us);
+    }
+  });
+  for (int round = 1; round <= 6; ++round) {
+    daemon.write_config(config(round));
+    daemon.process().signal(SIGHUP);
+    ASSERT_TRUE(eventually([&] { return daemon.ask({"query", "work"}).value("limit", 0) == 1'000'000'000 + round; }));
+    ASSERT_TRUE(eventually([&] { return daemon.ask({"status"}).at("rebuilds") == round / 2; }));
+  }
+  load = {};
+  EXPECT_TRUE(kept.commit());
+  EXPECT_EQ(client.query(client.quota("api")).value().available, 4);
+  ASSERT_TRUE(client.sync());
+  EXPECT_EQ(daemon.verify()["quotas"]["work"]["committed"], committed + 5);
+}
+
+TEST(Reloading, AContradictoryConfigIsRefusedWithItsLineByCheckAndSighup) {
+  Daemon daemon(kOneSlot);
+  daemon.write_config(std::string(kOneSlot) + "[[quota]]\nname = 'api'\nrate = '1/s'\nwindow = 'day'\n");
+  const Finished check = run({built_programs() / "allotd", "--check", "--config", daemon.config_path()});
+  EXPECT_EQ(check.code, 2);
+  EXPECT_THAT(check.err, testing::HasSubstr("allot.toml:8"));
+  daemon.process().signal(SIGHUP);
+  EXPECT_TRUE(eventually([&] { return daemon.log().find("allot.toml:8") != std::string::npos; }));
+  EXPECT_THAT(daemon.ask({"query", "api"}), Has(R"({"status":"unknown_quota"})"));
+}
+
+TEST(Strictness, ALostSegmentCannotOversellAndAReconciliationGivesTheHeadroomBack) {
+  Daemon daemon("[[quota]]\nname = 'money'\nlimit = 1000\ndurability = 'strict'\ndurability_step = 100\n");
+  {
+    const Client client = Client::connect(daemon.socket());
+    const Quota money = client.quota("money");
+    ASSERT_TRUE(client.query(money) && client.reserve(money, 0) && client.sync());
+    daemon.process().signal(SIGSTOP);
+    ASSERT_TRUE(client.consume(money, 30));
+    daemon.kill();
+  }
+  daemon.lose_segment();
+  daemon.start();
+  EXPECT_GE(daemon.ask({"query", "money"}).at("committed"), 100);
+  daemon.ask({"reconcile", "-", "--as-of", daemon.ask({"status"}).at("position").dump(), "--apply"},
+             "quota,actual\nmoney,30\n");
+  EXPECT_THAT(daemon.ask({"consume", "money", "970"}), Has(R"({"status":"ok", "available":0})"));
+}
+
+TEST(Operating, ShadowThresholdsOverridesAndGuaranteesShowInTheCommandLine) {
+  const Daemon daemon(
+      "[[quota]]\nname = 't'\nlimit = 100\nsoft = 50\n[[quota]]\nname = 't/a'\nlimit = 10\nmode = 'shadow'\n"
+      "[[quota]]\nname = 't/b'\nlimit = 50\nguarantee = 30\n");
+  EXPECT_THAT(daemon.ask({"consume", "t/a", "60"}), Has(R"({"status":"ok"})"));
+  EXPECT_THAT(daemon.ask({"status"}), Has(R"({"shadow_refusals":1})"));
+  EXPECT_TRUE(eventually([&] { return daemon.log().find("t has reached 50%") != std::string::npos; }));
+  EXPECT_THAT(daemon.ask({"explain", "t/a", "11"}),
+              Has(R"({"quota":"t", "levels":[{"reason":"what is left is guaranteed to others"},
+                                             {"verdict":"ok", "shadow_refusals":1}]})"));
+  daemon.ask({"limit", "set", "t/b", "5", "--actor", "ann", "--reason", "incident"});
+  EXPECT_THAT(daemon.allot({"explain", "t/b", "6"}).out, testing::HasSubstr("override by ann: incident"));
+  daemon.ask({"limit", "set", "t/b", "5", "--ttl", "50ms"});
+  EXPECT_TRUE(eventually([&] { return daemon.ask({"query", "t/b"}).at("limit") == 50; }));
+}
+
+}  // namespace
+}  // namespace allot::harness
