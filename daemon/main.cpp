@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
@@ -35,6 +36,8 @@ allot::server::Places default_places() {
 void prepare_process(const allot::server::Places& places) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // a file size limit is then a full disk, and not death
+  // Left to itself this threshold rises, and the parts of a checkpoint then stay resident for good.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;

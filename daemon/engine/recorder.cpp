@@ -65,7 +65,7 @@ void Recorder::end_round(const config::LedgerSettings& settings) {
     for (auto& part : checkpoint) {
       if (keys_) part = ledger::seal_payload(*keys_, part);
     }
-    writer_->rotate(checkpoint, static_cast<std::int64_t>(time_ms_));
+    writer_->rotate(std::move(checkpoint), static_cast<std::int64_t>(time_ms_));
     checkpoint_bytes_ = writer_->file_bytes();
   }
 }

@@ -64,7 +64,7 @@ Position Writer::append(Bytes payload, std::int64_t time_ms) {
 }
 
 // The header and the checkpoint share a batch, so that no sync can end between them.
-Position Writer::rotate(const std::vector<std::vector<std::byte>>& checkpoint, std::int64_t time_ms) {
+Position Writer::rotate(std::vector<std::vector<std::byte>> checkpoint, std::int64_t time_ms) {
   std::size_t bytes = sizeof(FileHeader);
   for (const auto& part : checkpoint) {
     check_payload_size(part.size());
@@ -84,6 +84,7 @@ Position Writer::rotate(const std::vector<std::vector<std::byte>>& checkpoint, s
   tip_.end += sizeof header;
   for (std::size_t part = 0; part + 1 < checkpoint.size(); ++part) {
     encode(batch, FrameKind::checkpoint_part, checkpoint[part], time_ms);
+    checkpoint[part] = std::vector<std::byte>();  // so that large books are not in memory twice more
   }
   encode(batch, FrameKind::checkpoint_last, checkpoint.empty() ? Bytes() : checkpoint.back(), time_ms);
   request_sync();

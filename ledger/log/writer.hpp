@@ -30,7 +30,7 @@ class Writer {
   Position append(Bytes payload, std::int64_t time_ms);
   // Begins a file with this checkpoint, which must reflect all that was appended, and requests a sync.
   // Returns the checkpoint's end. Appending may go on at once.
-  Position rotate(const std::vector<std::vector<std::byte>>& checkpoint, std::int64_t time_ms);
+  Position rotate(std::vector<std::vector<std::byte>> checkpoint, std::int64_t time_ms);
   // Asks that all that was appended so far become durable. Requests made during a sync share the next one.
   void request_sync();
   // Takes completions and starts the I/O that they allow. Returns whether there were any.
