@@ -34,15 +34,20 @@ std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kin
   return owed;
 }
 
-// A child below its share may overshoot it by one request; otherwise two large requests could block each
-// other.
-bool below_share(const Record& parent, const Record& child, Kind kind, std::uint64_t ahead) {
+// A share is seldom a whole number of requests. A child may overshoot it by one, except while it is ahead; so
+// the odd units go round, and two large requests cannot block each other.
+bool below_share(const Record& parent, const Record& child, Kind kind, std::uint64_t ahead,
+                 std::uint64_t amount) {
+  constexpr double kRounding = 1.000001;  // of the share, which is a float
   const double per_weight = parent.share_per_weight.peek();
   if (per_weight == 0) return true;
   const int rank = child.priority.peek() - parent.share_priority.peek();
   if (rank != 0) return rank > 0;
   const double share = static_cast<double>(child.guarantee.peek()) + per_weight * child.weight.peek();
-  return static_cast<double>(usage_within(kind, child) + ahead) < share;
+  const std::uint64_t has = usage_within(kind, child) + ahead;
+  if (Route{child.route.peek()}.has(Route::kAheadOfShare))
+    return static_cast<double>(has + amount) <= share * kRounding;
+  return static_cast<double>(has) < share;
 }
 
 Verdict enforce_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
@@ -62,7 +67,8 @@ Verdict enforce_on_counter(const Segment& segment, const Applicant& applicant, u
     return Verdict::guaranteed;
   if (applicant.called) return Verdict::ok;
   if (record.queue_length.peek() != 0) return Verdict::queued;
-  if (child != kNone && !below_share(record, segment.records[child], kind, ahead)) return Verdict::over_share;
+  if (child != kNone && !below_share(record, segment.records[child], kind, ahead, item.amount))
+    return Verdict::over_share;
   return Verdict::ok;
 }
 
@@ -163,13 +169,14 @@ Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigne
   if (item.shape.at(depth) == Kind::rate) {
     obstacle = bucket_obstacle(record, applicant, ahead, now);
   } else {
+    const std::int64_t window_ms = until_next_window_ms(segment, record, now);
     const Counter counter{record.counter.load()};
     if (counter.used() + ahead + item.amount < record.gate.load()) return obstacle;
     obstacle.verdict = rule_on_counter(segment, applicant, depth, counter.used() + ahead).verdict;
     obstacle.available = Standing{record.limit.load(), counter.committed(), counter.reserved()}.available();
     if (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed) {
-      if (const std::uint64_t wait_us = until_next_window_us(segment, record, now))
-        obstacle.retry_after_us = wait_us;
+      if (window_ms != 0) obstacle.retry_after_us = std::max<std::int64_t>(window_ms, 1) * 1000;
+      if (window_ms < 0) obstacle.verdict = Verdict::no_headroom;
     }
   }
   obstacle.depth = static_cast<std::uint8_t>(depth);

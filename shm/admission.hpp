@@ -76,13 +76,13 @@ bool within_guarantee(const Record& child, Kind parent, std::uint64_t amount);
 // The level below `depth` that has a quota, as a record's index, or kNone.
 std::uint32_t child_below(const Segment& segment, const Item& item, unsigned depth);
 
-// Zero without a window.
-ALLOT_INLINE std::uint64_t until_next_window_us(const Segment& segment, const Record& record, Now now) {
-  const std::int64_t end_ms = record.window_end_ms.peek();
+// Zero without a window, and -1 once it has ended and the daemon has yet to turn it. Asked before the counter
+// is read, because the daemon empties that and then shows the new window.
+ALLOT_INLINE std::int64_t until_next_window_ms(const Segment& segment, const Record& record, Now now) {
+  const std::int64_t end_ms = record.window_end_ms.load();
   if (end_ms == 0) return 0;
-  return std::max<std::int64_t>(
-             end_ms - static_cast<std::int64_t>(now.ms) - segment.header->wall_less_steady_ms.peek(), 1) *
-         1000;
+  const std::int64_t wall_ms = static_cast<std::int64_t>(now.ms) + segment.header->wall_less_steady_ms.peek();
+  return end_ms > wall_ms ? end_ms - wall_ms : -1;
 }
 
 struct Obstacle {

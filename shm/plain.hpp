@@ -89,18 +89,19 @@ ALLOT_INLINE Verdict refuse(const Segment& segment, const Demand& demand, const 
   std::uint64_t wait_us = 0;
   const bool is_plain = path.all([&](auto depth) ALLOT_LAMBDA {
     const Record& record = *path.records[depth];
+    const std::int64_t window_ms = until_next_window_ms(segment, record, now);
     const Counter counter{record.counter.load()};
     const std::uint64_t gate = record.gate.load();
     if (counter.used() + demand.amount < gate) return true;
     const std::uint64_t limit = record.limit.load();
-    if (gate != limit + 1 || demand.amount > limit || Route{record.route.load()}.has(Route::kShadow))
+    if (window_ms < 0 || gate != limit + 1 || demand.amount > limit || Route{record.route.load()}.has(Route::kShadow))
       return false;
     if (first == Length)
       {
  first = depth;
  available = Standing{limit, counter.used(), 0}.available();
 }
-    wait_us = std::max(wait_us, until_next_window_us(segment, record, now));
+    wait_us = std::max<std::uint64_t>(wait_us, window_ms * 1000);
     return true;
   });
   if (!is_plain || first == Length) return Verdict::retry;

@@ -48,8 +48,9 @@ struct Route {
   static constexpr std::uint64_t kChargeOverrun = 1 << 16;
   static constexpr std::uint64_t kShadow = 1 << 17;
   static constexpr std::uint64_t kSuspended = 1 << 18;
-  static constexpr std::uint64_t kShared = 1 << 19;  // its children compete by weight and priority
-  static constexpr std::uint64_t kCapped = 1 << 20;  // grants stay within `ceiling`
+  static constexpr std::uint64_t kShared = 1 << 19;        // its children compete by weight and priority
+  static constexpr std::uint64_t kCapped = 1 << 20;        // grants stay within `ceiling`
+  static constexpr std::uint64_t kAheadOfShare = 1 << 21;  // it has had more than its share over time
   std::uint64_t bits;
 
   [[nodiscard]] ALLOT_INLINE Shape shape() const { return {static_cast<std::uint16_t>(bits)}; }

@@ -18,7 +18,7 @@ enum class Verdict : std::uint8_t {
   queued,      // others are waiting for it
   guaranteed,  // what is left is a sibling's
   over_share,
-  no_headroom,  // the daemon has yet to raise its ceiling
+  no_headroom,  // the daemon has yet to raise its ceiling, or to turn its window
   suspended,
   // Why an operation did not start.
   no_daemon,

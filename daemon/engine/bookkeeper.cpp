@@ -164,6 +164,7 @@ Booking Bookkeeper::answer_want(const Operation& operation) {
   if (static_cast<shm::WantKind>(target >> 32) == shm::WantKind::share) {
     parts_.shares.on_refusal(quota);
   } else {
+    if (!parts_.windows.holds_back(context_.now.ms)) parts_.windows.turn_if_ended(quota, context_.now.ms);
     parts_.headroom.review(quota, operation.words[2].peek() & shm::kMaxAmount);
   }
   return Booking::done;

@@ -24,7 +24,8 @@ void Evictor::run() {
     next_ = next_ + 1 < accounts.size() ? next_ + 1 : 0;
     if (accounts[next_].updated_ms + idle_ms > context_.now.ms || !accounts[next_].is_open()) continue;
     if (quotas_.stage(next_) != Quotas::Stage::published || !is_disposable(next_)) continue;
-    quotas_.set_stage(next_, Quotas::Stage::closing);
+    if (quotas_.rule(next_) != nullptr && quotas_.rule(next_)->guarantee != 0) continue;
+    for (const std::uint32_t quota : with_guarantees(next_)) quotas_.set_stage(quota, Quotas::Stage::closing);
     closing.push_back(next_);
   }
   closing_ = !closing.empty();
@@ -34,25 +35,44 @@ void Evictor::run() {
 
 bool Evictor::is_disposable(std::uint32_t quota) const {
   const ledger::Account& account = context_.books.account(quota);
-  if (account.used() != 0 || account.holds != 0 || account.children != 0) return false;
+  const std::set<std::uint32_t>& guaranteed = quotas_.guaranteed_children(quota);
+  if (account.used() != 0 || account.holds != 0 || account.children != guaranteed.size()) return false;
+  for (const std::uint32_t child : guaranteed) {
+    if (context_.books.account(child).parent != quota || !is_disposable(child)) return false;
+  }
   const config::Rule* rule = quotas_.rule(quota);
   if (rule == nullptr) return true;
-  if (!rule->is_template || rule->guarantee != 0 || quotas_.extras(quota).queue_length != 0) return false;
+  if (!rule->is_template || quotas_.extras(quota).queue_length != 0) return false;
   return rule->kind != config::Kind::rate ||
          shm::standing_of(context_.segment.records[quota], shm::Kind::rate, context_.now).committed == 0;
+}
+
+// A guarantee stands for as long as its parent does, and goes just before it.
+std::vector<std::uint32_t> Evictor::with_guarantees(std::uint32_t quota) const {
+  std::vector<std::uint32_t> family;
+  for (const std::uint32_t child : quotas_.guaranteed_children(quota))
+    std::ranges::copy(with_guarantees(child), std::back_inserter(family));
+  family.push_back(quota);
+  return family;
 }
 
 void Evictor::finish(const std::vector<std::uint32_t>& closing) {
   closing_ = false;
   std::uint64_t highest_version = 0;
-  for (const std::uint32_t quota : closing) {
-    if (quotas_.stage(quota) != Quotas::Stage::closing) continue;
-    if (!is_disposable(quota)) {
-      quotas_.set_stage(quota, Quotas::Stage::published);
-      continue;
+  const auto is_closing = [this](std::uint32_t quota) {
+    return quotas_.stage(quota) == Quotas::Stage::closing;
+  };
+  for (const std::uint32_t candidate : closing) {
+    const std::vector<std::uint32_t> family = with_guarantees(candidate);
+    const bool goes = std::ranges::all_of(family, is_closing) && is_disposable(candidate);
+    for (const std::uint32_t quota : family) {
+      if (goes) {
+        highest_version = std::max(highest_version, context_.segment.records[quota].version());
+        registry_.evict(quota);
+      } else if (is_closing(quota)) {
+        quotas_.set_stage(quota, Quotas::Stage::published);
+      }
     }
-    highest_version = std::max(highest_version, context_.segment.records[quota].version());
-    registry_.evict(quota);
   }
   registry_.raise_version_floor(highest_version);
 }

@@ -17,6 +17,7 @@ class Evictor {
 
  private:
   [[nodiscard]] bool is_disposable(std::uint32_t quota) const;
+  [[nodiscard]] std::vector<std::uint32_t> with_guarantees(std::uint32_t quota) const;
   void finish(const std::vector<std::uint32_t>& closing);
 
   Context& context_;

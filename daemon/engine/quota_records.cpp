@@ -13,6 +13,7 @@ shm::Route Quotas::route(std::uint32_t quota) const {
   if (rule(quota)->strict_step != 0) bits |= shm::Route::kCapped;
   if (is_suspended(quota)) bits |= shm::Route::kSuspended;
   if (is_shared(quota)) bits |= shm::Route::kShared;
+  if (extras(quota).ahead_of_share) bits |= shm::Route::kAheadOfShare;
   return {bits};
 }
 
@@ -64,7 +65,10 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   record.guarantee.update(ruled.guarantee);
   record.weight.update(ruled.weight.value_or(1));
   record.priority.update(ruled.priority.value_or(0));
-  record.window_end_ms.update(context_.books.account(quota).window_end_wall_ms);
+  const std::int64_t shown_end_ms = record.window_end_ms.peek();
+  const bool is_turning =
+      shown_end_ms != 0 && shown_end_ms <= context_.wall(context_.now.ms) && counter_lags(quota);
+  if (!is_turning) record.window_end_ms.update(context_.books.account(quota).window_end_wall_ms);
   record.queue_length.update(extra.queue_length);
   record.share_priority.update(extra.share_priority);
   record.share_per_weight.update(extra.share_per_weight);

@@ -81,6 +81,7 @@ void Quotas::set_stage(std::uint32_t quota, Stage stage) {
   if (stage == Stage::hidden) {
     extras_.erase(quota);
     shared_.erase(quota);
+    guaranteed_.erase(quota);
   }
   publish(quota);
   if ((before == Stage::hidden) != (stage == Stage::hidden)) set_indexed(quota, stage != Stage::hidden);

@@ -22,6 +22,7 @@ class Quotas {
     std::uint16_t queue_length = 0;
     std::int16_t share_priority = 0;
     float share_per_weight = 0;
+    bool ahead_of_share = false;
     bool operator==(const Extras&) const = default;
   };
 
@@ -63,6 +64,7 @@ class Quotas {
 
   // For a change to `committed` that is in the books and has yet to reach the counter.
   void counter_must_follow(std::uint32_t quota);
+  [[nodiscard]] bool counter_lags(std::uint32_t quota) const { return recount_.has(quota); }
 
  private:
   struct Entry {

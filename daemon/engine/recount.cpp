@@ -64,7 +64,8 @@ void Recount::cut() {
                      std::exchange(queued_for_[quota], Why{}),
                      {context_.segment.records[quota].counter.load()},
                      account.committed,
-                     account.reserved});
+                     account.reserved,
+                     account.window_end_wall_ms});
   }
   barrier_ = lanes_.barrier();
   phase_ = Phase::summing;
@@ -103,12 +104,21 @@ void Recount::count(const Leg& leg, bool is_reserve, bool won, const Fences& fen
 void Recount::repair_all() {
   // Children first, as every give-back goes: room in a parent must not show before a child's guarantee does.
   std::ranges::stable_sort(cuts_, std::greater(), &Cut::depth);
-  for (const Cut& cut : cuts_) repair(cut);
+  for (const Cut& cut : cuts_) {
+    repair(cut);
+    show_window(cut);
+  }
   context_.tally.recounts += cuts_.size();
   finished_ += cuts_.size();
   cuts_.clear();
   cut_of_.clear();
   phase_ = Phase::idle;
+}
+
+// Only now, so that no client is told to wait a whole window for the usage of the last one.
+void Recount::show_window(const Cut& cut) const {
+  if (context_.books.account(cut.quota).window_end_wall_ms == cut.window_end_wall_ms)
+    context_.segment.records[cut.quota].window_end_ms.update(cut.window_end_wall_ms);
 }
 
 void Recount::repair(const Cut& cut) {

@@ -38,6 +38,9 @@ class Recount {
   // While it is, each operation that is booked must be shown to `count`.
   [[nodiscard]] bool summing() const { return phase_ == Phase::summing; }
   [[nodiscard]] bool busy() const { return phase_ != Phase::idle || !queue_.empty() || !callbacks_.empty(); }
+  [[nodiscard]] bool has(std::uint32_t quota) const {
+    return queued_for_[quota] != Why{} || cut_of_.contains(quota);
+  }
   void count(const Operation& operation, bool won, const Fences& fences);
   void count(const Leg& leg, bool is_reserve, bool won, const Fences& fences);
 
@@ -54,6 +57,7 @@ class Recount {
     shm::Counter word;
     std::uint64_t committed;
     std::uint64_t reserved;
+    std::int64_t window_end_wall_ms;
     // Of operations taken over since the cut. A child may show these units until the next recount, and so
     // seem to be using its guarantee; the parent keeps them until then.
     std::uint64_t unsettled_below = 0;
@@ -62,6 +66,7 @@ class Recount {
   void cut();
   void repair_all();
   void repair(const Cut& cut);
+  void show_window(const Cut& cut) const;
 
   Context& context_;
   Lanes& lanes_;

@@ -84,13 +84,38 @@ void Shares::run() {
   next_run_ms_ = context_.now.ms + kSharePeriodMs + contenders / kContendersPerMs;
 }
 
+void Shares::track_lead(std::uint32_t parent, std::uint32_t child, Contender& contender) {
+  const config::Rule& rule = *quotas_.rule(child);
+  const Quotas::Extras shares = quotas_.extras(parent);
+  const bool competes = contender.hungry_until_ms > context_.now.ms && shares.share_per_weight != 0 &&
+                        shares.share_priority == rule.priority.value_or(0) &&
+                        quotas_.kind(parent) == shm::Kind::concurrency;
+  const std::uint64_t since_ms = std::exchange(contender.led_until_ms, competes ? context_.now.ms : 0);
+  const double share =
+      static_cast<double>(rule.guarantee) + double{shares.share_per_weight} * rule.weight.value_or(1);
+  const double above = static_cast<double>(usage(parent, child)) - share;
+  contender.lead = competes && since_ms != 0
+                       ? contender.lead + above * static_cast<double>(context_.now.ms - since_ms)
+                       : 0;
+  set_ahead(child, contender.lead > 0);
+}
+
+void Shares::set_ahead(std::uint32_t child, bool ahead) {
+  Quotas::Extras extras = quotas_.extras(child);
+  extras.ahead_of_share = ahead;
+  quotas_.set_extras(child, extras);
+}
+
 void Shares::divide(std::uint32_t parent, Family& family) {
   const bool still_shared = quotas_.is_shared(parent) && shm::is_counted(quotas_.kind(parent));
   absl::erase_if(family, [&](auto& member) {
     auto& [child, contender] = member;
-    if (!still_shared || !shm::is_counted(quotas_.kind(child)) || quotas_.ruled_parent(child) != parent)
+    if (!still_shared || !shm::is_counted(quotas_.kind(child)) || quotas_.ruled_parent(child) != parent) {
+      set_ahead(child, false);
       return true;
+    }
     observe(parent, child, contender);
+    track_lead(parent, child, contender);
     return contender.peak == 0 && contender.hungry_until_ms <= context_.now.ms;
   });
 

@@ -28,11 +28,15 @@ class Shares {
     std::uint64_t hungry_until_ms = 0;
     std::uint64_t peak = 0;
     std::uint64_t peak_until_ms = 0;
+    double lead = 0;  // unit-milliseconds above its share, since it began to compete
+    std::uint64_t led_until_ms = 0;
   };
   using Family = absl::flat_hash_map<std::uint32_t, Contender>;
 
   Contender* contender(std::uint32_t child);
   void observe(std::uint32_t parent, std::uint32_t child, Contender& contender) const;
+  void track_lead(std::uint32_t parent, std::uint32_t child, Contender& contender);
+  void set_ahead(std::uint32_t child, bool ahead);
   void divide(std::uint32_t parent, Family& family);
 
   Context& context_;

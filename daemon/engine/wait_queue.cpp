@@ -160,8 +160,9 @@ std::uint32_t WaitQueue::blocker_of(const Waiter& waiter) {
                                                                        levels_[child].promised + item.amount);
       const shm::Obstacle obstacle =
           shm::obstacle_at(context_.segment, {item, true}, depth, ahead, context_.now);
-      const bool is_short =
-          obstacle.verdict == shm::Verdict::over_limit || obstacle.verdict == shm::Verdict::guaranteed;
+      const bool is_turning = obstacle.verdict == shm::Verdict::no_headroom && obstacle.retry_after_us;
+      const bool is_short = is_turning || obstacle.verdict == shm::Verdict::over_limit ||
+                            obstacle.verdict == shm::Verdict::guaranteed;
       if (is_short || (level.closed && !exempt)) lowest = quota;
       if (obstacle.retry_after_us)
         again_in_us_ = std::min(again_in_us_.value_or(UINT64_MAX), *obstacle.retry_after_us);

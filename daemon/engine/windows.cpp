@@ -47,11 +47,15 @@ void Windows::turn_if_ended(std::uint32_t quota, std::uint64_t time_ms) {
 
   const config::Rule* rule = quotas_.rule(quota);
   const bool goes_on = rule != nullptr && rule->window;
-  if (account.committed != 0) quotas_.counter_must_follow(quota);
+  const bool needs_recount = account.committed != 0 || quotas_.counter_lags(quota);
   context_.recorder.record(goes_on ? ledger::WindowSet{quota, rule->window->end_after(context_.wall(time_ms)),
                                                        account.window_rule, true}
                                    : ledger::WindowSet{quota, 0, 0, true});
-  context_.segment.records[quota].window_end_ms.store(account.window_end_wall_ms);
+  if (needs_recount) {
+    quotas_.counter_must_follow(quota);
+  } else {
+    context_.segment.records[quota].window_end_ms.store(account.window_end_wall_ms);
+  }
   watch(account.window_end_wall_ms);
 }
 

@@ -79,6 +79,17 @@ TEST(Weight, DividesWhatGuaranteesLeaveAndLendsAnIdleShare) {
   EXPECT_EQ(pollers.a.size(), 14);
 }
 
+TEST(Weight, AnOddUnitGoesRoundThoughOneTenantAlwaysAsksFirst) {
+  Pollers pollers{Rig(pool_of(3, "weight = 1", "weight = 1"))};
+  pollers.ask("p/a", pollers.a);
+  double held_by_a = 0;
+  for (int turn = 0; turn < 200; ++turn) {
+    pollers.end_one_of(pollers.a.size() > pollers.b.size() ? pollers.a : pollers.b);
+    held_by_a += static_cast<double>(pollers.a.size()) / 200;
+  }
+  EXPECT_NEAR(held_by_a, 1.5, 0.05);
+}
+
 TEST(Priority, AHigherOneThatKeepsAskingGetsAllThatIsFreed) {
   Pollers pollers{Rig(pool_of(4, "", "priority = 1"))};
   pollers.ask("p/a", pollers.a);

@@ -59,7 +59,10 @@ TEST(Reload, APoolAddedLaterStartsWithWhatItsChildrenHave) {
   rig.consume("disk/b", 20);
   rig.reload(quota("disk", "limit = 60") + tenants);
   EXPECT_EQ(rig.reserve("disk/c", 11).refuser, "disk");
-  EXPECT_TRUE(rig.reserve("disk/c", 10));
+  rig.reload(tenants);
+  rig.consume("disk/c", 5);
+  rig.reload(quota("disk", "limit = 60") + tenants);
+  EXPECT_EQ(rig.committed("disk"), 55);
 }
 
 TEST(Reload, LeavesAPoolThatWasFreedToZeroAlone) {
@@ -73,9 +76,10 @@ TEST(Reload, LeavesAPoolThatWasFreedToZeroAlone) {
 }
 
 TEST(Reload, AConfigThatDoesNotFitChangesNothing) {
-  Rig rig(quota("q", "limit = 1"));
+  Rig rig(quota("q", "limit = 1") + quota("k/*", "limit = 1"));
+  for (int key = 0; key < 40; ++key) rig.consume("k/" + std::to_string(key), 1);
   std::string config = quota("q", "limit = 2");
-  for (int index = 0; index < 64; ++index) config += quota("n" + std::to_string(index), "limit = 1");
+  for (int index = 0; index < 30; ++index) config += quota("n" + std::to_string(index), "limit = 1");
   EXPECT_THAT(rig.reload(config), testing::Optional(testing::HasSubstr("max_quotas")));
   EXPECT_EQ(rig.standing("q").limit, 1);
 }

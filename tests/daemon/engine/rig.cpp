@@ -5,6 +5,7 @@
 #include "daemon/engine/segment_plan.hpp"
 #include "ledger/text/units.hpp"
 #include "shm/ending.hpp"
+#include "shm/plain.hpp"
 #include "shm/quota_index.hpp"
 #include "shm/reserve.hpp"
 
@@ -139,7 +140,12 @@ Answer Rig::attempt(std::span<const shm::Demand> demands, const AskOptions& opti
   const shm::Terms terms{static_cast<std::uint64_t>(options.ttl.count()),
                          options.key.empty() ? nullptr : &claim, false, is_called(options.thread)};
   shm::Attempt out;
-  const Verdict verdict = shm::try_reserve(own, demands, terms, now(options.clock_error), out);
+  // As the client does: the short way first, and the full rules for what it cannot settle.
+  const bool may_be_plain = demands.size() == 1 && !demands[0].route.shape().has_rate() && !terms.called;
+  Verdict verdict =
+      may_be_plain ? shm::try_plain_reserve(own, demands[0], terms, now(), out) : Verdict::retry;
+  if (verdict != Verdict::ok && verdict != Verdict::over_limit)
+    verdict = shm::try_reserve(own, demands, terms, now(options.clock_error), out);
   if (verdict == Verdict::ok) return {verdict, out.grant.id};
   if (verdict == Verdict::key_found) return {verdict, out.search.match.id};
   if (verdict > Verdict::suspended) return {verdict};

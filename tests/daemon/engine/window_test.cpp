@@ -42,6 +42,24 @@ TEST(Window, ACommitBeforeMidnightStaysInItsDayThoughTheDaemonWasDown) {
   EXPECT_EQ(rig.committed("tokens"), 7);
 }
 
+TEST(Window, NobodyIsRefusedOrToldToWaitADayWhileTheDaemonIsTurningIt) {
+  Rig rig(quota("a", "limit = 1; window = 'day'") + quota("b", "limit = 1; window = 'day'"),
+          "2028-01-10T23:59:59.999Z");
+  rig.consume("a", 1);
+  rig.consume("b", 1);
+  rig.skip(1ms);
+  EXPECT_EQ(rig.consume("a", 1), Verdict::ok);
+  rig.consume("b", 1);
+  rig.pass(24h - 1ms);
+  rig.skip(1ms);
+  rig.engine().windows.turn_if_ended(*rig.engine().context.books.find("b"), rig.engine().context.now.ms + 1);
+  rig.engine().context.read_clock();
+  rig.engine().quotas.publish(*rig.engine().context.books.find("b"));
+  ASSERT_EQ(rig.committed("b"), 1);
+  EXPECT_EQ(rig.consume("b", 1), Verdict::ok);
+  EXPECT_EQ(rig.reserve("b", 1).retry_after_us, 24 * 3600 * 1'000'000ULL);
+}
+
 TEST(Window, ATokyoMonthResetsAtThreeInTheAfternoonAndALeapFebruaryHasTwentyNineDays) {
   Rig rig(quota("m", "limit = 1; window = 'month'; time_zone = 'Asia/Tokyo'"), "2028-01-31T00:00:00Z");
   EXPECT_THAT(resets_within(rig, "m", 24h * 31), testing::ElementsAre("2028-01-31T15", "2028-02-29T15"));

@@ -83,7 +83,8 @@ TEST(Templates, AFirstBurstIsNeverRefusedWhileIdleKeysAreEvictedAtOnce) {
   const Client client = Client::connect(daemon.socket());
   const auto grants_on_new_keys = [&] {
     int grants = 0;
-    for (int key = 0; key < 300; ++key) grants += client.reserve(client.quota("k/" + std::to_string(key % 150)), 1) ? 1 : 0;
+    for (int key = 0; key < 300; ++key)
+      grants += client.reserve(client.quota("k/" + std::to_string(key % 150)), 1) ? 1 : 0;
     return grants;
   };
   std::array<std::future<int>, 4> threads;
@@ -96,8 +97,9 @@ TEST(Reloading, UnderLoadLosesNoHoldRefusesNothingAndRefillsNoBucket) {
   const auto config = [](int round) {
     return "[[quota]]\nname = 'work'\nlimit = " + std::to_string(1'000'000'000 + round) +
            "\n[[quota]]\nname = 'work/*'\nlimit = '1G'\n[[quota]]\nname = 'api'\nrate = '" +
-           std::to_string(1 + round % 2) + "/d'\nburst = 10\n[segment]\nmax_quotas = " +
-           std::to_string(round / 2 % 2 == 0 ? 100 : 1000) + "\n";
+           std::to_string(1 + round % 2) +
+           "/d'\nburst = 10\n[segment]\nmax_quotas = " + std::to_string(round / 2 % 2 == 0 ? 100 : 1000) +
+           "\n";
   };
   Daemon daemon(config(0));
   const Client client = Client::connect({.socket = daemon.socket(), .patience = kPatience});
@@ -114,7 +116,8 @@ TEST(Reloading, UnderLoadLosesNoHoldRefusesNothingAndRefillsNoBucket) {
   for (int round = 1; round <= 6; ++round) {
     daemon.write_config(config(round));
     daemon.process().signal(SIGHUP);
-    ASSERT_TRUE(eventually([&] { return daemon.ask({"query", "work"}).value("limit", 0) == 1'000'000'000 + round; }));
+    ASSERT_TRUE(
+        eventually([&] { return daemon.ask({"query", "work"}).value("limit", 0) == 1'000'000'000 + round; }));
     ASSERT_TRUE(eventually([&] { return daemon.ask({"status"}).at("rebuilds") == round / 2; }));
   }
   load = {};

@@ -20,10 +20,12 @@ class Reconciling : public testing::Test {
     ASSERT_THAT(daemon.ask({"reload"}), Has(R"({"exit":0})"));
   }
   bool alert_says(const std::string& words) {
-    return eventually([&] { return daemon.ask({"status"}).at("alerts").dump().find(words) != std::string::npos; });
+    return eventually(
+        [&] { return daemon.ask({"status"}).at("alerts").dump().find(words) != std::string::npos; });
   }
 
-  const std::string quotas = "[[quota]]\nname = 'disk'\nlimit = '1G'\n[[quota]]\nname = 'disk/*'\nlimit = '1M'\n";
+  const std::string quotas =
+      "[[quota]]\nname = 'disk'\nlimit = '1G'\n[[quota]]\nname = 'disk/*'\nlimit = '1M'\n";
   Daemon daemon{quotas};
 };
 
@@ -31,8 +33,9 @@ TEST_F(Reconciling, RunsAtOnceAndAfterACrashBookOneAttributedChange) {
   daemon.ask({"consume", "disk/a", "70"});
   const std::string as_of = position();
   daemon.ask({"consume", "disk/a", "5"});
-  const Words command = daemon.command({"reconcile", daemon.folder().write("scan.csv", "quota,actual\ndisk/a,40\n"),
-                                        "--as-of", as_of, "--apply", "--actor", "ann", "--reason", "drift"});
+  const Words command =
+      daemon.command({"reconcile", daemon.folder().write("scan.csv", "quota,actual\ndisk/a,40\n"), "--as-of",
+                      as_of, "--apply", "--actor", "ann", "--reason", "drift"});
   std::array<Process, 3> runs{Process(command), Process(command), Process(command)};
   for (Process& each : runs) EXPECT_EQ(each.wait().code, 0);
   daemon.kill();
@@ -41,14 +44,17 @@ TEST_F(Reconciling, RunsAtOnceAndAfterACrashBookOneAttributedChange) {
   EXPECT_EQ(committed("disk/a"), 45);
   EXPECT_EQ(committed("disk"), 45);
   const Json booked =
-      daemon.allot({"--json", "ledger", "dump", "--data-dir", daemon.data_dir(), "--kind", "reconcile"}).json_lines();
+      daemon.allot({"--json", "ledger", "dump", "--data-dir", daemon.data_dir(), "--kind", "reconcile"})
+          .json_lines();
   ASSERT_EQ(booked.size(), 2);
-  EXPECT_THAT(booked[0], Has(R"({"actor":"ann", "reason":"drift", "quotas":{"disk/a":-30}, "as_of":)" + as_of + "}"));
+  EXPECT_THAT(booked[0],
+              Has(R"({"actor":"ann", "reason":"drift", "quotas":{"disk/a":-30}, "as_of":)" + as_of + "}"));
 }
 
 TEST_F(Reconciling, AppliesWhatItCanAndExitsWithOneForTheRest) {
-  EXPECT_THAT(apply(position(), "disk/a,1\nfiles/a,2\n"),
-              Has(R"({"exit":1, "differences":[{"applied":true}, {"applied":false, "obstacle":"unknown_quota"}]})"));
+  EXPECT_THAT(
+      apply(position(), "disk/a,1\nfiles/a,2\n"),
+      Has(R"({"exit":1, "differences":[{"applied":true}, {"applied":false, "obstacle":"unknown_quota"}]})"));
 }
 
 TEST_F(Reconciling, RefusesAPositionThatIsFutureMistypedOrPruned) {
@@ -73,9 +79,12 @@ TEST_F(Reconciling, TheManualsScriptBringsTheBooksToWhatDuFinds) {
   for (const char* tenant : {"acme", "a \"b\", c"}) std::filesystem::create_directory(files.path() / tenant);
   files.write("acme/video", std::string(300'000, 'x'));
   files.write("a \"b\", c/note", "hello");
-  const auto du = [&](const char* tenant) { return std::stoull(run({"du", "-sb", files.path() / tenant}).out); };
+  const auto du = [&](const char* tenant) {
+    return std::stoull(run({"du", "-sb", files.path() / tenant}).out);
+  };
   daemon.ask({"consume", "disk/acme", "900000"});
-  schedule("apply = true\nalert_above = '100k'\ncommand = ['sh', '" ALLOT_SOURCE_DIR "/docs/examples/scan.sh', '" +
+  schedule("apply = true\nalert_above = '100k'\ncommand = ['sh', '" ALLOT_SOURCE_DIR
+           "/docs/examples/scan.sh', '" +
            files.path().string() + "']\n");
   EXPECT_TRUE(eventually([&] { return committed("disk") == du("acme") + du("a \"b\", c"); }));
   EXPECT_EQ(committed("disk/acme"), du("acme"));
@@ -102,7 +111,9 @@ TEST_F(Reconciling, AnAlertStandsForADifferenceOrAFailureUntilItsJobLeavesTheCon
   schedule("alert_above = 9\ncommand = ['printf', 'quota,actual\\ndisk/a,10\\n']\n");
   EXPECT_TRUE(alert_says("disk/a is booked at 0 and is really 10"));
   EXPECT_THAT(daemon.allot({"status"}).out, HasSubstr("really 10"));
-  schedule("apply = true\ncommand = ['sh', '-c', 'printf \"quota,actual\\ndisk/a,1\\n\"; echo oops >&2; exit 3']\n");
+  schedule(
+      "apply = true\ncommand = ['sh', '-c', 'printf \"quota,actual\\ndisk/a,1\\n\"; echo oops >&2; exit "
+      "3']\n");
   EXPECT_TRUE(alert_says("exited with 3: oops"));
   schedule("apply = true\ncommand = ['printf', 'quota,actual\\ndisk/a,1\\ndisk/b,-2\\n']\n");
   EXPECT_TRUE(alert_says("its output:3"));
