@@ -1,0 +1,193 @@
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include <fstream>
+#include <set>
+
+#include "ledger/books/checkpoint.hpp"
+#include "ledger/books/decoder.hpp"
+#include "ledger/books/encoder.hpp"
+
+namespace allot::ledger {
+namespace {
+
+using Payload = std::vector<std::byte>;
+using Lines = std::vector<std::string>;
+
+// Shows every number and text in an event, also those that the wire format has its own way with.
+template <class T, class Visit>
+void for_each_leaf(T& value, const Visit& visit) {
+  const auto all = [&](auto&... parts) { (for_each_leaf(parts, visit), ...); };
+  if constexpr (std::is_same_v<T, Settled>) {
+    all(value.id, value.ttl_ms, value.item, value.ending, value.ended_ms, value.used);
+  } else if constexpr (boost::describe::has_describe_members<T>::value) {
+    if constexpr (std::is_same_v<T, Reserved>) all(value.id);
+    if constexpr (std::is_same_v<T, Ended>) all(value.time_ms);
+    wire::for_each_field(value, all);
+  } else {
+    visit(value);
+    if constexpr (requires { *value; }) {
+      if (value) all(*value);
+    } else if constexpr (std::is_same_v<T, Items> || std::is_same_v<T, Amounts>) {
+      for (auto& each : value) all(each);
+    }
+  }
+}
+
+std::string line_of(Event event) {
+  std::string line = fmt::format("{}:", event.index());
+  const auto add = [&]<class T>(const T& leaf) {
+    if constexpr (std::is_enum_v<T>) line += fmt::format(" {}", static_cast<std::uint64_t>(leaf));
+    if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) line += fmt::format(" {}", leaf);
+    if constexpr (std::is_class_v<T>) line += ";";
+  };
+  std::visit([&](auto& alternative) { for_each_leaf(alternative, add); }, event);
+  return line;
+}
+
+Lines lines_of(const std::vector<Event>& events) {
+  Lines lines;
+  std::ranges::transform(events, std::back_inserter(lines), line_of);
+  return lines;
+}
+
+Payload encoded(const std::vector<Event>& events) {
+  Encoder encoder;
+  for (const Event& event : events) encoder.add(event);
+  return {encoder.payload().begin(), encoder.payload().end()};
+}
+
+std::vector<Event> decoded(const Payload& payload) {
+  std::vector<Event> events;
+  decode(payload, [&](const Event& event) { events.push_back(event); });
+  return events;
+}
+
+// A history that has each type of event, and each short form of Settled.
+std::vector<Event> sample() {
+  const Item item{1, 0b0101, 300};
+  return {SegmentStarted{Hash{1}, Hash{2}, Hash{0xfedc'ba98'7654'3210}, 16, 64, 64, 4, 8, -5},
+          ClockSet{-1'700'000'000'000},
+          QuotaOpened{0, kNoParent, 7, "disk"},
+          QuotaOpened{1, 0, 8, "disk/café"},
+          QuotaOpened{2, kNoParent, 9, "gone"},
+          QuotaRestored{0, 1'000'000, 900},
+          WindowSet{1, 1'800'000'000'000, 77, true},
+          Settled{{0, 1, 1000}, 30'000, item, Ending::committed, 1001, 300},
+          Settled{{1, 1, 1001}, 30'000, item, Ending::committed, 1001, 120},
+          Settled{{9, 2, 990}, 5, {0, 1, (1ULL << 48) - 1}, Ending::released, 1002, 0},
+          Reserved{{3, 2, 1003}, 60'000, {item, {0, 1, 5}}, KeyUse{4, Hash{5}, Hash{6}, Hash{7}}, 11},
+          Reserved{{4, 2, 1003}, 10, {item}, std::nullopt, 0},
+          Extended{3, 99'000},
+          Ended{4, Ending::committed, 1004, {250}},
+          Charged{{5, 1, 800}, {item}, {300}},
+          Adjusted{1, -70, Cause::reconcile, 4096, "ann", "scan"},
+          CeilingSet{0, 2'000'000},
+          ThresholdSet{0, 80},
+          Repaired{1, -1, 2},
+          LimitSet{"disk", 5'000'000, 70'000, "bob", "upgrade"},
+          LimitSet{"other", std::nullopt, 0, "", ""},
+          FreeKeyUsed{Hash{8}, Hash{9}, 10, 1005},
+          FreeKeyUsed{Hash{10}, Hash{11}, 12, 1006},
+          KeyRestored{{6, Hash{12}, Hash{13}, Hash{14}}, {8, 1, 700}, 800, Ending::expired, 801},
+          KeysForgotten{0, 1},
+          QuotaEvicted{2},
+          LaneDrained{2, 123'456},
+          CursorSet{"version_floor", 42},
+          RecordSaved{1, 1ULL << 40, 3},
+          SegmentRetired{1010}};
+}
+
+// ALLOT_WRITE_GOLDEN=1 makes the file of a new version.
+Payload golden(const std::string& name, const Payload& current) {
+  const std::string path =
+      fmt::format(ALLOT_SOURCE_DIR "/tests/ledger/books/golden/{}-{}.bin", name, kEventsVersion);
+  if (std::getenv("ALLOT_WRITE_GOLDEN") != nullptr)
+    std::ofstream(path).write(reinterpret_cast<const char*>(current.data()), std::ssize(current));
+  std::ifstream file(path);
+  Payload stored;
+  for (char byte = 0; file.get(byte);) stored.push_back(static_cast<std::byte>(byte));
+  return stored;
+}
+
+TEST(Events, OfEveryTypeAreWrittenAndReadAsInTheGoldenFile) {
+  std::set<std::size_t> types;
+  for (const Event& event : sample()) types.insert(event.index());
+  EXPECT_EQ(types.size(), std::variant_size_v<Event>);
+  const Payload stored = golden("events", encoded(sample()));
+  EXPECT_EQ(encoded(sample()), stored);
+  EXPECT_EQ(lines_of(decoded(stored)), lines_of(sample()));
+}
+
+TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameBooks) {
+  Books books;
+  for (const Event& event : sample()) books.apply(event, 1000);
+  const std::vector<Payload> parts = encode_checkpoint(books);
+  const Payload stored = golden("checkpoint", parts.at(0));
+  EXPECT_THAT(parts, testing::ElementsAre(stored));
+
+  Books restored;
+  apply_frame(restored, {.time_ms = 2000, .payload = stored});
+  EXPECT_EQ(encode_checkpoint(restored), parts);
+  const Account& child = restored.account(restored.find("disk/café").value());
+  EXPECT_EQ(child.committed, 300 + 120 + 250 + 300 - 70);
+  EXPECT_EQ(child.window_end_wall_ms, 1'800'000'000'000);
+  EXPECT_EQ(restored.account(0).reserved, 305);
+  EXPECT_EQ(restored.account(0).ceiling, 2'000'000);
+  EXPECT_EQ(restored.account(0).threshold_percent, 80);
+  EXPECT_EQ(restored.hold(3)->deadline_ms, 99'000);
+  EXPECT_EQ(restored.live_keys(), 2);
+  EXPECT_EQ(restored.freed_under({Hash{10}, Hash{11}}), 12);
+  EXPECT_EQ(restored.overrides().at("disk").reason, "upgrade");
+  EXPECT_EQ(restored.cursor("version_floor"), 42);
+  EXPECT_EQ(restored.lane_position(2), 123'456);
+  EXPECT_EQ(restored.retirement()->time_ms, 1010);
+  EXPECT_FALSE(restored.find("gone"));
+}
+
+TEST(Events, OfAnotherVersionOrCutShortAreRefused) {
+  Payload payload = encoded(sample());
+  EXPECT_THROW(decoded({payload.begin(), payload.end() - 1}), BadEvent);
+  payload[0] = std::byte{99};
+  EXPECT_THAT([&] { decoded(payload); }, testing::ThrowsMessage<BadEvent>(testing::HasSubstr("version 99")));
+}
+
+Event arbitrary_event() {
+  const auto fill = []<class T>(T& leaf) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      leaf = *rc::gen::arbitrary<std::string>();
+    } else if constexpr (requires { leaf.emplace(); }) {
+      if (*rc::gen::arbitrary<bool>()) leaf.emplace();
+    } else if constexpr (std::is_class_v<T>) {
+      leaf.resize(*rc::gen::inRange<std::size_t>(0, kMaxItems + 1));
+    } else {
+      leaf = static_cast<T>(*rc::gen::arbitrary<std::uint64_t>());
+    }
+  };
+  // Half are Settled, whose form depends on the one before.
+  constexpr std::size_t kTypes = std::variant_size_v<Event>;
+  const std::size_t type = *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<std::size_t>(0, 2 * kTypes));
+  Event event = boost::mp11::mp_with_index<kTypes>(type < kTypes ? type : 0, [&](auto index) {
+    std::variant_alternative_t<index, Event> alternative{};
+    for_each_leaf(alternative, fill);
+    return Event(alternative);
+  });
+  if (auto* settled = std::get_if<Settled>(&event)) {
+    settled->ending = *rc::gen::element(Ending::committed, Ending::released, Ending::expired);
+    if (settled->ending != Ending::committed) settled->used = 0;
+  }
+  return event;
+}
+
+TEST(Events, WithAnyValuesComeBackUnchanged) {
+  setenv("RC_PARAMS", "seed=1 max_success=300", 0);
+  EXPECT_TRUE(rc::check([] {
+    std::vector<Event> events(12);
+    std::ranges::generate(events, arbitrary_event);
+    RC_ASSERT(lines_of(decoded(encoded(events))) == lines_of(events));
+  }));
+}
+
+}  // namespace
+}  // namespace allot::ledger
