@@ -4,3 +4,4 @@ endif()
 
 add_subdirectory(speed)
 add_subdirectory(metering)
+add_subdirectory(fairness)
