@@ -138,10 +138,12 @@ bool Connection::replace(const std::shared_ptr<Attachment>& defunct) noexcept {
   constexpr std::chrono::milliseconds kBetweenAttempts(2);
   if (attachment_ && attachment_ != defunct) return true;
   if (std::chrono::steady_clock::now() < next_attempt_) return false;
+  // While the next segment is being built, any attempt may be the first that can succeed.
+  const bool is_being_built = defunct && !defunct->header().daemon_died();
   try {
     attach();
   } catch (const std::exception&) {
-    next_attempt_ = std::chrono::steady_clock::now() + kBetweenAttempts;
+    if (!is_being_built) next_attempt_ = std::chrono::steady_clock::now() + kBetweenAttempts;
   }
   return attachment_ && attachment_ != defunct;
 }
@@ -200,19 +202,21 @@ Status Connection::claim_lane(Seat& seat, Patience& patience) noexcept {
 bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
   constexpr std::uint64_t kLateMs = 500;
   const shm::Header& header = seat.attachment->header();
+  // Read before the attempt: the old sign of life also ends when the next segment is ready.
+  const bool died = header.daemon_died();
   const bool defunct = seat.attachment->is_defunct();
   // A dead daemon's successor may have its segment elsewhere, and then nobody retires this one.
-  if (defunct || header.daemon_died()) {
+  if (defunct || died) {
     const std::scoped_lock lock(ProcessState::get().mutex);
     if (replace(seat.attachment)) {
       leave_seat();
       return true;
     }
   }
-  if (defunct && header.daemon_died()) seat.attachment->make_way();
+  if (defunct && died) seat.attachment->make_way();
   // It is building the next segment, or is a little late and probably only short of CPU.
   const bool expected = defunct || seat.clock.now().ms < header.alive_until_ms.load() + kLateMs;
-  return !header.daemon_died() && expected && patience.nap();
+  return !died && expected && patience.nap();
 }
 
 // Each thread hears of a loss once. A thread that is new hears of those that nobody has been told.
