@@ -9,8 +9,8 @@ namespace allot {
 namespace detail {
 namespace {
 
-static_assert(kMaxAmount == shm::kMaxAmount && kMaxQuotasPerReserve == shm::kMaxItems && kMaxNameBytes == shm::kMaxNameBytes &&
-              kMaxTtl.count() == shm::kMaxTtlMs);
+static_assert(kMaxAmount == shm::kMaxAmount && kMaxQuotasPerReserve == shm::kMaxItems &&
+              kMaxNameBytes == shm::kMaxNameBytes && kMaxTtl.count() == shm::kMaxTtlMs);
 
 // The seat to read from: on the newest segment that can be had, with a live daemon or without.
 Seat* reading_seat(Connection& connection) {
@@ -26,15 +26,19 @@ ALLOT_INLINE Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand,
   const shm::Record& record = seat.segment->records[demand.quota];
   const shm::Item item = demand.item();
   const std::int64_t to_wall_ms = header.wall_less_steady_ms.peek();
-  const auto time_if = [](bool known, std::int64_t ms) { return known ? std::optional(Time(std::chrono::milliseconds(ms))) : std::nullopt; };
+  const auto time_if = [](bool known, std::int64_t ms) {
+    return known ? std::optional(Time(std::chrono::milliseconds(ms))) : std::nullopt;
+  };
   const shm::Standing standing = shm::standing_of(record, item.shape.at(item.shape.length() - 1), now);
   const auto updated_ms = static_cast<std::int64_t>(record.updated_ms.peek());
   const std::int64_t window_end_ms = record.window_end_ms.peek();
   const std::int64_t metered_ms = header.metered_as_of_ms.peek();
-  return Result<Usage>(std::in_place, standing.limit, standing.committed, standing.reserved, shm::available_along(*seat.segment, item, now),
-                       record.version(), time_if(updated_ms != 0, updated_ms + to_wall_ms), time_if(window_end_ms != 0, window_end_ms),
-                       Time(std::chrono::milliseconds(static_cast<std::int64_t>(header.heartbeat_ms.peek()) + to_wall_ms)),
-                       !header.live_at(now.ms), record.queue_length.peek(), time_if(metered_ms != 0, metered_ms));
+  return Result<Usage>(
+      std::in_place, standing.limit, standing.committed, standing.reserved,
+      shm::available_along(*seat.segment, item, now), record.version(),
+      time_if(updated_ms != 0, updated_ms + to_wall_ms), time_if(window_end_ms != 0, window_end_ms),
+      Time(std::chrono::milliseconds(static_cast<std::int64_t>(header.heartbeat_ms.peek()) + to_wall_ms)),
+      !header.live_at(now.ms), record.queue_length.peek(), time_if(metered_ms != 0, metered_ms));
 }
 
 [[gnu::noinline]] Result<Usage> query_slowly(Connection& connection, Handle& handle) {
@@ -49,7 +53,8 @@ ALLOT_INLINE Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand,
     Result<Usage> result(verdict == shm::Verdict::unknown_quota ? Status::unknown_quota
                          : verdict == shm::Verdict::bad_name    ? Status::invalid
                          : verdict == shm::Verdict::no_record   ? Status::table_full
-                         : verdict == shm::Verdict::no_daemon   ? Status::unavailable : Status::busy);
+                         : verdict == shm::Verdict::no_daemon   ? Status::unavailable
+                                                                : Status::busy);
     result.error().quota.assign(handle.name);
     return result;
   }
@@ -57,8 +62,12 @@ ALLOT_INLINE Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand,
 }
 
 Result<Hold> found(Connection& connection, const shm::HoldId& id, State state, std::int64_t expires_ms) {
-  return Result<Hold>(std::in_place, Hold::Data{.connection = &connection, .slot = id.slot, .generation = id.generation,
-                                                .created_ms = id.created_ms, .expires_ms = expires_ms, .state = state});
+  return Result<Hold>(std::in_place, Hold::Data{.connection = &connection,
+                                                .slot = id.slot,
+                                                .generation = id.generation,
+                                                .created_ms = id.created_ms,
+                                                .expires_ms = expires_ms,
+                                                .state = state});
 }
 
 }  // namespace
@@ -97,7 +106,9 @@ Result<Hold> Client::find(std::string_view text) const noexcept {
   if (seat == nullptr) return Status::unavailable;
   if (shm::HoldView view; view.read(*seat->segment, *id) == shm::Verdict::ok) {
     const bool held = view.word.state() == shm::State::held;
-    const auto expires_ms = held ? static_cast<std::int64_t>(view.word.deadline_ms()) + seat->segment->header->wall_less_steady_ms.peek() : 0;
+    const auto expires_ms = held ? static_cast<std::int64_t>(view.word.deadline_ms()) +
+                                       seat->segment->header->wall_less_steady_ms.peek()
+                                 : 0;
     return detail::found(*connection_, *id, detail::public_state(view.word.state()), expires_ms);
   }
   const detail::Fate fate = detail::ask_fate(connection_->options(), *id, std::nullopt);
@@ -110,13 +121,17 @@ Result<Hold> Client::find(const Quota& first_quota, std::string_view key) const 
   const detail::Seat* const seat = detail::reading_seat(*connection_);
   if (seat == nullptr) return Status::unavailable;
   const shm::Segment& segment = *seat->segment;
-  const shm::KeySearch search = shm::search_key(segment, segment.hasher.key(segment.hasher.name(first_quota.name()), key), false);
-  if (search.verdict != shm::Verdict::key_found) return search.verdict == shm::Verdict::ok ? Status::unknown_reservation : Status::busy;
-  return detail::found(*connection_, search.match.id, detail::public_state(search.match.state),
-                       static_cast<std::int64_t>(search.match.deadline_ms) + segment.header->wall_less_steady_ms.peek());
+  const shm::KeySearch search =
+      shm::search_key(segment, segment.hasher.key(segment.hasher.name(first_quota.name()), key), false);
+  if (search.verdict != shm::Verdict::key_found)
+    return search.verdict == shm::Verdict::ok ? Status::unknown_reservation : Status::busy;
+  return detail::found(
+      *connection_, search.match.id, detail::public_state(search.match.state),
+      static_cast<std::int64_t>(search.match.deadline_ms) + segment.header->wall_less_steady_ms.peek());
 }
 
-Result<Balance> Client::free(const Quota& quota, std::uint64_t amount, const ReserveOptions& options) const noexcept {
+Result<Balance> Client::free(const Quota& quota, std::uint64_t amount,
+                             const ReserveOptions& options) const noexcept {
   if (options.key.size() > kMaxKeyBytes) return Status::invalid;
   return detail::ask_to_free(connection_->options(), quota.name(), amount, options.key);
 }
@@ -128,7 +143,8 @@ Outcome Client::sync(std::chrono::milliseconds timeout) const noexcept {
     const std::uint64_t ticket = header.sync_requested.add(1);
     for (;;) {
       const std::uint32_t seen = header.progress.load();
-      if (header.sync_done.load() >= ticket) return connection_->take_loss() ? Status::unavailable : Status::ok;
+      if (header.sync_done.load() >= ticket)
+        return connection_->take_loss() ? Status::unavailable : Status::ok;
       if (!header.live_at(seat->clock.now().ms)) break;
       if (!patience.await_progress(header, seen)) return Status::unavailable;
     }

@@ -89,7 +89,8 @@ bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
   });
 }
 
-[[gnu::noinline]] Status end_slowly(Hold::Data& hold, shm::State state, const std::uint64_t* amounts, std::size_t count, bool answer_is_wanted) {
+[[gnu::noinline]] Status end_slowly(Hold::Data& hold, shm::State state, const std::uint64_t* amounts,
+                                    std::size_t count, bool answer_is_wanted) {
   const shm::Ending ending{state, {amounts, count}};
   shm::Ended ended{};
   bool late_charge = false;

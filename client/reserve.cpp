@@ -257,8 +257,9 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
   return reserve_slowly(connection, quota, amount, options, intent);
 }
 
-[[gnu::noinline, gnu::flatten]] Result<Hold> reserve_keyed(Connection& connection, const Quota& quota, std::uint64_t amount,
-                                             const ReserveOptions& options, Intent intent) {
+[[gnu::noinline, gnu::flatten]] Result<Hold> reserve_keyed(Connection& connection, const Quota& quota,
+                                                           std::uint64_t amount,
+                                                           const ReserveOptions& options, Intent intent) {
   return reserve_one<true>(connection, quota, amount, options, intent);
 }
 
@@ -266,7 +267,7 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
 }  // namespace detail
 
 [[gnu::flatten]] Result<Hold> Client::reserve(const Quota& quota, std::uint64_t amount,
-                             const ReserveOptions& options) const noexcept {
+                                              const ReserveOptions& options) const noexcept {
   if (!options.key.empty())
     return detail::reserve_keyed(*connection_, quota, amount, options, detail::Intent::reserve);
   return detail::reserve_one<false>(*connection_, quota, amount, options, detail::Intent::reserve);

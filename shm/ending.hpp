@@ -36,9 +36,9 @@ struct HoldView {
     const bool fits = stamp.items() - 1 < Capacity;
     count = Capacity == 1 || !fits ? 1 : stamp.items();
     items[0] = slot.items[0].load();
- if constexpr (Capacity > 1) {
- for (unsigned index = 1; index < count; ++index) items[index] = segment.item_of(id.slot, index).load();
-}
+    if constexpr (Capacity > 1) {
+      for (unsigned index = 1; index < count; ++index) items[index] = segment.item_of(id.slot, index).load();
+    }
     if (slot.word.high() >> 32 != id.generation) return Verdict::moved_on;
     return fits ? Verdict::ok : Verdict::bad_amounts;
   }

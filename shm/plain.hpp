@@ -13,8 +13,8 @@
 namespace allot::shm {
 namespace plain {
 
-// The records and words of one path. Its loops are written out at compile time, and it is never copied or passed
-// on, so that the compiler can keep each member apart.
+// The records and words of one path. Its loops are written out at compile time, and it is never copied or
+// passed on, so that the compiler can keep each member apart.
 template <unsigned Length>
 struct Path {
   std::array<Record*, Length> records;
@@ -32,7 +32,9 @@ struct Path {
   // The same for each depth that has a quota.
   template <bool LeafFirst = false, class Visit>
   ALLOT_INLINE bool all(Visit visit) const {
-    return each<LeafFirst>([&](auto depth) ALLOT_LAMBDA { return (depth != Length - 1 && shape.at(depth) == Kind::none) || visit(depth); });
+    return each<LeafFirst>([&](auto depth) ALLOT_LAMBDA {
+      return (depth != Length - 1 && shape.at(depth) == Kind::none) || visit(depth);
+    });
   }
 
   // A bare prefix has a record too, and loading it is cheaper than asking.
@@ -51,8 +53,12 @@ struct Path {
   [[nodiscard]] ALLOT_INLINE std::uint64_t used(unsigned depth) const {
     return (lows[depth] & kMaxAmount) + (lows[depth] >> 48) + ((highs[depth] & 0xffff'ffff) << 16);
   }
-  [[nodiscard]] ALLOT_INLINE std::uint32_t next_version(unsigned depth) const { return static_cast<std::uint32_t>(highs[depth] >> 32) + 1; }
-  [[nodiscard]] ALLOT_INLINE std::uint64_t note(unsigned depth) const { return Note::of(next_version(depth)).bits; }
+  [[nodiscard]] ALLOT_INLINE std::uint32_t next_version(unsigned depth) const {
+    return static_cast<std::uint32_t>(highs[depth] >> 32) + 1;
+  }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t note(unsigned depth) const {
+    return Note::of(next_version(depth)).bits;
+  }
   [[nodiscard]] ALLOT_INLINE bool add(unsigned depth, u128 step) const {
     const u128 seen = u128{highs[depth]} << 64 | lows[depth];
     return __builtin_expect(records[depth]->counter.replace(seen, seen + step), true);
@@ -60,22 +66,28 @@ struct Path {
 };
 
 // By value and member by member, so that only the rare branch that calls it puts these in memory.
-[[gnu::noinline]] inline std::optional<Grant> hand_over(const Journal& journal, JournalWord* words, std::uint64_t number,
-                                                                  std::uint64_t route, std::uint64_t quota, std::uint64_t amount,
-                                                                  std::uint64_t ttl_ms, std::uint32_t generation, std::uint64_t now_ms,
-                                                                  Verdict so_far, unsigned taken, std::uint64_t available) {
+[[gnu::noinline]] inline std::optional<Grant> hand_over(const Journal& journal, JournalWord* words,
+                                                        std::uint64_t number, std::uint64_t route,
+                                                        std::uint64_t quota, std::uint64_t amount,
+                                                        std::uint64_t ttl_ms, std::uint32_t generation,
+                                                        std::uint64_t now_ms, Verdict so_far, unsigned taken,
+                                                        std::uint64_t available) {
   if (so_far == Verdict::ok) Backoff().wait();
   const EntryHead head{words[0].peek()};
-  const OpenReserve open{{journal.lane(), words, head, number}, {head.slot(), generation, now_ms}, kNone,
+  const OpenReserve open{{journal.lane(), words, head, number},
+                         {head.slot(), generation, now_ms},
+                         kNone,
                          words + kOperationWords + (head.keyed() ? kKeyWords : 0)};
   const Demand demand{static_cast<std::uint32_t>(quota), {route}, amount};
   Grant grant{.available = available};
-  const Verdict verdict = finish_reserve(journal.segment(), open, {&demand, 1}, {ttl_ms}, {now_ms, 0}, so_far, taken, grant);
+  const Verdict verdict =
+      finish_reserve(journal.segment(), open, {&demand, 1}, {ttl_ms}, {now_ms, 0}, so_far, taken, grant);
   return verdict == Verdict::ok ? std::optional(grant) : std::nullopt;
 }
 
-[[gnu::noinline]] inline bool step_back_again(const Journal& journal, std::uint64_t number, WideWord& counter, JournalWord& notes,
-                                                        std::uint64_t reserved, std::uint64_t committed) {
+[[gnu::noinline]] inline bool step_back_again(const Journal& journal, std::uint64_t number, WideWord& counter,
+                                              JournalWord& notes, std::uint64_t reserved,
+                                              std::uint64_t committed) {
   Backoff().wait();
   return step_back({journal.lane(), nullptr, {}, number}, counter, notes, reserved, committed);
 }
@@ -94,13 +106,13 @@ ALLOT_INLINE Verdict refuse(const Segment& segment, const Demand& demand, const 
     const std::uint64_t gate = record.gate.load();
     if (counter.used() + demand.amount < gate) return true;
     const std::uint64_t limit = record.limit.load();
-    if (window_ms < 0 || gate != limit + 1 || demand.amount > limit || Route{record.route.load()}.has(Route::kShadow))
+    if (window_ms < 0 || gate != limit + 1 || demand.amount > limit ||
+        Route{record.route.load()}.has(Route::kShadow))
       return false;
-    if (first == Length)
-      {
- first = depth;
- available = Standing{limit, counter.used(), 0}.available();
-}
+    if (first == Length) {
+      first = depth;
+      available = Standing{limit, counter.used(), 0}.available();
+    }
     wait_us = std::max<std::uint64_t>(wait_us, window_ms * 1000);
     return true;
   });
@@ -151,11 +163,12 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
   item[0].put(demand.item().target());
   item[1].put(demand.amount);
   path.each([&](auto depth) ALLOT_LAMBDA {
- item[2 + depth].put(path.note(depth));
- return true;
-});
+    item[2 + depth].put(path.note(depth));
+    return true;
+  });
   const std::uint64_t version = leaf.widen(path.next_version(Length - 1), leaf.bucket);
-  const OpenReserve open = open_reserve(journal, std::span<const Demand, 1>(&demand, 1), terms, now, words, size);
+  const OpenReserve open =
+      open_reserve(journal, std::span<const Demand, 1>(&demand, 1), terms, now, words, size);
   const Verdict linked =
       keyed ? link_key_node(segment, Operation(open.operation), open.key_node, terms.key->key, search)
             : Verdict::ok;
@@ -163,8 +176,7 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
   unsigned taken = 0;
   const u128 step = taking(demand.amount);
   const bool took_all = linked == Verdict::ok && path.all([&](auto depth) ALLOT_LAMBDA {
-    if (!path.add(depth, step))
-      return false;
+    if (!path.add(depth, step)) return false;
     taken = depth + 1;
     return true;
   });
@@ -178,8 +190,9 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
     out.grant = {open.id, version, available};
     return Verdict::ok;
   }
-  const std::optional<Grant> grant = hand_over(journal, words, open.operation.number(), demand.route.bits, demand.quota, demand.amount,
-                                               terms.ttl_ms, open.id.generation, now.ms, took_all ? Verdict::retry : linked, taken, available);
+  const std::optional<Grant> grant = hand_over(journal, words, open.operation.number(), demand.route.bits,
+                                               demand.quota, demand.amount, terms.ttl_ms, open.id.generation,
+                                               now.ms, took_all ? Verdict::retry : linked, taken, available);
   if (!grant) return Verdict::retry;
   out.grant = {open.id, grant->version, grant->available};
   return Verdict::ok;
@@ -200,9 +213,9 @@ ALLOT_INLINE Verdict end(Journal& journal, const HoldId& id, const Ending& endin
   const Path<Length> path(segment, item.quota, item.shape);
   JournalWord* const notes = fill_ending_item(fill_ending_timing(words, id, now), item, used);
   path.each([&](auto depth) ALLOT_LAMBDA {
- notes[depth].put(path.note(depth) << 32);
- return true;
-});
+    notes[depth].put(path.note(depth) << 32);
+    return true;
+  });
   const Operation operation =
       journal.open(EntryHead::of(EntryKind::ending, kSize, id.slot, 1).with(ending.state), kSize);
 
@@ -215,7 +228,8 @@ ALLOT_INLINE Verdict end(Journal& journal, const HoldId& id, const Ending& endin
   const bool whole = path.template all<true>([&](auto depth) ALLOT_LAMBDA {
     const std::uint64_t committed = item.shape.at(depth) == Kind::capacity ? used : 0;
     return path.add(depth, giving_back(item.amount, committed)) ||
-           step_back_again(journal, operation.number(), path.records[depth]->counter, notes[depth], item.amount, committed);
+           step_back_again(journal, operation.number(), path.records[depth]->counter, notes[depth],
+                           item.amount, committed);
   });
   unsigned waiting = 0;
   path.all([&](auto depth) ALLOT_LAMBDA {

@@ -58,8 +58,8 @@ ALLOT_INLINE SlotWord reserved_word(const HoldId& id, State state, const Terms& 
 
 // The journal has a slot, a node if there is a key, and `size` words at `words`, whose items are filled in.
 template <std::size_t Extent>
-ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, Extent> demands, const Terms& terms,
-                                      Now now, JournalWord* words, std::uint64_t size) {
+ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, Extent> demands,
+                                      const Terms& terms, Now now, JournalWord* words, std::uint64_t size) {
   const Segment& segment = journal.segment();
   const std::uint32_t index = journal.take_slot();
   Slot& slot = segment.slots[index];

@@ -79,10 +79,12 @@ void Report::Finalize() {
                         medians_["allot/3"]["daemon_mb"].value);
   }
   if (medians_.contains("scale/idle")) {
-    text += fmt::format("The idle daemon uses {:.2f}% of a core.\n", medians_["scale/idle"]["cpu_percent"].value);
+    text +=
+        fmt::format("The idle daemon uses {:.2f}% of a core.\n", medians_["scale/idle"]["cpu_percent"].value);
   }
   if (medians_.contains("scale/expiry")) {
-    text += fmt::format("The latest of 1,000,000 holds expired {:.0f} ms after its deadline.\n", medians_["scale/expiry"]["reclaim_lag_ms"].value);
+    text += fmt::format("The latest of 1,000,000 holds expired {:.0f} ms after its deadline.\n",
+                        medians_["scale/expiry"]["reclaim_lag_ms"].value);
   }
   GetOutputStream() << text;
 }

@@ -52,8 +52,10 @@ void expiries(benchmark::State& state, std::uint32_t live) {
   const Rig rig(three_levels() + fmt::format("[segment]\nmax_holds = {}\n", live + 1));
   const Quota quota = rig.client.quota("pool/tenant/project");
   time_operations(state, live, [&] {
-    for (std::uint32_t hold = 0; hold < live; ++hold) rig.client.reserve(quota, 1, {.ttl = std::chrono::seconds(1)}).value().detach();
-    require(harness::eventually([&] { return rig.client.query(quota).value().reserved == 0; }), "holds did not expire");
+    for (std::uint32_t hold = 0; hold < live; ++hold)
+      rig.client.reserve(quota, 1, {.ttl = std::chrono::seconds(1)}).value().detach();
+    require(harness::eventually([&] { return rig.client.query(quota).value().reserved == 0; }),
+            "holds did not expire");
   });
   state.counters["reclaim_lag_ms"] = rig.daemon.ask({"status"}).at("reclaim_lag_ms").get<double>();
 }

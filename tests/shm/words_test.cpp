@@ -76,7 +76,8 @@ TEST(HoldId, HasExactlyOneSpelling) {
   const HoldId id{0x1f, 7, 0x1a2'aeed'6d17};
   EXPECT_EQ(format_hold_id(id), "r1a2aeed6d17-1f-7");
   EXPECT_EQ(parse_hold_id("r1a2aeed6d17-1f-7"), id);
-  for (const char* text : {"", "r1a2aeed6d17-1F-7", "r1a2aeed6d17-01f-7", "r1a2aeed6d17-1f-7 ", "r1a2aeed6d17--1-7", "r1a2aeed6d17-1f"}) {
+  for (const char* text : {"", "r1a2aeed6d17-1F-7", "r1a2aeed6d17-01f-7", "r1a2aeed6d17-1f-7 ",
+                           "r1a2aeed6d17--1-7", "r1a2aeed6d17-1f"}) {
     EXPECT_FALSE(parse_hold_id(text)) << text;
   }
 }

@@ -2,6 +2,7 @@ find_package(rapidcheck REQUIRED)
 
 allot_test(engine_test
   SOURCES
+    drain_test.cpp
     fairness_test.cpp
     kinds_test.cpp
     model_test.cpp

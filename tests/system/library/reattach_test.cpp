@@ -33,7 +33,8 @@ TEST(Reattaching, EveryThreadHearsOfALoss) {
   daemon.lose_segment();
   daemon.start();
 
-  EXPECT_EQ(std::async(std::launch::async, [&] { return client.sync().status(); }).get(), Status::unavailable);
+  EXPECT_EQ(std::async(std::launch::async, [&] { return client.sync().status(); }).get(),
+            Status::unavailable);
   EXPECT_EQ(client.sync().status(), Status::unavailable);
   EXPECT_TRUE(client.sync());
 }
