@@ -141,8 +141,7 @@ bool roll_over(const harness::Daemon& daemon, const Client& client, const std::v
     }
   });
   const bool sound = probe.report("all roll over", took);
-  fmt::print("longest that an exhausted key was refused in its new window: {:.1f} ms\n",
-             in_ms(longest_refusal));
+  fmt::print("longest wait of an exhausted key for its new window: {:.1f} ms\n", in_ms(longest_refusal));
   return sound;
 }
 

@@ -67,7 +67,7 @@ class Quotas {
   [[nodiscard]] bool counter_lags(std::uint32_t quota) const { return recount_.has(quota); }
 
  private:
-  struct Entry {
+  struct [[gnu::packed]] Entry {  // there is one for each quota
     const config::Rule* rule = nullptr;
     Stage stage = Stage::hidden;
   };

@@ -1,5 +1,7 @@
 #include "daemon/engine/recorder.hpp"
 
+#include <malloc.h>
+
 #include "ledger/books/checkpoint.hpp"
 
 namespace allot::engine {
@@ -61,6 +63,7 @@ void Recorder::end_round(const config::LedgerSettings& settings) {
   // A file holds at least twice its checkpoint in events, so that large books do not crowd them out.
   if (writer_->file_bytes() > checkpoint_bytes_ + std::max(settings.file_bytes, 2 * checkpoint_bytes_) &&
       has_room()) {
+    malloc_trim(0);  // a checkpoint is the peak of the daemon's memory
     auto checkpoint = ledger::encode_checkpoint(books_);
     for (auto& part : checkpoint) {
       if (keys_) part = ledger::seal_payload(*keys_, part);

@@ -12,7 +12,7 @@ namespace allot::log {
 namespace {
 
 constexpr std::size_t full_batch_bytes = 1 << 20;
-constexpr std::size_t max_spare_buffers = 8;
+constexpr std::size_t max_spare_buffers = 3;
 constexpr std::size_t max_spare_buffer_bytes = 4 << 20;
 
 void check_payload_size(std::size_t bytes) {
