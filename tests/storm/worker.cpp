@@ -201,6 +201,7 @@ bool Worker::try_to_settle() {
   } else {
     auto hold = client_.find(text);
     std::vector<std::uint64_t> amounts;
+    amounts.reserve(intention.count);
     for (unsigned index = 0; index < intention.count; ++index)
       amounts.push_back(intention.parts[index].amount);
     status = hold ? hold->commit(amounts).status() : hold.status();

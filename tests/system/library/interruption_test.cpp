@@ -141,6 +141,7 @@ TEST_F(Interruption, APausedCommitStallsNobodyAndCannotTouchItsReusedSlot) {
     // Its block of slots is the parent's, so it goes round while the child sleeps.
     reuse_slot_of(daemon, hold.id(), "p");
     std::vector<Hold> standing;
+    standing.reserve(100);
     for (int count = 0; count < 100; ++count) standing.push_back(client.reserve(quota, 1).value());
     EXPECT_EQ(resume(*paused), 0);
     EXPECT_EQ(*answer, had_decided ? Status::ok : Status::expired);
