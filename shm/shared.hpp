@@ -39,6 +39,7 @@ enum class Safeguard {
   fresh_clock,
   guarantee_recheck,
   children_first,
+  holds_count_as_spent,
 };
 
 #ifdef ALLOT_SIMULATION

@@ -3,6 +3,19 @@
 #include <spdlog/spdlog.h>
 
 namespace allot::engine {
+namespace {
+
+// Holds are not subtracted: one may have been committed in what was lost, and will now expire. That goes for
+// holds above the ceiling too.
+std::uint64_t unaccounted(const ledger::Account& account, const config::Rule* rule) {
+  if (rule == nullptr || rule->kind != config::Kind::capacity ||
+      (account.ceiling == 0 && rule->strict_step == 0))
+    return 0;
+  const std::uint64_t held = shm::in_place(shm::Safeguard::holds_count_as_spent) ? account.reserved : 0;
+  return std::max(account.ceiling - std::min(account.ceiling, account.committed), held);
+}
+
+}  // namespace
 
 void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
   const ledger::Account& account = context_.books.account(quota);
@@ -42,18 +55,22 @@ void Headroom::publish_recovered(std::uint32_t quota) {
 }
 
 void Headroom::charge_for_lost_segment(Windows& windows) {
+  // All are worked out first, since a charge can turn a window.
   const std::vector<std::uint32_t> order = quotas_.by_depth();
+  std::vector<std::uint64_t> owed(context_.books.accounts().size());
+  for (const std::uint32_t quota : order)
+    owed[quota] = unaccounted(context_.books.account(quota), quotas_.rule(quota));
   // Children first, so that a strict parent is charged only for what they have not accounted for.
   for (auto quota = order.rbegin(); quota != order.rend(); ++quota) {
-    const ledger::Account& account = context_.books.account(*quota);
-    // Holds are not subtracted: one may have been committed in what was lost, and will now expire.
-    if (account.ceiling <= account.committed || quotas_.kind(*quota) != shm::Kind::capacity) continue;
-    const std::uint64_t unknown = account.ceiling - account.committed;
-    spdlog::warn("{}: {} units of headroom count as spent until it is reconciled", account.name, unknown);
+    const std::uint64_t unknown = owed[*quota];
+    if (unknown == 0) continue;
+    spdlog::warn("{}: {} units of headroom count as spent until it is reconciled",
+                 context_.books.account(*quota).name, unknown);
     const shm::Item item = quotas_.item(*quota, unknown);
     windows.before_commit(item, context_.now.ms);
     for_each_level(context_.books, item, [&](std::uint32_t level, unsigned, shm::Kind kind) {
       if (kind != shm::Kind::capacity) return;
+      owed[level] -= std::min(owed[level], unknown);
       context_.recorder.record(
           ledger::Adjusted{level, static_cast<std::int64_t>(unknown), ledger::Cause::lost_headroom});
     });
