@@ -1,3 +1,7 @@
+# These sanitizers cannot follow its fibers. It checks bounds by itself.
+if(ALLOT_SANITIZE MATCHES "address|thread")
+  return()
+endif()
 find_package(Boost 1.81 REQUIRED COMPONENTS context)
 
 # GCC 12 takes the unused part of an empty InlinedVector for an uninitialised read.

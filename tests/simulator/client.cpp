@@ -23,8 +23,7 @@ std::string_view branch_of(Verdict verdict) {
                                                                 {Verdict::no_slot, "no slot"},
                                                                 {Verdict::no_key_node, "no key node"},
                                                                 {Verdict::rerouted, "rerouted"},
-                                                                {Verdict::retry, "tried again"},
-                                                                {Verdict::ok, "granted"}};
+                                                                {Verdict::retry, "tried again"}};
   const auto found = kBranches.find(verdict);
   return found == kBranches.end() ? "other answer" : found->second;
 }
@@ -127,15 +126,17 @@ Verdict Client::attempt_bound(const Step& step, bool called) {
   call.hold.bound_session = step.bound ? session_ : 0;
   world_.begin_operation();
   const bool is_short = std::exchange(short_way_, false);
+  attempt_ = {};
   const Verdict verdict = is_short ? shm::try_plain_reserve(*journal_, demands_[0], terms, now, attempt_)
                                    : shm::try_reserve(*journal_, demands_, terms, now, attempt_);
   if (verdict == Verdict::retry && !is_short && world_.ran_alone_since(call.began_at)) {
-    const Unseen unseen;
-    oracle_.require(journal_->lane().revoked.load() == shm::kRevokedForGood || !oracle_.trusts_counters,
+    oracle_.require(was_revoked() || !oracle_.trusts_counters,
                     "nobody waits: a reserve runs alone and gets no answer");
   }
   oracle_.end_reserve(call, verdict, attempt_);
   oracle_.mark(branch_of(verdict));
+  oracle_.mark(is_short ? "granted the short way" : "granted the long way", verdict == Verdict::ok);
+  oracle_.mark("granted though revoked", verdict == Verdict::ok && was_revoked());
   return verdict;
 }
 
@@ -225,6 +226,7 @@ Verdict Client::attempt_end(const Step& step, const Hold& hold, shm::Ended& ende
   oracle_.end_ending(call, hold.id,
                      verdict == Verdict::moved_on && memory_ != machine_.file ? Verdict::retry : verdict,
                      ended);
+  oracle_.mark("ended though revoked", verdict == Verdict::ok && was_revoked());
   oracle_.mark("extended", step.act == Act::extend && verdict == Verdict::ok);
   return verdict;
 }
@@ -269,6 +271,11 @@ bool Client::claim_lane() {
 void Client::give_lane_back() {
   if (journal_) journal_->give_lane_back();
   journal_.reset();
+}
+
+bool Client::was_revoked() const {
+  const Unseen unseen;
+  return journal_->lane().revoked.load() >= journal_->lane().open.load();
 }
 
 bool Client::is_defunct() const { return segment().header->retired.load() != 0 || memory_ != machine_.file; }

@@ -45,6 +45,7 @@ class Client {
   void detach();
   bool claim_lane();
   void give_lane_back();
+  [[nodiscard]] bool was_revoked() const;
   [[nodiscard]] bool is_defunct() const;
   [[nodiscard]] const shm::Segment& segment() const { return memory_->segment; }
 

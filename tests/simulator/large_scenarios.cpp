@@ -34,7 +34,8 @@ Scenario holds() {
           .must_reach = {"committed above the hold", "charged late", "extended", "expired",
                          "ended with its process", "lost the race to end", "slot reused", "slot moved on",
                          "version wrapped", "generation wrapped", "killed in an operation", "lane reclaimed",
-                         "segment kept", "counter repaired", "disk full"}};
+                         "segment kept", "counter repaired", "disk full", "granted though revoked",
+                         "ended though revoked", "granted the short way", "granted the long way"}};
 }
 
 Scenario churn() {
@@ -51,6 +52,26 @@ Scenario churn() {
                    {Act::leave},
                    {Act::stop_daemon}},
           .must_reach = {"slot reused", "no slot", "no daemon", "stopped in good order"}};
+}
+
+Scenario long_lanes() {
+  return {
+      .name = "long_lanes",
+      .configs = {quota("a/b/c/d", "limit = 1000") + quota("a", "limit = 1000")},
+      .menu = {reserve("a/b/c/d", 3, 20), reserve_both("a", "a/b/c/d", 2), commit(1), release(), extend(20)},
+      .most_steps = 200,
+      .must_reach = {"journal full", "ring went round"}};
+}
+
+Scenario huge_amounts() {
+  constexpr std::uint64_t kHuge = std::uint64_t{1} << 47;
+  const std::string settings = "limit = 140_737_488_355_327\noverrun = 'charge'";
+  return {.name = "huge_amounts",
+          .configs = {quota("p", settings) + quota("p/a", settings)},
+          .menu = {reserve("p/a", kHuge / 2), reserve("p/a", kHuge / 2, 30), reserve("p", kHuge / 4, 30),
+                   commit(), commit(2 * kHuge - 1), anyones(commit(2 * kHuge - 1)), release(),
+                   free_up("p/a", kHuge)},
+          .must_reach = {"over the limit", "committed above the hold", "charged late"}};
 }
 
 Scenario keys() {
@@ -145,6 +166,18 @@ Scenario guarantees() {
       .must_reach = {"kept for a sibling"}};
 }
 
+// Guarantees that come and go with a template's quotas, in windows.
+Scenario tenants() {
+  const std::string window = "window = '200ms'\n";
+  return {.name = "tenants",
+          .configs = {quota("*", window + "limit = 7") + quota("*/x", window + "limit = 7\nguarantee = 3") +
+                      quota("*/y", window + "limit = 7")},
+          .menu = {reserve("a/y", 5), reserve("a/y", 5, 30), reserve("a/x", 5, 30), reserve("a", 5, 30),
+                   reserve("b/y", 5, 30), commit(), commit(1), release(), release(), free_up("a/x", 2),
+                   idle(120)},
+          .must_reach = {"kept for a sibling", "window turned", "evicted"}};
+}
+
 Scenario shares_and_queues() {
   const std::string kind = "kind = 'concurrency'\nlimit = 6\n";
   return {.name = "shares_and_queues",
@@ -232,6 +265,48 @@ Scenario strict_frees() {
           .must_reach = {"freed", "headroom lost"}};
 }
 
+// A loss charges the pool for both children, which takes it past its own ceiling while holds still stand.
+Scenario strict_pool_past_its_ceiling() {
+  const std::string strict = "limit = 6\ndurability = 'strict'\ndurability_step = 6\n";
+  return {.name = "strict_pool_past_its_ceiling",
+          .configs = {quota("s", strict + "window = '100ms'") + quota("s/a", strict) + quota("s/b", strict)},
+          .prologue = {reserve("s", 1), reserve("s", 1), reserve("s", 1), {Act::sync}},
+          .menu = {anyones(commit()), idle(30), idle(30), idle(30), reserve("s", 2)},
+          .faults = {.power_loss = true},
+          .must_reach = {"headroom lost", "window turned"}};
+}
+
+Scenario everything() {
+  const auto with = [](const std::string& limit) {
+    return quota("s", "limit = " + limit + "\nwindow = '300ms'\ndurability = 'strict'\ndurability_step = 4") +
+           quota("s/*", "limit = 6\ndurability = 'strict'\ndurability_step = 2\nweight = 1") +
+           quota("r", "rate = '30/s'\nburst = " + limit) + quota("r/*", "kind = 'concurrency'\nlimit = 5");
+  };
+  return {.name = "everything",
+          .configs = {with("12"), with("7")},
+          .menu = {reserve("s/a", 3),
+                   keyed(3, reserve("s/b", 3, 60)),
+                   waiting(reserve("s/c", 3, 60)),
+                   reserve_both("r/a", "s/a", 3),
+                   bound(waiting(reserve("r/a", 4))),
+                   commit(),
+                   commit(),
+                   commit(1),
+                   release(),
+                   anyones(commit()),
+                   anyones(extend(60)),
+                   free_up("s/a", 3),
+                   set_limit("s/a", 9, 90),
+                   {Act::reload},
+                   {Act::rebuild},
+                   {Act::stop_daemon},
+                   {Act::sync},
+                   idle(60)},
+          .most_steps = 40,
+          .faults = {.power_loss = true, .full_disk = true, .wall_steps = true},
+          .must_reach = {"headroom lost", "window turned", "evicted", "segment retired", "synced"}};
+}
+
 Scenario stray_write() {
   return {
       .name = "stray_write",
@@ -264,10 +339,26 @@ Scenario vandal() {
 }  // namespace
 
 const std::vector<Scenario>& large_scenarios() {
-  static const std::vector<Scenario> kScenarios = {
-      holds(),      churn(),        keys(),        limits(),  windows(),
-      rates(),      templates(),    guarantees(),  reloads(), retirement(),
-      power_loss(), strict_frees(), stray_write(), vandal(),  shares_and_queues()};
+  static const std::vector<Scenario> kScenarios = {holds(),
+                                                   churn(),
+                                                   keys(),
+                                                   limits(),
+                                                   windows(),
+                                                   rates(),
+                                                   templates(),
+                                                   guarantees(),
+                                                   reloads(),
+                                                   retirement(),
+                                                   power_loss(),
+                                                   long_lanes(),
+                                                   huge_amounts(),
+                                                   tenants(),
+                                                   everything(),
+                                                   strict_frees(),
+                                                   strict_pool_past_its_ceiling(),
+                                                   stray_write(),
+                                                   vandal(),
+                                                   shares_and_queues()};
   return kScenarios;
 }
 

@@ -74,6 +74,12 @@ shm::Now Machine::now_in(const Memory& memory) const {
   return {ns / 1'000'000, ns / 1000};
 }
 
+std::uint64_t Machine::steady_us() const {
+  std::uint64_t latest_us = 0;
+  for (const Memory& memory : memories_) latest_us = std::max(latest_us, now_in(memory).us);
+  return latest_us;
+}
+
 Place Machine::locate(const void* address) {
   for (Memory& memory : memories_) {
     const std::size_t offset =

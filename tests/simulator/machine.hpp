@@ -74,6 +74,8 @@ class Machine final : public engine::Host {
   // How far the daemon's idea of the wall clock can be from the true one.
   [[nodiscard]] std::int64_t wall_doubt_ms() const { return wall_doubt_ms_; }
   [[nodiscard]] shm::Now now_in(const Memory& memory) const;
+  // The furthest that any segment has counted.
+  [[nodiscard]] std::uint64_t steady_us() const;
 
   std::uint32_t open_session() { return *sessions_.insert(++last_session_).first; }
   void close_session(std::uint32_t session) { sessions_.erase(session); }

@@ -38,7 +38,7 @@ Hold* Oracle::find(const shm::HoldId& id) {
 // The grant that a reserve with this key must still be answered with, if there is one.
 const Hold* Oracle::keeper_of(unsigned key) const {
   const auto retention_ms = static_cast<std::uint64_t>(configs_.front()->keys.retention.count());
-  const std::uint64_t now_ms = machine_.now_in(*machine_.file).ms;
+  const std::uint64_t now_ms = machine_.steady_us() / 1000;
   for (const Hold& hold : holds_) {
     if (key == 0 || hold.key != key || hold.lost) continue;
     if (hold.state == shm::State::held || now_ms <= hold.ended_ms + retention_ms) return &hold;

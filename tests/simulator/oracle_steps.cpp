@@ -187,8 +187,9 @@ std::uint64_t Oracle::least_committed(const Level& level) const {
 void Oracle::check_counter(const Level& level, const shm::Record& record) {
   if (!trusts_counters || !is_open(record)) return;
   const std::uint64_t counted = shm::Counter{record.counter.load()}.used();
-  require(counted >= least_used(level), "no oversell: the counter of {} is {}, below the true {}", level.name,
-          counted, least_used(level));
+  // Usage past the counter's range is shown as the top of that range, less what has been released since.
+  require(counted >= std::min(least_used(level), shm::kMaxAmount / 2),
+          "no oversell: the counter of {} is {}, below the true {}", level.name, counted, least_used(level));
 }
 
 void Oracle::check_counters() {

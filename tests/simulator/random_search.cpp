@@ -148,7 +148,7 @@ void deal_scripts(World& world) {
   }
   const auto up_to = [&](std::uint64_t bound) { return bound == 0 ? 0 : 1 + machine.below(bound); };
   for (Client& client : world.clients) {
-    Script script(4 + machine.below(20));
+    Script script(4 + machine.below(world.stage.scenario.most_steps - 4));
     for (Step& step : script) {
       step = menu[machine.below(menu.size())];
       step.amount = up_to(step.amount);

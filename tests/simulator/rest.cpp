@@ -27,6 +27,7 @@ void World::come_to_rest() {
   }
   check_counters();
   if (oracle.trusts_segment) check_nothing_is_leaked();
+
   if (!failed()) oracle.check_ledger(daemon.engine()->context.books);
 }
 
@@ -55,8 +56,10 @@ void World::check_counters() {
   for (std::uint32_t quota = 0; quota < context.books.accounts().size(); ++quota) {
     const ledger::Account& account = context.books.account(quota);
     const shm::Counter counter{context.segment.records[quota].counter.load()};
+    const bool is_off_the_scale =
+        account.used() > shm::kMaxAmount / 2 && counter.used() > shm::kMaxAmount / 2;
     oracle.require(
-        !account.is_open() ||
+        !account.is_open() || is_off_the_scale ||
             counter.bits == shm::Counter::capped(account.committed, account.reserved, counter.version()).bits,
         "no leak: the counter of {} is {}+{}, and the books have {}+{}", account.name, counter.committed(),
         counter.reserved(), account.committed, account.reserved);
@@ -89,6 +92,8 @@ void World::check_nothing_is_leaked() {
   oracle.require(std::ranges::count_if(segment.page_pool.blocks, is_on_offer) + pages_in_lanes ==
                      std::ssize(segment.pages),
                  "no leak: a page is lost");
+  for (const shm::Lane& lane : segment.lanes)
+    oracle.mark("ring went round", lane.head.load() > shm::kRingWords);
   for (const auto& chain : segment.key_chains)
     oracle.require(shm::ChainHead{chain.load()}.first() == 0, "no leak: a key node stays linked");
   for (const shm::Record& record : segment.records) {

@@ -55,6 +55,7 @@ struct Scenario {
   // its amounts, keys and TTLs are upper bounds.
   std::vector<Script> scripts;
   Script menu;
+  unsigned most_steps = 24;
   Faults faults;
   // The bound of an exhaustive search: the usual one, and the most that can be asked for.
   unsigned departures = 1;

@@ -55,8 +55,9 @@ INSTANTIATE_TEST_SUITE_P(Simulator, SmallScenario, testing::ValuesIn(small_scena
 class LargeScenario : public testing::TestWithParam<Scenario> {};
 
 TEST_P(LargeScenario, KeepsEveryPromiseUnderRandomSchedules) {
-  expect_sound(GetParam(), search_at_random(GetParam(), setting("ALLOT_SIM_FIRST_SEED", 0),
-                                            setting("ALLOT_SIM_SEEDS", 300)));
+  // Fewer of the longer runs.
+  const std::uint64_t seeds = setting("ALLOT_SIM_SEEDS", 500) * Scenario().most_steps / GetParam().most_steps;
+  expect_sound(GetParam(), search_at_random(GetParam(), setting("ALLOT_SIM_FIRST_SEED", 0), seeds));
 }
 
 INSTANTIATE_TEST_SUITE_P(Simulator, LargeScenario, testing::ValuesIn(large_scenarios()),
@@ -77,7 +78,7 @@ TEST_P(WithoutSafeguard, APromiseIsBroken) {
   const Options options{.removed = GetParam().safeguard};
   const Findings findings =
       scenario.menu.empty() ? search_exhaustively(scenario, std::min(2U, scenario.most_departures), options)
-                            : search_at_random(scenario, 0, setting("ALLOT_SIM_SEEDS", 20'000), options);
+                            : search_at_random(scenario, 0, 30'000, options);
   ASSERT_NE(findings.failure, "");
   std::cout << findings.replay << " (schedule " << findings.schedules << "): " << findings.failure << "\n";
   EXPECT_EQ(replay(findings.replay, options).failure, findings.failure);
@@ -105,6 +106,7 @@ constexpr std::array kRemovals = {
     REMOVAL(ending_in_node, "keys"),
     REMOVAL(lease_check, "churn"),
     REMOVAL(durable_ceiling, "power_loss"),
+    REMOVAL(holds_count_as_spent, "strict_pool_past_its_ceiling"),
     REMOVAL(durable_room, "strict_frees"),
     REMOVAL(retirement_fence, "retirement_and_commit"),
     REMOVAL(restart_fence, "limit_reloaded"),

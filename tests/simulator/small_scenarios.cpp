@@ -42,7 +42,7 @@ const std::vector<Scenario>& small_scenarios() {
        .prologue = {set_limit("q", 2)},
        .scripts = {{reserve("q", 3)}},
        .departures = 2,
-       .must_reach = {"granted", "tried again"}},
+       .must_reach = {"granted the short way", "tried again"}},
       {.name = "limit_reloaded",
        .configs = {kPlain, quota("q", "limit = 2")},
        .prologue = {{Act::reload}},
