@@ -25,7 +25,13 @@ void Evictor::run() {
     if (accounts[next_].updated_ms + idle_ms > context_.now.ms || !accounts[next_].is_open()) continue;
     if (quotas_.stage(next_) != Quotas::Stage::published || !is_disposable(next_)) continue;
     if (quotas_.rule(next_) != nullptr && quotas_.rule(next_)->guarantee != 0) continue;
-    for (const std::uint32_t quota : with_guarantees(next_)) quotas_.set_stage(quota, Quotas::Stage::closing);
+    const std::vector<std::uint32_t> family = with_guarantees(next_);
+    // One that is still hidden will be published when its frame is written, whatever has become of it.
+    const auto is_hidden = [this](std::uint32_t quota) {
+      return quotas_.stage(quota) == Quotas::Stage::hidden;
+    };
+    if (std::ranges::any_of(family, is_hidden)) continue;
+    for (const std::uint32_t quota : family) quotas_.set_stage(quota, Quotas::Stage::closing);
     closing.push_back(next_);
   }
   closing_ = !closing.empty();

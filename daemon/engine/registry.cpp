@@ -16,6 +16,24 @@ void for_each_prefix(std::string_view name, Visit visit) {
   visit(name);
 }
 
+// With the guarantees below each new prefix, since a parent without them would lend their units out.
+std::size_t records_to_open(const Context& context, const std::vector<std::string>& tails,
+                            std::string_view name) {
+  absl::flat_hash_set<std::string> missing;
+  for (std::vector<std::string> names{std::string(name)}; !names.empty();) {
+    const std::string next = std::move(names.back());
+    names.pop_back();
+    for_each_prefix(next, [&](std::string_view prefix) {
+      if (context.books.find(prefix) || !missing.emplace(prefix).second) return;
+      for (const std::string& tail : tails) {
+        const auto rule = context.config->rule_for(std::string(prefix) + tail);
+        if (rule && rule->guarantee != 0) names.push_back(std::string(prefix) + tail);
+      }
+    });
+  }
+  return missing.size();
+}
+
 }  // namespace
 
 Registry::Registry(Context& context, Quotas& quotas, Windows& windows, Headroom& headroom)
@@ -39,9 +57,7 @@ Registry::Opened Registry::open(std::string_view name) {
   }
   if (config::name_problem(name)) return {shm::Verdict::bad_name};
   if (!context_.config->rule_for(name)) return {shm::Verdict::unknown_quota};
-  std::size_t missing = 0;
-  for_each_prefix(name, [&](std::string_view prefix) { missing += context_.books.find(prefix) ? 0 : 1; });
-  if (missing > free_records()) {
+  if (records_to_open(context_, guaranteed_tails_, name) > free_records()) {
     shortage_ = true;
     return {shm::Verdict::no_record};
   }
