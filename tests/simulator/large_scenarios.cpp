@@ -60,7 +60,7 @@ Scenario long_lanes() {
       .configs = {quota("a/b/c/d", "limit = 1000") + quota("a", "limit = 1000")},
       .menu = {reserve("a/b/c/d", 3, 20), reserve_both("a", "a/b/c/d", 2), commit(1), release(), extend(20)},
       .most_steps = 200,
-      .must_reach = {"journal full", "ring went round"}};
+      .must_reach = {"ring went round"}};
 }
 
 Scenario huge_amounts() {
@@ -171,7 +171,7 @@ Scenario tenants() {
   const std::string window = "window = '200ms'\n";
   return {.name = "tenants",
           .configs = {quota("*", window + "limit = 7") + quota("*/x", window + "limit = 7\nguarantee = 3") +
-                      quota("*/y", window + "limit = 7")},
+                      quota("*/y", window + "limit = 7") + "[segment]\nmax_quotas = 5\n"},
           .menu = {reserve("a/y", 5), reserve("a/y", 5, 30), reserve("a/x", 5, 30), reserve("a", 5, 30),
                    reserve("b/y", 5, 30), commit(), commit(1), release(), release(), free_up("a/x", 2),
                    idle(120)},

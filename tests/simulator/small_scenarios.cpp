@@ -13,6 +13,13 @@ Script key_churn() {
   return script;
 }
 
+// More than half a ring, with no nap in which the daemon could drain it.
+Script flood() {
+  Script script(260, extend(500));
+  for (unsigned count = 0; count < 8; ++count) script.insert(script.end(), {reserve("q", 1), release()});
+  return script;
+}
+
 }  // namespace
 
 const std::vector<Scenario>& small_scenarios() {
@@ -57,6 +64,12 @@ const std::vector<Scenario>& small_scenarios() {
        .faults = {.kills = false},
        .most_departures = 1,
        .must_reach = {"replay of a hold"}},
+      {.name = "flooded_journal",
+       .configs = {kPlain},
+       .prologue = {reserve("q", 1)},
+       .scripts = {flood()},
+       .most_departures = 0,
+       .must_reach = {"journal full"}},
       {.name = "free_and_commit",
        .configs = {kPlain},
        .prologue = {reserve("q", 2), commit(), reserve("q", 3), free_up("q", 2)},
@@ -78,7 +91,7 @@ const std::vector<Scenario>& small_scenarios() {
        .configs = {quota("*", "limit = 5")},
        .prologue = {reserve("q", 1), release(), idle(1)},
        .scripts = {{reserve("q", 3)}},
-       .must_reach = {"evicted", "rerouted"}},
+       .must_reach = {"evicted", "tried again"}},
       {.name = "retirement_and_commit",
        .configs = {kPlain},
        .prologue = {reserve("q", 3), {Act::rebuild}},
