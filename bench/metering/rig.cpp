@@ -36,7 +36,7 @@ tenants = ["*"]
 )";
 
 std::string config_with(const std::string& key_file) {
-  const std::string config = fmt::format(kConfig, crypto::sha256_hex(kToken));
+  std::string config = fmt::format(kConfig, crypto::sha256_hex(kToken));
   if (key_file.empty()) return config;
   crypto::add_key(key_file);
   return config + fmt::format("[encryption]\nkey_file = '{}'\n", key_file);

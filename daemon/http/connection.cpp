@@ -148,7 +148,8 @@ bool Connection::account_for_body() {
 void Connection::release_body() {
   if (body_bytes_ == 0) return;
   const auto total = shared_.body_bytes.find(request_.principal.get());
-  if ((total->second -= std::exchange(body_bytes_, 0)) == 0) shared_.body_bytes.erase(total);
+  total->second -= std::exchange(body_bytes_, 0);
+  if (total->second == 0) shared_.body_bytes.erase(total);
 }
 
 void Connection::dispatch() {

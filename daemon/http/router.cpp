@@ -43,7 +43,7 @@ Pairs parse_query(std::string query) {
 std::string token_in(const Request& request) {
   const std::pair<std::string, std::string> field =
       absl::StrSplit(std::string(request.header("authorization")), absl::MaxSplits(' ', 1));
-  const std::string credential(text::trim(field.second));
+  std::string credential(text::trim(field.second));
   if (absl::EqualsIgnoreCase(field.first, "Bearer")) return credential;
   std::string pair;
   if (request.method != "GET" || !absl::EqualsIgnoreCase(field.first, "Basic") ||

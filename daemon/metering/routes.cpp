@@ -10,6 +10,7 @@ namespace allot::metering {
 namespace {
 
 using nlohmann::json;
+using Handler = std::function<void(Service&, http::Request, const http::Respond&)>;
 
 // A header's value may be a quoted string, and is then percent-encoded.
 std::string attribute_in(std::string_view value) {
@@ -100,8 +101,8 @@ http::Response response_to(const json& reply) {
 }  // namespace
 
 void add_routes(http::Router& router, const CurrentService& current) {
-  const auto add = [&](const char* method, const std::string& path, std::string_view scope, auto handle,
-                       std::size_t max_body_bytes) {
+  const auto add = [&](const char* method, const std::string& path, std::string_view scope,
+                       const Handler& handle, std::size_t max_body_bytes) {
     router.add({method, path, scope,
                 [current, handle](http::Request request, const http::Respond& respond) {
                   if (Service* service = current()) return handle(*service, std::move(request), respond);

@@ -79,7 +79,7 @@ struct Service::Parts {
         books(projection, ingest, link, settings),
         worker("allot-books", [this] { books.tick(); }, kTickEvery) {}
 
-  const config::MeteringSettings& adopt(const config::MeteringSettings& settings) {
+  config::MeteringSettings adopt(const config::MeteringSettings& settings) {
     const std::lock_guard lock(prices_mutex);
     for (const std::string& name : prices.record(*settings.catalog, absl::Now())) {
       spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",
@@ -132,7 +132,7 @@ std::vector<std::string> Service::operation_names() {
   return names;
 }
 
-void Service::request(config::PrincipalPtr caller, Json request, Reply reply) {
+void Service::request(config::PrincipalPtr caller, Json request, const Reply& reply) {
   const auto operation = std::ranges::find(operations(), request.value("op", ""), &Operation::name);
   if (operation == operations().end()) return reply(refusal("invalid", "metering has no such op"));
   if (!caller->has_scope(operation->scope)) {

@@ -27,7 +27,7 @@ class Service {
 
   // Neither blocks. Each answers once, on any thread.
   void ingest(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done);
-  void request(config::PrincipalPtr caller, nlohmann::json request, Reply reply);
+  void request(config::PrincipalPtr caller, nlohmann::json request, const Reply& reply);
   // The `op`s that `request` takes.
   static std::vector<std::string> operation_names();
 

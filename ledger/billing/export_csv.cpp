@@ -10,7 +10,7 @@ std::string csv_text(const std::string& text) {
   const std::size_t first = text.find_first_not_of(' ');
   const bool formula =
       first != std::string::npos && std::string_view("=+-@\t\r").find(text[first]) != std::string_view::npos;
-  const std::string safe = formula ? "'" + text : text;
+  std::string safe = formula ? "'" + text : text;
   // Some spreadsheets split at a semicolon or a tab too.
   if (safe.find_first_of(",;\t\"\r\n") == std::string::npos) return safe;
   return '"' + absl::StrReplaceAll(safe, {{"\"", "\"\""}}) + '"';

@@ -78,7 +78,8 @@ void Splitter::feed_nested(std::string_view bytes) {
     if (!std::exchange(started_, true)) event_line_ = line_;
     in_string_ = c == '"';
     if (c == '{' || c == '[') ++depth_;
-    if ((c == '}' || c == ']') && depth_ > 0 && --depth_ == 0) cut(at, at);
+    if ((c != '}' && c != ']') || depth_ == 0) continue;
+    if (--depth_ == 0) cut(at, at);
   }
   keep(bytes.substr(kept));
 }

@@ -135,7 +135,7 @@ TEST_F(Billing, WhereverTheDiskFailsEachEventIsCountedAndChargedOnce) {
       const std::string second = send(events)[0];
       ASSERT_TRUE(second == "duplicate" || (second == "accepted" && first == "unavailable"))
           << first << " then " << second;
-      ++second_answers[first + " " + second];
+      ++second_answers[fmt::format("{} {}", first, second)];
     }
   }
   EXPECT_GT(second_answers["unavailable accepted"], 0);

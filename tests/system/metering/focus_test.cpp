@@ -29,13 +29,10 @@ class Focus : public testing::Test {
   }
 
   static Words ingest_words() {
-    return {"ingest",
-            "-",
-            "--time-zone",
-            "UTC",
-            "--map",
-            "id=Id,tenant=SubAccountId,meter=SkuPriceId,time=ChargePeriodStart,quantity=PricingQuantity,unit="
-            "PricingUnit"};
+    return {"ingest",      "-",
+            "--time-zone", "UTC",
+            "--map",       "id=Id,tenant=SubAccountId,meter=SkuPriceId",
+            "--map",       "time=ChargePeriodStart,quantity=PricingQuantity,unit=PricingUnit"};
   }
   [[nodiscard]] std::string table() const { return absl::StrJoin(rows, "\n"); }
 
