@@ -6,7 +6,7 @@
 namespace allot::detail {
 
 Status status_named(std::string_view name) {
-  for (auto value = static_cast<unsigned>(Status::ok); value < static_cast<unsigned>(Status::unavailable);
+  for (auto value = static_cast<unsigned>(Status::ok); value <= static_cast<unsigned>(Status::elsewhere);
        ++value) {
     if (to_string(static_cast<Status>(value)) == name) return static_cast<Status>(value);
   }

@@ -6,7 +6,7 @@
 namespace allot {
 
 std::string_view to_string(Status status) noexcept {
-  static constexpr std::array<std::string_view, 18> kNames = {"ok",
+  static constexpr std::array<std::string_view, 19> kNames = {"ok",
                                                               "exhausted",
                                                               "never_fits",
                                                               "unknown_quota",
@@ -23,8 +23,9 @@ std::string_view to_string(Status status) noexcept {
                                                               "invalid",
                                                               "not_ready",
                                                               "corrupt",
-                                                              "unavailable"};
-  static_assert(kNames.size() == static_cast<std::size_t>(Status::unavailable) + 1);
+                                                              "unavailable",
+                                                              "elsewhere"};
+  static_assert(kNames.size() == static_cast<std::size_t>(Status::elsewhere) + 1);
   const auto index = static_cast<std::size_t>(status);
   return index < kNames.size() ? kNames[index] : "unknown";
 }

@@ -8,9 +8,9 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
-#include "daemon/control/service.hpp"
 #include "ledger/crypto/keyring.hpp"
 #include "ledger/log/frame.hpp"
+#include "service.hpp"
 #include "shm/rendezvous.hpp"
 
 namespace {

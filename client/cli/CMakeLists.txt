@@ -6,11 +6,13 @@ add_executable(allot
   context.cpp
   descendants.cpp
   event_rows.cpp
+  fleet_commands.cpp
   hold_commands.cpp
   ingest_command.cpp
   invoice_commands.cpp
   ledger_commands.cpp
   main.cpp
+  manual_commands.cpp
   output.cpp
   reconcile_command.cpp
   replay_command.cpp
@@ -18,6 +20,7 @@ add_executable(allot
   review_commands.cpp
   run_command.cpp
   secret_commands.cpp
+  top_command.cpp
   usage_commands.cpp
 )
 # CLI11 is most of this program's build time, so it is parsed once, and nothing here is hot.

@@ -58,12 +58,15 @@ class Commands {
   FAMILY(add_run_command) \
   FAMILY(add_replay_command) \
   FAMILY(add_admin_commands) \
+  FAMILY(add_top_command) \
+  FAMILY(add_fleet_commands) \
   FAMILY(add_reconcile_command) \
   FAMILY(add_ledger_commands) \
   FAMILY(add_ingest_command) \
   FAMILY(add_invoice_commands) \
   FAMILY(add_review_commands) \
   FAMILY(add_secret_commands) \
+  FAMILY(add_manual_commands) \
   /* end */
 // clang-format on
 

@@ -46,7 +46,7 @@ Config parse(std::string_view text, const std::string& file_name) {
   const toml::table document = parse_toml(text, file_name);
   const Section root(document, "the config", file_name);
   root.allow({"quota", "segment", "keys", "templates", "ledger", "access", "reconcile", "billing", "meter",
-              "price", "contract", "credit", "principal", "http", "encryption"});
+              "price", "contract", "credit", "principal", "http", "encryption", "fleet", "monitor"});
   Config config;
   config.rules = RuleSet(root.tables("quota"));
   check_guarantees(config.rules);
@@ -60,6 +60,8 @@ Config parse(std::string_view text, const std::string& file_name) {
   config.metering = read_metering(root);
   config.principals = read_principals(root);
   config.http = read_http(root);
+  config.fleet = read_fleet(root, config.rules);
+  config.monitor = read_monitor(root.table("monitor"));
   config.key_file = read_key_file(root.table("encryption"));
   return config;
 }

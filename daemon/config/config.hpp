@@ -1,7 +1,9 @@
 #pragma once
 
 #include "daemon/config/error.hpp"
+#include "daemon/config/fleet.hpp"
 #include "daemon/config/metering.hpp"
+#include "daemon/config/monitor.hpp"
 #include "daemon/config/name.hpp"
 #include "daemon/config/principals.hpp"
 #include "daemon/config/rule.hpp"
@@ -34,6 +36,8 @@ struct Config {
   MeteringSettings metering;
   Principals principals;
   std::optional<HttpSettings> http;
+  std::optional<FleetSettings> fleet;
+  MonitorSettings monitor;
   std::filesystem::path key_file;  // empty: no encryption
 };
 

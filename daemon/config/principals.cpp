@@ -15,7 +15,8 @@ namespace {
 
 const Principal::Names& all_scopes() {
   static const Principal::Names scopes{std::string(kIngestScope), std::string(kReadScope),
-                                       std::string(kExportScope), std::string(kOperateScope)};
+                                       std::string(kExportScope), std::string(kOperateScope),
+                                       std::string(kMonitorScope)};
   return scopes;
 }
 
@@ -33,7 +34,8 @@ PrincipalPtr read_principal(const Section& section) {
                       section.has("sources") ? read_names(section, "sources") : Principal::Names{"*"}};
   for (const std::string& scope : principal.scopes) {
     if (all_scopes().contains(scope)) continue;
-    section.fail("scopes", text::quote(scope) + " is not a scope; use ingest, read, export or operate");
+    section.fail("scopes",
+                 text::quote(scope) + " is not a scope; use ingest, read, export, operate or monitor");
   }
   if (!section.has("token_sha256") && !section.has("users") && !section.has("groups")) {
     section.fail("name", "[[principal]] needs token_sha256, users or groups");

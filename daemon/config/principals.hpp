@@ -20,6 +20,7 @@ inline constexpr std::string_view kIngestScope = "ingest";
 inline constexpr std::string_view kReadScope = "read";
 inline constexpr std::string_view kExportScope = "export";
 inline constexpr std::string_view kOperateScope = "operate";
+inline constexpr std::string_view kMonitorScope = "monitor";
 
 struct Principal {
   using Names = std::set<std::string, std::less<>>;

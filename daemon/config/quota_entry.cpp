@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <thread>
 
 namespace allot::config {
 namespace {
@@ -197,11 +198,45 @@ void read_policy(Inheritance& keys, Rule& rule) {
   rule.soft_percents = read_soft(keys);
 }
 
+void read_placement(Inheritance& keys, Rule& rule) {
+  if (keys.from("scope").choice("scope", {"host", "fleet"}) == 1U) rule.scope = Scope::fleet;
+  const Section& section = keys.from("home");
+  rule.home = section.string("home").value_or("");
+  if (section.has("home") && (rule.home.empty() || rule.home.size() > kMaxHostNameBytes))
+    keys.fail(section, "home", fmt::format("home is a host's name, of 1 to {} bytes", kMaxHostNameBytes));
+  // One authority needs no lender.
+  if (!rule.home.empty()) rule.scope = Scope::host;
+  if (rule.scope == Scope::fleet) {
+    rule.borrow = keys.from("borrow").amount("borrow", 0, kMaxLimit).value_or(0);
+  } else {
+    keys.forbid("borrow", R"(it needs scope = "fleet", and no home)");
+  }
+}
+
+void read_shards(Inheritance& keys, Rule& rule) {
+  const char* const obstacle = rule.kind == Kind::rate ? "a rate is one bucket"
+                               : rule.scope == Scope::fleet
+                                   ? "a fleet's quota is spread over its hosts already"
+                               : rule.strict_step != 0 ? "a strict quota has one ceiling"
+                               : rule.shadow           ? "a quota in shadow mode has no limit to divide"
+                                                       : nullptr;
+  if (obstacle != nullptr && !keys.own().has("shards")) return;
+  const Section& section = keys.from("shards");
+  if (section.has("shards") && section.node("shards")->is_string()) {
+    static_cast<void>(section.choice("shards", {"auto"}));
+    rule.shards = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxShards);
+  } else {
+    rule.shards = static_cast<std::uint32_t>(section.integer("shards", 1, kMaxShards).value_or(1));
+  }
+  if (obstacle != nullptr && section.node("shards")->value_or(0) != 1) keys.forbid("shards", obstacle);
+}
+
 }  // namespace
 
 QuotaEntry::QuotaEntry(Section quota) : section(std::move(quota)) {
   section.allow({"name", "kind", "limit", "window", "time_zone", "rate", "burst", "overrun", "guarantee",
-                 "weight", "priority", "mode", "soft", "durability", "durability_step"});
+                 "weight", "priority", "mode", "soft", "durability", "durability_step", "scope", "borrow",
+                 "home", "shards"});
   name = section.required("name", section.string("name"));
   if (const std::optional<std::string> problem = name_problem(name)) {
     section.fail("name", fmt::format("{} cannot name a quota: {}", text::quote(name), *problem));
@@ -229,6 +264,8 @@ Rule resolve_rule(std::span<const QuotaEntry* const> chain) {
   read_time_zone(keys, rule);
   read_durability(keys, rule);
   read_policy(keys, rule);
+  read_placement(keys, rule);
+  read_shards(keys, rule);
   return rule;
 }
 

@@ -79,6 +79,10 @@ std::string Rule::describe() const {
   if (!soft_percents.empty()) words += fmt::format(", soft at {}%", fmt::join(soft_percents, "%, "));
   if (strict_step != 0) words += ", strict in steps of " + text::format_amount(strict_step);
   if (shadow) words += ", shadow";
+  if (scope != Scope::host) words += scope == Scope::fleet ? ", across the fleet" : ", across domains";
+  if (borrow != 0) words += ", borrowing " + text::format_amount(borrow);
+  if (!home.empty()) words += ", at home on " + home;
+  if (shards > 1) words += fmt::format(", in {} shards", shards);
   return words;
 }
 

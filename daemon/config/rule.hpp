@@ -15,6 +15,8 @@ inline constexpr std::uint64_t kMaxLimit = (std::uint64_t{1} << 48) - 1;
 inline constexpr std::uint64_t kMaxRateUnits = (std::uint64_t{1} << 36) - 1;
 inline constexpr std::uint32_t kMaxRatePeriodMs = 3 * 24 * 3600 * 1000;
 inline constexpr std::size_t kMaxGuaranteedSiblings = 1024;
+inline constexpr std::uint32_t kMaxShards = 64;
+inline constexpr std::size_t kMaxHostNameBytes = 63;
 
 enum class Kind : std::uint8_t { capacity = 1, concurrency = 2, rate = 3 };
 std::string_view to_string(Kind kind);
@@ -45,6 +47,9 @@ struct Origin {
   std::string place;  // "allot.toml:12"
 };
 
+// Whose limit it is. Any but `host` is spent from allowances.
+enum class Scope : std::uint8_t { host, domains, fleet };
+
 // One [[quota]], with what it inherits from templates filled in.
 struct Rule {
   std::string name;  // may have `*` parts
@@ -59,6 +64,10 @@ struct Rule {
   bool shadow = false;
   std::uint64_t strict_step = 0;            // nonzero: durability = "strict", with this much headroom
   std::vector<std::uint8_t> soft_percents;  // ascending, at most 8
+  Scope scope = Scope::host;
+  std::uint64_t borrow = 0;  // how far a host that is cut off from its fleet may go over
+  std::string home;          // the one host that serves it and all below it; empty for any
+  std::uint32_t shards = 1;
   bool is_template = false;
   std::vector<Origin> origins;
   std::string place;  // of its name

@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 
-add_library(allot_server STATIC change_routes.cpp fate_route.cpp report_routes.cpp request.cpp server.cpp service.cpp
+add_library(allot_server STATIC change_routes.cpp fate_route.cpp report_routes.cpp request.cpp server.cpp
   core_link.cpp metering_module.cpp reconciliation.cpp)
 allot_export_headers(allot_server PUBLIC)
 target_compile_options(allot_server PRIVATE -O1)  # off the hot path, and Asio and JSON are slow to optimise

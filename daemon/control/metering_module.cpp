@@ -34,7 +34,6 @@ MeteringModule::MeteringModule(Server& server, core::Core& core, std::filesystem
   if (!config->metering.catalog) pin_retention(core_, 0);
   follow(*config);
   add_socket_routes();
-  if (config->http) start_http(*config->http);
 }
 
 void MeteringModule::follow(const config::Config& config) {
@@ -98,19 +97,16 @@ void MeteringModule::add_socket_routes() {
   }
 }
 
-void MeteringModule::start_http(const config::HttpSettings& settings) {
-  http::Router router([this](std::string_view token) { return core_.config()->principals.with_token(token); },
-                      [this](const http::Request& request) {
-                        if (started_)
-                          service().note_refusal(request.principal->name, {{"path", request.target}});
-                      });
+void MeteringModule::add_http_routes(http::Router& router) {
   metering::add_routes(router, [this] { return started_.load(); });
-  spdlog::info("serving {}", http_.emplace(settings, std::move(router)).url());
+}
+
+void MeteringModule::note_refusal(const http::Request& request) {
+  if (started_) service().note_refusal(request.principal->name, {{"path", request.target}});
 }
 
 Json MeteringModule::status() const {
   Json status = Json::object();
-  if (http_) status["http"] = http_->url();
   if (!started_) return status;
   status["metering"] = service().status();
   status["metering"]["reserves_suspended"] = behind_.load();

@@ -1,26 +1,30 @@
-// Joins metering and HTTP to the daemon. Neither has a thread, a timer or a file until the config asks for
-// it.
+// Joins metering to the daemon. It has no thread, timer or file until the config asks for it.
 #pragma once
 
 #include "daemon/control/core_link.hpp"
-#include "daemon/http/server.hpp"
+#include "daemon/http/router.hpp"
 #include "daemon/metering/service.hpp"
 
 namespace allot::server {
 
 class MeteringModule {
  public:
-  // Recovers the facts, then starts to listen. Throws, naming the cause.
+  // Recovers the facts. Throws, naming the cause.
   MeteringModule(Server& server, core::Core& core, std::filesystem::path data_dir);
 
   // From a worker, after the core has taken a new config. Throws if metering cannot follow it.
   void follow(const config::Config& config);
   // Its members of `allot status`. From any thread.
   [[nodiscard]] Json status() const;
+  // Null until the config has a meter. From any thread.
+  [[nodiscard]] metering::Service* started() const { return started_; }
+
+  void add_http_routes(http::Router& router);
+  // For the access log: a known token lacked a route's scope.
+  void note_refusal(const http::Request& request);
 
  private:
   void add_socket_routes();
-  void start_http(const config::HttpSettings& settings);
   void publish_lag();
   // These throw Refused.
   [[nodiscard]] metering::Service& service() const;
@@ -35,7 +39,6 @@ class MeteringModule {
   std::atomic<metering::Service*> started_ = nullptr;  // set once
   bool watching_lag_ = false;
   std::atomic<bool> behind_ = false;
-  std::optional<http::Server> http_;
 };
 
 }  // namespace allot::server

@@ -184,6 +184,7 @@ void Core::post(Task task) {
 std::optional<std::string> Core::reload(std::shared_ptr<const config::Config> config) {
   if (config->ledger.io != config_->ledger.io) return "`io` in [ledger] changes only at a restart";
   if (config->http != config_->http) return "[http] changes only at a restart";
+  if (config->fleet != config_->fleet) return "[fleet] changes only at a restart";
   if (config->key_file != config_->key_file) return "[encryption] changes only at a restart";
   if (config->segment.directory != config_->segment.directory)
     return "`directory` in [segment] changes only at a restart";
@@ -203,6 +204,27 @@ std::optional<std::string> Core::reload(std::shared_ptr<const config::Config> co
 void Core::on_each_engine(Task setup) {
   setup(*engine_);
   setups_.push_back(std::move(setup));
+}
+
+void Core::borrow_from(config::Scope scope, std::shared_ptr<lending::Lender> lender) {
+  post([this, scope, lender = std::move(lender)](engine::Engine& engine) {
+    lenders_[scope] = lender;
+    engine.loans.nudge_all();
+  });
+}
+
+void Core::nudge(std::string quota) {
+  post([quota = std::move(quota)](engine::Engine& engine) { engine.loans.nudge(quota); });
+}
+
+void Core::ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) {
+  const auto answer = [this, ticket](std::optional<lending::Grant> grant) {
+    post([ticket, grant = std::move(grant)](engine::Engine& engine) {
+      engine.loans.on_answer(ticket, grant);
+    });
+  };
+  const std::shared_ptr<lending::Lender>& lender = lenders_[scope];
+  lender ? lender->ask(std::move(report), answer) : answer(std::nullopt);
 }
 
 std::array<shm::Descriptor, 2> Core::open_segment() {

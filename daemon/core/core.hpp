@@ -9,6 +9,7 @@
 #include "daemon/core/life_sign.hpp"
 #include "daemon/core/segment_file.hpp"
 #include "daemon/engine/engine.hpp"
+#include "daemon/lending/lender.hpp"
 #include "ledger/log/lock.hpp"
 
 namespace allot::core {
@@ -35,6 +36,12 @@ class Core : private engine::Host {
   // From a task: runs `setup` now, and again on each engine that replaces this one.
   void on_each_engine(Task setup);
 
+  // From any thread. Until a scope has a lender, its quotas are cut off. A lender must have stopped answering
+  // before the core is destroyed.
+  void borrow_from(config::Scope scope, std::shared_ptr<lending::Lender> lender);
+  // From any thread: report this quota to its lender now.
+  void nudge(std::string quota);
+
   // Two open files on the segment, for a client to map and to lock.
   std::array<shm::Descriptor, 2> open_segment();
   std::shared_ptr<const config::Config> config();
@@ -51,6 +58,7 @@ class Core : private engine::Host {
   std::int64_t wall_ms() override;
   std::uint64_t random() override;
   bool session_lives(std::uint32_t session) override;
+  void ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) override;
 
   bool take_up_segment();
   void build_segment();
@@ -74,6 +82,7 @@ class Core : private engine::Host {
   std::unique_ptr<LifeSign> life_sign_;
   std::unique_ptr<engine::Engine> engine_;
   std::vector<Task> setups_;
+  std::map<config::Scope, std::shared_ptr<lending::Lender>> lenders_;
   boost::lockfree::queue<Task*> tasks_{64};
   std::function<void()> on_failure_;
   engine::Every unlink_check_{10};

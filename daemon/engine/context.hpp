@@ -7,6 +7,7 @@
 
 #include "daemon/config/config.hpp"
 #include "daemon/engine/recorder.hpp"
+#include "daemon/lending/messages.hpp"
 #include "shm/segment.hpp"
 #include "shm/verdict.hpp"
 
@@ -19,6 +20,8 @@ class Host {
   virtual std::int64_t wall_ms() = 0;
   virtual std::uint64_t random() = 0;
   virtual bool session_lives(std::uint32_t session) = 0;
+  // The answer is to be given to Loans::on_answer with the ticket, later and on the engine's thread.
+  virtual void ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) = 0;
 };
 
 // Since the daemon started.

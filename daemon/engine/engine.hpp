@@ -7,6 +7,7 @@
 #include "daemon/engine/adjustments.hpp"
 #include "daemon/engine/audit.hpp"
 #include "daemon/engine/evictor.hpp"
+#include "daemon/engine/loans.hpp"
 #include "daemon/engine/sessions.hpp"
 #include "daemon/engine/wait_queue.hpp"
 
@@ -50,6 +51,7 @@ class Engine {
   Reaper reaper{context, lanes};
   Quotas quotas{context, recount};
   Windows windows{context, quotas};
+  Loans loans{context, quotas};
   Headroom headroom{context, quotas};
   Registry registry{context, quotas, windows, headroom};
   Adjustments adjustments{context, quotas, windows, headroom};

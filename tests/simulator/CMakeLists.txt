@@ -19,7 +19,7 @@ add_library(allot_simulated_core OBJECT ${sources})
 target_include_directories(allot_simulated_core PUBLIC ${PROJECT_BINARY_DIR}/headers/allot_engine)
 target_compile_definitions(allot_simulated_core PUBLIC ALLOT_SIMULATION _GLIBCXX_ASSERTIONS)
 target_compile_options(allot_simulated_core PRIVATE ${options})
-target_link_libraries(allot_simulated_core PUBLIC allot_shm_headers allot_books allot_config spdlog::spdlog)
+target_link_libraries(allot_simulated_core PUBLIC allot_shm_headers allot_books allot_lending spdlog::spdlog)
 
 add_library(allot_simulator OBJECT
   actor.cpp client.cpp daemon.cpp exhaustive_search.cpp machine.cpp oracle_calls.cpp oracle_ledger.cpp

@@ -63,6 +63,7 @@ class Machine final : public engine::Host {
   std::int64_t monotonic_ns() override { return monotonic_ns_; }
   std::int64_t wall_ms() override { return monotonic_ns_ / 1'000'000 + wall_offset_ms_; }
   std::uint64_t random() override { return random_(); }
+  void ask_lender(config::Scope, lending::Report, std::uint64_t) override {}
   bool session_lives(std::uint32_t session) override { return sessions_.contains(session); }
 
   std::uint64_t below(std::uint64_t bound) { return random_() % bound; }

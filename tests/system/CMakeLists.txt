@@ -1,6 +1,10 @@
 add_subdirectory(harness)
 add_subdirectory(metering)
 add_subdirectory(library)
+add_subdirectory(domains)
+add_subdirectory(fleet)
+add_subdirectory(monitor)
+add_subdirectory(languages)
 
 allot_test(system_test
   SOURCES

@@ -61,6 +61,7 @@ struct Refusal {
   std::optional<std::chrono::milliseconds> retry_after;
   std::uint32_t queue_length = 0;    // waiters at that level
   std::uint32_t queue_position = 0;  // from 1: the place that this request had, or would have had
+  QuotaName home;                    // with `elsewhere`: the host that serves this quota
 };
 
 // A value, or the refusal that stands in its place.

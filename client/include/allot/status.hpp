@@ -30,6 +30,7 @@ enum class Status : std::uint8_t {
   not_ready,
   corrupt,
   unavailable,
+  elsewhere,
 };
 
 enum class State : std::uint8_t { held, committed, released, expired };

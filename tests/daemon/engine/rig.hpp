@@ -88,6 +88,7 @@ class Rig : private Host {
  private:
   std::int64_t monotonic_ns() override { return monotonic_ns_; }
   std::uint64_t random() override { return random_(); }
+  void ask_lender(config::Scope, lending::Report, std::uint64_t) override {}
   bool session_lives(std::uint32_t session) override { return !dead_sessions_.contains(session); }
 
   void start(Engine::Start start);

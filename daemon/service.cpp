@@ -1,10 +1,13 @@
-#include "daemon/control/service.hpp"
+#include "service.hpp"
 
 #include <spdlog/spdlog.h>
 
 #include "daemon/control/metering_module.hpp"
 #include "daemon/control/reconciliation.hpp"
 #include "daemon/control/routes.hpp"
+#include "daemon/fleet/module.hpp"
+#include "daemon/http/server.hpp"
+#include "daemon/monitor/module.hpp"
 #include "ledger/log/prune.hpp"
 #include "ledger/text/printable.hpp"
 #include "shm/rendezvous.hpp"
@@ -122,9 +125,28 @@ bool serve(const Places& places, config::Config config) {
   server.route("reload", Role::admin,
                [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
-  add_report_routes(server, core, [&] {
+  const Sites sites{{"", places.data_dir, core, *metering}};
+  std::optional<fleet::Module> fleet(std::in_place, server, sites);
+  std::optional<http::Server> http;
+  const auto more_status = [&] {
     Json members = reconciliation->health();
     members.update(metering->status());
+    members.update(fleet->status());
+    return members;
+  };
+  std::optional<monitor::Module> monitor(std::in_place, server, sites, more_status);
+  if (const std::optional<config::HttpSettings> settings = core.config()->http) {
+    http::Router router(
+        [&core](std::string_view token) { return core.config()->principals.with_token(token); },
+        [&metering](const http::Request& request) { metering->note_refusal(request); });
+    metering->add_http_routes(router);
+    fleet->add_http_routes(router);
+    monitor->add_http_routes(router);
+    spdlog::info("serving {}", http.emplace(*settings, std::move(router)).url());
+  }
+  add_report_routes(server, core, [&] {
+    Json members = more_status();
+    if (http) members["http"] = http->url();
     return members;
   });
   add_change_routes(server, core);
@@ -135,7 +157,11 @@ bool serve(const Places& places, config::Config config) {
   link_segment(places.socket, core.segment_path());
   spdlog::info("ready on {}; the ledger in {} is written with {}", places.socket.native(), core.ledger_dir(),
                core.io_name());
+  monitor->on_ready();
   server.run();
+  http.reset();
+  monitor.reset();
+  fleet.reset();
   reconciliation.reset();
   metering.reset();  // its threads call the core
   const bool sound = core.stop();

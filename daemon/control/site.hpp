@@ -1,0 +1,18 @@
+// A ledger with its segment and its meters: the host's own, or a trust domain's.
+#pragma once
+
+#include "daemon/control/metering_module.hpp"
+
+namespace allot::server {
+
+struct Site {
+  std::string domain;  // empty for the host's own
+  std::filesystem::path data_dir;
+  core::Core& core;
+  MeteringModule& metering;
+};
+
+// The host's own comes first. They do not change while the daemon runs.
+using Sites = std::vector<Site>;
+
+}  // namespace allot::server

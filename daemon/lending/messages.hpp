@@ -1,0 +1,52 @@
+// What a borrower and its lender tell each other about one quota.
+//
+// Amounts are running totals since the loan began, so a report that is lost or repeated does no harm.
+#pragma once
+
+#include <string>
+
+#include "daemon/config/rule.hpp"
+
+namespace allot::lending {
+
+// What all borrowers of a quota must agree on.
+struct Terms {
+  config::Kind kind = config::Kind::capacity;
+  std::uint64_t limit = 0;  // a rate's burst
+  config::Rate rate;
+  std::optional<config::Window> window;
+
+  static Terms of(const config::Rule& rule) { return {rule.kind, rule.limit, rule.rate, rule.window}; }
+  [[nodiscard]] std::string describe() const;
+  bool operator==(const Terms&) const = default;
+};
+
+// The borrower's ledger has all of this on disk before it is sent.
+struct Report {
+  std::string quota;
+  Terms terms;                  // as the borrower's config has them
+  std::uint64_t loan = 0;       // random: tells this account from an earlier one of the same borrower
+  std::uint64_t sequence = 0;   // the grants that it has taken
+  std::uint64_t earlier = 0;    // spent before its own present window
+  std::uint64_t forgiven = 0;   // as its last grant said
+  std::uint64_t spent = 0;      // committed
+  std::uint64_t used = 0;       // committed, held, or guaranteed below and still unspent
+  std::uint64_t floor = 0;      // it will not pass this until it is granted more
+  std::uint64_t need = 0;       // a reserve waits for an allowance this high; zero if none does
+  std::uint64_t wish = 0;       // the allowance that it would like
+  std::uint64_t guarantee = 0;  // not a running total: what must be left for it in each window
+  std::uint64_t borrow = 0;     // not a running total: how far it may go over while it is cut off
+  std::uint64_t steady_ms = 0;  // its own steady clock
+};
+
+struct Grant {
+  std::uint64_t allowance = 0;  // booked at the lender; below the report's floor while there is a debt
+  std::uint64_t keep = 0;       // below `allowance` if others wait: go down to this, and report
+  std::uint64_t reach = 0;      // where the quota would run out if nobody else took more
+  std::uint64_t forgiven = 0;   // spending that no longer counts
+  std::uint64_t sure_ms = 0;    // for how long a reserve may be refused on the strength of `reach`
+  std::int64_t window_end_wall_ms = 0;
+  Terms terms;  // the lender's, which stand where they differ from the report's
+};
+
+}  // namespace allot::lending

@@ -1,0 +1,262 @@
+#include "daemon/lending/pool.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+namespace allot::lending {
+namespace {
+
+// A borrower that has not answered a recall by then is taken to be using all that it holds.
+constexpr std::uint64_t kRecallMs = 300;
+// A need that is not repeated within this has gone away.
+constexpr std::uint64_t kNeedLastsMs = 1000;
+constexpr std::uint64_t kSureMs = 250;
+constexpr std::uint64_t kSureWhileWaitingMs = 50;
+constexpr std::uint64_t kShortestSureMs = 5;
+
+using u128 = unsigned __int128;
+
+std::uint64_t less(std::uint64_t value, std::uint64_t by) { return value - std::min(value, by); }
+
+std::uint64_t shortfall(const Share& share) {
+  return less(share.need, std::max(share.allowance, share.floor));
+}
+
+bool waits_ahead(const Share& other, const Share& share) {
+  return other.need != 0 && (share.need == 0 || std::tie(other.need_since_ms, other.borrower) <
+                                                    std::tie(share.need_since_ms, share.borrower));
+}
+
+// The rest of the pool, as one share sees it.
+struct Others {
+  std::uint64_t claimed = 0;
+  std::uint64_t in_use = 0;  // with what those ahead of it wait for
+  std::uint64_t spent = 0;
+  std::uint64_t awaited = 0;
+  std::uint64_t awaited_ahead = 0;
+  std::uint64_t count = 0;
+};
+
+Others others_of(const Pool& pool, const Share& share) {
+  Others others;
+  for (const Share& other : pool.shares) {
+    if (&other == &share) continue;
+    const bool silent = other.recalled_ms != 0 && pool.time_ms >= other.recalled_ms + kRecallMs;
+    const bool ahead = waits_ahead(other, share);
+    others.claimed += other.claim();
+    others.in_use +=
+        std::max(silent ? other.claim() : other.in_use(), ahead ? less(other.need, other.forgiven) : 0);
+    others.spent += less(other.spent, other.forgiven);
+    others.awaited += shortfall(other);
+    others.awaited_ahead += ahead ? shortfall(other) : 0;
+    others.count += other.retired ? 0 : 1;
+  }
+  return others;
+}
+
+// The highest allowance that the share could have now, without taking what others waited for first.
+std::uint64_t top_of(const Pool& pool, const Share& share, const Others& others) {
+  return share.forgiven + less(pool.terms.limit, others.claimed + others.awaited_ahead);
+}
+
+// What is idle goes back while others wait. Concurrency goes back as its holds end, or nobody else would
+// ever get a turn.
+std::uint64_t keep_of(const Pool& pool, const Share& share, const Others& others) {
+  const std::uint64_t lacking = less(others.claimed + others.awaited + share.claim(), pool.terms.limit);
+  if (others.awaited == 0 || lacking == 0) return share.allowance;
+  std::uint64_t keep = std::max(share.used, share.forgiven + share.guarantee);
+  if (pool.terms.kind == config::Kind::concurrency) {
+    const std::uint64_t beyond_idle = less(others.in_use + share.in_use(), pool.terms.limit);
+    keep = std::max(less(keep, std::min(beyond_idle, others.awaited_ahead)), share.guarantee);
+  }
+  // Whoever waited first keeps what it has gathered so far.
+  if (share.need != 0 && others.awaited_ahead == 0) keep = share.allowance;
+  return std::min(keep, share.allowance);
+}
+
+void refill(Pool& pool, std::uint64_t elapsed_ms) {
+  const config::Rate& rate = pool.terms.rate;
+  const u128 earned = u128{elapsed_ms} * rate.units + pool.refill_remainder;
+  u128 units = earned / rate.period_ms;
+  for (Share& share : pool.shares) {
+    const auto part = static_cast<std::uint64_t>(std::min<u128>(units, less(share.spent, share.forgiven)));
+    share.forgiven += part;
+    units -= part;
+  }
+  const auto owes = [](const Share& share) { return share.spent > share.forgiven; };
+  // A full bucket earns nothing, not even part of a unit.
+  pool.refill_remainder =
+      std::ranges::any_of(pool.shares, owes) ? static_cast<std::uint64_t>(earned % rate.period_ms) : 0;
+}
+
+void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
+  if (time_ms > pool.time_ms) {
+    if (pool.terms.kind == config::Kind::rate) refill(pool, time_ms - pool.time_ms);
+    pool.time_ms = time_ms;
+  }
+  for (Share& share : pool.shares) {
+    if (pool.time_ms >= share.heard_ms + kNeedLastsMs) share.need = share.need_since_ms = 0;
+  }
+  if (!pool.terms.window || wall_ms < pool.window_end_wall_ms) return;
+  pool.window_end_wall_ms = pool.terms.window->end_after(wall_ms);
+  // A debt is not forgiven, so it is the first thing that the new window pays for.
+  for (Share& share : pool.shares) share.forgiven = std::max(share.forgiven, less(share.spent, share.debt));
+}
+
+void write_off(Share& share, config::Kind kind) {
+  const std::uint64_t most = kind == config::Kind::concurrency ? 0 : std::max(share.allowance, share.floor);
+  share.allowance = share.floor = share.spent = share.used = most;
+  share.need = share.need_since_ms = share.recalled_ms = share.guarantee = share.debt = 0;
+  share.retired = true;
+}
+
+// Any other account of the same borrower belongs to a ledger that is lost, or that has been put back in time.
+Share& share_for(Pool& pool, const std::string& borrower, const Report& report) {
+  const auto is_it = [&](const Share& share) {
+    return share.borrower == borrower && share.loan == report.loan;
+  };
+  std::uint64_t counted = pool.terms.window || pool.terms.kind == config::Kind::rate ? report.earlier : 0;
+  for (Share& share : pool.shares) {
+    if (is_it(share) && report.sequence < share.sequence) {
+      share.loan = 0;
+      counted = report.spent;
+    }
+    if (share.borrower == borrower && !is_it(share)) write_off(share, pool.terms.kind);
+  }
+  if (const auto found = std::ranges::find_if(pool.shares, is_it); found != pool.shares.end()) return *found;
+  counted = std::max(counted, report.forgiven);
+  return pool.shares.emplace_back(Share{.borrower = borrower,
+                                        .loan = report.loan,
+                                        .allowance = counted,
+                                        .forgiven = counted,
+                                        .heard_ms = pool.time_ms,
+                                        .heard_at_own_ms = report.steady_ms});
+}
+
+void take_figures(Share& share, const Report& report, std::uint64_t most) {
+  share.forgiven = std::min(share.forgiven, report.spent);  // after a free
+  const std::uint64_t cap = share.forgiven + std::min(most, config::kMaxLimit);
+  share.sequence = report.sequence;
+  share.spent = std::min(report.spent, cap);
+  share.used = std::clamp(report.used, share.spent, cap);
+  share.floor = std::clamp(report.floor, share.spent, cap);
+  share.allowance = std::min(share.allowance, share.floor);
+  share.guarantee = std::min(report.guarantee, most);
+  share.need = report.need > share.floor && report.need <= cap ? report.need : 0;
+  share.recalled_ms = 0;
+  share.retired = false;
+}
+
+void lend(const Pool& pool, Share& share, std::uint64_t wish) {
+  const Others others = others_of(pool, share);
+  // What it has spent already comes before anybody's need.
+  const std::uint64_t uncovered_top = share.forgiven + less(pool.terms.limit, others.claimed);
+  share.allowance = std::max(share.allowance, std::min(share.floor, uncovered_top));
+
+  const std::uint64_t top = top_of(pool, share, others);
+  if (share.need <= top) share.allowance = std::max(share.allowance, share.need);
+  const bool can_be_met = pool.terms.kind == config::Kind::rate
+                              ? share.need - std::min(share.need, share.used) <= pool.terms.limit
+                              : share.need <= share.forgiven + less(pool.terms.limit, others.spent);
+  if (share.need <= share.allowance || !can_be_met) share.need = 0;
+  if (share.need != 0 || share.allowance < share.floor) return;
+  // Part of what is spare, so that slices shrink as the limit comes near and little is left stranded.
+  const std::uint64_t spare = less(less(top, others.awaited - others.awaited_ahead), share.allowance);
+  share.allowance += std::min(less(wish, share.allowance), spare / (2 * (others.count + 1)));
+}
+
+std::uint64_t sure_ms(const Pool& pool, const Share& share, std::uint64_t reach) {
+  if (pool.terms.kind != config::Kind::rate) return share.need != 0 ? kSureWhileWaitingMs : kSureMs;
+  const std::uint64_t awaited = std::max<std::uint64_t>(less(share.need, reach), 1);
+  const u128 refill_ms = u128{awaited} * pool.terms.rate.period_ms / pool.terms.rate.units;
+  return static_cast<std::uint64_t>(std::clamp<u128>(refill_ms, kShortestSureMs, kSureMs));
+}
+
+}  // namespace
+
+std::string Terms::describe() const {
+  return config::Rule{.kind = kind, .limit = limit, .rate = rate, .window = window}.describe();
+}
+
+std::uint64_t Share::claim() const { return std::max(less(std::max(allowance, floor), forgiven), guarantee); }
+
+std::uint64_t Share::in_use() const { return std::max(less(used, forgiven), guarantee); }
+
+Grant Pool::settle(const std::string& borrower, const Report& report, std::int64_t wall_ms,
+                   std::uint64_t most) {
+  Share& share = share_for(*this, borrower, report);
+  advance(*this, share.heard_ms + less(report.steady_ms, share.heard_at_own_ms), wall_ms);
+  share.heard_ms = time_ms;
+  share.heard_at_own_ms = report.steady_ms;
+  take_figures(share, report, most);
+  if (share.need_since_ms == 0) share.need_since_ms = time_ms;
+  lend(*this, share, std::min(report.wish, share.forgiven + std::min(most, config::kMaxLimit)));
+  if (share.need == 0) share.need_since_ms = 0;
+  share.debt = std::min(report.borrow, less(share.floor, share.allowance));
+
+  for (Share& other : shares) {
+    const bool holds_idle = keep_of(*this, other, others_of(*this, other)) < other.allowance;
+    if (!holds_idle) other.recalled_ms = 0;
+    if (holds_idle && other.recalled_ms == 0) other.recalled_ms = time_ms;
+  }
+  const Others others = others_of(*this, share);
+  const std::uint64_t keep = keep_of(*this, share, others);
+  const std::uint64_t reach =
+      std::max(keep, share.forgiven + std::min(most, less(terms.limit, others.in_use)));
+  Grant grant{share.allowance,    keep, reach, share.forgiven, sure_ms(*this, share, reach),
+              window_end_wall_ms, terms};
+  // A live share goes only at its own report, whose answer tells it what has been forgiven.
+  const Share* const reporting = &share;
+  std::vector<Share> staying;
+  for (Share& other : shares) {
+    if (other.claim() != 0 || other.need != 0 || !(other.retired || &other == reporting))
+      staying.push_back(std::move(other));
+  }
+  shares = std::move(staying);
+  return grant;
+}
+
+bool Pool::calls(const std::string& borrower) const {
+  return std::ranges::any_of(shares, [&](const Share& share) {
+    if (share.borrower != borrower || share.retired) return false;
+    return share.recalled_ms != 0 ||
+           (share.need != 0 && share.need <= top_of(*this, share, others_of(*this, share)));
+  });
+}
+
+void Pool::retire(const std::string& borrower) {
+  for (Share& share : shares) {
+    if (share.borrower == borrower) write_off(share, terms.kind);
+  }
+}
+
+void Pool::set_terms(const Terms& changed, std::int64_t wall_ms) {
+  if (changed.window != terms.window)
+    window_end_wall_ms = changed.window ? changed.window->end_after(wall_ms) : 0;
+  if (changed.rate != terms.rate) refill_remainder = 0;
+  terms = changed;
+}
+
+std::uint64_t Pool::claimed() const { return others_of(*this, Share{}).claimed; }
+
+std::uint64_t Pool::in_use() const {
+  std::uint64_t sum = 0;
+  for (const Share& share : shares) sum += share.in_use();
+  return sum;
+}
+
+bool Pool::must_replace(const Pool& stored) const {
+  const auto without_clocks = [](Pool pool) {
+    pool.time_ms = pool.refill_remainder = 0;
+    for (Share& share : pool.shares) {
+      share.sequence = 0;
+      // A need is kept alive by the time of its last report.
+      if (share.need == 0) share.heard_ms = 0;
+      share.heard_at_own_ms = 0;
+    }
+    return pool;
+  };
+  return without_clocks(*this) != without_clocks(stored);
+}
+
+}  // namespace allot::lending

@@ -1,0 +1,67 @@
+// A quota at its lender: who has been allowed how much. It reads no clock and does no I/O, so one daemon
+// keeps it in memory for its trust domains, and a fleet keeps it in etcd and changes it by compare-and-swap.
+//
+// 1. A share's claim is what it may have spent and has not been forgiven. No allowance rises while the claims
+//    add up to the limit or more.
+// 2. Only the borrower's own report lowers an allowance, so what a silent one holds is never lent again.
+// 3. A new window, or a rate's refill, forgives only what has been reported as spent.
+#pragma once
+
+#include <vector>
+
+#include "daemon/lending/messages.hpp"
+
+namespace allot::lending {
+
+// Amounts are the running totals of `Report`.
+struct Share {
+  std::string borrower;
+  std::uint64_t loan = 0;
+  std::uint64_t sequence = 0;
+  std::uint64_t allowance = 0;
+  std::uint64_t floor = 0;
+  std::uint64_t spent = 0;
+  std::uint64_t used = 0;
+  std::uint64_t forgiven = 0;
+  std::uint64_t guarantee = 0;
+  std::uint64_t debt = 0;  // borrowed while cut off, and not yet covered by the allowance
+  std::uint64_t need = 0;
+  std::uint64_t need_since_ms = 0;    // these three are in the pool's own time
+  std::uint64_t recalled_ms = 0;      // zero unless it has yet to answer a recall
+  std::uint64_t heard_ms = 0;         // its last report
+  std::uint64_t heard_at_own_ms = 0;  // the same moment by the borrower's clock
+  bool retired = false;
+
+  // What it takes of the limit, and how much of that it is known to use.
+  [[nodiscard]] std::uint64_t claim() const;
+  [[nodiscard]] std::uint64_t in_use() const;
+  bool operator==(const Share&) const = default;
+};
+
+struct Pool {
+  Terms terms;
+  std::int64_t window_end_wall_ms = 0;
+  // As far on as any borrower's steady clock has carried it, so no wall clock can speed up a rate.
+  std::uint64_t time_ms = 1;
+  std::uint64_t refill_remainder = 0;
+  std::vector<Share> shares;
+
+  // Books a report and answers it. `wall_ms` is the lender's time, and turns windows. No claim of this
+  // borrower counts for more than `most`, whatever it reports.
+  Grant settle(const std::string& borrower, const Report& report, std::int64_t wall_ms,
+               std::uint64_t most = UINT64_MAX);
+  // Whether the borrower should report now: others wait for what it holds, or what it waits for is free.
+  [[nodiscard]] bool calls(const std::string& borrower) const;
+  // For a borrower that is gone: what it was allowed counts as spent, and concurrency comes back.
+  void retire(const std::string& borrower);
+  // Usage stays. A new window starts to count from `wall_ms`.
+  void set_terms(const Terms& changed, std::int64_t wall_ms);
+
+  [[nodiscard]] std::uint64_t claimed() const;
+  [[nodiscard]] std::uint64_t in_use() const;
+  // Whether it differs from `stored` in more than its clocks. If not, the grant stands without a write.
+  [[nodiscard]] bool must_replace(const Pool& stored) const;
+  bool operator==(const Pool&) const = default;
+};
+
+}  // namespace allot::lending
