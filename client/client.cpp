@@ -29,7 +29,8 @@ ALLOT_INLINE Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand,
   const auto time_if = [](bool known, std::int64_t ms) {
     return known ? std::optional(Time(std::chrono::milliseconds(ms))) : std::nullopt;
   };
-  const shm::Standing standing = shm::standing_of(record, item.shape.at(item.shape.length() - 1), now);
+  const shm::Standing standing =
+      shm::standing_of(*seat.segment, record, item.shape.at(item.shape.length() - 1), now);
   const auto updated_ms = static_cast<std::int64_t>(record.updated_ms.peek());
   const std::int64_t window_end_ms = record.window_end_ms.peek();
   const std::int64_t metered_ms = header.metered_as_of_ms.peek();

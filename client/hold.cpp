@@ -110,14 +110,18 @@ bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
   return is_repeat ? Status::ok : ended_otherwise(hold.state);
 }
 
+Status end_sharded(Hold::Data& hold, shm::State state, const std::uint64_t* amounts, std::size_t count,
+                   bool answer_is_wanted);
+
+template <bool Sharded = false>
 ALLOT_INLINE Status end(Hold::Data& hold, shm::State state, std::span<const std::uint64_t> amounts,
                         bool answer_is_wanted = true) {
   if (Seat* const seat = hold.connection->ready_writer()) [[likely]] {
     const shm::Now now = seat->clock.now();
     shm::Ended ended;
     if (seat->segment->header->live_at(now.ms) &&
-        shm::try_plain_end(*seat->journal, id_of(hold), {state, amounts}, now, ended) == shm::Verdict::ok)
-        [[likely]] {
+        shm::try_plain_end<Sharded>(*seat->journal, id_of(hold), {state, amounts}, now, ended) ==
+            shm::Verdict::ok) [[likely]] {
       note_state(hold, public_state(state));
       if (ended.others_wait) [[unlikely]] {
         shm::ring_doorbell(*seat->segment->header);
@@ -125,7 +129,13 @@ ALLOT_INLINE Status end(Hold::Data& hold, shm::State state, std::span<const std:
       return Status::ok;
     }
   }
-  return end_slowly(hold, state, amounts.data(), amounts.size(), answer_is_wanted);
+  return (Sharded ? end_slowly : end_sharded)(hold, state, amounts.data(), amounts.size(), answer_is_wanted);
+}
+
+[[gnu::noinline, gnu::flatten]] Status end_sharded(Hold::Data& hold, shm::State state,
+                                                   const std::uint64_t* amounts, std::size_t count,
+                                                   bool answer_is_wanted) {
+  return end<true>(hold, state, {amounts, count}, answer_is_wanted);
 }
 
 [[gnu::noinline, gnu::flatten]] Status release(Hold::Data& hold, bool answer_is_wanted) {

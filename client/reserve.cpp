@@ -1,6 +1,8 @@
 // Reserve and consume. The first attempt is inline and makes no call but the clock's; whatever it cannot
 // settle goes to SlowReserve, which may sleep.
 
+#include <sched.h>
+
 #include "client/handle.hpp"
 #include "client/waiting.hpp"
 #include "shm/plain.hpp"
@@ -43,12 +45,34 @@ ALLOT_INLINE Result<Hold> granted(const Seat& seat, const shm::Grant& grant, std
                                                 expires_ms, process_incarnation, State::held, false, true});
 }
 
-ALLOT_INLINE Result<Hold> refused(const Seat& seat, const shm::Obstacle& obstacle, const Handle& handle,
+ALLOT_INLINE Status status_for(Verdict refusal) {
+  switch (refusal) {
+    case Verdict::never_fits:
+      return Status::never_fits;
+    case Verdict::elsewhere:
+      return Status::elsewhere;
+    case Verdict::cut_off:
+    case Verdict::suspended:
+      return Status::unavailable;
+    default:
+      return Status::exhausted;
+  }
+}
+
+[[gnu::noinline]] void name_home(const shm::Segment& segment, std::uint32_t record, QuotaName& out) {
+  const std::uint64_t home = segment.records[record].ceiling.load();
+  if (home >= segment.homes.size()) return;
+  std::array<std::uint64_t, std::tuple_size_v<shm::HostName> + 1> words{};
+  std::ranges::transform(segment.homes[home], words.begin(), [](const auto& word) { return word.load(); });
+  out.assign(reinterpret_cast<const char*>(words.data()));
+}
+
+ALLOT_INLINE Result<Hold> refused(Seat& seat, const shm::Obstacle& obstacle, const Handle& handle,
                                   std::uint32_t position = 0) {
-  Result<Hold> result(obstacle.verdict == Verdict::never_fits  ? Status::never_fits
-                      : obstacle.verdict == Verdict::suspended ? Status::unavailable
-                                                               : Status::exhausted);
+  seat.journal->count_refusal(obstacle.record);
+  Result<Hold> result(status_for(obstacle.verdict));
   Refusal& refusal = result.error();
+  if (obstacle.verdict == Verdict::elsewhere) name_home(*seat.segment, obstacle.record, refusal.home);
   refusal.quota.assign(handle.level(obstacle.depth));
   refusal.available = obstacle.available;
   if (obstacle.retry_after_us)
@@ -106,6 +130,8 @@ class SlowReserve {
     for (const shm::Demand& demand : demands()) {
       if (seat_->segment->records[demand.quota].route.load() != demand.route.bits) return Verdict::rerouted;
     }
+    if (!seat_->segment->shards.empty())
+      shm::choose_shard(*seat_->segment, {demands_.data(), asked_.size()}, sched_getcpu());
     const shm::Terms terms{static_cast<std::uint64_t>(options_.ttl.count()),
                            options_.key.empty() ? nullptr : &claim_, options_.bind_to_process,
                            place_.called()};
@@ -184,7 +210,7 @@ class SlowReserve {
   }
 
   std::optional<Result<Hold>> wait_or_refuse(const shm::Obstacle& obstacle) {
-    if (obstacle.verdict != Verdict::never_fits && obstacle.verdict != Verdict::suspended) {
+    if (status_for(obstacle.verdict) == Status::exhausted) {
       const std::uint32_t position = place_.position();
       if (place_.await_turn(*seat_, demands())) {
         patience_ = Patience(connection_.options().patience);
@@ -231,7 +257,10 @@ class SlowReserve {
   return SlowReserve(connection, {&demand, 1}, options, intent).run();
 }
 
-template <bool Keyed>
+Result<Hold> reserve_sharded(Connection& connection, const Quota& quota, std::uint64_t amount,
+                             const ReserveOptions& options, Intent intent);
+
+template <bool Keyed, bool Sharded = false>
 ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota, std::uint64_t amount,
                                       const ReserveOptions& options, Intent intent) {
   if (options.bind_to_process) connection.note_bound_hold();
@@ -240,12 +269,17 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
   shm::Demand demand;
   if (seat != nullptr && amount <= kMaxAmount && is_valid(options) &&
       handle.bind(*seat->segment, amount, demand) && !demand.route.shape().has_rate()) [[likely]] {
+    if constexpr (Sharded) {
+      demand.shard = shm::shard_for(sched_getcpu());
+    } else if (demand.route.has(shm::Route::kSharded)) [[unlikely]] {
+      return reserve_sharded(connection, quota, amount, options, intent);
+    }
     const std::span<const shm::Demand, 1> demands(&demand, 1);
     const auto ttl_ms = static_cast<std::uint64_t>(options.ttl.count());
     shm::KeyClaim claim;
     if constexpr (Keyed) claim = claim_of(*seat->segment, demands, options.key, intent);
     shm::Attempt attempt;
-    const Verdict verdict = shm::try_plain_reserve(
+    const Verdict verdict = shm::try_plain_reserve<Sharded>(
         *seat->journal, demand, {ttl_ms, Keyed ? &claim : nullptr, options.bind_to_process},
         seat->clock.now(), attempt);
     if (verdict == Verdict::ok) [[likely]] {
@@ -255,6 +289,13 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
       return refused(*seat, attempt.obstacle, handle);
   }
   return reserve_slowly(connection, quota, amount, options, intent);
+}
+
+[[gnu::noinline, gnu::flatten]] Result<Hold> reserve_sharded(Connection& connection, const Quota& quota,
+                                                             std::uint64_t amount,
+                                                             const ReserveOptions& options, Intent intent) {
+  return options.key.empty() ? reserve_one<false, true>(connection, quota, amount, options, intent)
+                             : reserve_one<true, true>(connection, quota, amount, options, intent);
 }
 
 [[gnu::noinline, gnu::flatten]] Result<Hold> reserve_keyed(Connection& connection, const Quota& quota,

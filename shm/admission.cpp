@@ -5,6 +5,16 @@
 namespace allot::shm {
 namespace {
 
+std::uint64_t used_in_shards(const Segment& segment, const Record& record) {
+  std::uint64_t used = 0;
+  for (const Record& shard : segment.shards_of(record)) used += Counter{shard.counter.load()}.used();
+  return used;
+}
+
+std::uint64_t most_at_once(const Record& record) {
+  return (Route{record.route.peek()}.has(Route::kLent) ? record.pool_limit() : record.limit).load();
+}
+
 std::uint64_t asked_of(const Segment& segment, std::span<const Demand> demands, std::uint32_t record) {
   std::uint64_t asked = 0;
   for (const Demand& demand : demands) {
@@ -27,8 +37,8 @@ std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kin
     const Record& sibling = segment.records[index];
     const std::uint64_t guarantee = sibling.guarantee.peek();
     if (index != child)
-      owed +=
-          guarantee - std::min(guarantee, usage_within(kind, sibling) + asked_of(segment, earlier, index));
+      owed += guarantee -
+              std::min(guarantee, usage_within(segment, kind, sibling) + asked_of(segment, earlier, index));
     index = sibling.next_guaranteed_sibling.load();
   }
   return owed;
@@ -36,15 +46,15 @@ std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kin
 
 // A share is seldom a whole number of requests. A child may overshoot it by one, except while it is ahead; so
 // the odd units go round, and two large requests cannot block each other.
-bool below_share(const Record& parent, const Record& child, Kind kind, std::uint64_t ahead,
-                 std::uint64_t amount) {
+bool below_share(const Segment& segment, const Record& parent, const Record& child, Kind kind,
+                 std::uint64_t ahead, std::uint64_t amount) {
   constexpr double kRounding = 1.000001;  // of the share, which is a float
   const double per_weight = parent.share_per_weight.peek();
   if (per_weight == 0) return true;
   const int rank = child.priority.peek() - parent.share_priority.peek();
   if (rank != 0) return rank > 0;
   const double share = static_cast<double>(child.guarantee.peek()) + per_weight * child.weight.peek();
-  const std::uint64_t has = usage_within(kind, child) + ahead;
+  const std::uint64_t has = usage_within(segment, kind, child) + ahead;
   if (Route{child.route.peek()}.has(Route::kAheadOfShare))
     return static_cast<double>(has + amount) <= share * kRounding;
   return static_cast<double>(has) < share;
@@ -56,18 +66,18 @@ Verdict enforce_on_counter(const Segment& segment, const Applicant& applicant, u
   const Record& record = segment.level_of(item.quota, depth);
   const Kind kind = item.shape.at(depth);
   const std::uint64_t limit = record.limit.load();
-  if (item.amount > limit) return Verdict::never_fits;
+  if (item.amount > most_at_once(record)) return Verdict::never_fits;
   if (used + item.amount > limit) return Verdict::over_limit;
 
   const std::uint32_t child = child_below(segment, item, depth);
   const std::uint64_t ahead = asked_of(segment, applicant.earlier, child);
-  if (child != kNone && within_guarantee(segment.records[child], kind, ahead + item.amount))
+  if (child != kNone && within_guarantee(segment, segment.records[child], kind, ahead + item.amount))
     return Verdict::ok;
   if (used + item.amount + owed_to_siblings(segment, record, kind, child, applicant.earlier) > limit)
     return Verdict::guaranteed;
   if (applicant.called) return Verdict::ok;
   if (record.queue_length.peek() != 0) return Verdict::queued;
-  if (child != kNone && !below_share(record, segment.records[child], kind, ahead, item.amount))
+  if (child != kNone && !below_share(segment, record, segment.records[child], kind, ahead, item.amount))
     return Verdict::over_share;
   return Verdict::ok;
 }
@@ -92,16 +102,57 @@ Obstacle bucket_obstacle(const Record& record, const Applicant& applicant, std::
   return obstacle;
 }
 
-}  // namespace
-
-std::uint64_t usage_within(Kind parent, const Record& child) {
-  const Counter counter{child.counter.load()};
-  return parent == Kind::concurrency ? counter.reserved() : counter.used();
+// Others may have given back since the lender last spoke, so an old figure refuses nothing.
+void allow_for_lender(const Record& record, std::uint64_t wanted, Now now, Obstacle& obstacle) {
+  constexpr std::uint32_t kLongestSureMs = 10'000;  // tells a time to come from one long past
+  if (record.sure_until_ms().load() - static_cast<std::uint32_t>(now.ms) - 1 >= kLongestSureMs) {
+    obstacle.verdict =
+        Route{record.route.load()}.has(Route::kCutOff) ? Verdict::cut_off : Verdict::no_headroom;
+    obstacle.retry_after_us.reset();
+  } else if (const Rate rate = record.rate_of({record.bucket.load()}); rate.bits != 0) {
+    obstacle.retry_after_us = rate.microseconds(rate.cost(wanted - std::min(wanted, record.limit.load())));
+  }
 }
 
-bool within_guarantee(const Record& child, Kind parent, std::uint64_t amount) {
+}  // namespace
+
+Standing spread_standing(const Segment& segment, const Record& record) {
+  const Counter own{record.counter.load()};
+  Standing standing{most_at_once(record), own.committed(), own.reserved(), record.limit.load()};
+  for (const Record& shard : segment.shards_of(record)) {
+    const Counter counter{shard.counter.load()};
+    standing.committed += counter.committed();
+    standing.reserved += counter.reserved();
+  }
+  return standing;
+}
+
+std::uint64_t usage_within(const Segment& segment, Kind parent, const Record& child) {
+  const Standing standing = standing_of(segment, child, Kind::capacity, {});
+  return standing.reserved + (parent == Kind::concurrency ? 0 : standing.committed);
+}
+
+bool within_guarantee(const Segment& segment, const Record& child, Kind parent, std::uint64_t amount) {
   const std::uint64_t guarantee = child.guarantee.peek();
-  return guarantee != 0 && usage_within(parent, child) + amount <= guarantee;
+  return guarantee != 0 && usage_within(segment, parent, child) + amount <= guarantee;
+}
+
+void choose_shard(const Segment& segment, std::span<Demand> demands, unsigned processor) {
+  std::uint64_t total = 0;
+  for (const Demand& demand : demands) total += demand.amount;
+  bool has_shards = false;
+  bool has_room = true;
+  for (const Demand& demand : demands) {
+    if (!demand.route.has(Route::kSharded)) continue;
+    has_shards = true;
+    const Item item{demand.quota, demand.route.shape(), 0, shard_for(processor)};
+    for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
+      const Record& counted = segment.counted_at(item, depth);
+      if (is_counted(item.shape.at(depth)) && &counted != &segment.level_of(item.quota, depth))
+        has_room &= Counter{counted.counter.load()}.used() + total < counted.gate.load();
+    }
+  }
+  for (Demand& demand : demands) demand.shard = has_shards && has_room ? shard_for(processor) : 0;
 }
 
 std::uint32_t child_below(const Segment& segment, const Item& item, unsigned depth) {
@@ -115,12 +166,15 @@ Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsig
                        std::uint64_t used) {
   const Record& record = segment.level_of(applicant.item.quota, depth);
   const Route route{record.route.load()};
+  if (route.has(Route::kElsewhere)) return {Verdict::elsewhere};
   if (route.has(Route::kSuspended)) return {Verdict::suspended};
-  const Ruling ruling = in_mode(route, enforce_on_counter(segment, applicant, depth, used));
+  const Ruling ruling =
+      in_mode(route, enforce_on_counter(segment, applicant, depth, used + used_in_shards(segment, record)));
   if (ruling.verdict != Verdict::ok) return ruling;
   const std::uint64_t after = used + applicant.item.amount;
   if (after > kMaxAmount) return {Verdict::over_limit};
-  if (route.has(Route::kCapped) && after > record.ceiling.load()) return {Verdict::no_headroom};
+  if (route.has(Route::kCapped) && after > record.ceiling.load())
+    return {route.has(Route::kCutOff) ? Verdict::cut_off : Verdict::no_headroom};
   return ruling;
 }
 
@@ -128,8 +182,8 @@ bool leaves_siblings_their_guarantees(const Segment& segment, const Item& item, 
                                       std::uint64_t used) {
   const std::uint32_t child = segment.index_at(item.quota, depth);
   const std::uint64_t guarantee = segment.records[child].guarantee.peek();
-  if (guarantee == 0 || used + item.amount <= guarantee || !in_place(Safeguard::guarantee_recheck))
-    return true;
+  if (guarantee == 0 || !in_place(Safeguard::guarantee_recheck)) return true;
+  if (used + used_in_shards(segment, segment.records[child]) + item.amount <= guarantee) return true;
   while (depth > 0 && item.shape.at(depth - 1) == Kind::none) --depth;
   if (depth == 0 || !is_counted(item.shape.at(depth - 1))) return true;
   const Record& parent = segment.level_of(item.quota, depth - 1);
@@ -139,7 +193,7 @@ bool leaves_siblings_their_guarantees(const Segment& segment, const Item& item, 
     const Counter counter{parent.counter.load()};
     const std::uint64_t owed = owed_to_siblings(segment, parent, item.shape.at(depth - 1), child, {});
     if (owed == 0) return true;
-    if (counter.used() + owed > parent.limit.load()) return false;
+    if (counter.used() + used_in_shards(segment, parent) + owed > parent.limit.load()) return false;
     if (parent.counter.load() == counter.bits) return true;
   }
 }
@@ -147,6 +201,7 @@ bool leaves_siblings_their_guarantees(const Segment& segment, const Item& item, 
 Ruling rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate) {
   const Route route{record.route.load()};
   const std::uint64_t burst = record.limit.load();
+  if (route.has(Route::kElsewhere)) return {Verdict::elsewhere};
   if (route.has(Route::kSuspended)) return {Verdict::suspended};
   if (applicant.item.amount > burst) return in_mode(route, Verdict::never_fits);
   if (debt + rate.cost(applicant.item.amount) > rate.cost(burst)) return in_mode(route, Verdict::over_limit);
@@ -168,15 +223,22 @@ Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigne
   Obstacle obstacle;
   if (item.shape.at(depth) == Kind::rate) {
     obstacle = bucket_obstacle(record, applicant, ahead, now);
+  } else if (const Record& shard = segment.counted_at(item, depth); &shard != &record) {
+    if (Counter{shard.counter.load()}.used() + ahead + item.amount >= shard.gate.load())
+      obstacle.verdict = Verdict::retry;
   } else {
     const std::int64_t window_ms = until_next_window_ms(segment, record, now);
     const Counter counter{record.counter.load()};
     if (counter.used() + ahead + item.amount < record.gate.load()) return obstacle;
     obstacle.verdict = rule_on_counter(segment, applicant, depth, counter.used() + ahead).verdict;
-    obstacle.available = Standing{record.limit.load(), counter.committed(), counter.reserved()}.available();
+    obstacle.available = standing_of(segment, record, Kind::capacity, now).available();
     if (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed) {
       if (window_ms != 0) obstacle.retry_after_us = std::max<std::int64_t>(window_ms, 1) * 1000;
-      if (window_ms < 0) obstacle.verdict = Verdict::no_headroom;
+      if (window_ms < 0) {
+        obstacle.verdict = Verdict::no_headroom;
+      } else if (Route{record.route.load()}.has(Route::kLent)) {
+        allow_for_lender(record, counter.used() + ahead + item.amount, now, obstacle);
+      }
     }
   }
   obstacle.depth = static_cast<std::uint8_t>(depth);
@@ -196,11 +258,13 @@ Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, 
       if (found.verdict == Verdict::ok) continue;
       found.demand = static_cast<std::uint8_t>(index);
       if (found.verdict == Verdict::over_limit &&
-          ahead + item.amount > segment.records[found.record].limit.load()) {
+          ahead + item.amount > most_at_once(segment.records[found.record])) {
         found.verdict = Verdict::never_fits;
         found.retry_after_us.reset();
       }
-      if (found.verdict == Verdict::never_fits) return found;
+      if (found.verdict == Verdict::never_fits || found.verdict == Verdict::elsewhere ||
+          found.verdict == Verdict::retry)
+        return found;
       // Headroom comes by itself, so any other refusal is the truer answer.
       if (first.verdict == Verdict::ok || first.verdict == Verdict::no_headroom) {
         first = found;

@@ -17,8 +17,9 @@ struct Demand {
   std::uint32_t quota;
   Route route;
   std::uint64_t amount;
+  std::uint8_t shard = 0;
 
-  [[nodiscard]] ALLOT_INLINE Item item() const { return {quota, route.shape(), amount}; }
+  [[nodiscard]] ALLOT_INLINE Item item() const { return {quota, route.shape(), amount, shard}; }
 };
 
 struct Ruling {
@@ -48,15 +49,31 @@ struct Standing {
   std::uint64_t limit;
   std::uint64_t committed;  // of a bucket: what has yet to refill
   std::uint64_t reserved;
+  std::uint64_t reach = limit;  // differs where others have some of the limit
 
-  [[nodiscard]] std::uint64_t available() const { return limit - std::min(limit, committed + reserved); }
+  [[nodiscard]] std::uint64_t used() const { return committed + reserved; }
+  [[nodiscard]] std::uint64_t available() const { return reach - std::min(reach, used()); }
 };
 Standing bucket_standing(const Record& record, Now now);
+// Of a counter that is lent or may have shards.
+Standing spread_standing(const Segment& segment, const Record& record);
 
-ALLOT_INLINE Standing standing_of(const Record& record, Kind kind, Now now) {
+ALLOT_INLINE Standing standing_of(const Segment& segment, const Record& record, Kind kind, Now now) {
   if (kind == Kind::rate) return bucket_standing(record, now);
+  if (Route{record.route.peek()}.has(Route::kLent | Route::kSharded)) [[unlikely]] {
+    return spread_standing(segment, record);
+  }
   const Counter counter{record.counter.load()};
   return {record.limit.load(), counter.committed(), counter.reserved()};
+}
+
+// Without shards.
+inline Standing standing_of(const Record& record, Kind kind, Now now) {
+  if (kind == Kind::rate) return bucket_standing(record, now);
+  const Counter counter{record.counter.load()};
+  const bool lent = Route{record.route.peek()}.has(Route::kLent);
+  return {(lent ? record.pool_limit() : record.limit).load(), counter.committed(), counter.reserved(),
+          record.limit.load()};
 }
 
 // The least that any level of the path has left.
@@ -65,16 +82,24 @@ ALLOT_INLINE std::uint64_t available_along(const Segment& segment, const Item& i
   for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
     const Kind kind = item.shape.at(depth);
     if (kind != Kind::none)
-      least = std::min(least, standing_of(segment.level_of(item.quota, depth), kind, now).available());
+      least =
+          std::min(least, standing_of(segment, segment.level_of(item.quota, depth), kind, now).available());
   }
   return least;
 }
 
 // What `child` has of a parent of this kind.
-std::uint64_t usage_within(Kind parent, const Record& child);
-bool within_guarantee(const Record& child, Kind parent, std::uint64_t amount);
+std::uint64_t usage_within(const Segment& segment, Kind parent, const Record& child);
+bool within_guarantee(const Segment& segment, const Record& child, Kind parent, std::uint64_t amount);
 // The level below `depth` that has a quota, as a record's index, or kNone.
 std::uint32_t child_below(const Segment& segment, const Item& item, unsigned depth);
+
+// Has the demands use this processor's shards if each of those has room for them all, and else the quotas'
+// own counters.
+void choose_shard(const Segment& segment, std::span<Demand> demands, unsigned processor);
+ALLOT_INLINE std::uint8_t shard_for(unsigned processor) {
+  return static_cast<std::uint8_t>(1 + processor % 128);
+}
 
 // Zero without a window, and -1 once it has ended and the daemon has yet to turn it. Asked before the counter
 // is read, because the daemon empties that and then shows the new window.

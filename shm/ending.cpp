@@ -107,8 +107,8 @@ class Finishing {
       for (unsigned depth = 0; depth < item.shape.length(); ++depth, ++taken) {
         if (amount == 0 || !is_counted(item.shape.at(depth))) continue;
         Counter after{};
-        const Verdict verdict = step_up(operation, segment_.level_of(item.quota, depth).counter,
-                                        words[3 + depth], amount, admit, after);
+        const Verdict verdict = step_up(operation, segment_.counted_at(item, depth).counter, words[3 + depth],
+                                        amount, admit, after);
         if (verdict != Verdict::ok) return verdict;
       }
       words += 3 + item.shape.length();
@@ -122,8 +122,8 @@ class Finishing {
       const unsigned levels = std::min(taken, item.shape.length());
       for (unsigned depth = levels; depth-- > 0;) {
         if (excess(index) == 0 || !is_counted(item.shape.at(depth))) continue;
-        if (!step_back(operation, segment_.level_of(item.quota, depth).counter, words[3 + depth],
-                       excess(index), 0))
+        if (!step_back(operation, segment_.counted_at(item, depth).counter, words[3 + depth], excess(index),
+                       0))
           return false;
       }
       taken -= levels;
@@ -156,7 +156,8 @@ class Finishing {
       for (unsigned depth = item.shape.length(); depth-- > 0;) {
         const Kind kind = item.shape.at(depth);
         if (kind == Kind::none) continue;
-        Record& record = segment_.level_of(item.quota, depth);
+        Record& record =
+            kind == Kind::rate ? segment_.level_of(item.quota, depth) : segment_.counted_at(item, depth);
         if (kind == Kind::rate) {
           settle_bucket(operation, record, item.amount, used_[index], id_.created_ms, now_);
         } else if (whole) {

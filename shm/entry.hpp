@@ -24,7 +24,7 @@ inline constexpr unsigned kMaxEntryWords = 127;
 
 enum class EntryKind : std::uint8_t { reserve = 1, ending, extend, want, open, pad };
 enum class Result : std::uint8_t { open, won, lost, stopped };
-enum class WantKind : std::uint8_t { share, headroom };
+enum class WantKind : std::uint8_t { share, headroom, refusals };
 
 // Kind (3), result (2), ending (3), keyed (1), items (4), words (7), page tag (11), bound (1), slot (32).
 struct EntryHead {

@@ -20,6 +20,8 @@ struct Geometry {
   std::uint32_t lanes;
   std::uint32_t pages;
   std::uint32_t ending_pages;  // the last of `pages`, which no reserve may claim
+  std::uint32_t shards = 0;
+  std::uint32_t shard_plan = 0;  // a fingerprint of which quotas have how many
   bool operator==(const Geometry&) const = default;
 };
 
@@ -33,7 +35,7 @@ struct Identity {
   Digest seed;
   bool operator==(const Identity&) const = default;
 };
-static_assert(sizeof(Identity) == 64);
+static_assert(sizeof(Identity) == 72);
 
 struct alignas(128) Header {
   Identity identity;

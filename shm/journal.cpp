@@ -81,6 +81,13 @@ void Journal::want(WantKind kind, std::uint32_t quota, std::uint64_t amount) {
   open(EntryHead::of(EntryKind::want, kWords), kWords).publish(Result::won);
 }
 
+// In a flood they are left to count against the next record, so that they never crowd reserves out.
+void Journal::tell_refusals(Refusals refusals) {
+  constexpr std::uint64_t kMostBacklogWords = kRingWords / 64;
+  if (head_ - lane_->tail.peek() < kMostBacklogWords)
+    want(WantKind::refusals, refusals.record(), refusals.bits);
+}
+
 std::optional<std::uint64_t> Journal::ask_to_open(std::string_view name) {
   const std::size_t count = 2 + (name.size() + 7) / 8;
   JournalWord* const words = room(count, Purpose::start);

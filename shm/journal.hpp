@@ -79,6 +79,14 @@ class Journal {
   ALLOT_INLINE std::uint32_t take_slot() { return slots_.take(); }
   ALLOT_INLINE std::uint32_t take_key_node() { return nodes_.take(); }
 
+  ALLOT_INLINE void count_refusal(std::uint32_t record) {
+    const Refusals before{lane_->refusals.peek()};
+    if (before.record() != record) [[unlikely]] {
+      tell_refusals(before);
+    }
+    lane_->refusals.store(before.one_more(record).bits);
+  }
+
   // Requests that the daemon reads and the ledger never sees.
   void want(WantKind kind, std::uint32_t quota, std::uint64_t amount);
   // Returns the operation that Lane::answer will name.
@@ -87,6 +95,7 @@ class Journal {
  private:
   static constexpr std::size_t kPrefetchWords = 64;
 
+  void tell_refusals(Refusals refusals);
   bool turn_page(Purpose purpose);
   void enter_page(std::uint32_t page);
   void leave_page();

@@ -42,10 +42,28 @@ struct Waiter {
   std::array<SharedItem, kMaxItems> items;
 };
 
+// How often a lane's threads have been refused in all, and by which record last. Before another record takes
+// its place the word goes into the journal, so the daemon can tell whose each refusal was.
+struct Refusals {
+  static constexpr unsigned kRecordBits = 26;
+  std::uint64_t bits = 0;
+
+  [[nodiscard]] ALLOT_INLINE std::uint32_t record() const { return bits & ((1U << kRecordBits) - 1); }
+  [[nodiscard]] ALLOT_INLINE Refusals one_more(std::uint32_t by_record) const {
+    return {((bits >> kRecordBits) + 1) << kRecordBits | by_record};
+  }
+  [[nodiscard]] std::int64_t since(Refusals earlier) const {
+    return static_cast<std::int64_t>(((bits >> kRecordBits) - (earlier.bits >> kRecordBits))
+                                     << kRecordBits) >>
+           kRecordBits;
+  }
+};
+
 struct alignas(128) Lane {
   // By its thread.
   Shared<std::uint64_t> open;
   Shared<std::uint64_t> head;
+  Shared<std::uint64_t> refusals;
 
   // Rarely written, because every step reads it.
   alignas(64) Shared<std::uint64_t> revoked;

@@ -38,11 +38,15 @@ struct Path {
   }
 
   // A bare prefix has a record too, and loading it is cheaper than asking.
-  ALLOT_INLINE Path(const Segment& segment, std::uint32_t quota, Shape of_shape) : shape(of_shape) {
+  template <bool Sharded>
+  ALLOT_INLINE Path(const Segment& segment, const Item& item, std::bool_constant<Sharded> /*unused*/)
+      : shape(item.shape) {
     Record* const first = segment.records.data();
-    Record& leaf = first[quota];
+    Record& leaf = first[item.quota];
     each([&](auto depth) ALLOT_LAMBDA {
-      records[depth] = depth == Length - 1 ? &leaf : first + leaf.path[depth].peek();
+      records[depth] = Sharded               ? &segment.counted_at(item, depth)
+                       : depth == Length - 1 ? &leaf
+                                             : first + leaf.path[depth].peek();
       // The pair may be torn, which fails the CAS that it is for.
       highs[depth] = records[depth]->counter.high();
       lows[depth] = records[depth]->counter.low();
@@ -68,7 +72,7 @@ struct Path {
 // By value and member by member, so that only the rare branch that calls it puts these in memory.
 [[gnu::noinline]] inline std::optional<Grant> hand_over(const Journal& journal, JournalWord* words,
                                                         std::uint64_t number, std::uint64_t route,
-                                                        std::uint64_t quota, std::uint64_t amount,
+                                                        std::uint64_t target, std::uint64_t amount,
                                                         std::uint64_t ttl_ms, std::uint32_t generation,
                                                         std::uint64_t now_ms, Verdict so_far, unsigned taken,
                                                         std::uint64_t available) {
@@ -78,7 +82,8 @@ struct Path {
                          {head.slot(), generation, now_ms},
                          kNone,
                          words + kOperationWords + (head.keyed() ? kKeyWords : 0)};
-  const Demand demand{static_cast<std::uint32_t>(quota), {route}, amount};
+  const Item item = Item::of(target, amount);
+  const Demand demand{item.quota, {route}, amount, item.shard};
   Grant grant{.available = available};
   const Verdict verdict =
       finish_reserve(journal.segment(), open, {&demand, 1}, {ttl_ms}, {now_ms, 0}, so_far, taken, grant);
@@ -107,7 +112,7 @@ ALLOT_INLINE Verdict refuse(const Segment& segment, const Demand& demand, const 
     if (counter.used() + demand.amount < gate) return true;
     const std::uint64_t limit = record.limit.load();
     if (window_ms < 0 || gate != limit + 1 || demand.amount > limit ||
-        Route{record.route.load()}.has(Route::kShadow))
+        Route{record.route.load()}.has(Route::kShadow | Route::kLent))
       return false;
     if (first == Length) {
       first = depth;
@@ -125,7 +130,7 @@ ALLOT_INLINE Verdict refuse(const Segment& segment, const Demand& demand, const 
   return Verdict::over_limit;
 }
 
-template <unsigned Length>
+template <unsigned Length, bool Sharded>
 ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms& terms, Now now,
                              Attempt& out) {
   const Segment& segment = journal.segment();
@@ -135,8 +140,8 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
     search = search_key(segment, terms.key->key, true);
     if (search.verdict != Verdict::ok) return Verdict::retry;
   }
-  const Path<Length> path(segment, demand.quota, demand.route.shape());
-  Record& leaf = *path.records[Length - 1];
+  const Path<Length> path(segment, demand.item(), std::bool_constant<Sharded>());
+  const Record& leaf = Sharded ? segment.records[demand.quota] : *path.records[Length - 1];
   std::uint64_t available = UINT64_MAX;
   const bool gates_are_open = path.all([&](auto depth) ALLOT_LAMBDA {
     const std::uint64_t used = path.used(depth) + demand.amount;
@@ -147,7 +152,7 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
     return Verdict::retry;
   }
   if (!gates_are_open) [[unlikely]] {
-    return keyed ? Verdict::retry : refuse(segment, demand, path, now, out.obstacle);
+    return keyed || Sharded ? Verdict::retry : refuse(segment, demand, path, now, out.obstacle);
   }
   const std::uint64_t size = first_item_word(terms) + 2 + Length;
   if (!journal.has_slot() || (keyed && (segment.header->keys_full.peek() != 0 || !journal.has_key_node())))
@@ -166,7 +171,9 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
     item[2 + depth].put(path.note(depth));
     return true;
   });
-  const std::uint64_t version = leaf.widen(path.next_version(Length - 1), leaf.bucket);
+  const std::uint64_t version = &leaf == path.records[Length - 1]
+                                    ? leaf.widen(path.next_version(Length - 1), leaf.bucket)
+                                    : leaf.version();
   const OpenReserve open =
       open_reserve(journal, std::span<const Demand, 1>(&demand, 1), terms, now, words, size);
   const Verdict linked =
@@ -190,15 +197,15 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
     out.grant = {open.id, version, available};
     return Verdict::ok;
   }
-  const std::optional<Grant> grant = hand_over(journal, words, open.operation.number(), demand.route.bits,
-                                               demand.quota, demand.amount, terms.ttl_ms, open.id.generation,
-                                               now.ms, took_all ? Verdict::retry : linked, taken, available);
+  const std::optional<Grant> grant = hand_over(
+      journal, words, open.operation.number(), demand.route.bits, demand.item().target(), demand.amount,
+      terms.ttl_ms, open.id.generation, now.ms, took_all ? Verdict::retry : linked, taken, available);
   if (!grant) return Verdict::retry;
   out.grant = {open.id, grant->version, grant->available};
   return Verdict::ok;
 }
 
-template <unsigned Length>
+template <unsigned Length, bool Sharded>
 ALLOT_INLINE Verdict end(Journal& journal, const HoldId& id, const Ending& ending, Now now, SlotWord held,
                          const Item& item, Ended& out) {
   const Segment& segment = journal.segment();
@@ -210,7 +217,7 @@ ALLOT_INLINE Verdict end(Journal& journal, const HoldId& id, const Ending& endin
   if (words == nullptr) [[unlikely]] {
     return Verdict::retry;
   }
-  const Path<Length> path(segment, item.quota, item.shape);
+  const Path<Length> path(segment, item, std::bool_constant<Sharded>());
   JournalWord* const notes = fill_ending_item(fill_ending_timing(words, id, now), item, used);
   path.each([&](auto depth) ALLOT_LAMBDA {
     notes[depth].put(path.note(depth) << 32);
@@ -255,25 +262,28 @@ ALLOT_INLINE Verdict with_length(Shape shape, Run run) {
 }  // namespace plain
 
 // These two follow paths without bounds checks, so they are for clients; the daemon trusts no path.
+// `Sharded` says whether the demand, or the hold, names a shard.
+template <bool Sharded = false>
 ALLOT_INLINE Verdict try_plain_reserve(Journal& journal, const Demand& demand, const Terms& terms, Now now,
                                        Attempt& out) {
   if (!journal.segment().header->live_at(now.ms)) [[unlikely]] {
     return Verdict::no_daemon;
   }
   return plain::with_length(demand.route.shape(), [&](auto length) ALLOT_LAMBDA {
-    return plain::reserve<length>(journal, demand, terms, now, out);
+    return plain::reserve<length, Sharded>(journal, demand, terms, now, out);
   });
 }
 
+template <bool Sharded = false>
 ALLOT_INLINE Verdict try_plain_end(Journal& journal, const HoldId& id, const Ending& ending, Now now,
                                    Ended& out) {
   HoldView<1> hold;
   if (hold.read(journal.segment(), id) != Verdict::ok || hold.word.state() != State::held ||
-      ending.amounts.size() > 1 || ending.only_if_due) [[unlikely]] {
+      ending.amounts.size() > 1 || ending.only_if_due || (hold.items[0].shard != 0) != Sharded) [[unlikely]] {
     return Verdict::retry;
   }
   return plain::with_length(hold.items[0].shape, [&](auto length) ALLOT_LAMBDA {
-    return plain::end<length>(journal, id, ending, now, hold.word, hold.items[0], out);
+    return plain::end<length, Sharded>(journal, id, ending, now, hold.word, hold.items[0], out);
   });
 }
 

@@ -7,6 +7,8 @@
 // 2. `used + amount < gate` implies that every rule of this level allows the amount. Otherwise the full
 //    rules decide (admission.hpp), so a plain quota pays for none of them.
 // 3. The daemon makes a rule stricter by storing it and then fencing the word.
+// 4. A sharded quota has further records, of which only the first line and `limit` are used. Its usage is the
+//    sum of them all, and each one's gate is its allowance.
 #pragma once
 
 #include <array>
@@ -51,6 +53,10 @@ struct Route {
   static constexpr std::uint64_t kShared = 1 << 19;        // its children compete by weight and priority
   static constexpr std::uint64_t kCapped = 1 << 20;        // grants stay within `ceiling`
   static constexpr std::uint64_t kAheadOfShare = 1 << 21;  // it has had more than its share over time
+  static constexpr std::uint64_t kLent = 1 << 22;       // `limit` is where a pool that others share runs out
+  static constexpr std::uint64_t kCutOff = 1 << 23;     // its lender does not answer
+  static constexpr std::uint64_t kElsewhere = 1 << 24;  // another host serves it; `ceiling` says which
+  static constexpr std::uint64_t kSharded = 1 << 25;    // it has shards, or a level above it has
   std::uint64_t bits;
 
   [[nodiscard]] ALLOT_INLINE Shape shape() const { return {static_cast<std::uint16_t>(bits)}; }
@@ -67,7 +73,7 @@ struct alignas(64) Record {
   WideWord bucket;
   Shared<std::uint64_t> gate;
   Shared<std::uint64_t> updated_ms;     // stamped by anyone
-  Shared<std::uint32_t> last_full_ms;   // stamped by whoever finds the bucket full
+  Shared<std::uint32_t> last_full_ms;   // stamped by whoever finds the bucket full; see also `sure_until_ms`
   Shared<std::uint32_t> wanted_ms;      // stamped by whoever the parent refuses
   Shared<float> share_per_weight;       // nonzero while the children compete
   Shared<std::int16_t> share_priority;  // the priority at which the shares run out
@@ -92,6 +98,14 @@ struct alignas(64) Record {
 
   [[nodiscard]] Rate rate_of(RateBucket word) const { return {rates[word.rate_index()].load()}; }
 
+  // A lent quota has no bucket to keep, so two of the bucket's words say this instead: the pool's own limit,
+  // and until when `limit` is fresh enough to refuse by.
+  [[nodiscard]] const Shared<std::uint64_t>& pool_limit() const { return rates[spare_rate()]; }
+  Shared<std::uint64_t>& pool_limit() { return rates[spare_rate()]; }
+  [[nodiscard]] const Shared<std::uint32_t>& sure_until_ms() const { return last_full_ms; }
+  Shared<std::uint32_t>& sure_until_ms() { return last_full_ms; }
+  [[nodiscard]] unsigned spare_rate() const { return 1 - RateBucket{bucket.load()}.rate_index(); }
+
   // The two words' versions are summed, so that the result grows across a change of kind.
   [[nodiscard]] ALLOT_INLINE std::uint64_t widen(std::uint32_t version, const WideWord& other_word) const {
     const std::uint64_t base = version_base.peek();
@@ -107,10 +121,29 @@ struct Item {
   std::uint32_t quota;
   Shape shape;
   std::uint64_t amount;
+  std::uint8_t shard = 0;  // picks a counter at each level that has shards; zero for the quotas' own
 
-  [[nodiscard]] ALLOT_INLINE std::uint64_t target() const { return quota | std::uint64_t{shape.bits} << 32; }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t target() const {
+    return quota | std::uint64_t{shape.bits} << 32 | std::uint64_t{shard} << 56;
+  }
   ALLOT_INLINE static Item of(std::uint64_t target, std::uint64_t amount) {
-    return {static_cast<std::uint32_t>(target), {static_cast<std::uint16_t>(target >> 32)}, amount};
+    return {static_cast<std::uint32_t>(target),
+            {static_cast<std::uint16_t>(target >> 32)},
+            amount,
+            static_cast<std::uint8_t>(target >> 56)};
+  }
+};
+
+// Where a quota's shards lie. It is set before its record is published, and stays for as long as that does.
+struct ShardGroup {
+  std::uint32_t bits = 0;
+
+  static ShardGroup of(std::uint32_t first, std::uint32_t count) { return {first << 8 | count}; }
+  [[nodiscard]] ALLOT_INLINE std::uint32_t first() const { return bits >> 8; }
+  [[nodiscard]] ALLOT_INLINE std::uint32_t count() const { return bits & 0xff; }
+  // `shard` is an item's, and neither it nor the count is zero.
+  [[nodiscard]] ALLOT_INLINE std::uint32_t pick(std::uint8_t shard) const {
+    return first() + (shard - 1U) % count();
   }
 };
 

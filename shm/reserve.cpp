@@ -42,7 +42,8 @@ class Taking {
               Route{segment_.records[demand.quota].route.load()}.serial() == demand.route.serial();
           if (!stopped || same_name) return_to_bucket(record, demand.amount, now_.ms);
         } else if (!stopped) {
-          stopped = !step_back(open_.operation, record.counter, words[2 + depth], demand.amount, 0);
+          stopped = !step_back(open_.operation, segment_.counted_at(demand.item(), depth).counter,
+                               words[2 + depth], demand.amount, 0);
         }
       }
       taken -= levels;
@@ -59,11 +60,13 @@ class Taking {
   }
 
   Verdict take(const Demand& demand, unsigned depth, JournalWord* words) {
-    Record& record = segment_.level_of(demand.quota, depth);
+    const Record& level = segment_.level_of(demand.quota, depth);
+    Record& record = segment_.counted_at(demand.item(), depth);
     Ruling ruling{};
     const auto admit = [&](std::uint64_t used) {
       if (rerouted(demand)) return Verdict::rerouted;
       const bool gate_is_open = used + demand.amount < record.gate.load();
+      if (!gate_is_open && &record != &level) return Verdict::retry;  // a shard has no other rules
       ruling = gate_is_open ? Ruling{Verdict::ok}
                             : rule_on_counter(segment_, {demand.item(), terms_.called}, depth, used);
       if (gate_is_open || ruling.verdict != Verdict::ok) return ruling.verdict;
@@ -75,7 +78,7 @@ class Taking {
         step_up(open_.operation, record.counter, words[2 + depth], demand.amount, admit, after);
     if (verdict == Verdict::ok)
       note_level(demand, depth, record, words[0], ruling, after.used(),
-                 record.widen(after.version(), record.bucket));
+                 &record == &level ? record.widen(after.version(), record.bucket) : level.version());
     return verdict;
   }
 

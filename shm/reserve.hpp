@@ -38,7 +38,7 @@ struct Attempt {
 Verdict try_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
                     Attempt& out);
 
-// The rest is what try_reserve shares with the short way of plain_reserve.hpp.
+// The rest is what try_reserve shares with the short way of plain.hpp.
 
 // A reserve whose slot is pending and whose entry is open.
 struct OpenReserve {

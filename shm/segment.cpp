@@ -32,6 +32,9 @@ std::size_t Segment::lay_out(std::byte* base) {
   place(key_pool.blocks, geometry.key_blocks);
   place(page_pool.blocks, geometry.pages);
   place(records, geometry.quotas);
+  place(shards, geometry.shards);
+  place(shard_groups, geometry.shards == 0 ? 0 : geometry.quotas);
+  place(homes, kMaxHomes);
   place(name_index, std::bit_ceil(geometry.quotas));
   place(pages, geometry.pages);
   place(slots, slot_count);

@@ -40,6 +40,8 @@ enum class Safeguard {
   guarantee_recheck,
   children_first,
   holds_count_as_spent,
+  shard_recheck,
+  loan_turn,
 };
 
 #ifdef ALLOT_SIMULATION

@@ -19,6 +19,8 @@ enum class Verdict : std::uint8_t {
   guaranteed,  // what is left is a sibling's
   over_share,
   no_headroom,  // the daemon has yet to raise its ceiling, or to turn its window
+  cut_off,      // its allowance is spent, and its lender does not answer
+  elsewhere,
   suspended,
   // Why an operation did not start.
   no_daemon,

@@ -16,6 +16,7 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
     event.change =
         std::max(change.change, -static_cast<std::int64_t>(context_.books.account(quota).committed));
     context_.recorder.record(event);
+    if (event.change > 0) loans_.on_charge(quota, event.change);
     quotas_.counter_must_follow(quota);
   });
 }
@@ -48,7 +49,9 @@ void Adjustments::charge_late(const ledger::Charged& charge) {
     windows_.before_commit(item, context_.now.ms);
     for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
       if (kind == shm::Kind::rate) draw(quota, item.amount);
-      if (kind == shm::Kind::capacity) quotas_.counter_must_follow(quota);
+      if (kind != shm::Kind::capacity) return;
+      loans_.on_charge(quota, item.amount);
+      quotas_.counter_must_follow(quota);
     });
   }
   context_.recorder.record(charge);
@@ -64,6 +67,7 @@ void Adjustments::set_limit(const ledger::LimitSet& change) {
   if (const std::optional<std::uint32_t> quota = context_.books.find(change.name)) {
     headroom_.review(*quota);
     quotas_.publish(*quota);
+    loans_.nudge(change.name);
   }
 }
 

@@ -10,8 +10,8 @@ class Adjustments {
  public:
   enum class Freed { done, replayed, key_conflict, exceeds_usage, keys_full };
 
-  Adjustments(Context& context, Quotas& quotas, Windows& windows, Headroom& headroom)
-      : context_(context), quotas_(quotas), windows_(windows), headroom_(headroom) {}
+  Adjustments(Context& context, Quotas& quotas, Windows& windows, Loans& loans, Headroom& headroom)
+      : context_(context), quotas_(quotas), windows_(windows), loans_(loans), headroom_(headroom) {}
 
   // Changes `committed` on the quota and each capacity above it, stopping at zero. A rate on the path is
   // drawn from by a rise, and not refilled by a fall.
@@ -32,6 +32,7 @@ class Adjustments {
   Context& context_;
   Quotas& quotas_;
   Windows& windows_;
+  Loans& loans_;
   Headroom& headroom_;
   std::uint64_t next_expiry_ms_ = 0;
 };

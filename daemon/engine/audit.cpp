@@ -68,8 +68,13 @@ void Audit::check_header_and_lanes() {
 
 void Audit::check(std::uint32_t quota) {
   const ledger::Account& account = context_.books.account(quota);
-  const shm::Counter counter{context_.segment.records[quota].counter.load()};
-  if (counter.bits != shm::Counter::capped(account.committed, account.reserved, counter.version()).bits) {
+  const auto booked = shm::Counter::capped(account.committed, account.reserved, 0);
+  const shm::Standing counted = counters_.read_all(quota);
+  const auto holds_differ = [&](std::uint32_t shard) {
+    return counters_.read(shard).reserved() != counters_.reserved_in(quota, shard);
+  };
+  if (counted.committed != booked.committed() || counted.reserved != booked.reserved() ||
+      std::ranges::any_of(counters_.shards_of(quota), holds_differ)) {
     recount_.request(quota, Recount::Why::suspicion);
   }
   quotas_.publish(quota);

@@ -8,8 +8,8 @@ namespace allot::engine {
 
 class Audit {
  public:
-  Audit(Context& context, Lanes& lanes, Quotas& quotas, Recount& recount)
-      : context_(context), lanes_(lanes), quotas_(quotas), recount_(recount) {}
+  Audit(Context& context, Lanes& lanes, const Counters& counters, Quotas& quotas, Recount& recount)
+      : context_(context), lanes_(lanes), counters_(counters), quotas_(quotas), recount_(recount) {}
 
   void run();
   void track_version(std::uint32_t quota);
@@ -24,6 +24,7 @@ class Audit {
 
   Context& context_;
   Lanes& lanes_;
+  const Counters& counters_;
   Quotas& quotas_;
   Recount& recount_;
   std::uint32_t next_ = 0;

@@ -42,7 +42,10 @@ const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, 
   const ledger::Books& books = context_.books;
   const std::size_t slots = context_.segment.slots.size();
   const std::uint64_t now_ms = context_.now.ms;
+  const bool has_loans = parts_.loans.any();
   std::uint64_t count = 0;
+  std::uint32_t last_quota = shm::kNone;
+  std::uint64_t counted = 0;
   for (; end - words >= kReserveWords + kEndingWords; ++count) {
     __builtin_prefetch(words + 96);
     __builtin_prefetch(words + 104);
@@ -67,7 +70,11 @@ const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, 
                          finish.generation() == start.generation() && target == item.target();
     const bool is_sound = (item.amount | used) <= shm::kMaxAmount && head.slot() < slots &&
                           books.fits(booked(item)) && books.hold(head.slot()) == nullptr;
-    if (!is_pair || !is_sound) break;
+    if (!is_pair || !is_sound || (has_loans && !parts_.loans.admit_commit(item, used))) break;
+    if (item.quota != last_quota) {
+      parts_.activity.on_grants(std::exchange(last_quota, item.quota), count - counted);
+      counted = count;
+    }
     context_.recorder.record_frequent(ledger::Settled{{head.slot(), start.generation(), start.time_ms()},
                                                       start.ttl_ms(),
                                                       booked(item),
@@ -80,6 +87,7 @@ const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, 
     }
     words = ending + kEndingWords + levels;
   }
+  parts_.activity.on_grants(last_quota, count - counted);
   context_.tally.reserves += count;
   return words;
 }
@@ -93,7 +101,8 @@ Booking Bookkeeper::book_reserve(const Operation& operation) {
   if (context_.books.hold(slot) != nullptr || event.id.created_ms > context_.now.ms + kMaxLeadMs)
     return Booking::nonsense;
   for (const Leg& leg : operation.legs()) {
-    if (!context_.books.fits(booked(leg.item))) return Booking::nonsense;
+    if (!context_.books.fits(booked(leg.item)) || leg.item.shard != operation.legs()[0].item.shard)
+      return Booking::nonsense;
     event.items.push_back(booked(leg.item));
     if (leg.shadowed_levels != 0) count_shadowed(leg);
   }
@@ -107,6 +116,10 @@ Booking Bookkeeper::book_reserve(const Operation& operation) {
   if (operation.head.bound())
     event.bound_session = std::bit_cast<shm::Holder>(context_.segment.slots[slot].holder.load()).session;
   context_.recorder.record_frequent(event);
+  for (const Leg& leg : operation.legs()) {
+    parts_.counters.on_reserve(slot, leg.item);
+    parts_.activity.on_grants(leg.item.quota, 1);
+  }
   parts_.slots.keep(slot);
   parts_.reaper.watch(slot);
   ++context_.tally.reserves;
@@ -117,9 +130,9 @@ Booking Bookkeeper::book_ending(const Operation& operation) {
   const std::uint32_t slot = operation.head.slot();
   const ledger::Hold* hold = context_.books.hold(slot);
   if (hold == nullptr || hold->generation != operation.timing.generation()) return Booking::too_early;
-  const auto same = [](const ledger::Item& item, const Leg& leg) {
+  const auto same = [&](const ledger::Item& item, const Leg& leg) {
     return item.quota == leg.item.quota && item.shape == leg.item.shape.bits &&
-           item.amount == leg.item.amount;
+           item.amount == leg.item.amount && parts_.counters.is_held_on(slot, leg.item.shard);
   };
   if (!std::equal(hold->items.begin(), hold->items.end(), operation.legs().begin(), operation.legs().end(),
                   same))
@@ -130,11 +143,13 @@ Booking Bookkeeper::book_ending(const Operation& operation) {
   if (event.ending == ledger::Ending::committed) {
     for (const Leg& leg : operation.legs()) {
       if (parts_.windows.any_ended_by(event.time_ms)) parts_.windows.before_commit(leg.item, event.time_ms);
+      if (parts_.loans.any() && !parts_.loans.admit_commit(leg.item, leg.used)) return Booking::nonsense;
       event.used.push_back(leg.used);
     }
   }
   if (hold->key_node != ledger::Hold::kNoKey)
     parts_.keys.on_ending(hold->key_node, operation.head.ending(), hold->deadline_ms);
+  for (const Leg& leg : operation.legs()) parts_.counters.on_ending(leg.item);
   parts_.reaper.unwatch(slot);
   context_.recorder.record_frequent(event);
   parts_.slots.let_go(slot);
@@ -159,13 +174,16 @@ Booking Bookkeeper::book_extend(const Operation& operation) {
 Booking Bookkeeper::answer_want(const Operation& operation) {
   const std::uint64_t target = operation.words[1].peek();
   const auto quota = static_cast<std::uint32_t>(target);
-  if (quota >= context_.books.accounts().size() || !context_.books.account(quota).is_open())
+  const auto kind = static_cast<shm::WantKind>(target >> 32);
+  if (kind == shm::WantKind::refusals) {
+    parts_.activity.on_refusals(operation.lane, {operation.words[2].peek()});
+  } else if (quota >= context_.books.accounts().size() || !context_.books.account(quota).is_open()) {
     return Booking::done;
-  if (static_cast<shm::WantKind>(target >> 32) == shm::WantKind::share) {
+  } else if (kind == shm::WantKind::share) {
     parts_.shares.on_refusal(quota);
   } else {
     if (!parts_.windows.holds_back(context_.now.ms)) parts_.windows.turn_if_ended(quota, context_.now.ms);
-    parts_.headroom.review(quota, operation.words[2].peek() & shm::kMaxAmount);
+    parts_.headroom.review(quota, std::clamp<std::uint64_t>(operation.words[2].peek(), 1, shm::kMaxAmount));
   }
   return Booking::done;
 }

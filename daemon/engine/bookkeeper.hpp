@@ -18,6 +18,9 @@ enum class Booking {
 class Bookkeeper {
  public:
   struct Parts {
+    Activity& activity;
+    Counters& counters;
+    Loans& loans;
     Recount& recount;
     Stockroom& slots;
     KeyKeeper& keys;

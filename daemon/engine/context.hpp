@@ -26,7 +26,13 @@ class Host {
 
 // Since the daemon started.
 struct Tally {
+  struct Counts {
+    std::uint64_t grants = 0;
+    std::uint64_t refusals = 0;
+  };
+
   std::uint64_t reserves = 0;
+  std::uint64_t refusals = 0;
   std::uint64_t expiries = 0;
   std::uint64_t takeovers = 0;
   std::uint64_t recounts = 0;
@@ -36,6 +42,7 @@ struct Tally {
   std::uint64_t shadow_refusals = 0;
   std::uint64_t thresholds = 0;
   std::uint64_t rebuilds = 0;
+  std::vector<Counts> by_quota;
 };
 
 struct Context {
@@ -62,6 +69,8 @@ struct Context {
     if (damage.empty()) damage = std::move(what);
   }
 };
+
+constexpr std::uint64_t less(std::uint64_t value, std::uint64_t by) { return value - std::min(value, by); }
 
 // For work that is done every so often.
 class Every {

@@ -17,7 +17,12 @@ std::uint64_t Drain::run() {
   for (std::uint32_t lane = 0, used = lanes_.used(); lane < used; ++lane) {
     if (lanes_.condemned(lane)) continue;
     const std::uint64_t from = lanes_.drained(lane);
+    // It is this record's only once the entries before it have given the others theirs.
+    const shm::Lane& shared = context_.segment.lanes[lane];
+    const shm::Refusals refusals{shared.refusals.load()};
+    const std::uint64_t refused_at = shared.head.load();
     const std::uint64_t to = walk(lane, from);
+    if (to >= refused_at) activity_.on_refusals(lane, refusals);
     if (to == from) continue;
     words += to - from;
     // A search for an id starts at the first frame that is no older than the reserve.
@@ -84,7 +89,7 @@ std::uint64_t Drain::drain_entry(std::uint32_t lane, std::uint64_t position, con
   Fences fences;
   const bool settled_by_owner = published && operation.head.result() != shm::Result::stopped;
   const bool won = settled_by_owner ? operation.head.result() == shm::Result::won
-                                    : take_over(context_, recount_, keys_, operation, fences);
+                                    : take_over(context_, counters_, recount_, keys_, operation, fences);
   switch (bookkeeper_.book(operation, won, fences)) {
     case Booking::done:
       watches_[lane].stalled_behind.reset();

@@ -7,9 +7,12 @@ namespace allot::engine {
 
 class Drain {
  public:
-  Drain(Context& context, Lanes& lanes, Recount& recount, const KeyKeeper& keys, Bookkeeper& bookkeeper)
+  Drain(Context& context, Lanes& lanes, Activity& activity, const Counters& counters, Recount& recount,
+        const KeyKeeper& keys, Bookkeeper& bookkeeper)
       : context_(context),
         lanes_(lanes),
+        activity_(activity),
+        counters_(counters),
         recount_(recount),
         keys_(keys),
         bookkeeper_(bookkeeper),
@@ -42,6 +45,8 @@ class Drain {
 
   Context& context_;
   Lanes& lanes_;
+  Activity& activity_;
+  const Counters& counters_;
   Recount& recount_;
   const KeyKeeper& keys_;
   Bookkeeper& bookkeeper_;

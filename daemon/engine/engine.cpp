@@ -37,8 +37,8 @@ std::chrono::microseconds Engine::round() {
   if (progressed) shm::announce_progress(*context.segment.header);
   const std::chrono::microseconds nap = pace(drained_words);
   if (more) return {};
-  return std::min(
-      nap, std::chrono::microseconds(std::min(waiters_again_us.value_or(kLongestNapUs), kLongestNapUs)));
+  return std::min(nap, std::chrono::microseconds(std::min(
+                           {waiters_again_us.value_or(kLongestNapUs), loans.again_in_us(), kLongestNapUs})));
 }
 
 // Returns whether there is more to do at once.
@@ -60,6 +60,7 @@ bool Engine::work(std::uint64_t& drained_words) {
     const std::uint64_t expiries = context.tally.expiries;
     more |= reaper.run() && context.tally.expiries != expiries;
     more |= keys.forget_old();
+    loans.run();
   }
   lanes.run_due();
   review_changed_quotas();

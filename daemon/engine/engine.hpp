@@ -7,7 +7,6 @@
 #include "daemon/engine/adjustments.hpp"
 #include "daemon/engine/audit.hpp"
 #include "daemon/engine/evictor.hpp"
-#include "daemon/engine/loans.hpp"
 #include "daemon/engine/sessions.hpp"
 #include "daemon/engine/wait_queue.hpp"
 
@@ -46,21 +45,26 @@ class Engine {
   Context context;
   Lanes lanes{context};
   Supply supply{context, lanes};
-  Recount recount{context, lanes};
+  Activity activity{context};
+  Counters counters{context};
+  Recount recount{context, lanes, counters};
   KeyKeeper keys{context, supply.key_nodes};
   Reaper reaper{context, lanes};
-  Quotas quotas{context, recount};
+  Quotas quotas{context, counters, recount};
   Windows windows{context, quotas};
-  Loans loans{context, quotas};
-  Headroom headroom{context, quotas};
-  Registry registry{context, quotas, windows, headroom};
-  Adjustments adjustments{context, quotas, windows, headroom};
-  Evictor evictor{context, lanes, quotas, registry};
+  Loans loans{context, counters, quotas};
+  Shards shards{context, counters, quotas};
+  Headroom headroom{context, counters, quotas, loans, shards};
+  Registry registry{context, activity, quotas, windows, headroom};
+  Adjustments adjustments{context, quotas, windows, loans, headroom};
+  Evictor evictor{context, lanes, quotas, loans, registry};
   Shares shares{context, quotas};
   WaitQueue waiters{context, lanes, quotas, shares};
-  Audit audit{context, lanes, quotas, recount};
-  Bookkeeper bookkeeper{context, {recount, supply.slots, keys, reaper, windows, headroom, registry, shares}};
-  Drain drain{context, lanes, recount, keys, bookkeeper};
+  Audit audit{context, lanes, counters, quotas, recount};
+  Bookkeeper bookkeeper{
+      context,
+      {activity, counters, loans, recount, supply.slots, keys, reaper, windows, headroom, registry, shares}};
+  Drain drain{context, lanes, activity, counters, recount, keys, bookkeeper};
   Sessions sessions{context, lanes, drain, supply};
 
  private:

@@ -48,9 +48,10 @@ bool Evictor::is_disposable(std::uint32_t quota) const {
   }
   const config::Rule* rule = quotas_.rule(quota);
   if (rule == nullptr) return true;
-  if (!rule->is_template || quotas_.extras(quota).queue_length != 0) return false;
+  if (!rule->is_template || quotas_.extras(quota).queue_length != 0 || !loans_.is_settled(quota))
+    return false;
   return rule->kind != config::Kind::rate ||
-         shm::standing_of(context_.segment.records[quota], shm::Kind::rate, context_.now).committed == 0;
+         shm::bucket_standing(context_.segment.records[quota], context_.now).committed == 0;
 }
 
 // A guarantee stands for as long as its parent does, and goes just before it.
@@ -74,6 +75,7 @@ void Evictor::finish(const std::vector<std::uint32_t>& closing) {
     for (const std::uint32_t quota : family) {
       if (goes) {
         highest_version = std::max(highest_version, context_.segment.records[quota].version());
+        loans_.close(quota);
         registry_.evict(quota);
       } else if (is_closing(quota)) {
         quotas_.set_stage(quota, Quotas::Stage::published);

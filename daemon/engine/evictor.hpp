@@ -10,8 +10,8 @@ namespace allot::engine {
 
 class Evictor {
  public:
-  Evictor(Context& context, Lanes& lanes, Quotas& quotas, Registry& registry)
-      : context_(context), lanes_(lanes), quotas_(quotas), registry_(registry) {}
+  Evictor(Context& context, Lanes& lanes, Quotas& quotas, Loans& loans, Registry& registry)
+      : context_(context), lanes_(lanes), quotas_(quotas), loans_(loans), registry_(registry) {}
 
   void run();
 
@@ -23,6 +23,7 @@ class Evictor {
   Context& context_;
   Lanes& lanes_;
   Quotas& quotas_;
+  Loans& loans_;
   Registry& registry_;
   std::uint32_t next_ = 0;
   std::uint64_t short_until_ms_ = 0;

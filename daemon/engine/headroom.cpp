@@ -18,6 +18,13 @@ std::uint64_t unaccounted(const ledger::Account& account, const config::Rule* ru
 }  // namespace
 
 void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
+  if (counters_.any_shards()) shards_.review(quota, wanted != 0);
+  if (loans_.lends(quota)) return loans_.review(quota, wanted);
+  loans_.close(quota);
+  review_strict(quota, wanted);
+}
+
+void Headroom::review_strict(std::uint32_t quota, std::uint64_t wanted) {
   const ledger::Account& account = context_.books.account(quota);
   const config::Rule* rule = quotas_.rule(quota);
   if (rule == nullptr || rule->strict_step == 0) {
@@ -25,9 +32,8 @@ void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
     publish(quota, 0);
     return context_.recorder.record(ledger::CeilingSet{quota, 0});
   }
-  const shm::WideWord& counter = context_.segment.records[quota].counter;
   const std::uint64_t top = rule->shadow ? shm::kMaxAmount : quotas_.limit(quota);
-  const std::uint64_t used = std::max(account.used(), shm::Counter{counter.load()}.used());
+  const std::uint64_t used = std::max(account.used(), counters_.read_all(quota).used());
   const std::uint64_t target = std::min(top, used + std::max(wanted, rule->strict_step));
   const std::uint64_t needed = std::min(top, used + std::max(wanted, (rule->strict_step + 1) / 2));
   const bool raising = raising_.contains(quota);
@@ -40,18 +46,20 @@ void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
     context_.recorder.after_sync([this, quota, target, serial = account.serial] {
       if (--raising_[quota] == 0) raising_.erase(quota);
       const ledger::Account& now = context_.books.account(quota);
-      if (now.is_open() && now.serial == serial) publish(quota, std::min(target, now.ceiling));
+      if (now.is_open() && now.serial == serial && !loans_.lends(quota))
+        publish(quota, std::min(target, now.ceiling));
     });
   } else if (wanted == 0 && !raising && account.ceiling > used + 2 * rule->strict_step) {
     publish(quota, target);
     // Read after the fence, so that it has whatever was granted under the old ceiling.
-    context_.recorder.record(
-        ledger::CeilingSet{quota, std::max(target, shm::Counter{counter.load()}.used())});
+    context_.recorder.record(ledger::CeilingSet{quota, std::max(target, counters_.read_all(quota).used())});
   }
 }
 
 void Headroom::publish_recovered(std::uint32_t quota) {
-  publish(quota, context_.books.account(quota).ceiling);
+  shards_.close(quota);
+  loans_.lends(quota) ? loans_.publish_recovered(quota)
+                      : publish(quota, context_.books.account(quota).ceiling);
 }
 
 void Headroom::charge_for_lost_segment(Windows& windows) {

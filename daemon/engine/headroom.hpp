@@ -1,4 +1,5 @@
-// Strict durability: a quota grants only up to a ceiling that is already on disk.
+// A quota that may use less than its limit grants only up to a ceiling. A strict one's is a step ahead of its
+// usage and already on disk; lent and sharded ones are handed on to Loans and Shards.
 //
 // 1. The ceiling that clients see is never above the one that a power loss would leave in the ledger: a
 // higher
@@ -6,13 +7,16 @@
 // 2. When a segment is lost, all that lay under the ceiling counts as committed.
 #pragma once
 
+#include "daemon/engine/loans.hpp"
+#include "daemon/engine/shards.hpp"
 #include "daemon/engine/windows.hpp"
 
 namespace allot::engine {
 
 class Headroom {
  public:
-  Headroom(Context& context, Quotas& quotas) : context_(context), quotas_(quotas) {}
+  Headroom(Context& context, Counters& counters, Quotas& quotas, Loans& loans, Shards& shards)
+      : context_(context), counters_(counters), quotas_(quotas), loans_(loans), shards_(shards) {}
 
   // Keeps about one step above the quota's usage, and room for a request of `wanted`.
   void review(std::uint32_t quota, std::uint64_t wanted = 0);
@@ -21,10 +25,14 @@ class Headroom {
   void charge_for_lost_segment(Windows& windows);
 
  private:
+  void review_strict(std::uint32_t quota, std::uint64_t wanted);
   void publish(std::uint32_t quota, std::uint64_t ceiling);
 
   Context& context_;
+  Counters& counters_;
   Quotas& quotas_;
+  Loans& loans_;
+  Shards& shards_;
   absl::flat_hash_map<std::uint32_t, unsigned> raising_;
 };
 

@@ -114,6 +114,7 @@ void Engine::fill_new_segment() {
 void Engine::take_up_kept_segment() {
   context.segment.header->alive_until_ms.store(0);
   keys.fence_all();
+  counters.take_up();
   quotas.clear_strangers();
   sync_seen_ = context.segment.header->sync_done.load();
 }
@@ -161,9 +162,8 @@ void Engine::retire() {
   if (!context.damage.empty()) return;
   for (const std::uint32_t quota : quotas.by_depth()) {
     const shm::Record& record = context.segment.records[quota];
-    const std::uint64_t owed = quotas.kind(quota) == shm::Kind::rate
-                                   ? shm::standing_of(record, shm::Kind::rate, context.now).committed
-                                   : 0;
+    const std::uint64_t owed =
+        quotas.kind(quota) == shm::Kind::rate ? shm::bucket_standing(record, context.now).committed : 0;
     context.recorder.record(ledger::RecordSaved{quota, record.version(), owed});
     context.recorder.end_frame_if_large();
   }

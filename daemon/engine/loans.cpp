@@ -1,9 +1,214 @@
 #include "daemon/engine/loans.hpp"
 
-namespace allot::engine {
+#include "shm/signals.hpp"
 
-void Loans::on_answer(std::uint64_t, const std::optional<lending::Grant>&) {}
-void Loans::nudge(std::string_view) {}
-void Loans::nudge_all() {}
+namespace allot::engine {
+namespace {
+
+// An allowance is sized to last about this long.
+constexpr std::uint64_t kAheadMs = 2000;
+constexpr std::uint64_t kIdleAfterMs = 60'000;
+// Kept between bursts, so that the first reserve of the next one need not wait.
+constexpr std::uint64_t kStandingShare = 200;
+
+// The least time from an answer to the next report, by its reason.
+constexpr std::uint64_t kPrefetchMs = 5;
+constexpr std::uint64_t kRepeatNeedMs = 25;
+constexpr std::uint64_t kPromptNewsMs = 100;
+constexpr std::uint64_t kNewsMs = 1000;
+constexpr std::uint64_t kLocalNewsMs = 2;
+constexpr std::uint64_t kRefreshMs = 5000;
+constexpr std::uint64_t kShortestRetryMs = 50;
+constexpr std::uint64_t kLongestRetryMs = 1000;
+
+}  // namespace
+
+void Loans::review(std::uint32_t quota, std::uint64_t wanted) {
+  Loan& loan = open(quota);
+  const std::uint64_t in_use = used(quota);
+  if (wanted != 0 || in_use > loan.told_used) loan.demand_ms = context_.now.ms;
+  if (wanted != 0 && in_use + wanted > loan.target) {
+    if (loan.need == 0 && !loan.left_waiting)
+      loan.step = std::min(2 * std::max(loan.step, wanted), quotas_.limit(quota));
+    // The smallest, so that a large request that cannot be met does not keep the others waiting.
+    loan.need = loan.need > loan.target ? std::min(loan.need, in_use + wanted) : in_use + wanted;
+  }
+  attend(quota, loan);
+}
+
+void Loans::run() {
+  constexpr unsigned kLoansPerRound = 256;
+  for (unsigned count = 0; count < kLoansPerRound && !due_.empty() && due_.begin()->first <= context_.now.ms;
+       ++count) {
+    const std::uint32_t quota = due_.extract(due_.begin()).value().second;
+    if (Loan* const loan = find(quota)) attend(quota, *loan);
+  }
+}
+
+void Loans::attend(std::uint32_t quota, Loan& loan) {
+  due_.erase({loan.due_ms, quota});
+  const std::uint64_t since_ms = context_.now.ms - loan.asked_ms;
+  if (loan.ticket == 0 && loan.need == 0 && !loan.silent_since_ms && since_ms >= kNewsMs) {
+    const std::uint64_t spending = less(used(quota), loan.told_used) * kAheadMs / since_ms;
+    const std::uint64_t room = 2 * std::max({loan.step / 2, spending, standing_step(quota, loan)});
+    loan.target =
+        std::min(loan.target, used(quota) + (context_.now.ms < loan.demand_ms + kIdleAfterMs ? room : 0));
+  }
+  move_ceiling(quota, loan);
+  if (loan.ticket != 0 || loan.unsynced != 0) return;
+  const std::optional<std::uint64_t> due_ms = report_due_ms(quota, loan);
+  if (!due_ms) return;
+  if (*due_ms <= context_.now.ms) return ask(quota, loan);
+  loan.due_ms = *due_ms;
+  due_.emplace(loan.due_ms, quota);
+}
+
+std::uint64_t Loans::standing_step(std::uint32_t quota, const Loan& loan) const {
+  if (context_.now.ms >= loan.demand_ms + kIdleAfterMs) return 0;
+  return std::max<std::uint64_t>(quotas_.limit(quota) / kStandingShare, 1);
+}
+
+std::optional<std::uint64_t> Loans::report_due_ms(std::uint32_t quota, const Loan& loan) const {
+  if (loan.silent_since_ms)
+    return loan.answered_ms +
+           std::clamp(loan.answered_ms - *loan.silent_since_ms, kShortestRetryMs, kLongestRetryMs);
+  const lending::Report now = report(quota);
+  if (loan.urgent || now.floor < loan.told_floor || now.earlier != loan.told_earlier) return 0;
+  if (loan.need != 0) return loan.answered_ms + (loan.left_waiting ? kRepeatNeedMs : 0);
+  if (now.used > loan.told_used && less(loan.target, now.used) < (loan.granted_room + 1) / 2)
+    return loan.answered_ms + kPrefetchMs;
+  if (now.used != loan.told_used || now.spent != loan.told_spent || now.floor != loan.told_floor) {
+    if (quotas_.rule(quota)->scope == config::Scope::domains) return loan.answered_ms + kLocalNewsMs;
+    // A rate refills only what it has heard of, and near the limit others are refused by these figures.
+    const bool matters = now.terms.kind == config::Kind::rate ||
+                         less(quotas_.extras(quota).reach, now.used) < now.terms.limit / 4;
+    return loan.answered_ms + (matters ? kPromptNewsMs : kNewsMs);
+  }
+  const ledger::LoanSet& account = *context_.books.loan(quota);
+  const bool rests = now.floor <= now.used && account.allowance >= now.floor &&
+                     account.forgiven >= now.earlier && context_.now.ms >= loan.demand_ms + kIdleAfterMs;
+  return rests ? std::nullopt : std::optional(loan.answered_ms + kRefreshMs);
+}
+
+lending::Report Loans::report(std::uint32_t quota) const {
+  const ledger::Account& account = context_.books.account(quota);
+  const ledger::LoanSet& loan = *context_.books.loan(quota);
+  const config::Rule& rule = *quotas_.rule(quota);
+  lending::Report report{.quota = account.name,
+                         .terms = lending::Terms::of(rule),
+                         .loan = static_cast<std::uint64_t>(loan.id),
+                         .sequence = loan.sequence,
+                         .earlier = loan.earlier,
+                         .forgiven = loan.forgiven,
+                         .spent = loan.earlier + account.committed,
+                         .floor = loan.earlier + std::max(account.ceiling, account.committed),
+                         .borrow = rule.borrow,
+                         .steady_ms = context_.now.ms};
+  report.terms.limit = quotas_.limit(quota);
+  if (rule.rate.units != 0) report.terms = {config::Kind::rate, report.terms.limit, rule.rate};
+  report.used = std::min(used(quota), report.floor);
+  for (const std::uint32_t child : quotas_.guaranteed_children(quota)) {
+    const std::uint64_t guarantee = quotas_.rule(child)->guarantee;
+    const ledger::Account& below = context_.books.account(child);
+    report.guarantee += guarantee;
+    report.used += less(guarantee, rule.kind == config::Kind::concurrency ? below.reserved : below.used());
+  }
+  return report;
+}
+
+void Loans::ask(std::uint32_t quota, Loan& loan) {
+  lending::Report sent = report(quota);
+  // The lender may take this floor as the allowance and never get to say so.
+  if (ledger::LoanSet account = *context_.books.loan(quota); account.allowance > sent.floor) {
+    account.allowance = sent.floor;
+    return record(quota, loan, account);
+  }
+  const std::uint64_t since_ms = std::max<std::uint64_t>(context_.now.ms - loan.asked_ms, 1);
+  // It grows by at most eight times a report, so that one quick burst does not pass for a steady rate.
+  const std::uint64_t spent_since = less(sent.used, loan.told_used);
+  const std::uint64_t spending = std::min(spent_since * kAheadMs / since_ms, 8 * spent_since);
+  const std::uint64_t kept = since_ms >= kNewsMs && loan.need == 0 ? loan.step / 2 : loan.step;
+  const std::uint64_t standing = standing_step(quota, loan);
+  loan.step = standing == 0 ? 0 : std::min(std::max({kept, spending, standing}), sent.terms.limit);
+
+  sent.need = std::max(loan.need, sent.used > sent.floor ? sent.used : 0);
+  // Not for every unit, or each report would change the pool.
+  const bool has_enough = sent.floor >= sent.used + loan.step - loan.step / 4;
+  sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + loan.step);
+  loan.told_spent = sent.spent;
+  loan.told_used = sent.used;
+  loan.told_floor = sent.floor;
+  loan.told_earlier = sent.earlier;
+  loan.urgent = false;
+  loan.asked_ms = context_.now.ms;
+  // From a random start, so that an answer that was meant for an earlier engine matches nothing.
+  last_ticket_ = (last_ticket_ == 0 ? context_.host.random() >> 1 : last_ticket_) + 1;
+  loan.ticket = last_ticket_;
+  under_way_[loan.ticket] = quota;
+  context_.host.ask_lender(quotas_.rule(quota)->scope, std::move(sent), loan.ticket);
+}
+
+void Loans::on_answer(std::uint64_t ticket, const std::optional<lending::Grant>& grant) {
+  const auto asked = under_way_.extract(ticket);
+  Loan* const loan = asked ? find(asked.mapped()) : nullptr;
+  if (loan == nullptr || loan->ticket != ticket) return;
+  const std::uint32_t quota = asked.mapped();
+  loan->ticket = 0;
+  loan->answered_ms = context_.now.ms;
+  if (grant) {
+    take_grant(quota, *loan, *grant);
+    loan->told_floor = std::max(loan->told_floor, grant->allowance);
+  } else {
+    take_silence(quota, *loan);
+  }
+  attend(quota, *loan);
+  shm::announce_progress(*context_.segment.header);
+}
+
+void Loans::nudge(std::string_view name) {
+  const std::optional<std::uint32_t> quota = context_.books.find(name);
+  Loan* const loan = quota ? find(*quota) : nullptr;
+  if (loan == nullptr) return;
+  loan->urgent = true;
+  if (!quotas_.extras(*quota).cut_off) loan->silent_since_ms.reset();
+  loan->answered_ms = loan->silent_since_ms.value_or(loan->answered_ms);
+  attend(*quota, *loan);
+}
+
+void Loans::nudge_all() {
+  for (const auto& [quota, loan] : loans_) nudge(context_.books.account(quota).name);
+}
+
+bool Loans::is_settled(std::uint32_t quota) const {
+  const ledger::LoanSet* account = context_.books.loan(quota);
+  const auto loan = loans_.find(quota);
+  if (account == nullptr || loan == loans_.end()) return true;
+  return loan->second.ticket == 0 && loan->second.unsynced == 0 && !report_due_ms(quota, loan->second) &&
+         account->allowance <= account->forgiven;
+}
+
+std::vector<lending::Report> Loans::reports() const {
+  std::vector<lending::Report> reports;
+  reports.reserve(loans_.size());
+  for (const auto& [quota, loan] : loans_) {
+    reports.push_back(report(quota));
+    // Until the lower one is durable, a power loss could bring the allowance back.
+    reports.back().floor = std::max(reports.back().floor, context_.books.loan(quota)->allowance);
+  }
+  return reports;
+}
+
+std::vector<Loans::Row> Loans::rows() const {
+  std::vector<Row> rows;
+  rows.reserve(loans_.size());
+  for (const auto& [quota, loan] : loans_) {
+    const ledger::Account& account = context_.books.account(quota);
+    const ledger::LoanSet& booked = *context_.books.loan(quota);
+    rows.push_back({account.name, less(booked.allowance, booked.earlier), account.committed,
+                    less(booked.earlier + account.used(), booked.allowance), quotas_.extras(quota).cut_off,
+                    loan.terms});
+  }
+  return rows;
+}
 
 }  // namespace allot::engine

@@ -9,24 +9,38 @@ shm::Route Quotas::route(std::uint32_t quota) const {
   if (stage(quota) != Stage::published) return {overrun};
   std::uint64_t bits = std::uint64_t{context_.books.account(quota).serial} << 32 | item(quota, 0).shape.bits;
   bits |= overrun;
-  if (rule(quota)->shadow) bits |= shm::Route::kShadow;
-  if (rule(quota)->strict_step != 0) bits |= shm::Route::kCapped;
+  const config::Rule& ruled = *rule(quota);
+  const bool lent = ruled.scope != config::Scope::host;
+  const bool divided = lent || !counters_.shards_of(quota).empty();
+  if (ruled.shadow) bits |= shm::Route::kShadow;
+  if ((ruled.strict_step != 0 && !lent) || (divided && !ruled.shadow)) bits |= shm::Route::kCapped;
+  if (lent) bits |= shm::Route::kLent;
+  if (extras(quota).cut_off) bits |= shm::Route::kCutOff;
+  const std::optional<config::FleetSettings>& fleet = context_.config->fleet;
+  if (!ruled.home.empty() && (!fleet || fleet->host != ruled.home)) bits |= shm::Route::kElsewhere;
+  for (std::uint32_t level = quota; counters_.any_shards() && level != shm::kNone;
+       level = context_.books.account(level).parent) {
+    if (!counters_.shards_of(level).empty()) bits |= shm::Route::kSharded;
+  }
   if (is_suspended(quota)) bits |= shm::Route::kSuspended;
   if (is_shared(quota)) bits |= shm::Route::kShared;
   if (extras(quota).ahead_of_share) bits |= shm::Route::kAheadOfShare;
   return {bits};
 }
 
-std::uint64_t Quotas::gate(std::uint32_t quota, shm::Route route, const Extras& extras) const {
-  if (route.has(shm::Route::kSuspended) || extras.queue_length != 0 || extras.share_per_weight != 0) return 0;
-  std::uint64_t open_to = limit(quota);
+// The usage up to which every rule of the level is met, if any.
+std::optional<std::uint64_t> Quotas::open_to(std::uint32_t quota, shm::Route route,
+                                             std::uint64_t limit) const {
+  const Extras extra = extras(quota);
+  if (route.has(shm::Route::kSuspended | shm::Route::kElsewhere) || extra.queue_length != 0 ||
+      extra.share_per_weight != 0)
+    return std::nullopt;
   for (const std::uint32_t child : guaranteed_children(quota)) {
-    if (rule(child)->guarantee > open_to) return 0;
-    open_to -= rule(child)->guarantee;
+    if (rule(child)->guarantee > limit) return std::nullopt;
+    limit -= rule(child)->guarantee;
   }
   // Past its own guarantee, it must look to those of its siblings.
-  if (rule(quota)->guarantee != 0) open_to = std::min(open_to, rule(quota)->guarantee);
-  return (route.has(shm::Route::kCapped) ? std::min(open_to, extras.ceiling) : open_to) + 1;
+  return rule(quota)->guarantee != 0 ? std::min(limit, rule(quota)->guarantee) : limit;
 }
 
 void Quotas::publish(std::uint32_t quota) const {
@@ -39,6 +53,7 @@ void Quotas::publish(std::uint32_t quota) const {
   }
   // A record that has lost its rule keeps its last limit, for reserves that are still on the old route.
   if (wanted.is_open()) publish_rule(quota, wanted);
+  counters_.publish(quota);
   const std::uint64_t before = record.route.peek();
   if (before == wanted.bits) return;
   record.route.store(wanted.bits);
@@ -49,10 +64,24 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   shm::Record& record = context_.segment.records[quota];
   const config::Rule& ruled = *rule(quota);
   const Extras extra = extras(quota);
-  const std::uint64_t new_limit = limit(quota);
-  const std::uint64_t new_gate = gate(quota, route, extra);
-  const bool stricter = new_limit < record.limit.peek() || new_gate < record.gate.peek() ||
-                        extra.ceiling < record.ceiling.peek();
+  const bool lent = route.has(shm::Route::kLent);
+  const ledger::LoanSet* loan = context_.books.loan(quota);
+  const auto in_this_window = [&](std::uint64_t total) {
+    return std::min(less(total, loan == nullptr ? 0 : loan->earlier), shm::kMaxAmount);
+  };
+  const std::uint64_t new_limit = lent ? in_this_window(extra.reach) : limit(quota);
+  const std::uint64_t whole_ceiling = lent                     ? in_this_window(extra.ceiling)
+                                      : ruled.strict_step != 0 ? extra.ceiling
+                                                               : new_limit;
+  const std::uint64_t new_ceiling = route.has(shm::Route::kElsewhere) ? publish_home(ruled.home)
+                                    : route.has(shm::Route::kCapped)  ? less(whole_ceiling, extra.in_shards)
+                                                                      : 0;
+  const std::optional<std::uint64_t> open = open_to(quota, route, new_limit);
+  std::uint64_t new_gate = open ? less(*open + 1, extra.in_shards) : 0;
+  if (route.has(shm::Route::kCapped)) new_gate = std::min(new_gate, new_ceiling + 1);
+  const bool stricter =
+      new_limit < record.limit.peek() || new_gate < record.gate.peek() || new_ceiling < record.ceiling.peek();
+  publish_shards(quota, open == new_limit);
 
   // From the last to the first, so that a reader on its way meets no link that has yet to be set.
   std::uint32_t next = shm::kNone;
@@ -72,14 +101,42 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   record.queue_length.update(extra.queue_length);
   record.share_priority.update(extra.share_priority);
   record.share_per_weight.update(extra.share_per_weight);
-  record.ceiling.update(extra.ceiling);
-  if (ruled.kind == config::Kind::rate)
+  record.ceiling.update(new_ceiling);
+  if (ruled.kind == config::Kind::rate || lent)
     publish_rate(record, shm::Rate::of(ruled.rate.units, ruled.rate.period_ms));
   record.limit.update(new_limit);
   record.gate.update(new_gate);
+  if (lent) {
+    record.pool_limit().update(extra.pool_limit);
+    record.sure_until_ms().update(static_cast<std::uint32_t>(extra.sure_until_ms));
+  }
   if (stricter && shm::Route{record.route.peek()}.is_open() && shm::in_place(shm::Safeguard::limit_fence)) {
     shm::fence(ruled.kind == config::Kind::rate ? record.bucket : record.counter);
   }
+}
+
+// A shard knows no rule but its allowance, so it is shut while the quota has any other.
+void Quotas::publish_shards(std::uint32_t quota, bool open) const {
+  for (const std::uint32_t shard : counters_.shards_of(quota)) {
+    shm::Record& record = counters_.record(shard);
+    const std::uint64_t allowance = counters_.allowance(shard);
+    const std::uint64_t gate = open && allowance != 0 ? allowance + 1 : 0;
+    const bool stricter = gate < record.gate.peek();
+    record.queue_length.update(extras(quota).queue_length);
+    record.gate.update(gate);
+    if (stricter && shm::in_place(shm::Safeguard::limit_fence)) shm::fence(record.counter);
+  }
+}
+
+// Returns the name's place in the table, or one past its end.
+std::uint64_t Quotas::publish_home(const std::string& host) const {
+  const std::uint64_t place = homes_.try_emplace(host, homes_.size()).first->second;
+  if (place >= context_.segment.homes.size()) return place;
+  std::array<std::uint64_t, std::tuple_size_v<shm::HostName>> words{};
+  host.copy(reinterpret_cast<char*>(words.data()), sizeof words);
+  for (std::size_t word = 0; word < words.size(); ++word)
+    context_.segment.homes[place][word].update(words[word]);
+  return place;
 }
 
 // What the bucket owes, in units, is the same before and after.
@@ -103,6 +160,7 @@ void Quotas::fence_path(std::uint32_t quota) const {
   for (std::uint32_t level = quota; level != shm::kNone; level = context_.books.account(level).parent) {
     shm::fence(context_.segment.records[level].counter);
     shm::fence(context_.segment.records[level].bucket);
+    for (const std::uint32_t shard : counters_.shards_of(level)) shm::fence(counters_.record(shard).counter);
   }
 }
 
@@ -113,6 +171,8 @@ void Quotas::reset_record(std::uint32_t quota, std::uint64_t version, std::uint6
                              ? shm::Rate::of(rule(quota)->rate.units, rule(quota)->rate.period_ms)
                              : shm::Rate{0};
   const shm::u128 full_at = bucket_owed == 0 ? 0 : rate.ticks_at(context_.now.us) + rate.cost(bucket_owed);
+  counters_.give_shards(
+      quota, rule(quota) != nullptr && rule(quota)->scope == config::Scope::host ? rule(quota)->shards : 0);
   record.name.store(context_.segment.hasher.name(account.name));
   record.rates[0].put(rate.bits);
   record.bucket.reset(std::min(full_at, shm::RateBucket::kMaxTicks));

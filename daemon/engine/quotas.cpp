@@ -3,6 +3,19 @@
 #include <algorithm>
 
 namespace allot::engine {
+namespace {
+
+// The window only keeps `committed` from growing for ever.
+std::shared_ptr<const config::Rule> as_served(const std::shared_ptr<const config::Rule>& rule) {
+  if (rule->scope == config::Scope::host || rule->kind != config::Kind::rate) return rule;
+  config::Rule counted = *rule;
+  counted.kind = config::Kind::capacity;
+  counted.window = config::Window{.unit = config::Window::Unit::fixed, .length = std::chrono::hours(1)};
+  counted.soft_percents.clear();
+  return std::make_shared<const config::Rule>(std::move(counted));
+}
+
+}  // namespace
 
 std::uint64_t Quotas::limit(std::uint32_t quota) const {
   const auto& overrides = context_.books.overrides();
@@ -60,9 +73,11 @@ void Quotas::resolve(std::uint32_t quota) {
   entries_.resize(context_.books.accounts().size());
   const std::shared_ptr<const config::Rule> found =
       context_.config->rule_for(context_.books.account(quota).name);
-  entries_[quota].rule = found.get();
+  entries_[quota].rule = nullptr;
   if (!found) return;
-  rules_in_use_.insert(found);
+  std::shared_ptr<const config::Rule>& served = rules_in_use_[found];
+  if (!served) served = as_served(found);
+  entries_[quota].rule = served.get();
   const std::uint32_t parent = ruled_parent(quota);
   if (parent == shm::kNone) return;
   if (found->guarantee != 0) guaranteed_[parent].insert(quota);
@@ -112,9 +127,12 @@ bool Quotas::is_suspended(std::uint32_t quota) const {
 }
 
 void Quotas::counter_must_follow(std::uint32_t quota) {
-  // Room that a strict quota gains must not be spent until the reason for it is durable.
-  const bool strict = rule(quota) != nullptr && rule(quota)->strict_step != 0;
-  recount_.request(quota, strict ? Recount::Why::durable_change : Recount::Why::change);
+  const bool lent = rule(quota) != nullptr && rule(quota)->scope != config::Scope::host;
+  // A new window lowers its ceiling by what the counter is about to lose.
+  if (lent && shm::in_place(shm::Safeguard::loan_turn)) publish(quota);
+  // Room that is gained under a ceiling must not be spent until the reason for it is durable.
+  const bool capped = lent || (rule(quota) != nullptr && rule(quota)->strict_step != 0);
+  recount_.request(quota, capped ? Recount::Why::durable_change : Recount::Why::change);
 }
 
 }  // namespace allot::engine

@@ -18,17 +18,24 @@ class Quotas {
 
   // What the engine's policies add to a quota's rule. Most quotas have none.
   struct Extras {
-    std::uint64_t ceiling = 0;
+    std::uint64_t ceiling = 0;  // of a lent quota, this and `reach` are running totals
+    std::uint64_t reach = 0;
+    std::uint64_t pool_limit = 0;
+    std::uint64_t sure_until_ms = 0;
+    std::uint64_t in_shards = 0;
     std::uint16_t queue_length = 0;
     std::int16_t share_priority = 0;
     float share_per_weight = 0;
     bool ahead_of_share = false;
+    bool cut_off = false;
     bool operator==(const Extras&) const = default;
   };
 
-  Quotas(Context& context, Recount& recount) : context_(context), recount_(recount) {}
+  Quotas(Context& context, Counters& counters, Recount& recount)
+      : context_(context), counters_(counters), recount_(recount) {}
 
-  // Null for a bare prefix, and for a quota that has left the config.
+  // Null for a bare prefix, and for a quota that has left the config. A lent rate is a capacity here: its
+  // bucket is the lender's.
   [[nodiscard]] const config::Rule* rule(std::uint32_t quota) const { return entries_[quota].rule; }
   [[nodiscard]] shm::Kind kind(std::uint32_t quota) const {
     return rule(quota) == nullptr ? shm::Kind::none : static_cast<shm::Kind>(rule(quota)->kind);
@@ -52,6 +59,7 @@ class Quotas {
 
   // Sets a hidden record's counters and version, for a new name or a new segment.
   void reset_record(std::uint32_t quota, std::uint64_t version, std::uint64_t bucket_owed) const;
+  void drop_shards(std::uint32_t quota) const { counters_.give_shards(quota, 0); }
   void set_stage(std::uint32_t quota, Stage stage);
   void set_extras(std::uint32_t quota, const Extras& extras);
   // Reserves at or under the name fail closed until it is resumed.
@@ -73,16 +81,22 @@ class Quotas {
   };
 
   [[nodiscard]] shm::Route route(std::uint32_t quota) const;
-  [[nodiscard]] std::uint64_t gate(std::uint32_t quota, shm::Route route, const Extras& extras) const;
+  [[nodiscard]] std::optional<std::uint64_t> open_to(std::uint32_t quota, shm::Route route,
+                                                     std::uint64_t limit) const;
   [[nodiscard]] bool is_suspended(std::uint32_t quota) const;
   void publish_rule(std::uint32_t quota, shm::Route route) const;
+  void publish_shards(std::uint32_t quota, bool open) const;
+  [[nodiscard]] std::uint64_t publish_home(const std::string& host) const;
   void publish_rate(shm::Record& record, shm::Rate rate) const;
   void set_indexed(std::uint32_t quota, bool indexed) const;
 
   Context& context_;
+  Counters& counters_;
   Recount& recount_;
   std::vector<Entry> entries_;
-  absl::flat_hash_set<std::shared_ptr<const config::Rule>> rules_in_use_;
+  absl::flat_hash_map<std::shared_ptr<const config::Rule>, std::shared_ptr<const config::Rule>>
+      rules_in_use_;  // and as served
+  mutable absl::flat_hash_map<std::string, std::uint64_t> homes_;
   absl::flat_hash_map<std::uint32_t, Extras> extras_;
   absl::flat_hash_map<std::uint32_t, std::set<std::uint32_t>> guaranteed_;
   absl::flat_hash_set<std::uint32_t> shared_;

@@ -9,8 +9,8 @@ constexpr std::size_t kCutsAtOnce = 16'384;
 constexpr unsigned kRepairAttempts = 1000;
 
 // Where a step is booked: at the version that it noted, and in a takeover no later than the fence.
-shm::Note booked_at(shm::Note note, std::uint32_t quota, const Fences& fences) {
-  const auto fence = fences.find(quota);
+shm::Note booked_at(shm::Note note, std::uint32_t counter, const Fences& fences) {
+  const auto fence = fences.find(counter);
   if (fence == fences.end()) return note;
   return note.noted() && note.at_or_before(fence->second) ? note : fence->second;
 }
@@ -21,8 +21,8 @@ std::int64_t shortfall(std::uint64_t wanted, std::uint64_t field) {
 
 }  // namespace
 
-Recount::Recount(Context& context, Lanes& lanes)
-    : context_(context), lanes_(lanes), queued_for_(context.segment.records.size()) {}
+Recount::Recount(Context& context, Lanes& lanes, Counters& counters)
+    : context_(context), lanes_(lanes), counters_(counters), queued_for_(context.segment.records.size()) {}
 
 void Recount::request(std::uint32_t quota, Why why) {
   if (queued_for_[quota] == Why{}) {
@@ -57,15 +57,14 @@ void Recount::cut() {
   for (; !queue_.empty() && cuts_.size() < kCutsAtOnce; queue_.pop_front()) {
     const std::uint32_t quota = queue_.front();
     const ledger::Account& account = context_.books.account(quota);
-    cut_of_[quota] = static_cast<std::uint32_t>(cuts_.size());
-    cuts_.push_back({quota,
-                     account.serial,
-                     account.depth,
-                     std::exchange(queued_for_[quota], Why{}),
-                     {context_.segment.records[quota].counter.load()},
-                     account.committed,
-                     account.reserved,
-                     account.window_end_wall_ms});
+    const Why why = std::exchange(queued_for_[quota], Why{});
+    const auto cut_counter = [&](std::uint32_t counter, std::uint64_t committed) {
+      cut_of_[counter] = static_cast<std::uint32_t>(cuts_.size());
+      cuts_.push_back({quota, counter, account.serial, account.depth, why, counters_.read(counter), committed,
+                       counters_.reserved_in(quota, counter), account.window_end_wall_ms});
+    };
+    cut_counter(quota, account.committed);
+    for (const std::uint32_t shard : counters_.shards_of(quota)) cut_counter(shard, 0);
   }
   barrier_ = lanes_.barrier();
   phase_ = Phase::summing;
@@ -82,9 +81,11 @@ void Recount::count(const Operation& operation, bool won, const Fences& fences) 
 void Recount::count(const Leg& leg, bool is_reserve, bool won, const Fences& fences) {
   const std::uint64_t take = is_reserve ? leg.item.amount : leg.excess();
   for_each_level(context_.books, leg.item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
-    const auto found = cut_of_.find(quota);
+    const std::uint32_t counter = counters_.used_by(leg.item, quota);
+    const auto found = cut_of_.find(counter);
     if (found == cut_of_.end() || !shm::is_counted(kind)) return;
     Cut& cut = cuts_[found->second];
+    if (cut.quota != quota) return;  // the shard has changed hands since the cut
     if (!fences.empty() && quota != leg.item.quota && shm::in_place(shm::Safeguard::children_first))
       cut.unsettled_below += leg.item.amount + leg.excess();
     const std::uint64_t notes = leg.notes[depth].peek();
@@ -92,7 +93,7 @@ void Recount::count(const Leg& leg, bool is_reserve, bool won, const Fences& fen
     const shm::Note returned{static_cast<std::uint32_t>(notes >> 32)};
     if (!won && !returned.noted()) return;
     const auto before_cut = [&](shm::Note note) {
-      return booked_at(note, quota, fences).at_or_before(shm::Note::of(cut.word.version()));
+      return booked_at(note, counter, fences).at_or_before(shm::Note::of(cut.word.version()));
     };
     if (before_cut(taken)) cut.reserved += take;
     if ((won && is_reserve) || !before_cut(returned)) return;
@@ -101,15 +102,32 @@ void Recount::count(const Leg& leg, bool is_reserve, bool won, const Fences& fen
   });
 }
 
+// The books know only the sum. Each counter keeps what it has, and then gets what replaces the holds that it
+// loses, so that none rises past its allowance or shows room that is not there; a charge goes to the quota's
+// own.
+void Recount::share_out_committed(std::span<Cut> group) {
+  std::uint64_t left = 0;
+  for (Cut& cut : group) left += std::exchange(cut.committed, 0);
+  const auto give = [&left](Cut& cut, std::uint64_t most) {
+    cut.committed += std::min(left, most);
+    left = less(left, most);
+  };
+  for (Cut& cut : group) give(cut, cut.word.committed());
+  for (Cut& cut : group) give(cut, less(cut.word.reserved(), cut.reserved));
+  give(group.front(), left);
+}
+
 void Recount::repair_all() {
+  for (auto first = cuts_.begin(); first != cuts_.end(); ++finished_, ++context_.tally.recounts) {
+    const auto last =
+        std::find_if(first, cuts_.end(), [&](const Cut& cut) { return cut.quota != first->quota; });
+    if (last - first > 1) share_out_committed({first, last});
+    first = last;
+  }
   // Children first, as every give-back goes: room in a parent must not show before a child's guarantee does.
   std::ranges::stable_sort(cuts_, std::greater(), &Cut::depth);
-  for (const Cut& cut : cuts_) {
-    repair(cut);
-    show_window(cut);
-  }
-  context_.tally.recounts += cuts_.size();
-  finished_ += cuts_.size();
+  for (const Cut& cut : cuts_) repair(cut);
+  for (const Cut& cut : cuts_) show_window(cut);
   cuts_.clear();
   cut_of_.clear();
   phase_ = Phase::idle;
@@ -129,7 +147,7 @@ void Recount::repair(const Cut& cut) {
   if (reserved < 0)
     reserved += static_cast<std::int64_t>(std::min<std::uint64_t>(-reserved, cut.unsettled_below));
   if ((committed == 0 && reserved == 0) || !account.is_open() || account.serial != cut.serial) return;
-  shm::Record& record = context_.segment.records[cut.quota];
+  shm::Record& record = counters_.record(cut.counter);
   for (unsigned attempt = 0; attempt < kRepairAttempts; ++attempt) {
     const shm::Counter seen{record.counter.load()};
     const auto repaired =

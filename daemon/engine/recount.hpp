@@ -15,6 +15,7 @@
 
 #include <deque>
 
+#include "daemon/engine/counters.hpp"
 #include "daemon/engine/lanes.hpp"
 #include "daemon/engine/operation.hpp"
 
@@ -28,7 +29,7 @@ class Recount {
   // In order of precedence. Only `suspicion` counts a difference as a repair.
   enum class Why : std::uint8_t { suspicion = 1, change, durable_change };
 
-  Recount(Context& context, Lanes& lanes);
+  Recount(Context& context, Lanes& lanes, Counters& counters);
 
   void request(std::uint32_t quota, Why why);
   // Runs `callback` once all that has been requested so far has been repaired.
@@ -51,6 +52,7 @@ class Recount {
   enum class Phase { idle, summing, writing };
   struct Cut {
     std::uint32_t quota;
+    std::uint32_t counter;  // the quota's own comes first, then its shards
     std::uint32_t serial;
     std::uint8_t depth;
     Why why;
@@ -64,12 +66,14 @@ class Recount {
   };
 
   void cut();
+  static void share_out_committed(std::span<Cut> group);
   void repair_all();
   void repair(const Cut& cut);
   void show_window(const Cut& cut) const;
 
   Context& context_;
   Lanes& lanes_;
+  Counters& counters_;
   Phase phase_ = Phase::idle;
   std::deque<std::uint32_t> queue_;
   std::vector<Why> queued_for_;

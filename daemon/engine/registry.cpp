@@ -36,8 +36,9 @@ std::size_t records_to_open(const Context& context, const std::vector<std::strin
 
 }  // namespace
 
-Registry::Registry(Context& context, Quotas& quotas, Windows& windows, Headroom& headroom)
+Registry::Registry(Context& context, Activity& activity, Quotas& quotas, Windows& windows, Headroom& headroom)
     : context_(context),
+      activity_(activity),
       quotas_(quotas),
       windows_(windows),
       headroom_(headroom),
@@ -81,6 +82,7 @@ std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
   context_.recorder.record(ledger::QuotaOpened{quota, parent, next_serial_++, std::string(name)});
   quotas_.resolve(quota);
   quotas_.reset_record(quota, version_floor(), 0);
+  activity_.on_open(quota);
   adopt(quota);
   if (!shm::in_place(shm::Safeguard::delayed_publication)) quotas_.set_stage(quota, Quotas::Stage::published);
   context_.recorder.after_write([this, quota] {
@@ -103,6 +105,7 @@ void Registry::open_guaranteed_below(const std::string& parent) {
 
 void Registry::evict(std::uint32_t quota) {
   quotas_.set_stage(quota, Quotas::Stage::hidden);
+  quotas_.drop_shards(quota);
   context_.recorder.record(ledger::QuotaEvicted{quota});
   quotas_.resolve(quota);
   context_.recorder.after_write([this, quota] { free_.push_back(quota); });

@@ -4,6 +4,7 @@
 // the frame that evicts it is. So every entry that a restart finds names a quota that the ledger knows.
 #pragma once
 
+#include "daemon/engine/activity.hpp"
 #include "daemon/engine/headroom.hpp"
 
 namespace allot::engine {
@@ -15,7 +16,7 @@ class Registry {
     std::uint32_t quota = shm::kNone;
   };
 
-  Registry(Context& context, Quotas& quotas, Windows& windows, Headroom& headroom);
+  Registry(Context& context, Activity& activity, Quotas& quotas, Windows& windows, Headroom& headroom);
 
   // Its record can be reached once all that has been recorded so far is written.
   Opened open(std::string_view name);
@@ -45,6 +46,7 @@ class Registry {
   void seed_from_children(const std::vector<std::uint32_t>& order);
 
   Context& context_;
+  Activity& activity_;
   Quotas& quotas_;
   Windows& windows_;
   Headroom& headroom_;

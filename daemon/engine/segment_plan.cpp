@@ -1,6 +1,22 @@
 #include "daemon/engine/segment_plan.hpp"
 
 namespace allot::engine {
+namespace {
+
+void plan_shards(const config::Config& config, shm::Geometry& geometry) {
+  constexpr std::uint32_t kShardedQuotasPerTemplate = 256;
+  constexpr std::uint32_t kMostShards = 1 << 16;
+  static const shm::Hasher kHasher({0, 0});
+  for (const auto& rule : config.rules.all()) {
+    if (rule->shards < 2 || rule->scope != config::Scope::host) continue;
+    geometry.shards = std::min(
+        geometry.shards + rule->shards * (rule->is_template ? kShardedQuotasPerTemplate : 1), kMostShards);
+    const std::array<std::uint64_t, 3> parts{geometry.shard_plan, kHasher.name(rule->name).low, rule->shards};
+    geometry.shard_plan = static_cast<std::uint32_t>(kHasher.words(parts));
+  }
+}
+
+}  // namespace
 
 shm::Geometry geometry_for(const config::Config& config, const ledger::Books& books) {
   const std::uint32_t lanes = config.segment.max_threads + 1;
@@ -17,12 +33,15 @@ shm::Geometry geometry_for(const config::Config& config, const ledger::Books& bo
   while (nodes_in_use > 0 && !books.key_in_use(nodes_in_use - 1)) --nodes_in_use;
 
   const auto journal_pages = static_cast<std::uint32_t>(config.segment.journal_bytes / sizeof(shm::Page));
-  return {.quotas = std::max(config.segment.max_quotas, static_cast<std::uint32_t>(books.accounts().size())),
-          .slot_blocks = blocks_for(config.segment.max_holds, slots_in_use),
-          .key_blocks = blocks_for(config.keys.capacity, nodes_in_use),
-          .lanes = lanes,
-          .pages = lanes + journal_pages,
-          .ending_pages = journal_pages / 4};
+  shm::Geometry geometry{
+      .quotas = std::max(config.segment.max_quotas, static_cast<std::uint32_t>(books.accounts().size())),
+      .slot_blocks = blocks_for(config.segment.max_holds, slots_in_use),
+      .key_blocks = blocks_for(config.keys.capacity, nodes_in_use),
+      .lanes = lanes,
+      .pages = lanes + journal_pages,
+      .ending_pages = journal_pages / 4};
+  plan_shards(config, geometry);
+  return geometry;
 }
 
 shm::Identity new_identity(const config::Config& config, const ledger::Books& books, Host& host) {

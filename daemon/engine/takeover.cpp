@@ -14,8 +14,8 @@ shm::SlotWord fence_slot(Context& context, std::uint32_t index, std::uint32_t ge
   return {slot.word.load()};
 }
 
-bool take_over(Context& context, Recount& recount, const KeyKeeper& keys, const Operation& operation,
-               Fences& fences) {
+bool take_over(Context& context, const Counters& counters, Recount& recount, const KeyKeeper& keys,
+               const Operation& operation, Fences& fences) {
   ++context.tally.takeovers;
   shm::Shared<std::uint64_t>& revoked = context.segment.lanes[operation.lane].revoked;
   revoked.exchange(std::max(revoked.load(), operation.number));
@@ -24,10 +24,11 @@ bool take_over(Context& context, Recount& recount, const KeyKeeper& keys, const 
     // Only a reserve on a route that has since closed fails this, and it has taken no step.
     if (!context.books.fits(booked(leg.item))) continue;
     for_each_level(context.books, leg.item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
-      if (!shm::is_counted(kind) || fences.contains(quota)) return;
-      shm::WideWord& counter = context.segment.records[quota].counter;
+      const std::uint32_t number = counters.used_by(leg.item, quota);
+      if (!shm::is_counted(kind) || fences.contains(number)) return;
+      shm::WideWord& counter = counters.record(number).counter;
       const bool fenced = shm::in_place(shm::Safeguard::counter_fence);
-      fences[quota] = shm::Note::of(fenced ? shm::fence(counter) : shm::version_of(counter.load()) + 1);
+      fences[number] = shm::Note::of(fenced ? shm::fence(counter) : shm::version_of(counter.load()) + 1);
       recount.request(quota, Recount::Why::suspicion);
     });
   }

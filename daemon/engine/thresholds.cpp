@@ -7,7 +7,7 @@ namespace {
 
 std::uint64_t usage_of(const Context& context, const Quotas& quotas, std::uint32_t quota) {
   if (quotas.kind(quota) != shm::Kind::rate) return context.books.account(quota).used();
-  return shm::standing_of(context.segment.records[quota], shm::Kind::rate, context.now).committed;
+  return shm::bucket_standing(context.segment.records[quota], context.now).committed;
 }
 
 }  // namespace

@@ -48,6 +48,7 @@ std::vector<WaitQueue::Waiter> WaitQueue::gather() {
       continue;
     for (unsigned index = 0; index < std::min(shared.count.load(), shm::kMaxItems); ++index) {
       waiter.items.push_back(shared.items[index].load());
+      waiter.items.back().shard = 0;
     }
     if (!is_current(waiter)) waiter.items.clear();  // it is called, and finds out for itself
     waiters.push_back(std::move(waiter));
@@ -128,7 +129,7 @@ void WaitQueue::sort(std::vector<Waiter>& waiters) {
     const std::uint64_t ahead =
         std::exchange(asked_earlier[waiter.child], asked_earlier[waiter.child] + waiter.cost);
     const std::uint64_t has =
-        shm::usage_within(quotas_.kind(parent), context_.segment.records[waiter.child]) +
+        shm::usage_within(context_.segment, quotas_.kind(parent), context_.segment.records[waiter.child]) +
         levels_[waiter.child].promised;
     const double share =
         static_cast<double>(rule.guarantee) + weight * quotas_.extras(parent).share_per_weight;
@@ -156,8 +157,9 @@ std::uint32_t WaitQueue::blocker_of(const Waiter& waiter) {
       if (lowest != shm::kNone) return;
       const Level& level = levels_[quota];
       const std::uint64_t ahead = level.promised + std::exchange(own[quota], own[quota] + item.amount);
-      const bool exempt = child != shm::kNone && shm::within_guarantee(context_.segment.records[child], kind,
-                                                                       levels_[child].promised + item.amount);
+      const bool exempt =
+          child != shm::kNone && shm::within_guarantee(context_.segment, context_.segment.records[child],
+                                                       kind, levels_[child].promised + item.amount);
       const shm::Obstacle obstacle =
           shm::obstacle_at(context_.segment, {item, true}, depth, ahead, context_.now);
       const bool is_turning = obstacle.verdict == shm::Verdict::no_headroom && obstacle.retry_after_us;

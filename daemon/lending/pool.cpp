@@ -37,22 +37,44 @@ struct Others {
   std::uint64_t count = 0;
 };
 
-Others others_of(const Pool& pool, const Share& share) {
-  Others others;
-  for (const Share& other : pool.shares) {
-    if (&other == &share) continue;
-    const bool silent = other.recalled_ms != 0 && pool.time_ms >= other.recalled_ms + kRecallMs;
-    const bool ahead = waits_ahead(other, share);
-    others.claimed += other.claim();
-    others.in_use +=
-        std::max(silent ? other.claim() : other.in_use(), ahead ? less(other.need, other.forgiven) : 0);
-    others.spent += less(other.spent, other.forgiven);
-    others.awaited += shortfall(other);
-    others.awaited_ahead += ahead ? shortfall(other) : 0;
-    others.count += other.retired ? 0 : 1;
+// Sums the pool once, so that each share's view costs only as much as the queue is long.
+class Census {
+ public:
+  explicit Census(const Pool& pool) : time_ms_(pool.time_ms) {
+    for (const Share& share : pool.shares) {
+      all_.claimed += share.claim();
+      all_.in_use += taken_as_used(share);
+      all_.spent += less(share.spent, share.forgiven);
+      all_.awaited += shortfall(share);
+      all_.count += share.retired ? 0 : 1;
+      if (share.need != 0) waiting_.push_back(&share);
+    }
   }
-  return others;
-}
+
+  [[nodiscard]] Others besides(const Share& share) const {
+    Others others{.claimed = all_.claimed - share.claim(),
+                  .in_use = all_.in_use - taken_as_used(share),
+                  .spent = all_.spent - less(share.spent, share.forgiven),
+                  .awaited = all_.awaited - shortfall(share),
+                  .count = all_.count - (share.retired ? 0 : 1)};
+    for (const Share* other : waiting_) {
+      if (!waits_ahead(*other, share)) continue;
+      others.in_use += less(less(other->need, other->forgiven), taken_as_used(*other));
+      others.awaited_ahead += shortfall(*other);
+    }
+    return others;
+  }
+
+ private:
+  [[nodiscard]] std::uint64_t taken_as_used(const Share& share) const {
+    const bool silent = share.recalled_ms != 0 && time_ms_ >= share.recalled_ms + kRecallMs;
+    return silent ? share.claim() : share.in_use();
+  }
+
+  std::uint64_t time_ms_;
+  Others all_;
+  std::vector<const Share*> waiting_;
+};
 
 // The highest allowance that the share could have now, without taking what others waited for first.
 std::uint64_t top_of(const Pool& pool, const Share& share, const Others& others) {
@@ -148,7 +170,7 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
 }
 
 void lend(const Pool& pool, Share& share, std::uint64_t wish) {
-  const Others others = others_of(pool, share);
+  const Others others = Census(pool).besides(share);
   // What it has spent already comes before anybody's need.
   const std::uint64_t uncovered_top = share.forgiven + less(pool.terms.limit, others.claimed);
   share.allowance = std::max(share.allowance, std::min(share.floor, uncovered_top));
@@ -194,12 +216,13 @@ Grant Pool::settle(const std::string& borrower, const Report& report, std::int64
   if (share.need == 0) share.need_since_ms = 0;
   share.debt = std::min(report.borrow, less(share.floor, share.allowance));
 
+  const Census census(*this);
   for (Share& other : shares) {
-    const bool holds_idle = keep_of(*this, other, others_of(*this, other)) < other.allowance;
+    const bool holds_idle = keep_of(*this, other, census.besides(other)) < other.allowance;
     if (!holds_idle) other.recalled_ms = 0;
     if (holds_idle && other.recalled_ms == 0) other.recalled_ms = time_ms;
   }
-  const Others others = others_of(*this, share);
+  const Others others = Census(*this).besides(share);
   const std::uint64_t keep = keep_of(*this, share, others);
   const std::uint64_t reach =
       std::max(keep, share.forgiven + std::min(most, less(terms.limit, others.in_use)));
@@ -220,7 +243,7 @@ bool Pool::calls(const std::string& borrower) const {
   return std::ranges::any_of(shares, [&](const Share& share) {
     if (share.borrower != borrower || share.retired) return false;
     return share.recalled_ms != 0 ||
-           (share.need != 0 && share.need <= top_of(*this, share, others_of(*this, share)));
+           (share.need != 0 && share.need <= top_of(*this, share, Census(*this).besides(share)));
   });
 }
 
@@ -237,7 +260,11 @@ void Pool::set_terms(const Terms& changed, std::int64_t wall_ms) {
   terms = changed;
 }
 
-std::uint64_t Pool::claimed() const { return others_of(*this, Share{}).claimed; }
+std::uint64_t Pool::claimed() const {
+  std::uint64_t sum = 0;
+  for (const Share& share : shares) sum += share.claim();
+  return sum;
+}
 
 std::uint64_t Pool::in_use() const {
   std::uint64_t sum = 0;

@@ -85,6 +85,11 @@ void Books::apply(const Event& event, std::uint64_t time_ms) {
             account.updated_ms = restored.updated_ms;
           },
           [&](const KeyRestored& restored) { restore_key(restored); },
+          [&](const LoanSet& loan) {
+            open_account(loan.quota);
+            loans_.insert_or_assign(loan.quota, loan);
+            if (loan.id == Hash{}) loans_.erase(loan.quota);
+          },
       },
       event);
 }
@@ -212,6 +217,7 @@ void Books::evict(std::uint32_t quota) {
   require(account.holds == 0 && account.children == 0, "a quota is evicted while it is in use");
   if (account.parent != kNoParent) --accounts_[account.parent].children;
   names_.erase(quota);
+  loans_.erase(quota);
   account = {.touched = account.touched};
 }
 
@@ -236,6 +242,11 @@ void Books::set_window(const WindowSet& event, std::uint64_t time_ms) {
   account.window_rule = event.rule;
   if (!event.turned) return;
   account.threshold_percent = 0;
+  // An allowance does not start again with the window: only its lender can give more.
+  if (const auto loan = loans_.find(event.quota); loan != loans_.end()) {
+    loan->second.earlier += account.committed;
+    account.ceiling -= std::min(account.ceiling, account.committed);
+  }
   // An empty window that turns is not activity, or no windowed quota would ever be idle.
   if (std::exchange(account.committed, 0) != 0) touch(account, time_ms);
 }

@@ -104,6 +104,11 @@ class Books {
   [[nodiscard]] std::optional<std::uint64_t> freed_under(const FreeKey& key) const;
   [[nodiscard]] const std::map<std::string, LimitSet, std::less<>>& overrides() const { return overrides_; }
   [[nodiscard]] const std::vector<RecordSaved>& saved_records() const { return saved_records_; }
+  // Null unless the quota is lent.
+  [[nodiscard]] const LoanSet* loan(std::uint32_t quota) const {
+    const auto found = loans_.find(quota);
+    return found == loans_.end() ? nullptr : &found->second;
+  }
   [[nodiscard]] std::uint64_t cursor(std::string_view name) const;
   [[nodiscard]] std::uint64_t lane_position(std::uint32_t lane) const {
     return lane < lanes_.size() ? lanes_[lane] : 0;
@@ -168,6 +173,7 @@ class Books {
   std::deque<FreeKeyUsed> free_keys_;
   absl::flat_hash_map<FreeKey, std::uint64_t> freed_;
   std::map<std::string, LimitSet, std::less<>> overrides_;
+  std::map<std::uint32_t, LoanSet> loans_;
   std::vector<RecordSaved> saved_records_;
   std::map<std::string, std::uint64_t, std::less<>> cursors_;
   std::vector<std::uint64_t> lanes_;

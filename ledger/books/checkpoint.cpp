@@ -40,6 +40,7 @@ void Books::checkpoint(absl::FunctionRef<void(const Event&)> emit) const {
     const Key& key = keys_[node];
     emit(KeyRestored{key.use, key.id, key.deadline_ms, key.ending, key.ended_ms});
   }
+  for (const auto& [quota, loan] : loans_) emit(loan);
   for (const FreeKeyUsed& used : free_keys_) emit(used);
   for (const auto& [name, set] : overrides_) emit(set);
   for (const auto& [name, value] : cursors_) emit(CursorSet{name, value});

@@ -129,7 +129,7 @@ struct WindowSet {
 };
 BOOST_DESCRIBE_STRUCT(WindowSet, (), (quota, end_wall_ms, rule, turned))
 
-// A strict quota may have granted up to this much.
+// A strict or lent quota may have granted up to this much.
 struct CeilingSet {
   std::uint32_t quota;
   std::uint64_t ceiling;
@@ -222,7 +222,18 @@ struct CursorSet {
 };
 BOOST_DESCRIBE_STRUCT(CursorSet, (), (name, value))
 
-// The last two stand only in checkpoints.
+// A quota's account with its lender. Amounts are running totals since the loan began.
+struct LoanSet {
+  std::uint32_t quota;
+  Hash id;  // zero: the loan is over
+  std::uint64_t sequence;
+  std::uint64_t earlier;    // committed in past windows
+  std::uint64_t allowance;  // usage above this is a debt
+  std::uint64_t forgiven;
+};
+BOOST_DESCRIBE_STRUCT(LoanSet, (), (quota, id, sequence, earlier, allowance, forgiven))
+
+// These two stand only in checkpoints.
 struct QuotaRestored {
   std::uint32_t quota;
   std::uint64_t committed;
@@ -242,7 +253,7 @@ BOOST_DESCRIBE_STRUCT(KeyRestored, (), (use, id, deadline_ms, ending, ended_ms))
 using Event = std::variant<Settled, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted,
                            WindowSet, CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed,
                            KeysForgotten, LaneDrained, SegmentStarted, SegmentRetired, RecordSaved, ClockSet,
-                           CursorSet, QuotaRestored, KeyRestored>;
+                           CursorSet, QuotaRestored, KeyRestored, LoanSet>;
 
 template <class... Cases>
 struct Overloaded : Cases... {

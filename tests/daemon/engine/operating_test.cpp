@@ -133,5 +133,21 @@ TEST(Threshold, WithoutAWindowIsArmedAgainOnceUsageHasHalved) {
   }
 }
 
+TEST(Activity, CountsGrantsAtEachLevelAndRefusalsByTheLevelThatRefused) {
+  Rig rig(quota("p", "limit = 10") + quota("p/*", "limit = 4"));
+  for (const char* tenant : {"p/a", "p/b", "p/c"}) {
+    for (int request = 0; request < 6; ++request) rig.consume(tenant, 1);
+  }
+  rig.settle();
+  const auto counts = [&](const char* name) {
+    const Tally::Counts found = rig.engine().activity.of(rig.engine().context.books.find(name).value());
+    return std::pair(found.grants, found.refusals);
+  };
+  EXPECT_THAT(counts("p"), testing::Pair(10, 4));
+  EXPECT_THAT(counts("p/a"), testing::Pair(4, 2));
+  EXPECT_THAT(counts("p/c"), testing::Pair(2, 0));
+  EXPECT_EQ(rig.tally().refusals, 8);
+}
+
 }  // namespace
 }  // namespace allot::engine

@@ -124,12 +124,14 @@ Answer Rig::reserve(const std::vector<Ask>& asks, const AskOptions& options) {
       if (const Verdict verdict = resolve(asks[index], demands[index]); verdict != Verdict::ok)
         return {verdict};
     }
+    shm::choose_shard(*segment_, demands, options.thread);
     Answer answer = attempt(demands, options);
     const bool daemon_can_help = answer.verdict == Verdict::no_headroom ||
                                  answer.verdict == Verdict::no_slot ||
                                  answer.verdict == Verdict::no_journal || answer.verdict == Verdict::rerouted;
-    if (!daemon_can_help || tries == 8) return answer;
+    if (!daemon_can_help || tries == 16) return answer;
     settle();
+    meanwhile();
   }
 }
 
@@ -142,8 +144,9 @@ Answer Rig::attempt(std::span<const shm::Demand> demands, const AskOptions& opti
   shm::Attempt out;
   // As the client does: the short way first, and the full rules for what it cannot settle.
   const bool may_be_plain = demands.size() == 1 && !demands[0].route.shape().has_rate() && !terms.called;
-  Verdict verdict =
-      may_be_plain ? shm::try_plain_reserve(own, demands[0], terms, now(), out) : Verdict::retry;
+  Verdict verdict = !may_be_plain           ? Verdict::retry
+                    : demands[0].shard != 0 ? shm::try_plain_reserve<true>(own, demands[0], terms, now(), out)
+                                            : shm::try_plain_reserve(own, demands[0], terms, now(), out);
   if (verdict != Verdict::ok && verdict != Verdict::over_limit)
     verdict = shm::try_reserve(own, demands, terms, now(options.clock_error), out);
   if (verdict == Verdict::ok) return {verdict, out.grant.id};
@@ -155,8 +158,9 @@ Answer Rig::attempt(std::span<const shm::Demand> demands, const AskOptions& opti
   const std::uint32_t child = shm::child_below(*segment_, refused.item(), obstacle.depth);
   if (verdict == Verdict::no_headroom) {
     own.want(shm::WantKind::headroom, obstacle.record, refused.amount);
-  } else if (child != shm::kNone) {
-    own.want(shm::WantKind::share, child, 0);
+  } else {
+    own.count_refusal(obstacle.record);
+    if (child != shm::kNone) own.want(shm::WantKind::share, child, 0);
   }
   return {verdict, {}, recorder_->books().account(obstacle.record).name, obstacle.retry_after_us};
 }
@@ -185,7 +189,7 @@ Adjustments::Freed Rig::free(const std::string& quota, std::uint64_t amount, std
 
 shm::Standing Rig::standing(const std::string& quota) {
   const std::uint32_t index = demand({quota, 0}).quota;
-  return shm::standing_of(segment_->records[index], engine_->quotas.kind(index), now());
+  return shm::standing_of(*segment_, segment_->records[index], engine_->quotas.kind(index), now());
 }
 
 void Rig::join_queue(unsigned thread, const Ask& ask) {

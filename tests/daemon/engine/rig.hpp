@@ -21,7 +21,7 @@ struct AskOptions {
   std::chrono::milliseconds ttl = 1h;
   std::string key;
   std::chrono::milliseconds clock_error{};  // of the caller's reading
-  unsigned thread = 0;
+  unsigned thread = 0;                      // also its processor
 };
 
 struct Answer {
@@ -80,6 +80,11 @@ class Rig : private Host {
   void stop_and_start(std::chrono::milliseconds downtime);  // on a new segment
   void lose_power();
 
+  // With their tickets, for a test to answer.
+  std::deque<std::pair<lending::Report, std::uint64_t>> reports;
+  // Runs while a reserve waits for the daemon.
+  std::function<void()> meanwhile = [] {};
+
   Engine& engine() { return *engine_; }
   const Tally& tally() const { return tally_; }
   log::Disk& disk() { return disk_; }
@@ -88,7 +93,9 @@ class Rig : private Host {
  private:
   std::int64_t monotonic_ns() override { return monotonic_ns_; }
   std::uint64_t random() override { return random_(); }
-  void ask_lender(config::Scope, lending::Report, std::uint64_t) override {}
+  void ask_lender(config::Scope /*scope*/, lending::Report report, std::uint64_t ticket) override {
+    reports.emplace_back(std::move(report), ticket);
+  }
   bool session_lives(std::uint32_t session) override { return !dead_sessions_.contains(session); }
 
   void start(Engine::Start start);

@@ -1,0 +1,253 @@
+// Real engines borrow from a real pool, over a network that the test controls.
+#include <random>
+
+#include "daemon/lending/pool.hpp"
+#include "tests/daemon/engine/rig.hpp"
+
+namespace allot::engine {
+namespace {
+
+class Borrowers {
+ public:
+  enum class Link { up, down, loses_answers };
+
+  Borrowers(const std::string& keys, unsigned count, const std::string& more = "", std::string name = "q")
+      : links(count) {
+    const std::string config = quota(name, keys + "; scope = 'fleet'") + more +
+                               "[fleet]\nhost = 'here'\nendpoints = ['http://127.0.0.1:1']\n";
+    for (unsigned host = 0; host < count; ++host)
+      rigs_.emplace_back(config).meanwhile = [this] { pass(30ms); };
+    pass(1ms);
+  }
+
+  Rig& operator[](unsigned host) { return rigs_[host]; }
+
+  void pass(std::chrono::milliseconds span) {
+    for (Rig& rig : rigs_) rig.pass(span);
+    for (unsigned rounds = 0; exchange(); ++rounds) {
+      if (rounds == 100) throw std::runtime_error("the reports do not end");
+    }
+  }
+  void pass_slowly(std::chrono::milliseconds span) {
+    for (; span > 0ms; span -= 100ms) pass(100ms);
+  }
+  std::uint64_t drain(unsigned host, std::uint64_t amount = 1) {
+    std::uint64_t granted = 0;
+    while (rigs_[host].consume("q", amount) == Verdict::ok) granted += amount;
+    return granted;
+  }
+
+  std::map<std::string, lending::Pool> pools;
+  std::vector<Link> links;
+  unsigned reports = 0;
+
+ private:
+  bool exchange() {
+    const unsigned before = reports;
+    for (unsigned host = 0; host < rigs_.size(); ++host) {
+      for (const auto& [report, ticket] : std::exchange(rigs_[host].reports, {})) {
+        ++reports;
+        std::optional<lending::Grant> grant;
+        if (links[host] != Link::down) grant = settle(host, report);
+        rigs_[host].engine().loans.on_answer(ticket, links[host] == Link::up ? grant : std::nullopt);
+      }
+      rigs_[host].settle();
+    }
+    return reports != before;
+  }
+
+  lending::Grant settle(unsigned host, const lending::Report& report) {
+    lending::Pool& pool = pools.try_emplace(report.quota, lending::Pool{report.terms}).first->second;
+    const lending::Pool before = pool;
+    const lending::Grant grant = pool.settle(std::to_string(host), report, rigs_[0].wall_ms());
+    for (unsigned other = 0; other < rigs_.size() && pool.must_replace(before); ++other) {
+      if (other != host && links[other] == Link::up && pool.calls(std::to_string(other)))
+        rigs_[other].engine().loans.nudge(report.quota);
+    }
+    return grant;
+  }
+
+  std::deque<Rig> rigs_;
+};
+
+TEST(Lending, GrantsTheWholeLimitToWhoeverAsksAndNoMore) {
+  Borrowers hosts("limit = 1000", 3);
+  ASSERT_EQ(hosts[1].consume("q", 10), Verdict::ok);
+  EXPECT_EQ(hosts.drain(0), 990);
+  EXPECT_EQ(hosts[2].reserve("q", 1).verdict, Verdict::over_limit);
+  EXPECT_EQ(hosts[2].reserve("q", 1001).verdict, Verdict::never_fits);
+  EXPECT_EQ(hosts[2].standing("q").limit, 1000);
+  EXPECT_EQ(hosts[2].standing("q").available(), 0);
+}
+
+TEST(Lending, RefillsAheadOfSteadyDemandWithFewReports) {
+  Borrowers hosts("limit = 1_000_000", 2);
+  unsigned waits = 0;
+  hosts[0].meanwhile = [&] { ++waits; };
+  for (int step = 0; step < 500; ++step) {
+    ASSERT_EQ(hosts[0].consume("q", 500), Verdict::ok);
+    hosts.pass(20ms);
+  }
+  EXPECT_EQ(waits, 0);
+  EXPECT_LT(hosts.reports, 40);
+}
+
+TEST(Lending, GivesBackWhatIsIdleAndThenFallsSilent) {
+  Borrowers hosts("limit = 1_000_000", 1);
+  for (int step = 0; step < 20; ++step) ASSERT_EQ(hosts[0].consume("q", 5000), Verdict::ok);
+  for (int second = 0; second < 70; ++second) hosts.pass(1s);
+  EXPECT_EQ(hosts.pools["q"].claimed(), 100'000);
+  const unsigned before = hosts.reports;
+  hosts.pass(1h);
+  EXPECT_EQ(hosts.reports, before);
+}
+
+TEST(Lending, NeverLendsAgainWhatACutOffHostMayHaveSpent) {
+  Borrowers hosts("limit = 1000", 2);
+  ASSERT_EQ(hosts[0].consume("q", 100), Verdict::ok);
+  hosts.pass(10ms);
+  hosts.links[0] = Borrowers::Link::down;
+  const std::uint64_t by_other = hosts.drain(1);
+  const std::uint64_t by_cut_off = hosts.drain(0);
+  EXPECT_GT(by_cut_off, 0);
+  EXPECT_EQ(100 + by_other + by_cut_off, 1000);
+  EXPECT_EQ(hosts[0].reserve("q", 1).verdict, Verdict::cut_off);
+  EXPECT_EQ(hosts[1].reserve("q", 1).verdict, Verdict::over_limit);
+}
+
+TEST(Lending, LetsACutOffHostBorrowAndTakesTheDebtFromTheNextWindow) {
+  Borrowers hosts("limit = 100; window = 'day'; borrow = 30", 2);
+  hosts.links[0] = Borrowers::Link::down;
+  EXPECT_EQ(hosts.drain(1) + hosts.drain(0), 130);
+  EXPECT_EQ(hosts[0].engine().loans.rows().at(0).debt, 30);
+  hosts[0].crash_and_restart();
+  EXPECT_EQ(hosts.drain(0), 0);
+  hosts.links[0] = Borrowers::Link::up;
+  hosts.pass_slowly(2s);
+  hosts.pass(24h);
+  hosts.pass_slowly(6s);
+  EXPECT_EQ(hosts[0].engine().loans.rows().at(0).debt, 0);
+  EXPECT_EQ(hosts.drain(1), 70);
+}
+
+TEST(Lending, GivesACutOffHostNothingForANewWindow) {
+  Borrowers hosts("limit = 100; window = 'day'", 1);
+  EXPECT_EQ(hosts.drain(0), 100);
+  hosts.links[0] = Borrowers::Link::down;
+  hosts.pass(24h);
+  EXPECT_EQ(hosts.drain(0), 0);
+  hosts.links[0] = Borrowers::Link::up;
+  hosts.pass_slowly(2s);
+  EXPECT_EQ(hosts.drain(0), 100);
+}
+
+TEST(Lending, TurnsNoWindowByABorrowersClock) {
+  Borrowers hosts("limit = 100; window = 'day'", 2);
+  EXPECT_EQ(hosts.drain(1), 100);
+  hosts[1].step_wall_clock(48h);
+  hosts.pass_slowly(1s);
+  EXPECT_EQ(hosts.drain(1), 0);
+}
+
+TEST(Lending, PassesAConcurrencySlotToAHostThatWaits) {
+  Borrowers hosts("limit = 2; kind = 'concurrency'", 2);
+  const Answer first = hosts[0].reserve("q", 1);
+  ASSERT_TRUE(hosts[0].reserve("q", 1));
+  hosts.pass(200ms);
+  EXPECT_EQ(hosts[1].reserve("q", 1).verdict, Verdict::over_limit);
+  ASSERT_EQ(hosts[0].commit(first), Verdict::ok);
+  EXPECT_FALSE(hosts[0].reserve("q", 1));
+  hosts.pass(100ms);
+  EXPECT_TRUE(hosts[1].reserve("q", 1));
+}
+
+TEST(Lending, HoldsARateAcrossHosts) {
+  Borrowers hosts("rate = '100/s'; burst = 50", 2);
+  const std::int64_t start_ms = hosts[0].wall_ms();
+  std::array<std::uint64_t, 2> granted{};
+  while (hosts[0].wall_ms() < start_ms + 5000) {
+    for (const unsigned host : {0U, 1U}) granted[host] += hosts[host].consume("q", 5) == Verdict::ok ? 5 : 0;
+    hosts.pass(5ms);
+    ASSERT_LE(granted[0] + granted[1], 50 + (hosts[0].wall_ms() - start_ms) / 10);
+  }
+  EXPECT_GE(granted[0] + granted[1], 520);
+  EXPECT_GE(std::min(granted[0], granted[1]), 200);
+}
+
+TEST(Lending, KeepsAGuaranteeFromOtherBorrowers) {
+  Borrowers hosts("limit = 100", 2, quota("q/a", "limit = 100; guarantee = 30; home = 'here'"));
+  EXPECT_EQ(hosts.drain(1), 40);
+  EXPECT_TRUE(hosts[0].reserve("q/a", 30));
+}
+
+TEST(Lending, CountsALostSegmentsAllowanceAsSpentAndHonoursItsHolds) {
+  Borrowers hosts("limit = 1000", 2);
+  const Answer hold = hosts[0].reserve("q", 50);
+  hosts.pass(10ms);
+  const std::uint64_t allowance = hosts[0].engine().loans.rows().at(0).allowance;
+  hosts[0].lose_power();
+  EXPECT_EQ(hosts[0].committed("q"), allowance);
+  EXPECT_EQ(hosts[0].commit(hold), Verdict::ok);
+  hosts.pass_slowly(2s);
+  EXPECT_EQ(hosts.drain(1), 1000 - allowance - 50);
+}
+
+TEST(Lending, TellsTheLenderOfAnOverrun) {
+  Borrowers hosts("limit = 1000; overrun = 'charge'", 2);
+  ASSERT_EQ(hosts[0].commit(hosts[0].reserve("q", 1), {600}), Verdict::ok);
+  hosts.pass_slowly(2s);
+  EXPECT_EQ(hosts.drain(1), 400);
+}
+
+TEST(Lending, BooksNothingPastTheAllowanceForAClientThatForgesTheGate) {
+  Borrowers hosts("limit = 1000", 1);
+  hosts[0].engine().context.segment.records[0].gate.store(1001);
+  ASSERT_EQ(hosts[0].consume("q", 900), Verdict::ok);
+  EXPECT_THROW(hosts[0].settle(), std::runtime_error);
+  EXPECT_EQ(hosts[0].engine().context.books.account(0).committed, 0);
+}
+
+TEST(Lending, LeavesNothingAtTheLenderOfAnEvictedQuota) {
+  Borrowers hosts("limit = 100; window = 'minute'", 1, "[templates]\nevict_after = '1s'\n", "q/*");
+  ASSERT_EQ(hosts[0].consume("q/a", 5), Verdict::ok);
+  for (int second = 0; second < 80; ++second) hosts.pass(1s);
+  EXPECT_FALSE(hosts[0].engine().context.books.find("q/a"));
+  EXPECT_THAT(hosts.pools.at("q/a").shares, testing::IsEmpty());
+}
+
+TEST(Lending, RefusesATenantWhoseHomeIsAnotherHost) {
+  Borrowers hosts("limit = 100", 1,
+                  quota("q/a", "limit = 10; home = 'there'") + quota("q/b", "limit = 10; home = 'here'"));
+  EXPECT_EQ(hosts[0].reserve("q/a", 1).verdict, Verdict::elsewhere);
+  EXPECT_TRUE(hosts[0].reserve("q/b", 1));
+}
+
+TEST(Lending, NeverOversellsThroughLostMessagesCrashesAndPowerLoss) {
+  constexpr std::uint64_t kLimit = 3000;
+  for (unsigned seed = 0; seed < 5; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    Borrowers hosts("limit = 3000; borrow = 10", 3);
+    std::uint64_t granted = 0;
+    for (int step = 0; step < 250; ++step) {
+      const unsigned host = random() % 3;
+      const std::uint64_t amount = 1 + random() % 40;
+      if (const unsigned choice = random() % 40; choice < 30) {
+        granted += hosts[host].consume("q", amount) == Verdict::ok ? amount : 0;
+      } else if (choice < 34) {
+        hosts.links[host] = static_cast<Borrowers::Link>(random() % 5 % 3);
+      } else if (choice < 36) {
+        hosts[host].crash_and_restart();
+      } else if (choice == 36) {
+        hosts[host].lose_power();
+      } else {
+        hosts.pass(std::chrono::milliseconds(random() % 1500));
+      }
+      ASSERT_LE(granted, kLimit + 3 * 10);
+    }
+    EXPECT_GT(granted, kLimit / 4);
+  }
+}
+
+}  // namespace
+}  // namespace allot::engine
