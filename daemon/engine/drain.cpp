@@ -14,6 +14,7 @@ constexpr std::uint64_t kWordsPerWalk = 64 * shm::kPageWords;
 std::uint64_t Drain::run() {
   behind_ = false;
   std::uint64_t words = 0;
+  bool any_stalled = false;
   for (std::uint32_t lane = 0, used = lanes_.used(); lane < used; ++lane) {
     if (lanes_.condemned(lane)) continue;
     const std::uint64_t from = lanes_.drained(lane);
@@ -23,6 +24,9 @@ std::uint64_t Drain::run() {
     const std::uint64_t refused_at = shared.head.load();
     const std::uint64_t to = walk(lane, from);
     if (to >= refused_at) activity_.on_refusals(lane, refusals);
+    // This lane may have had the reserve that an earlier one waits for.
+    behind_ |= any_stalled && to != from;
+    any_stalled |= watches_[lane].stalled_behind.has_value();
     if (to == from) continue;
     words += to - from;
     // A search for an id starts at the first frame that is no older than the reserve.

@@ -10,6 +10,7 @@ namespace {
 constexpr std::uint64_t kRecallMs = 300;
 // A need that is not repeated within this has gone away.
 constexpr std::uint64_t kNeedLastsMs = 1000;
+constexpr std::int64_t kClockStepMs = 2000;
 constexpr std::uint64_t kSureMs = 250;
 constexpr std::uint64_t kSureWhileWaitingMs = 50;
 constexpr std::uint64_t kShortestSureMs = 5;
@@ -112,10 +113,12 @@ void refill(Pool& pool, std::uint64_t elapsed_ms) {
 }
 
 void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
-  if (time_ms > pool.time_ms) {
-    if (pool.terms.kind == config::Kind::rate) refill(pool, time_ms - pool.time_ms);
-    pool.time_ms = time_ms;
-  }
+  const std::uint64_t elapsed_ms = std::min<std::uint64_t>(
+      less(time_ms, pool.time_ms), std::max<std::int64_t>(wall_ms - pool.wall_at_time_ms, 0));
+  if (pool.terms.kind == config::Kind::rate) refill(pool, elapsed_ms);
+  pool.time_ms += elapsed_ms;
+  pool.wall_at_time_ms += static_cast<std::int64_t>(elapsed_ms);
+  if (std::abs(wall_ms - pool.wall_at_time_ms) > kClockStepMs) pool.wall_at_time_ms = wall_ms;
   for (Share& share : pool.shares) {
     if (pool.time_ms >= share.heard_ms + kNeedLastsMs) share.need = share.need_since_ms = 0;
   }
@@ -133,7 +136,7 @@ void write_off(Share& share, config::Kind kind) {
 }
 
 // Any other account of the same borrower belongs to a ledger that is lost, or that has been put back in time.
-Share& share_for(Pool& pool, const std::string& borrower, const Report& report) {
+Share& share_for(Pool& pool, const std::string& borrower, const Report& report, std::int64_t wall_ms) {
   const auto is_it = [&](const Share& share) {
     return share.borrower == borrower && share.loan == report.loan;
   };
@@ -147,11 +150,14 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report) 
   }
   if (const auto found = std::ranges::find_if(pool.shares, is_it); found != pool.shares.end()) return *found;
   counted = std::max(counted, report.forgiven);
+  // Or the time since the last report would later refill what the newcomer has only now spent.
+  const std::int64_t unheard_ms =
+      pool.wall_at_time_ms == 0 ? 0 : std::max<std::int64_t>(wall_ms - pool.wall_at_time_ms, 0);
   return pool.shares.emplace_back(Share{.borrower = borrower,
                                         .loan = report.loan,
                                         .allowance = counted,
                                         .forgiven = counted,
-                                        .heard_ms = pool.time_ms,
+                                        .heard_ms = pool.time_ms + unheard_ms,
                                         .heard_at_own_ms = report.steady_ms});
 }
 
@@ -206,7 +212,7 @@ std::uint64_t Share::in_use() const { return std::max(less(used, forgiven), guar
 
 Grant Pool::settle(const std::string& borrower, const Report& report, std::int64_t wall_ms,
                    std::uint64_t most) {
-  Share& share = share_for(*this, borrower, report);
+  Share& share = share_for(*this, borrower, report, wall_ms);
   advance(*this, share.heard_ms + less(report.steady_ms, share.heard_at_own_ms), wall_ms);
   share.heard_ms = time_ms;
   share.heard_at_own_ms = report.steady_ms;
@@ -275,6 +281,7 @@ std::uint64_t Pool::in_use() const {
 bool Pool::must_replace(const Pool& stored) const {
   const auto without_clocks = [](Pool pool) {
     pool.time_ms = pool.refill_remainder = 0;
+    pool.wall_at_time_ms = 0;
     for (Share& share : pool.shares) {
       share.sequence = 0;
       // A need is kept alive by the time of its last report.

@@ -41,8 +41,10 @@ struct Share {
 struct Pool {
   Terms terms;
   std::int64_t window_end_wall_ms = 0;
-  // As far on as any borrower's steady clock has carried it, so no wall clock can speed up a rate.
+  // It moves by the lesser of the lender's wall clock, which may step, and a borrower's steady one, whose
+  // reports may be late.
   std::uint64_t time_ms = 1;
+  std::int64_t wall_at_time_ms = 0;
   std::uint64_t refill_remainder = 0;
   std::vector<Share> shares;
 

@@ -77,6 +77,7 @@ TEST(Reaper, DoesNotTakeAnExtendThatACommitOvertakesForDamage) {
   commit_in(rig, journal, id);
   journal.lane().head.store(before_commit);
   rig.engine().round();
+  rig.engine().round();
   rig.pass(100ms);
   rig.pass(100ms);
   EXPECT_EQ(rig.engine().context.damage, "");

@@ -119,6 +119,7 @@ TEST(Lending, LetsACutOffHostBorrowAndTakesTheDebtFromTheNextWindow) {
   Borrowers hosts("limit = 100; window = 'day'; borrow = 30", 2);
   hosts.links[0] = Borrowers::Link::down;
   EXPECT_EQ(hosts.drain(1) + hosts.drain(0), 130);
+  hosts.pass(1ms);
   EXPECT_EQ(hosts[0].engine().loans.rows().at(0).debt, 30);
   hosts[0].crash_and_restart();
   EXPECT_EQ(hosts.drain(0), 0);
@@ -133,6 +134,7 @@ TEST(Lending, LetsACutOffHostBorrowAndTakesTheDebtFromTheNextWindow) {
 TEST(Lending, GivesACutOffHostNothingForANewWindow) {
   Borrowers hosts("limit = 100; window = 'day'", 1);
   EXPECT_EQ(hosts.drain(0), 100);
+  hosts.pass(1s);
   hosts.links[0] = Borrowers::Link::down;
   hosts.pass(24h);
   EXPECT_EQ(hosts.drain(0), 0);
@@ -172,6 +174,17 @@ TEST(Lending, HoldsARateAcrossHosts) {
   }
   EXPECT_GE(granted[0] + granted[1], 520);
   EXPECT_GE(std::min(granted[0], granted[1]), 200);
+}
+
+TEST(Lending, RefillsNoRateForAStepOfTheLendersClock) {
+  Borrowers hosts("rate = '10/min'", 1);
+  EXPECT_EQ(hosts.drain(0), 10);
+  hosts.pass_slowly(1s);
+  hosts[0].step_wall_clock(1h);
+  hosts.pass_slowly(1s);
+  EXPECT_EQ(hosts.drain(0), 0);
+  hosts.pass_slowly(12s);
+  EXPECT_EQ(hosts.drain(0), 2);
 }
 
 TEST(Lending, KeepsAGuaranteeFromOtherBorrowers) {
