@@ -1,5 +1,6 @@
 #include "client/cli/descendants.hpp"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -94,6 +95,25 @@ void end_descendants(std::chrono::milliseconds grace) {
       if (late || warned.insert(child).second) kill(child, late ? SIGKILL : SIGTERM);
     }
     await_child_signal(std::chrono::milliseconds(50));
+  }
+}
+
+pid_t make_process_group() {
+  const pid_t founder = start_child([] { return setpgid(0, 0); });
+  siginfo_t ended{};
+  waitid(P_PID, founder, &ended, WEXITED | WNOWAIT);
+  return founder;
+}
+
+DeathPact::DeathPact() {
+  if (pipe2(ends_.data(), O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category(), "pipe");
+}
+
+void DeathPact::bind(pid_t group) const {
+  for (const int end : ends_) {
+    fcntl(end, F_SETOWN, -group);
+    fcntl(end, F_SETSIG, SIGKILL);
+    fcntl(end, F_SETFL, O_ASYNC);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <chrono>
 #include <functional>
 
@@ -22,5 +23,23 @@ bool reap_children(const std::function<void(pid_t, int wait_status)>& on_ended =
 void adopt_orphans();
 // Returns once no descendant is left. They get SIGTERM, and after `grace` SIGKILL. Needs adopt_orphans.
 void end_descendants(std::chrono::milliseconds grace);
+
+// A group that children may join until the next reap_children. None of them leads it, so setsid works for
+// all.
+pid_t make_process_group();
+
+// Has the kernel kill a process group when the process that made this ends, even by SIGKILL.
+//
+// It is a pipe that stays open for good, whose two ends are set to send that group SIGKILL on any event. As
+// the kernel closes the first, the other hears of it.
+class DeathPact {
+ public:
+  DeathPact();
+  // A child may call it, before its exec.
+  void bind(pid_t group) const;
+
+ private:
+  std::array<int, 2> ends_{};
+};
 
 }  // namespace allot::cli

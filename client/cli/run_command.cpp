@@ -1,5 +1,7 @@
 // `allot run` is three processes: the wrapper that the user started, a keeper that owns the hold, and the
 // job. Wrapper and keeper both adopt orphans, so whichever of them is killed, the other ends all of the job.
+// A job that has no terminal to share gets a process group of its own, which the kernel ends if both are
+// killed.
 #include "client/cli/commands.hpp"
 #include "client/cli/descendants.hpp"
 #include "ledger/text/printable.hpp"
@@ -29,25 +31,51 @@ struct RunArgs {
 sigset_t watched_signals() {
   sigset_t set;
   sigemptyset(&set);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM})
+  for (const int signal :
+       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGPWR})
     sigaddset(&set, signal);
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&set, signal);
   return set;
 }
 
+bool has_terminal() {
+  const int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  return terminal >= 0 && close(terminal) == 0;
+}
+
+struct Child {
+  pid_t pid;
+  pid_t group = 0;  // if it has one of its own, which then gets each request to stop
+  bool was_interrupted = false;
+};
+
 // Waits a while, passing a signal on to `child`. Gives its wait status once it has ended.
-std::optional<int> watch_child(pid_t child, std::chrono::milliseconds timeout) {
+std::optional<int> watch_child(Child& child, std::chrono::milliseconds timeout) {
   const sigset_t signals = watched_signals();
   const timespec wait{timeout.count() / 1000, timeout.count() % 1000 * 1'000'000};
   siginfo_t info{};
   const int signal = sigtimedwait(&signals, &info, &wait);
   // The terminal sends its keys to the whole process group, so the job has these already.
-  const bool typed = info.si_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
-  if (signal > 0 && signal != SIGCHLD && !typed) kill(child, signal);
+  const bool typed =
+      info.si_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH);
+  const bool to_group =
+      (signal == SIGINT || signal == SIGQUIT || signal == SIGTERM) && getpgid(child.pid) == child.group;
+  if (signal > 0 && signal != SIGCHLD && !typed) kill(to_group ? -child.group : child.pid, signal);
+  child.was_interrupted |= typed && signal == SIGINT;
   std::optional<int> ended;
   reap_children([&](pid_t pid, int status) {
-    if (pid == child) ended = status;
+    if (pid == child.pid) ended = status;
   });
   return ended;
+}
+
+// A shell breaks off its script after Ctrl-C only if its child died of it.
+void die_of_interrupt() {
+  sigset_t interrupt;
+  sigemptyset(&interrupt);
+  sigaddset(&interrupt, SIGINT);
+  std::raise(SIGINT);
+  sigprocmask(SIG_UNBLOCK, &interrupt, nullptr);
 }
 
 int shell_code(int wait_status) {
@@ -68,6 +96,7 @@ class Keeper {
   // Until the job starts, any signal or the wrapper's death simply ends this process, and so its wait.
   int run() {
     sigprocmask(SIG_SETMASK, &users_mask_, nullptr);
+    prctl(PR_SET_NAME, "quota-keeper");  // so that killing by the program's name leaves one to clean up
     const Client client = context_.connect();
     Result<Hold> hold = request_.reserve(client, {.ttl = ttl_, .wait = wait_, .bind_to_process = true});
     if (!hold) throw_refusal(hold.error(), request_.first_name());
@@ -81,7 +110,7 @@ class Keeper {
   }
 
  private:
-  pid_t start_job() {
+  Child start_job() {
     const sigset_t signals = watched_signals();
     sigprocmask(SIG_BLOCK, &signals, nullptr);
     prctl(PR_SET_PDEATHSIG, SIGCHLD);
@@ -90,11 +119,14 @@ class Keeper {
     std::array<int, 2> failure{};
     if (pipe2(failure.data(), O_CLOEXEC) != 0)
       throw std::system_error(errno, std::generic_category(), "pipe");
+    const pid_t group = has_terminal() ? 0 : make_process_group();
+    const DeathPact pact;
     const pid_t job = start_child([&] {
+      if (group != 0 && setpgid(0, group) == 0) pact.bind(group);
       become_job();
       return write(failure[1], "!", 1) == 1 ? kExitNeverStarted : EXIT_FAILURE;
     });
-    // The job stays in the wrapper's group, with the terminal. A kill or stop of that group must miss us.
+    // A kill or stop of the wrapper's group must miss us.
     setpgid(0, 0);
     std::signal(SIGTTOU, SIG_IGN);
     std::signal(SIGPIPE, SIG_IGN);
@@ -102,7 +134,7 @@ class Keeper {
     char byte = 0;
     started_ = read(failure[0], &byte, 1) == 0;
     close(failure[0]);
-    return job;
+    return {job, group};
   }
 
   // Returns only if it cannot.
@@ -116,7 +148,7 @@ class Keeper {
         {{"status", "invalid"}, {"message", fmt::format("cannot run {}: {}", text::quote(argv[0]), reason)}});
   }
 
-  int keep(const Client& client, Hold& hold, pid_t job) {
+  int keep(const Client& client, Hold& hold, Child job) {
     const auto interval = std::max(ttl_ / 4, std::chrono::milliseconds(1));
     for (auto renewal = RunClock::now() + interval; getppid() == wrapper_;) {
       const auto left = std::chrono::ceil<std::chrono::milliseconds>(renewal - RunClock::now());
@@ -163,13 +195,14 @@ int run_job(Context& context, const RunArgs& args) {
   const sigset_t signals = watched_signals();
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   adopt_orphans();
-  const pid_t child = start_child([&] {
+  Child child{start_child([&] {
     int code = kExitNeverStarted;
     context.guard([&] { return code = keeper.run(); });
     return code;
-  });
+  })};
   std::optional<int> status;
   while (!status) status = watch_child(child, std::chrono::hours(1));
+  if (child.was_interrupted && shell_code(*status) == 128 + SIGINT) die_of_interrupt();
   if (WIFEXITED(*status)) return WEXITSTATUS(*status);
   // Once the job has started, the keeper takes the signals that we pass on without dying.
   if (sigismember(&signals, WTERMSIG(*status)) == 1) return kExitNeverStarted;

@@ -1,5 +1,9 @@
 #include "tests/system/harness/matchers.hpp"
 
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <csignal>
 
 namespace allot::harness {
@@ -106,6 +110,58 @@ TEST_F(RunCommand, KillingTheKeeperEndsTheJobToo) {
   EXPECT_EQ(job.wait().code, 128 + SIGKILL);
   EXPECT_FALSE(exists(first_printed_id(job)));
   EXPECT_TRUE(eventually([&] { return slot_is_free(); }));
+}
+
+// In a session of its own, which has no terminal wherever the tests are run from.
+class RunWithNoTerminal : public RunCommand {
+ protected:
+  [[nodiscard]] Words detached_job(const std::string& script) const {
+    Words words = shell_job(script, {"--ttl", "1h"});
+    words.insert(words.begin(), {"setsid", "--wait"});
+    return words;
+  }
+  static std::string status_field(pid_t pid, const std::string& name) {
+    const std::string status = read_file("/proc/" + std::to_string(pid) + "/status");
+    const std::size_t start = status.find(name + ":\t");
+    if (start == std::string::npos) return {};
+    const std::string rest = status.substr(start + name.size() + 2);
+    return rest.substr(0, rest.find('\n'));
+  }
+  static pid_t parent_of(pid_t pid) { return std::stoi(status_field(pid, "PPid")); }
+};
+
+TEST_F(RunWithNoTerminal, KillingBothOfItsProcessesEndsTheJobsChildren) {
+  Process job(detached_job("trap '' HUP; sleep 100 & echo $!; wait"));
+  const pid_t grandchild = first_printed_id(job);
+  const pid_t keeper = parent_of(parent_of(grandchild));
+  const pid_t wrapper = parent_of(keeper);
+  EXPECT_EQ(status_field(keeper, "Name"), "quota-keeper");
+  const int watch = static_cast<int>(syscall(SYS_pidfd_open, grandchild, 0));
+  // Stopped first, so that neither can clean up after the other.
+  for (const pid_t pid : {keeper, wrapper}) {
+    kill(pid, SIGSTOP);
+    EXPECT_TRUE(eventually([&] { return status_field(pid, "State").starts_with('T'); }));
+  }
+  for (const pid_t pid : {keeper, wrapper}) kill(pid, SIGKILL);
+  pollfd ended{watch, POLLIN};
+  EXPECT_EQ(poll(&ended, 1, 60'000), 1);
+  close(watch);
+  EXPECT_TRUE(eventually([&] { return slot_is_free(); }));
+}
+
+TEST_F(RunWithNoTerminal, TheCommandMayStartASession) {
+  // A group's leader cannot, so `setsid` would fork and exit with 0.
+  EXPECT_EQ(run(detached_job("exec setsid sh -c 'exit 7'")).code, 7);
+}
+
+TEST_F(RunWithNoTerminal, OnlyARequestToStopReachesTheJobsChildren) {
+  // The outer shell runs its traps only once its child has ended.
+  Process job(detached_job("trap 'echo noted' USR1; trap : TERM; sh -c 'echo $$; exec sleep 100'; exit $?"));
+  const pid_t grandchild = first_printed_id(job);
+  const pid_t wrapper = parent_of(parent_of(parent_of(grandchild)));
+  for (const int signal : {SIGUSR1, SIGTERM}) kill(wrapper, signal);
+  EXPECT_EQ(job.wait().code, 128 + SIGTERM);
+  EXPECT_THAT(job.out(), testing::HasSubstr("noted"));
 }
 
 }  // namespace
