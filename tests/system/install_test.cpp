@@ -1,6 +1,8 @@
 // The product as `cmake --install` leaves it, used from outside the checkout.
 #include "tests/system/harness/matchers.hpp"
 
+#include <list>
+
 namespace allot::harness {
 namespace {
 
@@ -11,30 +13,144 @@ class Installed : public testing::Test {
     ASSERT_EQ(install.code, 0) << install;
   }
 
-  // `build` makes ./first from the example's files, with the prefix in $1 and its libraries in $2.
-  void expect_example_to_work(const std::string& build) {
-    const Daemon daemon("quota = [{name = 'tokens/*', limit = 5000}]", prefix.path() / "bin");
-    std::filesystem::copy(ALLOT_SOURCE_DIR "/docs/examples/first", daemon.folder().path());
-    const std::string flags = std::string_view(ALLOT_SANITIZE).empty() ? "" : "-fsanitize=" ALLOT_SANITIZE;
-    const Finished example =
-        Process({"env", "-C", daemon.folder().path(), "ALLOT_SOCKET=" + daemon.socket(), "CXXFLAGS=" + flags,
-                 "sh", "-ec", build + "\n./first", "sh", prefix.path(), prefix.path() / ALLOT_LIBDIR})
-            .wait(4 * kPatience);
-    EXPECT_EQ(example.code, 0) << example;
-    EXPECT_THAT(daemon.ask({"query", "tokens/acme"}), Has(R"({"committed":1250, "reserved":0})"));
+  [[nodiscard]] Daemon start_daemon(const std::string& config) const {
+    return Daemon(config, prefix.path() / "bin");
+  }
+
+  // As a user's shell would, with the prefix on its paths.
+  [[nodiscard]] Words script(const Daemon& daemon, const std::string& text) const {
+    const std::string root = prefix.path();
+    const std::string libraries = prefix.path() / ALLOT_LIBDIR;
+    return {"env",
+            "-C",
+            daemon.folder().path(),
+            "ALLOT_SOCKET=" + daemon.socket(),
+            "SOURCE=" ALLOT_SOURCE_DIR,
+            "CMAKE_PREFIX_PATH=" + root,
+            "PKG_CONFIG_PATH=" + libraries + "/pkgconfig",
+            "PATH=" + root + "/bin:" + std::getenv("PATH"),
+            "LDFLAGS=-Wl,-rpath," + libraries,
+            "CFLAGS=" + sanitizer,
+            "CXXFLAGS=" + sanitizer,
+            "sh",
+            "-ec",
+            text};
+  }
+  void expect_to_work(const Daemon& daemon, const std::string& text) const {
+    const Finished finished = Process(script(daemon, text)).wait(4 * kPatience);
+    EXPECT_EQ(finished.code, 0) << finished;
   }
 
   TempDir prefix;
+  const std::string sanitizer = std::string_view(ALLOT_SANITIZE).empty() ? "" : "-fsanitize=" ALLOT_SANITIZE;
 };
 
-TEST_F(Installed, BuildsAProgramWithFindPackage) {
-  expect_example_to_work("cmake -G Ninja -DCMAKE_PREFIX_PATH=$1 .; ninja");
+constexpr const char* kFirstQuota = "quota = [{name = 'tokens/*', limit = 9000}]";
+
+TEST_F(Installed, BuildsTheFirstProgramsWithPkgConfig) {
+  const Daemon daemon = start_daemon(kFirstQuota);
+  expect_to_work(daemon, R"(
+      c++ -std=c++20 $CXXFLAGS $LDFLAGS "$SOURCE/docs/examples/first/first.cpp" $(pkg-config --cflags --libs allot)
+      ./a.out
+      sed -n '/^```c$/,/^```$/p' "$SOURCE/docs/c.md" | grep -v '```' >first.c
+      cc $CFLAGS $LDFLAGS first.c $(pkg-config --cflags --libs allot)
+      ./a.out)");
+  EXPECT_THAT(daemon.ask({"query", "tokens/acme"}), Has(R"({"committed":2500, "reserved":0})"));
 }
 
-TEST_F(Installed, BuildsAProgramWithPkgConfig) {
-  expect_example_to_work(
-      "c++ -std=c++20 $CXXFLAGS first.cpp -o first -Wl,-rpath,$2 $(PKG_CONFIG_PATH=$2/pkgconfig pkg-config "
-      "--cflags --libs allot)");
+TEST_F(Installed, ServesAllOfItsApiToStrictC11) {
+  const Daemon daemon = start_daemon(R"(
+      quota = [{name = "tokens/*", limit = 100}, {name = "jobs", limit = 2, kind = "concurrency"},
+               {name = "slow", rate = "1/h"}, {name = "ample", limit = "1T"}]
+      meter = [{name = "bytes", unit = "byte"}]
+      price = [{meter = "bytes", version = "a", unit_price = "2"}])");
+  expect_to_work(daemon, R"(
+      cc -std=c11 -pedantic-errors -Wall -Wextra -Wstrict-prototypes -Werror $CFLAGS $LDFLAGS \
+          "$SOURCE/tests/system/languages/c/whole_api.c" $(pkg-config --cflags --libs allot)
+      ./a.out
+      nm -D a.out | grep -o 'allot_.*@' | sort >used
+      nm -D $(pkg-config --variable=libdir allot)/liballot.so | grep -o ' allot_[a-z_]*@' | sort | diff -w - used)");
+  EXPECT_THAT(daemon.ask({"invoice", "show", "acme", "2024-09"}), Has(R"({"total":"21.00"})"));
+}
+
+// A line of the golden file may change only with the soname. A new symbol belongs in a new version's node.
+TEST_F(Installed, KeepsTheReleasedAbi) {
+  const Finished difference = run({"env", "-C", prefix.path(), "sh", "-ec",
+                                   R"(sh "$0/describe_abi.sh" include $1/liballot.so | diff "$0/abi.txt" -)",
+                                   ALLOT_SOURCE_DIR "/tests/system/languages/c", ALLOT_LIBDIR});
+  EXPECT_EQ(difference.code, 0) << difference;
+}
+
+TEST_F(Installed, HasManPagesWithNoWarnings) {
+  const std::map<std::string, Words> wanted{
+      {"allot.1", {"allot ledger verify", "--by hour|day|month", "--socket PATH", "SIGKILL"}},
+      {"allot.3", {"allot_reserve_many(", "pkg-config"}},
+      {"allot.toml.5", {"[segment] max_quotas", "aggregation in [[meter]]", "currency in [billing]"}},
+      {"allotd.8", {"--data-dir DIR", "/run/allot/allot.sock"}}};
+  for (const auto& [name, phrases] : wanted) {
+    const Finished page = run({"env", "LC_ALL=C.UTF-8", "MANWIDTH=80", "man", "--warnings=w", "-M",
+                               prefix.path() / "share/man", name});
+    EXPECT_EQ(page.err, "") << name;
+    for (const std::string& phrase : phrases) EXPECT_THAT(page.out, testing::HasSubstr(phrase)) << name;
+    EXPECT_THAT(page.out, testing::Not(testing::ContainsRegex("```|\\| ---"))) << name;
+  }
+  EXPECT_TRUE(std::filesystem::exists(prefix.path() / "share/bash-completion/completions/allot"));
+}
+
+TEST_F(Installed, RunsTheStorageExample) {
+  const Daemon daemon = start_daemon(read_file(ALLOT_SOURCE_DIR "/docs/examples/storage/allot.toml"));
+  expect_to_work(daemon, R"(
+      cmake -G Ninja "$SOURCE/docs/examples/storage"
+      ninja
+      head -c 300000 /dev/zero >file
+      for name in 1 2 3 4 5 6 7 8; do ./storage put acme $name file 2>>refusals & done
+      wait
+      test $(grep -c 'exhausted disk/acme' refusals) = 5
+      set -- $(ls objects/acme)
+      test $# = 3
+      ./storage delete acme $1
+      ./storage put acme $2 file && exit 1
+      ./storage put acme/.. name file && exit 1
+      test $(find objects -type f | wc -l) = 2)");
+  EXPECT_THAT(daemon.ask({"query", "disk/acme"}), Has(R"({"committed":600000, "reserved":0})"));
+}
+
+TEST_F(Installed, RunsTheCiExample) {
+  const Daemon daemon = start_daemon(read_file(ALLOT_SOURCE_DIR "/docs/examples/ci/allot.toml"));
+  const auto job = [&](const std::string& team) {
+    return script(daemon, R"(exec "$SOURCE/docs/examples/ci/ci-job.sh" )" + team +
+                              " 1GiB sh -c 'until test -e go; do sleep 0.02; done; exit 7'");
+  };
+  const auto shows = [&](const char* quota, const char* figures) {
+    return eventually([&] { return testing::Value(daemon.ask({"query", quota}), Has(figures)); });
+  };
+  std::list<Process> jobs;
+  for (int count = 0; count < 3; ++count) jobs.emplace_back(job("search"));
+  EXPECT_TRUE(shows("jobs/search", R"({"reserved":2, "queue_length":1})"));
+  for (int count = 0; count < 2; ++count) jobs.emplace_back(job("mail"));
+  EXPECT_TRUE(shows("jobs/mail", R"({"reserved":1})") &&
+              shows("jobs", R"({"reserved":3, "queue_length":1})"));
+  daemon.folder().write("go", "");
+  for (Process& each : jobs) EXPECT_EQ(each.wait().code, 7);
+  EXPECT_TRUE(shows("memory", R"({"reserved":0})"));
+}
+
+// The repository has no daemon in it, and the daemon's packages are hidden. The project's top knows only C.
+TEST_F(Installed, ServesAProgramThatFetchedTheClientFromGit) {
+  const Daemon daemon = start_daemon(kFirstQuota);
+  expect_to_work(daemon, R"(
+      git init -q allot
+      cp -r "$SOURCE/CMakeLists.txt" "$SOURCE/shm" "$SOURCE/client" allot
+      git -C allot add .
+      git -C allot -c user.name=a -c user.email=a@b -c commit.gpgsign=false commit -qm c
+      git -C allot tag pinned
+      unset CMAKE_PREFIX_PATH PKG_CONFIG_PATH LDFLAGS CFLAGS CXXFLAGS
+      cmake -G Ninja "$SOURCE/tests/system/languages/fetch" -DURL="file://$PWD/allot" -DFIRST="$SOURCE/docs/examples/first" \
+          $(printf ' -DCMAKE_DISABLE_FIND_PACKAGE_%s=ON' absl fmt spdlog CLI11 tomlplusplus OpenSSL GTest Python3)
+      ninja
+      ./in_c
+      cpp/first)");
+  EXPECT_THAT(daemon.ask({"query", "tokens/acme"}), Has(R"({"committed":1251, "reserved":0})"));
 }
 
 TEST_F(Installed, GivesTheKnownAnswersOfAProductionTrace) {

@@ -1,0 +1,21 @@
+# `cmake --install` needs them, in the tests that use the installed product.
+add_dependencies(allot_harness allot_manual)
+
+# The system's Python, which is the one that has its packages: gunicorn, mypy, pip.
+set(Python3_ROOT_DIR /usr CACHE PATH "Where the tests look for Python")
+find_package(Python3 3.11 QUIET COMPONENTS Interpreter Development.Module)
+if(NOT Python3_FOUND OR ALLOT_SANITIZE)
+  add_test(NAME Python COMMAND echo "Skipped: it needs python3-dev, and a build with no sanitizer")
+  set_tests_properties(Python PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+  return()
+endif()
+if(NOT TARGET allot_python)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/client/python python)
+endif()
+
+foreach(name IN ITEMS client waiting processes metering shell packaging)
+  add_test(NAME Python.${name} COMMAND Python3::Interpreter -B -W error -m unittest -v ${name}_test
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(Python.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
+    "PYTHONPATH=set:${PROJECT_BINARY_DIR}/python;PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+endforeach()

@@ -1,0 +1,250 @@
+// The C functions for clients, quotas and holds.
+#include "client/c/boundary.hpp"
+
+#include <new>
+
+struct allot_client {
+  allot::Client client;
+};
+
+struct allot_quota {
+  allot::Quota quota;
+};
+
+namespace allot::c {
+namespace {
+
+using std::chrono::milliseconds;
+
+// An allot_hold has a Hold at its start, whose destructor only allot_drop runs, and this in its last word.
+constexpr std::uint64_t kPresent = 0x646c6f68746c6c61;
+constexpr std::size_t kMark = std::extent_v<decltype(allot_hold::opaque)> - 1;
+static_assert(sizeof(Hold) <= kMark * sizeof(std::uint64_t) && alignof(Hold) <= alignof(allot_hold));
+
+Hold* hold_in(const allot_hold* hold) {
+  if (hold == nullptr || hold->opaque[kMark] != kPresent) return nullptr;
+  return std::launder(reinterpret_cast<Hold*>(const_cast<allot_hold*>(hold)));
+}
+
+[[gnu::noinline]] allot_status refuse(const Refusal& why, allot_refusal* out) {
+  if (out != nullptr && has_size(out)) {
+    allot_refusal refusal{.available = why.available,
+                          .retry_after_ms = why.retry_after ? why.retry_after->count() : -1,
+                          .queue_length = why.queue_length,
+                          .queue_position = why.queue_position};
+    why.quota.view().copy(refusal.quota, kMaxNameBytes);
+    why.home.view().copy(refusal.home, kMaxNameBytes);
+    write_struct(refusal, out);
+  }
+  return to_c(why.status);
+}
+
+allot_status deliver(Result<Hold>&& result, allot_hold* hold, allot_refusal* refusal = nullptr) {
+  if (hold != nullptr) hold->opaque[kMark] = result ? kPresent : 0;
+  if (!result) return refuse(result.error(), refusal);
+  new (hold) Hold(*std::move(result));
+  return ALLOT_OK;
+}
+
+allot_status deliver(const Result<Balance>& result, allot_balance* balance, allot_refusal* refusal) {
+  if (!result) return refuse(result.error(), refusal);
+  if (balance != nullptr) write_struct({0, result->available, result->version, result->replayed}, balance);
+  return ALLOT_OK;
+}
+
+std::string_view key_of(const char* key, std::size_t size) {
+  return key == nullptr ? std::string_view() : size == 0 ? key : std::string_view(key, size);
+}
+
+bool read_options(const allot_reserve_options* given, ReserveOptions& into) {
+  if (given == nullptr) return true;
+  allot_reserve_options options;
+  if (!read_struct(given, options) || options.wait_ms < 0 ||
+      (options.key == nullptr && options.key_size != 0))
+    return false;
+  if (options.ttl_ms != 0) into.ttl = milliseconds(options.ttl_ms);
+  into.key = key_of(options.key, options.key_size);
+  into.wait = milliseconds(options.wait_ms);
+  into.bind_to_process = options.bind_to_process != 0;
+  return true;
+}
+
+template <auto Call>
+allot_status change_balance(const allot_client* client, const allot_quota* quota, std::uint64_t amount,
+                            const allot_reserve_options* given, allot_balance* balance,
+                            allot_refusal* refusal) {
+  ReserveOptions options;
+  if (!client || !quota || !has_size(balance) || !has_size(refusal) || !read_options(given, options))
+    return refuse(Refusal(Status::invalid), refusal);
+  return deliver((client->client.*Call)(quota->quota, amount, options), balance, refusal);
+}
+
+template <class Call>
+allot_status on_hold(allot_hold* given, Call call) {
+  Hold* const hold = hold_in(given);
+  return hold != nullptr ? to_c(call(*hold).status()) : ALLOT_INVALID;
+}
+
+std::int64_t ms_of(std::optional<Time> time) { return time ? time->time_since_epoch().count() : 0; }
+
+}  // namespace
+}  // namespace allot::c
+
+using namespace allot;
+using namespace allot::c;
+
+allot_status allot_connect(const allot_connect_options* given, allot_client** client) {
+  return guarded([&] {
+    require(client != nullptr, "`client` is NULL");
+    *client = nullptr;
+    const allot_connect_options asked = checked_struct(given);
+    require(asked.patience_ms >= ALLOT_NO_PATIENCE, "`patience_ms` is negative");
+    ConnectOptions options{.socket = text_or_empty(asked.socket), .allow_stale = asked.allow_stale != 0};
+    if (asked.patience_ms != 0) options.patience = milliseconds(std::max<std::int64_t>(asked.patience_ms, 0));
+    *client = new allot_client{Client::connect(options)};
+  });
+}
+
+void allot_disconnect(allot_client* client) { delete client; }
+
+allot_status allot_quota_open(const allot_client* client, const char* name, allot_quota** quota) {
+  return guarded([&] {
+    require(quota != nullptr, "`quota` is NULL");
+    *quota = nullptr;
+    require(client != nullptr && name != nullptr, "`client` or `name` is NULL");
+    *quota = new allot_quota{client->client.quota(name)};
+  });
+}
+
+void allot_quota_close(allot_quota* quota) { delete quota; }
+
+const char* allot_quota_name(const allot_quota* quota) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it views a whole std::string.
+  return quota != nullptr ? quota->quota.name().data() : "";
+}
+
+allot_status allot_reserve(const allot_client* client, const allot_quota* quota, uint64_t amount,
+                           const allot_reserve_options* given, allot_hold* hold, allot_refusal* refusal) {
+  ReserveOptions options;
+  if (!client || !quota || !hold || !has_size(refusal) || !read_options(given, options))
+    return deliver(Status::invalid, hold, refusal);
+  return deliver(client->client.reserve(quota->quota, amount, options), hold, refusal);
+}
+
+allot_status allot_reserve_many(const allot_client* client, const allot_demand* demands, size_t count,
+                                const allot_reserve_options* given, allot_hold* hold,
+                                allot_refusal* refusal) {
+  ReserveOptions options;
+  if (!client || !demands || count == 0 || count > kMaxQuotasPerReserve || !hold || !has_size(refusal) ||
+      std::any_of(demands, demands + count, [](const allot_demand& demand) { return !demand.quota; }) ||
+      !read_options(given, options)) {
+    return deliver(Status::invalid, hold, refusal);
+  }
+  // A Demand has no empty value, so the places past `count` repeat the last.
+  const auto asked = [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+    return std::array{Demand{demands[std::min(Index, count - 1)].quota->quota,
+                             demands[std::min(Index, count - 1)].amount}...};
+  }(std::make_index_sequence<kMaxQuotasPerReserve>());
+  return deliver(client->client.reserve(std::span(asked).first(count), options), hold, refusal);
+}
+
+allot_status allot_consume(const allot_client* client, const allot_quota* quota, uint64_t amount,
+                           const allot_reserve_options* options, allot_balance* balance,
+                           allot_refusal* refusal) {
+  return change_balance<&Client::consume>(client, quota, amount, options, balance, refusal);
+}
+
+allot_status allot_free_units(const allot_client* client, const allot_quota* quota, uint64_t amount,
+                              const allot_reserve_options* options, allot_balance* balance,
+                              allot_refusal* refusal) {
+  return change_balance<&Client::free>(client, quota, amount, options, balance, refusal);
+}
+
+allot_status allot_find(const allot_client* client, const char* id, allot_hold* hold) {
+  if (!client || !id || !hold) return deliver(Status::invalid, hold);
+  return deliver(client->client.find(id), hold);
+}
+
+allot_status allot_find_by_key(const allot_client* client, const allot_quota* first_quota, const char* key,
+                               size_t key_size, allot_hold* hold) {
+  if (!client || !first_quota || !hold) return deliver(Status::invalid, hold);
+  return deliver(client->client.find(first_quota->quota, key_of(key, key_size)), hold);
+}
+
+allot_status allot_sync(const allot_client* client, int64_t timeout_ms) {
+  if (!client || timeout_ms < 0) return ALLOT_INVALID;
+  return to_c(
+      (timeout_ms == 0 ? client->client.sync() : client->client.sync(milliseconds(timeout_ms))).status());
+}
+
+allot_status allot_query(const allot_client* client, const allot_quota* quota, allot_usage* usage,
+                         allot_refusal* refusal) {
+  if (!client || !quota || !usage || !has_size(usage) || !has_size(refusal))
+    return refuse(Refusal(Status::invalid), refusal);
+  const Result<Usage> found = client->client.query(quota->quota);
+  if (!found) return refuse(found.error(), refusal);
+  write_struct({.limit = found->limit,
+                .committed = found->committed,
+                .reserved = found->reserved,
+                .available = found->available,
+                .version = found->version,
+                .updated_at_ms = ms_of(found->updated_at),
+                .resets_at_ms = ms_of(found->resets_at),
+                .as_of_ms = ms_of(found->as_of),
+                .metered_as_of_ms = ms_of(found->metered_as_of),
+                .queue_length = found->queue_length,
+                .stale = found->stale},
+               usage);
+  return ALLOT_OK;
+}
+
+allot_status allot_commit(allot_hold* given, uint64_t amount) {
+  return on_hold(given, [&](Hold& hold) { return hold.commit(amount); });
+}
+
+allot_status allot_commit_many(allot_hold* given, const uint64_t* amounts, size_t count) {
+  if (amounts == nullptr || count == 0) return ALLOT_INVALID;
+  return on_hold(given, [&](Hold& hold) { return hold.commit(std::span(amounts, count)); });
+}
+
+allot_status allot_commit_all(allot_hold* given) {
+  return on_hold(given, [](Hold& hold) { return hold.commit(); });
+}
+
+allot_status allot_release(allot_hold* given) {
+  return on_hold(given, [](Hold& hold) { return hold.release(); });
+}
+
+allot_status allot_extend(allot_hold* given, int64_t ttl_ms) {
+  return on_hold(given, [&](Hold& hold) { return hold.extend(milliseconds(ttl_ms)); });
+}
+
+void allot_drop(allot_hold* given) {
+  if (Hold* const hold = hold_in(given)) {
+    std::destroy_at(hold);
+    given->opaque[kMark] = 0;
+  }
+}
+
+allot_status allot_hold_id(const allot_hold* given, char id[ALLOT_ID_SIZE]) {
+  const Hold* const hold = hold_in(given);
+  if (id != nullptr) *id = '\0';
+  if (hold == nullptr || id == nullptr) return ALLOT_INVALID;
+  return guarded([&] { id[hold->id().copy(id, ALLOT_ID_SIZE - 1)] = '\0'; });
+}
+
+uint64_t allot_hold_version(const allot_hold* hold) { return hold_in(hold) ? hold_in(hold)->version() : 0; }
+
+uint64_t allot_hold_available(const allot_hold* hold) {
+  return hold_in(hold) ? hold_in(hold)->available() : 0;
+}
+
+int64_t allot_hold_expires_at_ms(const allot_hold* hold) {
+  return hold_in(hold) ? ms_of(hold_in(hold)->expires_at()) : 0;
+}
+
+bool allot_hold_replayed(const allot_hold* hold) { return hold_in(hold) && hold_in(hold)->replayed(); }
+
+allot_state allot_hold_state(const allot_hold* hold) {
+  return hold_in(hold) ? static_cast<allot_state>(hold_in(hold)->state()) : ALLOT_STATE_RELEASED;
+}

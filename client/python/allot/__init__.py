@@ -1,0 +1,25 @@
+"""Quotas that the processes of one host share at the speed of memory.
+
+    client = allot.connect()
+    with client.reserve("tokens/acme", 4096) as hold:  # raises allot.Exhausted if there is no room
+        hold.commit(1250)  # without a commit, the block's end gives it all back
+"""
+
+from allot import _native
+from allot._client import Client, connect
+from allot._metering import Producer, Receipt, UsageEvent, Verdict
+from allot._native import Balance, Hold, Quota, Usage
+from allot._outcomes import (
+    AlreadyCommitted, AlreadyReleased, Busy, Elsewhere, Error, ExceedsHold, ExceedsUsage, Exhausted,
+    Expired, Forbidden, Invalid, KeyConflict, NeverFits, Refused, State, TableFull, Unavailable,
+    UnknownQuota, UnknownReservation,
+)
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "AlreadyCommitted", "AlreadyReleased", "Balance", "Busy", "Client", "Elsewhere", "Error", "ExceedsHold",
+    "ExceedsUsage", "Exhausted", "Expired", "Forbidden", "Hold", "Invalid", "KeyConflict", "NeverFits",
+    "Producer", "Quota", "Receipt", "Refused", "State", "TableFull", "Unavailable", "UnknownQuota",
+    "UnknownReservation", "Usage", "UsageEvent", "Verdict", "connect",
+]

@@ -1,0 +1,261 @@
+// The types Client, Quota and Wait. Any call on a client may sleep for the daemon, so none keeps the GIL.
+#include "client/python/native/support.hpp"
+
+#include <poll.h>
+
+#include "client/python/native/wait.hpp"
+
+namespace allot::python {
+namespace {
+
+using Open = std::optional<Client>;
+
+// A copy, since another thread may close it meanwhile.
+Client client_of(PyObject* self) {
+  const Open& client = Boxed<Open>::in(self);
+  return client ? *client : throw Error(Status::invalid, "the client is closed");
+}
+
+bool is_quota(PyObject* value) { return Py_TYPE(value) == Boxed<Quota>::type; }
+
+Item item_of(PyObject* quota, std::uint64_t amount) {
+  if (is_quota(quota)) return {Boxed<Quota>::in(quota), amount};
+  if (!PyUnicode_Check(quota)) raise(PyExc_TypeError, "quota must be a name or an allot.Quota");
+  return {std::string(text_of(quota, "quota")), amount};
+}
+
+std::vector<Item> items_of(PyObject* quota, PyObject* amount, Intent intent) {
+  if (is_given(amount)) return {item_of(quota, amount_of(amount))};
+  if (intent == Intent::consume || PyObject_HasAttrString(quota, "items") == 0)
+    raise(PyExc_TypeError, "give a quota and an amount, or to reserve, a mapping of quotas to amounts");
+  const Ref pairs = own(PyMapping_Items(quota));
+  const Py_ssize_t count = PyList_Size(pairs.get());
+  if (count < 1 || count > Py_ssize_t{kMaxQuotasPerReserve})
+    throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
+  std::vector<Item> items;
+  for (Py_ssize_t index = 0; index < count; ++index) {
+    const Ref pair = own(PySequence_GetItem(pairs.get(), index));
+    items.push_back(
+        item_of(checked(PyTuple_GetItem(pair.get(), 0)), amount_of(checked(PyTuple_GetItem(pair.get(), 1)))));
+  }
+  return items;
+}
+
+PyObject* deliver(Answer&& answer) {
+  if (Hold* const hold = std::get_if<Hold>(&answer)) return to_python(std::move(*hold));
+  if (const Balance* const balance = std::get_if<Balance>(&answer)) return to_python(*balance);
+  return refuse(std::get<Refusal>(answer));
+}
+
+// Python runs signal handlers only on its main thread, and only when it is asked to.
+Answer await_or_signal(WaitPointer wait) {
+  constexpr int kBetweenLooksMs = 100;  // for a signal that went to another thread
+  pollfd ready{wait->descriptor(), POLLIN};
+  while (without_gil([&] { return poll(&ready, 1, kBetweenLooksMs); }) <= 0) {
+    if (PyErr_CheckSignals() == 0) continue;
+    without_gil([&] { wait.reset(); });
+    throw Raised();
+  }
+  return without_gil([&] { return wait->take(); });
+}
+
+enum class Manner { raising, trying, starting };
+
+template <Intent intent, Manner manner>
+PyObject* request(PyObject* self, const Call& call) {
+  const auto [quota, amount, ttl, key, wait, bind] =
+      call.bind(intent == Intent::reserve ? "reserve" : "consume",
+                names("quota", "amount", "ttl", "key", "wait", "bind_to_process"), 1, 2);
+  ReserveOptions options{.bind_to_process = truth_of(bind)};
+  if (is_given(ttl)) options.ttl = ttl_of(ttl);
+  if (is_given(key)) options.key = key_of(key);
+  const auto patience = wait != nullptr ? duration_of(wait, "wait") : std::chrono::milliseconds(0);
+  const Client client = client_of(self);
+
+  // One handle and one amount need no allocation.
+  std::vector<Item> items;
+  std::optional<Demand> only;
+  if (is_quota(quota) && is_given(amount)) {
+    only = Demand{Boxed<Quota>::in(quota), amount_of(amount)};
+  } else {
+    items = items_of(quota, amount, intent);
+  }
+  const auto attempt = [&] {
+    return only ? ask(client, {&*only, 1}, options, intent)
+                : ask(client, demands_of(client, items), options, intent);
+  };
+
+  Answer answer = without_gil(attempt);
+  if (status_of(answer) == Status::exhausted && patience.count() > 0) {
+    options.wait = patience;
+    if (manner != Manner::starting && gettid() != getpid()) {
+      answer = without_gil(attempt);
+    } else {
+      if (only) items.push_back({only->quota.get(), only->amount});
+      WaitPointer waiting(new Wait(client, std::move(items), options, intent));
+      if (manner == Manner::starting) return Boxed<WaitPointer>::make(std::move(waiting));
+      answer = await_or_signal(std::move(waiting));
+    }
+  }
+  if (manner == Manner::trying && status_of(answer) == Status::exhausted) Py_RETURN_NONE;
+  return deliver(std::move(answer));
+}
+
+// Runs `body` on the client and a quota's handle, without the GIL.
+template <class Body>
+auto with_quota(PyObject* self, PyObject* quota, Body body) {
+  const Client client = client_of(self);
+  if (is_quota(quota)) return without_gil([&] { return body(client, Boxed<Quota>::in(quota)); });
+  const std::string name = std::get<std::string>(item_of(quota, 0).quota);
+  return without_gil([&] { return body(client, client.quota(name)); });
+}
+
+PyObject* open_quota(PyObject* self, const Call& call) {
+  return Boxed<Quota>::make(with_quota(self, call.bind("quota", names("name"), 1)[0],
+                                       [](const Client&, const Quota& quota) { return quota; }));
+}
+
+PyObject* query(PyObject* self, const Call& call) {
+  const Result<Usage> usage =
+      with_quota(self, call.bind("query", names("quota"), 1)[0],
+                 [](const Client& client, const Quota& quota) { return client.query(quota); });
+  return usage ? to_python(*usage) : refuse(usage.error());
+}
+
+PyObject* free_units(PyObject* self, const Call& call) {
+  const auto [name, given, key] = call.bind("free", names("quota", "amount", "key"), 2, 2);
+  const std::uint64_t amount = amount_of(given);
+  const ReserveOptions options{.key = is_given(key) ? key_of(key) : ""};
+  return deliver(with_quota(self, name, [&](const Client& client, const Quota& quota) {
+    return answer_of(client.free(quota, amount, options));
+  }));
+}
+
+PyObject* deliver_found(Result<Hold> hold) {
+  return hold ? to_python(*std::move(hold), false) : refuse(hold.error());
+}
+
+PyObject* find(PyObject* self, const Call& call) {
+  const std::string_view id = text_of(call.bind("find", names("id"), 1)[0], "id");
+  const Client client = client_of(self);
+  return deliver_found(without_gil([&] { return client.find(id); }));
+}
+
+PyObject* find_by_key(PyObject* self, const Call& call) {
+  const auto [name, given] = call.bind("find_by_key", names("quota", "key"), 2);
+  const std::string_view key = key_of(given);
+  return deliver_found(with_quota(
+      self, name, [&](const Client& client, const Quota& quota) { return client.find(quota, key); }));
+}
+
+PyObject* sync_client(PyObject* self, const Call& call) {
+  PyObject* const given = call.bind("sync", names("timeout"), 0)[0];
+  const auto timeout = given != nullptr ? duration_of(given, "timeout") : std::chrono::seconds(30);
+  const Client client = client_of(self);
+  return none_or_refuse(without_gil([&] { return client.sync(timeout); }));
+}
+
+PyObject* close_client(PyObject* self) {
+  Open last = std::exchange(Boxed<Open>::in(self), std::nullopt);
+  without_gil([&] { last.reset(); });
+  Py_RETURN_NONE;
+}
+
+PyObject* new_client(PyTypeObject* type, PyObject* values, PyObject* keywords) {
+  return guarded([&] {
+    const char* keys[] = {"socket", "patience", "allow_stale", nullptr};
+    PyObject* socket = nullptr;
+    PyObject* patience = nullptr;
+    int allow_stale = 0;
+    if (PyArg_ParseTupleAndKeywords(values, keywords, "|O$Op:Client", const_cast<char**>(keys), &socket,
+                                    &patience, &allow_stale) == 0) {
+      throw Raised();
+    }
+    ConnectOptions options{.socket = path_of(socket), .allow_stale = allow_stale != 0};
+    if (patience != nullptr) options.patience = duration_of(patience, "patience");
+    return Boxed<Open>::make(without_gil([&] { return Client::connect(options); }), type);
+  });
+}
+
+PyObject* quota_name(PyObject* self) { return to_python(Boxed<Quota>::in(self).name()); }
+
+PyObject* describe_quota(PyObject* self) {
+  return guarded([&] { return PyUnicode_FromFormat("<allot.Quota %R>", own(quota_name(self)).get()); });
+}
+
+WaitPointer& unfinished(PyObject* self) {
+  WaitPointer& wait = Boxed<WaitPointer>::in(self);
+  return wait ? wait : throw Error(Status::invalid, "the wait is over");
+}
+
+PyObject* wait_fileno(PyObject* self) { return PyLong_FromLong(unfinished(self)->descriptor()); }
+
+PyObject* wait_take(PyObject* self) {
+  const WaitPointer wait = std::move(unfinished(self));
+  return deliver(without_gil([&] { return wait->take(); }));
+}
+
+PyObject* wait_cancel(PyObject* self) {
+  WaitPointer wait = std::move(Boxed<WaitPointer>::in(self));
+  if (wait) without_gil([&] { wait.reset(); });
+  Py_RETURN_NONE;
+}
+
+}  // namespace
+
+#define ALLOT_REQUEST_OPTIONS "*, ttl=30.0, key=None, wait=0.0, bind_to_process=False)\n--\n\n"
+
+void add_client_types(PyObject* module) {
+  static PyMethodDef methods[] = {
+      method<open_quota>(
+          "quota",
+          "quota($self, /, name)\n--\n\n"
+          "A handle, which is faster than a name, and stays good across reloads and restarts."),
+      method<request<Intent::reserve, Manner::raising>>(
+          "reserve", "reserve($self, /, quota, amount=None, " ALLOT_REQUEST_OPTIONS
+                     "Hold units of a quota, or of a mapping of quotas to amounts, all or nothing."),
+      method<request<Intent::reserve, Manner::trying>>(
+          "try_reserve", "try_reserve($self, /, quota, amount=None, " ALLOT_REQUEST_OPTIONS
+                         "As reserve, but return None in place of raising Exhausted."),
+      method<request<Intent::consume, Manner::raising>>(
+          "consume", "consume($self, /, quota, amount, " ALLOT_REQUEST_OPTIONS "Reserve and commit."),
+      method<request<Intent::reserve, Manner::starting>>(
+          "_start_reserve", "_start_reserve($self, /, quota, amount=None, " ALLOT_REQUEST_OPTIONS),
+      method<request<Intent::consume, Manner::starting>>(
+          "_start_consume", "_start_consume($self, /, quota, amount, " ALLOT_REQUEST_OPTIONS),
+      method<free_units>("free",
+                         "free($self, /, quota, amount, *, key=None)\n--\n\n"
+                         "Give committed capacity back. It is durable when this returns."),
+      method<query>("query", "query($self, /, quota)\n--\n\nRead a quota's limit and usage."),
+      method<find>("find", "find($self, /, id)\n--\n\nAny process's reservation, held or ended."),
+      method<find_by_key>(
+          "find_by_key",
+          "find_by_key($self, /, quota, key)\n--\n\nAs find, by a reserve's first quota and key."),
+      method<sync_client>(
+          "sync", "sync($self, /, timeout=30.0)\n--\n\nWait until this client's operations are on disk."),
+      method<close_client>("close", "close($self, /)\n--\n\nLet go of the daemon. Holds stay good."),
+      {}};
+  PyType_Slot client_slots[] = {slot(Py_tp_new, new_client),
+                                slot(Py_tp_dealloc, Boxed<Open>::destroy<>),
+                                slot(Py_tp_methods, methods),
+                                {}};
+  add_type<Open>(module, "allot._native.Client", client_slots, Py_TPFLAGS_BASETYPE);
+
+  static PyGetSetDef properties[] = {property<quota_name>("name", "As it was given."), {}};
+  PyType_Slot quota_slots[] = {slot(Py_tp_doc, "A quota's name, resolved once. Client.quota makes it."),
+                               slot(Py_tp_dealloc, Boxed<Quota>::destroy<Boxed<Quota>::never>),
+                               slot(Py_tp_repr, describe_quota),
+                               slot(Py_tp_getset, properties),
+                               {}};
+  add_type<Quota>(module, "allot.Quota", quota_slots);
+
+  static PyMethodDef wait_methods[] = {method<wait_fileno>("fileno", "fileno($self, /)\n--\n\n"),
+                                       method<wait_take>("take", "take($self, /)\n--\n\n"),
+                                       method<wait_cancel>("cancel", "cancel($self, /)\n--\n\n"),
+                                       {}};
+  PyType_Slot wait_slots[] = {
+      slot(Py_tp_dealloc, Boxed<WaitPointer>::destroy<>), slot(Py_tp_methods, wait_methods), {}};
+  add_type<WaitPointer>(module, "allot._native.Wait", wait_slots);
+}
+
+}  // namespace allot::python

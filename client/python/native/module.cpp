@@ -1,0 +1,46 @@
+#include "client/python/native/support.hpp"
+
+#include <allot/metering.hpp>
+
+namespace allot::python {
+namespace {
+
+std::vector<std::string> events_of(PyObject* list) {
+  if (!PyList_Check(list)) raise(PyExc_TypeError, "events must be a list");
+  std::vector<std::string> events(PyList_Size(list));
+  for (Py_ssize_t index = 0; std::string & event : events)
+    event = bytes_of(PyList_GetItem(list, index++), "an event");
+  return events;
+}
+
+PyObject* send_json(PyObject* /*module*/, const Call& call) {
+  const auto [socket, timeout, list] = call.bind("send_json", names("socket", "timeout", "events"), 3);
+  const Producer producer(path_of(socket), duration_of(timeout, "timeout"));
+  const std::vector<std::string> events = events_of(list);
+  const std::vector<Receipt> receipts = without_gil([&] { return producer.send_json(events); });
+  Ref rows = own(PyList_New(static_cast<Py_ssize_t>(receipts.size())));
+  for (Py_ssize_t index = 0; const Receipt& receipt : receipts) {
+    PyList_SetItem(rows.get(), index++,
+                   checked(Py_BuildValue("NNNNN", to_python(to_string(receipt.verdict)),
+                                         to_python(receipt.fact), to_python(receipt.code),
+                                         to_python(receipt.message), to_python(receipt.set_aside))));
+  }
+  return rows.release();
+}
+
+PyObject* make_module() {
+  static PyMethodDef functions[] = {
+      method<send_json>("send_json", "send_json(socket, timeout, events)\n--\n\n"), {}};
+  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "allot._native", nullptr, -1, functions};
+  Ref module = own(PyModule_Create(&definition));
+  if (PyModule_AddStringConstant(module.get(), "VERSION", ALLOT_VERSION) != 0) throw Raised();
+  add_values(module.get());
+  add_hold_type(module.get());
+  add_client_types(module.get());
+  return module.release();
+}
+
+}  // namespace
+}  // namespace allot::python
+
+PyMODINIT_FUNC PyInit__native() { return allot::python::guarded(allot::python::make_module); }

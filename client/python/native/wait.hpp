@@ -1,0 +1,62 @@
+// A request that queues on a thread of its own, so that its caller can watch for signals or run an event
+// loop. It keeps one place in the queue throughout, which a series of short waits would not.
+#pragma once
+
+#include <unistd.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "client/connection.hpp"
+#include "client/python/native/request.hpp"
+
+namespace allot::python {
+
+class Wait {
+ public:
+  Wait(Client client, std::vector<Item> items, const ReserveOptions& options, Intent intent);
+  Wait(const Wait&) = delete;
+  Wait& operator=(const Wait&) = delete;
+  ~Wait() { cancel(); }
+
+  // Readable once there is an answer.
+  [[nodiscard]] int descriptor() const { return ready_.get(); }
+  // Once, and only then.
+  Answer take();
+  // When it returns, the request has left the queue, and a grant that was not taken is released.
+  void cancel();
+
+  // A forked child has the object without its thread, and must leave it alone.
+  struct Deleter {
+    void operator()(Wait* wait) const {
+      if (wait->process_ == getpid()) delete wait;
+    }
+  };
+
+ private:
+  Answer queue();
+  bool make_stand_ins(std::span<const Demand> demands);
+  void rouse() const;
+
+  const Client client_;
+  std::vector<Item> items_;
+  const std::string key_;
+  ReserveOptions options_;
+  const Intent intent_;
+  const pid_t process_ = getpid();
+  const shm::Descriptor ready_;
+
+  std::mutex mutex_;  // for all below
+  std::condition_variable answered_;
+  std::atomic<bool> cancelled_ = false;
+  std::vector<Item> stand_ins_;
+  std::shared_ptr<detail::Attachment> attachment_;  // where the thread queued
+  const shm::Lane* lane_ = nullptr;
+  std::optional<Answer> answer_;
+  std::thread thread_;
+};
+
+using WaitPointer = std::unique_ptr<Wait, Wait::Deleter>;
+
+}  // namespace allot::python
