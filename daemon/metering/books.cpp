@@ -17,18 +17,36 @@ constexpr std::chrono::seconds kLongestDrift(2);
 }  // namespace
 
 Books::Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link,
-             config::MeteringSettings settings)
+             config::MeteringSettings settings, Placer placer)
     : projection_(projection),
       ingest_(ingest),
       link_(link),
       settings_(std::move(settings)),
-      roll_up_(projection, ingest, link) {
+      roll_up_(projection, ingest, link),
+      placer_(std::move(placer)) {
   if (!roll_up_.has_started()) roll_up_.run(catalog());
   recount();
 }
 
 billing::Account Books::account(std::string tenant) {
-  return {projection_, catalog(), std::move(tenant), absl::Now()};
+  const absl::Time complete_through = placement(tenant).complete_through;
+  return {projection_, catalog(), std::move(tenant), absl::Now(), complete_through};
+}
+
+void Books::place_by(Placer placer) {
+  const std::lock_guard lock(mutex_);
+  placer_ = std::move(placer);
+}
+
+Placement Books::placement(std::string_view tenant) const {
+  const std::lock_guard lock(mutex_);
+  return placer_ ? placer_(tenant) : Placement();
+}
+
+void Books::check_billed_here(std::string_view tenant) const {
+  if (const std::string host = placement(tenant).elsewhere; !host.empty())
+    throw billing::Refused("elsewhere",
+                           "the invoices of " + text::quote(tenant) + " are made on the host " + host);
 }
 
 void Books::reconfigure(config::MeteringSettings settings) {
@@ -43,7 +61,9 @@ void Books::reconfigure(config::MeteringSettings settings) {
 
 void Books::freshen() {
   rolled_up_at_ = Clock::now();
+  const absl::Time began = absl::Now();
   roll_up_.run(catalog());
+  rolled_up_through_ms_ = absl::ToUnixMillis(began);
   projection_.catch_up();
 }
 
@@ -86,6 +106,7 @@ void Books::close_due() {
   while (!tenants_to_close_.empty() && Clock::now() - began < kClosingPerTick) {
     billing::Account due = account(std::move(tenants_to_close_.back()));
     tenants_to_close_.pop_back();
+    if (!placement(due.tenant()).elsewhere.empty()) continue;
     try {
       for (const billing::Period period : due.periods()) {
         if (due.end_of(period) <= due.watermark()) close(due, period, "schedule");
@@ -99,10 +120,14 @@ void Books::close_due() {
 
 void Books::close(billing::Account& account, billing::Period period, std::string_view actor) {
   if (account.is_closed(period)) return;
+  check_billed_here(account.tenant());
   const Clock::time_point began = Clock::now();
   try {
     account.close(period, actor);
   } catch (const billing::Refused& refusal) {
+    const std::string slowest = placement(account.tenant()).slowest;
+    if (refusal.status() == std::string_view("not_ready") && !slowest.empty())
+      throw billing::Refused("not_ready", std::string(refusal.what()) + "; " + slowest);
     const std::lock_guard lock(mutex_);
     if (refusal.status() == std::string_view("corrupt")) ++figures_.mismatches;
     throw;

@@ -1,7 +1,9 @@
 // Keeps the projection near the log, rolls commits up, and closes invoices when they are due. All but
-// `figures` belongs to the books' thread, so a long close never holds up ingest.
+// `figures`, `place_by` and `rolled_up_through_ms` belongs to the books' thread, so a long close never holds
+// up ingest.
 #pragma once
 
+#include "daemon/metering/placement.hpp"
 #include "daemon/metering/roll_up.hpp"
 #include "ledger/billing/account.hpp"
 
@@ -24,7 +26,8 @@ struct BooksFigures {
 
 class Books {
  public:
-  Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link, config::MeteringSettings settings);
+  Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link, config::MeteringSettings settings,
+        Placer placer);
 
   void reconfigure(config::MeteringSettings settings);
   void tick();
@@ -34,6 +37,11 @@ class Books {
   void rebuild();
 
   billing::Account account(std::string tenant);
+  void place_by(Placer placer);
+  Placement placement(std::string_view tenant) const;
+  // Throws billing::Refused unless this host makes the tenant's invoices.
+  void check_billed_here(std::string_view tenant) const;
+  std::int64_t rolled_up_through_ms() const { return rolled_up_through_ms_; }
   const billing::Catalog& catalog() const { return *settings_.catalog; }
   billing::Projection& projection() { return projection_; }
   Ingest& ingest() { return ingest_; }
@@ -59,7 +67,10 @@ class Books {
   Position durable_at_last_tick_ = 0;
   std::vector<std::string> tenants_to_close_;
 
+  std::atomic<std::int64_t> rolled_up_through_ms_ = 0;
+
   mutable std::mutex mutex_;
+  Placer placer_;
   BooksFigures figures_;
 };
 

@@ -40,8 +40,11 @@ void check_reach(const config::Principal& producer, Entry& entry) {
   }
   if (!event.tenant.empty() && !producer.has_tenant(event.tenant)) return forbid("tenant", event.tenant);
   if (!event.source.empty() && !producer.has_source(event.source)) return forbid("source", event.source);
-  if (event.source == billing::kLedgerSource &&
-      (event.corrects.empty() || !producer.has_scope(config::kOperateScope))) {
+  const bool operates = producer.has_scope(config::kOperateScope);
+  if (event.forwarded) {
+    if (!operates && !producer.sources.contains(billing::kFleetSource))
+      forbid("source", billing::kFleetSource);
+  } else if (event.source == billing::kLedgerSource && (event.corrects.empty() || !operates)) {
     forbid("source", event.source);
   }
 }

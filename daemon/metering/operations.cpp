@@ -24,8 +24,17 @@ std::string fresh_as_of(const Call& call) {
 Json with_freshness(Json reply, const Call& call, Account& account) {
   reply["tenant"] = account.tenant();
   reply["as_of"] = fresh_as_of(call);
-  reply["watermark"] = time_text(account.watermark());
+  reply["watermark"] = time_text(std::max(account.watermark(), absl::UnixEpoch()));
+  if (const std::string host = call.books.placement(account.tenant()).elsewhere; !host.empty())
+    reply["billing_host"] = host;
   return reply;
+}
+
+// Another host's draft would hold only this host's part.
+Account invoiced_account(const Call& call) {
+  Account account = call.account();
+  if (!account.is_closed(call.period())) call.books.check_billed_here(account.tenant());
+  return account;
 }
 
 // A final invoice is the same bytes each time, so it says nothing of now.
@@ -60,7 +69,7 @@ Json show_quotas(const Call& call) {
 }
 
 Json show_invoice(const Call& call) {
-  Account account = call.account();
+  Account account = invoiced_account(call);
   return invoice_reply(call, account, call.period());
 }
 
@@ -88,7 +97,7 @@ Json list_visible_tenants(const Call& call) {
 }
 
 Json explain_invoice(const Call& call) {
-  Account account = call.account();
+  Account account = invoiced_account(call);
   const auto from =
       call.request.contains("from") ? billing::FactRef::parse(call.text("from")) : billing::FactRef();
   if (!from) throw Refused("invalid", "from must be the `next` of an earlier page");
@@ -96,7 +105,7 @@ Json explain_invoice(const Call& call) {
 }
 
 Json export_invoice(const Call& call) {
-  Account account = call.account();
+  Account account = invoiced_account(call);
   const std::string format = call.text("format");
   const auto exported = [](const std::string& content, const char* type) {
     return Json{{"content", content}, {"content_type", type}};

@@ -20,8 +20,8 @@ struct Rolled {
   std::int64_t last_ms = 0;
 };
 
-std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& link, Position from,
-                                   Position to) {
+std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& link, std::uint64_t log_id,
+                                   Position from, Position to) {
   std::vector<const billing::Meter*> metered;
   for (const auto& [name, meter] : catalog.meters) {
     if (!meter.quota.empty()) metered.push_back(&meter);
@@ -48,7 +48,8 @@ std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& l
         R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",)"
         R"("data":{{"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
         billing::kLedgerSource,
-        billing::json_string(fmt::format("{}-{}/{}/{}/{}", from, to, meter, hour.text(), version)),
+        billing::json_string(
+            fmt::format("{:016x}/{}-{}/{}/{}/{}", log_id, from, to, meter, hour.text(), version)),
         billing::json_string(meter), billing::json_string(tenant),
         billing::to_text(absl::FromUnixMillis(sum.last_ms)), sum.quantity.text(), from, to, sum.commits));
   }
@@ -84,7 +85,7 @@ void RollUp::run(const billing::Catalog& catalog) {
 }
 
 void RollUp::bill(const billing::Catalog& catalog, Range range) {
-  const std::vector<std::string> events = events_of(catalog, link_, range.from, range.to);
+  const std::vector<std::string> events = events_of(catalog, link_, journal_.id(), range.from, range.to);
   if (events.empty() && range.to - stored_from_ < kUnstoredLedgerBytes) {
     range_ = {range.to, range.to};
     return;

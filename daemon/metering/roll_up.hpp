@@ -2,7 +2,8 @@
 // quota ledger.
 //
 // The range goes in the log before its facts, whose ids are made from it. A crash part-way is followed by
-// the same range again, so the facts that were already stored come back as duplicates.
+// the same range again, so the facts that were already stored come back as duplicates. An id also has
+// the log's own random id, as a fleet's hosts have the same ranges.
 #pragma once
 
 #include "daemon/metering/ingest.hpp"

@@ -76,7 +76,8 @@ struct Service::Parts {
         access_log(directory / "access.log"),
         prices(caught_up(projection)),
         ingest(journal, projection, link, adopt(settings)),
-        books(projection, ingest, link, settings),
+        books(projection, ingest, link, settings,
+              std::filesystem::exists(fleet_mark(directory)) ? Placer(not_yet_placed) : Placer()),
         worker("allot-books", [this] { books.tick(); }, kTickEvery) {}
 
   config::MeteringSettings adopt(const config::MeteringSettings& settings) {
@@ -154,6 +155,12 @@ void Service::request(config::PrincipalPtr caller, Json request, const Reply& re
   if (!parts_->worker.post(key, std::move(task), 1, kWaitingRequests))
     reply(refusal("busy", "too many requests of this tenant are waiting"));
 }
+
+void Service::place_by(Placer placer) { parts_->books.place_by(std::move(placer)); }
+
+const billing::Journal& Service::facts() const { return parts_->journal; }
+
+std::int64_t Service::rolled_up_through_ms() const { return parts_->books.rolled_up_through_ms(); }
 
 void Service::note_refusal(std::string_view who, const Json& request) const {
   parts_->access_log.write(who, request, "forbidden");

@@ -4,7 +4,9 @@
 
 #include "daemon/config/metering.hpp"
 #include "daemon/metering/batch.hpp"
+#include "daemon/metering/placement.hpp"
 #include "daemon/metering/quota_link.hpp"
+#include "ledger/billing/journal.hpp"
 #include "ledger/crypto/keyring.hpp"
 #include "ledger/log/disk.hpp"
 
@@ -30,6 +32,12 @@ class Service {
   void request(config::PrincipalPtr caller, nlohmann::json request, const Reply& reply);
   // The `op`s that `request` takes.
   static std::vector<std::string> operation_names();
+
+  // For a fleet. With no placer, this host bills every tenant alone.
+  void place_by(Placer placer);
+  [[nodiscard]] const billing::Journal& facts() const;
+  // The facts have every commit that was made before this.
+  [[nodiscard]] std::int64_t rolled_up_through_ms() const;
 
   // For the access log: a request that was refused before it got here.
   void note_refusal(std::string_view who, const nlohmann::json& request) const;

@@ -13,8 +13,10 @@ namespace allot::billing {
 
 absl::Time Account::watermark() {
   Rows row = projection_.db().query("SELECT latest_ns, received_ms FROM tenants WHERE tenant = ?", tenant_);
-  const bool idle = !row.next() || now_ - absl::FromUnixMillis(row.number(1)) >= catalog_.idle_after;
-  return (idle ? now_ : absl::FromUnixNanos(row.number(0))) - catalog_.lateness;
+  // Silence after `complete_through_` may be a host's, and not the tenant's.
+  const absl::Time known = std::min(now_, complete_through_);
+  const bool idle = !row.next() || known - absl::FromUnixMillis(row.number(1)) >= catalog_.idle_after;
+  return std::min(idle ? known : absl::FromUnixNanos(row.number(0)), complete_through_) - catalog_.lateness;
 }
 
 Position Account::closing_of(Period period) {

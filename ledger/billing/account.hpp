@@ -18,9 +18,15 @@ namespace allot::billing {
 
 class Account {
  public:
-  // The projection must have caught up.
-  Account(Projection& projection, const Catalog& catalog, std::string tenant, absl::Time now)
-      : projection_(projection), catalog_(catalog), tenant_(std::move(tenant)), now_(now) {}
+  // The projection must have caught up. What other hosts took after `complete_through` may be missing from
+  // it.
+  Account(Projection& projection, const Catalog& catalog, std::string tenant, absl::Time now,
+          absl::Time complete_through = absl::InfiniteFuture())
+      : projection_(projection),
+        catalog_(catalog),
+        tenant_(std::move(tenant)),
+        now_(now),
+        complete_through_(complete_through) {}
 
   const std::string& tenant() const { return tenant_; }
   Projection& projection() { return projection_; }
@@ -55,6 +61,7 @@ class Account {
   const Catalog& catalog_;
   const std::string tenant_;
   const absl::Time now_;
+  const absl::Time complete_through_;
 };
 
 std::vector<std::string> list_tenants(Projection& projection);

@@ -17,6 +17,9 @@ inline constexpr std::size_t kMaxTenantBytes = 200;
 inline constexpr std::size_t kMaxAttributeBytes = 1024;
 inline constexpr std::size_t kMaxDimensions = 16;
 
+// The extension attribute of a forwarded fact: its digest, in hex.
+inline constexpr std::string_view kForwardedAttribute = "allotdigest";
+
 // Why an event is not taken. `code` is a literal, and empty if there is no problem.
 struct Problem {
   std::string_view code;
@@ -47,6 +50,9 @@ struct Event {
   std::vector<Member> dimensions;  // each value is a string
   std::vector<Member> details;     // the rest of `data`
   crypto::Digest digest{};
+  // Another host of the fleet has it as a fact, and has counted it against its quota. `digest` is that
+  // fact's.
+  bool forwarded = false;
   Problem problem;  // With one, the fields above hold as much as could be read.
 };
 

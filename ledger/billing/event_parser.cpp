@@ -159,6 +159,8 @@ class EventWalk {
       event_.details.push_back({"data", canonical(value, 1)});
     } else if (name == "data_base64" && type == od::json_type::string) {
       base64_ = value.get_string().value();
+    } else if (name == kForwardedAttribute && type == od::json_type::string) {
+      read_forwarded(value.get_string());
     } else {
       check_extension(name, value);
     }
@@ -176,6 +178,13 @@ class EventWalk {
     if (text.size() > limit)
       return bad_envelope(fmt::format("{} is over the limit of {} bytes", name, limit));
     field = text;
+  }
+
+  void read_forwarded(std::string_view hex) {
+    if (hex.size() != 2 * event_.digest.size() || !std::ranges::all_of(hex, absl::ascii_isxdigit))
+      return bad_envelope(fmt::format("{} is 64 hex digits", kForwardedAttribute));
+    std::ranges::copy(absl::HexStringToBytes({hex.data(), hex.size()}), event_.digest.begin());
+    event_.forwarded = true;
   }
 
   void check_extension(std::string_view name, od::value value) {
@@ -299,7 +308,7 @@ Event EventParser::parse(std::string_view json) {
   } catch (const simdjson::simdjson_error& error) {
     event.problem = {"malformed_json", fmt::format("malformed JSON: {}", error.what())};
   }
-  if (!event.problem) event.digest = digest_of(event);
+  if (!event.problem && !event.forwarded) event.digest = digest_of(event);
   return event;
 }
 

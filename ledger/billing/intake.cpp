@@ -150,7 +150,8 @@ void Intake::accept(Entry& entry, const Fact& fact, std::uint64_t hash) {
                      ref);
   }
   const Meter& meter = *catalog_->meter(fact.meter);
-  const bool already_charged = fact.source == kLedgerSource && fact.corrects.empty();
+  const bool already_charged =
+      entry.event.forwarded || (fact.source == kLedgerSource && fact.corrects.empty());
   if (!meter.quota.empty() && !already_charged)
     draft.usage_by_quota[meter.quota_of(tenant)] += weight_of(fact);
   entry.verdict = Verdict::accepted;

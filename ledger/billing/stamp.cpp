@@ -1,5 +1,6 @@
 #include "ledger/billing/stamp.hpp"
 
+#include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -128,6 +129,24 @@ Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& f
   fact.corrected_from = texts.keep(net.text());
   fact.hour = original.hour;
   return {};
+}
+
+std::string forwarded_event(std::string_view tenant, const Fact& fact) {
+  std::string event = fmt::format(
+      R"({{"specversion":"1.0","{}":"{}","source":{},"id":{},"type":{},"subject":{},"time":"{}","data":{{"quantity":"{}")",
+      kForwardedAttribute, absl::BytesToHexString({fact.digest.data(), fact.digest.size()}),
+      json_string(fact.source), json_string(fact.id), json_string(fact.meter), json_string(tenant),
+      to_text(absl::FromUnixNanos(fact.time_ns)), fact.quantity);
+  for (const auto& [name, text] : {std::pair("unit", fact.unit),
+                                   {"schema_version", fact.schema_version},
+                                   {"meter_version", fact.meter_version},
+                                   {"corrects", fact.corrects},
+                                   {"reason", fact.reason}}) {
+    if (!text.empty()) event += fmt::format(R"(,"{}":{})", name, json_string(text));
+  }
+  if (!fact.dimensions.empty()) event.append(R"(,"dimensions":)").append(fact.dimensions);
+  if (!fact.details.empty()) event.append(",").append(fact.details.substr(1, fact.details.size() - 2));
+  return event + "}}";
 }
 
 bool repeats(const Event& event, const Fact& fact) {

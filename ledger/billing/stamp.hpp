@@ -13,6 +13,8 @@ namespace allot::billing {
 
 // Events from this source are commits of the quota ledger. Only an operator may use it, to correct one.
 inline constexpr std::string_view kLedgerSource = "allot:ledger";
+// A principal that lists this among its sources, by name, may forward another host's facts.
+inline constexpr std::string_view kFleetSource = "allot:fleet";
 
 // Keeps text alive for the facts that point at it.
 class TextStore {
@@ -31,6 +33,9 @@ Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextSt
 
 // Makes a stamped fact a correction of `original`, which stands at `net` after its earlier corrections.
 Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& fact);
+
+// The event that makes this fact again on another host.
+std::string forwarded_event(std::string_view tenant, const Fact& fact);
 
 // Whether an event with this fact's identity says the same as the fact.
 bool repeats(const Event& event, const Fact& fact);

@@ -1,0 +1,100 @@
+#include "daemon/fleet/admin.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "daemon/control/request.hpp"
+#include "daemon/fleet/pools.hpp"
+#include "ledger/text/printable.hpp"
+
+namespace allot::fleet {
+namespace {
+
+constexpr int kEditAttempts = 200;
+
+// `edit` may add conditions, and runs again if the pool has changed. Returns whether it changed anything.
+bool edit_pool(Etcd& etcd, const Keys& keys, Item item,
+               const std::function<void(lending::Pool&, Transaction&)>& edit) {
+  for (int attempt = 0; item; ++attempt) {
+    if (attempt == kEditAttempts) throw server::Refused("busy", "the hosts keep changing a pool; try again");
+    const auto stored = decode<PoolRecord>(item.value, item.key);
+    PoolRecord next = stored;
+    Transaction write;
+    edit(next.pool, write.if_revision(item.key, item.revision));
+    if (next == stored) return false;
+    store_pool(write, keys, item.key.substr(keys.pool().size()), std::move(next), "", 0);
+    if (etcd.run(write).succeeded) return true;
+    const Revision tried = item.revision;
+    item = etcd.run(Transaction().get(item.key)).steps.at(0).item();
+    if (item.revision == tried) throw server::Refused("busy", "the host has come back, so it is not retired");
+  }
+  return false;
+}
+
+std::string described(const Item& rule) try {
+  return decode<RuleRecord>(rule.value, rule.key).describe();
+} catch (const Unreadable& error) {
+  return error.what();
+}
+
+}  // namespace
+
+Json retire_host(Etcd& etcd, const Keys& keys, const std::string& host) {
+  const Outcome found = etcd.run(Transaction().get(keys.live(host)).get(keys.host(host)));
+  if (found.steps.at(0).item())
+    throw server::Refused("busy", host + " is alive; stop its daemon, or wait until its lease has ended");
+  std::size_t pools = 0;
+  etcd.for_each(keys.pool(), [&](const Item& item) {
+    pools += edit_pool(etcd, keys, item, [&](lending::Pool& pool, Transaction& write) {
+      write.if_revision(keys.live(host), 0);
+      for (const lending::Share& share : std::vector(pool.shares)) {
+        if (host_of(share.borrower) == host && !share.retired) pool.retire(share.borrower);
+      }
+    });
+  });
+  if (pools == 0 && !found.steps.at(1).item())
+    throw server::Refused("invalid", "the fleet has no host " + host);
+  // Last, as this lets another daemon take the name.
+  if (!etcd.run(Transaction()
+                    .if_revision(keys.live(host), 0)
+                    .erase(keys.host(host))
+                    .erase_all(keys.calls(host)))
+           .succeeded) {
+    throw server::Refused("busy", "the host has come back, so it is not retired");
+  }
+  spdlog::warn("retired the host {}, which had a share of {} quotas", host, pools);
+  return {{"status", "ok"}, {"host", host}, {"quotas", pools}};
+}
+
+Json apply_rules(Etcd& etcd, const Keys& keys, const config::RuleSet& rules, std::int64_t wall_ms,
+                 bool dry_run) {
+  std::map<std::string, Item> stored;
+  for (const auto& rule : rules.all()) stored[rule->name] = {};
+  etcd.for_each(keys.rule(), [&](const Item& item) { stored[item.key.substr(keys.rule().size())] = item; });
+  Json changes = Json::array();
+  for (const auto& [name, item] : stored) {
+    // A name that this config does not cover may be other hosts' business.
+    const std::shared_ptr<const config::Rule> rule = rules.find(name);
+    const RuleRecord ours = rule ? RuleRecord::of(*rule) : RuleRecord();
+    if (!rule || (item ? item.value == encode(ours) : ours.is_local())) continue;
+    changes.push_back(
+        {{"quota", name}, {"from", item ? Json(described(item)) : Json()}, {"to", ours.describe()}});
+    if (dry_run) continue;
+    etcd.run(ours.is_local() ? Transaction().erase(keys.rule(name))
+                             : Transaction().put(keys.rule(name), encode(ours)));
+    spdlog::info("the fleet's quota {} is now {}", text::quote(name), ours.describe());
+  }
+  // A pool that opens from here on has the new terms.
+  std::size_t pools = 0;
+  etcd.for_each(keys.pool(), [&](const Item& item) {
+    const std::shared_ptr<const config::Rule> rule = rules.find(item.key.substr(keys.pool().size()));
+    if (!rule || rule->scope != config::Scope::fleet) return;
+    const lending::Terms terms = lending::Terms::of(*rule);
+    pools += dry_run ? decode<PoolRecord>(item.value, item.key).pool.terms != terms
+                     : edit_pool(etcd, keys, item,
+                                 [&](lending::Pool& pool, Transaction&) { pool.set_terms(terms, wall_ms); });
+  });
+  if (!dry_run) etcd.run(Transaction().put(keys.rules_changed(), ""));
+  return {{"status", "ok"}, {"changes", std::move(changes)}, {"pools", pools}, {"dry_run", dry_run}};
+}
+
+}  // namespace allot::fleet

@@ -1,0 +1,277 @@
+#include "daemon/fleet/agent.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "ledger/text/printable.hpp"
+
+namespace allot::fleet {
+namespace {
+
+constexpr std::size_t kDisagreementsKept = 1000;
+constexpr std::size_t kDisagreementsPublished = 10;
+constexpr std::int64_t kSkewWorthLoggingMs = 1000;
+// A report that has lost its compare-and-swap for this many timeouts is given up.
+constexpr int kTimeoutsOfContention = 5;
+constexpr unsigned kMostBackoffDoublings = 5;
+
+}  // namespace
+
+Agent::Agent(Cluster& cluster, const std::filesystem::path& data_dir, Surroundings surroundings)
+    : cluster_(cluster),
+      surroundings_(std::move(surroundings)),
+      keys_{cluster.settings.prefix},
+      etcd_(cluster, cluster.settings.timeout),
+      membership_(cluster.settings, etcd_, data_dir),
+      thread_([this] { run(); }) {}
+
+void Agent::stop() {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(stopping_, true)) return;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+void Agent::ask(std::string borrower, lending::Report report, lending::Lender::Answer answer) {
+  std::unique_lock lock(mutex_);
+  if (stopping_) {
+    lock.unlock();
+    return answer(std::nullopt);
+  }
+  queue_.push_back({std::move(borrower), "", std::move(report), std::move(answer), Clock::now()});
+  wake_.notify_one();
+}
+
+Standing Agent::standing() const {
+  const std::scoped_lock lock(mutex_);
+  return standing_;
+}
+
+void Agent::run() {
+  pthread_setname_np(pthread_self(), "allot-fleet");
+  for (;;) {
+    Clock::duration pause{};
+    try {
+      pause = work();
+    } catch (const std::exception& error) {
+      pause = note_failure(error.what());
+    }
+    std::unique_lock lock(mutex_);
+    if (wake_.wait_for(lock, pause, [this] { return stopping_; })) break;
+    if (!batch_.empty() || failing_since_) continue;
+    wake_.wait_until(lock, next_beat_, [this] { return stopping_ || !queue_.empty() || rules_stale_; });
+  }
+  calls_.reset();
+  news_.reset();
+  refuse_asked_before(Clock::time_point::max());
+  membership_.leave();
+}
+
+Agent::Clock::duration Agent::work() {
+  if (!membership_.joined()) join();
+  follow_config();
+  if (Clock::now() >= next_beat_) beat();
+  const Clock::duration pause = serve();
+  failing_since_.reset();
+  if (std::exchange(cut_off_, false)) spdlog::info("connected to the fleet again");
+  const std::scoped_lock lock(mutex_);
+  standing_.connected = true;
+  standing_.recovering = membership_.recovering();
+  standing_.problem.clear();
+  return pause;
+}
+
+// A failure that another endpoint or a new leader soon mends does not cut the host off.
+Agent::Clock::duration Agent::note_failure(const std::string& problem) {
+  const Clock::time_point now = Clock::now();
+  const Clock::duration patience = cluster_.settings.timeout / 2;
+  const Clock::duration failing_for = now - (failing_since_ = failing_since_.value_or(now)).value();
+  refuse_asked_before(failing_for >= patience ? now : now - patience);
+  if (failing_for >= patience) {
+    if (!std::exchange(cut_off_, true)) spdlog::error("cut off from the fleet: {}", text::printable(problem));
+    const std::scoped_lock lock(mutex_);
+    standing_.connected = false;
+    standing_.problem = text::printable(problem);
+  }
+  return jittered(std::min(failing_for + patience / 16, patience));
+}
+
+void Agent::refuse_asked_before(Clock::time_point time) {
+  std::vector<lending::Lender::Answer> answers;
+  const auto refused = [&](Ask& ask) {
+    if (ask.asked_at <= time) answers.push_back(ask.answer);
+    return ask.asked_at <= time;
+  };
+  std::erase_if(batch_, refused);
+  std::unique_lock lock(mutex_);
+  std::erase_if(queue_, refused);
+  lock.unlock();
+  for (const lending::Lender::Answer& answer : answers) answer(std::nullopt);
+}
+
+Agent::Clock::duration Agent::jittered(Clock::duration most) {
+  return Clock::duration(std::uniform_int_distribution<Clock::rep>(0, most.count())(random_));
+}
+
+void Agent::join() {
+  if (membership_.join()) {
+    spdlog::warn(
+        "etcd has lost some of the fleet's history; nothing is lent until the hosts have reported again");
+    rules_stale_ = true;
+    compact_to_ = 0;
+    calls_.reset();
+  }
+  next_beat_ = {};
+  if (calls_) {
+    calls_->reconnect();
+    news_->reconnect();
+    return;
+  }
+  spdlog::info("joined the fleet as {}", cluster_.settings.host);
+  const auto called = [this](const Item& item) {
+    try {
+      surroundings_.nudge(decode<CallRecord>(item.value, item.key).quota);
+    } catch (const Unreadable&) {
+      surroundings_.nudge("");
+    }
+  };
+  calls_.emplace(cluster_, keys_.calls(cluster_.settings.host), membership_.revision(), called,
+                 [this] { surroundings_.nudge(""); });
+  news_.emplace(
+      cluster_, keys_.news(), membership_.revision(), [this](const Item& item) { hear_news(item); },
+      [this] { hear_news({keys_.rules_changed()}); });
+}
+
+void Agent::hear_news(const Item& item) try {
+  if (item.key == keys_.rules_changed()) {
+    const std::scoped_lock lock(mutex_);
+    rules_stale_ = true;
+    wake_.notify_one();
+  } else if (const auto reading = decode<ClockRecord>(item.value, item.key);
+             reading.host != cluster_.settings.host) {
+    clock_.hear(reading, Instant::now());
+  }
+} catch (const Unreadable& error) {
+  spdlog::debug("{}", error.what());
+}
+
+void Agent::follow_config() {
+  std::shared_ptr<const config::Config> config = surroundings_.config();
+  if (!rules_stale_.exchange(false) && config == config_) return;
+  config_.reset();  // in case this throws
+  const Disagreements found = publish_rules(config->rules, keys_, etcd_, membership_);
+  config_ = std::move(config);
+  for (const auto& [name, disagreement] : found) disagree(name, disagreement);
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(standing_.disagreements, [&](const auto& named) { return !found.contains(named.first); });
+  }
+  surroundings_.nudge("");
+}
+
+void Agent::disagree(const std::string& name, const Disagreement& disagreement) {
+  std::unique_lock lock(mutex_);
+  Disagreements& known = standing_.disagreements;
+  if (known.size() == kDisagreementsKept || std::exchange(known[name], disagreement) == disagreement) return;
+  lock.unlock();
+  spdlog::warn(
+      "quota {}: this host has {}, but the fleet has {}; mend the config, or run `allot fleet apply`",
+      text::quote(name), disagreement.ours, disagreement.fleets);
+}
+
+void Agent::beat() {
+  HostRecord record{.forwarded_ms = surroundings_.forwarded_ms()};
+  for (auto& [host, time_ms] : record.forwarded_ms) time_ms -= std::max<std::int64_t>(clock_skew_ms(), 0);
+  for (const auto& [name, disagreement] : standing().disagreements) {
+    if (record.disagreements.size() < kDisagreementsPublished) record.disagreements.push_back(name);
+  }
+  const Clock::time_point began = Clock::now();
+  const std::int64_t hosts = membership_.beat(clock_, std::move(record));
+  if (surroundings_.on_hosts) {
+    std::map<std::string, HostRecord> records;
+    etcd_.for_each(keys_.host(), [&](const Item& item) {
+      records[item.key.substr(keys_.host().size())] = decode<HostRecord>(item.value, item.key);
+    });
+    surroundings_.on_hosts(std::move(records));
+  }
+  next_beat_ = began + membership_.beat_period();
+  compact();
+  const std::int64_t skew_ms = clock_skew_ms();
+  const bool skewed = std::abs(skew_ms) >= kSkewWorthLoggingMs;
+  if (std::exchange(skewed_, skewed) != skewed && skewed)
+    spdlog::warn("this host's clock is {} ms {} the fleet's", std::abs(skew_ms),
+                 skew_ms > 0 ? "ahead of" : "behind");
+  const std::scoped_lock lock(mutex_);
+  standing_.hosts = hosts;
+}
+
+// Up to where the store was one period ago, so that a watch which is not far behind can still resume.
+void Agent::compact() {
+  const auto& every = cluster_.settings.compact_every;
+  if (!every || !membership_.has_first_seat() || Clock::now() < next_compaction_) return;
+  next_compaction_ = Clock::now() + *every;
+  try {
+    if (const Revision to = std::exchange(compact_to_, membership_.revision()); to != 0) etcd_.compact(to);
+  } catch (const Unreachable& error) {
+    spdlog::warn("cannot compact the history: {}", error.what());
+  }
+}
+
+void Agent::take_batch() {
+  const std::scoped_lock lock(mutex_);
+  for (auto next = queue_.begin(); next != queue_.end() && batch_.size() < kReportsPerBatch;) {
+    if (std::ranges::any_of(batch_, [&](const Ask& ask) { return ask.report.quota == next->report.quota; })) {
+      ++next;
+      continue;
+    }
+    const std::shared_ptr<const config::Rule> rule = config_->rule_for(next->report.quota);
+    next->rule = rule ? rule->name : next->report.quota;
+    batch_.push_back(std::move(*next));
+    next = queue_.erase(next);
+  }
+}
+
+void Agent::note_terms(const Ask& ask, const Settlement& settlement) {
+  const lending::Terms& ours = ask.report.terms;
+  if (settlement.problem.empty() && settlement.grant.terms == ours) return;
+  const Disagreement found{
+      ours.describe(), settlement.problem.empty() ? settlement.grant.terms.describe() : settlement.problem};
+  std::unique_lock lock(mutex_);
+  if (standing_.disagreements.contains(ask.rule)) return;
+  lock.unlock();
+  disagree(ask.report.quota, found);
+}
+
+Agent::Clock::duration Agent::serve() {
+  take_batch();
+  if (batch_.empty()) return {};
+  const Clock::time_point began = Clock::now();
+  const std::vector<Settlement> settlements = settle_batch(batch_, keys_, membership_, clock_);
+  std::vector<Ask> asks = std::exchange(batch_, {});
+  std::size_t conflicts = 0;
+  for (std::size_t i = 0; i < asks.size(); ++i) {
+    const Settlement& settlement = settlements[i];
+    if (settlement.kind == Settlement::Kind::granted || settlement.kind == Settlement::Kind::withheld) {
+      note_terms(asks[i], settlement);
+      asks[i].answer(settlement.kind == Settlement::Kind::granted ? std::optional(settlement.grant)
+                                                                  : std::nullopt);
+      continue;
+    }
+    conflicts += settlement.kind == Settlement::Kind::conflict ? 1 : 0;
+    if (began - asks[i].asked_at < kTimeoutsOfContention * cluster_.settings.timeout) {
+      batch_.push_back(std::move(asks[i]));
+    } else {
+      asks[i].answer(std::nullopt);
+    }
+  }
+  cluster_.conflicts += conflicts;
+  conflicts_in_a_row_ = conflicts == 0 ? 0 : conflicts_in_a_row_ + 1;
+  if (conflicts == 0) return {};
+  // In units of one attempt, so that the pause suits a cluster of any speed.
+  const Clock::duration most =
+      (Clock::now() - began) * (1U << std::min(conflicts_in_a_row_ - 1, kMostBackoffDoublings));
+  return jittered(std::min<Clock::duration>(most, cluster_.settings.timeout / 4));
+}
+
+}  // namespace allot::fleet

@@ -1,0 +1,94 @@
+// The thread that speaks for this host in etcd: it joins, keeps the lease, and takes reports to the pools.
+// Any thread may call it.
+#pragma once
+
+#include <random>
+
+#include "daemon/config/config.hpp"
+#include "daemon/fleet/pools.hpp"
+#include "daemon/fleet/terms.hpp"
+#include "daemon/fleet/watcher.hpp"
+
+namespace allot::fleet {
+
+// What the agent needs of the rest of the daemon. It calls these from its own threads.
+struct Surroundings {
+  std::function<std::shared_ptr<const config::Config>()> config;
+  // Report this quota now; with no name, all.
+  std::function<void(const std::string& quota)> nudge;
+  // For this host's record.
+  std::function<std::map<std::string, std::int64_t>()> forwarded_ms;
+  // If set, it is given every host's record at each beat.
+  std::function<void(std::map<std::string, HostRecord>)> on_hosts;
+};
+
+struct Standing {
+  bool connected = false;
+  bool recovering = false;
+  std::string problem = "it has not joined yet";
+  std::int64_t hosts = 0;
+  Disagreements disagreements;
+};
+
+class Agent {
+ public:
+  Agent(Cluster& cluster, const std::filesystem::path& data_dir, Surroundings surroundings);
+  ~Agent() { stop(); }
+
+  // As lending::Lender::ask.
+  void ask(std::string borrower, lending::Report report, lending::Lender::Answer answer);
+  // Afterwards it calls nothing, but answers each ask at once with nothing.
+  void stop();
+
+  [[nodiscard]] Standing standing() const;
+  std::int64_t clock_skew_ms() { return clock_.skew_ms(Instant::now()); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void run();
+  // Each returns how long to pause.
+  Clock::duration work();
+  Clock::duration serve();
+  Clock::duration note_failure(const std::string& problem);
+
+  void join();
+  void follow_config();
+  void beat();
+  void compact();
+  void hear_news(const Item& item);
+  void take_batch();
+  void note_terms(const Ask& ask, const Settlement& settlement);
+  void disagree(const std::string& name, const Disagreement& disagreement);
+  void refuse_asked_before(Clock::time_point time);
+  Clock::duration jittered(Clock::duration most);
+
+  Cluster& cluster_;
+  const Surroundings surroundings_;
+  const Keys keys_;
+  Etcd etcd_;
+  Membership membership_;
+  FleetClock clock_;
+  std::optional<Watcher> calls_;
+  std::optional<Watcher> news_;
+  std::shared_ptr<const config::Config> config_;
+  std::atomic<bool> rules_stale_ = true;
+  std::vector<Ask> batch_;  // older than any of the same quota in `queue_`
+  Clock::time_point next_beat_;
+  Clock::time_point next_compaction_;
+  Revision compact_to_ = 0;
+  std::optional<Clock::time_point> failing_since_;
+  bool cut_off_ = false;
+  bool skewed_ = false;
+  unsigned conflicts_in_a_row_ = 0;
+  std::minstd_rand random_{std::random_device()()};
+
+  mutable std::mutex mutex_;  // guards down to `stopping_`
+  std::deque<Ask> queue_;
+  Standing standing_;
+  bool stopping_ = false;
+  std::condition_variable wake_;
+  std::thread thread_;
+};
+
+}  // namespace allot::fleet

@@ -1,0 +1,166 @@
+#include "daemon/fleet/forwarder.hpp"
+
+#include <httplib.h>
+#include <spdlog/spdlog.h>
+
+#include "daemon/fleet/files.hpp"
+#include "ledger/billing/stamp.hpp"
+#include "ledger/text/printable.hpp"
+
+namespace allot::fleet {
+namespace {
+
+constexpr std::chrono::milliseconds kForwardEvery(200);
+constexpr std::chrono::seconds kForwardRetry(1);
+constexpr std::chrono::seconds kForwardTimeout(10);
+// A batch ends with the record that passes either.
+constexpr std::size_t kForwardEvents = 2000;
+constexpr std::size_t kForwardBytes = 1 << 20;
+
+std::string billing_digest(const config::FleetSettings& fleet, const std::string& domain) {
+  std::map<std::string, std::string> hosts;
+  for (const config::BillingHost& each : fleet.billing) {
+    for (const std::string& tenant : each.tenants) {
+      if (each.domain == domain) hosts[tenant] = each.host;
+    }
+  }
+  return crypto::sha256_hex(nlohmann::json(hosts).dump());
+}
+
+std::string first_refusal(const nlohmann::json& reply) {
+  for (const nlohmann::json& result : reply.value("results", nlohmann::json::array())) {
+    if (result.contains("message") && !result.contains("set_aside")) return result["message"];
+  }
+  return reply.value("message", "");
+}
+
+}  // namespace
+
+Forwarder::Forwarder(const config::FleetSettings& fleet, const config::BillingHost& to,
+                     const server::Site& site)
+    : fleet_(fleet),
+      to_(to),
+      metering_(site.metering),
+      cursor_path_(site.data_dir / "fleet" / ("sent-to-" + to.host + ".json")),
+      thread_([this] { run(); }) {}
+
+Forwarder::~Forwarder() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+Forwarding Forwarder::progress() const {
+  const std::scoped_lock lock(mutex_);
+  return progress_;
+}
+
+void Forwarder::run() {
+  pthread_setname_np(pthread_self(), "allot-forward");
+  for (;;) {
+    std::string problem;
+    try {
+      if (const metering::Service* service = metering_.started()) forward(*service);
+    } catch (const std::exception& error) {
+      problem = text::printable(error.what());
+    }
+    std::unique_lock lock(mutex_);
+    if (std::exchange(progress_.problem, problem) != problem) {
+      problem.empty() ? spdlog::info("facts reach {} again", to_.host)
+                      : spdlog::error("cannot send facts to {}: {}", to_.host, problem);
+    }
+    if (wake_.wait_for(lock, problem.empty() ? kForwardEvery : kForwardRetry,
+                       [this] { return stopping_.load(); }))
+      return;
+  }
+}
+
+// A cursor into another log, or from when tenants were billed elsewhere, says nothing.
+void Forwarder::load_cursor(const billing::Journal& facts) {
+  CursorRecord cursor{fmt::format("{:016x}", facts.id()), billing_digest(fleet_, to_.domain)};
+  if (const std::optional<std::string> text = read_if_present(cursor_path_)) {
+    const auto stored = decode<CursorRecord>(*text, cursor_path_.native());
+    if (stored.facts == cursor.facts && stored.tenants == cursor.tenants &&
+        stored.position <= facts.durable())
+      cursor = stored;
+  }
+  counted_to_ = cursor.position;
+  cursor_ = std::move(cursor);
+}
+
+bool Forwarder::is_theirs(const billing::Record& record) const {
+  return !record.facts.empty() && fleet_.billing_host(to_.domain, record.tenant) == &to_;
+}
+
+void Forwarder::forward(const metering::Service& service) {
+  const billing::Journal& facts = service.facts();
+  if (!cursor_) load_cursor(facts);
+  const std::int64_t through_ms = service.rolled_up_through_ms();
+  const log::Position end = facts.durable();
+  if (cursor_->position < end) {
+    count_to(facts, end);
+    billing::RecordReader reader = facts.reader();
+    reader.seek(cursor_->position);
+    while (cursor_->position < end && !stopping_) send_batch(reader, end);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (cursor_->position == end) progress_.through_ms = through_ms;
+}
+
+void Forwarder::count_to(const billing::Journal& facts, log::Position end) {
+  billing::RecordReader reader = facts.reader();
+  reader.seek(counted_to_);
+  for (billing::Record record; !stopping_ && reader.next(record, end); counted_to_ = record.end) {
+    const std::scoped_lock lock(mutex_);
+    progress_.unsent += is_theirs(record) ? record.facts.size() : 0;
+  }
+}
+
+void Forwarder::send_batch(billing::RecordReader& reader, log::Position end) {
+  std::string events;
+  std::size_t count = 0;
+  CursorRecord next = *cursor_;
+  for (billing::Record record; count < kForwardEvents && events.size() < kForwardBytes;) {
+    const bool more = reader.next(record, end);
+    next.position = more ? record.end : end;
+    if (!more) break;
+    if (!is_theirs(record)) continue;
+    for (const billing::Fact& fact : record.facts)
+      events.append(billing::forwarded_event(record.tenant, fact)) += '\n';
+    count += record.facts.size();
+  }
+  if (count != 0) {
+    post(events);
+    replace_file(cursor_path_, encode(next));
+  }
+  cursor_ = std::move(next);
+  const std::scoped_lock lock(mutex_);
+  progress_.unsent -= count;
+}
+
+// An invalid or conflicting fact is on disk there too, set aside for an operator.
+void Forwarder::post(const std::string& events) {
+  if (!client_) client_ = open_web_client(to_.url, to_.tls, kForwardTimeout);
+  client_->set_bearer_token_auth(read_secret(to_.token_file));
+  const httplib::Result result = client_->Post("/v1/events", events, "application/x-ndjson");
+  if (!result)
+    throw Unreachable(fmt::format("no answer from {} ({})", to_.url, httplib::to_string(result.error())));
+  const auto reply = nlohmann::json::parse(result->body, nullptr, false);
+  if (!reply.is_object()) throw Unreachable(fmt::format("{} answered with HTTP {}", to_.url, result->status));
+  const int set_aside = reply.value("invalid", 0) + reply.value("conflict", 0);
+  if (reply.value("accepted", 0) + reply.value("duplicate", 0) + set_aside !=
+      std::ranges::count(events, '\n'))
+    throw Unreachable(
+        fmt::format("{} answered {}: {}", to_.url, reply.value("status", "?"), first_refusal(reply)));
+  if (set_aside != 0) {
+    spdlog::error(
+        "{} set {} of this host's facts aside; see `allot dead-letters list` and `allot conflicts list` "
+        "there",
+        to_.host, set_aside);
+  }
+}
+
+}  // namespace allot::fleet

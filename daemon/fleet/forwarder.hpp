@@ -1,0 +1,53 @@
+// Sends one site's facts to one billing host, in their order and at least once, on a thread of its own.
+// The cursor moves only past what that host has on disk; it counts a repeat once.
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "daemon/control/site.hpp"
+#include "daemon/fleet/records.hpp"
+#include "daemon/fleet/web.hpp"
+
+namespace allot::fleet {
+
+struct Forwarding {
+  std::uint64_t unsent = 0;
+  std::int64_t through_ms = 0;  // all usage from before this has arrived
+  std::string problem;
+};
+
+class Forwarder {
+ public:
+  Forwarder(const config::FleetSettings& fleet, const config::BillingHost& to, const server::Site& site);
+  ~Forwarder();
+
+  [[nodiscard]] const config::BillingHost& to() const { return to_; }
+  [[nodiscard]] bool has_meters() const { return metering_.started() != nullptr; }
+  [[nodiscard]] Forwarding progress() const;
+
+ private:
+  void run();
+  void forward(const metering::Service& service);
+  void load_cursor(const billing::Journal& facts);
+  void count_to(const billing::Journal& facts, log::Position end);
+  void send_batch(billing::RecordReader& reader, log::Position end);
+  void post(const std::string& events);
+  [[nodiscard]] bool is_theirs(const billing::Record& record) const;
+
+  const config::FleetSettings& fleet_;
+  const config::BillingHost& to_;
+  server::MeteringModule& metering_;
+  const std::filesystem::path cursor_path_;
+  std::optional<CursorRecord> cursor_;
+  log::Position counted_to_ = 0;
+  std::unique_ptr<httplib::Client> client_;
+
+  mutable std::mutex mutex_;
+  Forwarding progress_;
+  std::atomic<bool> stopping_ = false;
+  std::condition_variable wake_;
+  std::thread thread_;
+};
+
+}  // namespace allot::fleet

@@ -1,0 +1,95 @@
+#include "daemon/fleet/invoicing.hpp"
+
+#include <fmt/core.h>
+
+#include "daemon/fleet/files.hpp"
+#include "daemon/fleet/keys.hpp"
+#include "ledger/text/printable.hpp"
+#include "ledger/text/units.hpp"
+
+namespace allot::fleet {
+
+Invoicing::Invoicing(const config::FleetSettings& fleet, const server::Sites& sites)
+    : fleet_(fleet), sites_(sites) {
+  for (const server::Site& site : sites) {
+    if (fleet.billing_host(site.domain, "*") == nullptr) {
+      stand_alone(site);
+      continue;
+    }
+    replace_file(metering::fleet_mark(site.data_dir), "");
+    here_[site.domain] = metering::not_yet_placed("");
+    for (const config::BillingHost& to : fleet.billing) {
+      if (to.domain == site.domain && to.host != fleet.host) forwarders_.emplace_back(fleet, to, site);
+    }
+  }
+  place_tenants();
+}
+
+void Invoicing::stand_alone(const server::Site& site) {
+  std::filesystem::remove(metering::fleet_mark(site.data_dir));
+  if (metering::Service* service = site.metering.started()) service->place_by(nullptr);
+}
+
+// Each placer has its own copies, as metering outlasts this object.
+void Invoicing::place_tenants() {
+  const std::scoped_lock lock(mutex_);
+  for (const server::Site& site : sites_) {
+    metering::Service* service = site.metering.started();
+    if (service == nullptr || !here_.contains(site.domain)) continue;
+    service->place_by(
+        [fleet = fleet_, domain = site.domain, here = here_[site.domain]](std::string_view tenant) {
+          const std::string& host = fleet.billing_host(domain, tenant)->host;
+          return host == fleet.host ? here : metering::Placement{.elsewhere = host};
+        });
+  }
+}
+
+bool Invoicing::bills_here() const {
+  return std::ranges::count(fleet_.billing, fleet_.host, &config::BillingHost::host) != 0;
+}
+
+void Invoicing::note_hosts(const std::map<std::string, HostRecord>& hosts) {
+  std::unique_lock lock(mutex_);
+  for (auto& [domain, placement] : here_) {
+    placement = {};
+    for (const auto& [name, host] : hosts) {
+      const auto sent = host.forwarded_ms.find(borrower_name(fleet_.host, domain));
+      if (sent == host.forwarded_ms.end() || absl::FromUnixMillis(sent->second) >= placement.complete_through)
+        continue;
+      placement.complete_through = absl::FromUnixMillis(sent->second);
+      placement.slowest =
+          fmt::format("the host {} has sent its usage {}", text::printable(name),
+                      sent->second > 0 ? "up to " + text::format_time(sent->second) : "only in part");
+    }
+  }
+  lock.unlock();
+  place_tenants();
+}
+
+std::map<std::string, std::int64_t> Invoicing::forwarded_ms() const {
+  std::map<std::string, std::int64_t> times;
+  for (const Forwarder& each : forwarders_) {
+    if (each.has_meters())
+      times[borrower_name(each.to().host, each.to().domain)] = each.progress().through_ms;
+  }
+  return times;
+}
+
+std::uint64_t Invoicing::unsent() const {
+  std::uint64_t sum = 0;
+  for (const Forwarder& each : forwarders_) sum += each.progress().unsent;
+  return sum;
+}
+
+server::Json Invoicing::rows() const {
+  server::Json rows = server::Json::array();
+  for (const Forwarder& each : forwarders_) {
+    const Forwarding progress = each.progress();
+    rows.push_back({{"billing_host", borrower_name(each.to().host, each.to().domain)},
+                    {"facts_unsent", progress.unsent},
+                    {"problem", progress.problem.empty() ? server::Json() : server::Json(progress.problem)}});
+  }
+  return rows;
+}
+
+}  // namespace allot::fleet

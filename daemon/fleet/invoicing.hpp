@@ -1,0 +1,36 @@
+// This host's part in the fleet's invoices: it sends facts to other billing hosts, and tells its own
+// metering which tenants it bills and how far the other hosts have come. Any thread may call it.
+#pragma once
+
+#include <list>
+
+#include "daemon/fleet/forwarder.hpp"
+
+namespace allot::fleet {
+
+class Invoicing {
+ public:
+  Invoicing(const config::FleetSettings& fleet, const server::Sites& sites);
+
+  // For a host with no fleet.
+  static void stand_alone(const server::Site& site);
+
+  // Call it again from time to time, as a reload can start a site's metering.
+  void place_tenants();
+  [[nodiscard]] bool bills_here() const;
+  void note_hosts(const std::map<std::string, HostRecord>& hosts);
+
+  [[nodiscard]] std::map<std::string, std::int64_t> forwarded_ms() const;
+  [[nodiscard]] std::uint64_t unsent() const;
+  // A row for each billing host that it sends to.
+  [[nodiscard]] server::Json rows() const;
+
+ private:
+  const config::FleetSettings& fleet_;
+  const server::Sites& sites_;
+  std::list<Forwarder> forwarders_;
+  std::mutex mutex_;
+  std::map<std::string, metering::Placement> here_;  // by domain
+};
+
+}  // namespace allot::fleet

@@ -1,0 +1,114 @@
+#include "daemon/fleet/member.hpp"
+
+#include "daemon/fleet/admin.hpp"
+#include "daemon/fleet/overview.hpp"
+
+namespace allot::fleet {
+namespace {
+
+// An operator's request reads more than a report does.
+constexpr int kTimeoutsForOperators = 3;
+
+class SiteLender : public lending::Lender {
+ public:
+  SiteLender(std::shared_ptr<Agent> agent, std::string borrower)
+      : agent_(std::move(agent)), borrower_(std::move(borrower)) {}
+
+  void ask(lending::Report report, Answer answer) override {
+    agent_->ask(borrower_, std::move(report), std::move(answer));
+  }
+
+ private:
+  const std::shared_ptr<Agent> agent_;
+  const std::string borrower_;
+};
+
+Etcd operator_client(Cluster& cluster) { return {cluster, kTimeoutsForOperators * cluster.settings.timeout}; }
+
+}  // namespace
+
+Member::Member(const config::FleetSettings& settings, server::Sites sites)
+    : sites_(std::move(sites)),
+      cluster_(settings),
+      keys_{settings.prefix},
+      invoicing_(cluster_.settings, sites_),
+      agent_(std::make_shared<Agent>(cluster_, sites_.front().data_dir, surroundings())) {
+  for (const server::Site& site : sites_) {
+    site.core.borrow_from(config::Scope::fleet,
+                          std::make_shared<SiteLender>(agent_, borrower_name(settings.host, site.domain)));
+  }
+}
+
+Member::~Member() { agent_->stop(); }
+
+Surroundings Member::surroundings() {
+  Surroundings around{.config = [this] { return sites_.front().core.config(); },
+                      .nudge =
+                          [this](const std::string& quota) {
+                            for (const server::Site& site : sites_) {
+                              quota.empty()
+                                  ? site.core.post([](engine::Engine& engine) { engine.loans.nudge_all(); })
+                                  : site.core.nudge(quota);
+                            }
+                          },
+                      .forwarded_ms = [this] { return invoicing_.forwarded_ms(); }};
+  if (invoicing_.bills_here()) around.on_hosts = [this](const auto& hosts) { invoicing_.note_hosts(hosts); };
+  return around;
+}
+
+Json Member::status() const {
+  const Standing standing = agent_->standing();
+  return {{"connected", standing.connected},
+          {"recovering", standing.recovering},
+          {"hosts", standing.hosts},
+          {"requests", cluster_.requests.load()},
+          {"conflicts", cluster_.conflicts.load()},
+          {"errors", cluster_.errors.load()},
+          {"debt", debt_.load()},
+          {"disagreements", standing.disagreements.size()},
+          {"facts_unsent", invoicing_.unsent()},
+          {"clock_skew_ms", agent_->clock_skew_ms()}};
+}
+
+void Member::tick() { invoicing_.place_tenants(); }
+
+Json Member::loans(const std::string& /*prefix*/) { return Json::array(); }
+
+Json Member::show(const Json& request) {
+  const std::string prefix = server::text_of(request, "prefix", "");
+  const Standing standing = agent_->standing();
+  Json reply{{"status", "ok"},
+             {"host", cluster_.settings.host},
+             {"connected", standing.connected},
+             {"recovering", standing.recovering},
+             {"problem", standing.connected ? Json() : Json(standing.problem)},
+             {"loans", loans(prefix)},
+             {"billing", invoicing_.rows()},
+             {"disagreements", Json::array()},
+             {"hosts", nullptr},
+             {"quotas", nullptr}};
+  for (const auto& [name, each] : standing.disagreements)
+    reply["disagreements"].push_back({{"quota", name}, {"this_host", each.ours}, {"fleet", each.fleets}});
+  try {
+    Etcd etcd = operator_client(cluster_);
+    reply.update(overview(etcd, keys_, prefix));
+  } catch (const Unreachable& error) {
+    reply["problem"] = error.what();
+  }
+  return reply;
+}
+
+Json Member::retire(const Json& request) {
+  const std::string host = server::text_of(request, "host");
+  if (!config::is_host_name(host)) throw server::Refused("invalid", "that is not a host's name");
+  Etcd etcd = operator_client(cluster_);
+  return retire_host(etcd, keys_, host);
+}
+
+Json Member::apply(const Json& request) {
+  Etcd etcd = operator_client(cluster_);
+  return apply_rules(etcd, keys_, sites_.front().core.config()->rules,
+                     Instant::now().wall_ms - agent_->clock_skew_ms(), request.value("dry_run", false));
+}
+
+}  // namespace allot::fleet

@@ -1,0 +1,36 @@
+// A daemon as one host of a fleet: its parts put together, and its answers to an operator.
+#pragma once
+
+#include "daemon/fleet/agent.hpp"
+#include "daemon/fleet/invoicing.hpp"
+
+namespace allot::fleet {
+
+class Member {
+ public:
+  Member(const config::FleetSettings& settings, server::Sites sites);
+  ~Member();
+
+  // From any thread.
+  [[nodiscard]] Json status() const;
+
+  // From a worker.
+  void tick();
+  Json show(const Json& request);
+  Json retire(const Json& request);
+  Json apply(const Json& request);
+
+ private:
+  Surroundings surroundings();
+  // This host's own view, which needs no etcd.
+  Json loans(const std::string& prefix);
+
+  const server::Sites sites_;
+  Cluster cluster_;
+  const Keys keys_;
+  Invoicing invoicing_;
+  const std::shared_ptr<Agent> agent_;  // the cores' lenders keep it, stopped, after this has gone
+  std::atomic<std::uint64_t> debt_ = 0;
+};
+
+}  // namespace allot::fleet

@@ -1,0 +1,164 @@
+#include "daemon/fleet/membership.hpp"
+
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+
+#include "daemon/fleet/files.hpp"
+
+namespace allot::fleet {
+namespace {
+
+// So many hosts publish their clocks, however large the fleet.
+constexpr std::size_t kClockSeats = 5;
+constexpr std::chrono::minutes kRememberEvery(1);
+
+}  // namespace
+
+Membership::Membership(const config::FleetSettings& settings, Etcd& etcd,
+                       const std::filesystem::path& data_dir)
+    : settings_(settings), etcd_(etcd), keys_{settings.prefix}, path_(data_dir / "fleet" / "member.json") {
+  if (const std::optional<std::string> stored = read_if_present(path_)) {
+    member_ = decode<MemberRecord>(*stored, path_.native());
+  } else {
+    member_.instance = random_name();
+    replace_file(path_, encode(member_));
+  }
+}
+
+std::chrono::milliseconds Membership::beat_period() const {
+  return std::chrono::milliseconds(settings_.lease) / 3;
+}
+
+void Membership::check_name(const Item& live, const Item& host) const {
+  if (host && decode<HostRecord>(host.value, host.key).instance != member_.instance) {
+    throw Unreachable(fmt::format(
+        "the name {0} belongs to a daemon with another data folder; give this host a name of its own or, if "
+        "that one is gone, run `allot fleet retire {0}`",
+        settings_.host));
+  }
+  // The folder's lock says that a process before this one is dead. One after it runs on a copy.
+  if (live && has_joined_ && decode<LiveRecord>(live.value, live.key).process != live_.process) {
+    throw Unreachable(
+        fmt::format("a daemon with a copy of this data folder has taken the name {}", settings_.host));
+  }
+}
+
+bool Membership::join() {
+  fence_.clear();
+  const std::string live_key = keys_.live(settings_.host);
+  const std::string host_key = keys_.host(settings_.host);
+  const Outcome found = etcd_.run(Transaction().get(live_key).get(host_key).get(keys_.generation()));
+  const Item live = found.steps.at(0).item();
+  const Item host = found.steps.at(1).item();
+  const Item stored = found.steps.at(2).item();
+  const bool rewound = stored.value == member_.generation && found.revision < member_.revision;
+  const bool lost = !member_.generation.empty() && (rewound || stored.value != member_.generation);
+  // What an old backup says of processes is stale.
+  check_name(lost ? Item() : live, host);
+  if (lease_ == 0 || lost || !etcd_.keep_alive(lease_)) lease_ = etcd_.grant(settings_.lease);
+
+  ++live_.joins;
+  published_.instance = member_.instance;
+  const std::string generation = !stored || rewound ? random_name() : stored.value;
+  Transaction claim;
+  claim.if_revision(live_key, live.revision).if_revision(host_key, host.revision);
+  claim.if_revision(keys_.generation(), stored.revision).put(live_key, encode(live_), lease_);
+  if (host) published_ = decode<HostRecord>(host.value, host.key);
+  if (!host) claim.put(host_key, encode(published_));
+  if (generation != stored.value) claim.put(keys_.generation(), generation);
+  if (lost) claim.put(keys_.recovering(), "", etcd_.grant(settings_.lease));
+  const Outcome claimed = etcd_.run(claim);
+  if (!claimed.succeeded) throw Unreachable("another daemon was joining at the same moment");
+
+  fence_ = encode(live_);
+  has_joined_ = true;
+  member_.revision = claimed.revision;
+  if (std::exchange(member_.generation, generation) != generation) remember();
+  return lost;
+}
+
+void Membership::leave() {
+  remember();
+  try {
+    if (joined()) etcd_.revoke(lease_);
+  } catch (const std::exception& error) {
+    spdlog::warn("this host will seem alive until its lease ends: {}", error.what());
+  }
+}
+
+// A full disk must not cut the host off. What it remembers is then only older.
+void Membership::remember() {
+  remembered_at_ = std::chrono::steady_clock::now();
+  try {
+    replace_file(path_, encode(member_));
+  } catch (const std::system_error& error) {
+    spdlog::warn("{}", error.what());
+  }
+}
+
+Outcome Membership::read(Transaction transaction) {
+  const std::size_t steps = transaction.steps();
+  Outcome outcome = write(std::move(transaction.get(keys_.recovering())));
+  recovering_ = static_cast<bool>(outcome.steps.at(steps).item());
+  outcome.steps.pop_back();
+  return outcome;
+}
+
+Outcome Membership::write(Transaction transaction) {
+  std::string fence = std::exchange(fence_, "");
+  transaction.if_value(keys_.live(settings_.host), fence).if_value(keys_.generation(), member_.generation);
+  Outcome outcome = etcd_.run(transaction);
+  if (!outcome.succeeded || outcome.revision < member_.revision)
+    throw Unreachable("etcd no longer has this host's registration");
+  member_.revision = outcome.revision;
+  fence_ = std::move(fence);
+  return outcome;
+}
+
+void Membership::take_seat(const std::vector<Item>& seats, FleetClock& clock, Transaction& writes) {
+  std::vector<ClockRecord> others;
+  std::optional<std::size_t> own;
+  std::optional<std::size_t> vacant;
+  Revision revision = 0;
+  for (std::size_t seat = kClockSeats; seat-- > 0;) {
+    const auto item = std::ranges::find(seats, keys_.clock(std::to_string(seat)), &Item::key);
+    if (item == seats.end()) {
+      vacant = seat;
+    } else if (auto reading = decode<ClockRecord>(item->value, item->key); reading.host != settings_.host) {
+      others.push_back(std::move(reading));
+    } else {
+      own = seat;
+      revision = item->revision;
+    }
+  }
+  clock.survey(others, Instant::now());
+  // The first seat must not stay empty.
+  const bool moves = vacant && (!own || *vacant == 0);
+  seat_ = moves ? vacant : own;
+  if (!seat_) return;
+  const std::string key = keys_.clock(std::to_string(*seat_));
+  Transaction sit;
+  sit.if_revision(key, moves ? 0 : revision);
+  sit.put(key, encode(ClockRecord{settings_.host, Instant::now().wall_ms, beat_period().count()}), lease_);
+  if (moves && own) sit.erase(keys_.clock(std::to_string(*own)));
+  writes.nest(sit);
+}
+
+std::int64_t Membership::beat(FleetClock& clock, HostRecord record) {
+  etcd_.keep_alive(lease_);  // if it has ended, so has the live key, and the read fails
+  const Outcome found = read(Transaction().list(keys_.clock(), "", kClockSeats).count(keys_.live()));
+  Transaction writes;
+  take_seat(found.steps.at(0).items, clock, writes);
+  record.instance = member_.instance;
+  record.clock_skew_ms = clock.skew_ms(Instant::now());
+  if (record != published_) writes.put(keys_.host(settings_.host), encode(record));
+  if (writes.writes()) {
+    const Outcome written = write(std::move(writes));
+    if (seat_ && !written.steps.at(0).succeeded) seat_.reset();
+  }
+  published_ = std::move(record);
+  if (std::chrono::steady_clock::now() - remembered_at_ >= kRememberEvery) remember();
+  return found.steps.at(1).count;
+}
+
+}  // namespace allot::fleet

@@ -1,0 +1,121 @@
+#include "daemon/fleet/pools.hpp"
+
+namespace allot::fleet {
+namespace {
+
+// The rest are called by the next write, which comes soon, as somebody waits.
+constexpr std::size_t kCallsPerWrite = 96;
+// etcd takes 1.5 MiB by default.
+constexpr std::size_t kBatchBytes = 512 << 10;
+
+// The hosts to call now.
+std::set<std::string> update_called(PoolRecord& record, const std::string& reporter) {
+  std::set<std::string> called;
+  std::set<std::string> hosts;
+  for (const lending::Share& share : record.pool.shares) {
+    const bool idle = share.recalled_ms == 0 && share.need == 0;
+    if (idle || share.borrower == reporter || !record.pool.calls(share.borrower)) continue;
+    if (!record.called.contains(share.borrower)) {
+      if (hosts.size() == kCallsPerWrite) continue;
+      hosts.insert(host_of(share.borrower));
+    }
+    called.insert(share.borrower);
+  }
+  record.called = std::move(called);
+  return hosts;
+}
+
+// A new pool takes the terms of the fleet's rule for its own name, else for its template here.
+lending::Terms opening_terms(const Ask& ask, const Item& exact, const Item& inherited) {
+  const Item& rule = exact ? exact : inherited;
+  if (!rule) return ask.report.terms;
+  const auto stored = decode<RuleRecord>(rule.value, rule.key);
+  if (!stored.terms) throw Unreadable("the fleet does not share it: there it is " + stored.describe());
+  return *stored.terms;
+}
+
+struct Found {
+  Item pool;
+  Item exact_rule;
+  Item inherited_rule;
+};
+
+struct Moment {
+  Instant now;
+  std::int64_t skew_ms;
+  bool recovering;
+};
+
+// Leaves `write` without steps if the grant stands as it is.
+Settlement settle_one(const Ask& ask, const Found& found, const Moment& moment, const Keys& keys,
+                      std::size_t slot, Transaction& write) {
+  const PoolRecord stored =
+      found.pool ? decode<PoolRecord>(found.pool.value, found.pool.key)
+                 : PoolRecord{{.terms = opening_terms(ask, found.exact_rule, found.inherited_rule)}};
+  lending::Report report = ask.report;
+  // A time from before the pool was read would count twice what others have added to the pool's time since,
+  // and a rate would run fast.
+  report.steady_ms = static_cast<std::uint64_t>(moment.now.steady_ms);
+  if (moment.recovering) report.need = report.wish = 0;
+  PoolRecord next = stored;
+  Settlement settlement{moment.recovering ? Settlement::Kind::withheld : Settlement::Kind::granted,
+                        next.pool.settle(ask.borrower, report, moment.now.wall_ms - moment.skew_ms)};
+  if (settlement.grant.terms.window) settlement.grant.window_end_wall_ms += moment.skew_ms;
+
+  const bool changed = found.pool
+                           ? next.pool.must_replace(stored.pool) || stored.called.contains(ask.borrower)
+                           : !next.pool.shares.empty();
+  if (!changed) return settlement;
+  write.if_revision(keys.pool(report.quota), found.pool.revision);
+  if (!found.pool) {
+    write.if_revision(keys.rule(report.quota), found.exact_rule.revision);
+    write.if_revision(keys.rule(ask.rule), found.inherited_rule.revision);
+  }
+  store_pool(write, keys, report.quota, std::move(next), ask.borrower, slot);
+  return settlement;
+}
+
+}  // namespace
+
+void store_pool(Transaction& into, const Keys& keys, const std::string& quota, PoolRecord record,
+                const std::string& reporter, std::size_t slot) {
+  for (const std::string& host : update_called(record, reporter))
+    into.put(keys.calls(host) + std::to_string(slot), encode(CallRecord{quota}));
+  record.pool.shares.empty() ? into.erase(keys.pool(quota)) : into.put(keys.pool(quota), encode(record));
+}
+
+std::vector<Settlement> settle_batch(std::span<const Ask> asks, const Keys& keys, Membership& membership,
+                                     FleetClock& clock) {
+  Transaction reads;
+  for (const Ask& ask : asks)
+    reads.get(keys.pool(ask.report.quota)).get(keys.rule(ask.report.quota)).get(keys.rule(ask.rule));
+  const std::vector<StepResult> read = membership.read(std::move(reads)).steps;
+  const Instant now = Instant::now();
+  const Moment moment{now, clock.skew_ms(now), membership.recovering()};
+
+  std::vector<Settlement> settlements(asks.size());
+  std::vector<std::size_t> writers;
+  Transaction writes;
+  for (std::size_t i = 0, bytes = 0; i < asks.size() && bytes < kBatchBytes; ++i) {
+    const Found found{read.at(3 * i).item(), read.at(3 * i + 1).item(), read.at(3 * i + 2).item()};
+    Transaction write;
+    try {
+      settlements[i] = settle_one(asks[i], found, moment, keys, i, write);
+    } catch (const Unreadable& error) {
+      settlements[i] = {.kind = Settlement::Kind::withheld, .problem = error.what()};
+    }
+    if (!write.writes()) continue;
+    bytes +=
+        found.pool.value.size() + write.steps() * (asks[i].report.quota.size() + keys.prefix.size() + 128);
+    writes.nest(write);
+    writers.push_back(i);
+  }
+  if (writers.empty()) return settlements;
+  const Outcome written = membership.write(std::move(writes));
+  for (std::size_t step = 0; step < writers.size(); ++step) {
+    if (!written.steps.at(step).succeeded) settlements[writers[step]].kind = Settlement::Kind::conflict;
+  }
+  return settlements;
+}
+
+}  // namespace allot::fleet

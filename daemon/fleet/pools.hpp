@@ -1,0 +1,39 @@
+// Books reports in the pools in etcd: one read and at most one write for a batch, with a compare-and-swap
+// for each pool.
+#pragma once
+
+#include <span>
+
+#include "daemon/fleet/membership.hpp"
+#include "daemon/lending/lender.hpp"
+
+namespace allot::fleet {
+
+// With the calls of each, this keeps a request within etcd's default of 128 operations.
+inline constexpr std::size_t kReportsPerBatch = 16;
+
+struct Ask {
+  std::string borrower;
+  std::string rule;  // the name of the [[quota]] that it falls under here
+  lending::Report report;
+  lending::Lender::Answer answer;
+  std::chrono::steady_clock::time_point asked_at;
+};
+
+struct Settlement {
+  enum class Kind : std::uint8_t { granted, withheld, postponed, conflict };
+  Kind kind = Kind::postponed;
+  lending::Grant grant;
+  std::string problem;  // why it is withheld, if not for a recovery
+};
+
+// The asks are of different quotas. Throws if etcd does not answer.
+std::vector<Settlement> settle_batch(std::span<const Ask> asks, const Keys& keys, Membership& membership,
+                                     FleetClock& clock);
+
+// Adds the steps that store a pool, and that call the hosts which it newly waits for. `slot` keeps the keys
+// of one request's calls apart.
+void store_pool(Transaction& into, const Keys& keys, const std::string& quota, PoolRecord record,
+                const std::string& reporter, std::size_t slot);
+
+}  // namespace allot::fleet

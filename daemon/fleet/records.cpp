@@ -1,0 +1,157 @@
+#include "daemon/fleet/records.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "ledger/text/printable.hpp"
+
+namespace allot::fleet {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kRecordVersion = 1;
+constexpr std::array<std::string_view, 3> kKindNames{"capacity", "concurrency", "rate"};
+constexpr std::array<std::string_view, 6> kUnitNames{"minute", "hour", "day", "week", "month", "fixed"};
+
+// In their order in a share's array, after its borrower and whether it is retired.
+constexpr std::array kShareNumbers{
+    &lending::Share::loan,     &lending::Share::sequence,       &lending::Share::allowance,
+    &lending::Share::floor,    &lending::Share::spent,          &lending::Share::used,
+    &lending::Share::forgiven, &lending::Share::guarantee,      &lending::Share::debt,
+    &lending::Share::need,     &lending::Share::need_since_ms,  &lending::Share::recalled_ms,
+    &lending::Share::heard_ms, &lending::Share::heard_at_own_ms};
+
+std::size_t index_among(std::span<const std::string_view> names, const json& value) {
+  const auto found = std::ranges::find(names, value.get<std::string>());
+  if (found == names.end()) throw std::invalid_argument(value.dump() + " is not known");
+  return found - names.begin();
+}
+
+json terms_json(const lending::Terms& terms) {
+  json out{{"kind", kKindNames.at(static_cast<std::size_t>(terms.kind) - 1)}, {"limit", terms.limit}};
+  if (terms.kind == config::Kind::rate)
+    out["rate"] = {{"units", terms.rate.units}, {"period_ms", terms.rate.period_ms}};
+  if (const auto& window = terms.window) {
+    out["window"] = {{"unit", kUnitNames.at(static_cast<std::size_t>(window->unit))},
+                     {"length_ms", window->length.count()},
+                     {"time_zone", window->zone.name()}};
+  }
+  return out;
+}
+
+config::Window window_from(const json& in) {
+  config::Window window{static_cast<config::Window::Unit>(index_among(kUnitNames, in.at("unit"))),
+                        std::chrono::milliseconds(in.at("length_ms").get<std::int64_t>())};
+  const std::string zone = in.at("time_zone");
+  // Abseil would open any path.
+  if (zone.find_first_of(".:") != std::string::npos || zone.starts_with('/') ||
+      !absl::LoadTimeZone(zone, &window.zone))
+    throw std::invalid_argument("this host does not know the time zone " + zone);
+  if (window.unit == config::Window::Unit::fixed && window.length.count() <= 0)
+    throw std::invalid_argument("a window has no length");
+  return window;
+}
+
+lending::Terms terms_from(const json& in) {
+  lending::Terms terms{static_cast<config::Kind>(1 + index_among(kKindNames, in.at("kind"))), in.at("limit")};
+  if (terms.limit > config::kMaxLimit) throw std::invalid_argument("the limit is out of range");
+  if (in.contains("window")) terms.window = window_from(in["window"]);
+  if (terms.kind != config::Kind::rate) return terms;
+  terms.rate = {in.at("rate").at("units"), in.at("rate").at("period_ms")};
+  if (terms.rate.units == 0 || terms.rate.period_ms == 0) throw std::invalid_argument("a rate is zero");
+  return terms;
+}
+
+}  // namespace
+
+static void to_json(json& out, const RuleRecord& rule) {
+  out = {{"terms", rule.terms ? terms_json(*rule.terms) : json()}, {"home", rule.home}};
+}
+
+static void from_json(const json& in, RuleRecord& rule) {
+  if (!in.at("terms").is_null()) rule.terms = terms_from(in["terms"]);
+  rule.home = in.at("home");
+}
+
+static void to_json(json& out, const PoolRecord& record) {
+  const lending::Pool& pool = record.pool;
+  out = {{"terms", terms_json(pool.terms)}, {"window_end_ms", pool.window_end_wall_ms},
+         {"time_ms", pool.time_ms},         {"refill_remainder", pool.refill_remainder},
+         {"called", record.called},         {"shares", json::array()}};
+  for (const lending::Share& share : pool.shares) {
+    json& row = out["shares"].emplace_back(json::array({share.borrower, share.retired}));
+    for (const auto number : kShareNumbers) row.push_back(share.*number);
+  }
+}
+
+static void from_json(const json& in, PoolRecord& record) {
+  record.pool = {.terms = terms_from(in.at("terms")),
+                 .window_end_wall_ms = in.at("window_end_ms"),
+                 .time_ms = in.at("time_ms"),
+                 .refill_remainder = in.at("refill_remainder")};
+  in.at("called").get_to(record.called);
+  for (const json& row : in.at("shares")) {
+    lending::Share& share =
+        record.pool.shares.emplace_back(lending::Share{.borrower = row.at(0), .retired = row.at(1)});
+    for (std::size_t i = 0; i < kShareNumbers.size(); ++i) share.*kShareNumbers[i] = row.at(i + 2);
+  }
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRecord, instance, clock_skew_ms, disagreements, forwarded_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LiveRecord, process, joins)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClockRecord, host, wall_ms, every_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallRecord, quota)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemberRecord, instance, generation, revision)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CursorRecord, facts, tenants, position)
+
+template <class Record>
+std::string encode(const Record& record) {
+  json out = record;
+  out["version"] = kRecordVersion;
+  return out.dump();
+}
+
+template <class Record>
+Record decode(std::string_view text, std::string_view place) try {
+  const json in = json::parse(text);
+  if (in.at("version") != kRecordVersion) {
+    throw std::invalid_argument(fmt::format("it has version {}, and this allotd reads version {}",
+                                            in["version"].dump(), kRecordVersion));
+  }
+  return in.get<Record>();
+} catch (const std::exception& error) {
+  throw Unreadable(text::printable(fmt::format("cannot read {}: {}", place, error.what())));
+}
+
+#define ALLOT_STORED(Record)                  \
+  template std::string encode(const Record&); \
+  template Record decode(std::string_view, std::string_view)
+ALLOT_STORED(RuleRecord);
+ALLOT_STORED(PoolRecord);
+ALLOT_STORED(HostRecord);
+ALLOT_STORED(LiveRecord);
+ALLOT_STORED(ClockRecord);
+ALLOT_STORED(CallRecord);
+ALLOT_STORED(MemberRecord);
+ALLOT_STORED(CursorRecord);
+#undef ALLOT_STORED
+
+RuleRecord RuleRecord::of(const config::Rule& rule) {
+  return {rule.scope == config::Scope::fleet ? std::optional(lending::Terms::of(rule)) : std::nullopt,
+          rule.home};
+}
+
+std::string RuleRecord::describe() const {
+  if (terms) return terms->describe();
+  return home.empty() ? "each host's own" : "at home on " + text::printable(home);
+}
+
+std::string random_name() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
+}  // namespace allot::fleet

@@ -1,0 +1,87 @@
+// What a fleet stores, in etcd and in each host's data folder: JSON objects with a `version`.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "daemon/lending/pool.hpp"
+
+namespace allot::fleet {
+
+// A value that this version cannot read. It is left as it is.
+class Unreadable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// What the fleet holds of one [[quota]].
+struct RuleRecord {
+  std::optional<lending::Terms> terms;  // if it is shared
+  std::string home;
+
+  static RuleRecord of(const config::Rule& rule);
+  [[nodiscard]] bool is_local() const { return !terms && home.empty(); }
+  [[nodiscard]] std::string describe() const;
+  bool operator==(const RuleRecord&) const = default;
+};
+
+struct PoolRecord {
+  lending::Pool pool;
+  std::set<std::string> called;  // the borrowers that have been asked to report, and have not yet
+  bool operator==(const PoolRecord&) const = default;
+};
+
+// It outlasts the host's lease, until the host is retired.
+struct HostRecord {
+  std::string instance;  // of the data folder that owns the name
+  std::int64_t clock_skew_ms = 0;
+  std::vector<std::string> disagreements;  // the first few
+  // By billing host: it has all of this host's usage from before then.
+  std::map<std::string, std::int64_t> forwarded_ms;
+  bool operator==(const HostRecord&) const = default;
+};
+
+struct LiveRecord {
+  std::string process;
+  std::uint64_t joins = 0;
+  bool operator==(const LiveRecord&) const = default;
+};
+
+struct ClockRecord {
+  std::string host;
+  std::int64_t wall_ms = 0;
+  std::int64_t every_ms = 0;
+  bool operator==(const ClockRecord&) const = default;
+};
+
+struct CallRecord {
+  std::string quota;
+  bool operator==(const CallRecord&) const = default;
+};
+
+// DIR/fleet/member.json: who this is, and how far etcd had come.
+struct MemberRecord {
+  std::string instance;
+  std::string generation;
+  std::int64_t revision = 0;
+  bool operator==(const MemberRecord&) const = default;
+};
+
+// DIR/fleet/sent-to-HOST.json: that host has these tenants' facts from before `position`.
+struct CursorRecord {
+  std::string facts;    // the log's id
+  std::string tenants;  // a digest of who is billed where
+  std::uint64_t position = 0;
+  bool operator==(const CursorRecord&) const = default;
+};
+
+template <class Record>
+std::string encode(const Record& record);
+// Throws Unreadable, naming `place`.
+template <class Record>
+Record decode(std::string_view text, std::string_view place);
+
+// 128 bits, in hex.
+std::string random_name();
+
+}  // namespace allot::fleet

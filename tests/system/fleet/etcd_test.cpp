@@ -1,0 +1,201 @@
+// The client against the real server.
+#include <csignal>
+
+#include "daemon/fleet/watcher.hpp"
+#include "tests/system/fleet/fixture.hpp"
+
+namespace allot::harness {
+namespace {
+
+using fleet::Transaction;
+
+class EtcdClient : public FleetTest {
+ protected:
+  EtcdClient() { std::signal(SIGPIPE, SIG_IGN); }
+
+  fleet::Cluster cluster_{{.host = "a", .endpoints = shared_members().endpoints()}};
+  fleet::Etcd etcd_{cluster_, 20s};
+  const std::string key_ = prefix_ + "key";
+};
+
+template <class Call>
+std::string problem_of(const Call& call) {
+  try {
+    call();
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  return "none";
+}
+
+TEST_F(EtcdClient, ALostCompareWritesNothing) {
+  const fleet::Outcome first = etcd_.run(Transaction().if_revision(key_, 0).put(key_, "one"));
+  EXPECT_TRUE(first.succeeded);
+  EXPECT_FALSE(etcd_.run(Transaction().if_revision(key_, 0).put(key_, "two")).succeeded);
+  EXPECT_FALSE(etcd_.run(Transaction().if_revision(key_, first.revision + 1).put(key_, "two")).succeeded);
+  EXPECT_FALSE(etcd_.run(Transaction().if_value(key_, "other").put(key_, "two")).succeeded);
+  EXPECT_FALSE(etcd_.run(Transaction().if_value(key_ + "-absent", "").put(key_, "two")).succeeded);
+  const fleet::Outcome both =
+      etcd_.run(Transaction()
+                    .nest(Transaction().if_revision(key_, 0).put(key_, "two"))
+                    .nest(Transaction().if_revision(key_, first.revision).put(key_ + "2", "x")));
+  EXPECT_FALSE(both.steps.at(0).succeeded);
+  EXPECT_TRUE(both.steps.at(1).succeeded);
+  EXPECT_EQ(shared_members().control({"get", "--print-value-only", key_}).out, "one\n");
+}
+
+TEST_F(EtcdClient, ListsInPagesAndALeaseTakesItsKeys) {
+  const fleet::LeaseId lease = etcd_.grant(60s);
+  for (int page = 0; page < 3; ++page) {
+    Transaction puts;
+    for (int i = 0; i < 100; ++i) puts.put(fmt::format("{}{}-{}", prefix_, page, i), "v", lease);
+    etcd_.run(puts);
+  }
+  int seen = 0;
+  etcd_.for_each(prefix_, [&](const fleet::Item&) { ++seen; });
+  EXPECT_EQ(seen, 300);
+  EXPECT_TRUE(etcd_.keep_alive(lease));
+  etcd_.revoke(lease);
+  EXPECT_FALSE(etcd_.keep_alive(lease));
+  EXPECT_EQ(etcd_.run(Transaction().count(prefix_)).steps.at(0).count, 0);
+}
+
+TEST_F(EtcdClient, PassesOverADeadEndpointButNeverRepeatsAWriteThatMayHaveLanded) {
+  Relay relay(shared_members());
+  fleet::Cluster cluster({.endpoints = {fmt::format("http://{}:{}", own_address(), free_port()),
+                                        relay.endpoints()[0], shared_members().endpoints()[1]}});
+  cluster.endpoint = 0;
+  fleet::Etcd etcd(cluster, 300ms);
+  relay.set_trap("request_put", Relay::Trap::answer);
+  EXPECT_THAT(problem_of([&] { etcd.run(Transaction().put(key_, "once")); }), HasSubstr("no answer"));
+  EXPECT_EQ(cluster.requests, 2);
+  EXPECT_EQ(cluster.endpoint, 2);
+  ASSERT_TRUE(eventually([&] { return relay.has_caught(); }));
+  EXPECT_EQ(etcd_.run(Transaction().get(key_)).steps.at(0).item().value, "once");
+}
+
+TEST_F(EtcdClient, AWatchResumesAndSaysWhenCompactionTookEvents) {
+  Relay relay(shared_members());
+  fleet::Cluster cluster({.endpoints = relay.endpoints()});
+  std::atomic<int> sum = 0;
+  std::atomic<int> gaps = 0;
+  const auto put = [&](int value) {
+    return etcd_.run(Transaction().put(key_, std::to_string(value))).revision;
+  };
+  fleet::Watcher watcher(
+      cluster, prefix_, put(1), [&](const fleet::Item& item) { sum += std::stoi(item.value); },
+      [&] { ++gaps; });
+  const auto comes_back_with = [&](int total) {
+    relay.mend();
+    return eventually([&] {
+      watcher.reconnect();
+      return eventually([&] { return sum == total; }, 1s);
+    });
+  };
+  put(2);
+  ASSERT_TRUE(eventually([&] { return sum == 2; }));
+  relay.cut();
+  put(4);
+  put(8);
+  ASSERT_TRUE(comes_back_with(2 + 4 + 8));
+  const int gaps_before = gaps;
+  relay.cut();
+  put(16);
+  etcd_.compact(put(32));
+  for (std::size_t member = 0; member < Members::kCount; ++member)
+    shared_members().control({"get", key_}, member);
+  EXPECT_TRUE(comes_back_with(2 + 4 + 8 + 32));
+  EXPECT_GT(gaps, gaps_before);
+}
+
+class Certificates {
+ public:
+  Certificates() {
+    make("ca", "/CN=ca", {});
+    make("stranger", "/CN=stranger", {});
+    make("server", "/O=etcd",
+         {"-CA", path("ca.pem"), "-CAkey", path("ca.key"), "-addext", "subjectAltName=IP:" + own_address()});
+    make("client", "/O=allot", {"-CA", path("ca.pem"), "-CAkey", path("ca.key")});
+    make("named", "/CN=allot", {"-CA", path("ca.pem"), "-CAkey", path("ca.key")});
+  }
+
+  [[nodiscard]] std::string path(const std::string& name) const { return folder.path() / name; }
+
+  TempDir folder;
+
+ private:
+  void make(const std::string& name, const std::string& subject, Words more) const {
+    more.insert(more.begin(),
+                {"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+                 "-subj", subject, "-keyout", path(name + ".key"), "-out", path(name + ".pem")});
+    const Finished made = run(more);
+    EXPECT_EQ(made.code, 0) << made;
+  }
+};
+
+TEST_F(EtcdClient, SpeaksTlsAsAUserWhoHasOnlyThePrefix) {
+  const Certificates files;
+  Members members(
+      {.flags = {"--cert-file=" + files.path("server.pem"), "--key-file=" + files.path("server.key"),
+                 "--client-cert-auth", "--trusted-ca-file=" + files.path("ca.pem"), "--bcrypt-cost=4"},
+       .client_flags = {"--cacert=" + files.path("ca.pem"), "--cert=" + files.path("client.pem"),
+                        "--key=" + files.path("client.key")}});
+  const config::FleetSettings good{
+      .endpoints = members.endpoints(),
+      .tls = {files.path("ca.pem"), files.path("client.pem"), files.path("client.key")},
+      .user = "allot",
+      .password_file = files.folder.write("password", "first\n")};
+  fleet::Cluster cluster(good);
+  fleet::Etcd etcd(cluster, 20s);
+  EXPECT_TRUE(etcd.run(Transaction().put(key_, "before etcd asks for a password")).succeeded);
+  for (const Words& step :
+       std::vector<Words>{{"user", "add", "root:root"},
+                          {"user", "add", "allot:first"},
+                          {"role", "add", "allot"},
+                          {"role", "grant-permission", "allot", "--prefix", "readwrite", prefix_},
+                          {"user", "grant-role", "allot", "allot"},
+                          {"auth", "enable"}}) {
+    ASSERT_EQ(members.control(step).code, 0) << step[0];
+  }
+  EXPECT_TRUE(etcd.run(Transaction().put(key_, "after")).succeeded);
+  EXPECT_THAT(problem_of([&] { etcd.run(Transaction().get("/others")); }), HasSubstr("permission denied"));
+
+  // This ends the token too.
+  ASSERT_EQ(
+      members.control({"--user=root:root", "user", "passwd", "allot", "--interactive=false"}, 0, "second\n")
+          .code,
+      0);
+  files.folder.write("password", "second\n");
+  EXPECT_TRUE(etcd.run(Transaction().put(key_, "renewed")).succeeded);
+
+  const auto problem_with = [&](const std::function<void(config::FleetSettings&)>& change) {
+    config::FleetSettings settings = good;
+    change(settings);
+    fleet::Cluster other(settings);
+    return problem_of([&] { fleet::Etcd(other, 20s).run(Transaction().get(key_)); });
+  };
+  EXPECT_THAT(problem_with([&](auto& it) { it.tls.ca_file = files.path("stranger.pem"); }),
+              HasSubstr("authority"));
+  EXPECT_THAT(problem_with([&](auto& it) { it.tls = {it.tls.ca_file}; }), HasSubstr("etcd at"));
+  EXPECT_THAT(problem_with([&](auto& it) { it.tls.private_key = files.path("ca.key"); }),
+              HasSubstr("cannot use"));
+  EXPECT_THAT(problem_with([&](auto& it) {
+                it.tls = {it.tls.ca_file, files.path("named.pem"), files.path("named.key")};
+              }),
+              HasSubstr("CommonName"));
+  EXPECT_THAT(problem_with([&](auto& it) { it.password_file = files.folder.write("wrong", "x"); }),
+              HasSubstr("authentication failed"));
+  EXPECT_THAT(problem_with([&](auto& it) { it.user.clear(); }), HasSubstr("user name is empty"));
+
+  const std::string keys = fmt::format(
+      "ca_file = '{}'\ncertificate = '{}'\nprivate_key = '{}'\nuser = 'allot'\npassword_file = '{}'\n",
+      files.path("ca.pem"), files.path("client.pem"), files.path("client.key"), files.path("password"));
+  const Daemon& a = join("a", shared_quota("q", "limit = 100"), members.endpoints(), keys);
+  const Daemon& b = join("b", shared_quota("q", "limit = 100"), members.endpoints(), keys);
+  EXPECT_TRUE(spends(a, "q", 1));
+  EXPECT_TRUE(spends(b, "q", 99));
+  EXPECT_EQ(spend_until(a, "q", Status::exhausted), 0);
+}
+
+}  // namespace
+}  // namespace allot::harness

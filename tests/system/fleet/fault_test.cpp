@@ -1,0 +1,153 @@
+// Nothing is oversold, whatever fails.
+#include <absl/strings/escaping.h>
+
+#include <future>
+
+#include "tests/system/fleet/fixture.hpp"
+
+namespace allot::harness {
+namespace {
+
+class FleetFault : public FleetTest {
+ protected:
+  [[nodiscard]] std::string pool_write() const {
+    return R"("request_put":{"key":")" + absl::Base64Escape(prefix_ + "pools/q") + '"';
+  }
+
+  // The hosts can spend exactly this much more.
+  static void expect_left(std::uint64_t left, const Daemon& first, const Daemon& second) {
+    EXPECT_TRUE(spends(first, "q", left));
+    EXPECT_EQ(spend_until(first, "q", Status::exhausted) + spend_until(second, "q", Status::exhausted), 0);
+  }
+
+  const std::string hundred_ = shared_quota("q", "limit = 100");
+  Members& members_ = shared_members();
+  Relay relay_{members_};
+};
+
+TEST_F(FleetFault, ACutOffHostSpendsWhatItHoldsAndThatIsNotLentAgainAfterEtcdRestarts) {
+  const Daemon& a = join("a", hundred_, relay_.endpoints());
+  const Daemon& b = join("b", hundred_);
+  ASSERT_TRUE(spends(a, "q", 20));
+  relay_.cut();
+  ASSERT_TRUE(shows(a, R"({"connected": false})"));
+  members_.kill_all();
+  members_.start_all();
+  ASSERT_TRUE(lists(b, R"({"hosts": [{"host": "a", "live": false}, {"host": "b", "live": true}]})"));
+  const std::uint64_t held = share(b, "a", "allowance");
+  ASSERT_GE(held, 20);
+  EXPECT_TRUE(spends(b, "q", 100 - held));
+  EXPECT_EQ(spend_until(b, "q", Status::exhausted), 0);
+  const std::uint64_t spent = 20 + spend_until(a, "q", Status::unavailable);
+  EXPECT_LE(spent, held);
+  EXPECT_THAT(a.ask({"fleet", "status"}),
+              Has(R"({"status": "ok", "connected": false, "loans": [{"quota": "q", "cut_off": true}]})"));
+  relay_.mend();
+  expect_left(held - spent, b, a);
+}
+
+TEST_F(FleetFault, ADebtIsBoundedShownAndRepaidFirst) {
+  const std::string quotas = shared_quota("q", "limit = 100\nborrow = 15");
+  Daemon& a = join("a", quotas, relay_.endpoints());
+  const Daemon& b = join("b", quotas, members_.endpoints());
+  ASSERT_TRUE(spends(a, "q", 10));
+  relay_.cut();
+  ASSERT_TRUE(shows(a, R"({"connected": false})"));
+  const std::uint64_t held = share(b, "a", "allowance");
+  ASSERT_TRUE(spends(b, "q", 100 - held, 100 - held));
+  std::uint64_t spent = 10;
+  ASSERT_TRUE(eventually([&] {
+    spent += spend_until(a, "q", Status::unavailable);
+    return a.ask({"status"})["fleet"]["debt"] == 15;
+  }));
+  EXPECT_LE(spent, held + 15);
+  a.restart();
+  EXPECT_EQ(spend_until(a, "q", Status::unavailable), 0) << "a restart is no new credit";
+  EXPECT_TRUE(shows(a, R"({"debt": 15})"));
+
+  relay_.mend();
+  const std::uint64_t debt = spent - held;
+  EXPECT_TRUE(lists(b, fmt::format(R"({{"quotas": [{{"spent": {}, "debt": {}}}]}})", 100 + debt, debt)));
+  b.ask({"free", "q", "20"});
+  EXPECT_TRUE(shows(a, R"({"debt": 0})"));
+  expect_left(20 - debt, b, a);
+}
+
+TEST_F(FleetFault, SpendingGoesOnThroughTheDeathOfTheLeader) {
+  const std::string quotas = shared_quota("q", "limit = 20_000");
+  const Daemon& a = join("a", quotas);
+  const Daemon& b = join("b", quotas);
+  const std::size_t leader = members_.leader();
+  ASSERT_TRUE(spends(a, "q", 1000));
+  auto other = std::async(std::launch::async, [&] { return spends(b, "q", 6000); });
+  members_.kill(leader);
+  EXPECT_TRUE(spends(a, "q", 9000));
+  EXPECT_TRUE(other.get());
+  expect_left(4000, a, b);
+  members_.start(leader);
+  std::ignore = eventually([&] { return members_.control({"get", "x"}, leader).code == 0; });
+}
+
+TEST_F(FleetFault, AGrantThatAKilledDaemonNeverRecordedComesBack) {
+  Daemon& a = join("a", hundred_, relay_.endpoints());
+  const Daemon& b = join("b", hundred_);
+  ASSERT_TRUE(spends(a, "q", 1));
+  ASSERT_TRUE(eventually([&] { return share(b, "a", "spent") == 1; }));
+  relay_.set_trap(pool_write(), Relay::Trap::answer);
+  std::optional<Process> reserve(std::in_place,
+                                 a.command({"reserve", "q", "80", "--wait", "30s", "--ttl", "1s"}));
+  ASSERT_TRUE(eventually([&] { return relay_.has_caught(); }));
+  a.kill();
+  reserve.reset();
+  a.lose_segment();
+  const std::uint64_t held = share(b, "a", "allowance");
+  EXPECT_TRUE(spends(b, "q", 100 - held));
+  EXPECT_EQ(spend_until(b, "q", Status::exhausted), 0);
+  a.start();
+  expect_left(held - 1, b, a);
+}
+
+// The pool is as it was when the write was sent, so only the fence can stop it.
+TEST_F(FleetFault, AWriteThatWasGivenUpCannotLandLater) {
+  Daemon& a = join("a", hundred_, relay_.endpoints());
+  ASSERT_TRUE(spends(a, "q", 1));
+  relay_.set_trap(pool_write(), Relay::Trap::request);
+  std::optional<Process> reserve(std::in_place,
+                                 a.command({"reserve", "q", "80", "--wait", "30s", "--ttl", "1s"}));
+  ASSERT_TRUE(eventually([&] { return relay_.has_caught(); }));
+  a.kill();
+  reserve.reset();
+  a.write_config(config("a", "", relay_.endpoints()));
+  a.start();
+  ASSERT_TRUE(shows(a, R"({"connected": true})"));
+  const Words read{"get", prefix_ + "pools/q"};
+  const std::string before = members_.control(read).out;
+  EXPECT_THAT(relay_.release(), testing::AllOf(HasSubstr("200 OK"), testing::Not(HasSubstr("succeeded"))));
+  EXPECT_EQ(members_.control(read).out, before);
+}
+
+TEST_F(FleetFault, HostsRefillAnEtcdThatWasRestoredOrWiped) {
+  const TempDir backup;
+  const Daemon& a = join("a", hundred_);
+  const Daemon& b = join("b", hundred_);
+  ASSERT_TRUE(spends(a, "q", 10));
+  ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
+  ASSERT_TRUE(spends(a, "q", 70));
+  members_.kill_all();
+  members_.restore(backup.path() / "db");
+  auto eager = std::async(std::launch::async, [&] { return spends(b, "q", 20); });
+  members_.start_all();
+  EXPECT_TRUE(eager.get());
+  expect_left(0, b, a);
+  ASSERT_TRUE(shows(b, R"({"connected": true, "recovering": false})"));
+  EXPECT_THAT(b.log(), HasSubstr("etcd has lost"));
+
+  members_.kill_all();
+  members_.wipe();
+  members_.start_all();
+  EXPECT_TRUE(lists(b, R"({"quotas": [{"spent": 100}]})"));
+  expect_left(0, b, a);
+}
+
+}  // namespace
+}  // namespace allot::harness

@@ -1,0 +1,75 @@
+#include "daemon/fleet/records.hpp"
+
+#include <gmock/gmock.h>
+
+#include <fstream>
+
+#include "daemon/fleet/clock.hpp"
+
+namespace allot::fleet {
+namespace {
+
+TEST(FleetRecords, MatchTheGoldenFileBothWays) {
+  std::ifstream golden(ALLOT_SOURCE_DIR "/tests/system/fleet/golden/records-1.jsonl");
+  const auto check = [&]<class Record>(const Record& record) {
+    std::string line;
+    std::getline(golden, line);
+    EXPECT_EQ(encode(record), line);
+    EXPECT_TRUE(decode<Record>(line, "golden") == record) << line;
+  };
+  config::Window day;
+  ASSERT_TRUE(absl::LoadTimeZone("Asia/Tokyo", &day.zone));
+  const std::vector<lending::Share> shares{{"a", UINT64_MAX, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14},
+                                           {.borrower = "b/lab", .retired = true}};
+  check(PoolRecord{{{.limit = 100, .window = day}, 1, 2, 3, shares}, {"b/lab"}});
+  check(RuleRecord{lending::Terms{config::Kind::rate, 200, {1, 10}}});
+  check(RuleRecord{.home = "a"});
+  check(HostRecord{"i", -150, {"tokens/*"}, {{"b", 7}}});
+  check(LiveRecord{"p", 2});
+  check(ClockRecord{"a", 5, 3333});
+  check(CallRecord{"tokens"});
+  check(MemberRecord{"i", "g", 9});
+  check(CursorRecord{"f", "t", 64});
+}
+
+TEST(FleetRecords, RefuseWhatThePoolCouldNotWorkWith) {
+  for (const char* text :
+       {"", "[]", R"({"version":2,"home":"","terms":null})",
+        R"({"version":1,"home":"","terms":{"kind":"x","limit":1}})",
+        R"({"version":1,"home":"","terms":{"kind":"capacity","limit":-1}})",
+        R"({"version":1,"home":"","terms":{"kind":"rate","limit":1,"rate":{"units":1,"period_ms":0}}})"}) {
+    EXPECT_THROW(decode<RuleRecord>(text, "key"), Unreadable) << text;
+  }
+}
+
+TEST(FleetClock, FollowsTheMajorityAndOfTwoTheEarlier) {
+  FleetClock clock;
+  EXPECT_EQ(clock.skew_ms({90'000, 0}), 0);
+  clock.hear({"fast", 500'000, 1000}, {90'000, 0});
+  EXPECT_EQ(clock.skew_ms({90'000, 0}), 0);
+  clock.hear({"slow", 10'000, 1000}, {90'000, 0});
+  EXPECT_EQ(clock.skew_ms({90'000, 0}), 0);
+  clock.hear({"true", 90'000, 1000}, {90'000, 0});
+  EXPECT_EQ(clock.skew_ms({400'000, 1000}), 309'000) << "a step of its own clock shows at once";
+}
+
+TEST(FleetClock, AReadingThatComesLateIsNoSkew) {
+  FleetClock clock;
+  clock.survey({{"b", 88'000, 3000}}, {90'000, 0});
+  EXPECT_EQ(clock.skew_ms({90'000, 0}), 0);
+  clock.hear({"b", 91'000, 3000}, {91'002, 1002});
+  clock.hear({"b", 94'000, 3000}, {96'000, 6000});
+  EXPECT_EQ(clock.skew_ms({96'000, 6000}), 0);
+}
+
+TEST(FleetClock, RemembersAHostThatHasGoneForAMinute) {
+  FleetClock clock;
+  clock.hear({"b", 10'000, 3000}, {90'000, 0});
+  clock.survey({}, {100'000, 10'000});
+  EXPECT_EQ(clock.skew_ms({100'000, 10'000}), 80'000);
+  clock.survey({}, {151'000, 61'000});
+  EXPECT_EQ(clock.skew_ms({151'000, 61'000}), 0);
+}
+
+}  // namespace
+}  // namespace allot::fleet
