@@ -1,0 +1,163 @@
+// A fleet on three real etcd members, with etcd's and Allot's default timings and every sync on.
+#include <fmt/core.h>
+
+#include <allot/allot.hpp>
+#include <deque>
+#include <future>
+#include <numeric>
+
+#include "tests/system/fleet/rig/members.hpp"
+#include "tests/system/harness/daemon.hpp"
+
+namespace {
+
+using namespace allot;
+using namespace allot::harness;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+std::string fleet_quota(const std::string& name, std::uint64_t limit) {
+  return fmt::format("[[quota]]\nname = '{}'\nscope = 'fleet'\nlimit = {}\n", name, limit);
+}
+
+std::deque<Daemon> start_hosts(const Members& members, std::size_t count, const std::string& quotas) {
+  static int fleets = 0;
+  const std::string prefix = fmt::format("/{}/", ++fleets);
+  std::deque<Daemon> hosts;
+  while (hosts.size() < count) {
+    const Daemon& host = hosts.emplace_back(
+        quotas + fleet_section(fmt::format("h{}", hosts.size()), members.endpoints(), prefix));
+    if (!eventually([&] { return host.ask({"status"}).at("fleet").at("connected"); }))
+      throw std::runtime_error(host.log());
+  }
+  return hosts;
+}
+
+// Reserves and commits a second, until they are on disk.
+double pairs_a_second(const Daemon& host) {
+  const Client client = Client::connect(host.socket());
+  const Quota quota = client.quota("q");
+  std::uint64_t pairs = 0;
+  const Clock::time_point start = Clock::now();
+  while (Clock::now() - start < 2s) {
+    for (int i = 0; i < 1000; ++i) {
+      if (auto hold = client.reserve(quota, 10); hold && hold->commit(7)) ++pairs;
+    }
+  }
+  if (!client.sync()) throw std::runtime_error("the sync failed");
+  return static_cast<double>(pairs) / seconds_since(start);
+}
+
+bool measure_rate(const Members& members) {
+  constexpr std::uint64_t kLimit = 1'000'000'000'000;
+  const std::deque<Daemon> hosts = start_hosts(members, 1, fleet_quota("q", kLimit));
+  const Daemon alone(fmt::format("[[quota]]\nname = 'q'\nlimit = {}\n", kLimit));
+  std::vector<double> ratios;
+  for (int round = 0; round < 7; ++round) {
+    const double single = pairs_a_second(alone);
+    const double shared = pairs_a_second(hosts[0]);
+    ratios.push_back(shared / single);
+    fmt::print("  one host {:.0f}/s, fleet {:.0f}/s\n", single, shared);
+  }
+  std::ranges::sort(ratios);
+  const double median = ratios[ratios.size() / 2];
+  fmt::print("rate: {:.2f} of one host's ({:.2f} to {:.2f}); the target is 0.9\n", median, ratios.front(),
+             ratios.back());
+  return median >= 0.9;
+}
+
+struct Load {
+  std::uint64_t amount;
+  std::chrono::microseconds every;
+  Clock::duration lasts;
+};
+
+// Runs a client on each host until its time is up or its first `exhausted`. Returns all that they got.
+std::uint64_t run_loads(const std::deque<Daemon>& hosts, const std::vector<Load>& loads) {
+  std::vector<std::future<std::uint64_t>> clients;
+  for (const Load& load : loads) {
+    clients.push_back(std::async(std::launch::async, [&host = hosts[clients.size()], load] {
+      const Client client = Client::connect(host.socket());
+      const Quota quota = client.quota("q");
+      std::uint64_t granted = 0;
+      for (auto next = Clock::now(), end = next + load.lasts; Clock::now() < end;
+           std::this_thread::sleep_until(next += load.every)) {
+        const auto result = client.consume(quota, load.amount);
+        if (!result && result.error().status == Status::exhausted) break;
+        granted += result ? load.amount : 0;
+      }
+      return granted;
+    }));
+  }
+  return std::accumulate(clients.begin(), clients.end(), std::uint64_t{0},
+                         [](std::uint64_t sum, auto& each) { return sum + each.get(); });
+}
+
+bool measure_share(const Members& members) {
+  constexpr std::uint64_t kLimit = 1'000'000;
+  std::vector<double> shares;
+  for (int round = 0; round < 5; ++round) {
+    // Demand is 100 to 10 to 1, and a fourth host stops early with allowance in hand.
+    const std::uint64_t granted = run_loads(start_hosts(members, 4, fleet_quota("q", kLimit)),
+                                            {{300, 1ms, 60s}, {30, 1ms, 60s}, {3, 1ms, 60s}, {100, 1ms, 1s}});
+    shares.push_back(100.0 * static_cast<double>(granted) / kLimit);
+  }
+  const auto [least, most] = std::ranges::minmax(shares);
+  fmt::print(
+      "share: {:.3f}% to {:.3f}% of the limit granted before each host's first refusal; the target is 99%\n",
+      least, most);
+  return least >= 99 && most <= 100;
+}
+
+bool measure_requests(const Members& members) {
+  const std::deque<Daemon> hosts = start_hosts(members, 8, fleet_quota("q", 1'000'000'000'000));
+  const auto total = [&](const char* counter) {
+    double sum = 0;
+    for (const Daemon& host : hosts) sum += host.ask({"status"}).at("fleet").at(counter).get<double>();
+    return sum;
+  };
+  const auto revision = [&] {
+    return members.control({"get", "x", "-w", "json"}).json()["header"]["revision"].get<double>();
+  };
+  const auto measure = [&](const char* title, const std::function<void()>& work) {
+    const std::array before{total("requests"), revision(), total("conflicts")};
+    const Clock::time_point start = Clock::now();
+    work();
+    const double host_seconds = seconds_since(start) * static_cast<double>(hosts.size());
+    fmt::print("requests, {}: {:.2f} a second for each of {} hosts; {:.2f} writes, {:.2f} lost swaps\n",
+               title, (total("requests") - before[0]) / host_seconds, hosts.size(),
+               (revision() - before[1]) / host_seconds, (total("conflicts") - before[2]) / host_seconds);
+  };
+  std::this_thread::sleep_for(3s);
+  measure("idle", [] { std::this_thread::sleep_for(20s); });
+  run_loads(hosts, std::vector(hosts.size(), Load{100, 2ms, 5s}));
+  measure("busy", [&] { run_loads(hosts, std::vector(hosts.size(), Load{100, 2ms, 20s})); });
+  return true;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::vector<std::pair<std::string_view, bool (*)(const Members&)>> cases{
+      {"rate", measure_rate}, {"share", measure_share}, {"requests", measure_requests}};
+  const std::vector<std::string_view> wanted(argv + 1, argv + argc);
+  const auto is_wanted = [&](const auto& each) {
+    return wanted.empty() || std::ranges::count(wanted, each.first) != 0;
+  };
+  if (std::ranges::count_if(cases, is_wanted) < std::ssize(wanted)) {
+    fmt::print(stderr, "Usage: {} [rate] [share] [requests]\n", argv[0]);
+    return 2;
+  }
+  setvbuf(stdout, nullptr, _IOLBF, 0);
+  const Members members({.hasty = false});
+  bool all_met = true;
+  for (const auto& each : cases) all_met &= !is_wanted(each) || each.second(members);
+  return all_met ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 3;
+}
