@@ -23,6 +23,17 @@ class SiteLender : public lending::Lender {
   const std::string borrower_;
 };
 
+using LoanRow = engine::Loans::Row;
+
+std::vector<LoanRow> fleet_loans(const server::Site& site) {
+  auto rows = site.core.call<std::vector<LoanRow>>([](engine::Engine& engine, const auto& done) { done(engine.loans.rows()); });
+  std::erase_if(rows, [config = site.core.config()](const LoanRow& row) {
+    const std::shared_ptr<const config::Rule> rule = config->rule_for(row.quota);
+    return !rule || rule->scope != config::Scope::fleet;
+  });
+  return rows;
+}
+
 Etcd operator_client(Cluster& cluster) { return {cluster, kTimeoutsForOperators * cluster.settings.timeout}; }
 
 }  // namespace
@@ -70,9 +81,30 @@ Json Member::status() const {
           {"clock_skew_ms", agent_->clock_skew_ms()}};
 }
 
-void Member::tick() { invoicing_.place_tenants(); }
+void Member::tick() {
+  invoicing_.place_tenants();
+  std::uint64_t debt = 0;
+  for (const server::Site& site : sites_) {
+    for (const LoanRow& row : fleet_loans(site)) debt += row.debt;
+  }
+  debt_ = debt;
+}
 
-Json Member::loans(const std::string& /*prefix*/) { return Json::array(); }
+Json Member::loans(const std::string& prefix) {
+  Json rows = Json::array();
+  for (const server::Site& site : sites_) {
+    for (const LoanRow& row : fleet_loans(site)) {
+      if (!lies_under(row.quota, prefix) || rows.size() == kMaxListedQuotas) continue;
+      rows.push_back({{"quota", row.quota},
+                      {"borrower", borrower_name(cluster_.settings.host, site.domain)},
+                      {"allowance", row.allowance},
+                      {"spent", row.spent},
+                      {"debt", row.debt},
+                      {"cut_off", row.cut_off}});
+    }
+  }
+  return rows;
+}
 
 Json Member::show(const Json& request) {
   const std::string prefix = server::text_of(request, "prefix", "");

@@ -24,6 +24,10 @@ constexpr std::array kShareNumbers{
     &lending::Share::need,     &lending::Share::need_since_ms,  &lending::Share::recalled_ms,
     &lending::Share::heard_ms, &lending::Share::heard_at_own_ms};
 
+// A new member of either needs its place in the format.
+static_assert(sizeof(lending::Share) == sizeof(std::string) + 8 * (kShareNumbers.size() + 1));
+static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 32 + sizeof(std::vector<lending::Share>));
+
 std::size_t index_among(std::span<const std::string_view> names, const json& value) {
   const auto found = std::ranges::find(names, value.get<std::string>());
   if (found == names.end()) throw std::invalid_argument(value.dump() + " is not known");
@@ -79,7 +83,8 @@ static void from_json(const json& in, RuleRecord& rule) {
 static void to_json(json& out, const PoolRecord& record) {
   const lending::Pool& pool = record.pool;
   out = {{"terms", terms_json(pool.terms)}, {"window_end_ms", pool.window_end_wall_ms},
-         {"time_ms", pool.time_ms},         {"refill_remainder", pool.refill_remainder},
+         {"time_ms", pool.time_ms},
+{"wall_at_time_ms", pool.wall_at_time_ms},         {"refill_remainder", pool.refill_remainder},
          {"called", record.called},         {"shares", json::array()}};
   for (const lending::Share& share : pool.shares) {
     json& row = out["shares"].emplace_back(json::array({share.borrower, share.retired}));
@@ -91,6 +96,7 @@ static void from_json(const json& in, PoolRecord& record) {
   record.pool = {.terms = terms_from(in.at("terms")),
                  .window_end_wall_ms = in.at("window_end_ms"),
                  .time_ms = in.at("time_ms"),
+.wall_at_time_ms = in.at("wall_at_time_ms"),
                  .refill_remainder = in.at("refill_remainder")};
   in.at("called").get_to(record.called);
   for (const json& row : in.at("shares")) {

@@ -94,8 +94,11 @@ TEST_F(FleetSharing, ATenantIsServedOnlyAtHomeAndKeepsItsGuarantee) {
                              "[[quota]]\nname = 'p/acme'\nlimit = 50\nguarantee = 30\nhome = 'a'\n";
   const Daemon& a = join("a", quotas);
   const Daemon& b = join("b", quotas);
-  const Json refused = b.ask({"reserve", "p/acme", "1"});
-  EXPECT_THAT(refused, Has(R"({"status": "elsewhere", "home": "a", "exit": 1})"));
+  const Client client = Client::connect(b.socket());
+  const auto refused = client.reserve(client.quota("p/acme"), 1);
+  ASSERT_FALSE(refused);
+  EXPECT_EQ(refused.error().status, Status::elsewhere);
+  EXPECT_EQ(std::string_view(refused.error().home), "a");
   ASSERT_TRUE(eventually([&] { return share(b, "a", "in_use") == 30; }));
   EXPECT_TRUE(spends(b, "p", 70));
   EXPECT_EQ(spend_until(b, "p", Status::exhausted), 0);
