@@ -6,6 +6,7 @@
 #include <future>
 #include <numeric>
 
+#include "daemon/fleet/pools.hpp"
 #include "tests/system/fleet/rig/members.hpp"
 #include "tests/system/harness/daemon.hpp"
 
@@ -139,17 +140,54 @@ bool measure_requests(const Members& members) {
   return true;
 }
 
+// One key takes one swap at a time, so this bounds the reports of all hosts on one quota.
+bool measure_swaps(const Members& members) {
+  const TempDir folder;
+  fleet::Cluster cluster(
+      {.host = "h", .endpoints = members.endpoints(), .prefix = "/swaps/", .lease = 10min});
+  fleet::Etcd etcd(cluster, 10s);
+  fleet::Membership membership(cluster.settings, etcd, folder.path());
+  fleet::FleetClock clock;
+  const fleet::Keys keys{cluster.settings.prefix};
+  membership.join();
+  for (const int hosts : {10, 100, 1000}) {
+    std::vector<fleet::Ask> asks{
+        {.borrower = "h",
+         .rule = "q",
+         .report = {.quota = "q", .terms = {.limit = 1'000'000'000'000}, .loan = UINT64_MAX}}};
+    lending::Report& report = asks[0].report;
+    report.spent = report.used = report.floor = report.wish = report.steady_ms = 10'000'000;
+    fleet::PoolRecord record{{.terms = report.terms}};
+    for (int host = 1; host < hosts; ++host)
+      record.pool.settle(fmt::format("host-{}", host), report, fleet::Instant::now().wall_ms);
+    const std::string value = fleet::encode(record);
+    etcd.run(fleet::Transaction().put(keys.pool("q"), value));
+    double swaps = 0;
+    const Clock::time_point start = Clock::now();
+    for (; Clock::now() - start < 3s; ++swaps) {
+      report.spent = report.used = report.wish = ++report.floor;
+      fleet::settle_batch(asks, keys, membership, clock);
+    }
+    fmt::print("swaps: {:.0f} a second on a pool of {} hosts, which has {} bytes\n",
+               swaps / seconds_since(start), hosts, value.size());
+  }
+  return true;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::vector<std::pair<std::string_view, bool (*)(const Members&)>> cases{
-      {"rate", measure_rate}, {"share", measure_share}, {"requests", measure_requests}};
+      {"rate", measure_rate},
+      {"share", measure_share},
+      {"requests", measure_requests},
+      {"swaps", measure_swaps}};
   const std::vector<std::string_view> wanted(argv + 1, argv + argc);
   const auto is_wanted = [&](const auto& each) {
     return wanted.empty() || std::ranges::count(wanted, each.first) != 0;
   };
   if (std::ranges::count_if(cases, is_wanted) < std::ssize(wanted)) {
-    fmt::print(stderr, "Usage: {} [rate] [share] [requests]\n", argv[0]);
+    fmt::print(stderr, "Usage: {} [rate] [share] [requests] [swaps]\n", argv[0]);
     return 2;
   }
   setvbuf(stdout, nullptr, _IOLBF, 0);

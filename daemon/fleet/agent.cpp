@@ -234,13 +234,17 @@ void Agent::take_batch() {
 
 void Agent::note_terms(const Ask& ask, const Settlement& settlement) {
   const lending::Terms& ours = ask.report.terms;
-  if (settlement.problem.empty() && settlement.grant.terms == ours) return;
-  const Disagreement found{
-      ours.describe(), settlement.problem.empty() ? settlement.grant.terms.describe() : settlement.problem};
   std::unique_lock lock(mutex_);
-  if (standing_.disagreements.contains(ask.rule)) return;
+  Disagreements& known = standing_.disagreements;
+  if (const auto rule = known.find(ask.rule); rule != known.end() && !rule->second.of_pool) return;
+  if (settlement.problem.empty() && settlement.grant.terms == ours) {
+    known.erase(ask.report.quota);
+    return;
+  }
   lock.unlock();
-  disagree(ask.report.quota, found);
+  disagree(ask.report.quota,
+           {ours.describe(),
+            settlement.problem.empty() ? settlement.grant.terms.describe() : settlement.problem, true});
 }
 
 Agent::Clock::duration Agent::serve() {

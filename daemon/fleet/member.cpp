@@ -26,7 +26,8 @@ class SiteLender : public lending::Lender {
 using LoanRow = engine::Loans::Row;
 
 std::vector<LoanRow> fleet_loans(const server::Site& site) {
-  auto rows = site.core.call<std::vector<LoanRow>>([](engine::Engine& engine, const auto& done) { done(engine.loans.rows()); });
+  auto rows = site.core.call<std::vector<LoanRow>>(
+      [](engine::Engine& engine, const auto& done) { done(engine.loans.rows()); });
   std::erase_if(rows, [config = site.core.config()](const LoanRow& row) {
     const std::shared_ptr<const config::Rule> rule = config->rule_for(row.quota);
     return !rule || rule->scope != config::Scope::fleet;

@@ -82,10 +82,13 @@ static void from_json(const json& in, RuleRecord& rule) {
 
 static void to_json(json& out, const PoolRecord& record) {
   const lending::Pool& pool = record.pool;
-  out = {{"terms", terms_json(pool.terms)}, {"window_end_ms", pool.window_end_wall_ms},
+  out = {{"terms", terms_json(pool.terms)},
+         {"window_end_ms", pool.window_end_wall_ms},
          {"time_ms", pool.time_ms},
-{"wall_at_time_ms", pool.wall_at_time_ms},         {"refill_remainder", pool.refill_remainder},
-         {"called", record.called},         {"shares", json::array()}};
+         {"wall_at_time_ms", pool.wall_at_time_ms},
+         {"refill_remainder", pool.refill_remainder},
+         {"called", record.called},
+         {"shares", json::array()}};
   for (const lending::Share& share : pool.shares) {
     json& row = out["shares"].emplace_back(json::array({share.borrower, share.retired}));
     for (const auto number : kShareNumbers) row.push_back(share.*number);
@@ -96,7 +99,7 @@ static void from_json(const json& in, PoolRecord& record) {
   record.pool = {.terms = terms_from(in.at("terms")),
                  .window_end_wall_ms = in.at("window_end_ms"),
                  .time_ms = in.at("time_ms"),
-.wall_at_time_ms = in.at("wall_at_time_ms"),
+                 .wall_at_time_ms = in.at("wall_at_time_ms"),
                  .refill_remainder = in.at("refill_remainder")};
   in.at("called").get_to(record.called);
   for (const json& row : in.at("shares")) {

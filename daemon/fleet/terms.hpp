@@ -8,6 +8,7 @@ namespace allot::fleet {
 struct Disagreement {
   std::string ours;
   std::string fleets;
+  bool of_pool = false;  // found by a report, and not among the stored rules
   bool operator==(const Disagreement&) const = default;
 };
 

@@ -6,8 +6,10 @@ set -euo pipefail
 work=$(mktemp -d /var/tmp/allot-fleet-XXXXXX)
 segments=$(mktemp -d /dev/shm/allot-fleet-XXXXXX)
 clean_up() {
+  exec 2>/dev/null # or the shell reports each death
   # shellcheck disable=SC2046
-  { kill -KILL $(jobs -p) && wait; } 2>/dev/null || true
+  kill -KILL $(jobs -p) || true
+  wait
   rm -rf "$work" "$segments"
 }
 trap clean_up EXIT

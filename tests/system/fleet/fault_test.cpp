@@ -99,7 +99,6 @@ TEST_F(FleetFault, AGrantThatAKilledDaemonNeverRecordedComesBack) {
   ASSERT_TRUE(eventually([&] { return relay_.has_caught(); }));
   a.kill();
   reserve.reset();
-  a.lose_segment();
   const std::uint64_t held = share(b, "a", "allowance");
   EXPECT_TRUE(spends(b, "q", 100 - held));
   EXPECT_EQ(spend_until(b, "q", Status::exhausted), 0);

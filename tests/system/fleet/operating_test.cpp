@@ -30,12 +30,19 @@ TEST_F(FleetOperating, TheStoredTermsStandUntilTheyAreApplied) {
   EXPECT_TRUE(shows(a, R"({"disagreements": 2})"));
   EXPECT_TRUE(spends(b, "q", 20));
   EXPECT_TRUE(spends(b, "t/old", 20));
-  EXPECT_TRUE(spends(a, "t/new", 1));
-  EXPECT_TRUE(spends(b, "t/new", 29));
+  EXPECT_TRUE(spends(a, "t/new", 12));
+  EXPECT_TRUE(spends(b, "t/new", 18));
   a.write_config(config("a", quotas(30), shared_members().endpoints()));
   a.ask({"reload"});
   EXPECT_TRUE(shows(a, R"({"disagreements": 0})"));
   EXPECT_EQ(spend_until(a, "t/new", Status::exhausted), 0);
+
+  a.ask({"limit", "set", "q", "99"});
+  EXPECT_EQ(spend_until(a, "q", Status::exhausted), 0);
+  EXPECT_TRUE(shows(a, R"({"disagreements": 1})"));
+  a.ask({"limit", "unset", "q"});
+  EXPECT_EQ(spend_until(a, "q", Status::exhausted), 0);
+  EXPECT_TRUE(shows(a, R"({"disagreements": 0})"));
 }
 
 TEST_F(FleetOperating, OnlyRetiringFreesALostHostsConcurrencyAndName) {
