@@ -166,7 +166,7 @@ void check_placement(const Rule& rule, const RuleSet& rules) {
     }
     home = above->home;
   }
-  if (rule.guarantee != 0 && parent && parent->scope == Scope::fleet && home.empty()) {
+  if (rule.guarantee != 0 && parent && parent->scope == Scope::fleet && rule.home.empty()) {
     refuse_placement(rule, "guarantee",
                      "a guarantee out of a fleet's quota needs a home, or every host would set it aside");
   }
