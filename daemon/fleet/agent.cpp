@@ -130,11 +130,7 @@ void Agent::join() {
   }
   spdlog::info("joined the fleet as {}", cluster_.settings.host);
   const auto called = [this](const Item& item) {
-    try {
-      surroundings_.nudge(decode<CallRecord>(item.value, item.key).quota);
-    } catch (const Unreadable&) {
-      surroundings_.nudge("");
-    }
+    surroundings_.nudge(decode_if_readable<CallRecord>(item.value).value_or(CallRecord()).quota);
   };
   calls_.emplace(cluster_, keys_.calls(cluster_.settings.host), membership_.revision(), called,
                  [this] { surroundings_.nudge(""); });
@@ -143,17 +139,15 @@ void Agent::join() {
       [this] { hear_news({keys_.rules_changed()}); });
 }
 
-void Agent::hear_news(const Item& item) try {
+void Agent::hear_news(const Item& item) {
   if (item.key == keys_.rules_changed()) {
     const std::scoped_lock lock(mutex_);
     rules_stale_ = true;
     wake_.notify_one();
-  } else if (const auto reading = decode<ClockRecord>(item.value, item.key);
-             reading.host != cluster_.settings.host) {
-    clock_.hear(reading, Instant::now());
+  } else if (const auto reading = decode_if_readable<ClockRecord>(item.value);
+             reading && reading->host != cluster_.settings.host) {
+    clock_.hear(*reading, Instant::now());
   }
-} catch (const Unreadable& error) {
-  spdlog::debug("{}", error.what());
 }
 
 void Agent::follow_config() {
@@ -189,11 +183,11 @@ void Agent::beat() {
   const Clock::time_point began = Clock::now();
   const std::int64_t hosts = membership_.beat(clock_, std::move(record));
   if (surroundings_.on_hosts) {
-    std::map<std::string, HostRecord> records;
+    HostRecords records;
     etcd_.for_each(keys_.host(), [&](const Item& item) {
-      records[item.key.substr(keys_.host().size())] = decode<HostRecord>(item.value, item.key);
+      records[item.key.substr(keys_.host().size())] = decode_if_readable<HostRecord>(item.value);
     });
-    surroundings_.on_hosts(std::move(records));
+    surroundings_.on_hosts(records);
   }
   next_beat_ = began + membership_.beat_period();
   compact();

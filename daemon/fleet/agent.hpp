@@ -19,7 +19,7 @@ struct Surroundings {
   // For this host's record.
   std::function<std::map<std::string, std::int64_t>()> forwarded_ms;
   // If set, it is given every host's record at each beat.
-  std::function<void(std::map<std::string, HostRecord>)> on_hosts;
+  std::function<void(const HostRecords&)> on_hosts;
 };
 
 struct Standing {

@@ -190,12 +190,13 @@ void Etcd::watch(const std::string& prefix, Revision from, std::chrono::millisec
     return true;
   };
   try {
-    token_.reset();  // a watch does not say that its token has expired
     authenticate(endpoint);
     send(endpoint, "/v3/watch", request, patience, receive);
     if (!began) throw Failure(error.empty() ? "it answered " + text::quote(pending) : error, false);
   } catch (const Failure& failure) {
-    if (!began) throw Unreachable(pass_over(endpoint, failure));
+    if (began) return;
+    token_.reset();  // a watch does not say that its token has expired
+    throw Unreachable(pass_over(endpoint, failure));
   }
 }
 

@@ -48,6 +48,7 @@ Forwarder::~Forwarder() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
+    if (client_) client_->stop();
   }
   wake_.notify_one();
   thread_.join();
@@ -68,7 +69,7 @@ void Forwarder::run() {
       problem = text::printable(error.what());
     }
     std::unique_lock lock(mutex_);
-    if (std::exchange(progress_.problem, problem) != problem) {
+    if (!stopping_ && std::exchange(progress_.problem, problem) != problem) {
       problem.empty() ? spdlog::info("facts reach {} again", to_.host)
                       : spdlog::error("cannot send facts to {}: {}", to_.host, problem);
     }
@@ -143,7 +144,10 @@ void Forwarder::send_batch(billing::RecordReader& reader, log::Position end) {
 
 // An invalid or conflicting fact is on disk there too, set aside for an operator.
 void Forwarder::post(const std::string& events) {
-  if (!client_) client_ = open_web_client(to_.url, to_.tls, kForwardTimeout);
+  if (!client_) {
+    const std::scoped_lock lock(mutex_);
+    client_ = open_web_client(to_.url, to_.tls, kForwardTimeout);
+  }
   client_->set_bearer_token_auth(read_secret(to_.token_file));
   const httplib::Result result = client_->Post("/v1/events", events, "application/x-ndjson");
   if (!result)

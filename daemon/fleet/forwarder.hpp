@@ -41,9 +41,9 @@ class Forwarder {
   const std::filesystem::path cursor_path_;
   std::optional<CursorRecord> cursor_;
   log::Position counted_to_ = 0;
-  std::unique_ptr<httplib::Client> client_;
 
   mutable std::mutex mutex_;
+  std::unique_ptr<httplib::Client> client_;  // set under the mutex, so that the destructor can stop it
   Forwarding progress_;
   std::atomic<bool> stopping_ = false;
   std::condition_variable wake_;

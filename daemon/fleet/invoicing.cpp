@@ -48,18 +48,18 @@ bool Invoicing::bills_here() const {
   return std::ranges::count(fleet_.billing, fleet_.host, &config::BillingHost::host) != 0;
 }
 
-void Invoicing::note_hosts(const std::map<std::string, HostRecord>& hosts) {
+void Invoicing::note_hosts(const HostRecords& hosts) {
   std::unique_lock lock(mutex_);
   for (auto& [domain, placement] : here_) {
     placement = {};
     for (const auto& [name, host] : hosts) {
-      const auto sent = host.forwarded_ms.find(borrower_name(fleet_.host, domain));
-      if (sent == host.forwarded_ms.end() || absl::FromUnixMillis(sent->second) >= placement.complete_through)
-        continue;
-      placement.complete_through = absl::FromUnixMillis(sent->second);
-      placement.slowest =
-          fmt::format("the host {} has sent its usage {}", text::printable(name),
-                      sent->second > 0 ? "up to " + text::format_time(sent->second) : "only in part");
+      const std::string here = borrower_name(fleet_.host, domain);
+      if (host && !host->forwarded_ms.contains(here)) continue;
+      const std::int64_t sent_ms = host ? host->forwarded_ms.at(here) : 0;
+      if (absl::FromUnixMillis(sent_ms) >= placement.complete_through) continue;
+      placement.complete_through = absl::FromUnixMillis(sent_ms);
+      placement.slowest = fmt::format("the host {} has sent its usage {}", text::printable(name),
+                                      sent_ms > 0 ? "up to " + text::format_time(sent_ms) : "only in part");
     }
   }
   lock.unlock();

@@ -18,7 +18,7 @@ class Invoicing {
   // Call it again from time to time, as a reload can start a site's metering.
   void place_tenants();
   [[nodiscard]] bool bills_here() const;
-  void note_hosts(const std::map<std::string, HostRecord>& hosts);
+  void note_hosts(const HostRecords& hosts);
 
   [[nodiscard]] std::map<std::string, std::int64_t> forwarded_ms() const;
   [[nodiscard]] std::uint64_t unsent() const;

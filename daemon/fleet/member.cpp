@@ -8,6 +8,8 @@ namespace {
 
 // An operator's request reads more than a report does.
 constexpr int kTimeoutsForOperators = 3;
+// Listing loans holds up the engine, so many of them are listed less often.
+constexpr std::size_t kLoansPerTick = 10'000;
 
 class SiteLender : public lending::Lender {
  public:
@@ -84,9 +86,15 @@ Json Member::status() const {
 
 void Member::tick() {
   invoicing_.place_tenants();
+  if (ticks_to_skip_ != 0) {
+    --ticks_to_skip_;
+    return;
+  }
   std::uint64_t debt = 0;
   for (const server::Site& site : sites_) {
-    for (const LoanRow& row : fleet_loans(site)) debt += row.debt;
+    const std::vector<LoanRow> rows = fleet_loans(site);
+    for (const LoanRow& row : rows) debt += row.debt;
+    ticks_to_skip_ += rows.size() / kLoansPerTick;
   }
   debt_ = debt;
 }

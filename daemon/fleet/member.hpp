@@ -31,6 +31,7 @@ class Member {
   Invoicing invoicing_;
   const std::shared_ptr<Agent> agent_;  // the cores' lenders keep it, stopped, after this has gone
   std::atomic<std::uint64_t> debt_ = 0;
+  std::size_t ticks_to_skip_ = 0;
 };
 
 }  // namespace allot::fleet

@@ -124,8 +124,9 @@ void Membership::take_seat(const std::vector<Item>& seats, FleetClock& clock, Tr
     const auto item = std::ranges::find(seats, keys_.clock(std::to_string(seat)), &Item::key);
     if (item == seats.end()) {
       vacant = seat;
-    } else if (auto reading = decode<ClockRecord>(item->value, item->key); reading.host != settings_.host) {
-      others.push_back(std::move(reading));
+    } else if (auto reading = decode_if_readable<ClockRecord>(item->value);
+               !reading || reading->host != settings_.host) {
+      if (reading) others.push_back(std::move(*reading));
     } else {
       own = seat;
       revision = item->revision;

@@ -42,7 +42,7 @@ Json hosts_overview(Etcd& etcd, const Keys& keys) {
   Json hosts = Json::array();
   etcd.for_each(keys.host(), [&](const Item& item) {
     const std::string name = item.key.substr(keys.host().size());
-    const auto record = decode<HostRecord>(item.value, item.key);
+    const auto record = decode_if_readable<HostRecord>(item.value).value_or(HostRecord());
     std::optional<std::int64_t> forwarded_ms;
     for (const auto& [to, time_ms] : record.forwarded_ms)
       forwarded_ms = std::min(time_ms, forwarded_ms.value_or(time_ms));

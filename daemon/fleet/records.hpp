@@ -41,6 +41,9 @@ struct HostRecord {
   bool operator==(const HostRecord&) const = default;
 };
 
+// By host; empty where a record cannot be read.
+using HostRecords = std::map<std::string, std::optional<HostRecord>>;
+
 struct LiveRecord {
   std::string process;
   std::uint64_t joins = 0;
@@ -80,6 +83,14 @@ std::string encode(const Record& record);
 // Throws Unreadable, naming `place`.
 template <class Record>
 Record decode(std::string_view text, std::string_view place);
+
+// For what a host can do without, such as the record of a host that runs a later release.
+template <class Record>
+std::optional<Record> decode_if_readable(std::string_view text) try {
+  return decode<Record>(text, "");
+} catch (const Unreadable&) {
+  return std::nullopt;
+}
 
 // 128 bits, in hex.
 std::string random_name();

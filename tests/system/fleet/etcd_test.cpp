@@ -160,13 +160,22 @@ TEST_F(EtcdClient, SpeaksTlsAsAUserWhoHasOnlyThePrefix) {
   EXPECT_TRUE(etcd.run(Transaction().put(key_, "after")).succeeded);
   EXPECT_THAT(problem_of([&] { etcd.run(Transaction().get("/others")); }), HasSubstr("permission denied"));
 
-  // This ends the token too.
+  std::atomic<int> events = 0;
+  fleet::Watcher watcher(
+      cluster, prefix_, etcd.run(Transaction().get(key_)).revision, [&](const fleet::Item&) { ++events; },
+      [] {});
+  etcd.run(Transaction().put(key_, "watched"));
+  EXPECT_TRUE(eventually([&] { return events == 1; }));
+
+  // This ends the tokens too.
   ASSERT_EQ(
       members.control({"--user=root:root", "user", "passwd", "allot", "--interactive=false"}, 0, "second\n")
           .code,
       0);
   files.folder.write("password", "second\n");
+  watcher.reconnect();
   EXPECT_TRUE(etcd.run(Transaction().put(key_, "renewed")).succeeded);
+  EXPECT_TRUE(eventually([&] { return events == 2; }));
 
   const auto problem_with = [&](const std::function<void(config::FleetSettings&)>& change) {
     config::FleetSettings settings = good;

@@ -125,6 +125,15 @@ TEST_F(FleetFault, AWriteThatWasGivenUpCannotLandLater) {
   EXPECT_EQ(members_.control(read).out, before);
 }
 
+TEST_F(FleetFault, AWriteThatTimedOutIsFencedBeforeTheNextGrant) {
+  const Daemon& a = join("a", hundred_, relay_.endpoints());
+  ASSERT_TRUE(spends(a, "q", 1));
+  relay_.set_trap(pool_write(), Relay::Trap::request);
+  EXPECT_TRUE(spends(a, "q", 90, 90));
+  ASSERT_TRUE(relay_.has_caught());
+  EXPECT_THAT(relay_.release(), testing::AllOf(HasSubstr("200 OK"), testing::Not(HasSubstr("succeeded"))));
+}
+
 TEST_F(FleetFault, HostsRefillAnEtcdThatWasRestoredOrWiped) {
   const TempDir backup;
   const Daemon& a = join("a", hundred_);

@@ -81,8 +81,9 @@ TEST_F(FleetOperating, ACopyOfADataFolderFencesTheOriginal) {
       R"({"connected": false, "problem": "a daemon with a copy of this data folder has taken the name a"})"));
 }
 
-TEST_F(FleetOperating, APoolOfANewerVersionIsLeftAloneAndHarmsNoOther) {
-  shared_members().control({"put", prefix_ + "pools/newer", R"({"version":2})"});
+TEST_F(FleetOperating, ANewerReleasesKeysAreLeftAloneAndHistoryIsCompacted) {
+  for (const char* key : {"pools/newer", "hosts/newer", "news/clocks/3"})
+    shared_members().control({"put", prefix_ + key, R"({"version":2})"});
   const Daemon& a = join("a", shared_quota("newer", "limit = 9") + shared_quota("q", "limit = 9"),
                          shared_members().endpoints(), "compact_every = '1s'");
   EXPECT_EQ(spend_until(a, "newer", Status::unavailable), 0);

@@ -51,6 +51,7 @@ TEST_F(FleetSharing, OneReserveCanTakeAllThatOthersHoldIdle) {
   for (int tenant = 0; tenant < 20; ++tenant) ASSERT_TRUE(spends(a, fmt::format("t/{}", tenant), 10, 10));
   EXPECT_TRUE(spends(b, "t/7", 990, 990));
   EXPECT_EQ(spend_until(a, "t/7", Status::exhausted), 0);
+  EXPECT_THAT(shared_members().control({"get", "--prefix", prefix_ + "calls/a/"}).out, HasSubstr("t/7"));
   EXPECT_THAT(b.ask({"free", "t/7", "400"}), Has(R"({"status": "ok"})"));
   EXPECT_TRUE(spends(a, "t/7", 400, 400));
   EXPECT_EQ(a.ask({"fleet", "status", "t/1"}).at("quotas").size(), 1);
