@@ -135,7 +135,8 @@ class Completion {
   [[nodiscard]] const CLI::Option* next_positional() const {
     int left = positionals_;
     for (const CLI::Option* option : listed_options(*command_)) {
-      if (option->get_positional() && (left -= option->get_items_expected_max()) < 0) return option;
+      if (option->get_positional()) left -= option->get_items_expected_max();
+      if (left < 0) return option;
     }
     return nullptr;
   }

@@ -25,7 +25,7 @@ class Installed : public testing::Test {
             "-C",
             daemon.folder().path(),
             "ALLOT_SOCKET=" + daemon.socket(),
-            "SOURCE=" ALLOT_SOURCE_DIR,
+            "SOURCE=" + source,
             "CMAKE_PREFIX_PATH=" + root,
             "PKG_CONFIG_PATH=" + libraries + "/pkgconfig",
             "PATH=" + root + "/bin:" + std::getenv("PATH"),
@@ -42,10 +42,17 @@ class Installed : public testing::Test {
   }
 
   TempDir prefix;
+  const std::string source = ALLOT_SOURCE_DIR;
   const std::string sanitizer = std::string_view(ALLOT_SANITIZE).empty() ? "" : "-fsanitize=" ALLOT_SANITIZE;
 };
 
 constexpr const char* kFirstQuota = "quota = [{name = 'tokens/*', limit = 9000}]";
+
+TEST_F(Installed, BuildsAProgramWithFindPackage) {
+  const Daemon daemon = start_daemon(kFirstQuota);
+  expect_to_work(daemon, R"(cmake -G Ninja "$SOURCE/docs/examples/first"; ninja; ./first)");
+  EXPECT_THAT(daemon.ask({"query", "tokens/acme"}), Has(R"({"committed":1250, "reserved":0})"));
+}
 
 TEST_F(Installed, BuildsTheFirstProgramsWithPkgConfig) {
   const Daemon daemon = start_daemon(kFirstQuota);
@@ -77,7 +84,7 @@ TEST_F(Installed, ServesAllOfItsApiToStrictC11) {
 TEST_F(Installed, KeepsTheReleasedAbi) {
   const Finished difference = run({"env", "-C", prefix.path(), "sh", "-ec",
                                    R"(sh "$0/describe_abi.sh" include $1/liballot.so | diff "$0/abi.txt" -)",
-                                   ALLOT_SOURCE_DIR "/tests/system/languages/c", ALLOT_LIBDIR});
+                                   source + "/tests/system/languages/c", ALLOT_LIBDIR});
   EXPECT_EQ(difference.code, 0) << difference;
 }
 

@@ -120,6 +120,7 @@ void Wait::cancel() {
 }
 
 Answer Wait::take() {
+  if (process_ != getpid()) return Refusal(Status::unavailable);
   thread_.join();
   Answer answer = *std::exchange(answer_, std::nullopt);
   Hold* const hold = std::get_if<Hold>(&answer);

@@ -171,6 +171,19 @@ class Asyncio(WithDaemon):
                 (await stays).release()
         asyncio.run(main())
 
+    def test_waiters_past_max_threads_are_refused(self) -> None:
+        async def main() -> None:
+            with self.client.reserve("jobs", 2):
+                tasks = [asyncio.create_task(self.client.reserve_async("jobs", 1, wait=PATIENCE))
+                         for _ in range(140)]
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+                for task in tasks:
+                    task.cancel()
+                endings = await asyncio.gather(*tasks, return_exceptions=True)
+            self.assertEqual(set(map(type, endings)), {allot.TableFull, asyncio.CancelledError})
+            self.await_waiters("jobs", 0)
+        asyncio.run(main())
+
     def test_cancelling_needs_no_daemon(self) -> None:
         async def main() -> None:
             with self.client.reserve("jobs", 2):
