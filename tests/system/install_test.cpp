@@ -1,6 +1,9 @@
 // The product as `cmake --install` leaves it, used from outside the checkout.
 #include "tests/system/harness/matchers.hpp"
 
+#include <netinet/in.h>
+#include <unistd.h>
+
 #include <list>
 
 namespace allot::harness {
@@ -66,11 +69,20 @@ TEST_F(Installed, BuildsTheFirstProgramsWithPkgConfig) {
 }
 
 TEST_F(Installed, ServesAllOfItsApiToStrictC11) {
+  // A quota with a home needs a fleet but no etcd, so this is a port of ours on which nothing listens.
+  const int no_etcd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  ASSERT_EQ(bind(no_etcd, reinterpret_cast<sockaddr*>(&address), size), 0);
+  ASSERT_EQ(getsockname(no_etcd, reinterpret_cast<sockaddr*>(&address), &size), 0);
   const Daemon daemon = start_daemon(R"(
       quota = [{name = "tokens/*", limit = 100}, {name = "jobs", limit = 2, kind = "concurrency"},
-               {name = "slow", rate = "1/h"}, {name = "ample", limit = "1T"}]
+               {name = "slow", rate = "1/h"}, {name = "ample", limit = "1T"},
+               {name = "away", limit = 1, home = "b"}]
       meter = [{name = "bytes", unit = "byte"}]
-      price = [{meter = "bytes", version = "a", unit_price = "2"}])");
+      price = [{meter = "bytes", version = "a", unit_price = "2"}]
+      fleet = {host = "a", billing = [{host = "a"}], endpoints = ["http://127.0.0.1:)" +
+                                     std::to_string(ntohs(address.sin_port)) + "\"]}");
   expect_to_work(daemon, R"(
       cc -std=c11 -pedantic-errors -Wall -Wextra -Wstrict-prototypes -Werror $CFLAGS $LDFLAGS \
           "$SOURCE/tests/system/languages/c/whole_api.c" $(pkg-config --cflags --libs allot)
@@ -78,6 +90,7 @@ TEST_F(Installed, ServesAllOfItsApiToStrictC11) {
       nm -D a.out | grep -o 'allot_.*@' | sort >used
       nm -D $(pkg-config --variable=libdir allot)/liballot.so | grep -o ' allot_[a-z_]*@' | sort | diff -w - used)");
   EXPECT_THAT(daemon.ask({"invoice", "show", "acme", "2024-09"}), Has(R"({"total":"21.00"})"));
+  close(no_etcd);
 }
 
 // A line of the golden file may change only with the soname. A new symbol belongs in a new version's node.

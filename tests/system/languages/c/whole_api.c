@@ -118,6 +118,12 @@ static void spending(void) {
   OK(allot_consume(client, slow, 1, NULL, NULL, NULL));
   CHECK(allot_consume(client, slow, 1, NULL, NULL, &refusal) == ALLOT_EXHAUSTED);
   CHECK(refusal.retry_after_ms > 3000000);
+
+  allot_quota* away;
+  OK(allot_quota_open(client, "away", &away));
+  CHECK(allot_reserve(client, away, 1, NULL, &hold, &refusal) == ALLOT_ELSEWHERE);
+  SAME(refusal.home, "b");
+  allot_quota_close(away);
   OK(allot_sync(client, 0));
 }
 

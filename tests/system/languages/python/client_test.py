@@ -1,5 +1,6 @@
 import gc
 import pickle
+import socket
 import sys
 import time
 from datetime import timedelta
@@ -89,6 +90,18 @@ class Holds(WithDaemon):
         self.assertRaises(allot.UnknownQuota, self.client.try_reserve, "nothing", 1)
         for amount in (101, 2**48, 2**200):
             self.assertRaises(allot.NeverFits, self.client.reserve, "tokens/a", amount)
+
+    def test_a_quota_of_another_host_names_it(self) -> None:
+        no_etcd = self.enterContext(socket.socket())
+        no_etcd.bind(("127.0.0.1", 0))
+        self.config = f"""quota = [{{name = "away", limit = 1, home = "b"}}]
+            fleet = {{host = "a", endpoints = ["http://127.0.0.1:{no_etcd.getsockname()[1]}"]}}"""
+        self.stop_daemon()
+        self.write_config()
+        self.start_daemon()
+        with self.assertRaisesRegex(allot.Elsewhere, "ask b") as caught:
+            self.client.reserve("away", 1, wait=60)
+        self.assertEqual(caught.exception.home, "b")
 
     def test_bad_arguments(self) -> None:
         reserve: Any = self.client.reserve
