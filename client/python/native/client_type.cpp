@@ -97,7 +97,7 @@ PyObject* request(PyObject* self, const Call& call) {
       answer = await_or_signal(std::move(waiting));
     }
   }
-  if (manner == Manner::trying && status_of(answer) == Status::exhausted) Py_RETURN_NONE;
+  if (manner == Manner::trying && status_of(answer) == Status::exhausted) return none();
   return deliver(std::move(answer));
 }
 
@@ -158,7 +158,7 @@ PyObject* sync_client(PyObject* self, const Call& call) {
 PyObject* close_client(PyObject* self) {
   Open last = std::exchange(Boxed<Open>::in(self), std::nullopt);
   without_gil([&] { last.reset(); });
-  Py_RETURN_NONE;
+  return none();
 }
 
 PyObject* new_client(PyTypeObject* type, PyObject* values, PyObject* keywords) {
@@ -198,7 +198,7 @@ PyObject* wait_take(PyObject* self) {
 PyObject* wait_cancel(PyObject* self) {
   WaitPointer wait = std::move(Boxed<WaitPointer>::in(self));
   if (wait) without_gil([&] { wait.reset(); });
-  Py_RETURN_NONE;
+  return none();
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ PyObject* detach(PyObject* self) {
 // A release that fails leaves the hold to expire, and must not hide the block's own exception.
 PyObject* leave(PyObject* self, const Call& /*call*/) {
   if (needs_release(Boxed<Held>::in(self))) without_gil([&] { static_cast<void>(hold_of(self).release()); });
-  Py_RETURN_NONE;
+  return none();
 }
 
 PyObject* hold_id(PyObject* self) { return to_python(hold_of(self).id()); }

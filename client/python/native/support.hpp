@@ -25,6 +25,9 @@ struct Unref {
 using Ref = std::unique_ptr<PyObject, Unref>;
 inline Ref own(PyObject* object) { return Ref(checked(object)); }
 
+// Not Py_RETURN_NONE: the headers of 3.12 leave out its new reference, and the same wheel must run on 3.11.
+inline PyObject* none() { return Py_NewRef(Py_None); }
+
 template <class Body>
 auto without_gil(Body body) {
   struct Released {

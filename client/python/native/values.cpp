@@ -51,7 +51,7 @@ PyObject* record(PyTypeObject* type, const Values&... values) {
 
 // A name that was too long is cut, perhaps within a character, and a path may be any bytes.
 PyObject* lenient_text(std::string_view text) {
-  return text.empty() ? Py_NewRef(Py_None)
+  return text.empty() ? none()
                       : PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace");
 }
 
@@ -60,7 +60,7 @@ PyObject* lenient_text(std::string_view text) {
 PyObject* refuse(const Refusal& refusal, const char* message) {
   PyObject* const retry_after =
       refusal.retry_after ? PyFloat_FromDouble(static_cast<double>(refusal.retry_after->count()) / 1000)
-                          : Py_NewRef(Py_None);
+                          : none();
   const Ref error(
       PyObject_CallFunction(error_for, "NNNKNIIN", lenient_text(to_string(refusal.status)),
                             lenient_text(message != nullptr ? message : ""), lenient_text(refusal.quota),
@@ -70,14 +70,14 @@ PyObject* refuse(const Refusal& refusal, const char* message) {
   return nullptr;
 }
 
-PyObject* none_or_refuse(Outcome outcome) { return outcome ? Py_NewRef(Py_None) : refuse(outcome.error()); }
+PyObject* none_or_refuse(Outcome outcome) { return outcome ? none() : refuse(outcome.error()); }
 
 PyObject* to_python(std::string_view text) {
   return checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 PyObject* to_python(std::optional<Time> time) {
-  if (!time || *time == Time()) return Py_NewRef(Py_None);
+  if (!time || *time == Time()) return none();
   return checked(PyFloat_FromDouble(static_cast<double>(time->time_since_epoch().count()) / 1000));
 }
 

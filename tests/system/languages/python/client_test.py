@@ -153,7 +153,8 @@ class Holds(WithDaemon):
             for _ in range(2000):
                 round()
             gc.collect()
-            shared = (None, False, allot.Hold, allot.State.HELD)
+            mortal = (None, False) if sys.version_info < (3, 12) else ()
+            shared = (allot.Hold, allot.State.HELD, *mortal)
             return [sys.getallocatedblocks(), *map(sys.getrefcount, shared)]
 
         for before, after in zip(counts(), counts()):

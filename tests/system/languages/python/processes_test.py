@@ -15,7 +15,8 @@ from rig import PATIENCE, SOURCE, WithDaemon, eventually
 class Forks(WithDaemon):
     def test_a_child_leaves_its_parents_holds_and_waits_alone(self) -> None:
         program = self.start_python("""
-import asyncio, os, selectors, sys
+import asyncio, os, selectors, sys, warnings
+warnings.filterwarnings('ignore', '.*multi-threaded')
 async def queue():
     task = asyncio.create_task(client.reserve_async('jobs', 1, wait=60))
     while not client.query('jobs').queue_length: await asyncio.sleep(0.001)
