@@ -15,18 +15,6 @@ std::uint64_t most_at_once(const Record& record) {
   return (Route{record.route.peek()}.has(Route::kLent) ? record.pool_limit() : record.limit).load();
 }
 
-std::uint64_t asked_of(const Segment& segment, std::span<const Demand> demands, std::uint32_t record) {
-  std::uint64_t asked = 0;
-  for (const Demand& demand : demands) {
-    const Shape shape = demand.route.shape();
-    for (unsigned depth = 0; depth < shape.length(); ++depth) {
-      if (shape.at(depth) != Kind::none && segment.index_at(demand.quota, depth) == record)
-        asked += demand.amount;
-    }
-  }
-  return asked;
-}
-
 // Takes go from the root down and give-backs from the leaf up. So a child read after its parent's word, which
 // the caller's CAS then finds unchanged, shows no more than that word holds for it: this never errs low.
 std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kind kind, std::uint32_t child,
@@ -104,7 +92,7 @@ Obstacle bucket_obstacle(const Record& record, const Applicant& applicant, std::
 
 // Others may have given back since the lender last spoke, so an old figure refuses nothing.
 void allow_for_lender(const Record& record, std::uint64_t wanted, Now now, Obstacle& obstacle) {
-  constexpr std::uint32_t kLongestSureMs = 10'000;  // tells a time to come from one long past
+  constexpr std::uint32_t kLongestSureMs = 1000;  // tells a time to come from one long past
   if (record.sure_until_ms().load() - static_cast<std::uint32_t>(now.ms) - 1 >= kLongestSureMs) {
     obstacle.verdict =
         Route{record.route.load()}.has(Route::kCutOff) ? Verdict::cut_off : Verdict::no_headroom;
@@ -115,6 +103,18 @@ void allow_for_lender(const Record& record, std::uint64_t wanted, Now now, Obsta
 }
 
 }  // namespace
+
+std::uint64_t asked_of(const Segment& segment, std::span<const Demand> demands, std::uint32_t record) {
+  std::uint64_t asked = 0;
+  for (const Demand& demand : demands) {
+    const Shape shape = demand.route.shape();
+    for (unsigned depth = 0; depth < shape.length(); ++depth) {
+      if (shape.at(depth) != Kind::none && segment.index_at(demand.quota, depth) == record)
+        asked += demand.amount;
+    }
+  }
+  return asked;
+}
 
 Standing spread_standing(const Segment& segment, const Record& record) {
   const Counter own{record.counter.load()};

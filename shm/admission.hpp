@@ -88,6 +88,9 @@ ALLOT_INLINE std::uint64_t available_along(const Segment& segment, const Item& i
   return least;
 }
 
+// How much the demands take at one level: the amount for which to ask when that has no headroom.
+std::uint64_t asked_of(const Segment& segment, std::span<const Demand> demands, std::uint32_t record);
+
 // What `child` has of a parent of this kind.
 std::uint64_t usage_within(const Segment& segment, Kind parent, const Record& child);
 bool within_guarantee(const Segment& segment, const Record& child, Kind parent, std::uint64_t amount);

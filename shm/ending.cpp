@@ -102,7 +102,8 @@ class Finishing {
       const auto admit = [&](std::uint64_t used) {
         const SlotWord word{segment_.slots[id_.slot].word.load()};
         if (!word.is(id_.generation, State::held)) return Verdict::retry;
-        return used + amount <= kMaxAmount ? Verdict::ok : Verdict::exceeds_hold;
+        // Asked again, so that no overrun follows a reload that has forbidden it and fenced the path.
+        return used + amount <= kMaxAmount && may_overrun() ? Verdict::ok : Verdict::exceeds_hold;
       };
       for (unsigned depth = 0; depth < item.shape.length(); ++depth, ++taken) {
         if (amount == 0 || !is_counted(item.shape.at(depth))) continue;

@@ -40,8 +40,15 @@ enum class Safeguard {
   guarantee_recheck,
   children_first,
   holds_count_as_spent,
+  closed_ceiling,
   shard_recheck,
+  shard_gather,
+  shards_outlive_eviction,
   loan_turn,
+  loan_charge,
+  loan_recount,
+  loan_old_rules,
+  durable_return,
 };
 
 #ifdef ALLOT_SIMULATION

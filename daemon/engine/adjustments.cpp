@@ -8,8 +8,10 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
   const shm::Item item = quotas_.item(change.quota, 0);
   windows_.before_commit(item, context_.now.ms);
   for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
-    if (kind == shm::Kind::rate && change.change > 0 && change.cause == ledger::Cause::ingest)
-      draw(quota, change.change);
+    // A lent rate is counted as a capacity, and is a rate all the same.
+    const bool is_rate = quotas_.rule(quota)->rate.units != 0;
+    if (is_rate && (change.change <= 0 || change.cause != ledger::Cause::ingest)) return;
+    if (kind == shm::Kind::rate) draw(quota, change.change);
     if (kind != shm::Kind::capacity) return;
     ledger::Adjusted event = change;
     event.quota = quota;
@@ -17,6 +19,7 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
         std::max(change.change, -static_cast<std::int64_t>(context_.books.account(quota).committed));
     context_.recorder.record(event);
     if (event.change > 0) loans_.on_charge(quota, event.change);
+    if (event.change < 0) loans_.on_free(quota);
     quotas_.counter_must_follow(quota);
   });
 }
@@ -34,7 +37,8 @@ Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, 
     if (books.free_keys().size() >= context_.config->keys.capacity) return Freed::keys_full;
   }
   windows_.turn_if_ended(quota, context_.now.ms);
-  if (amount > books.account(quota).committed) return Freed::exceeds_usage;
+  if (amount > books.account(quota).committed || quotas_.rule(quota)->rate.units != 0)
+    return Freed::exceeds_usage;
   if (!key.empty()) context_.recorder.record(use);
   adjust({.quota = quota,
           .change = -static_cast<std::int64_t>(amount),

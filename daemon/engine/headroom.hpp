@@ -2,8 +2,7 @@
 // usage and already on disk; lent and sharded ones are handed on to Loans and Shards.
 //
 // 1. The ceiling that clients see is never above the one that a power loss would leave in the ledger: a
-// higher
-//    one is published after its sync, and a lower one is recorded after it is published.
+//    higher one is published after its sync, and a lower one is recorded after it is published.
 // 2. When a segment is lost, all that lay under the ceiling counts as committed.
 #pragma once
 

@@ -51,6 +51,7 @@ Engine::Engine(const shm::Segment& segment, Start start, Recorder& recorder, Hos
   } else {
     take_up_kept_segment();
   }
+  loans.before_config(*context.config);
   follow_wall_clock();
   const std::vector<std::uint32_t> order = quotas.by_depth();
   for (const std::uint32_t quota : order) {
@@ -122,12 +123,19 @@ void Engine::take_up_kept_segment() {
 void Engine::publish_config() {
   registry.apply_config();
   for (const std::uint32_t quota : quotas.by_depth()) review(quota);
+  if (const std::optional<std::uint64_t> change = loans.allow_for_old_rules())
+    lanes.after_drain([this, change] { loans.on_old_rules_drained(*change); });
   // Tells clients that names which were unknown may be known now.
   context.recorder.after_write([this] { context.segment.header->config_version.add(1); });
 }
 
 std::optional<std::string> Engine::reload(std::shared_ptr<const config::Config> config) {
   if (auto problem = lack_of_records(*this, *config, growth(*this, *config))) return problem;
+  try {
+    loans.before_config(*config);
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
   // A million quotas take a while, and reserves can go on meanwhile.
   context.segment.header->alive_until_ms.store(context.now.ms + shm::kLeaseMs +
                                                context.books.open_quotas() / 200);

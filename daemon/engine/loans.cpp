@@ -10,6 +10,8 @@ constexpr std::uint64_t kAheadMs = 2000;
 constexpr std::uint64_t kIdleAfterMs = 60'000;
 // Kept between bursts, so that the first reserve of the next one need not wait.
 constexpr std::uint64_t kStandingShare = 200;
+// A reserve that still waits asks again well within this.
+constexpr std::uint64_t kWantLastsMs = 1000;
 
 // The least time from an answer to the next report, by its reason.
 constexpr std::uint64_t kPrefetchMs = 5;
@@ -27,7 +29,12 @@ void Loans::review(std::uint32_t quota, std::uint64_t wanted) {
   Loan& loan = open(quota);
   const std::uint64_t in_use = used(quota);
   if (wanted != 0 || in_use > loan.told_used) loan.demand_ms = context_.now.ms;
-  if (wanted != 0 && in_use + wanted > loan.target) {
+  if (wanted != 0) loan.wanted_ms = context_.now.ms;
+  if (wanted != 0 && in_use + wanted <= loan.target) {
+    // A sibling's guarantee may be in its way, and it cannot be refused on an old `reach`.
+    loan.urgent |= loan.ticket == 0 && !quotas_.guaranteed_children(quota).empty() &&
+                   quotas_.extras(quota).sure_until_ms <= context_.now.ms;
+  } else if (wanted != 0) {
     if (loan.need == 0 && !loan.left_waiting)
       loan.step = std::min(2 * std::max(loan.step, wanted), quotas_.limit(quota));
     // The smallest, so that a large request that cannot be met does not keep the others waiting.
@@ -47,12 +54,14 @@ void Loans::run() {
 
 void Loans::attend(std::uint32_t quota, Loan& loan) {
   due_.erase({loan.due_ms, quota});
+  if (context_.now.ms >= loan.wanted_ms + kWantLastsMs) loan.need = 0;
   const std::uint64_t since_ms = context_.now.ms - loan.asked_ms;
   if (loan.ticket == 0 && loan.need == 0 && !loan.silent_since_ms && since_ms >= kNewsMs) {
-    const std::uint64_t spending = less(used(quota), loan.told_used) * kAheadMs / since_ms;
+    const std::uint64_t in_use = report(quota, floor(quota)).used;
+    const std::uint64_t spending = less(in_use, loan.told_used) * kAheadMs / since_ms;
     const std::uint64_t room = 2 * std::max({loan.step / 2, spending, standing_step(quota, loan)});
     loan.target =
-        std::min(loan.target, used(quota) + (context_.now.ms < loan.demand_ms + kIdleAfterMs ? room : 0));
+        std::min(loan.target, in_use + (context_.now.ms < loan.demand_ms + kIdleAfterMs ? room : 0));
   }
   move_ceiling(quota, loan);
   if (loan.ticket != 0 || loan.unsynced != 0) return;
@@ -72,8 +81,9 @@ std::optional<std::uint64_t> Loans::report_due_ms(std::uint32_t quota, const Loa
   if (loan.silent_since_ms)
     return loan.answered_ms +
            std::clamp(loan.answered_ms - *loan.silent_since_ms, kShortestRetryMs, kLongestRetryMs);
-  const lending::Report now = report(quota);
-  if (loan.urgent || now.floor < loan.told_floor || now.earlier != loan.told_earlier) return 0;
+  const lending::Report now = report(quota, lowest_floor(quota, loan));
+  if (loan.urgent || (loan.recalled && now.floor < loan.told_floor) || now.earlier != loan.told_earlier)
+    return 0;
   if (loan.need != 0) return loan.answered_ms + (loan.left_waiting ? kRepeatNeedMs : 0);
   if (now.used > loan.told_used && less(loan.target, now.used) < (loan.granted_room + 1) / 2)
     return loan.answered_ms + kPrefetchMs;
@@ -90,7 +100,7 @@ std::optional<std::uint64_t> Loans::report_due_ms(std::uint32_t quota, const Loa
   return rests ? std::nullopt : std::optional(loan.answered_ms + kRefreshMs);
 }
 
-lending::Report Loans::report(std::uint32_t quota) const {
+lending::Report Loans::report(std::uint32_t quota, std::uint64_t floor) const {
   const ledger::Account& account = context_.books.account(quota);
   const ledger::LoanSet& loan = *context_.books.loan(quota);
   const config::Rule& rule = *quotas_.rule(quota);
@@ -101,7 +111,7 @@ lending::Report Loans::report(std::uint32_t quota) const {
                          .earlier = loan.earlier,
                          .forgiven = loan.forgiven,
                          .spent = loan.earlier + account.committed,
-                         .floor = loan.earlier + std::max(account.ceiling, account.committed),
+                         .floor = std::max(floor, loan.earlier + account.committed),
                          .borrow = rule.borrow,
                          .steady_ms = context_.now.ms};
   report.terms.limit = quotas_.limit(quota);
@@ -117,11 +127,16 @@ lending::Report Loans::report(std::uint32_t quota) const {
 }
 
 void Loans::ask(std::uint32_t quota, Loan& loan) {
-  lending::Report sent = report(quota);
+  // Only here, so that the floor costs one sync a report, however busy the quota is.
+  if (const std::uint64_t lowest = lowest_floor(quota, loan); lowest != floor(quota))
+    context_.recorder.record(ledger::CeilingSet{quota, lowest - earlier(quota)});
+  lending::Report sent = report(quota, floor(quota));
+  bool gives_back = sent.floor < loan.told_floor;
   // The lender may take this floor as the allowance and never get to say so.
   if (ledger::LoanSet account = *context_.books.loan(quota); account.allowance > sent.floor) {
     account.allowance = sent.floor;
-    return record(quota, loan, account);
+    context_.recorder.record(account);
+    gives_back = true;
   }
   const std::uint64_t since_ms = std::max<std::uint64_t>(context_.now.ms - loan.asked_ms, 1);
   // It grows by at most eight times a report, so that one quick burst does not pass for a steady rate.
@@ -131,21 +146,39 @@ void Loans::ask(std::uint32_t quota, Loan& loan) {
   const std::uint64_t standing = standing_step(quota, loan);
   loan.step = standing == 0 ? 0 : std::min(std::max({kept, spending, standing}), sent.terms.limit);
 
-  sent.need = std::max(loan.need, sent.used > sent.floor ? sent.used : 0);
+  if (quotas_.extras(quota).queue_length == 0) loan.refused_need = 0;
+  sent.need =
+      std::max(loan.need != 0 ? loan.need : loan.refused_need, sent.used > sent.floor ? sent.used : 0);
   // Not for every unit, or each report would change the pool.
   const bool has_enough = sent.floor >= sent.used + loan.step - loan.step / 4;
   sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + loan.step);
   loan.told_spent = sent.spent;
   loan.told_used = sent.used;
-  loan.told_floor = sent.floor;
   loan.told_earlier = sent.earlier;
+  loan.told_window_end_wall_ms = context_.books.account(quota).window_end_wall_ms;
+  loan.told_scope = quotas_.rule(quota)->scope;
+  loan.told_terms = sent.terms;
   loan.urgent = false;
   loan.asked_ms = context_.now.ms;
-  // From a random start, so that an answer that was meant for an earlier engine matches nothing.
-  last_ticket_ = (last_ticket_ == 0 ? context_.host.random() >> 1 : last_ticket_) + 1;
-  loan.ticket = last_ticket_;
-  under_way_[loan.ticket] = quota;
-  context_.host.ask_lender(quotas_.rule(quota)->scope, std::move(sent), loan.ticket);
+  loan.ticket = next_ticket();
+  Recorder::Callback send = while_open(quota, loan, [this, quota, sent = std::move(sent)](Loan& asking) {
+    asking.told_floor = sent.floor;
+    under_way_[asking.ticket] = quota;
+    context_.host.ask_lender(asking.told_scope, sent, asking.ticket);
+  });
+  if (gives_back && shm::in_place(shm::Safeguard::durable_return))
+    return context_.recorder.after_sync(std::move(send));
+  send();
+}
+
+// From a random start, so that an answer that was meant for an earlier engine matches nothing.
+std::uint64_t Loans::next_ticket() {
+  return last_ticket_ = (last_ticket_ == 0 ? context_.host.random() >> 1 : last_ticket_) + 1;
+}
+
+void Loans::on_free(std::uint32_t quota) {
+  // Before the window ends, if it can: see lending::Pool.
+  if (Loan* const loan = find(quota)) loan->urgent |= quotas_.rule(quota)->window.has_value();
 }
 
 void Loans::on_answer(std::uint64_t ticket, const std::optional<lending::Grant>& grant) {
@@ -191,9 +224,9 @@ std::vector<lending::Report> Loans::reports() const {
   std::vector<lending::Report> reports;
   reports.reserve(loans_.size());
   for (const auto& [quota, loan] : loans_) {
-    reports.push_back(report(quota));
-    // Until the lower one is durable, a power loss could bring the allowance back.
-    reports.back().floor = std::max(reports.back().floor, context_.books.loan(quota)->allowance);
+    // Until a lower one is durable, a power loss could bring the old floor or allowance back.
+    reports.push_back(
+        report(quota, std::max({floor(quota), context_.books.loan(quota)->allowance, loan.told_floor})));
   }
   return reports;
 }

@@ -6,7 +6,9 @@
 // 1. Clients see a ceiling no higher than the floor that a power loss would leave in the ledger.
 // 2. The floor rises only by a grant, by `borrow` while cut off, or by a charge that no ceiling could refuse.
 // 3. A lower floor is fenced in the segment and durable in the ledger before the lender hears of it.
-// 4. Nothing is booked above the floor, whatever a client writes in the segment.
+// 4. No commit is booked above the floor, whatever a client writes in the segment. The exception is what was
+//    under way when a config changed the quotas, or their scope, mode or overrun.
+// 5. The ceiling leaves out any charge that the counter does not have yet.
 #pragma once
 
 #include "daemon/engine/quotas.hpp"
@@ -35,7 +37,7 @@ class Loans {
   void review(std::uint32_t quota, std::uint64_t wanted);
   // At a start, when all that the books say is durable.
   void publish_recovered(std::uint32_t quota);
-  // For a quota that is no longer lent, or is about to be evicted.
+  // For a quota that is no longer lent, or is about to be evicted. It tries once to give the allowance back.
   void close(std::uint32_t quota);
   void run();
   [[nodiscard]] std::uint64_t again_in_us() const {
@@ -45,8 +47,16 @@ class Loans {
 
   // Before a commit is booked. False if no honest client could have made it.
   bool admit_commit(const shm::Item& item, std::uint64_t used);
-  // When usage that did not have to ask is booked at this level.
+  // Before a config is published. If its rules are new, it blocks until the ledger says so. Throws what
+  // Recorder::flush throws.
+  void before_config(const config::Config& config);
+  // Once a config is published. If its rules are new, commits are taken on trust until the operations that
+  // are open have been drained, and the number that this returns is handed back.
+  std::optional<std::uint64_t> allow_for_old_rules();
+  void on_old_rules_drained(std::uint64_t change);
+  // When the daemon books usage at this level, or takes it away.
   void on_charge(std::uint32_t quota, std::uint64_t amount);
+  void on_free(std::uint32_t quota);
   // Whether the lender needs to hear no more of it.
   [[nodiscard]] bool is_settled(std::uint32_t quota) const;
 
@@ -60,16 +70,23 @@ class Loans {
 
  private:
   struct Loan {
+    std::uint64_t number = 0;  // tells it from this record's other loans
     std::uint32_t serial = 0;
-    bool enforced = false;     // not in shadow mode
-    std::uint64_t target = 0;  // the ceiling that clients should see
-    std::uint64_t step = 0;    // the room that it would like to have ahead
+    std::uint64_t target = 0;     // the ceiling that clients should see
+    std::uint64_t recorded = 0;   // as much of that as the ledger has been asked to sync
+    std::uint64_t durable = 0;    // and as it has
+    bool counted = false;         // the counter has followed the books since the loan was opened
+    std::uint64_t uncounted = 0;  // charged since then, and not in the counter yet
+    std::uint64_t step = 0;       // the room that it would like to have ahead
     std::uint64_t need = 0;
+    std::uint64_t refused_need = 0;  // keeps this host's place at the lender while threads wait here
+    std::uint64_t wanted_ms = 0;     // when a client last asked
     std::uint64_t granted_room = 0;
     std::uint64_t demand_ms = 0;  // when a client last spent or asked
     unsigned unsynced = 0;
     bool urgent = true;
     bool left_waiting = false;  // the last answer did not meet the need
+    bool recalled = false;      // it asked for some of the allowance back
     std::uint64_t ticket = 0;   // of the report that is under way
     std::uint64_t asked_ms = 0;
     std::uint64_t answered_ms = 0;
@@ -79,26 +96,35 @@ class Loans {
     std::uint64_t told_used = 0;
     std::uint64_t told_floor = 0;
     std::uint64_t told_earlier = 0;
+    std::int64_t told_window_end_wall_ms = 0;
+    config::Scope told_scope = config::Scope::host;
+    lending::Terms told_terms;
     std::optional<lending::Terms> terms;
   };
 
-  // In loan_ceilings.cpp: what the segment and the ledger say.
+  // In loan_ceilings.cpp and loan_charges.cpp: what the segment and the ledger say.
   Loan& open(std::uint32_t quota);
   Loan* find(std::uint32_t quota);
   [[nodiscard]] std::uint64_t earlier(std::uint32_t quota) const;
   [[nodiscard]] std::uint64_t floor(std::uint32_t quota) const;
   [[nodiscard]] std::uint64_t used(std::uint32_t quota) const;
+  // The floor that could be reported now.
+  [[nodiscard]] std::uint64_t lowest_floor(std::uint32_t quota, const Loan& loan) const;
+  // The callback does nothing if the loan has closed by then.
+  Recorder::Callback while_open(std::uint32_t quota, const Loan& loan, std::function<void(Loan&)> callback);
   void move_ceiling(std::uint32_t quota, Loan& loan);
   void record(std::uint32_t quota, Loan& loan, const ledger::Event& event);
+  void raise_floor(std::uint32_t quota, std::uint64_t amount);
   void take_grant(std::uint32_t quota, Loan& loan, const lending::Grant& grant);
   void take_silence(std::uint32_t quota, Loan& loan);
 
   // In loans.cpp: when to report, and for how much to ask.
-  [[nodiscard]] lending::Report report(std::uint32_t quota) const;
+  [[nodiscard]] lending::Report report(std::uint32_t quota, std::uint64_t floor) const;
   [[nodiscard]] std::uint64_t standing_step(std::uint32_t quota, const Loan& loan) const;
   [[nodiscard]] std::optional<std::uint64_t> report_due_ms(std::uint32_t quota, const Loan& loan) const;
   void attend(std::uint32_t quota, Loan& loan);
   void ask(std::uint32_t quota, Loan& loan);
+  std::uint64_t next_ticket();
 
   Context& context_;
   Counters& counters_;
@@ -107,6 +133,9 @@ class Loans {
   std::set<std::pair<std::uint64_t, std::uint32_t>> due_;
   absl::flat_hash_map<std::uint64_t, std::uint32_t> under_way_;
   std::uint64_t last_ticket_ = 0;
+  std::uint64_t opened_ = 0;
+  std::uint64_t rule_changes_ = 0;
+  bool trusting_ = false;
 };
 
 }  // namespace allot::engine

@@ -5,15 +5,16 @@ namespace allot::engine {
 
 shm::Route Quotas::route(std::uint32_t quota) const {
   if (rule(quota) == nullptr) return {0};
-  const std::uint64_t overrun = charges_overrun(quota) ? shm::Route::kChargeOverrun : 0;
-  if (stage(quota) != Stage::published) return {overrun};
-  std::uint64_t bits = std::uint64_t{context_.books.account(quota).serial} << 32 | item(quota, 0).shape.bits;
-  bits |= overrun;
   const config::Rule& ruled = *rule(quota);
   const bool lent = ruled.scope != config::Scope::host;
   const bool divided = lent || !counters_.shards_of(quota).empty();
-  if (ruled.shadow) bits |= shm::Route::kShadow;
+  std::uint64_t bits = charges_overrun(quota) ? shm::Route::kChargeOverrun : 0;
   if ((ruled.strict_step != 0 && !lent) || (divided && !ruled.shadow)) bits |= shm::Route::kCapped;
+  // A closed route keeps its ceiling: a reserve may have checked the open one, or be on its way to a child.
+  if (stage(quota) != Stage::published)
+    return {shm::in_place(shm::Safeguard::closed_ceiling) ? bits : bits & ~shm::Route::kCapped};
+  bits |= std::uint64_t{context_.books.account(quota).serial} << 32 | item(quota, 0).shape.bits;
+  if (ruled.shadow) bits |= shm::Route::kShadow;
   if (lent) bits |= shm::Route::kLent;
   if (extras(quota).cut_off) bits |= shm::Route::kCutOff;
   const std::optional<config::FleetSettings>& fleet = context_.config->fleet;
@@ -63,9 +64,14 @@ void Quotas::publish(std::uint32_t quota) const {
 void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   shm::Record& record = context_.segment.records[quota];
   const config::Rule& ruled = *rule(quota);
-  const Extras extra = extras(quota);
+  Extras extra = extras(quota);
   const bool lent = route.has(shm::Route::kLent);
   const ledger::LoanSet* loan = context_.books.loan(quota);
+  // A reload has only just made it so.
+  if (lent && loan == nullptr) {
+    extra.ceiling = 0;
+    extra.reach = extra.pool_limit = limit(quota);
+  }
   const auto in_this_window = [&](std::uint64_t total) {
     return std::min(less(total, loan == nullptr ? 0 : loan->earlier), shm::kMaxAmount);
   };
@@ -110,7 +116,8 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
     record.pool_limit().update(extra.pool_limit);
     record.sure_until_ms().update(static_cast<std::uint32_t>(extra.sure_until_ms));
   }
-  if (stricter && shm::Route{record.route.peek()}.is_open() && shm::in_place(shm::Safeguard::limit_fence)) {
+  // Even on a closed route: the short way may read the old gate now, and the route once it is open again.
+  if (stricter && shm::in_place(shm::Safeguard::limit_fence)) {
     shm::fence(ruled.kind == config::Kind::rate ? record.bucket : record.counter);
   }
 }

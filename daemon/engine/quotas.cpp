@@ -128,11 +128,17 @@ bool Quotas::is_suspended(std::uint32_t quota) const {
 
 void Quotas::counter_must_follow(std::uint32_t quota) {
   const bool lent = rule(quota) != nullptr && rule(quota)->scope != config::Scope::host;
-  // A new window lowers its ceiling by what the counter is about to lose.
-  if (lent && shm::in_place(shm::Safeguard::loan_turn)) publish(quota);
   // Room that is gained under a ceiling must not be spent until the reason for it is durable.
   const bool capped = lent || (rule(quota) != nullptr && rule(quota)->strict_step != 0);
   recount_.request(quota, capped ? Recount::Why::durable_change : Recount::Why::change);
+  // A new window lowers its ceiling by what the counter is about to lose. After the request, so that clients
+  // see a window that is still turning.
+  if (lent && shm::in_place(shm::Safeguard::loan_turn)) publish(quota);
+}
+
+void Quotas::after_recount(std::uint32_t quota, Recorder::Callback callback) {
+  recount_.request(quota, Recount::Why::suspicion);
+  recount_.after_repair(std::move(callback));
 }
 
 }  // namespace allot::engine

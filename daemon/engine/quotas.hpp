@@ -72,6 +72,8 @@ class Quotas {
 
   // For a change to `committed` that is in the books and has yet to reach the counter.
   void counter_must_follow(std::uint32_t quota);
+  // Runs `callback` once the counter has all that the books have now.
+  void after_recount(std::uint32_t quota, Recorder::Callback callback);
   [[nodiscard]] bool counter_lags(std::uint32_t quota) const { return recount_.has(quota); }
 
  private:

@@ -4,11 +4,10 @@
 //
 // 1. At the cut, every step that is booked has a version at or below the cut's.
 // 2. Once the barrier has passed, no step at or below the cut is left to book, and each operation that was
-// taken
-//    over is fenced. The difference between the sum and the word is then fixed, whatever has been added
-//    since.
-// 3. A repair waits until the events behind it are written, so a restart never finds a counter below the
-// books.
+//    taken over is fenced. The difference between the sum and the word is then fixed, whatever is added
+//    later.
+// 3. A repair waits until the events behind it are written, so a restart never finds a counter below
+//    the books.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

@@ -105,10 +105,14 @@ void Registry::open_guaranteed_below(const std::string& parent) {
 
 void Registry::evict(std::uint32_t quota) {
   quotas_.set_stage(quota, Quotas::Stage::hidden);
-  quotas_.drop_shards(quota);
+  if (!shm::in_place(shm::Safeguard::shards_outlive_eviction)) quotas_.drop_shards(quota);
   context_.recorder.record(ledger::QuotaEvicted{quota});
   quotas_.resolve(quota);
-  context_.recorder.after_write([this, quota] { free_.push_back(quota); });
+  context_.recorder.after_write([this, quota] {
+    // Only now: a restart before this finds the quota open, and needs what its shards hold.
+    quotas_.drop_shards(quota);
+    free_.push_back(quota);
+  });
   ++context_.tally.evictions;
 }
 

@@ -40,10 +40,13 @@ void Shards::review(std::uint32_t quota, bool gather) {
     raised_claims += std::max(wanted, used);
   }
   set_claims(quota, raised_claims);
-  if (counters_.read(quota).used() + raised_claims <= limit ||
-      !shm::in_place(shm::Safeguard::shard_recheck)) {
+  const std::uint64_t own = counters_.read(quota).used();
+  if (own + raised_claims <= limit || !shm::in_place(shm::Safeguard::shard_recheck)) {
     for (const std::uint32_t shard : shards) counters_.allowance(shard) = raised[shard - shards.front()];
     quotas_.publish(quota);
+  } else if (slice != 0 && own + claims > limit && shm::in_place(shm::Safeguard::shard_gather)) {
+    // `spare` was taken meanwhile, under a limit that has now been lowered.
+    return review(quota, true);
   } else {
     set_claims(quota, claims);
   }

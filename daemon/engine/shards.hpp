@@ -2,8 +2,7 @@
 //
 // 1. A shard's claim is its allowance or, if that is lower, what it used once the lower one was fenced.
 // 2. The quota's own counter may use the limit less those claims. Room moves by lowering one side, fencing
-// and
-//    reading it, and only then raising the other.
+//    and reading it, and only then raising the other.
 //
 // Tolerated race: a charge on one counter does not stop the others until the next review.
 #pragma once

@@ -82,19 +82,28 @@ std::uint64_t top_of(const Pool& pool, const Share& share, const Others& others)
   return share.forgiven + less(pool.terms.limit, others.claimed + others.awaited_ahead);
 }
 
-// What is idle goes back while others wait. Concurrency goes back as its holds end, or nobody else would
-// ever get a turn.
+// What is idle goes back while others wait, or while the claims are past the limit: after a charge, a debt or
+// a lower limit. Concurrency goes back as its holds end, or nobody else would ever get a turn.
 std::uint64_t keep_of(const Pool& pool, const Share& share, const Others& others) {
-  const std::uint64_t lacking = less(others.claimed + others.awaited + share.claim(), pool.terms.limit);
-  if (others.awaited == 0 || lacking == 0) return share.allowance;
+  const std::uint64_t claimed = others.claimed + share.claim();
+  if (claimed + others.awaited <= pool.terms.limit) return share.allowance;
   std::uint64_t keep = std::max(share.used, share.forgiven + share.guarantee);
   if (pool.terms.kind == config::Kind::concurrency) {
     const std::uint64_t beyond_idle = less(others.in_use + share.in_use(), pool.terms.limit);
     keep = std::max(less(keep, std::min(beyond_idle, others.awaited_ahead)), share.guarantee);
   }
   // Whoever waited first keeps what it has gathered so far.
-  if (share.need != 0 && others.awaited_ahead == 0) keep = share.allowance;
+  if (share.need != 0 && others.awaited_ahead == 0 && claimed <= pool.terms.limit) keep = share.allowance;
   return std::min(keep, share.allowance);
+}
+
+void recall_what_is_idle(Pool& pool) {
+  const Census census(pool);
+  for (Share& share : pool.shares) {
+    const bool holds_idle = keep_of(pool, share, census.besides(share)) < share.allowance;
+    if (!holds_idle) share.recalled_ms = 0;
+    if (holds_idle && share.recalled_ms == 0) share.recalled_ms = pool.time_ms;
+  }
 }
 
 void refill(Pool& pool, std::uint64_t elapsed_ms) {
@@ -140,7 +149,9 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
   const auto is_it = [&](const Share& share) {
     return share.borrower == borrower && share.loan == report.loan;
   };
-  std::uint64_t counted = pool.terms.window || pool.terms.kind == config::Kind::rate ? report.earlier : 0;
+  // Past windows are over, but what was borrowed in them is still owed.
+  std::uint64_t counted =
+      pool.terms.window || pool.terms.kind == config::Kind::rate ? less(report.earlier, report.borrow) : 0;
   for (Share& share : pool.shares) {
     if (is_it(share) && report.sequence < share.sequence) {
       share.loan = 0;
@@ -222,12 +233,7 @@ Grant Pool::settle(const std::string& borrower, const Report& report, std::int64
   if (share.need == 0) share.need_since_ms = 0;
   share.debt = std::min(report.borrow, less(share.floor, share.allowance));
 
-  const Census census(*this);
-  for (Share& other : shares) {
-    const bool holds_idle = keep_of(*this, other, census.besides(other)) < other.allowance;
-    if (!holds_idle) other.recalled_ms = 0;
-    if (holds_idle && other.recalled_ms == 0) other.recalled_ms = time_ms;
-  }
+  recall_what_is_idle(*this);
   const Others others = Census(*this).besides(share);
   const std::uint64_t keep = keep_of(*this, share, others);
   const std::uint64_t reach =
@@ -264,6 +270,7 @@ void Pool::set_terms(const Terms& changed, std::int64_t wall_ms) {
     window_end_wall_ms = changed.window ? changed.window->end_after(wall_ms) : 0;
   if (changed.rate != terms.rate) refill_remainder = 0;
   terms = changed;
+  recall_what_is_idle(*this);
 }
 
 std::uint64_t Pool::claimed() const {

@@ -1,3 +1,5 @@
+#include <bitset>
+
 #include "ledger/books/checkpoint.hpp"
 #include "ledger/books/decoder.hpp"
 #include "ledger/books/encoder.hpp"
@@ -35,7 +37,14 @@ void insist_on_same(const Books& left, const Books& right, const char* property)
          property);
   for (const Account& account : left.accounts()) {
     if (!account.is_open()) continue;
-    const Account& other = right.account(right.find(account.name).value());
+    const std::uint32_t quota = right.find(account.name).value();
+    const Account& other = right.account(quota);
+    const LoanSet* const loan = left.loan(quota);
+    const LoanSet* const other_loan = right.loan(quota);
+    insist(loan == nullptr ? other_loan == nullptr
+                           : other_loan != nullptr && other_loan->earlier == loan->earlier &&
+                                 other_loan->allowance == loan->allowance,
+           property);
     insist(account.committed == other.committed && account.reserved == other.reserved &&
                account.ceiling == other.ceiling,
            property);
@@ -72,6 +81,8 @@ std::vector<Event> one_of_each_event() {
           Ended{2, Ending::committed, 130, {5}},
           Charged{{5, 1, 90}, {leaf}, {9}},
           Adjusted{1, -3, Cause::reconcile, 72, "ann", "scan"},
+          LoanSet{0, Hash{11}, 2, 5, 60, 4},
+          LoanSet{2, Hash{13}, 0, 0, 0, 0},
           WindowSet{0, 86'400'000, 1, true},
           CeilingSet{1, 40},
           ThresholdSet{1, 80},
@@ -94,10 +105,13 @@ std::vector<Event> one_of_each_event() {
 Target events() {
   Books books;
   Encoder history;
+  std::bitset<std::variant_size_v<Event>> types;
   for (const Event& event : one_of_each_event()) {
     books.apply(event, 1000);
     history.add(event);
+    types.set(event.index());
   }
+  insist(types.all(), "the seeds have every type of event");
   return {book_and_restore, {text_in(history.payload()), text_in(encode_checkpoint(books).front())}};
 }
 

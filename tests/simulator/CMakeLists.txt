@@ -22,8 +22,8 @@ target_compile_options(allot_simulated_core PRIVATE ${options})
 target_link_libraries(allot_simulated_core PUBLIC allot_shm_headers allot_books allot_lending spdlog::spdlog)
 
 add_library(allot_simulator OBJECT
-  actor.cpp client.cpp daemon.cpp exhaustive_search.cpp machine.cpp oracle_calls.cpp oracle_ledger.cpp
-  oracle_steps.cpp random_search.cpp rest.cpp vandal.cpp world.cpp)
+  actor.cpp client.cpp daemon.cpp exhaustive_search.cpp lender.cpp machine.cpp oracle_calls.cpp oracle_ledger.cpp
+  oracle_pool.cpp oracle_steps.cpp random_search.cpp rest.cpp vandal.cpp world.cpp)
 allot_export_headers(allot_simulator PUBLIC)
 target_compile_options(allot_simulator PRIVATE ${options})
 target_link_libraries(allot_simulator PUBLIC allot_simulated_core allot_crashable_disk Boost::context)
@@ -32,5 +32,5 @@ set_target_properties(allot_simulated_core PROPERTIES EXPORT_COMPILE_COMMANDS OF
 set_target_properties(allot_simulated_core allot_simulator PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 allot_test(simulator_test
-  SOURCES large_scenarios.cpp simulator_test.cpp small_scenarios.cpp
+  SOURCES divided_scenarios.cpp large_scenarios.cpp simulator_test.cpp small_scenarios.cpp
   LIBRARIES allot_simulator allot_simulated_core)

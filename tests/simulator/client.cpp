@@ -18,6 +18,7 @@ std::string_view branch_of(Verdict verdict) {
                                                                 {Verdict::guaranteed, "kept for a sibling"},
                                                                 {Verdict::over_share, "over its share"},
                                                                 {Verdict::no_headroom, "no headroom"},
+                                                                {Verdict::cut_off, "cut off"},
                                                                 {Verdict::no_daemon, "no daemon"},
                                                                 {Verdict::no_journal, "journal full"},
                                                                 {Verdict::no_slot, "no slot"},
@@ -79,6 +80,7 @@ void Client::reserve(const Step& step) {
   short_way_ = step.names.size() == 1 && !step.waits;
   for (unsigned tries = 0; tries < kPatience; ++tries) {
     const Verdict verdict = attach() ? attempt_reserve(step, called) : Verdict::no_daemon;
+    last_verdict = verdict;
     if (verdict == Verdict::ok || verdict == Verdict::key_found) {
       const shm::HoldId id = verdict == Verdict::ok ? attempt_.grant.id : attempt_.search.match.id;
       own_holds_.push_back(id);
@@ -87,8 +89,9 @@ void Client::reserve(const Step& step) {
       break;
     }
     if (verdict == Verdict::retry || verdict == Verdict::rerouted) continue;
-    if (verdict == Verdict::never_fits || verdict == Verdict::unknown_quota) break;
-    ask_for_room(verdict, step.amount);
+    if (verdict == Verdict::never_fits || verdict == Verdict::unknown_quota || verdict == Verdict::cut_off)
+      break;
+    ask_for_room(verdict);
     if (verdict <= Verdict::over_share) {
       if (!step.waits) break;
       called = await_turn(ticket);
@@ -127,8 +130,7 @@ Verdict Client::attempt_bound(const Step& step, bool called) {
   world_.begin_operation();
   const bool is_short = std::exchange(short_way_, false);
   attempt_ = {};
-  const Verdict verdict = is_short ? shm::try_plain_reserve(*journal_, demands_[0], terms, now, attempt_)
-                                   : shm::try_reserve(*journal_, demands_, terms, now, attempt_);
+  const Verdict verdict = try_reserve(is_short, terms, now);
   if (verdict == Verdict::retry && !is_short && world_.ran_alone_since(call.began_at)) {
     oracle_.require(was_revoked() || !oracle_.trusts_counters,
                     "nobody waits: a reserve runs alone and gets no answer");
@@ -137,7 +139,23 @@ Verdict Client::attempt_bound(const Step& step, bool called) {
   oracle_.mark(branch_of(verdict));
   oracle_.mark(is_short ? "granted the short way" : "granted the long way", verdict == Verdict::ok);
   oracle_.mark("granted though revoked", verdict == Verdict::ok && was_revoked());
+  oracle_.mark(is_short ? "granted on a shard the short way" : "granted on a shard",
+               verdict == Verdict::ok && demands_[0].shard != 0);
   return verdict;
+}
+
+// A thread may be on another processor at each attempt.
+Verdict Client::try_reserve(bool is_short, const shm::Terms& terms, shm::Now now) {
+  const bool has_shards = !segment().shards.empty();
+  const auto processor = static_cast<unsigned>(has_shards ? machine_.below(3) : 0);
+  if (!is_short) {
+    if (has_shards) shm::choose_shard(segment(), demands_, processor);
+    return shm::try_reserve(*journal_, demands_, terms, now, attempt_);
+  }
+  if (!demands_[0].route.has(shm::Route::kSharded))
+    return shm::try_plain_reserve(*journal_, demands_[0], terms, now, attempt_);
+  demands_[0].shard = shm::shard_for(processor);
+  return shm::try_plain_reserve<true>(*journal_, demands_[0], terms, now, attempt_);
 }
 
 Verdict Client::resolve(const std::string& name) {
@@ -159,11 +177,12 @@ Verdict Client::resolve(const std::string& name) {
   return Verdict::no_journal;
 }
 
-void Client::ask_for_room(Verdict verdict, std::uint64_t amount) {
+void Client::ask_for_room(Verdict verdict) {
   if (verdict > Verdict::no_headroom) return;
   const shm::Obstacle obstacle = attempt_.obstacle;
   if (verdict == Verdict::no_headroom)
-    return journal_->want(shm::WantKind::headroom, obstacle.record, amount * demands_.size());
+    return journal_->want(shm::WantKind::headroom, obstacle.record,
+                          shm::asked_of(segment(), demands_, obstacle.record));
   if (!shm::Route{segment().records[obstacle.record].route.load()}.has(shm::Route::kShared)) return;
   const std::uint32_t child = shm::child_below(segment(), demands_[obstacle.demand].item(), obstacle.depth);
   if (child != shm::kNone) journal_->want(shm::WantKind::share, child, 0);
@@ -218,10 +237,12 @@ Verdict Client::attempt_end(const Step& step, const Hold& hold, shm::Ended& ende
                            call.hold.used};
   world_.begin_operation();
   const bool is_short = std::exchange(short_way_, false) && segment().header->live_at(now.ms);
-  const Verdict verdict = step.act == Act::extend
-                              ? shm::try_extend(*journal_, hold.id, now.ms + ttl_of(step), ended)
-                          : is_short ? shm::try_plain_end(*journal_, hold.id, ending, now, ended)
-                                     : shm::try_end(*journal_, hold.id, ending, now, ended);
+  Verdict verdict = step.act == Act::extend
+                        ? shm::try_extend(*journal_, hold.id, now.ms + ttl_of(step), ended)
+                    : is_short ? shm::try_plain_end(*journal_, hold.id, ending, now, ended)
+                               : shm::try_end(*journal_, hold.id, ending, now, ended);
+  if (verdict == Verdict::retry && is_short && step.act != Act::extend && !segment().shards.empty())
+    verdict = shm::try_plain_end<true>(*journal_, hold.id, ending, now, ended);
   // A segment that has been replaced knows only the past, and the client goes on to ask the ledger.
   oracle_.end_ending(call, hold.id,
                      verdict == Verdict::moved_on && memory_ != machine_.file ? Verdict::retry : verdict,

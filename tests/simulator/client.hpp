@@ -21,6 +21,7 @@ class Client {
 
   Actor actor;
   Call& call;
+  shm::Verdict last_verdict{};  // of a reserve
 
  private:
   struct Binding {
@@ -32,8 +33,9 @@ class Client {
   void reserve(const Step& step);
   shm::Verdict attempt_reserve(const Step& step, bool called);
   shm::Verdict attempt_bound(const Step& step, bool called);
+  shm::Verdict try_reserve(bool is_short, const shm::Terms& terms, shm::Now now);
   shm::Verdict resolve(const std::string& name);
-  void ask_for_room(shm::Verdict verdict, std::uint64_t amount);
+  void ask_for_room(shm::Verdict verdict);
   bool await_turn(std::uint64_t ticket);
   void leave_queue();
 

@@ -39,6 +39,7 @@ void Daemon::serve() {
     oracle_.confirm_rules(engine_->context);
   }
   engine_->round();
+  if (!engine_->settling()) oracle_.confirm_charges(engine_->context.segment);
   const std::string& damage = engine_->context.damage;
   oracle_.require(damage.empty() || !oracle_.trusts_segment, "an honest run reports damage: {}", damage);
   oracle_.mark("disk full", recorder_->writer().health() != log::Health::ok);
@@ -97,6 +98,7 @@ void Daemon::bury() {
   engine_.reset();
   recorder_.reset();
   tasks_.clear();
+  world_.lender.on_daemon_death();
   signed_ = machine_.served = nullptr;
   serving_ = rebuild_ = stopping_ = false;
 }
@@ -118,6 +120,11 @@ void Daemon::request(const Step& step) {
     default:
       return post_after_drain([this, step] { set_limit(step); });
   }
+}
+
+// An answer may be to a report that was sent during the start, so this does not wait for `serving_`.
+void Daemon::post(std::function<void(engine::Engine&)> task) {
+  if (actor.alive()) tasks_.emplace_back([this, task = std::move(task)] { task(*engine_); });
 }
 
 void Daemon::post_after_drain(Task task) {

@@ -20,12 +20,14 @@ class Daemon {
 
   // A request that finds no daemon is dropped, as is one that a daemon dies with.
   void request(const Step& step);
+  void post(std::function<void(engine::Engine&)> task);
   void charge_late(Hold& hold, std::uint64_t amount);
 
   // Null unless it is serving.
   [[nodiscard]] engine::Engine* engine() const { return serving_ ? engine_.get() : nullptr; }
   [[nodiscard]] bool has_requests() const { return !tasks_.empty() || rebuild_ || stopping_; }
   [[nodiscard]] std::uint64_t repairs() const { return tally_.repairs; }
+  [[nodiscard]] std::uint64_t takeovers() const { return tally_.takeovers; }
 
   Actor actor;
 

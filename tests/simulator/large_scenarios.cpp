@@ -339,26 +339,30 @@ Scenario vandal() {
 }  // namespace
 
 const std::vector<Scenario>& large_scenarios() {
-  static const std::vector<Scenario> kScenarios = {holds(),
-                                                   churn(),
-                                                   keys(),
-                                                   limits(),
-                                                   windows(),
-                                                   rates(),
-                                                   templates(),
-                                                   guarantees(),
-                                                   reloads(),
-                                                   retirement(),
-                                                   power_loss(),
-                                                   long_lanes(),
-                                                   huge_amounts(),
-                                                   tenants(),
-                                                   everything(),
-                                                   strict_frees(),
-                                                   strict_pool_past_its_ceiling(),
-                                                   stray_write(),
-                                                   vandal(),
-                                                   shares_and_queues()};
+  static const std::vector<Scenario> kScenarios = [] {
+    std::vector<Scenario> all = divided_scenarios();
+    all.insert(all.begin(), {holds(),
+                             churn(),
+                             keys(),
+                             limits(),
+                             windows(),
+                             rates(),
+                             templates(),
+                             guarantees(),
+                             reloads(),
+                             retirement(),
+                             power_loss(),
+                             long_lanes(),
+                             huge_amounts(),
+                             tenants(),
+                             everything(),
+                             strict_frees(),
+                             strict_pool_past_its_ceiling(),
+                             stray_write(),
+                             vandal(),
+                             shares_and_queues()});
+    return all;
+  }();
   return kScenarios;
 }
 

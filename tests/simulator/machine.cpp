@@ -53,6 +53,14 @@ std::size_t Place::element() const { return (offset - memory->start_of(part)) / 
 
 std::size_t Place::within() const { return (offset - memory->start_of(part)) % info_of(part).element_bytes; }
 
+const shm::Record* Place::record() const {
+  for (const std::span<shm::Record> table : {memory->segment.records, memory->segment.shards}) {
+    const std::size_t from_start = &memory->bytes()[offset] - reinterpret_cast<std::byte*>(table.data());
+    if (from_start < table.size_bytes()) return &table[from_start / sizeof(shm::Record)];
+  }
+  return nullptr;
+}
+
 std::string Place::describe() const {
   std::array<std::uint64_t, 2> words{};
   const std::span<std::byte> rest = memory->bytes().subspan(offset);

@@ -1,6 +1,7 @@
 // The simulated host: its clocks, disk, shared memory and table of live processes.
 #pragma once
 
+#include <deque>
 #include <list>
 #include <map>
 #include <random>
@@ -53,6 +54,8 @@ struct Place {
   // Which record, slot or node it lies in, and where in that.
   [[nodiscard]] std::size_t element() const;
   [[nodiscard]] std::size_t within() const;
+  // The quota's record or shard that it lies in, if any.
+  [[nodiscard]] const shm::Record* record() const;
   [[nodiscard]] std::string describe() const;
 };
 
@@ -63,7 +66,9 @@ class Machine final : public engine::Host {
   std::int64_t monotonic_ns() override { return monotonic_ns_; }
   std::int64_t wall_ms() override { return monotonic_ns_ / 1'000'000 + wall_offset_ms_; }
   std::uint64_t random() override { return random_(); }
-  void ask_lender(config::Scope, lending::Report, std::uint64_t) override {}
+  void ask_lender(config::Scope, lending::Report report, std::uint64_t ticket) override {
+    reports.emplace_back(std::move(report), ticket);
+  }
   bool session_lives(std::uint32_t session) override { return sessions_.contains(session); }
 
   std::uint64_t below(std::uint64_t bound) { return random_() % bound; }
@@ -90,6 +95,7 @@ class Machine final : public engine::Host {
   Memory* file = nullptr;    // the segment that has a name in the file system
   Memory* served = nullptr;  // the one that a client gets if it attaches now
   std::uint64_t moment = 0;  // counts shared accesses
+  std::deque<std::pair<lending::Report, std::uint64_t>> reports;  // on their way to the lender, with tickets
 
  private:
   std::mt19937_64 random_;

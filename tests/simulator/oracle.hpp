@@ -54,13 +54,26 @@ struct Level {
 
   // Over all of the scenario's configs.
   const config::Window* window = nullptr;
-  bool strict = false;
+  bool strict = false;  // or lent: a power loss must not undo its commits
+  bool lent = false;
+  bool sharded = false;
+  bool may_be_charged = false;
   double units_per_us = 0;
 
   // Of a rate: a bound on the bucket's contents plus what its holds could give back.
   std::optional<double> bucket;
   std::uint64_t drawn = 0;
   std::uint64_t burst = 0;
+
+  // Of a sharded quota: the part of `overrun` that the daemon has had the time to tell the other counters of.
+  std::uint64_t overrun_reviewed = 0;
+
+  // Of a lent one.
+  std::uint64_t rival_held = 0;
+  std::vector<Change> rival_changes;
+  std::uint64_t excused = 0;  // holds that a power loss brought back, and frees in a window
+  double pool_debt = 0;
+  std::int64_t pool_debt_at_us = 0;
 };
 
 // One level of one quota of a reserve.
@@ -141,6 +154,8 @@ class Oracle {
   void before_config(const config::Config& config);
   // Between rounds, when each rule of `context` must stand in the segment.
   void confirm_rules(const engine::Context& context);
+  // After a round that left nothing to recount.
+  void confirm_charges(const shm::Segment& segment);
   [[nodiscard]] std::uint64_t next_free() const { return frees_ + 1; }
   void on_free(const std::string& name, std::uint64_t amount);
   void on_free_answered(std::uint64_t number) { unanswered_frees_.erase(number); }
@@ -148,6 +163,9 @@ class Oracle {
   void on_power_loss() { power_was_lost_ = true; }
   // Takes back what the last daemon's death undid, and checks that nothing answered for is among it.
   void after_recovery();
+
+  // From the lender's other borrower: what it holds now, and what it has just committed or freed.
+  void on_rival(const std::string& name, std::uint64_t held, std::int64_t committed);
 
   // At rest.
   void check_ledger(const ledger::Books& books);
@@ -161,7 +179,11 @@ class Oracle {
 
   Level& add_level(const std::string& name);
   Level* level_of(const shm::Segment& segment, const shm::Record& record);
-  [[nodiscard]] std::uint64_t least_committed(const Level& level) const;
+  [[nodiscard]] std::uint64_t least_of(const std::vector<Change>& changes,
+                                       const config::Window* window) const;
+  [[nodiscard]] std::uint64_t least_committed(const Level& level) const {
+    return least_of(level.changes, level.window);
+  }
   [[nodiscard]] std::uint64_t least_used(const Level& level) const {
     return least_committed(level) + level.reserved;
   }
@@ -175,9 +197,11 @@ class Oracle {
   void check_guarantees(const Level& parent);
   void end(Hold& hold, shm::State ending);
   void count_hold(const Hold& hold, int sign);
-  void check_counter(const Level& level, const shm::Record& record);
+  void check_counter(const Level& level, const shm::Segment& segment, const shm::Record& record);
   void check_counters();
   void refill_buckets();
+  void spend_from_pool(Level& level, std::uint64_t amount);
+  void check_pool(Level& level);
   [[nodiscard]] const Hold* keeper_of(unsigned key) const;
   void check_replay(const Call& call, const shm::KeyMatch& match);
 

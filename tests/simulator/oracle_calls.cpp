@@ -21,7 +21,10 @@ Level& Oracle::add_level(const std::string& name) {
     const auto rule = config->rule_for(name);
     if (!rule) continue;
     if (rule->window) level.window = &*rule->window;
-    level.strict |= rule->strict_step != 0;
+    level.lent |= rule->scope != config::Scope::host;
+    level.strict |= rule->strict_step != 0 || level.lent;
+    level.sharded |= rule->shards > 1;
+    level.may_be_charged |= rule->charge_overrun == true;
     if (rule->kind != config::Kind::rate) continue;
     level.units_per_us =
         std::max(level.units_per_us, static_cast<double>(rule->rate.units) / rule->rate.period_ms / 1000);
@@ -66,7 +69,8 @@ void Oracle::begin_reserve(Call& call, const Step& step, std::span<const shm::De
     for (Level* level = &levels_.at(step.names[item]); level != nullptr; level = level->parent, --depth) {
       const shm::Kind kind = demands[item].route.shape().at(depth);
       if (kind != shm::Kind::none)
-        call.hold.legs.push_back({level, kind, item, demands[item].amount, level->allowed, level->overrun});
+        call.hold.legs.push_back({level, kind, item, demands[item].amount, level->allowed,
+                                  level->sharded ? level->overrun_reviewed : level->overrun});
     }
   }
 }
@@ -77,7 +81,8 @@ void Oracle::end_reserve(Call& call, Verdict verdict, const shm::Attempt& attemp
   if (verdict == Verdict::ok && call.decided != nullptr) {
     Level& level = levels_.at(call.hold.names[0]);
     require(attempt.grant.id == call.decided->id, "a grant has the wrong id");
-    require(attempt.grant.version > call.version_before || !trusts_counters,
+    // Steps on shards leave the version to the daemon.
+    require(attempt.grant.version + (level.sharded ? 1 : 0) > call.version_before || !trusts_counters,
             "the version of {} goes from {} to {}", level.name, call.version_before, attempt.grant.version);
     level.version = std::max(level.version, attempt.grant.version);
   } else if (verdict == Verdict::key_found) {
@@ -121,7 +126,9 @@ void Oracle::end_ending(Call& call, const shm::HoldId& id, Verdict verdict, cons
 void Oracle::before_config(const config::Config& config) {
   for (auto& [name, level] : levels_) {
     const auto rule = config.rule_for(name);
-    if (!rule || rule->kind != config::Kind::rate) level.bucket.reset();
+    const bool is_lent = rule && rule->scope != config::Scope::host;
+    if (is_lent) level.allowed = kNever;
+    if (!rule || rule->kind != config::Kind::rate || is_lent) level.bucket.reset();
     if (!rule || rule->kind == config::Kind::capacity) continue;
     level.drops_usage = true;
     level.changes.clear();
@@ -142,20 +149,30 @@ void Oracle::confirm_rules(const engine::Context& context) {
     if (!rule) continue;
     const auto set = context.books.overrides().find(level->name);
     const std::uint64_t limit = set == context.books.overrides().end() ? rule->limit : *set->second.limit;
-    level->allowed = rule->shadow ? kNever : limit;
+    level->allowed = rule->shadow || rule->scope != config::Scope::host ? kNever : limit;
     level->drops_usage = rule->kind != config::Kind::capacity;
     if (record.queue_length.load() != 0) level->queued_since = std::min(level->queued_since, machine_.moment);
-    if (rule->kind != config::Kind::rate || rule->shadow || anyone_calls) continue;
+    if (rule->kind != config::Kind::rate || level->allowed == kNever || anyone_calls) continue;
     const auto full = static_cast<double>(limit + level->drawn);
     level->bucket = std::min(level->bucket.value_or(full), full);
     level->burst = limit;
   }
 }
 
+void Oracle::confirm_charges(const shm::Segment& segment) {
+  after_write();
+  const Unseen unseen;
+  const auto is_drained = [](const shm::Lane& lane) { return lane.open.load() == lane.tail.load(); };
+  if (!std::ranges::all_of(segment.lanes, is_drained)) return;
+  for (auto& [name, level] : levels_) level.overrun_reviewed = level.overrun;
+}
+
 void Oracle::on_free(const std::string& name, std::uint64_t amount) {
   unanswered_frees_.insert(++frees_);
-  for (Level* level = &levels_.at(name); level != nullptr; level = level->parent)
+  for (Level* level = &levels_.at(name); level != nullptr; level = level->parent) {
     level->changes.push_back({-static_cast<std::int64_t>(amount), machine_.wall_ms(), nullptr, frees_});
+    if (level->window != nullptr) level->excused += amount;
+  }
 }
 
 void Oracle::on_late_charge(const std::string& name, std::uint16_t shape, Change change) {

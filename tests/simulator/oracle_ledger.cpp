@@ -108,6 +108,7 @@ void Oracle::undo_what_was_lost(const Replay& replayed) {
       hold.ended_at = kNever;
       hold.used.clear();
       count_hold(hold, 1);
+      for (const Leg& leg : hold.legs) leg.level->excused += hold.lost ? 0 : leg.amount;
     }
     if (hold.lost) count_hold(hold, -1);
   }

@@ -5,13 +5,26 @@ namespace allot::sim {
 
 using shm::State;
 
+namespace {
+
+// The record itself or, for a shard, its quota's.
+const shm::Record* owner_of(const shm::Segment& segment, const shm::Record& counted) {
+  for (const shm::Record& record : segment.records) {
+    const std::span<shm::Record> shards = segment.shards_of(record);
+    const auto is_it = [&](const shm::Record& shard) { return &shard == &counted; };
+    if (is_it(record) || (is_open(record) && std::ranges::any_of(shards, is_it))) return &record;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
 void Oracle::before_write(const Place& place, Call* call) {
   const bool is_decision = place.part == Part::slot && place.within() == 0;
-  if (!trusts_segment || (!is_decision && place.part != Part::record)) return;
+  if (!trusts_segment || (!is_decision && place.record() == nullptr)) return;
   const Unseen unseen;
   const shm::Segment& segment = place.memory->segment;
-  word_before_ = is_decision ? segment.slots[place.element()].word.load()
-                             : segment.records[place.element()].counter.load();
+  word_before_ = is_decision ? segment.slots[place.element()].word.load() : place.record()->counter.load();
   write_ = place;
   writer_ = call;
 }
@@ -21,7 +34,7 @@ void Oracle::judge_write() {
   const shm::Segment& segment = write_.memory->segment;
   const auto index = static_cast<std::uint32_t>(write_.element());
   if (write_.part == Part::record) {
-    on_record_write(segment.records[index]);
+    on_record_write(*write_.record());
   } else if (const shm::u128 after = segment.slots[index].word.load(); after != word_before_) {
     on_slot_write(index, {word_before_}, {after});
   }
@@ -57,19 +70,23 @@ void Oracle::on_slot_write(std::uint32_t slot, shm::SlotWord before, shm::SlotWo
 }
 
 void Oracle::on_record_write(const shm::Record& record) {
-  Level* const level = level_of(write_.memory->segment, record);
+  const shm::Segment& segment = write_.memory->segment;
+  const shm::Record* const owner = owner_of(segment, record);
+  Level* const level = owner == nullptr ? nullptr : level_of(segment, *owner);
   if (level == nullptr) return;
-  if (writer_ == nullptr) follow_rules(*level, record);
+  if (writer_ == nullptr && owner == &record) follow_rules(*level, record);
   if (write_.memory != machine_.file) return;
-  check_counter(*level, record);
+  check_counter(*level, segment, *owner);
 
   const shm::Counter before{word_before_};
   const shm::Counter after{record.counter.load()};
   mark("version wrapped", writer_ != nullptr && before.version() == UINT32_MAX && after.version() == 0);
   if (writer_ == nullptr || writer_->hold.legs.empty() || after.reserved() <= before.reserved()) return;
-  require(after.used() <= level->allowed || !trusts_counters,
-          "no oversell: a take brings {} to {}, past its limit of {}", level->name, after.used(),
-          level->allowed);
+  // A charge on one of a quota's counters does not stop the others at once.
+  const std::uint64_t used =
+      level->may_be_charged ? after.used() : shm::spread_standing(segment, *owner).used();
+  require(used <= level->allowed || !trusts_counters,
+          "no oversell: a take brings {} to {}, past its limit of {}", level->name, used, level->allowed);
 }
 
 void Oracle::follow_rules(Level& level, const shm::Record& record) {
@@ -78,7 +95,8 @@ void Oracle::follow_rules(Level& level, const shm::Record& record) {
   if (write_.within() == offsetof(shm::Record, limit)) level.burst = limit;
   if (record.queue_length.load() == 0) level.queued_since = kNever;
   level.allowed =
-      std::max(level.allowed, shm::Route{record.route.load()}.has(shm::Route::kShadow) ? kNever : limit);
+      std::max(level.allowed,
+               shm::Route{record.route.load()}.has(shm::Route::kShadow | shm::Route::kLent) ? kNever : limit);
   if (level.allowed == kNever) level.bucket.reset();
   for (Call& call : calls_) {
     for (Leg& leg : call.hold.legs) {
@@ -108,6 +126,7 @@ void Oracle::grant(Call& call, const shm::HoldId& id, std::uint64_t deadline_ms)
 
 void Oracle::check_admission(const Call& call, const Leg& leg) {
   const Level& level = *leg.level;
+  check_pool(*leg.level);
   if (leg.loosest == kNever || !trusts_counters) return;
   if (leg.kind == shm::Kind::rate) {
     require(!level.bucket || static_cast<double>(level.drawn) <= *level.bucket + 1e-6,
@@ -119,8 +138,10 @@ void Oracle::check_admission(const Call& call, const Leg& leg) {
     check_guarantees(level);
   }
   const auto has_guarantee = [&](const Leg& other) {
-    const auto rule = configs_.front()->rule_for(other.level->name);
-    return other.level->parent == &level && rule && rule->guarantee != 0;
+    return other.level->parent == &level && std::ranges::any_of(configs_, [&](const auto& config) {
+             const auto rule = config->rule_for(other.level->name);
+             return rule && rule->guarantee != 0;
+           });
   };
   require(call.called || level.queued_since >= call.began_at ||
               std::ranges::any_of(call.hold.legs, has_guarantee),
@@ -159,6 +180,7 @@ void Oracle::end(Hold& hold, State ending) {
     mark("committed above the hold", used > leg.amount);
     if (leg.kind == shm::Kind::rate && level.bucket)
       *level.bucket -= static_cast<double>(std::min(used, leg.amount));
+    if (leg.kind == shm::Kind::capacity && level.lent) spend_from_pool(level, used);
     if (leg.kind != shm::Kind::capacity || level.drops_usage) continue;
     level.changes.push_back({static_cast<std::int64_t>(used), writer_->wall_ms, &hold});
     level.overrun += used - std::min(used, leg.amount);
@@ -172,21 +194,20 @@ void Oracle::count_hold(const Hold& hold, int sign) {
 }
 
 // A commit counts for as long as its window surely lasts, and a free for as long as its window may.
-std::uint64_t Oracle::least_committed(const Level& level) const {
+std::uint64_t Oracle::least_of(const std::vector<Change>& changes, const config::Window* window) const {
   std::int64_t sum = 0;
-  for (const Change& change : level.changes) {
+  for (const Change& change : changes) {
     const std::int64_t doubt_ms = change.amount > 0 ? -machine_.wall_doubt_ms() : machine_.wall_doubt_ms();
-    if (level.window == nullptr ||
-        machine_.wall_ms() - doubt_ms < level.window->end_after(change.wall_ms + doubt_ms)) {
+    if (window == nullptr || machine_.wall_ms() - doubt_ms < window->end_after(change.wall_ms + doubt_ms)) {
       sum += change.amount;
     }
   }
   return std::max<std::int64_t>(sum, 0);
 }
 
-void Oracle::check_counter(const Level& level, const shm::Record& record) {
+void Oracle::check_counter(const Level& level, const shm::Segment& segment, const shm::Record& record) {
   if (!trusts_counters || !is_open(record)) return;
-  const std::uint64_t counted = shm::Counter{record.counter.load()}.used();
+  const std::uint64_t counted = shm::spread_standing(segment, record).used();
   // Usage past the counter's range is shown as the top of that range, less what has been released since.
   require(counted >= std::min(least_used(level), shm::kMaxAmount / 2),
           "no oversell: the counter of {} is {}, below the true {}", level.name, counted, least_used(level));
@@ -196,7 +217,7 @@ void Oracle::check_counters() {
   // A decision in a segment that is being replaced must be in the new one's counters as well.
   const shm::Segment& segment = machine_.file->segment;
   for (const shm::Record& record : segment.records) {
-    if (const Level* level = level_of(segment, record)) check_counter(*level, record);
+    if (const Level* level = level_of(segment, record)) check_counter(*level, segment, record);
   }
 }
 

@@ -170,7 +170,9 @@ Findings search_at_random(const Scenario& scenario, std::uint64_t first_seed, st
     deal_scripts(world);
     RandomSchedule schedule(world);
     findings.failure = world.run(schedule);
-    if (findings.failure.empty() && schedule.wrote_to_a_counter() && world.daemon.repairs() == 0)
+    // It may just cancel what an operation that was taken over had left.
+    if (findings.failure.empty() && schedule.wrote_to_a_counter() &&
+        world.daemon.repairs() + world.daemon.takeovers() == 0)
       findings.failure = "a stray write is not counted as a repair";
     world.add_to(findings);
   }

@@ -28,7 +28,57 @@ void World::come_to_rest() {
   check_counters();
   if (oracle.trusts_segment) check_nothing_is_leaked();
 
+  if (oracle.trusts_segment && stage.configs.size() == 1 && lender.reports() != 0) check_loans();
+  if (!stage.scenario.probe.empty()) probe();
+
   if (!failed()) oracle.check_ledger(daemon.engine()->context.books);
+}
+
+// An idle host gives everything back, is forgiven what has run out, and then has nothing more to say.
+void World::check_loans() {
+  constexpr std::uint64_t kMinuteUs = 61'000'000;
+  for (unsigned minutes = 0; minutes < 3; ++minutes) {
+    machine.pass_us(kMinuteUs);
+    lender.end_rivals_holds();
+    run_until_quiet();
+  }
+  const std::uint64_t reports = lender.reports();
+  machine.pass_us(kMinuteUs);
+  run_until_quiet();
+  if (failed()) return;
+  // One that is in debt goes on asking whether it still is.
+  const auto is_in_debt = [](const engine::Loans::Row& row) { return row.debt != 0; };
+  oracle.require(
+      lender.reports() == reports || std::ranges::any_of(daemon.engine()->loans.rows(), is_in_debt),
+      "an idle host goes on reporting");
+  lender.check_shares(*daemon.engine());
+}
+
+void World::probe() {
+  if (failed()) return;
+  const std::string& name = stage.scenario.probe;
+  const ledger::Books& books = daemon.engine()->context.books;
+  const std::optional<std::uint32_t> quota = books.find(name);
+  const config::Rule& rule = *stage.configs[0]->rule_for(name);
+  const std::uint64_t spent =
+      quota && rule.kind == config::Kind::capacity ? books.account(*quota).committed : 0;
+  const std::uint64_t left = engine::less(rule.limit, spent + lender.rivals_claim(name));
+  if (left != 0) {
+    oracle.require(reserve_alone(name, left) == shm::Verdict::ok,
+                   "no leak: the last {} of {} are not granted", left, name);
+  }
+  oracle.require(reserve_alone(name, 1) == shm::Verdict::over_limit, "{} is full and does not say so", name);
+  run_until_quiet();
+}
+
+shm::Verdict World::reserve_alone(const std::string& name, std::uint64_t amount) {
+  clients[0].assign({{Act::reserve, {name}, amount}});
+  while (!failed() && !clients[0].finished()) {
+    machine.pass_us(3000);
+    resume(kDaemon);
+    resume(1);
+  }
+  return clients[0].last_verdict;
 }
 
 void World::run_until_quiet() {
@@ -43,7 +93,8 @@ void World::run_until_quiet() {
 
 bool World::is_quiet() {
   const engine::Engine* engine = daemon.engine();
-  if (engine == nullptr || daemon.has_requests() || engine->settling() || engine->context.recorder.awaited())
+  if (engine == nullptr || daemon.has_requests() || engine->settling() ||
+      engine->context.recorder.awaited() || !lender.is_idle())
     return false;
   return std::ranges::all_of(engine->context.segment.lanes, [](const shm::Lane& lane) {
     return lane.session.load() == 0 && lane.open.load() == lane.tail.load();
@@ -55,14 +106,15 @@ void World::check_counters() {
   const engine::Context& context = daemon.engine()->context;
   for (std::uint32_t quota = 0; quota < context.books.accounts().size(); ++quota) {
     const ledger::Account& account = context.books.account(quota);
-    const shm::Counter counter{context.segment.records[quota].counter.load()};
+    const engine::Counters& counters = daemon.engine()->counters;
+    const shm::Standing sum = counters.read_all(quota);
+    const auto counter = shm::Counter::of(sum.committed, sum.reserved, 0);
     const bool is_off_the_scale =
         account.used() > shm::kMaxAmount / 2 && counter.used() > shm::kMaxAmount / 2;
-    oracle.require(
-        !account.is_open() || is_off_the_scale ||
-            counter.bits == shm::Counter::capped(account.committed, account.reserved, counter.version()).bits,
-        "no leak: the counter of {} is {}+{}, and the books have {}+{}", account.name, counter.committed(),
-        counter.reserved(), account.committed, account.reserved);
+    oracle.require(!account.is_open() || is_off_the_scale ||
+                       counter.bits == shm::Counter::capped(account.committed, account.reserved, 0).bits,
+                   "no leak: the counter of {} is {}+{}, and the books have {}+{}", account.name,
+                   counter.committed(), counter.reserved(), account.committed, account.reserved);
   }
   for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
     const ledger::Hold* booked = context.books.hold(slot);
@@ -100,8 +152,10 @@ void World::check_nothing_is_leaked() {
     if (!is_open(record)) continue;
     oracle.require(record.queue_length.load() == 0 && record.share_per_weight.load() == 0,
                    "no leak: a queue or a share outlives its clients");
-    oracle.require(record.window_end_ms.load() == 0 || shm::Counter{record.counter.load()}.used() == 0,
-                   "no leak: usage outlives its window");
+    const bool is_rate = record.rate_of({record.bucket.load()}).bits != 0;
+    oracle.require(
+        record.window_end_ms.load() == 0 || is_rate || shm::spread_standing(segment, record).used() == 0,
+        "no leak: usage outlives its window");
   }
 }
 

@@ -56,7 +56,9 @@ struct Scenario {
   std::vector<Script> scripts;
   Script menu;
   unsigned most_steps = 24;
+  unsigned seeds = 400;  // unless more are asked for
   Faults faults;
+  std::string probe;  // at rest, all that is left of this quota must be granted at once, and no more
   // The bound of an exhaustive search: the usual one, and the most that can be asked for.
   unsigned departures = 1;
   unsigned most_departures = 3;
@@ -65,5 +67,6 @@ struct Scenario {
 
 const std::vector<Scenario>& small_scenarios();
 const std::vector<Scenario>& large_scenarios();
+std::vector<Scenario> divided_scenarios();  // they are among the large ones
 
 }  // namespace allot::sim

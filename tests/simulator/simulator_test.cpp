@@ -56,7 +56,8 @@ class LargeScenario : public testing::TestWithParam<Scenario> {};
 
 TEST_P(LargeScenario, KeepsEveryPromiseUnderRandomSchedules) {
   // Fewer of the longer runs.
-  const std::uint64_t seeds = setting("ALLOT_SIM_SEEDS", 500) * Scenario().most_steps / GetParam().most_steps;
+  const std::uint64_t seeds =
+      setting("ALLOT_SIM_SEEDS", GetParam().seeds) * Scenario().most_steps / GetParam().most_steps;
   expect_sound(GetParam(), search_at_random(GetParam(), setting("ALLOT_SIM_FIRST_SEED", 0), seeds));
 }
 
@@ -69,7 +70,9 @@ struct Removal {
   const char* scenario;
 };
 
-void PrintTo(const Removal& removal, std::ostream* out) { *out << removal.name; }
+void PrintTo(const Removal& removal, std::ostream* out) {
+  *out << removal.name << "_in_" << removal.scenario;
+}
 
 class WithoutSafeguard : public testing::TestWithParam<Removal> {};
 
@@ -113,6 +116,18 @@ constexpr std::array kRemovals = {
     REMOVAL(fresh_clock, "commit_past_a_boundary"),
     REMOVAL(guarantee_recheck, "guarantees"),
     REMOVAL(children_first, "guarantees"),
+    REMOVAL(closed_ceiling, "loan_rates"),
+    REMOVAL(shard_recheck, "shard_limits"),
+    REMOVAL(shard_gather, "shard_lowering"),
+    REMOVAL(limit_fence, "shard_limit_lowered"),
+    REMOVAL(shards_outlive_eviction, "shard_templates"),
+    REMOVAL(limit_fence, "loans"),
+    REMOVAL(durable_ceiling, "loan_power_loss"),
+    REMOVAL(durable_return, "loan_power_loss"),
+    REMOVAL(loan_turn, "loan_windows"),
+    REMOVAL(loan_charge, "loan_charges"),
+    REMOVAL(loan_recount, "loan_charges"),
+    REMOVAL(loan_old_rules, "loan_reloads"),
 };
 
 INSTANTIATE_TEST_SUITE_P(Simulator, WithoutSafeguard, testing::ValuesIn(kRemovals),

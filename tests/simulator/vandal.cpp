@@ -30,9 +30,11 @@ std::uint64_t wrong_value(Machine& machine, std::uint64_t right, std::uint64_t n
 bool write_to_a_counter(World& world) {
   Machine& machine = world.machine;
   if (machine.served == nullptr) return false;
-  shm::Record& record =
-      machine.served->segment.records[machine.below(machine.served->segment.records.size())];
-  if (!is_open(record)) return false;
+  const shm::Segment& segment = machine.served->segment;
+  shm::Record& own = segment.records[machine.below(segment.records.size())];
+  if (!is_open(own)) return false;
+  const std::span<shm::Record> shards = segment.shards_of(own);
+  shm::Record& record = shards.empty() || machine.one_in(3) ? own : shards[machine.below(shards.size())];
   const shm::Counter right{record.counter.load()};
   const std::uint64_t flipped = 1 + machine.below(machine.one_in(2) ? 7 : shm::kMaxAmount);
   const bool in_committed = machine.one_in(2);

@@ -45,7 +45,9 @@ Stage::Stage(const Scenario& scenario, const Options& options) : scenario(scenar
   spdlog::set_level(spdlog::level::off);
   for (const int signal : {SIGABRT, SIGSEGV, SIGFPE}) std::signal(signal, name_the_run_that_crashed);
   for (const std::string& text : scenario.configs) {
-    configs.push_back(with_small_tables(config::parse(text, scenario.name)));
+    // The engine never reads the endpoint: `Lender` stands in for all that is behind it.
+    const std::string fleet = "[fleet]\nhost = 'here'\nendpoints = ['http://127.0.0.1:1']\n";
+    configs.push_back(with_small_tables(config::parse(text + fleet, scenario.name)));
     for (const std::string& name : configs.back()->exact_names()) names.insert(name);
   }
   std::vector<Script> scripts = scenario.scripts;
@@ -60,6 +62,7 @@ World::World(const Stage& stage, std::uint64_t seed, std::string label, Marks& m
       machine(seed),
       oracle(machine, marks, stage.configs, stage.names, kClients),
       daemon(*this, stage.configs),
+      lender(*this),
       label_(stage.scenario.name + ":" + std::move(label)) {
   the_world = this;
   the_label = &label_;
@@ -94,6 +97,8 @@ void World::bring_versions_near_their_wrap() {
     record.counter.reset(shm::Counter::of(0, 0, near_wrap()).bits);
     record.version_base.store(shm::version_of(record.counter.load()));
   }
+  for (shm::Record& shard : segment.shards.first(std::min<std::size_t>(segment.shards.size(), 8)))
+    shard.counter.reset(shm::Counter::of(0, 0, near_wrap()).bits);
   for (shm::Slot& slot : segment.slots)
     slot.word.reset(shm::SlotWord::of(UINT32_MAX - machine.below(2), shm::State::voided, 0, 0).bits);
   for (auto& chain : segment.key_chains) chain.store(std::uint64_t{near_wrap()} << 32);
@@ -112,6 +117,7 @@ std::string World::run(Schedule& schedule) {
 }
 
 void World::resume(std::size_t index) {
+  lender.run(schedule_ != nullptr && !stage.scenario.menu.empty());
   Actor& actor = actor_at(index);
   if (!actor.alive())
     actor.start([this, index] { index == kDaemon ? daemon.run() : clients[index - 1].run(); });

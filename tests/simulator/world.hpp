@@ -3,6 +3,7 @@
 
 #include "tests/simulator/client.hpp"
 #include "tests/simulator/daemon.hpp"
+#include "tests/simulator/lender.hpp"
 #include "tests/simulator/search.hpp"
 
 namespace allot::sim {
@@ -67,6 +68,7 @@ class World {
   Machine machine;
   Oracle oracle;
   Daemon daemon;
+  Lender lender;
   std::deque<Client> clients;
   std::vector<shm::HoldId> known_holds;
 
@@ -89,6 +91,9 @@ class World {
   bool is_quiet();
   void check_counters();
   void check_nothing_is_leaked();
+  void check_loans();
+  void probe();
+  shm::Verdict reserve_alone(const std::string& name, std::uint64_t amount);
 
   std::string label_;
   Schedule* schedule_ = nullptr;

@@ -30,20 +30,21 @@ std::string config_for(const Variant& variant) {
   const auto limit = [&](const char* name) { return highest_limit(name) / (variant.tight ? 2 : 1); };
   return fmt::format(R"(
 quota = [
-  {{name = "pool", limit = "100T"}},
+  {{name = "pool", limit = "100T", shards = 2}},
   {{name = "pool/*", limit = "100T"}},
   {{name = "pool/*/*", limit = "100T"}},
-  {{name = "pool/billed", overrun = "charge"}},
+  {{name = "pool/billed", overrun = "charge", shards = 2}},
   {{name = "disk", limit = {}, soft = 80}},
   {{name = "disk/*", limit = {}}},
   {{name = "disk/a", guarantee = 500}},
+  {{name = "disk/b", shards = 2}},
   {{name = "vault", limit = {}, durability = "strict", durability_step = 300}},
   {{name = "tick", limit = {}, window = "100ms"}},
   {{name = "tick/*", limit = {}, window = "100ms", weight = 1}},
-  {{name = "users/*", limit = {}, window = "100ms"}},
+  {{name = "users/*", limit = {}, window = "100ms", shards = 2}},
   {{name = "rate/*", rate = "{}/s", burst = {}}},
-  {{name = "jobs", kind = "concurrency", limit = {}}},
-  {{name = "valve", limit = "100T"}},
+  {{name = "jobs", kind = "concurrency", limit = {}, shards = 2}},
+  {{name = "valve", limit = "100T", shards = 3}},
   {}
 ]
 [templates]

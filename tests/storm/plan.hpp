@@ -1,4 +1,4 @@
-// The storm's quotas: one of every kind, most of them scarce.
+// The storm's quotas: one of every kind, most of them scarce and some of them sharded.
 #pragma once
 
 #include <cstdint>

@@ -235,6 +235,89 @@ TEST(Lending, RefusesATenantWhoseHomeIsAnotherHost) {
   EXPECT_TRUE(hosts[0].reserve("q/b", 1));
 }
 
+TEST(Lending, RefillsNoRateForAFreeBelowIt) {
+  Borrowers hosts("rate = '10/h'", 1, quota("q/a", "limit = 100"));
+  ASSERT_EQ(hosts[0].consume("q/a", 10), Verdict::ok);
+  EXPECT_EQ(hosts[0].free("q/a", 10), Adjustments::Freed::done);
+  EXPECT_EQ(hosts[0].free("q", 10), Adjustments::Freed::exceeds_usage);
+  hosts.pass_slowly(1s);
+  EXPECT_EQ(hosts.drain(0), 0);
+}
+
+TEST(Lending, RecallsWhatIsIdleWhenTheLimitIsLowered) {
+  Borrowers hosts("limit = 100_000", 1);
+  ASSERT_EQ(hosts[0].consume("q", 10), Verdict::ok);
+  hosts.pass(10ms);
+  hosts.pools["q"].set_terms({.limit = 15}, hosts[0].wall_ms());
+  ASSERT_TRUE(hosts.pools["q"].calls("0"));
+  hosts[0].engine().loans.nudge("q");
+  hosts.pass(10ms);
+  EXPECT_EQ(hosts.drain(0), 5);
+}
+
+TEST(Lending, RemembersWhatAHostWithNoShareBorrowedInAnEarlierWindow) {
+  lending::Pool pool{{.limit = 100, .window = config::Window{}}};
+  pool.settle("0", {.loan = 1, .earlier = 30, .spent = 30, .used = 30, .floor = 30, .borrow = 30}, 1000);
+  EXPECT_EQ(pool.claimed(), 30);
+}
+
+TEST(Lending, RefusesNobodyInANewWindowOnTheFiguresOfTheLast) {
+  Borrowers hosts("limit = 100; window = 'minute'", 1);
+  EXPECT_EQ(hosts.drain(0), 100);
+  hosts.pass_slowly(1s);
+  hosts.pass(std::chrono::milliseconds(60'000 - hosts[0].wall_ms() % 60'000 - 100));
+  ASSERT_EQ(hosts[0].reserve("q", 1).verdict, Verdict::over_limit);
+  hosts[0].pass(100ms);
+  EXPECT_TRUE(hosts[0].reserve("q", 1));
+}
+
+TEST(Lending, SaysAtOnceThatWhatIsLeftIsGuaranteedToASibling) {
+  Borrowers hosts("limit = 100", 1, quota("q/a", "limit = 100; guarantee = 30; home = 'here'"));
+  EXPECT_EQ(hosts.drain(0), 70);
+  hosts.pass_slowly(2s);
+  EXPECT_EQ(hosts[0].reserve("q", 1).verdict, Verdict::guaranteed);
+}
+
+TEST(Lending, KeepsAWaitingHostsPlaceThroughItsOtherReports) {
+  Borrowers hosts("limit = 2; kind = 'concurrency'", 2);
+  ASSERT_TRUE(hosts[0].reserve("q", 2));
+  hosts.pass(200ms);
+  ASSERT_EQ(hosts[1].reserve("q", 2).verdict, Verdict::over_limit);
+  hosts[1].join_queue(1, {"q", 2});
+  hosts[1].engine().loans.nudge("q");
+  hosts.pass(1ms);
+  EXPECT_THAT(hosts.pools["q"].shares, testing::Contains(testing::Field(&lending::Share::need, 2)));
+}
+
+TEST(Lending, GivesTheAllowanceBackWhenAReloadEndsTheLoan) {
+  Borrowers hosts("limit = 100_000", 1);
+  ASSERT_EQ(hosts[0].consume("q", 10), Verdict::ok);
+  ASSERT_EQ(hosts[0].reload(quota("q", "limit = 50")), std::nullopt);
+  hosts.pass(1ms);
+  EXPECT_EQ(hosts.pools["q"].claimed(), 10);
+}
+
+TEST(Lending, TakesNoFloorFromAForgedCounterAtARestart) {
+  Borrowers hosts("limit = 1000", 1);
+  hosts[0].engine().context.segment.records[0].counter.reset(shm::Counter::of(900, 0, 1000).bits);
+  hosts[0].crash_and_restart();
+  hosts.pass(1ms);
+  EXPECT_LT(hosts.pools["q"].claimed(), 100);
+}
+
+TEST(Lending, ReportsAShadowedQuotasReleasesAsNewsOnly) {
+  Borrowers hosts("limit = 1; kind = 'concurrency'; mode = 'shadow'", 1);
+  std::vector<Answer> holds(50);
+  std::ranges::generate(holds, [&] { return hosts[0].reserve("q", 1); });
+  hosts.pass(1s);
+  const unsigned before = hosts.reports;
+  for (const Answer& hold : holds) {
+    ASSERT_EQ(hosts[0].release(hold), Verdict::ok);
+    hosts.pass(1ms);
+  }
+  EXPECT_LT(hosts.reports - before, 5);
+}
+
 TEST(Lending, NeverOversellsThroughLostMessagesCrashesAndPowerLoss) {
   constexpr std::uint64_t kLimit = 3000;
   for (unsigned seed = 0; seed < 5; ++seed) {

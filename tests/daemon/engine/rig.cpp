@@ -157,7 +157,7 @@ Answer Rig::attempt(std::span<const shm::Demand> demands, const AskOptions& opti
   const shm::Demand& refused = demands[obstacle.demand];
   const std::uint32_t child = shm::child_below(*segment_, refused.item(), obstacle.depth);
   if (verdict == Verdict::no_headroom) {
-    own.want(shm::WantKind::headroom, obstacle.record, refused.amount);
+    own.want(shm::WantKind::headroom, obstacle.record, shm::asked_of(*segment_, demands, obstacle.record));
   } else {
     own.count_refusal(obstacle.record);
     if (child != shm::kNone) own.want(shm::WantKind::share, child, 0);

@@ -95,6 +95,7 @@ std::vector<Event> sample() {
           QuotaEvicted{2},
           LaneDrained{2, 123'456},
           CursorSet{"version_floor", 42},
+          LoanSet{0, Hash{0x1234'5678'9abc'def1}, 3, 500, 2'000'500, 400},
           RecordSaved{1, 1ULL << 40, 3},
           SegmentRetired{1010}};
 }
@@ -136,6 +137,8 @@ TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameBooks) {
   EXPECT_EQ(restored.account(0).reserved, 305);
   EXPECT_EQ(restored.account(0).ceiling, 2'000'000);
   EXPECT_EQ(restored.account(0).threshold_percent, 80);
+  ASSERT_NE(restored.loan(0), nullptr);
+  EXPECT_EQ(line_of(*restored.loan(0)), line_of(*books.loan(0)));
   EXPECT_EQ(restored.hold(3)->deadline_ms, 99'000);
   EXPECT_EQ(restored.live_keys(), 2);
   EXPECT_EQ(restored.freed_under({Hash{10}, Hash{11}}), 12);
