@@ -87,6 +87,7 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   if (route.has(shm::Route::kCapped)) new_gate = std::min(new_gate, new_ceiling + 1);
   const bool stricter =
       new_limit < record.limit.peek() || new_gate < record.gate.peek() || new_ceiling < record.ceiling.peek();
+  record.queue_length.update(extra.queue_length);
   publish_shards(quota, open == new_limit);
 
   // From the last to the first, so that a reader on its way meets no link that has yet to be set.
@@ -104,7 +105,6 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   const bool is_turning =
       shown_end_ms != 0 && shown_end_ms <= context_.wall(context_.now.ms) && counter_lags(quota);
   if (!is_turning) record.window_end_ms.update(context_.books.account(quota).window_end_wall_ms);
-  record.queue_length.update(extra.queue_length);
   record.share_priority.update(extra.share_priority);
   record.share_per_weight.update(extra.share_per_weight);
   record.ceiling.update(new_ceiling);

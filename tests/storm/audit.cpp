@@ -4,6 +4,7 @@
 #include "ledger/books/story.hpp"
 
 #include <fmt/core.h>
+#include <allot/allot.hpp>
 
 namespace allot::storm {
 namespace {
@@ -112,13 +113,18 @@ std::optional<std::string> inexact_counter(ledger::History& history, const std::
   while (history.next([](const auto&...) {})) {
   }
   if (history.reader().position() < position) return "the ledger is still being written";
+  // As a client sees them.
+  const Client client = Client::connect(socket);
   for (const nlohmann::json& row : rows) {
-    const std::optional<std::uint32_t> quota = history.books().find(row.at("quota").get<std::string>());
+    if (row.at("kind") == "rate") continue;
+    const std::string name = row.at("quota");
+    const Result<Usage> usage = client.query(client.quota(name));
+    if (!usage) return name + " cannot be queried";
+    const std::optional<std::uint32_t> quota = history.books().find(name);
     const ledger::Account booked = quota ? history.books().account(*quota) : ledger::Account{};
-    if (row.at("kind") != "rate" &&
-        (row.at("committed") != booked.committed || row.at("reserved") != booked.reserved))
-      return fmt::format("the ledger has {} committed and {} reserved for {}", booked.committed,
-                         booked.reserved, row.dump());
+    if (usage->committed != booked.committed || usage->reserved != booked.reserved)
+      return fmt::format("the ledger has {}+{} for {}, and its counters {}+{}", booked.committed,
+                         booked.reserved, name, usage->committed, usage->reserved);
   }
   return std::nullopt;
 }
