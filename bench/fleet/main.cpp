@@ -80,6 +80,7 @@ struct Load {
 // Runs a client on each host until its time is up or its first `exhausted`. Returns all that they got.
 std::uint64_t run_loads(const std::deque<Daemon>& hosts, const std::vector<Load>& loads) {
   std::vector<std::future<std::uint64_t>> clients;
+  clients.reserve(loads.size());
   for (const Load& load : loads) {
     clients.push_back(std::async(std::launch::async, [&host = hosts[clients.size()], load] {
       const Client client = Client::connect(host.socket());
