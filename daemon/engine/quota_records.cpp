@@ -10,20 +10,20 @@ shm::Route Quotas::route(std::uint32_t quota) const {
   const bool divided = lent || !counters_.shards_of(quota).empty();
   std::uint64_t bits = charges_overrun(quota) ? shm::Route::kChargeOverrun : 0;
   if ((ruled.strict_step != 0 && !lent) || (divided && !ruled.shadow)) bits |= shm::Route::kCapped;
-  // A closed route keeps its ceiling: a reserve may have checked the open one, or be on its way to a child.
+  const std::optional<config::FleetSettings>& fleet = context_.config->fleet;
+  if (!ruled.home.empty() && (!fleet || fleet->host != ruled.home)) bits |= shm::Route::kElsewhere;
+  if (is_suspended(quota)) bits |= shm::Route::kSuspended;
+  // A closed route keeps what refuses: a reserve may have checked the open one, or be on its way to a child.
   if (stage(quota) != Stage::published)
     return {shm::in_place(shm::Safeguard::closed_ceiling) ? bits : bits & ~shm::Route::kCapped};
   bits |= std::uint64_t{context_.books.account(quota).serial} << 32 | item(quota, 0).shape.bits;
   if (ruled.shadow) bits |= shm::Route::kShadow;
   if (lent) bits |= shm::Route::kLent;
   if (extras(quota).cut_off) bits |= shm::Route::kCutOff;
-  const std::optional<config::FleetSettings>& fleet = context_.config->fleet;
-  if (!ruled.home.empty() && (!fleet || fleet->host != ruled.home)) bits |= shm::Route::kElsewhere;
   for (std::uint32_t level = quota; counters_.any_shards() && level != shm::kNone;
        level = context_.books.account(level).parent) {
     if (!counters_.shards_of(level).empty()) bits |= shm::Route::kSharded;
   }
-  if (is_suspended(quota)) bits |= shm::Route::kSuspended;
   if (is_shared(quota)) bits |= shm::Route::kShared;
   if (extras(quota).ahead_of_share) bits |= shm::Route::kAheadOfShare;
   return {bits};

@@ -5,14 +5,21 @@
 namespace allot::engine {
 namespace {
 
-// The window only keeps `committed` from growing for ever.
-std::shared_ptr<const config::Rule> as_served(const std::shared_ptr<const config::Rule>& rule) {
-  if (rule->scope == config::Scope::host || rule->kind != config::Kind::rate) return rule;
-  config::Rule counted = *rule;
-  counted.kind = config::Kind::capacity;
-  counted.window = config::Window{.unit = config::Window::Unit::fixed, .length = std::chrono::hours(1)};
-  counted.soft_percents.clear();
-  return std::make_shared<const config::Rule>(std::move(counted));
+std::shared_ptr<const config::Rule> as_served(const std::shared_ptr<const config::Rule>& rule,
+                                              const config::Config& config) {
+  const bool is_elsewhere = !rule->home.empty() && (!config.fleet || config.fleet->host != rule->home);
+  const bool is_lent_rate = rule->scope != config::Scope::host && rule->kind == config::Kind::rate;
+  if (!is_elsewhere && !is_lent_rate) return rule;
+  config::Rule served = *rule;
+  // Its home sets that aside.
+  if (is_elsewhere) served.guarantee = 0;
+  if (is_lent_rate) {
+    served.kind = config::Kind::capacity;
+    // Only to keep `committed` from growing for ever.
+    served.window = config::Window{.unit = config::Window::Unit::fixed, .length = std::chrono::hours(1)};
+    served.soft_percents.clear();
+  }
+  return std::make_shared<const config::Rule>(std::move(served));
 }
 
 }  // namespace
@@ -76,11 +83,11 @@ void Quotas::resolve(std::uint32_t quota) {
   entries_[quota].rule = nullptr;
   if (!found) return;
   std::shared_ptr<const config::Rule>& served = rules_in_use_[found];
-  if (!served) served = as_served(found);
+  if (!served) served = as_served(found, *context_.config);
   entries_[quota].rule = served.get();
   const std::uint32_t parent = ruled_parent(quota);
   if (parent == shm::kNone) return;
-  if (found->guarantee != 0) guaranteed_[parent].insert(quota);
+  if (served->guarantee != 0) guaranteed_[parent].insert(quota);
   if (found->weight || found->priority) shared_.insert(parent);
 }
 

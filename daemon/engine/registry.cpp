@@ -95,8 +95,8 @@ std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
 
 // A guarantee such as that of `tokens/*/search` must stand from the moment that its parent does.
 void Registry::open_guaranteed_below(const std::string& parent) {
-  const std::string name =
-      parent;  // NOLINT(performance-unnecessary-copy-initialization): opening may move the accounts
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): opening may move the accounts
+  const std::string name = parent;
   for (const std::string& tail : guaranteed_tails_) {
     const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(name + tail);
     if (rule && rule->guarantee != 0) open(name + tail);

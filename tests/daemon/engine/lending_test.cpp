@@ -193,6 +193,11 @@ TEST(Lending, KeepsAGuaranteeFromOtherBorrowers) {
   EXPECT_TRUE(hosts[0].reserve("q/a", 30));
 }
 
+TEST(Lending, SetsNothingAsideForAGuaranteeThatAnotherHostServes) {
+  Borrowers hosts("limit = 100", 1, quota("q/a", "limit = 100; guarantee = 30; home = 'there'"));
+  EXPECT_EQ(hosts.drain(0), 100);
+}
+
 TEST(Lending, CountsALostSegmentsAllowanceAsSpentAndHonoursItsHolds) {
   Borrowers hosts("limit = 1000", 2);
   const Answer hold = hosts[0].reserve("q", 50);
