@@ -25,8 +25,9 @@ std::shared_ptr<Attachment> attach_through_daemon(const ConnectOptions& options)
   for (unsigned reading = 1;; ++reading) {
     std::vector<shm::Descriptor> files;
     const std::int64_t before_ns = monotonic_ns();
-    const nlohmann::json reply =
-        control::call(options.socket, {{"op", "attach"}, {"layout", shm::kLayoutVersion}}, timeout, &files);
+    const nlohmann::json reply = control::call(
+        options.socket, {{"op", "attach"}, {"layout", shm::kLayoutVersion}, {"domain", options.domain}},
+        timeout, &files);
     const std::int64_t after_ns = monotonic_ns();
     if (const Status status = status_named(reply["status"].get<std::string>()); status != Status::ok) {
       throw Error(status, reply.value("message", "allotd refused to attach"));
@@ -44,7 +45,9 @@ std::shared_ptr<Attachment> attach_through_daemon(const ConnectOptions& options)
 }
 
 std::shared_ptr<Attachment> attach_through_link(const ConnectOptions& options) {
-  const std::string link = shm::segment_link(options.socket);
+  const bool of_host = options.domain.empty() || options.domain == "host";
+  const std::string link =
+      shm::segment_link(of_host ? options.socket : options.socket + ".domains/" + options.domain);
   const shm::Descriptor to_map(open(link.c_str(), O_RDWR | O_CLOEXEC));
   shm::Descriptor to_lock(open(link.c_str(), O_RDWR | O_CLOEXEC));
   return to_map && to_lock ? std::make_shared<Attachment>(to_map, std::move(to_lock), 0, getpid()) : nullptr;

@@ -97,12 +97,14 @@ bool Patience::allows_retry() {
 std::shared_ptr<Connection> Connection::open(const ConnectOptions& given) {
   ConnectOptions options = given;
   options.socket = control::socket_path(given.socket);
+  options.domain = control::domain_name(given.domain);
   ProcessState& process = ProcessState::get();
   std::shared_ptr<Connection> clients;  // its deleter takes the mutex, so it must outlive the lock
   const std::scoped_lock lock(process.mutex);
   const auto same = std::ranges::find_if(process.connections, [&](const Connection& other) {
-    return std::tie(other.options_.socket, other.options_.patience, other.options_.allow_stale) ==
-           std::tie(options.socket, options.patience, options.allow_stale);
+    return std::tie(other.options_.socket, other.options_.patience, other.options_.allow_stale,
+                    other.options_.domain) ==
+           std::tie(options.socket, options.patience, options.allow_stale, options.domain);
   });
   Connection& connection =
       same != process.connections.end() ? *same : process.connections.emplace_back(options);

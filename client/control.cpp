@@ -73,11 +73,18 @@ std::string socket_path(const std::string& socket) {
   return access(own.c_str(), F_OK) == 0 || access(shm::kSystemSocket, F_OK) != 0 ? own : shm::kSystemSocket;
 }
 
+std::string domain_name(const std::string& domain) {
+  const char* const named = std::getenv("ALLOT_DOMAIN");
+  return domain.empty() && named != nullptr ? named : domain;
+}
+
 nlohmann::json call(const std::string& socket, const nlohmann::json& request,
                     std::chrono::milliseconds timeout, std::vector<shm::Descriptor>* files) {
   std::string text;
   try {
     text = request.dump() + '\n';
+    if (const std::string domain = domain_name(""); !domain.empty() && !request.contains("domain"))
+      text.insert(1, R"("domain":)" + nlohmann::json(domain).dump() + ',');
   } catch (const nlohmann::json::type_error&) {
     throw Error(Status::invalid, "the request has text that is not UTF-8");
   }

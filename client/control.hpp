@@ -15,6 +15,10 @@ namespace allot::control {
 // system's.
 std::string socket_path(const std::string& socket);
 
+// `domain` if it is not empty; else $ALLOT_DOMAIN; else empty, for the caller's own.
+std::string domain_name(const std::string& domain);
+
+// A request with no "domain" is for $ALLOT_DOMAIN.
 // Every reply has a "status". Throws allot::Error if none comes. Descriptors sent with it go to `files`.
 nlohmann::json call(const std::string& socket, const nlohmann::json& request,
                     std::chrono::milliseconds timeout = std::chrono::seconds(30),

@@ -15,7 +15,7 @@ Status status_named(std::string_view name) {
 
 Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id,
               std::optional<std::span<const std::uint64_t>> late_commit) noexcept try {
-  nlohmann::json request = {{"op", "fate"}, {"id", shm::format_hold_id(id)}};
+  nlohmann::json request = {{"op", "fate"}, {"id", shm::format_hold_id(id)}, {"domain", options.domain}};
   if (late_commit) request["commit"] = std::vector(late_commit->begin(), late_commit->end());
   const nlohmann::json reply = control::call(options.socket, request);
   Fate fate{.status = status_named(reply["status"].get<std::string>())};
@@ -36,6 +36,7 @@ Result<Balance> ask_to_free(const ConnectOptions& options, std::string_view quot
   // A key is any bytes, which JSON's strings are not.
   const nlohmann::json reply =
       control::call(options.socket, {{"op", "free"},
+                                     {"domain", options.domain},
                                      {"quota", quota},
                                      {"amount", amount},
                                      {"key", std::vector<std::uint8_t>(key.begin(), key.end())}});

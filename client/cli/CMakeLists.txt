@@ -15,8 +15,10 @@ add_executable(allot
   manual_commands.cpp
   output.cpp
   reconcile_command.cpp
+  relay_command.cpp
   replay_command.cpp
   replay_rows.cpp
+  replies.cpp
   review_commands.cpp
   run_command.cpp
   secret_commands.cpp

@@ -1,4 +1,4 @@
-// status, reload and limit.
+// status, reload, domains and limit.
 #include "client/cli/commands.hpp"
 #include "ledger/text/units.hpp"
 
@@ -41,6 +41,22 @@ int reload_config(Context& context) {
   return context.report(reply, "The new config is in force.\n" + shown_fields(reply));
 }
 
+int list_domains(Context& context) {
+  Json rows = context.call({{"op", "domains"}}).at("rows");
+  for (Json& row : rows) {
+    if (context.json) context.report(row, "");
+    // These are names, so their thousands are not grouped.
+    for (const char* ids : {"users", "groups"}) {
+      for (Json& id : row[ids]) id = id.dump();
+    }
+    for (Json& share : row["pools"]) share = Json(share["used"]);
+  }
+  if (context.json) return kExitDone;
+  return context.report({}, rows.empty()
+                                ? "The config has no [[domain]]."
+                                : Table({"domain", "users", "groups", "quotas", "pools"}).lines(rows));
+}
+
 Json limit_request(const char* op, const LimitArgs& args) {
   return {{"op", op},
           {"quota", checked_name(args.quota)},
@@ -79,6 +95,9 @@ void add_admin_commands(Commands& commands) {
       ->capture_default_str();
 
   commands.add("reload", "Apply the config file again, whole or not at all", Commands::Action(reload_config));
+
+  commands.add("domains", "Show the trust domains, and what each uses of the shared pools",
+               Commands::Action(list_domains));
 
   Commands limit = commands.group("limit", "Override a quota's limit without editing the config");
   auto set = overriding(limit.add("set", "Set an override, which outlasts reloads and restarts", set_limit));

@@ -66,6 +66,7 @@ class Commands {
   FAMILY(add_invoice_commands) \
   FAMILY(add_review_commands) \
   FAMILY(add_secret_commands) \
+  FAMILY(add_relay_command) \
   FAMILY(add_manual_commands) \
   /* end */
 // clang-format on

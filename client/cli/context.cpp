@@ -33,9 +33,18 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
       return "a table of quotas, holds or keys is full; see [segment] and [keys] in the config";
     case Status::unavailable:
       return "the daemon is not running, or does not answer";
+    case Status::elsewhere:
+      return fmt::format("{} is served only by the host {}", name, text::quote(refusal.home.view()));
     default:
       return fmt::format("the request on {} was not taken", name);
   }
+}
+
+// Empty if no domain has the quota, or the caller may not know.
+std::string owner_of(const std::string& quota, const std::string& socket) try {
+  return control::call(socket, {{"op", "locate"}, {"quotas", Json::array({quota})}}).value("domain", "");
+} catch (const Error&) {
+  return {};
 }
 
 }  // namespace
@@ -69,17 +78,45 @@ int Context::report_failure(const Json& reply) const {
   return report(reply, "");
 }
 
+std::string Context::locate(const std::vector<std::string>& quotas, Intent intent) const {
+  Json reply;
+  try {
+    reply = control::call(socket, {{"op", "locate"}, {"quotas", quotas}, {"spend", intent == Intent::spend}},
+                          std::chrono::seconds(1));
+  } catch (const Error&) {
+    return {};  // the attempt to attach says what is wrong
+  }
+  if (reply["status"] != "ok") throw Failure(reply);
+  return domain.empty() ? reply.value("domain", "") : "";
+}
+
 int Context::guard(const std::function<int()>& action) const {
+  Json reply;
   try {
     return action();
+  } catch (const std::exception&) {
+    reply = reply_for_current_exception();
+  }
+  if (reply["status"] == "unknown_quota" && reply.value("quota", Json()).is_string()) {
+    const std::string owner = owner_of(reply["quota"], socket);
+    if (!owner.empty() && owner != domain)
+      reply["message"] =
+          fmt::format("{0}; it would be in the domain {1} (--domain {1})", reply.value("message", ""), owner);
+  }
+  return report_failure(reply);
+}
+
+Json reply_for_current_exception() {
+  try {
+    throw;
   } catch (const Failure& failure) {
-    return report_failure(failure.reply());
+    return failure.reply();
   } catch (const Error& error) {
-    return report_failure({{"status", to_string(error.status())}, {"message", error.what()}});
+    return {{"status", to_string(error.status())}, {"message", error.what()}};
   } catch (const text::BadInput& error) {
-    return report_failure({{"status", "invalid"}, {"message", error.what()}});
+    return {{"status", "invalid"}, {"message", error.what()}};
   } catch (const std::exception& error) {
-    return report_failure({{"status", "unavailable"}, {"message", error.what()}});
+    return {{"status", "unavailable"}, {"message", error.what()}};
   }
 }
 
@@ -89,13 +126,15 @@ void make_durable(const Client& client) {
 }
 
 void throw_refusal(const Refusal& refusal, std::string_view asked_quota) {
-  throw Failure({{"status", to_string(refusal.status)},
-                 {"message", refusal_message(refusal, asked_quota)},
-                 {"quota", refusal.quota.empty() ? asked_quota : refusal.quota.view()},
-                 {"available", refusal.available},
-                 {"retry_after_ms", refusal.retry_after ? Json(refusal.retry_after->count()) : Json()},
-                 {"queue_length", refusal.queue_length},
-                 {"queue_position", refusal.queue_position}});
+  Json reply{{"status", to_string(refusal.status)},
+             {"message", refusal_message(refusal, asked_quota)},
+             {"quota", refusal.quota.empty() ? asked_quota : refusal.quota.view()},
+             {"available", refusal.available},
+             {"retry_after_ms", refusal.retry_after ? Json(refusal.retry_after->count()) : Json()},
+             {"queue_length", refusal.queue_length},
+             {"queue_position", refusal.queue_position}};
+  if (refusal.status == Status::elsewhere) reply["home"] = refusal.home.view();
+  throw Failure(reply);
 }
 
 std::string checked_name(const std::string& name) {
@@ -128,17 +167,18 @@ Request::Request(const std::vector<std::string>& words) {
     throw text::BadInput(fmt::format("one reserve can name at most {} quotas", kMaxQuotasPerReserve));
   }
   for (std::size_t i = 0; i < words.size(); i += 2) {
-    pairs_.emplace_back(checked_name(words[i]), text::parse_amount(words[i + 1]));
+    names_.push_back(checked_name(words[i]));
+    amounts_.push_back(text::parse_amount(words[i + 1]));
   }
 }
 
 Result<Hold> Request::reserve(const Client& client, const ReserveOptions& options) const {
   std::vector<Quota> quotas;
   std::vector<Demand> demands;
-  quotas.reserve(pairs_.size());
-  demands.reserve(pairs_.size());
-  for (const auto& [name, amount] : pairs_)
-    demands.push_back({quotas.emplace_back(client.quota(name)), amount});
+  quotas.reserve(names_.size());
+  demands.reserve(names_.size());
+  for (std::size_t index = 0; index < names_.size(); ++index)
+    demands.push_back({quotas.emplace_back(client.quota(names_[index])), amounts_.at(index)});
   return client.reserve(demands, options);
 }
 

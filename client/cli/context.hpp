@@ -29,9 +29,17 @@ class Failure : public std::runtime_error {
 struct Context {
   bool json = false;
   std::string socket;
+  std::string domain;            // empty unless the user named one
   std::vector<std::string> job;  // what follows the `--` of `allot run`
 
-  [[nodiscard]] Client connect() const { return Client::connect(socket); }
+  // To `located`, if that is not empty.
+  [[nodiscard]] Client connect(const std::string& located = {}) const {
+    return Client::connect({.socket = socket, .domain = located});
+  }
+  // For an admin who named no domain, the one that has these quotas; else empty. Throws Failure if there is
+  // no one such, or if the caller wants to spend a pool directly.
+  enum class Intent { read, spend };
+  [[nodiscard]] std::string locate(const std::vector<std::string>& quotas, Intent intent) const;
   // One request on the control socket. Throws Failure unless the reply is `ok`.
   [[nodiscard]] Json call(const Json& request,
                           std::chrono::milliseconds timeout = std::chrono::seconds(60)) const;
@@ -43,6 +51,9 @@ struct Context {
   // Runs `action`, and reports whatever it throws.
   int guard(const std::function<int()>& action) const;
 };
+
+// The reply for the exception that is being handled.
+Json reply_for_current_exception();
 
 // Throws `unavailable` unless all that the client did is on disk.
 void make_durable(const Client& client);
@@ -58,11 +69,15 @@ std::string_view checked_key(const std::optional<std::string>& key);
 class Request {
  public:
   explicit Request(const std::vector<std::string>& words);
+  Request(std::vector<std::string> names, std::vector<std::uint64_t> amounts)
+      : names_(std::move(names)), amounts_(std::move(amounts)) {}
   Result<Hold> reserve(const Client& client, const ReserveOptions& options) const;
-  [[nodiscard]] const std::string& first_name() const { return pairs_.front().first; }
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  [[nodiscard]] const std::string& first_name() const { return names_.front(); }
 
  private:
-  std::vector<std::pair<std::string, std::uint64_t>> pairs_;
+  std::vector<std::string> names_;
+  std::vector<std::uint64_t> amounts_;
 };
 
 // Who is acting, for the ledger.

@@ -1,5 +1,6 @@
 // reserve, commit, release, extend and show.
 #include "client/cli/commands.hpp"
+#include "client/cli/replies.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
 
@@ -23,38 +24,32 @@ struct HoldArgs {
   std::string ttl;
 };
 
-Json hold_fields(const Hold& hold) {
-  return {{"id", hold.id()},
-          {"state", to_string(hold.state())},
-          {"expires_at", hold.state() == State::held ? to_json_time(hold.expires_at()) : Json()}};
-}
-
-std::string hold_line(const Hold& hold) {
-  const std::string line = fmt::format("{} {}", hold.id(), to_string(hold.state()));
-  return hold.state() == State::held ? line + " until " + shown(to_json_time(hold.expires_at())) : line;
+// Ids are unique only within a domain, so one from a domain that the user did not name says which.
+Json labelled(Json fields, const std::string& located) {
+  if (!located.empty()) fields["id"] = located + ':' + fields["id"].get<std::string>();
+  return fields;
 }
 
 int reserve_hold(Context& context, const ReserveArgs& args) {
   const Request request(args.pairs);
   const ReserveOptions options{
       .ttl = checked_ttl(args.ttl), .key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
-  const Client client = context.connect();
+  const std::string located = context.locate(request.names(), Context::Intent::spend);
+  const Client client = context.connect(located);
   Result<Hold> hold = request.reserve(client, options);
   if (!hold) throw_refusal(hold.error(), request.first_name());
   hold->detach();
   make_durable(client);
-  Json reply = hold_fields(*hold);
-  reply.update(
-      {{"version", hold->version()}, {"available", hold->available()}, {"replayed", hold->replayed()}});
+  const Json reply = labelled(grant_fields(*hold), located);
   return context.report(reply,
-                        fmt::format("{}; {}", hold_line(*hold),
+                        fmt::format("{}; {}", hold_line(reply),
                                     hold->replayed() ? "an earlier request with this key made it"
                                                      : text::format_amount(hold->available()) + " left"));
 }
 
 Hold find_hold(const Client& client, const HoldArgs& args) {
   Result<Hold> hold = args.key ? client.find(client.quota(checked_name(args.quota)), checked_key(args.key))
-                               : client.find(args.id);
+                               : client.find(args.id.substr(args.id.find(':') + 1));
   if (hold) return std::move(*hold);
   if (hold.status() == Status::invalid) {
     throw text::BadInput(text::quote(args.id) +
@@ -65,39 +60,22 @@ Hold find_hold(const Client& client, const HoldArgs& args) {
                                          args.key ? "key" : "id", text::quote(args.key.value_or(args.id))));
 }
 
-Client connect_for(const Context& context, const HoldArgs& args) {
+std::string domain_of_hold(const Context& context, const HoldArgs& args) {
   if (args.id.empty() == !args.key) throw text::BadInput("give either an ID, or --quota and --key");
-  return context.connect();
-}
-
-std::string_view why_unchanged(Status status) {
-  switch (status) {
-    case Status::exceeds_hold:
-      return "an amount is more than was reserved";
-    case Status::invalid:
-      return "give no amounts, or one in range for each quota of the reserve";
-    case Status::expired:
-      return "its time ran out";
-    case Status::already_committed:
-    case Status::already_released:
-      return "it has already ended in another way";
-    default:
-      return "the change was not confirmed";
-  }
+  if (args.key) return context.locate({checked_name(args.quota)}, Context::Intent::read);
+  const std::size_t colon = args.id.find(':');
+  return colon == std::string::npos ? "" : args.id.substr(0, colon);
 }
 
 int change_hold(const Context& context, const HoldArgs& args, const std::function<Outcome(Hold&)>& change) {
-  const Client client = connect_for(context, args);
+  const std::string located = domain_of_hold(context, args);
+  const Client client = context.connect(located);
   Hold hold = find_hold(client, args);
   const Outcome outcome = change(hold);
-  Json reply = hold_fields(hold);
-  if (!outcome) {
-    reply["status"] = to_string(outcome.status());
-    reply["message"] = fmt::format("{}: {}", hold_line(hold), why_unchanged(outcome.status()));
-    throw Failure(reply);
-  }
+  const Json reply = labelled(hold_fields(hold), located);
+  check_change(reply, outcome);
   make_durable(client);
-  return context.report(reply, hold_line(hold));
+  return context.report(reply, hold_line(reply));
 }
 
 int commit_hold(Context& context, const HoldArgs& given) {
@@ -118,9 +96,9 @@ int extend_hold(Context& context, const HoldArgs& args) {
 }
 
 int show_hold(Context& context, const HoldArgs& args) {
-  const Client client = connect_for(context, args);
-  const Hold hold = find_hold(client, args);
-  return context.report(hold_fields(hold), hold_line(hold));
+  const std::string located = domain_of_hold(context, args);
+  const Json reply = labelled(hold_fields(find_hold(context.connect(located), args)), located);
+  return context.report(reply, hold_line(reply));
 }
 
 Commands::Added<HoldArgs> naming_a_hold(Commands::Added<HoldArgs> command) {

@@ -1,5 +1,6 @@
 // ledger verify, dump, salvage and backup. None of them talks to the daemon.
 #include "client/cli/commands.hpp"
+#include "daemon/config/domains.hpp"
 #include "ledger/billing/audit.hpp"
 #include "ledger/books/history.hpp"
 #include "ledger/books/story.hpp"
@@ -14,6 +15,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <set>
 
 namespace allot::cli {
 namespace {
@@ -34,6 +36,21 @@ struct LedgerArgs {
     }
     return path;
   }
+  [[nodiscard]] LedgerArgs of_domain(const std::string& domain) const {
+    LedgerArgs args = *this;
+    args.data_dir = std::filesystem::path(data_dir) / "domains" / domain;
+    args.to = std::filesystem::path(to) / "domains" / domain;
+    return args;
+  }
+  [[nodiscard]] std::set<std::string> domains() const {
+    std::set<std::string> names;
+    std::error_code none;
+    for (const auto& entry :
+         std::filesystem::directory_iterator(std::filesystem::path(data_dir) / "domains", none)) {
+      if (std::filesystem::is_directory(entry.path() / "ledger")) names.insert(entry.path().filename());
+    }
+    return names;
+  }
   [[nodiscard]] ledger::Keys keys() const {
     return crypto::Keyring::load(directory(), key_file, crypto::Keyring::Use::read);
   }
@@ -45,7 +62,11 @@ struct LedgerArgs {
 template <int (*Command)(Context&, const LedgerArgs&)>
 int on_ledger(Context& context, const LedgerArgs& args) {
   try {
-    return Command(context, args);
+    if (context.domain.empty() || context.domain == config::kHostSite) return Command(context, args);
+    if (!args.domains().contains(context.domain))
+      throw text::BadInput(fmt::format("there is no domain {} in {}", text::quote(context.domain),
+                                       text::quote(args.data_dir)));
+    return Command(context, args.of_domain(context.domain));
   } catch (const log::Corrupt& damage) {
     throw Failure({{"status", "corrupt"},
                    {"message", damage.what()},
@@ -72,7 +93,8 @@ std::uint64_t tell_history(ledger::History& history, const auto& listen) {
   return count;
 }
 
-int verify_ledger(Context& context, const LedgerArgs& args) {
+// Adds what it found, for people, to `lines`.
+Json verify_one(const Context& context, const LedgerArgs& args, std::string& lines) {
   ledger::History history(args.directory(), log::local_disk(), args.keys());
   const std::uint64_t events = tell_history(history, [](const auto&, const auto&) {});
   Json quotas = Json::object();
@@ -81,8 +103,8 @@ int verify_ledger(Context& context, const LedgerArgs& args) {
       quotas[account.name] = {{"committed", account.committed}, {"reserved", account.reserved}};
   }
   const std::uint64_t tail_bytes = history.reader().unread_bytes();
-  std::string lines = fmt::format("The ledger is sound: {} events, up to position {}.\n",
-                                  text::format_amount(events), history.position());
+  lines += fmt::format("The ledger is sound: {} events, up to position {}.\n", text::format_amount(events),
+                       history.position());
   if (tail_bytes != 0)
     lines += fmt::format("{} bytes at its end are torn, or still being written.\n", tail_bytes);
   const billing::FactsReport facts =
@@ -95,14 +117,24 @@ int verify_ledger(Context& context, const LedgerArgs& args) {
     for (const auto& [name, figures] : quotas.items()) rows.emplace_back(figures)["quota"] = name;
     lines += Table({"quota", "committed", "reserved"}).lines(rows);
   }
-  return context.report({{"events", events},
-                         {"position", history.position()},
-                         {"tail_bytes", tail_bytes},
-                         {"facts", facts.facts},
-                         {"set_aside", facts.set_aside},
-                         {"invoices", facts.invoices},
-                         {"quotas", std::move(quotas)}},
-                        lines);
+  return {{"events", events},           {"position", history.position()}, {"tail_bytes", tail_bytes},
+          {"facts", facts.facts},       {"set_aside", facts.set_aside},   {"invoices", facts.invoices},
+          {"quotas", std::move(quotas)}};
+}
+
+// With no --domain, verify and backup take in every domain's ledger too.
+std::set<std::string> other_ledgers(const Context& context, const LedgerArgs& args) {
+  return context.domain.empty() ? args.domains() : std::set<std::string>();
+}
+
+int verify_ledger(Context& context, const LedgerArgs& args) {
+  std::string lines;
+  Json reply = verify_one(context, args, lines);
+  for (const std::string& domain : other_ledgers(context, args)) {
+    lines += fmt::format("\nDomain {}:\n", shown(domain));
+    reply["domains"][domain] = verify_one(context, args.of_domain(domain), lines);
+  }
+  return context.report(reply, lines);
 }
 
 class StoryFilter {
@@ -211,7 +243,7 @@ int salvage_ledger(Context& context, const LedgerArgs& args) {
   return context.report({{"set_aside", set_aside}, {"begin", report.begin}, {"position", report.end}}, lines);
 }
 
-int back_up_ledger(Context& context, const LedgerArgs& args) {
+log::BackupReport back_up_one(const LedgerArgs& args) {
   const std::string from = args.directory();
   if (std::filesystem::create_directories(args.to))
     std::filesystem::permissions(args.to, std::filesystem::perms::owner_all);
@@ -226,6 +258,16 @@ int back_up_ledger(Context& context, const LedgerArgs& args) {
   if (const auto keyring = log::File::open_if_present(log::local_disk(), crypto::keyring_path(from))) {
     log::copy_file(log::local_disk(), *keyring, crypto::keyring_path(to));
     log::sync_directory(log::local_disk(), to);
+  }
+  return report;
+}
+
+int back_up_ledger(Context& context, const LedgerArgs& args) {
+  log::BackupReport report = back_up_one(args);
+  for (const std::string& domain : other_ledgers(context, args)) {
+    const log::BackupReport more = back_up_one(args.of_domain(domain));
+    report.files += more.files;
+    report.bytes += more.bytes;
   }
   return context.report(
       {{"files", report.files}, {"bytes", report.bytes}, {"position", report.end}},

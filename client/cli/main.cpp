@@ -15,12 +15,12 @@ using Words = std::vector<std::string>;
 
 constexpr const char* kFooter =
     R"(Amounts are written 1500, 1_500, 5MB or 10GiB, and durations 250ms, 30s, 5m, 1h30m or 7d.
---json and --socket work with every command, anywhere before a `--`.
+--json, --socket and --domain work with every command, anywhere before a `--`.
 Exit codes: 0 done; 1 refused; 2 bad usage, config or input; 3 daemon unavailable, outcome unknown.)";
 
 std::string command_name(const Words& words) {
   for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
-    if (words[i] == "--socket") {
+    if (words[i] == "--socket" || words[i] == "--domain") {
       ++i;
     } else if (!words[i].starts_with('-')) {
       return words[i];
@@ -37,6 +37,10 @@ void declare(CLI::App& app, Context& context, Commands::Action& chosen) {
   app.add_option("--socket", context.socket,
                  "The daemon's socket; by default $ALLOT_SOCKET, else allotd's default")
       ->type_name("PATH");
+  app.add_option("--domain", context.domain,
+                 "The trust domain, or `host`; by default $ALLOT_DOMAIN, else your own")
+      ->type_name("NAME")
+      ->envname("ALLOT_DOMAIN");
   Commands commands(app, chosen);
 #define ALLOT_ADD_FAMILY(name) name(commands);
   ALLOT_COMMAND_FAMILIES(ALLOT_ADD_FAMILY)
@@ -64,6 +68,8 @@ int dispatch(Context& context, const Words& words) {
     refuse_usage(app, name, error.what());
   }
   if (!chosen) refuse_usage(app, name, "it needs a command");
+  // Every call to the daemon reads it there, and so does the job of `allot run`.
+  if (!context.domain.empty()) setenv("ALLOT_DOMAIN", context.domain.c_str(), 1);
   return chosen(context);
 }
 

@@ -1,5 +1,8 @@
 // consume, free, query, list, holds and explain.
 #include "client/cli/commands.hpp"
+#include "client/cli/replies.hpp"
+#include "client/control.hpp"
+#include "daemon/config/domains.hpp"
 #include "ledger/text/units.hpp"
 
 #include <fmt/core.h>
@@ -18,12 +21,12 @@ int change_usage(const Context& context, const QuotaArgs& args, decltype(&Client
   const std::string name = checked_name(args.quota);
   const std::uint64_t amount = text::parse_amount(args.amount);
   const ReserveOptions options{.key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
-  const Client client = context.connect();
+  const Client client = context.connect(context.locate({name}, Context::Intent::spend));
   const Result<Balance> balance = (client.*change)(client.quota(name), amount, options);
   if (!balance) throw_refusal(balance.error(), name);
   make_durable(client);
   return context.report(
-      {{"available", balance->available}, {"version", balance->version}, {"replayed", balance->replayed}},
+      balance_fields(*balance),
       fmt::format("{} has {} left{}", shown(name), text::format_amount(balance->available),
                   balance->replayed ? "; an earlier request with this key made the change" : ""));
 }
@@ -35,21 +38,13 @@ int free_units(Context& context, const QuotaArgs& args) { return change_usage(co
 
 int query_quota(Context& context, const QuotaArgs& args) {
   const std::string name = checked_name(args.quota);
-  const Client client = Client::connect(ConnectOptions{.socket = context.socket, .allow_stale = true});
+  const Client client =
+      Client::connect(ConnectOptions{.socket = context.socket,
+                                     .allow_stale = true,
+                                     .domain = context.locate({name}, Context::Intent::read)});
   const Result<Usage> usage = client.query(client.quota(name));
   if (!usage) throw_refusal(usage.error(), name);
-  const Json reply{{"quota", name},
-                   {"limit", usage->limit},
-                   {"committed", usage->committed},
-                   {"reserved", usage->reserved},
-                   {"available", usage->available},
-                   {"version", usage->version},
-                   {"updated_at", to_json_time(usage->updated_at)},
-                   {"resets_at", to_json_time(usage->resets_at)},
-                   {"as_of", to_json_time(usage->as_of)},
-                   {"metered_as_of", to_json_time(usage->metered_as_of)},
-                   {"stale", usage->stale},
-                   {"queue_length", usage->queue_length}};
+  const Json reply = usage_fields(name, *usage);
   std::string lines =
       Table({"quota", "limit", "committed", "reserved", "available"}).lines(Json::array({reply}));
   if (usage->resets_at) lines += fmt::format("Resets at {}.\n", shown(reply["resets_at"]));
@@ -60,36 +55,53 @@ int query_quota(Context& context, const QuotaArgs& args) {
   return context.report(reply, lines);
 }
 
-int print_pages(const Context& context, Json request, Table table, std::string_view when_empty) {
-  bool any = false;
-  for (;;) {
+// Returns whether there were any rows. They are marked with `domain`, unless that is empty.
+bool print_pages(const Context& context, Json request, const std::string& domain, Table& table) {
+  if (!domain.empty()) request["domain"] = domain;
+  for (bool any = false;;) {
     Json page = context.call(request);
     any = any || !page.at("rows").empty();
-    if (context.json) {
-      for (const Json& row : page["rows"]) context.report(row, "");
-    } else {
-      for (Json& row : page["rows"]) {
-        // A process id is a name, so its thousands are not grouped.
-        if (row.contains("pid") && row["pid"].is_number()) row["pid"] = row["pid"].dump();
-      }
-      fmt::print("{}", table.lines(page["rows"]));
+    for (Json& row : page["rows"]) {
+      if (!domain.empty()) row["domain"] = domain;
+      if (row.contains("id") && !domain.empty() && domain != config::kHostSite)
+        row["id"] = domain + ':' + row["id"].get<std::string>();
+      if (context.json) context.report(row, "");
+      // A process id is a name, so its thousands are not grouped.
+      if (row.contains("pid") && row["pid"].is_number()) row["pid"] = row["pid"].dump();
     }
-    if (page["next"].is_null()) break;
+    if (!context.json) fmt::print("{}", table.lines(page["rows"]));
+    if (page["next"].is_null()) return any;
     request["after"] = page["next"];
   }
+}
+
+// An admin who names no domain is shown them all.
+int print_listing(const Context& context, const Json& request, std::vector<std::string> columns,
+                  std::string_view when_empty) {
+  std::vector<std::string> domains{""};
+  const Json listed =
+      context.domain.empty() ? control::call(context.socket, {{"op", "domains"}}) : Json::object();
+  for (const Json& row : listed.value("rows", Json::array())) {
+    domains.front() = config::kHostSite;
+    if (row.at("available")) domains.push_back(row.at("domain"));
+  }
+  if (!domains.front().empty()) columns.emplace_back("domain");
+  Table table(std::move(columns));
+  bool any = false;
+  for (const std::string& domain : domains) any |= print_pages(context, request, domain, table);
   if (!any && !context.json) fmt::print(stderr, "{}\n", when_empty);
   return kExitDone;
 }
 
 int list_quotas(Context& context, const QuotaArgs& args) {
-  return print_pages(context, {{"op", "list"}, {"prefix", args.quota}},
-                     Table({"quota", "limit", "committed", "reserved", "available"}),
-                     "No quotas. A template's quotas appear on first use.");
+  return print_listing(context, {{"op", "list"}, {"prefix", args.quota}},
+                       {"quota", "limit", "committed", "reserved", "available"},
+                       "No quotas. A template's quotas appear on first use.");
 }
 
 int list_holds(Context& context, const QuotaArgs& args) {
-  return print_pages(context, {{"op", "holds"}, {"quota", checked_name(args.quota)}},
-                     Table({"id", "pid", "since", "expires_at", "quotas"}), "No holds.");
+  return print_listing(context, {{"op", "holds"}, {"quota", checked_name(args.quota)}},
+                       {"id", "pid", "since", "expires_at", "quotas"}, "No holds.");
 }
 
 std::string level_lines(const Json& level) {

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -26,10 +27,21 @@ toml::table parse_toml(std::string_view text, const std::string& file_name) {
 }
 
 void check_room(const Config& config, const Section& segment) {
-  const std::size_t needed = config.exact_names().size();
-  if (needed <= config.segment.max_quotas) return;
-  segment.fail("max_quotas", fmt::format("the config names {} quotas, but max_quotas in [segment] is {}",
-                                         needed, config.segment.max_quotas));
+  const std::vector<std::string> names = config.exact_names();
+  const auto needed_by = [&](const std::string& site) -> std::size_t {
+    return std::ranges::count_if(names,
+                                 [&](const std::string& name) { return config.domains->serves(site, name); });
+  };
+  if (const std::size_t needed = needed_by(""); needed > config.segment.max_quotas) {
+    segment.fail("max_quotas", fmt::format("the config names {} quotas, but max_quotas in [segment] is {}",
+                                           needed, config.segment.max_quotas));
+  }
+  for (const Domain& domain : config.domains->all()) {
+    if (const std::size_t needed = needed_by(domain.name); needed > domain.segment.max_quotas) {
+      throw Error(domain.place, fmt::format("the domain has {} quotas, but max_quotas in its segment is {}",
+                                            needed, domain.segment.max_quotas));
+    }
+  }
 }
 
 }  // namespace
@@ -42,23 +54,43 @@ std::vector<std::string> Config::exact_names() const {
   return names;
 }
 
+std::shared_ptr<const Config> config_of_site(const std::shared_ptr<const Config>& whole,
+                                             const std::string& site) {
+  if (whole->domains->all().empty()) return whole;
+  auto config = std::make_shared<Config>(*whole);
+  config->domain = site;
+  config->rules = RuleSet({whole, &whole->rules}, whole->domains, site);
+  std::erase_if(config->reconcile, [&](const ReconcileJob& job) { return job.domain != site; });
+  if (const Domain* const domain = whole->domains->named(site)) {
+    config->segment = domain->segment;
+    config->keys = domain->keys;
+    config->access = {domain->users, domain->groups, whole->access.admins};
+    if (config->ledger.archive) *config->ledger.archive /= "domains/" + site;
+  }
+  return config;
+}
+
 Config parse(std::string_view text, const std::string& file_name) {
   const toml::table document = parse_toml(text, file_name);
   const Section root(document, "the config", file_name);
   root.allow({"quota", "segment", "keys", "templates", "ledger", "access", "reconcile", "billing", "meter",
-              "price", "contract", "credit", "principal", "http", "encryption", "fleet", "monitor"});
+              "price", "contract", "credit", "principal", "http", "encryption", "fleet", "monitor",
+              "domain"});
   Config config;
   config.rules = RuleSet(root.tables("quota"));
   check_guarantees(config.rules);
-  config.segment = read_segment(root.table("segment"));
-  check_room(config, root.table("segment"));
-  config.keys = read_keys(root.table("keys"));
+  config.segment =
+      read_segment(root.table("segment"), root.has("domain") ? small_segment() : SegmentSettings());
+  config.keys = read_keys(root.table("keys"), root.has("domain") ? kFewKeys : KeySettings());
   config.templates = read_templates(root.table("templates"));
   config.ledger = read_ledger(root.table("ledger"));
   config.access = read_access(root.table("access"));
-  for (const Section& job : root.tables("reconcile")) config.reconcile.push_back(read_reconcile_job(job));
   config.metering = read_metering(root);
-  config.principals = read_principals(root);
+  config.domains = std::make_shared<const Domains>(read_domains(root, config));
+  check_room(config, root.table("segment"));
+  for (const Section& job : root.tables("reconcile"))
+    config.reconcile.emplace_back(read_reconcile_job(job)).domain = read_domain_of(job, *config.domains);
+  config.principals = read_principals(root, config.domains);
   config.http = read_http(root);
   config.fleet = read_fleet(root, config.rules);
   config.monitor = read_monitor(root.table("monitor"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/config/domains.hpp"
 #include "daemon/config/error.hpp"
 #include "daemon/config/fleet.hpp"
 #include "daemon/config/metering.hpp"
@@ -39,7 +40,13 @@ struct Config {
   std::optional<FleetSettings> fleet;
   MonitorSettings monitor;
   std::filesystem::path key_file;  // empty: no encryption
+  std::shared_ptr<const Domains> domains = std::make_shared<const Domains>();
+  std::string domain;  // in a site's config: which, or empty for the host's own
 };
+
+// What one site runs with: a domain, or with an empty name the host's own.
+std::shared_ptr<const Config> config_of_site(const std::shared_ptr<const Config>& whole,
+                                             const std::string& site);
 
 // Both throw Error.
 Config load(const std::filesystem::path& path);

@@ -31,4 +31,17 @@ std::vector<std::string_view> name_parts(std::string_view name) {
   return parts;
 }
 
+bool is_at_or_under(std::string_view name, std::string_view prefix) {
+  return name.starts_with(prefix) && (name.size() == prefix.size() || name[prefix.size()] == '/');
+}
+
+bool can_lie_under(std::string_view pattern, std::string_view prefix) {
+  const std::vector<std::string_view> wanted = name_parts(prefix);
+  const std::vector<std::string_view> parts = name_parts(pattern);
+  return parts.size() >= wanted.size() && std::equal(wanted.begin(), wanted.end(), parts.begin(),
+                                                     [](std::string_view fixed, std::string_view part) {
+                                                       return part == "*" || part == fixed;
+                                                     });
+}
+
 }  // namespace allot::config

@@ -15,4 +15,9 @@ std::optional<std::string> name_problem(std::string_view name);
 
 std::vector<std::string_view> name_parts(std::string_view name);
 
+// By whole parts: "a/b" is under "a", and "ab" is not.
+bool is_at_or_under(std::string_view name, std::string_view prefix);
+// Whether some name that matches `pattern`, whose parts may be `*`, is at or under `prefix`.
+bool can_lie_under(std::string_view pattern, std::string_view prefix);
+
 }  // namespace allot::config

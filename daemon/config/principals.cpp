@@ -1,5 +1,7 @@
 #include "daemon/config/principals.hpp"
 
+#include "daemon/config/domains.hpp"
+#include "daemon/config/name.hpp"
 #include "daemon/config/prices.hpp"
 #include "ledger/crypto/digest.hpp"
 #include "ledger/text/printable.hpp"
@@ -14,9 +16,10 @@ namespace allot::config {
 namespace {
 
 const Principal::Names& all_scopes() {
-  static const Principal::Names scopes{std::string(kIngestScope), std::string(kReadScope),
-                                       std::string(kExportScope), std::string(kOperateScope),
-                                       std::string(kMonitorScope)};
+  static const Principal::Names scopes{std::string(kIngestScope),  std::string(kReadScope),
+                                       std::string(kExportScope),  std::string(kOperateScope),
+                                       std::string(kMonitorScope), std::string(kReserveScope),
+                                       std::string(kQueryScope)};
   return scopes;
 }
 
@@ -27,16 +30,56 @@ Principal::Names read_names(const Section& section, std::string_view key) {
   return {names.begin(), names.end()};
 }
 
-PrincipalPtr read_principal(const Section& section) {
-  section.allow({"name", "token_sha256", "users", "groups", "scopes", "tenants", "sources"});
-  Principal principal{section.required("name", read_label(section, "name")), read_names(section, "scopes"),
-                      read_names(section, "tenants"),
-                      section.has("sources") ? read_names(section, "sources") : Principal::Names{"*"}};
+// What it names must be within its reach, or the mistake would show only as refused requests.
+void check_reach(const Section& section, const Principal& principal) {
+  const Domains& domains = *principal.domains;
+  const std::string& site = principal.domain;
+  if (!site.empty() && principal.has_scope(kMonitorScope))
+    section.fail("scopes", "monitor shows the whole host, so a domain's principal cannot have it");
+  for (const std::string& quota : principal.quotas) {
+    if (quota == "*" || site.empty() || domains.serves(site, quota)) continue;
+    section.fail("quotas", fmt::format("the domain {} has no quota {}", site, text::quote(quota)));
+  }
+  // With no token and no domain, it serves each of its users in that user's own domain.
+  if (site.empty() && !section.has("token_sha256")) return;
+  for (const std::string& tenant : principal.tenants) {
+    if (tenant == "*" || domains.bills(site, tenant)) continue;
+    const Domain* const home = domains.of_tenant(tenant);
+    section.fail("tenants", home != nullptr
+                                ? fmt::format("{0} is billed in the domain {1}; set domain = \"{1}\"",
+                                              text::quote(tenant), home->name)
+                                : fmt::format("{} is not among the tenants of the domain {}",
+                                              text::quote(tenant), site));
+  }
+}
+
+PrincipalPtr read_principal(const Section& section, const std::shared_ptr<const Domains>& domains) {
+  section.allow(
+      {"name", "token_sha256", "users", "groups", "scopes", "tenants", "sources", "quotas", "domain"});
+  Principal principal{
+      .name = section.required("name", read_label(section, "name")),
+      .scopes = read_names(section, "scopes"),
+      .sources = section.has("sources") ? read_names(section, "sources") : Principal::Names{"*"},
+      .domain = read_domain_of(section, *domains),
+      .domains = domains};
   for (const std::string& scope : principal.scopes) {
     if (all_scopes().contains(scope)) continue;
-    section.fail("scopes",
-                 text::quote(scope) + " is not a scope; use ingest, read, export, operate or monitor");
+    section.fail(
+        "scopes",
+        text::quote(scope) + " is not a scope; use ingest, read, export, operate, monitor, reserve or query");
   }
+  if (principal.has_scope(kReserveScope)) principal.scopes.emplace(kQueryScope);
+  if (section.has("quotas") || principal.has_scope(kQueryScope)) {
+    principal.quotas = read_names(section, "quotas");
+    if (principal.quotas != Principal::Names{"*"}) read_prefixes(section, "quotas");
+  }
+  const auto is_about_tenants = [&](std::string_view scope) {
+    return scope == kOperateScope ? principal.quotas.empty()
+                                  : scope == kIngestScope || scope == kReadScope || scope == kExportScope;
+  };
+  if (section.has("tenants") || std::ranges::any_of(principal.scopes, is_about_tenants))
+    principal.tenants = read_names(section, "tenants");
+  check_reach(section, principal);
   if (!section.has("token_sha256") && !section.has("users") && !section.has("groups")) {
     section.fail("name", "[[principal]] needs token_sha256, users or groups");
   }
@@ -66,7 +109,16 @@ bool is_loopback(const Section& section, const std::string& address) {
 }  // namespace
 
 PrincipalPtr Principal::owner(std::string name) {
-  return std::make_shared<Principal>(Principal{std::move(name), all_scopes(), {"*"}, {"*"}});
+  return std::make_shared<Principal>(Principal{std::move(name), all_scopes(), {"*"}, {"*"}, {"*"}});
+}
+
+bool Principal::has_tenant(std::string_view tenant) const {
+  return (has_all_tenants() || tenants.contains(tenant)) && (!domains || domains->bills(domain, tenant));
+}
+
+bool Principal::has_quota(std::string_view quota) const {
+  return std::ranges::any_of(
+      quotas, [&](const std::string& prefix) { return prefix == "*" || is_at_or_under(quota, prefix); });
 }
 
 // Only hashes are compared, so the time that this takes says nothing of a token.
@@ -83,11 +135,11 @@ PrincipalPtr Principals::of_peer(uid_t user, std::span<const gid_t> groups) cons
   return nullptr;
 }
 
-Principals read_principals(const Section& root) {
+Principals read_principals(const Section& root, const std::shared_ptr<const Domains>& domains) {
   Principals principals;
   std::set<std::string> names;
   for (const Section& section : root.tables("principal")) {
-    const PrincipalPtr principal = read_principal(section);
+    const PrincipalPtr principal = read_principal(section, domains);
     if (!names.insert(principal->name).second)
       section.fail("name", "there is already a [[principal]] of that name");
     const auto enter = [&](std::string_view key, auto& table, const auto& credentials) {

@@ -1,4 +1,4 @@
-// [[principal]] and [http]: who may send and read usage, and where.
+// [[principal]] and [http]: who may use quotas over HTTP, who may send and read usage, and where.
 #pragma once
 
 #include <sys/types.h>
@@ -21,6 +21,10 @@ inline constexpr std::string_view kReadScope = "read";
 inline constexpr std::string_view kExportScope = "export";
 inline constexpr std::string_view kOperateScope = "operate";
 inline constexpr std::string_view kMonitorScope = "monitor";
+inline constexpr std::string_view kReserveScope = "reserve";
+inline constexpr std::string_view kQueryScope = "query";
+
+class Domains;
 
 struct Principal {
   using Names = std::set<std::string, std::less<>>;
@@ -29,15 +33,18 @@ struct Principal {
   Names scopes;
   Names tenants;  // "*" stands for all
   Names sources;
+  Names quotas;        // prefixes; "*" stands for all
+  std::string domain;  // empty for the host's own site
+  // If set, it has only those of its tenants that its site bills.
+  std::shared_ptr<const Domains> domains;
 
   // May do anything: root, the daemon's user, and the admins in [access].
   static std::shared_ptr<const Principal> owner(std::string name);
 
   [[nodiscard]] bool has_scope(std::string_view scope) const { return scopes.contains(scope); }
   [[nodiscard]] bool has_all_tenants() const { return tenants.contains("*"); }
-  [[nodiscard]] bool has_tenant(std::string_view tenant) const {
-    return has_all_tenants() || tenants.contains(tenant);
-  }
+  [[nodiscard]] bool has_tenant(std::string_view tenant) const;
+  [[nodiscard]] bool has_quota(std::string_view quota) const;
   [[nodiscard]] bool has_source(std::string_view source) const {
     return sources.contains("*") || sources.contains(source);
   }
@@ -67,7 +74,7 @@ struct HttpSettings {
 
 class Section;
 
-Principals read_principals(const Section& root);
+Principals read_principals(const Section& root, const std::shared_ptr<const Domains>& domains);
 std::optional<HttpSettings> read_http(const Section& root);
 
 }  // namespace allot::config

@@ -1,5 +1,6 @@
 #include "daemon/config/rule_set.hpp"
 
+#include "daemon/config/domains.hpp"
 #include "daemon/config/name.hpp"
 #include "daemon/config/quota_entry.hpp"
 #include "ledger/text/printable.hpp"
@@ -53,6 +54,22 @@ RuleSet::RuleSet(const std::vector<Section>& quotas) {
   }
 }
 
+RuleSet::RuleSet(std::shared_ptr<const RuleSet> whole, std::shared_ptr<const Domains> domains,
+                 std::string site)
+    : whole_(std::move(whole)), domains_(std::move(domains)), site_(std::move(site)) {
+  for (const std::shared_ptr<const Rule>& rule : whole_->all()) {
+    if (!rule->is_template && !domains_->serves(site_, rule->name)) continue;
+    // A fleet lends to each site directly.
+    if (rule->scope == Scope::host && (rule->is_template || domains_->is_pool(rule->name))) {
+      auto pool = std::make_shared<Rule>(*rule);
+      pool->scope = Scope::domains;
+      pool->shards = 1;
+      as_pools_.emplace(rule.get(), std::move(pool));
+    }
+    rules_.push_back(rule->is_template ? rule : find(rule->name));
+  }
+}
+
 std::size_t RuleSet::add_path(std::string_view name) {
   std::size_t node = 0;
   for (const std::string_view part : name_parts(name)) {
@@ -67,6 +84,11 @@ std::size_t RuleSet::add_path(std::string_view name) {
 
 std::shared_ptr<const Rule> RuleSet::find(std::string_view name) const {
   std::shared_ptr<const Rule> found;
+  if (whole_) {
+    if (domains_->serves(site_, name)) found = whole_->find(name);
+    const auto pool = as_pools_.find(found.get());
+    return pool != as_pools_.end() && domains_->is_pool(name) ? pool->second : found;
+  }
   match(0, name, [&](std::size_t index) {
     found = rules_[index];
     return true;

@@ -15,9 +15,9 @@ std::uint32_t count_or(const Section& section, std::string_view key, std::uint64
 
 }  // namespace
 
-SegmentSettings read_segment(const Section& section) {
+SegmentSettings read_segment(const Section& section, SegmentSettings defaults) {
   section.allow({"max_quotas", "max_holds", "max_threads", "journal_size", "directory"});
-  SegmentSettings s;
+  SegmentSettings s = std::move(defaults);
   s.max_quotas = count_or(section, "max_quotas", 16'000'000, s.max_quotas);
   s.max_holds = count_or(section, "max_holds", 16'000'000, s.max_holds);
   s.max_threads = count_or(section, "max_threads", 4000, s.max_threads);
@@ -26,9 +26,9 @@ SegmentSettings read_segment(const Section& section) {
   return s;
 }
 
-KeySettings read_keys(const Section& section) {
+KeySettings read_keys(const Section& section, KeySettings defaults) {
   section.allow({"capacity", "retention"});
-  KeySettings s;
+  KeySettings s = defaults;
   s.capacity = count_or(section, "capacity", 64'000'000, s.capacity);
   s.retention = section.duration("retention", 1ms, std::chrono::days(366)).value_or(s.retention);
   return s;
@@ -62,7 +62,7 @@ AccessSettings read_access(const Section& section) {
 }
 
 ReconcileJob read_reconcile_job(const Section& section) {
-  section.allow({"every", "file", "command", "apply", "alert_above"});
+  section.allow({"every", "file", "command", "apply", "alert_above", "domain"});
   ReconcileJob job{.every = section.required("every", section.duration("every", 100ms)),
                    .file = section.path("file").value_or(""),
                    .apply = section.boolean("apply").value_or(false),

@@ -59,14 +59,15 @@ struct ReconcileJob {
   std::vector<std::string> command;
   bool apply = false;
   std::optional<std::uint64_t> alert_above;
-  std::string place;  // "allot.toml:12"
+  std::string place;   // "allot.toml:12"
+  std::string domain;  // empty for the host's own quotas
   bool operator==(const ReconcileJob&) const = default;
 };
 
 class Section;
 
-SegmentSettings read_segment(const Section& section);
-KeySettings read_keys(const Section& section);
+SegmentSettings read_segment(const Section& section, SegmentSettings defaults);
+KeySettings read_keys(const Section& section, KeySettings defaults);
 TemplateSettings read_templates(const Section& section);
 LedgerSettings read_ledger(const Section& section);
 AccessSettings read_access(const Section& section);

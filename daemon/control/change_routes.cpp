@@ -11,6 +11,9 @@ using Freed = engine::Adjustments::Freed;
 void answer_free(Engine& engine, const std::string& name, std::uint64_t amount, const std::string& key,
                  const Peer& peer, const Reply& reply) {
   const std::uint32_t quota = open_quota(engine, name);
+  const config::Config& config = *engine.context.config;
+  if (!config.domains->may_spend(config.domain, name) && role_of(peer, config.access) != Role::admin)
+    throw Refused("forbidden", "a domain frees its own quotas, and not the pools above them");
   if (engine.quotas.kind(quota) != shm::Kind::capacity)
     throw Refused("invalid", "only a capacity can be freed");
   const Freed freed = engine.adjustments.free(quota, amount, key, peer.describe());
@@ -26,13 +29,17 @@ void answer_free(Engine& engine, const std::string& name, std::uint64_t amount, 
   });
 }
 
-void change_limit(core::Core& core, ledger::LimitSet change, std::uint64_t ttl_ms, const Reply& reply) {
-  after_drain(core, reply, [change = std::move(change), ttl_ms, reply](Engine& engine) mutable {
+void change_limit(core::Core& core, ledger::LimitSet change, std::uint64_t ttl_ms, const Reply& reply,
+                  const core::Core::Task& on_limit) {
+  if (const auto config = core.config(); !config->domain.empty() && config->domains->is_pool(change.name))
+    throw Refused("invalid", "this quota is a pool, with one limit for all domains; name no domain");
+  after_drain(core, reply, [change = std::move(change), ttl_ms, reply, on_limit](Engine& engine) mutable {
     // An override can be taken off a quota that has since left the config.
     if (change.limit || !engine.context.books.overrides().contains(change.name))
       open_quota(engine, change.name);
     if (ttl_ms != 0) change.until_ms = engine.context.now.ms + ttl_ms;
     engine.adjustments.set_limit(change);
+    on_limit(engine);
     const std::shared_ptr<const config::Rule> rule = engine.context.config->rule_for(change.name);
     const Json limit = change.limit ? Json(*change.limit) : rule ? Json(rule->limit) : Json();
     engine.after_effect([reply, answer = Json{{"status", "ok"}, {"quota", change.name}, {"limit", limit}}] {
@@ -75,28 +82,29 @@ std::uint32_t open_quota(Engine& engine, const std::string& name) {
   return opened.quota;
 }
 
-void add_change_routes(Server& server, core::Core& core) {
-  server.route("free", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) {
+void add_change_routes(Desk& desk, core::Core& core, const core::Core::Task& on_limit) {
+  desk.route("free", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) {
     const auto bytes = request.value("key", std::vector<std::uint8_t>());
     after_drain(core, reply,
                 [name = text_of(request, "quota"), amount = whole_number(request, "amount"),
                  key = std::string(bytes.begin(), bytes.end()), peer,
                  reply](Engine& engine) { answer_free(engine, name, amount, key, peer, reply); });
   });
-  server.route("limit_set", Role::admin, [&core](const Json& request, const Peer& peer, const Reply& reply) {
-    ledger::LimitSet change = attributed(request, peer);
-    change.limit = whole_number(request, "limit");
-    if (*change.limit > shm::kMaxAmount)
-      throw Refused("invalid", fmt::format("a limit must be from 0 to {}", shm::kMaxAmount));
-    const std::uint64_t ttl_ms = request.contains("ttl_ms") ? whole_number(request, "ttl_ms") : 0;
-    if (request.contains("ttl_ms") && ttl_ms - 1 >= 100 * shm::kMaxTtlMs)
-      throw Refused("invalid", "an override lasts from 1 ms to 100 years");
-    change_limit(core, std::move(change), ttl_ms, reply);
-  });
-  server.route("limit_unset", Role::admin,
-               [&core](const Json& request, const Peer& peer, const Reply& reply) {
-                 change_limit(core, attributed(request, peer), 0, reply);
-               });
+  desk.route("limit_set", Role::admin,
+             [&core, on_limit](const Json& request, const Peer& peer, const Reply& reply) {
+               ledger::LimitSet change = attributed(request, peer);
+               change.limit = whole_number(request, "limit");
+               if (*change.limit > shm::kMaxAmount)
+                 throw Refused("invalid", fmt::format("a limit must be from 0 to {}", shm::kMaxAmount));
+               const std::uint64_t ttl_ms = request.contains("ttl_ms") ? whole_number(request, "ttl_ms") : 0;
+               if (request.contains("ttl_ms") && ttl_ms - 1 >= 100 * shm::kMaxTtlMs)
+                 throw Refused("invalid", "an override lasts from 1 ms to 100 years");
+               change_limit(core, std::move(change), ttl_ms, reply, on_limit);
+             });
+  desk.route("limit_unset", Role::admin,
+             [&core, on_limit](const Json& request, const Peer& peer, const Reply& reply) {
+               change_limit(core, attributed(request, peer), 0, reply, on_limit);
+             });
 }
 
 }  // namespace allot::server

@@ -8,6 +8,12 @@ namespace {
 
 using engine::Engine;
 
+ledger::HoldId parsed_id(const std::string& text) {
+  const std::optional<shm::HoldId> id = shm::parse_hold_id(text);
+  if (!id) throw Refused("invalid", "not a reservation's id");
+  return {id->slot, id->generation, id->created_ms};
+}
+
 // The books at a position that is durable.
 struct Moment {
   log::Position position;
@@ -64,8 +70,7 @@ bool charge(Engine& engine, const ledger::HoldId& id, const std::vector<std::str
 
 // Returns the amounts that the expired reservation has been charged, by this request or an earlier one.
 ledger::Amounts charge_once(core::Core& core, log::Reader& reader, const ledger::Fate& fate,
-                            ledger::Amounts amounts) {
-  static std::mutex one_at_a_time;
+                            ledger::Amounts amounts, std::mutex& one_at_a_time) {
   const std::scoped_lock lock(one_at_a_time);
   if (amounts.empty()) {
     for (const ledger::Item& item : fate.items) amounts.push_back(item.amount);
@@ -84,14 +89,14 @@ ledger::Amounts charge_once(core::Core& core, log::Reader& reader, const ledger:
   return charged ? amounts : ledger::Amounts{};
 }
 
-Json tell_fate(core::Core& core, const ledger::HoldId& id,
-               const std::optional<ledger::Amounts>& late_commit) {
+Json tell_fate(core::Core& core, const ledger::HoldId& id, const std::optional<ledger::Amounts>& late_commit,
+               std::mutex& charging) {
   const Moment moment = durable_moment(core, {});
   log::Reader reader(core.ledger_dir());
   std::optional<ledger::Fate> fate = ledger::find_fate(reader, id, moment.position, core.keys());
   if (!fate) throw Refused("unknown_reservation", "the ledger has no such reservation");
   if (late_commit && fate->ending == ledger::Ending::expired)
-    fate->used = charge_once(core, reader, *fate, *late_commit);
+    fate->used = charge_once(core, reader, *fate, *late_commit, charging);
   static constexpr std::array kStates = {"held", "committed", "released", "expired"};
   std::vector<std::uint64_t> held;
   for (const ledger::Item& item : fate->items) held.push_back(item.amount);
@@ -104,19 +109,44 @@ Json tell_fate(core::Core& core, const ledger::HoldId& id,
 
 }  // namespace
 
-void add_fate_route(Server& server, core::Core& core) {
-  server.route("fate", Role::user, [&server, &core](const Json& request, const Peer&, const Reply& reply) {
-    const std::optional<shm::HoldId> id = shm::parse_hold_id(text_of(request, "id"));
-    if (!id) throw Refused("invalid", "not a reservation's id");
-    std::optional<ledger::Amounts> late_commit;
-    if (request.contains("commit")) {
-      const auto amounts = request["commit"].get<std::vector<std::uint64_t>>();
-      late_commit.emplace(amounts.begin(), amounts.end());
-    }
-    server.answer_from_worker(reply, [&core, id, late_commit] {
-      return tell_fate(core, {id->slot, id->generation, id->created_ms}, late_commit);
+std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id) {
+  using Names = std::vector<std::string>;
+  const ledger::HoldId wanted = parsed_id(id);
+  auto names = core.call<Names>([wanted](Engine& engine, const auto& done) {
+    engine.lanes.after_drain([&books = engine.context.books, wanted, done] {
+      Names found;
+      const ledger::Hold* const hold = books.hold(wanted.slot);
+      if (hold != nullptr && hold->generation == wanted.generation && hold->created_ms == wanted.created_ms) {
+        for (const ledger::Item& item : hold->items) found.push_back(books.account(item.quota).name);
+      }
+      done(found);
     });
   });
+  if (!names.empty()) return names;
+  log::Reader reader(core.ledger_dir());
+  const std::optional<ledger::Fate> fate =
+      ledger::find_fate(reader, wanted, durable_moment(core, {}).position, core.keys());
+  if (!fate) throw Refused("unknown_reservation", "the ledger has no such reservation");
+  const Moment moment = durable_moment(core, fate->items);
+  const bool renamed =
+      fate->ending && ledger::find_aftermath(reader, *fate, moment.position, core.keys()).quota_was_evicted;
+  return renamed ? names_at(core, *fate) : moment.names;
+}
+
+void add_fate_route(Desk& desk, core::Core& core) {
+  const auto charging = std::make_shared<std::mutex>();
+  desk.route("fate", Role::user,
+             [&desk, &core, charging](const Json& request, const Peer&, const Reply& reply) {
+               const ledger::HoldId id = parsed_id(text_of(request, "id"));
+               std::optional<ledger::Amounts> late_commit;
+               if (request.contains("commit")) {
+                 const auto amounts = request["commit"].get<std::vector<std::uint64_t>>();
+                 late_commit.emplace(amounts.begin(), amounts.end());
+               }
+               desk.answer_from_worker(reply, [&core, id, late_commit, charging] {
+                 return tell_fate(core, id, late_commit, *charging);
+               });
+             });
 }
 
 }  // namespace allot::server

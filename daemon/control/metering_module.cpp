@@ -28,8 +28,8 @@ std::string fixed_prefix(const std::string& pattern) {
 
 }  // namespace
 
-MeteringModule::MeteringModule(Server& server, core::Core& core, std::filesystem::path data_dir)
-    : server_(server), core_(core), data_dir_(std::move(data_dir)) {
+MeteringModule::MeteringModule(Desk& desk, core::Core& core, std::filesystem::path data_dir)
+    : desk_(desk), core_(core), data_dir_(std::move(data_dir)) {
   const std::shared_ptr<const config::Config> config = core_.config();
   if (!config->metering.catalog) pin_retention(core_, 0);
   follow(*config);
@@ -49,7 +49,7 @@ void MeteringModule::follow(const config::Config& config) {
   }
   if (settings.quotas.empty() || std::exchange(watching_lag_, true)) return;
   publish_lag();
-  server_.repeat(std::chrono::milliseconds(200), [this] { publish_lag(); });
+  desk_.repeat(std::chrono::milliseconds(200), [this] { publish_lag(); });
 }
 
 void MeteringModule::publish_lag() {
@@ -73,26 +73,35 @@ metering::Service& MeteringModule::service() const {
   return *started_;
 }
 
-config::PrincipalPtr MeteringModule::principal_of(const Peer& peer) const {
+config::PrincipalPtr MeteringModule::principal_of(const Peer& peer, bool sends) const {
   const std::shared_ptr<const config::Config> config = core_.config();
-  if (role_of(peer, config->access) == Role::admin) return config::Principal::owner(peer.describe());
-  if (auto principal = config->principals.of_peer(peer.uid, peer.groups)) return principal;
-  return std::make_shared<config::Principal>(config::Principal{.name = peer.describe()});
+  const bool is_admin = role_of(peer, config->access) == Role::admin;
+  const config::PrincipalPtr listed = is_admin ? config::Principal::owner(peer.describe())
+                                               : config->principals.of_peer(peer.uid, peer.groups);
+  if (!listed || (!listed->domain.empty() && listed->domain != config->domain))
+    return std::make_shared<config::Principal>(config::Principal{.name = peer.describe()});
+  // An admin may read what a site billed before a tenant moved, but no event may split a tenant's invoice.
+  if (is_admin && !sends) return listed;
+  auto here = std::make_shared<config::Principal>(*listed);
+  here->domain = config->domain;
+  here->domains = config->domains;
+  return here;
 }
 
 void MeteringModule::add_socket_routes() {
-  server_.route("ingest", Role::producer, [this](const Json& request, const Peer& peer, const Reply& reply) {
-    service().ingest(principal_of(peer), lines_in(request), metering::Framing::lines,
+  desk_.route("ingest", Role::producer, [this](const Json& request, const Peer& peer, const Reply& reply) {
+    service().ingest(principal_of(peer, true), lines_in(request), metering::Framing::lines,
                      [this, reply](const std::shared_ptr<const metering::Batch>& batch) {
                        // So that the sender's next query or reserve sees its events.
-                       link_->after_charges([&server = server_, reply, batch] {
-                         server.answer_from_worker(reply, [batch] { return Json::parse(batch->answer()); });
+                       link_->after_charges([&desk = desk_, reply, batch] {
+                         desk.answer_from_worker(reply, [batch] { return Json::parse(batch->answer()); });
                        });
                      });
   });
   for (const std::string& op : metering::Service::operation_names()) {
-    server_.route(op, Role::producer, [this](const Json& request, const Peer& peer, const Reply& reply) {
-      service().request(principal_of(peer), request, [reply](Json answer) { reply(std::move(answer)); });
+    desk_.route(op, Role::producer, [this](const Json& request, const Peer& peer, const Reply& reply) {
+      service().request(principal_of(peer, false), request,
+                        [reply](Json answer) { reply(std::move(answer)); });
     });
   }
 }

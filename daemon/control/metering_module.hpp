@@ -10,7 +10,7 @@ namespace allot::server {
 class MeteringModule {
  public:
   // Recovers the facts. Throws, naming the cause.
-  MeteringModule(Server& server, core::Core& core, std::filesystem::path data_dir);
+  MeteringModule(Desk& desk, core::Core& core, std::filesystem::path data_dir);
 
   // From a worker, after the core has taken a new config. Throws if metering cannot follow it.
   void follow(const config::Config& config);
@@ -28,9 +28,9 @@ class MeteringModule {
   void publish_lag();
   // These throw Refused.
   [[nodiscard]] metering::Service& service() const;
-  [[nodiscard]] config::PrincipalPtr principal_of(const Peer& peer) const;
+  [[nodiscard]] config::PrincipalPtr principal_of(const Peer& peer, bool sends) const;
 
-  Server& server_;
+  Desk& desk_;
   core::Core& core_;
   const std::filesystem::path data_dir_;
   std::unique_ptr<log::Disk> disk_;

@@ -36,9 +36,9 @@ Json difference_row(const reconcile::Difference& difference) {
 
 }  // namespace
 
-Reconciliation::Reconciliation(Server& server, core::Core& core, const std::filesystem::path& config_path)
+Reconciliation::Reconciliation(Desk& desk, core::Core& core, const std::filesystem::path& config_path)
     : core_(core), reconciler_(core), jobs_(reconciler_, config_path.parent_path()) {
-  server.route("reconcile", Role::admin, [this](const Json& request, const Peer& peer, const Reply& reply) {
+  desk.route("reconcile", Role::admin, [this](const Json& request, const Peer& peer, const Reply& reply) {
     start(request, peer, reply);
   });
   follow_config();

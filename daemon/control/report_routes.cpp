@@ -17,10 +17,9 @@ Json time_or_null(std::int64_t wall_ms, bool known = true) {
   return known ? Json(text::format_time(wall_ms)) : Json();
 }
 
-bool is_at_or_under(std::string_view name, std::string_view prefix) {
-  if (prefix.ends_with('/')) return name.starts_with(prefix);
-  return prefix.empty() ||
-         (name.starts_with(prefix) && (name.size() == prefix.size() || name[prefix.size()] == '/'));
+bool is_listed_under(std::string_view name, std::string_view prefix) {
+  return prefix.empty() || prefix.ends_with('/') ? name.starts_with(prefix)
+                                                 : config::is_at_or_under(name, prefix);
 }
 
 std::string_view name_of(shm::Kind kind) {
@@ -85,21 +84,9 @@ std::uint64_t cursor_of(const Json& request) {
   return request.value("after", Json()).is_null() ? 0 : whole_number(request, "after");
 }
 
-std::string describe_rule(const config::Rule& rule, std::uint64_t limit) {
-  std::string words =
-      rule.kind == config::Kind::rate
-          ? fmt::format("{} every {}, in bursts of {}", rule.rate.units,
-                        text::format_duration(std::chrono::milliseconds(rule.rate.period_ms)), limit)
-      : rule.kind == config::Kind::concurrency ? fmt::format("{} at once", limit)
-      : rule.window                            ? fmt::format("{} each {}", limit, rule.window->describe())
-                                               : fmt::format("{} until freed", limit);
-  if (rule.guarantee != 0) words += fmt::format(", {} guaranteed", rule.guarantee);
-  if (rule.weight) words += fmt::format(", weight {}", *rule.weight);
-  if (rule.priority) words += fmt::format(", priority {}", *rule.priority);
-  if (rule.charge_overrun.value_or(false)) words += ", overruns charged";
-  if (rule.strict_step != 0) words += fmt::format(", strict in steps of {}", rule.strict_step);
-  if (rule.shadow) words += ", in shadow mode";
-  return words;
+std::string describe_rule(config::Rule rule, std::uint64_t limit) {
+  rule.limit = limit;
+  return rule.describe();
 }
 
 Json origins_of(const Engine& engine, std::uint32_t quota) {
@@ -132,6 +119,10 @@ std::pair<std::string_view, Json> status_and_reason(shm::Verdict verdict) {
       return {"exhausted", "what is left is guaranteed to others"};
     case shm::Verdict::over_share:
       return {"exhausted", "the next level has its share, and others want theirs"};
+    case shm::Verdict::elsewhere:
+      return {"elsewhere", "another host is its home"};
+    case shm::Verdict::cut_off:
+      return {"unavailable", "its allowance is spent, and its lender does not answer"};
     case shm::Verdict::suspended:
       return {"unavailable", "metered usage is too far behind"};
     default:
@@ -147,7 +138,8 @@ Json explanation(const Engine& engine, const shm::Item& item) {
         status_and_reason(shm::obstacle_at(context.segment, {item, false}, depth, 0, context.now).verdict);
     Json level = quota_row(engine, quota);
     level.update(
-        {{"available", shm::standing_of(context.segment.records[quota], kind, context.now).available()},
+        {{"available",
+          shm::standing_of(context.segment, context.segment.records[quota], kind, context.now).available()},
          {"rule", describe_rule(*engine.quotas.rule(quota), engine.quotas.limit(quota))},
          {"origins", origins_of(engine, quota)},
          {"verdict", status},
@@ -165,7 +157,8 @@ Json explanation(const Engine& engine, const shm::Item& item) {
 Json quota_row(const Engine& engine, std::uint32_t quota) {
   const engine::Context& context = engine.context;
   const shm::Record& record = context.segment.records[quota];
-  const shm::Standing standing = shm::standing_of(record, engine.quotas.kind(quota), context.now);
+  const shm::Standing standing =
+      shm::standing_of(context.segment, record, engine.quotas.kind(quota), context.now);
   const std::int64_t window_end_ms = context.books.account(quota).window_end_wall_ms;
   const std::uint64_t updated_ms = record.updated_ms.peek() & shm::kMaxTimeMs;
   Json row = {{"quota", context.books.account(quota).name},
@@ -186,8 +179,8 @@ Json quota_row(const Engine& engine, std::uint32_t quota) {
   return row;
 }
 
-void add_report_routes(Server& server, core::Core& core, const std::function<Json()>& more_status) {
-  server.route("status", Role::user, [&core, more_status](const Json&, const Peer&, const Reply& reply) {
+void add_report_routes(Desk& desk, core::Core& core, const std::function<Json()>& more_status) {
+  desk.route("status", Role::user, [&core, more_status](const Json&, const Peer&, const Reply& reply) {
     core.post([&core, reply, more = more_status()](Engine& engine) {
       const auto answer = [&core, &engine, reply, more] {
         // So that `position` covers all that clients have done, and a reconciliation can be made as of it.
@@ -199,22 +192,22 @@ void add_report_routes(Server& server, core::Core& core, const std::function<Jso
       engine.context.recorder.has_room() ? engine.lanes.after_drain(answer) : answer();
     });
   });
-  server.route("list", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
+  desk.route("list", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
     core.post([prefix = text_of(request, "prefix", ""), first = cursor_of(request), reply](Engine& engine) {
       const std::vector<ledger::Account>& accounts = engine.context.books.accounts();
       reply(page(first, accounts.size(), [&](std::uint32_t quota) {
         const bool shown = engine.quotas.rule(quota) != nullptr &&
                            engine.quotas.stage(quota) != engine::Quotas::Stage::hidden;
-        return shown && is_at_or_under(accounts[quota].name, prefix) ? quota_row(engine, quota) : Json();
+        return shown && is_listed_under(accounts[quota].name, prefix) ? quota_row(engine, quota) : Json();
       }));
     });
   });
-  server.route("holds", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
+  desk.route("holds", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
     after_drain(core, reply,
                 [prefix = text_of(request, "quota", ""), first = cursor_of(request), reply](Engine& engine) {
                   const ledger::Books& books = engine.context.books;
                   const auto is_wanted = [&](const ledger::Item& item) {
-                    return is_at_or_under(books.account(item.quota).name, prefix);
+                    return is_listed_under(books.account(item.quota).name, prefix);
                   };
                   reply(page(first, books.slots_seen(), [&](std::uint32_t slot) {
                     const ledger::Hold* hold = books.hold(slot);
@@ -224,7 +217,7 @@ void add_report_routes(Server& server, core::Core& core, const std::function<Jso
                   }));
                 });
   });
-  server.route("explain", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
+  desk.route("explain", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
     const std::uint64_t amount = std::min(whole_number(request, "amount"), shm::kMaxAmount + 1);
     after_drain(core, reply, [name = text_of(request, "quota"), amount, reply](Engine& engine) {
       const std::uint32_t quota = open_quota(engine, name);

@@ -13,11 +13,13 @@ inline constexpr std::string_view kRetentionPin = "retention_pin";
 void pin_retention(core::Core& core, log::Position position);
 
 // status, list, holds and explain. `more_status` gives members to add to the first.
-void add_report_routes(Server& server, core::Core& core, const std::function<Json()>& more_status);
-// free, limit_set and limit_unset.
-void add_change_routes(Server& server, core::Core& core);
+void add_report_routes(Desk& desk, core::Core& core, const std::function<Json()>& more_status);
+// free, limit_set and limit_unset. `on_limit` runs on the engine's thread when an override has been booked.
+void add_change_routes(Desk& desk, core::Core& core, const core::Core::Task& on_limit);
 // fate: what became of a reservation, and the charge of a late commit.
-void add_fate_route(Server& server, core::Core& core);
+void add_fate_route(Desk& desk, core::Core& core);
+// The names that a reservation is or was on. It blocks, and throws Refused.
+std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id);
 
 // Runs `task` on the engine's thread once every operation that clients have begun is in the books, and
 // answers with what it throws.

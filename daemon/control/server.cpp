@@ -1,187 +1,120 @@
 #include "daemon/control/server.hpp"
 
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/local/stream_protocol.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/read_until.hpp>
+#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/signal_set.hpp>
-#include <boost/asio/steady_timer.hpp>
-#include <boost/asio/thread_pool.hpp>
-#include <boost/asio/write.hpp>
-#include <deque>
-#include <map>
+
+#include "daemon/control/session.hpp"
 
 namespace allot::server {
+namespace {
 
-namespace asio = boost::asio;
-using Local = asio::local::stream_protocol;
-using boost::system::error_code;
+constexpr unsigned kMaxUnderWay = 1024;
+// Enough for the library's batches of events. Only an admin's reconciliation needs more.
+constexpr std::size_t kMaxDomainRequestBytes = 2 << 20;
+
+Peer identify(int socket) {
+  ucred credentials{.pid = 0, .uid = static_cast<uid_t>(-1), .gid = static_cast<gid_t>(-1)};
+  socklen_t size = sizeof credentials;
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+  std::vector<gid_t> groups(64);
+  for (;; groups.resize(size / sizeof(gid_t))) {
+    size = static_cast<socklen_t>(groups.size() * sizeof(gid_t));
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0) break;
+    // Without its groups, a domain's member could pass for a user of the host's own site.
+    if (errno != ERANGE) return {static_cast<uid_t>(-1), 0, {}};
+  }
+  groups.resize(size / sizeof(gid_t));
+  groups.push_back(credentials.gid);
+  return {credentials.uid, credentials.pid, std::move(groups)};
+}
+
+// At once, so that those who are turned away hold no descriptor.
+void turn_away(Local::socket& client, std::string_view status, const std::string& message) {
+  const std::string line = failure(status, message).dump() + '\n';
+  ::send(client.native_handle(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+// A request can cost three descriptors, and the domains together get under half of them.
+unsigned share_of_descriptors(std::size_t sites) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return static_cast<unsigned>(std::clamp<rlim_t>(files.rlim_cur / (6 * sites), 4, kMaxUnderWay));
+}
+
+}  // namespace
 
 struct Server::State {
   void accept();
+  void welcome(Local::socket client);
+  void dispatch(const Json& request, const Peer& peer, const Doorman::Pass& pass, const Reply& reply) const;
   void await_signal();
-  void schedule(const std::shared_ptr<asio::steady_timer>& timer, std::chrono::milliseconds period,
-                const std::function<void()>& work);
 
-  Roles roles;
-  std::map<std::string, std::pair<Role, Route>> routes;
+  const Doorman* doorman = nullptr;
   std::function<void()> on_hangup;
   std::filesystem::path socket;
-  std::map<uid_t, std::atomic<unsigned>> connections;
+  unsigned most_for_a_domain = 0;
+  std::map<uid_t, std::atomic<unsigned>> under_way_by_user;
+  std::map<std::string, std::atomic<unsigned>> under_way_by_domain;
+  std::map<std::string, Desk> desks;
+  Desk& host = desks[""];
   asio::io_context io{1};
-  unsigned long_readers = 0;
-  std::deque<std::shared_ptr<Session>> long_queue;
   Local::acceptor acceptor{io};
   asio::steady_timer accept_again{io};
   asio::signal_set signals{io, SIGINT, SIGTERM, SIGHUP};
-  asio::thread_pool workers{2};
-};
-
-// One request and its answer.
-class Server::Session : public std::enable_shared_from_this<Session> {
- public:
-  Session(State& state, Local::socket socket)
-      : state_(state),
-        socket_(std::move(socket)),
-        deadline_(state.io),
-        peer_(identify()),
-        connections_(state.connections[peer_.uid]) {
-    ++connections_;
-  }
-  ~Session() { --connections_; }
-
-  void start() {
-    role_ = state_.roles(peer_);
-    if (role_ == Role::stranger) {
-      return send(failure("forbidden", peer_.describe() + " is not let in by [access] in allotd's config"),
-                  {});
-    }
-    if (connections_ > kMaxConnectionsPerUser) {
-      return send(
-          failure("busy", fmt::format("a user may have {} requests under way", kMaxConnectionsPerUser)), {});
-    }
-    close_if_slow();
-    read(kShortRequestBytes);
-  }
-
- private:
-  static constexpr unsigned kMaxConnectionsPerUser = 1024;
-  static constexpr std::size_t kShortRequestBytes = 64 << 10;
-  static constexpr unsigned kLongRequestsAtOnce = 4;
-
-  void close_if_slow() {
-    deadline_.expires_after(std::chrono::seconds(30));
-    deadline_.async_wait([self = shared_from_this()](const error_code& cancelled) {
-      if (!cancelled) self->socket_.close();
-    });
-  }
-
-  void read(std::size_t limit) {
-    asio::async_read_until(socket_, asio::dynamic_buffer(line_, limit), '\n',
-                           [self = shared_from_this(), limit](const error_code& error, std::size_t size) {
-                             if (limit == kShortRequestBytes && error == asio::error::not_found)
-                               return self->read_long();
-                             self->dispatch(error, size);
-                             if (limit != kShortRequestBytes) self->pass_turn();
-                           });
-  }
-
-  // Long requests take turns, which bounds the memory that they need.
-  void read_long() {
-    if (state_.long_readers == kLongRequestsAtOnce) return state_.long_queue.push_back(shared_from_this());
-    ++state_.long_readers;
-    read(kMaxRequestBytes);
-  }
-  void pass_turn() {
-    --state_.long_readers;
-    if (state_.long_queue.empty()) return;
-    const std::shared_ptr<Session> next = std::move(state_.long_queue.front());
-    state_.long_queue.pop_front();
-    next->read_long();
-  }
-
-  Peer identify() {
-    ucred credentials{.pid = 0, .uid = static_cast<uid_t>(-1), .gid = static_cast<gid_t>(-1)};
-    socklen_t size = sizeof credentials;
-    getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERCRED, &credentials, &size);
-    std::vector<gid_t> groups(1024);
-    size = static_cast<socklen_t>(groups.size() * sizeof(gid_t));
-    const bool listed =
-        getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0;
-    groups.resize(listed ? size / sizeof(gid_t) : 0);
-    groups.push_back(credentials.gid);
-    return {credentials.uid, credentials.pid, std::move(groups)};
-  }
-
-  void dispatch(const error_code& error, std::size_t size) try {
-    deadline_.cancel();
-    if (error == asio::error::not_found)
-      throw Refused("invalid", fmt::format("a request may have {} bytes", kMaxRequestBytes));
-    if (error) return;
-    const Json request = parse_request(std::string_view(std::exchange(line_, {})).substr(0, size));
-    const auto route = state_.routes.find(request["op"].get<std::string>());
-    if (route == state_.routes.end()) throw Refused("invalid", "this daemon has no such operation");
-    if (role_ < route->second.first)
-      throw Refused("forbidden", peer_.describe() + (route->second.first == Role::admin
-                                                         ? " is not among the admins of [access]"
-                                                         : " is not among the users of [access]"));
-    route->second.second(
-        request, peer_, Reply([self = shared_from_this()](Json answer, std::vector<shm::Descriptor> files) {
-          asio::post(self->state_.io, [self, answer = std::move(answer), files = std::move(files)] {
-            self->send(answer, files);
-          });
-        }));
-  } catch (const std::exception&) {
-    send(failure_for_current_exception(), {});
-  }
-
-  void send(const Json& answer, const std::vector<shm::Descriptor>& files) {
-    line_ = answer.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-    if (!files.empty()) return send_with(files);
-    close_if_slow();
-    asio::async_write(
-        socket_, asio::buffer(line_),
-        [self = shared_from_this()](const error_code&, std::size_t) { self->deadline_.cancel(); });
-  }
-
-  // Such an answer is short, and the socket's buffer is empty.
-  void send_with(const std::vector<shm::Descriptor>& files) {
-    std::vector<char> rights(CMSG_SPACE(files.size() * sizeof(int)));
-    iovec from{line_.data(), line_.size()};
-    const msghdr message{
-        .msg_iov = &from, .msg_iovlen = 1, .msg_control = rights.data(), .msg_controllen = rights.size()};
-    cmsghdr* const header = CMSG_FIRSTHDR(&message);
-    header->cmsg_len = CMSG_LEN(files.size() * sizeof(int));
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    static_assert(sizeof(shm::Descriptor) == sizeof(int));
-    std::memcpy(CMSG_DATA(header), static_cast<const void*>(files.data()), files.size() * sizeof(int));
-    sendmsg(socket_.native_handle(), &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-  }
-
-  State& state_;
-  Local::socket socket_;
-  asio::steady_timer deadline_;
-  Peer peer_;
-  std::atomic<unsigned>& connections_;  // of its user; a reply may be dropped on any thread
-  Role role_ = Role::stranger;
-  std::string line_;
 };
 
 void Server::State::accept() {
   acceptor.async_accept([this](const error_code& error, Local::socket client) {
     if (!error) {
-      std::make_shared<Session>(*this, std::move(client))->start();
+      welcome(std::move(client));
       return accept();
     }
     spdlog::warn("cannot accept a client: {}", error.message());
     accept_again.expires_after(std::chrono::milliseconds(100));
     accept_again.async_wait([this](const error_code&) { accept(); });
   });
+}
+
+void Server::State::welcome(Local::socket client) {
+  const Peer peer = identify(client.native_handle());
+  const Doorman::Pass pass = doorman->admit(peer);
+  if (pass.role == Role::stranger)
+    return turn_away(client, "forbidden",
+                     peer.describe() + " is not let in by [access] or a [[domain]] in allotd's config");
+  const bool of_host = pass.domain.empty();
+  std::atomic<unsigned>& under_way = of_host ? under_way_by_user[peer.uid] : under_way_by_domain[pass.domain];
+  if (const unsigned most = of_host ? kMaxUnderWay : most_for_a_domain; under_way >= most) {
+    return turn_away(client, "busy",
+                     fmt::format("a {} may have {} requests under way", of_host ? "user" : "domain", most));
+  }
+  std::make_shared<Session>(
+      desks.at(pass.domain).state(), client.release(), under_way,
+      [this, peer, pass](const Json& request, const Reply& reply) { dispatch(request, peer, pass, reply); })
+      ->start();
+}
+
+void Server::State::dispatch(const Json& request, const Peer& peer, const Doorman::Pass& pass,
+                             const Reply& reply) const {
+  const auto& op = request["op"].get_ref<const std::string&>();
+  const auto* routes = &desks.at(doorman->direct(request, peer, pass)).state().routes;
+  if (!routes->contains(op)) {
+    routes = &host.state().routes;
+    if (!routes->contains(op)) throw Refused("invalid", "this daemon has no such operation");
+    if (pass.role != Role::admin)
+      throw Refused("forbidden", peer.describe() + " is in a domain, and this concerns the whole host");
+  }
+  const auto& [needed, route] = routes->at(op);
+  if (pass.role < needed) {
+    throw Refused("forbidden",
+                  peer.describe() + (needed == Role::admin ? " is not among the admins of [access]"
+                                                           : " is not among the users of [access]"));
+  }
+  route(request, peer, reply);
 }
 
 void Server::State::await_signal() {
@@ -192,43 +125,29 @@ void Server::State::await_signal() {
   });
 }
 
-void Server::State::schedule(const std::shared_ptr<asio::steady_timer>& timer,
-                             std::chrono::milliseconds period, const std::function<void()>& work) {
-  timer->expires_after(period);
-  timer->async_wait([this, timer, period, work](const error_code&) {
-    asio::post(workers, [this, timer, period, work] {
-      try {
-        work();
-      } catch (const std::exception& error) {
-        spdlog::error("{}", error.what());
-      }
-      asio::post(io, [this, timer, period, work] { schedule(timer, period, work); });
-    });
-  });
+Server::Server() : state_(std::make_unique<State>()) {}
+
+// One desk's workers may hold the last reference to a session of another's.
+Server::~Server() {
+  for (auto& [domain, desk] : state_->desks) desk.state().workers.reset();
 }
 
-Server::Server(Roles roles) : state_(std::make_unique<State>()) { state_->roles = std::move(roles); }
-
-Server::~Server() = default;
+Desk& Server::desk(const std::string& domain) {
+  const auto [entry, is_new] = state_->desks.try_emplace(domain);
+  if (is_new) entry->second.state().max_request_bytes = kMaxDomainRequestBytes;
+  return entry->second;
+}
 
 void Server::route(const std::string& op, Role needed, Route route) {
-  state_->routes[op] = {needed, std::move(route)};
+  state_->host.route(op, needed, std::move(route));
 }
 
 void Server::answer_from_worker(const Reply& reply, std::function<Json()> work) {
-  asio::post(state_->workers, [reply, work = std::move(work)] {
-    try {
-      reply(work());
-    } catch (const std::exception&) {
-      reply(failure_for_current_exception());
-    }
-  });
+  state_->host.answer_from_worker(reply, std::move(work));
 }
 
 void Server::repeat(std::chrono::milliseconds period, std::function<void()> work) {
-  asio::post(state_->io, [this, period, work = std::move(work)] {
-    state_->schedule(std::make_shared<asio::steady_timer>(state_->io), period, work);
-  });
+  state_->host.repeat(period, std::move(work));
 }
 
 void Server::on_hangup(std::function<void()> handler) { state_->on_hangup = std::move(handler); }
@@ -250,14 +169,27 @@ void Server::listen(const std::filesystem::path& socket) try {
   throw std::runtime_error(fmt::format("cannot listen on {}: {}", socket.native(), error.code().message()));
 }
 
-void Server::run() {
+void Server::run(const Doorman& doorman) {
+  state_->doorman = &doorman;
+  state_->most_for_a_domain = share_of_descriptors(state_->desks.size());
+  for (auto& [domain, desk] : state_->desks) {
+    desk.state().thread = std::thread([&io = desk.state().io] {
+      pthread_setname_np(pthread_self(), "allotd-desk");
+      const auto even_when_idle = asio::make_work_guard(io);
+      io.run();
+    });
+  }
   state_->accept();
   state_->await_signal();
   state_->io.run();
   state_->acceptor.close();
   unlink(state_->socket.c_str());
-  state_->workers.stop();
-  state_->workers.join();
+  for (auto& [domain, desk] : state_->desks) {
+    desk.state().io.stop();
+    desk.state().thread.join();
+    desk.state().workers->stop();
+  }
+  for (auto& [domain, desk] : state_->desks) desk.state().workers->join();
 }
 
 void Server::stop() { state_->io.stop(); }

@@ -1,37 +1,48 @@
-// The control thread: the Unix socket, signals and timers, and two workers for whatever reads the ledger.
+// The control socket and the signals. It hands each connection to the desk of its caller's site.
 #pragma once
 
-#include <chrono>
 #include <filesystem>
-#include <memory>
 
-#include "daemon/control/request.hpp"
+#include "daemon/control/desk.hpp"
 
 namespace allot::server {
 
+// Says who a caller is and where it may go. Called from any thread.
+class Doorman {
+ public:
+  struct Pass {
+    Role role;
+    std::string domain;  // empty for the host's own site
+  };
+
+  virtual ~Doorman() = default;
+  [[nodiscard]] virtual Pass admit(const Peer& peer) const = 0;
+  // The domain that is to answer. Throws Refused.
+  [[nodiscard]] virtual std::string direct(const Json& request, const Peer& peer, const Pass& pass) const = 0;
+};
+
 class Server {
  public:
-  using Roles = std::function<Role(const Peer&)>;
-
-  explicit Server(Roles roles);
+  Server();
   ~Server();
 
+  // Makes it if it is new, which is only before the server runs. The host's own has an empty name.
+  Desk& desk(const std::string& domain);
+
+  // These are the host's desk's. A domain's users cannot reach its routes.
   void route(const std::string& op, Role needed, Route route);
-  // Runs `work` on a worker and answers with what it returns or throws.
   void answer_from_worker(const Reply& reply, std::function<Json()> work);
-  // Runs `work` on a worker every `period`, never twice at once. What it throws is logged.
   void repeat(std::chrono::milliseconds period, std::function<void()> work);
   void on_hangup(std::function<void()> handler);
 
   // Throws if another daemon is listening there.
   void listen(const std::filesystem::path& socket);
-  // Until SIGINT, SIGTERM or `stop`. The socket is gone and the workers are idle when it returns.
-  void run();
+  // Until SIGINT, SIGTERM or `stop`. The socket is gone and every desk is idle when it returns.
+  void run(const Doorman& doorman);
   // From any thread.
   void stop();
 
  private:
-  class Session;
   struct State;
   std::unique_ptr<State> state_;
 };

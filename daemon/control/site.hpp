@@ -10,6 +10,8 @@ struct Site {
   std::filesystem::path data_dir;
   core::Core& core;
   MeteringModule& metering;
+  // The rules of every site, where `core.config()` has only this one's. From any thread.
+  std::function<std::shared_ptr<const config::Config>()> whole_config;
 };
 
 // The host's own comes first. They do not change while the daemon runs.

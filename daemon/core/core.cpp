@@ -26,7 +26,8 @@ log::OpenedDisk open_ledger_disk(config::LedgerIo io) {
 
 Core::Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::Config> config,
            std::function<void()> on_failure)
-    : ledger_dir_(data_dir / "ledger"),
+    : label_(config->domain.empty() ? "" : "domain " + config->domain + ": "),
+      ledger_dir_(data_dir / "ledger"),
       lock_(log::lock_directory(ledger_dir_)),
       segment_path_(SegmentFile::path_for(config->segment.directory, data_dir)),
       config_(std::move(config)),
@@ -37,7 +38,7 @@ Core::Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::
   if (const std::optional<log::TornTail>& torn = recorder_.torn_tail()) {
     spdlog::warn("cut a torn tail of {} bytes from {} at offset {}", torn->bytes, torn->file, torn->offset);
   }
-  if (!take_up_segment()) build_segment();
+  if (!take_up_segment()) fill_segment(make_segment_file());
   thread_ = std::thread([this] { run(); });
 }
 
@@ -51,6 +52,7 @@ bool Core::take_up_segment() try {
   if (!left) return false;
   if (!engine::continues_ledger(left->segment(), recorder_))
     throw shm::BadSegment("it does not continue this ledger");
+  if (const std::optional<std::string> harm = left->harm()) throw shm::BadSegment(*harm);
   start_engine(std::move(left), Start::kept_segment);
   if (file_->segment().header->retired.load() == 0 &&
       engine::geometry_for(*config_, recorder_.books()) == file_->segment().identity.geometry) {
@@ -63,17 +65,41 @@ bool Core::take_up_segment() try {
   return false;
 }
 
-void Core::build_segment() {
+std::unique_ptr<SegmentFile> Core::make_segment_file() {
   const shm::Identity identity = engine::new_identity(*config_, recorder_.books(), *this);
   engine_.reset();
-  if (file_) SegmentFile::shrink(file_->file(), identity.geometry);
+  if (file_) {
+    file_->restore_length();
+    SegmentFile::shrink(file_->file(), identity.geometry);
+  }
   SegmentFile::discard(segment_path_, identity.geometry);
-  std::unique_ptr<SegmentFile> fresh = SegmentFile::create(segment_path_, identity);
-  try {
-    start_engine(std::move(fresh), Start::new_segment);
-  } catch (...) {
-    std::filesystem::remove(segment_path_);
-    throw;
+  return SegmentFile::create(segment_path_, identity);
+}
+
+void Core::fill_segment(std::unique_ptr<SegmentFile> file) try {
+  start_engine(std::move(file), Start::new_segment);
+} catch (...) {
+  std::filesystem::remove(segment_path_);
+  throw;
+}
+
+// Whoever damaged the segment may have filled its file system too, and that must not stop the other sites.
+void Core::rebuild(const std::string& reason) {
+  spdlog::warn("{}moving to a new segment: {}", label_, reason);
+  engine_->retire();
+  for (; !stopping_ || !down_; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+    const std::scoped_lock lock(building_);
+    std::unique_ptr<SegmentFile> file;
+    try {
+      file = make_segment_file();
+    } catch (const std::exception& error) {
+      if (!down_.exchange(true)) spdlog::error("{}unavailable until there is room: {}", label_, error.what());
+      continue;
+    }
+    fill_segment(std::move(file));
+    ++tally_.rebuilds;
+    if (down_.exchange(false)) spdlog::info("{}there is a segment again", label_);
+    return;
   }
 }
 
@@ -103,17 +129,14 @@ void Core::run() {
       const std::chrono::microseconds nap = engine_->round();
       watch_disk();
       if (const std::optional<std::string> reason = reason_to_rebuild()) {
-        spdlog::warn("moving to a new segment: {}", *reason);
-        engine_->retire();
-        build_segment();
-        ++tally_.rebuilds;
+        rebuild(*reason);
       } else if (nap.count() > 0 && tasks_.empty()) {
         shm::await_doorbell(header, doorbell, nap);
       }
     }
-    shut_down();
+    if (engine_) shut_down();
   } catch (const std::exception& error) {
-    spdlog::critical("{}", error.what());
+    spdlog::critical("{}{}", label_, error.what());
     failed_ = true;
   }
   life_sign_.reset();
@@ -138,22 +161,22 @@ void Core::watch_disk() {
     throw std::runtime_error("the ledger has failed: " + writer.health_message());
   if (std::exchange(health_, writer.health()) == health_) return;
   if (health_ == log::Health::ok) {
-    spdlog::info("the ledger has room again");
+    spdlog::info("{}the ledger has room again", label_);
   } else {
-    spdlog::error("refusing reserves until the ledger has room: {}", writer.health_message());
+    spdlog::error("{}refusing reserves until the ledger has room: {}", label_, writer.health_message());
   }
 }
 
 std::optional<std::string> Core::reason_to_rebuild() {
   constexpr std::uint64_t kBetweenRebuildsMs = 250;
-  const engine::Context& context = engine_->context;
-  if (health_ != log::Health::ok || context.now.ms < next_rebuild_ms_ ||
-      !(resize_ || unlink_check_.due(context.now)))
-    return std::nullopt;
+  engine::Context& context = engine_->context;
+  if (!renewal_ && !unlink_check_.due(context.now)) return std::nullopt;
+  const bool removed = shm::is_unlinked(file_->file());
+  if (const std::optional<std::string> harm = file_->harm()) context.report_damage(*harm);
+  if (health_ != log::Health::ok || context.now.ms < next_rebuild_ms_) return std::nullopt;
   life_sign_->renew();
-  std::optional<std::string> reason;
-  if (std::exchange(resize_, false)) reason = "its size has changed in the config";
-  if (shm::is_unlinked(file_->file())) reason = "its file was removed";
+  std::optional<std::string> reason = std::exchange(renewal_, std::nullopt);
+  if (removed) reason = "its file was removed";
   if (!context.damage.empty()) reason = "it is damaged: " + context.damage;
   if (reason) next_rebuild_ms_ = context.now.ms + kBetweenRebuildsMs;
   return reason;
@@ -161,7 +184,10 @@ std::optional<std::string> Core::reason_to_rebuild() {
 
 // With nobody attached the segment goes, so that a stopped daemon leaves no memory behind.
 void Core::shut_down() {
-  if (shm::any_session_is_locked(file_->file()) && !shm::is_unlinked(file_->file())) return engine_->pause();
+  if (const std::optional<std::string> harm = file_->harm()) engine_->context.report_damage(*harm);
+  if (shm::any_session_is_locked(file_->file()) && !shm::is_unlinked(file_->file()) && !renewal_ &&
+      engine_->context.damage.empty())
+    return engine_->pause();
   engine_->retire();
   std::filesystem::remove(segment_path_);
 }
@@ -178,27 +204,55 @@ bool Core::stop() {
 void Core::post(Task task) {
   tasks_.push(new Task(std::move(task)));
   const std::scoped_lock lock(mutex_);
-  shm::ring_doorbell(*file_->segment().header);
+  // The first engine asks its lenders as it starts, before there is a doorbell.
+  if (file_) shm::ring_doorbell(*file_->segment().header);
+}
+
+bool Core::resizes(const config::Config& config) const {
+  return (config.segment != config_->segment || config.keys.capacity != config_->keys.capacity) &&
+         engine::geometry_for(config, recorder_.books()) != file_->segment().identity.geometry;
+}
+
+std::optional<std::string> Core::objection_to(const config::Config& config) const {
+  if (config.ledger.io != config_->ledger.io) return "`io` in [ledger] changes only at a restart";
+  if (config.http != config_->http) return "[http] changes only at a restart";
+  if (config.fleet != config_->fleet) return "[fleet] changes only at a restart";
+  if (config.key_file != config_->key_file) return "[encryption] changes only at a restart";
+  if (config.segment.directory != config_->segment.directory)
+    return "`directory` in [segment] changes only at a restart";
+  const shm::Geometry geometry = engine::geometry_for(config, recorder_.books());
+  if (auto problem = resizes(config) ? file_->lack_of_room(geometry) : std::nullopt) return problem;
+  const std::size_t records = file_->segment().records.size();
+  const std::size_t free =
+      engine_->registry.free_records() + std::max<std::size_t>(config.segment.max_quotas, records) - records;
+  const std::size_t needed = engine::Registry::records_to_add(recorder_.books(), config);
+  if (needed <= free) return std::nullopt;
+  return fmt::format(
+      "the config's quotas need {} more records and {} are free; raise max_quotas in [segment]", needed,
+      free);
 }
 
 std::optional<std::string> Core::reload(std::shared_ptr<const config::Config> config) {
-  if (config->ledger.io != config_->ledger.io) return "`io` in [ledger] changes only at a restart";
-  if (config->http != config_->http) return "[http] changes only at a restart";
-  if (config->fleet != config_->fleet) return "[fleet] changes only at a restart";
-  if (config->key_file != config_->key_file) return "[encryption] changes only at a restart";
-  if (config->segment.directory != config_->segment.directory)
-    return "`directory` in [segment] changes only at a restart";
-  const shm::Geometry geometry = engine::geometry_for(*config, recorder_.books());
-  const bool resize =
-      (config->segment != config_->segment || config->keys.capacity != config_->keys.capacity) &&
-      geometry != file_->segment().identity.geometry;
-  if (auto problem = resize ? file_->lack_of_room(geometry) : std::nullopt) return problem;
+  if (auto problem = objection_to(*config)) return problem;
+  const bool resize = resizes(*config);
   if (auto problem = engine_->reload(config)) return problem;
-  resize_ |= resize;
-  if (resize) next_rebuild_ms_ = 0;
+  if (resize) renew_segment("its size has changed in the config");
   const std::scoped_lock lock(mutex_);
   config_ = std::move(config);
   return std::nullopt;
+}
+
+bool Core::reload_if_down(std::shared_ptr<const config::Config> config) {
+  if (!down_) return false;
+  const std::scoped_lock building(building_);
+  const std::scoped_lock lock(mutex_);
+  if (down_) config_ = std::move(config);
+  return down_;
+}
+
+void Core::renew_segment(std::string reason) {
+  renewal_ = std::move(reason);
+  next_rebuild_ms_ = 0;
 }
 
 void Core::on_each_engine(Task setup) {
@@ -209,6 +263,10 @@ void Core::on_each_engine(Task setup) {
 void Core::borrow_from(config::Scope scope, std::shared_ptr<lending::Lender> lender) {
   post([this, scope, lender = std::move(lender)](engine::Engine& engine) {
     lenders_[scope] = lender;
+    if (scope == config::Scope::domains) {
+      for (auto& [report, ticket] : std::exchange(early_reports_, {}))
+        ask_lender(scope, std::move(report), ticket);
+    }
     engine.loans.nudge_all();
   });
 }
@@ -224,6 +282,11 @@ void Core::ask_lender(config::Scope scope, lending::Report report, std::uint64_t
     });
   };
   const std::shared_ptr<lending::Lender>& lender = lenders_[scope];
+  // That lender comes once every site has recovered, which may take long enough to pass for an outage.
+  if (!lender && scope == config::Scope::domains) {
+    early_reports_.emplace_back(std::move(report), ticket);
+    return;
+  }
   lender ? lender->ask(std::move(report), answer) : answer(std::nullopt);
 }
 

@@ -31,13 +31,23 @@ class Core : private engine::Host {
   template <class T>
   T call(std::function<void(engine::Engine&, std::function<void(T)>)> task);
 
+  // From a task: why `reload` would refuse the config, if it would.
+  std::optional<std::string> objection_to(const config::Config& config) const;
   // From a task. Applies all of the config or, with the reason, none of it.
   std::optional<std::string> reload(std::shared_ptr<const config::Config> config);
   // From a task: runs `setup` now, and again on each engine that replaces this one.
   void on_each_engine(Task setup);
 
-  // From any thread. Until a scope has a lender, its quotas are cut off. A lender must have stopped answering
-  // before the core is destroyed.
+  // From a task: moves to a new segment, which shuts out whoever may no longer attach.
+  void renew_segment(std::string reason);
+
+  // From any thread: its segment had to go and there is no room for another. Tasks wait until there is.
+  [[nodiscard]] bool is_down() const { return down_; }
+  // From any thread. Returns false, and does nothing, unless it is down.
+  bool reload_if_down(std::shared_ptr<const config::Config> config);
+
+  // From any thread. Until the fleet has a lender, its quotas are cut off; the domains' wait for theirs. A
+  // lender must have stopped answering before the core is destroyed.
   void borrow_from(config::Scope scope, std::shared_ptr<lending::Lender> lender);
   // From any thread: report this quota to its lender now.
   void nudge(std::string quota);
@@ -61,7 +71,10 @@ class Core : private engine::Host {
   void ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) override;
 
   bool take_up_segment();
-  void build_segment();
+  std::unique_ptr<SegmentFile> make_segment_file();
+  void fill_segment(std::unique_ptr<SegmentFile> file);
+  void rebuild(const std::string& reason);
+  [[nodiscard]] bool resizes(const config::Config& config) const;
   void start_engine(std::unique_ptr<SegmentFile> file, engine::Engine::Start start);
   void run();
   void run_tasks();
@@ -69,6 +82,7 @@ class Core : private engine::Host {
   std::optional<std::string> reason_to_rebuild();
   void shut_down();
 
+  const std::string label_;  // begins its log lines
   std::string ledger_dir_;
   log::DirectoryLock lock_;
   std::filesystem::path segment_path_;
@@ -83,12 +97,15 @@ class Core : private engine::Host {
   std::unique_ptr<engine::Engine> engine_;
   std::vector<Task> setups_;
   std::map<config::Scope, std::shared_ptr<lending::Lender>> lenders_;
+  std::vector<std::pair<lending::Report, std::uint64_t>> early_reports_;  // with their tickets
   boost::lockfree::queue<Task*> tasks_{64};
   std::function<void()> on_failure_;
   engine::Every unlink_check_{10};
   std::uint64_t next_rebuild_ms_ = 0;
   log::Health health_ = log::Health::ok;
-  bool resize_ = false;
+  std::optional<std::string> renewal_;  // why a new segment has been asked for
+  std::mutex building_;                 // held while `config_` is used to build a segment
+  std::atomic<bool> down_ = false;
   std::atomic<bool> stopping_ = false;
   bool failed_ = false;
   std::thread thread_;
@@ -96,6 +113,7 @@ class Core : private engine::Host {
 
 template <class T>
 T Core::call(std::function<void(engine::Engine&, std::function<void(T)>)> task) {
+  if (down_) throw std::runtime_error("there is no room for a segment");
   const auto promise = std::make_shared<std::promise<T>>();
   std::future<T> future = promise->get_future();
   post([task = std::move(task), promise](engine::Engine& engine) {

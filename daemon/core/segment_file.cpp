@@ -93,6 +93,24 @@ shm::Descriptor SegmentFile::reopen() const {
   return shm::Descriptor(::open(fmt::format("/proc/self/fd/{}", file_.get()).c_str(), O_RDWR | O_CLOEXEC));
 }
 
+std::optional<std::string> SegmentFile::harm() const {
+  constexpr off_t kHugePage = 2 << 20;
+  const auto bytes = static_cast<off_t>(shm::Segment::size_of(segment().identity.geometry));
+  struct stat status = {};
+  if (fstat(file_.get(), &status) != 0) return std::nullopt;
+  const off_t allocated = status.st_blocks * S_BLKSIZE;
+  if (guard_.tripped() || status.st_size < bytes) return "its file was cut short";
+  if (status.st_size > bytes || allocated > bytes + kHugePage) return "its file was enlarged";
+  if (allocated < bytes) return "its file has holes";
+  if (segment().header->identity != segment().identity) return "its header was overwritten";
+  return std::nullopt;
+}
+
+void SegmentFile::restore_length() const {
+  std::ignore =
+      ftruncate(file_.get(), static_cast<off_t>(shm::Segment::size_of(segment().identity.geometry)));
+}
+
 std::optional<std::string> SegmentFile::lack_of_room(const shm::Geometry& next) const {
   const std::uint64_t free = free_bytes(file_) + shm::Segment::size_of(segment().identity.geometry);
   const std::size_t bytes = shm::Segment::size_of(next);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "daemon/core/fault_guard.hpp"
 #include "shm/mapping.hpp"
 
 namespace allot::core {
@@ -25,7 +26,9 @@ class SegmentFile {
   static void shrink(const shm::Descriptor& file, const shm::Geometry& next);
 
   SegmentFile(shm::Descriptor file, const shm::Identity& identity)
-      : file_(std::move(file)), mapping_(file_, identity) {}
+      : file_(std::move(file)),
+        mapping_(file_, identity),
+        guard_(segment().header, shm::Segment::size_of(identity.geometry)) {}
 
   [[nodiscard]] const shm::Segment& segment() const { return mapping_.segment(); }
   [[nodiscard]] const shm::Descriptor& file() const { return file_; }
@@ -33,10 +36,15 @@ class SegmentFile {
   [[nodiscard]] shm::Descriptor reopen() const;
   // Why a segment of this geometry could not replace this one, if so.
   [[nodiscard]] std::optional<std::string> lack_of_room(const shm::Geometry& next) const;
+  // What a client has done to the file through its descriptor, if anything.
+  [[nodiscard]] std::optional<std::string> harm() const;
+  // Gives it its own length again, which frees what was added and saves clients from SIGBUS.
+  void restore_length() const;
 
  private:
   shm::Descriptor file_;
   shm::Mapping mapping_;
+  FaultGuard guard_;
 };
 
 }  // namespace allot::core

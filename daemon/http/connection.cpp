@@ -80,6 +80,7 @@ void Connection::await_request() {
   parser_->body_limit(std::numeric_limits<std::uint64_t>::max());  // until the route is known
   request_ = {};
   route_ = nullptr;
+  domain_.clear();
   idle_since_ = Clock::now();
   allow(kPatience);
   parse();
@@ -122,6 +123,11 @@ bool Connection::admit() {
     return false;
   }
   route_ = std::get<const Route*>(admitted);
+  if (request_.principal) domain_ = request_.principal->domain;
+  if (!domain_has_room()) {
+    refuse(failure(429, "busy", "this domain has too many requests under way"));
+    return false;
+  }
   if (parser_->content_length().value_or(0) > route_->max_body_bytes) {
     refuse(too_large(route_->max_body_bytes));
     return false;
@@ -133,6 +139,15 @@ bool Connection::admit() {
   output_ = "HTTP/1.1 100 Continue\r\n\r\n";
   write_then(&Connection::parse);
   return false;
+}
+
+// A connection with a request under way is never closed to make room, so each site gets an equal part of
+// them.
+bool Connection::domain_has_room() const {
+  if (domain_.empty()) return true;
+  const auto is_alike = [this](const auto& entry) { return entry.second->domain_ == domain_; };
+  const auto under_way = static_cast<std::size_t>(std::ranges::count_if(shared_.connections, is_alike));
+  return under_way <= std::max<std::size_t>(shared_.max_connections / shared_.router.sites(), 1);
 }
 
 bool Connection::account_for_body() {
@@ -200,6 +215,7 @@ void Connection::linger() {
   beast::error_code ignored;
   if (!tls_) std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
   idle_since_ = Clock::now();
+  domain_.clear();
   allow(kLinger);
   drain();
 }

@@ -36,6 +36,7 @@ struct Shared {
   std::optional<asio::ssl::context> tls;
   std::shared_ptr<Mailbox> mailbox = std::make_shared<Mailbox>();
   std::map<std::uint64_t, std::shared_ptr<Connection>> connections;
+  std::size_t max_connections = 0;
   std::uint64_t next_id = 0;
   std::map<const config::Principal*, std::size_t> body_bytes;  // of requests still arriving
 };
@@ -62,6 +63,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void await_request();
   void parse();
   bool admit();
+  [[nodiscard]] bool domain_has_room() const;
   bool account_for_body();
   void dispatch();
   void refuse(Response response);
@@ -83,6 +85,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<beast::http::request_parser<beast::http::string_body>> parser_;
   Request request_;
   const Route* route_ = nullptr;
+  std::string domain_;  // of the request under way
   std::size_t body_bytes_ = 0;
 };
 

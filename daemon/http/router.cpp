@@ -16,10 +16,13 @@ using Parts = std::vector<std::string>;
 
 std::optional<Parts> captures_of(const std::string& pattern, const Parts& parts) {
   const Parts wanted = absl::StrSplit(pattern, '/');
-  if (wanted.size() != parts.size()) return std::nullopt;
+  if (wanted.back() == "{*}" ? parts.size() < wanted.size() : parts.size() != wanted.size())
+    return std::nullopt;
   Parts captures;
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    if (wanted[i] == "{}") {
+    if (i >= wanted.size()) {
+      captures.back() += '/' + percent_decoded(parts[i]);
+    } else if (wanted[i] == "{}" || wanted[i] == "{*}") {
       captures.push_back(percent_decoded(parts[i]));
     } else if (wanted[i] != parts[i]) {
       return std::nullopt;
@@ -54,37 +57,44 @@ std::string token_in(const Request& request) {
 
 }  // namespace
 
-std::optional<Response> Router::check_token(Request& request, const Route& route) const {
+std::optional<Response> Router::check_token(const Request& request, const Route& route,
+                                            const std::string& site) const {
   if (route.scope.empty()) return std::nullopt;
-  request.principal = authenticate_(token_in(request));
   if (!request.principal) {
     Response response = failure(401, "forbidden", "send a known token, as Authorization: Bearer TOKEN");
     response.headers.emplace_back("WWW-Authenticate", R"(Bearer realm="allot")");
     if (request.method == "GET") response.headers.emplace_back("WWW-Authenticate", R"(Basic realm="allot")");
     return response;
   }
-  if (request.principal->has_scope(route.scope)) return std::nullopt;
+  const bool is_its_site = request.principal->domain == site;
+  if (is_its_site && request.principal->has_scope(route.scope)) return std::nullopt;
   refused_(request);
-  return failure(403, "forbidden", fmt::format("this needs the scope \"{}\"", route.scope));
+  return failure(403, "forbidden",
+                 is_its_site ? fmt::format("this needs the scope \"{}\"", route.scope)
+                             : "this token is a domain's, and this concerns the whole host");
 }
 
 std::variant<const Route*, Response> Router::admit(Request& request) const {
   const std::size_t mark = request.target.find('?');
   const Parts parts = absl::StrSplit(request.target.substr(0, mark), '/');
+  request.principal = authenticate_(token_in(request));
   std::string allowed;
-  for (const Route& route : routes_) {
-    auto captures = captures_of(route.path, parts);
-    if (!captures) continue;
-    if (route.method != request.method) {
-      allowed += (allowed.empty() ? "" : ", ") + route.method;
-      continue;
+  for (const std::string& site : {request.principal ? request.principal->domain : "", std::string()}) {
+    allowed.clear();
+    for (const Route& route : routes_.at(site)) {
+      auto captures = captures_of(route.path, parts);
+      if (!captures) continue;
+      if (route.method != request.method) {
+        allowed += (allowed.empty() ? "" : ", ") + route.method;
+        continue;
+      }
+      if (!text::is_utf8(percent_decoded(request.target)))
+        return failure(400, "invalid", "the address is not UTF-8");
+      if (auto refusal = check_token(request, route, site)) return std::move(*refusal);
+      request.captures = std::move(*captures);
+      if (mark != std::string::npos) request.query = parse_query(request.target.substr(mark + 1));
+      return &route;
     }
-    if (!text::is_utf8(percent_decoded(request.target)))
-      return failure(400, "invalid", "the address is not UTF-8");
-    if (auto refusal = check_token(request, route)) return std::move(*refusal);
-    request.captures = std::move(*captures);
-    if (mark != std::string::npos) request.query = parse_query(request.target.substr(mark + 1));
-    return &route;
   }
   if (allowed.empty()) return failure(404, "invalid", "there is nothing at this path");
   Response response = failure(405, "invalid", "this path takes " + allowed);

@@ -2,13 +2,14 @@
 
 #include "daemon/http/message.hpp"
 
+#include <map>
 #include <variant>
 
 namespace allot::http {
 
 struct Route {
   std::string method;
-  std::string path;        // a part written {} matches any one part
+  std::string path;        // a part written {} matches any one part, and a last {*} all the rest
   std::string_view scope;  // what the token needs; empty: no token
   // Runs on the server's thread, and must not block.
   std::function<void(Request, const Respond&)> handle;
@@ -25,16 +26,20 @@ class Router {
       Authenticate authenticate, Refused refused = [](const Request&) {})
       : authenticate_(std::move(authenticate)), refused_(std::move(refused)) {}
 
-  void add(Route route) { routes_.push_back(std::move(route)); }
+  void add(Route route) { routes_[""].push_back(std::move(route)); }
+  // The routes of `other` are all that the tokens of that domain can reach.
+  void mount(const std::string& domain, Router other) { routes_[domain] = std::move(other.routes_[""]); }
+  [[nodiscard]] std::size_t sites() const { return routes_.size(); }
   // Needs only the headers, so a stranger's body is never stored.
   std::variant<const Route*, Response> admit(Request& request) const;
 
  private:
-  std::optional<Response> check_token(Request& request, const Route& route) const;
+  std::optional<Response> check_token(const Request& request, const Route& route,
+                                      const std::string& site) const;
 
   Authenticate authenticate_;
   Refused refused_;
-  std::vector<Route> routes_;
+  std::map<std::string, std::vector<Route>> routes_{{"", {}}};  // by site
 };
 
 }  // namespace allot::http

@@ -30,7 +30,9 @@ std::optional<asio::ssl::context> load_tls(const config::HttpSettings& settings)
 class Server::Listener {
  public:
   Listener(const config::HttpSettings& settings, Router router)
-      : shared_{std::move(router), load_tls(settings)}, max_connections_(settings.max_connections) {
+      : shared_{.router = std::move(router),
+                .tls = load_tls(settings),
+                .max_connections = settings.max_connections} {
     try {
       acceptor_ = Tcp::acceptor(io_, {asio::ip::make_address(settings.address), settings.port});
     } catch (const boost::system::system_error& error) {
@@ -66,7 +68,7 @@ class Server::Listener {
   void accept() {
     acceptor_.async_accept([this](beast::error_code error, Tcp::socket socket) {
       if (error) return accept_later();
-      if (shared_.connections.size() < max_connections_ || close_idlest())
+      if (shared_.connections.size() < shared_.max_connections || close_idlest())
         Connection::start(shared_, std::move(socket));
       accept();
     });
@@ -90,7 +92,6 @@ class Server::Listener {
   }
 
   Shared shared_;
-  const std::size_t max_connections_;
   asio::io_context io_{1};
   Tcp::acceptor acceptor_{io_};
   asio::steady_timer pause_{io_};

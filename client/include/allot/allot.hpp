@@ -1,7 +1,7 @@
 // Allot's C++ client.
 //
 // Caveats:
-// - Trust. Whoever can connect maps the segment and can write all of it.
+// - Trust. Whoever can connect maps the segment and can write all of it. Trust domains keep users apart.
 // - Fork. A child may go on using the client; it attaches anew by itself. Dropping an inherited hold in the
 //   child releases nothing.
 // - Pauses. A thread may be stopped or killed anywhere. The daemon finishes or undoes its operation, and
@@ -46,6 +46,8 @@ struct ConnectOptions {
   std::chrono::milliseconds patience{2000};
   // With no daemon, map the segment that one left behind, so that queries answer with `stale` set.
   bool allow_stale = false;
+  // The trust domain to attach to, for an admin or a member of several. Empty: $ALLOT_DOMAIN, else one's own.
+  std::string domain;
 };
 
 struct ReserveOptions {

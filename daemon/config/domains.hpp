@@ -1,0 +1,84 @@
+// [[domain]]: users who trust each other and nobody else, and where each quota lives as a result.
+//
+// A site is a domain or the host's own, whose name is empty here.
+#pragma once
+
+#include "daemon/config/settings.hpp"
+
+#include <bitset>
+#include <map>
+#include <span>
+#include <string_view>
+
+namespace allot::config {
+
+inline constexpr std::size_t kMaxDomains = 128;
+// What a request calls the host's own site.
+inline constexpr std::string_view kHostSite = "host";
+
+// So that several sites fit a 64 MiB /dev/shm.
+inline SegmentSettings small_segment() {
+  return {.max_quotas = 2048, .max_holds = 10'000, .max_threads = 64, .journal_bytes = 2 << 20};
+}
+inline constexpr KeySettings kFewKeys{.capacity = 10'000};
+
+struct Domain {
+  std::string name;
+  std::vector<uid_t> users;
+  std::vector<gid_t> groups;
+  std::vector<std::string> prefixes;  // none is under another
+  std::vector<std::string> tenants;   // beside those whose metered quotas it has
+  SegmentSettings segment;
+  KeySettings keys;
+  std::string place;
+
+  [[nodiscard]] bool has_member(uid_t user, std::span<const gid_t> its_groups) const;
+};
+
+class Domains {
+ public:
+  Domains() = default;
+  // `metered` has the meters' quotas, each with a part "{tenant}".
+  Domains(std::vector<Domain> domains, std::vector<std::string> metered);
+
+  [[nodiscard]] const std::vector<Domain>& all() const { return domains_; }
+  // These give null if there is none.
+  [[nodiscard]] const Domain* named(std::string_view name) const;
+  // The one that lists the user, else the first that lists one of its groups.
+  [[nodiscard]] const Domain* of_peer(uid_t user, std::span<const gid_t> groups) const;
+  // The one site that has the quota, if that is a domain.
+  [[nodiscard]] const Domain* of_quota(std::string_view quota) const;
+  [[nodiscard]] const Domain* of_tenant(std::string_view tenant) const;
+
+  // Whether several sites have the quota, and spend it from allowances.
+  [[nodiscard]] bool is_pool(std::string_view quota) const;
+  [[nodiscard]] bool serves(std::string_view site, std::string_view quota) const;
+  // A domain also has the pools above its prefixes, but only to pass through them.
+  [[nodiscard]] bool may_spend(std::string_view site, std::string_view quota) const;
+  [[nodiscard]] bool bills(std::string_view site, std::string_view tenant) const;
+
+ private:
+  using Set = std::bitset<kMaxDomains>;
+  using Sets = std::map<std::string, Set, std::less<>>;
+
+  [[nodiscard]] Set covering(std::string_view quota) const;
+  [[nodiscard]] Set reaching(std::string_view quota) const;
+  [[nodiscard]] std::vector<std::string> quotas_of(std::string_view tenant) const;
+  [[nodiscard]] bool has(const Set& set, std::string_view site) const;
+
+  std::vector<Domain> domains_;
+  std::vector<std::string> metered_;
+  Sets at_prefix_;
+  Sets above_prefix_;
+};
+
+struct Config;
+
+// Needs the config's rules, segment, keys and metering. Throws Error.
+Domains read_domains(const Section& root, const Config& config);
+// Quota names with no `*`. Throws Error.
+std::vector<std::string> read_prefixes(const Section& section, std::string_view key);
+// The `domain` key of a section; empty without one. Throws Error if there is no such domain.
+std::string read_domain_of(const Section& section, const Domains& domains);
+
+}  // namespace allot::config

@@ -1,0 +1,53 @@
+#include "daemon/control/desk.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/post.hpp>
+
+#include "daemon/control/session.hpp"
+
+namespace allot::server {
+namespace {
+
+void schedule(Desk::State& desk, const std::shared_ptr<asio::steady_timer>& timer,
+              std::chrono::milliseconds period, const std::function<void()>& work) {
+  timer->expires_after(period);
+  timer->async_wait([&desk, timer, period, work](const error_code&) {
+    asio::post(*desk.workers, [&desk, timer, period, work] {
+      try {
+        work();
+      } catch (const std::exception& error) {
+        spdlog::error("{}", error.what());
+      }
+      asio::post(desk.io, [&desk, timer, period, work] { schedule(desk, timer, period, work); });
+    });
+  });
+}
+
+}  // namespace
+
+Desk::Desk() : state_(std::make_unique<State>()) {}
+
+Desk::~Desk() = default;
+
+void Desk::route(const std::string& op, Role needed, Route route) {
+  state_->routes[op] = {needed, std::move(route)};
+}
+
+void Desk::answer_from_worker(const Reply& reply, std::function<Json()> work) {
+  asio::post(*state_->workers, [reply, work = std::move(work)] {
+    try {
+      reply(work());
+    } catch (const std::exception&) {
+      reply(failure_for_current_exception());
+    }
+  });
+}
+
+void Desk::repeat(std::chrono::milliseconds period, std::function<void()> work) {
+  asio::post(state_->io, [&desk = *state_, period, work = std::move(work)] {
+    schedule(desk, std::make_shared<asio::steady_timer>(desk.io), period, work);
+  });
+}
+
+}  // namespace allot::server

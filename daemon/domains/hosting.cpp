@@ -1,0 +1,190 @@
+#include "daemon/domains/hosting.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "ledger/text/printable.hpp"
+
+namespace allot::domains {
+namespace {
+
+namespace fs = std::filesystem;
+using Problem = std::optional<std::string>;
+
+fs::path private_folder(const fs::path& path) {
+  if (fs::create_directory(path)) fs::permissions(path, fs::perms::owner_all);
+  return path;
+}
+
+std::string title_of(const std::string& domain) {
+  return domain.empty() ? "the host" : "the domain " + domain;
+}
+
+void reload_core(core::Core& core, const std::shared_ptr<const config::Config>& config) {
+  if (core.reload_if_down(config)) return;
+  const auto problem = core.call<Problem>([&core, config](engine::Engine& engine, const auto& done) {
+    engine.after_effect([done, refused = core.reload(config)] { done(refused); });
+  });
+  if (problem) throw config::Error(title_of(config->domain), *problem);
+}
+
+// Whoever has mapped a segment keeps it, whatever the config says later.
+bool may_have_lost_a_member(const config::Config& before, const config::Config& after) {
+  const auto keeps = [](const auto& old_ids, const auto& new_ids) {
+    return std::ranges::all_of(old_ids, [&](auto id) { return std::ranges::count(new_ids, id) != 0; });
+  };
+  const config::AccessSettings& access = before.access;
+  if (!keeps(access.users, after.access.users) || !keeps(access.groups, after.access.groups) ||
+      !keeps(access.admins, after.access.admins))
+    return true;
+  // To join a domain is to leave the host's own site.
+  return before.domain.empty() &&
+         std::ranges::any_of(after.domains->all(), [&](const config::Domain& domain) {
+           const config::Domain& was = *before.domains->named(domain.name);
+           return !keeps(domain.users, was.users) || !keeps(domain.groups, was.groups);
+         });
+}
+
+}  // namespace
+
+Hosting::Hosting(server::Server& server, const fs::path& data_dir, fs::path config_path,
+                 config::Config config)
+    : config_path_(std::move(config_path)),
+      config_(std::make_shared<const config::Config>(std::move(config))) {
+  const auto stop_server = [&server] { server.stop(); };
+  std::vector<fs::path> folders{data_dir};
+  cores_.emplace_back(data_dir, config::config_of_site(config_, ""), stop_server);
+  for (const config::Domain& domain : config_->domains->all()) {
+    folders.push_back(private_folder(private_folder(data_dir / "domains") / domain.name));
+    cores_.emplace_back(folders.back(), config::config_of_site(config_, domain.name), stop_server);
+  }
+  if (cores_.size() > 1) start_lending(server, data_dir / "domains");
+  const core::Core::Task tell_pools = [pools = std::weak_ptr(pools_)](engine::Engine& engine) {
+    if (const std::shared_ptr<Pools> open = pools.lock()) open->follow_overrides(engine.context.books);
+  };
+  for (std::size_t index = 0; index < cores_.size(); ++index) {
+    core::Core& core = cores_[index];
+    const std::string domain = core.config()->domain;
+    server::Desk& desk = server.desk(domain);
+    sites_.push_back({domain, folders[index], core, meterings_.emplace_back(desk, core, folders[index]),
+                      [this] { return this->config(); }});
+    reconciliations_.emplace_back(desk, core, config_path_);
+    server::add_change_routes(desk, core, domain.empty() ? tell_pools : [](engine::Engine&) {});
+  }
+}
+
+void Hosting::start_lending(server::Server& server, const fs::path& domains_folder) {
+  std::vector<core::Core*> cores(cores_.size());
+  std::ranges::transform(cores_, cores.begin(), [](core::Core& core) { return &core; });
+  const auto pools = std::make_shared<Pools>(cores, leftovers_of_the_departed(domains_folder, *config_));
+  pools_ = {pools.get(), [pools](Pools*) { pools->close(); }};
+  const auto follow_overrides = [pools](engine::Engine& engine) {
+    pools->follow_overrides(engine.context.books);
+  };
+  cores_.front().post(follow_overrides);
+  pools->resume();
+  pools->offer_to_cores();
+  server.repeat(std::chrono::milliseconds(50), [this, pools, follow_overrides] {
+    if (!cores_.front().is_down()) cores_.front().post(follow_overrides);  // they expire
+    pools->refresh_views();
+  });
+}
+
+const server::Site& Hosting::site(std::string_view domain) const {
+  return *std::ranges::find(sites_, domain, &server::Site::domain);
+}
+
+std::shared_ptr<const config::Config> Hosting::config() const {
+  const std::scoped_lock lock(mutex_);
+  return config_;
+}
+
+server::Json Hosting::status_of(const server::Site& site) {
+  server::Json members = reconciliations_[&site - sites_.data()].health();
+  members.update(site.metering.status());
+  if (!site.domain.empty()) members["domain"] = site.domain;
+  return members;
+}
+
+server::Json Hosting::pools_of(const server::Site& site) const {
+  return pools_ ? pools_->shares_of(site.domain) : server::Json::object();
+}
+
+void Hosting::check(const config::Config& whole, const std::vector<SharedConfig>& parts) const {
+  const auto runs = [&](const config::Domain& domain) {
+    return config_->domains->named(domain.name) != nullptr;
+  };
+  if (whole.domains->all().size() != sites_.size() - 1 || !std::ranges::all_of(whole.domains->all(), runs))
+    throw config::Error("[[domain]]", "a domain is added, removed or renamed only at a restart");
+  for (std::size_t index = 0; index < sites_.size(); ++index) {
+    core::Core& core = sites_[index].core;
+    if (index != 0 && core.is_down()) continue;
+    const auto problem = core.call<Problem>(
+        [&core, part = parts[index]](engine::Engine&, const auto& done) { done(core.objection_to(*part)); });
+    if (problem) throw config::Error(title_of(sites_[index].domain), *problem);
+  }
+}
+
+// After `check`, only a full disk or a race for the last records can make a site refuse.
+void Hosting::apply(const std::vector<SharedConfig>& parts) {
+  std::vector<SharedConfig> before;
+  try {
+    for (const server::Site& site : sites_) {
+      const SharedConfig& part = parts[before.size()];
+      before.push_back(site.core.config());
+      reload_core(site.core, part);
+      site.metering.follow(*part);
+    }
+  } catch (const std::exception& error) {
+    for (std::size_t index = 0; index < before.size(); ++index) {
+      reload_core(sites_[index].core, before[index]);
+      sites_[index].metering.follow(*before[index]);
+    }
+    throw config::Error(config_path_.native(), error.what());
+  }
+}
+
+server::Json Hosting::reload() try {
+  const std::scoped_lock one_at_a_time(reloading_);
+  const auto whole = std::make_shared<const config::Config>(config::load(config_path_));
+  std::vector<SharedConfig> before;
+  std::vector<SharedConfig> parts;
+  for (const server::Site& site : sites_) {
+    before.push_back(site.core.config());
+    parts.push_back(config::config_of_site(whole, site.domain));
+  }
+  check(*whole, parts);
+  if (pools_) pools_->suspend();
+  try {
+    apply(parts);
+  } catch (const std::exception&) {
+    if (pools_) pools_->resume();
+    throw;
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    config_ = whole;
+  }
+  for (std::size_t index = 0; index < sites_.size(); ++index) {
+    reconciliations_[index].follow_config();
+    if (!may_have_lost_a_member(*before[index], *parts[index])) continue;
+    cores_[index].post(
+        [&core = cores_[index]](engine::Engine&) { core.renew_segment("somebody may no longer use it"); });
+  }
+  if (pools_) pools_->resume();
+  spdlog::info("reloaded {}", config_path_.native());
+  return {{"status", "ok"}};
+} catch (const config::Error& error) {
+  spdlog::error("keeping the old config: {}", text::printable(error.what()));
+  return server::failure("invalid", error.what());
+}
+
+bool Hosting::stop() {
+  reconciliations_.clear();
+  meterings_.clear();  // their threads call the cores
+  if (pools_) pools_->close();
+  bool sound = true;
+  for (core::Core& core : cores_) sound &= core.stop();
+  return sound;
+}
+
+}  // namespace allot::domains

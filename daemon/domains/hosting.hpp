@@ -1,0 +1,54 @@
+// Every site of the daemon, with the config that they were all made from.
+#pragma once
+
+#include <deque>
+
+#include "daemon/control/reconciliation.hpp"
+#include "daemon/control/site.hpp"
+#include "daemon/domains/pools.hpp"
+
+namespace allot::domains {
+
+class Hosting {
+ public:
+  // Recovers and starts each site, and gives its desk the routes of metering, reconciliation and changes.
+  // Throws, naming the cause.
+  Hosting(server::Server& server, const std::filesystem::path& data_dir, std::filesystem::path config_path,
+          config::Config config);
+  ~Hosting() { stop(); }
+
+  [[nodiscard]] const server::Sites& sites() const { return sites_; }
+  [[nodiscard]] const server::Site& site(std::string_view domain) const;
+  // The whole of it, where a core has only its site's part.
+  [[nodiscard]] std::shared_ptr<const config::Config> config() const;
+  // The members of a site's `allot status` that are not its engine's.
+  [[nodiscard]] server::Json status_of(const server::Site& site);
+  [[nodiscard]] server::Json pools_of(const server::Site& site) const;
+
+  // Reads the config again, for all sites or none. It blocks.
+  server::Json reload();
+  // Returns false if an engine had failed, or does now.
+  bool stop();
+
+ private:
+  using SharedConfig = std::shared_ptr<const config::Config>;
+
+  void start_lending(server::Server& server, const std::filesystem::path& domains_folder);
+  // These throw config::Error.
+  void check(const config::Config& whole, const std::vector<SharedConfig>& parts) const;
+  void apply(const std::vector<SharedConfig>& parts);
+
+  const std::filesystem::path config_path_;
+  mutable std::mutex mutex_;  // for `config_`
+  SharedConfig config_;
+  std::mutex reloading_;
+  // Each has an element for each site.
+  std::deque<core::Core> cores_;
+  std::deque<server::MeteringModule> meterings_;
+  std::deque<server::Reconciliation> reconciliations_;
+  server::Sites sites_;
+  // Null without domains. Its end closes the pools, which the cores keep alive.
+  std::shared_ptr<Pools> pools_;
+};
+
+}  // namespace allot::domains

@@ -1,0 +1,237 @@
+#include "daemon/domains/pools.hpp"
+
+#include <absl/time/clock.h>
+
+#include "daemon/domains/bound.hpp"
+
+namespace allot::domains {
+namespace {
+
+// However busy one site is, it makes another report no more often than this just to keep its view fresh.
+constexpr std::int64_t kBetweenNudgesMs = 20;
+
+std::uint64_t less(std::uint64_t value, std::uint64_t by) { return value - std::min(value, by); }
+
+std::int64_t wall_ms() { return absl::ToUnixMillis(absl::Now()); }
+
+std::uint64_t sum_for(const lending::Pool& pool, const std::string& site,
+                      std::uint64_t (lending::Share::*figure)() const) {
+  std::uint64_t sum = 0;
+  for (const lending::Share& share : pool.shares) sum += share.borrower == site ? (share.*figure)() : 0;
+  return sum;
+}
+
+std::uint64_t use_by_others(const lending::Pool& pool, const std::string& site) {
+  return pool.in_use() - sum_for(pool, site, &lending::Share::in_use);
+}
+
+}  // namespace
+
+// One site's way to the pools.
+class Pools::Branch : public lending::Lender {
+ public:
+  Branch(std::shared_ptr<Pools> pools, const Borrower& borrower)
+      : pools_(std::move(pools)), borrower_(borrower) {}
+  void ask(lending::Report report, Answer answer) override {
+    pools_->ask(borrower_, std::move(report), std::move(answer));
+  }
+
+ private:
+  std::shared_ptr<Pools> pools_;
+  const Borrower& borrower_;
+};
+
+Pools::Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the_departed)
+    : of_the_departed_(std::move(of_the_departed)) {
+  for (core::Core* const core : cores) {
+    const auto* books = core->call<const ledger::Books*>(
+        [](engine::Engine& engine, const auto& done) { done(&engine.context.books); });
+    borrowers_.push_back({core->config()->domain, core, books});
+  }
+}
+
+void Pools::offer_to_cores() {
+  for (const Borrower& borrower : borrowers_)
+    borrower.core->borrow_from(config::Scope::domains,
+                               std::make_shared<Branch>(shared_from_this(), borrower));
+}
+
+void Pools::ask(const Borrower& borrower, lending::Report report, lending::Lender::Answer answer) {
+  std::optional<std::uint64_t> most = bound_on(report.quota, *borrower.core->config(), *borrower.books);
+  // What it spent in the last window, too late to be forgiven, is no part of its own count in this one.
+  if (most) *most += std::min(*most, less(report.earlier, report.forgiven));
+  auto work = [this, &borrower, most, report = std::move(report), answer = std::move(answer)] {
+    answer(closed_ ? std::nullopt : settle(borrower.site, report, most));
+  };
+  const std::scoped_lock lock(mutex_);
+  suspended_ && !closed_ ? waiting_.push_back(std::move(work)) : work();
+}
+
+std::optional<lending::Grant> Pools::settle(const std::string& site, const lending::Report& report,
+                                            std::optional<std::uint64_t> bound) {
+  Entry* const entry = entry_for(report.quota);
+  if (entry == nullptr) return std::nullopt;
+  lending::Pool& pool = entry->pool;
+  // A limit that has been lowered must not make the pool forget what was lent under the old one.
+  const std::uint64_t most =
+      std::max(bound.value_or(UINT64_MAX), sum_for(pool, site, &lending::Share::claim));
+  lending::Grant grant = pool.settle(site, report, wall_ms(), most);
+  const std::uint64_t others_use = entry->views[site].others_use = use_by_others(pool, site);
+  // The bound is shown only to a site that asks for more, or the pool would be blamed for what the site's own
+  // limit refuses.
+  if (less(grant.reach, grant.forgiven) >= most && less(report.need, grant.forgiven) <= most)
+    grant.reach = std::max(grant.reach, grant.forgiven + less(pool.terms.limit, others_use));
+  for (const Borrower& other : borrowers_) {
+    if (other.site != site && pool.calls(other.site) && !other.core->is_down())
+      other.core->nudge(report.quota);
+  }
+  nudge_the_stale(report.quota, *entry);
+  return grant;
+}
+
+void Pools::nudge_the_stale(const std::string& quota, Entry& entry) {
+  const std::int64_t now_ms = wall_ms();
+  for (const Borrower& borrower : borrowers_) {
+    View& view = entry.views[borrower.site];
+    const std::uint64_t others_use = use_by_others(entry.pool, borrower.site);
+    if (view.others_use == others_use || std::abs(now_ms - view.nudged_ms) < kBetweenNudgesMs) continue;
+    view = {others_use, now_ms};
+    if (config_->domains->serves(borrower.site, quota) && !borrower.core->is_down())
+      borrower.core->nudge(quota);
+  }
+}
+
+void Pools::refresh_views() {
+  const std::scoped_lock lock(mutex_);
+  if (suspended_ || closed_) return;
+  for (auto& [quota, entry] : entries_) nudge_the_stale(quota, entry);
+  std::erase_if(entries_, [](const auto& named) {
+    const auto is_stale = [](const auto& view) { return view.second.others_use != 0; };
+    return named.second.pool.shares.empty() && std::ranges::none_of(named.second.views, is_stale);
+  });
+}
+
+std::optional<lending::Terms> Pools::terms_of(const std::string& quota) const {
+  const std::shared_ptr<const config::Rule> rule = config_ ? config_->rule_for(quota) : nullptr;
+  if (!rule || rule->scope != config::Scope::domains) return std::nullopt;
+  lending::Terms terms = lending::Terms::of(*rule);
+  if (const auto overridden = overrides_.find(quota); overridden != overrides_.end())
+    terms.limit = overridden->second;
+  return terms;
+}
+
+Pools::Entry* Pools::entry_for(const std::string& quota) {
+  if (const auto found = entries_.find(quota); found != entries_.end()) return &found->second;
+  const std::optional<lending::Terms> terms = terms_of(quota);
+  if (!terms) return nullptr;
+  Entry& entry = entries_[quota];
+  entry.pool.set_terms(*terms, wall_ms());
+  return &entry;
+}
+
+void Pools::follow_overrides(const ledger::Books& books) {
+  std::map<std::string, std::uint64_t> overrides;
+  for (const auto& [quota, set] : books.overrides()) {
+    if (set.limit) overrides.emplace(quota, *set.limit);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (closed_ || overrides == overrides_) return;
+  overrides.swap(overrides_);
+  if (suspended_) return;
+  follow_config();
+  // A pool with no entry has borrowers too.
+  overrides.insert(overrides_.begin(), overrides_.end());
+  for (const auto& [quota, limit] : overrides) {
+    if (!terms_of(quota)) continue;
+    for (const Borrower& borrower : borrowers_) borrower.core->nudge(quota);
+  }
+}
+
+void Pools::follow_config() {
+  std::erase_if(entries_, [this](const auto& named) { return !terms_of(named.first); });
+  for (auto& [quota, entry] : entries_) {
+    entry.pool.set_terms(*terms_of(quota), wall_ms());
+    for (const Borrower& borrower : borrowers_) {
+      if (!config_->domains->serves(borrower.site, quota)) entry.pool.retire(borrower.site);
+    }
+  }
+}
+
+void Pools::suspend() {
+  const std::scoped_lock lock(mutex_);
+  suspended_ = true;
+}
+
+Pools::Statement Pools::statement_of(const Borrower& borrower) {
+  return borrower.core->call<Statement>([](engine::Engine& engine, const auto& done) {
+    const config::Config& config = *engine.context.config;
+    const ledger::Books& books = engine.context.books;
+    Statement statement{.leftovers = leftovers_in(books, config.domain, *config.domains)};
+    for (lending::Report& report : engine.loans.reports()) {
+      // The ledger's usage may be forged, but its allowance was lent, perhaps under a higher limit.
+      const std::uint64_t lent =
+          less(books.loan(*books.find(report.quota))->allowance, std::max(report.earlier, report.forgiven));
+      const std::uint64_t most = std::max(bound_on(report.quota, config, books).value_or(UINT64_MAX), lent);
+      statement.loans.emplace_back(std::move(report), most);
+    }
+    done(std::move(statement));
+  });
+}
+
+void Pools::count_leftover(const Leftover& leftover) {
+  Entry* const entry = entry_for(leftover.quota);
+  if (entry == nullptr || entry->pool.terms.kind != config::Kind::capacity) return;
+  if (entry->pool.terms.window && leftover.window_end_wall_ms <= wall_ms()) return;
+  entry->pool.shares.push_back({.borrower = leftover.site, .allowance = leftover.units});
+  entry->pool.retire(leftover.site);
+}
+
+void Pools::resume() {
+  core::Core& host = *borrowers_.front().core;
+  const std::shared_ptr<const config::Config> config = host.config();
+  std::vector<Statement> statements;
+  statements.reserve(borrowers_.size());
+  for (Borrower& borrower : borrowers_)
+    statements.push_back(borrower.core->is_down() ? Statement() : statement_of(borrower));
+  std::ranges::copy(of_the_departed_, std::back_inserter(statements.front().leftovers));
+
+  const std::scoped_lock lock(mutex_);
+  // The pools that there were already know more than a statement, which is out of step with the reports.
+  for (Statement& statement : statements) {
+    std::erase_if(statement.loans,
+                  [this](const auto& loan) { return terms_of(loan.first.quota).has_value(); });
+    std::erase_if(statement.leftovers,
+                  [this](const Leftover& left) { return terms_of(left.quota).has_value(); });
+  }
+  config_ = config;
+  follow_config();
+  for (std::size_t index = 0; index < statements.size(); ++index) {
+    for (const Leftover& leftover : statements[index].leftovers) count_leftover(leftover);
+    for (const auto& [report, most] : statements[index].loans) {
+      if (Entry* const entry = entry_for(report.quota))
+        entry->pool.settle(borrowers_[index].site, report, wall_ms(), most);
+    }
+  }
+  suspended_ = false;
+  for (const std::function<void()>& work : std::exchange(waiting_, {})) work();
+  for (const Borrower& borrower : borrowers_)
+    borrower.core->post([](engine::Engine& engine) { engine.loans.nudge_all(); });
+}
+
+void Pools::close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  for (const std::function<void()>& work : std::exchange(waiting_, {})) work();
+}
+
+server::Json Pools::shares_of(const std::string& site) {
+  const std::scoped_lock lock(mutex_);
+  server::Json shares = server::Json::object();
+  for (const auto& [quota, entry] : entries_) {
+    if (const std::uint64_t claim = sum_for(entry.pool, site, &lending::Share::claim); claim != 0)
+      shares[quota] = {{"allowance", claim}, {"used", sum_for(entry.pool, site, &lending::Share::in_use)}};
+  }
+  return shares;
+}
+
+}  // namespace allot::domains

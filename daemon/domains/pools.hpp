@@ -1,0 +1,77 @@
+// The lender of the quotas that several sites share. It keeps nothing on disk: each site's ledger has its own
+// loans, and the pools are put together from all of those before anything is lent.
+//
+// Engines call it on their own threads. One mutex guards it, and nothing blocks under that.
+#pragma once
+
+#include "daemon/control/request.hpp"
+#include "daemon/core/core.hpp"
+#include "daemon/domains/leftovers.hpp"
+#include "daemon/lending/pool.hpp"
+
+namespace allot::domains {
+
+class Pools : public std::enable_shared_from_this<Pools> {
+ public:
+  // The host's own core comes first. Nothing is lent until `resume`.
+  Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the_departed);
+  void offer_to_cores();
+
+  // Reports wait from `suspend` to `resume`, while the sites' configs may disagree. `resume` blocks while it
+  // asks each site what it has of any pool that is new in the host's present config.
+  void suspend();
+  void resume();
+  // No core is called once this has returned.
+  void close();
+
+  // On the host's engine thread. A pool's limit is overridden in the host's ledger.
+  void follow_overrides(const ledger::Books& books);
+  // Now and then: has those sites report whose view of a pool is out of date.
+  void refresh_views();
+  // What the site has of each pool.
+  [[nodiscard]] server::Json shares_of(const std::string& site);
+
+ private:
+  class Branch;
+  struct Borrower {
+    std::string site;
+    core::Core* core;
+    const ledger::Books* books = nullptr;  // for its engine's thread alone
+  };
+  struct View {
+    std::uint64_t others_use = 0;
+    std::int64_t nudged_ms = 0;
+  };
+  struct Entry {
+    lending::Pool pool;
+    std::map<std::string, View> views;  // by site: as of its last report or nudge
+  };
+  struct Statement {
+    std::vector<std::pair<lending::Report, std::uint64_t>> loans;  // each with the most that it may count for
+    std::vector<Leftover> leftovers;
+  };
+
+  void ask(const Borrower& borrower, lending::Report report, lending::Lender::Answer answer);
+  static Statement statement_of(const Borrower& borrower);
+
+  // These need the mutex.
+  std::optional<lending::Grant> settle(const std::string& site, const lending::Report& report,
+                                       std::optional<std::uint64_t> bound);
+  [[nodiscard]] std::optional<lending::Terms> terms_of(const std::string& quota) const;
+  Entry* entry_for(const std::string& quota);
+  void count_leftover(const Leftover& leftover);
+  void follow_config();
+  void nudge_the_stale(const std::string& quota, Entry& entry);
+
+  const std::vector<Leftover> of_the_departed_;
+  std::vector<Borrower> borrowers_;
+  std::mutex mutex_;
+  std::shared_ptr<const config::Config> config_;  // the host's; null at first
+  std::map<std::string, std::uint64_t> overrides_;
+  std::map<std::string, Entry> entries_;
+  std::vector<std::function<void()>> waiting_;
+  bool suspended_ = true;
+  bool closed_ = false;
+};
+
+}  // namespace allot::domains

@@ -1,0 +1,104 @@
+#include "daemon/gateway/module.hpp"
+
+#include <fmt/core.h>
+
+#include "daemon/domains/door.hpp"
+#include "daemon/gateway/answers.hpp"
+#include "daemon/gateway/orders.hpp"
+#include "ledger/text/printable.hpp"
+#include "shm/hold_id.hpp"
+
+namespace allot::gateway {
+namespace {
+
+constexpr std::size_t kMaxBodyBytes = 16 << 10;
+
+// The same whether it does not exist or is somebody else's.
+Json no_such_hold() { return server::failure("unknown_reservation", "this token has no such reservation"); }
+
+}  // namespace
+
+Module::Module(server::Server& server, const domains::Hosting& hosting, const std::filesystem::path& socket)
+    : server_(server), hosting_(hosting) {
+  for (const server::Site& site : hosting.sites()) relays_.try_emplace(site.domain, site.domain, socket);
+}
+
+void Module::add_http_routes(http::Router& router) {
+  const auto add = [&](const std::string& method, const char* path, std::string_view scope,
+                       Json (*order_of)(const http::Request&),
+                       http::Response (*response_to)(const Json&) = api_response) {
+    const auto handle = [=, this](const http::Request& request, const http::Respond& respond) {
+      const Relay::Done done = [respond, response_to](const Json& answer) { respond(response_to(answer)); };
+      try {
+        Json order = order_of(request);
+        order.contains("id") ? on_hold(request.principal, std::move(order), done)
+                             : on_quotas(request.principal, std::move(order), done);
+      } catch (const std::exception&) {
+        done(server::failure_for_current_exception());
+      }
+    };
+    router.add({method, path, scope, handle, method == "GET" ? 0 : kMaxBodyBytes});
+  };
+  add("POST", "/v1/reservations", config::kReserveScope, reserve_order);
+  add("GET", "/v1/reservations/{}", config::kQueryScope, show_order);
+  add("POST", "/v1/reservations/{}/commit", config::kReserveScope, commit_order);
+  add("POST", "/v1/reservations/{}/release", config::kReserveScope, release_order);
+  add("POST", "/v1/reservations/{}/extend", config::kReserveScope, extend_order);
+  add("POST", "/v1/consume", config::kReserveScope, consume_order);
+  add("POST", "/v1/free", config::kOperateScope, free_order);
+  add("POST", "/v1/gate", config::kReserveScope, gate_order, gate_response);
+  add("GET", "/v1/quotas/{*}", config::kQueryScope, query_order);
+}
+
+// A token with no domain reaches its quotas wherever they live.
+void Module::on_quotas(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {
+  const auto quotas = order["quotas"].get<std::vector<std::string>>();
+  const config::Domains& domains = *principal->domains;
+  const std::string& own = principal->domain;
+  for (const std::string& quota : quotas) {
+    const bool in_reach =
+        own.empty() || (order["op"] == "query" ? domains.serves(own, quota) : domains.may_spend(own, quota));
+    if (!in_reach || !principal->has_quota(quota))
+      throw server::Refused("forbidden", "this token may not use " + text::quote(quota));
+  }
+  submit(own.empty() ? domains::site_for(domains, quotas) : own, *principal, std::move(order), done);
+}
+
+void Module::on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {
+  std::string id = order["id"];
+  std::string site = principal->domain;
+  if (const std::size_t colon = id.find(':'); colon != std::string::npos) {
+    const std::string named = id.substr(0, colon);
+    if (named.empty() || !relays_.contains(named) || (!site.empty() && named != site))
+      return done(no_such_hold());
+    site = named;
+    order["id"] = id.erase(0, colon + 1);
+  }
+  if (!shm::parse_hold_id(id))
+    throw server::Refused("invalid", text::quote(id) + " is not a reservation's id");
+  if (principal->quotas.contains("*")) return submit(site, *principal, std::move(order), done);
+
+  const server::Reply checked([=, this](const Json& verdict, const std::vector<shm::Descriptor>&) {
+    if (verdict["status"] == "ok") return submit(site, *principal, order, done);
+    done(verdict["status"] == "unknown_reservation" ? no_such_hold() : verdict);
+  });
+  server_.desk(site).answer_from_worker(checked, [&core = hosting_.site(site).core, principal, id] {
+    const std::vector<std::string> quotas = server::quotas_of_hold(core, id);
+    const auto is_its_own = [&](const std::string& quota) { return principal->has_quota(quota); };
+    return !quotas.empty() && std::ranges::all_of(quotas, is_its_own) ? Json{{"status", "ok"}}
+                                                                      : no_such_hold();
+  });
+}
+
+// Ids are unique only within a site, so one from another site than the token's own says which.
+void Module::submit(const std::string& site, const config::Principal& principal, Json order,
+                    const Relay::Done& done) {
+  relays_.at(site).submit(std::move(order),
+                          [done, label = site == principal.domain ? "" : site + ':'](Json answer) {
+                            if (answer.contains("id") && answer["id"].is_string())
+                              answer["id"] = label + answer["id"].get<std::string>();
+                            done(std::move(answer));
+                          });
+}
+
+}  // namespace allot::gateway

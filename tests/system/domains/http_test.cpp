@@ -1,0 +1,234 @@
+#include "tests/system/domains/fixture.hpp"
+
+#include <httplib.h>
+
+#include <future>
+#include <set>
+
+namespace allot::harness {
+namespace {
+
+std::string quota_principal(const std::string& name, const std::string& more) {
+  return fmt::format("[[principal]]\nname = '{}'\ntoken_sha256 = '{}'\n{}\n", name, crypto::sha256_hex(name),
+                     more);
+}
+
+class HttpQuotas : public testing::Test {
+ protected:
+  static std::string config() {
+    return edited(kTwoDomains, "{name = 'jobs',",
+                  "{name = 'requests/*', rate = '1/h', burst = 2}, {name = 'jobs',") +
+           "[http]\nport = 0\n" + quota_principal("all", "scopes = ['reserve', 'operate']\nquotas = ['*']") +
+           quota_principal("one", "scopes = ['reserve']\nquotas = ['private/one', 'requests']") +
+           quota_principal("viewer", "scopes = ['query']\nquotas = ['private']") +
+           quota_principal(
+               "acme",
+               "domain = 'acme'\nscopes = ['reserve', 'read', 'ingest']\nquotas = ['*']\ntenants = ['*']") +
+           kPriced + "quota = 'tokens/{tenant}'\n";
+  }
+
+  // The body, with the code as "http". A null `body` makes it a GET.
+  Json send(const char* token, const std::string& path, const char* body,
+            const httplib::Headers& headers = {}, const char* type = "application/json") const {
+    httplib::Client client(url);
+    client.set_bearer_token_auth(token);
+    client.set_read_timeout(60);
+    const httplib::Result result =
+        body == nullptr ? client.Get(path) : client.Post(path, headers, body, type);
+    if (!result) return {{"error", httplib::to_string(result.error())}};
+    Json reply = Json::parse(result->body);
+    reply["http"] = result->status;
+    if (result->has_header("Retry-After"))
+      reply["Retry-After"] = std::stoi(result->get_header_value("Retry-After"));
+    return reply;
+  }
+  std::string hold(const char* token, const char* body) const {
+    return "/v1/reservations/" + send(token, "/v1/reservations", body).at("id").get<std::string>();
+  }
+
+  Daemon daemon{config()};
+  std::string url = url_of(daemon);
+};
+
+TEST_F(HttpQuotas, AHoldIsExtendedAndCommittedDurably) {
+  const std::string path = hold(
+      "all",
+      R"({"quotas":[{"quota":"private/é","amount":9},{"quota":"private/b","amount":5}],"ttl_ms":600000})");
+  EXPECT_THAT(send("viewer", "/v1/quotas/private/%C3%A9", nullptr), Has(R"({"http":200, "reserved":9})"));
+  EXPECT_GT(send("all", path + "/extend", R"({"ttl_ms":9000000})").at("expires_at"),
+            send("all", "/v1/reservations", R"({"quota":"private/c","amount":1,"ttl_ms":700000})")
+                .at("expires_at"));
+  EXPECT_THAT(send("all", path + "/commit", R"({"amounts":[10,5]})"),
+              Has(R"({"http":409, "status":"exceeds_hold"})"));
+  for (int repeat = 0; repeat < 2; ++repeat)
+    EXPECT_THAT(send("all", path + "/commit", R"({"amounts":[4,5]})"),
+                Has(R"({"http":200, "state":"committed"})"));
+  EXPECT_THAT(send("all", path + "/release", ""), Has(R"({"http":409, "status":"already_committed"})"));
+  EXPECT_THAT(send("all", "/v1/free", R"({"quota":"private/b","amount":2})"), Has(R"({"http":200})"));
+  daemon.kill();
+  EXPECT_THAT(daemon.verify(),
+              Has(R"({"quotas":{"private/é":{"committed":4}, "private/b":{"committed":3}}})"));
+}
+
+TEST_F(HttpQuotas, ARefusalSaysWhenToRetryAndAKeySpendsOnce) {
+  const char* const two = R"({"quota":"requests/a","amount":2})";
+  EXPECT_THAT(send("one", "/v1/consume", two, {{"Idempotency-Key", "k"}}),
+              Has(R"({"http":200, "replayed":false})"));
+  EXPECT_THAT(send("one", "/v1/consume", two, {{"Idempotency-Key", "\"k\""}}),
+              Has(R"({"http":200, "replayed":true})"));
+  EXPECT_THAT(send("one", "/v1/consume", R"({"quota":"requests/a","amount":1})", {{"Idempotency-Key", "k"}}),
+              Has(R"({"http":422, "status":"key_conflict"})"));
+  const Json refusal = send("one", "/v1/reservations", two);
+  EXPECT_THAT(refusal, Has(R"({"http":429, "status":"exhausted", "quota":"requests/a"})"));
+  EXPECT_NEAR(refusal.value("Retry-After", 0), 7200, 300);
+  EXPECT_THAT(send("one", "/v1/consume", R"({"quota":"requests/a","amount":3})"),
+              Has(R"({"http":422, "status":"never_fits"})"));
+  EXPECT_THAT(send("all", "/v1/quotas/nothing", nullptr), Has(R"({"http":404, "status":"unknown_quota"})"));
+}
+
+TEST_F(HttpQuotas, AWaiterHoldsUpNoOtherRequest) {
+  const std::string path = hold("one", R"({"quota":"private/one","amount":1000000,"ttl_ms":600000})");
+  auto waiter = std::async(std::launch::async, [&] {
+    return send("one", "/v1/reservations", R"({"quota":"private/one","amount":1,"wait_ms":60000})");
+  });
+  ASSERT_TRUE(
+      eventually([&] { return send("one", "/v1/quotas/private/one", nullptr)["queue_length"] == 1; }));
+  EXPECT_THAT(send("one", path + "/release", ""), Has(R"({"http":200, "state":"released"})"));
+  EXPECT_THAT(waiter.get(), Has(R"({"http":200, "state":"held"})"));
+  EXPECT_THAT(send("one", path + "/release", ""), Has(R"({"http":200})"));
+}
+
+TEST_F(HttpQuotas, ATokenReachesOnlyItsOwnQuotasAndTheirHolds) {
+  const char* const other = R"({"quota":"private/ones","amount":1,"ttl_ms":600000})";
+  EXPECT_THAT(send("stranger", "/v1/reservations", other), Has(R"({"http":401})"));
+  for (const char* token : {"one", "viewer", "acme"})
+    EXPECT_THAT(send(token, "/v1/reservations", other), Has(R"({"http":403})")) << token;
+  EXPECT_THAT(send("one", "/v1/free", R"({"quota":"private/one","amount":1})"), Has(R"({"http":403})"));
+  const std::string rivals = hold("all", R"({"quota":"private/rival","amount":1,"ttl_ms":600000})");
+  EXPECT_THAT(rivals, HasSubstr("/rival:"));
+  for (const std::string& path : {hold("all", other), rivals}) {
+    for (const char* state : {"held", "released"}) {
+      for (const char* token : {"one", "acme"}) {
+        EXPECT_THAT(send(token, path + "/commit", ""), Has(R"({"http":404})")) << token;
+        EXPECT_THAT(send(token, path, nullptr), Has(R"({"http":404})")) << token;
+      }
+      EXPECT_EQ(send("viewer", path, nullptr)["state"], state);
+      EXPECT_THAT(send("all", path + "/release", ""), Has(R"({"http":200})"));
+    }
+  }
+}
+
+TEST_F(HttpQuotas, ADomainsTokenStaysInItsDomain) {
+  EXPECT_THAT(send("acme", "/v1/consume", R"({"quota":"tokens/acme","amount":2})"), Has(R"({"http":200})"));
+  EXPECT_THAT(send("acme", "/v1/consume", R"({"quota":"tokens","amount":2})"), Has(R"({"http":403})"));
+  EXPECT_THAT(send("acme", "/v1/quotas/tokens/rival", nullptr), Has(R"({"http":403})"));
+  const char* const type = "application/cloudevents+json";
+  EXPECT_THAT(send("acme", "/v1/events", event("1", "3").c_str(), {}, type), Has(R"({"http":200})"));
+  EXPECT_THAT(send("acme", "/v1/events", event("1", "3", "rival").c_str(), {}, type), Has(R"({"http":403})"));
+  EXPECT_THAT(send("acme", "/v1/tenants/acme/invoices/2024-09", nullptr), Has(R"({"total":"21.00"})"));
+  EXPECT_THAT(send("acme", "/v1/tenants/rival/invoices/2024-09", nullptr), Has(R"({"http":403})"));
+}
+
+TEST_F(HttpQuotas, ADomainThatCutsItsSegmentShortIsServedAgain) {
+  const char* const body = R"({"quota":"private/acme","amount":1})";
+  ASSERT_THAT(send("acme", "/v1/consume", body), Has(R"({"http":200})"));
+  ASSERT_EQ(ftruncate(segment_of(daemon, "acme").get(), 0), 0);
+  EXPECT_TRUE(eventually([&] { return send("acme", "/v1/consume", body)["http"] == 200; }));
+  EXPECT_EQ(daemon.stop().code, 0);
+}
+
+TEST_F(HttpQuotas, BadInputIsNamed) {
+  const std::string path = hold("all", R"({"quota":"private/a","amount":5})");
+  const std::vector<std::array<std::string, 3>> cases{
+      {"/v1/consume", "{", "not JSON"},
+      {"/v1/consume", "[]", "JSON object"},
+      {"/v1/consume", R"({"quota":"private/a","amount":-1})", "`amount`"},
+      {"/v1/consume", R"({"quota":"private//a","amount":1})", "empty part"},
+      {"/v1/consume", R"({"quota":"private/a","amount":1,"wait_ms":60001})", "`wait_ms`"},
+      {"/v1/reservations", R"({"quotas":[]})", "1 to 8"},
+      {"/v1/reservations", R"({"quota":"private/a","amount":1,"ttl_ms":0})", "`ttl_ms`"},
+      {"/v1/reservations/x/release", "", "not a reservation's id"},
+      {path + "/commit", R"({"amuont":1})", "unknown field"},
+      {path + "/commit?amount=1", "", "JSON body"},
+      {path + "/commit", R"({"amounts":[1,1]})", "each quota"}};
+  for (const auto& [target, body, cause] : cases) {
+    const Json reply = send("all", target, body.c_str());
+    EXPECT_EQ(reply["http"], 400) << body;
+    EXPECT_THAT(reply.value("message", ""), HasSubstr(cause));
+  }
+  EXPECT_THAT(send("all", path, nullptr), Has(R"({"state":"held"})"));
+}
+
+TEST_F(HttpQuotas, TheOpenApiFileHasJustTheRoutesAndTheirFields) {
+  const Json api = Json::parse(read_file(ALLOT_SOURCE_DIR "/docs/openapi.json"));
+  std::set<std::string> described;
+  for (const auto& [pattern, methods] : api.at("paths").items()) {
+    for (const auto& [method, operation] : methods.items()) {
+      SCOPED_TRACE(pattern);
+      const std::string id = send("all", "/v1/reservations", R"({"quota":"tokens/x","amount":9})").at("id");
+      const std::string path = absl::StrReplaceAll(pattern, {{"{id}", id}, {"{quota}", "tokens/x"}});
+      const std::string example =
+          operation.value("/requestBody/content/application~1json/example"_json_pointer, Json::object())
+              .dump();
+      Json reply =
+          send("all", path, method == "get" ? nullptr : example.c_str(), {{"Allot-Quota", "tokens/x"}});
+      EXPECT_THAT(reply, Has(R"({"http":200})"));
+      reply.erase("http");
+      const std::string schema =
+          operation.at("/responses/200/content/application~1json/schema/$ref"_json_pointer);
+      const Json& properties = api.at(Json::json_pointer(schema.substr(1))).at("properties");
+      EXPECT_EQ(reply.size(), properties.size());
+      for (const auto& [field, value] : reply.items()) EXPECT_TRUE(properties.contains(field)) << field;
+      described.insert(absl::StrReplaceAll(pattern, {{"{id}", "{}"}, {"{quota}", "{*}"}}));
+    }
+  }
+  const std::string source = read_file(ALLOT_SOURCE_DIR "/daemon/gateway/module.cpp");
+  std::set<std::string> routed;
+  for (std::size_t at = 0; (at = source.find("/v1/", at + 1)) != std::string::npos;)
+    routed.insert(source.substr(at, source.find('"', at) - at));
+  EXPECT_EQ(described, routed);
+}
+
+TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
+  const TempDir folder;
+  const std::string docs = read_file(ALLOT_SOURCE_DIR "/docs/http.md");
+  const std::size_t begin = docs.find('\n', docs.find("```nginx"));
+  httplib::Server app;
+  app.Get("/", [](const httplib::Request&, httplib::Response& response) { response.body = "served"; });
+  app.Post("/", [](const httplib::Request& request, httplib::Response& response) {
+    response.body = request.body;
+  });
+  const int app_port = app.bind_to_any_port("127.0.0.1");
+  // Another loopback address, so that the application's port is free there too.
+  const std::string front = fmt::format("127.0.0.2:{}", app_port);
+  const std::string site = absl::StrReplaceAll(docs.substr(begin, docs.find("```", begin) - begin),
+                                               {{"listen 80;", "listen " + front + ";"},
+                                                {"http://127.0.0.1:8780", url},
+                                                {"127.0.0.1:3000", fmt::format("127.0.0.1:{}", app_port)},
+                                                {"TOKEN", "one"}});
+  std::string paths;
+  for (const char* kind : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
+    paths += fmt::format("{0}_temp_path {0};\n", kind);
+  const std::string file = folder.write(
+      "nginx.conf", "daemon off; master_process off; pid nginx.pid; events {}\nhttp { access_log off;\n" +
+                        paths + site + "}\n");
+  Process nginx({"/usr/sbin/nginx", "-e", "stderr", "-p", folder.path(), "-c", file});
+  const std::future<bool> serving = std::async(std::launch::async, [&] { return app.listen_after_bind(); });
+  ASSERT_TRUE(eventually([&] { return app.is_running(); }));
+  const std::shared_ptr<void> ending(nullptr, [&](void*) { app.stop(); });
+  httplib::Client user("http://" + front);
+  user.set_read_timeout(60);
+  const auto code = [](const httplib::Result& result) { return result ? result->status : 0; };
+  int first = 0;
+  ASSERT_TRUE(eventually([&] { return (first = code(user.Get("/"))) != 0 || !nginx.running(); }));
+  ASSERT_EQ(first, 200) << nginx.err();
+  EXPECT_EQ(user.Post("/", "a body", "text/plain").value().body, "a body");
+  const httplib::Result refused = user.Get("/", {{"Allot-Amount", "0"}, {"Allot-Quota", "private/one"}});
+  ASSERT_EQ(code(refused), 429) << nginx.err();
+  EXPECT_NEAR(std::stoi(refused->get_header_value("Retry-After")), 3600, 300);
+  daemon.stop();
+  EXPECT_EQ(code(user.Get("/")), 500);
+}
+
+}  // namespace
+}  // namespace allot::harness
