@@ -36,7 +36,8 @@ Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, 
     }
     if (books.free_keys().size() >= context_.config->keys.capacity) return Freed::keys_full;
   }
-  windows_.turn_if_ended(quota, context_.now.ms);
+  // The whole path, or a late commit would use the guarantee of a new window and the parent's old one.
+  windows_.before_commit(quotas_.item(quota, 0), context_.now.ms);
   if (amount > books.account(quota).committed || quotas_.rule(quota)->rate.units != 0)
     return Freed::exceeds_usage;
   if (!key.empty()) context_.recorder.record(use);

@@ -11,7 +11,8 @@ class Borrowers {
  public:
   enum class Link { up, down, loses_answers };
 
-  Borrowers(const std::string& keys, unsigned count, const std::string& more = "", std::string name = "q")
+  Borrowers(const std::string& keys, unsigned count, const std::string& more = "",
+            const std::string& name = "q")
       : links(count) {
     const std::string config = quota(name, keys + "; scope = 'fleet'") + more +
                                "[fleet]\nhost = 'here'\nendpoints = ['http://127.0.0.1:1']\n";
