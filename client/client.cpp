@@ -21,25 +21,48 @@ Seat* reading_seat(Connection& connection) {
   return connection.seat();
 }
 
-ALLOT_INLINE Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand, shm::Now now) {
-  const shm::Header& header = *seat.segment->header;
-  const shm::Record& record = seat.segment->records[demand.quota];
-  const shm::Item item = demand.item();
+ALLOT_INLINE Result<Usage> usage_of(const shm::Segment& segment, const shm::Record& record,
+                                    const shm::Standing& standing, std::uint64_t available,
+                                    std::uint64_t version, bool stale) {
+  const shm::Header& header = *segment.header;
   const std::int64_t to_wall_ms = header.wall_less_steady_ms.peek();
   const auto time_if = [](bool known, std::int64_t ms) {
     return known ? std::optional(Time(std::chrono::milliseconds(ms))) : std::nullopt;
   };
-  const shm::Standing standing =
-      shm::standing_of(*seat.segment, record, item.shape.at(item.shape.length() - 1), now);
   const auto updated_ms = static_cast<std::int64_t>(record.updated_ms.peek());
   const std::int64_t window_end_ms = record.window_end_ms.peek();
   const std::int64_t metered_ms = header.metered_as_of_ms.peek();
   return Result<Usage>(
-      std::in_place, standing.limit, standing.committed, standing.reserved,
-      shm::available_along(*seat.segment, item, now), record.version(),
+      std::in_place, standing.limit, standing.committed, standing.reserved, available, version,
       time_if(updated_ms != 0, updated_ms + to_wall_ms), time_if(window_end_ms != 0, window_end_ms),
       Time(std::chrono::milliseconds(static_cast<std::int64_t>(header.heartbeat_ms.peek()) + to_wall_ms)),
-      !header.live_at(now.ms), record.queue_length.peek(), time_if(metered_ms != 0, metered_ms));
+      stale, record.queue_length.peek(), time_if(metered_ms != 0, metered_ms));
+}
+
+Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand, shm::Now now) {
+  const shm::Segment& segment = *seat.segment;
+  const shm::Record& record = segment.records[demand.quota];
+  const shm::Item item = demand.item();
+  return usage_of(
+      segment, record, shm::standing_of(segment, record, item.shape.at(item.shape.length() - 1), now),
+      shm::available_along(segment, item, now), record.version(), !segment.header->live_at(now.ms));
+}
+
+// For a path of counters that are whole: none has shards, and the last is not lent.
+ALLOT_INLINE Result<Usage> plain_usage_of(const shm::Segment& segment, const shm::Demand& demand) {
+  const shm::Record& record = segment.records[demand.quota];
+  const shm::Counter counter{record.counter.load()};
+  const shm::Standing standing{record.limit.load(), counter.committed(), counter.reserved()};
+  auto available = static_cast<std::int64_t>(standing.limit - standing.used());
+  const shm::Shared<std::uint32_t>* level = record.path.data();
+  for (unsigned kinds = demand.route.shape().bits; kinds > 3; kinds >>= 2, ++level) {
+    if ((kinds & 3) == 0) continue;
+    const shm::Record& above = segment.records[level->peek()];
+    available = std::min(
+        available, static_cast<std::int64_t>(above.limit.load() - shm::Counter{above.counter.load()}.used()));
+  }
+  return usage_of(segment, record, standing, std::max<std::int64_t>(available, 0),
+                  record.widen(counter.version(), record.bucket), false);
 }
 
 [[gnu::noinline]] Result<Usage> query_slowly(Connection& connection, Handle& handle) {
@@ -93,9 +116,10 @@ Result<Usage> Client::query(const Quota& quota) const noexcept {
   detail::Handle& handle = detail::Access::handle(quota);
   const detail::Seat* const seat = connection_->ready_seat();
   shm::Demand demand;
-  if (seat != nullptr && handle.bind(*seat->segment, 0, demand)) [[likely]] {
-    const shm::Now now = seat->clock.now(demand.route.shape().has_rate());
-    if (seat->segment->header->live_at(now.ms)) return detail::usage_of(*seat, demand, now);
+  if (seat != nullptr && seat->segment->header->live_at(seat->clock.now().ms) &&
+      handle.bind(*seat->segment, 0, demand) && !demand.route.has(shm::Route::kSharded | shm::Route::kLent) &&
+      !demand.route.shape().has_rate()) [[likely]] {
+    return detail::plain_usage_of(*seat->segment, demand);
   }
   return detail::query_slowly(*connection_, handle);
 }

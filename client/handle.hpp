@@ -22,7 +22,7 @@ struct Handle {
     const auto quota = static_cast<std::uint32_t>(bound);
     if (quota >= segment.records.size()) return false;
     out = {quota, {segment.records[quota].route.load()}, amount};
-    return out.route.serial() == bound >> 32 && out.route.is_open();
+    return (out.route.bits ^ bound) >> 32 == 0 && out.route.is_open();
   }
 
   // Looks in the segment's index alone.

@@ -119,7 +119,7 @@ ALLOT_INLINE Status end(Hold::Data& hold, shm::State state, std::span<const std:
   if (Seat* const seat = hold.connection->ready_writer()) [[likely]] {
     const shm::Now now = seat->clock.now();
     shm::Ended ended;
-    if (seat->segment->header->live_at(now.ms) &&
+    if (seat->journal->segment().header->live_at(now.ms) &&
         shm::try_plain_end<Sharded>(*seat->journal, id_of(hold), {state, amounts}, now, ended) ==
             shm::Verdict::ok) [[likely]] {
       note_state(hold, public_state(state));

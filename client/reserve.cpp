@@ -39,7 +39,7 @@ ALLOT_INLINE shm::KeyClaim claim_of(const shm::Segment& segment, std::span<const
 
 ALLOT_INLINE Result<Hold> granted(const Seat& seat, const shm::Grant& grant, std::uint64_t ttl_ms) {
   const auto expires_ms = static_cast<std::int64_t>(grant.id.created_ms + ttl_ms) +
-                          seat.segment->header->wall_less_steady_ms.peek();
+                          seat.journal->segment().header->wall_less_steady_ms.peek();
   return Result<Hold>(std::in_place, Hold::Data{seat.connection, grant.id.slot, grant.id.generation,
                                                 grant.id.created_ms, grant.version, grant.available,
                                                 expires_ms, process_incarnation, State::held, false, true});
@@ -263,12 +263,19 @@ Result<Hold> reserve_sharded(Connection& connection, const Quota& quota, std::ui
 template <bool Keyed, bool Sharded = false>
 ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota, std::uint64_t amount,
                                       const ReserveOptions& options, Intent intent) {
-  if (options.bind_to_process) connection.note_bound_hold();
   Seat* const seat = connection.ready_writer();
+  if (seat == nullptr || options.bind_to_process) [[unlikely]] {
+    return reserve_slowly(connection, quota, amount, options, intent);
+  }
+  // Every call comes first, while there is little to keep across it.
+  if (!seat->journal->is_stocked(shm::kPlainPairWords, Keyed)) [[unlikely]] {
+    seat->journal->restock(shm::kPlainPairWords, Keyed);
+  }
+  const shm::Now now = seat->clock.now();
   const Handle& handle = Access::handle(quota);
   shm::Demand demand;
-  if (seat != nullptr && amount <= kMaxAmount && is_valid(options) &&
-      handle.bind(*seat->segment, amount, demand) && !demand.route.shape().has_rate()) [[likely]] {
+  if (amount <= kMaxAmount && is_valid(options) && handle.bind(seat->journal->segment(), amount, demand))
+      [[likely]] {
     if constexpr (Sharded) {
       demand.shard = shm::shard_for(sched_getcpu());
     } else if (demand.route.has(shm::Route::kSharded)) [[unlikely]] {
@@ -279,13 +286,12 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
     shm::KeyClaim claim;
     if constexpr (Keyed) claim = claim_of(*seat->segment, demands, options.key, intent);
     shm::Attempt attempt;
-    const Verdict verdict = shm::try_plain_reserve<Sharded>(
-        *seat->journal, demand, {ttl_ms, Keyed ? &claim : nullptr, options.bind_to_process},
-        seat->clock.now(), attempt);
+    const Verdict verdict = shm::try_plain_reserve<Sharded>(*seat->journal, demand,
+                                                            {ttl_ms, Keyed ? &claim : nullptr}, now, attempt);
     if (verdict == Verdict::ok) [[likely]] {
       return granted(*seat, attempt.grant, ttl_ms);
     }
-    if (verdict == Verdict::over_limit && options.wait.count() <= 0 && !is_shared(*seat, attempt.obstacle))
+    if (verdict == Verdict::over_limit && options.wait.count() <= 0)
       return refused(*seat, attempt.obstacle, handle);
   }
   return reserve_slowly(connection, quota, amount, options, intent);

@@ -10,7 +10,7 @@ else()
   target_compile_options(allot_shm_headers INTERFACE -mprfchw)
 endif()
 
-add_library(allot_shm STATIC admission.cpp digest.cpp ending.cpp hold_id.cpp journal.cpp keys.cpp mapping.cpp
+add_library(allot_shm STATIC admission.cpp digest.cpp ending.cpp hold_id.cpp journal.cpp keys.cpp mapping.cpp plain.cpp
                              quota_index.cpp rendezvous.cpp reserve.cpp segment.cpp signals.cpp step.cpp)
 target_link_libraries(allot_shm PUBLIC allot_shm_headers)
 set_target_properties(allot_shm PROPERTIES UNITY_BUILD_BATCH_SIZE 0)  # so that the operations inline their steps

@@ -37,7 +37,7 @@ struct Counter {
     return static_cast<std::uint64_t>(bits) & kMaxAmount;
   }
   [[nodiscard]] ALLOT_INLINE std::uint64_t reserved() const {
-    return static_cast<std::uint64_t>(bits >> 48) & kMaxAmount;
+    return static_cast<std::uint64_t>(bits) >> 48 | static_cast<std::uint64_t>(bits >> 64) << 32 >> 16;
   }
   [[nodiscard]] ALLOT_INLINE std::uint64_t used() const { return committed() + reserved(); }
   [[nodiscard]] ALLOT_INLINE std::uint32_t version() const { return version_of(bits); }

@@ -6,7 +6,7 @@
 namespace allot::shm {
 
 Journal::Journal(const Segment& segment, std::uint32_t lane, Holder holder)
-    : segment_(&segment),
+    : segment_(segment),
       lane_(&segment.lanes[lane]),
       head_(lane_->head.load()),
       holder_(std::bit_cast<std::uint64_t>(holder)),
@@ -28,15 +28,15 @@ std::optional<std::uint32_t> Journal::claim_lane(const Segment& segment, std::ui
 }
 
 void Journal::give_lane_back() {
-  slots_.give_up(segment_->slot_pool, lane_index_, head_);
-  nodes_.give_up(segment_->key_pool, lane_index_, head_);
+  slots_.give_up(segment_.slot_pool, lane_index_, head_);
+  nodes_.give_up(segment_.key_pool, lane_index_, head_);
   lane_->session.store(0);
 }
 
 // A death in here leaves claimed pages that are not the one under `head`; the daemon takes those back.
 bool Journal::turn_page(Purpose purpose) {
   if (page_ != kNone) {
-    open(EntryHead::of(EntryKind::pad, 0), room_).publish(Result::won);
+    open(EntryHead::of(EntryKind::pad, 0), page_end_ - head_).publish(Result::won);
     leave_page();
   }
   const bool starting = purpose == Purpose::start;
@@ -44,8 +44,8 @@ bool Journal::turn_page(Purpose purpose) {
   if (backlog > static_cast<std::int64_t>(starting ? kRingWords / 2 : kRingWords - 2 * kPageWords))
     return false;
 
-  const Geometry& geometry = segment_->identity.geometry;
-  const Pool& pool = segment_->page_pool;
+  const Geometry& geometry = segment_.identity.geometry;
+  const Pool& pool = segment_.page_pool;
   std::uint32_t page = pool.claim(lane_index_, geometry.pages - geometry.ending_pages);
   if (page == kNone && !starting) page = pool.claim(lane_index_, geometry.pages);
   if (page == kNone) return false;
@@ -56,20 +56,25 @@ bool Journal::turn_page(Purpose purpose) {
 
 void Journal::enter_page(std::uint32_t page) {
   page_ = page;
-  next_ = &segment_->pages[page][head_ % kPageWords];
-  room_ = page_end(head_) - head_;
-  tag_ = page_tag(lane_index_, head_ / kPageWords);
-  for (std::size_t word = 0; word < kPrefetchWords; word += 8) prefetch_to_write(next_ + word);
+  page_words_ = segment_.pages[page].data();
+  page_end_ = page_end(head_);
+  tag_ = EntryHead{}.with_tag(page_tag(lane_index_, head_ / kPageWords));
+  for (std::size_t word = 0; word < kPrefetchWords; word += 8)
+    prefetch_to_write(page_words_ + head_ % kPageWords + word);
 }
 
 void Journal::leave_page() {
-  if (page_ != kNone) segment_->page_pool.spend(page_, lane_index_, head_);
+  if (page_ != kNone) segment_.page_pool.spend(page_, lane_index_, head_);
   page_ = kNone;
-  room_ = 0;
+  page_end_ = 0;
+}
+
+bool Journal::restock(std::uint64_t words, bool keyed) {
+  return has_slot() && (!keyed || has_key_node()) && room(words, Purpose::start) != nullptr;
 }
 
 bool Journal::refill_slots() {
-  return segment_->header->holds_full.peek() == 0 && slots_.refill(segment_->slot_pool, lane_index_, head_);
+  return segment_.header->holds_full.peek() == 0 && slots_.refill(segment_.slot_pool, lane_index_, head_);
 }
 
 void Journal::want(WantKind kind, std::uint32_t quota, std::uint64_t amount) {

@@ -19,6 +19,8 @@ class Operation {
       : lane_(lane), words_(words), head_(head), number_(number) {}
 
   [[nodiscard]] ALLOT_INLINE std::uint64_t number() const { return number_; }
+  [[nodiscard]] JournalWord* words() const { return words_; }
+  [[nodiscard]] EntryHead head() const { return head_; }
   // Asked between the load of a word and its CAS. The load acquires the daemon's fence, and with it the
   // store to `revoked` that came first.
   [[nodiscard]] ALLOT_INLINE bool revoked() const {
@@ -44,38 +46,52 @@ class Journal {
   static std::optional<std::uint32_t> claim_lane(const Segment& segment, std::uint32_t session);
   void give_lane_back();
 
-  [[nodiscard]] ALLOT_INLINE const Segment& segment() const { return *segment_; }
+  [[nodiscard]] ALLOT_INLINE const Segment& segment() const { return segment_; }
   [[nodiscard]] ALLOT_INLINE Lane& lane() const { return *lane_; }
   [[nodiscard]] ALLOT_INLINE std::uint32_t lane_index() const { return lane_index_; }
   [[nodiscard]] ALLOT_INLINE std::uint64_t holder() const { return holder_; }
 
   // Where to fill an entry of `words` words, or null. A page always keeps one word for its pad.
   ALLOT_INLINE JournalWord* room(std::uint64_t words, Purpose purpose) {
-    if (words >= room_) [[unlikely]] {
-      if (!turn_page(purpose)) return nullptr;
-    }
+    return fits(words) || turn_page(purpose) ? next_entry(words) : nullptr;
+  }
+  // The same in two parts, for the short way, which leaves a page's end to the long one.
+  [[nodiscard]] ALLOT_INLINE bool fits(std::uint64_t words) const { return head_ + words < page_end_; }
+  ALLOT_INLINE JournalWord* next_entry(std::uint64_t words) const {
+    JournalWord* const entry = page_words_ + head_ % kPageWords;
     // The drain read these lines last, and a CAS waits for every earlier store to get its line.
-    prefetch_to_write(next_ + kPrefetchWords);
-    prefetch_to_write(next_ + kPrefetchWords + 8);
-    return next_;
+    prefetch_to_write(entry + kPrefetchWords);
+    if (words > 8) prefetch_to_write(entry + kPrefetchWords + 8);
+    return entry;
   }
 
   // The release of `open` publishes the entry and its slot's body to a takeover.
-  ALLOT_INLINE Operation open(EntryHead head, std::uint64_t words) {
-    JournalWord* const entry = next_;
-    head = head.with_tag(tag_);
+  ALLOT_INLINE Operation open(JournalWord* entry, EntryHead head, std::uint64_t words) {
+    head.bits |= tag_.bits;
+    const std::uint64_t number = head_ += words;
+    Lane& lane = *lane_;
     entry[0].put(head.bits);
-    next_ += words;
-    room_ -= words;
-    head_ += words;
-    lane_->open.store(head_);
-    return {*lane_, entry, head, head_};
+    lane.open.store(number);
+    return {lane, entry, head, number};
+  }
+  Operation open(EntryHead head, std::uint64_t words) {
+    return open(page_words_ + head_ % kPageWords, head, words);
+  }
+  // The operation that is open, for code that has not kept it.
+  [[nodiscard]] ALLOT_INLINE Operation opened(std::uint64_t words) const {
+    JournalWord* const entry = page_words_ + (head_ - words) % kPageWords;
+    return {*lane_, entry, {entry[0].peek()}, head_};
   }
 
   ALLOT_INLINE bool has_slot() { return !slots_.empty() || refill_slots(); }
   ALLOT_INLINE bool has_key_node() {
-    return !nodes_.empty() || nodes_.refill(segment_->key_pool, lane_index_, head_);
+    return !nodes_.empty() || nodes_.refill(segment_.key_pool, lane_index_, head_);
   }
+  // Whether a reserve of `words` words needs no new page or block.
+  [[nodiscard]] ALLOT_INLINE bool is_stocked(std::uint64_t words, bool keyed) const {
+    return fits(words) && !slots_.empty() && (!keyed || !nodes_.empty());
+  }
+  bool restock(std::uint64_t words, bool keyed);
   ALLOT_INLINE std::uint32_t take_slot() { return slots_.take(); }
   ALLOT_INLINE std::uint32_t take_key_node() { return nodes_.take(); }
 
@@ -101,12 +117,12 @@ class Journal {
   void leave_page();
   bool refill_slots();
 
-  const Segment* segment_;
+  Segment segment_;  // a copy, which takes one load out of every chain of loads
   Lane* lane_;
-  JournalWord* next_ = nullptr;
-  std::uint64_t room_ = 0;
+  JournalWord* page_words_ = nullptr;
+  std::uint64_t page_end_ = 0;
   std::uint64_t head_;
-  std::uint64_t tag_ = 0;
+  EntryHead tag_{};
   std::uint64_t holder_;
   Stock slots_;
   Stock nodes_;

@@ -63,18 +63,6 @@ KeySearch search_key(const Segment& segment, Digest key, bool overrule) {
   return {Verdict::retry};
 }
 
-// Release stores: a search that reads one of them in a reused node then sees the head that was bumped first.
-void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id, std::uint64_t deadline_ms,
-                   State ending) {
-  node.key.store(claim.key);
-  node.request.store(claim.request);
-  node.created_ms.store(id.created_ms);
-  node.deadline_ms.store(deadline_ms);
-  node.ending.store(ending);
-  node.slot.store(id.slot);
-  node.generation.store(id.generation);
-}
-
 Verdict link_key_node(const Segment& segment, const Operation& operation, std::uint32_t node, Digest key,
                       KeySearch& search) {
   while (search.verdict == Verdict::ok) {

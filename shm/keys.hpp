@@ -37,9 +37,34 @@ struct KeySearch {
 // `overrule` is set; otherwise the key is reported free.
 KeySearch search_key(const Segment& segment, Digest key, bool overrule);
 
-// Before the operation opens.
-void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id, std::uint64_t deadline_ms,
-                   State ending);
+// The search for a key that is new, as most are. False for anything else, and for a long chain.
+ALLOT_INLINE bool is_plainly_new(const Segment& segment, Digest key, ChainHead& head) {
+  constexpr unsigned kMostNodes = 8;
+  const Shared<std::uint64_t>& chain = segment.chain_of(key);
+  head = {chain.load()};
+  // The CAS that links the node fails if the head has moved, so the head is not read again here.
+  std::uint32_t link = head.first();
+  for (unsigned walked = 0; link != 0; ++walked) {
+    if (link > segment.key_nodes.size() || walked == kMostNodes ||
+        segment.key_nodes[link - 1].key.low.load() == key.low)
+      return false;
+    link = segment.key_nodes[link - 1].next.load();
+  }
+  return true;
+}
+
+// Before the operation opens. Release stores: a search that reads one of them in a reused node then sees the
+// head that was bumped first.
+ALLOT_INLINE void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id,
+                                std::uint64_t deadline_ms, State ending) {
+  node.key.store(claim.key);
+  node.request.store(claim.request);
+  node.created_ms.store(id.created_ms);
+  node.deadline_ms.store(deadline_ms);
+  node.ending.store(ending);
+  node.slot.store(id.slot);
+  node.generation.store(id.generation);
+}
 
 // `search` came up empty, and is repeated for as long as the head moves.
 Verdict link_key_node(const Segment& segment, const Operation& operation, std::uint32_t node, Digest key,

@@ -73,7 +73,7 @@ class Stock {
  public:
   [[nodiscard]] ALLOT_INLINE bool empty() const { return left_ == 0; }
   ALLOT_INLINE std::uint32_t take() {
-    const auto member = static_cast<std::uint32_t>(std::countr_zero(left_));
+    const auto member = static_cast<std::uint32_t>(__builtin_ctzll(left_));
     left_ &= left_ - 1;
     return block_ * kBlockSize + member;
   }

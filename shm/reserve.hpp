@@ -86,7 +86,7 @@ ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, 
   }
   const EntryHead head = EntryHead::of(EntryKind::reserve, size, index, demands.size())
                              .with_flags(terms.key != nullptr, terms.bound);
-  return {journal.open(head, size), id, node, words + first_item_word(terms)};
+  return {journal.open(words, head, size), id, node, words + first_item_word(terms)};
 }
 
 // The decision. `revoked` is asked after a counter's CAS, a full barrier, so a daemon that is retiring the

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <fstream>
 
 #include "bench/speed/rig.hpp"
 
@@ -16,31 +15,19 @@ constexpr std::uint64_t kPairs = 6'000'000;
 constexpr std::uint64_t kFewerPairs = 2'000'000;
 constexpr const char* kLeaf = "pool/tenant/project";
 
-// The daemon's peak memory, less the pages of the segment that it has touched.
-double private_megabytes(pid_t pid) {
-  std::ifstream status(fmt::format("/proc/{}/status", pid));
-  double kilobytes = 0;
-  for (std::string field; status >> field;) {
-    double value = 0;
-    if (field == "VmHWM:" && status >> value) kilobytes += value;
-    if (field == "RssShmem:" && status >> value) kilobytes -= value;
-  }
-  return kilobytes * 1024 / 1e6;
-}
-
 void add_pairs(const std::string& name, const std::string& config, const std::string& leaf,
                std::uint64_t count = kFewerPairs) {
   add_case(name, [=](benchmark::State& state) {
     Rig rig(config);
     const Quota quota = rig.client.quota(leaf);
     rig.measure(state, count, [&](std::uint64_t index) { pair_on(rig.client, quota, index); });
-    state.counters["daemon_mb"] = private_megabytes(rig.daemon.process().pid());
+    state.counters["daemon_mb"] = rig.daemon_megabytes();
   });
 }
 
 void keyed_pairs(benchmark::State& state) {
   // Keys are forgotten as fast as they come, so the run pays for a key's whole life.
-  const Rig rig(three_levels() + "[keys]\ncapacity = 1000000\nretention = \"20ms\"\n");
+  const Rig rig(three_levels() + "[keys]\ncapacity = 220000\nretention = \"10ms\"\n");
   const Quota quota = rig.client.quota(kLeaf);
   std::string key = "request-0000000000000000";
   rig.measure(state, kFewerPairs, [&](std::uint64_t index) {
@@ -80,9 +67,10 @@ void queries(benchmark::State& state) {
 }
 
 // The time includes forking and attaching each process.
-void contended_pairs(benchmark::State& state, unsigned processes) {
-  const Rig rig(three_levels());
-  const Quota quota = rig.client.quota(kLeaf);
+void contended_pairs(benchmark::State& state, unsigned processes, const std::string& config,
+                     const char* leaf) {
+  const Rig rig(config);
+  const Quota quota = rig.client.quota(leaf);
   time_operations(state, kPairs, [&] {
     std::vector<pid_t> children(processes);
     for (pid_t& child : children) {
@@ -138,8 +126,14 @@ void add_allot_cases() {
   add_case("allot/query", queries);
   add_case("allot/latency", latencies);
   for (const unsigned processes : {2, 16}) {
-    add_case(fmt::format("allot/processes/{}", processes),
-             [processes](benchmark::State& state) { contended_pairs(state, processes); });
+    add_case(fmt::format("allot/processes/{}", processes), [processes](benchmark::State& state) {
+      contended_pairs(state, processes, three_levels(), kLeaf);
+    });
+  }
+  for (const unsigned shards : {1, 2}) {
+    add_case(fmt::format("allot/shards/{}", shards), [shards](benchmark::State& state) {
+      contended_pairs(state, 2, quota_config("pool", fmt::format("shards = {}", shards)), "pool");
+    });
   }
   add_pairs("kind/window", quota_config("pool", "window = \"day\""), "pool");
   add_pairs("kind/concurrency", quota_config("pool", "kind = \"concurrency\""), "pool");

@@ -30,7 +30,7 @@ int main(int argc, char** argv) try {
   add_redis_peer();
   add_allot_cases();
   add_scale_cases();
-  Report report;
+  Report report(std::filesystem::absolute(argv[0]).parent_path().parent_path() / "speed.svg");
   benchmark::RunSpecifiedBenchmarks(&report);
   return 0;
 } catch (const std::exception& error) {

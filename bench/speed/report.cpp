@@ -3,6 +3,10 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <fstream>
+
+#include "bench/speed/chart.hpp"
+#include "bench/speed/workload.hpp"
 
 namespace allot::bench {
 namespace {
@@ -26,6 +30,8 @@ constexpr std::array kRows = {
     Row{"allot/1", "Allot, one level", "floor/1"},
     Row{"allot/processes/2", "2 processes on one path", "allot/3"},
     Row{"allot/processes/16", "16 processes on one path", "allot/3"},
+    Row{"allot/shards/1", "2 processes on one pool", "allot/1"},
+    Row{"allot/shards/2", "2 processes on one pool in 2 shards", "allot/shards/1"},
     Row{"allot/keyed", "A fresh key each time", "allot/3"},
     Row{"allot/refusal", "Refusals", "allot/3"},
     Row{"allot/query", "Queries", "allot/3"},
@@ -40,6 +46,10 @@ constexpr std::array kRows = {
     Row{"scale/quotas/1000000", "Skewed over 1,000,000 quotas", "scale/quotas/100000"},
     Row{"scale/holds/100000", "Among 100,000 live holds"},
     Row{"scale/holds/1000000", "Among 1,000,000 live holds", "scale/holds/100000"},
+    Row{"scale/keys/100000", "A fresh key among 100,000"},
+    Row{"scale/keys/1000000", "A fresh key among 1,000,000", "scale/keys/100000"},
+    Row{"scale/history/4000000", "After 4 million pairs"},
+    Row{"scale/history/40000000", "After 40 million pairs", "scale/history/4000000"},
 };
 
 }  // namespace
@@ -86,7 +96,30 @@ void Report::Finalize() {
     text += fmt::format("The latest of 1,000,000 holds expired {:.0f} ms after its deadline.\n",
                         medians_["scale/expiry"]["reclaim_lag_ms"].value);
   }
+  if (medians_.contains("scale/history/40000000")) {
+    benchmark::UserCounters& counters = medians_["scale/history/40000000"];
+    text += fmt::format(
+        "After 40 million pairs it has used {:.0f} MB, and starts again {:.0f} ms after SIGKILL.\n",
+        counters["daemon_mb"].value, counters["restart_ms"].value);
+  }
   GetOutputStream() << text;
+  draw();
+}
+
+void Report::draw() {
+  std::vector<Bar> bars;
+  for (const auto& [name, label] : {std::pair{"floor/3", "Bare CAS loops: no limits, no ledger"},
+                                    {"mutex/3", "Robust mutex: no expiry, no ledger"},
+                                    {"allot/3", "Allot, with its ledger on disk"},
+                                    {"redis/pipelined", "Redis and Lua, 128 in a pipeline"},
+                                    {"redis/plain", "Redis and Lua, one at a time"}}) {
+    if (!medians_.contains(name)) return;
+    bars.push_back({label, medians_[name]["per_second"], name == std::string_view("allot/3")});
+  }
+  std::ofstream file(chart_);
+  file << bar_chart("Reserve and commit pairs a second: one client, three nested quotas", bars) << std::flush;
+  require(file.good(), "cannot write the chart");
+  GetOutputStream() << "The chart is in " << chart_.native() << ".\n";
 }
 
 }  // namespace allot::bench

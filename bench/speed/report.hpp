@@ -2,6 +2,7 @@
 
 #include <benchmark/benchmark.h>
 
+#include <filesystem>
 #include <map>
 
 namespace allot::bench {
@@ -10,11 +11,14 @@ namespace allot::bench {
 // by.
 class Report : public benchmark::ConsoleReporter {
  public:
-  Report() : ConsoleReporter(OO_None) {}
+  explicit Report(std::filesystem::path chart) : ConsoleReporter(OO_None), chart_(std::move(chart)) {}
   void ReportRuns(const std::vector<Run>& runs) override;
   void Finalize() override;
 
  private:
+  void draw();
+
+  std::filesystem::path chart_;
   std::map<std::string, benchmark::UserCounters> medians_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <allot/allot.hpp>
+#include <fstream>
 
 #include "bench/speed/workload.hpp"
 #include "tests/system/harness/daemon.hpp"
@@ -27,6 +28,18 @@ struct Rig {
   explicit Rig(const std::string& config) : daemon(config), client(Client::connect(daemon.socket())) {}
 
   void sync() const { require(static_cast<bool>(client.sync()), "sync failed"); }
+
+  // The daemon's peak memory, less the pages of the segment that it has touched.
+  double daemon_megabytes() {
+    std::ifstream status("/proc/" + std::to_string(daemon.process().pid()) + "/status");
+    double kilobytes = 0;
+    for (std::string field; status >> field;) {
+      double value = 0;
+      if (field == "VmHWM:" && status >> value) kilobytes += value;
+      if (field == "RssShmem:" && status >> value) kilobytes -= value;
+    }
+    return kilobytes * 1024 / 1e6;
+  }
 
   // Runs `operation` on 0, 1, 2 and so on: first untimed, to touch the segment's pages, then timed up to its
   // sync.

@@ -47,6 +47,36 @@ void pairs_among_holds(benchmark::State& state, std::uint32_t live) {
   });
 }
 
+// Each pair has a fresh key, in a table that already keeps `kept`.
+void pairs_among_keys(benchmark::State& state, std::uint32_t kept) {
+  constexpr std::uint64_t kPairs = 100'000;
+  const Rig rig(three_levels() + fmt::format("[keys]\ncapacity = {}\n", kept + 2 * kPairs));
+  const Quota quota = rig.client.quota("pool/tenant/project");
+  const auto pair = [&](std::uint64_t index) {
+    pair_on(rig.client, quota, index, {.key = {reinterpret_cast<const char*>(&index), sizeof index}});
+  };
+  for (std::uint64_t index = 0; index < kept; ++index) pair(kPairs + index);
+  rig.sync();
+  time_operations(state, kPairs, [&] {
+    for (std::uint64_t index = 0; index < kPairs; ++index) pair(index);
+    rig.sync();
+  });
+}
+
+// On a ledger that already has `history` pairs. It also times a start after SIGKILL.
+void pairs_after_history(benchmark::State& state, std::uint64_t history) {
+  Rig rig(three_levels());
+  const Quota quota = rig.client.quota("pool/tenant/project");
+  for (std::uint64_t index = 0; index < history; ++index) pair_on(rig.client, quota, index);
+  rig.measure(state, kScalePairs, [&](std::uint64_t index) { pair_on(rig.client, quota, index); });
+  state.counters["daemon_mb"] = rig.daemon_megabytes();
+  rig.daemon.kill();
+  const auto killed = std::chrono::steady_clock::now();
+  rig.daemon.start();
+  state.counters["restart_ms"] =
+      std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - killed).count();
+}
+
 // Holds are taken as fast as one client can, so they fall due as fast.
 void expiries(benchmark::State& state, std::uint32_t live) {
   const Rig rig(three_levels() + fmt::format("[segment]\nmax_holds = {}\n", live + 1));
@@ -87,6 +117,10 @@ void add_scale_cases() {
              [size](benchmark::State& state) { skewed_pairs(state, size); });
     add_case(fmt::format("scale/holds/{}", size),
              [size](benchmark::State& state) { pairs_among_holds(state, size); });
+    add_case(fmt::format("scale/keys/{}", size),
+             [size](benchmark::State& state) { pairs_among_keys(state, size); });
+    add_case(fmt::format("scale/history/{}", 40 * size),
+             [size](benchmark::State& state) { pairs_after_history(state, 40 * size); });
   }
 }
 

@@ -34,64 +34,6 @@ Booking Bookkeeper::book(const Operation& operation, bool won, const Fences& fen
   return booking;
 }
 
-const shm::JournalWord* Bookkeeper::book_settled(const shm::JournalWord* words, const shm::JournalWord* end,
-                                                 std::uint64_t tag) {
-  if (parts_.windows.any_ended_by(context_.now.ms)) return words;
-  constexpr unsigned kReserveWords = shm::kOperationWords + 2;
-  constexpr unsigned kEndingWords = shm::kOperationWords + 3;
-  const ledger::Books& books = context_.books;
-  const std::size_t slots = context_.segment.slots.size();
-  const std::uint64_t now_ms = context_.now.ms;
-  const bool has_loans = parts_.loans.any();
-  std::uint64_t count = 0;
-  std::uint32_t last_quota = shm::kNone;
-  std::uint64_t counted = 0;
-  for (; end - words >= kReserveWords + kEndingWords; ++count) {
-    __builtin_prefetch(words + 96);
-    __builtin_prefetch(words + 104);
-    const shm::EntryHead head{words[0].peek()};
-    const std::uint64_t target = words[3].peek();
-    const shm::Item item = shm::Item::of(target, words[4].peek());
-    const unsigned levels = item.shape.length();
-    const shm::JournalWord* const ending = words + kReserveWords + levels;
-    const auto won = [&](shm::EntryKind kind, unsigned size) {
-      return shm::EntryHead::of(kind, size + levels, head.slot(), 1).with(shm::Result::won).with_tag(tag);
-    };
-    if (head.bits != won(shm::EntryKind::reserve, kReserveWords).bits || ending + kEndingWords + levels > end)
-      break;
-
-    const shm::EntryHead ending_head{ending[0].peek()};
-    const shm::State state = ending_head.ending();
-    const shm::Timing start{words[1].peek(), words[2].peek()};
-    const shm::Timing finish{ending[1].peek(), ending[2].peek()};
-    const std::uint64_t used = ending[5].peek();
-    const bool is_pair = ending_head.bits == won(shm::EntryKind::ending, kEndingWords).with(state).bits &&
-                         (state == shm::State::committed || (state == shm::State::released && used == 0)) &&
-                         finish.generation() == start.generation() && target == item.target();
-    const bool is_sound = (item.amount | used) <= shm::kMaxAmount && head.slot() < slots &&
-                          books.fits(booked(item)) && books.hold(head.slot()) == nullptr;
-    if (!is_pair || !is_sound || (has_loans && !parts_.loans.admit_commit(item, used))) break;
-    if (item.quota != last_quota) {
-      parts_.activity.on_grants(std::exchange(last_quota, item.quota), count - counted);
-      counted = count;
-    }
-    context_.recorder.record_frequent(ledger::Settled{{head.slot(), start.generation(), start.time_ms()},
-                                                      start.ttl_ms(),
-                                                      booked(item),
-                                                      booked(state),
-                                                      std::min(finish.time_ms(), now_ms),
-                                                      used});
-    if (parts_.recount.summing()) [[unlikely]] {
-      parts_.recount.count({item, 0, 0, words + kReserveWords}, true, true, {});
-      parts_.recount.count({item, used, 0, ending + kEndingWords}, false, true, {});
-    }
-    words = ending + kEndingWords + levels;
-  }
-  parts_.activity.on_grants(last_quota, count - counted);
-  context_.tally.reserves += count;
-  return words;
-}
-
 Booking Bookkeeper::book_reserve(const Operation& operation) {
   // A client's clock is the daemon's. Only a paused daemon can seem to be behind it, and never by this much.
   constexpr std::uint64_t kMaxLeadMs = std::uint64_t{7} * 24 * 3600 * 1000;

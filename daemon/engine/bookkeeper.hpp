@@ -43,6 +43,9 @@ class Bookkeeper {
   [[nodiscard]] std::uint64_t shadow_refusals(std::uint32_t quota) const;
 
  private:
+  template <bool Keyed, bool Watched>
+  const shm::JournalWord* book_run(const shm::JournalWord* words, const shm::JournalWord* end,
+                                   std::uint64_t tag);
   Booking book_reserve(const Operation& operation);
   Booking book_ending(const Operation& operation);
   Booking book_extend(const Operation& operation);

@@ -28,6 +28,15 @@ Recorder::Recorder(log::Disk& disk, const std::string& directory, log::NewLog ne
   writer_.emplace(disk, std::move(recovered.state));
 }
 
+void Recorder::record_keyed(const ledger::Settled& pair, const ledger::KeyUse& key) {
+  books_.apply(
+      ledger::KeyRestored{key, pair.id, pair.id.created_ms + pair.ttl_ms, pair.ending, pair.ended_ms});
+  encoder_.add(ledger::Reserved{pair.id, pair.ttl_ms, {pair.item}, key, 0});
+  ledger::Ended ended{pair.id.slot, pair.ending, pair.ended_ms};
+  if (pair.ending == ledger::Ending::committed) ended.used.push_back(pair.used);
+  encoder_.add(ended);
+}
+
 void Recorder::end_frame() {
   if (!encoder_.empty()) {
     const auto sealed = keys_ ? ledger::seal_payload(*keys_, encoder_.payload()) : std::vector<std::byte>();

@@ -24,12 +24,19 @@ class Recorder {
     books_.apply(event, time_ms_);
     encoder_.add(event);
   }
-  // For Settled, Reserved and Ended, which are worth not wrapping.
+  // For Reserved and Ended, which are worth not wrapping.
   template <class Frequent>
   [[gnu::always_inline]] void record_frequent(const Frequent& event) {
     books_.apply(event);
     encoder_.add(event);
   }
+  // For Settled events of one item: each is added to the run, and their sum is then booked.
+  [[gnu::always_inline]] ledger::Encoder::Run start_run(std::size_t most_events) {
+    return {encoder_, most_events};
+  }
+  // One of them that has a key, in place of the run. It is written as its reserve and its ending.
+  void record_keyed(const ledger::Settled& pair, const ledger::KeyUse& key);
+  void book_run(const ledger::Settled& sum) { books_.apply(sum); }
 
   // Each runs from `poll`, once all that has been recorded so far is that far.
   void after_write(Callback callback) { unplaced_.push_back({false, std::move(callback)}); }

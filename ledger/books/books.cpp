@@ -84,7 +84,7 @@ void Books::apply(const Event& event, std::uint64_t time_ms) {
             account.committed = restored.committed;
             account.updated_ms = restored.updated_ms;
           },
-          [&](const KeyRestored& restored) { restore_key(restored); },
+          [&](const KeyRestored& restored) { apply(restored); },
           [&](const LoanSet& loan) {
             open_account(loan.quota);
             loans_.insert_or_assign(loan.quota, loan);
@@ -281,7 +281,7 @@ void Books::start_segment(const SegmentStarted& event) {
   lanes_.clear();
 }
 
-void Books::restore_key(const KeyRestored& event) {
+void Books::apply(const KeyRestored& event) {
   check_key(event.use);
   require_ending(event.ending);
   Key& key = add_key(event.use, event.id);

@@ -66,6 +66,7 @@ class Books {
   void apply(const Event& event, std::uint64_t time_ms);
   void apply(const Reserved& event);
   void apply(const Ended& event);
+  void apply(const KeyRestored& event);
   // The caller has checked `fits(event.item)`.
   [[gnu::always_inline]] void apply(const Settled& event) {
     for_each_level(event.item, [&](Account& account, Kind kind) {
@@ -160,7 +161,6 @@ class Books {
   void set_window(const WindowSet& event, std::uint64_t time_ms);
   void forget(const KeysForgotten& event);
   void start_segment(const SegmentStarted& event);
-  void restore_key(const KeyRestored& event);
 
   std::vector<Account> accounts_;
   absl::flat_hash_set<std::uint32_t, ByName, ByName> names_{0, ByName{&accounts_}, ByName{&accounts_}};

@@ -2,26 +2,30 @@
 
 namespace allot::ledger {
 
+// Writes one event through a pointer of its own, which the compiler can keep in a register.
 class Encoder::Writer {
  public:
-  explicit Writer(Encoder& encoder) : encoder_(encoder) {}
+  explicit Writer(Encoder& encoder) : encoder_(encoder), next_(encoder.room(kMaxBytesBesideText)) {}
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  ~Writer() { encoder_.size_ = next_ - encoder_.bytes_.data(); }
 
   template <class T>
   void put(const T& value) {
     if constexpr (std::is_same_v<T, Hash>) {
       put_bytes(&value, sizeof value);
     } else if constexpr (std::is_signed_v<T>) {
-      std::uint8_t* const start = encoder_.room(kMaxVarintBytes);
-      encoder_.size_ += wire::put_signed(start, value) - start;
+      next_ = wire::put_signed(next_, value);
     } else if constexpr (std::is_unsigned_v<T> || std::is_enum_v<T>) {
-      std::uint8_t* const start = encoder_.room(kMaxVarintBytes);
-      encoder_.size_ += wire::put_unsigned(start, static_cast<std::uint64_t>(value)) - start;
+      next_ = wire::put_unsigned(next_, static_cast<std::uint64_t>(value));
     } else {
       wire::for_each_field(value, [this](const auto& field) { this->put(field); });
     }
   }
   void put(const std::string& text) {
     put(text.size());
+    encoder_.size_ = next_ - encoder_.bytes_.data();
+    next_ = encoder_.room(text.size() + kMaxBytesBesideText);
     put_bytes(text.data(), text.size());
   }
   template <class T>
@@ -31,6 +35,7 @@ class Encoder::Writer {
   }
   template <class T, std::size_t N>
   void put(const absl::InlinedVector<T, N>& values) {
+    if (values.size() > kMaxItems) throw BadEvent("a reservation has too many quotas");
     put(values.size());
     for (const T& value : values) put(value);
   }
@@ -39,14 +44,16 @@ class Encoder::Writer {
   }
 
  private:
-  static constexpr std::size_t kMaxVarintBytes = 11;
+  // The longest is a Charged: four numbers of up to ten bytes for each item, and a few more.
+  static constexpr std::size_t kMaxBytesBesideText = 10 * (4 * kMaxItems + 16);
 
   void put_bytes(const void* bytes, std::size_t count) {
-    std::memcpy(encoder_.room(count), bytes, count);
-    encoder_.size_ += count;
+    std::memcpy(next_, bytes, count);
+    next_ += count;
   }
 
   Encoder& encoder_;
+  std::uint8_t* next_;
 };
 
 void Encoder::clear() {
@@ -55,7 +62,9 @@ void Encoder::clear() {
   Writer(*this).put(kEventsVersion);
 }
 
-void Encoder::add(const Reserved& event) {
+void Encoder::add(const Settled& event) { Run(*this, 1).add(event); }
+
+[[gnu::flatten]] void Encoder::add(const Reserved& event) {
   Writer writer(*this);
   writer.put(wire::kTag<Reserved>);
   writer.put(static_cast<std::int32_t>(event.id.slot - std::exchange(context_.next_slot, event.id.slot + 1)));
@@ -65,7 +74,7 @@ void Encoder::add(const Reserved& event) {
   writer.put(event);
 }
 
-void Encoder::add(const Ended& event) {
+[[gnu::flatten]] void Encoder::add(const Ended& event) {
   Writer writer(*this);
   writer.put(wire::kTag<Ended>);
   writer.put_time(event.time_ms);

@@ -13,8 +13,10 @@ class Encoder {
  public:
   Encoder() { clear(); }
 
+  class Run;
+
   void add(const Event& event);
-  [[gnu::always_inline]] void add(const Settled& event);
+  void add(const Settled& event);
   void add(const Reserved& event);
   void add(const Ended& event);
 
@@ -58,31 +60,52 @@ namespace wire {
 
 }  // namespace wire
 
-inline void Encoder::add(const Settled& event) {
-  constexpr std::size_t kMaxBytes = 96;
-  std::uint8_t* const start = room(kMaxBytes);
+// Adds many Settled events with its state in registers. Nothing else may use the encoder while it lives.
+class Encoder::Run {
+ public:
+  [[gnu::always_inline]] Run(Encoder& encoder, std::size_t most_events)
+      : encoder_(encoder), next_(encoder.room(most_events * kMaxBytes)), context_(encoder.context_) {}
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  [[gnu::always_inline]] ~Run() {
+    encoder_.size_ = next_ - encoder_.bytes_.data();
+    encoder_.context_ = context_;
+  }
+
+  [[gnu::always_inline]] void add(const Settled& event);
+
+ private:
+  static constexpr std::size_t kMaxBytes = 96;
+
+  Encoder& encoder_;
+  std::uint8_t* next_;
+  wire::Context context_;
+};
+
+inline void Encoder::Run::add(const Settled& event) {
+  std::uint8_t* const start = next_;
   const wire::Context before = context_;
   context_ = {event.id.slot + 1, event.id.generation, event.ended_ms,
               event.ttl_ms,      event.item.quota,    event.item.shape};
 
   std::uint8_t* out = start + 1;
   unsigned flags = wire::kSettled | static_cast<unsigned>(event.ending);
-  if (event.item.quota != before.quota || event.item.shape != before.shape) {
+  if (event.item.quota != before.quota || event.item.shape != before.shape) [[unlikely]] {
     flags |= wire::kNewQuota;
     const bool new_shape = event.item.shape != before.shape;
     out = wire::put_unsigned(out, std::uint64_t{event.item.quota} << 1 | new_shape);
     if (new_shape) out = wire::put_unsigned(out, event.item.shape);
   }
-  if (event.id.slot != before.next_slot) {
+  if (event.id.slot != before.next_slot) [[unlikely]] {
     flags |= wire::kNewSlot;
     out = wire::put_signed(out, static_cast<std::int32_t>(event.id.slot - before.next_slot));
   }
-  if (event.id.generation != before.generation) {
+  if (event.id.generation != before.generation) [[unlikely]] {
     flags |= wire::kNewGeneration;
     out = wire::put_signed(out, static_cast<std::int32_t>(event.id.generation - before.generation));
   }
   if (event.id.created_ms != before.time_ms || event.ended_ms != before.time_ms ||
-      event.ttl_ms != before.ttl_ms) {
+      event.ttl_ms != before.ttl_ms) [[unlikely]] {
     flags |= wire::kNewTimes;
     out = wire::put_signed(out, static_cast<std::int64_t>(event.id.created_ms - before.time_ms));
     out = wire::put_signed(out, static_cast<std::int64_t>(event.ended_ms - event.id.created_ms));
@@ -94,7 +117,7 @@ inline void Encoder::add(const Settled& event) {
     out = wire::put_unsigned(out, event.used);
   }
   *start = static_cast<std::uint8_t>(flags);
-  size_ += out - start;
+  next_ = out;
 }
 
 }  // namespace allot::ledger
