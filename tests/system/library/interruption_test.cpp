@@ -17,6 +17,8 @@ class Interruption : public testing::Test {
   // Leaves `operation` stopped in a child, `writes` changes to the segment after its entry opened. Null if it
   // had published its entry by then.
   std::unique_ptr<Child> stop_within(unsigned writes, const std::function<void()>& operation) {
+    // The takeover of an earlier child would fence the slot under this one, which would then lose at once.
+    EXPECT_TRUE(client.sync());
     auto child = std::make_unique<Child>([&] {
       std::ignore = client.reserve(quota, 0);  // attaches, and claims a lane
       ptrace(PTRACE_TRACEME, 0, nullptr, nullptr);
