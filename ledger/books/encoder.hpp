@@ -84,10 +84,8 @@ class Encoder::Run {
 
 inline void Encoder::Run::add(const Settled& event) {
   std::uint8_t* const start = next_;
-  const wire::Context before = context_;
-  context_ = {event.id.slot + 1, event.id.generation, event.ended_ms,
-              event.ttl_ms,      event.item.quota,    event.item.shape};
-
+  // Changed member by member: a copy of the whole would wait for the narrow stores that made it.
+  wire::Context& before = context_;
   std::uint8_t* out = start + 1;
   unsigned flags = wire::kSettled | static_cast<unsigned>(event.ending);
   if (event.item.quota != before.quota || event.item.shape != before.shape) [[unlikely]] {
@@ -95,6 +93,8 @@ inline void Encoder::Run::add(const Settled& event) {
     const bool new_shape = event.item.shape != before.shape;
     out = wire::put_unsigned(out, std::uint64_t{event.item.quota} << 1 | new_shape);
     if (new_shape) out = wire::put_unsigned(out, event.item.shape);
+    before.quota = event.item.quota;
+    before.shape = event.item.shape;
   }
   if (event.id.slot != before.next_slot) [[unlikely]] {
     flags |= wire::kNewSlot;
@@ -103,6 +103,7 @@ inline void Encoder::Run::add(const Settled& event) {
   if (event.id.generation != before.generation) [[unlikely]] {
     flags |= wire::kNewGeneration;
     out = wire::put_signed(out, static_cast<std::int32_t>(event.id.generation - before.generation));
+    before.generation = event.id.generation;
   }
   if (event.id.created_ms != before.time_ms || event.ended_ms != before.time_ms ||
       event.ttl_ms != before.ttl_ms) [[unlikely]] {
@@ -110,12 +111,15 @@ inline void Encoder::Run::add(const Settled& event) {
     out = wire::put_signed(out, static_cast<std::int64_t>(event.id.created_ms - before.time_ms));
     out = wire::put_signed(out, static_cast<std::int64_t>(event.ended_ms - event.id.created_ms));
     out = wire::put_signed(out, static_cast<std::int64_t>(event.ttl_ms - before.ttl_ms));
+    before.time_ms = event.ended_ms;
+    before.ttl_ms = event.ttl_ms;
   }
   out = wire::put_unsigned(out, event.item.amount);
   if (event.ending == Ending::committed && event.used != event.item.amount) {
     flags |= wire::kPartlyUsed;
     out = wire::put_unsigned(out, event.used);
   }
+  before.next_slot = event.id.slot + 1;
   *start = static_cast<std::uint8_t>(flags);
   next_ = out;
 }
