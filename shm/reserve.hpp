@@ -93,7 +93,7 @@ ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, 
 // segment either sees this entry or is seen.
 ALLOT_INLINE bool decide_reserve(const Segment& segment, const OpenReserve& open, const Terms& terms) {
   return !open.operation.revoked() &&
-         segment.slots[open.id.slot].word.replace(reserved_word(open.id, State::pending, terms).bits,
+         segment.slots[open.id.slot].word.replace_high(reserved_word(open.id, State::pending, terms).bits,
                                                   reserved_word(open.id, State::held, terms).bits);
 }
 

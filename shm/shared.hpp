@@ -141,6 +141,13 @@ class alignas(16) WideWord {
 #endif
   }
 
+  // For a change that leaves the low half alone. It is half the cost.
+  ALLOT_INLINE bool replace_high(u128 expected, u128 desired) {
+    before_access(this, true);
+    auto high = static_cast<std::uint64_t>(expected >> 64);
+    return high_.compare_exchange_strong(high, static_cast<std::uint64_t>(desired >> 64));
+  }
+
   // For a word that nobody else can be changing. The high half goes first, so that no reader pairs the old
   // high half with the new low one.
   ALLOT_INLINE void reset(u128 value) {
