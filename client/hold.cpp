@@ -110,32 +110,39 @@ bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
   return is_repeat ? Status::ok : ended_otherwise(hold.state);
 }
 
-Status end_sharded(Hold::Data& hold, shm::State state, const std::uint64_t* amounts, std::size_t count,
-                   bool answer_is_wanted);
+template <bool Sharded>
+ALLOT_INLINE bool end_plainly(Hold::Data& hold, shm::Journal& journal, const shm::Ending& ending,
+                              shm::Now now) {
+  shm::Ended ended;
+  if (shm::try_plain_end<Sharded>(journal, id_of(hold), ending, now, ended) != shm::Verdict::ok)
+      [[unlikely]] {
+    return false;
+  }
+  note_state(hold, public_state(ending.state));
+  if (ended.others_wait) [[unlikely]] {
+    shm::ring_doorbell(*journal.segment().header);
+  }
+  return true;
+}
 
-template <bool Sharded = false>
+[[gnu::noinline, gnu::flatten]] bool end_on_shards(Hold::Data& hold, shm::Journal& journal, shm::State state,
+                                                   const std::uint64_t* amounts, std::size_t count,
+                                                   shm::Now now) {
+  return end_plainly<true>(hold, journal, {state, {amounts, count}}, now);
+}
+
 ALLOT_INLINE Status end(Hold::Data& hold, shm::State state, std::span<const std::uint64_t> amounts,
                         bool answer_is_wanted = true) {
   if (Seat* const seat = hold.connection->ready_writer()) [[likely]] {
     const shm::Now now = seat->clock.now();
-    shm::Ended ended;
-    if (seat->journal->segment().header->live_at(now.ms) &&
-        shm::try_plain_end<Sharded>(*seat->journal, id_of(hold), {state, amounts}, now, ended) ==
-            shm::Verdict::ok) [[likely]] {
-      note_state(hold, public_state(state));
-      if (ended.others_wait) [[unlikely]] {
-        shm::ring_doorbell(*seat->segment->header);
-      }
+    shm::Journal& journal = *seat->journal;
+    if (journal.segment().header->live_at(now.ms) &&
+        (end_plainly<false>(hold, journal, {state, amounts}, now) ||
+         end_on_shards(hold, journal, state, amounts.data(), amounts.size(), now))) [[likely]] {
       return Status::ok;
     }
   }
-  return (Sharded ? end_slowly : end_sharded)(hold, state, amounts.data(), amounts.size(), answer_is_wanted);
-}
-
-[[gnu::noinline, gnu::flatten]] Status end_sharded(Hold::Data& hold, shm::State state,
-                                                   const std::uint64_t* amounts, std::size_t count,
-                                                   bool answer_is_wanted) {
-  return end<true>(hold, state, {amounts, count}, answer_is_wanted);
+  return end_slowly(hold, state, amounts.data(), amounts.size(), answer_is_wanted);
 }
 
 [[gnu::noinline, gnu::flatten]] Status release(Hold::Data& hold, bool answer_is_wanted) {

@@ -257,10 +257,42 @@ class SlowReserve {
   return SlowReserve(connection, {&demand, 1}, options, intent).run();
 }
 
-Result<Hold> reserve_sharded(Connection& connection, const Quota& quota, std::uint64_t amount,
-                             const ReserveOptions& options, Intent intent);
+// What the short way has learnt when it turns to the counters.
+struct Ready {
+  Seat& seat;
+  shm::Demand demand;
+  shm::Now now;
+};
 
-template <bool Keyed, bool Sharded = false>
+template <bool Keyed, bool Sharded>
+ALLOT_INLINE Result<Hold> reserve_plainly(Connection& connection, const Quota& quota, const Ready& ready,
+                                          const ReserveOptions& options, Intent intent) {
+  shm::Journal& journal = *ready.seat.journal;
+  const auto ttl_ms = static_cast<std::uint64_t>(options.ttl.count());
+  shm::KeyClaim claim;
+  if constexpr (Keyed)
+    claim =
+        claim_of(journal.segment(), std::span<const shm::Demand, 1>(&ready.demand, 1), options.key, intent);
+  shm::Attempt attempt;
+  const Verdict verdict = shm::try_plain_reserve<Sharded>(
+      journal, ready.demand, {ttl_ms, Keyed ? &claim : nullptr}, ready.now, attempt);
+  if (verdict == Verdict::ok) [[likely]] {
+    return granted(ready.seat, attempt.grant, ttl_ms);
+  }
+  if (verdict == Verdict::over_limit && options.wait.count() <= 0)
+    return refused(ready.seat, attempt.obstacle, Access::handle(quota));
+  return reserve_slowly(connection, quota, ready.demand.amount, options, intent);
+}
+
+template <bool Keyed>
+[[gnu::noinline, gnu::flatten]] Result<Hold> reserve_on_shards(Connection& connection, const Quota& quota,
+                                                               Ready ready, const ReserveOptions& options,
+                                                               Intent intent) {
+  ready.demand.shard = shm::shard_for(sched_getcpu());
+  return reserve_plainly<Keyed, true>(connection, quota, ready, options, intent);
+}
+
+template <bool Keyed>
 ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota, std::uint64_t amount,
                                       const ReserveOptions& options, Intent intent) {
   Seat* const seat = connection.ready_writer();
@@ -272,36 +304,15 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
     seat->journal->restock(shm::kPlainPairWords, Keyed);
   }
   const shm::Now now = seat->clock.now();
-  const Handle& handle = Access::handle(quota);
   shm::Demand demand;
-  if (amount <= kMaxAmount && is_valid(options) && handle.bind(seat->journal->segment(), amount, demand))
-      [[likely]] {
-    if constexpr (Sharded) {
-      demand.shard = shm::shard_for(sched_getcpu());
-    } else if (demand.route.has(shm::Route::kSharded)) [[unlikely]] {
-      return reserve_sharded(connection, quota, amount, options, intent);
-    }
-    const std::span<const shm::Demand, 1> demands(&demand, 1);
-    const auto ttl_ms = static_cast<std::uint64_t>(options.ttl.count());
-    shm::KeyClaim claim;
-    if constexpr (Keyed) claim = claim_of(*seat->segment, demands, options.key, intent);
-    shm::Attempt attempt;
-    const Verdict verdict = shm::try_plain_reserve<Sharded>(*seat->journal, demand,
-                                                            {ttl_ms, Keyed ? &claim : nullptr}, now, attempt);
-    if (verdict == Verdict::ok) [[likely]] {
-      return granted(*seat, attempt.grant, ttl_ms);
-    }
-    if (verdict == Verdict::over_limit && options.wait.count() <= 0)
-      return refused(*seat, attempt.obstacle, handle);
+  if (amount > kMaxAmount || !is_valid(options) ||
+      !Access::handle(quota).bind(seat->journal->segment(), amount, demand)) [[unlikely]] {
+    return reserve_slowly(connection, quota, amount, options, intent);
   }
-  return reserve_slowly(connection, quota, amount, options, intent);
-}
-
-[[gnu::noinline, gnu::flatten]] Result<Hold> reserve_sharded(Connection& connection, const Quota& quota,
-                                                             std::uint64_t amount,
-                                                             const ReserveOptions& options, Intent intent) {
-  return options.key.empty() ? reserve_one<false, true>(connection, quota, amount, options, intent)
-                             : reserve_one<true, true>(connection, quota, amount, options, intent);
+  if (demand.route.has(shm::Route::kSharded)) [[unlikely]] {
+    return reserve_on_shards<Keyed>(connection, quota, {*seat, demand, now}, options, intent);
+  }
+  return reserve_plainly<Keyed, false>(connection, quota, {*seat, demand, now}, options, intent);
 }
 
 [[gnu::noinline, gnu::flatten]] Result<Hold> reserve_keyed(Connection& connection, const Quota& quota,

@@ -143,7 +143,8 @@ struct ShardGroup {
   [[nodiscard]] ALLOT_INLINE std::uint32_t count() const { return bits & 0xff; }
   // `shard` is an item's, and neither it nor the count is zero.
   [[nodiscard]] ALLOT_INLINE std::uint32_t pick(std::uint8_t shard) const {
-    return first() + (shard - 1U) % count();
+    // A division is slow, and with a shard for each processor none is needed.
+    return first() + (shard <= count() ? shard - 1U : (shard - 1U) % count());
   }
 };
 

@@ -94,7 +94,7 @@ ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, 
 ALLOT_INLINE bool decide_reserve(const Segment& segment, const OpenReserve& open, const Terms& terms) {
   return !open.operation.revoked() &&
          segment.slots[open.id.slot].word.replace_high(reserved_word(open.id, State::pending, terms).bits,
-                                                  reserved_word(open.id, State::held, terms).bits);
+                                                       reserved_word(open.id, State::held, terms).bits);
 }
 
 // Takes the levels after the first `taken`, decides and publishes. Unless `so_far` is ok, it only gives back.
