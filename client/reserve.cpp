@@ -95,7 +95,7 @@ class SlowReserve {
         options_(options),
         intent_(intent),
         patience_(connection.options().patience),
-        place_(options.wait) {}
+        place_(options) {}
 
   Result<Hold> run() {
     if (asked_.empty() || asked_.size() > kMaxQuotasPerReserve || !is_valid(options_)) return Status::invalid;

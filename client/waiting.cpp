@@ -11,7 +11,7 @@ bool Place::await_turn(Seat& seat, std::span<const shm::Demand> demands) {
   using Clock = std::chrono::steady_clock;
   if (!end_) end_ = Clock::now() + std::min(wait_, kMaxTtl);
   const auto left = [this] { return std::chrono::ceil<std::chrono::microseconds>(*end_ - Clock::now()); };
-  if (left().count() <= 0) return false;
+  if (left().count() <= 0 || stop_.stop_requested()) return false;
 
   waiter_ = &seat.journal->lane().waiter;
   header_ = seat.segment->header;
@@ -24,6 +24,9 @@ bool Place::await_turn(Seat& seat, std::span<const shm::Demand> demands) {
     waiter_->items[index].store(demands[index].item());
   waiter_->turn.store(shm::Turn::waiting);
   shm::ring_doorbell(*header_);
+  const std::stop_callback wake(stop_, [&turn = waiter_->turn] {
+    if (turn.replace(shm::Turn::waiting, shm::Turn::absent)) shm::futex_wake(&turn);
+  });
   while (waiter_->turn.load() == shm::Turn::waiting && left().count() > 0 && header_->retired.load() == 0) {
     shm::futex_wait(&waiter_->turn, static_cast<std::uint32_t>(shm::Turn::waiting),
                     std::min(left(), kBetweenLooksAtTheDaemon));
@@ -34,7 +37,7 @@ bool Place::await_turn(Seat& seat, std::span<const shm::Demand> demands) {
 }
 
 bool Place::await_restart() {
-  if (!end_ || std::chrono::steady_clock::now() >= *end_) return false;
+  if (!end_ || std::chrono::steady_clock::now() >= *end_ || stop_.stop_requested()) return false;
   std::this_thread::sleep_for(std::chrono::milliseconds(10));
   return true;
 }

@@ -8,7 +8,8 @@ namespace allot::detail {
 
 class Place {
  public:
-  explicit Place(std::chrono::milliseconds wait) : wait_(wait) {}
+  explicit Place(const ReserveOptions& options)
+      : wait_(options.wait), stop_(options.stop != nullptr ? *options.stop : std::stop_token()) {}
   Place(const Place&) = delete;
   Place& operator=(const Place&) = delete;
   ~Place() { leave(); }
@@ -25,6 +26,7 @@ class Place {
 
  private:
   std::chrono::milliseconds wait_;
+  std::stop_token stop_;
   std::optional<std::chrono::steady_clock::time_point> end_;
   shm::Waiter* waiter_ = nullptr;
   shm::Header* header_ = nullptr;

@@ -67,15 +67,6 @@ ALLOT_INLINE Standing standing_of(const Segment& segment, const Record& record, 
   return {record.limit.load(), counter.committed(), counter.reserved()};
 }
 
-// Without shards.
-inline Standing standing_of(const Record& record, Kind kind, Now now) {
-  if (kind == Kind::rate) return bucket_standing(record, now);
-  const Counter counter{record.counter.load()};
-  const bool lent = Route{record.route.peek()}.has(Route::kLent);
-  return {(lent ? record.pool_limit() : record.limit).load(), counter.committed(), counter.reserved(),
-          record.limit.load()};
-}
-
 // The least that any level of the path has left.
 ALLOT_INLINE std::uint64_t available_along(const Segment& segment, const Item& item, Now now) {
   std::uint64_t least = UINT64_MAX;

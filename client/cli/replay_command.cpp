@@ -136,7 +136,7 @@ Json replay_file(const Context& context, const ReplayArgs& args) {
   const ReplayRows rows(args.file, args.columns, [&](std::uint64_t checked) {
     progress.show(fmt::format("Checked {} rows", text::format_amount(checked)));
   });
-  const Client client = context.connect();
+  const Client client = context.connect(context.locate({name}, Context::Intent::spend));
   const Quota quota = client.quota(name);
   if (const Result<Usage> usage = client.query(quota); !usage) throw_refusal(usage.error(), name);
 

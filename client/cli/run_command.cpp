@@ -97,7 +97,7 @@ class Keeper {
   int run() {
     sigprocmask(SIG_SETMASK, &users_mask_, nullptr);
     prctl(PR_SET_NAME, "quota-keeper");  // so that killing by the program's name leaves one to clean up
-    const Client client = context_.connect();
+    const Client client = context_.connect(context_.locate(request_.names(), Context::Intent::spend));
     Result<Hold> hold = request_.reserve(client, {.ttl = ttl_, .wait = wait_, .bind_to_process = true});
     if (!hold) throw_refusal(hold.error(), request_.first_name());
     const int code = keep(client, *hold, start_job());

@@ -155,7 +155,7 @@ void add_usage_commands(Commands& commands) {
   query.app.add_option("QUOTA", query.args.quota, "A name such as tokens/acme")->required();
 
   auto list = commands.add("list", "Show every live quota", list_quotas);
-  list.app.add_option("PREFIX", list.args.quota, "Only names that begin with this");
+  list.app.add_option("PREFIX", list.args.quota, "Only this name and those under it");
 
   auto holds = commands.add("holds", "Show who holds a quota's units, and since when", list_holds);
   holds.app.add_option("QUOTA", holds.args.quota, "A name such as tokens/acme")->required();

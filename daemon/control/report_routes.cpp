@@ -41,6 +41,7 @@ Json status_of(Engine& engine, std::string_view io) {
                  {"holds", context.books.live_holds()},
                  {"keys", context.books.live_keys()},
                  {"reserves", tally.reserves},
+                 {"refusals", tally.refusals},
                  {"expiries", tally.expiries},
                  {"takeovers", tally.takeovers},
                  {"recounts", tally.recounts},
@@ -172,7 +173,9 @@ Json quota_row(const Engine& engine, std::uint32_t quota) {
               {"resets_at", time_or_null(window_end_ms, window_end_ms != 0)},
               {"as_of", time_or_null(context.wall(context.now.ms))},
               {"stale", false},
-              {"queue_length", engine.quotas.extras(quota).queue_length}};
+              {"queue_length", engine.quotas.extras(quota).queue_length},
+              {"grants", engine.activity.of(quota).grants},
+              {"refusals", engine.activity.of(quota).refusals}};
   const std::int64_t metered_ms = context.segment.header->metered_as_of_ms.peek();
   row["metered_as_of"] = time_or_null(metered_ms, metered_ms != 0);
   if (engine.quotas.rule(quota)->shadow) row["shadow_refusals"] = engine.bookkeeper.shadow_refusals(quota);

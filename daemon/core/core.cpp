@@ -209,8 +209,11 @@ void Core::post(Task task) {
 }
 
 bool Core::resizes(const config::Config& config) const {
-  return (config.segment != config_->segment || config.keys.capacity != config_->keys.capacity) &&
-         engine::geometry_for(config, recorder_.books()) != file_->segment().identity.geometry;
+  const shm::Geometry wanted = engine::geometry_for(config, recorder_.books());
+  const shm::Geometry& present = file_->segment().identity.geometry;
+  const bool sizes_change =
+      config.segment != config_->segment || config.keys.capacity != config_->keys.capacity;
+  return wanted.shard_plan != present.shard_plan || (sizes_change && wanted != present);
 }
 
 std::optional<std::string> Core::objection_to(const config::Config& config) const {
@@ -236,7 +239,7 @@ std::optional<std::string> Core::reload(std::shared_ptr<const config::Config> co
   if (auto problem = objection_to(*config)) return problem;
   const bool resize = resizes(*config);
   if (auto problem = engine_->reload(config)) return problem;
-  if (resize) renew_segment("its size has changed in the config");
+  if (resize) renew_segment("its size or its shards have changed in the config");
   const std::scoped_lock lock(mutex_);
   config_ = std::move(config);
   return std::nullopt;

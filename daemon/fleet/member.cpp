@@ -56,7 +56,7 @@ Member::Member(const config::FleetSettings& settings, server::Sites sites)
 Member::~Member() { agent_->stop(); }
 
 Surroundings Member::surroundings() {
-  Surroundings around{.config = [this] { return sites_.front().core.config(); },
+  Surroundings around{.config = [this] { return sites_.front().whole_config(); },
                       .nudge =
                           [this](const std::string& quota) {
                             for (const server::Site& site : sites_) {
@@ -148,7 +148,7 @@ Json Member::retire(const Json& request) {
 
 Json Member::apply(const Json& request) {
   Etcd etcd = operator_client(cluster_);
-  return apply_rules(etcd, keys_, sites_.front().core.config()->rules,
+  return apply_rules(etcd, keys_, sites_.front().whole_config()->rules,
                      Instant::now().wall_ms - agent_->clock_skew_ms(), request.value("dry_run", false));
 }
 

@@ -21,6 +21,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -52,9 +53,10 @@ struct ConnectOptions {
 
 struct ReserveOptions {
   std::chrono::milliseconds ttl = kDefaultTtl;
-  std::string_view key;               // empty: none
-  std::chrono::milliseconds wait{0};  // how long to queue for room
-  bool bind_to_process = false;       // expire as soon as this process ends
+  std::string_view key;                   // empty: none
+  std::chrono::milliseconds wait{0};      // how long to queue for room
+  bool bind_to_process = false;           // expire as soon as this process ends
+  const std::stop_token* stop = nullptr;  // a request to stop ends the wait, as its time running out does
 };
 
 // A name, resolved once. It stays good across reloads and restarts, and copies share their state.

@@ -4,12 +4,10 @@
 
 #include <unistd.h>
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
-#include "client/connection.hpp"
 #include "client/python/native/request.hpp"
+#include "shm/mapping.hpp"
 
 namespace allot::python {
 
@@ -35,10 +33,6 @@ class Wait {
   };
 
  private:
-  Answer queue();
-  bool make_stand_ins(std::span<const Demand> demands);
-  void rouse() const;
-
   const Client client_;
   std::vector<Item> items_;
   const std::string key_;
@@ -46,15 +40,8 @@ class Wait {
   const Intent intent_;
   const pid_t process_ = getpid();
   const shm::Descriptor ready_;
-
-  std::mutex mutex_;  // for all below
-  std::condition_variable answered_;
-  std::atomic<bool> cancelled_ = false;
-  std::vector<Item> stand_ins_;
-  std::shared_ptr<detail::Attachment> attachment_;  // where the thread queued
-  const shm::Lane* lane_ = nullptr;
-  std::optional<Answer> answer_;
-  std::thread thread_;
+  std::optional<Answer> answer_;  // the thread's, until it is joined
+  std::jthread thread_;
 };
 
 using WaitPointer = std::unique_ptr<Wait, Wait::Deleter>;

@@ -47,6 +47,42 @@ TEST(Waiting, ATimeoutIsARefusalAndLeavesTheQueue) {
   EXPECT_EQ(client.reserve(jobs, 2, {.wait = 1h}).status(), Status::never_fits);
 }
 
+TEST(Waiting, AStopRequestEndsItAtOnce) {
+  const Daemon daemon(kOneSlot);
+  const Client client = Client::connect(daemon.socket());
+  const Quota jobs = client.quota("jobs");
+  const Hold hold = client.reserve(jobs, 1, {.ttl = 1h}).value();
+  const std::jthread waiter([&](const std::stop_token& stop) {
+    EXPECT_EQ(client.reserve(jobs, 1, {.wait = 1h, .stop = &stop}).status(), Status::exhausted);
+  });
+  EXPECT_TRUE(queue_reaches(client, 1));
+}
+
+TEST(Sharding, ComesByAReloadAndGrantsRacingThreadsExactlyTheLimit) {
+  const std::string pool = "[[quota]]\nname = 'pool'\nlimit = 200_000\n";
+  const Daemon daemon(pool);
+  const Client client = Client::connect(daemon.socket());
+  const Quota quota = client.quota("pool");
+  Hold before = client.reserve(quota, 1000, {.ttl = 1h}).value();
+  daemon.write_config(pool + "shards = 4\n");
+  ASSERT_EQ(daemon.ask({"reload"}).at("status"), "ok");
+  ASSERT_TRUE(eventually([&] { return daemon.ask({"status"}).at("rebuilds") == 1; }));
+  std::atomic<unsigned> grants = 0;
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (Status status = Status::ok; status != Status::exhausted; grants += status == Status::ok ? 1 : 0)
+        status = client.consume(quota, 1).status();
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(grants, 199'000);
+  ASSERT_TRUE(before.commit() && client.sync());
+  EXPECT_EQ(client.query(quota).value().committed, 200'000);
+  EXPECT_EQ(daemon.verify().at("quotas").at("pool").at("committed"), 200'000);
+  EXPECT_EQ(daemon.ask({"list"}).at("grants"), 199'001);
+}
+
 TEST(Waiting, GoesOnThroughACrashAndANewSegment) {
   Daemon daemon(kOneSlot);
   const Client client = Client::connect(daemon.socket());
