@@ -100,6 +100,7 @@ allot_status allot_connect(const allot_connect_options* given, allot_client** cl
     const allot_connect_options asked = checked_struct(given);
     require(asked.patience_ms >= ALLOT_NO_PATIENCE, "`patience_ms` is negative");
     ConnectOptions options{.socket = text_or_empty(asked.socket), .allow_stale = asked.allow_stale != 0};
+    options.domain = text_or_empty(asked.domain);
     if (asked.patience_ms != 0) options.patience = milliseconds(std::max<std::int64_t>(asked.patience_ms, 0));
     *client = new allot_client{Client::connect(options)};
   });

@@ -75,6 +75,7 @@ typedef struct allot_quota allot_quota;
 typedef struct allot_connect_options {
   size_t size;
   const char* socket;    // by default $ALLOT_SOCKET, else the daemon's default
+  const char* domain;    // the trust domain; by default $ALLOT_DOMAIN, else the caller's own
   int64_t patience_ms;   // the longest sleep before ALLOT_BUSY: by default 2,000, or ALLOT_NO_PATIENCE
   uint64_t allow_stale;  // nonzero: with no daemon, query the segment that one left behind
 } allot_connect_options;

@@ -65,11 +65,11 @@ class Client(_native.Client):
         await asyncio.to_thread(self.sync, timeout)
 
 
-def connect(socket: str | os.PathLike[str] | None = None, *,
+def connect(socket: str | os.PathLike[str] | None = None, *, domain: str | None = None,
             patience: float | timedelta = 2.0, allow_stale: bool = False) -> Client:
     """Attach to the daemon at `socket`: by default $ALLOT_SOCKET, else the daemon's own default.
 
     `patience` is how long a call may sleep when it has outrun the daemon, before it raises Busy. With
     `allow_stale` and no daemon, queries answer from the segment that one left behind.
     """
-    return Client(socket, patience=patience, allow_stale=allow_stale)
+    return Client(socket, domain=domain, patience=patience, allow_stale=allow_stale)

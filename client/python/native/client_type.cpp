@@ -163,15 +163,17 @@ PyObject* close_client(PyObject* self) {
 
 PyObject* new_client(PyTypeObject* type, PyObject* values, PyObject* keywords) {
   return guarded([&] {
-    const char* keys[] = {"socket", "patience", "allow_stale", nullptr};
+    const char* keys[] = {"socket", "domain", "patience", "allow_stale", nullptr};
     PyObject* socket = nullptr;
     PyObject* patience = nullptr;
+    const char* domain = nullptr;
     int allow_stale = 0;
-    if (PyArg_ParseTupleAndKeywords(values, keywords, "|O$Op:Client", const_cast<char**>(keys), &socket,
-                                    &patience, &allow_stale) == 0) {
+    if (PyArg_ParseTupleAndKeywords(values, keywords, "|O$zOp:Client", const_cast<char**>(keys), &socket,
+                                    &domain, &patience, &allow_stale) == 0) {
       throw Raised();
     }
     ConnectOptions options{.socket = path_of(socket), .allow_stale = allow_stale != 0};
+    if (domain != nullptr) options.domain = domain;
     if (patience != nullptr) options.patience = duration_of(patience, "patience");
     return Boxed<Open>::make(without_gil([&] { return Client::connect(options); }), type);
   });

@@ -34,6 +34,8 @@ static void connecting(void) {
   allot_connect_options options = {.size = sizeof options, .socket = "/no/such/socket"};
   CHECK(allot_connect(&options, &client) == ALLOT_UNAVAILABLE && client == NULL);
   CHECK(strstr(allot_last_error(), "/no/such/socket") != NULL);
+  options = (allot_connect_options){.size = sizeof options, .domain = "nowhere"};
+  CHECK(allot_connect(&options, &client) != ALLOT_OK && strstr(allot_last_error(), "nowhere") != NULL);
   options =
       (allot_connect_options){.size = sizeof options, .patience_ms = ALLOT_NO_PATIENCE, .allow_stale = 1};
   OK(allot_connect(&options, &client));

@@ -103,6 +103,15 @@ class Holds(WithDaemon):
             self.client.reserve("away", 1, wait=60)
         self.assertEqual(caught.exception.home, "b")
 
+    def test_a_domain_is_chosen_by_name(self) -> None:
+        self.config += """\n[[domain]]\nname = "acme"\nusers = ["nobody"]\nquotas = ["jobs"]"""
+        self.stop_daemon()
+        self.write_config()
+        self.start_daemon()
+        with allot.connect(self.socket, domain="acme") as client, client.reserve("jobs", 1):
+            self.assertRaises(allot.UnknownQuota, client.query, "ample")
+        self.assertRaisesRegex(allot.Error, "nowhere", allot.connect, self.socket, domain="nowhere")
+
     def test_bad_arguments(self) -> None:
         reserve: Any = self.client.reserve
         arguments: Any
