@@ -1,5 +1,4 @@
 #include <malloc.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -8,6 +7,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "daemon/monitor/logging.hpp"
 #include "ledger/crypto/keyring.hpp"
 #include "ledger/log/frame.hpp"
 #include "service.hpp"
@@ -16,6 +16,8 @@
 namespace {
 
 namespace fs = std::filesystem;
+using allot::monitor::log_last_words;
+using allot::monitor::LogFormat;
 
 constexpr int kRefused = 1;
 constexpr int kBadUsage = 2;
@@ -49,6 +51,12 @@ void prepare_process(const allot::server::Places& places) {
 int run(int argc, char** argv) {
   allot::server::Places places = default_places();
   bool check = false;
+  std::string log_format = "auto";
+  std::string log_level = "info";
+  const std::map<std::string, LogFormat> log_formats{{"auto", LogFormat::automatic},
+                                                     {"text", LogFormat::text},
+                                                     {"journal", LogFormat::journal},
+                                                     {"json", LogFormat::json}};
   CLI::App app(
       "Allot's daemon: shares quotas with this host's processes, and keeps their ledger. SIGHUP reloads its "
       "config.",
@@ -62,6 +70,14 @@ int run(int argc, char** argv) {
       ->type_name("PATH")
       ->envname("ALLOT_SOCKET")
       ->capture_default_str();
+  app.add_option("--log-format", log_format, "auto is journal under systemd, and otherwise text")
+      ->envname("ALLOT_LOG_FORMAT")
+      ->check(CLI::IsMember(log_formats))
+      ->capture_default_str();
+  app.add_option("--log-level", log_level, "The least that is logged")
+      ->envname("ALLOT_LOG_LEVEL")
+      ->check(CLI::IsMember({"info", "warning", "error"}))
+      ->capture_default_str();
   app.add_flag("--check", check, "Check the config, and do nothing else");
   app.set_version_flag("--version", ALLOT_VERSION);
   try {
@@ -69,6 +85,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
+  allot::monitor::start_logging(log_formats.at(log_format), log_level);
 
   const bool has_config = check || config_given->count() > 0 || fs::exists(places.config);
   allot::config::Config config = has_config ? allot::config::load(places.config) : allot::config::Config();
@@ -87,21 +104,17 @@ int run(int argc, char** argv) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-  spdlog::set_default_logger(spdlog::stderr_color_mt("allotd"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$: %v", spdlog::pattern_time_type::utc);
-  return run(argc, argv);
-} catch (const allot::config::Error& error) {
-  std::fprintf(stderr, "allotd: %s\n", error.what());
+int main(int argc, char** argv) try { return run(argc, argv); } catch (const allot::config::Error& error) {
+  log_last_words(error.what());
   return kBadUsage;
 } catch (const allot::crypto::KeyError& error) {
-  std::fprintf(stderr, "allotd: %s\n", error.what());
+  log_last_words(error.what());
   return kBadUsage;
 } catch (const allot::log::Corrupt& error) {
-  std::fprintf(stderr, "allotd: corrupt: %s\nRestore a backup, or see `allot ledger salvage --help`.\n",
-               error.what());
+  log_last_words(
+      fmt::format("corrupt: {}\nRestore a backup, or see `allot ledger salvage --help`.", error.what()));
   return kRefused;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "allotd: %s\n", error.what());
+  log_last_words(error.what());
   return kRefused;
 }

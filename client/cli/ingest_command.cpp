@@ -1,5 +1,6 @@
 #include "client/cli/commands.hpp"
 #include "client/cli/event_rows.hpp"
+#include "client/cli/progress.hpp"
 #include "ledger/billing/splitter.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
@@ -11,6 +12,7 @@
 #include <allot/metering.hpp>
 
 #include <cstring>
+#include <numeric>
 #include <thread>
 
 namespace allot::cli {
@@ -53,6 +55,7 @@ class Upload {
       }
       events_.resize(kept);
       lines_.resize(kept);
+      show_progress(kept != 0);
       if (kept != 0) std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
   }
@@ -63,6 +66,7 @@ class Upload {
     ++counts_[static_cast<std::size_t>(receipt.verdict)];
     if (receipt) return;
     if (!context_.json) {
+      progress_.clear();
       fmt::print(stderr, "line {}: {}: {}\n", line, to_string(receipt.verdict),
                  text::printable(receipt.message));
       return;
@@ -76,6 +80,7 @@ class Upload {
 
   int report() {
     flush();
+    progress_.clear();
     Json reply = score();
     for (const Verdict verdict : {Verdict::conflict, Verdict::busy, Verdict::forbidden, Verdict::invalid}) {
       if (counted(verdict) != 0) reply["status"] = to_string(verdict);
@@ -98,6 +103,13 @@ class Upload {
     return counts_[static_cast<std::size_t>(verdict)];
   }
 
+  void show_progress(bool held_up) {
+    const std::uint64_t sent = std::accumulate(counts_.begin(), counts_.end(), std::uint64_t{0});
+    progress_.show(fmt::format("Sent {} events, {} accepted{}", text::format_amount(sent),
+                               text::format_amount(counted(Verdict::accepted)),
+                               held_up ? "; the daemon is busy" : ""));
+  }
+
   [[nodiscard]] Json score() const {
     Json reply{{"not_taken", not_taken_}};
     for (std::size_t i = 0; i < counts_.size(); ++i)
@@ -115,6 +127,7 @@ class Upload {
 
   const Context& context_;
   Producer producer_;
+  Progress progress_;
   std::vector<std::string> events_;
   std::vector<std::uint64_t> lines_;
   std::size_t bytes_ = 0;

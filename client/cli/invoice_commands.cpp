@@ -1,5 +1,6 @@
 // usage, invoice, and billing.
 #include "client/cli/commands.hpp"
+#include "client/cli/progress.hpp"
 #include "ledger/text/bad_input.hpp"
 #include "ledger/text/printable.hpp"
 
@@ -27,7 +28,7 @@ struct BooksArgs {
     if (!text::is_utf8(tenant)) throw text::BadInput(text::quote(tenant) + " is not UTF-8");
     request.update({{"op", op}, {"tenant", tenant}});
     if (!period.empty()) request["period"] = period;
-    return context.call(request, kBooksPatience);
+    return with_progress("Waiting for the books", [&] { return context.call(request, kBooksPatience); });
   }
 };
 
@@ -145,7 +146,8 @@ int export_invoice(Context& context, const BooksArgs& args) {
 }
 
 int rebuild_billing(Context& context) {
-  const Json reply = context.call({{"op", "billing_rebuild"}}, kBooksPatience);
+  const Json reply = with_progress("Rebuilding the projection",
+                                   [&] { return context.call({{"op", "billing_rebuild"}}, kBooksPatience); });
   return context.report(reply, fmt::format("Rebuilt the projection from {} facts.", shown(reply["facts"])));
 }
 

@@ -1,4 +1,5 @@
 #include "client/cli/commands.hpp"
+#include "client/cli/progress.hpp"
 #include "daemon/config/scan.hpp"
 #include "ledger/text/number.hpp"
 #include "ledger/text/units.hpp"
@@ -25,14 +26,15 @@ Json read_scan(const std::string& file) {
 
 int reconcile_scan(Context& context, const ReconcileArgs& args) {
   Json request{{"op", "reconcile"},
-               {"rows", read_scan(args.file)},
+               {"rows", with_progress("Reading the scan", [&] { return read_scan(args.file); })},
                {"apply", args.apply},
                {"actor", args.actor.value_or(user_name())},
                {"reason", args.reason}};
   // `allot status` shows the position with its thousands grouped.
   if (args.as_of)
     request["as_of"] = text::parse_amount(text::plain_number(*args.as_of, text::DecimalMark::point));
-  const Json reply = context.call(request, std::chrono::minutes(10));
+  const Json reply = with_progress("Comparing with the ledger",
+                                   [&] { return context.call(request, std::chrono::minutes(10)); });
   const Json& differences = reply.at("differences");
   context.report(
       reply,

@@ -1,5 +1,6 @@
 #include "client/cli/commands.hpp"
 #include "client/cli/descendants.hpp"
+#include "client/cli/progress.hpp"
 #include "client/cli/replay_rows.hpp"
 #include "ledger/text/units.hpp"
 
@@ -46,21 +47,6 @@ std::uint64_t total(const Tallies& tallies, std::atomic<std::uint64_t> Tally::* 
   for (const Tally& tally : tallies) sum += tally.*field;
   return sum;
 }
-
-// One line of standard error, if that is a terminal.
-class Progress {
- public:
-  Progress() = default;
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() { show(""); }
-  void show(const std::string& line) const {
-    if (on_terminal_) std::fprintf(stderr, "\r\033[K%s", line.c_str());
-  }
-
- private:
-  bool on_terminal_ = isatty(STDERR_FILENO) == 1;
-};
 
 auto patiently(const auto& attempt) {
   const auto is_passing = [](Status status) {
@@ -116,7 +102,7 @@ struct Worker {
   }
 };
 
-Status await_workers(const Tallies& tallies, unsigned count, std::uint64_t rows, const Progress& progress) {
+Status await_workers(const Tallies& tallies, unsigned count, std::uint64_t rows, Progress& progress) {
   while (reap_children()) {
     const std::uint64_t done = total(tallies, &Tally::granted) + total(tallies, &Tally::refused);
     progress.show(
@@ -132,7 +118,7 @@ Status await_workers(const Tallies& tallies, unsigned count, std::uint64_t rows,
 Json replay_file(const Context& context, const ReplayArgs& args) {
   const std::string name = checked_name(args.quota);
   const auto estimate = args.estimate ? std::optional(text::parse_amount(*args.estimate)) : std::nullopt;
-  const Progress progress;
+  Progress progress;
   const ReplayRows rows(args.file, args.columns, [&](std::uint64_t checked) {
     progress.show(fmt::format("Checked {} rows", text::format_amount(checked)));
   });

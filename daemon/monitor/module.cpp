@@ -1,10 +1,128 @@
 #include "daemon/monitor/module.hpp"
 
-namespace allot::monitor {
+#include <systemd/sd-daemon.h>
 
-Module::Module(server::Server& /*server*/, const server::Sites& /*sites*/,
-               const std::function<server::Json()>& /*more_status*/) {}
-void Module::add_http_routes(http::Router& /*router*/) {}
-void Module::on_ready() {}
+#include "daemon/monitor/metrics.hpp"
+#include "daemon/monitor/page.hpp"
+#include "ledger/text/printable.hpp"
+
+namespace allot::monitor {
+namespace {
+
+using Render = http::Response (*)(const http::Request&, const Views&);
+
+constexpr const char* kTooManyLooks = "too many requests for monitoring are waiting";
+
+http::Response metrics_response(const http::Request& /*request*/, const Views& views) {
+  return {200, metrics_text(views), kMetricsType};
+}
+
+http::Response page_response(const http::Request& request, const Views& views) {
+  PageQuery query;
+  for (const auto& [key, value] : request.query) {
+    if (key == "domain") query.domain = value;
+    if (key == "quota") query.quota = value;
+    if (key != "range") continue;
+    if (value != "recent" && value != "long") return http::failure(400, "invalid", "range is recent or long");
+    query.range = value == "long" ? Trace::Range::peaks : Trace::Range::recent;
+  }
+  if (const auto problem = query.quota.empty() ? std::nullopt : config::name_problem(query.quota))
+    return http::failure(400, "invalid", text::quote(query.quota) + " cannot name a quota: " + *problem);
+  const auto shown =
+      std::ranges::find(views, query.domain, [](const View& view) { return view.site.domain; });
+  if (shown == views.end())
+    return http::failure(404, "invalid", "there is no domain " + text::quote(query.domain));
+  return {200,
+          page_html(views, *shown, query),
+          "text/html; charset=utf-8",
+          {{"Content-Security-Policy",
+            "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"},
+           {"Referrer-Policy", "no-referrer"}}};
+}
+
+http::Route observed_route(Observer& observer, const char* path, Render render) {
+  const auto handle = [&observer, render](http::Request request, const http::Respond& respond) {
+    // Quotas' names tell of every tenant, in every domain.
+    if (!request.principal->tenants.empty() && !request.principal->has_all_tenants())
+      return respond(
+          http::failure(403, "forbidden", "this token is limited to some tenants, and this shows all"));
+    const bool taken = observer.show([render, request = std::move(request), respond](const Views& views) {
+      try {
+        respond(render(request, views));
+      } catch (const std::exception& error) {
+        respond(http::failure(500, "unavailable", error.what()));
+      }
+    });
+    if (!taken) respond(http::failure(429, "busy", kTooManyLooks));
+  };
+  return {"GET", path, config::kMonitorScope, handle};
+}
+
+http::Response health_response(bool good, std::string_view status, std::string_view why_not) {
+  return good ? http::Response{200, "{\"status\":\"ok\"}\n"} : http::failure(503, status, why_not);
+}
+
+Json watched_rows(const View& view, const std::string& prefix) {
+  Json rows = Json::array();
+  for (const QuotaReading& quota : view.quotas) {
+    if (!lies_within(quota.name, prefix)) continue;
+    rows.push_back({{"quota", quota.name},
+                    {"kind", to_string(quota.kind)},
+                    {"limit", quota.standing.limit},
+                    {"committed", quota.standing.committed},
+                    {"reserved", quota.standing.reserved},
+                    {"queue_length", quota.waiters},
+                    {"grants", quota.grants},
+                    {"refusals", quota.refusals}});
+  }
+  return {{"status", "ok"}, {"rows", std::move(rows)}};
+}
+
+}  // namespace
+
+Module::Module(server::Server& server, const server::Sites& sites, const std::function<Json()>& more_status)
+    : observer_(std::make_unique<Observer>(sites, more_status)) {
+  for (const server::Site& site : sites) cores_.push_back(&site.core);
+  server.route("watched", server::Role::user,
+               [this](const Json& request, const server::Peer&, const server::Reply& reply) {
+                 const bool taken =
+                     observer_->show([prefix = server::text_of(request, "prefix", ""), reply](
+                                         const Views& views) { reply(watched_rows(views.front(), prefix)); });
+                 if (!taken) throw server::Refused("busy", kTooManyLooks);
+               });
+}
+
+Module::~Module() { sd_notify(0, "STOPPING=1\nSTATUS=Writing what clients have done"); }
+
+const Pulse& Module::started_pulse() {
+  if (!pulse_) pulse_ = std::make_unique<Pulse>(cores_, watchdog_period());
+  return *pulse_;
+}
+
+void Module::add_http_routes(http::Router& router) {
+  const Pulse& pulse = started_pulse();
+  observer_->keep_history(pulse);
+  router.add(observed_route(*observer_, "/metrics", metrics_response));
+  router.add(observed_route(*observer_, "/status", page_response));
+  router.add({"GET", "/", "", [](const http::Request&, const http::Respond& respond) {
+                respond({302, "", "text/plain", {{"Location", "status"}}});
+              }});
+  // These need no token, so they name nothing.
+  router.add({"GET", "/healthz", "", [&pulse](const http::Request&, const http::Respond& respond) {
+                const Pulse::Health health = pulse.worst_health();
+                respond(health_response(health != Pulse::Health::stuck, "unavailable", describe(health)));
+              }});
+  router.add({"GET", "/readyz", "", [this, &pulse](const http::Request&, const http::Respond& respond) {
+                const Pulse::Health health = pulse.worst_health();
+                respond(health_response(ready_ && health == Pulse::Health::ready, "not_ready",
+                                        ready_ ? describe(health) : "the daemon is starting"));
+              }});
+}
+
+void Module::on_ready() {
+  ready_ = true;
+  if (watchdog_period()) started_pulse();
+  sd_notify(0, "READY=1\nSTATUS=Ready for clients");
+}
 
 }  // namespace allot::monitor

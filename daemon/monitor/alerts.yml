@@ -1,0 +1,131 @@
+# Prometheus alert rules for Allot. Name this file under `rule_files`. AllotDown expects the job "allot".
+groups:
+  - name: allot-daemon
+    rules:
+      - alert: AllotDown
+        expr: up{job="allot"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: allotd does not answer, and its clients refuse without it. See `journalctl -u allot`.
+      - alert: AllotNotGranting
+        expr: allot_ready == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: The engine has paused, or its disk is full or slow. See `allot status`.
+      - alert: AllotRestarting
+        expr: changes(allot_start_time_seconds[30m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: allotd keeps restarting. See `journalctl -u allot`.
+      - alert: AllotLedgerLagging
+        expr: allot_ledger_lag_seconds > 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk is slow, and a power loss would cost more than a second of operations.
+      - alert: AllotReclaimLagging
+        expr: allot_reclaim_lag_seconds > 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Expired holds come back late. The daemon may be short of CPU.
+      - alert: AllotRepairingOften
+        expr: increase(allot_repairs_total[15m]) > 20
+        labels: {severity: warning}
+        annotations:
+          summary: Clients keep dying in mid-operation, or write where they should not.
+      - alert: AllotSegmentRebuiltOften
+        expr: increase(allot_rebuilds_total[15m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps removing or damaging the segment. The log says which.
+      - alert: AllotTableNearlyFull
+        expr: |
+          label_replace(allot_quotas / allot_max_quotas > 0.9, "table", "quotas", "", "")
+          or label_replace(allot_holds / allot_max_holds > 0.9, "table", "holds", "", "")
+          or label_replace(allot_keys / allot_max_keys > 0.9, "table", "keys", "", "")
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The table of {{ $labels.table }} is nearly full. See [segment] and [keys] in the config.
+      - alert: AllotReconciliationAlert
+        expr: allot_reconcile_alerts > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A scheduled scan failed, or differs from the books. See `allot status`.
+
+  - name: allot-quotas
+    rules:
+      # Rates and concurrency limits are full in ordinary use.
+      - alert: AllotQuotaNearlyFull
+        expr: allot_quota_committed{kind="capacity"} / (allot_quota_limit > 0) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.quota }} has spent {{ $value | humanizePercentage }} of its limit."
+      - alert: AllotQuotaRefusing
+        expr: rate(allot_quota_refusals_total[5m]) > 0.1 * rate(allot_quota_grants_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.quota }} refuses more than one reserve for each ten that it grants."
+
+  - name: allot-metering
+    rules:
+      - alert: AllotMeteringFailed
+        expr: allot_metering_failed == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Usage events cannot be stored or projected. See `allot status`.
+      - alert: AllotMeteredQuotasSuspended
+        expr: allot_metering_reserves_suspended == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Metered quotas refuse, because usage is counted too late.
+      - alert: AllotProjectionMismatch
+        expr: increase(allot_metering_projection_mismatches_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An invoice could not be closed. Run `allot billing rebuild`.
+      - alert: AllotEventsAwaitReview
+        expr: allot_metering_open_dead_letters + allot_metering_open_conflicts > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Some usage events were set aside, and are not billed.
+
+  - name: allot-fleet
+    rules:
+      - alert: AllotFleetCutOff
+        expr: allot_fleet_connected == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: This host cannot reach its fleet, and will run out of allowances.
+      - alert: AllotFleetDisagrees
+        expr: allot_fleet_disagreements > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Hosts have different configs for the same quota.
+      - alert: AllotFleetInDebt
+        expr: allot_fleet_debt > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: This host has spent more than the fleet lent it.
+      - alert: AllotFleetFactsUnsent
+        expr: allot_fleet_facts_unsent > 0 and delta(allot_fleet_facts_unsent[10m]) >= 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Usage facts are not reaching the fleet.
+      - alert: AllotClockSkewed
+        expr: abs(allot_fleet_clock_skew_seconds) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: This host's clock is more than a second from the fleet's. Check NTP.

@@ -1,0 +1,71 @@
+// The metrics that are one member of a site's vitals. A name in _total is a counter, and a member in _ms is
+// turned into seconds. An array counts as its length; null and absent members have no series.
+#pragma once
+
+#include <array>
+
+namespace allot::monitor {
+
+struct VitalMetric {
+  const char* pointer;
+  const char* name;
+  const char* help;
+};
+
+// clang-format off
+inline constexpr auto kVitalMetrics = std::to_array<VitalMetric>({
+  {"/clients", "clients", "Processes that have a lane."},
+  {"/quotas", "quotas", "Live quotas and their prefixes."},
+  {"/max_quotas", "max_quotas", "The most quotas that can be live."},
+  {"/unwatched_quotas", "unwatched_quotas", "Live quotas with no series of their own."},
+  {"/holds", "holds", "Reservations that are held."},
+  {"/max_holds", "max_holds", "The most reservations that can be held."},
+  {"/keys", "keys", "Idempotency keys that are remembered."},
+  {"/max_keys", "max_keys", "The most keys that can be remembered."},
+  {"/reserves", "grants_total", "Reserves that were granted."},
+  {"/refusals", "refusals_total", "Reserves that a quota refused."},
+  {"/shadow_refusals", "shadow_refusals_total", "Grants that a quota in shadow mode would have refused."},
+  {"/expiries", "expiries_total", "Holds that expired."},
+  {"/evictions", "evictions_total", "Idle quotas of templates that were dropped."},
+  {"/thresholds", "thresholds_total", "Soft thresholds that were crossed."},
+  {"/reclaim_lag_ms", "reclaim_lag_seconds", "The longest that a hold stood past its deadline, lately."},
+  {"/ledger_lag_ms", "ledger_lag_seconds", "The age of the oldest booked operation that is not on disk."},
+  {"/position", "ledger_appended_bytes_total", "The ledger's position."},
+  {"/durable_position", "ledger_durable_bytes_total", "The position up to which the ledger is on disk."},
+  {"/takeovers", "takeovers_total", "Operations that the daemon finished for a dead or paused client."},
+  {"/lanes_reclaimed", "lanes_reclaimed_total", "Lanes taken back from dead clients."},
+  {"/recounts", "recounts_total", "Counters checked against the books."},
+  {"/repairs", "repairs_total", "Counters that differed from the books, and were set right."},
+  {"/rebuilds", "rebuilds_total", "Moves to a new segment."},
+  {"/scans", "reconcile_scans_total", "Scheduled reconciliations that have finished."},
+  {"/alerts", "reconcile_alerts", "Alerts of scheduled reconciliations that stand now."},
+  {"/alerts_raised", "reconcile_alerts_raised_total", "Alerts that scheduled reconciliations have raised."},
+
+  {"/metering/ingest_lag_ms", "metering_ingest_lag_seconds", "The age of the oldest event not yet stored and charged."},
+  {"/metering/queued_bytes", "metering_queued_bytes", "Events that wait to be stored."},
+  {"/metering/watermark_age_ms", "metering_watermark_age_seconds", "How far the oldest active watermark is behind."},
+  {"/metering/projection_drift_bytes", "metering_projection_drift_bytes", "Facts that are not yet in the projection."},
+  {"/metering/projection_mismatches", "metering_projection_mismatches_total", "Closes that a mismatch blocked."},
+  {"/metering/tenants", "metering_tenants", "Tenants that have facts."},
+  {"/metering/facts", "metering_facts", "Facts in the ledger."},
+  {"/metering/corrections", "metering_corrections", "Corrections in the ledger."},
+  {"/metering/open_dead_letters", "metering_open_dead_letters", "Invalid events that await review."},
+  {"/metering/open_conflicts", "metering_open_conflicts", "Conflicting events that await review."},
+  {"/metering/invoices_closed", "metering_invoices_closed_total", "Invoices that were made final."},
+  {"/metering/close_latency_ms", "metering_last_close_seconds", "How long the last close took."},
+  {"/metering/slowest_close_ms", "metering_slowest_close_seconds", "How long the slowest close took."},
+  {"/metering/reserves_suspended", "metering_reserves_suspended", "1 while metered quotas refuse because usage is counted late."},
+
+  {"/fleet/connected", "fleet_connected", "1 while this host reaches the fleet's store."},
+  {"/fleet/hosts", "fleet_hosts", "Hosts in the fleet."},
+  {"/fleet/requests", "fleet_requests_total", "Requests to the fleet's store."},
+  {"/fleet/conflicts", "fleet_conflicts_total", "Updates that lost a race with another host."},
+  {"/fleet/errors", "fleet_errors_total", "Requests to the fleet's store that failed."},
+  {"/fleet/debt", "fleet_debt", "Units spent beyond this host's allowances."},
+  {"/fleet/disagreements", "fleet_disagreements", "Quotas whose rule differs between hosts."},
+  {"/fleet/facts_unsent", "fleet_facts_unsent", "Usage facts that the fleet has yet to get."},
+  {"/fleet/clock_skew_ms", "fleet_clock_skew_seconds", "How far this host's clock is from the others'."},
+});
+// clang-format on
+
+}  // namespace allot::monitor
