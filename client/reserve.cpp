@@ -118,6 +118,7 @@ class SlowReserve {
       if (!handle(culprit_).bind(*seat_->segment, asked_[culprit_].amount, demands_[culprit_]))
         return handle(culprit_).resolve(*seat_, patience_);
       if (asked_[culprit_].amount > kMaxAmount) return Verdict::bad_amounts;
+      if (demands_[culprit_].route.has(shm::Route::kPassedThrough)) return Verdict::forbidden;
       has_rate |= demands_[culprit_].route.shape().has_rate();
     }
     if (const Status status = Connection::claim_lane(*seat_, patience_); status != Status::ok) {
@@ -169,6 +170,8 @@ class SlowReserve {
         return about_name(Status::table_full);
       case Verdict::unknown_quota:
         return about_name(Status::unknown_quota);
+      case Verdict::forbidden:
+        return about_name(Status::forbidden);
       case Verdict::bad_name:
         return about_name(Status::invalid);
       case Verdict::bad_amounts:
@@ -204,9 +207,8 @@ class SlowReserve {
   }
 
   void ask_for_headroom() {
-    std::uint64_t total = 0;
-    for (const shm::Demand& demand : demands()) total = std::min(total + demand.amount, kMaxAmount);
-    seat_->journal->want(shm::WantKind::headroom, attempt_.obstacle.record, total);
+    const std::uint32_t record = attempt_.obstacle.record;
+    seat_->journal->want(shm::WantKind::headroom, record, shm::asked_of(*seat_->segment, demands(), record));
   }
 
   std::optional<Result<Hold>> wait_or_refuse(const shm::Obstacle& obstacle) {
@@ -309,7 +311,9 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
       !Access::handle(quota).bind(seat->journal->segment(), amount, demand)) [[unlikely]] {
     return reserve_slowly(connection, quota, amount, options, intent);
   }
-  if (demand.route.has(shm::Route::kSharded)) [[unlikely]] {
+  if (demand.route.has(shm::Route::kSharded | shm::Route::kPassedThrough)) [[unlikely]] {
+    if (demand.route.has(shm::Route::kPassedThrough))
+      return reserve_slowly(connection, quota, amount, options, intent);
     return reserve_on_shards<Keyed>(connection, quota, {*seat, demand, now}, options, intent);
   }
   return reserve_plainly<Keyed, false>(connection, quota, {*seat, demand, now}, options, intent);

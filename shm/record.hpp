@@ -57,6 +57,7 @@ struct Route {
   static constexpr std::uint64_t kCutOff = 1 << 23;     // its lender does not answer
   static constexpr std::uint64_t kElsewhere = 1 << 24;  // another host serves it; `ceiling` says which
   static constexpr std::uint64_t kSharded = 1 << 25;    // it has shards, or a level above it has
+  static constexpr std::uint64_t kPassedThrough = 1 << 26;  // a pool that only the names below it may spend
   std::uint64_t bits;
 
   [[nodiscard]] ALLOT_INLINE Shape shape() const { return {static_cast<std::uint16_t>(bits)}; }

@@ -30,6 +30,7 @@ enum class Verdict : std::uint8_t {
   no_key_node,
   no_record,
   unknown_quota,
+  forbidden,
   bad_name,
   bad_amounts,
   rerouted,  // the handle must be resolved again

@@ -124,7 +124,10 @@ Booking Bookkeeper::answer_want(const Operation& operation) {
   } else if (kind == shm::WantKind::share) {
     parts_.shares.on_refusal(quota);
   } else {
-    if (!parts_.windows.holds_back(context_.now.ms)) parts_.windows.turn_if_ended(quota, context_.now.ms);
+    // The whole path, or a child's guarantee would come back before its parent's room.
+    for (std::uint32_t level = quota; level != shm::kNone && !parts_.windows.holds_back(context_.now.ms);
+         level = context_.books.account(level).parent)
+      parts_.windows.turn_if_ended(level, context_.now.ms);
     parts_.headroom.review(quota, std::clamp<std::uint64_t>(operation.words[2].peek(), 1, shm::kMaxAmount));
   }
   return Booking::done;

@@ -69,6 +69,7 @@ class Engine {
 
  private:
   void fill_new_segment();
+  void expire_holds_past_allowances();
   void take_up_kept_segment();
   void publish_config();
   void follow_wall_clock();

@@ -76,6 +76,7 @@ void Engine::fill_new_segment() {
   const bool was_lost = books.segment() && !books.retirement();
   const std::uint64_t ledger_end_ms = context.recorder.frame_time_ms();
   if (was_lost) {
+    if (!context.config->domain.empty()) expire_holds_past_allowances();
     headroom.charge_for_lost_segment(windows);
     registry.raise_version_floor(audit.version_ceiling());
   }
@@ -110,6 +111,28 @@ void Engine::fill_new_segment() {
       static_cast<std::uint32_t>(segment.key_nodes.size()), identity.geometry.lanes, identity.geometry.pages,
       context.clock_offset_ns});
   audit.cover_version(registry.version_floor());
+}
+
+// A hold is booked unchecked, since the release that made room for it may still be in another lane. One that
+// a domain has forged must not outlast the segment, and be charged to a pool that others share.
+void Engine::expire_holds_past_allowances() {
+  for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
+    const ledger::Hold* hold = context.books.hold(slot);
+    if (hold == nullptr) continue;
+    bool fits = true;
+    for (const ledger::Item& item : hold->items) {
+      for_each_level(context.books, {item.quota, {item.shape}},
+                     [&](std::uint32_t quota, unsigned, shm::Kind) {
+                       const ledger::Account& account = context.books.account(quota);
+                       fits &= context.books.loan(quota) == nullptr || !loans.lends(quota) ||
+                               quotas.rule(quota)->shadow || account.used() <= account.ceiling;
+                     });
+    }
+    if (fits) continue;
+    reaper.unwatch(slot);
+    context.recorder.record(ledger::Ended{slot, ledger::Ending::expired, context.now.ms});
+    supply.slots.let_go(slot);
+  }
 }
 
 void Engine::take_up_kept_segment() {

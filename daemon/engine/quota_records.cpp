@@ -19,6 +19,9 @@ shm::Route Quotas::route(std::uint32_t quota) const {
   bits |= std::uint64_t{context_.books.account(quota).serial} << 32 | item(quota, 0).shape.bits;
   if (ruled.shadow) bits |= shm::Route::kShadow;
   if (lent) bits |= shm::Route::kLent;
+  const config::Config& config = *context_.config;
+  if (!config.domain.empty() && !config.domains->may_spend(config.domain, context_.books.account(quota).name))
+    bits |= shm::Route::kPassedThrough;
   if (extras(quota).cut_off) bits |= shm::Route::kCutOff;
   for (std::uint32_t level = quota; counters_.any_shards() && level != shm::kNone;
        level = context_.books.account(level).parent) {

@@ -106,6 +106,7 @@ TEST_F(Harm, ForgedLimitsTakeNoMoreOfAPoolThanTheDomainsOwnLimit) {
     const Client client = attach_to(daemon);
     const Quota tokens = client.quota("tokens/acme");
     ASSERT_TRUE(client.query(tokens));
+    EXPECT_EQ(consume(client, "tokens", 1), Status::forbidden);
     const shm::Descriptor file = segment_of(daemon);
     const shm::Mapping mapping(file, shm::read_identity(file));
     const shm::Segment& segment = mapping.segment();
@@ -122,7 +123,9 @@ TEST_F(Harm, ForgedLimitsTakeNoMoreOfAPoolThanTheDomainsOwnLimit) {
     }
     lift("tokens/acme");
     lift("tokens");
-    if (consume(client, "tokens/acme", 5000) == Status::ok) {
+    if (Result<Hold> hold = client.reserve(tokens, 5000, {.ttl = 1h})) {
+      EXPECT_TRUE(client.sync());  // so that the hold is in the books by itself
+      std::ignore = hold->commit();
       EXPECT_FALSE(client.sync(5s));
     }
   });
@@ -130,7 +133,8 @@ TEST_F(Harm, ForgedLimitsTakeNoMoreOfAPoolThanTheDomainsOwnLimit) {
     const Client rival = attach_to(daemon, "rival");
     EXPECT_EQ(rival.consume(rival.quota("tokens/rival"), 150, {.wait = 20s}).status(), Status::ok);
   }
-  EXPECT_LE(daemon.verify()["domains"]["acme"]["quotas"]["tokens/acme"].at("committed"), 700);
+  const Json booked = daemon.verify()["domains"]["acme"]["quotas"]["tokens/acme"];
+  EXPECT_LE(booked.at("committed").get<int>() + booked.at("reserved").get<int>(), 700);
 }
 
 TEST_F(Harm, UnfinishedLongRequestsHoldUpOnlyTheirOwnDomain) {
