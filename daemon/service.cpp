@@ -62,13 +62,13 @@ bool serve(const Places& places, config::Config config) {
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
   std::optional<fleet::Module> fleet(std::in_place, server, sites);
   std::optional<gateway::Module> gateway;
-  std::optional<http::Server> http;
   const auto more_status = [&] {
     Json members = hosting.status_of(sites.front());
     members.update(fleet->status());
     return members;
   };
   std::optional<monitor::Module> monitor(std::in_place, server, sites, more_status);
+  std::optional<http::Server> http;  // last, so that it goes before the modules that serve its routes
   if (const std::optional<config::HttpSettings> settings = core.config()->http) {
     http::Router router = routes_of_sites(hosting, gateway.emplace(server, hosting, places.socket));
     fleet->add_http_routes(router);

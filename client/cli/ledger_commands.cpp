@@ -1,5 +1,6 @@
 // ledger verify, dump, salvage and backup. None of them talks to the daemon.
 #include "client/cli/commands.hpp"
+#include "client/cli/progress.hpp"
 #include "daemon/config/domains.hpp"
 #include "ledger/billing/audit.hpp"
 #include "ledger/books/history.hpp"
@@ -129,10 +130,13 @@ std::set<std::string> other_ledgers(const Context& context, const LedgerArgs& ar
 
 int verify_ledger(Context& context, const LedgerArgs& args) {
   std::string lines;
-  Json reply = verify_one(context, args, lines);
+  const auto verify = [&](const LedgerArgs& ledger) {
+    return with_progress("Verifying", [&] { return verify_one(context, ledger, lines); });
+  };
+  Json reply = verify(args);
   for (const std::string& domain : other_ledgers(context, args)) {
     lines += fmt::format("\nDomain {}:\n", shown(domain));
-    reply["domains"][domain] = verify_one(context, args.of_domain(domain), lines);
+    reply["domains"][domain] = verify(args.of_domain(domain));
   }
   return context.report(reply, lines);
 }
@@ -224,7 +228,8 @@ int dump_ledger(Context& context, const LedgerArgs& args) {
 
 int salvage_ledger(Context& context, const LedgerArgs& args) {
   const log::DirectoryLock lock = log::lock_directory(args.directory());
-  const log::SalvageReport report = log::salvage(args.facts ? args.facts_directory() : args.directory());
+  const log::SalvageReport report = with_progress(
+      "Salvaging", [&] { return log::salvage(args.facts ? args.facts_directory() : args.directory()); });
   Json set_aside = Json::array();
   std::string lines;
   for (const log::SetAside& part : report.set_aside) {
@@ -263,9 +268,12 @@ log::BackupReport back_up_one(const LedgerArgs& args) {
 }
 
 int back_up_ledger(Context& context, const LedgerArgs& args) {
-  log::BackupReport report = back_up_one(args);
+  const auto back_up = [](const LedgerArgs& ledger) {
+    return with_progress("Copying", [&] { return back_up_one(ledger); });
+  };
+  log::BackupReport report = back_up(args);
   for (const std::string& domain : other_ledgers(context, args)) {
-    const log::BackupReport more = back_up_one(args.of_domain(domain));
+    const log::BackupReport more = back_up(args.of_domain(domain));
     report.files += more.files;
     report.bytes += more.bytes;
   }

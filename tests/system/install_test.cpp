@@ -68,6 +68,18 @@ TEST_F(Installed, BuildsTheFirstProgramsWithPkgConfig) {
   EXPECT_THAT(daemon.ask({"query", "tokens/acme"}), Has(R"({"committed":2500, "reserved":0})"));
 }
 
+TEST_F(Installed, DoesAllThatTheReadmeShowsAfterItsBuild) {
+  const Daemon unused = start_daemon(kFirstQuota);
+  expect_to_work(unused, R"(
+      block() { sed -n '/^## Your first/,/^## Speed/p' "$SOURCE/README.md" | sed -n "/^...$1\$/,/^...\$/p" | grep -v '^```'; }
+      block cpp >first.cpp
+      block sh | grep -v '^./dev' | sed 's|^c++|& $CXXFLAGS $LDFLAGS|; s|^allotd --config allot.toml|& --data-dir own|' >steps.sh
+      export ALLOT_SOCKET=$PWD/own.sock
+      trap 'kill $!; wait' EXIT
+      . ./steps.sh
+      allot --json query tokens | grep '"committed":1250,')");
+}
+
 TEST_F(Installed, ServesAllOfItsApiToStrictC11) {
   // A quota with a home needs a fleet but no etcd, so this is a port of ours on which nothing listens.
   const int no_etcd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);

@@ -13,7 +13,7 @@ if(NOT TARGET allot_python)
   add_subdirectory(${PROJECT_SOURCE_DIR}/client/python python)
 endif()
 
-foreach(name IN ITEMS client waiting processes metering shell packaging)
+foreach(name IN ITEMS client waiting processes metering shell manual packaging)
   add_test(NAME Python.${name} COMMAND Python3::Interpreter -B -W error -m unittest -v ${name}_test
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set_tests_properties(Python.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
