@@ -1,5 +1,6 @@
 #include "daemon/metering/roll_up.hpp"
 
+#include <absl/strings/numbers.h>
 #include <absl/time/clock.h>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
@@ -17,11 +18,52 @@ constexpr Position kUnstoredLedgerBytes = 1 << 20;
 struct Rolled {
   billing::Decimal quantity;
   std::uint64_t commits = 0;
+  std::int64_t first_ms = INT64_MAX;
   std::int64_t last_ms = 0;
 };
 
-std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& link, std::uint64_t log_id,
-                                   Position from, Position to) {
+// How the ids of a range's facts begin. Each ends with the time of its first commit.
+std::string id_prefix(const billing::Journal& journal, Position from) {
+  return fmt::format("{:016x}/{}-", journal.id(), from);
+}
+
+// What an attempt at a range had stored when it stopped.
+class AlreadyBilled {
+ public:
+  AlreadyBilled() = default;
+  AlreadyBilled(billing::Journal& journal, Position from, Position facts_from) {
+    journal.repair();
+    const std::string prefix = id_prefix(journal, from);
+    const Position end = journal.durable();
+    billing::RecordReader reader = journal.reader();
+    billing::Record record;
+    for (reader.seek(facts_from); reader.next(record, end);) {
+      for (const billing::Fact& fact : record.facts) {
+        if (fact.source != billing::kLedgerSource || !fact.corrects.empty() || !fact.id.starts_with(prefix))
+          continue;
+        std::int64_t first_ms = 0;
+        if (absl::SimpleAtoi(std::string(fact.id.substr(fact.id.rfind('/') + 1)), &first_ms))
+          spans_ms_[Key(record.tenant, fact.meter)].emplace_back(first_ms, fact.time_ns / 1'000'000);
+      }
+    }
+  }
+
+  [[nodiscard]] bool covers(std::string_view tenant, std::string_view meter, std::int64_t time_ms) const {
+    const auto found = spans_ms_.find(Key(tenant, meter));
+    return found != spans_ms_.end() && std::ranges::any_of(found->second, [&](const auto& span) {
+             return span.first <= time_ms && time_ms <= span.second;
+           });
+  }
+
+ private:
+  using Key = std::pair<std::string, std::string>;  // tenant and meter
+
+  std::map<Key, std::vector<std::pair<std::int64_t, std::int64_t>>> spans_ms_;
+};
+
+std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& link,
+                                   const AlreadyBilled& billed, std::string_view prefix, Position from,
+                                   Position to) {
   std::vector<const billing::Meter*> metered;
   for (const auto& [name, meter] : catalog.meters) {
     if (!meter.quota.empty()) metered.push_back(&meter);
@@ -30,7 +72,7 @@ std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& l
   link.read_commits(from, to, [&](const Commit& commit) {
     for (const billing::Meter* meter : metered) {
       const auto tenant = meter->tenant_of(commit.quota);
-      if (!tenant || commit.amount == 0) continue;
+      if (!tenant || commit.amount == 0 || billed.covers(*tenant, meter->name, commit.time_ms)) continue;
       const absl::Time time = absl::FromUnixMillis(commit.time_ms);
       const billing::Price* price = meter->price_at(*tenant, time);
       Rolled& sum =
@@ -38,6 +80,7 @@ std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& l
                 price ? price->version : std::string_view()}];
       sum.quantity += static_cast<std::int64_t>(commit.amount);
       sum.commits += commit.count;
+      sum.first_ms = std::min(sum.first_ms, commit.time_ms);
       sum.last_ms = std::max(sum.last_ms, commit.time_ms);
     }
   });
@@ -48,8 +91,7 @@ std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& l
         R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",)"
         R"("data":{{"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
         billing::kLedgerSource,
-        billing::json_string(
-            fmt::format("{:016x}/{}-{}/{}/{}/{}", log_id, from, to, meter, hour.text(), version)),
+        billing::json_string(fmt::format("{}{}/{}/{}", prefix, to, meter, sum.first_ms)),
         billing::json_string(meter), billing::json_string(tenant),
         billing::to_text(absl::FromUnixMillis(sum.last_ms)), sum.quantity.text(), from, to, sum.commits));
   }
@@ -63,10 +105,20 @@ RollUp::RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link)
   billing::Rows row = projection.db().query("SELECT roll_up FROM progress WHERE roll_up NOT IN ('', '{}')");
   if (row.next()) {
     const auto note = nlohmann::json::parse(row.text(0));
-    range_ = {note.at("from").get<Position>(), note.at("to").get<Position>()};
+    range_ = {note.at("from").get<Position>(), note.at("to").get<Position>(),
+              note.value("facts_from", Position{0})};
     stored_from_ = range_->from;
+    cut_back_to(link_.sync());  // now, before clients can make the ledger grow past the range
   }
   link_.pin(range_ ? std::optional(stored_from_) : std::nullopt);
+}
+
+// A backup copies the quota ledger before the facts, and a salvage may shorten it.
+void RollUp::cut_back_to(Position end) {
+  if (!range_ || range_->to <= end) return;
+  spdlog::warn("the quota ledger ends at {}, before the {} that was billed; billing goes on from its end",
+               end, range_->to);
+  store(range_->from < end ? Range{range_->from, end, range_->facts_from} : Range{end, end});
 }
 
 void RollUp::run(const billing::Catalog& catalog) {
@@ -75,22 +127,22 @@ void RollUp::run(const billing::Catalog& catalog) {
     return;
   }
   const Position end = link_.sync();
-  if (range_ && range_->to > end) {
-    spdlog::warn("the quota ledger ends at {}, before the {} that was billed; billing goes on from its end",
-                 end, range_->to);
-  }
-  if (!range_ || range_->to > end) return store(Range{end, end});
+  if (!range_) return store(Range{end, end});
   if (range_->from != range_->to) bill(catalog, *range_);
   if (range_->from != end) bill(catalog, {range_->from, end});
 }
 
 void RollUp::bill(const billing::Catalog& catalog, Range range) {
-  const std::vector<std::string> events = events_of(catalog, link_, journal_.id(), range.from, range.to);
+  const AlreadyBilled billed =
+      range.facts_from == 0 ? AlreadyBilled() : AlreadyBilled(journal_, range.from, range.facts_from);
+  const std::vector<std::string> events =
+      events_of(catalog, link_, billed, id_prefix(journal_, range.from), range.from, range.to);
   if (events.empty() && range.to - stored_from_ < kUnstoredLedgerBytes) {
     range_ = {range.to, range.to};
     return;
   }
   if (!events.empty()) {
+    if (range.facts_from == 0) range.facts_from = journal_.durable();
     range_ = range;  // even if the append fails, for it may be in the log
     store(range);
     const auto batch = ingest_.submit_own(config::Principal::owner("allotd"), events);
@@ -103,7 +155,9 @@ void RollUp::bill(const billing::Catalog& catalog, Range range) {
 }
 
 void RollUp::store(std::optional<Range> range) {
-  const std::string note = range ? fmt::format(R"({{"from":{},"to":{}}})", range->from, range->to) : "{}";
+  const std::string note = range ? fmt::format(R"({{"from":{},"to":{},"facts_from":{}}})", range->from,
+                                               range->to, range->facts_from)
+                                 : "{}";
   journal_.append(billing::encode_note(billing::RecordKind::roll_up, "", note), absl::Now());
   range_ = range;
   stored_from_ = range ? range->from : 0;

@@ -2,8 +2,8 @@
 // quota ledger.
 //
 // The range goes in the log before its facts, whose ids are made from it. A crash part-way is followed by
-// the same range again, so the facts that were already stored come back as duplicates. An id also has
-// the log's own random id, as a fleet's hosts have the same ranges.
+// the same range again, less the times that its stored facts cover, so prices and time zones may change in
+// between. An id also has the log's own random id, as a fleet's hosts have the same ranges.
 #pragma once
 
 #include "daemon/metering/ingest.hpp"
@@ -24,8 +24,10 @@ class RollUp {
   struct Range {
     Position from = 0;
     Position to = 0;
+    Position facts_from = 0;  // while part-way: its facts are past this, in their own log
   };
 
+  void cut_back_to(Position end);
   void bill(const billing::Catalog& catalog, Range range);
   void store(std::optional<Range> range);
 

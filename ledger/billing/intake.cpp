@@ -28,6 +28,8 @@ Intake::Intake(Journal& journal, Projection& projection, Position charged_throug
     last_charge = std::max<Position>(last_charge, row.number(2));
   }
   if (last_charge != 0 && last_charge >= charged_through) read_again(charged_through, false);
+  // The facts were salvaged or restored. New ones must not pass for charged.
+  if (charged_through > known_through_) sink_({}, known_through_);
 }
 
 void Intake::read_again(Position from, bool index) {

@@ -1,5 +1,6 @@
 #include "ledger/billing/journal.hpp"
 
+#include <algorithm>
 #include <system_error>
 
 #include "ledger/log/format.hpp"
@@ -15,7 +16,37 @@ constexpr std::uint64_t kFactsFileBytes = std::uint64_t{64} << 20;
 
 }  // namespace
 
+RecordReader::RecordReader(std::string directory, Keys keys, log::Disk& disk, Repairs repairs)
+    : directory_(std::move(directory)),
+      disk_(&disk),
+      repairs_(std::move(repairs)),
+      repairs_seen_(repairs_ ? repairs_->load() : 0),
+      reader_(directory_, disk),
+      keys_(std::move(keys)) {}
+
+// A reader reads ahead, so it may hold the start of a frame that a repair has since cut and written over.
+// That header is sound in itself, and would hide the records that took its place.
+void RecordReader::forget_what_was_cut() {
+  const std::uint64_t repairs = repairs_ ? repairs_->load() : 0;
+  if (repairs == repairs_seen_) return;
+  log::Reader fresh(directory_, *disk_);
+  fresh.seek(std::max(reader_.position(), sought_));
+  reader_ = std::move(fresh);
+  repairs_seen_ = repairs;
+}
+
+void RecordReader::seek(Position position) {
+  forget_what_was_cut();
+  reader_.seek(sought_ = position);
+}
+
+void RecordReader::read_at(Position position, Record& into) {
+  forget_what_was_cut();
+  decode(reader_.read_at(sought_ = position), into);
+}
+
 bool RecordReader::next(Record& into, Position limit) {
+  forget_what_was_cut();
   while (const auto frame = reader_.next(limit)) {
     if (frame->kind != log::FrameKind::data) continue;
     decode(*frame, into);
@@ -49,6 +80,7 @@ Journal::Journal(log::Disk& disk, std::string directory, Keys keys)
 
 std::uint64_t Journal::open() {
   log::Recovered recovered = log::recover(disk_, directory_, [](const log::Frame&) {});
+  ++*repairs_;  // before `durable_` can pass the cut
   writer_ = std::make_unique<log::Writer>(disk_, std::move(recovered.state));
   durable_ = writer_->durable();
   return recovered.ledger_id;
@@ -71,21 +103,20 @@ std::vector<Position> Journal::append(std::span<const std::string> records, absl
   const std::lock_guard lock(mutex_);
   reopen_if_failed();
   const std::int64_t now_ms = absl::ToUnixMillis(now);
+  // Any failure drops the writer, or what it holds would be stored unseen with the next append.
+  std::unique_ptr<log::Writer> writer = std::move(writer_);
   // No state is kept in this log's checkpoints. Files are cut only so that recovery reads little.
-  if (writer_->file_bytes() >= kFactsFileBytes) writer_->rotate({{}}, now_ms);
+  if (writer->file_bytes() >= kFactsFileBytes) writer->rotate({{}}, now_ms);
   std::vector<Position> positions;
   std::string payload;
   for (const std::string& record : records) {
     payload = {kRecordVersion, keys_ ? kSealed : kPlain};
     keys_ ? payload.append(keys_->seal(record, kRecordPurpose)) : payload.append(record);
-    const Position end = writer_->append(std::as_bytes(std::span(payload)), now_ms);
+    const Position end = writer->append(std::as_bytes(std::span(payload)), now_ms);
     positions.push_back(end - payload.size() - sizeof(log::FrameHeader));
   }
-  if (!writer_->flush()) {
-    const std::string message = writer_->health_message();
-    writer_.reset();
-    throw AppendFailed(message);
-  }
+  if (!writer->flush()) throw AppendFailed(writer->health_message());
+  writer_ = std::move(writer);
   durable_ = writer_->durable();
   return positions;
 }

@@ -27,17 +27,25 @@ class AppendFailed : public std::runtime_error {
 // For one thread. Throws log::Corrupt and crypto::KeyError.
 class RecordReader {
  public:
-  RecordReader(const std::string& directory, Keys keys, log::Disk& disk = log::local_disk())
-      : reader_(directory, disk), keys_(std::move(keys)) {}
+  // How often a live log has been recovered after a failed append.
+  using Repairs = std::shared_ptr<const std::atomic<std::uint64_t>>;
 
-  void seek(Position position) { reader_.seek(position); }
+  RecordReader(std::string directory, Keys keys, log::Disk& disk = log::local_disk(), Repairs repairs = {});
+
+  void seek(Position position);
   bool next(Record& into, Position limit);
-  void read_at(Position position, Record& into) { decode(reader_.read_at(position), into); }
+  void read_at(Position position, Record& into);
 
  private:
+  void forget_what_was_cut();
   void decode(const log::Frame& frame, Record& into) const;
 
+  std::string directory_;
+  log::Disk* disk_;
+  Repairs repairs_;
+  std::uint64_t repairs_seen_;
   log::Reader reader_;
+  Position sought_ = 0;
   Keys keys_;
 };
 
@@ -55,7 +63,7 @@ class Journal {
   Position durable() const { return durable_.load(); }
   std::uint64_t id() const { return id_; }
   const Keys& keys() const { return keys_; }
-  RecordReader reader() const { return {directory_, keys_, disk_}; }
+  RecordReader reader() const { return {directory_, keys_, disk_, repairs_}; }
 
  private:
   std::uint64_t open();
@@ -67,6 +75,7 @@ class Journal {
   std::mutex mutex_;
   std::unique_ptr<log::Writer> writer_;  // null after a failure
   std::atomic<Position> durable_ = 0;
+  const std::shared_ptr<std::atomic<std::uint64_t>> repairs_ = std::make_shared<std::atomic<std::uint64_t>>();
   const std::uint64_t id_;
 };
 

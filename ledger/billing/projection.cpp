@@ -23,15 +23,12 @@ std::int64_t as_number(std::uint64_t value) { return static_cast<std::int64_t>(v
 
 Projection::Projection(Journal& journal, std::string path)
     : journal_(journal), path_(std::move(path)), tail_(journal.reader()), reader_(journal.reader()) {
-  const std::filesystem::path folder = std::filesystem::path(path_).parent_path();
-  if (std::filesystem::create_directories(folder))
-    std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
   if (!std::filesystem::exists(path_)) {
     discard();
     return;
   }
   try {
-    open();
+    db_ = open();
     check_history();
   } catch (const crypto::KeyError&) {
     throw;
@@ -41,13 +38,24 @@ Projection::Projection(Journal& journal, std::string path)
   }
 }
 
-void Projection::open() {
-  db_ = std::make_unique<Database>(path_, journal_.keys() ? journal_.keys()->derive("allot projection") : "");
+Database& Projection::db() {
+  if (!db_) discard();
+  return *db_;
+}
+
+std::unique_ptr<Database> Projection::open() const {
+  const std::filesystem::path folder = std::filesystem::path(path_).parent_path();
+  if (std::filesystem::create_directories(folder))
+    std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
+  return std::make_unique<Database>(path_,
+                                    journal_.keys() ? journal_.keys()->derive("allot projection") : "");
 }
 
 void Projection::check_history() {
   if (db_->number("PRAGMA user_version") != kSchemaVersion)
     throw DatabaseError("it has another schema version");
+  if (Rows check = db_->query("PRAGMA quick_check(1)"); !check.next() || check.text(0) != "ok")
+    throw DatabaseError("it is damaged");
   Rows row = db_->query("SELECT journal, position, last_record, last_received_ms FROM progress");
   if (!row.next() || row.number(0) != as_number(journal_.id()))
     throw DatabaseError("it is of another ledger");
@@ -66,13 +74,14 @@ void Projection::check_history() {
 
 void Projection::discard() {
   db_.reset();
-  for (const char* suffix : {"", "-wal", "-shm"}) std::filesystem::remove(path_ + suffix);
   position_ = 0;
   tail_in_place_ = false;
-  open();
-  db_->run_script(
+  for (const char* suffix : {"", "-wal", "-shm"}) std::filesystem::remove(path_ + suffix);
+  std::unique_ptr<Database> fresh = open();
+  fresh->run_script(
       fmt::format("BEGIN; {} INSERT INTO progress VALUES ({}, 0, 0, 0, ''); PRAGMA user_version = {}; COMMIT",
                   kSchema, as_number(journal_.id()), kSchemaVersion));
+  db_ = std::move(fresh);
 }
 
 void Projection::catch_up() {
@@ -83,6 +92,7 @@ void Projection::catch_up() {
 bool Projection::step() {
   const Position limit = journal_.durable();
   if (position_ >= limit) return true;
+  if (!db_) discard();
   try {
     if (!std::exchange(tail_in_place_, true)) tail_.seek(position_);
     db_->run("BEGIN");
@@ -233,7 +243,7 @@ const Record& Projection::read(std::string_view tenant, Position position) {
 
 void Projection::load_identities(IdentityIndex& index) {
   std::vector<std::uint64_t> hashes;
-  for (Rows row = db_->query("SELECT position, hashes FROM identities"); row.next();) {
+  for (Rows row = db().query("SELECT position, hashes FROM identities"); row.next();) {
     const std::string_view bytes = row.text(1);
     hashes.resize(bytes.size() / sizeof(std::uint64_t));
     std::memcpy(hashes.data(), bytes.data(), hashes.size() * sizeof(std::uint64_t));
@@ -243,7 +253,7 @@ void Projection::load_identities(IdentityIndex& index) {
 
 void Projection::each_usage(std::string_view tenant, Period period,
                             const std::function<void(const UsageRow&)>& visit) {
-  Rows row = db_->query(
+  Rows row = db().query(
       "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight "
       "FROM usage "
       "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",

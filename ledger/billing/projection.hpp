@@ -28,7 +28,7 @@ class Projection {
   Position position() const { return position_; }
   // Why the file that was found could not be used. Empty if it could, or there was none.
   const std::string& discard_reason() const { return discard_reason_; }
-  Database& db() { return *db_; }
+  Database& db();
   Journal& journal() { return journal_; }
   // Throws unless the record is that tenant's.
   const Record& read(std::string_view tenant, Position position);
@@ -62,7 +62,7 @@ class Projection {
     std::int64_t corrections = 0;
   };
 
-  void open();
+  std::unique_ptr<Database> open() const;
   void check_history();
   void apply_facts(const Record& record);
   void apply_note(const Record& record);
@@ -75,7 +75,7 @@ class Projection {
   RecordReader tail_;
   RecordReader reader_;
   Record record_;
-  std::unique_ptr<Database> db_;
+  std::unique_ptr<Database> db_;  // null after a `discard` that failed
   Position position_ = 0;
   bool tail_in_place_ = false;
   std::string discard_reason_;

@@ -6,6 +6,8 @@
 #include <fmt/core.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -81,11 +83,18 @@ std::optional<std::string> read_whole(const std::string& path) {
   return bytes;
 }
 
-void replace_private_file(const std::string& path, std::string_view bytes) {
+// A file that exists keeps its owner, its mode and any link to it: root rotates the key that the daemon
+// reads.
+void replace_private_file(const std::string& name, std::string_view bytes) {
   namespace fs = std::filesystem;
+  const std::string path = fs::weakly_canonical(name);
   const std::string draft = path + ".new";
   log::File file(log::local_disk(), draft, log::Disk::Mode::create);
   fs::permissions(draft, fs::perms::owner_read | fs::perms::owner_write);
+  if (struct stat old{}; stat(path.c_str(), &old) == 0) {
+    log::check_io(lchown(draft.c_str(), old.st_uid, old.st_gid) == 0 ? 0 : -errno, "keep the owner of", path);
+    fs::permissions(draft, fs::status(path).permissions());
+  }
   file.write(0, std::as_bytes(std::span(bytes)));
   file.sync();
   fs::rename(draft, path);

@@ -73,9 +73,13 @@ class MoodyDisk final : public log::Disk {
 // A quota ledger in which each commit takes one position.
 class ListedCommits final : public QuotaLink {
  public:
-  void commit(const char* quota, std::uint64_t amount) {
+  void commit(const char* quota, std::uint64_t amount, std::int64_t minute = 0) {
     const std::lock_guard lock(mutex_);
-    commits_.push_back({quota, 1'725'148'800'000, amount});
+    commits_.push_back({quota, 1'727'000'000'000 + minute * 60'000, amount});
+  }
+  void lose_last(std::size_t count) {
+    const std::lock_guard lock(mutex_);
+    commits_.resize(commits_.size() - count);
   }
   Position charged_through() override { return 0; }
   void charge(std::vector<billing::Charge>, Position, std::function<void()> applied) override { applied(); }
@@ -207,6 +211,34 @@ TEST_F(Metering, ARollUpThatStopsAtAnyWriteBillsEachCommitOnce) {
   }
   EXPECT_GE(failures, 6);
   EXPECT_EQ(link.pinned, link.sync());
+}
+
+TEST_F(Metering, ARollUpThatIsResumedUnderOtherPricesAndClocksBillsEachCommitOnce) {
+  start();
+  int failures = 0;
+  for (int round = 0; round < 10; ++round) {
+    for (const int minute : {0, 20, 40, 60, 80}) link.commit("tokens/acme", 1, minute);
+    disk.writes_until_full = round;
+    failures += usage("acme") == "unavailable";
+    service.reset();
+    disk.writes_until_full = -1;
+    start(fmt::format("time_zone = '{}'\n[[price]]\nmeter = 'tokens'\nversion = 'v{}'\nunit_price = 1",
+                      round % 2 == 0 ? "Asia/Kolkata" : "UTC", round));
+    ASSERT_EQ(usage("acme"), std::to_string(5 * (round + 1))) << round;
+  }
+  EXPECT_GE(failures, 5);
+  EXPECT_EQ(service->status()["events"]["conflict"], 0);
+}
+
+TEST_F(Metering, CommitsRightAfterARestoreOfAShorterQuotaLedgerAreBilled) {
+  start();
+  for (int i = 0; i < 3; ++i) link.commit("tokens/acme", 1);
+  ASSERT_EQ(usage("acme"), "3");
+  service.reset();
+  link.lose_last(2);
+  start();
+  for (int i = 0; i < 4; ++i) link.commit("tokens/acme", 10, 1);
+  EXPECT_EQ(usage("acme"), "43");
 }
 
 TEST_F(Metering, ABatchPastTheLimitIsRefusedWhole) {

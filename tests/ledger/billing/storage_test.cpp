@@ -1,6 +1,9 @@
 #include "ledger/billing/audit.hpp"
 #include "tests/ledger/billing/fixture.hpp"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 namespace allot::billing {
 namespace {
 
@@ -58,6 +61,19 @@ TEST_F(Billing, AfterARotationOnlyTheNewKeyOpensAllTheFacts) {
   EXPECT_EQ(total(), "7.00");
 }
 
+TEST_F(Billing, ARotatedKeyFileKeepsItsOwnerItsModeAndItsLink) {
+  const std::string key = folder + "/key", link = folder + "/link";
+  crypto::add_key(key);
+  const uid_t owner = geteuid() == 0 ? 60001 : geteuid();
+  ASSERT_EQ(chown(key.c_str(), owner, getegid()), 0);
+  ASSERT_EQ(chmod(key.c_str(), 0440), 0);
+  std::filesystem::create_symlink(key, link);
+  EXPECT_EQ(crypto::add_key(link), 2);
+  struct stat after{};
+  ASSERT_EQ(stat(key.c_str(), &after), 0);
+  EXPECT_EQ(std::tuple(after.st_uid, after.st_mode & 0777, after.st_size), std::tuple(owner, 0440, 130));
+}
+
 TEST_F(Billing, SealedBytesOpenOnlyUnchangedAndForTheirPurpose) {
   crypto::add_key(folder + "/key");
   keys = Keyring::load(folder, folder + "/key", Keyring::Use::write);
@@ -90,6 +106,74 @@ TEST_F(Billing, AProjectionThatIsDamagedOrAheadOfRestoredFactsIsMadeAgain) {
   std::ofstream(folder + "/billing/projection.db") << std::string(5000, 'x');
   start();
   EXPECT_EQ(total(), "7.00");
+}
+
+TEST_F(Billing, DamageToAnyPageOfTheProjectionIsMendedAtTheStart) {
+  start(kAtOne);
+  send({usage_event("a", "5"), "junk"});
+  ASSERT_EQ(total(), "5.00");
+  stop();
+  const std::string path = folder + "/billing/projection.db", sound = file_bytes(path);
+  constexpr std::size_t kPageBytes = 4096;
+  ASSERT_GT(sound.size(), 10 * kPageBytes);
+  for (std::size_t at = 0; at < sound.size(); at += kPageBytes) {
+    std::ofstream(path) << std::string(sound).replace(at, kPageBytes, kPageBytes, '\0');
+    start();
+    EXPECT_NE(projection->discard_reason(), "") << at;
+    EXPECT_EQ(total(), "5.00");
+    stop();
+  }
+}
+
+TEST_F(Billing, ARebuildMakesItsFolderAgainAndOneThatFailsIsTriedAgain) {
+  start(kAtOne);
+  send({usage_event("a", "5")});
+  std::filesystem::remove_all(folder + "/billing");
+  std::ofstream(folder + "/billing") << "a file in the way";
+  EXPECT_THROW(projection->discard(), std::runtime_error);
+  EXPECT_THROW(projection->db(), std::runtime_error);
+  EXPECT_THROW(total(), std::runtime_error);
+  std::filesystem::remove(folder + "/billing");
+  EXPECT_EQ(total(), "5.00");
+}
+
+TEST_F(Billing, AFactThatTakesThePlaceOfATornRecordIsProjected) {
+  start(kAtOne);
+  send({usage_event("a", "5")});
+  // Half of a long record is written before the disk fills, and the projection reads ahead into it.
+  const std::string padding = R"(,"note":")" + std::string(8000, 'x') + '"';
+  disk.fail_operation(disk.operations(), log::CrashableDisk::Fault::short_write);
+  disk.fail_operation(disk.operations() + 1, log::CrashableDisk::Fault::no_space);
+  ASSERT_THAT(send({usage_event("b", "100", "2024-01-15T10:00:00Z", padding)}), ElementsAre("unavailable"));
+  ASSERT_EQ(total(), "5.00");
+  ASSERT_THAT(send({usage_event("c", "2")}), ElementsAre("accepted"));
+  EXPECT_EQ(total(), "7.00");
+  start();
+  EXPECT_THAT(send({usage_event("c", "2")}), ElementsAre("duplicate"));
+}
+
+TEST_F(Billing, RecordsBeforeOneThatIsRefusedAreSettledByARepair) {
+  start(kAtOne);
+  const Texts records{encode_facts("acme", {}, {}), std::string(log::max_payload_bytes, 'x')};
+  EXPECT_THROW(journal->append(records, now), std::length_error);
+  journal->repair();
+  const Position settled = journal->durable();
+  const Position next = journal->append(records[0], now);
+  RecordReader reader = journal->reader();
+  Record record;
+  reader.seek(settled);
+  ASSERT_TRUE(reader.next(record, journal->durable()));
+  EXPECT_EQ(record.position, next);
+}
+
+TEST_F(Billing, AChargeCursorPastRestoredFactsHidesNoNewOne) {
+  charged_through = 1 << 20;
+  start(kTokens + "quota = 'q/{tenant}'");
+  const auto before = std::pair(charged, charged_through);
+  send({usage_event("a", "5")});
+  std::tie(charged, charged_through) = before;
+  start();
+  EXPECT_EQ(charged["q/acme"], 5);
 }
 
 TEST_F(Billing, LostIdentitiesAreNoticedBeforeAnEventCanCountTwice) {
