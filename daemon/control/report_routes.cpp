@@ -27,30 +27,9 @@ std::string_view name_of(shm::Kind kind) {
 }
 
 Json status_of(Engine& engine, std::string_view io) {
-  const engine::Context& context = engine.context;
-  const log::Writer& writer = context.recorder.writer();
-  const engine::Tally& tally = context.tally;
-  Json status = {{"status", "ok"},
-                 {"io", io},
-                 {"position", writer.appended()},
-                 {"durable_position", writer.durable()},
-                 {"reclaim_lag_ms", engine.reaper.lag_ms()},
-                 {"ledger_lag_ms", context.recorder.lag_ms()},
-                 {"clients", engine.sessions.count_clients()},
-                 {"quotas", context.books.open_quotas()},
-                 {"holds", context.books.live_holds()},
-                 {"keys", context.books.live_keys()},
-                 {"reserves", tally.reserves},
-                 {"refusals", tally.refusals},
-                 {"expiries", tally.expiries},
-                 {"takeovers", tally.takeovers},
-                 {"recounts", tally.recounts},
-                 {"repairs", tally.repairs},
-                 {"lanes_reclaimed", tally.lanes_reclaimed},
-                 {"evictions", tally.evictions},
-                 {"shadow_refusals", tally.shadow_refusals},
-                 {"thresholds", tally.thresholds},
-                 {"rebuilds", tally.rebuilds}};
+  const log::Writer& writer = engine.context.recorder.writer();
+  Json status = vitals_of(engine);
+  status.update({{"status", "ok"}, {"io", io}});
   if (writer.health() != log::Health::ok) status.update(failure("unavailable", writer.health_message()));
   return status;
 }
@@ -154,6 +133,33 @@ Json explanation(const Engine& engine, const shm::Item& item) {
 }
 
 }  // namespace
+
+Json vitals_of(Engine& engine) {
+  const engine::Context& context = engine.context;
+  const engine::Tally& tally = context.tally;
+  return {{"position", context.recorder.writer().appended()},
+          {"durable_position", context.recorder.writer().durable()},
+          {"reclaim_lag_ms", engine.reaper.lag_ms()},
+          {"ledger_lag_ms", context.recorder.lag_ms()},
+          {"clients", engine.sessions.count_clients()},
+          {"quotas", context.books.open_quotas()},
+          {"max_quotas", context.config->segment.max_quotas},
+          {"holds", context.books.live_holds()},
+          {"max_holds", context.config->segment.max_holds},
+          {"keys", context.books.live_keys()},
+          {"max_keys", context.config->keys.capacity},
+          {"reserves", tally.reserves},
+          {"refusals", tally.refusals},
+          {"expiries", tally.expiries},
+          {"takeovers", tally.takeovers},
+          {"recounts", tally.recounts},
+          {"repairs", tally.repairs},
+          {"lanes_reclaimed", tally.lanes_reclaimed},
+          {"evictions", tally.evictions},
+          {"shadow_refusals", tally.shadow_refusals},
+          {"thresholds", tally.thresholds},
+          {"rebuilds", tally.rebuilds}};
+}
 
 Json quota_row(const Engine& engine, std::uint32_t quota) {
   const engine::Context& context = engine.context;

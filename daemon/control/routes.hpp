@@ -24,6 +24,8 @@ std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id)
 // Runs `task` on the engine's thread once every operation that clients have begun is in the books, and
 // answers with what it throws.
 void after_drain(core::Core& core, const Reply& reply, core::Core::Task task);
+// The engine's members of `status`.
+Json vitals_of(engine::Engine& engine);
 // As `list` gives it.
 Json quota_row(const engine::Engine& engine, std::uint32_t quota);
 // The quota of that name, opened if it is a template's. Throws Refused.

@@ -225,14 +225,7 @@ std::optional<std::string> Core::objection_to(const config::Config& config) cons
     return "`directory` in [segment] changes only at a restart";
   const shm::Geometry geometry = engine::geometry_for(config, recorder_.books());
   if (auto problem = resizes(config) ? file_->lack_of_room(geometry) : std::nullopt) return problem;
-  const std::size_t records = file_->segment().records.size();
-  const std::size_t free =
-      engine_->registry.free_records() + std::max<std::size_t>(config.segment.max_quotas, records) - records;
-  const std::size_t needed = engine::Registry::records_to_add(recorder_.books(), config);
-  if (needed <= free) return std::nullopt;
-  return fmt::format(
-      "the config's quotas need {} more records and {} are free; raise max_quotas in [segment]", needed,
-      free);
+  return engine_->registry.lack_of_records(config);
 }
 
 std::optional<std::string> Core::reload(std::shared_ptr<const config::Config> config) {

@@ -1,6 +1,4 @@
 // How the engine starts, takes a new config, and stops.
-#include <fmt/core.h>
-
 #include "daemon/engine/engine.hpp"
 #include "daemon/engine/takeover.hpp"
 #include "shm/signals.hpp"
@@ -17,20 +15,6 @@ std::int64_t clock_offset_for(Engine::Start start, const Recorder& recorder, Hos
   return steady_ms * 1'000'000 - host.monotonic_ns();
 }
 
-std::optional<std::string> lack_of_records(const Engine& engine, const config::Config& config,
-                                           std::size_t more = 0) {
-  const std::size_t needed = Registry::records_to_add(engine.context.books, config);
-  if (needed <= engine.registry.free_records() + more) return std::nullopt;
-  return fmt::format(
-      "the config's quotas need {} more records and {} are free; raise max_quotas in [segment]", needed,
-      engine.registry.free_records());
-}
-
-std::size_t growth(const Engine& engine, const config::Config& config) {
-  const std::size_t records = engine.context.segment.records.size();
-  return std::max<std::size_t>(config.segment.max_quotas, records) - records;
-}
-
 }  // namespace
 
 Engine::Engine(const shm::Segment& segment, Start start, Recorder& recorder, Host& host, Tally& tally,
@@ -43,8 +27,7 @@ Engine::Engine(const shm::Segment& segment, Start start, Recorder& recorder, Hos
               std::move(config),
               clock_offset_for(start, recorder, host)} {
   context.read_clock();
-  if (const auto problem = lack_of_records(*this, *context.config, growth(*this, *context.config)))
-    throw std::runtime_error(*problem);
+  if (const auto problem = registry.lack_of_records(*context.config)) throw std::runtime_error(*problem);
   registry.resolve_all();
   if (start == Start::new_segment) {
     fill_new_segment();
@@ -153,7 +136,7 @@ void Engine::publish_config() {
 }
 
 std::optional<std::string> Engine::reload(std::shared_ptr<const config::Config> config) {
-  if (auto problem = lack_of_records(*this, *config, growth(*this, *config))) return problem;
+  if (auto problem = registry.lack_of_records(*config)) return problem;
   try {
     loans.before_config(*config);
   } catch (const std::runtime_error& error) {

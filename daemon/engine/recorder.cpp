@@ -32,9 +32,8 @@ void Recorder::record_keyed(const ledger::Settled& pair, const ledger::KeyUse& k
   books_.apply(
       ledger::KeyRestored{key, pair.id, pair.id.created_ms + pair.ttl_ms, pair.ending, pair.ended_ms});
   encoder_.add(ledger::Reserved{pair.id, pair.ttl_ms, {pair.item}, key, 0});
-  ledger::Ended ended{pair.id.slot, pair.ending, pair.ended_ms};
-  if (pair.ending == ledger::Ending::committed) ended.used.push_back(pair.used);
-  encoder_.add(ended);
+  const std::size_t amounts = pair.ending == ledger::Ending::committed ? 1 : 0;
+  encoder_.add(ledger::Ended{pair.id.slot, pair.ending, pair.ended_ms, ledger::Amounts(amounts, pair.used)});
 }
 
 void Recorder::end_frame() {

@@ -1,5 +1,7 @@
 #include "daemon/engine/registry.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace allot::engine {
@@ -172,14 +174,18 @@ void Registry::seed_from_children(const std::vector<std::uint32_t>& order) {
   }
 }
 
-std::size_t Registry::records_to_add(const ledger::Books& books, const config::Config& config) {
+std::optional<std::string> Registry::lack_of_records(const config::Config& config) const {
   absl::flat_hash_set<std::string> missing;
   for (const std::string& name : config.exact_names()) {
     for_each_prefix(name, [&](std::string_view prefix) {
-      if (!books.find(prefix)) missing.emplace(prefix);
+      if (!context_.books.find(prefix)) missing.emplace(prefix);
     });
   }
-  return missing.size();
+  const std::size_t free = free_records() + less(config.segment.max_quotas, context_.segment.records.size());
+  if (missing.size() <= free) return std::nullopt;
+  return fmt::format(
+      "the config's quotas need {} more records and {} are free; raise max_quotas in [segment]",
+      missing.size(), free);
 }
 
 std::uint64_t Registry::version_floor() const { return context_.books.cursor(kVersionFloor); }

@@ -27,8 +27,8 @@ class Registry {
   // Opens the config's named quotas and publishes every rule.
   void apply_config();
 
-  // How many records the config's named quotas would add.
-  static std::size_t records_to_add(const ledger::Books& books, const config::Config& config);
+  // Why the config's named quotas would not fit, even in a segment of its size.
+  [[nodiscard]] std::optional<std::string> lack_of_records(const config::Config& config) const;
   [[nodiscard]] std::size_t free_records() const {
     return free_.size() + context_.segment.records.size() - next_unused_;
   }

@@ -1,5 +1,7 @@
 #include "daemon/monitor/reading.hpp"
 
+#include "daemon/control/routes.hpp"
+
 namespace allot::monitor {
 namespace {
 
@@ -70,33 +72,6 @@ std::vector<QuotaReading> readings_of(const Engine& engine, const std::vector<Qu
   return readings;
 }
 
-Json vitals_of(Engine& engine) {
-  const engine::Context& context = engine.context;
-  const engine::Tally& tally = context.tally;
-  return {{"position", context.recorder.writer().appended()},
-          {"durable_position", context.recorder.writer().durable()},
-          {"reclaim_lag_ms", engine.reaper.lag_ms()},
-          {"ledger_lag_ms", context.recorder.lag_ms()},
-          {"clients", engine.sessions.count_clients()},
-          {"quotas", context.books.open_quotas()},
-          {"max_quotas", context.config->segment.max_quotas},
-          {"holds", context.books.live_holds()},
-          {"max_holds", context.config->segment.max_holds},
-          {"keys", context.books.live_keys()},
-          {"max_keys", context.config->keys.capacity},
-          {"reserves", tally.reserves},
-          {"refusals", tally.refusals},
-          {"expiries", tally.expiries},
-          {"takeovers", tally.takeovers},
-          {"recounts", tally.recounts},
-          {"repairs", tally.repairs},
-          {"lanes_reclaimed", tally.lanes_reclaimed},
-          {"evictions", tally.evictions},
-          {"shadow_refusals", tally.shadow_refusals},
-          {"thresholds", tally.thresholds},
-          {"rebuilds", tally.rebuilds}};
-}
-
 }  // namespace
 
 Slice read_slice(core::Core& core, std::uint32_t first) {
@@ -115,6 +90,6 @@ std::vector<QuotaReading> read_quotas(core::Core& core, const std::vector<QuotaI
   return readings;
 }
 
-Json read_vitals(core::Core& core) { return on_engine(core, vitals_of); }
+Json read_vitals(core::Core& core) { return on_engine(core, server::vitals_of); }
 
 }  // namespace allot::monitor

@@ -1,3 +1,4 @@
+#include "tests/system/harness/browser.hpp"
 #include "tests/system/monitor/fixture.hpp"
 
 namespace allot::harness {
@@ -31,21 +32,8 @@ TEST(StatusPage, TakesATokenAsAPasswordAndShowsMarkupAsTextInChromium) {
   ASSERT_TRUE(spend(Client::connect(daemon.socket()), kMarkup, 9));
   const std::string url = address_of(daemon);
   ASSERT_TRUE(eventually([&] { return fetch(url, "/status").body.find("<b>90%</b>") != std::string::npos; }));
-  const TempDir profile;
-  Words command{"chromium",
-                "--headless",
-                "--disable-gpu",
-                "--disable-quic",
-                "--no-first-run",
-                "--disable-background-networking",
-                "--disable-component-update",
-                "--disable-sync",
-                "--user-data-dir=" + profile.path().string(),
-                "--dump-dom",
-                "http://any:watcher@" + url.substr(7) + "/"};
-  if (geteuid() == 0) command.emplace_back("--no-sandbox");
   const std::string as_text = R"("&gt;&lt;img src=x onerror=alert(1)&gt;&amp;amp;</bdi>)";
-  EXPECT_THAT(run(command).out,
+  EXPECT_THAT(page_in_chromium("http://any:watcher@" + url.substr(7) + "/"),
               AllOf(HasSubstr("<span>many/</span>" + as_text), HasSubstr("<bdi>many/" + as_text),
                     HasSubstr("</path></svg>"), Not(HasSubstr("<img"))));
 
