@@ -286,12 +286,14 @@ ALLOT_INLINE Result<Hold> reserve_plainly(Connection& connection, const Quota& q
   return reserve_slowly(connection, quota, ready.demand.amount, options, intent);
 }
 
+// Member by member: a copy of the whole would wait for the narrow stores that made it.
 template <bool Keyed>
-[[gnu::noinline, gnu::flatten]] Result<Hold> reserve_on_shards(Connection& connection, const Quota& quota,
-                                                               Ready ready, const ReserveOptions& options,
-                                                               Intent intent) {
-  ready.demand.shard = shm::shard_for(sched_getcpu());
-  return reserve_plainly<Keyed, true>(connection, quota, ready, options, intent);
+[[gnu::noinline, gnu::flatten]] Result<Hold> reserve_on_shards(Seat& seat, const Quota& quota,
+                                                               std::uint32_t index, shm::Route route,
+                                                               std::uint64_t amount, std::uint64_t now_ms,
+                                                               const ReserveOptions& options, Intent intent) {
+  const shm::Demand demand{index, route, amount, shm::shard_for(sched_getcpu())};
+  return reserve_plainly<Keyed, true>(*seat.connection, quota, {seat, demand, {now_ms, 0}}, options, intent);
 }
 
 template <bool Keyed>
@@ -314,7 +316,8 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
   if (demand.route.has(shm::Route::kSharded | shm::Route::kPassedThrough)) [[unlikely]] {
     if (demand.route.has(shm::Route::kPassedThrough))
       return reserve_slowly(connection, quota, amount, options, intent);
-    return reserve_on_shards<Keyed>(connection, quota, {*seat, demand, now}, options, intent);
+    return reserve_on_shards<Keyed>(*seat, quota, demand.quota, demand.route, amount, now.ms, options,
+                                    intent);
   }
   return reserve_plainly<Keyed, false>(connection, quota, {*seat, demand, now}, options, intent);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace allot::shm {
 
@@ -67,6 +68,15 @@ void Journal::leave_page() {
   if (page_ != kNone) segment_.page_pool.spend(page_, lane_index_, head_);
   page_ = kNone;
   page_end_ = 0;
+}
+
+void Journal::stand_back() {
+  constexpr std::uint64_t kSoonAfterWords = 16'384;
+  constexpr unsigned kFewestSpins = 32;
+  constexpr unsigned kMostSpins = 1024;
+  const bool again = head_ - std::exchange(lost_at_, head_) < kSoonAfterWords;
+  spins_ = std::clamp(again ? 2 * spins_ : 0, kFewestSpins, kMostSpins);
+  spin(spins_);
 }
 
 bool Journal::restock(std::uint64_t words, bool keyed) {

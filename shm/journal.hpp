@@ -95,6 +95,9 @@ class Journal {
   ALLOT_INLINE std::uint32_t take_slot() { return slots_.take(); }
   ALLOT_INLINE std::uint32_t take_key_node() { return nodes_.take(); }
 
+  // After a CAS that another thread has won. A rare loss is tried again soon; one of many stands well back.
+  void stand_back();
+
   ALLOT_INLINE void count_refusal(std::uint32_t record) {
     const Refusals before{lane_->refusals.peek()};
     if (before.record() != record) [[unlikely]] {
@@ -128,6 +131,8 @@ class Journal {
   Stock nodes_;
   std::uint32_t lane_index_;
   std::uint32_t page_ = kNone;
+  std::uint64_t lost_at_ = 0;
+  unsigned spins_ = 0;
 };
 
 }  // namespace allot::shm

@@ -2,9 +2,9 @@
 
 namespace allot::shm::plain {
 
-std::optional<Grant> hand_over(const Journal& journal, std::uint64_t size, Route route, Verdict so_far,
+std::optional<Grant> hand_over(Journal& journal, std::uint64_t size, Route route, Verdict so_far,
                                unsigned taken, std::uint64_t available) {
-  if (so_far == Verdict::ok) Backoff().wait();
+  if (so_far == Verdict::ok) journal.stand_back();
   const Operation operation = journal.opened(size);
   const EntryHead head = operation.head();
   const Timing timing{operation.words()[1].peek(), operation.words()[2].peek()};
@@ -18,8 +18,8 @@ std::optional<Grant> hand_over(const Journal& journal, std::uint64_t size, Route
   return verdict == Verdict::ok ? std::optional(grant) : std::nullopt;
 }
 
-bool step_back_again(const Journal& journal, std::uint64_t size, unsigned depth) {
-  Backoff().wait();
+bool step_back_again(Journal& journal, std::uint64_t size, unsigned depth) {
+  journal.stand_back();
   const Operation operation = journal.opened(size);
   JournalWord* const words = operation.words() + kOperationWords;
   const Item item = Item::of(words[0].peek(), words[1].peek());

@@ -21,10 +21,10 @@ namespace plain {
 
 // These two read the operation back from its entry, so that the short way need not keep it for them.
 // The first takes the levels from `taken` on, unless `so_far` says that it has lost.
-std::optional<Grant> hand_over(const Journal& journal, std::uint64_t size, Route route, Verdict so_far,
+std::optional<Grant> hand_over(Journal& journal, std::uint64_t size, Route route, Verdict so_far,
                                unsigned taken, std::uint64_t available);
 // Gives back at `depth` and above, and publishes. Returns whether others wait there.
-bool step_back_again(const Journal& journal, std::uint64_t size, unsigned depth);
+bool step_back_again(Journal& journal, std::uint64_t size, unsigned depth);
 
 // For a gate that is shut at `first`. Where a gate is the limit itself, a refusal needs none of the other
 // rules.

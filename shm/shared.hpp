@@ -170,6 +170,12 @@ ALLOT_INLINE void relax() {
 #endif
 }
 
+ALLOT_INLINE void spin([[maybe_unused]] unsigned times) {
+#ifndef ALLOT_SIMULATION
+  for (; times > 0; --times) relax();
+#endif
+}
+
 ALLOT_INLINE void prefetch_to_write(const void* address) { __builtin_prefetch(address, 1); }
 
 }  // namespace allot::shm

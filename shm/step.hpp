@@ -15,9 +15,7 @@ namespace allot::shm {
 class Backoff {
  public:
   ALLOT_INLINE void wait() {
-#ifndef ALLOT_SIMULATION
-    for (unsigned spin = 0; spin < spins_; ++spin) relax();
-#endif
+    spin(spins_);
     spins_ = std::min(spins_ * 2, kMaxSpins);
   }
 

@@ -66,21 +66,34 @@ void queries(benchmark::State& state) {
               [&](std::uint64_t) { require(rig.client.query(quota).has_value(), "a query failed"); });
 }
 
-// The time includes forking and attaching each process.
+// Each process warms up alone, as one client does, and then all start together.
 void contended_pairs(benchmark::State& state, unsigned processes, const std::string& config,
                      const char* leaf) {
   const Rig rig(config);
   const Quota quota = rig.client.quota(leaf);
-  time_operations(state, kPairs, [&] {
-    std::vector<pid_t> children(processes);
-    for (pid_t& child : children) {
-      child = fork();
-      if (child != 0) continue;
+  std::array<int, 2> start{};
+  require(pipe(start.data()) == 0, "cannot make a pipe");
+  std::vector<pid_t> children(processes);
+  for (std::uint64_t warm = 0; pid_t & child : children) {
+    child = fork();
+    if (child == 0) {
       [&]() noexcept {
-        for (std::uint64_t index = 0; index < kPairs / processes; ++index) pair_on(rig.client, quota, index);
+        close(start[1]);
+        for (std::uint64_t index = 0; index < Rig::kWarmUp; ++index) pair_on(rig.client, quota, index);
+        char never_written = 0;
+        require(read(start[0], &never_written, 1) == 0, "cannot wait for the start");
+        for (std::uint64_t index = 0; index < 2 * kPairs / processes; ++index)
+          pair_on(rig.client, quota, index);
       }();
       _exit(0);
     }
+    warm += Rig::kWarmUp;
+    require(harness::eventually([&] { return rig.daemon.ask({"status"}).at("reserves") == warm; }),
+            "a client did not start");
+  }
+  close(start[0]);
+  time_operations(state, 2 * kPairs, [&] {
+    close(start[1]);
     for (const pid_t child : children) {
       int status = 1;
       require(child > 0 && waitpid(child, &status, 0) == child && status == 0, "a client failed");

@@ -25,6 +25,8 @@ inline std::string three_levels(const std::string& more_for_tenant = "") {
 }
 
 struct Rig {
+  static constexpr std::uint64_t kWarmUp = 300'000;
+
   explicit Rig(const std::string& config) : daemon(config), client(Client::connect(daemon.socket())) {}
 
   void sync() const { require(static_cast<bool>(client.sync()), "sync failed"); }
@@ -45,7 +47,6 @@ struct Rig {
   // sync.
   template <class Operation>
   void measure(benchmark::State& state, std::uint64_t count, Operation operation) const {
-    constexpr std::uint64_t kWarmUp = 300'000;
     for (std::uint64_t index = 0; index < kWarmUp; ++index) operation(count + index);
     sync();
     const auto position = [this] { return daemon.ask({"status"}).at("position").get<double>(); };

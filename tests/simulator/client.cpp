@@ -152,6 +152,7 @@ Verdict Client::try_reserve(bool is_short, const shm::Terms& terms, shm::Now now
     if (has_shards) shm::choose_shard(segment(), demands_, processor);
     return shm::try_reserve(*journal_, demands_, terms, now, attempt_);
   }
+  journal_->restock(shm::kPlainPairWords, terms.key != nullptr);
   if (!demands_[0].route.has(shm::Route::kSharded))
     return shm::try_plain_reserve(*journal_, demands_[0], terms, now, attempt_);
   demands_[0].shard = shm::shard_for(processor);

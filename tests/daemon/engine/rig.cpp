@@ -142,6 +142,7 @@ Answer Rig::attempt(std::span<const shm::Demand> demands, const AskOptions& opti
   const shm::Terms terms{static_cast<std::uint64_t>(options.ttl.count()),
                          options.key.empty() ? nullptr : &claim, false, is_called(options.thread)};
   shm::Attempt out;
+  own.restock(shm::kPlainPairWords, terms.key != nullptr);
   // As the client does: the short way first, and the full rules for what it cannot settle.
   const bool may_be_plain = demands.size() == 1 && !demands[0].route.shape().has_rate() && !terms.called;
   Verdict verdict = !may_be_plain           ? Verdict::retry

@@ -152,7 +152,7 @@ TEST_F(Restart, ADamagedLeftoverSegmentIsRebuiltFromTheLedger) {
     EXPECT_THAT(daemon.log(), HasSubstr("rebuilding it from the ledger")) << offset;
   }
   EXPECT_TRUE(hold.commit());
-  EXPECT_TRUE(settles_at(daemon, "p", {18, 0}));
+  EXPECT_TRUE(settles_at(daemon, "p", {10 + sizeof(shm::Identity) / 8, 0}));
 }
 
 TEST(Stopping, LeavesNoSegmentOnceTheLastClientHasGone) {

@@ -1,4 +1,5 @@
 // Other people's programs and accounts against the daemon.
+#include "tests/system/harness/browser.hpp"
 #include "tests/system/metering/fixture.hpp"
 
 #include <unistd.h>
@@ -17,25 +18,13 @@ TEST(CloudEventsSdk, PostsInEachMode) {
 }
 
 TEST(InvoicePage, ShowsATenantsMarkupAsTextInChromium) {
-  if (run({"sh", "-c", "command -v chromium"}).code != 0) GTEST_SKIP() << "run ./dev peers";
+  if (run({"sh", "-c", "command -v chromium"}).code != 0) GTEST_SKIP() << "run ./dev deps";
   const Daemon daemon("[http]\nport = 0\n" + principal("clerk", "'export'", "'*'") + kPriced);
   ingest(daemon, event("a", "6", "<img src=x><b>"));
-  const TempDir profile;
-  Words command{"chromium",
-                "--headless",
-                "--disable-gpu",
-                "--disable-quic",
-                "--no-first-run",
-                "--disable-background-networking",
-                "--disable-component-update",
-                "--disable-sync",
-                "--user-data-dir=" + profile.path().string(),
-                "--dump-dom",
-                url_of(daemon).insert(7, "any:clerk@") +
-                    "/v1/tenants/%3Cimg%20src=x%3E%3Cb%3E/invoices/2024-09/export/html"};
-  if (geteuid() == 0) command.emplace_back("--no-sandbox");
-  EXPECT_THAT(run(command).out, AllOf(HasSubstr("<bdi>&lt;img src=x&gt;&lt;b&gt;</bdi>"),
-                                      HasSubstr("41.50 USD</td>"), HasSubstr("</rect>")));
+  const std::string url = url_of(daemon).insert(7, "any:clerk@") +
+                          "/v1/tenants/%3Cimg%20src=x%3E%3Cb%3E/invoices/2024-09/export/html";
+  EXPECT_THAT(page_in_chromium(url), AllOf(HasSubstr("<bdi>&lt;img src=x&gt;&lt;b&gt;</bdi>"),
+                                           HasSubstr("41.50 USD</td>"), HasSubstr("</rect>")));
 }
 
 TEST(PeerCredentials, LimitAUserToItsTenantInEveryCommand) {
