@@ -33,7 +33,7 @@ class QuotaName {
   void assign(std::string_view text) noexcept {
     size_ = std::min(text.size(), kMaxNameBytes);
     // Not a copy, which GCC would make a `rep movsb`: that takes longer to start than the rest of a refusal.
-    std::char_traits<char>::move(text_, text.data(), size_);
+    std::char_traits<char>::move(text_, std::to_address(text.begin()), size_);
     text_[size_] = '\0';
   }
   [[nodiscard]] std::string_view view() const noexcept { return {text_, size_}; }

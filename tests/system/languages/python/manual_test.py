@@ -31,7 +31,8 @@ class Manual(WithDaemon):
         quota = [{{name = "tokens/*", limit = "1M"}}, {{name = "requests/*", rate = "100/s"}},
                  {{name = "calls/*", limit = 4, kind = "concurrency"}}, {{name = "disk/*", limit = "1GB"}},
                  {{name = "jobs", limit = 2, kind = "concurrency"}}, {{name = "memory", limit = "8GiB"}}]
-        meter = [{{name = "tokens", unit = "token"}}, {{name = "egress", unit = "GB", dimensions = ["region"]}}]
+        meter = [{{name = "tokens", unit = "token"}},
+                 {{name = "egress", unit = "GB", dimensions = ["region"]}}]
         price = [{{meter = "tokens", version = "a", unit_price = "1"}},
                  {{meter = "egress", version = "a", unit_price = "1"}}]
         billing = {{idle_after = "1ms"}}
