@@ -16,10 +16,11 @@ using shm::Verdict;
 // Part of a key's request, so that one key cannot stand for both.
 enum class Intent : std::uint64_t { reserve, consume };
 
-ALLOT_INLINE bool is_valid(const ReserveOptions& options) {
-  return static_cast<std::uint64_t>(options.ttl.count()) - 1 < shm::kMaxTtlMs &&
-         options.key.size() <= kMaxKeyBytes;
+ALLOT_INLINE bool has_valid_ttl(const ReserveOptions& options) {
+  return static_cast<std::uint64_t>(options.ttl.count()) - 1 < shm::kMaxTtlMs;
 }
+
+ALLOT_INLINE bool is_valid(const ReserveOptions& options) { return has_valid_ttl(options) && options.key.size() <= kMaxKeyBytes; }
 
 // Names rather than indexes, so that a key outlasts the eviction of its quota. The TTL is no part of it.
 template <std::size_t Extent>
@@ -309,7 +310,7 @@ ALLOT_INLINE Result<Hold> reserve_one(Connection& connection, const Quota& quota
   }
   const shm::Now now = seat->clock.now();
   shm::Demand demand;
-  if (amount > kMaxAmount || !is_valid(options) ||
+  if (amount > kMaxAmount || !(Keyed ? is_valid(options) : has_valid_ttl(options)) ||
       !Access::handle(quota).bind(seat->journal->segment(), amount, demand)) [[unlikely]] {
     return reserve_slowly(connection, quota, amount, options, intent);
   }

@@ -74,7 +74,7 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
   JournalWord* const words = journal.next_entry(size);
   JournalWord* const item = words + first_item_word(terms);
   const Record& leaf = segment.records[demand.quota];
-  auto available = static_cast<std::int64_t>(kMaxAmount);
+  auto available = INT64_MAX;
   std::uint64_t version = 0;
   unsigned reached = 0;
   const bool gates_are_open = path.all([&](auto depth) ALLOT_LAMBDA {
@@ -99,18 +99,20 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
       (keyed && !is_plainly_new(segment, terms.key->key, chain))) [[unlikely]] {
     return Verdict::retry;
   }
+  asm("" : "+r"(version));  // now, or the compiler keeps three inputs across the CASes in place of one result
   out.grant.version = version;
   out.grant.available = std::max<std::int64_t>(available, 0);
-  item[0].put(Item{demand.quota, path.shape(), 0, demand.shard}.target());
+  const Demand known{demand.quota, {path.shape().bits}, demand.amount, demand.shard};
+  item[0].put(known.item().target());
   item[1].put(demand.amount);
-  const OpenReserve open =
-      open_reserve(journal, std::span<const Demand, 1>(&demand, 1), terms, now, words, size);
-  out.grant.id = open.id;
+  const auto [operation, id, key_node, items] =
+      open_reserve(journal, std::span<const Demand, 1>(&known, 1), terms, now, words, size);
+  out.grant.id = id;
 
   bool linked = true;
   if (keyed) {
-    segment.key_nodes[open.key_node].next.store(chain.first());
-    linked = segment.chain_of(terms.key->key).replace(chain.bits, chain.next(open.key_node + 1).bits);
+    segment.key_nodes[key_node].next.store(chain.first());
+    linked = segment.chain_of(terms.key->key).replace(chain.bits, chain.next(key_node + 1).bits);
   }
   unsigned taken = 0;
   const Step step = Step::taking(demand.amount);
@@ -119,8 +121,8 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
     taken = depth + 1;
     return true;
   });
-  if (took_all && decide_reserve(segment, open, terms)) [[likely]] {
-    open.operation.publish(Result::won);
+  if (took_all && !journal.is_revoked() && decide_reserve(segment, out.grant.id, terms)) [[likely]] {
+    journal.opened(size).publish(Result::won);
     return Verdict::ok;
   }
   const std::optional<Grant> grant =
@@ -149,13 +151,13 @@ ALLOT_INLINE Verdict end(Journal& journal, const HoldId& id, const Ending& endin
     notes[depth].put(path.load(segment, item, depth).note() << 32);
     return true;
   });
-  const Operation operation =
-      journal.open(words, EntryHead::of(EntryKind::ending, size, id.slot, 1).with(ending.state), size);
+  const std::uint64_t number =
+      journal.open(words, EntryHead::of(EntryKind::ending, size, id.slot, 1).with(ending.state), size).number();
 
   const SlotWord ended =
-      SlotWord::ended(id.generation, ending.state, journal.lane_index(), operation.number(), used);
-  if (operation.revoked() || !segment.slots[id.slot].word.replace(held.bits, ended.bits)) [[unlikely]] {
-    operation.publish(Result::lost);
+      SlotWord::ended(id.generation, ending.state, journal.lane_index(), number, used);
+  if (journal.is_revoked() || !segment.slots[id.slot].word.replace(held.bits, ended.bits)) [[unlikely]] {
+    journal.opened(size).publish(Result::lost);
     return Verdict::retry;
   }
   unsigned reached = 0;
@@ -169,7 +171,7 @@ ALLOT_INLINE Verdict end(Journal& journal, const HoldId& id, const Ending& endin
     return true;
   });
   if (whole) [[likely]] {
-    operation.publish(Result::won);
+    journal.opened(size).publish(Result::won);
   } else if (step_back_again(journal, size, reached)) {
     waiting = 1;
   }

@@ -36,7 +36,8 @@ struct Level {
   [[nodiscard]] ALLOT_INLINE std::uint32_t next_version() const {
     return static_cast<std::uint32_t>(high >> 32) + 1;
   }
-  [[nodiscard]] ALLOT_INLINE std::uint64_t note() const { return Note::of(next_version()).bits; }
+  // Note::of(next_version()), in fewer instructions.
+  [[nodiscard]] ALLOT_INLINE std::uint64_t note() const { return static_cast<std::uint32_t>((high >> 31 | 1) + 2); }
   [[nodiscard]] ALLOT_INLINE bool add(Step step, Now now) const {
     const std::uint64_t sum = low + step.low;
     if (!record->counter.replace(low, high, sum, high + step.high + (sum < low ? 1 : 0))) [[unlikely]] {

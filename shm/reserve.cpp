@@ -165,7 +165,7 @@ Verdict finish_reserve(const Segment& segment, const OpenReserve& open, std::spa
                        const Terms& terms, Now now, Verdict so_far, unsigned taken, Grant& grant) {
   Taking taking(segment, open, demands, terms, now, grant);
   const Verdict verdict = so_far == Verdict::ok ? taking.take_rest(taken) : so_far;
-  if (verdict == Verdict::ok && decide_reserve(segment, open, terms)) {
+  if (verdict == Verdict::ok && !open.operation.revoked() && decide_reserve(segment, open.id, terms)) {
     open.operation.publish(Result::won);
     grant.id = open.id;
     return Verdict::ok;

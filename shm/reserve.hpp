@@ -89,12 +89,10 @@ ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, 
   return {journal.open(words, head, size), id, node, words + first_item_word(terms)};
 }
 
-// The decision. `revoked` is asked after a counter's CAS, a full barrier, so a daemon that is retiring the
-// segment either sees this entry or is seen.
-ALLOT_INLINE bool decide_reserve(const Segment& segment, const OpenReserve& open, const Terms& terms) {
-  return !open.operation.revoked() &&
-         segment.slots[open.id.slot].word.replace_high(reserved_word(open.id, State::pending, terms).bits,
-                                                       reserved_word(open.id, State::held, terms).bits);
+// The decision. The caller has asked `revoked` after a counter's CAS, a full barrier, so a daemon that is
+// retiring the segment either sees this entry or is seen.
+ALLOT_INLINE bool decide_reserve(const Segment& segment, const HoldId& id, const Terms& terms) {
+  return segment.slots[id.slot].word.replace_high(reserved_word(id, State::pending, terms).bits, reserved_word(id, State::held, terms).bits);
 }
 
 // Takes the levels after the first `taken`, decides and publishes. Unless `so_far` is ok, it only gives back.
