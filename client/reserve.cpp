@@ -20,7 +20,9 @@ ALLOT_INLINE bool has_valid_ttl(const ReserveOptions& options) {
   return static_cast<std::uint64_t>(options.ttl.count()) - 1 < shm::kMaxTtlMs;
 }
 
-ALLOT_INLINE bool is_valid(const ReserveOptions& options) { return has_valid_ttl(options) && options.key.size() <= kMaxKeyBytes; }
+ALLOT_INLINE bool is_valid(const ReserveOptions& options) {
+  return has_valid_ttl(options) && options.key.size() <= kMaxKeyBytes;
+}
 
 // Names rather than indexes, so that a key outlasts the eviction of its quota. The TTL is no part of it.
 template <std::size_t Extent>

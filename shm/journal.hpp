@@ -78,7 +78,9 @@ class Journal {
     return open(page_words_ + head_ % kPageWords, head, words);
   }
   // As Operation::revoked.
-  [[nodiscard]] ALLOT_INLINE bool is_revoked() const { return lane_->revoked.load() >= head_ && in_place(Safeguard::revoked_check); }
+  [[nodiscard]] ALLOT_INLINE bool is_revoked() const {
+    return lane_->revoked.load() >= head_ && in_place(Safeguard::revoked_check);
+  }
   // The operation that is open, for code that has not kept it.
   [[nodiscard]] ALLOT_INLINE Operation opened(std::uint64_t words) const {
     JournalWord* const entry = page_words_ + (head_ - words) % kPageWords;

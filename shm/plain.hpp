@@ -152,10 +152,10 @@ ALLOT_INLINE Verdict end(Journal& journal, const HoldId& id, const Ending& endin
     return true;
   });
   const std::uint64_t number =
-      journal.open(words, EntryHead::of(EntryKind::ending, size, id.slot, 1).with(ending.state), size).number();
+      journal.open(words, EntryHead::of(EntryKind::ending, size, id.slot, 1).with(ending.state), size)
+          .number();
 
-  const SlotWord ended =
-      SlotWord::ended(id.generation, ending.state, journal.lane_index(), number, used);
+  const SlotWord ended = SlotWord::ended(id.generation, ending.state, journal.lane_index(), number, used);
   if (journal.is_revoked() || !segment.slots[id.slot].word.replace(held.bits, ended.bits)) [[unlikely]] {
     journal.opened(size).publish(Result::lost);
     return Verdict::retry;

@@ -37,7 +37,9 @@ struct Level {
     return static_cast<std::uint32_t>(high >> 32) + 1;
   }
   // Note::of(next_version()), in fewer instructions.
-  [[nodiscard]] ALLOT_INLINE std::uint64_t note() const { return static_cast<std::uint32_t>((high >> 31 | 1) + 2); }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t note() const {
+    return static_cast<std::uint32_t>((high >> 31 | 1) + 2);
+  }
   [[nodiscard]] ALLOT_INLINE bool add(Step step, Now now) const {
     const std::uint64_t sum = low + step.low;
     if (!record->counter.replace(low, high, sum, high + step.high + (sum < low ? 1 : 0))) [[unlikely]] {

@@ -92,7 +92,8 @@ ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, 
 // The decision. The caller has asked `revoked` after a counter's CAS, a full barrier, so a daemon that is
 // retiring the segment either sees this entry or is seen.
 ALLOT_INLINE bool decide_reserve(const Segment& segment, const HoldId& id, const Terms& terms) {
-  return segment.slots[id.slot].word.replace_high(reserved_word(id, State::pending, terms).bits, reserved_word(id, State::held, terms).bits);
+  return segment.slots[id.slot].word.replace_high(reserved_word(id, State::pending, terms).bits,
+                                                  reserved_word(id, State::held, terms).bits);
 }
 
 // Takes the levels after the first `taken`, decides and publishes. Unless `so_far` is ok, it only gives back.

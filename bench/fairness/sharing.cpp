@@ -18,8 +18,7 @@ auto in_processes(const harness::Daemon& daemon, int count, Work work) {
   void* const memory =
       mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
-  const std::shared_ptr<Shared> shared(new (memory) Shared(),
-                                       [](Shared* own) { munmap(own, sizeof(Shared)); });
+  std::shared_ptr<Shared> shared(new (memory) Shared(), [](Shared* own) { munmap(own, sizeof(Shared)); });
   std::vector<pid_t> children(count);
   for (int index = 0; index < count; ++index) {
     children[index] = fork();

@@ -77,7 +77,7 @@ void contended_pairs(benchmark::State& state, unsigned processes, const std::str
   for (std::uint64_t warm = 0; pid_t & child : children) {
     child = fork();
     if (child == 0) {
-      [&]() noexcept {
+      [&]() noexcept {  // NOLINT(bugprone-exception-escape): a throw ends the child
         close(start[1]);
         for (std::uint64_t index = 0; index < Rig::kWarmUp; ++index) pair_on(rig.client, quota, index);
         char never_written = 0;

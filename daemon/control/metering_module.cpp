@@ -76,8 +76,8 @@ metering::Service& MeteringModule::service() const {
 config::PrincipalPtr MeteringModule::principal_of(const Peer& peer, bool sends) const {
   const std::shared_ptr<const config::Config> config = core_.config();
   const bool is_admin = role_of(peer, config->access) == Role::admin;
-  const config::PrincipalPtr listed = is_admin ? config::Principal::owner(peer.describe())
-                                               : config->principals.of_peer(peer.uid, peer.groups);
+  config::PrincipalPtr listed = is_admin ? config::Principal::owner(peer.describe())
+                                         : config->principals.of_peer(peer.uid, peer.groups);
   if (!listed || (!listed->domain.empty() && listed->domain != config->domain))
     return std::make_shared<config::Principal>(config::Principal{.name = peer.describe()});
   // An admin may read what a site billed before a tenant moved, but no event may split a tenant's invoice.

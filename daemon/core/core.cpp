@@ -272,10 +272,8 @@ void Core::nudge(std::string quota) {
 }
 
 void Core::ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) {
-  const auto answer = [this, ticket](std::optional<lending::Grant> grant) {
-    post([ticket, grant = std::move(grant)](engine::Engine& engine) {
-      engine.loans.on_answer(ticket, grant);
-    });
+  const auto answer = [this, ticket](const std::optional<lending::Grant>& grant) {
+    post([ticket, grant](engine::Engine& engine) { engine.loans.on_answer(ticket, grant); });
   };
   const std::shared_ptr<lending::Lender>& lender = lenders_[scope];
   // That lender comes once every site has recovered, which may take long enough to pass for an outage.

@@ -32,8 +32,11 @@ void Recorder::record_keyed(const ledger::Settled& pair, const ledger::KeyUse& k
   books_.apply(
       ledger::KeyRestored{key, pair.id, pair.id.created_ms + pair.ttl_ms, pair.ending, pair.ended_ms});
   encoder_.add(ledger::Reserved{pair.id, pair.ttl_ms, {pair.item}, key, 0});
-  const std::size_t amounts = pair.ending == ledger::Ending::committed ? 1 : 0;
-  encoder_.add(ledger::Ended{pair.id.slot, pair.ending, pair.ended_ms, ledger::Amounts(amounts, pair.used)});
+  ended_.slot = pair.id.slot;
+  ended_.ending = pair.ending;
+  ended_.time_ms = pair.ended_ms;
+  ended_.used.assign(pair.ending == ledger::Ending::committed ? 1 : 0, pair.used);
+  encoder_.add(ended_);
 }
 
 void Recorder::end_frame() {

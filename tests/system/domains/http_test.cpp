@@ -213,7 +213,8 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
       "nginx.conf", "daemon off; master_process off; pid nginx.pid; events {}\nhttp { access_log off;\n" +
                         paths + site + "}\n");
   Process nginx({"/usr/sbin/nginx", "-e", "stderr", "-p", folder.path(), "-c", file});
-  const std::future<bool> serving = std::async(std::launch::async, [&] { return app.listen_after_bind(); });
+  [[maybe_unused]] const std::future<bool> serving =
+      std::async(std::launch::async, [&] { return app.listen_after_bind(); });
   ASSERT_TRUE(eventually([&] { return app.is_running(); }));
   const std::shared_ptr<void> ending(nullptr, [&](void*) { app.stop(); });
   httplib::Client user("http://" + front);
