@@ -31,6 +31,8 @@ std::optional<std::uint32_t> Journal::claim_lane(const Segment& segment, std::ui
 void Journal::give_lane_back() {
   slots_.give_up(segment_.slot_pool, lane_index_, head_);
   nodes_.give_up(segment_.key_pool, lane_index_, head_);
+  // A page that was stocked and never written: a free lane has none at a page's edge.
+  if (head_ % kPageWords == 0) leave_page();
   lane_->session.store(0);
 }
 

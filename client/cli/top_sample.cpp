@@ -39,7 +39,9 @@ void read_top_quotas(const Context& context, const std::string& prefix, TopSampl
     if (row.contains("grants")) quota.counts = {row["grants"], row.at("refusals")};
   };
   sample.all_quotas = read_some_rows(context, {{"op", "list"}, {"prefix", prefix}}, take);
-  // The daemon knows which quotas are fullest. It does not tell a trust domain's users.
+  // The daemon knows which quotas are fullest. That is of the host's own, and only its users may ask.
+  const char* const domain = std::getenv("ALLOT_DOMAIN");
+  if (domain != nullptr && *domain != '\0' && std::string_view(domain) != "host") return;
   read_some_rows(context, {{"op", "watched"}, {"prefix", prefix}}, take);
 }
 

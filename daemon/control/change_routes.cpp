@@ -33,6 +33,9 @@ void change_limit(core::Core& core, ledger::LimitSet change, std::uint64_t ttl_m
                   const core::Core::Task& on_limit) {
   if (const auto config = core.config(); !config->domain.empty() && config->domains->is_pool(change.name))
     throw Refused("invalid", "this quota is a pool, with one limit for all domains; name no domain");
+  if (const auto rule = core.config()->rule_for(change.name);
+      change.limit && rule && rule->scope == config::Scope::fleet)
+    throw Refused("invalid", "this limit is the fleet's; change the config, and run `allot fleet apply`");
   after_drain(core, reply, [change = std::move(change), ttl_ms, reply, on_limit](Engine& engine) mutable {
     // An override can be taken off a quota that has since left the config.
     if (change.limit || !engine.context.books.overrides().contains(change.name))

@@ -114,8 +114,12 @@ Json explanation(const Engine& engine, const shm::Item& item) {
   const engine::Context& context = engine.context;
   Json answer = {{"status", "ok"}, {"quota", nullptr}, {"levels", Json::array()}};
   engine::for_each_level(context.books, item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
-    const auto [status, reason] =
-        status_and_reason(shm::obstacle_at(context.segment, {item, false}, depth, 0, context.now).verdict);
+    shm::Obstacle obstacle = shm::obstacle_at(context.segment, {item, false}, depth, 0, context.now);
+    // A reserve would ask the lender again; this goes by what it last said.
+    if (obstacle.verdict == shm::Verdict::no_headroom && engine.loans.lends(quota) &&
+        item.amount > obstacle.available)
+      obstacle.verdict = shm::Verdict::over_limit;
+    const auto [status, reason] = status_and_reason(obstacle.verdict);
     Json level = quota_row(engine, quota);
     level.update(
         {{"available",
@@ -166,10 +170,11 @@ Json quota_row(const Engine& engine, std::uint32_t quota) {
   const shm::Record& record = context.segment.records[quota];
   const shm::Standing standing =
       shm::standing_of(context.segment, record, engine.quotas.kind(quota), context.now);
-  const std::int64_t window_end_ms = context.books.account(quota).window_end_wall_ms;
+  const bool is_rate = engine.quotas.rule(quota)->rate.units != 0;  // a lent one is served as a capacity
+  const std::int64_t window_end_ms = is_rate ? 0 : context.books.account(quota).window_end_wall_ms;
   const std::uint64_t updated_ms = record.updated_ms.peek() & shm::kMaxTimeMs;
   Json row = {{"quota", context.books.account(quota).name},
-              {"kind", name_of(engine.quotas.kind(quota))},
+              {"kind", name_of(is_rate ? shm::Kind::rate : engine.quotas.kind(quota))},
               {"limit", standing.limit},
               {"committed", standing.committed},
               {"reserved", standing.reserved},

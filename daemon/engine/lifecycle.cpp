@@ -113,7 +113,7 @@ void Engine::expire_holds_past_allowances() {
     }
     if (fits) continue;
     reaper.unwatch(slot);
-    context.recorder.record(ledger::Ended{slot, ledger::Ending::expired, context.now.ms});
+    context.recorder.record_frequent(ledger::Ended{slot, ledger::Ending::expired, context.now.ms});
     supply.slots.let_go(slot);
   }
 }

@@ -74,7 +74,8 @@ const shm::JournalWord* Bookkeeper::book_run(const shm::JournalWord* words, cons
                          words[kItem].peek() == target &&
                          (unlike_commit == 0 || (unlike_commit == kToRelease && used == 0)) &&
                          finish.generation() == start.generation();
-    const bool is_sound = amount <= shm::kMaxAmount && used <= amount && head.slot() < slots &&
+    const bool is_sound = amount <= shm::kMaxAmount && used <= amount && start.time_ms() <= now_ms &&
+                          start.ttl_ms() <= shm::kMaxTtlMs && head.slot() < slots &&
                           !(any_holds && books.hold(head.slot()) != nullptr);
     if (!is_pair || !is_sound) break;
     const auto node = static_cast<std::uint32_t>(Keyed ? words[shm::kOperationWords].peek() : 0);

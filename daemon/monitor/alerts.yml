@@ -60,7 +60,10 @@ groups:
     rules:
       # Rates and concurrency limits are full in ordinary use.
       - alert: AllotQuotaNearlyFull
-        expr: allot_quota_committed{kind="capacity"} / (allot_quota_limit > 0) > 0.9
+        # The second form sees what other domains and hosts have spent of a shared quota.
+        expr: >-
+          allot_quota_committed{kind="capacity"} / (allot_quota_limit > 0) > 0.9
+          or 1 - (allot_quota_available{kind="capacity"} + allot_quota_reserved) / (allot_quota_limit > 0) > 0.9
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -29,11 +29,12 @@ std::optional<Figures> figures_of(const Engine& engine, std::uint32_t quota) {
       engine.quotas.rule(quota) == nullptr || engine.quotas.stage(quota) == engine::Quotas::Stage::hidden)
     return std::nullopt;
   const auto [grants, refusals] = engine.activity.of(quota);
-  return Figures{{quota, context.books.account(quota).serial},
-                 shm::standing_of(context.segment, context.segment.records[quota], engine.quotas.kind(quota),
-                                  context.now),
-                 grants,
-                 refusals};
+  shm::Standing standing = shm::standing_of(context.segment, context.segment.records[quota],
+                                            engine.quotas.kind(quota), context.now);
+  // A lent rate is served as a capacity, but shown as the bucket that its lender has.
+  if (engine.quotas.rule(quota)->rate.units != 0)
+    standing = {standing.limit, engine::less(standing.limit, standing.available()), 0};
+  return Figures{{quota, context.books.account(quota).serial}, standing, grants, refusals};
 }
 
 Slice slice_from(const Engine& engine, std::uint32_t first) {
@@ -64,9 +65,10 @@ std::vector<QuotaReading> readings_of(const Engine& engine, const std::vector<Qu
     if (!figures || figures->id != id) continue;
     const ledger::Account& account = engine.context.books.account(id.index);
     const config::Rule& rule = *engine.quotas.rule(id.index);
+    const bool is_rate = rule.rate.units != 0;
     readings.push_back(
-        {*figures, account.name, rule.kind, engine.quotas.extras(id.index).queue_length,
-         account.window_end_wall_ms,
+        {*figures, account.name, is_rate ? config::Kind::rate : rule.kind,
+         engine.quotas.extras(id.index).queue_length, is_rate ? 0 : account.window_end_wall_ms,
          rule.shadow ? std::optional(engine.bookkeeper.shadow_refusals(id.index)) : std::nullopt});
   }
   return readings;

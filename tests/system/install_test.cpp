@@ -71,7 +71,7 @@ TEST_F(Installed, BuildsTheFirstProgramsWithPkgConfig) {
 TEST_F(Installed, DoesAllThatTheReadmeShowsAfterItsBuild) {
   const Daemon unused = start_daemon(kFirstQuota);
   expect_to_work(unused, R"(
-      block() { sed -n '/^## Your first/,/^## Speed/p' "$SOURCE/README.md" | sed -n "/^...$1\$/,/^...\$/p" | grep -v '^```'; }
+      block() { sed -n '/^## Your first/,/^## Speed/p' "$SOURCE/README.md" | sed -n '/^```'$1'$/,/^```$/p' | grep -v '^```'; }
       block cpp >first.cpp
       block sh | grep -v '^./dev' | sed 's|^c++|& $CXXFLAGS $LDFLAGS|; s|^allotd --config allot.toml|& --data-dir own|' >steps.sh
       export ALLOT_SOCKET=$PWD/own.sock

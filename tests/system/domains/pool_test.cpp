@@ -31,6 +31,8 @@ TEST_F(SharedPool, IsGrantedWholeAndNoMoreAmongDomainsAndTheHost) {
   EXPECT_TRUE(
       eventually([&] { return total >= 1000 || (total += exhaust_in("host", "tokens/last")) >= 1000; }));
   EXPECT_EQ(total, 1000U);
+  EXPECT_TRUE(
+      eventually([&] { return daemon.ask({"explain", "tokens/idle", "1"}).at("status") == "exhausted"; }));
 }
 
 TEST_F(SharedPool, ASlotThatOneDomainReleasesGoesToAWaiterInAnother) {
