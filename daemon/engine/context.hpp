@@ -1,5 +1,6 @@
 // What every part of the engine works on. The engine runs on one thread and reaches the outside world only
-// through Host and log::Disk, so the simulator runs it unchanged.
+// through Host and log::Disk, so the simulator runs it unchanged. For a seed to replay, nothing that it does
+// may follow the order of a hash table.
 #pragma once
 
 #include <memory>

@@ -49,14 +49,14 @@ std::uint64_t Reaper::due_ms(const ledger::Hold& hold) const {
 
 void Reaper::check_bound_sessions() {
   constexpr std::size_t kChecksAtOnce = 16;
-  if (next_session_ >= bound_slots_.size()) next_session_ = 0;
-  auto bound = std::next(bound_slots_.begin(), static_cast<std::ptrdiff_t>(next_session_));
   std::vector<std::uint32_t> orphans;
-  for (const std::size_t end = next_session_ + kChecksAtOnce;
-       bound != bound_slots_.end() && next_session_ < end; ++bound, ++next_session_) {
-    if (dead_sessions_.contains(bound->first) || context_.host.session_lives(bound->first)) continue;
-    dead_sessions_.insert(bound->first);
-    orphans.insert(orphans.end(), bound->second.begin(), bound->second.end());
+  for (std::size_t left = std::min(kChecksAtOnce, bound_slots_.size()); left > 0; --left) {
+    const auto next = bound_slots_.lower_bound(next_session_);
+    const auto& [session, slots] = next == bound_slots_.end() ? *bound_slots_.begin() : *next;
+    next_session_ = session + 1;
+    if (dead_sessions_.contains(session) || context_.host.session_lives(session)) continue;
+    dead_sessions_.insert(session);
+    orphans.insert(orphans.end(), slots.begin(), slots.end());
   }
   for (const std::uint32_t slot : orphans) watch(slot);
 }

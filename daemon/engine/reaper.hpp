@@ -5,7 +5,7 @@
 // it nothing, and a pass over a million holds reads some 16,000 numbers.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include "daemon/engine/lanes.hpp"
@@ -54,9 +54,9 @@ class Reaper {
   std::vector<std::uint64_t> earliest_in_block_;
   std::uint64_t earliest_ = kNever;
   unsigned budget_ = 0;
-  absl::flat_hash_map<std::uint32_t, absl::flat_hash_set<std::uint32_t>> bound_slots_;
+  absl::btree_map<std::uint32_t, absl::flat_hash_set<std::uint32_t>> bound_slots_;  // by session
   absl::flat_hash_set<std::uint32_t> dead_sessions_;
-  std::size_t next_session_ = 0;
+  std::uint32_t next_session_ = 0;
   std::vector<Suspect> suspects_;
   std::uint64_t lag_ms_ = 0;
   std::uint64_t earlier_lag_ms_ = 0;

@@ -6,6 +6,8 @@
 // used, so the rest of its share is lent to its siblings.
 #pragma once
 
+#include <absl/container/btree_map.h>
+
 #include <map>
 
 #include "daemon/engine/quotas.hpp"
@@ -31,7 +33,7 @@ class Shares {
     double lead = 0;  // unit-milliseconds above its share, since it began to compete
     std::uint64_t led_until_ms = 0;
   };
-  using Family = absl::flat_hash_map<std::uint32_t, Contender>;
+  using Family = absl::btree_map<std::uint32_t, Contender>;
 
   Contender* contender(std::uint32_t child);
   void observe(std::uint32_t parent, std::uint32_t child, Contender& contender) const;

@@ -134,9 +134,14 @@ INSTANTIATE_TEST_SUITE_P(Simulator, WithoutSafeguard, testing::ValuesIn(kRemoval
                          testing::PrintToStringParamName());
 
 TEST(Simulator, ASeedGivesTheSameAccessesEveryTime) {
+  std::vector<std::vector<char>> ballast;
   for (const Scenario& scenario : large_scenarios()) {
     const std::uint64_t fingerprint = search_at_random(scenario, 1, 3).fingerprint;
-    EXPECT_EQ(search_at_random(scenario, 1, 3).fingerprint, fingerprint) << scenario.name;
+    for (int repeat = 0; repeat < 6; ++repeat) {
+      // A hash table's order follows its address, so each repeat gets other addresses.
+      for (std::size_t block = 0; block < 4096; ++block) ballast.emplace_back(16 + block % 32 * 16);
+      EXPECT_EQ(search_at_random(scenario, 1, 3).fingerprint, fingerprint) << scenario.name;
+    }
     EXPECT_NE(search_at_random(scenario, 4, 3).fingerprint, fingerprint) << scenario.name;
   }
 }
