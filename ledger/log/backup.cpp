@@ -66,7 +66,7 @@ BackupReport backup(const std::string& directory, const std::string& to, Disk& d
   copy_log(disk, directory, to);
 
   Cursor copy(disk, to);
-  copy.open_last([](const FileHeader&) { return false; });
+  copy.open_oldest();
   const FileHeader oldest = copy.file().header();
   while (copy.next()) {
   }

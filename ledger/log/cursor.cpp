@@ -5,17 +5,19 @@
 #include <algorithm>
 #include <system_error>
 
-#include "ledger/log/reader.hpp"
-
 namespace allot::log {
 
-bool Cursor::open(std::uint64_t number) {
+void Cursor::open(std::uint64_t number) {
+  if (!open_if_present(number)) check_io(-ENOENT, "open", file_path(directory_, number));
+}
+
+bool Cursor::open_if_present(std::uint64_t number) {
   auto file = Scanner::open_if_present(disk_, directory_, number);
   if (!file) return false;
   if (!file->has_header()) throw file->corrupt();
   file_ = std::move(file);
   skip_before_ = 0;
-  skip_before_ms_ = before_all_time_ms;
+  skip_before_ms_ = kBeforeAllTimeMs;
   return true;
 }
 
@@ -30,7 +32,7 @@ void Cursor::open_last(const std::function<bool(const FileHeader&)>& is_early_en
     if (listed_.empty()) check_io(-ENOENT, "find a log in", directory_);
     const std::uint64_t number =
         *std::prev(std::partition_point(listed_.begin() + 1, listed_.end(), is_early));
-    if (open(number)) return;
+    if (open_if_present(number)) return;
     if (number == vanished) check_io(-ENOENT, "open", file_path(directory_, number));  // A dangling link.
     vanished = number;
   }
@@ -38,7 +40,7 @@ void Cursor::open_last(const std::function<bool(const FileHeader&)>& is_early_en
 
 bool Cursor::is_skipped(const FrameHeader& frame) const {
   if (file_->position() < skip_before_) return true;
-  return skip_before_ms_ != before_all_time_ms &&
+  return skip_before_ms_ != kBeforeAllTimeMs &&
          (frame.kind == FrameKind::seal || frame.time_ms < skip_before_ms_);
 }
 
@@ -71,7 +73,7 @@ Cursor::Step Cursor::step(Position limit, std::optional<Frame>& frame) {
   if (is_skipped(*header)) return file_->skip(*header) ? Step::moved : Step::stuck;
   frame = file_->take(*header);
   if (!frame) return Step::stuck;
-  skip_before_ms_ = before_all_time_ms;
+  skip_before_ms_ = kBeforeAllTimeMs;
   last_synced_mark_ = header->synced;
   return Step::moved;
 }

@@ -12,12 +12,15 @@ class Cursor {
  public:
   Cursor(Disk& disk, std::string directory) : disk_(disk), directory_(std::move(directory)) {}
 
-  // Goes to the start of a file. Returns false if there is no such file.
-  bool open(std::uint64_t number);
+  // Both go to the start of a file.
+  void open(std::uint64_t number);
+  bool open_if_present(std::uint64_t number);
   // Opens the newest file whose header satisfies `is_early_enough`, or else the oldest.
   void open_last(const std::function<bool(const FileHeader&)>& is_early_enough);
-  // Passes over frames, by their headers, up to the first that meets both bounds, however much later it
-  // comes.
+  void open_oldest() {
+    open_last([](const FileHeader&) { return false; });
+  }
+  // Passes over frames, by their headers, until one meets both bounds, even if it is yet to be written.
   void skip_until(Position position, std::int64_t time_ms);
   std::optional<Frame> next(Position limit = std::numeric_limits<Position>::max());
 
@@ -42,7 +45,7 @@ class Cursor {
   std::optional<Corrupt> obstacle_;
   Position last_synced_mark_ = 0;
   Position skip_before_ = 0;
-  std::int64_t skip_before_ms_ = before_all_time_ms;
+  std::int64_t skip_before_ms_ = kBeforeAllTimeMs;
 };
 
 }  // namespace allot::log

@@ -11,7 +11,7 @@
 namespace allot::log {
 namespace {
 
-constexpr std::uint64_t copy_chunk_bytes = 1 << 20;
+constexpr std::uint64_t kCopyChunkBytes = 1 << 20;
 
 // A folder that was there already may sit in one that is not ours to read, or that cannot be written at all.
 void sync_parent(Disk& disk, const std::string& parent, bool child_is_new) {
@@ -79,7 +79,7 @@ void File::write(std::uint64_t offset, Bytes bytes) {
 void File::copy_range(const File& source, std::uint64_t begin, std::uint64_t end) {
   std::vector<std::byte> chunk;
   for (std::uint64_t offset = begin; offset < end; offset += chunk.size()) {
-    chunk.resize(std::min(copy_chunk_bytes, end - offset));
+    chunk.resize(std::min(kCopyChunkBytes, end - offset));
     if (source.read(offset, chunk) < chunk.size()) check_io(-ENODATA, "read all of", source.path());
     write(offset, chunk);
   }

@@ -23,6 +23,6 @@ Corrupt::Corrupt(std::string_view file, std::uint64_t offset, std::string_view r
 UnsupportedVersion::UnsupportedVersion(std::string_view file, std::uint32_t found)
     : std::runtime_error(fmt::format("{} has format version {}, but this build reads version {}; use the "
                                      "release that wrote it",
-                                     file, found, format_version)) {}
+                                     file, found, kFormatVersion)) {}
 
 }  // namespace allot::log

@@ -11,28 +11,28 @@
 
 namespace allot::log {
 
-inline constexpr std::array<char, 8> file_magic{'A', 'L', 'L', 'O', 'T', 'L', 'O', 'G'};
-inline constexpr std::array<std::uint8_t, 3> frame_marker{0xF7, 0xA1, 0x07};
-inline constexpr std::uint64_t first_file_number = 1;
-inline constexpr std::int64_t before_all_time_ms = std::numeric_limits<std::int64_t>::min();
+inline constexpr std::array<char, 8> kFileMagic{'A', 'L', 'L', 'O', 'T', 'L', 'O', 'G'};
+inline constexpr std::array<std::uint8_t, 3> kFrameMarker{0xF7, 0xA1, 0x07};
+inline constexpr std::uint64_t kFirstFileNumber = 1;
+inline constexpr std::int64_t kBeforeAllTimeMs = std::numeric_limits<std::int64_t>::min();
 
 struct FileHeader {
-  std::array<char, 8> magic = file_magic;
-  std::uint32_t version = format_version;
+  std::array<char, 8> magic = kFileMagic;
+  std::uint32_t version = kFormatVersion;
   std::uint32_t reserved = 0;
   std::uint64_t ledger_id = 0;
   std::uint64_t number = 0;
   Position first_position = 0;
   std::int64_t first_time_ms = 0;
   // The greatest time in all earlier files. It never falls, so it can be searched though clocks step back.
-  std::int64_t latest_earlier_time_ms = before_all_time_ms;
+  std::int64_t latest_earlier_time_ms = kBeforeAllTimeMs;
   std::uint64_t previous_checksum = 0;
   std::uint64_t checksum = 0;
 };
 
 // A header is checked without its payload, so looking for one among damaged bytes costs O(1) a byte.
 struct FrameHeader {
-  std::array<std::uint8_t, 3> marker = frame_marker;
+  std::array<std::uint8_t, 3> marker = kFrameMarker;
   FrameKind kind = FrameKind::data;
   std::uint32_t payload_bytes = 0;
   std::int64_t time_ms = 0;

@@ -14,7 +14,7 @@ using Bytes = std::span<const std::byte>;
 // A byte offset into the whole log: a file's first position plus an offset into that file.
 using Position = std::uint64_t;
 
-inline constexpr std::uint32_t format_version = 1;
+inline constexpr std::uint32_t kFormatVersion = 1;
 inline constexpr std::size_t max_payload_bytes = std::size_t{16} << 20;
 
 // Seals are the log's own: no visitor or reader is given one.
@@ -43,6 +43,12 @@ class Corrupt : public std::runtime_error {
  private:
   std::string file_;
   std::uint64_t offset_;
+};
+
+// What was asked for lies in a file that retention has removed.
+class Pruned : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 class UnsupportedVersion : public std::runtime_error {

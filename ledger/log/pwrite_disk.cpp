@@ -13,13 +13,13 @@ namespace {
 template <class Item>
 class Channel {
  public:
-  static constexpr std::size_t capacity = 64;
+  static constexpr std::size_t kCapacity = 64;
 
   Channel() { ::sem_init(&ready_, 0, 0); }
   Channel(const Channel&) = delete;
   ~Channel() { ::sem_destroy(&ready_); }
 
-  // The caller keeps within `capacity`.
+  // The caller keeps within `kCapacity`.
   void send(const Item& item) {
     items_.push(item);
     ::sem_post(&ready_);
@@ -33,18 +33,18 @@ class Channel {
   }
 
  private:
-  boost::lockfree::spsc_queue<Item, boost::lockfree::capacity<capacity>> items_;
+  boost::lockfree::spsc_queue<Item, boost::lockfree::capacity<kCapacity>> items_;
   sem_t ready_{};
 };
 
 // A write is a copy into the page cache, quicker than waking a thread, so the caller makes it. A sync waits
-// for the device, so a worker makes it.
+// for the device, so a worker makes it. The worker touches only the two channels; all else is the caller's.
 class PwriteDisk final : public PosixDisk {
  public:
   ~PwriteDisk() override {
     if (!worker_.joinable()) return;
     while (syncs_in_flight_ > 0) collect(true);
-    requests_.send({0, stop_handle});
+    requests_.send({0, kStopHandle});
     worker_.join();
   }
 
@@ -58,7 +58,7 @@ class PwriteDisk final : public PosixDisk {
 
   Ticket start_sync(Handle file) override {
     if (!worker_.joinable()) worker_ = std::thread([this] { serve(); });
-    if (syncs_in_flight_ == Channel<Request>::capacity) collect(true);
+    if (syncs_in_flight_ == Channel<Request>::kCapacity) collect(true);
     const Ticket ticket = new_ticket();
     ++syncs_in_flight_;
     requests_.send({ticket, file});
@@ -66,7 +66,7 @@ class PwriteDisk final : public PosixDisk {
   }
 
  private:
-  static constexpr Handle stop_handle = -1;
+  static constexpr Handle kStopHandle = -1;
   struct Request {
     Ticket ticket;
     Handle file;
@@ -77,7 +77,7 @@ class PwriteDisk final : public PosixDisk {
   };
 
   void serve() {
-    for (auto next = requests_.receive(true); next->file != stop_handle; next = requests_.receive(true)) {
+    for (auto next = requests_.receive(true); next->file != kStopHandle; next = requests_.receive(true)) {
       replies_.send({next->ticket, sync(next->file)});
     }
   }

@@ -23,7 +23,7 @@ bool jump_within_file(Scanner& file, Position position) {
 
 Reader::Reader(std::string directory, Disk& disk)
     : cursor_(std::make_unique<Cursor>(disk, std::move(directory))) {
-  cursor_->open_last([](const FileHeader&) { return false; });
+  cursor_->open_oldest();
 }
 
 Reader::Reader(Reader&&) noexcept = default;
@@ -32,12 +32,12 @@ Reader::~Reader() = default;
 
 void Reader::seek(Position position) {
   open_file_holding(*cursor_, position);
-  if (!jump_within_file(cursor_->file(), position)) cursor_->skip_until(position, before_all_time_ms);
+  if (!jump_within_file(cursor_->file(), position)) cursor_->skip_until(position, kBeforeAllTimeMs);
 }
 
 void Reader::seek_file(Position position) {
   open_file_holding(*cursor_, position);
-  while (!cursor_->file().has_whole_checkpoint() && cursor_->open(cursor_->file().number() - 1)) {
+  while (!cursor_->file().has_whole_checkpoint() && cursor_->open_if_present(cursor_->file().number() - 1)) {
   }
   cursor_->file().rewind();
 }
@@ -61,7 +61,7 @@ Frame Reader::read_at(Position position) {
                     "no sound frame begins there");
     }
   }
-  cursor_->skip_until(0, before_all_time_ms);
+  cursor_->skip_until(0, kBeforeAllTimeMs);
   Scanner& file = cursor_->file();
   const auto header = file.peek();
   const auto frame = header ? file.take(*header) : std::nullopt;

@@ -12,12 +12,6 @@ namespace allot::log {
 
 class Cursor;
 
-// What was asked for lies in a file that retention has removed.
-class Pruned : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
 // Reads the retained files in order, checking each checksum, the chain, and that no file is missing. It takes
 // no lock, is safe beside a live writer, and holds about one frame in memory.
 //

@@ -22,11 +22,11 @@ std::uint64_t random_ledger_id() {
 // The first file appears with its header on disk, so the oldest file's header is never torn.
 void create_log(Disk& disk, const std::string& directory, const NewLog& new_log) {
   FileHeader header{.ledger_id = new_log.ledger_id != 0 ? new_log.ledger_id : random_ledger_id(),
-                    .number = first_file_number,
+                    .number = kFirstFileNumber,
                     .first_time_ms = new_log.time_ms};
   header.checksum = checksum_of(header);
   make_directories(disk, directory);
-  const std::string path = file_path(directory, first_file_number);
+  const std::string path = file_path(directory, kFirstFileNumber);
   File file(disk, path + ".part", Disk::Mode::create);
   file.write(0, bytes_of(header));
   file.sync();
@@ -35,8 +35,7 @@ void create_log(Disk& disk, const std::string& directory, const NewLog& new_log)
 
 void replay(Disk& disk, const WriterState& state, const Visitor& visitor) {
   Cursor cursor(disk, state.directory);
-  if (!cursor.open(state.file_number))
-    check_io(-ENOENT, "open", file_path(state.directory, state.file_number));
+  cursor.open(state.file_number);
   while (const auto frame = cursor.next(state.end)) {
     if (frame->kind != FrameKind::seal) visitor(*frame);
   }
@@ -49,11 +48,10 @@ Recovered recover(Disk& disk, const std::string& directory, const Visitor& visit
   if (is_unfinished_backup(directory, disk)) {
     throw std::runtime_error(directory + " is a backup that was interrupted; take the backup again");
   }
-  const bool is_new = !holds_log(disk, directory);
-  if (is_new) create_log(disk, directory, new_log);
+  if (!holds_log(disk, directory)) create_log(disk, directory, new_log);
   const Survey survey = survey_log(disk, directory);
   replay(disk, survey.state, visitor);
-  return {survey.state, survey.state.ledger_id, is_new, settle_log(disk, survey)};
+  return {survey.state, survey.state.ledger_id, settle_log(disk, survey)};
 }
 
 }  // namespace allot::log

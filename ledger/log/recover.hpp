@@ -31,7 +31,6 @@ struct TornTail {
 struct Recovered {
   WriterState state;
   std::uint64_t ledger_id = 0;
-  bool is_new = false;
   std::optional<TornTail> torn_tail;
 };
 

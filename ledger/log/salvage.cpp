@@ -19,7 +19,7 @@ class Salvager {
   std::optional<Corrupt> first_damage() {
     Cursor cursor(disk_, directory_);
     try {
-      cursor.open_last([](const FileHeader&) { return false; });
+      cursor.open_oldest();
       while (cursor.next()) {
       }
       survey_log(disk_, directory_);
@@ -103,7 +103,7 @@ SalvageReport salvage(const std::string& directory, Disk& disk) {
   Salvager salvager(disk, directory);
   if (const auto damage = salvager.first_damage()) report.set_aside = salvager.repair(*damage);
   Cursor oldest(disk, directory);
-  oldest.open_last([](const FileHeader&) { return false; });
+  oldest.open_oldest();
   report.begin = oldest.file().header().first_position;
   report.end = survey_log(disk, directory).state.content_end;
   return report;

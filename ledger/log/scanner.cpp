@@ -8,14 +8,14 @@
 namespace allot::log {
 namespace {
 
-constexpr std::size_t read_ahead_bytes = 16 << 10;
+constexpr std::size_t kReadAheadBytes = 16 << 10;
 
 bool is_frame_kind(FrameKind kind) { return kind >= FrameKind::data && kind <= FrameKind::seal; }
 
 // If the checksum holds once the version is put back, the version was damaged, not changed.
 bool is_other_version(FileHeader header) {
-  if (header.magic != file_magic || header.version == format_version) return false;
-  header.version = format_version;
+  if (header.magic != kFileMagic || header.version == kFormatVersion) return false;
+  header.version = kFormatVersion;
   return header.checksum != checksum_of(header);
 }
 
@@ -49,10 +49,10 @@ void Scanner::read_header() {
   }
   std::memcpy(&header_, bytes.data(), sizeof header_);
   if (is_other_version(header_)) throw UnsupportedVersion(path_, header_.version);
-  header_is_intact_ = header_.magic == file_magic && header_.checksum == checksum_of(header_);
+  header_is_intact_ = header_.magic == kFileMagic && header_.checksum == checksum_of(header_);
   if (header_is_intact_) return;
   stop(fmt::format("the file's header is damaged (it gives format version {}; this build reads version {})",
-                   header_.version, format_version));
+                   header_.version, kFormatVersion));
 }
 
 void Scanner::rewind() {
@@ -64,7 +64,7 @@ void Scanner::rewind() {
 Bytes Scanner::view(std::uint64_t offset, std::size_t bytes) {
   if (!file_) return memory_.subspan(std::min<std::uint64_t>(offset, memory_.size()));
   if (offset < window_offset_ || offset + bytes > window_offset_ + window_bytes_) {
-    const std::size_t wanted = std::max(bytes + sizeof(FrameHeader), read_ahead_bytes);
+    const std::size_t wanted = std::max(bytes + sizeof(FrameHeader), kReadAheadBytes);
     if (window_.size() < wanted) window_.resize(wanted);
     window_offset_ = offset;
     window_bytes_ = 0;  // In case the read throws.
@@ -85,7 +85,7 @@ std::optional<FrameHeader> Scanner::header_at(std::uint64_t offset, std::uint64_
   const Bytes bytes = view(offset, sizeof frame);
   if (bytes.size() < sizeof frame) return std::nullopt;
   std::memcpy(&frame, bytes.data(), sizeof frame);
-  if (frame.marker != frame_marker || !is_frame_kind(frame.kind)) return std::nullopt;
+  if (frame.marker != kFrameMarker || !is_frame_kind(frame.kind)) return std::nullopt;
   if (frame.payload_bytes > max_payload_bytes) return std::nullopt;
   if (frame.checksum != checksum_of(frame, {ledger_id, number_, offset})) return std::nullopt;
   return frame;
@@ -133,7 +133,7 @@ bool Scanner::proves_synced(Position position, std::uint64_t ledger_id) {
   for (std::uint64_t offset = offset_; !proven;) {
     const Bytes bytes = view(offset, sizeof(FrameHeader));
     if (bytes.size() < sizeof(FrameHeader)) break;
-    const auto skipped = std::find(bytes.begin(), bytes.end(), std::byte{frame_marker[0]}) - bytes.begin();
+    const auto skipped = std::find(bytes.begin(), bytes.end(), std::byte{kFrameMarker[0]}) - bytes.begin();
     offset += skipped;
     if (skipped > 0) continue;
     const auto frame = header_at(offset, ledger_id);
@@ -147,7 +147,7 @@ bool Scanner::proves_synced(Position position, std::uint64_t ledger_id) {
 bool Scanner::has_whole_checkpoint() {
   if (!has_header()) return false;
   rewind();
-  bool whole = number_ == first_file_number;
+  bool whole = number_ == kFirstFileNumber;
   while (!whole) {
     const auto frame = peek();
     if (!frame || !take(*frame)) break;

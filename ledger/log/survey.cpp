@@ -48,10 +48,10 @@ std::optional<TornTail> remove_later_files(Disk& disk, const WriterState& state)
 Survey survey_log(Disk& disk, const std::string& directory) {
   const std::uint64_t start = newest_settled_file(disk, directory, list_files(disk, directory));
   Cursor cursor(disk, directory);
-  if (!cursor.open(start)) check_io(-ENOENT, "open", file_path(directory, start));
+  cursor.open(start);
   Survey survey;
   survey.state.directory = directory;
-  if (start == first_file_number) keep_file(survey, cursor.file());
+  if (start == kFirstFileNumber) keep_file(survey, cursor.file());
   while (const auto frame = cursor.next()) {
     if (frame->kind == FrameKind::checkpoint_last) keep_file(survey, cursor.file());
     if (cursor.file().number() == survey.state.file_number) keep_frame(survey, *frame, cursor);

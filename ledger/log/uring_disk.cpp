@@ -8,8 +8,8 @@
 namespace allot::log {
 namespace {
 
-constexpr unsigned ring_entries = 16;  // A writer has at most two operations in flight.
-constexpr std::size_t max_write_bytes = 1 << 30;
+constexpr unsigned kRingEntries = 16;  // A writer has at most two operations in flight.
+constexpr std::size_t kMaxWriteBytes = 1 << 30;
 
 [[noreturn]] void throw_refusal(const std::string& call, int result) {
   std::string hint;
@@ -21,7 +21,7 @@ constexpr std::size_t max_write_bytes = 1 << 30;
 class UringDisk final : public PosixDisk {
  public:
   UringDisk() {
-    if (const int result = io_uring_queue_init(ring_entries, &ring_, 0); result < 0) {
+    if (const int result = io_uring_queue_init(kRingEntries, &ring_, 0); result < 0) {
       throw_refusal("io_uring_setup", result);
     }
   }
@@ -32,7 +32,7 @@ class UringDisk final : public PosixDisk {
 
   Ticket start_write(Handle file, std::uint64_t offset, Bytes bytes) override {
     io_uring_sqe* entry = free_entry();
-    io_uring_prep_write(entry, file, bytes.data(), std::min(bytes.size(), max_write_bytes), offset);
+    io_uring_prep_write(entry, file, bytes.data(), std::min(bytes.size(), kMaxWriteBytes), offset);
     return start(entry);
   }
 

@@ -11,9 +11,9 @@
 namespace allot::log {
 namespace {
 
-constexpr std::size_t full_batch_bytes = 1 << 20;
-constexpr std::size_t max_spare_buffers = 3;
-constexpr std::size_t max_spare_buffer_bytes = 4 << 20;
+constexpr std::size_t kFullBatchBytes = 1 << 20;
+constexpr std::size_t kMaxSpareBuffers = 3;
+constexpr std::size_t kMaxSpareBufferBytes = 4 << 20;
 
 void check_payload_size(std::size_t bytes) {
   if (bytes <= max_payload_bytes) return;
@@ -79,7 +79,7 @@ Position Writer::rotate(std::vector<std::vector<std::byte>> checkpoint, std::int
   tip_.last_checksum = header.checksum = checksum_of(header);
   tip_.file_position = tip_.end;
   Batch& batch = new_batch();
-  batch.bytes.reserve(bytes + full_batch_bytes);
+  batch.bytes.reserve(bytes + kFullBatchBytes);
   batch.bytes.assign(bytes_of(header).begin(), bytes_of(header).end());
   tip_.end += sizeof header;
   for (std::size_t part = 0; part + 1 < checkpoint.size(); ++part) {
@@ -129,7 +129,7 @@ bool Writer::flush() {
 
 Writer::Batch& Writer::open_batch() {
   const bool last_is_in_flight = queue_.size() == 1 && write_ticket_;
-  if (queue_.empty() || last_is_in_flight || queue_.back().bytes.size() >= full_batch_bytes)
+  if (queue_.empty() || last_is_in_flight || queue_.back().bytes.size() >= kFullBatchBytes)
     return new_batch();
   return queue_.back();
 }
@@ -209,7 +209,7 @@ void Writer::finish_write(Disk::Result result) {
     written_end_ += batch.bytes.size();
     written_ = batch.content_end;
     durable_ = std::max(durable_, batch.sealed);
-    if (spare_buffers_.size() < max_spare_buffers && batch.bytes.capacity() <= max_spare_buffer_bytes) {
+    if (spare_buffers_.size() < kMaxSpareBuffers && batch.bytes.capacity() <= kMaxSpareBufferBytes) {
       spare_buffers_.push_back(std::move(batch.bytes));
     }
     queue_.pop_front();

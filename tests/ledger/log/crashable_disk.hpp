@@ -14,11 +14,9 @@ class CrashableDisk final : public Disk {
  public:
   enum class Fault {
     short_write,  // Writes half. Other operations are unharmed.
-    no_space,     // On a sync this and `io_error` mark the dirty blocks clean without writing them, as Linux
-                  // does.
+    no_space,     // On a sync, this and the next call the dirty blocks clean unwritten, as Linux does.
     io_error,
-    death,  // This operation and all later ones do nothing and give EIO, until `kill_process` or
-            // `lose_power`.
+    death,  // From this operation on, all do nothing and give EIO, until `kill_process` or `lose_power`.
   };
   // Which asynchronous operations `poll` leaves in flight. `wait` and `complete` end them regardless.
   struct Hold {

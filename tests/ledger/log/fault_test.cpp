@@ -118,7 +118,7 @@ CrashableDisk starting_disk(std::uint64_t workload, Promises& promises) {
   return disk;
 }
 
-constexpr std::array fault_names{"ShortWrite", "NoSpace", "IoError", "Death"};
+constexpr std::array kFaultNames{"ShortWrite", "NoSpace", "IoError", "Death"};
 
 class LogFaults : public testing::TestWithParam<CrashableDisk::Fault> {};
 
@@ -148,7 +148,7 @@ TEST_P(LogFaults, KeepAllThatWasPromisedWhicheverOperationFails) {
 INSTANTIATE_TEST_SUITE_P(Each, LogFaults,
                          testing::Values(CrashableDisk::Fault::short_write, CrashableDisk::Fault::no_space,
                                          CrashableDisk::Fault::io_error, CrashableDisk::Fault::death),
-                         [](const auto& fault) { return fault_names[fault.index]; });
+                         [](const auto& fault) { return kFaultNames[fault.index]; });
 
 }  // namespace
 }  // namespace allot::log
