@@ -3,6 +3,7 @@
 #include "ledger/billing/calendar.hpp"
 #include "ledger/billing/event.hpp"
 #include "ledger/text/printable.hpp"
+#include "ledger/text/time_zone.hpp"
 
 #include <fmt/format.h>
 
@@ -61,10 +62,7 @@ bool is_reformatted_number(std::string_view name) {
 
 EventRows::EventRows(const std::string& path, const RowMapping& mapping)
     : trusts_names_(mapping.names_as_written), table_(path, plan(mapping), table_options(mapping)) {
-  if (!mapping.time_zone.empty() && !absl::LoadTimeZone(mapping.time_zone, &zone_.emplace())) {
-    throw text::BadInput(text::quote(mapping.time_zone) +
-                         " is not a time zone; use a name like UTC or America/New_York");
-  }
+  if (!mapping.time_zone.empty()) zone_ = text::parse_time_zone(mapping.time_zone);
   if (!mapping.time_format.empty()) {
     time_formats_ = {mapping.time_format};
     return;

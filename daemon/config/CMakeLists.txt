@@ -1,9 +1,11 @@
 find_package(tomlplusplus REQUIRED)
 
 add_library(allot_config STATIC
-  config.cpp guarantees.cpp name.cpp quota_entry.cpp rule.cpp rule_set.cpp scan.cpp section.cpp settings.cpp
-  metering.cpp prices.cpp principals.cpp domain_entry.cpp domains.cpp fleet.cpp monitor.cpp)
+  config.cpp domain_entry.cpp domains.cpp fleet.cpp guarantees.cpp metering.cpp name.cpp network.cpp prices.cpp
+  principal_entry.cpp principals.cpp quota_entry.cpp rule.cpp rule_set.cpp scan.cpp section.cpp settings.cpp)
+# toml++ is most of its build time, so it is parsed once.
+set_target_properties(allot_config PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 allot_export_headers(allot_config PUBLIC)
 target_link_libraries(allot_config
-  PUBLIC allot_text absl::time tomlplusplus::tomlplusplus
-  PRIVATE allot_billing absl::strings)
+  PUBLIC allot_text absl::time
+  PRIVATE allot_billing absl::strings tomlplusplus::tomlplusplus)

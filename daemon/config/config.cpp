@@ -1,6 +1,6 @@
 #include "daemon/config/config.hpp"
 
-#include "daemon/config/section.hpp"
+#include "daemon/config/readers.hpp"
 #include "ledger/text/printable.hpp"
 
 #include <fmt/core.h>
@@ -72,7 +72,7 @@ std::shared_ptr<const Config> config_of_site(const std::shared_ptr<const Config>
 
 Config parse(std::string_view text, const std::string& file_name) {
   const toml::table document = parse_toml(text, file_name);
-  const Section root(document, "the config", file_name);
+  const Section root(document, file_name);
   root.allow({"quota", "segment", "keys", "templates", "ledger", "access", "reconcile", "billing", "meter",
               "price", "contract", "credit", "principal", "http", "encryption", "fleet", "monitor",
               "domain"});
@@ -89,9 +89,9 @@ Config parse(std::string_view text, const std::string& file_name) {
   config.domains = std::make_shared<const Domains>(read_domains(root, config));
   check_room(config, root.table("segment"));
   for (const Section& job : root.tables("reconcile"))
-    config.reconcile.emplace_back(read_reconcile_job(job)).domain = read_domain_of(job, *config.domains);
+    config.reconcile.push_back(read_reconcile_job(job, *config.domains));
   config.principals = read_principals(root, config.domains);
-  config.http = read_http(root);
+  if (root.has("http")) config.http = read_http(root.table("http"));
   config.fleet = read_fleet(root, config.rules);
   config.monitor = read_monitor(root.table("monitor"));
   config.key_file = read_key_file(root.table("encryption"));

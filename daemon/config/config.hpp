@@ -4,7 +4,6 @@
 #include "daemon/config/error.hpp"
 #include "daemon/config/fleet.hpp"
 #include "daemon/config/metering.hpp"
-#include "daemon/config/monitor.hpp"
 #include "daemon/config/name.hpp"
 #include "daemon/config/principals.hpp"
 #include "daemon/config/rule.hpp"

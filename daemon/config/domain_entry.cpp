@@ -1,5 +1,4 @@
-#include "daemon/config/config.hpp"
-#include "daemon/config/section.hpp"
+#include "daemon/config/readers.hpp"
 #include "ledger/text/printable.hpp"
 
 #include <fmt/core.h>

@@ -72,13 +72,4 @@ class Domains {
   Sets above_prefix_;
 };
 
-struct Config;
-
-// Needs the config's rules, segment, keys and metering. Throws Error.
-Domains read_domains(const Section& root, const Config& config);
-// Quota names with no `*`. Throws Error.
-std::vector<std::string> read_prefixes(const Section& section, std::string_view key);
-// The `domain` key of a section; empty without one. Throws Error if there is no such domain.
-std::string read_domain_of(const Section& section, const Domains& domains);
-
 }  // namespace allot::config

@@ -1,12 +1,9 @@
 #include "daemon/config/fleet.hpp"
 
-#include "daemon/config/section.hpp"
+#include "daemon/config/network.hpp"
+#include "daemon/config/readers.hpp"
 #include "ledger/text/printable.hpp"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
-#include <absl/strings/strip.h>
-#include <arpa/inet.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -25,39 +22,6 @@ std::string read_host_name(const Section& section) {
   return name;
 }
 
-struct Url {
-  std::string text;  // without a last slash
-  bool secure = false;
-  bool loopback = false;
-};
-
-Url read_url(const Section& section, std::string_view key, const std::string& written) {
-  Url url{std::string(absl::StripSuffix(written, "/"))};
-  absl::string_view rest = url.text;
-  url.secure = absl::ConsumePrefix(&rest, "https://");
-  const bool has_scheme = url.secure || absl::ConsumePrefix(&rest, "http://");
-  const std::size_t colon = std::min(rest.rfind(':'), rest.size());
-  const std::string host(rest.substr(0, colon));
-  const std::string digits(rest.substr(std::min(colon + 1, rest.size())));
-  in_addr four{};
-  in6_addr six{};
-  const bool is_six = host.starts_with('[') && host.ends_with(']') &&
-                      inet_pton(AF_INET6, host.substr(1, host.size() - 2).c_str(), &six) == 1;
-  const bool is_name = !host.empty() && std::ranges::all_of(host, [](char c) {
-    return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_';
-  });
-  int port = 0;
-  if (!has_scheme || !(is_six || is_name) || !std::ranges::all_of(digits, absl::ascii_isdigit) ||
-      !absl::SimpleAtoi(digits, &port) || port < 1 || port > UINT16_MAX) {
-    section.fail(
-        key, fmt::format("{}: {} is not an address like \"https://name:2379\", with a port and no path", key,
-                         text::quote(written)));
-  }
-  url.loopback = host == "localhost" || (is_six && IN6_IS_ADDR_LOOPBACK(&six)) ||
-                 (inet_pton(AF_INET, host.c_str(), &four) == 1 && ntohl(four.s_addr) >> 24 == IN_LOOPBACKNET);
-  return url;
-}
-
 // A secret or a certificate must not seem to protect what it does not.
 void check_transport(const Section& section, std::string_view key, const Url& url, bool has_secret) {
   const bool allowed = section.boolean("allow_plaintext").value_or(false);
@@ -74,10 +38,8 @@ void check_transport(const Section& section, std::string_view key, const Url& ur
 }
 
 ClientTls read_client_tls(const Section& section) {
-  ClientTls tls{section.path("ca_file").value_or(""), section.path("certificate").value_or(""),
-                section.path("private_key").value_or("")};
-  if (tls.certificate.empty() != tls.private_key.empty())
-    section.fail("certificate", "certificate and private_key go together");
+  ClientTls tls{.ca_file = section.path("ca_file").value_or("")};
+  std::tie(tls.certificate, tls.private_key) = read_certificate(section);
   return tls;
 }
 
@@ -175,9 +137,8 @@ void check_placement(const Rule& rule, const RuleSet& rules) {
 }  // namespace
 
 bool is_host_name(std::string_view name) {
-  return !name.empty() && name.size() <= kMaxHostNameBytes && std::ranges::all_of(name, [](char c) {
-    return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_';
-  });
+  return !name.empty() && name.size() <= kMaxHostNameBytes &&
+         std::ranges::all_of(name, is_host_name_character);
 }
 
 const BillingHost* FleetSettings::billing_host(std::string_view domain, std::string_view tenant) const {

@@ -46,7 +46,4 @@ struct FleetSettings {
 
 bool is_host_name(std::string_view name);
 
-// Throws Error, also if the rules need a fleet and there is none.
-std::optional<FleetSettings> read_fleet(const Section& root, const RuleSet& rules);
-
 }  // namespace allot::config

@@ -1,8 +1,6 @@
 // Templates stand for endless names, so guarantees are checked on one name for each way in which the rules
 // can combine. A `*` left in such a name means "any part that no rule spells out".
-#include "daemon/config/error.hpp"
-#include "daemon/config/name.hpp"
-#include "daemon/config/rule_set.hpp"
+#include "daemon/config/readers.hpp"
 #include "ledger/text/printable.hpp"
 
 #include <fmt/format.h>

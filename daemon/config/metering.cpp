@@ -1,7 +1,7 @@
 #include "daemon/config/metering.hpp"
 
-#include "daemon/config/name.hpp"
 #include "daemon/config/prices.hpp"
+#include "daemon/config/readers.hpp"
 #include "ledger/text/printable.hpp"
 
 #include <absl/strings/ascii.h>
@@ -12,17 +12,6 @@
 
 namespace allot::config {
 namespace {
-
-std::optional<absl::TimeZone> read_billing_zone(const Section& section) {
-  const auto name = section.string("time_zone");
-  if (!name) return std::nullopt;
-  absl::TimeZone zone;
-  if (!absl::LoadTimeZone(*name, &zone)) {
-    section.fail("time_zone",
-                 text::quote(*name) + R"( is not a time zone; use a name like "America/New_York")");
-  }
-  return zone;
-}
 
 std::optional<billing::Period> read_period(const Section& section, std::string_view key) {
   const auto written = section.string(key);
@@ -42,8 +31,8 @@ void read_billing(const Section& section, billing::Catalog& catalog, MeteringSet
   }
   catalog.currency_places = static_cast<int>(
       section.integer("currency_places", 0, 18).value_or(billing::places_of_currency(catalog.currency)));
-  catalog.issuer = read_label(section, "issuer").value_or("");
-  catalog.zone = read_billing_zone(section).value_or(catalog.zone);
+  catalog.issuer = section.label("issuer").value_or("");
+  catalog.zone = section.time_zone("time_zone").value_or(catalog.zone);
   if (const auto span = section.duration("lateness")) catalog.lateness = absl::FromChrono(*span);
   if (const auto span = section.duration("idle_after")) catalog.idle_after = absl::FromChrono(*span);
   if (const auto span = section.duration("max_future")) catalog.max_future = absl::FromChrono(*span);
@@ -68,12 +57,12 @@ void check_meter_quota(const Section& section, const billing::Meter& meter) {
 billing::Meter read_meter(const Section& section) {
   section.allow({"name", "unit", "aggregation", "unique_by", "dimensions", "schema_versions",
                  "meter_versions", "quota"});
-  billing::Meter meter{.name = section.required("name", read_label(section, "name"))};
-  meter.unit = read_label(section, "unit").value_or(meter.unit);
+  billing::Meter meter{.name = section.required("name", section.label("name"))};
+  meter.unit = section.label("unit").value_or(meter.unit);
   if (section.choice("aggregation", {billing::kSum, billing::kCount, billing::kMax, billing::kUniqueCount})) {
     meter.aggregation = *section.string("aggregation");
   }
-  meter.unique_by = read_label(section, "unique_by").value_or("");
+  meter.unique_by = section.label("unique_by").value_or("");
   if (meter.unique_by.empty() == (meter.aggregation == billing::kUniqueCount)) {
     section.fail("unique_by", R"(unique_by and aggregation = "unique_count" go together)");
   }
@@ -84,26 +73,25 @@ billing::Meter read_meter(const Section& section) {
     if (versions->empty() || std::ranges::count(*versions, "") != 0)
       section.fail(key, fmt::format("{} cannot be empty", key));
   }
-  meter.quota = read_label(section, "quota").value_or("");
+  meter.quota = section.label("quota").value_or("");
   if (!meter.quota.empty()) check_meter_quota(section, meter);
   return meter;
 }
 
 void read_contract(const Section& section, billing::Catalog& catalog) {
   section.allow({"tenant", "time_zone", "discount_percent"});
-  const billing::Contract contract{read_billing_zone(section),
+  const billing::Contract contract{section.time_zone("time_zone"),
                                    read_decimal(section, "discount_percent").value_or(0)};
   if (contract.discount_percent > 100)
     section.fail("discount_percent", "discount_percent cannot be above 100");
-  if (!catalog.contracts.emplace(section.required("tenant", read_label(section, "tenant")), contract)
-           .second) {
+  if (!catalog.contracts.emplace(section.required("tenant", section.label("tenant")), contract).second) {
     section.fail("tenant", "this tenant already has a [[contract]]");
   }
 }
 
 void read_credit(const Section& section, billing::Catalog& catalog) {
   section.allow({"tenant", "name", "amount", "from", "through"});
-  const billing::Credit credit{section.required("name", read_label(section, "name")),
+  const billing::Credit credit{section.required("name", section.label("name")),
                                section.required("amount", read_decimal(section, "amount")),
                                read_period(section, "from"), read_period(section, "through")};
   if (credit.amount != credit.amount.rounded(catalog.currency_places)) {
@@ -112,7 +100,7 @@ void read_credit(const Section& section, billing::Catalog& catalog) {
   }
   if (credit.from && credit.through && *credit.through < *credit.from)
     section.fail("through", "through is before from");
-  auto& credits = catalog.contracts[section.required("tenant", read_label(section, "tenant"))].credits;
+  auto& credits = catalog.contracts[section.required("tenant", section.label("tenant"))].credits;
   if (std::ranges::count(credits, credit.name, &billing::Credit::name) != 0) {
     section.fail("name", "this tenant already has a credit of that name");
   }
@@ -140,11 +128,6 @@ MeteringSettings read_metering(const Section& root) {
   for (const Section& section : root.tables("price")) read_price(section, *catalog);
   if (!catalog->meters.empty()) settings.catalog = std::move(catalog);
   return settings;
-}
-
-std::filesystem::path read_key_file(const Section& encryption) {
-  encryption.allow({"key_file"});
-  return encryption.path("key_file").value_or("");
 }
 
 }  // namespace allot::config

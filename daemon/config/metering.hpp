@@ -1,9 +1,8 @@
-// [billing], [[meter]], [[price]], [[contract]], [[credit]] and [encryption].
+// [billing], [[meter]], [[price]], [[contract]] and [[credit]].
 #pragma once
 
 #include <chrono>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,10 +23,5 @@ struct MeteringSettings {
   std::uint64_t tenant_queue_bytes = 16 << 20;
   std::uint64_t total_queue_bytes = 64 << 20;
 };
-
-class Section;
-
-MeteringSettings read_metering(const Section& root);
-std::filesystem::path read_key_file(const Section& encryption);
 
 }  // namespace allot::config

@@ -107,20 +107,12 @@ std::optional<Decimal> read_decimal(const Section& section, std::string_view key
   return value;
 }
 
-std::optional<std::string> read_label(const Section& section, std::string_view key) {
-  auto label = section.string(key);
-  if (label && (label->empty() || text::has_control_character(*label))) {
-    section.fail(key, fmt::format("{} cannot be empty or have a control character", key));
-  }
-  return label;
-}
-
 void read_price(const Section& section, billing::Catalog& catalog) {
   section.allow({"meter", "version", "tenant", "from", "model", "unit_price", "tiers", "package_size",
                  "package_price", "free_units"});
-  billing::Price price{.meter = section.required("meter", read_label(section, "meter")),
-                       .version = section.required("version", read_label(section, "version")),
-                       .tenant = read_label(section, "tenant").value_or("")};
+  billing::Price price{.meter = section.required("meter", section.label("meter")),
+                       .version = section.required("version", section.label("version")),
+                       .tenant = section.label("tenant").value_or("")};
   const auto meter = catalog.meters.find(price.meter);
   if (meter == catalog.meters.end())
     section.fail("meter", "there is no [[meter]] named " + text::quote(price.meter));

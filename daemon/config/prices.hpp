@@ -7,8 +7,6 @@ namespace allot::config {
 
 // Exact, and not negative.
 std::optional<billing::Decimal> read_decimal(const Section& section, std::string_view key);
-// Not empty, and with no control character.
-std::optional<std::string> read_label(const Section& section, std::string_view key);
 
 // Adds one [[price]] to its meter.
 void read_price(const Section& section, billing::Catalog& catalog);

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -23,6 +24,8 @@ inline constexpr std::string_view kOperateScope = "operate";
 inline constexpr std::string_view kMonitorScope = "monitor";
 inline constexpr std::string_view kReserveScope = "reserve";
 inline constexpr std::string_view kQueryScope = "query";
+inline constexpr std::array kScopes{kIngestScope,  kReadScope,    kExportScope, kOperateScope,
+                                    kMonitorScope, kReserveScope, kQueryScope};
 
 class Domains;
 
@@ -71,10 +74,5 @@ struct HttpSettings {
   std::uint32_t max_connections = 512;
   bool operator==(const HttpSettings&) const = default;
 };
-
-class Section;
-
-Principals read_principals(const Section& root, const std::shared_ptr<const Domains>& domains);
-std::optional<HttpSettings> read_http(const Section& root);
 
 }  // namespace allot::config

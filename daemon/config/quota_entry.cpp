@@ -133,20 +133,10 @@ std::optional<Window> read_window(Inheritance& keys) {
 }
 
 void read_time_zone(Inheritance& keys, Rule& rule) {
-  const bool calendar = rule.window && rule.window->unit != Window::Unit::fixed;
-  const Section& section = calendar ? keys.from("time_zone") : keys.own();
-  const std::string name = section.string("time_zone").value_or("UTC");
-  absl::TimeZone zone;
-  // Abseil would open any path, and take "localtime" from the environment.
-  const bool named =
-      name.find_first_of(".:") == std::string::npos && !name.starts_with('/') && name != "localtime";
-  if (!named || !absl::LoadTimeZone(name, &zone)) {
-    keys.fail(section, "time_zone",
-              fmt::format(R"(unknown time zone {}; use an IANA name like "Asia/Tokyo")", text::quote(name)));
-  }
-  if (calendar) {
-    rule.window->zone = zone;
-  } else if (name != "UTC") {
+  const absl::TimeZone utc = absl::UTCTimeZone();
+  if (rule.window && rule.window->unit != Window::Unit::fixed) {
+    rule.window->zone = keys.from("time_zone").time_zone("time_zone").value_or(utc);
+  } else if (keys.own().time_zone("time_zone").value_or(utc) != utc) {
     keys.forbid("time_zone", "only a window of minute, hour, day, week or month has a time zone");
   }
 }
@@ -213,13 +203,16 @@ void read_placement(Inheritance& keys, Rule& rule) {
   }
 }
 
+const char* obstacle_to_shards(const Rule& rule) {
+  if (rule.kind == Kind::rate) return "a rate is one bucket";
+  if (rule.scope == Scope::fleet) return "a fleet's quota is spread over its hosts already";
+  if (rule.strict_step != 0) return "a strict quota has one ceiling";
+  if (rule.shadow) return "a quota in shadow mode has no limit to divide";
+  return nullptr;
+}
+
 void read_shards(Inheritance& keys, Rule& rule) {
-  const char* const obstacle = rule.kind == Kind::rate ? "a rate is one bucket"
-                               : rule.scope == Scope::fleet
-                                   ? "a fleet's quota is spread over its hosts already"
-                               : rule.strict_step != 0 ? "a strict quota has one ceiling"
-                               : rule.shadow           ? "a quota in shadow mode has no limit to divide"
-                                                       : nullptr;
+  const char* const obstacle = obstacle_to_shards(rule);
   if (obstacle != nullptr && !keys.own().has("shards")) return;
   const Section& section = keys.from("shards");
   if (section.has("shards") && section.node("shards")->is_string()) {

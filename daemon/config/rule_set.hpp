@@ -50,7 +50,4 @@ class RuleSet {
   std::map<const Rule*, std::shared_ptr<const Rule>> as_pools_;
 };
 
-// Throws Error if some guarantee could not be honoured.
-void check_guarantees(const RuleSet& rules);
-
 }  // namespace allot::config

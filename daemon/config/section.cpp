@@ -1,6 +1,7 @@
 #include "daemon/config/section.hpp"
 
 #include "ledger/text/printable.hpp"
+#include "ledger/text/time_zone.hpp"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -73,37 +74,41 @@ std::string nul_free(const Section& section, std::string_view key, const toml::n
 
 }  // namespace
 
-Section::Section(const toml::table& table, std::string title, std::string file_name)
-    : table_(&table), title_(std::move(title)), file_name_(std::move(file_name)) {}
-
 void Section::allow(Names known) const {
-  for (const std::string& key : keys()) {
+  for (const auto& [name, value] : *table_) {
+    const std::string_view key = name.str();
     if (std::ranges::find(known, key) != known.end()) continue;
     fail(key, fmt::format("unknown key {} in {}; {}", text::quote(key), title_, suggestion(key, known)));
   }
 }
 
+std::string Section::path_to(std::string_view key) const {
+  return fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key);
+}
+
+Section Section::child(const toml::table& table, std::string_view key, bool is_one_of_many) const {
+  Section child(table, file_name_);
+  child.path_ = path_to(key);
+  child.title_ = is_one_of_many ? "[[" + child.path_ + "]]" : "[" + child.path_ + "]";
+  return child;
+}
+
 Section Section::table(std::string_view key) const {
   static const toml::table kEmpty;
-  if (has(key) && !node(key)->is_table()) fail(key, fmt::format("write {0} as a [{0}] section", key));
-  return {has(key) ? *node(key)->as_table() : kEmpty, fmt::format("[{}]", key), file_name_};
+  if (has(key) && !node(key)->is_table())
+    fail(key, fmt::format("write {} as a [{}] section", key, path_to(key)));
+  return child(has(key) ? *node(key)->as_table() : kEmpty, key, false);
 }
 
 std::vector<Section> Section::tables(std::string_view key) const {
   std::vector<Section> sections;
   for (const toml::node* element : elements(key)) {
     if (!node(key)->is_array() || !element->is_table()) {
-      fail(key, fmt::format("write each {0} as a [[{0}]] section, in double brackets", key));
+      fail(key, fmt::format("write each {} as a [[{}]] section, in double brackets", key, path_to(key)));
     }
-    sections.emplace_back(*element->as_table(), fmt::format("[[{}]]", key), file_name_);
+    sections.push_back(child(*element->as_table(), key, true));
   }
   return sections;
-}
-
-std::vector<std::string> Section::keys() const {
-  std::vector<std::string> names;
-  for (const auto& [key, value] : *table_) names.emplace_back(key.str());
-  return names;
 }
 
 std::vector<const toml::node*> Section::elements(std::string_view key) const {
@@ -123,6 +128,20 @@ std::vector<std::string> Section::strings(std::string_view key) const {
   std::vector<std::string> values;
   for (const toml::node* element : elements(key)) values.push_back(nul_free(*this, key, *element));
   return values;
+}
+
+std::optional<std::string> Section::label(std::string_view key) const {
+  std::optional<std::string> value = string(key);
+  if (value && (value->empty() || text::has_control_character(*value)))
+    fail(key, fmt::format("{} cannot be empty or have a control character", key));
+  return value;
+}
+
+std::optional<absl::TimeZone> Section::time_zone(std::string_view key) const try {
+  if (!has(key)) return std::nullopt;
+  return text::parse_time_zone(*string(key));
+} catch (const text::BadInput& error) {
+  fail(key, fmt::format("{}: {}", key, error.what()));
 }
 
 std::optional<bool> Section::boolean(std::string_view key) const {

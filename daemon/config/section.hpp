@@ -3,6 +3,7 @@
 #include "daemon/config/error.hpp"
 #include "ledger/text/units.hpp"
 
+#include <absl/time/time.h>
 #include <sys/types.h>
 #include <toml++/toml.h>
 
@@ -24,8 +25,9 @@ class Section {
  public:
   using Names = std::initializer_list<std::string_view>;
 
-  // `title` is for messages: "[ledger]".
-  Section(const toml::table& table, std::string title, std::string file_name);
+  // The document's top.
+  Section(const toml::table& document, std::string file_name)
+      : table_(&document), title_("the config"), file_name_(std::move(file_name)) {}
 
   // Refuses any other key. Call it first, so that a misspelt key is not reported as a missing one.
   void allow(Names keys) const;
@@ -36,12 +38,14 @@ class Section {
 
   [[nodiscard]] bool has(std::string_view key) const { return table_->contains(key); }
   [[nodiscard]] const toml::node* node(std::string_view key) const { return table_->get(key); }
-  [[nodiscard]] std::vector<std::string> keys() const;
   // The elements of an array; a lone value counts as an array of one.
   [[nodiscard]] std::vector<const toml::node*> elements(std::string_view key) const;
 
   [[nodiscard]] std::optional<std::string> string(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> strings(std::string_view key) const;
+  // Text that is not empty, and has no control character.
+  [[nodiscard]] std::optional<std::string> label(std::string_view key) const;
+  [[nodiscard]] std::optional<absl::TimeZone> time_zone(std::string_view key) const;
   [[nodiscard]] std::optional<bool> boolean(std::string_view key) const;
   // The value's index among `choices`.
   [[nodiscard]] std::optional<std::size_t> choice(std::string_view key, Names choices) const;
@@ -71,8 +75,12 @@ class Section {
   [[noreturn]] void fail(std::string_view key, const std::string& reason) const;
 
  private:
+  [[nodiscard]] Section child(const toml::table& table, std::string_view key, bool is_one_of_many) const;
+  [[nodiscard]] std::string path_to(std::string_view key) const;
+
   const toml::table* table_;
-  std::string title_;
+  std::string path_;   // "fleet.billing"
+  std::string title_;  // "[[fleet.billing]]"
   std::string file_name_;
 };
 

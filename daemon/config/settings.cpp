@@ -1,6 +1,6 @@
 #include "daemon/config/settings.hpp"
 
-#include "daemon/config/section.hpp"
+#include "daemon/config/readers.hpp"
 
 namespace allot::config {
 namespace {
@@ -61,13 +61,27 @@ AccessSettings read_access(const Section& section) {
   return {section.user_ids("users"), section.group_ids("groups"), section.user_ids("admins")};
 }
 
-ReconcileJob read_reconcile_job(const Section& section) {
+MonitorSettings read_monitor(const Section& section) {
+  section.allow({"max_quotas", "sample_every"});
+  MonitorSettings s;
+  s.max_quotas = static_cast<std::uint32_t>(section.integer("max_quotas", 0, 10'000).value_or(s.max_quotas));
+  s.sample_every = section.duration("sample_every", 100ms, 1h).value_or(s.sample_every);
+  return s;
+}
+
+std::filesystem::path read_key_file(const Section& section) {
+  section.allow({"key_file"});
+  return section.path("key_file").value_or("");
+}
+
+ReconcileJob read_reconcile_job(const Section& section, const Domains& domains) {
   section.allow({"every", "file", "command", "apply", "alert_above", "domain"});
   ReconcileJob job{.every = section.required("every", section.duration("every", 100ms)),
                    .file = section.path("file").value_or(""),
                    .apply = section.boolean("apply").value_or(false),
                    .alert_above = section.amount("alert_above"),
-                   .place = section.place()};
+                   .place = section.place(),
+                   .domain = read_domain_of(section, domains)};
   if (section.has("file") == section.has("command")) {
     section.fail("command", "[[reconcile]] needs either file or command, and not both");
   }

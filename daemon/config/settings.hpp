@@ -1,4 +1,4 @@
-// Everything in the config that is not a quota. Paths are absolute.
+// The sections that are only a few values each. Paths are absolute.
 #pragma once
 
 #include <sys/types.h>
@@ -64,13 +64,9 @@ struct ReconcileJob {
   bool operator==(const ReconcileJob&) const = default;
 };
 
-class Section;
-
-SegmentSettings read_segment(const Section& section, SegmentSettings defaults);
-KeySettings read_keys(const Section& section, KeySettings defaults);
-TemplateSettings read_templates(const Section& section);
-LedgerSettings read_ledger(const Section& section);
-AccessSettings read_access(const Section& section);
-ReconcileJob read_reconcile_job(const Section& section);
+struct MonitorSettings {
+  std::uint32_t max_quotas = 500;  // that have series of their own, in each domain
+  std::chrono::milliseconds sample_every = std::chrono::seconds(10);
+};
 
 }  // namespace allot::config

@@ -53,15 +53,36 @@ TEST(ConfigRefusal, MalformedValues) {
   for (const char* rate : {"100", "'100'", "'0/s'", "'1/0s'", "'1/fortnight'", "'1/7d'", "'1/'"}) {
     expect_quota_refusal(std::string("rate = ") + rate, 3, "write it like");
   }
-  for (const char* zone : {"Mars/Olympus", "", "/etc/localtime", "localtime"}) {
-    expect_quota_refusal(std::string("limit = 1\nwindow = 'day'\ntime_zone = '") + zone + "'", 5,
-                         "unknown time zone");
-  }
   expect_quota_refusal("limit = 1\nwindow = 'daily'", 4, "minute, hour, day");
   expect_quota_refusal("limit = 1\nsoft = 0.8", 4, "percentages");
   expect_quota_refusal("limit = 1\nweight = 0", 4, "1 to 65535");
   expect_refusal("[[quota]]\nname = 'team-*'", 2, "whole part");
   expect_refusal("[[quota]]\nname = 'a//b'", 2, "empty part");
+}
+
+TEST(ConfigRefusal, ATimeZoneThatIsUnknownOrDependsOnTheMachine) {
+  for (const char* zone : {"Mars/Olympus", "", "/usr/share/zoneinfo/UTC", "../zoneinfo/UTC", "localtime"}) {
+    const std::string key = std::string("time_zone = '") + zone + "'";
+    expect_quota_refusal("limit = 1\nwindow = 'day'\n" + key, 5, "is not a time zone");
+    expect_refusal("[billing]\n" + key, 2, "is not a time zone");
+    expect_refusal("[[contract]]\ntenant = 'a'\n" + key, 3, "is not a time zone");
+  }
+}
+
+TEST(ConfigRefusal, ANestedSectionIsCalledByItsWholeName) {
+  const std::string fleet = "[fleet]\nhost = 'a'\nendpoints = ['http://[::1]:1']\n";
+  expect_refusal(fleet + "[[fleet.billing]]", 4, "[[fleet.billing]] needs host");
+  expect_refusal(fleet + "[fleet.billing]", 4, "as a [[fleet.billing]] section");
+  expect_refusal("[[domain]]\nname = 'a'\ntenants = ['a']\nsegment.holds = 1", 4, "in [domain.segment]");
+}
+
+TEST(ConfigRefusal, Addresses) {
+  for (const char* url :
+       {"a:1", "http://a", "http://:1", "http://a:0", "http://a:1/b", "http://[1.2.3.4]:1", "http://::1:1"})
+    expect_refusal(std::string("[fleet]\nhost = 'a'\nendpoints = '") + url + "'", 3, "is not an address");
+  expect_refusal("[http]\naddress = 'localhost'", 2, "must be an IP address");
+  expect_refusal("[http]\naddress = '::'", 2, "in the clear");
+  expect_refusal("[http]\nallow_plaintext = 'yes'", 2, "true or false");
 }
 
 TEST(ConfigRefusal, GuaranteesThatCannotBeHonoured) {

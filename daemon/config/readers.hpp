@@ -1,0 +1,37 @@
+// What `parse` calls for each part of the config. All throw Error.
+#pragma once
+
+#include "daemon/config/config.hpp"
+#include "daemon/config/section.hpp"
+
+namespace allot::config {
+
+// Each of these is given its own section.
+SegmentSettings read_segment(const Section& section, SegmentSettings defaults);
+KeySettings read_keys(const Section& section, KeySettings defaults);
+TemplateSettings read_templates(const Section& section);
+LedgerSettings read_ledger(const Section& section);
+AccessSettings read_access(const Section& section);
+MonitorSettings read_monitor(const Section& section);
+HttpSettings read_http(const Section& section);
+std::filesystem::path read_key_file(const Section& section);
+ReconcileJob read_reconcile_job(const Section& section, const Domains& domains);
+
+// These read several.
+MeteringSettings read_metering(const Section& root);
+// Needs the config's rules, segment, keys and metering.
+Domains read_domains(const Section& root, const Config& config);
+Principals read_principals(const Section& root, const std::shared_ptr<const Domains>& domains);
+// Also refuses rules that need a fleet where there is none.
+std::optional<FleetSettings> read_fleet(const Section& root, const RuleSet& rules);
+
+// Refuses a guarantee that could not be honoured.
+void check_guarantees(const RuleSet& rules);
+
+// Keys that several sections have.
+// Quota names with no `*`.
+std::vector<std::string> read_prefixes(const Section& section, std::string_view key);
+// The domain that `domain` names; empty without that key.
+std::string read_domain_of(const Section& section, const Domains& domains);
+
+}  // namespace allot::config
