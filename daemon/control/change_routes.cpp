@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "daemon/control/engine_tasks.hpp"
 #include "daemon/control/routes.hpp"
 
 namespace allot::server {
@@ -29,13 +30,18 @@ void answer_free(Engine& engine, const std::string& name, std::uint64_t amount, 
   });
 }
 
-void change_limit(core::Core& core, ledger::LimitSet change, std::uint64_t ttl_ms, const Reply& reply,
-                  const core::Core::Task& on_limit) {
-  if (const auto config = core.config(); !config->domain.empty() && config->domains->is_pool(change.name))
+void check_limit_is_this_sites(const config::Config& config, const ledger::LimitSet& change) {
+  if (!config.domain.empty() && config.domains->is_pool(change.name))
     throw Refused("invalid", "this quota is a pool, with one limit for all domains; name no domain");
-  if (const auto rule = core.config()->rule_for(change.name);
+  if (const auto rule = config.rule_for(change.name);
       change.limit && rule && rule->scope == config::Scope::fleet)
     throw Refused("invalid", "this limit is the fleet's; change the config, and run `allot fleet apply`");
+}
+
+// A `ttl_ms` of zero is for ever.
+void change_limit(core::Core& core, ledger::LimitSet change, std::uint64_t ttl_ms, const Reply& reply,
+                  const core::Core::Task& on_limit) {
+  check_limit_is_this_sites(*core.config(), change);
   after_drain(core, reply, [change = std::move(change), ttl_ms, reply, on_limit](Engine& engine) mutable {
     // An override can be taken off a quota that has since left the config.
     if (change.limit || !engine.context.books.overrides().contains(change.name))
@@ -57,33 +63,22 @@ ledger::LimitSet attributed(const Json& request, const Peer& peer) {
           .reason = text_of(request, "reason", "")};
 }
 
+std::uint64_t limit_in(const Json& request) {
+  const std::uint64_t limit = whole_number(request, "limit");
+  if (limit > shm::kMaxAmount)
+    throw Refused("invalid", fmt::format("a limit must be from 0 to {}", shm::kMaxAmount));
+  return limit;
+}
+
+std::uint64_t ttl_ms_in(const Json& request) {
+  if (!request.contains("ttl_ms")) return 0;
+  const std::uint64_t ttl_ms = whole_number(request, "ttl_ms");
+  if (ttl_ms == 0 || ttl_ms > 100 * shm::kMaxTtlMs)
+    throw Refused("invalid", "an override lasts from 1 ms to 100 years");
+  return ttl_ms;
+}
+
 }  // namespace
-
-void after_drain(core::Core& core, const Reply& reply, core::Core::Task task) {
-  core.post([reply, task = std::move(task)](Engine& engine) {
-    if (engine.context.recorder.writer().health() != log::Health::ok) {
-      return reply(failure("unavailable", engine.context.recorder.writer().health_message()));
-    }
-    engine.lanes.after_drain([&engine, reply, task] {
-      try {
-        task(engine);
-      } catch (const Refused&) {
-        reply(failure_for_current_exception());
-      }
-    });
-  });
-}
-
-std::uint32_t open_quota(Engine& engine, const std::string& name) {
-  const engine::Registry::Opened opened = engine.registry.open(name);
-  if (opened.verdict == shm::Verdict::bad_name)
-    throw Refused("invalid", "not a quota's name: " + *config::name_problem(name));
-  if (opened.verdict == shm::Verdict::unknown_quota)
-    throw Refused("unknown_quota", "no quota or template matches " + name);
-  if (opened.verdict != shm::Verdict::ok)
-    throw Refused("table_full", "no room for another quota; raise `max_quotas` in [segment]");
-  return opened.quota;
-}
 
 void add_change_routes(Desk& desk, core::Core& core, const core::Core::Task& on_limit) {
   desk.route("free", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) {
@@ -96,13 +91,8 @@ void add_change_routes(Desk& desk, core::Core& core, const core::Core::Task& on_
   desk.route("limit_set", Role::admin,
              [&core, on_limit](const Json& request, const Peer& peer, const Reply& reply) {
                ledger::LimitSet change = attributed(request, peer);
-               change.limit = whole_number(request, "limit");
-               if (*change.limit > shm::kMaxAmount)
-                 throw Refused("invalid", fmt::format("a limit must be from 0 to {}", shm::kMaxAmount));
-               const std::uint64_t ttl_ms = request.contains("ttl_ms") ? whole_number(request, "ttl_ms") : 0;
-               if (request.contains("ttl_ms") && ttl_ms - 1 >= 100 * shm::kMaxTtlMs)
-                 throw Refused("invalid", "an override lasts from 1 ms to 100 years");
-               change_limit(core, std::move(change), ttl_ms, reply, on_limit);
+               change.limit = limit_in(request);
+               change_limit(core, std::move(change), ttl_ms_in(request), reply, on_limit);
              });
   desk.route("limit_unset", Role::admin,
              [&core, on_limit](const Json& request, const Peer& peer, const Reply& reply) {

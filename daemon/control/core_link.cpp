@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/control/commit_sums.hpp"
+#include "daemon/control/figures.hpp"
 #include "ledger/billing/decimal.hpp"
 #include "ledger/text/printable.hpp"
 
@@ -30,67 +32,17 @@ void charge_name(engine::Engine& engine, std::string name, std::int64_t units) {
     engine.adjustments.adjust({.quota = opened.quota, .change = units, .cause = ledger::Cause::ingest});
 }
 
-// Adds up each quota's commits a second at a time, as there may be millions.
-class CommitSums {
- public:
-  explicit CommitSums(const std::function<void(const metering::Commit&)>& visit) : visit_(visit) {}
-
-  void take(const ledger::Event& event, const ledger::Books& books, std::int64_t frame_ms) {
-    if (const auto* ended = std::get_if<ledger::Ended>(&event)) {
-      const ledger::Hold* hold = books.hold(ended->slot);
-      if (ended->ending != ledger::Ending::committed || hold == nullptr) return;
-      for (std::size_t i = 0; i < std::min(hold->items.size(), ended->used.size()); ++i) {
-        add(books, hold->items[i].quota, static_cast<std::int64_t>(ended->time_ms), ended->used[i]);
-      }
-    } else if (const auto* charged = std::get_if<ledger::Charged>(&event)) {
-      for (const ledger::Item& item : charged->items) add(books, item.quota, frame_ms, item.amount);
-    } else if (const auto* evicted = std::get_if<ledger::QuotaEvicted>(&event)) {
-      if (evicted->quota < sums_.size()) flush(sums_[evicted->quota]);
-    }
-  }
-
-  void finish() {
-    for (Sum& sum : sums_) flush(sum);
-  }
-
- private:
-  struct Sum {
-    std::string quota;
-    std::int64_t last_ms = 0;
-    std::uint64_t amount = 0;
-    std::uint64_t commits = 0;
-  };
-
-  void add(const ledger::Books& books, std::uint32_t quota, std::int64_t steady_ms, std::uint64_t amount) {
-    if (amount == 0 || quota >= books.accounts().size()) return;
-    if (quota >= sums_.size()) sums_.resize(quota + 1);
-    Sum& sum = sums_[quota];
-    const std::int64_t wall_ms = steady_ms + books.wall_less_steady_ms();
-    if (sum.last_ms / 1000 != wall_ms / 1000 || sum.amount > shm::kMaxAmount) flush(sum);
-    if (sum.commits++ == 0) sum.quota = books.account(quota).name;
-    sum.last_ms = wall_ms;
-    sum.amount += amount;
-  }
-
-  void flush(Sum& sum) {
-    if (sum.commits != 0) visit_({sum.quota, sum.last_ms, sum.amount, sum.commits});
-    sum.amount = sum.commits = 0;
-  }
-
-  const std::function<void(const metering::Commit&)>& visit_;
-  std::vector<Sum> sums_;
-};
-
 }  // namespace
 
 // What waits for the engine. However fast events come, it is one task at a time and one sum a quota.
+// Any thread changes the mail and the notice, under the mutex; only the engine's thread takes them.
 class CoreLink::Inbox : public std::enable_shared_from_this<Inbox> {
  public:
   struct Mail {
     std::map<std::string, billing::Decimal> units;
     log::Position through = 0;
-    std::vector<std::function<void()>> applied;
-    std::vector<std::function<void()>> impatient;
+    std::vector<std::function<void()>> applied;    // called once the units are in the counters
+    std::vector<std::function<void()>> impatient;  // the same, or at once if the ledger has no room
   };
   struct Notice {
     std::int64_t as_of_ms = 0;

@@ -1,11 +1,18 @@
 // Metering's way to the quotas. Whatever touches the engine goes through its queue.
 #pragma once
 
-#include "daemon/control/routes.hpp"
+#include "daemon/control/request.hpp"
+#include "daemon/core/core.hpp"
 #include "daemon/metering/quota_link.hpp"
 #include "ledger/books/history.hpp"
 
 namespace allot::server {
+
+// The name of a cursor in the books. If it is set, retention keeps the ledger from that position on.
+inline constexpr std::string_view kRetentionPin = "retention_pin";
+
+// Zero takes the pin away.
+void pin_retention(core::Core& core, log::Position position);
 
 class CoreLink final : public metering::QuotaLink {
  public:

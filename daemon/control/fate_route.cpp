@@ -49,7 +49,7 @@ std::vector<std::string> names_at(const core::Core& core, const ledger::Fate& fa
   return names;
 }
 
-// Returns whether each quota that has something to be charged charges overruns.
+// Returns false, and charges nothing, if a quota has gone or none of them charges overruns.
 bool charge(Engine& engine, const ledger::HoldId& id, const std::vector<std::string>& names,
             const ledger::Amounts& amounts) {
   ledger::Charged event{.id = id};
@@ -58,8 +58,7 @@ bool charge(Engine& engine, const ledger::HoldId& id, const std::vector<std::str
     const engine::Registry::Opened opened = engine.registry.open(names[index]);
     if (opened.verdict != shm::Verdict::ok) return false;
     const bool charges = engine.quotas.charges_overrun(opened.quota);
-    // The work is done. A quota that refuses overruns is passed over, so that it does not hide the others'
-    // usage.
+    // A quota that refuses overruns is passed over, so that it does not hide the others' usage.
     event.items.push_back(engine::booked(engine.quotas.item(opened.quota, charges ? amounts[index] : 0)));
     any_charges |= charges;
   }

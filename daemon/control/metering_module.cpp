@@ -3,7 +3,6 @@
 #include <absl/strings/escaping.h>
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
 #include "daemon/metering/routes.hpp"
 #include "ledger/billing/catalog.hpp"
@@ -63,9 +62,8 @@ void MeteringModule::publish_lag() {
   }
   link_->publish(settings.quotas.empty() ? 0 : as_of_ms, std::move(suspended));
   if (behind_.exchange(behind) == behind) return;
-  behind
-      ? spdlog::error("refusing reserves on metered quotas: usage is counted {} ms late", now_ms - as_of_ms)
-      : spdlog::info("metered usage has caught up");
+  if (!behind) return spdlog::info("metered usage has caught up");
+  spdlog::error("refusing reserves on metered quotas: usage is counted {} ms late", now_ms - as_of_ms);
 }
 
 metering::Service& MeteringModule::service() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/control/core_link.hpp"
+#include "daemon/control/desk.hpp"
 #include "daemon/http/router.hpp"
 #include "daemon/metering/service.hpp"
 

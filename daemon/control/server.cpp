@@ -162,8 +162,7 @@ void Server::listen(const std::filesystem::path& socket) try {
   }
   state_->acceptor = Local::acceptor(state_->io, endpoint, false);
   state_->socket = socket;
-  // Each connection is judged by its credentials, so that a reload can let others in and tell a stranger why
-  // not.
+  // Credentials decide, so that a reload can let others in, and a stranger is told why not.
   chmod(socket.c_str(), 0666);
 } catch (const boost::system::system_error& error) {
   throw std::runtime_error(fmt::format("cannot listen on {}: {}", socket.native(), error.code().message()));

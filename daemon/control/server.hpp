@@ -1,4 +1,8 @@
 // The control socket and the signals. It hands each connection to the desk of its caller's site.
+//
+// 1. Desks and routes are added before `run`, and are only read from then on.
+// 2. The thread in `run` accepts and takes signals, and never reads a request.
+// 3. A session's socket is used only on its desk's thread; a Reply posts its answer there.
 #pragma once
 
 #include <filesystem>
@@ -33,6 +37,7 @@ class Server {
   void route(const std::string& op, Role needed, Route route);
   void answer_from_worker(const Reply& reply, std::function<Json()> work);
   void repeat(std::chrono::milliseconds period, std::function<void()> work);
+
   void on_hangup(std::function<void()> handler);
 
   // Throws if another daemon is listening there.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/control/metering_module.hpp"
+#include "daemon/control/routes.hpp"
 
 namespace allot::server {
 

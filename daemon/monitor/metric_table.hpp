@@ -1,5 +1,6 @@
-// The metrics that are one member of a site's vitals. A name in _total is a counter, and a member in _ms is
-// turned into seconds. An array counts as its length; null and absent members have no series.
+// The metrics that are one member of a site's vitals. A name that ends in _total is a counter, and a
+// member that ends in _ms is turned into seconds. An array counts as its length; null and absent members have
+// no series.
 #pragma once
 
 #include <array>

@@ -2,6 +2,7 @@
 
 #include <systemd/sd-daemon.h>
 
+#include "daemon/control/figures.hpp"
 #include "daemon/monitor/metrics.hpp"
 #include "daemon/monitor/page.hpp"
 #include "ledger/text/printable.hpp"
@@ -65,7 +66,7 @@ http::Response health_response(bool good, std::string_view status, std::string_v
 Json watched_rows(const View& view, const std::string& prefix) {
   Json rows = Json::array();
   for (const QuotaReading& quota : view.quotas) {
-    if (!lies_within(quota.name, prefix)) continue;
+    if (!server::is_listed_under(quota.name, prefix)) continue;
     rows.push_back({{"quota", quota.name},
                     {"kind", to_string(quota.kind)},
                     {"limit", quota.standing.limit},
@@ -78,6 +79,12 @@ Json watched_rows(const View& view, const std::string& prefix) {
   return {{"status", "ok"}, {"rows", std::move(rows)}};
 }
 
+// For `allot top`. Only the host's own site has this route, so that no domain can keep scrapes waiting.
+void show_watched(Observer& observer, const std::string& prefix, const server::Reply& reply) {
+  if (!observer.show([prefix, reply](const Views& views) { reply(watched_rows(views.front(), prefix)); }))
+    throw server::Refused("busy", kTooManyLooks);
+}
+
 }  // namespace
 
 Module::Module(server::Server& server, const server::Sites& sites, const std::function<Json()>& more_status)
@@ -85,10 +92,7 @@ Module::Module(server::Server& server, const server::Sites& sites, const std::fu
   for (const server::Site& site : sites) cores_.push_back(&site.core);
   server.route("watched", server::Role::user,
                [this](const Json& request, const server::Peer&, const server::Reply& reply) {
-                 const bool taken =
-                     observer_->show([prefix = server::text_of(request, "prefix", ""), reply](
-                                         const Views& views) { reply(watched_rows(views.front(), prefix)); });
-                 if (!taken) throw server::Refused("busy", kTooManyLooks);
+                 show_watched(*observer_, server::text_of(request, "prefix", ""), reply);
                });
 }
 

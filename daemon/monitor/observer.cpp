@@ -11,6 +11,11 @@ constexpr unsigned kSlicesPerTurn = 32;
 
 bool is_walking(const View& view) { return view.census.under_way() && !view.vitals.is_null(); }
 
+void forget_figures(View& view) {
+  view.vitals = nullptr;
+  view.quotas.clear();
+}
+
 }  // namespace
 
 Observer::Observer(const server::Sites& sites, std::function<Json()> more_status)
@@ -38,51 +43,52 @@ bool Observer::show(Look look) {
 void Observer::run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "allot-monitor");
   for (;;) {
-    std::unique_lock lock(mutex_);
-    const auto has_work = [this] { return !waiting_.empty() || std::ranges::any_of(views_, is_walking); };
-    wake_.wait(lock, stop, [&] { return has_work() || sample_at_; });
-    if (sample_at_) wake_.wait_until(lock, stop, *sample_at_, has_work);
-    if (stop.stop_requested()) return;
-    const std::vector<Look> looks = std::exchange(waiting_, {});
-    const Clock::time_point now = Clock::now();
-    const bool sampling = sample_at_ && now >= *sample_at_;
-    if (sampling) {
-      const std::chrono::milliseconds period = views_.front().site.core.config()->monitor.sample_every;
-      *sample_at_ += period * (1 + (now - *sample_at_) / period);
-    }
-    lock.unlock();
-
+    const Work work = await_work(stop);
     for (View& view : views_) {
       if (stop.stop_requested()) return;
-      const bool wanted = sampling || !looks.empty();
-      if (wanted || is_walking(view))
-        read(view, looks.empty() ? Census::kUnasked : Census::kOnRequest, !wanted);
-      if (sampling) view.history.add(view.vitals, view.quotas, Clock::now());
+      if (work.sample || !work.looks.empty() || is_walking(view)) refresh(view, work);
+      if (work.sample) view.history.add(view.vitals, view.quotas, Clock::now());
     }
-    for (const Look& look : looks) look(views_);
+    for (const Look& look : work.looks) look(views_);
   }
 }
 
-void Observer::read(View& view, std::chrono::microseconds rest_per_quota, bool only_walk) try {
-  // Whatever fails below leaves the view empty.
-  Json vitals = std::exchange(view.vitals, Json());
-  view.quotas.clear();
-  if (const Pulse* pulse = pulse_) view.health = pulse->health(&view - views_.data());
+// It has neither a look nor a sample if only a walk is to go on.
+Observer::Work Observer::await_work(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  const auto has_work = [this] { return !waiting_.empty() || std::ranges::any_of(views_, is_walking); };
+  wake_.wait(lock, stop, [&] { return has_work() || sample_at_; });
+  if (sample_at_) wake_.wait_until(lock, stop, *sample_at_, has_work);
+  const Clock::time_point now = Clock::now();
+  Work work{std::exchange(waiting_, {}), sample_at_ && now >= *sample_at_};
+  if (work.sample) {
+    const std::chrono::milliseconds period = views_.front().site.core.config()->monitor.sample_every;
+    *sample_at_ += period * (1 + (now - *sample_at_) / period);
+  }
+  return work;
+}
+
+void Observer::refresh(View& view, const Work& work) try {
+  const Pulse* const pulse = pulse_;
+  view.health = pulse != nullptr ? pulse->health(&view - views_.data()) : Pulse::Health::ready;
   // One engine's trouble must not delay what is shown of the others.
-  if (view.health >= Pulse::Health::paused) return;
-  core::Core& core = view.site.core;
-  view.census.advance(core, rest_per_quota, kSlicesPerTurn);
-  if (only_walk) return vitals.swap(view.vitals);
-  std::vector<QuotaReading> quotas = read_quotas(core, view.census.watched());
-  vitals = read_vitals(core);
-  vitals.update(view.site.domain.empty() ? more_status_() : view.site.metering.status());
-  vitals["unwatched_quotas"] = view.census.quotas() - view.census.watched().size();
-  view.vitals = std::move(vitals);
-  view.quotas = std::move(quotas);
+  if (view.health >= Pulse::Health::paused) return forget_figures(view);
+  view.census.advance(view.site.core, work.looks.empty() ? Census::kUnasked : Census::kOnRequest,
+                      kSlicesPerTurn);
+  if (work.sample || !work.looks.empty()) read_figures(view);
 } catch (const EngineSilent&) {
   view.health = Pulse::Health::paused;
+  forget_figures(view);
 } catch (const std::exception& error) {
   spdlog::error("cannot read the figures for monitoring: {}", error.what());
+  forget_figures(view);
+}
+
+void Observer::read_figures(View& view) {
+  view.quotas = read_quotas(view.site.core, view.census.watched());
+  view.vitals = read_vitals(view.site.core);
+  view.vitals.update(view.site.domain.empty() ? more_status_() : view.site.metering.status());
+  view.vitals["unwatched_quotas"] = view.census.quotas() - view.census.watched().size();
 }
 
 }  // namespace allot::monitor

@@ -1,5 +1,7 @@
 // The thread that reads the engines for metrics, the status page and `allot top`. It sleeps unless it is
 // asked, or keeps a history.
+//
+// Only that thread touches the views. Others hand it looks and the time of the next sample, under the mutex.
 #pragma once
 
 #include <condition_variable>
@@ -36,8 +38,15 @@ class Observer {
   [[nodiscard]] bool show(Look look);
 
  private:
+  struct Work {
+    std::vector<Look> looks;
+    bool sample = false;
+  };
+
   void run(const std::stop_token& stop);
-  void read(View& view, std::chrono::microseconds rest_per_quota, bool only_walk);
+  Work await_work(const std::stop_token& stop);
+  void refresh(View& view, const Work& work);
+  void read_figures(View& view);
 
   std::function<Json()> more_status_;
   Views views_;

@@ -5,6 +5,7 @@
 #include <absl/time/clock.h>
 #include <fmt/core.h>
 
+#include "daemon/control/figures.hpp"
 #include "daemon/monitor/chart.hpp"
 #include "daemon/monitor/page_style.hpp"
 #include "ledger/text/units.hpp"
@@ -103,18 +104,22 @@ std::string charts_html(const View& view, const Quotas& fullest_first, TimeScale
                      chart_html(traffic, time), chart_html(lag, time));
 }
 
+std::string_view colour_of(double fullness) {
+  if (fullness >= 1) return "bad";
+  return fullness >= 0.8 ? "warn" : "";
+}
+
+// Rounded down, so that only a full quota shows 100.
+double whole_percent(double fullness) { return std::floor(100 * fullness + 1e-9); }
+
 std::string bar_html(const QuotaReading& quota) {
   const auto percent = [&](std::uint64_t part) {
     return 100 * static_cast<double>(part) /
            static_cast<double>(std::max<std::uint64_t>(quota.standing.limit, 1));
   };
-  const double fullness = quota.fullness();
   return fmt::format(
       R"(<div class="bar {}"><i style="width:{:.1f}%"></i><i style="width:{:.1f}%"></i></div>)",
-      fullness >= 1     ? "bad"
-      : fullness >= 0.8 ? "warn"
-                        : "",
-      percent(quota.standing.committed), percent(quota.standing.reserved));
+      colour_of(quota.fullness()), percent(quota.standing.committed), percent(quota.standing.reserved));
 }
 
 std::string count_cell(std::uint64_t count) {
@@ -131,7 +136,7 @@ std::string row_html(const View& view, const QuotaReading& quota, const PageQuer
       "<td>{}</td><td>{}</td>{}{}</tr>\n",
       link_to({query.domain, quota.name, query.range}, name),
       quota.kind == config::Kind::capacity ? "" : to_string(quota.kind),
-      quota.shadow_refusals ? " shadow" : "", bar_html(quota), std::floor(100 * quota.fullness() + 1e-9),
+      quota.shadow_refusals ? " shadow" : "", bar_html(quota), whole_percent(quota.fullness()),
       trace == view.history.fullness.end() ? "" : sparkline_html(trace->second, query.range),
       format_amount(quota.standing.committed), format_amount(quota.standing.reserved),
       format_amount(quota.standing.limit), format_amount(quota.grants), count_cell(quota.refusals),
@@ -164,11 +169,10 @@ std::string quotas_html(const View& view, Quotas quotas, const PageQuery& query)
 std::string templates_html(const View& view, const PageQuery& query) {
   std::string rows;
   for (const auto& [name, summary] : view.census.templates()) {
-    if (!lies_within(name, query.quota)) continue;
+    if (!server::is_listed_under(name, query.quota)) continue;
     rows += fmt::format("<tr><td><bdi>{}</bdi></td><td>{}</td>{}<td>{:.0f}%</td><td>{}</td>{}</tr>\n",
                         html_text(name), format_amount(summary.quotas), count_cell(summary.full),
-                        std::floor(100 * summary.fullest + 1e-9), rounded(summary.used),
-                        count_cell(summary.refusals));
+                        whole_percent(summary.fullest), rounded(summary.used), count_cell(summary.refusals));
   }
   if (rows.empty()) return rows;
   return "<section><h2>Templates</h2><table><tr><th>Name</th><th>Quotas</th><th>Full</th><th>Fullest</th>"
@@ -179,7 +183,7 @@ std::string templates_html(const View& view, const PageQuery& query) {
 std::string figures_html(const View& view, const PageQuery& query) {
   Quotas quotas;
   for (const QuotaReading& quota : view.quotas) {
-    if (lies_within(quota.name, query.quota)) quotas.push_back(&quota);
+    if (server::is_listed_under(quota.name, query.quota)) quotas.push_back(&quota);
   }
   std::ranges::stable_sort(quotas, std::greater(), [&](const QuotaReading* quota) {
     return std::pair(quota->name == query.quota, quota->fullness());
@@ -209,11 +213,6 @@ std::string figures_html(const View& view, const PageQuery& query) {
 }
 
 }  // namespace
-
-bool lies_within(std::string_view name, std::string_view prefix) {
-  return name.starts_with(prefix) && (prefix.empty() || prefix.ends_with('/') ||
-                                      name.size() == prefix.size() || name[prefix.size()] == '/');
-}
 
 std::string page_html(const Views& views, const View& shown, const PageQuery& query) {
   return fmt::format(

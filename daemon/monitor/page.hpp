@@ -14,7 +14,4 @@ struct PageQuery {
 // `shown` is one of `views`.
 std::string page_html(const Views& views, const View& shown, const PageQuery& query);
 
-// Whether `name` is `prefix` or lies under it, as `allot list` judges.
-bool lies_within(std::string_view name, std::string_view prefix);
-
 }  // namespace allot::monitor

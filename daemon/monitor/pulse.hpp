@@ -1,4 +1,7 @@
 // Asks each engine, a few times a second, whether it still turns; and feeds systemd's watchdog while all do.
+//
+// One question to an engine is open at a time: this thread clears `answered`, and the engine sets it. Each
+// writes its other field first, so whoever reads the flag finds that field up to date.
 #pragma once
 
 #include <thread>

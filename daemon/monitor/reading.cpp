@@ -1,6 +1,6 @@
 #include "daemon/monitor/reading.hpp"
 
-#include "daemon/control/routes.hpp"
+#include "daemon/control/figures.hpp"
 
 namespace allot::monitor {
 namespace {
@@ -26,13 +26,13 @@ auto on_engine(core::Core& core, Read read) {
 std::optional<Figures> figures_of(const Engine& engine, std::uint32_t quota) {
   const engine::Context& context = engine.context;
   if (quota >= context.books.accounts().size() || !context.books.account(quota).is_open() ||
-      engine.quotas.rule(quota) == nullptr || engine.quotas.stage(quota) == engine::Quotas::Stage::hidden)
+      !server::is_shown(engine, quota))
     return std::nullopt;
   const auto [grants, refusals] = engine.activity.of(quota);
   shm::Standing standing = shm::standing_of(context.segment, context.segment.records[quota],
                                             engine.quotas.kind(quota), context.now);
-  // A lent rate is served as a capacity, but shown as the bucket that its lender has.
-  if (engine.quotas.rule(quota)->rate.units != 0)
+  // A lent rate is shown as the bucket that its lender has.
+  if (server::kind_shown(*engine.quotas.rule(quota)) == config::Kind::rate)
     standing = {standing.limit, engine::less(standing.limit, standing.available()), 0};
   return Figures{{quota, context.books.account(quota).serial}, standing, grants, refusals};
 }
@@ -65,10 +65,10 @@ std::vector<QuotaReading> readings_of(const Engine& engine, const std::vector<Qu
     if (!figures || figures->id != id) continue;
     const ledger::Account& account = engine.context.books.account(id.index);
     const config::Rule& rule = *engine.quotas.rule(id.index);
-    const bool is_rate = rule.rate.units != 0;
+    const config::Kind kind = server::kind_shown(rule);
     readings.push_back(
-        {*figures, account.name, is_rate ? config::Kind::rate : rule.kind,
-         engine.quotas.extras(id.index).queue_length, is_rate ? 0 : account.window_end_wall_ms,
+        {*figures, account.name, kind, engine.quotas.extras(id.index).queue_length,
+         kind == config::Kind::rate ? 0 : account.window_end_wall_ms,
          rule.shadow ? std::optional(engine.bookkeeper.shadow_refusals(id.index)) : std::nullopt});
   }
   return readings;

@@ -1,0 +1,83 @@
+#include "daemon/control/figures.hpp"
+
+#include "ledger/text/units.hpp"
+
+namespace allot::server {
+namespace {
+
+Json time_or_null(std::int64_t wall_ms, bool known = true) {
+  return known ? Json(text::format_time(wall_ms)) : Json();
+}
+
+}  // namespace
+
+Json vitals_of(engine::Engine& engine) {
+  const engine::Context& context = engine.context;
+  const engine::Tally& tally = context.tally;
+  return {{"position", context.recorder.writer().appended()},
+          {"durable_position", context.recorder.writer().durable()},
+          {"reclaim_lag_ms", engine.reaper.lag_ms()},
+          {"ledger_lag_ms", context.recorder.lag_ms()},
+          {"clients", engine.sessions.count_clients()},
+          {"quotas", context.books.open_quotas()},
+          {"max_quotas", context.config->segment.max_quotas},
+          {"holds", context.books.live_holds()},
+          {"max_holds", context.config->segment.max_holds},
+          {"keys", context.books.live_keys()},
+          {"max_keys", context.config->keys.capacity},
+          {"reserves", tally.reserves},
+          {"refusals", tally.refusals},
+          {"expiries", tally.expiries},
+          {"takeovers", tally.takeovers},
+          {"recounts", tally.recounts},
+          {"repairs", tally.repairs},
+          {"lanes_reclaimed", tally.lanes_reclaimed},
+          {"evictions", tally.evictions},
+          {"shadow_refusals", tally.shadow_refusals},
+          {"thresholds", tally.thresholds},
+          {"rebuilds", tally.rebuilds}};
+}
+
+Json quota_row(const engine::Engine& engine, std::uint32_t quota) {
+  const engine::Context& context = engine.context;
+  const shm::Record& record = context.segment.records[quota];
+  const shm::Standing standing =
+      shm::standing_of(context.segment, record, engine.quotas.kind(quota), context.now);
+  const config::Kind kind = kind_shown(*engine.quotas.rule(quota));
+  const std::int64_t window_end_ms =
+      kind == config::Kind::rate ? 0 : context.books.account(quota).window_end_wall_ms;
+  const std::uint64_t updated_ms = record.updated_ms.peek() & shm::kMaxTimeMs;
+  Json row = {{"quota", context.books.account(quota).name},
+              {"kind", to_string(kind)},
+              {"limit", standing.limit},
+              {"committed", standing.committed},
+              {"reserved", standing.reserved},
+              {"available", shm::available_along(context.segment, engine.quotas.item(quota, 0), context.now)},
+              {"version", record.version()},
+              {"updated_at", time_or_null(context.wall(updated_ms), updated_ms != 0)},
+              {"resets_at", time_or_null(window_end_ms, window_end_ms != 0)},
+              {"as_of", time_or_null(context.wall(context.now.ms))},
+              {"stale", false},
+              {"queue_length", engine.quotas.extras(quota).queue_length},
+              {"grants", engine.activity.of(quota).grants},
+              {"refusals", engine.activity.of(quota).refusals}};
+  const std::int64_t metered_ms = context.segment.header->metered_as_of_ms.peek();
+  row["metered_as_of"] = time_or_null(metered_ms, metered_ms != 0);
+  if (engine.quotas.rule(quota)->shadow) row["shadow_refusals"] = engine.bookkeeper.shadow_refusals(quota);
+  return row;
+}
+
+bool is_shown(const engine::Engine& engine, std::uint32_t quota) {
+  return engine.quotas.rule(quota) != nullptr && engine.quotas.stage(quota) != engine::Quotas::Stage::hidden;
+}
+
+config::Kind kind_shown(const config::Rule& rule) {
+  return rule.rate.units != 0 ? config::Kind::rate : rule.kind;
+}
+
+bool is_listed_under(std::string_view name, std::string_view prefix) {
+  return prefix.empty() || prefix.ends_with('/') ? name.starts_with(prefix)
+                                                 : config::is_at_or_under(name, prefix);
+}
+
+}  // namespace allot::server
