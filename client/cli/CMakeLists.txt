@@ -4,7 +4,10 @@ pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
 
 add_executable(allot
   admin_commands.cpp
+  arguments.cpp
+  complete_command.cpp
   context.cpp
+  declarations.cpp
   descendants.cpp
   event_rows.cpp
   fleet_commands.cpp
@@ -13,7 +16,7 @@ add_executable(allot
   invoice_commands.cpp
   ledger_commands.cpp
   main.cpp
-  manual_commands.cpp
+  manual_command.cpp
   output.cpp
   progress.cpp
   reconcile_command.cpp
@@ -25,6 +28,7 @@ add_executable(allot
   run_command.cpp
   screen.cpp
   secret_commands.cpp
+  stories.cpp
   top_command.cpp
   top_frame.cpp
   top_sample.cpp

@@ -1,6 +1,7 @@
-// To add a family of commands, write its file and give it a line in ALLOT_COMMAND_FAMILIES.
+// To add a family of commands, write its file and name its function here and in main.cpp.
 #pragma once
 
+#include "client/cli/arguments.hpp"
 #include "client/cli/context.hpp"
 
 #include <CLI/App.hpp>
@@ -45,34 +46,36 @@ class Commands {
     return {*app_.add_subcommand(name, description)->require_subcommand(1), chosen_};
   }
 
+  // For a command that --help leaves out, and that reads the declarations of the others.
+  void add_hidden(const std::string& name, const std::string& description,
+                  void (*action)(CLI::App& program, Context&)) {
+    add(name, description, Action([&program = app_, action](Context& context) {
+          action(program, context);
+          return kExitDone;
+        }))
+        .group("");
+  }
+
  private:
   CLI::App& app_;
   Action& chosen_;
 };
 
-// In the order of --help.
-// clang-format off
-#define ALLOT_COMMAND_FAMILIES(FAMILY) \
-  FAMILY(add_hold_commands) \
-  FAMILY(add_usage_commands) \
-  FAMILY(add_run_command) \
-  FAMILY(add_replay_command) \
-  FAMILY(add_admin_commands) \
-  FAMILY(add_top_command) \
-  FAMILY(add_fleet_commands) \
-  FAMILY(add_reconcile_command) \
-  FAMILY(add_ledger_commands) \
-  FAMILY(add_ingest_command) \
-  FAMILY(add_invoice_commands) \
-  FAMILY(add_review_commands) \
-  FAMILY(add_secret_commands) \
-  FAMILY(add_relay_command) \
-  FAMILY(add_manual_commands) \
-  /* end */
-// clang-format on
-
-#define ALLOT_DECLARE_FAMILY(name) void name(Commands& commands);
-ALLOT_COMMAND_FAMILIES(ALLOT_DECLARE_FAMILY)
-#undef ALLOT_DECLARE_FAMILY
+void add_hold_commands(Commands& commands);
+void add_usage_commands(Commands& commands);
+void add_run_command(Commands& commands);
+void add_replay_command(Commands& commands);
+void add_admin_commands(Commands& commands);
+void add_top_command(Commands& commands);
+void add_fleet_commands(Commands& commands);
+void add_reconcile_command(Commands& commands);
+void add_ledger_commands(Commands& commands);
+void add_ingest_command(Commands& commands);
+void add_invoice_commands(Commands& commands);
+void add_review_commands(Commands& commands);
+void add_secret_commands(Commands& commands);
+void add_relay_command(Commands& commands);
+void add_manual_command(Commands& commands);
+void add_complete_command(Commands& commands);
 
 }  // namespace allot::cli

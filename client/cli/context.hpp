@@ -16,8 +16,6 @@ inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitUnavailable = 3;
 inline constexpr int kExitNeverStarted = 125;
 
-int exit_code(std::string_view status);
-
 // A reply that is not `ok`, on its way to the user. It has `status` and `message`.
 class Failure : public std::runtime_error {
  public:
@@ -54,33 +52,5 @@ struct Context {
 
 // The reply for the exception that is being handled.
 Json reply_for_current_exception();
-
-// Throws `unavailable` unless all that the client did is on disk.
-void make_durable(const Client& client);
-// Throws Failure, with the level that refused, what it has left, and when to retry.
-[[noreturn]] void throw_refusal(const Refusal& refusal, std::string_view asked_quota);
-
-// These throw text::BadInput.
-std::string checked_name(const std::string& name);
-std::chrono::milliseconds checked_ttl(const std::string& ttl);
-std::string_view checked_key(const std::optional<std::string>& key);
-
-// The QUOTA AMOUNT pairs of a command line.
-class Request {
- public:
-  explicit Request(const std::vector<std::string>& words);
-  Request(std::vector<std::string> names, std::vector<std::uint64_t> amounts)
-      : names_(std::move(names)), amounts_(std::move(amounts)) {}
-  Result<Hold> reserve(const Client& client, const ReserveOptions& options) const;
-  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
-  [[nodiscard]] const std::string& first_name() const { return names_.front(); }
-
- private:
-  std::vector<std::string> names_;
-  std::vector<std::uint64_t> amounts_;
-};
-
-// Who is acting, for the ledger.
-std::string user_name();
 
 }  // namespace allot::cli

@@ -24,8 +24,7 @@ void adopt_orphans();
 // Returns once no descendant is left. They get SIGTERM, and after `grace` SIGKILL. Needs adopt_orphans.
 void end_descendants(std::chrono::milliseconds grace);
 
-// A group that children may join until the next reap_children. None of them leads it, so setsid works for
-// all.
+// A group that children may join until the next reap_children. None leads it, so setsid works for all.
 pid_t make_process_group();
 
 // Has the kernel kill a process group when the process that made this ends, even by SIGKILL.

@@ -24,9 +24,8 @@ struct HoldArgs {
   std::string ttl;
 };
 
-// Ids are unique only within a domain, so one from a domain that the user did not name says which.
 Json labelled(Json fields, const std::string& located) {
-  if (!located.empty()) fields["id"] = located + ':' + fields["id"].get<std::string>();
+  fields["id"] = LabelledId{located, fields["id"]}.text();
   return fields;
 }
 
@@ -49,7 +48,7 @@ int reserve_hold(Context& context, const ReserveArgs& args) {
 
 Hold find_hold(const Client& client, const HoldArgs& args) {
   Result<Hold> hold = args.key ? client.find(client.quota(checked_name(args.quota)), checked_key(args.key))
-                               : client.find(args.id.substr(args.id.find(':') + 1));
+                               : client.find(LabelledId::from(args.id).id);
   if (hold) return std::move(*hold);
   if (hold.status() == Status::invalid) {
     throw text::BadInput(text::quote(args.id) +
@@ -63,8 +62,7 @@ Hold find_hold(const Client& client, const HoldArgs& args) {
 std::string domain_of_hold(const Context& context, const HoldArgs& args) {
   if (args.id.empty() == !args.key) throw text::BadInput("give either an ID, or --quota and --key");
   if (args.key) return context.locate({checked_name(args.quota)}, Context::Intent::read);
-  const std::size_t colon = args.id.find(':');
-  return colon == std::string::npos ? "" : args.id.substr(0, colon);
+  return LabelledId::from(args.id).domain;
 }
 
 int change_hold(const Context& context, const HoldArgs& args, const std::function<Outcome(Hold&)>& change) {

@@ -131,12 +131,14 @@ int explain_invoice(Context& context, const BooksArgs& args) {
   return kExitDone;
 }
 
+std::string export_format(const BooksArgs& args) {
+  if (!args.format.empty()) return args.format;
+  if (args.output.ends_with(".html")) return "html";
+  return args.output.ends_with(".csv") ? "csv" : "json";
+}
+
 int export_invoice(Context& context, const BooksArgs& args) {
-  const std::string format = !args.format.empty()             ? args.format
-                             : args.output.ends_with(".html") ? "html"
-                             : args.output.ends_with(".csv")  ? "csv"
-                                                              : "json";
-  const Json reply = args.ask(context, "invoice_export", {{"format", format}});
+  const Json reply = args.ask(context, "invoice_export", {{"format", export_format(args)}});
   const std::string content = reply["content"];
   if (args.output.empty()) return context.report(reply, content);
   std::ofstream file(args.output, std::ios::binary);

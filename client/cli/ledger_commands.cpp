@@ -1,17 +1,16 @@
 // ledger verify, dump, salvage and backup. None of them talks to the daemon.
 #include "client/cli/commands.hpp"
 #include "client/cli/progress.hpp"
+#include "client/cli/stories.hpp"
 #include "daemon/config/domains.hpp"
 #include "ledger/billing/audit.hpp"
 #include "ledger/books/history.hpp"
-#include "ledger/books/story.hpp"
 #include "ledger/log/backup.hpp"
 #include "ledger/log/file.hpp"
 #include "ledger/log/lock.hpp"
 #include "ledger/log/salvage.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
-#include "shm/hold_id.hpp"
 
 #include <fmt/format.h>
 
@@ -26,8 +25,7 @@ struct LedgerArgs {
   std::string to;
   std::string key_file;
   bool facts = false;
-  std::optional<std::string> quota, id, since, until;
-  std::vector<std::string> kinds;
+  StoryFilter::Options filter;
 
   [[nodiscard]] std::string directory() const {
     std::string path = std::filesystem::path(data_dir) / "ledger";
@@ -59,15 +57,22 @@ struct LedgerArgs {
   [[nodiscard]] bool has_facts() const { return std::filesystem::is_directory(facts_directory()); }
 };
 
+// Of the domain that an id's label or --domain names, else the host's own.
+LedgerArgs chosen_ledger(const Context& context, const LedgerArgs& args) {
+  const std::string label = LabelledId::from(args.filter.id.value_or("")).domain;
+  const std::string& domain = label.empty() ? context.domain : label;
+  if (domain.empty() || domain == config::kHostSite) return args;
+  if (!args.domains().contains(domain))
+    throw text::BadInput(
+        fmt::format("there is no domain {} in {}", text::quote(domain), text::quote(args.data_dir)));
+  return args.of_domain(domain);
+}
+
 // Gives each of the log's exceptions its status.
 template <int (*Command)(Context&, const LedgerArgs&)>
 int on_ledger(Context& context, const LedgerArgs& args) {
   try {
-    if (context.domain.empty() || context.domain == config::kHostSite) return Command(context, args);
-    if (!args.domains().contains(context.domain))
-      throw text::BadInput(fmt::format("there is no domain {} in {}", text::quote(context.domain),
-                                       text::quote(args.data_dir)));
-    return Command(context, args.of_domain(context.domain));
+    return Command(context, chosen_ledger(context, args));
   } catch (const log::Corrupt& damage) {
     throw Failure({{"status", "corrupt"},
                    {"message", damage.what()},
@@ -141,79 +146,8 @@ int verify_ledger(Context& context, const LedgerArgs& args) {
   return context.report(reply, lines);
 }
 
-class StoryFilter {
- public:
-  explicit StoryFilter(const LedgerArgs& args)
-      : kinds_(args.kinds),
-        quota_(args.quota ? checked_name(*args.quota) : ""),
-        since_ms_(args.since ? moment(*args.since) : INT64_MIN),
-        until_ms_(args.until ? moment(*args.until) : INT64_MAX) {
-    if (!args.id) return;
-    const std::optional<shm::HoldId> id = shm::parse_hold_id(*args.id);
-    if (!id) throw text::BadInput(text::quote(*args.id) + " is not a reservation id");
-    hold_ = {id->slot, id->generation, id->created_ms};
-  }
-
-  [[nodiscard]] bool passes(const ledger::Story& story) const {
-    if (story.wall_ms < since_ms_ || story.wall_ms >= until_ms_ || (hold_ && story.hold != hold_))
-      return false;
-    if (!kinds_.empty() && std::ranges::find(kinds_, story.kind) == kinds_.end()) return false;
-    return quota_.empty() || std::ranges::any_of(story.parts, [&](const ledger::Story::Part& part) {
-             return part.quota.starts_with(quota_) &&
-                    (part.quota.size() == quota_.size() || part.quota[quota_.size()] == '/');
-           });
-  }
-
- private:
-  // A time, or a duration before now.
-  static std::int64_t moment(const std::string& written) {
-    if (written.find_first_of("-/:") != std::string::npos) return text::parse_time(written);
-    const Time now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
-    return (now - text::parse_duration(written)).time_since_epoch().count();
-  }
-
-  std::vector<std::string> kinds_;
-  std::string quota_;
-  std::int64_t since_ms_;
-  std::int64_t until_ms_;
-  std::optional<ledger::HoldId> hold_;
-};
-
-std::string id_text(const ledger::HoldId& id) {
-  return shm::format_hold_id({.slot = id.slot, .generation = id.generation, .created_ms = id.created_ms});
-}
-
-Json story_fields(const ledger::Story& story, const log::Frame& frame) {
-  Json fields{{"time", text::format_time(story.wall_ms)},
-              {"kind", story.kind},
-              {"position", frame.end},
-              {"id", story.hold ? Json(id_text(*story.hold)) : Json()},
-              {"quotas", Json::object()}};
-  for (const auto& [quota, amount] : story.parts) {
-    fields["quotas"][std::string(quota)] =
-        fields["quotas"].value(std::string(quota), std::int64_t{0}) + amount;
-  }
-  if (story.until_wall_ms) fields["until"] = text::format_time(*story.until_wall_ms);
-  if (story.as_of) fields["as_of"] = *story.as_of;
-  if (!story.actor.empty()) fields["actor"] = story.actor;
-  if (!story.reason.empty()) fields["reason"] = story.reason;
-  return fields;
-}
-
-std::string story_line(const ledger::Story& story) {
-  std::string line = fmt::format("{} {:<9}", text::format_time(story.wall_ms), story.kind);
-  if (story.hold) line += " " + id_text(*story.hold);
-  for (const auto& [quota, amount] : story.parts)
-    line += fmt::format(" {}={}", text::printable(quota), amount);
-  if (story.until_wall_ms) line += " until " + text::format_time(*story.until_wall_ms);
-  if (story.as_of) line += fmt::format(" as of {}", *story.as_of);
-  if (!story.actor.empty()) line += " by " + text::printable(story.actor);
-  if (!story.reason.empty()) line += ": " + text::printable(story.reason);
-  return line;
-}
-
 int dump_ledger(Context& context, const LedgerArgs& args) {
-  const StoryFilter filter(args);
+  const StoryFilter filter(args.filter);
   ledger::History history(args.directory(), log::local_disk(), args.keys());
   tell_history(history, [&](const ledger::Story& story, const log::Frame& frame) {
     if (!filter.passes(story)) return;
@@ -297,8 +231,8 @@ void add_ledger_commands(Commands& commands) {
   Commands group = commands.group("ledger", "Verify, read, back up or salvage the ledger's files");
   on_data_dir(group.add("verify", "Check every frame, and add up each quota", on_ledger<verify_ledger>));
 
-  auto [dump, filter] =
-      on_data_dir(group.add("dump", "Print the events, one a line", on_ledger<dump_ledger>));
+  auto [dump, args] = on_data_dir(group.add("dump", "Print the events, one a line", on_ledger<dump_ledger>));
+  StoryFilter::Options& filter = args.filter;
   dump.add_option("--quota", filter.quota, "Only this quota and those under it");
   dump.add_option("--id", filter.id, "Only this reservation");
   dump.add_option("--kind", filter.kinds, "Only these kinds, separated by commas")

@@ -42,9 +42,12 @@ void declare(CLI::App& app, Context& context, Commands::Action& chosen) {
       ->type_name("NAME")
       ->envname("ALLOT_DOMAIN");
   Commands commands(app, chosen);
-#define ALLOT_ADD_FAMILY(name) name(commands);
-  ALLOT_COMMAND_FAMILIES(ALLOT_ADD_FAMILY)
-#undef ALLOT_ADD_FAMILY
+  // In the order of --help.
+  for (const auto add : {add_hold_commands, add_usage_commands, add_run_command, add_replay_command,
+                         add_admin_commands, add_top_command, add_fleet_commands, add_reconcile_command,
+                         add_ledger_commands, add_ingest_command, add_invoice_commands, add_review_commands,
+                         add_secret_commands, add_relay_command, add_manual_command, add_complete_command})
+    add(commands);
 }
 
 [[noreturn]] void refuse_usage(const CLI::App& app, const std::string& name, const std::string& reason) {

@@ -1,5 +1,6 @@
 #include "client/cli/output.hpp"
 
+#include "client/cli/screen.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
 
@@ -22,11 +23,6 @@ void collect_fields(const Json& object, const std::string& prefix, std::vector<C
       fields.push_back({name, shown(value)});
     }
   }
-}
-
-std::size_t character_count(std::string_view utf8) {
-  return static_cast<std::size_t>(
-      std::ranges::count_if(utf8, [](char c) { return (static_cast<unsigned char>(c) & 0xc0U) != 0x80; }));
 }
 
 Cells headings(Cells members) {
@@ -89,13 +85,12 @@ std::string Table::lines(const Json& rows) {
     }
   }
   for (const Cells& cells : grid) {
-    for (std::size_t i = 0; i < cells.size(); ++i)
-      widths_[i] = std::max(widths_[i], character_count(cells[i]));
+    for (std::size_t i = 0; i < cells.size(); ++i) widths_[i] = std::max(widths_[i], columns_of(cells[i]));
   }
   std::string out;
   for (const Cells& cells : grid) {
     for (std::size_t i = 0; i < cells.size(); ++i) {
-      const std::string padding(widths_[i] - character_count(cells[i]), ' ');
+      const std::string padding(widths_[i] - columns_of(cells[i]), ' ');
       out += fmt::format("{}{}  ", numeric[i] ? padding : cells[i], numeric[i] ? cells[i] : padding);
     }
     out.erase(out.find_last_not_of(' ') + 1).push_back('\n');

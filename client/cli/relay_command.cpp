@@ -21,16 +21,19 @@ namespace {
 constexpr unsigned kRelayThreads = 32;
 constexpr unsigned kRelayWaiters = 24;
 
+Outcome change_as_ordered(Hold& hold, const Json& order) {
+  if (order["op"] == "commit") return hold.commit(order.value("amounts", std::vector<std::uint64_t>()));
+  if (order["op"] == "release") return hold.release();
+  return hold.extend(std::chrono::milliseconds(order.at("ttl_ms")));
+}
+
 Json relay_on_hold(const Client& client, const Json& order) {
   Result<Hold> hold = client.find(order.at("id").get<std::string>());
   if (hold.status() == Status::unknown_reservation)
     throw Error(hold.status(), "this token has no such reservation");
   if (!hold) throw_refusal(hold.error(), "");
-  const Json& op = order["op"];
-  if (op == "show") return hold_fields(*hold);
-  const Outcome outcome = op == "commit" ? hold->commit(order.value("amounts", std::vector<std::uint64_t>()))
-                          : op == "release" ? hold->release()
-                                            : hold->extend(std::chrono::milliseconds(order.at("ttl_ms")));
+  if (order["op"] == "show") return hold_fields(*hold);
+  const Outcome outcome = change_as_ordered(*hold, order);
   check_change(hold_fields(*hold), outcome);
   return hold_fields(*hold);
 }
@@ -77,23 +80,30 @@ class RelayCrew {
   }
 
  private:
+  // Nothing once this thread has been idle long enough to end.
+  std::optional<Json> next_order() {
+    std::unique_lock lock(mutex_);
+    ++idle_;
+    const bool has_order =
+        ordered_.wait_for(lock, std::chrono::seconds(5), [this] { return !orders_.empty(); });
+    --idle_;
+    if (!has_order) {
+      --threads_;
+      return std::nullopt;
+    }
+    Json order = std::move(orders_.front());
+    orders_.pop_front();
+    return order;
+  }
+
   void work() {
-    for (std::unique_lock lock(mutex_);; lock.lock()) {
-      ++idle_;
-      const bool has_order =
-          ordered_.wait_for(lock, std::chrono::seconds(5), [this] { return !orders_.empty(); });
-      --idle_;
-      threads_ -= has_order ? 0 : 1;
-      if (!has_order) return;
-      Json order = std::move(orders_.front());
-      orders_.pop_front();
-      lock.unlock();
-      const bool waits = order.value("wait_ms", 0) != 0 && waiters_.try_acquire();
-      if (!waits) order.erase("wait_ms");
-      Json answer = carry_out(order);
+    while (std::optional<Json> order = next_order()) {
+      const bool waits = order->value("wait_ms", 0) != 0 && waiters_.try_acquire();
+      if (!waits) order->erase("wait_ms");
+      Json answer = carry_out(*order);
       if (waits) waiters_.release();
       answer.emplace("status", "ok");
-      answer["ticket"] = order["ticket"];
+      answer["ticket"] = (*order)["ticket"];
       const std::string packet = to_json_text(answer);
       send(STDIN_FILENO, packet.data(), packet.size(), MSG_NOSIGNAL);
     }
@@ -119,7 +129,7 @@ class RelayCrew {
   std::mutex attaching_;
   std::optional<Client> client_;
   std::counting_semaphore<> waiters_{kRelayWaiters};
-  std::mutex mutex_;
+  std::mutex mutex_;  // for all below
   std::condition_variable ordered_;
   std::deque<Json> orders_;
   std::size_t idle_ = 0;

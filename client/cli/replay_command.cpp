@@ -2,6 +2,7 @@
 #include "client/cli/descendants.hpp"
 #include "client/cli/progress.hpp"
 #include "client/cli/replay_rows.hpp"
+#include "client/cli/replies.hpp"
 #include "ledger/text/units.hpp"
 
 #include <fmt/core.h>

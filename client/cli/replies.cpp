@@ -1,9 +1,40 @@
 #include "client/cli/replies.hpp"
 
+#include "ledger/text/printable.hpp"
+#include "ledger/text/units.hpp"
+
 #include <fmt/core.h>
 
 namespace allot::cli {
 namespace {
+
+std::string refusal_message(const Refusal& refusal, std::string_view asked_quota) {
+  const std::string name = text::quote(refusal.quota.empty() ? asked_quota : refusal.quota.view());
+  switch (refusal.status) {
+    case Status::exhausted: {
+      std::string message = fmt::format("{} has {} left", name, text::format_amount(refusal.available));
+      if (refusal.queue_length != 0) message += fmt::format(", with {} waiting", refusal.queue_length);
+      if (refusal.retry_after) message += "; retry in " + text::format_duration(*refusal.retry_after);
+      return message;
+    }
+    case Status::never_fits:
+      return fmt::format("the amount is more than {} can ever grant", name);
+    case Status::unknown_quota:
+      return fmt::format("no quota or template matches {}", name);
+    case Status::key_conflict:
+      return "the key was already used for another request";
+    case Status::exceeds_usage:
+      return fmt::format("the amount is more than {} has in use", name);
+    case Status::table_full:
+      return "a table of quotas, holds or keys is full; see [segment] and [keys] in the config";
+    case Status::unavailable:
+      return "the daemon is not running, or does not answer";
+    case Status::elsewhere:
+      return fmt::format("{} is served only by the host {}", name, text::quote(refusal.home.view()));
+    default:
+      return fmt::format("the request on {} was not taken", name);
+  }
+}
 
 std::string_view why_unchanged(Status status) {
   switch (status) {
@@ -65,6 +96,23 @@ void check_change(Json fields, Outcome outcome) {
   fields["status"] = to_string(outcome.status());
   fields["message"] = fmt::format("{}: {}", hold_line(fields), why_unchanged(outcome.status()));
   throw Failure(fields);
+}
+
+void make_durable(const Client& client) {
+  if (!client.sync())
+    throw Error(Status::unavailable, "the daemon did not confirm the change; it may have been made");
+}
+
+void throw_refusal(const Refusal& refusal, std::string_view asked_quota) {
+  Json reply{{"status", to_string(refusal.status)},
+             {"message", refusal_message(refusal, asked_quota)},
+             {"quota", refusal.quota.empty() ? asked_quota : refusal.quota.view()},
+             {"available", refusal.available},
+             {"retry_after_ms", refusal.retry_after ? Json(refusal.retry_after->count()) : Json()},
+             {"queue_length", refusal.queue_length},
+             {"queue_position", refusal.queue_position}};
+  if (refusal.status == Status::elsewhere) reply["home"] = refusal.home.view();
+  throw Failure(reply);
 }
 
 }  // namespace allot::cli

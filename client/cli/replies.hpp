@@ -14,5 +14,9 @@ Json usage_fields(const std::string& quota, const Usage& usage);
 std::string hold_line(const Json& fields);
 // Throws Failure unless the commit, release or extend succeeded.
 void check_change(Json fields, Outcome outcome);
+// Throws `unavailable` unless all that the client did is on disk.
+void make_durable(const Client& client);
+// Throws Failure, with the level that refused, what it has left, and when to retry.
+[[noreturn]] void throw_refusal(const Refusal& refusal, std::string_view asked_quota);
 
 }  // namespace allot::cli

@@ -35,9 +35,8 @@ std::string item_text(const Json& item) {
 }
 
 int list_items(Context& context, const ReviewArgs& args) {
-  for (Json request{
-           {"op", "set_aside_list"}, {"kind", args.kind}, {"tenant", args.tenant}, {"all", args.all}};
-       ;) {
+  Json request{{"op", "set_aside_list"}, {"kind", args.kind}, {"tenant", args.tenant}, {"all", args.all}};
+  for (;;) {
     const Json page = context.call(request);
     for (const Json& item : page["items"]) context.report(item, item_text(item));
     if (page["items"].empty() && !request.contains("after") && !context.json) fmt::print("None.\n");

@@ -1,9 +1,9 @@
 // `allot run` is three processes: the wrapper that the user started, a keeper that owns the hold, and the
 // job. Wrapper and keeper both adopt orphans, so whichever of them is killed, the other ends all of the job.
-// A job that has no terminal to share gets a process group of its own, which the kernel ends if both are
-// killed.
+// A job with no terminal to share gets its own process group, which the kernel ends if both are killed.
 #include "client/cli/commands.hpp"
 #include "client/cli/descendants.hpp"
+#include "client/cli/replies.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
 

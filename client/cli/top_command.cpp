@@ -17,8 +17,7 @@ struct TopArgs {
   std::optional<std::uint32_t> count;
 };
 
-// Gives a sample each interval. The daemon may be slow to answer, so a thread asks it, and is never waited
-// for.
+// Gives a sample each interval. The daemon may be slow, so a thread that is never joined asks it.
 class TopFeed {
  public:
   TopFeed(const Context& context, const TopArgs& args)

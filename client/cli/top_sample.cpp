@@ -33,15 +33,18 @@ bool read_some_rows(const Context& context, Json request, const std::function<vo
 
 void read_top_quotas(const Context& context, const std::string& prefix, TopSample& sample) {
   const auto take = [&](const Json& row) {
-    TopQuota& quota = sample.quotas[row.at("quota")];
-    quota = {row["quota"],        row.at("kind"),     row.at("limit"),
-             row.at("committed"), row.at("reserved"), row.at("queue_length")};
-    if (row.contains("grants")) quota.counts = {row["grants"], row.at("refusals")};
+    sample.quotas[row.at("quota")] = {.name = row["quota"],
+                                      .kind = row.at("kind"),
+                                      .limit = row.at("limit"),
+                                      .committed = row.at("committed"),
+                                      .reserved = row.at("reserved"),
+                                      .waiters = row.at("queue_length"),
+                                      .grants = row.at("grants"),
+                                      .refusals = row.at("refusals")};
   };
   sample.all_quotas = read_some_rows(context, {{"op", "list"}, {"prefix", prefix}}, take);
   // The daemon knows which quotas are fullest. That is of the host's own, and only its users may ask.
-  const char* const domain = std::getenv("ALLOT_DOMAIN");
-  if (domain != nullptr && *domain != '\0' && std::string_view(domain) != "host") return;
+  if (sample.status.contains("domain")) return;
   read_some_rows(context, {{"op", "watched"}, {"prefix", prefix}}, take);
 }
 
@@ -77,19 +80,14 @@ void find_rates(TopSample& sample, const TopSample& before) {
     return static_cast<double>(now < then ? now : now - then) / seconds;
   };
   sample.grant_rate = rate(sample.status.at("reserves"), before.status.at("reserves"));
-  sample.refusal_rate = 0;
+  sample.refusal_rate = rate(sample.status.at("refusals"), before.status.at("refusals"));
   for (auto& [name, quota] : sample.quotas) {
     const auto seen = before.quotas.find(name);
     const bool is_new = seen == before.quotas.end();
-    const std::optional<TopQuota::Counts> then = is_new ? TopQuota::Counts{} : seen->second.counts;
-    if (!quota.counts || !then || (is_new && !before.all_quotas)) continue;
-    quota.grant_rate = rate(quota.counts->grants, then->grants);
-    quota.refusal_rate = rate(quota.counts->refusals, then->refusals);
-    *sample.refusal_rate += *quota.refusal_rate;
+    if (is_new && !before.all_quotas) continue;  // it may only have been left out
+    quota.grant_rate = rate(quota.grants, is_new ? 0 : seen->second.grants);
+    quota.refusal_rate = rate(quota.refusals, is_new ? 0 : seen->second.refusals);
   }
-  // The daemon's own total has the quotas that were not read.
-  if (sample.status.contains("refusals"))
-    sample.refusal_rate = rate(sample.status["refusals"], before.status.value("refusals", std::uint64_t{0}));
 }
 
 Json known_or_null(const auto& value) { return value ? Json(*value) : Json(); }
@@ -129,8 +127,8 @@ Json TopSample::json() const {
                                {"committed", quota.committed},
                                {"reserved", quota.reserved},
                                {"queue_length", quota.waiters},
-                               {"grants", quota.counts ? Json(quota.counts->grants) : Json()},
-                               {"refusals", quota.counts ? Json(quota.counts->refusals) : Json()},
+                               {"grants", quota.grants},
+                               {"refusals", quota.refusals},
                                {"grants_per_second", known_or_null(quota.grant_rate)},
                                {"refusals_per_second", known_or_null(quota.refusal_rate)}});
   }

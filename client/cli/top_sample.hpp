@@ -8,14 +8,9 @@
 namespace allot::cli {
 
 struct TopQuota {
-  struct Counts {
-    std::uint64_t grants, refusals;
-  };
-
   std::string name;
   std::string kind;
-  std::uint64_t limit, committed, reserved, waiters;
-  std::optional<Counts> counts;
+  std::uint64_t limit, committed, reserved, waiters, grants, refusals;
   std::optional<double> grant_rate, refusal_rate;  // a second, since the sample before
 
   [[nodiscard]] double fullness() const {

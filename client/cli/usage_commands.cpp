@@ -63,8 +63,7 @@ bool print_pages(const Context& context, Json request, const std::string& domain
     any = any || !page.at("rows").empty();
     for (Json& row : page["rows"]) {
       if (!domain.empty()) row["domain"] = domain;
-      if (row.contains("id") && !domain.empty() && domain != config::kHostSite)
-        row["id"] = domain + ':' + row["id"].get<std::string>();
+      if (row.contains("id") && domain != config::kHostSite) row["id"] = LabelledId{domain, row["id"]}.text();
       if (context.json) context.report(row, "");
       // A process id is a name, so its thousands are not grouped.
       if (row.contains("pid") && row["pid"].is_number()) row["pid"] = row["pid"].dump();
@@ -113,8 +112,8 @@ std::string level_lines(const Json& level) {
     lines += fmt::format("  {} from {} at {}\n", shown(origin.at("key")), shown(origin.at("quota")),
                          shown(origin.at("place")));
   }
-  const std::string reason = field("reason");
-  return lines + fmt::format("  {}{}\n", field("verdict"), reason.size() > 1 ? ": " + reason : "");
+  return lines + fmt::format("  {}{}\n", field("verdict"),
+                             level.at("reason").is_null() ? "" : ": " + field("reason"));
 }
 
 int explain_quota(Context& context, const QuotaArgs& args) {

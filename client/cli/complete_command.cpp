@@ -1,81 +1,13 @@
-// Two hidden commands that read the others' declarations, so that the man page and the shell's completion
-// cannot fall behind them.
+// `allot complete`, which client/install/allot.bash calls.
 #include "client/cli/commands.hpp"
+#include "client/cli/declarations.hpp"
 
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 #include <iostream>
 
 namespace allot::cli {
 namespace {
-
-constexpr std::size_t kLongestChoices = 40;  // for one line of a man page
-
-std::vector<CLI::App*> listed_commands(CLI::App& app) {
-  return app.get_subcommands([](CLI::App* command) { return !command->get_group().empty(); });
-}
-
-std::vector<CLI::Option*> listed_options(CLI::App& app) {
-  return app.get_options([](CLI::Option* option) { return !option->get_group().empty(); });
-}
-
-bool takes_value(const CLI::Option& option) { return option.get_items_expected_max() > 0; }
-
-// CLI11 writes a set of choices into the type's name, as in TEXT:{hour,day}.
-std::vector<std::string> choices_of(const CLI::Option& option) {
-  const std::string type = option.get_type_name();
-  const std::size_t open = type.find('{');
-  if (open == std::string::npos) return {};
-  return absl::StrSplit(type.substr(open + 1, type.find('}') - open - 1), ',');
-}
-
-std::string value_name_of(const CLI::Option& option) {
-  if (option.get_positional()) return option.get_name(true);
-  const std::string type = option.get_type_name();
-  const std::string choices = absl::StrJoin(choices_of(option), "|");
-  return choices.empty() || choices.size() > kLongestChoices ? type.substr(0, type.find(':')) : choices;
-}
-
-std::vector<std::string> flags_of(const CLI::Option& option) {
-  std::vector<std::string> flags;
-  for (const std::string& letter : option.get_snames()) flags.push_back("-" + letter);
-  for (const std::string& word : option.get_lnames()) flags.push_back("--" + word);
-  return flags;
-}
-
-void print_reference(CLI::App& app, const std::string& path) {
-  const bool is_program = app.get_parent() == nullptr;
-  std::string synopsis = path;
-  std::string rows;
-  for (const CLI::Option* option : listed_options(app)) {
-    if (option == app.get_help_ptr() && !is_program) continue;
-    std::string term = absl::StrJoin(flags_of(*option), ", ");
-    if (takes_value(*option)) term += (term.empty() ? "" : " ") + value_name_of(*option);
-    const std::string usage =
-        option->get_positional()
-            ? value_name_of(*option) + (option->get_items_expected_max() > 1 ? "..." : "")
-            : term;
-    synopsis += option->get_required() ? " " + usage : " [" + usage + "]";
-    std::string notes = option->get_default_str().empty() ? "" : "; by default " + option->get_default_str();
-    if (const auto choices = choices_of(*option);
-        !choices.empty() && term.find(choices[0]) == std::string::npos)
-      notes += ": " + absl::StrJoin(choices, ", ");
-    rows += fmt::format("| `{}` | {}{} |\n", absl::StrReplaceAll(term, {{"|", "\\|"}}),
-                        absl::StrReplaceAll(option->get_description(), {{"|", "\\|"}, {"\n", " "}}), notes);
-  }
-  const std::vector<CLI::App*> commands = listed_commands(app);
-  if (is_program) {
-    fmt::print("## Options\n\n| | |\n| --- | --- |\n{}\n{}\n\n## Commands\n\n", rows, app.get_footer());
-  } else if (commands.empty() || !rows.empty()) {
-    fmt::print("### {}\n\n`{}`\n\n{}.\n\n| | |\n| --- | --- |\n{}\n", path, synopsis, app.get_description(),
-               rows);
-    if (app.get_footer() != app.get_parent()->get_footer()) fmt::print("{}\n\n", app.get_footer());
-  }
-  for (CLI::App* command : commands) print_reference(*command, path + " " + command->get_name());
-}
 
 // Prints what may follow some words: a line that says how to complete, then the candidates.
 class Completion {
@@ -207,25 +139,17 @@ std::string unquoted(std::string_view word) {
   return plain;
 }
 
+void complete_input(CLI::App& program, Context& context) {
+  std::vector<std::string> words;
+  for (std::string word; std::getline(std::cin, word, '\0');) words.push_back(unquoted(word));
+  if (!words.empty()) Completion(program, context).print(words);
+}
+
 }  // namespace
 
-void add_manual_commands(Commands& commands) {
-  const auto add_hidden = [&](const char* name, const char* description, void (*body)(CLI::App&, Context&)) {
-    const auto program = std::make_shared<CLI::App*>();
-    const auto action = [=](Context& context) {
-      body(**program, context);
-      return kExitDone;
-    };
-    *program = commands.add(name, description, Commands::Action(action)).group("")->get_parent();
-  };
-  add_hidden("manual", "Print the reference of commands, in Markdown",
-             [](CLI::App& program, Context&) { print_reference(program, program.get_name()); });
-  add_hidden("complete", "Complete the words on standard input, each of which ends with a zero byte",
-             [](CLI::App& program, Context& context) {
-               std::vector<std::string> words;
-               for (std::string word; std::getline(std::cin, word, '\0');) words.push_back(unquoted(word));
-               if (!words.empty()) Completion(program, context).print(words);
-             });
+void add_complete_command(Commands& commands) {
+  commands.add_hidden("complete", "Complete the words on standard input, each of which ends with a zero byte",
+                      complete_input);
 }
 
 }  // namespace allot::cli
