@@ -3,6 +3,7 @@ if(NOT TARGET allot_harness)
 endif()
 
 add_subdirectory(speed)
+target_compile_definitions(allot_bench PRIVATE ALLOT_BENCH_DIR="${CMAKE_CURRENT_SOURCE_DIR}")  # for the Lua scripts
 add_subdirectory(metering)
 add_subdirectory(fairness)
 add_subdirectory(fleet)

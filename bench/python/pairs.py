@@ -25,21 +25,7 @@ ROUNDS = 5
 ESTIMATE = 4096
 LIMIT = 2**48 - 1
 LEVELS = ["pool", "pool/tenant", "pool/tenant/project"]
-
-# KEYS: the three levels, then the hold. A level is one number, its usage.
-RESERVE = """
-local amount = tonumber(ARGV[1])
-for level = 1, 3 do
-  if tonumber(redis.call('GET', KEYS[level]) or 0) + amount > tonumber(ARGV[2]) then return 0 end
-end
-for level = 1, 3 do redis.call('INCRBY', KEYS[level], amount) end
-redis.call('SET', KEYS[4], amount, 'PX', 30000)
-return 1"""
-COMMIT = """
-local held = redis.call('GETDEL', KEYS[4])
-if not held then return 0 end
-for level = 1, 3 do redis.call('DECRBY', KEYS[level], held - ARGV[1]) end
-return 1"""
+SCRIPTS = Path(__file__).resolve().parents[1]
 
 Work = Callable[[list[int]], None]
 
@@ -112,7 +98,8 @@ def measure_allot(client: allot.Client) -> float:
 
 
 def measure_redis(connection: Any) -> float:
-    reserve, commit = connection.script_load(RESERVE), connection.script_load(COMMIT)
+    reserve = connection.script_load((SCRIPTS / "redis_reserve.lua").read_text())
+    commit = connection.script_load((SCRIPTS / "redis_commit.lua").read_text())
 
     def plain(amounts: list[int]) -> None:
         for index, used in enumerate(amounts):

@@ -10,21 +10,6 @@
 namespace allot::bench {
 namespace {
 
-// KEYS: the three levels, then the hold. A level is one number, its usage.
-constexpr const char* kReserveScript = R"(
-local amount = tonumber(ARGV[1])
-for level = 1, 3 do
-  if tonumber(redis.call('GET', KEYS[level]) or 0) + amount > tonumber(ARGV[2]) then return 0 end
-end
-for level = 1, 3 do redis.call('INCRBY', KEYS[level], amount) end
-redis.call('SET', KEYS[4], amount, 'PX', 30000)
-return 1)";
-constexpr const char* kCommitScript = R"(
-local held = redis.call('GETDEL', KEYS[4])
-if not held then return 0 end
-for level = 1, 3 do redis.call('DECRBY', KEYS[level], held - ARGV[1]) end
-return 1)";
-
 class Redis {
  public:
   Redis() {
@@ -37,8 +22,8 @@ class Redis {
               return connection_->err == 0;
             }),
             "redis-server did not start");
-    reserve_ = load(kReserveScript);
-    commit_ = load(kCommitScript);
+    reserve_ = load("redis_reserve.lua");
+    commit_ = load("redis_commit.lua");
   }
 
   // Sends `depth` reserves, reads their answers, and then does the same with their commits.
@@ -61,8 +46,10 @@ class Redis {
     require(redisGetReply(connection_.get(), &reply) == REDIS_OK, "Redis did not answer");
     return {static_cast<redisReply*>(reply), freeReplyObject};
   }
-  std::string load(const char* script) {
-    redisAppendCommand(connection_.get(), "SCRIPT LOAD %s", script);
+  std::string load(const char* name) {
+    const std::string script = harness::read_file(harness::Path(ALLOT_BENCH_DIR) / name);
+    require(!script.empty(), "a Lua script is missing from " ALLOT_BENCH_DIR);
+    redisAppendCommand(connection_.get(), "SCRIPT LOAD %s", script.c_str());
     return receive()->str;
   }
   void send(const std::string& script, std::uint64_t pair, std::uint64_t amount) {
