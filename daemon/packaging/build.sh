@@ -10,6 +10,9 @@ if [[ ! -x $1/bin/allotd ]]; then
   exit 2
 fi
 here=$(dirname "$(readlink -f "$0")")
+# shellcheck source-path=SCRIPTDIR
+. "$here/need.sh"
+need dh:debhelper
 cached() { sed -n "s/^$1:[A-Z]*=//p" "$ALLOT_BUILD_DIR/CMakeCache.txt"; }
 ALLOT_BUILD_DIR=$(readlink -f "$1")
 ALLOT_LIBDIR=$(cached CMAKE_INSTALL_LIBDIR)

@@ -3,23 +3,28 @@
 # running client, and checks the books. Nothing is installed on this machine.
 # It needs root, debhelper, debootstrap and systemd-container.
 set -euo pipefail
+here=$(dirname "$(readlink -f "$0")")
+# shellcheck source-path=SCRIPTDIR
+. "$here/need.sh"
 if (($# != 1 || EUID != 0)); then
   echo "Usage, as root: [ALLOT_BASE_ROOT=DIR] $0 BUILD_DIR" >&2
   echo "DIR keeps the bare root between runs." >&2
   exit 2
 fi
-here=$(dirname "$(readlink -f "$0")")
+need dh:debhelper debootstrap:debootstrap systemd-nspawn:systemd-container
 work=$(mktemp -d)
 trap 'rm -rf --one-file-system "$work"' EXIT
 base=${ALLOT_BASE_ROOT:-$work/base}
 root=$work/root
 
+# The packages come first, so that a wrong BUILD_DIR shows before the long download.
+cp -r "$here/check" "$work/check"
+"$here/build.sh" "$1" "$work/check/old" 1
+"$here/build.sh" "$1" "$work/check/new" 2
 [[ -x $base/usr/bin/systemctl ]] ||
   debootstrap --variant=minbase --include=systemd,systemd-sysv,dbus bookworm "$base" >/dev/null
 cp -a "$base" "$root"
-cp -r "$here/check" "$root/check"
-"$here/build.sh" "$1" "$root/check/old" 1
-"$here/build.sh" "$1" "$root/check/new" 2
+mv "$work/check" "$root"
 
 chroot "$root" sh -ec 'apt-get update -qq
   apt-get install -y -qq --no-install-recommends --download-only g++ pkg-config /check/old/*.deb'

@@ -74,6 +74,7 @@ TEST_F(Installed, DoesAllThatTheReadmeShowsAfterItsBuild) {
       block() { sed -n '/^## Your first/,/^## Speed/p' "$SOURCE/README.md" | sed -n '/^```'$1'$/,/^```$/p' | grep -v '^```'; }
       block cpp >first.cpp
       block sh | grep -v '^./dev' | sed 's|^c++|& $CXXFLAGS $LDFLAGS|; s|^allotd --config allot.toml|& --data-dir own|' >steps.sh
+      sed -i 's/"day"/"3650d"/' steps.sh  # or midnight could come in between
       export ALLOT_SOCKET=$PWD/own.sock
       trap 'kill $!; wait' EXIT
       . ./steps.sh

@@ -86,8 +86,8 @@ TEST_F(Holds, ABoundOneEndsWithAProcessThatDiedWhileTheDaemonWasDown) {
 
 TEST_F(Holds, AnExtendedOneOutlastsItsFirstDeadline) {
   Hold extended = client.reserve(quota, 5, {.ttl = 1s}).value();
-  Hold shortened = client.reserve(quota, 7, {.ttl = 1h}).value();
   ASSERT_TRUE(extended.extend(1h));
+  Hold shortened = client.reserve(quota, 7, {.ttl = 1h}).value();
   ASSERT_TRUE(shortened.extend(1100ms));
   EXPECT_TRUE(settles_at(daemon, "p", {0, 5}));
   EXPECT_EQ(shortened.extend(1h).status(), Status::expired);

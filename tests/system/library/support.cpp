@@ -67,10 +67,6 @@ std::string IdText::await() const {
   return text.data();
 }
 
-Client connect_to(const Daemon& daemon) {
-  return Client::connect({.socket = daemon.socket(), .patience = kPatience});
-}
-
 Figures counted(const Client& client, std::string_view quota) {
   const Usage usage = client.query(client.quota(quota)).value();
   return {usage.committed, usage.reserved};

@@ -3,10 +3,10 @@
 
 #include "client/control.hpp"
 #include "shm/mapping.hpp"
+#include "tests/system/harness/client.hpp"
 #include "tests/system/harness/matchers.hpp"
 
 #include <sys/mman.h>
-#include <allot/allot.hpp>
 
 #include <csignal>
 #include <thread>
@@ -77,8 +77,6 @@ struct Figures {
   }
 };
 
-// Patient enough for a machine that is busy with other tests.
-Client connect_to(const Daemon& daemon);
 Figures counted(const Client& client, std::string_view quota);
 // What the ledger's files add up to.
 Figures booked(const Daemon& daemon, const std::string& quota);

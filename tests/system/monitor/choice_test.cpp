@@ -1,6 +1,5 @@
 // What keeps the series and the history bounded.
-#include "daemon/monitor/census.hpp"
-#include "daemon/monitor/history.hpp"
+#include "daemon/monitor/observer.hpp"
 #include "tests/system/harness/process.hpp"
 
 #include <gmock/gmock.h>
@@ -56,6 +55,27 @@ TEST(Census, ShowsOnlyWholeWalksAndRestsBetweenThem) {
     EXPECT_EQ(census.quotas(), quotas);
   }
   EXPECT_EQ(census.watched().size(), 500);
+}
+
+TEST(Observer, ReadsAnEngineAgainAfterGivingUpOnItOnce) {
+  const harness::TempDir segments("/dev/shm");
+  const harness::TempDir data;
+  const std::string toml = "segment = {directory = '" + segments.path().string() + "'}";
+  server::Desk desk;
+  core::Core core(data.path(), std::make_shared<const config::Config>(config::parse(toml, "test")), [] {});
+  server::MeteringModule metering(desk, core, data.path());
+  Observer observer({{.core = core, .metering = metering}}, [] { return Json::object(); });
+  const auto has_figures = [&] {
+    const auto seen = std::make_shared<std::promise<bool>>();
+    std::future<bool> answer = seen->get_future();
+    return observer.show([seen](const Views& views) { seen->set_value(!views[0].vitals.is_null()); }) &&
+           answer.get();
+  };
+  std::promise<void> let_go;
+  core.post([held = let_go.get_future().share()](engine::Engine&) { held.wait(); });
+  EXPECT_FALSE(has_figures());
+  let_go.set_value();
+  EXPECT_TRUE(harness::eventually(has_figures));
 }
 
 TEST(Trace, StaysOfOneSizeAndKeepsAnOldSpike) {

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "ledger/crypto/digest.hpp"
+#include "tests/system/harness/client.hpp"
 #include "tests/system/harness/matchers.hpp"
 
 #include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <httplib.h>
-#include <allot/allot.hpp>
 
 #define REQUIRE_PROGRAM(name) \
   if (run({"sh", "-c", "command -v " name}).code != 0) GTEST_SKIP() << name " is not installed"

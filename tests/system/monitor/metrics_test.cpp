@@ -16,9 +16,9 @@ const std::string kShipped = ALLOT_SOURCE_DIR "/daemon/monitor/";
 
 TEST(Metrics, GiveUsageAndTheLevelThatRefused) {
   const Daemon daemon(watched_config());
-  const Client client = Client::connect(daemon.socket());
+  const Client client = connect_to(daemon);
   ASSERT_TRUE(spend(client, "tokens/a", 500) && spend(client, "trial", 5));
-  const auto hold = client.reserve(client.quota("tokens/b"), 400);
+  const auto hold = client.reserve(client.quota("tokens/b"), 400, {.ttl = 1h});
   ASSERT_FALSE(spend(client, "tokens/c", 200) || spend(client, "tokens/c", 200));
   ASSERT_TRUE(spend(client, "many/x", 10));
   ASSERT_FALSE(spend(client, "many/x", 1));
@@ -45,7 +45,7 @@ TEST(Metrics, GiveUsageAndTheLevelThatRefused) {
 
 TEST(Metrics, HaveABoundAndStillCountEveryQuota) {
   const Daemon daemon(watched_config("max_quotas = 6"));
-  open_many(Client::connect(daemon.socket()));
+  open_many(connect_to(daemon));
   const std::string url = address_of(daemon);
   ASSERT_TRUE(eventually([&] { return scrape(url)[R"(allot_template_used{template="many/*"})"] == 1109; }));
   const Series series = scrape(url);
@@ -59,7 +59,7 @@ TEST(Metrics, HaveABoundAndStillCountEveryQuota) {
 TEST(Metrics, ATemplatesRefusalsOutlastAnEviction) {
   const Daemon daemon(watched_config("[templates]\nevict_after = '1s'"));
   const std::string url = address_of(daemon);
-  const Client client = Client::connect(daemon.socket());
+  const Client client = connect_to(daemon);
   for (const double refusals : {1, 2}) {
     auto hold = client.reserve(client.quota("many/x"), 10);
     ASSERT_FALSE(spend(client, "many/x", 1));
@@ -90,7 +90,7 @@ TEST(Health, AFullDiskIsAliveButNotReady) {
     const rlimit limit{bytes, RLIM_INFINITY};
     ASSERT_EQ(prlimit(daemon.process().pid(), RLIMIT_FSIZE, &limit, nullptr), 0);
   };
-  const Client client = Client::connect(daemon.socket());
+  const Client client = connect_to(daemon);
   limit_files(1);
   ASSERT_TRUE(spend(client, "tokens", 1));
   ASSERT_TRUE(eventually([&] { return fetch(url, "/readyz", "").body.find("full") != std::string::npos; }));
@@ -165,23 +165,27 @@ TEST(Prometheus, ScrapesAnOddNameAndAnswersEachQueryOfTheDashboard) {
   const Daemon daemon(watched_config());
   const std::string url = address_of(daemon);
   const std::string odd = R"(many/é"} 1 \n{\)";
-  ASSERT_TRUE(spend(Client::connect(daemon.socket()), odd, 7));
+  ASSERT_TRUE(spend(connect_to(daemon), odd, 7));
   const Finished linted = run({"promtool", "check", "metrics"}, fetch(url, "/metrics").body);
   EXPECT_EQ(linted.code, 0) << linted;
 
   RealPrometheus prometheus(url.substr(7));
   ASSERT_TRUE(eventually([&] { return !prometheus.series("rate(allot_grants_total[1m])").empty(); }));
-  EXPECT_EQ(prometheus.series("allot_quota_committed == 7")[0]["metric"]["quota"], odd);
+  EXPECT_EQ(prometheus.series("last_over_time(allot_quota_committed[5m]) == 7")[0]["metric"]["quota"], odd);
   const Json dashboard = Json::parse(read_file(kShipped + "dashboard.json"));
   for (const Json& panel : dashboard.at("panels")) {
     for (const Json& target : panel.value("targets", Json::array())) {
       const std::string expression = absl::StrReplaceAll(
           target.at("expr").get<std::string>(),
           {{"$instance", ".*"}, {"$domain", ".*"}, {"$quota", ".*"}, {"$__rate_interval", "1m"}});
-      Json answer = prometheus.query(expression);
-      EXPECT_EQ(answer["status"], "success") << expression << answer;
-      EXPECT_EQ(answer["data"]["result"].empty(), expression.find("fleet") != std::string::npos)
-          << expression;
+      Json answer;
+      // A scrape that times out leaves every series stale until the next.
+      ASSERT_TRUE(eventually([&] {
+        answer = prometheus.query(expression);
+        return answer["status"] == "success" &&
+               answer["data"]["result"].empty() == (expression.find("fleet") != std::string::npos);
+      })) << expression
+          << answer;
     }
   }
 }

@@ -25,6 +25,16 @@ TEST(Packages, TheUnitIsHardened) {
   EXPECT_THAT(judged.err, Not(HasSubstr("allot.service:")));
 }
 
+TEST(Packages, TheCheckNamesThePackagesThatItLacks) {
+  if (geteuid() != 0) GTEST_SKIP() << "it asks for root first";
+  const TempDir programs;
+  for (const char* name : {"bash", "dirname", "readlink"})
+    std::filesystem::create_symlink(Path("/usr/bin") / name, programs.path() / name);
+  const Finished check = run({"env", "PATH=" + programs.path().string(), kPackaging + "check.sh", "build"});
+  EXPECT_EQ(check.code, 2);
+  EXPECT_THAT(check.err, HasSubstr("apt-get install debhelper debootstrap systemd-container"));
+}
+
 TEST(Packages, HaveTheirPartsAndAnUpgradeUnderLoadLosesNothing) {
   REQUIRE_PROGRAM("dh");
   if (!std::string_view(ALLOT_SANITIZE).empty()) GTEST_SKIP() << "a sanitizer's library is a dependency";
@@ -48,7 +58,7 @@ TEST(Packages, HaveTheirPartsAndAnUpgradeUnderLoadLosesNothing) {
   const std::string unpack = "for p in *.deb; do dpkg-deb -x $p root; done";
   shell(unpack);
   Daemon daemon("quota = [{name = 'tokens', limit = '1T'}]", folder.path() / "root/usr/bin");
-  const Client client = Client::connect(daemon.socket());
+  const Client client = connect_to(daemon);
   std::atomic<std::uint64_t> spent = 0;
   std::jthread load([&](const std::stop_token& stop) {
     for (; !stop.stop_requested(); std::this_thread::sleep_for(100us))

@@ -9,7 +9,7 @@ const std::string kMarkup = R"(many/"><img src=x onerror=alert(1)>&amp;)";
 TEST(StatusPage, DrawsUsageOverTimeAndNarrowsToAQuota) {
   const Daemon daemon(watched_config("sample_every = '100ms'"));
   const std::string url = address_of(daemon);
-  const Client client = Client::connect(daemon.socket());
+  const Client client = connect_to(daemon);
   const auto comes_to_show = [&](const char* pattern) {
     return eventually(
         [&] { return testing::Value(fetch(url, "/status?quota=many%2Fa").body, ContainsRegex(pattern)); });
@@ -29,7 +29,7 @@ TEST(StatusPage, DrawsUsageOverTimeAndNarrowsToAQuota) {
 TEST(StatusPage, TakesATokenAsAPasswordAndShowsMarkupAsTextInChromium) {
   REQUIRE_PROGRAM("chromium");
   const Daemon daemon(watched_config("sample_every = '100ms'"));
-  ASSERT_TRUE(spend(Client::connect(daemon.socket()), kMarkup, 9));
+  ASSERT_TRUE(spend(connect_to(daemon), kMarkup, 9));
   const std::string url = address_of(daemon);
   ASSERT_TRUE(eventually([&] { return fetch(url, "/status").body.find("<b>90%</b>") != std::string::npos; }));
   const std::string as_text = R"("&gt;&lt;img src=x onerror=alert(1)&gt;&amp;amp;</bdi>)";

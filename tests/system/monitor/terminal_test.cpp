@@ -35,7 +35,7 @@ class Tmux {
 
 TEST(Top, GivesRatesWaitersAndHoldersAsJson) {
   const Daemon daemon(watched_config());
-  const Client client = Client::connect(daemon.socket());
+  const Client client = connect_to(daemon);
   const auto first = client.reserve(client.quota("jobs"), 1, {.ttl = 1h});
   const auto second = client.reserve(client.quota("tokens/a"), 600, {.ttl = 1h});
   const Process waiter(daemon.command({"reserve", "jobs", "1", "--wait", "5m"}));
@@ -62,7 +62,7 @@ TEST(Top, GivesRatesWaitersAndHoldersAsJson) {
 
 TEST(Top, PrintsAPlainTreeAwayFromATerminal) {
   Daemon daemon(watched_config());
-  const Client client = Client::connect(daemon.socket());
+  const Client client = connect_to(daemon);
   ASSERT_TRUE(spend(client, "tokens/a", 60) && spend(client, "tokens/b\u202e", 300));
   const Finished top = daemon.allot({"top", "tokens", "--interval", "100ms"});
   EXPECT_THAT(top.out,
@@ -77,7 +77,7 @@ TEST(Top, PrintsAPlainTreeAwayFromATerminal) {
 
 TEST(Top, ReadsOnlySomeOfManyQuotasAndTheFullestAmongThem) {
   const Daemon daemon("quota = [{name = 'many/*', limit = 10}]\nmonitor = {max_quotas = 5}");
-  open_many(Client::connect(daemon.socket()));
+  open_many(connect_to(daemon));
   const Json frame = daemon.ask({"top", "--interval", "100ms"});
   EXPECT_EQ(frame["all_quotas"], false);
   EXPECT_LE(frame["quotas"].size(), 1005);
@@ -87,12 +87,11 @@ TEST(Top, ReadsOnlySomeOfManyQuotasAndTheFullestAmongThem) {
 TEST(Top, FollowsKeysAResizeAndARestartAndGivesTheTerminalBack) {
   REQUIRE_PROGRAM("tmux");
   Daemon daemon(watched_config());
-  for (int i = 10; i < 50; ++i)
-    ASSERT_TRUE(spend(Client::connect(daemon.socket()), fmt::format("many/{}", i), 1));
+  for (int i = 10; i < 50; ++i) ASSERT_TRUE(spend(connect_to(daemon), fmt::format("many/{}", i), 1));
   const Tmux terminal(daemon,
                       "echo before; mode=$(stty -g); allot top --interval 100ms && [ $mode = $(stty -g) ]");
   ASSERT_TRUE(terminal.comes_to_show(AllOf(HasSubstr("many/10"), HasSubstr("rows 1-25 of 43"))));
-  ASSERT_EQ(daemon.allot({"reserve", "many/日本語", "10"}).code, 0);
+  ASSERT_EQ(daemon.allot({"reserve", "many/日本語", "10", "--ttl", "1h"}).code, 0);
   EXPECT_TRUE(terminal.comes_to_show(ContainsRegex("WAIT\nmany/日本語 ▒.*HOLDING\n[^\n]* many/日本語=10")));
   terminal.tell({"send-keys", "s", "s", "s", "End"});
   EXPECT_TRUE(

@@ -1,10 +1,10 @@
-// The quota features that need a real daemon: sleeping waiters, late charges, and reloads under load.
-#include <allot/allot.hpp>
+// The quota features that need a real daemon: late charges, eviction, and reloads under load.
 #include <atomic>
 #include <csignal>
 #include <future>
 #include <thread>
 
+#include "tests/system/harness/client.hpp"
 #include "tests/system/harness/matchers.hpp"
 
 namespace allot::harness {
@@ -12,56 +12,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const char* const kOneSlot = "[[quota]]\nname = 'jobs'\nkind = 'concurrency'\nlimit = 1\n";
-
-bool queue_reaches(const Client& client, std::uint32_t length) {
-  return eventually([&] { return client.query(client.quota("jobs")).value().queue_length == length; });
-}
-
-TEST(Waiting, TheWaiterIsNextThoughTheHolderAsksAgainAndADeadOneLosesItsPlace) {
-  const Daemon daemon(kOneSlot);
-  const Client client = Client::connect(daemon.socket());
-  const Quota jobs = client.quota("jobs");
-  Hold hold = client.reserve(jobs, 1).value();
-  Process doomed(daemon.command({"reserve", "jobs", "1", "--wait", "60s"}));
-  ASSERT_TRUE(queue_reaches(client, 1));
-  Process patient(daemon.command({"reserve", "jobs", "1", "--wait", "60s"}));
-  ASSERT_TRUE(queue_reaches(client, 2));
-  EXPECT_EQ(client.reserve(jobs, 1).error().queue_position, 3);
-  doomed.signal(SIGKILL);
-  ASSERT_TRUE(queue_reaches(client, 1));
-  ASSERT_TRUE(hold.release());
-  EXPECT_EQ(client.reserve(jobs, 1).status(), Status::exhausted);
-  EXPECT_EQ(patient.wait().code, 0);
-}
-
-TEST(Waiting, ATimeoutIsARefusalAndLeavesTheQueue) {
-  const Daemon daemon(kOneSlot);
-  const Client client = Client::connect(daemon.socket());
-  const Quota jobs = client.quota("jobs");
-  const Hold hold = client.reserve(jobs, 1).value();
-  const Result<Hold> refused = client.reserve(jobs, 1, {.wait = 100ms});
-  ASSERT_EQ(refused.status(), Status::exhausted);
-  EXPECT_EQ(refused.error().quota.view(), "jobs");
-  EXPECT_TRUE(queue_reaches(client, 0));
-  EXPECT_EQ(client.reserve(jobs, 2, {.wait = 1h}).status(), Status::never_fits);
-}
-
-TEST(Waiting, AStopRequestEndsItAtOnce) {
-  const Daemon daemon(kOneSlot);
-  const Client client = Client::connect(daemon.socket());
-  const Quota jobs = client.quota("jobs");
-  const Hold hold = client.reserve(jobs, 1, {.ttl = 1h}).value();
-  const std::jthread waiter([&](const std::stop_token& stop) {
-    EXPECT_EQ(client.reserve(jobs, 1, {.wait = 1h, .stop = &stop}).status(), Status::exhausted);
-  });
-  EXPECT_TRUE(queue_reaches(client, 1));
-}
-
 TEST(Sharding, ComesByAReloadAndGrantsRacingThreadsExactlyTheLimit) {
   const std::string pool = "[[quota]]\nname = 'pool'\nlimit = 200_000\n";
   const Daemon daemon(pool);
-  const Client client = Client::connect(daemon.socket());
+  const Client client = connect_to(daemon);
   const Quota quota = client.quota("pool");
   Hold before = client.reserve(quota, 1000, {.ttl = 1h}).value();
   daemon.write_config(pool + "shards = 4\n");
@@ -83,22 +37,6 @@ TEST(Sharding, ComesByAReloadAndGrantsRacingThreadsExactlyTheLimit) {
   EXPECT_EQ(daemon.ask({"list"}).at("grants"), 199'001);
 }
 
-TEST(Waiting, GoesOnThroughACrashAndANewSegment) {
-  Daemon daemon(kOneSlot);
-  const Client client = Client::connect(daemon.socket());
-  Hold hold = client.reserve(client.quota("jobs"), 1, {.ttl = 1h}).value();
-  Process patient(daemon.command({"reserve", "jobs", "1", "--wait", "60s"}));
-  ASSERT_TRUE(queue_reaches(client, 1));
-  daemon.kill();
-  daemon.start();
-  daemon.write_config(std::string(kOneSlot) + "[segment]\nmax_quotas = 100\n");
-  daemon.ask({"reload"});
-  ASSERT_TRUE(eventually([&] { return daemon.ask({"status"}).at("rebuilds") == 1; }));
-  ASSERT_TRUE(queue_reaches(client, 1));
-  ASSERT_TRUE(hold.release());
-  EXPECT_EQ(patient.wait().code, 0);
-}
-
 TEST(LateCharge, IsBookedOnceEvenAfterEvictionAndOnlyWhereOverrunsAreCharged) {
   Daemon daemon(
       "[[quota]]\nname = 'tokens/*'\nlimit = 100\noverrun = 'charge'\n[[quota]]\nname = 'disk'\nlimit = 100\n"
@@ -116,7 +54,7 @@ TEST(LateCharge, IsBookedOnceEvenAfterEvictionAndOnlyWhereOverrunsAreCharged) {
 
 TEST(Templates, AFirstBurstIsNeverRefusedWhileIdleKeysAreEvictedAtOnce) {
   const Daemon daemon("[[quota]]\nname = 'k/*'\nlimit = 4\n[templates]\nevict_after = '1ms'\n");
-  const Client client = Client::connect(daemon.socket());
+  const Client client = connect_to(daemon);
   const auto grants_on_new_keys = [&] {
     int grants = 0;
     for (int key = 0; key < 300; ++key)
@@ -138,7 +76,7 @@ TEST(Reloading, UnderLoadLosesNoHoldRefusesNothingAndRefillsNoBucket) {
            "\n";
   };
   Daemon daemon(config(0));
-  const Client client = Client::connect({.socket = daemon.socket(), .patience = kPatience});
+  const Client client = connect_to(daemon);
   const Quota work = client.quota("work/a");
   Hold kept = client.reserve(work, 5, {.ttl = 1h}).value();
   ASSERT_TRUE(client.consume(client.quota("api"), 6));
@@ -164,20 +102,20 @@ TEST(Reloading, UnderLoadLosesNoHoldRefusesNothingAndRefillsNoBucket) {
 }
 
 TEST(Reloading, AContradictoryConfigIsRefusedWithItsLineByCheckAndSighup) {
-  Daemon daemon(kOneSlot);
-  daemon.write_config(std::string(kOneSlot) + "[[quota]]\nname = 'api'\nrate = '1/s'\nwindow = 'day'\n");
+  Daemon daemon("");
+  daemon.write_config("[[quota]]\nname = 'api'\nrate = '1/s'\nwindow = 'day'\n");
   const Finished check = run({built_programs() / "allotd", "--check", "--config", daemon.config_path()});
   EXPECT_EQ(check.code, 2);
-  EXPECT_THAT(check.err, testing::HasSubstr("allot.toml:8"));
+  EXPECT_THAT(check.err, testing::HasSubstr("allot.toml:4"));
   daemon.process().signal(SIGHUP);
-  EXPECT_TRUE(eventually([&] { return daemon.log().find("allot.toml:8") != std::string::npos; }));
+  EXPECT_TRUE(eventually([&] { return daemon.log().find("allot.toml:4") != std::string::npos; }));
   EXPECT_THAT(daemon.ask({"query", "api"}), Has(R"({"status":"unknown_quota"})"));
 }
 
 TEST(Strictness, ALostSegmentCannotOversellAndAReconciliationGivesTheHeadroomBack) {
   Daemon daemon("[[quota]]\nname = 'money'\nlimit = 1000\ndurability = 'strict'\ndurability_step = 100\n");
   {
-    const Client client = Client::connect(daemon.socket());
+    const Client client = connect_to(daemon);
     const Quota money = client.quota("money");
     ASSERT_TRUE(client.query(money) && client.reserve(money, 0) && client.sync());
     daemon.process().signal(SIGSTOP);

@@ -39,7 +39,7 @@ class Gateway(WithDaemon):
     """The example, under a real pre-fork server."""
 
     example = SOURCE / "docs/examples/gateway"
-    config = (example / "allot.toml").read_text()
+    config = (example / "allot.toml").read_text().replace('"day"', '"3650d"')  # or midnight could intervene
 
     def setUp(self) -> None:
         super().setUp()
