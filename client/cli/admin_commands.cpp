@@ -69,7 +69,7 @@ int set_limit(Context& context, const LimitArgs& args) {
   request["limit"] = text::parse_amount(args.limit);
   std::string line = fmt::format("The limit of {} is {}", shown(args.quota), shown(request["limit"]));
   if (args.ttl) {
-    request["ttl_ms"] = checked_ttl(*args.ttl).count();
+    request["ttl_ms"] = text::parse_duration(*args.ttl).count();
     line += " for " + shown(*args.ttl);
   }
   return context.report(context.call(request), line + ".");

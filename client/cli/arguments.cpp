@@ -17,6 +17,11 @@ std::string checked_name(const std::string& name) {
   return name;
 }
 
+std::string checked_prefix(const std::string& prefix) {
+  if (!prefix.empty()) checked_name(prefix.ends_with('/') ? prefix.substr(0, prefix.size() - 1) : prefix);
+  return prefix;
+}
+
 std::chrono::milliseconds checked_ttl(const std::string& ttl) {
   const std::chrono::milliseconds parsed = text::parse_duration(ttl);
   if (parsed.count() == 0 || parsed > kMaxTtl) {

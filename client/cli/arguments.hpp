@@ -11,6 +11,8 @@ namespace allot::cli {
 
 // These throw text::BadInput.
 std::string checked_name(const std::string& name);
+// Empty, or a name that may end in a slash.
+std::string checked_prefix(const std::string& prefix);
 std::chrono::milliseconds checked_ttl(const std::string& ttl);
 std::string_view checked_key(const std::optional<std::string>& key);
 

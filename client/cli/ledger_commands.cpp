@@ -78,8 +78,8 @@ int on_ledger(Context& context, const LedgerArgs& args) {
                    {"message", damage.what()},
                    {"file", damage.file()},
                    {"offset", damage.offset()}});
-  } catch (const log::DirectoryBusy& busy) {
-    throw Error(Status::busy, fmt::format("{}; stop the daemon first", busy.what()));
+  } catch (const log::DirectoryBusy&) {
+    throw Error(Status::busy, text::quote(args.data_dir) + " is in use; stop the daemon first");
   } catch (const std::runtime_error& error) {
     throw Error(Status::invalid, error.what());
   }

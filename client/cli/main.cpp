@@ -51,8 +51,12 @@ void declare(CLI::App& app, Context& context, Commands::Action& chosen) {
 }
 
 [[noreturn]] void refuse_usage(const CLI::App& app, const std::string& name, const std::string& reason) {
-  if (!app.get_subcommands().empty())
-    throw text::BadInput(fmt::format("{}; see `allot {} --help`", reason, name));
+  std::string path;
+  for (const CLI::App* at = &app; !at->get_subcommands().empty();) {
+    at = at->get_subcommands().front();
+    path += " " + at->get_name();
+  }
+  if (!path.empty()) throw text::BadInput(fmt::format("{}; see `allot{} --help`", reason, path));
   throw text::BadInput(
       fmt::format("{}; see `allot --help`",
                   name.empty() ? "give a command" : "there is no command " + text::quote(name)));

@@ -58,10 +58,7 @@ Json relay_on_quotas(const Client& client, const Json& order) {
     hold->detach();
     return grant_fields(*hold);
   }
-  const Result<Balance> balance =
-      (client.*(op == "free" ? &Client::free : &Client::consume))(client.quota(name), amounts.at(0), options);
-  if (!balance) throw_refusal(balance.error(), name);
-  return balance_fields(*balance);
+  return balance_fields((op == "free" ? free_units : consume_units)(client, name, amounts.at(0), options));
 }
 
 // Threads come with the load and go after it, which gives their lanes back.

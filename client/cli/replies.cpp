@@ -27,6 +27,10 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
       return fmt::format("the amount is more than {} has in use", name);
     case Status::table_full:
       return "a table of quotas, holds or keys is full; see [segment] and [keys] in the config";
+    case Status::busy:
+      return "the daemon is behind; try again";
+    case Status::forbidden:
+      return fmt::format("the daemon's config does not let you do that to {}", name);
     case Status::unavailable:
       return "the daemon is not running, or does not answer";
     case Status::elsewhere:
@@ -96,6 +100,24 @@ void check_change(Json fields, Outcome outcome) {
   fields["status"] = to_string(outcome.status());
   fields["message"] = fmt::format("{}: {}", hold_line(fields), why_unchanged(outcome.status()));
   throw Failure(fields);
+}
+
+Balance consume_units(const Client& client, const std::string& name, std::uint64_t amount,
+                      const ReserveOptions& options) {
+  const Result<Balance> balance = client.consume(client.quota(name), amount, options);
+  if (!balance) throw_refusal(balance.error(), name);
+  return *balance;
+}
+
+Balance free_units(const Client& client, const std::string& name, std::uint64_t amount,
+                   const ReserveOptions& options) {
+  const Result<Balance> balance = client.free(client.quota(name), amount, options);
+  // The name and the key were checked, so it is the quota's kind.
+  if (balance.status() == Status::invalid)
+    throw Error(Status::invalid,
+                text::quote(name) + " is a rate or a concurrency; only a capacity can be freed");
+  if (!balance) throw_refusal(balance.error(), name);
+  return *balance;
 }
 
 void make_durable(const Client& client) {

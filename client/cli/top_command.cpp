@@ -21,10 +21,11 @@ struct TopArgs {
 class TopFeed {
  public:
   TopFeed(const Context& context, const TopArgs& args)
-      : context_(context), prefix_(args.prefix), interval_(text::parse_duration(args.interval)) {
+      : context_(context),
+        prefix_(checked_prefix(args.prefix)),
+        interval_(text::parse_duration(args.interval)) {
     if (interval_ < std::chrono::milliseconds(100) || interval_ > std::chrono::hours(1))
       throw text::BadInput("--interval must be from 100ms to 1h");
-    if (!prefix_.empty()) checked_name(prefix_.substr(0, prefix_.size() - (prefix_.ends_with('/') ? 1 : 0)));
     sample_ = take_top_sample(context_, prefix_, {});
     if (!sample_.has_figures()) throw Failure(sample_.status);
     ask_for_next();

@@ -17,24 +17,23 @@ struct QuotaArgs {
   std::string wait = "0s";
 };
 
-int change_usage(const Context& context, const QuotaArgs& args, decltype(&Client::consume) change) {
+int change_usage(const Context& context, const QuotaArgs& args, decltype(&consume_units) change) {
   const std::string name = checked_name(args.quota);
   const std::uint64_t amount = text::parse_amount(args.amount);
   const ReserveOptions options{.key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
   const Client client = context.connect(context.locate({name}, Context::Intent::spend));
-  const Result<Balance> balance = (client.*change)(client.quota(name), amount, options);
-  if (!balance) throw_refusal(balance.error(), name);
+  const Balance balance = change(client, name, amount, options);
   make_durable(client);
   return context.report(
-      balance_fields(*balance),
-      fmt::format("{} has {} left{}", shown(name), text::format_amount(balance->available),
-                  balance->replayed ? "; an earlier request with this key made the change" : ""));
+      balance_fields(balance),
+      fmt::format("{} has {} left{}", shown(name), text::format_amount(balance.available),
+                  balance.replayed ? "; an earlier request with this key made the change" : ""));
 }
 
-int consume_units(Context& context, const QuotaArgs& args) {
-  return change_usage(context, args, &Client::consume);
+int consume_quota(Context& context, const QuotaArgs& args) {
+  return change_usage(context, args, consume_units);
 }
-int free_units(Context& context, const QuotaArgs& args) { return change_usage(context, args, &Client::free); }
+int free_quota(Context& context, const QuotaArgs& args) { return change_usage(context, args, free_units); }
 
 int query_quota(Context& context, const QuotaArgs& args) {
   const std::string name = checked_name(args.quota);
@@ -93,7 +92,7 @@ int print_listing(const Context& context, const Json& request, std::vector<std::
 }
 
 int list_quotas(Context& context, const QuotaArgs& args) {
-  return print_listing(context, {{"op", "list"}, {"prefix", args.quota}},
+  return print_listing(context, {{"op", "list"}, {"prefix", checked_prefix(args.quota)}},
                        {"quota", "limit", "committed", "reserved", "available"},
                        "No quotas. A template's quotas appear on first use.");
 }
@@ -109,8 +108,8 @@ std::string level_lines(const Json& level) {
       fmt::format("{}: {}\n  {} committed, {} reserved, {} available of {}\n", field("quota"), field("rule"),
                   field("committed"), field("reserved"), field("available"), field("limit"));
   for (const Json& origin : level.value("origins", Json::array())) {
-    lines += fmt::format("  {} from {} at {}\n", shown(origin.at("key")), shown(origin.at("quota")),
-                         shown(origin.at("place")));
+    const std::string entry = origin.at("quota").is_null() ? "" : shown(origin["quota"]) + " at ";
+    lines += fmt::format("  {} from {}{}\n", shown(origin.at("key")), entry, shown(origin.at("place")));
   }
   return lines + fmt::format("  {}{}\n", field("verdict"),
                              level.at("reason").is_null() ? "" : ": " + field("reason"));
@@ -143,11 +142,11 @@ Commands::Added<QuotaArgs> taking_an_amount(Commands::Added<QuotaArgs> command) 
 }  // namespace
 
 void add_usage_commands(Commands& commands) {
-  auto consume = taking_an_amount(commands.add("consume", "Reserve and commit in one step", consume_units));
+  auto consume = taking_an_amount(commands.add("consume", "Reserve and commit in one step", consume_quota));
   consume.app.add_option("--key", consume.args.key, "A repeat with this key spends nothing more");
   consume.app.add_option("--wait", consume.args.wait, "How long to queue for room")->capture_default_str();
 
-  auto give_back = taking_an_amount(commands.add("free", "Give committed capacity back", free_units));
+  auto give_back = taking_an_amount(commands.add("free", "Give committed capacity back", free_quota));
   give_back.app.add_option("--key", give_back.args.key, "A repeat with this key frees nothing more");
 
   auto query = commands.add("query", "Show one quota's limit and usage", query_quota);

@@ -30,7 +30,11 @@ void answer_free(Engine& engine, const std::string& name, std::uint64_t amount, 
   });
 }
 
-void check_limit_is_this_sites(const config::Config& config, const ledger::LimitSet& change) {
+void check_override(const config::Config& config, const ledger::LimitSet& change) {
+  // It would make a quota whose name has a star in it, and leave the template as it was.
+  if (change.limit && std::ranges::count(config::name_parts(change.name), "*") != 0)
+    throw Refused("invalid",
+                  "an override is for one quota; to change a template, edit the config and reload");
   if (!config.domain.empty() && config.domains->is_pool(change.name))
     throw Refused("invalid", "this quota is a pool, with one limit for all domains; name no domain");
   if (const auto rule = config.rule_for(change.name);
@@ -41,7 +45,7 @@ void check_limit_is_this_sites(const config::Config& config, const ledger::Limit
 // A `ttl_ms` of zero is for ever.
 void change_limit(core::Core& core, ledger::LimitSet change, std::uint64_t ttl_ms, const Reply& reply,
                   const core::Core::Task& on_limit) {
-  check_limit_is_this_sites(*core.config(), change);
+  check_override(*core.config(), change);
   after_drain(core, reply, [change = std::move(change), ttl_ms, reply, on_limit](Engine& engine) mutable {
     // An override can be taken off a quota that has since left the config.
     if (change.limit || !engine.context.books.overrides().contains(change.name))

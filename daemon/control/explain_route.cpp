@@ -15,20 +15,27 @@ std::string describe_rule(config::Rule rule, std::uint64_t limit) {
   return rule.describe();
 }
 
+std::string describe_override(const engine::Context& context, const ledger::LimitSet& set) {
+  const std::string until =
+      set.until_ms == 0 ? "" : " until " + text::format_time(context.wall(set.until_ms));
+  return fmt::format("an override by {}{}{}{}", set.actor, until, set.reason.empty() ? "" : ": ", set.reason);
+}
+
 Json origins_of(const Engine& engine, std::uint32_t quota) {
-  const std::string& name = engine.context.books.account(quota).name;
-  Json origins = Json::array();
-  for (const config::Origin& origin : engine.quotas.rule(quota)->origins) {
-    origins.push_back({{"key", origin.key}, {"quota", origin.quota}, {"place", origin.place}});
-  }
+  const config::Rule& rule = *engine.quotas.rule(quota);
   const auto& overrides = engine.context.books.overrides();
-  if (const auto found = overrides.find(name); found != overrides.end()) {
-    const ledger::LimitSet& set = found->second;
-    const std::string until =
-        set.until_ms == 0 ? "" : " until " + text::format_time(engine.context.wall(set.until_ms));
-    origins.push_back({{"key", "limit"},
-                       {"quota", name},
-                       {"place", fmt::format("override by {}{}: {}", set.actor, until, set.reason)}});
+  const auto found = overrides.find(engine.context.books.account(quota).name);
+  Json origins = Json::array();
+  std::string_view overridden;
+  if (found != overrides.end()) {
+    overridden = kind_shown(rule) == config::Kind::rate ? "burst" : "limit";
+    origins.push_back({{"key", overridden},
+                       {"quota", nullptr},
+                       {"place", describe_override(engine.context, found->second)}});
+  }
+  for (const config::Origin& origin : rule.origins) {
+    if (origin.key != overridden)
+      origins.push_back({{"key", origin.key}, {"quota", origin.quota}, {"place", origin.place}});
   }
   return origins;
 }

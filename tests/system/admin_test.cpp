@@ -46,6 +46,13 @@ TEST_F(Admin, ExplainShowsEachLevelAndTheOneThatRefuses) {
                              testing::HasSubstr("would be granted")));
 }
 
+TEST_F(Admin, ExplainShowsAnOverrideInPlaceOfTheConfiguredLimit) {
+  EXPECT_THAT(daemon.ask({"limit", "set", "disk/a", "5", "--actor", "ann", "--ttl", "730d"}),
+              Has(R"({"exit":0})"));
+  EXPECT_THAT(daemon.allot({"explain", "disk/a", "1"}).out,
+              testing::ContainsRegex("available of 5\n  limit from an override by ann until [^ ]*Z\n  ok\n"));
+}
+
 TEST_F(Admin, ReconcileRespectsLaterCommitsAndAppliesOnce) {
   daemon.ask({"consume", "disk/a", "70"});
   const std::string position = daemon.ask({"status"}).at("position").dump();

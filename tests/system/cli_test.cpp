@@ -104,6 +104,11 @@ TEST_F(Cli, BadInputNamesItsCauseAndChangesNothing) {
       {{"release"}, "give either an ID"},
       {{"resreve"}, "no command \"resreve\""},
       {{"limit"}, "allot limit --help"},
+      {{"limit", "set", "pool"}, "allot limit set --help"},
+      {{"limit", "set", "pool/*", "1"}, "to change a template"},
+      {{"limit", "set", "pool", "1", "--ttl", "0"}, "from 1 ms"},
+      {{"list", "pool//a"}, "empty part"},
+      {{"free", "calls", "1"}, "only a capacity can be freed"},
       {{}, "give a command"},
   };
   for (const auto& [words, cause] : cases) EXPECT_THAT(daemon.ask(words), IsInvalid(cause));
@@ -112,6 +117,13 @@ TEST_F(Cli, BadInputNamesItsCauseAndChangesNothing) {
 
 TEST_F(Cli, UsersTextCannotDriveTheTerminal) {
   EXPECT_THAT(daemon.allot({"query", "pool/\x1b[2J"}).err, HasSubstr("pool/\\x1b[2J"));
+}
+
+TEST_F(Cli, ColumnsLineUpAfterWideCharacters) {
+  daemon.ask({"consume", "pool/東京", "1"});
+  daemon.ask({"consume", "pool/abcd", "1"});
+  EXPECT_THAT(daemon.allot({"list", "pool/"}).out,
+              testing::AllOf(HasSubstr("\npool/東京     60"), HasSubstr("\npool/abcd     60")));
 }
 
 TEST_F(Cli, GlobalFlagsWorkAnywhereAndNamesMayLookLikeCommands) {

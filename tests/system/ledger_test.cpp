@@ -35,6 +35,15 @@ TEST_F(LedgerCommands, DumpFiltersWithNoDaemon) {
   EXPECT_THAT(daemon.ask({"ledger", "verify", "--data-dir", daemon.folder().path()}), IsInvalid("no ledger"));
 }
 
+TEST_F(LedgerCommands, DumpTakesAnIdThatNamesItsDomain) {
+  daemon.stop();
+  daemon.write_config("quota = [{name = 'd', limit = 1}]\ndomain = [{name = 'acme', quotas = ['d']}]");
+  daemon.start();
+  const std::string labelled = daemon.ask({"reserve", "d", "1", "--ttl", "1h"}).at("id");
+  ASSERT_THAT(labelled, testing::StartsWith("acme:"));
+  EXPECT_EQ(kinds_dumped({"--id", labelled}), Words{"reserve"});
+}
+
 TEST_F(LedgerCommands, ABackupOfARunningDaemonRestores) {
   const std::string copy = daemon.folder().path() / "copy";
   EXPECT_THAT(daemon.ask({"ledger", "backup", "--data-dir", daemon.data_dir(), "--to", copy}),
