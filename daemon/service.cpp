@@ -71,7 +71,6 @@ bool serve(const Places& places, config::Config config) {
   std::optional<http::Server> http;  // last, so that it goes before the modules that serve its routes
   if (const std::optional<config::HttpSettings> settings = core.config()->http) {
     http::Router router = routes_of_sites(hosting, gateway.emplace(server, hosting, places.socket));
-    fleet->add_http_routes(router);
     monitor->add_http_routes(router);
     spdlog::info("serving {}", http.emplace(*settings, std::move(router)).url());
   }
@@ -92,6 +91,7 @@ bool serve(const Places& places, config::Config config) {
   http.reset();
   gateway.reset();
   monitor.reset();
+  hosting.hand_back_allowances();
   fleet.reset();
   const bool sound = hosting.stop();
   for (const Site& site : sites) {

@@ -10,6 +10,9 @@ namespace {
 namespace fs = std::filesystem;
 using Problem = std::optional<std::string>;
 
+// Half of the time that Docker gives a container to stop.
+constexpr std::chrono::seconds kLongestHandBack(5);
+
 fs::path private_folder(const fs::path& path) {
   if (fs::create_directory(path)) fs::permissions(path, fs::perms::owner_all);
   return path;
@@ -25,6 +28,17 @@ void reload_core(core::Core& core, const std::shared_ptr<const config::Config>& 
     engine.after_effect([done, refused = core.reload(config)] { done(refused); });
   });
   if (problem) throw config::Error(title_of(config->domain), *problem);
+}
+
+std::future<void> start_handing_back(core::Core& core) {
+  const auto promise = std::make_shared<std::promise<void>>();
+  std::future<void> future = promise->get_future();
+  core.post([done = [promise] { promise->set_value(); }](engine::Engine& engine) {
+    // A lower allowance must be on disk before its lender hears of it.
+    if (!engine.loans.any() || engine.context.recorder.writer().health() != log::Health::ok) return done();
+    engine.lanes.after_drain([&engine, done] { engine.loans.hand_back(done); });
+  });
+  return future;
 }
 
 // Whoever has mapped a segment keeps it, whatever the config says later.
@@ -50,7 +64,10 @@ Hosting::Hosting(server::Server& server, const fs::path& data_dir, fs::path conf
                  config::Config config)
     : config_path_(std::move(config_path)),
       config_(std::make_shared<const config::Config>(std::move(config))) {
-  const auto stop_server = [&server] { server.stop(); };
+  const auto stop_server = [this, &server] {
+    an_engine_failed_ = true;
+    server.stop();
+  };
   std::vector<fs::path> folders{data_dir};
   cores_.emplace_back(data_dir, config::config_of_site(config_, ""), stop_server);
   for (const config::Domain& domain : config_->domains->all()) {
@@ -176,6 +193,21 @@ server::Json Hosting::reload() try {
 } catch (const config::Error& error) {
   spdlog::error("keeping the old config: {}", text::printable(error.what()));
   return server::failure("invalid", error.what());
+}
+
+void Hosting::hand_back_allowances() {
+  if (an_engine_failed_) return;
+  std::vector<std::future<void>> under_way;
+  for (core::Core& core : cores_) {
+    if (!core.is_down()) under_way.push_back(start_handing_back(core));
+  }
+  const auto deadline = std::chrono::steady_clock::now() + kLongestHandBack;
+  const auto ends_in_time = [&](const std::future<void>& each) {
+    return each.wait_until(deadline) == std::future_status::ready;
+  };
+  if (!std::ranges::all_of(under_way, ends_in_time))
+    spdlog::warn("not all unused allowances were given back in {} s; the rest stay booked",
+                 kLongestHandBack.count());
 }
 
 bool Hosting::stop() {

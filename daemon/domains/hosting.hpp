@@ -27,6 +27,9 @@ class Hosting {
 
   // Reads the config again, for all sites or none. It blocks.
   server::Json reload();
+  // Before `stop`, while the lenders still answer: each site gives back the allowances that it has not used,
+  // and borrows no more. It blocks for a few seconds at most.
+  void hand_back_allowances();
   // Returns false if an engine had failed, or does now.
   bool stop();
 
@@ -42,6 +45,7 @@ class Hosting {
   mutable std::mutex mutex_;  // for `config_`
   SharedConfig config_;
   std::mutex reloading_;
+  std::atomic<bool> an_engine_failed_ = false;
   // Each has an element for each site.
   std::deque<core::Core> cores_;
   std::deque<server::MeteringModule> meterings_;

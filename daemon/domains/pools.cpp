@@ -2,27 +2,16 @@
 
 #include <absl/time/clock.h>
 
-#include "daemon/domains/bound.hpp"
-
 namespace allot::domains {
 namespace {
 
 // However busy one site is, it makes another report no more often than this just to keep its view fresh.
 constexpr std::int64_t kBetweenNudgesMs = 20;
 
-std::uint64_t less(std::uint64_t value, std::uint64_t by) { return value - std::min(value, by); }
-
 std::int64_t wall_ms() { return absl::ToUnixMillis(absl::Now()); }
 
-std::uint64_t sum_for(const lending::Pool& pool, const std::string& site,
-                      std::uint64_t (lending::Share::*figure)() const) {
-  std::uint64_t sum = 0;
-  for (const lending::Share& share : pool.shares) sum += share.borrower == site ? (share.*figure)() : 0;
-  return sum;
-}
-
 std::uint64_t use_by_others(const lending::Pool& pool, const std::string& site) {
-  return pool.in_use() - sum_for(pool, site, &lending::Share::in_use);
+  return pool.in_use() - pool.in_use_by(site);
 }
 
 }  // namespace
@@ -30,57 +19,41 @@ std::uint64_t use_by_others(const lending::Pool& pool, const std::string& site) 
 // One site's way to the pools.
 class Pools::Branch : public lending::Lender {
  public:
-  Branch(std::shared_ptr<Pools> pools, const Borrower& borrower)
-      : pools_(std::move(pools)), borrower_(borrower) {}
+  Branch(std::shared_ptr<Pools> pools, std::string site) : pools_(std::move(pools)), site_(std::move(site)) {}
   void ask(lending::Report report, Answer answer) override {
-    pools_->ask(borrower_, std::move(report), std::move(answer));
+    pools_->ask(site_, std::move(report), std::move(answer));
   }
 
  private:
   std::shared_ptr<Pools> pools_;
-  const Borrower& borrower_;
+  const std::string site_;
 };
 
 Pools::Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the_departed)
     : of_the_departed_(std::move(of_the_departed)) {
-  for (core::Core* const core : cores) {
-    const auto* books = core->call<const ledger::Books*>(
-        [](engine::Engine& engine, const auto& done) { done(&engine.context.books); });
-    borrowers_.push_back({core->config()->domain, core, books});
-  }
+  for (core::Core* const core : cores) borrowers_.push_back({core->config()->domain, core});
 }
 
 void Pools::offer_to_cores() {
   for (const Borrower& borrower : borrowers_)
     borrower.core->borrow_from(config::Scope::domains,
-                               std::make_shared<Branch>(shared_from_this(), borrower));
+                               std::make_shared<Branch>(shared_from_this(), borrower.site));
 }
 
-void Pools::ask(const Borrower& borrower, lending::Report report, lending::Lender::Answer answer) {
-  std::optional<std::uint64_t> most = bound_on(report.quota, *borrower.core->config(), *borrower.books);
-  // What it spent in the last window, too late to be forgiven, is no part of its own count in this one.
-  if (most) *most += std::min(*most, less(report.earlier, report.forgiven));
-  auto work = [this, &borrower, most, report = std::move(report), answer = std::move(answer)] {
-    answer(closed_ ? std::nullopt : settle(borrower.site, report, most));
+void Pools::ask(const std::string& site, lending::Report report, lending::Lender::Answer answer) {
+  auto work = [this, site, report = std::move(report), answer = std::move(answer)] {
+    answer(closed_ ? std::nullopt : settle(site, report));
   };
   const std::scoped_lock lock(mutex_);
   suspended_ && !closed_ ? waiting_.push_back(std::move(work)) : work();
 }
 
-std::optional<lending::Grant> Pools::settle(const std::string& site, const lending::Report& report,
-                                            std::optional<std::uint64_t> bound) {
+std::optional<lending::Grant> Pools::settle(const std::string& site, const lending::Report& report) {
   Entry* const entry = entry_for(report.quota);
   if (entry == nullptr) return std::nullopt;
   lending::Pool& pool = entry->pool;
-  // A limit that has been lowered must not make the pool forget what was lent under the old one.
-  const std::uint64_t most =
-      std::max(bound.value_or(UINT64_MAX), sum_for(pool, site, &lending::Share::claim));
-  lending::Grant grant = pool.settle(site, report, wall_ms(), most);
-  const std::uint64_t others_use = entry->views[site].others_use = use_by_others(pool, site);
-  // The bound is shown only to a site that asks for more, or the pool would be blamed for what the site's own
-  // limit refuses.
-  if (less(grant.reach, grant.forgiven) >= most && less(report.need, grant.forgiven) <= most)
-    grant.reach = std::max(grant.reach, grant.forgiven + less(pool.terms.limit, others_use));
+  lending::Grant grant = pool.settle(site, report, wall_ms());
+  entry->views[site].others_use = use_by_others(pool, site);
   for (const Borrower& other : borrowers_) {
     if (other.site != site && pool.calls(other.site) && !other.core->is_down())
       other.core->nudge(report.quota);
@@ -165,16 +138,7 @@ void Pools::suspend() {
 Pools::Statement Pools::statement_of(const Borrower& borrower) {
   return borrower.core->call<Statement>([](engine::Engine& engine, const auto& done) {
     const config::Config& config = *engine.context.config;
-    const ledger::Books& books = engine.context.books;
-    Statement statement{.leftovers = leftovers_in(books, config.domain, *config.domains)};
-    for (lending::Report& report : engine.loans.reports()) {
-      // The ledger's usage may be forged, but its allowance was lent, perhaps under a higher limit.
-      const std::uint64_t lent =
-          less(books.loan(*books.find(report.quota))->allowance, std::max(report.earlier, report.forgiven));
-      const std::uint64_t most = std::max(bound_on(report.quota, config, books).value_or(UINT64_MAX), lent);
-      statement.loans.emplace_back(std::move(report), most);
-    }
-    done(std::move(statement));
+    done({engine.loans.reports(), leftovers_in(engine.context.books, config.domain, *config.domains)});
   });
 }
 
@@ -191,25 +155,24 @@ void Pools::resume() {
   const std::shared_ptr<const config::Config> config = host.config();
   std::vector<Statement> statements;
   statements.reserve(borrowers_.size());
-  for (Borrower& borrower : borrowers_)
+  for (const Borrower& borrower : borrowers_)
     statements.push_back(borrower.core->is_down() ? Statement() : statement_of(borrower));
   std::ranges::copy(of_the_departed_, std::back_inserter(statements.front().leftovers));
 
   const std::scoped_lock lock(mutex_);
   // The pools that there were already know more than a statement, which is out of step with the reports.
+  const auto is_of_an_old_pool = [this](const auto& each) { return terms_of(each.quota).has_value(); };
   for (Statement& statement : statements) {
-    std::erase_if(statement.loans,
-                  [this](const auto& loan) { return terms_of(loan.first.quota).has_value(); });
-    std::erase_if(statement.leftovers,
-                  [this](const Leftover& left) { return terms_of(left.quota).has_value(); });
+    std::erase_if(statement.loans, is_of_an_old_pool);
+    std::erase_if(statement.leftovers, is_of_an_old_pool);
   }
   config_ = config;
   follow_config();
   for (std::size_t index = 0; index < statements.size(); ++index) {
     for (const Leftover& leftover : statements[index].leftovers) count_leftover(leftover);
-    for (const auto& [report, most] : statements[index].loans) {
+    for (const lending::Report& report : statements[index].loans) {
       if (Entry* const entry = entry_for(report.quota))
-        entry->pool.settle(borrowers_[index].site, report, wall_ms(), most);
+        entry->pool.settle(borrowers_[index].site, report, wall_ms());
     }
   }
   suspended_ = false;
@@ -228,8 +191,9 @@ server::Json Pools::shares_of(const std::string& site) {
   const std::scoped_lock lock(mutex_);
   server::Json shares = server::Json::object();
   for (const auto& [quota, entry] : entries_) {
-    if (const std::uint64_t claim = sum_for(entry.pool, site, &lending::Share::claim); claim != 0)
-      shares[quota] = {{"allowance", claim}, {"used", sum_for(entry.pool, site, &lending::Share::in_use)}};
+    const lending::Pool pool = entry.pool.as_of(wall_ms());
+    if (const std::uint64_t claim = pool.claimed_by(site); claim != 0)
+      shares[quota] = {{"allowance", claim}, {"used", pool.in_use_by(site)}};
   }
   return shares;
 }

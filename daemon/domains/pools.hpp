@@ -36,7 +36,6 @@ class Pools : public std::enable_shared_from_this<Pools> {
   struct Borrower {
     std::string site;
     core::Core* core;
-    const ledger::Books* books = nullptr;  // for its engine's thread alone
   };
   struct View {
     std::uint64_t others_use = 0;
@@ -47,16 +46,15 @@ class Pools : public std::enable_shared_from_this<Pools> {
     std::map<std::string, View> views;  // by site: as of its last report or nudge
   };
   struct Statement {
-    std::vector<std::pair<lending::Report, std::uint64_t>> loans;  // each with the most that it may count for
+    std::vector<lending::Report> loans;
     std::vector<Leftover> leftovers;
   };
 
-  void ask(const Borrower& borrower, lending::Report report, lending::Lender::Answer answer);
+  void ask(const std::string& site, lending::Report report, lending::Lender::Answer answer);
   static Statement statement_of(const Borrower& borrower);
 
   // These need the mutex.
-  std::optional<lending::Grant> settle(const std::string& site, const lending::Report& report,
-                                       std::optional<std::uint64_t> bound);
+  std::optional<lending::Grant> settle(const std::string& site, const lending::Report& report);
   [[nodiscard]] std::optional<lending::Terms> terms_of(const std::string& quota) const;
   Entry* entry_for(const std::string& quota);
   void count_leftover(const Leftover& leftover);

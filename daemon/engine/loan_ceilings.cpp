@@ -128,7 +128,7 @@ void Loans::move_ceiling(std::uint32_t quota, Loan& loan) {
     loan.durable = loan.target;
   Quotas::Extras extras = quotas_.extras(quota);
   const std::uint64_t before =
-      std::exchange(extras.ceiling, loan.counted ? less(loan.durable, loan.uncounted) : 0);
+      std::exchange(extras.ceiling, loan.counted ? saturating_sub(loan.durable, loan.uncounted) : 0);
   quotas_.set_extras(quota, extras);
   if (extras.ceiling > before) shm::announce_progress(*context_.segment.header);
 }
@@ -146,10 +146,9 @@ void Loans::take_grant(std::uint32_t quota, Loan& loan, const lending::Grant& gr
   if (quotas_.extras(quota).cut_off)
     spdlog::info("{}: its lender answers again", context_.books.account(quota).name);
   loan.silent_since_ms.reset();
-  loan.terms = grant.terms;
   loan.target = std::min(grant.allowance, grant.keep);
   loan.recalled = grant.keep < grant.allowance;
-  loan.granted_room = less(loan.target, loan.told_used);
+  loan.granted_room = saturating_sub(loan.target, loan.told_used);
   // Beyond `reach` clients are refused, and ask again by themselves once that is old.
   loan.left_waiting = loan.need > loan.target;
   if (loan.need > grant.reach) loan.refused_need = std::exchange(loan.need, 0);
@@ -180,7 +179,7 @@ void Loans::take_silence(std::uint32_t quota, Loan& loan) {
   if (was_cut_off && loan.target == loan.recorded) return;
   if (!was_cut_off) {
     spdlog::warn("{}: its lender does not answer; {} units are left to spend",
-                 context_.books.account(quota).name, less(loan.target, used(quota)));
+                 context_.books.account(quota).name, saturating_sub(loan.target, used(quota)));
   }
   move_ceiling(quota, loan);
   // Not before what it may borrow is on disk, or a reserve would be refused that is about to fit.

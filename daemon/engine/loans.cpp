@@ -1,5 +1,6 @@
 #include "daemon/engine/loans.hpp"
 
+#include "daemon/lending/bound.hpp"
 #include "shm/signals.hpp"
 
 namespace allot::engine {
@@ -54,11 +55,12 @@ void Loans::run() {
 
 void Loans::attend(std::uint32_t quota, Loan& loan) {
   due_.erase({loan.due_ms, quota});
+  if (on_handed_back_) return wind_down(quota, loan);
   if (context_.now.ms >= loan.wanted_ms + kWantLastsMs) loan.need = 0;
   const std::uint64_t since_ms = context_.now.ms - loan.asked_ms;
   if (loan.ticket == 0 && loan.need == 0 && !loan.silent_since_ms && since_ms >= kNewsMs) {
     const std::uint64_t in_use = report(quota, floor(quota)).used;
-    const std::uint64_t spending = less(in_use, loan.told_used) * kAheadMs / since_ms;
+    const std::uint64_t spending = saturating_sub(in_use, loan.told_used) * kAheadMs / since_ms;
     const std::uint64_t room = 2 * std::max({loan.step / 2, spending, standing_step(quota, loan)});
     loan.target =
         std::min(loan.target, in_use + (context_.now.ms < loan.demand_ms + kIdleAfterMs ? room : 0));
@@ -72,8 +74,37 @@ void Loans::attend(std::uint32_t quota, Loan& loan) {
   due_.emplace(loan.due_ms, quota);
 }
 
+void Loans::hand_back(Recorder::Callback done) {
+  on_handed_back_ = std::move(done);
+  for (const auto& [quota, loan] : loans_) {
+    if (find(quota) != nullptr && !loan.silent_since_ms) handing_back_.insert(quota);
+  }
+  if (handing_back_.empty()) return on_handed_back_();
+  for (const std::uint32_t quota : std::set(handing_back_)) attend(quota, loans_.at(quota));
+}
+
+// Demand is no longer reported, so nothing more is borrowed while the daemon stops.
+void Loans::wind_down(std::uint32_t quota, Loan& loan) {
+  if (!handing_back_.contains(quota)) return move_ceiling(quota, loan);
+  loan.need = loan.refused_need = 0;
+  if (!loan.silent_since_ms) loan.target = std::min(loan.target, report(quota, floor(quota)).used);
+  move_ceiling(quota, loan);
+  if (loan.ticket != 0 || loan.unsynced != 0 || !loan.counted) return;
+  if (!loan.told_last && !loan.silent_since_ms && has_news(loan, report(quota, lowest_floor(quota, loan)))) {
+    loan.told_last = true;
+    return ask(quota, loan);
+  }
+  handing_back_.erase(quota);
+  if (handing_back_.empty()) on_handed_back_();
+}
+
+bool Loans::has_news(const Loan& loan, const lending::Report& now) {
+  return loan.urgent || now.used != loan.told_used || now.spent != loan.told_spent ||
+         now.floor != loan.told_floor;
+}
+
 std::uint64_t Loans::standing_step(std::uint32_t quota, const Loan& loan) const {
-  if (context_.now.ms >= loan.demand_ms + kIdleAfterMs) return 0;
+  if (on_handed_back_ || context_.now.ms >= loan.demand_ms + kIdleAfterMs) return 0;
   return std::max<std::uint64_t>(quotas_.limit(quota) / kStandingShare, 1);
 }
 
@@ -85,13 +116,13 @@ std::optional<std::uint64_t> Loans::report_due_ms(std::uint32_t quota, const Loa
   if (loan.urgent || (loan.recalled && now.floor < loan.told_floor) || now.earlier != loan.told_earlier)
     return 0;
   if (loan.need != 0) return loan.answered_ms + (loan.left_waiting ? kRepeatNeedMs : 0);
-  if (now.used > loan.told_used && less(loan.target, now.used) < (loan.granted_room + 1) / 2)
+  if (now.used > loan.told_used && saturating_sub(loan.target, now.used) < (loan.granted_room + 1) / 2)
     return loan.answered_ms + kPrefetchMs;
-  if (now.used != loan.told_used || now.spent != loan.told_spent || now.floor != loan.told_floor) {
+  if (has_news(loan, now)) {
     if (quotas_.rule(quota)->scope == config::Scope::domains) return loan.answered_ms + kLocalNewsMs;
     // A rate refills only what it has heard of, and near the limit others are refused by these figures.
     const bool matters = now.terms.kind == config::Kind::rate ||
-                         less(quotas_.extras(quota).reach, now.used) < now.terms.limit / 4;
+                         saturating_sub(quotas_.extras(quota).reach, now.used) < now.terms.limit / 4;
     return loan.answered_ms + (matters ? kPromptNewsMs : kNewsMs);
   }
   const ledger::LoanSet& account = *context_.books.loan(quota);
@@ -121,7 +152,8 @@ lending::Report Loans::report(std::uint32_t quota, std::uint64_t floor) const {
     const std::uint64_t guarantee = quotas_.rule(child)->guarantee;
     const ledger::Account& below = context_.books.account(child);
     report.guarantee += guarantee;
-    report.used += less(guarantee, rule.kind == config::Kind::concurrency ? below.reserved : below.used());
+    report.used +=
+        saturating_sub(guarantee, rule.kind == config::Kind::concurrency ? below.reserved : below.used());
   }
   return report;
 }
@@ -140,7 +172,7 @@ void Loans::ask(std::uint32_t quota, Loan& loan) {
   }
   const std::uint64_t since_ms = std::max<std::uint64_t>(context_.now.ms - loan.asked_ms, 1);
   // It grows by at most eight times a report, so that one quick burst does not pass for a steady rate.
-  const std::uint64_t spent_since = less(sent.used, loan.told_used);
+  const std::uint64_t spent_since = saturating_sub(sent.used, loan.told_used);
   const std::uint64_t spending = std::min(spent_since * kAheadMs / since_ms, 8 * spent_since);
   const std::uint64_t kept = since_ms >= kNewsMs && loan.need == 0 ? loan.step / 2 : loan.step;
   const std::uint64_t standing = standing_step(quota, loan);
@@ -152,6 +184,7 @@ void Loans::ask(std::uint32_t quota, Loan& loan) {
   // Not for every unit, or each report would change the pool.
   const bool has_enough = sent.floor >= sent.used + loan.step - loan.step / 4;
   sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + loan.step);
+  sent.bound = lending::bound_on(quota, *context_.config, context_.books);
   loan.told_spent = sent.spent;
   loan.told_used = sent.used;
   loan.told_earlier = sent.earlier;
@@ -227,6 +260,7 @@ std::vector<lending::Report> Loans::reports() const {
     // Until a lower one is durable, a power loss could bring the old floor or allowance back.
     reports.push_back(
         report(quota, std::max({floor(quota), context_.books.loan(quota)->allowance, loan.told_floor})));
+    reports.back().bound = lending::bound_on(quota, *context_.config, context_.books);
   }
   return reports;
 }
@@ -237,9 +271,9 @@ std::vector<Loans::Row> Loans::rows() const {
   for (const auto& [quota, loan] : loans_) {
     const ledger::Account& account = context_.books.account(quota);
     const ledger::LoanSet& booked = *context_.books.loan(quota);
-    rows.push_back({account.name, less(booked.allowance, booked.earlier), account.committed,
-                    less(booked.earlier + account.used(), booked.allowance), quotas_.extras(quota).cut_off,
-                    loan.terms});
+    rows.push_back({account.name, saturating_sub(booked.allowance, booked.earlier), account.committed,
+                    saturating_sub(booked.earlier + account.used(), booked.allowance),
+                    quotas_.extras(quota).cut_off});
   }
   return rows;
 }

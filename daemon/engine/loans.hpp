@@ -12,8 +12,11 @@
 #pragma once
 
 #include "daemon/engine/quotas.hpp"
+#include "daemon/lending/saturating.hpp"
 
 namespace allot::engine {
+
+using lending::saturating_sub;
 
 class Loans {
  public:
@@ -23,7 +26,6 @@ class Loans {
     std::uint64_t spent;
     std::uint64_t debt;
     bool cut_off;
-    std::optional<lending::Terms> terms;  // the lender's, once it has answered
   };
 
   Loans(Context& context, Counters& counters, Quotas& quotas)
@@ -39,10 +41,14 @@ class Loans {
   void publish_recovered(std::uint32_t quota);
   // For a quota that is no longer lent, or is about to be evicted. It tries once to give the allowance back.
   void close(std::uint32_t quota);
+  // Before the daemon stops. Each loan keeps only what is spent, held or guaranteed, and says so in one last
+  // report; `done` runs once all are answered or have failed. One that is cut off keeps its allowance.
+  void hand_back(Recorder::Callback done);
   void run();
   [[nodiscard]] std::uint64_t again_in_us() const {
-    return due_.empty() ? UINT64_MAX
-                        : std::max<std::uint64_t>(less(due_.begin()->first, context_.now.ms), 1) * 1000;
+    return due_.empty()
+               ? UINT64_MAX
+               : std::max<std::uint64_t>(saturating_sub(due_.begin()->first, context_.now.ms), 1) * 1000;
   }
 
   // Before a commit is booked. False if no honest client could have made it.
@@ -87,6 +93,7 @@ class Loans {
     bool urgent = true;
     bool left_waiting = false;  // the last answer did not meet the need
     bool recalled = false;      // it asked for some of the allowance back
+    bool told_last = false;     // it has sent the report that hands its allowance back
     std::uint64_t ticket = 0;   // of the report that is under way
     std::uint64_t asked_ms = 0;
     std::uint64_t answered_ms = 0;
@@ -99,7 +106,6 @@ class Loans {
     std::int64_t told_window_end_wall_ms = 0;
     config::Scope told_scope = config::Scope::host;
     lending::Terms told_terms;
-    std::optional<lending::Terms> terms;
   };
 
   // In loan_ceilings.cpp and loan_charges.cpp: what the segment and the ledger say.
@@ -120,9 +126,11 @@ class Loans {
 
   // In loans.cpp: when to report, and for how much to ask.
   [[nodiscard]] lending::Report report(std::uint32_t quota, std::uint64_t floor) const;
+  static bool has_news(const Loan& loan, const lending::Report& now);
   [[nodiscard]] std::uint64_t standing_step(std::uint32_t quota, const Loan& loan) const;
   [[nodiscard]] std::optional<std::uint64_t> report_due_ms(std::uint32_t quota, const Loan& loan) const;
   void attend(std::uint32_t quota, Loan& loan);
+  void wind_down(std::uint32_t quota, Loan& loan);
   void ask(std::uint32_t quota, Loan& loan);
   std::uint64_t next_ticket();
 
@@ -136,6 +144,8 @@ class Loans {
   std::uint64_t opened_ = 0;
   std::uint64_t rule_changes_ = 0;
   bool trusting_ = false;
+  Recorder::Callback on_handed_back_;  // set for good by `hand_back`
+  std::set<std::uint32_t> handing_back_;
 };
 
 }  // namespace allot::engine

@@ -1,5 +1,9 @@
 // The thread that speaks for this host in etcd: it joins, keeps the lease, and takes reports to the pools.
-// Any thread may call it.
+// Any thread may call it. The members below `mutex_`, the clock and `rules_stale_` are shared with callers
+// and the watchers; the rest are its own thread's.
+//
+// 1. Each ask is answered once, and those of one quota reach etcd in their order.
+// 2. No answer is given with the mutex held.
 #pragma once
 
 #include <random>
@@ -42,6 +46,7 @@ class Agent {
 
   [[nodiscard]] Standing standing() const;
   std::int64_t clock_skew_ms() { return clock_.skew_ms(Instant::now()); }
+  std::int64_t fleet_wall_ms() { return Instant::now().wall_ms - clock_skew_ms(); }
 
  private:
   using Clock = std::chrono::steady_clock;

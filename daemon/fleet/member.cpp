@@ -1,5 +1,6 @@
 #include "daemon/fleet/member.hpp"
 
+#include "daemon/config/name.hpp"
 #include "daemon/fleet/admin.hpp"
 #include "daemon/fleet/overview.hpp"
 
@@ -28,6 +29,7 @@ class SiteLender : public lending::Lender {
 using LoanRow = engine::Loans::Row;
 
 std::vector<LoanRow> fleet_loans(const server::Site& site) {
+  if (site.core.is_down()) return {};
   auto rows = site.core.call<std::vector<LoanRow>>(
       [](engine::Engine& engine, const auto& done) { done(engine.loans.rows()); });
   std::erase_if(rows, [config = site.core.config()](const LoanRow& row) {
@@ -35,6 +37,13 @@ std::vector<LoanRow> fleet_loans(const server::Site& site) {
     return !rule || rule->scope != config::Scope::fleet;
   });
   return rows;
+}
+
+// With no name, all of its quotas.
+void nudge(const server::Site& site, const std::string& quota) {
+  if (site.core.is_down()) return;
+  if (!quota.empty()) return site.core.nudge(quota);
+  site.core.post([](engine::Engine& engine) { engine.loans.nudge_all(); });
 }
 
 Etcd operator_client(Cluster& cluster) { return {cluster, kTimeoutsForOperators * cluster.settings.timeout}; }
@@ -59,11 +68,7 @@ Surroundings Member::surroundings() {
   Surroundings around{.config = [this] { return sites_.front().whole_config(); },
                       .nudge =
                           [this](const std::string& quota) {
-                            for (const server::Site& site : sites_) {
-                              quota.empty()
-                                  ? site.core.post([](engine::Engine& engine) { engine.loans.nudge_all(); })
-                                  : site.core.nudge(quota);
-                            }
+                            for (const server::Site& site : sites_) nudge(site, quota);
                           },
                       .forwarded_ms = [this] { return invoicing_.forwarded_ms(); }};
   if (invoicing_.bills_here()) around.on_hosts = [this](const auto& hosts) { invoicing_.note_hosts(hosts); };
@@ -103,7 +108,8 @@ Json Member::loans(const std::string& prefix) {
   Json rows = Json::array();
   for (const server::Site& site : sites_) {
     for (const LoanRow& row : fleet_loans(site)) {
-      if (!lies_under(row.quota, prefix) || rows.size() == kMaxListedQuotas) continue;
+      const bool is_wanted = prefix.empty() || config::is_at_or_under(row.quota, prefix);
+      if (!is_wanted || rows.size() == kMaxListedQuotas) continue;
       rows.push_back({{"quota", row.quota},
                       {"borrower", borrower_name(cluster_.settings.host, site.domain)},
                       {"allowance", row.allowance},
@@ -132,7 +138,7 @@ Json Member::show(const Json& request) {
     reply["disagreements"].push_back({{"quota", name}, {"this_host", each.ours}, {"fleet", each.fleets}});
   try {
     Etcd etcd = operator_client(cluster_);
-    reply.update(overview(etcd, keys_, prefix));
+    reply.update(overview(etcd, keys_, prefix, agent_->fleet_wall_ms()));
   } catch (const Unreachable& error) {
     reply["problem"] = error.what();
   }
@@ -148,8 +154,8 @@ Json Member::retire(const Json& request) {
 
 Json Member::apply(const Json& request) {
   Etcd etcd = operator_client(cluster_);
-  return apply_rules(etcd, keys_, sites_.front().whole_config()->rules,
-                     Instant::now().wall_ms - agent_->clock_skew_ms(), request.value("dry_run", false));
+  return apply_rules(etcd, keys_, sites_.front().whole_config()->rules, agent_->fleet_wall_ms(),
+                     request.value("dry_run", false));
 }
 
 }  // namespace allot::fleet

@@ -26,9 +26,6 @@ Module::Module(server::Server& server, const server::Sites& sites) {
 
 Module::~Module() = default;
 
-// Facts arrive by metering's own route.
-void Module::add_http_routes(http::Router& /*router*/) {}
-
 Json Module::status() const { return member_ ? Json{{"fleet", member_->status()}} : Json::object(); }
 
 }  // namespace allot::fleet

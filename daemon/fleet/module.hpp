@@ -14,7 +14,6 @@ class Module {
   // Its lenders have stopped answering when this returns.
   ~Module();
 
-  void add_http_routes(http::Router& router);
   // Its members of `allot status`. From any thread.
   [[nodiscard]] server::Json status() const;
 

@@ -1,6 +1,7 @@
 #include "daemon/fleet/overview.hpp"
 
 #include "daemon/fleet/records.hpp"
+#include "daemon/lending/saturating.hpp"
 #include "ledger/text/units.hpp"
 
 namespace allot::fleet {
@@ -8,7 +9,7 @@ namespace {
 
 // A share's figures are running totals, of which people want the part that still counts.
 std::uint64_t counted(const lending::Share& share, std::uint64_t total) {
-  return total - std::min(total, share.forgiven);
+  return lending::saturating_sub(total, share.forgiven);
 }
 
 Json quota_overview(const std::string& name, const lending::Pool& pool) {
@@ -58,11 +59,7 @@ Json hosts_overview(Etcd& etcd, const Keys& keys) {
 
 }  // namespace
 
-bool lies_under(std::string_view quota, std::string_view prefix) {
-  return prefix.empty() || quota == prefix || (quota.starts_with(prefix) && quota[prefix.size()] == '/');
-}
-
-Json overview(Etcd& etcd, const Keys& keys, const std::string& prefix) {
+Json overview(Etcd& etcd, const Keys& keys, const std::string& prefix, std::int64_t wall_ms) {
   Transaction read;
   read.get(keys.pool(prefix)).list(keys.pool(prefix.empty() ? "" : prefix + "/"), "", kMaxListedQuotas);
   const Outcome found = etcd.run(read);
@@ -71,7 +68,7 @@ Json overview(Etcd& etcd, const Keys& keys, const std::string& prefix) {
     for (const Item& item : step.items) {
       const std::string name = item.key.substr(keys.pool().size());
       try {
-        quotas.push_back(quota_overview(name, decode<PoolRecord>(item.value, item.key).pool));
+        quotas.push_back(quota_overview(name, decode<PoolRecord>(item.value, item.key).pool.as_of(wall_ms)));
       } catch (const Unreadable& error) {
         quotas.push_back({{"quota", name}, {"terms", error.what()}, {"shares", Json::array()}});
       }

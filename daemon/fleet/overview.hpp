@@ -8,10 +8,7 @@ namespace allot::fleet {
 
 inline constexpr std::size_t kMaxListedQuotas = 1000;
 
-// Whether `quota` is `prefix`, or lies under it.
-bool lies_under(std::string_view quota, std::string_view prefix);
-
-// `hosts`, `quotas` under the prefix, and whether they are `truncated`.
-Json overview(Etcd& etcd, const Keys& keys, const std::string& prefix);
+// `hosts`, `quotas` under the prefix, and whether they are `truncated`. `wall_ms` is the fleet's time.
+Json overview(Etcd& etcd, const Keys& keys, const std::string& prefix, std::int64_t wall_ms);
 
 }  // namespace allot::fleet

@@ -60,7 +60,6 @@ Settlement settle_one(const Ask& ask, const Found& found, const Moment& moment, 
   PoolRecord next = stored;
   Settlement settlement{moment.recovering ? Settlement::Kind::withheld : Settlement::Kind::granted,
                         next.pool.settle(ask.borrower, report, moment.now.wall_ms - moment.skew_ms)};
-  if (settlement.grant.terms.window) settlement.grant.window_end_wall_ms += moment.skew_ms;
 
   const bool changed = found.pool
                            ? next.pool.must_replace(stored.pool) || stored.called.contains(ask.borrower)
@@ -81,7 +80,11 @@ void store_pool(Transaction& into, const Keys& keys, const std::string& quota, P
                 const std::string& reporter, std::size_t slot) {
   for (const std::string& host : update_called(record, reporter))
     into.put(keys.calls(host) + std::to_string(slot), encode(CallRecord{quota}));
-  record.pool.shares.empty() ? into.erase(keys.pool(quota)) : into.put(keys.pool(quota), encode(record));
+  if (record.pool.shares.empty()) {
+    into.erase(keys.pool(quota));
+  } else {
+    into.put(keys.pool(quota), encode(record));
+  }
 }
 
 std::vector<Settlement> settle_batch(std::span<const Ask> asks, const Keys& keys, Membership& membership,

@@ -9,6 +9,8 @@
 
 namespace allot::lending {
 
+inline constexpr std::uint64_t kUnbounded = UINT64_MAX;
+
 // What all borrowers of a quota must agree on.
 struct Terms {
   config::Kind kind = config::Kind::capacity;
@@ -37,6 +39,8 @@ struct Report {
   std::uint64_t guarantee = 0;  // not a running total: what must be left for it in each window
   std::uint64_t borrow = 0;     // not a running total: how far it may go over while it is cut off
   std::uint64_t steady_ms = 0;  // its own steady clock
+  // Not a running total: the most that it may claim, whatever its figures say. See bound.hpp.
+  std::uint64_t bound = kUnbounded;
 };
 
 struct Grant {
@@ -45,8 +49,7 @@ struct Grant {
   std::uint64_t reach = 0;      // where the quota would run out if nobody else took more
   std::uint64_t forgiven = 0;   // spending that no longer counts
   std::uint64_t sure_ms = 0;    // for how long a reserve may be refused on the strength of `reach`
-  std::int64_t window_end_wall_ms = 0;
-  Terms terms;  // the lender's, which stand where they differ from the report's
+  Terms terms;                  // the lender's, which stand where they differ from the report's
 };
 
 }  // namespace allot::lending

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "daemon/lending/saturating.hpp"
+
 namespace allot::lending {
 namespace {
 
@@ -17,10 +19,8 @@ constexpr std::uint64_t kShortestSureMs = 5;
 
 using u128 = unsigned __int128;
 
-std::uint64_t less(std::uint64_t value, std::uint64_t by) { return value - std::min(value, by); }
-
 std::uint64_t shortfall(const Share& share) {
-  return less(share.need, std::max(share.allowance, share.floor));
+  return saturating_sub(share.need, std::max(share.allowance, share.floor));
 }
 
 bool waits_ahead(const Share& other, const Share& share) {
@@ -45,7 +45,7 @@ class Census {
     for (const Share& share : pool.shares) {
       all_.claimed += share.claim();
       all_.in_use += taken_as_used(share);
-      all_.spent += less(share.spent, share.forgiven);
+      all_.spent += saturating_sub(share.spent, share.forgiven);
       all_.awaited += shortfall(share);
       all_.count += share.retired ? 0 : 1;
       if (share.need != 0) waiting_.push_back(&share);
@@ -55,12 +55,12 @@ class Census {
   [[nodiscard]] Others besides(const Share& share) const {
     Others others{.claimed = all_.claimed - share.claim(),
                   .in_use = all_.in_use - taken_as_used(share),
-                  .spent = all_.spent - less(share.spent, share.forgiven),
+                  .spent = all_.spent - saturating_sub(share.spent, share.forgiven),
                   .awaited = all_.awaited - shortfall(share),
                   .count = all_.count - (share.retired ? 0 : 1)};
     for (const Share* other : waiting_) {
       if (!waits_ahead(*other, share)) continue;
-      others.in_use += less(less(other->need, other->forgiven), taken_as_used(*other));
+      others.in_use += saturating_sub(saturating_sub(other->need, other->forgiven), taken_as_used(*other));
       others.awaited_ahead += shortfall(*other);
     }
     return others;
@@ -79,7 +79,7 @@ class Census {
 
 // The highest allowance that the share could have now, without taking what others waited for first.
 std::uint64_t top_of(const Pool& pool, const Share& share, const Others& others) {
-  return share.forgiven + less(pool.terms.limit, others.claimed + others.awaited_ahead);
+  return share.forgiven + saturating_sub(pool.terms.limit, others.claimed + others.awaited_ahead);
 }
 
 // What is idle goes back while others wait, or while the claims are past the limit: after a charge, a debt or
@@ -89,8 +89,8 @@ std::uint64_t keep_of(const Pool& pool, const Share& share, const Others& others
   if (claimed + others.awaited <= pool.terms.limit) return share.allowance;
   std::uint64_t keep = std::max(share.used, share.forgiven + share.guarantee);
   if (pool.terms.kind == config::Kind::concurrency) {
-    const std::uint64_t beyond_idle = less(others.in_use + share.in_use(), pool.terms.limit);
-    keep = std::max(less(keep, std::min(beyond_idle, others.awaited_ahead)), share.guarantee);
+    const std::uint64_t beyond_idle = saturating_sub(others.in_use + share.in_use(), pool.terms.limit);
+    keep = std::max(saturating_sub(keep, std::min(beyond_idle, others.awaited_ahead)), share.guarantee);
   }
   // Whoever waited first keeps what it has gathered so far.
   if (share.need != 0 && others.awaited_ahead == 0 && claimed <= pool.terms.limit) keep = share.allowance;
@@ -111,7 +111,8 @@ void refill(Pool& pool, std::uint64_t elapsed_ms) {
   const u128 earned = u128{elapsed_ms} * rate.units + pool.refill_remainder;
   u128 units = earned / rate.period_ms;
   for (Share& share : pool.shares) {
-    const auto part = static_cast<std::uint64_t>(std::min<u128>(units, less(share.spent, share.forgiven)));
+    const auto part =
+        static_cast<std::uint64_t>(std::min<u128>(units, saturating_sub(share.spent, share.forgiven)));
     share.forgiven += part;
     units -= part;
   }
@@ -123,7 +124,7 @@ void refill(Pool& pool, std::uint64_t elapsed_ms) {
 
 void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
   const std::uint64_t elapsed_ms = std::min<std::uint64_t>(
-      less(time_ms, pool.time_ms), std::max<std::int64_t>(wall_ms - pool.wall_at_time_ms, 0));
+      saturating_sub(time_ms, pool.time_ms), std::max<std::int64_t>(wall_ms - pool.wall_at_time_ms, 0));
   if (pool.terms.kind == config::Kind::rate) refill(pool, elapsed_ms);
   pool.time_ms += elapsed_ms;
   pool.wall_at_time_ms += static_cast<std::int64_t>(elapsed_ms);
@@ -134,7 +135,8 @@ void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
   if (!pool.terms.window || wall_ms < pool.window_end_wall_ms) return;
   pool.window_end_wall_ms = pool.terms.window->end_after(wall_ms);
   // A debt is not forgiven, so it is the first thing that the new window pays for.
-  for (Share& share : pool.shares) share.forgiven = std::max(share.forgiven, less(share.spent, share.debt));
+  for (Share& share : pool.shares)
+    share.forgiven = std::max(share.forgiven, saturating_sub(share.spent, share.debt));
 }
 
 void write_off(Share& share, config::Kind kind) {
@@ -150,8 +152,9 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
     return share.borrower == borrower && share.loan == report.loan;
   };
   // Past windows are over, but what was borrowed in them is still owed.
-  std::uint64_t counted =
-      pool.terms.window || pool.terms.kind == config::Kind::rate ? less(report.earlier, report.borrow) : 0;
+  std::uint64_t counted = pool.terms.window || pool.terms.kind == config::Kind::rate
+                              ? saturating_sub(report.earlier, report.borrow)
+                              : 0;
   for (Share& share : pool.shares) {
     if (is_it(share) && report.sequence < share.sequence) {
       share.loan = 0;
@@ -189,24 +192,33 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
 void lend(const Pool& pool, Share& share, std::uint64_t wish) {
   const Others others = Census(pool).besides(share);
   // What it has spent already comes before anybody's need.
-  const std::uint64_t uncovered_top = share.forgiven + less(pool.terms.limit, others.claimed);
+  const std::uint64_t uncovered_top = share.forgiven + saturating_sub(pool.terms.limit, others.claimed);
   share.allowance = std::max(share.allowance, std::min(share.floor, uncovered_top));
 
   const std::uint64_t top = top_of(pool, share, others);
   if (share.need <= top) share.allowance = std::max(share.allowance, share.need);
   const bool can_be_met = pool.terms.kind == config::Kind::rate
-                              ? share.need - std::min(share.need, share.used) <= pool.terms.limit
-                              : share.need <= share.forgiven + less(pool.terms.limit, others.spent);
+                              ? saturating_sub(share.need, share.used) <= pool.terms.limit
+                              : share.need <= share.forgiven + saturating_sub(pool.terms.limit, others.spent);
   if (share.need <= share.allowance || !can_be_met) share.need = 0;
   if (share.need != 0 || share.allowance < share.floor) return;
   // Part of what is spare, so that slices shrink as the limit comes near and little is left stranded.
-  const std::uint64_t spare = less(less(top, others.awaited - others.awaited_ahead), share.allowance);
-  share.allowance += std::min(less(wish, share.allowance), spare / (2 * (others.count + 1)));
+  const std::uint64_t spare =
+      saturating_sub(saturating_sub(top, others.awaited - others.awaited_ahead), share.allowance);
+  share.allowance += std::min(saturating_sub(wish, share.allowance), spare / (2 * (others.count + 1)));
+}
+
+std::uint64_t reach_of(const Pool& pool, const Share& share, const Others& others, std::uint64_t need,
+                       std::uint64_t most) {
+  const std::uint64_t room = saturating_sub(pool.terms.limit, others.in_use);
+  // Its bound is shown only to a borrower that asks for more, or the pool would be blamed for what the
+  // borrower's own limit refuses.
+  return share.forgiven + (saturating_sub(need, share.forgiven) > most ? std::min(most, room) : room);
 }
 
 std::uint64_t sure_ms(const Pool& pool, const Share& share, std::uint64_t reach) {
   if (pool.terms.kind != config::Kind::rate) return share.need != 0 ? kSureWhileWaitingMs : kSureMs;
-  const std::uint64_t awaited = std::max<std::uint64_t>(less(share.need, reach), 1);
+  const std::uint64_t awaited = std::max<std::uint64_t>(saturating_sub(share.need, reach), 1);
   const u128 refill_ms = u128{awaited} * pool.terms.rate.period_ms / pool.terms.rate.units;
   return static_cast<std::uint64_t>(std::clamp<u128>(refill_ms, kShortestSureMs, kSureMs));
 }
@@ -217,37 +229,39 @@ std::string Terms::describe() const {
   return config::Rule{.kind = kind, .limit = limit, .rate = rate, .window = window}.describe();
 }
 
-std::uint64_t Share::claim() const { return std::max(less(std::max(allowance, floor), forgiven), guarantee); }
+std::uint64_t Share::claim() const {
+  return std::max(saturating_sub(std::max(allowance, floor), forgiven), guarantee);
+}
 
-std::uint64_t Share::in_use() const { return std::max(less(used, forgiven), guarantee); }
+std::uint64_t Share::in_use() const { return std::max(saturating_sub(used, forgiven), guarantee); }
 
-Grant Pool::settle(const std::string& borrower, const Report& report, std::int64_t wall_ms,
-                   std::uint64_t most) {
+Grant Pool::settle(const std::string& borrower, const Report& report, std::int64_t wall_ms) {
+  // A bound that has been lowered must not make the pool forget what was lent under the old one.
+  const std::uint64_t most = std::max(report.bound, claimed_by(borrower));
   Share& share = share_for(*this, borrower, report, wall_ms);
-  advance(*this, share.heard_ms + less(report.steady_ms, share.heard_at_own_ms), wall_ms);
+  advance(*this, share.heard_ms + saturating_sub(report.steady_ms, share.heard_at_own_ms), wall_ms);
   share.heard_ms = time_ms;
   share.heard_at_own_ms = report.steady_ms;
   take_figures(share, report, most);
   if (share.need_since_ms == 0) share.need_since_ms = time_ms;
   lend(*this, share, std::min(report.wish, share.forgiven + std::min(most, config::kMaxLimit)));
   if (share.need == 0) share.need_since_ms = 0;
-  share.debt = std::min(report.borrow, less(share.floor, share.allowance));
+  share.debt = std::min(report.borrow, saturating_sub(share.floor, share.allowance));
 
   recall_what_is_idle(*this);
   const Others others = Census(*this).besides(share);
   const std::uint64_t keep = keep_of(*this, share, others);
-  const std::uint64_t reach =
-      std::max(keep, share.forgiven + std::min(most, less(terms.limit, others.in_use)));
-  Grant grant{share.allowance,    keep, reach, share.forgiven, sure_ms(*this, share, reach),
-              window_end_wall_ms, terms};
+  const std::uint64_t reach = std::max(keep, reach_of(*this, share, others, report.need, most));
+  Grant grant{.allowance = share.allowance,
+              .keep = keep,
+              .reach = reach,
+              .forgiven = share.forgiven,
+              .sure_ms = sure_ms(*this, share, reach),
+              .terms = terms};
   // A live share goes only at its own report, whose answer tells it what has been forgiven.
-  const Share* const reporting = &share;
-  std::vector<Share> staying;
-  for (Share& other : shares) {
-    if (other.claim() != 0 || other.need != 0 || !(other.retired || &other == reporting))
-      staying.push_back(std::move(other));
-  }
-  shares = std::move(staying);
+  std::erase_if(shares, [&](const Share& each) {
+    return each.claim() == 0 && each.need == 0 && (each.retired || each.borrower == borrower);
+  });
   return grant;
 }
 
@@ -273,6 +287,12 @@ void Pool::set_terms(const Terms& changed, std::int64_t wall_ms) {
   recall_what_is_idle(*this);
 }
 
+Pool Pool::as_of(std::int64_t wall_ms) const {
+  Pool later = *this;
+  advance(later, UINT64_MAX, wall_ms);
+  return later;
+}
+
 std::uint64_t Pool::claimed() const {
   std::uint64_t sum = 0;
   for (const Share& share : shares) sum += share.claim();
@@ -282,6 +302,18 @@ std::uint64_t Pool::claimed() const {
 std::uint64_t Pool::in_use() const {
   std::uint64_t sum = 0;
   for (const Share& share : shares) sum += share.in_use();
+  return sum;
+}
+
+std::uint64_t Pool::claimed_by(const std::string& borrower) const {
+  std::uint64_t sum = 0;
+  for (const Share& share : shares) sum += share.borrower == borrower ? share.claim() : 0;
+  return sum;
+}
+
+std::uint64_t Pool::in_use_by(const std::string& borrower) const {
+  std::uint64_t sum = 0;
+  for (const Share& share : shares) sum += share.borrower == borrower ? share.in_use() : 0;
   return sum;
 }
 

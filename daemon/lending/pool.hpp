@@ -51,10 +51,8 @@ struct Pool {
   std::uint64_t refill_remainder = 0;
   std::vector<Share> shares;
 
-  // Books a report and answers it. `wall_ms` is the lender's time, and turns windows. No claim of this
-  // borrower counts for more than `most`, whatever it reports.
-  Grant settle(const std::string& borrower, const Report& report, std::int64_t wall_ms,
-               std::uint64_t most = UINT64_MAX);
+  // Books a report and answers it. `wall_ms` is the lender's time, and turns windows.
+  Grant settle(const std::string& borrower, const Report& report, std::int64_t wall_ms);
   // Whether the borrower should report now: others wait for what it holds, or what it waits for is free.
   [[nodiscard]] bool calls(const std::string& borrower) const;
   // For a borrower that is gone: what it was allowed counts as spent, and concurrency comes back.
@@ -62,8 +60,12 @@ struct Pool {
   // Usage stays. A new window starts to count from `wall_ms`.
   void set_terms(const Terms& changed, std::int64_t wall_ms);
 
+  // For showing: only a report turns a window or refills a rate, and the last may be long ago.
+  [[nodiscard]] Pool as_of(std::int64_t wall_ms) const;
   [[nodiscard]] std::uint64_t claimed() const;
   [[nodiscard]] std::uint64_t in_use() const;
+  [[nodiscard]] std::uint64_t claimed_by(const std::string& borrower) const;
+  [[nodiscard]] std::uint64_t in_use_by(const std::string& borrower) const;
   // Whether it differs from `stored` in more than its clocks. If not, the grant stands without a write.
   [[nodiscard]] bool must_replace(const Pool& stored) const;
   bool operator==(const Pool&) const = default;

@@ -2,7 +2,8 @@ add_subdirectory(rig)
 find_file(ALLOT_FAKETIME libfaketimeMT.so.1 PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib64 /usr/lib PATH_SUFFIXES faketime)
 
 add_executable(fleet_test
-  billing_test.cpp config_test.cpp etcd_test.cpp fault_test.cpp operating_test.cpp records_test.cpp sharing_test.cpp)
+  billing_test.cpp config_test.cpp domains_test.cpp etcd_test.cpp fault_test.cpp operating_test.cpp records_test.cpp
+  sharing_test.cpp stopping_test.cpp)
 allot_export_headers(fleet_test PRIVATE)
 target_compile_options(fleet_test PRIVATE -O0)
 target_compile_definitions(fleet_test PRIVATE ALLOT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" ALLOT_FAKETIME="${ALLOT_FAKETIME}")

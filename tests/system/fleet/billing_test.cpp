@@ -108,6 +108,36 @@ TEST_F(FleetBilling, EachFactIsInvoicedOnceAndChargedOnce) {
   EXPECT_THAT(a.ask({"status"}), Has(R"({"metering": {"events": {"duplicate": 3}}})"));
 }
 
+TEST_F(FleetBilling, ADomainsFactsReachThatDomainOfItsBillingHost) {
+  const std::string lab = fmt::format(R"(
+[[domain]]
+name = 'lab'
+quotas = ['tokens/lab']
+[[fleet.billing]]
+host = 'a'
+domain = 'lab'
+url = '{}'
+token_file = '{}'
+[[principal]]
+name = 'lab'
+domain = 'lab'
+token_sha256 = '{}'
+scopes = ['ingest']
+tenants = ['*']
+sources = ['*', 'allot:fleet']
+)",
+                                      url_, secrets_.write("lab", "other\n"), crypto::sha256_hex("other"));
+  const Daemon& a = start(billing_config("a", url_) + lab);
+  const Daemon& b = start(billing_config("b", url_) + lab);
+  a.ask({"--domain", "lab", "ingest", "-"}, event("1", R"("quantity":1)", "lab"));
+  b.ask({"--domain", "lab", "ingest", "-"}, event("2", R"("quantity":20)", "lab"));
+  b.ask({"ingest", "-"}, event("3", R"("quantity":300)"));
+  EXPECT_TRUE(
+      comes_to([&] { return a.ask({"invoice", "show", "lab", "2024-09"}); }, R"({"total": "21.00"})"));
+  EXPECT_TRUE(bills(a, "2024-09", "300.00"));
+  EXPECT_THAT(b.ask({"invoice", "show", "lab", "2024-09"}), Has(R"({"status": "elsewhere"})"));
+}
+
 TEST_F(FleetBilling, AnInvoiceWaitsForAHostThatIsBehind) {
   const Daemon& a = start(billing_config("a", url_, "'*'"));
   const Daemon& b = start(billing_config("b", url_));

@@ -47,9 +47,8 @@ TEST_F(FleetFault, ACutOffHostSpendsWhatItHoldsAndThatIsNotLentAgainAfterEtcdRes
 }
 
 TEST_F(FleetFault, ADebtIsBoundedShownAndRepaidFirst) {
-  const std::string quotas = shared_quota("q", "limit = 100\nborrow = 15");
-  Daemon& a = join("a", quotas, relay_.endpoints());
-  const Daemon& b = join("b", quotas, members_.endpoints());
+  Daemon& a = join("a", shared_quota("q", "limit = 100\nborrow = 15"), relay_.endpoints());
+  const Daemon& b = join("b", hundred_);
   ASSERT_TRUE(spends(a, "q", 10));
   relay_.cut();
   ASSERT_TRUE(shows(a, R"({"connected": false})"));

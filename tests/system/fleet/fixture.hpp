@@ -29,8 +29,11 @@ class FleetTest : public testing::Test {
   std::string config(const std::string& host, const std::string& quotas, const Words& endpoints,
                      const std::string& more = "") const {
     return "[segment]\nmax_quotas = 256\nmax_holds = 4096\nmax_threads = 32\n" + quotas +
-           fleet_section(host, endpoints, prefix_) + "timeout = '400ms'\nlease = '2s'\n" + more;
+           fleet_section(host, endpoints, prefix_) + timings_ + more;
   }
+
+  // For the hosts of a test in which none is cut off, so that a loaded machine does not pass for an outage.
+  void be_patient() { timings_ = "timeout = '20s'\nlease = '60s'\n"; }
 
   Daemon& start(const std::string& config, const Path& programs = built_programs()) {
     return daemons_.emplace_back(config, programs);
@@ -62,8 +65,8 @@ class FleetTest : public testing::Test {
 
   // Consumes `step` at a time until it has `amount`.
   static testing::AssertionResult spends(const Daemon& daemon, const std::string& name, std::uint64_t amount,
-                                         std::uint64_t step = 1) {
-    const Client client = Client::connect(daemon.socket());
+                                         std::uint64_t step = 1, const std::string& domain = "") {
+    const Client client = Client::connect({.socket = daemon.socket(), .domain = domain});
     const Quota quota = client.quota(name);
     std::uint64_t spent = 0;
     const auto has_all = [&] {
@@ -76,8 +79,9 @@ class FleetTest : public testing::Test {
   }
 
   // Consumes one at a time until it is refused with `status`, and returns how many it got.
-  static std::uint64_t spend_until(const Daemon& daemon, const std::string& name, Status status) {
-    const Client client = Client::connect(daemon.socket());
+  static std::uint64_t spend_until(const Daemon& daemon, const std::string& name, Status status,
+                                   const std::string& domain = "") {
+    const Client client = Client::connect({.socket = daemon.socket(), .domain = domain});
     const Quota quota = client.quota(name);
     std::uint64_t spent = 0;
     const auto is_refused = [&] {
@@ -108,6 +112,7 @@ class FleetTest : public testing::Test {
   const std::string prefix_ =
       fmt::format("/{}-{}/", testing::UnitTest::GetInstance()->current_test_info()->name(),
                   std::chrono::steady_clock::now().time_since_epoch().count());
+  std::string timings_ = "timeout = '400ms'\nlease = '2s'\n";
   std::deque<Daemon> daemons_;
 };
 

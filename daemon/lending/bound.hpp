@@ -1,0 +1,13 @@
+// A trust domain writes its own counters, so its own limits bind only its honest clients. The lender, which
+// no client can write to, applies them again to what the domain takes of a pool.
+#pragma once
+
+#include "daemon/config/config.hpp"
+#include "ledger/books/books.hpp"
+
+namespace allot::lending {
+
+// For `Report::bound`, from a site's own config and books. The quota has a loan in them.
+std::uint64_t bound_on(std::uint32_t quota, const config::Config& config, const ledger::Books& books);
+
+}  // namespace allot::lending
