@@ -135,9 +135,10 @@ bool measure_requests(const Members& members) {
                (revision() - before[1]) / host_seconds, (total("conflicts") - before[2]) / host_seconds);
   };
   std::this_thread::sleep_for(3s);
-  measure("idle", [] { std::this_thread::sleep_for(20s); });
+  // Each is a whole number of lease renewals and of refreshes.
+  measure("idle", [] { std::this_thread::sleep_for(10s); });
   run_loads(hosts, std::vector(hosts.size(), Load{100, 2ms, 5s}));
-  measure("busy", [&] { run_loads(hosts, std::vector(hosts.size(), Load{100, 2ms, 20s})); });
+  measure("busy", [&] { run_loads(hosts, std::vector(hosts.size(), Load{100, 2ms, 10s})); });
   return true;
 }
 

@@ -42,7 +42,7 @@ class Forwarder {
   std::optional<CursorRecord> cursor_;
   log::Position counted_to_ = 0;
 
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;                 // for what follows; the members above are the thread's own
   std::unique_ptr<httplib::Client> client_;  // set under the mutex, so that the destructor can stop it
   Forwarding progress_;
   std::atomic<bool> stopping_ = false;

@@ -3,6 +3,10 @@
 // The client library trusts its segment, and a domain's users can write theirs. In a process of its own, it
 // can be crashed or hung by them at no cost to the daemon. It starts at the first order, and after each
 // death.
+//
+// Callers send under the mutex, and one thread listens for answers.
+// 1. Each order is answered once: by the child, by a refusal, or as `unavailable` when the child ends.
+// 2. No `done` runs with the mutex held.
 #pragma once
 
 #include <condition_variable>

@@ -28,7 +28,7 @@ class Jobs {
 
   Reconciler& reconciler_;
   std::filesystem::path folder_;
-  std::mutex mutex_;  // for `totals_`, the list, and each job's alert
+  std::mutex mutex_;  // for `totals_`, the list, and each job's alert and due time
   Health totals_;
   std::list<Job> jobs_;
 };
