@@ -29,6 +29,9 @@ constexpr std::uint64_t kLongestRetryMs = 1000;
 void Loans::review(std::uint32_t quota, std::uint64_t wanted) {
   Loan& loan = open(quota);
   const std::uint64_t in_use = used(quota);
+  // The client may have been served since it asked. That must not pass for a need beyond a domain's bound, or
+  // the pool would be blamed for the next refusal.
+  if (wanted != 0 && own_limits_refuse(quota, wanted)) wanted = 0;
   if (wanted != 0 || in_use > loan.told_used) loan.demand_ms = context_.now.ms;
   if (wanted != 0) loan.wanted_ms = context_.now.ms;
   if (wanted != 0 && in_use + wanted <= loan.target) {
@@ -42,6 +45,18 @@ void Loans::review(std::uint32_t quota, std::uint64_t wanted) {
     loan.need = loan.need > loan.target ? std::min(loan.need, in_use + wanted) : in_use + wanted;
   }
   attend(quota, loan);
+}
+
+bool Loans::own_limits_refuse(std::uint32_t quota, std::uint64_t amount) const {
+  const std::vector<std::string> names =
+      lending::bounding_quotas(context_.books.account(quota).name, *context_.config);
+  std::uint64_t room = 0;
+  for (const std::string& name : names) {
+    const std::optional<std::uint32_t> own = context_.books.find(name);
+    if (!own || quotas_.rule(*own) == nullptr) return false;
+    room += saturating_sub(quotas_.limit(*own), counters_.read_all(*own).used());
+  }
+  return !names.empty() && room < amount;
 }
 
 void Loans::run() {

@@ -126,6 +126,7 @@ class Loans {
 
   // In loans.cpp: when to report, and for how much to ask.
   [[nodiscard]] lending::Report report(std::uint32_t quota, std::uint64_t floor) const;
+  [[nodiscard]] bool own_limits_refuse(std::uint32_t quota, std::uint64_t amount) const;
   static bool has_news(const Loan& loan, const lending::Report& now);
   [[nodiscard]] std::uint64_t standing_step(std::uint32_t quota, const Loan& loan) const;
   [[nodiscard]] std::optional<std::uint64_t> report_due_ms(std::uint32_t quota, const Loan& loan) const;

@@ -2,6 +2,9 @@
 
 #include <future>
 
+#include "shm/journal.hpp"
+#include "shm/quota_index.hpp"
+
 namespace allot::harness {
 namespace {
 
@@ -61,6 +64,21 @@ TEST_F(SharedPool, IsNotBlamedForWhatADomainsOwnLimitRefuses) {
   spend_in("rival", "tokens/rival", 300);
   EXPECT_THAT(daemon.ask({"consume", "tokens/rival", "1"}),
               Has(R"({"status":"exhausted", "quota":"tokens"})"));
+}
+
+TEST_F(SharedPool, IsNotBlamedAfterARequestForRoomThatIsReadTooLate) {
+  constexpr std::uint32_t kSession = 1000;
+  spend_in("acme", "tokens/acme", 700);
+  const shm::Descriptor file = segment_of(daemon, "acme");
+  const shm::Mapping mapping(file, shm::read_identity(file));
+  const shm::Segment& segment = mapping.segment();
+  ASSERT_TRUE(shm::lock_session(file, kSession));
+  shm::Journal journal(segment, shm::Journal::claim_lane(segment, kSession).value(), {kSession, 1});
+  journal.want(shm::WantKind::headroom, shm::find_quota(segment, segment.hasher.name("tokens")).value().quota,
+               700);
+  ASSERT_TRUE(attach_to(daemon, "acme").sync());
+  EXPECT_THAT(daemon.ask({"consume", "tokens/acme", "1"}),
+              Has(R"({"status":"exhausted", "quota":"tokens/acme"})"));
 }
 
 TEST_F(SharedPool, RemembersAfterAKillWhatWasSpentUnderAHigherLimit) {
