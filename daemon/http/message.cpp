@@ -1,6 +1,6 @@
 #include "daemon/http/message.hpp"
 
-#include "ledger/billing/event.hpp"
+#include "ledger/billing/json_text.hpp"
 #include "ledger/text/printable.hpp"
 
 #include <absl/strings/ascii.h>

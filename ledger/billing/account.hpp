@@ -18,8 +18,7 @@ namespace allot::billing {
 
 class Account {
  public:
-  // The projection must have caught up. What other hosts took after `complete_through` may be missing from
-  // it.
+  // The projection must have caught up. It may lack what other hosts took after `complete_through`.
   Account(Projection& projection, const Catalog& catalog, std::string tenant, absl::Time now,
           absl::Time complete_through = absl::InfiniteFuture())
       : projection_(projection),

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ledger/billing/json_text.hpp"
 #include "ledger/crypto/digest.hpp"
 
 namespace allot::billing {
@@ -26,12 +27,6 @@ struct Problem {
   std::string message;
 
   explicit operator bool() const { return !code.empty(); }
-};
-
-// A member of a JSON object, its value in canonical JSON: members sorted, one spelling for each scalar.
-struct Member {
-  std::string name;
-  std::string json;
 };
 
 // A CloudEvent read as usage, before any meter has been asked. Text that was not given is empty.
@@ -72,12 +67,5 @@ class EventParser {
 // Covers what the event means, and nothing of how it was written or carried. Unit and versions may be left to
 // the meter, so they are compared on their own.
 crypto::Digest digest_of(const Event& event);
-
-void append_json_string(std::string& out, std::string_view text);
-std::string json_string(std::string_view text);
-// Sorts the members. Nothing for none.
-std::string json_object(std::vector<Member>& members);
-// A scalar as a JSON string, so that 7 and "7" group together. Empty for null, an object or an array.
-std::string as_label(std::string_view json);
 
 }  // namespace allot::billing

@@ -13,6 +13,4 @@ std::string invoice_csv(const Invoice& invoice);
 // A page to print, with no script and nothing to fetch. `as_of` dates a provisional one.
 std::string invoice_html(const Invoice& invoice, std::string_view as_of);
 
-std::string escape_html(std::string_view text);
-
 }  // namespace allot::billing

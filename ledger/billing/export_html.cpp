@@ -28,6 +28,12 @@ footer{margin-top:32px;font-size:12px}
 @page{margin:16mm}@media print{body{margin:0;padding:0;font-size:12px}}
 )";
 
+std::string escape_html(std::string_view text) {
+  return absl::StrReplaceAll(
+      {text.data(), text.size()},
+      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+}
+
 // "1234567.5" as "1,234,567.5".
 std::string grouped(std::string number) {
   const std::size_t first = number.starts_with('-') ? 1 : 0;
@@ -103,12 +109,6 @@ std::string chart(const DailyUsage& usage, Period period) {
 }
 
 }  // namespace
-
-std::string escape_html(std::string_view text) {
-  return absl::StrReplaceAll(
-      {text.data(), text.size()},
-      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
-}
 
 std::string invoice_html(const Invoice& invoice, std::string_view as_of) {
   const bool is_final = !invoice.closed_at.empty();

@@ -21,8 +21,12 @@ std::int64_t as_number(std::uint64_t value) { return static_cast<std::int64_t>(v
 
 }  // namespace
 
-Projection::Projection(Journal& journal, std::string path)
-    : journal_(journal), path_(std::move(path)), tail_(journal.reader()), reader_(journal.reader()) {
+Projection::Projection(Journal& journal, std::string path, std::function<void()> give_way)
+    : journal_(journal),
+      path_(std::move(path)),
+      give_way_(std::move(give_way)),
+      tail_(journal.reader()),
+      reader_(journal.reader()) {
   if (!std::filesystem::exists(path_)) {
     discard();
     return;
@@ -89,9 +93,9 @@ void Projection::catch_up() {
   while (position_ < wanted) step();
 }
 
-bool Projection::step() {
+// One transaction.
+void Projection::step() {
   const Position limit = journal_.durable();
-  if (position_ >= limit) return true;
   if (!db_) discard();
   try {
     if (!std::exchange(tail_in_place_, true)) tail_.seek(position_);
@@ -100,6 +104,7 @@ bool Projection::step() {
     Position reached = limit;
     while (tail_.next(record, limit)) {
       record.kind == RecordKind::facts ? apply_facts(record) : apply_note(record);
+      give_way_();
       if (cells_.size() < kCellsPerStep && record.end - position_ < kBytesPerStep) continue;
       reached = record.end;
       break;
@@ -112,7 +117,6 @@ bool Projection::step() {
     }
     db_->run("COMMIT");
     position_ = reached;
-    return reached == limit;
   } catch (...) {
     db_->roll_back();
     cells_.clear();
@@ -167,8 +171,8 @@ void Projection::apply_note(const Record& record) {
       return db_->run("INSERT OR IGNORE INTO invoices VALUES (?, ?, ?)", record.tenant, field("period"),
                       position);
     case RecordKind::price:
-      return db_->run("REPLACE INTO prices VALUES (?, ?, ?, ?)", record.tenant, field("meter"),
-                      field("version"), note.at("terms").dump());
+      return db_->run("REPLACE INTO prices VALUES (?, ?, ?, ?, ?)", record.tenant, field("meter"),
+                      field("version"), note.at("terms").dump(), std::int64_t{note.contains("withdrawn")});
     case RecordKind::roll_up:
       return db_->run("UPDATE progress SET roll_up = ?", record.json);
     case RecordKind::facts:
@@ -219,7 +223,10 @@ void Projection::store_changes() {
   // Near the table's own order, so that each page is visited about once.
   std::ranges::sort(ordered, {},
                     [](const Cell* cell) { return std::tie(cell->tenant, cell->series.meter, cell->hour); });
-  for (const Cell* cell : ordered) store_cell(*cell);
+  for (const Cell* cell : ordered) {
+    store_cell(*cell);
+    give_way_();
+  }
   for (const auto& [tenant, change] : tenants_) {
     db_->run("INSERT OR IGNORE INTO tenants (tenant) VALUES (?)", tenant);
     db_->run(
@@ -233,6 +240,7 @@ void Projection::store_changes() {
 }
 
 const Record& Projection::read(std::string_view tenant, Position position) {
+  give_way_();
   reader_.read_at(position, record_);
   if (record_.tenant != tenant) {
     throw DatabaseError(
@@ -260,6 +268,7 @@ void Projection::each_usage(std::string_view tenant, Period period,
       tenant, to_text(period));
   Series series;
   while (row.next()) {
+    give_way_();
     series.meter = row.text(0);
     series.price_version = row.text(1);
     series.unit = row.text(2);

@@ -18,10 +18,10 @@ namespace allot::billing {
 class Projection {
  public:
   // Starts afresh if the file is missing, unreadable, of another version, or made from another history.
-  Projection(Journal& journal, std::string path);
+  // Long work calls `give_way` after each record or row.
+  Projection(Journal& journal, std::string path, std::function<void()> give_way = [] {});
 
-  // Applies one transaction's worth of what is durable. Returns whether it has caught up.
-  bool step();
+  // Applies all that is durable.
   void catch_up();
   void discard();
 
@@ -64,6 +64,7 @@ class Projection {
 
   std::unique_ptr<Database> open() const;
   void check_history();
+  void step();
   void apply_facts(const Record& record);
   void apply_note(const Record& record);
   void add_share(std::string_view tenant, const Fact& fact, const Share& share);
@@ -72,6 +73,7 @@ class Projection {
 
   Journal& journal_;
   const std::string path_;
+  const std::function<void()> give_way_;
   RecordReader tail_;
   RecordReader reader_;
   Record record_;

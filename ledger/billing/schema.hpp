@@ -2,7 +2,7 @@
 
 namespace allot::billing {
 
-inline constexpr int kSchemaVersion = 1;
+inline constexpr int kSchemaVersion = 2;
 
 // Decimals are text, as SQLite's numbers are not exact. A tenant's rows lie together in each of its tables.
 inline constexpr const char* kSchema = R"(
@@ -10,7 +10,7 @@ CREATE TABLE progress (journal INTEGER, position INTEGER, last_record INTEGER, l
                        roll_up TEXT);
 CREATE TABLE identities (position INTEGER PRIMARY KEY, hashes BLOB);
 CREATE TABLE carries (quota TEXT PRIMARY KEY, carried TEXT, position INTEGER) WITHOUT ROWID;
-CREATE TABLE prices (tenant TEXT, meter TEXT, version TEXT, terms TEXT,
+CREATE TABLE prices (tenant TEXT, meter TEXT, version TEXT, terms TEXT, withdrawn INTEGER,
                      PRIMARY KEY (tenant, meter, version)) WITHOUT ROWID;
 CREATE TABLE tenants (tenant TEXT PRIMARY KEY, latest_ns INTEGER DEFAULT 0, received_ms INTEGER,
                       position INTEGER, facts INTEGER DEFAULT 0, corrections INTEGER DEFAULT 0) WITHOUT ROWID;

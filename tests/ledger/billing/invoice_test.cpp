@@ -110,6 +110,29 @@ TEST_F(Billing, AnEditedPriceMovesOnlyOpenPeriods) {
   EXPECT_THAT((Texts{total(), total("2024-02"), total("2024-03")}), ElementsAre("1.00", "2.00", "100.00"));
 }
 
+TEST_F(Billing, AVersionThatHasLeftTheConfigComesBackOnlyWithItsTerms) {
+  const auto start_at = [&](const char* version, int unit_price, const char* more = "") {
+    start(kTokens + fmt::format("[[price]]\nmeter = 'tokens'\nversion = '{}'\nunit_price = {}\n{}", version,
+                                unit_price, more));
+  };
+  const char* const own = "tenant = 'acme'";
+  start_at("listed", 1);
+  send({usage_event("a", "1")});
+  EXPECT_THROW(start_at("listed", 2, own), Refused);
+  start_at("deal", 10, own);
+  send({usage_event("b", "1")});
+  EXPECT_THROW(start_at("deal", 20), Refused);
+  start_at("next", 100);
+  rebuild();
+  EXPECT_THROW(start_at("listed", 2), Refused);
+  EXPECT_THROW(start_at("deal", 20, own), Refused);
+  start_at("deal", 10);
+  start_at("listed", 1);
+  EXPECT_EQ(total(), "11.00");
+  start_at("listed", 2);
+  EXPECT_EQ(total(), "12.00");
+}
+
 TEST_F(Billing, ACreditIsSpentOnceAfterTheDiscount) {
   start(kAtOne +
         "[[contract]]\ntenant = 'acme'\ndiscount_percent = 10\n[[credit]]\ntenant = 'acme'\nname = "
