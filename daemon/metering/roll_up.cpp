@@ -15,14 +15,17 @@ namespace {
 // How far the quota ledger may run on, with nothing to bill, before that is written down for retention.
 constexpr Position kUnstoredLedgerBytes = 1 << 20;
 
+using QuotaByMeter = std::map<std::string, std::string>;
+
 struct Rolled {
+  std::string_view type;
   billing::Decimal quantity;
   std::uint64_t commits = 0;
   std::int64_t first_ms = INT64_MAX;
   std::int64_t last_ms = 0;
 };
 
-// How the ids of a range's facts begin. Each ends with the time of its first commit.
+// How the ids of a range's facts begin. TO/METER/FIRST follows, with the time of the fact's first commit.
 std::string id_prefix(const billing::Journal& journal, Position from) {
   return fmt::format("{:016x}/{}-", journal.id(), from);
 }
@@ -41,9 +44,12 @@ class AlreadyBilled {
       for (const billing::Fact& fact : record.facts) {
         if (fact.source != billing::kLedgerSource || !fact.corrects.empty() || !fact.id.starts_with(prefix))
           continue;
-        std::int64_t first_ms = 0;
-        if (absl::SimpleAtoi(std::string(fact.id.substr(fact.id.rfind('/') + 1)), &first_ms))
-          spans_ms_[Key(record.tenant, fact.meter)].emplace_back(first_ms, fact.time_ns / 1'000'000);
+        const std::size_t meter_at = fact.id.find('/', prefix.size()) + 1;
+        const std::size_t meter_end = fact.id.rfind('/');
+        const Key key(record.tenant, fact.id.substr(meter_at, meter_end - meter_at));
+        if (std::int64_t first_ms = 0;
+            absl::SimpleAtoi(std::string(fact.id.substr(meter_end + 1)), &first_ms))
+          spans_ms_[key].emplace_back(first_ms, fact.time_ns / 1'000'000);
       }
     }
   }
@@ -56,28 +62,54 @@ class AlreadyBilled {
   }
 
  private:
-  using Key = std::pair<std::string, std::string>;  // tenant and meter
+  using Key = std::pair<std::string, std::string>;  // the tenant, and the meter as the id names it
 
   std::map<Key, std::vector<std::pair<std::int64_t, std::int64_t>>> spans_ms_;
 };
 
-std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& link,
-                                   const AlreadyBilled& billed, std::string_view prefix, Position from,
-                                   Position to) {
-  std::vector<const billing::Meter*> metered;
+QuotaByMeter metered_quotas(const billing::Catalog& catalog) {
+  QuotaByMeter quotas;
   for (const auto& [name, meter] : catalog.meters) {
-    if (!meter.quota.empty()) metered.push_back(&meter);
+    if (!meter.quota.empty()) quotas[name] = meter.quota;
   }
+  return quotas;
+}
+
+// A meter of the range, and the one that stands for it in the config now.
+struct Succession {
+  billing::Meter then;
+  billing::Meter now;
+};
+
+// No two meters have one quota, so a renamed one is known by it. The commits of one that has gone become dead
+// letters.
+std::vector<Succession> successions(const QuotaByMeter& quotas, const billing::Catalog& catalog) {
+  std::vector<Succession> found;
+  for (const auto& [name, quota] : quotas) {
+    const billing::Meter then{.name = name, .quota = quota};
+    const billing::Meter* now = catalog.meter(name);
+    for (const auto& [other, meter] : catalog.meters) {
+      if (meter.quota == quota) now = &meter;
+    }
+    found.push_back({then, now ? *now : then});
+  }
+  return found;
+}
+
+std::vector<std::string> events_of(const billing::Catalog& catalog, const std::vector<Succession>& meters,
+                                   QuotaLink& link, const AlreadyBilled& billed, std::string_view prefix,
+                                   Position from, Position to) {
   std::map<std::tuple<std::string, std::string_view, billing::LocalHour, std::string_view>, Rolled> sums;
   link.read_commits(from, to, [&](const Commit& commit) {
-    for (const billing::Meter* meter : metered) {
-      const auto tenant = meter->tenant_of(commit.quota);
-      if (!tenant || commit.amount == 0 || billed.covers(*tenant, meter->name, commit.time_ms)) continue;
+    for (const auto& [then, now] : meters) {
+      const auto tenant = then.tenant_of(commit.quota);
+      if (!tenant || commit.amount == 0 || billed.covers(*tenant, then.name, commit.time_ms)) continue;
       const absl::Time time = absl::FromUnixMillis(commit.time_ms);
-      const billing::Price* price = meter->price_at(*tenant, time);
+      const billing::Price* price = now.price_at(*tenant, time);
       Rolled& sum =
-          sums[{std::string(*tenant), meter->name, billing::LocalHour::at(time, catalog.zone_of(*tenant)),
+          sums[{std::string(*tenant), then.name, billing::LocalHour::at(time, catalog.zone_of(*tenant)),
                 price ? price->version : std::string_view()}];
+      sum.type = now.name;
       sum.quantity += static_cast<std::int64_t>(commit.amount);
       sum.commits += commit.count;
       sum.first_ms = std::min(sum.first_ms, commit.time_ms);
@@ -92,7 +124,7 @@ std::vector<std::string> events_of(const billing::Catalog& catalog, QuotaLink& l
         R"("data":{{"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
         billing::kLedgerSource,
         billing::json_string(fmt::format("{}{}/{}/{}", prefix, to, meter, sum.first_ms)),
-        billing::json_string(meter), billing::json_string(tenant),
+        billing::json_string(sum.type), billing::json_string(tenant),
         billing::to_text(absl::FromUnixMillis(sum.last_ms)), sum.quantity.text(), from, to, sum.commits));
   }
   return events;
@@ -106,7 +138,7 @@ RollUp::RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link)
   if (row.next()) {
     const auto note = nlohmann::json::parse(row.text(0));
     range_ = {note.at("from").get<Position>(), note.at("to").get<Position>(),
-              note.value("facts_from", Position{0})};
+              note.at("facts_from").get<Position>(), note.value("meters", QuotaByMeter())};
     stored_from_ = range_->from;
     cut_back_to(link_.sync());  // now, before clients can make the ledger grow past the range
   }
@@ -118,25 +150,28 @@ void RollUp::cut_back_to(Position end) {
   if (!range_ || range_->to <= end) return;
   spdlog::warn("the quota ledger ends at {}, before the {} that was billed; billing goes on from its end",
                end, range_->to);
-  store(range_->from < end ? Range{range_->from, end, range_->facts_from} : Range{end, end});
+  store(range_->from < end ? Range{range_->from, end, range_->facts_from, range_->quota_by_meter}
+                           : Range{end, end});
 }
 
 void RollUp::run(const billing::Catalog& catalog) {
-  if (std::ranges::all_of(catalog.meters, [](const auto& named) { return named.second.quota.empty(); })) {
+  if (range_ && range_->from != range_->to) bill(catalog, *range_);
+  QuotaByMeter quotas = metered_quotas(catalog);
+  if (quotas.empty()) {
     if (range_) store(std::nullopt);
     return;
   }
   const Position end = link_.sync();
   if (!range_) return store(Range{end, end});
-  if (range_->from != range_->to) bill(catalog, *range_);
-  if (range_->from != end) bill(catalog, {range_->from, end});
+  if (range_->from != end) bill(catalog, {range_->from, end, 0, std::move(quotas)});
 }
 
 void RollUp::bill(const billing::Catalog& catalog, Range range) {
   const AlreadyBilled billed =
       range.facts_from == 0 ? AlreadyBilled() : AlreadyBilled(journal_, range.from, range.facts_from);
   const std::vector<std::string> events =
-      events_of(catalog, link_, billed, id_prefix(journal_, range.from), range.from, range.to);
+      events_of(catalog, successions(range.quota_by_meter, catalog), link_, billed,
+                id_prefix(journal_, range.from), range.from, range.to);
   if (events.empty() && range.to - stored_from_ < kUnstoredLedgerBytes) {
     range_ = {range.to, range.to};
     return;
@@ -155,10 +190,14 @@ void RollUp::bill(const billing::Catalog& catalog, Range range) {
 }
 
 void RollUp::store(std::optional<Range> range) {
-  const std::string note = range ? fmt::format(R"({{"from":{},"to":{},"facts_from":{}}})", range->from,
-                                               range->to, range->facts_from)
-                                 : "{}";
-  journal_.append(billing::encode_note(billing::RecordKind::roll_up, "", note), absl::Now());
+  nlohmann::json note = nlohmann::json::object();
+  if (range) {
+    note["from"] = range->from;
+    note["to"] = range->to;
+    note["facts_from"] = range->facts_from;
+    note["meters"] = range->quota_by_meter;
+  }
+  journal_.append(billing::encode_note(billing::RecordKind::roll_up, "", note.dump()), absl::Now());
   range_ = range;
   stored_from_ = range ? range->from : 0;
   link_.pin(range ? std::optional(stored_from_) : std::nullopt);

@@ -2,7 +2,7 @@
 // quota ledger.
 //
 // The range goes in the log before its facts, whose ids are made from it. A crash part-way is followed by
-// the same range again, less the times that its stored facts cover, so prices and time zones may change in
+// the same range and meters again, less the times that its stored facts cover, so the config may change in
 // between. An id also has the log's own random id, as a fleet's hosts have the same ranges.
 #pragma once
 
@@ -24,7 +24,9 @@ class RollUp {
   struct Range {
     Position from = 0;
     Position to = 0;
-    Position facts_from = 0;  // while part-way: its facts are past this, in their own log
+    // While it is part-way:
+    Position facts_from = 0;                            // its facts are past this, in their own log
+    std::map<std::string, std::string> quota_by_meter;  // as the config had them when it began
   };
 
   void cut_back_to(Position end);
