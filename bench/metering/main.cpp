@@ -89,13 +89,14 @@ double percentile(std::vector<double> values, std::size_t percent) {
   return values[values.size() * percent / 100];
 }
 
-// The flood has more in flight than its queue holds, and waits a tenth of the Retry-After that it is given.
+// Quiet and flooded rounds alternate, so that both see the same machine. The flood sends as fast as it is
+// answered, and waits only a tenth of any Retry-After.
 void measure_isolation() {
   const Rig rig(false);
   std::vector<double> alone, flooded;
   std::atomic<std::uint64_t> next = 0, refused = 0;
   double flood_seconds = 0;
-  for (std::uint64_t round = 0; round < 4; ++round) {
+  for (std::uint64_t round = 0; round < 6; ++round) {
     probe(rig, round * 1000, alone);
     std::atomic<bool> flooding = true;
     const Stopwatch watch;

@@ -1,5 +1,6 @@
 add_library(allot_metering STATIC
-  access_log.cpp batch.cpp books.cpp ingest.cpp operations.cpp review.cpp roll_up.cpp routes.cpp service.cpp worker.cpp)
+  access_log.cpp backlog.cpp batch.cpp batch_parser.cpp books.cpp ingest.cpp operations.cpp review.cpp
+  right_of_way.cpp roll_up.cpp routes.cpp service.cpp status.cpp worker.cpp)
 set_target_properties(allot_metering PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # The work for each event is in allot_billing, and JSON is slow to optimise.
 target_compile_options(allot_metering PRIVATE $<$<CONFIG:Release>:-O1>)

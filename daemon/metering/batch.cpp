@@ -25,6 +25,16 @@ void append_result(std::string& out, const billing::Entry& entry) {
 
 }  // namespace
 
+billing::Entry& Batch::add(std::string_view text) {
+  thread_local billing::EventParser parser;
+  return entries.emplace_back(billing::Entry{texts.emplace_back(text), parser.parse(text)});
+}
+
+void Batch::refuse(std::string_view status, std::string message) {
+  refusal_status = status;
+  refusal_message = std::move(message);
+}
+
 std::size_t Batch::count(Verdict verdict) const {
   return std::ranges::count(entries, verdict, &billing::Entry::verdict);
 }

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "daemon/config/principals.hpp"
+#include "daemon/metering/backlog.hpp"
 #include "ledger/billing/entry.hpp"
 
 #include <deque>
 #include <functional>
 #include <memory>
-#include <set>
 #include <string>
 
 namespace allot::metering {
@@ -28,9 +28,14 @@ struct Batch {
   std::string refusal_message;
   bool too_large = false;
 
+  // Ingest's own.
   Done done;
   std::size_t unanswered = 0;
-  std::multiset<std::int64_t>::iterator waiting;
+  Backlog::Ticket waiting;
+  bool quiet = false;  // it is small, and its tenants had nothing waiting
+
+  billing::Entry& add(std::string_view text);
+  void refuse(std::string_view status, std::string message);
 
   [[nodiscard]] std::size_t count(billing::Verdict verdict) const;
   // `ok` only if each event is now a fact; else the verdict that most needs the producer's attention.

@@ -55,8 +55,16 @@ void Books::reconfigure(config::MeteringSettings settings) {
   tick();
   ingest_.reconfigure(settings);
   settings_ = std::move(settings);
-  rolled_up_at_ = {};
+  rolled_up_at_ = counted_at_ = {};
   tick();
+}
+
+void Books::stop() try {
+  if (!roll_up_.has_started()) return;
+  if (!ingest_.settle()) throw std::runtime_error("the facts or the quotas are not being written");
+  roll_up_.run(catalog());
+} catch (const std::exception& error) {
+  spdlog::warn("the last commits are left for the next start to bill: {}", text::printable(error.what()));
 }
 
 void Books::freshen() {
@@ -152,6 +160,7 @@ void Books::recount() {
   next.position = projection_.position();
   billing::Rows totals = db.query("SELECT count(*), sum(facts), sum(corrections) FROM tenants");
   totals.next();
+  next.lateness_ms = absl::ToInt64Milliseconds(catalog().lateness);
   next.tenants = totals.number(0);
   next.facts = totals.number(1);
   next.corrections = totals.number(2);

@@ -1,6 +1,6 @@
 // Keeps the projection near the log, rolls commits up, and closes invoices when they are due. All but
-// `figures`, `place_by` and `rolled_up_through_ms` belongs to the books' thread, so a long close never holds
-// up ingest.
+// `figures`, `place_by`, `placement` and `rolled_up_through_ms` belongs to the books' thread, so a long close
+// never holds up ingest.
 #pragma once
 
 #include "daemon/metering/placement.hpp"
@@ -17,6 +17,7 @@ struct BooksFigures {
   std::int64_t open_dead_letters = 0;
   std::int64_t open_conflicts = 0;
   std::optional<absl::Time> oldest_active_event;  // the least "latest event time" of the tenants not idle
+  std::int64_t lateness_ms = 0;
   std::uint64_t closed = 0;
   std::uint64_t mismatches = 0;
   std::optional<std::int64_t> last_close_ms;
@@ -31,6 +32,8 @@ class Books {
 
   void reconfigure(config::MeteringSettings settings);
   void tick();
+  // Bills the commits so far, as the next start may have other meters. The thread must have ended.
+  void stop();
   // Afterwards the projection has every event that was acknowledged, and every commit made, before the call.
   void freshen();
   void close(billing::Account& account, billing::Period period, std::string_view actor);

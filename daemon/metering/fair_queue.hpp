@@ -35,6 +35,7 @@ class FairQueue {
   }
 
   [[nodiscard]] bool empty() const { return turns_.empty(); }
+  [[nodiscard]] bool has(std::string_view key) const { return lanes_.contains(key); }
   [[nodiscard]] std::uint64_t cost() const { return cost_; }
   // The oldest item of the key whose turn it is.
   Item& front() { return turns_.front()->second.items.front().first; }

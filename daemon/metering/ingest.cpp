@@ -1,10 +1,8 @@
 #include "daemon/metering/ingest.hpp"
 
-#include "ledger/billing/splitter.hpp"
-#include "ledger/text/printable.hpp"
+#include "daemon/metering/batch_parser.hpp"
 
 #include <absl/time/clock.h>
-#include <fmt/core.h>
 #include <pthread.h>
 #include <spdlog/spdlog.h>
 
@@ -14,114 +12,30 @@ namespace allot::metering {
 namespace {
 
 using billing::Entry;
-using billing::Splitter;
 
-constexpr std::size_t kParseSliceBytes = 16 << 10;
+constexpr std::size_t kSmallRequestBytes = 16 << 10;
+constexpr std::size_t kParseSliceBytes = 4 << 10;
 constexpr std::size_t kEventsPerTurn = 64;
 constexpr std::size_t kMaxGroupEvents = 8192;
+constexpr std::chrono::microseconds kShortestGroup(200);
+constexpr std::chrono::microseconds kPauseForAnswers(50);
+constexpr std::chrono::seconds kPatienceAtStop(5);
 
-std::int64_t wall_ms() { return absl::ToUnixMillis(absl::Now()); }
-
-Entry& add_entry(Batch& batch, std::string_view text) {
-  thread_local billing::EventParser parser;
-  return batch.entries.emplace_back(Entry{batch.texts.emplace_back(text), parser.parse(text)});
-}
-
-// A forbidden event is not stored at all: a dead letter would itself be a write to that tenant.
-void check_reach(const config::Principal& producer, Entry& entry) {
-  billing::Event& event = entry.event;
-  const auto forbid = [&](std::string_view what, std::string_view name) {
-    entry.refuse(
-        billing::Verdict::forbidden,
-        {"forbidden", fmt::format("{} may not send for the {} {}", producer.name, what, text::quote(name))});
-  };
-  if (event.tenant.empty() && producer.tenants.size() == 1 && !producer.has_all_tenants()) {
-    event.tenant = *producer.tenants.begin();  // It is a dead letter, and this is who can see it.
-  }
-  if (!event.tenant.empty() && !producer.has_tenant(event.tenant)) return forbid("tenant", event.tenant);
-  if (!event.source.empty() && !producer.has_source(event.source)) return forbid("source", event.source);
-  const bool operates = producer.has_scope(config::kOperateScope);
-  if (event.forwarded) {
-    if (!operates && !producer.sources.contains(billing::kFleetSource))
-      forbid("source", billing::kFleetSource);
-  } else if (event.source == billing::kLedgerSource && (event.corrects.empty() || !operates)) {
-    forbid("source", event.source);
-  }
+// Whose turn a batch waits for while it is parsed. A tenant that is out of reach must not lose its queue to
+// it.
+std::string parsing_key(const Batch& batch) {
+  const bool named = !batch.entries.empty() && batch.entries.front().verdict != billing::Verdict::forbidden;
+  return named ? batch.entries.front().event.tenant : key_of_principal(batch.producer->name);
 }
 
 }  // namespace
 
-Backlog::Ticket Backlog::enter(std::int64_t now_ms) {
-  const std::lock_guard lock(mutex_);
-  return arrivals_ms_.insert(now_ms);
-}
-
-void Backlog::leave(Ticket ticket) {
-  const std::lock_guard lock(mutex_);
-  arrivals_ms_.erase(ticket);
-}
-
-std::optional<std::int64_t> Backlog::oldest_ms() const {
-  const std::lock_guard lock(mutex_);
-  if (arrivals_ms_.empty()) return std::nullopt;
-  return *arrivals_ms_.begin();
-}
-
-class Ingest::Parsing {
- public:
-  Parsing(std::shared_ptr<Batch> parsed, std::string body, Framing framing)
-      : batch(std::move(parsed)),
-        body_(std::move(body)),
-        framing_(framing),
-        splitter_(framing == Framing::array ? Splitter::Layout::array : Splitter::Layout::lines,
-                  [this](std::string_view text, std::uint64_t) { add(text); }) {}
-
-  // Returns whether the body is used up.
-  bool advance(std::size_t bytes) {
-    if (framing_ == Framing::single) {
-      add(std::string_view(body_).substr(0, billing::kMaxEventBytes + 1));
-      return true;
-    }
-    const std::size_t first = offset_ == 0 ? body_.find_first_not_of(" \t\r\n") : 0;
-    if (framing_ == Framing::array && (first == std::string::npos || (offset_ == 0 && body_[first] != '['))) {
-      return refuse("a batch is a JSON array of events");
-    }
-    splitter_.feed(std::string_view(body_).substr(offset_, bytes));
-    offset_ += bytes;
-    if (offset_ < body_.size() && !batch->too_large) return false;
-    const bool whole = splitter_.finish();
-    if (batch->too_large)
-      return refuse(fmt::format("the batch is over the limit of {} events", kMaxBatchEvents));
-    return whole || refuse("the batch's array does not end; check its brackets and quotes");
-  }
-
-  const std::shared_ptr<Batch> batch;
-
- private:
-  void add(std::string_view text) {
-    batch->too_large = batch->entries.size() == kMaxBatchEvents;
-    if (!batch->too_large) check_reach(*batch->producer, add_entry(*batch, text));
-  }
-
-  bool refuse(std::string message) {
-    batch->refusal_status = "invalid";
-    batch->refusal_message = std::move(message);
-    return true;
-  }
-
-  const std::string body_;
-  const Framing framing_;
-  Splitter splitter_;
-  std::size_t offset_ = 0;
-};
-
-Ingest::Ingest(billing::Journal& journal, billing::Projection& projection, QuotaLink& link,
+Ingest::Ingest(billing::Projection& projection, QuotaLink& link, RightOfWay& right_of_way,
                config::MeteringSettings settings)
-    : intake_(journal, projection, link.charged_through(),
-              [&link, backlog = backlog_](std::vector<billing::Charge> charges, Position through) {
-                link.charge(std::move(charges), through,
-                            [backlog, ticket = backlog->enter(wall_ms())] { backlog->leave(ticket); });
-              }),
+    : journal_(projection.journal()),
+      link_(link),
+      right_of_way_(right_of_way),
+      intake_(journal_, projection, link.charged_through(), std::bind_front(&Ingest::charge, this)),
       settings_(std::move(settings)),
       thread_([this] { run(); }) {}
 
@@ -148,28 +62,26 @@ IngestFigures Ingest::figures() const {
 
 std::shared_ptr<Batch> Ingest::open_batch(config::PrincipalPtr producer, Batch::Done done) {
   return std::make_shared<Batch>(
-      Batch{.producer = std::move(producer), .done = std::move(done), .waiting = backlog_->enter(wall_ms())});
+      Batch{.producer = std::move(producer), .done = std::move(done), .waiting = backlog_->enter()});
 }
 
 void Ingest::submit(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done) {
   const std::size_t bytes = body.size();
   const auto batch = open_batch(std::move(producer), std::move(done));
-  const auto parsing = std::make_shared<Parsing>(batch, std::move(body), framing);
+  const auto parser = std::make_shared<BatchParser>(batch, std::move(body), framing);
   // A small request is parsed here. Of a large one, enough is read to tell whose turn it must wait for.
-  if (parsing->advance(bytes <= kParseSliceBytes ? kParseSliceBytes : 2048)) return enqueue(batch, true);
-  const bool named = !batch->entries.empty() && batch->entries.front().verdict != billing::Verdict::forbidden;
-  const std::string key = named ? batch->entries.front().event.tenant : "\n" + batch->producer->name;
+  if (parser->advance(bytes <= kSmallRequestBytes ? bytes : kParseSliceBytes)) return enqueue(batch, true);
   std::unique_lock lock(mutex_);
   const Bounds limits = bounds();
   lock.unlock();
-  const auto slice = [this, parsing] {
-    if (!parsing->advance(kParseSliceBytes)) return false;
-    enqueue(parsing->batch, true);
+  const auto slice = [this, batch, parser] {
+    right_of_way_.give_way();
+    if (!parser->advance(kParseSliceBytes)) return false;
+    enqueue(batch, true);
     return true;
   };
-  if (parser_.post(key, slice, bytes, limits)) return;
-  batch->refusal_status = "busy";
-  batch->refusal_message = "this tenant's queue is full; send the batch again shortly";
+  if (bulk_.post(parsing_key(*batch), slice, bytes, limits)) return;
+  batch->refuse("busy", "this tenant's queue is full; send the batch again shortly");
   finish(batch);
 }
 
@@ -177,38 +89,61 @@ std::shared_ptr<const Batch> Ingest::submit_own(config::PrincipalPtr actor,
                                                 const std::vector<std::string>& events) {
   const auto answered = std::make_shared<std::promise<void>>();
   const auto batch = open_batch(std::move(actor), [answered](const auto&) { answered->set_value(); });
-  for (const std::string& text : events) add_entry(*batch, text);
+  for (const std::string& text : events) batch->add(text);
   enqueue(batch, false);
   answered->get_future().wait();
   return batch;
 }
 
-void Ingest::enqueue(const std::shared_ptr<Batch>& batch, bool bounded) {
-  if (!batch->refusal_status.empty()) return finish(batch);
-  std::map<std::string_view, std::pair<Part, std::uint64_t>> parts;
+bool Ingest::settle() {
+  if (!figures().failure.empty() || !backlog_->empties_within(kPatienceAtStop)) return false;
+  charge({}, journal_.durable());
+  return backlog_->empties_within(kPatienceAtStop);
+}
+
+void Ingest::charge(std::vector<billing::Charge> charges, Position through) {
+  link_.charge(std::move(charges), through,
+               [backlog = backlog_, ticket = backlog_->enter()] { backlog->leave(ticket); });
+}
+
+Ingest::PartsByTenant Ingest::parts_of(const std::shared_ptr<Batch>& batch) {
+  PartsByTenant parts;
   // Corrections go last, so that they find an original that is anywhere in their batch.
   for (const bool corrections : {false, true}) {
     for (Entry& entry : batch->entries) {
       if (entry.verdict == billing::Verdict::forbidden || entry.event.corrects.empty() == corrections)
         continue;
-      auto& [part, cost] = parts[entry.event.tenant];
+      Part& part = parts[entry.event.tenant];
+      if (!part.batch) part.batch = batch;
       part.entries.push_back(&entry);
-      cost += sizeof(Entry) + 2 * entry.text.size();
+      part.bytes += sizeof(Entry) + 2 * entry.text.size();
     }
   }
+  return parts;
+}
+
+void Ingest::enqueue(const std::shared_ptr<Batch>& batch, bool bounded) {
+  if (!batch->refusal_status.empty()) return finish(batch);
+  PartsByTenant parts = parts_of(batch);
   std::unique_lock lock(mutex_);
-  for (auto& [tenant, costed] : parts) {
-    auto& [part, cost] = costed;
-    if (bounded && !queue_.has_room(tenant, cost, bounds())) {
+  bool quiet = bounded && batch->entries.size() <= kEventsPerTurn;
+  for (auto& [tenant, part] : parts) {
+    const std::uint64_t bytes = part.bytes;
+    quiet &= !queue_.has(tenant);
+    if (bounded && !queue_.has_room(tenant, bytes, bounds())) {
       for (Entry* entry : part.entries)
         entry->refuse(billing::Verdict::busy, {"busy", "this tenant's queue is full"});
       continue;
     }
     batch->unanswered += part.entries.size();
-    part.batch = batch;
-    queue_.push(tenant, std::move(part), cost);
+    queue_.push(tenant, std::move(part), bytes);
   }
   const bool queued = batch->unanswered != 0;
+  batch->quiet = quiet && queued;
+  if (batch->quiet) {
+    quiet_queued_ += batch->unanswered;
+    right_of_way_.claim();
+  }
   lock.unlock();
   queued ? wake_.notify_one() : finish(batch);
 }
@@ -220,6 +155,7 @@ void Ingest::finish(const std::shared_ptr<Batch>& batch) {
   }
   backlog_->leave(batch->waiting);
   std::exchange(batch->done, nullptr)(batch);
+  if (batch->quiet) right_of_way_.release();
 }
 
 void Ingest::run() {
@@ -241,20 +177,46 @@ void Ingest::run() {
 
 void Ingest::run_group(std::shared_ptr<const billing::Catalog> catalog) {
   using Clock = std::chrono::steady_clock;
-  const auto closes =
-      Clock::now() + std::max<Clock::duration>(usual_commit_ / 2, std::chrono::microseconds(200));
+  const auto closes = Clock::now() + std::max<Clock::duration>(usual_commit_ / 2, kShortestGroup);
   intake_.begin(std::move(catalog), absl::Now());
   if (failing_) intake_.add_probe();
   std::vector<Taken> group;
-  for (std::size_t added = 0; take_turn(group);) {
+  std::size_t added = 0;
+  for (bool open = true; open && group.size() < kMaxGroupEvents; open &= Clock::now() < closes) {
+    open = take_turn(group);
     for (; added < group.size(); ++added)
       intake_.add(*group[added].entry, group[added].batch->producer->name);
-    if (group.size() >= kMaxGroupEvents || Clock::now() >= closes) break;
   }
   const auto began = Clock::now();
   note_health(intake_.commit());
   // One slow sync must not lengthen the groups after it.
   usual_commit_ += (std::min<Clock::duration>(Clock::now() - began, 2 * usual_commit_) - usual_commit_) / 16;
+  answer(group);
+  if (std::ranges::any_of(group, [](const Taken& taken) { return taken.batch->quiet; })) let_answers_out();
+}
+
+// The thread that sends them may be waiting for this processor.
+void Ingest::let_answers_out() {
+  std::unique_lock lock(mutex_);
+  if (!queue_.empty()) wake_.wait_for(lock, kPauseForAnswers, [this] { return quiet_queued_ != 0; });
+}
+
+// Returns whether the group may go on: not once the queue is empty, or its last quiet event has been taken.
+bool Ingest::take_turn(std::vector<Taken>& group) {
+  const std::lock_guard lock(mutex_);
+  if (queue_.empty()) return false;
+  for (std::size_t left = kEventsPerTurn; left > 0; --left) {
+    Part& part = queue_.front();
+    group.push_back({part.entries[part.taken++], part.batch});
+    const bool last_quiet = part.batch->quiet && --quiet_queued_ == 0;
+    const bool keeps_turn = part.taken < part.entries.size() || queue_.pop();
+    if (last_quiet || !keeps_turn) return !last_quiet;
+  }
+  queue_.end_turn();
+  return true;
+}
+
+void Ingest::answer(const std::vector<Taken>& group) {
   for (const Taken& taken : group) {
     if (--taken.batch->unanswered != 0) continue;
     if (taken.batch->entries.size() <= kEventsPerTurn) {
@@ -262,30 +224,19 @@ void Ingest::run_group(std::shared_ptr<const billing::Catalog> catalog) {
       continue;
     }
     // To answer and free a large batch takes as long as a sync.
-    parser_.post([this, batch = taken.batch] {
+    bulk_.post([this, batch = taken.batch] {
+      right_of_way_.give_way();
       finish(batch);
       return true;
     });
   }
 }
 
-bool Ingest::take_turn(std::vector<Taken>& group) {
-  const std::lock_guard lock(mutex_);
-  if (queue_.empty()) return false;
-  for (std::size_t left = kEventsPerTurn; left > 0; --left) {
-    Part& part = queue_.front();
-    group.push_back({part.entries[part.taken++], part.batch});
-    if (part.taken == part.entries.size() && !queue_.pop()) return true;
-  }
-  queue_.end_turn();
-  return true;
-}
-
 void Ingest::note_health(const std::optional<std::string>& failure) {
   if (failure.has_value() == failing_.has_value()) return;
   if (failure) {
     spdlog::error("cannot store usage events: {}", *failure);
-    failing_ = backlog_->enter(wall_ms());
+    failing_ = backlog_->enter();
   } else {
     spdlog::info("usage events are being stored again");
     backlog_->leave(*std::exchange(failing_, std::nullopt));

@@ -1,7 +1,9 @@
 #include "daemon/metering/service.hpp"
 
+#include "daemon/config/error.hpp"
 #include "daemon/metering/access_log.hpp"
 #include "daemon/metering/operations.hpp"
+#include "daemon/metering/status.hpp"
 #include "ledger/billing/price_recorder.hpp"
 #include "ledger/billing/refused.hpp"
 #include "ledger/text/printable.hpp"
@@ -48,57 +50,45 @@ billing::Projection& caught_up(billing::Projection& projection) {
   return projection;
 }
 
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-void add_ingest_figures(Json& status, const IngestFigures& figures) {
-  std::uint64_t events = 0;
-  for (std::size_t i = 0; i < figures.verdicts.size(); ++i) {
-    status["events"][std::string(billing::kVerdictNames[i])] = figures.verdicts[i];
-    events += figures.verdicts[i];
-  }
-  for (const std::string name : {"duplicate", "conflict"}) {
-    status[name + "_rate"] =
-        status["events"][name].get<double>() / static_cast<double>(std::max<std::uint64_t>(events, 1));
-  }
-  status["queued_bytes"] = figures.queued_bytes;
-}
-
 }  // namespace
 
 struct Service::Parts {
   Parts(const std::filesystem::path& directory, const config::MeteringSettings& settings, billing::Keys keys,
         log::Disk& disk, QuotaLink& link)
       : journal(disk, billing::facts_directory(directory / "ledger"), std::move(keys)),
-        projection(journal, directory / "billing" / "projection.db"),
+        projection(journal, directory / "billing" / "projection.db", [this] { right_of_way.give_way(); }),
         access_log(directory / "access.log"),
         prices(caught_up(projection)),
-        ingest(journal, projection, link, adopt(settings)),
+        ingest(projection, link, right_of_way, adopt(settings)),
         books(projection, ingest, link, settings,
               std::filesystem::exists(fleet_mark(directory)) ? Placer(not_yet_placed) : Placer()),
-        worker("allot-books", [this] { books.tick(); }, kTickEvery) {}
+        worker(std::in_place, "allot-books", [this] { books.tick(); }, kTickEvery) {}
 
-  config::MeteringSettings adopt(const config::MeteringSettings& settings) {
+  ~Parts() {
+    worker.reset();
+    books.stop();
+  }
+
+  config::MeteringSettings adopt(const config::MeteringSettings& settings) try {
     const std::lock_guard lock(prices_mutex);
     for (const std::string& name : prices.record(*settings.catalog, absl::Now())) {
       spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",
                    text::quote(name));
     }
-    lateness_ms = absl::ToInt64Milliseconds(settings.catalog->lateness);
     return settings;
+  } catch (const billing::Refused& refusal) {
+    throw config::Error("[[price]]", text::printable(refusal.what()));
   }
 
+  RightOfWay right_of_way;
   billing::Journal journal;
   billing::Projection projection;
   AccessLog access_log;
-  std::atomic<std::int64_t> lateness_ms = 0;
   std::mutex prices_mutex;
   billing::PriceRecorder prices;
   Ingest ingest;
   Books books;
-  Worker worker;  // stops first, as its tasks wait for `ingest`
+  std::optional<Worker> worker;
 };
 
 Service::Service(const std::filesystem::path& data_directory, const config::MeteringSettings& settings,
@@ -110,7 +100,7 @@ Service::~Service() = default;
 void Service::reconfigure(const config::MeteringSettings& settings) {
   parts_->adopt(settings);
   const auto done = std::make_shared<std::promise<void>>();
-  parts_->worker.post([this, &settings, done] {
+  parts_->worker->post([this, &settings, done] {
     parts_->books.reconfigure(settings);
     done->set_value();
     return true;
@@ -145,14 +135,14 @@ void Service::request(config::PrincipalPtr caller, Json request, const Reply& re
   const Json tenant = request.value("tenant", Json());
   const std::string key = tenant.is_string() && caller->has_tenant(tenant.get<std::string>())
                               ? tenant.get<std::string>()
-                              : "\n" + caller->name;
+                              : key_of_principal(caller->name);
   auto task = [&parts = *parts_, operation, caller = std::move(caller), request = std::move(request), reply] {
     Json result = answer(*operation, {parts.books, *caller, request});
     parts.access_log.write(caller->name, request, result["status"].get<std::string>());
     reply(std::move(result));
     return true;
   };
-  if (!parts_->worker.post(key, std::move(task), 1, kWaitingRequests))
+  if (!parts_->worker->post(key, std::move(task), 1, kWaitingRequests))
     reply(refusal("busy", "too many requests of this tenant are waiting"));
 }
 
@@ -168,30 +158,6 @@ void Service::note_refusal(std::string_view who, const Json& request) const {
 
 std::optional<std::int64_t> Service::behind_since_ms() const { return parts_->ingest.behind_since_ms(); }
 
-Json Service::status() const {
-  const std::int64_t now_ms = absl::ToUnixMillis(absl::Now());
-  const IngestFigures ingest = parts_->ingest.figures();
-  const BooksFigures books = parts_->books.figures();
-  Json status;
-  add_ingest_figures(status, ingest);
-  status["ingest_lag_ms"] = std::max<std::int64_t>(0, now_ms - behind_since_ms().value_or(now_ms));
-  const std::int64_t latest_ms =
-      books.oldest_active_event ? absl::ToUnixMillis(*books.oldest_active_event) : now_ms;
-  status["watermark_age_ms"] = books.tenants == 0 ? Json() : Json(now_ms - latest_ms + parts_->lateness_ms);
-  status["projection_drift_bytes"] = parts_->journal.durable() - books.position;
-  status["projection_mismatches"] = books.mismatches;
-  status["tenants"] = books.tenants;
-  status["facts"] = books.facts;
-  status["corrections"] = books.corrections;
-  status["open_dead_letters"] = books.open_dead_letters;
-  status["open_conflicts"] = books.open_conflicts;
-  status["invoices_closed"] = books.closed;
-  status["close_latency_ms"] = or_null(books.last_close_ms);
-  status["slowest_close_ms"] = or_null(books.slowest_close_ms);
-  status["key_generation"] = parts_->journal.keys() ? Json(parts_->journal.keys()->generation()) : Json();
-  const std::string& failure = ingest.failure.empty() ? books.failure : ingest.failure;
-  status["failure"] = failure.empty() ? Json() : Json(failure);
-  return status;
-}
+Json Service::status() const { return status_of(parts_->ingest, parts_->books, parts_->journal); }
 
 }  // namespace allot::metering

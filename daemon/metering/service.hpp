@@ -21,6 +21,7 @@ class Service {
   // Recovers the facts, and brings the projection up to them. `disk` is for this service alone.
   Service(const std::filesystem::path& data_directory, const config::MeteringSettings& settings,
           std::shared_ptr<const crypto::Keyring> keys, log::Disk& disk, QuotaLink& link);
+  // Stores what is queued and bills the commits so far, if the disk and the quota side still work.
   ~Service();
 
   // Returns once any new price is durable and all is in force. Throws, with the old settings in force, if it

@@ -35,7 +35,7 @@ bool Worker::post(std::string_view key, Task task, std::uint64_t cost, Bounds bo
 
 void Worker::post(Task task) {
   const std::lock_guard lock(mutex_);
-  queue_.push("\n", std::move(task), 0);  // no tenant has this name
+  queue_.push(key_of_principal(""), std::move(task), 0);
   wake_.notify_one();
 }
 

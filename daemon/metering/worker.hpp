@@ -10,6 +10,9 @@
 
 namespace allot::metering {
 
+// A queue's key for work that is no tenant's. No tenant's name has a control character.
+inline std::string key_of_principal(const std::string& name) { return '\n' + name; }
+
 // A thread for bulk work, which serves its keys in turn and gives way to the daemon's other threads.
 class Worker {
  public:

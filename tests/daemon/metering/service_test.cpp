@@ -113,13 +113,12 @@ class Metering : public testing::Test {
     std::filesystem::remove_all(folder);
   }
 
-  void start(const std::string& billing = "") {
+  void start(const std::string& billing = "", const std::string& meter = "tokens",
+             const char* quota = "tokens/{tenant}") {
     service.reset();
-    service.emplace(
-        folder,
-        config::parse("[[meter]]\nname = 'tokens'\nquota = 'tokens/{tenant}'\n[billing]\n" + billing, "t")
-            .metering,
-        nullptr, disk, link);
+    const std::string toml =
+        fmt::format("[[meter]]\nname = '{}'\nquota = '{}'\n[billing]\n{}", meter, quota, billing);
+    service.emplace(folder, config::parse(toml, "t").metering, nullptr, disk, link);
     ASSERT_TRUE(comes_true([&] { return link.pinned != UINT64_MAX; }));
   }
 
@@ -141,13 +140,16 @@ class Metering : public testing::Test {
     return answer->get_future();
   }
 
+  // Of all meters together.
   json usage(const char* tenant) {
     std::promise<json> answer;
     service->request(owner, {{"op", "usage"}, {"tenant", tenant}, {"period", "2024-09"}},
                      [&](const json& reply) { answer.set_value(reply); });
     const json reply = answer.get_future().get();
-    return reply["status"] == "ok" ? reply.value("/usage/0/quantity"_json_pointer, json("0"))
-                                   : reply["status"];
+    if (reply["status"] != "ok") return reply["status"];
+    int quantity = 0;
+    for (const json& row : reply["usage"]) quantity += std::stoi(row.value("quantity", ""));
+    return std::to_string(quantity);
   }
 
   std::filesystem::path folder;
@@ -228,6 +230,33 @@ TEST_F(Metering, ARollUpThatIsResumedUnderOtherPricesAndClocksBillsEachCommitOnc
   }
   EXPECT_GE(failures, 5);
   EXPECT_EQ(service->status()["events"]["conflict"], 0);
+}
+
+TEST_F(Metering, ARollUpThatIsResumedAfterItsMeterIsRenamedBillsEachCommitOnce) {
+  start();
+  int failures = 0;
+  for (int round = 0; round < 10; ++round) {
+    for (const int minute : {0, 60, 120}) link.commit("tokens/acme", 1, minute);
+    disk.writes_until_full = round;
+    failures += usage("acme") == "unavailable";
+    service.reset();
+    disk.writes_until_full = -1;
+    start("", fmt::format("in/{}", round));
+    ASSERT_EQ(usage("acme"), std::to_string(3 * (round + 1))) << round;
+  }
+  EXPECT_GE(failures, 5);
+}
+
+TEST_F(Metering, TheRestOfARollUpWhoseMeterHasGoneIsADeadLetter) {
+  start();
+  link.commit("tokens/acme", 1);
+  disk.writes_until_full = 2;  // the range and its seal
+  ASSERT_EQ(usage("acme"), "unavailable");
+  service.reset();
+  disk.writes_until_full = -1;
+  start("", "jobs", "jobs/{tenant}");
+  EXPECT_EQ(usage("acme"), "0");
+  EXPECT_TRUE(comes_true([&] { return service->status()["open_dead_letters"] == 1; }));
 }
 
 TEST_F(Metering, CommitsRightAfterARestoreOfAShorterQuotaLedgerAreBilled) {

@@ -110,6 +110,23 @@ TEST(Invoice, ClosesOnAScheduleAndThenNeverChanges) {
   EXPECT_THAT(daemon.ask({"invoice", "show", "acme", "September"}), IsInvalid("2024-09"));
 }
 
+TEST(Price, AVersionThatComesBackWithOtherTermsIsRefusedByAReloadAndByAStart) {
+  Daemon daemon(kPriced);
+  ingest(daemon, event("a", "5"));
+  const auto reload_at = [&](const char* version) {
+    daemon.write_config(fmt::format(
+        "[[meter]]\nname = 'tokens'\n[[price]]\nmeter = 'tokens'\nversion = '{}'\nunit_price = 1", version));
+    return daemon.ask({"reload"});
+  };
+  ASSERT_THAT(reload_at("2024b"), Has(R"({"exit": 0})"));
+  EXPECT_THAT(reload_at("2024a"), IsInvalid("new version"));
+  EXPECT_THAT(invoice(daemon), Has(R"({"total": "35.00"})"));
+  daemon.stop();
+  const Finished refused = daemon.launch().wait();
+  EXPECT_EQ(refused.code, 2);
+  EXPECT_THAT(refused.out + refused.err, HasSubstr("2024a"));
+}
+
 TEST(Metering, CostsNoThreadOrFileUntilAMeterIsConfigured) {
   Daemon daemon("");
   const auto has_thread = [&] {

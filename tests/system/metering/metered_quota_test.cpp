@@ -56,6 +56,15 @@ TEST(MeteredQuota, CommitsAreBilledOnceAndNothingElseIs) {
   EXPECT_LT(facts[0]["details"]["ledger_from"], facts[0]["details"]["ledger_to"]);
 }
 
+TEST(MeteredQuota, AStopBillsTheCommitsSoFar) {
+  Daemon daemon(metered("roll_up_every = '24h'"));
+  ASSERT_EQ(billed(daemon), 0);
+  ASSERT_THAT(daemon.ask({"consume", "tokens/acme", "7"}), Has(R"({"exit": 0})"));
+  daemon.write_config(kPriced);  // whose meter has no quota
+  daemon.restart();
+  EXPECT_EQ(billed(daemon), 7);
+}
+
 TEST(MeteredQuota, IngestedEventsCountOnceAndAreNeverRefused) {
   Daemon daemon(metered());
   const std::string events = event("a", "99.5") + event("b", "50.5");
@@ -93,7 +102,8 @@ TEST(MeteredQuota, RetentionKeepsCommitsUntilTheyAreBilled) {
   ASSERT_TRUE(client.consume(client.quota("tokens/acme"), 7));
   while (files() < at_first + 4)
     ASSERT_TRUE(client.reserve(client.quota("jobs"), 1).value().release() && client.sync());
-  daemon.restart();
+  daemon.kill();
+  daemon.start();
   EXPECT_EQ(billed(daemon), 7);
   EXPECT_TRUE(eventually([&] { return files() < at_first + 2; }));
   EXPECT_EQ(billed(daemon), 7);

@@ -1,0 +1,62 @@
+#include "daemon/metering/status.hpp"
+
+#include <absl/time/clock.h>
+
+#include <nlohmann/json.hpp>
+
+namespace allot::metering {
+namespace {
+
+using Json = nlohmann::json;
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+void add_ingest_figures(Json& status, const IngestFigures& figures) {
+  std::uint64_t events = 0;
+  for (std::size_t i = 0; i < figures.verdicts.size(); ++i) {
+    status["events"][std::string(billing::kVerdictNames[i])] = figures.verdicts[i];
+    events += figures.verdicts[i];
+  }
+  for (const std::string name : {"duplicate", "conflict"}) {
+    status[name + "_rate"] =
+        status["events"][name].get<double>() / static_cast<double>(std::max<std::uint64_t>(events, 1));
+  }
+  status["queued_bytes"] = figures.queued_bytes;
+}
+
+void add_books_figures(Json& status, const BooksFigures& figures, std::int64_t now_ms) {
+  const std::int64_t latest_ms =
+      figures.oldest_active_event ? absl::ToUnixMillis(*figures.oldest_active_event) : now_ms;
+  status["watermark_age_ms"] = figures.tenants == 0 ? Json() : Json(now_ms - latest_ms + figures.lateness_ms);
+  status["projection_mismatches"] = figures.mismatches;
+  status["tenants"] = figures.tenants;
+  status["facts"] = figures.facts;
+  status["corrections"] = figures.corrections;
+  status["open_dead_letters"] = figures.open_dead_letters;
+  status["open_conflicts"] = figures.open_conflicts;
+  status["invoices_closed"] = figures.closed;
+  status["close_latency_ms"] = or_null(figures.last_close_ms);
+  status["slowest_close_ms"] = or_null(figures.slowest_close_ms);
+}
+
+}  // namespace
+
+Json status_of(const Ingest& ingest, const Books& books, const billing::Journal& journal) {
+  const std::int64_t now_ms = absl::ToUnixMillis(absl::Now());
+  const IngestFigures of_ingest = ingest.figures();
+  const BooksFigures of_books = books.figures();
+  Json status;
+  add_ingest_figures(status, of_ingest);
+  add_books_figures(status, of_books, now_ms);
+  status["ingest_lag_ms"] = std::max<std::int64_t>(0, now_ms - ingest.behind_since_ms().value_or(now_ms));
+  status["projection_drift_bytes"] = journal.durable() - of_books.position;
+  status["key_generation"] = journal.keys() ? Json(journal.keys()->generation()) : Json();
+  const std::string& failure = of_ingest.failure.empty() ? of_books.failure : of_ingest.failure;
+  status["failure"] = failure.empty() ? Json() : Json(failure);
+  return status;
+}
+
+}  // namespace allot::metering
