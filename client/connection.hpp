@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstring>
 #include <optional>
 
 #include "client/attachment.hpp"
@@ -103,6 +104,14 @@ struct Access {
   static Handle& handle(const Quota& quota) { return *quota.handle_; }
   static Quota quota(std::shared_ptr<Handle> handle) { return Quota(std::move(handle)); }
   static Connection& connection(const Client& client) { return *client.connection_; }
+
+  // The start of a name. Copying all of it takes a few moves, where copying a part would take a call.
+  using ShortName = std::array<char, 48>;
+  ALLOT_INLINE static void assign_prefix(QuotaName& out, const ShortName& start, std::string_view prefix) {
+    if (prefix.size() > start.size()) return out.assign(prefix);
+    std::memcpy(out.text_, start.data(), start.size());
+    out.text_[out.size_ = prefix.size()] = '\0';
+  }
 };
 
 }  // namespace allot::detail

@@ -5,6 +5,7 @@
 namespace allot::detail {
 
 Handle::Handle(std::string_view text) : name(text) {
+  name.copy(short_name.data(), short_name.size());
   std::size_t start = 0;
   for (std::uint8_t& end : level_ends) {
     end = static_cast<std::uint8_t>(std::min({name.find('/', start), name.size(), kMaxNameBytes}));

@@ -13,8 +13,11 @@ struct Handle {
   std::atomic<std::uint64_t> binding = UINT64_MAX;
   // The segment and config under which the daemon last refused the name, and why.
   std::atomic<std::uint64_t> refusal = 0;
+  // Refusals come in runs, so the reserve after one starts with a look, which costs less. Only a hint.
+  std::atomic<bool> was_refused = false;
   std::array<std::uint8_t, shm::kMaxDepth> level_ends{};
   const std::string name;
+  Access::ShortName short_name{};
 
   // False if the name must be resolved first.
   ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::Demand& out) const {

@@ -88,7 +88,7 @@ class Finishing {
     words = fill_ending_timing(words, id_, now_);
     for (unsigned index = 0; index < count(); ++index) {
       const Item& item = hold_.items[index];
-      words = fill_ending_item(words, item, used_[index]);
+      words = fill_ending_item(words, item.target(), item.amount, used_[index]);
       for (unsigned depth = 0; depth < item.shape.length(); ++depth) (words++)->put(0);
     }
   }

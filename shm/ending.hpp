@@ -69,9 +69,10 @@ ALLOT_INLINE JournalWord* fill_ending_timing(JournalWord* words, const HoldId& i
   return words + kOperationWords;
 }
 
-ALLOT_INLINE JournalWord* fill_ending_item(JournalWord* words, const Item& item, std::uint64_t used) {
-  words[0].put(item.target());
-  words[1].put(item.amount);
+ALLOT_INLINE JournalWord* fill_ending_item(JournalWord* words, std::uint64_t target, std::uint64_t held,
+                                           std::uint64_t used) {
+  words[0].put(target);
+  words[1].put(held);
   words[2].put(used);
   return words + 3;
 }

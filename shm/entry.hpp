@@ -8,7 +8,8 @@
 //   open      length             | the name's bytes
 //   pad       (the rest of the page)
 //
-// An item has one word of notes for each level of its shape.
+// An item has one word of notes for each level of its shape. The result in the head means nothing until the
+// entry is published.
 #pragma once
 
 #include <cstdint>
@@ -35,7 +36,7 @@ struct EntryHead {
     return {static_cast<std::uint64_t>(kind) | items << 9 | words << 13 | std::uint64_t{slot} << 32};
   }
   [[nodiscard]] ALLOT_INLINE EntryHead with(Result result) const {
-    return {bits | static_cast<std::uint64_t>(result) << 3};
+    return {(bits & ~std::uint64_t{3 << 3}) | static_cast<std::uint64_t>(result) << 3};
   }
   [[nodiscard]] ALLOT_INLINE EntryHead with(State ending) const {
     return {bits | static_cast<std::uint64_t>(ending) << 5};

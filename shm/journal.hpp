@@ -53,16 +53,17 @@ class Journal {
 
   // Where to fill an entry of `words` words, or null. A page always keeps one word for its pad.
   ALLOT_INLINE JournalWord* room(std::uint64_t words, Purpose purpose) {
-    return fits(words) || turn_page(purpose) ? next_entry(words) : nullptr;
+    if (!fits(words) && !turn_page(purpose)) return nullptr;
+    prefetch_after(next_entry(), words);
+    return next_entry();
   }
-  // The same in two parts, for the short way, which leaves a page's end to the long one.
+  // The same in parts, for the short way, which leaves a page's end to the long one.
   [[nodiscard]] ALLOT_INLINE bool fits(std::uint64_t words) const { return head_ + words < page_end_; }
-  ALLOT_INLINE JournalWord* next_entry(std::uint64_t words) const {
-    JournalWord* const entry = page_words_ + head_ % kPageWords;
-    // The drain read these lines last, and a CAS waits for every earlier store to get its line.
+  [[nodiscard]] ALLOT_INLINE JournalWord* next_entry() const { return page_words_ + head_ % kPageWords; }
+  // The drain read these lines last, and a CAS waits for every earlier store to get its line.
+  ALLOT_INLINE static void prefetch_after(const JournalWord* entry, std::uint64_t words) {
     prefetch_to_write(entry + kPrefetchWords);
     if (words > 8) prefetch_to_write(entry + kPrefetchWords + 8);
-    return entry;
   }
 
   // The release of `open` publishes the entry and its slot's body to a takeover.
@@ -74,14 +75,14 @@ class Journal {
     lane.open.store(number);
     return {lane, entry, head, number};
   }
-  Operation open(EntryHead head, std::uint64_t words) {
-    return open(page_words_ + head_ % kPageWords, head, words);
-  }
-  // As Operation::revoked.
+  Operation open(EntryHead head, std::uint64_t words) { return open(next_entry(), head, words); }
+
+  // The next three are about the operation that is open, for code that has no registers to keep it in.
   [[nodiscard]] ALLOT_INLINE bool is_revoked() const {
-    return lane_->revoked.load() >= head_ && in_place(Safeguard::revoked_check);
+    return Operation(*lane_, nullptr, {}, head_).revoked();
   }
-  // The operation that is open, for code that has not kept it.
+  // For an entry that was opened with the result that it now has.
+  ALLOT_INLINE void publish_as_opened() const { lane_->head.store(head_); }
   [[nodiscard]] ALLOT_INLINE Operation opened(std::uint64_t words) const {
     JournalWord* const entry = page_words_ + (head_ - words) % kPageWords;
     return {*lane_, entry, {entry[0].peek()}, head_};

@@ -1,4 +1,6 @@
-#include "shm/plain.hpp"
+// Where the short ways hand over to the long ones.
+#include "shm/plain_ending.hpp"
+#include "shm/plain_reserve.hpp"
 
 namespace allot::shm::plain {
 
@@ -11,7 +13,8 @@ std::optional<Grant> hand_over(Journal& journal, std::uint64_t size, Route route
   JournalWord* const items = operation.words() + kOperationWords + (head.keyed() ? kKeyWords : 0);
   const Item item = Item::of(items[0].peek(), items[1].peek());
   const Demand demand{item.quota, route, item.amount, item.shard};
-  const OpenReserve open{operation, {head.slot(), timing.generation(), timing.time_ms()}, kNone, items};
+  const HoldId id{head.slot(), timing.generation(), timing.time_ms()};
+  const OpenReserve open{operation, id, journal.segment().slots[id.slot], kNone, items};
   Grant grant{.available = available};
   const Verdict verdict = finish_reserve(journal.segment(), open, {&demand, 1}, {timing.ttl_ms()},
                                          {timing.time_ms(), 0}, so_far, taken, grant);

@@ -165,12 +165,12 @@ Verdict finish_reserve(const Segment& segment, const OpenReserve& open, std::spa
                        const Terms& terms, Now now, Verdict so_far, unsigned taken, Grant& grant) {
   Taking taking(segment, open, demands, terms, now, grant);
   const Verdict verdict = so_far == Verdict::ok ? taking.take_rest(taken) : so_far;
-  if (verdict == Verdict::ok && !open.operation.revoked() && decide_reserve(segment, open.id, terms)) {
+  if (verdict == Verdict::ok && !open.operation.revoked() && decide_reserve(open, terms)) {
     open.operation.publish(Result::won);
     grant.id = open.id;
     return Verdict::ok;
   }
-  segment.slots[open.id.slot].void_if_pending(open.id.generation);
+  open.slot.void_if_pending(open.id.generation);
   open.operation.publish(taking.give_back(taken));
   // The next attempt's look says what was in the way, if it still is.
   return verdict == Verdict::key_found || verdict == Verdict::rerouted ? verdict : Verdict::retry;

@@ -38,12 +38,13 @@ struct Attempt {
 Verdict try_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
                     Attempt& out);
 
-// The rest is what try_reserve shares with the short way of plain.hpp.
+// The rest is what try_reserve shares with the short way of plain_reserve.hpp.
 
 // A reserve whose slot is pending and whose entry is open.
 struct OpenReserve {
   Operation operation;
   HoldId id;
+  Slot& slot;
   std::uint32_t key_node;
   JournalWord* items;
 };
@@ -59,7 +60,8 @@ ALLOT_INLINE SlotWord reserved_word(const HoldId& id, State state, const Terms& 
 // The journal has a slot, a node if there is a key, and `size` words at `words`, whose items are filled in.
 template <std::size_t Extent>
 ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, Extent> demands,
-                                      const Terms& terms, Now now, JournalWord* words, std::uint64_t size) {
+                                      const Terms& terms, Now now, JournalWord* words, std::uint64_t size,
+                                      Result foreseen = Result::open) {
   const Segment& segment = journal.segment();
   const std::uint32_t index = journal.take_slot();
   Slot& slot = segment.slots[index];
@@ -86,14 +88,14 @@ ALLOT_INLINE OpenReserve open_reserve(Journal& journal, std::span<const Demand, 
   }
   const EntryHead head = EntryHead::of(EntryKind::reserve, size, index, demands.size())
                              .with_flags(terms.key != nullptr, terms.bound);
-  return {journal.open(words, head, size), id, node, words + first_item_word(terms)};
+  return {journal.open(words, head.with(foreseen), size), id, slot, node, words + first_item_word(terms)};
 }
 
 // The decision. The caller has asked `revoked` after a counter's CAS, a full barrier, so a daemon that is
 // retiring the segment either sees this entry or is seen.
-ALLOT_INLINE bool decide_reserve(const Segment& segment, const HoldId& id, const Terms& terms) {
-  return segment.slots[id.slot].word.replace_high(reserved_word(id, State::pending, terms).bits,
-                                                  reserved_word(id, State::held, terms).bits);
+ALLOT_INLINE bool decide_reserve(const OpenReserve& open, const Terms& terms) {
+  return open.slot.word.replace_high(reserved_word(open.id, State::pending, terms).bits,
+                                     reserved_word(open.id, State::held, terms).bits);
 }
 
 // Takes the levels after the first `taken`, decides and publishes. Unless `so_far` is ok, it only gives back.

@@ -120,24 +120,36 @@ class alignas(16) WideWord {
 
   // A full barrier, whether or not it succeeds.
   ALLOT_INLINE bool replace(u128 expected, u128 desired) {
-    return replace(static_cast<std::uint64_t>(expected), static_cast<std::uint64_t>(expected >> 64),
-                   static_cast<std::uint64_t>(desired), static_cast<std::uint64_t>(desired >> 64));
-  }
-  // By halves, which GCC keeps in registers far better.
-  ALLOT_INLINE bool replace(std::uint64_t low, std::uint64_t high, std::uint64_t new_low,
-                            std::uint64_t new_high) {
     before_access(this, true);
 #ifdef __x86_64__
     // Written out because ThreadSanitizer turns the builtin into a lock that other processes cannot see.
     bool replaced = false;
+    auto low = static_cast<std::uint64_t>(expected);
+    auto high = static_cast<std::uint64_t>(expected >> 64);
     asm volatile("lock cmpxchg16b %1"
                  : "=@ccz"(replaced), "+m"(*this), "+a"(low), "+d"(high)
-                 : "b"(new_low), "c"(new_high)
+                 : "b"(static_cast<std::uint64_t>(desired)), "c"(static_cast<std::uint64_t>(desired >> 64))
                  : "memory");
     return replaced;
 #else
-    return __sync_bool_compare_and_swap(reinterpret_cast<u128*>(this), u128{high} << 64 | low,
-                                        u128{new_high} << 64 | new_low);
+    return __sync_bool_compare_and_swap(reinterpret_cast<u128*>(this), expected, desired);
+#endif
+  }
+  // Replaces the expected word by its sum with a step. By halves, and with the sum written out, since GCC
+  // spends twice the instructions on it.
+  ALLOT_INLINE bool add_to(std::uint64_t low, std::uint64_t high, std::uint64_t step_low,
+                           std::uint64_t step_high) {
+#ifdef __x86_64__
+    before_access(this, true);
+    bool replaced = false;
+    asm volatile("mov %%rax, %%rbx; mov %%rdx, %%rcx; add %4, %%rbx; adc %5, %%rcx; lock cmpxchg16b %1"
+                 : "=@ccz"(replaced), "+m"(*this), "+a"(low), "+d"(high)
+                 : "rm"(step_low), "rm"(step_high)
+                 : "rbx", "rcx", "memory");
+    return replaced;
+#else
+    const u128 expected = u128{high} << 64 | low;
+    return replace(expected, expected + (u128{step_high} << 64 | step_low));
 #endif
   }
 

@@ -9,6 +9,7 @@
 #include "daemon/config/config.hpp"
 #include "daemon/engine/recorder.hpp"
 #include "daemon/lending/messages.hpp"
+#include "daemon/lending/saturating.hpp"
 #include "shm/segment.hpp"
 #include "shm/verdict.hpp"
 
@@ -71,7 +72,7 @@ struct Context {
   }
 };
 
-constexpr std::uint64_t less(std::uint64_t value, std::uint64_t by) { return value - std::min(value, by); }
+using lending::saturating_sub;
 
 // For work that is done every so often.
 class Every {

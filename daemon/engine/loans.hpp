@@ -12,11 +12,8 @@
 #pragma once
 
 #include "daemon/engine/quotas.hpp"
-#include "daemon/lending/saturating.hpp"
 
 namespace allot::engine {
-
-using lending::saturating_sub;
 
 class Loans {
  public:

@@ -76,17 +76,18 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
     extra.reach = extra.pool_limit = limit(quota);
   }
   const auto in_this_window = [&](std::uint64_t total) {
-    return std::min(less(total, loan == nullptr ? 0 : loan->earlier), shm::kMaxAmount);
+    return std::min(saturating_sub(total, loan == nullptr ? 0 : loan->earlier), shm::kMaxAmount);
   };
   const std::uint64_t new_limit = lent ? in_this_window(extra.reach) : limit(quota);
   const std::uint64_t whole_ceiling = lent                     ? in_this_window(extra.ceiling)
                                       : ruled.strict_step != 0 ? extra.ceiling
                                                                : new_limit;
   const std::uint64_t new_ceiling = route.has(shm::Route::kElsewhere) ? publish_home(ruled.home)
-                                    : route.has(shm::Route::kCapped)  ? less(whole_ceiling, extra.in_shards)
-                                                                      : 0;
+                                    : route.has(shm::Route::kCapped)
+                                        ? saturating_sub(whole_ceiling, extra.in_shards)
+                                        : 0;
   const std::optional<std::uint64_t> open = open_to(quota, route, new_limit);
-  std::uint64_t new_gate = open ? less(*open + 1, extra.in_shards) : 0;
+  std::uint64_t new_gate = open ? saturating_sub(*open + 1, extra.in_shards) : 0;
   if (route.has(shm::Route::kCapped)) new_gate = std::min(new_gate, new_ceiling + 1);
   const bool stricter =
       new_limit < record.limit.peek() || new_gate < record.gate.peek() || new_ceiling < record.ceiling.peek();

@@ -32,11 +32,9 @@ void Recorder::record_keyed(const ledger::Settled& pair, const ledger::KeyUse& k
   books_.apply(
       ledger::KeyRestored{key, pair.id, pair.id.created_ms + pair.ttl_ms, pair.ending, pair.ended_ms});
   encoder_.add(ledger::Reserved{pair.id, pair.ttl_ms, {pair.item}, key, 0});
-  ended_.slot = pair.id.slot;
-  ended_.ending = pair.ending;
-  ended_.time_ms = pair.ended_ms;
-  ended_.used.assign(pair.ending == ledger::Ending::committed ? 1 : 0, pair.used);
-  encoder_.add(ended_);
+  ledger::Ended ended{pair.id.slot, pair.ending, pair.ended_ms};
+  if (pair.ending == ledger::Ending::committed) ended.used.push_back(pair.used);
+  encoder_.add(ended);
 }
 
 void Recorder::end_frame() {

@@ -89,7 +89,6 @@ class Recorder {
   ledger::Keys keys_;
   ledger::Books books_;
   ledger::Encoder encoder_;
-  ledger::Ended ended_{};  // used again for each keyed pair
   std::optional<log::Writer> writer_;
   std::optional<log::TornTail> torn_tail_;
   std::vector<Unplaced> unplaced_;

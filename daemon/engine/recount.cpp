@@ -110,10 +110,10 @@ void Recount::share_out_committed(std::span<Cut> group) {
   for (Cut& cut : group) left += std::exchange(cut.committed, 0);
   const auto give = [&left](Cut& cut, std::uint64_t most) {
     cut.committed += std::min(left, most);
-    left = less(left, most);
+    left = saturating_sub(left, most);
   };
   for (Cut& cut : group) give(cut, cut.word.committed());
-  for (Cut& cut : group) give(cut, less(cut.word.reserved(), cut.reserved));
+  for (Cut& cut : group) give(cut, saturating_sub(cut.word.reserved(), cut.reserved));
   give(group.front(), left);
 }
 

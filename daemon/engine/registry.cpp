@@ -181,7 +181,8 @@ std::optional<std::string> Registry::lack_of_records(const config::Config& confi
       if (!context_.books.find(prefix)) missing.emplace(prefix);
     });
   }
-  const std::size_t free = free_records() + less(config.segment.max_quotas, context_.segment.records.size());
+  const std::size_t free =
+      free_records() + saturating_sub(config.segment.max_quotas, context_.segment.records.size());
   if (missing.size() <= free) return std::nullopt;
   return fmt::format(
       "the config's quotas need {} more records and {} are free; raise max_quotas in [segment]",

@@ -14,7 +14,7 @@ void Shards::review(std::uint32_t quota, bool gather) {
   const shm::Standing standing = counters_.read_all(quota);
   const std::uint64_t limit = quotas_.limit(quota);
   const std::uint64_t spare =
-      less(limit, std::max(account.committed, standing.committed) + standing.reserved);
+      saturating_sub(limit, std::max(account.committed, standing.committed) + standing.reserved);
   const bool spreads =
       rule->shards > 1 && rule->scope == config::Scope::host && context_.now.ms >= gathered_until_ms;
   // Half stays at home, for the reserve that is larger than a slice.

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "ledger/text/printable.hpp"
+#include "ledger/text/time_zone.hpp"
 
 namespace allot::fleet {
 namespace {
@@ -49,11 +50,7 @@ json terms_json(const lending::Terms& terms) {
 config::Window window_from(const json& in) {
   config::Window window{static_cast<config::Window::Unit>(index_among(kUnitNames, in.at("unit"))),
                         std::chrono::milliseconds(in.at("length_ms").get<std::int64_t>())};
-  const std::string zone = in.at("time_zone");
-  // Abseil would open any path.
-  if (zone.find_first_of(".:") != std::string::npos || zone.starts_with('/') ||
-      !absl::LoadTimeZone(zone, &window.zone))
-    throw std::invalid_argument("this host does not know the time zone " + zone);
+  window.zone = text::parse_time_zone(in.at("time_zone"));
   if (window.unit == config::Window::Unit::fixed && window.length.count() <= 0)
     throw std::invalid_argument("a window has no length");
   return window;

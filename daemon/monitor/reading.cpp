@@ -33,7 +33,7 @@ std::optional<Figures> figures_of(const Engine& engine, std::uint32_t quota) {
                                             engine.quotas.kind(quota), context.now);
   // A lent rate is shown as the bucket that its lender has.
   if (server::kind_shown(*engine.quotas.rule(quota)) == config::Kind::rate)
-    standing = {standing.limit, engine::less(standing.limit, standing.available()), 0};
+    standing = {standing.limit, engine::saturating_sub(standing.limit, standing.available()), 0};
   return Figures{{quota, context.books.account(quota).serial}, standing, grants, refusals};
 }
 

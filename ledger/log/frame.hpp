@@ -15,7 +15,7 @@ using Bytes = std::span<const std::byte>;
 using Position = std::uint64_t;
 
 inline constexpr std::uint32_t kFormatVersion = 1;
-inline constexpr std::size_t max_payload_bytes = std::size_t{16} << 20;
+inline constexpr std::size_t kMaxPayloadBytes = std::size_t{16} << 20;
 
 // Seals are the log's own: no visitor or reader is given one.
 enum class FrameKind : std::uint8_t { data = 1, checkpoint_part = 2, checkpoint_last = 3, seal = 4 };

@@ -86,7 +86,7 @@ std::optional<FrameHeader> Scanner::header_at(std::uint64_t offset, std::uint64_
   if (bytes.size() < sizeof frame) return std::nullopt;
   std::memcpy(&frame, bytes.data(), sizeof frame);
   if (frame.marker != kFrameMarker || !is_frame_kind(frame.kind)) return std::nullopt;
-  if (frame.payload_bytes > max_payload_bytes) return std::nullopt;
+  if (frame.payload_bytes > kMaxPayloadBytes) return std::nullopt;
   if (frame.checksum != checksum_of(frame, {ledger_id, number_, offset})) return std::nullopt;
   return frame;
 }

@@ -16,9 +16,9 @@ constexpr std::size_t kMaxSpareBuffers = 3;
 constexpr std::size_t kMaxSpareBufferBytes = 4 << 20;
 
 void check_payload_size(std::size_t bytes) {
-  if (bytes <= max_payload_bytes) return;
+  if (bytes <= kMaxPayloadBytes) return;
   throw std::length_error(
-      fmt::format("a frame of {} bytes is past the limit of {}", bytes, max_payload_bytes));
+      fmt::format("a frame of {} bytes is past the limit of {}", bytes, kMaxPayloadBytes));
 }
 
 // Shortages that can pass, and that leave what is already written as it was.

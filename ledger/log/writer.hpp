@@ -25,7 +25,7 @@ class Writer {
   Writer& operator=(const Writer&) = delete;
   ~Writer();  // Waits for the I/O in flight and drops what is queued.
 
-  // Copies the payload and returns the frame's end. Throws std::length_error past `max_payload_bytes`.
+  // Copies the payload and returns the frame's end. Throws std::length_error past `kMaxPayloadBytes`.
   // Frames queue while the disk is slow or full: the caller bounds `queued_bytes()`.
   Position append(Bytes payload, std::int64_t time_ms);
   // Begins a file with this checkpoint, which must reflect all that was appended, and requests a sync.

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "shm/plain.hpp"
+#include "tests/shm/short_way.hpp"
 
 namespace allot::shm {
 namespace {

@@ -26,7 +26,7 @@ add_library(allot_simulator OBJECT
   oracle_pool.cpp oracle_steps.cpp random_search.cpp rest.cpp vandal.cpp world.cpp)
 allot_export_headers(allot_simulator PUBLIC)
 target_compile_options(allot_simulator PRIVATE ${options})
-target_link_libraries(allot_simulator PUBLIC allot_simulated_core allot_crashable_disk Boost::context)
+target_link_libraries(allot_simulator PUBLIC allot_simulated_core allot_crashable_disk allot_short_way Boost::context)
 # The linter has read the first already, under the product's targets.
 set_target_properties(allot_simulated_core PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 set_target_properties(allot_simulated_core allot_simulator PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -1,6 +1,7 @@
 #include "tests/simulator/client.hpp"
 
 #include "shm/quota_index.hpp"
+#include "tests/shm/short_way.hpp"
 #include "tests/simulator/world.hpp"
 
 namespace allot::sim {
@@ -152,11 +153,10 @@ Verdict Client::try_reserve(bool is_short, const shm::Terms& terms, shm::Now now
     if (has_shards) shm::choose_shard(segment(), demands_, processor);
     return shm::try_reserve(*journal_, demands_, terms, now, attempt_);
   }
-  journal_->restock(shm::kPlainPairWords, terms.key != nullptr);
-  if (!demands_[0].route.has(shm::Route::kSharded))
-    return shm::try_plain_reserve(*journal_, demands_[0], terms, now, attempt_);
-  demands_[0].shard = shm::shard_for(processor);
-  return shm::try_plain_reserve<true>(*journal_, demands_[0], terms, now, attempt_);
+  if (demands_[0].route.has(shm::Route::kSharded)) demands_[0].shard = shm::shard_for(processor);
+  const Verdict verdict = shm::try_plain_reserve(*journal_, demands_[0], terms, now, attempt_, was_refused_);
+  was_refused_ = verdict == Verdict::over_limit;
+  return verdict;
 }
 
 Verdict Client::resolve(const std::string& name) {
@@ -238,12 +238,10 @@ Verdict Client::attempt_end(const Step& step, const Hold& hold, shm::Ended& ende
                            call.hold.used};
   world_.begin_operation();
   const bool is_short = std::exchange(short_way_, false) && segment().header->live_at(now.ms);
-  Verdict verdict = step.act == Act::extend
-                        ? shm::try_extend(*journal_, hold.id, now.ms + ttl_of(step), ended)
-                    : is_short ? shm::try_plain_end(*journal_, hold.id, ending, now, ended)
-                               : shm::try_end(*journal_, hold.id, ending, now, ended);
-  if (verdict == Verdict::retry && is_short && step.act != Act::extend && !segment().shards.empty())
-    verdict = shm::try_plain_end<true>(*journal_, hold.id, ending, now, ended);
+  const Verdict verdict = step.act == Act::extend
+                              ? shm::try_extend(*journal_, hold.id, now.ms + ttl_of(step), ended)
+                          : is_short ? shm::try_plain_end(*journal_, hold.id, ending, now, ended)
+                                     : shm::try_end(*journal_, hold.id, ending, now, ended);
   // A segment that has been replaced knows only the past, and the client goes on to ask the ledger.
   oracle_.end_ending(call, hold.id,
                      verdict == Verdict::moved_on && memory_ != machine_.file ? Verdict::retry : verdict,

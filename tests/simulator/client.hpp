@@ -66,6 +66,7 @@ class Client {
   std::vector<shm::Demand> demands_;
   shm::Attempt attempt_;
   bool queued_ = false;
+  bool was_refused_ = false;
   bool short_way_ = false;  // for the first attempt of a call
 };
 

@@ -18,6 +18,7 @@ void Daemon::run() {
     if (!take_up_segment()) build_segment();
     serving_ = true;
     while (!stopping_) serve();
+    if (engine_->loans.any()) hand_back_loans();
     engine_->pause();
     oracle_.mark("stopped in good order");
   } catch (const std::exception& error) {
@@ -25,6 +26,14 @@ void Daemon::run() {
         std::string_view(error.what()).find("No space left") != std::string_view::npos;
     oracle_.require(blames_the_disk, "the daemon throws: {}", error.what());
   }
+}
+
+void Daemon::hand_back_loans() {
+  constexpr unsigned kMostRounds = 30;
+  const auto handed_back = std::make_shared<bool>(false);
+  engine_->loans.hand_back([handed_back] { *handed_back = true; });
+  for (unsigned rounds = 0; !*handed_back && rounds < kMostRounds; ++rounds) serve();
+  oracle_.mark("handed back", *handed_back);
 }
 
 void Daemon::serve() {

@@ -34,6 +34,7 @@ class Daemon {
  private:
   using Task = std::function<void()>;
 
+  void hand_back_loans();
   void serve();
   bool take_up_segment();
   void build_segment();

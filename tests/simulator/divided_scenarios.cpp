@@ -131,26 +131,27 @@ Scenario shard_stray_write() {
 }
 
 Scenario loans() {
-  return {.name = "loans",
-          .configs = {lent("p", "limit = 20") + quota("p/a", "limit = 20") +
-                      lent("jobs", "kind = 'concurrency'\nlimit = 6")},
-          .menu = {reserve("p/a", 4),
-                   keyed(3, reserve("p", 4, 60)),
-                   reserve("jobs", 3, 90),
-                   waiting(reserve("jobs", 4, 90)),
-                   reserve_both("jobs", "p/a", 2),
-                   commit(),
-                   commit(1),
-                   release(),
-                   anyones(release()),
-                   free_up("p/a", 4),
-                   {Act::rebuild},
-                   {Act::stop_daemon},
-                   idle(110)},
-          .faults = {.full_disk = true},
-          .probe = "p",
-          .must_reach = {"granted to the rival", "allowance recalled", "answer lost", "pool full", "cut off",
-                         "over the limit", "granted in its turn", "segment kept", "freed"}};
+  return {
+      .name = "loans",
+      .configs = {lent("p", "limit = 20") + quota("p/a", "limit = 20") +
+                  lent("jobs", "kind = 'concurrency'\nlimit = 6")},
+      .menu = {reserve("p/a", 4),
+               keyed(3, reserve("p", 4, 60)),
+               reserve("jobs", 3, 90),
+               waiting(reserve("jobs", 4, 90)),
+               reserve_both("jobs", "p/a", 2),
+               commit(),
+               commit(1),
+               release(),
+               anyones(release()),
+               free_up("p/a", 4),
+               {Act::rebuild},
+               {Act::stop_daemon},
+               idle(110)},
+      .faults = {.full_disk = true},
+      .probe = "p",
+      .must_reach = {"granted to the rival", "allowance recalled", "answer lost", "handed back", "pool full",
+                     "cut off", "over the limit", "granted in its turn", "segment kept", "freed"}};
 }
 
 Scenario loan_windows() {

@@ -72,7 +72,7 @@ void Lender::act_as_rival(Account& account) {
   if (choice < 4) {
     // Half the time all that there is, so that any unit that is lent twice shows.
     report_as_rival(account);
-    const std::uint64_t room = engine::less(rival.reach, report.used);
+    const std::uint64_t room = engine::saturating_sub(rival.reach, report.used);
     const std::uint64_t amount = choice < 2 && room != 0 ? room : 1 + machine_.below(3);
     report.need = report.used + amount;
     report_as_rival(account);

@@ -6,7 +6,8 @@
 
 #include <deque>
 
-#include "shm/plain.hpp"
+#include "shm/ending.hpp"
+#include "shm/reserve.hpp"
 #include "tests/simulator/machine.hpp"
 #include "tests/simulator/scenario.hpp"
 

@@ -62,7 +62,7 @@ void World::probe() {
   const config::Rule& rule = *stage.configs[0]->rule_for(name);
   const std::uint64_t spent =
       quota && rule.kind == config::Kind::capacity ? books.account(*quota).committed : 0;
-  const std::uint64_t left = engine::less(rule.limit, spent + lender.rivals_claim(name));
+  const std::uint64_t left = engine::saturating_sub(rule.limit, spent + lender.rivals_claim(name));
   if (left != 0) {
     oracle.require(reserve_alone(name, left) == shm::Verdict::ok,
                    "no leak: the last {} of {} are not granted", left, name);

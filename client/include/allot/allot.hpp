@@ -30,7 +30,6 @@ namespace allot {
 namespace detail {
 class Connection;
 struct Handle;
-struct Access;
 }  // namespace detail
 
 using Time = std::chrono::sys_time<std::chrono::milliseconds>;
@@ -163,7 +162,11 @@ class ALLOT_API Client {
   [[nodiscard]] Quota quota(std::string_view name) const noexcept;
 
   Result<Hold> reserve(const Quota& quota, std::uint64_t amount,
-                       const ReserveOptions& options = {}) const noexcept;
+                       const ReserveOptions& options = {}) const noexcept {
+    Result<Hold> result(Result<Hold>::Unset{});
+    reserve_into(result, *this, quota, amount, options);
+    return result;
+  }
   // All or nothing.
   Result<Hold> reserve(std::span<const Demand> demands, const ReserveOptions& options = {}) const noexcept;
   Result<Hold> reserve(std::initializer_list<Demand> demands,
@@ -189,6 +192,8 @@ class ALLOT_API Client {
   friend struct detail::Access;
   explicit Client(std::shared_ptr<detail::Connection> connection) noexcept
       : connection_(std::move(connection)) {}
+  static void reserve_into(Result<Hold>& out, const Client& client, const Quota& quota, std::uint64_t amount,
+                           const ReserveOptions& options) noexcept;
   std::shared_ptr<detail::Connection> connection_;
 };
 

@@ -16,6 +16,10 @@
 
 namespace allot {
 
+namespace detail {
+struct Access;
+}  // namespace detail
+
 inline constexpr std::size_t kMaxNameBytes = 255;
 
 // A quota's name held by value, so that a refusal needs no allocation and outlives its handle.
@@ -49,6 +53,7 @@ class QuotaName {
   friend std::ostream& operator<<(std::ostream& out, const QuotaName& name) { return out << name.view(); }
 
  private:
+  friend struct detail::Access;
   std::size_t size_ = 0;
   char text_[kMaxNameBytes + 1];
 };
@@ -107,6 +112,11 @@ class [[nodiscard]] Result {
   T&& value() && { return std::move(checked()); }
 
  private:
+  friend class Client;
+  // For a result that the library builds in place.
+  struct Unset {};
+  explicit Result(Unset /*unset*/) noexcept {}
+
   void adopt(Result& other) noexcept {
     if (ok_) {
       std::construct_at(&value_, std::move(other.value_));

@@ -14,5 +14,5 @@ allot_test(engine_test
     shard_test.cpp
     template_test.cpp
     window_test.cpp
-  LIBRARIES allot_crashable_disk allot_reconcile rapidcheck spdlog::spdlog)
+  LIBRARIES allot_crashable_disk allot_reconcile allot_short_way rapidcheck spdlog::spdlog)
 set_target_properties(engine_test PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

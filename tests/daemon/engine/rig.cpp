@@ -5,9 +5,8 @@
 #include "daemon/engine/segment_plan.hpp"
 #include "ledger/text/units.hpp"
 #include "shm/ending.hpp"
-#include "shm/plain.hpp"
 #include "shm/quota_index.hpp"
-#include "shm/reserve.hpp"
+#include "tests/shm/short_way.hpp"
 
 namespace allot::engine {
 namespace {
@@ -142,12 +141,10 @@ Answer Rig::attempt(std::span<const shm::Demand> demands, const AskOptions& opti
   const shm::Terms terms{static_cast<std::uint64_t>(options.ttl.count()),
                          options.key.empty() ? nullptr : &claim, false, is_called(options.thread)};
   shm::Attempt out;
-  own.restock(shm::kPlainPairWords, terms.key != nullptr);
   // As the client does: the short way first, and the full rules for what it cannot settle.
-  const bool may_be_plain = demands.size() == 1 && !demands[0].route.shape().has_rate() && !terms.called;
-  Verdict verdict = !may_be_plain           ? Verdict::retry
-                    : demands[0].shard != 0 ? shm::try_plain_reserve<true>(own, demands[0], terms, now(), out)
-                                            : shm::try_plain_reserve(own, demands[0], terms, now(), out);
+  Verdict verdict = demands.size() == 1 && !terms.called
+                        ? shm::try_plain_reserve(own, demands[0], terms, now(), out)
+                        : Verdict::retry;
   if (verdict != Verdict::ok && verdict != Verdict::over_limit)
     verdict = shm::try_reserve(own, demands, terms, now(options.clock_error), out);
   if (verdict == Verdict::ok) return {verdict, out.grant.id};

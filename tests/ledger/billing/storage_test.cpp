@@ -154,7 +154,7 @@ TEST_F(Billing, AFactThatTakesThePlaceOfATornRecordIsProjected) {
 
 TEST_F(Billing, RecordsBeforeOneThatIsRefusedAreSettledByARepair) {
   start(kAtOne);
-  const Texts records{encode_facts("acme", {}, {}), std::string(log::max_payload_bytes, 'x')};
+  const Texts records{encode_facts("acme", {}, {}), std::string(log::kMaxPayloadBytes, 'x')};
   EXPECT_THROW(journal->append(records, now), std::length_error);
   journal->repair();
   const Position settled = journal->durable();

@@ -111,7 +111,7 @@ TEST_F(LogWriter, NeverRetriesAFailedSync) {
 }
 
 TEST_F(LogWriter, TakesTheLargestFrameAndRefusesALargerOne) {
-  const std::string largest(max_payload_bytes, 'x');
+  const std::string largest(kMaxPayloadBytes, 'x');
   EXPECT_THROW(writer.append(bytes(largest + "x"), 1), std::length_error);
   EXPECT_THROW(writer.rotate(checkpoint({"s", largest + "x"}), 1), std::length_error);
   writer.append(bytes(largest), 1);

@@ -39,6 +39,41 @@ TEST(Reserving, ARefusedTenantCostsThePoolNothing) {
   EXPECT_TRUE(settles_at(daemon, "pool", {1, 0}));
 }
 
+TEST(Reserving, ARunOfRefusalsEndsAsSoonAsThereIsRoomAndNamesEachLevelThatRefuses) {
+  const std::string tenant = "pool/" + std::string(60, 't');
+  const Daemon daemon("quota = [{name = 'pool', limit = 10}, {name = 'pool/*', limit = 6}]");
+  const Client client = connect_to(daemon);
+  const Quota quota = client.quota(tenant);
+  const auto expect_refusals = [&](std::uint64_t amount, const std::string& level, std::uint64_t available) {
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      const Result<Hold> refused = client.reserve(quota, amount);
+      ASSERT_EQ(refused.status(), Status::exhausted);
+      EXPECT_EQ(refused.error().quota.c_str(), level);
+      EXPECT_EQ(refused.error().available, available);
+    }
+  };
+  Hold own = client.reserve(quota, 4).value();
+  expect_refusals(3, tenant, 2);
+  EXPECT_EQ(client.reserve(quota, 7).status(), Status::never_fits);
+  Hold other = client.reserve(client.quota("pool/other"), 5).value();
+  expect_refusals(3, "pool", 1);
+  EXPECT_EQ(client.reserve(quota, 1).value().available(), 0);
+  expect_refusals(2, "pool", 1);
+  ASSERT_TRUE(other.release());
+  EXPECT_EQ(client.reserve(quota, 2).value().available(), 0);
+}
+
+TEST(Reserving, ATtlOfMonthsKeepsItsDeadline) {
+  const Daemon daemon("quota = [{name = 'q', limit = 10}]");
+  const Client client = connect_to(daemon);
+  const Quota quota = client.quota("q");
+  const Hold soon = client.reserve(quota, 1, {.ttl = 1h}).value();
+  for (const std::chrono::days ttl : {std::chrono::days(49), std::chrono::days(50), std::chrono::days(366)}) {
+    const Hold hold = client.reserve(quota, 1, {.ttl = ttl}).value();
+    EXPECT_EQ(std::chrono::round<std::chrono::days>(hold.expires_at() - soon.expires_at()), ttl);
+  }
+}
+
 TEST(Reserving, AnAbandonedHoldReturnsOnItsOwnDeadline) {
   const Daemon daemon("quota = [{name = 'jobs', limit = 2, kind = 'concurrency'}]");
   const Client client = connect_to(daemon);
