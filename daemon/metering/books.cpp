@@ -53,6 +53,11 @@ void Books::reconfigure(config::MeteringSettings settings) {
   // Commits so far are billed by the meters that they were made under.
   rolled_up_at_ = {};
   tick();
+  try {
+    roll_up_.store_progress();
+  } catch (const billing::AppendFailed& error) {
+    spdlog::warn("cannot note how far commits are billed: {}", text::printable(error.what()));
+  }
   ingest_.reconfigure(settings);
   settings_ = std::move(settings);
   rolled_up_at_ = counted_at_ = {};
@@ -63,6 +68,7 @@ void Books::stop() try {
   if (!roll_up_.has_started()) return;
   if (!ingest_.settle()) throw std::runtime_error("the facts or the quotas are not being written");
   roll_up_.run(catalog());
+  roll_up_.store_progress();
 } catch (const std::exception& error) {
   spdlog::warn("the last commits are left for the next start to bill: {}", text::printable(error.what()));
 }

@@ -166,6 +166,10 @@ void RollUp::run(const billing::Catalog& catalog) {
   if (range_->from != end) bill(catalog, {range_->from, end, 0, std::move(quotas)});
 }
 
+void RollUp::store_progress() {
+  if (range_ && range_->from != stored_from_) store(range_);
+}
+
 void RollUp::bill(const billing::Catalog& catalog, Range range) {
   const AlreadyBilled billed =
       range.facts_from == 0 ? AlreadyBilled() : AlreadyBilled(journal_, range.from, range.facts_from);

@@ -17,6 +17,9 @@ class RollUp {
 
   // Bills all that was committed before the call. The first call with a metered quota only marks the start.
   void run(const billing::Catalog& catalog);
+  // A range with nothing to bill is seldom stored, and other meters might find something in it. So this is
+  // called before they can change.
+  void store_progress();
   [[nodiscard]] bool has_started() const { return range_.has_value(); }
 
  private:

@@ -65,6 +65,25 @@ TEST(MeteredQuota, AStopBillsTheCommitsSoFar) {
   EXPECT_EQ(billed(daemon), 7);
 }
 
+TEST(MeteredQuota, CommitsFromBeforeAMeterHadTheirQuotaAreNeverBilled) {
+  const std::string config = metered("roll_up_every = '24h'");
+  for (const bool by_reload : {false, true}) {
+    Daemon daemon(std::string(config).replace(config.rfind("tokens/{tenant}"), 6, "jobs"));
+    ASSERT_EQ(billed(daemon), 0);
+    ASSERT_THAT(daemon.ask({"consume", "tokens/acme", "7"}), Has(R"({"exit": 0})"));
+    daemon.write_config(config);
+    if (by_reload) {
+      ASSERT_THAT(daemon.ask({"reload"}), Has(R"({"exit": 0})"));
+      daemon.kill();
+      daemon.start();
+    } else {
+      daemon.restart();
+    }
+    ASSERT_THAT(daemon.ask({"consume", "tokens/acme", "2"}), Has(R"({"exit": 0})"));
+    EXPECT_EQ(billed(daemon), 2) << by_reload;
+  }
+}
+
 TEST(MeteredQuota, IngestedEventsCountOnceAndAreNeverRefused) {
   Daemon daemon(metered());
   const std::string events = event("a", "99.5") + event("b", "50.5");
