@@ -197,6 +197,11 @@ server::Json Hosting::reload() try {
 
 void Hosting::hand_back_allowances() {
   if (an_engine_failed_) return;
+  // Events that are still to be charged belong in the last report.
+  for (const server::Site& site : sites_) {
+    if (metering::Service* service = site.metering.started(); service != nullptr && !site.core.is_down())
+      service->await_backlog();
+  }
   std::vector<std::future<void>> under_way;
   for (core::Core& core : cores_) {
     if (!core.is_down()) under_way.push_back(start_handing_back(core));

@@ -173,7 +173,7 @@ void Loans::take_silence(std::uint32_t quota, Loan& loan) {
   constexpr std::uint64_t kCutOffAfterMs = 200;
   loan.silent_since_ms = loan.silent_since_ms.value_or(loan.asked_ms);
   loan.urgent = true;
-  if (context_.now.ms < *loan.silent_since_ms + kCutOffAfterMs) return;
+  if (on_handed_back_ || context_.now.ms < *loan.silent_since_ms + kCutOffAfterMs) return;
   loan.target = std::max(loan.target, context_.books.loan(quota)->allowance + quotas_.rule(quota)->borrow);
   const bool was_cut_off = quotas_.extras(quota).cut_off;
   if (was_cut_off && loan.target == loan.recorded) return;

@@ -95,8 +95,12 @@ std::shared_ptr<const Batch> Ingest::submit_own(config::PrincipalPtr actor,
   return batch;
 }
 
+bool Ingest::await_backlog() {
+  return figures().failure.empty() && backlog_->empties_within(kPatienceAtStop);
+}
+
 bool Ingest::settle() {
-  if (!figures().failure.empty() || !backlog_->empties_within(kPatienceAtStop)) return false;
+  if (!await_backlog()) return false;
   charge({}, journal_.durable());
   return backlog_->empties_within(kPatienceAtStop);
 }

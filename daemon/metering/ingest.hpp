@@ -39,6 +39,8 @@ class Ingest {
   // For a stop, once nobody submits: waits until all is stored and charged, and the quota side has answered.
   // Gives up if the disk or that side has failed.
   [[nodiscard]] bool settle();
+  // Its first half, which is safe while others still submit: what is queued is stored and counted.
+  bool await_backlog();
 
   // When the oldest event arrived that is not yet answered and charged, or appends began to fail.
   std::optional<std::int64_t> behind_since_ms() const { return backlog_->oldest_ms(); }

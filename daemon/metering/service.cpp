@@ -146,6 +146,8 @@ void Service::request(config::PrincipalPtr caller, Json request, const Reply& re
     reply(refusal("busy", "too many requests of this tenant are waiting"));
 }
 
+void Service::await_backlog() { parts_->ingest.await_backlog(); }
+
 void Service::place_by(Placer placer) { parts_->books.place_by(std::move(placer)); }
 
 const billing::Journal& Service::facts() const { return parts_->journal; }

@@ -28,6 +28,9 @@ class Service {
   // cannot be.
   void reconfigure(const config::MeteringSettings& settings);
 
+  // For a stop. Waits a few seconds at most for the quotas to count what is queued.
+  void await_backlog();
+
   // Neither blocks. Each answers once, on any thread.
   void ingest(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done);
   void request(config::PrincipalPtr caller, nlohmann::json request, const Reply& reply);

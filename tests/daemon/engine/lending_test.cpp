@@ -351,5 +351,18 @@ TEST(Lending, NeverOversellsThroughLostMessagesCrashesAndPowerLoss) {
   }
 }
 
+TEST(Lending, AStoppingHostWhoseLastReportFailsBorrowsNothing) {
+  Borrowers hosts("limit = 1000; borrow = 50", 1);
+  ASSERT_EQ(hosts[0].consume("q", 10), Verdict::ok);
+  hosts.pass(1ms);
+  hosts.links[0] = Borrowers::Link::down;
+  bool handed_back = false;
+  hosts[0].engine().loans.hand_back([&] { handed_back = true; });
+  hosts[0].settle();
+  hosts.pass(300ms);
+  EXPECT_TRUE(handed_back);
+  EXPECT_NE(hosts[0].consume("q", 1), Verdict::ok);
+}
+
 }  // namespace
 }  // namespace allot::engine
