@@ -15,8 +15,9 @@ int main(int argc, char** argv) try {
   require(statfs(std::getenv("TMPDIR"), &disk) == 0 && disk.f_type != TMPFS_MAGIC,
           "the ledger needs a real disk: set TMPDIR to a folder on one");
 
-  // Runs alternate, so that a change in the machine's load falls on every case alike. Later flags win.
-  std::vector<std::string> defaults = {"--benchmark_repetitions=5",
+  // Runs alternate, so that a change in the machine's load falls on every case alike. The cases of scale take
+  // a minute a round, so they are asked for by name. Later flags win.
+  std::vector<std::string> defaults = {"--benchmark_repetitions=7", "--benchmark_filter=-scale",
                                        "--benchmark_enable_random_interleaving=true",
                                        "--benchmark_display_aggregates_only=true"};
   std::vector<char*> arguments = {argv[0]};
