@@ -75,7 +75,7 @@ void Journal::leave_page() {
 void Journal::stand_back() {
   constexpr std::uint64_t kSoonAfterWords = 16'384;
   constexpr unsigned kFewestSpins = 32;
-  constexpr unsigned kMostSpins = 1024;
+  constexpr unsigned kMostSpins = 2048;
   const bool again = head_ - std::exchange(lost_at_, head_) < kSoonAfterWords;
   spins_ = std::clamp(again ? 2 * spins_ : 0, kFewestSpins, kMostSpins);
   spin(spins_);

@@ -23,8 +23,13 @@ inline constexpr std::uint64_t kPairWords = 2 * kOperationWords + kKeyWords + 5 
 std::optional<Grant> hand_over(Journal& journal, std::uint64_t size, Route route, Verdict so_far,
                                unsigned taken, std::uint64_t available);
 
-// The look alone, for a path without shards. If each shut gate is the limit itself, a refusal needs none of
-// the other rules: the verdict is then `over_limit`. It is ok if no gate is shut.
+// Whether a shut gate is a refusal, with no other rule to ask.
+ALLOT_INLINE bool is_last_word(const Record& record, std::uint64_t gate, std::uint64_t limit) {
+  return gate == limit + 1 && !Route{record.route.load()}.has(Route::kShadow | Route::kLent | Route::kShared);
+}
+
+// The look alone, for a path without shards: `over_limit` if each shut gate is the last word, and ok if none
+// is shut.
 template <class Path>
 ALLOT_INLINE Verdict look(const Segment& segment, const Demand& demand, Now now, Obstacle& out) {
   Path path(segment, demand.item());
@@ -46,8 +51,7 @@ ALLOT_INLINE Verdict look(const Segment& segment, const Demand& demand, Now now,
       out.available = limit - std::min(limit, used);
     }
     wait_ms = std::max(wait_ms, window_ms);
-    return window_ms >= 0 && gate == limit + 1 && demand.amount <= limit &&
-           !Route{record.route.load()}.has(Route::kShadow | Route::kLent | Route::kShared);
+    return window_ms >= 0 && demand.amount <= limit && is_last_word(record, gate, limit);
   });
   if (!is_plain || path.leaf().route.load() != demand.route.bits) return Verdict::retry;
   if (wait_ms != 0) out.retry_after_us = wait_ms * 1000;
@@ -55,8 +59,8 @@ ALLOT_INLINE Verdict look(const Segment& segment, const Demand& demand, Now now,
 }
 
 // `promise` is given the grant before the first CAS, so that none of it is kept across them. The last that it
-// was given stands if the verdict is ok. `over_limit` says only that a gate is shut, and `no_journal` asks
-// for Journal::restock.
+// was given stands if the verdict is ok. `over_limit` says only that `look` is likely to refuse, and
+// `no_journal` asks for Journal::restock.
 template <class Path, class Promise>
 ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms& terms, Now now,
                              Promise promise) {
@@ -74,12 +78,14 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
   std::array<std::uint64_t, Path::kLength> lows{};
   auto available = INT64_MAX;
   std::uint64_t version = 0;
+  Verdict if_shut = Verdict::retry;
   const bool gates_are_open = path.all([&](auto depth) ALLOT_LAMBDA {
     const Level& level = path.load(depth);
     // The halves may be torn, which fails the CAS that they are for.
     lows[depth] = level.record->counter.low();
     const std::uint64_t used = level.used(lows[depth]) + demand.amount;
-    if (used >= level.record->gate.load()) [[unlikely]] {
+    if (const std::uint64_t gate = level.record->gate.load(); used >= gate) [[unlikely]] {
+      if (is_last_word(*level.record, gate, level.record->limit.peek())) if_shut = Verdict::over_limit;
       return false;
     }
     available = settled(std::min(available, static_cast<std::int64_t>(level.record->limit.peek() - used)));
@@ -91,7 +97,7 @@ ALLOT_INLINE Verdict reserve(Journal& journal, const Demand& demand, const Terms
     return true;
   });
   if (!gates_are_open) [[unlikely]] {
-    return Verdict::over_limit;
+    return if_shut;
   }
   ChainHead chain{};
   if ((path.leaf().route.load() != demand.route.bits && in_place(Safeguard::route_check)) ||
