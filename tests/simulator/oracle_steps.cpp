@@ -76,10 +76,13 @@ void Oracle::on_record_write(const shm::Record& record) {
   if (level == nullptr) return;
   if (writer_ == nullptr && owner == &record) follow_rules(*level, record);
   if (write_.memory != machine_.file) return;
-  check_counter(*level, segment, *owner);
-
   const shm::Counter before{word_before_};
   const shm::Counter after{record.counter.load()};
+  // A charge that is cut short to fit beside an overrun of half the range is missing until the next audit.
+  if (writer_ == nullptr && after.used() == shm::kMaxAmount && after.reserved() > shm::kMaxAmount / 2)
+    trusts_counters = false;
+  check_counter(*level, segment, *owner);
+
   mark("version wrapped", writer_ != nullptr && before.version() == UINT32_MAX && after.version() == 0);
   if (writer_ == nullptr || writer_->hold.legs.empty() || after.reserved() <= before.reserved()) return;
   // A charge on one of a quota's counters does not stop the others at once.
@@ -98,6 +101,11 @@ void Oracle::follow_rules(Level& level, const shm::Record& record) {
       std::max(level.allowed,
                shm::Route{record.route.load()}.has(shm::Route::kShadow | shm::Route::kLent) ? kNever : limit);
   if (level.allowed == kNever) level.bucket.reset();
+  // Beside shards it is the ceiling that keeps the sum within the limit. A reload can make it a strict one.
+  if (write_.within() == offsetof(shm::Record, ceiling) && level.sharded && configs_.size() == 1) {
+    require(record.ceiling.load() <= level.allowed || !is_open(record),
+            "no oversell: the ceiling of {} rises before its limit", level.name);
+  }
   for (Call& call : calls_) {
     for (Leg& leg : call.hold.legs) {
       if (leg.level == &level) leg.loosest = std::max(leg.loosest, level.allowed);
