@@ -106,7 +106,7 @@ struct Access {
   static Connection& connection(const Client& client) { return *client.connection_; }
 
   // The start of a name. Copying all of it takes a few moves, where copying a part would take a call.
-  using ShortName = std::array<char, 48>;
+  using ShortName = std::array<char, 32>;
   ALLOT_INLINE static void assign_prefix(QuotaName& out, const ShortName& start, std::string_view prefix) {
     if (prefix.size() > start.size()) return out.assign(prefix);
     std::memcpy(out.text_, start.data(), start.size());

@@ -11,10 +11,11 @@ struct Handle {
 
   // The record's serial over its index, in one word so that threads can share it.
   std::atomic<std::uint64_t> binding = UINT64_MAX;
+  // Refusals come in runs, so the reserve after one starts with a look, which costs less. Only a hint,
+  // which shares a cache line with `binding`.
+  std::atomic<bool> was_refused = false;
   // The segment and config under which the daemon last refused the name, and why.
   std::atomic<std::uint64_t> refusal = 0;
-  // Refusals come in runs, so the reserve after one starts with a look, which costs less. Only a hint.
-  std::atomic<bool> was_refused = false;
   std::array<std::uint8_t, shm::kMaxDepth> level_ends{};
   const std::string name;
   Access::ShortName short_name{};
