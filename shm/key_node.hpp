@@ -1,3 +1,4 @@
+// The words of the key table. keys.hpp says who writes them, and what then holds.
 #pragma once
 
 #include <cstdint>

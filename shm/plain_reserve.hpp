@@ -1,4 +1,5 @@
-// The short way through a reserve, for one quota of up to four levels with no rate.
+// The short way through a reserve, for one quota of up to four levels with no rate. It writes the words that
+// reserve.hpp does, and a death leaves the same behind.
 //
 // Little overlaps a CAS, so what an operation costs is what lies between its CASes. Here nothing does: each
 // word is loaded and noted before the entry opens. A takeover comes after that, and so fences every one of
