@@ -136,9 +136,9 @@ TEST_F(Installed, RunsTheStorageExample) {
       cmake -G Ninja "$SOURCE/docs/examples/storage"
       ninja
       head -c 300000 /dev/zero >file
-      for name in 1 2 3 4 5 6 7 8; do ./storage put acme $name file 2>>refusals & done
+      for name in 1 2 3 4 5 6 7 8; do ./storage put acme $name file 2>refusal.$name & done
       wait
-      test $(grep -c 'exhausted disk/acme' refusals) = 5
+      test $(grep -l 'exhausted disk/acme' refusal.* | wc -l) = 5
       set -- $(ls objects/acme)
       test $# = 3
       ./storage delete acme $1
