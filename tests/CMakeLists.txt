@@ -1,6 +1,14 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Each line is a test's name and the targets that it needs, so that `./dev test -R` can build only those.
+set(test_targets ${PROJECT_BINARY_DIR}/test_targets.txt)
+file(WRITE ${test_targets} "")
+function(allot_test_needs test)
+  list(JOIN ARGN " " targets)
+  file(APPEND ${test_targets} "${test} ${targets}\n")
+endfunction()
+
 # allot_test(NAME SOURCES a.cpp ... LIBRARIES target ...)
 function(allot_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
@@ -11,6 +19,12 @@ function(allot_test name)
   target_compile_options(${name} PRIVATE -O0)
   target_compile_definitions(${name} PRIVATE ALLOT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+  foreach(source IN LISTS arg_SOURCES)
+    file(READ ${source} text)
+    string(REGEX MATCHALL "\n[A-Z_]*(TEST|TEST_[FP]|PROP)\\([A-Za-z0-9_]+,[ \n]+[A-Za-z0-9_]+" tests "${text}")
+    list(TRANSFORM tests REPLACE ".*\\((.*),[ \n]+(.*)" "\\1.\\2 ${name}\n")
+    file(APPEND ${test_targets} ${tests})
+  endforeach()
 endfunction()
 
 add_subdirectory(shm)

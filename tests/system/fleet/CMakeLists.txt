@@ -14,3 +14,6 @@ add_test(NAME Fleet.Sharing COMMAND fleet_test --gtest_filter=FleetSharing.*:Fle
 add_test(NAME Fleet.Faults COMMAND fleet_test --gtest_filter=FleetFault.*)
 add_test(NAME Fleet.Rest COMMAND fleet_test --gtest_filter=-FleetSharing.*:FleetOperating.*:FleetFault.*)
 set_tests_properties(Fleet.Sharing Fleet.Faults Fleet.Rest PROPERTIES TIMEOUT 300)
+foreach(group IN ITEMS Sharing Faults Rest)
+  allot_test_needs(Fleet.${group} fleet_test)
+endforeach()

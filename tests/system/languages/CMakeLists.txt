@@ -16,6 +16,7 @@ endif()
 foreach(name IN ITEMS client waiting processes metering shell manual packaging)
   add_test(NAME Python.${name} COMMAND Python3::Interpreter -B -W error -m unittest -v ${name}_test
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  allot_test_needs(Python.${name} allot allotd allot_python)
   set_tests_properties(Python.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
     "PYTHONPATH=set:${PROJECT_BINARY_DIR}/python;PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 endforeach()
