@@ -6,6 +6,10 @@ allot_export_headers(allot_control PUBLIC)
 target_include_directories(allot_control PUBLIC include)
 target_link_libraries(allot_control PUBLIC allot_shm nlohmann_json::nlohmann_json)
 
+# The daemon builds names in the same way.
+add_library(allot_name STATIC name.cpp)
+target_include_directories(allot_name PUBLIC include)
+
 # Compiled once, for liballot and for the Python module.
 add_library(allot_client_objects OBJECT attachment.cpp client.cpp connection.cpp handle.cpp hold.cpp producer.cpp remote.cpp
                                         reserve.cpp slow_ending.cpp slow_reserve.cpp status.cpp waiting.cpp)
@@ -16,7 +20,7 @@ target_compile_options(allot_client_objects PUBLIC -fno-plt -fno-semantic-interp
 target_link_options(allot_client_objects INTERFACE LINKER:-z,nodelete)
 target_link_libraries(allot_client_objects PUBLIC allot_control Threads::Threads)
 
-add_library(allot_client SHARED c/boundary.cpp c/metering.cpp c/quotas.cpp)
+add_library(allot_client SHARED c/boundary.cpp c/metering.cpp c/name.cpp c/quotas.cpp)
 add_library(allot::client ALIAS allot_client)
 set(symbols ${CMAKE_CURRENT_SOURCE_DIR}/install/allot.map)
 set_target_properties(allot_client PROPERTIES OUTPUT_NAME allot EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION 0
@@ -27,7 +31,7 @@ target_include_directories(allot_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT
 target_compile_features(allot_client INTERFACE $<$<CXX_COMPILER_ID:GNU,Clang>:cxx_std_20>)
 target_compile_definitions(allot_client PRIVATE ALLOT_VERSION="${PROJECT_VERSION}")
 target_link_options(allot_client PRIVATE LINKER:--version-script=${symbols})
-target_link_libraries(allot_client PRIVATE allot_client_objects)
+target_link_libraries(allot_client PRIVATE allot_client_objects allot_name)
 
 if(NOT ALLOT_CLIENT_ONLY)
   add_subdirectory(cli)

@@ -15,8 +15,10 @@ add_executable(allot
   ingest_command.cpp
   invoice_commands.cpp
   ledger_commands.cpp
+  limit_commands.cpp
   main.cpp
   manual_command.cpp
+  name_command.cpp
   output.cpp
   progress.cpp
   reconcile_command.cpp

@@ -66,6 +66,8 @@ void add_usage_commands(Commands& commands);
 void add_run_command(Commands& commands);
 void add_replay_command(Commands& commands);
 void add_admin_commands(Commands& commands);
+void add_limit_commands(Commands& commands);
+void add_name_command(Commands& commands);
 void add_top_command(Commands& commands);
 void add_fleet_commands(Commands& commands);
 void add_reconcile_command(Commands& commands);

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <thread>
 
 namespace allot::config {
@@ -59,42 +58,24 @@ class Inheritance {
   Rule& rule_;
 };
 
-// The count and the period of "10/30s" or "5GiB/min", as written.
-std::pair<std::uint64_t, std::uint64_t> split_rate(std::string_view written) {
-  const std::size_t slash = written.find('/');
-  if (slash == std::string_view::npos) throw text::BadInput("it has no period");
-  const std::string period(text::trim(written.substr(slash + 1)));
-  const bool counted = period.find_first_of("-0123456789") == 0;
-  return {text::parse_amount(written.substr(0, slash)),
-          text::parse_duration(counted ? period : "1" + period).count()};
-}
-
 void read_rate(Inheritance& keys, Rule& rule) {
   keys.forbid("limit",
               R"(a rate has a burst instead; for a limit, leave rate out and set kind = "capacity")");
   keys.forbid("window", "a rate refills steadily and has no window");
   keys.forbid("guarantee", "a rate cannot be guaranteed");
   const Section& section = keys.from("rate");
-  const auto refuse = [&](std::string_view reason) {
+  if (!section.has("rate") || !section.node("rate")->is_string()) {
     keys.fail(section, "rate",
-              fmt::format(R"(rate: {}; write it like "100/s", "10/30s" or "5GiB/min")", reason));
-  };
-  if (!section.has("rate") || !section.node("rate")->is_string()) refuse("it needs a count and a period");
-  std::uint64_t count = 0;
-  std::uint64_t period_ms = 0;
+              R"(rate: it needs a count and a period; write it like "100/s", "10/30s" or "5GiB/min")");
+  }
+  WrittenRate written{};
   try {
-    std::tie(count, period_ms) = split_rate(*section.string("rate"));
+    written = parse_rate(*section.string("rate"));
   } catch (const text::BadInput& error) {
-    refuse(error.what());
+    keys.fail(section, "rate", error.what());
   }
-  if (count == 0 || period_ms == 0) refuse("its count and period must be above 0");
-  const std::uint64_t common = std::gcd(count, period_ms);
-  if (count > kMaxLimit || count / common > kMaxRateUnits || period_ms / common > kMaxRatePeriodMs) {
-    refuse(fmt::format("it is out of range (in lowest terms, at most {} units and a period of {})",
-                       kMaxRateUnits, text::format_duration(std::chrono::milliseconds(kMaxRatePeriodMs))));
-  }
-  rule.rate = {count / common, static_cast<std::uint32_t>(period_ms / common)};
-  rule.limit = keys.from("burst").amount("burst", 1, kMaxLimit).value_or(count);
+  rule.rate = written.rate;
+  rule.limit = keys.from("burst").amount("burst", 1, kMaxLimit).value_or(written.count);
 }
 
 void read_limit(Inheritance& keys, Rule& rule) {
@@ -122,12 +103,13 @@ std::optional<Window> read_window(Inheritance& keys) {
     return Window{.unit = Window::Unit::fixed, .length = *section.duration("window", kShortestWindow)};
   }
   if (written == "none") return std::nullopt;
+  if (written == "year") return Window{.unit = Window::Unit::year};
   const auto* found = std::ranges::find(kCalendar, written);
   if (found == kCalendar.end()) {
-    keys.fail(
-        section, "window",
-        fmt::format(R"(window cannot be {}; use minute, hour, day, week, month or a duration like "30s")",
-                    text::quote(written)));
+    keys.fail(section, "window",
+              fmt::format(
+                  R"(window cannot be {}; use minute, hour, day, week, month, year or a duration like "30s")",
+                  text::quote(written)));
   }
   return Window{.unit = static_cast<Window::Unit>(found - kCalendar.begin())};
 }
@@ -137,8 +119,30 @@ void read_time_zone(Inheritance& keys, Rule& rule) {
   if (rule.window && rule.window->unit != Window::Unit::fixed) {
     rule.window->zone = keys.from("time_zone").time_zone("time_zone").value_or(utc);
   } else if (keys.own().time_zone("time_zone").value_or(utc) != utc) {
-    keys.forbid("time_zone", "only a window of minute, hour, day, week or month has a time zone");
+    keys.forbid("time_zone", "only a window of minute, hour, day, week, month or year has a time zone");
   }
+}
+
+// A TOML date, or one in quotes.
+std::optional<absl::CivilDay> date_in(const toml::node& node) {
+  if (const std::optional<toml::date> date = node.value_exact<toml::date>())
+    return absl::CivilDay(date->year, date->month, date->day);
+  const std::string written = node.value_exact<std::string>().value_or("");
+  absl::CivilDay day;
+  return absl::ParseCivilTime(written, &day) && absl::FormatCivilTime(day) == written ? std::optional(day)
+                                                                                      : std::nullopt;
+}
+
+void read_anchor(Inheritance& keys, Rule& rule) {
+  const Window::Unit unit = rule.window ? rule.window->unit : Window::Unit::fixed;
+  if (unit != Window::Unit::week && unit != Window::Unit::month && unit != Window::Unit::year)
+    return keys.forbid("anchor", "only a window of week, month or year has an anchor");
+  const Section& section = keys.from("anchor");
+  if (!section.has("anchor")) return;
+  const std::optional<absl::CivilDay> date = date_in(*section.node("anchor"));
+  if (!date)
+    keys.fail(section, "anchor", R"(anchor must be a date on which a window starts, like "2024-03-17")");
+  rule.window->anchor_on(*date);
 }
 
 void read_durability(Inheritance& keys, Rule& rule) {
@@ -227,9 +231,10 @@ void read_shards(Inheritance& keys, Rule& rule) {
 }  // namespace
 
 QuotaEntry::QuotaEntry(Section quota) : section(std::move(quota)) {
-  section.allow({"name", "kind", "limit", "window", "time_zone", "rate", "burst", "overrun", "guarantee",
-                 "weight", "priority", "mode", "soft", "durability", "durability_step", "scope", "borrow",
-                 "home", "shards"});
+  section.allow({"name",     "kind",   "limit",   "window",     "time_zone",
+                 "rate",     "burst",  "overrun", "guarantee",  "weight",
+                 "priority", "mode",   "soft",    "durability", "durability_step",
+                 "scope",    "borrow", "home",    "shards",     "anchor"});
   name = section.required("name", section.string("name"));
   if (const std::optional<std::string> problem = name_problem(name)) {
     section.fail("name", fmt::format("{} cannot name a quota: {}", text::quote(name), *problem));
@@ -255,6 +260,7 @@ Rule resolve_rule(std::span<const QuotaEntry* const> chain) {
   if (rule.kind == Kind::capacity) rule.window = read_window(keys);
   if (rule.kind == Kind::concurrency) keys.forbid("window", "concurrency comes back when a hold ends");
   read_time_zone(keys, rule);
+  read_anchor(keys, rule);
   read_durability(keys, rule);
   read_policy(keys, rule);
   read_placement(keys, rule);

@@ -1,9 +1,11 @@
 #include "daemon/config/rule.hpp"
 
+#include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 
@@ -20,13 +22,77 @@ std::int64_t next_clock_mark(std::int64_t unix_ms, std::int64_t step_ms, const a
   return next_multiple(unix_ms + offset_ms, step_ms) - offset_ms;
 }
 
-absl::CivilDay next_first_day(Window::Unit unit, absl::CivilDay day) {
-  if (unit == Window::Unit::week) return absl::NextWeekday(day, absl::Weekday::monday);
-  if (unit == Window::Unit::month) return absl::CivilDay(absl::CivilMonth(day) + 1);
-  return day + 1;
+absl::CivilDay day_or_last(absl::CivilMonth month, int day) {
+  return std::min(absl::CivilDay(month) + (day - 1), absl::CivilDay(month + 1) - 1);
+}
+
+absl::CivilDay next_first_day(const Window& window, absl::CivilDay day) {
+  if (window.unit == Window::Unit::day) return day + 1;
+  if (window.unit == Window::Unit::week)
+    return absl::NextWeekday(day, static_cast<absl::Weekday>(window.anchor_day - 1));
+  const bool yearly = window.unit == Window::Unit::year;
+  const absl::CivilMonth month(day.year(), yearly ? window.anchor_month : day.month());
+  const absl::CivilDay first = day_or_last(month, window.anchor_day);
+  return first > day ? first : day_or_last(month + (yearly ? 12 : 1), window.anchor_day);
+}
+
+std::string describe_anchor(const Window& window) {
+  if (!window.is_anchored()) return "";
+  if (window.unit == Window::Unit::month) return fmt::format(" from day {}", window.anchor_day);
+  // A leap year that began on a Monday.
+  const absl::Time date =
+      absl::FromCivil(absl::CivilDay(2024, window.anchor_month, window.anchor_day), absl::UTCTimeZone());
+  if (window.unit == Window::Unit::week) return absl::FormatTime(" from %A", date, absl::UTCTimeZone());
+  return fmt::format(" from {} {}", window.anchor_day, absl::FormatTime("%B", date, absl::UTCTimeZone()));
 }
 
 }  // namespace
+
+WrittenRate parse_rate(std::string_view written) try {
+  const std::size_t slash = written.find('/');
+  if (slash == std::string_view::npos) throw text::BadInput("it has no period");
+  const std::string period(text::trim(written.substr(slash + 1)));
+  const bool counted = period.find_first_of("-0123456789") == 0;
+  const std::uint64_t count = text::parse_amount(written.substr(0, slash));
+  const auto period_ms =
+      static_cast<std::uint64_t>(text::parse_duration(counted ? period : "1" + period).count());
+  if (count == 0 || period_ms == 0) throw text::BadInput("its count and period must be above 0");
+  const std::uint64_t common = std::gcd(count, period_ms);
+  if (count > kMaxLimit || count / common > kMaxRateUnits || period_ms / common > kMaxRatePeriodMs) {
+    throw text::BadInput(
+        fmt::format("it is out of range (in lowest terms, at most {} units and a period of {})",
+                    kMaxRateUnits, text::format_duration(std::chrono::milliseconds(kMaxRatePeriodMs))));
+  }
+  return {{count / common, static_cast<std::uint32_t>(period_ms / common)}, count};
+} catch (const text::BadInput& error) {
+  throw text::BadInput(
+      fmt::format(R"(rate: {}; write it like "100/s", "10/30s" or "5GiB/min")", error.what()));
+}
+
+std::string Rate::text() const {
+  constexpr std::array<std::pair<std::uint32_t, const char*>, 4> kPeriods{
+      {{1000, "s"}, {60'000, "min"}, {3'600'000, "h"}, {86'400'000, "d"}}};
+  for (const auto& [length_ms, name] : kPeriods) {
+    if (length_ms % period_ms == 0) return fmt::format("{}/{}", units * (length_ms / period_ms), name);
+  }
+  return fmt::format("{}/{}", units, text::format_duration(std::chrono::milliseconds(period_ms)));
+}
+
+void Window::anchor_on(absl::CivilDay date) {
+  anchor_month = static_cast<std::uint8_t>(unit == Unit::year ? date.month() : 1);
+  anchor_day = static_cast<std::uint8_t>(unit == Unit::week ? static_cast<int>(absl::GetWeekday(date)) + 1
+                                                            : date.day());
+}
+
+std::int64_t Window::start_of(std::int64_t unix_ms) const {
+  const std::int64_t end_ms = end_after(unix_ms);
+  if (unit == Unit::fixed) return end_ms - length.count();
+  // Calendar windows of one kind differ in length by far less than this.
+  std::int64_t start_ms = unix_ms - 3 * (end_after(end_ms) - end_ms);
+  for (std::int64_t next_ms = end_after(start_ms); next_ms <= unix_ms; next_ms = end_after(next_ms))
+    start_ms = next_ms;
+  return start_ms;
+}
 
 std::int64_t Window::end_after(std::int64_t unix_ms) const {
   if (unit == Unit::fixed) return next_multiple(unix_ms, length.count());
@@ -35,16 +101,17 @@ std::int64_t Window::end_after(std::int64_t unix_ms) const {
   // A day begins at its first instant, also where midnight is skipped or repeated. The loop goes round again
   // only if the clocks went back across midnight.
   for (absl::CivilDay day = absl::ToCivilDay(absl::FromUnixMillis(unix_ms), zone);;) {
-    day = next_first_day(unit, day);
+    day = next_first_day(*this, day);
     const std::int64_t end_ms = absl::ToUnixMillis(absl::FromCivil(day, zone));
     if (end_ms > unix_ms) return end_ms;
   }
 }
 
 std::string Window::describe() const {
-  constexpr std::array kNames{"minute", "hour", "day", "week", "month"};
+  constexpr std::array kNames{"minute", "hour", "day", "week", "month", "", "year"};
   if (unit == Unit::fixed) return text::format_duration(length);
-  return fmt::format("{} ({})", kNames.at(static_cast<std::size_t>(unit)), zone.name());
+  return fmt::format("{}{} ({})", kNames.at(static_cast<std::size_t>(unit)), describe_anchor(*this),
+                     zone.name());
 }
 
 std::string_view to_string(Kind kind) {

@@ -25,15 +25,41 @@ std::string_view to_string(Kind kind);
 struct Rate {
   std::uint64_t units = 0;
   std::uint32_t period_ms = 0;
+  // "600/min", which `parse_rate` reads back.
+  [[nodiscard]] std::string text() const;
   bool operator==(const Rate&) const = default;
 };
 
+struct WrittenRate {
+  Rate rate;
+  std::uint64_t count;  // as written, which is the burst unless one is given
+};
+// "100/s", "10/30s" or "5GiB/min". Throws text::BadInput.
+WrittenRate parse_rate(std::string_view written);
+
 struct Window {
-  enum class Unit : std::uint8_t { minute, hour, day, week, month, fixed };
+  enum class Unit : std::uint8_t {
+    minute,
+    hour,
+    day,
+    week,
+    month,
+    fixed,
+    year
+  };  // the ledger has the numbers
   Unit unit = Unit::day;
   std::chrono::milliseconds length{};  // of a fixed window; these are aligned to the Unix epoch
   absl::TimeZone zone;
+  // Where a week, month or year starts. A week's day counts from Monday, and a month that lacks the day uses
+  // its last.
+  std::uint8_t anchor_day = 1;
+  std::uint8_t anchor_month = 1;
 
+  // Keeps only what the unit needs of the date, so that windows that agree are equal.
+  void anchor_on(absl::CivilDay date);
+  [[nodiscard]] bool is_anchored() const { return anchor_day != 1 || anchor_month != 1; }
+  // The last boundary at or before `unix_ms`.
+  [[nodiscard]] std::int64_t start_of(std::int64_t unix_ms) const;
   // The first boundary after `unix_ms`.
   [[nodiscard]] std::int64_t end_after(std::int64_t unix_ms) const;
   [[nodiscard]] std::string describe() const;

@@ -10,8 +10,9 @@ namespace {
 
 using engine::Engine;
 
-std::string describe_rule(config::Rule rule, std::uint64_t limit) {
-  rule.limit = limit;
+// A lent rate is served as a capacity.
+std::string describe_rule(config::Rule rule) {
+  rule.kind = kind_shown(rule);
   return rule.describe();
 }
 
@@ -23,18 +24,18 @@ std::string describe_override(const engine::Context& context, const ledger::Limi
 
 Json origins_of(const Engine& engine, std::uint32_t quota) {
   const config::Rule& rule = *engine.quotas.rule(quota);
-  const auto& overrides = engine.context.books.overrides();
-  const auto found = overrides.find(engine.context.books.account(quota).name);
   Json origins = Json::array();
-  std::string_view overridden;
-  if (found != overrides.end()) {
-    overridden = kind_shown(rule) == config::Kind::rate ? "burst" : "limit";
-    origins.push_back({{"key", overridden},
-                       {"quota", nullptr},
-                       {"place", describe_override(engine.context, found->second)}});
+  std::vector<std::string_view> overridden;
+  if (const ledger::Override* set =
+          engine.quotas.override_for(engine.context.books.account(quota).name, rule)) {
+    if (set->rate_units != 0) overridden.emplace_back("rate");
+    overridden.emplace_back(kind_shown(rule) == config::Kind::rate ? "burst" : "limit");
+    for (const std::string_view key : overridden)
+      origins.push_back(
+          {{"key", key}, {"quota", nullptr}, {"place", describe_override(engine.context, *set)}});
   }
   for (const config::Origin& origin : rule.origins) {
-    if (origin.key != overridden)
+    if (std::ranges::count(overridden, origin.key) == 0)
       origins.push_back({{"key", origin.key}, {"quota", origin.quota}, {"place", origin.place}});
   }
   return origins;
@@ -63,7 +64,7 @@ std::pair<std::string_view, Json> status_and_reason(shm::Verdict verdict) {
   }
 }
 
-Json explanation(const Engine& engine, const shm::Item& item) {
+Json explanation(Engine& engine, const shm::Item& item, std::uint64_t since_ms) {
   const engine::Context& context = engine.context;
   Json answer = {{"status", "ok"}, {"quota", nullptr}, {"levels", Json::array()}};
   engine::for_each_level(context.books, item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
@@ -77,8 +78,9 @@ Json explanation(const Engine& engine, const shm::Item& item) {
     level.update(
         {{"available",
           shm::standing_of(context.segment, context.segment.records[quota], kind, context.now).available()},
-         {"rule", describe_rule(*engine.quotas.rule(quota), engine.quotas.limit(quota))},
+         {"rule", describe_rule(*engine.quotas.rule(quota))},
          {"origins", origins_of(engine, quota)},
+         {"refused", refusal_rows(engine, context.books.account(quota).name, since_ms)},
          {"verdict", status},
          {"reason", reason}});
     // From the leaf up, so the highest level that refuses is named, as a reserve would name it.
@@ -89,12 +91,13 @@ Json explanation(const Engine& engine, const shm::Item& item) {
   return answer;
 }
 
-void answer_explain(Engine& engine, const std::string& name, std::uint64_t amount, const Reply& reply) {
+void answer_explain(Engine& engine, const std::string& name, std::uint64_t amount, std::uint64_t since_ms,
+                    const Reply& reply) {
   const std::uint32_t quota = open_quota(engine, name);
-  engine.context.recorder.after_write([&engine, quota, amount, reply] {
+  engine.context.recorder.after_write([&engine, quota, amount, since_ms, reply] {
     if (engine.quotas.rule(quota) == nullptr)
       return reply(failure("unknown_quota", "the quota has just left the config"));
-    reply(explanation(engine, engine.quotas.item(quota, amount)));
+    reply(explanation(engine, engine.quotas.item(quota, amount), since_ms));
   });
 }
 
@@ -103,8 +106,10 @@ void answer_explain(Engine& engine, const std::string& name, std::uint64_t amoun
 void add_explain_route(Desk& desk, core::Core& core) {
   desk.route("explain", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
     const std::uint64_t amount = std::min(whole_number(request, "amount"), shm::kMaxAmount + 1);
-    after_drain(core, reply, [name = text_of(request, "quota"), amount, reply](Engine& engine) {
-      answer_explain(engine, name, amount, reply);
+    const std::uint64_t since_ms =
+        request.contains("since_ms") ? whole_number(request, "since_ms") : kDefaultRefusalSpanMs;
+    after_drain(core, reply, [name = text_of(request, "quota"), amount, since_ms, reply](Engine& engine) {
+      answer_explain(engine, name, amount, since_ms, reply);
     });
   });
 }

@@ -67,6 +67,22 @@ Json quota_row(const engine::Engine& engine, std::uint32_t quota) {
   return row;
 }
 
+Json refusal_rows(engine::Engine& engine, const std::string& name, std::uint64_t span_ms) {
+  const engine::Context& context = engine.context;
+  if (context.recorder.has_room()) engine.activity.record_refusals(true);
+  const auto span = static_cast<std::int64_t>(
+      std::min<std::uint64_t>(span_ms, ledger::RefusalCounts::kKeptMinutes * 60'000));
+  Json rows = Json::array();
+  for (const ledger::RefusalsCounted& counted :
+       context.books.refusals().of(name, (context.wall(context.now.ms) - span) / 60'000)) {
+    rows.push_back({{"quota", name},
+                    {"minute", text::format_time(counted.minute * 60'000)},
+                    {"reason", to_string(counted.reason)},
+                    {"count", counted.count}});
+  }
+  return rows;
+}
+
 bool is_shown(const engine::Engine& engine, std::uint32_t quota) {
   return engine.quotas.rule(quota) != nullptr && engine.quotas.stage(quota) != engine::Quotas::Stage::hidden;
 }

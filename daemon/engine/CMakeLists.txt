@@ -3,5 +3,6 @@ add_library(allot_engine STATIC
   key_keeper.cpp lanes.cpp lifecycle.cpp loan_ceilings.cpp loan_charges.cpp loans.cpp operation.cpp quota_records.cpp
   quotas.cpp reaper.cpp recorder.cpp recount.cpp registry.cpp segment_plan.cpp sessions.cpp settled_pairs.cpp shards.cpp
   shares.cpp supply.cpp takeover.cpp thresholds.cpp wait_queue.cpp windows.cpp)
+target_sources(allot_engine PRIVATE past_usage.cpp)
 allot_export_headers(allot_engine PUBLIC)
 target_link_libraries(allot_engine PUBLIC allot_shm allot_books allot_config allot_lending absl::btree PRIVATE spdlog::spdlog)

@@ -1,5 +1,8 @@
-// Grants and refusals for each quota since the daemon started, for people to watch. Nothing depends on them.
+// Grants and refusals for each quota since the daemon started, and refusals by reason and minute in the
+// ledger. They are for people to watch, and nothing depends on them.
 #pragma once
+
+#include <absl/container/btree_map.h>
 
 #include "daemon/engine/context.hpp"
 
@@ -20,13 +23,22 @@ class Activity {
   void on_open(std::uint32_t quota);
   void on_grants(std::uint32_t quota, std::uint64_t count);
   void on_refusals(std::uint32_t lane, shm::Refusals refusals);
+  // `quota` is the level that refused. A client wrote it, so it may be anything.
+  void on_refusals(std::uint32_t quota, shm::Verdict reason, std::uint64_t count);
+  // Puts the counts in the ledger once they are due, or `at_once`.
+  void record_refusals(bool at_once);
 
  private:
+  // A minute, a record, its serial and a reason.
+  using RefusalKey = std::tuple<std::int64_t, std::uint32_t, std::uint32_t, ledger::RefusalReason>;
+
   Tally::Counts* counts_for(std::uint32_t quota);
 
   Context& context_;
   std::vector<Tally::Counts>& counts_;
   std::vector<shm::Refusals> seen_;
+  absl::btree_map<RefusalKey, ledger::RefusalsCounted> unrecorded_;
+  std::uint64_t recorded_ms_ = 0;
 };
 
 }  // namespace allot::engine

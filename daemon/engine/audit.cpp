@@ -1,6 +1,5 @@
 #include "daemon/engine/audit.hpp"
 
-#include "daemon/engine/thresholds.hpp"
 #include "shm/quota_index.hpp"
 
 namespace allot::engine {
@@ -83,7 +82,6 @@ void Audit::check(std::uint32_t quota) {
     if (!found || found->quota != quota) context_.report_damage("the name index has lost a quota");
   }
   track_version(quota);
-  rearm_threshold(context_, quotas_, quota);
   if (quotas_.kind(quota) == shm::Kind::rate) check_bucket(quota);
 }
 

@@ -1,7 +1,6 @@
 // The engine's round.
 #include "daemon/engine/engine.hpp"
 
-#include "daemon/engine/thresholds.hpp"
 #include "shm/signals.hpp"
 
 namespace allot::engine {
@@ -63,6 +62,7 @@ bool Engine::work(std::uint64_t& drained_words) {
     loans.run();
   }
   lanes.run_due();
+  activity.record_refusals(stopping_);
   review_changed_quotas();
   recount.run();
   return more;
@@ -89,7 +89,7 @@ void Engine::review_changed_quotas() {
 void Engine::review(std::uint32_t quota) {
   adjustments.drop_foreign_usage(quota);
   headroom.review(quota);
-  announce_threshold(context, quotas, quota);
+  thresholds.look(quota);
   shares.on_activity(quota);
   context.recorder.end_frame_if_large();
 }

@@ -51,12 +51,13 @@ class Engine {
   KeyKeeper keys{context, supply.key_nodes};
   Reaper reaper{context, lanes};
   Quotas quotas{context, counters, recount};
-  Windows windows{context, quotas};
+  Thresholds thresholds{context, quotas};
+  Windows windows{context, quotas, thresholds};
   Loans loans{context, counters, quotas};
   Shards shards{context, counters, quotas};
   Headroom headroom{context, counters, quotas, loans, shards};
   Registry registry{context, activity, quotas, windows, headroom};
-  Adjustments adjustments{context, quotas, windows, loans, headroom};
+  Adjustments adjustments{context, quotas, thresholds, windows, loans, headroom};
   Evictor evictor{context, lanes, quotas, loans, registry};
   Shares shares{context, quotas};
   WaitQueue waiters{context, lanes, quotas, shares};

@@ -22,12 +22,19 @@ std::shared_ptr<const config::Rule> as_served(const std::shared_ptr<const config
   return std::make_shared<const config::Rule>(std::move(served));
 }
 
+config::Rule overridden(config::Rule rule, const ledger::Override& set) {
+  rule.limit = *set.limit;
+  if (set.rate_units != 0) rule.rate = {set.rate_units, set.rate_period_ms};
+  return rule;
+}
+
 }  // namespace
 
-std::uint64_t Quotas::limit(std::uint32_t quota) const {
-  const auto& overrides = context_.books.overrides();
-  const auto found = overrides.find(context_.books.account(quota).name);
-  return found == overrides.end() ? rule(quota)->limit : *found->second.limit;
+const ledger::Override* Quotas::override_for(std::string_view name, const config::Rule& rule) const {
+  const auto found = context_.books.overrides().find(name);
+  if (found == context_.books.overrides().end()) return nullptr;
+  // A rate that was set before the quota changed its kind means nothing now.
+  return found->second.rate_units != 0 && rule.rate.units == 0 ? nullptr : &found->second;
 }
 
 shm::Item Quotas::item(std::uint32_t quota, std::uint64_t amount) const {
@@ -81,10 +88,13 @@ void Quotas::resolve(std::uint32_t quota) {
   const std::shared_ptr<const config::Rule> found =
       context_.config->rule_for(context_.books.account(quota).name);
   entries_[quota].rule = nullptr;
+  own_rules_.erase(quota);
   if (!found) return;
   std::shared_ptr<const config::Rule>& served = rules_in_use_[found];
   if (!served) served = as_served(found, *context_.config);
   entries_[quota].rule = served.get();
+  if (const ledger::Override* set = override_for(context_.books.account(quota).name, *served))
+    entries_[quota].rule = &(own_rules_[quota] = overridden(*served, *set));
   const std::uint32_t parent = ruled_parent(quota);
   if (parent == shm::kNone) return;
   if (served->guarantee != 0) guaranteed_[parent].insert(quota);

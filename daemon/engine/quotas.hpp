@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include <map>
 #include <set>
 
 #include "daemon/engine/recount.hpp"
@@ -35,16 +36,18 @@ class Quotas {
       : context_(context), counters_(counters), recount_(recount) {}
 
   // Null for a bare prefix, and for a quota that has left the config. A lent rate is a capacity here: its
-  // bucket is the lender's.
+  // bucket is the lender's. It has the limit and rate of the override in force, and lasts until `resolve`.
   [[nodiscard]] const config::Rule* rule(std::uint32_t quota) const { return entries_[quota].rule; }
   [[nodiscard]] shm::Kind kind(std::uint32_t quota) const {
     return rule(quota) == nullptr ? shm::Kind::none : static_cast<shm::Kind>(rule(quota)->kind);
   }
   [[nodiscard]] Stage stage(std::uint32_t quota) const { return entries_[quota].stage; }
   // These three need a rule.
-  [[nodiscard]] std::uint64_t limit(std::uint32_t quota) const;
+  [[nodiscard]] std::uint64_t limit(std::uint32_t quota) const { return rule(quota)->limit; }
   [[nodiscard]] shm::Item item(std::uint32_t quota, std::uint64_t amount) const;
   [[nodiscard]] bool charges_overrun(std::uint32_t quota) const;
+  // Null if there is none.
+  [[nodiscard]] const ledger::Override* override_for(std::string_view name, const config::Rule& rule) const;
   // The nearest prefix that has a rule, or kNone.
   [[nodiscard]] std::uint32_t ruled_parent(std::uint32_t quota) const;
   [[nodiscard]] bool is_shared(std::uint32_t quota) const { return shared_.contains(quota); }
@@ -53,7 +56,8 @@ class Quotas {
   // Each open quota, parents first.
   [[nodiscard]] std::vector<std::uint32_t> by_depth() const;
 
-  // Looks the rule up in the present config. Parents first; after a new config, `forget_rules` and then all.
+  // Looks the rule up in the present config and overrides. Parents first; after a new config, `forget_rules`
+  // and then all.
   void resolve(std::uint32_t quota);
   void forget_rules();
 
@@ -97,7 +101,8 @@ class Quotas {
   Recount& recount_;
   std::vector<Entry> entries_;
   absl::flat_hash_map<std::shared_ptr<const config::Rule>, std::shared_ptr<const config::Rule>>
-      rules_in_use_;  // and as served
+      rules_in_use_;                                 // and as served
+  std::map<std::uint32_t, config::Rule> own_rules_;  // of the quotas that differ from the config
   mutable absl::flat_hash_map<std::string, std::uint64_t> homes_;
   absl::flat_hash_map<std::uint32_t, Extras> extras_;
   absl::flat_hash_map<std::uint32_t, std::set<std::uint32_t>> guaranteed_;

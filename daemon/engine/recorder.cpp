@@ -15,7 +15,7 @@ constexpr std::uint64_t kRetryFullDiskMs = 100;
 }  // namespace
 
 Recorder::Recorder(log::Disk& disk, const std::string& directory, log::NewLog new_log, ledger::Keys keys)
-    : keys_(std::move(keys)) {
+    : disk_(disk), directory_(directory), keys_(std::move(keys)) {
   ledger::Unsealer unsealer(keys_);
   const auto replay = [&](const log::Frame& frame) {
     ledger::apply_frame(books_, unsealer.open(frame));

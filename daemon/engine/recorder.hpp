@@ -9,6 +9,7 @@
 #include "ledger/books/books.hpp"
 #include "ledger/books/encoder.hpp"
 #include "ledger/books/sealing.hpp"
+#include "ledger/log/reader.hpp"
 #include "ledger/log/writer.hpp"
 
 namespace allot::engine {
@@ -56,6 +57,9 @@ class Recorder {
   void take_touched(std::vector<std::uint32_t>& into) { books_.take_touched(into); }
 
   [[nodiscard]] const ledger::Books& books() const { return books_; }
+  // Of what has been written so far.
+  [[nodiscard]] log::Reader reader() const { return log::Reader(directory_, disk_); }
+  [[nodiscard]] const ledger::Keys& keys() const { return keys_; }
   [[nodiscard]] const log::Writer& writer() const { return *writer_; }
   [[nodiscard]] const std::optional<log::TornTail>& torn_tail() const { return torn_tail_; }
   [[nodiscard]] std::uint64_t time_ms() const { return time_ms_; }
@@ -86,6 +90,8 @@ class Recorder {
   static bool run_due(std::deque<Waiting>& waiting, log::Position reached);
   void request_sync();
 
+  log::Disk& disk_;
+  std::string directory_;
   ledger::Keys keys_;
   ledger::Books books_;
   ledger::Encoder encoder_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "daemon/control/engine_tasks.hpp"
+#include "daemon/control/figures.hpp"
 #include "daemon/domains/door.hpp"
 #include "daemon/gateway/answers.hpp"
 #include "daemon/gateway/orders.hpp"
@@ -48,6 +50,7 @@ void Module::add_http_routes(http::Router& router) {
   add("POST", "/v1/free", config::kOperateScope, free_order);
   add("POST", "/v1/gate", config::kReserveScope, gate_order, gate_response);
   add("GET", "/v1/quotas/{*}", config::kQueryScope, query_order);
+  add("GET", "/v1/refusals/{*}", config::kQueryScope, refusals_order);
 }
 
 // A token with no domain reaches its quotas wherever they live.
@@ -55,13 +58,38 @@ void Module::on_quotas(const config::PrincipalPtr& principal, Json order, const 
   const auto quotas = order["quotas"].get<std::vector<std::string>>();
   const config::Domains& domains = *principal->domains;
   const std::string& own = principal->domain;
+  const bool reads = order["op"] == "query" || order["op"] == "refusals";
   for (const std::string& quota : quotas) {
-    const bool in_reach =
-        own.empty() || (order["op"] == "query" ? domains.serves(own, quota) : domains.may_spend(own, quota));
+    const bool in_reach = own.empty() || (reads ? domains.serves(own, quota) : domains.may_spend(own, quota));
     if (!in_reach || !principal->has_quota(quota))
       throw server::Refused("forbidden", "this token may not use " + text::quote(quota));
   }
-  submit(own.empty() ? domains::site_for(domains, quotas) : own, *principal, std::move(order), done);
+  const std::string site = own.empty() ? domains::site_for(domains, quotas) : own;
+  if (order["op"] == "refusals") return answer_refusals(site, principal, order, done);
+  submit(site, *principal, std::move(order), done);
+}
+
+// Any level of the path may have refused, but a token sees only those that it may use.
+void Module::answer_refusals(const std::string& site, const config::PrincipalPtr& principal,
+                             const Json& order, const Relay::Done& done) const {
+  core::Core& core = hosting_.site(site).core;
+  if (core.is_down()) throw server::Refused("unavailable", "there is no room for a segment");
+  const server::Reply reply(
+      [done](Json answer, const std::vector<shm::Descriptor>&) { done(std::move(answer)); });
+  const std::string name = order["quotas"][0];
+  const std::uint64_t since_ms = order.value("since_ms", server::kDefaultRefusalSpanMs);
+  server::after_drain(core, reply, [=](engine::Engine& engine) {
+    if (!engine.context.config->rule_for(name) && !engine.context.books.find(name))
+      throw server::Refused("unknown_quota", "no quota or template matches " + name);
+    Json rows = Json::array();
+    std::string level;
+    for (const std::string_view part : config::name_parts(name)) {
+      level.append(level.empty() ? "" : "/").append(part);
+      if (!principal->has_quota(level)) continue;
+      for (Json& row : server::refusal_rows(engine, level, since_ms)) rows.push_back(std::move(row));
+    }
+    reply({{"status", "ok"}, {"refused", std::move(rows)}});
+  });
 }
 
 void Module::on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {

@@ -17,6 +17,8 @@ class Module {
   // Both throw server::Refused.
   void on_quotas(const config::PrincipalPtr& principal, Json order, const Relay::Done& done);
   void on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done);
+  void answer_refusals(const std::string& site, const config::PrincipalPtr& principal, const Json& order,
+                       const Relay::Done& done) const;
   void submit(const std::string& site, const config::Principal& principal, Json order,
               const Relay::Done& done);
 

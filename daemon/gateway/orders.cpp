@@ -1,11 +1,13 @@
 #include "daemon/gateway/orders.hpp"
 
 #include <fmt/format.h>
+#include <allot/name.hpp>
 
 #include <charconv>
 
 #include "daemon/config/name.hpp"
 #include "ledger/text/printable.hpp"
+#include "ledger/text/units.hpp"
 
 namespace allot::gateway {
 namespace {
@@ -31,7 +33,7 @@ Json body_of(const http::Request& request, Fields fields) {
   if (!request.query.empty())
     throw Refused("invalid", "this takes a JSON body, and nothing after ? in the address");
   const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > 3) throw Refused("invalid", "the body nests too deep");
+    if (depth > 4) throw Refused("invalid", "the body nests too deep");
     return true;
   };
   Json body =
@@ -54,8 +56,37 @@ std::string checked_quota(std::string name) {
   return name;
 }
 
+// A name, or an array of its parts.
+std::string quota_in(const Json& demand) {
+  if (!demand.contains("quota") || !demand["quota"].is_array())
+    return checked_quota(server::text_of(demand, "quota"));
+  std::vector<std::string_view> parts;
+  for (const Json& part : demand["quota"]) {
+    if (!part.is_string()) throw Refused("invalid", "each part of `quota` must be a string");
+    parts.emplace_back(part.get_ref<const std::string&>());
+  }
+  return checked_quota(quota_name(parts));
+}
+
+// `name`, with a part more for each value of `key`.
+std::string with_parts(std::string name, const http::Pairs& pairs, std::string_view key) {
+  for (const auto& [each, part] : pairs) {
+    if (each == key) name += '/' + quota_name({part});
+  }
+  return checked_quota(std::move(name));
+}
+
+Json reading(const char* op, const http::Request& request, Fields parameters) {
+  for (const auto& [name, value] : request.query) {
+    if (std::ranges::count(parameters, name) == 0)
+      throw Refused("invalid", fmt::format("unknown parameter {}; this takes {}", text::quote(name),
+                                           fmt::join(parameters, ", ")));
+  }
+  return {{"op", op}, {"quotas", Json::array({with_parts(request.captures.front(), request.query, "part")})}};
+}
+
 void add_demand(Json& order, const Json& demand) {
-  order["quotas"].push_back(checked_quota(server::text_of(demand, "quota")));
+  order["quotas"].push_back(quota_in(demand));
   order["amounts"].push_back(server::whole_number(demand, "amount"));
 }
 
@@ -92,14 +123,16 @@ Json spending(const char* op, const http::Request& request, const Json& body) {
   return order;
 }
 
-std::uint64_t header_number(const http::Request& request, const char* name, std::uint64_t otherwise,
+// `least` if there is none.
+std::uint64_t header_number(const http::Request& request, const char* name, std::uint64_t least,
                             std::uint64_t most) {
   const std::string_view written = request.header(name);
-  if (written.empty()) return otherwise;
+  if (written.empty()) return least;
   std::uint64_t value = 0;
   const auto [end, error] = std::from_chars(written.begin(), written.end(), value);
-  if (error != std::errc() || end != written.end() || value > most)
-    throw Refused("invalid", fmt::format("the header {} must be a whole number, from 0 to {}", name, most));
+  if (error != std::errc() || end != written.end() || value < least || value > most)
+    throw Refused("invalid",
+                  fmt::format("the header {} must be a whole number, from {} to {}", name, least, most));
   return value;
 }
 
@@ -121,16 +154,30 @@ Json free_order(const http::Request& request) {
   return spending("free", request, body_of(request, {"quota", "amount"}));
 }
 
-Json query_order(const http::Request& request) {
-  return {{"op", "query"}, {"quotas", Json::array({checked_quota(request.captures.front())})}};
+Json query_order(const http::Request& request) { return reading("query", request, {"part"}); }
+
+Json refusals_order(const http::Request& request) try {
+  Json order = reading("refusals", request, {"part", "since"});
+  for (const auto& [name, value] : request.query) {
+    if (name == "since") order["since_ms"] = text::parse_duration(value).count();
+  }
+  return order;
+} catch (const text::BadInput& error) {
+  throw Refused("invalid", fmt::format("`since`: {}", error.what()));
 }
 
 // It takes no key: a proxy may pass its end user's headers on, and a repeated key would be a free pass.
 Json gate_order(const http::Request& request) {
   if (request.header("allot-quota").empty())
     throw Refused("invalid", "name the quota in the header Allot-Quota");
+  // One of the two would be the end user's.
+  for (const char* name : {"allot-quota", "allot-amount", "allot-wait-ms"}) {
+    if (std::ranges::count(request.headers, name, &http::Pairs::value_type::first) > 1)
+      throw Refused("invalid", fmt::format("the header {} is there twice", name));
+  }
   return {{"op", "gate"},
-          {"quotas", Json::array({checked_quota(std::string(request.header("allot-quota")))})},
+          {"quotas", Json::array({with_parts(std::string(request.header("allot-quota")), request.headers,
+                                             "allot-quota-part")})},
           {"amounts", Json::array({header_number(request, "allot-amount", 1, shm::kMaxAmount)})},
           {"wait_ms", header_number(request, "allot-wait-ms", 0, kMaxWaitMs)}};
 }

@@ -13,6 +13,8 @@ Json reserve_order(const http::Request& request);
 Json consume_order(const http::Request& request);
 Json free_order(const http::Request& request);
 Json query_order(const http::Request& request);
+// The daemon answers this one itself. It has "since_ms" if that was asked for.
+Json refusals_order(const http::Request& request);
 Json gate_order(const http::Request& request);
 
 // These name an "id".

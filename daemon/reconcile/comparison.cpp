@@ -75,12 +75,14 @@ void Comparison::book(Engine& engine, std::uint32_t quota, std::int64_t change) 
   engine::Recorder& recorder = engine.context.recorder;
   const std::int64_t after =
       static_cast<std::int64_t>(engine.context.books.account(quota).committed) + change;
+  engine.thresholds.look(quota);
   if (after < 0) {
     recorder.record(
         ledger::Adjusted{quota, -after, ledger::Cause::reconcile, 0, scan_.actor, "usage stops at zero"});
   }
   recorder.record(
       ledger::Adjusted{quota, change, ledger::Cause::reconcile, baseline_.as_of, scan_.actor, scan_.reason});
+  engine.thresholds.look(quota);
   engine.quotas.counter_must_follow(quota);
 }
 

@@ -54,13 +54,15 @@ void Books::apply(const Event& event, std::uint64_t time_ms) {
           [&](const CeilingSet& set) { open_account(set.quota).ceiling = set.ceiling; },
           [&](const ThresholdSet& set) { open_account(set.quota).threshold_percent = set.percent; },
           [&](const Repaired& repaired) { open_account(repaired.quota); },
-          [&](const LimitSet& set) {
-            if (set.limit) {
-              overrides_.insert_or_assign(set.name, set);
-            } else {
-              overrides_.erase(set.name);
-            }
+          [&](const LimitSet& set) { overrides_.apply(set); },
+          [&](const RateSet& set) { overrides_.apply(set); },
+          [&](const ThresholdsSaved& saved) {
+            open_account(saved.quota);
+            thresholds_.insert_or_assign(saved.quota, saved);
           },
+          [&](const UsageLapsed& lapsed) { lapse(lapsed, time_ms); },
+          [&](const LapsedRestored& restored) { open_account(restored.quota).lapsed = restored.lapsed; },
+          [&](const RefusalsCounted& counted) { refusals_.apply(counted); },
           [&](const FreeKeyUsed& used) {
             require(freed_.try_emplace({used.low, used.high}, used.amount).second,
                     "a free's key is used twice");
@@ -130,7 +132,7 @@ void Books::apply(const Ended& event) {
     --accounts_[item.quota].holds;
     for_each_level(item, [&](Account& account, Kind kind) {
       if (kind != Kind::rate) account.reserved -= item.amount;
-      if (kind == Kind::capacity && commits) account.committed += event.used[index];
+      if (commits) (kind == Kind::capacity ? account.committed : account.lapsed) += event.used[index];
       touch(account, event.time_ms);
     });
   }
@@ -218,6 +220,7 @@ void Books::evict(std::uint32_t quota) {
   if (account.parent != kNoParent) --accounts_[account.parent].children;
   names_.erase(quota);
   loans_.erase(quota);
+  thresholds_.erase(quota);
   account = {.touched = account.touched};
 }
 
@@ -232,6 +235,7 @@ void Books::adjust(const Adjusted& event, std::uint64_t time_ms) {
   require(event.change >= 0 || 0 - change <= account.committed, "more is taken away than was committed");
   require(event.cause <= Cause::reload, "unknown cause");
   account.committed += change;
+  if (event.change < 0 && event.cause != Cause::reconcile) account.lapsed -= change;
   // A scan that only confirms a figure is not activity, or no scanned quota would ever be idle.
   if (change != 0) touch(account, time_ms);
 }
@@ -242,13 +246,22 @@ void Books::set_window(const WindowSet& event, std::uint64_t time_ms) {
   account.window_rule = event.rule;
   if (!event.turned) return;
   account.threshold_percent = 0;
+  if (const auto saved = thresholds_.find(event.quota); saved != thresholds_.end()) saved->second.raised = {};
+  lapse({event.quota, account.committed}, time_ms);
+}
+
+void Books::lapse(const UsageLapsed& event, std::uint64_t time_ms) {
+  Account& account = open_account(event.quota);
+  require(event.amount <= account.committed, "more lapses than was committed");
   // An allowance does not start again with the window: only its lender can give more.
   if (const auto loan = loans_.find(event.quota); loan != loans_.end()) {
-    loan->second.earlier += account.committed;
-    account.ceiling -= std::min(account.ceiling, account.committed);
+    loan->second.earlier += event.amount;
+    account.ceiling -= std::min(account.ceiling, event.amount);
   }
+  account.committed -= event.amount;
+  account.lapsed += event.amount;
   // An empty window that turns is not activity, or no windowed quota would ever be idle.
-  if (std::exchange(account.committed, 0) != 0) touch(account, time_ms);
+  if (event.amount != 0) touch(account, time_ms);
 }
 
 void Books::forget(const KeysForgotten& event) {

@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "ledger/books/events.hpp"
+#include "ledger/books/overrides.hpp"
+#include "ledger/books/refusal_counts.hpp"
 
 namespace allot::ledger {
 
@@ -29,6 +31,8 @@ struct Account {
   std::uint32_t window_rule = 0;
   std::int64_t window_end_wall_ms = 0;
   std::uint64_t ceiling = 0;
+  std::uint64_t lapsed =
+      0;             // all that was spent and is not in `committed`: freed, of past windows, or of a rate
   std::string name;  // empty while the index is free
 
   [[nodiscard]] bool is_open() const { return !name.empty(); }
@@ -70,7 +74,7 @@ class Books {
   // The caller has checked `fits(event.item)`.
   [[gnu::always_inline]] void apply(const Settled& event) {
     for_each_level(event.item, [&](Account& account, Kind kind) {
-      account.committed += kind == Kind::capacity ? event.used : 0;
+      (kind == Kind::capacity ? account.committed : account.lapsed) += event.used;
       touch(account, event.ended_ms);
     });
   }
@@ -103,7 +107,16 @@ class Books {
   [[nodiscard]] const std::deque<std::uint32_t>& ended_keys() const { return ended_keys_; }  // oldest first
   [[nodiscard]] const std::deque<FreeKeyUsed>& free_keys() const { return free_keys_; }      // oldest first
   [[nodiscard]] std::optional<std::uint64_t> freed_under(const FreeKey& key) const;
-  [[nodiscard]] const std::map<std::string, LimitSet, std::less<>>& overrides() const { return overrides_; }
+  [[nodiscard]] const Overrides::ByName& overrides() const { return overrides_.in_force(); }
+  [[nodiscard]] std::vector<Override> overrides_of(std::string_view name) const {
+    return overrides_.of(name);
+  }
+  [[nodiscard]] const RefusalCounts& refusals() const { return refusals_; }
+  // Null until one has been raised.
+  [[nodiscard]] const ThresholdsSaved* thresholds(std::uint32_t quota) const {
+    const auto found = thresholds_.find(quota);
+    return found == thresholds_.end() ? nullptr : &found->second;
+  }
   [[nodiscard]] const std::vector<RecordSaved>& saved_records() const { return saved_records_; }
   // Null unless the quota is lent.
   [[nodiscard]] const LoanSet* loan(std::uint32_t quota) const {
@@ -159,6 +172,7 @@ class Books {
   void charge(const Charged& event, std::uint64_t time_ms);
   void adjust(const Adjusted& event, std::uint64_t time_ms);
   void set_window(const WindowSet& event, std::uint64_t time_ms);
+  void lapse(const UsageLapsed& event, std::uint64_t time_ms);
   void forget(const KeysForgotten& event);
   void start_segment(const SegmentStarted& event);
 
@@ -172,7 +186,9 @@ class Books {
   std::deque<std::uint32_t> ended_keys_;
   std::deque<FreeKeyUsed> free_keys_;
   absl::flat_hash_map<FreeKey, std::uint64_t> freed_;
-  std::map<std::string, LimitSet, std::less<>> overrides_;
+  Overrides overrides_;
+  RefusalCounts refusals_;
+  absl::flat_hash_map<std::uint32_t, ThresholdsSaved> thresholds_;
   std::map<std::uint32_t, LoanSet> loans_;
   std::vector<RecordSaved> saved_records_;
   std::map<std::string, std::uint64_t, std::less<>> cursors_;

@@ -24,6 +24,8 @@ void Books::checkpoint(absl::FunctionRef<void(const Event&)> emit) const {
         emit(WindowSet{quota, account.window_end_wall_ms, account.window_rule, false});
       if (account.ceiling != 0) emit(CeilingSet{quota, account.ceiling});
       if (account.threshold_percent != 0) emit(ThresholdSet{quota, account.threshold_percent});
+      if (const ThresholdsSaved* saved = thresholds(quota)) emit(*saved);
+      if (account.lapsed != 0) emit(LapsedRestored{quota, account.lapsed});
     }
   }
   for (std::uint32_t slot = 0; slot < holds_.size(); ++slot) {
@@ -42,7 +44,8 @@ void Books::checkpoint(absl::FunctionRef<void(const Event&)> emit) const {
   }
   for (const auto& [quota, loan] : loans_) emit(loan);
   for (const FreeKeyUsed& used : free_keys_) emit(used);
-  for (const auto& [name, set] : overrides_) emit(set);
+  overrides_.checkpoint(emit);
+  refusals_.checkpoint(emit);
   for (const auto& [name, value] : cursors_) emit(CursorSet{name, value});
   for (const RecordSaved& saved : saved_records_) emit(saved);
   if (retirement_) emit(*retirement_);

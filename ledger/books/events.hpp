@@ -136,7 +136,8 @@ struct CeilingSet {
 };
 BOOST_DESCRIBE_STRUCT(CeilingSet, (), (quota, ceiling))
 
-// The highest soft threshold that has been announced. Zero arms them again.
+// A soft threshold is announced. Zero announces nothing, and comes before one that is no higher than the
+// last.
 struct ThresholdSet {
   std::uint32_t quota;
   std::uint8_t percent;
@@ -154,7 +155,7 @@ BOOST_DESCRIBE_STRUCT(Repaired, (), (quota, committed, reserved))
 struct LimitSet {
   std::string name;
   std::optional<std::uint64_t> limit;  // empty: back to the config's
-  std::uint64_t until_ms;              // zero: until it is unset
+  std::uint64_t until_ms;              // zero: until it is unset. With no limit: only those due by then end
   std::string actor;
   std::string reason;
 };
@@ -250,10 +251,80 @@ struct KeyRestored {
 };
 BOOST_DESCRIBE_STRUCT(KeyRestored, (), (use, id, deadline_ms, ending, ended_ms))
 
-using Event = std::variant<Settled, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted,
-                           WindowSet, CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed,
-                           KeysForgotten, LaneDrained, SegmentStarted, SegmentRetired, RecordSaved, ClockSet,
-                           CursorSet, QuotaRestored, KeyRestored, LoanSet>;
+// An override of a rate.
+struct RateSet {
+  LimitSet burst;
+  std::uint64_t units;
+  std::uint32_t period_ms;
+};
+BOOST_DESCRIBE_STRUCT(RateSet, (), (burst, units, period_ms))
+
+struct RaisedThreshold {
+  std::uint8_t percent;
+  std::uint64_t limit;  // the highest under which it is known to have been reached
+  bool operator==(const RaisedThreshold&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(RaisedThreshold, (), (percent, limit))
+
+struct RaisedThresholds {
+  using List = absl::InlinedVector<RaisedThreshold, 4>;
+  List list;                // by percent
+  std::uint64_t limit = 0;  // as of the last look; zero while the list is empty
+  bool operator==(const RaisedThresholds&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(RaisedThresholds, (), (list, limit))
+
+// The thresholds that are not to be raised again. A new window empties them.
+struct ThresholdsSaved {
+  std::uint32_t quota;
+  RaisedThresholds raised;
+  std::uint64_t announced;  // of a lent quota: how many of its lender's crossings this ledger has
+  bool operator==(const ThresholdsSaved&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(ThresholdsSaved, (), (quota, raised, announced))
+
+// The quota has another kind of window now, and this much was spent before that began.
+struct UsageLapsed {
+  std::uint32_t quota;
+  std::uint64_t amount;
+};
+BOOST_DESCRIBE_STRUCT(UsageLapsed, (), (quota, amount))
+
+// Only in checkpoints.
+struct LapsedRestored {
+  std::uint32_t quota;
+  std::uint64_t lapsed;
+};
+BOOST_DESCRIBE_STRUCT(LapsedRestored, (), (quota, lapsed))
+
+enum class RefusalReason : std::uint8_t {
+  other,
+  over_limit,
+  never_fits,
+  queued,
+  guaranteed,
+  over_share,
+  busy,
+  cut_off,
+  elsewhere,
+  suspended,
+  table_full,
+};
+
+// Adds to a count. By name, since the count outlasts the quota's record.
+struct RefusalsCounted {
+  std::string name;
+  std::int64_t minute;  // of the wall clock, since 1970
+  RefusalReason reason;
+  std::uint64_t count;
+};
+BOOST_DESCRIBE_STRUCT(RefusalsCounted, (), (name, minute, reason, count))
+
+using Event =
+    std::variant<Settled, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted, WindowSet,
+                 CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed, KeysForgotten, LaneDrained,
+                 SegmentStarted, SegmentRetired, RecordSaved, ClockSet, CursorSet, QuotaRestored, KeyRestored,
+                 LoanSet, RateSet, ThresholdsSaved, UsageLapsed, LapsedRestored, RefusalsCounted>;
 
 template <class... Cases>
 struct Overloaded : Cases... {

@@ -64,7 +64,8 @@ typedef enum allot_state {
 const char* allot_version(void);
 const char* allot_status_name(allot_status status);
 const char* allot_state_name(allot_state state);
-// Why this thread's last failed allot_connect, allot_*_open or allot_send* failed, for people.
+// Why this thread's last failed allot_connect, allot_name_from_parts, allot_*_open or allot_send* failed, for
+// people.
 const char* allot_last_error(void);
 
 // ---- Clients and quotas
@@ -84,6 +85,10 @@ typedef struct allot_connect_options {
 allot_status allot_connect(const allot_connect_options* options, allot_client** client);
 // Quotas and holds stay good. Like each function that frees a handle, it accepts NULL.
 void allot_disconnect(allot_client* client);
+
+// Joins the parts with slashes, and escapes them so that each stays one part whatever its bytes.
+// ALLOT_INVALID if there are none, more than 8, or too many bytes for a name; `name` is then empty.
+allot_status allot_name_from_parts(const char* const* parts, size_t count, char name[ALLOT_NAME_SIZE]);
 
 // The handle stays good across reloads and restarts. A bad or unknown name shows when it is used.
 allot_status allot_quota_open(const allot_client* client, const char* name, allot_quota** quota);

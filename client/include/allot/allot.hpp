@@ -11,6 +11,7 @@
 // - Threads. A Client and a Quota may be shared. A Hold belongs to one thread at a time.
 #pragma once
 
+#include <allot/name.hpp>
 #include <allot/result.hpp>
 #include <allot/status.hpp>
 

@@ -33,6 +33,55 @@ TEST(Window, TokyosMonthResetsAtThreeInTheAfternoonUtc) {
   EXPECT_EQ(end_of(window_in("month", "Asia/Tokyo"), "2028-01-31T15:00:00Z"), "2028-02-29T15:00");
 }
 
+Window anchored(const std::string& window, const std::string& anchor, const std::string& zone = "UTC") {
+  return parse("quota = [{name='q', limit=1, window='" + window + "', anchor=" + anchor + ", time_zone='" +
+                   zone + "'}]",
+               "a.toml")
+      .rule_for("q")
+      ->window.value();
+}
+
+TEST(Window, StartsOnItsAnchorsWeekdayDayOfTheMonthOrDayOfTheYear) {
+  const char* const now = "2025-04-17T00:00:00Z";
+  EXPECT_EQ(end_of(anchored("week", "'2024-03-17'"), now), "2025-04-20T00:00");
+  EXPECT_EQ(end_of(anchored("month", "'2024-03-17'"), now), "2025-05-17T00:00");
+  EXPECT_EQ(end_of(anchored("month", "2030-03-17", "America/New_York"), now), "2025-04-17T04:00");
+  EXPECT_EQ(end_of(anchored("year", "'2024-03-17'"), now), "2026-03-17T00:00");
+  EXPECT_EQ(end_of(window_in("year", "UTC"), now), "2026-01-01T00:00");
+  EXPECT_EQ(anchored("week", "'2024-03-18'"), window_in("week", "UTC"));
+  EXPECT_EQ(anchored("week", "'2024-03-17'").describe(), "week from Sunday (UTC)");
+  EXPECT_EQ(anchored("year", "'2024-03-17'").describe(), "year from 17 March (UTC)");
+}
+
+TEST(Window, AMonthThatLacksTheAnchorsDayUsesItsLast) {
+  EXPECT_THAT(minutes_from(anchored("month", "'2024-01-31'"), "2025-01-01", 3),
+              testing::ElementsAre(28 * 1440, 31 * 1440, 30 * 1440));
+  EXPECT_EQ(end_of(anchored("year", "'2024-02-29'"), "2025-01-01"), "2025-02-28T00:00");
+  EXPECT_EQ(end_of(anchored("year", "'2024-02-29'"), "2027-02-28"), "2028-02-29T00:00");
+}
+
+TEST(Window, AnAnchorMustBeADateAndHaveAWeekMonthOrYear) {
+  for (const char* anchor : {"'2025-02-30'", "'Sunday'", "17", "'2024-03-17T10:00:00'"})
+    EXPECT_THAT([&] { anchored("month", anchor); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr("must be a date")));
+  for (const char* window : {"day", "30d", "none"})
+    EXPECT_THAT([&] { anchored(window, "2024-03-17"); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr("anchor does not apply")));
+}
+
+TEST(Window, StartsWhereTheOneBeforeItEnded) {
+  for (const char* unit : {"minute", "hour", "day", "week", "month", "year"}) {
+    const Window window = window_in(unit, "Australia/Lord_Howe");
+    std::int64_t start = window.end_after(text::parse_time("2025-04-05T10:00:00Z"));
+    for (int count = 0; count < 14; ++count) {
+      const std::int64_t end = window.end_after(start);
+      EXPECT_EQ(window.start_of(start), start) << unit;
+      EXPECT_EQ(window.start_of(end - 1), start) << unit;
+      start = end;
+    }
+  }
+}
+
 TEST(Window, February2028Has29Days) {
   EXPECT_THAT(minutes_from(window_in("month", "UTC"), "2028-01-15", 1), testing::ElementsAre(29 * 1440));
 }

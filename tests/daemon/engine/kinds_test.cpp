@@ -19,6 +19,30 @@ TEST(Capacity, AFreeGivesBackOnEveryLevelOncePerKeyAndNeverMoreThanIsUsed) {
   EXPECT_EQ(rig.committed("disk"), 50);
 }
 
+TEST(Capacity, APoolFreesOnlyItsOwnUsage) {
+  Rig rig(quota("org", "limit = 1000") + quota("org/a", "limit = 100") + quota("org/a/x", "limit = 100") +
+          quota("org/bare/b", "limit = 100") + quota("org/api", "rate = '100/s'") +
+          quota("other", "limit = 9") + quota("other/a", "limit = 9"));
+  rig.consume("org/a/x", 80);
+  rig.consume("org/bare/b", 5);
+  rig.consume("other/a", 9);
+  EXPECT_EQ(rig.free("org", 60, "k"), Freed::exceeds_usage);
+  EXPECT_EQ(rig.free("org/a", 1), Freed::exceeds_usage);
+  rig.consume("org", 7);
+  rig.consume("org/api", 3);  // a rate keeps nothing, so only the pool can free this
+  EXPECT_EQ(rig.free("org", 11), Freed::exceeds_usage);
+  EXPECT_EQ(rig.free("org", 10, "k"), Freed::done);
+  EXPECT_EQ(rig.committed("org"), 85);
+}
+
+TEST(Capacity, WhatAChildSpentInAnEarlierWindowOfItsPoolDoesNotBlockThePoolsFree) {
+  Rig rig(quota("org", "limit = 1000; window = 'day'") + quota("org/a", "limit = 100"));
+  rig.consume("org/a", 80);
+  rig.pass(24h);
+  rig.consume("org", 10);
+  EXPECT_EQ(rig.free("org", 10), Freed::done);
+}
+
 TEST(Concurrency, ComesBackOnCommitReleaseAndExpiry) {
   Rig rig(quota("jobs", "kind = 'concurrency'; limit = 3"));
   const Answer first = rig.reserve("jobs", 1);

@@ -81,7 +81,9 @@ struct Model {
   }
 
   bool free(const std::string& name, std::int64_t amount) {
-    if (amount > levels.at(name).committed) return false;
+    std::int64_t own = levels.at(name).committed;
+    for (const auto& [other, level] : levels) own -= other.starts_with(name + '/') ? level.committed : 0;
+    if (amount > std::max<std::int64_t>(own, 0)) return false;
     for (Level* level : path(name)) level->committed -= std::min(amount, level->committed);
     return true;
   }

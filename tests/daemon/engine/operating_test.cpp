@@ -43,15 +43,6 @@ TEST(Reload, AChangeOfKindDropsCommittedUnitsAndKeepsHolds) {
   EXPECT_EQ(rig.standing("q").available(), 10);
 }
 
-TEST(Reload, AnotherWindowKeepsUsageUntilItsOwnBoundary) {
-  Rig rig(quota("q", "limit = 10; window = 'day'"));
-  rig.consume("q", 10);
-  rig.reload(quota("q", "limit = 10; window = 'minute'"));
-  EXPECT_EQ(rig.committed("q"), 10);
-  rig.pass(1min);
-  EXPECT_EQ(rig.committed("q"), 0);
-}
-
 TEST(Reload, APoolAddedLaterStartsWithWhatItsChildrenHave) {
   const std::string tenants = quota("disk/*", "limit = 100");
   Rig rig(tenants);
@@ -65,11 +56,13 @@ TEST(Reload, APoolAddedLaterStartsWithWhatItsChildrenHave) {
   EXPECT_EQ(rig.committed("disk"), 55);
 }
 
-TEST(Reload, LeavesAPoolThatWasFreedToZeroAlone) {
+TEST(Reload, LeavesAPoolThatWasReconciledToZeroAlone) {
   const std::string config = quota("disk", "limit = 60") + quota("disk/*", "limit = 100");
   Rig rig(config);
   rig.consume("disk/a", 30);
-  rig.free("disk", 30);
+  rig.settle();
+  rig.engine().adjustments.adjust(
+      {.quota = *rig.engine().context.books.find("disk"), .change = -30, .cause = ledger::Cause::reconcile});
   rig.reload(config);
   rig.crash_and_restart();
   EXPECT_EQ(rig.committed("disk"), 0);
@@ -84,17 +77,6 @@ TEST(Reload, AConfigThatDoesNotFitChangesNothing) {
   EXPECT_EQ(rig.standing("q").limit, 1);
 }
 
-TEST(Override, OutlastsReloadsAndRestartsUntilItExpires) {
-  Rig rig(quota("q", "limit = 10"));
-  rig.engine().adjustments.set_limit(
-      {.name = "q", .limit = 50, .until_ms = rig.engine().context.now.ms + 60'000});
-  rig.reload(quota("q", "limit = 20"));
-  rig.stop_and_start(59s);
-  EXPECT_EQ(rig.standing("q").limit, 50);
-  rig.pass(1s);
-  EXPECT_EQ(rig.standing("q").limit, 20);
-}
-
 TEST(Shadow, GrantsAndCountsWhatItWouldRefuseWhileOtherLevelsStillEnforce) {
   Rig rig(quota("t", "limit = 100") + quota("t/*", "limit = 10; mode = 'shadow'"));
   for (const std::uint64_t amount : {10, 1, 50}) EXPECT_EQ(rig.consume("t/a", amount), Verdict::ok);
@@ -103,34 +85,6 @@ TEST(Shadow, GrantsAndCountsWhatItWouldRefuseWhileOtherLevelsStillEnforce) {
   EXPECT_EQ(rig.engine().bookkeeper.shadow_refusals(*rig.engine().context.books.find("t/a")), 2);
   rig.reload(quota("t", "limit = 100") + quota("t/*", "limit = 10"));
   EXPECT_EQ(rig.reserve("t/a", 1).refuser, "t/a");
-}
-
-TEST(Threshold, IsRaisedOnceAWindowAcrossRestarts) {
-  Rig rig(quota("q", "limit = 100; window = 'hour'; soft = [80, 95]"));
-  const auto raised_after = [&](std::uint64_t amount) {
-    rig.consume("q", amount);
-    rig.settle();
-    return rig.tally().thresholds;
-  };
-  EXPECT_EQ(raised_after(79), 0);
-  EXPECT_EQ(raised_after(1), 1);
-  rig.stop_and_start(1s);
-  EXPECT_EQ(raised_after(1), 1);
-  EXPECT_EQ(raised_after(14), 2);
-  rig.pass(1h);
-  EXPECT_EQ(raised_after(80), 3);
-}
-
-TEST(Threshold, WithoutAWindowIsArmedAgainOnceUsageHasHalved) {
-  Rig rig(quota("q", "limit = 100; soft = 80"));
-  for (const auto& [freed, raised] : {std::pair{10, 1}, {40, 2}}) {
-    rig.consume("q", 80 - rig.committed("q"));
-    rig.free("q", freed);
-    rig.pass(1min);
-    rig.consume("q", freed);
-    rig.settle();
-    EXPECT_EQ(rig.tally().thresholds, raised);
-  }
 }
 
 TEST(Activity, CountsGrantsAtEachLevelAndRefusalsByTheLevelThatRefused) {

@@ -3,6 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/engine/segment_plan.hpp"
+#include "ledger/books/history.hpp"
+#include "ledger/books/story.hpp"
 #include "ledger/text/units.hpp"
 #include "shm/ending.hpp"
 #include "shm/quota_index.hpp"
@@ -188,6 +190,19 @@ Adjustments::Freed Rig::free(const std::string& quota, std::uint64_t amount, std
 shm::Standing Rig::standing(const std::string& quota) {
   const std::uint32_t index = demand({quota, 0}).quota;
   return shm::standing_of(*segment_, segment_->records[index], engine_->quotas.kind(index), now());
+}
+
+std::vector<std::string> Rig::raised_thresholds() {
+  settle();
+  std::vector<std::string> raised;
+  ledger::History history(ledger_dir_, disk_);
+  while (history.next([&](const ledger::Event& event, const ledger::Books& books, const log::Frame& frame) {
+    const std::optional<ledger::Story> story = ledger::story_of(event, books, frame.time_ms);
+    if (story && story->kind == "threshold")
+      raised.push_back(std::string(story->parts[0].quota) + ':' + std::to_string(story->parts[0].amount));
+  })) {
+  }
+  return raised;
 }
 
 void Rig::join_queue(unsigned thread, const Ask& ask) {

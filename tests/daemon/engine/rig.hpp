@@ -86,6 +86,8 @@ class Rig : private Host {
   std::function<void()> meanwhile = [] {};
 
   Engine& engine() { return *engine_; }
+  // "name:percent" for each threshold that the ledger announces, in its order.
+  std::vector<std::string> raised_thresholds();
   const Tally& tally() const { return tally_; }
   log::Disk& disk() { return disk_; }
   const std::string& ledger_dir() const { return ledger_dir_; }

@@ -29,7 +29,8 @@ void for_each_leaf(T& value, const Visit& visit) {
     visit(value);
     if constexpr (requires { *value; }) {
       if (value) all(*value);
-    } else if constexpr (std::is_same_v<T, Items> || std::is_same_v<T, Amounts>) {
+    } else if constexpr (std::is_same_v<T, Items> || std::is_same_v<T, Amounts> ||
+                         std::is_same_v<T, RaisedThresholds::List>) {
       for (auto& each : value) all(each);
     }
   }
@@ -100,6 +101,18 @@ std::vector<Event> sample() {
           SegmentRetired{1010}};
 }
 
+// The events that came after the first release. They follow `sample`.
+std::vector<Event> policy_sample() {
+  return {LimitSet{"api", 50, 0, "ann", "contract"},
+          RateSet{{"api", 600, 90'000, "bob", "trial"}, 1, 100},
+          ThresholdsSaved{0, {{{50, 100}, {80, 1000}}, 1000}, 3},
+          LapsedRestored{1, 40},
+          UsageLapsed{1, 200},
+          RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 7},
+          RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 1},
+          RefusalsCounted{"disk", 29'000'001, RefusalReason::table_full, 2}};
+}
+
 // ALLOT_WRITE_GOLDEN=1 makes the file of a new version.
 Payload golden(const std::string& name, const Payload& current) {
   const std::string path =
@@ -115,6 +128,7 @@ Payload golden(const std::string& name, const Payload& current) {
 TEST(Events, OfEveryTypeAreWrittenAndReadAsInTheGoldenFile) {
   std::set<std::size_t> types;
   for (const Event& event : sample()) types.insert(event.index());
+  for (const Event& event : policy_sample()) types.insert(event.index());
   EXPECT_EQ(types.size(), std::variant_size_v<Event>);
   const Payload stored = golden("events", encoded(sample()));
   EXPECT_EQ(encoded(sample()), stored);
@@ -147,6 +161,39 @@ TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameBooks) {
   EXPECT_EQ(restored.lane_position(2), 123'456);
   EXPECT_EQ(restored.retirement()->time_ms, 1010);
   EXPECT_FALSE(restored.find("gone"));
+}
+
+TEST(Checkpoint, KeepsOverridesThresholdsAndRefusalsFromTheirGoldenFile) {
+  const Payload stored = golden("policy", encoded(policy_sample()));
+  EXPECT_EQ(encoded(policy_sample()), stored);
+  Books books;
+  for (const Event& event : sample()) books.apply(event, 1000);
+  apply_frame(books, {.time_ms = 2000, .payload = stored});
+  const Payload checkpoint = encode_checkpoint(books).at(0);
+  Books restored;
+  apply_frame(restored, {.time_ms = 3000, .payload = checkpoint});
+
+  EXPECT_EQ(restored.overrides().at("api").rate_period_ms, 100);
+  restored.apply(LimitSet{.name = "api", .until_ms = 90'000}, 3000);
+  EXPECT_EQ(restored.overrides().at("api").limit, 50);
+  ASSERT_NE(restored.thresholds(0), nullptr);
+  EXPECT_EQ(line_of(*restored.thresholds(0)), line_of(policy_sample()[2]));
+  EXPECT_EQ(restored.account(1).lapsed, 240);
+  EXPECT_EQ(restored.account(1).committed, 700);
+  EXPECT_EQ(restored.refusals().of("disk/café", 0).at(0).count, 8);
+  EXPECT_EQ(restored.refusals().of("disk", 29'000'001).size(), 1);
+  EXPECT_EQ(restored.refusals().of("disk", 29'000'002).size(), 0);
+}
+
+TEST(RefusalCounts, LoseTheOldestByAgeAndForRoom) {
+  RefusalCounts counts;
+  for (const std::int64_t minute : {std::int64_t{0}, std::int64_t{1}, RefusalCounts::kKeptMinutes})
+    counts.apply({"a", minute, RefusalReason::queued, 1});
+  EXPECT_EQ(counts.of("a", 0).at(0).minute, 1);
+  for (std::size_t name = 1; name < RefusalCounts::kMaxCounts; ++name)
+    counts.apply({std::to_string(name), 2, RefusalReason::queued, 1});
+  EXPECT_EQ(counts.size(), RefusalCounts::kMaxCounts);
+  EXPECT_EQ(counts.of("a", 0).at(0).minute, RefusalCounts::kKeptMinutes);
 }
 
 TEST(Events, OfAnotherVersionOrCutShortAreRefused) {

@@ -137,6 +137,46 @@ TEST_F(HttpQuotas, ADomainThatCutsItsSegmentShortIsServedAgain) {
   EXPECT_EQ(daemon.stop().code, 0);
 }
 
+TEST_F(HttpQuotas, TheGateNeverPassesAnAmountOfZeroOrADoubledHeader) {
+  ASSERT_THAT(send("one", "/v1/gate", "", {{"Allot-Quota", "requests/a"}, {"Allot-Amount", "2"}}),
+              Has(R"({"http":200})"));
+  for (const httplib::Headers& more : {httplib::Headers{{"Allot-Amount", "0"}},
+                                       {{"Allot-Amount", "000"}},
+                                       {{"Allot-Amount", "1"}, {"Allot-Amount", "2"}},
+                                       {{"Allot-Quota", "requests/b"}}}) {
+    httplib::Headers headers = more;
+    headers.emplace("Allot-Quota", "requests/a");
+    EXPECT_THAT(send("one", "/v1/gate", "", headers), Has(R"({"http":403, "status":"invalid"})"));
+  }
+}
+
+TEST_F(HttpQuotas, ANameIsBuiltFromPartsThatStayOnePartEach) {
+  EXPECT_THAT(send("all", "/v1/consume", R"({"quota":["private","vendor/small"],"amount":2})"),
+              Has(R"({"http":200})"));
+  hold("all", R"({"quotas":[{"quota":["private","vendor/small"],"amount":5}]})");
+  EXPECT_THAT(send("all", "/v1/gate", "", {{"Allot-Quota", "private"}, {"Allot-Quota-Part", "vendor/small"}}),
+              Has(R"({"http":200})"));
+  EXPECT_THAT(send("all", "/v1/quotas/private?part=vendor/small", nullptr),
+              Has(R"({"quota":"private/vendor%2Fsmall", "committed":3, "reserved":5})"));
+  EXPECT_THAT(send("all", "/v1/quotas/private?prat=x", nullptr), Has(R"({"http":400})"));
+  EXPECT_THAT(send("all", "/v1/consume", R"({"quota":["private",1],"amount":2})"), Has(R"({"http":400})"));
+}
+
+TEST_F(HttpQuotas, RefusalsAreShownToATokenThatHasTheQuota) {
+  ASSERT_THAT(send("acme", "/v1/consume", R"({"quota":"private/acme","amount":1000000})"),
+              Has(R"({"http":200})"));
+  ASSERT_THAT(send("acme", "/v1/consume", R"({"quota":"private/acme","amount":1})"), Has(R"({"http":429})"));
+  for (const char* token : {"acme", "viewer"}) {
+    EXPECT_THAT(
+        send(token, "/v1/refusals/private/acme?since=2h", nullptr),
+        Has(R"({"http":200, "refused":[{"quota":"private/acme", "reason":"over_limit", "count":1}]})"));
+  }
+  EXPECT_THAT(send("one", "/v1/refusals/private/acme", nullptr), Has(R"({"http":403})"));
+  EXPECT_THAT(send("acme", "/v1/refusals/private/rival", nullptr), Has(R"({"http":403})"));
+  EXPECT_THAT(send("all", "/v1/refusals/nothing", nullptr), Has(R"({"http":404})"));
+  EXPECT_THAT(send("all", "/v1/refusals/private/acme?since=soon", nullptr), Has(R"({"http":400})"));
+}
+
 TEST_F(HttpQuotas, BadInputIsNamed) {
   const std::string path = hold("all", R"({"quota":"private/a","amount":5})");
   const std::vector<std::array<std::string, 3>> cases{
@@ -205,7 +245,9 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
                                                {{"listen 80;", "listen " + front + ";"},
                                                 {"http://127.0.0.1:8780", url},
                                                 {"127.0.0.1:3000", fmt::format("127.0.0.1:{}", app_port)},
-                                                {"TOKEN", "one"}});
+                                                {"TOKEN", "one"},
+                                                // It must be safe without this.
+                                                {"proxy_pass_request_headers off;", ""}});
   std::string paths;
   for (const char* kind : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
     paths += fmt::format("{0}_temp_path {0};\n", kind);
@@ -224,7 +266,10 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
   ASSERT_TRUE(eventually([&] { return (first = code(user.Get("/"))) != 0 || !nginx.running(); }));
   ASSERT_EQ(first, 200) << nginx.err();
   EXPECT_EQ(user.Post("/", "a body", "text/plain").value().body, "a body");
-  const httplib::Result refused = user.Get("/", {{"Allot-Amount", "0"}, {"Allot-Quota", "private/one"}});
+  const httplib::Result refused = user.Get("/", {{"Allot-Amount", "0"},
+                                                 {"Allot-Quota", "private/one"},
+                                                 {"Allot-Quota-Part", "x"},
+                                                 {"Allot-Wait-Ms", "x"}});
   ASSERT_EQ(code(refused), 429) << nginx.err();
   EXPECT_NEAR(std::stoi(refused->get_header_value("Retry-After")), 3600, 300);
   daemon.stop();

@@ -220,7 +220,18 @@ static void metering(void) {
   allot_producer_close(producer);
 }
 
+static void naming(void) {
+  char name[ALLOT_NAME_SIZE];
+  OK(allot_name_from_parts((const char* const[]){"tokens", "vendor/small", "*"}, 3, name));
+  SAME(name, "tokens/vendor%2Fsmall/%2A");
+  char slashes[87] = {0};
+  memset(slashes, '/', sizeof slashes - 1);
+  CHECK(allot_name_from_parts((const char* const[]){slashes}, 1, name) == ALLOT_INVALID && name[0] == '\0');
+  CHECK(allot_name_from_parts((const char* const[]){"tokens", NULL}, 2, name) == ALLOT_INVALID);
+}
+
 int main(void) {
+  naming();
   connecting();
   holding();
   spending();

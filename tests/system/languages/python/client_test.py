@@ -10,6 +10,17 @@ import allot
 from rig import WithDaemon, eventually
 
 
+class Names(WithDaemon):
+    def test_a_part_stays_one_part_as_in_the_other_languages(self) -> None:
+        self.assertEqual(allot.quota_name("tokens", "vendor/small"), "tokens/vendor%2Fsmall")
+        escapes = ["".join(f"%{byte:02X}" for byte in range(first, first + 32)) for first in range(0, 256, 32)]
+        for part in ["", "%", "%\n", "%%", "%2f", "%/", "*", "\t\x7f\x85\xa0é€😀", *escapes]:
+            name = allot.quota_name("tokens", part)
+            self.assertEqual(name, self.ask("name", "--", "tokens", part)["quota"])
+            self.assertEqual(self.client.consume(name, 1).available, 99)
+        self.client.consume(allot.quota_name("tokens", "\ud800\0"), 1)
+
+
 class Holds(WithDaemon):
     def test_commit_spends_part_and_returns_the_rest(self) -> None:
         tokens = self.client.quota("tokens/acme")
