@@ -2,6 +2,7 @@
 
 #include "client/cli/arguments.hpp"
 #include "daemon/config/name.hpp"
+#include "daemon/config/rule.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
 #include "shm/hold_id.hpp"
@@ -55,6 +56,7 @@ Json story_fields(const ledger::Story& story, const log::Frame& frame) {
         fields["quotas"].value(std::string(quota), std::int64_t{0}) + amount;
   }
   if (story.until_wall_ms) fields["until"] = text::format_time(*story.until_wall_ms);
+  if (story.rate) fields["rate"] = config::Rate{story.rate->first, story.rate->second}.text();
   if (story.as_of) fields["as_of"] = *story.as_of;
   if (!story.actor.empty()) fields["actor"] = story.actor;
   if (!story.reason.empty()) fields["reason"] = story.reason;
@@ -66,6 +68,7 @@ std::string story_line(const ledger::Story& story) {
   if (story.hold) line += " " + id_text(*story.hold);
   for (const auto& [quota, amount] : story.parts)
     line += fmt::format(" {}={}", text::printable(quota), amount);
+  if (story.rate) line += " at " + config::Rate{story.rate->first, story.rate->second}.text();
   if (story.until_wall_ms) line += " until " + text::format_time(*story.until_wall_ms);
   if (story.as_of) line += fmt::format(" as of {}", *story.as_of);
   if (!story.actor.empty()) line += " by " + text::printable(story.actor);

@@ -15,6 +15,7 @@ struct QuotaArgs {
   std::string amount;
   std::optional<std::string> key;
   std::string wait = "0s";
+  std::string since = "24h";
 };
 
 int change_usage(const Context& context, const QuotaArgs& args, decltype(&consume_units) change) {
@@ -111,13 +112,19 @@ std::string level_lines(const Json& level) {
     const std::string entry = origin.at("quota").is_null() ? "" : shown(origin["quota"]) + " at ";
     lines += fmt::format("  {} from {}{}\n", shown(origin.at("key")), entry, shown(origin.at("place")));
   }
+  for (const Json& row : level.value("refused", Json::array())) {
+    lines += fmt::format("  {} refused in the minute from {}: {}\n", shown(row.at("count")),
+                         shown(row.at("minute")), shown(row.at("reason")));
+  }
   return lines + fmt::format("  {}{}\n", field("verdict"),
                              level.at("reason").is_null() ? "" : ": " + field("reason"));
 }
 
 int explain_quota(Context& context, const QuotaArgs& args) {
-  const Json request{
-      {"op", "explain"}, {"quota", checked_name(args.quota)}, {"amount", text::parse_amount(args.amount)}};
+  const Json request{{"op", "explain"},
+                     {"quota", checked_name(args.quota)},
+                     {"amount", text::parse_amount(args.amount)},
+                     {"since_ms", text::parse_duration(args.since).count()}};
   Json reply;
   try {
     reply = context.call(request);
@@ -158,8 +165,11 @@ void add_usage_commands(Commands& commands) {
   auto holds = commands.add("holds", "Show who holds a quota's units, and since when", list_holds);
   holds.app.add_option("QUOTA", holds.args.quota, "A name such as tokens/acme")->required();
 
-  taking_an_amount(
-      commands.add("explain", "Show each level's rule, and which would refuse an amount", explain_quota));
+  auto explain = taking_an_amount(
+      commands.add("explain", "Show each level's rule and past refusals, and which would refuse an amount",
+                   explain_quota));
+  explain.app.add_option("--since", explain.args.since, "How far back to show refusals, up to 7d")
+      ->capture_default_str();
 }
 
 }  // namespace allot::cli

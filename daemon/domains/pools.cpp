@@ -80,7 +80,8 @@ void Pools::refresh_views() {
   for (auto& [quota, entry] : entries_) nudge_the_stale(quota, entry);
   std::erase_if(entries_, [](const auto& named) {
     const auto is_stale = [](const auto& view) { return view.second.others_use != 0; };
-    return named.second.pool.shares.empty() && std::ranges::none_of(named.second.views, is_stale);
+    return named.second.pool.shares.empty() && named.second.pool.as_of(wall_ms()).is_empty() &&
+           std::ranges::none_of(named.second.views, is_stale);
   });
 }
 
@@ -88,8 +89,13 @@ std::optional<lending::Terms> Pools::terms_of(const std::string& quota) const {
   const std::shared_ptr<const config::Rule> rule = config_ ? config_->rule_for(quota) : nullptr;
   if (!rule || rule->scope != config::Scope::domains) return std::nullopt;
   lending::Terms terms = lending::Terms::of(*rule);
-  if (const auto overridden = overrides_.find(quota); overridden != overrides_.end())
-    terms.limit = overridden->second;
+  const auto overridden = overrides_.find(quota);
+  if (overridden == overrides_.end()) return terms;
+  const auto& [limit, rate] = overridden->second;
+  // A rate that was set before the quota changed its kind means nothing now.
+  if (rate.units != 0 && terms.kind != config::Kind::rate) return terms;
+  terms.limit = limit;
+  if (rate.units != 0) terms.rate = rate;
   return terms;
 }
 
@@ -103,10 +109,9 @@ Pools::Entry* Pools::entry_for(const std::string& quota) {
 }
 
 void Pools::follow_overrides(const ledger::Books& books) {
-  std::map<std::string, std::uint64_t> overrides;
-  for (const auto& [quota, set] : books.overrides()) {
-    if (set.limit) overrides.emplace(quota, *set.limit);
-  }
+  Overrides overrides;
+  for (const auto& [quota, set] : books.overrides())
+    overrides.try_emplace(quota, *set.limit, config::Rate{set.rate_units, set.rate_period_ms});
   const std::scoped_lock lock(mutex_);
   if (closed_ || overrides == overrides_) return;
   overrides.swap(overrides_);
@@ -172,7 +177,7 @@ void Pools::resume() {
     for (const Leftover& leftover : statements[index].leftovers) count_leftover(leftover);
     for (const lending::Report& report : statements[index].loans) {
       if (Entry* const entry = entry_for(report.quota))
-        entry->pool.settle(borrowers_[index].site, report, wall_ms());
+        entry->pool.restore(borrowers_[index].site, report, wall_ms());
     }
   }
   suspended_ = false;

@@ -45,6 +45,8 @@ class Pools : public std::enable_shared_from_this<Pools> {
     lending::Pool pool;
     std::map<std::string, View> views;  // by site: as of its last report or nudge
   };
+  // By quota: a limit, and a rate that has no units if the config's stands.
+  using Overrides = std::map<std::string, std::pair<std::uint64_t, config::Rate>>;
   struct Statement {
     std::vector<lending::Report> loans;
     std::vector<Leftover> leftovers;
@@ -65,7 +67,7 @@ class Pools : public std::enable_shared_from_this<Pools> {
   std::vector<Borrower> borrowers_;
   std::mutex mutex_;
   std::shared_ptr<const config::Config> config_;  // the host's; null at first
-  std::map<std::string, std::uint64_t> overrides_;
+  Overrides overrides_;
   std::map<std::string, Entry> entries_;
   std::vector<std::function<void()>> waiting_;
   bool suspended_ = true;

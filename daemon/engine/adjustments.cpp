@@ -24,7 +24,7 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
     context_.recorder.record(event);
     thresholds_.look(quota);
     if (event.change > 0) loans_.on_charge(quota, event.change);
-    if (event.change < 0) loans_.on_free(quota);
+    if (event.change < 0) loans_.on_free(quota, -event.change);
     quotas_.counter_must_follow(quota);
   });
 }

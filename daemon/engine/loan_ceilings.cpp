@@ -2,6 +2,7 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/engine/loans.hpp"
+#include "daemon/engine/thresholds.hpp"
 #include "shm/signals.hpp"
 
 namespace allot::engine {
@@ -75,6 +76,7 @@ void Loans::publish_recovered(std::uint32_t quota) {
   Quotas::Extras extras = quotas_.extras(quota);
   extras.ceiling = 0;
   extras.pool_limit = quotas_.limit(quota);
+  extras.pool_rate = {};
   extras.reach = loan == nullptr
                      ? extras.pool_limit
                      : std::max(loan->allowance, std::max(loan->earlier, loan->forgiven) + extras.pool_limit);
@@ -102,7 +104,8 @@ void Loans::close(std::uint32_t quota) {
                              .spent = kept,
                              .used = kept,
                              .floor = kept,
-                             .steady_ms = context_.now.ms};
+                             .steady_ms = context_.now.ms,
+                             .announced = saved_thresholds(context_.books, quota).announced};
   context_.recorder.record(ledger::LoanSet{quota});
   if (loan.told_scope != config::Scope::host && !lends(quota)) {
     context_.recorder.after_sync(
@@ -158,6 +161,7 @@ void Loans::take_grant(std::uint32_t quota, Loan& loan, const lending::Grant& gr
   Quotas::Extras extras = quotas_.extras(quota);
   extras.reach = std::max(grant.reach, loan.target);
   extras.pool_limit = grant.terms.limit;
+  extras.pool_rate = grant.terms.rate;
   // Nobody is to be refused in a new window on the figures of the last.
   const std::int64_t window_ms = loan.told_window_end_wall_ms == 0
                                      ? INT64_MAX
@@ -166,6 +170,20 @@ void Loans::take_grant(std::uint32_t quota, Loan& loan, const lending::Grant& gr
       context_.now.ms + std::min<std::uint64_t>(grant.sure_ms, std::max<std::int64_t>(window_ms, 0));
   extras.cut_off = false;
   quotas_.set_extras(quota, extras);
+}
+
+void Loans::take_thresholds(std::uint32_t quota, Loan& loan, const lending::Grant& grant) {
+  loan.told_peak = 0;
+  const ledger::ThresholdsSaved before = saved_thresholds(context_.books, quota);
+  ledger::ThresholdsSaved saved{quota, grant.raised, before.announced};
+  for (const lending::Crossing& crossing : grant.crossings) {
+    if (crossing.number <= before.announced) continue;
+    announce_threshold(context_, quota, crossing.percent, {crossing.spent, crossing.limit});
+    saved.announced = crossing.number;
+  }
+  // The lender drops a crossing when it hears of this, so it hears only once that is durable.
+  if (saved != before) record(quota, loan, saved);
+  loan.urgent |= !grant.crossings.empty();
 }
 
 void Loans::take_silence(std::uint32_t quota, Loan& loan) {

@@ -159,7 +159,12 @@ lending::Report Loans::report(std::uint32_t quota, std::uint64_t floor) const {
                          .spent = loan.earlier + account.committed,
                          .floor = std::max(floor, loan.earlier + account.committed),
                          .borrow = rule.borrow,
-                         .steady_ms = context_.now.ms};
+                         .steady_ms = context_.now.ms,
+                         .window_end_wall_ms = account.window_end_wall_ms};
+  if (const ledger::ThresholdsSaved* saved = context_.books.thresholds(quota)) {
+    report.raised = saved->raised;
+    report.announced = saved->announced;
+  }
   report.terms.limit = quotas_.limit(quota);
   if (rule.rate.units != 0) report.terms = {config::Kind::rate, report.terms.limit, rule.rate};
   report.used = std::min(used(quota), report.floor);
@@ -200,6 +205,9 @@ void Loans::ask(std::uint32_t quota, Loan& loan) {
   const bool has_enough = sent.floor >= sent.used + loan.step - loan.step / 4;
   sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + loan.step);
   sent.bound = lending::bound_on(quota, *context_.config, context_.books);
+  sent.soft_percents.assign(quotas_.rule(quota)->soft_percents.begin(),
+                            quotas_.rule(quota)->soft_percents.end());
+  sent.peak = loan.told_peak = std::max(loan.told_peak, std::exchange(loan.peak, 0));
   loan.told_spent = sent.spent;
   loan.told_used = sent.used;
   loan.told_earlier = sent.earlier;
@@ -224,9 +232,16 @@ std::uint64_t Loans::next_ticket() {
   return last_ticket_ = (last_ticket_ == 0 ? context_.host.random() >> 1 : last_ticket_) + 1;
 }
 
-void Loans::on_free(std::uint32_t quota) {
-  // Before the window ends, if it can: see lending::Pool.
-  if (Loan* const loan = find(quota)) loan->urgent |= quotas_.rule(quota)->window.has_value();
+void Loans::on_free(std::uint32_t quota, std::uint64_t amount) {
+  Loan* const loan = find(quota);
+  if (loan == nullptr) return;
+  const bool has_thresholds = !quotas_.rule(quota)->soft_percents.empty();
+  // Before the window ends, if it can: see lending::Pool. And before others' spending is added to these
+  // units.
+  loan->urgent |= quotas_.rule(quota)->window.has_value() || has_thresholds;
+  const std::uint64_t spent = earlier(quota) + context_.books.account(quota).committed + amount;
+  const bool lender_knows = spent <= loan->told_spent && loan->ticket == 0 && !loan->silent_since_ms;
+  if (has_thresholds && !lender_knows) loan->peak = std::max(loan->peak, spent);
 }
 
 void Loans::on_answer(std::uint64_t ticket, const std::optional<lending::Grant>& grant) {
@@ -238,6 +253,7 @@ void Loans::on_answer(std::uint64_t ticket, const std::optional<lending::Grant>&
   loan->answered_ms = context_.now.ms;
   if (grant) {
     take_grant(quota, *loan, *grant);
+    take_thresholds(quota, *loan, *grant);
     loan->told_floor = std::max(loan->told_floor, grant->allowance);
   } else {
     take_silence(quota, *loan);

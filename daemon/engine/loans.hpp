@@ -59,7 +59,7 @@ class Loans {
   void on_old_rules_drained(std::uint64_t change);
   // When the daemon books usage at this level, or takes it away.
   void on_charge(std::uint32_t quota, std::uint64_t amount);
-  void on_free(std::uint32_t quota);
+  void on_free(std::uint32_t quota, std::uint64_t amount);
   // Whether the lender needs to hear no more of it.
   [[nodiscard]] bool is_settled(std::uint32_t quota) const;
 
@@ -85,6 +85,8 @@ class Loans {
     std::uint64_t refused_need = 0;  // keeps this host's place at the lender while threads wait here
     std::uint64_t wanted_ms = 0;     // when a client last asked
     std::uint64_t granted_room = 0;
+    std::uint64_t peak = 0;       // the most that was spent before a free, since the last report
+    std::uint64_t told_peak = 0;  // and in reports that have had no answer
     std::uint64_t demand_ms = 0;  // when a client last spent or asked
     unsigned unsynced = 0;
     bool urgent = true;
@@ -119,6 +121,7 @@ class Loans {
   void record(std::uint32_t quota, Loan& loan, const ledger::Event& event);
   void raise_floor(std::uint32_t quota, std::uint64_t amount);
   void take_grant(std::uint32_t quota, Loan& loan, const lending::Grant& grant);
+  void take_thresholds(std::uint32_t quota, Loan& loan, const lending::Grant& grant);
   void take_silence(std::uint32_t quota, Loan& loan);
 
   // In loans.cpp: when to report, and for how much to ask.

@@ -111,8 +111,10 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   if (!is_turning) record.window_end_ms.update(context_.books.account(quota).window_end_wall_ms);
   record.share_priority.update(extra.share_priority);
   record.share_per_weight.update(extra.share_per_weight);
+  const config::Rate rate =
+      lent && ruled.rate.units != 0 && extra.pool_rate.units != 0 ? extra.pool_rate : ruled.rate;
   if (ruled.kind == config::Kind::rate || lent)
-    publish_rate(record, shm::Rate::of(ruled.rate.units, ruled.rate.period_ms));
+    publish_rate(record, shm::Rate::of(rate.units, rate.period_ms));
   // The limit first, since the other two are worked out from it.
   record.limit.update(new_limit);
   record.ceiling.update(new_ceiling);

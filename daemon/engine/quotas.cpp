@@ -17,7 +17,6 @@ std::shared_ptr<const config::Rule> as_served(const std::shared_ptr<const config
     served.kind = config::Kind::capacity;
     // Only to keep `committed` from growing for ever.
     served.window = config::Window{.unit = config::Window::Unit::fixed, .length = std::chrono::hours(1)};
-    served.soft_percents.clear();
   }
   return std::make_shared<const config::Rule>(std::move(served));
 }

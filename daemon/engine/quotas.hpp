@@ -22,6 +22,7 @@ class Quotas {
     std::uint64_t ceiling = 0;  // of a lent quota, this and `reach` are running totals
     std::uint64_t reach = 0;
     std::uint64_t pool_limit = 0;
+    config::Rate pool_rate;  // of no units until the lender has given it
     std::uint64_t sure_until_ms = 0;
     std::uint64_t in_shards = 0;
     std::uint16_t queue_length = 0;

@@ -35,9 +35,10 @@ class Thresholds {
     std::uint64_t as_of_ms = 0;
   };
 
+  // Those of a lent quota are its lender's to raise.
   [[nodiscard]] bool applies_to(std::uint32_t quota) const {
     const config::Rule* rule = quotas_.rule(quota);
-    return rule != nullptr && !rule->soft_percents.empty();
+    return rule != nullptr && !rule->soft_percents.empty() && rule->scope == config::Scope::host;
   }
   void look_closer(std::uint32_t quota);
   void look_at_rate(std::uint32_t quota, std::uint64_t drawn, std::uint64_t drawn_ms);

@@ -58,12 +58,15 @@ Settlement settle_one(const Ask& ask, const Found& found, const Moment& moment, 
   report.steady_ms = static_cast<std::uint64_t>(moment.now.steady_ms);
   if (moment.recovering) report.need = report.wish = 0;
   PoolRecord next = stored;
-  Settlement settlement{moment.recovering ? Settlement::Kind::withheld : Settlement::Kind::granted,
-                        next.pool.settle(ask.borrower, report, moment.now.wall_ms - moment.skew_ms)};
+  const std::int64_t wall_ms = moment.now.wall_ms - moment.skew_ms;
+  Settlement settlement =
+      moment.recovering
+          ? Settlement{Settlement::Kind::withheld, next.pool.restore(ask.borrower, report, wall_ms)}
+          : Settlement{Settlement::Kind::granted, next.pool.settle(ask.borrower, report, wall_ms)};
 
   const bool changed = found.pool
                            ? next.pool.must_replace(stored.pool) || stored.called.contains(ask.borrower)
-                           : !next.pool.shares.empty();
+                           : !next.pool.is_empty();
   if (!changed) return settlement;
   write.if_revision(keys.pool(report.quota), found.pool.revision);
   if (!found.pool) {
@@ -80,7 +83,7 @@ void store_pool(Transaction& into, const Keys& keys, const std::string& quota, P
                 const std::string& reporter, std::size_t slot) {
   for (const std::string& host : update_called(record, reporter))
     into.put(keys.calls(host) + std::to_string(slot), encode(CallRecord{quota}));
-  if (record.pool.shares.empty()) {
+  if (record.pool.is_empty()) {
     into.erase(keys.pool(quota));
   } else {
     into.put(keys.pool(quota), encode(record));

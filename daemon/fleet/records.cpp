@@ -15,7 +15,8 @@ using nlohmann::json;
 
 constexpr int kRecordVersion = 1;
 constexpr std::array<std::string_view, 3> kKindNames{"capacity", "concurrency", "rate"};
-constexpr std::array<std::string_view, 6> kUnitNames{"minute", "hour", "day", "week", "month", "fixed"};
+constexpr std::array<std::string_view, 7> kUnitNames{"minute", "hour",  "day", "week",
+                                                     "month",  "fixed", "year"};
 
 // In their order in a share's array, after its borrower and whether it is retired.
 constexpr std::array kShareNumbers{
@@ -27,7 +28,8 @@ constexpr std::array kShareNumbers{
 
 // A new member of either needs its place in the format.
 static_assert(sizeof(lending::Share) == sizeof(std::string) + 8 * (kShareNumbers.size() + 1));
-static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 32 + sizeof(std::vector<lending::Share>));
+static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 40 + sizeof(std::vector<lending::Share>) +
+                                           sizeof(lending::PoolThresholds));
 
 std::size_t index_among(std::span<const std::string_view> names, const json& value) {
   const auto found = std::ranges::find(names, value.get<std::string>());
@@ -43,16 +45,31 @@ json terms_json(const lending::Terms& terms) {
     out["window"] = {{"unit", kUnitNames.at(static_cast<std::size_t>(window->unit))},
                      {"length_ms", window->length.count()},
                      {"time_zone", window->zone.name()}};
+    // In place of `unit`, so that a host which knows no anchors refuses the record and turns no window early.
+    if (window->is_anchored()) {
+      out["window"]["anchor"] = {
+          {"unit", out["window"]["unit"]}, {"month", window->anchor_month}, {"day", window->anchor_day}};
+      out["window"]["unit"] = "anchored";
+    }
   }
   return out;
 }
 
 config::Window window_from(const json& in) {
-  config::Window window{static_cast<config::Window::Unit>(index_among(kUnitNames, in.at("unit"))),
+  const bool is_anchored = in.at("unit") == "anchored";
+  const json& unit = (is_anchored ? in.at("anchor") : in).at("unit");
+  config::Window window{static_cast<config::Window::Unit>(index_among(kUnitNames, unit)),
                         std::chrono::milliseconds(in.at("length_ms").get<std::int64_t>())};
   window.zone = text::parse_time_zone(in.at("time_zone"));
   if (window.unit == config::Window::Unit::fixed && window.length.count() <= 0)
     throw std::invalid_argument("a window has no length");
+  if (!is_anchored) return window;
+  const std::int64_t month = in["anchor"].at("month");
+  const std::int64_t day = in["anchor"].at("day");
+  if (month < 1 || month > 12 || day < 1 || day > (window.unit == config::Window::Unit::week ? 7 : 31))
+    throw std::invalid_argument("an anchor is out of range");
+  window.anchor_month = static_cast<std::uint8_t>(month);
+  window.anchor_day = static_cast<std::uint8_t>(day);
   return window;
 }
 
@@ -64,6 +81,26 @@ lending::Terms terms_from(const json& in) {
   terms.rate = {in.at("rate").at("units"), in.at("rate").at("period_ms")};
   if (terms.rate.units == 0 || terms.rate.period_ms == 0) throw std::invalid_argument("a rate is zero");
   return terms;
+}
+
+json thresholds_json(const lending::PoolThresholds& thresholds) {
+  json out{{"limit", thresholds.raised.limit}, {"raised", json::array()}, {"unannounced", json::array()}};
+  for (const auto& [percent, limit] : thresholds.raised.list)
+    out["raised"].push_back(json::array({percent, limit}));
+  for (const auto& [borrower, loan, crossing] : thresholds.unannounced) {
+    out["unannounced"].push_back(
+        json::array({borrower, loan, crossing.number, crossing.percent, crossing.spent, crossing.limit}));
+  }
+  return out;
+}
+
+lending::PoolThresholds thresholds_from(const json& in) {
+  lending::PoolThresholds thresholds;
+  in.at("limit").get_to(thresholds.raised.limit);
+  for (const json& row : in.at("raised")) ledger::note_raised(thresholds.raised, {row.at(0), row.at(1)});
+  for (const json& row : in.at("unannounced"))
+    thresholds.unannounced.push_back({row.at(0), row.at(1), {row.at(2), row.at(3), row.at(4), row.at(5)}});
+  return thresholds;
 }
 
 }  // namespace
@@ -90,6 +127,8 @@ static void to_json(json& out, const PoolRecord& record) {
     json& row = out["shares"].emplace_back(json::array({share.borrower, share.retired}));
     for (const auto number : kShareNumbers) row.push_back(share.*number);
   }
+  if (pool.thresholds != lending::PoolThresholds()) out["thresholds"] = thresholds_json(pool.thresholds);
+  if (pool.window_is_new) out["window_is_new"] = true;
 }
 
 static void from_json(const json& in, PoolRecord& record) {
@@ -98,6 +137,8 @@ static void from_json(const json& in, PoolRecord& record) {
                  .time_ms = in.at("time_ms"),
                  .wall_at_time_ms = in.at("wall_at_time_ms"),
                  .refill_remainder = in.at("refill_remainder")};
+  if (in.contains("thresholds")) record.pool.thresholds = thresholds_from(in["thresholds"]);
+  record.pool.window_is_new = in.value("window_is_new", false);
   in.at("called").get_to(record.called);
   for (const json& row : in.at("shares")) {
     lending::Share& share =

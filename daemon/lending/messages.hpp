@@ -4,8 +4,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "daemon/config/rule.hpp"
+#include "ledger/books/raised_thresholds.hpp"
 
 namespace allot::lending {
 
@@ -41,15 +43,31 @@ struct Report {
   std::uint64_t steady_ms = 0;  // its own steady clock
   // Not a running total: the most that it may claim, whatever its figures say. See bound.hpp.
   std::uint64_t bound = kUnbounded;
+  std::int64_t window_end_wall_ms = 0;  // of its own present window
+  std::uint64_t peak = 0;               // the most that `spent` was before a free since its last grant
+  std::vector<std::uint8_t> soft_percents;
+  ledger::RaisedThresholds raised;  // as its last grant said
+  std::uint64_t announced = 0;      // the number of the last crossing that its ledger has
+};
+
+// All borrowers together have reached a threshold. The one whose report showed that announces it.
+struct Crossing {
+  std::uint64_t number = 0;  // counts up for each loan
+  std::uint8_t percent = 0;
+  std::uint64_t spent = 0;
+  std::uint64_t limit = 0;
+  bool operator==(const Crossing&) const = default;
 };
 
 struct Grant {
-  std::uint64_t allowance = 0;  // booked at the lender; below the report's floor while there is a debt
-  std::uint64_t keep = 0;       // below `allowance` if others wait: go down to this, and report
-  std::uint64_t reach = 0;      // where the quota would run out if nobody else took more
-  std::uint64_t forgiven = 0;   // spending that no longer counts
-  std::uint64_t sure_ms = 0;    // for how long a reserve may be refused on the strength of `reach`
-  Terms terms;                  // the lender's, which stand where they differ from the report's
+  std::uint64_t allowance = 0;      // booked at the lender; below the report's floor while there is a debt
+  std::uint64_t keep = 0;           // below `allowance` if others wait: go down to this, and report
+  std::uint64_t reach = 0;          // where the quota would run out if nobody else took more
+  std::uint64_t forgiven = 0;       // spending that no longer counts
+  std::uint64_t sure_ms = 0;        // for how long a reserve may be refused on the strength of `reach`
+  Terms terms;                      // the lender's, which stand where they differ from the report's
+  std::vector<Crossing> crossings;  // given again until a report says that they are announced
+  ledger::RaisedThresholds raised;  // for the borrower to keep, in case the pool is lost
 };
 
 }  // namespace allot::lending

@@ -134,6 +134,8 @@ void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
   }
   if (!pool.terms.window || wall_ms < pool.window_end_wall_ms) return;
   pool.window_end_wall_ms = pool.terms.window->end_after(wall_ms);
+  pool.window_is_new = false;
+  pool.thresholds.raised = {};
   // A debt is not forgiven, so it is the first thing that the new window pays for.
   for (Share& share : pool.shares)
     share.forgiven = std::max(share.forgiven, saturating_sub(share.spent, share.debt));
@@ -173,6 +175,40 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
                                         .forgiven = counted,
                                         .heard_ms = pool.time_ms + unheard_ms,
                                         .heard_at_own_ms = report.steady_ms});
+}
+
+// Nothing is ever spent of a concurrency: its holds are its usage.
+ledger::Spending spending_of(const Pool& pool) {
+  const bool counts_holds = pool.terms.kind == config::Kind::concurrency;
+  std::uint64_t spent = 0;
+  for (const Share& share : pool.shares)
+    spent += saturating_sub(counts_holds ? share.used : share.spent, share.forgiven);
+  return {spent, pool.terms.limit};
+}
+
+// Only the borrower's ledger knows when it spent what. As at a turn, a debt is not forgiven.
+void forgive_before_new_window(Pool& pool, Share& share, const Report& report) {
+  if (!pool.window_is_new || report.terms.window != pool.terms.window ||
+      report.window_end_wall_ms != pool.window_end_wall_ms)
+    return;
+  const std::uint64_t debt = std::min(report.borrow, saturating_sub(report.floor, share.allowance));
+  const std::uint64_t older = saturating_sub(report.earlier, debt);
+  if (older <= share.forgiven) return;
+  share.forgiven = older;
+  ledger::arm_unreached(pool.thresholds.raised, spending_of(pool));
+}
+
+// Before the report's figures, since the limit or a refill may have moved; at its peak; and after it.
+void raise_thresholds(Pool& pool, const Share& share, const Report& report, ledger::Spending before) {
+  const ledger::Spending after = spending_of(pool);
+  const std::uint64_t freed = saturating_sub(report.peak, std::max(report.spent, share.forgiven));
+  // A host of the first release stores a pool without its thresholds.
+  for (const ledger::RaisedThreshold known : report.raised.list) {
+    if (known.limit >= before.limit && before.reaches(known.percent))
+      ledger::note_raised(pool.thresholds.raised, known);
+  }
+  for (const ledger::Spending spending : {before, {after.spent + freed, after.limit}, after})
+    pool.thresholds.raise(share.borrower, report, spending, pool.terms.window.has_value());
 }
 
 void take_figures(Share& share, const Report& report, std::uint64_t most) {
@@ -242,7 +278,11 @@ Grant Pool::settle(const std::string& borrower, const Report& report, std::int64
   advance(*this, share.heard_ms + saturating_sub(report.steady_ms, share.heard_at_own_ms), wall_ms);
   share.heard_ms = time_ms;
   share.heard_at_own_ms = report.steady_ms;
+  thresholds.acknowledge(borrower, report);
+  forgive_before_new_window(*this, share, report);
+  const ledger::Spending before = spending_of(*this);
   take_figures(share, report, most);
+  raise_thresholds(*this, share, report, before);
   if (share.need_since_ms == 0) share.need_since_ms = time_ms;
   lend(*this, share, std::min(report.wish, share.forgiven + std::min(most, config::kMaxLimit)));
   if (share.need == 0) share.need_since_ms = 0;
@@ -258,10 +298,20 @@ Grant Pool::settle(const std::string& borrower, const Report& report, std::int64
               .forgiven = share.forgiven,
               .sure_ms = sure_ms(*this, share, reach),
               .terms = terms};
+  thresholds.fill(grant, borrower);
   // A live share goes only at its own report, whose answer tells it what has been forgiven.
   std::erase_if(shares, [&](const Share& each) {
     return each.claim() == 0 && each.need == 0 && (each.retired || each.borrower == borrower);
   });
+  return grant;
+}
+
+Grant Pool::restore(const std::string& borrower, Report report, std::int64_t wall_ms) {
+  report.soft_percents.clear();
+  Grant grant = settle(borrower, report, wall_ms);
+  if (terms.window && report.window_end_wall_ms != window_end_wall_ms) return grant;
+  for (const ledger::RaisedThreshold known : report.raised.list)
+    ledger::note_raised(thresholds.raised, known);
   return grant;
 }
 
@@ -277,11 +327,14 @@ void Pool::retire(const std::string& borrower) {
   for (Share& share : shares) {
     if (share.borrower == borrower) write_off(share, terms.kind);
   }
+  thresholds.retire(borrower);
 }
 
 void Pool::set_terms(const Terms& changed, std::int64_t wall_ms) {
-  if (changed.window != terms.window)
+  if (changed.window != terms.window) {
     window_end_wall_ms = changed.window ? changed.window->end_after(wall_ms) : 0;
+    window_is_new = changed.window.has_value();
+  }
   if (changed.rate != terms.rate) refill_remainder = 0;
   terms = changed;
   recall_what_is_idle(*this);
@@ -291,6 +344,11 @@ Pool Pool::as_of(std::int64_t wall_ms) const {
   Pool later = *this;
   advance(later, UINT64_MAX, wall_ms);
   return later;
+}
+
+bool Pool::is_empty() const {
+  return shares.empty() && thresholds.unannounced.empty() &&
+         (!terms.window || thresholds.raised.list.empty());
 }
 
 std::uint64_t Pool::claimed() const {

@@ -12,7 +12,7 @@
 
 #include <vector>
 
-#include "daemon/lending/messages.hpp"
+#include "daemon/lending/pool_thresholds.hpp"
 
 namespace allot::lending {
 
@@ -50,18 +50,25 @@ struct Pool {
   std::int64_t wall_at_time_ms = 0;
   std::uint64_t refill_remainder = 0;
   std::vector<Share> shares;
+  PoolThresholds thresholds;
+  bool window_is_new = false;  // this is the first of its kind, and usage from before it is still to be found
 
   // Books a report and answers it. `wall_ms` is the lender's time, and turns windows.
   Grant settle(const std::string& borrower, const Report& report, std::int64_t wall_ms);
+  // The same while a lost pool is put together again. It takes up the thresholds that were raised, and raises
+  // none, since other borrowers may know of more.
+  Grant restore(const std::string& borrower, Report report, std::int64_t wall_ms);
   // Whether the borrower should report now: others wait for what it holds, or what it waits for is free.
   [[nodiscard]] bool calls(const std::string& borrower) const;
   // For a borrower that is gone: what it was allowed counts as spent, and concurrency comes back.
   void retire(const std::string& borrower);
-  // Usage stays. A new window starts to count from `wall_ms`.
+  // Of the usage, a new kind of window keeps what each borrower next reports as spent within it.
   void set_terms(const Terms& changed, std::int64_t wall_ms);
 
   // For showing: only a report turns a window or refills a rate, and the last may be long ago.
   [[nodiscard]] Pool as_of(std::int64_t wall_ms) const;
+  // Whether nothing is lost by forgetting it.
+  [[nodiscard]] bool is_empty() const;
   [[nodiscard]] std::uint64_t claimed() const;
   [[nodiscard]] std::uint64_t in_use() const;
   [[nodiscard]] std::uint64_t claimed_by(const std::string& borrower) const;

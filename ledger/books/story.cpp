@@ -52,6 +52,11 @@ class Teller {
     story.until_wall_ms = event.end_wall_ms;
     return story;
   }
+  std::optional<Story> operator()(const UsageLapsed& event) const {
+    Story story = of_quota("window", event.quota, static_cast<std::int64_t>(0 - event.amount));
+    story.until_wall_ms = account(event.quota).window_end_wall_ms;
+    return story;
+  }
   std::optional<Story> operator()(const ThresholdSet& event) const {
     if (event.percent <= account(event.quota).threshold_percent) return std::nullopt;
     return of_quota("threshold", event.quota, event.percent);
@@ -64,9 +69,16 @@ class Teller {
     return Story{.kind = event.limit ? "limit_set" : "limit_unset",
                  .wall_ms = now_wall_ms_,
                  .parts = {{event.name, static_cast<std::int64_t>(event.limit.value_or(0))}},
-                 .until_wall_ms = event.until_ms != 0 ? std::optional(wall(event.until_ms)) : std::nullopt,
+                 .until_wall_ms =
+                     event.limit && event.until_ms != 0 ? std::optional(wall(event.until_ms)) : std::nullopt,
                  .actor = event.actor,
                  .reason = event.reason};
+  }
+  std::optional<Story> operator()(const RateSet& event) const {
+    if (event.period_ms == 0) throw BadEvent("an override has no rate");
+    std::optional<Story> story = (*this)(event.burst);
+    story->rate = {event.units, event.period_ms};
+    return story;
   }
   std::optional<Story> operator()(const auto& /*bookkeeping*/) const { return std::nullopt; }
 

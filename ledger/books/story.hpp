@@ -24,6 +24,7 @@ struct Story {
   std::optional<std::uint64_t> as_of;
   std::string_view actor;
   std::string_view reason;
+  std::optional<std::pair<std::uint64_t, std::uint32_t>> rate;  // an override's units, and their period in ms
 };
 
 // Empty for the ledger's own bookkeeping. `before` are the books that the event applies to; the result points

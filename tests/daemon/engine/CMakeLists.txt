@@ -6,6 +6,7 @@ allot_test(engine_test
     fairness_test.cpp
     kinds_test.cpp
     lending_test.cpp
+    lent_policy_test.cpp
     model_test.cpp
     operating_test.cpp
     override_test.cpp

@@ -135,6 +135,33 @@ TEST_F(SharedPool, AnOverrideChangesItsLimitForAllAndOutlastsARestart) {
   EXPECT_TRUE(comes_to_show("rival", "limit", 1000));
 }
 
+TEST_F(SharedPool, AThresholdIsRaisedOnceOnWhatAllDomainsHaveSpent) {
+  daemon.write_config(edited(kTwoDomains, "limit = 1000}", "limit = 1000, soft = 80}"));
+  ASSERT_THAT(daemon.ask({"reload"}), Has(R"({"status":"ok"})"));
+  const auto raised = [&] {
+    std::string lines;
+    for (const char* domain : {"host", "acme", "rival"})
+      lines += daemon.allot({"--domain", domain, "ledger", "dump", "--kind", "threshold"}).out;
+    return std::ranges::count(lines, '\n');
+  };
+  spend_in("acme", "tokens/acme", 450);
+  spend_in("rival", "tokens/rival", 400);
+  EXPECT_TRUE(eventually([&] { return raised() != 0; }));
+  daemon.restart();
+  spend_in("acme", "tokens/acme", 50);
+  EXPECT_TRUE(comes_to_show("rival", "available", 100));
+  daemon.restart();
+  EXPECT_EQ(raised(), 1);
+}
+
+TEST_F(SharedPool, AnOverrideChangesItsRateForAll) {
+  daemon.write_config(edited(kTwoDomains, "limit = 1000}", "rate = '1/h', burst = 10}"));
+  ASSERT_THAT(daemon.ask({"reload"}), Has(R"({"status":"ok"})"));
+  spend_in("acme", "tokens/acme", 10);
+  ASSERT_THAT(daemon.ask({"limit", "set", "tokens", "100/s", "--burst", "10"}), Has(R"({"rate":"100/s"})"));
+  for (int bucket = 0; bucket < 3; ++bucket) spend_in("rival", "tokens/rival", 10);
+}
+
 TEST_F(SharedPool, ARateIsListedByWhatHasNotBeenRefilled) {
   daemon.write_config(
       "quota = [{name = 'fast', rate = '20/s'}, {name = 'slow', rate = '1/h', burst = 9},"

@@ -42,6 +42,28 @@ TEST_F(FleetOperating, TheStoredTermsStandUntilTheyAreApplied) {
   EXPECT_TRUE(shows(a, R"({"disagreements": 0})"));
 }
 
+TEST_F(FleetOperating, AThresholdIsRaisedOnceOnTheFleetsUsageInAnAnchoredYear) {
+  be_patient();
+  const std::string quotas =
+      shared_quota("q", "limit = 100\nsoft = 80\nwindow = 'year'\nanchor = '2024-03-17'");
+  Daemon& a = join("a", quotas);
+  const Daemon& b = join("b", quotas);
+  const auto raised = [&] {
+    return std::ranges::count(a.allot({"ledger", "dump", "--kind", "threshold"}).out +
+                                  b.allot({"ledger", "dump", "--kind", "threshold"}).out,
+                              '\n');
+  };
+  EXPECT_TRUE(spends(a, "q", 45));
+  EXPECT_TRUE(spends(b, "q", 40));
+  EXPECT_TRUE(eventually([&] { return raised() != 0; }, 30s));
+  a.restart();
+  EXPECT_TRUE(spends(a, "q", 10));
+  EXPECT_TRUE(lists(b, R"({"quotas": [{"spent": 95}]})"));
+  EXPECT_EQ(raised(), 1);
+  EXPECT_THAT(b.ask({"fleet", "status"})["quotas"][0].value("resets_at", ""), HasSubstr("-03-17T00:00:00"));
+  EXPECT_TRUE(shows(b, R"({"disagreements": 0})"));
+}
+
 TEST_F(FleetOperating, OnlyRetiringFreesALostHostsConcurrencyAndName) {
   const std::string quotas =
       shared_quota("q", "limit = 100") + shared_quota("slots", "limit = 1\nkind = 'concurrency'");

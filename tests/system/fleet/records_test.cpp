@@ -30,6 +30,11 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(CallRecord{"tokens"});
   check(MemberRecord{"i", "g", 9});
   check(CursorRecord{"f", "t", 64});
+
+  const config::Window year{.unit = config::Window::Unit::year, .anchor_day = 17, .anchor_month = 3};
+  check(PoolRecord{{.terms = {.limit = 100, .window = year},
+                    .thresholds = {{{{80, 100}}, 100}, {{"a", 7, {1, 80, 85, 100}}}},
+                    .window_is_new = true}});
 }
 
 TEST(FleetRecords, RefuseWhatThePoolCouldNotWorkWith) {

@@ -33,6 +33,8 @@ TEST(LimitCommand, SetsARateAndListsWhatIsInForceAndWhatComesAfterIt) {
                                    Has(R"({"rate":"10/min", "limit":600, "until":null, "in_force":false})")));
   EXPECT_THAT(listed_overrides(daemon, "tokens/a"),
               testing::ElementsAre(Has(R"({"limit":70, "rate":null, "reason":"why"})")));
+  EXPECT_THAT(daemon.allot({"ledger", "dump", "--kind", "limit_set"}).out,
+              testing::HasSubstr("api/a=50 at 200/s until"));
   EXPECT_THAT(daemon.allot({"limit", "list"}).out, testing::HasSubstr("tokens/ab"));
   EXPECT_THAT(
       daemon.ask({"explain", "api/a", "1"}),
@@ -53,6 +55,8 @@ TEST(Explain, ShowsRefusalsFromBeforeARestart) {
   const Json levels = daemon.ask({"explain", "tokens/a/m", "1"}).at("levels");
   EXPECT_THAT(levels.at(0).at("refused"), testing::ElementsAre(Has(R"({"reason":"over_limit", "count":1})")));
   EXPECT_THAT(levels.at(1).at("refused"), testing::IsEmpty());
+  EXPECT_THAT(daemon.allot({"explain", "tokens/a/m", "0", "--since", "2h"}).out,
+              testing::HasSubstr("1 refused in the minute from"));
 }
 
 TEST(QuotaName, KeepsAnyTextOnePartOfItsOwn) {
