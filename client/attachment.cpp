@@ -85,16 +85,20 @@ void Attachment::make_way() const {
   struct stat file = {};
   struct statfs room = {};
   if (fstat(lock_.get(), &file) != 0 || file.st_nlink != 0 || fstatfs(lock_.get(), &room) != 0) return;
-  if (room.f_blocks == 0 || static_cast<off_t>(room.f_bavail * room.f_bsize) >= file.st_size) return;
+  if (room.f_blocks == 0 ||
+      static_cast<off_t>(room.f_bavail * room.f_bsize) >= file.st_blocks * S_BLKSIZE * 5 / 4)
+    return;
   fallocate(lock_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, sysconf(_SC_PAGESIZE), file.st_size);
 }
 
 bool Attachment::has_unwritten() const {
   if (header().sync_done.load() == UINT64_MAX) return false;
   // Its memory has been given up, and the evidence with it.
-  if (struct stat file = {}; fstat(lock_.get(), &file) != 0 || file.st_blocks * S_BLKSIZE < file.st_size)
+  if (struct stat file = {};
+      fstat(lock_.get(), &file) != 0 ||
+      static_cast<std::uint64_t>(file.st_blocks) * S_BLKSIZE < header().allocated_bytes.load())
     return true;
-  const std::size_t used = std::min<std::size_t>(header().lanes_used.load(), segment().lanes.size());
+  const std::size_t used = std::min<std::size_t>(header().lanes_used.load(), segment().lane_extent());
   return std::ranges::any_of(segment().lanes.first(used),
                              [](const shm::Lane& lane) { return lane.open.load() > lane.tail.load(); });
 }

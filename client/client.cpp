@@ -21,55 +21,31 @@ Seat* reading_seat(Connection& connection) {
   return connection.seat();
 }
 
-ALLOT_INLINE Result<Usage> usage_of(const shm::Segment& segment, const shm::Record& record,
-                                    const shm::Standing& standing, std::uint64_t available,
-                                    std::uint64_t version, bool stale) {
-  const shm::Header& header = *segment.header;
-  const std::int64_t to_wall_ms = header.wall_less_steady_ms.peek();
-  const auto time_if = [](bool known, std::int64_t ms) {
-    return known ? std::optional(Time(std::chrono::milliseconds(ms))) : std::nullopt;
-  };
-  const auto updated_ms = static_cast<std::int64_t>(record.updated_ms.peek());
-  const std::int64_t window_end_ms = record.window_end_ms.peek();
-  const std::int64_t metered_ms = header.metered_as_of_ms.peek();
-  return Result<Usage>(
-      std::in_place, standing.limit, standing.committed, standing.reserved, available, version,
-      time_if(updated_ms != 0, updated_ms + to_wall_ms), time_if(window_end_ms != 0, window_end_ms),
-      Time(std::chrono::milliseconds(static_cast<std::int64_t>(header.heartbeat_ms.peek()) + to_wall_ms)),
-      stale, record.queue_length.peek(), time_if(metered_ms != 0, metered_ms));
-}
-
-Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand, shm::Now now) {
+ALLOT_INLINE Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand) {
   const shm::Segment& segment = *seat.segment;
+  const shm::Header& header = *segment.header;
   const shm::Record& record = segment.records[demand.quota];
-  const shm::Item item = demand.item();
-  return usage_of(
-      segment, record, shm::standing_of(segment, record, item.shape.at(item.shape.length() - 1), now),
-      shm::available_along(segment, item, now), record.version(), !segment.header->live_at(now.ms));
+  const shm::Shape shape = demand.route.shape();
+  const shm::Kind kind = shape.at(shape.length() - 1);
+  const shm::Now now = seat.clock.now(shape.has_rate());
+  const shm::Standing standing = shm::standing_of(segment, record, kind, now);
+  const std::int64_t to_wall_ms = header.wall_less_steady_ms.peek();
+  const auto updated_ms = static_cast<std::int64_t>(record.updated_ms.peek());
+  return Result<Usage>(
+      std::in_place, standing.limit, standing.committed, standing.reserved,
+      shape.steps() == 1 ? standing.available() : shm::available_along(segment, demand.item(), now),
+      record.version(), time_of(updated_ms == 0 ? 0 : updated_ms + to_wall_ms),
+      time_of(kind == shm::Kind::rate ? shm::full_again_ms(segment, record, {record.bucket.load()}, now)
+                                      : shm::window_end_ms(record)),
+      Time(std::chrono::milliseconds(static_cast<std::int64_t>(header.heartbeat_ms.peek()) + to_wall_ms)),
+      !header.live_at(now.ms), record.queue_length.peek(), time_of(header.metered_as_of_ms.peek()));
 }
 
-// For a path of counters that are whole: none has shards, and the last is not lent.
-ALLOT_INLINE Result<Usage> plain_usage_of(const shm::Segment& segment, const shm::Demand& demand) {
-  const shm::Record& record = segment.records[demand.quota];
-  const shm::Counter counter{record.counter.load()};
-  const shm::Standing standing{record.limit.load(), counter.committed(), counter.reserved()};
-  auto available = static_cast<std::int64_t>(standing.limit - standing.used());
-  const shm::Shared<std::uint32_t>* level = record.path.data();
-  for (unsigned kinds = demand.route.shape().bits; kinds > 3; kinds >>= 2, ++level) {
-    if ((kinds & 3) == 0) continue;
-    const shm::Record& above = segment.records[level->peek()];
-    available = std::min(
-        available, static_cast<std::int64_t>(above.limit.load() - shm::Counter{above.counter.load()}.used()));
-  }
-  return usage_of(segment, record, standing, std::max<std::int64_t>(available, 0),
-                  record.widen(counter.version(), record.bucket), false);
-}
-
-[[gnu::noinline]] Result<Usage> query_slowly(Connection& connection, Handle& handle) {
+[[gnu::noinline]] Result<Usage> resolve_and_query(Connection& connection, Handle& handle) {
   Patience patience(connection.options().patience);
   for (Seat* seat = nullptr; (seat = reading_seat(connection)) != nullptr;) {
     shm::Demand demand{};
-    if (handle.bind(*seat->segment, 0, demand)) return usage_of(*seat, demand, seat->clock.now(true));
+    if (handle.bind(*seat->segment, 0, demand)) return usage_of(*seat, demand);
     const shm::Verdict verdict = handle.resolve(*seat, patience);
     if (verdict == shm::Verdict::rerouted && patience.allows_retry()) continue;
     if (verdict == shm::Verdict::no_journal && patience.nap()) continue;
@@ -116,12 +92,10 @@ Result<Usage> Client::query(const Quota& quota) const noexcept {
   detail::Handle& handle = detail::Access::handle(quota);
   const detail::Seat* const seat = connection_->ready_seat();
   shm::Demand demand;
-  if (seat != nullptr && seat->segment->header->live_at(seat->clock.now().ms) &&
-      handle.bind(*seat->segment, 0, demand) && !demand.route.has(shm::Route::kSharded | shm::Route::kLent) &&
-      !demand.route.shape().has_rate()) [[likely]] {
-    return detail::plain_usage_of(*seat->segment, demand);
+  if (seat != nullptr && handle.bind(*seat->segment, 0, demand)) [[likely]] {
+    if (Result<Usage> usage = detail::usage_of(*seat, demand); !usage->stale) return usage;
   }
-  return detail::query_slowly(*connection_, handle);
+  return detail::resolve_and_query(*connection_, handle);
 }
 
 Result<Hold> Client::find(std::string_view text) const noexcept {
@@ -146,13 +120,15 @@ Result<Hold> Client::find(const Quota& first_quota, std::string_view key) const 
   const detail::Seat* const seat = detail::reading_seat(*connection_);
   if (seat == nullptr) return Status::unavailable;
   const shm::Segment& segment = *seat->segment;
-  const shm::KeySearch search =
-      shm::search_key(segment, segment.hasher.key(segment.hasher.name(first_quota.name()), key), false);
+  const shm::KeySearch search = shm::search_key(
+      segment, shm::KeyClaim::of(segment.hasher.key(segment.hasher.name(first_quota.name()), key)),
+      shm::KeyUse::read);
   if (search.verdict != shm::Verdict::key_found)
     return search.verdict == shm::Verdict::ok ? Status::unknown_reservation : Status::busy;
-  return detail::found(
-      *connection_, search.match.id, detail::public_state(search.match.state),
-      static_cast<std::int64_t>(search.match.deadline_ms) + segment.header->wall_less_steady_ms.peek());
+  return detail::found(*connection_, search.match.id, detail::public_state(search.match.state),
+                       search.match.deadline_ms == 0 ? 0
+                                                     : static_cast<std::int64_t>(search.match.deadline_ms) +
+                                                           segment.header->wall_less_steady_ms.peek());
 }
 
 Result<Balance> Client::free(const Quota& quota, std::uint64_t amount,

@@ -185,18 +185,19 @@ void Connection::leave_seat() const noexcept {
 Status Connection::claim_lane(Seat& seat, Patience& patience) noexcept {
   constexpr unsigned kLooksForTheDead = 5;
   shm::Header& header = seat.attachment->header();
-  for (unsigned look = 0; !seat.journal; ++look) {
+  for (unsigned looks = 0; !seat.journal;) {
     const std::uint32_t seen = header.progress.load();
     if (const auto lane = shm::Journal::claim_lane(*seat.segment, seat.attachment->holder().session)) {
       seat.journal.emplace(*seat.segment, *lane, seat.attachment->holder());
       break;
     }
     if (!header.live_at(seat.clock.now().ms)) return Status::unavailable;
-    // The daemon then looks at once for lanes whose owners have died.
+    // The daemon then adds lanes or, if it cannot, looks at once for those whose owners have died.
     header.lane_wanted.store(1);
-    if (look == kLooksForTheDead) return Status::table_full;
+    const bool is_full = header.lanes_full.load() != 0;
+    if (is_full && looks++ == kLooksForTheDead) return Status::table_full;
     if (!patience.await_progress(header, seen)) return Status::busy;
-    for (unsigned naps = 0; naps < 10 && patience.nap();) ++naps;
+    for (unsigned naps = 0; is_full && naps < 10 && patience.nap();) ++naps;
   }
   return Status::ok;
 }

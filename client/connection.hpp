@@ -57,7 +57,7 @@ class Connection {
 
   [[nodiscard]] const ConnectOptions& options() const { return options_; }
 
-  // The hot path's two: null if the slow way is needed.
+  // These two never sleep, and are null until this thread has a seat, and a lane.
   ALLOT_INLINE Seat* ready_seat() const {
     return last_seat != nullptr && last_seat->connection == this ? last_seat : nullptr;
   }
@@ -104,6 +104,9 @@ struct Access {
   static Handle& handle(const Quota& quota) { return *quota.handle_; }
   static Quota quota(std::shared_ptr<Handle> handle) { return Quota(std::move(handle)); }
   static Connection& connection(const Client& client) { return *client.connection_; }
+
+  static Hold::Data& data(Hold& hold) { return hold.data_; }
+  static Limits& limits(Hold& hold) { return hold.limits_; }
 
   // The start of a name. Copying all of it takes a few moves, where copying a part would take a call.
   using ShortName = std::array<char, 32>;

@@ -1,78 +1,168 @@
-// Commit and release, by the short way where that will do. As in reserve.cpp, each type of path has a
-// function of its own.
-#include "client/ending.hpp"
+// Commit, release and extend. Where one attempt does not settle it, a call outlasts a restart, and asks the
+// ledger about a hold that the segment has forgotten.
+#include "client/connection.hpp"
+#include "client/remote.hpp"
+#include "shm/ending.hpp"
 #include "shm/hold_id.hpp"
-#include "shm/plain_ending.hpp"
 #include "shm/signals.hpp"
 
 namespace allot {
 namespace detail {
 namespace {
 
-enum class Act { commit_amount, commit_whole, release, drop };
-
-template <Act What>
-constexpr shm::State kEnding = What <= Act::commit_whole ? shm::State::committed : shm::State::released;
-
-template <Act What>
-ALLOT_INLINE std::span<const std::uint64_t> amounts_of(const std::uint64_t& amount) {
-  return {&amount, What == Act::commit_amount ? 1U : 0U};
+ALLOT_INLINE shm::HoldId id_of(const Hold::Data& hold) {
+  return {hold.slot, hold.generation, hold.created_ms};
 }
 
-template <Act What>
-[[gnu::noinline]] Outcome take_long_way(Hold::Data& hold, std::uint64_t amount) noexcept {
-  return end_slowly(hold, kEnding<What>, amounts_of<What>(amount), What != Act::drop);
+ALLOT_INLINE void note_state(Hold::Data& hold, State state) {
+  hold.state = state;
+  hold.owned &= state == State::held;
 }
 
-template <class Path, Act What>
-[[gnu::noinline, gnu::flatten]] Outcome end_plainly(Hold::Data& hold, std::uint64_t amount, Seat& seat,
-                                                    shm::Slot& slot) noexcept {
-  const shm::Now now = seat.clock.now();
-  shm::Journal& journal = *seat.journal;
-  bool others_wait = false;
-  if (!journal.segment().header->live_at(now.ms) ||
-      shm::plain::end<Path>(journal, slot, id_of(hold), {kEnding<What>, amounts_of<What>(amount)}, now,
-                            others_wait) != shm::Verdict::ok) [[unlikely]] {
-    return take_long_way<What>(hold, amount);
-  }
-  note_state(hold, public_state(kEnding<What>));
-  if (others_wait) [[unlikely]] {
-    shm::ring_doorbell(*journal.segment().header);
-  }
-  return Status::ok;
+Status ended_otherwise(State state) {
+  return state == State::committed  ? Status::already_committed
+         : state == State::released ? Status::already_released
+                                    : Status::expired;
 }
 
-template <Act What>
-ALLOT_INLINE Outcome end(Hold::Data& hold, std::uint64_t amount = 0) {
-  const auto long_way = [&]() ALLOT_LAMBDA { return take_long_way<What>(hold, amount); };
-  Seat* const seat = hold.connection->ready_writer();
-  if (seat == nullptr || hold.slot >= seat->journal->segment().slots.size()) [[unlikely]] {
-    return long_way();
+// For a hold whose slot has moved on, and for a commit after expiry.
+Status answer_from_ledger(Hold::Data& hold, const shm::Ending* ending) {
+  const bool commits = ending != nullptr && ending->state == shm::State::committed;
+  const Fate fate = ask_fate(hold.connection->options(), id_of(hold),
+                             commits ? std::optional(ending->amounts) : std::nullopt);
+  if (fate.status != Status::ok) return fate.status;
+  note_state(hold, fate.state);
+  if (fate.state == State::held) return Status::busy;  // this thread's segment is out of date
+  if (commits && !fate.used.empty()) {
+    const std::span<const std::uint64_t> amounts = ending->amounts.empty() ? fate.held : ending->amounts;
+    hold.charged = fate.state == State::expired;
+    return std::ranges::equal(amounts, fate.used) ? Status::ok : Status::already_committed;
   }
-  shm::Slot& slot = seat->journal->segment().slots[hold.slot];
-  const auto short_way = [&]<class Path>(std::type_identity<Path>)
-                             ALLOT_LAMBDA { return end_plainly<Path, What>(hold, amount, *seat, slot); };
-  return shm::plain::with_path_of(slot, short_way, long_way);
+  return ending != nullptr && public_state(ending->state) == fate.state ? Status::ok
+                                                                        : ended_otherwise(fate.state);
+}
+
+// Runs `attempt` until it gives a verdict that waiting cannot change.
+template <class Attempt>
+shm::Verdict persist(Connection& connection, Attempt attempt) {
+  Patience patience(connection.options().patience);
+  for (;;) {
+    Seat* const seat = connection.seat();
+    if (seat == nullptr) return shm::Verdict::no_daemon;
+    shm::Header& header = *seat->segment->header;
+    const std::uint32_t seen = header.progress.load();
+    const shm::Now now = seat->clock.now(true);
+    // An ending needs no live daemon, only a segment that one will read.
+    if (!header.live_at(now.ms) && (header.daemon_died() || seat->attachment->is_defunct())) {
+      if (connection.await_daemon(*seat, patience)) continue;
+      if (seat->attachment->is_defunct()) return shm::Verdict::no_daemon;
+    }
+    const shm::Verdict verdict =
+        Connection::claim_lane(*seat, patience) == Status::ok ? attempt(*seat, now) : shm::Verdict::no_lane;
+    const bool again = verdict == shm::Verdict::retry
+                           ? patience.allows_retry()
+                           : verdict == shm::Verdict::no_journal && header.live_at(now.ms) &&
+                                 patience.await_progress(header, seen);
+    if (!again) return verdict;
+  }
+}
+
+Status status_of(shm::Verdict verdict) {
+  switch (verdict) {
+    case shm::Verdict::ok:
+      return Status::ok;
+    case shm::Verdict::exceeds_hold:
+      return Status::exceeds_hold;
+    case shm::Verdict::bad_amounts:
+      return Status::invalid;
+    case shm::Verdict::no_daemon:
+      return Status::unavailable;
+    default:
+      return Status::busy;
+  }
+}
+
+bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
+  shm::HoldView view;
+  if (view.read(segment, id) != shm::Verdict::ok) return true;
+  return std::ranges::any_of(std::span(view.items).first(view.count), [&](const shm::Item& item) {
+    const shm::Route route{segment.records[item.quota % segment.records.size()].route.load()};
+    return !route.is_open() || route.has(shm::Route::kChargeOverrun);
+  });
+}
+
+ALLOT_INLINE shm::Verdict attempt_end(Seat& seat, Hold::Data& hold, const shm::Ending& ending, shm::Now now,
+                                      shm::Ended& ended) {
+  const shm::Verdict verdict = shm::try_end(*seat.journal, id_of(hold), ending, now, ended);
+  if (verdict == shm::Verdict::ok) note_state(hold, public_state(ending.state));
+  if (ended.others_wait) [[unlikely]] {
+    shm::ring_doorbell(*seat.segment->header);
+  }
+  return verdict;
+}
+
+[[gnu::noinline]] Status end_persistently(Hold::Data& hold, const shm::Ending& ending,
+                                          bool answer_is_wanted) {
+  shm::Ended ended{};
+  bool late_charge = false;
+  const shm::Verdict verdict = persist(*hold.connection, [&](Seat& seat, shm::Now now) {
+    const shm::Verdict result = attempt_end(seat, hold, ending, now, ended);
+    late_charge = result == shm::Verdict::ended && ending.state == shm::State::committed &&
+                  ended.found.state() == shm::State::expired && may_be_charged(*seat.segment, id_of(hold));
+    return result;
+  });
+  if (late_charge || (verdict == shm::Verdict::moved_on && answer_is_wanted))
+    return answer_from_ledger(hold, &ending);
+  if (verdict != shm::Verdict::ended) return status_of(verdict);
+  note_state(hold, public_state(ended.found.state()));
+  const bool is_repeat = ended.found.state() == ending.state && ended.found.receipt() == ended.receipt;
+  return is_repeat ? Status::ok : ended_otherwise(hold.state);
+}
+
+Status extend(Hold::Data& hold, std::chrono::milliseconds ttl) {
+  shm::Ended ended{};
+  const shm::Verdict verdict = persist(*hold.connection, [&](Seat& seat, shm::Now now) {
+    const std::uint64_t deadline_ms = now.ms + ttl.count();
+    const shm::Verdict result = shm::try_extend(*seat.journal, id_of(hold), deadline_ms, ended);
+    if (result == shm::Verdict::ok)
+      hold.expires_ms =
+          static_cast<std::int64_t>(deadline_ms) + seat.segment->header->wall_less_steady_ms.peek();
+    return result;
+  });
+  if (verdict == shm::Verdict::moved_on) return answer_from_ledger(hold, nullptr);
+  if (verdict != shm::Verdict::ended) return status_of(verdict);
+  note_state(hold, public_state(ended.found.state()));
+  return ended_otherwise(hold.state);
+}
+
+// A hold that is dropped wants no answer.
+Outcome end(Hold::Data& hold, const shm::Ending& ending, bool answer_is_wanted = true) {
+  if (Seat* const seat = hold.connection->ready_writer()) [[likely]] {
+    const shm::Now now = seat->clock.now();
+    shm::Ended ended;
+    if (seat->segment->header->live_at(now.ms) &&
+        attempt_end(*seat, hold, ending, now, ended) == shm::Verdict::ok) [[likely]] {
+      return Status::ok;
+    }
+  }
+  const Status status = end_persistently(hold, ending, answer_is_wanted);
+  return {status, status == Status::ok && hold.charged};
 }
 
 }  // namespace
 }  // namespace detail
 
-Outcome Hold::commit(std::uint64_t amount) noexcept {
-  return detail::end<detail::Act::commit_amount>(data_, amount);
-}
+Outcome Hold::commit(std::uint64_t amount) noexcept { return commit(std::span(&amount, 1)); }
 
 Outcome Hold::commit(std::span<const std::uint64_t> amounts) noexcept {
-  if (amounts.empty()) return detail::end<detail::Act::commit_whole>(data_);
-  if (amounts.size() == 1) return commit(amounts[0]);
-  return detail::end_slowly(data_, shm::State::committed, amounts, true);
+  return detail::end(data_, {shm::State::committed, amounts});
 }
 
-Outcome Hold::release() noexcept { return detail::end<detail::Act::release>(data_); }
+Outcome Hold::release() noexcept { return detail::end(data_, {shm::State::released}); }
 
 void Hold::drop() noexcept {
   if (data_.incarnation == detail::process_incarnation)
-    static_cast<void>(detail::end<detail::Act::drop>(data_));
+    static_cast<void>(detail::end(data_, {shm::State::released}, false));
 }
 
 Outcome Hold::extend(std::chrono::milliseconds ttl) noexcept {

@@ -1,5 +1,8 @@
-// What the short and the long way of a reserve share: the key's claim, and the two answers.
+// One call to reserve or consume. Nearly always its first attempt is granted; `persist` deals with all else,
+// and makes the same attempt again.
 #pragma once
+
+#include <sched.h>
 
 #include "client/handle.hpp"
 #include "shm/reserve.hpp"
@@ -9,52 +12,122 @@ namespace allot::detail {
 // Part of a key's request, so that one key cannot stand for both.
 enum class Intent : std::uint64_t { reserve, consume };
 
-// The long way, which settles anything and may sleep.
-Result<Hold> reserve_slowly(Connection& connection, std::span<const Demand> demands,
-                            const ReserveOptions& options, Intent intent);
+class Place;
 
-// Names rather than indexes, so that a key outlasts the eviction of its quota. The TTL is no part of it.
-template <std::size_t Extent>
-ALLOT_INLINE shm::KeyClaim claim_of(const shm::Segment& segment, std::span<const shm::Demand, Extent> demands,
-                                    std::string_view key, Intent intent) {
-  std::array<std::uint64_t, 2 * kMaxQuotasPerReserve + 1> words;
-  std::size_t count = 0;
-  words[count++] = static_cast<std::uint64_t>(intent);
-  for (const shm::Demand& demand : demands) {
-    words[count++] = segment.records[demand.quota].name.low.load();
-    words[count++] = demand.amount;
+class Reserving {
+ public:
+  ALLOT_INLINE Reserving(Connection& connection, std::span<const Demand> asked, const ReserveOptions& options,
+                         Intent intent)
+      : connection_(connection), asked_(asked), options_(options), intent_(intent) {}
+
+  // `ok` for a grant, and for the replay of one.
+  ALLOT_INLINE Status run() {
+    if (asked_.size() - 1 >= kMaxQuotasPerReserve || ttl_ms() - 1 >= shm::kMaxTtlMs ||
+        options_.key.size() > kMaxKeyBytes) [[unlikely]] {
+      return Status::invalid;
+    }
+    if (options_.bind_to_process) connection_.note_bound_hold();
+    seat_ = connection_.ready_writer();
+    verdict_ = seat_ != nullptr ? attempt(false) : shm::Verdict::retry;
+    return verdict_ == shm::Verdict::ok ? Status::ok : persist();
   }
-  const shm::Digest digest = segment.hasher.key(segment.records[demands[0].quota].name.load(), key);
-  shm::prefetch_to_write(&segment.chain_of(digest));
-  return {digest, segment.hasher.words({words.data(), count})};
-}
 
-ALLOT_INLINE Hold::Data granted(const Seat& seat, const shm::Grant& grant, std::uint64_t ttl_ms) {
-  const auto expires_ms = static_cast<std::int64_t>(grant.id.created_ms + ttl_ms) +
-                          seat.journal->segment().header->wall_less_steady_ms.peek();
-  return {seat.connection,
-          grant.id.slot,
-          grant.id.generation,
-          grant.id.created_ms,
-          grant.version,
-          grant.available,
-          expires_ms,
-          process_incarnation,
-          State::held,
-          false,
-          true};
-}
+  // A key lives in a slot, so a consume that has one is a reserve, which its caller commits.
+  [[nodiscard]] ALLOT_INLINE bool makes_hold() const {
+    return intent_ == Intent::reserve || !options_.key.empty();
+  }
 
-// Counts the refusal too.
-ALLOT_INLINE void describe(const shm::Obstacle& obstacle, const Handle& handle, shm::Journal& journal,
-                           Refusal& refusal) {
-  refusal.available = obstacle.available;
-  if (obstacle.retry_after_us)
-    refusal.retry_after = std::chrono::milliseconds((*obstacle.retry_after_us + 999) / 1000);
-  refusal.queue_length = journal.segment().records[obstacle.record].queue_length.peek();
-  refusal.queue_position = refusal.queue_length + 1;
-  journal.count_refusal(obstacle.record);
-  Access::assign_prefix(refusal.quota, handle.short_name, handle.level(obstacle.depth));
-}
+  // These three are for after `ok`.
+  [[nodiscard]] ALLOT_INLINE const shm::Grant& grant() const { return attempt_.grant; }
+  [[nodiscard]] ALLOT_INLINE Hold::Data hold() const {
+    const bool replayed = verdict_ == shm::Verdict::key_found;
+    const shm::HoldId& id = grant().id;
+    const std::uint64_t deadline_ms = replayed ? attempt_.search.match.deadline_ms : id.created_ms + ttl_ms();
+    return {.connection = &connection_,
+            .slot = id.slot,
+            .generation = id.generation,
+            .created_ms = id.created_ms,
+            .version = grant().version,
+            .available = grant().tightest[0].remaining,
+            .expires_ms = deadline_ms == 0 ? 0
+                                           : static_cast<std::int64_t>(deadline_ms) +
+                                                 seat_->segment->header->wall_less_steady_ms.peek(),
+            .incarnation = process_incarnation,
+            .state = replayed ? public_state(attempt_.search.match.state) : State::held,
+            .replayed = replayed,
+            .owned = !replayed};
+  }
+  ALLOT_INLINE void give_limits(Limits& out) const {
+    for (const shm::Tightest& level : std::span(grant().tightest).first(asked_.size()))
+      out.push_back({level.limit, level.remaining, time_of(level.resets_at_ms)});
+  }
+
+  // For after any other status.
+  void explain(Refusal& refusal) const;
+
+ private:
+  [[nodiscard]] ALLOT_INLINE std::uint64_t ttl_ms() const {
+    return static_cast<std::uint64_t>(options_.ttl.count());
+  }
+  [[nodiscard]] ALLOT_INLINE std::span<const shm::Demand> demands() const {
+    return {demands_, asked_.size()};
+  }
+  [[nodiscard]] ALLOT_INLINE Handle& handle(std::size_t index) const {
+    return Access::handle(asked_[index].quota);
+  }
+
+  ALLOT_INLINE shm::Verdict attempt(bool called) {
+    const shm::Segment& segment = *seat_->segment;
+    std::uint64_t routes = 0;
+    bool has_rate = false;
+    for (std::size_t index = 0; index < asked_.size(); ++index) {
+      shm::Demand& demand = demands_[index];
+      if (!handle(index).bind(segment, asked_[index].amount, demand) || demand.amount > kMaxAmount)
+          [[unlikely]] {
+        return shm::Verdict::rerouted;
+      }
+      shm::prefetch_to_write(&segment.records[demand.quota]);
+      routes |= demand.route.bits;
+      has_rate |= demand.route.shape().has_rate();
+    }
+    if (shm::Route{routes}.has(shm::Route::kPassedThrough | shm::Route::kSharded)) [[unlikely]] {
+      if (shm::Route{routes}.has(shm::Route::kPassedThrough)) return shm::Verdict::rerouted;
+      shm::choose_shard(segment, {demands_, asked_.size()}, sched_getcpu());
+    }
+    const bool is_keyed = !options_.key.empty();
+    if (is_keyed) claim_key(segment);
+    const shm::Terms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
+                           options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
+                           options_.bind_to_process, called};
+    now_ = seat_->clock.now(has_rate);
+    return makes_hold() ? shm::try_reserve(*seat_->journal, demands(), terms, now_, attempt_)
+                        : shm::try_consume(*seat_->journal, demands(), terms, now_, attempt_);
+  }
+
+  void claim_key(const shm::Segment& segment);
+  Status persist();
+  shm::Verdict prepare(Patience& patience);
+  // Empty to try again.
+  std::optional<Status> react(Patience& patience, Place& place, std::uint32_t seen);
+  std::optional<Status> wait_or_refuse(Patience& patience, Place& place);
+  Status replay();
+  void look_at_limits();
+  void ask_for_share() const;
+
+  Connection& connection_;
+  const std::span<const Demand> asked_;
+  const ReserveOptions& options_;
+  const Intent intent_;
+  Seat* seat_ = nullptr;
+  shm::Verdict verdict_ = shm::Verdict::retry;
+  bool has_obstacle_ = false;
+  std::uint32_t queue_position_ = 0;
+  const Handle* culprit_ = nullptr;  // the name that a refusal is about, if no one level of it refused
+  // The rest is written before it is read, and is too much to clear on each call.
+  shm::Now now_;
+  shm::KeyClaim claim_;
+  shm::Demand demands_[kMaxQuotasPerReserve];
+  shm::Attempt attempt_;
+};
 
 }  // namespace allot::detail

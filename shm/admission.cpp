@@ -11,10 +11,6 @@ std::uint64_t used_in_shards(const Segment& segment, const Record& record) {
   return used;
 }
 
-std::uint64_t most_at_once(const Record& record) {
-  return (Route{record.route.peek()}.has(Route::kLent) ? record.pool_limit() : record.limit).load();
-}
-
 // Takes go from the root down and give-backs from the leaf up. So a child read after its parent's word, which
 // the caller's CAS then finds unchanged, shows no more than that word holds for it: this never errs low.
 std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kind kind, std::uint32_t child,
@@ -90,6 +86,36 @@ Obstacle bucket_obstacle(const Record& record, const Applicant& applicant, std::
   return obstacle;
 }
 
+// A hold's deadline gives its units back, and a window's end those that were committed.
+void wait_for_room(const Segment& segment, const Record& record, std::uint64_t amount, std::int64_t window_ms,
+                   Now now, Obstacle& obstacle) {
+  constexpr std::int64_t kNever = INT64_MAX;
+  constexpr std::int64_t kReapedWithinMs = 50;
+  const Standing standing = spread_standing(segment, record);
+  std::uint64_t held_until_ms = record.held_until_ms.peek();
+  for (const Record& shard : segment.shards_of(record))
+    held_until_ms = std::max(held_until_ms, shard.held_until_ms.peek());
+  const auto holds_last_ms = static_cast<std::int64_t>(std::min(held_until_ms, kMaxTimeMs) - now.ms);
+  // Holds that stand long past the stamp have lost a race for it.
+  const std::int64_t no_holds_ms = standing.reserved == 0 ? 0
+                                   : holds_last_ms < -kReapedWithinMs
+                                       ? kNever
+                                       : std::max<std::int64_t>(holds_last_ms, 0);
+  const std::int64_t no_commits_ms = window_ms == 0 ? kNever : std::max<std::int64_t>(window_ms, 1);
+  std::int64_t wait_ms = std::max(no_holds_ms, standing.committed == 0 ? 0 : no_commits_ms);
+  // How much siblings' guarantees will then take is not worked out, so that refusal waits for both.
+  if (obstacle.verdict == Verdict::over_limit) {
+    if (standing.committed + amount <= standing.reach) wait_ms = std::min(wait_ms, no_holds_ms);
+    if (standing.reserved + amount <= standing.reach) wait_ms = std::min(wait_ms, no_commits_ms);
+  }
+  if (window_ms < 0 || (wait_ms == 0 && standing.reserved != 0)) {
+    obstacle.verdict = Verdict::no_headroom;
+    obstacle.retry_after_us = 1000;
+  } else if (wait_ms != kNever && wait_ms != 0) {
+    obstacle.retry_after_us = wait_ms * 1000;
+  }
+}
+
 // Others may have given back since the lender last spoke, so an old figure refuses nothing.
 void allow_for_lender(const Record& record, std::uint64_t wanted, Now now, Obstacle& obstacle) {
   constexpr std::uint32_t kLongestSureMs = 1000;  // tells a time to come from one long past
@@ -125,6 +151,21 @@ Standing spread_standing(const Segment& segment, const Record& record) {
     standing.reserved += counter.reserved();
   }
   return standing;
+}
+
+Tightest tightest_along(const Segment& segment, const Item& item, Now now) {
+  Tightest least{.remaining = UINT64_MAX};
+  for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
+    const Kind kind = item.shape.at(depth);
+    if (kind == Kind::none) continue;
+    const Record& record = segment.level_of(item.quota, depth);
+    const Standing standing = standing_of(segment, record, kind, now);
+    if (standing.available() > least.remaining) continue;
+    least = {standing.limit, standing.available(),
+             kind == Kind::rate ? full_again_ms(segment, record, {record.bucket.load()}, now)
+                                : window_end_ms(record)};
+  }
+  return least;
 }
 
 std::uint64_t usage_within(const Segment& segment, Kind parent, const Record& child) {
@@ -233,10 +274,8 @@ Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigne
     obstacle.verdict = rule_on_counter(segment, applicant, depth, counter.used() + ahead).verdict;
     obstacle.available = standing_of(segment, record, Kind::capacity, now).available();
     if (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed) {
-      if (window_ms != 0) obstacle.retry_after_us = std::max<std::int64_t>(window_ms, 1) * 1000;
-      if (window_ms < 0) {
-        obstacle.verdict = Verdict::no_headroom;
-      } else if (Route{record.route.load()}.has(Route::kLent)) {
+      wait_for_room(segment, record, ahead + item.amount, window_ms, now, obstacle);
+      if (obstacle.verdict != Verdict::no_headroom && Route{record.route.load()}.has(Route::kLent)) {
         allow_for_lender(record, counter.used() + ahead + item.amount, now, obstacle);
       }
     }
@@ -268,8 +307,9 @@ Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, 
       // Headroom comes by itself, so any other refusal is the truer answer.
       if (first.verdict == Verdict::ok || first.verdict == Verdict::no_headroom) {
         first = found;
-      } else {
-        first.retry_after_us = std::max(first.retry_after_us, found.retry_after_us);
+      } else if (found.verdict != Verdict::no_headroom && first.retry_after_us) {
+        first.retry_after_us =
+            found.retry_after_us ? std::max(first.retry_after_us, found.retry_after_us) : std::nullopt;
       }
     }
   }

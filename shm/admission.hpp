@@ -1,4 +1,4 @@
-// Whether one level lets an amount through. The same rules serve the look before a reserve, its steps, the
+// Whether one level lets an amount through. The same rules serve the precheck of a reserve, its steps, the
 // daemon's queue and `explain`.
 #pragma once
 
@@ -17,7 +17,7 @@ struct Demand {
   std::uint32_t quota;
   Route route;
   std::uint64_t amount;
-  std::uint8_t shard = 0;
+  std::uint8_t shard;
 
   [[nodiscard]] ALLOT_INLINE Item item() const { return {quota, route.shape(), amount, shard}; }
 };
@@ -30,7 +30,7 @@ struct Ruling {
 struct Applicant {
   Item item;
   bool called;                           // the daemon has given it its turn, so queues and shares are settled
-  std::span<const Demand> earlier = {};  // in a look: the same reserve's demands that will be taken first
+  std::span<const Demand> earlier = {};  // in a precheck: the same reserve's demands that will be taken first
 };
 
 // The full rules, for a counter whose gate is shut and for a bucket.
@@ -67,16 +67,39 @@ ALLOT_INLINE Standing standing_of(const Segment& segment, const Record& record, 
   return {record.limit.load(), counter.committed(), counter.reserved()};
 }
 
-// The least that any level of the path has left.
-ALLOT_INLINE std::uint64_t available_along(const Segment& segment, const Item& item, Now now) {
-  std::uint64_t least = UINT64_MAX;
-  for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
-    const Kind kind = item.shape.at(depth);
-    if (kind != Kind::none)
-      least =
-          std::min(least, standing_of(segment, segment.level_of(item.quota, depth), kind, now).available());
+// A lent quota's own `limit` is only where the pool runs out for this borrower.
+ALLOT_INLINE std::uint64_t most_at_once(const Record& record) {
+  if (Route{record.route.peek()}.has(Route::kLent)) [[unlikely]] {
+    return record.pool_limit().load();
   }
-  return least;
+  return record.limit.load();
+}
+
+// Both are wall times. A lent rate has a window only to keep its counter small, so it shows none.
+ALLOT_INLINE std::int64_t window_end_ms(const Record& record) {
+  if (Route{record.route.peek()}.has(Route::kLent) && record.rate_of({record.bucket.load()}).bits != 0)
+      [[unlikely]] {
+    return 0;
+  }
+  return record.window_end_ms.peek();
+}
+ALLOT_INLINE std::int64_t full_again_ms(const Segment& segment, const Record& record, RateBucket bucket,
+                                        Now now) {
+  const Rate rate = record.rate_of(bucket);
+  const std::uint64_t full_us = now.us + rate.microseconds(bucket.debt(rate.ticks_at(now.us)));
+  return static_cast<std::int64_t>((full_us + 999) / 1000) + segment.header->wall_less_steady_ms.peek();
+}
+
+// The level of a path that has the least left; of two such, the lower.
+struct Tightest {
+  std::uint64_t limit;
+  std::uint64_t remaining;
+  std::int64_t resets_at_ms;  // wall time; zero if it never does
+};
+Tightest tightest_along(const Segment& segment, const Item& item, Now now);
+
+inline std::uint64_t available_along(const Segment& segment, const Item& item, Now now) {
+  return tightest_along(segment, item, now).remaining;
 }
 
 // How much the demands take at one level: the amount for which to ask when that has no headroom.
@@ -110,13 +133,15 @@ struct Obstacle {
   std::uint8_t depth = 0;
   std::uint32_t record = kNone;
   std::uint64_t available = 0;
+  // Until the same request would fit if nobody did anything more. Empty if it would not, or that is not
+  // known.
   std::optional<std::uint64_t> retry_after_us;
 };
 
 // Rules on one level, with `ahead` units counted as taken already. It writes nothing.
 Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead,
                      Now now);
-// The first level that refuses, unless a later one never could grant; with the longest wait of them all.
+// The first level that refuses, unless a later one never could grant; with the wait for them all.
 Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, bool called, Now now);
 
 }  // namespace allot::shm

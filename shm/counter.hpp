@@ -1,4 +1,7 @@
 // The packed counter: committed (48 bits), reserved (48) and version (32), from the lowest bit up.
+//
+// A grant keeps the sum of the two figures within 48 bits. Only the daemon's charges take it further, and
+// `committed` then stays at its top, so that it never shows less than it can.
 #pragma once
 
 #include <algorithm>
@@ -24,14 +27,12 @@ struct Counter {
   static Counter of(std::uint64_t committed, std::uint64_t reserved, std::uint32_t version) {
     return {(committed & kMaxAmount) | u128{reserved & kMaxAmount} << 48 | u128{version} << 96};
   }
-  // The sum stays within the cap, so that no commit can carry out of its field. A figure that has wrapped
-  // below zero counts as zero.
+  // A figure that has wrapped below zero counts as zero.
   static Counter capped(std::uint64_t committed, std::uint64_t reserved, std::uint32_t version) {
-    const auto within = [](std::uint64_t value, std::uint64_t cap) {
-      return value >> 63 != 0 ? 0 : std::min(value, cap);
+    const auto within = [](std::uint64_t value) {
+      return value >> 63 != 0 ? 0 : std::min(value, kMaxAmount);
     };
-    reserved = within(reserved, kMaxAmount);
-    return of(within(committed, kMaxAmount - reserved), reserved, version);
+    return of(within(committed), within(reserved), version);
   }
   [[nodiscard]] ALLOT_INLINE std::uint64_t committed() const {
     return static_cast<std::uint64_t>(bits) & kMaxAmount;
@@ -41,13 +42,21 @@ struct Counter {
   }
   [[nodiscard]] ALLOT_INLINE std::uint64_t used() const { return committed() + reserved(); }
   [[nodiscard]] ALLOT_INLINE std::uint32_t version() const { return version_of(bits); }
+
+  // The word after a step. The version is on top so that its carry falls off the end.
+  [[nodiscard]] ALLOT_INLINE Counter taken(u128 units) const { return {bits + kVersionStep + units}; }
+  [[nodiscard]] ALLOT_INLINE Counter settled(std::uint64_t held, std::uint64_t spent) const {
+    return {bits + kVersionStep - (u128{held} << 48) + std::min(spent, kMaxAmount - committed())};
+  }
+  // For a consume that lost.
+  [[nodiscard]] Counter unspent(std::uint64_t amount) const {
+    return {bits + kVersionStep - (committed() == kMaxAmount ? 0 : std::min(amount, committed()))};
+  }
 };
 
-// What a step adds to the word. The version is on top so that its carry falls off the end.
-ALLOT_INLINE u128 taking(std::uint64_t amount) { return kVersionStep + (u128{amount} << 48); }
-ALLOT_INLINE u128 giving_back(std::uint64_t reserved, std::uint64_t committed) {
-  return kVersionStep - (u128{reserved} << 48) + committed;
-}
+// Units where they lie in the word.
+ALLOT_INLINE u128 as_reserved(std::uint64_t amount) { return u128{amount} << 48; }
+ALLOT_INLINE u128 as_committed(std::uint64_t amount) { return amount; }
 
 // Fails every CAS that was prepared before now, and returns a version that is later than theirs. Losing the
 // race does as well, since whoever won has changed the version: so no client can keep the daemon here.

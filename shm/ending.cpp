@@ -3,214 +3,225 @@
 namespace allot::shm {
 namespace {
 
-class Finishing {
- public:
-  Finishing(Journal& journal, const HoldId& id, const Ending& ending, Now now, Ended& out)
-      : journal_(journal), segment_(journal.segment()), id_(id), ending_(ending), now_(now), out_(out) {}
+// One level of one item of the hold.
+struct Return {
+  Record* record;
+  std::uint64_t held;
+  std::uint64_t used;
+  Kind kind;
 
-  Verdict run() {
-    if (const Verdict verdict = hold_.read(segment_, id_); verdict != Verdict::ok) {
-      return verdict;
-    }
-    if (!ending_.amounts.empty() && ending_.amounts.size() != count()) {
-      return Verdict::bad_amounts;
-    }
-    bool overrun = false;
-    std::uint64_t size = kOperationWords;
-    for (unsigned index = 0; index < count(); ++index) {
-      const Item& item = hold_.items[index];
-      used_[index] = ending_.state != State::committed ? 0
-                     : ending_.amounts.empty()         ? item.amount
-                                                       : ending_.amounts[index];
-      if (used_[index] > kMaxAmount || item.quota >= segment_.records.size()) {
-        return Verdict::bad_amounts;
-      }
-      overrun |= used_[index] > item.amount;
-      size += 3 + item.shape.length();
-    }
-    out_.receipt =
-        ending_.state == State::committed ? receipt_for(segment_.hasher, {used_.data(), count()}) : 0;
-    if (const Verdict verdict = standing(hold_.word); verdict != Verdict::ok) {
-      return verdict;
-    }
-    if (overrun && !may_overrun()) {
-      return Verdict::exceeds_hold;
-    }
-    JournalWord* const words = journal_.room(size, Purpose::finish);
-    if (words == nullptr) {
-      return Verdict::no_journal;
-    }
-    return operate(words, size, overrun);
-  }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t excess() const { return used - std::min(used, held); }
+};
 
- private:
-  [[nodiscard]] unsigned count() const { return hold_.count; }
-  [[nodiscard]] std::uint64_t excess(unsigned index) const {
-    return used_[index] - std::min(used_[index], hold_.items[index].amount);
-  }
+// Stands for the amounts of a commit in 48 bits: the amount itself if there is only one.
+ALLOT_INLINE std::uint64_t add_to_receipt(std::uint64_t receipt, std::uint64_t amount) {
+  const u128 product = u128{receipt} * 0x9e37'79b9'7f4a'7c15;
+  return (static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64)) + amount;
+}
 
-  Verdict standing(SlotWord word) {
-    if (word.is(id_.generation, State::held) && (!ending_.only_if_due || word.deadline_ms() <= now_.ms)) {
-      return Verdict::ok;
-    }
-    out_.found = word;
-    if (word.generation() != id_.generation || word.state() < State::held) return Verdict::moved_on;
-    return word.state() == State::held ? Verdict::not_due : Verdict::ended;
-  }
-
-  [[nodiscard]] bool may_overrun() const {
-    for (unsigned index = 0; index < count(); ++index) {
-      const Route route{segment_.records[hold_.items[index].quota].route.load()};
-      if (excess(index) != 0 && !route.has(Route::kChargeOverrun)) return false;
-    }
-    return true;
-  }
-
-  Verdict operate(JournalWord* words, std::uint64_t size, bool overrun) {
-    fill_entry(words);
-    const Operation operation =
-        journal_.open(EntryHead::of(EntryKind::ending, size, id_.slot, count()).with(ending_.state), size);
-    words += kOperationWords;
-    unsigned taken = 0;
-    Verdict verdict = overrun ? take_excess(operation, words, taken) : Verdict::ok;
-    if (verdict == Verdict::ok) verdict = decide(operation);
-    if (verdict == Verdict::ok) {
-      operation.publish(settle(operation, words) ? Result::won : Result::stopped);
-    } else {
-      operation.publish(verdict != Verdict::retry && return_excess(operation, words, taken)
-                            ? Result::lost
-                            : Result::stopped);
-    }
-    return verdict;
-  }
-
-  void fill_entry(JournalWord* words) const {
-    words = fill_ending_timing(words, id_, now_);
-    for (unsigned index = 0; index < count(); ++index) {
-      const Item& item = hold_.items[index];
-      words = fill_ending_item(words, item.target(), item.amount, used_[index]);
-      for (unsigned depth = 0; depth < item.shape.length(); ++depth) (words++)->put(0);
-    }
-  }
-
-  // The excess is reserved before the decision, so that no counter runs low if this thread dies after it.
-  Verdict take_excess(const Operation& operation, JournalWord* words, unsigned& taken) const {
-    for (unsigned index = 0; index < count(); ++index) {
-      const Item& item = hold_.items[index];
-      const std::uint64_t amount = excess(index);
-      // While the hold stands its records cannot be evicted, and after that none may be touched.
-      const auto admit = [&](std::uint64_t used) {
-        const SlotWord word{segment_.slots[id_.slot].word.load()};
-        if (!word.is(id_.generation, State::held)) return Verdict::retry;
-        // Asked again, so that no overrun follows a reload that has forbidden it and fenced the path.
-        return used + amount <= kMaxAmount && may_overrun() ? Verdict::ok : Verdict::exceeds_hold;
-      };
-      for (unsigned depth = 0; depth < item.shape.length(); ++depth, ++taken) {
-        if (amount == 0 || !is_counted(item.shape.at(depth))) continue;
-        Counter after{};
-        const Verdict verdict = step_up(operation, segment_.counted_at(item, depth).counter, words[3 + depth],
-                                        amount, admit, after);
-        if (verdict != Verdict::ok) return verdict;
-      }
-      words += 3 + item.shape.length();
-    }
+ALLOT_INLINE Verdict may_end(SlotWord word, const HoldId& id, const Ending& ending, Now now, Ended& out) {
+  if (word.is(id.generation, State::held) && (!ending.only_if_due || word.deadline_ms() <= now.ms))
+      [[likely]] {
     return Verdict::ok;
   }
+  out.found = word;
+  if (word.generation() != id.generation || word.state() < State::held) return Verdict::moved_on;
+  return word.state() == State::held ? Verdict::not_due : Verdict::ended;
+}
 
-  bool return_excess(const Operation& operation, JournalWord* words, unsigned taken) const {
-    for (unsigned index = 0; index < count(); ++index) {
-      const Item& item = hold_.items[index];
-      const unsigned levels = std::min(taken, item.shape.length());
-      for (unsigned depth = levels; depth-- > 0;) {
-        if (excess(index) == 0 || !is_counted(item.shape.at(depth))) continue;
-        if (!step_back(operation, segment_.counted_at(item, depth).counter, words[3 + depth], excess(index),
-                       0))
-          return false;
-      }
-      taken -= levels;
-      words += 3 + item.shape.length();
+bool may_overrun(const Segment& segment, const HoldView& hold, std::span<const std::uint64_t> amounts) {
+  for (unsigned index = 0; index < hold.count; ++index) {
+    const Route route{segment.records[hold.items[index].quota].route.load()};
+    if (amounts[index] > hold.items[index].amount && !route.has(Route::kChargeOverrun)) return false;
+  }
+  return true;
+}
+
+// The excess is reserved before the decision, so that no counter runs low if this thread dies after it.
+[[gnu::noinline]] Verdict take_excess(Journal& journal, Operation operation, const HoldView& hold,
+                                      std::span<const std::uint64_t> amounts, std::span<const Return> steps,
+                                      JournalWord* notes, std::size_t& taken) {
+  const Segment& segment = journal.segment();
+  for (; taken < steps.size(); ++taken) {
+    const Return& step = steps[taken];
+    if (step.excess() == 0 || !is_counted(step.kind)) continue;
+    // While the hold stands its records cannot be evicted, and after that none may be touched.
+    const auto admit = [&](std::uint64_t used) {
+      const SlotWord word{segment.slots[operation.head().slot()].word.load()};
+      if (!word.is(hold.word.generation(), State::held)) return Verdict::retry;
+      // Asked again, so that no overrun follows a reload that has forbidden it and fenced the path.
+      return used + step.excess() <= kMaxAmount && may_overrun(segment, hold, amounts)
+                 ? Verdict::ok
+                 : Verdict::exceeds_hold;
+    };
+    Counter after{};
+    const Verdict verdict = step_up(journal, operation, step.record->counter, notes[taken],
+                                    as_reserved(step.excess()), admit, after);
+    if (verdict != Verdict::ok) return verdict;
+  }
+  return Verdict::ok;
+}
+
+[[gnu::noinline]] bool return_excess(Journal& journal, Operation operation, std::span<const Return> taken,
+                                     JournalWord* notes) {
+  for (std::size_t index = taken.size(); index-- > 0;) {
+    const Return& step = taken[index];
+    const auto returned = [&](Counter word) { return word.settled(step.excess(), 0); };
+    if (step.excess() != 0 && is_counted(step.kind) &&
+        !step_back(journal, operation, step.record->counter, notes[index], returned))
+      return false;
+  }
+  return true;
+}
+
+ALLOT_INLINE Verdict decide(Journal& journal, const Operation& operation, SlotWord seen, const HoldId& id,
+                            const Ending& ending, Now now, Ended& out) {
+  const SlotWord ended =
+      SlotWord::ended(id.generation, ending.state, journal.lane_index(), operation.number(), out.receipt);
+  WideWord& word = journal.segment().slots[id.slot].word;
+  for (;;) {
+    if (operation.revoked()) [[unlikely]] {
+      return Verdict::retry;
     }
-    return true;
-  }
-
-  Verdict decide(const Operation& operation) {
-    const SlotWord ended = SlotWord::ended(id_.generation, ending_.state, journal_.lane_index(),
-                                           operation.number(), out_.receipt);
-    WideWord& word = segment_.slots[id_.slot].word;
-    for (SlotWord seen = hold_.word;;) {
-      if (operation.revoked()) {
-        return Verdict::retry;
-      }
-      if (word.replace(seen.bits, ended.bits)) {
-        return Verdict::ok;
-      }
-      seen = {word.load()};
-      if (const Verdict verdict = standing(seen); verdict != Verdict::ok) return verdict;
+    if (word.replace(seen.bits, ended.bits)) [[likely]] {
+      return Verdict::ok;
     }
+    seen = {word.load()};
+    if (const Verdict verdict = may_end(seen, id, ending, now, out); verdict != Verdict::ok) return verdict;
   }
+}
 
-  // Each path from its leaf up. False if the daemon has taken the counters over.
-  bool settle(const Operation& operation, JournalWord* words) {
-    bool whole = true;
-    for (unsigned index = 0; index < count(); ++index) {
-      const Item& item = hold_.items[index];
-      for (unsigned depth = item.shape.length(); depth-- > 0;) {
-        const Kind kind = item.shape.at(depth);
-        if (kind == Kind::none) continue;
-        Record& record =
-            kind == Kind::rate ? segment_.level_of(item.quota, depth) : segment_.counted_at(item, depth);
-        if (kind == Kind::rate) {
-          settle_bucket(operation, record, item.amount, used_[index], id_.created_ms, now_);
-        } else if (whole) {
-          whole = step_back(operation, record.counter, words[3 + depth], item.amount + excess(index),
-                            kind == Kind::capacity ? used_[index] : 0);
-        }
-        record.updated_ms.put(now_.ms);
-        out_.others_wait |= record.queue_length.peek() != 0;
-      }
-      words += 3 + item.shape.length();
+// Each path from its leaf up. False if the daemon has taken the counters over.
+ALLOT_INLINE bool settle(Journal& journal, const Operation& operation, std::span<const Return> steps,
+                         JournalWord* notes, const HoldId& id, Now now, Ended& out) {
+  unsigned waiting = 0;
+  for (std::size_t index = steps.size(); index-- > 0;) {
+    const Return& step = steps[index];
+    if (step.kind != Kind::rate) {
+      const auto settled = [&](Counter word) ALLOT_LAMBDA {
+        return word.settled(std::max(step.held, step.used), step.kind == Kind::capacity ? step.used : 0);
+      };
+      if (!step_back(journal, operation, step.record->counter, notes[index], settled)) return false;
+    } else if (step.used == step.held) {
+      continue;
+    } else if (operation.revoked()) {
+      return false;  // the record may be evicted and renamed at any time
+    } else if (step.used < step.held) {
+      return_to_bucket(*step.record, step.held - step.used, id.created_ms);
+    } else {
+      overdraw_bucket(*step.record, step.excess(), now);
     }
-    return whole;
+    step.record->updated_ms.put(now.ms);
+    waiting |= step.record->queue_length.peek();
   }
-
-  // Once revoked, the record may be evicted and renamed at any time, so it is left alone.
-  static void settle_bucket(Operation operation, Record& record, std::uint64_t held, std::uint64_t used,
-                            std::uint64_t drawn_ms, Now now) {
-    if (operation.revoked()) return;
-    if (used < held) return_to_bucket(record, held - used, drawn_ms);
-    if (used > held) overdraw_bucket(record, used - held, {now.ms, std::max(now.us, now.ms * 1000)});
-  }
-
-  Journal& journal_;
-  const Segment& segment_;
-  const HoldId& id_;
-  const Ending& ending_;
-  Now now_;
-  Ended& out_;
-  HoldView<> hold_;
-  std::array<std::uint64_t, kMaxItems> used_;
-};
+  out.others_wait = waiting != 0;
+  return true;
+}
 
 }  // namespace
 
 Verdict try_end(Journal& journal, const HoldId& id, const Ending& ending, Now now, Ended& out) {
-  return Finishing(journal, id, ending, now, out).run();
+  const Segment& segment = journal.segment();
+  HoldView hold;
+  if (const Verdict verdict = hold.read(segment, id); verdict != Verdict::ok) [[unlikely]] {
+    return verdict;
+  }
+  if (!ending.amounts.empty() && ending.amounts.size() != hold.count) [[unlikely]] {
+    return Verdict::bad_amounts;
+  }
+  JournalWord* const entry = journal.room(most_entry_words(hold.count), Purpose::finish);
+  if (entry == nullptr) [[unlikely]] {
+    return Verdict::no_journal;
+  }
+  // A coarse clock may be behind the precise one that the reserve read.
+  now.ms = std::max(now.ms, id.created_ms);
+
+  std::array<Return, kMaxItems * kMaxDepth> steps;
+  std::size_t count = 0;
+  JournalWord* const notes = entry + kOperationWords + 3 * std::size_t{hold.count};
+  std::uint64_t receipt = 0;
+  std::uint64_t all_used = 0;
+  bool overruns = false;
+  for (unsigned index = 0; index < hold.count; ++index) {
+    const Item& item = hold.items[index];
+    const std::uint64_t used = ending.state != State::committed ? 0
+                               : ending.amounts.empty()         ? item.amount
+                                                                : ending.amounts[index];
+    JournalWord* const words = entry + kOperationWords + 3 * std::size_t{index};
+    words[0].put(item.target());
+    words[1].put(item.amount);
+    words[2].put(used);
+    receipt = add_to_receipt(receipt, used);
+    all_used |= used;
+    overruns |= used > item.amount;
+    for (unsigned kinds = item.shape.bits, depth = 0; kinds != 0; kinds >>= 2, ++depth) {
+      const auto kind = static_cast<Kind>(kinds & 3);
+      if (kind == Kind::none) continue;
+      Record& record =
+          kind == Kind::rate ? segment.level_of(item.quota, depth) : segment.counted_at(item, depth);
+      if (kind != Kind::rate) prefetch_to_write(&record);
+      notes[count].put(0);
+      steps[count++] = {&record, item.amount, used, kind};
+    }
+  }
+  if (all_used > kMaxAmount) [[unlikely]] {
+    return Verdict::bad_amounts;
+  }
+  out.receipt = receipt & kMaxAmount;
+  Verdict verdict = may_end(hold.word, id, ending, now, out);
+  if (verdict != Verdict::ok) [[unlikely]] {
+    return verdict;
+  }
+  if (overruns) [[unlikely]] {
+    if (!may_overrun(segment, hold, ending.amounts)) return Verdict::exceeds_hold;
+    if (now.us == 0) return Verdict::retry;
+  }
+
+  const Timing timing = Timing::of(id.generation, now.ms);
+  entry[1].put(timing.first);
+  entry[2].put(timing.second);
+  const std::uint64_t words = notes + count - entry;
+  const Operation operation =
+      journal.open(EntryHead::of(EntryKind::ending, words, id.slot, hold.count).with(ending.state), words);
+  std::size_t taken = 0;
+  if (overruns) [[unlikely]] {
+    verdict = take_excess(journal, operation, hold, ending.amounts, {steps.data(), count}, notes, taken);
+  }
+  if (verdict == Verdict::ok) verdict = decide(journal, operation, hold.word, id, ending, now, out);
+  if (verdict == Verdict::ok) [[likely]] {
+    const bool whole = settle(journal, operation, {steps.data(), count}, notes, id, now, out);
+    operation.publish(whole ? Result::won : Result::stopped);
+  } else {
+    const bool whole =
+        verdict != Verdict::retry && return_excess(journal, operation, {steps.data(), taken}, notes);
+    operation.publish(whole ? Result::lost : Result::stopped);
+  }
+  return verdict;
 }
 
 Verdict try_extend(Journal& journal, const HoldId& id, std::uint64_t deadline_ms, Ended& out) {
   constexpr unsigned kWords = 2;
+  const Segment& segment = journal.segment();
   HoldView hold;
-  if (const Verdict verdict = hold.read(journal.segment(), id); verdict != Verdict::ok) return verdict;
+  if (const Verdict verdict = hold.read(segment, id); verdict != Verdict::ok) return verdict;
   out.found = hold.word;
   if (hold.word.state() != State::held) return Verdict::ended;
   JournalWord* const words = journal.room(kWords, Purpose::finish);
   if (words == nullptr) return Verdict::no_journal;
   words[1].put(id.generation);
   const Operation operation = journal.open(EntryHead::of(EntryKind::extend, kWords, id.slot), kWords);
-  WideWord& word = journal.segment().slots[id.slot].word;
+  WideWord& word = segment.slots[id.slot].word;
   const bool won = !operation.revoked() && word.replace(hold.word.bits, hold.word.fenced(deadline_ms).bits);
   operation.publish(won ? Result::won : Result::lost);
-  return won ? Verdict::ok : Verdict::retry;
+  if (!won) return Verdict::retry;
+  for (const Item& item : std::span(hold.items).first(hold.count)) cover_deadline(segment, item, deadline_ms);
+  return Verdict::ok;
+}
+
+void cover_deadline(const Segment& segment, const Item& item, std::uint64_t deadline_ms) {
+  for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
+    if (is_counted(item.shape.at(depth))) segment.counted_at(item, depth).cover_deadline(deadline_ms);
+  }
 }
 
 }  // namespace allot::shm

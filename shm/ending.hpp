@@ -11,21 +11,15 @@
 
 namespace allot::shm {
 
-// Stands for the amounts of a commit in 48 bits: the amount itself if there is only one.
-ALLOT_INLINE std::uint64_t receipt_for(const Hasher& hasher, std::span<const std::uint64_t> amounts) {
-  return (amounts.size() == 1 ? amounts[0] : hasher.words(amounts)) & kMaxAmount;
-}
-
 // One generation of a slot, read whole.
-template <std::size_t Capacity = kMaxItems>
 struct HoldView {
   SlotWord word;
   unsigned count;
-  std::array<Item, Capacity> items;
+  std::array<Item, kMaxItems> items;
 
-  // `bad_amounts` if the hold has more items than fit.
+  // `bad_amounts` if the slot makes no sense.
   ALLOT_INLINE Verdict read(const Segment& segment, const HoldId& id) {
-    if (id.slot >= segment.slots.size()) return Verdict::moved_on;
+    if (id.slot / kBlockSize >= segment.slot_block_extent()) return Verdict::moved_on;
     const Slot& slot = segment.slots[id.slot];
     word = {slot.word.load()};
     const SlotStamp stamp{slot.stamp.load()};
@@ -33,14 +27,15 @@ struct HoldView {
         stamp.created_ms() != id.created_ms) {
       return Verdict::moved_on;
     }
-    const bool fits = stamp.items() - 1 < Capacity;
-    count = Capacity == 1 || !fits ? 1 : stamp.items();
-    items[0] = slot.items[0].load();
-    if constexpr (Capacity > 1) {
-      for (unsigned index = 1; index < count; ++index) items[index] = segment.item_of(id.slot, index).load();
+    count = std::min(stamp.items(), kMaxItems);
+    bool is_sound = count != 0 && count == stamp.items();
+    const std::uint32_t quotas = segment.quota_extent();
+    for (unsigned index = 0; index < count; ++index) {
+      items[index] = segment.item_of(id.slot, index).load();
+      is_sound &= items[index].quota < quotas;
     }
     if (slot.word.high() >> 32 != id.generation) return Verdict::moved_on;
-    return fits ? Verdict::ok : Verdict::bad_amounts;
+    return is_sound ? Verdict::ok : Verdict::bad_amounts;
   }
 };
 
@@ -56,25 +51,14 @@ struct Ended {
   bool others_wait = false;  // the daemon should hear that there is room
 };
 
+// With a coarse time, whose `us` is zero, a commit above its hold answers `retry`: a bucket needs the true
+// time.
 Verdict try_end(Journal& journal, const HoldId& id, const Ending& ending, Now now, Ended& out);
 
 // A CAS on the deadline, so it cannot race with expiry.
 Verdict try_extend(Journal& journal, const HoldId& id, std::uint64_t deadline_ms, Ended& out);
 
-// Each of these fills a part of an ending's entry, and returns where the next part begins.
-ALLOT_INLINE JournalWord* fill_ending_timing(JournalWord* words, const HoldId& id, Now now) {
-  const Timing timing = Timing::of(id.generation, now.ms);
-  words[1].put(timing.first);
-  words[2].put(timing.second);
-  return words + kOperationWords;
-}
-
-ALLOT_INLINE JournalWord* fill_ending_item(JournalWord* words, std::uint64_t target, std::uint64_t held,
-                                           std::uint64_t used) {
-  words[0].put(target);
-  words[1].put(held);
-  words[2].put(used);
-  return words + 3;
-}
+// Raises `held_until_ms` along the item's path.
+void cover_deadline(const Segment& segment, const Item& item, std::uint64_t deadline_ms);
 
 }  // namespace allot::shm

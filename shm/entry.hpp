@@ -1,15 +1,16 @@
 // The words of a journal entry.
 //
 //   all       head
-//   reserve   generation and TTL | time | [node, key (2), request] | for each item: target, amount, notes
-//   ending    generation         | time |                          | for each item: target, held, used, notes
+//   reserve   generation and TTL | time | [key (2)] | [session] | for each item: target, amount     | notes
+//   consume   (unused)           | time |                       | for each item: target, amount     | notes
+//   ending    generation         | time |                       | for each item: target, held, used | notes
 //   extend    generation
 //   want      quota and why      | amount
 //   open      length             | the name's bytes
 //   pad       (the rest of the page)
 //
-// An item has one word of notes for each level of its shape. The result in the head means nothing until the
-// entry is published.
+// There is one word of notes for each step: item by item, and within an item from the root down. The result
+// in the head means nothing until the entry is published, except that a consume is decided by a CAS on it.
 #pragma once
 
 #include <cstdint>
@@ -20,10 +21,9 @@ namespace allot::shm {
 
 inline constexpr std::size_t kMaxNameBytes = 255;
 inline constexpr unsigned kOperationWords = 3;
-inline constexpr unsigned kKeyWords = 4;
-inline constexpr unsigned kMaxEntryWords = 127;
+inline constexpr unsigned kKeyWords = 2;
 
-enum class EntryKind : std::uint8_t { reserve = 1, ending, extend, want, open, pad };
+enum class EntryKind : std::uint8_t { reserve = 1, ending, extend, want, open, pad, consume };
 enum class Result : std::uint8_t { open, won, lost, stopped };
 enum class WantKind : std::uint8_t { share, headroom, refusals };
 
@@ -60,6 +60,11 @@ struct EntryHead {
 
 constexpr std::uint64_t page_tag(std::uint32_t lane, std::uint64_t page_number) {
   return (page_number + std::uint64_t{lane} * 1361) & 0x7ff;
+}
+
+// The longest that an entry can be. Its true length is known only once its steps are.
+constexpr std::uint64_t most_entry_words(std::size_t items) {
+  return kOperationWords + kKeyWords + 1 + items * (3 + kMaxDepth);
 }
 
 // An operation's second and third words.

@@ -10,18 +10,34 @@
 namespace allot::shm {
 
 inline constexpr std::uint64_t kMagic = 0x4d48'5354'4f4c'4c41;  // "ALLOTSHM"
-inline constexpr std::uint32_t kLayoutVersion = 1;
+inline constexpr std::uint32_t kLayoutVersion = 2;
 inline constexpr std::uint64_t kLeaseMs = 1000;
 
+// How much of each table has memory behind it. They only rise, and only after the memory is allocated, so
+// nobody who keeps within them gets SIGBUS.
+template <class Count>
+struct BasicExtents {
+  Count quotas;
+  Count slot_blocks;
+  Count key_chunks;
+  Count lanes;
+};
+using Extents = BasicExtents<std::uint32_t>;
+
+// The most that each table can grow to. The file has room for all of it, and memory only for the Extents.
 struct Geometry {
   std::uint32_t quotas;
   std::uint32_t slot_blocks;
-  std::uint32_t key_blocks;
+  std::uint32_t key_chunks;
+  std::uint32_t key_chains;  // a power of two
   std::uint32_t lanes;
-  std::uint32_t pages;
-  std::uint32_t ending_pages;  // the last of `pages`, which no reserve may claim
+  std::uint32_t journal_pages;  // beside one page for each lane
   std::uint32_t shards = 0;
   std::uint32_t shard_plan = 0;  // a fingerprint of which quotas have how many
+
+  // The first pages, which no reserve may claim.
+  [[nodiscard]] std::uint32_t ending_pages() const { return journal_pages / 4; }
+  [[nodiscard]] Extents extents() const { return {quotas, slot_blocks, key_chunks, lanes}; }
   bool operator==(const Geometry&) const = default;
 };
 
@@ -52,6 +68,12 @@ struct alignas(128) Header {
   Shared<std::uint64_t> heartbeat_ms;
   Shared<std::uint32_t> holds_full;
   Shared<std::uint32_t> keys_full;
+  Shared<std::uint32_t> lanes_full;
+
+  // Seldom written, and often read.
+  alignas(64) BasicExtents<Shared<std::uint32_t>> extents;
+  Shared<std::uint64_t> allocated_bytes;
+  Shared<std::uint64_t> key_chunks_freed;  // see key_archive.hpp
 
   // By anyone.
   alignas(128) Shared<std::uint32_t> doorbell;  // a futex that the daemon sleeps on
@@ -65,8 +87,11 @@ struct alignas(128) Header {
   Shared<std::uint32_t> lane_wanted;
 
   alignas(128) Shared<std::uint32_t> next_slot_block;
-  Shared<std::uint32_t> next_key_block;
   Shared<std::uint32_t> next_page;
+
+  // The numbers of the oldest key that is remembered, and of the next one to end.
+  alignas(64) Shared<std::uint64_t> oldest_key;
+  Shared<std::uint64_t> next_key;
 
   [[nodiscard]] ALLOT_INLINE bool daemon_died() const {
     return (daemon_thread.peek() & FUTEX_OWNER_DIED) != 0;

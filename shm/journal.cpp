@@ -17,7 +17,7 @@ Journal::Journal(const Segment& segment, std::uint32_t lane, Holder holder)
 }
 
 std::optional<std::uint32_t> Journal::claim_lane(const Segment& segment, std::uint32_t session) {
-  for (std::uint32_t index = kDaemonLane + 1; index < segment.lanes.size(); ++index) {
+  for (std::uint32_t index = kDaemonLane + 1, end = segment.lane_extent(); index < end; ++index) {
     Shared<std::uint32_t>& owner = segment.lanes[index].session;
     if (owner.peek() != 0) continue;
     // Raised first, so that the daemon is watching the lane before anyone can die in it.
@@ -30,7 +30,6 @@ std::optional<std::uint32_t> Journal::claim_lane(const Segment& segment, std::ui
 
 void Journal::give_lane_back() {
   slots_.give_up(segment_.slot_pool, lane_index_, head_);
-  nodes_.give_up(segment_.key_pool, lane_index_, head_);
   // A page that was stocked and never written: a free lane has none at a page's edge.
   if (head_ % kPageWords == 0) leave_page();
   lane_->session.store(0);
@@ -49,8 +48,9 @@ bool Journal::turn_page(Purpose purpose) {
 
   const Geometry& geometry = segment_.identity.geometry;
   const Pool& pool = segment_.page_pool;
-  std::uint32_t page = pool.claim(lane_index_, geometry.pages - geometry.ending_pages);
-  if (page == kNone && !starting) page = pool.claim(lane_index_, geometry.pages);
+  const std::uint32_t pages = geometry.journal_pages + segment_.lane_extent();
+  std::uint32_t page = pool.claim(lane_index_, geometry.ending_pages(), pages);
+  if (page == kNone && !starting) page = pool.claim(lane_index_, 0, pages);
   if (page == kNone) return false;
   lane_->page_at(head_).put(static_cast<std::uint16_t>(page));
   enter_page(page);
@@ -72,7 +72,7 @@ void Journal::leave_page() {
   page_end_ = 0;
 }
 
-void Journal::stand_back() {
+void Journal::back_off() {
   constexpr std::uint64_t kSoonAfterWords = 16'384;
   constexpr unsigned kFewestSpins = 32;
   constexpr unsigned kMostSpins = 2048;
@@ -81,12 +81,9 @@ void Journal::stand_back() {
   spin(spins_);
 }
 
-bool Journal::restock(std::uint64_t words, bool keyed) {
-  return has_slot() && (!keyed || has_key_node()) && room(words, Purpose::start) != nullptr;
-}
-
 bool Journal::refill_slots() {
-  return segment_.header->holds_full.peek() == 0 && slots_.refill(segment_.slot_pool, lane_index_, head_);
+  return segment_.header->holds_full.peek() == 0 &&
+         slots_.refill(segment_.slot_pool, segment_.slot_block_extent(), lane_index_, head_);
 }
 
 void Journal::want(WantKind kind, std::uint32_t quota, std::uint64_t amount) {
@@ -98,11 +95,15 @@ void Journal::want(WantKind kind, std::uint32_t quota, std::uint64_t amount) {
   open(EntryHead::of(EntryKind::want, kWords), kWords).publish(Result::won);
 }
 
-// In a flood they are left to count against the next record, so that they never crowd reserves out.
-void Journal::tell_refusals(Refusals refusals) {
-  constexpr std::uint64_t kMostBacklogWords = kRingWords / 64;
-  if (head_ - lane_->tail.peek() < kMostBacklogWords)
-    want(WantKind::refusals, refusals.record(), refusals.bits);
+// In a flood that outruns the daemon they are left to count under the next cause, so that they never crowd
+// reserves out.
+void Journal::count_refusal(std::uint32_t record, Verdict reason) {
+  const std::uint64_t most_backlog =
+      std::min(kRingWords, segment_.identity.geometry.journal_pages * kPageWords) / 4;
+  const Refusals before{lane_->refusals.peek()};
+  if ((before.record() != record || before.reason() != reason) && head_ - lane_->tail.peek() < most_backlog)
+    want(WantKind::refusals, before.record(), before.bits);
+  lane_->refusals.store(before.one_more(record, reason).bits);
 }
 
 std::optional<std::uint64_t> Journal::ask_to_open(std::string_view name) {

@@ -15,7 +15,7 @@ enum class Purpose : bool { start, finish };
 // An entry that the daemon can see and take over.
 class Operation {
  public:
-  Operation(Lane& lane, JournalWord* words, EntryHead head, std::uint64_t number)
+  ALLOT_INLINE Operation(Lane& lane, JournalWord* words, EntryHead head, std::uint64_t number)
       : lane_(lane), words_(words), head_(head), number_(number) {}
 
   [[nodiscard]] ALLOT_INLINE std::uint64_t number() const { return number_; }
@@ -25,6 +25,10 @@ class Operation {
   // store to `revoked` that came first.
   [[nodiscard]] ALLOT_INLINE bool revoked() const {
     return lane_.revoked.load() >= number_ && in_place(Safeguard::revoked_check);
+  }
+  // A consume's decision. It loses to a takeover, which makes the same CAS.
+  [[nodiscard]] ALLOT_INLINE bool win() const {
+    return words_[0].replace(head_.bits, head_.with(Result::won).bits);
   }
   // The release of `head` publishes the result and the notes to the drain.
   ALLOT_INLINE void publish(Result result) const {
@@ -51,23 +55,20 @@ class Journal {
   [[nodiscard]] ALLOT_INLINE std::uint32_t lane_index() const { return lane_index_; }
   [[nodiscard]] ALLOT_INLINE std::uint64_t holder() const { return holder_; }
 
-  // Where to fill an entry of `words` words, or null. A page always keeps one word for its pad.
+  // Where to fill an entry of up to `words` words, or null. A page always keeps one word for its pad.
   ALLOT_INLINE JournalWord* room(std::uint64_t words, Purpose purpose) {
-    if (!fits(words) && !turn_page(purpose)) return nullptr;
-    prefetch_after(next_entry(), words);
+    if (head_ + words >= page_end_ && !turn_page(purpose)) [[unlikely]] {
+      return nullptr;
+    }
+    // The drain read these lines last, and a CAS waits for every earlier store to get its line.
+    prefetch_to_write(next_entry() + kPrefetchWords);
+    prefetch_to_write(next_entry() + kPrefetchWords + 8);
     return next_entry();
-  }
-  // The same in parts, for the short way, which leaves a page's end to the long one.
-  [[nodiscard]] ALLOT_INLINE bool fits(std::uint64_t words) const { return head_ + words < page_end_; }
-  [[nodiscard]] ALLOT_INLINE JournalWord* next_entry() const { return page_words_ + head_ % kPageWords; }
-  // The drain read these lines last, and a CAS waits for every earlier store to get its line.
-  ALLOT_INLINE static void prefetch_after(const JournalWord* entry, std::uint64_t words) {
-    prefetch_to_write(entry + kPrefetchWords);
-    if (words > 8) prefetch_to_write(entry + kPrefetchWords + 8);
   }
 
   // The release of `open` publishes the entry and its slot's body to a takeover.
-  ALLOT_INLINE Operation open(JournalWord* entry, EntryHead head, std::uint64_t words) {
+  ALLOT_INLINE Operation open(EntryHead head, std::uint64_t words) {
+    JournalWord* const entry = next_entry();
     head.bits |= tag_.bits;
     const std::uint64_t number = head_ += words;
     Lane& lane = *lane_;
@@ -75,41 +76,15 @@ class Journal {
     lane.open.store(number);
     return {lane, entry, head, number};
   }
-  Operation open(EntryHead head, std::uint64_t words) { return open(next_entry(), head, words); }
-
-  // The next three are about the operation that is open, for code that has no registers to keep it in.
-  [[nodiscard]] ALLOT_INLINE bool is_revoked() const {
-    return Operation(*lane_, nullptr, {}, head_).revoked();
-  }
-  // For an entry that was opened with the result that it now has.
-  ALLOT_INLINE void publish_as_opened() const { lane_->head.store(head_); }
-  [[nodiscard]] ALLOT_INLINE Operation opened(std::uint64_t words) const {
-    JournalWord* const entry = page_words_ + (head_ - words) % kPageWords;
-    return {*lane_, entry, {entry[0].peek()}, head_};
-  }
 
   ALLOT_INLINE bool has_slot() { return !slots_.empty() || refill_slots(); }
-  ALLOT_INLINE bool has_key_node() {
-    return !nodes_.empty() || nodes_.refill(segment_.key_pool, lane_index_, head_);
-  }
-  // Whether a reserve of `words` words needs no new page or block.
-  [[nodiscard]] ALLOT_INLINE bool is_stocked(std::uint64_t words, bool keyed) const {
-    return fits(words) && !slots_.empty() && (!keyed || !nodes_.empty());
-  }
-  bool restock(std::uint64_t words, bool keyed);
   ALLOT_INLINE std::uint32_t take_slot() { return slots_.take(); }
-  ALLOT_INLINE std::uint32_t take_key_node() { return nodes_.take(); }
 
-  // After a CAS that another thread has won. A rare loss is tried again soon; one of many stands well back.
-  void stand_back();
+  // After a CAS that another thread has won. A rare loss is tried again soon. After many, waiting lets the
+  // winner keep the cache line for a run of calls, which beats passing it to and fro.
+  void back_off();
 
-  ALLOT_INLINE void count_refusal(std::uint32_t record) {
-    const Refusals before{lane_->refusals.peek()};
-    if (before.record() != record) [[unlikely]] {
-      tell_refusals(before);
-    }
-    lane_->refusals.store(before.one_more(record).bits);
-  }
+  void count_refusal(std::uint32_t record, Verdict reason);
 
   // Requests that the daemon reads and the ledger never sees.
   void want(WantKind kind, std::uint32_t quota, std::uint64_t amount);
@@ -119,13 +94,13 @@ class Journal {
  private:
   static constexpr std::size_t kPrefetchWords = 64;
 
-  void tell_refusals(Refusals refusals);
+  [[nodiscard]] ALLOT_INLINE JournalWord* next_entry() const { return page_words_ + head_ % kPageWords; }
   bool turn_page(Purpose purpose);
   void enter_page(std::uint32_t page);
   void leave_page();
   bool refill_slots();
 
-  Segment segment_;  // a copy, which takes one load out of every chain of loads
+  const Segment& segment_;
   Lane* lane_;
   JournalWord* page_words_ = nullptr;
   std::uint64_t page_end_ = 0;
@@ -133,7 +108,6 @@ class Journal {
   EntryHead tag_{};
   std::uint64_t holder_;
   Stock slots_;
-  Stock nodes_;
   std::uint32_t lane_index_;
   std::uint32_t page_ = kNone;
   std::uint64_t lost_at_ = 0;

@@ -1,5 +1,7 @@
 #include "shm/keys.hpp"
 
+#include <utility>
+
 namespace allot::shm {
 namespace {
 
@@ -10,51 +12,53 @@ constexpr unsigned kLooksAtPending = 2000;
 #endif
 constexpr unsigned kMaxSearches = kLooksAtPending + 1000;
 
-KeyMatch read_match(const Segment& segment, const KeyNode& node) {
-  KeyMatch match{.id = {node.slot.load(), node.generation.load(), node.created_ms.load()},
-                 .request = node.request.load()};
-  // The slot first: if it has moved on, its generation's release has published the ending below.
-  const SlotWord word{segment.slots[match.id.slot % segment.slots.size()].word.load()};
-  const State ending = node.ending.load();
-  match.deadline_ms = node.deadline_ms.load();
-  if (ending != State::held) {
-    match.state = ending;
-  } else if (word.generation() == match.id.generation) {
-    match.state = word.state();
-    if (match.state == State::held) match.deadline_ms = word.deadline_ms();
-  }
-  return match;
+bool gave_units_back(State state) { return state == State::released || state == State::expired; }
+
+// A key that was reserved again has several reservations. The one that counts is the answer, or else the
+// last.
+KeyMatch truer_of(const KeyMatch& one, const KeyMatch& other) {
+  const auto rank = [](const KeyMatch& match) {
+    const int counts = match.state == State::voided ? 0 : gave_units_back(match.state) ? 1 : 2;
+    return std::pair(counts, match.id.created_ms);
+  };
+  return rank(other) > rank(one) ? other : one;
 }
 
-// The state is `voided` if the chain has no standing claim on the key.
-KeyMatch walk_chain(const Segment& segment, ChainHead head, Digest key) {
+// The state is `voided` if there is no claim on the key.
+KeyMatch find_claim(const Segment& segment, ChainHead head, const KeyClaim& key) {
+  KeyMatch found{};
   std::uint32_t link = head.first();
-  for (std::size_t walked = 0; link - 1 < segment.key_nodes.size() && walked < segment.key_nodes.size();
-       ++walked) {
-    const KeyNode& node = segment.key_nodes[link - 1];
-    if (node.key.load() == key) {
-      if (const KeyMatch match = read_match(segment, node); match.state != State::voided) return match;
+  for (std::size_t walked = 0; link - 1 < segment.slots.size() && walked < segment.slots.size(); ++walked) {
+    const Slot& slot = segment.slots[link - 1];
+    if (const KeyClaim claim = slot.key_claim(); claim.same_key(key)) {
+      const SlotWord word{slot.word.load()};
+      const HoldId id{link - 1, word.generation(), SlotStamp{slot.stamp.load()}.created_ms()};
+      found = truer_of(
+          found, {id, claim.request, word.state() == State::held ? word.deadline_ms() : 0, word.state()});
     }
-    link = node.next.load();
+    link = slot.next_in_chain.load();
   }
-  return {};
+  const std::optional<KeyMatch> ended = find_ended_key(segment, key);
+  return ended ? truer_of(found, *ended) : found;
 }
 
 }  // namespace
 
-KeySearch search_key(const Segment& segment, Digest key, bool overrule) {
+KeySearch search_key(const Segment& segment, const KeyClaim& key, KeyUse use) {
   const Shared<std::uint64_t>& chain = segment.chain_of(key);
   unsigned looks = 0;
   for (unsigned searches = 0; searches < kMaxSearches; ++searches) {
     const ChainHead head{chain.load()};
-    const KeyMatch match = walk_chain(segment, head, key);
+    const KeyMatch match = find_claim(segment, head, key);
     if (chain.load() != head.bits && in_place(Safeguard::search_recheck)) continue;
-    if (match.state == State::voided) return {Verdict::ok, head};
+    if (match.state == State::voided ||
+        (use == KeyUse::reserve_again && gave_units_back(match.state) && match.request == key.request))
+      return {Verdict::ok, head};
     if (match.state != State::pending) return {Verdict::key_found, head, match};
     if (++looks < kLooksAtPending) {
       relax();
-    } else if (overrule) {
-      segment.slots[match.id.slot % segment.slots.size()].void_if_pending(match.id.generation);
+    } else if (use != KeyUse::read) {
+      segment.slots[match.id.slot].void_if_pending(match.id.generation);
       looks = 0;
     } else {
       return {Verdict::ok, head};
@@ -63,13 +67,14 @@ KeySearch search_key(const Segment& segment, Digest key, bool overrule) {
   return {Verdict::retry};
 }
 
-Verdict link_key_node(const Segment& segment, const Operation& operation, std::uint32_t node, Digest key,
-                      KeySearch& search) {
+Verdict link_key(const Segment& segment, const Operation& operation, const KeyClaim& key, KeyUse use,
+                 KeySearch& search) {
+  const std::uint32_t slot = operation.head().slot();
   while (search.verdict == Verdict::ok) {
-    segment.key_nodes[node].next.store(search.head.first());
+    segment.slots[slot].next_in_chain.store(search.head.first());
     if (operation.revoked()) return Verdict::retry;
-    if (segment.chain_of(key).replace(search.head.bits, search.head.next(node + 1).bits)) return Verdict::ok;
-    search = search_key(segment, key, true);
+    if (segment.chain_of(key).replace(search.head.bits, search.head.next(slot + 1).bits)) return Verdict::ok;
+    search = search_key(segment, key, use);
   }
   return search.verdict;
 }

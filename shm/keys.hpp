@@ -1,13 +1,13 @@
-// Idempotency keys: chains of nodes under versioned heads.
+// Idempotency keys. While its reservation stands, a key lies in that slot, which is linked in a chain under a
+// versioned head. When the daemon books the ending, it moves the key to the archive (key_archive.hpp).
 //
-// A lane fills a node and links it with a CAS on the head. After that only the daemon writes the node, and
-// only the daemon unlinks it.
+// A lane links its slot with a CAS on the head. Only the daemon unlinks one.
 //
-// 1. A node is linked only with a CAS on the very head that a search for its key came up empty under, so a
-//    chain has at most one node of a key whose reserve has not lost.
-// 2. The daemon bumps a head's version after it unlinks a node and before that node is used again, so a
-//    search that ends on the head that it began with saw no reused node.
-// 3. The daemon writes the ending into a node before the node's slot is used again.
+// 1. A slot is linked only with a CAS on the very head under which a search found no claim in the way, so a
+//    key has at most one reservation that is pending, held or committed.
+// 2. The daemon archives a key before it unlinks the slot, and bumps the head's version after that and before
+//    the slot is used again. So a search that ends on the head that it began with has missed no key, and has
+//    seen no reused slot.
 #pragma once
 
 #include "shm/journal.hpp"
@@ -15,16 +15,12 @@
 
 namespace allot::shm {
 
-struct KeyClaim {
-  Digest key;
-  std::uint64_t request;
-};
+// A version (32) over the first slot's index plus one (32).
+struct ChainHead {
+  std::uint64_t bits;
 
-struct KeyMatch {
-  HoldId id;
-  std::uint64_t request;
-  std::uint64_t deadline_ms;
-  State state;  // held, or an ending
+  [[nodiscard]] std::uint32_t first() const { return static_cast<std::uint32_t>(bits); }
+  [[nodiscard]] ChainHead next(std::uint32_t first) const { return {((bits >> 32) + 1) << 32 | first}; }
 };
 
 struct KeySearch {
@@ -33,41 +29,23 @@ struct KeySearch {
   KeyMatch match;
 };
 
-// A reserve that has claimed the key and not yet decided is given a moment, and then made to lose if
-// `overrule` is set; otherwise the key is reported free.
-KeySearch search_key(const Segment& segment, Digest key, bool overrule);
+// What a search is for. Both kinds of reserve give one that has claimed the key and not yet decided a moment,
+// and then make it lose; to a reader that key is free.
+enum class KeyUse : std::uint8_t {
+  read,
+  reserve,
+  reserve_again,  // the same request's released or expired reservation is not in the way
+};
 
-// The search for a key that is new, as most are. False for anything else, and for a long chain.
-ALLOT_INLINE bool is_plainly_new(const Segment& segment, Digest key, ChainHead& head) {
-  constexpr unsigned kMostNodes = 8;
-  const Shared<std::uint64_t>& chain = segment.chain_of(key);
-  head = {chain.load()};
-  // The CAS that links the node fails if the head has moved, so the head is not read again here.
-  std::uint32_t link = head.first();
-  for (unsigned walked = 0; link != 0; ++walked) {
-    if (link > segment.key_nodes.size() || walked == kMostNodes ||
-        segment.key_nodes[link - 1].key.low.load() == key.low)
-      return false;
-    link = segment.key_nodes[link - 1].next.load();
-  }
-  return true;
+ALLOT_INLINE void prefetch_key(const Segment& segment, const KeyClaim& key) {
+  prefetch(&segment.index_chunk_of(key.high).index[key.high % kIndexEntries]);
+  prefetch_to_write(&segment.chain_of(key));
 }
 
-// Before the operation opens. Release stores: a search that reads one of them in a reused node then sees the
-// head that was bumped first.
-ALLOT_INLINE void fill_key_node(KeyNode& node, const KeyClaim& claim, const HoldId& id,
-                                std::uint64_t deadline_ms, State ending) {
-  node.key.store(claim.key);
-  node.request.store(claim.request);
-  node.created_ms.store(id.created_ms);
-  node.deadline_ms.store(deadline_ms);
-  node.ending.store(ending);
-  node.slot.store(id.slot);
-  node.generation.store(id.generation);
-}
+KeySearch search_key(const Segment& segment, const KeyClaim& key, KeyUse use);
 
-// `search` came up empty, and is repeated for as long as the head moves.
-Verdict link_key_node(const Segment& segment, const Operation& operation, std::uint32_t node, Digest key,
-                      KeySearch& search);
+// `search` found the key free, and is repeated for as long as the head moves.
+Verdict link_key(const Segment& segment, const Operation& operation, const KeyClaim& key, KeyUse use,
+                 KeySearch& search);
 
 }  // namespace allot::shm

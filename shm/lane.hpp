@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "shm/record.hpp"
+#include "shm/verdict.hpp"
 
 namespace allot::shm {
 
@@ -42,20 +43,24 @@ struct Waiter {
   std::array<SharedItem, kMaxItems> items;
 };
 
-// How often a lane's threads have been refused in all, and by which record last. Before another record takes
-// its place the word goes into the journal, so the daemon can tell whose each refusal was.
+// How often a lane's threads have been refused in all, and the record and the reason of the last refusal.
+// Before another cause takes its place the word goes into the journal, so the daemon can tell whose each
+// refusal was.
 struct Refusals {
   static constexpr unsigned kRecordBits = 26;
+  static constexpr unsigned kCauseBits = kRecordBits + 4;
+  static_assert(static_cast<int>(Verdict::no_record) < 16);
   std::uint64_t bits = 0;
 
-  [[nodiscard]] ALLOT_INLINE std::uint32_t record() const { return bits & ((1U << kRecordBits) - 1); }
-  [[nodiscard]] ALLOT_INLINE Refusals one_more(std::uint32_t by_record) const {
-    return {((bits >> kRecordBits) + 1) << kRecordBits | by_record};
+  [[nodiscard]] std::uint32_t record() const { return bits & ((1U << kRecordBits) - 1); }
+  [[nodiscard]] Verdict reason() const { return static_cast<Verdict>(bits >> kRecordBits & 15); }
+  [[nodiscard]] Refusals one_more(std::uint32_t by_record, Verdict why) const {
+    return {((bits >> kCauseBits) + 1) << kCauseBits | static_cast<std::uint64_t>(why) << kRecordBits |
+            by_record};
   }
   [[nodiscard]] std::int64_t since(Refusals earlier) const {
-    return static_cast<std::int64_t>(((bits >> kRecordBits) - (earlier.bits >> kRecordBits))
-                                     << kRecordBits) >>
-           kRecordBits;
+    return static_cast<std::int64_t>(((bits >> kCauseBits) - (earlier.bits >> kCauseBits)) << kCauseBits) >>
+           kCauseBits;
   }
 };
 

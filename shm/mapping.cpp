@@ -1,6 +1,7 @@
 #include "shm/mapping.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -52,7 +53,10 @@ bool is_unlinked(const Descriptor& file) {
 
 Mapping::Mapping(const Descriptor& file, const Identity& identity)
     : region_(Mappable{file.get()}, boost::interprocess::read_write, 0, Segment::size_of(identity.geometry)),
-      segment_(region_.get_address(), identity) {}
+      segment_(region_.get_address(), identity) {
+  // A core dump would read, and so allocate, all that the tables have yet to grow into.
+  madvise(region_.get_address(), region_.get_size(), MADV_DONTDUMP);
+}
 
 bool lock_session(const Descriptor& file, std::uint32_t session) {
   struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = session, .l_len = 1};

@@ -1,4 +1,4 @@
-// Slots, key nodes and journal pages reach the lanes in blocks, with no call to the daemon.
+// Slots and journal pages reach the lanes in blocks, with no call to the daemon.
 //
 // A block's claim word goes round: withheld -> offered (daemon) -> claimed (a lane, by CAS) -> spent (that
 // lane, or the daemon once it is dead) -> offered.
@@ -47,12 +47,12 @@ struct Pool {
   std::span<Block> blocks;
   Shared<std::uint32_t>* next;  // a hint; going round keeps an ended slot readable for as long as possible
 
-  // Returns kNone if none of the first `count` blocks is on offer.
-  [[nodiscard]] std::uint32_t claim(std::uint32_t lane, std::uint32_t count) const {
+  // Returns kNone if no block from `first` up to `end` is on offer.
+  [[nodiscard]] std::uint32_t claim(std::uint32_t lane, std::uint32_t first, std::uint32_t end) const {
     constexpr Claim offered = Claim::of(Claim::Stage::offered);
     std::uint32_t index = next->peek();
-    for (std::uint32_t tried = 0; tried < count; ++tried, ++index) {
-      if (index >= count) index = 0;
+    for (std::uint32_t tried = first; tried < end; ++tried, ++index) {
+      if (index >= end || index < first) index = first;
       Shared<std::uint64_t>& word = blocks[index].claim;
       if (word.peek() == offered.bits &&
           word.replace(offered.bits, Claim::of(Claim::Stage::claimed, lane).bits)) {
@@ -79,9 +79,9 @@ class Stock {
   }
 
   // These two are called between operations, when `head` is past every use of the block.
-  bool refill(const Pool& pool, std::uint32_t lane, std::uint64_t head) {
+  bool refill(const Pool& pool, std::uint32_t blocks, std::uint32_t lane, std::uint64_t head) {
     give_up(pool, lane, head);
-    block_ = pool.claim(lane, static_cast<std::uint32_t>(pool.blocks.size()));
+    block_ = pool.claim(lane, 0, blocks);
     if (block_ != kNone) left_ = pool.blocks[block_].free.peek();
     return !empty();
   }

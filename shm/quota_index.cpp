@@ -3,9 +3,8 @@
 namespace allot::shm {
 
 std::optional<FoundQuota> find_quota(const Segment& segment, Digest name) {
-  constexpr unsigned kMaxChain = 256;
-  std::uint32_t link = segment.names_like(name).load();
-  for (unsigned walked = 0; link - 1 < segment.records.size() && walked < kMaxChain; ++walked) {
+  std::uint32_t link = segment.name_index[name_bucket(name, segment.quota_extent())].first_in_bucket.load();
+  for (unsigned walked = 0; link - 1 < segment.records.size() && walked < kMaxNameChain; ++walked) {
     const Record& record = segment.records[link - 1];
     // The route is cleared before a record is renamed, and stored last.
     const Route route{record.route.load()};
@@ -13,7 +12,7 @@ std::optional<FoundQuota> find_quota(const Segment& segment, Digest name) {
         Route{record.route.load()}.serial() == route.serial()) {
       return FoundQuota{link - 1, route};
     }
-    link = record.next_in_index.load();
+    link = segment.name_index[link - 1].next.load();
   }
   return std::nullopt;
 }

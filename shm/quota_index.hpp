@@ -8,6 +8,15 @@
 
 namespace allot::shm {
 
+inline constexpr unsigned kMaxNameChain = 256;
+
+// Linear hashing: each new bucket takes its names from one older bucket, so the index grows with the records.
+inline std::uint32_t name_bucket(Digest name, std::uint32_t buckets) {
+  const std::uint32_t round = std::bit_ceil(buckets);
+  const auto bucket = static_cast<std::uint32_t>(name.low) & (round - 1);
+  return bucket < buckets ? bucket : bucket - round / 2;
+}
+
 struct FoundQuota {
   std::uint32_t quota;
   Route route;

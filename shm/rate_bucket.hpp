@@ -11,6 +11,15 @@
 
 namespace allot::shm {
 
+// Rounded up, and at most `most`. The compiler's 128-bit division is a call, and seldom needed.
+ALLOT_INLINE std::uint64_t divide_up(u128 dividend, std::uint64_t divisor, std::uint64_t most) {
+  dividend += divisor - 1;
+  if (dividend >> 64 == 0) [[likely]] {
+    return std::min(static_cast<std::uint64_t>(dividend) / divisor, most);
+  }
+  return static_cast<std::uint64_t>(std::min<u128>(dividend / divisor, most));
+}
+
 // `units` (36 bits) every `period_ms` (28 bits).
 struct Rate {
   std::uint64_t bits;
@@ -23,10 +32,10 @@ struct Rate {
   [[nodiscard]] u128 ticks_at(std::uint64_t time_us) const { return u128{time_us} * units(); }
   [[nodiscard]] u128 cost(std::uint64_t amount) const { return u128{amount} * period_us(); }
   [[nodiscard]] std::uint64_t amount_owed(u128 debt) const {
-    return static_cast<std::uint64_t>(std::min<u128>((debt + period_us() - 1) / period_us(), kMaxAmount));
+    return divide_up(debt, period_us(), kMaxAmount);
   }
   [[nodiscard]] std::uint64_t microseconds(u128 ticks) const {
-    return static_cast<std::uint64_t>(std::min<u128>((ticks + units() - 1) / units(), INT64_MAX));
+    return divide_up(ticks, units(), INT64_MAX / 2);
   }
 };
 

@@ -1,13 +1,15 @@
 // A quota's record.
 //
-// Anyone changes `counter` and `bucket`, by CAS, and stamps the three times that say so. The daemon writes
+// Anyone changes `counter` and `bucket`, by CAS, and stamps the times that say so. The daemon writes
 // the rest.
 //
-// 1. Every prefix of a name has a record, with or without a limit, so `path` holds while the record lives.
+// 1. `route` and `path` are the name's plan: the kind and the record of each step that a call takes. Every
+//    prefix of a name has a record, with or without a limit, so `path` holds while the record lives.
 // 2. `used + amount < gate` implies that every rule of this level allows the amount. Otherwise the full
 //    rules decide (admission.hpp), so a plain quota pays for none of them.
 // 3. The daemon makes a rule stricter by storing it and then fencing the word.
-// 4. A sharded quota has further records, of which only the first line and `limit` are used. Its usage is the
+// 4. A sharded quota has further records, of which only the first line, `limit` and `queue_length` are used.
+// Its usage is the
 //    sum of them all, and each one's gate is its allowance.
 #pragma once
 
@@ -40,6 +42,15 @@ struct Shape {
   // The levels down to the last one that has a quota.
   [[nodiscard]] ALLOT_INLINE unsigned length() const { return (std::bit_width(unsigned{bits}) + 1) / 2; }
   [[nodiscard]] ALLOT_INLINE bool has_rate() const { return (bits & bits >> 1 & 0x5555) != 0; }
+  // The levels that have a quota: one step each.
+  [[nodiscard]] ALLOT_INLINE unsigned steps() const {
+    // `popcount` is a call unless the build is for a newer processor than the baseline.
+    const unsigned ruled = (bits | bits >> 1) & 0x5555U;
+    return ((ruled + (ruled >> 2)) & 0x3333U) * 0x1111U >> 12 & 15;
+  }
+  [[nodiscard]] unsigned steps_above(unsigned depth) const {
+    return Shape{static_cast<std::uint16_t>(bits & ((1U << 2 * depth) - 1))}.steps();
+  }
   [[nodiscard]] Shape with(unsigned depth, Kind kind) const {
     return {static_cast<std::uint16_t>(bits | static_cast<unsigned>(kind) << (2 * depth))};
   }
@@ -74,30 +85,32 @@ struct alignas(64) Record {
   WideWord bucket;
   Shared<std::uint64_t> gate;
   Shared<std::uint64_t> updated_ms;     // stamped by anyone
+  Shared<std::uint64_t> held_until_ms;  // the latest deadline of its holds; stamped by anyone, so a hint
   Shared<std::uint32_t> last_full_ms;   // stamped by whoever finds the bucket full; see also `sure_until_ms`
-  Shared<std::uint32_t> wanted_ms;      // stamped by whoever the parent refuses
-  Shared<float> share_per_weight;       // nonzero while the children compete
-  Shared<std::int16_t> share_priority;  // the priority at which the shares run out
   Shared<std::uint16_t> queue_length;
+  Shared<std::int16_t> share_priority;  // the priority at which the shares run out
 
-  // The line that every core keeps a copy of.
+  // The line that every core keeps a copy of. It ends after the path's fourth level.
   Shared<std::uint64_t> route;
-  std::array<Shared<std::uint32_t>, kMaxDepth> path;
   Shared<std::uint64_t> limit;
   Shared<std::uint64_t> version_base;  // within 2^31 of the widened version
   Shared<std::int64_t> window_end_ms;  // wall time; zero without a window
+  std::array<Shared<std::uint64_t>, 2> rates;
+  std::array<Shared<std::uint32_t>, kMaxDepth> path;
 
   SharedDigest name;
-  std::array<Shared<std::uint64_t>, 2> rates;
   Shared<std::uint64_t> ceiling;
   Shared<std::uint64_t> guarantee;
-  Shared<std::uint16_t> weight;
-  Shared<std::int16_t> priority;
   Shared<std::uint32_t> first_guaranteed_child;
   Shared<std::uint32_t> next_guaranteed_sibling;
-  Shared<std::uint32_t> next_in_index;
+  Shared<float> share_per_weight;  // nonzero while the children compete
+  Shared<std::uint16_t> weight;
+  Shared<std::int16_t> priority;
 
-  [[nodiscard]] Rate rate_of(RateBucket word) const { return {rates[word.rate_index()].load()}; }
+  ALLOT_INLINE void cover_deadline(std::uint64_t deadline_ms) {
+    held_until_ms.put(std::max(held_until_ms.peek(), deadline_ms));
+  }
+  [[nodiscard]] ALLOT_INLINE Rate rate_of(RateBucket word) const { return {rates[word.rate_index()].load()}; }
 
   // A lent quota has no bucket to keep, so two of the bucket's words say this instead: the pool's own limit,
   // and until when `limit` is fresh enough to refuse by.
@@ -116,6 +129,13 @@ struct alignas(64) Record {
   [[nodiscard]] std::uint64_t version() const { return widen(version_of(counter.load()), bucket); }
 };
 static_assert(sizeof(Record) == 192);
+
+// A record's place in the index of names, whose buckets are as many as the records. Each link is a record's
+// index plus one.
+struct NameLinks {
+  Shared<std::uint32_t> first_in_bucket;
+  Shared<std::uint32_t> next;
+};
 
 // One quota of a reservation.
 struct Item {

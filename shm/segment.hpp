@@ -1,13 +1,15 @@
 // Where each part lies in a mapped segment. The view is private to a process, so no write to the segment can
-// move its bounds.
+// move its bounds. A client's view spans the whole geometry, and checks an index from outside the segment
+// against the extents. The daemon trusts no index, so its view ends at the extents.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "shm/header.hpp"
-#include "shm/key_node.hpp"
+#include "shm/key_archive.hpp"
 #include "shm/lane.hpp"
 #include "shm/pool.hpp"
 
@@ -25,23 +27,38 @@ struct Segment {
   Segment(void* base, const Identity& identity);
   static std::size_t size_of(const Geometry& geometry);
 
+  void resize(const Extents& extents);
+  [[nodiscard]] Extents published_extents() const;
+  [[nodiscard]] std::size_t bytes_at(const Extents& extents) const;
+  // The bytes of each part, as far as this view goes.
+  [[nodiscard]] std::vector<std::span<std::byte>> parts() const;
+
   Header* header = nullptr;
   std::span<Record> records;
   std::span<Record> shards;
   std::span<Shared<std::uint32_t>> shard_groups;  // one for each record, or none if there are no shards
   std::span<Slot> slots;
   std::span<SlotOverflow> slot_overflows;
-  std::span<Shared<std::uint32_t>> name_index;
-  std::span<KeyNode> key_nodes;
+  std::span<NameLinks> name_index;
   std::span<Shared<std::uint64_t>> key_chains;
+  std::span<Shared<std::uint16_t>> key_directory;
+  std::span<RingChunk> key_ring;
+  std::span<KeyChunk> key_chunks;
   std::span<Lane> lanes;
   std::span<Page> pages;
   std::span<HostName> homes;
   Pool slot_pool{};
-  Pool key_pool{};
   Pool page_pool{};
   Identity identity;
   Hasher hasher;
+
+  [[nodiscard]] ALLOT_INLINE std::uint32_t quota_extent() const {
+    return within(header->extents.quotas, records);
+  }
+  [[nodiscard]] ALLOT_INLINE std::uint32_t slot_block_extent() const {
+    return within(header->extents.slot_blocks, slot_pool.blocks);
+  }
+  [[nodiscard]] std::uint32_t lane_extent() const { return within(header->extents.lanes, lanes); }
 
   [[nodiscard]] ALLOT_INLINE SharedItem& item_of(std::uint32_t slot, unsigned index) const {
     return index < Slot::kInlineItems ? slots[slot].items[index]
@@ -49,7 +66,7 @@ struct Segment {
   }
   // Clamped, because the daemon follows paths too and any client can overwrite one.
   [[nodiscard]] ALLOT_INLINE std::uint32_t index_at(std::uint32_t quota, unsigned depth) const {
-    return std::min(records[quota].path[depth].peek(), identity.geometry.quotas - 1);
+    return std::min(records[quota].path[depth].peek(), static_cast<std::uint32_t>(records.size() - 1));
   }
   [[nodiscard]] ALLOT_INLINE Record& level_of(std::uint32_t quota, unsigned depth) const {
     return records[index_at(quota, depth)];
@@ -68,14 +85,29 @@ struct Segment {
     const ShardGroup group = item.shard == 0 ? ShardGroup{} : group_of(level);
     return group.count() == 0 ? records[level] : shards[group.pick(item.shard)];
   }
-  [[nodiscard]] Shared<std::uint64_t>& chain_of(Digest key) const {
+  [[nodiscard]] ALLOT_INLINE Shared<std::uint64_t>& chain_of(const KeyClaim& key) const {
     return key_chains[key.low & (key_chains.size() - 1)];
   }
-  [[nodiscard]] Shared<std::uint32_t>& names_like(Digest name) const {
-    return name_index[name.low & (name_index.size() - 1)];
+  [[nodiscard]] ALLOT_INLINE KeyChunk& key_chunk(std::uint32_t chunk) const {
+    return key_chunks[std::min<std::size_t>(chunk, key_chunks.size() - 1)];
+  }
+  [[nodiscard]] ALLOT_INLINE KeyChunk& index_chunk_of(std::uint32_t hash) const {
+    return key_chunk(key_directory[directory_place(hash)].load());
+  }
+  [[nodiscard]] RingChunk& ring_chunk_of(std::uint64_t number) const {
+    return key_ring[number / kKeysPerChunk & (key_ring.size() - 1)];
+  }
+  [[nodiscard]] EndedKey& ended_key(std::uint64_t number) const {
+    return key_chunk(ring_chunk_of(number).chunk.load()).keys[number % kKeysPerChunk];
   }
 
  private:
+  ALLOT_INLINE static std::uint32_t within(const Shared<std::uint32_t>& extent, const auto& part) {
+    return std::min(extent.load(), static_cast<std::uint32_t>(part.size()));
+  }
+  // Shows `visit` each part in the order of the layout, with its length at these extents.
+  template <class Self, class Visit>
+  static void for_each_part(Self& self, const Extents& extents, Visit visit);
   std::size_t lay_out(std::byte* base);
 };
 

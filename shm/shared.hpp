@@ -30,7 +30,9 @@ enum class Safeguard {
   route_check,
   chain_bump,
   search_recheck,
-  ending_in_node,
+  archive_first,
+  archive_recheck,
+  consume_fence,
   lease_check,
   durable_ceiling,
   durable_room,
@@ -109,9 +111,11 @@ class alignas(16) WideWord {
       }
     }
   }
-  ALLOT_INLINE std::uint64_t low() const {
+  // For the expected word of a CAS, which fails if the halves are torn.
+  ALLOT_INLINE u128 guess() const {
+    const std::uint64_t upper = high();
     before_access(this, false);
-    return low_.load(std::memory_order_acquire);
+    return u128{upper} << 64 | low_.load(std::memory_order_acquire);
   }
   ALLOT_INLINE std::uint64_t high() const {
     before_access(this, false);
@@ -133,23 +137,6 @@ class alignas(16) WideWord {
     return replaced;
 #else
     return __sync_bool_compare_and_swap(reinterpret_cast<u128*>(this), expected, desired);
-#endif
-  }
-  // Replaces the expected word by its sum with a step. By halves, and with the sum written out, since GCC
-  // spends twice the instructions on it.
-  ALLOT_INLINE bool add_to(std::uint64_t low, std::uint64_t high, std::uint64_t step_low,
-                           std::uint64_t step_high) {
-#ifdef __x86_64__
-    before_access(this, true);
-    bool replaced = false;
-    asm volatile("mov %%rax, %%rbx; mov %%rdx, %%rcx; add %4, %%rbx; adc %5, %%rcx; lock cmpxchg16b %1"
-                 : "=@ccz"(replaced), "+m"(*this), "+a"(low), "+d"(high)
-                 : "rm"(step_low), "rm"(step_high)
-                 : "rbx", "rcx", "memory");
-    return replaced;
-#else
-    const u128 expected = u128{high} << 64 | low;
-    return replace(expected, expected + (u128{step_high} << 64 | step_low));
 #endif
   }
 
@@ -188,6 +175,7 @@ ALLOT_INLINE void spin([[maybe_unused]] unsigned times) {
 #endif
 }
 
+ALLOT_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
 ALLOT_INLINE void prefetch_to_write(const void* address) { __builtin_prefetch(address, 1); }
 
 }  // namespace allot::shm

@@ -1,7 +1,7 @@
 // A slot is one reservation. The CAS on its state word is the decision of every operation.
 //
 // The lane that claimed a slot prepares it; after that anyone changes the state word, by CAS, and nobody
-// changes the rest.
+// changes the rest but the daemon, when it unlinks the next slot of a key chain.
 //
 // 1. Within a generation the state moves pending -> held -> an ending, or pending -> voided.
 // 2. Preparing stores the new generation before the body, so whoever reads the same generation before and
@@ -83,12 +83,38 @@ struct SlotStamp {
   [[nodiscard]] ALLOT_INLINE unsigned items() const { return bits & 0xff; }
 };
 
+// What is kept of an idempotency key, and of the request that carried it.
+struct KeyClaim {
+  std::uint64_t low;  // with `high`, 96 bits of the key's digest
+  std::uint32_t high;
+  std::uint32_t request;
+
+  ALLOT_INLINE static KeyClaim of(Digest key, std::uint64_t request = 0) {
+    return {key.low, static_cast<std::uint32_t>(key.high), static_cast<std::uint32_t>(request)};
+  }
+  ALLOT_INLINE static KeyClaim from_words(std::uint64_t first, std::uint64_t second) {
+    return of({first, second}, second >> 32);
+  }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t second_word() const { return high | std::uint64_t{request} << 32; }
+  [[nodiscard]] bool same_key(const KeyClaim& other) const { return low == other.low && high == other.high; }
+};
+
 struct alignas(64) Slot {
-  static constexpr unsigned kInlineItems = 2;
+  static constexpr unsigned kInlineItems = 4;
   WideWord word;
   Shared<std::uint64_t> stamp;
   Shared<std::uint64_t> holder;
   std::array<SharedItem, kInlineItems> items;
+  std::array<Shared<std::uint64_t>, 2> key;
+  Shared<std::uint32_t> next_in_chain;  // a slot's index plus one; zero ends the chain
+
+  [[nodiscard]] KeyClaim key_claim() const { return KeyClaim::from_words(key[0].load(), key[1].load()); }
+  // Release stores: a search that reads one of them in a reused slot then sees the head that was bumped
+  // first.
+  ALLOT_INLINE void set_key(const KeyClaim& claim) {
+    key[0].store(claim.low);
+    key[1].store(claim.second_word());
+  }
 
   // Makes a pending reservation lose. Anyone may.
   void void_if_pending(std::uint32_t generation) {
@@ -97,9 +123,9 @@ struct alignas(64) Slot {
       word.replace(seen.bits, SlotWord::of(generation, State::voided, 0, 0).bits);
   }
 };
-static_assert(sizeof(Slot) == 64);
+static_assert(sizeof(Slot) == 128);
 
-// Kept apart so that the usual reservation takes one cache line.
+// Kept apart so that the usual reservation takes two cache lines.
 using SlotOverflow = std::array<SharedItem, kMaxItems - Slot::kInlineItems>;
 
 }  // namespace allot::shm

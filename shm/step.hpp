@@ -11,49 +11,44 @@
 
 namespace allot::shm {
 
-// Standing back lets the winner keep the line for many operations, which beats passing it to and fro.
-class Backoff {
- public:
-  ALLOT_INLINE void wait() {
-    spin(spins_);
-    spins_ = std::min(spins_ * 2, kMaxSpins);
-  }
-
- private:
-  static constexpr unsigned kMaxSpins = 1024;
-  unsigned spins_ = 128;
-};
-
 // `admit(used)` gives the verdict. On success `after` is the word that this step wrote.
 template <class Admit>
-ALLOT_INLINE Verdict step_up(const Operation& operation, WideWord& word, JournalWord& notes,
-                             std::uint64_t amount, Admit admit, Counter& after) {
-  for (Backoff backoff;; backoff.wait()) {
+Verdict step_up(Journal& journal, const Operation& operation, WideWord& word, JournalWord& notes, u128 units,
+                Admit admit, Counter& after) {
+  for (;; journal.back_off()) {
     const Counter before{word.load()};
     notes.put(Note::of(before.version() + 1).bits);
+    if (operation.revoked()) return Verdict::retry;
+    if (const Verdict verdict = admit(before.used()); verdict != Verdict::ok) return verdict;
+    after = before.taken(units);
+    if (word.replace(before.bits, after.bits)) return Verdict::ok;
+  }
+}
+
+// `next(word)` gives the word to write. False if the operation is revoked; the daemon then finishes it.
+template <class Next>
+ALLOT_INLINE bool step_back(Journal& journal, const Operation& operation, WideWord& word, JournalWord& notes,
+                            Next next) {
+  const auto take_note = static_cast<std::uint32_t>(notes.peek());
+  for (;; journal.back_off()) {
+    const Counter before{word.guess()};
+    notes.put(take_note | std::uint64_t{Note::of(before.version() + 1).bits} << 32);
     if (operation.revoked()) [[unlikely]] {
-      return Verdict::retry;
+      return false;
     }
-    if (const Verdict verdict = admit(before.used()); verdict != Verdict::ok) [[unlikely]] {
-      return verdict;
-    }
-    after = {before.bits + taking(amount)};
-    if (word.replace(before.bits, after.bits)) [[likely]] {
-      return Verdict::ok;
+    if (word.replace(before.bits, next(before).bits)) [[likely]] {
+      return true;
     }
   }
 }
 
-// False if the operation is revoked; the daemon then finishes it.
-bool step_back(const Operation& operation, WideWord& word, JournalWord& notes, std::uint64_t reserved,
-               std::uint64_t committed);
-
-// Buckets are not booked, so their steps are not noted. A death after a take costs units that refill anyway.
+// Buckets are not recounted, so their steps are not noted. A death after a take costs units that refill
+// anyway.
 
 // `admit(debt, rate)` gives the ruling. On success `after` is the word that this step wrote.
 template <class Admit>
 Ruling draw_from_bucket(Record& record, std::uint64_t amount, Now now, Admit admit, RateBucket& after) {
-  for (Backoff backoff;; backoff.wait()) {
+  for (;; relax()) {
     const RateBucket before{record.bucket.load()};
     const Rate rate = record.rate_of(before);
     const u128 now_ticks = rate.ticks_at(now.us);

@@ -18,7 +18,7 @@ enum class Verdict : std::uint8_t {
   queued,      // others are waiting for it
   guaranteed,  // what is left is a sibling's
   over_share,
-  no_headroom,  // the daemon has yet to raise its ceiling, or to turn its window
+  no_headroom,  // the daemon has yet to raise its ceiling, turn its window or expire its holds
   cut_off,      // its allowance is spent, and its lender does not answer
   elsewhere,
   suspended,
@@ -27,7 +27,7 @@ enum class Verdict : std::uint8_t {
   no_lane,
   no_journal,
   no_slot,
-  no_key_node,
+  no_key_room,
   no_record,
   unknown_quota,
   forbidden,

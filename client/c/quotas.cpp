@@ -3,6 +3,8 @@
 
 #include <new>
 
+#include "client/connection.hpp"
+
 struct allot_client {
   allot::Client client;
 };
@@ -16,15 +18,37 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// An allot_hold has a Hold at its start, whose destructor only allot_drop runs, and this in its last word.
+// An allot_hold has a Hold's data at its start, and this in its last word.
 constexpr std::uint64_t kPresent = 0x646c6f68746c6c61;
 constexpr std::size_t kMark = std::extent_v<decltype(allot_hold::opaque)> - 1;
-static_assert(sizeof(Hold) <= kMark * sizeof(std::uint64_t) && alignof(Hold) <= alignof(allot_hold));
+static_assert(sizeof(Hold::Data) <= kMark * sizeof(std::uint64_t) &&
+              alignof(Hold::Data) <= alignof(allot_hold));
 
-Hold* hold_in(const allot_hold* hold) {
+Hold::Data* hold_in(const allot_hold* hold) {
   if (hold == nullptr || hold->opaque[kMark] != kPresent) return nullptr;
-  return std::launder(reinterpret_cast<Hold*>(const_cast<allot_hold*>(hold)));
+  return std::launder(reinterpret_cast<Hold::Data*>(const_cast<allot_hold*>(hold)));
 }
+
+// Leaves the Hold with nothing to release.
+Hold::Data take_data(Hold& hold) {
+  const Hold::Data data = detail::Access::data(hold);
+  detail::Access::data(hold).owned = false;
+  return data;
+}
+
+std::int64_t ms_of(std::optional<Time> time) { return time ? time->time_since_epoch().count() : 0; }
+
+struct Options : ReserveOptions {
+  allot_limit* limits = nullptr;
+
+  void write_limits(const Limits& known, std::size_t names) const {
+    for (std::size_t index = 0; limits != nullptr && index < names; ++index) {
+      limits[index] = index < known.size() ? allot_limit{known[index].limit, known[index].remaining,
+                                                         ms_of(known[index].resets_at)}
+                                           : allot_limit{};
+    }
+  }
+};
 
 [[gnu::noinline]] allot_status refuse(const Refusal& why, allot_refusal* out) {
   if (out != nullptr && has_size(out)) {
@@ -42,8 +66,15 @@ Hold* hold_in(const allot_hold* hold) {
 allot_status deliver(Result<Hold>&& result, allot_hold* hold, allot_refusal* refusal = nullptr) {
   if (hold != nullptr) hold->opaque[kMark] = result ? kPresent : 0;
   if (!result) return refuse(result.error(), refusal);
-  new (hold) Hold(*std::move(result));
+  new (hold) Hold::Data(take_data(*result));
   return ALLOT_OK;
+}
+
+allot_status reserve(const Client& client, std::span<const Demand> demands, const Options& options,
+                     allot_hold* hold, allot_refusal* refusal) {
+  Result<Hold> result = client.reserve(demands, options);
+  options.write_limits(result ? result->limits() : result.error().limits, demands.size());
+  return deliver(std::move(result), hold, refusal);
 }
 
 allot_status deliver(const Result<Balance>& result, allot_balance* balance, allot_refusal* refusal) {
@@ -56,7 +87,7 @@ std::string_view key_of(const char* key, std::size_t size) {
   return key == nullptr ? std::string_view() : size == 0 ? key : std::string_view(key, size);
 }
 
-bool read_options(const allot_reserve_options* given, ReserveOptions& into) {
+bool read_options(const allot_reserve_options* given, Options& into) {
   if (given == nullptr) return true;
   allot_reserve_options options;
   if (!read_struct(given, options) || options.wait_ms < 0 ||
@@ -66,6 +97,8 @@ bool read_options(const allot_reserve_options* given, ReserveOptions& into) {
   into.key = key_of(options.key, options.key_size);
   into.wait = milliseconds(options.wait_ms);
   into.bind_to_process = options.bind_to_process != 0;
+  into.reserve_again = options.reserve_again != 0;
+  into.limits = options.limits;
   return true;
 }
 
@@ -73,19 +106,23 @@ template <auto Call>
 allot_status change_balance(const allot_client* client, const allot_quota* quota, std::uint64_t amount,
                             const allot_reserve_options* given, allot_balance* balance,
                             allot_refusal* refusal) {
-  ReserveOptions options;
+  Options options;
   if (!client || !quota || !has_size(balance) || !has_size(refusal) || !read_options(given, options))
     return refuse(Refusal(Status::invalid), refusal);
-  return deliver((client->client.*Call)(quota->quota, amount, options), balance, refusal);
+  const Result<Balance> result = (client->client.*Call)(quota->quota, amount, options);
+  options.write_limits(result ? result->limits : result.error().limits, 1);
+  return deliver(result, balance, refusal);
 }
 
 template <class Call>
 allot_status on_hold(allot_hold* given, Call call) {
-  Hold* const hold = hold_in(given);
-  return hold != nullptr ? to_c(call(*hold).status()) : ALLOT_INVALID;
+  Hold::Data* const data = hold_in(given);
+  if (data == nullptr) return ALLOT_INVALID;
+  Hold hold(*data);
+  const Status status = call(hold).status();
+  *data = take_data(hold);
+  return to_c(status);
 }
-
-std::int64_t ms_of(std::optional<Time> time) { return time ? time->time_since_epoch().count() : 0; }
 
 }  // namespace
 }  // namespace allot::c
@@ -126,16 +163,17 @@ const char* allot_quota_name(const allot_quota* quota) {
 
 allot_status allot_reserve(const allot_client* client, const allot_quota* quota, uint64_t amount,
                            const allot_reserve_options* given, allot_hold* hold, allot_refusal* refusal) {
-  ReserveOptions options;
+  Options options;
   if (!client || !quota || !hold || !has_size(refusal) || !read_options(given, options))
     return deliver(Status::invalid, hold, refusal);
-  return deliver(client->client.reserve(quota->quota, amount, options), hold, refusal);
+  const Demand demand{quota->quota, amount};
+  return reserve(client->client, {&demand, 1}, options, hold, refusal);
 }
 
 allot_status allot_reserve_many(const allot_client* client, const allot_demand* demands, size_t count,
                                 const allot_reserve_options* given, allot_hold* hold,
                                 allot_refusal* refusal) {
-  ReserveOptions options;
+  Options options;
   if (!client || !demands || count == 0 || count > kMaxQuotasPerReserve || !hold || !has_size(refusal) ||
       std::any_of(demands, demands + count, [](const allot_demand& demand) { return !demand.quota; }) ||
       !read_options(given, options)) {
@@ -146,7 +184,7 @@ allot_status allot_reserve_many(const allot_client* client, const allot_demand* 
     return std::array{Demand{demands[std::min(Index, count - 1)].quota->quota,
                              demands[std::min(Index, count - 1)].amount}...};
   }(std::make_index_sequence<kMaxQuotasPerReserve>());
-  return deliver(client->client.reserve(std::span(asked).first(count), options), hold, refusal);
+  return reserve(client->client, std::span(asked).first(count), options, hold, refusal);
 }
 
 allot_status allot_consume(const allot_client* client, const allot_quota* quota, uint64_t amount,
@@ -221,31 +259,33 @@ allot_status allot_extend(allot_hold* given, int64_t ttl_ms) {
 }
 
 void allot_drop(allot_hold* given) {
-  if (Hold* const hold = hold_in(given)) {
-    std::destroy_at(hold);
+  if (const Hold::Data* const data = hold_in(given)) {
+    const Hold dropped(*data);
     given->opaque[kMark] = 0;
   }
 }
 
 allot_status allot_hold_id(const allot_hold* given, char id[ALLOT_ID_SIZE]) {
-  const Hold* const hold = hold_in(given);
+  const Hold::Data* const hold = hold_in(given);
   if (id != nullptr) *id = '\0';
   if (hold == nullptr || id == nullptr) return ALLOT_INVALID;
-  return guarded([&] { id[hold->id().copy(id, ALLOT_ID_SIZE - 1)] = '\0'; });
+  Hold::Data unowned = *hold;
+  unowned.owned = false;
+  return guarded([&] { id[Hold(unowned).id().copy(id, ALLOT_ID_SIZE - 1)] = '\0'; });
 }
 
-uint64_t allot_hold_version(const allot_hold* hold) { return hold_in(hold) ? hold_in(hold)->version() : 0; }
+uint64_t allot_hold_version(const allot_hold* hold) { return hold_in(hold) ? hold_in(hold)->version : 0; }
 
-uint64_t allot_hold_available(const allot_hold* hold) {
-  return hold_in(hold) ? hold_in(hold)->available() : 0;
-}
+uint64_t allot_hold_available(const allot_hold* hold) { return hold_in(hold) ? hold_in(hold)->available : 0; }
 
 int64_t allot_hold_expires_at_ms(const allot_hold* hold) {
-  return hold_in(hold) ? ms_of(hold_in(hold)->expires_at()) : 0;
+  return hold_in(hold) ? hold_in(hold)->expires_ms : 0;
 }
 
-bool allot_hold_replayed(const allot_hold* hold) { return hold_in(hold) && hold_in(hold)->replayed(); }
+bool allot_hold_replayed(const allot_hold* hold) { return hold_in(hold) && hold_in(hold)->replayed; }
+
+bool allot_hold_charged(const allot_hold* hold) { return hold_in(hold) && hold_in(hold)->charged; }
 
 allot_state allot_hold_state(const allot_hold* hold) {
-  return hold_in(hold) ? static_cast<allot_state>(hold_in(hold)->state()) : ALLOT_STATE_RELEASED;
+  return hold_in(hold) ? static_cast<allot_state>(hold_in(hold)->state) : ALLOT_STATE_RELEASED;
 }

@@ -80,8 +80,9 @@ Config parse(std::string_view text, const std::string& file_name) {
   config.rules = RuleSet(root.tables("quota"));
   check_guarantees(config.rules);
   config.segment =
-      read_segment(root.table("segment"), root.has("domain") ? small_segment() : SegmentSettings());
-  config.keys = read_keys(root.table("keys"), root.has("domain") ? kFewKeys : KeySettings());
+      read_segment(root.table("segment"),
+                   root.has("domain") ? small_segment(root.tables("domain").size()) : SegmentSettings());
+  config.keys = read_keys(root.table("keys"), KeySettings());
   config.templates = read_templates(root.table("templates"));
   config.ledger = read_ledger(root.table("ledger"));
   config.access = read_access(root.table("access"));

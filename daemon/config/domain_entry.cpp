@@ -40,7 +40,7 @@ Domain read_domain(const Section& section, const Config& config) {
   section.allow({"name", "users", "groups", "quotas", "tenants", "segment", "keys"});
   if (!section.has("quotas") && !section.has("tenants"))
     section.fail("quotas", R"([[domain]] needs quotas, a list of prefixes like ["tokens/acme"])");
-  SegmentSettings segment = small_segment();
+  SegmentSettings segment = small_segment(config.segment.sites - 1);
   segment.directory = config.segment.directory;
   return {.name = read_domain_name(section),
           .users = section.user_ids("users"),
@@ -48,7 +48,7 @@ Domain read_domain(const Section& section, const Config& config) {
           .prefixes = read_domain_prefixes(section, config.rules),
           .tenants = section.strings("tenants"),
           .segment = read_segment(section.table("segment"), segment),
-          .keys = read_keys(section.table("keys"), {kFewKeys.capacity, config.keys.retention}),
+          .keys = read_keys(section.table("keys"), {.retention = config.keys.retention}),
           .place = section.place("name")};
 }
 

@@ -17,10 +17,9 @@ inline constexpr std::size_t kMaxDomains = 128;
 inline constexpr std::string_view kHostSite = "host";
 
 // So that several sites fit a 64 MiB /dev/shm.
-inline SegmentSettings small_segment() {
-  return {.max_quotas = 2048, .max_holds = 10'000, .max_threads = 64, .journal_bytes = 2 << 20};
+inline SegmentSettings small_segment(std::size_t domains) {
+  return {.sites = static_cast<std::uint32_t>(domains + 1), .journal_bytes = 2 << 20};
 }
-inline constexpr KeySettings kFewKeys{.capacity = 10'000};
 
 struct Domain {
   std::string name;

@@ -16,12 +16,13 @@ std::uint32_t count_or(const Section& section, std::string_view key, std::uint64
 }  // namespace
 
 SegmentSettings read_segment(const Section& section, SegmentSettings defaults) {
-  section.allow({"max_quotas", "max_holds", "max_threads", "journal_size", "directory"});
+  section.allow({"max_memory", "max_quotas", "max_holds", "max_threads", "journal_size", "directory"});
   SegmentSettings s = std::move(defaults);
-  s.max_quotas = count_or(section, "max_quotas", 16'000'000, s.max_quotas);
-  s.max_holds = count_or(section, "max_holds", 16'000'000, s.max_holds);
-  s.max_threads = count_or(section, "max_threads", 4000, s.max_threads);
+  s.max_quotas = count_or(section, "max_quotas", SegmentSettings().max_quotas, s.max_quotas);
+  s.max_holds = count_or(section, "max_holds", SegmentSettings().max_holds, s.max_holds);
+  s.max_threads = count_or(section, "max_threads", SegmentSettings().max_threads, s.max_threads);
   s.journal_bytes = section.amount("journal_size", kMebi, 512 * kMebi).value_or(s.journal_bytes);
+  s.max_memory = section.amount("max_memory", s.journal_bytes + 4 * kMebi, kMebi * kMebi);
   s.directory = section.path("directory").value_or(s.directory);
   return s;
 }
@@ -29,7 +30,7 @@ SegmentSettings read_segment(const Section& section, SegmentSettings defaults) {
 KeySettings read_keys(const Section& section, KeySettings defaults) {
   section.allow({"capacity", "retention"});
   KeySettings s = defaults;
-  s.capacity = count_or(section, "capacity", 64'000'000, s.capacity);
+  s.capacity = count_or(section, "capacity", KeySettings().capacity, s.capacity);
   s.retention = section.duration("retention", 1ms, std::chrono::days(366)).value_or(s.retention);
   return s;
 }

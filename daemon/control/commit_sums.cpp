@@ -11,6 +11,8 @@ void CommitSums::take(const ledger::Event& event, const ledger::Books& books, st
     for (std::size_t i = 0; i < std::min(hold->items.size(), ended->used.size()); ++i) {
       add(books, hold->items[i].quota, static_cast<std::int64_t>(ended->time_ms), ended->used[i]);
     }
+  } else if (const auto* consumed = std::get_if<ledger::Consumed>(&event)) {
+    add(books, consumed->item.quota, static_cast<std::int64_t>(consumed->time_ms), consumed->item.amount);
   } else if (const auto* charged = std::get_if<ledger::Charged>(&event)) {
     for (const ledger::Item& item : charged->items) add(books, item.quota, frame_ms, item.amount);
   } else if (const auto* evicted = std::get_if<ledger::QuotaEvicted>(&event)) {

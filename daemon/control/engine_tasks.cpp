@@ -24,7 +24,8 @@ std::uint32_t open_quota(engine::Engine& engine, const std::string& name) {
   if (opened.verdict == shm::Verdict::unknown_quota)
     throw Refused("unknown_quota", "no quota or template matches " + name);
   if (opened.verdict != shm::Verdict::ok)
-    throw Refused("table_full", "no room for another quota; raise `max_quotas` in [segment]");
+    throw Refused("table_full",
+                  "no room for another quota; raise `max_memory` in [segment], or `max_quotas` if it is set");
   return opened.quota;
 }
 

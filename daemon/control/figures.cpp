@@ -20,11 +20,13 @@ Json vitals_of(engine::Engine& engine) {
           {"ledger_lag_ms", context.recorder.lag_ms()},
           {"clients", engine.sessions.count_clients()},
           {"quotas", context.books.open_quotas()},
-          {"max_quotas", context.config->segment.max_quotas},
+          {"max_quotas", engine.tables.max_quotas()},
           {"holds", context.books.live_holds()},
-          {"max_holds", context.config->segment.max_holds},
-          {"keys", context.books.live_keys()},
-          {"max_keys", context.config->keys.capacity},
+          {"max_holds", engine.tables.max_holds()},
+          {"keys", engine.keys.count()},
+          {"max_keys", engine.tables.max_keys()},
+          {"memory_bytes", engine.growth.used_bytes()},
+          {"max_memory_bytes", engine.growth.max_bytes()},
           {"reserves", tally.reserves},
           {"refusals", tally.refusals},
           {"expiries", tally.expiries},
@@ -45,7 +47,10 @@ Json quota_row(const engine::Engine& engine, std::uint32_t quota) {
       shm::standing_of(context.segment, record, engine.quotas.kind(quota), context.now);
   const config::Kind kind = kind_shown(*engine.quotas.rule(quota));
   const std::int64_t window_end_ms =
-      kind == config::Kind::rate ? 0 : context.books.account(quota).window_end_wall_ms;
+      kind != config::Kind::rate ? context.books.account(quota).window_end_wall_ms
+      : engine.quotas.kind(quota) == shm::Kind::rate
+          ? shm::full_again_ms(context.segment, record, {record.bucket.load()}, context.now)
+          : 0;
   const std::uint64_t updated_ms = record.updated_ms.peek() & shm::kMaxTimeMs;
   Json row = {{"quota", context.books.account(quota).name},
               {"kind", to_string(kind)},

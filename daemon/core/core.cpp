@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "daemon/core/memory_limit.hpp"
 #include "daemon/engine/segment_plan.hpp"
 #include "shm/signals.hpp"
 
@@ -31,6 +32,7 @@ Core::Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::
       lock_(log::lock_directory(ledger_dir_)),
       segment_path_(SegmentFile::path_for(config->segment.directory, data_dir)),
       config_(std::move(config)),
+      default_memory_(default_max_memory(config_->segment.directory)),
       keys_(crypto::Keyring::load(ledger_dir_, config_->key_file, crypto::Keyring::Use::write)),
       disk_(open_ledger_disk(config_->ledger.io)),
       recorder_(*disk_.disk, ledger_dir_, {.time_ms = Core::wall_ms()}, keys_),
@@ -55,7 +57,8 @@ bool Core::take_up_segment() try {
   if (const std::optional<std::string> harm = left->harm()) throw shm::BadSegment(*harm);
   start_engine(std::move(left), Start::kept_segment);
   if (file_->segment().header->retired.load() == 0 &&
-      engine::geometry_for(*config_, recorder_.books()) == file_->segment().identity.geometry) {
+      engine::geometry_for(*config_, recorder_.books(), default_memory_) ==
+          file_->segment().identity.geometry) {
     return true;
   }
   engine_->retire();
@@ -89,14 +92,16 @@ void Core::rebuild(const std::string& reason) {
   engine_->retire();
   for (; !stopping_ || !down_; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
     const std::scoped_lock lock(building_);
-    std::unique_ptr<SegmentFile> file;
+    bool is_made = false;
     try {
-      file = make_segment_file();
+      std::unique_ptr<SegmentFile> file = make_segment_file();
+      is_made = true;
+      fill_segment(std::move(file));
     } catch (const std::exception& error) {
+      if (is_made && dynamic_cast<const engine::NoRoom*>(&error) == nullptr) throw;
       if (!down_.exchange(true)) spdlog::error("{}unavailable until there is room: {}", label_, error.what());
       continue;
     }
-    fill_segment(std::move(file));
     ++tally_.rebuilds;
     if (down_.exchange(false)) spdlog::info("{}there is a segment again", label_);
     return;
@@ -105,7 +110,7 @@ void Core::rebuild(const std::string& reason) {
 
 void Core::start_engine(std::unique_ptr<SegmentFile> file, Start start) {
   engine::Host& host = *this;
-  engine_ = std::make_unique<engine::Engine>(file->segment(), start, recorder_, host, tally_, config_);
+  engine_ = std::make_unique<engine::Engine>(file->segment(), *file, start, recorder_, host, tally_, config_);
   for (const Task& setup : setups_) setup(*engine_);
   file->segment().header->alive_until_ms.store(engine_->context.now.ms + shm::kLeaseMs);
   // The old sign goes last: until then its clients know that another segment is on its way.
@@ -209,7 +214,7 @@ void Core::post(Task task) {
 }
 
 bool Core::resizes(const config::Config& config) const {
-  const shm::Geometry wanted = engine::geometry_for(config, recorder_.books());
+  const shm::Geometry wanted = engine::geometry_for(config, recorder_.books(), default_memory_);
   const shm::Geometry& present = file_->segment().identity.geometry;
   const bool sizes_change =
       config.segment != config_->segment || config.keys.capacity != config_->keys.capacity;
@@ -223,7 +228,7 @@ std::optional<std::string> Core::objection_to(const config::Config& config) cons
   if (config.key_file != config_->key_file) return "[encryption] changes only at a restart";
   if (config.segment.directory != config_->segment.directory)
     return "`directory` in [segment] changes only at a restart";
-  const shm::Geometry geometry = engine::geometry_for(config, recorder_.books());
+  const shm::Geometry geometry = engine::geometry_for(config, recorder_.books(), default_memory_);
   if (auto problem = resizes(config) ? file_->lack_of_room(geometry) : std::nullopt) return problem;
   return engine_->registry.lack_of_records(config);
 }

@@ -67,6 +67,7 @@ class Core : private engine::Host {
   std::int64_t monotonic_ns() override;
   std::int64_t wall_ms() override;
   std::uint64_t random() override;
+  std::uint64_t default_memory() override { return default_memory_; }
   bool session_lives(std::uint32_t session) override;
   void ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) override;
 
@@ -87,6 +88,7 @@ class Core : private engine::Host {
   log::DirectoryLock lock_;
   std::filesystem::path segment_path_;
   std::shared_ptr<const config::Config> config_;
+  const std::uint64_t default_memory_;
   ledger::Keys keys_;
   log::OpenedDisk disk_;
   engine::Recorder recorder_;

@@ -6,29 +6,31 @@
 #include <optional>
 
 #include "daemon/core/fault_guard.hpp"
+#include "daemon/engine/growth.hpp"
 #include "shm/mapping.hpp"
 
 namespace allot::core {
 
-class SegmentFile {
+class SegmentFile : public engine::Backing {
  public:
   static std::filesystem::path path_for(const std::filesystem::path& folder,
                                         const std::filesystem::path& data_dir);
 
   // Null if there is none. Throws shm::BadSegment if it is damaged, of another layout, or not this user's.
   static std::unique_ptr<SegmentFile> open(const std::filesystem::path& path);
-  // With all of its memory allocated, so that nobody gets SIGBUS later. Throws, with the size needed.
+  // With no memory behind it yet. Throws, naming the cause.
   static std::unique_ptr<SegmentFile> create(const std::filesystem::path& path,
                                              const shm::Identity& identity);
-  // Unlinks whatever is there, and frees its memory if the next segment would not fit beside it.
+  // Unlinks whatever is there, and frees its memory if the next segment might not fit beside it.
   static void discard(const std::filesystem::path& path, const shm::Geometry& next);
 
   static void shrink(const shm::Descriptor& file, const shm::Geometry& next);
 
-  SegmentFile(shm::Descriptor file, const shm::Identity& identity)
-      : file_(std::move(file)),
-        mapping_(file_, identity),
-        guard_(segment().header, shm::Segment::size_of(identity.geometry)) {}
+  SegmentFile(shm::Descriptor file, const shm::Identity& identity);
+
+  bool allocate(std::span<const std::span<std::byte>> parts) override;
+  [[nodiscard]] std::uint64_t allocated_bytes() const override { return allocated_bytes_; }
+  [[nodiscard]] std::uint64_t free_bytes() const override;
 
   [[nodiscard]] const shm::Segment& segment() const { return mapping_.segment(); }
   [[nodiscard]] const shm::Descriptor& file() const { return file_; }
@@ -45,6 +47,7 @@ class SegmentFile {
   shm::Descriptor file_;
   shm::Mapping mapping_;
   FaultGuard guard_;
+  std::uint64_t allocated_bytes_;  // by this daemon, or before it
 };
 
 }  // namespace allot::core

@@ -66,11 +66,19 @@ Json domain_rows(const Hosting& hosting) {
 void apply_retention(core::Core& core) {
   const config::LedgerSettings settings = core.config()->ledger;
   if ((!settings.keep_for && !settings.keep_bytes) || core.is_down()) return;
-  using Bounds = std::pair<std::uint64_t, log::Position>;
-  const auto [now_ms, keep_from] = core.call<Bounds>([](engine::Engine& engine, const auto& done) {
+  using Bounds = std::tuple<std::uint64_t, std::uint64_t, log::Position>;
+  auto [now_ms, last_key_ms, keep_from] = core.call<Bounds>([](engine::Engine& engine, const auto& done) {
     const std::uint64_t pin = engine.context.books.cursor(server::kRetentionPin);
-    done({engine.context.now.ms, pin == 0 ? UINT64_MAX : pin});
+    done({engine.context.now.ms, engine.context.books.last_key_ms(), pin == 0 ? UINT64_MAX : pin});
   });
+  // A new segment reads the keys that are still remembered from the events that have them.
+  const std::int64_t keys_since_ms =
+      static_cast<std::int64_t>(now_ms) - core.config()->keys.retention.count();
+  if (last_key_ms != 0 && static_cast<std::int64_t>(last_key_ms) >= keys_since_ms) {
+    log::Reader reader(core.ledger_dir());
+    reader.seek_time(keys_since_ms);
+    keep_from = std::min(keep_from, reader.position());
+  }
   const log::Retention retention{settings.keep_for, settings.keep_bytes, settings.archive.value_or(""),
                                  keep_from};
   for (const std::string& file :

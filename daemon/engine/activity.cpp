@@ -31,7 +31,7 @@ ledger::RefusalReason stored_reason(shm::Verdict verdict) {
       return Reason::busy;
     case shm::Verdict::no_lane:
     case shm::Verdict::no_slot:
-    case shm::Verdict::no_key_node:
+    case shm::Verdict::no_key_room:
     case shm::Verdict::no_record:
       return Reason::table_full;
     default:
@@ -41,26 +41,21 @@ ledger::RefusalReason stored_reason(shm::Verdict verdict) {
 
 }  // namespace
 
-Activity::Activity(Context& context) : context_(context), counts_(context.tally.by_quota) {
+Activity::Activity(Context& context) : context_(context), refusals_(context.tally.refusals_by_quota) {
   seen_.reserve(context.segment.lanes.size());
   for (const shm::Lane& lane : context.segment.lanes) seen_.push_back({lane.refusals.peek()});
 }
 
 void Activity::on_open(std::uint32_t quota) {
-  if (quota < counts_.size()) counts_[quota] = {};
-}
-
-void Activity::on_grants(std::uint32_t quota, std::uint64_t count) {
-  for (std::uint32_t level = quota; level != shm::kNone; level = context_.books.account(level).parent) {
-    if (Tally::Counts* counts = counts_for(level)) counts->grants += count;
-  }
+  if (quota < refusals_.size()) refusals_[quota] = 0;
 }
 
 void Activity::on_refusals(std::uint32_t lane, shm::Refusals refusals) {
+  if (lane >= seen_.size()) seen_.resize(lane + 1);
   const std::int64_t count = refusals.since(seen_[lane]);
   if (count <= 0) return;
   seen_[lane] = refusals;
-  on_refusals(refusals.record(), shm::Verdict::over_limit, static_cast<std::uint64_t>(count));
+  on_refusals(refusals.record(), refusals.reason(), static_cast<std::uint64_t>(count));
 }
 
 void Activity::on_refusals(std::uint32_t quota, shm::Verdict reason, std::uint64_t count) {
@@ -68,7 +63,8 @@ void Activity::on_refusals(std::uint32_t quota, shm::Verdict reason, std::uint64
   if (count == 0 || quota >= context_.books.accounts().size()) return;
   const ledger::Account& account = context_.books.account(quota);
   if (!account.is_open()) return;
-  if (Tally::Counts* counts = counts_for(quota)) counts->refusals += count;
+  if (quota >= refusals_.size()) refusals_.resize(quota + 1);
+  refusals_[quota] += count;
   const std::int64_t minute = context_.wall(context_.now.ms) / 60'000;
   const auto [entry, is_new] =
       unrecorded_.try_emplace({minute, quota, account.serial, stored_reason(reason)});
@@ -85,12 +81,6 @@ void Activity::record_refusals(bool at_once) {
   }
   unrecorded_.clear();
   recorded_ms_ = context_.now.ms;
-}
-
-Tally::Counts* Activity::counts_for(std::uint32_t quota) {
-  if (quota >= kCountedQuotas) return nullptr;
-  if (quota >= counts_.size()) counts_.resize(quota + 1);
-  return &counts_[quota];
 }
 
 }  // namespace allot::engine

@@ -10,18 +10,13 @@ namespace allot::engine {
 
 class Activity {
  public:
-  // Only so many records are counted one by one, which keeps a million small; a grant on any other still
-  // counts at the levels above it.
-  static constexpr std::uint32_t kCountedQuotas = 65'536;
-
   explicit Activity(Context& context);
 
   // Grants at or under the quota, and refusals by it.
   [[nodiscard]] Tally::Counts of(std::uint32_t quota) const {
-    return quota < counts_.size() ? counts_[quota] : Tally::Counts{};
+    return {context_.books.account(quota).grants, quota < refusals_.size() ? refusals_[quota] : 0};
   }
   void on_open(std::uint32_t quota);
-  void on_grants(std::uint32_t quota, std::uint64_t count);
   void on_refusals(std::uint32_t lane, shm::Refusals refusals);
   // `quota` is the level that refused. A client wrote it, so it may be anything.
   void on_refusals(std::uint32_t quota, shm::Verdict reason, std::uint64_t count);
@@ -32,10 +27,8 @@ class Activity {
   // A minute, a record, its serial and a reason.
   using RefusalKey = std::tuple<std::int64_t, std::uint32_t, std::uint32_t, ledger::RefusalReason>;
 
-  Tally::Counts* counts_for(std::uint32_t quota);
-
   Context& context_;
-  std::vector<Tally::Counts>& counts_;
+  std::vector<std::uint64_t>& refusals_;
   std::vector<shm::Refusals> seen_;
   absl::btree_map<RefusalKey, ledger::RefusalsCounted> unrecorded_;
   std::uint64_t recorded_ms_ = 0;

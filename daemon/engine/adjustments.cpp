@@ -115,6 +115,7 @@ void Adjustments::record_override(const std::string& name, const ledger::Event& 
   next_expiry_ms_ = 0;
   if (!quota) return;
   quotas_.resolve(*quota);
+  quotas_.record_refill(*quota);
   thresholds_.look(*quota);
   headroom_.review(*quota);
   quotas_.publish(*quota);

@@ -35,6 +35,12 @@ bool claims_are_sound(const shm::Pool& pool, std::span<const shm::Lane> lanes) {
 
 void Audit::run() {
   constexpr std::uint32_t kQuotasPerRun = 128;
+  // Together, since a busy counter always differs, and every operation costs more while a recount is under
+  // way.
+  if (!suspects_.empty() && recounts_.due(context_.now)) {
+    for (const std::uint32_t quota : std::exchange(suspects_, {}))
+      recount_.request(quota, Recount::Why::suspicion);
+  }
   if (next_ == 0 && !cycle_.due(context_.now)) return;
   if (next_ % (64 * kQuotasPerRun) == 0) check_header_and_lanes();
   const std::size_t count = context_.books.accounts().size();
@@ -59,7 +65,7 @@ void Audit::check_header_and_lanes() {
     lane.tail.update(lanes_.written(index));
   }
   const shm::Segment& segment = context_.segment;
-  for (const shm::Pool& pool : {segment.slot_pool, segment.key_pool, segment.page_pool}) {
+  for (const shm::Pool& pool : {segment.slot_pool, segment.page_pool}) {
     if (!claims_are_sound(pool, segment.lanes))
       context_.report_damage("a block has a claim that no lane made");
   }
@@ -74,7 +80,7 @@ void Audit::check(std::uint32_t quota) {
   };
   if (counted.committed != booked.committed() || counted.reserved != booked.reserved() ||
       std::ranges::any_of(counters_.shards_of(quota), holds_differ)) {
-    recount_.request(quota, Recount::Why::suspicion);
+    suspects_.push_back(quota);
   }
   quotas_.publish(quota);
   if (quotas_.stage(quota) == Quotas::Stage::published && quotas_.rule(quota) != nullptr) {

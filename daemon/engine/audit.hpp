@@ -29,7 +29,9 @@ class Audit {
   Recount& recount_;
   std::uint32_t next_ = 0;
   std::uint64_t covered_ = 0;
+  std::vector<std::uint32_t> suspects_;
   Every cycle_{500};
+  Every recounts_{100};
 };
 
 }  // namespace allot::engine

@@ -14,9 +14,12 @@ Booking Bookkeeper::book(const Operation& operation, bool won, const Fences& fen
       if (won) {
         booking = book_reserve(operation);
       } else if (operation.head.keyed()) {
-        if (context_.books.key_in_use(operation.key_node)) return Booking::nonsense;
-        parts_.keys.on_loss(operation.key_node, operation.key.key);
+        if (context_.books.hold(operation.head.slot()) != nullptr) return Booking::nonsense;
+        parts_.keys.on_loss(operation.head.slot(), operation.key);
       }
+      break;
+    case shm::EntryKind::consume:
+      if (won) booking = book_consume(operation);
       break;
     case shm::EntryKind::ending:
       if (won) booking = book_ending(operation);
@@ -30,7 +33,8 @@ Booking Bookkeeper::book(const Operation& operation, bool won, const Fences& fen
     default:
       return Booking::done;
   }
-  if (booking == Booking::done && parts_.recount.summing()) parts_.recount.count(operation, won, fences);
+  if (booking == Booking::done && parts_.recount.needs(operation, fences))
+    parts_.recount.count(operation, won, fences);
   return booking;
 }
 
@@ -38,8 +42,10 @@ Booking Bookkeeper::book_reserve(const Operation& operation) {
   // A client's clock is the daemon's. Only a paused daemon can seem to be behind it, and never by this much.
   constexpr std::uint64_t kMaxLeadMs = std::uint64_t{7} * 24 * 3600 * 1000;
   const std::uint32_t slot = operation.head.slot();
-  ledger::Reserved event{.id = {slot, operation.timing.generation(), operation.timing.time_ms()},
-                         .ttl_ms = operation.timing.ttl_ms()};
+  ledger::Reserved event;
+  event.id = {slot, operation.timing.generation(), operation.timing.time_ms()};
+  event.ttl_ms = operation.timing.ttl_ms();
+  event.bound_session = operation.bound_session;
   if (context_.books.hold(slot) != nullptr || event.id.created_ms > context_.now.ms + kMaxLeadMs)
     return Booking::nonsense;
   for (const Leg& leg : operation.legs()) {
@@ -48,24 +54,31 @@ Booking Bookkeeper::book_reserve(const Operation& operation) {
     event.items.push_back(booked(leg.item));
     if (leg.shadowed_levels != 0) count_shadowed(leg);
   }
-  if (operation.head.keyed()) {
-    if (context_.books.key_in_use(operation.key_node)) return Booking::nonsense;
-    const shm::KeyClaim& claim = operation.key;
-    event.key = {operation.key_node, ledger::Hash{claim.key.low}, ledger::Hash{claim.key.high},
-                 ledger::Hash{claim.request}};
-    parts_.keys.on_grant(operation.key_node);
-  }
-  if (operation.head.bound())
-    event.bound_session = std::bit_cast<shm::Holder>(context_.segment.slots[slot].holder.load()).session;
+  if (operation.head.keyed()) event.key = booked(operation.key);
   context_.recorder.record_frequent(event);
-  for (const Leg& leg : operation.legs()) {
-    parts_.counters.on_reserve(slot, leg.item);
-    parts_.activity.on_grants(leg.item.quota, 1);
-  }
+  for (const Leg& leg : operation.legs()) parts_.counters.on_reserve(slot, leg.item);
   parts_.slots.keep(slot);
-  parts_.reaper.watch(slot);
+  parts_.reaper.on_reserve(slot, event.id.created_ms + event.ttl_ms, event.bound_session);
   ++context_.tally.reserves;
   return Booking::done;
+}
+
+Booking Bookkeeper::book_consume(const Operation& operation) {
+  const std::uint64_t time_ms = std::min(operation.timing.time_ms(), context_.now.ms);
+  for (const Leg& leg : operation.legs()) {
+    if (!context_.books.fits(booked(leg.item)) || !admit_spending(leg.item, leg.item.amount, time_ms))
+      return Booking::nonsense;
+    if (leg.shadowed_levels != 0) count_shadowed(leg);
+    context_.recorder.record_frequent(ledger::Consumed{time_ms, booked(leg.item)});
+  }
+  ++context_.tally.reserves;
+  return Booking::done;
+}
+
+ALLOT_INLINE bool Bookkeeper::admit_spending(const shm::Item& item, std::uint64_t used,
+                                             std::uint64_t time_ms) {
+  if (parts_.windows.any_ended_by(time_ms)) parts_.windows.before_commit(item, time_ms);
+  return !parts_.loans.any() || parts_.loans.admit_commit(item, used);
 }
 
 Booking Bookkeeper::book_ending(const Operation& operation) {
@@ -80,19 +93,21 @@ Booking Bookkeeper::book_ending(const Operation& operation) {
                   same))
     return Booking::nonsense;
 
-  ledger::Ended event{slot, booked(operation.head.ending()),
-                      std::min(operation.timing.time_ms(), context_.now.ms)};
+  ledger::Ended event;
+  event.slot = slot;
+  event.ending = booked(operation.head.ending());
+  event.time_ms = std::min(operation.timing.time_ms(), context_.now.ms);
   if (event.ending == ledger::Ending::committed) {
     for (const Leg& leg : operation.legs()) {
-      if (parts_.windows.any_ended_by(event.time_ms)) parts_.windows.before_commit(leg.item, event.time_ms);
-      if (parts_.loans.any() && !parts_.loans.admit_commit(leg.item, leg.used)) return Booking::nonsense;
+      if (!admit_spending(leg.item, leg.used, event.time_ms)) return Booking::nonsense;
       event.used.push_back(leg.used);
     }
   }
-  if (hold->key_node != ledger::Hold::kNoKey)
-    parts_.keys.on_ending(hold->key_node, operation.head.ending(), hold->deadline_ms);
+  if (hold->key)
+    parts_.keys.on_ending(shared(*hold->key), {slot, hold->generation, hold->created_ms},
+                          operation.head.ending());
   for (const Leg& leg : operation.legs()) parts_.counters.on_ending(leg.item);
-  parts_.reaper.unwatch(slot);
+  parts_.reaper.on_ending(*hold);
   context_.recorder.record_frequent(event);
   parts_.slots.let_go(slot);
   return Booking::done;

@@ -5,6 +5,7 @@
 #include "daemon/engine/reaper.hpp"
 #include "daemon/engine/registry.hpp"
 #include "daemon/engine/shares.hpp"
+#include "daemon/engine/supply.hpp"
 
 namespace allot::engine {
 
@@ -35,19 +36,13 @@ class Bookkeeper {
 
   Booking book(const Operation& operation, bool won, const Fences& fences);
 
-  // The short way for most of a busy lane: books each plain reserve that is followed at once by its ending,
-  // from `words` up to `end`, and returns where it stopped. Such a hold is never entered in the books' table.
-  const shm::JournalWord* book_settled(const shm::JournalWord* words, const shm::JournalWord* end,
-                                       std::uint64_t tag);
-
   [[nodiscard]] std::uint64_t shadow_refusals(std::uint32_t quota) const;
 
  private:
-  template <bool Keyed, bool Watched>
-  const shm::JournalWord* book_run(const shm::JournalWord* words, const shm::JournalWord* end,
-                                   std::uint64_t tag);
   Booking book_reserve(const Operation& operation);
+  Booking book_consume(const Operation& operation);
   Booking book_ending(const Operation& operation);
+  bool admit_spending(const shm::Item& item, std::uint64_t used, std::uint64_t time_ms);
   Booking book_extend(const Operation& operation);
   Booking answer_want(const Operation& operation);
   Booking answer_open(const Operation& operation);

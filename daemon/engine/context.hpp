@@ -21,6 +21,8 @@ class Host {
   virtual std::int64_t monotonic_ns() = 0;
   virtual std::int64_t wall_ms() = 0;
   virtual std::uint64_t random() = 0;
+  // What the tables of all sites together may grow to by default.
+  virtual std::uint64_t default_memory() = 0;
   virtual bool session_lives(std::uint32_t session) = 0;
   // The answer is to be given to Loans::on_answer with the ticket, later and on the engine's thread.
   virtual void ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) = 0;
@@ -44,11 +46,11 @@ struct Tally {
   std::uint64_t shadow_refusals = 0;
   std::uint64_t thresholds = 0;
   std::uint64_t rebuilds = 0;
-  std::vector<Counts> by_quota;
+  std::vector<std::uint64_t> refusals_by_quota;
 };
 
 struct Context {
-  const shm::Segment& segment;
+  shm::Segment segment;  // as far as it has grown
   Recorder& recorder;
   const ledger::Books& books;
   Host& host;
@@ -58,6 +60,19 @@ struct Context {
   shm::Now now{};
   // Why the segment can no longer be trusted. The daemon then builds another from the books.
   std::string damage;
+  // Set while a task goes over every quota, which takes too long for booking and expiry to wait.
+  std::function<void()> between_steps;
+  unsigned steps = 0;
+
+  // After each step of such a task, where a frame may end. Quotas may be opened in it, and none is evicted.
+  void keep_up() {
+    constexpr unsigned kStepsAtOnce =
+        shm::kBlockSize * shm::kBlockSize / 2;  // the simulator's blocks are tiny
+    if (++steps % kStepsAtOnce != 0 || !between_steps) return recorder.end_frame_if_large();
+    std::function<void()> run = std::exchange(between_steps, nullptr);
+    run();
+    between_steps = std::move(run);
+  }
 
   void read_clock() {
     now.us = static_cast<std::uint64_t>(host.monotonic_ns() + clock_offset_ns) / 1000;
@@ -101,9 +116,9 @@ inline ledger::Ending booked(shm::State ending) {
 inline shm::State shared(ledger::Ending ending) {
   return static_cast<shm::State>(static_cast<int>(ending) + 2);
 }
-inline shm::Digest digest_of(const ledger::KeyUse& use) {
-  return {static_cast<std::uint64_t>(use.low), static_cast<std::uint64_t>(use.high)};
-}
+inline ledger::KeyUse booked(const shm::KeyClaim& key) { return {key.low, key.high, key.request}; }
+inline shm::KeyClaim shared(const ledger::KeyUse& key) { return {key.low, key.high, key.request}; }
+inline shm::HoldId shared(const ledger::HoldId& id) { return {id.slot, id.generation, id.created_ms}; }
 
 // Shows `visit` each level of a booked item that has a quota, from the leaf up, by the books' own paths.
 template <class Visit>

@@ -6,10 +6,9 @@ namespace allot::engine {
 
 Counters::Counters(Context& context)
     : context_(context),
-      first_shard_(static_cast<std::uint32_t>(context.segment.records.size())),
+      first_shard_(context.segment.identity.geometry.quotas),
       shards_(context.segment.shards.size()),
-      free_shards_(shards_.size()),
-      shard_of_slot_(shards_.empty() ? 0 : context.segment.slots.size()) {}
+      free_shards_(shards_.size()) {}
 
 shm::Standing Counters::read_all(std::uint32_t quota) const {
   const shm::Counter own = read(quota);
@@ -79,13 +78,11 @@ void Counters::take_up() {
   }
 }
 
-void Counters::on_reserve(std::uint32_t slot, const shm::Item& item) {
-  if (shards_.empty()) return;
+void Counters::note_shard(std::uint32_t slot, const shm::Item& item) {
+  if (slot >= shard_of_slot_.size()) shard_of_slot_.resize(context_.segment.slots.size());
   shard_of_slot_[slot] = item.shard;
   add_reserved(item, item.amount);
 }
-
-void Counters::on_ending(const shm::Item& item) { add_reserved(item, 0 - item.amount); }
 
 void Counters::add_reserved(const shm::Item& item, std::uint64_t amount) {
   if (item.shard == 0) return;

@@ -46,12 +46,15 @@ class Counters {
   // From a segment that a daemon left.
   void take_up();
 
-  void on_reserve(std::uint32_t slot, const shm::Item& item);
-
-  [[nodiscard]] bool is_held_on(std::uint32_t slot, std::uint8_t shard) const {
-    return shard_of_slot_.empty() || shard_of_slot_[slot] == shard;
+  void on_reserve(std::uint32_t slot, const shm::Item& item) {
+    if (!shards_.empty()) note_shard(slot, item);
   }
-  void on_ending(const shm::Item& item);
+  [[nodiscard]] bool is_held_on(std::uint32_t slot, std::uint8_t shard) const {
+    return shards_.empty() || shard == (slot < shard_of_slot_.size() ? shard_of_slot_[slot] : 0);
+  }
+  void on_ending(const shm::Item& item) {
+    if (item.shard != 0) add_reserved(item, 0 - item.amount);
+  }
 
  private:
   struct Shard {
@@ -61,10 +64,11 @@ class Counters {
   };
 
   [[nodiscard]] shm::ShardGroup group_of(std::uint32_t quota) const {
-    const auto found = groups_.find(quota);
+    const auto found = groups_.empty() ? groups_.end() : groups_.find(quota);
     return found == groups_.end() ? shm::ShardGroup{} : found->second;
   }
   void set_group(std::uint32_t quota, shm::ShardGroup group);
+  void note_shard(std::uint32_t slot, const shm::Item& item);
   void add_reserved(const shm::Item& item, std::uint64_t amount);
 
   Context& context_;

@@ -8,6 +8,7 @@ namespace {
 constexpr std::uint64_t kOpenTooLongMs = 25;
 // Small enough that pages go back to a busy lane while it still has others to fill.
 constexpr std::uint64_t kWordsPerWalk = 64 * shm::kPageWords;
+constexpr std::size_t kPrefetchWords = 128;
 
 }  // namespace
 
@@ -15,7 +16,8 @@ std::uint64_t Drain::run() {
   behind_ = false;
   std::uint64_t words = 0;
   bool any_stalled = false;
-  for (std::uint32_t lane = 0, used = lanes_.used(); lane < used; ++lane) {
+  watches_.resize(lanes_.used());
+  for (std::uint32_t lane = 0; lane < watches_.size(); ++lane) {
     if (lanes_.condemned(lane)) continue;
     const std::uint64_t from = lanes_.drained(lane);
     // It is this record's only once the entries before it have given the others theirs.
@@ -23,6 +25,7 @@ std::uint64_t Drain::run() {
     const shm::Refusals refusals{shared.refusals.load()};
     const std::uint64_t refused_at = shared.head.load();
     const std::uint64_t to = walk(lane, from);
+    keys_.finish_endings();
     if (to >= refused_at) activity_.on_refusals(lane, refusals);
     // This lane may have had the reserve that an earlier one waits for.
     behind_ |= any_stalled && to != from;
@@ -53,22 +56,19 @@ std::uint64_t Drain::walk(std::uint32_t lane, std::uint64_t position) {
   const bool overdue = head <= position && is_overdue(lane, open);
   const std::uint64_t end = overdue ? open : std::min(head, position + kWordsPerWalk);
   while (position < end) {
-    const shm::JournalWord* const page = page_of(context_.segment, lane, position);
+    shm::JournalWord* const page = page_of(context_.segment, lane, position);
     if (page == nullptr) {
       lanes_.condemn(lane, "it names a page that does not exist");
       break;
     }
-    if (!overdue) {
-      const std::uint64_t page_start = position - position % shm::kPageWords;
-      const std::uint64_t words = std::min(head - page_start, shm::kPageWords - 1);
-      const std::uint64_t tag = shm::page_tag(lane, position / shm::kPageWords);
-      position =
-          page_start + (bookkeeper_.book_settled(page + (position - page_start), page + words, tag) - page);
-      if (position >= end) break;
+    for (const std::uint64_t stop = std::min(end, shm::page_end(position)); position < stop;) {
+      // The owner's core has these lines.
+      shm::prefetch(page + position % shm::kPageWords + kPrefetchWords);
+      shm::prefetch(page + position % shm::kPageWords + kPrefetchWords + 8);
+      const std::uint64_t next = drain_entry(lane, position, page, overdue ? open : head, !overdue);
+      if (next == position) return position;
+      position = next;
     }
-    const std::uint64_t next = drain_entry(lane, position, page, overdue ? open : head, !overdue);
-    if (next == position) return position;
-    position = next;
   }
   behind_ |= position < head;
   return position;
@@ -82,40 +82,49 @@ bool Drain::is_overdue(std::uint32_t lane, std::uint64_t open) {
          context_.segment.lanes[lane].revoked.load() >= open;
 }
 
-std::uint64_t Drain::drain_entry(std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page,
-                                 std::uint64_t end, bool published) {
+ALLOT_INLINE std::uint64_t Drain::drain_entry(std::uint32_t lane, std::uint64_t position,
+                                              shm::JournalWord* page, std::uint64_t end, bool published) {
   Operation& operation = operation_;
   if (!read_operation(context_.segment, lane, position, page, operation) || operation.number > end ||
-      (published && operation.head.result() == shm::Result::open)) {
+      (published && operation.head.result() == shm::Result::open)) [[unlikely]] {
     lanes_.condemn(lane, "an entry is malformed");
     return position;
   }
+  const shm::Result result = operation.head.result();
+  const bool is_booked =
+      published && result != shm::Result::stopped
+          ? accept(lane, bookkeeper_.book(operation, result == shm::Result::won, no_fences_))
+          : take_over_and_book(lane);
+  return is_booked ? operation.number : position;
+}
+
+bool Drain::take_over_and_book(std::uint32_t lane) {
   Fences fences;
-  const bool settled_by_owner = published && operation.head.result() != shm::Result::stopped;
-  const bool won = settled_by_owner ? operation.head.result() == shm::Result::won
-                                    : take_over(context_, counters_, recount_, keys_, operation, fences);
-  switch (bookkeeper_.book(operation, won, fences)) {
-    case Booking::done:
-      watches_[lane].stalled_behind.reset();
-      return operation.number;
-    case Booking::next_window:
-      return position;
-    case Booking::too_early:
-      stall(lane);
-      return position;
-    default:
-      lanes_.condemn(lane, "an entry does not fit the books");
-      return position;
+  const bool won = take_over(context_, counters_, recount_, keys_, operation_, fences);
+  return accept(lane, bookkeeper_.book(operation_, won, fences));
+}
+
+ALLOT_INLINE bool Drain::accept(std::uint32_t lane, Booking booking) {
+  if (booking == Booking::done) [[likely]] {
+    watches_[lane].stalled_behind.reset();
+  } else if (booking == Booking::too_early) {
+    stall(lane);
+  } else if (booking == Booking::nonsense) {
+    lanes_.condemn(lane, "an entry does not fit the books");
   }
+  return booking == Booking::done;
 }
 
 // An honest ending waits for a reserve that was opened before it. That one may stand behind another stalled
 // ending, but never in a circle. So if all that it could be waiting for is stalled too, and stays where it is
 // for a whole walk, some entry is false.
 void Drain::stall(std::uint32_t lane) {
+  std::optional<Barrier> opened =
+      watches_[lane].stalled_behind ? std::nullopt : std::optional(lanes_.barrier());
+  watches_.resize(lanes_.used());
   Watch& watch = watches_[lane];
-  if (!watch.stalled_behind) {
-    watch.stalled_behind = lanes_.barrier();
+  if (opened) {
+    watch.stalled_behind = std::move(opened);
     watch.stalled_progress.reset();
     behind_ = true;
   }

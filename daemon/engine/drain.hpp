@@ -8,20 +8,22 @@ namespace allot::engine {
 class Drain {
  public:
   Drain(Context& context, Lanes& lanes, Activity& activity, const Counters& counters, Recount& recount,
-        const KeyKeeper& keys, Bookkeeper& bookkeeper)
+        KeyKeeper& keys, Bookkeeper& bookkeeper)
       : context_(context),
         lanes_(lanes),
         activity_(activity),
         counters_(counters),
         recount_(recount),
         keys_(keys),
-        bookkeeper_(bookkeeper),
-        watches_(context.segment.lanes.size()) {}
+        bookkeeper_(bookkeeper) {}
 
   // A bounded walk over every lane. Returns how many words it drained.
   std::uint64_t run();
   // The lane's owner is dead or revoked for good, so an entry that it has open is not waited for.
-  void abandon(std::uint32_t lane) { watches_[lane].abandoned_at = context_.segment.lanes[lane].open.load(); }
+  void abandon(std::uint32_t lane) {
+    watches_.resize(lanes_.used());
+    watches_[lane].abandoned_at = context_.segment.lanes[lane].open.load();
+  }
   // Whether the last walk left entries that were published.
   [[nodiscard]] bool behind() const { return behind_; }
 
@@ -39,8 +41,10 @@ class Drain {
   std::uint64_t walk(std::uint32_t lane, std::uint64_t position);
   bool is_overdue(std::uint32_t lane, std::uint64_t open);
   // Returns where the entry ends, or `position` if it must stay.
-  std::uint64_t drain_entry(std::uint32_t lane, std::uint64_t position, const shm::JournalWord* page,
+  std::uint64_t drain_entry(std::uint32_t lane, std::uint64_t position, shm::JournalWord* page,
                             std::uint64_t end, bool published);
+  bool take_over_and_book(std::uint32_t lane);
+  bool accept(std::uint32_t lane, Booking booking);
   void stall(std::uint32_t lane);
 
   Context& context_;
@@ -48,9 +52,10 @@ class Drain {
   Activity& activity_;
   const Counters& counters_;
   Recount& recount_;
-  const KeyKeeper& keys_;
+  KeyKeeper& keys_;
   Bookkeeper& bookkeeper_;
   std::vector<Watch> watches_;
+  const Fences no_fences_;
   Operation operation_{};
   bool behind_ = false;
 };

@@ -10,7 +10,7 @@ constexpr std::uint64_t kShortestNapUs = 20;
 constexpr std::uint64_t kLongestNapUs = 10'000;
 constexpr std::uint64_t kAwaitedNapUs = 50;
 // Enough for a frame to be worth its write, and a small part of the journal.
-constexpr std::uint64_t kWordsWorthARound = 32'768;
+constexpr std::uint64_t kRoundsPerJournal = 12;
 
 }  // namespace
 
@@ -19,23 +19,25 @@ std::chrono::microseconds Engine::round() {
   bool progressed = context.recorder.poll();
   context.segment.header->ledger_written.update(context.recorder.writer().written());
   show_life();
-  const bool chores_due = chores_.due(context.now);
+  const bool chores_due = !reloading_ && chores_.due(context.now);
   if (chores_due) follow_wall_clock();
 
   std::uint64_t drained_words = 0;
   const bool more = context.recorder.has_room() && work(drained_words);
   if (chores_due && context.recorder.has_room()) chores();
-  const std::optional<std::uint64_t> waiters_again_us = stopping_ ? std::nullopt : waiters.run();
+  const std::optional<std::uint64_t> waiters_again_us =
+      stopping_ || reloading_ ? std::nullopt : waiters.run();
+  const std::size_t blocks = context.segment.slot_pool.blocks.size() + context.segment.lanes.size();
   end_round();
+  progressed |= blocks != context.segment.slot_pool.blocks.size() + context.segment.lanes.size();
 
   progressed |= context.recorder.poll();
   if (progressed || chores_due) {
-    for (Stockroom* stockroom : {&supply.pages, &supply.slots, &supply.key_nodes})
-      progressed |= stockroom->sweep();
+    for (Stockroom* stockroom : {&supply.pages, &supply.slots}) progressed |= stockroom->sweep();
   }
   if (progressed) shm::announce_progress(*context.segment.header);
   const std::chrono::microseconds nap = pace(drained_words);
-  if (more) return {};
+  if (more || (context.recorder.is_building_checkpoint() && context.recorder.has_room())) return {};
   return std::min(nap, std::chrono::microseconds(std::min(
                            {waiters_again_us.value_or(kLongestNapUs), loans.again_in_us(), kLongestNapUs})));
 }
@@ -43,8 +45,7 @@ std::chrono::microseconds Engine::round() {
 // Returns whether there is more to do at once.
 bool Engine::work(std::uint64_t& drained_words) {
   answer_syncs();
-  lanes.run_due();
-  recount.run();
+  if (!reloading_) lanes.run_due();
   const std::uint64_t drain_start_ms = context.now.ms;
   drained_words = drain.run();
   bool more = drain.behind();
@@ -55,13 +56,9 @@ bool Engine::work(std::uint64_t& drained_words) {
   }
   if (!more) windows.on_drained(drain_start_ms);
   more |= windows.run();
-  if (!stopping_) {
-    const std::uint64_t expiries = context.tally.expiries;
-    more |= reaper.run() && context.tally.expiries != expiries;
-    more |= keys.forget_old();
-    loans.run();
-  }
-  lanes.run_due();
+  if (!stopping_) more |= reaper.run();
+  if (!stopping_ && !reloading_) loans.run();
+  if (!reloading_) lanes.run_due();
   activity.record_refusals(stopping_);
   review_changed_quotas();
   recount.run();
@@ -71,6 +68,8 @@ bool Engine::work(std::uint64_t& drained_words) {
 void Engine::chores() {
   sessions.check();
   if (stopping_) return;
+  keys.forget_old();
+  tables.watch();
   reaper.check_bound_sessions();
   adjustments.expire_overrides();
   shares.run();
@@ -91,7 +90,16 @@ void Engine::review(std::uint32_t quota) {
   headroom.review(quota);
   thresholds.look(quota);
   shares.on_activity(quota);
+  context.recorder.set_watched(quota, needs_reviews(quota));
   context.recorder.end_frame_if_large();
+}
+
+// Most quotas have no policy that follows their usage.
+bool Engine::needs_reviews(std::uint32_t quota) const {
+  const config::Rule* rule = quotas.rule(quota);
+  return has_weights_ || context.books.loan(quota) != nullptr ||
+         (rule != nullptr && (!rule->soft_percents.empty() || rule->strict_step != 0 || rule->shards > 1 ||
+                              rule->scope != config::Scope::host || !counters.shards_of(quota).empty()));
 }
 
 void Engine::answer_syncs() {
@@ -110,10 +118,7 @@ void Engine::answer_syncs() {
 
 void Engine::end_round() {
   supply.slots.end_round();
-  supply.key_nodes.end_round();
-  shm::Header& header = *context.segment.header;
-  header.holds_full.update(context.books.live_holds() >= context.config->segment.max_holds ? 1 : 0);
-  header.keys_full.update(context.books.live_keys() >= context.config->keys.capacity ? 1 : 0);
+  tables.grow();
   context.recorder.end_round(context.config->ledger);
 }
 
@@ -142,8 +147,9 @@ void Engine::follow_wall_clock() {
 // Sleeps about as long as it takes the clients to fill a round, so the daemon's cost follows their load.
 std::chrono::microseconds Engine::pace(std::uint64_t drained_words) {
   const std::uint64_t elapsed_us = context.now.us - std::exchange(last_round_us_, context.now.us);
-  const std::uint64_t to_fill_us =
-      std::min(elapsed_us, kLongestNapUs) * kWordsWorthARound / std::max<std::uint64_t>(drained_words, 1);
+  const std::uint64_t to_fill_us = std::min(elapsed_us, kLongestNapUs) *
+                                   (context.segment.pages.size() * shm::kPageWords / kRoundsPerJournal) /
+                                   std::max<std::uint64_t>(drained_words, 1);
   nap_us_ = std::clamp(std::min(to_fill_us, 2 * nap_us_), kShortestNapUs, kLongestNapUs);
   const bool awaited =
       context.recorder.awaited() || settling() || context.segment.header->client_asleep.peek() != 0;

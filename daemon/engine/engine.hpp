@@ -8,6 +8,7 @@
 #include "daemon/engine/audit.hpp"
 #include "daemon/engine/evictor.hpp"
 #include "daemon/engine/sessions.hpp"
+#include "daemon/engine/tables.hpp"
 #include "daemon/engine/wait_queue.hpp"
 
 namespace allot::engine {
@@ -15,13 +16,13 @@ namespace allot::engine {
 class Engine {
  public:
   enum class Start {
-    new_segment,   // all zeros; it is filled from the books
+    new_segment,   // with no memory yet; it is filled from the books
     kept_segment,  // one that continues_ledger
   };
 
   // Blocks until the start is durable. Throws std::runtime_error if it cannot be, or the quotas do not fit.
-  Engine(const shm::Segment& segment, Start start, Recorder& recorder, Host& host, Tally& tally,
-         std::shared_ptr<const config::Config> config);
+  Engine(const shm::Segment& segment, Backing& backing, Start start, Recorder& recorder, Host& host,
+         Tally& tally, std::shared_ptr<const config::Config> config);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
@@ -43,20 +44,22 @@ class Engine {
   [[nodiscard]] bool settling() const { return recount.busy() || lanes.awaited() || sessions.any_dead(); }
 
   Context context;
+  Growth growth;
   Lanes lanes{context};
   Supply supply{context, lanes};
   Activity activity{context};
   Counters counters{context};
   Recount recount{context, lanes, counters};
-  KeyKeeper keys{context, supply.key_nodes};
+  KeyKeeper keys{context, growth};
   Reaper reaper{context, lanes};
+  Tables tables{context, growth, lanes, supply, keys, reaper};
   Quotas quotas{context, counters, recount};
   Thresholds thresholds{context, quotas};
   Windows windows{context, quotas, thresholds};
   Loans loans{context, counters, quotas};
   Shards shards{context, counters, quotas};
   Headroom headroom{context, counters, quotas, loans, shards};
-  Registry registry{context, activity, quotas, windows, headroom};
+  Registry registry{context, growth, activity, quotas, windows, headroom};
   Adjustments adjustments{context, quotas, thresholds, windows, loans, headroom};
   Evictor evictor{context, lanes, quotas, loans, registry};
   Shares shares{context, quotas};
@@ -70,6 +73,8 @@ class Engine {
 
  private:
   void fill_new_segment();
+  void restore_lost_records(std::uint64_t ledger_end_ms);
+  void restore_record(std::uint32_t quota, std::uint64_t version, std::uint64_t owed, std::uint64_t as_of_ms);
   void expire_holds_past_allowances();
   void take_up_kept_segment();
   void publish_config();
@@ -79,6 +84,7 @@ class Engine {
   void chores();
   void review_changed_quotas();
   void review(std::uint32_t quota);
+  [[nodiscard]] bool needs_reviews(std::uint32_t quota) const;
   void end_round();
   void show_life();
   void finish_outstanding();
@@ -90,6 +96,8 @@ class Engine {
   bool sync_draining_ = false;
   bool has_lane_ = false;
   bool stopping_ = false;
+  bool reloading_ = false;  // rounds then only book, expire and turn windows
+  bool has_weights_ = false;
   std::uint64_t last_round_us_ = 0;
   std::uint64_t nap_us_ = 0;
 };

@@ -1,63 +1,84 @@
 #include "daemon/engine/key_keeper.hpp"
 
+#include <spdlog/spdlog.h>
+
+#include "ledger/books/ended_keys.hpp"
 #include "shm/keys.hpp"
 
 namespace allot::engine {
 
 void KeyKeeper::restore() {
-  for (const ledger::Key& key : context_.books.keys()) {
-    if (!key.in_use) continue;
-    shm::KeyNode& node = context_.segment.key_nodes[key.use.node];
-    const shm::KeyClaim claim{digest_of(key.use), static_cast<std::uint64_t>(key.use.request)};
-    shm::fill_key_node(node, claim, {key.id.slot, key.id.generation, key.id.created_ms}, key.deadline_ms,
-                       shared(key.ending));
-    shm::Shared<std::uint64_t>& chain = context_.segment.chain_of(claim.key);
+  archive_.start();
+  for (std::uint32_t index = 0; index < context_.books.slots_seen(); ++index) {
+    const ledger::Hold* hold = context_.books.hold(index);
+    if (hold == nullptr || !hold->key) continue;
+    shm::Slot& slot = context_.segment.slots[index];
+    slot.set_key(shared(*hold->key));
+    shm::Shared<std::uint64_t>& chain = context_.segment.chain_of(shared(*hold->key));
     const shm::ChainHead head{chain.peek()};
-    node.next.put(head.first());
-    chain.store(head.next(key.use.node + 1).bits);
+    slot.next_in_chain.put(head.first());
+    chain.store(head.next(index + 1).bits);
   }
+  if (context_.books.last_key_ms() == 0 || context_.books.last_key_ms() < retained_since_ms()) return;
+  context_.recorder.flush();
+  try {
+    log::Reader reader = context_.recorder.reader();
+    ledger::find_ended_keys(
+        reader, context_.recorder.keys(), retained_since_ms(), [&](const ledger::KeyRestored& key) {
+          growth_.grow_regardless(kKeyTable, archive_.chunks() + archive_.spare_chunks_for(1));
+          archive_.add(shared(key.use), shared(key.id), shared(key.ending), key.ended_ms);
+        });
+  } catch (const NoRoom&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    spdlog::error("some keys are forgotten early, since the ledger that has them cannot be read: {}",
+                  error.what());
+  }
+  // Or each new segment would be found damaged in its turn.
+  if (!context_.damage.empty())
+    throw std::runtime_error("the keys that the ledger has do not fit; raise max_memory in [segment]");
 }
 
-void KeyKeeper::fence_all() {
+void KeyKeeper::take_up() {
   for (shm::Shared<std::uint64_t>& chain : context_.segment.key_chains) bump(chain);
+  archive_.take_up();
 }
 
-void KeyKeeper::on_ending(std::uint32_t node, shm::State ending, std::uint64_t deadline_ms) const {
-  context_.segment.key_nodes[node].deadline_ms.put(deadline_ms);
-  if (shm::in_place(shm::Safeguard::ending_in_node)) context_.segment.key_nodes[node].ending.store(ending);
+void KeyKeeper::on_ending(const shm::KeyClaim& key, const shm::HoldId& id, shm::State ending) {
+  if (arrived_ - finished_ == waiting_.size()) finish(waiting_[finished_++ % waiting_.size()]);
+  waiting_[arrived_++ % waiting_.size()] = {key, id, ending};
+  shm::prefetch_key(context_.segment, key);
+  shm::prefetch(&context_.segment.slots[id.slot].next_in_chain);
 }
 
-void KeyKeeper::on_loss(std::uint32_t node, shm::Digest key) {
-  context_.segment.key_nodes[node].ending.store(shm::State::voided);
-  unlink(node, key);
+void KeyKeeper::finish_endings() {
+  while (finished_ != arrived_) finish(waiting_[finished_++ % waiting_.size()]);
 }
 
-bool KeyKeeper::forget_old() {
-  constexpr std::uint64_t kKeysPerRound = 8192;
-  constexpr std::uint64_t kLookAhead = 8;
-  const ledger::Books& books = context_.books;
-  const auto retention_ms = static_cast<std::uint64_t>(context_.config->keys.retention.count());
-  const auto is_due = [&](std::uint64_t since_ms) { return since_ms + retention_ms < context_.now.ms; };
-  const std::deque<std::uint32_t>& ended = books.ended_keys();
+void KeyKeeper::finish(const Ending& ending) {
+  if (!shm::in_place(shm::Safeguard::archive_first)) unlink(ending.id.slot, ending.key);
+  archive_.add(ending.key, ending.id, ending.state, context_.now.ms);
+  unlink(ending.id.slot, ending.key);
+}
 
+std::uint64_t KeyKeeper::retained_since_ms() const {
+  return saturating_sub(context_.now.ms, static_cast<std::uint64_t>(context_.config->keys.retention.count()));
+}
+
+void KeyKeeper::forget_old() {
+  archive_.forget_older_than(retained_since_ms());
+  const std::deque<ledger::FreeKeyUsed>& of_frees = context_.books.free_keys();
   ledger::KeysForgotten forgotten{};
-  for (std::uint64_t& count = forgotten.of_reserves;
-       count < std::min<std::uint64_t>(ended.size(), kKeysPerRound); ++count) {
-    const ledger::Key& key = books.keys()[ended[count]];
-    if (!is_due(key.ended_ms)) break;
-    if (count + kLookAhead < ended.size()) {
-      shm::prefetch_to_write(
-          &context_.segment.chain_of(digest_of(books.keys()[ended[count + kLookAhead]].use)));
-    }
-    unlink(key.use.node, digest_of(key.use));
-    nodes_.let_go(key.use.node);
-  }
-  while (forgotten.of_frees < books.free_keys().size() &&
-         is_due(books.free_keys()[forgotten.of_frees].time_ms)) {
+  while (forgotten.of_frees < of_frees.size() && of_frees[forgotten.of_frees].time_ms < retained_since_ms())
     ++forgotten.of_frees;
-  }
-  if (forgotten.of_reserves + forgotten.of_frees != 0) context_.recorder.record(forgotten);
-  return forgotten.of_reserves == kKeysPerRound;
+  if (forgotten.of_frees != 0) context_.recorder.record(forgotten);
+}
+
+bool KeyKeeper::make_room(std::uint64_t slots) {
+  constexpr std::uint64_t kShortestReserve = shm::kOperationWords + shm::kKeyWords + 3;
+  const std::uint64_t unbooked = context_.segment.pages.size() * shm::kPageWords / kShortestReserve;
+  spare_chunks_ = archive_.spare_chunks_for(std::min(slots, context_.books.keyed_holds() + unbooked));
+  return growth_.grow(kKeyTable, archive_.chunks() + spare_chunks_);
 }
 
 // Losing the race bumps the version as well.
@@ -66,23 +87,23 @@ void KeyKeeper::bump(shm::Shared<std::uint64_t>& chain) {
   chain.replace(head.bits, head.next(head.first()).bits);
 }
 
-// The node may never have been linked, or an earlier daemon may have unlinked it.
-void KeyKeeper::unlink(std::uint32_t node, shm::Digest key) {
-  constexpr unsigned kMaxChain = 100'000;
-  const std::span<shm::KeyNode> nodes = context_.segment.key_nodes;
+// The slot may never have been linked, or an earlier daemon may have unlinked it.
+void KeyKeeper::unlink(std::uint32_t slot, const shm::KeyClaim& key) {
+  const std::span<shm::Slot> slots = context_.segment.slots;
   shm::Shared<std::uint64_t>& chain = context_.segment.chain_of(key);
   const shm::ChainHead head{chain.load()};
-  if (head.first() == node + 1 && chain.replace(head.bits, head.next(nodes[node].next.load()).bits)) return;
+  if (head.first() == slot + 1 && chain.replace(head.bits, head.next(slots[slot].next_in_chain.load()).bits))
+    return;
 
-  // If that CAS lost, another node has been linked in front.
+  // If that CAS lost, another slot has been linked in front.
   std::uint32_t link = shm::ChainHead{chain.load()}.first();
-  for (unsigned walked = 0; link != 0; ++walked) {
-    if (link > nodes.size() || link == node + 1 || walked == kMaxChain)
+  for (std::size_t walked = 0; link != 0; ++walked) {
+    if (link > slots.size() || link == slot + 1 || walked == slots.size())
       return context_.report_damage("a key chain is broken");
-    shm::Shared<std::uint32_t>& next = nodes[link - 1].next;
+    shm::Shared<std::uint32_t>& next = slots[link - 1].next_in_chain;
     link = next.load();
-    if (link != node + 1) continue;
-    next.store(nodes[node].next.load());
+    if (link != slot + 1) continue;
+    next.store(slots[slot].next_in_chain.load());
     if (shm::in_place(shm::Safeguard::chain_bump)) bump(chain);
     return;
   }

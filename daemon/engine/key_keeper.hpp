@@ -1,35 +1,57 @@
-// The daemon's end of the key table: it writes endings into nodes, and unlinks those that lost or have passed
-// their retention. A node is unlinked before the frame that says so and reused only after it, so whatever a
+// The daemon's end of the keys: it moves each from its slot's chain to the archive, and forgets it after its
+// retention. A slot is unlinked before the frame that ends its hold and reused only after it, so whatever a
 // restart finds linked is in the books or in a lane.
 #pragma once
 
-#include "daemon/engine/supply.hpp"
+#include "daemon/engine/growth.hpp"
+#include "daemon/engine/key_archivist.hpp"
 
 namespace allot::engine {
 
 class KeyKeeper {
  public:
-  KeyKeeper(Context& context, Stockroom& nodes) : context_(context), nodes_(nodes) {}
+  KeyKeeper(Context& context, Growth& growth) : context_(context), growth_(growth), archive_(context) {}
 
-  // Fills a new segment from the books.
+  // Fills a new segment from the ledger.
   void restore();
   // In a segment that an earlier daemon left, which may have died between an unlink and its bump.
-  void fence_all();
+  void take_up();
 
-  void on_grant(std::uint32_t node) { nodes_.keep(node); }
-  void on_ending(std::uint32_t node, shm::State ending, std::uint64_t deadline_ms) const;
-  void on_loss(std::uint32_t node, shm::Digest key);
-  void fence(shm::Digest key) const { bump(context_.segment.chain_of(key)); }
+  // The work waits a few endings, for its cache lines to arrive.
+  void on_ending(const shm::KeyClaim& key, const shm::HoldId& id, shm::State ending);
+  // Before the frame ends.
+  void finish_endings();
+  void on_loss(std::uint32_t slot, const shm::KeyClaim& key) { unlink(slot, key); }
+  void fence(const shm::KeyClaim& key) const { bump(context_.segment.chain_of(key)); }
 
-  // Returns whether more are due.
-  bool forget_old();
+  void forget_old();
+
+  // Of holds, and ended.
+  [[nodiscard]] std::uint64_t count() const { return archive_.size() + context_.books.keyed_holds(); }
+  // An ending cannot be refused, so the archive has room for each key that clients could claim before the
+  // daemon looks again, with so many slots. False if it cannot grow to that.
+  bool make_room(std::uint64_t slots);
+  [[nodiscard]] std::uint32_t spare_chunks() const { return spare_chunks_; }
 
  private:
+  struct Ending {
+    shm::KeyClaim key;
+    shm::HoldId id;
+    shm::State state;
+  };
+
   static void bump(shm::Shared<std::uint64_t>& chain);
-  void unlink(std::uint32_t node, shm::Digest key);
+  void finish(const Ending& ending);
+  void unlink(std::uint32_t slot, const shm::KeyClaim& key);
+  [[nodiscard]] std::uint64_t retained_since_ms() const;
 
   Context& context_;
-  Stockroom& nodes_;
+  Growth& growth_;
+  KeyArchivist archive_;
+  std::array<Ending, 8> waiting_{};
+  std::uint64_t arrived_ = 0;
+  std::uint64_t finished_ = 0;
+  std::uint32_t spare_chunks_ = 0;
 };
 
 }  // namespace allot::engine

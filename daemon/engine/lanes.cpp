@@ -4,7 +4,7 @@
 
 namespace allot::engine {
 
-Lanes::Lanes(Context& context) : context_(context), condemned_(context.segment.lanes.size()) {
+Lanes::Lanes(Context& context) : context_(context), condemned_(context.segment.identity.geometry.lanes) {
   const std::optional<ledger::SegmentStarted>& last = context.books.segment();
   const bool is_new = !last || last->id != ledger::Hash{context.segment.identity.segment_id};
   for (std::uint32_t lane = 0; lane < context.segment.lanes.size(); ++lane) {
@@ -12,11 +12,12 @@ Lanes::Lanes(Context& context) : context_(context), condemned_(context.segment.l
     context.segment.lanes[lane].tail.update(drained_.back());
     if (context.segment.lanes[lane].open.load() != 0) used_ = lane + 1;
   }
+  drained_.resize(condemned_.size());
   written_ = drained_;
 }
 
 std::uint32_t Lanes::used() {
-  const auto lanes = static_cast<std::uint32_t>(drained_.size());
+  const auto lanes = static_cast<std::uint32_t>(context_.segment.lanes.size());
   return used_ = std::clamp(context_.segment.header->lanes_used.load(), used_, lanes);
 }
 

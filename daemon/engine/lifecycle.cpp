@@ -1,4 +1,6 @@
 // How the engine starts, takes a new config, and stops.
+#include <cmath>
+
 #include "daemon/engine/engine.hpp"
 #include "daemon/engine/takeover.hpp"
 #include "shm/signals.hpp"
@@ -17,18 +19,19 @@ std::int64_t clock_offset_for(Engine::Start start, const Recorder& recorder, Hos
 
 }  // namespace
 
-Engine::Engine(const shm::Segment& segment, Start start, Recorder& recorder, Host& host, Tally& tally,
-               std::shared_ptr<const config::Config> config)
+Engine::Engine(const shm::Segment& segment, Backing& backing, Start start, Recorder& recorder, Host& host,
+               Tally& tally, std::shared_ptr<const config::Config> config)
     : context{segment,
               recorder,
               recorder.books(),
               host,
               tally,
               std::move(config),
-              clock_offset_for(start, recorder, host)} {
+              clock_offset_for(start, recorder, host)},
+      growth(context, backing, start == Start::kept_segment) {
   context.read_clock();
   if (const auto problem = registry.lack_of_records(*context.config)) throw std::runtime_error(*problem);
-  registry.resolve_all();
+  registry.resolve_all(context.config);
   if (start == Start::new_segment) {
     fill_new_segment();
   } else {
@@ -49,8 +52,9 @@ Engine::Engine(const shm::Segment& segment, Start start, Recorder& recorder, Hos
     recount.request(*quota, Recount::Why::suspicion);
   publish_config();
   sessions.on_death(shm::kDaemonLane);
+  tables.grow();
   recorder.flush();
-  for (Stockroom* stockroom : {&supply.pages, &supply.slots, &supply.key_nodes}) stockroom->sweep_all();
+  for (Stockroom* stockroom : {&supply.pages, &supply.slots}) stockroom->sweep_all();
 }
 
 void Engine::fill_new_segment() {
@@ -63,24 +67,12 @@ void Engine::fill_new_segment() {
     headroom.charge_for_lost_segment(windows);
     registry.raise_version_floor(audit.version_ceiling());
   }
-  // A bucket whose segment was lost is taken to have been empty when the ledger ends.
-  const auto restore = [&](std::uint32_t quota, std::uint64_t version, std::uint64_t owed,
-                           std::uint64_t as_of_ms) {
-    if (quotas.kind(quota) != shm::Kind::rate) return quotas.reset_record(quota, version, 0);
-    const config::Rate& rate = quotas.rule(quota)->rate;
-    const shm::u128 refilled =
-        shm::u128{context.now.ms - std::min(as_of_ms, context.now.ms)} * rate.units / rate.period_ms;
-    owed = std::min(owed, was_lost ? quotas.limit(quota) : shm::kMaxAmount);
-    quotas.reset_record(quota, version,
-                        owed - static_cast<std::uint64_t>(std::min<shm::u128>(owed, refilled)));
-  };
   if (was_lost) {
-    for (const std::uint32_t quota : quotas.by_depth())
-      restore(quota, registry.version_floor(), UINT64_MAX, ledger_end_ms);
+    restore_lost_records(ledger_end_ms);
   } else {
     for (const ledger::RecordSaved& saved : books.saved_records()) {
       if (books.account(saved.quota).is_open())
-        restore(saved.quota, saved.version, saved.bucket_owed, books.retirement()->time_ms);
+        restore_record(saved.quota, saved.version, saved.bucket_owed, books.retirement()->time_ms);
     }
   }
   reaper.restore();
@@ -90,10 +82,45 @@ void Engine::fill_new_segment() {
   segment.header->clock_offset_ns.store(context.clock_offset_ns);
   context.recorder.record(ledger::SegmentStarted{
       ledger::Hash{identity.segment_id}, ledger::Hash{identity.seed.low}, ledger::Hash{identity.seed.high},
-      identity.geometry.quotas, static_cast<std::uint32_t>(segment.slots.size()),
-      static_cast<std::uint32_t>(segment.key_nodes.size()), identity.geometry.lanes, identity.geometry.pages,
-      context.clock_offset_ns});
+      identity.geometry.quotas, identity.geometry.slot_blocks * shm::kBlockSize, identity.geometry.key_chunks,
+      identity.geometry.lanes, identity.geometry.journal_pages, context.clock_offset_ns});
   audit.cover_version(registry.version_floor());
+}
+
+// A bucket resumes from the ledger. The holds that stand have drawn from it too, which the books see only
+// later.
+void Engine::restore_lost_records(std::uint64_t ledger_end_ms) {
+  const ledger::Books& books = context.books;
+  absl::flat_hash_map<std::uint32_t, std::uint64_t> held;
+  for (std::uint32_t slot = 0; slot < books.slots_seen(); ++slot) {
+    if (books.hold(slot) == nullptr) continue;
+    for (const ledger::Item& item : books.hold(slot)->items) {
+      for_each_level(books, {item.quota, {item.shape}}, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+        if (kind == shm::Kind::rate) held[quota] += item.amount;
+      });
+    }
+  }
+  for (const std::uint32_t quota : quotas.by_depth()) {
+    std::uint64_t owed = 0;
+    if (quotas.kind(quota) == shm::Kind::rate) {
+      const auto spent = static_cast<std::uint64_t>(
+          std::ceil(std::min<double>(books.account(quota).owed_at(ledger_end_ms), shm::kMaxAmount)));
+      // Events of version 1 say nothing of buckets, so those are taken to have been empty.
+      const std::uint64_t drawn = books.refill(quota).units == 0 ? UINT64_MAX : spent + held[quota];
+      owed = std::min(drawn, std::max(spent, quotas.limit(quota)));
+    }
+    restore_record(quota, registry.version_floor(), owed, ledger_end_ms);
+  }
+}
+
+void Engine::restore_record(std::uint32_t quota, std::uint64_t version, std::uint64_t owed,
+                            std::uint64_t as_of_ms) {
+  if (quotas.kind(quota) != shm::Kind::rate) return quotas.reset_record(quota, version, 0);
+  const config::Rate& rate = quotas.rule(quota)->rate;
+  const shm::u128 refilled =
+      shm::u128{saturating_sub(context.now.ms, as_of_ms)} * rate.units / rate.period_ms;
+  owed = std::min(owed, shm::kMaxAmount);
+  quotas.reset_record(quota, version, owed - static_cast<std::uint64_t>(std::min<shm::u128>(owed, refilled)));
 }
 
 // A hold is booked unchecked, since the release that made room for it may still be in another lane. One that
@@ -112,7 +139,7 @@ void Engine::expire_holds_past_allowances() {
                      });
     }
     if (fits) continue;
-    reaper.unwatch(slot);
+    reaper.on_ending(*hold);
     context.recorder.record_frequent(ledger::Ended{slot, ledger::Ending::expired, context.now.ms});
     supply.slots.let_go(slot);
   }
@@ -120,17 +147,22 @@ void Engine::expire_holds_past_allowances() {
 
 void Engine::take_up_kept_segment() {
   context.segment.header->alive_until_ms.store(0);
-  keys.fence_all();
+  keys.take_up();
   counters.take_up();
   quotas.clear_strangers();
   sync_seen_ = context.segment.header->sync_done.load();
 }
 
 void Engine::publish_config() {
+  has_weights_ = std::ranges::any_of(context.config->rules.all(),
+                                     [](const auto& rule) { return rule->weight || rule->priority; });
+  const std::optional<std::uint64_t> change = loans.allow_for_old_rules();
   registry.apply_config();
-  for (const std::uint32_t quota : quotas.by_depth()) review(quota);
-  if (const std::optional<std::uint64_t> change = loans.allow_for_old_rules())
-    lanes.after_drain([this, change] { loans.on_old_rules_drained(*change); });
+  for (const std::uint32_t quota : quotas.by_depth()) {
+    review(quota);
+    context.keep_up();
+  }
+  if (change) lanes.after_drain([this, change] { loans.on_old_rules_drained(*change); });
   // Tells clients that names which were unknown may be known now.
   context.recorder.after_write([this] { context.segment.header->config_version.add(1); });
 }
@@ -142,12 +174,12 @@ std::optional<std::string> Engine::reload(std::shared_ptr<const config::Config> 
   } catch (const std::runtime_error& error) {
     return error.what();
   }
-  // A million quotas take a while, and reserves can go on meanwhile.
-  context.segment.header->alive_until_ms.store(context.now.ms + shm::kLeaseMs +
-                                               context.books.open_quotas() / 200);
-  context.config = std::move(config);
-  registry.resolve_all();
+  reloading_ = true;
+  context.between_steps = [this] { round(); };
+  registry.resolve_all(std::move(config));
   publish_config();
+  context.between_steps = nullptr;
+  reloading_ = false;
   return std::nullopt;
 }
 

@@ -16,7 +16,7 @@ struct Leg {
   shm::Item item;
   std::uint64_t used;
   std::uint8_t shadowed_levels;
-  const shm::JournalWord* notes;  // one word for each level of the shape
+  const shm::JournalWord* notes;  // one word for each level that has a quota, from the root
 
   [[nodiscard]] std::uint64_t excess() const { return used - std::min(used, item.amount); }
 };
@@ -25,12 +25,12 @@ struct Operation {
   shm::EntryHead head;
   std::uint32_t lane;
   std::uint64_t number;  // where the entry ends
-  const shm::JournalWord* words;
+  shm::JournalWord* words;
 
-  // Of a reserve or an ending; an extend has only the generation.
+  // Of a reserve, a consume or an ending; an extend has only the generation.
   shm::Timing timing;
-  std::uint32_t key_node;
   shm::KeyClaim key;
+  std::uint32_t bound_session;
   unsigned leg_count;
   std::array<Leg, shm::kMaxItems> leg_storage;
 
@@ -38,10 +38,10 @@ struct Operation {
 };
 
 // The page that holds `position`, or null if the lane names one that does not exist.
-const shm::JournalWord* page_of(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position);
+shm::JournalWord* page_of(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position);
 
 // False if the words at `position` of `page` are not an entry. It checks form and range, not the books.
 bool read_operation(const shm::Segment& segment, std::uint32_t lane, std::uint64_t position,
-                    const shm::JournalWord* page, Operation& out);
+                    shm::JournalWord* page, Operation& out);
 
 }  // namespace allot::engine

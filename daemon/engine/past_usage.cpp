@@ -16,7 +16,7 @@ std::optional<std::uint64_t> time_of_spending(const ledger::Event& event, std::u
   using Time = std::optional<std::uint64_t>;
   return std::visit(
       ledger::Overloaded{
-          [](const ledger::Settled& pair) { return Time(pair.ended_ms); },
+          [](const ledger::Consumed& consumed) { return Time(consumed.time_ms); },
           [](const ledger::Ended& end) { return end.used.empty() ? Time() : Time(end.time_ms); },
           [&](const ledger::Charged&) { return Time(frame_ms); },
           [&](const ledger::Adjusted& adjusted) { return adjusted.change > 0 ? Time(frame_ms) : Time(); },

@@ -1,5 +1,6 @@
 // The half of Quotas that writes the segment.
 #include "daemon/engine/quotas.hpp"
+#include "shm/quota_index.hpp"
 
 namespace allot::engine {
 
@@ -123,7 +124,7 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
     record.pool_limit().update(extra.pool_limit);
     record.sure_until_ms().update(static_cast<std::uint32_t>(extra.sure_until_ms));
   }
-  // Even on a closed route: the short way may read the old gate now, and the route once it is open again.
+  // Even on a closed route: a precheck may read the old gate now, and the route once it is open again.
   if (stricter && shm::in_place(shm::Safeguard::limit_fence)) {
     shm::fence(ruled.kind == config::Kind::rate ? record.bucket : record.counter);
   }
@@ -189,34 +190,57 @@ void Quotas::reset_record(std::uint32_t quota, std::uint64_t version, std::uint6
       quota, rule(quota) != nullptr && rule(quota)->scope == config::Scope::host ? rule(quota)->shards : 0);
   record.name.store(context_.segment.hasher.name(account.name));
   record.rates[0].put(rate.bits);
-  record.bucket.reset(std::min(full_at, shm::RateBucket::kMaxTicks));
+  // The bucket's version stays, or a CAS that was prepared under the record's last name could succeed.
+  const std::uint32_t bucket_version = shm::version_of(record.bucket.load());
+  record.bucket.reset(shm::kVersionStep * bucket_version + std::min(full_at, shm::RateBucket::kMaxTicks));
+  record.held_until_ms.put(0);
   record.last_full_ms.put(static_cast<std::uint32_t>(context_.now.ms));
-  record.counter.reset(
-      shm::Counter::capped(account.committed, account.reserved, static_cast<std::uint32_t>(version)).bits);
+  record.counter.reset(shm::Counter::capped(account.committed, account.reserved,
+                                            static_cast<std::uint32_t>(version) - bucket_version)
+                           .bits);
   record.version_base.put(version);
   record.updated_ms.put(account.used() == 0 && version == 0 ? 0 : account.updated_ms);
 }
 
 void Quotas::set_indexed(std::uint32_t quota, bool indexed) const {
-  const std::span<shm::Record> records = context_.segment.records;
+  const std::span<shm::NameLinks> index = context_.segment.name_index;
   const shm::Digest name = context_.segment.hasher.name(context_.books.account(quota).name);
-  shm::Shared<std::uint32_t>* link = &context_.segment.names_like(name);
+  shm::Shared<std::uint32_t>* link =
+      &index[shm::name_bucket(name, static_cast<std::uint32_t>(index.size()))].first_in_bucket;
   if (indexed) {
-    records[quota].next_in_index.store(link->load());
+    index[quota].next.store(link->load());
     return link->store(quota + 1);
   }
-  constexpr unsigned kMaxChain = 256;
-  for (unsigned walked = 0; walked < kMaxChain; ++walked) {
+  for (unsigned walked = 0; walked < shm::kMaxNameChain; ++walked) {
     const std::uint32_t next = link->load();
-    if (next == quota + 1) return link->store(records[quota].next_in_index.load());
-    if (next - 1 >= records.size()) break;
-    link = &records[next - 1].next_in_index;
+    if (next == quota + 1) return link->store(index[quota].next.load());
+    if (next - 1 >= index.size()) break;
+    link = &index[next - 1].next;
   }
   context_.report_damage("the name index is broken");
 }
 
+// A death in here loses nothing, since the next daemon builds the index anew.
+void Quotas::spread_index(std::uint32_t old_records) const {
+  const std::span<shm::NameLinks> index = context_.segment.name_index;
+  for (std::uint32_t bucket = old_records; bucket < index.size(); ++bucket) {
+    shm::Shared<std::uint32_t>* link = &index[bucket - std::bit_floor(bucket)].first_in_bucket;
+    for (unsigned walked = 0; walked < shm::kMaxNameChain; ++walked) {
+      const std::uint32_t quota = link->load() - 1;
+      if (quota >= index.size()) break;
+      if (shm::name_bucket(context_.segment.records[quota].name.load(), bucket + 1) != bucket) {
+        link = &index[quota].next;
+        continue;
+      }
+      link->store(index[quota].next.load());
+      index[quota].next.store(index[bucket].first_in_bucket.load());
+      index[bucket].first_in_bucket.store(quota + 1);
+    }
+  }
+}
+
 void Quotas::clear_strangers() const {
-  for (shm::Shared<std::uint32_t>& link : context_.segment.name_index) link.update(0);
+  for (shm::NameLinks& links : context_.segment.name_index) links.first_in_bucket.update(0);
   const std::vector<ledger::Account>& accounts = context_.books.accounts();
   for (std::uint32_t quota = 0; quota < context_.segment.records.size(); ++quota) {
     if (quota >= accounts.size() || !accounts[quota].is_open())

@@ -51,17 +51,17 @@ bool Quotas::charges_overrun(std::uint32_t quota) const {
   return false;
 }
 
-std::uint32_t Quotas::ruled_parent(std::uint32_t quota) const {
+std::uint32_t Quotas::ruled_parent_in(const Rules& rules, std::uint32_t quota) const {
   do {
     quota = context_.books.account(quota).parent;
-  } while (quota != shm::kNone && rule(quota) == nullptr);
+  } while (quota != shm::kNone && rules.of[quota] == nullptr);
   return quota;
 }
 
 const std::set<std::uint32_t>& Quotas::guaranteed_children(std::uint32_t quota) const {
   static const std::set<std::uint32_t> kNoChildren;
-  const auto found = guaranteed_.find(quota);
-  return found == guaranteed_.end() ? kNoChildren : found->second;
+  const auto found = rules_.guaranteed.find(quota);
+  return found == rules_.guaranteed.end() ? kNoChildren : found->second;
 }
 
 Quotas::Extras Quotas::extras(std::uint32_t quota) const {
@@ -70,49 +70,73 @@ Quotas::Extras Quotas::extras(std::uint32_t quota) const {
 }
 
 std::vector<std::uint32_t> Quotas::by_depth() const {
-  const std::vector<ledger::Account>& accounts = context_.books.accounts();
+  std::array<std::vector<std::uint32_t>, shm::kMaxDepth> at_depth;
+  for (std::uint32_t quota = 0; quota < context_.books.accounts().size(); ++quota) {
+    if (const ledger::Account& account = context_.books.account(quota); account.is_open())
+      at_depth[account.depth].push_back(quota);
+    if (context_.between_steps && quota % 16 == 0) context_.keep_up();
+  }
   std::vector<std::uint32_t> order;
   order.reserve(context_.books.open_quotas());
-  for (unsigned depth = 0; order.size() < context_.books.open_quotas(); ++depth) {
-    for (std::uint32_t quota = 0; quota < accounts.size(); ++quota) {
-      if (accounts[quota].is_open() && accounts[quota].depth == depth) order.push_back(quota);
-    }
-  }
+  for (const std::vector<std::uint32_t>& level : at_depth)
+    order.insert(order.end(), level.begin(), level.end());
   return order;
 }
 
 void Quotas::resolve(std::uint32_t quota) {
-  entries_.reserve(context_.segment.records.size());
-  entries_.resize(context_.books.accounts().size());
-  const std::shared_ptr<const config::Rule> found =
-      context_.config->rule_for(context_.books.account(quota).name);
-  entries_[quota].rule = nullptr;
-  own_rules_.erase(quota);
-  if (!found) return;
-  std::shared_ptr<const config::Rule>& served = rules_in_use_[found];
-  if (!served) served = as_served(found, *context_.config);
-  entries_[quota].rule = served.get();
-  if (const ledger::Override* set = override_for(context_.books.account(quota).name, *served))
-    entries_[quota].rule = &(own_rules_[quota] = overridden(*served, *set));
-  const std::uint32_t parent = ruled_parent(quota);
-  if (parent == shm::kNone) return;
-  if (served->guarantee != 0) guaranteed_[parent].insert(quota);
-  if (found->weight || found->priority) shared_.insert(parent);
+  stages_.resize(context_.books.accounts().size());
+  resolve_in(rules_, *context_.config, quota);
+  if (opened_meanwhile_) opened_meanwhile_->push_back(quota);
 }
 
-void Quotas::forget_rules() {
-  entries_.resize(context_.books.accounts().size());
-  rules_in_use_.clear();
-  guaranteed_.clear();
-  shared_.clear();
+void Quotas::resolve_all(const config::Config& config) {
+  Rules next;
+  next.of.resize(context_.books.accounts().size());
+  stages_.resize(next.of.size());
+  opened_meanwhile_.emplace();
+  std::vector<std::uint32_t> order = by_depth();
+  // The parent of one of those may not be in the list.
+  const absl::flat_hash_set<std::uint32_t> opened(opened_meanwhile_->begin(), opened_meanwhile_->end());
+  for (const std::uint32_t quota : order) {
+    if (!opened.contains(quota)) resolve_in(next, config, quota);
+    context_.keep_up();
+  }
+  for (const std::uint32_t quota : *opened_meanwhile_) resolve_in(next, config, quota);
+  opened_meanwhile_.reset();
+  rules_ = std::move(next);
+}
+
+void Quotas::resolve_in(Rules& rules, const config::Config& config, std::uint32_t quota) const {
+  rules.of.resize(context_.books.accounts().size());
+  const std::string& name = context_.books.account(quota).name;
+  const std::shared_ptr<const config::Rule> found = config.rule_for(name);
+  rules.of[quota] = nullptr;
+  rules.overridden.erase(quota);
+  if (!found) return;
+  std::shared_ptr<const config::Rule>& served = rules.as_served[found];
+  if (!served) served = as_served(found, config);
+  rules.of[quota] = served.get();
+  if (const ledger::Override* set = override_for(name, *served))
+    rules.of[quota] = &(rules.overridden[quota] = overridden(*served, *set));
+  const std::uint32_t parent = ruled_parent_in(rules, quota);
+  if (parent == shm::kNone) return;
+  if (served->guarantee != 0) rules.guaranteed[parent].insert(quota);
+  if (found->weight || found->priority) rules.shared.insert(parent);
+}
+
+void Quotas::record_refill(std::uint32_t quota) const {
+  const config::Rate rate = kind(quota) == shm::Kind::rate ? rule(quota)->rate : config::Rate{};
+  const ledger::RefillSet known = context_.books.refill(quota);
+  if (rate.units != known.units || (rate.units != 0 && rate.period_ms != known.period_ms))
+    context_.recorder.record(ledger::RefillSet{quota, rate.units, rate.period_ms});
 }
 
 void Quotas::set_stage(std::uint32_t quota, Stage stage) {
-  const Stage before = std::exchange(entries_[quota].stage, stage);
+  const Stage before = std::exchange(stages_[quota], stage);
   if (stage == Stage::hidden) {
     extras_.erase(quota);
-    shared_.erase(quota);
-    guaranteed_.erase(quota);
+    rules_.shared.erase(quota);
+    rules_.guaranteed.erase(quota);
   }
   publish(quota);
   if ((before == Stage::hidden) != (stage == Stage::hidden)) set_indexed(quota, stage != Stage::hidden);

@@ -38,11 +38,11 @@ class Quotas {
 
   // Null for a bare prefix, and for a quota that has left the config. A lent rate is a capacity here: its
   // bucket is the lender's. It has the limit and rate of the override in force, and lasts until `resolve`.
-  [[nodiscard]] const config::Rule* rule(std::uint32_t quota) const { return entries_[quota].rule; }
+  [[nodiscard]] const config::Rule* rule(std::uint32_t quota) const { return rules_.of[quota]; }
   [[nodiscard]] shm::Kind kind(std::uint32_t quota) const {
     return rule(quota) == nullptr ? shm::Kind::none : static_cast<shm::Kind>(rule(quota)->kind);
   }
-  [[nodiscard]] Stage stage(std::uint32_t quota) const { return entries_[quota].stage; }
+  [[nodiscard]] Stage stage(std::uint32_t quota) const { return stages_[quota]; }
   // These three need a rule.
   [[nodiscard]] std::uint64_t limit(std::uint32_t quota) const { return rule(quota)->limit; }
   [[nodiscard]] shm::Item item(std::uint32_t quota, std::uint64_t amount) const;
@@ -50,17 +50,21 @@ class Quotas {
   // Null if there is none.
   [[nodiscard]] const ledger::Override* override_for(std::string_view name, const config::Rule& rule) const;
   // The nearest prefix that has a rule, or kNone.
-  [[nodiscard]] std::uint32_t ruled_parent(std::uint32_t quota) const;
-  [[nodiscard]] bool is_shared(std::uint32_t quota) const { return shared_.contains(quota); }
+  [[nodiscard]] std::uint32_t ruled_parent(std::uint32_t quota) const {
+    return ruled_parent_in(rules_, quota);
+  }
+  [[nodiscard]] bool is_shared(std::uint32_t quota) const { return rules_.shared.contains(quota); }
   [[nodiscard]] const std::set<std::uint32_t>& guaranteed_children(std::uint32_t quota) const;
   [[nodiscard]] Extras extras(std::uint32_t quota) const;
   // Each open quota, parents first.
   [[nodiscard]] std::vector<std::uint32_t> by_depth() const;
 
-  // Looks the rule up in the present config and overrides. Parents first; after a new config, `forget_rules`
-  // and then all.
+  // Looks the rule up in the present config and overrides, after its parent's.
   void resolve(std::uint32_t quota);
-  void forget_rules();
+  // Looks all rules up in this config. The old ones stand until it returns.
+  void resolve_all(const config::Config& config);
+  // Tells the books how fast its bucket refills, if they have another figure.
+  void record_refill(std::uint32_t quota) const;
 
   // Sets a hidden record's counters and version, for a new name or a new segment.
   void reset_record(std::uint32_t quota, std::uint64_t version, std::uint64_t bucket_owed) const;
@@ -74,6 +78,8 @@ class Quotas {
   void fence_path(std::uint32_t quota) const;
   // Empties the name index and every record that the books do not have, in a segment that a daemon left.
   void clear_strangers() const;
+  // After the table has grown from that many records, and before clients are told.
+  void spread_index(std::uint32_t old_records) const;
 
   // For a change to `committed` that is in the books and has yet to reach the counter.
   void counter_must_follow(std::uint32_t quota);
@@ -82,11 +88,17 @@ class Quotas {
   [[nodiscard]] bool counter_lags(std::uint32_t quota) const { return recount_.has(quota); }
 
  private:
-  struct [[gnu::packed]] Entry {  // there is one for each quota
-    const config::Rule* rule = nullptr;
-    Stage stage = Stage::hidden;
+  // All that follows from one config.
+  struct Rules {
+    std::vector<const config::Rule*> of;
+    absl::flat_hash_map<std::shared_ptr<const config::Rule>, std::shared_ptr<const config::Rule>> as_served;
+    std::map<std::uint32_t, config::Rule> overridden;
+    absl::flat_hash_map<std::uint32_t, std::set<std::uint32_t>> guaranteed;
+    absl::flat_hash_set<std::uint32_t> shared;
   };
 
+  void resolve_in(Rules& rules, const config::Config& config, std::uint32_t quota) const;
+  [[nodiscard]] std::uint32_t ruled_parent_in(const Rules& rules, std::uint32_t quota) const;
   [[nodiscard]] shm::Route route(std::uint32_t quota) const;
   [[nodiscard]] std::optional<std::uint64_t> open_to(std::uint32_t quota, shm::Route route,
                                                      std::uint64_t limit) const;
@@ -100,14 +112,11 @@ class Quotas {
   Context& context_;
   Counters& counters_;
   Recount& recount_;
-  std::vector<Entry> entries_;
-  absl::flat_hash_map<std::shared_ptr<const config::Rule>, std::shared_ptr<const config::Rule>>
-      rules_in_use_;                                 // and as served
-  std::map<std::uint32_t, config::Rule> own_rules_;  // of the quotas that differ from the config
+  Rules rules_;
+  std::vector<Stage> stages_;
+  std::optional<std::vector<std::uint32_t>> opened_meanwhile_;  // during `resolve_all`
   mutable absl::flat_hash_map<std::string, std::uint64_t> homes_;
   absl::flat_hash_map<std::uint32_t, Extras> extras_;
-  absl::flat_hash_map<std::uint32_t, std::set<std::uint32_t>> guaranteed_;
-  absl::flat_hash_set<std::uint32_t> shared_;
   std::set<std::string, std::less<>> suspended_;
 };
 

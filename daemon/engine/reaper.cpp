@@ -4,15 +4,21 @@
 
 namespace allot::engine {
 
-Reaper::Reaper(Context& context, Lanes& lanes)
-    : context_(context), lanes_(lanes), earliest_in_block_(context.segment.slot_pool.blocks.size(), kNever) {
+Reaper::Reaper(Context& context, Lanes& lanes) : context_(context), lanes_(lanes) {
+  fit();
   for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
-    if (context.books.hold(slot) != nullptr) watch(slot);
+    if (const ledger::Hold* hold = context.books.hold(slot))
+      on_reserve(slot, hold->deadline_ms, hold->bound_session);
   }
 }
 
+void Reaper::fit() {
+  earliest_in_block_.resize(context_.segment.slot_pool.blocks.size(), kNever);
+  block_has_bound_.resize(earliest_in_block_.size());
+}
+
 void Reaper::restore() {
-  bound_slots_.clear();  // sessions belong to a segment
+  bound_.clear();  // sessions belong to a segment
   for (std::uint32_t index = 0; index < context_.books.slots_seen(); ++index) {
     const ledger::Hold* hold = context_.books.hold(index);
     if (hold == nullptr) continue;
@@ -21,44 +27,42 @@ void Reaper::restore() {
     slot.stamp.put(shm::SlotStamp::of(hold->created_ms, hold->items.size()).bits);
     for (unsigned at = 0; const ledger::Item& item : hold->items) {
       context_.segment.item_of(index, at++).store({item.quota, {item.shape}, item.amount});
+      for_each_level(context_.books, {item.quota, {item.shape}},
+                     [&](std::uint32_t quota, unsigned, shm::Kind) {
+                       context_.segment.records[quota].cover_deadline(hold->deadline_ms);
+                     });
     }
   }
 }
 
-void Reaper::watch(std::uint32_t slot) {
-  const ledger::Hold& hold = *context_.books.hold(slot);
-  if (hold.bound_session != 0) bound_slots_[hold.bound_session].insert(slot);
-  std::uint64_t& earliest = earliest_in_block_[slot / shm::kBlockSize];
-  earliest = std::min(earliest, due_ms(hold));
-  earliest_ = std::min(earliest_, earliest);
-}
-
-void Reaper::unwatch(std::uint32_t slot) {
-  const std::uint32_t session = context_.books.hold(slot)->bound_session;
-  const auto bound = session == 0 ? bound_slots_.end() : bound_slots_.find(session);
-  if (bound == bound_slots_.end()) return;
-  bound->second.erase(slot);
-  if (!bound->second.empty()) return;
-  bound_slots_.erase(bound);
-  dead_sessions_.erase(session);
+void Reaper::on_bound(std::uint32_t slot, std::uint32_t session) {
+  Session& owner = bound_[session];
+  ++owner.holds;
+  block_has_bound_[slot / shm::kBlockSize] = true;
+  if (owner.is_dead) look_by(slot, 0);
 }
 
 std::uint64_t Reaper::due_ms(const ledger::Hold& hold) const {
-  return hold.bound_session != 0 && dead_sessions_.contains(hold.bound_session) ? 0 : hold.deadline_ms;
+  return hold.bound_session != 0 && bound_.at(hold.bound_session).is_dead ? 0 : hold.deadline_ms;
 }
 
 void Reaper::check_bound_sessions() {
   constexpr std::size_t kChecksAtOnce = 16;
-  std::vector<std::uint32_t> orphans;
-  for (std::size_t left = std::min(kChecksAtOnce, bound_slots_.size()); left > 0; --left) {
-    const auto next = bound_slots_.lower_bound(next_session_);
-    const auto& [session, slots] = next == bound_slots_.end() ? *bound_slots_.begin() : *next;
+  bool any_died = false;
+  for (std::size_t left = std::min(kChecksAtOnce, bound_.size()); left > 0; --left) {
+    auto next = bound_.lower_bound(next_session_);
+    if (next == bound_.end()) next = bound_.begin();
+    auto& [session, owner] = *next;
     next_session_ = session + 1;
-    if (dead_sessions_.contains(session) || context_.host.session_lives(session)) continue;
-    dead_sessions_.insert(session);
-    orphans.insert(orphans.end(), slots.begin(), slots.end());
+    if (owner.holds == 0) {
+      bound_.erase(next);
+    } else if (!owner.is_dead && !context_.host.session_lives(session)) {
+      any_died = owner.is_dead = true;
+    }
   }
-  for (const std::uint32_t slot : orphans) watch(slot);
+  for (std::uint32_t block = 0; any_died && block < block_has_bound_.size(); ++block) {
+    if (block_has_bound_[block]) look_by(block * shm::kBlockSize, 0);
+  }
 }
 
 bool Reaper::run() {
@@ -74,11 +78,13 @@ bool Reaper::run() {
   }
   if (!stopped) earliest_ = earliest;
   check_suspects();
-  return stopped;
+  return stopped && budget_ < kExpiriesPerRound / 2;
 }
 
 bool Reaper::reap_block(std::uint32_t block) {
-  if (budget_ < shm::kBlockSize) return false;
+  constexpr unsigned kCostOfALook = 8;  // in expiries
+  if (budget_ < shm::kBlockSize + kCostOfALook) return false;
+  budget_ -= kCostOfALook;
   std::uint64_t earliest = kNever;
   for (std::uint32_t slot = block * shm::kBlockSize; slot < (block + 1) * shm::kBlockSize; ++slot) {
     const ledger::Hold* hold = context_.books.hold(slot);

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <absl/container/btree_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include "daemon/engine/lanes.hpp"
 #include "shm/journal.hpp"
@@ -22,12 +21,19 @@ class Reaper {
   // Once the daemon's lane has been drained and reclaimed.
   void take_lane() { journal_.emplace(context_.segment, shm::kDaemonLane, shm::Holder{}); }
 
-  // After a hold was booked, or its deadline moved.
-  void watch(std::uint32_t slot);
-  // Before its ending is booked.
-  void unwatch(std::uint32_t slot);
+  void on_reserve(std::uint32_t slot, std::uint64_t deadline_ms, std::uint32_t bound_session) {
+    if (bound_session != 0) on_bound(slot, bound_session);
+    look_by(slot, deadline_ms);
+  }
+  // After its deadline has moved.
+  void watch(std::uint32_t slot) { look_by(slot, due_ms(*context_.books.hold(slot))); }
+  void on_ending(const ledger::Hold& hold) {
+    if (hold.bound_session != 0) --bound_[hold.bound_session].holds;
+  }
+  // After the table of slots has grown.
+  void fit();
 
-  // Expires a bounded number, and returns whether more are due.
+  // Expires a bounded number, and returns whether more can be at once.
   bool run();
   // Marks the holds that are bound to a process that has ended.
   void check_bound_sessions();
@@ -43,6 +49,17 @@ class Reaper {
     bool was_extended;
   };
 
+  struct Session {
+    std::size_t holds = 0;
+    bool is_dead = false;
+  };
+
+  void look_by(std::uint32_t slot, std::uint64_t time_ms) {
+    std::uint64_t& earliest = earliest_in_block_[slot / shm::kBlockSize];
+    earliest = std::min(earliest, time_ms);
+    earliest_ = std::min(earliest_, time_ms);
+  }
+  void on_bound(std::uint32_t slot, std::uint32_t session);
   [[nodiscard]] std::uint64_t due_ms(const ledger::Hold& hold) const;
   bool reap_block(std::uint32_t block);
   bool expire(std::uint32_t slot, const ledger::Hold& hold);
@@ -54,8 +71,8 @@ class Reaper {
   std::vector<std::uint64_t> earliest_in_block_;
   std::uint64_t earliest_ = kNever;
   unsigned budget_ = 0;
-  absl::btree_map<std::uint32_t, absl::flat_hash_set<std::uint32_t>> bound_slots_;  // by session
-  absl::flat_hash_set<std::uint32_t> dead_sessions_;
+  absl::btree_map<std::uint32_t, Session> bound_;
+  std::vector<bool> block_has_bound_;
   std::uint32_t next_session_ = 0;
   std::vector<Suspect> suspects_;
   std::uint64_t lag_ms_ = 0;

@@ -1,9 +1,5 @@
 #include "daemon/engine/recorder.hpp"
 
-#include <malloc.h>
-
-#include "ledger/books/checkpoint.hpp"
-
 namespace allot::engine {
 namespace {
 
@@ -11,6 +7,11 @@ constexpr std::size_t kLargeFrameBytes = 1 << 20;
 constexpr std::uint64_t kMaxQueuedBytes = 8 << 20;
 constexpr std::uint64_t kMaxLagMs = 10'000;
 constexpr std::uint64_t kRetryFullDiskMs = 100;
+#ifdef ALLOT_SIMULATION
+constexpr std::size_t kCheckpointedPerRound = 4;  // so that the books change meanwhile
+#else
+constexpr std::size_t kCheckpointedPerRound = 8192;
+#endif
 
 }  // namespace
 
@@ -23,25 +24,18 @@ Recorder::Recorder(log::Disk& disk, const std::string& directory, log::NewLog ne
     if (frame.kind != log::FrameKind::data) checkpoint_bytes_ += frame.payload.size();
   };
   log::Recovered recovered = log::recover(disk, directory, replay, new_log);
+  books_.restart_counts();
   frame_time_ms_ = time_ms_;
   torn_tail_ = std::move(recovered.torn_tail);
   writer_.emplace(disk, std::move(recovered.state));
 }
 
-void Recorder::record_keyed(const ledger::Settled& pair, const ledger::KeyUse& key) {
-  books_.apply(
-      ledger::KeyRestored{key, pair.id, pair.id.created_ms + pair.ttl_ms, pair.ending, pair.ended_ms});
-  encoder_.add(ledger::Reserved{pair.id, pair.ttl_ms, {pair.item}, key, 0});
-  ledger::Ended ended{pair.id.slot, pair.ending, pair.ended_ms};
-  if (pair.ending == ledger::Ending::committed) ended.used.push_back(pair.used);
-  encoder_.add(ended);
-}
-
 void Recorder::end_frame() {
   if (!encoder_.empty()) {
     const auto sealed = keys_ ? ledger::seal_payload(*keys_, encoder_.payload()) : std::vector<std::byte>();
-    const log::Position end =
-        writer_->append(keys_ ? log::Bytes(sealed) : encoder_.payload(), static_cast<std::int64_t>(time_ms_));
+    const log::Bytes payload = keys_ ? log::Bytes(sealed) : encoder_.payload();
+    const log::Position end = writer_->append(payload, static_cast<std::int64_t>(time_ms_));
+    if (checkpoint_) checkpoint_->add_frame(payload);
     encoder_.clear();
     frame_time_ms_ = time_ms_;
     unsynced_.push_back({end, time_ms_});
@@ -69,17 +63,20 @@ void Recorder::end_round(const config::LedgerSettings& settings) {
     retried_ms_ = time_ms_;
     writer_->retry();
   }
+  if (has_room()) rotate_if_due(settings);
+}
+
+void Recorder::rotate_if_due(const config::LedgerSettings& settings) {
   // A file holds at least twice its checkpoint in events, so that large books do not crowd them out.
-  if (writer_->file_bytes() > checkpoint_bytes_ + std::max(settings.file_bytes, 2 * checkpoint_bytes_) &&
-      has_room()) {
-    malloc_trim(0);  // a checkpoint is the peak of the daemon's memory
-    auto checkpoint = ledger::encode_checkpoint(books_);
-    for (auto& part : checkpoint) {
-      if (keys_) part = ledger::seal_payload(*keys_, part);
-    }
-    writer_->rotate(std::move(checkpoint), static_cast<std::int64_t>(time_ms_));
-    checkpoint_bytes_ = writer_->file_bytes();
-  }
+  if (!checkpoint_ &&
+      writer_->file_bytes() > checkpoint_bytes_ + std::max(settings.file_bytes, 2 * checkpoint_bytes_))
+    checkpoint_.emplace(books_, keys_);
+  std::optional<log::Checkpoint> whole =
+      checkpoint_ ? checkpoint_->advance(kCheckpointedPerRound) : std::nullopt;
+  if (!whole) return;
+  checkpoint_.reset();
+  writer_->rotate(std::move(*whole), static_cast<std::int64_t>(time_ms_));
+  checkpoint_bytes_ = writer_->file_bytes();
 }
 
 bool Recorder::poll() {

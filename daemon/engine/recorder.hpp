@@ -6,9 +6,7 @@
 #include <optional>
 
 #include "daemon/config/settings.hpp"
-#include "ledger/books/books.hpp"
-#include "ledger/books/encoder.hpp"
-#include "ledger/books/sealing.hpp"
+#include "ledger/books/checkpoint.hpp"
 #include "ledger/log/reader.hpp"
 #include "ledger/log/writer.hpp"
 
@@ -25,19 +23,12 @@ class Recorder {
     books_.apply(event, time_ms_);
     encoder_.add(event);
   }
-  // For Reserved and Ended, which are worth not wrapping.
+  // For Reserved, Ended and Consumed, which are worth not wrapping.
   template <class Frequent>
   [[gnu::always_inline]] void record_frequent(const Frequent& event) {
     books_.apply(event);
     encoder_.add(event);
   }
-  // For Settled events of one item: each is added to the run, and their sum is then booked.
-  [[gnu::always_inline]] ledger::Encoder::Run start_run(std::size_t most_events) {
-    return {encoder_, most_events};
-  }
-  // One of them that has a key, in place of the run. It is written as its reserve and its ending.
-  void record_keyed(const ledger::Settled& pair, const ledger::KeyUse& key);
-  void book_run(const ledger::Settled& sum) { books_.apply(sum); }
 
   // Each runs from `poll`, once all that has been recorded so far is that far.
   void after_write(Callback callback) { unplaced_.push_back({false, std::move(callback)}); }
@@ -55,6 +46,7 @@ class Recorder {
 
   void advance_to(std::uint64_t time_ms) { time_ms_ = std::max(time_ms_, time_ms); }
   void take_touched(std::vector<std::uint32_t>& into) { books_.take_touched(into); }
+  void set_watched(std::uint32_t quota, bool watched) { books_.set_watched(quota, watched); }
 
   [[nodiscard]] const ledger::Books& books() const { return books_; }
   // Of what has been written so far.
@@ -68,6 +60,7 @@ class Recorder {
   // False while the disk is full, has failed or is far behind; nothing more should be recorded then.
   [[nodiscard]] bool has_room() const;
   [[nodiscard]] bool awaited() const { return !unplaced_.empty() || !on_write_.empty() || !on_sync_.empty(); }
+  [[nodiscard]] bool is_building_checkpoint() const { return checkpoint_.has_value(); }
   // The age of the oldest event that is not durable.
   [[nodiscard]] std::uint64_t lag_ms() const {
     return unsynced_.empty() ? 0 : time_ms_ - unsynced_.front().time_ms;
@@ -89,12 +82,14 @@ class Recorder {
 
   static bool run_due(std::deque<Waiting>& waiting, log::Position reached);
   void request_sync();
+  void rotate_if_due(const config::LedgerSettings& settings);
 
   log::Disk& disk_;
   std::string directory_;
   ledger::Keys keys_;
   ledger::Books books_;
   ledger::Encoder encoder_;
+  std::optional<ledger::CheckpointBuilder> checkpoint_;
   std::optional<log::Writer> writer_;
   std::optional<log::TornTail> torn_tail_;
   std::vector<Unplaced> unplaced_;

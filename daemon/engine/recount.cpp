@@ -5,7 +5,7 @@
 namespace allot::engine {
 namespace {
 
-constexpr std::size_t kCutsAtOnce = 16'384;
+constexpr std::size_t kCutsAtOnce = 8192;
 constexpr unsigned kRepairAttempts = 1000;
 
 // Where a step is booked: at the version that it noted, and in a takeover no later than the fence.
@@ -15,16 +15,18 @@ shm::Note booked_at(shm::Note note, std::uint32_t counter, const Fences& fences)
   return note.noted() && note.at_or_before(fence->second) ? note : fence->second;
 }
 
-std::int64_t shortfall(std::uint64_t wanted, std::uint64_t field) {
-  return static_cast<std::int64_t>(wanted - field);
+// A surplus of up to `kept` is left where it is.
+std::int64_t shortfall(std::uint64_t wanted, std::uint64_t field, std::uint64_t kept) {
+  return static_cast<std::int64_t>(wanted - field + std::min(saturating_sub(field, wanted), kept));
 }
 
 }  // namespace
 
 Recount::Recount(Context& context, Lanes& lanes, Counters& counters)
-    : context_(context), lanes_(lanes), counters_(counters), queued_for_(context.segment.records.size()) {}
+    : context_(context), lanes_(lanes), counters_(counters) {}
 
 void Recount::request(std::uint32_t quota, Why why) {
+  if (quota >= queued_for_.size()) queued_for_.resize(context_.segment.records.size());
   if (queued_for_[quota] == Why{}) {
     queue_.push_back(quota);
     ++requested_;
@@ -67,37 +69,41 @@ void Recount::cut() {
     for (const std::uint32_t shard : counters_.shards_of(quota)) cut_counter(shard, 0);
   }
   barrier_ = lanes_.barrier();
+  open_at_cut_.assign(lanes_.used(), 0);
+  for (const LaneMark& mark : barrier_) open_at_cut_[mark.lane] = mark.position;
   phase_ = Phase::summing;
 }
 
 void Recount::count(const Operation& operation, bool won, const Fences& fences) {
   for (const Leg& leg : operation.legs()) {
-    if (context_.books.fits(booked(leg.item)))
-      count(leg, operation.head.kind() == shm::EntryKind::reserve, won, fences);
+    if (context_.books.fits(booked(leg.item))) count(leg, operation.head.kind(), won, fences);
   }
 }
 
 // An operation that won is booked whole. One that lost books a take only where it noted the give-back.
-void Recount::count(const Leg& leg, bool is_reserve, bool won, const Fences& fences) {
-  const std::uint64_t take = is_reserve ? leg.item.amount : leg.excess();
+void Recount::count(const Leg& leg, shm::EntryKind entry, bool won, const Fences& fences) {
+  const bool is_ending = entry == shm::EntryKind::ending;
+  const bool consumes = entry == shm::EntryKind::consume;
+  const std::uint64_t take = is_ending ? leg.excess() : leg.item.amount;
   for_each_level(context_.books, leg.item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
     const std::uint32_t counter = counters_.used_by(leg.item, quota);
     const auto found = cut_of_.find(counter);
-    if (found == cut_of_.end() || !shm::is_counted(kind)) return;
+    if (found == cut_of_.end() || !shm::is_counted(kind) || (consumes && kind != shm::Kind::capacity)) return;
     Cut& cut = cuts_[found->second];
     if (cut.quota != quota) return;  // the shard has changed hands since the cut
     if (!fences.empty() && quota != leg.item.quota && shm::in_place(shm::Safeguard::children_first))
-      cut.unsettled_below += leg.item.amount + leg.excess();
-    const std::uint64_t notes = leg.notes[depth].peek();
+      (consumes ? cut.committed_below : cut.reserved_below) += leg.item.amount + leg.excess();
+    const std::uint64_t notes = leg.notes[leg.item.shape.steps_above(depth)].peek();
     const shm::Note taken{static_cast<std::uint32_t>(notes)};
     const shm::Note returned{static_cast<std::uint32_t>(notes >> 32)};
     if (!won && !returned.noted()) return;
     const auto before_cut = [&](shm::Note note) {
       return booked_at(note, counter, fences).at_or_before(shm::Note::of(cut.word.version()));
     };
-    if (before_cut(taken)) cut.reserved += take;
-    if ((won && is_reserve) || !before_cut(returned)) return;
-    cut.reserved -= won ? leg.item.amount + take : take;
+    std::uint64_t& taken_into = consumes ? cut.committed : cut.reserved;
+    if (before_cut(taken)) taken_into += take;
+    if ((won && !is_ending) || !before_cut(returned)) return;
+    taken_into -= won ? leg.item.amount + take : take;
     if (won && kind == shm::Kind::capacity) cut.committed += leg.used;
   });
 }
@@ -142,10 +148,8 @@ void Recount::show_window(const Cut& cut) const {
 void Recount::repair(const Cut& cut) {
   const ledger::Account& account = context_.books.account(cut.quota);
   const auto wanted = shm::Counter::capped(cut.committed, cut.reserved, 0);
-  const std::int64_t committed = shortfall(wanted.committed(), cut.word.committed());
-  std::int64_t reserved = shortfall(wanted.reserved(), cut.word.reserved());
-  if (reserved < 0)
-    reserved += static_cast<std::int64_t>(std::min<std::uint64_t>(-reserved, cut.unsettled_below));
+  const std::int64_t committed = shortfall(wanted.committed(), cut.word.committed(), cut.committed_below);
+  const std::int64_t reserved = shortfall(wanted.reserved(), cut.word.reserved(), cut.reserved_below);
   if ((committed == 0 && reserved == 0) || !account.is_open() || account.serial != cut.serial) return;
   shm::Record& record = counters_.record(cut.counter);
   for (unsigned attempt = 0; attempt < kRepairAttempts; ++attempt) {

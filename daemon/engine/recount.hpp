@@ -33,16 +33,21 @@ class Recount {
   void request(std::uint32_t quota, Why why);
   // Runs `callback` once all that has been requested so far has been repaired.
   void after_repair(Recorder::Callback callback) { callbacks_.emplace_back(requested_, std::move(callback)); }
+  // Best just after a drain, when few operations are left to sum.
   void run();
 
-  // While it is, each operation that is booked must be shown to `count`.
-  [[nodiscard]] bool summing() const { return phase_ == Phase::summing; }
+  // Whether the operation must be shown to `count` as it is booked. One that was opened after the cut has no
+  // step at or below it.
+  [[nodiscard]] bool needs(const Operation& operation, const Fences& fences) const {
+    return phase_ == Phase::summing &&
+           (!fences.empty() ||
+            (operation.lane < open_at_cut_.size() && operation.number <= open_at_cut_[operation.lane]));
+  }
   [[nodiscard]] bool busy() const { return phase_ != Phase::idle || !queue_.empty() || !callbacks_.empty(); }
   [[nodiscard]] bool has(std::uint32_t quota) const {
-    return queued_for_[quota] != Why{} || cut_of_.contains(quota);
+    return (quota < queued_for_.size() && queued_for_[quota] != Why{}) || cut_of_.contains(quota);
   }
   void count(const Operation& operation, bool won, const Fences& fences);
-  void count(const Leg& leg, bool is_reserve, bool won, const Fences& fences);
 
   // Hands over the quotas whose counters were changed since the last call.
   std::vector<std::uint32_t> take_repaired() { return std::exchange(repaired_, {}); }
@@ -61,10 +66,12 @@ class Recount {
     std::int64_t window_end_wall_ms;
     // Of operations taken over since the cut. A child may show these units until the next recount, and so
     // seem to be using its guarantee; the parent keeps them until then.
-    std::uint64_t unsettled_below = 0;
+    std::uint64_t reserved_below = 0;
+    std::uint64_t committed_below = 0;
   };
 
   void cut();
+  void count(const Leg& leg, shm::EntryKind entry, bool won, const Fences& fences);
   static void share_out_committed(std::span<Cut> group);
   void repair_all();
   void repair(const Cut& cut);
@@ -79,6 +86,7 @@ class Recount {
   std::vector<Cut> cuts_;
   absl::flat_hash_map<std::uint32_t, std::uint32_t> cut_of_;
   Barrier barrier_;
+  std::vector<std::uint64_t> open_at_cut_;  // by lane
   std::uint64_t requested_ = 0;
   std::uint64_t finished_ = 0;
   std::deque<std::pair<std::uint64_t, Recorder::Callback>> callbacks_;

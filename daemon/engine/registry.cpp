@@ -38,8 +38,10 @@ std::size_t records_to_open(const Context& context, const std::vector<std::strin
 
 }  // namespace
 
-Registry::Registry(Context& context, Activity& activity, Quotas& quotas, Windows& windows, Headroom& headroom)
+Registry::Registry(Context& context, Growth& growth, Activity& activity, Quotas& quotas, Windows& windows,
+                   Headroom& headroom)
     : context_(context),
+      growth_(growth),
       activity_(activity),
       quotas_(quotas),
       windows_(windows),
@@ -59,8 +61,9 @@ Registry::Opened Registry::open(std::string_view name) {
     return {shm::Verdict::ok, *known};
   }
   if (config::name_problem(name)) return {shm::Verdict::bad_name};
-  if (!context_.config->rule_for(name)) return {shm::Verdict::unknown_quota};
-  if (records_to_open(context_, guaranteed_tails_, name) > free_records()) {
+  const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(name);
+  if (!rule) return {shm::Verdict::unknown_quota};
+  if (!make_room(*rule, records_to_open(context_, guaranteed_tails_, name))) {
     shortage_ = true;
     return {shm::Verdict::no_record};
   }
@@ -76,6 +79,28 @@ Registry::Opened Registry::open(std::string_view name) {
   });
   for (const std::string& prefix : added) open_guaranteed_below(prefix);
   return {shm::Verdict::ok, quota};
+}
+
+// Of the table's last eighth, no template takes more than it leaves. So a flood of names under one stops with
+// a sixteenth of the table left for the others.
+bool Registry::make_room(const config::Rule& rule, std::size_t records) {
+  const std::size_t free = free_records();
+  if (records > free) return false;
+  // A guarantee has been counted with its parent.
+  if (has_several_templates_ && rule.is_template && rule.guarantee == 0) {
+    if (free > growth_.capacity(kQuotaTable) / 8) {
+      if (!taken_of_the_last_.empty()) taken_of_the_last_.clear();
+    } else if (std::size_t& taken = taken_of_the_last_[rule.name]; taken < free) {
+      taken += records;
+    } else {
+      return false;
+    }
+  }
+  const std::uint32_t before = growth_.extent(kQuotaTable);
+  const bool fits = growth_.grow(kQuotaTable, next_unused_ + saturating_sub(records, free_.size()));
+  quotas_.spread_index(before);
+  growth_.publish();
+  return fits;
 }
 
 std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
@@ -106,6 +131,9 @@ void Registry::open_guaranteed_below(const std::string& parent) {
 }
 
 void Registry::evict(std::uint32_t quota) {
+  if (const config::Rule* rule = quotas_.rule(quota);
+      rule != nullptr && taken_of_the_last_.contains(rule->name))
+    taken_of_the_last_[rule->name] = saturating_sub(taken_of_the_last_[rule->name], 1);
   quotas_.set_stage(quota, Quotas::Stage::hidden);
   if (!shm::in_place(shm::Safeguard::shards_outlive_eviction)) quotas_.drop_shards(quota);
   context_.recorder.record(ledger::QuotaEvicted{quota});
@@ -119,19 +147,22 @@ void Registry::evict(std::uint32_t quota) {
 }
 
 void Registry::adopt(std::uint32_t quota) {
+  quotas_.record_refill(quota);
   windows_.adopt(quota);
   headroom_.review(quota);
 }
 
-void Registry::resolve_all() {
+void Registry::resolve_all(std::shared_ptr<const config::Config> config) {
+  quotas_.resolve_all(*config);
+  context_.config = std::move(config);
+  has_several_templates_ =
+      std::ranges::count_if(context_.config->rules.all(), &config::Rule::is_template) > 1;
   std::set<std::string> tails;
   for (const auto& rule : context_.config->rules.all()) {
     if (rule->guarantee != 0 && rule->is_template)
       tails.insert(rule->name.substr(rule->name.rfind("*/") + 1));
   }
   guaranteed_tails_.assign(tails.begin(), tails.end());
-  quotas_.forget_rules();
-  for (const std::uint32_t quota : quotas_.by_depth()) quotas_.resolve(quota);
 }
 
 void Registry::apply_config() {
@@ -140,16 +171,16 @@ void Registry::apply_config() {
   for (const std::uint32_t quota : order) {
     adopt(quota);
     quotas_.publish(quota);
-    context_.recorder.end_frame_if_large();
+    context_.keep_up();
   }
   for (const std::string& name : context_.config->exact_names()) {
     open(name);
-    context_.recorder.end_frame_if_large();
+    context_.keep_up();
   }
   if (guaranteed_tails_.empty()) return;
   for (const std::uint32_t quota : order) {
     open_guaranteed_below(context_.books.account(quota).name);
-    context_.recorder.end_frame_if_large();
+    context_.keep_up();
   }
 }
 
@@ -160,13 +191,13 @@ void Registry::seed_from_children(const std::vector<std::uint32_t>& order) {
   };
   absl::flat_hash_map<std::uint32_t, std::uint64_t> below;
   for (auto quota = order.rbegin(); quota != order.rend(); ++quota) {
+    context_.keep_up();
     if (!lasts(*quota)) continue;
     const ledger::Account& account = context_.books.account(*quota);
     if (const auto sum = below.find(*quota);
         sum != below.end() && Windows::is_newly_ruled(account) && sum->second > account.committed) {
       context_.recorder.record(ledger::Adjusted{
           *quota, static_cast<std::int64_t>(sum->second - account.committed), ledger::Cause::reload});
-      context_.recorder.end_frame_if_large();
       quotas_.counter_must_follow(*quota);
     }
     const std::uint32_t parent = quotas_.ruled_parent(*quota);
@@ -181,12 +212,14 @@ std::optional<std::string> Registry::lack_of_records(const config::Config& confi
       if (!context_.books.find(prefix)) missing.emplace(prefix);
     });
   }
-  const std::size_t free =
-      free_records() + saturating_sub(config.segment.max_quotas, context_.segment.records.size());
+  const std::uint64_t by_memory = growth_.capacity_under(config.segment, kQuotaTable);
+  const std::uint64_t most =
+      std::max<std::uint64_t>(std::min<std::uint64_t>(config.segment.max_quotas, by_memory), next_unused_);
+  const std::size_t free = free_.size() + most - next_unused_;
   if (missing.size() <= free) return std::nullopt;
-  return fmt::format(
-      "the config's quotas need {} more records and {} are free; raise max_quotas in [segment]",
-      missing.size(), free);
+  return fmt::format("the config's quotas need {} more records and {} are free; raise {} in [segment]",
+                     missing.size(), free,
+                     by_memory < config.segment.max_quotas ? "max_memory" : "max_quotas");
 }
 
 std::uint64_t Registry::version_floor() const { return context_.books.cursor(kVersionFloor); }

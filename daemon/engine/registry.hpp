@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/engine/activity.hpp"
+#include "daemon/engine/growth.hpp"
 #include "daemon/engine/headroom.hpp"
 
 namespace allot::engine {
@@ -16,21 +17,22 @@ class Registry {
     std::uint32_t quota = shm::kNone;
   };
 
-  Registry(Context& context, Activity& activity, Quotas& quotas, Windows& windows, Headroom& headroom);
+  Registry(Context& context, Growth& growth, Activity& activity, Quotas& quotas, Windows& windows,
+           Headroom& headroom);
 
   // Its record can be reached once all that has been recorded so far is written.
   Opened open(std::string_view name);
   void evict(std::uint32_t quota);
 
-  // Gives every open quota its rule in the present config, writing nothing to the segment.
-  void resolve_all();
+  // Gives every open quota its rule in the config, which is then the present one. Nothing is published yet.
+  void resolve_all(std::shared_ptr<const config::Config> config);
   // Opens the config's named quotas and publishes every rule.
   void apply_config();
 
   // Why the config's named quotas would not fit, even in a segment of its size.
   [[nodiscard]] std::optional<std::string> lack_of_records(const config::Config& config) const;
   [[nodiscard]] std::size_t free_records() const {
-    return free_.size() + context_.segment.records.size() - next_unused_;
+    return free_.size() + growth_.capacity(kQuotaTable) - next_unused_;
   }
   // Whether a name has been refused for want of a record since the last call.
   bool take_shortage() { return std::exchange(shortage_, false); }
@@ -40,12 +42,14 @@ class Registry {
   void raise_version_floor(std::uint64_t version);
 
  private:
+  bool make_room(const config::Rule& rule, std::size_t records);
   std::uint32_t add(std::string_view name, std::uint32_t parent);
   void open_guaranteed_below(const std::string& parent);
   void adopt(std::uint32_t quota);
   void seed_from_children(const std::vector<std::uint32_t>& order);
 
   Context& context_;
+  Growth& growth_;
   Activity& activity_;
   Quotas& quotas_;
   Windows& windows_;
@@ -55,6 +59,9 @@ class Registry {
   std::uint32_t next_serial_;
   bool shortage_ = false;
   std::vector<std::string> guaranteed_tails_;
+  bool has_several_templates_ = false;
+  // By template, since the table was last less than nearly full.
+  absl::flat_hash_map<std::string, std::size_t> taken_of_the_last_;
 };
 
 }  // namespace allot::engine

@@ -5,8 +5,13 @@
 
 namespace allot::engine {
 
-// What the config asks for, grown where the books have something in use beyond it.
-shm::Geometry geometry_for(const config::Config& config, const ledger::Books& books);
+// The memory that a segment is laid out for. It follows nothing that changes from one start to the next.
+std::uint64_t memory_planned_for(const config::SegmentSettings& settings, std::uint64_t default_memory);
+// How far the books reach into the tables of quotas and slots.
+shm::Extents extents_in_use(const ledger::Books& books);
+// What the config allows, and more where the books have something in use beyond it.
+shm::Geometry geometry_for(const config::Config& config, const ledger::Books& books,
+                           std::uint64_t default_memory);
 
 shm::Identity new_identity(const config::Config& config, const ledger::Books& books, Host& host);
 

@@ -39,7 +39,6 @@ void Sessions::reclaim() {
     // Written, because the next owner publishes past an entry that its first owner left open.
     if (lane.open.load() != position || lanes_.written(index) != position) return false;
     supply_.slots.take_back(index);
-    supply_.key_nodes.take_back(index);
     supply_.pages.take_back(index,
                             position % shm::kPageWords == 0 ? shm::kNone : lane.page_at(position).load());
     lane.head.store(position);

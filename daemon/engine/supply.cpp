@@ -7,11 +7,19 @@ using Stage = shm::Claim::Stage;
 Stockroom::Stockroom(Context& context, const Lanes& lanes, const shm::Pool& pool)
     : context_(context), lanes_(lanes), pool_(pool), kept_(pool.blocks.size()) {}
 
+void Stockroom::fit() {
+  if (kept_.size() == pool_.blocks.size()) return;
+  next_ = static_cast<std::uint32_t>(kept_.size());
+  kept_.resize(pool_.blocks.size());
+}
+
 void Stockroom::end_round() {
   if (leaving_.empty()) return;
-  auto release = [this, members = std::exchange(leaving_, {})] {
+  auto release = [this, members = leaving_] {
     for (const std::uint32_t member : members) kept_[member / shm::kBlockSize] &= ~bit(member);
+    kept_count_ -= members.size();
   };
+  leaving_.clear();
   if (!shm::in_place(shm::Safeguard::delayed_slot_reuse)) return release();
   context_.recorder.after_write(std::move(release));
 }
@@ -58,14 +66,9 @@ void Stockroom::take_back(std::uint32_t lane, std::uint32_t except) {
 }
 
 Supply::Supply(Context& context, const Lanes& lanes)
-    : slots(context, lanes, context.segment.slot_pool),
-      key_nodes(context, lanes, context.segment.key_pool),
-      pages(context, lanes, context.segment.page_pool) {
+    : slots(context, lanes, context.segment.slot_pool), pages(context, lanes, context.segment.page_pool) {
   for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
     if (context.books.hold(slot) != nullptr) slots.keep(slot);
-  }
-  for (const ledger::Key& key : context.books.keys()) {
-    if (key.in_use) key_nodes.keep(key.use.node);
   }
 }
 

@@ -9,7 +9,13 @@ class Stockroom {
  public:
   Stockroom(Context& context, const Lanes& lanes, const shm::Pool& pool);
 
-  void keep(std::uint32_t member) { kept_[member / shm::kBlockSize] |= bit(member); }
+  void keep(std::uint32_t member) {
+    kept_[member / shm::kBlockSize] |= bit(member);
+    ++kept_count_;
+  }
+  [[nodiscard]] std::size_t kept() const { return kept_count_; }
+  // After the pool has grown. The new blocks are offered first.
+  void fit();
   // The member may be offered again once all that has been recorded so far is written.
   void let_go(std::uint32_t member) { leaving_.push_back(member); }
 
@@ -31,18 +37,18 @@ class Stockroom {
 
   Context& context_;
   const Lanes& lanes_;
-  shm::Pool pool_;
+  const shm::Pool& pool_;
   std::vector<std::uint64_t> kept_;
+  std::size_t kept_count_ = 0;
   std::vector<std::uint32_t> leaving_;
   std::uint32_t next_ = 0;
 };
 
 struct Supply {
-  // Keeps the slots and key nodes that the books have in use.
+  // Keeps the slots that the books have in use.
   Supply(Context& context, const Lanes& lanes);
 
   Stockroom slots;
-  Stockroom key_nodes;
   Stockroom pages;
 };
 

@@ -1,6 +1,17 @@
 #include "daemon/engine/takeover.hpp"
 
 namespace allot::engine {
+namespace {
+
+// Its owner decides with the same CAS, and writes `won` in no other way.
+bool fence_consume(const Operation& operation) {
+  shm::JournalWord& head = operation.words[0];
+  if (shm::in_place(shm::Safeguard::consume_fence))
+    head.replace(operation.head.with(shm::Result::open).bits, operation.head.with(shm::Result::stopped).bits);
+  return shm::EntryHead{head.load()}.result() == shm::Result::won;
+}
+
+}  // namespace
 
 shm::SlotWord fence_slot(Context& context, std::uint32_t index, std::uint32_t generation) {
   shm::Slot& slot = context.segment.slots[index];
@@ -33,9 +44,10 @@ bool take_over(Context& context, const Counters& counters, Recount& recount, con
     });
   }
   const shm::EntryKind kind = operation.head.kind();
+  if (kind == shm::EntryKind::consume) return fence_consume(operation);
   if (kind != shm::EntryKind::reserve && kind != shm::EntryKind::ending && kind != shm::EntryKind::extend)
     return true;
-  if (operation.head.keyed() && shm::in_place(shm::Safeguard::bucket_fence)) keys.fence(operation.key.key);
+  if (operation.head.keyed() && shm::in_place(shm::Safeguard::bucket_fence)) keys.fence(operation.key);
 
   const std::uint32_t generation = operation.timing.generation();
   const shm::SlotWord word = fence_slot(context, operation.head.slot(), generation);

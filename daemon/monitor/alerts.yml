@@ -43,13 +43,13 @@ groups:
           summary: Something keeps removing or damaging the segment. The log says which.
       - alert: AllotTableNearlyFull
         expr: |
-          label_replace(allot_quotas / allot_max_quotas > 0.9, "table", "quotas", "", "")
-          or label_replace(allot_holds / allot_max_holds > 0.9, "table", "holds", "", "")
-          or label_replace(allot_keys / allot_max_keys > 0.9, "table", "keys", "", "")
+          label_replace(allot_quotas / allot_max_quotas > 0.8, "table", "quotas", "", "")
+          or label_replace(allot_holds / allot_max_holds > 0.8, "table", "holds", "", "")
+          or label_replace(allot_keys / allot_max_keys > 0.8, "table", "keys", "", "")
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The table of {{ $labels.table }} is nearly full. See [segment] and [keys] in the config.
+          summary: The table of {{ $labels.table }} is nearly full. Raise max_memory in [segment], or the cap that the log names.
       - alert: AllotReconciliationAlert
         expr: allot_reconcile_alerts > 0
         labels: {severity: warning}

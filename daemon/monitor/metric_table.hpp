@@ -23,6 +23,8 @@ inline constexpr auto kVitalMetrics = std::to_array<VitalMetric>({
   {"/max_holds", "max_holds", "The most reservations that can be held."},
   {"/keys", "keys", "Idempotency keys that are remembered."},
   {"/max_keys", "max_keys", "The most keys that can be remembered."},
+  {"/memory_bytes", "memory_bytes", "The memory that the segment has."},
+  {"/max_memory_bytes", "max_memory_bytes", "The memory that the segment can grow to."},
   {"/reserves", "grants_total", "Reserves that were granted."},
   {"/refusals", "refusals_total", "Reserves that a quota refused."},
   {"/shadow_refusals", "shadow_refusals_total", "Grants that a quota in shadow mode would have refused."},

@@ -1,5 +1,5 @@
 add_library(allot_books STATIC books.cpp checkpoint.cpp decoder.cpp encoder.cpp history.cpp sealing.cpp search.cpp story.cpp)
-target_sources(allot_books PRIVATE overrides.cpp raised_thresholds.cpp refusal_counts.cpp)
+target_sources(allot_books PRIVATE ended_keys.cpp snapshot.cpp overrides.cpp raised_thresholds.cpp refusal_counts.cpp)
 allot_export_headers(allot_books PUBLIC)
 target_link_libraries(allot_books PUBLIC allot_log allot_crypto Boost::headers absl::flat_hash_map absl::flat_hash_set
                                          absl::btree absl::inlined_vector absl::function_ref PRIVATE fmt::fmt)

@@ -1,17 +1,22 @@
 #include "ledger/books/books.hpp"
 
 #include <algorithm>
+#include <cmath>
+
+#include "ledger/books/snapshot.hpp"
 
 namespace allot::ledger {
 namespace {
 
 constexpr unsigned kDeepest = 7;
 
-void require(bool holds, const char* otherwise) {
-  if (!holds) throw BadEvent(otherwise);
+[[noreturn, gnu::noinline]] void refuse(const char* why) { throw BadEvent(why); }
+
+[[gnu::always_inline]] inline void require(bool holds, const char* otherwise) {
+  if (!holds) refuse(otherwise);
 }
 
-void require_ending(Ending ending) {
+[[gnu::always_inline]] inline void require_ending(Ending ending) {
   require(ending >= Ending::committed && ending <= Ending::expired, "unknown ending");
 }
 
@@ -32,20 +37,51 @@ bool none_from(const std::vector<T>& table, std::size_t first, InUse in_use) {
 
 }  // namespace
 
+Books::Books() : names_(kNameSets, NameSet(0, ByName{&accounts_}, ByName{&accounts_})) {}
+
+[[gnu::always_inline]] inline void Books::touch(Account& account, Kind kind, std::uint64_t time_ms) {
+  if (kind == Kind::rate) account.owed = account.owed_at(time_ms);
+  account.updated_ms = std::max(account.updated_ms, time_ms);
+  if (account.watched && !account.touched) note_touched(account);
+}
+
+void Books::note_touched(Account& account) {
+  if (!std::exchange(account.touched, true))
+    touched_.push_back(static_cast<std::uint32_t>(&account - accounts_.data()));
+}
+
+[[gnu::always_inline]] inline void Books::spend(Account& account, Kind kind, std::uint64_t amount) {
+  if (kind == Kind::capacity) {
+    if (account.committed == 0) [[unlikely]] {
+      note_touched(account);
+    }
+    account.committed += amount;
+    return;
+  }
+  account.lapsed += amount;
+  if (kind == Kind::rate) account.owed += static_cast<double>(static_cast<std::int64_t>(amount));
+}
+
+void Books::before_change(std::span<const Item> items, std::optional<std::uint32_t> slot) {
+  if (slot) snapshot_->preserve_hold(*slot);
+  for (const Item& item : items) {
+    for (std::uint32_t quota = item.quota; quota != kNoParent; quota = accounts_[quota].parent)
+      snapshot_->preserve_account(quota);
+  }
+}
+
 void Books::apply(const Event& event, std::uint64_t time_ms) {
   require(segment_ || std::holds_alternative<SegmentStarted>(event), "an event comes before any segment");
   std::visit(
       Overloaded{
-          [&](const Settled& settled) {
-            require(
-                fits(settled.item) && settled.id.slot < segment_->slots && hold(settled.id.slot) == nullptr,
-                "a reservation names an unknown quota or a slot that is taken");
-            require_ending(settled.ending);
-            apply(settled);
-          },
+          [&](const Consumed& consumed) { apply(consumed); },
           [&](const Reserved& reserved) { apply(reserved); },
           [&](const Ended& ended) { apply(ended); },
-          [&](const Extended& extended) { live_hold(extended.slot).deadline_ms = extended.deadline_ms; },
+          [&](const Extended& extended) {
+            Hold& held = live_hold(extended.slot);
+            if (snapshot_ != nullptr) snapshot_->preserve_hold(extended.slot);
+            held.deadline_ms = extended.deadline_ms;
+          },
           [&](const Charged& charged) { charge(charged, time_ms); },
           [&](const Adjusted& adjusted) { adjust(adjusted, time_ms); },
           [&](const QuotaOpened& opened) { open(opened, time_ms); },
@@ -86,7 +122,12 @@ void Books::apply(const Event& event, std::uint64_t time_ms) {
             account.committed = restored.committed;
             account.updated_ms = restored.updated_ms;
           },
-          [&](const KeyRestored& restored) { apply(restored); },
+          [&](const KeyRestored& restored) { last_key_ms_ = std::max(last_key_ms_, restored.ended_ms); },
+          [&](const LastKeyRestored& restored) { last_key_ms_ = restored.ended_ms; },
+          [&](const RefillSet& set) { set_refill(set, time_ms); },
+          [&](const BucketRestored& restored) {
+            open_account(restored.quota).owed = static_cast<double>(restored.owed);
+          },
           [&](const LoanSet& loan) {
             open_account(loan.quota);
             loans_.insert_or_assign(loan.quota, loan);
@@ -100,23 +141,25 @@ void Books::apply(const Reserved& event) {
   require(event.id.slot < segment_->slots && hold(event.id.slot) == nullptr,
           "a reserve names a slot that is taken");
   check_items(event.items);
-  if (event.key) {
-    check_key(*event.key);
-    add_key(*event.key, event.id);
+  if (snapshot_ != nullptr) [[unlikely]] {
+    before_change({event.items.data(), event.items.size()}, event.id.slot);
   }
+  const std::uint64_t time_ms = event.id.created_ms;
   Hold& hold = grown_to(holds_, event.id.slot, segment_->slots);
-  hold.created_ms = event.id.created_ms;
-  hold.deadline_ms = event.id.created_ms + event.ttl_ms;
+  hold.created_ms = time_ms;
+  hold.deadline_ms = time_ms + event.ttl_ms;
   hold.generation = event.id.generation;
-  hold.key_node = event.key ? event.key->node : Hold::kNoKey;
   hold.bound_session = event.bound_session;
+  hold.key = event.key;
   ++live_holds_;
-  for (const Item& item : event.items) {
+  if (event.key) ++keyed_holds_;
+  for (const Item item : event.items) {
     hold.items.push_back(item);
     ++accounts_[item.quota].holds;
     for_each_level(item, [&](Account& account, Kind kind) {
+      ++account.grants;
       if (kind != Kind::rate) account.reserved += item.amount;
-      touch(account, event.id.created_ms);
+      touch(account, kind, time_ms);
     });
   }
 }
@@ -127,29 +170,43 @@ void Books::apply(const Ended& event) {
   const bool commits = event.ending == Ending::committed;
   require(event.used.size() == (commits ? hold.items.size() : 0),
           "an ending has the wrong number of amounts");
-  for (std::size_t index = 0; index < hold.items.size(); ++index) {
-    const Item& item = hold.items[index];
+  if (snapshot_ != nullptr) [[unlikely]] {
+    before_change(hold.items, event.slot);
+  }
+  const std::uint64_t time_ms = event.time_ms;
+  for (std::size_t index = 0; const Item item : hold.items) {
+    const std::uint64_t used = commits ? event.used[index++] : 0;
     --accounts_[item.quota].holds;
     for_each_level(item, [&](Account& account, Kind kind) {
       if (kind != Kind::rate) account.reserved -= item.amount;
-      if (commits) (kind == Kind::capacity ? account.committed : account.lapsed) += event.used[index];
-      touch(account, event.time_ms);
+      touch(account, kind, time_ms);
+      if (commits) spend(account, kind, used);
     });
   }
-  if (hold.key_node != Hold::kNoKey) {
-    Key& key = keys_[hold.key_node];
-    key.ending = event.ending;
-    key.ended_ms = event.time_ms;
-    key.deadline_ms = hold.deadline_ms;
-    ended_keys_.push_back(hold.key_node);
+  if (hold.key) {
+    --keyed_holds_;
+    last_key_ms_ = std::max(last_key_ms_, time_ms);
   }
-  hold.items.clear();
+  hold.items.resize(0);  // unlike `clear`, it keeps what it has allocated
   --live_holds_;
 }
 
+void Books::apply(const Consumed& event) {
+  require(fits(event.item), "a consume names an unknown quota");
+  if (snapshot_ != nullptr) [[unlikely]] {
+    before_change({&event.item, 1}, std::nullopt);
+  }
+  for_each_level(event.item, [&](Account& account, Kind kind) {
+    ++account.grants;
+    touch(account, kind, event.time_ms);
+    spend(account, kind, event.item.amount);
+  });
+}
+
 std::optional<std::uint32_t> Books::find(std::string_view name) const {
-  const auto found = names_.find(name);
-  return found == names_.end() ? std::nullopt : std::optional(*found);
+  const NameSet& names = names_[name_set_of(name)];
+  const auto found = names.find(name);
+  return found == names.end() ? std::nullopt : std::optional(*found);
 }
 
 std::optional<std::uint64_t> Books::freed_under(const FreeKey& key) const {
@@ -169,26 +226,23 @@ void Books::take_touched(std::vector<std::uint32_t>& into) {
   std::erase_if(into, [&](std::uint32_t quota) { return !accounts_[quota].is_open(); });
 }
 
+void Books::restart_counts() {
+  for (Account& account : accounts_) account.grants = 0;
+}
+
+// For a change.
 Account& Books::open_account(std::uint32_t quota) {
   require(quota < accounts_.size() && accounts_[quota].is_open(), "an event names an unknown quota");
+  if (snapshot_ != nullptr) snapshot_->preserve_account(quota);
   return accounts_[quota];
 }
 
-Hold& Books::live_hold(std::uint32_t slot) {
+[[gnu::always_inline]] inline Hold& Books::live_hold(std::uint32_t slot) {
   require(hold(slot) != nullptr, "an event names a reservation that is not held");
   return holds_[slot];
 }
 
-void Books::check_key(const KeyUse& use) const {
-  require(use.node < segment_->key_nodes && !key_in_use(use.node), "a key names a node that is taken");
-}
-
-Key& Books::add_key(const KeyUse& use, const HoldId& id) {
-  ++live_keys_;
-  return grown_to(keys_, use.node, segment_->key_nodes) = {.use = use, .id = id, .in_use = true};
-}
-
-void Books::check_items(const Items& items) const {
+[[gnu::always_inline]] inline void Books::check_items(const Items& items) const {
   require(!items.empty() && std::ranges::all_of(items, [&](const Item& item) { return fits(item); }),
           "a reservation names an unknown quota");
 }
@@ -204,21 +258,26 @@ void Books::open(const QuotaOpened& event, std::uint64_t time_ms) {
     depth = parent.depth + 1;
     ++parent.children;
   }
+  if (snapshot_ != nullptr) snapshot_->preserve_account(event.quota);
   Account& account = grown_to(accounts_, event.quota, segment_->quotas);
   account = {.updated_ms = time_ms,
              .parent = event.parent,
              .depth = static_cast<std::uint8_t>(depth),
+             .open = true,
              .touched = account.touched,
-             .serial = event.serial,
-             .name = event.name};
-  names_.insert(event.quota);
+             .name = event.name,
+             .serial = event.serial};
+  names_[name_set_of(event.name)].insert(event.quota);
+  ++open_quotas_;
 }
 
 void Books::evict(std::uint32_t quota) {
   Account& account = open_account(quota);
   require(account.holds == 0 && account.children == 0, "a quota is evicted while it is in use");
   if (account.parent != kNoParent) --accounts_[account.parent].children;
-  names_.erase(quota);
+  names_[name_set_of(account.name)].erase(quota);
+  --open_quotas_;
+  if (quota < refills_.size()) refills_[quota] = {quota};
   loans_.erase(quota);
   thresholds_.erase(quota);
   account = {.touched = account.touched};
@@ -226,7 +285,13 @@ void Books::evict(std::uint32_t quota) {
 
 void Books::charge(const Charged& event, std::uint64_t time_ms) {
   check_items(event.items);
-  for (const Item& item : event.items) apply(Settled{.item = item, .ended_ms = time_ms, .used = item.amount});
+  if (snapshot_ != nullptr) before_change({event.items.data(), event.items.size()}, std::nullopt);
+  for (const Item& item : event.items) {
+    for_each_level(item, [&](Account& account, Kind kind) {
+      touch(account, kind, time_ms);
+      spend(account, kind, item.amount);
+    });
+  }
 }
 
 void Books::adjust(const Adjusted& event, std::uint64_t time_ms) {
@@ -237,7 +302,7 @@ void Books::adjust(const Adjusted& event, std::uint64_t time_ms) {
   account.committed += change;
   if (event.change < 0 && event.cause != Cause::reconcile) account.lapsed -= change;
   // A scan that only confirms a figure is not activity, or no scanned quota would ever be idle.
-  if (change != 0) touch(account, time_ms);
+  if (change != 0) touch(account, Kind::capacity, time_ms);
 }
 
 void Books::set_window(const WindowSet& event, std::uint64_t time_ms) {
@@ -261,17 +326,24 @@ void Books::lapse(const UsageLapsed& event, std::uint64_t time_ms) {
   account.committed -= event.amount;
   account.lapsed += event.amount;
   // An empty window that turns is not activity, or no windowed quota would ever be idle.
-  if (event.amount != 0) touch(account, time_ms);
+  if (event.amount != 0) touch(account, Kind::capacity, time_ms);
+}
+
+void Books::set_refill(const RefillSet& event, std::uint64_t time_ms) {
+  Account& account = open_account(event.quota);
+  require(event.units == 0 || event.period_ms != 0, "a rate has no period");
+  grown_to(refills_, event.quota, segment_->quotas) = event;
+  if (account.owed != 0) touch(account, Kind::rate, time_ms);
+  if (event.units == 0) account.owed = 0;
+  // Rounded down, so that the books refill no faster than the bucket.
+  account.refill_per_ms =
+      event.units == 0
+          ? 0
+          : std::nextafter(static_cast<float>(static_cast<double>(event.units) / event.period_ms), 0.0F);
 }
 
 void Books::forget(const KeysForgotten& event) {
-  require(event.of_reserves <= ended_keys_.size() && event.of_frees <= free_keys_.size(),
-          "unknown keys are forgotten");
-  for (std::uint64_t count = 0; count < event.of_reserves; ++count) {
-    keys_[ended_keys_.front()].in_use = false;
-    ended_keys_.pop_front();
-  }
-  live_keys_ -= event.of_reserves;
+  require(event.of_frees <= free_keys_.size(), "unknown keys are forgotten");
   for (std::uint64_t count = 0; count < event.of_frees; ++count) {
     freed_.erase(FreeKey{free_keys_.front().low, free_keys_.front().high});
     free_keys_.pop_front();
@@ -279,29 +351,18 @@ void Books::forget(const KeysForgotten& event) {
 }
 
 void Books::start_segment(const SegmentStarted& event) {
-  require(event.quotas <= 1U << 25 && event.slots <= 1U << 25 && event.key_nodes <= 1U << 27 &&
-              event.lanes <= 1U << 12,
+  require(event.quotas <= 1U << 25 && event.slots <= 1U << 25 && event.lanes <= 1U << 12,
           "a segment is larger than any config allows");
   // The next checkpoint would otherwise be one that cannot be read back.
   require(none_from(accounts_, event.quotas, [](const Account& account) { return account.is_open(); }) &&
-              none_from(holds_, event.slots, [](const Hold& held) { return !held.items.empty(); }) &&
-              none_from(keys_, event.key_nodes, [](const Key& key) { return key.in_use; }),
+              none_from(holds_, event.slots, [](const Hold& held) { return !held.items.empty(); }),
           "a segment has no room for what is in use");
+  // The snapshot need not hear of this, since the same event follows it.
   segment_ = event;
   retirement_.reset();
   saved_records_ = std::vector<RecordSaved>();
   for (Hold& held : holds_) held.bound_session = 0;  // sessions belong to a segment
   lanes_.clear();
-}
-
-void Books::apply(const KeyRestored& event) {
-  check_key(event.use);
-  require_ending(event.ending);
-  Key& key = add_key(event.use, event.id);
-  key.deadline_ms = event.deadline_ms;
-  key.ending = event.ending;
-  key.ended_ms = event.ended_ms;
-  ended_keys_.push_back(event.use.node);
 }
 
 }  // namespace allot::ledger

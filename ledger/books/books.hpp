@@ -8,6 +8,7 @@
 
 #include <deque>
 #include <map>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -17,52 +18,60 @@
 
 namespace allot::ledger {
 
-struct Account {
+// Booking a call touches only the first cache line.
+struct alignas(64) Account {
   std::uint64_t committed = 0;
   std::uint64_t reserved = 0;
+  std::uint64_t lapsed =
+      0;  // all that was spent and is not in `committed`: freed, of past windows, or of a rate
   std::uint64_t updated_ms = 0;
+  std::uint64_t grants = 0;  // at or under it, since `restart_counts`; no event has it
+  // A rate's bucket at `updated_ms`, as if each call drew what it used when it ended. So it is never the
+  // fuller.
+  double owed = 0;
+  float refill_per_ms = 0;
   std::uint32_t parent = kNoParent;
-  std::uint8_t depth = 0;
-  bool touched = false;
-  std::uint8_t threshold_percent = 0;
   std::uint32_t holds = 0;  // that name this quota itself
+  std::uint8_t depth = 0;
+  bool open = false;
+  bool watched = true;  // see `take_touched`
+  bool touched = false;
+
+  std::string name;
+  std::int64_t window_end_wall_ms = 0;
+  std::uint64_t ceiling = 0;
   std::uint32_t children = 0;
   std::uint32_t serial = 0;
   std::uint32_t window_rule = 0;
-  std::int64_t window_end_wall_ms = 0;
-  std::uint64_t ceiling = 0;
-  std::uint64_t lapsed =
-      0;             // all that was spent and is not in `committed`: freed, of past windows, or of a rate
-  std::string name;  // empty while the index is free
+  std::uint8_t threshold_percent = 0;
 
-  [[nodiscard]] bool is_open() const { return !name.empty(); }
+  [[nodiscard]] bool is_open() const { return open; }
   [[nodiscard]] std::uint64_t used() const { return committed + reserved; }
+  [[nodiscard]] double owed_at(std::uint64_t time_ms) const {
+    const auto elapsed_ms = static_cast<std::int64_t>(std::max(time_ms, updated_ms) - updated_ms);
+    return std::max(owed - static_cast<double>(elapsed_ms) * refill_per_ms, 0.0);
+  }
 };
+static_assert(sizeof(Account) == 128);
 
 struct Hold {
-  static constexpr std::uint32_t kNoKey = 0xffff'ffff;
   std::uint64_t created_ms = 0;
   std::uint64_t deadline_ms = 0;
   std::uint32_t generation = 0;
-  std::uint32_t key_node = kNoKey;
   std::uint32_t bound_session = 0;
-  Items items;  // empty while the slot holds nothing
+  absl::InlinedVector<Item, 3> items;  // empty while the slot holds nothing
+  std::optional<KeyUse> key;
+
+  [[nodiscard]] Items item_list() const { return {items.begin(), items.end()}; }
 };
 
-struct Key {
-  KeyUse use{};
-  HoldId id{};
-  std::uint64_t deadline_ms = 0;
-  std::uint64_t ended_ms = 0;
-  Ending ending{};  // zero while its reservation is held
-  bool in_use = false;
-};
+class Snapshot;
 
 class Books {
  public:
   using FreeKey = std::pair<Hash, Hash>;
 
-  Books() = default;
+  Books();
   Books(const Books&) = delete;  // the name index points at the accounts
   Books& operator=(const Books&) = delete;
 
@@ -70,17 +79,7 @@ class Books {
   void apply(const Event& event, std::uint64_t time_ms);
   void apply(const Reserved& event);
   void apply(const Ended& event);
-  void apply(const KeyRestored& event);
-  // The caller has checked `fits(event.item)`.
-  [[gnu::always_inline]] void apply(const Settled& event) {
-    for_each_level(event.item, [&](Account& account, Kind kind) {
-      (kind == Kind::capacity ? account.committed : account.lapsed) += event.used;
-      touch(account, event.ended_ms);
-    });
-  }
-
-  // Events that bring empty books to this state.
-  void checkpoint(absl::FunctionRef<void(const Event&)> emit) const;
+  void apply(const Consumed& event);
 
   // Whether the item names an open quota, and its shape ends at that quota's level.
   [[nodiscard]] [[gnu::always_inline]] bool fits(const Item& item) const {
@@ -92,20 +91,21 @@ class Books {
   [[nodiscard]] const std::vector<Account>& accounts() const { return accounts_; }
   [[nodiscard]] const Account& account(std::uint32_t quota) const { return accounts_[quota]; }
   [[nodiscard]] std::optional<std::uint32_t> find(std::string_view name) const;
-  [[nodiscard]] std::size_t open_quotas() const { return names_.size(); }
+  [[nodiscard]] std::size_t open_quotas() const { return open_quotas_; }
   // Null unless the slot holds a reservation.
   [[nodiscard]] const Hold* hold(std::uint32_t slot) const {
     return slot < holds_.size() && !holds_[slot].items.empty() ? &holds_[slot] : nullptr;
   }
   [[nodiscard]] std::uint32_t slots_seen() const { return static_cast<std::uint32_t>(holds_.size()); }
   [[nodiscard]] std::size_t live_holds() const { return live_holds_; }
-  [[nodiscard]] const std::vector<Key>& keys() const { return keys_; }
-  [[nodiscard]] bool key_in_use(std::uint32_t node) const {
-    return node < keys_.size() && keys_[node].in_use;
+  [[nodiscard]] std::size_t keyed_holds() const { return keyed_holds_; }
+  // When a reservation that had a key last ended. The keys themselves are found with `find_ended_keys`.
+  [[nodiscard]] std::uint64_t last_key_ms() const { return last_key_ms_; }
+  // What the last RefillSet said, or zero units.
+  [[nodiscard]] RefillSet refill(std::uint32_t quota) const {
+    return quota < refills_.size() && refills_[quota].units != 0 ? refills_[quota] : RefillSet{quota};
   }
-  [[nodiscard]] std::size_t live_keys() const { return live_keys_; }
-  [[nodiscard]] const std::deque<std::uint32_t>& ended_keys() const { return ended_keys_; }  // oldest first
-  [[nodiscard]] const std::deque<FreeKeyUsed>& free_keys() const { return free_keys_; }      // oldest first
+  [[nodiscard]] const std::deque<FreeKeyUsed>& free_keys() const { return free_keys_; }  // oldest first
   [[nodiscard]] std::optional<std::uint64_t> freed_under(const FreeKey& key) const;
   [[nodiscard]] const Overrides::ByName& overrides() const { return overrides_.in_force(); }
   [[nodiscard]] std::vector<Override> overrides_of(std::string_view name) const {
@@ -131,10 +131,17 @@ class Books {
   [[nodiscard]] const std::optional<SegmentRetired>& retirement() const { return retirement_; }
   [[nodiscard]] std::int64_t wall_less_steady_ms() const { return wall_less_steady_ms_; }
 
-  // Hands over the quotas whose figures have moved since the last call.
+  // Hands over the watched quotas whose figures have moved since the last call, and any whose `committed` has
+  // left zero.
   void take_touched(std::vector<std::uint32_t>& into);
+  void set_watched(std::uint32_t quota, bool watched) { accounts_[quota].watched = watched; }
+  void restart_counts();
 
  private:
+  friend class Snapshot;
+  // Rehashing one set of a million names would hold up a round.
+  static constexpr std::size_t kNameSets = 64;
+
   // Two views of one set of indexes, so that a name is stored once.
   struct ByName {
     using is_transparent = void;
@@ -146,6 +153,8 @@ class Books {
     bool operator()(auto left, auto right) const { return text(left) == text(right); }
   };
 
+  using NameSet = absl::flat_hash_set<std::uint32_t, ByName, ByName>;
+
   template <class Visit>
   [[gnu::always_inline]] void for_each_level(const Item& item, Visit visit) {
     for (std::uint32_t quota = item.quota; quota != kNoParent;) {
@@ -154,18 +163,16 @@ class Books {
       quota = account.parent;
     }
   }
-  [[gnu::always_inline]] void touch(Account& account, std::uint64_t time_ms) {
-    account.updated_ms = std::max(account.updated_ms, time_ms);
-    if (!account.touched) [[unlikely]] {
-      account.touched = true;
-      touched_.push_back(static_cast<std::uint32_t>(&account - accounts_.data()));
-    }
+  void touch(Account& account, Kind kind, std::uint64_t time_ms);
+  void note_touched(Account& account);
+  void spend(Account& account, Kind kind, std::uint64_t amount);
+  void before_change(std::span<const Item> items, std::optional<std::uint32_t> slot);
+  static std::size_t name_set_of(std::string_view name) {
+    return std::hash<std::string_view>()(name) >> 32 & (kNameSets - 1);
   }
 
   Account& open_account(std::uint32_t quota);
   Hold& live_hold(std::uint32_t slot);
-  void check_key(const KeyUse& use) const;
-  Key& add_key(const KeyUse& use, const HoldId& id);
   void check_items(const Items& items) const;
   void open(const QuotaOpened& event, std::uint64_t time_ms);
   void evict(std::uint32_t quota);
@@ -173,17 +180,19 @@ class Books {
   void adjust(const Adjusted& event, std::uint64_t time_ms);
   void set_window(const WindowSet& event, std::uint64_t time_ms);
   void lapse(const UsageLapsed& event, std::uint64_t time_ms);
+  void set_refill(const RefillSet& event, std::uint64_t time_ms);
   void forget(const KeysForgotten& event);
   void start_segment(const SegmentStarted& event);
 
   std::vector<Account> accounts_;
-  absl::flat_hash_set<std::uint32_t, ByName, ByName> names_{0, ByName{&accounts_}, ByName{&accounts_}};
+  std::vector<NameSet> names_;
+  std::size_t open_quotas_ = 0;
+  std::vector<RefillSet> refills_;
   std::vector<std::uint32_t> touched_;
   std::vector<Hold> holds_;
   std::size_t live_holds_ = 0;
-  std::vector<Key> keys_;
-  std::size_t live_keys_ = 0;
-  std::deque<std::uint32_t> ended_keys_;
+  std::size_t keyed_holds_ = 0;
+  std::uint64_t last_key_ms_ = 0;
   std::deque<FreeKeyUsed> free_keys_;
   absl::flat_hash_map<FreeKey, std::uint64_t> freed_;
   Overrides overrides_;
@@ -196,6 +205,7 @@ class Books {
   std::optional<SegmentStarted> segment_;
   std::optional<SegmentRetired> retirement_;
   std::int64_t wall_less_steady_ms_ = 0;
+  mutable Snapshot* snapshot_ = nullptr;  // is told before an account or a hold changes
 };
 
 }  // namespace allot::ledger

@@ -1,70 +1,36 @@
 #include "ledger/books/checkpoint.hpp"
 
 #include "ledger/books/decoder.hpp"
-#include "ledger/books/encoder.hpp"
 
 namespace allot::ledger {
 
-void Books::checkpoint(absl::FunctionRef<void(const Event&)> emit) const {
-  if (!segment_) return;
-  emit(*segment_);
-  emit(ClockSet{wall_less_steady_ms_});
-  for (std::uint32_t lane = 0; lane < lanes_.size(); ++lane) {
-    if (lanes_[lane] != 0) emit(LaneDrained{lane, lanes_[lane]});
-  }
-  // Depth by depth, so that a parent comes before its children.
-  for (std::size_t depth = 0, emitted = 0; emitted < names_.size(); ++depth) {
-    for (std::uint32_t quota = 0; quota < accounts_.size(); ++quota) {
-      const Account& account = accounts_[quota];
-      if (!account.is_open() || account.depth != depth) continue;
-      ++emitted;
-      emit(QuotaOpened{quota, account.parent, account.serial, account.name});
-      emit(QuotaRestored{quota, account.committed, account.updated_ms});
-      if (account.window_end_wall_ms != 0 || account.window_rule != 0)
-        emit(WindowSet{quota, account.window_end_wall_ms, account.window_rule, false});
-      if (account.ceiling != 0) emit(CeilingSet{quota, account.ceiling});
-      if (account.threshold_percent != 0) emit(ThresholdSet{quota, account.threshold_percent});
-      if (const ThresholdsSaved* saved = thresholds(quota)) emit(*saved);
-      if (account.lapsed != 0) emit(LapsedRestored{quota, account.lapsed});
-    }
-  }
-  for (std::uint32_t slot = 0; slot < holds_.size(); ++slot) {
-    const Hold& held = holds_[slot];
-    if (held.items.empty()) continue;
-    const auto key = held.key_node == Hold::kNoKey ? std::nullopt : std::optional(keys_[held.key_node].use);
-    emit(Reserved{{slot, held.generation, held.created_ms},
-                  held.deadline_ms - held.created_ms,
-                  held.items,
-                  key,
-                  held.bound_session});
-  }
-  for (const std::uint32_t node : ended_keys_) {
-    const Key& key = keys_[node];
-    emit(KeyRestored{key.use, key.id, key.deadline_ms, key.ending, key.ended_ms});
-  }
-  for (const auto& [quota, loan] : loans_) emit(loan);
-  for (const FreeKeyUsed& used : free_keys_) emit(used);
-  overrides_.checkpoint(emit);
-  refusals_.checkpoint(emit);
-  for (const auto& [name, value] : cursors_) emit(CursorSet{name, value});
-  for (const RecordSaved& saved : saved_records_) emit(saved);
-  if (retirement_) emit(*retirement_);
+CheckpointBuilder::CheckpointBuilder(const Books& books, Keys keys)
+    : keys_(std::move(keys)), snapshot_(books) {
+  // Far more than is usual, since pages cost nothing until they are reached and growing would copy them all.
+  constexpr std::size_t kBytesEach = 512;
+  checkpoint_.reserve(kBytesEach * (books.open_quotas() + books.live_holds()));
 }
 
-std::vector<std::vector<std::byte>> encode_checkpoint(const Books& books) {
+std::optional<log::Checkpoint> CheckpointBuilder::advance(std::size_t budget) {
   constexpr std::size_t kPartBytes = 1 << 20;
-  std::vector<std::vector<std::byte>> parts;
-  Encoder encoder;
-  const auto finish_part = [&] {
-    parts.emplace_back(encoder.payload().begin(), encoder.payload().end());
-    encoder.clear();
-  };
-  books.checkpoint([&](const Event& event) {
-    if (encoder.size() >= kPartBytes) finish_part();
-    encoder.add(event);
+  constexpr std::size_t kFrameBytesAtOnce = 4 << 20;  // more than a round records
+  const bool is_written = snapshot_.write(budget, [&](const Event& event) {
+    if (encoder_.size() >= kPartBytes) end_part();
+    encoder_.add(event);
   });
-  finish_part();
-  return parts;
+  if (!is_written) return std::nullopt;
+  if (!encoder_.empty()) end_part();
+  for (std::size_t bytes = 0; bytes < kFrameBytesAtOnce && !later_frames_.empty();
+       later_frames_.pop_front()) {
+    checkpoint_.add(later_frames_.front());
+    bytes += later_frames_.front().size();
+  }
+  return later_frames_.empty() ? std::optional(std::move(checkpoint_)) : std::nullopt;
+}
+
+void CheckpointBuilder::end_part() {
+  keys_ ? checkpoint_.add(seal_payload(*keys_, encoder_.payload())) : checkpoint_.add(encoder_.payload());
+  encoder_.clear();
 }
 
 void apply_frame(Books& books, const log::Frame& frame) {

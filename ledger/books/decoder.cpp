@@ -2,138 +2,179 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
-#include <limits>
-
-#include "ledger/books/wire.hpp"
+#include "ledger/books/field_reader.hpp"
 
 namespace allot::ledger {
 namespace {
 
-class PayloadReader {
- public:
-  explicit PayloadReader(std::span<const std::byte> bytes) : left_(bytes) {}
+using VisitEvent = absl::FunctionRef<void(const Event&)>;
 
-  [[nodiscard]] bool done() const { return left_.empty(); }
-  std::uint8_t byte() { return static_cast<std::uint8_t>(take(1)[0]); }
-
-  Event next() {
-    const std::uint8_t tag = byte();
-    if ((tag & wire::kSettled) != 0) return settled(tag);
-    if (tag == wire::kTag<Settled> || tag >= std::variant_size_v<Event>)
+// An event that is its tag and then its members, which is the same in both versions.
+Event plain_event(FieldReader& in, std::uint8_t tag) {
+  if (tag >= std::variant_size_v<Event>) throw BadEvent(fmt::format("unknown event tag {}", tag));
+  return boost::mp11::mp_with_index<std::variant_size_v<Event>>(tag, [&](auto index) -> Event {
+    if constexpr (index <= wire::kTag<Ended>) {
       throw BadEvent(fmt::format("unknown event tag {}", tag));
-    return boost::mp11::mp_with_index<std::variant_size_v<Event>>(tag, [this](auto index) {
+    } else {
       std::variant_alternative_t<index, Event> event{};
-      this->get_event(event);
-      return Event(std::move(event));
-    });
+      in.get(event);
+      return event;
+    }
+  });
+}
+
+class Version2 {
+ public:
+  explicit Version2(FieldReader& in) : in_(in) {}
+
+  void next(VisitEvent visit) {
+    const std::uint8_t first = in_.byte();
+    const std::uint8_t kind = first & wire::kKindMask;
+    if (kind == 0) return visit(plain_event(in_, first));
+    if ((first & wire::kNewTime) != 0) before_.time_ms += in_.difference();
+    if (kind == wire::kConsumed) return visit(consumed(first));
+    kind == wire::kReserved ? visit(reserved(first)) : visit(ended(first));
   }
 
  private:
-  std::span<const std::byte> take(std::size_t count) {
-    if (count > left_.size()) throw BadEvent("an event runs past the end of its frame");
-    return std::exchange(left_, left_.subspan(count)).first(count);
+  // Returns the part that stands for the quota.
+  std::uint32_t item(Item& before) {
+    const std::uint64_t quota = in_.number();
+    if ((quota & 1) != 0) in_.get(before.amount);
+    return static_cast<std::uint32_t>(quota >> 1);
   }
 
-  template <class T = std::uint64_t>
-  T number() {
-    std::uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-      const std::uint8_t part = byte();
-      value |= std::uint64_t{part & 0x7fU} << shift;
-      if (part >= 0x80) continue;
-      if (value > std::numeric_limits<T>::max()) break;
-      return static_cast<T>(value);
-    }
-    throw BadEvent("a number is too large for its field");
+  Consumed consumed(std::uint8_t flags) {
+    if ((flags & wire::kNewShapes) != 0) in_.get(before_.consumed.shape);
+    before_.consumed.quota = item(before_.consumed);
+    return {before_.time_ms, before_.consumed};
   }
 
-  // A signed number, as the unsigned one that wraps to the same sum.
-  std::uint64_t difference() {
-    const std::uint64_t zigzag = number();
-    return zigzag >> 1 ^ (0 - (zigzag & 1));
-  }
-
-  template <class T>
-  void get(T& value) {
-    if constexpr (std::is_same_v<T, Hash>) {
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
-    } else if constexpr (std::is_signed_v<T>) {
-      value = static_cast<T>(difference());
-    } else if constexpr (std::is_enum_v<T>) {
-      value = static_cast<T>(number<std::underlying_type_t<T>>());
-    } else if constexpr (std::is_unsigned_v<T>) {
-      value = number<T>();
-    } else {
-      wire::for_each_field(value, [this](auto& field) { this->get(field); });
+  Reserved reserved(std::uint8_t flags) {
+    if ((flags & wire::kNewSlot) != 0) before_.next_slot += static_cast<std::uint32_t>(in_.difference());
+    if ((flags & wire::kNewGeneration) != 0)
+      before_.generation += static_cast<std::uint32_t>(in_.difference());
+    if ((flags & wire::kNewTerms) != 0) {
+      in_.get(before_.ttl_ms);
+      in_.get(before_.bound_session);
     }
-  }
-  void get(std::string& text) {
-    const std::span<const std::byte> bytes = take(number());
-    text.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  }
-  template <class T>
-  void get(std::optional<T>& value) {
-    if (number<bool>()) get(value.emplace());
-  }
-  template <class T, std::size_t N>
-  void get(absl::InlinedVector<T, N>& values) {
-    const std::uint64_t count = number();
-    if (count > kMaxItems) throw BadEvent("a reservation has too many quotas");
-    values.resize(count);
-    for (T& value : values) get(value);
-  }
-
-  template <class T>
-  void get_event(T& event) {
-    if constexpr (std::is_same_v<T, Reserved>) {
-      context_.next_slot += static_cast<std::uint32_t>(difference());
-      context_.generation += static_cast<std::uint32_t>(difference());
-      context_.time_ms += difference();
-      event.id = {context_.next_slot++, context_.generation, context_.time_ms};
-    } else if constexpr (std::is_same_v<T, Ended>) {
-      event.time_ms = context_.time_ms += difference();
+    if ((flags & wire::kNewShapes) != 0) {
+      before_.item_count = in_.count();
+      for (Item& form : std::span(before_.items).first(before_.item_count)) in_.get(form.shape);
     }
-    if constexpr (!std::is_same_v<T, Settled>) get(event);
-  }
-
-  Settled settled(std::uint8_t flags) {
-    if ((flags & wire::kNewQuota) != 0) {
-      const std::uint64_t target = number();
-      context_.quota = static_cast<std::uint32_t>(target >> 1);
-      if ((target & 1) != 0) get(context_.shape);
+    Reserved event{.id = {before_.next_slot++, before_.generation, before_.time_ms},
+                   .ttl_ms = before_.ttl_ms,
+                   .bound_session = before_.bound_session};
+    for (Item& form : std::span(before_.items).first(before_.item_count)) {
+      std::uint32_t quota = item(form);
+      if (!event.items.empty())
+        quota = event.items.back().quota + (form.quota += quota >> 1 ^ (0 - (quota & 1)));
+      event.items.push_back({quota, form.shape, form.amount});
     }
-    if ((flags & wire::kNewSlot) != 0) context_.next_slot += static_cast<std::uint32_t>(difference());
-    if ((flags & wire::kNewGeneration) != 0) context_.generation += static_cast<std::uint32_t>(difference());
-    std::uint64_t created_ms = context_.time_ms;
-    if ((flags & wire::kNewTimes) != 0) {
-      created_ms += difference();
-      context_.time_ms = created_ms + difference();
-      context_.ttl_ms += difference();
-    }
-    Settled event{.id = {context_.next_slot++, context_.generation, created_ms},
-                  .ttl_ms = context_.ttl_ms,
-                  .item = {context_.quota, context_.shape, number()},
-                  .ending = static_cast<Ending>(flags & wire::kEndingMask),
-                  .ended_ms = context_.time_ms};
-    if (event.ending == Ending::committed)
-      event.used = (flags & wire::kPartlyUsed) != 0 ? number() : event.item.amount;
+    if ((flags & wire::kKeyed) != 0) in_.get(event.key.emplace());
     return event;
   }
 
-  std::span<const std::byte> left_;
-  wire::Context context_;
+  Ended ended(std::uint8_t flags) {
+    before_.ended_slot += static_cast<std::uint32_t>(in_.difference());
+    Ended event{before_.ended_slot, static_cast<Ending>(flags & wire::kEndingMask), before_.time_ms};
+    if (event.ending != Ending::committed) return event;
+    if ((flags & wire::kNewShapes) != 0) before_.used_count = in_.count();
+    event.used.resize(before_.used_count);
+    for (std::uint64_t& used : event.used) in_.get(used);
+    return event;
+  }
+
+  FieldReader& in_;
+  wire::Context before_;
 };
+
+// It wrote a reserve of one quota and the ending that followed at once as one event, which is shown as the
+// two.
+class Version1 {
+ public:
+  explicit Version1(FieldReader& in) : in_(in) {}
+
+  void next(VisitEvent visit) {
+    const std::uint8_t first = in_.byte();
+    if ((first & kPair) != 0) return pair(first, visit);
+    if (first == wire::kTag<Reserved>) return visit(reserved());
+    visit(first == wire::kTag<Ended> ? ended() : plain_event(in_, first));
+  }
+
+ private:
+  static constexpr std::uint8_t kPair = 0x80;
+  static constexpr std::uint8_t kNewQuota = 0x04;
+  static constexpr std::uint8_t kNewSlot = 0x08;
+  static constexpr std::uint8_t kNewGeneration = 0x10;
+  static constexpr std::uint8_t kNewTimes = 0x20;
+  static constexpr std::uint8_t kPartlyUsed = 0x40;
+
+  Reserved reserved() {
+    next_slot_ += static_cast<std::uint32_t>(in_.difference());
+    generation_ += static_cast<std::uint32_t>(in_.difference());
+    time_ms_ += in_.difference();
+    Reserved event{.id = {next_slot_++, generation_, time_ms_}};
+    in_.get(event.ttl_ms);
+    in_.get(event.items);
+    in_.get(event.key);
+    in_.get(event.bound_session);
+    return event;
+  }
+
+  Ended ended() {
+    Ended event{.time_ms = time_ms_ += in_.difference()};
+    in_.get(event.slot);
+    in_.get(event.ending);
+    in_.get(event.used);
+    return event;
+  }
+
+  void pair(std::uint8_t flags, VisitEvent visit) {
+    if ((flags & kNewQuota) != 0) {
+      const std::uint64_t target = in_.number();
+      item_.quota = static_cast<std::uint32_t>(target >> 1);
+      if ((target & 1) != 0) in_.get(item_.shape);
+    }
+    if ((flags & kNewSlot) != 0) next_slot_ += static_cast<std::uint32_t>(in_.difference());
+    if ((flags & kNewGeneration) != 0) generation_ += static_cast<std::uint32_t>(in_.difference());
+    std::uint64_t created_ms = time_ms_;
+    if ((flags & kNewTimes) != 0) {
+      created_ms += in_.difference();
+      time_ms_ = created_ms + in_.difference();
+      ttl_ms_ += in_.difference();
+    }
+    in_.get(item_.amount);
+    Ended ended{next_slot_++, static_cast<Ending>(flags & wire::kEndingMask), time_ms_};
+    if (ended.ending == Ending::committed)
+      ended.used.push_back((flags & kPartlyUsed) != 0 ? in_.number() : item_.amount);
+    visit(Reserved{.id = {ended.slot, generation_, created_ms}, .ttl_ms = ttl_ms_, .items = {item_}});
+    visit(ended);
+  }
+
+  FieldReader& in_;
+  std::uint32_t next_slot_ = 0;
+  std::uint32_t generation_ = 0;
+  std::uint64_t time_ms_ = 0;
+  std::uint64_t ttl_ms_ = 0;
+  Item item_{};
+};
+
+template <class Version>
+void decode_as(FieldReader& in, VisitEvent visit) {
+  for (Version events(in); !in.done();) events.next(visit);
+}
 
 }  // namespace
 
-void decode(std::span<const std::byte> payload, absl::FunctionRef<void(const Event&)> visit) {
-  PayloadReader reader(payload);
-  if (const std::uint8_t version = reader.byte(); version != kEventsVersion) {
-    throw BadEvent(fmt::format("its events have version {}, and this program reads version {}", version,
+void decode(std::span<const std::byte> payload, VisitEvent visit) {
+  const std::uint8_t version = FieldReader(payload, kEventsVersion).byte();
+  if (version == 0 || version > kEventsVersion) {
+    throw BadEvent(fmt::format("its events have version {}, and this program reads up to version {}", version,
                                kEventsVersion));
   }
-  while (!reader.done()) visit(reader.next());
+  FieldReader in(payload.subspan(1), version);
+  version == 1 ? decode_as<Version1>(in, visit) : decode_as<Version2>(in, visit);
 }
 
 }  // namespace allot::ledger

@@ -4,6 +4,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <boost/container/static_vector.hpp>
 #include <boost/describe/class.hpp>
 #include <cstdint>
 #include <optional>
@@ -13,7 +14,7 @@
 
 namespace allot::ledger {
 
-inline constexpr std::uint8_t kEventsVersion = 1;
+inline constexpr std::uint8_t kEventsVersion = 2;
 inline constexpr std::uint32_t kNoParent = 0xffff'ffff;
 inline constexpr std::size_t kMaxItems = 8;
 
@@ -34,19 +35,20 @@ struct Item {
   [[nodiscard]] Kind kind_at(unsigned depth) const { return static_cast<Kind>(shape >> (2 * depth) & 3); }
 };
 BOOST_DESCRIBE_STRUCT(Item, (), (quota, shape, amount))
-using Items = absl::InlinedVector<Item, 1>;
-using Amounts = absl::InlinedVector<std::uint64_t, 2>;
+using Items = boost::container::static_vector<Item, kMaxItems>;
+using Amounts = boost::container::static_vector<std::uint64_t, kMaxItems>;
 
 // Stored as eight plain bytes, which a varint would only lengthen.
 enum class Hash : std::uint64_t {};
 
+// 96 bits of an idempotency key's digest, and 32 of its request's.
 struct KeyUse {
-  std::uint32_t node;
-  Hash low;
-  Hash high;
-  Hash request;
+  std::uint64_t low;
+  std::uint32_t high;
+  std::uint32_t request;
+  bool operator==(const KeyUse&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(KeyUse, (), (node, low, high, request))
+static_assert(sizeof(KeyUse) == 16, "stored as it lies in memory");
 
 struct HoldId {
   std::uint32_t slot;
@@ -56,14 +58,10 @@ struct HoldId {
 };
 BOOST_DESCRIBE_STRUCT(HoldId, (), (slot, generation, created_ms))
 
-// A reserve of one quota and its ending, with nothing between them in their lane: most of a busy ledger.
-struct Settled {
-  HoldId id;
-  std::uint64_t ttl_ms;
+// Spent at once, with no reservation.
+struct Consumed {
+  std::uint64_t time_ms;
   Item item;
-  Ending ending;
-  std::uint64_t ended_ms;
-  std::uint64_t used;
 };
 
 struct Reserved {
@@ -73,7 +71,6 @@ struct Reserved {
   std::optional<KeyUse> key;
   std::uint32_t bound_session;  // zero unless the hold ends with its process
 };
-BOOST_DESCRIBE_STRUCT(Reserved, (), (ttl_ms, items, key, bound_session))
 
 struct Ended {
   std::uint32_t slot;
@@ -81,7 +78,6 @@ struct Ended {
   std::uint64_t time_ms;
   Amounts used;  // one for each item of a commit
 };
-BOOST_DESCRIBE_STRUCT(Ended, (), (slot, ending, used))
 
 struct Extended {
   std::uint32_t slot;
@@ -169,9 +165,9 @@ struct FreeKeyUsed {
 };
 BOOST_DESCRIBE_STRUCT(FreeKeyUsed, (), (low, high, amount, time_ms))
 
-// The oldest keys of ended reservations, and of frees, have passed their retention.
+// The oldest keys of frees have passed their retention.
 struct KeysForgotten {
-  std::uint64_t of_reserves;
+  std::uint64_t of_reserves;  // only in version 1, whose books had the keys of ended reservations
   std::uint64_t of_frees;
 };
 BOOST_DESCRIBE_STRUCT(KeysForgotten, (), (of_reserves, of_frees))
@@ -182,20 +178,20 @@ struct LaneDrained {
 };
 BOOST_DESCRIBE_STRUCT(LaneDrained, (), (lane, position))
 
-// Lanes start again from zero.
+// Lanes start again from zero. The sizes are the most that each table may grow to.
 struct SegmentStarted {
   Hash id;
   Hash seed_low;
   Hash seed_high;
   std::uint32_t quotas;
   std::uint32_t slots;
-  std::uint32_t key_nodes;
+  std::uint32_t key_chunks;
   std::uint32_t lanes;
   std::uint32_t pages;
   std::int64_t clock_offset_ns;
 };
 BOOST_DESCRIBE_STRUCT(SegmentStarted, (),
-                      (id, seed_low, seed_high, quotas, slots, key_nodes, lanes, pages, clock_offset_ns))
+                      (id, seed_low, seed_high, quotas, slots, key_chunks, lanes, pages, clock_offset_ns))
 
 // Every operation of the segment is in the ledger, and it takes no more.
 struct SegmentRetired {
@@ -234,7 +230,7 @@ struct LoanSet {
 };
 BOOST_DESCRIBE_STRUCT(LoanSet, (), (quota, id, sequence, earlier, allowance, forgiven))
 
-// These two stand only in checkpoints.
+// Only in checkpoints.
 struct QuotaRestored {
   std::uint32_t quota;
   std::uint64_t committed;
@@ -242,6 +238,7 @@ struct QuotaRestored {
 };
 BOOST_DESCRIBE_STRUCT(QuotaRestored, (), (quota, committed, updated_ms))
 
+// Only in checkpoints of version 1.
 struct KeyRestored {
   KeyUse use;
   HoldId id;
@@ -320,11 +317,33 @@ struct RefusalsCounted {
 };
 BOOST_DESCRIBE_STRUCT(RefusalsCounted, (), (name, minute, reason, count))
 
+// How fast a rate's bucket refills, so that the books can follow it. Zero units: it has no bucket.
+struct RefillSet {
+  std::uint32_t quota;
+  std::uint64_t units;
+  std::uint32_t period_ms;
+};
+BOOST_DESCRIBE_STRUCT(RefillSet, (), (quota, units, period_ms))
+
+// Only in checkpoints: what the bucket owed when its quota was last updated.
+struct BucketRestored {
+  std::uint32_t quota;
+  std::uint64_t owed;
+};
+BOOST_DESCRIBE_STRUCT(BucketRestored, (), (quota, owed))
+
+// Only in checkpoints: when a reservation that had a key last ended.
+struct LastKeyRestored {
+  std::uint64_t ended_ms;
+};
+BOOST_DESCRIBE_STRUCT(LastKeyRestored, (), (ended_ms))
+
 using Event =
-    std::variant<Settled, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted, WindowSet,
+    std::variant<Consumed, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted, WindowSet,
                  CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed, KeysForgotten, LaneDrained,
                  SegmentStarted, SegmentRetired, RecordSaved, ClockSet, CursorSet, QuotaRestored, KeyRestored,
-                 LoanSet, RateSet, ThresholdsSaved, UsageLapsed, LapsedRestored, RefusalsCounted>;
+                 LoanSet, RateSet, ThresholdsSaved, UsageLapsed, LapsedRestored, RefusalsCounted, RefillSet,
+                 BucketRestored, LastKeyRestored>;
 
 template <class... Cases>
 struct Overloaded : Cases... {

@@ -10,7 +10,8 @@ namespace {
 
 void check_agreement(const Books& replayed, const Books& checkpoint, const log::Frame& frame) {
   if (replayed.open_quotas() != checkpoint.open_quotas() ||
-      replayed.live_holds() != checkpoint.live_holds() || replayed.live_keys() != checkpoint.live_keys()) {
+      replayed.live_holds() != checkpoint.live_holds() ||
+      replayed.keyed_holds() != checkpoint.keyed_holds()) {
     throw log::Corrupt(frame, "the checkpoint has other quotas, holds or keys than the events before it");
   }
   for (const Account& account : replayed.accounts()) {
@@ -54,14 +55,7 @@ bool History::next(Visit visit, log::Position limit) {
     books_->apply(event, frame->time_ms);
   };
   try {
-    decode(unsealer_.open(*frame).payload, [&](const Event& event) {
-      const auto* settled = std::get_if<Settled>(&event);
-      if (settled == nullptr) return show(event);
-      show(Reserved{.id = settled->id, .ttl_ms = settled->ttl_ms, .items = {settled->item}});
-      const bool commits = settled->ending == Ending::committed;
-      show(Ended{settled->id.slot, settled->ending, settled->ended_ms,
-                 commits ? Amounts{settled->used} : Amounts{}});
-    });
+    decode(unsealer_.open(*frame).payload, show);
   } catch (const BadEvent& bad) {
     throw log::Corrupt(*frame, bad.what());
   }

@@ -12,8 +12,7 @@ namespace allot::ledger {
 // Calls throw what log::Reader throws. A checkpoint that disagrees with the events before it is log::Corrupt.
 class History {
  public:
-  // The books are as they stood just before the event. A Settled event is shown as its Reserved and its
-  // Ended.
+  // The books are as they stood just before the event.
   using Visit = absl::FunctionRef<void(const Event&, const Books&, const log::Frame&)>;
 
   // Starts at the oldest file that is retained.

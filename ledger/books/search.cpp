@@ -8,13 +8,10 @@ std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Positi
   Unsealer unsealer(keys);
   std::optional<Fate> fate;
   const Overloaded follow{
-      [&](const Settled& event) {
-        if (event.id != id) return;
-        const Amounts used = event.ending == Ending::committed ? Amounts{event.used} : Amounts{};
-        fate = Fate{id, {event.item}, id.created_ms + event.ttl_ms, event.ending, used};
-      },
       // In a checkpoint too, which finds a reservation that has outlived the file of its reserve.
       [&](const Reserved& event) {
+        // A checkpoint may show the slot's earlier reservations again, before this one.
+        if (event.id.slot == id.slot) fate.reset();
         if (event.id == id) fate = Fate{id, event.items, id.created_ms + event.ttl_ms};
       },
       [&](const Extended& event) {

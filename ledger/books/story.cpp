@@ -27,6 +27,12 @@ class Teller {
     }
     return story;
   }
+  // To whoever reads the ledger, it is a commit that needed no reservation.
+  std::optional<Story> operator()(const Consumed& event) const {
+    Story story = of_quota("commit", event.item.quota, static_cast<std::int64_t>(event.item.amount));
+    story.wall_ms = wall(event.time_ms);
+    return story;
+  }
   std::optional<Story> operator()(const Extended& event) const {
     Story story = of_slot("extend", event.slot);
     story.until_wall_ms = wall(event.deadline_ms);
@@ -102,7 +108,7 @@ class Teller {
   [[nodiscard]] Story of_slot(std::string_view kind, std::uint32_t slot) const {
     const Hold* hold = books_.hold(slot);
     if (hold == nullptr) throw BadEvent("an event names a reservation that is not held");
-    return of_hold(kind, {slot, hold->generation, hold->created_ms}, hold->items);
+    return of_hold(kind, {slot, hold->generation, hold->created_ms}, hold->item_list());
   }
 
   const Books& books_;

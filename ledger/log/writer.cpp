@@ -32,7 +32,20 @@ std::string describe_failure(std::string_view verb, const File& file, Disk::Resu
                      std::generic_category().message(static_cast<int>(-result)));
 }
 
+FrameHeader header_for(FrameKind kind, Bytes payload) {
+  return {.kind = kind,
+          .payload_bytes = static_cast<std::uint32_t>(payload.size()),
+          .payload_checksum = checksum_of(payload)};
+}
+
 }  // namespace
+
+void Checkpoint::add(Bytes part) {
+  check_payload_size(part.size());
+  headers_.push_back(header_for(FrameKind::checkpoint_part, part));
+  bytes_.resize(bytes_.size() + sizeof(FrameHeader));
+  bytes_.insert(bytes_.end(), part.begin(), part.end());
+}
 
 Writer::Writer(Disk& disk, WriterState state)
     : disk_(disk),
@@ -64,12 +77,9 @@ Position Writer::append(Bytes payload, std::int64_t time_ms) {
 }
 
 // The header and the checkpoint share a batch, so that no sync can end between them.
-Position Writer::rotate(std::vector<std::vector<std::byte>> checkpoint, std::int64_t time_ms) {
-  std::size_t bytes = sizeof(FileHeader);
-  for (const auto& part : checkpoint) {
-    check_payload_size(part.size());
-    bytes += sizeof(FrameHeader) + part.size();
-  }
+Position Writer::rotate(Checkpoint checkpoint, std::int64_t time_ms) {
+  if (checkpoint.headers_.empty()) checkpoint.add({});
+  checkpoint.headers_.back().kind = FrameKind::checkpoint_last;
   FileHeader header{.ledger_id = tip_.ledger_id,
                     .number = ++tip_.file_number,
                     .first_position = tip_.end,
@@ -79,14 +89,15 @@ Position Writer::rotate(std::vector<std::vector<std::byte>> checkpoint, std::int
   tip_.last_checksum = header.checksum = checksum_of(header);
   tip_.file_position = tip_.end;
   Batch& batch = new_batch();
-  batch.bytes.reserve(bytes + kFullBatchBytes);
-  batch.bytes.assign(bytes_of(header).begin(), bytes_of(header).end());
+  batch.bytes = std::move(checkpoint.bytes_);
+  std::ranges::copy(bytes_of(header), batch.bytes.begin());
   tip_.end += sizeof header;
-  for (std::size_t part = 0; part + 1 < checkpoint.size(); ++part) {
-    encode(batch, FrameKind::checkpoint_part, checkpoint[part], time_ms);
-    checkpoint[part] = std::vector<std::byte>();  // so that large books are not in memory twice more
+  for (FrameHeader& part : checkpoint.headers_) {
+    std::byte* const start = batch.bytes.data() + file_bytes();
+    place(part, time_ms);
+    std::ranges::copy(bytes_of(part), start);
   }
-  encode(batch, FrameKind::checkpoint_last, checkpoint.empty() ? Bytes() : checkpoint.back(), time_ms);
+  batch.content_end = tip_.content_end;
   request_sync();
   return appended();
 }
@@ -145,23 +156,25 @@ Writer::Batch& Writer::new_batch() {
 }
 
 void Writer::encode(Batch& batch, FrameKind kind, Bytes payload, std::int64_t time_ms) {
-  FrameHeader header{.kind = kind,
-                     .payload_bytes = static_cast<std::uint32_t>(payload.size()),
-                     .time_ms = time_ms,
-                     .synced = synced_end_,
-                     .previous_checksum = tip_.last_checksum,
-                     .payload_checksum = checksum_of(payload)};
-  header.checksum = checksum_of(header, {tip_.ledger_id, tip_.file_number, file_bytes()});
+  FrameHeader header = header_for(kind, payload);
+  place(header, time_ms);
   batch.bytes.insert(batch.bytes.end(), bytes_of(header).begin(), bytes_of(header).end());
   batch.bytes.insert(batch.bytes.end(), payload.begin(), payload.end());
-  tip_.last_checksum = header.checksum;
-  tip_.end += header.frame_bytes();
-  if (kind != FrameKind::seal) {
-    tip_.content_end = tip_.end;
-    tip_.last_time_ms = time_ms;
-    tip_.latest_time_ms = std::max(tip_.latest_time_ms, time_ms);
-  }
   batch.content_end = tip_.content_end;
+}
+
+// Completes the header of the frame that comes next, and moves the tip past it.
+void Writer::place(FrameHeader& header, std::int64_t time_ms) {
+  header.time_ms = time_ms;
+  header.synced = synced_end_;
+  header.previous_checksum = tip_.last_checksum;
+  tip_.last_checksum = header.checksum =
+      checksum_of(header, {tip_.ledger_id, tip_.file_number, file_bytes()});
+  tip_.end += header.frame_bytes();
+  if (header.kind == FrameKind::seal) return;
+  tip_.content_end = tip_.end;
+  tip_.last_time_ms = time_ms;
+  tip_.latest_time_ms = std::max(tip_.latest_time_ms, time_ms);
 }
 
 // Without a later frame to say that they were synced, damage to the last frames would pass for a torn tail.

@@ -6,11 +6,31 @@
 #include <vector>
 
 #include "ledger/log/file.hpp"
+#include "ledger/log/format.hpp"
 #include "ledger/log/recover.hpp"
 
 namespace allot::log {
 
 enum class Health { ok, out_of_space, failed };
+
+// The start of a file, laid out and checksummed part by part so that a rotation has next to nothing left to
+// do.
+class Checkpoint {
+ public:
+  Checkpoint() = default;
+  Checkpoint(const std::vector<std::vector<std::byte>>& parts) {
+    for (const auto& part : parts) add(part);
+  }
+
+  void reserve(std::size_t bytes) { bytes_.reserve(bytes); }
+  // Throws std::length_error past `kMaxPayloadBytes`.
+  void add(Bytes part);
+
+ private:
+  friend class Writer;
+  std::vector<std::byte> bytes_ = std::vector<std::byte>(sizeof(FileHeader));
+  std::vector<FrameHeader> headers_;  // room is left for each in `bytes_`
+};
 
 // Appends frames from one thread, reading no clock. Only `flush` and the destructor wait for the disk.
 //
@@ -30,7 +50,7 @@ class Writer {
   Position append(Bytes payload, std::int64_t time_ms);
   // Begins a file with this checkpoint, which must reflect all that was appended, and requests a sync.
   // Returns the checkpoint's end. Appending may go on at once.
-  Position rotate(std::vector<std::vector<std::byte>> checkpoint, std::int64_t time_ms);
+  Position rotate(Checkpoint checkpoint, std::int64_t time_ms);
   // Asks that all that was appended so far become durable. Requests made during a sync share the next one.
   void request_sync();
   // Takes completions and starts the I/O that they allow. Returns whether there were any.
@@ -71,6 +91,7 @@ class Writer {
   Batch& open_batch();
   Batch& new_batch();
   void encode(Batch& batch, FrameKind kind, Bytes payload, std::int64_t time_ms);
+  void place(FrameHeader& header, std::int64_t time_ms);
   void seal(Position content_end);
   void start_io();
   void start_write();

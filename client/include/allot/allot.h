@@ -108,6 +108,13 @@ typedef struct allot_demand {
   uint64_t amount;
 } allot_demand;
 
+// Where one name of a call stands, at the level of its path that has the least left. It never grows.
+typedef struct allot_limit {
+  uint64_t limit;  // a rate's burst
+  uint64_t remaining;
+  int64_t resets_at_ms;  // the end of its window, or when its bucket is full again; 0 with neither
+} allot_limit;
+
 typedef struct allot_reserve_options {
   size_t size;
   int64_t ttl_ms;            // by default 30,000
@@ -115,13 +122,17 @@ typedef struct allot_reserve_options {
   const char* key;           // an idempotency key
   size_t key_size;           // by default strlen(key)
   uint64_t bind_to_process;  // nonzero: expire as soon as this process ends
+  // Nonzero: if the key's reservation was released or has expired, make another instead of saying so.
+  uint64_t reserve_again;
+  // Room for one for each name. A grant and a quota's refusal write them; any other answer writes zeros.
+  allot_limit* limits;
 } allot_reserve_options;
 
 // Written only when a call does not return ALLOT_OK.
 typedef struct allot_refusal {
   size_t size;
   uint64_t available;           // what `quota` has left
-  int64_t retry_after_ms;       // -1 if that depends on others ending their holds, or no retry could succeed
+  int64_t retry_after_ms;       // until it would fit if nothing else happened; -1 if it never would
   uint32_t queue_length;        // waiters at `quota`
   uint32_t queue_position;      // from 1: the place that this request had, or would have had
   char quota[ALLOT_NAME_SIZE];  // the level that refused; empty if no one level did
@@ -143,7 +154,7 @@ allot_status allot_reserve(const allot_client* client, const allot_quota* quota,
 allot_status allot_reserve_many(const allot_client* client, const allot_demand* demands, size_t count,
                                 const allot_reserve_options* options, allot_hold* hold,
                                 allot_refusal* refusal);
-// Reserves and commits.
+// Spends at once, with no hold.
 allot_status allot_consume(const allot_client* client, const allot_quota* quota, uint64_t amount,
                            const allot_reserve_options* options, allot_balance* balance,
                            allot_refusal* refusal);
@@ -178,8 +189,10 @@ allot_status allot_hold_id(const allot_hold* hold, char id[ALLOT_ID_SIZE]);
 uint64_t allot_hold_version(const allot_hold* hold);
 uint64_t allot_hold_available(const allot_hold* hold);
 int64_t allot_hold_expires_at_ms(const allot_hold* hold);
-// A replay may be of a reservation that has ended.
+// A replay may be of a reservation that has been committed.
 bool allot_hold_replayed(const allot_hold* hold);
+// Its commit came after it had expired, and was taken all the same.
+bool allot_hold_charged(const allot_hold* hold);
 // As of the last call on this `hold`.
 allot_state allot_hold_state(const allot_hold* hold);
 

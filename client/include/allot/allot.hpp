@@ -33,10 +33,7 @@ class Connection;
 struct Handle;
 }  // namespace detail
 
-using Time = std::chrono::sys_time<std::chrono::milliseconds>;
-
 inline constexpr std::uint64_t kMaxAmount = (std::uint64_t{1} << 48) - 1;
-inline constexpr std::size_t kMaxQuotasPerReserve = 8;
 inline constexpr std::size_t kMaxKeyBytes = 1024;
 inline constexpr std::chrono::milliseconds kDefaultTtl = std::chrono::seconds(30);
 inline constexpr std::chrono::milliseconds kMaxTtl = std::chrono::days(366);
@@ -57,6 +54,8 @@ struct ReserveOptions {
   std::chrono::milliseconds wait{0};      // how long to queue for room
   bool bind_to_process = false;           // expire as soon as this process ends
   const std::stop_token* stop = nullptr;  // a request to stop ends the wait, as its time running out does
+  // If the key's reservation was released or has expired, make another instead of saying so.
+  bool reserve_again = false;
 };
 
 // A name, resolved once. It stays good across reloads and restarts, and copies share their state.
@@ -83,9 +82,9 @@ struct Usage {
   std::uint64_t available;  // the least along the path
   std::uint64_t version;
   std::optional<Time> updated_at;
-  std::optional<Time> resets_at;
-  Time as_of;  // the daemon's last sign of life
-  bool stale;  // no live daemon: holds are not expiring and windows are not turning
+  std::optional<Time> resets_at;  // the end of its window, or when its bucket is full again
+  Time as_of;                     // the daemon's last sign of life
+  bool stale;                     // no live daemon: holds are not expiring and windows are not turning
   std::uint32_t queue_length;
   std::optional<Time> metered_as_of;  // every usage event that was accepted before this is counted
 };
@@ -95,16 +94,18 @@ struct Balance {
   std::uint64_t available;
   std::uint64_t version;
   bool replayed;
+  Limits limits{};  // of a consume
 };
 
 // A reservation. If it is dropped while held it releases itself, unless it was detached, found or replayed.
 class ALLOT_API Hold {
  public:
-  Hold(Hold&& other) noexcept : data_(other.data_) { other.data_.owned = false; }
+  Hold(Hold&& other) noexcept : data_(other.data_), limits_(other.limits_) { other.data_.owned = false; }
   Hold& operator=(Hold&& other) noexcept {
     if (this == &other) return *this;
     if (data_.owned) drop();
     data_ = other.data_;
+    limits_ = other.limits_;
     other.data_.owned = false;
     return *this;
   }
@@ -116,6 +117,8 @@ class ALLOT_API Hold {
   [[nodiscard]] std::uint64_t version() const noexcept { return data_.version; }
   [[nodiscard]] std::uint64_t available() const noexcept { return data_.available; }
   [[nodiscard]] Time expires_at() const noexcept { return Time(std::chrono::milliseconds(data_.expires_ms)); }
+  // As the reserve left them. Empty for a hold that was found.
+  [[nodiscard]] const Limits& limits() const noexcept { return limits_; }
   [[nodiscard]] bool replayed() const noexcept { return data_.replayed; }
   // As of this object's last call.
   [[nodiscard]] State state() const noexcept { return data_.state; }
@@ -142,12 +145,15 @@ class ALLOT_API Hold {
     State state;
     bool replayed;
     bool owned;
+    bool charged;
   };
   explicit Hold(const Data& data) noexcept : data_(data) {}
 
  private:
+  friend struct detail::Access;
   void drop() noexcept;
   Data data_;
+  Limits limits_;
 };
 
 // A connection to the daemon. Copies share it.
@@ -164,9 +170,8 @@ class ALLOT_API Client {
 
   Result<Hold> reserve(const Quota& quota, std::uint64_t amount,
                        const ReserveOptions& options = {}) const noexcept {
-    Result<Hold> result(Result<Hold>::Unset{});
-    reserve_into(result, *this, quota, amount, options);
-    return result;
+    const Demand demand{quota, amount};
+    return reserve(std::span(&demand, 1), options);
   }
   // All or nothing.
   Result<Hold> reserve(std::span<const Demand> demands, const ReserveOptions& options = {}) const noexcept;
@@ -174,7 +179,7 @@ class ALLOT_API Client {
                        const ReserveOptions& options = {}) const noexcept {
     return reserve(std::span(demands), options);
   }
-  // Reserves and commits.
+  // Spends at once, with no hold.
   Result<Balance> consume(const Quota& quota, std::uint64_t amount,
                           const ReserveOptions& options = {}) const noexcept;
   // Gives committed capacity back. It calls the daemon, and returns once the change is durable.
@@ -193,8 +198,6 @@ class ALLOT_API Client {
   friend struct detail::Access;
   explicit Client(std::shared_ptr<detail::Connection> connection) noexcept
       : connection_(std::move(connection)) {}
-  static void reserve_into(Result<Hold>& out, const Client& client, const Quota& quota, std::uint64_t amount,
-                           const ReserveOptions& options) noexcept;
   std::shared_ptr<detail::Connection> connection_;
 };
 

@@ -20,7 +20,45 @@ namespace detail {
 struct Access;
 }  // namespace detail
 
+using Time = std::chrono::sys_time<std::chrono::milliseconds>;
+
 inline constexpr std::size_t kMaxNameBytes = 255;
+inline constexpr std::size_t kMaxQuotasPerReserve = 8;
+
+// Where one name of a call stands, at the level of its path that has the least left.
+struct Limit {
+  std::uint64_t limit;  // a rate's burst
+  std::uint64_t remaining;
+  std::optional<Time> resets_at;  // the end of its window, or when its bucket is full again
+};
+
+// One for each name of a call, in their order. It is held by value, so that a call needs no allocation.
+class Limits {
+ public:
+  // NOLINTNEXTLINE(modernize-use-equals-default): only the places in use are ever written.
+  Limits() noexcept {}
+  Limits(const Limits& other) noexcept { *this = other; }
+  Limits& operator=(const Limits& other) noexcept {
+    if (this == &other) return *this;
+    size_ = 0;
+    for (const Limit& limit : other) push_back(limit);
+    return *this;
+  }
+  ~Limits() = default;
+
+  void push_back(const Limit& limit) noexcept { std::construct_at(limits_ + size_++, limit); }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  [[nodiscard]] const Limit* begin() const noexcept { return limits_; }
+  [[nodiscard]] const Limit* end() const noexcept { return limits_ + size_; }
+  const Limit& operator[](std::size_t index) const noexcept { return limits_[index]; }
+
+ private:
+  std::size_t size_ = 0;
+  union {
+    Limit limits_[kMaxQuotasPerReserve];
+  };
+};
 
 // A quota's name held by value, so that a refusal needs no allocation and outlives its handle.
 class QuotaName {
@@ -64,11 +102,12 @@ struct Refusal {
   Status status;
   QuotaName quota;              // the level that refused; empty if no one level did
   std::uint64_t available = 0;  // what that level has left
-  // When a retry could succeed. Empty if that depends on others ending their holds, or it never could.
+  // When the same request would fit if nothing else happened. Empty if it never would.
   std::optional<std::chrono::milliseconds> retry_after;
   std::uint32_t queue_length = 0;    // waiters at that level
   std::uint32_t queue_position = 0;  // from 1: the place that this request had, or would have had
   QuotaName home;                    // with `elsewhere`: the host that serves this quota
+  Limits limits;                     // empty unless a level refused
 };
 
 // A value, or the refusal that stands in its place.
@@ -112,11 +151,6 @@ class [[nodiscard]] Result {
   T&& value() && { return std::move(checked()); }
 
  private:
-  friend class Client;
-  // For a result that the library builds in place.
-  struct Unset {};
-  explicit Result(Unset /*unset*/) noexcept {}
-
   void adopt(Result& other) noexcept {
     if (ok_) {
       std::construct_at(&value_, std::move(other.value_));
@@ -139,13 +173,16 @@ class [[nodiscard]] Result {
 // The answer to an operation that yields no value.
 class [[nodiscard]] Outcome {
  public:
-  Outcome(Status status) noexcept : status_(status) {}
+  Outcome(Status status, bool charged = false) noexcept : status_(status), charged_(charged) {}
   explicit operator bool() const noexcept { return status_ == Status::ok; }
   [[nodiscard]] Status status() const noexcept { return status_; }
   [[nodiscard]] Refusal error() const noexcept { return Refusal(status_); }
+  // A commit came after its hold had expired, and was taken all the same.
+  [[nodiscard]] bool charged() const noexcept { return charged_; }
 
  private:
   Status status_;
+  bool charged_;
 };
 
 }  // namespace allot
