@@ -1,5 +1,7 @@
--- KEYS: as for the reserve. ARGV: the amount that was used.
-local held = redis.call('GETDEL', KEYS[4])
+-- KEYS: as for the reserve. ARGV: the tokens that were used.
+local held = redis.call('GETDEL', KEYS[5])
 if not held then return 0 end
-for level = 1, 3 do redis.call('DECRBY', KEYS[level], held - ARGV[1]) end
+redis.call('DECRBY', KEYS[1], held - ARGV[1])
+redis.call('DECRBY', KEYS[2], held - ARGV[1])
+redis.call('DECR', KEYS[4])
 return 1

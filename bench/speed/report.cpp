@@ -5,8 +5,8 @@
 #include <array>
 #include <fstream>
 
+#include "bench/speed/case.hpp"
 #include "bench/speed/chart.hpp"
-#include "bench/speed/workload.hpp"
 
 namespace allot::bench {
 namespace {
@@ -18,106 +18,103 @@ struct Row {
 };
 
 constexpr std::array kRows = {
-    Row{"floor/3", "Floor, three levels"},
-    Row{"mutex/3", "Robust mutex, three levels", "floor/3"},
-    Row{"allot/3", "Allot, three levels", "floor/3"},
-    Row{"allot/3", "Allot, three levels", "redis/pipelined"},
-    Row{"allot/3/pwrite", "Allot, three levels, by pwrite", "allot/3"},
-    Row{"redis/pipelined", "Redis, 128 in a pipeline"},
-    Row{"redis/plain", "Redis, one at a time"},
-    Row{"floor/1", "Floor, one level"},
-    Row{"mutex/1", "Robust mutex, one level", "floor/1"},
-    Row{"allot/1", "Allot, one level", "floor/1"},
-    Row{"allot/processes/2", "2 processes on one path", "allot/3"},
-    Row{"allot/processes/16", "16 processes on one path", "allot/3"},
-    Row{"allot/shards/1", "2 processes on one pool", "allot/1"},
-    Row{"allot/shards/2", "2 processes on one pool in 2 shards", "allot/shards/1"},
-    Row{"allot/keyed", "A fresh key each time", "allot/3"},
-    Row{"allot/refusal", "Refusals", "allot/3"},
-    Row{"allot/query", "Queries", "allot/3"},
-    Row{"kind/window", "Window", "allot/1"},
-    Row{"kind/concurrency", "Concurrency", "allot/1"},
-    Row{"kind/rate", "Rate", "allot/1"},
-    Row{"kind/strict", "Strict durability", "allot/1"},
-    Row{"kind/shadow", "Shadow mode, over its limit", "allot/1"},
-    Row{"kind/fair", "Guarantee and weight, uncontested", "allot/3"},
-    Row{"kind/mixed", "Window, rate and concurrency in one reserve", "allot/3"},
-    Row{"scale/quotas/100000", "Skewed over 100,000 quotas"},
-    Row{"scale/quotas/1000000", "Skewed over 1,000,000 quotas", "scale/quotas/100000"},
-    Row{"scale/holds/100000", "Among 100,000 live holds"},
-    Row{"scale/holds/1000000", "Among 1,000,000 live holds", "scale/holds/100000"},
-    Row{"scale/keys/100000", "A fresh key among 100,000"},
-    Row{"scale/keys/1000000", "A fresh key among 1,000,000", "scale/keys/100000"},
-    Row{"scale/history/4000000", "After 4 million pairs"},
-    Row{"scale/history/40000000", "After 40 million pairs", "scale/history/4000000"},
+    Row{"gateway/1", "Gateway", "floor/gateway"},
+    Row{"gateway/2", "Gateway, 2 processes", "gateway/1"},
+    Row{"gateway/16", "Gateway, 16 processes", "gateway/1"},
+    Row{"keyed", "Keyed", "floor/gateway"},
+    Row{"nested", "Nested", "floor/nested"},
+    Row{"rate", "Consume on a rate", "floor/rate"},
+    Row{"ceiling", "The daemon alone, from a full journal", "gateway/1"},
+    Row{"floor/gateway", "Floor of gateway and keyed"},
+    Row{"floor/nested", "Floor of nested"},
+    Row{"floor/rate", "Floor of rate"},
+    Row{"redis/pipelined", "Redis, 128 in a pipeline", "gateway/1"},
+    Row{"redis/plain", "Redis, one at a time", "gateway/1"},
+    Row{"variant/order", "Names in reverse order", "gateway/1"},
+    Row{"variant/estimates", "Estimates that vary", "gateway/1"},
+    Row{"variant/ttl", "A TTL", "gateway/1"},
+    Row{"variant/bound", "Bound to the process", "gateway/1"},
+    Row{"variant/thresholds", "Soft thresholds", "gateway/1"},
+    Row{"variant/metered", "A metered quota", "gateway/1"},
+    Row{"variant/encrypted", "Encryption", "gateway/1"},
+    Row{"variant/domain", "In a trust domain", "gateway/1"},
+    Row{"variant/shared_pool", "In a trust domain, under a shared pool", "gateway/1"},
+    Row{"variant/fleet", "Under a fleet's pool", "gateway/1"},
+    Row{"c_api", "Through the C API", "gateway/1"},
+    Row{"refusal", "Refusals", "gateway/1"},
+    Row{"query", "Queries", "gateway/1"},
+    Row{"one_name", "One name, committed at once"},
+    Row{"scale/quotas/small", "Among 100,000 quotas"},
+    Row{"scale/quotas/large", "Among 1,000,000 quotas", "scale/quotas/small"},
+    Row{"scale/holds/small", "Among 100,000 holds"},
+    Row{"scale/holds/large", "Among 1,000,000 holds", "scale/holds/small"},
+    Row{"scale/keys/small", "Up to 1.2 million keys"},
+    Row{"scale/keys/large", "Up to 12 million keys", "scale/keys/small"},
+    Row{"scale/history/small", "After 4 million calls"},
+    Row{"scale/history/large", "After 40 million calls", "scale/history/small"},
 };
+
+constexpr std::array kColumns = {"client_ns", "daemon_ns", "ledger_bytes"};
 
 }  // namespace
 
 void Report::ReportRuns(const std::vector<Run>& runs) {
   for (const Run& run : runs) {
     if (run.run_type == Run::RT_Aggregate && run.aggregate_name != "median") continue;
-    medians_[run.run_name.function_name] = run.counters;
+    if (!run.counters.empty()) medians_[run.run_name.function_name] = run.counters;
     ConsoleReporter::ReportRuns({run});
   }
 }
 
 void Report::Finalize() {
+  print_table();
+  print_other_figures();
+  draw();
+}
+
+void Report::print_table() {
   std::string text =
-      "\n| Case | A second | Ratio | To | Ledger bytes |\n| --- | ---: | ---: | --- | ---: |\n";
+      "\n| Case | Calls a second | Ratio | To | Client's ns | Daemon's ns | Ledger bytes |\n"
+      "| --- | ---: | ---: | --- | ---: | ---: | ---: |\n";
   for (const Row& row : kRows) {
     if (!medians_.contains(row.name)) continue;
-    benchmark::UserCounters& counters = medians_[row.name];
-    const double rate = counters["per_second"];
-    const bool compared = medians_.contains(row.beside);
-    text += fmt::format(
-        "| {} | {:.3g} M | {} | {} | {} |\n", row.label, rate / 1e6,
-        compared ? fmt::format("{:.2f}", rate / medians_[row.beside]["per_second"]) : "",
-        compared ? row.beside : "",
-        counters["ledger_bytes"] >= 1 ? fmt::format("{:.1f}", counters["ledger_bytes"].value) : "");
+    const benchmark::UserCounters& counters = medians_[row.name];
+    const double rate = counters.at("per_second");
+    text += fmt::format("| {} | {:.3g} M |", row.label, rate / 1e6);
+    text += medians_.contains(row.beside)
+                ? fmt::format(" {:.3g} | {} |", rate / medians_[row.beside]["per_second"], row.beside)
+                : " | |";
+    for (const char* column : kColumns)
+      text += counters.contains(column) ? fmt::format(" {:.1f} |", counters.at(column).value) : " |";
+    text += "\n";
   }
-  if (medians_.contains("allot/latency")) {
-    benchmark::UserCounters& counters = medians_["allot/latency"];
-    text += fmt::format(
-        "\nA pair at {:.3g} M a second: median {:.0f} ns, p99 {:.0f} ns, p99.9 {:.0f} ns, maximum {:.1f} "
-        "ms.\n",
-        counters["per_second"] / 1e6, counters["p50_ns"].value, counters["p99_ns"].value,
-        counters["p999_ns"].value, counters["max_ns"] / 1e6);
+  GetOutputStream() << text << "\n";
+}
+
+void Report::print_other_figures() {
+  for (const auto& [name, counters] : medians_) {
+    std::string text;
+    for (const auto& [figure, counter] : counters) {
+      if (figure != "per_second" && std::ranges::count(kColumns, figure) == 0)
+        text += fmt::format("{}{} {:.1f}", text.empty() ? "" : ", ", figure, counter.value);
+    }
+    if (!text.empty()) GetOutputStream() << name << ": " << text << "\n";
   }
-  if (medians_.contains("allot/3")) {
-    text += fmt::format("The daemon's peak memory beside its segment: {:.0f} MB.\n",
-                        medians_["allot/3"]["daemon_mb"].value);
-  }
-  if (medians_.contains("scale/idle")) {
-    text +=
-        fmt::format("The idle daemon uses {:.2f}% of a core.\n", medians_["scale/idle"]["cpu_percent"].value);
-  }
-  if (medians_.contains("scale/expiry")) {
-    text += fmt::format("The latest of 1,000,000 holds expired {:.0f} ms after its deadline.\n",
-                        medians_["scale/expiry"]["reclaim_lag_ms"].value);
-  }
-  if (medians_.contains("scale/history/40000000")) {
-    benchmark::UserCounters& counters = medians_["scale/history/40000000"];
-    text += fmt::format(
-        "After 40 million pairs it has used {:.0f} MB, and starts again {:.0f} ms after SIGKILL.\n",
-        counters["daemon_mb"].value, counters["restart_ms"].value);
-  }
-  GetOutputStream() << text;
-  draw();
 }
 
 void Report::draw() {
   std::vector<Bar> bars;
-  for (const auto& [name, label] : {std::pair{"floor/3", "Bare CAS loops: no limits, no ledger"},
-                                    {"mutex/3", "Robust mutex: no expiry, no ledger"},
-                                    {"allot/3", "Allot, with its ledger on disk"},
+  for (const auto& [name, label] : {std::pair{"floor/gateway", "Bare CAS loops: no limits, no ledger"},
+                                    {"gateway/1", "Allot, with its ledger on disk"},
                                     {"redis/pipelined", "Redis and Lua, 128 in a pipeline"},
                                     {"redis/plain", "Redis and Lua, one at a time"}}) {
     if (!medians_.contains(name)) return;
-    bars.push_back({label, medians_[name]["per_second"], name == std::string_view("allot/3")});
+    bars.push_back({label, medians_[name]["per_second"], name == std::string_view("gateway/1")});
   }
   std::ofstream file(chart_);
-  file << bar_chart("Reserve and commit pairs a second: one client, three nested quotas", bars) << std::flush;
+  file << bar_chart("Gateway calls a second: one client, 10,000 tenants, tokens, a rate and a concurrency",
+                    bars)
+       << std::flush;
   require(file.good(), "cannot write the chart");
   GetOutputStream() << "The chart is in " << chart_.native() << ".\n";
 }

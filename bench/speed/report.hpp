@@ -16,6 +16,8 @@ class Report : public benchmark::ConsoleReporter {
   void Finalize() override;
 
  private:
+  void print_table();
+  void print_other_figures();
   void draw();
 
   std::filesystem::path chart_;
