@@ -16,7 +16,6 @@ using Clock = std::chrono::steady_clock;
 bool measure_guarantee();
 bool measure_weights();
 bool measure_wake_up();
-bool measure_million();
 
 inline double in_ms(Clock::duration span) { return std::chrono::duration<double, std::milli>(span).count(); }
 

@@ -11,7 +11,7 @@ Client connect(const Address& address, std::chrono::milliseconds patience) {
 }
 
 std::vector<Quota> open_tenants(const Client& client, const std::string& prefix, const std::string& suffix,
-                                std::uint32_t tenants) {
+                                std::uint32_t tenants, Clock::duration* longest_wait) {
   // On a thread that has reserved, a handle asks for its quota without waiting, so a batch shares one wait.
   constexpr std::uint32_t kBatch = 2000;
   std::vector<Quota> quotas;
@@ -23,7 +23,9 @@ std::vector<Quota> open_tenants(const Client& client, const std::string& prefix,
       quotas.push_back(
           client.quota(std::string(prefix).append("/").append(tenant_name(tenant)).append(suffix)));
     for (std::uint32_t tenant = first; tenant < end; ++tenant) {
+      const Clock::time_point start = Clock::now();
       const Status status = client.reserve(quotas[tenant], 0).status();
+      if (longest_wait != nullptr) *longest_wait = std::max(*longest_wait, Clock::now() - start);
       if (status == Status::ok) continue;
       throw std::runtime_error("Allot answered " + std::string(to_string(status)) + " to " +
                                std::string(quotas[tenant].name()));

@@ -28,7 +28,8 @@ Client connect(const Address& address, std::chrono::milliseconds patience = Conn
 
 // A handle on PREFIX/TENANT SUFFIX for each tenant. Returns once the daemon has opened them all.
 std::vector<Quota> open_tenants(const Client& client, const std::string& prefix,
-                                const std::string& suffix = "", std::uint32_t tenants = kTenants);
+                                const std::string& suffix = "", std::uint32_t tenants = kTenants,
+                                Clock::duration* longest_wait = nullptr);
 
 // A [[quota]] with `more` as its further lines.
 std::string quota_entry(const std::string& name, const std::string& more = "",

@@ -32,7 +32,8 @@ void add_c_case();
 void add_limit_cases();
 void add_floor_cases();
 void add_redis_cases();
-void add_scale_cases();
+void add_growth_cases();
+void add_stall_cases();
 
 inline std::uint64_t scaled(std::uint64_t count) {
   return std::max<std::uint64_t>(static_cast<std::uint64_t>(static_cast<double>(count) * flags().size), 1);

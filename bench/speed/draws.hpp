@@ -16,7 +16,7 @@ inline constexpr std::uint64_t kEstimate = 4096;
 // No workload reaches these limits.
 inline constexpr std::uint64_t kTokenLimit = 100'000'000'000'000;
 inline constexpr std::uint64_t kRequestsPerSecond = 100'000'000;
-inline constexpr std::uint64_t kCallLimit = 100'000;
+inline constexpr std::uint64_t kCallLimit = 100'000'000;
 
 struct Draw {
   std::uint32_t tenant;

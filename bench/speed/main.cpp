@@ -94,6 +94,8 @@ int main(int argc, char** argv) try {
   add_limit_cases();
   add_floor_cases();
   add_redis_cases();
+  add_growth_cases();
+  add_stall_cases();
   Report report(folder.parent_path() / "speed.svg");
   benchmark::RunSpecifiedBenchmarks(&report);
   return any_case_failed ? 1 : 0;

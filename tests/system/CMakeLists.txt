@@ -15,5 +15,6 @@ allot_test(system_test
     replay_test.cpp
     run_test.cpp
   LIBRARIES allot_harness)
+add_dependencies(system_test allot_demo)
 target_compile_definitions(system_test PRIVATE
   ALLOT_BINARY_DIR="${PROJECT_BINARY_DIR}" ALLOT_LIBDIR="${CMAKE_INSTALL_LIBDIR}" ALLOT_SANITIZE="${ALLOT_SANITIZE}")

@@ -161,8 +161,8 @@ TEST(Demo, ShowsRefusalsAReclaimedHoldAndAVerifiedLedger) {
   const Finished demo = run({"env", "PATH=" + built_programs().string() + ":/usr/bin:/bin",
                              ALLOT_SOURCE_DIR "/docs/examples/demo.sh"});
   EXPECT_EQ(demo.code, 0) << demo;
-  EXPECT_THAT(demo.out,
-              testing::AllOf(HasSubstr("exhausted"), HasSubstr(" expire "), HasSubstr("equal the counters")));
+  EXPECT_THAT(demo.out, testing::AllOf(HasSubstr("exhausted"), HasSubstr(" expire "),
+                                       HasSubstr("equal the counters"), HasSubstr("no request was lost")));
 }
 
 }  // namespace
