@@ -3,6 +3,7 @@
 #include "client/cli/progress.hpp"
 #include "ledger/text/bad_input.hpp"
 #include "ledger/text/printable.hpp"
+#include "ledger/text/units.hpp"
 
 #include <fmt/core.h>
 
@@ -17,6 +18,7 @@ constexpr std::chrono::minutes kBooksPatience(30);
 struct BooksArgs {
   std::string tenant;
   std::string period;
+  std::string period_of_all;
   std::string by = "month";
   std::vector<std::string> group;
   std::string meter;
@@ -33,11 +35,10 @@ struct BooksArgs {
 };
 
 // With --json, one row a line.
-int report_rows(const Context& context, const Json& rows, std::vector<std::string> columns,
-                const char* if_none) {
+int report_rows(const Context& context, Json rows, std::vector<std::string> columns, const char* if_none) {
   if (!context.json)
     return context.report({}, rows.empty() ? if_none : Table(std::move(columns)).lines(rows));
-  for (const Json& row : rows) context.report(row, "");
+  for (Json& row : rows) context.report(std::move(row), "");
   return kExitDone;
 }
 
@@ -46,6 +47,9 @@ int show_metered_usage(Context& context, const BooksArgs& args) {
       args.ask(context, "usage", {{"by", args.by}, {"group", args.group}, {"meter", args.meter}});
   std::vector<std::string> columns{"meter", "start", "quantity", "unit", "facts"};
   if (!args.group.empty()) columns.insert(columns.begin() + 2, "dimensions");
+  const auto is_late = [](const Json& row) { return row.value("late_facts", 0) != 0; };
+  if (std::any_of(reply["usage"].begin(), reply["usage"].end(), is_late))
+    columns.insert(columns.end(), {"late_quantity", "late_facts"});
   return context.report(reply,
                         fmt::format("Usage of {} in {} ({}), as of {}\n{}", shown(reply["tenant"]),
                                     shown(reply["period"]), shown(reply["state"]), shown(reply["as_of"]),
@@ -55,36 +59,85 @@ int show_metered_usage(Context& context, const BooksArgs& args) {
 int report_invoice(const Context& context, const Json& invoice) {
   const std::string when = invoice["state"] == "final" ? "closed at " + shown(invoice["closed_at"])
                                                        : "watermark at " + shown(invoice["watermark"]);
-  return context.report(
-      invoice, fmt::format("Invoice of {} for {}: {}, {}\n{}Total: {} {}", shown(invoice["tenant"]),
-                           shown(invoice["period"]), shown(invoice["state"]), when,
-                           Table({"number", "description", "price_version", "quantity", "unit", "amount"})
-                               .lines(invoice["lines"]),
-                           shown(invoice["total"]), shown(invoice["currency"])));
+  const Json number = invoice.value("number", Json());
+  Json lines = invoice["lines"];
+  for (Json& line : lines) {
+    if (line.value("unpriced", false)) line["amount"] = "unpriced";
+  }
+  std::string out = fmt::format(
+      "Invoice {}of {} for {}: {}, {}\n{}Total: {} {}\n", number.is_null() ? "" : number.dump() + " ",
+      shown(invoice["tenant"]), shown(invoice["period"]), shown(invoice["state"]), when,
+      Table({"number", "description", "price_version", "quantity", "unit", "amount"}).lines(lines),
+      shown(invoice["total"]), shown(invoice["currency"]));
+  for (const Json& credit : invoice.value("credits", Json::array()))
+    out += fmt::format("Left of the credit {}: {}\n", shown(credit["name"]), shown(credit["left"]));
+  return context.report(invoice, out);
 }
 
 int show_invoice(Context& context, const BooksArgs& args) {
   return report_invoice(context, args.ask(context, "invoice_show"));
 }
+
+// `visit` is given each page, and says how far that is.
+void each_page(const Context& context, Json request, const std::function<std::string(Json&)>& visit) {
+  Progress progress;
+  for (;;) {
+    Json page = context.call(request, kBooksPatience);
+    progress.show(visit(page));
+    if (page["next"].is_null()) return;
+    request["after"] = page["next"];
+  }
+}
+
+int close_all_invoices(const Context& context, const std::string& period) {
+  std::uint64_t closed = 0;
+  std::uint64_t already_closed = 0;
+  Json rest = Json::array();
+  each_page(context, {{"op", "invoice_close_page"}, {"period", period}}, [&](Json& page) {
+    closed += page["closed"].get<std::uint64_t>();
+    already_closed += page["already_closed"].get<std::uint64_t>();
+    for (Json& each : page["not_closed"]) rest.push_back(std::move(each));
+    return fmt::format("Closed {} invoices, up to {}", text::format_amount(closed), shown(page["next"]));
+  });
+  const std::string summary = fmt::format(
+      "{}{} closed, {} already closed, {} not closed", Table({"tenant", "status", "message"}).lines(rest),
+      text::format_amount(closed), text::format_amount(already_closed), text::format_amount(rest.size()));
+  return context.report({{"status", rest.empty() ? "ok" : "not_ready"},
+                         {"period", period},
+                         {"closed", closed},
+                         {"already_closed", already_closed},
+                         {"not_closed", rest}},
+                        summary);
+}
+
 int close_invoice(Context& context, const BooksArgs& args) {
+  if (args.period_of_all.empty() ? args.period.empty() : !args.tenant.empty())
+    throw text::BadInput("give a TENANT and a PERIOD, or --all PERIOD");
+  if (!args.period_of_all.empty()) return close_all_invoices(context, args.period_of_all);
   return report_invoice(context, args.ask(context, "invoice_close"));
 }
 
 int list_invoices(Context& context, const BooksArgs& args) {
-  const Json tenants =
-      args.tenant.empty() ? args.ask(context, "tenants")["tenants"] : Json::array({args.tenant});
   Json rows = Json::array();
-  for (const Json& tenant : tenants) {
-    const Json reply = BooksArgs{.tenant = tenant}.ask(context, "invoice_list");
-    rows.insert(rows.end(), reply["invoices"].begin(), reply["invoices"].end());
+  if (args.tenant.empty()) {
+    Json request{{"op", "invoice_page"}};
+    if (!args.period.empty()) request["period"] = args.period;
+    each_page(context, request, [&](Json& page) {
+      for (Json& row : page["invoices"]) rows.push_back(std::move(row));
+      return fmt::format("Listed {} invoices", text::format_amount(rows.size()));
+    });
+  } else {
+    rows = args.ask(context, "invoice_list")["invoices"];
   }
-  return report_rows(context, rows, {"tenant", "period", "state", "total", "currency", "closed_at"},
-                     "No invoices.");
+  std::vector<std::string> columns{"tenant", "period", "state", "total", "currency", "closed_at", "number"};
+  if (std::any_of(rows.begin(), rows.end(), [](const Json& row) { return row.contains("unpriced"); }))
+    columns.emplace_back("unpriced");
+  return report_rows(context, std::move(rows), std::move(columns), "No invoices.");
 }
 
 int list_adjustments(Context& context, const BooksArgs& args) {
   return report_rows(context, args.ask(context, "invoice_adjustments")["adjustments"],
-                     {"period", "meter", "facts", "quantity", "amount", "invoice", "state"},
+                     {"period", "meter", "facts", "quantity", "amount", "invoice", "state", "description"},
                      "No adjustments.");
 }
 
@@ -92,13 +145,7 @@ std::string line_heading(const Json& page) {
   const Json& line = page["line"];
   std::string out = fmt::format("Line {}: {}, {} {}\n", shown(line["number"]), shown(line["description"]),
                                 shown(line["amount"]), shown(page["currency"]));
-  for (const Json& step : line.value("steps", Json::array())) {
-    out +=
-        fmt::format("  {} x {}{} = {}\n", shown(step["quantity"]), shown(step["unit_price"]),
-                    step.contains("flat_fee") ? " + " + shown(step["flat_fee"]) : "", shown(step["amount"]));
-  }
-  if (line.contains("before"))
-    out += fmt::format("  less {} already billed\n", shown(line["before"]["amount"]));
+  for (const Json& sentence : page["explanation"]) out += "  " + shown(sentence) + '\n';
   return out;
 }
 
@@ -126,7 +173,11 @@ int explain_invoice(Context& context, const BooksArgs& args) {
   }
   const Json invoice = args.ask(context, "invoice_show");
   for (const Json& line : invoice["lines"]) {
-    if (line.contains("facts")) explain_line(context, args, line["number"]);
+    if (line.contains("facts")) {
+      explain_line(context, args, line["number"]);
+    } else if (!context.json) {
+      fmt::print("{}", line_heading(args.ask(context, "invoice_explain", {{"line", line["number"]}})));
+    }
   }
   return kExitDone;
 }
@@ -174,9 +225,15 @@ void add_invoice_commands(Commands& commands) {
 
   Commands invoice = commands.group("invoice", "Show, close, explain and export invoices");
   of_period(invoice.add("show", "Show an invoice, provisional or final", show_invoice));
-  of_period(invoice.add("close", "Make an invoice final, once the watermark has passed", close_invoice));
+  auto close = invoice.add("close", "Make an invoice final, once the watermark has passed", close_invoice);
+  close.app.add_option("TENANT", close.args.tenant, "The events' subject");
+  close.app.add_option("PERIOD", close.args.period, "A month, such as 2024-09");
+  close.app
+      .add_option("--all", close.args.period_of_all, "Close every tenant that is ready, and name the rest")
+      ->type_name("PERIOD");
   auto list = invoice.add("list", "List invoices", list_invoices);
   list.app.add_option("TENANT", list.args.tenant, "By default, all");
+  list.app.add_option("--period", list.args.period, "Only this month");
   auto explain = of_period(invoice.add("explain", "List the facts behind a line", explain_invoice));
   explain.app.add_option("LINE,--line", explain.args.line, "Its number; by default, each line");
   auto exported =

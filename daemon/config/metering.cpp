@@ -56,7 +56,7 @@ void check_meter_quota(const Section& section, const billing::Meter& meter) {
 
 billing::Meter read_meter(const Section& section) {
   section.allow({"name", "unit", "aggregation", "unique_by", "dimensions", "schema_versions",
-                 "meter_versions", "quota"});
+                 "meter_versions", "quota", "free"});
   billing::Meter meter{.name = section.required("name", section.label("name"))};
   meter.unit = section.label("unit").value_or(meter.unit);
   if (section.choice("aggregation", {billing::kSum, billing::kCount, billing::kMax, billing::kUniqueCount})) {
@@ -73,6 +73,7 @@ billing::Meter read_meter(const Section& section) {
     if (versions->empty() || std::ranges::count(*versions, "") != 0)
       section.fail(key, fmt::format("{} cannot be empty", key));
   }
+  meter.free = section.boolean("free").value_or(false);
   meter.quota = section.label("quota").value_or("");
   if (!meter.quota.empty()) check_meter_quota(section, meter);
   return meter;

@@ -18,7 +18,7 @@ struct MeteringSettings {
   std::shared_ptr<const billing::Catalog> catalog;  // null if there is no meter
   std::vector<std::string> quotas;                  // the meters', each with a part "{tenant}"
   std::optional<std::chrono::milliseconds> close_every;
-  std::chrono::milliseconds roll_up_every = std::chrono::minutes(1);
+  std::chrono::milliseconds roll_up_every = std::chrono::minutes(20);
   std::chrono::milliseconds max_quota_lag = std::chrono::seconds(30);
   std::uint64_t tenant_queue_bytes = 16 << 20;
   std::uint64_t total_queue_bytes = 64 << 20;

@@ -74,14 +74,14 @@ void read_terms(const Section& section, billing::Price& price) {
   if (price.package_size.sign() == 0) section.fail("package_size", "package_size must be above 0");
 }
 
-void check_distinct(const Section& section, const billing::Price& price, const billing::Meter& meter) {
-  for (const billing::Price& other : meter.prices) {
-    const bool same_tenants = other.tenant == price.tenant;
-    if (other.version == price.version && (same_tenants || other.tenant.empty() || price.tenant.empty())) {
+void check_distinct(const Section& section, const billing::Price& price,
+                    const std::vector<billing::Price>& others) {
+  for (const billing::Price& other : others) {
+    if (other.version == price.version) {
       section.fail("version",
                    fmt::format("this meter already has a price of version {}", text::quote(price.version)));
     }
-    if (same_tenants && other.from == price.from) {
+    if (other.tenant == price.tenant && other.from == price.from) {
       section.fail("from", fmt::format("version {} starts at the same time; give each its own from",
                                        text::quote(other.version)));
     }
@@ -118,8 +118,16 @@ void read_price(const Section& section, billing::Catalog& catalog) {
     section.fail("meter", "there is no [[meter]] named " + text::quote(price.meter));
   price.from = read_start(section, catalog.zone_of(price.tenant));
   read_terms(section, price);
-  check_distinct(section, price, meter->second);
-  auto& prices = meter->second.prices;
+  // A list price is compared with all the others, and a tenant's only with its own and the list's.
+  auto& by_tenant = meter->second.prices;
+  auto& prices = by_tenant[price.tenant];
+  if (price.tenant.empty()) {
+    for (const auto& [tenant, others] : by_tenant) check_distinct(section, price, others);
+  } else {
+    check_distinct(section, price, prices);
+    if (const auto listed = by_tenant.find(""); listed != by_tenant.end())
+      check_distinct(section, price, listed->second);
+  }
   prices.insert(std::ranges::upper_bound(prices, price.from, {}, &billing::Price::from), price);
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/config/section.hpp"
 
+#include "ledger/text/edit_distance.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/time_zone.hpp"
 
@@ -10,27 +11,13 @@
 #include <pwd.h>
 
 #include <algorithm>
-#include <numeric>
 
 namespace allot::config {
 namespace {
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replace = diagonal + (c == to[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 std::string suggestion(std::string_view wrong, Section::Names known) {
   const std::string lower = absl::AsciiStrToLower(std::string(wrong));
-  const auto distance = [&](std::string_view name) { return edit_distance(lower, name); };
+  const auto distance = [&](std::string_view name) { return text::edit_distance(lower, name); };
   const std::string_view nearest = std::ranges::min(known, {}, distance);
   if (distance(nearest) <= 2) return fmt::format("did you mean \"{}\"?", nearest);
   return fmt::format("use one of {}", fmt::join(known, ", "));

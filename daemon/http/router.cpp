@@ -5,7 +5,7 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -39,6 +39,18 @@ Pairs parse_query(std::string query) {
     pairs.emplace_back(percent_decoded(pair.first), percent_decoded(pair.second));
   }
   return pairs;
+}
+
+// A misspelt parameter would otherwise give a plausible answer to another question.
+std::optional<Response> check_parameters(const Request& request, const Route& route) {
+  for (const auto& [name, value] : request.query) {
+    if (!route.parameters || std::ranges::count(*route.parameters, name) != 0) continue;
+    const std::string known = fmt::format("{}", fmt::join(*route.parameters, ", "));
+    return failure(400, "invalid",
+                   fmt::format("unknown parameter {}; this takes {}", text::quote(name),
+                               known.empty() ? "none" : known));
+  }
+  return std::nullopt;
 }
 
 // A browser can give the token as a password. It would then add it to any site's requests, so that works
@@ -93,6 +105,7 @@ std::variant<const Route*, Response> Router::admit(Request& request) const {
       if (auto refusal = check_token(request, route, site)) return std::move(*refusal);
       request.captures = std::move(*captures);
       if (mark != std::string::npos) request.query = parse_query(request.target.substr(mark + 1));
+      if (auto refusal = check_parameters(request, route)) return std::move(*refusal);
       return &route;
     }
   }

@@ -14,6 +14,8 @@ struct Route {
   // Runs on the server's thread, and must not block.
   std::function<void(Request, const Respond&)> handle;
   std::size_t max_body_bytes = 0;
+  // The names that may follow the ?; any other is refused. Unset, they are left to `handle`.
+  std::optional<std::vector<std::string_view>> parameters;
 };
 
 class Router {

@@ -13,6 +13,7 @@ namespace {
 constexpr std::chrono::milliseconds kClosingPerTick(200);
 constexpr std::chrono::seconds kRecountEvery(10);
 constexpr std::chrono::seconds kLongestDrift(2);
+constexpr std::chrono::seconds kFollowEvery(1);  // bounds the commits that a read must go through
 
 }  // namespace
 
@@ -30,7 +31,21 @@ Books::Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link,
 
 billing::Account Books::account(std::string tenant) {
   const absl::Time complete_through = placement(tenant).complete_through;
-  return {projection_, catalog(), std::move(tenant), absl::Now(), complete_through};
+  std::vector<billing::PendingUsage> pending = roll_up_.pending_of(catalog(), tenant);
+  return {projection_, catalog(), std::move(tenant), absl::Now(), complete_through, std::move(pending)};
+}
+
+std::vector<std::string> Books::tenants(std::string_view after, std::size_t limit) {
+  std::vector<std::string> found =
+      billing::list_tenants(projection_, after, static_cast<std::int64_t>(limit));
+  const std::size_t stored = found.size();
+  const CommitSums& pending = roll_up_.pending();
+  for (auto each = pending.upper_bound(after); each != pending.end() && found.size() - stored < limit; ++each)
+    found.push_back(each->first);
+  std::ranges::inplace_merge(found, found.begin() + static_cast<std::ptrdiff_t>(stored));
+  found.erase(std::ranges::unique(found).begin(), found.end());
+  found.resize(std::min(found.size(), limit));
+  return found;
 }
 
 void Books::place_by(Placer placer) {
@@ -49,8 +64,7 @@ void Books::check_billed_here(std::string_view tenant) const {
                            "the invoices of " + text::quote(tenant) + " are made on the host " + host);
 }
 
-void Books::reconfigure(config::MeteringSettings settings) {
-  // Commits so far are billed by the meters that they were made under.
+void Books::finish_commits() {
   rolled_up_at_ = {};
   tick();
   try {
@@ -58,6 +72,10 @@ void Books::reconfigure(config::MeteringSettings settings) {
   } catch (const billing::AppendFailed& error) {
     spdlog::warn("cannot note how far commits are billed: {}", text::printable(error.what()));
   }
+}
+
+void Books::reconfigure(config::MeteringSettings settings) {
+  roll_up_.forget_pending();
   ingest_.reconfigure(settings);
   settings_ = std::move(settings);
   rolled_up_at_ = counted_at_ = {};
@@ -74,7 +92,19 @@ void Books::stop() try {
 }
 
 void Books::freshen() {
-  rolled_up_at_ = Clock::now();
+  follow_commits();
+  projection_.catch_up();
+}
+
+void Books::follow_commits() {
+  followed_at_ = Clock::now();
+  const absl::Time began = absl::Now();
+  roll_up_.follow(catalog());
+  if (roll_up_.pending().empty()) rolled_up_through_ms_ = absl::ToUnixMillis(began);
+}
+
+void Books::roll_up() {
+  followed_at_ = rolled_up_at_ = Clock::now();
   const absl::Time began = absl::Now();
   roll_up_.run(catalog());
   rolled_up_through_ms_ = absl::ToUnixMillis(began);
@@ -85,7 +115,8 @@ void Books::tick() {
   std::string failure;
   try {
     if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every)
-      freshen();
+      roll_up();
+    if (Clock::now() - followed_at_ >= kFollowEvery) follow_commits();
     catch_up_when_worthwhile();
     if (settings_.close_every) close_due();
     if (projection_.position() != figures().position || Clock::now() - counted_at_ >= kRecountEvery)
@@ -115,7 +146,7 @@ void Books::close_due() {
     if (scheduled_at_ != Clock::time_point() && began - scheduled_at_ < *settings_.close_every) return;
     scheduled_at_ = began;
     freshen();
-    tenants_to_close_ = billing::list_tenants(projection_);
+    tenants_to_close_ = tenants();
   }
   while (!tenants_to_close_.empty() && Clock::now() - began < kClosingPerTick) {
     billing::Account due = account(std::move(tenants_to_close_.back()));
@@ -123,7 +154,8 @@ void Books::close_due() {
     if (!placement(due.tenant()).elsewhere.empty()) continue;
     try {
       for (const billing::Period period : due.periods()) {
-        if (due.end_of(period) <= due.watermark()) close(due, period, "schedule");
+        if (!due.is_closed(period) && due.end_of(period) <= due.watermark())
+          close(due.tenant(), period, "schedule");
       }
     } catch (const billing::Refused& refusal) {
       spdlog::error("cannot close an invoice of {}: {}", text::quote(due.tenant()),
@@ -132,23 +164,39 @@ void Books::close_due() {
   }
 }
 
-void Books::close(billing::Account& account, billing::Period period, std::string_view actor) {
-  if (account.is_closed(period)) return;
-  check_billed_here(account.tenant());
-  const Clock::time_point began = Clock::now();
+billing::Invoice Books::checked_draft(const std::string& tenant, billing::Period period) {
+  check_billed_here(tenant);
+  billing::Account before = account(tenant);
+  const absl::Time watermark = before.watermark();
+  const auto is_due = [&](const billing::PendingUsage& usage) { return usage.hour.period() <= period; };
+  if (before.end_of(period) <= watermark && std::ranges::any_of(before.usage().pending(), is_due)) roll_up();
   try {
-    account.close(period, actor);
+    return account(tenant).checked_draft(period, watermark);
   } catch (const billing::Refused& refusal) {
-    const std::string slowest = placement(account.tenant()).slowest;
-    if (refusal.status() == std::string_view("not_ready") && !slowest.empty())
+    const std::string slowest = placement(tenant).slowest;
+    if (watermark < before.end_of(period) && !slowest.empty())
       throw billing::Refused("not_ready", std::string(refusal.what()) + "; " + slowest);
     const std::lock_guard lock(mutex_);
     if (refusal.status() == std::string_view("corrupt")) ++figures_.mismatches;
     throw;
   }
+}
+
+void Books::store_final(std::vector<billing::Invoice>& drafts, std::string_view actor) {
+  billing::store_final(projection_, drafts, actor, absl::Now());
+  const std::lock_guard lock(mutex_);
+  figures_.closed += drafts.size();
+}
+
+void Books::close(const std::string& tenant, billing::Period period, std::string_view actor) {
+  if (account(tenant).is_closed(period)) return;
+  const Clock::time_point began = Clock::now();
+  billing::prepare_to_close(projection_);
+  if (account(tenant).is_closed(period)) return;
+  std::vector<billing::Invoice> drafts{checked_draft(tenant, period)};
+  store_final(drafts, actor);
   const std::int64_t took_ms = std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - began).count();
   const std::lock_guard lock(mutex_);
-  ++figures_.closed;
   figures_.last_close_ms = took_ms;
   figures_.slowest_close_ms = std::max(took_ms, figures_.slowest_close_ms.value_or(0));
 }

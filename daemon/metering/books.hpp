@@ -30,16 +30,26 @@ class Books {
   Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link, config::MeteringSettings settings,
         Placer placer);
 
+  // Before a reload, as commits are billed by the meters that they were made under. Only logs a failure.
+  void finish_commits();
   void reconfigure(config::MeteringSettings settings);
   void tick();
   // Bills the commits so far, as the next start may have other meters. The thread must have ended.
   void stop();
-  // Afterwards the projection has every event that was acknowledged, and every commit made, before the call.
+  // Afterwards accounts have every event that was acknowledged, and every commit made, before the call.
   void freshen();
-  void close(billing::Account& account, billing::Period period, std::string_view actor);
+  // The same, and each of those commits is in a fact.
+  void roll_up();
   void rebuild();
 
+  void close(const std::string& tenant, billing::Period period, std::string_view actor);
+  // Its steps, for many tenants with one sync. The first throws billing::Refused.
+  billing::Invoice checked_draft(const std::string& tenant, billing::Period period);
+  void store_final(std::vector<billing::Invoice>& drafts, std::string_view actor);
+
   billing::Account account(std::string tenant);
+  // Those with any usage, ascending.
+  std::vector<std::string> tenants(std::string_view after = "", std::size_t limit = INT64_MAX);
   void place_by(Placer placer);
   Placement placement(std::string_view tenant) const;
   // Throws billing::Refused unless this host makes the tenant's invoices.
@@ -54,6 +64,7 @@ class Books {
  private:
   using Clock = std::chrono::steady_clock;
 
+  void follow_commits();
   void catch_up_when_worthwhile();
   void close_due();
   void recount();
@@ -64,6 +75,7 @@ class Books {
   config::MeteringSettings settings_;
   RollUp roll_up_;
   Clock::time_point rolled_up_at_;
+  Clock::time_point followed_at_;
   Clock::time_point scheduled_at_;
   Clock::time_point counted_at_;
   Clock::time_point caught_up_at_;

@@ -3,9 +3,11 @@
 #include "ledger/billing/export.hpp"
 #include "ledger/billing/refused.hpp"
 #include "ledger/billing/reports.hpp"
+#include "ledger/text/edit_distance.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
 
+#include <absl/strings/ascii.h>
 #include <absl/time/clock.h>
 
 namespace allot::metering {
@@ -44,7 +46,9 @@ Json invoice_reply(const Call& call, Account& account, billing::Period period) {
 }
 
 Json show_usage(const Call& call) {
-  Account account = call.account();
+  // This is how an operator has a host send on its last commits.
+  if (!call.books.placement(call.account().tenant()).elsewhere.empty()) call.books.roll_up();
+  Account account = call.books.account(call.text("tenant"));
   billing::UsageQuery query{.period = call.period(), .meter = call.text("meter")};
   if (call.request.contains("by")) query.bucket = call.text("by");
   query.group_by = call.request.value("group", std::vector<std::string>());
@@ -73,15 +77,32 @@ Json show_invoice(const Call& call) {
   return invoice_reply(call, account, call.period());
 }
 
+[[noreturn]] void refuse_unknown_tenant(const Call& call, const std::string& tenant) {
+  std::vector<std::string> known = call.books.tenants();
+  for (const auto& [name, contract] : call.books.catalog().contracts) known.push_back(name);
+  std::pair<std::size_t, std::string> nearest(SIZE_MAX, "");
+  for (const std::string& name : known) {
+    if (!call.caller.has_tenant(name)) continue;
+    nearest = std::min(
+        nearest, {text::edit_distance(absl::AsciiStrToLower(tenant), absl::AsciiStrToLower(name)), name});
+  }
+  throw Refused("invalid",
+                "no usage, contract or price names the tenant " + text::quote(tenant) +
+                    (nearest.second.empty() ? "" : "; did you mean " + text::quote(nearest.second) + "?"));
+}
+
 Json close_invoice(const Call& call) {
-  Account account = call.account();
-  call.books.close(account, call.period(), call.caller.name);
-  return invoice_reply(call, account, call.period());
+  Account open = invoiced_account(call);
+  if (!open.is_known()) refuse_unknown_tenant(call, open.tenant());
+  call.books.close(open.tenant(), call.period(), call.caller.name);
+  return call.books.account(open.tenant()).document(call.period());
 }
 
 Json list_invoices(const Call& call) {
   Account account = call.account();
-  return with_freshness({{"invoices", billing::invoice_list(account)}}, call, account);
+  Json rows = Json::array();
+  billing::add_invoice_rows(account, call.period_if_given(), rows);
+  return with_freshness({{"invoices", std::move(rows)}}, call, account);
 }
 
 Json list_adjustments(const Call& call) {
@@ -91,12 +112,15 @@ Json list_adjustments(const Call& call) {
 
 Json list_visible_tenants(const Call& call) {
   call.books.freshen();
-  std::vector<std::string> tenants = billing::list_tenants(call.books.projection());
+  std::vector<std::string> tenants = call.books.tenants();
   std::erase_if(tenants, [&](const std::string& tenant) { return !call.caller.has_tenant(tenant); });
   return {{"tenants", tenants}};
 }
 
 Json explain_invoice(const Call& call) {
+  // Only a stored fact has an id and a place, which is what this is asked for.
+  if (Account now = invoiced_account(call); !now.is_closed(call.period()) && !now.usage().pending().empty())
+    call.books.roll_up();
   Account account = invoiced_account(call);
   const auto from =
       call.request.contains("from") ? billing::FactRef::parse(call.text("from")) : billing::FactRef();
@@ -131,10 +155,12 @@ constexpr std::array kOperations{
     Operation{"tenants", config::kReadScope, list_visible_tenants},
     Operation{"invoice_show", config::kReadScope, show_invoice},
     Operation{"invoice_list", config::kReadScope, list_invoices},
+    Operation{"invoice_page", config::kReadScope, list_invoice_page},
     Operation{"invoice_adjustments", config::kReadScope, list_adjustments},
     Operation{"invoice_explain", config::kReadScope, explain_invoice},
     Operation{"invoice_export", config::kExportScope, export_invoice},
     Operation{"invoice_close", config::kOperateScope, close_invoice},
+    Operation{"invoice_close_page", config::kOperateScope, close_invoice_page},
     Operation{"set_aside_list", config::kOperateScope, list_for_review},
     Operation{"set_aside_resolve", config::kOperateScope, resolve_reviewed},
     Operation{"billing_rebuild", config::kOperateScope, rebuild_projection},
@@ -156,6 +182,10 @@ billing::Period Call::period() const {
   if (!period)
     throw Refused("invalid", text::quote(text("period")) + " is not a period; write it like 2024-09");
   return *period;
+}
+
+std::optional<billing::Period> Call::period_if_given() const {
+  return request.contains("period") ? std::optional(period()) : std::nullopt;
 }
 
 Account Call::account() const { return account(text("tenant")); }

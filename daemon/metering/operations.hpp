@@ -19,7 +19,8 @@ struct Call {
   // These throw billing::Refused.
   [[nodiscard]] std::string text(const char* name) const;  // empty if absent
   [[nodiscard]] billing::Period period() const;
-  // The only way to a tenant's books, and so the one check of the caller's reach.
+  [[nodiscard]] std::optional<billing::Period> period_if_given() const;
+  // The way to a named tenant's books, which checks the caller's reach.
   [[nodiscard]] billing::Account account() const;
   [[nodiscard]] billing::Account account(const std::string& tenant) const;
 };
@@ -31,6 +32,10 @@ struct Operation {
 };
 
 std::span<const Operation> operations();
+
+// All the tenants in the caller's reach, a page at a time.
+Json list_invoice_page(const Call& call);
+Json close_invoice_page(const Call& call);
 
 // Dead letters and conflicts.
 Json list_for_review(const Call& call);

@@ -17,14 +17,6 @@ constexpr Position kUnstoredLedgerBytes = 1 << 20;
 
 using QuotaByMeter = std::map<std::string, std::string>;
 
-struct Rolled {
-  std::string_view type;
-  billing::Decimal quantity;
-  std::uint64_t commits = 0;
-  std::int64_t first_ms = INT64_MAX;
-  std::int64_t last_ms = 0;
-};
-
 // How the ids of a range's facts begin. TO/METER/FIRST follows, with the time of the fact's first commit.
 std::string id_prefix(const billing::Journal& journal, Position from) {
   return fmt::format("{:016x}/{}-", journal.id(), from);
@@ -35,6 +27,7 @@ class AlreadyBilled {
  public:
   AlreadyBilled() = default;
   AlreadyBilled(billing::Journal& journal, Position from, Position facts_from) {
+    if (facts_from == 0) return;
     journal.repair();
     const std::string prefix = id_prefix(journal, from);
     const Position end = journal.durable();
@@ -55,6 +48,7 @@ class AlreadyBilled {
   }
 
   [[nodiscard]] bool covers(std::string_view tenant, std::string_view meter, std::int64_t time_ms) const {
+    if (spans_ms_.empty()) return false;
     const auto found = spans_ms_.find(Key(tenant, meter));
     return found != spans_ms_.end() && std::ranges::any_of(found->second, [&](const auto& span) {
              return span.first <= time_ms && time_ms <= span.second;
@@ -78,7 +72,7 @@ QuotaByMeter metered_quotas(const billing::Catalog& catalog) {
 // A meter of the range, and the one that stands for it in the config now.
 struct Succession {
   billing::Meter then;
-  billing::Meter now;
+  const billing::Meter* now = nullptr;  // null if it has gone
 };
 
 // No two meters have one quota, so a renamed one is known by it. The commits of one that has gone become dead
@@ -91,41 +85,44 @@ std::vector<Succession> successions(const QuotaByMeter& quotas, const billing::C
     for (const auto& [other, meter] : catalog.meters) {
       if (meter.quota == quota) now = &meter;
     }
-    found.push_back({then, now ? *now : then});
+    found.push_back({then, now});
   }
   return found;
 }
 
-std::vector<std::string> events_of(const billing::Catalog& catalog, const std::vector<Succession>& meters,
-                                   QuotaLink& link, const AlreadyBilled& billed, std::string_view prefix,
-                                   Position from, Position to) {
-  std::map<std::tuple<std::string, std::string_view, billing::LocalHour, std::string_view>, Rolled> sums;
+void add_commits(const billing::Catalog& catalog, const std::vector<Succession>& meters, QuotaLink& link,
+                 const AlreadyBilled& billed, Position from, Position to, CommitSums& sums) {
   link.read_commits(from, to, [&](const Commit& commit) {
     for (const auto& [then, now] : meters) {
       const auto tenant = then.tenant_of(commit.quota);
       if (!tenant || commit.amount == 0 || billed.covers(*tenant, then.name, commit.time_ms)) continue;
       const absl::Time time = absl::FromUnixMillis(commit.time_ms);
-      const billing::Price* price = now.price_at(*tenant, time);
-      Rolled& sum =
-          sums[{std::string(*tenant), then.name, billing::LocalHour::at(time, catalog.zone_of(*tenant)),
-                price ? price->version : std::string_view()}];
-      sum.type = now.name;
+      const billing::Meter& meter = now ? *now : then;
+      const billing::Price* price = meter.price_at(*tenant, time);
+      CommitSum& sum = sums[std::string(*tenant)][{
+          then.name, billing::LocalHour::at(time, catalog.zone_of(*tenant)), price ? price->version : ""}];
+      sum.type = meter.name;
       sum.quantity += static_cast<std::int64_t>(commit.amount);
       sum.commits += commit.count;
       sum.first_ms = std::min(sum.first_ms, commit.time_ms);
       sum.last_ms = std::max(sum.last_ms, commit.time_ms);
     }
   });
+}
+
+std::vector<std::string> events_of(const CommitSums& sums, std::string_view prefix, Position from,
+                                   Position to) {
   std::vector<std::string> events;
-  for (const auto& [key, sum] : sums) {
-    const auto& [tenant, meter, hour, version] = key;
-    events.push_back(fmt::format(
-        R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",)"
-        R"("data":{{"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
-        billing::kLedgerSource,
-        billing::json_string(fmt::format("{}{}/{}/{}", prefix, to, meter, sum.first_ms)),
-        billing::json_string(sum.type), billing::json_string(tenant),
-        billing::to_text(absl::FromUnixMillis(sum.last_ms)), sum.quantity.text(), from, to, sum.commits));
+  for (const auto& [tenant, of_tenant] : sums) {
+    for (const auto& [key, sum] : of_tenant) {
+      events.push_back(fmt::format(
+          R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",)"
+          R"("data":{{"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
+          billing::kLedgerSource,
+          billing::json_string(fmt::format("{}{}/{}/{}", prefix, to, std::get<0>(key), sum.first_ms)),
+          billing::json_string(sum.type), billing::json_string(tenant),
+          billing::to_text(absl::FromUnixMillis(sum.last_ms)), sum.quantity.text(), from, to, sum.commits));
+    }
   }
   return events;
 }
@@ -154,28 +151,64 @@ void RollUp::cut_back_to(Position end) {
                            : Range{end, end});
 }
 
-void RollUp::run(const billing::Catalog& catalog) {
-  if (range_ && range_->from != range_->to) bill(catalog, *range_);
-  QuotaByMeter quotas = metered_quotas(catalog);
+void RollUp::follow(const billing::Catalog& catalog) {
+  if (range_ && range_->from != range_->to) {
+    CommitSums rest;
+    add_commits(catalog, successions(range_->quota_by_meter, catalog), link_,
+                AlreadyBilled(journal_, range_->from, range_->facts_from), range_->from, range_->to, rest);
+    bill(*range_, rest);
+  }
+  const QuotaByMeter quotas = metered_quotas(catalog);
   if (quotas.empty()) {
     if (range_) store(std::nullopt);
     return;
   }
   const Position end = link_.sync();
   if (!range_) return store(Range{end, end});
-  if (range_->from != end) bill(catalog, {range_->from, end, 0, std::move(quotas)});
+  const Position from = std::max(range_->from, pending_to_);
+  if (from == end) return;
+  try {
+    add_commits(catalog, successions(quotas, catalog), link_, {}, from, end, pending_);
+  } catch (...) {
+    forget_pending();
+    throw;
+  }
+  pending_to_ = end;
+}
+
+void RollUp::run(const billing::Catalog& catalog) {
+  follow(catalog);
+  if (!range_ || pending_to_ <= range_->from) return;
+  bill({range_->from, std::exchange(pending_to_, 0), 0, metered_quotas(catalog)},
+       std::exchange(pending_, {}));
+}
+
+void RollUp::forget_pending() {
+  pending_.clear();
+  pending_to_ = 0;
+}
+
+std::vector<billing::PendingUsage> RollUp::pending_of(const billing::Catalog& catalog,
+                                                      std::string_view tenant) const {
+  std::vector<billing::PendingUsage> usage;
+  const auto found = pending_.find(tenant);
+  if (found == pending_.end()) return usage;
+  for (const auto& [key, sum] : found->second) {
+    const auto& [name, hour, version] = key;
+    const billing::Meter& meter = *catalog.meter(name);
+    usage.push_back(
+        {{name, version, meter.unit, meter.aggregation}, hour, sum.quantity, sum.last_ms * 1'000'000});
+  }
+  return usage;
 }
 
 void RollUp::store_progress() {
   if (range_ && range_->from != stored_from_) store(range_);
 }
 
-void RollUp::bill(const billing::Catalog& catalog, Range range) {
-  const AlreadyBilled billed =
-      range.facts_from == 0 ? AlreadyBilled() : AlreadyBilled(journal_, range.from, range.facts_from);
+void RollUp::bill(Range range, const CommitSums& sums) {
   const std::vector<std::string> events =
-      events_of(catalog, successions(range.quota_by_meter, catalog), link_, billed,
-                id_prefix(journal_, range.from), range.from, range.to);
+      events_of(sums, id_prefix(journal_, range.from), range.from, range.to);
   if (events.empty() && range.to - stored_from_ < kUnstoredLedgerBytes) {
     range_ = {range.to, range.to};
     return;

@@ -1,5 +1,5 @@
 // Turns commits on metered quotas into facts: one for each tenant, meter, hour and price in a range of the
-// quota ledger.
+// quota ledger. Until then they are summed in memory, where reads find them, so a read writes nothing.
 //
 // The range goes in the log before its facts, whose ids are made from it. A crash part-way is followed by
 // the same range and meters again, less the times that its stored facts cover, so the config may change in
@@ -7,16 +7,37 @@
 #pragma once
 
 #include "daemon/metering/ingest.hpp"
-#include "ledger/billing/projection.hpp"
+#include "ledger/billing/tenant_usage.hpp"
 
 namespace allot::metering {
+
+// The commits that make one fact.
+struct CommitSum {
+  std::string type;
+  billing::Decimal quantity;
+  std::uint64_t commits = 0;
+  std::int64_t first_ms = INT64_MAX;
+  std::int64_t last_ms = 0;
+};
+// By tenant, and then by the meter as the range names it, the hour and the price version.
+using CommitSums =
+    std::map<std::string, std::map<std::tuple<std::string, billing::LocalHour, std::string>, CommitSum>,
+             std::less<>>;
 
 class RollUp {
  public:
   RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link);
 
-  // Bills all that was committed before the call. The first call with a metered quota only marks the start.
+  // Afterwards all that was committed before the call is a fact or pending. The first call with a metered
+  // quota only marks the start.
+  void follow(const billing::Catalog& catalog);
+  // The same, and leaves nothing pending.
   void run(const billing::Catalog& catalog);
+  // For a new catalog: what is pending is read again.
+  void forget_pending();
+  [[nodiscard]] const CommitSums& pending() const { return pending_; }
+  [[nodiscard]] std::vector<billing::PendingUsage> pending_of(const billing::Catalog& catalog,
+                                                              std::string_view tenant) const;
   // A range with nothing to bill is seldom stored, and other meters might find something in it. So this is
   // called before they can change.
   void store_progress();
@@ -33,7 +54,7 @@ class RollUp {
   };
 
   void cut_back_to(Position end);
-  void bill(const billing::Catalog& catalog, Range range);
+  void bill(Range range, const CommitSums& sums);
   void store(std::optional<Range> range);
 
   billing::Journal& journal_;
@@ -41,6 +62,8 @@ class RollUp {
   QuotaLink& link_;
   std::optional<Range> range_;
   Position stored_from_ = 0;
+  CommitSums pending_;
+  Position pending_to_ = 0;  // they are the commits from the range's start up to this, if it is past that
 };
 
 }  // namespace allot::metering

@@ -80,13 +80,18 @@ void post_events(Service& service, http::Request request, const http::Respond& r
 
 // The path's captures take these names, in order.
 json operation_in(const http::Request& request, const char* op, const std::vector<const char*>& names) {
-  json asked;
+  json asked = json::object();
   for (const auto& [name, value] : request.query) {
-    if (name == "group") asked[name].push_back(value);
-    if (name == "by" || name == "meter" || name == "from") asked[name] = value;
+    if (name == "group") {
+      asked[name].push_back(value);
+    } else {
+      asked[name] = value;
+    }
   }
   for (std::size_t i = 0; i < names.size(); ++i) asked[names[i]] = request.captures[i];
-  if (std::size_t line = 0; absl::SimpleAtoi(asked.value("line", ""), &line)) asked["line"] = line;
+  for (const char* name : {"line", "limit"}) {
+    if (std::size_t number = 0; absl::SimpleAtoi(asked.value(name, ""), &number)) asked[name] = number;
+  }
   asked["op"] = op;
   return asked;
 }
@@ -101,36 +106,44 @@ http::Response response_to(const json& reply) {
 }  // namespace
 
 void add_routes(http::Router& router, const CurrentService& current) {
+  using Parameters = std::vector<std::string_view>;
   const auto add = [&](const char* method, const std::string& path, std::string_view scope,
-                       const Handler& handle, std::size_t max_body_bytes) {
+                       const Handler& handle, std::size_t max_body_bytes, Parameters parameters) {
     router.add({method, path, scope,
                 [current, handle](http::Request request, const http::Respond& respond) {
                   if (Service* service = current()) return handle(*service, std::move(request), respond);
                   respond(http::failure(404, "invalid", "the config has no [[meter]]"));
                 },
-                max_body_bytes});
+                max_body_bytes, std::move(parameters)});
   };
   const auto add_operation = [&](const char* method, const std::string& path, std::string_view scope,
-                                 const char* op, const std::vector<const char*>& names) {
+                                 const char* op, const std::vector<const char*>& names,
+                                 Parameters parameters = {}) {
     add(
-        method, "/v1/tenants/{}" + path, scope,
+        method, path, scope,
         [op, names](Service& service, const http::Request& request, const http::Respond& respond) {
           service.request(request.principal, operation_in(request, op, names),
                           [respond](const json& reply) { respond(response_to(reply)); });
         },
-        0);
+        0, std::move(parameters));
   };
-  add("POST", "/v1/events", config::kIngestScope, post_events, kMaxBatchBytes);
-  add_operation("GET", "/usage/{}", config::kReadScope, "usage", {"tenant", "period"});
-  add_operation("GET", "/quotas", config::kReadScope, "tenant_quotas", {"tenant"});
-  add_operation("GET", "/adjustments", config::kReadScope, "invoice_adjustments", {"tenant"});
-  add_operation("GET", "/invoices", config::kReadScope, "invoice_list", {"tenant"});
-  add_operation("GET", "/invoices/{}", config::kReadScope, "invoice_show", {"tenant", "period"});
-  add_operation("GET", "/invoices/{}/lines/{}", config::kReadScope, "invoice_explain",
-                {"tenant", "period", "line"});
-  add_operation("GET", "/invoices/{}/export/{}", config::kExportScope, "invoice_export",
+  add("POST", "/v1/events", config::kIngestScope, post_events, kMaxBatchBytes, {});
+  add_operation("GET", "/v1/invoices", config::kReadScope, "invoice_page", {}, {"period", "after", "limit"});
+  add_operation("POST", "/v1/invoices/{}/close", config::kOperateScope, "invoice_close_page", {"period"},
+                {"after", "limit"});
+  const std::string tenant = "/v1/tenants/{}";
+  add_operation("GET", tenant + "/usage/{}", config::kReadScope, "usage", {"tenant", "period"},
+                {"by", "group", "meter"});
+  add_operation("GET", tenant + "/quotas", config::kReadScope, "tenant_quotas", {"tenant"});
+  add_operation("GET", tenant + "/adjustments", config::kReadScope, "invoice_adjustments", {"tenant"});
+  add_operation("GET", tenant + "/invoices", config::kReadScope, "invoice_list", {"tenant"}, {"period"});
+  add_operation("GET", tenant + "/invoices/{}", config::kReadScope, "invoice_show", {"tenant", "period"});
+  add_operation("GET", tenant + "/invoices/{}/lines/{}", config::kReadScope, "invoice_explain",
+                {"tenant", "period", "line"}, {"from"});
+  add_operation("GET", tenant + "/invoices/{}/export/{}", config::kExportScope, "invoice_export",
                 {"tenant", "period", "format"});
-  add_operation("POST", "/invoices/{}/close", config::kOperateScope, "invoice_close", {"tenant", "period"});
+  add_operation("POST", tenant + "/invoices/{}/close", config::kOperateScope, "invoice_close",
+                {"tenant", "period"});
 }
 
 }  // namespace allot::metering

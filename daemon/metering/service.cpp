@@ -4,6 +4,7 @@
 #include "daemon/metering/access_log.hpp"
 #include "daemon/metering/operations.hpp"
 #include "daemon/metering/status.hpp"
+#include "ledger/billing/currency.hpp"
 #include "ledger/billing/price_recorder.hpp"
 #include "ledger/billing/refused.hpp"
 #include "ledger/text/printable.hpp"
@@ -69,22 +70,28 @@ struct Service::Parts {
     books.stop();
   }
 
-  config::MeteringSettings adopt(const config::MeteringSettings& settings) try {
-    const std::lock_guard lock(prices_mutex);
-    for (const std::string& name : prices.record(*settings.catalog, absl::Now())) {
-      spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",
-                   text::quote(name));
+  // On the books' thread once that runs, so that no invoice is closed while the prices change.
+  config::MeteringSettings adopt(const config::MeteringSettings& settings) {
+    const char* section = "[billing]";
+    try {
+      projection.catch_up();
+      billing::check_currency(projection, *settings.catalog);
+      section = "[[price]]";
+      for (const std::string& name : prices.record(*settings.catalog, absl::Now())) {
+        spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",
+                     text::quote(name));
+      }
+    } catch (const billing::Refused& refusal) {
+      throw config::Error(section, text::printable(refusal.what()));
     }
+    billing::record_currency(projection, *settings.catalog, absl::Now());
     return settings;
-  } catch (const billing::Refused& refusal) {
-    throw config::Error("[[price]]", text::printable(refusal.what()));
   }
 
   RightOfWay right_of_way;
   billing::Journal journal;
   billing::Projection projection;
   AccessLog access_log;
-  std::mutex prices_mutex;
   billing::PriceRecorder prices;
   Ingest ingest;
   Books books;
@@ -98,14 +105,18 @@ Service::Service(const std::filesystem::path& data_directory, const config::Mete
 Service::~Service() = default;
 
 void Service::reconfigure(const config::MeteringSettings& settings) {
-  parts_->adopt(settings);
   const auto done = std::make_shared<std::promise<void>>();
   parts_->worker->post([this, &settings, done] {
-    parts_->books.reconfigure(settings);
-    done->set_value();
+    try {
+      parts_->books.finish_commits();
+      parts_->books.reconfigure(parts_->adopt(settings));
+      done->set_value();
+    } catch (...) {
+      done->set_exception(std::current_exception());
+    }
     return true;
   });
-  done->get_future().wait();
+  done->get_future().get();
 }
 
 void Service::ingest(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done) {

@@ -41,7 +41,8 @@ http::Response page_response(const http::Request& request, const Views& views) {
            {"Referrer-Policy", "no-referrer"}}};
 }
 
-http::Route observed_route(Observer& observer, const char* path, Render render) {
+http::Route observed_route(Observer& observer, const char* path, Render render,
+                           std::vector<std::string_view> parameters) {
   const auto handle = [&observer, render](http::Request request, const http::Respond& respond) {
     // Quotas' names tell of every tenant, in every domain.
     if (!request.principal->tenants.empty() && !request.principal->has_all_tenants())
@@ -56,7 +57,7 @@ http::Route observed_route(Observer& observer, const char* path, Render render) 
     });
     if (!taken) respond(http::failure(429, "busy", kTooManyLooks));
   };
-  return {"GET", path, config::kMonitorScope, handle};
+  return {"GET", path, config::kMonitorScope, handle, 0, std::move(parameters)};
 }
 
 http::Response health_response(bool good, std::string_view status, std::string_view why_not) {
@@ -106,8 +107,8 @@ const Pulse& Module::started_pulse() {
 void Module::add_http_routes(http::Router& router) {
   const Pulse& pulse = started_pulse();
   observer_->keep_history(pulse);
-  router.add(observed_route(*observer_, "/metrics", metrics_response));
-  router.add(observed_route(*observer_, "/status", page_response));
+  router.add(observed_route(*observer_, "/metrics", metrics_response, {}));
+  router.add(observed_route(*observer_, "/status", page_response, {"domain", "quota", "range"}));
   router.add({"GET", "/", "", [](const http::Request&, const http::Respond& respond) {
                 respond({302, "", "text/plain", {{"Location", "status"}}});
               }});

@@ -46,7 +46,8 @@ class FactsAuditor {
       if (!here.emplace(fact.source, fact.id).second || seen_before(record.tenant, fact)) {
         fail(record, fmt::format("id \"{}\" from \"{}\" is there twice", fact.id, fact.source));
       }
-      auto& history = counts_[{std::string(record.tenant), fact.hour.period(), Series::of(fact)}];
+      auto& history =
+          counts_[{std::string(record.tenant), fact.hour.period(), Series::of(fact).of_any_version()}];
       if (history.empty() || history.back().first != record.position) {
         history.emplace_back(record.position, history.empty() ? 0 : history.back().second);
       }
@@ -58,20 +59,29 @@ class FactsAuditor {
   void check_closing(const Record& record) {
     const Invoice invoice = invoice_in(nlohmann::json::parse(record.json));
     if (!closed_.emplace(invoice.tenant, invoice.period).second) fail(record, "a period is closed twice");
+    if (invoice.number != 0 && invoice.number != ++numbered_)
+      fail(record, fmt::format("invoice number {} is where {} should be", invoice.number, numbered_));
+    std::set<Key> touched;
     for (const Line& line : invoice.lines) {
       if (!line.has_facts()) continue;
+      billed_[*touched.emplace(invoice.tenant, line.period, line.series.of_any_version()).first] +=
+          line.after.facts - line.before.facts;
+    }
+    for (const Key& key : touched) {
       std::int64_t found = 0;
-      for (const auto& [position, count] : counts_[{invoice.tenant, line.period, line.series}]) {
+      for (const auto& [position, count] : counts_[key]) {
         if (position <= invoice.position) found = count;
       }
-      if (found == line.after.facts) continue;
+      if (found == billed_[key]) continue;
       fail(record,
            fmt::format("the invoice of \"{}\" for {} counts {} facts of {}, but {} are there", invoice.tenant,
-                       to_text(invoice.period), line.after.facts, line.series.meter, found));
+                       to_text(invoice.period), billed_[key], std::get<Series>(key).meter, found));
     }
   }
 
  private:
+  using Key = std::tuple<std::string, Period, Series>;
+
   bool seen_before(std::string_view tenant, const Fact& fact) {
     for (const Position position : index_.candidates(hasher_.of_event(tenant, fact.source, fact.id))) {
       lookup_.read_at(position, earlier_);
@@ -92,7 +102,9 @@ class FactsAuditor {
   IdentityHasher hasher_{0};
   IdentityIndex index_;
   // How many facts each series had after each record that added to it.
-  std::map<std::tuple<std::string, Period, Series>, std::vector<std::pair<Position, std::int64_t>>> counts_;
+  std::map<Key, std::vector<std::pair<Position, std::int64_t>>> counts_;
+  std::map<Key, std::int64_t> billed_;
+  std::int64_t numbered_ = 0;
   std::set<std::pair<std::string, Period>> closed_;
 };
 

@@ -20,7 +20,8 @@ struct FactsReport {
 };
 
 // Reads a whole facts log, which may be in use. Beyond the checksums, it checks that no identity or closing
-// appears twice, and that each invoice's lines count exactly the facts before it. Throws log::Corrupt.
+// appears twice, that invoices' numbers have no gap, and that each invoice's lines count exactly the facts
+// before it. Throws log::Corrupt.
 FactsReport verify_facts(const std::string& directory, const Keys& keys);
 
 }  // namespace allot::billing

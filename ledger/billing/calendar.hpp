@@ -27,6 +27,7 @@ struct LocalHour {
 
   static LocalHour at(absl::Time time, const absl::TimeZone& zone);
   absl::CivilHour civil() const { return absl::CivilHour(1970, 1, 1) + hours; }
+  absl::Time start() const { return absl::FromUnixSeconds(hours * 3600 - utc_offset_s); }
   Period period() const { return Period(civil()); }
   std::string text() const;  // "2024-09-03T10:00:00-04:00"
   auto operator<=>(const LocalHour&) const = default;

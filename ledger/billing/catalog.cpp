@@ -1,17 +1,17 @@
 #include "ledger/billing/catalog.hpp"
 
-#include <ranges>
+#include <algorithm>
 
 namespace allot::billing {
 
 const Price* Meter::price_at(std::string_view tenant, absl::Time time) const {
-  const Price* listed = nullptr;
-  for (const Price& price : std::views::reverse(prices)) {
-    if (price.from > time) continue;
-    if (price.tenant == tenant) return &price;
-    if (price.tenant.empty() && !listed) listed = &price;
+  for (const std::string_view owner : {tenant, std::string_view()}) {
+    const auto found = prices.find(owner);
+    if (found == prices.end()) continue;
+    const auto later = std::ranges::upper_bound(found->second, time, {}, &Price::from);
+    if (later != found->second.begin()) return &*std::prev(later);
   }
-  return listed;
+  return nullptr;
 }
 
 std::string Meter::quota_of(std::string_view tenant) const {

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the config says about billing. A fact is stamped with all that it needs from here, so a later change
-// of the config never moves one.
+// What the config says about billing. A fact is stamped with its meter's rules and its period, so a later
+// change of the config never moves one. Invoices take their prices from the log's copy of these.
 
 #include <map>
 #include <optional>
@@ -28,8 +28,10 @@ struct Meter {
   std::vector<std::string> dimensions;  // members of `data` to group by, beside those in `data.dimensions`
   std::vector<std::string> schema_versions{"1"};  // the first of each is the default
   std::vector<std::string> meter_versions{"1"};
-  std::string quota;          // has kTenantPart as one of its parts, or is empty
-  std::vector<Price> prices;  // ascending by `from`
+  std::string quota;  // has kTenantPart as one of its parts, or is empty
+  bool free = false;  // usage that no price covers costs nothing
+  // By tenant, with the list's under the empty name. Each ascends by `from`.
+  std::map<std::string, std::vector<Price>, std::less<>> prices;
 
   // The tenant's own price if one is in force, else the list's.
   const Price* price_at(std::string_view tenant, absl::Time time) const;

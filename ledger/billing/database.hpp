@@ -78,4 +78,16 @@ class Database {
   std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };
 
+// Spares each of many small queries the locking of the file. Nothing may be written meanwhile.
+class ReadTransaction {
+ public:
+  explicit ReadTransaction(Database& db) : db_(db) { db_.run("BEGIN"); }
+  ReadTransaction(const ReadTransaction&) = delete;
+  ReadTransaction& operator=(const ReadTransaction&) = delete;
+  ~ReadTransaction() { db_.roll_back(); }
+
+ private:
+  Database& db_;
+};
+
 }  // namespace allot::billing

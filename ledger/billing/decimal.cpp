@@ -119,6 +119,13 @@ Decimal Decimal::rounded(int places) const {
   return {sign() < 0 ? -size : size, places};
 }
 
+Decimal Decimal::divided_by(const Decimal& divisor, int places) const {
+  const int common = std::max(places_, divisor.places_);
+  const Integer below = divisor.at_places(common);
+  const Integer size = (2 * abs(at_places(common)) * ten_to(places) + below) / (2 * below);
+  return {sign() < 0 ? -size : size, places};
+}
+
 Decimal Decimal::floor() const {
   const Decimal nearest = rounded(0);
   return nearest > *this ? nearest - 1 : nearest;

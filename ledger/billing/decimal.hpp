@@ -10,7 +10,7 @@
 
 namespace allot::billing {
 
-// An exact decimal of any size. Only `rounded` and the two whole-number methods ever drop a digit.
+// An exact decimal of any size. Only `rounded`, `divided_by` and the whole-number methods drop a digit.
 class Decimal {
  public:
   static constexpr int kMaxInputDigits = 30;  // on each side of the point
@@ -29,8 +29,10 @@ class Decimal {
   std::string text(int places) const;
 
   Decimal rounded(int places) const;  // half away from zero
+  // The exact quotient, rounded likewise. `divisor` must be positive.
+  Decimal divided_by(const Decimal& divisor, int places) const;
   Decimal floor() const;
-  // How many whole `size`s it takes to cover this. Both must be positive.
+  // How many whole `size`s it takes to cover this, which must not be negative. `size` must be positive.
   Decimal covering_count(const Decimal& size) const;
   std::int64_t saturated_whole() const;
   double approximate() const;

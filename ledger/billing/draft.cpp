@@ -1,153 +1,136 @@
-// The calculation of an invoice that is still open.
+// An open invoice: its usage, its discount and credits, and what it settles of the periods before it.
+//
+// Periods are worked through in calendar order, open or closed, as if each fact had come in time. A closed
+// one keeps the discount and the credits that it closed with. Where the result differs from what was billed,
+// the difference is a line. So no order of arrival or of closing changes what a tenant pays or has left.
+//
+// Version 1 had no such step: the credit that it spent stays spent, and its adjustments count as charges of
+// the invoice that carries them.
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
+#include <set>
 
 #include "ledger/billing/account.hpp"
+#include "ledger/billing/rating.hpp"
 
 namespace allot::billing {
 namespace {
 
-constexpr std::size_t kChartedLines = 6;
+bool adjusts_version_1(const Line& line) {
+  return line.kind == kAdjustmentLine && line.calculation_version == 1;
+}
+
+// The discount and the credits that `terms` take off `charged`, even where they come to nothing.
+std::vector<Line> deductions(const Invoice& terms, Decimal charged, std::map<std::string, Decimal>& spent) {
+  const Decimal discount = (charged * terms.discount_percent).divided_by(100, terms.places);
+  std::vector<Line> lines{{std::string(kDiscountLine),
+                           fmt::format("{}% discount", terms.discount_percent.text()), -discount,
+                           terms.period}};
+  charged += -discount;
+  for (const CreditBalance& credit : terms.credits) {
+    const Decimal used = std::max(std::min(credit.amount - spent[credit.name], charged), Decimal());
+    spent[credit.name] += used;
+    charged += -used;
+    lines.push_back({std::string(kCreditLine), credit.name, -used, terms.period, credit.name});
+  }
+  return lines;
+}
 
 }  // namespace
 
 Invoice Account::draft(Period period) {
-  Invoice invoice{.tenant = tenant_,
-                  .period = period,
-                  .time_zone = catalog_.zone_of(tenant_).name(),
-                  .issuer = catalog_.issuer,
-                  .currency = catalog_.currency,
-                  .places = catalog_.currency_places,
-                  .lines = rate_period(period, {})};
-  invoice.position = projection_.db().number("SELECT position FROM tenants WHERE tenant = ?", tenant_);
-  invoice.daily = daily_usage(invoice);
-  std::ranges::move(adjustments(period), std::back_inserter(invoice.lines));
-  apply_contract(invoice);
+  Invoice invoice = charges(period);
+  const Decimal charged = invoice.total();
+  Spending spent = settle_earlier_periods(period, invoice.lines);
+  for (Line& line : deductions(invoice, charged, spent)) {
+    if (line.amount.sign() != 0) invoice.lines.push_back(std::move(line));
+  }
+  for (CreditBalance& credit : invoice.credits)
+    credit.left = std::max(credit.amount - spent[credit.name], Decimal());
   return invoice;
 }
 
-// A line for each series with facts beyond those of its latest line in `billed`, on that line's terms.
-std::vector<Line> Account::rate_period(Period period, const std::map<Series, Line>& billed) {
-  std::map<Series, Measure> measures;
-  projection_.each_usage(tenant_, period, [&](const Projection::UsageRow& row) {
-    measures[row.series].add(row.value, row.tally);
-  });
-  std::vector<Line> lines;
-  for (const auto& [series, measure] : measures) {
-    Line line{
-        .kind = std::string(kUsageLine), .description = series.meter, .period = period, .series = series};
-    const auto earlier = billed.find(series);
-    if (earlier != billed.end()) line.before = earlier->second.after;
-    if (line.before.facts == measure.tally().facts) continue;
-    line.price = earlier != billed.end() ? earlier->second.price : recorded_price(series);
-    line.after = {measure.tally().facts, measure.quantity(series.aggregation)};
-    if (line.price)
-      line.after.amount = total(rate(*line.price, line.after.quantity)).rounded(catalog_.currency_places);
-    line.amount = line.after.amount - line.before.amount;
-    lines.push_back(std::move(line));
-  }
-  return lines;
-}
-
-std::vector<Line> Account::adjustments(Period period) {
-  const std::vector<Invoice> run = closed_run_before(period);
-  std::map<Period, std::map<Series, Line>> billed;
-  std::map<Period, Position> seen_through;
-  for (const Invoice& invoice : run) {
-    seen_through[invoice.period] = invoice.position;
-    for (const Line& line : invoice.lines) {
-      if (!line.has_facts()) continue;
-      billed[line.period][line.series] = line;
-      seen_through[line.period] = invoice.position;
-    }
-  }
-  std::vector<Line> lines;
-  for (const Invoice& invoice : run) {
-    if (last_record_in(invoice.period) <= seen_through[invoice.period]) continue;
-    for (Line& line : rate_period(invoice.period, billed[invoice.period])) {
-      line.kind = kAdjustmentLine;
-      line.description = fmt::format("{}, adjustment for {}", line.series.meter, to_text(line.period));
-      lines.push_back(std::move(line));
-    }
-  }
-  return lines;
-}
-
-std::optional<Price> Account::recorded_price(const Series& series) {
-  if (series.price_version.empty()) return std::nullopt;
-  Rows row = projection_.db().query(
-      "SELECT terms FROM prices WHERE tenant IN (?, '') AND meter = ? AND version = ? ORDER BY tenant DESC",
-      tenant_, series.meter, series.price_version);
-  if (!row.next())
-    throw DatabaseError(
-        fmt::format("the projection lacks price {} of {}", series.price_version, series.meter));
-  return price_with(nlohmann::json::parse(row.text(0)));
-}
-
-void Account::apply_contract(Invoice& invoice) {
-  const Contract& contract = catalog_.contract(tenant_);
-  const Decimal discount =
-      (invoice.total() * contract.discount_percent * Decimal::of("0.01")).rounded(invoice.places);
-  if (discount.sign() != 0) {
-    invoice.lines.push_back({std::string(kDiscountLine),
-                             fmt::format("{}% discount", contract.discount_percent.text()), -discount});
-  }
-  if (contract.credits.empty()) return;
-  std::map<std::string, Decimal> spent = credits_spent();
+// An open period's terms, and the lines that its own discount and credits apply to.
+Invoice Account::charges(Period period) {
+  const Contract& contract = catalog_.contract(tenant());
+  Invoice invoice{
+      .tenant = tenant(),
+      .period = period,
+      .currency = catalog_.currency,
+      .places = catalog_.currency_places,
+      .lines = rate_period(usage_, {period, catalog_.zone_of(tenant()), catalog_.currency_places}),
+      .discount_percent = contract.discount_percent};
   for (const Credit& credit : contract.credits) {
-    if (invoice.period < credit.from.value_or(invoice.period) ||
-        invoice.period > credit.through.value_or(invoice.period)) {
-      continue;
-    }
-    const Decimal used =
-        std::min(credit.amount - spent[credit.name], invoice.total()).rounded(invoice.places);
-    if (used.sign() > 0) invoice.lines.push_back({std::string(kCreditLine), credit.name, -used});
+    if (credit.from.value_or(period) <= period && period <= credit.through.value_or(period))
+      invoice.credits.push_back({credit.name, credit.amount});
   }
+  for (Period closed = first_of_closed_run(period); closed < period; ++closed) {
+    if (closings().at(closed).calculation_version == 1)
+      std::ranges::move(late_usage(closed), std::back_inserter(invoice.lines));
+  }
+  return invoice;
 }
 
-std::map<std::string, Decimal> Account::credits_spent() {
-  std::map<std::string, Decimal> spent;
-  for (Rows row = projection_.db().query("SELECT position FROM invoices WHERE tenant = ?", tenant_);
-       row.next();) {
-    for (const Line& line :
-         invoice_in(nlohmann::json::parse(projection_.read(tenant_, row.number(0)).json)).lines) {
-      if (line.kind == kCreditLine) spent[line.description] += -line.amount;
+bool Account::has_credits() {
+  return !catalog_.contract(tenant()).credits.empty() ||
+         std::ranges::any_of(closings(), [](const auto& each) { return each.second.has_credits; });
+}
+
+// Adds the lines that settle the closed periods just before `period`, and returns the credit spent before it.
+Account::Spending Account::settle_earlier_periods(Period period, std::vector<Line>& adjustments) {
+  const Period first_settled = first_of_closed_run(period);
+  Spending spent;
+  std::set<Period> earlier;
+  // Only credits tie one period to another.
+  if (has_credits()) {
+    std::ranges::copy(usage_.periods(), std::inserter(earlier, earlier.end()));
+    for (const auto& [closed, closing] : closings()) {
+      earlier.insert({closed, closed + 1});
+      if (closing.calculation_version != 1 || !closing.has_credits) continue;
+      for (const Line& line : final_invoice(closed).lines) {
+        if (line.kind == kCreditLine) spent[line.credit] += -line.amount;
+      }
+    }
+    earlier.erase(earlier.lower_bound(period), earlier.end());
+  } else {
+    for (Period closed = first_settled; closed < period; ++closed) {
+      if (has_late_facts(closed)) earlier.insert(closed);
+    }
+  }
+  for (const Period each : earlier) {
+    if (!is_closed(each)) {
+      const Invoice open = charges(each);
+      deductions(open, open.total(), spent);
+    } else if (closings().at(each).calculation_version > 1) {
+      std::vector<Line> lines = settle(each, spent);
+      if (each >= first_settled) std::ranges::move(lines, std::back_inserter(adjustments));
     }
   }
   return spent;
 }
 
-std::vector<DailyUsage> Account::daily_usage(const Invoice& invoice) {
-  std::vector<const Line*> dearest;
-  dearest.reserve(invoice.lines.size());
-  for (const Line& line : invoice.lines) dearest.push_back(&line);
-  std::ranges::sort(dearest, [](const Line* left, const Line* right) {
-    return left->amount != right->amount ? left->amount > right->amount : left < right;
-  });
-  dearest.resize(std::min(dearest.size(), kChartedLines));
+// What a closed period now comes to, less what has been billed for it.
+std::vector<Line> Account::settle(Period period, Spending& spent) {
+  const Invoice& closed = final_invoice(period);
+  const std::vector<const Line*> billed = billed_for(period);
+  std::vector<Line> lines = late_usage(period);
+  Decimal charged;
+  for (const Line& line : lines) charged += line.amount;
+  for (const Line* line : billed) charged += line->has_facts() ? line->amount : 0;
+  for (const Line& line : closed.lines) charged += adjusts_version_1(line) ? line.amount : 0;
 
-  std::map<Series, std::vector<Measure>> days;
-  for (const Line* line : dearest)
-    days[line->series].resize(absl::CivilDay(invoice.period + 1) - absl::CivilDay(invoice.period));
-  projection_.each_usage(tenant_, invoice.period, [&](const Projection::UsageRow& row) {
-    const auto found = days.find(row.series);
-    if (found != days.end()) found->second.at(row.hour.civil().day() - 1).add(row.value, row.tally);
-  });
-  std::vector<DailyUsage> daily;
-  for (const Line* line : dearest) {
-    const Series& series = line->series;
-    DailyUsage& usage = daily.emplace_back();
-    usage.label = series.price_version.empty() ? series.meter
-                                               : fmt::format("{} ({})", series.meter, series.price_version);
-    usage.unit = series.unit;
-    for (const Measure& day : days[series])
-      usage.quantities.push_back(day.quantity(series.aggregation).text());
+  for (Line& due : deductions(closed, charged, spent)) {
+    for (const Line* line : billed) {
+      if (line->kind == due.kind && line->credit == due.credit) due.amount += -line->amount;
+    }
+    if (due.amount.sign() == 0) continue;
+    const bool came_back = due.kind == kCreditLine && due.amount.sign() > 0;
+    due.description += (came_back ? ", given back from " : ", adjustment for ") + to_text(period);
+    lines.push_back(std::move(due));
   }
-  return daily;
+  return lines;
 }
 
 }  // namespace allot::billing

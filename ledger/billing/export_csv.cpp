@@ -21,7 +21,7 @@ std::string csv_text(const std::string& text) {
 std::string invoice_csv(const Invoice& invoice) {
   std::string out =
       "tenant,period,state,line,kind,description,usage_period,meter,price_version,facts,quantity,unit,amount,"
-      "currency\r\n";
+      "currency,invoice_number,unpriced\r\n";
   int number = 0;
   for (const Line& line : invoice.lines) {
     const std::string usage =
@@ -29,11 +29,12 @@ std::string invoice_csv(const Invoice& invoice) {
             ? fmt::format("{},{},{},{},{},{}", to_text(line.period), csv_text(line.series.meter),
                           csv_text(line.series.price_version), line.after.facts - line.before.facts,
                           (line.after.quantity - line.before.quantity).text(), csv_text(line.series.unit))
-            : ",,,,,";
-    out += fmt::format("{},{},{},{},{},{},{},{},{}\r\n", csv_text(invoice.tenant), to_text(invoice.period),
-                       invoice.closed_at.empty() ? "provisional" : "final", ++number, line.kind,
-                       csv_text(line.description), usage, line.amount.text(invoice.places),
-                       csv_text(invoice.currency));
+            : (invoice.adjusts(line) ? to_text(line.period) : "") + ",,,,,";
+    out += fmt::format("{},{},{},{},{},{},{},{},{},{},{}\r\n", csv_text(invoice.tenant),
+                       to_text(invoice.period), invoice.closed_at.empty() ? "provisional" : "final", ++number,
+                       line.kind, csv_text(line.description), usage, line.amount.text(invoice.places),
+                       csv_text(invoice.currency), invoice.number == 0 ? "" : std::to_string(invoice.number),
+                       line.unpriced ? "true" : "");
   }
   return out;
 }

@@ -2,7 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
+#include "ledger/billing/explanation.hpp"
 #include "ledger/billing/export.hpp"
 
 namespace allot::billing {
@@ -34,34 +36,21 @@ std::string escape_html(std::string_view text) {
       {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
 }
 
-// "1234567.5" as "1,234,567.5".
-std::string grouped(std::string number) {
-  const std::size_t first = number.starts_with('-') ? 1 : 0;
-  for (std::size_t at = std::min(number.find('.'), number.size()); at > first + 3;)
-    number.insert(at -= 3, 1, ',');
-  return number;
+std::string calculation_note(const Invoice& invoice, const Line& line) {
+  std::string note;
+  for (const std::string& sentence : explanation_of(invoice, line, "\u00d7"))
+    note += "<small>" + escape_html(sentence) + "</small>";
+  return note;
 }
 
-std::string calculation_note(const Line& line, int places) {
-  if (!line.has_facts()) return line.kind == kCreditLine ? "Credit" : "";
-  if (!line.price) return "No price";
-  std::string note = fmt::format("Price {}: ", escape_html(line.series.price_version));
-  if (line.kind == kAdjustmentLine) {
-    return note + fmt::format("now {} for {}, less {} billed for {}", grouped(line.after.amount.text(places)),
-                              grouped(line.after.quantity.text()), grouped(line.before.amount.text(places)),
-                              grouped(line.before.quantity.text()));
+std::string credits_left(const Invoice& invoice) {
+  std::string out;
+  for (const CreditBalance& credit : invoice.credits) {
+    out += fmt::format("<dt><bdi>{}</bdi><dd>{} of {} {}", escape_html(credit.name),
+                       grouped(credit.left.text(invoice.places)), grouped(credit.amount.text(invoice.places)),
+                       escape_html(invoice.currency));
   }
-  const Price& price = *line.price;
-  std::string terms =
-      price.free_units.sign() > 0 ? fmt::format("first {} free", grouped(price.free_units.text())) : "";
-  for (const Step& step : rate(price, line.after.quantity)) {
-    terms +=
-        fmt::format("{}{}{} &times; {}", terms.empty() ? "" : " + ", grouped(step.quantity.text()),
-                    price.model == Model::package ? " packages of " + grouped(price.package_size.text()) : "",
-                    grouped(step.unit_price.text()));
-    if (step.flat_fee.sign() != 0) terms += " + " + grouped(step.flat_fee.text());
-  }
-  return note + (terms.empty() ? "nothing used" : terms);
+  return out.empty() ? "" : "<h2>Credit left after this invoice</h2><dl>" + out + "</dl>";
 }
 
 std::string lines_table(const Invoice& invoice) {
@@ -71,11 +60,12 @@ std::string lines_table(const Invoice& invoice) {
       currency);
   int number = 0;
   for (const Line& line : invoice.lines) {
-    out += fmt::format(R"(<tr><td class="n">{}<td>{}<small>{}</small><td class="n">{}<td>{}<td class="n">{})"
+    out += fmt::format(R"(<tr><td class="n">{}<td>{}{}<td class="n">{}<td>{}<td class="n">{})"
                        "\n",
-                       ++number, escape_html(line.description), calculation_note(line, invoice.places),
+                       ++number, escape_html(line.description), calculation_note(invoice, line),
                        line.has_facts() ? grouped((line.after.quantity - line.before.quantity).text()) : "",
-                       escape_html(line.series.unit), grouped(line.amount.text(invoice.places)));
+                       escape_html(line.series.unit),
+                       line.unpriced ? "unpriced" : grouped(line.amount.text(invoice.places)));
   }
   return out + fmt::format(R"(<tr class="total"><th colspan="4">{}<td class="n">{} {}</table>)",
                            invoice.total().sign() < 0 ? "Total, to your credit" : "Total",
@@ -116,19 +106,24 @@ std::string invoice_html(const Invoice& invoice, std::string_view as_of) {
       R"(<!DOCTYPE html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">)"
       R"(<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">)"
       R"(<title>Invoice {0} for {1}</title><style>{2}</style><header><h1>Invoice {0}</h1>)"
-      R"(<span class="state {3}">{4}</span></header><dl>{5}<dt>Billed to<dd><bdi>{1}</bdi>)"
+      R"(<span class="state {3}">{4}</span></header><dl>{11}{5}<dt>Billed to<dd><bdi>{1}</bdi>)"
       R"(<dt>Period<dd>{6} to {7}, {8}<dt>{9}<dd>{10}</dl>)",
       to_text(invoice.period), escape_html(invoice.tenant), kInvoiceStyle, is_final ? "final" : "provisional",
       is_final ? "Final" : "Provisional",
       invoice.issuer.empty() ? "" : "<dt>From<dd>" + escape_html(invoice.issuer),
       absl::FormatCivilTime(absl::CivilDay(invoice.period)),
       absl::FormatCivilTime(absl::CivilDay(invoice.period + 1) - 1), escape_html(invoice.time_zone),
-      is_final ? "Closed" : "As of", escape_html(is_final ? invoice.closed_at : as_of));
-  out += lines_table(invoice);
+      is_final ? "Closed" : "As of", escape_html(is_final ? invoice.closed_at : as_of),
+      invoice.number == 0 ? "" : fmt::format("<dt>Number<dd>{}", invoice.number));
+  out += lines_table(invoice) + credits_left(invoice);
   if (!invoice.daily.empty()) {
-    const auto used = std::ranges::count(invoice.lines, kUsageLine, &Line::kind);
+    std::set<Series> used;  // version 1 charted each price on its own
+    for (const Line& line : invoice.lines) {
+      if (line.kind == kUsageLine)
+        used.insert(invoice.calculation_version == 1 ? line.series : line.series.of_any_version());
+    }
     out += fmt::format(R"(<h2>Usage by day{}</h2><div class="charts">)",
-                       std::cmp_less(invoice.daily.size(), used) ? ", for the largest lines" : "");
+                       invoice.daily.size() < used.size() ? ", for the largest lines" : "");
     for (const DailyUsage& usage : invoice.daily) out += chart(usage, invoice.period);
     out += "</div>";
   }

@@ -4,6 +4,8 @@
 
 namespace allot::billing {
 
+bool Series::is_additive() const { return aggregation == kSum || aggregation == kCount; }
+
 Shares shares_of(const Fact& fact) {
   if (fact.aggregation != kMax) return {{std::string(fact.unique_value), {1, weight_of(fact)}}};
   if (fact.corrects.empty()) return {{std::string(fact.quantity), {1, 1}}};

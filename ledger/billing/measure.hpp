@@ -3,6 +3,7 @@
 // How facts add up. Every aggregation is a sum of weights by value, so a correction is just a negative
 // weight, and the order of arrival cannot matter.
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -12,7 +13,7 @@
 
 namespace allot::billing {
 
-// The facts of one tenant and period that make one invoice line.
+// Facts that are measured alike and have one price version: their stamp, or on an invoice what prices them.
 struct Series {
   std::string meter;
   std::string price_version;
@@ -27,7 +28,26 @@ struct Series {
     return meter == fact.meter && price_version == fact.price_version && unit == fact.unit &&
            aggregation == fact.aggregation;
   }
+  // The same, whatever the price.
+  Series of_any_version() const { return {meter, "", unit, aggregation}; }
+  bool measures(const Fact& fact) const {
+    return meter == fact.meter && unit == fact.unit && aggregation == fact.aggregation;
+  }
+  // Whether the quantities of a period's parts add up to the period's.
+  bool is_additive() const;
   auto operator<=>(const Series&) const = default;
+};
+
+// The event times of some original facts. A correction counts at its original's.
+struct TimeRange {
+  std::int64_t first_ns = INT64_MAX;
+  std::int64_t last_ns = INT64_MIN;
+
+  TimeRange& operator+=(const TimeRange& other) {
+    first_ns = std::min(first_ns, other.first_ns);
+    last_ns = std::max(last_ns, other.last_ns);
+    return *this;
+  }
 };
 
 struct Tally {

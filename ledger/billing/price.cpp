@@ -10,29 +10,36 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kModelNames{"unit", "graduated", "volume", "package"};
 
-std::vector<Step> rate_graduated(const std::vector<Tier>& tiers, const Decimal& quantity) {
+std::vector<Step> rate_graduated(const std::vector<Tier>& tiers, const Decimal& after,
+                                 const Decimal& through) {
   std::vector<Step> steps;
-  Decimal rated;
+  Decimal bottom;
   for (const Tier& tier : tiers) {
-    if (rated == quantity) break;
-    const Decimal top = tier.up_to ? std::min(*tier.up_to, quantity) : quantity;
-    steps.push_back({top - rated, tier.unit_price, tier.flat_fee});
-    rated = top;
+    const Decimal first = std::max(bottom, after);
+    const Decimal top = tier.up_to ? std::min(*tier.up_to, through) : through;
+    if (top > first) steps.push_back({top - first, tier.unit_price, after <= bottom ? tier.flat_fee : 0});
+    bottom = top;
   }
   return steps;
 }
 
 }  // namespace
 
-std::vector<Step> rate(const Price& price, const Decimal& quantity) {
-  const Decimal billable = quantity - price.free_units;
-  if (billable.sign() <= 0) return {};
-  if (price.model == Model::graduated) return rate_graduated(price.tiers, billable);
+std::vector<Step> rate(const Price& price, const UnitRange& units) {
+  const auto billable = [&](const Decimal& quantity) {
+    return std::max(quantity - price.free_units, Decimal());
+  };
+  const Decimal after = billable(units.after);
+  const Decimal through = billable(units.through);
+  if (through <= after) return {};
+  if (price.model == Model::graduated) return rate_graduated(price.tiers, after, through);
   const Tier& tier = *std::ranges::find_if(
-      price.tiers, [&](const Tier& each) { return !each.up_to || billable <= *each.up_to; });
-  const Decimal units =
-      price.model == Model::package ? billable.covering_count(price.package_size) : billable;
-  return {{units, tier.unit_price, tier.flat_fee}};
+      price.tiers, [&](const Tier& each) { return !each.up_to || billable(units.whole) <= *each.up_to; });
+  const Decimal count = price.model == Model::package ? through.covering_count(price.package_size) -
+                                                            after.covering_count(price.package_size)
+                                                      : through - after;
+  if (count.sign() == 0) return {};
+  return {{count, tier.unit_price, units.fee_paid ? 0 : tier.flat_fee}};
 }
 
 Decimal total(const std::vector<Step>& steps) {

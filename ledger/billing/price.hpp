@@ -22,8 +22,8 @@ struct Tier {
 
 struct Price {
   std::string meter;
-  std::string version;
-  std::string tenant;  // empty: the list price
+  std::string version;  // empty: it stands for a meter's being free
+  std::string tenant;   // empty: the list price
   absl::Time from = absl::InfinitePast();
   Model model = Model::unit;
   std::vector<Tier> tiers;  // `unit` and `package` have one, and the latter's is the price of a package
@@ -40,7 +40,19 @@ struct Step {
   Decimal amount() const { return quantity * unit_price + flat_fee; }
 };
 
-std::vector<Step> rate(const Price& price, const Decimal& quantity);
+// Some of a period's units, counted in the order of their times.
+struct UnitRange {
+  Decimal after;          // how many came before them
+  Decimal through;        // the last of them
+  Decimal whole;          // all of the period's, which choose a volume tier
+  bool fee_paid = false;  // earlier units bore the volume tier's flat fee
+};
+
+// Ranges that follow one another under the same terms cost exactly what they would as one.
+std::vector<Step> rate(const Price& price, const UnitRange& units);
+inline std::vector<Step> rate(const Price& price, const Decimal& quantity) {
+  return rate(price, UnitRange{0, quantity, quantity});
+}
 Decimal total(const std::vector<Step>& steps);
 
 std::optional<Model> parse_model(std::string_view name);

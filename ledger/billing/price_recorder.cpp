@@ -19,21 +19,26 @@ Refused name_is_taken(std::string_view meter, std::string_view version) {
 }  // namespace
 
 PriceRecorder::PriceRecorder(Projection& projection) : journal_(projection.journal()) {
-  for (Rows row = projection.db().query("SELECT meter, version, tenant, terms, withdrawn FROM prices");
-       row.next();) {
-    recorded_[{std::string(row.text(0)), std::string(row.text(1)), std::string(row.text(2))}] = {
-        std::string(row.text(3)), row.number(4) != 0};
+  for (const RecordedPrice* record : projection.prices().latest()) {
+    const Price& price = record->price;
+    recorded_[{price.meter, price.version, price.tenant}] = {terms_of(price).dump(), price.from,
+                                                             record->withdrawn};
   }
 }
 
 PriceRecorder::States PriceRecorder::states_under(const Catalog& catalog) const {
   States states;
   for (const auto& [name, meter] : catalog.meters) {
-    for (const Price& price : meter.prices)
-      states[{name, price.version, price.tenant}] = {terms_of(price).dump()};
+    if (meter.free) states[{name, "", ""}] = {terms_of({.tiers = {Tier()}}).dump()};
+    for (const auto& [tenant, prices] : meter.prices) {
+      for (const Price& price : prices)
+        states[{name, price.version, tenant}] = {terms_of(price).dump(), price.from};
+    }
   }
   for (const auto& [key, old] : recorded_) {
-    const State& state = states.try_emplace(key, State{old.terms, true}).first->second;
+    // No fact names a meter's being free, so that must outlast the meter.
+    const bool stays = key.version.empty() && !old.withdrawn && !catalog.meter(key.meter);
+    const State& state = states.try_emplace(key, State{old.terms, old.from, !stays}).first->second;
     if (old.withdrawn && state.terms != old.terms) throw name_is_taken(key.meter, key.version);
   }
   return states;
@@ -55,15 +60,13 @@ std::vector<std::string> PriceRecorder::record(const Catalog& catalog, absl::Tim
   std::vector<std::string> edited;
   for (const auto& [key, state] : states) {
     // A new one may reach the log even if the append fails.
-    const State& old = recorded_.try_emplace(key, State{state.terms, true}).first->second;
+    const State& old = recorded_.try_emplace(key, State{state.terms, state.from, true}).first->second;
     if (old == state && !in_doubt_) continue;
     if (old.terms != state.terms) edited.push_back(key.meter + " " + key.version);
-    nlohmann::json note;
-    note["meter"] = key.meter;
-    note["version"] = key.version;
-    note["terms"] = nlohmann::json::parse(state.terms);
-    if (state.withdrawn) note["withdrawn"] = true;
-    records.push_back(encode_note(RecordKind::price, key.tenant, note.dump()));
+    Price price = price_with(nlohmann::json::parse(state.terms));
+    std::tie(price.meter, price.version, price.tenant) = std::tie(key.meter, key.version, key.tenant);
+    price.from = state.from;
+    records.push_back(encode_price(price, state.withdrawn));
   }
   in_doubt_ = true;
   if (!records.empty()) journal_.append(records, now);

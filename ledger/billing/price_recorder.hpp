@@ -32,6 +32,7 @@ class PriceRecorder {
   };
   struct State {
     std::string terms;
+    absl::Time from = absl::InfinitePast();
     bool withdrawn = false;
 
     bool operator==(const State&) const = default;

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "ledger/billing/invoice.hpp"
 #include "ledger/billing/schema.hpp"
 
 namespace allot::billing {
@@ -80,10 +81,13 @@ void Projection::discard() {
   db_.reset();
   position_ = 0;
   tail_in_place_ = false;
+  prices_ = {};
+  last_price_ = 0;
   for (const char* suffix : {"", "-wal", "-shm"}) std::filesystem::remove(path_ + suffix);
   std::unique_ptr<Database> fresh = open();
   fresh->run_script(
-      fmt::format("BEGIN; {} INSERT INTO progress VALUES ({}, 0, 0, 0, ''); PRAGMA user_version = {}; COMMIT",
+      fmt::format("BEGIN; {} INSERT INTO progress (journal, position, last_record, last_received_ms) "
+                  "VALUES ({}, 0, 0, 0); PRAGMA user_version = {}; COMMIT",
                   kSchema, as_number(journal_.id()), kSchemaVersion));
   db_ = std::move(fresh);
 }
@@ -153,7 +157,20 @@ void Projection::apply_facts(const Record& record) {
   }
 }
 
+void Projection::apply_closing(const Record& record) {
+  const Invoice invoice = invoice_in(nlohmann::json::parse(record.json));
+  const bool has_credits =
+      !invoice.credits.empty() || std::ranges::count(invoice.lines, kCreditLine, &Line::kind) != 0;
+  db_->run("INSERT OR IGNORE INTO invoices VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", record.tenant,
+           to_text(invoice.period), as_number(record.position), as_number(invoice.position),
+           std::int64_t{invoice.calculation_version}, std::int64_t{has_credits}, invoice.number,
+           invoice.total().text(invoice.places), invoice.currency, invoice.closed_at);
+  db_->run("UPDATE progress SET currency = ?, currency_places = ?, invoice_number = max(invoice_number, ?)",
+           invoice.currency, std::int64_t{invoice.places}, invoice.number);
+}
+
 void Projection::apply_note(const Record& record) {
+  if (record.kind == RecordKind::closing) return apply_closing(record);
   const auto note = nlohmann::json::parse(record.json);
   const auto field = [&](const char* name) { return note.at(name).get<std::string>(); };
   const std::int64_t position = as_number(record.position);
@@ -167,14 +184,14 @@ void Projection::apply_note(const Record& record) {
       db_->run("INSERT INTO resolutions VALUES (?, ?, ?)", record.tenant, field("id"), position);
       return db_->run("UPDATE set_aside SET state = ? WHERE tenant = ? AND id = ?", field("state"),
                       record.tenant, field("id"));
-    case RecordKind::closing:
-      return db_->run("INSERT OR IGNORE INTO invoices VALUES (?, ?, ?)", record.tenant, field("period"),
-                      position);
     case RecordKind::price:
-      return db_->run("REPLACE INTO prices VALUES (?, ?, ?, ?, ?)", record.tenant, field("meter"),
-                      field("version"), note.at("terms").dump(), std::int64_t{note.contains("withdrawn")});
+      prices_behind_ = true;
+      return db_->run("INSERT INTO prices VALUES (?, ?, ?)", position, record.tenant, record.json);
+    case RecordKind::currency:
+      return db_->run("UPDATE progress SET currency = ?", field("currency"));
     case RecordKind::roll_up:
       return db_->run("UPDATE progress SET roll_up = ?", record.json);
+    case RecordKind::closing:
     case RecordKind::facts:
       return;
   }
@@ -188,13 +205,15 @@ void Projection::add_share(std::string_view tenant, const Fact& fact, const Shar
     cell_key_.append(part).push_back('\0');
   }
   cell_key_.append(reinterpret_cast<const char*>(&fact.hour), sizeof fact.hour);
+  const TimeRange times = fact.corrects.empty() ? TimeRange{fact.time_ns, fact.time_ns} : TimeRange();
   const auto found = cells_.find(cell_key_);
   if (found != cells_.end()) {
     found->second.tally += share.tally;
+    found->second.times += times;
     return;
   }
   cells_.emplace(cell_key_, Cell{std::string(tenant), Series::of(fact), fact.hour,
-                                 std::string(fact.dimensions), share.value, share.tally});
+                                 std::string(fact.dimensions), share.value, share.tally, times});
 }
 
 void Projection::store_cell(const Cell& cell) {
@@ -205,14 +224,18 @@ void Projection::store_cell(const Cell& cell) {
                       cell.dimensions, cell.value, more...);
   };
   Tally tally = cell.tally;
+  TimeRange times = cell.times;
   if (Rows old =
-          on_cell("SELECT facts, weight FROM usage WHERE tenant = ? AND period = ? AND meter = ? AND "
+          on_cell("SELECT facts, weight, first_ns, last_ns FROM usage WHERE tenant = ? AND period = ? AND "
+                  "meter = ? AND "
                   "price_version = ? AND unit = ? AND aggregation = ? AND hour = ? AND utc_offset = ? AND "
                   "dimensions = ? AND value = ?");
       old.next()) {
     tally += {old.number(0), Decimal::of(old.text(1))};
+    times += {old.number(2), old.number(3)};
   }
-  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts, tally.weight.text())
+  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
+          tally.weight.text(), times.first_ns, times.last_ns)
       .next();
 }
 
@@ -239,13 +262,17 @@ void Projection::store_changes() {
   tenants_.clear();
 }
 
-const Record& Projection::read(std::string_view tenant, Position position) {
+void Projection::read(std::string_view tenant, Position position, Record& into) {
   give_way_();
-  reader_.read_at(position, record_);
-  if (record_.tenant != tenant) {
+  reader_.read_at(position, into);
+  if (into.tenant != tenant) {
     throw DatabaseError(
         fmt::format("the projection points at another tenant's record, at position {}", position));
   }
+}
+
+const Record& Projection::read(std::string_view tenant, Position position) {
+  read(tenant, position, record_);
   return record_;
 }
 
@@ -259,11 +286,21 @@ void Projection::load_identities(IdentityIndex& index) {
   }
 }
 
+const PriceHistory& Projection::prices() {
+  if (!prices_behind_) return prices_;
+  for (Rows row = db().query("SELECT * FROM prices WHERE position > ? ORDER BY position", last_price_);
+       row.next(); last_price_ = row.number(0)) {
+    prices_.add(row.number(0), row.text(1), row.text(2));
+  }
+  prices_behind_ = false;
+  return prices_;
+}
+
 void Projection::each_usage(std::string_view tenant, Period period,
                             const std::function<void(const UsageRow&)>& visit) {
   Rows row = db().query(
-      "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight "
-      "FROM usage "
+      "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight, "
+      "first_ns, last_ns FROM usage "
       "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
       tenant, to_text(period));
   Series series;
@@ -277,7 +314,8 @@ void Projection::each_usage(std::string_view tenant, Period period,
            {row.number(4), row.number(5)},
            row.text(6),
            row.text(7),
-           {row.number(8), Decimal::of(row.text(9))}});
+           {row.number(8), Decimal::of(row.text(9))},
+           {row.number(10), row.number(11)}});
   }
 }
 

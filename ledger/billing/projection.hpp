@@ -12,6 +12,7 @@
 #include "ledger/billing/identity_index.hpp"
 #include "ledger/billing/journal.hpp"
 #include "ledger/billing/measure.hpp"
+#include "ledger/billing/price_history.hpp"
 
 namespace allot::billing {
 
@@ -31,9 +32,12 @@ class Projection {
   Database& db();
   Journal& journal() { return journal_; }
   // Throws unless the record is that tenant's.
+  void read(std::string_view tenant, Position position, Record& into);
+  // The same, into a record that is good until the next call.
   const Record& read(std::string_view tenant, Position position);
 
   void load_identities(IdentityIndex& index);
+  const PriceHistory& prices();
 
   struct UsageRow {
     const Series& series;
@@ -41,6 +45,7 @@ class Projection {
     std::string_view dimensions;
     std::string_view value;
     Tally tally;
+    TimeRange times;
   };
   // In the order of series, then hour.
   void each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit);
@@ -53,6 +58,7 @@ class Projection {
     std::string dimensions;
     std::string value;
     Tally tally;
+    TimeRange times;
   };
   struct TenantChange {
     std::int64_t latest_ns = 0;
@@ -67,6 +73,7 @@ class Projection {
   void step();
   void apply_facts(const Record& record);
   void apply_note(const Record& record);
+  void apply_closing(const Record& record);
   void add_share(std::string_view tenant, const Fact& fact, const Share& share);
   void store_cell(const Cell& cell);
   void store_changes();
@@ -81,6 +88,9 @@ class Projection {
   Position position_ = 0;
   bool tail_in_place_ = false;
   std::string discard_reason_;
+  PriceHistory prices_;
+  std::int64_t last_price_ = 0;  // the position of the last that is in `prices_`
+  bool prices_behind_ = true;
 
   std::string cell_key_;
   std::unordered_map<std::string, Cell> cells_;

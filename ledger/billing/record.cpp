@@ -134,7 +134,7 @@ void Record::decode(std::string bytes) {
   json = attachment = {};
   RecordInput input(bytes_);
   const std::uint64_t number = input.number();
-  if (number == 0 || number > static_cast<std::uint64_t>(RecordKind::roll_up)) {
+  if (number == 0 || number > static_cast<std::uint64_t>(RecordKind::currency)) {
     throw std::invalid_argument("the record is of an unknown kind");
   }
   kind = static_cast<RecordKind>(number);

@@ -28,7 +28,7 @@ struct Fact {
   std::string_view aggregation;
   std::string_view schema_version;
   std::string_view meter_version;
-  std::string_view price_version;  // empty if the meter had no price
+  std::string_view price_version;  // in force at its time, as the list stood on arrival; or empty
   std::string_view quantity;
   std::string_view dimensions;    // a JSON object, or empty
   std::string_view unique_value;  // a JSON string, for a unique-count meter
@@ -59,7 +59,7 @@ struct FactRef {
   auto operator<=>(const FactRef&) const = default;
 };
 
-enum class RecordKind : std::uint8_t { facts = 1, set_aside, resolution, closing, price, roll_up };
+enum class RecordKind : std::uint8_t { facts = 1, set_aside, resolution, closing, price, roll_up, currency };
 
 std::string encode_facts(std::string_view tenant, std::span<const Fact> facts,
                          std::span<const Charge> charges);

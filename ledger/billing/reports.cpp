@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "ledger/billing/explanation.hpp"
 #include "ledger/billing/refused.hpp"
 
 namespace allot::billing {
@@ -59,8 +60,15 @@ struct LineReach {
   const Line* line;
   Position after;
 
-  bool has(const Record& record, const Fact& fact) const {
-    return record.position > after && line->series.has(fact) && fact.hour.period() == line->period;
+  bool has(TenantUsage& usage, const Record& record, const Fact& fact) const {
+    if (record.position <= after || fact.hour.period() != line->period || !line->series.measures(fact))
+      return false;
+    if (line->calculation_version == 1) return line->series.has(fact);
+    const absl::Time hour = fact.hour.start();
+    if (hour + absl::Hours(1) <= line->from || line->until <= hour) return false;
+    if (line->from <= hour && hour + absl::Hours(1) <= line->until) return true;
+    const absl::Time time = usage.time_of(fact);
+    return line->from <= time && time < line->until;
   }
 };
 
@@ -82,7 +90,8 @@ void add_facts_page(Account& account, const Invoice& invoice, const std::vector<
       const FactRef ref{record.position, i};
       const Fact& fact = record.facts[i];
       if (ref < from ||
-          std::ranges::none_of(reaches, [&](const LineReach& reach) { return reach.has(record, fact); }))
+          std::ranges::none_of(
+              reaches, [&](const LineReach& reach) { return reach.has(account.usage(), record, fact); }))
         continue;
       if (facts.size() == kMaxFactsPerPage || bytes > kMaxPageDetailBytes) {
         out["next"] = ref.text();
@@ -100,15 +109,18 @@ json usage_report(Account& account, const UsageQuery& query) {
   if (query.bucket != "month" && query.bucket != "day" && query.bucket != "hour") {
     throw Refused("invalid", "a bucket is hour, day or month");
   }
-  std::map<std::tuple<Series, std::string, std::string>, Measure> measures;
-  account.projection().each_usage(account.tenant(), query.period, [&](const Projection::UsageRow& row) {
+  const auto key_of = [&](const Series& series, LocalHour hour, std::string_view dimensions) {
+    return std::tuple(series.of_any_version(),
+                      query.bucket == "hour"  ? hour.text()
+                      : query.bucket == "day" ? absl::FormatCivilTime(absl::CivilDay(hour.civil()))
+                                              : to_text(query.period),
+                      chosen_dimensions(dimensions, query.group_by));
+  };
+  using Measures = std::map<std::tuple<Series, std::string, std::string>, Measure>;
+  Measures measures;
+  account.usage().each_row(query.period, [&](const Projection::UsageRow& row) {
     if (!query.meter.empty() && row.series.meter != query.meter) return;
-    std::string start = query.bucket == "hour"  ? row.hour.text()
-                        : query.bucket == "day" ? absl::FormatCivilTime(absl::CivilDay(row.hour.civil()))
-                                                : to_text(query.period);
-    measures[{Series{row.series.meter, "", row.series.unit, row.series.aggregation}, std::move(start),
-              chosen_dimensions(row.dimensions, query.group_by)}]
-        .add(row.value, row.tally);
+    measures[key_of(row.series, row.hour, row.dimensions)].add(row.value, row.tally);
     if (measures.size() > kMaxUsageRows) {
       throw Refused("invalid",
                     fmt::format("that is over the limit of {} rows; ask for one meter, a wider bucket or "
@@ -116,17 +128,42 @@ json usage_report(Account& account, const UsageQuery& query) {
                                 kMaxUsageRows));
     }
   });
+  // For a closed period, the rows that have late usage, with that taken out again.
+  Measures as_closed;
+  const auto take_out = [&](const Measures::key_type& key, const Share& share) {
+    const auto now = measures.find(key);
+    if (now == measures.end()) return;
+    as_closed.insert(*now).first->second.add(share.value, {-share.tally.facts, -share.tally.weight});
+  };
+  const bool closed = account.is_closed(query.period);
+  if (closed) {
+    account.usage().each_fact(query.period, account.closings().at(query.period).seen, [&](const Fact& fact) {
+      const auto key = key_of(Series::of(fact), fact.hour, fact.dimensions);
+      const Shares shares = shares_of(fact);
+      take_out(key, shares.added);
+      if (shares.withdrawn) take_out(key, *shares.withdrawn);
+    });
+    for (const PendingUsage& pending : account.usage().pending()) {
+      if (pending.hour.period() == query.period)
+        take_out(key_of(pending.series, pending.hour, ""), {"", {1, pending.quantity}});
+    }
+  }
   json rows = json::array();
-  for (const auto& [key, measure] : measures) {
+  for (const auto& [key, now] : measures) {
     const auto& [series, start, dimensions] = key;
+    const Measure& shown = as_closed.contains(key) ? as_closed.at(key) : now;
+    const Decimal quantity = shown.quantity(series.aggregation);
     json& row = rows.emplace_back();
     row["meter"] = series.meter;
     row["unit"] = series.unit;
     row["aggregation"] = series.aggregation;
     row["start"] = start;
     row["dimensions"] = object_in(dimensions);
-    row["facts"] = measure.tally().facts;
-    row["quantity"] = measure.quantity(series.aggregation).text();
+    row["facts"] = shown.tally().facts;
+    row["quantity"] = quantity.text();
+    if (!closed) continue;
+    row["late_facts"] = now.tally().facts - shown.tally().facts;
+    row["late_quantity"] = (now.quantity(series.aggregation) - quantity).text();
   }
   return rows;
 }
@@ -149,6 +186,7 @@ json explain_line(Account& account, Period period, std::size_t line_number, Fact
   for (const char* name : {"tenant", "period", "state", "currency", "calculation_version"})
     out[name] = document[name];
   out["line"] = document["lines"][line_number - 1];
+  out["explanation"] = explanation_of(invoice, asked);
   out["next"] = nullptr;
   add_facts_page(account, invoice, reaches, from, out);
   return out;
@@ -159,7 +197,7 @@ json adjustment_ledger(Account& account) {
   for (const Period period : account.periods()) {
     json document = account.document(period);
     for (json& line : document["lines"]) {
-      if (line["kind"].get<std::string>() != kAdjustmentLine) continue;
+      if (!line.contains("period") || line["period"] == document["period"]) continue;
       line["invoice"] = document["period"];
       line["state"] = document["state"];
       entries.push_back(std::move(line));
@@ -168,15 +206,28 @@ json adjustment_ledger(Account& account) {
   return entries;
 }
 
-json invoice_list(Account& account) {
-  json entries = json::array();
+void add_invoice_rows(Account& account, std::optional<Period> only, json& rows) {
   for (const Period period : account.periods()) {
-    json document = account.document(period);
-    json& entry = entries.emplace_back();
-    for (const char* name : {"tenant", "period", "state", "currency", "total", "closed_at"})
-      entry[name] = document[name];
+    if (only.value_or(period) != period) continue;
+    json& row = rows.emplace_back();
+    row["tenant"] = account.tenant();
+    row["period"] = to_text(period);
+    if (account.is_closed(period)) {
+      const Closing& closing = account.closings().at(period);
+      row["state"] = "final";
+      row["number"] = closing.number == 0 ? json() : json(closing.number);
+      row["currency"] = closing.currency;
+      row["total"] = closing.total;
+      row["closed_at"] = closing.closed_at;
+      continue;
+    }
+    const Invoice draft = account.draft(period);
+    row["state"] = "provisional";
+    row["number"] = row["closed_at"] = nullptr;
+    row["currency"] = draft.currency;
+    row["total"] = draft.total().text(draft.places);
+    if (std::ranges::any_of(draft.lines, &Line::unpriced)) row["unpriced"] = true;
   }
-  return entries;
 }
 
 }  // namespace allot::billing

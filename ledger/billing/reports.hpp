@@ -20,6 +20,7 @@ struct UsageQuery {
   std::vector<std::string> group_by;
   std::string meter;  // empty: all
 };
+// A closed period gives what was closed, and what came later beside it.
 nlohmann::json usage_report(Account& account, const UsageQuery& query);
 
 // One page of the facts behind a line, from `from` on. A discount or a credit rests on all the other lines.
@@ -27,6 +28,7 @@ nlohmann::json explain_line(Account& account, Period period, std::size_t line_nu
 
 // Every adjustment, billed or waiting, with the invoice that has it.
 nlohmann::json adjustment_ledger(Account& account);
-nlohmann::json invoice_list(Account& account);
+// Appends a summary of each invoice, or of that period's.
+void add_invoice_rows(Account& account, std::optional<Period> only, nlohmann::json& rows);
 
 }  // namespace allot::billing

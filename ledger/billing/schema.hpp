@@ -2,25 +2,28 @@
 
 namespace allot::billing {
 
-inline constexpr int kSchemaVersion = 2;
+inline constexpr int kSchemaVersion = 3;
 
 // Decimals are text, as SQLite's numbers are not exact. A tenant's rows lie together in each of its tables.
 inline constexpr const char* kSchema = R"(
 CREATE TABLE progress (journal INTEGER, position INTEGER, last_record INTEGER, last_received_ms INTEGER,
-                       roll_up TEXT);
+                       roll_up TEXT DEFAULT '', currency TEXT DEFAULT '', currency_places INTEGER DEFAULT -1,
+                       invoice_number INTEGER DEFAULT 0);
 CREATE TABLE identities (position INTEGER PRIMARY KEY, hashes BLOB);
 CREATE TABLE carries (quota TEXT PRIMARY KEY, carried TEXT, position INTEGER) WITHOUT ROWID;
-CREATE TABLE prices (tenant TEXT, meter TEXT, version TEXT, terms TEXT, withdrawn INTEGER,
-                     PRIMARY KEY (tenant, meter, version)) WITHOUT ROWID;
+CREATE TABLE prices (position INTEGER PRIMARY KEY, tenant TEXT, note TEXT);
 CREATE TABLE tenants (tenant TEXT PRIMARY KEY, latest_ns INTEGER DEFAULT 0, received_ms INTEGER,
                       position INTEGER, facts INTEGER DEFAULT 0, corrections INTEGER DEFAULT 0) WITHOUT ROWID;
 CREATE TABLE records (tenant TEXT, period TEXT, position INTEGER,
                       PRIMARY KEY (tenant, period, position)) WITHOUT ROWID;
 CREATE TABLE usage (tenant TEXT, period TEXT, meter TEXT, price_version TEXT, unit TEXT, aggregation TEXT,
                     hour INTEGER, utc_offset INTEGER, dimensions TEXT, value TEXT, facts INTEGER, weight TEXT,
+                    first_ns INTEGER, last_ns INTEGER,
                     PRIMARY KEY (tenant, period, meter, price_version, unit, aggregation, hour, utc_offset,
                                  dimensions, value)) WITHOUT ROWID;
-CREATE TABLE invoices (tenant TEXT, period TEXT, position INTEGER, PRIMARY KEY (tenant, period)) WITHOUT ROWID;
+CREATE TABLE invoices (tenant TEXT, period TEXT, position INTEGER, seen INTEGER, calculation_version INTEGER,
+                       has_credits INTEGER, number INTEGER, total TEXT, currency TEXT, closed_at TEXT,
+                       PRIMARY KEY (tenant, period)) WITHOUT ROWID;
 CREATE TABLE set_aside (tenant TEXT, id TEXT, kind TEXT, state TEXT, times INTEGER, position INTEGER,
                         PRIMARY KEY (tenant, id)) WITHOUT ROWID;
 CREATE INDEX set_aside_by_id ON set_aside (id);

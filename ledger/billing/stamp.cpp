@@ -75,7 +75,7 @@ Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextSt
   const Meter* meter = catalog.meter(event.meter);
   if (!meter)
     return {"unknown_meter", fmt::format("type \"{}\" is not the name of a [[meter]]", event.meter)};
-  // A commit has happened whatever its time or price, and nobody could send it again.
+  // A commit has happened whatever its time, and nobody could send it again.
   const bool from_ledger = event.source == kLedgerSource && event.corrects.empty();
   if (!from_ledger) {
     if (auto problem = check_time(event, catalog, now)) return problem;
@@ -96,12 +96,7 @@ Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextSt
   if (auto problem = stamp_measure(event, *meter, texts, fact)) return problem;
   if (auto problem = stamp_dimensions(event, *meter, texts, fact)) return problem;
 
-  if (const Price* price = meter->price_at(event.tenant, event.time)) {
-    fact.price_version = price->version;
-  } else if (!meter->prices.empty() && event.corrects.empty() && !from_ledger) {
-    return {"no_price", fmt::format("meter \"{}\" has no price for this tenant at {}; add one, then retry",
-                                    meter->name, to_text(event.time))};
-  }
+  if (const Price* price = meter->price_at(event.tenant, event.time)) fact.price_version = price->version;
   fact.source = event.source;
   fact.id = event.id;
   fact.meter = meter->name;

@@ -119,7 +119,8 @@ class Metering : public testing::Test {
     const std::string toml =
         fmt::format("[[meter]]\nname = '{}'\nquota = '{}'\n[billing]\n{}", meter, quota, billing);
     service.emplace(folder, config::parse(toml, "t").metering, nullptr, disk, link);
-    ASSERT_TRUE(comes_true([&] { return link.pinned != UINT64_MAX; }));
+    ASSERT_TRUE(
+        comes_true([&] { return link.pinned != UINT64_MAX && service->rolled_up_through_ms() != 0; }));
   }
 
   std::future<json> send(const char* tenant, int events) {
@@ -140,12 +141,19 @@ class Metering : public testing::Test {
     return answer->get_future();
   }
 
+  json ask(const char* op, const char* tenant) {
+    std::promise<json> answer;
+    service->request(owner, {{"op", op}, {"tenant", tenant}, {"period", "2024-09"}, {"line", 1}},
+                     [&](const json& reply) { answer.set_value(reply); });
+    return answer.get_future().get();
+  }
+
+  // An explanation needs the tenant's commits as facts. Returns whether they could be stored.
+  bool roll_up() { return ask("invoice_explain", "acme")["status"] != "unavailable"; }
+
   // Of all meters together.
   json usage(const char* tenant) {
-    std::promise<json> answer;
-    service->request(owner, {{"op", "usage"}, {"tenant", tenant}, {"period", "2024-09"}},
-                     [&](const json& reply) { answer.set_value(reply); });
-    const json reply = answer.get_future().get();
+    const json reply = ask("usage", tenant);
     if (reply["status"] != "ok") return reply["status"];
     int quantity = 0;
     for (const json& row : reply["usage"]) quantity += std::stoi(row.value("quantity", ""));
@@ -203,7 +211,7 @@ TEST_F(Metering, ARollUpThatStopsAtAnyWriteBillsEachCommitOnce) {
     link.commit("tokens/other", 2);
     link.commit("tokens", 4);
     disk.writes_until_full = round / 2;
-    failures += usage("acme") == "unavailable";
+    failures += !roll_up();
     if (round % 2 == 0) service.reset();
     disk.writes_until_full = -1;
     link.commit("tokens/acme", 10);
@@ -212,6 +220,7 @@ TEST_F(Metering, ARollUpThatStopsAtAnyWriteBillsEachCommitOnce) {
     ASSERT_EQ(usage("other"), std::to_string(2 * (round + 1)));
   }
   EXPECT_GE(failures, 6);
+  ASSERT_TRUE(roll_up());
   EXPECT_EQ(link.pinned, link.sync());
 }
 
@@ -221,7 +230,7 @@ TEST_F(Metering, ARollUpThatIsResumedUnderOtherPricesAndClocksBillsEachCommitOnc
   for (int round = 0; round < 10; ++round) {
     for (const int minute : {0, 20, 40, 60, 80}) link.commit("tokens/acme", 1, minute);
     disk.writes_until_full = round;
-    failures += usage("acme") == "unavailable";
+    failures += !roll_up();
     service.reset();
     disk.writes_until_full = -1;
     start(fmt::format("time_zone = '{}'\n[[price]]\nmeter = 'tokens'\nversion = 'v{}'\nunit_price = 1",
@@ -238,7 +247,7 @@ TEST_F(Metering, ARollUpThatIsResumedAfterItsMeterIsRenamedBillsEachCommitOnce) 
   for (int round = 0; round < 10; ++round) {
     for (const int minute : {0, 60, 120}) link.commit("tokens/acme", 1, minute);
     disk.writes_until_full = round;
-    failures += usage("acme") == "unavailable";
+    failures += !roll_up();
     service.reset();
     disk.writes_until_full = -1;
     start("", fmt::format("in/{}", round));
@@ -251,7 +260,7 @@ TEST_F(Metering, TheRestOfARollUpWhoseMeterHasGoneIsADeadLetter) {
   start();
   link.commit("tokens/acme", 1);
   disk.writes_until_full = 2;  // the range and its seal
-  ASSERT_EQ(usage("acme"), "unavailable");
+  ASSERT_FALSE(roll_up());
   service.reset();
   disk.writes_until_full = -1;
   start("", "jobs", "jobs/{tenant}");
@@ -268,6 +277,23 @@ TEST_F(Metering, CommitsRightAfterARestoreOfAShorterQuotaLedgerAreBilled) {
   start();
   for (int i = 0; i < 4; ++i) link.commit("tokens/acme", 10, 1);
   EXPECT_EQ(usage("acme"), "43");
+}
+
+TEST_F(Metering, AReadSeesEveryCommitAndWritesNothing) {
+  start("[[price]]\nmeter = 'tokens'\nversion = 'a'\nunit_price = 2");
+  const Position written = service->facts().durable();
+  for (int round = 1; round <= 5; ++round) {
+    link.commit("tokens/acme", 1, 40 * round);
+    link.commit("tokens/other", 7);
+    EXPECT_EQ(usage("acme"), std::to_string(round));
+    EXPECT_EQ(ask("invoice_show", "acme")["total"], fmt::format("{}.00", 2 * round));
+    EXPECT_EQ(ask("invoice_page", "")["invoices"][1]["total"], fmt::format("{}.00", 14 * round));
+  }
+  EXPECT_EQ(service->facts().durable(), written);
+  EXPECT_EQ(ask("invoice_close", "acme")["total"], "10.00");
+  EXPECT_EQ(usage("other"), "35");
+  link.commit("tokens/acme", 3);
+  EXPECT_EQ(ask("usage", "acme")["usage"][0]["late_quantity"], "3");
 }
 
 TEST_F(Metering, ABatchPastTheLimitIsRefusedWhole) {

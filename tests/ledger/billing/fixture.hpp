@@ -37,9 +37,26 @@ inline std::string usage_event(std::string_view id, std::string_view quantity,
       id, json_string(tenant), time, quantity, more_data);
 }
 
+// At ten o'clock on a day of 2025, such as "04-16".
+inline std::string used_on(std::string_view day, std::string_view quantity, std::string_view more_data = "") {
+  return usage_event(day, quantity, fmt::format("2025-{}T10:00:00Z", day), more_data);
+}
+
+inline std::string price(std::string_view version, std::string_view terms, std::string_view from = "") {
+  return fmt::format("[[price]]\nmeter = 'tokens'\nversion = '{}'\n{}\n{}{}\n", version, terms,
+                     from.empty() ? "" : "from = ", from);
+}
+
 inline std::string correction(std::string_view id, std::string_view original, std::string_view difference) {
   return usage_event(id, difference, "2024-03-20T00:00:00Z",
                      fmt::format(R"(,"corrects":"{}","reason":"outage")", original));
+}
+
+inline Texts column(const json& rows, const char* name) {
+  Texts cells;
+  for (const json& row : rows)
+    cells.push_back(row[name].is_string() ? row[name].get<std::string>() : row[name].dump());
+  return cells;
 }
 
 inline Period month(std::string_view text) { return parse_period(text).value(); }
@@ -128,6 +145,14 @@ class Billing : public testing::Test {
     }
   }
 
+  std::string words(std::string_view period, std::size_t line) {
+    Account books = account();
+    std::string joined;
+    for (const json& sentence : explain_line(books, month(period), line, {}).value("explanation", json()))
+      joined += sentence.get<std::string>() + ' ';
+    return joined;
+  }
+
   Texts explained_ids(std::string_view period, std::size_t line) {
     Texts ids;
     Account books = account();
@@ -154,6 +179,14 @@ class Billing : public testing::Test {
   std::deque<Entry> entries;
   std::map<std::string, std::int64_t> charged;
   Position charged_through = 0;
+};
+
+// Every month of 2025 is over.
+class BillingIn2025 : public Billing {
+ protected:
+  BillingIn2025() { now = parse_timestamp("2026-02-01T00:00:00Z").value(); }
+
+  Texts amounts(std::string_view period = "2025-04") { return column(invoice(period)["lines"], "amount"); }
 };
 
 }  // namespace allot::billing

@@ -79,7 +79,7 @@ TEST_F(Billing, AFactHasItsMetersUnitAndVersionsUnlessItNamesDeclaredOnes) {
   EXPECT_THAT(send({with("a", ""), with("b", R"(,"schema_version":1)"), with("c", R"(,"schema_version":"3")"),
                     with("d", R"(,"unit":"byte")"), with("e", R"(,"meter_version":"2")"),
                     usage_event("f", "1", "2023-12-31T23:59:59Z")}),
-              ElementsAre("accepted", "accepted", "undeclared", "undeclared", "undeclared", "no_price"));
+              ElementsAre("accepted", "accepted", "undeclared", "undeclared", "undeclared", "accepted"));
   const auto& facts = projection->read("acme", entries[0].fact.position).facts;
   EXPECT_EQ(fmt::format("{} {} {} {} {}", facts[0].unit, facts[0].schema_version, facts[0].meter_version,
                         facts[0].price_version, facts[1].schema_version),

@@ -6,13 +6,6 @@
 namespace allot::billing {
 namespace {
 
-Texts column(const json& rows, const char* name) {
-  Texts cells;
-  for (const json& row : rows)
-    cells.push_back(row[name].is_string() ? row[name].get<std::string>() : row[name].dump());
-  return cells;
-}
-
 TEST_F(Billing, APeriodIsAMonthOnTheTenantsClock) {
   start(kAtOne + "[[contract]]\ntenant = 'acme'\ntime_zone = 'America/New_York'");
   send({usage_event("a", "1", "2023-04-01T04:00:00Z"), usage_event("b", "2", "2023-04-01T03:59:59.999Z"),
@@ -42,7 +35,7 @@ TEST_F(Billing, EachAggregationFollowsItsCorrections) {
            {"aggregation = 'max'", "-6", "9", "5"},
            {"aggregation = 'unique_count'\nunique_by = 'user'", "-1", "2", "1"}}) {
     facts_path += "x";
-    start(kTokens + meter);
+    start(kTokens + "free = true\n" + meter);
     send({usage_event("a", "5", "2024-01-01T00:00:00Z", R"(,"user":7)"),
           usage_event("b", "2", "2024-01-09T00:00:00Z", R"(,"user":"7")"),
           usage_event("c", "9", "2024-01-09T00:00:00Z", R"(,"user":"bo")")});
@@ -128,9 +121,9 @@ TEST_F(Billing, AVersionThatHasLeftTheConfigComesBackOnlyWithItsTerms) {
   EXPECT_THROW(start_at("deal", 20, own), Refused);
   start_at("deal", 10);
   start_at("listed", 1);
-  EXPECT_EQ(total(), "11.00");
+  EXPECT_EQ(total(), "2.00");
   start_at("listed", 2);
-  EXPECT_EQ(total(), "12.00");
+  EXPECT_EQ(total(), "4.00");
 }
 
 TEST_F(Billing, ACreditIsSpentOnceAfterTheDiscount) {
@@ -160,7 +153,7 @@ TEST_F(Billing, AMismatchBlocksTheCloseAndSaysWhere) {
   EXPECT_EQ(close(), "ok");
 }
 
-TEST_F(Billing, ACrashWhileClosingLeavesTheInvoiceProvisionalOrFinal) {
+TEST_F(Billing, ACrashWhileClosingLeavesTheInvoiceProvisionalOrFinalAndSkipsNoNumber) {
   start(kAtOne);
   std::set<std::string> states;
   for (int round = 0; !states.contains("unharmed"); ++round) {
@@ -180,6 +173,7 @@ TEST_F(Billing, ACrashWhileClosingLeavesTheInvoiceProvisionalOrFinal) {
     states.insert(invoice(period)["state"]);
     ASSERT_EQ(close(period), "ok");
     EXPECT_EQ(total(period), "5.00");
+    EXPECT_EQ(invoice(period)["number"], round + 1);
   }
   EXPECT_THAT(states, ElementsAre("failed", "final", "provisional", "unharmed"));
 }
@@ -203,7 +197,7 @@ TEST_F(Billing, LatenessAndRebuildsNeverChangeWhatIsOwed) {
   }
   Decimal owed;
   for (const auto& [which, quantity] : used)
-    owed += billing::total(rate(catalog->meter("tokens")->prices[0], quantity)).rounded(2);
+    owed += billing::total(rate(catalog->meter("tokens")->prices.at("")[0], quantity)).rounded(2);
   json invoices;
   Texts explained;
   for (const Period period : account().periods()) {
@@ -238,7 +232,7 @@ TEST_F(Billing, ATenantsNameStaysTextInSqlCsvAndHtml) {
       invoice_csv(theirs),
       testing::EndsWith(
           "\r\n\"'=1+1\"\",<script>'); DROP TABLE "
-          "usage;--\",2024-01,provisional,1,usage,tokens,2024-01,tokens,a,1,1234.5,token,1234.50,USD\r\n"));
+          "usage;--\",2024-01,provisional,1,usage,tokens,2024-01,tokens,a,1,1234.5,token,1234.50,USD,,\r\n"));
   EXPECT_THAT(invoice_html(theirs, "now"),
               AllOf(HasSubstr("&quot;,&lt;script&gt;&#39;"), Not(HasSubstr("<script")),
                     HasSubstr("1,234.50 USD"), HasSubstr("<rect")));

@@ -8,7 +8,7 @@ namespace {
 std::string cost(const std::string& terms, const char* quantity, int places = 2) {
   const auto catalog =
       config::parse(kTokens + "[[price]]\nmeter = 'tokens'\nversion = 'a'\n" + terms, "t").metering.catalog;
-  return total(rate(catalog->meter("tokens")->prices[0], Decimal::of(quantity))).text(places);
+  return total(rate(catalog->meter("tokens")->prices.at("")[0], Decimal::of(quantity))).text(places);
 }
 
 TEST(Decimal, HasOneSpellingForEachValue) {

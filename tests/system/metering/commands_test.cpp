@@ -120,7 +120,7 @@ TEST(Price, AVersionThatComesBackWithOtherTermsIsRefusedByAReloadAndByAStart) {
   };
   ASSERT_THAT(reload_at("2024b"), Has(R"({"exit": 0})"));
   EXPECT_THAT(reload_at("2024a"), IsInvalid("new version"));
-  EXPECT_THAT(invoice(daemon), Has(R"({"total": "35.00"})"));
+  EXPECT_THAT(invoice(daemon), Has(R"({"total": "5.00"})"));
   daemon.stop();
   const Finished refused = daemon.launch().wait();
   EXPECT_EQ(refused.code, 2);

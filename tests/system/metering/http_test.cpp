@@ -97,7 +97,7 @@ TEST_F(Http, EachRouteNeedsItsScopeAndItsTenantAndIsLogged) {
   for (const char* token : {"reader", "rival"})
     EXPECT_EQ(answer(as(token).Post("/v1/tenants/acme/invoices/2024-09/close"))["http"], 403);
   EXPECT_THAT(answer(as("rival").Post("/v1/tenants/rival/invoices/2024-09/close")),
-              Has(R"({"state": "final", "total": "0.00"})"));
+              Has(R"({"http": 400, "message": "no usage, contract or price names the tenant \"rival\""})"));
   EXPECT_THAT(get("reader", "/quotas"),
               Has(R"({"quotas": [{"quota": "tokens/acme", "committed": 5, "available": 95}]})"));
   const Json usage = get("reader", "/usage/2024-09?by=day");
@@ -111,6 +111,24 @@ TEST_F(Http, EachRouteNeedsItsScopeAndItsTenantAndIsLogged) {
   EXPECT_THAT(log, HasSubstr(R"("status":"forbidden","tenant":"acme","who":"rival")"));
   EXPECT_THAT(log, HasSubstr(R"(export/csv","status":"forbidden","who":"reader")"));
   EXPECT_THAT(log, Not(AnyOf(HasSubstr("private-id"), HasSubstr("35.00"))));
+}
+
+TEST_F(Http, AParameterThatARouteDoesNotTakeIsRefusedByName) {
+  EXPECT_THAT(get("reader", "/usage/2024-09?goup=model"),
+              Has(R"({"http": 400, "message": "unknown parameter \"goup\"; this takes by, group, meter"})"));
+  EXPECT_THAT(get("reader", "/invoices/2024-09?tenant=rival"), Has(R"({"http": 400})"));
+}
+
+TEST_F(Http, AllInvoicesComeInPagesThatNameNoTenantOutOfReach) {
+  restart_with(config() + principal("some", "'read', 'operate'", "'a', 'c', 'd'"));
+  for (const char* tenant : {"a", "b", "c", "d", "e"}) ingest(daemon, event("x", "1", tenant));
+  const Json first = answer(as("some").Get("/v1/invoices?limit=2&period=2024-09"));
+  EXPECT_THAT(first,
+              Has(R"({"invoices": [{"tenant": "a", "total": "7.00"}, {"tenant": "c"}], "next": "c"})"));
+  EXPECT_THAT(answer(as("some").Post("/v1/invoices/2024-09/close")), Has(R"({"closed": 3, "next": null})"));
+  EXPECT_THAT(answer(as("some").Get("/v1/invoices?limit=2&after=c")),
+              Has(R"({"invoices": [{"tenant": "d", "state": "final", "number": 3}], "next": null})"));
+  EXPECT_EQ(answer(as("some").Get("/v1/invoices?limit=many"))["http"], 400);
 }
 
 TEST_F(Http, AReloadRevokesAToken) {
