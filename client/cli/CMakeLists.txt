@@ -22,7 +22,7 @@ add_executable(allot
   reconcile_command.cpp
   relay_command.cpp
   replay_command.cpp
-  replay_rows.cpp
+  replay_rows.cpp row_plan.cpp
   replies.cpp
   review_commands.cpp
   run_command.cpp

@@ -1,46 +1,18 @@
 #include "client/cli/event_rows.hpp"
 
 #include "ledger/billing/calendar.hpp"
+#include "ledger/billing/decimal.hpp"
 #include "ledger/billing/event.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/time_zone.hpp"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <map>
 
 namespace allot::cli {
 namespace {
-
-constexpr std::array<std::string_view, 5> kEnvelopeFields{"id", "source", "subject", "type", "time"};
-constexpr std::array<std::string_view, 6> kDataFields{"quantity", "unit",           "corrects",
-                                                      "reason",   "schema_version", "meter_version"};
-constexpr std::string_view kDimensionPrefix = "dimensions.";
-
-bool is_among(std::string_view name, const auto& names) {
-  return std::ranges::find(names, name) != names.end();
-}
-
-std::map<std::string, std::string> assignments(const std::vector<std::string>& words) {
-  std::map<std::string, std::string> assigned;
-  for (const std::string& word : words) {
-    const std::size_t equals = word.find('=');
-    std::string name = word.substr(0, equals);
-    if (name == "tenant") name = "subject";
-    if (name == "meter") name = "type";
-    if (equals == std::string::npos || !(is_among(name, kEnvelopeFields) || is_among(name, kDataFields) ||
-                                         name.starts_with(kDimensionPrefix))) {
-      throw text::BadInput(fmt::format("{} is not FIELD=..., where FIELD is {}, {} or dimensions.NAME",
-                                       text::quote(word), fmt::join(kEnvelopeFields, ", "),
-                                       fmt::join(kDataFields, ", ")));
-    }
-    if (!assigned.emplace(name, word.substr(equals + 1)).second)
-      throw text::BadInput(text::quote(name) + " is given twice");
-  }
-  return assigned;
-}
 
 text::TableOptions table_options(const RowMapping& mapping) {
   if (mapping.decimal_mark.empty()) return {};
@@ -58,10 +30,47 @@ bool is_reformatted_number(std::string_view name) {
          name.find_first_not_of("0123456789", end + 2) == std::string_view::npos;
 }
 
+// Seconds since 1970, or their thousandths and so on, told apart by their digits. The lengths in between
+// would be dates such as 20250401 or 202504011030.
+std::optional<absl::Time> unix_time_in(const std::string& written) {
+  if (written.find_first_of("-/:+") != std::string::npos) return std::nullopt;
+  const auto number = billing::Decimal::parse(text::plain_number(written, text::DecimalMark::point));
+  if (!number) return std::nullopt;
+  const std::size_t digits = number->floor().text().size();
+  if (digits < 9 || digits > 19 || (digits > 10 && digits % 3 != 1)) return std::nullopt;
+  const std::size_t shift = 19 - std::max<std::size_t>(digits, 10);
+  return absl::FromUnixNanos((*number * billing::Decimal::of(fmt::format("1e{}", shift))).saturated_whole());
+}
+
+// So that parts with + between them can be read back in only one way.
+std::string id_part(const std::string& text) {
+  return absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"+", "\\+"}});
+}
+
+std::string event_of(const std::map<std::string, std::string>& values) {
+  std::vector<billing::Member> envelope{{"specversion", "\"1.0\""}};
+  std::vector<billing::Member> data;
+  std::vector<billing::Member> dimensions;
+  for (const auto& [name, value] : values) {
+    if (name.starts_with(kDimensionPrefix)) {
+      dimensions.push_back({name.substr(kDimensionPrefix.size()), billing::json_string(value)});
+    } else {
+      (is_envelope_field(name) ? envelope : data).push_back({name, billing::json_string(value)});
+    }
+  }
+  if (!dimensions.empty()) data.push_back({"dimensions", billing::json_object(dimensions)});
+  if (!data.empty()) envelope.push_back({"data", billing::json_object(data)});
+  return billing::json_object(envelope);
+}
+
 }  // namespace
 
-EventRows::EventRows(const std::string& path, const RowMapping& mapping)
-    : trusts_names_(mapping.names_as_written), table_(path, plan(mapping), table_options(mapping)) {
+EventRows::EventRows(const std::string& path, const RowMapping& mapping, Counts counts)
+    : plan_(mapping),
+      counts_(std::move(counts)),
+      reads_unix_times_(mapping.time_format.empty()),
+      trusts_names_(mapping.names_as_written),
+      table_(path, plan_.columns, table_options(mapping)) {
   if (!mapping.time_zone.empty()) zone_ = text::parse_time_zone(mapping.time_zone);
   if (!mapping.time_format.empty()) {
     time_formats_ = {mapping.time_format};
@@ -75,31 +84,10 @@ EventRows::EventRows(const std::string& path, const RowMapping& mapping)
   }
 }
 
-// A field that is not mentioned comes from the column of its own name.
-std::vector<text::Column> EventRows::plan(const RowMapping& mapping) {
-  auto mapped = assignments(mapping.columns);
-  auto constants = assignments(mapping.constants);
-  std::vector<text::Column> columns;
-  const auto add = [&](const std::string& name, const std::string& column, bool required, const char* usual) {
-    fields_.push_back({name, columns.size(), constants.contains(name) ? constants[name] : usual});
-    columns.push_back({column, required});
-    constants.erase(name);
-  };
-  for (const auto& [name, column] : mapped) add(name, column, true, "");
-  const auto add_unmentioned = [&](const auto& names, bool required) {
-    for (const std::string_view view : names) {
-      const std::string name(view);
-      if (mapped.contains(name) || constants.contains(name)) continue;
-      add(name, name, required && name != "source", name == "source" ? "import" : "");
-    }
-  };
-  add_unmentioned(kEnvelopeFields, true);
-  add_unmentioned(kDataFields, false);
-  for (const auto& [name, value] : constants) fields_.push_back({name, std::nullopt, value});
-  return columns;
-}
-
 std::string EventRows::timestamp_of(const std::string& written) const {
+  if (billing::parse_timestamp(written)) return written;
+  if (const auto time = reads_unix_times_ ? unix_time_in(written) : std::nullopt)
+    return billing::to_text(*time);
   for (const std::string& format : time_formats_) {
     const bool in_utc = format.ends_with(" UTC");
     absl::Time time;
@@ -113,46 +101,103 @@ std::string EventRows::timestamp_of(const std::string& written) const {
     return billing::to_text(time);
   }
   table_.fail(
-      fmt::format("cannot read the time {}; write it like 2024-09-03T10:00:00Z, or describe it with "
-                  "--time-format, such as "
-                  "'%d/%m/%Y %H:%M'",
+      fmt::format("cannot read the time {}; write it like 2024-09-03T10:00:00Z or 1725357600, or describe it "
+                  "with --time-format, such as '%d/%m/%Y %H:%M'",
                   text::quote(written)));
 }
 
-std::string EventRows::value_of(const Field& field) const {
-  const std::string cell = !field.column              ? ""
-                           : field.name == "quantity" ? table_.number(*field.column)
-                                                      : table_.text(*field.column);
-  const std::string& value = cell.empty() ? field.constant : cell;
-  if (value.empty()) return value;
-  if (field.name == "time") return billing::parse_timestamp(value) ? value : timestamp_of(value);
-  if (!cell.empty() && !trusts_names_ && is_among(field.name, kEnvelopeFields) &&
-      is_reformatted_number(cell)) {
-    table_.fail(*field.column, text::quote(cell) +
-                                   " looks like a name that was saved as a number; export that column as "
-                                   "text, or pass --names-as-written");
-  }
-  return value;
+const FieldSource& EventRows::field(std::string_view name) const {
+  return *std::ranges::find(plan_.fields, name, &FieldSource::name);
 }
 
-std::optional<std::string> EventRows::next() {
-  if (!table_.next()) return std::nullopt;
-  std::vector<billing::Member> envelope{{"specversion", "\"1.0\""}};
-  std::vector<billing::Member> data;
-  std::vector<billing::Member> dimensions;
-  for (const Field& field : fields_) {
-    const std::string value = value_of(field);
-    if (value.empty()) continue;
-    if (field.name.starts_with(kDimensionPrefix)) {
-      dimensions.push_back({field.name.substr(kDimensionPrefix.size()), billing::json_string(value)});
-    } else {
-      (is_among(field.name, kEnvelopeFields) ? envelope : data)
-          .push_back({field.name, billing::json_string(value)});
-    }
+// Those that this table has.
+std::vector<std::size_t> EventRows::columns_of(const FieldSource& source) const {
+  return source.column && table_.has(*source.column) ? std::vector{*source.column} : source.parts;
+}
+
+std::string EventRows::quantity_of(const FieldSource& source) const {
+  const std::vector<std::size_t> columns = columns_of(source);
+  if (columns.size() == 1) return table_.number(columns[0]);
+  std::optional<billing::Decimal> sum;
+  for (const std::size_t column : columns) {
+    const std::string cell = table_.number(column);
+    if (cell.empty()) continue;
+    const auto number = billing::Decimal::parse(cell);
+    if (!number) table_.fail(column, text::quote(cell) + " is not a number");
+    sum = sum.value_or(0) + *number;
   }
-  if (!dimensions.empty()) data.push_back({"dimensions", billing::json_object(dimensions)});
-  if (!data.empty()) envelope.push_back({"data", billing::json_object(data)});
-  return billing::json_object(envelope);
+  return sum ? sum->text() : "";
+}
+
+std::string EventRows::name_in(std::size_t column) const {
+  const std::string& cell = table_.text(column);
+  if (!trusts_names_ && is_reformatted_number(cell)) {
+    table_.fail(column, text::quote(cell) +
+                            " looks like a name that was saved as a number; export that column as "
+                            "text, or pass --names-as-written");
+  }
+  return cell;
+}
+
+std::string EventRows::id_of(const FieldSource& source) const {
+  const std::vector<std::size_t> columns = columns_of(source);
+  if (columns.empty()) return {};
+  if (columns.size() == 1 && plan_.quantities.empty())
+    return source.name == "id" ? name_in(columns[0]) : table_.text(columns[0]);
+  const std::optional<std::size_t> time_column = field("time").column;
+  std::vector<std::string> parts;
+  for (const std::size_t column : columns) {
+    // A spreadsheet may save the same time in another form, and the row must keep its id.
+    const std::string& cell = table_.text(column);
+    const bool is_time = time_column && !cell.empty() && cell == table_.text(*time_column);
+    const auto time = is_time ? billing::parse_timestamp(timestamp_of(cell)) : std::nullopt;
+    parts.push_back(time ? billing::to_text(*time) : id_part(name_in(column)));
+  }
+  return std::ranges::all_of(parts, &std::string::empty) ? "" : fmt::format("{}", fmt::join(parts, "+"));
+}
+
+std::string EventRows::value_of(const FieldSource& source) const {
+  const std::string& name = source.name;
+  const std::string cell = !source.column                              ? ""
+                           : name == "quantity"                        ? quantity_of(source)
+                           : name == "id" || name == "corrects"        ? id_of(source)
+                           : name != "time" && is_envelope_field(name) ? name_in(*source.column)
+                                                                       : table_.text(*source.column);
+  const std::string& value = cell.empty() ? source.constant : cell;
+  return name == "time" && !value.empty() ? timestamp_of(value) : value;
+}
+
+bool EventRows::is_empty_row() const {
+  const auto is_blank = [&](const FieldSource& source) {
+    const std::vector<std::size_t> columns = columns_of(source);
+    return !columns.empty() && source.constant.empty() &&
+           std::ranges::all_of(columns,
+                               [&](std::size_t column) { return text::trim(table_.text(column)).empty(); });
+  };
+  if (!plan_.quantities.empty()) return std::ranges::all_of(plan_.quantities, is_blank);
+  return is_blank(field("quantity")) && !counts_(value_of(field("type")));
+}
+
+std::optional<std::vector<std::string>> EventRows::next() {
+  if (!table_.next()) return std::nullopt;
+  std::vector<std::string> events;
+  if (is_empty_row()) return events;
+  Values values;
+  for (const FieldSource& source : plan_.fields) {
+    if (std::string value = value_of(source); !value.empty()) values[source.name] = std::move(value);
+  }
+  if (plan_.quantities.empty()) events.push_back(event_of(values));
+  for (const FieldSource& source : plan_.quantities) {
+    Values of_meter = values;
+    of_meter["type"] = source.name;
+    if ((of_meter["quantity"] = quantity_of(source)).empty()) continue;
+    // An identity has no meter in it.
+    for (const char* name : {"id", "corrects"}) {
+      if (of_meter.contains(name)) of_meter[name] += '+' + id_part(source.name);
+    }
+    events.push_back(event_of(of_meter));
+  }
+  return events;
 }
 
 }  // namespace allot::cli

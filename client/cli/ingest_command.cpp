@@ -2,16 +2,14 @@
 #include "client/cli/event_rows.hpp"
 #include "client/cli/progress.hpp"
 #include "ledger/billing/splitter.hpp"
+#include "ledger/text/input_file.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/units.hpp"
 
-#include <fcntl.h>
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
-#include <poll.h>
-#include <unistd.h>
 #include <allot/metering.hpp>
 
-#include <cstring>
 #include <numeric>
 #include <thread>
 
@@ -64,6 +62,7 @@ class Upload {
     // With no code, it is the daemon's answer to the whole request, and would be to the next.
     if (receipt.verdict == Verdict::unavailable || (!receipt && receipt.code.empty())) stop(receipt, line);
     ++counts_[static_cast<std::size_t>(receipt.verdict)];
+    if (receipt.verdict == Verdict::accepted && receipt.fact.empty()) ++waiting_;
     if (receipt) return;
     if (!context_.json) {
       progress_.clear();
@@ -78,6 +77,8 @@ class Upload {
                           {"set_aside", receipt.set_aside.empty() ? Json() : Json(receipt.set_aside)}});
   }
 
+  void count_empty_row() { ++empty_; }
+
   int report() {
     flush();
     progress_.clear();
@@ -91,6 +92,9 @@ class Upload {
       line += fmt::format("{}{} {}", line.empty() ? "" : ", ", text::format_amount(counts_[i]),
                           to_string(static_cast<Verdict>(i)));
     }
+    if (empty_ != 0) line += fmt::format(", {} empty", text::format_amount(empty_));
+    if (waiting_ != 0)
+      line += fmt::format("; corrections that came before their original: {}", text::format_amount(waiting_));
     return context_.report(std::move(reply), line);
   }
 
@@ -111,7 +115,7 @@ class Upload {
   }
 
   [[nodiscard]] Json score() const {
-    Json reply{{"not_taken", not_taken_}};
+    Json reply{{"not_taken", not_taken_}, {"empty", empty_}};
     for (std::size_t i = 0; i < counts_.size(); ++i)
       reply[std::string(to_string(static_cast<Verdict>(i)))] = counts_[i];
     return reply;
@@ -132,15 +136,21 @@ class Upload {
   std::vector<std::uint64_t> lines_;
   std::size_t bytes_ = 0;
   std::array<std::uint64_t, 6> counts_{};  // by verdict; `unavailable` ends the run
+  std::uint64_t empty_ = 0;
+  std::uint64_t waiting_ = 0;
   Json not_taken_ = Json::array();
 };
 
-void upload_rows(const IngestArgs& args, Upload& upload) {
-  EventRows rows(args.file, args.mapping);
+void upload_rows(const Context& context, const IngestArgs& args, Upload& upload) {
+  std::optional<Json> counting;  // asked for at the first row with no quantity
+  EventRows rows(args.file, args.mapping, [&](const std::string& meter) {
+    if (!counting) counting = context.call({{"op", "counting_meters"}}).at("meters");
+    return std::count(counting->begin(), counting->end(), meter) != 0;
+  });
   for (std::uint64_t failed_line = 0;;) {
-    std::optional<std::string> event;
+    std::optional<std::vector<std::string>> events;
     try {
-      event = rows.next();
+      events = rows.next();
     } catch (const text::BadInput& error) {
       // The same line twice is a file that cannot be read on.
       if (std::exchange(failed_line, rows.line()) == rows.line()) return;
@@ -148,58 +158,53 @@ void upload_rows(const IngestArgs& args, Upload& upload) {
                    rows.line());
       continue;
     }
-    if (!event) return;
-    upload.add(std::move(*event), rows.line());
+    if (!events) return;
+    if (events->empty()) upload.count_empty_row();
+    for (std::string& event : *events) upload.add(std::move(event), rows.line());
   }
 }
 
-// Appends what can be read now. False at the end.
-bool read_more(int file, const std::string& path, std::string& bytes) {
-  std::array<char, 65'536> block;
-  const ssize_t count = read(file, block.data(), block.size());
-  if (count < 0)
-    throw text::BadInput(fmt::format("cannot read {}: {}", text::quote(path), std::strerror(errno)));
-  bytes.append(block.data(), static_cast<std::size_t>(count));
-  return count > 0;
-}
-
-bool has_more_now(int file) {
-  pollfd waiting{file, POLLIN, 0};
-  return poll(&waiting, 1, 20) > 0;
-}
-
-void upload_json(const std::string& path, Upload& upload) {
-  const int file = path == "-" ? STDIN_FILENO : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0)
-    throw text::BadInput(fmt::format("cannot read {}: {}", text::quote(path), std::strerror(errno)));
+void upload_json(const std::string& path, Upload& upload) try {
+  text::InputFile file(path);
   std::string bytes;
   // Enough to tell the layout: a whole first event, or a good start on one.
-  while (bytes.size() < 4096 && !bytes.ends_with("}\n") && read_more(file, path, bytes)) {
+  bool ended = false;
+  while (!ended && bytes.size() < 4096 && !bytes.ends_with("}\n")) {
+    const std::string_view more = file.read();
+    bytes += more;
+    ended = more.empty();
   }
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
-    throw text::BadInput(text::quote(path) + " is UTF-16; save it as UTF-8");
+    throw text::BadInput("it is UTF-16; save it as UTF-8");
   std::uint64_t last_line = 1;
   billing::Splitter splitter(
       billing::Splitter::layout_of(bytes),
       [&](std::string_view event, std::uint64_t line) { upload.add(std::string(event), last_line = line); });
-  do {
-    splitter.feed(std::exchange(bytes, {}));
-    if (!has_more_now(file)) upload.flush();  // A slow pipe's events do not wait for a full batch.
-  } while (read_more(file, path, bytes));
+  for (splitter.feed(bytes); !ended;) {
+    if (!file.has_more_now()) upload.flush();  // A slow pipe's events do not wait for a full batch.
+    const std::string_view more = file.read();
+    splitter.feed(more);
+    ended = more.empty();
+  }
   if (splitter.finish()) return;
   upload.flush();
   upload.count({.verdict = Verdict::invalid,
                 .code = "malformed_json",
                 .message = "the array does not end, so events may be missing"},
                last_line);
+} catch (const text::BadInput& error) {
+  throw text::BadInput(fmt::format("{}: {}", text::quote(path), error.what()));
 }
 
 int ingest_file(Context& context, const IngestArgs& args) {
   Upload upload(context);
-  const bool is_table = args.csv || !args.mapping.columns.empty() || !args.mapping.constants.empty() ||
-                        args.file.ends_with(".csv") || args.file.ends_with(".tsv");
-  is_table ? upload_rows(args, upload) : upload_json(args.file, upload);
+  const RowMapping& mapping = args.mapping;
+  std::string name = absl::AsciiStrToLower(args.file);
+  if (name.ends_with(".gz")) name.resize(name.size() - 3);
+  const bool is_table = args.csv || !mapping.columns.empty() || !mapping.constants.empty() ||
+                        !mapping.quantities.empty() || name.ends_with(".csv") || name.ends_with(".tsv");
+  is_table ? upload_rows(context, args, upload) : upload_json(args.file, upload);
   return upload.report();
 }
 
@@ -208,16 +213,21 @@ int ingest_file(Context& context, const IngestArgs& args) {
 void add_ingest_command(Commands& commands) {
   auto [app, args] =
       commands.add("ingest", "Store usage events; sending them again is harmless", ingest_file);
-  app.add_option("FILE", args.file, "CloudEvents as JSON Lines or an array, or CSV; - is standard input")
+  app.add_option("FILE", args.file,
+                 "CloudEvents as JSON Lines or an array, or CSV, perhaps gzipped; - is standard input")
       ->required();
   app.add_flag("--csv", args.csv, "Read a table, as --map, --set and a name in .csv also do");
-  app.add_option("--map", args.mapping.columns, "Take a field from a column")
+  app.add_option("--map", args.mapping.columns, "Take a field from a column; id=A+B joins, quantity=A+B adds")
       ->type_name("FIELD=COLUMN")
       ->allow_extra_args(false)
       ->delimiter(',');
   app.add_option("--set", args.mapping.constants, "Give a field one value in all rows")
       ->type_name("FIELD=VALUE")
       ->allow_extra_args(false);
+  app.add_option("--quantity", args.mapping.quantities, "Make an event for this meter from each row")
+      ->type_name("METER=COLUMN[+COLUMN]")
+      ->allow_extra_args(false)
+      ->delimiter(',');
   app.add_option("--time-zone", args.mapping.time_zone, "The zone of a table's times that name none");
   app.add_option("--time-format", args.mapping.time_format, "How its times are written, as for strptime");
   app.add_option("--decimal-mark", args.mapping.decimal_mark, "In its quantities")

@@ -141,6 +141,7 @@ Json replay_file(const Context& context, const ReplayArgs& args) {
   const Status status = await_workers(*tallies, args.processes, rows.size(), progress);
   return {{"status", to_string(status)},
           {"requests", rows.size()},
+          {"empty", rows.empty_rows()},
           {"granted", total(*tallies, &Tally::granted)},
           {"refused", total(*tallies, &Tally::refused)},
           {"committed", total(*tallies, &Tally::committed)},
@@ -155,6 +156,7 @@ int replay_trace(Context& context, const ReplayArgs& args) {
                   shown(reply["granted"]), shown(reply["refused"]), shown(reply["committed"]));
   if (reply["above_estimate"] != 0)
     counts += fmt::format(", {} above the estimate", shown(reply["above_estimate"]));
+  if (reply["empty"] != 0) counts += fmt::format("; empty rows skipped: {}", shown(reply["empty"]));
   if (reply["status"] != "ok") {
     reply["message"] = "the replay stopped early. Of " + counts;
     throw Failure(reply);

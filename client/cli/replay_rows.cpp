@@ -15,11 +15,7 @@ constexpr std::uint64_t kRowsPerProgressCall = 1 << 18;
 
 std::vector<text::Column> summed_columns(std::string_view sum) {
   std::vector<text::Column> columns;
-  for (std::size_t plus = 0; plus != std::string_view::npos; sum.remove_prefix(plus + 1)) {
-    plus = sum.find('+');
-    columns.push_back({std::string(text::trim(sum.substr(0, plus)))});
-    if (columns.back().name.empty()) throw text::BadInput("--amount takes COLUMN or COLUMN+COLUMN");
-  }
+  for (std::string& name : text::split_at_plus(sum)) columns.push_back({std::move(name)});
   return columns;
 }
 
@@ -37,8 +33,15 @@ ReplayRows::ReplayRows(const std::string& path, const std::string& columns,
   text::TableReader table(path, summed);
   while (table.next()) {
     std::uint64_t amount = 0;
+    bool blank = true;
     for (std::size_t i = 0; i < summed.size(); ++i) {
+      if (text::trim(table.text(i)).empty()) continue;
+      blank = false;
       if (__builtin_add_overflow(amount, table.amount(i), &amount)) table.fail("the sum overflows 64 bits");
+    }
+    if (blank) {
+      ++empty_;
+      continue;
     }
     check_spool(std::fwrite(&amount, sizeof amount, 1, spool_.get()) == 1);
     if (++size_ % kRowsPerProgressCall == 0) on_progress(size_);

@@ -18,6 +18,8 @@ class ReplayRows {
              const std::function<void(std::uint64_t)>& on_progress);
 
   [[nodiscard]] std::uint64_t size() const { return size_; }
+  // Rows that were skipped, as all their columns are blank.
+  [[nodiscard]] std::uint64_t empty_rows() const { return empty_; }
   // The part of `buffer` that rows from `first` on have filled. Forked processes may call it at once.
   [[nodiscard]] std::span<const std::uint64_t> read(std::uint64_t first,
                                                     std::span<std::uint64_t> buffer) const;
@@ -25,6 +27,7 @@ class ReplayRows {
  private:
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> spool_;
   std::uint64_t size_ = 0;
+  std::uint64_t empty_ = 0;
 };
 
 }  // namespace allot::cli

@@ -88,7 +88,7 @@ config::PrincipalPtr MeteringModule::principal_of(const Peer& peer, bool sends) 
 
 void MeteringModule::add_socket_routes() {
   desk_.route("ingest", Role::producer, [this](const Json& request, const Peer& peer, const Reply& reply) {
-    service().ingest(principal_of(peer, true), lines_in(request), metering::Framing::lines,
+    service().ingest(principal_of(peer, true), {lines_in(request), metering::Framing::lines},
                      [this, reply](const std::shared_ptr<const metering::Batch>& batch) {
                        // So that the sender's next query or reserve sees its events.
                        link_->after_charges([&desk = desk_, reply, batch] {

@@ -16,6 +16,12 @@ inline constexpr std::size_t kMaxBatchEvents = 10'000;
 
 enum class Framing { single, array, lines };
 
+struct Body {
+  std::string bytes;
+  Framing framing = Framing::single;
+  bool gzipped = false;  // never a single event
+};
+
 // The events of one request.
 struct Batch {
   using Done = std::function<void(std::shared_ptr<const Batch>)>;

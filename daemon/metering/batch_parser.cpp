@@ -1,6 +1,7 @@
 #include "daemon/metering/batch_parser.hpp"
 
 #include "ledger/billing/stamp.hpp"
+#include "ledger/text/bad_input.hpp"
 #include "ledger/text/printable.hpp"
 
 #include <fmt/core.h>
@@ -9,11 +10,6 @@ namespace allot::metering {
 namespace {
 
 using billing::Splitter;
-
-bool opens_array(std::string_view body) {
-  const std::size_t first = body.find_first_not_of(" \t\r\n");
-  return first != std::string_view::npos && body[first] == '[';
-}
 
 // A forbidden event is not stored at all: a dead letter would itself be a write to that tenant.
 void check_reach(const config::Principal& producer, billing::Entry& entry) {
@@ -39,35 +35,64 @@ void check_reach(const config::Principal& producer, billing::Entry& entry) {
 
 }  // namespace
 
-BatchParser::BatchParser(std::shared_ptr<Batch> batch, std::string body, Framing framing)
+BatchParser::BatchParser(std::shared_ptr<Batch> batch, Body body)
     : batch_(std::move(batch)),
       body_(std::move(body)),
-      framing_(framing),
-      splitter_(framing == Framing::array ? Splitter::Layout::array : Splitter::Layout::lines,
-                [this](std::string_view text, std::uint64_t) { add(text); }) {}
+      unread_(body_.bytes),
+      must_open_array_(body_.framing == Framing::array),
+      splitter_(must_open_array_ ? Splitter::Layout::array : Splitter::Layout::lines,
+                [this](std::string_view text, std::uint64_t) { add(text); }) {
+  if (body_.gzipped) gunzip_.emplace();
+}
 
-bool BatchParser::advance(std::size_t bytes) {
-  if (framing_ == Framing::single) {
-    add(std::string_view(body_).substr(0, billing::kMaxEventBytes + 1));
+bool BatchParser::advance(std::size_t bytes) try {
+  if (body_.framing == Framing::single) {
+    add(unread_.substr(0, billing::kMaxEventBytes + 1));
     return true;
   }
-  if (framing_ == Framing::array && offset_ == 0 && !opens_array(body_)) {
-    batch_->refuse("invalid", "a batch is a JSON array of events");
-    return true;
-  }
-  splitter_.feed(std::string_view(body_).substr(offset_, bytes));
-  offset_ += bytes;
-  if (offset_ < body_.size() && !batch_->too_large) return false;
+  if (feed(bytes)) return false;
+  if (must_open_array_) throw text::BadInput("a batch is a JSON array of events");
   if (!splitter_.finish())
-    batch_->refuse("invalid", "the batch's array does not end; check its brackets and quotes");
-  if (batch_->too_large)
-    batch_->refuse("invalid", fmt::format("the batch is over the limit of {} events", kMaxBatchEvents));
+    throw text::BadInput("the batch's array does not end; check its brackets and quotes");
+  return true;
+} catch (const text::BadInput& error) {
+  batch_->refuse("invalid", error.what());
   return true;
 }
 
+// Returns whether to go on.
+bool BatchParser::feed(std::size_t bytes) {
+  std::string_view piece = unread_.substr(0, bytes);
+  if (gunzip_) {
+    unpacked_.resize(bytes);
+    std::string_view packed = piece;
+    const std::size_t offered = packed.size();
+    piece = gunzip_->unpack(packed, unpacked_);
+    unread_.remove_prefix(offered - packed.size());
+  } else {
+    unread_.remove_prefix(piece.size());
+  }
+  if ((fed_bytes_ += piece.size()) > kMaxBatchBytes) {
+    batch_->too_large = true;
+    throw text::BadInput(fmt::format("the batch unpacks to more than the limit of {} bytes", kMaxBatchBytes));
+  }
+  if (const std::size_t first = piece.find_first_not_of(" \t\r\n");
+      must_open_array_ && first != std::string_view::npos) {
+    if (piece[first] != '[') return false;
+    must_open_array_ = false;
+  }
+  splitter_.feed(piece);
+  if (!unread_.empty() || (gunzip_ && piece.size() == bytes)) return true;
+  if (gunzip_) gunzip_->finish();
+  return false;
+}
+
 void BatchParser::add(std::string_view text) {
-  batch_->too_large = batch_->entries.size() == kMaxBatchEvents;
-  if (!batch_->too_large) check_reach(*batch_->producer, batch_->add(text));
+  if (batch_->entries.size() == kMaxBatchEvents) {
+    batch_->too_large = true;
+    throw text::BadInput(fmt::format("the batch is over the limit of {} events", kMaxBatchEvents));
+  }
+  check_reach(*batch_->producer, batch_->add(text));
 }
 
 }  // namespace allot::metering

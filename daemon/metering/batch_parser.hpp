@@ -2,26 +2,32 @@
 
 #include "daemon/metering/batch.hpp"
 #include "ledger/billing/splitter.hpp"
+#include "ledger/text/gunzip.hpp"
 
 namespace allot::metering {
 
 // Reads a request's body into its batch a slice at a time, and refuses what the producer may not send.
 class BatchParser {
  public:
-  BatchParser(std::shared_ptr<Batch> batch, std::string body, Framing framing);
+  BatchParser(std::shared_ptr<Batch> batch, Body body);
   BatchParser(const BatchParser&) = delete;
 
-  // Returns whether it has ended: the body is used up, or the batch is refused.
+  // Reads about so many bytes, as unpacked. Returns whether it has ended: the body is used up, or the batch
+  // is refused.
   bool advance(std::size_t bytes);
 
  private:
+  bool feed(std::size_t bytes);
   void add(std::string_view text);
 
   const std::shared_ptr<Batch> batch_;
-  const std::string body_;
-  const Framing framing_;
+  const Body body_;
+  std::string_view unread_;
+  std::optional<text::Gunzip> gunzip_;
+  std::string unpacked_;
+  std::size_t fed_bytes_ = 0;
+  bool must_open_array_;
   billing::Splitter splitter_;
-  std::size_t offset_ = 0;
 };
 
 }  // namespace allot::metering

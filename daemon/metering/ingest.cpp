@@ -65,12 +65,14 @@ std::shared_ptr<Batch> Ingest::open_batch(config::PrincipalPtr producer, Batch::
       Batch{.producer = std::move(producer), .done = std::move(done), .waiting = backlog_->enter()});
 }
 
-void Ingest::submit(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done) {
-  const std::size_t bytes = body.size();
+void Ingest::submit(config::PrincipalPtr producer, Body body, Batch::Done done) {
+  const std::size_t bytes = body.bytes.size();
+  const bool gzipped = body.gzipped;
   const auto batch = open_batch(std::move(producer), std::move(done));
-  const auto parser = std::make_shared<BatchParser>(batch, std::move(body), framing);
+  const auto parser = std::make_shared<BatchParser>(batch, std::move(body));
   // A small request is parsed here. Of a large one, enough is read to tell whose turn it must wait for.
-  if (parser->advance(bytes <= kSmallRequestBytes ? bytes : kParseSliceBytes)) return enqueue(batch, true);
+  if (parser->advance(bytes <= kSmallRequestBytes ? kSmallRequestBytes : kParseSliceBytes))
+    return enqueue(batch, true);
   std::unique_lock lock(mutex_);
   const Bounds limits = bounds();
   lock.unlock();
@@ -80,7 +82,9 @@ void Ingest::submit(config::PrincipalPtr producer, std::string body, Framing fra
     enqueue(batch, true);
     return true;
   };
-  if (bulk_.post(parsing_key(*batch), slice, bytes, limits)) return;
+  // A queue cannot know what its gzip will unpack to, so each producer has only one being unpacked.
+  const std::string key = gzipped ? key_of_principal(batch->producer->name) : parsing_key(*batch);
+  if (bulk_.post(key, slice, bytes, limits)) return;
   batch->refuse("busy", "this tenant's queue is full; send the batch again shortly");
   finish(batch);
 }

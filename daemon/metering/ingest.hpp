@@ -33,7 +33,7 @@ class Ingest {
 
   void reconfigure(const config::MeteringSettings& settings);
   // Does not block. `done` is called once, on any thread.
-  void submit(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done);
+  void submit(config::PrincipalPtr producer, Body body, Batch::Done done);
   // For the daemon's own events: checks no scope and no bound, and waits.
   std::shared_ptr<const Batch> submit_own(config::PrincipalPtr actor, const std::vector<std::string>& events);
   // For a stop, once nobody submits: waits until all is stored and charged, and the quota side has answered.

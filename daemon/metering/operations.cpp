@@ -143,6 +143,16 @@ Json export_invoice(const Call& call) {
                   "text/html; charset=utf-8");
 }
 
+// Those whose events need no quantity.
+Json list_counting_meters(const Call& call) {
+  Json names = Json::array();
+  for (const auto& [name, meter] : call.books.catalog().meters) {
+    if (meter.aggregation == billing::kCount || meter.aggregation == billing::kUniqueCount)
+      names.push_back(name);
+  }
+  return {{"meters", std::move(names)}};
+}
+
 Json rebuild_projection(const Call& call) {
   if (!call.caller.has_all_tenants()) throw Refused("forbidden", "a rebuild touches every tenant");
   call.books.rebuild();
@@ -150,6 +160,7 @@ Json rebuild_projection(const Call& call) {
 }
 
 constexpr std::array kOperations{
+    Operation{"counting_meters", config::kIngestScope, list_counting_meters},
     Operation{"usage", config::kReadScope, show_usage},
     Operation{"tenant_quotas", config::kReadScope, show_quotas},
     Operation{"tenants", config::kReadScope, list_visible_tenants},

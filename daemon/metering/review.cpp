@@ -25,7 +25,7 @@ Json send_as_caller(const Call& call, const std::string& event) {
   auto actor = std::make_shared<config::Principal>(call.caller);
   const auto answered = std::make_shared<std::promise<std::string>>();
   call.books.ingest().submit(
-      std::move(actor), event, Framing::single,
+      std::move(actor), {event},
       [answered](const std::shared_ptr<const Batch>& batch) { answered->set_value(batch->answer()); });
   return Json::parse(answered->get_future().get()).at("results").at(0);
 }

@@ -1,5 +1,10 @@
 #include "daemon/metering/routes.hpp"
 
+#include "ledger/text/bad_input.hpp"
+#include "ledger/text/gunzip.hpp"
+#include "ledger/text/printable.hpp"
+
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>
@@ -12,13 +17,32 @@ namespace {
 using nlohmann::json;
 using Handler = std::function<void(Service&, http::Request, const http::Respond&)>;
 
-// A header's value may be a quoted string, and is then percent-encoded.
-std::string attribute_in(std::string_view value) {
-  if (value.size() < 2 || value.front() != '"' || value.back() != '"') return http::percent_decoded(value);
-  std::string unquoted;
-  for (std::size_t at = 1; at + 1 < value.size(); ++at)
-    unquoted += value[at] == '\\' ? value[++at] : value[at];
-  return http::percent_decoded(unquoted);
+std::string unquoted(std::string_view value) {
+  if (value.size() < 2 || value.front() != '"' || value.back() != '"') return std::string(value);
+  std::string inner;
+  for (std::size_t at = 1; at + 1 < value.size(); ++at) inner += value[at] == '\\' ? value[++at] : value[at];
+  return inner;
+}
+
+// As the HTTP binding says: perhaps a quoted string, and then percent-encoded UTF-8. Anything else would be a
+// guess at a name, and a wrong guess bills another tenant or counts an event twice.
+std::string attribute_in(const std::string& name, std::string_view value) {
+  const std::string encoded = unquoted(value);
+  std::string decoded = http::percent_decoded(encoded);
+  const auto escapes = static_cast<std::size_t>(std::ranges::count(encoded, '%'));
+  if (decoded.size() + 2 * escapes == encoded.size() && text::is_utf8(decoded)) return decoded;
+  throw text::BadInput(
+      fmt::format("the header {} is not percent-encoded UTF-8: {}; encode it, or use structured mode", name,
+                  text::quote(value)));
+}
+
+// One event is small, and is cut a byte past its limit.
+std::string unpacked_event(std::string_view packed) {
+  std::string room(billing::kMaxEventBytes + 1, '\0');
+  text::Gunzip gunzip;
+  room.resize(gunzip.unpack(packed, room).size());
+  if (room.size() <= billing::kMaxEventBytes) gunzip.finish();
+  return room;
 }
 
 // Binary mode as the JSON format. A body that is not one JSON value goes as base64, so that it cannot add
@@ -27,7 +51,7 @@ std::string structured_from(const http::Request& request) {
   std::vector<billing::Member> members;
   for (const auto& [name, value] : request.headers) {
     if (name.starts_with("ce-"))
-      members.push_back({name.substr(3), billing::json_string(attribute_in(value))});
+      members.push_back({name.substr(3), billing::json_string(attribute_in(name, value))});
   }
   const std::string type = request.media_type();
   if (!type.empty())
@@ -56,20 +80,27 @@ unsigned ingest_code(const Batch& batch, Framing framing) {
 
 void post_events(Service& service, http::Request request, const http::Respond& respond) {
   const std::string type = request.media_type();
-  const std::string_view encoding = request.header("content-encoding");
+  const std::string encoding = absl::AsciiStrToLower(std::string(request.header("content-encoding")));
+  const bool gzipped = encoding == "gzip" || encoding == "x-gzip";
   const bool binary =
       !type.starts_with("application/cloudevents") && !request.header("ce-specversion").empty();
   const Framing framing = binary                                         ? Framing::single
                           : type == "application/cloudevents-batch+json" ? Framing::array
                           : type == "application/x-ndjson"               ? Framing::lines
                                                                          : Framing::single;
-  if ((!encoding.empty() && encoding != "identity") ||
+  if ((!encoding.empty() && encoding != "identity" && !gzipped) ||
       (!binary && framing == Framing::single && type != "application/cloudevents+json")) {
     return respond(http::failure(415, "invalid",
                                  "send application/cloudevents+json, application/cloudevents-batch+json, "
-                                 "application/x-ndjson or ce- headers, uncompressed"));
+                                 "application/x-ndjson or ce- headers, plain or gzipped"));
   }
-  service.ingest(request.principal, binary ? structured_from(request) : std::move(request.body), framing,
+  try {
+    if (gzipped && framing == Framing::single) request.body = unpacked_event(request.body);
+    if (binary) request.body = structured_from(request);
+  } catch (const text::BadInput& error) {
+    return respond(http::failure(400, "invalid", error.what()));
+  }
+  service.ingest(request.principal, {std::move(request.body), framing, gzipped && framing != Framing::single},
                  [respond, framing](const std::shared_ptr<const Batch>& batch) {
                    http::Response response{ingest_code(*batch, framing), batch->answer() + '\n'};
                    if (response.status == 429 || response.status == 503)

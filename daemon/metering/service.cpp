@@ -119,9 +119,9 @@ void Service::reconfigure(const config::MeteringSettings& settings) {
   done->get_future().get();
 }
 
-void Service::ingest(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done) {
+void Service::ingest(config::PrincipalPtr producer, Body body, Batch::Done done) {
   if (producer->has_scope(config::kIngestScope))
-    return parts_->ingest.submit(std::move(producer), std::move(body), framing, std::move(done));
+    return parts_->ingest.submit(std::move(producer), std::move(body), std::move(done));
   note_refusal(producer->name, {{"op", "ingest"}});
   done(std::make_shared<Batch>(
       Batch{.refusal_status = "forbidden",

@@ -32,7 +32,7 @@ class Service {
   void await_backlog();
 
   // Neither blocks. Each answers once, on any thread.
-  void ingest(config::PrincipalPtr producer, std::string body, Framing framing, Batch::Done done);
+  void ingest(config::PrincipalPtr producer, Body body, Batch::Done done);
   void request(config::PrincipalPtr caller, nlohmann::json request, const Reply& reply);
   // The `op`s that `request` takes.
   static std::vector<std::string> operation_names();

@@ -105,7 +105,8 @@ Header read_header(const LineReader& lines, char separator, const std::vector<Co
   for (const Column& column : columns) {
     if (!places_of(column.name, header.names).empty()) {
       ++header.found;
-    } else if (column.required && header.missing == nullptr) {
+    } else if (column.required && header.missing == nullptr &&
+               (column.unless.empty() || places_of(column.unless, header.names).empty())) {
       header.missing = &column;
     }
   }
@@ -123,8 +124,8 @@ Header find_header(LineReader& lines, const std::vector<Column>& columns) {
   }
   if (!best) lines.fail(lines.number(), "no header near the top of the file");
   const Column& missing = best->missing != nullptr ? *best->missing : columns.at(0);
-  lines.fail(best->line, fmt::format("no column {}; the header has {}", quote(missing.name),
-                                     quote(fmt::format("{}", fmt::join(best->names, ", ")))));
+  lines.fail(best->line, fmt::format("no column {}; the header has {}{}", quote(missing.name),
+                                     quote(fmt::format("{}", fmt::join(best->names, ", "))), missing.hint));
 }
 
 class CsvFormat final : public TableFormat {
@@ -158,6 +159,8 @@ class CsvFormat final : public TableFormat {
     }
     return true;
   }
+
+  [[nodiscard]] bool has(std::size_t column) const override { return places_[column].has_value(); }
 
   // Where decimals have commas, spreadsheets put something else between fields.
   [[nodiscard]] DecimalMark decimal_mark() const override {

@@ -27,14 +27,15 @@ class JsonLinesFormat final : public TableFormat, public nlohmann::json_sax<nloh
     parent_sizes_.clear();
     nlohmann::json::sax_parse(lines_.line(), this);
     for (std::size_t i = 0; i < columns_.size(); ++i) {
-      if (found_[i].count == 0 && columns_[i].required)
-        fail(fmt::format("no member {}", quote(columns_[i].name)));
+      if (!has(i) && is_required(columns_[i]))
+        fail(fmt::format("no member {}{}", quote(columns_[i].name), columns_[i].hint));
       if (found_[i].count > 1) fail(fmt::format("two members are named {}", quote(columns_[i].name)));
       cells[i] = std::move(found_[i].text);
     }
     return true;
   }
 
+  [[nodiscard]] bool has(std::size_t column) const override { return found_[column].count != 0; }
   [[nodiscard]] DecimalMark decimal_mark() const override { return DecimalMark::point; }
 
   bool null() override { return keep(""); }
@@ -68,6 +69,11 @@ class JsonLinesFormat final : public TableFormat, public nlohmann::json_sax<nloh
   };
 
   [[noreturn]] void fail(std::string_view reason) const { lines_.fail(lines_.number(), reason); }
+
+  [[nodiscard]] bool is_required(const Column& column) const {
+    const auto other = std::ranges::find(columns_, column.unless, &Column::name);
+    return column.required && (other == columns_.end() || !has(other - columns_.begin()));
+  }
 
   bool enter(std::string_view mark) {
     if (parent_sizes_.size() == kMaxJsonDepth)

@@ -6,17 +6,31 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
-#include <cstring>
+#include <cstdio>
 #include <utility>
 
 namespace allot::text {
 
 LineReader::LineReader(const std::string& path, std::string name, std::size_t max_line_bytes)
-    : file_(stdin, [](std::FILE*) { return 0; }), name_(std::move(name)), max_line_bytes_(max_line_bytes) {
-  if (path == "-") return;
-  file_ = {std::fopen(path.c_str(), "rbe"), [](std::FILE* file) { return std::fclose(file); }};
-  if (!file_) throw BadInput(fmt::format("{}: cannot open: {}", printable(name_), std::strerror(errno)));
+    : name_(std::move(name)), max_line_bytes_(max_line_bytes) {
+  try {
+    file_.emplace(path);
+  } catch (const BadInput& error) {
+    throw BadInput(fmt::format("{}: {}", printable(name_), error.what()));
+  }
+}
+
+int LineReader::next_byte() {
+  try {
+    if (unread_.empty()) unread_ = file_->read();
+  } catch (const BadInput& error) {
+    ended_ = true;
+    fail(++number_, error.what());
+  }
+  if (unread_.empty()) return EOF;
+  const auto byte = static_cast<unsigned char>(unread_.front());
+  unread_.remove_prefix(1);
+  return byte;
 }
 
 bool LineReader::next() {
@@ -24,12 +38,10 @@ bool LineReader::next() {
   if (ended_) return false;
   line_.clear();
   for (;;) {
-    const int c = getc_unlocked(file_.get());
+    const int c = next_byte();
     if (std::exchange(after_cr_, c == '\r') && c == '\n') continue;
     if (c == EOF) {
       ended_ = true;
-      if (std::ferror(file_.get()) != 0)
-        fail(number_ + 1, fmt::format("cannot read: {}", std::strerror(errno)));
       if (line_.empty()) return false;
       break;
     }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "ledger/text/input_file.hpp"
+
 #include <cstdint>
-#include <cstdio>
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -28,7 +28,10 @@ class LineReader {
   [[noreturn]] void fail(std::uint64_t line, std::string_view reason) const;
 
  private:
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  int next_byte();
+
+  std::optional<InputFile> file_;
+  std::string_view unread_;
   std::string name_;
   std::size_t max_line_bytes_;
   std::string line_;

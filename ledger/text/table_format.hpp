@@ -10,6 +10,7 @@ class TableFormat {
   virtual ~TableFormat() = default;
   // Fills `cells` from the row that begins on the current line. False if that row is empty.
   virtual bool read_row(std::vector<std::string>& cells) = 0;
+  [[nodiscard]] virtual bool has(std::size_t column) const = 0;
   [[nodiscard]] virtual DecimalMark decimal_mark() const = 0;
 };
 

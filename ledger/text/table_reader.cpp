@@ -6,6 +6,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 namespace allot::text {
@@ -44,6 +45,15 @@ std::string folded_name(std::string_view name) {
       std::string(trim(name)), {{" ", ""}, {"\u00a0", ""}, {"\n", ""}, {"_", ""}, {"-", ""}}));
 }
 
+std::vector<std::string> split_at_plus(std::string_view names) {
+  std::vector<std::string> parts = absl::StrSplit(std::string(names), '+');
+  for (std::string& part : parts) {
+    part = trim(part);
+    if (part.empty()) throw BadInput(quote(names) + " is not COLUMN or COLUMN+COLUMN");
+  }
+  return parts;
+}
+
 TableReader::TableReader(const std::string& path, std::vector<Column> columns, const TableOptions& options)
     : lines_(path, shown_name(path, options), options.max_row_bytes),
       columns_(std::move(columns)),
@@ -55,12 +65,15 @@ TableReader::TableReader(const std::string& path, std::vector<Column> columns, c
 TableReader::~TableReader() = default;
 
 bool TableReader::next() {
+  line_ = 0;
   while (next_filled_line(lines_)) {
     line_ = lines_.number();
     if (format_->read_row(cells_)) return true;
   }
   return false;
 }
+
+bool TableReader::has(std::size_t column) const { return format_->has(column); }
 
 std::string TableReader::number(std::size_t column) const {
   try {

@@ -1,4 +1,4 @@
-// Streams the rows of a CSV or JSON Lines file, given the names of the wanted columns.
+// Streams the rows of a CSV or JSON Lines file, plain or gzipped, given the names of the wanted columns.
 //
 // Names match whatever their case, spaces, underscores and hyphens. CSV may be separated by commas,
 // semicolons, tabs or bars, and have titles above its header and empty rows. In JSON, "a.b" names a nested
@@ -20,7 +20,12 @@ namespace allot::text {
 struct Column {
   std::string name;
   bool required = true;  // an optional column that is absent reads as empty
+  std::string unless;    // it is not required where this column is there
+  std::string hint;      // for the message if it is missing
 };
+
+// The names in "A+B". Throws BadInput if one is empty.
+std::vector<std::string> split_at_plus(std::string_view names);
 
 struct TableOptions {
   std::string name;  // for messages; by default the path
@@ -43,7 +48,9 @@ class TableReader {
   bool next();
 
   // Where the row begins.
-  [[nodiscard]] std::uint64_t line() const { return line_; }
+  [[nodiscard]] std::uint64_t line() const { return line_ != 0 ? line_ : lines_.number(); }
+  // Whether the header, or in JSON this row, has the column.
+  [[nodiscard]] bool has(std::size_t column) const;
   [[nodiscard]] const std::string& text(std::size_t column) const { return cells_[column]; }
   // The cell as plain_number gives it.
   [[nodiscard]] std::string number(std::size_t column) const;

@@ -133,7 +133,7 @@ class Metering : public testing::Test {
           next_id++, tenant);
     }
     const auto answer = std::make_shared<std::promise<json>>();
-    service->ingest(owner, lines, Framing::lines, [this, answer](const auto& batch) {
+    service->ingest(owner, {lines, Framing::lines}, [this, answer](const auto& batch) {
       json reply = json::parse(batch->answer());
       reply["answered"] = answers++;
       answer->set_value(reply);

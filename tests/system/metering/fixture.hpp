@@ -44,6 +44,7 @@ inline Json ingest(const Daemon& daemon, const std::string& events) {
 inline Json invoice(const Daemon& daemon, const char* verb = "show") {
   return daemon.ask({"invoice", verb, "acme", "2024-09"});
 }
+inline std::string gzipped(const std::string& bytes) { return Process({"gzip"}, bytes).wait().out; }
 inline std::string url_of(const Daemon& daemon) { return daemon.ask({"status"}).at("http"); }
 
 }  // namespace allot::harness

@@ -131,6 +131,35 @@ TEST_F(Http, AllInvoicesComeInPagesThatNameNoTenantOutOfReach) {
   EXPECT_EQ(answer(as("some").Get("/v1/invoices?limit=many"))["http"], 400);
 }
 
+TEST_F(Http, GzipIsReadWithTheLimitsOnWhatItUnpacksTo) {
+  const auto post_packed = [&](const std::string& body, const char* type) {
+    return answer(as("gateway").Post("/v1/events", {{"Content-Encoding", "gzip"}}, body, type));
+  };
+  std::string many = "[" + event("first", "1");
+  for (int i = 0; i < 2000; ++i) many += "," + event(std::to_string(i), "1");
+  const std::string packed = gzipped(many + "]");
+  EXPECT_THAT(post_packed(packed.substr(0, packed.size() - 1), kMany), Has(R"({"http": 400})"));
+  EXPECT_THAT(post_packed(packed, kMany), Has(R"({"http": 200, "accepted": 2001})"));
+  EXPECT_THAT(post_packed(gzipped(event("a", "1")), kOne), Has(R"({"http": 200, "accepted": 1})"));
+  EXPECT_THAT(post_packed(gzipped(event("a", "1")), "application/x-ndjson"), Has(R"({"duplicate": 1})"));
+  EXPECT_THAT(post_packed(event("a", "1"), kOne), Has(R"({"http": 400})"));
+  const std::string large = gzipped("[" + std::string(8 << 20, ' ') + "]");
+  for (const char* type : {kOne, kMany}) EXPECT_THAT(post_packed(large, type), Has(R"({"http": 413})"));
+}
+
+TEST_F(Http, AHeaderThatIsNotPercentEncodedUtf8IsRefused) {
+  const auto with_id = [&](const char* id) {
+    const httplib::Headers headers{{"ce-specversion", "1.0"}, {"ce-id", id},
+                                   {"ce-source", "gw"},       {"ce-type", "tokens"},
+                                   {"ce-subject", "acme"},    {"ce-time", "2024-09-03T10:00:00Z"}};
+    return answer(as("gateway").Post("/v1/events", headers, R"({"quantity":1})", "application/json"));
+  };
+  post("[" + event("Müller", "1") + "," + event("a%40b", "1") + "]", kMany);
+  for (const char* id : {"M%C3%BCller", "a%2540b"}) EXPECT_THAT(with_id(id), Has(R"({"duplicate": 1})"));
+  for (const char* id : {"M\xFCller", "M%FCller", "%C0%A0", "100%"})
+    EXPECT_THAT(with_id(id).value("message", ""), HasSubstr("ce-id is not percent-encoded")) << id;
+}
+
 TEST_F(Http, AReloadRevokesAToken) {
   daemon.write_config("[http]\nport = 0\n" + kPriced);
   ASSERT_THAT(daemon.ask({"reload"}), Has(R"({"exit": 0})"));
