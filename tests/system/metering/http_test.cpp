@@ -97,7 +97,7 @@ TEST_F(Http, EachRouteNeedsItsScopeAndItsTenantAndIsLogged) {
   for (const char* token : {"reader", "rival"})
     EXPECT_EQ(answer(as(token).Post("/v1/tenants/acme/invoices/2024-09/close"))["http"], 403);
   EXPECT_THAT(answer(as("rival").Post("/v1/tenants/rival/invoices/2024-09/close")),
-              Has(R"({"state": "final", "total": "0.00"})"));
+              Has(R"({"http": 400, "message": "no usage, contract or price names the tenant \"rival\""})"));
   EXPECT_THAT(get("reader", "/quotas"),
               Has(R"({"quotas": [{"quota": "tokens/acme", "committed": 5, "available": 95}]})"));
   const Json usage = get("reader", "/usage/2024-09?by=day");
@@ -111,6 +111,53 @@ TEST_F(Http, EachRouteNeedsItsScopeAndItsTenantAndIsLogged) {
   EXPECT_THAT(log, HasSubstr(R"("status":"forbidden","tenant":"acme","who":"rival")"));
   EXPECT_THAT(log, HasSubstr(R"(export/csv","status":"forbidden","who":"reader")"));
   EXPECT_THAT(log, Not(AnyOf(HasSubstr("private-id"), HasSubstr("35.00"))));
+}
+
+TEST_F(Http, AParameterThatARouteDoesNotTakeIsRefusedByName) {
+  EXPECT_THAT(get("reader", "/usage/2024-09?goup=model"),
+              Has(R"({"http": 400, "message": "unknown parameter \"goup\"; this takes by, group, meter"})"));
+  EXPECT_THAT(get("reader", "/invoices/2024-09?tenant=rival"), Has(R"({"http": 400})"));
+}
+
+TEST_F(Http, AllInvoicesComeInPagesThatNameNoTenantOutOfReach) {
+  restart_with(config() + principal("some", "'read', 'operate'", "'a', 'c', 'd'"));
+  for (const char* tenant : {"a", "b", "c", "d", "e"}) ingest(daemon, event("x", "1", tenant));
+  const Json first = answer(as("some").Get("/v1/invoices?limit=2&period=2024-09"));
+  EXPECT_THAT(first,
+              Has(R"({"invoices": [{"tenant": "a", "total": "7.00"}, {"tenant": "c"}], "next": "c"})"));
+  EXPECT_THAT(answer(as("some").Post("/v1/invoices/2024-09/close")), Has(R"({"closed": 3, "next": null})"));
+  EXPECT_THAT(answer(as("some").Get("/v1/invoices?limit=2&after=c")),
+              Has(R"({"invoices": [{"tenant": "d", "state": "final", "number": 3}], "next": null})"));
+  EXPECT_EQ(answer(as("some").Get("/v1/invoices?limit=many"))["http"], 400);
+}
+
+TEST_F(Http, GzipIsReadWithTheLimitsOnWhatItUnpacksTo) {
+  const auto post_packed = [&](const std::string& body, const char* type) {
+    return answer(as("gateway").Post("/v1/events", {{"Content-Encoding", "gzip"}}, body, type));
+  };
+  std::string many = "[" + event("first", "1");
+  for (int i = 0; i < 2000; ++i) many += "," + event(std::to_string(i), "1");
+  const std::string packed = gzipped(many + "]");
+  EXPECT_THAT(post_packed(packed.substr(0, packed.size() - 1), kMany), Has(R"({"http": 400})"));
+  EXPECT_THAT(post_packed(packed, kMany), Has(R"({"http": 200, "accepted": 2001})"));
+  EXPECT_THAT(post_packed(gzipped(event("a", "1")), kOne), Has(R"({"http": 200, "accepted": 1})"));
+  EXPECT_THAT(post_packed(gzipped(event("a", "1")), "application/x-ndjson"), Has(R"({"duplicate": 1})"));
+  EXPECT_THAT(post_packed(event("a", "1"), kOne), Has(R"({"http": 400})"));
+  const std::string large = gzipped("[" + std::string(8 << 20, ' ') + "]");
+  for (const char* type : {kOne, kMany}) EXPECT_THAT(post_packed(large, type), Has(R"({"http": 413})"));
+}
+
+TEST_F(Http, AHeaderThatIsNotPercentEncodedUtf8IsRefused) {
+  const auto with_id = [&](const char* id) {
+    const httplib::Headers headers{{"ce-specversion", "1.0"}, {"ce-id", id},
+                                   {"ce-source", "gw"},       {"ce-type", "tokens"},
+                                   {"ce-subject", "acme"},    {"ce-time", "2024-09-03T10:00:00Z"}};
+    return answer(as("gateway").Post("/v1/events", headers, R"({"quantity":1})", "application/json"));
+  };
+  post("[" + event("Müller", "1") + "," + event("a%40b", "1") + "]", kMany);
+  for (const char* id : {"M%C3%BCller", "a%2540b"}) EXPECT_THAT(with_id(id), Has(R"({"duplicate": 1})"));
+  for (const char* id : {"M\xFCller", "M%FCller", "%C0%A0", "100%"})
+    EXPECT_THAT(with_id(id).value("message", ""), HasSubstr("ce-id is not percent-encoded")) << id;
 }
 
 TEST_F(Http, AReloadRevokesAToken) {
