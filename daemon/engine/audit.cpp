@@ -34,13 +34,15 @@ bool claims_are_sound(const shm::Pool& pool, std::span<const shm::Lane> lanes) {
 }  // namespace
 
 void Audit::run() {
+  check_some_quotas();
+  // Together, since a busy counter always differs, and each operation costs more during a recount.
+  if (suspects_.empty() || !recounts_.due(context_.now)) return;
+  for (const std::uint32_t quota : std::exchange(suspects_, {}))
+    recount_.request(quota, Recount::Why::suspicion);
+}
+
+void Audit::check_some_quotas() {
   constexpr std::uint32_t kQuotasPerRun = 128;
-  // Together, since a busy counter always differs, and every operation costs more while a recount is under
-  // way.
-  if (!suspects_.empty() && recounts_.due(context_.now)) {
-    for (const std::uint32_t quota : std::exchange(suspects_, {}))
-      recount_.request(quota, Recount::Why::suspicion);
-  }
   if (next_ == 0 && !cycle_.due(context_.now)) return;
   if (next_ % (64 * kQuotasPerRun) == 0) check_header_and_lanes();
   const std::size_t count = context_.books.accounts().size();

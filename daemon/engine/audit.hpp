@@ -18,6 +18,7 @@ class Audit {
   [[nodiscard]] std::uint64_t version_ceiling() const;
 
  private:
+  void check_some_quotas();
   void check_header_and_lanes();
   void check(std::uint32_t quota);
   void check_bucket(std::uint32_t quota);

@@ -3,7 +3,8 @@
 
 #include <thread>
 
-#include "tests/shm/short_way.hpp"
+#include "shm/ending.hpp"
+#include "shm/reserve.hpp"
 
 namespace allot::shm {
 namespace {
@@ -17,7 +18,10 @@ class Racing : public testing::Test {
   // Record 1 lies under record 0.
   void open(std::uint64_t pool_limit) {
     segment.header->alive_until_ms.store(kNow.ms + kLeaseMs);
-    for (const Pool& pool : {segment.slot_pool, segment.key_pool, segment.page_pool}) {
+    segment.header->extents.quotas.store(identity.geometry.quotas);
+    segment.header->extents.slot_blocks.store(identity.geometry.slot_blocks);
+    segment.header->extents.lanes.store(identity.geometry.lanes);
+    for (const Pool& pool : {segment.slot_pool, segment.page_pool}) {
       for (Block& block : pool.blocks) {
         block.free.store(kWholeBlock);
         block.claim.store(Claim::of(Claim::Stage::offered).bits);
@@ -48,7 +52,7 @@ class Racing : public testing::Test {
   static Verdict reserve(Journal& journal, std::uint64_t amount, Attempt& out,
                          const KeyClaim* key = nullptr) {
     const Demand demand{1, kRoute, amount};
-    Verdict verdict = try_plain_reserve(journal, demand, {1000, key}, kNow, out);
+    Verdict verdict = Verdict::retry;
     while (verdict == Verdict::retry) verdict = try_reserve(journal, {&demand, 1}, {1000, key}, kNow, out);
     return verdict;
   }
@@ -56,9 +60,7 @@ class Racing : public testing::Test {
   static Verdict commit(Journal& journal, const HoldId& id, std::uint64_t amount) {
     const Ending ending{State::committed, {&amount, 1}};
     Ended ended;
-    return try_plain_end(journal, id, ending, kNow, ended) == Verdict::ok
-               ? Verdict::ok
-               : try_end(journal, id, ending, kNow, ended);
+    return try_end(journal, id, ending, kNow, ended);
   }
 
   void expect_on_both_levels(std::uint64_t committed, std::uint64_t reserved) const {
@@ -71,8 +73,12 @@ class Racing : public testing::Test {
   struct alignas(128) Line {
     std::array<std::byte, 128> bytes;
   };
-  const Identity identity{
-      .geometry = {.quotas = 2, .slot_blocks = 1024, .key_blocks = 512, .lanes = kThreads + 1, .pages = 512}};
+  const Identity identity{.geometry = {.quotas = 2,
+                                       .slot_blocks = 1024,
+                                       .key_chunks = 1,
+                                       .key_chains = 1024,
+                                       .lanes = kThreads + 1,
+                                       .journal_pages = 512}};
   std::vector<Line> memory{Segment::size_of(identity.geometry) / sizeof(Line)};
   const Segment segment{memory.data(), identity};
 };
@@ -100,12 +106,27 @@ TEST_F(Racing, ReservesGetExactlyWhatFits) {
   expect_on_both_levels(0, 30'000);
 }
 
+TEST_F(Racing, ConsumesGetExactlyWhatFits) {
+  open(30'001);
+  std::atomic<unsigned> grants = 0;
+  race([&](Journal& journal) {
+    const Demand demand{1, kRoute, 3};
+    Attempt attempt;
+    for (Verdict verdict{}; verdict == Verdict::ok || verdict == Verdict::retry;) {
+      verdict = try_consume(journal, {&demand, 1}, {}, kNow, attempt);
+      if (verdict == Verdict::ok) ++grants;
+    }
+  });
+  EXPECT_EQ(grants, 10'000);
+  expect_on_both_levels(30'000, 0);
+}
+
 TEST_F(Racing, EachKeyIsGrantedOnce) {
   constexpr std::uint64_t kKeys = 4000;
   open(kMaxAmount);
   race([](Journal& journal) {
     for (std::uint64_t key = 0; key < kKeys; ++key) {
-      const KeyClaim claim{{key * 0x9e37'79b9, key}, 1};
+      const KeyClaim claim = KeyClaim::of({key * 0x9e37'79b9, key}, 1);
       Attempt attempt;
       const Verdict verdict = reserve(journal, 1, attempt, &claim);
       ASSERT_TRUE(verdict == Verdict::ok || verdict == Verdict::key_found);

@@ -11,14 +11,14 @@ namespace allot::shm {
 namespace {
 
 TEST(Counter, KeepsItsFieldsApartAtTheCapAndAcrossAVersionWrap) {
-  const Counter full{Counter::of(0, 0, UINT32_MAX).bits + taking(kMaxAmount)};
+  const Counter full = Counter::of(0, 0, UINT32_MAX).taken(as_reserved(kMaxAmount));
   EXPECT_EQ(full.bits, Counter::of(0, kMaxAmount, 0).bits);
-  EXPECT_EQ(full.bits + giving_back(kMaxAmount, kMaxAmount), Counter::of(kMaxAmount, 0, 1).bits);
+  EXPECT_EQ(full.settled(kMaxAmount, kMaxAmount).bits, Counter::of(kMaxAmount, 0, 1).bits);
 }
 
-TEST(Counter, LeavesRoomUnderTheCapForItsHoldsToBeCommitted) {
+TEST(Counter, StaysAtTheCapWhenItsHoldsAreCommitted) {
   const Counter capped = Counter::capped(kMaxAmount * 3, 70, 0);
-  EXPECT_EQ(capped.bits + giving_back(70, 70), Counter::of(kMaxAmount, 0, 1).bits);
+  EXPECT_EQ(capped.settled(70, 70).bits, Counter::of(kMaxAmount, 0, 1).bits);
   EXPECT_EQ(Counter::capped(0 - std::uint64_t{5}, 1, 0).committed(), 0);
 }
 
@@ -38,7 +38,7 @@ TEST(WideWord, IsNeverReadTornAndLosesNoStep) {
     for (std::uint64_t done = 0; done < kSteps;) {
       const u128 seen = word.load();
       ASSERT_EQ(Counter{seen}.committed(), Counter{seen}.version());
-      done += word.replace(seen, seen + giving_back(0, 1)) ? 1 : 0;
+      done += word.replace(seen, Counter{seen}.settled(0, 1).bits) ? 1 : 0;
     }
   };
   {

@@ -20,5 +20,5 @@ allot_test(engine_test
     threshold_test.cpp
     window_change_test.cpp
     window_test.cpp
-  LIBRARIES allot_crashable_disk allot_reconcile allot_short_way rapidcheck spdlog::spdlog)
+  LIBRARIES allot_crashable_disk allot_reconcile rapidcheck spdlog::spdlog)
 set_target_properties(engine_test PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -69,7 +69,7 @@ TEST(Rate, NoRestartOrReloadRefillsABucket) {
   rig.reload(quota("api", "rate = '100/d'"));
   EXPECT_EQ(rig.standing("api").available(), 40);
   rig.lose_power();
-  EXPECT_EQ(rig.standing("api").available(), 0);
+  EXPECT_EQ(rig.standing("api").available(), 40);
 }
 
 }  // namespace

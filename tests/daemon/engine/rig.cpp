@@ -8,7 +8,7 @@
 #include "ledger/text/units.hpp"
 #include "shm/ending.hpp"
 #include "shm/quota_index.hpp"
-#include "tests/shm/short_way.hpp"
+#include "shm/reserve.hpp"
 
 namespace allot::engine {
 namespace {
@@ -43,11 +43,10 @@ void Rig::start(Engine::Start start) {
   Host& host = *this;
   if (start == Engine::Start::new_segment) {
     const shm::Identity identity = new_identity(*config_, recorder_->books(), host);
-    memory_.assign(shm::Segment::size_of(identity.geometry) / sizeof(Line), Line{});
-    segment_.emplace(memory_.data(), identity);
+    segment_.emplace(memory_.emplace(shm::Segment::size_of(identity.geometry)).data(), identity);
     for (std::optional<shm::Journal>& journal : journals_) journal.reset();
   }
-  engine_.emplace(*segment_, start, *recorder_, host, tally_, config_);
+  engine_.emplace(*segment_, *memory_, start, *recorder_, host, tally_, config_);
   settle();
 }
 
@@ -119,6 +118,10 @@ shm::Demand Rig::demand(const Ask& ask) {
 }
 
 Answer Rig::reserve(const std::vector<Ask>& asks, const AskOptions& options) {
+  return call(shm::try_reserve, asks, options);
+}
+
+Answer Rig::call(Operate& operate, const std::vector<Ask>& asks, const AskOptions& options) {
   std::vector<shm::Demand> demands(asks.size());
   for (unsigned tries = 0;; ++tries) {
     for (std::size_t index = 0; index < asks.size(); ++index) {
@@ -126,7 +129,7 @@ Answer Rig::reserve(const std::vector<Ask>& asks, const AskOptions& options) {
         return {verdict};
     }
     shm::choose_shard(*segment_, demands, options.thread);
-    Answer answer = attempt(demands, options);
+    Answer answer = attempt(operate, demands, options);
     const bool daemon_can_help = answer.verdict == Verdict::no_headroom ||
                                  answer.verdict == Verdict::no_slot ||
                                  answer.verdict == Verdict::no_journal || answer.verdict == Verdict::rerouted;
@@ -136,19 +139,15 @@ Answer Rig::reserve(const std::vector<Ask>& asks, const AskOptions& options) {
   }
 }
 
-Answer Rig::attempt(std::span<const shm::Demand> demands, const AskOptions& options) {
+Answer Rig::attempt(Operate& operate, std::span<const shm::Demand> demands, const AskOptions& options) {
   shm::Journal& own = journal(options.thread);
-  const shm::KeyClaim claim{
-      segment_->hasher.key(segment_->records[demands[0].quota].name.load(), options.key), demands[0].amount};
+  const shm::KeyClaim claim = shm::KeyClaim::of(
+      segment_->hasher.key(segment_->records[demands[0].quota].name.load(), options.key), demands[0].amount);
   const shm::Terms terms{static_cast<std::uint64_t>(options.ttl.count()),
-                         options.key.empty() ? nullptr : &claim, false, is_called(options.thread)};
+                         options.key.empty() ? nullptr : &claim, shm::KeyUse::reserve, false,
+                         is_called(options.thread)};
   shm::Attempt out;
-  // As the client does: the short way first, and the full rules for what it cannot settle.
-  Verdict verdict = demands.size() == 1 && !terms.called
-                        ? shm::try_plain_reserve(own, demands[0], terms, now(), out)
-                        : Verdict::retry;
-  if (verdict != Verdict::ok && verdict != Verdict::over_limit)
-    verdict = shm::try_reserve(own, demands, terms, now(options.clock_error), out);
+  const Verdict verdict = operate(own, demands, terms, now(options.clock_error), out);
   if (verdict == Verdict::ok) return {verdict, out.grant.id};
   if (verdict == Verdict::key_found) return {verdict, out.search.match.id};
   if (verdict > Verdict::suspended) return {verdict};
@@ -159,7 +158,7 @@ Answer Rig::attempt(std::span<const shm::Demand> demands, const AskOptions& opti
   if (verdict == Verdict::no_headroom) {
     own.want(shm::WantKind::headroom, obstacle.record, shm::asked_of(*segment_, demands, obstacle.record));
   } else {
-    own.count_refusal(obstacle.record);
+    own.count_refusal(obstacle.record, verdict);
     if (child != shm::kNone) own.want(shm::WantKind::share, child, 0);
   }
   return {verdict, {}, recorder_->books().account(obstacle.record).name, obstacle.retry_after_us};
@@ -177,7 +176,8 @@ Verdict Rig::commit(const Answer& hold, const std::vector<std::uint64_t>& amount
 Verdict Rig::release(const Answer& hold) { return end(hold, shm::State::released, {}); }
 
 Verdict Rig::consume(const std::string& quota, std::uint64_t amount, const AskOptions& options) {
-  return commit(reserve(quota, amount, options));
+  if (!options.key.empty()) return commit(reserve(quota, amount, options));
+  return call(shm::try_consume, {{quota, amount}}, options).verdict;
 }
 
 Adjustments::Freed Rig::free(const std::string& quota, std::uint64_t amount, std::string_view key) {

@@ -4,7 +4,8 @@
 #include <gmock/gmock.h>
 
 #include "daemon/engine/engine.hpp"
-#include "shm/verdict.hpp"
+#include "shm/reserve.hpp"
+#include "tests/daemon/engine/private_memory.hpp"
 #include "tests/ledger/log/crashable_disk.hpp"
 
 namespace allot::engine {
@@ -93,8 +94,11 @@ class Rig : private Host {
   const std::string& ledger_dir() const { return ledger_dir_; }
 
  private:
+  using Operate = decltype(shm::try_reserve);
+
   std::int64_t monotonic_ns() override { return monotonic_ns_; }
   std::uint64_t random() override { return random_(); }
+  std::uint64_t default_memory() override { return 256 << 20; }
   void ask_lender(config::Scope /*scope*/, lending::Report report, std::uint64_t ticket) override {
     reports.emplace_back(std::move(report), ticket);
   }
@@ -105,12 +109,9 @@ class Rig : private Host {
   shm::Now now(std::chrono::milliseconds error = {}) const;
   Verdict resolve(const Ask& ask, shm::Demand& demand);
   shm::Demand demand(const Ask& ask);
-  Answer attempt(std::span<const shm::Demand> demands, const AskOptions& options);
+  Answer call(Operate& operate, const std::vector<Ask>& asks, const AskOptions& options);
+  Answer attempt(Operate& operate, std::span<const shm::Demand> demands, const AskOptions& options);
   Verdict end(const Answer& hold, shm::State state, std::span<const std::uint64_t> amounts);
-
-  struct alignas(128) Line {
-    std::array<std::byte, 128> bytes;
-  };
 
   std::int64_t monotonic_ns_ = 1'000'000'000;
   std::int64_t wall_less_monotonic_ms_;
@@ -122,7 +123,7 @@ class Rig : private Host {
   std::string ledger_dir_;
   Tally tally_;
   std::optional<Recorder> recorder_;
-  std::vector<Line> memory_;
+  std::optional<PrivateMemory> memory_;
   std::optional<shm::Segment> segment_;
   std::optional<Engine> engine_;
   std::array<std::optional<shm::Journal>, kThreads> journals_;
