@@ -14,6 +14,7 @@ struct ReserveArgs {
   std::string ttl = "30s";
   std::string wait = "0s";
   std::optional<std::string> key;
+  bool again = false;
 };
 
 struct HoldArgs {
@@ -31,8 +32,10 @@ Json labelled(Json fields, const std::string& located) {
 
 int reserve_hold(Context& context, const ReserveArgs& args) {
   const Request request(args.pairs);
-  const ReserveOptions options{
-      .ttl = checked_ttl(args.ttl), .key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
+  const ReserveOptions options{.ttl = checked_ttl(args.ttl),
+                               .key = checked_key(args.key),
+                               .wait = text::parse_duration(args.wait),
+                               .reserve_again = args.again};
   const std::string located = context.locate(request.names(), Context::Intent::spend);
   const Client client = context.connect(located);
   Result<Hold> hold = request.reserve(client, options);
@@ -70,7 +73,7 @@ int change_hold(const Context& context, const HoldArgs& args, const std::functio
   const Client client = context.connect(located);
   Hold hold = find_hold(client, args);
   const Outcome outcome = change(hold);
-  const Json reply = labelled(hold_fields(hold), located);
+  const Json reply = labelled(change_fields(hold, outcome), located);
   check_change(reply, outcome);
   make_durable(client);
   return context.report(reply, hold_line(reply));
@@ -115,6 +118,10 @@ void add_hold_commands(Commands& commands) {
   reserve.app.add_option("PAIRS", reserve.args.pairs, "QUOTA AMOUNT [QUOTA AMOUNT]...")->required();
   reserve.app.add_option("--ttl", reserve.args.ttl, "When the hold expires by itself")->capture_default_str();
   reserve.app.add_option("--key", reserve.args.key, "A repeat with this key returns the first grant");
+  reserve.app
+      .add_flag("--again", reserve.args.again,
+                "Reserve again if the key's reservation was released or has expired")
+      ->needs("--key");
   reserve.app.add_option("--wait", reserve.args.wait, "How long to queue for room")->capture_default_str();
   reserve.app.footer("Example: allot reserve tokens/acme 4096 requests/acme 1 --ttl 1m --key req-17");
 

@@ -34,8 +34,9 @@ Json relay_on_hold(const Client& client, const Json& order) {
   if (!hold) throw_refusal(hold.error(), "");
   if (order["op"] == "show") return hold_fields(*hold);
   const Outcome outcome = change_as_ordered(*hold, order);
-  check_change(hold_fields(*hold), outcome);
-  return hold_fields(*hold);
+  Json fields = change_fields(*hold, outcome);
+  check_change(fields, outcome);
+  return fields;
 }
 
 Json relay_on_quotas(const Client& client, const Json& order) {
@@ -49,7 +50,8 @@ Json relay_on_quotas(const Client& client, const Json& order) {
   const std::string key = order.value("key", "");
   const ReserveOptions options{.ttl = std::chrono::milliseconds(order.value("ttl_ms", kDefaultTtl.count())),
                                .key = key,
-                               .wait = std::chrono::milliseconds(order.value("wait_ms", 0))};
+                               .wait = std::chrono::milliseconds(order.value("wait_ms", 0)),
+                               .reserve_again = order.value("reserve_again", false)};
   const auto amounts = order.at("amounts").get<std::vector<std::uint64_t>>();
   if (op == "reserve") {
     Result<Hold> hold =

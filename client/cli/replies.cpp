@@ -23,10 +23,15 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
       return fmt::format("no quota or template matches {}", name);
     case Status::key_conflict:
       return "the key was already used for another request";
+    case Status::already_released:
+    case Status::expired:
+      return fmt::format(
+          "the key's reservation {}, so nothing is held; use a new key, or ask to reserve again",
+          refusal.status == Status::expired ? "has expired" : "was released");
     case Status::exceeds_usage:
       return fmt::format("the amount is more than {} has in use", name);
     case Status::table_full:
-      return "a table of quotas, holds or keys is full; see [segment] and [keys] in the config";
+      return "a table of quotas, holds or keys is full; see max_memory in the config";
     case Status::busy:
       return "the daemon is behind; try again";
     case Status::forbidden:
@@ -56,6 +61,14 @@ std::string_view why_unchanged(Status status) {
   }
 }
 
+Json limit_fields(const Limits& limits) {
+  Json fields = Json::array();
+  for (const Limit& each : limits)
+    fields.push_back(
+        {{"limit", each.limit}, {"remaining", each.remaining}, {"resets_at", to_json_time(each.resets_at)}});
+  return fields;
+}
+
 }  // namespace
 
 Json hold_fields(const Hold& hold) {
@@ -64,15 +77,26 @@ Json hold_fields(const Hold& hold) {
           {"expires_at", hold.state() == State::held ? to_json_time(hold.expires_at()) : Json()}};
 }
 
+Json change_fields(const Hold& hold, Outcome outcome) {
+  Json fields = hold_fields(hold);
+  fields["charged"] = outcome.charged();
+  return fields;
+}
+
 Json grant_fields(const Hold& hold) {
   Json fields = hold_fields(hold);
-  fields.update(
-      {{"version", hold.version()}, {"available", hold.available()}, {"replayed", hold.replayed()}});
+  fields.update({{"version", hold.version()},
+                 {"available", hold.available()},
+                 {"replayed", hold.replayed()},
+                 {"limits", limit_fields(hold.limits())}});
   return fields;
 }
 
 Json balance_fields(const Balance& balance) {
-  return {{"available", balance.available}, {"version", balance.version}, {"replayed", balance.replayed}};
+  return {{"available", balance.available},
+          {"version", balance.version},
+          {"replayed", balance.replayed},
+          {"limits", limit_fields(balance.limits)}};
 }
 
 Json usage_fields(const std::string& quota, const Usage& usage) {
@@ -92,6 +116,7 @@ Json usage_fields(const std::string& quota, const Usage& usage) {
 
 std::string hold_line(const Json& fields) {
   const std::string line = shown(fields["id"]) + ' ' + shown(fields["state"]);
+  if (fields.value("charged", false)) return line + ", and its commit was charged all the same";
   return fields["expires_at"].is_null() ? line : line + " until " + shown(fields["expires_at"]);
 }
 
@@ -132,7 +157,8 @@ void throw_refusal(const Refusal& refusal, std::string_view asked_quota) {
              {"available", refusal.available},
              {"retry_after_ms", refusal.retry_after ? Json(refusal.retry_after->count()) : Json()},
              {"queue_length", refusal.queue_length},
-             {"queue_position", refusal.queue_position}};
+             {"queue_position", refusal.queue_position},
+             {"limits", limit_fields(refusal.limits)}};
   if (refusal.status == Status::elsewhere) reply["home"] = refusal.home.view();
   throw Failure(reply);
 }

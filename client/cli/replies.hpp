@@ -6,6 +6,7 @@
 namespace allot::cli {
 
 Json hold_fields(const Hold& hold);
+Json change_fields(const Hold& hold, Outcome outcome);
 Json grant_fields(const Hold& hold);
 Json balance_fields(const Balance& balance);
 Json usage_fields(const std::string& quota, const Usage& usage);

@@ -149,7 +149,8 @@ Commands::Added<QuotaArgs> taking_an_amount(Commands::Added<QuotaArgs> command) 
 }  // namespace
 
 void add_usage_commands(Commands& commands) {
-  auto consume = taking_an_amount(commands.add("consume", "Reserve and commit in one step", consume_quota));
+  auto consume =
+      taking_an_amount(commands.add("consume", "Spend units at once, with no hold", consume_quota));
   consume.app.add_option("--key", consume.args.key, "A repeat with this key spends nothing more");
   consume.app.add_option("--wait", consume.args.wait, "How long to queue for room")->capture_default_str();
 

@@ -119,6 +119,11 @@ Json spending(const char* op, const http::Request& request, const Json& body) {
   }
   if (body.contains("ttl_ms")) order["ttl_ms"] = number_in(body, "ttl_ms", 1, shm::kMaxTtlMs);
   if (body.contains("wait_ms")) order["wait_ms"] = number_in(body, "wait_ms", 0, kMaxWaitMs);
+  if (body.contains("reserve_again")) {
+    if (!body["reserve_again"].is_boolean())
+      throw Refused("invalid", "`reserve_again` must be true or false");
+    order["reserve_again"] = body["reserve_again"];
+  }
   add_key(order, request);
   return order;
 }
@@ -143,7 +148,8 @@ Json on_hold(const char* op, const http::Request& request) {
 }  // namespace
 
 Json reserve_order(const http::Request& request) {
-  return spending("reserve", request, body_of(request, {"quota", "amount", "quotas", "ttl_ms", "wait_ms"}));
+  return spending("reserve", request,
+                  body_of(request, {"quota", "amount", "quotas", "ttl_ms", "wait_ms", "reserve_again"}));
 }
 
 Json consume_order(const http::Request& request) {

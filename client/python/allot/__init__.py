@@ -9,7 +9,7 @@ from allot import _native
 from allot._client import Client, connect
 from allot._metering import Producer, Receipt, UsageEvent, Verdict
 from allot._name import quota_name
-from allot._native import Balance, Hold, Quota, Usage
+from allot._native import Balance, Hold, Limit, Quota, Usage
 from allot._outcomes import (
     AlreadyCommitted, AlreadyReleased, Busy, Elsewhere, Error, ExceedsHold, ExceedsUsage, Exhausted,
     Expired, Forbidden, Invalid, KeyConflict, NeverFits, Refused, State, TableFull, Unavailable,
@@ -20,7 +20,7 @@ __version__ = _native.VERSION
 
 __all__ = [
     "AlreadyCommitted", "AlreadyReleased", "Balance", "Busy", "Client", "Elsewhere", "Error", "ExceedsHold",
-    "ExceedsUsage", "Exhausted", "Expired", "Forbidden", "Hold", "Invalid", "KeyConflict", "NeverFits",
-    "Producer", "Quota", "Receipt", "Refused", "State", "TableFull", "Unavailable", "UnknownQuota",
-    "UnknownReservation", "Usage", "UsageEvent", "Verdict", "connect", "quota_name",
+    "ExceedsUsage", "Exhausted", "Expired", "Forbidden", "Hold", "Invalid", "KeyConflict", "Limit",
+    "NeverFits", "Producer", "Quota", "Receipt", "Refused", "State", "TableFull", "Unavailable",
+    "UnknownQuota", "UnknownReservation", "Usage", "UsageEvent", "Verdict", "connect", "quota_name",
 ]

@@ -44,18 +44,19 @@ class Client(_native.Client):
 
     async def reserve_async(self, quota: Quota | str | Mapping[_Name, int], amount: int | None = None, *,
                             ttl: float | timedelta = 30.0, key: str | bytes | None = None,
-                            wait: float | timedelta = 0.0, bind_to_process: bool = False) -> Hold:
+                            wait: float | timedelta = 0.0, bind_to_process: bool = False,
+                            reserve_again: bool = False) -> Hold:
         """As reserve, but the event loop runs while it queues. Cancelling it leaves nothing held."""
         started = self._start_reserve(quota, amount, ttl=ttl, key=key, wait=wait,
-                                      bind_to_process=bind_to_process)
+                                      bind_to_process=bind_to_process, reserve_again=reserve_again)
         return cast(Hold, await _answer(started)) if isinstance(started, _native.Wait) else started
 
     async def consume_async(self, quota: Quota | str, amount: int, *, ttl: float | timedelta = 30.0,
                             key: str | bytes | None = None, wait: float | timedelta = 0.0,
-                            bind_to_process: bool = False) -> Balance:
+                            bind_to_process: bool = False, reserve_again: bool = False) -> Balance:
         """As consume, but the event loop runs while it queues."""
         started = self._start_consume(quota, amount, ttl=ttl, key=key, wait=wait,
-                                      bind_to_process=bind_to_process)
+                                      bind_to_process=bind_to_process, reserve_again=reserve_again)
         return cast(Balance, await _answer(started)) if isinstance(started, _native.Wait) else started
 
     async def sync_async(self, timeout: float | timedelta = 30.0) -> None:

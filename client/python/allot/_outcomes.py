@@ -1,6 +1,12 @@
 """How a request or a hold can end."""
 
+from __future__ import annotations
+
 import enum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from allot._native import Limit
 
 
 class State(enum.StrEnum):
@@ -17,13 +23,15 @@ class Error(Exception):
     #: The level that refused, if one did, and what it has left.
     quota: str | None = None
     available: int = 0
-    #: Seconds until a retry could succeed. None if that depends on others, or it never could.
+    #: Seconds until the same request would fit if nothing else happened. None if it never would.
     retry_after: float | None = None
     #: Waiters at that level, and the place from 1 that this request had or would have had.
     queue_length: int = 0
     queue_position: int = 0
     #: For Elsewhere: the host that serves this quota.
     home: str | None = None
+    #: One for each name of the call, if a level refused.
+    limits: tuple[Limit, ...] = ()
 
 
 class Refused(Error):
@@ -130,7 +138,7 @@ _BY_STATUS = {kind.status: kind for kind in (Unavailable, Busy, Invalid, *Refuse
 
 
 def error_for(status: str, message: str | None, quota: str | None, available: int, retry_after: float | None,
-              queue_length: int, queue_position: int, home: str | None) -> Error:
+              queue_length: int, queue_position: int, home: str | None, limits: tuple[Limit, ...]) -> Error:
     kind = _BY_STATUS.get(status, Error)
     if message is None:
         message = status if quota is None else f"{status} at {quota!r}"
@@ -142,5 +150,5 @@ def error_for(status: str, message: str | None, quota: str | None, available: in
             message += f"; ask {home}"
     error = kind(message)
     vars(error).update(status=status, quota=quota, available=available, retry_after=retry_after,
-                       queue_length=queue_length, queue_position=queue_position, home=home)
+                       queue_length=queue_length, queue_position=queue_position, home=home, limits=limits)
     return error

@@ -24,20 +24,26 @@ Item item_of(PyObject* quota, std::uint64_t amount) {
   return {std::string(text_of(quota, "quota")), amount};
 }
 
-std::vector<Item> items_of(PyObject* quota, PyObject* amount, Intent intent) {
-  if (is_given(amount)) return {item_of(quota, amount_of(amount))};
-  if (intent == Intent::consume || PyObject_HasAttrString(quota, "items") == 0)
-    raise(PyExc_TypeError, "give a quota and an amount, or to reserve, a mapping of quotas to amounts");
-  const Ref pairs = own(PyMapping_Items(quota));
-  const Py_ssize_t count = PyList_Size(pairs.get());
-  if (count < 1 || count > Py_ssize_t{kMaxQuotasPerReserve})
-    throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
-  std::vector<Item> items;
-  for (Py_ssize_t index = 0; index < count; ++index) {
-    const Ref pair = own(PySequence_GetItem(pairs.get(), index));
-    items.push_back(
-        item_of(checked(PyTuple_GetItem(pair.get(), 0)), amount_of(checked(PyTuple_GetItem(pair.get(), 1)))));
+Items items_of(PyObject* quota, PyObject* amount, Intent intent) {
+  Items items;
+  if (is_given(amount)) {
+    items.push_back(item_of(quota, amount_of(amount)));
+    return items;
   }
+  const bool is_dict = PyDict_CheckExact(quota);
+  if (intent == Intent::consume || (!is_dict && PyObject_HasAttrString(quota, "items") == 0))
+    raise(PyExc_TypeError, "give a quota and an amount, or to reserve, a mapping of quotas to amounts");
+  const Ref dict = own(is_dict ? Py_NewRef(quota) : PyDict_New());
+  if (!is_dict && PyDict_MergeFromSeq2(dict.get(), own(PyMapping_Items(quota)).get(), 1) != 0) throw Raised();
+  PyObject* name = nullptr;
+  Py_ssize_t place = 0;
+  while (PyDict_Next(dict.get(), &place, &name, &amount) != 0) {
+    if (items.size() == kMaxQuotasPerReserve) throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
+    // An amount's __index__ could take its own entry out of the dict.
+    items.push_back(item_of(name, 0));
+    items.back().amount = amount_of(own(Py_NewRef(amount)).get());
+  }
+  if (items.empty()) throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
   return items;
 }
 
@@ -63,27 +69,17 @@ enum class Manner { raising, trying, starting };
 
 template <Intent intent, Manner manner>
 PyObject* request(PyObject* self, const Call& call) {
-  const auto [quota, amount, ttl, key, wait, bind] =
+  const auto [quota, amount, ttl, key, wait, bind, again] =
       call.bind(intent == Intent::reserve ? "reserve" : "consume",
-                names("quota", "amount", "ttl", "key", "wait", "bind_to_process"), 1, 2);
-  ReserveOptions options{.bind_to_process = truth_of(bind)};
+                names("quota", "amount", "ttl", "key", "wait", "bind_to_process", "reserve_again"), 1, 2);
+  ReserveOptions options{.bind_to_process = truth_of(bind), .reserve_again = truth_of(again)};
   if (is_given(ttl)) options.ttl = ttl_of(ttl);
   if (is_given(key)) options.key = key_of(key);
   const auto patience = wait != nullptr ? duration_of(wait, "wait") : std::chrono::milliseconds(0);
   const Client client = client_of(self);
 
-  // One handle and one amount need no allocation.
-  std::vector<Item> items;
-  std::optional<Demand> only;
-  if (is_quota(quota) && is_given(amount)) {
-    only = Demand{Boxed<Quota>::in(quota), amount_of(amount)};
-  } else {
-    items = items_of(quota, amount, intent);
-  }
-  const auto attempt = [&] {
-    return only ? ask(client, {&*only, 1}, options, intent)
-                : ask(client, demands_of(client, items), options, intent);
-  };
+  Items items = items_of(quota, amount, intent);
+  const auto attempt = [&] { return ask(client, items, options, intent); };
 
   Answer answer = without_gil(attempt);
   if (status_of(answer) == Status::exhausted && patience.count() > 0) {
@@ -91,7 +87,6 @@ PyObject* request(PyObject* self, const Call& call) {
     if (manner != Manner::starting && gettid() != getpid()) {
       answer = without_gil(attempt);
     } else {
-      if (only) items.push_back({only->quota.get(), only->amount});
       WaitPointer waiting(new Wait(client, std::move(items), options, intent));
       if (manner == Manner::starting) return Boxed<WaitPointer>::make(std::move(waiting));
       answer = await_or_signal(std::move(waiting));
@@ -205,7 +200,8 @@ PyObject* wait_cancel(PyObject* self) {
 
 }  // namespace
 
-#define ALLOT_REQUEST_OPTIONS "*, ttl=30.0, key=None, wait=0.0, bind_to_process=False)\n--\n\n"
+#define ALLOT_REQUEST_OPTIONS \
+  "*, ttl=30.0, key=None, wait=0.0, bind_to_process=False, reserve_again=False)\n--\n\n"
 
 void add_client_types(PyObject* module) {
   static PyMethodDef methods[] = {
@@ -220,7 +216,8 @@ void add_client_types(PyObject* module) {
           "try_reserve", "try_reserve($self, /, quota, amount=None, " ALLOT_REQUEST_OPTIONS
                          "As reserve, but return None in place of raising Exhausted."),
       method<request<Intent::consume, Manner::raising>>(
-          "consume", "consume($self, /, quota, amount, " ALLOT_REQUEST_OPTIONS "Reserve and commit."),
+          "consume",
+          "consume($self, /, quota, amount, " ALLOT_REQUEST_OPTIONS "Spend at once, with no hold."),
       method<request<Intent::reserve, Manner::starting>>(
           "_start_reserve", "_start_reserve($self, /, quota, amount=None, " ALLOT_REQUEST_OPTIONS),
       method<request<Intent::consume, Manner::starting>>(

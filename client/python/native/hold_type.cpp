@@ -9,6 +9,7 @@ struct Held {
   Hold hold;
   // The process that must release it, if any. Hold knows too, but acts on it only when it is destroyed.
   std::optional<std::uint32_t> owner;
+  bool charged = false;
 };
 
 Hold& hold_of(PyObject* self) { return Boxed<Held>::in(self).hold; }
@@ -24,6 +25,7 @@ PyObject* commit(PyObject* self, const Call& call) {
   if (count > amounts.size()) throw Error(Status::invalid, "commit() takes at most 8 amounts");
   std::transform(call.values, call.values + count, amounts.begin(), amount_of);
   const Outcome outcome = without_gil([&] { return hold_of(self).commit(std::span(amounts).first(count)); });
+  if (outcome.charged()) Boxed<Held>::in(self).charged = true;
   if (outcome.status() == Status::invalid)
     return refuse(outcome.error(),
                   "commit() takes no amount, or one below 2**48 for each quota of the reserve");
@@ -56,6 +58,8 @@ PyObject* hold_version(PyObject* self) { return PyLong_FromUnsignedLongLong(hold
 PyObject* hold_available(PyObject* self) { return PyLong_FromUnsignedLongLong(hold_of(self).available()); }
 PyObject* hold_expires_at(PyObject* self) { return to_python(hold_of(self).expires_at()); }
 PyObject* hold_replayed(PyObject* self) { return PyBool_FromLong(hold_of(self).replayed()); }
+PyObject* hold_limits(PyObject* self) { return to_python(hold_of(self).limits()); }
+PyObject* hold_charged(PyObject* self) { return PyBool_FromLong(Boxed<Held>::in(self).charged); }
 
 PyObject* describe_hold(PyObject* self) {
   return guarded([&] {
@@ -91,7 +95,9 @@ void add_hold_type(PyObject* module) {
       property<hold_version>("version", "The first quota's own counter version."),
       property<hold_available>("available", "The least that any level of the first quota had left."),
       property<hold_expires_at>("expires_at", "As time.time() gives it; None if it was found ended."),
-      property<hold_replayed>("replayed", "Whether its key had been used. It may then have ended."),
+      property<hold_replayed>("replayed", "Whether its key had been used. It may then have been committed."),
+      property<hold_limits>("limits", "A Limit for each name, as the reserve left them."),
+      property<hold_charged>("charged", "Whether its commit came after it had expired, and was taken."),
       {}};
   PyType_Slot slots[] = {
       slot(

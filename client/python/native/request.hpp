@@ -2,9 +2,9 @@
 #pragma once
 
 #include <allot/allot.hpp>
+#include <boost/container/static_vector.hpp>
 
 #include <variant>
-#include <vector>
 
 namespace allot::python {
 
@@ -13,10 +13,12 @@ struct Item {
   std::uint64_t amount;
 };
 
+using Items = boost::container::static_vector<Item, kMaxQuotasPerReserve>;
+using Demands = boost::container::static_vector<Demand, kMaxQuotasPerReserve>;
+
 // Turns each name into a handle. It may attach, and so sleep.
-inline std::vector<Demand> demands_of(const Client& client, std::span<Item> items) {
-  std::vector<Demand> demands;
-  demands.reserve(items.size());
+inline Demands demands_of(const Client& client, Items& items) {
+  Demands demands;
   for (Item& item : items) {
     if (const auto* name = std::get_if<std::string>(&item.quota)) item.quota = client.quota(*name);
     demands.push_back({std::get<Quota>(item.quota), item.amount});
@@ -37,10 +39,11 @@ inline Status status_of(const Answer& answer) {
   return std::holds_alternative<Refusal>(answer) ? std::get<Refusal>(answer).status : Status::ok;
 }
 
-inline Answer ask(const Client& client, std::span<const Demand> demands, const ReserveOptions& options,
-                  Intent intent) {
-  return intent == Intent::reserve ? answer_of(client.reserve(demands, options))
-                                   : answer_of(client.consume(demands[0].quota, demands[0].amount, options));
+inline Answer ask(const Client& client, Items& items, const ReserveOptions& options, Intent intent) {
+  const Demands demands = demands_of(client, items);
+  return intent == Intent::reserve
+             ? answer_of(client.reserve(std::span(demands.data(), demands.size()), options))
+             : answer_of(client.consume(demands[0].quota, demands[0].amount, options));
 }
 
 }  // namespace allot::python

@@ -81,6 +81,7 @@ std::string path_of(PyObject* value);
 PyObject* to_python(std::string_view text);
 PyObject* to_python(std::optional<Time> time);
 PyObject* to_python(State state);
+PyObject* to_python(const Limits& limits);
 PyObject* to_python(const Balance& balance);
 PyObject* to_python(const Usage& usage);
 

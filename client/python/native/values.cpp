@@ -7,12 +7,19 @@ namespace {
 PyObject* error_for = nullptr;
 std::array<PyObject*, 4> states{};
 PyTypeObject* balance_type = nullptr;
+PyTypeObject* limit_type = nullptr;
 PyTypeObject* usage_type = nullptr;
 
 PyStructSequence_Field balance_fields[] = {
     {"available", "The least that any level has left."},
     {"version", "The quota's own counter version."},
     {"replayed", "Whether the key had been used, so that nothing changed."},
+    {"limits", "The Limit that a consume left. It is no part of the tuple."},
+    {}};
+PyStructSequence_Field limit_fields[] = {
+    {"limit", "For a rate, its burst."},
+    {"remaining", "What is left of it."},
+    {"resets_at", "When its window ends or its bucket is full again, or None."},
     {}};
 PyStructSequence_Field usage_fields[] = {
     {"limit", "For a rate, its burst."},
@@ -21,7 +28,7 @@ PyStructSequence_Field usage_fields[] = {
     {"available", "The least that any level has left."},
     {"version", "The quota's own counter version."},
     {"updated_at", "When it last changed, or None."},
-    {"resets_at", "When its window ends, or None."},
+    {"resets_at", "When its window ends or its bucket is full again, or None."},
     {"as_of", "The daemon's last sign of life."},
     {"stale", "No live daemon: holds are not expiring and windows are not turning."},
     {"queue_length", "How many are waiting."},
@@ -30,8 +37,8 @@ PyStructSequence_Field usage_fields[] = {
 
 template <std::size_t N>
 PyTypeObject* add_record(PyObject* module, const char* name, const char* doc,
-                         PyStructSequence_Field (&fields)[N]) {
-  PyStructSequence_Desc description{name, doc, fields, N - 1};
+                         PyStructSequence_Field (&fields)[N], int in_tuple = N - 1) {
+  PyStructSequence_Desc description{name, doc, fields, in_tuple};
   PyTypeObject* const type = PyStructSequence_NewType(&description);
   if (type == nullptr || PyModule_AddType(module, type) != 0) throw Raised();
   return type;
@@ -40,6 +47,7 @@ PyTypeObject* add_record(PyObject* module, const char* name, const char* doc,
 PyObject* field(std::uint64_t number) { return checked(PyLong_FromUnsignedLongLong(number)); }
 PyObject* field(bool truth) { return PyBool_FromLong(truth); }
 PyObject* field(std::optional<Time> time) { return to_python(time); }
+PyObject* field(const Limits& limits) { return to_python(limits); }
 
 template <class... Values>
 PyObject* record(PyTypeObject* type, const Values&... values) {
@@ -61,11 +69,11 @@ PyObject* refuse(const Refusal& refusal, const char* message) {
   PyObject* const retry_after =
       refusal.retry_after ? PyFloat_FromDouble(static_cast<double>(refusal.retry_after->count()) / 1000)
                           : none();
-  const Ref error(
-      PyObject_CallFunction(error_for, "NNNKNIIN", lenient_text(to_string(refusal.status)),
-                            lenient_text(message != nullptr ? message : ""), lenient_text(refusal.quota),
-                            static_cast<unsigned long long>(refusal.available), retry_after,
-                            refusal.queue_length, refusal.queue_position, lenient_text(refusal.home)));
+  const Ref error(PyObject_CallFunction(
+      error_for, "NNNKNIINN", lenient_text(to_string(refusal.status)),
+      lenient_text(message != nullptr ? message : ""), lenient_text(refusal.quota),
+      static_cast<unsigned long long>(refusal.available), retry_after, refusal.queue_length,
+      refusal.queue_position, lenient_text(refusal.home), to_python(refusal.limits)));
   if (error) PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(error.get())), error.get());
   return nullptr;
 }
@@ -83,8 +91,15 @@ PyObject* to_python(std::optional<Time> time) {
 
 PyObject* to_python(State state) { return Py_NewRef(states.at(static_cast<std::size_t>(state))); }
 
+PyObject* to_python(const Limits& limits) {
+  Ref tuple = own(PyTuple_New(static_cast<Py_ssize_t>(limits.size())));
+  for (Py_ssize_t index = 0; const Limit& each : limits)
+    PyTuple_SetItem(tuple.get(), index++, record(limit_type, each.limit, each.remaining, each.resets_at));
+  return tuple.release();
+}
+
 PyObject* to_python(const Balance& balance) {
-  return record(balance_type, balance.available, balance.version, balance.replayed);
+  return record(balance_type, balance.available, balance.version, balance.replayed, balance.limits);
 }
 
 PyObject* to_python(const Usage& usage) {
@@ -100,7 +115,9 @@ void add_values(PyObject* module) {
     states[index] = checked(
         PyObject_CallMethod(outcomes.get(), "State", "N", to_python(to_string(static_cast<State>(index)))));
   }
-  balance_type = add_record(module, "allot.Balance", "What a consume or a free left.", balance_fields);
+  balance_type = add_record(module, "allot.Balance", "What a consume or a free left.", balance_fields, 3);
+  limit_type = add_record(module, "allot.Limit", "Where a name stands, at the level that has the least left.",
+                          limit_fields);
   usage_type = add_record(module, "allot.Usage",
                           "A quota's limit and usage. Times are as time.time() gives them.", usage_fields);
 }

@@ -6,7 +6,7 @@
 
 namespace allot::python {
 
-Wait::Wait(Client client, std::vector<Item> items, const ReserveOptions& options, Intent intent)
+Wait::Wait(Client client, Items items, const ReserveOptions& options, Intent intent)
     : client_(std::move(client)),
       items_(std::move(items)),
       key_(options.key),
@@ -23,7 +23,7 @@ Wait::Wait(Client client, std::vector<Item> items, const ReserveOptions& options
         pthread_sigmask(SIG_BLOCK, &all, nullptr);
         options_.stop = &stop;
         try {
-          answer_ = ask(client_, demands_of(client_, items_), options_, asked);
+          answer_ = ask(client_, items_, options_, asked);
         } catch (const std::exception&) {
           answer_ = Refusal(Status::unavailable);
         }
@@ -43,7 +43,8 @@ Answer Wait::take() {
   Hold* const hold = std::get_if<Hold>(&answer);
   if (hold == nullptr || intent_ == Intent::reserve) return answer;
   const Outcome outcome = hold->commit();
-  return outcome ? Answer(Balance{hold->available(), hold->version(), false}) : Answer(outcome.error());
+  return outcome ? Answer(Balance{hold->available(), hold->version(), false, hold->limits()})
+                 : Answer(outcome.error());
 }
 
 }  // namespace allot::python

@@ -13,7 +13,7 @@ namespace allot::python {
 
 class Wait {
  public:
-  Wait(Client client, std::vector<Item> items, const ReserveOptions& options, Intent intent);
+  Wait(Client client, Items items, const ReserveOptions& options, Intent intent);
   Wait(const Wait&) = delete;
   Wait& operator=(const Wait&) = delete;
   ~Wait() { cancel(); }
@@ -34,7 +34,7 @@ class Wait {
 
  private:
   const Client client_;
-  std::vector<Item> items_;
+  Items items_;
   const std::string key_;
   ReserveOptions options_;
   const Intent intent_;

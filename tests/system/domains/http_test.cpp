@@ -86,6 +86,21 @@ TEST_F(HttpQuotas, ARefusalSaysWhenToRetryAndAKeySpendsOnce) {
   EXPECT_THAT(send("all", "/v1/quotas/nothing", nullptr), Has(R"({"http":404, "status":"unknown_quota"})"));
 }
 
+TEST_F(HttpQuotas, AReleasedKeyIsNoGrantUntilItIsReservedAgain) {
+  const auto reserve = [&](const char* body) {
+    return send("one", "/v1/reservations", body, {{"Idempotency-Key", "k"}});
+  };
+  const char* const once = R"({"quota":"requests/a","amount":1})";
+  const Json granted = reserve(once);
+  EXPECT_THAT(granted["limits"][0], Has(R"({"limit":2, "remaining":1})"));
+  EXPECT_TRUE(granted["limits"][0]["resets_at"].is_string());
+  EXPECT_THAT(send("one", "/v1/reservations/" + granted.value("id", "") + "/release", ""),
+              Has(R"({"http":200})"));
+  EXPECT_THAT(reserve(once), Has(R"({"http":409, "status":"already_released"})"));
+  EXPECT_THAT(reserve(R"({"quota":"requests/a","amount":1,"reserve_again":true})"),
+              Has(R"({"http":200, "state":"held", "replayed":false})"));
+}
+
 TEST_F(HttpQuotas, AWaiterHoldsUpNoOtherRequest) {
   const std::string path = hold("one", R"({"quota":"private/one","amount":1000000,"ttl_ms":600000})");
   auto waiter = std::async(std::launch::async, [&] {

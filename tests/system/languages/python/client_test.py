@@ -21,6 +21,35 @@ class Names(WithDaemon):
         self.client.consume(allot.quota_name("tokens", "\ud800\0"), 1)
 
 
+class Answers(WithDaemon):
+    def test_grants_and_refusals_say_where_each_name_stands(self) -> None:
+        hold = self.client.reserve({"tokens/a": 60, "tokens/b": 30})
+        self.assertEqual([(each.limit, each.remaining) for each in hold.limits], [(100, 40), (100, 70)])
+        available, _, _ = balance = self.client.consume("tokens/a", 15)
+        self.assertEqual((available, balance.limits), (25, ((100, 25, self.client.query("tokens/a").resets_at),)))
+        with self.assertRaises(allot.Exhausted) as refused:
+            self.client.reserve({"tokens/b": 1, "tokens/a": 26})
+        self.assertEqual([each.remaining for each in refused.exception.limits], [70, 25])
+
+    def test_a_released_key_is_no_grant_until_it_is_reserved_again(self) -> None:
+        self.client.reserve("tokens/a", 5, key="k").release()
+        self.assertRaises(allot.AlreadyReleased, self.client.reserve, "tokens/a", 5, key="k")
+        hold = self.client.reserve("tokens/a", 5, key="k", reserve_again=True)
+        self.assertFalse(hold.replayed)
+        hold.commit()
+        self.assertFalse(hold.charged)
+        self.assertTrue(self.client.reserve("tokens/a", 5, key="k", reserve_again=True).replayed)
+        self.assert_usage("tokens", 5, 0)
+
+    def test_the_shell_answers_in_the_same_way(self) -> None:
+        granted = self.ask("reserve", "tokens/a", "5", "--key", "k")
+        self.assertEqual([(each["limit"], each["remaining"]) for each in granted["limits"]], [(100, 95)])
+        self.ask("release", granted["id"])
+        again = self.ask("reserve", "tokens/a", "5", "--key", "k", "--again")
+        self.assertEqual((again["state"], again["replayed"]), ("held", False))
+        self.assertIs(self.ask("commit", again["id"])["charged"], False)
+
+
 class Holds(WithDaemon):
     def test_commit_spends_part_and_returns_the_rest(self) -> None:
         tokens = self.client.quota("tokens/acme")
