@@ -16,7 +16,7 @@ class WaitQueue {
         lanes_(lanes),
         quotas_(quotas),
         shares_(shares),
-        called_(context.segment.lanes.size()) {}
+        called_(context.segment.identity.geometry.lanes) {}
 
   // Returns how soon time alone could change the answer.
   std::optional<std::uint64_t> run();
