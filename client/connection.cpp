@@ -1,74 +1,15 @@
 #include "client/connection.hpp"
 
-#include <pthread.h>
-
-#include <list>
-#include <map>
-#include <mutex>
 #include <thread>
 
 #include "client/control.hpp"
+#include "client/process_state.hpp"
 #include "shm/signals.hpp"
 
 namespace allot::detail {
 
 constinit thread_local Seat* last_seat __attribute__((tls_model("initial-exec"))) = nullptr;
 constinit std::uint32_t process_incarnation = 0;
-
-// Everything that a fork must put right. Its mutex is for attaching alone, and is never shared with a daemon.
-class ProcessState {
- public:
-  struct ThreadState {
-    std::list<Seat> seats;
-    std::map<const Connection*, std::uint64_t> losses_heard;
-  };
-
-  static ProcessState& get() {
-    static auto* const state = new ProcessState;
-    return *state;
-  }
-
-  [[nodiscard]] ThreadState& this_thread() const {
-    auto* state = static_cast<ThreadState*>(pthread_getspecific(thread_key_));
-    if (state == nullptr) {
-      state = new ThreadState;
-      pthread_setspecific(thread_key_, state);
-    }
-    return *state;
-  }
-
-  std::mutex mutex;
-  std::list<Connection> connections;
-  std::vector<std::weak_ptr<Attachment>> attachments;
-
- private:
-  // A key rather than a thread_local object: its destructor runs again if a later one drops a hold.
-  ProcessState() {
-    pthread_key_create(&thread_key_, [](void* state) {
-      last_seat = nullptr;
-      delete static_cast<ThreadState*>(state);
-    });
-    pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); },
-                   [] { get().after_fork_in_child(); });
-  }
-
-  void after_fork_in_child() {
-    ++process_incarnation;
-    last_seat = nullptr;
-    for (Seat& seat : this_thread().seats) seat.journal.reset();  // the lanes are still the parent's
-    this_thread().seats.clear();
-    for (const std::weak_ptr<Attachment>& weak : std::exchange(attachments, {})) {
-      if (const std::shared_ptr<Attachment> attachment = weak.lock()) attachment->disown();
-    }
-    for (Connection& connection : connections) {
-      connection.attachment_.reset();
-      connection.forget_losses();
-    }
-    mutex.unlock();
-  }
-
-  pthread_key_t thread_key_{};
-};
 
 std::chrono::microseconds Patience::left() {
   const auto now = std::chrono::steady_clock::now();
@@ -153,13 +94,13 @@ bool Connection::replace(const std::shared_ptr<Attachment>& defunct) noexcept {
 Seat* Connection::seat() noexcept {
   if (Seat* const seat = ready_seat()) return seat;
   ProcessState& process = ProcessState::get();
-  std::list<Seat>& seats = process.this_thread().seats;
+  std::list<Seat>& seats = ThreadState::get().seats;
   for (Seat& seat : seats) {
     if (seat.connection == this) return last_seat = &seat;
   }
   const std::scoped_lock lock(process.mutex);
   if (!replace(nullptr)) return nullptr;
-  process.this_thread().losses_heard.try_emplace(this, losses_told_);
+  ThreadState::get().losses_heard.try_emplace(this, losses_told_);
   return last_seat = &seats.emplace_back(this, attachment_, attachment_->clock(), &attachment_->segment());
 }
 
@@ -173,13 +114,12 @@ Seat* Connection::newest_seat() noexcept {
 
 void Connection::forget_losses() noexcept {
   losses_told_ = losses_.load();
-  ProcessState::get().this_thread().losses_heard.erase(this);
+  ThreadState::get().losses_heard.erase(this);
 }
 
 void Connection::leave_seat() const noexcept {
   last_seat = nullptr;
-  ProcessState::get().this_thread().seats.remove_if(
-      [this](const Seat& seat) { return seat.connection == this; });
+  ThreadState::get().seats.remove_if([this](const Seat& seat) { return seat.connection == this; });
 }
 
 Status Connection::claim_lane(Seat& seat, Patience& patience) noexcept {
@@ -226,7 +166,7 @@ bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
 bool Connection::take_loss() noexcept {
   const std::uint64_t losses = losses_;
   losses_told_ = losses;
-  return std::exchange(ProcessState::get().this_thread().losses_heard[this], losses) < losses;
+  return std::exchange(ThreadState::get().losses_heard[this], losses) < losses;
 }
 
 }  // namespace allot::detail

@@ -81,7 +81,7 @@ class Connection {
   Seat* newest_seat() noexcept;
 
  private:
-  friend class ProcessState;
+  friend struct ProcessState;
   void attach();
   bool replace(const std::shared_ptr<Attachment>& defunct) noexcept;
   void forget_losses() noexcept;

@@ -24,7 +24,7 @@ struct Segment;
 
 #ifdef ALLOT_SIMULATION
 inline constexpr std::uint32_t kIndexEntries = 8;  // so that a few keys fill a chunk
-inline constexpr unsigned kDirectoryBits = 2;
+inline constexpr unsigned kDirectoryBits = 4;
 #else
 inline constexpr std::uint32_t kIndexEntries = 16'384;
 inline constexpr unsigned kDirectoryBits = 15;

@@ -8,11 +8,13 @@
 
 namespace allot::shm {
 
+#ifndef ALLOT_SIMULATION
 void futex_wait(const void* word, std::uint32_t expected, std::chrono::microseconds timeout) {
   if (timeout.count() <= 0) return;
   const timespec span{.tv_sec = timeout.count() / 1'000'000, .tv_nsec = timeout.count() % 1'000'000 * 1000};
   syscall(SYS_futex, word, FUTEX_WAIT, expected, &span, nullptr, 0);
 }
+#endif
 
 void futex_wake([[maybe_unused]] const void* word) {
 #ifndef ALLOT_SIMULATION

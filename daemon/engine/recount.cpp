@@ -154,6 +154,8 @@ void Recount::repair(const Cut& cut) {
   shm::Record& record = counters_.record(cut.counter);
   for (unsigned attempt = 0; attempt < kRepairAttempts; ++attempt) {
     const shm::Counter seen{record.counter.load()};
+    // At its top a counter drops what is committed, so the difference no longer holds.
+    if (committed < 0 && seen.committed() == shm::kMaxAmount && seen.bits != cut.word.bits) break;
     const auto repaired =
         shm::Counter::capped(seen.committed() + static_cast<std::uint64_t>(committed),
                              seen.reserved() + static_cast<std::uint64_t>(reserved), seen.version() + 1);

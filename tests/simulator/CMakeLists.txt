@@ -3,6 +3,7 @@ if(ALLOT_SANITIZE MATCHES "address|thread")
   return()
 endif()
 find_package(Boost 1.81 REQUIRED COMPONENTS context)
+find_package(nlohmann_json REQUIRED)
 
 # GCC 12 takes the unused part of an empty InlinedVector for an uninitialised read.
 set(options -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
@@ -15,22 +16,36 @@ foreach(target allot_shm allot_engine)
   list(TRANSFORM files PREPEND ${folder}/)
   list(APPEND sources ${files})
 endforeach()
+list(FILTER sources EXCLUDE REGEX "/mapping.cpp$")
 add_library(allot_simulated_core OBJECT ${sources})
 target_include_directories(allot_simulated_core PUBLIC ${PROJECT_BINARY_DIR}/headers/allot_engine)
 target_compile_definitions(allot_simulated_core PUBLIC ALLOT_SIMULATION _GLIBCXX_ASSERTIONS)
 target_compile_options(allot_simulated_core PRIVATE ${options})
 target_link_libraries(allot_simulated_core PUBLIC allot_shm_headers allot_books allot_lending spdlog::spdlog)
 
+# The client library, less the files that process.cpp stands in for. Its attempts go through attempts.cpp.
+set(sources client.cpp connection.cpp handle.cpp hold.cpp reserve.cpp reserving.cpp status.cpp waiting.cpp)
+list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/client/)
+add_library(allot_simulated_client OBJECT ${sources})
+foreach(operation try_reserve try_consume try_end try_extend)
+  target_compile_definitions(allot_simulated_client PRIVATE ${operation}=watched_${operation})
+endforeach()
+target_include_directories(allot_simulated_client PUBLIC ${PROJECT_BINARY_DIR}/headers/allot_control
+                                                         ${PROJECT_SOURCE_DIR}/client/include)
+target_compile_options(allot_simulated_client PRIVATE ${options})
+target_link_libraries(allot_simulated_client PUBLIC allot_simulated_core nlohmann_json::nlohmann_json)
+
 add_library(allot_simulator OBJECT
-  actor.cpp client.cpp daemon.cpp exhaustive_search.cpp lender.cpp machine.cpp oracle_calls.cpp oracle_ledger.cpp
-  oracle_pool.cpp oracle_steps.cpp random_search.cpp rest.cpp vandal.cpp world.cpp)
+  actor.cpp attempts.cpp client.cpp daemon.cpp exhaustive_search.cpp lender.cpp machine.cpp oracle_answers.cpp
+  oracle_calls.cpp oracle_ledger.cpp oracle_pool.cpp oracle_steps.cpp process.cpp random_search.cpp rest.cpp vandal.cpp
+  world.cpp)
 allot_export_headers(allot_simulator PUBLIC)
 target_compile_options(allot_simulator PRIVATE ${options})
-target_link_libraries(allot_simulator PUBLIC allot_simulated_core allot_crashable_disk allot_short_way Boost::context)
-# The linter has read the first already, under the product's targets.
-set_target_properties(allot_simulated_core PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-set_target_properties(allot_simulated_core allot_simulator PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(allot_simulator PUBLIC allot_simulated_client allot_crashable_disk Boost::context)
+# The linter has read these two already, under the product's targets.
+set_target_properties(allot_simulated_core allot_simulated_client PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(allot_simulated_core allot_simulated_client allot_simulator PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 allot_test(simulator_test
-  SOURCES divided_scenarios.cpp large_scenarios.cpp simulator_test.cpp small_scenarios.cpp
-  LIBRARIES allot_simulator allot_simulated_core)
+  SOURCES divided_scenarios.cpp gateway_scenarios.cpp large_scenarios.cpp simulator_test.cpp small_scenarios.cpp
+  LIBRARIES allot_simulator allot_simulated_client allot_simulated_core)

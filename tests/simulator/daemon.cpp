@@ -47,7 +47,10 @@ void Daemon::serve() {
     task();
     oracle_.confirm_rules(engine_->context);
   }
+  const std::uint64_t bytes = signed_->allocated_bytes();
   engine_->round();
+  oracle_.mark("grew", signed_->allocated_bytes() != bytes);
+  oracle_.mark("could not grow", std::exchange(signed_->failed_allocations, 0));
   if (!engine_->settling()) oracle_.confirm_charges(engine_->context.segment);
   const std::string& damage = engine_->context.damage;
   oracle_.require(damage.empty() || !oracle_.trusts_segment, "an honest run reports damage: {}", damage);
@@ -63,27 +66,34 @@ void Daemon::serve() {
 bool Daemon::take_up_segment() {
   if (machine_.file == nullptr) return false;
   const shm::Segment& left = machine_.file->segment;
-  if (left.header->identity != left.identity || !engine::continues_ledger(left, *recorder_)) return false;
+  if (machine_.file->allocated_bytes() == 0 || left.header->identity != left.identity ||
+      !engine::continues_ledger(left, *recorder_))
+    return false;
   oracle_.mark("segment kept");
   start_engine(*machine_.file, Start::kept_segment);
-  if (left.header->retired.load() == 0 &&
-      engine::geometry_for(config(), recorder_->books()) == left.identity.geometry) {
-    return true;
-  }
+  if (left.header->retired.load() == 0 && geometry() == left.identity.geometry) return true;
   oracle_.mark("retired at a start");
   engine_->retire();
   return false;
 }
 
+shm::Geometry Daemon::geometry() const {
+  shm::Geometry planned = engine::geometry_for(config(), recorder_->books(), machine_.default_memory());
+  planned.key_chains = kKeyChains;
+  return planned;
+}
+
 void Daemon::build_segment() {
-  const shm::Identity identity = engine::new_identity(config(), recorder_->books(), machine_);
+  shm::Identity identity = engine::new_identity(config(), recorder_->books(), machine_);
+  identity.geometry = geometry();
   oracle_.after_write();
   start_engine(machine_.create_segment(identity), Start::new_segment);
 }
 
 void Daemon::start_engine(Memory& memory, Start start) {
   engine_.reset();
-  engine_ = std::make_unique<engine::Engine>(memory.segment, start, *recorder_, machine_, tally_,
+  memory.is_full = false;
+  engine_ = std::make_unique<engine::Engine>(memory.segment, memory, start, *recorder_, machine_, tally_,
                                              configs_[config_]);
   oracle_.on_round(engine_->context.now.ms);
   memory.segment.header->alive_until_ms.store(engine_->context.now.ms + shm::kLeaseMs);

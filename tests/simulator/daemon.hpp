@@ -37,6 +37,7 @@ class Daemon {
   void hand_back_loans();
   void serve();
   bool take_up_segment();
+  [[nodiscard]] shm::Geometry geometry() const;
   void build_segment();
   void start_engine(Memory& memory, engine::Engine::Start start);
   void post_after_drain(Task task);

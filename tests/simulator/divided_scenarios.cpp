@@ -14,28 +14,28 @@ std::string sharded_tree(const std::string& settings = "") {
 }
 
 Scenario shards() {
-  return {
-      .name = "shards",
-      .configs = {sharded_tree() + quota("jobs", "kind = 'concurrency'\nlimit = 12\nshards = 3")},
-      .menu = {reserve("p/a", 4),
-               reserve("p/a", 16),
-               reserve("p/b", 4, 60),
-               reserve("p/b", 24, 60),
-               keyed(3, reserve("p/a", 3)),
-               reserve_both("p/a", "p/b", 3),
-               reserve_both("jobs", "p/a", 2),
-               bound(reserve("jobs", 2)),
-               waiting(reserve("jobs", 12, 60)),
-               commit(),
-               commit(1),
-               release(),
-               anyones(release()),
-               free_up("p/a", 3),
-               {Act::rebuild},
-               idle(110)},
-      .probe = "p",
-      .must_reach = {"granted on a shard", "granted on a shard the short way", "no headroom",
-                     "over the limit", "counter repaired", "segment kept", "granted in its turn", "freed"}};
+  return {.name = "shards",
+          .configs = {sharded_tree() + quota("jobs", "kind = 'concurrency'\nlimit = 12\nshards = 3")},
+          .menu = {reserve("p/a", 4),
+                   reserve("p/a", 16),
+                   reserve("p/b", 4, 60),
+                   reserve("p/b", 24, 60),
+                   consume("p/a", 3),
+                   keyed(3, reserve("p/a", 3)),
+                   reserve_both("p/a", "p/b", 3),
+                   reserve_both("jobs", "p/a", 2),
+                   bound(reserve("jobs", 2)),
+                   waiting(reserve("jobs", 12, 60)),
+                   commit(),
+                   commit(1),
+                   release(),
+                   anyones(release()),
+                   free_up("p/a", 3),
+                   {Act::rebuild},
+                   idle(110)},
+          .probe = "p",
+          .must_reach = {"granted on a shard", "no headroom", "over the limit", "counter repaired",
+                         "segment kept", "granted in its turn", "freed"}};
 }
 
 Scenario shard_limits() {
@@ -80,8 +80,8 @@ Scenario shard_lowering() {
 Scenario shard_windows() {
   return {.name = "shard_windows",
           .configs = {sharded_tree("window = '200ms'\noverrun = 'charge'")},
-          .menu = {reserve("p/a", 4), reserve("p/a", 16), reserve("p/b", 5, 60), commit(), commit(),
-                   commit(9), anyones(commit(9)), release(), free_up("p/a", 3), idle(110)},
+          .menu = {reserve("p/a", 4), reserve("p/a", 16), reserve("p/b", 5, 60), consume("p/a", 4), commit(),
+                   commit(), commit(9), anyones(commit(9)), release(), free_up("p/a", 3), idle(110)},
           .faults = {.wall_steps = true},
           .probe = "p",
           .must_reach = {"granted on a shard", "window turned", "committed above the hold", "charged late"}};
@@ -138,6 +138,7 @@ Scenario loans() {
       .menu = {reserve("p/a", 4),
                keyed(3, reserve("p", 4, 60)),
                reserve("jobs", 3, 90),
+               consume("p/a", 3),
                waiting(reserve("jobs", 4, 90)),
                reserve_both("jobs", "p/a", 2),
                commit(),
@@ -157,8 +158,8 @@ Scenario loans() {
 Scenario loan_windows() {
   return {.name = "loan_windows",
           .configs = {lent("q", "limit = 12\nwindow = '300ms'\nborrow = 2")},
-          .menu = {reserve("q", 4), reserve("q", 4), reserve("q", 4, 60), commit(), commit(), commit(),
-                   release(), idle(160)},
+          .menu = {reserve("q", 4), reserve("q", 4), consume("q", 4), reserve("q", 4, 60), commit(), commit(),
+                   commit(), release(), idle(160)},
           .probe = "q",
           .must_reach = {"window turned", "in debt", "granted past the pool's limit", "cut off"}};
 }
@@ -181,6 +182,7 @@ Scenario loan_power_loss() {
                reserve("p", 4),
                reserve("p", 4, 60),
                reserve("jobs", 3),
+               consume("p/a", 3),
                commit(),
                commit(),
                release(),
@@ -198,8 +200,8 @@ Scenario loan_power_loss() {
 Scenario loan_rates() {
   return {.name = "loan_rates",
           .configs = {lent("r", "rate = '10/s'\nburst = 8") + quota("r/a", "limit = 1000")},
-          .menu = {reserve("r", 4), reserve("r/a", 4), waiting(reserve("r/a", 4, 60)), commit(), commit(),
-                   commit(1), release(), free_up("r/a", 4), idle(110)},
+          .menu = {reserve("r", 4), consume("r", 3), reserve("r/a", 4), waiting(reserve("r/a", 4, 60)),
+                   commit(), commit(), commit(1), release(), free_up("r/a", 4), idle(110)},
           .probe = "r",
           .must_reach = {"pool full", "over the limit", "granted in its turn", "freed"}};
 }

@@ -1,4 +1,6 @@
 // Mixed loads of three clients, for the random search. A step that is listed twice is drawn twice as often.
+#include <algorithm>
+
 #include "tests/simulator/steps.hpp"
 
 namespace allot::sim {
@@ -35,7 +37,7 @@ Scenario holds() {
                          "ended with its process", "lost the race to end", "slot reused", "slot moved on",
                          "version wrapped", "generation wrapped", "killed in an operation", "lane reclaimed",
                          "segment kept", "counter repaired", "disk full", "granted though revoked",
-                         "ended though revoked", "granted the short way", "granted the long way"}};
+                         "ended though revoked", "ending repeated", "asked the ledger"}};
 }
 
 Scenario churn() {
@@ -68,9 +70,9 @@ Scenario huge_amounts() {
   const std::string settings = "limit = 140_737_488_355_327\noverrun = 'charge'";
   return {.name = "huge_amounts",
           .configs = {quota("p", settings) + quota("p/a", settings)},
-          .menu = {reserve("p/a", kHuge / 2), reserve("p/a", kHuge / 2, 30), reserve("p", kHuge / 4, 30),
-                   commit(), commit(2 * kHuge - 1), anyones(commit(2 * kHuge - 1)), release(),
-                   free_up("p/a", kHuge)},
+          .menu = {consume("p/a", kHuge / 2), reserve("p/a", kHuge / 2), reserve("p/a", kHuge / 2, 30),
+                   reserve("p", kHuge / 4, 30), commit(), commit(2 * kHuge - 1),
+                   anyones(commit(2 * kHuge - 1)), release(), free_up("p/a", kHuge)},
           .must_reach = {"over the limit", "committed above the hold", "charged late"}};
 }
 
@@ -78,6 +80,8 @@ Scenario keys() {
   return {.name = "keys",
           .configs = {quota("q", "limit = 12") + "[segment]\nmax_holds = 4\n"},
           .menu = {keyed(2, reserve("q", 2, 40)),
+                   again(keyed(2, reserve("q", 2, 40))),
+                   look_up("q", 3),
                    keyed(3, reserve("q", 2)),
                    keyed(5, reserve("q", 4, 40)),
                    keyed(5, reserve("q", 1, 5)),
@@ -89,7 +93,7 @@ Scenario keys() {
                    {Act::leave},
                    idle(45)},
           .must_reach = {"replay of a hold", "replay of an ending", "key used again", "voided by a client",
-                         "no key node", "slot reused"}};
+                         "no room for a key", "slot reused"}};
 }
 
 Scenario limits() {
@@ -101,6 +105,7 @@ Scenario limits() {
                    release(),
                    release(),
                    commit(1),
+                   consume("p/a", 2),
                    set_limit("p/a", 8),
                    set_limit("p", 12),
                    set_limit("p/a", 14, 60),
@@ -127,6 +132,7 @@ Scenario rates() {
           .configs = {at("20/s", "8"), at("7/s", "6")},
           .menu = {reserve("r", 4),
                    reserve("r/a", 3),
+                   consume("r/a", 3),
                    reserve("r/b", 3, 40),
                    reserve_both("r/a", "q", 3),
                    waiting(reserve("r", 3)),
@@ -147,7 +153,8 @@ Scenario templates() {
                       "[segment]\nmax_quotas = 5\n"},
           .menu = {reserve("t/a", 3), reserve("t/a", 3, 20), reserve("t/b", 3, 20),
                    keyed(2, reserve("t/c", 3, 20)), reserve("u/a/x", 2, 20), reserve("u/b/x", 2, 20),
-                   release(), release(), release(), commit(1), free_up("t/a", 1), idle(20), idle(20)},
+                   consume("t/b", 1), release(), release(), release(), commit(1), free_up("t/a", 1), idle(20),
+                   idle(20)},
           .must_reach = {"evicted", "record reused", "rerouted"}};
 }
 
@@ -157,13 +164,13 @@ Scenario guarantees() {
            quota(name + "/a", "limit = 9\nguarantee = 4\n" + settings) +
            quota(name + "/b", "limit = 9\nguarantee = 3\n" + settings);
   };
-  return {
-      .name = "guarantees",
-      .configs = {under("p", "") + under("c", "kind = 'concurrency'")},
-      .menu = {reserve("p/a", 5), reserve("p/a", 4, 40), reserve("p/b", 4), reserve("p", 2, 40),
-               reserve("c/a", 5), reserve("c/a", 4, 40), reserve("c/b", 4), reserve_both("c/a", "c/b", 3),
-               reserve_both("c/a", "c/a", 4), release(), release(), release(), commit(1), free_up("p/a", 1)},
-      .must_reach = {"kept for a sibling"}};
+  return {.name = "guarantees",
+          .configs = {under("p", "") + under("c", "kind = 'concurrency'")},
+          .menu = {reserve("p/a", 5), reserve("p/a", 4, 40), reserve("p/b", 4), reserve("p", 2, 40),
+                   consume("p/a", 2), consume("c/a", 4), reserve("c/a", 5), reserve("c/a", 4, 40),
+                   reserve("c/b", 4), reserve_both("c/a", "c/b", 3), reserve_both("c/a", "c/a", 4), release(),
+                   release(), release(), commit(1), free_up("p/a", 1)},
+          .must_reach = {"kept for a sibling"}};
 }
 
 // Guarantees that come and go with a template's quotas, in windows.
@@ -173,8 +180,8 @@ Scenario tenants() {
           .configs = {quota("*", window + "limit = 7") + quota("*/x", window + "limit = 7\nguarantee = 3") +
                       quota("*/y", window + "limit = 7") + "[segment]\nmax_quotas = 5\n"},
           .menu = {reserve("a/y", 5), reserve("a/y", 5, 30), reserve("a/x", 5, 30), reserve("a", 5, 30),
-                   reserve("b/y", 5, 30), commit(), commit(1), release(), release(), free_up("a/x", 2),
-                   idle(120)},
+                   reserve("b/y", 5, 30), consume("a/x", 4), consume("a/y", 4), commit(), commit(1),
+                   release(), release(), free_up("a/x", 2), idle(120)},
           .must_reach = {"kept for a sibling", "window turned", "evicted"}};
 }
 
@@ -203,6 +210,7 @@ Scenario reloads() {
                reserve("p/a", 5, 60),
                reserve("p/b", 4),
                reserve("p", 3, 60),
+               consume("p/a", 3),
                waiting(reserve("p/b", 4, 60)),
                commit(),
                commit(1),
@@ -222,6 +230,7 @@ Scenario retirement() {
           .menu = {reserve("p/a", 3),
                    keyed(3, reserve("p/b", 3, 80)),
                    bound(reserve("p/a", 2)),
+                   consume("p/b", 2),
                    commit(),
                    commit(4),
                    release(),
@@ -243,6 +252,7 @@ Scenario power_loss() {
                    reserve("s/a", 3),
                    reserve("s/b", 3, 60),
                    keyed(3, reserve("q", 3)),
+                   consume("s/a", 3),
                    commit(),
                    commit(),
                    commit(),
@@ -288,6 +298,7 @@ Scenario everything() {
                    keyed(3, reserve("s/b", 3, 60)),
                    waiting(reserve("s/c", 3, 60)),
                    reserve_both("r/a", "s/a", 3),
+                   consume("s/b", 3),
                    bound(waiting(reserve("r/a", 4))),
                    commit(),
                    commit(),
@@ -325,6 +336,8 @@ Scenario vandal() {
           .menu = {keyed(4, reserve("p/a", 3, 90)),
                    reserve("p/b", 3, 90),
                    waiting(reserve("p/c", 5)),
+                   consume("p/a", 2),
+                   keyed(6, consume("s", 1)),
                    bound(reserve_both("r", "s", 3)),
                    commit(),
                    commit(4),
@@ -341,6 +354,7 @@ Scenario vandal() {
 const std::vector<Scenario>& large_scenarios() {
   static const std::vector<Scenario> kScenarios = [] {
     std::vector<Scenario> all = divided_scenarios();
+    std::ranges::copy(gateway_scenarios(), std::back_inserter(all));
     all.insert(all.begin(), {holds(),
                              churn(),
                              keys(),

@@ -19,24 +19,45 @@ constexpr std::array<PartInfo, kParts> kPartInfo = {{{"header", sizeof(shm::Head
                                                      {"page", sizeof(shm::Page)},
                                                      {"slot", sizeof(shm::Slot)},
                                                      {"overflow", sizeof(shm::SlotOverflow)},
-                                                     {"node", sizeof(shm::KeyNode)},
-                                                     {"chain", sizeof(std::uint64_t)}}};
+                                                     {"chain", sizeof(std::uint64_t)},
+                                                     {"directory", sizeof(std::uint16_t)},
+                                                     {"chunk", sizeof(shm::KeyChunk)}}};
 
 const PartInfo& info_of(Part part) { return kPartInfo[static_cast<std::size_t>(part)]; }
 
 }  // namespace
 
 Memory::Memory(const shm::Identity& identity)
-    : lines_(shm::Segment::size_of(identity.geometry) / sizeof(Line)), segment(lines_.data(), identity) {
-  const std::array<const void*, kParts> starts = {
-      segment.header,           segment.lanes.data(),          segment.slot_pool.blocks.data(),
-      segment.records.data(),   segment.name_index.data(),     segment.pages.data(),
-      segment.slots.data(),     segment.slot_overflows.data(), segment.key_nodes.data(),
-      segment.key_chains.data()};
+    : lines_(shm::Segment::size_of(identity.geometry) / sizeof(Line)),
+      allocated_(bytes().size()),
+      segment(lines_.data(), identity) {
+  const std::array<const void*, kParts> starts = {segment.header,
+                                                  segment.lanes.data(),
+                                                  segment.slot_pool.blocks.data(),
+                                                  segment.records.data(),
+                                                  segment.name_index.data(),
+                                                  segment.pages.data(),
+                                                  segment.slots.data(),
+                                                  segment.slot_overflows.data(),
+                                                  segment.key_chains.data(),
+                                                  segment.key_directory.data(),
+                                                  segment.key_chunks.data()};
   for (std::size_t part = 0; part < kParts; ++part)
     starts_[part] = static_cast<const std::byte*>(starts[part]) - bytes().data();
   starts_.back() = bytes().size();
   if (!std::ranges::is_sorted(starts_)) throw std::logic_error("`Part` is not in the order of the layout");
+}
+
+bool Memory::allocate(std::span<const std::span<std::byte>> parts) {
+  failed_allocations += is_full ? 1 : 0;
+  if (is_full) return false;
+  for (const std::span<std::byte> part : parts) {
+    if (part.empty()) continue;
+    const std::span<char> marks = std::span(allocated_).subspan(part.data() - bytes().data(), part.size());
+    allocated_bytes_ += std::ranges::count(marks, 0);
+    std::ranges::fill(marks, 1);
+  }
+  return true;
 }
 
 std::span<std::byte> Memory::bytes_of(Part part) {

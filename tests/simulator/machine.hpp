@@ -7,24 +7,38 @@
 #include <random>
 #include <set>
 
-#include "daemon/engine/context.hpp"
+#include "daemon/engine/growth.hpp"
 #include "tests/ledger/log/crashable_disk.hpp"
 
 namespace allot::sim {
 
 inline constexpr const char* kLedgerDirectory = "/ledger";
+inline constexpr std::int64_t kCoarseTickMs = 4;
+inline constexpr std::uint32_t kKeyChains = 2;
 
 // How often each rare branch ran.
 using Marks = std::map<std::string_view, std::uint64_t>;
 
 // In the order of the layout.
-enum class Part : std::uint8_t { header, lane, block, record, index, page, slot, overflow, node, chain };
-inline constexpr std::size_t kParts = 10;
+enum class Part : std::uint8_t {
+  header,
+  lane,
+  block,
+  record,
+  index,
+  page,
+  slot,
+  overflow,
+  chain,
+  directory,
+  chunk
+};
+inline constexpr std::size_t kParts = 11;
 
 inline bool is_open(const shm::Record& record) { return shm::Route{record.route.load()}.is_open(); }
 
-// One segment's file.
-class Memory {
+// One segment's file. Only the bytes that the daemon has allocated may be touched.
+class Memory final : public engine::Backing {
  public:
   explicit Memory(const shm::Identity& identity);
   Memory(const Memory&) = delete;
@@ -35,11 +49,21 @@ class Memory {
   [[nodiscard]] Part part_at(std::size_t offset) const;
   [[nodiscard]] std::size_t start_of(Part part) const { return starts_[static_cast<std::size_t>(part)]; }
 
+  bool allocate(std::span<const std::span<std::byte>> parts) override;
+  [[nodiscard]] std::uint64_t allocated_bytes() const override { return allocated_bytes_; }
+  [[nodiscard]] std::uint64_t free_bytes() const override { return std::uint64_t{1} << 30; }
+  [[nodiscard]] bool is_allocated(std::size_t offset) const { return allocated_[offset] != 0; }
+
+  bool is_full = false;  // its file system
+  std::uint64_t failed_allocations = 0;
+
  private:
   struct alignas(128) Line {
     std::array<std::byte, 128> bytes;
   };
   std::vector<Line> lines_;
+  std::vector<char> allocated_;
+  std::uint64_t allocated_bytes_ = 0;
   std::array<std::size_t, kParts + 1> starts_{};
 
  public:
@@ -51,7 +75,7 @@ struct Place {
   std::size_t offset = 0;
   Part part = Part::header;
 
-  // Which record, slot or node it lies in, and where in that.
+  // Which record, slot or chunk it lies in, and where in that.
   [[nodiscard]] std::size_t element() const;
   [[nodiscard]] std::size_t within() const;
   // The quota's record or shard that it lies in, if any.
@@ -66,6 +90,7 @@ class Machine final : public engine::Host {
   std::int64_t monotonic_ns() override { return monotonic_ns_; }
   std::int64_t wall_ms() override { return monotonic_ns_ / 1'000'000 + wall_offset_ms_; }
   std::uint64_t random() override { return random_(); }
+  std::uint64_t default_memory() override { return 1 << 20; }
   void ask_lender(config::Scope, lending::Report report, std::uint64_t ticket) override {
     reports.emplace_back(std::move(report), ticket);
   }

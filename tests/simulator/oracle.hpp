@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <allot/status.hpp>
 #include <deque>
 
 #include "shm/ending.hpp"
@@ -92,7 +93,9 @@ struct Hold {
   std::vector<std::string> names;
   std::vector<std::uint64_t> amounts;
   std::vector<Leg> legs;
-  unsigned key = 0;
+  Act act = Act::reserve;
+  bool is_consume = false;  // one with no key, and so no slot and no id
+  unsigned key = 0;         // tells keys of different quotas apart
   std::uint32_t bound_session = 0;
   std::uint64_t deadline_ms = 0;
   std::uint64_t granted_at = 0;  // a moment
@@ -110,6 +113,9 @@ struct Call {
   bool active = false;
   Hold hold;  // of a reserve: what it asks for. Of a commit: `used`.
   bool called = false;
+  bool again = false;
+  const Memory* memory = nullptr;
+  std::uint32_t lane = 0;
   std::uint64_t began_at = 0;
   std::int64_t began_ns = 0;
   std::int64_t wall_ms = 0;
@@ -138,12 +144,19 @@ class Oracle {
     if (write_.memory != nullptr) judge_write();
   }
 
-  // From the clients.
+  // From the clients, around each attempt.
   Call& call_of(std::size_t client) { return calls_[client]; }
-  void begin(Call& call, shm::Now now);
-  void begin_reserve(Call& call, const Step& step, std::span<const shm::Demand> demands, shm::Now now);
+  void begin(Call& call, const Memory& memory, std::uint32_t lane, shm::Now now);
+  void begin_reserve(Call& call, const Step& step, std::span<const shm::Demand> demands);
   void end_reserve(Call& call, shm::Verdict verdict, const shm::Attempt& attempt);
   void end_ending(Call& call, const shm::HoldId& id, shm::Verdict verdict, const shm::Ended& ended);
+
+  // After each call. `decided` is what any of its attempts granted or ended.
+  void check_reserve(const Step& step, Status status, const Hold* given, bool replayed, const Hold* decided,
+                     std::uint64_t began_at);
+  void check_consume(const Step& step, Status status, bool replayed, const Hold* decided);
+  void check_look_up(const Step& step, Status status, const Hold* found, std::uint64_t began_at);
+  void check_ending(const Step& step, Status status, const Hold& hold, const Hold* decided);
   void on_sync(std::uint64_t asked_at) { synced_before_ = std::max(synced_before_, asked_at); }
   Hold* find(const shm::HoldId& id);
 
@@ -191,6 +204,7 @@ class Oracle {
 
   void judge_write();
   void on_slot_write(std::uint32_t slot, shm::SlotWord before, shm::SlotWord after);
+  void on_entry_write(shm::EntryHead before, shm::EntryHead after);
   void on_record_write(const shm::Record& record);
   void follow_rules(Level& level, const shm::Record& record);
   void grant(Call& call, const shm::HoldId& id, std::uint64_t deadline_ms);
@@ -203,10 +217,13 @@ class Oracle {
   void refill_buckets();
   void spend_from_pool(Level& level, std::uint64_t amount);
   void check_pool(Level& level);
-  [[nodiscard]] const Hold* keeper_of(unsigned key) const;
+  [[nodiscard]] unsigned key_of(const Step& step) const;
+  [[nodiscard]] const Hold* keeper_of(unsigned key, bool even_if_given_back) const;
+  void check_key_refusal(const Step& step, Status status);
   void check_replay(const Call& call, const shm::KeyMatch& match);
 
   Replay replay();
+  const Hold* match(const Replay& replayed, const ledger::Consumed& event, const ledger::Books& books) const;
   void undo_what_was_lost(const Replay& replayed);
 
   Machine& machine_;

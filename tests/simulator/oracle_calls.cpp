@@ -33,35 +33,47 @@ Level& Oracle::add_level(const std::string& name) {
 }
 
 Hold* Oracle::find(const shm::HoldId& id) {
-  const auto found =
-      std::ranges::find_if(holds_, [&](const Hold& hold) { return hold.id == id && !hold.lost; });
+  const auto found = std::ranges::find_if(
+      holds_, [&](const Hold& hold) { return hold.id == id && !hold.lost && !hold.is_consume; });
   return found == holds_.end() ? nullptr : &*found;
 }
 
+unsigned Oracle::key_of(const Step& step) const {
+  constexpr unsigned kKeysPerQuota = 1000;
+  const auto quota = static_cast<unsigned>(std::distance(levels_.begin(), levels_.find(step.names[0])));
+  return step.key == 0 ? 0 : quota * kKeysPerQuota + step.key;
+}
+
 // The grant that a reserve with this key must still be answered with, if there is one.
-const Hold* Oracle::keeper_of(unsigned key) const {
+const Hold* Oracle::keeper_of(unsigned key, bool even_if_given_back) const {
   const auto retention_ms = static_cast<std::uint64_t>(configs_.front()->keys.retention.count());
   const std::uint64_t now_ms = machine_.steady_us() / 1000;
   for (const Hold& hold : holds_) {
     if (key == 0 || hold.key != key || hold.lost) continue;
+    if (hold.state > shm::State::committed && !even_if_given_back) continue;
     if (hold.state == shm::State::held || now_ms <= hold.ended_ms + retention_ms) return &hold;
   }
   return nullptr;
 }
 
-void Oracle::begin(Call& call, shm::Now now) {
+void Oracle::begin(Call& call, const Memory& memory, std::uint32_t lane, shm::Now now) {
   after_write();
+  // A call happens when it read the clock.
+  const auto since_ms = static_cast<std::int64_t>(machine_.now_in(memory).ms - now.ms);
   call = {.active = true,
+          .memory = &memory,
+          .lane = lane,
           .began_at = machine_.moment + 1,
-          .began_ns = machine_.monotonic_ns(),
-          .wall_ms = machine_.wall_ms(),
+          .began_ns = machine_.monotonic_ns() - since_ms * 1'000'000,
+          .wall_ms = machine_.wall_ms() - since_ms,
           .now = now};
 }
 
-void Oracle::begin_reserve(Call& call, const Step& step, std::span<const shm::Demand> demands, shm::Now now) {
-  begin(call, now);
+void Oracle::begin_reserve(Call& call, const Step& step, std::span<const shm::Demand> demands) {
   call.hold.names = step.names;
-  call.hold.key = step.key;
+  call.hold.act = step.act;
+  call.hold.key = key_of(step);
+  call.again = step.again;
   call.version_before = levels_.at(step.names[0]).version;
   for (std::size_t item = 0; item < demands.size(); ++item) {
     call.hold.amounts.push_back(demands[item].amount);
@@ -80,7 +92,7 @@ void Oracle::end_reserve(Call& call, Verdict verdict, const shm::Attempt& attemp
   require((verdict == Verdict::ok) == (call.decided != nullptr), "a reserve's answer is not what it decided");
   if (verdict == Verdict::ok && call.decided != nullptr) {
     Level& level = levels_.at(call.hold.names[0]);
-    require(attempt.grant.id == call.decided->id, "a grant has the wrong id");
+    require(call.hold.is_consume || attempt.grant.id == call.decided->id, "a grant has the wrong id");
     // Steps on shards leave the version to the daemon.
     require(attempt.grant.version + (level.sharded ? 1 : 0) > call.version_before || !trusts_counters,
             "the version of {} goes from {} to {}", level.name, call.version_before, attempt.grant.version);
@@ -88,7 +100,7 @@ void Oracle::end_reserve(Call& call, Verdict verdict, const shm::Attempt& attemp
   } else if (verdict == Verdict::key_found) {
     check_replay(call, attempt.search.match);
   } else if (verdict <= Verdict::suspended) {
-    const Hold* keeper = keeper_of(call.hold.key);
+    const Hold* keeper = keeper_of(call.hold.key, !call.again);
     require(keeper == nullptr || keeper->granted_at >= call.began_at,
             "one grant a key: key {} is refused after it was granted", call.hold.key);
   }
@@ -115,7 +127,8 @@ void Oracle::end_ending(Call& call, const shm::HoldId& id, Verdict verdict, cons
     require(hold != nullptr && hold->state == ended.found.state(), "one ending: a client is told of another");
     mark("lost the race to end", hold != nullptr && hold->ended_at >= call.began_at);
   }
-  if (verdict == Verdict::moved_on) {
+  // A segment that has been replaced knows only the past, and the client goes on to ask the ledger.
+  if (verdict == Verdict::moved_on && call.memory == machine_.file) {
     require(hold == nullptr || hold->state != shm::State::held,
             "one ending: a hold that stands is not found");
     mark("slot moved on");

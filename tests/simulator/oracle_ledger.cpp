@@ -17,6 +17,17 @@ struct Oracle::Replay {
   Marks marks;
 };
 
+// Consumes have no ids. Of several that are alike, the ledger is taken to have the earliest.
+const Hold* Oracle::match(const Replay& replayed, const ledger::Consumed& event,
+                          const ledger::Books& books) const {
+  const auto found = std::ranges::find_if(holds_, [&](const Hold& hold) {
+    return hold.is_consume && !hold.lost && hold.id.created_ms == event.time_ms &&
+           hold.amounts[0] == event.item.amount && hold.names[0] == books.account(event.item.quota).name &&
+           !replayed.holds.contains(&hold);
+  });
+  return found == holds_.end() ? nullptr : &*found;
+}
+
 Oracle::Replay Oracle::replay() {
   Replay replayed{ledger::History(kLedgerDirectory, machine_.disk)};
   const auto visit = [&](const ledger::Event& event, const ledger::Books& books, const log::Frame&) {
@@ -38,6 +49,11 @@ Oracle::Replay Oracle::replay() {
                               reserved.key.has_value() == (hold->key != 0)),
           "no leak: the ledger has a grant with other quotas, amounts or key");
     };
+    const auto on_consume = [&](const ledger::Consumed& consumed) {
+      const Hold* hold = match(replayed, consumed, books);
+      require(hold != nullptr, "no leak: the ledger has a consume that was never granted");
+      replayed.holds[hold].ending = {.ending = ledger::Ending::committed, .used = {consumed.item.amount}};
+    };
     const auto on_adjust = [&](const ledger::Adjusted& change) {
       replayed.adjusted[books.account(change.quota).name] += change.change;
       if (change.cause == ledger::Cause::free) replayed.frees.insert(std::stoull(change.actor));
@@ -57,7 +73,7 @@ Oracle::Replay Oracle::replay() {
     };
     if (!trusts_segment) return;
     std::visit(ledger::Overloaded{
-                   on_reserve, on_adjust, on_charge,
+                   on_reserve, on_consume, on_adjust, on_charge,
                    [&](const ledger::Ended& ended) { booked(ended.slot).ending = ended; },
                    [&](const ledger::Extended& moved) { booked(moved.slot).deadline_ms = moved.deadline_ms; },
                    [&](const ledger::WindowSet& set) {

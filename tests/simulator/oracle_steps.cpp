@@ -1,4 +1,5 @@
 // The checks that follow each write to a slot or a record.
+#include "daemon/engine/operation.hpp"
 #include "tests/simulator/oracle.hpp"
 
 namespace allot::sim {
@@ -17,14 +18,33 @@ const shm::Record* owner_of(const shm::Segment& segment, const shm::Record& coun
   return nullptr;
 }
 
+// The head of the entry that the call has open, if the place is that.
+const shm::JournalWord* open_entry_at(const Place& place, const Call& call) {
+  const shm::Segment& segment = place.memory->segment;
+  const shm::Lane& lane = segment.lanes[call.lane];
+  const std::uint64_t position = lane.head.load();
+  if (lane.open.load() == position) return nullptr;
+  const shm::JournalWord* head = engine::page_of(segment, call.lane, position) + position % shm::kPageWords;
+  return static_cast<const void*>(head) == &place.memory->bytes()[place.offset] ? head : nullptr;
+}
+
 }  // namespace
 
 void Oracle::before_write(const Place& place, Call* call) {
-  const bool is_decision = place.part == Part::slot && place.within() == 0;
-  if (!trusts_segment || (!is_decision && place.record() == nullptr)) return;
+  if (!trusts_segment) return;
   const Unseen unseen;
-  const shm::Segment& segment = place.memory->segment;
-  word_before_ = is_decision ? segment.slots[place.element()].word.load() : place.record()->counter.load();
+  if (place.part == Part::slot && place.within() == 0) {
+    word_before_ = place.memory->segment.slots[place.element()].word.load();
+  } else if (place.part == Part::record && place.record() != nullptr) {
+    word_before_ = place.record()->counter.load();
+  } else if (place.part == Part::page && call != nullptr && call->hold.is_consume &&
+             open_entry_at(place, *call) != nullptr) {
+    word_before_ = open_entry_at(place, *call)->load();
+  } else {
+    mark("index of keys replaced", place.part == Part::directory && place.memory == machine_.served &&
+                                       place.element() < place.memory->segment.key_directory.size());
+    return;
+  }
   write_ = place;
   writer_ = call;
 }
@@ -35,10 +55,21 @@ void Oracle::judge_write() {
   const auto index = static_cast<std::uint32_t>(write_.element());
   if (write_.part == Part::record) {
     on_record_write(*write_.record());
+  } else if (write_.part == Part::page) {
+    on_entry_write({static_cast<std::uint64_t>(word_before_)},
+                   {segment.pages[index][write_.within() / sizeof(shm::JournalWord)].load()});
   } else if (const shm::u128 after = segment.slots[index].word.load(); after != word_before_) {
     on_slot_write(index, {word_before_}, {after});
   }
   write_ = {};
+}
+
+void Oracle::on_entry_write(shm::EntryHead before, shm::EntryHead after) {
+  if (after.kind() != shm::EntryKind::consume) return;
+  mark("consume stopped by the daemon", before.result() == shm::Result::stopped);
+  mark("consume given back", after.result() == shm::Result::lost);
+  if (before.result() != shm::Result::won && after.result() == shm::Result::won)
+    grant(*writer_, {0, 0, writer_->now.ms}, 0);
 }
 
 void Oracle::on_slot_write(std::uint32_t slot, shm::SlotWord before, shm::SlotWord after) {
@@ -78,16 +109,15 @@ void Oracle::on_record_write(const shm::Record& record) {
   if (write_.memory != machine_.file) return;
   const shm::Counter before{word_before_};
   const shm::Counter after{record.counter.load()};
-  // A charge that is cut short to fit beside an overrun of half the range is missing until the next audit.
-  if (writer_ == nullptr && after.used() == shm::kMaxAmount && after.reserved() > shm::kMaxAmount / 2)
-    trusts_counters = false;
   check_counter(*level, segment, *owner);
 
   mark("version wrapped", writer_ != nullptr && before.version() == UINT32_MAX && after.version() == 0);
-  if (writer_ == nullptr || writer_->hold.legs.empty() || after.reserved() <= before.reserved()) return;
-  // A charge on one of a quota's counters does not stop the others at once.
+  if (writer_ == nullptr || writer_->hold.legs.empty() || after.used() <= before.used()) return;
+  // Tolerated race: a charge on one of a quota's shards does not stop the others at once. At worst they grant
+  // as much past the limit as was charged since the daemon's last review, which check_admission holds them
+  // to.
   const std::uint64_t used =
-      level->may_be_charged ? after.used() : shm::spread_standing(segment, *owner).used();
+      level->sharded && level->may_be_charged ? after.used() : shm::spread_standing(segment, *owner).used();
   require(used <= level->allowed || !trusts_counters,
           "no oversell: a take brings {} to {}, past its limit of {}", level->name, used, level->allowed);
 }
@@ -117,8 +147,9 @@ void Oracle::grant(Call& call, const shm::HoldId& id, std::uint64_t deadline_ms)
   constexpr std::int64_t kLeaseNs = (shm::kLeaseMs + 2) * 1'000'000;
   require(call.began_at <= daemon_down_since_, "fail closed: a reserve that began with no daemon is granted");
   require(call.began_ns < daemon_ran_ns_ + kLeaseNs, "fail closed: a reserve is granted on a lapsed lease");
-  require(find(id) == nullptr, "one ending: two reservations have one id");
-  require(keeper_of(call.hold.key) == nullptr, "one grant a key: key {} is granted twice", call.hold.key);
+  require(call.hold.is_consume || find(id) == nullptr, "one ending: two reservations have one id");
+  require(keeper_of(call.hold.key, !call.again) == nullptr, "one grant a key: key {} is granted twice",
+          call.hold.key);
   mark("key used again", call.hold.key != 0 && std::ranges::count(holds_, call.hold.key, &Hold::key) != 0);
 
   Hold& hold = holds_.emplace_back(call.hold);
@@ -128,6 +159,7 @@ void Oracle::grant(Call& call, const shm::HoldId& id, std::uint64_t deadline_ms)
   call.decided = &hold;
   count_hold(hold, 1);
   refill_buckets();
+  if (hold.is_consume) end(hold, State::committed);
   for (const Leg& leg : hold.legs) check_admission(call, leg);
   check_counters();
 }
@@ -136,6 +168,8 @@ void Oracle::check_admission(const Call& call, const Leg& leg) {
   const Level& level = *leg.level;
   check_pool(*leg.level);
   if (leg.loosest == kNever || !trusts_counters) return;
+  // A consume keeps nothing in a concurrency, so others may have filled that since its step.
+  if (call.hold.is_consume && leg.kind == shm::Kind::concurrency) return;
   if (leg.kind == shm::Kind::rate) {
     require(!level.bucket || static_cast<double>(level.drawn) <= *level.bucket + 1e-6,
             "no oversell: {} grants more than its burst and rate allow", level.name);
@@ -216,8 +250,7 @@ std::uint64_t Oracle::least_of(const std::vector<Change>& changes, const config:
 void Oracle::check_counter(const Level& level, const shm::Segment& segment, const shm::Record& record) {
   if (!trusts_counters || !is_open(record)) return;
   const std::uint64_t counted = shm::spread_standing(segment, record).used();
-  // Usage past the counter's range is shown as the top of that range, less what has been released since.
-  require(counted >= std::min(least_used(level), shm::kMaxAmount / 2),
+  require(counted >= std::min(least_used(level), shm::kMaxAmount),
           "no oversell: the counter of {} is {}, below the true {}", level.name, counted, least_used(level));
 }
 

@@ -83,6 +83,8 @@ class RandomSchedule final : public Schedule {
       machine_.step_wall_clock(static_cast<std::int64_t>(machine_.below(61)) - 30);
     } else if (fault == 4 && faults_.full_disk) {
       machine_.disk.set_full(true);
+    } else if (fault >= 6 && faults_.full_memory && machine_.served != nullptr) {
+      machine_.served->is_full = !machine_.served->is_full;
     } else if (faults_.stray_write && !wrote_to_a_counter_) {
       wrote_to_a_counter_ = write_to_a_counter(world_);
     } else {
@@ -151,8 +153,10 @@ void deal_scripts(World& world) {
     Script script(4 + machine.below(world.stage.scenario.most_steps - 4));
     for (Step& step : script) {
       step = menu[machine.below(menu.size())];
-      step.amount = up_to(step.amount);
       step.key = static_cast<unsigned>(up_to(step.key));
+      // A key mostly comes with the same request.
+      const bool repeats = step.key != 0 && step.amount != 0 && !machine.one_in(4);
+      step.amount = repeats ? 1 + step.key % std::min<std::uint64_t>(step.amount, 2) : up_to(step.amount);
       step.ttl_ms = up_to(step.ttl_ms);
     }
     client.assign(std::move(script));

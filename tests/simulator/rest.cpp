@@ -7,6 +7,7 @@ void World::come_to_rest() {
   note("the faults stop");
   machine.disk.hold({});
   machine.disk.set_full(false);
+  if (machine.file != nullptr) machine.file->is_full = false;
   for (std::size_t actor = 1; actor < kActors; ++actor) kill(actor);
   if (!oracle.trusts_segment) {
     // A damaged segment need not come to rest, but the daemon must be able to leave it.
@@ -20,6 +21,13 @@ void World::come_to_rest() {
     run_until_quiet();
   }
   check_counters();
+  if (oracle.trusts_counters && machine.disk.list(kLedgerDirectory).size() > 1) {
+    // What follows then holds the last checkpoint against all the events before it.
+    oracle.mark("checkpoint written");
+    kill(kDaemon);
+    run_until_quiet();
+    check_counters();
+  }
   // Every hold expires, and then every key is forgotten.
   for (const std::uint64_t span_ms : {kLongTtlMs + 1, shm::kLeaseMs}) {
     machine.pass_us(span_ms * 1000);
@@ -64,21 +72,21 @@ void World::probe() {
       quota && rule.kind == config::Kind::capacity ? books.account(*quota).committed : 0;
   const std::uint64_t left = engine::saturating_sub(rule.limit, spent + lender.rivals_claim(name));
   if (left != 0) {
-    oracle.require(reserve_alone(name, left) == shm::Verdict::ok,
-                   "no leak: the last {} of {} are not granted", left, name);
+    oracle.require(reserve_alone(name, left) == Status::ok, "no leak: the last {} of {} are not granted",
+                   left, name);
   }
-  oracle.require(reserve_alone(name, 1) == shm::Verdict::over_limit, "{} is full and does not say so", name);
+  oracle.require(reserve_alone(name, 1) == Status::exhausted, "{} is full and does not say so", name);
   run_until_quiet();
 }
 
-shm::Verdict World::reserve_alone(const std::string& name, std::uint64_t amount) {
+Status World::reserve_alone(const std::string& name, std::uint64_t amount) {
   clients[0].assign({{Act::reserve, {name}, amount}});
   while (!failed() && !clients[0].finished()) {
     machine.pass_us(3000);
     resume(kDaemon);
     resume(1);
   }
-  return clients[0].last_verdict;
+  return clients[0].last_status;
 }
 
 void World::run_until_quiet() {
@@ -109,9 +117,7 @@ void World::check_counters() {
     const engine::Counters& counters = daemon.engine()->counters;
     const shm::Standing sum = counters.read_all(quota);
     const auto counter = shm::Counter::of(sum.committed, sum.reserved, 0);
-    const bool is_off_the_scale =
-        account.used() > shm::kMaxAmount / 2 && counter.used() > shm::kMaxAmount / 2;
-    oracle.require(!account.is_open() || is_off_the_scale ||
+    oracle.require(!account.is_open() ||
                        counter.bits == shm::Counter::capped(account.committed, account.reserved, 0).bits,
                    "no leak: the counter of {} is {}+{}, and the books have {}+{}", account.name,
                    counter.committed(), counter.reserved(), account.committed, account.reserved);
@@ -131,23 +137,28 @@ void World::check_nothing_is_leaked() {
   const engine::Context& context = daemon.engine()->context;
   const shm::Segment& segment = context.segment;
   oracle.require(
-      context.books.live_holds() + context.books.live_keys() + context.books.free_keys().size() == 0,
+      context.books.live_holds() + daemon.engine()->keys.count() + context.books.free_keys().size() == 0,
       "no leak: a hold or a key outlives its time");
   const auto is_on_offer = [](const shm::Block& block) {
     return block.claim.load() == shm::Claim::of(shm::Claim::Stage::offered).bits &&
            block.free.load() == shm::kWholeBlock;
   };
   oracle.require(std::ranges::all_of(segment.slot_pool.blocks, is_on_offer), "no leak: a slot is lost");
-  oracle.require(std::ranges::all_of(segment.key_pool.blocks, is_on_offer), "no leak: a key node is lost");
-  const auto pages_in_lanes = std::ranges::count_if(
-      segment.lanes, [](const shm::Lane& lane) { return lane.head.load() % shm::kPageWords != 0; });
+  // The daemon never gives its lane back, so it may have a page that it has yet to write.
+  const auto is_the_daemons = [](const shm::Block& block) {
+    return block.claim.load() == shm::Claim::of(shm::Claim::Stage::claimed, shm::kDaemonLane).bits;
+  };
+  const auto pages_in_lanes =
+      std::ranges::count_if(segment.lanes.subspan(1),
+                            [](const shm::Lane& lane) { return lane.head.load() % shm::kPageWords != 0; }) +
+      (std::ranges::any_of(segment.page_pool.blocks, is_the_daemons) ? 1 : 0);
   oracle.require(std::ranges::count_if(segment.page_pool.blocks, is_on_offer) + pages_in_lanes ==
                      std::ssize(segment.pages),
                  "no leak: a page is lost");
   for (const shm::Lane& lane : segment.lanes)
     oracle.mark("ring went round", lane.head.load() > shm::kRingWords);
   for (const auto& chain : segment.key_chains)
-    oracle.require(shm::ChainHead{chain.load()}.first() == 0, "no leak: a key node stays linked");
+    oracle.require(shm::ChainHead{chain.load()}.first() == 0, "no leak: a slot stays linked");
   for (const shm::Record& record : segment.records) {
     if (!is_open(record)) continue;
     oracle.require(record.queue_length.load() == 0 && record.share_per_weight.load() == 0,

@@ -9,6 +9,8 @@ namespace allot::sim {
 
 enum class Act : std::uint8_t {
   reserve,
+  consume,
+  look_up,  // a reservation, by its key
   commit,
   release,
   extend,
@@ -33,6 +35,7 @@ struct Step {
   std::uint64_t delay_ms = 0;  // passes first, with nobody else running
   bool bound = false;
   bool waits = false;
+  bool again = false;    // if its key's reservation gave its units back
   bool anyones = false;  // ends a hold that any client made, rather than this one's latest
 };
 using Script = std::vector<Step>;
@@ -42,6 +45,7 @@ struct Faults {
   bool late_opens = false;  // always, where a random schedule tosses a coin: see World::interrupt
   bool power_loss = false;
   bool full_disk = false;
+  bool full_memory = false;  // the segment cannot grow for a while
   bool wall_steps = false;
   bool stray_write = false;  // one, to a counter
   bool vandal = false;       // any bytes, anywhere
@@ -57,6 +61,7 @@ struct Scenario {
   Script menu;
   unsigned most_steps = 24;
   unsigned seeds = 400;  // unless more are asked for
+  std::uint64_t ledger_file_bytes = 3000;
   Faults faults;
   std::string probe;  // at rest, all that is left of this quota must be granted at once, and no more
   // The bound of an exhaustive search: the usual one, and the most that can be asked for.
@@ -67,6 +72,8 @@ struct Scenario {
 
 const std::vector<Scenario>& small_scenarios();
 const std::vector<Scenario>& large_scenarios();
-std::vector<Scenario> divided_scenarios();  // they are among the large ones
+// These are among the large ones.
+std::vector<Scenario> divided_scenarios();
+std::vector<Scenario> gateway_scenarios();
 
 }  // namespace allot::sim

@@ -5,7 +5,7 @@ namespace allot::sim {
 
 namespace {
 
-// Enough keyed reserves in the other chain to come round to every free node.
+// Enough keyed reserves in the other chain to come round to every free slot.
 Script key_churn() {
   Script script;
   for (unsigned key = 2; key <= 14; key += 2)
@@ -13,10 +13,18 @@ Script key_churn() {
   return script;
 }
 
+// Enough keys in the other chain to replace the archive's index, and use its chunk again.
+Script archive_churn() {
+  Script script;
+  for (unsigned key = 2; key <= 20; key += 2) script.push_back(keyed(key, consume("q", 1)));
+  script.insert(script.end(), {idle(1), idle(1)});
+  return script;
+}
+
 // More than half a ring, with no nap in which the daemon could drain it.
 Script flood() {
   Script script(260, extend(500));
-  for (unsigned count = 0; count < 8; ++count) script.insert(script.end(), {reserve("q", 1), release()});
+  for (unsigned count = 0; count < 12; ++count) script.push_back(consume("q", 0));
   return script;
 }
 
@@ -49,20 +57,20 @@ const std::vector<Scenario>& small_scenarios() {
        .prologue = {set_limit("q", 2)},
        .scripts = {{reserve("q", 3)}},
        .departures = 2,
-       .must_reach = {"granted the short way", "tried again"}},
+       .must_reach = {"granted", "tried again"}},
       {.name = "shard_limit_lowered",
        .configs = {quota("q", "limit = 24\nshards = 2")},
        .prologue = {set_limit("q", 13)},
        .scripts = {{reserve("q", 12), idle(1), reserve("q", 2)}, {reserve("q", 5), reserve("q", 6)}},
        .faults = {.kills = false},
-       .must_reach = {"granted on a shard the short way", "over the limit"}},
+       .must_reach = {"granted on a shard", "over the limit"}},
       {.name = "limit_reloaded",
        .configs = {kPlain, quota("q", "limit = 2")},
        .prologue = {{Act::reload}},
        .scripts = {{reserve("q", 3)}},
        .departures = 2,
        .must_reach = {"reloaded", "segment kept"}},
-      {.name = "search_across_a_reused_node",
+      {.name = "search_across_a_reused_slot",
        .configs = {kPlain},
        .prologue = {keyed(1, reserve("q", 1)), keyed(3, reserve("q", 1)), release(),
                     keyed(5, reserve("q", 1))},
@@ -70,6 +78,33 @@ const std::vector<Scenario>& small_scenarios() {
        .faults = {.kills = false},
        .most_departures = 1,
        .must_reach = {"replay of a hold"}},
+      {.name = "search_across_a_reused_chunk",
+       .configs = {quota("q", "limit = 50") + "[keys]\ncapacity = 20\nretention = '900ms'\n"},
+       .prologue = {keyed(1, consume("q", 1)), {Act::sync}},
+       .scripts = {{keyed(1, consume("q", 1))}, archive_churn()},
+       .faults = {.kills = false},
+       .most_departures = 1,
+       .must_reach = {"consume replayed", "index of keys replaced"}},
+      {.name = "replay_while_archived",
+       .configs = {quota("q", "limit = 5") + "[keys]\nretention = '900ms'\n"},
+       .prologue = {keyed(1, reserve("q", 1)), commit()},
+       .scripts = {{idle(1), keyed(1, reserve("q", 1))}},
+       .must_reach = {"replay of an ending"}},
+      {.name = "last_units_consumed",
+       .configs = {quota("p", "limit = 9") + quota("p/a", "limit = 5")},
+       .scripts = {{consume("p/a", 3)}, {consume("p/a", 3)}},
+       .must_reach = {"consume given back", "consume stopped by the daemon", "counter repaired"}},
+      {.name = "rollover_and_consume",
+       .configs = {quota("p", "limit = 8\nwindow = '100ms'") + quota("p/a", "limit = 4")},
+       .prologue = {consume("p", 2), idle(50)},
+       .scripts = {{consume("p/a", 3)}, {consume("p/a", 3), idle(1), consume("p", 6)}},
+       .must_reach = {"window turned", "consume given back"}},
+      {.name = "three_names",
+       .configs = {quota("tokens", "limit = 9") + quota("requests", "rate = '1/s'\nburst = 7") +
+                   quota("calls", "kind = 'concurrency'\nlimit = 5")},
+       .scripts = {{reserve_all({"tokens", "requests", "calls"}, 3), commit(1)},
+                   {reserve_all({"calls", "requests", "tokens"}, 3)}},
+       .must_reach = {"over the limit", "tried again", "ended though revoked"}},
       {.name = "flooded_journal",
        .configs = {kPlain},
        .prologue = {reserve("q", 1)},

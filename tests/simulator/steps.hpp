@@ -15,6 +15,15 @@ inline Step reserve(const std::string& name, std::uint64_t amount, std::uint64_t
 inline Step reserve_both(const std::string& first, const std::string& second, std::uint64_t amount) {
   return {.act = Act::reserve, .names = {first, second}, .amount = amount};
 }
+inline Step reserve_all(std::vector<std::string> names, std::uint64_t amount, std::uint64_t ttl_ms = 0) {
+  return {.act = Act::reserve, .names = std::move(names), .amount = amount, .ttl_ms = ttl_ms};
+}
+inline Step consume(const std::string& name, std::uint64_t amount) {
+  return {.act = Act::consume, .names = {name}, .amount = amount};
+}
+inline Step look_up(const std::string& name, unsigned key) {
+  return {.act = Act::look_up, .names = {name}, .key = key};
+}
 inline Step commit(std::uint64_t amount = 0) { return {.act = Act::commit, .amount = amount}; }
 inline Step release() { return {.act = Act::release}; }
 inline Step extend(std::uint64_t ttl_ms) { return {.act = Act::extend, .ttl_ms = ttl_ms}; }
@@ -28,6 +37,10 @@ inline Step set_limit(const std::string& name, std::uint64_t limit, std::uint64_
 
 inline Step keyed(unsigned key, Step step) {
   step.key = key;
+  return step;
+}
+inline Step again(Step step) {
+  step.again = true;
   return step;
 }
 inline Step after(std::uint64_t delay_ms, Step step) {

@@ -24,15 +24,19 @@ void name_the_run_that_crashed(int signal) {
   std::raise(signal);
 }
 
-std::shared_ptr<const config::Config> with_small_tables(config::Config config) {
-  config.segment.max_quotas = std::min(config.segment.max_quotas, 6U);
-  config.segment.max_holds = std::min(config.segment.max_holds, 8U);
+// In place of the defaults, which a scenario's config may set itself.
+std::shared_ptr<const config::Config> with_small_tables(config::Config config, const Scenario& scenario) {
+  const auto shrink = [](auto& setting, auto usual, auto small) {
+    if (setting == usual) setting = small;
+  };
+  shrink(config.segment.max_quotas, config::SegmentSettings().max_quotas, 6U);
+  shrink(config.segment.max_holds, config::SegmentSettings().max_holds, 8U);
+  shrink(config.keys.capacity, config::KeySettings().capacity, 4U);
+  shrink(config.keys.retention, config::KeySettings().retention, std::chrono::milliseconds(40));
   config.segment.max_threads = kClients;
   config.segment.journal_bytes = 8 * sizeof(shm::Page);
-  config.keys.capacity = 4;
-  config.keys.retention = std::chrono::milliseconds(40);
   config.templates.evict_after = std::chrono::milliseconds(10);
-  config.ledger.file_bytes = 3000;
+  config.ledger.file_bytes = scenario.ledger_file_bytes;
   return std::make_shared<const config::Config>(std::move(config));
 }
 
@@ -47,7 +51,7 @@ Stage::Stage(const Scenario& scenario, const Options& options) : scenario(scenar
   for (const std::string& text : scenario.configs) {
     // The engine never reads the endpoint: `Lender` stands in for all that is behind it.
     const std::string fleet = "[fleet]\nhost = 'here'\nendpoints = ['http://127.0.0.1:1']\n";
-    configs.push_back(with_small_tables(config::parse(text + fleet, scenario.name)));
+    configs.push_back(with_small_tables(config::parse(text + fleet, scenario.name), scenario));
     for (const std::string& name : configs.back()->exact_names()) names.insert(name);
   }
   std::vector<Script> scripts = scenario.scripts;
@@ -77,10 +81,7 @@ World::World(const Stage& stage, std::uint64_t seed, std::string label, Marks& m
 }
 
 World::~World() {
-  for (std::size_t actor = 0; actor < kActors; ++actor) {
-    actor_at(actor).kill();
-    bury(actor);
-  }
+  for (std::size_t actor = 0; actor < kActors; ++actor) bury(actor);
   the_world = nullptr;
   the_label = nullptr;
 }
@@ -119,8 +120,7 @@ std::string World::run(Schedule& schedule) {
 void World::resume(std::size_t index) {
   lender.run(schedule_ != nullptr && !stage.scenario.menu.empty());
   Actor& actor = actor_at(index);
-  if (!actor.alive())
-    actor.start([this, index] { index == kDaemon ? daemon.run() : clients[index - 1].run(); });
+  if (index == kDaemon && !actor.alive()) actor.start([this] { daemon.run(); });
   if (index == kDaemon) oracle.on_daemon_runs();
   show_hidden_store(index);
   buffered_ = {};
@@ -128,7 +128,7 @@ void World::resume(std::size_t index) {
   resumed_at_ = machine.moment;
   accesses_alone_ = 0;
   is_unseen = false;
-  actor.resume();
+  index == kDaemon ? actor.resume() : clients[index - 1].resume();
   is_unseen = true;
   oracle.after_write();
   if (!actor.alive()) bury(index);
@@ -161,7 +161,11 @@ void World::on_access(const void* address, bool writes) {
   const Access access{running_, machine.locate(address), writes};
   Call* const call = running_ == kDaemon ? nullptr : &clients[running_ - 1].call;
   const bool in_operation = call != nullptr && call->active;
-  if (access.place.memory == nullptr) oracle.require(false, "actor {} reaches outside the segment", running_);
+  if (access.place.memory == nullptr) {
+    oracle.require(false, "actor {} reaches outside the segment", running_);
+  } else if (!access.place.memory->is_allocated(access.place.offset)) {
+    oracle.require(false, "actor {} gets SIGBUS at {}", running_, access.place.describe());
+  }
   if (++accesses_alone_ > (in_operation ? kMostAccessesOfAnOperation : kMostAccessesBetweenNaps))
     oracle.require(false, "nobody waits: actor {} runs alone and does not finish", running_);
   if (failed() || (schedule_ != nullptr && schedule_->interrupts(access))) interrupt();
@@ -184,13 +188,13 @@ void World::kill(std::size_t actor) {
   if (!actor_at(actor).alive()) return;
   note(fmt::format("{} is killed", actor));
   if (actor != kDaemon) oracle.mark("killed in an operation", clients[actor - 1].call.active);
-  actor_at(actor).kill();
   bury(actor);
 }
 
 void World::bury(std::size_t actor) {
   show_hidden_store(actor);
-  if (actor != kDaemon) return clients[actor - 1].bury();
+  if (actor != kDaemon) return clients[actor - 1].kill();
+  daemon.actor.unwind();
   machine.disk.kill_process(machine.random());
   daemon.bury();
 }

@@ -93,7 +93,7 @@ class World {
   void check_nothing_is_leaked();
   void check_loans();
   void probe();
-  shm::Verdict reserve_alone(const std::string& name, std::uint64_t amount);
+  Status reserve_alone(const std::string& name, std::uint64_t amount);
 
   std::string label_;
   Schedule* schedule_ = nullptr;
