@@ -25,7 +25,7 @@ KeyMatch truer_of(const KeyMatch& one, const KeyMatch& other) {
 }
 
 // The state is `voided` if there is no claim on the key.
-KeyMatch find_claim(const Segment& segment, ChainHead head, const KeyClaim& key) {
+KeyMatch find_claim(const Segment& segment, ChainHead head, const KeyClaim& key, KeyUse use) {
   KeyMatch found{};
   std::uint32_t link = head.first();
   for (std::size_t walked = 0; link - 1 < segment.slots.size() && walked < segment.slots.size(); ++walked) {
@@ -33,8 +33,9 @@ KeyMatch find_claim(const Segment& segment, ChainHead head, const KeyClaim& key)
     if (const KeyClaim claim = slot.key_claim(); claim.same_key(key)) {
       const SlotWord word{slot.word.load()};
       const HoldId id{link - 1, word.generation(), SlotStamp{slot.stamp.load()}.created_ms()};
-      found = truer_of(
-          found, {id, claim.request, word.state() == State::held ? word.deadline_ms() : 0, word.state()});
+      const std::uint64_t deadline_ms = word.state() == State::held ? word.deadline_ms() : 0;
+      if (word.state() != State::pending || use != KeyUse::read)
+        found = truer_of(found, {id, claim.request, deadline_ms, word.state()});
     }
     link = slot.next_in_chain.load();
   }
@@ -49,7 +50,7 @@ KeySearch search_key(const Segment& segment, const KeyClaim& key, KeyUse use) {
   unsigned looks = 0;
   for (unsigned searches = 0; searches < kMaxSearches; ++searches) {
     const ChainHead head{chain.load()};
-    const KeyMatch match = find_claim(segment, head, key);
+    const KeyMatch match = find_claim(segment, head, key, use);
     if (chain.load() != head.bits && in_place(Safeguard::search_recheck)) continue;
     if (match.state == State::voided ||
         (use == KeyUse::reserve_again && gave_units_back(match.state) && match.request == key.request))
@@ -57,11 +58,9 @@ KeySearch search_key(const Segment& segment, const KeyClaim& key, KeyUse use) {
     if (match.state != State::pending) return {Verdict::key_found, head, match};
     if (++looks < kLooksAtPending) {
       relax();
-    } else if (use != KeyUse::read) {
+    } else {
       segment.slots[match.id.slot].void_if_pending(match.id.generation);
       looks = 0;
-    } else {
-      return {Verdict::ok, head};
     }
   }
   return {Verdict::retry};

@@ -30,7 +30,7 @@ struct KeySearch {
 };
 
 // What a search is for. Both kinds of reserve give one that has claimed the key and not yet decided a moment,
-// and then make it lose; to a reader that key is free.
+// and then make it lose; a reader passes over it.
 enum class KeyUse : std::uint8_t {
   read,
   reserve,

@@ -9,11 +9,12 @@ namespace allot::engine {
 namespace {
 
 // Steady time goes on from where the ledger left it, by as much as the wall clock has. It never goes back,
-// and it skips a little, so that no id of a lost segment can be made again.
+// and it skips as much as a client's coarse clock can lag, so that no id of the last segment is made again.
 std::int64_t clock_offset_for(Engine::Start start, const Recorder& recorder, Host& host) {
   if (start == Engine::Start::kept_segment) return recorder.books().segment()->clock_offset_ns;
+  constexpr std::int64_t kLongestTickMs = 10;
   const std::int64_t steady_ms = std::max(host.wall_ms() - recorder.books().wall_less_steady_ms(),
-                                          static_cast<std::int64_t>(recorder.time_ms()) + 1);
+                                          static_cast<std::int64_t>(recorder.time_ms()) + kLongestTickMs + 1);
   return steady_ms * 1'000'000 - host.monotonic_ns();
 }
 

@@ -78,6 +78,8 @@ void Oracle::check_ending(const Step& step, Status status, const Hold& hold, con
         return hold.state == shm::State::released && !is_done;
       case Status::expired:
         return hold.state == shm::State::expired;
+      case Status::unknown_reservation:
+        return hold.lost;
       case Status::exceeds_hold:
         return step.act == Act::commit && step.amount > std::ranges::min(hold.amounts);
       default:

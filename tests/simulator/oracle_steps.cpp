@@ -190,9 +190,12 @@ void Oracle::check_admission(const Call& call, const Leg& leg) {
           "a newcomer jumps the queue of {}", level.name);
 }
 
-// Only while nothing but grants has pressed on the parent.
+// Only while nothing but grants has pressed on the parent: a charge or a lower limit may take what is owed.
 void Oracle::check_guarantees(const Level& parent) {
-  if (configs_.size() != 1 || parent.overrun != 0) return;
+  const auto is_being_charged = [&](const Hold& hold) {
+    return hold.charged_late && std::ranges::count(hold.legs, &parent, &Leg::level) != 0;
+  };
+  if (configs_.size() != 1 || parent.overrun != 0 || std::ranges::any_of(holds_, is_being_charged)) return;
   std::uint64_t owed = 0;
   for (const auto& [name, child] : levels_) {
     const auto rule = child.parent == &parent ? configs_.front()->rule_for(name) : nullptr;

@@ -21,7 +21,8 @@ void World::come_to_rest() {
     run_until_quiet();
   }
   check_counters();
-  if (oracle.trusts_counters && machine.disk.list(kLedgerDirectory).size() > 1) {
+  std::vector<std::string> files;
+  if (oracle.trusts_counters && machine.disk.list(kLedgerDirectory, files) >= 0 && files.size() > 1) {
     // What follows then holds the last checkpoint against all the events before it.
     oracle.mark("checkpoint written");
     kill(kDaemon);
