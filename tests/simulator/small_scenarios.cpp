@@ -16,7 +16,7 @@ Script key_churn() {
 // Enough keys in the other chain to replace the archive's index, and use its chunk again.
 Script archive_churn() {
   Script script;
-  for (unsigned key = 2; key <= 20; key += 2) script.push_back(keyed(key, consume("q", 1)));
+  for (unsigned key = 2; key <= 16; key += 2) script.push_back(keyed(key, consume("q", 1)));
   script.insert(script.end(), {idle(1), idle(1)});
   return script;
 }
@@ -80,8 +80,8 @@ const std::vector<Scenario>& small_scenarios() {
        .must_reach = {"replay of a hold"}},
       {.name = "search_across_a_reused_chunk",
        .configs = {quota("q", "limit = 50") + "[keys]\ncapacity = 20\nretention = '900ms'\n"},
-       .prologue = {keyed(1, consume("q", 1)), {Act::sync}},
-       .scripts = {{keyed(1, consume("q", 1))}, archive_churn()},
+       .prologue = {keyed(1, consume("q", 1)), keyed(3, consume("q", 1)), {Act::sync}},
+       .scripts = {{keyed(1, consume("q", 1)), keyed(3, consume("q", 1))}, archive_churn()},
        .faults = {.kills = false},
        .most_departures = 1,
        .must_reach = {"consume replayed", "index of keys replaced"}},
