@@ -8,6 +8,9 @@ namespace allot::engine {
 namespace {
 
 constexpr std::string_view kVersionFloor = "version_floor";
+// With a template's name: the records that it has taken since the table was last less than nearly full. The
+// ledger keeps the count, or each restart would give a flood half of what is left.
+constexpr std::string_view kTakenOfTheLast = "last_records:";
 
 // Shows `visit` "a", "a/b" and "a/b/c".
 template <class Visit>
@@ -89,9 +92,12 @@ bool Registry::make_room(const config::Rule& rule, std::size_t records) {
   // A guarantee has been counted with its parent.
   if (has_several_templates_ && rule.is_template && rule.guarantee == 0) {
     if (free > growth_.capacity(kQuotaTable) / 8) {
-      if (!taken_of_the_last_.empty()) taken_of_the_last_.clear();
-    } else if (std::size_t& taken = taken_of_the_last_[rule.name]; taken < free) {
-      taken += records;
+      if (std::exchange(was_nearly_full_, false)) {
+        for (const auto& each : context_.config->rules.all()) set_taken_of_the_last(*each, 0);
+      }
+    } else if (const std::uint64_t taken = taken_of_the_last(rule); taken < free) {
+      was_nearly_full_ = true;
+      set_taken_of_the_last(rule, taken + records);
     } else {
       return false;
     }
@@ -101,6 +107,15 @@ bool Registry::make_room(const config::Rule& rule, std::size_t records) {
   quotas_.spread_index(before);
   growth_.publish();
   return fits;
+}
+
+std::uint64_t Registry::taken_of_the_last(const config::Rule& rule) const {
+  return context_.books.cursor(std::string(kTakenOfTheLast) + rule.name);
+}
+
+void Registry::set_taken_of_the_last(const config::Rule& rule, std::uint64_t records) {
+  if (rule.is_template && records != taken_of_the_last(rule))
+    context_.recorder.record(ledger::CursorSet{std::string(kTakenOfTheLast) + rule.name, records});
 }
 
 std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
@@ -131,9 +146,8 @@ void Registry::open_guaranteed_below(const std::string& parent) {
 }
 
 void Registry::evict(std::uint32_t quota) {
-  if (const config::Rule* rule = quotas_.rule(quota);
-      rule != nullptr && taken_of_the_last_.contains(rule->name))
-    taken_of_the_last_[rule->name] = saturating_sub(taken_of_the_last_[rule->name], 1);
+  if (const config::Rule* rule = quotas_.rule(quota); rule != nullptr && was_nearly_full_)
+    set_taken_of_the_last(*rule, saturating_sub(taken_of_the_last(*rule), 1));
   quotas_.set_stage(quota, Quotas::Stage::hidden);
   if (!shm::in_place(shm::Safeguard::shards_outlive_eviction)) quotas_.drop_shards(quota);
   context_.recorder.record(ledger::QuotaEvicted{quota});

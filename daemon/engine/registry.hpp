@@ -43,6 +43,8 @@ class Registry {
 
  private:
   bool make_room(const config::Rule& rule, std::size_t records);
+  [[nodiscard]] std::uint64_t taken_of_the_last(const config::Rule& rule) const;
+  void set_taken_of_the_last(const config::Rule& rule, std::uint64_t records);
   std::uint32_t add(std::string_view name, std::uint32_t parent);
   void open_guaranteed_below(const std::string& parent);
   void adopt(std::uint32_t quota);
@@ -60,8 +62,7 @@ class Registry {
   bool shortage_ = false;
   std::vector<std::string> guaranteed_tails_;
   bool has_several_templates_ = false;
-  // By template, since the table was last less than nearly full.
-  absl::flat_hash_map<std::string, std::size_t> taken_of_the_last_;
+  bool was_nearly_full_ = true;  // for all that a new daemon knows
 };
 
 }  // namespace allot::engine

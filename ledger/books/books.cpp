@@ -59,7 +59,9 @@ void Books::note_touched(Account& account) {
     return;
   }
   account.lapsed += amount;
-  if (kind == Kind::rate) account.owed += static_cast<double>(static_cast<std::int64_t>(amount));
+  // With no rate, as in a ledger of version 1, the debt would only ever grow.
+  if (kind == Kind::rate && account.refill_per_ms != 0)
+    account.owed += static_cast<double>(static_cast<std::int64_t>(amount));
 }
 
 void Books::before_change(std::span<const Item> items, std::optional<std::uint32_t> slot) {
@@ -280,6 +282,7 @@ void Books::evict(std::uint32_t quota) {
   if (quota < refills_.size()) refills_[quota] = {quota};
   loans_.erase(quota);
   thresholds_.erase(quota);
+  std::erase_if(saved_records_, [quota](const RecordSaved& saved) { return saved.quota == quota; });
   account = {.touched = account.touched};
 }
 

@@ -1,10 +1,10 @@
 #include <bitset>
+#include <fstream>
+#include <sstream>
 
-#include "ledger/books/checkpoint.hpp"
-#include "ledger/books/decoder.hpp"
-#include "ledger/books/encoder.hpp"
 #include "ledger/books/story.hpp"
 #include "tests/fuzz/target.hpp"
+#include "tests/ledger/books/support.hpp"
 
 namespace allot::fuzz {
 namespace {
@@ -14,7 +14,7 @@ using namespace ledger;
 // The largest tables that a config allows are gigabytes, which would only slow the search.
 bool is_huge(const Event& event) {
   const auto* segment = std::get_if<SegmentStarted>(&event);
-  return segment != nullptr && std::max({segment->quotas, segment->slots, segment->key_nodes}) > 1024;
+  return segment != nullptr && std::max(segment->quotas, segment->slots) > 1024;
 }
 
 // Returns whether it got to the end. `applied` gets the events that the books took.
@@ -33,7 +33,8 @@ bool book_payload(std::string_view payload, Books& books, Encoder& applied) try 
 
 void insist_on_same(const Books& left, const Books& right, const char* property) {
   insist(left.open_quotas() == right.open_quotas() && left.live_holds() == right.live_holds() &&
-             left.live_keys() == right.live_keys() && left.overrides().size() == right.overrides().size(),
+             left.keyed_holds() == right.keyed_holds() && left.last_key_ms() == right.last_key_ms() &&
+             left.overrides().size() == right.overrides().size(),
          property);
   for (const Account& account : left.accounts()) {
     if (!account.is_open()) continue;
@@ -46,7 +47,7 @@ void insist_on_same(const Books& left, const Books& right, const char* property)
                                  other_loan->allowance == loan->allowance,
            property);
     insist(account.committed == other.committed && account.reserved == other.reserved &&
-               account.ceiling == other.ceiling,
+               account.ceiling == other.ceiling && account.lapsed == other.lapsed,
            property);
   }
 }
@@ -60,8 +61,7 @@ bool book_and_restore(std::string_view input) {
   apply_frame(replayed, {.payload = applied.payload()});
   insist_on_same(books, replayed, "events read back as written, and a refused one changes nothing");
   Books restored;
-  for (const std::vector<std::byte>& part : encode_checkpoint(books))
-    apply_frame(restored, {.payload = part});
+  apply_frame(restored, {.payload = encoded(snapshot_of(books))});
   insist_on_same(books, restored, "a checkpoint restores the books");
   return is_whole;
 }
@@ -74,9 +74,9 @@ std::vector<Event> one_of_each_event() {
           QuotaOpened{0, kNoParent, 1, "p"},
           QuotaOpened{1, 0, 2, "p/t"},
           QuotaOpened{2, 0, 3, "p/u"},
-          Settled{{0, 1, 100}, 50, leaf, Ending::committed, 120, 4},
-          Reserved{{1, 1, 100}, 50, {leaf, {0, 1, 2}}, KeyUse{3, Hash{4}, Hash{5}, Hash{6}}, 7},
-          Reserved{{2, 1, 100}, 50, {leaf}, KeyUse{4, Hash{7}, Hash{8}, Hash{9}}, 0},
+          Consumed{100, leaf},
+          Reserved{{1, 1, 100}, 50, {leaf, {0, 1, 2}}, KeyUse{4, 5, 6}, 7},
+          Reserved{{2, 1, 100}, 50, {leaf}, KeyUse{7, 8, 9}, 0},
           Extended{1, 500},
           Ended{2, Ending::committed, 130, {5}},
           Charged{{5, 1, 90}, {leaf}, {9}},
@@ -89,13 +89,21 @@ std::vector<Event> one_of_each_event() {
           Repaired{1, -1, 2},
           LimitSet{"p/t", 20, 900, "ann", "trial"},
           FreeKeyUsed{Hash{1}, Hash{2}, 3, 100},
-          KeyRestored{{9, Hash{1}, Hash{1}, Hash{1}}, {7, 1, 50}, 80, Ending::expired, 80},
+          KeyRestored{{1, 1, 1}, {7, 1, 50}, 80, Ending::expired, 80},
           KeysForgotten{1, 0},
           QuotaEvicted{2},
           QuotaRestored{0, 30, 100},
           LaneDrained{1, 2048},
           CursorSet{"c", 5},
           RecordSaved{1, 77, 0},
+          RateSet{{"r", 6, 900, "ann", "trial"}, 1, 100},
+          ThresholdsSaved{1, {{{50, 100}}, 100}, 3},
+          UsageLapsed{0, 5},
+          LapsedRestored{1, 4},
+          RefusalsCounted{"p/t", 9, RefusalReason::over_limit, 7},
+          RefillSet{1, 1, 100},
+          BucketRestored{1, 20},
+          LastKeyRestored{150},
           SegmentRetired{200},
           segment};
 }
@@ -112,7 +120,10 @@ Target events() {
     types.set(event.index());
   }
   insist(types.all(), "the seeds have every type of event");
-  return {book_and_restore, {text_in(history.payload()), text_in(encode_checkpoint(books).front())}};
+  std::ostringstream version_1;
+  version_1 << std::ifstream(ALLOT_SOURCE_DIR "/tests/ledger/books/golden/events-1.bin").rdbuf();
+  return {book_and_restore,
+          {text_in(history.payload()), text_in(encoded(snapshot_of(books))), version_1.str()}};
 }
 
 }  // namespace allot::fuzz

@@ -11,7 +11,7 @@ constexpr std::uint32_t kFuzzedLane = 1;
 
 const shm::Segment& small_segment() {
   static constexpr shm::Geometry kGeometry{
-      .quotas = 8, .slot_blocks = 1, .key_blocks = 1, .lanes = 2, .pages = 1};
+      .quotas = 8, .slot_blocks = 1, .key_chunks = 1, .key_chains = 1, .lanes = 2, .journal_pages = 1};
   static std::vector<shm::Header> memory(shm::Segment::size_of(kGeometry) / sizeof(shm::Header) + 1);
   static const shm::Segment segment(memory.data(), {.geometry = kGeometry});
   return segment;
@@ -21,12 +21,10 @@ void check_bounds(const engine::Operation& operation, const shm::JournalWord* en
   const shm::Segment& segment = small_segment();
   insist(operation.head.slot() < segment.slots.size(), "its slot exists");
   insist(operation.leg_count <= shm::kMaxItems, "its legs fit");
-  if (operation.leg_count != 0 && operation.head.keyed())
-    insist(operation.key_node < segment.key_nodes.size(), "its key's node exists");
   for (const engine::Leg& leg : operation.legs()) {
     insist(leg.item.quota < segment.records.size(), "its quotas exist");
     insist(leg.item.amount <= shm::kMaxAmount && leg.used <= shm::kMaxAmount, "its amounts fit a counter");
-    insist(leg.notes > operation.words && leg.notes + leg.item.shape.length() <= end,
+    insist(leg.notes > operation.words && leg.notes + leg.item.shape.steps() <= end,
            "its notes lie inside it");
   }
 }
@@ -62,9 +60,10 @@ Target lane() {
   const std::uint64_t one_level = shm::Item{1, {1}}.target();
   const std::uint64_t two_levels = shm::Item{2, {0b0101}}.target();
   return {read_entries,
-          {entry_then_pad(Head::of(Kind::reserve, 10, 5, 2), {1, 2, one_level, 9, 0, two_levels, 9, 0, 0}),
-           entry_then_pad(Head::of(Kind::reserve, 10, 5, 1).with_flags(true, true),
-                          {1, 2, 3, 4, 5, 6, one_level, 9, 0}),
+          {entry_then_pad(Head::of(Kind::reserve, 10, 5, 2), {1, 2, one_level, 9, two_levels, 9, 0, 0, 0}),
+           entry_then_pad(Head::of(Kind::reserve, 9, 5, 1).with_flags(true, true),
+                          {1, 2, 3, 4, 5, one_level, 9, 0}),
+           entry_then_pad(Head::of(Kind::consume, 7, 0, 1), {0, 2, two_levels, 9, 0, 0}),
            entry_then_pad(Head::of(Kind::ending, 8, 5, 1).with(shm::State::committed),
                           {1, 2, two_levels, 9, 4, 0, 0}),
            entry_then_pad(Head::of(Kind::extend, 2, 5), {1}), entry_then_pad(Head::of(Kind::want, 3), {1, 9}),

@@ -16,6 +16,20 @@ class Auditor {
   void see(const ledger::Event& event, const ledger::Books& before, std::int64_t time_ms) {
     if (const auto* reserved = std::get_if<ledger::Reserved>(&event); reserved != nullptr && reserved->key)
       see_key(*reserved);
+    if (const auto* ended = std::get_if<ledger::Ended>(&event);
+        ended != nullptr && ended->ending == ledger::Ending::committed && before.hold(ended->slot)->key) {
+      if (!committed_keys_.insert(before.hold(ended->slot)->key->low).second)
+        board_.fault("a key was committed twice");
+    }
+    if (const auto* consumed = std::get_if<ledger::Consumed>(&event)) {
+      ++kinds_["consume"];
+      consumed_[before.account(consumed->item.quota).name] += consumed->item.amount;
+      return;
+    }
+    if (const auto* window = std::get_if<ledger::WindowSet>(&event))
+      check_limit(before.account(window->quota));
+    if (const auto* adjusted = std::get_if<ledger::Adjusted>(&event))
+      check_limit(before.account(adjusted->quota));
     if (std::holds_alternative<ledger::QuotaEvicted>(event)) ++kinds_["eviction"];
     if (std::holds_alternative<ledger::SegmentStarted>(event) && before.segment()) {
       ++kinds_["new segment"];
@@ -32,11 +46,10 @@ class Auditor {
   }
 
   // Holds are left out: lanes are drained in no common order, so one may show before an earlier one's ending.
-  void check_limits(const ledger::Books& books) {
-    for (const ledger::Account& account : books.accounts()) {
-      if (account.committed != 0 && account.committed > highest_limit(account.name))
-        board_.fault(fmt::format("{}: oversold, with {} committed", account.name, account.committed));
-    }
+  // A committed figure peaks just before a window's turn or an adjustment, or at the end.
+  void check_limit(const ledger::Account& account) {
+    if (account.committed != 0 && account.committed > highest_limit(account.name))
+      board_.fault(fmt::format("{}: oversold, with {} committed", account.name, account.committed));
   }
 
   void check_tallies(const ledger::Books& books) {
@@ -47,6 +60,10 @@ class Auditor {
       const std::uint64_t freed = sum([&](const Seat& seat) { return seat.freed[leaf].load(); });
       compare(name, "committed", committed, committed_[name]);
       compare(name, "freed", freed, freed_[name]);
+      const std::uint64_t least = sum([&](const Seat& seat) { return seat.surely_consumed[leaf].load(); });
+      const std::uint64_t most = sum([&](const Seat& seat) { return seat.perhaps_consumed[leaf].load(); });
+      compare(name, "consumed at least or at most", std::clamp(consumed_[name], least, most),
+              consumed_[name]);
       for (std::size_t end = 0; accumulates(leaf) && end != std::string::npos;)
         balances[name.substr(0, end = name.find('/', end + 1))] += committed - freed;
     }
@@ -70,9 +87,11 @@ class Auditor {
   }
 
   void check_rate(std::chrono::milliseconds elapsed) {
-    if (committed_[name_of(rate)] > kRateBurst + kRatePerSecond * elapsed.count() / 1000)
-      board_.fault(
-          fmt::format("{}: {} granted in {} ms", name_of(rate), committed_[name_of(rate)], elapsed.count()));
+    for (const std::string& name : {name_of(rate), name_of(pace_a)}) {
+      const std::uint64_t spent = committed_[name] + consumed_[name];
+      if (spent > kRateBurst + kRatePerSecond * elapsed.count() / 1000)
+        board_.fault(fmt::format("{}: {} granted in {} ms", name, spent, elapsed.count()));
+    }
   }
 
   [[nodiscard]] std::map<std::string, std::uint64_t> kinds() const { return {kinds_.begin(), kinds_.end()}; }
@@ -81,7 +100,8 @@ class Auditor {
   void see_key(const ledger::Reserved& reserved) {
     ++kinds_["key"];
     const auto [earlier, is_new] = key_times_.try_emplace(reserved.key->low, reserved.id.created_ms);
-    if (!is_new && reserved.id.created_ms < earlier->second + kKeyRetentionMs)
+    if (!is_new && reserved.ttl_ms != kTtlOfRepeatsMs &&
+        reserved.id.created_ms < earlier->second + kKeyRetentionMs)
       board_.fault("a key was granted twice");
   }
 
@@ -101,7 +121,9 @@ class Auditor {
   absl::flat_hash_map<std::string_view, std::uint64_t, std::hash<std::string_view>, std::equal_to<>> kinds_;
   absl::flat_hash_map<std::string, std::uint64_t> committed_;
   absl::flat_hash_map<std::string, std::uint64_t> freed_;
-  absl::flat_hash_map<ledger::Hash, std::uint64_t> key_times_;
+  absl::flat_hash_map<std::string, std::uint64_t> consumed_;
+  absl::flat_hash_map<std::uint64_t, std::uint64_t> key_times_;
+  absl::flat_hash_set<std::uint64_t> committed_keys_;
 };
 
 }  // namespace
@@ -134,13 +156,10 @@ std::map<std::string, std::uint64_t> audit_ledger(Board& board, const std::strin
   Auditor auditor(board);
   ledger::History history(ledger_dir);
   while (history.next([&](const ledger::Event& event, const ledger::Books& before, const log::Frame& frame) {
-    // Only these two lower a committed figure, so every peak comes just before one of them, or at the end.
-    if (std::holds_alternative<ledger::WindowSet>(event) || std::holds_alternative<ledger::Adjusted>(event))
-      auditor.check_limits(before);
     auditor.see(event, before, frame.time_ms);
   })) {
   }
-  auditor.check_limits(history.books());
+  for (const ledger::Account& account : history.books().accounts()) auditor.check_limit(account);
   auditor.check_tallies(history.books());
   auditor.check_grants();
   auditor.check_rate(elapsed);

@@ -37,6 +37,9 @@ struct Seat {
   Intention intention;
   std::array<Count, kLeaves> committed;
   std::array<Count, kLeaves> freed;
+  // A consume with no key cannot be repeated, so its units are known only to lie between these.
+  std::array<Count, kLeaves> surely_consumed;
+  std::array<Count, kLeaves> perhaps_consumed;
   Count grants;
   Count uncounted_grants;  // at most: a consume that fails does not say whether it had reserved
   Count refusals;

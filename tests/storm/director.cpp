@@ -56,7 +56,9 @@ void Director::meddle() {
 }
 
 void Director::kill_and_restart() {
-  record_.takeovers += ask({{"op", "status"}}).at("takeovers").get<std::uint64_t>();
+  const Json status = ask({{"op", "status"}});
+  record_.takeovers += status.at("takeovers").get<std::uint64_t>();
+  if (status.at("memory_bytes") > std::exchange(memory_bytes_, status.at("memory_bytes"))) ++record_.growths;
   dice_.sleep_up_to(10ms);
   if (record_.kills++ % 4 == 0) return measure_recovery();
   end(SIGKILL);

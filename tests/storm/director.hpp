@@ -12,6 +12,7 @@ struct Record {
   std::uint64_t clean_restarts = 0;
   std::uint64_t pauses = 0;
   std::uint64_t reloads = 0;
+  std::uint64_t growths = 0;    // kills before which the segment had grown since the last
   std::uint64_t takeovers = 0;  // as of each daemon's last status
   std::vector<double> start_ms;
   std::vector<double> ready_to_exact_ms;
@@ -44,6 +45,7 @@ class Director {
   Variant variant_;
   harness::Daemon daemon_;
   Record record_;
+  std::uint64_t memory_bytes_ = UINT64_MAX;
 };
 
 }  // namespace allot::storm

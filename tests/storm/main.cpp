@@ -100,6 +100,7 @@ void report(const Board& board, const Record& record, const std::map<std::string
       "daemons   {} killed, {} more while starting, {} paused, {} stopped, {} reloads, {} limit overrides\n",
       record.kills, record.kills_while_starting, record.pauses, record.clean_restarts, record.reloads,
       board.valve_turns.load());
+  fmt::print("tables    had grown before {} of the kills\n", record.growths);
   fmt::print("start     {}\nexact     {}, counted from ready\n", spread(record.start_ms),
              spread(record.ready_to_exact_ms));
   fmt::print("jobs      at most {} of {} seen held at once\n", board.most_jobs_witnessed.load(), kJobsAtOnce);

@@ -8,9 +8,9 @@ namespace allot::storm {
 
 const std::string& name_of(unsigned leaf) {
   static const std::vector<std::string> kNames = [] {
-    std::vector<std::string> names{"pool/a/x", "pool/a/y", "pool/b/x", "pool/billed", "disk/a",
-                                   "disk/b",   "vault",    "tick/a",   "tick/b",      "rate/a",
-                                   "jobs",     "valve",    "guest"};
+    std::vector<std::string> names{"pool/a/x", "pool/a/y", "pool/b/x", "pool/billed", "disk/a", "disk/b",
+                                   "vault",    "tick/a",   "tick/b",   "rate/a",      "jobs",   "valve",
+                                   "guest",    "tab/a",    "meter/a",  "meter/b",     "pace/a"};
     for (unsigned user = 0; user < kUsers; ++user) names.push_back(fmt::format("users/{}", user));
     return names;
   }();
@@ -19,8 +19,9 @@ const std::string& name_of(unsigned leaf) {
 
 std::uint64_t highest_limit(const std::string& name) {
   static const std::map<std::string, std::uint64_t> kLimits{
-      {"disk", 3000},  {"disk/a", 2000}, {"disk/b", 2000}, {"vault", 2000}, {"tick", 500},
-      {"tick/a", 400}, {"tick/b", 400},  {"jobs", 0},      {"rate/a", 0}};
+      {"disk", 3000}, {"disk/a", 2000}, {"disk/b", 2000}, {"vault", 2000},
+      {"tick", 500},  {"tick/a", 400},  {"tick/b", 400},  {"jobs", 0},
+      {"rate/a", 0},  {"meter", 500},   {"meter/a", 300}, {"meter/b", 300}};
   if (name.starts_with("users/")) return 200;
   const auto found = kLimits.find(name);
   return found == kLimits.end() ? UINT64_MAX : found->second;
@@ -44,26 +45,32 @@ quota = [
   {{name = "users/*", limit = {}, window = "100ms", shards = 2}},
   {{name = "rate/*", rate = "{}/s", burst = {}}},
   {{name = "jobs", kind = "concurrency", limit = {}, shards = 2}},
+  {{name = "tab", limit = "100T", shards = 2}},
+  {{name = "tab/*", limit = "100T"}},
+  {{name = "meter", limit = {}, window = "100ms"}},
+  {{name = "meter/*", limit = {}, window = "100ms"}},
+  {{name = "pace", limit = "100T", window = "100ms"}},
+  {{name = "pace/*", rate = "{}/s", burst = {}}},
+  {{name = "crowd/*", limit = "100T"}},
   {{name = "valve", limit = "100T", shards = 3}},
   {}
 ]
 [templates]
 evict_after = "200ms"
 [keys]
-capacity = 30_000
 retention = "{}ms"
 [ledger]
 file_size = "1MiB"
 [segment]
-max_quotas = 256
 max_holds = {}
 max_threads = 64
 journal_size = "2MiB"
 )",
                      limit("disk"), limit("disk/a"), limit("vault"), limit("tick"), limit("tick/a"),
-                     limit("users/0"), kRatePerSecond, kRateBurst, kJobsAtOnce,
+                     limit("users/0"), kRatePerSecond, kRateBurst, kJobsAtOnce, limit("meter"),
+                     limit("meter/a"), kRatePerSecond, kRateBurst,
                      variant.has_guest ? R"({name = "guest", limit = "100T"},)" : "", kKeyRetentionMs,
-                     variant.larger_segment ? 12'000 : 8000);
+                     variant.larger_segment ? 120'000 : 80'000);
 }
 
 }  // namespace allot::storm

@@ -22,10 +22,20 @@ enum Leaf : unsigned {
   jobs,
   valve,
   guest,
+  // Spent by consumes that have no key.
+  tab_a,
+  meter_a,
+  meter_b,
+  pace_a,
   first_user
 };
 inline constexpr unsigned kUsers = 64;
 inline constexpr unsigned kLeaves = first_user + kUsers;
+
+// Names that are used only to make the tables grow.
+inline constexpr unsigned kCrowd = 3000;
+// A key's reserve asks to be made again if, and only if, it has this TTL.
+inline constexpr std::uint64_t kTtlOfRepeatsMs = 201;
 
 inline constexpr std::uint64_t kJobsAtOnce = 12;
 inline constexpr std::uint64_t kRatePerSecond = 5000;

@@ -41,7 +41,10 @@ Worker::Worker(Board& board, Seat& seat, const std::string& socket, std::uint64_
 void Worker::do_something() {
   const std::uint64_t roll = dice_.below(1000);
   if (roll < 150) return reserve_and_release_in_a_burst();
-  if (roll < 800) return reserve_and_end();
+  if (roll < 550) return reserve_and_end();
+  if (roll < 650) return make_a_gateway_call();
+  if (roll < 795) return consume_with_no_key();
+  if (roll < 800) return join_the_crowd();
   if (roll < 880) return run_a_job();
   if (roll < 940) return try_the_valve();
   if (roll < 950) return race_for_a_key();
@@ -77,11 +80,50 @@ void Worker::reserve_and_end() {
   commit(*hold, parts, is_above_hold);
 }
 
-// Several clients draw each key. The ledger must show one reserve for it.
+// Its hold ends only after later ones have been made.
+void Worker::make_a_gateway_call() {
+  auto hold = reserve({{tick_a, 9}, {rate, 1}, {jobs, 1}}, {.ttl = 60ms});
+  if (hold) gateway_calls_.push_back(*std::move(hold));
+  if (gateway_calls_.size() <= (hold ? 2 : 0)) return;
+  commit(gateway_calls_.front(), {{tick_a, dice_.below(10)}, {rate, 1}, {jobs, 1}}, false);
+  gateway_calls_.pop_front();
+}
+
+void Worker::consume_with_no_key() {
+  const unsigned leaf = tab_a + dice_.below(first_user - tab_a);
+  const std::uint64_t amount = 1 + dice_.below(20);
+  const Quota& spent = quota(leaf);
+  seat_.perhaps_consumed[leaf] += amount;
+  const Status status = client_.consume(spent, amount).status();
+  if (status == Status::ok) {
+    seat_.surely_consumed[leaf] += amount;
+    return;
+  }
+  seat_.perhaps_consumed[leaf] -= amount;
+  if (!leaves_doubt(status) && (status != Status::exhausted || leaf == tab_a))
+    board_.fault(fmt::format("a consume of {} got {}", name_of(leaf), to_string(status)));
+}
+
+// New names, and keyed holds that are left to expire.
+void Worker::join_the_crowd() {
+  const Quota name = client_.quota(fmt::format("crowd/{}", dice_.below(kCrowd)));
+  for (unsigned count = 0; count < 64; ++count) {
+    auto hold = client_.reserve(name, 1, {.ttl = 2s, .key = fmt::format("crowd {}", board_.next_key++)});
+    if (!hold && !leaves_doubt(hold.status()))
+      board_.fault(fmt::format("a growing table answered {}", to_string(hold.status())));
+    if (!hold) return;
+    ++seat_.grants;
+    hold->detach();
+  }
+}
+
+// Several clients draw each key. The ledger must show one reserve for it or, if they ask again, one commit.
 void Worker::race_for_a_key() {
   const std::uint64_t number = board_.next_key++ / 4;
   const std::string key = fmt::format("shared {}", number);
-  auto hold = reserve({{pool_ax, 1 + number % 9}}, {.ttl = any_ttl(), .key = key});
+  const bool again = number % 2 == 0;
+  auto hold = reserve({{pool_ax, 1 + number % 9}},
+                      {.ttl = again ? kTtlOfRepeatsMs * 1ms : any_ttl(), .key = key, .reserve_again = again});
   if (hold && !hold->replayed() && dice_.one_in(2)) commit(*hold, {{pool_ax, 1}}, false);
 }
 
@@ -135,7 +177,9 @@ Result<Hold> Worker::reserve(const Parts& parts, const ReserveOptions& options) 
   ++seat_.refusals;
   const Status status = hold.status();
   const QuotaName& level = hold.error().quota;
-  const bool is_fair = leaves_doubt(status) || status == Status::table_full ||
+  const bool is_fair = leaves_doubt(status) ||
+                       ((status == Status::already_released || status == Status::expired) &&
+                        !options.key.empty() && !options.reserve_again) ||
                        (status == Status::exhausted && !level.view().starts_with("pool")) ||
                        (status == Status::never_fits && level == "valve") ||
                        (status == Status::unknown_quota && level == "guest");
@@ -193,10 +237,9 @@ bool Worker::try_to_settle() {
     const auto balance = client_.consume(quota(first.leaf), first.amount, {.ttl = 200ms, .key = text});
     ++(balance && !balance->replayed ? seat_.grants : seat_.uncounted_grants);
     status = balance.status();
-    // These two are given without a look at the key.
-    const auto earlier = status == Status::table_full || status == Status::unknown_quota
-                             ? client_.find(quota(first.leaf), text)
-                             : Status::unknown_reservation;
+    // This is given without a look at the key.
+    const auto earlier =
+        status == Status::unknown_quota ? client_.find(quota(first.leaf), text) : Status::unknown_reservation;
     if (earlier.status() != Status::unknown_reservation) status = Status::busy;
   } else {
     auto hold = client_.find(text);

@@ -5,6 +5,8 @@
 
 #include <allot/allot.hpp>
 
+#include <deque>
+
 namespace allot::storm {
 
 class Worker {
@@ -19,6 +21,9 @@ class Worker {
 
   void reserve_and_release_in_a_burst();
   void reserve_and_end();
+  void make_a_gateway_call();
+  void consume_with_no_key();
+  void join_the_crowd();
   void race_for_a_key();
   void consume_or_free(Intention::Kind kind, unsigned leaf, std::uint64_t amount);
   void run_a_job();
@@ -44,6 +49,7 @@ class Worker {
   Dice dice_;
   Client client_;
   std::array<std::optional<Quota>, kLeaves> quotas_;
+  std::deque<Hold> gateway_calls_;
 };
 
 }  // namespace allot::storm

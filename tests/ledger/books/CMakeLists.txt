@@ -1,3 +1,5 @@
 find_package(rapidcheck REQUIRED)
 
-allot_test(books_test SOURCES format_test.cpp LIBRARIES allot_books rapidcheck fmt::fmt)
+allot_test(books_test
+  SOURCES bucket_test.cpp ended_keys_test.cpp format_test.cpp snapshot_test.cpp
+  LIBRARIES allot_books allot_crashable_disk rapidcheck fmt::fmt)

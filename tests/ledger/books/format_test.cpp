@@ -1,72 +1,16 @@
-#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
 #include <fstream>
 #include <set>
 
-#include "ledger/books/checkpoint.hpp"
-#include "ledger/books/decoder.hpp"
-#include "ledger/books/encoder.hpp"
+#include "tests/ledger/books/support.hpp"
 
 namespace allot::ledger {
 namespace {
 
-using Payload = std::vector<std::byte>;
-using Lines = std::vector<std::string>;
-
-// Shows every number and text in an event, also those that the wire format has its own way with.
-template <class T, class Visit>
-void for_each_leaf(T& value, const Visit& visit) {
-  const auto all = [&](auto&... parts) { (for_each_leaf(parts, visit), ...); };
-  if constexpr (std::is_same_v<T, Settled>) {
-    all(value.id, value.ttl_ms, value.item, value.ending, value.ended_ms, value.used);
-  } else if constexpr (boost::describe::has_describe_members<T>::value) {
-    if constexpr (std::is_same_v<T, Reserved>) all(value.id);
-    if constexpr (std::is_same_v<T, Ended>) all(value.time_ms);
-    wire::for_each_field(value, all);
-  } else {
-    visit(value);
-    if constexpr (requires { *value; }) {
-      if (value) all(*value);
-    } else if constexpr (std::is_same_v<T, Items> || std::is_same_v<T, Amounts> ||
-                         std::is_same_v<T, RaisedThresholds::List>) {
-      for (auto& each : value) all(each);
-    }
-  }
-}
-
-std::string line_of(Event event) {
-  std::string line = fmt::format("{}:", event.index());
-  const auto add = [&]<class T>(const T& leaf) {
-    if constexpr (std::is_enum_v<T>) line += fmt::format(" {}", static_cast<std::uint64_t>(leaf));
-    if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) line += fmt::format(" {}", leaf);
-    if constexpr (std::is_class_v<T>) line += ";";
-  };
-  std::visit([&](auto& alternative) { for_each_leaf(alternative, add); }, event);
-  return line;
-}
-
-Lines lines_of(const std::vector<Event>& events) {
-  Lines lines;
-  std::ranges::transform(events, std::back_inserter(lines), line_of);
-  return lines;
-}
-
-Payload encoded(const std::vector<Event>& events) {
-  Encoder encoder;
-  for (const Event& event : events) encoder.add(event);
-  return {encoder.payload().begin(), encoder.payload().end()};
-}
-
-std::vector<Event> decoded(const Payload& payload) {
-  std::vector<Event> events;
-  decode(payload, [&](const Event& event) { events.push_back(event); });
-  return events;
-}
-
-// A history that has each type of event, and each short form of Settled.
-std::vector<Event> sample() {
+// A history that has each type of event of version 1.
+Events sample() {
   const Item item{1, 0b0101, 300};
   return {SegmentStarted{Hash{1}, Hash{2}, Hash{0xfedc'ba98'7654'3210}, 16, 64, 64, 4, 8, -5},
           ClockSet{-1'700'000'000'000},
@@ -75,10 +19,13 @@ std::vector<Event> sample() {
           QuotaOpened{2, kNoParent, 9, "gone"},
           QuotaRestored{0, 1'000'000, 900},
           WindowSet{1, 1'800'000'000'000, 77, true},
-          Settled{{0, 1, 1000}, 30'000, item, Ending::committed, 1001, 300},
-          Settled{{1, 1, 1001}, 30'000, item, Ending::committed, 1001, 120},
-          Settled{{9, 2, 990}, 5, {0, 1, (1ULL << 48) - 1}, Ending::released, 1002, 0},
-          Reserved{{3, 2, 1003}, 60'000, {item, {0, 1, 5}}, KeyUse{4, Hash{5}, Hash{6}, Hash{7}}, 11},
+          Reserved{{0, 1, 1000}, 30'000, {item}},
+          Ended{0, Ending::committed, 1001, {300}},
+          Reserved{{1, 1, 1001}, 30'000, {item}},
+          Ended{1, Ending::committed, 1001, {120}},
+          Reserved{{9, 2, 990}, 5, {{0, 1, (1ULL << 48) - 1}}},
+          Ended{9, Ending::released, 1002},
+          Reserved{{3, 2, 1003}, 60'000, {item, {0, 1, 5}}, KeyUse{5, 6, 7}, 11},
           Reserved{{4, 2, 1003}, 10, {item}, std::nullopt, 0},
           Extended{3, 99'000},
           Ended{4, Ending::committed, 1004, {250}},
@@ -91,7 +38,7 @@ std::vector<Event> sample() {
           LimitSet{"other", std::nullopt, 0, "", ""},
           FreeKeyUsed{Hash{8}, Hash{9}, 10, 1005},
           FreeKeyUsed{Hash{10}, Hash{11}, 12, 1006},
-          KeyRestored{{6, Hash{12}, Hash{13}, Hash{14}}, {8, 1, 700}, 800, Ending::expired, 801},
+          KeyRestored{{12, 13, 14}, {8, 1, 700}, 800, Ending::expired, 801},
           KeysForgotten{0, 1},
           QuotaEvicted{2},
           LaneDrained{2, 123'456},
@@ -101,8 +48,8 @@ std::vector<Event> sample() {
           SegmentRetired{1010}};
 }
 
-// The events that came after the first release. They follow `sample`.
-std::vector<Event> policy_sample() {
+// The events that came with version 2. They follow `sample`.
+Events later_sample() {
   return {LimitSet{"api", 50, 0, "ann", "contract"},
           RateSet{{"api", 600, 90'000, "bob", "trial"}, 1, 100},
           ThresholdsSaved{0, {{{50, 100}, {80, 1000}}, 1000}, 3},
@@ -110,41 +57,59 @@ std::vector<Event> policy_sample() {
           UsageLapsed{1, 200},
           RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 7},
           RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 1},
-          RefusalsCounted{"disk", 29'000'001, RefusalReason::table_full, 2}};
+          RefusalsCounted{"disk", 29'000'001, RefusalReason::table_full, 2},
+          QuotaOpened{2, kNoParent, 10, "api"},
+          RefillSet{2, 1, 100},
+          QuotaRestored{2, 0, 2000},
+          BucketRestored{2, 20},
+          Consumed{2000, {2, 3, 1}},
+          Consumed{2000, {2, 3, 1}},
+          Consumed{1999, {2, 3, 200}},
+          LastKeyRestored{1500}};
 }
 
-// ALLOT_WRITE_GOLDEN=1 makes the file of a new version.
-Payload golden(const std::string& name, const Payload& current) {
-  const std::string path =
-      fmt::format(ALLOT_SOURCE_DIR "/tests/ledger/books/golden/{}-{}.bin", name, kEventsVersion);
-  if (std::getenv("ALLOT_WRITE_GOLDEN") != nullptr)
-    std::ofstream(path).write(reinterpret_cast<const char*>(current.data()), std::ssize(current));
-  std::ifstream file(path);
+Events whole_sample() {
+  Events events = sample();
+  std::ranges::copy(later_sample(), std::back_inserter(events));
+  return events;
+}
+
+std::string golden_path(const std::string& name, unsigned version) {
+  return fmt::format(ALLOT_SOURCE_DIR "/tests/ledger/books/golden/{}-{}.bin", name, version);
+}
+
+Payload golden(const std::string& name, unsigned version) {
+  std::ifstream file(golden_path(name, version));
   Payload stored;
   for (char byte = 0; file.get(byte);) stored.push_back(static_cast<std::byte>(byte));
   return stored;
 }
 
-TEST(Events, OfEveryTypeAreWrittenAndReadAsInTheGoldenFile) {
-  std::set<std::size_t> types;
-  for (const Event& event : sample()) types.insert(event.index());
-  for (const Event& event : policy_sample()) types.insert(event.index());
-  EXPECT_EQ(types.size(), std::variant_size_v<Event>);
-  const Payload stored = golden("events", encoded(sample()));
-  EXPECT_EQ(encoded(sample()), stored);
-  EXPECT_EQ(lines_of(decoded(stored)), lines_of(sample()));
+// ALLOT_WRITE_GOLDEN=1 makes the file of a new version.
+Payload newest_golden(const std::string& name, const Payload& current) {
+  if (std::getenv("ALLOT_WRITE_GOLDEN") != nullptr) {
+    std::ofstream(golden_path(name, kEventsVersion))
+        .write(reinterpret_cast<const char*>(current.data()), std::ssize(current));
+  }
+  return golden(name, kEventsVersion);
 }
 
-TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameBooks) {
-  Books books;
-  for (const Event& event : sample()) books.apply(event, 1000);
-  const std::vector<Payload> parts = encode_checkpoint(books);
-  const Payload stored = golden("checkpoint", parts.at(0));
-  EXPECT_THAT(parts, testing::ElementsAre(stored));
+TEST(Events, OfEveryTypeAreWrittenAndReadAsInTheGoldenFile) {
+  std::set<std::size_t> types;
+  for (const Event& event : whole_sample()) types.insert(event.index());
+  EXPECT_EQ(types.size(), std::variant_size_v<Event>);
+  const Payload stored = newest_golden("events", encoded(whole_sample()));
+  EXPECT_EQ(encoded(whole_sample()), stored);
+  EXPECT_EQ(lines_of(decoded(stored)), lines_of(whole_sample()));
+}
 
+TEST(Events, OfVersion1AreReadFromTheirGoldenFile) {
+  EXPECT_EQ(lines_of(decoded(golden("events", 1))), lines_of(sample()));
+}
+
+TEST(Checkpoint, OfVersion1RestoresTheBooksFromItsGoldenFile) {
   Books restored;
-  apply_frame(restored, {.time_ms = 2000, .payload = stored});
-  EXPECT_EQ(encode_checkpoint(restored), parts);
+  apply_frame(restored, {.time_ms = 2000, .payload = golden("checkpoint", 1)});
   const Account& child = restored.account(restored.find("disk/café").value());
   EXPECT_EQ(child.committed, 300 + 120 + 250 + 300 - 70);
   EXPECT_EQ(child.window_end_wall_ms, 1'800'000'000'000);
@@ -152,9 +117,10 @@ TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameBooks) {
   EXPECT_EQ(restored.account(0).ceiling, 2'000'000);
   EXPECT_EQ(restored.account(0).threshold_percent, 80);
   ASSERT_NE(restored.loan(0), nullptr);
-  EXPECT_EQ(line_of(*restored.loan(0)), line_of(*books.loan(0)));
+  EXPECT_EQ(restored.loan(0)->allowance, 2'000'500);
   EXPECT_EQ(restored.hold(3)->deadline_ms, 99'000);
-  EXPECT_EQ(restored.live_keys(), 2);
+  EXPECT_EQ(restored.hold(3)->key, (KeyUse{5, 6, 7}));
+  EXPECT_EQ(restored.last_key_ms(), 801);
   EXPECT_EQ(restored.freed_under({Hash{10}, Hash{11}}), 12);
   EXPECT_EQ(restored.overrides().at("disk").reason, "upgrade");
   EXPECT_EQ(restored.cursor("version_floor"), 42);
@@ -163,21 +129,24 @@ TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameBooks) {
   EXPECT_FALSE(restored.find("gone"));
 }
 
-TEST(Checkpoint, KeepsOverridesThresholdsAndRefusalsFromTheirGoldenFile) {
-  const Payload stored = golden("policy", encoded(policy_sample()));
-  EXPECT_EQ(encoded(policy_sample()), stored);
+TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameBooks) {
   Books books;
-  for (const Event& event : sample()) books.apply(event, 1000);
-  apply_frame(books, {.time_ms = 2000, .payload = stored});
-  const Payload checkpoint = encode_checkpoint(books).at(0);
+  for (const Event& event : whole_sample()) books.apply(event, 1000);
+  const Payload stored = newest_golden("checkpoint", encoded(snapshot_of(books)));
+  EXPECT_EQ(encoded(snapshot_of(books)), stored);
   Books restored;
-  apply_frame(restored, {.time_ms = 3000, .payload = checkpoint});
+  apply_frame(restored, {.time_ms = 3000, .payload = stored});
+  EXPECT_EQ(lines_of(snapshot_of(restored)), lines_of(snapshot_of(books)));
 
+  EXPECT_EQ(restored.account(0).reserved, 305);
+  EXPECT_EQ(restored.hold(3)->deadline_ms, 99'000);
+  EXPECT_EQ(restored.last_key_ms(), 1500);
+  EXPECT_NEAR(restored.account(2).owed_at(3000), 20 + 202 - 10, 0.001);
   EXPECT_EQ(restored.overrides().at("api").rate_period_ms, 100);
   restored.apply(LimitSet{.name = "api", .until_ms = 90'000}, 3000);
   EXPECT_EQ(restored.overrides().at("api").limit, 50);
   ASSERT_NE(restored.thresholds(0), nullptr);
-  EXPECT_EQ(line_of(*restored.thresholds(0)), line_of(policy_sample()[2]));
+  EXPECT_EQ(line_of(*restored.thresholds(0)), line_of(later_sample()[2]));
   EXPECT_EQ(restored.account(1).lapsed, 240);
   EXPECT_EQ(restored.account(1).committed, 700);
   EXPECT_EQ(restored.refusals().of("disk/café", 0).at(0).count, 8);
@@ -215,17 +184,17 @@ Event arbitrary_event() {
       leaf = static_cast<T>(*rc::gen::arbitrary<std::uint64_t>());
     }
   };
-  // Half are Settled, whose form depends on the one before.
+  // Most are of the first three types, whose form depends on the events before.
   constexpr std::size_t kTypes = std::variant_size_v<Event>;
-  const std::size_t type = *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<std::size_t>(0, 2 * kTypes));
-  Event event = boost::mp11::mp_with_index<kTypes>(type < kTypes ? type : 0, [&](auto index) {
+  const std::size_t type = *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<std::size_t>(0, 3 * kTypes));
+  Event event = boost::mp11::mp_with_index<kTypes>(type < kTypes ? type : type % 3, [&](auto index) {
     std::variant_alternative_t<index, Event> alternative{};
     for_each_leaf(alternative, fill);
     return Event(alternative);
   });
-  if (auto* settled = std::get_if<Settled>(&event)) {
-    settled->ending = *rc::gen::element(Ending::committed, Ending::released, Ending::expired);
-    if (settled->ending != Ending::committed) settled->used = 0;
+  if (auto* ended = std::get_if<Ended>(&event)) {
+    ended->ending = *rc::gen::element(Ending::committed, Ending::released, Ending::expired);
+    if (ended->ending != Ending::committed) ended->used.clear();
   }
   return event;
 }
@@ -233,7 +202,7 @@ Event arbitrary_event() {
 TEST(Events, WithAnyValuesComeBackUnchanged) {
   setenv("RC_PARAMS", "seed=1 max_success=300", 0);
   EXPECT_TRUE(rc::check([] {
-    std::vector<Event> events(12);
+    Events events(12);
     std::ranges::generate(events, arbitrary_event);
     RC_ASSERT(lines_of(decoded(encoded(events))) == lines_of(events));
   }));

@@ -3,6 +3,7 @@ allot_test(library_test
     access_test.cpp
     container_test.cpp
     disk_test.cpp
+    growth_test.cpp
     hold_test.cpp
     hot_path_test.cpp
     interruption_test.cpp
@@ -13,4 +14,5 @@ allot_test(library_test
     sandbox.cpp
     stray_write_test.cpp
     support.cpp
+    upgrade_test.cpp
   LIBRARIES allot_harness allot_client allot_control)

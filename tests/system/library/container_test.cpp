@@ -92,16 +92,23 @@ TEST_F(SmallShm, TheDefaultSegmentFitsAndNobodyGetsSigbusOnceTheRestIsFull) {
   with_64_mib([](Daemon& daemon) {
     EXPECT_THROW(write_file("/dev/shm/filler", std::string(64 << 20, 'x')), std::runtime_error);
     const shm::Mapping mapping = map_segment(daemon);
-    auto* const bytes = reinterpret_cast<unsigned char*>(mapping.segment().header);
-    for (std::size_t at = 0; at < std::filesystem::file_size(segment_file(daemon)); at += 4096)
-      std::atomic_ref(bytes[at]).fetch_add(0);
+    for (const std::span<std::byte> part : view_in_use(mapping).parts()) {
+      for (std::size_t at = 0; at < part.size(); at += 4096)
+        std::atomic_ref(reinterpret_cast<unsigned char&>(part[at])).fetch_add(0);
+    }
+    const Client client = connect_to(daemon);
+    const Quota quota = client.quota("p");
+    std::vector<Hold> holds;
+    for (auto hold = client.reserve(quota, 1); hold; hold = client.reserve(quota, 1))
+      holds.push_back(*std::move(hold));
+    EXPECT_EQ(client.reserve(quota, 1).status(), Status::table_full);
     EXPECT_THAT(daemon.ask({"consume", "p", "1"}), Has(R"({"status":"ok"})"));
   });
 }
 
 TEST_F(SmallShm, ASegmentThatDoesNotFitIsRefusedWithItsSize) {
   with_64_mib([](Daemon& daemon) {
-    daemon.write_config(std::string(kThreeLevels) + "[keys]\ncapacity = 2_000_000\n");
+    daemon.write_config(std::string(kThreeLevels) + "[segment]\njournal_size = '80MiB'\n");
     EXPECT_THAT(daemon.ask({"reload"}), IsInvalid("the segment needs"));
     EXPECT_THAT(daemon.ask({"consume", "p", "1"}), Has(R"({"status":"ok"})"));
     daemon.stop();

@@ -51,10 +51,43 @@ class HotPath : public testing::Test {
            client.query(leaf) && client.find(leaf, key);
   }
 
-  Daemon daemon{kThreeLevels};
+  // A gateway's call: it commits a hold that was made many calls ago.
+  [[nodiscard]] bool run_gateway_call(std::uint64_t number) {
+    const auto& [tokens, requests, calls] = tenants[number % tenants.size()];
+    std::optional<Hold>& place = in_flight[number % in_flight.size()];
+    if (place && !place->commit({number % 100, 1, 1})) return false;
+    auto hold = client.reserve({{tokens, 100}, {requests, 1}, {calls, 1}});
+    if (!hold || hold->limits().size() != 3) return false;
+    place = *std::move(hold);
+    return client.consume(requests, 1) && client.consume(requests, 1'000'000).error().retry_after;
+  }
+
+  // The first calls resolve the names, and the tables grow to what the rest will need.
+  [[nodiscard]] bool warm_up() {
+    std::vector<Hold> room;
+    while (room.size() < 8 * kRounds) room.push_back(client.reserve(leaf, 1).value());
+    room.clear();
+    for (std::uint64_t number = 0; number < tenants.size(); ++number) {
+      if (!run_gateway_call(number)) return false;
+    }
+    return run_round(0) && client.sync();
+  }
+
+  [[nodiscard]] std::array<Quota, 3> tenant(const std::string& name) const {
+    return {client.quota("tokens/" + name), client.quota("requests/" + name), client.quota("calls/" + name)};
+  }
+
+  Daemon daemon{R"(quota = [
+    {name = "p", limit = "1G"}, {name = "p/t", limit = "1G"}, {name = "p/t/x", limit = "1G"},
+    {name = "other", limit = 1000},
+    {name = "tokens", limit = "1G", window = "3650d"}, {name = "tokens/*", limit = "1G", window = "3650d"},
+    {name = "requests/*", rate = "1/d", burst = "1M"}, {name = "calls/*", kind = "concurrency", limit = 100},
+  ])"};
   const Client client = connect_to(daemon);
   const Quota leaf = client.quota("p/t/x");
   const Quota other = client.quota("other");
+  const std::array<std::array<Quota, 3>, 3> tenants{tenant("a"), tenant("b"), tenant("c")};
+  std::array<std::optional<Hold>, 100> in_flight;
 };
 
 TEST_F(HotPath, MakesNoSystemCall) {
@@ -62,7 +95,7 @@ TEST_F(HotPath, MakesNoSystemCall) {
     return Child([&] {
              const rlimit no_core{};
              setrlimit(RLIMIT_CORE, &no_core);
-             ASSERT_TRUE(run_round(0) || client.sync());
+             ASSERT_TRUE(warm_up());
              allow_only_exit();
              _exit(work() ? 0 : 1);
            })
@@ -70,7 +103,7 @@ TEST_F(HotPath, MakesNoSystemCall) {
   };
   EXPECT_EQ(confined([&] {
               for (std::uint64_t round = 1; round < kRounds; ++round) {
-                if (!run_round(round)) return false;
+                if (!run_round(round) || !run_gateway_call(round)) return false;
               }
               return true;
             }),
@@ -81,10 +114,10 @@ TEST_F(HotPath, MakesNoSystemCall) {
 }
 
 TEST_F(HotPath, AllocatesNothing) {
-  ASSERT_TRUE(run_round(0));
+  ASSERT_TRUE(warm_up());
   const std::uint64_t before = allocations;
   std::uint64_t rounds = 1;
-  while (rounds < kRounds && run_round(rounds)) ++rounds;
+  while (rounds < kRounds && run_round(rounds) && run_gateway_call(rounds)) ++rounds;
   EXPECT_EQ(allocations - before, 0);
   EXPECT_EQ(rounds, kRounds);
   const std::uint64_t before_naming = allocations;

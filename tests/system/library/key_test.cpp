@@ -41,8 +41,8 @@ TEST(Keys, BelongToTheFirstQuotaAndRememberNoRefusal) {
   EXPECT_EQ(client.consume(other, 1, {.key = std::string(kMaxKeyBytes + 1, 'k')}).status(), Status::invalid);
 }
 
-TEST(Keys, TheDefaultTableKeepsAHundredThousandThroughAReboot) {
-  Daemon daemon(kThreeLevels);
+TEST(Keys, AFullTableRefusesNewOnesAndKeepsTheRestThroughAReboot) {
+  Daemon daemon(std::string(kThreeLevels) + "[keys]\ncapacity = 5000\n");
   const Client client = connect_to(daemon);
   const Quota quota = client.quota("p");
   const auto consume = [&](std::uint64_t key) {
@@ -50,7 +50,7 @@ TEST(Keys, TheDefaultTableKeepsAHundredThousandThroughAReboot) {
   };
   std::uint64_t kept = 0;
   while (consume(kept)) ++kept;
-  EXPECT_GE(kept, 100'000);
+  EXPECT_GE(kept, 5000);
   ASSERT_TRUE(client.sync());
   EXPECT_EQ(consume(kept).status(), Status::table_full);
   EXPECT_TRUE(client.consume(quota, 1)) << "a reserve with no key needs no room in the table";

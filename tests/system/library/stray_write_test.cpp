@@ -58,37 +58,39 @@ TEST(OddRequests, GetAnAnswerWhateverTheirFieldsHold) {
   EXPECT_THAT(daemon.verify(), Has(R"({"status":"ok", "quotas":{"p":{"committed":0}}})"));
 }
 
-using Part = std::span<std::byte>;
+using Parts = std::vector<std::span<std::byte>>;
 
 struct PartOfSegment {
   const char* name;
-  Part (*bytes)(const shm::Segment&);
+  Parts (*bytes)(const shm::Segment&);
   friend std::ostream& operator<<(std::ostream& out, const PartOfSegment& part) { return out << part.name; }
 };
 
-template <auto Member>
-Part bytes_of_member(const shm::Segment& segment) {
-  return std::as_writable_bytes(segment.*Member);
+Parts bytes_of(auto... tables) { return {std::as_writable_bytes(tables)...}; }
+
+template <auto... Members>
+Parts bytes_of_members(const shm::Segment& segment) {
+  return bytes_of(segment.*Members...);
 }
 
-template <class From, class To>
-Part bytes_between(From* first, std::span<To> last) {
-  return {reinterpret_cast<std::byte*>(first), reinterpret_cast<std::byte*>(std::to_address(last.end()))};
-}
-
+using shm::Segment;
 const std::array<PartOfSegment, 9> kParts{{
-    {"header", [](const shm::Segment& all) { return bytes_between(all.header, std::span(all.header, 1)); }},
-    {"lanes", bytes_of_member<&shm::Segment::lanes>},
-    {"pools",
-     [](const shm::Segment& all) {
-       return bytes_between(all.slot_pool.blocks.data(), all.page_pool.blocks);
+    {"header", [](const Segment& all) { return bytes_of(std::span(all.header, 1)); }},
+    {"lanes", bytes_of_members<&Segment::lanes>},
+    {"pools", [](const Segment& all) { return bytes_of(all.slot_pool.blocks, all.page_pool.blocks); }},
+    {"records", bytes_of_members<&Segment::records>},
+    {"names", bytes_of_members<&Segment::name_index>},
+    {"journal", bytes_of_members<&Segment::pages>},
+    {"slots", bytes_of_members<&Segment::slots, &Segment::slot_overflows>},
+    {"keys", bytes_of_members<&Segment::key_chains, &Segment::key_directory, &Segment::key_ring,
+                              &Segment::key_chunks>},
+    {"everything",
+     [](const Segment& all) {
+       Parts parts = all.parts();
+       parts.push_back(std::as_writable_bytes(std::span(all.header, 1)));
+       std::erase_if(parts, [](std::span<std::byte> part) { return part.empty(); });
+       return parts;
      }},
-    {"records", bytes_of_member<&shm::Segment::records>},
-    {"names", bytes_of_member<&shm::Segment::name_index>},
-    {"journal", bytes_of_member<&shm::Segment::pages>},
-    {"slots", bytes_of_member<&shm::Segment::slots>},
-    {"keys", [](const shm::Segment& all) { return bytes_between(all.key_nodes.data(), all.key_chains); }},
-    {"everything", [](const shm::Segment& all) { return bytes_between(all.header, all.key_chains); }},
 }};
 
 class Scribbling : public testing::TestWithParam<PartOfSegment> {
@@ -106,6 +108,7 @@ class Scribbling : public testing::TestWithParam<PartOfSegment> {
                             client.quota("jobs")};
     for (std::uint64_t round = 0;; ++round) {
       const std::string key = round % 3 == 0 ? std::to_string(round) : "";
+      if (round % 7 == 0) std::ignore = client.consume(quotas[round % 4], 1);
       auto hold = client.reserve(quotas[round % 4], 1, {.ttl = 20ms, .key = key, .wait = 1ms});
       if (hold && round % 5 == 0 && hold->extend(10ms)) hold->detach();
       if (hold && round % 5 == 1) std::ignore = hold->commit();
@@ -114,18 +117,20 @@ class Scribbling : public testing::TestWithParam<PartOfSegment> {
   }
 
   // Noise, and the values that are most likely to pass for sound ones, at rising densities.
-  static void scribble(Part part, std::mt19937_64& random) {
-    const std::span words(reinterpret_cast<std::uint64_t*>(part.data()), part.size() / 8);
+  static void scribble(const Parts& parts, std::mt19937_64& random) {
     for (std::size_t one_in = 4096; one_in > 0; one_in /= 4) {
-      for (std::size_t count = words.size() / one_in + 1; count > 0; --count) {
-        std::uint64_t& word = words[random() % words.size()];
-        const std::array<std::uint64_t, 6> values{random(),
-                                                  0,
-                                                  UINT64_MAX,
-                                                  random() % 8,
-                                                  word ^ std::uint64_t{1} << random() % 64,
-                                                  words[random() % words.size()]};
-        word = values[random() % values.size()];
+      for (const std::span<std::byte> part : parts) {
+        const std::span words(reinterpret_cast<std::uint64_t*>(part.data()), part.size() / 8);
+        for (std::size_t count = words.size() / one_in + 1; count > 0; --count) {
+          std::uint64_t& word = words[random() % words.size()];
+          const std::array<std::uint64_t, 6> values{random(),
+                                                    0,
+                                                    UINT64_MAX,
+                                                    random() % 8,
+                                                    word ^ std::uint64_t{1} << random() % 64,
+                                                    words[random() % words.size()]};
+          word = values[random() % values.size()];
+        }
       }
       std::this_thread::sleep_for(15ms);
     }
@@ -141,7 +146,7 @@ TEST_P(Scribbling, NeitherCrashesNorHangsTheDaemonAndServiceComesBack) {
     const shm::Mapping mapping = map_segment(daemon);
     const Child busy([&] { keep_busy(); });
     ASSERT_TRUE(eventually([&] { return status_of(daemon, "reserves") > 100; }));
-    scribble(GetParam().bytes(mapping.segment()), random);
+    scribble(GetParam().bytes(view_in_use(mapping)), random);
   }
   for (const char* op : {"status", "list", "holds"})
     EXPECT_THAT(control::call(daemon.socket(), {{"op", op}}), Has(R"({"status":"ok"})")) << daemon.log();

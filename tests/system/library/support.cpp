@@ -102,6 +102,12 @@ shm::Mapping map_segment(const Daemon& daemon) {
   return {file, shm::read_identity(file)};
 }
 
+shm::Segment view_in_use(const shm::Mapping& mapping) {
+  shm::Segment segment = mapping.segment();
+  segment.resize(segment.published_extents());
+  return segment;
+}
+
 void reuse_slot_of(const Daemon& daemon, const std::string& id, std::string_view quota) {
   const Client client = connect_to(daemon);
   const Quota handle = client.quota(quota);

@@ -88,6 +88,8 @@ std::uint64_t status_of(const Daemon& daemon, const char* field);
 Path segment_file(const Daemon& daemon);
 // The segment as any client could write it.
 shm::Mapping map_segment(const Daemon& daemon);
+// A view that ends where its memory does.
+shm::Segment view_in_use(const shm::Mapping& mapping);
 // Reserves and releases until the slot of the ended hold `id` has been used again.
 void reuse_slot_of(const Daemon& daemon, const std::string& id, std::string_view quota);
 
