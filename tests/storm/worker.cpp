@@ -123,7 +123,9 @@ void Worker::race_for_a_key() {
   const std::string key = fmt::format("shared {}", number);
   const bool again = number % 2 == 0;
   auto hold = reserve({{pool_ax, 1 + number % 9}},
-                      {.ttl = again ? kTtlOfRepeatsMs * 1ms : any_ttl(), .key = key, .reserve_again = again});
+                      {.ttl = again ? std::chrono::milliseconds(kTtlOfRepeatsMs) : any_ttl(),
+                       .key = key,
+                       .reserve_again = again});
   if (hold && !hold->replayed() && dice_.one_in(2)) commit(*hold, {{pool_ax, 1}}, false);
 }
 

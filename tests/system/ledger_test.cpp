@@ -26,7 +26,7 @@ class LedgerCommands : public testing::Test {
 TEST_F(LedgerCommands, DumpFiltersWithNoDaemon) {
   daemon.stop();
   EXPECT_EQ(kinds_dumped({"--id", id}), (Words{"reserve", "release"}));
-  EXPECT_EQ(kinds_dumped({"--quota", "t/a"}), (Words{"reserve", "commit", "reserve", "release"}));
+  EXPECT_EQ(kinds_dumped({"--quota", "t/a"}), (Words{"commit", "reserve", "release"}));
   EXPECT_EQ(kinds_dumped({"--quota", "t", "--kind", "commit,release", "--since", "1h"}),
             (Words{"commit", "commit", "release"}));
   EXPECT_EQ(kinds_dumped({"--until", "2020-01-01"}), Words{});

@@ -63,14 +63,14 @@ class HotPath : public testing::Test {
   }
 
   // The first calls resolve the names, and the tables grow to what the rest will need.
-  [[nodiscard]] bool warm_up() {
+  [[nodiscard]] bool warm_up(std::uint64_t round) {
     std::vector<Hold> room;
     while (room.size() < 8 * kRounds) room.push_back(client.reserve(leaf, 1).value());
     room.clear();
     for (std::uint64_t number = 0; number < tenants.size(); ++number) {
       if (!run_gateway_call(number)) return false;
     }
-    return run_round(0) && client.sync();
+    return run_round(round) && client.sync();
   }
 
   [[nodiscard]] std::array<Quota, 3> tenant(const std::string& name) const {
@@ -91,17 +91,17 @@ class HotPath : public testing::Test {
 };
 
 TEST_F(HotPath, MakesNoSystemCall) {
-  const auto confined = [&](const std::function<bool()>& work) {
+  const auto confined = [&](std::uint64_t first_round, const std::function<bool()>& work) {
     return Child([&] {
              const rlimit no_core{};
              setrlimit(RLIMIT_CORE, &no_core);
-             ASSERT_TRUE(warm_up());
+             ASSERT_TRUE(warm_up(first_round));
              allow_only_exit();
              _exit(work() ? 0 : 1);
            })
         .wait();
   };
-  EXPECT_EQ(confined([&] {
+  EXPECT_EQ(confined(0, [&] {
               for (std::uint64_t round = 1; round < kRounds; ++round) {
                 if (!run_round(round) || !run_gateway_call(round)) return false;
               }
@@ -109,12 +109,12 @@ TEST_F(HotPath, MakesNoSystemCall) {
             }),
             0);
   EXPECT_TRUE(settles_at(daemon, "p", {kRounds * 5, 0}));
-  EXPECT_EQ(confined([&] { return client.free(leaf, 1).has_value(); }), 128 + SIGSYS)
+  EXPECT_EQ(confined(kRounds, [&] { return client.free(leaf, 1).has_value(); }), 128 + SIGSYS)
       << "the filter is not on";
 }
 
 TEST_F(HotPath, AllocatesNothing) {
-  ASSERT_TRUE(warm_up());
+  ASSERT_TRUE(warm_up(0));
   const std::uint64_t before = allocations;
   std::uint64_t rounds = 1;
   while (rounds < kRounds && run_round(rounds) && run_gateway_call(rounds)) ++rounds;

@@ -95,14 +95,13 @@ TEST_F(Answers, ALateCommitThatIsChargedSaysSo) {
 }
 
 TEST_F(Answers, ACounterThatChargesTookPastItsRangeGrantsNothingOnceHoldsAreReleased) {
-  std::vector<Hold> holds;
-  for (const std::uint64_t amount : {1ULL, 1ULL, 900'000'000'000ULL})
-    holds.push_back(client.reserve(billed, amount, {.ttl = 1h}).value());
-  EXPECT_TRUE(holds[0].commit(kMaxAmount));
-  EXPECT_TRUE(holds[1].commit(kMaxAmount));
-  EXPECT_TRUE(holds[2].release());
-  EXPECT_EQ(client.query(billed)->committed, kMaxAmount);
-  ASSERT_TRUE(client.sync());
+  Hold standing = client.reserve(billed, 900'000'000'000, {.ttl = 1h}).value();
+  std::array late{client.reserve(billed, 1, {.ttl = 1ms}).value(), client.reserve(billed, 1, {.ttl = 1ms}).value()};
+  ASSERT_TRUE(eventually([&] { return client.query(billed)->reserved == 900'000'000'000; }));
+  for (Hold& hold : late) ASSERT_TRUE(hold.commit(kMaxAmount).charged());
+  ASSERT_TRUE(standing.release());
+  EXPECT_EQ(client.reserve(billed, 1).status(), Status::exhausted);
+  EXPECT_TRUE(eventually([&] { return client.query(billed)->committed == kMaxAmount; }, 20s));
   // The ledger still has more than a counter can show.
   ASSERT_TRUE(client.free(billed, kMaxAmount));
   EXPECT_EQ(client.reserve(billed, 1).status(), Status::exhausted);

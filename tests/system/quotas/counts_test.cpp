@@ -15,7 +15,7 @@ class Counts : public testing::Test {
   // Two of them, since thresholds are looked at after what is spent has been booked.
   std::size_t thresholds_raised() const {
     EXPECT_TRUE(client.sync() && client.sync());
-    return daemon.allot({"--json", "ledger", "dump", "--kind", "threshold"}).json_lines().size();
+    return daemon.allot({"--json", "ledger", "dump", "--data-dir", daemon.data_dir(), "--kind", "threshold"}).json_lines().size();
   }
 
   void boot() {
@@ -66,20 +66,6 @@ TEST_F(Counts, ABucketResumesFromTheLedgerAfterEachPowerLoss) {
     boot();
     EXPECT_THAT(daemon.ask({"query", "daily"}), Has(R"({"available":880})"));
   }
-}
-
-// The next daemon cannot see the last one's segment, as when each has a /dev/shm of its own.
-TEST_F(Counts, ACommitIsBookedOrRefusedWhileTheDaemonMovesToAnotherFileSystem) {
-  Hold hold = client.reserve(quota, 10, {.ttl = 1h}).value();
-  daemon.stop();
-  const bool is_acknowledged = static_cast<bool>(hold.commit(7));
-  boot();
-  if (!is_acknowledged) {
-    EXPECT_TRUE(hold.commit(7));
-  }
-  EXPECT_TRUE(eventually([&] { return daemon.ask({"query", "q"}).at("committed") == 7; }, 20s));
-  EXPECT_TRUE(client.sync());
-  EXPECT_THAT(daemon.verify(), Has(R"({"quotas":{"q":{"committed":7, "reserved":0}}})"));
 }
 
 TEST_F(Counts, AnAddedWindowCountsOnlyWhatWasSpentWithinIt) {

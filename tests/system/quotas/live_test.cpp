@@ -142,6 +142,7 @@ TEST(Operating, ShadowThresholdsOverridesAndGuaranteesShowInTheCommandLine) {
                                              {"verdict":"ok", "shadow_refusals":1}]})"));
   daemon.ask({"limit", "set", "t/b", "5", "--actor", "ann", "--reason", "incident"});
   EXPECT_THAT(daemon.allot({"explain", "t/b", "6"}).out, testing::HasSubstr("override by ann: incident"));
+  daemon.ask({"limit", "unset", "t/b"});
   daemon.ask({"limit", "set", "t/b", "5", "--ttl", "50ms"});
   EXPECT_TRUE(eventually([&] { return daemon.ask({"query", "t/b"}).at("limit") == 50; }));
 }

@@ -33,7 +33,7 @@ TEST(LimitCommand, SetsARateAndListsWhatIsInForceAndWhatComesAfterIt) {
                                    Has(R"({"rate":"10/min", "limit":600, "until":null, "in_force":false})")));
   EXPECT_THAT(listed_overrides(daemon, "tokens/a"),
               testing::ElementsAre(Has(R"({"limit":70, "rate":null, "reason":"why"})")));
-  EXPECT_THAT(daemon.allot({"ledger", "dump", "--kind", "limit_set"}).out,
+  EXPECT_THAT(daemon.allot({"ledger", "dump", "--data-dir", daemon.data_dir(), "--kind", "limit_set"}).out,
               testing::HasSubstr("api/a=50 at 200/s until"));
   EXPECT_THAT(daemon.allot({"limit", "list"}).out, testing::HasSubstr("tokens/ab"));
   EXPECT_THAT(
