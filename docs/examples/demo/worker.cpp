@@ -72,11 +72,12 @@ class Gateway {
   void begin(std::size_t number, const Request& request) {
     const Quotas& quotas = quotas_of(request.tenant);
     const std::uint64_t estimate = (request.tokens / kEstimateStep + 1) * kEstimateStep;
-    for (unsigned attempt = 1;; ++attempt) {
-      const std::string key = "request-" + std::to_string(number) + "-" + std::to_string(attempt);
+    const std::string key = "request-" + std::to_string(number);
+    for (;;) {
       allot::Result<allot::Hold> hold = patiently([&] {
-        return client_.reserve({{quotas.tokens, estimate}, {quotas.requests, 1}, {quotas.calls, 1}},
-                               {.ttl = 10min, .key = key, .wait = 5s, .bind_to_process = true});
+        return client_.reserve(
+            {{quotas.tokens, estimate}, {quotas.requests, 1}, {quotas.calls, 1}},
+            {.ttl = 10min, .key = key, .wait = 5s, .bind_to_process = true, .reserve_again = true});
       });
       if (!hold->replayed()) {
         in_flight_.emplace_back(*std::move(hold), request.tokens);
