@@ -85,14 +85,16 @@ Quota Client::quota(std::string_view name) const noexcept {
       seat->segment->header->live_at(seat->clock.now().ms)) {
     seat->journal->ask_to_open(name);
   }
-  return detail::Access::quota(std::move(handle));
+  Quota quota = detail::Access::quota(std::move(handle));
+  detail::Access::binding(quota) = detail::Access::handle(quota).binding.load();
+  return quota;
 }
 
 Result<Usage> Client::query(const Quota& quota) const noexcept {
   detail::Handle& handle = detail::Access::handle(quota);
   const detail::Seat* const seat = connection_->ready_seat();
   shm::Demand demand;
-  if (seat != nullptr && handle.bind(*seat->segment, 0, demand)) [[likely]] {
+  if (seat != nullptr && detail::bind(quota, *seat->segment, 0, demand)) [[likely]] {
     if (Result<Usage> usage = detail::usage_of(*seat, demand); !usage->stale) return usage;
   }
   return detail::resolve_and_query(*connection_, handle);

@@ -102,6 +102,7 @@ constexpr State public_state(shm::State state) {
 
 struct Access {
   static Handle& handle(const Quota& quota) { return *quota.handle_; }
+  static std::atomic<std::uint64_t>& binding(const Quota& quota) { return quota.binding_.bits; }
   static Quota quota(std::shared_ptr<Handle> handle) { return Quota(std::move(handle)); }
   static Connection& connection(const Client& client) { return *client.connection_; }
 

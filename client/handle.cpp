@@ -15,8 +15,7 @@ Handle::Handle(std::string_view text) : name(text) {
 
 bool Handle::look_up(const shm::Segment& segment) {
   const std::optional<shm::FoundQuota> found = shm::find_quota(segment, segment.hasher.name(name));
-  if (found)
-    binding.store(std::uint64_t{found->route.serial()} << 32 | found->quota, std::memory_order_relaxed);
+  if (found) binding.store(Binding::of(found->quota, found->route).bits, std::memory_order_relaxed);
   return found.has_value();
 }
 

@@ -59,7 +59,7 @@ class Reserving {
   }
   ALLOT_INLINE void give_limits(Limits& out) const {
     for (const shm::Tightest& level : std::span(grant().tightest).first(asked_.size()))
-      out.push_back({level.limit, level.remaining, time_of(level.resets_at_ms)});
+      out.add(level.limit, level.remaining, Time(std::chrono::milliseconds(level.resets_at_ms)));
   }
 
   // For after any other status.
@@ -76,30 +76,48 @@ class Reserving {
     return Access::handle(asked_[index].quota);
   }
 
+  // Returns whether any name had a rate when it was last used.
+  [[nodiscard]] ALLOT_INLINE bool prefetch_records(const shm::Segment& segment, bool is_keyed) const {
+    bool has_rate = false;
+    for (const Demand& demand : asked_) {
+      const Binding binding{Access::binding(demand.quota).load(std::memory_order_relaxed)};
+      if (binding.quota() >= segment.records.size()) continue;
+      const shm::Record& record = segment.records[binding.quota()];
+      shm::prefetch_to_write(&record);
+      shm::prefetch(&record.route);
+      if (is_keyed) shm::prefetch(&record.name);
+      has_rate |= binding.has_rate();
+    }
+    return has_rate;
+  }
+
   ALLOT_INLINE shm::Verdict attempt(bool called) {
     const shm::Segment& segment = *seat_->segment;
+    const bool is_keyed = !options_.key.empty();
+    // The clock is read while the records' lines are on their way.
+    now_ = seat_->clock.now(prefetch_records(segment, is_keyed));
     std::uint64_t routes = 0;
     bool has_rate = false;
     for (std::size_t index = 0; index < asked_.size(); ++index) {
       shm::Demand& demand = demands_[index];
-      if (!handle(index).bind(segment, asked_[index].amount, demand) || demand.amount > kMaxAmount)
+      if (!bind(asked_[index].quota, segment, asked_[index].amount, demand) || demand.amount > kMaxAmount)
           [[unlikely]] {
         return shm::Verdict::rerouted;
       }
-      shm::prefetch_to_write(&segment.records[demand.quota]);
       routes |= demand.route.bits;
       has_rate |= demand.route.shape().has_rate();
+    }
+    if (has_rate && now_.us == 0) [[unlikely]] {
+      now_ = seat_->clock.now(true);
     }
     if (shm::Route{routes}.has(shm::Route::kPassedThrough | shm::Route::kSharded)) [[unlikely]] {
       if (shm::Route{routes}.has(shm::Route::kPassedThrough)) return shm::Verdict::rerouted;
       shm::choose_shard(segment, {demands_, asked_.size()}, sched_getcpu());
     }
-    const bool is_keyed = !options_.key.empty();
     if (is_keyed) claim_key(segment);
     const shm::Terms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
                            options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
                            options_.bind_to_process, called};
-    now_ = seat_->clock.now(has_rate);
     return makes_hold() ? shm::try_reserve(*seat_->journal, demands(), terms, now_, attempt_)
                         : shm::try_consume(*seat_->journal, demands(), terms, now_, attempt_);
   }

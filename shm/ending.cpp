@@ -5,7 +5,7 @@ namespace {
 
 // One level of one item of the hold.
 struct Return {
-  Record* record;
+  Record* record;  // null for a bucket that stays as it is
   std::uint64_t held;
   std::uint64_t used;
   Kind kind;
@@ -129,6 +129,11 @@ Verdict try_end(Journal& journal, const HoldId& id, const Ending& ending, Now no
   if (!ending.amounts.empty() && ending.amounts.size() != hold.count) [[unlikely]] {
     return Verdict::bad_amounts;
   }
+  for (const Item& item : std::span(hold.items).first(hold.count)) {
+    if (!item.shape.has_counter()) continue;
+    prefetch_to_write(&segment.records[item.quota]);
+    prefetch(&segment.records[item.quota].path);
+  }
   JournalWord* const entry = journal.room(most_entry_words(hold.count), Purpose::finish);
   if (entry == nullptr) [[unlikely]] {
     return Verdict::no_journal;
@@ -157,11 +162,13 @@ Verdict try_end(Journal& journal, const HoldId& id, const Ending& ending, Now no
     for (unsigned kinds = item.shape.bits, depth = 0; kinds != 0; kinds >>= 2, ++depth) {
       const auto kind = static_cast<Kind>(kinds & 3);
       if (kind == Kind::none) continue;
-      Record& record =
-          kind == Kind::rate ? segment.level_of(item.quota, depth) : segment.counted_at(item, depth);
-      if (kind != Kind::rate) prefetch_to_write(&record);
+      Record* record = nullptr;
+      if (kind != Kind::rate || used != item.amount) {
+        record = kind == Kind::rate ? &segment.level_of(item.quota, depth) : &segment.counted_at(item, depth);
+        prefetch_to_write(record);
+      }
       notes[count].put(0);
-      steps[count++] = {&record, item.amount, used, kind};
+      steps[count++] = {record, item.amount, used, kind};
     }
   }
   if (all_used > kMaxAmount) [[unlikely]] {

@@ -73,11 +73,11 @@ void Journal::leave_page() {
 }
 
 void Journal::back_off() {
-  constexpr std::uint64_t kSoonAfterWords = 16'384;
-  constexpr unsigned kFewestSpins = 32;
+  constexpr std::uint64_t kSoonAfterWords = 64;
+  constexpr unsigned kFewestSpins = 1;
   constexpr unsigned kMostSpins = 2048;
   const bool again = head_ - std::exchange(lost_at_, head_) < kSoonAfterWords;
-  spins_ = std::clamp(again ? 2 * spins_ : 0, kFewestSpins, kMostSpins);
+  spins_ = std::clamp(again ? 4 * spins_ : spins_ / 4, kFewestSpins, kMostSpins);
   spin(spins_);
 }
 

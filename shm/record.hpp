@@ -8,9 +8,8 @@
 // 2. `used + amount < gate` implies that every rule of this level allows the amount. Otherwise the full
 //    rules decide (admission.hpp), so a plain quota pays for none of them.
 // 3. The daemon makes a rule stricter by storing it and then fencing the word.
-// 4. A sharded quota has further records, of which only the first line, `limit` and `queue_length` are used.
-// Its usage is the
-//    sum of them all, and each one's gate is its allowance.
+// 4. A sharded quota has further records, of which only the first line, `limit` and `queue_length` are
+//    used. Its usage is the sum of them all, and each one's gate is its allowance.
 #pragma once
 
 #include <array>
@@ -42,6 +41,7 @@ struct Shape {
   // The levels down to the last one that has a quota.
   [[nodiscard]] ALLOT_INLINE unsigned length() const { return (std::bit_width(unsigned{bits}) + 1) / 2; }
   [[nodiscard]] ALLOT_INLINE bool has_rate() const { return (bits & bits >> 1 & 0x5555) != 0; }
+  [[nodiscard]] ALLOT_INLINE bool has_counter() const { return ((bits ^ bits >> 1) & 0x5555) != 0; }
   // The levels that have a quota: one step each.
   [[nodiscard]] ALLOT_INLINE unsigned steps() const {
     // `popcount` is a call unless the build is for a newer processor than the baseline.

@@ -52,7 +52,7 @@ Figures latency() {
 class ImpatientGateway {
  public:
   explicit ImpatientGateway(const Address& address)
-      : client_(connect(address, std::chrono::milliseconds(0))), call_(client_), holds_(kInFlight) {}
+      : client_(connect(address, std::chrono::milliseconds(0))), call_(connect(address)), holds_(kInFlight) {}
 
   // Returns how many calls it made before `busy` or `deadline`.
   std::uint64_t run_until(Clock::time_point deadline) {

@@ -8,7 +8,22 @@ namespace {
 constexpr std::uint64_t kOpenTooLongMs = 25;
 // Small enough that pages go back to a busy lane while it still has others to fill.
 constexpr std::uint64_t kWordsPerWalk = 64 * shm::kPageWords;
-constexpr std::size_t kPrefetchWords = 128;
+constexpr std::size_t kPrefetchWords = 192;
+constexpr std::size_t kLookAheadWords = 96;
+
+// Asks for the lines of the books that an entry will need, and returns its length. Nothing here is checked
+// yet, and a wrong guess costs only time.
+ALLOT_INLINE unsigned prefetch_books(const ledger::Books& books, std::span<const shm::JournalWord> words) {
+  const shm::EntryHead head{words[0].peek()};
+  const unsigned stride = head.kind() == shm::EntryKind::ending ? 3 : 2;
+  std::size_t at = shm::kOperationWords + (head.keyed() ? shm::kKeyWords : 0) + (head.bound() ? 1 : 0);
+  for (unsigned item = 0; item < head.items() && at < words.size(); ++item, at += stride) {
+    const auto quota = static_cast<std::uint32_t>(words[at].peek());
+    if (quota < books.accounts().size()) shm::prefetch(&books.account(quota));
+  }
+  if (head.kind() != shm::EntryKind::consume) books.prefetch_hold(head.slot());
+  return head.words() < 2 ? words.size() : head.words();
+}
 
 }  // namespace
 
@@ -61,7 +76,10 @@ std::uint64_t Drain::walk(std::uint32_t lane, std::uint64_t position) {
       lanes_.condemn(lane, "it names a page that does not exist");
       break;
     }
-    for (const std::uint64_t stop = std::min(end, shm::page_end(position)); position < stop;) {
+    const std::uint64_t stop = std::min(end, shm::page_end(position));
+    for (std::uint64_t ahead = position; position < stop;) {
+      while (ahead < std::min(stop, position + kLookAheadWords))
+        ahead += prefetch_books(context_.books, {page + ahead % shm::kPageWords, stop - ahead});
       // The owner's core has these lines.
       shm::prefetch(page + position % shm::kPageWords + kPrefetchWords);
       shm::prefetch(page + position % shm::kPageWords + kPrefetchWords + 8);

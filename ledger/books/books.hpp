@@ -96,6 +96,11 @@ class Books {
   [[nodiscard]] const Hold* hold(std::uint32_t slot) const {
     return slot < holds_.size() && !holds_[slot].items.empty() ? &holds_[slot] : nullptr;
   }
+  void prefetch_hold(std::uint32_t slot) const {
+    if (slot >= holds_.size()) return;
+    __builtin_prefetch(&holds_[slot]);
+    __builtin_prefetch(&holds_[slot].key);
+  }
   [[nodiscard]] std::uint32_t slots_seen() const { return static_cast<std::uint32_t>(holds_.size()); }
   [[nodiscard]] std::size_t live_holds() const { return live_holds_; }
   [[nodiscard]] std::size_t keyed_holds() const { return keyed_holds_; }

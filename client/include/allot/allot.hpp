@@ -16,6 +16,7 @@
 #include <allot/status.hpp>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <initializer_list>
@@ -66,6 +67,20 @@ class ALLOT_API Quota {
  private:
   friend struct detail::Access;
   explicit Quota(std::shared_ptr<detail::Handle> handle) noexcept : handle_(std::move(handle)) {}
+
+  // A copy of the handle's, which saves each call a cache miss.
+  struct Binding {
+    Binding() = default;
+    Binding(const Binding& other) noexcept : bits(other.bits.load(std::memory_order_relaxed)) {}
+    Binding& operator=(const Binding& other) noexcept {
+      bits.store(other.bits.load(std::memory_order_relaxed), std::memory_order_relaxed);
+      return *this;
+    }
+    ~Binding() = default;
+    std::atomic<std::uint64_t> bits = UINT64_MAX;
+  };
+
+  mutable Binding binding_;
   std::shared_ptr<detail::Handle> handle_;
 };
 

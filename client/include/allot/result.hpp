@@ -41,12 +41,18 @@ class Limits {
   Limits& operator=(const Limits& other) noexcept {
     if (this == &other) return *this;
     size_ = 0;
-    for (const Limit& limit : other) push_back(limit);
+    for (const Limit& each : other) add(each.limit, each.remaining, each.resets_at.value_or(Time()));
     return *this;
   }
   ~Limits() = default;
 
-  void push_back(const Limit& limit) noexcept { std::construct_at(limits_ + size_++, limit); }
+  // The epoch stands for no reset. Copying a whole Limit would stall on the stores that made it.
+  void add(std::uint64_t limit, std::uint64_t remaining, Time resets_at) noexcept {
+    Limit* const added = ::new (limits_ + size_++) Limit;
+    added->limit = limit;
+    added->remaining = remaining;
+    if (resets_at != Time()) added->resets_at.emplace(resets_at);
+  }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
   [[nodiscard]] const Limit* begin() const noexcept { return limits_; }
