@@ -23,6 +23,10 @@ namespace {
 constexpr std::size_t kKeyBytes = 32;
 constexpr std::size_t kNonceBytes = 12;
 constexpr std::size_t kTagBytes = 16;
+constexpr std::size_t kSaltBytes = 8;
+// In a record's key number: format version 2, which has a salt. Version 1 was sealed by the data key itself.
+constexpr std::uint32_t kSalted = 0x8000'0000;
+constexpr std::uint64_t kMaxKeyFileBytes = 1 << 20;
 constexpr std::string_view kKeyringMagic = "ALLOTKEY\x01";
 
 using Cipher = std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)>;
@@ -75,25 +79,51 @@ std::optional<std::string> decrypt(std::string_view key, std::string_view sealed
   return plain;
 }
 
+std::string hmac(const std::string& key, std::string_view message) {
+  std::string digest(kKeyBytes, '\0');
+  if (!HMAC(EVP_sha256(), key.data(), kKeyBytes, in(message), message.size(),
+            reinterpret_cast<unsigned char*>(digest.data()), nullptr)) {
+    throw KeyError("OpenSSL cannot compute an HMAC");
+  }
+  return digest;
+}
+
+std::string subkey_of(const std::string& data_key, std::string_view header) {
+  return hmac(data_key, std::string("allot subkey ").append(header));
+}
+
 std::optional<std::string> read_whole(const std::string& path) {
   const auto file = log::File::open_if_present(log::local_disk(), path);
   if (!file) return std::nullopt;
+  if (file->size() > kMaxKeyFileBytes)
+    throw KeyError(path + " is larger than 1 MiB, so it is not a file of keys");
   std::string bytes(file->size(), '\0');
   bytes.resize(file->read(0, std::as_writable_bytes(std::span(bytes))));
   return bytes;
 }
 
+enum class OldOwner : std::uint8_t { required, if_allowed };
+
+// The packaged unit forbids chown, so it is not called where it would change nothing.
+int keep_owner(const log::File& file, const struct stat& old) {
+  if (struct stat now{};
+      fstat(file.handle(), &now) == 0 && now.st_uid == old.st_uid && now.st_gid == old.st_gid)
+    return 0;
+  return fchown(file.handle(), old.st_uid, old.st_gid) == 0 ? 0 : -errno;
+}
+
 // A file that exists keeps its owner, its mode and any link to it: root rotates the key that the daemon
 // reads.
-void replace_private_file(const std::string& name, std::string_view bytes) {
+void replace_private_file(const std::string& name, std::string_view bytes, OldOwner old_owner) {
   namespace fs = std::filesystem;
   const std::string path = fs::weakly_canonical(name);
   const std::string draft = path + ".new";
   log::File file(log::local_disk(), draft, log::Disk::Mode::create);
   fs::permissions(draft, fs::perms::owner_read | fs::perms::owner_write);
   if (struct stat old{}; stat(path.c_str(), &old) == 0) {
-    log::check_io(lchown(draft.c_str(), old.st_uid, old.st_gid) == 0 ? 0 : -errno, "keep the owner of", path);
-    fs::permissions(draft, fs::status(path).permissions());
+    const int kept = keep_owner(file, old);
+    if (old_owner == OldOwner::required) log::check_io(kept, "keep the owner of", path);
+    if (kept == 0) fs::permissions(draft, fs::status(path).permissions());
   }
   file.write(0, std::as_bytes(std::span(bytes)));
   file.sync();
@@ -149,7 +179,7 @@ Unwrapped unwrap(std::string_view stored, const std::vector<std::string>& keys, 
 std::string keyring_path(const std::string& directory) { return directory + "/keyring"; }
 
 std::shared_ptr<const Keyring> Keyring::load(const std::string& directory, const std::string& key_file,
-                                             Use use) {
+                                             Use use, Lifetime lifetime) {
   const std::string path = keyring_path(directory);
   const auto stored = read_whole(path);
   if (stored && key_file.empty()) {
@@ -165,45 +195,65 @@ std::shared_ptr<const Keyring> Keyring::load(const std::string& directory, const
     ring.data_keys += random_bytes(kKeyBytes);
     log::make_directories(log::local_disk(), directory);
     replace_private_file(path,
-                         encrypt(std::string(kKeyringMagic), keys.front(), ring.data_keys, kKeyringMagic));
+                         encrypt(std::string(kKeyringMagic), keys.front(), ring.data_keys, kKeyringMagic),
+                         OldOwner::if_allowed);
   }
   auto keyring = std::make_shared<Keyring>();
+  keyring->lifetime_ = lifetime;
   for (std::size_t at = 0; at < ring.data_keys.size(); at += kKeyBytes) {
     keyring->data_keys_.push_back(ring.data_keys.substr(at, kKeyBytes));
   }
   return keyring;
 }
 
+Keyring::Subkey Keyring::subkey_to_seal(std::size_t bytes) const {
+  const std::scoped_lock lock(mutex_);
+  if (left_.records == 0 || left_.bytes < bytes) {
+    const std::uint32_t number = static_cast<std::uint32_t>(generation()) | kSalted;
+    const std::string header =
+        std::string(reinterpret_cast<const char*>(&number), sizeof number) + random_bytes(kSaltBytes);
+    sealing_ = {header, subkey_of(data_keys_.back(), header)};
+    left_ = lifetime_;
+  }
+  --left_.records;
+  left_.bytes -= std::min<std::uint64_t>(left_.bytes, bytes);
+  return sealing_;
+}
+
+std::string Keyring::subkey_to_open(std::string_view header, const std::string& data_key) const {
+  const std::scoped_lock lock(mutex_);
+  if (last_opened_.header != header) last_opened_ = {std::string(header), subkey_of(data_key, header)};
+  return last_opened_.key;
+}
+
 std::string Keyring::seal(std::string_view plain, std::string_view purpose) const {
-  const auto number = static_cast<std::uint32_t>(generation());
-  return encrypt(std::string(reinterpret_cast<const char*>(&number), sizeof number), data_keys_.back(), plain,
-                 purpose);
+  Subkey subkey = subkey_to_seal(plain.size());
+  return encrypt(std::move(subkey.header), subkey.key, plain, purpose);
 }
 
 std::string Keyring::open(std::string_view sealed, std::string_view purpose) const {
   std::uint32_t number = 0;
   if (sealed.size() >= sizeof number) std::memcpy(&number, sealed.data(), sizeof number);
+  const bool salted = (number & kSalted) != 0;
+  number &= ~kSalted;
   if (number == 0 || number > generation()) {
     throw KeyError(fmt::format("the keyring has no data key {}: it is older than the data", number));
   }
-  auto plain = decrypt(data_keys_[number - 1], sealed.substr(sizeof number), purpose);
+  const std::string& data_key = data_keys_[number - 1];
+  const std::string_view header = sealed.substr(0, sizeof number + (salted ? kSaltBytes : 0));
+  auto plain =
+      decrypt(salted ? subkey_to_open(header, data_key) : data_key, sealed.substr(header.size()), purpose);
   if (!plain) throw KeyError("the data was altered, or belongs to another keyring");
   return std::move(*plain);
 }
 
-std::string Keyring::derive(std::string_view purpose) const {
-  std::string key(kKeyBytes, '\0');
-  if (!HMAC(EVP_sha256(), data_keys_.back().data(), kKeyBytes, in(purpose), purpose.size(),
-            reinterpret_cast<unsigned char*>(key.data()), nullptr)) {
-    throw KeyError("OpenSSL cannot compute an HMAC");
-  }
-  return key;
-}
+std::string Keyring::derive(std::string_view purpose) const { return hmac(data_keys_.back(), purpose); }
 
 std::size_t add_key(const std::string& key_file) {
   const std::string old_text = read_whole(key_file).value_or("");
   const std::size_t count = parse_keys(old_text, key_file).size() + 1;
-  replace_private_file(key_file, absl::BytesToHexString(random_bytes(kKeyBytes)) + "\n" + old_text);
+  replace_private_file(key_file, absl::BytesToHexString(random_bytes(kKeyBytes)) + "\n" + old_text,
+                       OldOwner::required);
   return count;
 }
 
