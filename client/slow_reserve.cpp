@@ -41,6 +41,8 @@ Result<Hold> refused(Seat& seat, const shm::Obstacle& obstacle, const Handle& ha
   Refusal& refusal = result.error();
   describe(obstacle, handle, *seat.journal, refusal);
   if (obstacle.verdict == Verdict::elsewhere) name_home(*seat.segment, obstacle.record, refusal.home);
+  if (obstacle.verdict == Verdict::cut_off) refusal.cause = Cause::cut_off;
+  if (obstacle.verdict == Verdict::suspended) refusal.cause = Cause::metering_behind;
   if (position != 0) refusal.queue_position = position;
   return result;
 }
@@ -65,7 +67,7 @@ class SlowReserve {
     if (options_.bind_to_process) connection_.note_bound_hold();
     for (;;) {
       seat_ = connection_.seat();
-      if (seat_ == nullptr) return Status::unavailable;
+      if (seat_ == nullptr) return Refusal(Status::unavailable, Cause::daemon_down);
       seen_ = seat_->segment->header->progress.load();
       if (std::optional<Result<Hold>> result = react(attempt())) return std::move(*result);
     }
@@ -114,23 +116,25 @@ class SlowReserve {
       case Verdict::retry:
       case Verdict::rerouted:
         return again_if(patience_.allows_retry(), Status::busy);
-      case Verdict::no_daemon:
+      case Verdict::no_daemon: {
+        const bool disk_full = header.disk_full.load() != 0 && !header.daemon_died();
         place_.leave();
-        return again_if(connection_.await_daemon(*seat_, patience_) || place_.await_restart(),
-                        Status::unavailable);
+        if (connection_.await_daemon(*seat_, patience_) || place_.await_restart()) return std::nullopt;
+        return Refusal(Status::unavailable, disk_full ? Cause::disk_full : Cause::daemon_down);
+      }
       case Verdict::no_slot:
-        return header.holds_full.load() != 0 ? Status::table_full : await_daemon();
+        return header.holds_full.load() != 0 ? Refusal(Status::table_full, Cause::max_holds) : await_daemon();
       case Verdict::no_key_node:
-        return header.keys_full.load() != 0 ? Status::table_full : await_daemon();
+        return header.keys_full.load() != 0 ? Refusal(Status::table_full, Cause::max_keys) : await_daemon();
       case Verdict::no_headroom:
         ask_for_headroom();
         return await_daemon();
       case Verdict::no_journal:
         return await_daemon();
       case Verdict::no_lane:
-        return Status::table_full;
+        return Refusal(Status::table_full, Cause::max_threads);
       case Verdict::no_record:
-        return about_name(Status::table_full);
+        return about_name(Status::table_full, Cause::max_quotas);
       case Verdict::unknown_quota:
         return about_name(Status::unknown_quota);
       case Verdict::forbidden:
@@ -151,8 +155,8 @@ class SlowReserve {
     return again_if(patience_.await_progress(*seat_->segment->header, seen_), Status::busy);
   }
 
-  [[nodiscard]] Result<Hold> about_name(Status status) const {
-    Result<Hold> result(status);
+  [[nodiscard]] Result<Hold> about_name(Status status, Cause cause = Cause::none) const {
+    Result<Hold> result(Refusal(status, cause));
     result.error().quota.assign(handle(culprit_).name);
     return result;
   }

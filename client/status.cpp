@@ -4,6 +4,34 @@
 #include <ostream>
 
 namespace allot {
+namespace {
+
+struct CauseWords {
+  std::string_view name;
+  std::string_view sentence;
+};
+
+CauseWords words_for(Cause cause) noexcept {
+  static constexpr std::array<CauseWords, 9> kWords = {{
+      {"", ""},
+      {"max_threads", "no room for another thread; raise `max_threads` in [segment]"},
+      {"max_quotas", "no room for another quota; raise `max_quotas` in [segment]"},
+      {"max_holds", "no room for another hold; raise `max_holds` in [segment]"},
+      {"max_keys", "no room for another key; raise `capacity` in [keys]"},
+      {"daemon_down", "the daemon is not running, or does not answer"},
+      {"disk_full", "the daemon cannot write its ledger, as its disk is full; `allot status` says more"},
+      {"cut_off", "this host is cut off from the quota's lender, and has used its allowance"},
+      {"metering_behind", "the quota is suspended until metering has caught up"},
+  }};
+  static_assert(kWords.size() == static_cast<std::size_t>(Cause::metering_behind) + 1);
+  const auto index = static_cast<std::size_t>(cause);
+  return kWords[index < kWords.size() ? index : 0];
+}
+
+}  // namespace
+
+std::string_view to_string(Cause cause) noexcept { return words_for(cause).name; }
+std::string_view explain(Cause cause) noexcept { return words_for(cause).sentence; }
 
 std::string_view to_string(Status status) noexcept {
   static constexpr std::array<std::string_view, 19> kNames = {"ok",

@@ -1,4 +1,5 @@
 add_subdirectory(config)
+add_subdirectory(clock)
 add_subdirectory(http)
 add_subdirectory(metering)
 add_subdirectory(lending)

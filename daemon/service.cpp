@@ -2,12 +2,15 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/clock/wall_clock.hpp"
+#include "daemon/control/descriptors.hpp"
 #include "daemon/control/routes.hpp"
 #include "daemon/domains/door.hpp"
 #include "daemon/domains/site_routes.hpp"
 #include "daemon/fleet/module.hpp"
 #include "daemon/gateway/module.hpp"
 #include "daemon/http/server.hpp"
+#include "daemon/monitor/disk_forecast.hpp"
 #include "daemon/monitor/module.hpp"
 #include "shm/rendezvous.hpp"
 
@@ -55,21 +58,30 @@ bool serve(const Places& places, config::Config config) {
   core::Core& core = sites.front().core;
   domains::add_site_routes(server, hosting);
   const auto start_reload = [&](const Reply& reply) {
-    server.answer_from_worker(reply, [&] { return hosting.reload(); });
+    server.answer_from_worker(reply, [&] { return hosting.reload(); }, Queue::chores);
   };
   server.route("reload", Role::admin,
                [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
   std::optional<fleet::Module> fleet(std::in_place, server, sites);
   std::optional<gateway::Module> gateway;
+  monitor::DiskForecast disk;
+  const auto sample_disk = [&] { disk.sample(core.ledger_dir()); };
+  sample_disk();
+  server.repeat(std::chrono::seconds(1), sample_disk, Queue::chores);
   const auto more_status = [&] {
     Json members = hosting.status_of(sites.front());
     members.update(fleet->status());
+    members.update(disk.status());
+    members["clock_step_ms"] = absl::ToInt64Milliseconds(wall_clock::doubted_step());
     return members;
   };
   std::optional<monitor::Module> monitor(std::in_place, server, sites, more_status);
   std::optional<http::Server> http;  // last, so that it goes before the modules that serve its routes
-  if (const std::optional<config::HttpSettings> settings = core.config()->http) {
+  std::optional<config::HttpSettings> settings = core.config()->http;
+  const DescriptorBudget budget = budget_descriptors(sites.size(), settings ? settings->max_connections : 0);
+  if (settings) {
+    settings->max_connections = static_cast<std::uint32_t>(budget.http_connections);
     http::Router router = routes_of_sites(hosting, gateway.emplace(server, hosting, places.socket));
     monitor->add_http_routes(router);
     spdlog::info("serving {}", http.emplace(*settings, std::move(router)).url());
@@ -87,7 +99,7 @@ bool serve(const Places& places, config::Config config) {
   spdlog::info("ready on {}; the ledger in {} is written with {}", places.socket.native(), core.ledger_dir(),
                core.io_name());
   monitor->on_ready();
-  server.run(domains::Door(hosting));
+  server.run(domains::Door(hosting), budget.control_requests);
   http.reset();
   gateway.reset();
   monitor.reset();

@@ -43,6 +43,7 @@ struct alignas(128) Header {
   Shared<std::int64_t> clock_offset_ns;
   Shared<std::uint32_t> config_version;
   Shared<std::int64_t> metered_as_of_ms;
+  Shared<std::uint32_t> disk_full;  // why a daemon that lives shows no life
 
   // Read by every reserve.
   alignas(128) Shared<std::uint64_t> alive_until_ms;

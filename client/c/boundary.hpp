@@ -15,6 +15,8 @@ inline std::string text_or_empty(const char* text) { return text != nullptr ? te
 // Each struct's size in the first release that had it. When one grows, give it that size here.
 template <class Struct>
 inline constexpr std::size_t kFirstSize = sizeof(Struct);
+template <>
+inline constexpr std::size_t kFirstSize<allot_refusal> = offsetof(allot_refusal, cause);
 
 template <class Struct>
 bool has_size(const Struct* given) {

@@ -34,6 +34,7 @@ Hold* hold_in(const allot_hold* hold) {
                           .queue_position = why.queue_position};
     why.quota.view().copy(refusal.quota, kMaxNameBytes);
     why.home.view().copy(refusal.home, kMaxNameBytes);
+    to_string(why.cause).copy(refusal.cause, sizeof refusal.cause - 1);
     write_struct(refusal, out);
   }
   return to_c(why.status);

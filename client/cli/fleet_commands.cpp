@@ -39,6 +39,7 @@ int show_fleet(Context& context, const FleetStatusArgs& args) {
   std::string text = fmt::format("This host is {}, and is {}.\n", shown(reply.at("host")),
                                  reply.at("connected") ? "connected" : "cut off");
   if (!reply.at("problem").is_null()) text += shown(reply["problem"]) + "\n";
+  if (!reply.value("compaction_problem", Json()).is_null()) text += shown(reply["compaction_problem"]) + "\n";
   if (reply.at("recovering"))
     text += "etcd has lost history. Nothing is lent while the hosts report again.\n";
   text += titled_table("Hosts", {"host", "live", "clock_skew_ms", "disagrees_on", "facts_sent_through"},

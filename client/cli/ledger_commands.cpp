@@ -5,6 +5,7 @@
 #include "daemon/config/domains.hpp"
 #include "ledger/billing/audit.hpp"
 #include "ledger/books/history.hpp"
+#include "ledger/books/search.hpp"
 #include "ledger/log/backup.hpp"
 #include "ledger/log/file.hpp"
 #include "ledger/log/lock.hpp"
@@ -85,16 +86,18 @@ int on_ledger(Context& context, const LedgerArgs& args) {
   }
 }
 
-// Returns the number of events that were told.
-std::uint64_t tell_history(ledger::History& history, const auto& listen) {
+// Returns the number of events that were told. Those that are surely before `since_ms` are passed over.
+std::uint64_t tell_history(ledger::History& history, const auto& listen, std::int64_t since_ms = INT64_MIN,
+                           log::Position end = UINT64_MAX) {
   std::uint64_t count = 0;
   const auto visit = [&](const ledger::Event& event, const ledger::Books& books, const log::Frame& frame) {
+    if (frame.time_ms + books.wall_less_steady_ms() + ledger::kStoryLeadMs < since_ms) return;
     if (const std::optional<ledger::Story> story = ledger::story_of(event, books, frame.time_ms)) {
       ++count;
-      listen(*story, frame);
+      listen(*story, frame.end);
     }
   };
-  while (history.next(visit)) {
+  while (history.next(visit, end)) {
   }
   return count;
 }
@@ -148,15 +151,23 @@ int verify_ledger(Context& context, const LedgerArgs& args) {
 
 int dump_ledger(Context& context, const LedgerArgs& args) {
   const StoryFilter filter(args.filter);
-  ledger::History history(args.directory(), log::local_disk(), args.keys());
-  tell_history(history, [&](const ledger::Story& story, const log::Frame& frame) {
+  const auto print = [&](const ledger::Story& story, log::Position position) {
     if (!filter.passes(story)) return;
     if (context.json) {
-      context.report(story_fields(story, frame), "");
+      context.report(story_fields(story, position), "");
     } else {
       fmt::print("{}\n", story_line(story));
     }
-  });
+  };
+  ledger::Index index(args.directory(), args.keys());
+  if (filter.hold()) {
+    ledger::tell_hold(index, *filter.hold(), print);
+    return kExitDone;
+  }
+  const ledger::Stretch stretch = ledger::find_times(index, filter.since_ms(), filter.until_ms());
+  ledger::History history(args.directory(), log::local_disk(), index.keys());
+  history.skip_to(stretch.begin);
+  tell_history(history, print, filter.since_ms(), stretch.end);
   return kExitDone;
 }
 

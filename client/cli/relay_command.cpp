@@ -17,9 +17,12 @@
 namespace allot::cli {
 namespace {
 
-// Each thread takes a lane. Those that queue for room must leave some threads for the orders that make it.
+// Each thread that spends takes a lane. Those that queue for room must leave some threads for other quotas.
 constexpr unsigned kRelayThreads = 32;
 constexpr unsigned kRelayWaiters = 24;
+// Lookups wait for the daemon's two workers, and may fill only half of what it lets be under way.
+constexpr unsigned kRelayLookupThreads = 4;
+constexpr std::size_t kRelayQueuedLookups = 128;
 
 Outcome change_as_ordered(Hold& hold, const Json& order) {
   if (order["op"] == "commit") return hold.commit(order.value("amounts", std::vector<std::uint64_t>()));
@@ -61,15 +64,26 @@ Json relay_on_quotas(const Client& client, const Json& order) {
   return balance_fields((op == "free" ? free_units : consume_units)(client, name, amounts.at(0), options));
 }
 
+void answer_order(const Json& order, Json answer) {
+  answer.emplace("status", "ok");
+  answer["ticket"] = order.at("ticket");
+  const std::string packet = to_json_text(answer);
+  send(STDIN_FILENO, packet.data(), packet.size(), MSG_NOSIGNAL);
+}
+
 // Threads come with the load and go after it, which gives their lanes back.
 class RelayCrew {
  public:
-  explicit RelayCrew(const Context& context) : context_(context) {}
+  RelayCrew(std::function<Client()> attached, unsigned most_threads, std::size_t most_queued = SIZE_MAX)
+      : attached_(std::move(attached)), most_threads_(most_threads), most_queued_(most_queued) {}
 
   void take(Json order) {
     const std::scoped_lock lock(mutex_);
+    if (orders_.size() >= most_queued_)
+      return answer_order(order,
+                          {{"status", "busy"}, {"message", "too many requests of this kind are waiting"}});
     orders_.push_back(std::move(order));
-    if (orders_.size() > idle_ && threads_ < kRelayThreads) {
+    if (orders_.size() > idle_ && threads_ < most_threads_) {
       std::thread([this] { work(); }).detach();
       ++threads_;
     }
@@ -99,15 +113,12 @@ class RelayCrew {
       if (!waits) order->erase("wait_ms");
       Json answer = carry_out(*order);
       if (waits) waiters_.release();
-      answer.emplace("status", "ok");
-      answer["ticket"] = (*order)["ticket"];
-      const std::string packet = to_json_text(answer);
-      send(STDIN_FILENO, packet.data(), packet.size(), MSG_NOSIGNAL);
+      answer_order(*order, std::move(answer));
     }
   }
 
   Json carry_out(const Json& order) try {
-    const Client client = attached();
+    const Client client = attached_();
     Json answer = order.contains("id") ? relay_on_hold(client, order) : relay_on_quotas(client, order);
     // The gate is in the way of every request to somebody's service, and is as durable as a library's call.
     if (order["op"] != "query" && order["op"] != "show" && order["op"] != "gate") make_durable(client);
@@ -116,15 +127,9 @@ class RelayCrew {
     return reply_for_current_exception();
   }
 
-  Client attached() {
-    const std::scoped_lock lock(attaching_);
-    if (!client_) client_ = context_.connect();
-    return *client_;
-  }
-
-  const Context& context_;
-  std::mutex attaching_;
-  std::optional<Client> client_;
+  const std::function<Client()> attached_;
+  const unsigned most_threads_;
+  const std::size_t most_queued_;
   std::counting_semaphore<> waiters_{kRelayWaiters};
   std::mutex mutex_;  // for all below
   std::condition_variable ordered_;
@@ -134,13 +139,25 @@ class RelayCrew {
 };
 
 int relay_orders(Context& context) {
-  RelayCrew crew(context);
+  std::mutex attaching;
+  std::optional<Client> client;
+  const auto attached = [&] {
+    const std::scoped_lock lock(attaching);
+    if (!client) client = context.connect();
+    return *client;
+  };
+  // An order with an id may have to wait for a search of the ledger, so no reserve or gate waits behind one.
+  RelayCrew on_quotas(attached, kRelayThreads);
+  RelayCrew on_holds(attached, kRelayThreads);
+  RelayCrew lookups(attached, kRelayLookupThreads, kRelayQueuedLookups);
   for (std::vector<char> packet(64 << 10);;) {
     const ssize_t size = TEMP_FAILURE_RETRY(recv(STDIN_FILENO, packet.data(), packet.size(), 0));
     if (size < 0 && errno == ENOTSOCK) throw Error(Status::invalid, "only allotd runs this command");
     // The daemon has gone, and nobody is left to hear of the orders under way.
     if (size <= 0) _exit(kExitDone);
-    crew.take(Json::parse(packet.data(), packet.data() + size));
+    Json order = Json::parse(packet.data(), packet.data() + size);
+    RelayCrew& crew = order["op"] == "show" ? lookups : order.contains("id") ? on_holds : on_quotas;
+    crew.take(std::move(order));
   }
 }
 

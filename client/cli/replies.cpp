@@ -10,6 +10,7 @@ namespace {
 
 std::string refusal_message(const Refusal& refusal, std::string_view asked_quota) {
   const std::string name = text::quote(refusal.quota.empty() ? asked_quota : refusal.quota.view());
+  if (refusal.cause != Cause::none) return std::string(explain(refusal.cause));
   switch (refusal.status) {
     case Status::exhausted: {
       std::string message = fmt::format("{} has {} left", name, text::format_amount(refusal.available));
@@ -26,13 +27,13 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
     case Status::exceeds_usage:
       return fmt::format("the amount is more than {} has in use", name);
     case Status::table_full:
-      return "a table of quotas, holds or keys is full; see [segment] and [keys] in the config";
+      return "a table of quotas, holds, keys or threads is full; see [segment] and [keys] in the config";
     case Status::busy:
       return "the daemon is behind; try again";
     case Status::forbidden:
       return fmt::format("the daemon's config does not let you do that to {}", name);
     case Status::unavailable:
-      return "the daemon is not running, or does not answer";
+      return "the daemon does not answer, or cannot write its ledger; `allot status` says which";
     case Status::elsewhere:
       return fmt::format("{} is served only by the host {}", name, text::quote(refusal.home.view()));
     default:
@@ -134,6 +135,7 @@ void throw_refusal(const Refusal& refusal, std::string_view asked_quota) {
              {"queue_length", refusal.queue_length},
              {"queue_position", refusal.queue_position}};
   if (refusal.status == Status::elsewhere) reply["home"] = refusal.home.view();
+  if (refusal.cause != Cause::none) reply["cause"] = to_string(refusal.cause);
   throw Failure(reply);
 }
 

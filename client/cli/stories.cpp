@@ -44,10 +44,10 @@ bool StoryFilter::passes(const ledger::Story& story) const {
   return quota_.empty() || std::ranges::any_of(story.parts, is_wanted);
 }
 
-Json story_fields(const ledger::Story& story, const log::Frame& frame) {
+Json story_fields(const ledger::Story& story, log::Position position) {
   Json fields{{"time", text::format_time(story.wall_ms)},
               {"kind", story.kind},
-              {"position", frame.end},
+              {"position", position},
               {"id", story.hold ? Json(id_text(*story.hold)) : Json()},
               {"quotas", Json::object()}};
   for (const auto& [quota, amount] : story.parts) {

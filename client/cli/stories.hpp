@@ -19,6 +19,9 @@ class StoryFilter {
   explicit StoryFilter(const Options& options);
 
   [[nodiscard]] bool passes(const ledger::Story& story) const;
+  [[nodiscard]] const std::optional<ledger::HoldId>& hold() const { return hold_; }
+  [[nodiscard]] std::int64_t since_ms() const { return since_ms_; }
+  [[nodiscard]] std::int64_t until_ms() const { return until_ms_; }
 
  private:
   std::vector<std::string> kinds_;
@@ -28,7 +31,7 @@ class StoryFilter {
   std::optional<ledger::HoldId> hold_;
 };
 
-Json story_fields(const ledger::Story& story, const log::Frame& frame);
+Json story_fields(const ledger::Story& story, log::Position position);
 std::string story_line(const ledger::Story& story);
 
 }  // namespace allot::cli

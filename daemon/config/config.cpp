@@ -1,5 +1,6 @@
 #include "daemon/config/config.hpp"
 
+#include "daemon/config/nesting.hpp"
 #include "daemon/config/readers.hpp"
 #include "ledger/text/printable.hpp"
 
@@ -15,6 +16,7 @@ namespace allot::config {
 namespace {
 
 toml::table parse_toml(std::string_view text, const std::string& file_name) {
+  check_nesting(text, file_name);
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

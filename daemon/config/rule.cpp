@@ -41,6 +41,13 @@ std::int64_t Window::end_after(std::int64_t unix_ms) const {
   }
 }
 
+bool Window::is_out_of_reach(std::int64_t end_ms, std::int64_t unix_ms) const {
+  const std::int64_t present_end_ms = end_after(unix_ms);
+  if (end_ms <= present_end_ms) return false;
+  const std::int64_t length_ms = end_after(present_end_ms) - present_end_ms;
+  return end_ms > end_after(unix_ms + std::clamp<std::int64_t>(length_ms, 60'000, 7'200'000));
+}
+
 std::string Window::describe() const {
   constexpr std::array kNames{"minute", "hour", "day", "week", "month"};
   if (unit == Unit::fixed) return text::format_duration(length);

@@ -36,6 +36,9 @@ struct Window {
 
   // The first boundary after `unix_ms`.
   [[nodiscard]] std::int64_t end_after(std::int64_t unix_ms) const;
+  // Whether only a clock that was far ahead can have given a window that end. A clock that is set back a
+  // little across a boundary does not make it true, or the next window would be granted twice.
+  [[nodiscard]] bool is_out_of_reach(std::int64_t end_ms, std::int64_t unix_ms) const;
   [[nodiscard]] std::string describe() const;
   bool operator==(const Window&) const = default;
 };

@@ -42,7 +42,7 @@ TemplateSettings read_templates(const Section& section) {
 }
 
 LedgerSettings read_ledger(const Section& section) {
-  section.allow({"io", "sync_interval", "file_size", "keep_for", "keep_size", "archive"});
+  section.allow({"io", "sync_interval", "file_size", "keep_for", "keep_size", "archive", "compress"});
   LedgerSettings s;
   s.io = static_cast<LedgerIo>(section.choice("io", {"auto", "io_uring", "pwrite"}).value_or(0));
   s.sync_interval = section.duration("sync_interval", 1ms, 1h).value_or(s.sync_interval);
@@ -50,6 +50,7 @@ LedgerSettings read_ledger(const Section& section) {
   s.keep_for = section.duration("keep_for", 1ms);
   s.keep_bytes = section.amount("keep_size", 1);
   s.archive = section.path("archive");
+  s.compress = section.boolean("compress").value_or(s.compress);
   if (s.archive && !s.keep_for && !s.keep_bytes) {
     section.fail("archive", "archive would never be used; set keep_for or keep_size to say when files move");
   }

@@ -41,6 +41,7 @@ struct LedgerSettings {
   std::optional<std::chrono::milliseconds> keep_for;  // with neither of these, files stay forever
   std::optional<std::uint64_t> keep_bytes;
   std::optional<std::filesystem::path> archive;
+  bool compress = true;
   bool operator==(const LedgerSettings&) const = default;
 };
 

@@ -1,5 +1,4 @@
 #include "daemon/control/routes.hpp"
-#include "ledger/books/history.hpp"
 #include "ledger/books/search.hpp"
 #include "shm/hold_id.hpp"
 
@@ -14,39 +13,31 @@ ledger::HoldId parsed_id(const std::string& text) {
   return {id->slot, id->generation, id->created_ms};
 }
 
-// The books at a position that is durable.
+// A moment at which the ledger's files have all that clients had done before it was asked for.
 struct Moment {
-  log::Position position;
+  log::Position durable;
   std::int64_t wall_less_steady_ms;
-  std::vector<std::string> names;
 };
 
-Moment durable_moment(core::Core& core, const ledger::Items& items) {
-  return core.call<Moment>([items](Engine& engine, const auto& done) {
-    engine.lanes.after_drain([&engine, items, done] {
-      const ledger::Books& books = engine.context.books;
-      engine.context.recorder.end_frame();
-      Moment moment{engine.context.recorder.writer().appended(), books.wall_less_steady_ms()};
-      for (const ledger::Item& item : items)
-        moment.names.push_back(item.quota < books.accounts().size() ? books.account(item.quota).name : "");
-      engine.context.recorder.after_sync([done, moment] { done(moment); });
+Moment written_moment(core::Core& core) {
+  return core.call<Moment>([](Engine& engine, const auto& done) {
+    engine.lanes.after_drain([&context = engine.context, done] {
+      context.recorder.after_write([&context, done] {
+        done({context.recorder.writer().durable(), context.books.wall_less_steady_ms()});
+      });
     });
   });
 }
 
-std::vector<std::string> names_at(const core::Core& core, const ledger::Fate& fate) {
-  ledger::History history(core.ledger_dir(), log::local_disk(), core.keys());
-  history.skip_to(fate.ending_frame);
-  std::vector<std::string> names;
-  history.next([&](const ledger::Event& event, const ledger::Books& books, const log::Frame&) {
-    const auto* ended = std::get_if<ledger::Ended>(&event);
-    if (ended == nullptr || ended->slot != fate.id.slot || !names.empty() ||
-        books.hold(ended->slot) == nullptr || books.hold(ended->slot)->generation != fate.id.generation) {
-      return;
-    }
-    for (const ledger::Item& item : fate.items) names.push_back(books.account(item.quota).name);
-  });
-  return names;
+void await_sync(core::Core& core) {
+  core.call<bool>(
+      [](Engine& engine, const auto& done) { engine.context.recorder.after_sync([done] { done(true); }); });
+}
+
+ledger::Fate known_fate(core::Core& core, const ledger::HoldId& id) {
+  std::optional<ledger::Fate> fate = ledger::find_fate(core.index(), id);
+  if (!fate) throw Refused("unknown_reservation", "the ledger has no such reservation");
+  return std::move(*fate);
 }
 
 // Returns false, and charges nothing, if a quota has gone or none of them charges overruns.
@@ -68,8 +59,8 @@ bool charge(Engine& engine, const ledger::HoldId& id, const std::vector<std::str
 }
 
 // Returns the amounts that the expired reservation has been charged, by this request or an earlier one.
-ledger::Amounts charge_once(core::Core& core, log::Reader& reader, const ledger::Fate& fate,
-                            ledger::Amounts amounts, std::mutex& one_at_a_time) {
+ledger::Amounts charge_once(core::Core& core, const ledger::Fate& fate, ledger::Amounts amounts,
+                            std::mutex& one_at_a_time) {
   const std::scoped_lock lock(one_at_a_time);
   if (amounts.empty()) {
     for (const ledger::Item& item : fate.items) amounts.push_back(item.amount);
@@ -77,12 +68,10 @@ ledger::Amounts charge_once(core::Core& core, log::Reader& reader, const ledger:
   if (amounts.size() != fate.items.size() || *std::ranges::max_element(amounts) > shm::kMaxAmount) {
     throw Refused("invalid", "a commit has one amount for each quota of its reserve");
   }
-  Moment moment = durable_moment(core, fate.items);
-  const ledger::Aftermath aftermath = ledger::find_aftermath(reader, fate, moment.position, core.keys());
-  if (aftermath.charged) return *aftermath.charged;
-  if (aftermath.quota_was_evicted) moment.names = names_at(core, fate);
+  await_sync(core);  // an earlier request may have given up waiting for its charge
+  if (std::optional<ledger::Amounts> earlier = ledger::find_late_charge(core.index(), fate)) return *earlier;
   const bool charged =
-      core.call<bool>([id = fate.id, names = moment.names, amounts](Engine& engine, const auto& done) {
+      core.call<bool>([id = fate.id, names = fate.names, amounts](Engine& engine, const auto& done) {
         engine.after_effect([done, charged = charge(engine, id, names, amounts)] { done(charged); });
       });
   return charged ? amounts : ledger::Amounts{};
@@ -90,20 +79,19 @@ ledger::Amounts charge_once(core::Core& core, log::Reader& reader, const ledger:
 
 Json tell_fate(core::Core& core, const ledger::HoldId& id, const std::optional<ledger::Amounts>& late_commit,
                std::mutex& charging) {
-  const Moment moment = durable_moment(core, {});
-  log::Reader reader(core.ledger_dir());
-  std::optional<ledger::Fate> fate = ledger::find_fate(reader, id, moment.position, core.keys());
-  if (!fate) throw Refused("unknown_reservation", "the ledger has no such reservation");
-  if (late_commit && fate->ending == ledger::Ending::expired)
-    fate->used = charge_once(core, reader, *fate, *late_commit, charging);
+  const Moment moment = written_moment(core);
+  ledger::Fate fate = known_fate(core, id);
+  if (fate.position > moment.durable) await_sync(core);
+  if (late_commit && fate.ending == ledger::Ending::expired)
+    fate.used = charge_once(core, fate, *late_commit, charging);
   static constexpr std::array kStates = {"held", "committed", "released", "expired"};
   std::vector<std::uint64_t> held;
-  for (const ledger::Item& item : fate->items) held.push_back(item.amount);
+  for (const ledger::Item& item : fate.items) held.push_back(item.amount);
   return {{"status", "ok"},
-          {"state", kStates.at(static_cast<std::size_t>(fate->ending.value_or(ledger::Ending{})))},
-          {"expires_ms", static_cast<std::int64_t>(fate->deadline_ms) + moment.wall_less_steady_ms},
+          {"state", kStates.at(static_cast<std::size_t>(fate.ending.value_or(ledger::Ending{})))},
+          {"expires_ms", static_cast<std::int64_t>(fate.deadline_ms) + moment.wall_less_steady_ms},
           {"held", held},
-          {"used", std::vector(fate->used.begin(), fate->used.end())}};
+          {"used", std::vector(fate.used.begin(), fate.used.end())}};
 }
 
 }  // namespace
@@ -122,30 +110,24 @@ std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id)
     });
   });
   if (!names.empty()) return names;
-  log::Reader reader(core.ledger_dir());
-  const std::optional<ledger::Fate> fate =
-      ledger::find_fate(reader, wanted, durable_moment(core, {}).position, core.keys());
-  if (!fate) throw Refused("unknown_reservation", "the ledger has no such reservation");
-  const Moment moment = durable_moment(core, fate->items);
-  const bool renamed =
-      fate->ending && ledger::find_aftermath(reader, *fate, moment.position, core.keys()).quota_was_evicted;
-  return renamed ? names_at(core, *fate) : moment.names;
+  written_moment(core);
+  return known_fate(core, wanted).names;
 }
 
 void add_fate_route(Desk& desk, core::Core& core) {
   const auto charging = std::make_shared<std::mutex>();
-  desk.route("fate", Role::user,
-             [&desk, &core, charging](const Json& request, const Peer&, const Reply& reply) {
-               const ledger::HoldId id = parsed_id(text_of(request, "id"));
-               std::optional<ledger::Amounts> late_commit;
-               if (request.contains("commit")) {
-                 const auto amounts = request["commit"].get<std::vector<std::uint64_t>>();
-                 late_commit.emplace(amounts.begin(), amounts.end());
-               }
-               desk.answer_from_worker(reply, [&core, id, late_commit, charging] {
-                 return tell_fate(core, id, late_commit, *charging);
-               });
-             });
+  desk.route(
+      "fate", Role::user, [&desk, &core, charging](const Json& request, const Peer&, const Reply& reply) {
+        const ledger::HoldId id = parsed_id(text_of(request, "id"));
+        std::optional<ledger::Amounts> late_commit;
+        if (request.contains("commit")) {
+          const auto amounts = request["commit"].get<std::vector<std::uint64_t>>();
+          late_commit.emplace(amounts.begin(), amounts.end());
+        }
+        desk.answer_from_worker(
+            reply, [&core, id, late_commit, charging] { return tell_fate(core, id, late_commit, *charging); },
+            Queue::lookups);
+      });
 }
 
 }  // namespace allot::server

@@ -32,6 +32,8 @@ Json vitals_of(engine::Engine& engine) {
           {"recounts", tally.recounts},
           {"repairs", tally.repairs},
           {"lanes_reclaimed", tally.lanes_reclaimed},
+          {"thread_shortages", tally.thread_shortages},
+          {"quota_shortages", tally.quota_shortages},
           {"evictions", tally.evictions},
           {"shadow_refusals", tally.shadow_refusals},
           {"thresholds", tally.thresholds},

@@ -1,9 +1,9 @@
 #include "daemon/control/metering_module.hpp"
 
 #include <absl/strings/escaping.h>
-#include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
+#include "daemon/clock/wall_clock.hpp"
 #include "daemon/metering/routes.hpp"
 #include "ledger/billing/catalog.hpp"
 
@@ -53,7 +53,7 @@ void MeteringModule::follow(const config::Config& config) {
 
 void MeteringModule::publish_lag() {
   const config::MeteringSettings settings = core_.config()->metering;
-  const std::int64_t now_ms = absl::ToUnixMillis(absl::Now());
+  const std::int64_t now_ms = wall_clock::now_ms();
   const std::int64_t as_of_ms = service().behind_since_ms().value_or(now_ms);
   const bool behind = now_ms - as_of_ms > settings.max_quota_lag.count();
   std::set<std::string> suspended;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "daemon/control/json_depth.hpp"
 #include "ledger/log/frame.hpp"
 
 namespace allot::server {
@@ -36,12 +37,9 @@ Json failure_for_current_exception() {
 }
 
 Json parse_request(std::string_view line) {
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kMaxRequestDepth)
-      throw Refused("invalid", fmt::format("a request may nest {} levels deep", kMaxRequestDepth));
-    return true;
-  };
-  Json request = Json::parse(line, limit_depth, false);
+  if (nests_deeper_than(line, kMaxRequestDepth))
+    throw Refused("invalid", fmt::format("a request may nest {} levels deep", kMaxRequestDepth));
+  Json request = Json::parse(line, nullptr, false);
   if (!request.is_object()) throw Refused("invalid", "a request is one JSON object on one line");
   text_of(request, "op");
   return request;

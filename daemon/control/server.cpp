@@ -1,7 +1,6 @@
 #include "daemon/control/server.hpp"
 
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -14,6 +13,8 @@ namespace allot::server {
 namespace {
 
 constexpr unsigned kMaxUnderWay = 1024;
+// A caller sends its request as soon as it has connected.
+constexpr std::chrono::milliseconds kSilenceWhenFull(100);
 // Enough for the library's batches of events. Only an admin's reconciliation needs more.
 constexpr std::size_t kMaxDomainRequestBytes = 2 << 20;
 
@@ -39,17 +40,15 @@ void turn_away(Local::socket& client, std::string_view status, const std::string
   ::send(client.native_handle(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-// A request can cost three descriptors, and the domains together get under half of them.
-unsigned share_of_descriptors(std::size_t sites) {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  return static_cast<unsigned>(std::clamp<rlim_t>(files.rlim_cur / (6 * sites), 4, kMaxUnderWay));
-}
-
 }  // namespace
 
 struct Server::State {
+  using Clock = std::chrono::steady_clock;
+
   void accept();
+  void accept_after(std::chrono::milliseconds pause);
+  [[nodiscard]] bool is_full() const;
+  void close_the_silent();
   void welcome(Local::socket client);
   void dispatch(const Json& request, const Peer& peer, const Doorman::Pass& pass, const Reply& reply) const;
   void await_signal();
@@ -57,26 +56,51 @@ struct Server::State {
   const Doorman* doorman = nullptr;
   std::function<void()> on_hangup;
   std::filesystem::path socket;
+  std::size_t most_requests = 0;
   unsigned most_for_a_domain = 0;
   std::map<uid_t, std::atomic<unsigned>> under_way_by_user;
   std::map<std::string, std::atomic<unsigned>> under_way_by_domain;
   std::map<std::string, Desk> desks;
   Desk& host = desks[""];
+  std::deque<std::pair<Clock::time_point, std::weak_ptr<Session>>> arrivals;  // oldest first
+  std::size_t sweep_at = 0;
   asio::io_context io{1};
   Local::acceptor acceptor{io};
   asio::steady_timer accept_again{io};
   asio::signal_set signals{io, SIGINT, SIGTERM, SIGHUP};
 };
 
+bool Server::State::is_full() const {
+  std::size_t requests = 0;
+  for (const auto& [user, count] : under_way_by_user) requests += count;
+  for (const auto& [domain, count] : under_way_by_domain) requests += count;
+  return requests >= most_requests;
+}
+
+void Server::State::close_the_silent() {
+  for (; !arrivals.empty() && Clock::now() - arrivals.front().first > kSilenceWhenFull;
+       arrivals.pop_front()) {
+    if (const std::shared_ptr<Session> session = arrivals.front().second.lock()) session->close_if_silent();
+  }
+}
+
+void Server::State::accept_after(std::chrono::milliseconds pause) {
+  accept_again.expires_after(pause);
+  accept_again.async_wait([this](const error_code&) { accept(); });
+}
+
 void Server::State::accept() {
+  if (is_full()) {
+    close_the_silent();
+    return accept_after(std::chrono::milliseconds(1));
+  }
   acceptor.async_accept([this](const error_code& error, Local::socket client) {
     if (!error) {
       welcome(std::move(client));
       return accept();
     }
     spdlog::warn("cannot accept a client: {}", error.message());
-    accept_again.expires_after(std::chrono::milliseconds(100));
-    accept_again.async_wait([this](const error_code&) { accept(); });
+    accept_after(std::chrono::milliseconds(100));
   });
 }
 
@@ -92,10 +116,16 @@ void Server::State::welcome(Local::socket client) {
     return turn_away(client, "busy",
                      fmt::format("a {} may have {} requests under way", of_host ? "user" : "domain", most));
   }
-  std::make_shared<Session>(
+  const auto session = std::make_shared<Session>(
       desks.at(pass.domain).state(), client.release(), under_way,
-      [this, peer, pass](const Json& request, const Reply& reply) { dispatch(request, peer, pass, reply); })
-      ->start();
+      [this, peer, pass](const Json& request, const Reply& reply) { dispatch(request, peer, pass, reply); });
+  session->start();
+  // Swept when it has doubled, as the first to come may be the last to go.
+  if (arrivals.size() >= sweep_at) {
+    std::erase_if(arrivals, [](const auto& arrival) { return arrival.second.expired(); });
+    sweep_at = 2 * arrivals.size() + 64;
+  }
+  arrivals.emplace_back(Clock::now(), session);
 }
 
 void Server::State::dispatch(const Json& request, const Peer& peer, const Doorman::Pass& pass,
@@ -129,7 +159,9 @@ Server::Server() : state_(std::make_unique<State>()) {}
 
 // One desk's workers may hold the last reference to a session of another's.
 Server::~Server() {
-  for (auto& [domain, desk] : state_->desks) desk.state().workers.reset();
+  for (auto& [domain, desk] : state_->desks) {
+    for (auto& workers : desk.state().workers) workers.pool.reset();
+  }
 }
 
 Desk& Server::desk(const std::string& domain) {
@@ -142,12 +174,12 @@ void Server::route(const std::string& op, Role needed, Route route) {
   state_->host.route(op, needed, std::move(route));
 }
 
-void Server::answer_from_worker(const Reply& reply, std::function<Json()> work) {
-  state_->host.answer_from_worker(reply, std::move(work));
+void Server::answer_from_worker(const Reply& reply, std::function<Json()> work, Queue queue) {
+  state_->host.answer_from_worker(reply, std::move(work), queue);
 }
 
-void Server::repeat(std::chrono::milliseconds period, std::function<void()> work) {
-  state_->host.repeat(period, std::move(work));
+void Server::repeat(std::chrono::milliseconds period, std::function<void()> work, Queue queue) {
+  state_->host.repeat(period, std::move(work), queue);
 }
 
 void Server::on_hangup(std::function<void()> handler) { state_->on_hangup = std::move(handler); }
@@ -168,9 +200,11 @@ void Server::listen(const std::filesystem::path& socket) try {
   throw std::runtime_error(fmt::format("cannot listen on {}: {}", socket.native(), error.code().message()));
 }
 
-void Server::run(const Doorman& doorman) {
+void Server::run(const Doorman& doorman, std::size_t most_requests) {
   state_->doorman = &doorman;
-  state_->most_for_a_domain = share_of_descriptors(state_->desks.size());
+  state_->most_requests = most_requests;
+  state_->most_for_a_domain =
+      static_cast<unsigned>(std::min<std::size_t>(most_requests / state_->desks.size(), kMaxUnderWay));
   for (auto& [domain, desk] : state_->desks) {
     desk.state().thread = std::thread([&io = desk.state().io] {
       pthread_setname_np(pthread_self(), "allotd-desk");
@@ -186,9 +220,11 @@ void Server::run(const Doorman& doorman) {
   for (auto& [domain, desk] : state_->desks) {
     desk.state().io.stop();
     desk.state().thread.join();
-    desk.state().workers->stop();
+    for (auto& workers : desk.state().workers) workers.pool->stop();
   }
-  for (auto& [domain, desk] : state_->desks) desk.state().workers->join();
+  for (auto& [domain, desk] : state_->desks) {
+    for (auto& workers : desk.state().workers) workers.pool->join();
+  }
 }
 
 void Server::stop() { state_->io.stop(); }

@@ -35,15 +35,16 @@ class Server {
 
   // These are the host's desk's. A domain's users cannot reach its routes.
   void route(const std::string& op, Role needed, Route route);
-  void answer_from_worker(const Reply& reply, std::function<Json()> work);
-  void repeat(std::chrono::milliseconds period, std::function<void()> work);
+  void answer_from_worker(const Reply& reply, std::function<Json()> work, Queue queue = Queue::prompt);
+  void repeat(std::chrono::milliseconds period, std::function<void()> work, Queue queue = Queue::prompt);
 
   void on_hangup(std::function<void()> handler);
 
   // Throws if another daemon is listening there.
   void listen(const std::filesystem::path& socket);
-  // Until SIGINT, SIGTERM or `stop`. The socket is gone and every desk is idle when it returns.
-  void run(const Doorman& doorman);
+  // Until SIGINT, SIGTERM or `stop`. The socket is gone and every desk is idle when it returns. Past
+  // `most_requests`, callers wait in the socket's backlog.
+  void run(const Doorman& doorman, std::size_t most_requests);
   // From any thread.
   void stop();
 

@@ -33,6 +33,12 @@ void Session::start() {
   });
 }
 
+void Session::close_if_silent() {
+  asio::post(desk_.io, [self = shared_from_this()] {
+    if (self->silent_ && self->socket_.is_open()) self->socket_.close();
+  });
+}
+
 void Session::close_if_slow() {
   deadline_.expires_after(std::chrono::seconds(30));
   deadline_.async_wait([self = shared_from_this()](const error_code& cancelled) {
@@ -43,6 +49,7 @@ void Session::close_if_slow() {
 void Session::read(std::size_t limit) {
   asio::async_read_until(socket_, asio::dynamic_buffer(line_, limit), '\n',
                          [self = shared_from_this(), limit](const error_code& error, std::size_t size) {
+                           self->silent_ = false;
                            if (limit == kShortRequestBytes && error == asio::error::not_found)
                              return self->read_long();
                            self->take_request(error, size);

@@ -20,12 +20,19 @@ using boost::system::error_code;
 class Session;
 
 struct Desk::State {
+  struct Workers {
+    std::atomic<unsigned> waiting = 0;
+    std::optional<asio::thread_pool> pool{std::in_place, 2};
+  };
+
+  Workers& workers_of(Queue queue) { return workers.at(static_cast<std::size_t>(queue)); }
+
   std::map<std::string, std::pair<Role, Route>> routes;
   std::size_t max_request_bytes = kMaxRequestBytes;
   asio::io_context io{1};
   unsigned long_readers = 0;
   std::deque<std::shared_ptr<Session>> long_queue;
-  std::optional<asio::thread_pool> workers{std::in_place, 2};
+  std::array<Workers, 3> workers;
   std::thread thread;
 };
 
@@ -39,6 +46,8 @@ class Session : public std::enable_shared_from_this<Session> {
   ~Session() { --under_way_; }
 
   void start();
+  // From any thread: hangs up, unless the request has come.
+  void close_if_silent();
 
  private:
   void close_if_slow();
@@ -56,6 +65,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::atomic<unsigned>& under_way_;  // a reply may be dropped on any thread
   Dispatch dispatch_;
   std::string line_;
+  bool silent_ = true;
 };
 
 }  // namespace allot::server

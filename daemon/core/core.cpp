@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "daemon/clock/wall_clock.hpp"
 #include "daemon/engine/segment_plan.hpp"
 #include "shm/signals.hpp"
 
@@ -38,6 +39,8 @@ Core::Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::
   if (const std::optional<log::TornTail>& torn = recorder_.torn_tail()) {
     spdlog::warn("cut a torn tail of {} bytes from {} at offset {}", torn->bytes, torn->file, torn->offset);
   }
+  wall_clock::remember(absl::FromUnixMillis(static_cast<std::int64_t>(recorder_.time_ms()) +
+                                            recorder_.books().wall_less_steady_ms()));
   if (!take_up_segment()) fill_segment(make_segment_file());
   thread_ = std::thread([this] { run(); });
 }
@@ -128,6 +131,7 @@ void Core::run() {
       run_tasks();
       const std::chrono::microseconds nap = engine_->round();
       watch_disk();
+      shortages_.look(engine_->context, label_);
       if (const std::optional<std::string> reason = reason_to_rebuild()) {
         rebuild(*reason);
       } else if (nap.count() > 0 && tasks_.empty()) {
@@ -298,10 +302,7 @@ std::int64_t Core::monotonic_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-std::int64_t Core::wall_ms() {
-  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch())
-      .count();
-}
+std::int64_t Core::wall_ms() { return wall_clock::now_ms(); }
 
 std::uint64_t Core::random() {
   std::random_device device;

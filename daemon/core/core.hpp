@@ -6,8 +6,10 @@
 #include <future>
 #include <mutex>
 
+#include "daemon/core/indexer.hpp"
 #include "daemon/core/life_sign.hpp"
 #include "daemon/core/segment_file.hpp"
+#include "daemon/core/shortages.hpp"
 #include "daemon/engine/engine.hpp"
 #include "daemon/lending/lender.hpp"
 #include "ledger/log/lock.hpp"
@@ -56,6 +58,8 @@ class Core : private engine::Host {
   std::array<shm::Descriptor, 2> open_segment();
   std::shared_ptr<const config::Config> config();
   [[nodiscard]] const ledger::Keys& keys() const { return keys_; }
+  [[nodiscard]] const Shortages& shortages() const { return shortages_; }  // in a task
+  [[nodiscard]] ledger::Index& index() { return indexer_.index(); }
   [[nodiscard]] const std::string& ledger_dir() const { return ledger_dir_; }
   [[nodiscard]] const std::filesystem::path& segment_path() const { return segment_path_; }
   [[nodiscard]] std::string_view io_name() const { return disk_.disk->name(); }
@@ -90,7 +94,9 @@ class Core : private engine::Host {
   ledger::Keys keys_;
   log::OpenedDisk disk_;
   engine::Recorder recorder_;
+  Indexer indexer_{ledger_dir_, keys_};
   engine::Tally tally_;
+  Shortages shortages_;
   std::mutex mutex_;  // for other threads' use of `file_` and `config_`; the engine's round never takes it
   std::unique_ptr<SegmentFile> file_;
   std::unique_ptr<LifeSign> life_sign_;

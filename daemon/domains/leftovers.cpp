@@ -31,8 +31,7 @@ std::vector<Leftover> leftovers_of_the_departed(const std::filesystem::path& fol
         text::quote(name), text::printable(data_dir.native()));
     ledger::History history(directory, log::local_disk(),
                             crypto::Keyring::load(directory, config.key_file, crypto::Keyring::Use::read));
-    while (history.next([](const ledger::Event&, const ledger::Books&, const log::Frame&) {})) {
-    }
+    history.skip_to(UINT64_MAX);
     std::ranges::move(leftovers_in(history.books(), name, *config.domains), std::back_inserter(leftovers));
   }
   return leftovers;

@@ -1,14 +1,12 @@
 #include "daemon/domains/pools.hpp"
 
-#include <absl/time/clock.h>
+#include "daemon/clock/wall_clock.hpp"
 
 namespace allot::domains {
 namespace {
 
 // However busy one site is, it makes another report no more often than this just to keep its view fresh.
 constexpr std::int64_t kBetweenNudgesMs = 20;
-
-std::int64_t wall_ms() { return absl::ToUnixMillis(absl::Now()); }
 
 std::uint64_t use_by_others(const lending::Pool& pool, const std::string& site) {
   return pool.in_use() - pool.in_use_by(site);
@@ -52,7 +50,9 @@ std::optional<lending::Grant> Pools::settle(const std::string& site, const lendi
   Entry* const entry = entry_for(report.quota);
   if (entry == nullptr) return std::nullopt;
   lending::Pool& pool = entry->pool;
-  lending::Grant grant = pool.settle(site, report, wall_ms());
+  const std::int64_t now_ms = wall_clock::now_ms();
+  pool.rewind_window(now_ms);
+  lending::Grant grant = pool.settle(site, report, now_ms);
   entry->views[site].others_use = use_by_others(pool, site);
   for (const Borrower& other : borrowers_) {
     if (other.site != site && pool.calls(other.site) && !other.core->is_down())
@@ -63,7 +63,7 @@ std::optional<lending::Grant> Pools::settle(const std::string& site, const lendi
 }
 
 void Pools::nudge_the_stale(const std::string& quota, Entry& entry) {
-  const std::int64_t now_ms = wall_ms();
+  const std::int64_t now_ms = wall_clock::now_ms();
   for (const Borrower& borrower : borrowers_) {
     View& view = entry.views[borrower.site];
     const std::uint64_t others_use = use_by_others(entry.pool, borrower.site);
@@ -98,7 +98,7 @@ Pools::Entry* Pools::entry_for(const std::string& quota) {
   const std::optional<lending::Terms> terms = terms_of(quota);
   if (!terms) return nullptr;
   Entry& entry = entries_[quota];
-  entry.pool.set_terms(*terms, wall_ms());
+  entry.pool.set_terms(*terms, wall_clock::now_ms());
   return &entry;
 }
 
@@ -123,7 +123,7 @@ void Pools::follow_overrides(const ledger::Books& books) {
 void Pools::follow_config() {
   std::erase_if(entries_, [this](const auto& named) { return !terms_of(named.first); });
   for (auto& [quota, entry] : entries_) {
-    entry.pool.set_terms(*terms_of(quota), wall_ms());
+    entry.pool.set_terms(*terms_of(quota), wall_clock::now_ms());
     for (const Borrower& borrower : borrowers_) {
       if (!config_->domains->serves(borrower.site, quota)) entry.pool.retire(borrower.site);
     }
@@ -145,7 +145,7 @@ Pools::Statement Pools::statement_of(const Borrower& borrower) {
 void Pools::count_leftover(const Leftover& leftover) {
   Entry* const entry = entry_for(leftover.quota);
   if (entry == nullptr || entry->pool.terms.kind != config::Kind::capacity) return;
-  if (entry->pool.terms.window && leftover.window_end_wall_ms <= wall_ms()) return;
+  if (entry->pool.terms.window && leftover.window_end_wall_ms <= wall_clock::now_ms()) return;
   entry->pool.shares.push_back({.borrower = leftover.site, .allowance = leftover.units});
   entry->pool.retire(leftover.site);
 }
@@ -172,7 +172,7 @@ void Pools::resume() {
     for (const Leftover& leftover : statements[index].leftovers) count_leftover(leftover);
     for (const lending::Report& report : statements[index].loans) {
       if (Entry* const entry = entry_for(report.quota))
-        entry->pool.settle(borrowers_[index].site, report, wall_ms());
+        entry->pool.settle(borrowers_[index].site, report, wall_clock::now_ms());
     }
   }
   suspended_ = false;
@@ -191,7 +191,7 @@ server::Json Pools::shares_of(const std::string& site) {
   const std::scoped_lock lock(mutex_);
   server::Json shares = server::Json::object();
   for (const auto& [quota, entry] : entries_) {
-    const lending::Pool pool = entry.pool.as_of(wall_ms());
+    const lending::Pool pool = entry.pool.as_of(wall_clock::now_ms());
     if (const std::uint64_t claim = pool.claimed_by(site); claim != 0)
       shares[quota] = {{"allowance", claim}, {"used", pool.in_use_by(site)}};
   }

@@ -1,9 +1,9 @@
 #include "daemon/domains/site_routes.hpp"
 
-#include <spdlog/spdlog.h>
+#include <fmt/core.h>
 
 #include "daemon/domains/door.hpp"
-#include "ledger/log/prune.hpp"
+#include "daemon/domains/old_files.hpp"
 #include "ledger/text/printable.hpp"
 
 namespace allot::domains {
@@ -63,22 +63,6 @@ Json domain_rows(const Hosting& hosting) {
   return {{"status", "ok"}, {"rows", std::move(rows)}};
 }
 
-void apply_retention(core::Core& core) {
-  const config::LedgerSettings settings = core.config()->ledger;
-  if ((!settings.keep_for && !settings.keep_bytes) || core.is_down()) return;
-  using Bounds = std::pair<std::uint64_t, log::Position>;
-  const auto [now_ms, keep_from] = core.call<Bounds>([](engine::Engine& engine, const auto& done) {
-    const std::uint64_t pin = engine.context.books.cursor(server::kRetentionPin);
-    done({engine.context.now.ms, pin == 0 ? UINT64_MAX : pin});
-  });
-  const log::Retention retention{settings.keep_for, settings.keep_bytes, settings.archive.value_or(""),
-                                 keep_from};
-  for (const std::string& file :
-       log::prune(core.ledger_dir(), retention, static_cast<std::int64_t>(now_ms)).files) {
-    spdlog::info("{} {}", settings.archive ? "archived" : "removed", file);
-  }
-}
-
 }  // namespace
 
 void add_site_routes(server::Server& server, const Hosting& hosting) {
@@ -92,7 +76,9 @@ void add_site_routes(server::Server& server, const Hosting& hosting) {
       reply(locate(*core.config(), request, peer));
     });
     server::add_fate_route(desk, core);
-    desk.repeat(std::chrono::seconds(1), [&core] { apply_retention(core); });
+    desk.repeat(
+        std::chrono::seconds(1), [old_files = std::make_shared<OldFiles>(core)] { old_files->tend(); },
+        server::Queue::chores);
   }
   server.route("domains", Role::admin,
                [&hosting](const Json&, const Peer&, const Reply& reply) { reply(domain_rows(hosting)); });

@@ -44,6 +44,8 @@ struct Tally {
   std::uint64_t shadow_refusals = 0;
   std::uint64_t thresholds = 0;
   std::uint64_t rebuilds = 0;
+  std::uint64_t thread_shortages = 0;
+  std::uint64_t quota_shortages = 0;
   std::vector<Counts> by_quota;
 };
 

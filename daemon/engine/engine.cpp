@@ -56,6 +56,7 @@ bool Engine::work(std::uint64_t& drained_words) {
   }
   if (!more) windows.on_drained(drain_start_ms);
   more |= windows.run();
+  more |= window_rewind.run();
   if (!stopping_) {
     const std::uint64_t expiries = context.tally.expiries;
     more |= reaper.run() && context.tally.expiries != expiries;
@@ -120,6 +121,7 @@ void Engine::end_round() {
 void Engine::show_life() {
   shm::Header& header = *context.segment.header;
   const bool serving = !stopping_ && context.recorder.writer().health() == log::Health::ok;
+  header.disk_full.update(context.recorder.writer().health() == log::Health::out_of_space ? 1 : 0);
   header.alive_until_ms.update(serving ? context.now.ms + shm::kLeaseMs : 0);
   if (!serving) return;
   header.heartbeat_ms.update(context.now.ms);
@@ -136,6 +138,8 @@ void Engine::follow_wall_clock() {
   if (context.now.ms - before_ms > 1 ||
       std::abs(difference - context.books.wall_less_steady_ms()) <= kJitterMs)
     return;
+  constexpr std::int64_t kLongStepMs = 10'000;
+  if (difference < context.books.wall_less_steady_ms() - kLongStepMs) window_rewind.on_step_back();
   context.recorder.record(ledger::ClockSet{difference});
 }
 

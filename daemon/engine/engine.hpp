@@ -9,6 +9,7 @@
 #include "daemon/engine/evictor.hpp"
 #include "daemon/engine/sessions.hpp"
 #include "daemon/engine/wait_queue.hpp"
+#include "daemon/engine/window_rewind.hpp"
 
 namespace allot::engine {
 
@@ -65,6 +66,7 @@ class Engine {
       context,
       {activity, counters, loans, recount, supply.slots, keys, reaper, windows, headroom, registry, shares}};
   Drain drain{context, lanes, activity, counters, recount, keys, bookkeeper};
+  WindowRewind window_rewind{context, quotas, windows};
   Sessions sessions{context, lanes, drain, supply};
 
  private:

@@ -62,6 +62,7 @@ Registry::Opened Registry::open(std::string_view name) {
   if (!context_.config->rule_for(name)) return {shm::Verdict::unknown_quota};
   if (records_to_open(context_, guaranteed_tails_, name) > free_records()) {
     shortage_ = true;
+    ++context_.tally.quota_shortages;
     return {shm::Verdict::no_record};
   }
 

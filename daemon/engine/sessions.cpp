@@ -11,6 +11,7 @@ void Sessions::check() {
     next_ = next_ + 1 < used ? next_ + 1 : 0;
     check(next_);
   }
+  if (wanted && !any_dead()) ++context_.tally.thread_shortages;
   if (!waiters_.due(context_.now)) return;
   for (std::uint32_t lane = 0; lane < used; ++lane) {
     if (context_.segment.lanes[lane].waiter.turn.peek() != shm::Turn::absent) check(lane);

@@ -1,5 +1,5 @@
 // Turns windows. A commit carries its time, so it is booked in its own window even when the daemon was down
-// at the boundary. A window's end only moves forward, so a clock that steps back reopens nothing.
+// at the boundary. Here a window's end only moves forward, so a clock that steps back reopens nothing.
 #pragma once
 
 #include "daemon/engine/quotas.hpp"

@@ -82,12 +82,14 @@ void Module::on_hold(const config::PrincipalPtr& principal, Json order, const Re
     if (verdict["status"] == "ok") return submit(site, *principal, order, done);
     done(verdict["status"] == "unknown_reservation" ? no_such_hold() : verdict);
   });
-  server_.desk(site).answer_from_worker(checked, [&core = hosting_.site(site).core, principal, id] {
+  const auto check = [&core = hosting_.site(site).core, principal, id] {
     const std::vector<std::string> quotas = server::quotas_of_hold(core, id);
     const auto is_its_own = [&](const std::string& quota) { return principal->has_quota(quota); };
     return !quotas.empty() && std::ranges::all_of(quotas, is_its_own) ? Json{{"status", "ok"}}
                                                                       : no_such_hold();
-  });
+  };
+  server_.desk(site).answer_from_worker(
+      checked, check, order["op"] == "show" ? server::Queue::lookups : server::Queue::prompt);
 }
 
 // Ids are unique only within a site, so one from another site than the token's own says which.

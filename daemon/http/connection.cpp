@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/time/clock.h>
 #include <fcntl.h>
 
 #include <boost/asio/post.hpp>
@@ -17,6 +18,21 @@ constexpr std::chrono::seconds kLinger(2);
 
 Response too_large(std::size_t limit) {
   return failure(413, "invalid", fmt::format("the body is over the limit of {} bytes", limit));
+}
+
+// RFC 9112, 3.2.2: a server must take "http://host/path" as well as "/path".
+std::string origin_form(std::string target) {
+  if (!absl::StartsWithIgnoreCase(target, "http://") && !absl::StartsWithIgnoreCase(target, "https://"))
+    return target;
+  target.erase(0, target.find_first_of("/?", target.find("//") + 2));
+  return target.starts_with('/') ? target : '/' + target;
+}
+
+// RFC 9112, 6.1. Beast would take a body in any other coding for the next request.
+bool has_unknown_coding(const Request& request) {
+  return std::ranges::any_of(request.headers, [](const auto& field) {
+    return field.first == "transfer-encoding" && !absl::EqualsIgnoreCase(field.second, "chunked");
+  });
 }
 
 }  // namespace
@@ -44,7 +60,7 @@ void Connection::close() {
   beast::error_code ignored;
   std::ignore = socket_.close(ignored);
   deadline_.cancel();
-  release_body();
+  end_request();
   shared_.connections.erase(id_);
 }
 
@@ -80,7 +96,8 @@ void Connection::await_request() {
   parser_->body_limit(std::numeric_limits<std::uint64_t>::max());  // until the route is known
   request_ = {};
   route_ = nullptr;
-  domain_.clear();
+  is_head_ = false;
+  end_request();
   idle_since_ = Clock::now();
   allow(kPatience);
   parse();
@@ -88,6 +105,8 @@ void Connection::await_request() {
 
 void Connection::parse() {
   while (!parser_->is_done()) {
+    // RFC 9112, 2.2: some clients send an empty line after a body.
+    if (!parser_->got_some()) input_.erase(0, input_.find_first_not_of("\r\n"));
     if (input_.empty()) return read_then(&Connection::parse);
     beast::error_code error;
     input_.erase(0, parser_->put(asio::buffer(input_), error));
@@ -111,11 +130,18 @@ void Connection::parse() {
 bool Connection::admit() {
   idle_since_.reset();
   const auto& message = parser_->get();
-  request_.method = std::string(message.method_string());
-  request_.target = std::string(message.target());
+  waiting_since_ = Clock::now();
+  // RFC 9110, 9.3.2: HEAD is GET, with the body left out.
+  is_head_ = message.method() == beast::http::verb::head;
+  request_.method = is_head_ ? "GET" : std::string(message.method_string());
+  request_.target = origin_form(std::string(message.target()));
   for (const auto& field : message) {
     request_.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
                                   std::string(field.value()));
+  }
+  if (has_unknown_coding(request_)) {
+    refuse(failure(501, "invalid", "the only Transfer-Encoding is chunked"));
+    return false;
   }
   auto admitted = shared_.router.admit(request_);
   if (auto* refusal = std::get_if<Response>(&admitted)) {
@@ -123,9 +149,8 @@ bool Connection::admit() {
     return false;
   }
   route_ = std::get<const Route*>(admitted);
-  if (request_.principal) domain_ = request_.principal->domain;
-  if (!domain_has_room()) {
-    refuse(failure(429, "busy", "this domain has too many requests under way"));
+  if (std::optional<Response> refusal = begin_request()) {
+    refuse(std::move(*refusal));
     return false;
   }
   if (parser_->content_length().value_or(0) > route_->max_body_bytes) {
@@ -134,42 +159,55 @@ bool Connection::admit() {
   }
   parser_->body_limit(route_->max_body_bytes);
   allow(kPatience);
-  if (parser_->is_done() || !absl::EqualsIgnoreCase(std::string(request_.header("expect")), "100-continue"))
+  if (parser_->is_done() || message.version() < 11 ||
+      !absl::EqualsIgnoreCase(std::string(request_.header("expect")), "100-continue"))
     return true;
   output_ = "HTTP/1.1 100 Continue\r\n\r\n";
   write_then(&Connection::parse);
   return false;
 }
 
-// A connection with a request under way is never closed to make room, so each site gets an equal part of
-// them.
-bool Connection::domain_has_room() const {
-  if (domain_.empty()) return true;
-  const auto is_alike = [this](const auto& entry) { return entry.second->domain_ == domain_; };
-  const auto under_way = static_cast<std::size_t>(std::ranges::count_if(shared_.connections, is_alike));
-  return under_way <= std::max<std::size_t>(shared_.max_connections / shared_.router.sites(), 1);
+// A connection that awaits its answer is never closed to make room. So each site gets an equal part of them,
+// and no principal gets all.
+std::optional<Response> Connection::begin_request() {
+  const config::PrincipalPtr& principal = request_.principal;
+  if (!principal) return std::nullopt;
+  load_ = &shared_.load_by_principal[principal->name];
+  ++load_->requests;
+  if (!principal->domain.empty()) {
+    domain_requests_ = &shared_.requests_by_domain[principal->domain];
+    if (++*domain_requests_ > std::max<std::size_t>(shared_.max_connections / shared_.router.sites(), 1))
+      return failure(429, "busy", "this domain has too many requests under way");
+  }
+  const std::size_t most = std::max<std::size_t>(shared_.max_connections - shared_.spare_connections(), 1);
+  if (load_->requests <= most) return std::nullopt;
+  return failure(429, "busy", fmt::format("a token may have {} requests under way", most));
+}
+
+void Connection::end_request() {
+  release_body();
+  waiting_since_.reset();
+  if (load_ != nullptr) --std::exchange(load_, nullptr)->requests;
+  if (domain_requests_ != nullptr) --*std::exchange(domain_requests_, nullptr);
 }
 
 bool Connection::account_for_body() {
+  if (load_ == nullptr) return true;  // the routes that need no token take no body
   const std::size_t bytes = parser_->get().body().size();
-  if (bytes == body_bytes_) return true;
-  std::size_t& total = shared_.body_bytes[request_.principal.get()];
-  total += bytes - std::exchange(body_bytes_, bytes);
-  if (total <= kMaxArrivingBytesPerPrincipal) return true;
+  load_->body_bytes += bytes - std::exchange(body_bytes_, bytes);
+  if (bytes == 0 || load_->body_bytes <= kMaxArrivingBytesPerPrincipal) return true;
   refuse(failure(429, "busy", "too many large requests are arriving with this token"));
   return false;
 }
 
 void Connection::release_body() {
-  if (body_bytes_ == 0) return;
-  const auto total = shared_.body_bytes.find(request_.principal.get());
-  total->second -= std::exchange(body_bytes_, 0);
-  if (total->second == 0) shared_.body_bytes.erase(total);
+  if (load_ != nullptr) load_->body_bytes -= std::exchange(body_bytes_, 0);
 }
 
 void Connection::dispatch() {
   release_body();
   deadline_.cancel();
+  waiting_since_.reset();
   request_.body = std::move(parser_->get().body());
   const bool keep_alive = parser_->keep_alive() && parser_->get().version() >= 11;
   // It holds an id and not the connection, as it may outlive the server.
@@ -196,16 +234,20 @@ void Connection::refuse(Response response) {
 }
 
 void Connection::send(Response response, bool keep_alive) {
-  response.headers.insert(response.headers.end(), {{"Content-Type", response.content_type},
-                                                   {"Content-Length", std::to_string(response.body.size())},
-                                                   {"Cache-Control", "no-store"},
-                                                   {"X-Content-Type-Options", "nosniff"}});
+  response.headers.insert(
+      response.headers.end(),
+      {{"Content-Type", response.content_type},
+       {"Content-Length", std::to_string(response.body.size())},
+       {"Date", absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::Now(), absl::UTCTimeZone())},
+       {"Cache-Control", "no-store"},
+       {"X-Content-Type-Options", "nosniff"}});
   if (!keep_alive) response.headers.emplace_back("Connection", "close");
   output_ =
       fmt::format("HTTP/1.1 {} {}\r\n", response.status,
                   std::string(beast::http::obsolete_reason(beast::http::int_to_status(response.status))));
   for (const auto& [name, value] : response.headers) output_ += fmt::format("{}: {}\r\n", name, value);
-  output_.append("\r\n").append(request_.method == "HEAD" ? "" : response.body);
+  output_.append("\r\n").append(is_head_ ? "" : response.body);
+  waiting_since_ = Clock::now();
   allow(kPatience);
   write_then(keep_alive ? &Connection::await_request : &Connection::linger);
 }
@@ -215,7 +257,7 @@ void Connection::linger() {
   beast::error_code ignored;
   if (!tls_) std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
   idle_since_ = Clock::now();
-  domain_.clear();
+  end_request();
   allow(kLinger);
   drain();
 }

@@ -31,6 +31,12 @@ struct Mailbox {
   asio::io_context* io = nullptr;
 };
 
+// What one principal's requests are using, from their headers until their responses are out.
+struct Load {
+  std::size_t requests = 0;
+  std::size_t body_bytes = 0;  // of those still arriving
+};
+
 struct Shared {
   Router router;
   std::optional<asio::ssl::context> tls;
@@ -38,7 +44,13 @@ struct Shared {
   std::map<std::uint64_t, std::shared_ptr<Connection>> connections;
   std::size_t max_connections = 0;
   std::uint64_t next_id = 0;
-  std::map<const config::Principal*, std::size_t> body_bytes;  // of requests still arriving
+  std::map<std::string, Load> load_by_principal;
+  std::map<std::string, std::size_t> requests_by_domain;
+
+  // No one principal's requests can take these.
+  [[nodiscard]] std::size_t spare_connections() const {
+    return std::max<std::size_t>(max_connections / 4, 1);
+  }
 };
 
 class Connection : public std::enable_shared_from_this<Connection> {
@@ -51,6 +63,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void close();
   // Since when it has been waiting for a request's headers, if it is.
   [[nodiscard]] std::optional<Clock::time_point> idle_since() const { return idle_since_; }
+  // Since when it has been waiting for its peer to send a body or take a response, if it is.
+  [[nodiscard]] std::optional<Clock::time_point> waiting_since() const { return waiting_since_; }
+  // Of the request under way. Null if there is none, or it has no token.
+  [[nodiscard]] const Load* load() const { return load_; }
 
  private:
   // One type for every completion keeps Asio's templates to one copy each.
@@ -63,7 +79,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void await_request();
   void parse();
   bool admit();
-  [[nodiscard]] bool domain_has_room() const;
+  std::optional<Response> begin_request();
+  void end_request();
   bool account_for_body();
   void dispatch();
   void refuse(Response response);
@@ -78,6 +95,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<asio::ssl::stream<Tcp::socket&>> tls_;
   asio::steady_timer deadline_;
   std::optional<Clock::time_point> idle_since_;
+  std::optional<Clock::time_point> waiting_since_;
 
   std::array<char, 32'768> block_;
   std::string input_;
@@ -85,7 +103,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<beast::http::request_parser<beast::http::string_body>> parser_;
   Request request_;
   const Route* route_ = nullptr;
-  std::string domain_;  // of the request under way
+  bool is_head_ = false;
+  Load* load_ = nullptr;
+  std::size_t* domain_requests_ = nullptr;
   std::size_t body_bytes_ = 0;
 };
 

@@ -97,7 +97,7 @@ std::variant<const Route*, Response> Router::admit(Request& request) const {
       auto captures = captures_of(route.path, parts);
       if (!captures) continue;
       if (route.method != request.method) {
-        allowed += (allowed.empty() ? "" : ", ") + route.method;
+        allowed += (allowed.empty() ? "" : ", ") + (route.method == "GET" ? "GET, HEAD" : route.method);
         continue;
       }
       if (!text::is_utf8(percent_decoded(request.target)))

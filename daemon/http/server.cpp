@@ -68,7 +68,7 @@ class Server::Listener {
   void accept() {
     acceptor_.async_accept([this](beast::error_code error, Tcp::socket socket) {
       if (error) return accept_later();
-      if (shared_.connections.size() < shared_.max_connections || close_idlest())
+      if (shared_.connections.size() < shared_.max_connections || make_room())
         Connection::start(shared_, std::move(socket));
       accept();
     });
@@ -80,15 +80,31 @@ class Server::Listener {
     pause_.async_wait([this](beast::error_code) { accept(); });
   }
 
-  // Connections that ask for nothing must not keep out one that will.
-  bool close_idlest() {
+  // Connections that ask for nothing, or stall, must not keep out one that will ask. A few idle ones are
+  // spared, since each new one is idle until its headers come.
+  bool make_room() {
+    const auto requests_of = [](const Connection& each) {
+      return each.load() ? each.load()->requests : SIZE_MAX;
+    };
+    // First those with no token, then the busiest principal's; and of those, the oldest.
+    const auto goes_before = [&](const Connection& one, const Connection& other) {
+      return std::pair(requests_of(other), one.waiting_since()) <
+             std::pair(requests_of(one), other.waiting_since());
+    };
     Connection* idlest = nullptr;
+    Connection* stalled = nullptr;
+    std::size_t idle = 0;
     for (const auto& [id, connection] : shared_.connections) {
-      if (connection->idle_since() && (!idlest || connection->idle_since() < idlest->idle_since()))
-        idlest = connection.get();
+      if (connection->waiting_since()) {
+        if (!stalled || goes_before(*connection, *stalled)) stalled = connection.get();
+      } else if (connection->idle_since()) {
+        ++idle;
+        if (!idlest || connection->idle_since() < idlest->idle_since()) idlest = connection.get();
+      }
     }
-    if (idlest) idlest->close();
-    return idlest != nullptr;
+    Connection* const chosen = stalled && idle < shared_.spare_connections() ? stalled : idlest;
+    if (chosen) chosen->close();
+    return chosen != nullptr;
   }
 
   Shared shared_;

@@ -284,7 +284,13 @@ void Pool::set_terms(const Terms& changed, std::int64_t wall_ms) {
     window_end_wall_ms = changed.window ? changed.window->end_after(wall_ms) : 0;
   if (changed.rate != terms.rate) refill_remainder = 0;
   terms = changed;
+  rewind_window(wall_ms);
   recall_what_is_idle(*this);
+}
+
+void Pool::rewind_window(std::int64_t wall_ms) {
+  if (terms.window && terms.window->is_out_of_reach(window_end_wall_ms, wall_ms))
+    window_end_wall_ms = terms.window->end_after(wall_ms);
 }
 
 Pool Pool::as_of(std::int64_t wall_ms) const {

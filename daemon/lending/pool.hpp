@@ -59,6 +59,9 @@ struct Pool {
   void retire(const std::string& borrower);
   // Usage stays. A new window starts to count from `wall_ms`.
   void set_terms(const Terms& changed, std::int64_t wall_ms);
+  // Brings back a window that a fast clock left in the future. `settle` does not, as in a fleet a slow clock
+  // and a true one could then turn the window between them again and again.
+  void rewind_window(std::int64_t wall_ms);
 
   // For showing: only a report turns a window or refills a rate, and the last may be long ago.
   [[nodiscard]] Pool as_of(std::int64_t wall_ms) const;

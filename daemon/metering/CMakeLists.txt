@@ -7,4 +7,4 @@ target_compile_options(allot_metering PRIVATE $<$<CONFIG:Release>:-O1>)
 allot_export_headers(allot_metering PUBLIC)
 target_link_libraries(allot_metering
   PUBLIC allot_billing allot_config allot_http
-  PRIVATE absl::strings fmt::fmt spdlog::spdlog Threads::Threads)
+  PRIVATE allot_clock absl::strings fmt::fmt spdlog::spdlog Threads::Threads)

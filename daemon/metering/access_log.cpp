@@ -1,8 +1,8 @@
 #include "daemon/metering/access_log.hpp"
 
+#include "daemon/clock/wall_clock.hpp"
 #include "ledger/text/units.hpp"
 
-#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
@@ -16,7 +16,7 @@ namespace allot::metering {
 void AccessLog::write(std::string_view who, const nlohmann::json& request, std::string_view status) const {
   constexpr std::size_t kMaxFieldBytes = 256;
   nlohmann::json entry;
-  entry["at"] = text::format_time(absl::ToUnixMillis(absl::Now()));
+  entry["at"] = text::format_time(wall_clock::now_ms());
   entry["who"] = who;
   entry["status"] = status;
   for (const char* name : {"op", "tenant", "period", "line", "format", "kind", "id", "action", "path"}) {

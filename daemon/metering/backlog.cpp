@@ -1,12 +1,12 @@
 #include "daemon/metering/backlog.hpp"
 
-#include <absl/time/clock.h>
+#include "daemon/clock/wall_clock.hpp"
 
 namespace allot::metering {
 
 Backlog::Ticket Backlog::enter() {
   const std::lock_guard lock(mutex_);
-  return arrivals_ms_.insert(absl::ToUnixMillis(absl::Now()));
+  return arrivals_ms_.insert(wall_clock::now_ms());
 }
 
 void Backlog::leave(Ticket ticket) {

@@ -1,10 +1,10 @@
 #include "daemon/metering/books.hpp"
 
+#include "daemon/clock/wall_clock.hpp"
 #include "ledger/billing/refused.hpp"
 #include "ledger/billing/set_aside.hpp"
 #include "ledger/text/printable.hpp"
 
-#include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
 namespace allot::metering {
@@ -32,7 +32,7 @@ Books::Books(billing::Projection& projection, Ingest& ingest, QuotaLink& link,
 billing::Account Books::account(std::string tenant) {
   const absl::Time complete_through = placement(tenant).complete_through;
   std::vector<billing::PendingUsage> pending = roll_up_.pending_of(catalog(), tenant);
-  return {projection_, catalog(), std::move(tenant), absl::Now(), complete_through, std::move(pending)};
+  return {projection_, catalog(), std::move(tenant), wall_clock::now(), complete_through, std::move(pending)};
 }
 
 std::vector<std::string> Books::tenants(std::string_view after, std::size_t limit) {
@@ -98,14 +98,14 @@ void Books::freshen() {
 
 void Books::follow_commits() {
   followed_at_ = Clock::now();
-  const absl::Time began = absl::Now();
+  const absl::Time began = wall_clock::now();
   roll_up_.follow(catalog());
   if (roll_up_.pending().empty()) rolled_up_through_ms_ = absl::ToUnixMillis(began);
 }
 
 void Books::roll_up() {
   followed_at_ = rolled_up_at_ = Clock::now();
-  const absl::Time began = absl::Now();
+  const absl::Time began = wall_clock::now();
   roll_up_.run(catalog());
   rolled_up_through_ms_ = absl::ToUnixMillis(began);
   projection_.catch_up();
@@ -183,7 +183,7 @@ billing::Invoice Books::checked_draft(const std::string& tenant, billing::Period
 }
 
 void Books::store_final(std::vector<billing::Invoice>& drafts, std::string_view actor) {
-  billing::store_final(projection_, drafts, actor, absl::Now());
+  billing::store_final(projection_, drafts, actor, wall_clock::now());
   const std::lock_guard lock(mutex_);
   figures_.closed += drafts.size();
 }
@@ -223,7 +223,7 @@ void Books::recount() {
   next.open_conflicts = db.number(count_open, billing::kConflict);
   billing::Rows oldest =
       db.query("SELECT latest_ns FROM tenants WHERE received_ms > ? ORDER BY latest_ns LIMIT 1",
-               absl::ToUnixMillis(absl::Now() - catalog().idle_after));
+               absl::ToUnixMillis(wall_clock::now() - catalog().idle_after));
   next.oldest_active_event =
       oldest.next() ? std::optional(absl::FromUnixNanos(oldest.number(0))) : std::nullopt;
   const std::lock_guard lock(mutex_);

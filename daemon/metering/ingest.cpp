@@ -1,8 +1,8 @@
 #include "daemon/metering/ingest.hpp"
 
+#include "daemon/clock/wall_clock.hpp"
 #include "daemon/metering/batch_parser.hpp"
 
-#include <absl/time/clock.h>
 #include <pthread.h>
 #include <spdlog/spdlog.h>
 
@@ -182,7 +182,7 @@ void Ingest::run() {
 void Ingest::run_group(std::shared_ptr<const billing::Catalog> catalog) {
   using Clock = std::chrono::steady_clock;
   const auto closes = Clock::now() + std::max<Clock::duration>(usual_commit_ / 2, kShortestGroup);
-  intake_.begin(std::move(catalog), absl::Now());
+  intake_.begin(std::move(catalog), wall_clock::now());
   if (failing_) intake_.add_probe();
   std::vector<Taken> group;
   std::size_t added = 0;

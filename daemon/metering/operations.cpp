@@ -1,5 +1,6 @@
 #include "daemon/metering/operations.hpp"
 
+#include "daemon/clock/wall_clock.hpp"
 #include "ledger/billing/export.hpp"
 #include "ledger/billing/refused.hpp"
 #include "ledger/billing/reports.hpp"
@@ -8,7 +9,6 @@
 #include "ledger/text/units.hpp"
 
 #include <absl/strings/ascii.h>
-#include <absl/time/clock.h>
 
 namespace allot::metering {
 namespace {
@@ -20,7 +20,7 @@ std::string time_text(absl::Time time) { return text::format_time(absl::ToUnixMi
 
 // Events that are still queued have not been acknowledged, but they are what the answer lacks.
 std::string fresh_as_of(const Call& call) {
-  return text::format_time(call.books.ingest().behind_since_ms().value_or(absl::ToUnixMillis(absl::Now())));
+  return text::format_time(call.books.ingest().behind_since_ms().value_or(wall_clock::now_ms()));
 }
 
 Json with_freshness(Json reply, const Call& call, Account& account) {

@@ -1,10 +1,10 @@
 // Listing and resolving dead letters and conflicts.
+#include "daemon/clock/wall_clock.hpp"
 #include "daemon/metering/operations.hpp"
 #include "ledger/billing/refused.hpp"
 #include "ledger/billing/set_aside.hpp"
 #include "ledger/text/printable.hpp"
 
-#include <absl/time/clock.h>
 #include <fmt/core.h>
 
 #include <future>
@@ -80,7 +80,7 @@ Json resolve_reviewed(const Call& call) {
                                          : result.value("message", "");
   }
   if (!refusal.empty()) resolution.state = item->state;
-  billing::record_resolution(projection, *item, resolution, absl::Now());
+  billing::record_resolution(projection, *item, resolution, wall_clock::now());
   Json reply = billing::describe(projection, *billing::find_set_aside(projection, id, reach_of(call)));
   if (!refusal.empty()) reply.update({{"status", refusal}, {"message", resolution.outcome}});
   return reply;

@@ -1,13 +1,14 @@
 #include "daemon/metering/roll_up.hpp"
 
 #include <absl/strings/numbers.h>
-#include <absl/time/clock.h>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+
+#include "daemon/clock/wall_clock.hpp"
 
 namespace allot::metering {
 namespace {
@@ -234,7 +235,7 @@ void RollUp::store(std::optional<Range> range) {
     note["facts_from"] = range->facts_from;
     note["meters"] = range->quota_by_meter;
   }
-  journal_.append(billing::encode_note(billing::RecordKind::roll_up, "", note.dump()), absl::Now());
+  journal_.append(billing::encode_note(billing::RecordKind::roll_up, "", note.dump()), wall_clock::now());
   range_ = range;
   stored_from_ = range ? range->from : 0;
   link_.pin(range ? std::optional(stored_from_) : std::nullopt);

@@ -1,5 +1,6 @@
 #include "daemon/metering/service.hpp"
 
+#include "daemon/clock/wall_clock.hpp"
 #include "daemon/config/error.hpp"
 #include "daemon/metering/access_log.hpp"
 #include "daemon/metering/operations.hpp"
@@ -9,7 +10,6 @@
 #include "ledger/billing/refused.hpp"
 #include "ledger/text/printable.hpp"
 
-#include <absl/time/clock.h>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
@@ -77,14 +77,14 @@ struct Service::Parts {
       projection.catch_up();
       billing::check_currency(projection, *settings.catalog);
       section = "[[price]]";
-      for (const std::string& name : prices.record(*settings.catalog, absl::Now())) {
+      for (const std::string& name : prices.record(*settings.catalog, wall_clock::now())) {
         spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",
                      text::quote(name));
       }
     } catch (const billing::Refused& refusal) {
       throw config::Error(section, text::printable(refusal.what()));
     }
-    billing::record_currency(projection, *settings.catalog, absl::Now());
+    billing::record_currency(projection, *settings.catalog, wall_clock::now());
     return settings;
   }
 

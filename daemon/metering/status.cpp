@@ -1,8 +1,8 @@
 #include "daemon/metering/status.hpp"
 
-#include <absl/time/clock.h>
-
 #include <nlohmann/json.hpp>
+
+#include "daemon/clock/wall_clock.hpp"
 
 namespace allot::metering {
 namespace {
@@ -45,7 +45,7 @@ void add_books_figures(Json& status, const BooksFigures& figures, std::int64_t n
 }  // namespace
 
 Json status_of(const Ingest& ingest, const Books& books, const billing::Journal& journal) {
-  const std::int64_t now_ms = absl::ToUnixMillis(absl::Now());
+  const std::int64_t now_ms = wall_clock::now_ms();
   const IngestFigures of_ingest = ingest.figures();
   const BooksFigures of_books = books.figures();
   Json status;

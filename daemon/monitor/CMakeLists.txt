@@ -1,7 +1,7 @@
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
-add_library(allot_monitor STATIC census.cpp chart.cpp history.cpp logging.cpp metrics.cpp module.cpp observer.cpp
+add_library(allot_monitor STATIC census.cpp chart.cpp disk_forecast.cpp history.cpp logging.cpp metrics.cpp module.cpp observer.cpp
   page.cpp pulse.cpp reading.cpp watchlist.cpp)
 allot_export_headers(allot_monitor PUBLIC)
 target_compile_options(allot_monitor PRIVATE $<$<CONFIG:Release>:-O1>)  # off the hot path

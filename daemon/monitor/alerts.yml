@@ -13,7 +13,7 @@ groups:
         for: 30s
         labels: {severity: critical}
         annotations:
-          summary: The engine has paused, or its disk is full or slow. See `allot status`.
+          summary: The engine has paused, its disk is full or slow, or a table is full. See `allot status`.
       - alert: AllotRestarting
         expr: changes(allot_start_time_seconds[30m]) > 2
         labels: {severity: warning}
@@ -25,6 +25,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The disk is slow, and a power loss would cost more than a second of operations.
+      - alert: AllotDiskFillingUp
+        expr: allot_disk_full_in_seconds < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The ledger's disk will be full in {{ $value | humanizeDuration }}. Add room, or set keep_for or keep_size in [ledger].
+      - alert: AllotDiskNearlyFull
+        expr: allot_disk_full_in_seconds < 6 * 3600
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The ledger's disk will be full in {{ $value | humanizeDuration }}, and then every reserve is refused.
+      - alert: AllotClockStepped
+        expr: abs(allot_clock_step_seconds) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The system's clock has stepped by {{ $value | humanizeDuration }}. Set it right, or windows and bills will follow it after 5 minutes.
+      - alert: AllotOutOfThreads
+        expr: increase(allot_thread_shortages_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Clients have more threads than max_threads in [segment] allows, and the rest are refused.
       - alert: AllotReclaimLagging
         expr: allot_reclaim_lag_seconds > 1
         for: 2m
@@ -108,6 +130,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: This host cannot reach its fleet, and will run out of allowances.
+      - alert: AllotFleetCompactionFailing
+        expr: allot_fleet_compaction_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: etcd's history is not compacted, and a full etcd cuts every host off. Start etcd with --auto-compaction-retention, and see `allot fleet status`.
       - alert: AllotFleetDisagrees
         expr: allot_fleet_disagreements > 0
         for: 15m

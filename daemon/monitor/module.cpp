@@ -14,13 +14,21 @@ using Render = http::Response (*)(const http::Request&, const Views&);
 
 constexpr const char* kTooManyLooks = "too many requests for monitoring are waiting";
 
-http::Response metrics_response(const http::Request& /*request*/, const Views& views) {
+http::Response unknown_parameter(const std::string& name, std::string_view known) {
+  return http::failure(400, "invalid",
+                       "unknown parameter " + text::quote(name) + "; this takes " + std::string(known));
+}
+
+http::Response metrics_response(const http::Request& request, const Views& views) {
+  if (!request.query.empty()) return unknown_parameter(request.query.front().first, "none");
   return {200, metrics_text(views), kMetricsType};
 }
 
 http::Response page_response(const http::Request& request, const Views& views) {
   PageQuery query;
   for (const auto& [key, value] : request.query) {
+    if (key != "domain" && key != "quota" && key != "range")
+      return unknown_parameter(key, "domain, quota and range");
     if (key == "domain") query.domain = value;
     if (key == "quota") query.quota = value;
     if (key != "range") continue;

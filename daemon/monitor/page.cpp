@@ -2,9 +2,9 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/clock.h>
 #include <fmt/core.h>
 
+#include "daemon/clock/wall_clock.hpp"
 #include "daemon/control/figures.hpp"
 #include "daemon/monitor/chart.hpp"
 #include "daemon/monitor/page_style.hpp"
@@ -221,7 +221,7 @@ std::string page_html(const Views& views, const View& shown, const PageQuery& qu
       "<title>Allot</title><style>{}</style><body>{}{}"
       "<footer>allotd {} · {} · as of {} · counts are since the daemon started</footer></body></html>\n",
       kPageStyle, header_html(views, shown, query), figures_html(shown, query), ALLOT_VERSION,
-      shown.site.core.io_name(), text::format_time(absl::ToUnixMillis(absl::Now())));
+      shown.site.core.io_name(), text::format_time(wall_clock::now_ms()));
 }
 
 }  // namespace allot::monitor

@@ -32,7 +32,12 @@ void Pulse::ask(const std::shared_ptr<Beat>& beat) {
   beat->asked_at = Clock::now();
   beat->answered = false;
   beat->core->post([beat](engine::Engine& engine) {
-    beat->ledger = ledger_health(engine.context);
+    Health health = ledger_health(engine.context);
+    // A trust domain can fill its own tables at will, and must not take the host out of service that way.
+    if (health == Health::ready && engine.context.config->domain.empty() &&
+        beat->core->shortages().refuses_any_quota(engine.context))
+      health = Health::table_full;
+    beat->health = health;
     beat->answered = true;
   });
 }
@@ -60,7 +65,7 @@ Pulse::Health Pulse::health(std::size_t core) const {
   const Beat& beat = *beats_[core];
   const Clock::duration silence = beat.answered ? Clock::duration() : Clock::now() - beat.asked_at.load();
   if (silence > kStuckAfter) return Health::stuck;
-  return silence > kPausedAfter ? Health::paused : beat.ledger.load();
+  return silence > kPausedAfter ? Health::paused : beat.health.load();
 }
 
 Pulse::Health Pulse::worst_health() const {
@@ -70,8 +75,11 @@ Pulse::Health Pulse::worst_health() const {
 }
 
 std::string_view describe(Pulse::Health health) {
-  constexpr std::array<std::string_view, 5> kWords{"granting", "the ledger is not reaching the disk",
-                                                   "the ledger's disk is full", "the engine has paused",
+  constexpr std::array<std::string_view, 6> kWords{"granting",
+                                                   "max_threads or max_holds is used up",
+                                                   "the ledger is not reaching the disk",
+                                                   "the ledger's disk is full",
+                                                   "the engine has paused",
                                                    "the engine is stuck"};
   return kWords.at(static_cast<std::size_t>(health));
 }

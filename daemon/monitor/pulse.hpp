@@ -15,7 +15,7 @@ using Clock = std::chrono::steady_clock;
 class Pulse {
  public:
   // From best to worst.
-  enum class Health : std::uint8_t { ready, ledger_behind, disk_full, paused, stuck };
+  enum class Health : std::uint8_t { ready, table_full, ledger_behind, disk_full, paused, stuck };
 
   // With a `watchdog` period, each feeding says that every engine has answered since the last.
   Pulse(const std::vector<core::Core*>& cores, std::optional<std::chrono::microseconds> watchdog);
@@ -30,7 +30,7 @@ class Pulse {
     core::Core* core = nullptr;
     std::atomic<bool> answered = true;
     std::atomic<Clock::time_point> asked_at;
-    std::atomic<Health> ledger = Health::ready;
+    std::atomic<Health> health = Health::ready;
   };
 
   static void ask(const std::shared_ptr<Beat>& beat);

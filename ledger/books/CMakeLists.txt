@@ -1,4 +1,5 @@
-add_library(allot_books STATIC books.cpp checkpoint.cpp decoder.cpp encoder.cpp history.cpp sealing.cpp search.cpp story.cpp)
+add_library(allot_books STATIC books.cpp checkpoint.cpp decoder.cpp encoder.cpp file_index.cpp history.cpp index.cpp
+  index_file.cpp sealing.cpp search.cpp story.cpp)
 allot_export_headers(allot_books PUBLIC)
 target_link_libraries(allot_books PUBLIC allot_log allot_crypto Boost::headers absl::flat_hash_map absl::flat_hash_set
                                          absl::inlined_vector absl::function_ref PRIVATE fmt::fmt)

@@ -1,34 +1,40 @@
-// Finds what became of a reservation whose slot has been used again. No memory is spent on it: the id holds
-// the time of the reserve, which says where in the ledger to start.
+// Finds a reservation, or a stretch of time, in the ledger's files. An id holds the time of its reserve,
+// which gives the first file; a binary search of the checkpoints gives the last; and the index gives the
+// blocks in them.
 #pragma once
 
-#include <vector>
-
-#include "ledger/books/events.hpp"
-#include "ledger/books/sealing.hpp"
-#include "ledger/log/reader.hpp"
+#include "ledger/books/index.hpp"
+#include "ledger/books/story.hpp"
 
 namespace allot::ledger {
 
 struct Fate {
   HoldId id;
   Items items;
+  std::vector<std::string> names;  // of the items' quotas, whose indexes may stand for others by now
   std::uint64_t deadline_ms = 0;
   std::optional<Ending> ending;  // empty while it is held
   Amounts used;
-  log::Position ending_frame = 0;
+  std::uint64_t last_file = 0;
+  log::Position position = 0;  // all this is in the ledger from here on
 };
 
-// Reads no further than `limit`. Empty if the retained ledger knows no such reservation.
-std::optional<Fate> find_fate(log::Reader& reader, const HoldId& id, log::Position limit,
-                              const Keys& keys = {});
+// Empty if the retained ledger knows no such reservation.
+std::optional<Fate> find_fate(Index& index, const HoldId& id);
+// What a commit after its expiry asked to be charged.
+std::optional<Amounts> find_late_charge(Index& index, const Fate& fate);
+// Each of its events, with the end of that event's frame.
+void tell_hold(Index& index, const HoldId& id, absl::FunctionRef<void(const Story&, log::Position)> listen);
 
-// What has happened since a reservation ended.
-struct Aftermath {
-  std::optional<Amounts> charged;  // by a late commit
-  bool quota_was_evicted = false;  // so its items' indexes may now stand for other names
+// A story's time can be this much later than its frame's, as a client reads the clock for itself.
+inline constexpr std::int64_t kStoryLeadMs = 1000;
+
+struct Stretch {
+  log::Position begin = 0;  // the start of a file
+  log::Position end = UINT64_MAX;
 };
 
-Aftermath find_aftermath(log::Reader& reader, const Fate& fate, log::Position limit, const Keys& keys = {});
+// Where the stories of these wall times are, unless the clock has since been set back by more than an hour.
+Stretch find_times(Index& index, std::int64_t since_wall_ms, std::int64_t until_wall_ms);
 
 }  // namespace allot::ledger

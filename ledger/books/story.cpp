@@ -5,35 +5,48 @@
 namespace allot::ledger {
 namespace {
 
+std::int64_t wall_time(std::uint64_t steady_ms, std::int64_t wall_less_steady_ms) {
+  return static_cast<std::int64_t>(steady_ms + static_cast<std::uint64_t>(wall_less_steady_ms));
+}
+
+// Each completes a story that has its frame's time, and its hold's id and parts.
+void complete(Story& story, const Reserved& event, std::int64_t wall_less_steady_ms) {
+  story.kind = "reserve";
+  story.wall_ms = wall_time(event.id.created_ms, wall_less_steady_ms);
+  story.until_wall_ms = wall_time(event.id.created_ms + event.ttl_ms, wall_less_steady_ms);
+}
+
+void complete(Story& story, const Ended& event, std::int64_t wall_less_steady_ms) {
+  story.kind = event.ending == Ending::committed  ? "commit"
+               : event.ending == Ending::released ? "release"
+                                                  : "expire";
+  story.wall_ms = wall_time(event.time_ms, wall_less_steady_ms);
+  for (std::size_t index = 0; index < std::min(event.used.size(), story.parts.size()); ++index)
+    story.parts[index].amount = static_cast<std::int64_t>(event.used[index]);
+}
+
+void complete(Story& story, const Extended& event, std::int64_t wall_less_steady_ms) {
+  story.kind = "extend";
+  story.until_wall_ms = wall_time(event.deadline_ms, wall_less_steady_ms);
+}
+
+void complete(Story& story, const Charged& event, std::int64_t /*wall_less_steady_ms*/) {
+  story.kind = "charge";
+  for (std::size_t index = 0; index < std::min(event.items.size(), story.parts.size()); ++index)
+    story.parts[index].amount = static_cast<std::int64_t>(event.items[index].amount);
+}
+
 class Teller {
  public:
   Teller(const Books& books, std::int64_t frame_time_ms) : books_(books), now_wall_ms_(wall(frame_time_ms)) {}
 
   std::optional<Story> operator()(const Reserved& event) const {
-    Story story = of_hold("reserve", event.id, event.items);
-    story.wall_ms = wall(event.id.created_ms);
-    story.until_wall_ms = wall(event.id.created_ms + event.ttl_ms);
-    return story;
+    return of_hold(event, event.id, event.items);
   }
-  std::optional<Story> operator()(const Ended& event) const {
-    const bool commits = event.ending == Ending::committed;
-    Story story = of_slot(commits                            ? "commit"
-                          : event.ending == Ending::released ? "release"
-                                                             : "expire",
-                          event.slot);
-    story.wall_ms = wall(event.time_ms);
-    for (std::size_t index = 0; index < std::min(event.used.size(), story.parts.size()); ++index) {
-      story.parts[index].amount = static_cast<std::int64_t>(event.used[index]);
-    }
-    return story;
-  }
-  std::optional<Story> operator()(const Extended& event) const {
-    Story story = of_slot("extend", event.slot);
-    story.until_wall_ms = wall(event.deadline_ms);
-    return story;
-  }
+  std::optional<Story> operator()(const Ended& event) const { return of_slot(event); }
+  std::optional<Story> operator()(const Extended& event) const { return of_slot(event); }
   std::optional<Story> operator()(const Charged& event) const {
-    return of_hold("charge", event.id, event.items);
+    return of_hold(event, event.id, event.items);
   }
   std::optional<Story> operator()(const Adjusted& event) const {
     static constexpr std::array kCauses = {"free", "reconcile", "ingest", "lost_headroom", "reload"};
@@ -72,7 +85,7 @@ class Teller {
 
  private:
   [[nodiscard]] std::int64_t wall(std::uint64_t steady_ms) const {
-    return static_cast<std::int64_t>(steady_ms + static_cast<std::uint64_t>(books_.wall_less_steady_ms()));
+    return wall_time(steady_ms, books_.wall_less_steady_ms());
   }
   [[nodiscard]] const Account& account(std::uint32_t quota) const {
     if (quota >= books_.accounts().size()) throw BadEvent("an event names an unknown quota");
@@ -81,16 +94,17 @@ class Teller {
   [[nodiscard]] Story of_quota(std::string_view kind, std::uint32_t quota, std::int64_t amount) const {
     return {.kind = kind, .wall_ms = now_wall_ms_, .parts = {{account(quota).name, amount}}};
   }
-  [[nodiscard]] Story of_hold(std::string_view kind, const HoldId& id, const Items& items) const {
-    Story story{.kind = kind, .wall_ms = now_wall_ms_, .hold = id};
+  [[nodiscard]] Story of_hold(const auto& event, const HoldId& id, const Items& items) const {
+    Story story{.wall_ms = now_wall_ms_, .hold = id};
     for (const Item& item : items)
       story.parts.push_back({account(item.quota).name, static_cast<std::int64_t>(item.amount)});
+    complete(story, event, books_.wall_less_steady_ms());
     return story;
   }
-  [[nodiscard]] Story of_slot(std::string_view kind, std::uint32_t slot) const {
-    const Hold* hold = books_.hold(slot);
+  [[nodiscard]] Story of_slot(const auto& event) const {
+    const Hold* hold = books_.hold(event.slot);
     if (hold == nullptr) throw BadEvent("an event names a reservation that is not held");
-    return of_hold(kind, {slot, hold->generation, hold->created_ms}, hold->items);
+    return of_hold(event, {event.slot, hold->generation, hold->created_ms}, hold->items);
   }
 
   const Books& books_;
@@ -101,6 +115,17 @@ class Teller {
 
 std::optional<Story> story_of(const Event& event, const Books& before, std::int64_t frame_time_ms) {
   return std::visit(Teller(before, frame_time_ms), event);
+}
+
+std::optional<Story> story_of(const Event& event, const HoldFacts& hold, std::int64_t frame_time_ms) {
+  Story story{.wall_ms = wall_time(frame_time_ms, hold.wall_less_steady_ms), .hold = hold.id};
+  for (std::size_t index = 0; index < hold.items.size(); ++index)
+    story.parts.push_back({hold.names[index], static_cast<std::int64_t>(hold.items[index].amount)});
+  const auto tell = [&](const auto& each) {
+    if constexpr (requires { complete(story, each, 0); }) complete(story, each, hold.wall_less_steady_ms);
+  };
+  std::visit(tell, event);
+  return story.kind.empty() ? std::nullopt : std::optional(story);
 }
 
 }  // namespace allot::ledger

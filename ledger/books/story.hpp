@@ -30,4 +30,15 @@ struct Story {
 // into both. Throws BadEvent if they do not fit.
 std::optional<Story> story_of(const Event& event, const Books& before, std::int64_t frame_time_ms);
 
+// All that the stories of one hold need of the books.
+struct HoldFacts {
+  HoldId id;
+  const Items& items;
+  const std::vector<std::string>& names;  // one for each item
+  std::int64_t wall_less_steady_ms;
+};
+
+// Empty unless it is a reserve, an extension, an ending or a late charge. The result points into the names.
+std::optional<Story> story_of(const Event& event, const HoldFacts& hold, std::int64_t frame_time_ms);
+
 }  // namespace allot::ledger

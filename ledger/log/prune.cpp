@@ -21,7 +21,10 @@ bool is_expendable(const Retention& retention, const FileHeader& next, std::uint
   return retention.keep_for && next.first_time_ms < now_ms - retention.keep_for->count();
 }
 
-bool have_same_bytes(const File& left, const File& right) {
+// One may have been compressed since the other was copied from it.
+bool have_same_contents(Disk& disk, const std::string& left_path, const std::string& right_path) {
+  Contents left(File(disk, left_path, Disk::Mode::read));
+  Contents right(File(disk, right_path, Disk::Mode::read));
   if (left.size() != right.size()) return false;
   std::vector<std::byte> ours(64 << 10);
   std::vector<std::byte> theirs(ours.size());
@@ -35,7 +38,7 @@ bool have_same_bytes(const File& left, const File& right) {
 void archive_file(Disk& disk, const File& file, const std::string& archive_dir, std::uint64_t number) {
   const std::string to = file_path(archive_dir, number);
   const auto present = File::open_if_present(disk, to);
-  if (present && !have_same_bytes(file, *present)) {
+  if (present && !have_same_contents(disk, file.path(), to)) {
     throw std::runtime_error(to + " differs from " + file.path() + "; give each log its own archive");
   }
   if (!present) copy_file(disk, file, to);
@@ -63,8 +66,9 @@ std::uint64_t total_bytes(Disk& disk, const std::string& directory,
 
 PruneReport prune(const std::string& directory, const Retention& retention, std::int64_t now_ms, Disk& disk) {
   PruneReport report;
+  if (!retention.keep_for && !retention.keep_bytes) return report;
   const auto numbers = list_files(disk, directory);
-  if (numbers.size() < 2 || (!retention.keep_for && !retention.keep_bytes)) return report;
+  if (numbers.size() < 2) return report;
   const std::uint64_t needed = newest_settled_file(disk, directory, numbers);
   const std::uint64_t log_bytes = retention.keep_bytes ? total_bytes(disk, directory, numbers) : 0;
   for (std::size_t index = 0; numbers[index] < needed; ++index) {

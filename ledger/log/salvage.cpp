@@ -83,9 +83,9 @@ class Salvager {
     if (reads_to_the_end(sound)) return;
     set_aside_.push_back(
         {path(index), unused_name(index), sound.offset(), sound.size() - sound.offset(), sound.problem()});
-    File file(disk_, path(index), Disk::Mode::write);
-    copy_file(disk_, file, set_aside_.back().kept_as);
+    copy_file(disk_, File(disk_, path(index), Disk::Mode::read), set_aside_.back().kept_as);
     sync_directory(disk_, directory_);
+    File file = open_uncompressed(disk_, path(index));
     file.truncate(sound.offset());
     file.sync();
   }

@@ -22,7 +22,7 @@ bool is_other_version(FileHeader header) {
 }  // namespace
 
 Scanner::Scanner(File file, std::uint64_t number)
-    : file_(std::move(file)), path_(file_->path()), number_(number) {
+    : file_(Contents(std::move(file))), path_(file_->stored().path()), number_(number) {
   read_header();
   if (header_is_intact_ && !has_header()) stop(fmt::format("its header is that of file {}", header_.number));
   if (has_header()) rewind();

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ledger/log/file.hpp"
+#include "ledger/log/contents.hpp"
 #include "ledger/log/format.hpp"
 
 namespace allot::log {
@@ -55,7 +55,7 @@ class Scanner {
   std::optional<FrameHeader> header_at(std::uint64_t offset, std::uint64_t ledger_id);
   std::nullopt_t stop(std::string_view problem);
 
-  std::optional<File> file_;
+  std::optional<Contents> file_;
   Bytes memory_;
   std::string path_;
   std::uint64_t number_ = 0;

@@ -70,7 +70,7 @@ std::optional<TornTail> settle_log(Disk& disk, const Survey& survey) {
   for (std::size_t index = 0; index < survey.files.size(); ++index) {
     const auto [number, begin] = survey.files[index];
     const Position end = number == state.file_number ? state.end : survey.files[index + 1].first_position;
-    File file(disk, file_path(state.directory, number), Disk::Mode::write);
+    File file = open_uncompressed(disk, file_path(state.directory, number));
     if (const std::uint64_t size = file.size(); size > end - begin) {
       torn = TornTail{file.path(), end - begin, size - (end - begin) + (torn ? torn->bytes : 0)};
       file.truncate(end - begin);

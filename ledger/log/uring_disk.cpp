@@ -42,8 +42,18 @@ class UringDisk final : public PosixDisk {
     return start(entry);
   }
 
-  // A sandbox can allow the setup and still refuse all work.
+  // Linux has had the ring since 5.1, but IORING_OP_WRITE, like the list of operations, only since 5.6. And a
+  // sandbox can allow the setup and still refuse all work.
   void probe() {
+    const std::unique_ptr<io_uring_probe, decltype(&io_uring_free_probe)> known(
+        io_uring_get_probe_ring(&ring_), io_uring_free_probe);
+    if (!known || io_uring_opcode_supported(known.get(), IORING_OP_WRITE) == 0 ||
+        io_uring_opcode_supported(known.get(), IORING_OP_FSYNC) == 0) {
+      throw std::system_error(
+          EOPNOTSUPP, std::generic_category(),
+          "io_uring does not list the operations write and fsync (they need Linux 5.6, and "
+          "io_uring_register)");
+    }
     io_uring_sqe* entry = free_entry();
     io_uring_prep_nop(entry);
     wait(start(entry));

@@ -1,4 +1,4 @@
-set(fuzzed amounts control events ids lane ledger_file)
+set(fuzzed amounts config_file control events ids lane ledger_file)
 
 if(NOT ALLOT_SANITIZE MATCHES "fuzzer")
   list(TRANSFORM fuzzed APPEND .cpp OUTPUT_VARIABLE sources)
@@ -23,6 +23,7 @@ target_sources(fuzz_amounts PRIVATE ${root}/ledger/text/number.cpp ${root}/ledge
 target_sources(fuzz_control PRIVATE ${root}/daemon/control/request.cpp)
 target_sources(fuzz_lane PRIVATE ${root}/daemon/engine/operation.cpp)
 target_link_libraries(fuzz_amounts PRIVATE absl::strings absl::time fmt::fmt)
+target_link_libraries(fuzz_config_file PRIVATE allot_config)
 target_link_libraries(fuzz_control PRIVATE allot_shm_headers fmt::fmt nlohmann_json::nlohmann_json)
 target_link_libraries(fuzz_events PRIVATE allot_books)
 target_link_libraries(fuzz_ids PRIVATE allot_shm)

@@ -41,6 +41,7 @@ void replay(const Target& target) {
 }
 
 TEST(MutatedInput, AmountsDurationsAndTimes) { replay(amounts()); }
+TEST(MutatedInput, Configs) { replay(config_file()); }
 TEST(MutatedInput, ControlMessages) { replay(control()); }
 TEST(MutatedInput, EventsAndCheckpoints) { replay(events()); }
 TEST(MutatedInput, Ids) { replay(ids()); }

@@ -18,6 +18,7 @@ struct Target {
 };
 
 Target amounts();
+Target config_file();
 Target control();
 Target events();
 Target ids();

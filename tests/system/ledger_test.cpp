@@ -1,5 +1,7 @@
 #include "tests/system/harness/matchers.hpp"
 
+#include <thread>
+
 namespace allot::harness {
 namespace {
 
@@ -33,6 +35,58 @@ TEST_F(LedgerCommands, DumpFiltersWithNoDaemon) {
   EXPECT_THAT(daemon.ask({"ledger", "dump", "--data-dir", daemon.data_dir(), "--kind", "comit"}),
               IsInvalid("comit"));
   EXPECT_THAT(daemon.ask({"ledger", "verify", "--data-dir", daemon.folder().path()}), IsInvalid("no ledger"));
+}
+
+TEST_F(LedgerCommands, DumpOfAnIdOrATimeReadsOnlyTheFilesThatItNeeds) {
+  daemon.write_config("quota = [{name = 't', limit = 100}]\n[ledger]\nfile_size = '4KiB'\ncompress = false");
+  daemon.restart();
+  const auto fill_files = [&] {
+    for (int count = 0; count < 12; ++count)
+      daemon.ask({"limit", "set", "t", "99", "--reason", std::string(900, 'x')});
+  };
+  fill_files();
+  std::this_thread::sleep_for(std::chrono::milliseconds(1100));
+  daemon.ask({"consume", "t", "1"});
+  const std::string held = daemon.ask({"reserve", "t", "5", "--ttl", "1h"}).at("id");
+  fill_files();
+  daemon.ask({"extend", held, "--ttl", "2h"});
+  fill_files();
+  daemon.ask({"commit", held, "3"});
+  daemon.stop();
+  const auto dumped = [&](Words filter) {
+    filter.insert(filter.begin(), {"ledger", "dump", "--json", "--data-dir", daemon.data_dir()});
+    return daemon.allot(filter).json_lines();
+  };
+  Json its_own = Json::array();
+  for (const Json& event : dumped({})) {
+    if (event.at("id") == held) its_own.push_back(event);
+  }
+  ASSERT_EQ(its_own.size(), 3);
+
+  const Path first = Path(daemon.data_dir()) / "ledger/0000000001.log";
+  std::string bytes = read_file(first);
+  write_file(first, bytes.replace(bytes.size() / 2, 8, "damaged!"));
+  ASSERT_EQ(daemon.verify().at("status"), "corrupt");
+  EXPECT_EQ(dumped({"--id", held}), its_own);
+  EXPECT_EQ(dumped({"--since", its_own[1].at("time"), "--kind", "extend,commit"}),
+            (Json{its_own[1], its_own[2]}));
+}
+
+TEST_F(LedgerCommands, OldFilesAreCompressedAndStillAnswerForTheirIds) {
+  daemon.write_config("quota = [{name = 't', limit = 100}]\n[ledger]\nfile_size = '4KiB'");
+  daemon.restart();
+  const std::string id = daemon.ask({"reserve", "t", "5"}).at("id");
+  daemon.ask({"commit", id, "3"});
+  for (int count = 0; count < 12; ++count)
+    daemon.ask({"limit", "set", "t", "99", "--reason", std::string(900, 'x')});
+  const Path first = Path(daemon.data_dir()) / "ledger/0000000001.log";
+  ASSERT_TRUE(eventually([&] { return read_file(first).substr(8, 8) == "ALLOTZST"; })) << daemon.log();
+  EXPECT_LT(std::filesystem::file_size(first), 4096);
+  daemon.stop();
+  daemon.lose_segment();
+  daemon.start();
+  EXPECT_THAT(daemon.ask({"commit", id, "3"}), Has(R"({"status":"ok", "state":"committed"})"));
+  EXPECT_THAT(daemon.verify(), Has(R"({"status":"ok"})"));
 }
 
 TEST_F(LedgerCommands, DumpTakesAnIdThatNamesItsDomain) {

@@ -121,6 +121,7 @@ typedef struct allot_refusal {
   uint32_t queue_position;      // from 1: the place that this request had, or would have had
   char quota[ALLOT_NAME_SIZE];  // the level that refused; empty if no one level did
   char home[ALLOT_NAME_SIZE];   // with ALLOT_ELSEWHERE: the host that serves this quota
+  char cause[32];               // what lies behind ALLOT_TABLE_FULL or ALLOT_UNAVAILABLE, such as "disk_full"
 } allot_refusal;
 
 // What a consume or a free left.

@@ -59,9 +59,10 @@ class QuotaName {
 };
 
 struct Refusal {
-  explicit Refusal(Status why) noexcept : status(why) {}
+  explicit Refusal(Status why, Cause behind = Cause::none) noexcept : status(why), cause(behind) {}
 
   Status status;
+  Cause cause;
   QuotaName quota;              // the level that refused; empty if no one level did
   std::uint64_t available = 0;  // what that level has left
   // When a retry could succeed. Empty if that depends on others ending their holds, or it never could.

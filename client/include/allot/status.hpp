@@ -33,10 +33,26 @@ enum class Status : std::uint8_t {
   elsewhere,
 };
 
+// What lies behind `table_full` or `unavailable`. An open set, like Status.
+enum class Cause : std::uint8_t {
+  none,
+  max_threads,
+  max_quotas,
+  max_holds,
+  max_keys,
+  daemon_down,
+  disk_full,
+  cut_off,
+  metering_behind,
+};
+
 enum class State : std::uint8_t { held, committed, released, expired };
 
 ALLOT_API std::string_view to_string(Status status) noexcept;
 ALLOT_API std::string_view to_string(State state) noexcept;
+// Its name, and a sentence for people. Both are empty for `none`, and end with a NUL.
+ALLOT_API std::string_view to_string(Cause cause) noexcept;
+ALLOT_API std::string_view explain(Cause cause) noexcept;
 ALLOT_API std::ostream& operator<<(std::ostream& out, Status status);
 ALLOT_API std::ostream& operator<<(std::ostream& out, State state);
 

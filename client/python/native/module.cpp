@@ -28,19 +28,34 @@ PyObject* send_json(PyObject* /*module*/, const Call& call) {
   return rows.release();
 }
 
-PyObject* make_module() {
+// The types and exceptions are kept once for the process, and an interpreter may not use another's objects.
+PyObject* fill_module(PyObject* module) {
+  if (PyInterpreterState_GetID(PyInterpreterState_Get()) != 0) {
+    raise(PyExc_ImportError,
+          "allot cannot be imported in a subinterpreter; use the main interpreter (with mod_wsgi, set "
+          "WSGIApplicationGroup %{GLOBAL})");
+  }
+  if (PyModule_AddStringConstant(module, "VERSION", ALLOT_VERSION) != 0) throw Raised();
+  add_values(module);
+  add_hold_type(module);
+  add_client_types(module);
+  return module;
+}
+
+int execute_module(PyObject* module) {
+  return guarded([module] { return fill_module(module); }) != nullptr ? 0 : -1;
+}
+
+// In two phases, as only then does each interpreter's import run the check.
+PyObject* define_module() {
   static PyMethodDef functions[] = {
       method<send_json>("send_json", "send_json(socket, timeout, events)\n--\n\n"), {}};
-  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "allot._native", nullptr, -1, functions};
-  Ref module = own(PyModule_Create(&definition));
-  if (PyModule_AddStringConstant(module.get(), "VERSION", ALLOT_VERSION) != 0) throw Raised();
-  add_values(module.get());
-  add_hold_type(module.get());
-  add_client_types(module.get());
-  return module.release();
+  static PyModuleDef_Slot slots[] = {{Py_mod_exec, reinterpret_cast<void*>(execute_module)}, {}};
+  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "allot._native", nullptr, 0, functions, slots};
+  return PyModuleDef_Init(&definition);
 }
 
 }  // namespace
 }  // namespace allot::python
 
-PyMODINIT_FUNC PyInit__native() { return allot::python::guarded(allot::python::make_module); }
+PyMODINIT_FUNC PyInit__native() { return allot::python::define_module(); }

@@ -86,6 +86,16 @@ read -r spent longest_wait_ms <load.out
 echo "The client committed $spent units, and waited at most $longest_wait_ms ms, for the frozen daemon"
 [[ $(committed) == "$spent" ]]
 
+echo "A start that keeps failing is tried again until it works"
+systemctl stop allot
+mv /var/lib/allot/ledger /var/lib/allot/ledger.aside
+touch /var/lib/allot/ledger
+if systemctl start allot 2>/dev/null; then false; fi
+await '(($(unit NRestarts) > 7))'
+rm /var/lib/allot/ledger
+mv -T /var/lib/allot/ledger.aside /var/lib/allot/ledger
+await '[[ $(unit ActiveState) == active ]]'
+
 echo "The ledger agrees, and outlasts a purge"
 allot ledger verify --data-dir /var/lib/allot --json | grep -F "\"tokens\":{\"committed\":$spent,\"reserved\":0}"
 apt-get purge -y -qq allot >apt.log

@@ -120,6 +120,34 @@ TEST(ClockStep, NeverReopensAFinishedWindow) {
   EXPECT_EQ(rig.consume("tokens", 1), Verdict::ok);
 }
 
+TEST(ClockStep, AWindowLeftInTheFutureComesBackWithItsUsage) {
+  for (const bool while_down : {false, true}) {
+    Rig rig(quota("tokens", "limit = 10; window = 'day'"), "2028-01-10T12:00:00Z");
+    rig.step_wall_clock(40 * 24h);
+    rig.pass(10ms);
+    ASSERT_EQ(rig.consume("tokens", 10), Verdict::ok);
+    rig.settle();
+    rig.step_wall_clock(-40 * 24h);
+    if (while_down) rig.stop_and_start(1s);
+    rig.pass(11h);
+    EXPECT_EQ(rig.consume("tokens", 1), Verdict::over_limit);
+    rig.pass(1h);
+    EXPECT_EQ(rig.consume("tokens", 10), Verdict::ok);
+  }
+}
+
+TEST(ClockStep, ABootWithTheClockYearsBehindReopensNothing) {
+  Rig rig(quota("tokens", "limit = 10; window = 'day'"), "2028-01-10T12:00:00Z");
+  rig.consume("tokens", 10);
+  rig.settle();
+  rig.step_wall_clock(-3650 * 24h);
+  rig.stop_and_start(1s);
+  rig.pass(1min);
+  rig.step_wall_clock(3650 * 24h);
+  rig.pass(10min);
+  EXPECT_EQ(rig.consume("tokens", 1), Verdict::over_limit);
+}
+
 TEST(Window, TwoHundredThousandKeysCrossMidnightAndMemoryStaysFlat) {
   constexpr unsigned kKeys = 200'000;
   std::string folder = std::filesystem::temp_directory_path() / "allot-XXXXXX";

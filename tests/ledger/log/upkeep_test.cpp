@@ -1,6 +1,7 @@
 #include <set>
 
 #include "ledger/log/backup.hpp"
+#include "ledger/log/compressor.hpp"
 #include "ledger/log/prune.hpp"
 #include "ledger/log/salvage.hpp"
 #include "tests/ledger/log/support.hpp"
@@ -170,6 +171,141 @@ TEST_F(LogUpkeep, BackupRefusesDamageAndAnOccupiedTarget) {
   EXPECT_THAT([&] { backup(dir, dir, disk); }, ThrowsMessage<std::runtime_error>(HasSubstr("already holds")));
   damage(disk, 2, "a2");
   EXPECT_THROW(backup(dir, "/copy", disk), Corrupt);
+}
+
+void compress_all(Disk& disk, const std::string& directory = dir) {
+  ASSERT_TRUE(Compressor(directory, disk).run([] { return true; }));
+}
+
+std::vector<std::uint64_t> compressed_files(Disk& disk, const std::string& directory = dir) {
+  std::vector<std::uint64_t> numbers = list_files(disk, directory);
+  std::erase_if(numbers, [&](std::uint64_t number) {
+    return !Contents(File(disk, file_path(directory, number), Disk::Mode::read)).is_compressed();
+  });
+  return numbers;
+}
+
+// Two files of several chunks each, and a third that is the newest.
+void write_large_files(Disk& disk, const std::string& directory) {
+  Writer writer = open_writer(disk, directory);
+  for (int frame = 0; frame < 600; ++frame) {
+    writer.append(bytes(std::to_string(frame) + std::string(1000 + frame, 'x')), frame);
+    if (frame % 300 == 299) writer.rotate(checkpoint({"state"}), frame);
+    if (frame % 100 == 99) writer.flush();
+  }
+}
+
+TEST_F(LogUpkeep, CompressionLosesNothingWhereverThePowerFails) {
+  const Texts before = history(disk);
+  cut_power_throughout([](CrashableDisk& on) { compress_all(on); },
+                       [&](CrashableDisk& after) {
+                         EXPECT_EQ(history(after), before);
+                         compress_all(after);
+                         EXPECT_THAT(compressed_files(after), ElementsAre(1, 2, 3));
+                         EXPECT_EQ(history(after), before);
+                       });
+}
+
+TEST_F(LogUpkeep, CompressionSparesTheOldFileUntilTheNewCheckpointIsSynced) {
+  Compressor compressor(dir, disk);
+  Writer writer = open_writer(disk);
+  disk.hold({.syncs = true});
+  writer.rotate(checkpoint({"s5"}), 5000);
+  writer.poll();
+  compressor.run([] { return true; });
+  EXPECT_THAT(compressed_files(disk), ElementsAre(1, 2, 3));
+  disk.hold({});
+  ASSERT_TRUE(writer.flush());
+  compressor.run([] { return true; });
+  EXPECT_THAT(compressed_files(disk), ElementsAre(1, 2, 3, 4));
+}
+
+TEST_F(LogUpkeep, CompressionNeverBringsAPrunedFileBack) {
+  for (int steps = 0; steps < 9; ++steps) {
+    CrashableDisk live = disk;
+    Compressor compressor(dir, live);
+    compressor.run([left = steps]() mutable { return left-- > 0; });
+    prune(dir, {.keep_bytes = 0}, 0, live);
+    EXPECT_TRUE(compressor.run([] { return true; }));
+    EXPECT_THAT(list_names(live, dir), ElementsAre(file_name(4)));
+  }
+}
+
+TEST_F(LogUpkeep, CompressionOnAFullDiskLeavesNoDraftAndResumes) {
+  Compressor compressor(dir, disk);
+  compressor.run([left = 1]() mutable { return left-- > 0; });
+  disk.set_full(true);
+  EXPECT_THROW(compressor.run([] { return true; }), std::system_error);
+  EXPECT_EQ(list_names(disk, dir).size(), 4);
+  disk.set_full(false);
+  compressor.run([] { return true; });
+  EXPECT_THAT(compressed_files(disk), ElementsAre(1, 2, 3));
+}
+
+TEST_F(LogUpkeep, CompressedFilesAreBackedUpArchivedAndWrittenToAgainAfterASalvage) {
+  const Texts before = history(disk);
+  make_directories(disk, "/cold");
+  copy_file(disk, File(disk, file_path(dir, 1), Disk::Mode::read), file_path("/cold", 1));
+  compress_all(disk);
+  backup(dir, "/copy", disk);
+  EXPECT_EQ(history(disk, "/copy"), before);
+  prune("/copy", {.keep_bytes = 0, .archive_dir = "/cold"}, 0, disk);
+  EXPECT_THAT(compressed_files(disk, "/cold"), ElementsAre(2, 3));
+  EXPECT_EQ(history(disk, "/cold").size(), 8);
+
+  damage(disk, 4, "s4");
+  salvage(dir, disk);
+  Writer writer = open_writer(disk);
+  writer.append(bytes("c3"), 3300);
+  ASSERT_TRUE(writer.flush());
+  EXPECT_THAT(replayed(disk), ElementsAre("s3", "a3", "b3", "c3"));
+}
+
+TEST_F(LogUpkeep, NoDamageToACompressedFileIsReadAsHistory) {
+  const Texts before = history(disk);
+  compress_all(disk);
+  std::size_t reported = 0;
+  for (std::byte& byte : file_bytes(disk, 2)) {
+    byte ^= std::byte{0x10};
+    try {
+      EXPECT_EQ(history(disk), before);  // zstd ignores a few of its own bits
+    } catch (const Corrupt& found) {
+      EXPECT_EQ(found.file(), file_path(dir, 2));
+      ++reported;
+    }
+    byte ^= std::byte{0x10};
+  }
+  EXPECT_GT(reported + 8, file_bytes(disk, 2).size());
+}
+
+TEST(CompressedFile, IsSmallerAndReadAtAnyPositionAndByZstd) {
+  const TempFolder folder;
+  const std::string ledger = folder / "ledger";
+  write_large_files(*open_disk(IoChoice::pwrite).disk, ledger);
+  std::map<Position, std::string> frames;
+  Reader reader(ledger);
+  while (const auto frame = reader.next()) frames[frame->position] = text(frame->payload);
+  const std::string first = file_path(ledger, 1);
+  std::filesystem::copy_file(first, folder / "plain");
+  compress_all(local_disk(), ledger);
+  EXPECT_THAT(compressed_files(local_disk(), ledger), ElementsAre(1, 2));
+  EXPECT_LT(std::filesystem::file_size(first) * 10, std::filesystem::file_size(folder / "plain"));
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame)
+    ASSERT_EQ(text(reader.read_at(frame->first).payload), frame->second);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe, cert-env33-c)
+  EXPECT_EQ(std::system(("zstd -dc <'" + first + "' | cmp - '" + folder / "plain" + "'").c_str()), 0);
+}
+
+// Another zstd may write other bytes, so the golden file is only read.
+TEST(CompressedFile, TheGoldenOneReadsAsItsOriginal) {
+  const auto all_of = [](const std::string& name) {
+    Contents contents(
+        File(local_disk(), ALLOT_SOURCE_DIR "/tests/ledger/log/golden/" + name, Disk::Mode::read));
+    std::vector<std::byte> all(contents.size());
+    contents.read(0, all);
+    return std::pair(contents.is_compressed(), all);
+  };
+  EXPECT_EQ(all_of("compressed-1.bin"), std::pair(true, all_of(file_name(1)).second));
 }
 
 }  // namespace

@@ -203,6 +203,7 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
   const std::string front = fmt::format("127.0.0.2:{}", app_port);
   const std::string site = absl::StrReplaceAll(docs.substr(begin, docs.find("```", begin) - begin),
                                                {{"listen 80;", "listen " + front + ";"},
+                                                {"location / {", "location / { client_max_body_size 8m;"},
                                                 {"http://127.0.0.1:8780", url},
                                                 {"127.0.0.1:3000", fmt::format("127.0.0.1:{}", app_port)},
                                                 {"TOKEN", "one"}});
@@ -223,10 +224,17 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
   int first = 0;
   ASSERT_TRUE(eventually([&] { return (first = code(user.Get("/"))) != 0 || !nginx.running(); }));
   ASSERT_EQ(first, 200) << nginx.err();
-  EXPECT_EQ(user.Post("/", "a body", "text/plain").value().body, "a body");
+  const std::string upload(2 << 20, 'x');
+  EXPECT_EQ(user.Post("/", upload, "text/plain").value().body.size(), upload.size()) << nginx.err();
   const httplib::Result refused = user.Get("/", {{"Allot-Amount", "0"}, {"Allot-Quota", "private/one"}});
   ASSERT_EQ(code(refused), 429) << nginx.err();
   EXPECT_NEAR(std::stoi(refused->get_header_value("Retry-After")), 3600, 300);
+  daemon.write_config(
+      edited(config(), crypto::sha256_hex("one").c_str(), crypto::sha256_hex("its successor").c_str()));
+  ASSERT_EQ(daemon.ask({"reload"}).at("status"), "ok");
+  const httplib::Result revoked = user.Get("/");
+  ASSERT_EQ(code(revoked), 500);
+  EXPECT_FALSE(revoked->has_header("WWW-Authenticate"));
   daemon.stop();
   EXPECT_EQ(code(user.Get("/")), 500);
 }

@@ -13,7 +13,7 @@ if(NOT TARGET allot_python)
   add_subdirectory(${PROJECT_SOURCE_DIR}/client/python python)
 endif()
 
-foreach(name IN ITEMS client waiting processes metering shell manual packaging)
+foreach(name IN ITEMS client waiting processes interpreters metering shell manual packaging)
   add_test(NAME Python.${name} COMMAND Python3::Interpreter -B -W error -m unittest -v ${name}_test
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
   allot_test_needs(Python.${name} allot allotd allot_python)

@@ -41,6 +41,7 @@ class LedgerDisk : public testing::Test {
     for (; (status = client.consume(quota, 1).status()) == Status::ok; ++spent) {
     }
     EXPECT_EQ(status, Status::unavailable);
+    EXPECT_THAT(daemon.ask({"consume", "p", "1"}), Has(R"({"status":"unavailable", "cause":"disk_full"})"));
     EXPECT_EQ(client.sync().status(), Status::unavailable);
     EXPECT_THAT(daemon.ask({"status"}), Has(R"({"status":"unavailable"})"));
     EXPECT_THAT(daemon.log(), HasSubstr("refusing reserves until the ledger has room"));

@@ -197,6 +197,7 @@ TEST(Threads, OneTooManyIsToldSoUntilAProcessDies) {
   std::ignore = id->await();
   const Client client = connect_to(daemon);
   EXPECT_EQ(client.consume(client.quota("p"), 1).status(), Status::table_full);
+  EXPECT_EQ(client.consume(client.quota("p"), 1).error().cause, Cause::max_threads);
   occupant.kill();
   EXPECT_TRUE(eventually([&] { return client.consume(client.quota("p"), 1).has_value(); }));
 }

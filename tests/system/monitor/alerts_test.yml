@@ -12,6 +12,10 @@ tests:
       - {series: 'allot_start_time_seconds{instance="fine"}', values: 1x60 2x10}
       - {series: 'allot_ledger_lag_seconds{instance="bad"}', values: 2x70}
       - {series: 'allot_ledger_lag_seconds{instance="fine"}', values: 0.05x64 9 0x5}
+      - {series: 'allot_disk_full_in_seconds{instance="bad"}', values: 9000-60x70}
+      - {series: 'allot_disk_full_in_seconds{instance="fine"}', values: 900000x60 600x10}
+      - {series: 'allot_fleet_compaction_failing{instance="bad"}', values: 1x70}
+      - {series: 'allot_fleet_compaction_failing{instance="fine"}', values: 0x60 1x10}
       - {series: 'allot_reclaim_lag_seconds{instance="bad"}', values: 2x70}
       - {series: 'allot_reclaim_lag_seconds{instance="fine"}', values: 0.05x70}
       - {series: 'allot_repairs_total{instance="bad"}', values: 0+2x70}
@@ -65,6 +69,9 @@ tests:
           - {labels: '{alertname="AllotNotGranting"}', value: 1}
           - {labels: '{alertname="AllotRestarting"}', value: 1}
           - {labels: '{alertname="AllotLedgerLagging"}', value: 1}
+          - {labels: '{alertname="AllotDiskFillingUp"}', value: 1}
+          - {labels: '{alertname="AllotDiskNearlyFull"}', value: 1}
+          - {labels: '{alertname="AllotFleetCompactionFailing"}', value: 1}
           - {labels: '{alertname="AllotReclaimLagging"}', value: 1}
           - {labels: '{alertname="AllotRepairingOften"}', value: 1}
           - {labels: '{alertname="AllotSegmentRebuiltOften"}', value: 1}

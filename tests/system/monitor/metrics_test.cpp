@@ -1,3 +1,4 @@
+#include "daemon/monitor/disk_forecast.hpp"
 #include "daemon/monitor/metric_table.hpp"
 #include "tests/system/monitor/fixture.hpp"
 
@@ -103,6 +104,32 @@ TEST(Health, AFullDiskIsAliveButNotReady) {
   EXPECT_TRUE(eventually([&] { return fetch(url, "/readyz", "").status == 200; }));
 }
 
+TEST(DiskForecast, FollowsTheLastHourAndStartsAgainWhenRoomIsMade) {
+  monitor::DiskForecast disk;
+  const auto after = [&](std::chrono::minutes time, std::uint64_t free_bytes) {
+    disk.add(monitor::DiskForecast::Time(time), free_bytes);
+    return disk.status().at("disk_full_in_ms");
+  };
+  EXPECT_EQ(after(0min, 1000), nullptr);
+  EXPECT_EQ(after(10min, 900), 90 * 60'000);
+  EXPECT_EQ(after(70min, 600), 120 * 60'000);
+  EXPECT_EQ(after(130min, 610), nullptr) << "retention holds it level";
+  EXPECT_EQ(after(131min, 5000), nullptr);
+  EXPECT_EQ(after(132min, 4000), 4 * 60'000);
+}
+
+TEST(DiskForecast, IsInStatusAndMetricsWhileTheDiskFills) {
+  const Daemon daemon(watched_config());
+  const std::string url = address_of(daemon);
+  int files = 0;
+  EXPECT_TRUE(eventually([&] {
+    daemon.folder().write(fmt::format("filler-{}", ++files), std::string(1 << 20, 'x'));
+    std::this_thread::sleep_for(100ms);
+    return daemon.ask({"status"}).at("disk_full_in_ms").is_number() &&
+           scrape(url)["allot_disk_full_in_seconds"] > 0;
+  }));
+}
+
 TEST(Prometheus, RulesFireWhenTheyShould) {
   REQUIRE_PROGRAM("promtool");
   const Finished tested =
@@ -120,8 +147,9 @@ TEST(Prometheus, RulesDashboardAndManualNameOnlyRealMetrics) {
   std::set<std::string> real = metrics_named_in(fetch(address_of(daemon), "/metrics").body);
   for (const auto& metric : monitor::kVitalMetrics) {
     const std::string name = metric.name;
-    if (name.starts_with("fleet_") || name.ends_with("_close_seconds") || name.ends_with("_age_seconds")) {
-      real.insert("allot_" + name);  // this daemon has no fleet, invoice or tenant
+    if (name.starts_with("fleet_") || name.ends_with("_close_seconds") || name.ends_with("_age_seconds") ||
+        name == "disk_full_in_seconds") {
+      real.insert("allot_" + name);  // this daemon has no fleet, invoice or tenant, and no forecast yet
     } else {
       EXPECT_TRUE(real.contains("allot_" + name)) << name;
     }

@@ -1,0 +1,25 @@
+// Prunes and compresses one site's ledger. The two may not run at once, so they are one chore.
+#pragma once
+
+#include "daemon/core/core.hpp"
+#include "ledger/log/compressor.hpp"
+
+namespace allot::domains {
+
+class OldFiles {
+ public:
+  explicit OldFiles(core::Core& core) : core_(core), compressor_(core.ledger_dir()) {}
+
+  // Once a second.
+  void tend();
+
+ private:
+  void prune(const config::LedgerSettings& settings);
+  void compress();
+
+  core::Core& core_;
+  log::Compressor compressor_;
+  std::chrono::steady_clock::time_point compress_from_;
+};
+
+}  // namespace allot::domains

@@ -1,0 +1,1 @@
+allot_test(clock_test SOURCES wall_clock_test.cpp LIBRARIES allot_clock)
