@@ -6,4 +6,4 @@ add_library(allot_fleet STATIC
 set_target_properties(allot_fleet PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 allot_export_headers(allot_fleet PUBLIC)
 target_compile_options(allot_fleet PRIVATE $<$<CONFIG:Release>:-O1>)  # off the hot path
-target_link_libraries(allot_fleet PUBLIC allot_server PRIVATE absl::strings spdlog::spdlog PkgConfig::httplib)
+target_link_libraries(allot_fleet PUBLIC allot_server PRIVATE absl::strings spdlog::spdlog OpenSSL::SSL PkgConfig::httplib)

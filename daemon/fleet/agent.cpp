@@ -203,13 +203,29 @@ void Agent::beat() {
 // Up to where the store was one period ago, so that a watch which is not far behind can still resume.
 void Agent::compact() {
   const auto& every = cluster_.settings.compact_every;
-  if (!every || !membership_.has_first_seat() || Clock::now() < next_compaction_) return;
+  if (!every || !membership_.has_first_seat()) return note_compaction("");
+  if (Clock::now() < next_compaction_) return;
   next_compaction_ = Clock::now() + *every;
   try {
-    if (const Revision to = std::exchange(compact_to_, membership_.revision()); to != 0) etcd_.compact(to);
+    if (const Revision to = std::exchange(compact_to_, membership_.revision()); to != 0) {
+      etcd_.compact(to);
+      note_compaction("");
+    }
   } catch (const Unreachable& error) {
-    spdlog::warn("cannot compact the history: {}", error.what());
+    const bool denied = std::string_view(error.what()).ends_with("permission denied");
+    note_compaction(fmt::format(
+        "cannot compact etcd's history, so it will fill up: {}{}", error.what(),
+        denied ? ". Only the role root may compact: start etcd with --auto-compaction-retention=5m, and take "
+                 "compact_every out of [fleet]"
+               : ""));
   }
+}
+
+void Agent::note_compaction(const std::string& problem) {
+  std::unique_lock lock(mutex_);
+  const bool was_failing = !std::exchange(standing_.compaction_problem, problem).empty();
+  lock.unlock();
+  if (!was_failing && !problem.empty()) spdlog::error("{}", problem);
 }
 
 void Agent::take_batch() {

@@ -30,6 +30,7 @@ struct Standing {
   bool connected = false;
   bool recovering = false;
   std::string problem = "it has not joined yet";
+  std::string compaction_problem;  // empty unless this host's last attempt failed
   std::int64_t hosts = 0;
   Disagreements disagreements;
 };
@@ -61,6 +62,7 @@ class Agent {
   void follow_config();
   void beat();
   void compact();
+  void note_compaction(const std::string& problem);
   void hear_news(const Item& item);
   void take_batch();
   void note_terms(const Ask& ask, const Settlement& settlement);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "daemon/clock/wall_clock.hpp"
+
 namespace allot::fleet {
 namespace {
 
@@ -10,15 +12,11 @@ constexpr std::int64_t kSkewStepMs = 100;
 // A host that has gone still counts for this long, so that a skewed one is not left alone by an outage.
 constexpr std::int64_t kPeerRememberedMs = 60'000;
 
-template <class Clock>
-std::int64_t milliseconds_on() {
-  return std::chrono::floor<std::chrono::milliseconds>(Clock::now().time_since_epoch()).count();
-}
-
 }  // namespace
 
 Instant Instant::now() {
-  return {milliseconds_on<std::chrono::system_clock>(), milliseconds_on<std::chrono::steady_clock>()};
+  return {wall_clock::now_ms(),
+          std::chrono::steady_clock::now().time_since_epoch() / std::chrono::milliseconds(1)};
 }
 
 void FleetClock::hear(const ClockRecord& reading, Instant now) {

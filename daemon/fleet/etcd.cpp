@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <httplib.h>
 
+#include "daemon/control/json_depth.hpp"
 #include "daemon/fleet/files.hpp"
 #include "ledger/text/printable.hpp"
 
@@ -10,6 +11,21 @@ namespace allot::fleet {
 namespace {
 
 constexpr std::size_t kItemsPerPage = 128;
+constexpr std::size_t kMaxAnswerBytes = 256 << 20;
+constexpr int kMaxAnswerDepth = 32;
+
+// It is an answer, and every other member would give the same.
+struct Compacted : std::exception {};
+
+// Discarded if it is not JSON.
+Json parse_answer(std::string_view line) {
+  return Json::parse(server::nests_deeper_than(line, kMaxAnswerDepth) ? "" : line, nullptr, false);
+}
+
+std::string with_cure(const std::string& error) {
+  if (!error.ends_with("database space exceeded")) return error;
+  return error + "; compact its history, then run `etcdctl defrag --cluster` and `etcdctl alarm disarm`";
+}
 
 // etcd turns these down before it does anything.
 bool asks_for_token(std::string_view message) {
@@ -52,6 +68,13 @@ void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
   // A member that has lost its leader then refuses at once, and ends its watches.
   message.set_header("Grpc-Metadata-Hasleader", "true");
   if (token_ && !token_->empty()) message.set_header("Authorization", *token_);
+  bool has_gateway = true;
+  message.response_handler = [&](const httplib::Response& response) {
+    // The gateway's own errors are JSON.
+    has_gateway =
+        response.status != 404 || response.get_header_value("Content-Type").starts_with("application/json");
+    return has_gateway;
+  };
   message.content_receiver = [&](const char* bytes, std::size_t size, std::uint64_t, std::uint64_t) {
     return receive({bytes, size});
   };
@@ -60,16 +83,17 @@ void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
   switch (connections_[endpoint]->send(message).error()) {
     case httplib::Error::Success:
     case httplib::Error::Canceled:
-      return;
+      if (has_gateway) return;
+      throw Failure(
+          "it has no JSON gateway (HTTP 404); put `enable-grpc-gateway: true` in etcd's config file, or "
+          "start it "
+          "with --enable-grpc-gateway",
+          false);
     case httplib::Error::Connection:
     case httplib::Error::ConnectionTimeout:
       throw Failure("cannot connect", false);
     case httplib::Error::SSLConnection:
-      throw Failure("the TLS handshake failed", false);
-    case httplib::Error::SSLLoadingCerts:
-      throw Failure("cannot read ca_file", false);
-    case httplib::Error::SSLServerVerification:
-      throw Failure("its certificate is not for that name, or not from an authority in ca_file", false);
+      throw Failure(describe_failed_handshake(), false);
     default:
       throw Failure("no answer came", true);
   }
@@ -79,12 +103,14 @@ Json Etcd::post(std::size_t endpoint, const char* path, const Json& request) {
   std::string body;
   send(endpoint, path, request, timeout_, [&](std::string_view bytes) {
     body += bytes;
-    return true;
+    return body.size() <= kMaxAnswerBytes;
   });
-  Json reply = Json::parse(body.substr(0, body.find('\n')), nullptr, false);
+  if (body.size() > kMaxAnswerBytes) throw Failure("its answer is larger than 256 MiB", true);
+  Json reply = parse_answer(std::string_view(body).substr(0, body.find('\n')));
   if (!reply.is_object()) throw Failure("it answered " + text::quote(text::trim(body)), true);
-  if (const std::string error = error_in(reply); !error.empty())
-    throw Failure(error, error != "etcdserver: no leader");
+  const std::string error = error_in(reply);
+  if (error.ends_with("required revision has been compacted")) throw Compacted();
+  if (!error.empty()) throw Failure(with_cure(error), error != "etcdserver: no leader");
   if (reply.contains("result")) reply = Json(reply["result"]);
   if (!reply.contains("header")) throw Failure("its answer is not etcd's", true);
   return reply;
@@ -166,8 +192,17 @@ bool Etcd::keep_alive(LeaseId lease) {
 
 void Etcd::revoke(LeaseId lease) { call("/v3/lease/revoke", {{"ID", std::to_string(lease)}}, false); }
 
-void Etcd::compact(Revision revision) {
+void Etcd::compact(Revision revision) try {
   call("/v3/kv/compaction", {{"revision", std::to_string(revision)}}, false);
+} catch (const Compacted&) {
+  return;  // somebody else has gone further
+}
+
+bool Etcd::is_compacted(const std::string& key, Revision revision) try {
+  call("/v3/kv/txn", Transaction().get_at(key, revision).json(), true);
+  return false;
+} catch (const Compacted&) {
+  return true;
 }
 
 void Etcd::watch(const std::string& prefix, Revision from, std::chrono::milliseconds patience,
@@ -181,13 +216,13 @@ void Etcd::watch(const std::string& prefix, Revision from, std::chrono::millisec
   const auto receive = [&](std::string_view bytes) {
     pending += bytes;
     for (std::size_t end = 0; (end = pending.find('\n')) != std::string::npos; pending.erase(0, end + 1)) {
-      const Json line = Json::parse(pending.substr(0, end), nullptr, false);
+      const Json line = parse_answer(std::string_view(pending).substr(0, end));
       if (!line.is_object() || !line.contains("result")) return false;
       error = line["result"].value("cancel_reason", "");
       began = error.empty();
       if (!began || !visit(line["result"])) return false;
     }
-    return true;
+    return pending.size() <= kMaxAnswerBytes;
   };
   try {
     authenticate(endpoint);

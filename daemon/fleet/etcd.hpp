@@ -42,6 +42,8 @@ class Etcd {
   bool keep_alive(LeaseId lease);
   void revoke(LeaseId lease);
   void compact(Revision revision);
+  // `key` is any that the user may read.
+  bool is_compacted(const std::string& key, Revision revision);
 
   // Gives each message of a watch to `visit` until that returns false, or nothing comes for `patience`.
   void watch(const std::string& prefix, Revision from, std::chrono::milliseconds patience,

@@ -20,6 +20,8 @@ struct Keys {
   [[nodiscard]] std::string rules_changed() const { return news() + "rules"; }
 
   [[nodiscard]] std::string generation() const { return prefix + "generation"; }
+  // Each write of a host puts it, so its version counts them.
+  [[nodiscard]] std::string writes() const { return prefix + "writes"; }
   [[nodiscard]] std::string recovering() const { return prefix + "recovering"; }
 };
 

@@ -79,6 +79,7 @@ Json Member::status() const {
   const Standing standing = agent_->standing();
   return {{"connected", standing.connected},
           {"recovering", standing.recovering},
+          {"compaction_failing", !standing.compaction_problem.empty()},
           {"hosts", standing.hosts},
           {"requests", cluster_.requests.load()},
           {"conflicts", cluster_.conflicts.load()},
@@ -129,6 +130,8 @@ Json Member::show(const Json& request) {
              {"connected", standing.connected},
              {"recovering", standing.recovering},
              {"problem", standing.connected ? Json() : Json(standing.problem)},
+             {"compaction_problem",
+              standing.compaction_problem.empty() ? Json() : Json(standing.compaction_problem)},
              {"loans", loans(prefix)},
              {"billing", invoicing_.rows()},
              {"disagreements", Json::array()},

@@ -11,6 +11,8 @@ namespace {
 // So many hosts publish their clocks, however large the fleet.
 constexpr std::size_t kClockSeats = 5;
 constexpr std::chrono::minutes kRememberEvery(1);
+// Leases that end and operators' commands also use revisions, and do not put the key `writes`.
+constexpr Revision kUncountedRevisions = 100;
 
 }  // namespace
 
@@ -43,16 +45,27 @@ void Membership::check_name(const Item& live, const Item& host) const {
   }
 }
 
+// A live fleet writes at each beat. So this is true otherwise only if all hosts were silent while another
+// program wrote and compacted, and that costs one pause.
+bool Membership::has_skipped_ahead(const Item& writes, Revision revision) {
+  const Revision later = writes.revision + kUncountedRevisions;
+  return writes && revision > later && etcd_.is_compacted(keys_.writes(), later);
+}
+
 bool Membership::join() {
   fence_.clear();
   const std::string live_key = keys_.live(settings_.host);
   const std::string host_key = keys_.host(settings_.host);
-  const Outcome found = etcd_.run(Transaction().get(live_key).get(host_key).get(keys_.generation()));
+  const Outcome found =
+      etcd_.run(Transaction().get(live_key).get(host_key).get(keys_.generation()).get(keys_.writes()));
   const Item live = found.steps.at(0).item();
   const Item host = found.steps.at(1).item();
   const Item stored = found.steps.at(2).item();
-  const bool rewound = stored.value == member_.generation && found.revision < member_.revision;
-  const bool lost = !member_.generation.empty() && (rewound || stored.value != member_.generation);
+  const Item writes = found.steps.at(3).item();
+  const bool has_fallen = found.revision < member_.revision || writes.version < member_.writes;
+  const bool rewound =
+      (stored.value == member_.generation && has_fallen) || has_skipped_ahead(writes, found.revision);
+  const bool lost = rewound || (!member_.generation.empty() && stored.value != member_.generation);
   // What an old backup says of processes is stale.
   check_name(lost ? Item() : live, host);
   if (lease_ == 0 || lost || !etcd_.keep_alive(lease_)) lease_ = etcd_.grant(settings_.lease);
@@ -63,6 +76,7 @@ bool Membership::join() {
   Transaction claim;
   claim.if_revision(live_key, live.revision).if_revision(host_key, host.revision);
   claim.if_revision(keys_.generation(), stored.revision).put(live_key, encode(live_), lease_);
+  claim.put(keys_.writes(), "");
   if (host) published_ = decode<HostRecord>(host.value, host.key);
   if (!host) claim.put(host_key, encode(published_));
   if (generation != stored.value) claim.put(keys_.generation(), generation);
@@ -73,6 +87,7 @@ bool Membership::join() {
   fence_ = encode(live_);
   has_joined_ = true;
   member_.revision = claimed.revision;
+  member_.writes = writes.version + 1;
   if (std::exchange(member_.generation, generation) != generation) remember();
   return lost;
 }
@@ -98,19 +113,31 @@ void Membership::remember() {
 
 Outcome Membership::read(Transaction transaction) {
   const std::size_t steps = transaction.steps();
-  Outcome outcome = write(std::move(transaction.get(keys_.recovering())));
+  Outcome outcome = write(std::move(transaction.get(keys_.recovering()).get(keys_.writes())));
   recovering_ = static_cast<bool>(outcome.steps.at(steps).item());
-  outcome.steps.pop_back();
+  const Item writes = outcome.steps.at(steps + 1).item();
+  outcome.steps.resize(steps);
+  std::string fence = std::exchange(fence_, "");
+  if (has_skipped_ahead(writes, outcome.revision))
+    throw Unreachable("etcd may have been restored from a snapshot");
+  fence_ = std::move(fence);
+  member_.writes = writes.version;
   return outcome;
 }
 
 Outcome Membership::write(Transaction transaction) {
   std::string fence = std::exchange(fence_, "");
   transaction.if_value(keys_.live(settings_.host), fence).if_value(keys_.generation(), member_.generation);
+  transaction.if_version_at_least(keys_.writes(), member_.writes);
+  if (transaction.writes()) transaction.put(keys_.writes(), "");
   Outcome outcome = etcd_.run(transaction);
   if (!outcome.succeeded || outcome.revision < member_.revision)
     throw Unreachable("etcd no longer has this host's registration");
   member_.revision = outcome.revision;
+  if (transaction.writes()) {
+    ++member_.writes;
+    outcome.steps.pop_back();
+  }
   fence_ = std::move(fence);
   return outcome;
 }

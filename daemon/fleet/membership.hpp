@@ -5,6 +5,10 @@
 // 2. A name belongs to one data folder until it is retired, and to one process while its lease lasts.
 // 3. A host that finds etcd put back in time stops all lending for one lease, in which every host that is
 //    connected reports again what it holds.
+// 4. That shows in one of three ways: etcd's revision has fallen; the count of the fleet's writes has fallen;
+// or
+//    the revisions after the fleet's last write are compacted, as `snapshot restore --bump-revision` leaves
+//    them. The last needs no memory, so a host that was down, or is new, sees it too.
 #pragma once
 
 #include "daemon/fleet/clock.hpp"
@@ -39,6 +43,7 @@ class Membership {
 
  private:
   void check_name(const Item& live, const Item& host) const;
+  bool has_skipped_ahead(const Item& writes, Revision revision);
   void take_seat(const std::vector<Item>& seats, FleetClock& clock, Transaction& writes);
   void remember();
 

@@ -16,7 +16,8 @@ Module::Module(server::Server& server, const server::Sites& sites) {
         op, server::Role::admin,
         [this, &server, answer](const Json& request, const server::Peer&, const server::Reply& reply) {
           if (!member_) throw server::Refused("invalid", "allotd's config has no [fleet]");
-          server.answer_from_worker(reply, [this, answer, request] { return (*member_.*answer)(request); });
+          server.answer_from_worker(
+              reply, [this, answer, request] { return (*member_.*answer)(request); }, server::Queue::chores);
         });
   };
   route("fleet_status", &Member::show);

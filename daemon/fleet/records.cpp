@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "daemon/control/json_depth.hpp"
 #include "ledger/text/printable.hpp"
 #include "ledger/text/time_zone.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 using nlohmann::json;
 
 constexpr int kRecordVersion = 1;
+constexpr int kMaxRecordDepth = 16;
 constexpr std::array<std::string_view, 3> kKindNames{"capacity", "concurrency", "rate"};
 constexpr std::array<std::string_view, 6> kUnitNames{"minute", "hour", "day", "week", "month", "fixed"};
 
@@ -106,11 +108,19 @@ static void from_json(const json& in, PoolRecord& record) {
   }
 }
 
+static void to_json(json& out, const MemberRecord& record) {
+  out = {{"instance", record.instance}, {"generation", record.generation}, {"revision", record.revision}};
+  if (record.writes != 0) out["writes"] = record.writes;
+}
+
+static void from_json(const json& in, MemberRecord& record) {
+  record = {in.at("instance"), in.at("generation"), in.at("revision"), in.value("writes", std::int64_t{0})};
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRecord, instance, clock_skew_ms, disagreements, forwarded_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LiveRecord, process, joins)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClockRecord, host, wall_ms, every_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallRecord, quota)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemberRecord, instance, generation, revision)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CursorRecord, facts, tenants, position)
 
 template <class Record>
@@ -122,6 +132,8 @@ std::string encode(const Record& record) {
 
 template <class Record>
 Record decode(std::string_view text, std::string_view place) try {
+  if (server::nests_deeper_than(text, kMaxRecordDepth))
+    throw std::invalid_argument(fmt::format("it nests more than {} deep", kMaxRecordDepth));
   const json in = json::parse(text);
   if (in.at("version") != kRecordVersion) {
     throw std::invalid_argument(fmt::format("it has version {}, and this allotd reads version {}",

@@ -67,6 +67,7 @@ struct MemberRecord {
   std::string instance;
   std::string generation;
   std::int64_t revision = 0;
+  std::int64_t writes = 0;  // of the whole fleet; left out while it is zero
   bool operator==(const MemberRecord&) const = default;
 };
 

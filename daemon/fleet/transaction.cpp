@@ -25,7 +25,8 @@ Json prefix_range(std::string_view prefix) {
 }
 
 Item Item::from(const Json& pair) {
-  return {bytes_in(pair, "key"), bytes_in(pair, "value"), number_in(pair, "mod_revision")};
+  return {bytes_in(pair, "key"), bytes_in(pair, "value"), number_in(pair, "mod_revision"),
+          number_in(pair, "version")};
 }
 
 Transaction& Transaction::if_revision(std::string_view key, Revision revision) {
@@ -42,8 +43,21 @@ Transaction& Transaction::if_value(std::string_view key, std::string_view value)
   return *this;
 }
 
+Transaction& Transaction::if_version_at_least(std::string_view key, std::int64_t version) {
+  conditions_.push_back({{"key", to_base64(key)},
+                         {"target", "VERSION"},
+                         {"result", "GREATER"},
+                         {"version", std::to_string(version - 1)}});
+  return *this;
+}
+
 Transaction& Transaction::get(std::string_view key) {
   steps_.emplace_back()["request_range"]["key"] = to_base64(key);
+  return *this;
+}
+
+Transaction& Transaction::get_at(std::string_view key, Revision revision) {
+  get(key).steps_.back()["request_range"]["revision"] = std::to_string(revision);
   return *this;
 }
 

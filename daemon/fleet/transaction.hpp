@@ -15,7 +15,8 @@ using LeaseId = std::int64_t;
 struct Item {
   std::string key;
   std::string value;
-  Revision revision = 0;  // of its last change; zero if there is no such key
+  Revision revision = 0;     // of its last change; zero if there is no such key
+  std::int64_t version = 0;  // how often it has been put
 
   explicit operator bool() const { return revision != 0; }
   static Item from(const Json& pair);
@@ -26,8 +27,10 @@ class Transaction {
  public:
   Transaction& if_revision(std::string_view key, Revision revision);
   Transaction& if_value(std::string_view key, std::string_view value);
+  Transaction& if_version_at_least(std::string_view key, std::int64_t version);
 
   Transaction& get(std::string_view key);
+  Transaction& get_at(std::string_view key, Revision revision);
   // Up to `limit` of the keys that start with `prefix`, from `from` on.
   Transaction& list(std::string_view prefix, std::string_view from, std::size_t limit);
   Transaction& count(std::string_view prefix);

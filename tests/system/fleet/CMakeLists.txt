@@ -1,5 +1,5 @@
 add_subdirectory(rig)
-find_file(ALLOT_FAKETIME libfaketimeMT.so.1 PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib64 /usr/lib PATH_SUFFIXES faketime)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 
 add_executable(fleet_test
   billing_test.cpp config_test.cpp domains_test.cpp etcd_test.cpp fault_test.cpp operating_test.cpp records_test.cpp
@@ -7,7 +7,7 @@ add_executable(fleet_test
 allot_export_headers(fleet_test PRIVATE)
 target_compile_options(fleet_test PRIVATE -O0)
 target_compile_definitions(fleet_test PRIVATE ALLOT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" ALLOT_FAKETIME="${ALLOT_FAKETIME}")
-target_link_libraries(fleet_test PRIVATE allot_fleet_rig allot_fleet allot_client absl::strings GTest::gmock GTest::gtest_main)
+target_link_libraries(fleet_test PRIVATE allot_fleet_rig allot_fleet allot_client absl::strings PkgConfig::httplib GTest::gmock GTest::gtest_main)
 
 # A process for each group, not each test, as a group's tests share one cluster.
 add_test(NAME Fleet.Sharing COMMAND fleet_test --gtest_filter=FleetSharing.*:FleetOperating.*)

@@ -1,5 +1,8 @@
 // The client against the real server.
+#include <httplib.h>
+
 #include <csignal>
+#include <future>
 
 #include "daemon/fleet/watcher.hpp"
 #include "tests/system/fleet/fixture.hpp"
@@ -114,12 +117,24 @@ class Certificates {
     make("ca", "/CN=ca", {});
     make("stranger", "/CN=stranger", {});
     make("server", "/O=etcd",
-         {"-CA", path("ca.pem"), "-CAkey", path("ca.key"), "-addext", "subjectAltName=IP:" + own_address()});
+         {"-CA", path("ca.pem"), "-CAkey", path("ca.key"), "-addext",
+          "subjectAltName=IP:::1,IP:" + own_address()});
     make("client", "/O=allot", {"-CA", path("ca.pem"), "-CAkey", path("ca.key")});
+    make("intermediate", "/CN=intermediate", {"-CA", path("ca.pem"), "-CAkey", path("ca.key")});
+    make("leaf", "/O=allot", {"-CA", path("intermediate.pem"), "-CAkey", path("intermediate.key")});
+    folder.write("chain.pem", read_file(path("leaf.pem")) + read_file(path("intermediate.pem")));
     make("named", "/CN=allot", {"-CA", path("ca.pem"), "-CAkey", path("ca.key")});
   }
 
   [[nodiscard]] std::string path(const std::string& name) const { return folder.path() / name; }
+
+  [[nodiscard]] MemberOptions for_members(const std::string& address = own_address()) const {
+    return {.client_address = address,
+            .flags = {"--cert-file=" + path("server.pem"), "--key-file=" + path("server.key"),
+                      "--client-cert-auth", "--trusted-ca-file=" + path("ca.pem"), "--bcrypt-cost=4"},
+            .client_flags = {"--cacert=" + path("ca.pem"), "--cert=" + path("client.pem"),
+                             "--key=" + path("client.key")}};
+  }
 
   TempDir folder;
 
@@ -135,11 +150,7 @@ class Certificates {
 
 TEST_F(EtcdClient, SpeaksTlsAsAUserWhoHasOnlyThePrefix) {
   const Certificates files;
-  Members members(
-      {.flags = {"--cert-file=" + files.path("server.pem"), "--key-file=" + files.path("server.key"),
-                 "--client-cert-auth", "--trusted-ca-file=" + files.path("ca.pem"), "--bcrypt-cost=4"},
-       .client_flags = {"--cacert=" + files.path("ca.pem"), "--cert=" + files.path("client.pem"),
-                        "--key=" + files.path("client.key")}});
+  Members members(files.for_members());
   const config::FleetSettings good{
       .endpoints = members.endpoints(),
       .tls = {files.path("ca.pem"), files.path("client.pem"), files.path("client.key")},
@@ -204,6 +215,116 @@ TEST_F(EtcdClient, SpeaksTlsAsAUserWhoHasOnlyThePrefix) {
   EXPECT_TRUE(spends(a, "q", 1));
   EXPECT_TRUE(spends(b, "q", 99));
   EXPECT_EQ(spend_until(a, "q", Status::exhausted), 0);
+
+  const Path snapshot = files.folder.path() / "snapshot";
+  EXPECT_THAT(b.ask({"free", "q", "50"}), Has(R"({"status": "ok"})"));
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 50}]})"));
+  ASSERT_EQ(members.control({"--user=root:root", "snapshot", "save", snapshot}, 0).code, 0);
+  ASSERT_TRUE(spends(a, "q", 40));
+  members.kill_all();
+  members.restore(snapshot, Members::can_bump_revision()
+                                ? Words{"--bump-revision=1000000000", "--mark-compacted"}
+                                : Words{});
+  members.start_all();
+  EXPECT_TRUE(spends(b, "q", 10));
+  EXPECT_EQ(spend_until(b, "q", Status::exhausted) + spend_until(a, "q", Status::exhausted), 0);
+}
+
+std::string problem_reaching(const std::string& endpoint, const config::ClientTls& tls = {}) {
+  fleet::Cluster cluster({.endpoints = {endpoint}, .tls = tls});
+  return problem_of([&] { fleet::Etcd(cluster, 20s).run(Transaction().get("key")); });
+}
+
+// The second is an IPv4 address on loopback, written as an IPv6 address that has letters.
+TEST_F(EtcdClient, ReachesAnIpv6AddressAndSendsItsCertificatesChain) {
+  const std::string mapped = fmt::format("[::ffff:{}]", own_address());
+  EXPECT_EQ(problem_reaching(fmt::format("http://{}:{}", mapped, shared_members().port(0))), "none");
+  if (httplib::Server().bind_to_any_port("::1") < 0) GTEST_SKIP() << "this machine has no IPv6 loopback";
+  const Certificates files;
+  const Members members(files.for_members("[::1]"));
+  const std::string endpoint = members.endpoints()[0];
+  EXPECT_EQ(
+      problem_reaching(endpoint, {files.path("ca.pem"), files.path("chain.pem"), files.path("leaf.key")}),
+      "none");
+  EXPECT_NE(
+      problem_reaching(endpoint, {files.path("ca.pem"), files.path("leaf.pem"), files.path("leaf.key")}),
+      "none");
+}
+
+// A server of the test's own, in the place of an etcd.
+template <class Server = httplib::Server>
+class Impostor {
+ public:
+  template <class... Arguments>
+  explicit Impostor(const httplib::Server::Handler& handler, Arguments... arguments) : server_(arguments...) {
+    server_.Post(".*", handler);
+    port = server_.bind_to_any_port("127.0.0.1");
+    serving_ = std::async(std::launch::async, [this] { return server_.listen_after_bind(); });
+    EXPECT_TRUE(eventually([this] { return server_.is_running(); }));
+  }
+  ~Impostor() { server_.stop(); }
+
+  int port = 0;
+
+ private:
+  Server server_;
+  std::future<bool> serving_;
+};
+
+TEST_F(EtcdClient, RefusesACertificateForAnotherName) {
+  const Certificates files;
+  const std::string certificate = files.path("server.pem");
+  const std::string key = files.path("server.key");
+  const Impostor<httplib::SSLServer> other([](const auto&, auto&) {}, certificate.c_str(), key.c_str());
+  for (const char* host : {"127.0.0.1", "localhost", "[::ffff:7f00:1]"}) {
+    EXPECT_THAT(problem_reaching(fmt::format("https://{}:{}", host, other.port), {files.path("ca.pem")}),
+                HasSubstr("mismatch"));
+  }
+}
+
+TEST_F(EtcdClient, RefusesAnAnswerThatNestsWithoutEnd) {
+  const Impostor<> deep([](const httplib::Request&, httplib::Response& response) {
+    response.body = R"({"error":)" + std::string(500'000, '[') + std::string(500'000, ']') + "}";
+  });
+  EXPECT_THAT(problem_reaching(fmt::format("http://127.0.0.1:{}", deep.port)), HasSubstr("it answered"));
+}
+
+TEST_F(EtcdClient, NamesTheSettingThatTurnsTheJsonGatewayOn) {
+  const TempDir folder;
+  const std::string endpoint = fmt::format("http://{}:{}", own_address(), free_port());
+  const std::string peer = fmt::format("http://{}:{}", own_address(), free_port());
+  const Process etcd(
+      {"etcd", "--config-file",
+       folder.write("etcd.yml", fmt::format("data-dir: {0}/data\nenable-grpc-gateway: false\n"
+                                            "listen-client-urls: {1}\nadvertise-client-urls: {1}\n"
+                                            "listen-peer-urls: {2}\ninitial-advertise-peer-urls: {2}\n"
+                                            "initial-cluster: default={2}\n",
+                                            folder.path().native(), endpoint, peer))});
+  ASSERT_TRUE(eventually([&] { return etcd.err().find("ready to serve") != std::string::npos; }))
+      << etcd.err();
+  EXPECT_THAT(problem_reaching(endpoint), HasSubstr("enable-grpc-gateway: true"));
+}
+
+// Only the newest releases of etcd keep compaction for root, so a proxy gives their answer.
+TEST_F(EtcdClient, ACompactionThatIsDeniedIsReportedWithItsCureUntilOneWorks) {
+  std::atomic<bool> denies = true;
+  const Impostor<> proxy([&](const httplib::Request& request, httplib::Response& response) {
+    if (request.path == "/v3/watch" || (denies && request.path == "/v3/kv/compaction")) {
+      response.status = 403;
+      response.body = R"({"code":7,"message":"etcdserver: permission denied"})";
+    } else if (const auto result = httplib::Client(shared_members().endpoints()[0])
+                                       .Post(request.path, request.body, "application/json")) {
+      response.status = result->status;
+      response.body = result->body;
+    }
+  });
+  Daemon& a = join("a", "", {fmt::format("http://127.0.0.1:{}", proxy.port)}, "compact_every = '1s'\n");
+  EXPECT_TRUE(shows(a, R"({"connected": true, "compaction_failing": true})"));
+  EXPECT_THAT(a.allot({"fleet", "status"}).out, HasSubstr("--auto-compaction-retention"));
+  EXPECT_THAT(a.log(), HasSubstr("error: cannot compact"));
+  denies = false;
+  EXPECT_TRUE(shows(a, R"({"compaction_failing": false})"));
+  a.stop();
 }
 
 }  // namespace

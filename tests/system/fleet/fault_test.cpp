@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "daemon/fleet/etcd.hpp"
 #include "tests/system/fleet/fixture.hpp"
 
 namespace allot::harness {
@@ -20,6 +21,16 @@ class FleetFault : public FleetTest {
     EXPECT_EQ(spend_until(first, "q", Status::exhausted) + spend_until(second, "q", Status::exhausted), 0);
   }
 
+  fleet::Etcd etcd_client() { return {cluster_, 20s}; }
+  // Returns the last revision.
+  fleet::Revision write_elsewhere(int times) {
+    fleet::Etcd etcd = etcd_client();
+    fleet::Revision revision = 0;
+    while (times-- > 0) revision = etcd.run(fleet::Transaction().put("/another-program", "")).revision;
+    return revision;
+  }
+
+  fleet::Cluster cluster_{{.endpoints = shared_members().endpoints()}};
   const std::string hundred_ = shared_quota("q", "limit = 100");
   Members& members_ = shared_members();
   Relay relay_{members_};
@@ -154,6 +165,53 @@ TEST_F(FleetFault, HostsRefillAnEtcdThatWasRestoredOrWiped) {
   members_.start_all();
   EXPECT_TRUE(lists(b, R"({"quotas": [{"spent": 100}]})"));
   expect_left(0, b, a);
+}
+
+// As etcd's manual advises. The host that comes first was down all the while, so it remembers nothing amiss.
+TEST_F(FleetFault, ARestoreWithABumpedRevisionIsNoticedByWhoeverComesFirst) {
+  const TempDir backup;
+  timings_ = "timeout = '400ms'\nlease = '5s'\n";
+  const Daemon& a = join("a", hundred_, relay_.endpoints());
+  Daemon& b = join("b", hundred_);
+  b.stop();
+  ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
+  ASSERT_TRUE(spends(a, "q", 80));
+  relay_.cut();
+  members_.kill_all();
+  const bool bumps = Members::can_bump_revision();
+  members_.restore(backup.path() / "db",
+                   bumps ? Words{"--bump-revision=1000000000", "--mark-compacted"} : Words{});
+  members_.start_all();
+  if (!bumps) etcd_client().compact(write_elsewhere(200));
+  b.start();
+  ASSERT_TRUE(shows(b, R"({"connected": true, "recovering": true})"));
+  relay_.mend();
+  expect_left(20, b, a);
+}
+
+TEST_F(FleetFault, ARestoreIsNoticedThoughOtherProgramsHaveMovedTheRevisionOn) {
+  const TempDir backup;
+  const Daemon& a = join("a", hundred_, relay_.endpoints());
+  ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
+  ASSERT_TRUE(spends(a, "q", 80));
+  relay_.cut();
+  members_.kill_all();
+  members_.restore(backup.path() / "db");
+  members_.start_all();
+  write_elsewhere(200);
+  relay_.mend();
+  ASSERT_TRUE(eventually([&] { return a.log().find("etcd has lost") != std::string::npos; }));
+  expect_left(20, join("b", hundred_), a);
+}
+
+TEST_F(FleetFault, OtherProgramsWritesAndCompactionsAreNoLoss) {
+  Daemon& a = join("a", hundred_);
+  etcd_client().compact(write_elsewhere(20));
+  a.stop();
+  write_elsewhere(200);
+  a.start();
+  EXPECT_TRUE(spends(a, "q", 100));
+  EXPECT_THAT(a.log(), testing::Not(HasSubstr("etcd has lost")));
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(CallRecord{"tokens"});
   check(MemberRecord{"i", "g", 9});
   check(CursorRecord{"f", "t", 64});
+  check(MemberRecord{"i", "g", 9, 4});
 }
 
 TEST(FleetRecords, RefuseWhatThePoolCouldNotWorkWith) {

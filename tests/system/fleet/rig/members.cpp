@@ -15,6 +15,12 @@ Words joined(Words first, const Words& second) {
   return first;
 }
 
+// Since 3.5 it is etcdutl that restores.
+Finished run_restore(const Words& arguments) {
+  const bool has_etcdutl = run({"sh", "-c", "command -v etcdutl"}).code == 0;
+  return run(joined({has_etcdutl ? "etcdutl" : "etcdctl", "snapshot", "restore"}, arguments));
+}
+
 }  // namespace
 
 const std::string& own_address() {
@@ -48,8 +54,8 @@ Members::Members(MemberOptions options) : options_(std::move(options)) {
 Words Members::endpoints() const {
   Words urls;
   for (const int port : client_ports_)
-    urls.push_back(
-        fmt::format("{}://{}:{}", options_.client_flags.empty() ? "http" : "https", own_address(), port));
+    urls.push_back(fmt::format("{}://{}:{}", options_.client_flags.empty() ? "http" : "https",
+                               options_.client_address, port));
   return urls;
 }
 
@@ -93,10 +99,14 @@ void Members::wipe() const {
     std::filesystem::remove_all(folder_.path() / fmt::format("m{}", member));
 }
 
-void Members::restore(const Path& snapshot) const {
+bool Members::can_bump_revision() {
+  return run_restore({"--help"}).out.find("--bump-revision") != std::string::npos;
+}
+
+void Members::restore(const Path& snapshot, const Words& flags) const {
   wipe();
   for (std::size_t member = 0; member < kCount; ++member) {
-    const Finished restored = control(joined({"snapshot", "restore", snapshot}, identity(member)));
+    const Finished restored = run_restore(joined(joined({snapshot}, flags), identity(member)));
     if (restored.code != 0) throw std::runtime_error(restored.err);
   }
 }

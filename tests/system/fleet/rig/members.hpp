@@ -14,11 +14,12 @@ int free_port();
 struct MemberOptions {
   // Elects quickly and does not sync, which is safe while only processes are killed.
   bool hasty = true;
+  std::string client_address = own_address();
   Words flags;
   Words client_flags;  // for etcdctl; with any, the members speak TLS
 };
 
-// A real etcd cluster of three members.
+// A real etcd cluster of three members, of whichever release is first on PATH.
 class Members {
  public:
   static constexpr std::size_t kCount = 3;
@@ -32,7 +33,9 @@ class Members {
   void start_all();
   // These two need the members down. A restored cluster is a new one, with the snapshot's keys.
   void wipe() const;
-  void restore(const Path& snapshot) const;
+  void restore(const Path& snapshot, const Words& flags = {}) const;
+  // Whether `snapshot restore` has --bump-revision, which came with etcd 3.4.27 and 3.5.10.
+  static bool can_bump_revision();
 
   std::size_t leader() const;
   [[nodiscard]] int port(std::size_t member) const { return client_ports_.at(member); }
