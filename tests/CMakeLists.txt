@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+find_file(ALLOT_FAKETIME libfaketimeMT.so.1 PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib64 /usr/lib PATH_SUFFIXES faketime)
 
 # Each line is a test's name and the targets that it needs, so that `./dev test -R` can build only those.
 set(test_targets ${PROJECT_BINARY_DIR}/test_targets.txt)
@@ -29,12 +30,15 @@ endfunction()
 
 add_subdirectory(shm)
 add_subdirectory(ledger/log)
+add_subdirectory(daemon/clock)
 add_subdirectory(daemon/config)
+add_subdirectory(ledger/crypto)
 add_subdirectory(ledger/text)
 add_subdirectory(ledger/billing)
 add_subdirectory(system)
 add_subdirectory(daemon/metering)
 add_subdirectory(storm)
+add_subdirectory(soak)
 add_subdirectory(fuzz)
 add_subdirectory(simulator)
 add_subdirectory(daemon/engine)

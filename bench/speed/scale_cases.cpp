@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "bench/speed/command_costs.hpp"
 #include "bench/speed/rig.hpp"
 
 namespace allot::bench {
@@ -110,6 +111,14 @@ void idleness(benchmark::State& state) {
 }  // namespace
 
 void add_scale_cases() {
+  for (const Crowd crowd : {Crowd{10'000, 4'000'000}, {10'000, 40'000'000}, {100'000, 4'000'000}}) {
+    add_case(fmt::format("scale/commands/{}_tenants/{}_pairs", crowd.tenants, crowd.pairs),
+             [crowd](benchmark::State& state) {
+               time_operations(state, 0, [&] {
+                 for (const auto& [name, cost] : measure_commands(crowd)) state.counters[name] = cost;
+               });
+             });
+  }
   add_case("scale/idle", idleness);
   add_case("scale/expiry", [](benchmark::State& state) { expiries(state, 1'000'000); });
   for (const std::uint32_t size : {100'000, 1'000'000}) {
