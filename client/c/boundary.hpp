@@ -18,6 +18,8 @@ inline constexpr std::size_t kFirstSize = sizeof(Struct);
 template <>
 inline constexpr std::size_t kFirstSize<allot_reserve_options> =
     offsetof(allot_reserve_options, reserve_again);
+template <>
+inline constexpr std::size_t kFirstSize<allot_refusal> = offsetof(allot_refusal, cause);
 
 template <class Struct>
 bool has_size(const Struct* given) {

@@ -65,6 +65,7 @@ Registry::Opened Registry::open(std::string_view name) {
   if (!rule) return {shm::Verdict::unknown_quota};
   if (!make_room(*rule, records_to_open(context_, guaranteed_tails_, name))) {
     shortage_ = true;
+    ++context_.tally.quota_shortages;
     return {shm::Verdict::no_record};
   }
 

@@ -30,6 +30,7 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(CallRecord{"tokens"});
   check(MemberRecord{"i", "g", 9});
   check(CursorRecord{"f", "t", 64});
+  check(MemberRecord{"i", "g", 9, 4});
 
   const config::Window year{.unit = config::Window::Unit::year, .anchor_day = 17, .anchor_month = 3};
   check(PoolRecord{{.terms = {.limit = 100, .window = year},
