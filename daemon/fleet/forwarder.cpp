@@ -3,6 +3,7 @@
 #include <httplib.h>
 #include <spdlog/spdlog.h>
 
+#include "daemon/control/json_depth.hpp"
 #include "daemon/fleet/files.hpp"
 #include "ledger/billing/stamp.hpp"
 #include "ledger/text/printable.hpp"
@@ -16,6 +17,8 @@ constexpr std::chrono::seconds kForwardTimeout(10);
 // A batch ends with the record that passes either.
 constexpr std::size_t kForwardEvents = 2000;
 constexpr std::size_t kForwardBytes = 1 << 20;
+constexpr std::size_t kMaxReceiptBytes = 16 << 20;
+constexpr int kMaxReceiptDepth = 32;
 
 std::string billing_digest(const config::FleetSettings& fleet, const std::string& domain) {
   std::map<std::string, std::string> hosts;
@@ -149,10 +152,21 @@ void Forwarder::post(const std::string& events) {
     client_ = open_web_client(to_.url, to_.tls, kForwardTimeout);
   }
   client_->set_bearer_token_auth(read_secret(to_.token_file));
-  const httplib::Result result = client_->Post("/v1/events", events, "application/x-ndjson");
+  httplib::Request request;
+  request.method = "POST";
+  request.path = "/v1/events";
+  request.body = events;
+  request.set_header("Content-Type", "application/x-ndjson");
+  std::string body;
+  request.content_receiver = [&](const char* bytes, std::size_t size, std::uint64_t, std::uint64_t) {
+    return body.append(bytes, size).size() <= kMaxReceiptBytes;
+  };
+  const httplib::Result result = client_->send(request);
+  if (body.size() > kMaxReceiptBytes || server::nests_deeper_than(body, kMaxReceiptDepth))
+    throw Unreachable(fmt::format("the answer from {} is too large, or nests too deep", to_.url));
   if (!result)
     throw Unreachable(fmt::format("no answer from {} ({})", to_.url, httplib::to_string(result.error())));
-  const auto reply = nlohmann::json::parse(result->body, nullptr, false);
+  const auto reply = nlohmann::json::parse(body, nullptr, false);
   if (!reply.is_object()) throw Unreachable(fmt::format("{} answered with HTTP {}", to_.url, result->status));
   const int set_aside = reply.value("invalid", 0) + reply.value("conflict", 0);
   if (reply.value("accepted", 0) + reply.value("duplicate", 0) + set_aside !=
