@@ -13,7 +13,7 @@ using Costs = std::map<std::string, double>;
 
 std::string crowd_config() {
   return fmt::format(R"(
-quota = [{{name = "tokens", limit = "1000T"}}, {{name = "tokens/*", limit = "1000T"}}, {{name = "own", limit = "1000T"}}]
+quota = [{{name = "tokens", limit = "200T"}}, {{name = "tokens/*", limit = "200T"}}, {{name = "own", limit = "200T"}}]
 meter = [{{name = "tokens", quota = "tokens/{{tenant}}"}}, {{name = "images"}}]
 price = [{{meter = "tokens", version = "1", unit_price = "1"}}, {{meter = "images", version = "1", unit_price = "1"}}]
 principal = [{{name = "all", token_sha256 = "{}", scopes = ["reserve", "ingest", "read", "export", "monitor"], quotas = ["*"], tenants = ["*"]}}]

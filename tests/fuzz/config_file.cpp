@@ -22,7 +22,7 @@ bool read_config(std::string_view input) {
 
 Target config_file() {
   return {read_config,
-          {R"(quota = [{name = 't', limit = "1GiB", window = 'day'}, {name = "t/\u00e9", limit = 1_000}]
+          {R"(quota = [{name = 't', limit = "1GiB", window = 'day'}, {name = "t/\u0061cme", limit = 1_000}]
 segment.max_quotas = 0x100  # a comment
 [[domain]]
 name = '''acme'''

@@ -16,7 +16,7 @@ constexpr absl::Duration kFollowedStep = absl::Seconds(8);
 
 std::string config(unsigned reloads) {
   return fmt::format(R"(
-quota = [{{name = "tokens", limit = "1000T"}}, {{name = "tokens/*", limit = {}, window = "day"}}]
+quota = [{{name = "tokens", limit = "200T"}}, {{name = "tokens/*", limit = {}, window = "day"}}]
 meter = [{{name = "tokens", unit = "token", quota = "tokens/{{tenant}}"}}, {{name = "images", unit = "image"}}]
 price = [{{meter = "tokens", version = "1", unit_price = "0.01"}},
          {{meter = "images", version = "1", unit_price = "1"}}]

@@ -51,40 +51,73 @@ class HotPath : public testing::Test {
            client.query(leaf) && client.find(leaf, key);
   }
 
-  Daemon daemon{kThreeLevels};
+  // A gateway's call: it commits a hold that was made many calls ago.
+  [[nodiscard]] bool run_gateway_call(std::uint64_t number) {
+    const auto& [tokens, requests, calls] = tenants[number % tenants.size()];
+    std::optional<Hold>& place = in_flight[number % in_flight.size()];
+    if (place && !place->commit({number % 100, 1, 1})) return false;
+    auto hold = client.reserve({{tokens, 100}, {requests, 1}, {calls, 1}});
+    if (!hold || hold->limits().size() != 3) return false;
+    place = *std::move(hold);
+    return client.consume(requests, 1) && client.consume(requests, 1'000'000).error().retry_after;
+  }
+
+  // The first calls resolve the names, and the tables grow to what the rest will need.
+  [[nodiscard]] bool warm_up(std::uint64_t round) {
+    std::vector<Hold> room;
+    while (room.size() < 8 * kRounds) room.push_back(client.reserve(leaf, 1).value());
+    room.clear();
+    for (std::uint64_t number = 0; number < tenants.size(); ++number) {
+      if (!run_gateway_call(number)) return false;
+    }
+    return run_round(round) && client.sync();
+  }
+
+  [[nodiscard]] std::array<Quota, 3> tenant(const std::string& name) const {
+    return {client.quota("tokens/" + name), client.quota("requests/" + name), client.quota("calls/" + name)};
+  }
+
+  Daemon daemon{R"(quota = [
+    {name = "p", limit = "1G"}, {name = "p/t", limit = "1G"}, {name = "p/t/x", limit = "1G"},
+    {name = "other", limit = 1000},
+    {name = "tokens", limit = "1G", window = "3650d"}, {name = "tokens/*", limit = "1G", window = "3650d"},
+    {name = "requests/*", rate = "1/d", burst = "1M"}, {name = "calls/*", kind = "concurrency", limit = 100},
+  ])"};
   const Client client = connect_to(daemon);
   const Quota leaf = client.quota("p/t/x");
   const Quota other = client.quota("other");
+  const std::array<std::array<Quota, 3>, 3> tenants{tenant("a"), tenant("b"), tenant("c")};
+  std::array<std::optional<Hold>, 100> in_flight;
 };
 
 TEST_F(HotPath, MakesNoSystemCall) {
-  const auto confined = [&](const std::function<bool()>& work) {
+  const auto confined = [&](std::uint64_t first_round, const std::function<bool()>& work) {
     return Child([&] {
              const rlimit no_core{};
              setrlimit(RLIMIT_CORE, &no_core);
-             ASSERT_TRUE(run_round(0) || client.sync());
+             ASSERT_TRUE(warm_up(first_round));
              allow_only_exit();
              _exit(work() ? 0 : 1);
            })
         .wait();
   };
-  EXPECT_EQ(confined([&] {
+  EXPECT_EQ(confined(0, [&] {
               for (std::uint64_t round = 1; round < kRounds; ++round) {
-                if (!run_round(round)) return false;
+                if (!run_round(round) || !run_gateway_call(round)) return false;
               }
               return true;
             }),
             0);
   EXPECT_TRUE(settles_at(daemon, "p", {kRounds * 5, 0}));
-  EXPECT_EQ(confined([&] { return client.free(leaf, 1).has_value(); }), 128 + SIGSYS)
+  EXPECT_EQ(confined(kRounds, [&] { return client.free(leaf, 1).has_value(); }), 128 + SIGSYS)
       << "the filter is not on";
 }
 
 TEST_F(HotPath, AllocatesNothing) {
-  ASSERT_TRUE(run_round(0));
+  ASSERT_TRUE(warm_up(0));
   const std::uint64_t before = allocations;
   std::uint64_t rounds = 1;
-  while (rounds < kRounds && run_round(rounds)) ++rounds;
+  while (rounds < kRounds && run_round(rounds) && run_gateway_call(rounds)) ++rounds;
   EXPECT_EQ(allocations - before, 0);
   EXPECT_EQ(rounds, kRounds);
   const std::uint64_t before_naming = allocations;

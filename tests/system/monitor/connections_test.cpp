@@ -69,8 +69,8 @@ class Connections : public testing::Test {
   [[nodiscard]] std::string gate(const std::string& token) const {
     return answer_to("POST /v1/gate", token, "Allot-Quota: many/" + token + "\r\n");
   }
-  void stall_in_bodies(const std::string& token) {
-    for (int count = 0; count < 520; ++count)
+  void stall_in_bodies(const std::string& token, int connections = 520) {
+    for (int count = 0; count < connections; ++count)
       held_.push_back(dial_http(request("POST /v1/consume", token, "Content-Length: 100\r\n") + "{"));
   }
   void fill_a_ledger_file() const {
@@ -84,8 +84,11 @@ class Connections : public testing::Test {
 };
 
 TEST_F(Connections, OnePrincipalCannotTakeThemAll) {
-  stall_in_bodies("one");
+  stall_in_bodies("one", 400);
+  ASSERT_TRUE(
+      eventually([&] { return answer_to("GET /v1/quotas/jobs", "one").starts_with("HTTP/1.1 429"); }));
   EXPECT_THAT(gate("one"), AllOf(StartsWith("HTTP/1.1 429"), HasSubstr("384 requests")));
+  stall_in_bodies("one", 120);
   EXPECT_THAT(answer_to("GET /healthz", ""), StartsWith("HTTP/1.1 200"));
   EXPECT_THAT(gate("two"), StartsWith("HTTP/1.1 200"));
   held_.clear();
@@ -130,20 +133,20 @@ TEST_F(Connections, LookupsThatWaitForTheDiskAreBoundedAndDelayNoDecision) {
   ASSERT_EQ(mkfifo((index / "0000000001.idx").c_str(), 0600), 0);
   daemon_.start();
   url_ = address_of(daemon_);
-  for (const char* token : {"one"}) {
-    std::vector<pollfd> waiting;
-    for (int count = 0; count < (token == std::string("one") ? 140 : 300); ++count) {
-      held_.push_back(dial_http(request("GET /v1/reservations/r00000000001-5-7", token)));
-      waiting.push_back({held_.back().get(), POLLIN});
-    }
-    ASSERT_GT(poll(waiting.data(), waiting.size(), 60'000), 0);
-    const auto refused = std::ranges::find_if(waiting, [](const pollfd& each) { return each.revents != 0; });
-    EXPECT_THAT(all_from(held_.end()[refused - waiting.end()]), StartsWith("HTTP/1.1 429"));
+  std::vector<pollfd> waiting;
+  for (int count = 0; count < 140; ++count) {
+    held_.push_back(dial_http(request("GET /v1/reservations/r00000000001-5-7", "one")));
+    waiting.push_back({held_.back().get(), POLLIN});
   }
+  ASSERT_GT(poll(waiting.data(), waiting.size(), 60'000), 0);
+  const auto refused = std::ranges::find_if(waiting, [](const pollfd& each) { return each.revents != 0; });
+  EXPECT_THAT(all_from(held_[refused - waiting.begin()]), StartsWith("HTTP/1.1 429"));
   EXPECT_THAT(gate("two"), StartsWith("HTTP/1.1 200"));
   const std::string id = daemon_.ask({"reserve", "many/a", "1", "--ttl", "1h"}).at("id");
   EXPECT_THAT(answer_to("POST /v1/reservations/" + id + "/commit", "two"), StartsWith("HTTP/1.1 200"));
-  EXPECT_EQ(daemon_.allot({"ingest", "-"}, "junk\n").code, 1);
+  const std::string event = R"({"specversion":"1.0","id":"1","source":"s","type":"calls","subject":"acme",)"
+                            R"("time":"2024-01-05T00:00:00Z","data":{"quantity":1}})";
+  EXPECT_EQ(daemon_.allot({"ingest", "-"}, event + "\n").code, 0);
 }
 
 TEST_F(Connections, HeadIsGetWithNoBody) {
