@@ -5,6 +5,7 @@ if(NOT TARGET allot_fleet_rig)
   add_subdirectory(../tests/system/fleet/rig rig)
 endif()
 
+add_subdirectory(commands)
 add_subdirectory(speed)
 target_compile_definitions(allot_bench PRIVATE ALLOT_BENCH_DIR="${CMAKE_CURRENT_SOURCE_DIR}")  # for the Lua scripts
 add_subdirectory(metering)

@@ -23,6 +23,28 @@ Status status_for(Verdict refusal) {
   }
 }
 
+Cause cause_of(Status status, Verdict verdict, const Seat* seat) {
+  if (status != Status::table_full && status != Status::unavailable) return Cause::none;
+  if (seat == nullptr) return Cause::daemon_down;
+  switch (verdict) {
+    case Verdict::no_lane:
+      return Cause::max_threads;
+    case Verdict::no_record:
+      return Cause::max_quotas;
+    case Verdict::no_slot:
+      return Cause::max_holds;
+    case Verdict::no_key_room:
+      return Cause::max_keys;
+    case Verdict::cut_off:
+      return Cause::cut_off;
+    case Verdict::suspended:
+      return Cause::metering_behind;
+    default:
+      const shm::Header& header = *seat->segment->header;
+      return header.disk_full.load() != 0 && !header.daemon_died() ? Cause::disk_full : Cause::daemon_down;
+  }
+}
+
 void name_home(const shm::Segment& segment, std::uint32_t record, QuotaName& out) {
   const std::uint64_t home = segment.records[record].ceiling.load();
   if (home >= segment.homes.size()) return;
@@ -191,6 +213,7 @@ void Reserving::ask_for_share() const {
 }
 
 void Reserving::explain(Refusal& refusal) const {
+  refusal.cause = cause_of(refusal.status, verdict_, seat_);
   if (!has_obstacle_) {
     const bool is_about_name = verdict_ >= Verdict::no_record && verdict_ <= Verdict::bad_amounts;
     if (is_about_name && culprit_ != nullptr) refusal.quota.assign(culprit_->name);

@@ -10,6 +10,7 @@ namespace {
 
 std::string refusal_message(const Refusal& refusal, std::string_view asked_quota) {
   const std::string name = text::quote(refusal.quota.empty() ? asked_quota : refusal.quota.view());
+  if (refusal.cause != Cause::none) return std::string(explain(refusal.cause));
   switch (refusal.status) {
     case Status::exhausted: {
       std::string message = fmt::format("{} has {} left", name, text::format_amount(refusal.available));
@@ -37,7 +38,7 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
     case Status::forbidden:
       return fmt::format("the daemon's config does not let you do that to {}", name);
     case Status::unavailable:
-      return "the daemon is not running, or does not answer";
+      return "the daemon does not answer, or cannot write its ledger; `allot status` says which";
     case Status::elsewhere:
       return fmt::format("{} is served only by the host {}", name, text::quote(refusal.home.view()));
     default:
@@ -160,6 +161,7 @@ void throw_refusal(const Refusal& refusal, std::string_view asked_quota) {
              {"queue_position", refusal.queue_position},
              {"limits", limit_fields(refusal.limits)}};
   if (refusal.status == Status::elsewhere) reply["home"] = refusal.home.view();
+  if (refusal.cause != Cause::none) reply["cause"] = to_string(refusal.cause);
   throw Failure(reply);
 }
 

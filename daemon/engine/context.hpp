@@ -46,6 +46,8 @@ struct Tally {
   std::uint64_t shadow_refusals = 0;
   std::uint64_t thresholds = 0;
   std::uint64_t rebuilds = 0;
+  std::uint64_t thread_shortages = 0;
+  std::uint64_t quota_shortages = 0;
   std::vector<std::uint64_t> refusals_by_quota;
 };
 

@@ -103,9 +103,10 @@ class QuotaName {
 };
 
 struct Refusal {
-  explicit Refusal(Status why) noexcept : status(why) {}
+  explicit Refusal(Status why, Cause behind = Cause::none) noexcept : status(why), cause(behind) {}
 
   Status status;
+  Cause cause;
   QuotaName quota;              // the level that refused; empty if no one level did
   std::uint64_t available = 0;  // what that level has left
   // When the same request would fit if nothing else happened. Empty if it never would.
