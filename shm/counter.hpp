@@ -58,12 +58,18 @@ struct Counter {
 ALLOT_INLINE u128 as_reserved(std::uint64_t amount) { return u128{amount} << 48; }
 ALLOT_INLINE u128 as_committed(std::uint64_t amount) { return amount; }
 
-// Fails every CAS that was prepared before now, and returns a version that is later than theirs. Losing the
-// race does as well, since whoever won has changed the version: so no client can keep the daemon here.
+// A call whose names share a level prepares a CAS on its word for each, and each expects what the last wrote.
+inline constexpr unsigned kMostPreparedSteps = 8;
+
+// Fails every CAS that was prepared before now and has not landed, and returns a version that is no earlier
+// than theirs. Losing the race that many times does as well, so no client can keep the daemon here.
 inline std::uint32_t fence(WideWord& word) {
-  const u128 seen = word.load();
-  word.replace(seen, seen + kVersionStep);
-  return version_of(seen) + 1;
+  for (unsigned losses = 1;; ++losses) {
+    const u128 seen = word.load();
+    if (word.replace(seen, seen + kVersionStep) || losses == kMostPreparedSteps ||
+        !in_place(Safeguard::repeated_fence))
+      return version_of(seen) + 1;
+  }
 }
 
 }  // namespace allot::shm

@@ -19,7 +19,8 @@ struct HoldView {
 
   // `bad_amounts` if the slot makes no sense.
   ALLOT_INLINE Verdict read(const Segment& segment, const HoldId& id) {
-    if (id.slot / kBlockSize >= segment.slot_block_extent()) return Verdict::moved_on;
+    if (id.slot / kBlockSize >= segment.slot_block_extent() && in_place(Safeguard::extent_check))
+      return Verdict::moved_on;
     const Slot& slot = segment.slots[id.slot];
     word = {slot.word.load()};
     const SlotStamp stamp{slot.stamp.load()};

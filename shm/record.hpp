@@ -9,8 +9,7 @@
 //    rules decide (admission.hpp), so a plain quota pays for none of them.
 // 3. The daemon makes a rule stricter by storing it and then fencing the word.
 // 4. A sharded quota has further records, of which only the first line, `limit` and `queue_length` are used.
-// Its usage is the
-//    sum of them all, and each one's gate is its allowance.
+//    Its usage is the sum of them all, and each one's gate is its allowance.
 #pragma once
 
 #include <array>
@@ -25,6 +24,7 @@ namespace allot::shm {
 
 inline constexpr unsigned kMaxDepth = 8;
 inline constexpr unsigned kMaxItems = 8;
+static_assert(kMaxItems <= kMostPreparedSteps);
 inline constexpr std::uint32_t kNone = 0xffff'ffff;
 
 enum class Kind : std::uint8_t { none, capacity, concurrency, rate };

@@ -5,8 +5,7 @@
 // CAS is lost, or whose gate was shut, is taken in place by the full rules.
 //
 // 1. A word that was loaded before the entry opened needs no look at `revoked`: a takeover comes after that,
-// and
-//    its fence fails the CAS.
+//    and its fence fails the CAS.
 // 2. A consume takes straight into `committed`. It has no slot, so the CAS on its entry is its decision.
 //
 // A death before the entry opens leaves nothing. A death after it leaves an entry that names every counter,

@@ -44,6 +44,9 @@ ALLOT_INLINE bool step_back(Journal& journal, const Operation& operation, WideWo
 
 // Buckets are not recounted, so their steps are not noted. A death after a take costs units that refill
 // anyway.
+//
+// Tolerated race: a thread that is paused draws as of the time that it read, and may stamp `last_full_ms`
+// with that. At worst its amount comes on top of a burst, or a hold that has refilled is refunded as well.
 
 // `admit(debt, rate)` gives the ruling. On success `after` is the word that this step wrote.
 template <class Admit>

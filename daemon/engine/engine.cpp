@@ -118,7 +118,8 @@ void Engine::answer_syncs() {
 
 void Engine::end_round() {
   supply.slots.end_round();
-  tables.grow();
+  // A lane that was added after the others were revoked would take endings that nobody books.
+  if (!stopping_ || !shm::in_place(shm::Safeguard::retired_lanes)) tables.grow();
   context.recorder.end_round(context.config->ledger);
 }
 

@@ -1,11 +1,9 @@
 // Gives the segment's tables memory as they need it, up to `max_memory`.
 //
 // 1. An extent is published only after its memory is allocated. A death between the two leaves memory that
-// the
-//    next growth finds ready.
+//    the next growth finds ready.
 // 2. A table stops growing while a quarter of its own size is still free, so that a flood of one thing leaves
-// the
-//    others room.
+//    the others room.
 #pragma once
 
 #include "daemon/engine/context.hpp"

@@ -61,10 +61,9 @@ bool KeyArchivist::read_layout() {
 
 // A chunk of the index that cannot be split takes the rest of its entries, so not each of them needs a spare.
 std::uint32_t KeyArchivist::spare_chunks_for(std::uint64_t more_keys) const {
-  const std::uint64_t for_ring = more_keys / shm::kKeysPerChunk + 1;
   const std::uint64_t for_index = std::min(chunks() - ring_.size() + more_keys / (kWorthSplitting / 2),
                                            more_keys / (shm::kIndexEntries - kFull));
-  return static_cast<std::uint32_t>(for_ring + for_index + 2);
+  return static_cast<std::uint32_t>(ring_chunks_for(more_keys) + for_index + 2);
 }
 
 void KeyArchivist::add(const shm::KeyClaim& claim, const shm::HoldId& id, shm::State ending,
@@ -98,7 +97,10 @@ std::uint64_t KeyArchivist::append(const shm::KeyClaim& claim, const shm::HoldId
                                    std::uint64_t time_ms) {
   constexpr std::int64_t kMarksPerRetention = 1024;
   shm::RingChunk& ring = segment_.ring_chunk_of(next_);
-  if (next_ % shm::kKeysPerChunk == 0) ring.chunk.store(ring_.emplace_back(take_chunk()));
+  if (next_ % shm::kKeysPerChunk == 0) {
+    ring.chunk.store(ring_.emplace_back(take_chunk()));
+    kept_for_ring_ = saturating_sub(kept_for_ring_, 1);
+  }
   segment_.key_chunks[ring_.back()].keys[next_ % shm::kKeysPerChunk].store(claim, id, ending);
   const auto mark_every_ms =
       static_cast<std::uint64_t>(context_.config->keys.retention.count() / kMarksPerRetention);
@@ -122,7 +124,7 @@ void KeyArchivist::forget_older_than(std::uint64_t time_ms) {
 
 // By one chunk without its forgotten keys, or by two.
 void KeyArchivist::replace_index(std::uint32_t chunk) {
-  if (free_chunks() < 2) return;
+  if (free_chunks() < kept_for_ring_ + 2) return;
   const Range range = ranges_[chunk];
   std::vector<shm::IndexEntry> entries;
   entries.reserve(shm::kIndexEntries);

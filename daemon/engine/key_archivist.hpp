@@ -25,6 +25,9 @@ class KeyArchivist {
   }
   // How many more it takes for that many more keys to be sure of a place.
   [[nodiscard]] std::uint32_t spare_chunks_for(std::uint64_t more_keys) const;
+  // Once those chunks are there. The index, all of whose chunks fill at about the same time, then leaves the
+  // ring its part.
+  void make_sure_of(std::uint64_t more_keys) { kept_for_ring_ = ring_chunks_for(more_keys); }
 
  private:
   // Fuller than this, a search takes too many probes. Splitting no sooner keeps a key within 48 bytes.
@@ -45,6 +48,7 @@ class KeyArchivist {
     std::uint64_t last_ms;
   };
 
+  static std::uint64_t ring_chunks_for(std::uint64_t keys) { return keys / shm::kKeysPerChunk + 1; }
   [[nodiscard]] bool is_remembered(shm::IndexEntry entry) const {
     return entry.bits != 0 && static_cast<std::uint32_t>(entry.after(oldest_)) < size();
   }
@@ -68,6 +72,7 @@ class KeyArchivist {
   std::deque<std::uint32_t> ring_;
   std::vector<Range> ranges_;  // for each chunk that has ever been used
   std::vector<std::uint32_t> free_;
+  std::uint64_t kept_for_ring_ = 0;  // of the free chunks
   std::deque<Mark> marks_;
 };
 

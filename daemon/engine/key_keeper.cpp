@@ -77,8 +77,11 @@ void KeyKeeper::forget_old() {
 bool KeyKeeper::make_room(std::uint64_t slots) {
   constexpr std::uint64_t kShortestReserve = shm::kOperationWords + shm::kKeyWords + 3;
   const std::uint64_t unbooked = context_.segment.pages.size() * shm::kPageWords / kShortestReserve;
-  spare_chunks_ = archive_.spare_chunks_for(std::min(slots, context_.books.keyed_holds() + unbooked));
-  return growth_.grow(kKeyTable, archive_.chunks() + spare_chunks_);
+  const std::uint64_t more_keys = std::min(slots, context_.books.keyed_holds() + unbooked);
+  spare_chunks_ = archive_.spare_chunks_for(more_keys);
+  if (!growth_.grow(kKeyTable, archive_.chunks() + spare_chunks_)) return false;
+  archive_.make_sure_of(more_keys);
+  return true;
 }
 
 // Losing the race bumps the version as well.

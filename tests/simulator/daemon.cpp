@@ -86,6 +86,10 @@ shm::Geometry Daemon::geometry() const {
 void Daemon::build_segment() {
   shm::Identity identity = engine::new_identity(config(), recorder_->books(), machine_);
   identity.geometry = geometry();
+  // Steady time may skip ahead here. To a window that a reload brings, earlier usage then seems that much
+  // older.
+  constexpr std::int64_t kLongestSkipMs = 11;
+  if (configs_.size() > 1 && machine_.file != nullptr) machine_.doubt_wall_clock(kLongestSkipMs);
   oracle_.after_write();
   start_engine(machine_.create_segment(identity), Start::new_segment);
 }

@@ -48,6 +48,25 @@ Scenario consumes() {
                      "window turned", "freed", "segment retired"}};
 }
 
+// The limit falls between a call's steps on the pool, which were all prepared under the old one.
+Scenario pool_lowered() {
+  const Step call = reserve_all({"p/a", "p/a", "p/a"}, 3);
+  return {.name = "pool_lowered",
+          .configs = {quota("p", "limit = 100") + quota("p/a", "limit = 100")},
+          .menu = {call,
+                   call,
+                   call,
+                   release(),
+                   release(),
+                   set_limit("p", 1),
+                   set_limit("p/a", 1),
+                   {Act::unset_limit, {"p"}},
+                   {Act::unset_limit, {"p/a"}},
+                   idle(1)},
+          .faults = {.kills = false},
+          .must_reach = {"over the limit", "tried again"}};
+}
+
 Scenario key_archive() {
   return {.name = "key_archive",
           .configs = {quota("q", "limit = 1000") + "[keys]\ncapacity = 40\nretention = '400ms'\n"},
@@ -120,7 +139,7 @@ Scenario checkpoints() {
 }  // namespace
 
 std::vector<Scenario> gateway_scenarios() {
-  return {gateway(), consumes(), key_archive(), growth(), checkpoints()};
+  return {gateway(), consumes(), pool_lowered(), key_archive(), growth(), checkpoints()};
 }
 
 }  // namespace allot::sim

@@ -104,6 +104,7 @@ class Machine final : public engine::Host {
   void step_wall_clock(std::int64_t step_ms);
   // How far the daemon's idea of the wall clock can be from the true one.
   [[nodiscard]] std::int64_t wall_doubt_ms() const { return wall_doubt_ms_; }
+  void doubt_wall_clock(std::int64_t more_ms) { wall_doubt_ms_ += more_ms; }
   [[nodiscard]] shm::Now now_in(const Memory& memory) const;
   // The furthest that any segment has counted.
   [[nodiscard]] std::uint64_t steady_us() const;

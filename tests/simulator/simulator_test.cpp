@@ -114,6 +114,9 @@ constexpr std::array kRemovals = {
     REMOVAL(holds_count_as_spent, "strict_pool_past_its_ceiling"),
     REMOVAL(durable_room, "strict_frees"),
     REMOVAL(retirement_fence, "retirement_and_commit"),
+    REMOVAL(retired_lanes, "retirement_and_a_new_lane"),
+    REMOVAL(extent_check, "growth"),
+    REMOVAL(repeated_fence, "pool_lowered"),
     REMOVAL(restart_fence, "limit_reloaded"),
     REMOVAL(fresh_clock, "commit_past_a_boundary"),
     REMOVAL(guarantee_recheck, "guarantees"),
@@ -131,6 +134,14 @@ constexpr std::array kRemovals = {
     REMOVAL(loan_recount, "loan_charges"),
     REMOVAL(loan_old_rules, "loan_reloads"),
 };
+
+constexpr bool removes_all_up_to(Safeguard last) {
+  for (int value = 0; value <= static_cast<int>(last); ++value) {
+    if (std::ranges::count(kRemovals, static_cast<Safeguard>(value), &Removal::safeguard) == 0) return false;
+  }
+  return true;
+}
+static_assert(removes_all_up_to(Safeguard::durable_return));
 
 INSTANTIATE_TEST_SUITE_P(Simulator, WithoutSafeguard, testing::ValuesIn(kRemovals),
                          testing::PrintToStringParamName());

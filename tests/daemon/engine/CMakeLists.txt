@@ -4,6 +4,7 @@ allot_test(engine_test
   SOURCES
     drain_test.cpp
     fairness_test.cpp
+    key_archive_test.cpp
     kinds_test.cpp
     lending_test.cpp
     lent_policy_test.cpp
