@@ -24,6 +24,7 @@ namespace allot::shm {
 
 inline constexpr unsigned kMaxDepth = 8;
 inline constexpr unsigned kMaxItems = 8;
+static_assert(kMaxItems <= kMostPreparedSteps);
 inline constexpr std::uint32_t kNone = 0xffff'ffff;
 
 enum class Kind : std::uint8_t { none, capacity, concurrency, rate };
