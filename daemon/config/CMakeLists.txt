@@ -1,7 +1,7 @@
 find_package(tomlplusplus REQUIRED)
 
 add_library(allot_config STATIC
-  config.cpp domain_entry.cpp domains.cpp fleet.cpp guarantees.cpp metering.cpp name.cpp network.cpp prices.cpp
+  config.cpp domain_entry.cpp domains.cpp fleet.cpp guarantees.cpp metered_rules.cpp metering.cpp name.cpp network.cpp prices.cpp
   principal_entry.cpp principals.cpp quota_entry.cpp rule.cpp rule_set.cpp scan.cpp section.cpp settings.cpp)
 # toml++ is most of its build time, so it is parsed once.
 set_target_properties(allot_config PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

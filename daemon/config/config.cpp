@@ -46,6 +46,10 @@ void check_room(const Config& config, const Section& segment) {
 
 }  // namespace
 
+std::shared_ptr<const Rule> Config::rule_for(std::string_view name) const {
+  return metering.rules ? metering.rules->find(rules, name) : rules.find(name);
+}
+
 std::vector<std::string> Config::exact_names() const {
   std::vector<std::string> names;
   for (const auto& rule : rules.all()) {
@@ -85,7 +89,7 @@ Config parse(std::string_view text, const std::string& file_name) {
   config.templates = read_templates(root.table("templates"));
   config.ledger = read_ledger(root.table("ledger"));
   config.access = read_access(root.table("access"));
-  config.metering = read_metering(root);
+  config.metering = read_metering(root, config.rules);
   config.domains = std::make_shared<const Domains>(read_domains(root, config));
   check_room(config, root.table("segment"));
   for (const Section& job : root.tables("reconcile"))

@@ -21,8 +21,8 @@ namespace allot::config {
 inline constexpr std::size_t kMaxConfigBytes = 64 << 20;
 
 struct Config {
-  // Null if no quota or template matches. All names of one template get the same pointer.
-  [[nodiscard]] std::shared_ptr<const Rule> rule_for(std::string_view name) const { return rules.find(name); }
+  // Null if no quota or template matches. Unlike `rules`, it has the defaults of a quota that a meter bills.
+  [[nodiscard]] std::shared_ptr<const Rule> rule_for(std::string_view name) const;
   // The quotas that are not templates, parents first.
   [[nodiscard]] std::vector<std::string> exact_names() const;
 

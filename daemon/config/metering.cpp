@@ -51,6 +51,13 @@ void check_meter_quota(const Section& section, const billing::Meter& meter) {
       meter.quota.find(billing::kTenantPart) != meter.quota.rfind(billing::kTenantPart)) {
     section.fail("quota", R"(quota needs {tenant} as one whole part, and no *, like "tokens/{tenant}")");
   }
+  for (const std::string_view part : parts) {
+    if (part == billing::kTenantPart || part.find_first_of("{}") == std::string_view::npos) continue;
+    section.fail("quota",
+                 fmt::format("{} means nothing in quota, where only {{tenant}} is filled in; end the "
+                             "name before it, and all quotas below are billed",
+                             text::quote(part)));
+  }
   if (meter.aggregation != billing::kSum) section.fail("quota", "only a meter that sums can have a quota");
 }
 
@@ -110,7 +117,7 @@ void read_credit(const Section& section, billing::Catalog& catalog) {
 
 }  // namespace
 
-MeteringSettings read_metering(const Section& root) {
+MeteringSettings read_metering(const Section& root, const RuleSet& rules) {
   MeteringSettings settings;
   auto catalog = std::make_shared<billing::Catalog>();
   read_billing(root.table("billing"), *catalog, settings);
@@ -122,11 +129,21 @@ MeteringSettings read_metering(const Section& root) {
     if (std::ranges::count(settings.quotas, meter.quota) != 0) {
       section.fail("quota", "another meter has this quota, so each commit would be billed twice");
     }
+    if (!reaches_a_rule(rules, meter.quota)) {
+      section.fail("quota",
+                   fmt::format("quota {} matches no [[quota]], so it would bill no commit; add one named {}",
+                               text::quote(meter.quota), text::quote(meter.quota_of("*"))));
+    }
     settings.quotas.push_back(meter.quota);
   }
   for (const Section& section : root.tables("contract")) read_contract(section, *catalog);
   for (const Section& section : root.tables("credit")) read_credit(section, *catalog);
   for (const Section& section : root.tables("price")) read_price(section, *catalog);
+  if (!settings.quotas.empty()) {
+    settings.rules = std::make_shared<const MeteredRules>(*catalog);
+    catalog->levels_of = [metered = settings.rules, written = std::make_shared<const RuleSet>(rules)](
+                             std::string_view name) { return metered->levels_of(*written, name); };
+  }
   if (!catalog->meters.empty()) settings.catalog = std::move(catalog);
   return settings;
 }

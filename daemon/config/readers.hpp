@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/config/config.hpp"
+#include "daemon/config/metered_rules.hpp"
 #include "daemon/config/section.hpp"
 
 namespace allot::config {
@@ -18,7 +19,7 @@ std::filesystem::path read_key_file(const Section& section);
 ReconcileJob read_reconcile_job(const Section& section, const Domains& domains);
 
 // These read several.
-MeteringSettings read_metering(const Section& root);
+MeteringSettings read_metering(const Section& root, const RuleSet& rules);
 // Needs the config's rules, segment, keys and metering.
 Domains read_domains(const Section& root, const Config& config);
 Principals read_principals(const Section& root, const std::shared_ptr<const Domains>& domains);

@@ -69,6 +69,7 @@ struct Rule {
   std::string home;          // the one host that serves it and all below it; empty for any
   std::uint32_t shards = 1;
   bool is_template = false;
+  bool on_tenants_clock = false;  // its window has a tenant's zone in place of the written one
   std::vector<Origin> origins;
   std::string place;  // of its name
 

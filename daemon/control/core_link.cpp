@@ -4,43 +4,18 @@
 
 #include "daemon/control/commit_sums.hpp"
 #include "daemon/control/figures.hpp"
-#include "ledger/billing/decimal.hpp"
-#include "ledger/text/printable.hpp"
+#include "daemon/control/usage_charges.hpp"
+#include "ledger/billing/charges.hpp"
 
 namespace allot::server {
-namespace {
 
-constexpr std::string_view kChargedThrough = "facts_charged";
-
-// Usage counts against the nearest quota at or above the name, whatever its limit.
-void charge_name(engine::Engine& engine, std::string name, std::int64_t units) {
-  engine::Registry::Opened opened = engine.registry.open(name);
-  while (opened.verdict != shm::Verdict::ok) {
-    if (opened.verdict == shm::Verdict::no_record) {
-      spdlog::error("the table of quotas is full, so {} metered units miss {}", units, text::quote(name));
-    }
-    if (name.find('/') == std::string::npos) return;
-    name.erase(name.rfind('/'));
-    opened = engine.registry.open(name);
-  }
-  const ledger::Books& books = engine.context.books;
-  for (std::uint32_t level = opened.quota; level != shm::kNone; level = books.account(level).parent) {
-    units = std::min(units, static_cast<std::int64_t>(
-                                shm::kMaxAmount - std::min(books.account(level).used(), shm::kMaxAmount)));
-  }
-  if (units != 0)
-    engine.adjustments.adjust({.quota = opened.quota, .change = units, .cause = ledger::Cause::ingest});
-}
-
-}  // namespace
-
-// What waits for the engine. However fast events come, it is one task at a time and one sum a quota.
+// What waits for the engine. However fast events come, it is one task at a time and one sum a window.
 // Any thread changes the mail and the notice, under the mutex; only the engine's thread takes them.
 class CoreLink::Inbox : public std::enable_shared_from_this<Inbox> {
  public:
   struct Mail {
-    std::map<std::string, billing::Decimal> units;
-    log::Position through = 0;
+    billing::ChargeSums units;
+    std::optional<log::Position> through;
     std::vector<std::function<void()>> applied;    // called once the units are in the counters
     std::vector<std::function<void()>> impatient;  // the same, or at once if the ledger has no room
   };
@@ -67,6 +42,8 @@ class CoreLink::Inbox : public std::enable_shared_from_this<Inbox> {
   }
 
  private:
+  static constexpr std::uint64_t kRetryOwedEveryMs = 100;
+
   void deliver(engine::Engine& engine) {
     const bool has_room = engine.context.recorder.has_room();
     std::unique_lock lock(mutex_);
@@ -75,9 +52,13 @@ class CoreLink::Inbox : public std::enable_shared_from_this<Inbox> {
     Mail mail = has_room ? std::exchange(mail_, {}) : Mail{.impatient = std::exchange(mail_.impatient, {})};
     lock.unlock();
     show_notice(engine);
-    for (const auto& [name, units] : mail.units) charge_name(engine, name, units.saturated_whole());
-    if (mail.through != 0)
-      engine.context.recorder.record(ledger::CursorSet{std::string(kChargedThrough), mail.through});
+    for (const billing::Charge& charge : mail.units.charges()) book_usage(engine, charge);
+    if (mail.through)
+      engine.context.recorder.record(ledger::CursorSet{std::string(kChargedThrough), *mail.through});
+    if (has_room && engine.context.now.ms >= next_retry_ms_) {
+      next_retry_ms_ = engine.context.now.ms + kRetryOwedEveryMs;
+      next_owed_ = book_owed_usage(engine, next_owed_);
+    }
     std::ranges::move(mail.impatient, std::back_inserter(mail.applied));
     if (mail.applied.empty()) return;
     const auto tell = [callbacks = std::move(mail.applied)] {
@@ -91,7 +72,11 @@ class CoreLink::Inbox : public std::enable_shared_from_this<Inbox> {
   Mail mail_;
   Notice notice_;
   bool posted_ = false;
-  std::set<std::string> shown_;  // the engine's thread's own
+
+  // The engine's thread's own.
+  std::set<std::string> shown_;
+  std::string next_owed_;
+  std::uint64_t next_retry_ms_ = 0;
 };
 
 CoreLink::CoreLink(core::Core& core) : core_(core), inbox_(std::make_shared<Inbox>()) {
@@ -100,15 +85,22 @@ CoreLink::CoreLink(core::Core& core) : core_(core), inbox_(std::make_shared<Inbo
   });
 }
 
-log::Position CoreLink::charged_through() {
-  return core_.call<log::Position>(
+log::Position CoreLink::charged_through(log::Position facts_end) {
+  const auto through = core_.call<log::Position>(
       [](engine::Engine& engine, const auto& done) { done(engine.context.books.cursor(kChargedThrough)); });
+  if (through <= facts_end) return through;
+  spdlog::warn("facts have been lost, so their usage is taken off the quotas; send their events again");
+  Reversal reversal = reverse_lost_usage(core_, facts_end, sync());
+  charge(std::move(reversal.charges), reversal.through, [] {});
+  // New facts will take the lost ones' positions, and must not pass for charged after a crash.
+  sync();
+  return reversal.through;
 }
 
 void CoreLink::charge(std::vector<billing::Charge> charges, log::Position through,
                       std::function<void()> applied) {
   inbox_->change(core_, [&](Inbox::Mail& mail, Inbox::Notice&) {
-    for (const billing::Charge& each : charges) mail.units[each.quota] += each.units;
+    for (const billing::Charge& each : charges) mail.units.add(each);
     mail.through = through;
     mail.applied.push_back(std::move(applied));
   });

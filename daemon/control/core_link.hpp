@@ -18,7 +18,7 @@ class CoreLink final : public metering::QuotaLink {
  public:
   explicit CoreLink(core::Core& core);
 
-  log::Position charged_through() override;
+  log::Position charged_through(log::Position facts_end) override;
   void charge(std::vector<billing::Charge> charges, log::Position through,
               std::function<void()> applied) override;
   log::Position sync() override;

@@ -8,6 +8,7 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
   const shm::Item item = quotas_.item(change.quota, 0);
   windows_.before_commit(item, context_.now.ms);
   for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+    if (change.cause == ledger::Cause::ingest && quota != change.quota) return;
     // A lent rate is counted as a capacity, and is a rate all the same.
     const bool is_rate = quotas_.rule(quota)->rate.units != 0;
     if (is_rate && (change.change <= 0 || change.cause != ledger::Cause::ingest)) return;

@@ -14,7 +14,8 @@ class Adjustments {
       : context_(context), quotas_(quotas), windows_(windows), loans_(loans), headroom_(headroom) {}
 
   // Changes `committed` on the quota and each capacity above it, stopping at zero. A rate on the path is
-  // drawn from by a rise, and not refilled by a fall.
+  // drawn from by a rise, and not refilled by a fall. Ingested usage changes only the quota that it names,
+  // since it may be in the window of one level and not in that of the next.
   void adjust(const ledger::Adjusted& change);
   // The quota is a capacity. An empty key is none.
   Freed free(std::uint32_t quota, std::uint64_t amount, std::string_view key, const std::string& actor);

@@ -19,6 +19,8 @@ std::uint64_t fingerprint_of_scopes(const config::Config& config) {
                                              rule->charge_overrun == true, rule->charge_overrun == false};
     sum += kHasher.words(parts);
   }
+  // A meter changes the default of `overrun`.
+  for (const std::string& quota : config.metering.quotas) sum += kHasher.name(quota).low;
   return sum | 1;
 }
 

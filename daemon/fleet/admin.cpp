@@ -65,15 +65,15 @@ Json retire_host(Etcd& etcd, const Keys& keys, const std::string& host) {
   return {{"status", "ok"}, {"host", host}, {"quotas", pools}};
 }
 
-Json apply_rules(Etcd& etcd, const Keys& keys, const config::RuleSet& rules, std::int64_t wall_ms,
+Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, std::int64_t wall_ms,
                  bool dry_run) {
   std::map<std::string, Item> stored;
-  for (const auto& rule : rules.all()) stored[rule->name] = {};
+  for (const auto& rule : config.rules.all()) stored[rule->name] = {};
   etcd.for_each(keys.rule(), [&](const Item& item) { stored[item.key.substr(keys.rule().size())] = item; });
   Json changes = Json::array();
   for (const auto& [name, item] : stored) {
     // A name that this config does not cover may be other hosts' business.
-    const std::shared_ptr<const config::Rule> rule = rules.find(name);
+    const std::shared_ptr<const config::Rule> rule = config.rules.find(name);
     const RuleRecord ours = rule ? RuleRecord::of(*rule) : RuleRecord();
     if (!rule || (item ? item.value == encode(ours) : ours.is_local())) continue;
     changes.push_back(
@@ -86,7 +86,7 @@ Json apply_rules(Etcd& etcd, const Keys& keys, const config::RuleSet& rules, std
   // A pool that opens from here on has the new terms.
   std::size_t pools = 0;
   etcd.for_each(keys.pool(), [&](const Item& item) {
-    const std::shared_ptr<const config::Rule> rule = rules.find(item.key.substr(keys.pool().size()));
+    const std::shared_ptr<const config::Rule> rule = config.rule_for(item.key.substr(keys.pool().size()));
     if (!rule || rule->scope != config::Scope::fleet) return;
     const lending::Terms terms = lending::Terms::of(*rule);
     pools += dry_run ? decode<PoolRecord>(item.value, item.key).pool.terms != terms

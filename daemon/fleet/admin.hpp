@@ -1,6 +1,7 @@
 // An operator's changes to the fleet. Each can be repeated, and must be if it throws part-way.
 #pragma once
 
+#include "daemon/config/config.hpp"
 #include "daemon/fleet/etcd.hpp"
 #include "daemon/fleet/keys.hpp"
 
@@ -8,8 +9,8 @@ namespace allot::fleet {
 
 // Counts what the host was allowed as spent, gives back its concurrency, and frees its name.
 Json retire_host(Etcd& etcd, const Keys& keys, const std::string& host);
-// Makes these rules the fleet's, for new pools and for those that there are.
-Json apply_rules(Etcd& etcd, const Keys& keys, const config::RuleSet& rules, std::int64_t wall_ms,
+// Makes its rules the fleet's, for new pools and for those that there are.
+Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, std::int64_t wall_ms,
                  bool dry_run);
 
 }  // namespace allot::fleet

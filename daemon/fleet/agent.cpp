@@ -221,6 +221,7 @@ void Agent::take_batch() {
     }
     const std::shared_ptr<const config::Rule> rule = config_->rule_for(next->report.quota);
     next->rule = rule ? rule->name : next->report.quota;
+    next->on_tenants_clock = rule && rule->on_tenants_clock;
     batch_.push_back(std::move(*next));
     next = queue_.erase(next);
   }

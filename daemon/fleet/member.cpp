@@ -154,7 +154,7 @@ Json Member::retire(const Json& request) {
 
 Json Member::apply(const Json& request) {
   Etcd etcd = operator_client(cluster_);
-  return apply_rules(etcd, keys_, sites_.front().whole_config()->rules, agent_->fleet_wall_ms(),
+  return apply_rules(etcd, keys_, *sites_.front().whole_config(), agent_->fleet_wall_ms(),
                      request.value("dry_run", false));
 }
 

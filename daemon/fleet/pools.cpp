@@ -31,7 +31,10 @@ lending::Terms opening_terms(const Ask& ask, const Item& exact, const Item& inhe
   if (!rule) return ask.report.terms;
   const auto stored = decode<RuleRecord>(rule.value, rule.key);
   if (!stored.terms) throw Unreadable("the fleet does not share it: there it is " + stored.describe());
-  return *stored.terms;
+  lending::Terms terms = *stored.terms;
+  if (ask.on_tenants_clock && terms.window && ask.report.terms.window)
+    terms.window->zone = ask.report.terms.window->zone;
+  return terms;
 }
 
 struct Found {

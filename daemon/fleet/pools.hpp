@@ -18,6 +18,7 @@ struct Ask {
   lending::Report report;
   lending::Lender::Answer answer;
   std::chrono::steady_clock::time_point asked_at;
+  bool on_tenants_clock = false;  // as its rule here says
 };
 
 struct Settlement {

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kClosingPerTick(200);
 constexpr std::chrono::seconds kRecountEvery(10);
+constexpr int kPausesPerCount = 100;
 constexpr std::chrono::seconds kLongestDrift(2);
 constexpr std::chrono::seconds kFollowEvery(1);  // bounds the commits that a read must go through
 
@@ -114,13 +115,16 @@ void Books::roll_up() {
 void Books::tick() {
   std::string failure;
   try {
+    if (projection_.archive().is_damaged()) {
+      spdlog::warn("rebuilding the billing projection from the facts (its index of event ids is damaged)");
+      rebuild();
+    }
     if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every)
       roll_up();
     if (Clock::now() - followed_at_ >= kFollowEvery) follow_commits();
     catch_up_when_worthwhile();
     if (settings_.close_every) close_due();
-    if (projection_.position() != figures().position || Clock::now() - counted_at_ >= kRecountEvery)
-      recount();
+    recount_when_due();
   } catch (const std::exception& error) {
     failure = text::printable(error.what());
   }
@@ -202,30 +206,43 @@ void Books::close(const std::string& tenant, billing::Period period, std::string
 }
 
 void Books::rebuild() {
-  projection_.discard();
-  projection_.catch_up();
+  projection_.rebuild();
   recount();
+}
+
+// A count goes through every tenant, so with many it is made less often.
+void Books::recount_when_due() {
+  const Position position = projection_.position();
+  const Clock::duration age = Clock::now() - counted_at_;
+  if (age >= counting_took_ * kPausesPerCount && (position != counted_through_ || age >= kRecountEvery))
+    recount();
+  const std::lock_guard lock(mutex_);
+  figures_.position = position;
 }
 
 void Books::recount() {
   counted_at_ = Clock::now();
   billing::Database& db = projection_.db();
   BooksFigures next = figures();
-  next.position = projection_.position();
+  next.position = counted_through_ = projection_.position();
   billing::Rows totals = db.query("SELECT count(*), sum(facts), sum(corrections) FROM tenants");
   totals.next();
   next.lateness_ms = absl::ToInt64Milliseconds(catalog().lateness);
   next.tenants = totals.number(0);
   next.facts = totals.number(1);
   next.corrections = totals.number(2);
-  const char* const count_open = "SELECT count(*) FROM set_aside WHERE kind = ? AND state = 'open'";
-  next.open_dead_letters = db.number(count_open, billing::kDeadLetter);
-  next.open_conflicts = db.number(count_open, billing::kConflict);
+  const char* const count =
+      "SELECT count(*) FROM set_aside INDEXED BY unresolved "
+      "WHERE kind = ? AND state IN ('open', 'waiting') AND state = ?";
+  next.open_dead_letters = db.number(count, billing::kDeadLetter, billing::kOpen);
+  next.open_conflicts = db.number(count, billing::kConflict, billing::kOpen);
+  next.waiting_corrections = db.number(count, billing::kDeadLetter, billing::kWaiting);
   billing::Rows oldest =
       db.query("SELECT latest_ns FROM tenants WHERE received_ms > ? ORDER BY latest_ns LIMIT 1",
                absl::ToUnixMillis(absl::Now() - catalog().idle_after));
   next.oldest_active_event =
       oldest.next() ? std::optional(absl::FromUnixNanos(oldest.number(0))) : std::nullopt;
+  counting_took_ = Clock::now() - counted_at_;
   const std::lock_guard lock(mutex_);
   figures_ = std::move(next);
 }

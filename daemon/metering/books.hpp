@@ -16,6 +16,7 @@ struct BooksFigures {
   std::int64_t corrections = 0;
   std::int64_t open_dead_letters = 0;
   std::int64_t open_conflicts = 0;
+  std::int64_t waiting_corrections = 0;
   std::optional<absl::Time> oldest_active_event;  // the least "latest event time" of the tenants not idle
   std::int64_t lateness_ms = 0;
   std::uint64_t closed = 0;
@@ -67,6 +68,7 @@ class Books {
   void follow_commits();
   void catch_up_when_worthwhile();
   void close_due();
+  void recount_when_due();
   void recount();
 
   billing::Projection& projection_;
@@ -78,6 +80,8 @@ class Books {
   Clock::time_point followed_at_;
   Clock::time_point scheduled_at_;
   Clock::time_point counted_at_;
+  Clock::duration counting_took_{};
+  Position counted_through_ = 0;
   Clock::time_point caught_up_at_;
   Position durable_at_last_tick_ = 0;
   std::vector<std::string> tenants_to_close_;

@@ -30,14 +30,17 @@ std::string parsing_key(const Batch& batch) {
 
 }  // namespace
 
-Ingest::Ingest(billing::Projection& projection, QuotaLink& link, RightOfWay& right_of_way,
-               config::MeteringSettings settings)
+Ingest::Ingest(billing::Projection& projection, QuotaLink& link, Position charged_through,
+               RightOfWay& right_of_way, config::MeteringSettings settings)
     : journal_(projection.journal()),
       link_(link),
       right_of_way_(right_of_way),
-      intake_(journal_, projection, link.charged_through(), std::bind_front(&Ingest::charge, this)),
-      settings_(std::move(settings)),
-      thread_([this] { run(); }) {}
+      intake_(journal_, projection, charged_through, std::bind_front(&Ingest::charge, this)),
+      settings_(std::move(settings)) {
+  // Corrections that a crash left waiting beside their originals are applied before anything is read.
+  run_group(settings_.catalog, {});
+  thread_ = std::thread([this] { run(); });
+}
 
 Ingest::~Ingest() {
   {
@@ -97,6 +100,14 @@ std::shared_ptr<const Batch> Ingest::submit_own(config::PrincipalPtr actor,
   enqueue(batch, false);
   answered->get_future().wait();
   return batch;
+}
+
+void Ingest::resolve(const billing::SetAside& item, const billing::Resolution& resolution) {
+  std::unique_lock lock(mutex_);
+  auto stored = reviews_.emplace_back(Review{&item, &resolution}).failure.get_future();
+  lock.unlock();
+  wake_.notify_one();
+  if (const std::optional<std::string> failure = stored.get()) throw billing::AppendFailed(*failure);
 }
 
 bool Ingest::await_backlog() {
@@ -168,7 +179,7 @@ void Ingest::finish(const std::shared_ptr<Batch>& batch) {
 
 void Ingest::run() {
   pthread_setname_np(pthread_self(), "allot-intake");
-  const auto has_work = [this] { return stopping_ || !queue_.empty(); };
+  const auto has_work = [this] { return stopping_ || !queue_.empty() || !reviews_.empty(); };
   for (;;) {
     std::unique_lock lock(mutex_);
     if (failing_) {
@@ -178,16 +189,18 @@ void Ingest::run() {
     }
     if (stopping_) return;
     auto catalog = settings_.catalog;
+    std::vector<Review> reviews = std::exchange(reviews_, {});
     lock.unlock();
-    run_group(std::move(catalog));
+    run_group(std::move(catalog), std::move(reviews));
   }
 }
 
-void Ingest::run_group(std::shared_ptr<const billing::Catalog> catalog) {
+void Ingest::run_group(std::shared_ptr<const billing::Catalog> catalog, std::vector<Review> reviews) {
   using Clock = std::chrono::steady_clock;
   const auto closes = Clock::now() + std::max<Clock::duration>(usual_commit_ / 2, kShortestGroup);
   intake_.begin(std::move(catalog), absl::Now());
   if (failing_) intake_.add_probe();
+  for (const Review& review : reviews) intake_.resolve(*review.item, *review.resolution);
   std::vector<Taken> group;
   std::size_t added = 0;
   for (bool open = true; open && group.size() < kMaxGroupEvents; open &= Clock::now() < closes) {
@@ -196,7 +209,9 @@ void Ingest::run_group(std::shared_ptr<const billing::Catalog> catalog) {
       intake_.add(*group[added].entry, group[added].batch->producer->name);
   }
   const auto began = Clock::now();
-  note_health(intake_.commit());
+  const std::optional<std::string> failure = intake_.commit();
+  note_health(failure);
+  for (Review& review : reviews) review.failure.set_value(failure);
   // One slow sync must not lengthen the groups after it.
   usual_commit_ += (std::min<Clock::duration>(Clock::now() - began, 2 * usual_commit_) - usual_commit_) / 16;
   answer(group);

@@ -15,6 +15,7 @@
 #include "ledger/billing/intake.hpp"
 
 #include <array>
+#include <future>
 
 namespace allot::metering {
 
@@ -26,7 +27,7 @@ struct IngestFigures {
 
 class Ingest {
  public:
-  Ingest(billing::Projection& projection, QuotaLink& link, RightOfWay& right_of_way,
+  Ingest(billing::Projection& projection, QuotaLink& link, Position charged_through, RightOfWay& right_of_way,
          config::MeteringSettings settings);
   // Ends the group in progress. Requests still queued get no answer.
   ~Ingest();
@@ -36,6 +37,8 @@ class Ingest {
   void submit(config::PrincipalPtr producer, Body body, Batch::Done done);
   // For the daemon's own events: checks no scope and no bound, and waits.
   std::shared_ptr<const Batch> submit_own(config::PrincipalPtr actor, const std::vector<std::string>& events);
+  // Stores what an operator did with a dead letter or conflict, and waits. Throws billing::AppendFailed.
+  void resolve(const billing::SetAside& item, const billing::Resolution& resolution);
   // For a stop, once nobody submits: waits until all is stored and charged, and the quota side has answered.
   // Gives up if the disk or that side has failed.
   [[nodiscard]] bool settle();
@@ -60,12 +63,18 @@ class Ingest {
     std::shared_ptr<Batch> batch;
   };
 
+  struct Review {
+    const billing::SetAside* item;
+    const billing::Resolution* resolution;
+    std::promise<std::optional<std::string>> failure;
+  };
+
   std::shared_ptr<Batch> open_batch(config::PrincipalPtr producer, Batch::Done done);
   static PartsByTenant parts_of(const std::shared_ptr<Batch>& batch);
   void enqueue(const std::shared_ptr<Batch>& batch, bool bounded);
   void finish(const std::shared_ptr<Batch>& batch);
   void run();
-  void run_group(std::shared_ptr<const billing::Catalog> catalog);
+  void run_group(std::shared_ptr<const billing::Catalog> catalog, std::vector<Review> reviews);
   bool take_turn(std::vector<Taken>& group);
   void answer(const std::vector<Taken>& group);
   void let_answers_out();
@@ -87,6 +96,7 @@ class Ingest {
   config::MeteringSettings settings_;
   FairQueue<Part> queue_;
   std::size_t quiet_queued_ = 0;  // events of quiet batches in `queue_`
+  std::vector<Review> reviews_;
   IngestFigures figures_;
   bool stopping_ = false;
   std::condition_variable wake_;

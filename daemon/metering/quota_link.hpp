@@ -25,8 +25,9 @@ class QuotaLink {
  public:
   virtual ~QuotaLink() = default;
 
-  // The position in the facts up to which usage has been charged, as the quota ledger has it.
-  virtual Position charged_through() = 0;
+  // The position in the facts up to which usage has been charged, as the quota ledger has it. The usage
+  // of facts that once lay past `facts_end` is taken back first.
+  virtual Position charged_through(Position facts_end) = 0;
   // Books the charges and the position in one frame. Does not wait, and refuses nothing.
   virtual void charge(std::vector<billing::Charge> charges, Position through,
                       std::function<void()> applied) = 0;

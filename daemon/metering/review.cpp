@@ -4,7 +4,6 @@
 #include "ledger/billing/set_aside.hpp"
 #include "ledger/text/printable.hpp"
 
-#include <absl/time/clock.h>
 #include <fmt/core.h>
 
 #include <future>
@@ -68,7 +67,11 @@ Json resolve_reviewed(const Call& call) {
   billing::Resolution resolution{action, action == "retry" ? "retried" : action + "ed", call.caller.name,
                                  call.text("reason")};
   if (item->state == resolution.state) return billing::describe(projection, *item);
-  if (item->state != "open" && item->state != "discarded")
+  const bool waiting = item->state == billing::kWaiting;
+  if (waiting && action != "discard")
+    throw billing::Refused("invalid",
+                           "it is applied by itself when its original comes, and can only be discarded");
+  if (!waiting && item->state != billing::kOpen && item->state != "discarded")
     throw billing::Refused("invalid", "it was already " + item->state);
 
   std::string refusal;
@@ -76,11 +79,17 @@ Json resolve_reviewed(const Call& call) {
     const Json result = send_as_caller(call, *event);
     const std::string status = result.at("status");
     if (status != "accepted" && status != "duplicate") refusal = status;
-    resolution.outcome = refusal.empty() ? fmt::format("{} as fact {}", status, result.value("fact", ""))
-                                         : result.value("message", "");
+    // A discarded correction whose original is still missing is the same item again.
+    if (refusal.empty() && result.value("set_aside", "") == id) resolution.state = billing::kWaiting;
+    const std::string taken_as = result.contains("fact")
+                                     ? "fact " + result.value("fact", "")
+                                     : "the waiting correction " + result.value("set_aside", "");
+    resolution.outcome =
+        refusal.empty() ? fmt::format("{} as {}", status, taken_as) : result.value("message", "");
   }
   if (!refusal.empty()) resolution.state = item->state;
-  billing::record_resolution(projection, *item, resolution, absl::Now());
+  call.books.ingest().resolve(*item, resolution);
+  projection.catch_up();
   Json reply = billing::describe(projection, *billing::find_set_aside(projection, id, reach_of(call)));
   if (!refusal.empty()) reply.update({{"status", refusal}, {"message", resolution.outcome}});
   return reply;

@@ -217,7 +217,8 @@ void RollUp::bill(Range range, const CommitSums& sums) {
     if (range.facts_from == 0) range.facts_from = journal_.durable();
     range_ = range;  // even if the append fails, for it may be in the log
     store(range);
-    const auto batch = ingest_.submit_own(config::Principal::owner("allotd"), events);
+    const auto batch =
+        ingest_.submit_own(config::Principal::owner(std::string(billing::kDaemonActor)), events);
     if (batch->count(billing::Verdict::unavailable) != 0)
       throw billing::AppendFailed("cannot store the facts of commits");
     if (batch->status() != "ok")

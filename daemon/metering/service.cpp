@@ -47,7 +47,12 @@ billing::Projection& caught_up(billing::Projection& projection) {
   if (!projection.discard_reason().empty()) {
     spdlog::warn("rebuilding the billing projection from the facts ({})", projection.discard_reason());
   }
-  projection.catch_up();
+  try {
+    projection.catch_up();
+  } catch (const billing::DatabaseError& error) {
+    spdlog::warn("rebuilding the billing projection from the facts ({})", error.what());
+    projection.rebuild();
+  }
   return projection;
 }
 
@@ -57,10 +62,11 @@ struct Service::Parts {
   Parts(const std::filesystem::path& directory, const config::MeteringSettings& settings, billing::Keys keys,
         log::Disk& disk, QuotaLink& link)
       : journal(disk, billing::facts_directory(directory / "ledger"), std::move(keys)),
+        charged_through(link.charged_through(journal.durable())),
         projection(journal, directory / "billing" / "projection.db", [this] { right_of_way.give_way(); }),
         access_log(directory / "access.log"),
         prices(caught_up(projection)),
-        ingest(projection, link, right_of_way, adopt(settings)),
+        ingest(projection, link, charged_through, right_of_way, adopt(settings)),
         books(projection, ingest, link, settings,
               std::filesystem::exists(fleet_mark(directory)) ? Placer(not_yet_placed) : Placer()),
         worker(std::in_place, "allot-books", [this] { books.tick(); }, kTickEvery) {}
@@ -90,6 +96,7 @@ struct Service::Parts {
 
   RightOfWay right_of_way;
   billing::Journal journal;
+  const Position charged_through;  // asked before anything is appended, which could hide a loss
   billing::Projection projection;
   AccessLog access_log;
   billing::PriceRecorder prices;

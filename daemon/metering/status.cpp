@@ -37,6 +37,7 @@ void add_books_figures(Json& status, const BooksFigures& figures, std::int64_t n
   status["corrections"] = figures.corrections;
   status["open_dead_letters"] = figures.open_dead_letters;
   status["open_conflicts"] = figures.open_conflicts;
+  status["waiting_corrections"] = figures.waiting_corrections;
   status["invoices_closed"] = figures.closed;
   status["close_latency_ms"] = or_null(figures.last_close_ms);
   status["slowest_close_ms"] = or_null(figures.slowest_close_ms);

@@ -50,6 +50,7 @@ inline constexpr auto kVitalMetrics = std::to_array<VitalMetric>({
   {"/metering/tenants", "metering_tenants", "Tenants that have facts."},
   {"/metering/facts", "metering_facts", "Facts in the ledger."},
   {"/metering/corrections", "metering_corrections", "Corrections in the ledger."},
+  {"/metering/waiting_corrections", "metering_waiting_corrections", "Corrections whose original has not come."},
   {"/metering/open_dead_letters", "metering_open_dead_letters", "Invalid events that await review."},
   {"/metering/open_conflicts", "metering_open_conflicts", "Conflicting events that await review."},
   {"/metering/invoices_closed", "metering_invoices_closed_total", "Invoices that were made final."},

@@ -3,6 +3,7 @@
 // What the config says about billing. A fact is stamped with its meter's rules and its period, so a later
 // change of the config never moves one. Invoices take their prices from the log's copy of these.
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -53,6 +54,13 @@ struct Contract {
   std::vector<Credit> credits;  // spent in this order
 };
 
+// One of the quotas that a tenant's usage counts against.
+struct QuotaLevel {
+  std::string name;
+  // The end of the window in which usage of that time counts, or 0 if it has no end. Nothing if it is over.
+  std::function<std::optional<std::int64_t>(std::int64_t time_ms, std::int64_t now_ms)> window_end_ms;
+};
+
 struct Catalog {
   std::string currency = "USD";
   int currency_places = 2;
@@ -63,6 +71,8 @@ struct Catalog {
   absl::Duration max_future = absl::Hours(24);
   std::map<std::string, Meter, std::less<>> meters;
   std::map<std::string, Contract, std::less<>> contracts;
+  // Those at and above a name. It is set if any meter has a quota.
+  std::function<std::vector<QuotaLevel>(std::string_view quota)> levels_of;
 
   const Meter* meter(std::string_view name) const;
   const Contract& contract(std::string_view tenant) const;

@@ -10,7 +10,7 @@
 
 namespace allot::billing {
 
-// Hashes identities. The seed is the log's random id, so that a producer cannot choose ids that collide.
+// Hashes identities. The seed is random, so that a producer cannot choose ids that collide.
 struct IdentityHasher {
   std::uint64_t seed;
 

@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "ledger/billing/projection.hpp"
-#include "ledger/billing/set_aside.hpp"
 
 namespace allot::billing {
 namespace {
@@ -17,16 +18,19 @@ constexpr std::size_t kMaxCachedDetailBytes = 512;
 Intake::Intake(Journal& journal, Projection& projection, Position charged_through, ChargeSink sink)
     : journal_(journal),
       reader_(journal.reader()),
-      hasher_{journal.id()},
+      hasher_(projection.hasher()),
       sink_(std::move(sink)),
+      index_(projection.archive(), projection.limits().recent_identities),
+      open_items_(hasher_),
       cache_(kCachedRecords),
       known_through_(journal.durable()) {
-  projection.load_identities(index_);
-  Position last_charge = 0;
-  for (auto row = projection.db().query("SELECT quota, carried, position FROM carries"); row.next();) {
-    carried_[std::string(row.text(0))] = Decimal::of(row.text(1));
-    last_charge = std::max<Position>(last_charge, row.number(2));
-  }
+  Database& db = projection.db();
+  each_recent_identity(db, std::bind_front(&KnownIdentities::add, &index_));
+  open_items_.load(projection);
+  to_retry_ = open_items_.all_awaiting();
+  for (Rows row = db.query("SELECT quota, carried, window_end FROM carries"); row.next();)
+    charger_.note_stored({std::string(row.text(0)), 0, std::string(row.text(1)), row.number(2)});
+  const auto last_charge = static_cast<Position>(db.number("SELECT last_charge FROM progress"));
   if (last_charge != 0 && last_charge >= charged_through) read_again(charged_through, false);
   // The facts were salvaged or restored. New ones must not pass for charged.
   if (charged_through > known_through_) sink_({}, known_through_);
@@ -34,31 +38,31 @@ Intake::Intake(Journal& journal, Projection& projection, Position charged_throug
 
 void Intake::read_again(Position from, bool index) {
   const Position through = journal_.durable();
-  std::map<std::string, Decimal> units;
+  ChargeSums sums;
   Record record;
   reader_ = journal_.reader();
   for (reader_.seek(from); reader_.next(record, through);) {
     if (index && !record.facts.empty())
       index_.add(record.position, hasher_.of_facts(record.tenant, record.facts));
+    if (index) open_items_.apply(record);
     for (const Charge& charge : record.charges) {
-      carried_[charge.quota] = Decimal::of(charge.carried);
-      units[charge.quota] += charge.units;
+      charger_.note_stored(charge);
+      sums.add(charge);
     }
   }
   known_through_ = through;
-  std::vector<Charge> charges;
-  charges.reserve(units.size());
-  for (const auto& [quota, sum] : units) charges.push_back({quota, sum.saturated_whole()});
-  if (!charges.empty()) sink_(std::move(charges), through);
+  if (std::vector<Charge> charges = sums.charges(); !charges.empty()) sink_(std::move(charges), through);
 }
 
 void Intake::begin(std::shared_ptr<const Catalog> catalog, absl::Time now) {
   catalog_ = std::move(catalog);
   now_ = now;
+  index_.follow_archive();
   if (!in_doubt_) return;
   try {
     journal_.repair();
     read_again(known_through_, true);
+    to_retry_ = open_items_.all_awaiting();
     in_doubt_ = false;
   } catch (const std::exception& error) {
     failure_ = error.what();
@@ -74,6 +78,17 @@ void Intake::add(Entry& entry, std::string_view actor) {
     // An unreadable record hides only the identities in it.
     entry.refuse(Verdict::unavailable, {"storage", error.what()});
   }
+  retry_corrections();
+}
+
+void Intake::resolve(const SetAside& item, const Resolution& resolution) {
+  if (item.state != kWaiting || open_items_.find(item.id) != nullptr)
+    note_resolution(item.tenant, item.id, resolution);
+}
+
+void Intake::note_resolution(std::string_view tenant, const std::string& id, const Resolution& resolution) {
+  notes_.push_back(encode_resolution(tenant, id, resolution));
+  open_items_.resolve(id, resolution.state);
 }
 
 void Intake::decide(Entry& entry, std::string_view actor) {
@@ -81,12 +96,23 @@ void Intake::decide(Entry& entry, std::string_view actor) {
   if (event.problem) return set_aside(entry, Verdict::invalid, event.problem, actor);
   // Identity comes first, so that a repeat gets the first result whatever the config has become.
   const std::uint64_t hash = hasher_.of_event(event.tenant, event.source, event.id);
-  if (answer_if_known(entry, hash, actor)) return;
-  Fact fact{.actor = actor};
-  Problem problem = stamp(event, *catalog_, now_, texts_, fact);
-  if (!problem && !event.corrects.empty()) problem = link_to_original(event, event.corrects, fact);
-  if (problem) return set_aside(entry, Verdict::invalid, std::move(problem), actor);
-  accept(entry, fact, hash);
+  if (answer_if_known(entry, hash, actor) || answer_if_waiting(entry, hash, actor)) return;
+  Candidate candidate{{.actor = actor}};
+  Problem problem = prepare(event, candidate);
+  if (!problem) return accept(entry, candidate, hash);
+  if (problem.code == kUnknownOriginal) {
+    entry.refuse(Verdict::accepted, {kUnknownOriginal, problem.message + "; it is applied when that comes"});
+    if (keep(entry, actor, candidate.awaits)) return void(entry.event.problem = {});
+    problem.message += "; too many corrections are waiting, so send it again once that has come";
+    candidate.awaits.clear();
+  }
+  set_aside(entry, Verdict::invalid, std::move(problem), actor, candidate.awaits);
+}
+
+Problem Intake::prepare(const Event& event, Candidate& candidate) {
+  if (Problem problem = stamp(event, *catalog_, now_, texts_, candidate.fact)) return problem;
+  candidate.used_ns = candidate.fact.time_ns;
+  return event.corrects.empty() ? Problem() : link_to_original(event, event.corrects, candidate);
 }
 
 bool Intake::answer_if_known(Entry& entry, std::uint64_t hash, std::string_view actor) {
@@ -110,7 +136,7 @@ bool Intake::answer_if_known(Entry& entry, std::uint64_t hash, std::string_view 
   return search.known;
 }
 
-Problem Intake::link_to_original(const Event& event, std::string_view id, Fact& fact) {
+Problem Intake::link_to_original(const Event& event, std::string_view id, Candidate& candidate) {
   const std::uint64_t hash = hasher_.of_event(event.tenant, event.source, id);
   Decimal corrected_by;
   std::size_t corrections = 0;
@@ -121,21 +147,25 @@ Problem Intake::link_to_original(const Event& event, std::string_view id, Fact& 
   });
   if (corrections >= kMaxCorrections)
     return {"invalid_correction", fmt::format("an event may have {} corrections", kMaxCorrections)};
-  Problem problem{"unknown_original",
-                  fmt::format("it corrects \"{}\", which source \"{}\" has not sent for this "
-                              "tenant; retry once it has",
-                              id, event.source)};
+  Problem problem{
+      kUnknownOriginal,
+      fmt::format(R"(it corrects "{}", which source "{}" has not sent for this tenant)", id, event.source)};
+  candidate.awaits = id;
   std::string root;
   visit_candidates(event.tenant, hash, [&](const Fact& original, Place) {
     if (original.id != id || original.source != event.source) return;
     root = original.corrects;
-    if (root.empty()) problem = link(original, weight_of(original) + corrected_by, texts_, fact);
+    if (!root.empty()) return;
+    problem = link(original, weight_of(original) + corrected_by, texts_, candidate.fact);
+    candidate.used_ns = original.time_ns;
+    if (original.meter != candidate.fact.meter) candidate.awaits.clear();
   });
   // To correct a correction is to correct its original.
-  return root.empty() ? problem : link_to_original(event, root, fact);
+  return root.empty() ? problem : link_to_original(event, root, candidate);
 }
 
-void Intake::accept(Entry& entry, const Fact& fact, std::uint64_t hash) {
+void Intake::accept(Entry& entry, const Candidate& candidate, std::uint64_t hash) {
+  const Fact& fact = candidate.fact;
   const std::string_view tenant = entry.event.tenant;
   const auto [open, is_first] = open_drafts_.try_emplace(tenant, drafts_.size());
   if (is_first) drafts_.push_back({.tenant = tenant});
@@ -147,23 +177,48 @@ void Intake::accept(Entry& entry, const Fact& fact, std::uint64_t hash) {
     open_drafts_.erase(open);
 
   drafted_.emplace(hash, ref);
+  std::ranges::move(open_items_.awaiting(hash), std::back_inserter(to_retry_));
   if (!fact.corrects.empty()) {
-    drafted_.emplace(IdentityHasher::of_corrections(hasher_.of_event(tenant, fact.source, fact.corrects)),
-                     ref);
+    const std::uint64_t original = hasher_.of_event(tenant, fact.source, fact.corrects);
+    drafted_.emplace(IdentityHasher::of_corrections(original), ref);
+    if (!fact.quantity.starts_with('-'))
+      std::ranges::move(open_items_.awaiting(original), std::back_inserter(to_retry_));
   }
   const Meter& meter = *catalog_->meter(fact.meter);
   const bool already_charged =
       entry.event.forwarded || (fact.source == kLedgerSource && fact.corrects.empty());
   if (!meter.quota.empty() && !already_charged)
-    draft.usage_by_quota[meter.quota_of(tenant)] += weight_of(fact);
+    draft.usage_by_quota[meter.quota_of(tenant)].push_back({candidate.used_ns / 1'000'000, weight_of(fact)});
   entry.verdict = Verdict::accepted;
   point_at(entry, {ref, true});
 }
 
-void Intake::set_aside(Entry& entry, Verdict verdict, Problem problem, std::string_view actor) {
-  entry.refuse(verdict, std::move(problem));
+bool Intake::keep(Entry& entry, std::string_view actor, std::string_view awaits) {
   entry.set_aside = set_aside_id(entry);
-  notes_.push_back(encode_set_aside(entry, actor));
+  OpenItem item{.actor = std::string(actor),
+                .kind = std::string(entry.verdict == Verdict::conflict ? kConflict : kDeadLetter),
+                .waiting = entry.verdict == Verdict::accepted,
+                .awaits = std::string(awaits)};
+  // Nobody could send a commit again.
+  const bool has_room =
+      open_items_.has_room_for(item) || (entry.event.source == kLedgerSource && actor == kDaemonActor);
+  const OpenItem* first = open_items_.find(entry.set_aside);
+  if (first != nullptr && (!has_room || first->times >= kMaxRecordedRepeats)) return true;
+  if (!has_room) {
+    entry.set_aside.clear();
+    return false;
+  }
+  item.bytes = notes_.emplace_back(encode_set_aside(entry, actor, awaits)).size();
+  if (!awaits.empty()) item.text = entry.text;
+  open_items_.add(entry.set_aside, std::move(item));
+  return true;
+}
+
+void Intake::set_aside(Entry& entry, Verdict verdict, Problem problem, std::string_view actor,
+                       std::string_view awaits) {
+  entry.refuse(verdict, std::move(problem));
+  if (!keep(entry, actor, awaits))
+    entry.event.problem.message += "; it is not kept, as too many from this producer await review";
 }
 
 void Intake::point_at(Entry& entry, Place place) {
@@ -195,15 +250,10 @@ const Record& Intake::stored(Position position) {
 void Intake::write_group() {
   std::vector<std::string> records;
   std::vector<Charge> charges;
-  std::map<std::string, Decimal> carried;
   for (const Draft& draft : drafts_) {
     const std::size_t first_charge = charges.size();
-    for (const auto& [quota, usage] : draft.usage_by_quota) {
-      Decimal& carry = carried.try_emplace(quota, carried_[quota]).first->second;
-      const Decimal whole = (carry + usage).floor();
-      carry += usage - whole;
-      charges.push_back({quota, whole.saturated_whole(), carry.text()});
-    }
+    for (const auto& [quota, usage] : draft.usage_by_quota)
+      charger_.charge(catalog_->levels_of(quota), usage, absl::ToUnixMillis(now_), charges);
     records.push_back(encode_facts(draft.tenant, draft.facts, std::span(charges).subspan(first_charge)));
   }
   std::ranges::move(notes_, std::back_inserter(records));
@@ -215,13 +265,16 @@ void Intake::write_group() {
     index_.add(positions[i], hasher_.of_facts(drafts_[i].tenant, drafts_[i].facts));
   }
   for (Entry* entry : awaiting_position_) entry->fact.position = positions[entry->fact.position];
-  for (auto& [quota, carry] : carried) carried_[quota] = std::move(carry);
+  for (const Charge& charge : charges) charger_.note_stored(charge);
   if (!charges.empty()) sink_(std::move(charges), known_through_);
 }
 
 std::optional<std::string> Intake::commit() {
   try {
-    if (!failure_) write_group();
+    if (!failure_) {
+      retry_corrections();
+      write_group();
+    }
   } catch (const std::exception& error) {
     failure_ = error.what();
     in_doubt_ = true;
@@ -232,7 +285,10 @@ std::optional<std::string> Intake::commit() {
     entry->fact = {};
     entry->set_aside.clear();
   }
+  charger_.end_group(absl::ToUnixMillis(now_));
+  open_items_.end_group(!failure_);
   entries_.clear();
+  retried_.clear();
   awaiting_position_.clear();
   drafts_.clear();
   open_drafts_.clear();

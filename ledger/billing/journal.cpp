@@ -8,7 +8,6 @@
 namespace allot::billing {
 namespace {
 
-constexpr char kRecordVersion = 1;
 constexpr char kPlain = 0;
 constexpr char kSealed = 1;
 constexpr std::string_view kRecordPurpose = "allot facts";
@@ -58,7 +57,7 @@ bool RecordReader::next(Record& into, Position limit) {
 void RecordReader::decode(const log::Frame& frame, Record& into) const {
   const std::string_view payload(reinterpret_cast<const char*>(frame.payload.data()), frame.payload.size());
   if (payload.size() < 2) throw log::Corrupt(frame, "the frame holds no record");
-  if (payload[0] != kRecordVersion)
+  if (payload[0] < 1 || payload[0] > kRecordVersion)
     throw log::UnsupportedVersion(frame.file, static_cast<std::uint8_t>(payload[0]));
   if (payload[1] != kPlain && !keys_) {
     throw crypto::KeyError(std::string(frame.file) +
@@ -66,7 +65,7 @@ void RecordReader::decode(const log::Frame& frame, Record& into) const {
   }
   try {
     const std::string_view body = payload.substr(2);
-    into.decode(payload[1] == kPlain ? std::string(body) : keys_->open(body, kRecordPurpose));
+    into.decode(payload[1] == kPlain ? std::string(body) : keys_->open(body, kRecordPurpose), payload[0]);
   } catch (const std::invalid_argument& error) {
     throw log::Corrupt(frame, error.what());
   }

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
+#include <random>
 
 #include "ledger/billing/invoice.hpp"
 #include "ledger/billing/schema.hpp"
@@ -20,12 +20,21 @@ constexpr Position kBytesPerStep = Position{32} << 20;
 
 std::int64_t as_number(std::uint64_t value) { return static_cast<std::int64_t>(value); }
 
+std::uint64_t random_seed() {
+  std::random_device device;
+  return std::uniform_int_distribution<std::uint64_t>()(device);
+}
+
 }  // namespace
 
-Projection::Projection(Journal& journal, std::string path, std::function<void()> give_way)
+Projection::Projection(Journal& journal, std::string path, std::function<void()> give_way,
+                       ProjectionLimits limits)
     : journal_(journal),
       path_(std::move(path)),
       give_way_(std::move(give_way)),
+      limits_(limits),
+      hasher_{random_seed()},
+      archive_(std::filesystem::path(path_).replace_filename("identities"), give_way_),
       tail_(journal.reader()),
       reader_(journal.reader()) {
   if (!std::filesystem::exists(path_)) {
@@ -59,15 +68,21 @@ std::unique_ptr<Database> Projection::open() const {
 void Projection::check_history() {
   if (db_->number("PRAGMA user_version") != kSchemaVersion)
     throw DatabaseError("it has another schema version");
-  if (Rows check = db_->query("PRAGMA quick_check(1)"); !check.next() || check.text(0) != "ok")
-    throw DatabaseError("it is damaged");
-  Rows row = db_->query("SELECT journal, position, last_record, last_received_ms FROM progress");
+  if (std::filesystem::file_size(path_) <= limits_.checked_bytes) {
+    if (Rows check = db_->query("PRAGMA quick_check(1)"); !check.next() || check.text(0) != "ok")
+      throw DatabaseError("it is damaged");
+  }
+  Rows row =
+      db_->query("SELECT journal, position, last_record, last_received_ms, identity_seed FROM progress");
   if (!row.next() || row.number(0) != as_number(journal_.id()))
     throw DatabaseError("it is of another ledger");
   position_ = row.number(1);
   if (position_ > journal_.durable()) throw DatabaseError("it is ahead of the facts");
+  hasher_.seed = row.number(4);
+  archive_.open(*db_);
+  recent_identities_ = db_->number("SELECT sum(length(hashes)) / 8 FROM identities");
   // A lost identity would let its event count twice.
-  if (db_->number("SELECT sum(length(hashes)) / 8 FROM identities") !=
+  if (as_number(recent_identities_) + db_->number("SELECT sum(entries) FROM identity_files") !=
       db_->number("SELECT sum(facts + corrections) FROM tenants")) {
     throw DatabaseError("it does not have an identity for each fact");
   }
@@ -85,22 +100,44 @@ void Projection::discard() {
   last_price_ = 0;
   for (const char* suffix : {"", "-wal", "-shm"}) std::filesystem::remove(path_ + suffix);
   std::unique_ptr<Database> fresh = open();
-  fresh->run_script(
-      fmt::format("BEGIN; {} INSERT INTO progress (journal, position, last_record, last_received_ms) "
-                  "VALUES ({}, 0, 0, 0); PRAGMA user_version = {}; COMMIT",
-                  kSchema, as_number(journal_.id()), kSchemaVersion));
+  fresh->run_script(fmt::format(
+      "BEGIN; {} INSERT INTO progress (journal, position, last_record, last_received_ms, identity_seed) "
+      "VALUES ({}, 0, 0, 0, {}); PRAGMA user_version = {}; COMMIT",
+      kSchema, as_number(journal_.id()), as_number(hasher_.seed), kSchemaVersion));
+  archive_.open(*fresh);
+  recent_identities_ = 0;
   db_ = std::move(fresh);
+}
+
+void Projection::rebuild() {
+  const Position archived_through = archive_.snapshot()->through;
+  discard();
+  catch_up();
+  // The intake keeps the old files until the new ones reach as far.
+  if (archive_.snapshot()->through < archived_through) archive_identities();
+}
+
+void Projection::archive_identities() {
+  archive_.take(*db_, position_);
+  recent_identities_ = 0;
 }
 
 void Projection::catch_up() {
   const Position wanted = journal_.durable();
-  while (position_ < wanted) step();
+  while (position_ < wanted) {
+    if (!db_) discard();
+    const std::size_t before = recent_identities_;
+    step();
+    const std::size_t added = recent_identities_ - before;
+    if (recent_identities_ >= limits_.recent_identities) archive_identities();
+    archive_.merge(*db_, added);
+  }
 }
 
 // One transaction.
 void Projection::step() {
   const Position limit = journal_.durable();
-  if (!db_) discard();
+  const std::size_t identities_before = recent_identities_;
   try {
     if (!std::exchange(tail_in_place_, true)) tail_.seek(position_);
     db_->run("BEGIN");
@@ -114,6 +151,7 @@ void Projection::step() {
       break;
     }
     store_changes();
+    store_carries(record.received_ms);
     db_->run("UPDATE progress SET position = ?", as_number(reached));
     if (record.position != 0) {
       db_->run("UPDATE progress SET last_record = ?, last_received_ms = ?", as_number(record.position),
@@ -125,6 +163,8 @@ void Projection::step() {
     db_->roll_back();
     cells_.clear();
     tenants_.clear();
+    carries_.clear();
+    recent_identities_ = identities_before;
     tail_in_place_ = false;
     throw;
   }
@@ -149,11 +189,13 @@ void Projection::apply_facts(const Record& record) {
   }
   for (const Period period : periods)
     db_->run("INSERT INTO records VALUES (?, ?, ?)", record.tenant, to_text(period), position);
-  const auto hashes = IdentityHasher{journal_.id()}.of_facts(record.tenant, record.facts);
+  const auto hashes = hasher_.of_facts(record.tenant, record.facts);
+  recent_identities_ += hashes.size();
   db_->run("INSERT INTO identities VALUES (?, ?)", position,
            Blob{{reinterpret_cast<const char*>(hashes.data()), hashes.size() * sizeof(std::uint64_t)}});
   for (const Charge& charge : record.charges) {
-    db_->run("REPLACE INTO carries VALUES (?, ?, ?)", charge.quota, charge.carried, position);
+    carries_[{charge.window_end_ms, charge.quota}] = charge.carried;
+    last_charge_ = record.position;
   }
 }
 
@@ -178,6 +220,10 @@ void Projection::apply_note(const Record& record) {
     case RecordKind::set_aside:
       db_->run("INSERT OR IGNORE INTO set_aside VALUES (?, ?, ?, 'open', 0, ?)", record.tenant, field("id"),
                field("kind"), position);
+      if (note.contains("state")) {
+        db_->run("UPDATE set_aside SET state = ? WHERE tenant = ? AND id = ?", field("state"), record.tenant,
+                 field("id"));
+      }
       return db_->run("UPDATE set_aside SET times = times + 1 WHERE tenant = ? AND id = ?", record.tenant,
                       field("id"));
     case RecordKind::resolution:
@@ -262,6 +308,17 @@ void Projection::store_changes() {
   tenants_.clear();
 }
 
+void Projection::store_carries(std::int64_t now_ms) {
+  if (carries_.empty()) return;
+  for (const auto& [window, carried] : std::exchange(carries_, {})) {
+    carried == "0"
+        ? db_->run("DELETE FROM carries WHERE window_end = ? AND quota = ?", window.first, window.second)
+        : db_->run("REPLACE INTO carries VALUES (?, ?, ?)", window.first, window.second, carried);
+  }
+  db_->run("DELETE FROM carries WHERE window_end BETWEEN 1 AND ?", now_ms);
+  db_->run("UPDATE progress SET last_charge = ?", as_number(last_charge_));
+}
+
 void Projection::read(std::string_view tenant, Position position, Record& into) {
   give_way_();
   reader_.read_at(position, into);
@@ -274,16 +331,6 @@ void Projection::read(std::string_view tenant, Position position, Record& into) 
 const Record& Projection::read(std::string_view tenant, Position position) {
   read(tenant, position, record_);
   return record_;
-}
-
-void Projection::load_identities(IdentityIndex& index) {
-  std::vector<std::uint64_t> hashes;
-  for (Rows row = db().query("SELECT position, hashes FROM identities"); row.next();) {
-    const std::string_view bytes = row.text(1);
-    hashes.resize(bytes.size() / sizeof(std::uint64_t));
-    std::memcpy(hashes.data(), bytes.data(), hashes.size() * sizeof(std::uint64_t));
-    index.add(row.number(0), hashes);
-  }
 }
 
 const PriceHistory& Projection::prices() {

@@ -8,7 +8,9 @@
 #include <string>
 #include <unordered_map>
 
+#include "ledger/billing/charges.hpp"
 #include "ledger/billing/database.hpp"
+#include "ledger/billing/identity_archive.hpp"
 #include "ledger/billing/identity_index.hpp"
 #include "ledger/billing/journal.hpp"
 #include "ledger/billing/measure.hpp"
@@ -16,15 +18,25 @@
 
 namespace allot::billing {
 
+// What bounds the cost of a start, however long the history.
+struct ProjectionLimits {
+  std::size_t recent_identities = 1 << 18;  // more go to the archive
+  std::uintmax_t checked_bytes = 16 << 20;  // in a larger file, damage is found when it is read
+};
+
 class Projection {
  public:
   // Starts afresh if the file is missing, unreadable, of another version, or made from another history.
   // Long work calls `give_way` after each record or row.
-  Projection(Journal& journal, std::string path, std::function<void()> give_way = [] {});
+  Projection(
+      Journal& journal, std::string path, std::function<void()> give_way = [] {},
+      ProjectionLimits limits = {});
 
   // Applies all that is durable.
   void catch_up();
   void discard();
+  // Discards and catches up, while an intake goes on.
+  void rebuild();
 
   Position position() const { return position_; }
   // Why the file that was found could not be used. Empty if it could, or there was none.
@@ -36,7 +48,9 @@ class Projection {
   // The same, into a record that is good until the next call.
   const Record& read(std::string_view tenant, Position position);
 
-  void load_identities(IdentityIndex& index);
+  const IdentityHasher& hasher() const { return hasher_; }
+  const IdentityArchive& archive() const { return archive_; }
+  const ProjectionLimits& limits() const { return limits_; }
   const PriceHistory& prices();
 
   struct UsageRow {
@@ -71,16 +85,22 @@ class Projection {
   std::unique_ptr<Database> open() const;
   void check_history();
   void step();
+  void archive_identities();
   void apply_facts(const Record& record);
   void apply_note(const Record& record);
   void apply_closing(const Record& record);
   void add_share(std::string_view tenant, const Fact& fact, const Share& share);
   void store_cell(const Cell& cell);
   void store_changes();
+  void store_carries(std::int64_t now_ms);
 
   Journal& journal_;
   const std::string path_;
   const std::function<void()> give_way_;
+  const ProjectionLimits limits_;
+  IdentityHasher hasher_;  // its seed outlasts a rebuild, as the intake has it too
+  IdentityArchive archive_;
+  std::size_t recent_identities_ = 0;
   RecordReader tail_;
   RecordReader reader_;
   Record record_;
@@ -95,6 +115,8 @@ class Projection {
   std::string cell_key_;
   std::unordered_map<std::string, Cell> cells_;
   std::unordered_map<std::string, TenantChange> tenants_;
+  std::map<QuotaWindow, std::string> carries_;
+  Position last_charge_ = 0;
 };
 
 }  // namespace allot::billing

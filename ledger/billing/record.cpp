@@ -91,6 +91,13 @@ class RecordInput {
   std::string_view rest_;
 };
 
+// A charge of version 1 stands for its whole path.
+void add_levels_above(const Charge& charge, std::vector<Charge>& charges) {
+  const std::string& name = charge.quota;
+  for (std::size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1))
+    charges.push_back({name.substr(0, end), charge.units, "0"});
+}
+
 }  // namespace
 
 std::optional<FactRef> FactRef::parse(std::string_view text) {
@@ -116,6 +123,7 @@ std::string encode_facts(std::string_view tenant, std::span<const Fact> facts,
     put_text(out, charge.quota);
     put_signed(out, charge.units);
     put_text(out, charge.carried);
+    put_signed(out, charge.window_end_ms);
   }
   return out;
 }
@@ -127,7 +135,7 @@ std::string encode_note(RecordKind kind, std::string_view tenant, std::string_vi
   return out;
 }
 
-void Record::decode(std::string bytes) {
+void Record::decode(std::string bytes, char version) {
   bytes_ = std::move(bytes);
   facts.clear();
   charges.clear();
@@ -146,7 +154,13 @@ void Record::decode(std::string bytes) {
       facts.push_back(fact);
     }
     for (std::uint64_t left = input.number(); left > 0; --left) {
-      charges.push_back({std::string(input.text()), input.signed_number(), std::string(input.text())});
+      Charge charge{std::string(input.text()), input.signed_number(), std::string(input.text())};
+      if (version == 1) {
+        add_levels_above(charge, charges);
+      } else {
+        charge.window_end_ms = input.signed_number();
+      }
+      charges.push_back(std::move(charge));
     }
   } else {
     json = input.text();

@@ -17,6 +17,7 @@ namespace allot::billing {
 
 using log::Position;
 
+inline constexpr char kRecordVersion = 2;
 inline constexpr std::size_t kMaxFactsPerRecord = 128;
 
 // Its text lies in the record that it was read from.
@@ -42,11 +43,13 @@ struct Fact {
   LocalHour hour;  // where it is billed: for a correction, the original's
 };
 
-// What a record's facts add to a quota. Quotas count whole units, so the fraction is carried forward.
+// What a record's facts add to one window of one quota; each quota above it has a charge of its own. Quotas
+// count whole units, so the fraction is carried forward.
 struct Charge {
   std::string quota;
   std::int64_t units = 0;
   std::string carried;
+  std::int64_t window_end_ms = 0;  // 0 if it has no end
 };
 
 // A fact's place in the log, written "position.index".
@@ -70,7 +73,7 @@ std::string encode_note(RecordKind kind, std::string_view tenant, std::string_vi
 class Record {
  public:
   // Throws std::invalid_argument if the bytes are no record.
-  void decode(std::string bytes);
+  void decode(std::string bytes, char version = kRecordVersion);
 
   Record() = default;
   Record(const Record&) = delete;

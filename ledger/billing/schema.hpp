@@ -2,15 +2,17 @@
 
 namespace allot::billing {
 
-inline constexpr int kSchemaVersion = 3;
+inline constexpr int kSchemaVersion = 4;
 
 // Decimals are text, as SQLite's numbers are not exact. A tenant's rows lie together in each of its tables.
 inline constexpr const char* kSchema = R"(
 CREATE TABLE progress (journal INTEGER, position INTEGER, last_record INTEGER, last_received_ms INTEGER,
                        roll_up TEXT DEFAULT '', currency TEXT DEFAULT '', currency_places INTEGER DEFAULT -1,
-                       invoice_number INTEGER DEFAULT 0);
+                       invoice_number INTEGER DEFAULT 0, last_charge INTEGER DEFAULT 0, identity_seed INTEGER,
+                       archived_through INTEGER DEFAULT 0);
 CREATE TABLE identities (position INTEGER PRIMARY KEY, hashes BLOB);
-CREATE TABLE carries (quota TEXT PRIMARY KEY, carried TEXT, position INTEGER) WITHOUT ROWID;
+CREATE TABLE identity_files (number INTEGER PRIMARY KEY, entries INTEGER, bytes INTEGER);
+CREATE TABLE carries (window_end INTEGER, quota TEXT, carried TEXT, PRIMARY KEY (window_end, quota)) WITHOUT ROWID;
 CREATE TABLE prices (position INTEGER PRIMARY KEY, tenant TEXT, note TEXT);
 CREATE TABLE tenants (tenant TEXT PRIMARY KEY, latest_ns INTEGER DEFAULT 0, received_ms INTEGER,
                       position INTEGER, facts INTEGER DEFAULT 0, corrections INTEGER DEFAULT 0) WITHOUT ROWID;
@@ -28,6 +30,7 @@ CREATE TABLE set_aside (tenant TEXT, id TEXT, kind TEXT, state TEXT, times INTEG
                         PRIMARY KEY (tenant, id)) WITHOUT ROWID;
 CREATE INDEX set_aside_by_id ON set_aside (id);
 CREATE INDEX set_aside_by_age ON set_aside (kind, position);
+CREATE INDEX unresolved ON set_aside (kind, position) WHERE state IN ('open', 'waiting');
 CREATE TABLE resolutions (tenant TEXT, id TEXT, position INTEGER, PRIMARY KEY (tenant, id, position)) WITHOUT ROWID;
 )";
 

@@ -30,25 +30,30 @@ SetAside item_in(Projection& projection, const Rows& row) {
 // What the fact with this event's identity stands at, after its corrections.
 Decimal net_of_first(Projection& projection, const Event& event) {
   Decimal net;
-  for (Rows row =
-           projection.db().query("SELECT DISTINCT position FROM records WHERE tenant = ?", event.tenant);
+  bool found = false;
+  // The first must have the same time, and so lies in one of these periods on any clock.
+  const auto period_at = [&](int hours) {
+    return to_text(LocalHour::at(event.time + absl::Hours(hours), absl::UTCTimeZone()).period());
+  };
+  for (Rows row = projection.db().query(
+           "SELECT DISTINCT position FROM records WHERE tenant = ? AND period IN (?, ?)", event.tenant,
+           period_at(-24), period_at(24));
        row.next();) {
     for (const Fact& fact : projection.read(event.tenant, row.number(0)).facts) {
       if (fact.source != event.source) continue;
       if (fact.corrects == event.id) net += weight_of(fact);
       if (fact.id != event.id) continue;
-      if (fact.meter != event.meter || fact.time_ns != absl::ToUnixNanos(event.time) ||
-          !fact.corrects.empty() || !event.corrects.empty() || event.quantity.empty() ||
-          (fact.aggregation != kSum && fact.aggregation != kMax) ||
-          (!event.unit.empty() && event.unit != fact.unit)) {
-        throw Refused("invalid",
-                      "the two events differ in more than a quantity. Refund the first with a correction, "
-                      "and retry this one with a new id");
-      }
+      found = fact.meter == event.meter && fact.time_ns == absl::ToUnixNanos(event.time) &&
+              fact.corrects.empty() && event.corrects.empty() && !event.quantity.empty() &&
+              (fact.aggregation == kSum || fact.aggregation == kMax) &&
+              (event.unit.empty() || event.unit == fact.unit);
       net += weight_of(fact);
     }
   }
-  return net;
+  if (found) return net;
+  throw Refused("invalid",
+                "the two events differ in more than a quantity. Refund the first with a correction, "
+                "and retry this one with a new id");
 }
 
 }  // namespace
@@ -58,13 +63,15 @@ std::string set_aside_id(const Entry& entry) {
       .substr(0, kSetAsideIdDigits);
 }
 
-std::string encode_set_aside(const Entry& entry, std::string_view actor) {
+std::string encode_set_aside(const Entry& entry, std::string_view actor, std::string_view awaits) {
   nlohmann::json note;
   note["id"] = entry.set_aside;
   note["kind"] = entry.verdict == Verdict::conflict ? kConflict : kDeadLetter;
   note["code"] = entry.event.problem.code;
   note["message"] = entry.event.problem.message;
   note["actor"] = actor;
+  if (!awaits.empty()) note["awaits"] = awaits;
+  if (entry.verdict == Verdict::accepted) note["state"] = kWaiting;
   const bool oversized = entry.text.size() > kMaxEventBytes;
   return encode_note(RecordKind::set_aside, entry.event.tenant, lenient_dump(note),
                      oversized ? entry.text.substr(0, kKeptOfOversizedBytes) : entry.text);
@@ -73,9 +80,12 @@ std::string encode_set_aside(const Entry& entry, std::string_view actor) {
 std::vector<SetAside> list_set_aside(Projection& projection, const SetAsideQuery& query,
                                      const TenantFilter& visible) {
   std::vector<SetAside> items;
-  Rows row = projection.db().query(
-      "SELECT * FROM set_aside WHERE kind = ? AND position > ? AND (? OR state = 'open') ORDER BY position",
-      query.kind, static_cast<std::int64_t>(query.after), std::int64_t{query.with_resolved});
+  const char* const all = "SELECT * FROM set_aside WHERE kind = ? AND position > ? ORDER BY position";
+  const char* const unresolved =
+      "SELECT * FROM set_aside INDEXED BY unresolved WHERE kind = ? AND position > ? "
+      "AND state IN ('open', 'waiting') ORDER BY position";
+  Rows row = projection.db().query(query.with_resolved ? all : unresolved, query.kind,
+                                   static_cast<std::int64_t>(query.after));
   while (items.size() < query.limit && row.next()) {
     if (visible(row.text(0))) items.push_back(item_in(projection, row));
   }
@@ -108,17 +118,15 @@ nlohmann::json describe(Projection& projection, const SetAside& item) {
   return out;
 }
 
-void record_resolution(Projection& projection, const SetAside& item, const Resolution& resolution,
-                       absl::Time now) {
+std::string encode_resolution(std::string_view tenant, std::string_view id, const Resolution& resolution) {
   nlohmann::json note;
-  note["id"] = item.id;
+  note["id"] = id;
   note["action"] = resolution.action;
   note["state"] = resolution.state;
   note["actor"] = resolution.actor;
   note["reason"] = resolution.reason;
   note["outcome"] = resolution.outcome;
-  projection.journal().append(encode_note(RecordKind::resolution, item.tenant, lenient_dump(note)), now);
-  projection.catch_up();
+  return encode_note(RecordKind::resolution, tenant, lenient_dump(note));
 }
 
 std::optional<std::string> correction_for(Projection& projection, const SetAside& conflict,

@@ -1,6 +1,7 @@
 #pragma once
 
-// Dead letters and conflicts: events that were kept but not counted, and what was done about each.
+// Dead letters and conflicts: events that were kept but not counted, and what was done about each. A
+// correction that waits for its original is listed with the dead letters.
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -17,16 +18,22 @@ class Projection;
 inline constexpr std::string_view kDeadLetter = "dead_letter";
 inline constexpr std::string_view kConflict = "conflict";
 
+// The states that are not yet resolved.
+inline constexpr std::string_view kOpen = "open";
+inline constexpr std::string_view kWaiting = "waiting";
+
 // The same bytes set aside for the same tenant have the same id, so a producer's retries make one item.
 std::string set_aside_id(const Entry& entry);
-std::string encode_set_aside(const Entry& entry, std::string_view actor);
+// `awaits` is the id of an event whose arrival or correction may let this one in.
+std::string encode_set_aside(const Entry& entry, std::string_view actor, std::string_view awaits);
 
 struct SetAside {
   std::string id;
   std::string tenant;  // empty if it could not be told
   std::string kind;
-  std::string state;  // open, discarded, retried or accepted
-  std::string text;   // the event as it was sent
+  std::string
+      state;         // open, discarded, retried or accepted; of a correction also waiting, applied or refused
+  std::string text;  // the event as it was sent
   Position position = 0;
   std::int64_t times = 0;
 };
@@ -55,8 +62,7 @@ struct Resolution {
   std::string reason;
   std::string outcome;
 };
-void record_resolution(Projection& projection, const SetAside& item, const Resolution& resolution,
-                       absl::Time now);
+std::string encode_resolution(std::string_view tenant, std::string_view id, const Resolution& resolution);
 
 // The correction that brings the first fact to the quantity of the event that conflicted with it. Nothing if
 // it is there already. Throws Refused if the two differ in more than quantity can mend.

@@ -13,6 +13,8 @@ namespace allot::billing {
 
 // Events from this source are commits of the quota ledger. Only an operator may use it, to correct one.
 inline constexpr std::string_view kLedgerSource = "allot:ledger";
+// The actor of what the daemon does by itself.
+inline constexpr std::string_view kDaemonActor = "allotd";
 // A principal that lists this among its sources, by name, may forward another host's facts.
 inline constexpr std::string_view kFleetSource = "allot:fleet";
 

@@ -78,7 +78,10 @@ void Books::apply(const Event& event, std::uint64_t time_ms) {
             saved_records_.push_back(saved);
           },
           [&](const ClockSet& set) { wall_less_steady_ms_ = set.wall_less_steady_ms; },
-          [&](const CursorSet& set) { cursors_.insert_or_assign(set.name, set.value); },
+          [&](const CursorSet& set) {
+            cursors_.insert_or_assign(set.name, set.value);
+            if (set.value == 0) cursors_.erase(set.name);
+          },
           [&](const QuotaRestored& restored) {
             Account& account = open_account(restored.quota);
             account.committed = restored.committed;

@@ -111,6 +111,7 @@ class Books {
     return found == loans_.end() ? nullptr : &found->second;
   }
   [[nodiscard]] std::uint64_t cursor(std::string_view name) const;
+  [[nodiscard]] const std::map<std::string, std::uint64_t, std::less<>>& cursors() const { return cursors_; }
   [[nodiscard]] std::uint64_t lane_position(std::uint32_t lane) const {
     return lane < lanes_.size() ? lanes_[lane] : 0;
   }

@@ -81,7 +81,7 @@ class ListedCommits final : public QuotaLink {
     const std::lock_guard lock(mutex_);
     commits_.resize(commits_.size() - count);
   }
-  Position charged_through() override { return 0; }
+  Position charged_through(Position) override { return 0; }
   void charge(std::vector<billing::Charge>, Position, std::function<void()> applied) override { applied(); }
   Position sync() override {
     const std::lock_guard lock(mutex_);
@@ -116,8 +116,9 @@ class Metering : public testing::Test {
   void start(const std::string& billing = "", const std::string& meter = "tokens",
              const char* quota = "tokens/{tenant}") {
     service.reset();
-    const std::string toml =
-        fmt::format("[[meter]]\nname = '{}'\nquota = '{}'\n[billing]\n{}", meter, quota, billing);
+    const std::string toml = fmt::format(
+        "quota = [{{name = '*/*', limit = 1}}]\n[[meter]]\nname = '{}'\nquota = '{}'\n[billing]\n{}", meter,
+        quota, billing);
     service.emplace(folder, config::parse(toml, "t").metering, nullptr, disk, link);
     ASSERT_TRUE(
         comes_true([&] { return link.pinned != UINT64_MAX && service->rolled_up_through_ms() != 0; }));

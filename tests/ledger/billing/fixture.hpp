@@ -23,6 +23,8 @@ using testing::HasSubstr;
 using Texts = std::vector<std::string>;
 
 inline const std::string kTokens = "[[meter]]\nname = 'tokens'\nunit = 'token'\n";
+inline const std::string kMetered =
+    "quota = [{name = 'q/*', limit = 1}]\n" + kTokens + "quota = 'q/{tenant}'\n";
 inline const std::string kAtOne = kTokens + "[[price]]\nmeter = 'tokens'\nversion = 'a'\nunit_price = '1'\n";
 inline const std::string kTiers =
     "tiers = [{up_to = 5, unit_price = '7'}, {up_to = 10, unit_price = '6.50'}, {unit_price = '6'}]\n";
@@ -89,12 +91,15 @@ class Billing : public testing::Test {
     stop();
     if (!toml.empty()) catalog = config::parse(toml, "test.toml").metering.catalog;
     journal.emplace(*used_disk, facts_path, keys);
-    projection.emplace(*journal, folder + "/billing/projection.db");
+    projection.emplace(*journal, folder + "/billing/projection.db", [] {}, limits);
     projection->catch_up();
     PriceRecorder(*projection).record(*catalog, now);
     intake.emplace(*journal, *projection, charged_through,
                    [this](const std::vector<Charge>& charges, Position through) {
-                     for (const Charge& charge : charges) charged[charge.quota] += charge.units;
+                     for (const Charge& charge : charges) {
+                       charged[charge.quota] += charge.units;
+                       charged_by_window[{charge.window_end_ms, charge.quota}] += charge.units;
+                     }
                      charged_through = through;
                    });
   }
@@ -114,17 +119,33 @@ class Billing : public testing::Test {
   }
 
   // Each answer as its verdict, or its code if it is invalid.
-  Texts send(const Texts& events) {
+  Texts send(const Texts& events, std::string_view actor = "tester") {
     entries.clear();
     intake->begin(catalog, now);
     for (const std::string& text : events)
-      intake->add(entries.emplace_back(Entry{text, parser.parse(text)}), "tester");
+      intake->add(entries.emplace_back(Entry{text, parser.parse(text)}), actor);
     intake->commit();
     Texts answers;
     for (const Entry& entry : entries)
       answers.emplace_back(entry.verdict == Verdict::invalid ? entry.event.problem.code
                                                              : to_text(entry.verdict));
     return answers;
+  }
+
+  std::vector<SetAside> letters(bool with_resolved = false) {
+    projection->catch_up();
+    return list_set_aside(*projection, {std::string(kDeadLetter), with_resolved, 0, SIZE_MAX},
+                          [](std::string_view) { return true; });
+  }
+  Texts states_of_letters(bool with_resolved = false) {
+    Texts states;
+    for (const SetAside& item : letters(with_resolved)) states.push_back(item.state);
+    return states;
+  }
+  void discard(const SetAside& item) {
+    intake->begin(catalog, now);
+    intake->resolve(item, {"discard", "discarded", "tester"});
+    intake->commit();
   }
 
   Account account(const std::string& tenant = "acme") {
@@ -178,6 +199,8 @@ class Billing : public testing::Test {
   EventParser parser;
   std::deque<Entry> entries;
   std::map<std::string, std::int64_t> charged;
+  std::map<QuotaWindow, std::int64_t> charged_by_window;
+  ProjectionLimits limits;
   Position charged_through = 0;
 };
 

@@ -90,7 +90,7 @@ TEST_F(Billing, RefundsTogetherCannotPassTheOriginal) {
   start(kAtOne);
   EXPECT_THAT(send({usage_event("a", "10"), correction("r1", "a", "-4"), correction("r2", "a", "-7"),
                     correction("r3", "absent", "-1")}),
-              ElementsAre("accepted", "accepted", "invalid_correction", "unknown_original"));
+              ElementsAre("accepted", "accepted", "invalid_correction", "accepted"));
   start();
   EXPECT_THAT(send({correction("r4", "r1", "-5"), correction("r5", "a", "-2"), correction("r1", "a", "-4")}),
               ElementsAre("accepted", "invalid_correction", "duplicate"));
@@ -117,7 +117,7 @@ TEST_F(Billing, AnEventWhoseAppendFailedIsAcceptedWhenSentAgain) {
 
 TEST_F(Billing, WhereverTheDiskFailsEachEventIsCountedAndChargedOnce) {
   using Fault = log::CrashableDisk::Fault;
-  start(kTokens + "quota = 'q/{tenant}'\n[[price]]\nmeter = 'tokens'\nversion = 'a'\nunit_price = 1");
+  start(kMetered + "[[price]]\nmeter = 'tokens'\nversion = 'a'\nunit_price = 1");
   int sent = 0;
   std::map<std::string, int> second_answers;
   for (const Fault fault : {Fault::io_error, Fault::no_space, Fault::short_write, Fault::death}) {
@@ -145,7 +145,7 @@ TEST_F(Billing, WhereverTheDiskFailsEachEventIsCountedAndChargedOnce) {
 }
 
 TEST_F(Billing, ChargesThatTheQuotaLedgerLostAreMadeAgainAndFractionsCarry) {
-  start(kTokens + "quota = 'q/{tenant}'");
+  start(kMetered);
   send({usage_event("a", "2.6")});
   const auto before = std::pair(charged, charged_through);
   send({usage_event("b", "0.6"), usage_event("a", "2.6")});

@@ -102,6 +102,12 @@ TEST(BillingConfig, MistakesAreNamedWithTheirLine) {
            {kAtOne + "[[price]]\nmeter = 'tokens'\nversion = 'b'\nunit_price = 2", "starts at the same time"},
            {"[[price]]\nmeter = 'x'\nversion = 'a'", "no [[meter]] named"},
            {kTokens + "quota = 'tokens'", "{tenant}"},
+           {kTokens + "quota = 'q/{tenant}'", "t:4: quota \"q/{tenant}\" matches no [[quota]]"},
+           {"quota = [{name = 'q', limit = 1}, {name = 'q/*/in', limit = 1}]\n" + kTokens +
+                "quota = 'q/{tenant}/ni'",
+            "matches no"},
+           {"quota = [{name = 'q/*/*', limit = 1}]\n" + kTokens + "quota = 'q/{tenant}/{model}'",
+            "t:5: \"{model}\" means nothing"},
            {kTokens + "aggregation = 'unique_count'", "go together"},
            {"[billing]\ntime_zone = 'Mars'", "not a time zone"},
            {"[http]\naddress = '192.0.2.1'", "in the clear"},

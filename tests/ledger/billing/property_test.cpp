@@ -148,6 +148,27 @@ TEST_F(BillingProperty, ANewVersionWithTheSameTermsChangesNoTotalButForRounding)
   }
 }
 
+TEST_F(BillingProperty, TheOrderInWhichEventsAndCorrectionsArriveChangesNothing) {
+  std::size_t set_aside = 0;
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    SCOPED_TRACE(seed);
+    invent_prices(seed);
+    invent_usage();
+    const Texts repeats(events.begin(), events.begin() + 8);
+    events.insert(events.end(), repeats.begin(), repeats.end());
+    std::ranges::shuffle(events, random);
+    start(config_of(books));
+    deliver([&] {
+      if (below(8) == 0) start();
+      if (seed % 2 == 0 && below(4) == 0) close(period_of(below(kMonths)));
+    });
+    expect_what_the_reference_owes();
+    EXPECT_THAT(states_of_letters(), ElementsAre());
+    set_aside += letters(true).size();
+  }
+  EXPECT_GT(set_aside, kSeeds);
+}
+
 TEST_F(BillingProperty, ClosingAtAnyMomentAndInAnyOrderChangesNeitherWhatIsPaidNorTheCreditLeft) {
   for (unsigned seed = 0; seed < kSeeds; ++seed) {
     SCOPED_TRACE(seed);

@@ -168,7 +168,7 @@ TEST_F(Billing, RecordsBeforeOneThatIsRefusedAreSettledByARepair) {
 
 TEST_F(Billing, AChargeCursorPastRestoredFactsHidesNoNewOne) {
   charged_through = 1 << 20;
-  start(kTokens + "quota = 'q/{tenant}'");
+  start(kMetered);
   const auto before = std::pair(charged, charged_through);
   send({usage_event("a", "5")});
   std::tie(charged, charged_through) = before;
