@@ -66,6 +66,18 @@ port = {5}
   const std::string url_ = relay_.endpoints()[0];
 };
 
+TEST_F(FleetBilling, ATenantsPoolTurnsOnItsClockThoughItsTemplateIsShared) {
+  std::string toml = billing_config("a", url_);
+  toml.replace(toml.find("limit = 1000"), 0, "window = 'month'\n");
+  const Daemon& a = start(toml + "[[contract]]\ntenant = 'acme'\ntime_zone = 'Asia/Tokyo'\n");
+  for (const auto& [quota, hour] : {std::pair("tokens/acme", "T15:00"), {"tokens/else", "T00:00"}}) {
+    ASSERT_TRUE(comes_to([&] { return a.ask({"consume", quota, "1"}); }, R"({"status": "ok"})"));
+    EXPECT_THAT(a.ask({"fleet", "status", quota})["quotas"][0].value("resets_at", ""),
+                testing::HasSubstr(hour));
+  }
+  EXPECT_THAT(a.ask({"fleet", "apply", "--dry-run"}), Has(R"({"pools": 0})"));
+}
+
 TEST_F(FleetBilling, EachFactIsInvoicedOnceAndChargedOnce) {
   const Daemon& a = start(billing_config("a", url_));
   Daemon& b = start(billing_config("b", url_));
