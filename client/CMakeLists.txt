@@ -11,8 +11,8 @@ add_library(allot_name STATIC name.cpp)
 target_include_directories(allot_name PUBLIC include)
 
 # Compiled once, for liballot and for the Python module.
-add_library(allot_client_objects OBJECT attachment.cpp client.cpp connection.cpp handle.cpp hold.cpp process_state.cpp
-                                        producer.cpp remote.cpp reserve.cpp reserving.cpp status.cpp waiting.cpp)
+add_library(allot_client_objects OBJECT attachment.cpp client.cpp connection.cpp handle.cpp handover.cpp hold.cpp
+                                        process_state.cpp producer.cpp remote.cpp reserve.cpp reserving.cpp status.cpp waiting.cpp)
 # The hot path gets the inliner to itself. Packing its scalars into vectors stalls on the stores that made them.
 set_source_files_properties(hold.cpp reserve.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -fno-tree-vectorize)
 target_compile_options(allot_client_objects PUBLIC -fno-plt -fno-semantic-interposition)

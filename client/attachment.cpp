@@ -8,6 +8,7 @@
 #include <random>
 
 #include "client/control.hpp"
+#include "client/handover.hpp"
 #include "client/remote.hpp"
 #include "shm/rendezvous.hpp"
 
@@ -81,23 +82,33 @@ Attachment::Attachment(const shm::Descriptor& to_map, shm::Descriptor to_lock,
     throw Error(Status::unavailable, "cannot lock a session in allotd's segment");
 }
 
-void Attachment::make_way() const {
+void Attachment::make_way() {
   struct stat file = {};
   struct statfs room = {};
   if (fstat(lock_.get(), &file) != 0 || file.st_nlink != 0 || fstatfs(lock_.get(), &room) != 0) return;
   if (room.f_blocks == 0 ||
       static_cast<off_t>(room.f_bavail * room.f_bsize) >= file.st_blocks * S_BLKSIZE * 5 / 4)
     return;
+  if (!is_given_up()) saved_ = std::make_shared<const Unwritten>(unwritten());
   fallocate(lock_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, sysconf(_SC_PAGESIZE), file.st_size);
+}
+
+bool Attachment::is_given_up() const {
+  struct stat file = {};
+  return fstat(lock_.get(), &file) != 0 ||
+         static_cast<std::uint64_t>(file.st_blocks) * S_BLKSIZE < header().allocated_bytes.load();
+}
+
+Unwritten Attachment::unwritten() const {
+  if (const std::shared_ptr<const Unwritten> saved = saved_) return *saved;
+  // A daemon that retires a segment leaves entries unwritten only if they are damaged.
+  if (header().retired.load() != 0 || is_given_up()) return {.is_whole = false};
+  return read_unwritten(segment());
 }
 
 bool Attachment::has_unwritten() const {
   if (header().sync_done.load() == UINT64_MAX) return false;
-  // Its memory has been given up, and the evidence with it.
-  if (struct stat file = {};
-      fstat(lock_.get(), &file) != 0 ||
-      static_cast<std::uint64_t>(file.st_blocks) * S_BLKSIZE < header().allocated_bytes.load())
-    return true;
+  if (is_given_up()) return true;
   const std::size_t used = std::min<std::size_t>(header().lanes_used.load(), segment().lane_extent());
   return std::ranges::any_of(segment().lanes.first(used),
                              [](const shm::Lane& lane) { return lane.open.load() > lane.tail.load(); });

@@ -3,10 +3,14 @@
 
 #include <allot/allot.hpp>
 
+#include <atomic>
+
 #include "client/steady_clock.hpp"
 #include "shm/mapping.hpp"
 
 namespace allot::detail {
+
+struct Unwritten;
 
 class Attachment {
  public:
@@ -24,17 +28,24 @@ class Attachment {
   [[nodiscard]] bool is_defunct() const { return header().retired.load() != 0 || shm::is_unlinked(lock_); }
   // Frees all but the header of a removed segment, if its successor would not fit beside it. A daemon that
   // starts after the removal has no way to reach that memory.
-  void make_way() const;
+  void make_way();
   // Whether some operation in it, of any process, may never have reached the ledger.
   [[nodiscard]] bool has_unwritten() const;
+  [[nodiscard]] Unwritten unwritten() const;
+  // True only at the first call.
+  bool mark_loss() { return !is_loss_marked_.exchange(true); }
   // In a forked child, which must not keep its parent's session alive.
   void disown() { lock_ = shm::Descriptor(); }
 
  private:
+  [[nodiscard]] bool is_given_up() const;
+
   shm::Mapping mapping_;
   shm::Descriptor lock_;
   SteadyClock clock_;
   shm::Holder holder_;
+  std::atomic<bool> is_loss_marked_ = false;
+  std::atomic<std::shared_ptr<const Unwritten>> saved_;  // before its memory was given up
 };
 
 }  // namespace allot::detail

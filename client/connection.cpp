@@ -1,8 +1,12 @@
 #include "client/connection.hpp"
 
+#include <pthread.h>
+
+#include <csignal>
 #include <thread>
 
 #include "client/control.hpp"
+#include "client/handover.hpp"
 #include "client/process_state.hpp"
 #include "shm/signals.hpp"
 
@@ -55,6 +59,7 @@ std::shared_ptr<Connection> Connection::open(const ConnectOptions& given) {
   clients = connection.clients_.lock();
   if (clients) return clients;
   clients.reset(&connection, [](Connection* unused) {
+    unused->hand_over_unwritten();
     const std::scoped_lock detaching(ProcessState::get().mutex);
     if (!unused->clients_.expired() || unused->has_bound_holds_) return;
     unused->leave_seat();
@@ -69,7 +74,7 @@ void Connection::attach() {
   std::shared_ptr<Attachment> fresh = Attachment::make(options_);
   // The session must stay the same for as long as the segment does: holds may be bound to it.
   if (attachment_ && attachment_->segment().identity == fresh->segment().identity) return;
-  if (attachment_ && attachment_->has_unwritten()) ++losses_;
+  if (attachment_ && attachment_->has_unwritten()) watch_while_locked(attachment_);
   auto& attachments = ProcessState::get().attachments;
   std::erase_if(attachments, [](const std::weak_ptr<Attachment>& weak) { return weak.expired(); });
   attachments.push_back(fresh);
@@ -156,10 +161,66 @@ bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
       return true;
     }
   }
-  if (defunct && died) seat.attachment->make_way();
+  if (defunct && died) {
+    // This process may then have the only copy of what is unwritten.
+    if (seat.attachment->has_unwritten()) watch_over(seat.attachment);
+    seat.attachment->make_way();
+  }
   // It is building the next segment, or is a little late and probably only short of CPU.
   const bool expected = defunct || seat.clock.now().ms < header.alive_until_ms.load() + kLateMs;
   return !died && expected && patience.nap();
+}
+
+void Connection::watch_over(const std::shared_ptr<Attachment>& attachment) noexcept {
+  const std::scoped_lock lock(ProcessState::get().mutex);
+  watch_while_locked(attachment);
+}
+
+void Connection::watch_while_locked(const std::shared_ptr<Attachment>& attachment) noexcept {
+  ++watched_[attachment];
+  if (has_watcher_) return;
+  // The thread inherits the mask, and must take none of the program's signals.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const auto body = [](void* connection) -> void* {
+    static_cast<Connection*>(connection)->watch();
+    return nullptr;
+  };
+  has_watcher_ = pthread_create(&thread, nullptr, body, this) == 0;
+  if (has_watcher_) pthread_detach(thread);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+void Connection::watch() noexcept {
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+    hand_over_unwritten();
+    const std::scoped_lock lock(ProcessState::get().mutex);
+    has_watcher_ = !watched_.empty();
+    if (!has_watcher_) return;
+  }
+}
+
+bool Connection::hand_over_unwritten() noexcept {
+  std::unique_lock lock(ProcessState::get().mutex);
+  bool is_done = true;
+  for (const auto& [attachment, requests] : decltype(watched_)(watched_)) {
+    lock.unlock();
+    const auto unwritten = [&segment = *attachment] { return segment.unwritten(); };
+    const Handover result = attachment->has_unwritten()
+                                ? hand_over(options_, attachment->segment().identity.segment_id, unwritten)
+                                : Handover::booked;
+    lock.lock();
+    if (result == Handover::partly_lost && attachment->mark_loss()) ++losses_;
+    const auto entry = watched_.find(attachment);
+    is_done &= result != Handover::no_daemon;
+    // A daemon that has the segment may yet die before it has written the entries.
+    const bool is_over = result != Handover::no_daemon && (result != Handover::not_lost || !attachment->header().daemon_died());
+    if (is_over && entry != watched_.end() && entry->second == requests) watched_.erase(entry);
+  }
+  return is_done;
 }
 
 // Each thread hears of a loss once. A thread that is new hears of those that nobody has been told.

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <map>
 #include <optional>
 
 #include "client/attachment.hpp"
@@ -71,6 +72,11 @@ class Connection {
   static Status claim_lane(Seat& seat, Patience& patience) noexcept;
   // For a seat whose daemon shows no life. Returns whether to try again, with a seat that is fetched anew.
   bool await_daemon(Seat& seat, Patience& patience) noexcept;
+  // After an ending in a segment whose daemon has died. A thread then waits for the next daemon, to hand the
+  // ending over if that one has another segment.
+  void watch_over(const std::shared_ptr<Attachment>& attachment) noexcept;
+  // Does that thread's work now. Returns false if some is left.
+  bool hand_over_unwritten() noexcept;
   // Whether operations may have been lost with a segment since the last call.
   bool take_loss() noexcept;
   // The process then stays attached after its last Client, since detaching would look like its death.
@@ -83,6 +89,8 @@ class Connection {
  private:
   friend struct ProcessState;
   void attach();
+  void watch_while_locked(const std::shared_ptr<Attachment>& attachment) noexcept;
+  void watch() noexcept;
   bool replace(const std::shared_ptr<Attachment>& defunct) noexcept;
   void forget_losses() noexcept;
   void leave_seat() const noexcept;
@@ -90,6 +98,8 @@ class Connection {
   const ConnectOptions options_;
   std::shared_ptr<Attachment> attachment_;
   std::weak_ptr<Connection> clients_;
+  std::map<std::shared_ptr<Attachment>, std::uint64_t> watched_;  // with a count of the requests to watch it
+  bool has_watcher_ = false;
   std::chrono::steady_clock::time_point next_attempt_;
   std::atomic<std::uint64_t> losses_ = 0;
   std::atomic<std::uint64_t> losses_told_ = 0;

@@ -43,6 +43,8 @@ void ProcessState::after_fork_in_child() {
   }
   for (Connection& connection : connections) {
     connection.attachment_.reset();
+    connection.watched_.clear();
+    connection.has_watcher_ = false;
     connection.forget_losses();
   }
   mutex.unlock();

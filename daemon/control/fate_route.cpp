@@ -7,12 +7,6 @@ namespace {
 
 using engine::Engine;
 
-ledger::HoldId parsed_id(const std::string& text) {
-  const std::optional<shm::HoldId> id = shm::parse_hold_id(text);
-  if (!id) throw Refused("invalid", "not a reservation's id");
-  return {id->slot, id->generation, id->created_ms};
-}
-
 // A moment at which the ledger's files have all that clients had done before it was asked for.
 struct Moment {
   log::Position durable;
@@ -96,6 +90,12 @@ Json tell_fate(core::Core& core, const ledger::HoldId& id, const std::optional<l
 
 }  // namespace
 
+ledger::HoldId parsed_id(const std::string& text) {
+  const std::optional<shm::HoldId> id = shm::parse_hold_id(text);
+  if (!id) throw Refused("invalid", "not a reservation's id");
+  return {id->slot, id->generation, id->created_ms};
+}
+
 std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id) {
   using Names = std::vector<std::string>;
   const ledger::HoldId wanted = parsed_id(id);
@@ -116,6 +116,7 @@ std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id)
 
 void add_fate_route(Desk& desk, core::Core& core) {
   const auto charging = std::make_shared<std::mutex>();
+  add_handover_route(desk, core, charging);
   desk.route(
       "fate", Role::user, [&desk, &core, charging](const Json& request, const Peer&, const Reply& reply) {
         const ledger::HoldId id = parsed_id(text_of(request, "id"));

@@ -13,6 +13,10 @@ void add_explain_route(Desk& desk, core::Core& core);
 void add_change_routes(Desk& desk, core::Core& core, const core::Core::Task& on_limit);
 // fate: what became of a reservation, and the charge of a late commit.
 void add_fate_route(Desk& desk, core::Core& core);
+// hand_over: the endings that a lost segment still has. A hold is charged late only under `charging`.
+void add_handover_route(Desk& desk, core::Core& core, const std::shared_ptr<std::mutex>& charging);
+// Throws Refused.
+ledger::HoldId parsed_id(const std::string& text);
 // The names that a reservation is or was on. It blocks, and throws Refused.
 std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id);
 

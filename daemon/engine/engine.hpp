@@ -7,6 +7,7 @@
 #include "daemon/engine/adjustments.hpp"
 #include "daemon/engine/audit.hpp"
 #include "daemon/engine/evictor.hpp"
+#include "daemon/engine/lost_endings.hpp"
 #include "daemon/engine/sessions.hpp"
 #include "daemon/engine/tables.hpp"
 #include "daemon/engine/wait_queue.hpp"
@@ -62,6 +63,7 @@ class Engine {
   Headroom headroom{context, counters, quotas, loans, shards};
   Registry registry{context, growth, activity, quotas, windows, headroom};
   Adjustments adjustments{context, quotas, thresholds, windows, loans, headroom};
+  LostEndings lost_endings{context, quotas, reaper, adjustments};
   Evictor evictor{context, lanes, quotas, loans, registry};
   Shares shares{context, quotas};
   WaitQueue waiters{context, lanes, quotas, shares};

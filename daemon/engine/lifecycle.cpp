@@ -67,6 +67,7 @@ void Engine::fill_new_segment() {
     if (!context.config->domain.empty()) expire_holds_past_allowances();
     headroom.charge_for_lost_segment(windows);
     registry.raise_version_floor(audit.version_ceiling());
+    lost_endings.note_lost_segment();
   }
   if (was_lost) {
     restore_lost_records(ledger_end_ms);

@@ -122,6 +122,11 @@ bool Reaper::expire(std::uint32_t slot, const ledger::Hold& hold) {
   }
 }
 
+shm::Verdict Reaper::end(const shm::HoldId& id, const shm::Ending& ending) {
+  shm::Ended ended;
+  return journal_ ? shm::try_end(*journal_, id, ending, context_.now, ended) : shm::Verdict::no_journal;
+}
+
 // A slot that would not expire has an ending or an extend on its way through some lane, or was overwritten.
 void Reaper::check_suspects() {
   if (suspects_.empty()) return;

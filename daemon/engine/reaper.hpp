@@ -8,6 +8,7 @@
 #include <absl/container/btree_map.h>
 
 #include "daemon/engine/lanes.hpp"
+#include "shm/ending.hpp"
 #include "shm/journal.hpp"
 
 namespace allot::engine {
@@ -35,6 +36,8 @@ class Reaper {
 
   // Expires a bounded number, and returns whether more can be at once.
   bool run();
+  // Ends a hold on behalf of its owner.
+  shm::Verdict end(const shm::HoldId& id, const shm::Ending& ending);
   // Marks the holds that are bound to a process that has ended.
   void check_bound_sessions();
   // The longest that a hold has recently stood past its deadline.
