@@ -147,7 +147,8 @@ Outcome Client::sync(std::chrono::milliseconds timeout) const noexcept {
     for (;;) {
       const std::uint32_t seen = header.progress.load();
       if (header.sync_done.load() >= ticket)
-        return connection_->hand_over_unwritten() && !connection_->take_loss() ? Status::ok : Status::unavailable;
+        return connection_->hand_over_unwritten() && !connection_->take_loss() ? Status::ok
+                                                                               : Status::unavailable;
       if (!header.live_at(seat->clock.now().ms)) break;
       if (!patience.await_progress(header, seen)) return Status::unavailable;
     }

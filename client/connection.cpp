@@ -1,8 +1,5 @@
 #include "client/connection.hpp"
 
-#include <pthread.h>
-
-#include <csignal>
 #include <thread>
 
 #include "client/control.hpp"
@@ -178,20 +175,7 @@ void Connection::watch_over(const std::shared_ptr<Attachment>& attachment) noexc
 
 void Connection::watch_while_locked(const std::shared_ptr<Attachment>& attachment) noexcept {
   ++watched_[attachment];
-  if (has_watcher_) return;
-  // The thread inherits the mask, and must take none of the program's signals.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread{};
-  const auto body = [](void* connection) -> void* {
-    static_cast<Connection*>(connection)->watch();
-    return nullptr;
-  };
-  has_watcher_ = pthread_create(&thread, nullptr, body, this) == 0;
-  if (has_watcher_) pthread_detach(thread);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (!has_watcher_) start_watcher();
 }
 
 void Connection::watch() noexcept {
@@ -217,7 +201,8 @@ bool Connection::hand_over_unwritten() noexcept {
     const auto entry = watched_.find(attachment);
     is_done &= result != Handover::no_daemon;
     // A daemon that has the segment may yet die before it has written the entries.
-    const bool is_over = result != Handover::no_daemon && (result != Handover::not_lost || !attachment->header().daemon_died());
+    const bool is_over = result != Handover::no_daemon &&
+                         (result != Handover::not_lost || !attachment->header().daemon_died());
     if (is_over && entry != watched_.end() && entry->second == requests) watched_.erase(entry);
   }
   return is_done;

@@ -90,6 +90,7 @@ class Connection {
   friend struct ProcessState;
   void attach();
   void watch_while_locked(const std::shared_ptr<Attachment>& attachment) noexcept;
+  void start_watcher() noexcept;
   void watch() noexcept;
   bool replace(const std::shared_ptr<Attachment>& defunct) noexcept;
   void forget_losses() noexcept;

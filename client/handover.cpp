@@ -53,14 +53,16 @@ Unwritten read_unwritten(const shm::Segment& segment) {
   Unwritten found;
   std::set<std::uint32_t> reserved;
   std::set<std::uint32_t> ended;
-  const std::uint32_t lanes = std::min<std::uint32_t>(segment.header->lanes_used.load(), segment.lane_extent());
+  const std::uint32_t lanes =
+      std::min<std::uint32_t>(segment.header->lanes_used.load(), segment.lane_extent());
   for (std::uint32_t lane = 0; lane < lanes; ++lane) {
     const auto take = [&](shm::EntryHead head, const shm::JournalWord* words, std::uint64_t number) {
       if (head.kind() == EntryKind::reserve) reserved.insert(head.slot());
       if (head.kind() == EntryKind::extend || head.keyed()) found.is_whole = false;
       if (head.kind() == EntryKind::consume)
         found.endings[lane].push_back({{"number", number}, {"items", items_of(segment, head, words)}});
-      if (head.kind() != EntryKind::ending || head.slot() / shm::kBlockSize >= segment.slot_block_extent()) return;
+      if (head.kind() != EntryKind::ending || head.slot() / shm::kBlockSize >= segment.slot_block_extent())
+        return;
       ended.insert(head.slot());
       if (head.ending() == shm::State::expired) return;
       // A slot is not used again until its ending has been written.
@@ -80,7 +82,9 @@ Unwritten read_unwritten(const shm::Segment& segment) {
 Handover hand_over(const ConnectOptions& options, std::uint64_t segment_id,
                    const std::function<Unwritten()>& unwritten) noexcept try {
   json request = {{"op", "hand_over"}, {"domain", options.domain}, {"segment", segment_id}};
-  const auto is_passing = [](const json& reply) { return reply["status"] == "busy" || reply["status"] == "unavailable"; };
+  const auto is_passing = [](const json& reply) {
+    return reply["status"] == "busy" || reply["status"] == "unavailable";
+  };
   json reply = control::call(options.socket, request);
   if (is_passing(reply)) return Handover::no_daemon;
   if (reply["status"] != "ok") return Handover::partly_lost;

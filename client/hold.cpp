@@ -107,7 +107,8 @@ ALLOT_INLINE shm::Verdict attempt_end(Seat& seat, Hold::Data& hold, const shm::E
   bool late_charge = false;
   const shm::Verdict verdict = persist(*hold.connection, [&](Seat& seat, shm::Now now) {
     const shm::Verdict result = attempt_end(seat, hold, ending, now, ended);
-    if (result == shm::Verdict::ok && seat.segment->header->daemon_died()) hold.connection->watch_over(seat.attachment);
+    if (result == shm::Verdict::ok && seat.segment->header->daemon_died())
+      hold.connection->watch_over(seat.attachment);
     late_charge = result == shm::Verdict::ended && ending.state == shm::State::committed &&
                   ended.found.state() == shm::State::expired && may_be_charged(*seat.segment, id_of(hold));
     return result;

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <csignal>
+
 namespace allot::detail {
 
 // A key rather than a thread_local object: its destructor runs again if a later one drops a hold.
@@ -48,6 +50,22 @@ void ProcessState::after_fork_in_child() {
     connection.forget_losses();
   }
   mutex.unlock();
+}
+
+void Connection::start_watcher() noexcept {
+  // The thread inherits the mask, and must take none of the program's signals.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const auto body = [](void* connection) -> void* {
+    static_cast<Connection*>(connection)->watch();
+    return nullptr;
+  };
+  has_watcher_ = pthread_create(&thread, nullptr, body, this) == 0;
+  if (has_watcher_) pthread_detach(thread);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 }  // namespace allot::detail

@@ -11,7 +11,9 @@ namespace {
 constexpr std::string_view kPrefix = "lost/";
 
 std::string cursor_of(std::uint64_t segment) { return fmt::format("{}{:016x}", kPrefix, segment); }
-std::string cursor_of(std::uint64_t segment, std::uint32_t lane) { return fmt::format("{}/{}", cursor_of(segment), lane); }
+std::string cursor_of(std::uint64_t segment, std::uint32_t lane) {
+  return fmt::format("{}/{}", cursor_of(segment), lane);
+}
 
 }  // namespace
 
@@ -23,7 +25,8 @@ void LostEndings::note_lost_segment() {
   }
   std::vector<std::string> forgotten;
   for (const auto& [name, value] : books.cursors()) {
-    if (earlier.size() >= kSegmentsKept && name.starts_with(earlier.begin()->second)) forgotten.push_back(name);
+    if (earlier.size() >= kSegmentsKept && name.starts_with(earlier.begin()->second))
+      forgotten.push_back(name);
   }
   for (std::string& name : forgotten) context_.recorder.record(ledger::CursorSet{std::move(name), 0});
 
@@ -47,8 +50,9 @@ shm::Verdict LostEndings::end(const LostEnding& ending) {
   if (!ending.id) return shm::Verdict::moved_on;
   ledger::Amounts used;
   for (const LostEnding::Item& item : ending.items) used.push_back(item.used);
-  return reaper_.end({ending.id->slot, ending.id->generation, ending.id->created_ms},
-                     {used.empty() ? shm::State::released : shm::State::committed, {used.data(), used.size()}});
+  return reaper_.end(
+      {ending.id->slot, ending.id->generation, ending.id->created_ms},
+      {used.empty() ? shm::State::released : shm::State::committed, {used.data(), used.size()}});
 }
 
 bool LostEndings::charge(const LostEnding& ending) {

@@ -1,9 +1,10 @@
-// What lies below the client library, in place of client/{attachment,control,process_state,remote}.cpp,
-// shm/mapping.cpp and three calls of the C library.
+// What lies below the client library, in place of client/{attachment,control,handover,process_state,
+// remote}.cpp, shm/mapping.cpp and three calls of the C library.
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "client/control.hpp"
+#include "client/handover.hpp"
 #include "client/remote.hpp"
 #include "shm/signals.hpp"
 #include "tests/simulator/world.hpp"
@@ -59,10 +60,16 @@ Attachment::Attachment(const shm::Descriptor& to_map, shm::Descriptor to_lock,
       clock_{header().clock_offset_ns.load() + daemon_less_own_ns},
       holder_{process().sessions[lock_.get()], pid} {}
 
-void Attachment::make_way() const {}
+void Attachment::make_way() {}
 
 // A segment is lost only with the power or to a vandal, and no client outlives either.
 bool Attachment::has_unwritten() const { return false; }
+Unwritten Attachment::unwritten() const { return {}; }
+Handover hand_over(const ConnectOptions& /*options*/, std::uint64_t /*segment_id*/,
+                   const std::function<Unwritten()>& /*unwritten*/) noexcept {
+  return Handover::not_lost;
+}
+void Connection::start_watcher() noexcept {}
 
 // The oracle stands in for the daemon's search of its ledger, and a late charge is not waited for.
 Fate ask_fate(const ConnectOptions& /*options*/, const shm::HoldId& id,

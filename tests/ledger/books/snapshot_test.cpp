@@ -95,7 +95,9 @@ TEST(Snapshot, ShowsTheBooksOfItsMomentHoweverTheyChangeMeanwhile) {
       } while (!snapshot.write(1 + history.below(3), [&](const Event& event) { in_steps.push_back(event); }));
     }
     // A new segment unbinds the holds of a snapshot too, as its own event will.
-    const auto is_new_segment = [](const Event& event) { return std::holds_alternative<SegmentStarted>(event); };
+    const auto is_new_segment = [](const Event& event) {
+      return std::holds_alternative<SegmentStarted>(event);
+    };
     if (std::ranges::none_of(meanwhile, is_new_segment)) {
       ASSERT_EQ(lines_of(in_steps), at_once) << "seed " << seed;
     }

@@ -101,12 +101,13 @@ TEST_F(HotPath, MakesNoSystemCall) {
            })
         .wait();
   };
-  EXPECT_EQ(confined(0, [&] {
-              for (std::uint64_t round = 1; round < kRounds; ++round) {
-                if (!run_round(round) || !run_gateway_call(round)) return false;
-              }
-              return true;
-            }),
+  EXPECT_EQ(confined(0,
+                     [&] {
+                       for (std::uint64_t round = 1; round < kRounds; ++round) {
+                         if (!run_round(round) || !run_gateway_call(round)) return false;
+                       }
+                       return true;
+                     }),
             0);
   EXPECT_TRUE(settles_at(daemon, "p", {kRounds * 5, 0}));
   EXPECT_EQ(confined(kRounds, [&] { return client.free(leaf, 1).has_value(); }), 128 + SIGSYS)

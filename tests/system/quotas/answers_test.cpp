@@ -96,7 +96,8 @@ TEST_F(Answers, ALateCommitThatIsChargedSaysSo) {
 
 TEST_F(Answers, ACounterThatChargesTookPastItsRangeGrantsNothingOnceHoldsAreReleased) {
   Hold standing = client.reserve(billed, 900'000'000'000, {.ttl = 1h}).value();
-  std::array late{client.reserve(billed, 1, {.ttl = 1ms}).value(), client.reserve(billed, 1, {.ttl = 1ms}).value()};
+  std::array late{client.reserve(billed, 1, {.ttl = 1ms}).value(),
+                  client.reserve(billed, 1, {.ttl = 1ms}).value()};
   ASSERT_TRUE(eventually([&] { return client.query(billed)->reserved == 900'000'000'000; }));
   for (Hold& hold : late) ASSERT_TRUE(hold.commit(kMaxAmount).charged());
   ASSERT_TRUE(standing.release());

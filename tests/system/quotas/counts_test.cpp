@@ -15,7 +15,9 @@ class Counts : public testing::Test {
   // Two of them, since thresholds are looked at after what is spent has been booked.
   std::size_t thresholds_raised() const {
     EXPECT_TRUE(client.sync() && client.sync());
-    return daemon.allot({"--json", "ledger", "dump", "--data-dir", daemon.data_dir(), "--kind", "threshold"}).json_lines().size();
+    return daemon.allot({"--json", "ledger", "dump", "--data-dir", daemon.data_dir(), "--kind", "threshold"})
+        .json_lines()
+        .size();
   }
 
   void boot() {
