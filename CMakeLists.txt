@@ -29,6 +29,8 @@ find_package(Threads REQUIRED)
 find_package(Boost 1.81 REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${ALLOT_WERROR}>:-Werror>)
+# GCC 12 takes an empty optional, or the unused part of an InlinedVector, for an uninitialised read.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(ALLOT_SANITIZE)
   add_compile_options(-fsanitize=${ALLOT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ALLOT_SANITIZE})

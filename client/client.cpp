@@ -94,7 +94,7 @@ Result<Usage> Client::query(const Quota& quota) const noexcept {
   detail::Handle& handle = detail::Access::handle(quota);
   const detail::Seat* const seat = connection_->ready_seat();
   shm::Demand demand;
-  if (seat != nullptr && detail::bind(quota, *seat->segment, 0, demand)) [[likely]] {
+  if (seat != nullptr && detail::bind_quota(quota, *seat->segment, 0, demand)) [[likely]] {
     if (Result<Usage> usage = detail::usage_of(*seat, demand); !usage->stale) return usage;
   }
   return detail::resolve_and_query(*connection_, handle);

@@ -57,8 +57,8 @@ struct Handle {
 };
 
 // Through the Quota's own copy of the binding, which it renews from the handle's.
-ALLOT_INLINE bool bind(const Quota& quota, const shm::Segment& segment, std::uint64_t amount,
-                       shm::Demand& out) {
+ALLOT_INLINE bool bind_quota(const Quota& quota, const shm::Segment& segment, std::uint64_t amount,
+                             shm::Demand& out) {
   std::atomic<std::uint64_t>& own = Access::binding(quota);
   const Binding binding{own.load(std::memory_order_relaxed)};
   if (binding.bind(segment, amount, out) && binding.has_rate() == out.route.shape().has_rate()) [[likely]] {

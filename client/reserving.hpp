@@ -100,8 +100,8 @@ class Reserving {
     bool has_rate = false;
     for (std::size_t index = 0; index < asked_.size(); ++index) {
       shm::Demand& demand = demands_[index];
-      if (!bind(asked_[index].quota, segment, asked_[index].amount, demand) || demand.amount > kMaxAmount)
-          [[unlikely]] {
+      if (!bind_quota(asked_[index].quota, segment, asked_[index].amount, demand) ||
+          demand.amount > kMaxAmount) [[unlikely]] {
         return shm::Verdict::rerouted;
       }
       routes |= demand.route.bits;

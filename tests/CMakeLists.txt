@@ -3,7 +3,7 @@ include(GoogleTest)
 find_file(ALLOT_FAKETIME libfaketimeMT.so.1 PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib64 /usr/lib PATH_SUFFIXES faketime)
 
 # Each line is a test's name and the targets that it needs, so that `./dev test -R` can build only those.
-set(test_targets ${PROJECT_BINARY_DIR}/test_targets.txt)
+set(test_targets ${PROJECT_BINARY_DIR}/test_targets.txt CACHE INTERNAL "")
 file(WRITE ${test_targets} "")
 function(allot_test_needs test)
   list(JOIN ARGN " " targets)

@@ -4,5 +4,3 @@ add_library(allot_books STATIC
 allot_export_headers(allot_books PUBLIC)
 target_link_libraries(allot_books PUBLIC allot_log allot_crypto Boost::headers absl::flat_hash_map absl::flat_hash_set
                                          absl::btree absl::inlined_vector absl::function_ref PRIVATE fmt::fmt)
-# GCC 12 takes the unused part of an empty InlinedVector for an uninitialised read.
-target_compile_options(allot_books PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

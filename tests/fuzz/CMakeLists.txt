@@ -5,6 +5,7 @@ if(NOT ALLOT_SANITIZE MATCHES "fuzzer")
   # With the entry point too, so that every build compiles it.
   allot_test(fuzz_test SOURCES ${sources} entry.cpp replay_test.cpp LIBRARIES allot_server)
   target_compile_definitions(fuzz_test PRIVATE ALLOT_FUZZ_TARGET=ids)
+  target_include_directories(fuzz_test PRIVATE ${PROJECT_SOURCE_DIR})
   return()
 endif()
 

@@ -5,9 +5,6 @@ endif()
 find_package(Boost 1.81 REQUIRED COMPONENTS context)
 find_package(nlohmann_json REQUIRED)
 
-# GCC 12 takes the unused part of an empty InlinedVector for an uninitialised read.
-set(options -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-
 # The product's own sources, compiled again with a hook at every shared access.
 set(sources)
 foreach(target allot_shm allot_engine)
@@ -20,7 +17,7 @@ list(FILTER sources EXCLUDE REGEX "/mapping.cpp$")
 add_library(allot_simulated_core OBJECT ${sources})
 target_include_directories(allot_simulated_core PUBLIC ${PROJECT_BINARY_DIR}/headers/allot_engine)
 target_compile_definitions(allot_simulated_core PUBLIC ALLOT_SIMULATION _GLIBCXX_ASSERTIONS)
-target_compile_options(allot_simulated_core PRIVATE ${options})
+target_compile_options(allot_simulated_core PRIVATE -O1)
 target_link_libraries(allot_simulated_core PUBLIC allot_shm_headers allot_books allot_lending spdlog::spdlog)
 
 # The client library, less the files that process.cpp stands in for. Its attempts go through attempts.cpp.
@@ -32,7 +29,7 @@ foreach(operation try_reserve try_consume try_end try_extend)
 endforeach()
 target_include_directories(allot_simulated_client PUBLIC ${PROJECT_BINARY_DIR}/headers/allot_control
                                                          ${PROJECT_SOURCE_DIR}/client/include)
-target_compile_options(allot_simulated_client PRIVATE ${options})
+target_compile_options(allot_simulated_client PRIVATE -O1)
 target_link_libraries(allot_simulated_client PUBLIC allot_simulated_core nlohmann_json::nlohmann_json)
 
 add_library(allot_simulator OBJECT
@@ -40,7 +37,7 @@ add_library(allot_simulator OBJECT
   oracle_calls.cpp oracle_ledger.cpp oracle_pool.cpp oracle_steps.cpp process.cpp random_search.cpp rest.cpp vandal.cpp
   world.cpp)
 allot_export_headers(allot_simulator PUBLIC)
-target_compile_options(allot_simulator PRIVATE ${options})
+target_compile_options(allot_simulator PRIVATE -O1)
 target_link_libraries(allot_simulator PUBLIC allot_simulated_client allot_crashable_disk Boost::context)
 # The linter has read these two already, under the product's targets.
 set_target_properties(allot_simulated_core allot_simulated_client PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -291,11 +291,11 @@ TEST(IndexFile, HasTheGoldenBytes) {
   };
   log::CrashableDisk disk;
   log::Writer writer(disk, log::recover(disk, kLedger, [](const log::Frame&) {}, {7, 0}).state);
-  writer.rotate({bytes_of("checkpoint-1.bin")}, 1);
+  writer.rotate(std::vector<std::vector<std::byte>>{bytes_of("checkpoint-1.bin")}, 1);
   writer.flush();
   writer.append(bytes_of("events-1.bin"), 2);
   writer.flush();
-  writer.rotate({bytes_of("checkpoint-1.bin")}, 3);
+  writer.rotate(std::vector<std::vector<std::byte>>{bytes_of("checkpoint-1.bin")}, 3);
   writer.flush();
   Index(kLedger, {}, disk).catch_up(std::chrono::steady_clock::time_point::max());
   const std::vector<std::byte>& made = disk.contents("/data/index/0000000002.idx");

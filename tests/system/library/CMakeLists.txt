@@ -4,6 +4,7 @@ allot_test(library_test
     container_test.cpp
     disk_test.cpp
     growth_test.cpp
+    handover_test.cpp
     hold_test.cpp
     hot_path_test.cpp
     interruption_test.cpp

@@ -113,18 +113,6 @@ TEST_F(Restart, NobodySpendsFromTwoCopiesOfARemovedSegment) {
   EXPECT_TRUE(settles_at(daemon, "other", {1000, 0}));
 }
 
-TEST_F(Restart, SyncTellsOfOperationsThatWereLostWithTheSegment) {
-  Hold hold = client.reserve(quota, 10, {.ttl = 1h}).value();
-  ASSERT_TRUE(client.sync());
-  daemon.kill();
-  ASSERT_TRUE(hold.commit());
-  daemon.lose_segment();
-  daemon.start();
-  EXPECT_EQ(client.sync().status(), Status::unavailable);
-  EXPECT_TRUE(hold.commit()) << "the hold stands again, and the commit can be repeated";
-  EXPECT_TRUE(settles_at(daemon, "p", {10, 0}));
-}
-
 TEST_F(Restart, AnotherLayoutVersionIsRefusedNamingBoth) {
   const std::string ours = "layout version " + std::to_string(shm::kLayoutVersion);
   const auto names_both = testing::AllOf(HasSubstr(ours), HasSubstr("layout version 999"));
