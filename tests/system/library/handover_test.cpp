@@ -79,7 +79,7 @@ TEST_F(LostSegment, AnotherProcessHandsOverTheCommitOfOneThatHasExited) {
     const Client own = connect_to(daemon);
     *step = 1;
     ASSERT_TRUE(eventually([&] { return *step == 2; }));
-    EXPECT_TRUE(own.commit(id, 4));
+    EXPECT_TRUE(own.find(id).value().commit(4));
   });
   ASSERT_TRUE(eventually([&] { return *step == 1; }));
   daemon.kill();

@@ -15,11 +15,12 @@ class Release1 : public testing::TestWithParam<std::string> {
 
   static void expect_keys_and_override(const Client& client, const std::string& name) {
     const Quota quota = client.quota(name);
+    const Quota calls = client.quota("calls");
     EXPECT_TRUE(client.consume(quota, 100, {.key = "committed"}).value().replayed);
     EXPECT_EQ(client.consume(quota, 101, {.key = "committed"}).status(), Status::key_conflict);
     EXPECT_EQ(client.reserve(quota, 20, {.key = "released"}).status(), Status::already_released);
     EXPECT_TRUE(
-        client.reserve({{quota, 30}, {client.quota("calls"), 1}}, {.key = "held"}).value().replayed());
+        client.reserve({{quota, 30}, {calls, 1}}, {.key = "held"}).value().replayed());
     EXPECT_TRUE(client.free(quota, 7, {.key = "freed"}).value().replayed);
     EXPECT_EQ(client.query(quota).value().limit, 500);
   }
