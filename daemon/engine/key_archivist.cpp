@@ -68,7 +68,8 @@ std::uint32_t KeyArchivist::spare_chunks_for(std::uint64_t more_keys) const {
 
 void KeyArchivist::add(const shm::KeyClaim& claim, const shm::HoldId& id, shm::State ending,
                        std::uint64_t time_ms) {
-  const std::uint32_t chunk = directory_[shm::directory_place(claim.high)];
+  const std::uint16_t& chunk = directory_[shm::directory_place(claim.high)];
+  if (ranges_[chunk].filled >= kFull) replace_index(chunk);
   shm::Shared<std::uint64_t>* place = nullptr;
   for (std::uint32_t step = 0; step < shm::kIndexEntries; ++step) {
     shm::Shared<std::uint64_t>& word =
@@ -85,11 +86,11 @@ void KeyArchivist::add(const shm::KeyClaim& claim, const shm::HoldId& id, shm::S
       break;
     }
   }
-  if (place == nullptr || (next_ % shm::kKeysPerChunk == 0 && free_chunks() == 0))
+  if (place == nullptr) return context_.report_damage("a chunk of the keys' index is full");
+  if (next_ % shm::kKeysPerChunk == 0 && free_chunks() == 0)
     return context_.report_damage("more keys have ended than were let in");
   if (place->peek() == 0) ++ranges_[chunk].filled;
   place->store(shm::IndexEntry::of(claim.high, append(claim, id, ending, time_ms)).bits);
-  if (ranges_[chunk].filled >= kFull) replace_index(chunk);
 }
 
 // A death after this and before the index has the key leaves it in its slot, so it is added again.
@@ -135,6 +136,10 @@ void KeyArchivist::replace_index(std::uint32_t chunk) {
   if (lower != 0) build_index(range.first_place, lower, entries);
   build_index(range.first_place + lower, range.places - lower, entries);
   free_chunk(chunk);
+  // All of its keys may lie in one half.
+  for (const std::uint32_t place : {range.first_place, range.first_place + lower}) {
+    if (lower != 0 && ranges_[directory_[place]].filled >= kFull) replace_index(directory_[place]);
+  }
 }
 
 void KeyArchivist::build_index(std::uint32_t first_place, std::uint32_t places,

@@ -69,7 +69,9 @@ void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
   message.set_header("Grpc-Metadata-Hasleader", "true");
   if (token_ && !token_->empty()) message.set_header("Authorization", *token_);
   bool has_gateway = true;
+  bool is_refusal = false;
   message.response_handler = [&](const httplib::Response& response) {
+    is_refusal = response.status != 200;
     // The gateway's own errors are JSON.
     has_gateway =
         response.status != 404 || response.get_header_value("Content-Type").starts_with("application/json");
@@ -86,8 +88,7 @@ void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
       if (has_gateway) return;
       throw Failure(
           "it has no JSON gateway (HTTP 404); put `enable-grpc-gateway: true` in etcd's config file, or "
-          "start it "
-          "with --enable-grpc-gateway",
+          "start it with --enable-grpc-gateway",
           false);
     case httplib::Error::Connection:
     case httplib::Error::ConnectionTimeout:
@@ -95,6 +96,8 @@ void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
     case httplib::Error::SSLConnection:
       throw Failure(describe_failed_handshake(), false);
     default:
+      // A refusal ends in a trailer, which httplib 0.11 takes for a broken body.
+      if (is_refusal) return;
       throw Failure("no answer came", true);
   }
 }

@@ -126,7 +126,8 @@ show allot query tokens
 
 say "The ledger, read from its files alone"
 show_start allot ledger verify --data-dir data
-totals() { grep -E '^(tokens|calls)' | awk -v c="$1" '{ print $1, $c, $(c + 1) }' | sort; }
+# An idle quota with nothing spent may leave the table between the two.
+totals() { grep -E '^(tokens|calls)' | awk -v c="$1" '$c != 0 || $(c + 1) != 0 { print $1, $c, $(c + 1) }' | sort; }
 allot list | totals 3 >counters
 allot ledger verify --data-dir data | totals 2 >booked
 diff counters booked || fail "The ledger differs from the counters"

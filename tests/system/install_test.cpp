@@ -106,7 +106,8 @@ TEST_F(Installed, ServesAllOfItsApiToStrictC11) {
   close(no_etcd);
 }
 
-// A line of the golden file may change only with the soname. A new symbol belongs in a new version's node.
+// C's lines of the golden file change only with the soname, but that a struct may grow. C++'s change only
+// with their node in allot.map.
 TEST_F(Installed, KeepsTheReleasedAbi) {
   const Finished difference = run({"env", "-C", prefix.path(), "sh", "-ec",
                                    R"(sh "$0/describe_abi.sh" include $1/liballot.so | diff "$0/abi.txt" -)",

@@ -114,9 +114,9 @@ class Duet {
     // A new segment has a bucket's debt in whole units, and no memory of when it was last full.
     Model::Level& bucket = model_.levels.at("api");
     const std::int64_t debt = bucket.spent() * Model::kRatePeriodMs;
-    rig_.stop_and_start(1ms);
+    rig_.stop_and_start(11ms);
     for (Model::Hold& hold : model_.holds) hold.refilled = true;
-    model_.pass(1);
+    model_.pass(11);
     bucket.debt = debt;
   }
 

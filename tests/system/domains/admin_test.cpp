@@ -58,8 +58,13 @@ TEST_F(DomainAdmin, AReloadThatOneSiteRefusesChangesNone) {
 }
 
 TEST_F(DomainAdmin, SeveralSitesFitDockersSharedMemory) {
-  for (const Path& segment : std::filesystem::directory_iterator(daemon.segment_dir()))
-    EXPECT_LE(std::filesystem::file_size(segment), 8U << 20);
+  std::vector<std::int64_t> allocated;
+  for (const Path& segment : std::filesystem::directory_iterator(daemon.segment_dir())) {
+    struct stat file = {};
+    ASSERT_EQ(stat(segment.c_str(), &file), 0);
+    allocated.push_back(file.st_blocks * S_BLKSIZE);
+  }
+  EXPECT_THAT(allocated, testing::AllOf(testing::SizeIs(3), testing::Each(testing::Le(8 << 20))));
 }
 
 TEST(DomainConfig, MistakesAreNamed) {

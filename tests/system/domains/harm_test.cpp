@@ -147,6 +147,8 @@ TEST_F(Harm, DescriptorsThatAreNeverReadCountAgainstTheirOwnDomain) {
 }
 
 TEST_F(Harm, HoardedLanesAreOnlyTheirOwnDomains) {
+  daemon.write_config(kQuotas + kRivalDomain + kAcmeDomain + "segment.max_threads = 16\n");
+  daemon.restart();
   expect_no_harm_from([&] {
     const Client client = attach_to(daemon);
     Status status = Status::ok;

@@ -231,7 +231,8 @@ TEST_F(HttpQuotas, TheOpenApiFileHasJustTheRoutesAndTheirFields) {
       reply.erase("http");
       const std::string schema =
           operation.at("/responses/200/content/application~1json/schema/$ref"_json_pointer);
-      const Json& properties = api.at(Json::json_pointer(schema.substr(1))).at("properties");
+      Json properties = api.at(Json::json_pointer(schema.substr(1))).at("properties");
+      if (!pattern.ends_with("/commit")) properties.erase("charged");
       EXPECT_EQ(reply.size(), properties.size());
       for (const auto& [field, value] : reply.items()) EXPECT_TRUE(properties.contains(field)) << field;
       described.insert(absl::StrReplaceAll(pattern, {{"{id}", "{}"}, {"{quota}", "{*}"}}));

@@ -141,7 +141,10 @@ TEST_F(SharedPool, AThresholdIsRaisedOnceOnWhatAllDomainsHaveSpent) {
   const auto raised = [&] {
     std::string lines;
     for (const char* domain : {"host", "acme", "rival"})
-      lines += daemon.allot({"--domain", domain, "ledger", "dump", "--kind", "threshold"}).out;
+      lines += daemon
+                   .allot({"--domain", domain, "ledger", "dump", "--data-dir", daemon.data_dir(), "--kind",
+                           "threshold"})
+                   .out;
     return std::ranges::count(lines, '\n');
   };
   spend_in("acme", "tokens/acme", 450);

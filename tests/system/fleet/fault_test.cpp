@@ -184,7 +184,7 @@ TEST_F(FleetFault, ARestoreWithABumpedRevisionIsNoticedByWhoeverComesFirst) {
   members_.start_all();
   if (!bumps) etcd_client().compact(write_elsewhere(200));
   b.start();
-  ASSERT_TRUE(shows(b, R"({"connected": true, "recovering": true})"));
+  ASSERT_TRUE(shows(b, R"({"connected": true, "recovering": true})")) << b.ask({"fleet", "status"});
   relay_.mend();
   expect_left(20, b, a);
 }

@@ -49,9 +49,10 @@ TEST_F(FleetOperating, AThresholdIsRaisedOnceOnTheFleetsUsageInAnAnchoredYear) {
   Daemon& a = join("a", quotas);
   const Daemon& b = join("b", quotas);
   const auto raised = [&] {
-    return std::ranges::count(a.allot({"ledger", "dump", "--kind", "threshold"}).out +
-                                  b.allot({"ledger", "dump", "--kind", "threshold"}).out,
-                              '\n');
+    std::string lines;
+    for (const Daemon* host : {&std::as_const(a), &b})
+      lines += host->allot({"ledger", "dump", "--data-dir", host->data_dir(), "--kind", "threshold"}).out;
+    return std::ranges::count(lines, '\n');
   };
   EXPECT_TRUE(spends(a, "q", 45));
   EXPECT_TRUE(spends(b, "q", 40));

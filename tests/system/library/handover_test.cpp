@@ -90,16 +90,5 @@ TEST_F(LostSegment, AnotherProcessHandsOverTheCommitOfOneThatHasExited) {
   EXPECT_TRUE(settles_at(daemon, "p", {4, 0}));
 }
 
-TEST_F(LostSegment, SyncTellsOfAHoldThatNeverReachedTheLedger) {
-  ASSERT_TRUE(client.consume(quota, 1) && client.sync());
-  daemon.process().signal(SIGSTOP);
-  const Hold hold = client.reserve(quota, 10, {.ttl = 1h}).value();
-  daemon.kill();
-  start_elsewhere();
-  EXPECT_EQ(client.sync().status(), Status::unavailable);
-  EXPECT_TRUE(client.sync());
-  EXPECT_TRUE(settles_at(daemon, "p", {1, 0}));
-}
-
 }  // namespace
 }  // namespace allot::harness

@@ -26,10 +26,10 @@ TEST(Reattaching, FollowsADaemonWhoseDataFolderWasMoved) {
 TEST(Reattaching, EveryThreadHearsOfALoss) {
   Daemon daemon(kThreeLevels);
   const Client client = connect_to(daemon);
-  Hold hold = client.reserve(client.quota("p/t/x"), 10, {.ttl = 1h}).value();
-  ASSERT_TRUE(client.sync());
+  ASSERT_TRUE(client.consume(client.quota("p/t/x"), 1) && client.sync());
+  daemon.process().signal(SIGSTOP);
+  const Hold unwritten = client.reserve(client.quota("p/t/x"), 10, {.ttl = 1h}).value();
   daemon.kill();
-  ASSERT_TRUE(hold.commit());
   daemon.lose_segment();
   daemon.start();
 

@@ -19,8 +19,7 @@ class Release1 : public testing::TestWithParam<std::string> {
     EXPECT_TRUE(client.consume(quota, 100, {.key = "committed"}).value().replayed);
     EXPECT_EQ(client.consume(quota, 101, {.key = "committed"}).status(), Status::key_conflict);
     EXPECT_EQ(client.reserve(quota, 20, {.key = "released"}).status(), Status::already_released);
-    EXPECT_TRUE(
-        client.reserve({{quota, 30}, {calls, 1}}, {.key = "held"}).value().replayed());
+    EXPECT_TRUE(client.reserve({{quota, 30}, {calls, 1}}, {.key = "held"}).value().replayed());
     EXPECT_TRUE(client.free(quota, 7, {.key = "freed"}).value().replayed);
     EXPECT_EQ(client.query(quota).value().limit, 500);
   }

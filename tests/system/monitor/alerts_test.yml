@@ -26,7 +26,7 @@ tests:
       - {series: 'allot_max_holds{instance="bad"}', values: 100x70}
       - {series: 'allot_keys{instance="bad"}', values: 95x70}
       - {series: 'allot_max_keys{instance="bad"}', values: 100x70}
-      - {series: 'allot_quotas{instance="fine"}', values: 85x70}
+      - {series: 'allot_quotas{instance="fine"}', values: 75x70}
       - {series: 'allot_max_quotas{instance="fine"}', values: 100x70}
       - {series: 'allot_reconcile_alerts{instance="bad"}', values: 1x70}
       - {series: 'allot_reconcile_alerts{instance="fine"}', values: 1x60 0x10}

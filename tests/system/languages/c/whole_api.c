@@ -65,7 +65,7 @@ static void holding(void) {
 
   // Only the hold that made the reservation drops it, and only in its own process.
   OK(allot_reserve(client, tokens, 60, &keyed, &other, NULL));
-  CHECK(allot_hold_replayed(&other));
+  CHECK(allot_hold_replayed(&other) && !allot_hold_charged(&other));
   allot_drop(&other);
   OK(allot_hold_id(&hold, id));
   OK(allot_find(client, id, &other));

@@ -1,5 +1,6 @@
 """Runs the commands that the manual shows, page by page, against a real daemon."""
 
+import gzip
 import hashlib
 import re
 
@@ -10,6 +11,7 @@ ELSEWHERE = {"c.md", "containers.md", "operations.md", "python.md", "testing.md"
 TOKEN = "a-token-for-the-manual"
 EVENT = ('{"specversion":"1.0","id":"r-17","source":"gateway","type":"tokens","subject":"acme",'
          '"time":"2024-09-03T10:00:00Z","data":{"quantity":"1250"}}\n')
+EXPORT = "day_start,project,key,model,input_tokens,cached_tokens,output_tokens\n1725357600,acme,k1,small,1200.0,5,300\n"
 FILES = {
     "usage.jsonl": EVENT,
     "bill.csv": "Id,Account,Start,GB,Region\n1,acme,2024-09-03 10:00,2.5,eu\n",
@@ -31,9 +33,12 @@ class Manual(WithDaemon):
         quota = [{{name = "tokens/*", limit = "1M"}}, {{name = "requests/*", rate = "100/s"}},
                  {{name = "calls/*", limit = 4, kind = "concurrency"}}, {{name = "disk/*", limit = "1GB"}},
                  {{name = "jobs", limit = 2, kind = "concurrency"}}, {{name = "memory", limit = "8GiB"}}]
-        meter = [{{name = "tokens", unit = "token"}},
+        meter = [{{name = "tokens", unit = "token"}}, {{name = "input", unit = "token"}},
+                 {{name = "output", unit = "token"}},
                  {{name = "egress", unit = "GB", dimensions = ["region"]}}]
         price = [{{meter = "tokens", version = "a", unit_price = "1"}},
+                 {{meter = "input", version = "a", unit_price = "1"}},
+                 {{meter = "output", version = "a", unit_price = "1"}},
                  {{meter = "egress", version = "a", unit_price = "1"}}]
         billing = {{idle_after = "1ms"}}
         http = {{port = 0}}
@@ -49,6 +54,7 @@ class Manual(WithDaemon):
         for name, text in FILES.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_text(text)
+        (self.folder / "export.csv.gz").write_bytes(gzip.compress(EXPORT.encode()))
         (self.folder / "scan.sh").chmod(0o755)
         self.ask("ingest", "usage.jsonl")
         self.environment["TOKEN"] = TOKEN

@@ -17,7 +17,7 @@ until allot status >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done
 # Once into a checkpoint, and once after the last one.
 work() {
   allot consume "pool/$1" 100 --key committed
-  allot release "$(allot reserve "pool/$1" 20 --key released --ttl 1d)"
+  allot release "$(allot reserve "pool/$1" 20 --key released --ttl 1d | cut -d " " -f 1)"
   allot reserve "pool/$1" 30 calls 1 --key held --ttl 1d
   allot free "pool/$1" 7 --key freed
   allot limit set "pool/$1" 500 --reason contract
