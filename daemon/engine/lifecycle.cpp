@@ -122,7 +122,10 @@ void Engine::restore_record(std::uint32_t quota, std::uint64_t version, std::uin
   const shm::u128 refilled =
       shm::u128{saturating_sub(context.now.ms, as_of_ms)} * rate.units / rate.period_ms;
   owed = std::min(owed, shm::kMaxAmount);
-  quotas.reset_record(quota, version, owed - static_cast<std::uint64_t>(std::min<shm::u128>(owed, refilled)));
+  owed -= static_cast<std::uint64_t>(std::min<shm::u128>(owed, refilled));
+  // The books have not followed this bucket so far, and must know it from here on.
+  if (context.books.refill(quota).units == 0) context.recorder.record(ledger::BucketRestored{quota, owed});
+  quotas.reset_record(quota, version, owed);
 }
 
 // A hold is booked unchecked, since the release that made room for it may still be in another lane. One that

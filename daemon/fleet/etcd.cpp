@@ -98,6 +98,8 @@ void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
     default:
       // A refusal ends in a trailer, which httplib 0.11 takes for a broken body.
       if (is_refusal) return;
+      // etcd holds a request whose token is from a later point of its log, as after a restore.
+      token_.reset();
       throw Failure("no answer came", true);
   }
 }

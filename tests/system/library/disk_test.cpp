@@ -168,7 +168,7 @@ TEST_F(LedgerDisk, AFlippedByteRefusesTheStartUntilItIsSalvaged) {
 TEST_F(LedgerDisk, OldFilesGoToTheArchiveAndHoldsAndKeysOutlastThem) {
   const Path archive = daemon.folder().path() / "archive/ledger";
   daemon.write_config(config("file_size = '4KiB'\nkeep_size = '16KiB'\narchive = '" + archive.string() +
-                             "'\n[keys]\nretention = '1s'\n"));
+                             "'\ncompress = false\n"));
   daemon.restart();
   const std::string id = daemon.ask({"reserve", "other", "5", "--ttl", "1h", "--key", "k"}).at("id");
   while (files_in(ledger_dir()).back().filename() < "0000000012.log") spend_a_batch();
