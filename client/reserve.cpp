@@ -12,7 +12,8 @@ template <class T>
 }
 
 ALLOT_INLINE Result<Hold> hold_of(const Reserving& call) {
-  Result<Hold> result(std::in_place, call.hold());
+  Result<Hold> result(std::in_place, Hold::Data{});
+  call.give_hold(Access::data(*result));
   call.give_limits(Access::limits(*result));
   return result;
 }
@@ -41,7 +42,8 @@ Result<Balance> Client::consume(const Quota& quota, std::uint64_t amount,
   if (!call.makes_hold()) return detail::balance_of(call, false);
 
   // A replay that was left half done is finished here. After a failure the hold stays for the next one.
-  Hold::Data data = call.hold();
+  Hold::Data data;
+  call.give_hold(data);
   data.owned = false;
   const Outcome outcome = data.state == State::committed ? Status::ok : Hold(data).commit();
   if (!outcome) return outcome.status();

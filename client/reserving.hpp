@@ -39,23 +39,25 @@ class Reserving {
 
   // These three are for after `ok`.
   [[nodiscard]] ALLOT_INLINE const shm::Grant& grant() const { return attempt_.grant; }
-  [[nodiscard]] ALLOT_INLINE Hold::Data hold() const {
+  // Field by field: a copy of the whole would stall on the stores that made it.
+  ALLOT_INLINE void give_hold(Hold::Data& out) const {
     const bool replayed = verdict_ == shm::Verdict::key_found;
     const shm::HoldId& id = grant().id;
     const std::uint64_t deadline_ms = replayed ? attempt_.search.match.deadline_ms : id.created_ms + ttl_ms();
-    return {.connection = &connection_,
-            .slot = id.slot,
-            .generation = id.generation,
-            .created_ms = id.created_ms,
-            .version = grant().version,
-            .available = grant().tightest[0].remaining,
-            .expires_ms = deadline_ms == 0 ? 0
-                                           : static_cast<std::int64_t>(deadline_ms) +
-                                                 seat_->segment->header->wall_less_steady_ms.peek(),
-            .incarnation = process_incarnation,
-            .state = replayed ? public_state(attempt_.search.match.state) : State::held,
-            .replayed = replayed,
-            .owned = !replayed};
+    out.connection = &connection_;
+    out.slot = id.slot;
+    out.generation = id.generation;
+    out.created_ms = id.created_ms;
+    out.version = grant().version;
+    out.available = grant().tightest[0].remaining;
+    out.expires_ms = deadline_ms == 0 ? 0
+                                      : static_cast<std::int64_t>(deadline_ms) +
+                                            seat_->segment->header->wall_less_steady_ms.peek();
+    out.incarnation = process_incarnation;
+    out.state = replayed ? public_state(attempt_.search.match.state) : State::held;
+    out.replayed = replayed;
+    out.owned = !replayed;
+    out.charged = false;
   }
   ALLOT_INLINE void give_limits(Limits& out) const {
     for (const shm::Tightest& level : std::span(grant().tightest).first(asked_.size()))

@@ -61,8 +61,10 @@ class Journal {
       return nullptr;
     }
     // The drain read these lines last, and a CAS waits for every earlier store to get its line.
-    prefetch_to_write(next_entry() + kPrefetchWords);
-    prefetch_to_write(next_entry() + kPrefetchWords + 8);
+    for (const JournalWord* line : {next_entry(), next_entry() + 8}) {
+      prefetch_once(line + kPrefetchWords + kPrefetchWords / 2);
+      prefetch_to_write(line + kPrefetchWords);
+    }
     return next_entry();
   }
 

@@ -5,10 +5,23 @@
 namespace allot::shm {
 namespace {
 
+// A compiler may copy a u128 in one move, which stalls on the two stores that made it.
+struct Halves {
+  std::uint64_t low;
+  std::uint64_t high;
+
+  ALLOT_INLINE Halves& operator=(u128 word) {
+    low = static_cast<std::uint64_t>(word);
+    high = static_cast<std::uint64_t>(word >> 64);
+    return *this;
+  }
+  ALLOT_INLINE operator u128() const { return u128{high} << 64 | low; }
+};
+
 // One level of one demand.
 struct Step {
-  u128 before;
-  u128 after;
+  Halves before;
+  Halves after;
   Record* record;  // a shard, if the demand uses one
   std::uint64_t remaining;
   std::uint8_t demand;
@@ -214,7 +227,7 @@ class Reserving {
 
   ALLOT_INLINE void expect_after_earlier(Step& step, std::size_t earlier_steps) const {
     for (const Step& earlier : std::span(steps_, earlier_steps)) {
-      if (&earlier.word() == &step.word()) step.before = earlier.after;
+      if (&earlier.word() == &step.word()) step.before = u128{earlier.after};
     }
   }
 
@@ -255,6 +268,8 @@ class Reserving {
   ALLOT_INLINE Operation open_reserve(JournalWord* entry, HoldId& id) const {
     const std::uint32_t index = call_.journal.take_slot();
     Slot& slot = segment_.slots[index];
+    prefetch_once(&(&slot + 7)->word);
+    prefetch_once(&(&slot + 7)->key);
     prefetch_to_write(&(&slot + 4)->word);
     prefetch_to_write(&(&slot + 4)->key);
     id = {index, static_cast<std::uint32_t>(slot.word.high() >> 32) + 1, call_.now.ms};

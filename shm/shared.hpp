@@ -179,6 +179,8 @@ ALLOT_INLINE void spin([[maybe_unused]] unsigned times) {
 }
 
 ALLOT_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
+// For lines that stream past, so that they do not push the records out of the cache.
+ALLOT_INLINE void prefetch_once(const void* address) { __builtin_prefetch(address, 0, 0); }
 ALLOT_INLINE void prefetch_to_write(const void* address) { __builtin_prefetch(address, 1); }
 
 }  // namespace allot::shm

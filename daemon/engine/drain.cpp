@@ -81,8 +81,8 @@ std::uint64_t Drain::walk(std::uint32_t lane, std::uint64_t position) {
       while (ahead < std::min(stop, position + kLookAheadWords))
         ahead += prefetch_books(context_.books, {page + ahead % shm::kPageWords, stop - ahead});
       // The owner's core has these lines.
-      shm::prefetch(page + position % shm::kPageWords + kPrefetchWords);
-      shm::prefetch(page + position % shm::kPageWords + kPrefetchWords + 8);
+      shm::prefetch_once(page + position % shm::kPageWords + kPrefetchWords);
+      shm::prefetch_once(page + position % shm::kPageWords + kPrefetchWords + 8);
       const std::uint64_t next = drain_entry(lane, position, page, overdue ? open : head, !overdue);
       if (next == position) return position;
       position = next;

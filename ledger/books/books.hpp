@@ -98,8 +98,8 @@ class Books {
   }
   void prefetch_hold(std::uint32_t slot) const {
     if (slot >= holds_.size()) return;
-    __builtin_prefetch(&holds_[slot]);
-    __builtin_prefetch(&holds_[slot].key);
+    __builtin_prefetch(&holds_[slot], 0, 0);
+    __builtin_prefetch(&holds_[slot].key, 0, 0);
   }
   [[nodiscard]] std::uint32_t slots_seen() const { return static_cast<std::uint32_t>(holds_.size()); }
   [[nodiscard]] std::size_t live_holds() const { return live_holds_; }
