@@ -166,7 +166,7 @@ def main() -> int:
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("old", help="a commit or a build folder")
     parser.add_argument("new", help="a commit or a build folder")
-    parser.add_argument("--cases", type=re.compile, default="gateway|keyed|nested|rate",
+    parser.add_argument("--cases", default="gateway|keyed|nested|rate",
                         help="a regular expression for the start of their names (%(default)s)")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each case on each side (%(default)s)")
     parser.add_argument("--size", type=float, default=1, help="multiplies the calls in a run (%(default)s)")
@@ -180,7 +180,7 @@ def main() -> int:
         print(*old.command)
         print(*new.command)
         return 0
-    cases = [case for case in new.cases() if arguments.cases.match(case)]
+    cases = [case for case in new.cases() if re.match(arguments.cases, case)]
     if not cases:
         sys.exit("no case matches; they are " + ", ".join(new.cases()))
     for done in range(arguments.rounds):

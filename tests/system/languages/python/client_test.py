@@ -13,7 +13,8 @@ from rig import WithDaemon, eventually
 class Names(WithDaemon):
     def test_a_part_stays_one_part_as_in_the_other_languages(self) -> None:
         self.assertEqual(allot.quota_name("tokens", "vendor/small"), "tokens/vendor%2Fsmall")
-        escapes = ["".join(f"%{byte:02X}" for byte in range(first, first + 32)) for first in range(0, 256, 32)]
+        escapes = ["".join(f"%{byte:02X}" for byte in range(first, first + 32))
+                   for first in range(0, 256, 32)]
         for part in ["", "%", "%\n", "%%", "%2f", "%/", "*", "\t\x7f\x85\xa0é€😀", *escapes]:
             name = allot.quota_name("tokens", part)
             self.assertEqual(name, self.ask("name", "--", "tokens", part)["quota"])
@@ -26,7 +27,8 @@ class Answers(WithDaemon):
         hold = self.client.reserve({"tokens/a": 60, "tokens/b": 30})
         self.assertEqual([(each.limit, each.remaining) for each in hold.limits], [(100, 40), (100, 70)])
         available, _, _ = balance = self.client.consume("tokens/a", 15)
-        self.assertEqual((available, balance.limits), (25, ((100, 25, self.client.query("tokens/a").resets_at),)))
+        self.assertEqual((available, balance.limits),
+                         (25, ((100, 25, self.client.query("tokens/a").resets_at),)))
         with self.assertRaises(allot.Exhausted) as refused:
             self.client.reserve({"tokens/b": 1, "tokens/a": 26})
         self.assertEqual([each.remaining for each in refused.exception.limits], [70, 25])

@@ -11,7 +11,8 @@ ELSEWHERE = {"c.md", "containers.md", "operations.md", "python.md", "testing.md"
 TOKEN = "a-token-for-the-manual"
 EVENT = ('{"specversion":"1.0","id":"r-17","source":"gateway","type":"tokens","subject":"acme",'
          '"time":"2024-09-03T10:00:00Z","data":{"quantity":"1250"}}\n')
-EXPORT = "day_start,project,key,model,input_tokens,cached_tokens,output_tokens\n1725357600,acme,k1,small,1200.0,5,300\n"
+EXPORT = ("day_start,project,key,model,input_tokens,cached_tokens,output_tokens\n"
+          "1725357600,acme,k1,small,1200.0,5,300\n")
 FILES = {
     "usage.jsonl": EVENT,
     "bill.csv": "Id,Account,Start,GB,Region\n1,acme,2024-09-03 10:00,2.5,eu\n",

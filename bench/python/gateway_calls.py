@@ -1,6 +1,6 @@
 """Gateway calls a second, from Python: Allot beside redis-py with Lua scripts.
 
-    python3 bench/python/gateway.py [--size FACTOR] [--fixed-tables]
+    python3 bench/python/gateway_calls.py [--size FACTOR] [--fixed-tables]
 
 It needs the allot and redis packages, and allotd and redis-server on the PATH. The workload is that of
 bench/speed: each call commits the oldest of 1,000 holds, and reserves tokens, a rate and a concurrency for
