@@ -15,7 +15,4 @@ add_library(allot_shm STATIC admission.cpp digest.cpp ending.cpp hold_id.cpp jou
 target_link_libraries(allot_shm PUBLIC allot_shm_headers)
 # Packing the hot path's scalars into vectors stalls on the stores that made them.
 target_compile_options(allot_shm PRIVATE -fno-tree-vectorize)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  target_compile_options(allot_shm PRIVATE -mno-stv)
-endif()
 set_target_properties(allot_shm PROPERTIES UNITY_BUILD_BATCH_SIZE 0)  # so that the operations inline their steps

@@ -38,6 +38,7 @@ std::string fill(const harness::Daemon& daemon, Crowd crowd) {
   const Client client = harness::connect_to(daemon);
   Hold old = client.reserve(client.quota("tokens/acme"), 1, {.ttl = std::chrono::hours(1)}).value();
   std::vector<Quota> quotas;
+  quotas.reserve(crowd.tenants);
   for (std::size_t tenant = 0; tenant < crowd.tenants; ++tenant)
     quotas.push_back(client.quota(fmt::format("tokens/t{}", tenant)));
   std::string events = event_line("acme", 0, 1);

@@ -190,7 +190,8 @@ std::optional<std::vector<std::string>> EventRows::next() {
   for (const FieldSource& source : plan_.quantities) {
     Values of_meter = values;
     of_meter["type"] = source.name;
-    if ((of_meter["quantity"] = quantity_of(source)).empty()) continue;
+    of_meter["quantity"] = quantity_of(source);
+    if (of_meter["quantity"].empty()) continue;
     // An identity has no meter in it.
     for (const char* name : {"id", "corrects"}) {
       if (of_meter.contains(name)) of_meter[name] += '+' + id_part(source.name);

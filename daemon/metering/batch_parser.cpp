@@ -72,7 +72,8 @@ bool BatchParser::feed(std::size_t bytes) {
   } else {
     unread_.remove_prefix(piece.size());
   }
-  if ((fed_bytes_ += piece.size()) > kMaxBatchBytes) {
+  fed_bytes_ += piece.size();
+  if (fed_bytes_ > kMaxBatchBytes) {
     batch_->too_large = true;
     throw text::BadInput(fmt::format("the batch unpacks to more than the limit of {} bytes", kMaxBatchBytes));
   }

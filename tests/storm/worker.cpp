@@ -83,8 +83,9 @@ void Worker::reserve_and_end() {
 // Its hold ends only after later ones have been made.
 void Worker::make_a_gateway_call() {
   auto hold = reserve({{tick_a, 9}, {rate, 1}, {jobs, 1}}, {.ttl = 60ms});
+  const std::size_t kept = hold ? 2 : 0;
   if (hold) gateway_calls_.push_back(*std::move(hold));
-  if (gateway_calls_.size() <= (hold ? 2 : 0)) return;
+  if (gateway_calls_.size() <= kept) return;
   commit(gateway_calls_.front(), {{tick_a, dice_.below(10)}, {rate, 1}, {jobs, 1}}, false);
   gateway_calls_.pop_front();
 }

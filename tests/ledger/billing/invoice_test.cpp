@@ -35,7 +35,7 @@ TEST_F(Billing, EachAggregationFollowsItsCorrections) {
            {"aggregation = 'max'", "-6", "9", "5"},
            {"aggregation = 'unique_count'\nunique_by = 'user'", "-1", "2", "1"}}) {
     facts_path += "x";
-    start(kTokens + "free = true\n" + meter);
+    start(fmt::format("{}free = true\n{}", kTokens, meter));
     send({usage_event("a", "5", "2024-01-01T00:00:00Z", R"(,"user":7)"),
           usage_event("b", "2", "2024-01-09T00:00:00Z", R"(,"user":"7")"),
           usage_event("c", "9", "2024-01-09T00:00:00Z", R"(,"user":"bo")")});
