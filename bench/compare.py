@@ -26,8 +26,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "build/compare"
 JOBS = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)
-HARNESS = [ROOT / "tests/system" / name
-           for name in ("harness/daemon.cpp", "harness/process.cpp", "fleet/rig/members.cpp")]
+HARNESS = [ROOT / "bench/harness" / name for name in ("daemon.cpp", "members.cpp", "process.cpp")]
 # What Google Benchmark writes beside a case's own figures.
 NOT_FIGURES = {"family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads",
                "iterations", "real_time", "cpu_time"}

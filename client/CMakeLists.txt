@@ -1,20 +1,21 @@
 option(ALLOT_PYTHON "Build the Python package, as pip does" OFF)
-find_package(nlohmann_json REQUIRED)
 
-add_library(allot_control STATIC control.cpp)
+add_library(allot_control STATIC src/control.cpp)
 allot_export_headers(allot_control PUBLIC)
 target_include_directories(allot_control PUBLIC include)
-target_link_libraries(allot_control PUBLIC allot_shm nlohmann_json::nlohmann_json)
+target_link_libraries(allot_control PUBLIC allot_shm_ops nlohmann_json::nlohmann_json)
 
 # The daemon builds names in the same way.
-add_library(allot_name STATIC name.cpp)
+add_library(allot_name STATIC src/name.cpp)
 target_include_directories(allot_name PUBLIC include)
 
 # Compiled once, for liballot and for the Python module.
-add_library(allot_client_objects OBJECT attachment.cpp client.cpp connection.cpp handle.cpp handover.cpp hold.cpp
-                                        process_state.cpp producer.cpp remote.cpp reserve.cpp reserving.cpp status.cpp waiting.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/(control|name).cpp$")
+add_library(allot_client_objects OBJECT ${sources})
 # The hot path gets the inliner to itself. Packing its scalars into vectors stalls on the stores that made them.
-set_source_files_properties(hold.cpp reserve.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -fno-tree-vectorize)
+set_source_files_properties(src/hold.cpp src/reserve.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -fno-tree-vectorize)
 target_compile_options(allot_client_objects PUBLIC -fno-plt -fno-semantic-interposition)
 # Threads that outlive a dlclose still run the library's code when they end.
 target_link_options(allot_client_objects INTERFACE LINKER:-z,nodelete)
@@ -33,9 +34,6 @@ target_compile_definitions(allot_client PRIVATE ALLOT_VERSION="${PROJECT_VERSION
 target_link_options(allot_client PRIVATE LINKER:--version-script=${symbols})
 target_link_libraries(allot_client PRIVATE allot_client_objects allot_name)
 
-if(NOT ALLOT_CLIENT_ONLY)
-  add_subdirectory(cli)
-endif()
 if(ALLOT_PYTHON)
   add_subdirectory(python)
 endif()

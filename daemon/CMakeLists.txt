@@ -1,21 +1,12 @@
-add_subdirectory(config)
-add_subdirectory(clock)
-add_subdirectory(http)
-add_subdirectory(metering)
-add_subdirectory(lending)
-add_subdirectory(engine)
-add_subdirectory(core)
-add_subdirectory(reconcile)
-add_subdirectory(control)
-add_subdirectory(domains)
-add_subdirectory(gateway)
-add_subdirectory(fleet)
-add_subdirectory(monitor)
+# Each uses only those before it.
+foreach(folder IN ITEMS clock config http socket etcd lending metering engine runtime reconcile admin metering_link domains
+                        gateway fleet monitor)
+  add_subdirectory(${folder})
+endforeach()
 
-find_package(CLI11 REQUIRED)
 add_executable(allotd main.cpp service.cpp)
 target_compile_definitions(allotd PRIVATE ALLOT_VERSION="${PROJECT_VERSION}")
 # Not -O0: the linker keeps this file's copy of each std::string function, for the whole program.
 target_compile_options(allotd PRIVATE $<$<NOT:$<CONFIG:Debug,None>>:-O1>)
-target_link_libraries(allotd PRIVATE allot_gateway allot_fleet allot_monitor allot_server CLI11::CLI11 spdlog::spdlog)
+target_link_libraries(allotd PRIVATE allot_gateway allot_fleet allot_monitor CLI11::CLI11 spdlog::spdlog)
 install(TARGETS allotd)

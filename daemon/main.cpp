@@ -8,9 +8,9 @@
 
 #include "daemon/monitor/logging.hpp"
 #include "ledger/crypto/keyring.hpp"
-#include "ledger/log/frame.hpp"
+#include "ledger/disk/frame.hpp"
 #include "service.hpp"
-#include "shm/rendezvous.hpp"
+#include "shm/layout/rendezvous.hpp"
 
 namespace {
 

@@ -2,17 +2,17 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/admin/routes.hpp"
 #include "daemon/clock/wall_clock.hpp"
-#include "daemon/control/descriptors.hpp"
-#include "daemon/control/routes.hpp"
 #include "daemon/domains/door.hpp"
 #include "daemon/domains/site_routes.hpp"
 #include "daemon/fleet/module.hpp"
 #include "daemon/gateway/module.hpp"
 #include "daemon/http/server.hpp"
-#include "daemon/monitor/disk_forecast.hpp"
 #include "daemon/monitor/module.hpp"
-#include "shm/rendezvous.hpp"
+#include "daemon/monitor/sampling/disk_forecast.hpp"
+#include "daemon/socket/descriptors.hpp"
+#include "shm/layout/rendezvous.hpp"
 
 namespace allot::server {
 namespace {

@@ -3,8 +3,8 @@
 #include <fmt/chrono.h>
 #include <httplib.h>
 
+#include "bench/harness/client.hpp"
 #include "ledger/crypto/digest.hpp"
-#include "tests/system/harness/client.hpp"
 
 namespace allot::bench {
 namespace {

@@ -5,7 +5,7 @@
 #include <allot/allot.hpp>
 #include <thread>
 
-#include "tests/system/harness/daemon.hpp"
+#include "bench/harness/daemon.hpp"
 
 namespace allot::bench {
 

@@ -6,9 +6,9 @@
 #include <future>
 #include <numeric>
 
+#include "bench/harness/daemon.hpp"
+#include "bench/harness/members.hpp"
 #include "daemon/fleet/pools.hpp"
-#include "tests/system/fleet/rig/members.hpp"
-#include "tests/system/harness/daemon.hpp"
 
 namespace {
 

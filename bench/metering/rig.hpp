@@ -1,7 +1,7 @@
 // A real allotd in a temporary folder, and producers that post to it over HTTP. Failures throw.
 #pragma once
 
-#include "tests/system/harness/daemon.hpp"
+#include "bench/harness/daemon.hpp"
 
 #include <httplib.h>
 #include <sys/types.h>

@@ -9,4 +9,4 @@ add_executable(allot_bench c_case.cpp calls.cpp chart.cpp draws.cpp driver.cpp f
 set_target_properties(allot_bench PROPERTIES UNITY_BUILD OFF)
 allot_export_headers(allot_bench PRIVATE)
 target_compile_options(allot_bench PRIVATE $<$<CONFIG:Release>:-O2> $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mcx16>)
-target_link_libraries(allot_bench PRIVATE allot_client allot_fleet_rig benchmark::benchmark PkgConfig::hiredis fmt::fmt)
+target_link_libraries(allot_bench PRIVATE allot_client allot_harness benchmark::benchmark PkgConfig::hiredis fmt::fmt)

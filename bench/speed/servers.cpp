@@ -7,9 +7,9 @@
 
 #include <csignal>
 
+#include "bench/harness/daemon.hpp"
+#include "bench/harness/members.hpp"
 #include "bench/speed/case.hpp"
-#include "tests/system/fleet/rig/members.hpp"
-#include "tests/system/harness/daemon.hpp"
 
 namespace allot::bench {
 namespace {

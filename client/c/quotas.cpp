@@ -3,7 +3,7 @@
 
 #include <new>
 
-#include "client/connection.hpp"
+#include "client/src/connection.hpp"
 
 struct allot_client {
   allot::Client client;

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <utility>
 
-#include "ledger/text/units.hpp"
+#include "base/text/units.hpp"
 
 namespace allot {
 namespace {

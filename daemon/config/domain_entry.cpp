@@ -1,5 +1,5 @@
+#include "base/text/printable.hpp"
 #include "daemon/config/readers.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/config/domains.hpp"
 
+#include "billing/pricing/catalog.hpp"
 #include "daemon/config/name.hpp"
-#include "ledger/billing/catalog.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Templates stand for endless names, so guarantees are checked on one name for each way in which the rules
 // can combine. A `*` left in such a name means "any part that no rule spells out".
+#include "base/text/printable.hpp"
 #include "daemon/config/readers.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
 #include "daemon/config/metering.hpp"
 
+#include "base/text/printable.hpp"
 #include "daemon/config/prices.hpp"
 #include "daemon/config/readers.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <absl/strings/ascii.h>
 #include <fmt/core.h>

@@ -1,6 +1,6 @@
 #include "daemon/config/name.hpp"
 
-#include "ledger/text/printable.hpp"
+#include "base/text/printable.hpp"
 
 #include <fmt/core.h>
 

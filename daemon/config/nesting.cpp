@@ -1,7 +1,7 @@
 #include "daemon/config/nesting.hpp"
 
+#include "base/text/printable.hpp"
 #include "daemon/config/error.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/config/network.hpp"
 
+#include "base/text/printable.hpp"
 #include "daemon/config/readers.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>

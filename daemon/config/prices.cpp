@@ -1,6 +1,6 @@
 #include "daemon/config/prices.hpp"
 
-#include "ledger/text/printable.hpp"
+#include "base/text/printable.hpp"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,6 @@
 namespace allot::config {
 namespace {
 
-using billing::Decimal;
 using billing::Model;
 
 // A date or a time with no offset is on the tenant's clock.

@@ -1,7 +1,7 @@
 #include "daemon/config/quota_entry.hpp"
 
+#include "base/text/printable.hpp"
 #include "daemon/config/name.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>

@@ -1,7 +1,7 @@
 #include "daemon/config/rule.hpp"
 
-#include "ledger/text/printable.hpp"
-#include "ledger/text/units.hpp"
+#include "base/text/printable.hpp"
+#include "base/text/units.hpp"
 
 #include <fmt/format.h>
 

@@ -1,9 +1,9 @@
 #include "daemon/config/rule_set.hpp"
 
+#include "base/text/printable.hpp"
 #include "daemon/config/domains.hpp"
 #include "daemon/config/name.hpp"
 #include "daemon/config/quota_entry.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <fmt/core.h>
 

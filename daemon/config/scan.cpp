@@ -4,10 +4,10 @@
 
 #include <unordered_map>
 
+#include "base/table/table_reader.hpp"
+#include "base/text/printable.hpp"
 #include "daemon/config/name.hpp"
 #include "daemon/config/rule.hpp"
-#include "ledger/text/printable.hpp"
-#include "ledger/text/table_reader.hpp"
 
 namespace allot::config {
 

@@ -1,8 +1,8 @@
 #include "daemon/config/section.hpp"
 
-#include "ledger/text/edit_distance.hpp"
-#include "ledger/text/printable.hpp"
-#include "ledger/text/time_zone.hpp"
+#include "base/text/edit_distance.hpp"
+#include "base/text/printable.hpp"
+#include "base/text/time_zone.hpp"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/text/units.hpp"
 #include "daemon/config/error.hpp"
-#include "ledger/text/units.hpp"
 
 #include <absl/time/time.h>
 #include <sys/types.h>

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "ledger/text/printable.hpp"
+#include "base/text/printable.hpp"
 
 namespace allot::domains {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <deque>
 
-#include "daemon/control/reconciliation.hpp"
-#include "daemon/control/site.hpp"
+#include "daemon/admin/reconciliation.hpp"
 #include "daemon/domains/pools.hpp"
+#include "daemon/domains/site.hpp"
 
 namespace allot::domains {
 

@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "ledger/books/history.hpp"
-#include "ledger/text/printable.hpp"
+#include "base/text/printable.hpp"
+#include "ledger/search/history.hpp"
 
 namespace allot::domains {
 

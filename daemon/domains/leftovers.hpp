@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "daemon/config/config.hpp"
-#include "ledger/books/books.hpp"
+#include "ledger/quota/books.hpp"
 
 namespace allot::domains {
 

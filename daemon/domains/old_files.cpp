@@ -2,9 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include "daemon/control/core_link.hpp"
-#include "ledger/log/prune.hpp"
+#include "daemon/metering_link/core_link.hpp"
 #include "ledger/log/reader.hpp"
+#include "ledger/upkeep/prune.hpp"
 
 namespace allot::domains {
 namespace {

@@ -1,8 +1,8 @@
 // Prunes and compresses one site's ledger. The two may not run at once, so they are one chore.
 #pragma once
 
-#include "daemon/core/core.hpp"
-#include "ledger/log/compressor.hpp"
+#include "daemon/runtime/core.hpp"
+#include "ledger/upkeep/compressor.hpp"
 
 namespace allot::domains {
 

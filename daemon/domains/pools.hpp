@@ -4,10 +4,10 @@
 // Engines call it on their own threads. One mutex guards it, and nothing blocks under that.
 #pragma once
 
-#include "daemon/control/request.hpp"
-#include "daemon/core/core.hpp"
 #include "daemon/domains/leftovers.hpp"
 #include "daemon/lending/pool.hpp"
+#include "daemon/runtime/core.hpp"
+#include "daemon/socket/request.hpp"
 
 namespace allot::domains {
 

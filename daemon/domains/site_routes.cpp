@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "base/text/printable.hpp"
 #include "daemon/domains/door.hpp"
 #include "daemon/domains/old_files.hpp"
-#include "ledger/text/printable.hpp"
 
 namespace allot::domains {
 namespace {

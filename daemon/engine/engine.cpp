@@ -1,7 +1,7 @@
 // The engine's round.
 #include "daemon/engine/engine.hpp"
 
-#include "shm/signals.hpp"
+#include "shm/ops/signals.hpp"
 
 namespace allot::engine {
 namespace {

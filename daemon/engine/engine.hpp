@@ -4,14 +4,14 @@
 
 #include <chrono>
 
-#include "daemon/engine/adjustments.hpp"
-#include "daemon/engine/audit.hpp"
-#include "daemon/engine/evictor.hpp"
-#include "daemon/engine/lost_endings.hpp"
-#include "daemon/engine/sessions.hpp"
+#include "daemon/engine/changes/adjustments.hpp"
+#include "daemon/engine/changes/audit.hpp"
+#include "daemon/engine/changes/evictor.hpp"
+#include "daemon/engine/changes/lost_endings.hpp"
+#include "daemon/engine/drain/sessions.hpp"
+#include "daemon/engine/policy/wait_queue.hpp"
+#include "daemon/engine/policy/window_rewind.hpp"
 #include "daemon/engine/tables.hpp"
-#include "daemon/engine/wait_queue.hpp"
-#include "daemon/engine/window_rewind.hpp"
 
 namespace allot::engine {
 

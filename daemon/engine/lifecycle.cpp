@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "daemon/engine/engine.hpp"
-#include "daemon/engine/takeover.hpp"
-#include "shm/signals.hpp"
+#include "daemon/engine/recovery/takeover.hpp"
+#include "shm/ops/signals.hpp"
 
 namespace allot::engine {
 namespace {

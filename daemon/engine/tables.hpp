@@ -2,9 +2,9 @@
 // full, and warns well before.
 #pragma once
 
-#include "daemon/engine/key_keeper.hpp"
-#include "daemon/engine/reaper.hpp"
-#include "daemon/engine/supply.hpp"
+#include "daemon/engine/recovery/reaper.hpp"
+#include "daemon/engine/tables/key_keeper.hpp"
+#include "daemon/engine/tables/supply.hpp"
 
 namespace allot::engine {
 

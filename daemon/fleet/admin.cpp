@@ -2,9 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include "daemon/control/request.hpp"
+#include "base/text/printable.hpp"
 #include "daemon/fleet/pools.hpp"
-#include "ledger/text/printable.hpp"
+#include "daemon/socket/request.hpp"
 
 namespace allot::fleet {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/config/config.hpp"
-#include "daemon/fleet/etcd.hpp"
+#include "daemon/etcd/etcd.hpp"
 #include "daemon/fleet/keys.hpp"
 
 namespace allot::fleet {

@@ -9,9 +9,9 @@
 #include <random>
 
 #include "daemon/config/config.hpp"
+#include "daemon/etcd/watcher.hpp"
 #include "daemon/fleet/pools.hpp"
 #include "daemon/fleet/terms.hpp"
-#include "daemon/fleet/watcher.hpp"
 
 namespace allot::fleet {
 

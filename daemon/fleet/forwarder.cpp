@@ -3,10 +3,10 @@
 #include <httplib.h>
 #include <spdlog/spdlog.h>
 
-#include "daemon/control/json_depth.hpp"
-#include "daemon/fleet/files.hpp"
-#include "ledger/billing/stamp.hpp"
-#include "ledger/text/printable.hpp"
+#include "base/text/printable.hpp"
+#include "billing/pricing/stamp.hpp"
+#include "daemon/etcd/files.hpp"
+#include "daemon/socket/json_depth.hpp"
 
 namespace allot::fleet {
 namespace {

@@ -5,9 +5,9 @@
 #include <condition_variable>
 #include <thread>
 
-#include "daemon/control/site.hpp"
+#include "daemon/domains/site.hpp"
+#include "daemon/etcd/web.hpp"
 #include "daemon/fleet/records.hpp"
-#include "daemon/fleet/web.hpp"
 
 namespace allot::fleet {
 

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "daemon/fleet/files.hpp"
+#include "base/text/printable.hpp"
+#include "base/text/units.hpp"
+#include "daemon/etcd/files.hpp"
 #include "daemon/fleet/keys.hpp"
-#include "ledger/text/printable.hpp"
-#include "ledger/text/units.hpp"
 
 namespace allot::fleet {
 

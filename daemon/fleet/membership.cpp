@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
-#include "daemon/fleet/files.hpp"
+#include "daemon/etcd/files.hpp"
 
 namespace allot::fleet {
 namespace {

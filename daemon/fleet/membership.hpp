@@ -11,8 +11,8 @@
 //    them. The last needs no memory, so a host that was down, or is new, sees it too.
 #pragma once
 
+#include "daemon/etcd/etcd.hpp"
 #include "daemon/fleet/clock.hpp"
-#include "daemon/fleet/etcd.hpp"
 #include "daemon/fleet/keys.hpp"
 
 namespace allot::fleet {

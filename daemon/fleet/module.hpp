@@ -1,7 +1,7 @@
 // Joins the daemon to its fleet. With no [fleet] it has no thread, timer or file.
 #pragma once
 
-#include "daemon/control/site.hpp"
+#include "daemon/domains/site.hpp"
 
 namespace allot::fleet {
 

@@ -1,8 +1,8 @@
 #include "daemon/fleet/overview.hpp"
 
+#include "base/text/units.hpp"
 #include "daemon/fleet/records.hpp"
 #include "daemon/lending/saturating.hpp"
-#include "ledger/text/units.hpp"
 
 namespace allot::fleet {
 namespace {

@@ -1,7 +1,7 @@
 // The whole fleet as etcd has it, for `allot fleet status`.
 #pragma once
 
-#include "daemon/fleet/etcd.hpp"
+#include "daemon/etcd/etcd.hpp"
 #include "daemon/fleet/keys.hpp"
 
 namespace allot::fleet {

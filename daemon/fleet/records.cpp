@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "daemon/control/json_depth.hpp"
-#include "ledger/text/printable.hpp"
-#include "ledger/text/time_zone.hpp"
+#include "base/text/printable.hpp"
+#include "base/text/time_zone.hpp"
+#include "daemon/socket/json_depth.hpp"
 
 namespace allot::fleet {
 namespace {

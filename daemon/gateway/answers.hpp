@@ -1,8 +1,8 @@
 // An answer as `allot --json` gives it, put as an HTTP response.
 #pragma once
 
-#include "daemon/control/request.hpp"
 #include "daemon/http/message.hpp"
+#include "daemon/socket/request.hpp"
 
 namespace allot::gateway {
 

@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "daemon/control/engine_tasks.hpp"
-#include "daemon/control/figures.hpp"
+#include "base/text/printable.hpp"
+#include "daemon/admin/engine_tasks.hpp"
+#include "daemon/admin/figures.hpp"
 #include "daemon/domains/door.hpp"
 #include "daemon/gateway/answers.hpp"
 #include "daemon/gateway/orders.hpp"
-#include "ledger/text/printable.hpp"
-#include "shm/hold_id.hpp"
+#include "shm/layout/hold_id.hpp"
 
 namespace allot::gateway {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <charconv>
 
+#include "base/text/printable.hpp"
+#include "base/text/units.hpp"
 #include "daemon/config/name.hpp"
-#include "ledger/text/printable.hpp"
-#include "ledger/text/units.hpp"
 
 namespace allot::gateway {
 namespace {

@@ -1,8 +1,8 @@
 // HTTP requests, checked and put as orders for `allot relay`. Each throws server::Refused.
 #pragma once
 
-#include "daemon/control/request.hpp"
 #include "daemon/http/message.hpp"
+#include "daemon/socket/request.hpp"
 
 namespace allot::gateway {
 

@@ -15,7 +15,7 @@
 #include <mutex>
 #include <thread>
 
-#include "daemon/control/request.hpp"
+#include "daemon/socket/request.hpp"
 
 namespace allot::gateway {
 

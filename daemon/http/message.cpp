@@ -1,7 +1,7 @@
 #include "daemon/http/message.hpp"
 
-#include "ledger/billing/json_text.hpp"
-#include "ledger/text/printable.hpp"
+#include "base/text/json_text.hpp"
+#include "base/text/printable.hpp"
 
 #include <absl/strings/ascii.h>
 #include <fmt/core.h>
@@ -23,7 +23,7 @@ std::string Request::media_type() const {
 
 Response failure(unsigned code, std::string_view status, std::string_view message) {
   Response response{code, fmt::format("{{\"status\":\"{}\",\"message\":{}}}\n", status,
-                                      billing::json_string(text::printable(message)))};
+                                      json_string(text::printable(message)))};
   if (code == 429 || code == 503) response.headers.emplace_back("Retry-After", "1");
   return response;
 }

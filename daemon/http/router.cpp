@@ -1,6 +1,6 @@
 #include "daemon/http/router.hpp"
 
-#include "ledger/text/printable.hpp"
+#include "base/text/printable.hpp"
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/config/config.hpp"
-#include "ledger/books/books.hpp"
+#include "ledger/quota/books.hpp"
 
 namespace allot::lending {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "daemon/config/rule.hpp"
-#include "ledger/books/raised_thresholds.hpp"
+#include "ledger/quota/raised_thresholds.hpp"
 
 namespace allot::lending {
 

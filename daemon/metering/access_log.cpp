@@ -1,7 +1,7 @@
 #include "daemon/metering/access_log.hpp"
 
+#include "base/text/units.hpp"
 #include "daemon/clock/wall_clock.hpp"
-#include "ledger/text/units.hpp"
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>

@@ -1,9 +1,9 @@
 #include "daemon/metering/books.hpp"
 
+#include "base/text/printable.hpp"
+#include "billing/facts/refused.hpp"
+#include "billing/ingest/set_aside.hpp"
 #include "daemon/clock/wall_clock.hpp"
-#include "ledger/billing/refused.hpp"
-#include "ledger/billing/set_aside.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <spdlog/spdlog.h>
 

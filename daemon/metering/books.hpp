@@ -3,9 +3,9 @@
 // never holds up ingest.
 #pragma once
 
+#include "billing/invoice/account.hpp"
 #include "daemon/metering/placement.hpp"
 #include "daemon/metering/roll_up.hpp"
-#include "ledger/billing/account.hpp"
 
 namespace allot::metering {
 

@@ -1,7 +1,7 @@
 #include "daemon/metering/ingest.hpp"
 
 #include "daemon/clock/wall_clock.hpp"
-#include "daemon/metering/batch_parser.hpp"
+#include "daemon/metering/queue/batch_parser.hpp"
 
 #include <pthread.h>
 #include <spdlog/spdlog.h>

@@ -7,12 +7,12 @@
 // 3. A quiet request has the right of way from when it is queued until it is answered.
 #pragma once
 
+#include "billing/ingest/intake.hpp"
 #include "daemon/config/metering.hpp"
-#include "daemon/metering/batch.hpp"
+#include "daemon/metering/queue/batch.hpp"
+#include "daemon/metering/queue/right_of_way.hpp"
+#include "daemon/metering/queue/worker.hpp"
 #include "daemon/metering/quota_link.hpp"
-#include "daemon/metering/right_of_way.hpp"
-#include "daemon/metering/worker.hpp"
-#include "ledger/billing/intake.hpp"
 
 #include <array>
 #include <future>

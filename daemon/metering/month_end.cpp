@@ -1,7 +1,7 @@
 // Listing and closing the invoices of all tenants. A page is short, so other requests get their turn between.
+#include "billing/facts/refused.hpp"
+#include "billing/invoice/reports.hpp"
 #include "daemon/metering/operations.hpp"
-#include "ledger/billing/refused.hpp"
-#include "ledger/billing/reports.hpp"
 
 #include <fmt/core.h>
 

@@ -1,12 +1,12 @@
 #include "daemon/metering/operations.hpp"
 
+#include "base/text/edit_distance.hpp"
+#include "base/text/printable.hpp"
+#include "base/text/units.hpp"
+#include "billing/facts/refused.hpp"
+#include "billing/invoice/export.hpp"
+#include "billing/invoice/reports.hpp"
 #include "daemon/clock/wall_clock.hpp"
-#include "ledger/billing/export.hpp"
-#include "ledger/billing/refused.hpp"
-#include "ledger/billing/reports.hpp"
-#include "ledger/text/edit_distance.hpp"
-#include "ledger/text/printable.hpp"
-#include "ledger/text/units.hpp"
 
 #include <absl/strings/ascii.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ledger/billing/record.hpp"
+#include "billing/facts/record.hpp"
 
 #include <nlohmann/json_fwd.hpp>
 

@@ -1,9 +1,9 @@
 // Listing and resolving dead letters and conflicts.
+#include "base/text/printable.hpp"
+#include "billing/facts/refused.hpp"
+#include "billing/ingest/set_aside.hpp"
 #include "daemon/clock/wall_clock.hpp"
 #include "daemon/metering/operations.hpp"
-#include "ledger/billing/refused.hpp"
-#include "ledger/billing/set_aside.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <fmt/core.h>
 

@@ -120,9 +120,9 @@ std::vector<std::string> events_of(const CommitSums& sums, std::string_view pref
           R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",)"
           R"("data":{{"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
           billing::kLedgerSource,
-          billing::json_string(fmt::format("{}{}/{}/{}", prefix, to, std::get<0>(key), sum.first_ms)),
-          billing::json_string(sum.type), billing::json_string(tenant),
-          billing::to_text(absl::FromUnixMillis(sum.last_ms)), sum.quantity.text(), from, to, sum.commits));
+          json_string(fmt::format("{}{}/{}/{}", prefix, to, std::get<0>(key), sum.first_ms)),
+          json_string(sum.type), json_string(tenant), billing::to_text(absl::FromUnixMillis(sum.last_ms)),
+          sum.quantity.text(), from, to, sum.commits));
     }
   }
   return events;

@@ -6,15 +6,15 @@
 // between. An id also has the log's own random id, as a fleet's hosts have the same ranges.
 #pragma once
 
+#include "billing/store/tenant_usage.hpp"
 #include "daemon/metering/ingest.hpp"
-#include "ledger/billing/tenant_usage.hpp"
 
 namespace allot::metering {
 
 // The commits that make one fact.
 struct CommitSum {
   std::string type;
-  billing::Decimal quantity;
+  Decimal quantity;
   std::uint64_t commits = 0;
   std::int64_t first_ms = INT64_MAX;
   std::int64_t last_ms = 0;

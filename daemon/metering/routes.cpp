@@ -1,8 +1,8 @@
 #include "daemon/metering/routes.hpp"
 
-#include "ledger/text/bad_input.hpp"
-#include "ledger/text/gunzip.hpp"
-#include "ledger/text/printable.hpp"
+#include "base/table/gunzip.hpp"
+#include "base/text/bad_input.hpp"
+#include "base/text/printable.hpp"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
@@ -50,12 +50,10 @@ std::string unpacked_event(std::string_view packed) {
 std::string structured_from(const http::Request& request) {
   std::vector<billing::Member> members;
   for (const auto& [name, value] : request.headers) {
-    if (name.starts_with("ce-"))
-      members.push_back({name.substr(3), billing::json_string(attribute_in(name, value))});
+    if (name.starts_with("ce-")) members.push_back({name.substr(3), json_string(attribute_in(name, value))});
   }
   const std::string type = request.media_type();
-  if (!type.empty())
-    members.push_back({"datacontenttype", billing::json_string(request.header("content-type"))});
+  if (!type.empty()) members.push_back({"datacontenttype", json_string(request.header("content-type"))});
   if ((type.empty() || type.ends_with("json")) && request.body.size() <= billing::kMaxEventBytes &&
       json::accept(request.body)) {
     members.push_back({"data", request.body});
@@ -63,7 +61,7 @@ std::string structured_from(const http::Request& request) {
     members.push_back(
         {"data_base64", '"' + absl::Base64Escape(request.body.substr(0, billing::kMaxEventBytes)) + '"'});
   }
-  return billing::json_object(members);
+  return json_object(members);
 }
 
 // One event's code is its own. A batch is 200 whatever its events were, unless some must be sent again.

@@ -1,14 +1,14 @@
 #include "daemon/metering/service.hpp"
 
+#include "base/text/printable.hpp"
+#include "billing/facts/refused.hpp"
+#include "billing/ingest/currency.hpp"
+#include "billing/ingest/price_recorder.hpp"
 #include "daemon/clock/wall_clock.hpp"
 #include "daemon/config/error.hpp"
 #include "daemon/metering/access_log.hpp"
 #include "daemon/metering/operations.hpp"
 #include "daemon/metering/status.hpp"
-#include "ledger/billing/currency.hpp"
-#include "ledger/billing/price_recorder.hpp"
-#include "ledger/billing/refused.hpp"
-#include "ledger/text/printable.hpp"
 
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>

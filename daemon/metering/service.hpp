@@ -2,13 +2,13 @@
 // files under DIR/ledger/facts and DIR/billing. Any thread may call it.
 #pragma once
 
+#include "billing/store/journal.hpp"
 #include "daemon/config/metering.hpp"
-#include "daemon/metering/batch.hpp"
 #include "daemon/metering/placement.hpp"
+#include "daemon/metering/queue/batch.hpp"
 #include "daemon/metering/quota_link.hpp"
-#include "ledger/billing/journal.hpp"
 #include "ledger/crypto/keyring.hpp"
-#include "ledger/log/disk.hpp"
+#include "ledger/disk/disk.hpp"
 
 #include <filesystem>
 

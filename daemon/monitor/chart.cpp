@@ -5,8 +5,8 @@
 
 #include <cmath>
 
-#include "ledger/text/printable.hpp"
-#include "ledger/text/units.hpp"
+#include "base/text/printable.hpp"
+#include "base/text/units.hpp"
 
 namespace allot::monitor {
 namespace {

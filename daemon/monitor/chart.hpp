@@ -1,7 +1,7 @@
 // Traces as inline SVG, so that the page needs no script.
 #pragma once
 
-#include "daemon/monitor/history.hpp"
+#include "daemon/monitor/sampling/history.hpp"
 
 namespace allot::monitor {
 

@@ -11,8 +11,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "ledger/text/printable.hpp"
-#include "ledger/text/units.hpp"
+#include "base/text/printable.hpp"
+#include "base/text/units.hpp"
 
 namespace allot::monitor {
 namespace {

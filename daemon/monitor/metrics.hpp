@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/monitor/observer.hpp"
+#include "daemon/monitor/sampling/observer.hpp"
 
 namespace allot::monitor {
 

@@ -2,10 +2,10 @@
 
 #include <systemd/sd-daemon.h>
 
-#include "daemon/control/figures.hpp"
+#include "base/text/printable.hpp"
+#include "daemon/admin/figures.hpp"
 #include "daemon/monitor/metrics.hpp"
 #include "daemon/monitor/page.hpp"
-#include "ledger/text/printable.hpp"
 
 namespace allot::monitor {
 namespace {

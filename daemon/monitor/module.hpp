@@ -1,7 +1,7 @@
 // Metrics, health, the status page, and what a service manager is told.
 #pragma once
 
-#include "daemon/control/site.hpp"
+#include "daemon/domains/site.hpp"
 
 namespace allot::monitor {
 

@@ -4,11 +4,11 @@
 #include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
+#include "base/text/units.hpp"
+#include "daemon/admin/figures.hpp"
 #include "daemon/clock/wall_clock.hpp"
-#include "daemon/control/figures.hpp"
 #include "daemon/monitor/chart.hpp"
 #include "daemon/monitor/page_style.hpp"
-#include "ledger/text/units.hpp"
 
 namespace allot::monitor {
 namespace {

@@ -1,7 +1,7 @@
 // The status page: one document, with no script and no other asset.
 #pragma once
 
-#include "daemon/monitor/observer.hpp"
+#include "daemon/monitor/sampling/observer.hpp"
 
 namespace allot::monitor {
 

@@ -1,4 +1,3 @@
-add_library(allot_reconcile STATIC baseline.cpp comparison.cpp jobs.cpp reconciler.cpp scan_command.cpp)
-allot_export_headers(allot_reconcile PUBLIC)
-target_compile_options(allot_reconcile PRIVATE -O1)
-target_link_libraries(allot_reconcile PUBLIC allot_core PRIVATE spdlog::spdlog)
+allot_library(allot_reconcile OPTIMIZE -O1
+  FOLDERS allot_runtime
+  PACKAGES absl::flat_hash_map fmt::fmt spdlog::spdlog)

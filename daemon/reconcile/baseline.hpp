@@ -13,7 +13,7 @@
 #include <stop_token>
 
 #include "daemon/config/scan.hpp"
-#include "ledger/books/history.hpp"
+#include "ledger/search/history.hpp"
 
 namespace allot::reconcile {
 

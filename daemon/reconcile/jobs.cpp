@@ -5,9 +5,9 @@
 #include <condition_variable>
 #include <thread>
 
+#include "base/text/printable.hpp"
+#include "base/text/units.hpp"
 #include "daemon/reconcile/scan_command.hpp"
-#include "ledger/text/printable.hpp"
-#include "ledger/text/units.hpp"
 
 namespace allot::reconcile {
 namespace {

@@ -1,8 +1,8 @@
 // Runs a reconciliation from a thread that may block: the ledger is read there, and not by the engine.
 #pragma once
 
-#include "daemon/core/core.hpp"
 #include "daemon/reconcile/comparison.hpp"
+#include "daemon/runtime/core.hpp"
 
 namespace allot::reconcile {
 

@@ -11,9 +11,9 @@
 #include <system_error>
 #include <thread>
 
+#include "base/text/printable.hpp"
 #include "daemon/reconcile/baseline.hpp"
-#include "ledger/text/printable.hpp"
-#include "shm/mapping.hpp"
+#include "shm/layout/mapping.hpp"
 
 namespace allot::reconcile {
 namespace {

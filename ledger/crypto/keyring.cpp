@@ -15,7 +15,7 @@
 #include <optional>
 
 #include "ledger/crypto/digest.hpp"
-#include "ledger/log/file.hpp"
+#include "ledger/disk/file.hpp"
 
 namespace allot::crypto {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ledger/log/disk.hpp"
+#include "ledger/disk/disk.hpp"
 
 namespace allot::log {
 

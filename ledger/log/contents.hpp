@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ledger/log/file.hpp"
+#include "ledger/disk/file.hpp"
 
 namespace allot::log {
 

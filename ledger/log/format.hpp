@@ -7,7 +7,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "ledger/log/frame.hpp"
+#include "ledger/disk/frame.hpp"
 
 namespace allot::log {
 

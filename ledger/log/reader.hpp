@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "ledger/log/disk.hpp"
+#include "ledger/disk/disk.hpp"
 
 namespace allot::log {
 

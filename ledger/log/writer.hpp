@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "ledger/log/file.hpp"
+#include "ledger/disk/file.hpp"
 #include "ledger/log/format.hpp"
 #include "ledger/log/recover.hpp"
 

@@ -1,5 +1,5 @@
-#include "ledger/text/number.hpp"
-#include "ledger/text/units.hpp"
+#include "base/text/number.hpp"
+#include "base/text/units.hpp"
 #include "tests/fuzz/target.hpp"
 
 #include <optional>

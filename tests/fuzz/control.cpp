@@ -1,4 +1,4 @@
-#include "daemon/control/request.hpp"
+#include "daemon/socket/request.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace allot::fuzz {

@@ -2,9 +2,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "ledger/books/story.hpp"
+#include "ledger/search/story.hpp"
 #include "tests/fuzz/target.hpp"
-#include "tests/ledger/books/support.hpp"
+#include "tests/unit/ledger/quota/support.hpp"
 
 namespace allot::fuzz {
 namespace {
@@ -121,7 +121,7 @@ Target events() {
   }
   insist(types.all(), "the seeds have every type of event");
   std::ostringstream version_1;
-  version_1 << std::ifstream(ALLOT_SOURCE_DIR "/tests/ledger/books/golden/events-1.bin").rdbuf();
+  version_1 << std::ifstream(ALLOT_SOURCE_DIR "/tests/unit/ledger/quota/golden/events-1.bin").rdbuf();
   return {book_and_restore,
           {text_in(history.payload()), text_in(encoded(snapshot_of(books))), version_1.str()}};
 }

@@ -1,4 +1,4 @@
-#include "shm/hold_id.hpp"
+#include "shm/layout/hold_id.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace allot::fuzz {

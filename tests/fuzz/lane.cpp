@@ -1,4 +1,4 @@
-#include "daemon/engine/operation.hpp"
+#include "daemon/engine/state/operation.hpp"
 #include "tests/fuzz/target.hpp"
 
 #include <cstring>

@@ -66,7 +66,7 @@ Target ledger_file() {
   Target target{parse_as_it_is_and_mended};
   for (const char* name : {"0000000001.log", "0000000002.log"}) {
     std::ostringstream bytes;
-    bytes << std::ifstream(std::filesystem::path(ALLOT_SOURCE_DIR) / "tests/ledger/log/golden" / name,
+    bytes << std::ifstream(std::filesystem::path(ALLOT_SOURCE_DIR) / "tests/unit/ledger/log/golden" / name,
                            std::ios::binary)
                  .rdbuf();
     target.seeds.push_back(bytes.str());

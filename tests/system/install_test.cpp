@@ -1,5 +1,5 @@
 // The product as `cmake --install` leaves it, used from outside the checkout.
-#include "tests/system/harness/matchers.hpp"
+#include "tests/support/matchers.hpp"
 
 #include <netinet/in.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "tests/system/harness/matchers.hpp"
+#include "tests/support/matchers.hpp"
 
 #include <thread>
 

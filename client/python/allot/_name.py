@@ -1,4 +1,4 @@
-"""Quota names from parts. The rules are those of client/name.cpp, and a test holds the two together."""
+"""Quota names from parts. The rules are those of client/src/name.cpp, and a test holds the two together."""
 
 import re
 

@@ -1,6 +1,6 @@
 #include "client/python/native/support.hpp"
 
-#include "client/connection.hpp"
+#include "client/src/connection.hpp"
 
 namespace allot::python {
 namespace {

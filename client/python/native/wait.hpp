@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "client/python/native/request.hpp"
-#include "shm/mapping.hpp"
+#include "shm/layout/mapping.hpp"
 
 namespace allot::python {
 

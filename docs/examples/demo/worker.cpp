@@ -15,7 +15,7 @@
 #include <thread>
 #include <unordered_map>
 
-#include "ledger/text/table_reader.hpp"
+#include "base/table/table_reader.hpp"
 
 namespace {
 

@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "shm/journal.hpp"
-#include "shm/quota_index.hpp"
+#include "shm/ops/journal.hpp"
+#include "shm/ops/quota_index.hpp"
 
 namespace allot::harness {
 namespace {

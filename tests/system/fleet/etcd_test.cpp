@@ -4,7 +4,7 @@
 #include <csignal>
 #include <future>
 
-#include "daemon/fleet/watcher.hpp"
+#include "daemon/etcd/watcher.hpp"
 #include "tests/system/fleet/fixture.hpp"
 
 namespace allot::harness {

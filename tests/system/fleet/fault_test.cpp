@@ -3,7 +3,7 @@
 
 #include <future>
 
-#include "daemon/fleet/etcd.hpp"
+#include "daemon/etcd/etcd.hpp"
 #include "tests/system/fleet/fixture.hpp"
 
 namespace allot::harness {

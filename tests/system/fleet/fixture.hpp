@@ -5,8 +5,8 @@
 #include <allot/allot.hpp>
 #include <deque>
 
-#include "tests/system/fleet/rig/relay.hpp"
-#include "tests/system/harness/matchers.hpp"
+#include "bench/harness/relay.hpp"
+#include "tests/support/matchers.hpp"
 
 namespace allot::harness {
 

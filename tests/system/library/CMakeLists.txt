@@ -16,4 +16,4 @@ allot_test(library_test
     stray_write_test.cpp
     support.cpp
     upgrade_test.cpp
-  LIBRARIES allot_harness allot_client allot_control)
+  LIBRARIES allot_test_support allot_client allot_control)

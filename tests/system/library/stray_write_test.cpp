@@ -1,4 +1,4 @@
-#include "shm/quota_index.hpp"
+#include "shm/ops/quota_index.hpp"
 #include "tests/system/library/support.hpp"
 
 #include <random>

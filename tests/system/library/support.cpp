@@ -1,7 +1,7 @@
 #include "tests/system/library/support.hpp"
 
-#include "shm/hold_id.hpp"
-#include "shm/rendezvous.hpp"
+#include "shm/layout/hold_id.hpp"
+#include "shm/layout/rendezvous.hpp"
 
 #include <fcntl.h>
 #include <pthread.h>

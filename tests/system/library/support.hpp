@@ -1,10 +1,10 @@
 // For tests that use liballot, in this process and in forked ones, against a real daemon.
 #pragma once
 
-#include "client/control.hpp"
-#include "shm/mapping.hpp"
-#include "tests/system/harness/client.hpp"
-#include "tests/system/harness/matchers.hpp"
+#include "bench/harness/client.hpp"
+#include "client/src/control.hpp"
+#include "shm/layout/mapping.hpp"
+#include "tests/support/matchers.hpp"
 
 #include <sys/mman.h>
 

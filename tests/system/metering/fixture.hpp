@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ledger/crypto/digest.hpp"
-#include "tests/system/harness/matchers.hpp"
+#include "tests/support/matchers.hpp"
 
 #include <fmt/core.h>
 

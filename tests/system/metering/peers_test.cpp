@@ -1,5 +1,5 @@
 // Other people's programs and accounts against the daemon.
-#include "tests/system/harness/browser.hpp"
+#include "tests/support/browser.hpp"
 #include "tests/system/metering/fixture.hpp"
 
 #include <unistd.h>

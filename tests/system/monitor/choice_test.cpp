@@ -1,6 +1,6 @@
 // What keeps the series and the history bounded.
-#include "daemon/monitor/observer.hpp"
-#include "tests/system/harness/process.hpp"
+#include "bench/harness/process.hpp"
+#include "daemon/monitor/sampling/observer.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,5 +1,5 @@
 // What callers that stall, flood or speak HTTP's rarer forms get, and what they leave for others.
-#include "shm/mapping.hpp"
+#include "shm/layout/mapping.hpp"
 #include "tests/system/monitor/fixture.hpp"
 
 #include <poll.h>

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "bench/harness/client.hpp"
 #include "ledger/crypto/digest.hpp"
-#include "tests/system/harness/client.hpp"
-#include "tests/system/harness/matchers.hpp"
+#include "tests/support/matchers.hpp"
 
 #include <absl/strings/str_split.h>
 #include <fmt/core.h>

@@ -1,5 +1,5 @@
-#include "daemon/monitor/disk_forecast.hpp"
 #include "daemon/monitor/metric_table.hpp"
+#include "daemon/monitor/sampling/disk_forecast.hpp"
 #include "tests/system/monitor/fixture.hpp"
 
 #include <absl/strings/str_replace.h>

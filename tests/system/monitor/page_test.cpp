@@ -1,4 +1,4 @@
-#include "tests/system/harness/browser.hpp"
+#include "tests/support/browser.hpp"
 #include "tests/system/monitor/fixture.hpp"
 
 namespace allot::harness {

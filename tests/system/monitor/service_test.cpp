@@ -1,5 +1,5 @@
 // What systemd and its journal get from the daemon.
-#include "daemon/monitor/pulse.hpp"
+#include "daemon/monitor/sampling/pulse.hpp"
 #include "tests/system/monitor/fixture.hpp"
 
 #include <sys/un.h>

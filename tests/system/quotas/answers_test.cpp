@@ -1,6 +1,6 @@
 // What a refusal, a grant and a query tell their caller.
-#include "tests/system/harness/client.hpp"
-#include "tests/system/harness/matchers.hpp"
+#include "bench/harness/client.hpp"
+#include "tests/support/matchers.hpp"
 
 namespace allot::harness {
 namespace {

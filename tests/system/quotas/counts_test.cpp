@@ -1,6 +1,6 @@
 // Counts that must stay right through changes of a limit, a window, a daemon or a machine.
-#include "tests/system/harness/client.hpp"
-#include "tests/system/harness/matchers.hpp"
+#include "bench/harness/client.hpp"
+#include "tests/support/matchers.hpp"
 
 namespace allot::harness {
 namespace {

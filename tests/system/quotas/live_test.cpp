@@ -4,8 +4,8 @@
 #include <future>
 #include <thread>
 
-#include "tests/system/harness/client.hpp"
-#include "tests/system/harness/matchers.hpp"
+#include "bench/harness/client.hpp"
+#include "tests/support/matchers.hpp"
 
 namespace allot::harness {
 namespace {

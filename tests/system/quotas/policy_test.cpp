@@ -3,8 +3,8 @@
 #include <set>
 #include <sstream>
 
-#include "tests/system/harness/client.hpp"
-#include "tests/system/harness/matchers.hpp"
+#include "bench/harness/client.hpp"
+#include "tests/support/matchers.hpp"
 
 namespace allot::harness {
 namespace {

@@ -1,7 +1,7 @@
 #include <csignal>
 #include <thread>
 
-#include "tests/system/harness/matchers.hpp"
+#include "tests/support/matchers.hpp"
 
 namespace allot::harness {
 namespace {

@@ -16,8 +16,8 @@ class Bash(WithDaemon):
         (self.folder / "bashrc").write_text(f"""
             PS1=
             . /usr/share/bash-completion/bash_completion
-            . '{SOURCE}/client/install/allot.bash'
-            . '{SOURCE}/client/install/allotd.bash'
+            . '{SOURCE}/cli/install/allot.bash'
+            . '{SOURCE}/cli/install/allotd.bash'
             # Ctrl-T prints the line so far, and clears it.
             bind -x '"\\C-t": printf "<%s>\\n" "$READLINE_LINE"; READLINE_LINE='
             echo '<ready>'""")

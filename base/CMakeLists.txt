@@ -1,0 +1,2 @@
+add_subdirectory(text)
+add_subdirectory(table)

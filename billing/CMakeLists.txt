@@ -1,0 +1,5 @@
+add_subdirectory(facts)
+add_subdirectory(pricing)
+add_subdirectory(store)
+add_subdirectory(ingest)
+add_subdirectory(invoice)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "billing/pricing/catalog.hpp"
+#include "billing/store/projection.hpp"
+
+namespace allot::billing {
+
+// Nothing is ever converted, so this throws Refused if the currency has changed since the first fact, or its
+// decimal places since the first final invoice. For both, the projection must have caught up.
+void check_currency(Projection& projection, const Catalog& catalog);
+void record_currency(Projection& projection, const Catalog& catalog, absl::Time now);
+
+}  // namespace allot::billing

@@ -1,0 +1,78 @@
+#include "billing/ingest/price_recorder.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "billing/facts/refused.hpp"
+
+namespace allot::billing {
+namespace {
+
+Refused name_is_taken(std::string_view meter, std::string_view version) {
+  return {"invalid",
+          fmt::format("version \"{}\" of meter \"{}\" was used before with other terms, and facts may "
+                      "still name it; give this price a new version",
+                      version, meter)};
+}
+
+}  // namespace
+
+PriceRecorder::PriceRecorder(Projection& projection) : journal_(projection.journal()) {
+  for (const RecordedPrice* record : projection.prices().latest()) {
+    const Price& price = record->price;
+    recorded_[{price.meter, price.version, price.tenant}] = {terms_of(price).dump(), price.from,
+                                                             record->withdrawn};
+  }
+}
+
+PriceRecorder::States PriceRecorder::states_under(const Catalog& catalog) const {
+  States states;
+  for (const auto& [name, meter] : catalog.meters) {
+    if (meter.free) states[{name, "", ""}] = {terms_of({.tiers = {Tier()}}).dump()};
+    for (const auto& [tenant, prices] : meter.prices) {
+      for (const Price& price : prices)
+        states[{name, price.version, tenant}] = {terms_of(price).dump(), price.from};
+    }
+  }
+  for (const auto& [key, old] : recorded_) {
+    // No fact names a meter's being free, so that must outlast the meter.
+    const bool stays = key.version.empty() && !old.withdrawn && !catalog.meter(key.meter);
+    const State& state = states.try_emplace(key, State{old.terms, old.from, !stays}).first->second;
+    if (old.withdrawn && state.terms != old.terms) throw name_is_taken(key.meter, key.version);
+  }
+  return states;
+}
+
+// A fact does not say whether its version is the list's or its tenant's own.
+void PriceRecorder::check_names(const States& states) {
+  for (const auto& [key, own] : states) {
+    const auto listed = states.find({key.meter, key.version, ""});
+    if (listed == states.end() || (own.withdrawn && listed->second.withdrawn)) continue;
+    if (own.terms != listed->second.terms) throw name_is_taken(key.meter, key.version);
+  }
+}
+
+std::vector<std::string> PriceRecorder::record(const Catalog& catalog, absl::Time now) {
+  States states = states_under(catalog);
+  check_names(states);
+  std::vector<std::string> records;
+  std::vector<std::string> edited;
+  for (const auto& [key, state] : states) {
+    // A new one may reach the log even if the append fails.
+    const State& old = recorded_.try_emplace(key, State{state.terms, state.from, true}).first->second;
+    if (old == state && !in_doubt_) continue;
+    if (old.terms != state.terms) edited.push_back(key.meter + " " + key.version);
+    Price price = price_with(nlohmann::json::parse(state.terms));
+    std::tie(price.meter, price.version, price.tenant) = std::tie(key.meter, key.version, key.tenant);
+    price.from = state.from;
+    records.push_back(encode_price(price, state.withdrawn));
+  }
+  in_doubt_ = true;
+  if (!records.empty()) journal_.append(records, now);
+  in_doubt_ = false;
+  recorded_ = std::move(states);
+  return edited;
+}
+
+}  // namespace allot::billing

@@ -1,0 +1,109 @@
+#pragma once
+
+// One tenant's books. Nothing here can reach another tenant's rows or records.
+//
+// A fact is late if it lies past the position at which its period closed. Nothing marks it: an adjustment
+// is what the period now comes to, less what has been billed for it. It goes on the first open invoice after
+// that period.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "billing/pricing/catalog.hpp"
+#include "billing/store/invoice.hpp"
+#include "billing/store/tenant_usage.hpp"
+
+namespace allot::billing {
+
+// What the projection has of a final invoice.
+struct Closing {
+  Position position = 0;  // of its record
+  Position seen = 0;      // the invoice's own `position`
+  int calculation_version = 0;
+  bool has_credits = false;
+  std::int64_t number = 0;
+  std::string total;
+  std::string currency;
+  std::string closed_at;
+};
+
+class Account {
+ public:
+  // The projection must have caught up. It may lack what other hosts took after `complete_through`.
+  Account(Projection& projection, const Catalog& catalog, std::string tenant, absl::Time now,
+          absl::Time complete_through = absl::InfiniteFuture(), std::vector<PendingUsage> pending = {})
+      : usage_(projection, std::move(tenant), std::move(pending)),
+        catalog_(catalog),
+        now_(now),
+        complete_through_(complete_through) {}
+
+  const std::string& tenant() const { return usage_.tenant(); }
+  const Catalog& catalog() const { return catalog_; }
+  Projection& projection() const { return usage_.projection(); }
+  TenantUsage& usage() { return usage_; }
+  // Whether any fact, invoice, contract or price names the tenant.
+  bool is_known();
+  absl::Time watermark();
+  absl::Time end_of(Period period) const { return absl::FromCivil(period + 1, catalog_.zone_of(tenant())); }
+
+  Invoice invoice(Period period);
+  // A final invoice is given as it was stored, whatever release stored it.
+  nlohmann::json document(Period period);
+  // An open invoice with no more than it takes to know the total.
+  Invoice draft(Period period);
+  const std::map<Period, Closing>& closings();
+  bool is_closed(Period period) { return closings().contains(period); }
+  // Those with usage, an invoice, or adjustments waiting, ascending.
+  std::vector<Period> periods();
+  // The position after which the facts of that line begin.
+  Position billed_through(const Line& line, Period invoice_period);
+
+  // Does nothing if it is closed. Throws as `checked_draft` does.
+  void close(Period period, std::string_view actor);
+  // What `store_final` takes, for an open period that has no pending usage. Throws Refused: `not_ready`, or
+  // `corrupt` with the place of a mismatch.
+  Invoice checked_draft(Period period, absl::Time watermark);
+
+ private:
+  // In account.cpp.
+  const Invoice& final_invoice(Period period);
+  Period first_of_closed_run(Period next);
+  Period first_open_after(Period period);
+  std::vector<DailyUsage> daily_usage(const Invoice& invoice);
+
+  // In adjustments.cpp, for a closed period.
+  bool has_late_facts(Period period);
+  std::vector<const Line*> billed_for(Period period);
+  std::vector<Line> late_usage(Period period);
+  std::vector<Line> late_usage_in_version_1(Period period, const std::vector<const Line*>& billed);
+
+  // In draft.cpp.
+  using Spending = std::map<std::string, Decimal>;  // by credit
+  Invoice charges(Period period);
+  bool has_credits();
+  Spending settle_earlier_periods(Period period, std::vector<Line>& adjustments);
+  std::vector<Line> settle(Period period, Spending& spent);
+
+  TenantUsage usage_;
+  const Catalog& catalog_;
+  const absl::Time now_;
+  const absl::Time complete_through_;
+  std::optional<std::map<Period, Closing>> closings_;
+  std::map<Period, Invoice> final_invoices_;
+};
+
+// Before drafts are made final: an earlier closing whose append failed may yet be in the log.
+void prepare_to_close(Projection& projection);
+// Numbers drafts of different tenants, and appends them. A record holds a whole invoice with its number, and
+// the log has no gaps, so a crash leaves each either provisional or final, and no number is skipped or
+// reused.
+void store_final(Projection& projection, std::vector<Invoice>& drafts, std::string_view actor,
+                 absl::Time now);
+
+// Those with facts, ascending.
+std::vector<std::string> list_tenants(Projection& projection, std::string_view after = "",
+                                      std::int64_t limit = -1);
+
+}  // namespace allot::billing

@@ -1,0 +1,3 @@
+allot_library(allot_billing_pricing OPTIMIZE -O2
+  FOLDERS allot_billing_facts
+  PACKAGES absl::strings absl::time fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/text/decimal.hpp"
+
+namespace allot::billing {
+
+enum class Model { unit, graduated, volume, package };
+
+struct Tier {
+  std::optional<Decimal> up_to;  // inclusive; the last tier has none
+  Decimal unit_price;
+  Decimal flat_fee;  // charged once if any unit falls in the tier
+};
+
+struct Price {
+  std::string meter;
+  std::string version;  // empty: it stands for a meter's being free
+  std::string tenant;   // empty: the list price
+  absl::Time from = absl::InfinitePast();
+  Model model = Model::unit;
+  std::vector<Tier> tiers;  // `unit` and `package` have one, and the latter's is the price of a package
+  Decimal package_size = 1;
+  Decimal free_units;  // taken off before anything else
+};
+
+// One term of a line's exact amount.
+struct Step {
+  Decimal quantity;
+  Decimal unit_price;
+  Decimal flat_fee;
+
+  Decimal amount() const { return quantity * unit_price + flat_fee; }
+};
+
+// Some of a period's units, counted in the order of their times.
+struct UnitRange {
+  Decimal after;          // how many came before them
+  Decimal through;        // the last of them
+  Decimal whole;          // all of the period's, which choose a volume tier
+  bool fee_paid = false;  // earlier units bore the volume tier's flat fee
+};
+
+// Ranges that follow one another under the same terms cost exactly what they would as one.
+std::vector<Step> rate(const Price& price, const UnitRange& units);
+inline std::vector<Step> rate(const Price& price, const Decimal& quantity) {
+  return rate(price, UnitRange{0, quantity, quantity});
+}
+Decimal total(const std::vector<Step>& steps);
+
+std::optional<Model> parse_model(std::string_view name);
+
+// What decides an amount, as the ledger and invoices hold it.
+nlohmann::json terms_of(const Price& price);
+Price price_with(const nlohmann::json& terms);
+
+}  // namespace allot::billing

@@ -1,0 +1,87 @@
+#include "billing/pricing/price_history.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace allot::billing {
+namespace {
+
+const RecordedPrice* last_before(const std::vector<RecordedPrice>& records, Position at) {
+  const auto later = std::ranges::lower_bound(records, at, {}, &RecordedPrice::position);
+  return later == records.begin() ? nullptr : &*std::prev(later);
+}
+
+}  // namespace
+
+std::string encode_price(const Price& price, bool withdrawn) {
+  nlohmann::json note;
+  note["meter"] = price.meter;
+  note["version"] = price.version;
+  note["terms"] = terms_of(price);
+  if (price.from != absl::InfinitePast()) {
+    // As numbers, since a config may name a year that nanoseconds cannot hold.
+    const std::int64_t seconds = absl::ToUnixSeconds(price.from);
+    note["from"] = {seconds, absl::ToInt64Nanoseconds(price.from - absl::FromUnixSeconds(seconds))};
+  }
+  if (withdrawn) note["withdrawn"] = true;
+  return encode_note(RecordKind::price, price.tenant, note.dump());
+}
+
+void PriceHistory::add(Position position, std::string_view tenant, std::string_view note) {
+  const auto fields = nlohmann::json::parse(note);
+  Price price = price_with(fields.at("terms"));
+  price.meter = fields.at("meter");
+  price.version = fields.at("version");
+  price.tenant = tenant;
+  if (const auto from = fields.find("from"); from != fields.end()) {
+    price.from = absl::FromUnixSeconds(from->at(0).get<std::int64_t>()) +
+                 absl::Nanoseconds(from->at(1).get<std::int64_t>());
+  }
+  auto& records = prices_[price.meter][price.tenant][price.version];
+  records.push_back({position, std::move(price), fields.contains("withdrawn")});
+}
+
+const PriceHistory::Versions& PriceHistory::versions_of(const std::string& meter,
+                                                        const std::string& tenant) const {
+  static const Versions none;
+  const auto tenants = prices_.find(meter);
+  if (tenants == prices_.end()) return none;
+  const auto versions = tenants->second.find(tenant);
+  return versions == tenants->second.end() ? none : versions->second;
+}
+
+std::vector<const Price*> PriceHistory::in_force(const std::string& meter, const std::string& tenant,
+                                                 Position at) const {
+  std::vector<const Price*> found;
+  for (const auto& [version, records] : versions_of(meter, tenant)) {
+    const RecordedPrice* record = last_before(records, at);
+    if (record && !record->withdrawn) found.push_back(&record->price);
+  }
+  // A meter's being free has the empty name, so it yields to a price that also has no start.
+  std::ranges::sort(found, {}, [](const Price* price) { return std::tie(price->from, price->version); });
+  return found;
+}
+
+const RecordedPrice* PriceHistory::find(const std::string& meter, const std::string& tenant,
+                                        const std::string& version, Position at) const {
+  for (const std::string& owner : {tenant, std::string()}) {
+    const Versions& versions = versions_of(meter, owner);
+    const auto records = versions.find(version);
+    if (records == versions.end()) continue;
+    if (const RecordedPrice* record = last_before(records->second, at)) return record;
+  }
+  return nullptr;
+}
+
+std::vector<const RecordedPrice*> PriceHistory::latest() const {
+  std::vector<const RecordedPrice*> found;
+  for (const auto& [meter, tenants] : prices_) {
+    for (const auto& [tenant, versions] : tenants) {
+      for (const auto& [version, records] : versions) found.push_back(&records.back());
+    }
+  }
+  return found;
+}
+
+}  // namespace allot::billing

@@ -1,0 +1,46 @@
+#pragma once
+
+// Every price that the log has recorded, so that the list can be had as it stood at any position.
+
+#include <limits>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "billing/facts/record.hpp"
+#include "billing/pricing/price.hpp"
+
+namespace allot::billing {
+
+inline constexpr Position kPresent = std::numeric_limits<Position>::max();
+
+struct RecordedPrice {
+  Position position = 0;
+  Price price;
+  bool withdrawn = false;  // it has left the config
+};
+
+std::string encode_price(const Price& price, bool withdrawn);
+
+// What it returns is good until the next `add`.
+class PriceHistory {
+ public:
+  // In the log's order.
+  void add(Position position, std::string_view tenant, std::string_view note);
+
+  // The tenant's own, or the list's if it is empty; ascending by `from`.
+  std::vector<const Price*> in_force(const std::string& meter, const std::string& tenant, Position at) const;
+  // The tenant's own of that name, else the list's, else null.
+  const RecordedPrice* find(const std::string& meter, const std::string& tenant, const std::string& version,
+                            Position at) const;
+  std::vector<const RecordedPrice*> latest() const;
+
+ private:
+  using Versions = std::map<std::string, std::vector<RecordedPrice>>;
+
+  const Versions& versions_of(const std::string& meter, const std::string& tenant) const;
+
+  std::map<std::string, std::map<std::string, Versions>> prices_;  // by meter and tenant
+};
+
+}  // namespace allot::billing

@@ -1,0 +1,38 @@
+#pragma once
+
+// Which price holds when, for one tenant, meter and period.
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "billing/pricing/price_history.hpp"
+
+namespace allot::billing {
+
+// It lasts until the next begins. The first is from the infinite past, unless it begins within the period.
+struct PriceSpan {
+  absl::Time from;
+  const Price* price = nullptr;  // null: there is usage here, and no price
+};
+
+struct ScheduleQuery {
+  const std::string& tenant;
+  const std::string& meter;
+  absl::Time start;
+  absl::Time end;
+  // The time of the first fact with each stamp. The empty one is for facts that have none.
+  std::map<std::string, absl::Time> first_use;
+};
+
+// Covers every fact. The price list at the first of `lists` decides. Usage from before all of its prices is
+// left to the versions that the facts were stamped with, if those have since left the config, and then to
+// the next list.
+std::vector<PriceSpan> schedule_of(const PriceHistory& history, const ScheduleQuery& query,
+                                   std::span<const Position> lists);
+
+// The index of the span that has this time. One from before them all is the first's.
+std::size_t span_at(const std::vector<PriceSpan>& spans, absl::Time time);
+
+}  // namespace allot::billing

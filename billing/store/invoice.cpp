@@ -1,0 +1,178 @@
+#include "billing/store/invoice.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace allot::billing {
+namespace {
+
+using nlohmann::json;
+
+json text_or_null(const std::string& text) { return text.empty() ? json() : json(text); }
+
+std::string text_in(const json& object, const char* name) {
+  const json& value = object.at(name);
+  return value.is_null() ? "" : value.get<std::string>();
+}
+
+json standing_document(const Standing& standing, int places) {
+  json out;
+  out["facts"] = standing.facts;
+  out["quantity"] = standing.quantity.text();
+  out["amount"] = standing.amount.text(places);
+  return out;
+}
+
+Standing standing_in(const json& object) {
+  return {object.at("facts").get<std::int64_t>(), Decimal::of(text_in(object, "quantity")),
+          Decimal::of(text_in(object, "amount"))};
+}
+
+json steps_document(const Line& line) {
+  json steps = json::array();
+  for (const Step& step : line.steps) {
+    json& out = steps.emplace_back();
+    out["quantity"] = step.quantity.text();
+    out["unit_price"] = step.unit_price.text();
+    if (step.flat_fee.sign() != 0) out["flat_fee"] = step.flat_fee.text();
+    out["amount"] = step.amount().text();
+  }
+  return steps;
+}
+
+void add_place_in_period(const Line& line, json& out) {
+  out["from"] = line.from == absl::InfinitePast() ? json() : json(to_text(line.from));
+  out["until"] = line.until == absl::InfiniteFuture() ? json() : json(to_text(line.until));
+  out["starts_after"] = line.starts_after.text();
+  out["period_quantity"] = line.period_quantity.text();
+  if (!line.share) return;
+  out["share"]["seconds"] = line.share->seconds.text();
+  out["share"]["of_seconds"] = line.share->of_seconds.text();
+}
+
+void read_place_in_period(const json& object, Line& line) {
+  line.from = parse_timestamp(text_in(object, "from")).value_or(line.from);
+  line.until = parse_timestamp(text_in(object, "until")).value_or(line.until);
+  line.starts_after = Decimal::of(text_in(object, "starts_after"));
+  line.period_quantity = Decimal::of(text_in(object, "period_quantity"));
+  if (const auto share = object.find("share"); share != object.end())
+    line.share = {Decimal::of(text_in(*share, "seconds")), Decimal::of(text_in(*share, "of_seconds"))};
+}
+
+json line_document(const Line& line, int places) {
+  json out;
+  if (line.has_facts()) {
+    out = standing_document(
+        {line.after.facts - line.before.facts, line.after.quantity - line.before.quantity, {}}, places);
+    out["meter"] = line.series.meter;
+    out["price_version"] = text_or_null(line.series.price_version);
+    out["unit"] = line.series.unit;
+    out["aggregation"] = line.series.aggregation;
+    out["price"] = line.price ? terms_of(*line.price) : json();
+    out["steps"] = steps_document(line);
+    out["unpriced"] = line.unpriced;
+    out["calculation_version"] = line.calculation_version;
+    if (line.calculation_version > 1) add_place_in_period(line, out);
+  }
+  if (line.kind == kCreditLine) out["credit"] = line.credit;
+  out["period"] = to_text(line.period);
+  if (line.kind == kAdjustmentLine) {
+    out["before"] = standing_document(line.before, places);
+    out["after"] = standing_document(line.after, places);
+  }
+  out["kind"] = line.kind;
+  out["description"] = line.description;
+  out["amount"] = line.amount.text(places);
+  return out;
+}
+
+Line line_in(const json& object, Period invoice_period) {
+  Line line{text_in(object, "kind"), text_in(object, "description"), Decimal::of(text_in(object, "amount"))};
+  line.period = object.contains("period") ? parse_period(text_in(object, "period")).value() : invoice_period;
+  if (line.kind == kCreditLine) line.credit = object.value("credit", line.description);
+  if (!line.has_facts()) return line;
+  line.series = {text_in(object, "meter"), text_in(object, "price_version"), text_in(object, "unit"),
+                 text_in(object, "aggregation")};
+  if (!object.at("price").is_null()) line.price = price_with(object.at("price"));
+  if (line.kind == kAdjustmentLine) line.before = standing_in(object.at("before"));
+  line.after = standing_in(line.kind == kAdjustmentLine ? object.at("after") : object);
+  for (const json& step : object.at("steps")) {
+    line.steps.push_back({Decimal::of(text_in(step, "quantity")), Decimal::of(text_in(step, "unit_price")),
+                          Decimal::of(step.value("flat_fee", "0"))});
+  }
+  line.unpriced = object.value("unpriced", false);
+  line.calculation_version = object.value("calculation_version", 1);
+  if (line.calculation_version > 1) read_place_in_period(object, line);
+  return line;
+}
+
+}  // namespace
+
+Decimal Invoice::total() const {
+  Decimal sum;
+  for (const Line& line : lines) sum += line.amount;
+  return sum;
+}
+
+json document_of(const Invoice& invoice) {
+  json out;
+  out["tenant"] = invoice.tenant;
+  out["period"] = to_text(invoice.period);
+  out["state"] = invoice.closed_at.empty() ? "provisional" : "final";
+  out["time_zone"] = invoice.time_zone;
+  out["issuer"] = text_or_null(invoice.issuer);
+  out["currency"] = invoice.currency;
+  out["currency_places"] = invoice.places;
+  out["calculation_version"] = invoice.calculation_version;
+  out["position"] = invoice.position;
+  out["closed_at"] = text_or_null(invoice.closed_at);
+  out["closed_by"] = text_or_null(invoice.closed_by);
+  out["total"] = invoice.total().text(invoice.places);
+  out["number"] = invoice.number == 0 ? json() : json(invoice.number);
+  out["discount_percent"] = invoice.discount_percent.text();
+  out["lines"] = out["daily"] = out["credits"] = json::array();
+  for (const CreditBalance& credit : invoice.credits) {
+    json& added = out["credits"].emplace_back();
+    added["name"] = credit.name;
+    added["amount"] = credit.amount.text(invoice.places);
+    added["left"] = credit.left.text(invoice.places);
+  }
+  for (const Line& line : invoice.lines) {
+    json& added = out["lines"].emplace_back(line_document(line, invoice.places));
+    added["number"] = out["lines"].size();
+  }
+  for (const DailyUsage& usage : invoice.daily) {
+    json& added = out["daily"].emplace_back();
+    added["label"] = usage.label;
+    added["unit"] = usage.unit;
+    added["quantities"] = usage.quantities;
+  }
+  return out;
+}
+
+Invoice invoice_in(const json& document) {
+  Invoice invoice{.tenant = text_in(document, "tenant"),
+                  .period = parse_period(text_in(document, "period")).value(),
+                  .time_zone = text_in(document, "time_zone"),
+                  .issuer = text_in(document, "issuer"),
+                  .currency = text_in(document, "currency"),
+                  .places = document.at("currency_places").get<int>(),
+                  .calculation_version = document.at("calculation_version").get<int>(),
+                  .position = document.at("position").get<Position>(),
+                  .closed_at = text_in(document, "closed_at"),
+                  .closed_by = text_in(document, "closed_by")};
+  for (const json& line : document.at("lines")) invoice.lines.push_back(line_in(line, invoice.period));
+  if (const auto number = document.find("number"); number != document.end() && !number->is_null())
+    invoice.number = number->get<std::int64_t>();
+  invoice.discount_percent = Decimal::of(document.value("discount_percent", "0"));
+  for (const json& credit : document.value("credits", json::array())) {
+    invoice.credits.push_back({text_in(credit, "name"), Decimal::of(text_in(credit, "amount")),
+                               Decimal::of(text_in(credit, "left"))});
+  }
+  for (const json& usage : document.at("daily")) {
+    invoice.daily.push_back({text_in(usage, "label"), text_in(usage, "unit"),
+                             usage.at("quantities").get<std::vector<std::string>>()});
+  }
+  return invoice;
+}
+
+}  // namespace allot::billing

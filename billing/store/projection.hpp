@@ -1,0 +1,122 @@
+#pragma once
+
+// The facts log folded into SQLite. It reads nothing but the log, neither config nor clock, so a rebuild
+// gives the same rows. Each transaction stores the position that it reaches. For one thread.
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "billing/pricing/charges.hpp"
+#include "billing/pricing/measure.hpp"
+#include "billing/pricing/price_history.hpp"
+#include "billing/store/database.hpp"
+#include "billing/store/identity_archive.hpp"
+#include "billing/store/identity_index.hpp"
+#include "billing/store/journal.hpp"
+
+namespace allot::billing {
+
+// What bounds the cost of a start, however long the history.
+struct ProjectionLimits {
+  std::size_t recent_identities = 1 << 18;  // more go to the archive
+  std::uintmax_t checked_bytes = 16 << 20;  // in a larger file, damage is found when it is read
+};
+
+class Projection {
+ public:
+  // Starts afresh if the file is missing, unreadable, of another version, or made from another history.
+  // Long work calls `give_way` after each record or row.
+  Projection(
+      Journal& journal, std::string path, std::function<void()> give_way = [] {},
+      ProjectionLimits limits = {});
+
+  // Applies all that is durable.
+  void catch_up();
+  void discard();
+  // Discards and catches up, while an intake goes on.
+  void rebuild();
+
+  Position position() const { return position_; }
+  // Why the file that was found could not be used. Empty if it could, or there was none.
+  const std::string& discard_reason() const { return discard_reason_; }
+  Database& db();
+  Journal& journal() { return journal_; }
+  // Throws unless the record is that tenant's.
+  void read(std::string_view tenant, Position position, Record& into);
+  // The same, into a record that is good until the next call.
+  const Record& read(std::string_view tenant, Position position);
+
+  const IdentityHasher& hasher() const { return hasher_; }
+  const IdentityArchive& archive() const { return archive_; }
+  const ProjectionLimits& limits() const { return limits_; }
+  const PriceHistory& prices();
+
+  struct UsageRow {
+    const Series& series;
+    LocalHour hour;
+    std::string_view dimensions;
+    std::string_view value;
+    Tally tally;
+    TimeRange times;
+  };
+  // In the order of series, then hour.
+  void each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit);
+
+ private:
+  struct Cell {
+    std::string tenant;
+    Series series;
+    LocalHour hour;
+    std::string dimensions;
+    std::string value;
+    Tally tally;
+    TimeRange times;
+  };
+  struct TenantChange {
+    std::int64_t latest_ns = 0;
+    std::int64_t received_ms = 0;
+    Position position = 0;
+    std::int64_t facts = 0;
+    std::int64_t corrections = 0;
+  };
+
+  std::unique_ptr<Database> open() const;
+  void check_history();
+  void step();
+  void archive_identities();
+  void apply_facts(const Record& record);
+  void apply_note(const Record& record);
+  void apply_closing(const Record& record);
+  void add_share(std::string_view tenant, const Fact& fact, const Share& share);
+  void store_cell(const Cell& cell);
+  void store_changes();
+  void store_carries(std::int64_t now_ms);
+
+  Journal& journal_;
+  const std::string path_;
+  const std::function<void()> give_way_;
+  const ProjectionLimits limits_;
+  IdentityHasher hasher_;  // its seed outlasts a rebuild, as the intake has it too
+  IdentityArchive archive_;
+  std::size_t recent_identities_ = 0;
+  RecordReader tail_;
+  RecordReader reader_;
+  Record record_;
+  std::unique_ptr<Database> db_;  // null after a `discard` that failed
+  Position position_ = 0;
+  bool tail_in_place_ = false;
+  std::string discard_reason_;
+  PriceHistory prices_;
+  std::int64_t last_price_ = 0;  // the position of the last that is in `prices_`
+  bool prices_behind_ = true;
+
+  std::string cell_key_;
+  std::unordered_map<std::string, Cell> cells_;
+  std::unordered_map<std::string, TenantChange> tenants_;
+  std::map<QuotaWindow, std::string> carries_;
+  Position last_charge_ = 0;
+};
+
+}  // namespace allot::billing

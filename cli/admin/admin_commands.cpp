@@ -1,0 +1,68 @@
+// status, reload and domains.
+#include "base/text/units.hpp"
+#include "cli/common/commands.hpp"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+namespace allot::cli {
+namespace {
+
+struct StatusArgs {
+  std::string wait = "0s";
+};
+
+int show_status(Context& context, const StatusArgs& args) {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + text::parse_duration(args.wait);
+  for (;; std::this_thread::sleep_for(10ms)) {
+    try {
+      const Json reply = context.call({{"op", "status"}}, 5s);
+      return context.report(reply, shown_fields(reply));
+    } catch (const Error& error) {
+      if (error.status() != Status::unavailable || std::chrono::steady_clock::now() >= deadline) throw;
+    } catch (const Failure& failure) {
+      if (failure.reply()["status"] == "forbidden" || std::chrono::steady_clock::now() >= deadline) throw;
+    }
+  }
+}
+
+int reload_config(Context& context) {
+  const Json reply = context.call({{"op", "reload"}});
+  return context.report(reply, "The new config is in force.\n" + shown_fields(reply));
+}
+
+int list_domains(Context& context) {
+  Json rows = context.call({{"op", "domains"}}).at("rows");
+  for (Json& row : rows) {
+    if (context.json) context.report(row, "");
+    // These are names, so their thousands are not grouped.
+    for (const char* ids : {"users", "groups"}) {
+      for (Json& id : row[ids]) id = id.dump();
+    }
+    for (Json& share : row["pools"]) share = Json(share["used"]);
+  }
+  if (context.json) return kExitDone;
+  return context.report({}, rows.empty()
+                                ? "The config has no [[domain]]."
+                                : Table({"domain", "users", "groups", "quotas", "pools"}).lines(rows));
+}
+
+}  // namespace
+
+void add_admin_commands(Commands& commands) {
+  auto status = commands.add("status", "Show the daemon's health", show_status);
+  status.app.add_option("--wait", status.args.wait, "How long to wait for it to be ready")
+      ->capture_default_str();
+
+  commands.add("reload", "Apply the config file again, whole or not at all", Commands::Action(reload_config));
+
+  commands.add("domains", "Show the trust domains, and what each uses of the shared pools",
+               Commands::Action(list_domains));
+
+  add_limit_commands(commands);
+  add_name_command(commands);
+}
+
+}  // namespace allot::cli

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "cli/common/output.hpp"
+
+#include <allot/allot.hpp>
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+namespace allot::cli {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitRefused = 1;
+inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitUnavailable = 3;
+inline constexpr int kExitNeverStarted = 125;
+
+// A reply that is not `ok`, on its way to the user. It has `status` and `message`.
+class Failure : public std::runtime_error {
+ public:
+  explicit Failure(const Json& reply) : std::runtime_error(to_json_text(reply)) {}
+  [[nodiscard]] Json reply() const { return Json::parse(what()); }
+};
+
+// What every command is given.
+struct Context {
+  bool json = false;
+  std::string socket;
+  std::string domain;            // empty unless the user named one
+  std::vector<std::string> job;  // what follows the `--` of `allot run`
+
+  // To `located`, if that is not empty.
+  [[nodiscard]] Client connect(const std::string& located = {}) const {
+    return Client::connect({.socket = socket, .domain = located});
+  }
+  // For an admin who named no domain, the one that has these quotas; else empty. Throws Failure if there is
+  // no one such, or if the caller wants to spend a pool directly.
+  enum class Intent { read, spend };
+  [[nodiscard]] std::string locate(const std::vector<std::string>& quotas, Intent intent) const;
+  // One request on the control socket. Throws Failure unless the reply is `ok`.
+  [[nodiscard]] Json call(const Json& request,
+                          std::chrono::milliseconds timeout = std::chrono::seconds(60)) const;
+
+  // Prints `reply`, whose status is `ok` unless it has one, or else `for_people`. Returns the exit code.
+  int report(Json reply, std::string_view for_people) const;
+  // Prints `reply`, or else its message on standard error. Returns the exit code.
+  int report_failure(const Json& reply) const;
+  // Runs `action`, and reports whatever it throws.
+  int guard(const std::function<int()>& action) const;
+};
+
+// The reply for the exception that is being handled.
+Json reply_for_current_exception();
+
+}  // namespace allot::cli

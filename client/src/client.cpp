@@ -1,0 +1,160 @@
+// Connect, query, find, free and sync.
+#include "client/src/handle.hpp"
+#include "client/src/remote.hpp"
+#include "shm/layout/hold_id.hpp"
+#include "shm/ops/ending.hpp"
+#include "shm/ops/keys.hpp"
+
+namespace allot {
+namespace detail {
+namespace {
+
+static_assert(kMaxAmount == shm::kMaxAmount && kMaxQuotasPerReserve == shm::kMaxItems &&
+              kMaxNameBytes == shm::kMaxNameBytes && kMaxTtl.count() == shm::kMaxTtlMs);
+
+// The seat to read from: on the newest segment that can be had, with a live daemon or without.
+Seat* reading_seat(Connection& connection) {
+  Seat* const seat = connection.seat();
+  if (seat == nullptr || seat->segment->header->live_at(seat->clock.now().ms)) return seat;
+  Patience none(std::chrono::milliseconds(0));
+  connection.await_daemon(*seat, none);
+  return connection.seat();
+}
+
+ALLOT_INLINE Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand) {
+  const shm::Segment& segment = *seat.segment;
+  const shm::Header& header = *segment.header;
+  const shm::Record& record = segment.records[demand.quota];
+  const shm::Shape shape = demand.route.shape();
+  const shm::Kind kind = shape.at(shape.length() - 1);
+  const shm::Now now = seat.clock.now(shape.has_rate());
+  const shm::Standing standing = shm::standing_of(segment, record, kind, now);
+  const std::int64_t to_wall_ms = header.wall_less_steady_ms.peek();
+  const auto updated_ms = static_cast<std::int64_t>(record.updated_ms.peek());
+  return Result<Usage>(
+      std::in_place, standing.limit, standing.committed, standing.reserved,
+      shape.steps() == 1 ? standing.available() : shm::available_along(segment, demand.item(), now),
+      record.version(), time_of(updated_ms == 0 ? 0 : updated_ms + to_wall_ms),
+      time_of(kind == shm::Kind::rate ? shm::full_again_ms(segment, record, {record.bucket.load()}, now)
+                                      : shm::window_end_ms(record)),
+      Time(std::chrono::milliseconds(static_cast<std::int64_t>(header.heartbeat_ms.peek()) + to_wall_ms)),
+      !header.live_at(now.ms), record.queue_length.peek(), time_of(header.metered_as_of_ms.peek()));
+}
+
+[[gnu::noinline]] Result<Usage> resolve_and_query(Connection& connection, Handle& handle) {
+  Patience patience(connection.options().patience);
+  for (Seat* seat = nullptr; (seat = reading_seat(connection)) != nullptr;) {
+    shm::Demand demand{};
+    if (handle.bind(*seat->segment, 0, demand)) return usage_of(*seat, demand);
+    const shm::Verdict verdict = handle.resolve(*seat, patience);
+    if (verdict == shm::Verdict::rerouted && patience.allows_retry()) continue;
+    if (verdict == shm::Verdict::no_journal && patience.nap()) continue;
+    if (verdict == shm::Verdict::no_daemon && connection.await_daemon(*seat, patience)) continue;
+    Result<Usage> result(verdict == shm::Verdict::unknown_quota ? Status::unknown_quota
+                         : verdict == shm::Verdict::bad_name    ? Status::invalid
+                         : verdict == shm::Verdict::no_record   ? Status::table_full
+                         : verdict == shm::Verdict::no_daemon   ? Status::unavailable
+                                                                : Status::busy);
+    result.error().quota.assign(handle.name);
+    return result;
+  }
+  return Status::unavailable;
+}
+
+Result<Hold> found(Connection& connection, const shm::HoldId& id, State state, std::int64_t expires_ms) {
+  return Result<Hold>(std::in_place, Hold::Data{.connection = &connection,
+                                                .slot = id.slot,
+                                                .generation = id.generation,
+                                                .created_ms = id.created_ms,
+                                                .expires_ms = expires_ms,
+                                                .state = state});
+}
+
+}  // namespace
+}  // namespace detail
+
+std::string_view Quota::name() const noexcept { return handle_->name; }
+
+Client Client::connect(const ConnectOptions& options) { return Client(detail::Connection::open(options)); }
+
+Quota Client::quota(std::string_view name) const noexcept {
+  auto handle = std::make_shared<detail::Handle>(name);
+  detail::Seat* const seat = connection_->seat();
+  // A template's record is asked for now and not waited for, so it is usually there by its first use.
+  if (seat != nullptr && !handle->look_up(*seat->segment) && seat->journal && name.size() <= kMaxNameBytes &&
+      seat->segment->header->live_at(seat->clock.now().ms)) {
+    seat->journal->ask_to_open(name);
+  }
+  Quota quota = detail::Access::quota(std::move(handle));
+  detail::Access::binding(quota) = detail::Access::handle(quota).binding.load();
+  return quota;
+}
+
+Result<Usage> Client::query(const Quota& quota) const noexcept {
+  detail::Handle& handle = detail::Access::handle(quota);
+  const detail::Seat* const seat = connection_->ready_seat();
+  shm::Demand demand;
+  if (seat != nullptr && detail::bind_quota(quota, *seat->segment, 0, demand)) [[likely]] {
+    if (Result<Usage> usage = detail::usage_of(*seat, demand); !usage->stale) return usage;
+  }
+  return detail::resolve_and_query(*connection_, handle);
+}
+
+Result<Hold> Client::find(std::string_view text) const noexcept {
+  const std::optional<shm::HoldId> id = shm::parse_hold_id(text);
+  if (!id) return Status::invalid;
+  const detail::Seat* const seat = detail::reading_seat(*connection_);
+  if (seat == nullptr) return Status::unavailable;
+  if (shm::HoldView view; view.read(*seat->segment, *id) == shm::Verdict::ok) {
+    const bool held = view.word.state() == shm::State::held;
+    const auto expires_ms = held ? static_cast<std::int64_t>(view.word.deadline_ms()) +
+                                       seat->segment->header->wall_less_steady_ms.peek()
+                                 : 0;
+    return detail::found(*connection_, *id, detail::public_state(view.word.state()), expires_ms);
+  }
+  const detail::Fate fate = detail::ask_fate(connection_->options(), *id, std::nullopt);
+  if (fate.status != Status::ok) return fate.status;
+  return detail::found(*connection_, *id, fate.state, fate.expires_ms);
+}
+
+Result<Hold> Client::find(const Quota& first_quota, std::string_view key) const noexcept {
+  if (key.empty() || key.size() > kMaxKeyBytes) return Status::invalid;
+  const detail::Seat* const seat = detail::reading_seat(*connection_);
+  if (seat == nullptr) return Status::unavailable;
+  const shm::Segment& segment = *seat->segment;
+  const shm::KeySearch search = shm::search_key(
+      segment, shm::KeyClaim::of(segment.hasher.key(segment.hasher.name(first_quota.name()), key)),
+      shm::KeyUse::read);
+  if (search.verdict != shm::Verdict::key_found)
+    return search.verdict == shm::Verdict::ok ? Status::unknown_reservation : Status::busy;
+  return detail::found(*connection_, search.match.id, detail::public_state(search.match.state),
+                       search.match.deadline_ms == 0 ? 0
+                                                     : static_cast<std::int64_t>(search.match.deadline_ms) +
+                                                           segment.header->wall_less_steady_ms.peek());
+}
+
+Result<Balance> Client::free(const Quota& quota, std::uint64_t amount,
+                             const ReserveOptions& options) const noexcept {
+  if (options.key.size() > kMaxKeyBytes) return Status::invalid;
+  return detail::ask_to_free(connection_->options(), quota.name(), amount, options.key);
+}
+
+Outcome Client::sync(std::chrono::milliseconds timeout) const noexcept {
+  detail::Patience patience(timeout);
+  for (detail::Seat* seat = nullptr; (seat = connection_->newest_seat()) != nullptr;) {
+    shm::Header& header = *seat->segment->header;
+    const std::uint64_t ticket = header.sync_requested.add(1);
+    for (;;) {
+      const std::uint32_t seen = header.progress.load();
+      if (header.sync_done.load() >= ticket)
+        return connection_->hand_over_unwritten() && !connection_->take_loss() ? Status::ok
+                                                                               : Status::unavailable;
+      if (!header.live_at(seat->clock.now().ms)) break;
+      if (!patience.await_progress(header, seen)) return Status::unavailable;
+    }
+    if (!connection_->await_daemon(*seat, patience)) break;
+  }
+  return Status::unavailable;
+}
+
+}  // namespace allot

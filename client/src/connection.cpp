@@ -1,0 +1,218 @@
+#include "client/src/connection.hpp"
+
+#include <thread>
+
+#include "client/src/control.hpp"
+#include "client/src/handover.hpp"
+#include "client/src/process_state.hpp"
+#include "shm/ops/signals.hpp"
+
+namespace allot::detail {
+
+constinit thread_local Seat* last_seat __attribute__((tls_model("initial-exec"))) = nullptr;
+constinit std::uint32_t process_incarnation = 0;
+
+std::chrono::microseconds Patience::left() {
+  const auto now = std::chrono::steady_clock::now();
+  if (!end_) end_ = now + std::min<std::chrono::milliseconds>(limit_, kMaxTtl);
+  return std::chrono::duration_cast<std::chrono::microseconds>(*end_ - now);
+}
+
+bool Patience::await_progress(shm::Header& header, std::uint32_t seen) {
+  const std::chrono::microseconds span =
+      std::min<std::chrono::microseconds>(left(), std::chrono::milliseconds(10));
+  if (span.count() > 0) shm::await_progress(header, seen, span);
+  return span.count() > 0;
+}
+
+bool Patience::nap() {
+  if (left().count() <= 0) return false;
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return true;
+}
+
+bool Patience::allows_retry() {
+  constexpr unsigned kRetriesAtOnce = 1000;
+  return ++retries_ <= kRetriesAtOnce || nap();
+}
+
+std::shared_ptr<Connection> Connection::open(const ConnectOptions& given) {
+  ConnectOptions options = given;
+  options.socket = control::socket_path(given.socket);
+  options.domain = control::domain_name(given.domain);
+  ProcessState& process = ProcessState::get();
+  std::shared_ptr<Connection> clients;  // its deleter takes the mutex, so it must outlive the lock
+  const std::scoped_lock lock(process.mutex);
+  const auto same = std::ranges::find_if(process.connections, [&](const Connection& other) {
+    return std::tie(other.options_.socket, other.options_.patience, other.options_.allow_stale,
+                    other.options_.domain) ==
+           std::tie(options.socket, options.patience, options.allow_stale, options.domain);
+  });
+  Connection& connection =
+      same != process.connections.end() ? *same : process.connections.emplace_back(options);
+  const std::shared_ptr<Attachment>& present = connection.attachment_;
+  if (!present || !present->header().live_at(present->clock().now().ms)) connection.attach();
+
+  clients = connection.clients_.lock();
+  if (clients) return clients;
+  clients.reset(&connection, [](Connection* unused) {
+    unused->hand_over_unwritten();
+    const std::scoped_lock detaching(ProcessState::get().mutex);
+    if (!unused->clients_.expired() || unused->has_bound_holds_) return;
+    unused->leave_seat();
+    unused->attachment_.reset();
+    unused->forget_losses();
+  });
+  connection.clients_ = clients;
+  return clients;
+}
+
+void Connection::attach() {
+  std::shared_ptr<Attachment> fresh = Attachment::make(options_);
+  // The session must stay the same for as long as the segment does: holds may be bound to it.
+  if (attachment_ && attachment_->segment().identity == fresh->segment().identity) return;
+  if (attachment_ && attachment_->has_unwritten()) watch_while_locked(attachment_);
+  auto& attachments = ProcessState::get().attachments;
+  std::erase_if(attachments, [](const std::weak_ptr<Attachment>& weak) { return weak.expired(); });
+  attachments.push_back(fresh);
+  attachment_ = std::move(fresh);
+}
+
+// Returns whether there is now another attachment than `defunct`.
+bool Connection::replace(const std::shared_ptr<Attachment>& defunct) noexcept {
+  constexpr std::chrono::milliseconds kBetweenAttempts(2);
+  if (attachment_ && attachment_ != defunct) return true;
+  if (std::chrono::steady_clock::now() < next_attempt_) return false;
+  // While the next segment is being built, any attempt may be the first that can succeed.
+  const bool is_being_built = defunct && !defunct->header().daemon_died();
+  try {
+    attach();
+  } catch (const std::exception&) {
+    if (!is_being_built) next_attempt_ = std::chrono::steady_clock::now() + kBetweenAttempts;
+  }
+  return attachment_ && attachment_ != defunct;
+}
+
+Seat* Connection::seat() noexcept {
+  if (Seat* const seat = ready_seat()) return seat;
+  ProcessState& process = ProcessState::get();
+  std::list<Seat>& seats = ThreadState::get().seats;
+  for (Seat& seat : seats) {
+    if (seat.connection == this) return last_seat = &seat;
+  }
+  const std::scoped_lock lock(process.mutex);
+  if (!replace(nullptr)) return nullptr;
+  ThreadState::get().losses_heard.try_emplace(this, losses_told_);
+  return last_seat = &seats.emplace_back(this, attachment_, attachment_->clock(), &attachment_->segment());
+}
+
+Seat* Connection::newest_seat() noexcept {
+  if (const Seat* const own = seat()) {
+    const std::scoped_lock lock(ProcessState::get().mutex);
+    if (attachment_ && own->attachment != attachment_) leave_seat();
+  }
+  return seat();
+}
+
+void Connection::forget_losses() noexcept {
+  losses_told_ = losses_.load();
+  ThreadState::get().losses_heard.erase(this);
+}
+
+void Connection::leave_seat() const noexcept {
+  last_seat = nullptr;
+  ThreadState::get().seats.remove_if([this](const Seat& seat) { return seat.connection == this; });
+}
+
+Status Connection::claim_lane(Seat& seat, Patience& patience) noexcept {
+  constexpr unsigned kLooksForTheDead = 5;
+  shm::Header& header = seat.attachment->header();
+  for (unsigned looks = 0; !seat.journal;) {
+    const std::uint32_t seen = header.progress.load();
+    if (const auto lane = shm::Journal::claim_lane(*seat.segment, seat.attachment->holder().session)) {
+      seat.journal.emplace(*seat.segment, *lane, seat.attachment->holder());
+      break;
+    }
+    if (!header.live_at(seat.clock.now().ms)) return Status::unavailable;
+    // The daemon then adds lanes or, if it cannot, looks at once for those whose owners have died.
+    header.lane_wanted.store(1);
+    const bool is_full = header.lanes_full.load() != 0;
+    if (is_full && looks++ == kLooksForTheDead) return Status::table_full;
+    if (!patience.await_progress(header, seen)) return Status::busy;
+    for (unsigned naps = 0; is_full && naps < 10 && patience.nap();) ++naps;
+  }
+  return Status::ok;
+}
+
+bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
+  constexpr std::uint64_t kLateMs = 500;
+  const shm::Header& header = seat.attachment->header();
+  // Read before the attempt: the old sign of life also ends when the next segment is ready.
+  const bool died = header.daemon_died();
+  const bool defunct = seat.attachment->is_defunct();
+  // A dead daemon's successor may have its segment elsewhere, and then nobody retires this one.
+  if (defunct || died) {
+    const std::scoped_lock lock(ProcessState::get().mutex);
+    if (replace(seat.attachment)) {
+      leave_seat();
+      return true;
+    }
+  }
+  if (defunct && died) {
+    // This process may then have the only copy of what is unwritten.
+    if (seat.attachment->has_unwritten()) watch_over(seat.attachment);
+    seat.attachment->make_way();
+  }
+  // It is building the next segment, or is a little late and probably only short of CPU.
+  const bool expected = defunct || seat.clock.now().ms < header.alive_until_ms.load() + kLateMs;
+  return !died && expected && patience.nap();
+}
+
+void Connection::watch_over(const std::shared_ptr<Attachment>& attachment) noexcept {
+  const std::scoped_lock lock(ProcessState::get().mutex);
+  watch_while_locked(attachment);
+}
+
+void Connection::watch_while_locked(const std::shared_ptr<Attachment>& attachment) noexcept {
+  ++watched_[attachment];
+  if (!has_watcher_) start_watcher();
+}
+
+void Connection::watch() noexcept {
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+    hand_over_unwritten();
+    const std::scoped_lock lock(ProcessState::get().mutex);
+    has_watcher_ = !watched_.empty();
+    if (!has_watcher_) return;
+  }
+}
+
+bool Connection::hand_over_unwritten() noexcept {
+  std::unique_lock lock(ProcessState::get().mutex);
+  bool is_done = true;
+  for (const auto& [attachment, requests] : decltype(watched_)(watched_)) {
+    lock.unlock();
+    const auto unwritten = [&segment = *attachment] { return segment.unwritten(); };
+    const Handover result = attachment->has_unwritten()
+                                ? hand_over(options_, attachment->segment().identity.segment_id, unwritten)
+                                : Handover::booked;
+    lock.lock();
+    if (result == Handover::partly_lost && attachment->mark_loss()) ++losses_;
+    const auto entry = watched_.find(attachment);
+    is_done &= result != Handover::no_daemon;
+    // A daemon that has the segment may yet die before it has written the entries.
+    const bool is_over = result != Handover::no_daemon &&
+                         (result != Handover::not_lost || !attachment->header().daemon_died());
+    if (is_over && entry != watched_.end() && entry->second == requests) watched_.erase(entry);
+  }
+  return is_done;
+}
+
+// Each thread hears of a loss once. A thread that is new hears of those that nobody has been told.
+bool Connection::take_loss() noexcept {
+  const std::uint64_t losses = losses_;
+  losses_told_ = losses;
+  return std::exchange(ThreadState::get().losses_heard[this], losses) < losses;
+}
+
+}  // namespace allot::detail

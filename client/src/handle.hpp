@@ -1,0 +1,72 @@
+// A Quota's state: its name, and the record that the name last stood for.
+#pragma once
+
+#include "client/src/connection.hpp"
+#include "shm/ops/admission.hpp"
+
+namespace allot::detail {
+
+// Zero stands for no time.
+ALLOT_INLINE std::optional<Time> time_of(std::int64_t wall_ms) {
+  return wall_ms != 0 ? std::optional(Time(std::chrono::milliseconds(wall_ms))) : std::nullopt;
+}
+
+// The record that a name last stood for: its serial, whether its path has a rate, and its index. It is one
+// word so that threads can share it.
+struct Binding {
+  static constexpr std::uint64_t kHasRate = 1U << 31;
+  std::uint64_t bits;
+
+  static Binding of(std::uint32_t quota, shm::Route route) {
+    return {std::uint64_t{route.serial()} << 32 | (route.shape().has_rate() ? kHasRate : 0) | quota};
+  }
+  [[nodiscard]] ALLOT_INLINE std::uint32_t quota() const { return bits & (kHasRate - 1); }
+  [[nodiscard]] ALLOT_INLINE bool has_rate() const { return (bits & kHasRate) != 0; }
+
+  // False if the name must be resolved first.
+  ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::Demand& out) const {
+    if (quota() >= segment.quota_extent()) return false;
+    out = {quota(), {segment.records[quota()].route.load()}, amount};
+    return (out.route.bits ^ bits) >> 32 == 0 && out.route.is_open();
+  }
+};
+
+struct Handle {
+  explicit Handle(std::string_view text);
+
+  std::atomic<std::uint64_t> binding = UINT64_MAX;
+  // When the daemon was last told that this name wants more than its share.
+  std::atomic<std::uint32_t> wanted_ms = 0;
+  // The segment and config under which the daemon last refused the name, and why.
+  std::atomic<std::uint64_t> refusal = 0;
+  std::array<std::uint8_t, shm::kMaxDepth> level_ends{};
+  const std::string name;
+  Access::ShortName short_name{};
+
+  ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::Demand& out) const {
+    return Binding{binding.load(std::memory_order_relaxed)}.bind(segment, amount, out);
+  }
+  // Looks in the segment's index alone.
+  bool look_up(const shm::Segment& segment);
+  // Asks the daemon, through the journal, for a record that is not there, and waits. `rerouted` means that
+  // the caller should start again.
+  shm::Verdict resolve(Seat& seat, Patience& patience);
+
+  // The prefix that names the level at `depth`.
+  [[nodiscard]] std::string_view level(unsigned depth) const { return {name.data(), level_ends[depth]}; }
+};
+
+// Through the Quota's own copy of the binding, which it renews from the handle's.
+ALLOT_INLINE bool bind_quota(const Quota& quota, const shm::Segment& segment, std::uint64_t amount,
+                             shm::Demand& out) {
+  std::atomic<std::uint64_t>& own = Access::binding(quota);
+  const Binding binding{own.load(std::memory_order_relaxed)};
+  if (binding.bind(segment, amount, out) && binding.has_rate() == out.route.shape().has_rate()) [[likely]] {
+    return true;
+  }
+  if (!Access::handle(quota).bind(segment, amount, out)) return false;
+  own.store(Binding::of(out.quota, out.route).bits, std::memory_order_relaxed);
+  return true;
+}
+
+}  // namespace allot::detail

@@ -1,0 +1,110 @@
+#include "client/src/handover.hpp"
+
+#include <set>
+
+#include "client/src/control.hpp"
+#include "shm/layout/entry.hpp"
+#include "shm/layout/hold_id.hpp"
+
+namespace allot::detail {
+namespace {
+
+using nlohmann::json;
+using shm::EntryKind;
+
+constexpr std::size_t kEndingsPerRequest = 500;
+
+// Of an ending or a consume. The digest lets the daemon check that a record still has the same name.
+json items_of(const shm::Segment& segment, shm::EntryHead head, const shm::JournalWord* words) {
+  const unsigned item_words = head.kind() == EntryKind::ending ? 3 : 2;
+  json items = json::array();
+  for (unsigned at = shm::kOperationWords; items.size() < head.items() && at + item_words <= head.words();
+       at += item_words) {
+    const std::uint32_t quota = shm::Item::of(words[at].peek(), 0).quota;
+    const std::uint64_t name = quota < segment.quota_extent() ? segment.records[quota].name.low.peek() : 0;
+    items.push_back({quota, name, words[at + item_words - 1].peek()});
+  }
+  return items;
+}
+
+// Returns false if the lane is damaged.
+template <class Visit>
+bool for_each_unwritten(const shm::Segment& segment, shm::Lane& lane, Visit visit) {
+  const std::uint64_t end = lane.head.load();
+  for (std::uint64_t position = lane.tail.load(); position < end;) {
+    const std::uint16_t page = lane.page_at(position).peek();
+    if (end - position > shm::kRingWords || page >= segment.pages.size()) return false;
+    const shm::JournalWord* const words = &segment.pages[page][position % shm::kPageWords];
+    const shm::EntryHead head{words[0].peek()};
+    if (head.kind() == EntryKind::pad) {
+      position = shm::page_end(position);
+      continue;
+    }
+    if (head.words() < 2 || position + head.words() >= shm::page_end(position)) return false;
+    position += head.words();
+    if (head.result() == shm::Result::won) visit(head, words, position);
+  }
+  return true;
+}
+
+}  // namespace
+
+Unwritten read_unwritten(const shm::Segment& segment) {
+  Unwritten found;
+  std::set<std::uint32_t> reserved;
+  std::set<std::uint32_t> ended;
+  const std::uint32_t lanes =
+      std::min<std::uint32_t>(segment.header->lanes_used.load(), segment.lane_extent());
+  for (std::uint32_t lane = 0; lane < lanes; ++lane) {
+    const auto take = [&](shm::EntryHead head, const shm::JournalWord* words, std::uint64_t number) {
+      if (head.kind() == EntryKind::reserve) reserved.insert(head.slot());
+      if (head.kind() == EntryKind::extend || head.keyed()) found.is_whole = false;
+      if (head.kind() == EntryKind::consume)
+        found.endings[lane].push_back({{"number", number}, {"items", items_of(segment, head, words)}});
+      if (head.kind() != EntryKind::ending || head.slot() / shm::kBlockSize >= segment.slot_block_extent())
+        return;
+      ended.insert(head.slot());
+      if (head.ending() == shm::State::expired) return;
+      // A slot is not used again until its ending has been written.
+      const shm::HoldId id{head.slot(), shm::Timing{words[1].peek(), 0}.generation(),
+                           shm::SlotStamp{segment.slots[head.slot()].stamp.load()}.created_ms()};
+      const bool commits = head.ending() == shm::State::committed;
+      found.endings[lane].push_back({{"number", number},
+                                     {"id", shm::format_hold_id(id)},
+                                     {"items", commits ? items_of(segment, head, words) : json::array()}});
+    };
+    if (!for_each_unwritten(segment, segment.lanes[lane], take)) found.is_whole = false;
+  }
+  found.is_whole &= std::ranges::includes(ended, reserved);
+  return found;
+}
+
+Handover hand_over(const ConnectOptions& options, std::uint64_t segment_id,
+                   const std::function<Unwritten()>& unwritten) noexcept try {
+  json request = {{"op", "hand_over"}, {"domain", options.domain}, {"segment", segment_id}};
+  const auto is_passing = [](const json& reply) {
+    return reply["status"] == "busy" || reply["status"] == "unavailable";
+  };
+  json reply = control::call(options.socket, request);
+  if (is_passing(reply)) return Handover::no_daemon;
+  if (reply["status"] != "ok") return Handover::partly_lost;
+  if (reply["lost"] != true) return Handover::not_lost;
+
+  auto [endings, is_whole] = unwritten();
+  for (const auto& [lane, all] : endings) {
+    request["lane"] = lane;
+    for (std::span rest(all); !rest.empty();) {
+      const std::span batch = rest.first(std::min(rest.size(), kEndingsPerRequest));
+      rest = rest.subspan(batch.size());
+      request["endings"] = json::array_t(batch.begin(), batch.end());
+      reply = control::call(options.socket, request);
+      if (is_passing(reply)) return Handover::no_daemon;
+      is_whole &= reply.value("whole", false);
+    }
+  }
+  return is_whole ? Handover::booked : Handover::partly_lost;
+} catch (const std::exception&) {
+  return Handover::no_daemon;
+}
+
+}  // namespace allot::detail

@@ -1,0 +1,55 @@
+#include "client/src/remote.hpp"
+
+#include "client/src/control.hpp"
+#include "shm/layout/hold_id.hpp"
+
+namespace allot::detail {
+
+Status status_named(std::string_view name) {
+  for (auto value = static_cast<unsigned>(Status::ok); value <= static_cast<unsigned>(Status::elsewhere);
+       ++value) {
+    if (to_string(static_cast<Status>(value)) == name) return static_cast<Status>(value);
+  }
+  return Status::unavailable;
+}
+
+Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id,
+              std::optional<std::span<const std::uint64_t>> late_commit) noexcept try {
+  nlohmann::json request = {{"op", "fate"}, {"id", shm::format_hold_id(id)}, {"domain", options.domain}};
+  if (late_commit) request["commit"] = std::vector(late_commit->begin(), late_commit->end());
+  const nlohmann::json reply = control::call(options.socket, request);
+  Fate fate{.status = status_named(reply["status"].get<std::string>())};
+  if (fate.status != Status::ok) return fate;
+  for (const State state : {State::committed, State::released, State::expired}) {
+    if (reply.at("state").get<std::string>() == to_string(state)) fate.state = state;
+  }
+  reply.at("expires_ms").get_to(fate.expires_ms);
+  reply.at("held").get_to(fate.held);
+  reply.at("used").get_to(fate.used);
+  return fate;
+} catch (const std::exception&) {
+  return {.status = Status::unavailable};
+}
+
+Result<Balance> ask_to_free(const ConnectOptions& options, std::string_view quota, std::uint64_t amount,
+                            std::string_view key) noexcept try {
+  // A key is any bytes, which JSON's strings are not.
+  const nlohmann::json reply =
+      control::call(options.socket, {{"op", "free"},
+                                     {"domain", options.domain},
+                                     {"quota", quota},
+                                     {"amount", amount},
+                                     {"key", std::vector<std::uint8_t>(key.begin(), key.end())}});
+  const Status status = status_named(reply["status"].get<std::string>());
+  if (status == Status::ok) return Balance{reply.at("available"), reply.at("version"), reply.at("replayed")};
+  Refusal refusal(status);
+  refusal.quota.assign(quota);
+  refusal.available = reply.value("available", std::uint64_t{0});
+  return refusal;
+} catch (const Error& error) {
+  return error.status();
+} catch (const std::exception&) {
+  return Status::unavailable;
+}
+
+}  // namespace allot::detail

@@ -1,0 +1,29 @@
+// The few things that only the daemon can do or knows.
+#pragma once
+
+#include <allot/allot.hpp>
+#include <vector>
+
+#include "shm/layout/slot.hpp"
+
+namespace allot::detail {
+
+Status status_named(std::string_view name);
+
+// What the ledger says of a reservation.
+struct Fate {
+  Status status;
+  State state = State::held;
+  std::int64_t expires_ms = 0;
+  std::vector<std::uint64_t> held;
+  std::vector<std::uint64_t> used;  // by its commit or its late charge; empty with neither
+};
+
+// With `late_commit`, an expired reservation whose quotas charge overruns is charged those amounts, once.
+Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id,
+              std::optional<std::span<const std::uint64_t>> late_commit) noexcept;
+
+Result<Balance> ask_to_free(const ConnectOptions& options, std::string_view quota, std::uint64_t amount,
+                            std::string_view key) noexcept;
+
+}  // namespace allot::detail

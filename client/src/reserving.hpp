@@ -1,0 +1,153 @@
+// One call to reserve or consume. Nearly always its first attempt is granted; `persist` deals with all else,
+// and makes the same attempt again.
+#pragma once
+
+#include <sched.h>
+
+#include "client/src/handle.hpp"
+#include "shm/ops/reserve.hpp"
+
+namespace allot::detail {
+
+// Part of a key's request, so that one key cannot stand for both.
+enum class Intent : std::uint64_t { reserve, consume };
+
+class Place;
+
+class Reserving {
+ public:
+  ALLOT_INLINE Reserving(Connection& connection, std::span<const Demand> asked, const ReserveOptions& options,
+                         Intent intent)
+      : connection_(connection), asked_(asked), options_(options), intent_(intent) {}
+
+  // `ok` for a grant, and for the replay of one.
+  ALLOT_INLINE Status run() {
+    if (asked_.size() - 1 >= kMaxQuotasPerReserve || ttl_ms() - 1 >= shm::kMaxTtlMs ||
+        options_.key.size() > kMaxKeyBytes) [[unlikely]] {
+      return Status::invalid;
+    }
+    if (options_.bind_to_process) connection_.note_bound_hold();
+    seat_ = connection_.ready_writer();
+    verdict_ = seat_ != nullptr ? attempt(false) : shm::Verdict::retry;
+    return verdict_ == shm::Verdict::ok ? Status::ok : persist();
+  }
+
+  // A key lives in a slot, so a consume that has one is a reserve, which its caller commits.
+  [[nodiscard]] ALLOT_INLINE bool makes_hold() const {
+    return intent_ == Intent::reserve || !options_.key.empty();
+  }
+
+  // These three are for after `ok`.
+  [[nodiscard]] ALLOT_INLINE const shm::Grant& grant() const { return attempt_.grant; }
+  // Field by field: a copy of the whole would stall on the stores that made it.
+  ALLOT_INLINE void give_hold(Hold::Data& out) const {
+    const bool replayed = verdict_ == shm::Verdict::key_found;
+    const shm::HoldId& id = grant().id;
+    const std::uint64_t deadline_ms = replayed ? attempt_.search.match.deadline_ms : id.created_ms + ttl_ms();
+    out.connection = &connection_;
+    out.slot = id.slot;
+    out.generation = id.generation;
+    out.created_ms = id.created_ms;
+    out.version = grant().version;
+    out.available = grant().tightest[0].remaining;
+    out.expires_ms = deadline_ms == 0 ? 0
+                                      : static_cast<std::int64_t>(deadline_ms) +
+                                            seat_->segment->header->wall_less_steady_ms.peek();
+    out.incarnation = process_incarnation;
+    out.state = replayed ? public_state(attempt_.search.match.state) : State::held;
+    out.replayed = replayed;
+    out.owned = !replayed;
+    out.charged = false;
+  }
+  ALLOT_INLINE void give_limits(Limits& out) const {
+    for (const shm::Tightest& level : std::span(grant().tightest).first(asked_.size()))
+      out.add(level.limit, level.remaining, Time(std::chrono::milliseconds(level.resets_at_ms)));
+  }
+
+  // For after any other status.
+  void explain(Refusal& refusal) const;
+
+ private:
+  [[nodiscard]] ALLOT_INLINE std::uint64_t ttl_ms() const {
+    return static_cast<std::uint64_t>(options_.ttl.count());
+  }
+  [[nodiscard]] ALLOT_INLINE std::span<const shm::Demand> demands() const {
+    return {demands_, asked_.size()};
+  }
+  [[nodiscard]] ALLOT_INLINE Handle& handle(std::size_t index) const {
+    return Access::handle(asked_[index].quota);
+  }
+
+  // Returns whether any name had a rate when it was last used.
+  [[nodiscard]] ALLOT_INLINE bool prefetch_records(const shm::Segment& segment, bool is_keyed) const {
+    bool has_rate = false;
+    for (const Demand& demand : asked_) {
+      const Binding binding{Access::binding(demand.quota).load(std::memory_order_relaxed)};
+      if (binding.quota() >= segment.records.size()) continue;
+      const shm::Record& record = segment.records[binding.quota()];
+      shm::prefetch_to_write(&record);
+      shm::prefetch(&record.route);
+      if (is_keyed) shm::prefetch(&record.name);
+      has_rate |= binding.has_rate();
+    }
+    return has_rate;
+  }
+
+  ALLOT_INLINE shm::Verdict attempt(bool called) {
+    const shm::Segment& segment = *seat_->segment;
+    const bool is_keyed = !options_.key.empty();
+    // The clock is read while the records' lines are on their way.
+    now_ = seat_->clock.now(prefetch_records(segment, is_keyed));
+    std::uint64_t routes = 0;
+    bool has_rate = false;
+    for (std::size_t index = 0; index < asked_.size(); ++index) {
+      shm::Demand& demand = demands_[index];
+      if (!bind_quota(asked_[index].quota, segment, asked_[index].amount, demand) ||
+          demand.amount > kMaxAmount) [[unlikely]] {
+        return shm::Verdict::rerouted;
+      }
+      routes |= demand.route.bits;
+      has_rate |= demand.route.shape().has_rate();
+    }
+    if (has_rate && now_.us == 0) [[unlikely]] {
+      now_ = seat_->clock.now(true);
+    }
+    if (shm::Route{routes}.has(shm::Route::kPassedThrough | shm::Route::kSharded)) [[unlikely]] {
+      if (shm::Route{routes}.has(shm::Route::kPassedThrough)) return shm::Verdict::rerouted;
+      shm::choose_shard(segment, {demands_, asked_.size()}, sched_getcpu());
+    }
+    if (is_keyed) claim_key(segment);
+    const shm::Terms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
+                           options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
+                           options_.bind_to_process, called};
+    return makes_hold() ? shm::try_reserve(*seat_->journal, demands(), terms, now_, attempt_)
+                        : shm::try_consume(*seat_->journal, demands(), terms, now_, attempt_);
+  }
+
+  void claim_key(const shm::Segment& segment);
+  Status persist();
+  shm::Verdict prepare(Patience& patience);
+  // Empty to try again.
+  std::optional<Status> react(Patience& patience, Place& place, std::uint32_t seen);
+  std::optional<Status> wait_or_refuse(Patience& patience, Place& place);
+  Status replay();
+  void look_at_limits();
+  void ask_for_share() const;
+
+  Connection& connection_;
+  const std::span<const Demand> asked_;
+  const ReserveOptions& options_;
+  const Intent intent_;
+  Seat* seat_ = nullptr;
+  shm::Verdict verdict_ = shm::Verdict::retry;
+  bool has_obstacle_ = false;
+  std::uint32_t queue_position_ = 0;
+  const Handle* culprit_ = nullptr;  // the name that a refusal is about, if no one level of it refused
+  // The rest is written before it is read, and is too much to clear on each call.
+  shm::Now now_;
+  shm::KeyClaim claim_;
+  shm::Demand demands_[kMaxQuotasPerReserve];
+  shm::Attempt attempt_;
+};
+
+}  // namespace allot::detail

@@ -1,0 +1,153 @@
+#include "daemon/engine/changes/adjustments.hpp"
+
+#include "shm/ops/step.hpp"
+
+namespace allot::engine {
+
+void Adjustments::adjust(const ledger::Adjusted& change) {
+  const shm::Item item = quotas_.item(change.quota, 0);
+  windows_.before_commit(item, context_.now.ms);
+  for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+    if (change.cause == ledger::Cause::ingest && quota != change.quota) return;
+    // A lent rate is counted as a capacity, and is a rate all the same.
+    const bool is_rate = quotas_.rule(quota)->rate.units != 0;
+    if (is_rate && (change.change <= 0 || change.cause != ledger::Cause::ingest)) return;
+    if (kind == shm::Kind::rate) {
+      draw(quota, change.change);
+      thresholds_.on_draw(quota, change.change);
+    }
+    if (kind != shm::Kind::capacity) return;
+    thresholds_.look(quota);
+    ledger::Adjusted event = change;
+    event.quota = quota;
+    event.change =
+        std::max(change.change, -static_cast<std::int64_t>(context_.books.account(quota).committed));
+    context_.recorder.record(event);
+    thresholds_.look(quota);
+    if (event.change > 0) loans_.on_charge(quota, event.change);
+    if (event.change < 0) loans_.on_free(quota, -event.change);
+    quotas_.counter_must_follow(quota);
+  });
+}
+
+Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, std::string_view key,
+                                     const std::string& actor) {
+  const ledger::Books& books = context_.books;
+  const shm::Hasher& hasher = context_.segment.hasher;
+  const shm::Digest digest = hasher.key(hasher.name(books.account(quota).name), key);
+  const ledger::FreeKeyUsed use{ledger::Hash{digest.low}, ledger::Hash{digest.high}, amount, context_.now.ms};
+  if (!key.empty()) {
+    if (const std::optional<std::uint64_t> earlier = books.freed_under({use.low, use.high})) {
+      return *earlier == amount ? Freed::replayed : Freed::key_conflict;
+    }
+    if (books.free_keys().size() >= context_.config->keys.capacity) return Freed::keys_full;
+  }
+  // The whole path, or a late commit would use the guarantee of a new window and the parent's old one.
+  windows_.before_commit(quotas_.item(quota, 0), context_.now.ms);
+  if (quotas_.rule(quota)->rate.units != 0 || amount > own_usage(quota)) return Freed::exceeds_usage;
+  if (!key.empty()) context_.recorder.record(use);
+  adjust({.quota = quota,
+          .change = -static_cast<std::int64_t>(amount),
+          .cause = ledger::Cause::free,
+          .actor = actor});
+  return Freed::done;
+}
+
+std::uint64_t Adjustments::own_usage(std::uint32_t quota) const {
+  const std::vector<ledger::Account>& accounts = context_.books.accounts();
+  const ledger::Account& pool = accounts[quota];
+  if (pool.children == 0) return pool.committed;
+  const auto keeps_usage = [&](std::uint32_t level) {
+    return quotas_.kind(level) == shm::Kind::capacity && quotas_.rule(level)->rate.units == 0;
+  };
+  const std::optional<config::Window>& window = quotas_.rule(quota)->window;
+  const std::int64_t now_wall_ms = context_.wall(context_.now.ms);
+  const std::int64_t start_wall_ms = window ? window->start_of(now_wall_ms) : INT64_MIN;
+  std::uint64_t own = pool.committed;
+  for (std::uint32_t level = 0; level < accounts.size() && own != 0; ++level) {
+    const ledger::Account& below = accounts[level];
+    if (below.depth <= pool.depth || below.committed == 0 || !keeps_usage(level)) continue;
+    // Its window is about to turn, or all of its usage is older than the pool's window.
+    if ((below.window_end_wall_ms != 0 && below.window_end_wall_ms <= now_wall_ms) ||
+        context_.wall(below.updated_ms) < start_wall_ms)
+      continue;
+    std::uint32_t above = below.parent;
+    while (accounts[above].depth > pool.depth && !keeps_usage(above)) above = accounts[above].parent;
+    if (above == quota) own -= std::min(own, below.committed);
+  }
+  return own;
+}
+
+void Adjustments::charge_late(const ledger::Charged& charge) {
+  for (const ledger::Item& booked : charge.items) {
+    const shm::Item item{booked.quota, {booked.shape}, booked.amount};
+    windows_.before_commit(item, context_.now.ms);
+    for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+      if (kind == shm::Kind::rate) draw(quota, item.amount);
+      if (kind != shm::Kind::capacity) return;
+      loans_.on_charge(quota, item.amount);
+      quotas_.counter_must_follow(quota);
+    });
+  }
+  context_.recorder.record(charge);
+}
+
+void Adjustments::draw(std::uint32_t quota, std::uint64_t amount) const {
+  shm::overdraw_bucket(context_.segment.records[quota], std::min(amount, shm::kMaxAmount), context_.now);
+}
+
+void Adjustments::set_limit(const ledger::LimitSet& change) {
+  const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(change.name);
+  if (change.limit && rule && rule->kind == config::Kind::rate) {
+    for (const ledger::Override& older : context_.books.overrides_of(change.name)) {
+      if (older.rate_units != 0 && (older.until_ms == change.until_ms || older.outlasts(change.until_ms)))
+        return set_rate({change, older.rate_units, older.rate_period_ms});
+    }
+  }
+  record_override(change.name, change);
+}
+
+void Adjustments::set_rate(const ledger::RateSet& change) { record_override(change.burst.name, change); }
+
+void Adjustments::record_override(const std::string& name, const ledger::Event& event) {
+  const std::optional<std::uint32_t> quota = context_.books.find(name);
+  if (quota) thresholds_.look(*quota);
+  context_.recorder.record(event);
+  next_expiry_ms_ = 0;
+  if (!quota) return;
+  quotas_.resolve(*quota);
+  quotas_.record_refill(*quota);
+  thresholds_.look(*quota);
+  headroom_.review(*quota);
+  quotas_.publish(*quota);
+  loans_.nudge(name);
+}
+
+void Adjustments::expire_overrides() {
+  if (context_.now.ms < next_expiry_ms_) return;
+  std::uint64_t next_ms = UINT64_MAX;
+  std::vector<std::string> expired;
+  for (const auto& [name, set] : context_.books.overrides()) {
+    if (set.until_ms > context_.now.ms) {
+      next_ms = std::min(next_ms, set.until_ms);
+    } else if (set.until_ms != 0) {
+      expired.push_back(name);
+    }
+  }
+  next_expiry_ms_ = next_ms;
+  for (const std::string& name : expired) {
+    set_limit({.name = name, .until_ms = context_.now.ms, .actor = "allotd", .reason = "expired"});
+    context_.recorder.end_frame_if_large();
+  }
+}
+
+void Adjustments::drop_foreign_usage(std::uint32_t quota) {
+  const std::uint64_t committed = context_.books.account(quota).committed;
+  if (committed == 0 || quotas_.kind(quota) == shm::Kind::capacity || quotas_.kind(quota) == shm::Kind::none)
+    return;
+  context_.recorder.record(
+      ledger::Adjusted{quota, -static_cast<std::int64_t>(committed), ledger::Cause::reload});
+  quotas_.counter_must_follow(quota);
+}
+
+}  // namespace allot::engine

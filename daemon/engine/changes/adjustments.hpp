@@ -1,0 +1,52 @@
+// The changes to usage and limits that the daemon makes on request. Each is in the books when it returns; it
+// reaches the counters with the next recount.
+#pragma once
+
+#include "daemon/engine/changes/registry.hpp"
+
+namespace allot::engine {
+
+class Adjustments {
+ public:
+  enum class Freed { done, replayed, key_conflict, exceeds_usage, keys_full };
+
+  Adjustments(Context& context, Quotas& quotas, Thresholds& thresholds, Windows& windows, Loans& loans,
+              Headroom& headroom)
+      : context_(context),
+        quotas_(quotas),
+        thresholds_(thresholds),
+        windows_(windows),
+        loans_(loans),
+        headroom_(headroom) {}
+
+  // Changes `committed` on the quota and each capacity above it, stopping at zero. A rate on the path is
+  // drawn from by a rise, and not refilled by a fall. Ingested usage changes only the quota that it names,
+  // since it may be in the window of one level and not in that of the next.
+  void adjust(const ledger::Adjusted& change);
+  // The quota is a capacity, and frees nothing that a capacity below it still has. An empty key is none.
+  Freed free(std::uint32_t quota, std::uint64_t amount, std::string_view key, const std::string& actor);
+  // A commit that came after its hold had expired.
+  void charge_late(const ledger::Charged& charge);
+
+  // On a rate it sets the burst, and keeps the rate of an override that lasts at least as long.
+  void set_limit(const ledger::LimitSet& change);
+  void set_rate(const ledger::RateSet& change);
+  void expire_overrides();
+  // Only a capacity has committed units, but a hold can outlast a change of kind and bring some.
+  void drop_foreign_usage(std::uint32_t quota);
+
+ private:
+  void draw(std::uint32_t quota, std::uint64_t amount) const;
+  [[nodiscard]] std::uint64_t own_usage(std::uint32_t quota) const;
+  void record_override(const std::string& name, const ledger::Event& event);
+
+  Context& context_;
+  Quotas& quotas_;
+  Thresholds& thresholds_;
+  Windows& windows_;
+  Loans& loans_;
+  Headroom& headroom_;
+  std::uint64_t next_expiry_ms_ = 0;
+};
+
+}  // namespace allot::engine

@@ -1,0 +1,49 @@
+// Books the commits and releases that clients hand over from the journals of a lost segment.
+//
+// The ledger keeps how far each lane of such a segment has been booked, so an entry counts once however many
+// processes hand it over.
+#pragma once
+
+#include "daemon/engine/changes/adjustments.hpp"
+#include "daemon/engine/recovery/reaper.hpp"
+
+namespace allot::engine {
+
+struct LostEnding {
+  struct Item {
+    std::uint32_t quota;
+    std::uint64_t name;  // the low half of its digest
+    std::uint64_t used;
+  };
+
+  std::uint64_t number;
+  std::optional<ledger::HoldId> id;  // none for a consume
+  std::vector<Item> items;           // none for a release
+};
+
+class LostEndings {
+ public:
+  LostEndings(Context& context, Quotas& quotas, Reaper& reaper, Adjustments& adjustments)
+      : context_(context), quotas_(quotas), reaper_(reaper), adjustments_(adjustments) {}
+
+  // Before the next segment starts.
+  void note_lost_segment();
+  // Nothing unless the segment is among the last that were lost.
+  [[nodiscard]] std::optional<std::uint64_t> booked_through(std::uint64_t segment, std::uint32_t lane) const;
+  void set_booked_through(std::uint64_t segment, std::uint32_t lane, std::uint64_t number);
+
+  // Ends the hold as its owner did, if it still stands.
+  shm::Verdict end(const LostEnding& ending);
+  // For a commit whose hold has expired or never reached the ledger. Returns false if a quota has gone.
+  bool charge(const LostEnding& ending);
+
+ private:
+  static constexpr std::size_t kSegmentsKept = 16;
+
+  Context& context_;
+  Quotas& quotas_;
+  Reaper& reaper_;
+  Adjustments& adjustments_;
+};
+
+}  // namespace allot::engine

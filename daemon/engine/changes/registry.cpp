@@ -1,0 +1,247 @@
+#include "daemon/engine/changes/registry.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace allot::engine {
+namespace {
+
+constexpr std::string_view kVersionFloor = "version_floor";
+// With a template's name: the records that it has taken since the table was last less than nearly full. The
+// ledger keeps the count, or each restart would give a flood half of what is left.
+constexpr std::string_view kTakenOfTheLast = "last_records:";
+
+// Shows `visit` "a", "a/b" and "a/b/c".
+template <class Visit>
+void for_each_prefix(std::string_view name, Visit visit) {
+  for (std::size_t end = name.find('/'); end != std::string_view::npos; end = name.find('/', end + 1)) {
+    visit(name.substr(0, end));
+  }
+  visit(name);
+}
+
+// With the guarantees below each new prefix, since a parent without them would lend their units out.
+std::size_t records_to_open(const Context& context, const std::vector<std::string>& tails,
+                            std::string_view name) {
+  absl::flat_hash_set<std::string> missing;
+  for (std::vector<std::string> names{std::string(name)}; !names.empty();) {
+    const std::string next = std::move(names.back());
+    names.pop_back();
+    for_each_prefix(next, [&](std::string_view prefix) {
+      if (context.books.find(prefix) || !missing.emplace(prefix).second) return;
+      for (const std::string& tail : tails) {
+        const auto rule = context.config->rule_for(std::string(prefix) + tail);
+        if (rule && rule->guarantee != 0) names.push_back(std::string(prefix) + tail);
+      }
+    });
+  }
+  return missing.size();
+}
+
+}  // namespace
+
+Registry::Registry(Context& context, Growth& growth, Activity& activity, Quotas& quotas, Windows& windows,
+                   Headroom& headroom)
+    : context_(context),
+      growth_(growth),
+      activity_(activity),
+      quotas_(quotas),
+      windows_(windows),
+      headroom_(headroom),
+      next_unused_(static_cast<std::uint32_t>(context.books.accounts().size())),
+      // Random, so that a handle from another ledger, or from a lost tail of this one, does not match.
+      next_serial_(static_cast<std::uint32_t>(context.host.random())) {
+  for (std::uint32_t quota = next_unused_; quota-- > 0;) {
+    if (!context.books.account(quota).is_open()) free_.push_back(quota);
+  }
+}
+
+Registry::Opened Registry::open(std::string_view name) {
+  if (const std::optional<std::uint32_t> known = context_.books.find(name)) {
+    if (quotas_.rule(*known) == nullptr) return {shm::Verdict::unknown_quota};
+    if (quotas_.stage(*known) == Quotas::Stage::closing) quotas_.set_stage(*known, Quotas::Stage::published);
+    return {shm::Verdict::ok, *known};
+  }
+  if (config::name_problem(name)) return {shm::Verdict::bad_name};
+  const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(name);
+  if (!rule) return {shm::Verdict::unknown_quota};
+  if (!make_room(*rule, records_to_open(context_, guaranteed_tails_, name))) {
+    shortage_ = true;
+    ++context_.tally.quota_shortages;
+    return {shm::Verdict::no_record};
+  }
+
+  std::uint32_t quota = shm::kNone;
+  std::vector<std::string> added;
+  for_each_prefix(name, [&](std::string_view prefix) {
+    const std::optional<std::uint32_t> known = context_.books.find(prefix);
+    if (known && quotas_.stage(*known) == Quotas::Stage::closing)
+      quotas_.set_stage(*known, Quotas::Stage::published);
+    if (!known && !guaranteed_tails_.empty()) added.emplace_back(prefix);
+    quota = known ? *known : add(prefix, quota);
+  });
+  for (const std::string& prefix : added) open_guaranteed_below(prefix);
+  return {shm::Verdict::ok, quota};
+}
+
+// Of the table's last eighth, no template takes more than it leaves. So a flood of names under one stops with
+// a sixteenth of the table left for the others.
+bool Registry::make_room(const config::Rule& rule, std::size_t records) {
+  const std::size_t free = free_records();
+  if (records > free) return false;
+  // A guarantee has been counted with its parent.
+  if (has_several_templates_ && rule.is_template && rule.guarantee == 0) {
+    if (free > growth_.capacity(kQuotaTable) / 8) {
+      if (std::exchange(was_nearly_full_, false)) {
+        for (const auto& each : context_.config->rules.all()) set_taken_of_the_last(*each, 0);
+      }
+    } else if (const std::uint64_t taken = taken_of_the_last(rule); taken < free) {
+      was_nearly_full_ = true;
+      set_taken_of_the_last(rule, taken + records);
+    } else {
+      return false;
+    }
+  }
+  const std::uint32_t before = growth_.extent(kQuotaTable);
+  const bool fits = growth_.grow(kQuotaTable, next_unused_ + saturating_sub(records, free_.size()));
+  quotas_.spread_index(before);
+  growth_.publish();
+  return fits;
+}
+
+std::uint64_t Registry::taken_of_the_last(const config::Rule& rule) const {
+  return context_.books.cursor(std::string(kTakenOfTheLast) + rule.name);
+}
+
+void Registry::set_taken_of_the_last(const config::Rule& rule, std::uint64_t records) {
+  if (rule.is_template && records != taken_of_the_last(rule))
+    context_.recorder.record(ledger::CursorSet{std::string(kTakenOfTheLast) + rule.name, records});
+}
+
+std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
+  const std::uint32_t quota = free_.empty() ? next_unused_++ : free_.back();
+  if (!free_.empty()) free_.pop_back();
+  context_.recorder.record(ledger::QuotaOpened{quota, parent, next_serial_++, std::string(name)});
+  quotas_.resolve(quota);
+  quotas_.reset_record(quota, version_floor(), 0);
+  activity_.on_open(quota);
+  adopt(quota);
+  if (!shm::in_place(shm::Safeguard::delayed_publication)) quotas_.set_stage(quota, Quotas::Stage::published);
+  context_.recorder.after_write([this, quota] {
+    // The parent first: its gate must allow for this guarantee, and it may only now be shared.
+    if (const std::uint32_t above = quotas_.ruled_parent(quota); above != shm::kNone) quotas_.publish(above);
+    quotas_.set_stage(quota, Quotas::Stage::published);
+  });
+  return quota;
+}
+
+// A guarantee such as that of `tokens/*/search` must stand from the moment that its parent does.
+void Registry::open_guaranteed_below(const std::string& parent) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): opening may move the accounts
+  const std::string name = parent;
+  for (const std::string& tail : guaranteed_tails_) {
+    const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(name + tail);
+    if (rule && rule->guarantee != 0) open(name + tail);
+  }
+}
+
+void Registry::evict(std::uint32_t quota) {
+  if (const config::Rule* rule = quotas_.rule(quota); rule != nullptr && was_nearly_full_)
+    set_taken_of_the_last(*rule, saturating_sub(taken_of_the_last(*rule), 1));
+  quotas_.set_stage(quota, Quotas::Stage::hidden);
+  if (!shm::in_place(shm::Safeguard::shards_outlive_eviction)) quotas_.drop_shards(quota);
+  context_.recorder.record(ledger::QuotaEvicted{quota});
+  quotas_.resolve(quota);
+  context_.recorder.after_write([this, quota] {
+    // Only now: a restart before this finds the quota open, and needs what its shards hold.
+    quotas_.drop_shards(quota);
+    free_.push_back(quota);
+  });
+  ++context_.tally.evictions;
+}
+
+void Registry::adopt(std::uint32_t quota) {
+  quotas_.record_refill(quota);
+  windows_.adopt(quota);
+  headroom_.review(quota);
+}
+
+void Registry::resolve_all(std::shared_ptr<const config::Config> config) {
+  quotas_.resolve_all(*config);
+  context_.config = std::move(config);
+  has_several_templates_ =
+      std::ranges::count_if(context_.config->rules.all(), &config::Rule::is_template) > 1;
+  std::set<std::string> tails;
+  for (const auto& rule : context_.config->rules.all()) {
+    if (rule->guarantee != 0 && rule->is_template)
+      tails.insert(rule->name.substr(rule->name.rfind("*/") + 1));
+  }
+  guaranteed_tails_.assign(tails.begin(), tails.end());
+}
+
+void Registry::apply_config() {
+  const std::vector<std::uint32_t> order = quotas_.by_depth();
+  seed_from_children(order);
+  for (const std::uint32_t quota : order) {
+    adopt(quota);
+    quotas_.publish(quota);
+    context_.keep_up();
+  }
+  for (const std::string& name : context_.config->exact_names()) {
+    open(name);
+    context_.keep_up();
+  }
+  if (guaranteed_tails_.empty()) return;
+  for (const std::uint32_t quota : order) {
+    open_guaranteed_below(context_.books.account(quota).name);
+    context_.keep_up();
+  }
+}
+
+// Usage that stays until it is freed belongs to a pool too, even one that is added above it later.
+void Registry::seed_from_children(const std::vector<std::uint32_t>& order) {
+  const auto lasts = [&](std::uint32_t quota) {
+    return quota != shm::kNone && quotas_.kind(quota) == shm::Kind::capacity && !quotas_.rule(quota)->window;
+  };
+  absl::flat_hash_map<std::uint32_t, std::uint64_t> below;
+  for (auto quota = order.rbegin(); quota != order.rend(); ++quota) {
+    context_.keep_up();
+    if (!lasts(*quota)) continue;
+    const ledger::Account& account = context_.books.account(*quota);
+    if (const auto sum = below.find(*quota);
+        sum != below.end() && Windows::is_newly_ruled(account) && sum->second > account.committed) {
+      context_.recorder.record(ledger::Adjusted{
+          *quota, static_cast<std::int64_t>(sum->second - account.committed), ledger::Cause::reload});
+      quotas_.counter_must_follow(*quota);
+    }
+    const std::uint32_t parent = quotas_.ruled_parent(*quota);
+    if (lasts(parent) && account.committed != 0) below[parent] += account.committed;
+  }
+}
+
+std::optional<std::string> Registry::lack_of_records(const config::Config& config) const {
+  absl::flat_hash_set<std::string> missing;
+  for (const std::string& name : config.exact_names()) {
+    for_each_prefix(name, [&](std::string_view prefix) {
+      if (!context_.books.find(prefix)) missing.emplace(prefix);
+    });
+  }
+  const std::uint64_t by_memory = growth_.capacity_under(config.segment, kQuotaTable);
+  const std::uint64_t most =
+      std::max<std::uint64_t>(std::min<std::uint64_t>(config.segment.max_quotas, by_memory), next_unused_);
+  const std::size_t free = free_.size() + most - next_unused_;
+  if (missing.size() <= free) return std::nullopt;
+  return fmt::format("the config's quotas need {} more records and {} are free; raise {} in [segment]",
+                     missing.size(), free,
+                     by_memory < config.segment.max_quotas ? "max_memory" : "max_quotas");
+}
+
+std::uint64_t Registry::version_floor() const { return context_.books.cursor(kVersionFloor); }
+
+void Registry::raise_version_floor(std::uint64_t version) {
+  if (version > version_floor())
+    context_.recorder.record(ledger::CursorSet{std::string(kVersionFloor), version});
+}
+
+}  // namespace allot::engine

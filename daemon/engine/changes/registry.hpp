@@ -1,0 +1,68 @@
+// Which names have records: it opens them from the config, and applies a new config to those that are open.
+//
+// A record is published only once the frame that opens it is written, and its index is used again only once
+// the frame that evicts it is. So every entry that a restart finds names a quota that the ledger knows.
+#pragma once
+
+#include "daemon/engine/allowance/headroom.hpp"
+#include "daemon/engine/state/activity.hpp"
+#include "daemon/engine/tables/growth.hpp"
+
+namespace allot::engine {
+
+class Registry {
+ public:
+  struct Opened {
+    shm::Verdict verdict;  // ok, bad_name, unknown_quota or no_record
+    std::uint32_t quota = shm::kNone;
+  };
+
+  Registry(Context& context, Growth& growth, Activity& activity, Quotas& quotas, Windows& windows,
+           Headroom& headroom);
+
+  // Its record can be reached once all that has been recorded so far is written.
+  Opened open(std::string_view name);
+  void evict(std::uint32_t quota);
+
+  // Gives every open quota its rule in the config, which is then the present one. Nothing is published yet.
+  void resolve_all(std::shared_ptr<const config::Config> config);
+  // Opens the config's named quotas and publishes every rule.
+  void apply_config();
+
+  // Why the config's named quotas would not fit, even in a segment of its size.
+  [[nodiscard]] std::optional<std::string> lack_of_records(const config::Config& config) const;
+  [[nodiscard]] std::size_t free_records() const {
+    return free_.size() + growth_.capacity(kQuotaTable) - next_unused_;
+  }
+  // Whether a name has been refused for want of a record since the last call.
+  bool take_shortage() { return std::exchange(shortage_, false); }
+
+  // No quota that has no record has shown a version above this.
+  [[nodiscard]] std::uint64_t version_floor() const;
+  void raise_version_floor(std::uint64_t version);
+
+ private:
+  bool make_room(const config::Rule& rule, std::size_t records);
+  [[nodiscard]] std::uint64_t taken_of_the_last(const config::Rule& rule) const;
+  void set_taken_of_the_last(const config::Rule& rule, std::uint64_t records);
+  std::uint32_t add(std::string_view name, std::uint32_t parent);
+  void open_guaranteed_below(const std::string& parent);
+  void adopt(std::uint32_t quota);
+  void seed_from_children(const std::vector<std::uint32_t>& order);
+
+  Context& context_;
+  Growth& growth_;
+  Activity& activity_;
+  Quotas& quotas_;
+  Windows& windows_;
+  Headroom& headroom_;
+  std::vector<std::uint32_t> free_;
+  std::uint32_t next_unused_;
+  std::uint32_t next_serial_;
+  bool shortage_ = false;
+  std::vector<std::string> guaranteed_tails_;
+  bool has_several_templates_ = false;
+  bool was_nearly_full_ = true;  // for all that a new daemon knows
+};
+
+}  // namespace allot::engine

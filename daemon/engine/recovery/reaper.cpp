@@ -1,0 +1,149 @@
+#include "daemon/engine/recovery/reaper.hpp"
+
+#include "shm/ops/ending.hpp"
+
+namespace allot::engine {
+
+Reaper::Reaper(Context& context, Lanes& lanes) : context_(context), lanes_(lanes) {
+  fit();
+  for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
+    if (const ledger::Hold* hold = context.books.hold(slot))
+      on_reserve(slot, hold->deadline_ms, hold->bound_session);
+  }
+}
+
+void Reaper::fit() {
+  earliest_in_block_.resize(context_.segment.slot_pool.blocks.size(), kNever);
+  block_has_bound_.resize(earliest_in_block_.size());
+}
+
+void Reaper::restore() {
+  bound_.clear();  // sessions belong to a segment
+  for (std::uint32_t index = 0; index < context_.books.slots_seen(); ++index) {
+    const ledger::Hold* hold = context_.books.hold(index);
+    if (hold == nullptr) continue;
+    shm::Slot& slot = context_.segment.slots[index];
+    slot.word.reset(shm::SlotWord::of(hold->generation, shm::State::held, 0, hold->deadline_ms).bits);
+    slot.stamp.put(shm::SlotStamp::of(hold->created_ms, hold->items.size()).bits);
+    for (unsigned at = 0; const ledger::Item& item : hold->items) {
+      context_.segment.item_of(index, at++).store({item.quota, {item.shape}, item.amount});
+      for_each_level(context_.books, {item.quota, {item.shape}},
+                     [&](std::uint32_t quota, unsigned, shm::Kind) {
+                       context_.segment.records[quota].cover_deadline(hold->deadline_ms);
+                     });
+    }
+  }
+}
+
+void Reaper::on_bound(std::uint32_t slot, std::uint32_t session) {
+  Session& owner = bound_[session];
+  ++owner.holds;
+  block_has_bound_[slot / shm::kBlockSize] = true;
+  if (owner.is_dead) look_by(slot, 0);
+}
+
+std::uint64_t Reaper::due_ms(const ledger::Hold& hold) const {
+  return hold.bound_session != 0 && bound_.at(hold.bound_session).is_dead ? 0 : hold.deadline_ms;
+}
+
+void Reaper::check_bound_sessions() {
+  constexpr std::size_t kChecksAtOnce = 16;
+  bool any_died = false;
+  for (std::size_t left = std::min(kChecksAtOnce, bound_.size()); left > 0; --left) {
+    auto next = bound_.lower_bound(next_session_);
+    if (next == bound_.end()) next = bound_.begin();
+    auto& [session, owner] = *next;
+    next_session_ = session + 1;
+    if (owner.holds == 0) {
+      bound_.erase(next);
+    } else if (!owner.is_dead && !context_.host.session_lives(session)) {
+      any_died = owner.is_dead = true;
+    }
+  }
+  for (std::uint32_t block = 0; any_died && block < block_has_bound_.size(); ++block) {
+    if (block_has_bound_[block]) look_by(block * shm::kBlockSize, 0);
+  }
+}
+
+bool Reaper::run() {
+  constexpr unsigned kExpiriesPerRound = 8192;
+  if (lag_period_.due(context_.now)) earlier_lag_ms_ = std::exchange(lag_ms_, 0);
+  if (earliest_ > context_.now.ms || !journal_) return false;
+  budget_ = kExpiriesPerRound;
+  std::uint64_t earliest = kNever;
+  bool stopped = false;
+  for (std::uint32_t block = 0; block < earliest_in_block_.size() && !stopped; ++block) {
+    stopped = earliest_in_block_[block] <= context_.now.ms && !reap_block(block);
+    earliest = std::min(earliest, earliest_in_block_[block]);
+  }
+  if (!stopped) earliest_ = earliest;
+  check_suspects();
+  return stopped && budget_ < kExpiriesPerRound / 2;
+}
+
+bool Reaper::reap_block(std::uint32_t block) {
+  constexpr unsigned kCostOfALook = 8;  // in expiries
+  if (budget_ < shm::kBlockSize + kCostOfALook) return false;
+  budget_ -= kCostOfALook;
+  std::uint64_t earliest = kNever;
+  for (std::uint32_t slot = block * shm::kBlockSize; slot < (block + 1) * shm::kBlockSize; ++slot) {
+    const ledger::Hold* hold = context_.books.hold(slot);
+    if (hold == nullptr) continue;
+    if (due_ms(*hold) > context_.now.ms) {
+      earliest = std::min(earliest, hold->deadline_ms);
+    } else if (!expire(slot, *hold)) {
+      return false;
+    }
+  }
+  earliest_in_block_[block] = earliest;
+  return true;
+}
+
+bool Reaper::expire(std::uint32_t slot, const ledger::Hold& hold) {
+  const shm::HoldId id{slot, hold.generation, hold.created_ms};
+  const bool by_deadline = due_ms(hold) != 0;
+  shm::Ended ended;
+  --budget_;
+  switch (shm::try_end(*journal_, id, {.state = shm::State::expired, .only_if_due = by_deadline},
+                       context_.now, ended)) {
+    case shm::Verdict::ok:
+      ++context_.tally.expiries;
+      if (by_deadline) lag_ms_ = std::max(lag_ms_, context_.now.ms - hold.deadline_ms);
+      return true;
+    case shm::Verdict::no_journal:
+    case shm::Verdict::retry:
+      return false;
+    case shm::Verdict::not_due:
+      suspects_.push_back({id, hold.deadline_ms, true});
+      return true;
+    default:
+      suspects_.push_back({id, hold.deadline_ms, false});
+      return true;
+  }
+}
+
+shm::Verdict Reaper::end(const shm::HoldId& id, const shm::Ending& ending) {
+  shm::Ended ended;
+  return journal_ ? shm::try_end(*journal_, id, ending, context_.now, ended) : shm::Verdict::no_journal;
+}
+
+// A slot that would not expire has an ending or an extend on its way through some lane, or was overwritten.
+void Reaper::check_suspects() {
+  if (suspects_.empty()) return;
+  lanes_.after_drain([this, suspects = std::exchange(suspects_, {})] {
+    for (const auto& [id, deadline_ms, was_extended] : suspects) {
+      const ledger::Hold* hold = context_.books.hold(id.slot);
+      // An extend, even one to a time that has passed, changes the deadline and is watched anew.
+      if (hold == nullptr || hold->generation != id.generation || hold->deadline_ms != deadline_ms) continue;
+      // It is not booked if an ending has overtaken it, and that may be later than the barrier.
+      const shm::SlotWord word{context_.segment.slots[id.slot].word.load()};
+      if (was_extended && (word.state() != shm::State::held || word.deadline_ms() == deadline_ms)) {
+        watch(id.slot);
+      } else {
+        context_.report_damage("a slot does not match the books");
+      }
+    }
+  });
+}
+
+}  // namespace allot::engine

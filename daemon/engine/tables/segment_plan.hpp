@@ -1,0 +1,22 @@
+// Which segment a daemon should run on: the one that the last daemon left, or a new one.
+#pragma once
+
+#include "daemon/engine/state/context.hpp"
+
+namespace allot::engine {
+
+// The memory that a segment is laid out for. It follows nothing that changes from one start to the next.
+std::uint64_t memory_planned_for(const config::SegmentSettings& settings, std::uint64_t default_memory);
+// How far the books reach into the tables of quotas and slots.
+shm::Extents extents_in_use(const ledger::Books& books);
+// What the config allows, and more where the books have something in use beyond it.
+shm::Geometry geometry_for(const config::Config& config, const ledger::Books& books,
+                           std::uint64_t default_memory);
+
+shm::Identity new_identity(const config::Config& config, const ledger::Books& books, Host& host);
+
+// Whether this is the ledger's segment, and no further on than the ledger: only then is every operation
+// either in the ledger or still in its lane.
+bool continues_ledger(const shm::Segment& segment, const Recorder& recorder);
+
+}  // namespace allot::engine

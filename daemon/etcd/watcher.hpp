@@ -1,0 +1,37 @@
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "daemon/etcd/etcd.hpp"
+
+namespace allot::fleet {
+
+// Follows the keys with one prefix, on a thread of its own, across lost connections and compactions.
+class Watcher {
+ public:
+  // `on_put` is given each write after `from`, in order, or else `on_gap` is called in place of some.
+  Watcher(Cluster& cluster, std::string prefix, Revision from, std::function<void(const Item&)> on_put,
+          std::function<void()> on_gap);
+  ~Watcher();
+
+  // Its connection may be dead without saying so.
+  void reconnect() { etcd_.interrupt(); }
+
+ private:
+  void run();
+  bool take(const Json& message);
+
+  Etcd etcd_;
+  const std::string prefix_;
+  const std::function<void(const Item&)> on_put_;
+  const std::function<void()> on_gap_;
+  Revision seen_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool stopping_ = false;
+  std::atomic<bool> ended_ = false;
+  std::thread thread_;
+};
+
+}  // namespace allot::fleet

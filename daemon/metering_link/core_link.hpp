@@ -1,0 +1,44 @@
+// Metering's way to the quotas. Whatever touches the engine goes through its queue.
+#pragma once
+
+#include "daemon/metering/quota_link.hpp"
+#include "daemon/runtime/core.hpp"
+#include "daemon/socket/request.hpp"
+#include "ledger/search/history.hpp"
+
+namespace allot::server {
+
+// The name of a cursor in the books. If it is set, retention keeps the ledger from that position on.
+inline constexpr std::string_view kRetentionPin = "retention_pin";
+
+// Zero takes the pin away.
+void pin_retention(core::Core& core, log::Position position);
+
+class CoreLink final : public metering::QuotaLink {
+ public:
+  explicit CoreLink(core::Core& core);
+
+  log::Position charged_through(log::Position facts_end) override;
+  void charge(std::vector<billing::Charge> charges, log::Position through,
+              std::function<void()> applied) override;
+  log::Position sync() override;
+  void read_commits(log::Position from, log::Position to,
+                    const std::function<void(const metering::Commit&)>& visit) override;
+  void pin(std::optional<log::Position> position) override;
+  Json query(const std::string& quota) override;
+
+  // Calls back once the charges so far are in the counters, or at once if the quota ledger has no room.
+  void after_charges(std::function<void()> callback);
+  // Tells clients how fresh the counts are, and refuses reserves under exactly these names.
+  void publish(std::int64_t counted_as_of_ms, std::set<std::string> suspended);
+
+ private:
+  class Inbox;
+
+  core::Core& core_;
+  std::shared_ptr<Inbox> inbox_;  // shared with the engine's tasks, which may outlive this
+  std::optional<ledger::History> history_;
+  log::Position history_at_ = 0;
+};
+
+}  // namespace allot::server

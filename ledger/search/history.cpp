@@ -1,0 +1,73 @@
+#include "ledger/search/history.hpp"
+
+#include <fmt/core.h>
+
+#include "ledger/quota/checkpoint.hpp"
+#include "ledger/quota/decoder.hpp"
+
+namespace allot::ledger {
+namespace {
+
+void check_agreement(const Books& replayed, const Books& checkpoint, const log::Frame& frame) {
+  if (replayed.open_quotas() != checkpoint.open_quotas() ||
+      replayed.live_holds() != checkpoint.live_holds() ||
+      replayed.keyed_holds() != checkpoint.keyed_holds()) {
+    throw log::Corrupt(frame, "the checkpoint has other quotas, holds or keys than the events before it");
+  }
+  for (const Account& account : replayed.accounts()) {
+    if (!account.is_open()) continue;
+    const std::optional<std::uint32_t> quota = checkpoint.find(account.name);
+    if (!quota || checkpoint.account(*quota).committed != account.committed ||
+        checkpoint.account(*quota).reserved != account.reserved) {
+      throw log::Corrupt(
+          frame, fmt::format("the checkpoint disagrees with the events before it about {}", account.name));
+    }
+  }
+}
+
+}  // namespace
+
+History::History(std::string directory, log::Disk& disk, Keys keys)
+    : reader_(std::move(directory), disk), unsealer_(std::move(keys)) {}
+
+void History::skip_to(log::Position position) {
+  reader_.seek_file(position);
+  while (const std::optional<log::Frame> frame = reader_.next()) {
+    // A position inside a checkpoint stands for the books that it holds.
+    if (frame->kind == log::FrameKind::data && frame->end > position) return reader_.seek(frame->position);
+    apply_frame(*books_, unsealer_.open(*frame));
+    position_ = frame->end;
+    time_ms_ = frame->time_ms;
+  }
+}
+
+bool History::next(Visit visit, log::Position limit) {
+  const std::optional<log::Frame> frame = reader_.next(limit);
+  if (!frame) return false;
+  position_ = frame->end;
+  time_ms_ = frame->time_ms;
+  if (frame->kind != log::FrameKind::data) {
+    take_checkpoint(unsealer_.open(*frame));
+    return true;
+  }
+  const auto show = [&](const Event& event) {
+    visit(event, *books_, *frame);
+    books_->apply(event, frame->time_ms);
+  };
+  try {
+    decode(unsealer_.open(*frame).payload, show);
+  } catch (const BadEvent& bad) {
+    throw log::Corrupt(*frame, bad.what());
+  }
+  return true;
+}
+
+void History::take_checkpoint(const log::Frame& frame) {
+  if (!checkpoint_) checkpoint_ = std::make_unique<Books>();
+  apply_frame(*checkpoint_, frame);
+  if (frame.kind != log::FrameKind::checkpoint_last) return;
+  if (books_->segment()) check_agreement(*books_, *checkpoint_, frame);
+  books_ = std::move(checkpoint_);
+}
+
+}  // namespace allot::ledger

@@ -1,0 +1,43 @@
+// Replays the ledger from its files, with or without a daemon, keeping the books as it goes.
+#pragma once
+
+#include <memory>
+
+#include "ledger/log/reader.hpp"
+#include "ledger/quota/books.hpp"
+#include "ledger/quota/sealing.hpp"
+
+namespace allot::ledger {
+
+// Calls throw what log::Reader throws. A checkpoint that disagrees with the events before it is log::Corrupt.
+class History {
+ public:
+  // The books are as they stood just before the event.
+  using Visit = absl::FunctionRef<void(const Event&, const Books&, const log::Frame&)>;
+
+  // Starts at the oldest file that is retained.
+  explicit History(std::string directory, log::Disk& disk = log::local_disk(), Keys keys = {});
+
+  // Leaves the books as they stood at `position`, reading only from the start of its file. Call it first.
+  void skip_to(log::Position position);
+  // Shows the events of the next frame that ends at or before `limit`. False if there is none yet.
+  bool next(Visit visit, log::Position limit = UINT64_MAX);
+
+  [[nodiscard]] const Books& books() const { return *books_; }
+  // The end of the last frame that was read.
+  [[nodiscard]] log::Position position() const { return position_; }
+  [[nodiscard]] std::int64_t time_ms() const { return time_ms_; }  // of that frame
+  [[nodiscard]] const log::Reader& reader() const { return reader_; }
+
+ private:
+  void take_checkpoint(const log::Frame& frame);
+
+  log::Reader reader_;
+  Unsealer unsealer_;
+  std::unique_ptr<Books> books_ = std::make_unique<Books>();
+  std::unique_ptr<Books> checkpoint_;
+  log::Position position_ = 0;
+  std::int64_t time_ms_ = 0;
+};
+
+}  // namespace allot::ledger

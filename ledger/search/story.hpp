@@ -1,0 +1,45 @@
+// An event as an operator or a bill sees it: with names for numbers, and in wall time.
+#pragma once
+
+#include <string_view>
+
+#include "ledger/quota/books.hpp"
+
+namespace allot::ledger {
+
+struct Story {
+  struct Part {
+    std::string_view quota;
+    std::int64_t amount;
+  };
+
+  // reserve, commit, release, expire, extend, charge, free, reconcile, ingest, lost_headroom, reload,
+  // window, threshold, repair, limit_set or limit_unset.
+  std::string_view kind;
+  std::int64_t wall_ms = 0;
+  std::optional<HoldId> hold;
+  // What was reserved, committed or given back; a signed change; a percentage; or a limit.
+  absl::InlinedVector<Part, 2> parts;
+  std::optional<std::int64_t> until_wall_ms;  // a deadline, a window's end or an override's
+  std::optional<std::uint64_t> as_of;
+  std::string_view actor;
+  std::string_view reason;
+  std::optional<std::pair<std::uint64_t, std::uint32_t>> rate;  // an override's units, and their period in ms
+};
+
+// Empty for the ledger's own bookkeeping. `before` are the books that the event applies to; the result points
+// into both. Throws BadEvent if they do not fit.
+std::optional<Story> story_of(const Event& event, const Books& before, std::int64_t frame_time_ms);
+
+// All that the stories of one hold need of the books.
+struct HoldFacts {
+  HoldId id;
+  const Items& items;
+  const std::vector<std::string>& names;  // one for each item
+  std::int64_t wall_less_steady_ms;
+};
+
+// Empty unless it is a reserve, an extension, an ending or a late charge. The result points into the names.
+std::optional<Story> story_of(const Event& event, const HoldFacts& hold, std::int64_t frame_time_ms);
+
+}  // namespace allot::ledger

@@ -1,0 +1,3 @@
+allot_library(allot_ledger_upkeep
+  FOLDERS allot_ledger_log
+  PACKAGES PkgConfig::zstd fmt::fmt)

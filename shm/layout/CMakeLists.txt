@@ -1,0 +1,1 @@
+allot_library(allot_shm_layout PACKAGES allot_shm_flags)

@@ -1,0 +1,1 @@
+allot_library(allot_shm_ops FOLDERS allot_shm_layout)

@@ -1,0 +1,71 @@
+// A step is the CAS loop that moves one counter: load the word, note the version that the CAS will write,
+// stop if the operation is revoked, check the rules, CAS.
+//
+// The CAS is a full barrier and publishes the note, so whoever sees a step's version can see which operation
+// took it. A death between the note and the CAS leaves a note of a step that never landed; the recount does
+// not need to know which it was.
+#pragma once
+
+#include "shm/ops/admission.hpp"
+#include "shm/ops/journal.hpp"
+
+namespace allot::shm {
+
+// `admit(used)` gives the verdict. On success `after` is the word that this step wrote.
+template <class Admit>
+Verdict step_up(Journal& journal, const Operation& operation, WideWord& word, JournalWord& notes, u128 units,
+                Admit admit, Counter& after) {
+  for (;; journal.back_off()) {
+    const Counter before{word.load()};
+    notes.put(Note::of(before.version() + 1).bits);
+    if (operation.revoked()) return Verdict::retry;
+    if (const Verdict verdict = admit(before.used()); verdict != Verdict::ok) return verdict;
+    after = before.taken(units);
+    if (word.replace(before.bits, after.bits)) return Verdict::ok;
+  }
+}
+
+// `next(word)` gives the word to write. False if the operation is revoked; the daemon then finishes it.
+template <class Next>
+ALLOT_INLINE bool step_back(Journal& journal, const Operation& operation, WideWord& word, JournalWord& notes,
+                            Next next) {
+  const auto take_note = static_cast<std::uint32_t>(notes.peek());
+  for (;; journal.back_off()) {
+    const Counter before{word.guess()};
+    notes.put(take_note | std::uint64_t{Note::of(before.version() + 1).bits} << 32);
+    if (operation.revoked()) [[unlikely]] {
+      return false;
+    }
+    if (word.replace(before.bits, next(before).bits)) [[likely]] {
+      return true;
+    }
+  }
+}
+
+// Buckets are not recounted, so their steps are not noted. A death after a take costs units that refill
+// anyway.
+//
+// Tolerated race: a thread that is paused draws as of the time that it read, and may stamp `last_full_ms`
+// with that. At worst its amount comes on top of a burst, or a hold that has refilled is refunded as well.
+
+// `admit(debt, rate)` gives the ruling. On success `after` is the word that this step wrote.
+template <class Admit>
+Ruling draw_from_bucket(Record& record, std::uint64_t amount, Now now, Admit admit, RateBucket& after) {
+  for (;; relax()) {
+    const RateBucket before{record.bucket.load()};
+    const Rate rate = record.rate_of(before);
+    const u128 now_ticks = rate.ticks_at(now.us);
+    const u128 debt = before.debt(now_ticks);
+    const Ruling ruling = admit(debt, rate);
+    if (ruling.verdict != Verdict::ok) return ruling;
+    if (debt == 0) record.last_full_ms.put(static_cast<std::uint32_t>(now.ms));
+    // What shadow mode would have refused would not have drawn, and must not count against later requests.
+    after = before.next(now_ticks + debt + (ruling.shadowed ? 0 : rate.cost(amount)));
+    if (record.bucket.replace(before.bits, after.bits)) return ruling;
+  }
+}
+
+void overdraw_bucket(Record& record, std::uint64_t amount, Now now);
+void return_to_bucket(Record& record, std::uint64_t amount, std::uint64_t drawn_ms);
+
+}  // namespace allot::shm

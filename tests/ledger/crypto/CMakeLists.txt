@@ -1,1 +1,0 @@
-allot_test(crypto_test SOURCES keyring_test.cpp LIBRARIES allot_crypto)

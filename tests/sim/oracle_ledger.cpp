@@ -1,0 +1,170 @@
+// Holds a replay of the ledger's files against what was decided.
+#include "ledger/search/history.hpp"
+#include "tests/sim/oracle.hpp"
+
+namespace allot::sim {
+
+struct Oracle::Replay {
+  struct Booked {
+    std::optional<ledger::Ended> ending;
+    std::uint64_t deadline_ms;
+  };
+
+  ledger::History history;
+  std::map<const Hold*, Booked> holds;
+  std::set<std::uint64_t> frees;
+  std::map<std::string, std::int64_t> adjusted;  // by the daemon, on request or by itself
+  Marks marks;
+};
+
+// Consumes have no ids. Of several that are alike, the ledger is taken to have the earliest.
+const Hold* Oracle::match(const Replay& replayed, const ledger::Consumed& event,
+                          const ledger::Books& books) const {
+  const auto found = std::ranges::find_if(holds_, [&](const Hold& hold) {
+    return hold.is_consume && !hold.lost && hold.id.created_ms == event.time_ms &&
+           hold.amounts[0] == event.item.amount && hold.names[0] == books.account(event.item.quota).name &&
+           !replayed.holds.contains(&hold);
+  });
+  return found == holds_.end() ? nullptr : &*found;
+}
+
+Oracle::Replay Oracle::replay() {
+  Replay replayed{ledger::History(kLedgerDirectory, machine_.disk)};
+  const auto visit = [&](const ledger::Event& event, const ledger::Books& books, const log::Frame&) {
+    const auto booked = [&](std::uint32_t slot) -> Replay::Booked& {
+      const ledger::Hold& hold = *books.hold(slot);
+      return replayed.holds[find({slot, hold.generation, hold.created_ms})];
+    };
+    const auto on_reserve = [&](const ledger::Reserved& reserved) {
+      const Hold* hold = find({reserved.id.slot, reserved.id.generation, reserved.id.created_ms});
+      require(hold != nullptr, "no leak: the ledger has a grant that was never made");
+      require(!replayed.holds.contains(hold), "no leak: the ledger has a grant twice");
+      replayed.holds[hold].deadline_ms = reserved.id.created_ms + reserved.ttl_ms;
+      const auto same = [&](const ledger::Item& item, const std::string& name) {
+        return books.account(item.quota).name == name;
+      };
+      require(
+          hold == nullptr || (std::ranges::equal(reserved.items, hold->names, same) &&
+                              std::ranges::equal(reserved.items, hold->amounts, {}, &ledger::Item::amount) &&
+                              reserved.key.has_value() == (hold->key != 0)),
+          "no leak: the ledger has a grant with other quotas, amounts or key");
+    };
+    const auto on_consume = [&](const ledger::Consumed& consumed) {
+      const Hold* hold = match(replayed, consumed, books);
+      require(hold != nullptr, "no leak: the ledger has a consume that was never granted");
+      replayed.holds[hold].ending = {.ending = ledger::Ending::committed, .used = {consumed.item.amount}};
+    };
+    const auto on_adjust = [&](const ledger::Adjusted& change) {
+      replayed.adjusted[books.account(change.quota).name] += change.change;
+      if (change.cause == ledger::Cause::free) replayed.frees.insert(std::stoull(change.actor));
+      ++replayed.marks[change.cause == ledger::Cause::free            ? "freed"
+                       : change.cause == ledger::Cause::lost_headroom ? "headroom lost"
+                                                                      : "usage moved by a reload"];
+    };
+    const auto on_charge = [&](const ledger::Charged& charged) {
+      ++replayed.marks["charged late"];
+      for (const ledger::Item& item : charged.items) {
+        engine::for_each_level(
+            books, {item.quota, {item.shape}}, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+              if (kind == shm::Kind::capacity)
+                replayed.adjusted[books.account(quota).name] += static_cast<std::int64_t>(item.amount);
+            });
+      }
+    };
+    if (!trusts_segment) return;
+    std::visit(ledger::Overloaded{
+                   on_reserve, on_consume, on_adjust, on_charge,
+                   [&](const ledger::Ended& ended) { booked(ended.slot).ending = ended; },
+                   [&](const ledger::Extended& moved) { booked(moved.slot).deadline_ms = moved.deadline_ms; },
+                   [&](const ledger::WindowSet& set) {
+                     replayed.marks["window turned"] += set.turned && books.account(set.quota).committed != 0;
+                   },
+                   [&](const ledger::QuotaOpened& opened) {
+                     replayed.marks["record reused"] += opened.quota < books.accounts().size();
+                   },
+                   [&](const ledger::LimitSet& set) {
+                     replayed.marks["override expired"] += set.reason == "expired";
+                   },
+                   [](const auto&) {}},
+               event);
+  };
+  while (replayed.history.next(visit)) {
+  }
+  return replayed;
+}
+
+void Oracle::after_recovery() {
+  if (!trusts_segment || (!power_was_lost_ && unanswered_frees_.empty())) return;
+  const Replay replayed = replay();
+  for (auto& [name, level] : levels_) {
+    std::erase_if(level.changes, [&](const Change& change) {
+      return unanswered_frees_.contains(change.free_number) && !replayed.frees.contains(change.free_number);
+    });
+  }
+  unanswered_frees_.clear();
+  if (std::exchange(power_was_lost_, false)) undo_what_was_lost(replayed);
+}
+
+// A strict quota's commits are never undone: its counter must go on covering them.
+void Oracle::undo_what_was_lost(const Replay& replayed) {
+  for (Hold& hold : holds_) {
+    if (hold.lost) continue;
+    const auto booked = replayed.holds.find(&hold);
+    hold.lost = booked == replayed.holds.end();
+    require(!hold.lost || hold.granted_at > synced_before_, "a grant is lost though it was synced");
+    mark("grant lost with the power", hold.lost);
+    if (!hold.lost) hold.deadline_ms = booked->second.deadline_ms;
+    if (hold.state != shm::State::held && (hold.lost || !booked->second.ending)) {
+      require(hold.ended_at > synced_before_, "an ending is lost though it was synced");
+      for (auto& [name, level] : levels_) {
+        if (!level.strict)
+          std::erase_if(level.changes, [&](const Change& change) { return change.commit_of == &hold; });
+      }
+      hold.state = shm::State::held;
+      hold.ended_at = kNever;
+      hold.used.clear();
+      count_hold(hold, 1);
+      for (const Leg& leg : hold.legs) leg.level->excused += hold.lost ? 0 : leg.amount;
+    }
+    if (hold.lost) count_hold(hold, -1);
+  }
+  for (auto& [name, level] : levels_) level.bucket.reset();
+}
+
+void Oracle::check_ledger(const ledger::Books& books) {
+  const Replay replayed = replay();
+  for (const auto& [branch, times] : replayed.marks) mark(branch, times);
+  std::map<std::string, std::int64_t> committed = replayed.adjusted;
+  for (const Hold& hold : holds_) {
+    if (hold.lost || !trusts_segment) continue;
+    const auto booked = replayed.holds.find(&hold);
+    require(booked != replayed.holds.end(), "no leak: the ledger lacks a grant");
+    if (booked == replayed.holds.end()) return;
+    const std::optional<ledger::Ended>& ending = booked->second.ending;
+    require(ending
+                ? engine::shared(ending->ending) == hold.state && std::ranges::equal(ending->used, hold.used)
+                : hold.state == shm::State::held,
+            "one ending: the ledger has another ending than was decided");
+    for (const Leg& leg : hold.legs) {
+      if (leg.kind == shm::Kind::capacity && !hold.used.empty())
+        committed[leg.level->name] += static_cast<std::int64_t>(hold.used[leg.item]);
+    }
+  }
+  const ledger::Books& stored = replayed.history.books();
+  for (const auto& [name, level] : levels_) {
+    const auto figures = [&name](const ledger::Books& of) {
+      const std::optional<std::uint32_t> quota = of.find(name);
+      return quota ? std::pair(of.account(*quota).committed, of.account(*quota).reserved)
+                   : std::pair<std::uint64_t, std::uint64_t>();
+    };
+    const auto [booked_committed, booked_reserved] = figures(books);
+    require(figures(stored) == figures(books), "no leak: a replay and the books differ on {}", name);
+    if (!trusts_segment) continue;
+    require(booked_reserved == level.reserved && booked_committed >= least_committed(level) &&
+                (level.window != nullptr || std::cmp_equal(booked_committed, committed[name])),
+            "no leak: the books have {}+{} for {}, and the clients {}+{}", booked_committed, booked_reserved,
+            name, committed[name], level.reserved);
+  }
+}
+
+}  // namespace allot::sim

@@ -1,0 +1,3 @@
+add_library(allot_test_support INTERFACE)
+allot_export_headers(allot_test_support INTERFACE)
+target_link_libraries(allot_test_support INTERFACE allot_harness)

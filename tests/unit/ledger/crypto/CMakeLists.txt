@@ -1,0 +1,1 @@
+allot_test(crypto_test SOURCES keyring_test.cpp LIBRARIES allot_ledger_crypto)

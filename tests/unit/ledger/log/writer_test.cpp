@@ -1,0 +1,123 @@
+#include "tests/unit/ledger/log/support.hpp"
+
+namespace allot::log {
+namespace {
+
+using Fault = CrashableDisk::Fault;
+
+class LogWriter : public testing::Test {
+ protected:
+  CrashableDisk disk;
+  Writer writer = open_writer(disk);
+};
+
+TEST_F(LogWriter, WritesAndRotatesWhileASyncRuns) {
+  disk.hold({.syncs = true});
+  writer.append(bytes("one"), 1);
+  writer.request_sync();
+  writer.poll();
+  writer.rotate(checkpoint({"s", "t"}), 2);
+  const Position end = writer.append(bytes("two"), 3);
+  writer.poll();
+  EXPECT_EQ(writer.written(), end);
+  EXPECT_EQ(writer.durable(), 0);
+  EXPECT_TRUE(writer.busy());
+  disk.kill_process(1);
+  EXPECT_THAT(replayed(disk), ElementsAre("s", "t", "two"));
+}
+
+TEST_F(LogWriter, CallsNothingDurableUntilItsSealIsWritten) {
+  const Position end = writer.append(bytes("one"), 1);
+  writer.poll();
+  disk.hold({.writes = true});
+  writer.request_sync();
+  writer.poll();
+  EXPECT_EQ(writer.durable(), 0);
+  disk.hold({});
+  writer.poll();
+  EXPECT_EQ(writer.durable(), end);
+}
+
+TEST_F(LogWriter, DoesNoIoWhenIdle) {
+  writer.append(bytes("one"), 1);
+  ASSERT_TRUE(writer.flush());
+  const auto operations = disk.operations();
+  writer.request_sync();
+  EXPECT_FALSE(writer.poll());
+  EXPECT_TRUE(writer.flush());
+  EXPECT_EQ(disk.operations(), operations);
+  EXPECT_EQ(writer.queued_bytes(), 0);
+}
+
+TEST_F(LogWriter, SharesOneSyncAmongManyRequests) {
+  const auto operations = disk.operations();
+  for (int frame = 0; frame < 100; ++frame) {
+    writer.append(bytes("x"), frame);
+    writer.request_sync();
+  }
+  writer.poll();
+  EXPECT_EQ(writer.durable(), writer.appended());
+  EXPECT_LE(disk.operations() - operations, 6);  // Two each of write, sync and seal.
+}
+
+TEST_F(LogWriter, SyncsThoughNewRequestsAlwaysOutrunTheWrites) {
+  disk.hold({.writes = true});
+  for (int frame = 0; frame < 6; ++frame) {
+    writer.append(bytes("x"), frame);
+    writer.request_sync();
+    disk.complete(0);
+    writer.append(bytes("y"), frame);
+    writer.request_sync();
+    writer.poll();
+    ASSERT_LT(writer.written(), writer.appended());
+  }
+  EXPECT_GT(writer.durable(), 0);
+}
+
+TEST_F(LogWriter, ResubmitsAShortWrite) {
+  disk.fail_operation(disk.operations(), Fault::short_write);
+  writer.append(bytes("one"), 1);
+  EXPECT_TRUE(writer.flush());
+  EXPECT_EQ(disk.faults_struck(), 1);
+  EXPECT_THAT(history(disk), ElementsAre("one"));
+}
+
+TEST_F(LogWriter, ResumesWhenThereIsRoom) {
+  disk.set_full(true);
+  writer.rotate({}, 1);
+  writer.append(bytes("one"), 2);
+  EXPECT_FALSE(writer.flush());
+  EXPECT_EQ(writer.health(), Health::out_of_space);
+  EXPECT_THAT(writer.health_message(), AllOf(HasSubstr("0000000002.log"), HasSubstr("No space")));
+  EXPECT_EQ(writer.written(), 0);
+  disk.set_full(false);
+  writer.retry();
+  writer.poll();
+  EXPECT_EQ(writer.health(), Health::ok);
+  EXPECT_THAT(history(disk), ElementsAre("", "one"));
+}
+
+TEST_F(LogWriter, NeverRetriesAFailedSync) {
+  writer.append(bytes("one"), 1);
+  disk.fail_operation(disk.operations(), Fault::no_space);
+  EXPECT_FALSE(writer.flush());
+  const auto operations = disk.operations();
+  writer.append(bytes("two"), 2);
+  EXPECT_FALSE(writer.flush());
+  EXPECT_EQ(disk.operations(), operations);
+  EXPECT_EQ(writer.health(), Health::failed);
+  EXPECT_THAT(writer.health_message(), HasSubstr("cannot sync /data/ledger/0000000001.log"));
+  EXPECT_EQ(writer.durable(), 0);
+}
+
+TEST_F(LogWriter, TakesTheLargestFrameAndRefusesALargerOne) {
+  const std::string largest(kMaxPayloadBytes, 'x');
+  EXPECT_THROW(writer.append(bytes(largest + "x"), 1), std::length_error);
+  EXPECT_THROW(writer.rotate(checkpoint({"s", largest + "x"}), 1), std::length_error);
+  writer.append(bytes(largest), 1);
+  ASSERT_TRUE(writer.flush());
+  EXPECT_TRUE(replayed(disk) == Texts{largest});
+}
+
+}  // namespace
+}  // namespace allot::log
