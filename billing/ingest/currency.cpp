@@ -31,6 +31,22 @@ void check_currency(Projection& projection, const Catalog& catalog) {
   }
 }
 
+void check_measures(Projection& projection, const Catalog& catalog) {
+  for (const auto& [name, meter] : catalog.meters) {
+    // Version 0.1 took such changes, so a meter may have several.
+    Rows row = projection.db().query(
+        "SELECT unit, aggregation FROM measures WHERE meter = ? ORDER BY unit = ? AND aggregation = ? DESC "
+        "LIMIT 1",
+        name, meter.unit, meter.aggregation);
+    if (!row.next() || (row.text(0) == meter.unit && row.text(1) == meter.aggregation)) continue;
+    throw Refused(
+        "invalid",
+        fmt::format("meter \"{}\" has usage with unit = \"{}\" and aggregation = \"{}\"; keep those, or "
+                    "give the meter a new name",
+                    name, row.text(0), row.text(1)));
+  }
+}
+
 void record_currency(Projection& projection, const Catalog& catalog, absl::Time now) {
   if (catalog.meters.empty() ||
       projection.db().number("SELECT 1 FROM progress WHERE currency = ?", catalog.currency) != 0)

@@ -58,7 +58,11 @@ std::vector<std::string> PriceRecorder::record(const Catalog& catalog, absl::Tim
   check_names(states);
   std::vector<std::string> records;
   std::vector<std::string> edited;
-  for (const auto& [key, state] : states) {
+  // Of those that leave together, the one that had priority leaves last, and so keeps it.
+  std::vector<std::pair<States::key_type, State>> ordered(states.begin(), states.end());
+  std::ranges::stable_sort(
+      ordered, {}, [](const auto& each) { return std::pair(!each.first.tenant.empty(), each.second.from); });
+  for (const auto& [key, state] : ordered) {
     // A new one may reach the log even if the append fails.
     const State& old = recorded_.try_emplace(key, State{state.terms, state.from, true}).first->second;
     if (old == state && !in_doubt_) continue;

@@ -63,6 +63,19 @@ std::vector<const Price*> PriceHistory::in_force(const std::string& meter, const
   return found;
 }
 
+std::vector<const RecordedPrice*> PriceHistory::withdrawn(const std::string& meter, const std::string& tenant,
+                                                          Position at) const {
+  std::vector<const RecordedPrice*> found;
+  for (const std::string& owner : {tenant, std::string()}) {
+    for (const auto& [version, records] : versions_of(meter, owner)) {
+      const RecordedPrice* record = last_before(records, at);
+      if (record && record->withdrawn && !version.empty()) found.push_back(record);
+    }
+  }
+  std::ranges::sort(found, std::greater(), &RecordedPrice::position);
+  return found;
+}
+
 const RecordedPrice* PriceHistory::find(const std::string& meter, const std::string& tenant,
                                         const std::string& version, Position at) const {
   for (const std::string& owner : {tenant, std::string()}) {

@@ -30,6 +30,9 @@ class PriceHistory {
 
   // The tenant's own, or the list's if it is empty; ascending by `from`.
   std::vector<const Price*> in_force(const std::string& meter, const std::string& tenant, Position at) const;
+  // The tenant's own and the list's that had left the config, the last to leave first.
+  std::vector<const RecordedPrice*> withdrawn(const std::string& meter, const std::string& tenant,
+                                              Position at) const;
   // The tenant's own of that name, else the list's, else null.
   const RecordedPrice* find(const std::string& meter, const std::string& tenant, const std::string& version,
                             Position at) const;

@@ -26,16 +26,28 @@ class ScheduleBuilder {
   std::vector<PriceSpan> spans_;
 };
 
-void offer_withdrawn(const PriceHistory& history, const ScheduleQuery& query, Position list,
-                     ScheduleBuilder& builder) {
-  std::map<absl::Time, const Price*> by_first_use;
-  for (const auto& [version, time] : query.first_use) {
-    const RecordedPrice* record = history.find(query.meter, query.tenant, version, list);
-    if (!version.empty() && record && record->withdrawn && !builder.covers(time))
-      by_first_use[time] = &record->price;
+void offer_list(const PriceHistory& history, const ScheduleQuery& query, Position list,
+                ScheduleBuilder& builder) {
+  const Price* free = nullptr;
+  bool has_price = false;
+  for (const std::string& owner : {query.tenant, std::string()}) {
+    const std::vector<const Price*> prices = history.in_force(query.meter, owner, list);
+    for (const Price* price : std::views::reverse(prices)) {
+      if (price->version.empty()) {
+        free = price;
+      } else {
+        has_price = true;
+        builder.offer(price->from, price);
+      }
+    }
   }
-  for (const auto& [time, price] : std::views::reverse(by_first_use))
-    builder.offer(time == by_first_use.begin()->first ? std::min(price->from, time) : time, price);
+  // With no price left, nothing ends the old ones. The meter is then free, or only stamped usage is theirs.
+  const bool is_stamped = !query.first_use.rbegin()->first.empty();
+  if (has_price || (free == nullptr && is_stamped)) {
+    for (const RecordedPrice* record : history.withdrawn(query.meter, query.tenant, list))
+      builder.offer(record->price.from, &record->price);
+  }
+  if (free != nullptr) builder.offer(absl::InfinitePast(), free);
 }
 
 }  // namespace
@@ -45,11 +57,7 @@ std::vector<PriceSpan> schedule_of(const PriceHistory& history, const ScheduleQu
   const absl::Time first_use = std::ranges::min(std::views::values(query.first_use));
   ScheduleBuilder builder(query.start, query.end);
   for (const Position list : lists) {
-    for (const std::string& owner : {query.tenant, std::string()}) {
-      const std::vector<const Price*> prices = history.in_force(query.meter, owner, list);
-      for (const Price* price : std::views::reverse(prices)) builder.offer(price->from, price);
-    }
-    if (!builder.covers(first_use)) offer_withdrawn(history, query, list, builder);
+    offer_list(history, query, list, builder);
     if (builder.covers(first_use)) return std::move(builder).finish();
   }
   builder.offer(absl::InfinitePast(), nullptr);

@@ -26,9 +26,8 @@ struct ScheduleQuery {
   std::map<std::string, absl::Time> first_use;
 };
 
-// Covers every fact. The price list at the first of `lists` decides. Usage from before all of its prices is
-// left to the versions that the facts were stamped with, if those have since left the config, and then to
-// the next list.
+// Covers every fact. The price list at the first of `lists` decides. The time before all of its prices is
+// left to the versions that have left the config, the last to leave first, and then to the next list.
 std::vector<PriceSpan> schedule_of(const PriceHistory& history, const ScheduleQuery& query,
                                    std::span<const Position> lists);
 

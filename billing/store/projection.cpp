@@ -279,6 +279,9 @@ void Projection::store_cell(const Cell& cell) {
       old.next()) {
     tally += {old.number(0), Decimal::of(old.text(1))};
     times += {old.number(2), old.number(3)};
+  } else {
+    db_->run("INSERT OR IGNORE INTO measures VALUES (?, ?, ?)", cell.series.meter, cell.series.unit,
+             cell.series.aggregation);
   }
   on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
           tally.weight.text(), times.first_ns, times.last_ns)

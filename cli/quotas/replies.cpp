@@ -30,7 +30,8 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
           "the key's reservation {}, so nothing is held; use a new key, or ask to reserve again",
           refusal.status == Status::expired ? "has expired" : "was released");
     case Status::exceeds_usage:
-      return fmt::format("the amount is more than {} has in use", name);
+      return fmt::format(
+          "the amount is more than {} has in use; what a quota below it has spent is freed there", name);
     case Status::table_full:
       return "a table of quotas, holds or keys is full; see max_memory in the config";
     case Status::busy:

@@ -103,7 +103,11 @@ Unwritten Attachment::unwritten() const {
   if (const std::shared_ptr<const Unwritten> saved = saved_) return *saved;
   // A daemon that retires a segment leaves entries unwritten only if they are damaged.
   if (header().retired.load() != 0 || is_given_up()) return {.is_whole = false};
-  return read_unwritten(segment());
+  Unwritten found = read_unwritten(segment());
+  if (!is_given_up()) return found;
+  // Its memory went while it was read.
+  const std::shared_ptr<const Unwritten> saved = saved_;
+  return saved ? *saved : Unwritten{.is_whole = false};
 }
 
 bool Attachment::has_unwritten() const {

@@ -56,6 +56,7 @@ std::shared_ptr<Connection> Connection::open(const ConnectOptions& given) {
   clients = connection.clients_.lock();
   if (clients) return clients;
   clients.reset(&connection, [](Connection* unused) {
+    unused->watch_if_orphaned();
     unused->hand_over_unwritten();
     const std::scoped_lock detaching(ProcessState::get().mutex);
     if (!unused->clients_.expired() || unused->has_bound_holds_) return;
@@ -171,6 +172,12 @@ bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
 void Connection::watch_over(const std::shared_ptr<Attachment>& attachment) noexcept {
   const std::scoped_lock lock(ProcessState::get().mutex);
   watch_while_locked(attachment);
+}
+
+void Connection::watch_if_orphaned() noexcept {
+  const std::scoped_lock lock(ProcessState::get().mutex);
+  if (attachment_ && attachment_->header().daemon_died() && attachment_->has_unwritten())
+    watch_while_locked(attachment_);
 }
 
 void Connection::watch_while_locked(const std::shared_ptr<Attachment>& attachment) noexcept {

@@ -72,8 +72,13 @@ class Connection {
   static Status claim_lane(Seat& seat, Patience& patience) noexcept;
   // For a seat whose daemon shows no life. Returns whether to try again, with a seat that is fetched anew.
   bool await_daemon(Seat& seat, Patience& patience) noexcept;
-  // After an ending in a segment whose daemon has died. A thread then waits for the next daemon, to hand the
-  // ending over if that one has another segment.
+  // If the daemon has died, a thread waits for the next one, to hand over what was spent if that one has
+  // another segment.
+  ALLOT_INLINE void after_spending(const Seat& seat) noexcept {
+    if (seat.segment->header->daemon_died()) [[unlikely]] {
+      watch_over(seat.attachment);
+    }
+  }
   void watch_over(const std::shared_ptr<Attachment>& attachment) noexcept;
   // Does that thread's work now. Returns false if some is left.
   bool hand_over_unwritten() noexcept;
@@ -90,6 +95,7 @@ class Connection {
   friend struct ProcessState;
   void attach();
   void watch_while_locked(const std::shared_ptr<Attachment>& attachment) noexcept;
+  void watch_if_orphaned() noexcept;
   void start_watcher() noexcept;
   void watch() noexcept;
   bool replace(const std::shared_ptr<Attachment>& defunct) noexcept;

@@ -27,6 +27,16 @@ json items_of(const shm::Segment& segment, shm::EntryHead head, const shm::Journ
   return items;
 }
 
+// An ending that was taken over after its decision has won all the same, and its owner was told so.
+bool has_won(const shm::Segment& segment, shm::EntryHead head, const shm::JournalWord* words,
+             std::uint32_t lane, std::uint64_t number) {
+  if (head.result() != shm::Result::stopped) return head.result() == shm::Result::won;
+  if (head.kind() != EntryKind::ending || head.slot() / shm::kBlockSize >= segment.slot_block_extent())
+    return false;
+  const shm::SlotWord word{segment.slots[head.slot()].word.load()};
+  return word.generation() == shm::Timing{words[1].peek(), 0}.generation() && word.ended_by(lane, number);
+}
+
 // Returns false if the lane is damaged.
 template <class Visit>
 bool for_each_unwritten(const shm::Segment& segment, shm::Lane& lane, Visit visit) {
@@ -42,7 +52,7 @@ bool for_each_unwritten(const shm::Segment& segment, shm::Lane& lane, Visit visi
     }
     if (head.words() < 2 || position + head.words() >= shm::page_end(position)) return false;
     position += head.words();
-    if (head.result() == shm::Result::won) visit(head, words, position);
+    visit(head, words, position);
   }
   return true;
 }
@@ -53,10 +63,14 @@ Unwritten read_unwritten(const shm::Segment& segment) {
   Unwritten found;
   std::set<std::uint32_t> reserved;
   std::set<std::uint32_t> ended;
+  std::set<std::uint32_t> keyed;
+  std::vector<std::tuple<std::uint32_t, std::size_t, std::uint32_t>> commits_at;  // lane, place, slot
   const std::uint32_t lanes =
       std::min<std::uint32_t>(segment.header->lanes_used.load(), segment.lane_extent());
   for (std::uint32_t lane = 0; lane < lanes; ++lane) {
     const auto take = [&](shm::EntryHead head, const shm::JournalWord* words, std::uint64_t number) {
+      if (!has_won(segment, head, words, lane, number)) return;
+      if (head.keyed()) keyed.insert(head.slot());
       if (head.kind() == EntryKind::reserve) reserved.insert(head.slot());
       if (head.kind() == EntryKind::extend || head.keyed()) found.is_whole = false;
       if (head.kind() == EntryKind::consume)
@@ -69,11 +83,17 @@ Unwritten read_unwritten(const shm::Segment& segment) {
       const shm::HoldId id{head.slot(), shm::Timing{words[1].peek(), 0}.generation(),
                            shm::SlotStamp{segment.slots[head.slot()].stamp.load()}.created_ms()};
       const bool commits = head.ending() == shm::State::committed;
+      if (commits) commits_at.emplace_back(lane, found.endings[lane].size(), head.slot());
       found.endings[lane].push_back({{"number", number},
                                      {"id", shm::format_hold_id(id)},
                                      {"items", commits ? items_of(segment, head, words) : json::array()}});
     };
     if (!for_each_unwritten(segment, segment.lanes[lane], take)) found.is_whole = false;
+  }
+  // Or a caller that repeats the call would be charged again.
+  for (const auto& [lane, place, slot] : commits_at) {
+    const shm::KeyClaim key = segment.slots[slot].key_claim();
+    if (keyed.contains(slot)) found.endings[lane][place]["key"] = {key.low, key.second_word()};
   }
   found.is_whole &= std::ranges::includes(ended, reserved);
   return found;

@@ -94,7 +94,10 @@ bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
 ALLOT_INLINE shm::Verdict attempt_end(Seat& seat, Hold::Data& hold, const shm::Ending& ending, shm::Now now,
                                       shm::Ended& ended) {
   const shm::Verdict verdict = shm::try_end(*seat.journal, id_of(hold), ending, now, ended);
-  if (verdict == shm::Verdict::ok) note_state(hold, public_state(ending.state));
+  if (verdict == shm::Verdict::ok) {
+    note_state(hold, public_state(ending.state));
+    hold.connection->after_spending(seat);
+  }
   if (ended.others_wait) [[unlikely]] {
     shm::ring_doorbell(*seat.segment->header);
   }
@@ -107,8 +110,6 @@ ALLOT_INLINE shm::Verdict attempt_end(Seat& seat, Hold::Data& hold, const shm::E
   bool late_charge = false;
   const shm::Verdict verdict = persist(*hold.connection, [&](Seat& seat, shm::Now now) {
     const shm::Verdict result = attempt_end(seat, hold, ending, now, ended);
-    if (result == shm::Verdict::ok && seat.segment->header->daemon_died())
-      hold.connection->watch_over(seat.attachment);
     late_charge = result == shm::Verdict::ended && ending.state == shm::State::committed &&
                   ended.found.state() == shm::State::expired && may_be_charged(*seat.segment, id_of(hold));
     return result;

@@ -120,8 +120,10 @@ class Reserving {
     const shm::Terms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
                            options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
                            options_.bind_to_process, called};
-    return makes_hold() ? shm::try_reserve(*seat_->journal, demands(), terms, now_, attempt_)
-                        : shm::try_consume(*seat_->journal, demands(), terms, now_, attempt_);
+    if (makes_hold()) return shm::try_reserve(*seat_->journal, demands(), terms, now_, attempt_);
+    const shm::Verdict verdict = shm::try_consume(*seat_->journal, demands(), terms, now_, attempt_);
+    if (verdict == shm::Verdict::ok) connection_.after_spending(*seat_);
+    return verdict;
   }
 
   void claim_key(const shm::Segment& segment);

@@ -15,6 +15,8 @@ Endings endings_in(const Json& request) {
   for (const Json& each : request.value("endings", Json::array())) {
     LostEnding ending{whole_number(each, "number")};
     if (each.contains("id")) ending.id = parsed_id(text_of(each, "id"));
+    if (each.contains("key") && ending.id)
+      ending.key = shm::KeyClaim::from_words(each["key"].at(0), each["key"].at(1));
     for (const Json& item : each.at("items")) ending.items.push_back({item.at(0), item.at(1), item.at(2)});
     if (endings.size() == kMaxEndings || (!endings.empty() && ending.number <= endings.back().number) ||
         ending.items.size() > shm::kMaxItems ||
@@ -61,7 +63,7 @@ Remainder end_standing_holds(core::Core& core, Source source, const Endings& end
 bool is_booked(core::Core& core, const LostEnding& commit) {
   const std::optional<ledger::Fate> fate =
       commit.id ? ledger::find_fate(core.index(), *commit.id) : std::nullopt;
-  return fate && (fate->ending != ledger::Ending::expired || ledger::find_late_charge(core.index(), *fate));
+  return fate && (fate->ending == ledger::Ending::committed || ledger::find_late_charge(core.index(), *fate));
 }
 
 Json take_over(core::Core& core, Source source, const Endings& endings, std::mutex& charging) {

@@ -63,7 +63,7 @@ class Engine {
   Headroom headroom{context, counters, quotas, loans, shards};
   Registry registry{context, growth, activity, quotas, windows, headroom};
   Adjustments adjustments{context, quotas, thresholds, windows, loans, headroom};
-  LostEndings lost_endings{context, quotas, reaper, adjustments};
+  LostEndings lost_endings{context, quotas, reaper, keys, adjustments};
   Evictor evictor{context, lanes, quotas, loans, registry};
   Shares shares{context, quotas};
   WaitQueue waiters{context, lanes, quotas, shares};

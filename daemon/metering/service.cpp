@@ -82,6 +82,8 @@ struct Service::Parts {
     try {
       projection.catch_up();
       billing::check_currency(projection, *settings.catalog);
+      section = "[[meter]]";
+      billing::check_measures(projection, *settings.catalog);
       section = "[[price]]";
       for (const std::string& name : prices.record(*settings.catalog, wall_clock::now())) {
         spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "shm/ops/ending.hpp"
+#include "shm/ops/keys.hpp"
 
 namespace allot::engine {
 namespace {
@@ -57,21 +58,27 @@ shm::Verdict LostEndings::end(const LostEnding& ending) {
 
 bool LostEndings::charge(const LostEnding& ending) {
   const ledger::Books& books = context_.books;
+  // Its caller has made the call again.
+  if (ending.key &&
+      shm::search_key(context_.segment, *ending.key, shm::KeyUse::read).verdict == shm::Verdict::key_found)
+    return true;
   ledger::Charged event{.id = ending.id.value_or(ledger::HoldId{})};
   for (const auto& [quota, name, used] : ending.items) {
     if (quota >= books.accounts().size() || !books.account(quota).is_open() ||
         context_.segment.hasher.name(books.account(quota).name).low != name)
       return false;
-    // All that was under a ceiling has counted as spent since the loss. Nor can a domain then charge a shared
-    // pool for what it was never lent.
-    bool is_counted = false;
+    // A domain cannot charge a shared pool for what it was never lent. Its allowance has counted as spent.
+    bool is_lent = false;
     for_each_level(books, quotas_.item(quota, 0), [&](std::uint32_t level, unsigned, shm::Kind) {
-      is_counted |= quotas_.rule(level)->strict_step != 0 || books.loan(level) != nullptr;
+      is_lent |= books.loan(level) != nullptr;
     });
-    event.items.push_back(booked(quotas_.item(quota, is_counted ? 0 : used)));
+    if (is_lent && !context_.config->domain.empty()) return false;
+    event.items.push_back(booked(quotas_.item(quota, used)));
     event.asked.push_back(used);
   }
   adjustments_.charge_late(event);
+  if (ending.key)
+    keys_.remember_commit(*ending.key, {ending.id->slot, ending.id->generation, ending.id->created_ms});
   return true;
 }
 

@@ -6,6 +6,7 @@
 
 #include "daemon/engine/changes/adjustments.hpp"
 #include "daemon/engine/recovery/reaper.hpp"
+#include "daemon/engine/tables/key_keeper.hpp"
 
 namespace allot::engine {
 
@@ -19,12 +20,13 @@ struct LostEnding {
   std::uint64_t number;
   std::optional<ledger::HoldId> id;  // none for a consume
   std::vector<Item> items;           // none for a release
+  std::optional<shm::KeyClaim> key;  // if the ledger may lack it
 };
 
 class LostEndings {
  public:
-  LostEndings(Context& context, Quotas& quotas, Reaper& reaper, Adjustments& adjustments)
-      : context_(context), quotas_(quotas), reaper_(reaper), adjustments_(adjustments) {}
+  LostEndings(Context& context, Quotas& quotas, Reaper& reaper, KeyKeeper& keys, Adjustments& adjustments)
+      : context_(context), quotas_(quotas), reaper_(reaper), keys_(keys), adjustments_(adjustments) {}
 
   // Before the next segment starts.
   void note_lost_segment();
@@ -34,7 +36,8 @@ class LostEndings {
 
   // Ends the hold as its owner did, if it still stands.
   shm::Verdict end(const LostEnding& ending);
-  // For a commit whose hold has expired or never reached the ledger. Returns false if a quota has gone.
+  // For a commit whose hold has ended otherwise or never reached the ledger. Returns false if it cannot be
+  // charged.
   bool charge(const LostEnding& ending);
 
  private:
@@ -43,6 +46,7 @@ class LostEndings {
   Context& context_;
   Quotas& quotas_;
   Reaper& reaper_;
+  KeyKeeper& keys_;
   Adjustments& adjustments_;
 };
 

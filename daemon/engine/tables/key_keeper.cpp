@@ -51,6 +51,13 @@ void KeyKeeper::on_ending(const shm::KeyClaim& key, const shm::HoldId& id, shm::
   shm::prefetch(&context_.segment.slots[id.slot].next_in_chain);
 }
 
+void KeyKeeper::remember_commit(const shm::KeyClaim& key, const shm::HoldId& id) {
+  if (!growth_.grow(kKeyTable, archive_.chunks() + spare_chunks_ + 1)) return;
+  context_.recorder.record(ledger::KeyRestored{
+      booked(key), {id.slot, id.generation, id.created_ms}, 0, ledger::Ending::committed, context_.now.ms});
+  archive_.add(key, id, shm::State::committed, context_.now.ms);
+}
+
 void KeyKeeper::finish_endings() {
   while (finished_ != arrived_) finish(waiting_[finished_++ % waiting_.size()]);
 }

@@ -21,6 +21,8 @@ class KeyKeeper {
   void on_ending(const shm::KeyClaim& key, const shm::HoldId& id, shm::State ending);
   // Before the frame ends.
   void finish_endings();
+  // For a reservation that the ledger never had.
+  void remember_commit(const shm::KeyClaim& key, const shm::HoldId& id);
   void on_loss(std::uint32_t slot, const shm::KeyClaim& key) { unlink(slot, key); }
   void fence(const shm::KeyClaim& key) const { bump(context_.segment.chain_of(key)); }
 

@@ -90,5 +90,46 @@ TEST_F(LostSegment, AnotherProcessHandsOverTheCommitOfOneThatHasExited) {
   EXPECT_TRUE(settles_at(daemon, "p", {4, 0}));
 }
 
+TEST_F(LostSegment, ACommitIsBookedThoughItsHoldIsReleasedAfterwards) {
+  const std::string id = written_hold(10).detach();
+  Hold hold = client.find(id).value();
+  daemon.process().signal(SIGSTOP);
+  ASSERT_TRUE(hold.commit(7));
+  daemon.kill();
+  start_elsewhere();
+  ASSERT_THAT(daemon.ask({"release", id}), Has(R"({"status":"ok"})"));
+  EXPECT_TRUE(client.sync());
+  EXPECT_TRUE(settles_at(daemon, "p", {7, 0}));
+}
+
+TEST_F(LostSegment, AKeyedConsumeThatIsRepeatedCountsOnce) {
+  ASSERT_TRUE(client.consume(quota, 1) && client.sync());
+  daemon.process().signal(SIGSTOP);
+  ASSERT_TRUE(client.consume(quota, 7, {.key = "k"}));
+  daemon.kill();
+  start_elsewhere();
+  EXPECT_EQ(client.sync().status(), Status::unavailable);
+  EXPECT_TRUE(client.consume(quota, 7, {.key = "k"}).value().replayed);
+  daemon.restart();
+  EXPECT_TRUE(client.consume(quota, 7, {.key = "k"}).value().replayed);
+  EXPECT_TRUE(settles_at(daemon, "p", {8, 0}));
+}
+
+TEST(LostSegmentOfAStrictPool, AClientThatClosesHandsOverWhatWasSpentBelowIt) {
+  Daemon daemon(
+      "quota = [{name = 'org', limit = 1000, durability = 'strict'}, {name = 'org/a', limit = 10}]");
+  {
+    const Client client = connect_to(daemon);
+    const Quota quota = client.quota("org/a");
+    ASSERT_TRUE(client.consume(quota, 1) && client.sync());
+    daemon.process().signal(SIGSTOP);
+    ASSERT_TRUE(client.consume(quota, 2));
+    daemon.kill();
+    daemon.lose_segment();
+    daemon.start();
+  }
+  EXPECT_THAT(daemon.ask({"query", "org/a"}), Has(R"({"committed":3})"));
+}
+
 }  // namespace
 }  // namespace allot::harness

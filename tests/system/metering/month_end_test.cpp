@@ -42,6 +42,15 @@ TEST(MonthEnd, AMistypedTenantIsRefusedWithTheNearestName) {
               Has(R"({"number": 1, "total": "0.00"})"));
 }
 
+TEST(MonthEnd, AMetersUnitAndAggregationStayOnceItHasUsage) {
+  Daemon daemon("meter = [{name = 'tokens', unit = 'token'}]");
+  ingest(daemon, event("a", "1"));
+  for (const char* keys : {"unit = 'tokens'", "unit = 'token', aggregation = 'max'"}) {
+    daemon.write_config(fmt::format("meter = [{{name = 'tokens', {}}}]", keys));
+    EXPECT_THAT(daemon.ask({"reload"}), IsInvalid("give the meter a new name"));
+  }
+}
+
 TEST(MonthEnd, TheCurrencyCanChangeOnlyUntilThereIsUsage) {
   Daemon daemon(kPriced);
   const auto reload_with = [&](const char* setting) {

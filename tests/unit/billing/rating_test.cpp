@@ -103,6 +103,34 @@ TEST_F(Rating, AVersionThatLeftTheConfigStillPricesWhatNoOtherCovers) {
   EXPECT_THAT(amounts(), ElementsAre("8.00", "14.00"));
 }
 
+TEST_F(Rating, VersionsThatLeftTheConfigKeepTheirDatesAndTheirShares) {
+  const std::string peak = kTokens + "aggregation = 'max'\n";
+  const std::string later = price("b", "unit_price = 20", "2025-04-16");
+  start(peak + price("z", "unit_price = 10", "2025-01-01") + later);
+  send({used_on("04-28", "3")});
+  for (const std::string& prices : {later, price("c", "unit_price = 99", "2025-05-01")}) {
+    start(peak + prices);
+    EXPECT_THAT(amounts(), ElementsAre("15.00", "30.00"));
+  }
+}
+
+TEST_F(Rating, ABackdatedVersionStandsWhenItLeavesTheConfigWithTheOneBeforeIt) {
+  const std::string first = kTokens + price("z", "unit_price = 1", "2025-01-01");
+  start(first);
+  send({used_on("04-20", "10")});
+  start(first + price("b", "unit_price = 2", "2025-04-16"));
+  start(kTokens + price("c", "unit_price = 99", "2025-05-01"));
+  EXPECT_THAT(amounts(), ElementsAre("20.00"));
+}
+
+TEST_F(Rating, AFreeMeterIsNotFreeWhereAnOldVersionHeld) {
+  const std::string later = kTokens + "free = true\n" + price("b", "unit_price = 2", "2025-04-16");
+  start(later + price("a", "unit_price = 3", "2025-01-01"));
+  send({used_on("04-03", "10")});
+  start(later);
+  EXPECT_THAT(amounts(), ElementsAre("30.00"));
+}
+
 TEST_F(Rating, ALateFactTakesTheListThatItsPeriodClosedWithAndMovesLaterLinesInTheTiers) {
   const std::string config = changing(tiered("graduated", 4, 1), tiered("graduated", 6, 2));
   start_on_real_disk(config);
