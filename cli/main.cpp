@@ -29,7 +29,7 @@ std::string command_name(const Words& words) {
   return {};
 }
 
-void declare(CLI::App& app, Context& context, Commands::Action& chosen) {
+void declare(CLI::App& app, CommandContext& context, Commands::Action& chosen) {
   app.fallthrough()->footer(kFooter)->require_subcommand(0, 1)->group("Commands");
   app.get_formatter()->label("Positionals", "Arguments");
   app.set_version_flag("--version", "allot " ALLOT_VERSION);
@@ -62,7 +62,7 @@ void declare(CLI::App& app, Context& context, Commands::Action& chosen) {
                   name.empty() ? "give a command" : "there is no command " + text::quote(name)));
 }
 
-int dispatch(Context& context, const Words& words) {
+int dispatch(CommandContext& context, const Words& words) {
   const std::string name = command_name(words);
   CLI::App app("Reserve, spend and inspect the quotas of an allotd on this host.", "allot");
   Commands::Action chosen;
@@ -81,7 +81,7 @@ int dispatch(Context& context, const Words& words) {
 }
 
 int run_program(Words words) {
-  Context context;
+  CommandContext context;
   const auto dashes = std::ranges::find(words, "--");
   // Known before parsing, so that a usage error is JSON too.
   context.json = std::find(words.begin(), dashes, "--json") != dashes;

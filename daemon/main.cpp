@@ -103,7 +103,9 @@ int run(int argc, char** argv) {
 
 }  // namespace
 
-int main(int argc, char** argv) try { return run(argc, argv); } catch (const allot::config::Error& error) {
+int main(int argc, char** argv) try {
+  return run(argc, argv);
+} catch (const allot::config::ConfigError& error) {
   log_last_words(error.what());
   return kBadUsage;
 } catch (const allot::crypto::KeyError& error) {

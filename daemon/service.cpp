@@ -4,8 +4,8 @@
 
 #include "daemon/admin/routes.hpp"
 #include "daemon/clock/wall_clock.hpp"
-#include "daemon/domains/door.hpp"
-#include "daemon/domains/site_routes.hpp"
+#include "daemon/domains/domain_routes.hpp"
+#include "daemon/domains/listener.hpp"
 #include "daemon/fleet/module.hpp"
 #include "daemon/gateway/module.hpp"
 #include "daemon/http/server.hpp"
@@ -20,94 +20,96 @@ namespace {
 namespace fs = std::filesystem;
 
 // A domain's is in a private folder, since its name is nobody else's business.
-fs::path link_of(const fs::path& socket, const Site& site) {
-  return shm::segment_link(site.domain.empty() ? socket.native()
-                                               : socket.native() + ".domains/" + site.domain);
+fs::path link_of(const fs::path& socket, const HostedDomain& hosted) {
+  return shm::segment_link(hosted.domain.empty() ? socket.native()
+                                                 : socket.native() + ".domains/" + hosted.domain);
 }
 
-void link_segment(const fs::path& socket, const Site& site) {
-  const fs::path link = link_of(socket, site);
-  if (!site.domain.empty() && fs::create_directory(link.parent_path()))
+void link_segment(const fs::path& socket, const HostedDomain& hosted) {
+  const fs::path link = link_of(socket, hosted);
+  if (!hosted.domain.empty() && fs::create_directory(link.parent_path()))
     fs::permissions(link.parent_path(), fs::perms::owner_all);
   if (fs::is_symlink(link)) fs::remove(link);
-  fs::create_symlink(site.core.segment_path(), link);
+  fs::create_symlink(hosted.core.segment_path(), link);
 }
 
-http::Router routes_of_sites(const domains::Hosting& hosting, gateway::Module& gateway) {
-  const auto routes_of = [&](const Site& site) {
+http::Router routes_of_domains(const domains::Hosting& hosting, gateway::GatewayModule& gateway) {
+  const auto routes_of = [&](const HostedDomain& hosted) {
     http::Router router(
         [&hosting](std::string_view token) { return hosting.config()->principals.with_token(token); },
         [&hosting](const http::Request& request) {
-          hosting.site(request.principal->domain).metering.note_refusal(request);
+          hosting.hosted(request.principal->domain).metering.note_refusal(request);
         });
-    site.metering.add_http_routes(router);
+    hosted.metering.add_http_routes(router);
     gateway.add_http_routes(router);
     return router;
   };
-  http::Router router = routes_of(hosting.sites().front());
-  for (const Site& site : std::span(hosting.sites()).subspan(1)) router.mount(site.domain, routes_of(site));
+  http::Router router = routes_of(hosting.hosted_domains().front());
+  for (const HostedDomain& hosted : std::span(hosting.hosted_domains()).subspan(1))
+    router.mount(hosted.domain, routes_of(hosted));
   return router;
 }
 
 }  // namespace
 
 bool serve(const Places& places, config::Config config) {
-  Server server;  // it outlives the cores, whose tasks hold its replies
+  SocketServer server;  // it outlives the cores, whose tasks hold its replies
   domains::Hosting hosting(server, places.data_dir, places.config, std::move(config));
-  const Sites& sites = hosting.sites();
-  core::Core& core = sites.front().core;
-  domains::add_site_routes(server, hosting);
+  const Domains& hosted_domains = hosting.hosted_domains();
+  core::Core& core = hosted_domains.front().core;
+  domains::add_domain_routes(server, hosting);
   const auto start_reload = [&](const Reply& reply) {
     server.answer_from_worker(reply, [&] { return hosting.reload(); }, Queue::chores);
   };
   server.route("reload", Role::admin,
                [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
-  std::optional<fleet::Module> fleet(std::in_place, server, sites);
-  std::optional<gateway::Module> gateway;
+  std::optional<fleet::FleetModule> fleet(std::in_place, server, hosted_domains);
+  std::optional<gateway::GatewayModule> gateway;
   monitor::DiskForecast disk;
   const auto sample_disk = [&] { disk.sample(core.ledger_dir()); };
   sample_disk();
   server.repeat(std::chrono::seconds(1), sample_disk, Queue::chores);
   const auto more_status = [&] {
-    Json members = hosting.status_of(sites.front());
+    Json members = hosting.status_of(hosted_domains.front());
     members.update(fleet->status());
     members.update(disk.status());
     members["clock_step_ms"] = absl::ToInt64Milliseconds(wall_clock::doubted_step());
     return members;
   };
-  std::optional<monitor::Module> monitor(std::in_place, server, sites, more_status);
+  std::optional<monitor::MonitorModule> monitor(std::in_place, server, hosted_domains, more_status);
   std::optional<http::Server> http;  // last, so that it goes before the modules that serve its routes
   std::optional<config::HttpSettings> settings = core.config()->http;
-  const DescriptorBudget budget = budget_descriptors(sites.size(), settings ? settings->max_connections : 0);
+  const DescriptorBudget budget =
+      budget_descriptors(hosted_domains.size(), settings ? settings->max_connections : 0);
   if (settings) {
     settings->max_connections = static_cast<std::uint32_t>(budget.http_connections);
-    http::Router router = routes_of_sites(hosting, gateway.emplace(server, hosting, places.socket));
+    http::Router router = routes_of_domains(hosting, gateway.emplace(server, hosting, places.socket));
     monitor->add_http_routes(router);
     spdlog::info("serving {}", http.emplace(*settings, std::move(router)).url());
   }
-  for (const Site& site : sites) {
-    add_report_routes(server.desk(site.domain), site.core, [&] {
-      Json members = site.domain.empty() ? more_status() : hosting.status_of(site);
+  for (const HostedDomain& hosted : hosted_domains) {
+    add_report_routes(server.dispatcher(hosted.domain), hosted.core, [&] {
+      Json members = hosted.domain.empty() ? more_status() : hosting.status_of(hosted);
       if (http) members["http"] = http->url();
       return members;
     });
   }
 
   server.listen(places.socket);
-  for (const Site& site : sites) link_segment(places.socket, site);
+  for (const HostedDomain& hosted : hosted_domains) link_segment(places.socket, hosted);
   spdlog::info("ready on {}; the ledger in {} is written with {}", places.socket.native(), core.ledger_dir(),
                core.io_name());
   monitor->on_ready();
-  server.run(domains::Door(hosting), budget.control_requests);
+  server.run(domains::Listener(hosting), budget.control_requests);
   http.reset();
   gateway.reset();
   monitor.reset();
   hosting.hand_back_allowances();
   fleet.reset();
   const bool sound = hosting.stop();
-  for (const Site& site : sites) {
-    if (!fs::exists(site.core.segment_path())) fs::remove(link_of(places.socket, site));
+  for (const HostedDomain& hosted : hosted_domains) {
+    if (!fs::exists(hosted.core.segment_path())) fs::remove(link_of(places.socket, hosted));
   }
   spdlog::info("stopped");
   return sound;

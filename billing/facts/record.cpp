@@ -135,7 +135,7 @@ std::string encode_note(RecordKind kind, std::string_view tenant, std::string_vi
   return out;
 }
 
-void Record::decode(std::string bytes, char version) {
+void FactRecord::decode(std::string bytes, char version) {
   bytes_ = std::move(bytes);
   facts.clear();
   charges.clear();

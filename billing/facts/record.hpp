@@ -70,14 +70,14 @@ std::string encode_facts(std::string_view tenant, std::span<const Fact> facts,
 std::string encode_note(RecordKind kind, std::string_view tenant, std::string_view json,
                         std::string_view attachment = {});
 
-class Record {
+class FactRecord {
  public:
   // Throws std::invalid_argument if the bytes are no record.
   void decode(std::string bytes, char version = kRecordVersion);
 
-  Record() = default;
-  Record(const Record&) = delete;
-  Record& operator=(const Record&) = delete;
+  FactRecord() = default;
+  FactRecord(const FactRecord&) = delete;
+  FactRecord& operator=(const FactRecord&) = delete;
 
   Position position = 0;
   Position end = 0;

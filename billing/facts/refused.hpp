@@ -6,9 +6,10 @@
 namespace allot::billing {
 
 // A request that cannot be met. `status` is a literal: one of the statuses of the public interface.
-class Refused : public std::runtime_error {
+class BillingError : public std::runtime_error {
  public:
-  Refused(const char* status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  BillingError(const char* status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
   const char* status() const { return status_; }
 
  private:

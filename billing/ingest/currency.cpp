@@ -19,15 +19,15 @@ void check_currency(Projection& projection, const Catalog& catalog) {
   }
   const bool in_use = places >= 0 || db.number("SELECT 1 FROM tenants LIMIT 1") != 0;
   if (in_use && !recorded.empty() && recorded != catalog.currency) {
-    throw Refused("invalid",
-                  fmt::format("currency is {0}, but the usage so far was priced in {1}, and nothing is "
-                              "converted; set it to {1}, and bill in {0} from another data directory",
-                              catalog.currency, recorded));
+    throw BillingError("invalid",
+                       fmt::format("currency is {0}, but the usage so far was priced in {1}, and nothing is "
+                                   "converted; set it to {1}, and bill in {0} from another data directory",
+                                   catalog.currency, recorded));
   }
   if (places >= 0 && places != catalog.currency_places) {
-    throw Refused("invalid",
-                  fmt::format("currency_places is {0}, but invoices were closed with {1}; set it to {1}",
-                              catalog.currency_places, places));
+    throw BillingError("invalid",
+                       fmt::format("currency_places is {0}, but invoices were closed with {1}; set it to {1}",
+                                   catalog.currency_places, places));
   }
 }
 
@@ -39,7 +39,7 @@ void check_measures(Projection& projection, const Catalog& catalog) {
         "LIMIT 1",
         name, meter.unit, meter.aggregation);
     if (!row.next() || (row.text(0) == meter.unit && row.text(1) == meter.aggregation)) continue;
-    throw Refused(
+    throw BillingError(
         "invalid",
         fmt::format("meter \"{}\" has usage with unit = \"{}\" and aggregation = \"{}\"; keep those, or "
                     "give the meter a new name",
@@ -53,7 +53,7 @@ void record_currency(Projection& projection, const Catalog& catalog, absl::Time 
     return;
   nlohmann::json note;
   note["currency"] = catalog.currency;
-  projection.journal().append(encode_note(RecordKind::currency, "", note.dump()), now);
+  projection.fact_log().append(encode_note(RecordKind::currency, "", note.dump()), now);
 }
 
 }  // namespace allot::billing

@@ -15,15 +15,15 @@ constexpr std::size_t kMaxCachedDetailBytes = 512;
 
 }  // namespace
 
-Intake::Intake(Journal& journal, Projection& projection, Position charged_through, ChargeSink sink)
-    : journal_(journal),
-      reader_(journal.reader()),
+Intake::Intake(FactLog& fact_log, Projection& projection, Position charged_through, ChargeSink sink)
+    : fact_log_(fact_log),
+      reader_(fact_log.reader()),
       hasher_(projection.hasher()),
       sink_(std::move(sink)),
       index_(projection.archive(), projection.limits().recent_identities),
       open_items_(hasher_),
       cache_(kCachedRecords),
-      known_through_(journal.durable()) {
+      known_through_(fact_log.durable()) {
   Database& db = projection.db();
   each_recent_identity(db, std::bind_front(&KnownIdentities::add, &index_));
   open_items_.load(projection);
@@ -37,10 +37,10 @@ Intake::Intake(Journal& journal, Projection& projection, Position charged_throug
 }
 
 void Intake::read_again(Position from, bool index) {
-  const Position through = journal_.durable();
+  const Position through = fact_log_.durable();
   ChargeSums sums;
-  Record record;
-  reader_ = journal_.reader();
+  FactRecord record;
+  reader_ = fact_log_.reader();
   for (reader_.seek(from); reader_.next(record, through);) {
     if (index && !record.facts.empty())
       index_.add(record.position, hasher_.of_facts(record.tenant, record.facts));
@@ -60,7 +60,7 @@ void Intake::begin(std::shared_ptr<const Catalog> catalog, absl::Time now) {
   index_.follow_archive();
   if (!in_doubt_) return;
   try {
-    journal_.repair();
+    fact_log_.repair();
     read_again(known_through_, true);
     to_retry_ = open_items_.all_awaiting();
     in_doubt_ = false;
@@ -228,7 +228,7 @@ void Intake::point_at(Entry& entry, Place place) {
 
 void Intake::visit_candidates(std::string_view tenant, std::uint64_t hash, const FactVisitor& visit) {
   for (const Position position : index_.candidates(hash)) {
-    const Record& record = stored(position);
+    const FactRecord& record = stored(position);
     if (record.tenant != tenant) continue;
     for (std::uint32_t i = 0; i < record.facts.size(); ++i) visit(record.facts[i], {{position, i}});
   }
@@ -238,8 +238,8 @@ void Intake::visit_candidates(std::string_view tenant, std::uint64_t hash, const
   }
 }
 
-const Record& Intake::stored(Position position) {
-  Record& record = cache_[position % kCachedRecords];
+const FactRecord& Intake::stored(Position position) {
+  FactRecord& record = cache_[position % kCachedRecords];
   if (record.position != position) {
     record.position = 0;  // in case the read throws
     reader_.read_at(position, record);
@@ -259,7 +259,7 @@ void Intake::write_group() {
   std::ranges::move(notes_, std::back_inserter(records));
   if (records.empty()) return;
 
-  const std::vector<Position> positions = journal_.append(records, now_);
+  const std::vector<Position> positions = fact_log_.append(records, now_);
   known_through_ = positions.back() + 1;
   for (std::size_t i = 0; i < drafts_.size(); ++i) {
     index_.add(positions[i], hasher_.of_facts(drafts_[i].tenant, drafts_[i].facts));

@@ -19,7 +19,7 @@
 #include "billing/ingest/open_items.hpp"
 #include "billing/pricing/charges.hpp"
 #include "billing/pricing/stamp.hpp"
-#include "billing/store/journal.hpp"
+#include "billing/store/fact_log.hpp"
 
 namespace allot::billing {
 
@@ -31,7 +31,7 @@ class Intake {
   using ChargeSink = std::function<void(std::vector<Charge> charges, Position through)>;
 
   // The projection must have caught up. Charges from `charged_through` on go to the sink again.
-  Intake(Journal& journal, Projection& projection, Position charged_through, ChargeSink sink);
+  Intake(FactLog& fact_log, Projection& projection, Position charged_through, ChargeSink sink);
 
   void begin(std::shared_ptr<const Catalog> catalog, absl::Time now);
   // The entry and `actor` must stay in place until `commit`.
@@ -80,11 +80,11 @@ class Intake {
   void note_resolution(std::string_view tenant, const std::string& id, const Resolution& resolution);
   void point_at(Entry& entry, Place place);
   void visit_candidates(std::string_view tenant, std::uint64_t hash, const FactVisitor& visit);
-  const Record& stored(Position position);
+  const FactRecord& stored(Position position);
   void write_group();
   void read_again(Position from, bool index);
 
-  Journal& journal_;
+  FactLog& fact_log_;
   RecordReader reader_;
   const IdentityHasher hasher_;
   const ChargeSink sink_;
@@ -92,7 +92,7 @@ class Intake {
   Charger charger_;
   OpenItems open_items_;
   EventParser parser_;
-  std::vector<Record> cache_;
+  std::vector<FactRecord> cache_;
   Position known_through_;
   bool in_doubt_ = false;
   std::vector<std::string> to_retry_;  // ids of open items

@@ -9,7 +9,7 @@
 namespace allot::billing {
 namespace {
 
-OpenItem open_item_in(const Record& record, const nlohmann::json& note) {
+OpenItem open_item_in(const FactRecord& record, const nlohmann::json& note) {
   OpenItem item{.actor = note.at("actor"),
                 .kind = note.at("kind"),
                 .waiting = note.value("state", "") == kWaiting,
@@ -26,7 +26,7 @@ void OpenItems::load(Projection& projection) {
            projection.db().query("SELECT tenant, id, times, position FROM set_aside INDEXED BY unresolved "
                                  "WHERE state IN ('open', 'waiting') ORDER BY position");
        row.next();) {
-    const Record& record = projection.read(row.text(0), row.number(3));
+    const FactRecord& record = projection.read(row.text(0), row.number(3));
     OpenItem item = open_item_in(record, nlohmann::json::parse(record.json));
     item.times = row.number(2);
     item.bytes *= std::min(item.times, kMaxRecordedRepeats);
@@ -34,7 +34,7 @@ void OpenItems::load(Projection& projection) {
   }
 }
 
-void OpenItems::apply(const Record& record) {
+void OpenItems::apply(const FactRecord& record) {
   if (record.kind != RecordKind::set_aside && record.kind != RecordKind::resolution) return;
   const auto note = nlohmann::json::parse(record.json);
   if (record.kind == RecordKind::set_aside) {

@@ -35,7 +35,7 @@ class OpenItems {
 
   void load(Projection& projection);
   // Follows a record of the log.
-  void apply(const Record& record);
+  void apply(const FactRecord& record);
 
   const OpenItem* find(const std::string& id) const;
   bool has_room_for(const OpenItem& item) const;

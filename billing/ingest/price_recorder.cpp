@@ -9,7 +9,7 @@
 namespace allot::billing {
 namespace {
 
-Refused name_is_taken(std::string_view meter, std::string_view version) {
+BillingError name_is_taken(std::string_view meter, std::string_view version) {
   return {"invalid",
           fmt::format("version \"{}\" of meter \"{}\" was used before with other terms, and facts may "
                       "still name it; give this price a new version",
@@ -18,7 +18,7 @@ Refused name_is_taken(std::string_view meter, std::string_view version) {
 
 }  // namespace
 
-PriceRecorder::PriceRecorder(Projection& projection) : journal_(projection.journal()) {
+PriceRecorder::PriceRecorder(Projection& projection) : fact_log_(projection.fact_log()) {
   for (const RecordedPrice* record : projection.prices().latest()) {
     const Price& price = record->price;
     recorded_[{price.meter, price.version, price.tenant}] = {terms_of(price).dump(), price.from,
@@ -73,7 +73,7 @@ std::vector<std::string> PriceRecorder::record(const Catalog& catalog, absl::Tim
     records.push_back(encode_price(price, state.withdrawn));
   }
   in_doubt_ = true;
-  if (!records.empty()) journal_.append(records, now);
+  if (!records.empty()) fact_log_.append(records, now);
   in_doubt_ = false;
   recorded_ = std::move(states);
   return edited;

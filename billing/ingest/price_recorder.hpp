@@ -42,7 +42,7 @@ class PriceRecorder {
   States states_under(const Catalog& catalog) const;
   static void check_names(const States& states);
 
-  Journal& journal_;
+  FactLog& fact_log_;
   States recorded_;
   bool in_doubt_ = false;  // an append failed, so the log may have more than `recorded_`
 };

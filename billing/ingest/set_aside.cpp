@@ -51,9 +51,9 @@ Decimal net_of_first(Projection& projection, const Event& event) {
     }
   }
   if (found) return net;
-  throw Refused("invalid",
-                "the two events differ in more than a quantity. Refund the first with a correction, "
-                "and retry this one with a new id");
+  throw BillingError("invalid",
+                     "the two events differ in more than a quantity. Refund the first with a correction, "
+                     "and retry this one with a new id");
 }
 
 }  // namespace
@@ -101,7 +101,7 @@ std::optional<SetAside> find_set_aside(Projection& projection, std::string_view 
 
 nlohmann::json describe(Projection& projection, const SetAside& item) {
   const auto note_at = [&](Position position) {
-    const Record& record = projection.read(item.tenant, position);
+    const FactRecord& record = projection.read(item.tenant, position);
     auto note = nlohmann::json::parse(record.json);
     note["at"] = to_text(absl::FromUnixMillis(record.received_ms));
     return note;

@@ -17,7 +17,7 @@ constexpr std::size_t kChartedMeters = 6;
 void check_priced(const Invoice& invoice) {
   for (const Line& line : invoice.lines) {
     if (!line.unpriced) continue;
-    throw Refused(
+    throw BillingError(
         "not_ready",
         fmt::format("meter \"{}\" has unpriced usage in {}{}; add a [[price]] that covers it, or set "
                     "free = true in its [[meter]]",
@@ -28,13 +28,13 @@ void check_priced(const Invoice& invoice) {
 
 }  // namespace
 
-bool Account::is_known() {
+bool TenantAccount::is_known() {
   return !usage_.periods().empty() || !closings().empty() || catalog_.contracts.contains(tenant()) ||
          std::ranges::any_of(catalog_.meters,
                              [&](const auto& each) { return each.second.prices.contains(tenant()); });
 }
 
-absl::Time Account::watermark() {
+absl::Time TenantAccount::watermark() {
   absl::Time latest = absl::InfinitePast();
   absl::Time heard = absl::InfinitePast();
   if (Rows row =
@@ -54,7 +54,7 @@ absl::Time Account::watermark() {
   return std::min(std::min(idle ? known : latest, complete_through_) - catalog_.lateness, now_);
 }
 
-const std::map<Period, Closing>& Account::closings() {
+const std::map<Period, Closing>& TenantAccount::closings() {
   if (closings_) return *closings_;
   std::map<Period, Closing> found;
   Rows row = projection().db().query(
@@ -74,18 +74,18 @@ const std::map<Period, Closing>& Account::closings() {
   return closings_.emplace(std::move(found));
 }
 
-nlohmann::json Account::document(Period period) {
+nlohmann::json TenantAccount::document(Period period) {
   if (!is_closed(period)) return document_of(invoice(period));
   return nlohmann::json::parse(projection().read(tenant(), closings().at(period).position).json);
 }
 
-const Invoice& Account::final_invoice(Period period) {
+const Invoice& TenantAccount::final_invoice(Period period) {
   const auto found = final_invoices_.find(period);
   if (found != final_invoices_.end()) return found->second;
   return final_invoices_.emplace(period, invoice_in(document(period))).first->second;
 }
 
-Invoice Account::invoice(Period period) {
+Invoice TenantAccount::invoice(Period period) {
   if (is_closed(period)) return final_invoice(period);
   Invoice invoice = draft(period);
   invoice.time_zone = catalog_.zone_of(tenant()).name();
@@ -95,7 +95,7 @@ Invoice Account::invoice(Period period) {
   return invoice;
 }
 
-std::vector<DailyUsage> Account::daily_usage(const Invoice& invoice) {
+std::vector<DailyUsage> TenantAccount::daily_usage(const Invoice& invoice) {
   std::map<Series, Decimal> amounts;
   for (const Line& line : invoice.lines) {
     if (line.kind == kUsageLine) amounts[line.series.of_any_version()] += line.amount;
@@ -122,10 +122,11 @@ std::vector<DailyUsage> Account::daily_usage(const Invoice& invoice) {
   return daily;
 }
 
-Invoice Account::checked_draft(Period period, absl::Time watermark) {
+Invoice TenantAccount::checked_draft(Period period, absl::Time watermark) {
   if (watermark < end_of(period)) {
-    throw Refused("not_ready", fmt::format("{} ends at {}, but the tenant's watermark is at {}",
-                                           to_text(period), to_text(end_of(period)), to_text(watermark)));
+    throw BillingError("not_ready",
+                       fmt::format("{} ends at {}, but the tenant's watermark is at {}", to_text(period),
+                                   to_text(end_of(period)), to_text(watermark)));
   }
   Invoice checked = invoice(period);
   std::set<Period> billed{period};
@@ -134,15 +135,15 @@ Invoice Account::checked_draft(Period period, absl::Time watermark) {
   }
   for (const Period each : billed) {
     if (const auto mismatch = find_mismatch(projection(), tenant(), each)) {
-      throw Refused("corrupt",
-                    *mismatch + ". Nothing was closed; `allot billing rebuild` makes the projection again");
+      throw BillingError(
+          "corrupt", *mismatch + ". Nothing was closed; `allot billing rebuild` makes the projection again");
     }
   }
   check_priced(checked);
   return checked;
 }
 
-void Account::close(Period period, std::string_view actor) {
+void TenantAccount::close(Period period, std::string_view actor) {
   prepare_to_close(projection());
   closings_.reset();
   if (is_closed(period)) return;
@@ -151,7 +152,7 @@ void Account::close(Period period, std::string_view actor) {
   store_final(projection(), drafts, actor, now_);
 }
 
-std::vector<Period> Account::periods() {
+std::vector<Period> TenantAccount::periods() {
   const std::vector<Period> used = usage_.periods();
   std::set<Period> found(used.begin(), used.end());
   for (const auto& [period, closing] : closings()) {
@@ -163,18 +164,18 @@ std::vector<Period> Account::periods() {
 }
 
 // The periods from that one up to `next` are those whose adjustments come to `next`.
-Period Account::first_of_closed_run(Period next) {
+Period TenantAccount::first_of_closed_run(Period next) {
   while (is_closed(next - 1)) --next;
   return next;
 }
 
-Period Account::first_open_after(Period period) {
+Period TenantAccount::first_open_after(Period period) {
   while (is_closed(period + 1)) ++period;
   return period + 1;
 }
 
 // Whichever of those invoices was closed last had all the others in its run, and so billed all it could see.
-Position Account::billed_through(const Line& line, Period invoice_period) {
+Position TenantAccount::billed_through(const Line& line, Period invoice_period) {
   Position through = 0;
   for (Period period = line.period; period < invoice_period; ++period)
     through = std::max(through, closings().at(period).seen);
@@ -182,7 +183,7 @@ Position Account::billed_through(const Line& line, Period invoice_period) {
 }
 
 void prepare_to_close(Projection& projection) {
-  projection.journal().repair();
+  projection.fact_log().repair();
   projection.catch_up();
 }
 
@@ -197,7 +198,7 @@ void store_final(Projection& projection, std::vector<Invoice>& drafts, std::stri
     invoice.closed_by = actor;
     records.push_back(encode_note(RecordKind::closing, invoice.tenant, document_of(invoice).dump()));
   }
-  projection.journal().append(records, now);
+  projection.fact_log().append(records, now);
   projection.catch_up();
 }
 

@@ -29,11 +29,11 @@ struct Closing {
   std::string closed_at;
 };
 
-class Account {
+class TenantAccount {
  public:
   // The projection must have caught up. It may lack what other hosts took after `complete_through`.
-  Account(Projection& projection, const Catalog& catalog, std::string tenant, absl::Time now,
-          absl::Time complete_through = absl::InfiniteFuture(), std::vector<PendingUsage> pending = {})
+  TenantAccount(Projection& projection, const Catalog& catalog, std::string tenant, absl::Time now,
+                absl::Time complete_through = absl::InfiniteFuture(), std::vector<PendingUsage> pending = {})
       : usage_(projection, std::move(tenant), std::move(pending)),
         catalog_(catalog),
         now_(now),

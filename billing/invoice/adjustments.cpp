@@ -22,7 +22,7 @@ std::map<LineKey, const Line*> latest_of_each(const std::vector<const Line*>& bi
 }
 
 // A line with no new facts changes too if it now starts elsewhere in the tiers.
-void add_if_changed(Line line, const Standing& before, std::vector<Line>& adjustments) {
+void add_if_changed(Line line, const InvoiceStatus& before, std::vector<Line>& adjustments) {
   if (std::tie(before.facts, before.quantity, before.amount) ==
       std::tie(line.after.facts, line.after.quantity, line.after.amount))
     return;
@@ -62,12 +62,12 @@ void price_in_version_1(TenantUsage& usage, absl::Time first_use, Line& line) {
 
 }  // namespace
 
-bool Account::has_late_facts(Period period) {
+bool TenantAccount::has_late_facts(Period period) {
   return usage_.last_record_in(period) > billed_through({.period = period}, first_open_after(period));
 }
 
 // Oldest first.
-std::vector<const Line*> Account::billed_for(Period period) {
+std::vector<const Line*> TenantAccount::billed_for(Period period) {
   std::vector<const Line*> billed;
   for (Period each = period; is_closed(each); ++each) {
     for (const Line& line : final_invoice(each).lines) {
@@ -77,7 +77,7 @@ std::vector<const Line*> Account::billed_for(Period period) {
   return billed;
 }
 
-std::vector<Line> Account::late_usage(Period period) {
+std::vector<Line> TenantAccount::late_usage(Period period) {
   if (!has_late_facts(period)) return {};
   const Invoice& closed = final_invoice(period);
   if (closed.calculation_version == 1) return late_usage_in_version_1(period, billed_for(period));
@@ -95,7 +95,7 @@ std::vector<Line> Account::late_usage(Period period) {
   std::vector<Line> adjustments;
   for (Line& line : rate_period(usage_, terms)) {
     const auto earlier = billed.extract({line.series, line.from});
-    add_if_changed(std::move(line), earlier ? earlier.mapped()->after : Standing(), adjustments);
+    add_if_changed(std::move(line), earlier ? earlier.mapped()->after : InvoiceStatus(), adjustments);
   }
   for (const auto& [key, earlier] : billed) {
     Line gone = *earlier;
@@ -107,7 +107,8 @@ std::vector<Line> Account::late_usage(Period period) {
 }
 
 // There each stamp has a line of its own, on which free units and tiers begin again.
-std::vector<Line> Account::late_usage_in_version_1(Period period, const std::vector<const Line*>& billed) {
+std::vector<Line> TenantAccount::late_usage_in_version_1(Period period,
+                                                         const std::vector<const Line*>& billed) {
   std::map<Series, std::pair<Measure, TimeRange>> stamped;
   usage_.each_row(period, [&](const Projection::UsageRow& row) {
     auto& [measure, times] = stamped[row.series];
@@ -120,7 +121,7 @@ std::vector<Line> Account::late_usage_in_version_1(Period period, const std::vec
     const auto& [measure, times] = used;
     Line line{.period = period, .series = series, .calculation_version = 1};
     const auto earlier = latest.find({series, line.from});
-    const Standing before = earlier == latest.end() ? Standing() : earlier->second->after;
+    const InvoiceStatus before = earlier == latest.end() ? InvoiceStatus() : earlier->second->after;
     if (before.facts == measure.tally().facts) continue;
     if (earlier == latest.end()) {
       price_in_version_1(usage_, absl::FromUnixNanos(times.first_ns), line);

@@ -26,7 +26,7 @@ HourlyMeasures measure_raw_facts(Projection& projection, std::string_view tenant
       if (series == measures.end() || !series->first.has(fact))
         series = measures.try_emplace(Series::of(fact)).first;
       Measure& measure = series->second[fact.hour];
-      const Shares shares = shares_of(fact);
+      const VersionShares shares = shares_of(fact);
       measure.add(shares.added.value, shares.added.tally);
       if (shares.withdrawn) measure.add(shares.withdrawn->value, shares.withdrawn->tally);
     }
@@ -40,7 +40,7 @@ class FactsAuditor {
   FactsAuditor(const std::string& directory, const Keys& keys)
       : directory_(directory), lookup_(directory, keys) {}
 
-  void check_facts(const Record& record) {
+  void check_facts(const FactRecord& record) {
     std::set<std::pair<std::string_view, std::string_view>> here;
     for (const Fact& fact : record.facts) {
       if (!here.emplace(fact.source, fact.id).second || seen_before(record.tenant, fact)) {
@@ -56,7 +56,7 @@ class FactsAuditor {
     index_.add(record.position, hasher_.of_facts(record.tenant, record.facts));
   }
 
-  void check_closing(const Record& record) {
+  void check_closing(const FactRecord& record) {
     const Invoice invoice = invoice_in(nlohmann::json::parse(record.json));
     if (!closed_.emplace(invoice.tenant, invoice.period).second) fail(record, "a period is closed twice");
     if (invoice.number != 0 && invoice.number != ++numbered_)
@@ -92,13 +92,13 @@ class FactsAuditor {
     return false;
   }
 
-  [[noreturn]] void fail(const Record& record, const std::string& why) const {
+  [[noreturn]] void fail(const FactRecord& record, const std::string& why) const {
     throw log::Corrupt(directory_, record.position, why);
   }
 
   std::string directory_;
   RecordReader lookup_;
-  Record earlier_;
+  FactRecord earlier_;
   IdentityHasher hasher_{0};
   IdentityIndex index_;
   // How many facts each series had after each record that added to it.
@@ -135,7 +135,7 @@ FactsReport verify_facts(const std::string& directory, const Keys& keys) {
   FactsReport report;
   FactsAuditor auditor(directory, keys);
   RecordReader reader(directory, keys);
-  Record record;
+  FactRecord record;
   // From the very start, so that a missing first file is noticed.
   for (reader.seek(0); reader.next(record, std::numeric_limits<Position>::max());) {
     report.facts += record.facts.size();

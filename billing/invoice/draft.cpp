@@ -40,7 +40,7 @@ std::vector<Line> deductions(const Invoice& terms, Decimal charged, std::map<std
 
 }  // namespace
 
-Invoice Account::draft(Period period) {
+Invoice TenantAccount::draft(Period period) {
   Invoice invoice = charges(period);
   const Decimal charged = invoice.total();
   Spending spent = settle_earlier_periods(period, invoice.lines);
@@ -53,7 +53,7 @@ Invoice Account::draft(Period period) {
 }
 
 // An open period's terms, and the lines that its own discount and credits apply to.
-Invoice Account::charges(Period period) {
+Invoice TenantAccount::charges(Period period) {
   const Contract& contract = catalog_.contract(tenant());
   Invoice invoice{
       .tenant = tenant(),
@@ -73,13 +73,13 @@ Invoice Account::charges(Period period) {
   return invoice;
 }
 
-bool Account::has_credits() {
+bool TenantAccount::has_credits() {
   return !catalog_.contract(tenant()).credits.empty() ||
          std::ranges::any_of(closings(), [](const auto& each) { return each.second.has_credits; });
 }
 
 // Adds the lines that settle the closed periods just before `period`, and returns the credit spent before it.
-Account::Spending Account::settle_earlier_periods(Period period, std::vector<Line>& adjustments) {
+TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std::vector<Line>& adjustments) {
   const Period first_settled = first_of_closed_run(period);
   Spending spent;
   std::set<Period> earlier;
@@ -112,7 +112,7 @@ Account::Spending Account::settle_earlier_periods(Period period, std::vector<Lin
 }
 
 // What a closed period now comes to, less what has been billed for it.
-std::vector<Line> Account::settle(Period period, Spending& spent) {
+std::vector<Line> TenantAccount::settle(Period period, Spending& spent) {
   const Invoice& closed = final_invoice(period);
   const std::vector<const Line*> billed = billed_for(period);
   std::vector<Line> lines = late_usage(period);

@@ -11,7 +11,7 @@ namespace {
 // The facts of one hour with one stamp. A correction is always in its original's slice.
 using SliceKey = std::pair<std::string, LocalHour>;
 struct Slice {
-  Tally tally;
+  UsageTally tally;
   TimeRange times;
 };
 
@@ -20,8 +20,8 @@ struct MeterUsage {
   Measure whole;
   std::map<SliceKey, Slice> slices;
   std::vector<PriceSpan> spans;
-  std::vector<Tally> tallies;  // one for each span
-  std::set<SliceKey> divided;  // a version begins among their facts
+  std::vector<UsageTally> tallies;  // one for each span
+  std::set<SliceKey> divided;       // a version begins among their facts
 };
 
 void apportion_slices(MeterUsage& meter) {

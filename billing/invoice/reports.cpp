@@ -27,7 +27,7 @@ std::string chosen_dimensions(std::string_view stored, const std::vector<std::st
   return chosen.dump();
 }
 
-json fact_document(const Record& record, std::uint32_t index) {
+json fact_document(const FactRecord& record, std::uint32_t index) {
   const Fact& fact = record.facts[index];
   json out;
   const auto put = [&](const char* name, std::string_view text) {
@@ -60,7 +60,7 @@ struct LineReach {
   const Line* line;
   Position after;
 
-  bool has(TenantUsage& usage, const Record& record, const Fact& fact) const {
+  bool has(TenantUsage& usage, const FactRecord& record, const Fact& fact) const {
     if (record.position <= after || fact.hour.period() != line->period || !line->series.measures(fact))
       return false;
     if (line->calculation_version == 1) return line->series.has(fact);
@@ -72,7 +72,7 @@ struct LineReach {
   }
 };
 
-void add_facts_page(Account& account, const Invoice& invoice, const std::vector<LineReach>& reaches,
+void add_facts_page(TenantAccount& account, const Invoice& invoice, const std::vector<LineReach>& reaches,
                     FactRef from, json& out) {
   Period first = invoice.period;
   for (const LineReach& reach : reaches) first = std::min(first, reach.line->period);
@@ -85,7 +85,7 @@ void add_facts_page(Account& account, const Invoice& invoice, const std::vector<
   json& facts = out["facts"] = json::array();
   std::size_t bytes = 0;
   while (row.next()) {
-    const Record& record = account.projection().read(account.tenant(), row.number(0));
+    const FactRecord& record = account.projection().read(account.tenant(), row.number(0));
     for (std::uint32_t i = 0; i < record.facts.size(); ++i) {
       const FactRef ref{record.position, i};
       const Fact& fact = record.facts[i];
@@ -105,9 +105,9 @@ void add_facts_page(Account& account, const Invoice& invoice, const std::vector<
 
 }  // namespace
 
-json usage_report(Account& account, const UsageQuery& query) {
+json usage_report(TenantAccount& account, const UsageQuery& query) {
   if (query.bucket != "month" && query.bucket != "day" && query.bucket != "hour") {
-    throw Refused("invalid", "a bucket is hour, day or month");
+    throw BillingError("invalid", "a bucket is hour, day or month");
   }
   const auto key_of = [&](const Series& series, LocalHour hour, std::string_view dimensions) {
     return std::tuple(series.of_any_version(),
@@ -122,15 +122,15 @@ json usage_report(Account& account, const UsageQuery& query) {
     if (!query.meter.empty() && row.series.meter != query.meter) return;
     measures[key_of(row.series, row.hour, row.dimensions)].add(row.value, row.tally);
     if (measures.size() > kMaxUsageRows) {
-      throw Refused("invalid",
-                    fmt::format("that is over the limit of {} rows; ask for one meter, a wider bucket or "
-                                "fewer dimensions",
-                                kMaxUsageRows));
+      throw BillingError(
+          "invalid", fmt::format("that is over the limit of {} rows; ask for one meter, a wider bucket or "
+                                 "fewer dimensions",
+                                 kMaxUsageRows));
     }
   });
   // For a closed period, the rows that have late usage, with that taken out again.
   Measures as_closed;
-  const auto take_out = [&](const Measures::key_type& key, const Share& share) {
+  const auto take_out = [&](const Measures::key_type& key, const VersionShare& share) {
     const auto now = measures.find(key);
     if (now == measures.end()) return;
     as_closed.insert(*now).first->second.add(share.value, {-share.tally.facts, -share.tally.weight});
@@ -139,7 +139,7 @@ json usage_report(Account& account, const UsageQuery& query) {
   if (closed) {
     account.usage().each_fact(query.period, account.closings().at(query.period).seen, [&](const Fact& fact) {
       const auto key = key_of(Series::of(fact), fact.hour, fact.dimensions);
-      const Shares shares = shares_of(fact);
+      const VersionShares shares = shares_of(fact);
       take_out(key, shares.added);
       if (shares.withdrawn) take_out(key, *shares.withdrawn);
     });
@@ -168,12 +168,12 @@ json usage_report(Account& account, const UsageQuery& query) {
   return rows;
 }
 
-json explain_line(Account& account, Period period, std::size_t line_number, FactRef from) {
+json explain_line(TenantAccount& account, Period period, std::size_t line_number, FactRef from) {
   json document = account.document(period);
   const Invoice invoice = invoice_in(document);
   if (line_number < 1 || line_number > invoice.lines.size()) {
-    throw Refused("invalid",
-                  fmt::format("there is no line {}: the invoice has {}", line_number, invoice.lines.size()));
+    throw BillingError(
+        "invalid", fmt::format("there is no line {}: the invoice has {}", line_number, invoice.lines.size()));
   }
   const Line& asked = invoice.lines[line_number - 1];
   std::vector<LineReach> reaches;
@@ -192,7 +192,7 @@ json explain_line(Account& account, Period period, std::size_t line_number, Fact
   return out;
 }
 
-json adjustment_ledger(Account& account) {
+json adjustment_ledger(TenantAccount& account) {
   json entries = json::array();
   for (const Period period : account.periods()) {
     json document = account.document(period);
@@ -206,7 +206,7 @@ json adjustment_ledger(Account& account) {
   return entries;
 }
 
-void add_invoice_rows(Account& account, std::optional<Period> only, json& rows) {
+void add_invoice_rows(TenantAccount& account, std::optional<Period> only, json& rows) {
   for (const Period period : account.periods()) {
     if (only.value_or(period) != period) continue;
     json& row = rows.emplace_back();

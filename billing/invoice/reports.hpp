@@ -21,14 +21,14 @@ struct UsageQuery {
   std::string meter;  // empty: all
 };
 // A closed period gives what was closed, and what came later beside it.
-nlohmann::json usage_report(Account& account, const UsageQuery& query);
+nlohmann::json usage_report(TenantAccount& account, const UsageQuery& query);
 
 // One page of the facts behind a line, from `from` on. A discount or a credit rests on all the other lines.
-nlohmann::json explain_line(Account& account, Period period, std::size_t line_number, FactRef from);
+nlohmann::json explain_line(TenantAccount& account, Period period, std::size_t line_number, FactRef from);
 
 // Every adjustment, billed or waiting, with the invoice that has it.
-nlohmann::json adjustment_ledger(Account& account);
+nlohmann::json adjustment_ledger(TenantAccount& account);
 // Appends a summary of each invoice, or of that period's.
-void add_invoice_rows(Account& account, std::optional<Period> only, nlohmann::json& rows);
+void add_invoice_rows(TenantAccount& account, std::optional<Period> only, nlohmann::json& rows);
 
 }  // namespace allot::billing

@@ -6,14 +6,14 @@ namespace allot::billing {
 
 bool Series::is_additive() const { return aggregation == kSum || aggregation == kCount; }
 
-Shares shares_of(const Fact& fact) {
+VersionShares shares_of(const Fact& fact) {
   if (fact.aggregation != kMax) return {{std::string(fact.unique_value), {1, weight_of(fact)}}};
   if (fact.corrects.empty()) return {{std::string(fact.quantity), {1, 1}}};
   const Decimal level = Decimal::of(fact.corrected_from) + Decimal::of(fact.quantity);
-  return {{level.text(), {1, 1}}, Share{std::string(fact.corrected_from), {0, -1}}};
+  return {{level.text(), {1, 1}}, VersionShare{std::string(fact.corrected_from), {0, -1}}};
 }
 
-void Measure::add(std::string_view value, const Tally& tally) {
+void Measure::add(std::string_view value, const UsageTally& tally) {
   tally_ += tally;
   if (!value.empty()) weights_[std::string(value)] += tally.weight;
 }

@@ -50,41 +50,41 @@ struct TimeRange {
   }
 };
 
-struct Tally {
+struct UsageTally {
   std::int64_t facts = 0;
   Decimal weight;
 
-  Tally& operator+=(const Tally& other) {
+  UsageTally& operator+=(const UsageTally& other) {
     facts += other.facts;
     weight += other.weight;
     return *this;
   }
-  bool operator==(const Tally&) const = default;
+  bool operator==(const UsageTally&) const = default;
 };
 
 // What a fact adds under one value: none for a sum or a count, a level for a max, the value for a unique
 // count.
-struct Share {
+struct VersionShare {
   std::string value;
-  Tally tally;
+  UsageTally tally;
 };
 
 // A correction of a max has a second share, which withdraws the old level.
-struct Shares {
-  Share added;
-  std::optional<Share> withdrawn;
+struct VersionShares {
+  VersionShare added;
+  std::optional<VersionShare> withdrawn;
 };
-Shares shares_of(const Fact& fact);
+VersionShares shares_of(const Fact& fact);
 
 class Measure {
  public:
-  void add(std::string_view value, const Tally& tally);
-  const Tally& tally() const { return tally_; }
+  void add(std::string_view value, const UsageTally& tally);
+  const UsageTally& tally() const { return tally_; }
   Decimal quantity(std::string_view aggregation) const;
   bool operator==(const Measure&) const = default;
 
  private:
-  Tally tally_;
+  UsageTally tally_;
   std::unordered_map<std::string, Decimal> weights_;  // by value
 };
 

@@ -14,7 +14,7 @@ std::string text_in(const json& object, const char* name) {
   return value.is_null() ? "" : value.get<std::string>();
 }
 
-json standing_document(const Standing& standing, int places) {
+json standing_document(const InvoiceStatus& standing, int places) {
   json out;
   out["facts"] = standing.facts;
   out["quantity"] = standing.quantity.text();
@@ -22,7 +22,7 @@ json standing_document(const Standing& standing, int places) {
   return out;
 }
 
-Standing standing_in(const json& object) {
+InvoiceStatus standing_in(const json& object) {
   return {object.at("facts").get<std::int64_t>(), Decimal::of(text_in(object, "quantity")),
           Decimal::of(text_in(object, "amount"))};
 }

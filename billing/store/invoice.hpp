@@ -20,7 +20,7 @@ inline constexpr std::string_view kDiscountLine = "discount";
 inline constexpr std::string_view kCreditLine = "credit";
 
 // Where one series of one period stands.
-struct Standing {
+struct InvoiceStatus {
   std::int64_t facts = 0;
   Decimal quantity;
   Decimal amount;
@@ -42,8 +42,8 @@ struct Line {
   // The rest is for usage and adjustments, which bill the way from `before` to `after`.
   Series series;
   std::optional<Price> price;
-  Standing before;
-  Standing after;
+  InvoiceStatus before;
+  InvoiceStatus after;
   std::vector<Step> steps;  // of `after`, and before any share is taken
   bool unpriced = false;    // it has no price, and its meter is not free
   int calculation_version = kCalculationVersion;

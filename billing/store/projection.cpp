@@ -27,16 +27,16 @@ std::uint64_t random_seed() {
 
 }  // namespace
 
-Projection::Projection(Journal& journal, std::string path, std::function<void()> give_way,
+Projection::Projection(FactLog& fact_log, std::string path, std::function<void()> give_way,
                        ProjectionLimits limits)
-    : journal_(journal),
+    : fact_log_(fact_log),
       path_(std::move(path)),
       give_way_(std::move(give_way)),
       limits_(limits),
       hasher_{random_seed()},
       archive_(std::filesystem::path(path_).replace_filename("identities"), give_way_),
-      tail_(journal.reader()),
-      reader_(journal.reader()) {
+      tail_(fact_log.reader()),
+      reader_(fact_log.reader()) {
   if (!std::filesystem::exists(path_)) {
     discard();
     return;
@@ -62,7 +62,7 @@ std::unique_ptr<Database> Projection::open() const {
   if (std::filesystem::create_directories(folder))
     std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
   return std::make_unique<Database>(path_,
-                                    journal_.keys() ? journal_.keys()->derive("allot projection") : "");
+                                    fact_log_.keys() ? fact_log_.keys()->derive("allot projection") : "");
 }
 
 void Projection::check_history() {
@@ -74,10 +74,10 @@ void Projection::check_history() {
   }
   Rows row =
       db_->query("SELECT journal, position, last_record, last_received_ms, identity_seed FROM progress");
-  if (!row.next() || row.number(0) != as_number(journal_.id()))
+  if (!row.next() || row.number(0) != as_number(fact_log_.id()))
     throw DatabaseError("it is of another ledger");
   position_ = row.number(1);
-  if (position_ > journal_.durable()) throw DatabaseError("it is ahead of the facts");
+  if (position_ > fact_log_.durable()) throw DatabaseError("it is ahead of the facts");
   hasher_.seed = row.number(4);
   archive_.open(*db_);
   recent_identities_ = db_->number("SELECT sum(length(hashes)) / 8 FROM identities");
@@ -103,7 +103,7 @@ void Projection::discard() {
   fresh->run_script(fmt::format(
       "BEGIN; {} INSERT INTO progress (journal, position, last_record, last_received_ms, identity_seed) "
       "VALUES ({}, 0, 0, 0, {}); PRAGMA user_version = {}; COMMIT",
-      kSchema, as_number(journal_.id()), as_number(hasher_.seed), kSchemaVersion));
+      kSchema, as_number(fact_log_.id()), as_number(hasher_.seed), kSchemaVersion));
   archive_.open(*fresh);
   recent_identities_ = 0;
   db_ = std::move(fresh);
@@ -123,7 +123,7 @@ void Projection::archive_identities() {
 }
 
 void Projection::catch_up() {
-  const Position wanted = journal_.durable();
+  const Position wanted = fact_log_.durable();
   while (position_ < wanted) {
     if (!db_) discard();
     const std::size_t before = recent_identities_;
@@ -136,12 +136,12 @@ void Projection::catch_up() {
 
 // One transaction.
 void Projection::step() {
-  const Position limit = journal_.durable();
+  const Position limit = fact_log_.durable();
   const std::size_t identities_before = recent_identities_;
   try {
     if (!std::exchange(tail_in_place_, true)) tail_.seek(position_);
     db_->run("BEGIN");
-    Record record;
+    FactRecord record;
     Position reached = limit;
     while (tail_.next(record, limit)) {
       record.kind == RecordKind::facts ? apply_facts(record) : apply_note(record);
@@ -170,7 +170,7 @@ void Projection::step() {
   }
 }
 
-void Projection::apply_facts(const Record& record) {
+void Projection::apply_facts(const FactRecord& record) {
   if (record.facts.empty()) return;
   const std::int64_t position = as_number(record.position);
   TenantChange& tenant = tenants_[std::string(record.tenant)];
@@ -183,7 +183,7 @@ void Projection::apply_facts(const Record& record) {
     tenant.latest_ns = std::max(tenant.latest_ns, fact.time_ns);
     const Period period = fact.hour.period();
     if (std::ranges::find(periods, period) == periods.end()) periods.push_back(period);
-    const Shares shares = shares_of(fact);
+    const VersionShares shares = shares_of(fact);
     add_share(record.tenant, fact, shares.added);
     if (shares.withdrawn) add_share(record.tenant, fact, *shares.withdrawn);
   }
@@ -199,7 +199,7 @@ void Projection::apply_facts(const Record& record) {
   }
 }
 
-void Projection::apply_closing(const Record& record) {
+void Projection::apply_closing(const FactRecord& record) {
   const Invoice invoice = invoice_in(nlohmann::json::parse(record.json));
   const bool has_credits =
       !invoice.credits.empty() || std::ranges::count(invoice.lines, kCreditLine, &Line::kind) != 0;
@@ -211,7 +211,7 @@ void Projection::apply_closing(const Record& record) {
            invoice.currency, std::int64_t{invoice.places}, invoice.number);
 }
 
-void Projection::apply_note(const Record& record) {
+void Projection::apply_note(const FactRecord& record) {
   if (record.kind == RecordKind::closing) return apply_closing(record);
   const auto note = nlohmann::json::parse(record.json);
   const auto field = [&](const char* name) { return note.at(name).get<std::string>(); };
@@ -243,7 +243,7 @@ void Projection::apply_note(const Record& record) {
   }
 }
 
-void Projection::add_share(std::string_view tenant, const Fact& fact, const Share& share) {
+void Projection::add_share(std::string_view tenant, const Fact& fact, const VersionShare& share) {
   // None of these can hold a zero byte.
   cell_key_.clear();
   for (const std::string_view part : {tenant, fact.meter, fact.price_version, fact.unit, fact.aggregation,
@@ -269,7 +269,7 @@ void Projection::store_cell(const Cell& cell) {
                       cell.series.unit, cell.series.aggregation, cell.hour.hours, cell.hour.utc_offset_s,
                       cell.dimensions, cell.value, more...);
   };
-  Tally tally = cell.tally;
+  UsageTally tally = cell.tally;
   TimeRange times = cell.times;
   if (Rows old =
           on_cell("SELECT facts, weight, first_ns, last_ns FROM usage WHERE tenant = ? AND period = ? AND "
@@ -322,7 +322,7 @@ void Projection::store_carries(std::int64_t now_ms) {
   db_->run("UPDATE progress SET last_charge = ?", as_number(last_charge_));
 }
 
-void Projection::read(std::string_view tenant, Position position, Record& into) {
+void Projection::read(std::string_view tenant, Position position, FactRecord& into) {
   give_way_();
   reader_.read_at(position, into);
   if (into.tenant != tenant) {
@@ -331,7 +331,7 @@ void Projection::read(std::string_view tenant, Position position, Record& into) 
   }
 }
 
-const Record& Projection::read(std::string_view tenant, Position position) {
+const FactRecord& Projection::read(std::string_view tenant, Position position) {
   read(tenant, position, record_);
   return record_;
 }

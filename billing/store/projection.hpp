@@ -12,9 +12,9 @@
 #include "billing/pricing/measure.hpp"
 #include "billing/pricing/price_history.hpp"
 #include "billing/store/database.hpp"
+#include "billing/store/fact_log.hpp"
 #include "billing/store/identity_archive.hpp"
 #include "billing/store/identity_index.hpp"
-#include "billing/store/journal.hpp"
 
 namespace allot::billing {
 
@@ -29,7 +29,7 @@ class Projection {
   // Starts afresh if the file is missing, unreadable, of another version, or made from another history.
   // Long work calls `give_way` after each record or row.
   Projection(
-      Journal& journal, std::string path, std::function<void()> give_way = [] {},
+      FactLog& fact_log, std::string path, std::function<void()> give_way = [] {},
       ProjectionLimits limits = {});
 
   // Applies all that is durable.
@@ -42,11 +42,11 @@ class Projection {
   // Why the file that was found could not be used. Empty if it could, or there was none.
   const std::string& discard_reason() const { return discard_reason_; }
   Database& db();
-  Journal& journal() { return journal_; }
+  FactLog& fact_log() { return fact_log_; }
   // Throws unless the record is that tenant's.
-  void read(std::string_view tenant, Position position, Record& into);
+  void read(std::string_view tenant, Position position, FactRecord& into);
   // The same, into a record that is good until the next call.
-  const Record& read(std::string_view tenant, Position position);
+  const FactRecord& read(std::string_view tenant, Position position);
 
   const IdentityHasher& hasher() const { return hasher_; }
   const IdentityArchive& archive() const { return archive_; }
@@ -58,7 +58,7 @@ class Projection {
     LocalHour hour;
     std::string_view dimensions;
     std::string_view value;
-    Tally tally;
+    UsageTally tally;
     TimeRange times;
   };
   // In the order of series, then hour.
@@ -71,7 +71,7 @@ class Projection {
     LocalHour hour;
     std::string dimensions;
     std::string value;
-    Tally tally;
+    UsageTally tally;
     TimeRange times;
   };
   struct TenantChange {
@@ -86,15 +86,15 @@ class Projection {
   void check_history();
   void step();
   void archive_identities();
-  void apply_facts(const Record& record);
-  void apply_note(const Record& record);
-  void apply_closing(const Record& record);
-  void add_share(std::string_view tenant, const Fact& fact, const Share& share);
+  void apply_facts(const FactRecord& record);
+  void apply_note(const FactRecord& record);
+  void apply_closing(const FactRecord& record);
+  void add_share(std::string_view tenant, const Fact& fact, const VersionShare& share);
   void store_cell(const Cell& cell);
   void store_changes();
   void store_carries(std::int64_t now_ms);
 
-  Journal& journal_;
+  FactLog& fact_log_;
   const std::string path_;
   const std::function<void()> give_way_;
   const ProjectionLimits limits_;
@@ -103,7 +103,7 @@ class Projection {
   std::size_t recent_identities_ = 0;
   RecordReader tail_;
   RecordReader reader_;
-  Record record_;
+  FactRecord record_;
   std::unique_ptr<Database> db_;  // null after a `discard` that failed
   Position position_ = 0;
   bool tail_in_place_ = false;

@@ -23,7 +23,7 @@ void TenantUsage::each_fact(Period period, Position after,
        row.next();) {
     positions.push_back(row.number(0));
   }
-  Record record;
+  FactRecord record;
   for (const Position position : positions) {
     projection_.read(tenant_, position, record);
     for (const Fact& fact : record.facts) {

@@ -13,7 +13,7 @@ struct StatusArgs {
   std::string wait = "0s";
 };
 
-int show_status(Context& context, const StatusArgs& args) {
+int show_status(CommandContext& context, const StatusArgs& args) {
   using namespace std::chrono_literals;
   const auto deadline = std::chrono::steady_clock::now() + text::parse_duration(args.wait);
   for (;; std::this_thread::sleep_for(10ms)) {
@@ -28,12 +28,12 @@ int show_status(Context& context, const StatusArgs& args) {
   }
 }
 
-int reload_config(Context& context) {
+int reload_config(CommandContext& context) {
   const Json reply = context.call({{"op", "reload"}});
   return context.report(reply, "The new config is in force.\n" + shown_fields(reply));
 }
 
-int list_domains(Context& context) {
+int list_domains(CommandContext& context) {
   Json rows = context.call({{"op", "domains"}}).at("rows");
   for (Json& row : rows) {
     if (context.json) context.report(row, "");
@@ -46,7 +46,7 @@ int list_domains(Context& context) {
   if (context.json) return kExitDone;
   return context.report({}, rows.empty()
                                 ? "The config has no [[domain]]."
-                                : Table({"domain", "users", "groups", "quotas", "pools"}).lines(rows));
+                                : TextTable({"domain", "users", "groups", "quotas", "pools"}).lines(rows));
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ struct FleetRetireArgs {
 };
 
 std::string titled_table(std::string_view title, std::vector<std::string> members, const Json& rows) {
-  return rows.empty() ? "" : fmt::format("\n{}\n{}", title, Table(std::move(members)).lines(rows));
+  return rows.empty() ? "" : fmt::format("\n{}\n{}", title, TextTable(std::move(members)).lines(rows));
 }
 
 Json shares_of(const Json& quotas) {
@@ -33,7 +33,7 @@ Json shares_of(const Json& quotas) {
   return rows;
 }
 
-int show_fleet(Context& context, const FleetStatusArgs& args) {
+int show_fleet(CommandContext& context, const FleetStatusArgs& args) {
   const Json reply = context.call(
       {{"op", "fleet_status"}, {"prefix", args.prefix.empty() ? "" : checked_name(args.prefix)}});
   std::string text = fmt::format("This host is {}, and is {}.\n", shown(reply.at("host")),
@@ -57,15 +57,15 @@ int show_fleet(Context& context, const FleetStatusArgs& args) {
   return context.report(reply, text);
 }
 
-int apply_to_fleet(Context& context, const FleetApplyArgs& args) {
+int apply_to_fleet(CommandContext& context, const FleetApplyArgs& args) {
   const Json reply = context.call({{"op", "fleet_apply"}, {"dry_run", args.dry_run}}, kFleetChangeTimeout);
   return context.report(
-      reply, Table({"quota", "from", "to"}).lines(reply.at("changes")) +
+      reply, TextTable({"quota", "from", "to"}).lines(reply.at("changes")) +
                  fmt::format("Rules {0}: {1}. Pools {0}: {2}.", args.dry_run ? "to change" : "changed",
                              reply["changes"].size(), shown(reply.at("pools"))));
 }
 
-int retire_from_fleet(Context& context, const FleetRetireArgs& args) {
+int retire_from_fleet(CommandContext& context, const FleetRetireArgs& args) {
   const Json reply = context.call({{"op", "fleet_retire"}, {"host", args.host}}, kFleetChangeTimeout);
   return context.report(reply, fmt::format("{} is retired. Quotas that it had a share of: {}.",
                                            shown(args.host), shown(reply.at("quotas"))));

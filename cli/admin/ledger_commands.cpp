@@ -2,7 +2,7 @@
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
 #include "billing/invoice/audit.hpp"
-#include "cli/admin/stories.hpp"
+#include "cli/admin/descriptions.hpp"
 #include "cli/common/commands.hpp"
 #include "cli/common/progress.hpp"
 #include "daemon/config/domains.hpp"
@@ -26,7 +26,7 @@ struct LedgerArgs {
   std::string to;
   std::string key_file;
   bool facts = false;
-  StoryFilter::Options filter;
+  DescriptionFilter::Options filter;
 
   [[nodiscard]] std::string directory() const {
     std::string path = std::filesystem::path(data_dir) / "ledger";
@@ -59,10 +59,10 @@ struct LedgerArgs {
 };
 
 // Of the domain that an id's label or --domain names, else the host's own.
-LedgerArgs chosen_ledger(const Context& context, const LedgerArgs& args) {
+LedgerArgs chosen_ledger(const CommandContext& context, const LedgerArgs& args) {
   const std::string label = LabelledId::from(args.filter.id.value_or("")).domain;
   const std::string& domain = label.empty() ? context.domain : label;
-  if (domain.empty() || domain == config::kHostSite) return args;
+  if (domain.empty() || domain == config::kHostDomain) return args;
   if (!args.domains().contains(domain))
     throw text::BadInput(
         fmt::format("there is no domain {} in {}", text::quote(domain), text::quote(args.data_dir)));
@@ -70,8 +70,8 @@ LedgerArgs chosen_ledger(const Context& context, const LedgerArgs& args) {
 }
 
 // Gives each of the log's exceptions its status.
-template <int (*Command)(Context&, const LedgerArgs&)>
-int on_ledger(Context& context, const LedgerArgs& args) {
+template <int (*Command)(CommandContext&, const LedgerArgs&)>
+int on_ledger(CommandContext& context, const LedgerArgs& args) {
   try {
     return Command(context, chosen_ledger(context, args));
   } catch (const log::Corrupt& damage) {
@@ -90,11 +90,13 @@ int on_ledger(Context& context, const LedgerArgs& args) {
 std::uint64_t tell_history(ledger::History& history, const auto& listen, std::int64_t since_ms = INT64_MIN,
                            log::Position end = UINT64_MAX) {
   std::uint64_t count = 0;
-  const auto visit = [&](const ledger::Event& event, const ledger::Books& books, const log::Frame& frame) {
-    if (frame.time_ms + books.wall_less_steady_ms() + ledger::kStoryLeadMs < since_ms) return;
-    if (const std::optional<ledger::Story> story = ledger::story_of(event, books, frame.time_ms)) {
+  const auto visit = [&](const ledger::Event& event, const ledger::LedgerState& ledger_state,
+                         const log::Frame& frame) {
+    if (frame.time_ms + ledger_state.wall_less_steady_ms() + ledger::kDescriptionLeadMs < since_ms) return;
+    if (const std::optional<ledger::EventDescription> description =
+            ledger::description_of(event, ledger_state, frame.time_ms)) {
       ++count;
-      listen(*story, frame.end);
+      listen(*description, frame.end);
     }
   };
   while (history.next(visit, end)) {
@@ -103,11 +105,11 @@ std::uint64_t tell_history(ledger::History& history, const auto& listen, std::in
 }
 
 // Adds what it found, for people, to `lines`.
-Json verify_one(const Context& context, const LedgerArgs& args, std::string& lines) {
+Json verify_one(const CommandContext& context, const LedgerArgs& args, std::string& lines) {
   ledger::History history(args.directory(), log::local_disk(), args.keys());
   const std::uint64_t events = tell_history(history, [](const auto&, const auto&) {});
   Json quotas = Json::object();
-  for (const ledger::Account& account : history.books().accounts()) {
+  for (const ledger::Account& account : history.ledger_state().accounts()) {
     if (account.is_open())
       quotas[account.name] = {{"committed", account.committed}, {"reserved", account.reserved}};
   }
@@ -124,7 +126,7 @@ Json verify_one(const Context& context, const LedgerArgs& args, std::string& lin
   if (!context.json) {
     Json rows = Json::array();
     for (const auto& [name, figures] : quotas.items()) rows.emplace_back(figures)["quota"] = name;
-    lines += Table({"quota", "committed", "reserved"}).lines(rows);
+    lines += TextTable({"quota", "committed", "reserved"}).lines(rows);
   }
   return {{"events", events},           {"position", history.position()}, {"tail_bytes", tail_bytes},
           {"facts", facts.facts},       {"set_aside", facts.set_aside},   {"invoices", facts.invoices},
@@ -132,11 +134,11 @@ Json verify_one(const Context& context, const LedgerArgs& args, std::string& lin
 }
 
 // With no --domain, verify and backup take in every domain's ledger too.
-std::set<std::string> other_ledgers(const Context& context, const LedgerArgs& args) {
+std::set<std::string> other_ledgers(const CommandContext& context, const LedgerArgs& args) {
   return context.domain.empty() ? args.domains() : std::set<std::string>();
 }
 
-int verify_ledger(Context& context, const LedgerArgs& args) {
+int verify_ledger(CommandContext& context, const LedgerArgs& args) {
   std::string lines;
   const auto verify = [&](const LedgerArgs& ledger) {
     return with_progress("Verifying", [&] { return verify_one(context, ledger, lines); });
@@ -149,14 +151,14 @@ int verify_ledger(Context& context, const LedgerArgs& args) {
   return context.report(reply, lines);
 }
 
-int dump_ledger(Context& context, const LedgerArgs& args) {
-  const StoryFilter filter(args.filter);
-  const auto print = [&](const ledger::Story& story, log::Position position) {
-    if (!filter.passes(story)) return;
+int dump_ledger(CommandContext& context, const LedgerArgs& args) {
+  const DescriptionFilter filter(args.filter);
+  const auto print = [&](const ledger::EventDescription& description, log::Position position) {
+    if (!filter.passes(description)) return;
     if (context.json) {
-      context.report(story_fields(story, position), "");
+      context.report(description_fields(description, position), "");
     } else {
-      fmt::print("{}\n", story_line(story));
+      fmt::print("{}\n", description_line(description));
     }
   };
   ledger::Index index(args.directory(), args.keys());
@@ -171,13 +173,13 @@ int dump_ledger(Context& context, const LedgerArgs& args) {
   return kExitDone;
 }
 
-int salvage_ledger(Context& context, const LedgerArgs& args) {
+int salvage_ledger(CommandContext& context, const LedgerArgs& args) {
   const log::DirectoryLock lock = log::lock_directory(args.directory());
   const log::SalvageReport report = with_progress(
       "Salvaging", [&] { return log::salvage(args.facts ? args.facts_directory() : args.directory()); });
   Json set_aside = Json::array();
   std::string lines;
-  for (const log::SetAside& part : report.set_aside) {
+  for (const log::DamagedFile& part : report.set_aside) {
     set_aside.push_back({{"file", part.file},
                          {"kept_as", part.kept_as},
                          {"offset", part.offset},
@@ -212,7 +214,7 @@ log::BackupReport back_up_one(const LedgerArgs& args) {
   return report;
 }
 
-int back_up_ledger(Context& context, const LedgerArgs& args) {
+int back_up_ledger(CommandContext& context, const LedgerArgs& args) {
   const auto back_up = [](const LedgerArgs& ledger) {
     return with_progress("Copying", [&] { return back_up_one(ledger); });
   };
@@ -243,7 +245,7 @@ void add_ledger_commands(Commands& commands) {
   on_data_dir(group.add("verify", "Check every frame, and add up each quota", on_ledger<verify_ledger>));
 
   auto [dump, args] = on_data_dir(group.add("dump", "Print the events, one a line", on_ledger<dump_ledger>));
-  StoryFilter::Options& filter = args.filter;
+  DescriptionFilter::Options& filter = args.filter;
   dump.add_option("--quota", filter.quota, "Only this quota and those under it");
   dump.add_option("--id", filter.id, "Only this reservation");
   dump.add_option("--kind", filter.kinds, "Only these kinds, separated by commas")

@@ -24,7 +24,7 @@ Json read_scan(const std::string& file) {
   return rows;
 }
 
-int reconcile_scan(Context& context, const ReconcileArgs& args) {
+int reconcile_scan(CommandContext& context, const ReconcileArgs& args) {
   Json request{{"op", "reconcile"},
                {"rows", with_progress("Reading the scan", [&] { return read_scan(args.file); })},
                {"apply", args.apply},
@@ -40,7 +40,7 @@ int reconcile_scan(Context& context, const ReconcileArgs& args) {
       reply,
       differences.empty()
           ? fmt::format("No differences; quotas checked: {}.", request["rows"].size())
-          : Table({"quota", "booked", "actual", "difference", "applied", "obstacle"}).lines(differences));
+          : TextTable({"quota", "booked", "actual", "difference", "applied", "obstacle"}).lines(differences));
   const auto applied = [](const Json& difference) { return difference.value("applied", false); };
   return std::all_of(differences.begin(), differences.end(), applied) ? kExitDone : kExitRefused;
 }

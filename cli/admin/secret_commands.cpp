@@ -16,7 +16,7 @@ struct KeyArgs {
   std::string file;
 };
 
-int make_token(Context& context) {
+int make_token(CommandContext& context) {
   const std::string token = "allot_" + absl::WebSafeBase64Escape(crypto::random_bytes(32));
   const std::string hash = crypto::sha256_hex(token);
   return context.report({{"token", token}, {"token_sha256", hash}},
@@ -25,7 +25,7 @@ int make_token(Context& context) {
                                     token, hash));
 }
 
-int write_key(const Context& context, const std::string& file, const char* next_step) {
+int write_key(const CommandContext& context, const std::string& file, const char* next_step) {
   try {
     return context.report({{"file", file}, {"keys", crypto::add_key(file)}}, next_step);
   } catch (const std::runtime_error& error) {
@@ -33,7 +33,7 @@ int write_key(const Context& context, const std::string& file, const char* next_
   }
 }
 
-int make_key(Context& context, const KeyArgs& args) {
+int make_key(CommandContext& context, const KeyArgs& args) {
   if (std::filesystem::exists(args.file))
     throw text::BadInput(shown(args.file) + " exists; `allot key rotate` adds a key to it");
   return write_key(
@@ -41,7 +41,7 @@ int make_key(Context& context, const KeyArgs& args) {
       "Name the file as key_file under [encryption], and keep a copy: without it the data is lost.");
 }
 
-int rotate_key(Context& context, const KeyArgs& args) {
+int rotate_key(CommandContext& context, const KeyArgs& args) {
   if (!std::filesystem::exists(args.file))
     throw text::BadInput(shown(args.file) + " does not exist; `allot key new` makes it");
   return write_key(

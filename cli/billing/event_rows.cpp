@@ -48,9 +48,9 @@ std::string id_part(const std::string& text) {
 }
 
 std::string event_of(const std::map<std::string, std::string>& values) {
-  std::vector<billing::Member> envelope{{"specversion", "\"1.0\""}};
-  std::vector<billing::Member> data;
-  std::vector<billing::Member> dimensions;
+  std::vector<JsonMember> envelope{{"specversion", "\"1.0\""}};
+  std::vector<JsonMember> data;
+  std::vector<JsonMember> dimensions;
   for (const auto& [name, value] : values) {
     if (name.starts_with(kDimensionPrefix)) {
       dimensions.push_back({name.substr(kDimensionPrefix.size()), json_string(value)});

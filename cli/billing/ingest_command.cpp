@@ -27,7 +27,7 @@ struct IngestArgs {
 // Sends events in batches, in their order, and keeps the score.
 class Upload {
  public:
-  explicit Upload(const Context& context) : context_(context), producer_(context.socket) {}
+  explicit Upload(const CommandContext& context) : context_(context), producer_(context.socket) {}
 
   void add(std::string event, std::uint64_t line) {
     bytes_ += event.size();
@@ -129,7 +129,7 @@ class Upload {
     throw Failure(reply);
   }
 
-  const Context& context_;
+  const CommandContext& context_;
   Producer producer_;
   Progress progress_;
   std::vector<std::string> events_;
@@ -141,7 +141,7 @@ class Upload {
   Json not_taken_ = Json::array();
 };
 
-void upload_rows(const Context& context, const IngestArgs& args, Upload& upload) {
+void upload_rows(const CommandContext& context, const IngestArgs& args, Upload& upload) {
   std::optional<Json> counting;  // asked for at the first row with no quantity
   EventRows rows(args.file, args.mapping, [&](const std::string& meter) {
     if (!counting) counting = context.call({{"op", "counting_meters"}}).at("meters");
@@ -197,7 +197,7 @@ void upload_json(const std::string& path, Upload& upload) try {
   throw text::BadInput(fmt::format("{}: {}", text::quote(path), error.what()));
 }
 
-int ingest_file(Context& context, const IngestArgs& args) {
+int ingest_file(CommandContext& context, const IngestArgs& args) {
   Upload upload(context);
   const RowMapping& mapping = args.mapping;
   std::string name = absl::AsciiStrToLower(args.file);

@@ -13,9 +13,9 @@
 namespace allot::cli {
 namespace {
 
-constexpr std::chrono::minutes kBooksPatience(30);
+constexpr std::chrono::minutes kLedgerStatePatience(30);
 
-struct BooksArgs {
+struct LedgerStateArgs {
   std::string tenant;
   std::string period;
   std::string period_of_all;
@@ -26,23 +26,25 @@ struct BooksArgs {
   std::string format;
   std::string output;
 
-  [[nodiscard]] Json ask(const Context& context, const char* op, Json request = Json::object()) const {
+  [[nodiscard]] Json ask(const CommandContext& context, const char* op, Json request = Json::object()) const {
     if (!text::is_utf8(tenant)) throw text::BadInput(text::quote(tenant) + " is not UTF-8");
     request.update({{"op", op}, {"tenant", tenant}});
     if (!period.empty()) request["period"] = period;
-    return with_progress("Waiting for the books", [&] { return context.call(request, kBooksPatience); });
+    return with_progress("Waiting for the books",
+                         [&] { return context.call(request, kLedgerStatePatience); });
   }
 };
 
 // With --json, one row a line.
-int report_rows(const Context& context, Json rows, std::vector<std::string> columns, const char* if_none) {
+int report_rows(const CommandContext& context, Json rows, std::vector<std::string> columns,
+                const char* if_none) {
   if (!context.json)
-    return context.report({}, rows.empty() ? if_none : Table(std::move(columns)).lines(rows));
+    return context.report({}, rows.empty() ? if_none : TextTable(std::move(columns)).lines(rows));
   for (Json& row : rows) context.report(std::move(row), "");
   return kExitDone;
 }
 
-int show_metered_usage(Context& context, const BooksArgs& args) {
+int show_metered_usage(CommandContext& context, const LedgerStateArgs& args) {
   const Json reply =
       args.ask(context, "usage", {{"by", args.by}, {"group", args.group}, {"meter", args.meter}});
   std::vector<std::string> columns{"meter", "start", "quantity", "unit", "facts"};
@@ -50,13 +52,13 @@ int show_metered_usage(Context& context, const BooksArgs& args) {
   const auto is_late = [](const Json& row) { return row.value("late_facts", 0) != 0; };
   if (std::any_of(reply["usage"].begin(), reply["usage"].end(), is_late))
     columns.insert(columns.end(), {"late_quantity", "late_facts"});
-  return context.report(reply,
-                        fmt::format("Usage of {} in {} ({}), as of {}\n{}", shown(reply["tenant"]),
-                                    shown(reply["period"]), shown(reply["state"]), shown(reply["as_of"]),
-                                    reply["usage"].empty() ? "None." : Table(columns).lines(reply["usage"])));
+  return context.report(
+      reply, fmt::format("Usage of {} in {} ({}), as of {}\n{}", shown(reply["tenant"]),
+                         shown(reply["period"]), shown(reply["state"]), shown(reply["as_of"]),
+                         reply["usage"].empty() ? "None." : TextTable(columns).lines(reply["usage"])));
 }
 
-int report_invoice(const Context& context, const Json& invoice) {
+int report_invoice(const CommandContext& context, const Json& invoice) {
   const std::string when = invoice["state"] == "final" ? "closed at " + shown(invoice["closed_at"])
                                                        : "watermark at " + shown(invoice["watermark"]);
   const Json number = invoice.value("number", Json());
@@ -67,29 +69,29 @@ int report_invoice(const Context& context, const Json& invoice) {
   std::string out = fmt::format(
       "Invoice {}of {} for {}: {}, {}\n{}Total: {} {}\n", number.is_null() ? "" : number.dump() + " ",
       shown(invoice["tenant"]), shown(invoice["period"]), shown(invoice["state"]), when,
-      Table({"number", "description", "price_version", "quantity", "unit", "amount"}).lines(lines),
+      TextTable({"number", "description", "price_version", "quantity", "unit", "amount"}).lines(lines),
       shown(invoice["total"]), shown(invoice["currency"]));
   for (const Json& credit : invoice.value("credits", Json::array()))
     out += fmt::format("Left of the credit {}: {}\n", shown(credit["name"]), shown(credit["left"]));
   return context.report(invoice, out);
 }
 
-int show_invoice(Context& context, const BooksArgs& args) {
+int show_invoice(CommandContext& context, const LedgerStateArgs& args) {
   return report_invoice(context, args.ask(context, "invoice_show"));
 }
 
 // `visit` is given each page, and says how far that is.
-void each_page(const Context& context, Json request, const std::function<std::string(Json&)>& visit) {
+void each_page(const CommandContext& context, Json request, const std::function<std::string(Json&)>& visit) {
   Progress progress;
   for (;;) {
-    Json page = context.call(request, kBooksPatience);
+    Json page = context.call(request, kLedgerStatePatience);
     progress.show(visit(page));
     if (page["next"].is_null()) return;
     request["after"] = page["next"];
   }
 }
 
-int close_all_invoices(const Context& context, const std::string& period) {
+int close_all_invoices(const CommandContext& context, const std::string& period) {
   std::uint64_t closed = 0;
   std::uint64_t already_closed = 0;
   Json rest = Json::array();
@@ -100,7 +102,7 @@ int close_all_invoices(const Context& context, const std::string& period) {
     return fmt::format("Closed {} invoices, up to {}", text::format_amount(closed), shown(page["next"]));
   });
   const std::string summary = fmt::format(
-      "{}{} closed, {} already closed, {} not closed", Table({"tenant", "status", "message"}).lines(rest),
+      "{}{} closed, {} already closed, {} not closed", TextTable({"tenant", "status", "message"}).lines(rest),
       text::format_amount(closed), text::format_amount(already_closed), text::format_amount(rest.size()));
   return context.report({{"status", rest.empty() ? "ok" : "not_ready"},
                          {"period", period},
@@ -110,14 +112,14 @@ int close_all_invoices(const Context& context, const std::string& period) {
                         summary);
 }
 
-int close_invoice(Context& context, const BooksArgs& args) {
+int close_invoice(CommandContext& context, const LedgerStateArgs& args) {
   if (args.period_of_all.empty() ? args.period.empty() : !args.tenant.empty())
     throw text::BadInput("give a TENANT and a PERIOD, or --all PERIOD");
   if (!args.period_of_all.empty()) return close_all_invoices(context, args.period_of_all);
   return report_invoice(context, args.ask(context, "invoice_close"));
 }
 
-int list_invoices(Context& context, const BooksArgs& args) {
+int list_invoices(CommandContext& context, const LedgerStateArgs& args) {
   Json rows = Json::array();
   if (args.tenant.empty()) {
     Json request{{"op", "invoice_page"}};
@@ -135,7 +137,7 @@ int list_invoices(Context& context, const BooksArgs& args) {
   return report_rows(context, std::move(rows), std::move(columns), "No invoices.");
 }
 
-int list_adjustments(Context& context, const BooksArgs& args) {
+int list_adjustments(CommandContext& context, const LedgerStateArgs& args) {
   return report_rows(context, args.ask(context, "invoice_adjustments")["adjustments"],
                      {"period", "meter", "facts", "quantity", "amount", "invoice", "state", "description"},
                      "No adjustments.");
@@ -149,8 +151,8 @@ std::string line_heading(const Json& page) {
   return out;
 }
 
-void explain_line(const Context& context, const BooksArgs& args, std::size_t number) {
-  Table table({"fact", "time", "source", "id", "quantity", "corrects", "actor", "reason"});
+void explain_line(const CommandContext& context, const LedgerStateArgs& args, std::size_t number) {
+  TextTable table({"fact", "time", "source", "id", "quantity", "corrects", "actor", "reason"});
   for (Json request{{"line", number}};;) {
     Json page = args.ask(context, "invoice_explain", request);
     if (context.json) {
@@ -166,7 +168,7 @@ void explain_line(const Context& context, const BooksArgs& args, std::size_t num
   }
 }
 
-int explain_invoice(Context& context, const BooksArgs& args) {
+int explain_invoice(CommandContext& context, const LedgerStateArgs& args) {
   if (args.line) {
     explain_line(context, args, *args.line);
     return kExitDone;
@@ -182,13 +184,13 @@ int explain_invoice(Context& context, const BooksArgs& args) {
   return kExitDone;
 }
 
-std::string export_format(const BooksArgs& args) {
+std::string export_format(const LedgerStateArgs& args) {
   if (!args.format.empty()) return args.format;
   if (args.output.ends_with(".html")) return "html";
   return args.output.ends_with(".csv") ? "csv" : "json";
 }
 
-int export_invoice(Context& context, const BooksArgs& args) {
+int export_invoice(CommandContext& context, const LedgerStateArgs& args) {
   const Json reply = args.ask(context, "invoice_export", {{"format", export_format(args)}});
   const std::string content = reply["content"];
   if (args.output.empty()) return context.report(reply, content);
@@ -198,13 +200,14 @@ int export_invoice(Context& context, const BooksArgs& args) {
   return context.report({{"file", args.output}}, "Wrote " + shown(args.output) + ".");
 }
 
-int rebuild_billing(Context& context) {
-  const Json reply = with_progress("Rebuilding the projection",
-                                   [&] { return context.call({{"op", "billing_rebuild"}}, kBooksPatience); });
+int rebuild_billing(CommandContext& context) {
+  const Json reply = with_progress("Rebuilding the projection", [&] {
+    return context.call({{"op", "billing_rebuild"}}, kLedgerStatePatience);
+  });
   return context.report(reply, fmt::format("Rebuilt the projection from {} facts.", shown(reply["facts"])));
 }
 
-Commands::Added<BooksArgs> of_period(Commands::Added<BooksArgs> command) {
+Commands::Added<LedgerStateArgs> of_period(Commands::Added<LedgerStateArgs> command) {
   command.app.add_option("TENANT", command.args.tenant, "The events' subject")->required();
   command.app.add_option("PERIOD", command.args.period, "A month, such as 2024-09")->required();
   return command;

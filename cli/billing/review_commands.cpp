@@ -34,7 +34,7 @@ std::string item_text(const Json& item) {
   return out;
 }
 
-int list_items(Context& context, const ReviewArgs& args) {
+int list_items(CommandContext& context, const ReviewArgs& args) {
   Json request{{"op", "set_aside_list"}, {"kind", args.kind}, {"tenant", args.tenant}, {"all", args.all}};
   for (;;) {
     const Json page = context.call(request);
@@ -54,7 +54,7 @@ std::string mended_event(const std::string& path) {
   return event;
 }
 
-int resolve_item(Context& context, const ReviewArgs& args) {
+int resolve_item(CommandContext& context, const ReviewArgs& args) {
   Json request{{"op", "set_aside_resolve"},
                {"kind", args.kind},
                {"id", args.id},

@@ -45,7 +45,7 @@ LabelledId LabelledId::from(const std::string& word) {
   return {word.substr(0, colon), word.substr(colon + 1)};
 }
 
-Request::Request(const std::vector<std::string>& words) {
+CallArguments::CallArguments(const std::vector<std::string>& words) {
   if (words.empty() || words.size() % 2 != 0) throw text::BadInput("give each QUOTA an AMOUNT");
   if (words.size() > 2 * kMaxQuotasPerReserve) {
     throw text::BadInput(fmt::format("one reserve can name at most {} quotas", kMaxQuotasPerReserve));
@@ -56,7 +56,7 @@ Request::Request(const std::vector<std::string>& words) {
   }
 }
 
-Result<Hold> Request::reserve(const Client& client, const ReserveOptions& options) const {
+Result<Hold> CallArguments::reserve(const Client& client, const ReserveOptions& options) const {
   std::vector<Quota> quotas;
   std::vector<Demand> demands;
   quotas.reserve(names_.size());

@@ -26,10 +26,10 @@ struct LabelledId {
 };
 
 // The QUOTA AMOUNT pairs of a command line.
-class Request {
+class CallArguments {
  public:
-  explicit Request(const std::vector<std::string>& words);
-  Request(std::vector<std::string> names, std::vector<std::uint64_t> amounts)
+  explicit CallArguments(const std::vector<std::string>& words);
+  CallArguments(std::vector<std::string> names, std::vector<std::uint64_t> amounts)
       : names_(std::move(names)), amounts_(std::move(amounts)) {}
   Result<Hold> reserve(const Client& client, const ReserveOptions& options) const;
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }

@@ -18,7 +18,7 @@ namespace allot::cli {
 class Commands {
  public:
   // Returns the exit code. It may throw allot::Error, or text::BadInput for `invalid`.
-  using Action = std::function<int(Context&)>;
+  using Action = std::function<int(CommandContext&)>;
 
   Commands(CLI::App& app, Action& chosen) : app_(app), chosen_(chosen) {}
 
@@ -31,9 +31,10 @@ class Commands {
 
   template <class Args>
   Added<Args> add(const std::string& name, const std::string& description,
-                  int (*action)(Context&, const Args&)) {
+                  int (*action)(CommandContext&, const Args&)) {
     const auto args = std::make_shared<Args>();
-    return {add(name, description, Action([=](Context& context) { return action(context, *args); })), *args};
+    return {add(name, description, Action([=](CommandContext& context) { return action(context, *args); })),
+            *args};
   }
 
   CLI::App& add(const std::string& name, const std::string& description, Action action) {
@@ -48,8 +49,8 @@ class Commands {
 
   // For a command that --help leaves out, and that reads the declarations of the others.
   void add_hidden(const std::string& name, const std::string& description,
-                  void (*action)(CLI::App& program, Context&)) {
-    add(name, description, Action([&program = app_, action](Context& context) {
+                  void (*action)(CLI::App& program, CommandContext&)) {
+    add(name, description, Action([&program = app_, action](CommandContext& context) {
           action(program, context);
           return kExitDone;
         }))

@@ -24,13 +24,13 @@ int exit_code(std::string_view status) {
 
 }  // namespace
 
-Json Context::call(const Json& request, std::chrono::milliseconds timeout) const {
+Json CommandContext::call(const Json& request, std::chrono::milliseconds timeout) const {
   Json reply = control::call(socket, request, timeout);
   if (reply.at("status") != "ok") throw Failure(reply);
   return reply;
 }
 
-int Context::report(Json reply, std::string_view for_people) const {
+int CommandContext::report(Json reply, std::string_view for_people) const {
   reply.emplace("status", "ok");
   if (json) {
     fmt::print("{}\n", to_json_text(reply));
@@ -40,14 +40,14 @@ int Context::report(Json reply, std::string_view for_people) const {
   return exit_code(reply["status"].get<std::string>());
 }
 
-int Context::report_failure(const Json& reply) const {
+int CommandContext::report_failure(const Json& reply) const {
   const std::string status = reply.at("status");
   if (!json)
     fmt::print(stderr, "allot: {}: {}\n", status, text::printable(reply.value("message", "refused")));
   return report(reply, "");
 }
 
-std::string Context::locate(const std::vector<std::string>& quotas, Intent intent) const {
+std::string CommandContext::locate(const std::vector<std::string>& quotas, Intent intent) const {
   Json reply;
   try {
     reply = control::call(socket, {{"op", "locate"}, {"quotas", quotas}, {"spend", intent == Intent::spend}},
@@ -59,7 +59,7 @@ std::string Context::locate(const std::vector<std::string>& quotas, Intent inten
   return domain.empty() ? reply.value("domain", "") : "";
 }
 
-int Context::guard(const std::function<int()>& action) const {
+int CommandContext::guard(const std::function<int()>& action) const {
   Json reply;
   try {
     return action();

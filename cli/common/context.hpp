@@ -24,7 +24,7 @@ class Failure : public std::runtime_error {
 };
 
 // What every command is given.
-struct Context {
+struct CommandContext {
   bool json = false;
   std::string socket;
   std::string domain;            // empty unless the user named one

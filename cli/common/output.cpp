@@ -70,9 +70,10 @@ std::string shown_fields(const Json& object) {
   return lines;
 }
 
-Table::Table(std::vector<std::string> members) : members_(std::move(members)), widths_(members_.size()) {}
+TextTable::TextTable(std::vector<std::string> members)
+    : members_(std::move(members)), widths_(members_.size()) {}
 
-std::string Table::lines(const Json& rows) {
+std::string TextTable::lines(const Json& rows) {
   std::vector<Cells> grid;
   std::vector<bool> numeric(members_.size());
   if (!rows.empty() && !std::exchange(header_shown_, true)) grid.push_back(headings(members_));

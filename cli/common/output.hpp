@@ -23,9 +23,9 @@ std::string shown(const Json& value);
 std::string shown_fields(const Json& object);
 
 // Lines up the named members of objects. Rows may come in batches.
-class Table {
+class TextTable {
  public:
-  explicit Table(std::vector<std::string> members);
+  explicit TextTable(std::vector<std::string> members);
   // The header comes with the first rows.
   std::string lines(const Json& rows);
 

@@ -12,7 +12,7 @@ namespace {
 // Prints what may follow some words: a line that says how to complete, then the candidates.
 class Completion {
  public:
-  Completion(CLI::App& program, Context& context) : program_(program), context_(context) {}
+  Completion(CLI::App& program, CommandContext& context) : program_(program), context_(context) {}
 
   void print(const std::vector<std::string>& words) {
     for (std::size_t index = 0; index + 1 < words.size(); ++index) {
@@ -117,7 +117,7 @@ class Completion {
   }
 
   CLI::App& program_;
-  Context& context_;
+  CommandContext& context_;
   CLI::App* command_ = &program_;
   CLI::Option* awaited_ = nullptr;
   int positionals_ = 0;
@@ -139,7 +139,7 @@ std::string unquoted(std::string_view word) {
   return plain;
 }
 
-void complete_input(CLI::App& program, Context& context) {
+void complete_input(CLI::App& program, CommandContext& context) {
   std::vector<std::string> words;
   for (std::string word; std::getline(std::cin, word, '\0');) words.push_back(unquoted(word));
   if (!words.empty()) Completion(program, context).print(words);

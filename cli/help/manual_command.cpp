@@ -56,8 +56,9 @@ void print_reference(CLI::App& app, const std::string& path) {
 }  // namespace
 
 void add_manual_command(Commands& commands) {
-  commands.add_hidden("manual", "Print the reference of commands, in Markdown",
-                      [](CLI::App& program, Context&) { print_reference(program, program.get_name()); });
+  commands.add_hidden(
+      "manual", "Print the reference of commands, in Markdown",
+      [](CLI::App& program, CommandContext&) { print_reference(program, program.get_name()); });
 }
 
 }  // namespace allot::cli

@@ -30,13 +30,13 @@ Json labelled(Json fields, const std::string& located) {
   return fields;
 }
 
-int reserve_hold(Context& context, const ReserveArgs& args) {
-  const Request request(args.pairs);
+int reserve_hold(CommandContext& context, const ReserveArgs& args) {
+  const CallArguments request(args.pairs);
   const ReserveOptions options{.ttl = checked_ttl(args.ttl),
                                .key = checked_key(args.key),
                                .wait = text::parse_duration(args.wait),
                                .reserve_again = args.again};
-  const std::string located = context.locate(request.names(), Context::Intent::spend);
+  const std::string located = context.locate(request.names(), CommandContext::Intent::spend);
   const Client client = context.connect(located);
   Result<Hold> hold = request.reserve(client, options);
   if (!hold) throw_refusal(hold.error(), request.first_name());
@@ -62,13 +62,14 @@ Hold find_hold(const Client& client, const HoldArgs& args) {
                                          args.key ? "key" : "id", text::quote(args.key.value_or(args.id))));
 }
 
-std::string domain_of_hold(const Context& context, const HoldArgs& args) {
+std::string domain_of_hold(const CommandContext& context, const HoldArgs& args) {
   if (args.id.empty() == !args.key) throw text::BadInput("give either an ID, or --quota and --key");
-  if (args.key) return context.locate({checked_name(args.quota)}, Context::Intent::read);
+  if (args.key) return context.locate({checked_name(args.quota)}, CommandContext::Intent::read);
   return LabelledId::from(args.id).domain;
 }
 
-int change_hold(const Context& context, const HoldArgs& args, const std::function<Outcome(Hold&)>& change) {
+int change_hold(const CommandContext& context, const HoldArgs& args,
+                const std::function<Outcome(Hold&)>& change) {
   const std::string located = domain_of_hold(context, args);
   const Client client = context.connect(located);
   Hold hold = find_hold(client, args);
@@ -79,7 +80,7 @@ int change_hold(const Context& context, const HoldArgs& args, const std::functio
   return context.report(reply, hold_line(reply));
 }
 
-int commit_hold(Context& context, const HoldArgs& given) {
+int commit_hold(CommandContext& context, const HoldArgs& given) {
   HoldArgs args = given;
   // With a key there is no ID, so the first word is an amount too.
   if (args.key && !args.id.empty()) args.amounts.insert(args.amounts.begin(), std::exchange(args.id, {}));
@@ -88,15 +89,15 @@ int commit_hold(Context& context, const HoldArgs& given) {
   return change_hold(context, args, [&](Hold& hold) { return hold.commit(amounts); });
 }
 
-int release_hold(Context& context, const HoldArgs& args) {
+int release_hold(CommandContext& context, const HoldArgs& args) {
   return change_hold(context, args, [](Hold& hold) { return hold.release(); });
 }
 
-int extend_hold(Context& context, const HoldArgs& args) {
+int extend_hold(CommandContext& context, const HoldArgs& args) {
   return change_hold(context, args, [ttl = checked_ttl(args.ttl)](Hold& hold) { return hold.extend(ttl); });
 }
 
-int show_hold(Context& context, const HoldArgs& args) {
+int show_hold(CommandContext& context, const HoldArgs& args) {
   const std::string located = domain_of_hold(context, args);
   const Json reply = labelled(hold_fields(find_hold(context.connect(located), args)), located);
   return context.report(reply, hold_line(reply));

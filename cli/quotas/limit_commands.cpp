@@ -26,7 +26,7 @@ Json limit_request(const char* op, const LimitArgs& args) {
           {"reason", args.reason}};
 }
 
-int set_limit(Context& context, const LimitArgs& args) {
+int set_limit(CommandContext& context, const LimitArgs& args) {
   Json request = limit_request("limit_set", args);
   if (args.limit.find('/') != std::string::npos) {
     const std::uint64_t count = config::parse_rate(args.limit).count;
@@ -46,24 +46,24 @@ int set_limit(Context& context, const LimitArgs& args) {
   return context.report(reply, line + (args.ttl ? " for " + shown(*args.ttl) : "") + ".");
 }
 
-int unset_limit(Context& context, const LimitArgs& args) {
+int unset_limit(CommandContext& context, const LimitArgs& args) {
   return context.report(context.call(limit_request("limit_unset", args)),
                         fmt::format("{} has its configured limit.", shown(args.quota)));
 }
 
 // All of them for an admin who names none. Otherwise one that is empty, for the caller's own.
-std::vector<std::string> domains_to_list(const Context& context) {
+std::vector<std::string> domains_to_list(const CommandContext& context) {
   std::vector<std::string> domains{""};
   const Json listed =
       context.domain.empty() ? control::call(context.socket, {{"op", "domains"}}) : Json::object();
   for (const Json& row : listed.value("rows", Json::array())) {
-    domains.front() = config::kHostSite;
+    domains.front() = config::kHostDomain;
     if (row.at("available")) domains.push_back(row.at("domain"));
   }
   return domains;
 }
 
-int list_limits(Context& context, const LimitArgs& args) {
+int list_limits(CommandContext& context, const LimitArgs& args) {
   const std::string prefix = checked_prefix(args.quota);
   Json rows = Json::array();
   for (const std::string& domain : domains_to_list(context)) {
@@ -84,7 +84,7 @@ int list_limits(Context& context, const LimitArgs& args) {
   }
   std::vector<std::string> columns{"quota", "limit", "rate", "until", "in_force", "actor", "reason"};
   if (!rows.empty() && rows.front().contains("domain")) columns.emplace_back("domain");
-  return context.report({}, rows.empty() ? "No overrides." : Table(std::move(columns)).lines(rows));
+  return context.report({}, rows.empty() ? "No overrides." : TextTable(std::move(columns)).lines(rows));
 }
 
 Commands::Added<LimitArgs> overriding(Commands::Added<LimitArgs> command) {

@@ -12,7 +12,7 @@ struct NameArgs {
   std::vector<std::string> parts;
 };
 
-int print_name(Context& context, const NameArgs& args) {
+int print_name(CommandContext& context, const NameArgs& args) {
   const std::string name =
       checked_name(quota_name(std::vector<std::string_view>(args.parts.begin(), args.parts.end())));
   if (context.json) return context.report({{"quota", name}}, "");

@@ -1,4 +1,4 @@
-// `allot relay`, which allotd runs to carry out one site's HTTP requests; see daemon/gateway/relay.hpp.
+// `allot relay`, which allotd runs to carry out one domain's HTTP requests; see daemon/gateway/relay.hpp.
 //
 // Standard input is a socket of packets. Each is an order that the daemon has checked, and its answer goes
 // back the same way, with the order's ticket.
@@ -17,7 +17,8 @@
 namespace allot::cli {
 namespace {
 
-// Each thread that spends takes a lane. Those that queue for room must leave some threads for other quotas.
+// Each thread that spends takes a journal. Those that queue for room must leave some threads for other
+// quotas.
 constexpr unsigned kRelayThreads = 32;
 constexpr unsigned kRelayWaiters = 24;
 // Lookups wait for the daemon's two workers, and may fill only half of what it lets be under way.
@@ -58,7 +59,7 @@ Json relay_on_quotas(const Client& client, const Json& order) {
   const auto amounts = order.at("amounts").get<std::vector<std::uint64_t>>();
   if (op == "reserve") {
     Result<Hold> hold =
-        Request(order["quotas"].get<std::vector<std::string>>(), amounts).reserve(client, options);
+        CallArguments(order["quotas"].get<std::vector<std::string>>(), amounts).reserve(client, options);
     if (!hold) throw_refusal(hold.error(), name);
     hold->detach();
     return grant_fields(*hold);
@@ -73,7 +74,7 @@ void answer_order(const Json& order, Json answer) {
   send(STDIN_FILENO, packet.data(), packet.size(), MSG_NOSIGNAL);
 }
 
-// Threads come with the load and go after it, which gives their lanes back.
+// Threads come with the load and go after it, which gives their journals back.
 class RelayCrew {
  public:
   RelayCrew(std::function<Client()> attached, unsigned most_threads, std::size_t most_queued = SIZE_MAX)
@@ -140,7 +141,7 @@ class RelayCrew {
   unsigned threads_ = 0;
 };
 
-int relay_orders(Context& context) {
+int relay_orders(CommandContext& context) {
   std::mutex attaching;
   std::optional<Client> client;
   const auto attached = [&] {

@@ -116,14 +116,14 @@ Status await_workers(const Tallies& tallies, unsigned count, std::uint64_t rows,
   return Status::ok;
 }
 
-Json replay_file(const Context& context, const ReplayArgs& args) {
+Json replay_file(const CommandContext& context, const ReplayArgs& args) {
   const std::string name = checked_name(args.quota);
   const auto estimate = args.estimate ? std::optional(text::parse_amount(*args.estimate)) : std::nullopt;
   Progress progress;
   const ReplayRows rows(args.file, args.columns, [&](std::uint64_t checked) {
     progress.show(fmt::format("Checked {} rows", text::format_amount(checked)));
   });
-  const Client client = context.connect(context.locate({name}, Context::Intent::spend));
+  const Client client = context.connect(context.locate({name}, CommandContext::Intent::spend));
   const Quota quota = client.quota(name);
   if (const Result<Usage> usage = client.query(quota); !usage) throw_refusal(usage.error(), name);
 
@@ -149,7 +149,7 @@ Json replay_file(const Context& context, const ReplayArgs& args) {
           {"seconds", std::chrono::duration<double>(ReplayClock::now() - start).count()}};
 }
 
-int replay_trace(Context& context, const ReplayArgs& args) {
+int replay_trace(CommandContext& context, const ReplayArgs& args) {
   Json reply = replay_file(context, args);
   std::string counts =
       fmt::format("{} requests: {} granted, {} refused, {} units committed", shown(reply["requests"]),

@@ -84,7 +84,7 @@ int shell_code(int wait_status) {
 
 class Keeper {
  public:
-  Keeper(Context& context, const RunArgs& args)
+  Keeper(CommandContext& context, const RunArgs& args)
       : context_(context),
         request_(args.pairs),
         ttl_(checked_ttl(args.ttl)),
@@ -97,13 +97,13 @@ class Keeper {
   int run() {
     sigprocmask(SIG_SETMASK, &users_mask_, nullptr);
     prctl(PR_SET_NAME, "quota-keeper");  // so that killing by the program's name leaves one to clean up
-    const Client client = context_.connect(context_.locate(request_.names(), Context::Intent::spend));
+    const Client client = context_.connect(context_.locate(request_.names(), CommandContext::Intent::spend));
     Result<Hold> hold = request_.reserve(client, {.ttl = ttl_, .wait = wait_, .bind_to_process = true});
     if (!hold) throw_refusal(hold.error(), request_.first_name());
     const int code = keep(client, *hold, start_job());
     end_descendants(getppid() == wrapper_ ? kStragglersGrace : std::chrono::seconds(0));
-    const Outcome ending = commit_ && started_ ? hold->commit() : hold->release();
-    if (!ending || !client.sync(std::chrono::seconds(5))) {
+    const Outcome settlement = commit_ && started_ ? hold->commit() : hold->release();
+    if (!settlement || !client.sync(std::chrono::seconds(5))) {
       fmt::print(stderr, "allot: the daemon did not confirm the end of hold {}\n", hold->id());
     }
     return code;
@@ -177,8 +177,8 @@ class Keeper {
     return false;
   }
 
-  Context& context_;
-  Request request_;
+  CommandContext& context_;
+  CallArguments request_;
   std::chrono::milliseconds ttl_;
   std::chrono::milliseconds wait_;
   bool commit_;
@@ -187,7 +187,7 @@ class Keeper {
   sigset_t users_mask_{};
 };
 
-int run_job(Context& context, const RunArgs& args) {
+int run_job(CommandContext& context, const RunArgs& args) {
   if (context.job.empty())
     throw text::BadInput("put the command after `--`: allot run QUOTA AMOUNT -- COMMAND...");
   Keeper keeper(context, args);

@@ -18,11 +18,11 @@ struct QuotaArgs {
   std::string since = "24h";
 };
 
-int change_usage(const Context& context, const QuotaArgs& args, decltype(&consume_units) change) {
+int change_usage(const CommandContext& context, const QuotaArgs& args, decltype(&consume_units) change) {
   const std::string name = checked_name(args.quota);
   const std::uint64_t amount = text::parse_amount(args.amount);
   const ReserveOptions options{.key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
-  const Client client = context.connect(context.locate({name}, Context::Intent::spend));
+  const Client client = context.connect(context.locate({name}, CommandContext::Intent::spend));
   const Balance balance = change(client, name, amount, options);
   make_durable(client);
   return context.report(
@@ -31,22 +31,24 @@ int change_usage(const Context& context, const QuotaArgs& args, decltype(&consum
                   balance.replayed ? "; an earlier request with this key made the change" : ""));
 }
 
-int consume_quota(Context& context, const QuotaArgs& args) {
+int consume_quota(CommandContext& context, const QuotaArgs& args) {
   return change_usage(context, args, consume_units);
 }
-int free_quota(Context& context, const QuotaArgs& args) { return change_usage(context, args, free_units); }
+int free_quota(CommandContext& context, const QuotaArgs& args) {
+  return change_usage(context, args, free_units);
+}
 
-int query_quota(Context& context, const QuotaArgs& args) {
+int query_quota(CommandContext& context, const QuotaArgs& args) {
   const std::string name = checked_name(args.quota);
   const Client client =
       Client::connect(ConnectOptions{.socket = context.socket,
                                      .allow_stale = true,
-                                     .domain = context.locate({name}, Context::Intent::read)});
+                                     .domain = context.locate({name}, CommandContext::Intent::read)});
   const Result<Usage> usage = client.query(client.quota(name));
   if (!usage) throw_refusal(usage.error(), name);
   const Json reply = usage_fields(name, *usage);
   std::string lines =
-      Table({"quota", "limit", "committed", "reserved", "available"}).lines(Json::array({reply}));
+      TextTable({"quota", "limit", "committed", "reserved", "available"}).lines(Json::array({reply}));
   if (usage->resets_at) lines += fmt::format("Resets at {}.\n", shown(reply["resets_at"]));
   if (usage->queue_length != 0) lines += fmt::format("{} waiting.\n", usage->queue_length);
   if (usage->metered_as_of)
@@ -56,14 +58,15 @@ int query_quota(Context& context, const QuotaArgs& args) {
 }
 
 // Returns whether there were any rows. They are marked with `domain`, unless that is empty.
-bool print_pages(const Context& context, Json request, const std::string& domain, Table& table) {
+bool print_pages(const CommandContext& context, Json request, const std::string& domain, TextTable& table) {
   if (!domain.empty()) request["domain"] = domain;
   for (bool any = false;;) {
     Json page = context.call(request);
     any = any || !page.at("rows").empty();
     for (Json& row : page["rows"]) {
       if (!domain.empty()) row["domain"] = domain;
-      if (row.contains("id") && domain != config::kHostSite) row["id"] = LabelledId{domain, row["id"]}.text();
+      if (row.contains("id") && domain != config::kHostDomain)
+        row["id"] = LabelledId{domain, row["id"]}.text();
       if (context.json) context.report(row, "");
       // A process id is a name, so its thousands are not grouped.
       if (row.contains("pid") && row["pid"].is_number()) row["pid"] = row["pid"].dump();
@@ -75,30 +78,30 @@ bool print_pages(const Context& context, Json request, const std::string& domain
 }
 
 // An admin who names no domain is shown them all.
-int print_listing(const Context& context, const Json& request, std::vector<std::string> columns,
+int print_listing(const CommandContext& context, const Json& request, std::vector<std::string> columns,
                   std::string_view when_empty) {
   std::vector<std::string> domains{""};
   const Json listed =
       context.domain.empty() ? control::call(context.socket, {{"op", "domains"}}) : Json::object();
   for (const Json& row : listed.value("rows", Json::array())) {
-    domains.front() = config::kHostSite;
+    domains.front() = config::kHostDomain;
     if (row.at("available")) domains.push_back(row.at("domain"));
   }
   if (!domains.front().empty()) columns.emplace_back("domain");
-  Table table(std::move(columns));
+  TextTable table(std::move(columns));
   bool any = false;
   for (const std::string& domain : domains) any |= print_pages(context, request, domain, table);
   if (!any && !context.json) fmt::print(stderr, "{}\n", when_empty);
   return kExitDone;
 }
 
-int list_quotas(Context& context, const QuotaArgs& args) {
+int list_quotas(CommandContext& context, const QuotaArgs& args) {
   return print_listing(context, {{"op", "list"}, {"prefix", checked_prefix(args.quota)}},
                        {"quota", "limit", "committed", "reserved", "available"},
                        "No quotas. A template's quotas appear on first use.");
 }
 
-int list_holds(Context& context, const QuotaArgs& args) {
+int list_holds(CommandContext& context, const QuotaArgs& args) {
   return print_listing(context, {{"op", "holds"}, {"quota", checked_name(args.quota)}},
                        {"id", "pid", "since", "expires_at", "quotas"}, "No holds.");
 }
@@ -120,7 +123,7 @@ std::string level_lines(const Json& level) {
                              level.at("reason").is_null() ? "" : ": " + field("reason"));
 }
 
-int explain_quota(Context& context, const QuotaArgs& args) {
+int explain_quota(CommandContext& context, const QuotaArgs& args) {
   const Json request{{"op", "explain"},
                      {"quota", checked_name(args.quota)},
                      {"amount", text::parse_amount(args.amount)},

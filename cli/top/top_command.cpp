@@ -20,7 +20,7 @@ struct TopArgs {
 // Gives a sample each interval. The daemon may be slow, so a thread that is never joined asks it.
 class TopFeed {
  public:
-  TopFeed(const Context& context, const TopArgs& args)
+  TopFeed(const CommandContext& context, const TopArgs& args)
       : context_(context),
         prefix_(checked_prefix(args.prefix)),
         interval_(text::parse_duration(args.interval)) {
@@ -51,7 +51,7 @@ class TopFeed {
     std::thread(std::move(task)).detach();
   }
 
-  Context context_;
+  CommandContext context_;
   std::string prefix_;
   std::chrono::milliseconds interval_;
   TopSample sample_;
@@ -86,7 +86,7 @@ int watch_live(TopFeed& feed, TopLayout layout) {
   }
 }
 
-int print_frames(const Context& context, TopFeed& feed, TopLayout layout, std::uint32_t count) {
+int print_frames(const CommandContext& context, TopFeed& feed, TopLayout layout, std::uint32_t count) {
   int code = kExitDone;
   for (std::uint64_t printed = 0; (count == 0 || printed < count) && std::fflush(stdout) == 0; ++printed) {
     feed.advance();  // a rate needs two samples
@@ -105,7 +105,7 @@ int print_frames(const Context& context, TopFeed& feed, TopLayout layout, std::u
   return code;
 }
 
-int show_top(Context& context, const TopArgs& args) {
+int show_top(CommandContext& context, const TopArgs& args) {
   TopFeed feed(context, args);
   if (!context.json && !args.count && Screen::is_available()) return watch_live(feed, {args.sort});
   return print_frames(context, feed, {args.sort}, args.count.value_or(1));

@@ -11,14 +11,15 @@ constexpr std::size_t kMostTopRows = 1000;
 constexpr unsigned kMostTopPages = 16;
 constexpr std::chrono::seconds kTopPatience(5);
 
-Json answer_to(const Context& context, const Json& request) try {
+Json answer_to(const CommandContext& context, const Json& request) try {
   return context.call(request, kTopPatience);
 } catch (const Failure& failure) {
   return failure.reply();
 }
 
 // Returns whether that was all of them.
-bool read_some_rows(const Context& context, Json request, const std::function<void(const Json&)>& take) {
+bool read_some_rows(const CommandContext& context, Json request,
+                    const std::function<void(const Json&)>& take) {
   std::size_t rows = 0;
   for (unsigned pages = 0; pages < kMostTopPages && rows < kMostTopRows; ++pages) {
     const Json page = answer_to(context, request);
@@ -31,7 +32,7 @@ bool read_some_rows(const Context& context, Json request, const std::function<vo
   return false;
 }
 
-void read_top_quotas(const Context& context, const std::string& prefix, TopSample& sample) {
+void read_top_quotas(const CommandContext& context, const std::string& prefix, TopSample& sample) {
   const auto take = [&](const Json& row) {
     sample.quotas[row.at("quota")] = {.name = row["quota"],
                                       .kind = row.at("kind"),
@@ -55,7 +56,7 @@ std::string command_of(std::uint32_t pid) {
   return command;
 }
 
-void read_top_holders(const Context& context, const std::string& prefix, TopSample& sample) {
+void read_top_holders(const CommandContext& context, const std::string& prefix, TopSample& sample) {
   std::map<std::uint32_t, TopHolder> by_pid;
   sample.all_holds = read_some_rows(context, {{"op", "holds"}, {"quota", prefix}}, [&](const Json& row) {
     TopHolder& holder = by_pid[row.at("pid").is_null() ? 0 : row["pid"].get<std::uint32_t>()];
@@ -94,7 +95,8 @@ Json known_or_null(const auto& value) { return value ? Json(*value) : Json(); }
 
 }  // namespace
 
-TopSample take_top_sample(const Context& context, const std::string& prefix, const TopSample& before) try {
+TopSample take_top_sample(const CommandContext& context, const std::string& prefix,
+                          const TopSample& before) try {
   TopSample sample{.status = answer_to(context, {{"op", "status"}})};
   if (!sample.has_figures()) return sample;
   sample.taken_at = std::chrono::steady_clock::now();

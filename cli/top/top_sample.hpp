@@ -41,6 +41,6 @@ struct TopSample {
 };
 
 // Never throws for a daemon that is away: `status` then says so.
-TopSample take_top_sample(const Context& context, const std::string& prefix, const TopSample& before);
+TopSample take_top_sample(const CommandContext& context, const std::string& prefix, const TopSample& before);
 
 }  // namespace allot::cli

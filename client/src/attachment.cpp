@@ -113,9 +113,10 @@ Unwritten Attachment::unwritten() const {
 bool Attachment::has_unwritten() const {
   if (header().sync_done.load() == UINT64_MAX) return false;
   if (is_given_up()) return true;
-  const std::size_t used = std::min<std::size_t>(header().lanes_used.load(), segment().lane_extent());
-  return std::ranges::any_of(segment().lanes.first(used),
-                             [](const shm::Lane& lane) { return lane.open.load() > lane.tail.load(); });
+  const std::size_t used = std::min<std::size_t>(header().journals_used.load(), segment().journal_extent());
+  return std::ranges::any_of(segment().journals.first(used), [](const shm::Journal& journal) {
+    return journal.open.load() > journal.tail.load();
+  });
 }
 
 }  // namespace allot::detail

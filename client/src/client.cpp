@@ -2,8 +2,8 @@
 #include "client/src/handle.hpp"
 #include "client/src/remote.hpp"
 #include "shm/layout/hold_id.hpp"
-#include "shm/ops/ending.hpp"
 #include "shm/ops/keys.hpp"
+#include "shm/ops/settlement.hpp"
 
 namespace allot {
 namespace detail {
@@ -12,23 +12,24 @@ namespace {
 static_assert(kMaxAmount == shm::kMaxAmount && kMaxQuotasPerReserve == shm::kMaxItems &&
               kMaxNameBytes == shm::kMaxNameBytes && kMaxTtl.count() == shm::kMaxTtlMs);
 
-// The seat to read from: on the newest segment that can be had, with a live daemon or without.
-Seat* reading_seat(Connection& connection) {
-  Seat* const seat = connection.seat();
-  if (seat == nullptr || seat->segment->header->live_at(seat->clock.now().ms)) return seat;
+// The thread state to read from: on the newest segment that can be had, with a live daemon or without.
+ThreadState* reading_seat(Connection& connection) {
+  ThreadState* const thread_state = connection.thread_state();
+  if (thread_state == nullptr || thread_state->segment->header->live_at(thread_state->clock.now().ms))
+    return thread_state;
   Patience none(std::chrono::milliseconds(0));
-  connection.await_daemon(*seat, none);
-  return connection.seat();
+  connection.await_daemon(*thread_state, none);
+  return connection.thread_state();
 }
 
-ALLOT_INLINE Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand) {
-  const shm::Segment& segment = *seat.segment;
+ALLOT_INLINE Result<Usage> usage_of(const ThreadState& thread_state, const shm::BoundDemand& demand) {
+  const shm::Segment& segment = *thread_state.segment;
   const shm::Header& header = *segment.header;
   const shm::Record& record = segment.records[demand.quota];
-  const shm::Shape shape = demand.route.shape();
+  const shm::Shape shape = demand.plan.shape();
   const shm::Kind kind = shape.at(shape.length() - 1);
-  const shm::Now now = seat.clock.now(shape.has_rate());
-  const shm::Standing standing = shm::standing_of(segment, record, kind, now);
+  const shm::Now now = thread_state.clock.now(shape.has_rate());
+  const shm::LevelUsage standing = shm::standing_of(segment, record, kind, now);
   const std::int64_t to_wall_ms = header.wall_less_steady_ms.peek();
   const auto updated_ms = static_cast<std::int64_t>(record.updated_ms.peek());
   return Result<Usage>(
@@ -43,17 +44,17 @@ ALLOT_INLINE Result<Usage> usage_of(const Seat& seat, const shm::Demand& demand)
 
 [[gnu::noinline]] Result<Usage> resolve_and_query(Connection& connection, Handle& handle) {
   Patience patience(connection.options().patience);
-  for (Seat* seat = nullptr; (seat = reading_seat(connection)) != nullptr;) {
-    shm::Demand demand{};
-    if (handle.bind(*seat->segment, 0, demand)) return usage_of(*seat, demand);
-    const shm::Verdict verdict = handle.resolve(*seat, patience);
-    if (verdict == shm::Verdict::rerouted && patience.allows_retry()) continue;
-    if (verdict == shm::Verdict::no_journal && patience.nap()) continue;
-    if (verdict == shm::Verdict::no_daemon && connection.await_daemon(*seat, patience)) continue;
-    Result<Usage> result(verdict == shm::Verdict::unknown_quota ? Status::unknown_quota
-                         : verdict == shm::Verdict::bad_name    ? Status::invalid
-                         : verdict == shm::Verdict::no_record   ? Status::table_full
-                         : verdict == shm::Verdict::no_daemon   ? Status::unavailable
+  for (ThreadState* thread_state = nullptr; (thread_state = reading_seat(connection)) != nullptr;) {
+    shm::BoundDemand demand{};
+    if (handle.bind(*thread_state->segment, 0, demand)) return usage_of(*thread_state, demand);
+    const shm::ResultCode code = handle.resolve(*thread_state, patience);
+    if (code == shm::ResultCode::replanned && patience.allows_retry()) continue;
+    if (code == shm::ResultCode::journal_full && patience.nap()) continue;
+    if (code == shm::ResultCode::no_daemon && connection.await_daemon(*thread_state, patience)) continue;
+    Result<Usage> result(code == shm::ResultCode::unknown_quota ? Status::unknown_quota
+                         : code == shm::ResultCode::bad_name    ? Status::invalid
+                         : code == shm::ResultCode::no_record   ? Status::table_full
+                         : code == shm::ResultCode::no_daemon   ? Status::unavailable
                                                                 : Status::busy);
     result.error().quota.assign(handle.name);
     return result;
@@ -79,11 +80,11 @@ Client Client::connect(const ConnectOptions& options) { return Client(detail::Co
 
 Quota Client::quota(std::string_view name) const noexcept {
   auto handle = std::make_shared<detail::Handle>(name);
-  detail::Seat* const seat = connection_->seat();
+  detail::ThreadState* const thread_state = connection_->thread_state();
   // A template's record is asked for now and not waited for, so it is usually there by its first use.
-  if (seat != nullptr && !handle->look_up(*seat->segment) && seat->journal && name.size() <= kMaxNameBytes &&
-      seat->segment->header->live_at(seat->clock.now().ms)) {
-    seat->journal->ask_to_open(name);
+  if (thread_state != nullptr && !handle->look_up(*thread_state->segment) && thread_state->writer &&
+      name.size() <= kMaxNameBytes && thread_state->segment->header->live_at(thread_state->clock.now().ms)) {
+    thread_state->writer->ask_to_open(name);
   }
   Quota quota = detail::Access::quota(std::move(handle));
   detail::Access::binding(quota) = detail::Access::handle(quota).binding.load();
@@ -92,10 +93,10 @@ Quota Client::quota(std::string_view name) const noexcept {
 
 Result<Usage> Client::query(const Quota& quota) const noexcept {
   detail::Handle& handle = detail::Access::handle(quota);
-  const detail::Seat* const seat = connection_->ready_seat();
-  shm::Demand demand;
-  if (seat != nullptr && detail::bind_quota(quota, *seat->segment, 0, demand)) [[likely]] {
-    if (Result<Usage> usage = detail::usage_of(*seat, demand); !usage->stale) return usage;
+  const detail::ThreadState* const thread_state = connection_->ready_thread_state();
+  shm::BoundDemand demand;
+  if (thread_state != nullptr && detail::bind_quota(quota, *thread_state->segment, 0, demand)) [[likely]] {
+    if (Result<Usage> usage = detail::usage_of(*thread_state, demand); !usage->stale) return usage;
   }
   return detail::resolve_and_query(*connection_, handle);
 }
@@ -103,30 +104,30 @@ Result<Usage> Client::query(const Quota& quota) const noexcept {
 Result<Hold> Client::find(std::string_view text) const noexcept {
   const std::optional<shm::HoldId> id = shm::parse_hold_id(text);
   if (!id) return Status::invalid;
-  const detail::Seat* const seat = detail::reading_seat(*connection_);
-  if (seat == nullptr) return Status::unavailable;
-  if (shm::HoldView view; view.read(*seat->segment, *id) == shm::Verdict::ok) {
-    const bool held = view.word.state() == shm::State::held;
+  const detail::ThreadState* const thread_state = detail::reading_seat(*connection_);
+  if (thread_state == nullptr) return Status::unavailable;
+  if (shm::HoldView view; view.read(*thread_state->segment, *id) == shm::ResultCode::ok) {
+    const bool held = view.word.state() == shm::SlotState::held;
     const auto expires_ms = held ? static_cast<std::int64_t>(view.word.deadline_ms()) +
-                                       seat->segment->header->wall_less_steady_ms.peek()
+                                       thread_state->segment->header->wall_less_steady_ms.peek()
                                  : 0;
     return detail::found(*connection_, *id, detail::public_state(view.word.state()), expires_ms);
   }
-  const detail::Fate fate = detail::ask_fate(connection_->options(), *id, std::nullopt);
-  if (fate.status != Status::ok) return fate.status;
-  return detail::found(*connection_, *id, fate.state, fate.expires_ms);
+  const detail::RemoteOutcome hold_outcome = detail::ask_outcome(connection_->options(), *id, std::nullopt);
+  if (hold_outcome.status != Status::ok) return hold_outcome.status;
+  return detail::found(*connection_, *id, hold_outcome.state, hold_outcome.expires_ms);
 }
 
 Result<Hold> Client::find(const Quota& first_quota, std::string_view key) const noexcept {
   if (key.empty() || key.size() > kMaxKeyBytes) return Status::invalid;
-  const detail::Seat* const seat = detail::reading_seat(*connection_);
-  if (seat == nullptr) return Status::unavailable;
-  const shm::Segment& segment = *seat->segment;
+  const detail::ThreadState* const thread_state = detail::reading_seat(*connection_);
+  if (thread_state == nullptr) return Status::unavailable;
+  const shm::Segment& segment = *thread_state->segment;
   const shm::KeySearch search = shm::search_key(
       segment, shm::KeyClaim::of(segment.hasher.key(segment.hasher.name(first_quota.name()), key)),
       shm::KeyUse::read);
-  if (search.verdict != shm::Verdict::key_found)
-    return search.verdict == shm::Verdict::ok ? Status::unknown_reservation : Status::busy;
+  if (search.code != shm::ResultCode::key_found)
+    return search.code == shm::ResultCode::ok ? Status::unknown_reservation : Status::busy;
   return detail::found(*connection_, search.match.id, detail::public_state(search.match.state),
                        search.match.deadline_ms == 0 ? 0
                                                      : static_cast<std::int64_t>(search.match.deadline_ms) +
@@ -141,18 +142,19 @@ Result<Balance> Client::free(const Quota& quota, std::uint64_t amount,
 
 Outcome Client::sync(std::chrono::milliseconds timeout) const noexcept {
   detail::Patience patience(timeout);
-  for (detail::Seat* seat = nullptr; (seat = connection_->newest_seat()) != nullptr;) {
-    shm::Header& header = *seat->segment->header;
+  for (detail::ThreadState* thread_state = nullptr;
+       (thread_state = connection_->newest_thread_state()) != nullptr;) {
+    shm::Header& header = *thread_state->segment->header;
     const std::uint64_t ticket = header.sync_requested.add(1);
     for (;;) {
       const std::uint32_t seen = header.progress.load();
       if (header.sync_done.load() >= ticket)
         return connection_->hand_over_unwritten() && !connection_->take_loss() ? Status::ok
                                                                                : Status::unavailable;
-      if (!header.live_at(seat->clock.now().ms)) break;
+      if (!header.live_at(thread_state->clock.now().ms)) break;
       if (!patience.await_progress(header, seen)) return Status::unavailable;
     }
-    if (!connection_->await_daemon(*seat, patience)) break;
+    if (!connection_->await_daemon(*thread_state, patience)) break;
   }
   return Status::unavailable;
 }

@@ -9,7 +9,7 @@
 
 namespace allot::detail {
 
-constinit thread_local Seat* last_seat __attribute__((tls_model("initial-exec"))) = nullptr;
+constinit thread_local ThreadState* last_thread_state __attribute__((tls_model("initial-exec"))) = nullptr;
 constinit std::uint32_t process_incarnation = 0;
 
 std::chrono::microseconds Patience::left() {
@@ -60,7 +60,7 @@ std::shared_ptr<Connection> Connection::open(const ConnectOptions& given) {
     unused->hand_over_unwritten();
     const std::scoped_lock detaching(ProcessState::get().mutex);
     if (!unused->clients_.expired() || unused->has_bound_holds_) return;
-    unused->leave_seat();
+    unused->drop_thread_state();
     unused->attachment_.reset();
     unused->forget_losses();
   });
@@ -94,50 +94,53 @@ bool Connection::replace(const std::shared_ptr<Attachment>& defunct) noexcept {
   return attachment_ && attachment_ != defunct;
 }
 
-Seat* Connection::seat() noexcept {
-  if (Seat* const seat = ready_seat()) return seat;
+ThreadState* Connection::thread_state() noexcept {
+  if (ThreadState* const thread_state = ready_thread_state()) return thread_state;
   ProcessState& process = ProcessState::get();
-  std::list<Seat>& seats = ThreadState::get().seats;
-  for (Seat& seat : seats) {
-    if (seat.connection == this) return last_seat = &seat;
+  std::list<ThreadState>& thread_states = ThreadLocals::get().thread_states;
+  for (ThreadState& thread_state : thread_states) {
+    if (thread_state.connection == this) return last_thread_state = &thread_state;
   }
   const std::scoped_lock lock(process.mutex);
   if (!replace(nullptr)) return nullptr;
-  ThreadState::get().losses_heard.try_emplace(this, losses_told_);
-  return last_seat = &seats.emplace_back(this, attachment_, attachment_->clock(), &attachment_->segment());
+  ThreadLocals::get().losses_heard.try_emplace(this, losses_told_);
+  return last_thread_state =
+             &thread_states.emplace_back(this, attachment_, attachment_->clock(), &attachment_->segment());
 }
 
-Seat* Connection::newest_seat() noexcept {
-  if (const Seat* const own = seat()) {
+ThreadState* Connection::newest_thread_state() noexcept {
+  if (const ThreadState* const own = thread_state()) {
     const std::scoped_lock lock(ProcessState::get().mutex);
-    if (attachment_ && own->attachment != attachment_) leave_seat();
+    if (attachment_ && own->attachment != attachment_) drop_thread_state();
   }
-  return seat();
+  return thread_state();
 }
 
 void Connection::forget_losses() noexcept {
   losses_told_ = losses_.load();
-  ThreadState::get().losses_heard.erase(this);
+  ThreadLocals::get().losses_heard.erase(this);
 }
 
-void Connection::leave_seat() const noexcept {
-  last_seat = nullptr;
-  ThreadState::get().seats.remove_if([this](const Seat& seat) { return seat.connection == this; });
+void Connection::drop_thread_state() const noexcept {
+  last_thread_state = nullptr;
+  ThreadLocals::get().thread_states.remove_if(
+      [this](const ThreadState& thread_state) { return thread_state.connection == this; });
 }
 
-Status Connection::claim_lane(Seat& seat, Patience& patience) noexcept {
+Status Connection::claim_journal(ThreadState& thread_state, Patience& patience) noexcept {
   constexpr unsigned kLooksForTheDead = 5;
-  shm::Header& header = seat.attachment->header();
-  for (unsigned looks = 0; !seat.journal;) {
+  shm::Header& header = thread_state.attachment->header();
+  for (unsigned looks = 0; !thread_state.writer;) {
     const std::uint32_t seen = header.progress.load();
-    if (const auto lane = shm::Journal::claim_lane(*seat.segment, seat.attachment->holder().session)) {
-      seat.journal.emplace(*seat.segment, *lane, seat.attachment->holder());
+    if (const auto journal = shm::JournalWriter::claim_journal(*thread_state.segment,
+                                                               thread_state.attachment->holder().session)) {
+      thread_state.writer.emplace(*thread_state.segment, *journal, thread_state.attachment->holder());
       break;
     }
-    if (!header.live_at(seat.clock.now().ms)) return Status::unavailable;
-    // The daemon then adds lanes or, if it cannot, looks at once for those whose owners have died.
-    header.lane_wanted.store(1);
-    const bool is_full = header.lanes_full.load() != 0;
+    if (!header.live_at(thread_state.clock.now().ms)) return Status::unavailable;
+    // The daemon then adds journals or, if it cannot, looks at once for those whose owners have died.
+    header.journal_wanted.store(1);
+    const bool is_full = header.journals_full.load() != 0;
     if (is_full && looks++ == kLooksForTheDead) return Status::table_full;
     if (!patience.await_progress(header, seen)) return Status::busy;
     for (unsigned naps = 0; is_full && naps < 10 && patience.nap();) ++naps;
@@ -145,27 +148,27 @@ Status Connection::claim_lane(Seat& seat, Patience& patience) noexcept {
   return Status::ok;
 }
 
-bool Connection::await_daemon(Seat& seat, Patience& patience) noexcept {
+bool Connection::await_daemon(ThreadState& thread_state, Patience& patience) noexcept {
   constexpr std::uint64_t kLateMs = 500;
-  const shm::Header& header = seat.attachment->header();
+  const shm::Header& header = thread_state.attachment->header();
   // Read before the attempt: the old sign of life also ends when the next segment is ready.
   const bool died = header.daemon_died();
-  const bool defunct = seat.attachment->is_defunct();
+  const bool defunct = thread_state.attachment->is_defunct();
   // A dead daemon's successor may have its segment elsewhere, and then nobody retires this one.
   if (defunct || died) {
     const std::scoped_lock lock(ProcessState::get().mutex);
-    if (replace(seat.attachment)) {
-      leave_seat();
+    if (replace(thread_state.attachment)) {
+      drop_thread_state();
       return true;
     }
   }
   if (defunct && died) {
     // This process may then have the only copy of what is unwritten.
-    if (seat.attachment->has_unwritten()) watch_over(seat.attachment);
-    seat.attachment->make_way();
+    if (thread_state.attachment->has_unwritten()) watch_over(thread_state.attachment);
+    thread_state.attachment->make_way();
   }
   // It is building the next segment, or is a little late and probably only short of CPU.
-  const bool expected = defunct || seat.clock.now().ms < header.alive_until_ms.load() + kLateMs;
+  const bool expected = defunct || thread_state.clock.now().ms < header.alive_until_ms.load() + kLateMs;
   return !died && expected && patience.nap();
 }
 
@@ -219,7 +222,7 @@ bool Connection::hand_over_unwritten() noexcept {
 bool Connection::take_loss() noexcept {
   const std::uint64_t losses = losses_;
   losses_told_ = losses;
-  return std::exchange(ThreadState::get().losses_heard[this], losses) < losses;
+  return std::exchange(ThreadLocals::get().losses_heard[this], losses) < losses;
 }
 
 }  // namespace allot::detail

@@ -7,27 +7,27 @@
 #include <optional>
 
 #include "client/src/attachment.hpp"
-#include "shm/ops/journal.hpp"
+#include "shm/ops/journal_writer.hpp"
 
 namespace allot::detail {
 
 class Connection;
 
 // One thread's view of a connection. It keeps its segment mapped, so another thread may move on to a new one.
-struct Seat {
+struct ThreadState {
   Connection* connection;
   std::shared_ptr<Attachment> attachment;
   SteadyClock clock;
   const shm::Segment* segment;
-  std::optional<shm::Journal> journal;  // claimed at the thread's first write
+  std::optional<shm::JournalWriter> writer;  // claimed at the thread's first write
 
-  ~Seat() {
-    if (journal) journal->give_lane_back();
+  ~ThreadState() {
+    if (writer) writer->give_journal_back();
   }
 };
 
-// The seat that this thread used last. The model makes reading it one instruction.
-extern constinit thread_local Seat* last_seat __attribute__((tls_model("initial-exec")));
+// The thread state that this thread used last. The model makes reading it one instruction.
+extern constinit thread_local ThreadState* last_thread_state __attribute__((tls_model("initial-exec")));
 // Changes in a forked child, so that it can tell its parent's holds from its own.
 extern constinit std::uint32_t process_incarnation;
 
@@ -58,25 +58,27 @@ class Connection {
 
   [[nodiscard]] const ConnectOptions& options() const { return options_; }
 
-  // These two never sleep, and are null until this thread has a seat, and a lane.
-  ALLOT_INLINE Seat* ready_seat() const {
-    return last_seat != nullptr && last_seat->connection == this ? last_seat : nullptr;
+  // These two never sleep, and are null until this thread has a thread state, and a journal.
+  ALLOT_INLINE ThreadState* ready_thread_state() const {
+    return last_thread_state != nullptr && last_thread_state->connection == this ? last_thread_state
+                                                                                 : nullptr;
   }
-  ALLOT_INLINE Seat* ready_writer() const {
-    Seat* const seat = ready_seat();
-    return seat != nullptr && seat->journal ? seat : nullptr;
+  ALLOT_INLINE ThreadState* ready_writer() const {
+    ThreadState* const thread_state = ready_thread_state();
+    return thread_state != nullptr && thread_state->writer ? thread_state : nullptr;
   }
 
   // Null if the process is not attached and cannot attach.
-  Seat* seat() noexcept;
-  static Status claim_lane(Seat& seat, Patience& patience) noexcept;
-  // For a seat whose daemon shows no life. Returns whether to try again, with a seat that is fetched anew.
-  bool await_daemon(Seat& seat, Patience& patience) noexcept;
+  ThreadState* thread_state() noexcept;
+  static Status claim_journal(ThreadState& thread_state, Patience& patience) noexcept;
+  // For a thread state whose daemon shows no life. Returns whether to try again, with a thread state that is
+  // fetched anew.
+  bool await_daemon(ThreadState& thread_state, Patience& patience) noexcept;
   // If the daemon has died, a thread waits for the next one, to hand over what was spent if that one has
   // another segment.
-  ALLOT_INLINE void after_spending(const Seat& seat) noexcept {
-    if (seat.segment->header->daemon_died()) [[unlikely]] {
-      watch_over(seat.attachment);
+  ALLOT_INLINE void after_spending(const ThreadState& thread_state) noexcept {
+    if (thread_state.segment->header->daemon_died()) [[unlikely]] {
+      watch_over(thread_state.attachment);
     }
   }
   void watch_over(const std::shared_ptr<Attachment>& attachment) noexcept;
@@ -89,7 +91,7 @@ class Connection {
     if (!has_bound_holds_.load(std::memory_order_relaxed)) has_bound_holds_ = true;
   }
   // Moves this thread to the newest segment that any thread has attached.
-  Seat* newest_seat() noexcept;
+  ThreadState* newest_thread_state() noexcept;
 
  private:
   friend struct ProcessState;
@@ -100,7 +102,7 @@ class Connection {
   void watch() noexcept;
   bool replace(const std::shared_ptr<Attachment>& defunct) noexcept;
   void forget_losses() noexcept;
-  void leave_seat() const noexcept;
+  void drop_thread_state() const noexcept;
 
   const ConnectOptions options_;
   std::shared_ptr<Attachment> attachment_;
@@ -113,8 +115,8 @@ class Connection {
   std::atomic<bool> has_bound_holds_ = false;
 };
 
-constexpr State public_state(shm::State state) {
-  return static_cast<State>(static_cast<int>(state) - static_cast<int>(shm::State::held));
+constexpr State public_state(shm::SlotState state) {
+  return static_cast<State>(static_cast<int>(state) - static_cast<int>(shm::SlotState::held));
 }
 
 struct Access {

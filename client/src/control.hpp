@@ -1,5 +1,5 @@
-// The client's end of the control socket: one line of JSON each way. No reserve or ending of a live hold uses
-// it.
+// The client's end of the control socket: one line of JSON each way. No reserve or settlement of a live hold
+// uses it.
 #pragma once
 
 #include <chrono>

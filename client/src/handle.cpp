@@ -15,42 +15,43 @@ Handle::Handle(std::string_view text) : name(text) {
 
 bool Handle::look_up(const shm::Segment& segment) {
   const std::optional<shm::FoundQuota> found = shm::find_quota(segment, segment.hasher.name(name));
-  if (found) binding.store(Binding::of(found->quota, found->route).bits, std::memory_order_relaxed);
+  if (found) binding.store(Binding::of(found->quota, found->plan).bits, std::memory_order_relaxed);
   return found.has_value();
 }
 
-shm::Verdict Handle::resolve(Seat& seat, Patience& patience) {
-  if (name.empty() || name.size() > shm::kMaxNameBytes) return shm::Verdict::bad_name;
-  shm::Header& header = *seat.segment->header;
-  if (look_up(*seat.segment)) return shm::Verdict::rerouted;
-  const auto is_live = [&] { return header.live_at(seat.clock.now().ms); };
-  if (!is_live()) return shm::Verdict::no_daemon;
-  const std::uint64_t config = (seat.segment->identity.segment_id + header.config_version.load()) << 8;
+shm::ResultCode Handle::resolve(ThreadState& thread_state, Patience& patience) {
+  if (name.empty() || name.size() > shm::kMaxNameBytes) return shm::ResultCode::bad_name;
+  shm::Header& header = *thread_state.segment->header;
+  if (look_up(*thread_state.segment)) return shm::ResultCode::replanned;
+  const auto is_live = [&] { return header.live_at(thread_state.clock.now().ms); };
+  if (!is_live()) return shm::ResultCode::no_daemon;
+  const std::uint64_t config = (thread_state.segment->identity.segment_id + header.config_version.load())
+                               << 8;
   if (const std::uint64_t known = refusal.load(std::memory_order_relaxed);
       known != 0 && (known ^ config) >> 8 == 0) {
-    return static_cast<shm::Verdict>(known);
+    return static_cast<shm::ResultCode>(known);
   }
 
-  if (const Status status = Connection::claim_lane(seat, patience); status != Status::ok) {
-    return status == Status::table_full ? shm::Verdict::no_record : shm::Verdict::no_journal;
+  if (const Status status = Connection::claim_journal(thread_state, patience); status != Status::ok) {
+    return status == Status::table_full ? shm::ResultCode::no_record : shm::ResultCode::journal_full;
   }
-  const std::optional<std::uint64_t> question = seat.journal->ask_to_open(name);
-  if (!question) return shm::Verdict::no_journal;
-  const shm::Lane& lane = seat.journal->lane();
+  const std::optional<std::uint64_t> question = thread_state.writer->ask_to_open(name);
+  if (!question) return shm::ResultCode::journal_full;
+  const shm::Journal& journal = thread_state.writer->journal();
   for (;;) {
     const std::uint32_t seen = header.progress.load();
-    const bool passed = lane.tail.load() >= *question;
-    const std::uint64_t answer = lane.answer.load();
+    const bool passed = journal.tail.load() >= *question;
+    const std::uint64_t answer = journal.answer.load();
     if (answer >> 8 == (*question << 8) >> 8) {
-      const auto verdict = static_cast<shm::Verdict>(answer);
-      if (verdict == shm::Verdict::ok) return shm::Verdict::rerouted;
-      if (verdict != shm::Verdict::no_record)
+      const auto code = static_cast<shm::ResultCode>(answer);
+      if (code == shm::ResultCode::ok) return shm::ResultCode::replanned;
+      if (code != shm::ResultCode::no_record)
         refusal.store(config | (answer & 0xff), std::memory_order_relaxed);
-      return verdict;
+      return code;
     }
-    if (passed) return shm::Verdict::rerouted;  // by a daemon that died before it answered
-    if (!is_live()) return shm::Verdict::no_daemon;
-    if (!patience.await_progress(header, seen)) return shm::Verdict::no_journal;
+    if (passed) return shm::ResultCode::replanned;  // by a daemon that died before it answered
+    if (!is_live()) return shm::ResultCode::no_daemon;
+    if (!patience.await_progress(header, seen)) return shm::ResultCode::journal_full;
   }
 }
 

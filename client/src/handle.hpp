@@ -17,17 +17,17 @@ struct Binding {
   static constexpr std::uint64_t kHasRate = 1U << 31;
   std::uint64_t bits;
 
-  static Binding of(std::uint32_t quota, shm::Route route) {
-    return {std::uint64_t{route.serial()} << 32 | (route.shape().has_rate() ? kHasRate : 0) | quota};
+  static Binding of(std::uint32_t quota, shm::CallPlan plan) {
+    return {std::uint64_t{plan.serial()} << 32 | (plan.shape().has_rate() ? kHasRate : 0) | quota};
   }
   [[nodiscard]] ALLOT_INLINE std::uint32_t quota() const { return bits & (kHasRate - 1); }
   [[nodiscard]] ALLOT_INLINE bool has_rate() const { return (bits & kHasRate) != 0; }
 
   // False if the name must be resolved first.
-  ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::Demand& out) const {
+  ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::BoundDemand& out) const {
     if (quota() >= segment.quota_extent()) return false;
-    out = {quota(), {segment.records[quota()].route.load()}, amount};
-    return (out.route.bits ^ bits) >> 32 == 0 && out.route.is_open();
+    out = {quota(), {segment.records[quota()].plan.load()}, amount};
+    return (out.plan.bits ^ bits) >> 32 == 0 && out.plan.is_open();
   }
 };
 
@@ -43,14 +43,14 @@ struct Handle {
   const std::string name;
   Access::ShortName short_name{};
 
-  ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::Demand& out) const {
+  ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::BoundDemand& out) const {
     return Binding{binding.load(std::memory_order_relaxed)}.bind(segment, amount, out);
   }
   // Looks in the segment's index alone.
   bool look_up(const shm::Segment& segment);
-  // Asks the daemon, through the journal, for a record that is not there, and waits. `rerouted` means that
+  // Asks the daemon, through the journal, for a record that is not there, and waits. `replanned` means that
   // the caller should start again.
-  shm::Verdict resolve(Seat& seat, Patience& patience);
+  shm::ResultCode resolve(ThreadState& thread_state, Patience& patience);
 
   // The prefix that names the level at `depth`.
   [[nodiscard]] std::string_view level(unsigned depth) const { return {name.data(), level_ends[depth]}; }
@@ -58,14 +58,14 @@ struct Handle {
 
 // Through the Quota's own copy of the binding, which it renews from the handle's.
 ALLOT_INLINE bool bind_quota(const Quota& quota, const shm::Segment& segment, std::uint64_t amount,
-                             shm::Demand& out) {
+                             shm::BoundDemand& out) {
   std::atomic<std::uint64_t>& own = Access::binding(quota);
   const Binding binding{own.load(std::memory_order_relaxed)};
-  if (binding.bind(segment, amount, out) && binding.has_rate() == out.route.shape().has_rate()) [[likely]] {
+  if (binding.bind(segment, amount, out) && binding.has_rate() == out.plan.shape().has_rate()) [[likely]] {
     return true;
   }
   if (!Access::handle(quota).bind(segment, amount, out)) return false;
-  own.store(Binding::of(out.quota, out.route).bits, std::memory_order_relaxed);
+  own.store(Binding::of(out.quota, out.plan).bits, std::memory_order_relaxed);
   return true;
 }
 

@@ -1,7 +1,7 @@
 // Gives a daemon the commits and releases that a lost segment still has, so that they are booked after all.
 //
 // A daemon that restarts with another /dev/shm rebuilds from the ledger, and only its clients still map the
-// old journals. Any of them hands over every lane, and the daemon takes each entry once.
+// old journals. Any of them hands over every journal, and the daemon takes each entry once.
 #pragma once
 
 #include <allot/allot.hpp>
@@ -15,7 +15,7 @@ namespace allot::detail {
 
 // What no ledger may have of a segment's journals.
 struct Unwritten {
-  std::map<std::uint32_t, std::vector<nlohmann::json>> endings;  // by lane, in order
+  std::map<std::uint32_t, std::vector<nlohmann::json>> settlements;  // by journal, in order
   bool is_whole = true;  // false if there are also holds, keys or deadlines, which cannot be handed over
 };
 

@@ -3,7 +3,7 @@
 #include "client/src/connection.hpp"
 #include "client/src/remote.hpp"
 #include "shm/layout/hold_id.hpp"
-#include "shm/ops/ending.hpp"
+#include "shm/ops/settlement.hpp"
 #include "shm/ops/signals.hpp"
 
 namespace allot {
@@ -26,56 +26,59 @@ Status ended_otherwise(State state) {
 }
 
 // For a hold whose slot has moved on, and for a commit after expiry.
-Status answer_from_ledger(Hold::Data& hold, const shm::Ending* ending) {
-  const bool commits = ending != nullptr && ending->state == shm::State::committed;
-  const Fate fate = ask_fate(hold.connection->options(), id_of(hold),
-                             commits ? std::optional(ending->amounts) : std::nullopt);
-  if (fate.status != Status::ok) return fate.status;
-  note_state(hold, fate.state);
-  if (fate.state == State::held) return Status::busy;  // this thread's segment is out of date
-  if (commits && !fate.used.empty()) {
-    const std::span<const std::uint64_t> amounts = ending->amounts.empty() ? fate.held : ending->amounts;
-    hold.charged = fate.state == State::expired;
-    return std::ranges::equal(amounts, fate.used) ? Status::ok : Status::already_committed;
+Status answer_from_ledger(Hold::Data& hold, const shm::Settlement* settlement) {
+  const bool commits = settlement != nullptr && settlement->state == shm::SlotState::committed;
+  const RemoteOutcome hold_outcome = ask_outcome(hold.connection->options(), id_of(hold),
+                                                 commits ? std::optional(settlement->amounts) : std::nullopt);
+  if (hold_outcome.status != Status::ok) return hold_outcome.status;
+  note_state(hold, hold_outcome.state);
+  if (hold_outcome.state == State::held) return Status::busy;  // this thread's segment is out of date
+  if (commits && !hold_outcome.used.empty()) {
+    const std::span<const std::uint64_t> amounts =
+        settlement->amounts.empty() ? hold_outcome.held : settlement->amounts;
+    hold.charged = hold_outcome.state == State::expired;
+    return std::ranges::equal(amounts, hold_outcome.used) ? Status::ok : Status::already_committed;
   }
-  return ending != nullptr && public_state(ending->state) == fate.state ? Status::ok
-                                                                        : ended_otherwise(fate.state);
+  return settlement != nullptr && public_state(settlement->state) == hold_outcome.state
+             ? Status::ok
+             : ended_otherwise(hold_outcome.state);
 }
 
-// Runs `attempt` until it gives a verdict that waiting cannot change.
+// Runs `attempt` until it gives a result that waiting cannot change.
 template <class Attempt>
-shm::Verdict persist(Connection& connection, Attempt attempt) {
+shm::ResultCode persist(Connection& connection, Attempt attempt) {
   Patience patience(connection.options().patience);
   for (;;) {
-    Seat* const seat = connection.seat();
-    if (seat == nullptr) return shm::Verdict::no_daemon;
-    shm::Header& header = *seat->segment->header;
+    ThreadState* const thread_state = connection.thread_state();
+    if (thread_state == nullptr) return shm::ResultCode::no_daemon;
+    shm::Header& header = *thread_state->segment->header;
     const std::uint32_t seen = header.progress.load();
-    const shm::Now now = seat->clock.now(true);
-    // An ending needs no live daemon, only a segment that one will read.
-    if (!header.live_at(now.ms) && (header.daemon_died() || seat->attachment->is_defunct())) {
-      if (connection.await_daemon(*seat, patience)) continue;
-      if (seat->attachment->is_defunct()) return shm::Verdict::no_daemon;
+    const shm::Now now = thread_state->clock.now(true);
+    // A settlement needs no live daemon, only a segment that one will read.
+    if (!header.live_at(now.ms) && (header.daemon_died() || thread_state->attachment->is_defunct())) {
+      if (connection.await_daemon(*thread_state, patience)) continue;
+      if (thread_state->attachment->is_defunct()) return shm::ResultCode::no_daemon;
     }
-    const shm::Verdict verdict =
-        Connection::claim_lane(*seat, patience) == Status::ok ? attempt(*seat, now) : shm::Verdict::no_lane;
-    const bool again = verdict == shm::Verdict::retry
+    const shm::ResultCode code = Connection::claim_journal(*thread_state, patience) == Status::ok
+                                     ? attempt(*thread_state, now)
+                                     : shm::ResultCode::no_journal;
+    const bool again = code == shm::ResultCode::retry
                            ? patience.allows_retry()
-                           : verdict == shm::Verdict::no_journal && header.live_at(now.ms) &&
+                           : code == shm::ResultCode::journal_full && header.live_at(now.ms) &&
                                  patience.await_progress(header, seen);
-    if (!again) return verdict;
+    if (!again) return code;
   }
 }
 
-Status status_of(shm::Verdict verdict) {
-  switch (verdict) {
-    case shm::Verdict::ok:
+Status status_of(shm::ResultCode code) {
+  switch (code) {
+    case shm::ResultCode::ok:
       return Status::ok;
-    case shm::Verdict::exceeds_hold:
+    case shm::ResultCode::exceeds_hold:
       return Status::exceeds_hold;
-    case shm::Verdict::bad_amounts:
+    case shm::ResultCode::bad_amounts:
       return Status::invalid;
-    case shm::Verdict::no_daemon:
+    case shm::ResultCode::no_daemon:
       return Status::unavailable;
     default:
       return Status::busy;
@@ -84,71 +87,73 @@ Status status_of(shm::Verdict verdict) {
 
 bool may_be_charged(const shm::Segment& segment, const shm::HoldId& id) {
   shm::HoldView view;
-  if (view.read(segment, id) != shm::Verdict::ok) return true;
+  if (view.read(segment, id) != shm::ResultCode::ok) return true;
   return std::ranges::any_of(std::span(view.items).first(view.count), [&](const shm::Item& item) {
-    const shm::Route route{segment.records[item.quota % segment.records.size()].route.load()};
-    return !route.is_open() || route.has(shm::Route::kChargeOverrun);
+    const shm::CallPlan plan{segment.records[item.quota % segment.records.size()].plan.load()};
+    return !plan.is_open() || plan.has(shm::CallPlan::kChargeOverrun);
   });
 }
 
-ALLOT_INLINE shm::Verdict attempt_end(Seat& seat, Hold::Data& hold, const shm::Ending& ending, shm::Now now,
-                                      shm::Ended& ended) {
-  const shm::Verdict verdict = shm::try_end(*seat.journal, id_of(hold), ending, now, ended);
-  if (verdict == shm::Verdict::ok) {
-    note_state(hold, public_state(ending.state));
-    hold.connection->after_spending(seat);
+ALLOT_INLINE shm::ResultCode attempt_end(ThreadState& thread_state, Hold::Data& hold,
+                                         const shm::Settlement& settlement, shm::Now now,
+                                         shm::SettleResult& ended) {
+  const shm::ResultCode code = shm::try_end(*thread_state.writer, id_of(hold), settlement, now, ended);
+  if (code == shm::ResultCode::ok) {
+    note_state(hold, public_state(settlement.state));
+    hold.connection->after_spending(thread_state);
   }
   if (ended.others_wait) [[unlikely]] {
-    shm::ring_doorbell(*seat.segment->header);
+    shm::ring_doorbell(*thread_state.segment->header);
   }
-  return verdict;
+  return code;
 }
 
-[[gnu::noinline]] Status end_persistently(Hold::Data& hold, const shm::Ending& ending,
+[[gnu::noinline]] Status end_persistently(Hold::Data& hold, const shm::Settlement& settlement,
                                           bool answer_is_wanted) {
-  shm::Ended ended{};
+  shm::SettleResult ended{};
   bool late_charge = false;
-  const shm::Verdict verdict = persist(*hold.connection, [&](Seat& seat, shm::Now now) {
-    const shm::Verdict result = attempt_end(seat, hold, ending, now, ended);
-    late_charge = result == shm::Verdict::ended && ending.state == shm::State::committed &&
-                  ended.found.state() == shm::State::expired && may_be_charged(*seat.segment, id_of(hold));
+  const shm::ResultCode code = persist(*hold.connection, [&](ThreadState& thread_state, shm::Now now) {
+    const shm::ResultCode result = attempt_end(thread_state, hold, settlement, now, ended);
+    late_charge = result == shm::ResultCode::ended && settlement.state == shm::SlotState::committed &&
+                  ended.found.state() == shm::SlotState::expired &&
+                  may_be_charged(*thread_state.segment, id_of(hold));
     return result;
   });
-  if (late_charge || (verdict == shm::Verdict::moved_on && answer_is_wanted))
-    return answer_from_ledger(hold, &ending);
-  if (verdict != shm::Verdict::ended) return status_of(verdict);
+  if (late_charge || (code == shm::ResultCode::moved_on && answer_is_wanted))
+    return answer_from_ledger(hold, &settlement);
+  if (code != shm::ResultCode::ended) return status_of(code);
   note_state(hold, public_state(ended.found.state()));
-  const bool is_repeat = ended.found.state() == ending.state && ended.found.receipt() == ended.receipt;
+  const bool is_repeat = ended.found.state() == settlement.state && ended.found.receipt() == ended.receipt;
   return is_repeat ? Status::ok : ended_otherwise(hold.state);
 }
 
 Status extend(Hold::Data& hold, std::chrono::milliseconds ttl) {
-  shm::Ended ended{};
-  const shm::Verdict verdict = persist(*hold.connection, [&](Seat& seat, shm::Now now) {
+  shm::SettleResult ended{};
+  const shm::ResultCode code = persist(*hold.connection, [&](ThreadState& thread_state, shm::Now now) {
     const std::uint64_t deadline_ms = now.ms + ttl.count();
-    const shm::Verdict result = shm::try_extend(*seat.journal, id_of(hold), deadline_ms, ended);
-    if (result == shm::Verdict::ok)
+    const shm::ResultCode result = shm::try_extend(*thread_state.writer, id_of(hold), deadline_ms, ended);
+    if (result == shm::ResultCode::ok)
       hold.expires_ms =
-          static_cast<std::int64_t>(deadline_ms) + seat.segment->header->wall_less_steady_ms.peek();
+          static_cast<std::int64_t>(deadline_ms) + thread_state.segment->header->wall_less_steady_ms.peek();
     return result;
   });
-  if (verdict == shm::Verdict::moved_on) return answer_from_ledger(hold, nullptr);
-  if (verdict != shm::Verdict::ended) return status_of(verdict);
+  if (code == shm::ResultCode::moved_on) return answer_from_ledger(hold, nullptr);
+  if (code != shm::ResultCode::ended) return status_of(code);
   note_state(hold, public_state(ended.found.state()));
   return ended_otherwise(hold.state);
 }
 
 // A hold that is dropped wants no answer.
-Outcome end(Hold::Data& hold, const shm::Ending& ending, bool answer_is_wanted = true) {
-  if (Seat* const seat = hold.connection->ready_writer()) [[likely]] {
-    const shm::Now now = seat->clock.now();
-    shm::Ended ended;
-    if (seat->segment->header->live_at(now.ms) &&
-        attempt_end(*seat, hold, ending, now, ended) == shm::Verdict::ok) [[likely]] {
+Outcome end(Hold::Data& hold, const shm::Settlement& settlement, bool answer_is_wanted = true) {
+  if (ThreadState* const thread_state = hold.connection->ready_writer()) [[likely]] {
+    const shm::Now now = thread_state->clock.now();
+    shm::SettleResult ended;
+    if (thread_state->segment->header->live_at(now.ms) &&
+        attempt_end(*thread_state, hold, settlement, now, ended) == shm::ResultCode::ok) [[likely]] {
       return Status::ok;
     }
   }
-  const Status status = end_persistently(hold, ending, answer_is_wanted);
+  const Status status = end_persistently(hold, settlement, answer_is_wanted);
   return {status, status == Status::ok && hold.charged};
 }
 
@@ -158,14 +163,14 @@ Outcome end(Hold::Data& hold, const shm::Ending& ending, bool answer_is_wanted =
 Outcome Hold::commit(std::uint64_t amount) noexcept { return commit(std::span(&amount, 1)); }
 
 Outcome Hold::commit(std::span<const std::uint64_t> amounts) noexcept {
-  return detail::end(data_, {shm::State::committed, amounts});
+  return detail::end(data_, {shm::SlotState::committed, amounts});
 }
 
-Outcome Hold::release() noexcept { return detail::end(data_, {shm::State::released}); }
+Outcome Hold::release() noexcept { return detail::end(data_, {shm::SlotState::released}); }
 
 void Hold::drop() noexcept {
   if (data_.incarnation == detail::process_incarnation)
-    static_cast<void>(detail::end(data_, {shm::State::released}, false));
+    static_cast<void>(detail::end(data_, {shm::SlotState::released}, false));
 }
 
 Outcome Hold::extend(std::chrono::milliseconds ttl) noexcept {

@@ -7,18 +7,18 @@
 namespace allot::detail {
 
 // A key rather than a thread_local object: its destructor runs again if a later one drops a hold.
-ThreadState& ThreadState::get() {
+ThreadLocals& ThreadLocals::get() {
   static const pthread_key_t kKey = [] {
     pthread_key_t key{};
     pthread_key_create(&key, [](void* state) {
-      last_seat = nullptr;
-      delete static_cast<ThreadState*>(state);
+      last_thread_state = nullptr;
+      delete static_cast<ThreadLocals*>(state);
     });
     return key;
   }();
-  auto* state = static_cast<ThreadState*>(pthread_getspecific(kKey));
+  auto* state = static_cast<ThreadLocals*>(pthread_getspecific(kKey));
   if (state == nullptr) {
-    state = new ThreadState;
+    state = new ThreadLocals;
     pthread_setspecific(kKey, state);
   }
   return *state;
@@ -26,7 +26,7 @@ ThreadState& ThreadState::get() {
 
 ProcessState& ProcessState::get() {
   static auto* const state = [] {
-    ThreadState::get();  // so that no fork finds the key half made
+    ThreadLocals::get();  // so that no fork finds the key half made
     pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); },
                    [] { get().after_fork_in_child(); });
     return new ProcessState;
@@ -36,10 +36,11 @@ ProcessState& ProcessState::get() {
 
 void ProcessState::after_fork_in_child() {
   ++process_incarnation;
-  last_seat = nullptr;
-  std::list<Seat>& seats = ThreadState::get().seats;
-  for (Seat& seat : seats) seat.journal.reset();  // the lanes are still the parent's
-  seats.clear();
+  last_thread_state = nullptr;
+  std::list<ThreadState>& thread_states = ThreadLocals::get().thread_states;
+  for (ThreadState& thread_state : thread_states)
+    thread_state.writer.reset();  // the journals are still the parent's
+  thread_states.clear();
   for (const std::weak_ptr<Attachment>& weak : std::exchange(attachments, {})) {
     if (const std::shared_ptr<Attachment> attachment = weak.lock()) attachment->disown();
   }

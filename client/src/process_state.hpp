@@ -9,10 +9,10 @@
 
 namespace allot::detail {
 
-struct ThreadState {
-  static ThreadState& get();
+struct ThreadLocals {
+  static ThreadLocals& get();
 
-  std::list<Seat> seats;
+  std::list<ThreadState> thread_states;
   std::map<const Connection*, std::uint64_t> losses_heard;
 };
 

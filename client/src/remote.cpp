@@ -13,20 +13,20 @@ Status status_named(std::string_view name) {
   return Status::unavailable;
 }
 
-Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id,
-              std::optional<std::span<const std::uint64_t>> late_commit) noexcept try {
+RemoteOutcome ask_outcome(const ConnectOptions& options, const shm::HoldId& id,
+                          std::optional<std::span<const std::uint64_t>> late_commit) noexcept try {
   nlohmann::json request = {{"op", "fate"}, {"id", shm::format_hold_id(id)}, {"domain", options.domain}};
   if (late_commit) request["commit"] = std::vector(late_commit->begin(), late_commit->end());
   const nlohmann::json reply = control::call(options.socket, request);
-  Fate fate{.status = status_named(reply["status"].get<std::string>())};
-  if (fate.status != Status::ok) return fate;
+  RemoteOutcome hold_outcome{.status = status_named(reply["status"].get<std::string>())};
+  if (hold_outcome.status != Status::ok) return hold_outcome;
   for (const State state : {State::committed, State::released, State::expired}) {
-    if (reply.at("state").get<std::string>() == to_string(state)) fate.state = state;
+    if (reply.at("state").get<std::string>() == to_string(state)) hold_outcome.state = state;
   }
-  reply.at("expires_ms").get_to(fate.expires_ms);
-  reply.at("held").get_to(fate.held);
-  reply.at("used").get_to(fate.used);
-  return fate;
+  reply.at("expires_ms").get_to(hold_outcome.expires_ms);
+  reply.at("held").get_to(hold_outcome.held);
+  reply.at("used").get_to(hold_outcome.used);
+  return hold_outcome;
 } catch (const std::exception&) {
   return {.status = Status::unavailable};
 }

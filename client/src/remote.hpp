@@ -11,7 +11,7 @@ namespace allot::detail {
 Status status_named(std::string_view name);
 
 // What the ledger says of a reservation.
-struct Fate {
+struct RemoteOutcome {
   Status status;
   State state = State::held;
   std::int64_t expires_ms = 0;
@@ -20,8 +20,8 @@ struct Fate {
 };
 
 // With `late_commit`, an expired reservation whose quotas charge overruns is charged those amounts, once.
-Fate ask_fate(const ConnectOptions& options, const shm::HoldId& id,
-              std::optional<std::span<const std::uint64_t>> late_commit) noexcept;
+RemoteOutcome ask_outcome(const ConnectOptions& options, const shm::HoldId& id,
+                          std::optional<std::span<const std::uint64_t>> late_commit) noexcept;
 
 Result<Balance> ask_to_free(const ConnectOptions& options, std::string_view quota, std::uint64_t amount,
                             std::string_view key) noexcept;

@@ -1,4 +1,4 @@
-// When a first attempt is not granted: it resolves names, claims a lane, waits its turn, and outlasts a
+// When a first attempt is not granted: it resolves names, claims a journal, waits its turn, and outlasts a
 // restart.
 #include "client/src/reserving.hpp"
 
@@ -7,40 +7,40 @@
 namespace allot::detail {
 namespace {
 
-using shm::Verdict;
+using shm::ResultCode;
 
-Status status_for(Verdict refusal) {
+Status status_for(ResultCode refusal) {
   switch (refusal) {
-    case Verdict::never_fits:
+    case ResultCode::never_fits:
       return Status::never_fits;
-    case Verdict::elsewhere:
+    case ResultCode::elsewhere:
       return Status::elsewhere;
-    case Verdict::cut_off:
-    case Verdict::suspended:
+    case ResultCode::cut_off:
+    case ResultCode::suspended:
       return Status::unavailable;
     default:
       return Status::exhausted;
   }
 }
 
-Cause cause_of(Status status, Verdict verdict, const Seat* seat) {
+Cause cause_of(Status status, ResultCode code, const ThreadState* thread_state) {
   if (status != Status::table_full && status != Status::unavailable) return Cause::none;
-  if (seat == nullptr) return Cause::daemon_down;
-  switch (verdict) {
-    case Verdict::no_lane:
+  if (thread_state == nullptr) return Cause::daemon_down;
+  switch (code) {
+    case ResultCode::no_journal:
       return Cause::max_threads;
-    case Verdict::no_record:
+    case ResultCode::no_record:
       return Cause::max_quotas;
-    case Verdict::no_slot:
+    case ResultCode::no_slot:
       return Cause::max_holds;
-    case Verdict::no_key_room:
+    case ResultCode::no_key_room:
       return Cause::max_keys;
-    case Verdict::cut_off:
+    case ResultCode::cut_off:
       return Cause::cut_off;
-    case Verdict::suspended:
+    case ResultCode::suspended:
       return Cause::metering_behind;
     default:
-      const shm::Header& header = *seat->segment->header;
+      const shm::Header& header = *thread_state->segment->header;
       return header.disk_full.load() != 0 && !header.daemon_died() ? Cause::disk_full : Cause::daemon_down;
   }
 }
@@ -68,7 +68,7 @@ void Reserving::claim_key(const shm::Segment& segment) {
   std::array<std::uint64_t, 2 * kMaxQuotasPerReserve + 1> words;
   std::size_t count = 0;
   words[count++] = static_cast<std::uint64_t>(intent_);
-  for (const shm::Demand& demand : demands()) {
+  for (const shm::BoundDemand& demand : demands()) {
     words[count++] = segment.records[demand.quota].name.low.load();
     words[count++] = demand.amount;
   }
@@ -79,85 +79,88 @@ Status Reserving::persist() {
   Patience patience(connection_.options().patience);
   Place place(options_);
   // The first attempt did not look, so a wait after it must not sleep.
-  std::uint32_t seen = seat_ != nullptr ? seat_->segment->header->progress.peek() - 1 : 0;
+  std::uint32_t seen = thread_state_ != nullptr ? thread_state_->segment->header->progress.peek() - 1 : 0;
   for (;;) {
     if (const std::optional<Status> status = react(patience, place, seen)) return *status;
-    seat_ = connection_.seat();
-    if (seat_ == nullptr) return Status::unavailable;
-    seen = seat_->segment->header->progress.load();
-    verdict_ = prepare(patience);
-    if (verdict_ == Verdict::ok) verdict_ = attempt(place.called());
+    thread_state_ = connection_.thread_state();
+    if (thread_state_ == nullptr) return Status::unavailable;
+    seen = thread_state_->segment->header->progress.load();
+    code_ = prepare(patience);
+    if (code_ == ResultCode::ok) code_ = attempt(place.called());
   }
 }
 
-Verdict Reserving::prepare(Patience& patience) {
+ResultCode Reserving::prepare(Patience& patience) {
   for (std::size_t index = 0; index < asked_.size(); ++index) {
     culprit_ = &handle(index);
-    if (!handle(index).bind(*seat_->segment, asked_[index].amount, demands_[index])) {
-      if (const Verdict verdict = handle(index).resolve(*seat_, patience); verdict != Verdict::rerouted)
-        return verdict;
-      if (!handle(index).look_up(*seat_->segment) ||
-          !handle(index).bind(*seat_->segment, asked_[index].amount, demands_[index]))
-        return Verdict::rerouted;
+    if (!handle(index).bind(*thread_state_->segment, asked_[index].amount, demands_[index])) {
+      if (const ResultCode code = handle(index).resolve(*thread_state_, patience);
+          code != ResultCode::replanned)
+        return code;
+      if (!handle(index).look_up(*thread_state_->segment) ||
+          !handle(index).bind(*thread_state_->segment, asked_[index].amount, demands_[index]))
+        return ResultCode::replanned;
     }
-    if (asked_[index].amount > kMaxAmount) return Verdict::bad_amounts;
-    if (demands_[index].route.has(shm::Route::kPassedThrough)) return Verdict::forbidden;
+    if (asked_[index].amount > kMaxAmount) return ResultCode::bad_amounts;
+    if (demands_[index].plan.has(shm::CallPlan::kPassedThrough)) return ResultCode::forbidden;
   }
   culprit_ = nullptr;
-  switch (Connection::claim_lane(*seat_, patience)) {
+  switch (Connection::claim_journal(*thread_state_, patience)) {
     case Status::ok:
-      return Verdict::ok;
+      return ResultCode::ok;
     case Status::table_full:
-      return Verdict::no_lane;
+      return ResultCode::no_journal;
     case Status::busy:
-      return Verdict::no_journal;
+      return ResultCode::journal_full;
     default:
-      return Verdict::no_daemon;
+      return ResultCode::no_daemon;
   }
 }
 
 std::optional<Status> Reserving::react(Patience& patience, Place& place, std::uint32_t seen) {
   const auto await_daemon = [&]() -> std::optional<Status> {
-    if (patience.await_progress(*seat_->segment->header, seen)) return std::nullopt;
-    if (verdict_ == Verdict::no_headroom) seat_->journal->count_refusal(attempt_.obstacle.record, verdict_);
+    if (patience.await_progress(*thread_state_->segment->header, seen)) return std::nullopt;
+    if (code_ == ResultCode::no_headroom)
+      thread_state_->writer->count_refusal(attempt_.level_refusal.record, code_);
     return Status::busy;
   };
   const auto table_full = [&] {
-    seat_->journal->count_refusal(demands_[0].quota, verdict_);
+    thread_state_->writer->count_refusal(demands_[0].quota, code_);
     return Status::table_full;
   };
-  switch (verdict_) {
-    case Verdict::ok:
+  switch (code_) {
+    case ResultCode::ok:
       return Status::ok;
-    case Verdict::key_found:
+    case ResultCode::key_found:
       return replay();
-    case Verdict::retry:
-    case Verdict::rerouted:
+    case ResultCode::retry:
+    case ResultCode::replanned:
       return again_if(patience.allows_retry(), Status::busy);
-    case Verdict::no_daemon:
+    case ResultCode::no_daemon:
       place.leave();
-      return again_if(connection_.await_daemon(*seat_, patience) || place.await_restart(),
+      return again_if(connection_.await_daemon(*thread_state_, patience) || place.await_restart(),
                       Status::unavailable);
-    case Verdict::no_slot:
-      return seat_->segment->header->holds_full.load() != 0 ? table_full() : await_daemon();
-    case Verdict::no_key_room:
+    case ResultCode::no_slot:
+      return thread_state_->segment->header->holds_full.load() != 0 ? table_full() : await_daemon();
+    case ResultCode::no_key_room:
       return table_full();
-    case Verdict::no_headroom:
-      seat_->journal->want(shm::WantKind::headroom, attempt_.obstacle.record,
-                           shm::asked_of(*seat_->segment, demands(), attempt_.obstacle.record));
+    case ResultCode::no_headroom:
+      thread_state_->writer->want(
+          shm::WantKind::headroom, attempt_.level_refusal.record,
+          shm::asked_of(*thread_state_->segment, demands(), attempt_.level_refusal.record));
       return await_daemon();
-    case Verdict::no_journal:
+    case ResultCode::journal_full:
       return await_daemon();
-    case Verdict::no_lane:
-    case Verdict::no_record:
+    case ResultCode::no_journal:
+    case ResultCode::no_record:
       return Status::table_full;
-    case Verdict::unknown_quota:
+    case ResultCode::unknown_quota:
       return Status::unknown_quota;
-    case Verdict::forbidden:
+    case ResultCode::forbidden:
       return Status::forbidden;
-    case Verdict::bad_name:
+    case ResultCode::bad_name:
       return Status::invalid;
-    case Verdict::bad_amounts:
+    case ResultCode::bad_amounts:
       return Status::never_fits;
     default:
       return wait_or_refuse(patience, place);
@@ -168,25 +171,26 @@ std::optional<Status> Reserving::react(Patience& patience, Place& place, std::ui
 Status Reserving::replay() {
   const shm::KeyMatch& match = attempt_.search.match;
   if (match.request != claim_.request) return Status::key_conflict;
-  if (match.state == shm::State::released) return Status::already_released;
+  if (match.state == shm::SlotState::released) return Status::already_released;
   // A consume goes on to its commit, which may still be charged.
-  if (match.state == shm::State::expired && intent_ == Intent::reserve) return Status::expired;
+  if (match.state == shm::SlotState::expired && intent_ == Intent::reserve) return Status::expired;
   attempt_.grant.id = match.id;
-  attempt_.grant.version = seat_->segment->records[demands_[0].quota].version();
+  attempt_.grant.version = thread_state_->segment->records[demands_[0].quota].version();
   look_at_limits();
   return Status::ok;
 }
 
 void Reserving::look_at_limits() {
   for (std::size_t index = 0; index < asked_.size(); ++index)
-    attempt_.grant.tightest[index] = shm::tightest_along(*seat_->segment, demands_[index].item(), now_);
+    attempt_.grant.tightest[index] =
+        shm::tightest_along(*thread_state_->segment, demands_[index].item(), now_);
 }
 
 std::optional<Status> Reserving::wait_or_refuse(Patience& patience, Place& place) {
-  const Status status = status_for(verdict_);
+  const Status status = status_for(code_);
   if (status == Status::exhausted) {
     queue_position_ = place.position();
-    if (options_.wait.count() > 0 && place.await_turn(*seat_, demands())) {
+    if (options_.wait.count() > 0 && place.await_turn(*thread_state_, demands())) {
       patience = Patience(connection_.options().patience);
       return std::nullopt;
     }
@@ -194,40 +198,42 @@ std::optional<Status> Reserving::wait_or_refuse(Patience& patience, Place& place
   }
   has_obstacle_ = true;
   look_at_limits();
-  seat_->journal->count_refusal(attempt_.obstacle.record, verdict_);
+  thread_state_->writer->count_refusal(attempt_.level_refusal.record, code_);
   return status;
 }
 
 // Tells the daemon, now and then, that this child of a shared pool wants more than it has.
 void Reserving::ask_for_share() const {
   constexpr std::uint32_t kEveryMs = 50;
-  const shm::Obstacle& obstacle = attempt_.obstacle;
-  if (!shm::Route{seat_->segment->records[obstacle.record].route.peek()}.has(shm::Route::kShared)) return;
+  const shm::LevelRefusal& level_refusal = attempt_.level_refusal;
+  if (!shm::CallPlan{thread_state_->segment->records[level_refusal.record].plan.peek()}.has(
+          shm::CallPlan::kShared))
+    return;
   const std::uint32_t child =
-      shm::child_below(*seat_->segment, demands_[obstacle.demand].item(), obstacle.depth);
-  std::atomic<std::uint32_t>& wanted_ms = handle(obstacle.demand).wanted_ms;
+      shm::child_below(*thread_state_->segment, demands_[level_refusal.demand].item(), level_refusal.depth);
+  std::atomic<std::uint32_t>& wanted_ms = handle(level_refusal.demand).wanted_ms;
   const auto now_ms = static_cast<std::uint32_t>(now_.ms);
   if (child == shm::kNone || now_ms - wanted_ms.load(std::memory_order_relaxed) < kEveryMs) return;
   wanted_ms.store(now_ms, std::memory_order_relaxed);
-  seat_->journal->want(shm::WantKind::share, child, 0);
+  thread_state_->writer->want(shm::WantKind::share, child, 0);
 }
 
 void Reserving::explain(Refusal& refusal) const {
-  refusal.cause = cause_of(refusal.status, verdict_, seat_);
+  refusal.cause = cause_of(refusal.status, code_, thread_state_);
   if (!has_obstacle_) {
-    const bool is_about_name = verdict_ >= Verdict::no_record && verdict_ <= Verdict::bad_amounts;
+    const bool is_about_name = code_ >= ResultCode::no_record && code_ <= ResultCode::bad_amounts;
     if (is_about_name && culprit_ != nullptr) refusal.quota.assign(culprit_->name);
     return;
   }
-  const shm::Obstacle& obstacle = attempt_.obstacle;
-  const Handle& refused = handle(obstacle.demand);
-  Access::assign_prefix(refusal.quota, refused.short_name, refused.level(obstacle.depth));
-  refusal.available = obstacle.available;
-  if (obstacle.retry_after_us)
-    refusal.retry_after = std::chrono::milliseconds((*obstacle.retry_after_us + 999) / 1000);
-  refusal.queue_length = seat_->segment->records[obstacle.record].queue_length.peek();
+  const shm::LevelRefusal& level_refusal = attempt_.level_refusal;
+  const Handle& refused = handle(level_refusal.demand);
+  Access::assign_prefix(refusal.quota, refused.short_name, refused.level(level_refusal.depth));
+  refusal.available = level_refusal.available;
+  if (level_refusal.retry_after_us)
+    refusal.retry_after = std::chrono::milliseconds((*level_refusal.retry_after_us + 999) / 1000);
+  refusal.queue_length = thread_state_->segment->records[level_refusal.record].queue_length.peek();
   refusal.queue_position = queue_position_ != 0 ? queue_position_ : refusal.queue_length + 1;
-  if (verdict_ == Verdict::elsewhere) name_home(*seat_->segment, obstacle.record, refusal.home);
+  if (code_ == ResultCode::elsewhere) name_home(*thread_state_->segment, level_refusal.record, refusal.home);
   give_limits(refusal.limits);
 }
 

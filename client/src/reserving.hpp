@@ -27,9 +27,9 @@ class Reserving {
       return Status::invalid;
     }
     if (options_.bind_to_process) connection_.note_bound_hold();
-    seat_ = connection_.ready_writer();
-    verdict_ = seat_ != nullptr ? attempt(false) : shm::Verdict::retry;
-    return verdict_ == shm::Verdict::ok ? Status::ok : persist();
+    thread_state_ = connection_.ready_writer();
+    code_ = thread_state_ != nullptr ? attempt(false) : shm::ResultCode::retry;
+    return code_ == shm::ResultCode::ok ? Status::ok : persist();
   }
 
   // A key lives in a slot, so a consume that has one is a reserve, which its caller commits.
@@ -41,7 +41,7 @@ class Reserving {
   [[nodiscard]] ALLOT_INLINE const shm::Grant& grant() const { return attempt_.grant; }
   // Field by field: a copy of the whole would stall on the stores that made it.
   ALLOT_INLINE void give_hold(Hold::Data& out) const {
-    const bool replayed = verdict_ == shm::Verdict::key_found;
+    const bool replayed = code_ == shm::ResultCode::key_found;
     const shm::HoldId& id = grant().id;
     const std::uint64_t deadline_ms = replayed ? attempt_.search.match.deadline_ms : id.created_ms + ttl_ms();
     out.connection = &connection_;
@@ -52,7 +52,7 @@ class Reserving {
     out.available = grant().tightest[0].remaining;
     out.expires_ms = deadline_ms == 0 ? 0
                                       : static_cast<std::int64_t>(deadline_ms) +
-                                            seat_->segment->header->wall_less_steady_ms.peek();
+                                            thread_state_->segment->header->wall_less_steady_ms.peek();
     out.incarnation = process_incarnation;
     out.state = replayed ? public_state(attempt_.search.match.state) : State::held;
     out.replayed = replayed;
@@ -71,7 +71,7 @@ class Reserving {
   [[nodiscard]] ALLOT_INLINE std::uint64_t ttl_ms() const {
     return static_cast<std::uint64_t>(options_.ttl.count());
   }
-  [[nodiscard]] ALLOT_INLINE std::span<const shm::Demand> demands() const {
+  [[nodiscard]] ALLOT_INLINE std::span<const shm::BoundDemand> demands() const {
     return {demands_, asked_.size()};
   }
   [[nodiscard]] ALLOT_INLINE Handle& handle(std::size_t index) const {
@@ -86,49 +86,49 @@ class Reserving {
       if (binding.quota() >= segment.records.size()) continue;
       const shm::Record& record = segment.records[binding.quota()];
       shm::prefetch_to_write(&record);
-      shm::prefetch(&record.route);
+      shm::prefetch(&record.plan);
       if (is_keyed) shm::prefetch(&record.name);
       has_rate |= binding.has_rate();
     }
     return has_rate;
   }
 
-  ALLOT_INLINE shm::Verdict attempt(bool called) {
-    const shm::Segment& segment = *seat_->segment;
+  ALLOT_INLINE shm::ResultCode attempt(bool called) {
+    const shm::Segment& segment = *thread_state_->segment;
     const bool is_keyed = !options_.key.empty();
     // The clock is read while the records' lines are on their way.
-    now_ = seat_->clock.now(prefetch_records(segment, is_keyed));
-    std::uint64_t routes = 0;
+    now_ = thread_state_->clock.now(prefetch_records(segment, is_keyed));
+    std::uint64_t plans = 0;
     bool has_rate = false;
     for (std::size_t index = 0; index < asked_.size(); ++index) {
-      shm::Demand& demand = demands_[index];
+      shm::BoundDemand& demand = demands_[index];
       if (!bind_quota(asked_[index].quota, segment, asked_[index].amount, demand) ||
           demand.amount > kMaxAmount) [[unlikely]] {
-        return shm::Verdict::rerouted;
+        return shm::ResultCode::replanned;
       }
-      routes |= demand.route.bits;
-      has_rate |= demand.route.shape().has_rate();
+      plans |= demand.plan.bits;
+      has_rate |= demand.plan.shape().has_rate();
     }
     if (has_rate && now_.us == 0) [[unlikely]] {
-      now_ = seat_->clock.now(true);
+      now_ = thread_state_->clock.now(true);
     }
-    if (shm::Route{routes}.has(shm::Route::kPassedThrough | shm::Route::kSharded)) [[unlikely]] {
-      if (shm::Route{routes}.has(shm::Route::kPassedThrough)) return shm::Verdict::rerouted;
+    if (shm::CallPlan{plans}.has(shm::CallPlan::kPassedThrough | shm::CallPlan::kSharded)) [[unlikely]] {
+      if (shm::CallPlan{plans}.has(shm::CallPlan::kPassedThrough)) return shm::ResultCode::replanned;
       shm::choose_shard(segment, {demands_, asked_.size()}, sched_getcpu());
     }
     if (is_keyed) claim_key(segment);
-    const shm::Terms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
-                           options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
-                           options_.bind_to_process, called};
-    if (makes_hold()) return shm::try_reserve(*seat_->journal, demands(), terms, now_, attempt_);
-    const shm::Verdict verdict = shm::try_consume(*seat_->journal, demands(), terms, now_, attempt_);
-    if (verdict == shm::Verdict::ok) connection_.after_spending(*seat_);
-    return verdict;
+    const shm::ReserveTerms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
+                                  options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
+                                  options_.bind_to_process, called};
+    if (makes_hold()) return shm::try_reserve(*thread_state_->writer, demands(), terms, now_, attempt_);
+    const shm::ResultCode code = shm::try_consume(*thread_state_->writer, demands(), terms, now_, attempt_);
+    if (code == shm::ResultCode::ok) connection_.after_spending(*thread_state_);
+    return code;
   }
 
   void claim_key(const shm::Segment& segment);
   Status persist();
-  shm::Verdict prepare(Patience& patience);
+  shm::ResultCode prepare(Patience& patience);
   // Empty to try again.
   std::optional<Status> react(Patience& patience, Place& place, std::uint32_t seen);
   std::optional<Status> wait_or_refuse(Patience& patience, Place& place);
@@ -140,15 +140,15 @@ class Reserving {
   const std::span<const Demand> asked_;
   const ReserveOptions& options_;
   const Intent intent_;
-  Seat* seat_ = nullptr;
-  shm::Verdict verdict_ = shm::Verdict::retry;
+  ThreadState* thread_state_ = nullptr;
+  shm::ResultCode code_ = shm::ResultCode::retry;
   bool has_obstacle_ = false;
   std::uint32_t queue_position_ = 0;
   const Handle* culprit_ = nullptr;  // the name that a refusal is about, if no one level of it refused
   // The rest is written before it is read, and is too much to clear on each call.
   shm::Now now_;
   shm::KeyClaim claim_;
-  shm::Demand demands_[kMaxQuotasPerReserve];
+  shm::BoundDemand demands_[kMaxQuotasPerReserve];
   shm::Attempt attempt_;
 };
 

@@ -6,17 +6,17 @@
 
 namespace allot::detail {
 
-bool Place::await_turn(Seat& seat, std::span<const shm::Demand> demands) {
+bool Place::await_turn(ThreadState& thread_state, std::span<const shm::BoundDemand> demands) {
   constexpr std::chrono::microseconds kBetweenLooksAtTheDaemon = std::chrono::milliseconds(250);
   using Clock = std::chrono::steady_clock;
   if (!end_) end_ = Clock::now() + std::min(wait_, kMaxTtl);
   const auto left = [this] { return std::chrono::ceil<std::chrono::microseconds>(*end_ - Clock::now()); };
   if (left().count() <= 0 || stop_.stop_requested()) return false;
 
-  waiter_ = &seat.journal->lane().waiter;
-  header_ = seat.segment->header;
+  waiter_ = &thread_state.writer->journal().waiter;
+  header_ = thread_state.segment->header;
   // The time of arrival, so that it also orders waiters who have moved to a new segment.
-  if (ticket_ == 0) ticket_ = seat.clock.now(true).us;
+  if (ticket_ == 0) ticket_ = thread_state.clock.now(true).us;
   waiter_->ticket.put(ticket_);
   waiter_->position.put(0);
   waiter_->count.put(static_cast<std::uint32_t>(demands.size()));
@@ -30,7 +30,7 @@ bool Place::await_turn(Seat& seat, std::span<const shm::Demand> demands) {
   while (waiter_->turn.load() == shm::Turn::waiting && left().count() > 0 && header_->retired.load() == 0) {
     shm::futex_wait(&waiter_->turn, static_cast<std::uint32_t>(shm::Turn::waiting),
                     std::min(left(), kBetweenLooksAtTheDaemon));
-    if (header_->daemon_died() && seat.attachment->is_defunct()) break;
+    if (header_->daemon_died() && thread_state.attachment->is_defunct()) break;
   }
   called_ = waiter_->turn.load() == shm::Turn::called;
   return true;

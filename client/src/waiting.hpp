@@ -15,10 +15,10 @@ class Place {
   ~Place() { leave(); }
 
   // Sleeps until the daemon calls this thread, or something else is worth a look. False once the time is up.
-  bool await_turn(Seat& seat, std::span<const shm::Demand> demands);
+  bool await_turn(ThreadState& thread_state, std::span<const shm::BoundDemand> demands);
   // Sleeps a little, for a waiter whose daemon is away. False if it never waited, or the time is up.
   bool await_restart();
-  // Before its seat may go. It keeps its ticket, and so its place.
+  // Before its thread state may go. It keeps its ticket, and so its place.
   void leave();
 
   [[nodiscard]] bool called() const { return called_; }

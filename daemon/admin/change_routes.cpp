@@ -47,11 +47,11 @@ void check_override(const config::Config& config, const ledger::LimitSet& change
     throw Refused("invalid", "this limit is the fleet's; change the config, and run `allot fleet apply`");
 }
 
-Json rate_or_null(config::Rate rate) { return rate.units != 0 ? Json(rate.text()) : Json(); }
+Json rate_or_null(config::RateRule rate) { return rate.units != 0 ? Json(rate.text()) : Json(); }
 
 void check_room_for(const Engine& engine, const ledger::LimitSet& change) {
   const auto stays = [&](const ledger::Override& older) { return older.outlasts(change.until_ms); };
-  const auto staying = std::ranges::count_if(engine.context.books.overrides_of(change.name), stays);
+  const auto staying = std::ranges::count_if(engine.context.ledger_state.overrides_of(change.name), stays);
   if (static_cast<std::size_t>(staying) >= kMaxOverridesPerQuota)
     throw Refused("invalid",
                   fmt::format("a quota may have {} overrides that end one after another; unset them first",
@@ -61,7 +61,7 @@ void check_room_for(const Engine& engine, const ledger::LimitSet& change) {
 Json limit_answer(const Engine& engine, const std::string& name) {
   Json answer{{"status", "ok"}, {"quota", name}, {"limit", nullptr}};
   const std::shared_ptr<const config::Rule> configured = engine.context.config->rule_for(name);
-  const std::optional<std::uint32_t> quota = engine.context.books.find(name);
+  const std::optional<std::uint32_t> quota = engine.context.ledger_state.find(name);
   const config::Rule* rule = quota ? engine.quotas.rule(*quota) : configured.get();
   if (rule != nullptr) answer["limit"] = rule->limit;
   if (rule != nullptr && rule->rate.units != 0) answer["rate"] = rule->rate.text();
@@ -69,15 +69,15 @@ Json limit_answer(const Engine& engine, const std::string& name) {
 }
 
 // A `ttl_ms` of zero is for ever, and a rate of no units is none.
-void change_limit(core::Core& core, ledger::LimitSet change, config::Rate rate, std::uint64_t ttl_ms,
+void change_limit(core::Core& core, ledger::LimitSet change, config::RateRule rate, std::uint64_t ttl_ms,
                   const Reply& reply, const core::Core::Task& on_limit) {
   check_override(*core.config(), change);
   after_drain(
       core, reply, [change = std::move(change), rate, ttl_ms, reply, on_limit](Engine& engine) mutable {
         // An override can be taken off a quota that has since left the config.
-        if (change.limit || !engine.context.books.overrides().contains(change.name)) {
-          const config::Kind kind = kind_shown(*engine.quotas.rule(open_quota(engine, change.name)));
-          if (rate.units != 0 && kind != config::Kind::rate)
+        if (change.limit || !engine.context.ledger_state.overrides().contains(change.name)) {
+          const config::QuotaKind kind = kind_shown(*engine.quotas.rule(open_quota(engine, change.name)));
+          if (rate.units != 0 && kind != config::QuotaKind::rate)
             throw Refused("invalid", fmt::format("this quota is a {}, so it takes an amount and not a rate",
                                                  to_string(kind)));
         }
@@ -94,14 +94,14 @@ void change_limit(core::Core& core, ledger::LimitSet change, config::Rate rate, 
 }
 
 Json page_of_overrides(const engine::Context& context, const std::string& prefix, const std::string& after) {
-  const ledger::Overrides::ByName& overrides = context.books.overrides();
+  const ledger::Overrides::ByName& overrides = context.ledger_state.overrides();
   Json rows = Json::array();
   std::size_t looks = 0;
   for (auto next = after < prefix ? overrides.lower_bound(prefix) : overrides.upper_bound(after);
        next != overrides.end() && next->first.starts_with(prefix); ++next) {
     const std::string& name = next->first;
     bool in_force = true;
-    for (const ledger::Override& set : context.books.overrides_of(name)) {
+    for (const ledger::Override& set : context.ledger_state.overrides_of(name)) {
       if (!is_listed_under(name, prefix)) break;
       rows.push_back(
           {{"quota", name},
@@ -147,26 +147,26 @@ std::uint64_t ttl_ms_in(const Json& request) {
 
 }  // namespace
 
-void add_change_routes(Desk& desk, core::Core& core, const core::Core::Task& on_limit) {
-  desk.route("free", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) {
+void add_change_routes(Dispatcher& dispatcher, core::Core& core, const core::Core::Task& on_limit) {
+  dispatcher.route("free", Role::user, [&core](const Json& request, const Peer& peer, const Reply& reply) {
     const auto bytes = request.value("key", std::vector<std::uint8_t>());
     after_drain(core, reply,
                 [name = text_of(request, "quota"), amount = whole_number(request, "amount"),
                  key = std::string(bytes.begin(), bytes.end()), peer,
                  reply](Engine& engine) { answer_free(engine, name, amount, key, peer, reply); });
   });
-  desk.route(
+  dispatcher.route(
       "limit_set", Role::admin, [&core, on_limit](const Json& request, const Peer& peer, const Reply& reply) {
         ledger::LimitSet change = attributed(request, peer);
         const config::WrittenRate written = rate_in(request);
         change.limit = written.count != 0 && !request.contains("limit") ? written.count : limit_in(request);
         change_limit(core, std::move(change), written.rate, ttl_ms_in(request), reply, on_limit);
       });
-  desk.route("limit_unset", Role::admin,
-             [&core, on_limit](const Json& request, const Peer& peer, const Reply& reply) {
-               change_limit(core, attributed(request, peer), {}, 0, reply, on_limit);
-             });
-  desk.route("limit_list", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
+  dispatcher.route("limit_unset", Role::admin,
+                   [&core, on_limit](const Json& request, const Peer& peer, const Reply& reply) {
+                     change_limit(core, attributed(request, peer), {}, 0, reply, on_limit);
+                   });
+  dispatcher.route("limit_list", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
     core.post([prefix = text_of(request, "prefix", ""), after = text_of(request, "after", ""),
                reply](Engine& engine) { reply(page_of_overrides(engine.context, prefix, after)); });
   });

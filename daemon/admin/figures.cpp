@@ -19,9 +19,9 @@ Json vitals_of(engine::Engine& engine) {
           {"reclaim_lag_ms", engine.reaper.lag_ms()},
           {"ledger_lag_ms", context.recorder.lag_ms()},
           {"clients", engine.sessions.count_clients()},
-          {"quotas", context.books.open_quotas()},
+          {"quotas", context.ledger_state.open_quotas()},
           {"max_quotas", engine.tables.max_quotas()},
-          {"holds", context.books.live_holds()},
+          {"holds", context.ledger_state.live_holds()},
           {"max_holds", engine.tables.max_holds()},
           {"keys", engine.keys.count()},
           {"max_keys", engine.tables.max_keys()},
@@ -33,7 +33,7 @@ Json vitals_of(engine::Engine& engine) {
           {"takeovers", tally.takeovers},
           {"recounts", tally.recounts},
           {"repairs", tally.repairs},
-          {"lanes_reclaimed", tally.lanes_reclaimed},
+          {"lanes_reclaimed", tally.journals_reclaimed},
           {"thread_shortages", tally.thread_shortages},
           {"quota_shortages", tally.quota_shortages},
           {"evictions", tally.evictions},
@@ -45,16 +45,16 @@ Json vitals_of(engine::Engine& engine) {
 Json quota_row(const engine::Engine& engine, std::uint32_t quota) {
   const engine::Context& context = engine.context;
   const shm::Record& record = context.segment.records[quota];
-  const shm::Standing standing =
+  const shm::LevelUsage standing =
       shm::standing_of(context.segment, record, engine.quotas.kind(quota), context.now);
-  const config::Kind kind = kind_shown(*engine.quotas.rule(quota));
+  const config::QuotaKind kind = kind_shown(*engine.quotas.rule(quota));
   const std::int64_t window_end_ms =
-      kind != config::Kind::rate ? context.books.account(quota).window_end_wall_ms
+      kind != config::QuotaKind::rate ? context.ledger_state.account(quota).window_end_wall_ms
       : engine.quotas.kind(quota) == shm::Kind::rate
           ? shm::full_again_ms(context.segment, record, {record.bucket.load()}, context.now)
           : 0;
   const std::uint64_t updated_ms = record.updated_ms.peek() & shm::kMaxTimeMs;
-  Json row = {{"quota", context.books.account(quota).name},
+  Json row = {{"quota", context.ledger_state.account(quota).name},
               {"kind", to_string(kind)},
               {"limit", standing.limit},
               {"committed", standing.committed},
@@ -70,7 +70,7 @@ Json quota_row(const engine::Engine& engine, std::uint32_t quota) {
               {"refusals", engine.activity.of(quota).refusals}};
   const std::int64_t metered_ms = context.segment.header->metered_as_of_ms.peek();
   row["metered_as_of"] = time_or_null(metered_ms, metered_ms != 0);
-  if (engine.quotas.rule(quota)->shadow) row["shadow_refusals"] = engine.bookkeeper.shadow_refusals(quota);
+  if (engine.quotas.rule(quota)->shadow) row["shadow_refusals"] = engine.applier.shadow_refusals(quota);
   return row;
 }
 
@@ -81,7 +81,7 @@ Json refusal_rows(engine::Engine& engine, const std::string& name, std::uint64_t
       std::min<std::uint64_t>(span_ms, ledger::RefusalCounts::kKeptMinutes * 60'000));
   Json rows = Json::array();
   for (const ledger::RefusalsCounted& counted :
-       context.books.refusals().of(name, (context.wall(context.now.ms) - span) / 60'000)) {
+       context.ledger_state.refusals().of(name, (context.wall(context.now.ms) - span) / 60'000)) {
     rows.push_back({{"quota", name},
                     {"minute", text::format_time(counted.minute * 60'000)},
                     {"reason", to_string(counted.reason)},
@@ -94,8 +94,8 @@ bool is_shown(const engine::Engine& engine, std::uint32_t quota) {
   return engine.quotas.rule(quota) != nullptr && engine.quotas.stage(quota) != engine::Quotas::Stage::hidden;
 }
 
-config::Kind kind_shown(const config::Rule& rule) {
-  return rule.rate.units != 0 ? config::Kind::rate : rule.kind;
+config::QuotaKind kind_shown(const config::Rule& rule) {
+  return rule.rate.units != 0 ? config::QuotaKind::rate : rule.kind;
 }
 
 bool is_listed_under(std::string_view name, std::string_view prefix) {

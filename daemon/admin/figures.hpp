@@ -19,7 +19,7 @@ inline constexpr std::uint64_t kDefaultRefusalSpanMs = std::uint64_t{24} * 3600 
 
 bool is_shown(const engine::Engine& engine, std::uint32_t quota);
 // A lent rate is served as a capacity, but shown as a rate.
-config::Kind kind_shown(const config::Rule& rule);
+config::QuotaKind kind_shown(const config::Rule& rule);
 // Whether `name` is `prefix` or lies under it. An empty prefix has everything, and "a/" has all under "a".
 bool is_listed_under(std::string_view name, std::string_view prefix);
 

@@ -5,85 +5,88 @@ namespace allot::server {
 namespace {
 
 using engine::Engine;
-using engine::LostEnding;
-using Endings = std::vector<LostEnding>;
+using engine::LostSettlement;
+using Settlements = std::vector<LostSettlement>;
 
-constexpr std::size_t kMaxEndings = 1000;
+constexpr std::size_t kMaxSettlements = 1000;
 
-Endings endings_in(const Json& request) {
-  Endings endings;
+Settlements settlements_in(const Json& request) {
+  Settlements settlements;
   for (const Json& each : request.value("endings", Json::array())) {
-    LostEnding ending{whole_number(each, "number")};
-    if (each.contains("id")) ending.id = parsed_id(text_of(each, "id"));
-    if (each.contains("key") && ending.id)
-      ending.key = shm::KeyClaim::from_words(each["key"].at(0), each["key"].at(1));
-    for (const Json& item : each.at("items")) ending.items.push_back({item.at(0), item.at(1), item.at(2)});
-    if (endings.size() == kMaxEndings || (!endings.empty() && ending.number <= endings.back().number) ||
-        ending.items.size() > shm::kMaxItems ||
-        std::ranges::any_of(ending.items, [](const auto& item) { return item.used > shm::kMaxAmount; }))
+    LostSettlement settlement{whole_number(each, "number")};
+    if (each.contains("id")) settlement.id = parsed_id(text_of(each, "id"));
+    if (each.contains("key") && settlement.id)
+      settlement.key = shm::KeyClaim::from_words(each["key"].at(0), each["key"].at(1));
+    for (const Json& item : each.at("items"))
+      settlement.items.push_back({item.at(0), item.at(1), item.at(2)});
+    if (settlements.size() == kMaxSettlements ||
+        (!settlements.empty() && settlement.number <= settlements.back().number) ||
+        settlement.items.size() > shm::kMaxItems ||
+        std::ranges::any_of(settlement.items, [](const auto& item) { return item.used > shm::kMaxAmount; }))
       throw Refused("invalid", "these are not a journal's entries");
-    endings.push_back(std::move(ending));
+    settlements.push_back(std::move(settlement));
   }
-  return endings;
+  return settlements;
 }
 
 struct Source {
   std::uint64_t segment;
-  std::uint32_t lane;
+  std::uint32_t journal;
 };
 
 struct Remainder {
   enum class Segment { present, forgotten, lost } segment = Segment::lost;
   bool is_busy = false;
-  Endings commits;  // whose holds do not stand
+  Settlements commits;  // whose holds do not stand
 };
 
-// Answers once the ledger has the endings, its own and those that came before.
-Remainder end_standing_holds(core::Core& core, Source source, const Endings& endings) {
-  return core.call<Remainder>([source, endings](Engine& engine, const auto& done) {
+// Answers once the ledger has the settlements, its own and those that came before.
+Remainder end_standing_holds(core::Core& core, Source source, const Settlements& settlements) {
+  return core.call<Remainder>([source, settlements](Engine& engine, const auto& done) {
     const std::optional<std::uint64_t> booked =
-        engine.lost_endings.booked_through(source.segment, source.lane);
+        engine.lost_settlements.booked_through(source.segment, source.journal);
     if (!booked) {
       const bool is_present = source.segment == engine.context.segment.identity.segment_id;
       return done({is_present ? Remainder::Segment::present : Remainder::Segment::forgotten});
     }
     Remainder rest;
-    for (const LostEnding& ending : endings) {
-      if (ending.number <= *booked) continue;
-      const shm::Verdict verdict = engine.lost_endings.end(ending);
-      rest.is_busy |= verdict == shm::Verdict::retry || verdict == shm::Verdict::no_journal;
-      if (verdict != shm::Verdict::ok && !ending.items.empty()) rest.commits.push_back(ending);
+    for (const LostSettlement& settlement : settlements) {
+      if (settlement.number <= *booked) continue;
+      const shm::ResultCode code = engine.lost_settlements.end(settlement);
+      rest.is_busy |= code == shm::ResultCode::retry || code == shm::ResultCode::journal_full;
+      if (code != shm::ResultCode::ok && !settlement.items.empty()) rest.commits.push_back(settlement);
     }
-    engine.lanes.after_drain(
+    engine.journals.after_drain(
         [&engine, done, rest] { engine.context.recorder.after_sync([done, rest] { done(rest); }); });
   });
 }
 
 // Its owner, or whoever had its id, may have repeated the commit on the new segment.
-bool is_booked(core::Core& core, const LostEnding& commit) {
-  const std::optional<ledger::Fate> fate =
-      commit.id ? ledger::find_fate(core.index(), *commit.id) : std::nullopt;
-  return fate && (fate->ending == ledger::Ending::committed || ledger::find_late_charge(core.index(), *fate));
+bool is_booked(core::Core& core, const LostSettlement& commit) {
+  const std::optional<ledger::HoldOutcome> hold_outcome =
+      commit.id ? ledger::find_outcome(core.index(), *commit.id) : std::nullopt;
+  return hold_outcome && (hold_outcome->settlement == ledger::SettlementKind::committed ||
+                          ledger::find_late_charge(core.index(), *hold_outcome));
 }
 
-Json take_over(core::Core& core, Source source, const Endings& endings, std::mutex& charging) {
+Json take_over(core::Core& core, Source source, const Settlements& settlements, std::mutex& charging) {
   const std::scoped_lock lock(charging);
-  Remainder rest = end_standing_holds(core, source, endings);
+  Remainder rest = end_standing_holds(core, source, settlements);
   if (rest.segment == Remainder::Segment::forgotten)
     throw Refused("invalid", "the ledger has no such lost segment");
   if (rest.is_busy) throw Refused("busy", "the daemon's journal is full");
-  if (rest.segment == Remainder::Segment::present || endings.empty())
+  if (rest.segment == Remainder::Segment::present || settlements.empty())
     return {{"status", "ok"}, {"lost", rest.segment == Remainder::Segment::lost}};
-  std::erase_if(rest.commits, [&](const LostEnding& commit) { return is_booked(core, commit); });
+  std::erase_if(rest.commits, [&](const LostSettlement& commit) { return is_booked(core, commit); });
   const bool is_whole = core.call<bool>([source, commits = std::move(rest.commits),
-                                         last = endings.back().number](Engine& engine, const auto& done) {
+                                         last = settlements.back().number](Engine& engine, const auto& done) {
     const std::uint64_t booked =
-        engine.lost_endings.booked_through(source.segment, source.lane).value_or(last);
+        engine.lost_settlements.booked_through(source.segment, source.journal).value_or(last);
     bool all = true;
-    for (const LostEnding& commit : commits)
-      all &= commit.number <= booked || engine.lost_endings.charge(commit);
+    for (const LostSettlement& commit : commits)
+      all &= commit.number <= booked || engine.lost_settlements.charge(commit);
     // In the same frame as the charges.
-    if (last > booked) engine.lost_endings.set_booked_through(source.segment, source.lane, last);
+    if (last > booked) engine.lost_settlements.set_booked_through(source.segment, source.journal, last);
     engine.after_effect([done, all] { done(all); });
   });
   return {{"status", "ok"}, {"lost", true}, {"whole", is_whole}};
@@ -91,20 +94,21 @@ Json take_over(core::Core& core, Source source, const Endings& endings, std::mut
 
 }  // namespace
 
-void add_handover_route(Desk& desk, core::Core& core, const std::shared_ptr<std::mutex>& charging) {
-  desk.route("hand_over", Role::user,
-             [&desk, &core, charging](const Json& request, const Peer&, const Reply& reply) {
-               const std::uint64_t lane = request.contains("lane") ? whole_number(request, "lane") : 0;
-               if (lane > UINT16_MAX) throw Refused("invalid", "no segment has such a lane");
-               const Source source{request.at("segment").get<std::uint64_t>(),
-                                   static_cast<std::uint32_t>(lane)};
-               desk.answer_from_worker(
-                   reply,
-                   [&core, source, endings = endings_in(request), charging] {
-                     return take_over(core, source, endings, *charging);
-                   },
-                   Queue::lookups);
-             });
+void add_handover_route(Dispatcher& dispatcher, core::Core& core,
+                        const std::shared_ptr<std::mutex>& charging) {
+  dispatcher.route(
+      "hand_over", Role::user,
+      [&dispatcher, &core, charging](const Json& request, const Peer&, const Reply& reply) {
+        const std::uint64_t journal = request.contains("lane") ? whole_number(request, "lane") : 0;
+        if (journal > UINT16_MAX) throw Refused("invalid", "no segment has such a journal");
+        const Source source{request.at("segment").get<std::uint64_t>(), static_cast<std::uint32_t>(journal)};
+        dispatcher.answer_from_worker(
+            reply,
+            [&core, source, settlements = settlements_in(request), charging] {
+              return take_over(core, source, settlements, *charging);
+            },
+            Queue::lookups);
+      });
 }
 
 }  // namespace allot::server

@@ -31,16 +31,17 @@ Json difference_row(const reconcile::Difference& difference) {
           {"actual", difference.actual},
           {"difference", difference.change()},
           {"applied", difference.applied},
-          {"obstacle", difference.obstacle.empty() ? Json() : Json(difference.obstacle)}};
+          {"obstacle", difference.level_refusal.empty() ? Json() : Json(difference.level_refusal)}};
 }
 
 }  // namespace
 
-Reconciliation::Reconciliation(Desk& desk, core::Core& core, const std::filesystem::path& config_path)
+Reconciliation::Reconciliation(Dispatcher& dispatcher, core::Core& core,
+                               const std::filesystem::path& config_path)
     : core_(core), reconciler_(core), jobs_(reconciler_, config_path.parent_path()) {
-  desk.route("reconcile", Role::admin, [this](const Json& request, const Peer& peer, const Reply& reply) {
-    start(request, peer, reply);
-  });
+  dispatcher.route(
+      "reconcile", Role::admin,
+      [this](const Json& request, const Peer& peer, const Reply& reply) { start(request, peer, reply); });
   follow_config();
 }
 

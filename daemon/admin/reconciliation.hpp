@@ -8,7 +8,7 @@ namespace allot::server {
 
 class Reconciliation {
  public:
-  Reconciliation(Desk& desk, core::Core& core, const std::filesystem::path& config_path);
+  Reconciliation(Dispatcher& dispatcher, core::Core& core, const std::filesystem::path& config_path);
   ~Reconciliation() { stop_.request_stop(); }
 
   // After a reload.

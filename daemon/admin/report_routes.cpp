@@ -24,14 +24,14 @@ void answer_status(Engine& engine, std::string_view io, const Json& more, const 
     status.update(more);
     reply(std::move(status));
   };
-  engine.context.recorder.has_room() ? engine.lanes.after_drain(answer) : answer();
+  engine.context.recorder.has_room() ? engine.journals.after_drain(answer) : answer();
 }
 
-Json hold_row(const Engine& engine, std::uint32_t slot, const ledger::Hold& hold) {
+Json hold_row(const Engine& engine, std::uint32_t slot, const ledger::LiveHold& hold) {
   const engine::Context& context = engine.context;
   Json quotas = Json::object();
-  for (const ledger::Item& item : hold.items) {
-    const std::string& name = context.books.account(item.quota).name;
+  for (const ledger::RecordedItem& item : hold.items) {
+    const std::string& name = context.ledger_state.account(item.quota).name;
     quotas[name] = quotas.value(name, std::uint64_t{0}) + item.amount;
   }
   const std::uint32_t pid = std::bit_cast<shm::Holder>(context.segment.slots[slot].holder.load()).pid;
@@ -58,7 +58,7 @@ std::uint64_t cursor_of(const Json& request) {
 }
 
 Json page_of_quotas(const Engine& engine, const std::string& prefix, std::uint64_t first) {
-  const std::vector<ledger::Account>& accounts = engine.context.books.accounts();
+  const std::vector<ledger::Account>& accounts = engine.context.ledger_state.accounts();
   return page(first, accounts.size(), [&](std::uint32_t quota) {
     const bool wanted = is_shown(engine, quota) && is_listed_under(accounts[quota].name, prefix);
     return wanted ? quota_row(engine, quota) : Json();
@@ -66,12 +66,12 @@ Json page_of_quotas(const Engine& engine, const std::string& prefix, std::uint64
 }
 
 Json page_of_holds(const Engine& engine, const std::string& prefix, std::uint64_t first) {
-  const ledger::Books& books = engine.context.books;
-  const auto is_wanted = [&](const ledger::Item& item) {
-    return is_listed_under(books.account(item.quota).name, prefix);
+  const ledger::LedgerState& ledger_state = engine.context.ledger_state;
+  const auto is_wanted = [&](const ledger::RecordedItem& item) {
+    return is_listed_under(ledger_state.account(item.quota).name, prefix);
   };
-  return page(first, books.slots_seen(), [&](std::uint32_t slot) {
-    const ledger::Hold* hold = books.hold(slot);
+  return page(first, ledger_state.slots_seen(), [&](std::uint32_t slot) {
+    const ledger::LiveHold* hold = ledger_state.hold(slot);
     const bool wanted = hold != nullptr && std::ranges::any_of(hold->items, is_wanted);
     return wanted ? hold_row(engine, slot, *hold) : Json();
   });
@@ -79,24 +79,24 @@ Json page_of_holds(const Engine& engine, const std::string& prefix, std::uint64_
 
 }  // namespace
 
-void add_report_routes(Desk& desk, core::Core& core, const std::function<Json()>& more_status) {
-  desk.route("status", Role::user, [&core, more_status](const Json&, const Peer&, const Reply& reply) {
+void add_report_routes(Dispatcher& dispatcher, core::Core& core, const std::function<Json()>& more_status) {
+  dispatcher.route("status", Role::user, [&core, more_status](const Json&, const Peer&, const Reply& reply) {
     core.post([io = core.io_name(), more = more_status(), reply](Engine& engine) {
       answer_status(engine, io, more, reply);
     });
   });
-  desk.route("list", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
+  dispatcher.route("list", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
     core.post([prefix = text_of(request, "prefix", ""), first = cursor_of(request), reply](Engine& engine) {
       reply(page_of_quotas(engine, prefix, first));
     });
   });
-  desk.route("holds", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
+  dispatcher.route("holds", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
     after_drain(core, reply,
                 [prefix = text_of(request, "quota", ""), first = cursor_of(request), reply](Engine& engine) {
                   reply(page_of_holds(engine, prefix, first));
                 });
   });
-  add_explain_route(desk, core);
+  add_explain_route(dispatcher, core);
 }
 
 }  // namespace allot::server

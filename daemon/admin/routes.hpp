@@ -7,16 +7,17 @@
 namespace allot::server {
 
 // status, list and holds, and with them explain. `more_status` gives members to add to the first.
-void add_report_routes(Desk& desk, core::Core& core, const std::function<Json()>& more_status);
-void add_explain_route(Desk& desk, core::Core& core);
+void add_report_routes(Dispatcher& dispatcher, core::Core& core, const std::function<Json()>& more_status);
+void add_explain_route(Dispatcher& dispatcher, core::Core& core);
 // free, limit_set and limit_unset. `on_limit` runs on the engine's thread when an override has been booked.
-void add_change_routes(Desk& desk, core::Core& core, const core::Core::Task& on_limit);
-// fate: what became of a reservation, and the charge of a late commit.
-void add_fate_route(Desk& desk, core::Core& core);
-// hand_over: the endings that a lost segment still has. A hold is charged late only under `charging`.
-void add_handover_route(Desk& desk, core::Core& core, const std::shared_ptr<std::mutex>& charging);
+void add_change_routes(Dispatcher& dispatcher, core::Core& core, const core::Core::Task& on_limit);
+// outcome: what became of a reservation, and the charge of a late commit.
+void add_outcome_route(Dispatcher& dispatcher, core::Core& core);
+// hand_over: the settlements that a lost segment still has. A hold is charged late only under `charging`.
+void add_handover_route(Dispatcher& dispatcher, core::Core& core,
+                        const std::shared_ptr<std::mutex>& charging);
 // Throws Refused.
-ledger::HoldId parsed_id(const std::string& text);
+ledger::RecordedId parsed_id(const std::string& text);
 // The names that a reservation is or was on. It blocks, and throws Refused.
 std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id);
 

@@ -24,15 +24,15 @@ toml::table parse_toml(std::string_view text, const std::string& file_name) {
     if (reason.find("not representable") != std::string::npos) {
       reason += fmt::format(" (the range of a limit is 0 to {})", kMaxLimit);
     }
-    throw Error(fmt::format("{}:{}", text::printable(file_name), error.source().begin.line), reason);
+    throw ConfigError(fmt::format("{}:{}", text::printable(file_name), error.source().begin.line), reason);
   }
 }
 
 void check_room(const Config& config, const Section& segment) {
   const std::vector<std::string> names = config.exact_names();
-  const auto needed_by = [&](const std::string& site) -> std::size_t {
-    return std::ranges::count_if(names,
-                                 [&](const std::string& name) { return config.domains->serves(site, name); });
+  const auto needed_by = [&](const std::string& hosted) -> std::size_t {
+    return std::ranges::count_if(
+        names, [&](const std::string& name) { return config.domains->serves(hosted, name); });
   };
   if (const std::size_t needed = needed_by(""); needed > config.segment.max_quotas) {
     segment.fail("max_quotas", fmt::format("the config names {} quotas, but max_quotas in [segment] is {}",
@@ -40,8 +40,9 @@ void check_room(const Config& config, const Section& segment) {
   }
   for (const Domain& domain : config.domains->all()) {
     if (const std::size_t needed = needed_by(domain.name); needed > domain.segment.max_quotas) {
-      throw Error(domain.place, fmt::format("the domain has {} quotas, but max_quotas in its segment is {}",
-                                            needed, domain.segment.max_quotas));
+      throw ConfigError(domain.place,
+                        fmt::format("the domain has {} quotas, but max_quotas in its segment is {}", needed,
+                                    domain.segment.max_quotas));
     }
   }
 }
@@ -60,18 +61,18 @@ std::vector<std::string> Config::exact_names() const {
   return names;
 }
 
-std::shared_ptr<const Config> config_of_site(const std::shared_ptr<const Config>& whole,
-                                             const std::string& site) {
+std::shared_ptr<const Config> config_of_domain(const std::shared_ptr<const Config>& whole,
+                                               const std::string& hosted) {
   if (whole->domains->all().empty()) return whole;
   auto config = std::make_shared<Config>(*whole);
-  config->domain = site;
-  config->rules = RuleSet({whole, &whole->rules}, whole->domains, site);
-  std::erase_if(config->reconcile, [&](const ReconcileJob& job) { return job.domain != site; });
-  if (const Domain* const domain = whole->domains->named(site)) {
+  config->domain = hosted;
+  config->rules = RuleSet({whole, &whole->rules}, whole->domains, hosted);
+  std::erase_if(config->reconcile, [&](const ReconcileJob& job) { return job.domain != hosted; });
+  if (const Domain* const domain = whole->domains->named(hosted)) {
     config->segment = domain->segment;
     config->keys = domain->keys;
     config->access = {domain->users, domain->groups, whole->access.admins};
-    if (config->ledger.archive) *config->ledger.archive /= "domains/" + site;
+    if (config->ledger.archive) *config->ledger.archive /= "domains/" + hosted;
   }
   return config;
 }
@@ -113,10 +114,10 @@ Config load(const std::filesystem::path& path) {
     file.read(block.data(), block.size());
     content.append(block.data(), static_cast<std::size_t>(file.gcount()));
     if (content.size() > kMaxConfigBytes) {
-      throw Error(place, "the config is larger than " + text::format_bytes(kMaxConfigBytes));
+      throw ConfigError(place, "the config is larger than " + text::format_bytes(kMaxConfigBytes));
     }
   }
-  if (!file.eof()) throw Error(place, fmt::format("cannot read the config: {}", std::strerror(errno)));
+  if (!file.eof()) throw ConfigError(place, fmt::format("cannot read the config: {}", std::strerror(errno)));
   return parse(content, path.string());
 }
 

@@ -40,12 +40,12 @@ struct Config {
   MonitorSettings monitor;
   std::filesystem::path key_file;  // empty: no encryption
   std::shared_ptr<const Domains> domains = std::make_shared<const Domains>();
-  std::string domain;  // in a site's config: which, or empty for the host's own
+  std::string domain;  // in a domain's config: which, or empty for the host's own
 };
 
-// What one site runs with: a domain, or with an empty name the host's own.
-std::shared_ptr<const Config> config_of_site(const std::shared_ptr<const Config>& whole,
-                                             const std::string& site);
+// What one domain runs with: a domain, or with an empty name the host's own.
+std::shared_ptr<const Config> config_of_domain(const std::shared_ptr<const Config>& whole,
+                                               const std::string& hosted);
 
 // Both throw Error.
 Config load(const std::filesystem::path& path);

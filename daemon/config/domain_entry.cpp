@@ -18,7 +18,7 @@ std::string read_domain_name(const Section& section) {
     section.fail("name", fmt::format("{} cannot name a domain; use up to {} of a-z, 0-9, _ and -",
                                      text::quote(name), kMaxBytes));
   }
-  if (name == kHostSite)
+  if (name == kHostDomain)
     section.fail("name", R"("host" stands for all that is in no domain; use another name)");
   return name;
 }
@@ -40,7 +40,7 @@ Domain read_domain(const Section& section, const Config& config) {
   section.allow({"name", "users", "groups", "quotas", "tenants", "segment", "keys"});
   if (!section.has("quotas") && !section.has("tenants"))
     section.fail("quotas", R"([[domain]] needs quotas, a list of prefixes like ["tokens/acme"])");
-  SegmentSettings segment = small_segment(config.segment.sites - 1);
+  SegmentSettings segment = small_segment(config.segment.hosted_domains - 1);
   segment.directory = config.segment.directory;
   return {.name = read_domain_name(section),
           .users = section.user_ids("users"),

@@ -1,6 +1,6 @@
 // [[domain]]: users who trust each other and nobody else, and where each quota lives as a result.
 //
-// A site is a domain or the host's own, whose name is empty here.
+// A domain is a domain or the host's own, whose name is empty here.
 #pragma once
 
 #include "daemon/config/settings.hpp"
@@ -13,12 +13,12 @@
 namespace allot::config {
 
 inline constexpr std::size_t kMaxDomains = 128;
-// What a request calls the host's own site.
-inline constexpr std::string_view kHostSite = "host";
+// What a request calls the host's own domain.
+inline constexpr std::string_view kHostDomain = "host";
 
-// So that several sites fit a 64 MiB /dev/shm.
+// So that several domains fit a 64 MiB /dev/shm.
 inline SegmentSettings small_segment(std::size_t domains) {
-  return {.sites = static_cast<std::uint32_t>(domains + 1), .journal_bytes = 2 << 20};
+  return {.hosted_domains = static_cast<std::uint32_t>(domains + 1), .journal_bytes = 2 << 20};
 }
 
 struct Domain {
@@ -45,16 +45,16 @@ class Domains {
   [[nodiscard]] const Domain* named(std::string_view name) const;
   // The one that lists the user, else the first that lists one of its groups.
   [[nodiscard]] const Domain* of_peer(uid_t user, std::span<const gid_t> groups) const;
-  // The one site that has the quota, if that is a domain.
+  // The one domain that has the quota, if that is a domain.
   [[nodiscard]] const Domain* of_quota(std::string_view quota) const;
   [[nodiscard]] const Domain* of_tenant(std::string_view tenant) const;
 
-  // Whether several sites have the quota, and spend it from allowances.
+  // Whether several domains have the quota, and spend it from allowances.
   [[nodiscard]] bool is_pool(std::string_view quota) const;
-  [[nodiscard]] bool serves(std::string_view site, std::string_view quota) const;
+  [[nodiscard]] bool serves(std::string_view hosted, std::string_view quota) const;
   // A domain also has the pools above its prefixes, but only to pass through them.
-  [[nodiscard]] bool may_spend(std::string_view site, std::string_view quota) const;
-  [[nodiscard]] bool bills(std::string_view site, std::string_view tenant) const;
+  [[nodiscard]] bool may_spend(std::string_view hosted, std::string_view quota) const;
+  [[nodiscard]] bool bills(std::string_view hosted, std::string_view tenant) const;
 
  private:
   using Set = std::bitset<kMaxDomains>;
@@ -63,7 +63,7 @@ class Domains {
   [[nodiscard]] Set covering(std::string_view quota) const;
   [[nodiscard]] Set reaching(std::string_view quota) const;
   [[nodiscard]] std::vector<std::string> quotas_of(std::string_view tenant) const;
-  [[nodiscard]] bool has(const Set& set, std::string_view site) const;
+  [[nodiscard]] bool has(const Set& set, std::string_view hosted) const;
 
   std::vector<Domain> domains_;
   std::vector<std::string> metered_;

@@ -6,9 +6,10 @@
 namespace allot::config {
 
 // A config that cannot be used. The message reads "file:line: reason", and is safe to print.
-class Error : public std::runtime_error {
+class ConfigError : public std::runtime_error {
  public:
-  Error(const std::string& place, const std::string& reason) : std::runtime_error(place + ": " + reason) {}
+  ConfigError(const std::string& place, const std::string& reason)
+      : std::runtime_error(place + ": " + reason) {}
 };
 
 }  // namespace allot::config

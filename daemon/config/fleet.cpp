@@ -109,7 +109,7 @@ void read_billing_hosts(const Section& root, const Section& section, FleetSettin
 }
 
 [[noreturn]] void refuse_placement(const Rule& rule, std::string_view key, std::string_view reason) {
-  throw Error(rule.place_of(key), fmt::format("quota {}: {}", text::quote(rule.name), reason));
+  throw ConfigError(rule.place_of(key), fmt::format("quota {}: {}", text::quote(rule.name), reason));
 }
 
 void check_placement(const Rule& rule, const RuleSet& rules) {

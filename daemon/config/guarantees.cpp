@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kMaxGuaranteeCases = 1'000'000;
 
 [[noreturn]] void refuse_guarantee(const Rule& rule, std::string_view name, std::string_view reason) {
-  throw Error(rule.place_of("guarantee"), fmt::format("quota {}: {}", text::quote(name), reason));
+  throw ConfigError(rule.place_of("guarantee"), fmt::format("quota {}: {}", text::quote(name), reason));
 }
 
 // The name, with the `*` at index `star` replaced by each part that some rule has there, `*` included.

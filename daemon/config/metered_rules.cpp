@@ -32,7 +32,7 @@ bool overrun_is_set(const RuleSet& rules, std::string_view name) {
 }
 
 std::optional<std::int64_t> counted_until(const Rule& rule, std::int64_t time_ms, std::int64_t now_ms) {
-  if (rule.kind == Kind::rate) {
+  if (rule.kind == QuotaKind::rate) {
     const double refill_ms =
         static_cast<double>(rule.limit) * rule.rate.period_ms / static_cast<double>(rule.rate.units);
     if (static_cast<double>(now_ms - time_ms) > std::max(refill_ms, kShortestRateMemoryMs))
@@ -83,7 +83,7 @@ const absl::TimeZone* MeteredRules::tenants_zone(const RuleSet& rules, const Rul
 
 std::shared_ptr<const Rule> MeteredRules::find(const RuleSet& rules, std::string_view name) const {
   std::shared_ptr<const Rule> written = rules.find(name);
-  if (!written || written->kind == Kind::concurrency) return written;
+  if (!written || written->kind == QuotaKind::concurrency) return written;
   const bool charges = is_billed(name) && !overrun_is_set(rules, name);
   const absl::TimeZone* zone = tenants_zone(rules, *written, name);
   if (zone != nullptr && *zone == written->window->zone) zone = nullptr;
@@ -103,7 +103,7 @@ std::vector<billing::QuotaLevel> MeteredRules::levels_of(const RuleSet& rules, s
   std::vector<billing::QuotaLevel> levels;
   for (; !name.empty(); name = name_above(name)) {
     std::shared_ptr<const Rule> rule = find(rules, name);
-    if (!rule || rule->kind == Kind::concurrency) continue;
+    if (!rule || rule->kind == QuotaKind::concurrency) continue;
     levels.push_back({std::string(name), [rule = std::move(rule)](std::int64_t time_ms, std::int64_t now_ms) {
                         return counted_until(*rule, time_ms, now_ms);
                       }});

@@ -39,7 +39,7 @@ void check_nesting(std::string_view toml, const std::string& file_name) {
     if (c == '[' || c == '{') ++depth;
     if ((c == ']' || c == '}') && depth > 0) --depth;
     if (dots >= kMaxKeyParts || depth > kMaxNesting) {
-      throw Error(
+      throw ConfigError(
           fmt::format("{}:{}", text::printable(file_name), 1 + std::ranges::count(toml.substr(0, at), '\n')),
           depth > kMaxNesting ? fmt::format("arrays and tables may nest {} deep", kMaxNesting)
                               : fmt::format("a key may have {} parts", kMaxKeyParts));

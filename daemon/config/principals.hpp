@@ -37,8 +37,8 @@ struct Principal {
   Names tenants;  // "*" stands for all
   Names sources;
   Names quotas;        // prefixes; "*" stands for all
-  std::string domain;  // empty for the host's own site
-  // If set, it has only those of its tenants that its site bills.
+  std::string domain;  // empty for the host's own domain
+  // If set, it has only those of its tenants that its domain bills.
   std::shared_ptr<const Domains> domains;
 
   // May do anything: root, the daemon's user, and the admins in [access].

@@ -34,14 +34,14 @@ class Inheritance {
   }
 
   // The nearest entry that names a kind, or implies one by its rate, decides.
-  Kind kind() {
+  QuotaKind kind() {
     for (const QuotaEntry* entry : chain_) {
       if (entry->section.has("kind")) {
-        return static_cast<Kind>(1 + *from("kind").choice("kind", {"capacity", "concurrency", "rate"}));
+        return static_cast<QuotaKind>(1 + *from("kind").choice("kind", {"capacity", "concurrency", "rate"}));
       }
-      if (entry->section.has("rate")) return Kind::rate;
+      if (entry->section.has("rate")) return QuotaKind::rate;
     }
-    return Kind::capacity;
+    return QuotaKind::capacity;
   }
 
   // A key that does not apply is an error if the rule sets it itself, and is otherwise not inherited.
@@ -146,7 +146,7 @@ void read_anchor(Inheritance& keys, Rule& rule) {
 }
 
 void read_durability(Inheritance& keys, Rule& rule) {
-  const bool capacity = rule.kind == Kind::capacity;
+  const bool capacity = rule.kind == QuotaKind::capacity;
   const Section& section = capacity ? keys.from("durability") : keys.own();
   if (section.choice("durability", {"async", "strict"}).value_or(0) == 0) {
     keys.forbid("durability_step", R"(it needs durability = "strict")");
@@ -208,7 +208,7 @@ void read_placement(Inheritance& keys, Rule& rule) {
 }
 
 const char* obstacle_to_shards(const Rule& rule) {
-  if (rule.kind == Kind::rate) return "a rate is one bucket";
+  if (rule.kind == QuotaKind::rate) return "a rate is one bucket";
   if (rule.scope == Scope::fleet) return "a fleet's quota is spread over its hosts already";
   if (rule.strict_step != 0) return "a strict quota has one ceiling";
   if (rule.shadow) return "a quota in shadow mode has no limit to divide";
@@ -252,13 +252,13 @@ Rule resolve_rule(std::span<const QuotaEntry* const> chain) {
   rule.is_template = rule.name.find('*') != std::string::npos;
   Inheritance keys(chain, rule);
   rule.kind = keys.kind();
-  if (rule.kind == Kind::rate) {
+  if (rule.kind == QuotaKind::rate) {
     read_rate(keys, rule);
   } else {
     read_limit(keys, rule);
   }
-  if (rule.kind == Kind::capacity) rule.window = read_window(keys);
-  if (rule.kind == Kind::concurrency) keys.forbid("window", "concurrency comes back when a hold ends");
+  if (rule.kind == QuotaKind::capacity) rule.window = read_window(keys);
+  if (rule.kind == QuotaKind::concurrency) keys.forbid("window", "concurrency comes back when a hold ends");
   read_time_zone(keys, rule);
   read_anchor(keys, rule);
   read_durability(keys, rule);

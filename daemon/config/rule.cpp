@@ -69,7 +69,7 @@ WrittenRate parse_rate(std::string_view written) try {
       fmt::format(R"(rate: {}; write it like "100/s", "10/30s" or "5GiB/min")", error.what()));
 }
 
-std::string Rate::text() const {
+std::string RateRule::text() const {
   constexpr std::array<std::pair<std::uint32_t, const char*>, 4> kPeriods{
       {{1000, "s"}, {60'000, "min"}, {3'600'000, "h"}, {86'400'000, "d"}}};
   for (const auto& [length_ms, name] : kPeriods) {
@@ -121,9 +121,9 @@ std::string Window::describe() const {
                      zone.name());
 }
 
-std::string_view to_string(Kind kind) {
-  if (kind == Kind::rate) return "rate";
-  return kind == Kind::concurrency ? "concurrency" : "capacity";
+std::string_view to_string(QuotaKind kind) {
+  if (kind == QuotaKind::rate) return "rate";
+  return kind == QuotaKind::concurrency ? "concurrency" : "capacity";
 }
 
 std::string Rule::place_of(std::string_view key) const {
@@ -135,13 +135,13 @@ std::string Rule::place_of(std::string_view key) const {
 
 std::string Rule::describe() const {
   std::string words = text::format_amount(limit);
-  if (kind == Kind::rate) {
+  if (kind == QuotaKind::rate) {
     // Lowest terms can leave a period of a few milliseconds, which nobody would write.
     const std::uint64_t factor = 1000 / std::gcd(rate.period_ms, 1000U);
     const std::chrono::milliseconds period(static_cast<std::int64_t>(rate.period_ms * factor));
     words = fmt::format("{} every {}, burst {}", text::format_amount(rate.units * factor),
                         text::format_duration(period), words);
-  } else if (kind == Kind::concurrency) {
+  } else if (kind == QuotaKind::concurrency) {
     words += " at once";
   } else {
     words += window ? " every " + window->describe() : " until freed";

@@ -18,20 +18,20 @@ inline constexpr std::size_t kMaxGuaranteedSiblings = 1024;
 inline constexpr std::uint32_t kMaxShards = 64;
 inline constexpr std::size_t kMaxHostNameBytes = 63;
 
-enum class Kind : std::uint8_t { capacity = 1, concurrency = 2, rate = 3 };
-std::string_view to_string(Kind kind);
+enum class QuotaKind : std::uint8_t { capacity = 1, concurrency = 2, rate = 3 };
+std::string_view to_string(QuotaKind kind);
 
 // `units` every `period_ms`, in lowest terms.
-struct Rate {
+struct RateRule {
   std::uint64_t units = 0;
   std::uint32_t period_ms = 0;
   // "600/min", which `parse_rate` reads back.
   [[nodiscard]] std::string text() const;
-  bool operator==(const Rate&) const = default;
+  bool operator==(const RateRule&) const = default;
 };
 
 struct WrittenRate {
-  Rate rate;
+  RateRule rate;
   std::uint64_t count;  // as written, which is the burst unless one is given
 };
 // "100/s", "10/30s" or "5GiB/min". Throws text::BadInput.
@@ -82,9 +82,9 @@ enum class Scope : std::uint8_t { host, domains, fleet };
 // One [[quota]], with what it inherits from templates filled in.
 struct Rule {
   std::string name;  // may have `*` parts
-  Kind kind = Kind::capacity;
+  QuotaKind kind = QuotaKind::capacity;
   std::uint64_t limit = 0;  // a rate's burst
-  Rate rate;
+  RateRule rate;
   std::optional<Window> window;
   std::optional<bool> charge_overrun;  // unset: as the nearest quota above, else refuse
   std::uint64_t guarantee = 0;

@@ -55,11 +55,11 @@ RuleSet::RuleSet(const std::vector<Section>& quotas) {
 }
 
 RuleSet::RuleSet(std::shared_ptr<const RuleSet> whole, std::shared_ptr<const Domains> domains,
-                 std::string site)
-    : whole_(std::move(whole)), domains_(std::move(domains)), site_(std::move(site)) {
+                 std::string hosted)
+    : whole_(std::move(whole)), domains_(std::move(domains)), hosted_(std::move(hosted)) {
   for (const std::shared_ptr<const Rule>& rule : whole_->all()) {
-    if (!rule->is_template && !domains_->serves(site_, rule->name)) continue;
-    // A fleet lends to each site directly.
+    if (!rule->is_template && !domains_->serves(hosted_, rule->name)) continue;
+    // A fleet lends to each domain directly.
     if (rule->scope == Scope::host && (rule->is_template || domains_->is_pool(rule->name))) {
       auto pool = std::make_shared<Rule>(*rule);
       pool->scope = Scope::domains;
@@ -85,7 +85,7 @@ std::size_t RuleSet::add_path(std::string_view name) {
 std::shared_ptr<const Rule> RuleSet::find(std::string_view name) const {
   std::shared_ptr<const Rule> found;
   if (whole_) {
-    if (domains_->serves(site_, name)) found = whole_->find(name);
+    if (domains_->serves(hosted_, name)) found = whole_->find(name);
     const auto pool = as_pools_.find(found.get());
     return pool != as_pools_.end() && domains_->is_pool(name) ? pool->second : found;
   }

@@ -19,9 +19,9 @@ class RuleSet {
   RuleSet() = default;
   // From the [[quota]] sections. Throws Error.
   explicit RuleSet(const std::vector<Section>& quotas);
-  // What one site has of `whole`. A pool's rule has the scope `domains` in what `find` gives, since one
-  // template can stand for pools and for quotas of the site's own.
-  RuleSet(std::shared_ptr<const RuleSet> whole, std::shared_ptr<const Domains> domains, std::string site);
+  // What one domain has of `whole`. A pool's rule has the scope `domains` in what `find` gives, since one
+  // template can stand for pools and for quotas of the domain's own.
+  RuleSet(std::shared_ptr<const RuleSet> whole, std::shared_ptr<const Domains> domains, std::string hosted);
 
   [[nodiscard]] std::shared_ptr<const Rule> find(std::string_view name) const;
   // In the order of their names, so that a parent comes before its children.
@@ -43,10 +43,10 @@ class RuleSet {
   std::vector<Node> nodes_{1};
   std::vector<std::shared_ptr<const Rule>> rules_;
 
-  // Only in a site's view.
+  // Only in a domain's view.
   std::shared_ptr<const RuleSet> whole_;
   std::shared_ptr<const Domains> domains_;
-  std::string site_;
+  std::string hosted_;
   std::map<const Rule*, std::shared_ptr<const Rule>> as_pools_;
 };
 

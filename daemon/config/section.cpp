@@ -219,6 +219,8 @@ std::string Section::place(std::string_view key) const {
   return fmt::format("{}:{}", text::printable(file_name_), std::max(at.source().begin.line, 1U));
 }
 
-void Section::fail(std::string_view key, const std::string& reason) const { throw Error(place(key), reason); }
+void Section::fail(std::string_view key, const std::string& reason) const {
+  throw ConfigError(place(key), reason);
+}
 
 }  // namespace allot::config

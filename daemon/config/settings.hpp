@@ -15,7 +15,7 @@ namespace allot::config {
 // The tables grow with use. The counts are caps, and by default the highest that may be set.
 struct SegmentSettings {
   std::optional<std::uint64_t> max_memory;
-  std::uint32_t sites = 1;  // that share the default for it
+  std::uint32_t hosted_domains = 1;  // that share the default for it
   std::uint32_t max_quotas = 16'000'000;
   std::uint32_t max_holds = 16'000'000;
   std::uint32_t max_threads = 4000;

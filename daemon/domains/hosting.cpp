@@ -27,7 +27,7 @@ void reload_core(core::Core& core, const std::shared_ptr<const config::Config>& 
   const auto problem = core.call<Problem>([&core, config](engine::Engine& engine, const auto& done) {
     engine.after_effect([done, refused = core.reload(config)] { done(refused); });
   });
-  if (problem) throw config::Error(title_of(config->domain), *problem);
+  if (problem) throw config::ConfigError(title_of(config->domain), *problem);
 }
 
 std::future<void> start_handing_back(core::Core& core) {
@@ -36,7 +36,7 @@ std::future<void> start_handing_back(core::Core& core) {
   core.post([done = [promise] { promise->set_value(); }](engine::Engine& engine) {
     // A lower allowance must be on disk before its lender hears of it.
     if (!engine.loans.any() || engine.context.recorder.writer().health() != log::Health::ok) return done();
-    engine.lanes.after_drain([&engine, done] { engine.loans.hand_back(done); });
+    engine.journals.after_drain([&engine, done] { engine.loans.hand_back(done); });
   });
   return future;
 }
@@ -50,7 +50,7 @@ bool may_have_lost_a_member(const config::Config& before, const config::Config& 
   if (!keeps(access.users, after.access.users) || !keeps(access.groups, after.access.groups) ||
       !keeps(access.admins, after.access.admins))
     return true;
-  // To join a domain is to leave the host's own site.
+  // To join a domain is to leave the host's own domain.
   return before.domain.empty() &&
          std::ranges::any_of(after.domains->all(), [&](const config::Domain& domain) {
            const config::Domain& was = *before.domains->named(domain.name);
@@ -60,7 +60,7 @@ bool may_have_lost_a_member(const config::Config& before, const config::Config& 
 
 }  // namespace
 
-Hosting::Hosting(server::Server& server, const fs::path& data_dir, fs::path config_path,
+Hosting::Hosting(server::SocketServer& server, const fs::path& data_dir, fs::path config_path,
                  config::Config config)
     : config_path_(std::move(config_path)),
       config_(std::make_shared<const config::Config>(std::move(config))) {
@@ -69,33 +69,34 @@ Hosting::Hosting(server::Server& server, const fs::path& data_dir, fs::path conf
     server.stop();
   };
   std::vector<fs::path> folders{data_dir};
-  cores_.emplace_back(data_dir, config::config_of_site(config_, ""), stop_server);
+  cores_.emplace_back(data_dir, config::config_of_domain(config_, ""), stop_server);
   for (const config::Domain& domain : config_->domains->all()) {
     folders.push_back(private_folder(private_folder(data_dir / "domains") / domain.name));
-    cores_.emplace_back(folders.back(), config::config_of_site(config_, domain.name), stop_server);
+    cores_.emplace_back(folders.back(), config::config_of_domain(config_, domain.name), stop_server);
   }
   if (cores_.size() > 1) start_lending(server, data_dir / "domains");
   const core::Core::Task tell_pools = [pools = std::weak_ptr(pools_)](engine::Engine& engine) {
-    if (const std::shared_ptr<Pools> open = pools.lock()) open->follow_overrides(engine.context.books);
+    if (const std::shared_ptr<Pools> open = pools.lock()) open->follow_overrides(engine.context.ledger_state);
   };
   for (std::size_t index = 0; index < cores_.size(); ++index) {
     core::Core& core = cores_[index];
     const std::string domain = core.config()->domain;
-    server::Desk& desk = server.desk(domain);
-    sites_.push_back({domain, folders[index], core, meterings_.emplace_back(desk, core, folders[index]),
-                      [this] { return this->config(); }});
-    reconciliations_.emplace_back(desk, core, config_path_);
-    server::add_change_routes(desk, core, domain.empty() ? tell_pools : [](engine::Engine&) {});
+    server::Dispatcher& dispatcher = server.dispatcher(domain);
+    hosted_domains_.push_back({domain, folders[index], core,
+                               meterings_.emplace_back(dispatcher, core, folders[index]),
+                               [this] { return this->config(); }});
+    reconciliations_.emplace_back(dispatcher, core, config_path_);
+    server::add_change_routes(dispatcher, core, domain.empty() ? tell_pools : [](engine::Engine&) {});
   }
 }
 
-void Hosting::start_lending(server::Server& server, const fs::path& domains_folder) {
+void Hosting::start_lending(server::SocketServer& server, const fs::path& domains_folder) {
   std::vector<core::Core*> cores(cores_.size());
   std::ranges::transform(cores_, cores.begin(), [](core::Core& core) { return &core; });
   const auto pools = std::make_shared<Pools>(cores, leftovers_of_the_departed(domains_folder, *config_));
   pools_ = {pools.get(), [pools](Pools*) { pools->close(); }};
   const auto follow_overrides = [pools](engine::Engine& engine) {
-    pools->follow_overrides(engine.context.books);
+    pools->follow_overrides(engine.context.ledger_state);
   };
   cores_.front().post(follow_overrides);
   pools->resume();
@@ -106,8 +107,8 @@ void Hosting::start_lending(server::Server& server, const fs::path& domains_fold
   });
 }
 
-const server::Site& Hosting::site(std::string_view domain) const {
-  return *std::ranges::find(sites_, domain, &server::Site::domain);
+const server::HostedDomain& Hosting::hosted(std::string_view domain) const {
+  return *std::ranges::find(hosted_domains_, domain, &server::HostedDomain::domain);
 }
 
 std::shared_ptr<const config::Config> Hosting::config() const {
@@ -115,48 +116,49 @@ std::shared_ptr<const config::Config> Hosting::config() const {
   return config_;
 }
 
-server::Json Hosting::status_of(const server::Site& site) {
-  server::Json members = reconciliations_[&site - sites_.data()].health();
-  members.update(site.metering.status());
-  if (!site.domain.empty()) members["domain"] = site.domain;
+server::Json Hosting::status_of(const server::HostedDomain& hosted) {
+  server::Json members = reconciliations_[&hosted - hosted_domains_.data()].health();
+  members.update(hosted.metering.status());
+  if (!hosted.domain.empty()) members["domain"] = hosted.domain;
   return members;
 }
 
-server::Json Hosting::pools_of(const server::Site& site) const {
-  return pools_ ? pools_->shares_of(site.domain) : server::Json::object();
+server::Json Hosting::pools_of(const server::HostedDomain& hosted) const {
+  return pools_ ? pools_->shares_of(hosted.domain) : server::Json::object();
 }
 
 void Hosting::check(const config::Config& whole, const std::vector<SharedConfig>& parts) const {
   const auto runs = [&](const config::Domain& domain) {
     return config_->domains->named(domain.name) != nullptr;
   };
-  if (whole.domains->all().size() != sites_.size() - 1 || !std::ranges::all_of(whole.domains->all(), runs))
-    throw config::Error("[[domain]]", "a domain is added, removed or renamed only at a restart");
-  for (std::size_t index = 0; index < sites_.size(); ++index) {
-    core::Core& core = sites_[index].core;
+  if (whole.domains->all().size() != hosted_domains_.size() - 1 ||
+      !std::ranges::all_of(whole.domains->all(), runs))
+    throw config::ConfigError("[[domain]]", "a domain is added, removed or renamed only at a restart");
+  for (std::size_t index = 0; index < hosted_domains_.size(); ++index) {
+    core::Core& core = hosted_domains_[index].core;
     if (index != 0 && core.is_down()) continue;
     const auto problem = core.call<Problem>(
         [&core, part = parts[index]](engine::Engine&, const auto& done) { done(core.objection_to(*part)); });
-    if (problem) throw config::Error(title_of(sites_[index].domain), *problem);
+    if (problem) throw config::ConfigError(title_of(hosted_domains_[index].domain), *problem);
   }
 }
 
-// After `check`, only a full disk or a race for the last records can make a site refuse.
+// After `check`, only a full disk or a race for the last records can make a domain refuse.
 void Hosting::apply(const std::vector<SharedConfig>& parts) {
   std::vector<SharedConfig> before;
   try {
-    for (const server::Site& site : sites_) {
+    for (const server::HostedDomain& hosted : hosted_domains_) {
       const SharedConfig& part = parts[before.size()];
-      before.push_back(site.core.config());
-      reload_core(site.core, part);
-      site.metering.follow(*part);
+      before.push_back(hosted.core.config());
+      reload_core(hosted.core, part);
+      hosted.metering.follow(*part);
     }
   } catch (const std::exception& error) {
     for (std::size_t index = 0; index < before.size(); ++index) {
-      reload_core(sites_[index].core, before[index]);
-      sites_[index].metering.follow(*before[index]);
+      reload_core(hosted_domains_[index].core, before[index]);
+      hosted_domains_[index].metering.follow(*before[index]);
     }
-    throw config::Error(config_path_.native(), error.what());
+    throw config::ConfigError(config_path_.native(), error.what());
   }
 }
 
@@ -165,9 +167,9 @@ server::Json Hosting::reload() try {
   const auto whole = std::make_shared<const config::Config>(config::load(config_path_));
   std::vector<SharedConfig> before;
   std::vector<SharedConfig> parts;
-  for (const server::Site& site : sites_) {
-    before.push_back(site.core.config());
-    parts.push_back(config::config_of_site(whole, site.domain));
+  for (const server::HostedDomain& hosted : hosted_domains_) {
+    before.push_back(hosted.core.config());
+    parts.push_back(config::config_of_domain(whole, hosted.domain));
   }
   check(*whole, parts);
   if (pools_) pools_->suspend();
@@ -181,7 +183,7 @@ server::Json Hosting::reload() try {
     const std::scoped_lock lock(mutex_);
     config_ = whole;
   }
-  for (std::size_t index = 0; index < sites_.size(); ++index) {
+  for (std::size_t index = 0; index < hosted_domains_.size(); ++index) {
     reconciliations_[index].follow_config();
     if (!may_have_lost_a_member(*before[index], *parts[index])) continue;
     cores_[index].post(
@@ -190,7 +192,7 @@ server::Json Hosting::reload() try {
   if (pools_) pools_->resume();
   spdlog::info("reloaded {}", config_path_.native());
   return {{"status", "ok"}};
-} catch (const config::Error& error) {
+} catch (const config::ConfigError& error) {
   spdlog::error("keeping the old config: {}", text::printable(error.what()));
   return server::failure("invalid", error.what());
 }
@@ -198,8 +200,8 @@ server::Json Hosting::reload() try {
 void Hosting::hand_back_allowances() {
   if (an_engine_failed_) return;
   // Events that are still to be charged belong in the last report.
-  for (const server::Site& site : sites_) {
-    if (metering::Service* service = site.metering.started(); service != nullptr && !site.core.is_down())
+  for (const server::HostedDomain& hosted : hosted_domains_) {
+    if (metering::Service* service = hosted.metering.started(); service != nullptr && !hosted.core.is_down())
       service->await_backlog();
   }
   std::vector<std::future<void>> under_way;

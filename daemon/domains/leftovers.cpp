@@ -7,13 +7,13 @@
 
 namespace allot::domains {
 
-std::vector<Leftover> leftovers_in(const ledger::Books& books, const std::string& site,
+std::vector<Leftover> leftovers_in(const ledger::LedgerState& ledger_state, const std::string& hosted,
                                    const config::Domains& domains) {
   std::vector<Leftover> leftovers;
-  for (const ledger::Account& account : books.accounts()) {
+  for (const ledger::Account& account : ledger_state.accounts()) {
     if (account.is_open() && account.used() != 0 && domains.is_pool(account.name) &&
-        !domains.serves(site, account.name))
-      leftovers.push_back({site, account.name, account.used(), account.window_end_wall_ms});
+        !domains.serves(hosted, account.name))
+      leftovers.push_back({hosted, account.name, account.used(), account.window_end_wall_ms});
   }
   return leftovers;
 }
@@ -32,7 +32,8 @@ std::vector<Leftover> leftovers_of_the_departed(const std::filesystem::path& fol
     ledger::History history(directory, log::local_disk(),
                             crypto::Keyring::load(directory, config.key_file, crypto::Keyring::Use::read));
     history.skip_to(UINT64_MAX);
-    std::ranges::move(leftovers_in(history.books(), name, *config.domains), std::back_inserter(leftovers));
+    std::ranges::move(leftovers_in(history.ledger_state(), name, *config.domains),
+                      std::back_inserter(leftovers));
   }
   return leftovers;
 }

@@ -25,8 +25,8 @@ void OldFiles::tend() {
 void OldFiles::prune(const config::LedgerSettings& settings) {
   using Bounds = std::tuple<std::uint64_t, std::uint64_t, log::Position>;
   auto [now_ms, last_key_ms, keep_from] = core_.call<Bounds>([](engine::Engine& engine, const auto& done) {
-    const std::uint64_t pin = engine.context.books.cursor(server::kRetentionPin);
-    done({engine.context.now.ms, engine.context.books.last_key_ms(), pin == 0 ? UINT64_MAX : pin});
+    const std::uint64_t pin = engine.context.ledger_state.cursor(server::kRetentionPin);
+    done({engine.context.now.ms, engine.context.ledger_state.last_key_ms(), pin == 0 ? UINT64_MAX : pin});
   });
   // A new segment reads the keys that are still remembered from the events that have them.
   const std::int64_t keys_since_ms =

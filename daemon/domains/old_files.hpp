@@ -1,4 +1,4 @@
-// Prunes and compresses one site's ledger. The two may not run at once, so they are one chore.
+// Prunes and compresses one domain's ledger. The two may not run at once, so they are one chore.
 #pragma once
 
 #include "daemon/runtime/core.hpp"

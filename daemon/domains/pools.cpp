@@ -5,26 +5,27 @@
 namespace allot::domains {
 namespace {
 
-// However busy one site is, it makes another report no more often than this just to keep its view fresh.
+// However busy one domain is, it makes another report no more often than this just to keep its view fresh.
 constexpr std::int64_t kBetweenNudgesMs = 20;
 
-std::uint64_t use_by_others(const lending::Pool& pool, const std::string& site) {
-  return pool.in_use() - pool.in_use_by(site);
+std::uint64_t use_by_others(const lending::Pool& pool, const std::string& hosted) {
+  return pool.in_use() - pool.in_use_by(hosted);
 }
 
 }  // namespace
 
-// One site's way to the pools.
+// One domain's way to the pools.
 class Pools::Branch : public lending::Lender {
  public:
-  Branch(std::shared_ptr<Pools> pools, std::string site) : pools_(std::move(pools)), site_(std::move(site)) {}
+  Branch(std::shared_ptr<Pools> pools, std::string hosted)
+      : pools_(std::move(pools)), hosted_(std::move(hosted)) {}
   void ask(lending::Report report, Answer answer) override {
-    pools_->ask(site_, std::move(report), std::move(answer));
+    pools_->ask(hosted_, std::move(report), std::move(answer));
   }
 
  private:
   std::shared_ptr<Pools> pools_;
-  const std::string site_;
+  const std::string hosted_;
 };
 
 Pools::Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the_departed)
@@ -35,27 +36,27 @@ Pools::Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the
 void Pools::offer_to_cores() {
   for (const Borrower& borrower : borrowers_)
     borrower.core->borrow_from(config::Scope::domains,
-                               std::make_shared<Branch>(shared_from_this(), borrower.site));
+                               std::make_shared<Branch>(shared_from_this(), borrower.hosted));
 }
 
-void Pools::ask(const std::string& site, lending::Report report, lending::Lender::Answer answer) {
-  auto work = [this, site, report = std::move(report), answer = std::move(answer)] {
-    answer(closed_ ? std::nullopt : settle(site, report));
+void Pools::ask(const std::string& hosted, lending::Report report, lending::Lender::Answer answer) {
+  auto work = [this, hosted, report = std::move(report), answer = std::move(answer)] {
+    answer(closed_ ? std::nullopt : settle(hosted, report));
   };
   const std::scoped_lock lock(mutex_);
   suspended_ && !closed_ ? waiting_.push_back(std::move(work)) : work();
 }
 
-std::optional<lending::Grant> Pools::settle(const std::string& site, const lending::Report& report) {
+std::optional<lending::LenderGrant> Pools::settle(const std::string& hosted, const lending::Report& report) {
   Entry* const entry = entry_for(report.quota);
   if (entry == nullptr) return std::nullopt;
   lending::Pool& pool = entry->pool;
   const std::int64_t now_ms = wall_clock::now_ms();
   pool.rewind_window(now_ms);
-  lending::Grant grant = pool.settle(site, report, now_ms);
-  entry->views[site].others_use = use_by_others(pool, site);
+  lending::LenderGrant grant = pool.settle(hosted, report, now_ms);
+  entry->views[hosted].others_use = use_by_others(pool, hosted);
   for (const Borrower& other : borrowers_) {
-    if (other.site != site && pool.calls(other.site) && !other.core->is_down())
+    if (other.hosted != hosted && pool.calls(other.hosted) && !other.core->is_down())
       other.core->nudge(report.quota);
   }
   nudge_the_stale(report.quota, *entry);
@@ -65,11 +66,11 @@ std::optional<lending::Grant> Pools::settle(const std::string& site, const lendi
 void Pools::nudge_the_stale(const std::string& quota, Entry& entry) {
   const std::int64_t now_ms = wall_clock::now_ms();
   for (const Borrower& borrower : borrowers_) {
-    View& view = entry.views[borrower.site];
-    const std::uint64_t others_use = use_by_others(entry.pool, borrower.site);
+    View& view = entry.views[borrower.hosted];
+    const std::uint64_t others_use = use_by_others(entry.pool, borrower.hosted);
     if (view.others_use == others_use || std::abs(now_ms - view.nudged_ms) < kBetweenNudgesMs) continue;
     view = {others_use, now_ms};
-    if (config_->domains->serves(borrower.site, quota) && !borrower.core->is_down())
+    if (config_->domains->serves(borrower.hosted, quota) && !borrower.core->is_down())
       borrower.core->nudge(quota);
   }
 }
@@ -93,7 +94,7 @@ std::optional<lending::Terms> Pools::terms_of(const std::string& quota) const {
   if (overridden == overrides_.end()) return terms;
   const auto& [limit, rate] = overridden->second;
   // A rate that was set before the quota changed its kind means nothing now.
-  if (rate.units != 0 && terms.kind != config::Kind::rate) return terms;
+  if (rate.units != 0 && terms.kind != config::QuotaKind::rate) return terms;
   terms.limit = limit;
   if (rate.units != 0) terms.rate = rate;
   return terms;
@@ -108,10 +109,10 @@ Pools::Entry* Pools::entry_for(const std::string& quota) {
   return &entry;
 }
 
-void Pools::follow_overrides(const ledger::Books& books) {
+void Pools::follow_overrides(const ledger::LedgerState& ledger_state) {
   Overrides overrides;
-  for (const auto& [quota, set] : books.overrides())
-    overrides.try_emplace(quota, *set.limit, config::Rate{set.rate_units, set.rate_period_ms});
+  for (const auto& [quota, set] : ledger_state.overrides())
+    overrides.try_emplace(quota, *set.limit, config::RateRule{set.rate_units, set.rate_period_ms});
   const std::scoped_lock lock(mutex_);
   if (closed_ || overrides == overrides_) return;
   overrides.swap(overrides_);
@@ -130,7 +131,7 @@ void Pools::follow_config() {
   for (auto& [quota, entry] : entries_) {
     entry.pool.set_terms(*terms_of(quota), wall_clock::now_ms());
     for (const Borrower& borrower : borrowers_) {
-      if (!config_->domains->serves(borrower.site, quota)) entry.pool.retire(borrower.site);
+      if (!config_->domains->serves(borrower.hosted, quota)) entry.pool.retire(borrower.hosted);
     }
   }
 }
@@ -143,16 +144,16 @@ void Pools::suspend() {
 Pools::Statement Pools::statement_of(const Borrower& borrower) {
   return borrower.core->call<Statement>([](engine::Engine& engine, const auto& done) {
     const config::Config& config = *engine.context.config;
-    done({engine.loans.reports(), leftovers_in(engine.context.books, config.domain, *config.domains)});
+    done({engine.loans.reports(), leftovers_in(engine.context.ledger_state, config.domain, *config.domains)});
   });
 }
 
 void Pools::count_leftover(const Leftover& leftover) {
   Entry* const entry = entry_for(leftover.quota);
-  if (entry == nullptr || entry->pool.terms.kind != config::Kind::capacity) return;
+  if (entry == nullptr || entry->pool.terms.kind != config::QuotaKind::capacity) return;
   if (entry->pool.terms.window && leftover.window_end_wall_ms <= wall_clock::now_ms()) return;
-  entry->pool.shares.push_back({.borrower = leftover.site, .allowance = leftover.units});
-  entry->pool.retire(leftover.site);
+  entry->pool.shares.push_back({.borrower = leftover.hosted, .allowance = leftover.units});
+  entry->pool.retire(leftover.hosted);
 }
 
 void Pools::resume() {
@@ -177,7 +178,7 @@ void Pools::resume() {
     for (const Leftover& leftover : statements[index].leftovers) count_leftover(leftover);
     for (const lending::Report& report : statements[index].loans) {
       if (Entry* const entry = entry_for(report.quota))
-        entry->pool.restore(borrowers_[index].site, report, wall_clock::now_ms());
+        entry->pool.restore(borrowers_[index].hosted, report, wall_clock::now_ms());
     }
   }
   suspended_ = false;
@@ -192,13 +193,13 @@ void Pools::close() {
   for (const std::function<void()>& work : std::exchange(waiting_, {})) work();
 }
 
-server::Json Pools::shares_of(const std::string& site) {
+server::Json Pools::shares_of(const std::string& hosted) {
   const std::scoped_lock lock(mutex_);
   server::Json shares = server::Json::object();
   for (const auto& [quota, entry] : entries_) {
     const lending::Pool pool = entry.pool.as_of(wall_clock::now_ms());
-    if (const std::uint64_t claim = pool.claimed_by(site); claim != 0)
-      shares[quota] = {{"allowance", claim}, {"used", pool.in_use_by(site)}};
+    if (const std::uint64_t claim = pool.claimed_by(hosted); claim != 0)
+      shares[quota] = {{"allowance", claim}, {"used", pool.in_use_by(hosted)}};
   }
   return shares;
 }

@@ -1,5 +1,5 @@
-// The lender of the quotas that several sites share. It keeps nothing on disk: each site's ledger has its own
-// loans, and the pools are put together from all of those before anything is lent.
+// The lender of the quotas that several domains share. It keeps nothing on disk: each domain's ledger has its
+// own loans, and the pools are put together from all of those before anything is lent.
 //
 // Engines call it on their own threads. One mutex guards it, and nothing blocks under that.
 #pragma once
@@ -17,24 +17,24 @@ class Pools : public std::enable_shared_from_this<Pools> {
   Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the_departed);
   void offer_to_cores();
 
-  // Reports wait from `suspend` to `resume`, while the sites' configs may disagree. `resume` blocks while it
-  // asks each site what it has of any pool that is new in the host's present config.
+  // Reports wait from `suspend` to `resume`, while the domains' configs may disagree. `resume` blocks while
+  // it asks each domain what it has of any pool that is new in the host's present config.
   void suspend();
   void resume();
   // No core is called once this has returned.
   void close();
 
   // On the host's engine thread. A pool's limit is overridden in the host's ledger.
-  void follow_overrides(const ledger::Books& books);
-  // Now and then: has those sites report whose view of a pool is out of date.
+  void follow_overrides(const ledger::LedgerState& ledger_state);
+  // Now and then: has those domains report whose view of a pool is out of date.
   void refresh_views();
-  // What the site has of each pool.
-  [[nodiscard]] server::Json shares_of(const std::string& site);
+  // What the domain has of each pool.
+  [[nodiscard]] server::Json shares_of(const std::string& hosted);
 
  private:
   class Branch;
   struct Borrower {
-    std::string site;
+    std::string hosted;
     core::Core* core;
   };
   struct View {
@@ -43,20 +43,20 @@ class Pools : public std::enable_shared_from_this<Pools> {
   };
   struct Entry {
     lending::Pool pool;
-    std::map<std::string, View> views;  // by site: as of its last report or nudge
+    std::map<std::string, View> views;  // by domain: as of its last report or nudge
   };
   // By quota: a limit, and a rate that has no units if the config's stands.
-  using Overrides = std::map<std::string, std::pair<std::uint64_t, config::Rate>>;
+  using Overrides = std::map<std::string, std::pair<std::uint64_t, config::RateRule>>;
   struct Statement {
     std::vector<lending::Report> loans;
     std::vector<Leftover> leftovers;
   };
 
-  void ask(const std::string& site, lending::Report report, lending::Lender::Answer answer);
+  void ask(const std::string& hosted, lending::Report report, lending::Lender::Answer answer);
   static Statement statement_of(const Borrower& borrower);
 
   // These need the mutex.
-  std::optional<lending::Grant> settle(const std::string& site, const lending::Report& report);
+  std::optional<lending::LenderGrant> settle(const std::string& hosted, const lending::Report& report);
   [[nodiscard]] std::optional<lending::Terms> terms_of(const std::string& quota) const;
   Entry* entry_for(const std::string& quota);
   void count_leftover(const Leftover& leftover);

@@ -27,13 +27,13 @@ std::chrono::microseconds Engine::round() {
   if (chores_due && context.recorder.has_room()) chores();
   const std::optional<std::uint64_t> waiters_again_us =
       stopping_ || reloading_ ? std::nullopt : waiters.run();
-  const std::size_t blocks = context.segment.slot_pool.blocks.size() + context.segment.lanes.size();
+  const std::size_t blocks = context.segment.slot_pool.blocks.size() + context.segment.journals.size();
   end_round();
-  progressed |= blocks != context.segment.slot_pool.blocks.size() + context.segment.lanes.size();
+  progressed |= blocks != context.segment.slot_pool.blocks.size() + context.segment.journals.size();
 
   progressed |= context.recorder.poll();
   if (progressed || chores_due) {
-    for (Stockroom* stockroom : {&supply.pages, &supply.slots}) progressed |= stockroom->sweep();
+    for (FreeList* free_list : {&free_lists.pages, &free_lists.slots}) progressed |= free_list->sweep();
   }
   if (progressed) shm::announce_progress(*context.segment.header);
   const std::chrono::microseconds nap = pace(drained_words);
@@ -45,21 +45,21 @@ std::chrono::microseconds Engine::round() {
 // Returns whether there is more to do at once.
 bool Engine::work(std::uint64_t& drained_words) {
   answer_syncs();
-  if (!reloading_) lanes.run_due();
+  if (!reloading_) journals.run_due();
   const std::uint64_t drain_start_ms = context.now.ms;
   drained_words = drain.run();
   bool more = drain.behind();
   sessions.reclaim();
-  if (!has_lane_ && !sessions.is_dead(shm::kDaemonLane)) {
-    reaper.take_lane();
-    has_lane_ = true;
+  if (!has_journal_ && !sessions.is_dead(shm::kDaemonJournal)) {
+    reaper.take_journal();
+    has_journal_ = true;
   }
   if (!more) windows.on_drained(drain_start_ms);
   more |= windows.run();
   if (!reloading_) more |= window_rewind.run();
   if (!stopping_) more |= reaper.run();
   if (!stopping_ && !reloading_) loans.run();
-  if (!reloading_) lanes.run_due();
+  if (!reloading_) journals.run_due();
   activity.record_refusals(stopping_);
   review_changed_quotas();
   recount.run();
@@ -82,7 +82,7 @@ void Engine::review_changed_quotas() {
   context.recorder.take_touched(touched_);
   for (const std::uint32_t quota : touched_) review(quota);
   for (const std::uint32_t quota : recount.take_repaired()) {
-    if (context.books.account(quota).is_open()) headroom.review(quota);
+    if (context.ledger_state.account(quota).is_open()) headroom.review(quota);
   }
 }
 
@@ -98,7 +98,7 @@ void Engine::review(std::uint32_t quota) {
 // Most quotas have no policy that follows their usage.
 bool Engine::needs_reviews(std::uint32_t quota) const {
   const config::Rule* rule = quotas.rule(quota);
-  return has_weights_ || context.books.loan(quota) != nullptr ||
+  return has_weights_ || context.ledger_state.loan(quota) != nullptr ||
          (rule != nullptr && (!rule->soft_percents.empty() || rule->strict_step != 0 || rule->shards > 1 ||
                               rule->scope != config::Scope::host || !counters.shards_of(quota).empty()));
 }
@@ -109,18 +109,18 @@ void Engine::answer_syncs() {
   if (requested == sync_seen_ || sync_draining_) return;
   sync_seen_ = requested;
   sync_draining_ = true;
-  lanes.after_drain([this, &header, requested] {
+  journals.after_drain([this, &header, requested] {
     sync_draining_ = false;
-    // A lane that could not be read may have had this client's operations in it.
+    // A journal that could not be read may have had this client's operations in it.
     if (context.damage.empty())
       context.recorder.after_sync([&header, requested] { header.sync_done.store(requested); });
   });
 }
 
 void Engine::end_round() {
-  supply.slots.end_round();
-  // A lane that was added after the others were revoked would take endings that nobody books.
-  if (!stopping_ || !shm::in_place(shm::Safeguard::retired_lanes)) tables.grow();
+  free_lists.slots.end_round();
+  // A journal that was added after the others were revoked would take settlements that nobody books.
+  if (!stopping_ || !shm::in_place(shm::Safeguard::retired_journals)) tables.grow();
   context.recorder.end_round(context.config->ledger);
 }
 
@@ -131,7 +131,7 @@ void Engine::show_life() {
   header.alive_until_ms.update(serving ? context.now.ms + shm::kLeaseMs : 0);
   if (!serving) return;
   header.heartbeat_ms.update(context.now.ms);
-  header.wall_less_steady_ms.update(context.books.wall_less_steady_ms());
+  header.wall_less_steady_ms.update(context.ledger_state.wall_less_steady_ms());
 }
 
 void Engine::follow_wall_clock() {
@@ -142,10 +142,10 @@ void Engine::follow_wall_clock() {
   const std::int64_t difference = wall_ms - static_cast<std::int64_t>(context.now.ms);
   // A pause between the readings would look like a step.
   if (context.now.ms - before_ms > 1 ||
-      std::abs(difference - context.books.wall_less_steady_ms()) <= kJitterMs)
+      std::abs(difference - context.ledger_state.wall_less_steady_ms()) <= kJitterMs)
     return;
   constexpr std::int64_t kLongStepMs = 10'000;
-  if (difference < context.books.wall_less_steady_ms() - kLongStepMs) window_rewind.on_step_back();
+  if (difference < context.ledger_state.wall_less_steady_ms() - kLongStepMs) window_rewind.on_step_back();
   context.recorder.record(ledger::ClockSet{difference});
 }
 

@@ -7,7 +7,7 @@
 #include "daemon/engine/changes/adjustments.hpp"
 #include "daemon/engine/changes/audit.hpp"
 #include "daemon/engine/changes/evictor.hpp"
-#include "daemon/engine/changes/lost_endings.hpp"
+#include "daemon/engine/changes/lost_settlements.hpp"
 #include "daemon/engine/drain/sessions.hpp"
 #include "daemon/engine/policy/wait_queue.hpp"
 #include "daemon/engine/policy/window_rewind.hpp"
@@ -34,7 +34,7 @@ class Engine {
   // Applies all of the config or, with the reason, none of it.
   std::optional<std::string> reload(std::shared_ptr<const config::Config> config);
 
-  // Runs `callback` once the books' changes so far are durable and in the counters.
+  // Runs `callback` once the books's changes so far are durable and in the counters.
   void after_effect(Recorder::Callback callback);
 
   // Both block until all that is drained is durable, and leave no callback waiting. After `pause`, clients go
@@ -43,18 +43,18 @@ class Engine {
   void retire();
 
   // Whether counters may still differ from the books for a reason that the engine knows of.
-  [[nodiscard]] bool settling() const { return recount.busy() || lanes.awaited() || sessions.any_dead(); }
+  [[nodiscard]] bool settling() const { return recount.busy() || journals.awaited() || sessions.any_dead(); }
 
   Context context;
   Growth growth;
-  Lanes lanes{context};
-  Supply supply{context, lanes};
+  Journals journals{context};
+  FreeLists free_lists{context, journals};
   Activity activity{context};
   Counters counters{context};
-  Recount recount{context, lanes, counters};
+  Recount recount{context, journals, counters};
   KeyKeeper keys{context, growth};
-  Reaper reaper{context, lanes};
-  Tables tables{context, growth, lanes, supply, keys, reaper};
+  Reaper reaper{context, journals};
+  Tables tables{context, growth, journals, free_lists, keys, reaper};
   Quotas quotas{context, counters, recount};
   Thresholds thresholds{context, quotas};
   Windows windows{context, quotas, thresholds};
@@ -63,17 +63,17 @@ class Engine {
   Headroom headroom{context, counters, quotas, loans, shards};
   Registry registry{context, growth, activity, quotas, windows, headroom};
   Adjustments adjustments{context, quotas, thresholds, windows, loans, headroom};
-  LostEndings lost_endings{context, quotas, reaper, keys, adjustments};
-  Evictor evictor{context, lanes, quotas, loans, registry};
+  LostSettlements lost_settlements{context, quotas, reaper, keys, adjustments};
+  Evictor evictor{context, journals, quotas, loans, registry};
   Shares shares{context, quotas};
-  WaitQueue waiters{context, lanes, quotas, shares};
-  Audit audit{context, lanes, counters, quotas, recount};
-  Bookkeeper bookkeeper{
-      context,
-      {activity, counters, loans, recount, supply.slots, keys, reaper, windows, headroom, registry, shares}};
-  Drain drain{context, lanes, activity, counters, recount, keys, bookkeeper};
+  WaitQueue waiters{context, journals, quotas, shares};
+  Audit audit{context, journals, counters, quotas, recount};
+  Applier applier{context,
+                  {activity, counters, loans, recount, free_lists.slots, keys, reaper, windows, headroom,
+                   registry, shares}};
+  Drain drain{context, journals, activity, counters, recount, keys, applier};
   WindowRewind window_rewind{context, quotas, windows};
-  Sessions sessions{context, lanes, drain, supply};
+  Sessions sessions{context, journals, drain, free_lists};
 
  private:
   void fill_new_segment();
@@ -98,7 +98,7 @@ class Engine {
   Every chores_{5};
   std::uint64_t sync_seen_ = 0;
   bool sync_draining_ = false;
-  bool has_lane_ = false;
+  bool has_journal_ = false;
   bool stopping_ = false;
   bool reloading_ = false;  // rounds then only book, expire and turn windows
   bool has_weights_ = false;

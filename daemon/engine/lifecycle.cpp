@@ -11,9 +11,9 @@ namespace {
 // Steady time goes on from where the ledger left it, by as much as the wall clock has. It never goes back,
 // and it skips as much as a client's coarse clock can lag, so that no id of the last segment is made again.
 std::int64_t clock_offset_for(Engine::Start start, const Recorder& recorder, Host& host) {
-  if (start == Engine::Start::kept_segment) return recorder.books().segment()->clock_offset_ns;
+  if (start == Engine::Start::kept_segment) return recorder.ledger_state().segment()->clock_offset_ns;
   constexpr std::int64_t kLongestTickMs = 10;
-  const std::int64_t steady_ms = std::max(host.wall_ms() - recorder.books().wall_less_steady_ms(),
+  const std::int64_t steady_ms = std::max(host.wall_ms() - recorder.ledger_state().wall_less_steady_ms(),
                                           static_cast<std::int64_t>(recorder.time_ms()) + kLongestTickMs + 1);
   return steady_ms * 1'000'000 - host.monotonic_ns();
 }
@@ -24,7 +24,7 @@ Engine::Engine(const shm::Segment& segment, Backing& backing, Start start, Recor
                Tally& tally, std::shared_ptr<const config::Config> config)
     : context{segment,
               recorder,
-              recorder.books(),
+              recorder.ledger_state(),
               host,
               tally,
               std::move(config),
@@ -52,29 +52,29 @@ Engine::Engine(const shm::Segment& segment, Backing& backing, Start start, Recor
   for (auto quota = order.rbegin(); quota != order.rend(); ++quota)
     recount.request(*quota, Recount::Why::suspicion);
   publish_config();
-  sessions.on_death(shm::kDaemonLane);
+  sessions.on_death(shm::kDaemonJournal);
   tables.grow();
   recorder.flush();
-  for (Stockroom* stockroom : {&supply.pages, &supply.slots}) stockroom->sweep_all();
+  for (FreeList* free_list : {&free_lists.pages, &free_lists.slots}) free_list->sweep_all();
 }
 
 void Engine::fill_new_segment() {
-  const ledger::Books& books = context.books;
+  const ledger::LedgerState& ledger_state = context.ledger_state;
   const shm::Segment& segment = context.segment;
-  const bool was_lost = books.segment() && !books.retirement();
+  const bool was_lost = ledger_state.segment() && !ledger_state.retirement();
   const std::uint64_t ledger_end_ms = context.recorder.frame_time_ms();
   if (was_lost) {
     if (!context.config->domain.empty()) expire_holds_past_allowances();
     headroom.charge_for_lost_segment(windows);
     registry.raise_version_floor(audit.version_ceiling());
-    lost_endings.note_lost_segment();
+    lost_settlements.note_lost_segment();
   }
   if (was_lost) {
     restore_lost_records(ledger_end_ms);
   } else {
-    for (const ledger::RecordSaved& saved : books.saved_records()) {
-      if (books.account(saved.quota).is_open())
-        restore_record(saved.quota, saved.version, saved.bucket_owed, books.retirement()->time_ms);
+    for (const ledger::RecordSaved& saved : ledger_state.saved_records()) {
+      if (ledger_state.account(saved.quota).is_open())
+        restore_record(saved.quota, saved.version, saved.bucket_owed, ledger_state.retirement()->time_ms);
     }
   }
   reaper.restore();
@@ -85,30 +85,31 @@ void Engine::fill_new_segment() {
   context.recorder.record(ledger::SegmentStarted{
       ledger::Hash{identity.segment_id}, ledger::Hash{identity.seed.low}, ledger::Hash{identity.seed.high},
       identity.geometry.quotas, identity.geometry.slot_blocks * shm::kBlockSize, identity.geometry.key_chunks,
-      identity.geometry.lanes, identity.geometry.journal_pages, context.clock_offset_ns});
+      identity.geometry.journals, identity.geometry.journal_pages, context.clock_offset_ns});
   audit.cover_version(registry.version_floor());
 }
 
-// A bucket resumes from the ledger. The holds that stand have drawn from it too, which the books see only
-// later.
+// A bucket resumes from the ledger. The holds that stand have drawn from it too, which the ledger state sees
+// only later.
 void Engine::restore_lost_records(std::uint64_t ledger_end_ms) {
-  const ledger::Books& books = context.books;
+  const ledger::LedgerState& ledger_state = context.ledger_state;
   absl::flat_hash_map<std::uint32_t, std::uint64_t> held;
-  for (std::uint32_t slot = 0; slot < books.slots_seen(); ++slot) {
-    if (books.hold(slot) == nullptr) continue;
-    for (const ledger::Item& item : books.hold(slot)->items) {
-      for_each_level(books, {item.quota, {item.shape}}, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
-        if (kind == shm::Kind::rate) held[quota] += item.amount;
-      });
+  for (std::uint32_t slot = 0; slot < ledger_state.slots_seen(); ++slot) {
+    if (ledger_state.hold(slot) == nullptr) continue;
+    for (const ledger::RecordedItem& item : ledger_state.hold(slot)->items) {
+      for_each_level(ledger_state, {item.quota, {item.shape}},
+                     [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+                       if (kind == shm::Kind::rate) held[quota] += item.amount;
+                     });
     }
   }
   for (const std::uint32_t quota : quotas.by_depth()) {
     std::uint64_t owed = 0;
     if (quotas.kind(quota) == shm::Kind::rate) {
       const auto spent = static_cast<std::uint64_t>(
-          std::ceil(std::min<double>(books.account(quota).owed_at(ledger_end_ms), shm::kMaxAmount)));
+          std::ceil(std::min<double>(ledger_state.account(quota).owed_at(ledger_end_ms), shm::kMaxAmount)));
       // Events of version 1 say nothing of buckets, so those are taken to have been empty.
-      const std::uint64_t drawn = books.refill(quota).units == 0 ? UINT64_MAX : spent + held[quota];
+      const std::uint64_t drawn = ledger_state.refill(quota).units == 0 ? UINT64_MAX : spent + held[quota];
       owed = std::min(drawn, std::max(spent, quotas.limit(quota)));
     }
     restore_record(quota, registry.version_floor(), owed, ledger_end_ms);
@@ -118,35 +119,36 @@ void Engine::restore_lost_records(std::uint64_t ledger_end_ms) {
 void Engine::restore_record(std::uint32_t quota, std::uint64_t version, std::uint64_t owed,
                             std::uint64_t as_of_ms) {
   if (quotas.kind(quota) != shm::Kind::rate) return quotas.reset_record(quota, version, 0);
-  const config::Rate& rate = quotas.rule(quota)->rate;
+  const config::RateRule& rate = quotas.rule(quota)->rate;
   const shm::u128 refilled =
       shm::u128{saturating_sub(context.now.ms, as_of_ms)} * rate.units / rate.period_ms;
   owed = std::min(owed, shm::kMaxAmount);
   owed -= static_cast<std::uint64_t>(std::min<shm::u128>(owed, refilled));
-  // The books have not followed this bucket so far, and must know it from here on.
-  if (context.books.refill(quota).units == 0) context.recorder.record(ledger::BucketRestored{quota, owed});
+  // The ledger state has not followed this bucket so far, and must know it from here on.
+  if (context.ledger_state.refill(quota).units == 0)
+    context.recorder.record(ledger::BucketRestored{quota, owed});
   quotas.reset_record(quota, version, owed);
 }
 
-// A hold is booked unchecked, since the release that made room for it may still be in another lane. One that
-// a domain has forged must not outlast the segment, and be charged to a pool that others share.
+// A hold is booked unchecked, since the release that made room for it may still be in another journal. One
+// that a domain has forged must not outlast the segment, and be charged to a pool that others share.
 void Engine::expire_holds_past_allowances() {
-  for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
-    const ledger::Hold* hold = context.books.hold(slot);
+  for (std::uint32_t slot = 0; slot < context.ledger_state.slots_seen(); ++slot) {
+    const ledger::LiveHold* hold = context.ledger_state.hold(slot);
     if (hold == nullptr) continue;
     bool fits = true;
-    for (const ledger::Item& item : hold->items) {
-      for_each_level(context.books, {item.quota, {item.shape}},
+    for (const ledger::RecordedItem& item : hold->items) {
+      for_each_level(context.ledger_state, {item.quota, {item.shape}},
                      [&](std::uint32_t quota, unsigned, shm::Kind) {
-                       const ledger::Account& account = context.books.account(quota);
-                       fits &= context.books.loan(quota) == nullptr || !loans.lends(quota) ||
+                       const ledger::Account& account = context.ledger_state.account(quota);
+                       fits &= context.ledger_state.loan(quota) == nullptr || !loans.lends(quota) ||
                                quotas.rule(quota)->shadow || account.used() <= account.ceiling;
                      });
     }
     if (fits) continue;
-    reaper.on_ending(*hold);
-    context.recorder.record_frequent(ledger::Ended{slot, ledger::Ending::expired, context.now.ms});
-    supply.slots.let_go(slot);
+    reaper.on_settlement(*hold);
+    context.recorder.record_frequent(ledger::Ended{slot, ledger::SettlementKind::expired, context.now.ms});
+    free_lists.slots.let_go(slot);
   }
 }
 
@@ -167,7 +169,7 @@ void Engine::publish_config() {
     review(quota);
     context.keep_up();
   }
-  if (change) lanes.after_drain([this, change] { loans.on_old_rules_drained(*change); });
+  if (change) journals.after_drain([this, change] { loans.on_old_rules_drained(*change); });
   // Tells clients that names which were unknown may be known now.
   context.recorder.after_write([this] { context.segment.header->config_version.add(1); });
 }
@@ -198,12 +200,12 @@ void Engine::retire() {
   shm::Header& header = *context.segment.header;
   header.retired.store(1);
   show_life();
-  for (shm::Lane& lane : context.segment.lanes) lane.revoked.exchange(shm::kRevokedForGood);
+  for (shm::Journal& journal : context.segment.journals) journal.revoked.exchange(shm::kRevokedForGood);
   finish_outstanding();
-  // An ending may have checked `revoked` before its entry could be seen. Now it has either landed or will
+  // A settlement may have checked `revoked` before its entry could be seen. Now it has either landed or will
   // fail.
-  for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
-    const ledger::Hold* hold = context.books.hold(slot);
+  for (std::uint32_t slot = 0; slot < context.ledger_state.slots_seen(); ++slot) {
+    const ledger::LiveHold* hold = context.ledger_state.hold(slot);
     if (hold != nullptr && shm::in_place(shm::Safeguard::retirement_fence))
       fence_slot(context, slot, hold->generation);
   }
@@ -226,9 +228,9 @@ void Engine::retire() {
 
 void Engine::finish_outstanding() {
   bool drained = false;
-  lanes.after_drain([&drained] { drained = true; });
-  while (!drained || lanes.awaited() || recount.busy() || context.recorder.awaited()) {
-    for (std::uint32_t lane = 0, used = lanes.used(); lane < used; ++lane) drain.abandon(lane);
+  journals.after_drain([&drained] { drained = true; });
+  while (!drained || journals.awaited() || recount.busy() || context.recorder.awaited()) {
+    for (std::uint32_t journal = 0, used = journals.used(); journal < used; ++journal) drain.abandon(journal);
     round();
     context.recorder.flush();
   }

@@ -9,28 +9,29 @@ void Tables::grow() {
   constexpr std::uint64_t kMostBlocksAtOnce = 512;
   shm::Header& header = *context_.segment.header;
   const config::Config& config = *context_.config;
-  const std::uint64_t lanes = lanes_.used();
-  growth_.grow(kLaneTable, lanes + lanes / 4 + 1);
+  const std::uint64_t journals = journals_.used();
+  growth_.grow(kJournalTable, journals + journals / 4 + 1);
 
   // Clients fill slots while the daemon books the last ones and the disk writes those before.
-  const std::uint64_t kept = supply_.slots.kept();
+  const std::uint64_t kept = free_lists_.slots.kept();
   const std::uint64_t present = growth_.extent(kSlotTable);
   const std::uint64_t needed =
-      (kept + std::min(2 * kept, kMostSlotsAhead) + kept / 16) / shm::kBlockSize + lanes + 1;
+      (kept + std::min(2 * kept, kMostSlotsAhead) + kept / 16) / shm::kBlockSize + journals + 1;
   const std::uint64_t wanted = std::min(needed, present + kMostBlocksAtOnce);
   const bool slots_are_short = !growth_.grow(kSlotTable, wanted);
   const std::uint64_t slots = context_.segment.slots.size();
-  const std::uint64_t holds = context_.books.live_holds();
+  const std::uint64_t holds = context_.ledger_state.live_holds();
   const bool keys_are_short = !keys_.make_room(slots);
 
-  header.lanes_full.update(growth_.capacity(kLaneTable) == growth_.extent(kLaneTable) ? 1 : 0);
-  header.holds_full.update(
-      holds >= config.segment.max_holds || (slots_are_short && holds + lanes * shm::kBlockSize >= slots) ? 1
-                                                                                                         : 0);
+  header.journals_full.update(growth_.capacity(kJournalTable) == growth_.extent(kJournalTable) ? 1 : 0);
+  header.holds_full.update(holds >= config.segment.max_holds ||
+                                   (slots_are_short && holds + journals * shm::kBlockSize >= slots)
+                               ? 1
+                               : 0);
   header.keys_full.update(keys_.count() >= config.keys.capacity || keys_are_short ? 1 : 0);
   growth_.publish();
-  supply_.slots.fit();
-  supply_.pages.fit();
+  free_lists_.slots.fit();
+  free_lists_.pages.fit();
   reaper_.fit();
 }
 
@@ -54,9 +55,9 @@ void Tables::watch() {
   if (!looks_.due(context_.now)) return;
   growth_.measure_room();
   const config::Config& config = *context_.config;
-  warn_if_high("quotas", context_.books.open_quotas(), max_quotas(), config.segment.max_quotas,
+  warn_if_high("quotas", context_.ledger_state.open_quotas(), max_quotas(), config.segment.max_quotas,
                "max_quotas in [segment]");
-  warn_if_high("holds", context_.books.live_holds(), max_holds(), config.segment.max_holds,
+  warn_if_high("holds", context_.ledger_state.live_holds(), max_holds(), config.segment.max_holds,
                "max_holds in [segment]");
   warn_if_high("keys", keys_.count(), max_keys(), config.keys.capacity, "capacity in [keys]");
 }

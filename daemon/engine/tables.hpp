@@ -3,15 +3,21 @@
 #pragma once
 
 #include "daemon/engine/recovery/reaper.hpp"
+#include "daemon/engine/tables/free_lists.hpp"
 #include "daemon/engine/tables/key_keeper.hpp"
-#include "daemon/engine/tables/supply.hpp"
 
 namespace allot::engine {
 
 class Tables {
  public:
-  Tables(Context& context, Growth& growth, Lanes& lanes, Supply& supply, KeyKeeper& keys, Reaper& reaper)
-      : context_(context), growth_(growth), lanes_(lanes), supply_(supply), keys_(keys), reaper_(reaper) {}
+  Tables(Context& context, Growth& growth, Journals& journals, FreeLists& free_lists, KeyKeeper& keys,
+         Reaper& reaper)
+      : context_(context),
+        growth_(growth),
+        journals_(journals),
+        free_lists_(free_lists),
+        keys_(keys),
+        reaper_(reaper) {}
 
   // After a drain, and before slots are offered again.
   void grow();
@@ -28,8 +34,8 @@ class Tables {
 
   Context& context_;
   Growth& growth_;
-  Lanes& lanes_;
-  Supply& supply_;
+  Journals& journals_;
+  FreeLists& free_lists_;
   KeyKeeper& keys_;
   Reaper& reaper_;
   Every looks_{100};

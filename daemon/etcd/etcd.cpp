@@ -173,15 +173,15 @@ Json Etcd::call(const char* path, const Json& request, bool repeatable) {
   }
 }
 
-Outcome Etcd::run(const Transaction& transaction) {
-  return Outcome::from(call("/v3/kv/txn", transaction.json(), !transaction.writes()));
+TransactionResult Etcd::run(const Transaction& transaction) {
+  return TransactionResult::from(call("/v3/kv/txn", transaction.json(), !transaction.writes()));
 }
 
-void Etcd::for_each(const std::string& prefix, const std::function<void(const Item&)>& visit) {
+void Etcd::for_each(const std::string& prefix, const std::function<void(const KeyValue&)>& visit) {
   for (std::string from = prefix;;) {
-    const Outcome outcome = run(Transaction().list(prefix, from, kItemsPerPage));
+    const TransactionResult outcome = run(Transaction().list(prefix, from, kItemsPerPage));
     const StepResult& page = outcome.steps.at(0);
-    for (const Item& item : page.items) visit(item);
+    for (const KeyValue& item : page.items) visit(item);
     if (!page.more) return;
     from = page.items.back().key + '\0';
   }

@@ -33,9 +33,9 @@ class Etcd {
   Etcd(Cluster& cluster, std::chrono::milliseconds timeout);
   ~Etcd();
 
-  Outcome run(const Transaction& transaction);
+  TransactionResult run(const Transaction& transaction);
   // A page at a time, so the items are not all of one moment.
-  void for_each(const std::string& prefix, const std::function<void(const Item&)>& visit);
+  void for_each(const std::string& prefix, const std::function<void(const KeyValue&)>& visit);
 
   LeaseId grant(std::chrono::seconds ttl);
   // False if the lease has ended.

@@ -24,7 +24,7 @@ Json prefix_range(std::string_view prefix) {
   return {{"key", to_base64(prefix)}, {"range_end", to_base64(end)}};
 }
 
-Item Item::from(const Json& pair) {
+KeyValue KeyValue::from(const Json& pair) {
   return {bytes_in(pair, "key"), bytes_in(pair, "value"), number_in(pair, "mod_revision"),
           number_in(pair, "version")};
 }
@@ -99,14 +99,14 @@ Transaction& Transaction::nest(const Transaction& inner) {
 }
 
 // A lost compare is HTTP 200 with no `succeeded`.
-Outcome Outcome::from(const Json& reply) {
-  Outcome outcome{reply.value("succeeded", false), number_in(reply.at("header"), "revision")};
+TransactionResult TransactionResult::from(const Json& reply) {
+  TransactionResult outcome{reply.value("succeeded", false), number_in(reply.at("header"), "revision")};
   for (const Json& response : reply.value("responses", Json::array())) {
     const Json& body = response.front();
     StepResult& step = outcome.steps.emplace_back(StepResult{.count = number_in(body, "count"),
                                                              .more = body.value("more", false),
                                                              .succeeded = body.value("succeeded", false)});
-    for (const Json& pair : body.value("kvs", Json::array())) step.items.push_back(Item::from(pair));
+    for (const Json& pair : body.value("kvs", Json::array())) step.items.push_back(KeyValue::from(pair));
   }
   return outcome;
 }

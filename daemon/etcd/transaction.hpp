@@ -12,14 +12,14 @@ using Json = nlohmann::json;
 using Revision = std::int64_t;
 using LeaseId = std::int64_t;
 
-struct Item {
+struct KeyValue {
   std::string key;
   std::string value;
   Revision revision = 0;     // of its last change; zero if there is no such key
   std::int64_t version = 0;  // how often it has been put
 
   explicit operator bool() const { return revision != 0; }
-  static Item from(const Json& pair);
+  static KeyValue from(const Json& pair);
 };
 
 // Its steps run, all at once, if all of its conditions hold.
@@ -51,20 +51,20 @@ class Transaction {
 };
 
 struct StepResult {
-  std::vector<Item> items;
+  std::vector<KeyValue> items;
   std::int64_t count = 0;
   bool more = false;
   bool succeeded = false;  // of a nested transaction
 
-  [[nodiscard]] Item item() const { return items.empty() ? Item() : items.front(); }
+  [[nodiscard]] KeyValue item() const { return items.empty() ? KeyValue() : items.front(); }
 };
 
-struct Outcome {
+struct TransactionResult {
   bool succeeded = false;
   Revision revision = 0;  // the store's
   std::vector<StepResult> steps;
 
-  static Outcome from(const Json& reply);
+  static TransactionResult from(const Json& reply);
 };
 
 // The gateway writes a 64-bit number as a string, and leaves out one that is zero.

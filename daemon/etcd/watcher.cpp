@@ -12,8 +12,8 @@ constexpr std::chrono::milliseconds kLongestWatchPause(1000);
 
 }  // namespace
 
-Watcher::Watcher(Cluster& cluster, std::string prefix, Revision from, std::function<void(const Item&)> on_put,
-                 std::function<void()> on_gap)
+Watcher::Watcher(Cluster& cluster, std::string prefix, Revision from,
+                 std::function<void(const KeyValue&)> on_put, std::function<void()> on_gap)
     : etcd_(cluster, cluster.settings.timeout),
       prefix_(std::move(prefix)),
       on_put_(std::move(on_put)),
@@ -58,7 +58,7 @@ bool Watcher::take(const Json& message) {
     return false;
   }
   for (const Json& event : message.value("events", Json::array())) {
-    const Item item = Item::from(event.at("kv"));
+    const KeyValue item = KeyValue::from(event.at("kv"));
     seen_ = item.revision;
     if (event.value("type", "PUT") == "PUT") on_put_(item);
   }

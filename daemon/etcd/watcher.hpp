@@ -11,7 +11,7 @@ namespace allot::fleet {
 class Watcher {
  public:
   // `on_put` is given each write after `from`, in order, or else `on_gap` is called in place of some.
-  Watcher(Cluster& cluster, std::string prefix, Revision from, std::function<void(const Item&)> on_put,
+  Watcher(Cluster& cluster, std::string prefix, Revision from, std::function<void(const KeyValue&)> on_put,
           std::function<void()> on_gap);
   ~Watcher();
 
@@ -24,7 +24,7 @@ class Watcher {
 
   Etcd etcd_;
   const std::string prefix_;
-  const std::function<void(const Item&)> on_put_;
+  const std::function<void(const KeyValue&)> on_put_;
   const std::function<void()> on_gap_;
   Revision seen_;
   std::mutex mutex_;

@@ -12,7 +12,7 @@ namespace {
 constexpr int kEditAttempts = 200;
 
 // `edit` may add conditions, and runs again if the pool has changed. Returns whether it changed anything.
-bool edit_pool(Etcd& etcd, const Keys& keys, Item item,
+bool edit_pool(Etcd& etcd, const Keys& keys, KeyValue item,
                const std::function<void(lending::Pool&, Transaction&)>& edit) {
   for (int attempt = 0; item; ++attempt) {
     if (attempt == kEditAttempts) throw server::Refused("busy", "the hosts keep changing a pool; try again");
@@ -30,7 +30,7 @@ bool edit_pool(Etcd& etcd, const Keys& keys, Item item,
   return false;
 }
 
-std::string described(const Item& rule) try {
+std::string described(const KeyValue& rule) try {
   return decode<RuleRecord>(rule.value, rule.key).describe();
 } catch (const Unreadable& error) {
   return error.what();
@@ -39,11 +39,11 @@ std::string described(const Item& rule) try {
 }  // namespace
 
 Json retire_host(Etcd& etcd, const Keys& keys, const std::string& host) {
-  const Outcome found = etcd.run(Transaction().get(keys.live(host)).get(keys.host(host)));
+  const TransactionResult found = etcd.run(Transaction().get(keys.live(host)).get(keys.host(host)));
   if (found.steps.at(0).item())
     throw server::Refused("busy", host + " is alive; stop its daemon, or wait until its lease has ended");
   std::size_t pools = 0;
-  etcd.for_each(keys.pool(), [&](const Item& item) {
+  etcd.for_each(keys.pool(), [&](const KeyValue& item) {
     pools += edit_pool(etcd, keys, item, [&](lending::Pool& pool, Transaction& write) {
       write.if_revision(keys.live(host), 0);
       for (const lending::Share& share : std::vector(pool.shares)) {
@@ -67,9 +67,10 @@ Json retire_host(Etcd& etcd, const Keys& keys, const std::string& host) {
 
 Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, std::int64_t wall_ms,
                  bool dry_run) {
-  std::map<std::string, Item> stored;
+  std::map<std::string, KeyValue> stored;
   for (const auto& rule : config.rules.all()) stored[rule->name] = {};
-  etcd.for_each(keys.rule(), [&](const Item& item) { stored[item.key.substr(keys.rule().size())] = item; });
+  etcd.for_each(keys.rule(),
+                [&](const KeyValue& item) { stored[item.key.substr(keys.rule().size())] = item; });
   Json changes = Json::array();
   for (const auto& [name, item] : stored) {
     // A name that this config does not cover may be other hosts' business.
@@ -85,7 +86,7 @@ Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, std
   }
   // A pool that opens from here on has the new terms.
   std::size_t pools = 0;
-  etcd.for_each(keys.pool(), [&](const Item& item) {
+  etcd.for_each(keys.pool(), [&](const KeyValue& item) {
     const std::shared_ptr<const config::Rule> rule = config.rule_for(item.key.substr(keys.pool().size()));
     if (!rule || rule->scope != config::Scope::fleet) return;
     const lending::Terms terms = lending::Terms::of(*rule);

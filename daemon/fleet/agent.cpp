@@ -43,7 +43,7 @@ void Agent::ask(std::string borrower, lending::Report report, lending::Lender::A
   wake_.notify_one();
 }
 
-Standing Agent::standing() const {
+FleetHealth Agent::standing() const {
   const std::scoped_lock lock(mutex_);
   return standing_;
 }
@@ -129,17 +129,17 @@ void Agent::join() {
     return;
   }
   spdlog::info("joined the fleet as {}", cluster_.settings.host);
-  const auto called = [this](const Item& item) {
+  const auto called = [this](const KeyValue& item) {
     surroundings_.nudge(decode_if_readable<CallRecord>(item.value).value_or(CallRecord()).quota);
   };
   calls_.emplace(cluster_, keys_.calls(cluster_.settings.host), membership_.revision(), called,
                  [this] { surroundings_.nudge(""); });
   news_.emplace(
-      cluster_, keys_.news(), membership_.revision(), [this](const Item& item) { hear_news(item); },
+      cluster_, keys_.news(), membership_.revision(), [this](const KeyValue& item) { hear_news(item); },
       [this] { hear_news({keys_.rules_changed()}); });
 }
 
-void Agent::hear_news(const Item& item) {
+void Agent::hear_news(const KeyValue& item) {
   if (item.key == keys_.rules_changed()) {
     const std::scoped_lock lock(mutex_);
     rules_stale_ = true;
@@ -184,7 +184,7 @@ void Agent::beat() {
   const std::int64_t hosts = membership_.beat(clock_, std::move(record));
   if (surroundings_.on_hosts) {
     HostRecords records;
-    etcd_.for_each(keys_.host(), [&](const Item& item) {
+    etcd_.for_each(keys_.host(), [&](const KeyValue& item) {
       records[item.key.substr(keys_.host().size())] = decode_if_readable<HostRecord>(item.value);
     });
     surroundings_.on_hosts(records);
@@ -243,37 +243,35 @@ void Agent::take_batch() {
   }
 }
 
-void Agent::note_terms(const Ask& ask, const Settlement& settlement) {
+void Agent::note_terms(const Ask& ask, const PoolUpdate& update) {
   const lending::Terms& ours = ask.report.terms;
   std::unique_lock lock(mutex_);
   Disagreements& known = standing_.disagreements;
   if (const auto rule = known.find(ask.rule); rule != known.end() && !rule->second.of_pool) return;
-  if (settlement.problem.empty() && settlement.grant.terms == ours) {
+  if (update.problem.empty() && update.grant.terms == ours) {
     known.erase(ask.report.quota);
     return;
   }
   lock.unlock();
   disagree(ask.report.quota,
-           {ours.describe(),
-            settlement.problem.empty() ? settlement.grant.terms.describe() : settlement.problem, true});
+           {ours.describe(), update.problem.empty() ? update.grant.terms.describe() : update.problem, true});
 }
 
 Agent::Clock::duration Agent::serve() {
   take_batch();
   if (batch_.empty()) return {};
   const Clock::time_point began = Clock::now();
-  const std::vector<Settlement> settlements = settle_batch(batch_, keys_, membership_, clock_);
+  const std::vector<PoolUpdate> updates = settle_batch(batch_, keys_, membership_, clock_);
   std::vector<Ask> asks = std::exchange(batch_, {});
   std::size_t conflicts = 0;
   for (std::size_t i = 0; i < asks.size(); ++i) {
-    const Settlement& settlement = settlements[i];
-    if (settlement.kind == Settlement::Kind::granted || settlement.kind == Settlement::Kind::withheld) {
-      note_terms(asks[i], settlement);
-      asks[i].answer(settlement.kind == Settlement::Kind::granted ? std::optional(settlement.grant)
-                                                                  : std::nullopt);
+    const PoolUpdate& update = updates[i];
+    if (update.kind == PoolUpdate::Kind::granted || update.kind == PoolUpdate::Kind::withheld) {
+      note_terms(asks[i], update);
+      asks[i].answer(update.kind == PoolUpdate::Kind::granted ? std::optional(update.grant) : std::nullopt);
       continue;
     }
-    conflicts += settlement.kind == Settlement::Kind::conflict ? 1 : 0;
+    conflicts += update.kind == PoolUpdate::Kind::conflict ? 1 : 0;
     if (began - asks[i].asked_at < kTimeoutsOfContention * cluster_.settings.timeout) {
       batch_.push_back(std::move(asks[i]));
     } else {

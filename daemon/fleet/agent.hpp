@@ -26,7 +26,7 @@ struct Surroundings {
   std::function<void(const HostRecords&)> on_hosts;
 };
 
-struct Standing {
+struct FleetHealth {
   bool connected = false;
   bool recovering = false;
   std::string problem = "it has not joined yet";
@@ -45,7 +45,7 @@ class Agent {
   // Afterwards it calls nothing, but answers each ask at once with nothing.
   void stop();
 
-  [[nodiscard]] Standing standing() const;
+  [[nodiscard]] FleetHealth standing() const;
   std::int64_t clock_skew_ms() { return clock_.skew_ms(Instant::now()); }
   std::int64_t fleet_wall_ms() { return Instant::now().wall_ms - clock_skew_ms(); }
 
@@ -63,9 +63,9 @@ class Agent {
   void beat();
   void compact();
   void note_compaction(const std::string& problem);
-  void hear_news(const Item& item);
+  void hear_news(const KeyValue& item);
   void take_batch();
-  void note_terms(const Ask& ask, const Settlement& settlement);
+  void note_terms(const Ask& ask, const PoolUpdate& update);
   void disagree(const std::string& name, const Disagreement& disagreement);
   void refuse_asked_before(Clock::time_point time);
   Clock::duration jittered(Clock::duration most);
@@ -92,7 +92,7 @@ class Agent {
 
   mutable std::mutex mutex_;  // guards down to `stopping_`
   std::deque<Ask> queue_;
-  Standing standing_;
+  FleetHealth standing_;
   bool stopping_ = false;
   std::condition_variable wake_;
   std::thread thread_;

@@ -40,11 +40,11 @@ std::string first_refusal(const nlohmann::json& reply) {
 }  // namespace
 
 Forwarder::Forwarder(const config::FleetSettings& fleet, const config::BillingHost& to,
-                     const server::Site& site)
+                     const server::HostedDomain& hosted)
     : fleet_(fleet),
       to_(to),
-      metering_(site.metering),
-      cursor_path_(site.data_dir / "fleet" / ("sent-to-" + to.host + ".json")),
+      metering_(hosted.metering),
+      cursor_path_(hosted.data_dir / "fleet" / ("sent-to-" + to.host + ".json")),
       thread_([this] { run(); }) {}
 
 Forwarder::~Forwarder() {
@@ -83,7 +83,7 @@ void Forwarder::run() {
 }
 
 // A cursor into another log, or from when tenants were billed elsewhere, says nothing.
-void Forwarder::load_cursor(const billing::Journal& facts) {
+void Forwarder::load_cursor(const billing::FactLog& facts) {
   CursorRecord cursor{fmt::format("{:016x}", facts.id()), billing_digest(fleet_, to_.domain)};
   if (const std::optional<std::string> text = read_if_present(cursor_path_)) {
     const auto stored = decode<CursorRecord>(*text, cursor_path_.native());
@@ -95,12 +95,12 @@ void Forwarder::load_cursor(const billing::Journal& facts) {
   cursor_ = std::move(cursor);
 }
 
-bool Forwarder::is_theirs(const billing::Record& record) const {
+bool Forwarder::is_theirs(const billing::FactRecord& record) const {
   return !record.facts.empty() && fleet_.billing_host(to_.domain, record.tenant) == &to_;
 }
 
 void Forwarder::forward(const metering::Service& service) {
-  const billing::Journal& facts = service.facts();
+  const billing::FactLog& facts = service.facts();
   if (!cursor_) load_cursor(facts);
   const std::int64_t through_ms = service.rolled_up_through_ms();
   const log::Position end = facts.durable();
@@ -114,10 +114,10 @@ void Forwarder::forward(const metering::Service& service) {
   if (cursor_->position == end) progress_.through_ms = through_ms;
 }
 
-void Forwarder::count_to(const billing::Journal& facts, log::Position end) {
+void Forwarder::count_to(const billing::FactLog& facts, log::Position end) {
   billing::RecordReader reader = facts.reader();
   reader.seek(counted_to_);
-  for (billing::Record record; !stopping_ && reader.next(record, end); counted_to_ = record.end) {
+  for (billing::FactRecord record; !stopping_ && reader.next(record, end); counted_to_ = record.end) {
     const std::scoped_lock lock(mutex_);
     progress_.unsent += is_theirs(record) ? record.facts.size() : 0;
   }
@@ -127,7 +127,7 @@ void Forwarder::send_batch(billing::RecordReader& reader, log::Position end) {
   std::string events;
   std::size_t count = 0;
   CursorRecord next = *cursor_;
-  for (billing::Record record; count < kForwardEvents && events.size() < kForwardBytes;) {
+  for (billing::FactRecord record; count < kForwardEvents && events.size() < kForwardBytes;) {
     const bool more = reader.next(record, end);
     next.position = more ? record.end : end;
     if (!more) break;

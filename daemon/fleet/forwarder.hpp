@@ -1,11 +1,11 @@
-// Sends one site's facts to one billing host, in their order and at least once, on a thread of its own.
+// Sends one domain's facts to one billing host, in their order and at least once, on a thread of its own.
 // The cursor moves only past what that host has on disk; it counts a repeat once.
 #pragma once
 
 #include <condition_variable>
 #include <thread>
 
-#include "daemon/domains/site.hpp"
+#include "daemon/domains/hosted_domain.hpp"
 #include "daemon/etcd/web.hpp"
 #include "daemon/fleet/records.hpp"
 
@@ -19,7 +19,8 @@ struct Forwarding {
 
 class Forwarder {
  public:
-  Forwarder(const config::FleetSettings& fleet, const config::BillingHost& to, const server::Site& site);
+  Forwarder(const config::FleetSettings& fleet, const config::BillingHost& to,
+            const server::HostedDomain& hosted);
   ~Forwarder();
 
   [[nodiscard]] const config::BillingHost& to() const { return to_; }
@@ -29,11 +30,11 @@ class Forwarder {
  private:
   void run();
   void forward(const metering::Service& service);
-  void load_cursor(const billing::Journal& facts);
-  void count_to(const billing::Journal& facts, log::Position end);
+  void load_cursor(const billing::FactLog& facts);
+  void count_to(const billing::FactLog& facts, log::Position end);
   void send_batch(billing::RecordReader& reader, log::Position end);
   void post(const std::string& events);
-  [[nodiscard]] bool is_theirs(const billing::Record& record) const;
+  [[nodiscard]] bool is_theirs(const billing::FactRecord& record) const;
 
   const config::FleetSettings& fleet_;
   const config::BillingHost& to_;

@@ -9,35 +9,35 @@
 
 namespace allot::fleet {
 
-Invoicing::Invoicing(const config::FleetSettings& fleet, const server::Sites& sites)
-    : fleet_(fleet), sites_(sites) {
-  for (const server::Site& site : sites) {
-    if (fleet.billing_host(site.domain, "*") == nullptr) {
-      stand_alone(site);
+Invoicing::Invoicing(const config::FleetSettings& fleet, const server::Domains& hosted_domains)
+    : fleet_(fleet), hosted_domains_(hosted_domains) {
+  for (const server::HostedDomain& hosted : hosted_domains) {
+    if (fleet.billing_host(hosted.domain, "*") == nullptr) {
+      stand_alone(hosted);
       continue;
     }
-    replace_file(metering::fleet_mark(site.data_dir), "");
-    here_[site.domain] = metering::not_yet_placed("");
+    replace_file(metering::fleet_mark(hosted.data_dir), "");
+    here_[hosted.domain] = metering::not_yet_placed("");
     for (const config::BillingHost& to : fleet.billing) {
-      if (to.domain == site.domain && to.host != fleet.host) forwarders_.emplace_back(fleet, to, site);
+      if (to.domain == hosted.domain && to.host != fleet.host) forwarders_.emplace_back(fleet, to, hosted);
     }
   }
   place_tenants();
 }
 
-void Invoicing::stand_alone(const server::Site& site) {
-  std::filesystem::remove(metering::fleet_mark(site.data_dir));
-  if (metering::Service* service = site.metering.started()) service->place_by(nullptr);
+void Invoicing::stand_alone(const server::HostedDomain& hosted) {
+  std::filesystem::remove(metering::fleet_mark(hosted.data_dir));
+  if (metering::Service* service = hosted.metering.started()) service->place_by(nullptr);
 }
 
 // Each placer has its own copies, as metering outlasts this object.
 void Invoicing::place_tenants() {
   const std::scoped_lock lock(mutex_);
-  for (const server::Site& site : sites_) {
-    metering::Service* service = site.metering.started();
-    if (service == nullptr || !here_.contains(site.domain)) continue;
+  for (const server::HostedDomain& hosted : hosted_domains_) {
+    metering::Service* service = hosted.metering.started();
+    if (service == nullptr || !here_.contains(hosted.domain)) continue;
     service->place_by(
-        [fleet = fleet_, domain = site.domain, here = here_[site.domain]](std::string_view tenant) {
+        [fleet = fleet_, domain = hosted.domain, here = here_[hosted.domain]](std::string_view tenant) {
           const std::string& host = fleet.billing_host(domain, tenant)->host;
           return host == fleet.host ? here : metering::Placement{.elsewhere = host};
         });

@@ -10,12 +10,12 @@ namespace allot::fleet {
 
 class Invoicing {
  public:
-  Invoicing(const config::FleetSettings& fleet, const server::Sites& sites);
+  Invoicing(const config::FleetSettings& fleet, const server::Domains& hosted_domains);
 
   // For a host with no fleet.
-  static void stand_alone(const server::Site& site);
+  static void stand_alone(const server::HostedDomain& hosted);
 
-  // Call it again from time to time, as a reload can start a site's metering.
+  // Call it again from time to time, as a reload can start a domain's metering.
   void place_tenants();
   [[nodiscard]] bool bills_here() const;
   void note_hosts(const HostRecords& hosts);
@@ -27,7 +27,7 @@ class Invoicing {
 
  private:
   const config::FleetSettings& fleet_;
-  const server::Sites& sites_;
+  const server::Domains& hosted_domains_;
   std::list<Forwarder> forwarders_;
   std::mutex mutex_;
   std::map<std::string, metering::Placement> here_;  // by domain

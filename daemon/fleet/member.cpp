@@ -12,9 +12,9 @@ constexpr int kTimeoutsForOperators = 3;
 // Listing loans holds up the engine, so many of them are listed less often.
 constexpr std::size_t kLoansPerTick = 10'000;
 
-class SiteLender : public lending::Lender {
+class DomainLender : public lending::Lender {
  public:
-  SiteLender(std::shared_ptr<Agent> agent, std::string borrower)
+  DomainLender(std::shared_ptr<Agent> agent, std::string borrower)
       : agent_(std::move(agent)), borrower_(std::move(borrower)) {}
 
   void ask(lending::Report report, Answer answer) override {
@@ -28,11 +28,11 @@ class SiteLender : public lending::Lender {
 
 using LoanRow = engine::Loans::Row;
 
-std::vector<LoanRow> fleet_loans(const server::Site& site) {
-  if (site.core.is_down()) return {};
-  auto rows = site.core.call<std::vector<LoanRow>>(
+std::vector<LoanRow> fleet_loans(const server::HostedDomain& hosted) {
+  if (hosted.core.is_down()) return {};
+  auto rows = hosted.core.call<std::vector<LoanRow>>(
       [](engine::Engine& engine, const auto& done) { done(engine.loans.rows()); });
-  std::erase_if(rows, [config = site.core.config()](const LoanRow& row) {
+  std::erase_if(rows, [config = hosted.core.config()](const LoanRow& row) {
     const std::shared_ptr<const config::Rule> rule = config->rule_for(row.quota);
     return !rule || rule->scope != config::Scope::fleet;
   });
@@ -40,35 +40,35 @@ std::vector<LoanRow> fleet_loans(const server::Site& site) {
 }
 
 // With no name, all of its quotas.
-void nudge(const server::Site& site, const std::string& quota) {
-  if (site.core.is_down()) return;
-  if (!quota.empty()) return site.core.nudge(quota);
-  site.core.post([](engine::Engine& engine) { engine.loans.nudge_all(); });
+void nudge(const server::HostedDomain& hosted, const std::string& quota) {
+  if (hosted.core.is_down()) return;
+  if (!quota.empty()) return hosted.core.nudge(quota);
+  hosted.core.post([](engine::Engine& engine) { engine.loans.nudge_all(); });
 }
 
 Etcd operator_client(Cluster& cluster) { return {cluster, kTimeoutsForOperators * cluster.settings.timeout}; }
 
 }  // namespace
 
-Member::Member(const config::FleetSettings& settings, server::Sites sites)
-    : sites_(std::move(sites)),
+Member::Member(const config::FleetSettings& settings, server::Domains hosted_domains)
+    : hosted_domains_(std::move(hosted_domains)),
       cluster_(settings),
       keys_{settings.prefix},
-      invoicing_(cluster_.settings, sites_),
-      agent_(std::make_shared<Agent>(cluster_, sites_.front().data_dir, surroundings())) {
-  for (const server::Site& site : sites_) {
-    site.core.borrow_from(config::Scope::fleet,
-                          std::make_shared<SiteLender>(agent_, borrower_name(settings.host, site.domain)));
+      invoicing_(cluster_.settings, hosted_domains_),
+      agent_(std::make_shared<Agent>(cluster_, hosted_domains_.front().data_dir, surroundings())) {
+  for (const server::HostedDomain& hosted : hosted_domains_) {
+    hosted.core.borrow_from(config::Scope::fleet, std::make_shared<DomainLender>(
+                                                      agent_, borrower_name(settings.host, hosted.domain)));
   }
 }
 
 Member::~Member() { agent_->stop(); }
 
 Surroundings Member::surroundings() {
-  Surroundings around{.config = [this] { return sites_.front().whole_config(); },
+  Surroundings around{.config = [this] { return hosted_domains_.front().whole_config(); },
                       .nudge =
                           [this](const std::string& quota) {
-                            for (const server::Site& site : sites_) nudge(site, quota);
+                            for (const server::HostedDomain& hosted : hosted_domains_) nudge(hosted, quota);
                           },
                       .forwarded_ms = [this] { return invoicing_.forwarded_ms(); }};
   if (invoicing_.bills_here()) around.on_hosts = [this](const auto& hosts) { invoicing_.note_hosts(hosts); };
@@ -76,7 +76,7 @@ Surroundings Member::surroundings() {
 }
 
 Json Member::status() const {
-  const Standing standing = agent_->standing();
+  const FleetHealth standing = agent_->standing();
   return {{"connected", standing.connected},
           {"recovering", standing.recovering},
           {"compaction_failing", !standing.compaction_problem.empty()},
@@ -97,8 +97,8 @@ void Member::tick() {
     return;
   }
   std::uint64_t debt = 0;
-  for (const server::Site& site : sites_) {
-    const std::vector<LoanRow> rows = fleet_loans(site);
+  for (const server::HostedDomain& hosted : hosted_domains_) {
+    const std::vector<LoanRow> rows = fleet_loans(hosted);
     for (const LoanRow& row : rows) debt += row.debt;
     ticks_to_skip_ += rows.size() / kLoansPerTick;
   }
@@ -107,12 +107,12 @@ void Member::tick() {
 
 Json Member::loans(const std::string& prefix) {
   Json rows = Json::array();
-  for (const server::Site& site : sites_) {
-    for (const LoanRow& row : fleet_loans(site)) {
+  for (const server::HostedDomain& hosted : hosted_domains_) {
+    for (const LoanRow& row : fleet_loans(hosted)) {
       const bool is_wanted = prefix.empty() || config::is_at_or_under(row.quota, prefix);
       if (!is_wanted || rows.size() == kMaxListedQuotas) continue;
       rows.push_back({{"quota", row.quota},
-                      {"borrower", borrower_name(cluster_.settings.host, site.domain)},
+                      {"borrower", borrower_name(cluster_.settings.host, hosted.domain)},
                       {"allowance", row.allowance},
                       {"spent", row.spent},
                       {"debt", row.debt},
@@ -124,7 +124,7 @@ Json Member::loans(const std::string& prefix) {
 
 Json Member::show(const Json& request) {
   const std::string prefix = server::text_of(request, "prefix", "");
-  const Standing standing = agent_->standing();
+  const FleetHealth standing = agent_->standing();
   Json reply{{"status", "ok"},
              {"host", cluster_.settings.host},
              {"connected", standing.connected},
@@ -157,7 +157,7 @@ Json Member::retire(const Json& request) {
 
 Json Member::apply(const Json& request) {
   Etcd etcd = operator_client(cluster_);
-  return apply_rules(etcd, keys_, *sites_.front().whole_config(), agent_->fleet_wall_ms(),
+  return apply_rules(etcd, keys_, *hosted_domains_.front().whole_config(), agent_->fleet_wall_ms(),
                      request.value("dry_run", false));
 }
 

@@ -8,7 +8,7 @@ namespace allot::fleet {
 
 class Member {
  public:
-  Member(const config::FleetSettings& settings, server::Sites sites);
+  Member(const config::FleetSettings& settings, server::Domains hosted_domains);
   ~Member();
 
   // From any thread.
@@ -25,7 +25,7 @@ class Member {
   // This host's own view, which needs no etcd.
   Json loans(const std::string& prefix);
 
-  const server::Sites sites_;
+  const server::Domains hosted_domains_;
   Cluster cluster_;
   const Keys keys_;
   Invoicing invoicing_;

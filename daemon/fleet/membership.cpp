@@ -31,7 +31,7 @@ std::chrono::milliseconds Membership::beat_period() const {
   return std::chrono::milliseconds(settings_.lease) / 3;
 }
 
-void Membership::check_name(const Item& live, const Item& host) const {
+void Membership::check_name(const KeyValue& live, const KeyValue& host) const {
   if (host && decode<HostRecord>(host.value, host.key).instance != member_.instance) {
     throw Unreachable(fmt::format(
         "the name {0} belongs to a daemon with another data folder; give this host a name of its own or, if "
@@ -47,7 +47,7 @@ void Membership::check_name(const Item& live, const Item& host) const {
 
 // A live fleet writes at each beat. So this is true otherwise only if all hosts were silent while another
 // program wrote and compacted, and that costs one pause.
-bool Membership::has_skipped_ahead(const Item& writes, Revision revision) {
+bool Membership::has_skipped_ahead(const KeyValue& writes, Revision revision) {
   const Revision later = writes.revision + kUncountedRevisions;
   return writes && revision > later && etcd_.is_compacted(keys_.writes(), later);
 }
@@ -56,18 +56,18 @@ bool Membership::join() {
   fence_.clear();
   const std::string live_key = keys_.live(settings_.host);
   const std::string host_key = keys_.host(settings_.host);
-  const Outcome found =
+  const TransactionResult found =
       etcd_.run(Transaction().get(live_key).get(host_key).get(keys_.generation()).get(keys_.writes()));
-  const Item live = found.steps.at(0).item();
-  const Item host = found.steps.at(1).item();
-  const Item stored = found.steps.at(2).item();
-  const Item writes = found.steps.at(3).item();
+  const KeyValue live = found.steps.at(0).item();
+  const KeyValue host = found.steps.at(1).item();
+  const KeyValue stored = found.steps.at(2).item();
+  const KeyValue writes = found.steps.at(3).item();
   const bool has_fallen = found.revision < member_.revision || writes.version < member_.writes;
   const bool rewound =
       (stored.value == member_.generation && has_fallen) || has_skipped_ahead(writes, found.revision);
   const bool lost = rewound || (!member_.generation.empty() && stored.value != member_.generation);
   // What an old backup says of processes is stale.
-  check_name(lost ? Item() : live, host);
+  check_name(lost ? KeyValue() : live, host);
   if (lease_ == 0 || lost || !etcd_.keep_alive(lease_)) lease_ = etcd_.grant(settings_.lease);
 
   ++live_.joins;
@@ -81,7 +81,7 @@ bool Membership::join() {
   if (!host) claim.put(host_key, encode(published_));
   if (generation != stored.value) claim.put(keys_.generation(), generation);
   if (lost) claim.put(keys_.recovering(), "", etcd_.grant(settings_.lease));
-  const Outcome claimed = etcd_.run(claim);
+  const TransactionResult claimed = etcd_.run(claim);
   if (!claimed.succeeded) throw Unreachable("another daemon was joining at the same moment");
 
   fence_ = encode(live_);
@@ -111,11 +111,11 @@ void Membership::remember() {
   }
 }
 
-Outcome Membership::read(Transaction transaction) {
+TransactionResult Membership::read(Transaction transaction) {
   const std::size_t steps = transaction.steps();
-  Outcome outcome = write(std::move(transaction.get(keys_.recovering()).get(keys_.writes())));
+  TransactionResult outcome = write(std::move(transaction.get(keys_.recovering()).get(keys_.writes())));
   recovering_ = static_cast<bool>(outcome.steps.at(steps).item());
-  const Item writes = outcome.steps.at(steps + 1).item();
+  const KeyValue writes = outcome.steps.at(steps + 1).item();
   outcome.steps.resize(steps);
   std::string fence = std::exchange(fence_, "");
   if (has_skipped_ahead(writes, outcome.revision))
@@ -125,12 +125,12 @@ Outcome Membership::read(Transaction transaction) {
   return outcome;
 }
 
-Outcome Membership::write(Transaction transaction) {
+TransactionResult Membership::write(Transaction transaction) {
   std::string fence = std::exchange(fence_, "");
   transaction.if_value(keys_.live(settings_.host), fence).if_value(keys_.generation(), member_.generation);
   transaction.if_version_at_least(keys_.writes(), member_.writes);
   if (transaction.writes()) transaction.put(keys_.writes(), "");
-  Outcome outcome = etcd_.run(transaction);
+  TransactionResult outcome = etcd_.run(transaction);
   if (!outcome.succeeded || outcome.revision < member_.revision)
     throw Unreachable("etcd no longer has this host's registration");
   member_.revision = outcome.revision;
@@ -142,13 +142,13 @@ Outcome Membership::write(Transaction transaction) {
   return outcome;
 }
 
-void Membership::take_seat(const std::vector<Item>& seats, FleetClock& clock, Transaction& writes) {
+void Membership::take_seat(const std::vector<KeyValue>& seats, FleetClock& clock, Transaction& writes) {
   std::vector<ClockRecord> others;
   std::optional<std::size_t> own;
   std::optional<std::size_t> vacant;
   Revision revision = 0;
   for (std::size_t seat = kClockSeats; seat-- > 0;) {
-    const auto item = std::ranges::find(seats, keys_.clock(std::to_string(seat)), &Item::key);
+    const auto item = std::ranges::find(seats, keys_.clock(std::to_string(seat)), &KeyValue::key);
     if (item == seats.end()) {
       vacant = seat;
     } else if (auto reading = decode_if_readable<ClockRecord>(item->value);
@@ -174,14 +174,15 @@ void Membership::take_seat(const std::vector<Item>& seats, FleetClock& clock, Tr
 
 std::int64_t Membership::beat(FleetClock& clock, HostRecord record) {
   etcd_.keep_alive(lease_);  // if it has ended, so has the live key, and the read fails
-  const Outcome found = read(Transaction().list(keys_.clock(), "", kClockSeats).count(keys_.live()));
+  const TransactionResult found =
+      read(Transaction().list(keys_.clock(), "", kClockSeats).count(keys_.live()));
   Transaction writes;
   take_seat(found.steps.at(0).items, clock, writes);
   record.instance = member_.instance;
   record.clock_skew_ms = clock.skew_ms(Instant::now());
   if (record != published_) writes.put(keys_.host(settings_.host), encode(record));
   if (writes.writes()) {
-    const Outcome written = write(std::move(writes));
+    const TransactionResult written = write(std::move(writes));
     if (seat_ && !written.steps.at(0).succeeded) seat_.reset();
   }
   published_ = std::move(record);

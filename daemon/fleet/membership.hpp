@@ -28,8 +28,8 @@ class Membership {
   void leave();
 
   // After either has thrown, the host must join again.
-  Outcome read(Transaction transaction);
-  Outcome write(Transaction transaction);
+  TransactionResult read(Transaction transaction);
+  TransactionResult write(Transaction transaction);
 
   // Keeps the lease, takes part in the fleet's clock, and publishes `record`. Returns how many hosts live.
   std::int64_t beat(FleetClock& clock, HostRecord record);
@@ -42,9 +42,9 @@ class Membership {
   [[nodiscard]] bool has_first_seat() const { return seat_ == 0; }
 
  private:
-  void check_name(const Item& live, const Item& host) const;
-  bool has_skipped_ahead(const Item& writes, Revision revision);
-  void take_seat(const std::vector<Item>& seats, FleetClock& clock, Transaction& writes);
+  void check_name(const KeyValue& live, const KeyValue& host) const;
+  bool has_skipped_ahead(const KeyValue& writes, Revision revision);
+  void take_seat(const std::vector<KeyValue>& seats, FleetClock& clock, Transaction& writes);
   void remember();
 
   const config::FleetSettings& settings_;

@@ -4,12 +4,12 @@
 
 namespace allot::fleet {
 
-Module::Module(server::Server& server, const server::Sites& sites) {
-  if (const auto config = sites.front().core.config(); config->fleet) {
-    member_ = std::make_unique<Member>(*config->fleet, sites);
+FleetModule::FleetModule(server::SocketServer& server, const server::Domains& hosted_domains) {
+  if (const auto config = hosted_domains.front().core.config(); config->fleet) {
+    member_ = std::make_unique<Member>(*config->fleet, hosted_domains);
     server.repeat(std::chrono::seconds(1), [this] { member_->tick(); });
   } else {
-    for (const server::Site& site : sites) Invoicing::stand_alone(site);
+    for (const server::HostedDomain& hosted : hosted_domains) Invoicing::stand_alone(hosted);
   }
   const auto route = [&](const char* op, Json (Member::*answer)(const Json&)) {
     server.route(
@@ -25,8 +25,8 @@ Module::Module(server::Server& server, const server::Sites& sites) {
   route("fleet_apply", &Member::apply);
 }
 
-Module::~Module() = default;
+FleetModule::~FleetModule() = default;
 
-Json Module::status() const { return member_ ? Json{{"fleet", member_->status()}} : Json::object(); }
+Json FleetModule::status() const { return member_ ? Json{{"fleet", member_->status()}} : Json::object(); }
 
 }  // namespace allot::fleet

@@ -1,18 +1,18 @@
 // Joins the daemon to its fleet. With no [fleet] it has no thread, timer or file.
 #pragma once
 
-#include "daemon/domains/site.hpp"
+#include "daemon/domains/hosted_domain.hpp"
 
 namespace allot::fleet {
 
 class Member;
 
-class Module {
+class FleetModule {
  public:
   // It does not wait for etcd. Throws if the host's own files cannot be used.
-  Module(server::Server& server, const server::Sites& sites);
+  FleetModule(server::SocketServer& server, const server::Domains& hosted_domains);
   // Its lenders have stopped answering when this returns.
-  ~Module();
+  ~FleetModule();
 
   // Its members of `allot status`. From any thread.
   [[nodiscard]] server::Json status() const;

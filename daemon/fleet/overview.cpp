@@ -39,9 +39,9 @@ Json quota_overview(const std::string& name, const lending::Pool& pool) {
 
 Json hosts_overview(Etcd& etcd, const Keys& keys) {
   std::set<std::string> live;
-  etcd.for_each(keys.live(), [&](const Item& item) { live.insert(item.key.substr(keys.live().size())); });
+  etcd.for_each(keys.live(), [&](const KeyValue& item) { live.insert(item.key.substr(keys.live().size())); });
   Json hosts = Json::array();
-  etcd.for_each(keys.host(), [&](const Item& item) {
+  etcd.for_each(keys.host(), [&](const KeyValue& item) {
     const std::string name = item.key.substr(keys.host().size());
     const auto record = decode_if_readable<HostRecord>(item.value).value_or(HostRecord());
     std::optional<std::int64_t> forwarded_ms;
@@ -62,10 +62,10 @@ Json hosts_overview(Etcd& etcd, const Keys& keys) {
 Json overview(Etcd& etcd, const Keys& keys, const std::string& prefix, std::int64_t wall_ms) {
   Transaction read;
   read.get(keys.pool(prefix)).list(keys.pool(prefix.empty() ? "" : prefix + "/"), "", kMaxListedQuotas);
-  const Outcome found = etcd.run(read);
+  const TransactionResult found = etcd.run(read);
   Json quotas = Json::array();
   for (const StepResult& step : found.steps) {
-    for (const Item& item : step.items) {
+    for (const KeyValue& item : step.items) {
       const std::string name = item.key.substr(keys.pool().size());
       try {
         quotas.push_back(quota_overview(name, decode<PoolRecord>(item.value, item.key).pool.as_of(wall_ms)));

@@ -26,8 +26,8 @@ std::set<std::string> update_called(PoolRecord& record, const std::string& repor
 }
 
 // A new pool takes the terms of the fleet's rule for its own name, else for its template here.
-lending::Terms opening_terms(const Ask& ask, const Item& exact, const Item& inherited) {
-  const Item& rule = exact ? exact : inherited;
+lending::Terms opening_terms(const Ask& ask, const KeyValue& exact, const KeyValue& inherited) {
+  const KeyValue& rule = exact ? exact : inherited;
   if (!rule) return ask.report.terms;
   const auto stored = decode<RuleRecord>(rule.value, rule.key);
   if (!stored.terms) throw Unreadable("the fleet does not share it: there it is " + stored.describe());
@@ -38,9 +38,9 @@ lending::Terms opening_terms(const Ask& ask, const Item& exact, const Item& inhe
 }
 
 struct Found {
-  Item pool;
-  Item exact_rule;
-  Item inherited_rule;
+  KeyValue pool;
+  KeyValue exact_rule;
+  KeyValue inherited_rule;
 };
 
 struct Moment {
@@ -50,7 +50,7 @@ struct Moment {
 };
 
 // Leaves `write` without steps if the grant stands as it is.
-Settlement settle_one(const Ask& ask, const Found& found, const Moment& moment, const Keys& keys,
+PoolUpdate settle_one(const Ask& ask, const Found& found, const Moment& moment, const Keys& keys,
                       std::size_t slot, Transaction& write) {
   const PoolRecord stored =
       found.pool ? decode<PoolRecord>(found.pool.value, found.pool.key)
@@ -62,22 +62,22 @@ Settlement settle_one(const Ask& ask, const Found& found, const Moment& moment, 
   if (moment.recovering) report.need = report.wish = 0;
   PoolRecord next = stored;
   const std::int64_t wall_ms = moment.now.wall_ms - moment.skew_ms;
-  Settlement settlement =
+  PoolUpdate update =
       moment.recovering
-          ? Settlement{Settlement::Kind::withheld, next.pool.restore(ask.borrower, report, wall_ms)}
-          : Settlement{Settlement::Kind::granted, next.pool.settle(ask.borrower, report, wall_ms)};
+          ? PoolUpdate{PoolUpdate::Kind::withheld, next.pool.restore(ask.borrower, report, wall_ms)}
+          : PoolUpdate{PoolUpdate::Kind::granted, next.pool.settle(ask.borrower, report, wall_ms)};
 
   const bool changed = found.pool
                            ? next.pool.must_replace(stored.pool) || stored.called.contains(ask.borrower)
                            : !next.pool.is_empty();
-  if (!changed) return settlement;
+  if (!changed) return update;
   write.if_revision(keys.pool(report.quota), found.pool.revision);
   if (!found.pool) {
     write.if_revision(keys.rule(report.quota), found.exact_rule.revision);
     write.if_revision(keys.rule(ask.rule), found.inherited_rule.revision);
   }
   store_pool(write, keys, report.quota, std::move(next), ask.borrower, slot);
-  return settlement;
+  return update;
 }
 
 }  // namespace
@@ -93,7 +93,7 @@ void store_pool(Transaction& into, const Keys& keys, const std::string& quota, P
   }
 }
 
-std::vector<Settlement> settle_batch(std::span<const Ask> asks, const Keys& keys, Membership& membership,
+std::vector<PoolUpdate> settle_batch(std::span<const Ask> asks, const Keys& keys, Membership& membership,
                                      FleetClock& clock) {
   Transaction reads;
   for (const Ask& ask : asks)
@@ -102,16 +102,16 @@ std::vector<Settlement> settle_batch(std::span<const Ask> asks, const Keys& keys
   const Instant now = Instant::now();
   const Moment moment{now, clock.skew_ms(now), membership.recovering()};
 
-  std::vector<Settlement> settlements(asks.size());
+  std::vector<PoolUpdate> updates(asks.size());
   std::vector<std::size_t> writers;
   Transaction writes;
   for (std::size_t i = 0, bytes = 0; i < asks.size() && bytes < kBatchBytes; ++i) {
     const Found found{read.at(3 * i).item(), read.at(3 * i + 1).item(), read.at(3 * i + 2).item()};
     Transaction write;
     try {
-      settlements[i] = settle_one(asks[i], found, moment, keys, i, write);
+      updates[i] = settle_one(asks[i], found, moment, keys, i, write);
     } catch (const Unreadable& error) {
-      settlements[i] = {.kind = Settlement::Kind::withheld, .problem = error.what()};
+      updates[i] = {.kind = PoolUpdate::Kind::withheld, .problem = error.what()};
     }
     if (!write.writes()) continue;
     bytes +=
@@ -119,12 +119,12 @@ std::vector<Settlement> settle_batch(std::span<const Ask> asks, const Keys& keys
     writes.nest(write);
     writers.push_back(i);
   }
-  if (writers.empty()) return settlements;
-  const Outcome written = membership.write(std::move(writes));
+  if (writers.empty()) return updates;
+  const TransactionResult written = membership.write(std::move(writes));
   for (std::size_t step = 0; step < writers.size(); ++step) {
-    if (!written.steps.at(step).succeeded) settlements[writers[step]].kind = Settlement::Kind::conflict;
+    if (!written.steps.at(step).succeeded) updates[writers[step]].kind = PoolUpdate::Kind::conflict;
   }
-  return settlements;
+  return updates;
 }
 
 }  // namespace allot::fleet

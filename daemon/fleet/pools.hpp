@@ -21,15 +21,15 @@ struct Ask {
   bool on_tenants_clock = false;  // as its rule here says
 };
 
-struct Settlement {
+struct PoolUpdate {
   enum class Kind : std::uint8_t { granted, withheld, postponed, conflict };
   Kind kind = Kind::postponed;
-  lending::Grant grant;
+  lending::LenderGrant grant;
   std::string problem;  // why it is withheld, if not for a recovery
 };
 
 // The asks are of different quotas. Throws if etcd does not answer.
-std::vector<Settlement> settle_batch(std::span<const Ask> asks, const Keys& keys, Membership& membership,
+std::vector<PoolUpdate> settle_batch(std::span<const Ask> asks, const Keys& keys, Membership& membership,
                                      FleetClock& clock);
 
 // Adds the steps that store a pool, and that call the hosts which it newly waits for. `slot` keeps the keys

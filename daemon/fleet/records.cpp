@@ -41,7 +41,7 @@ std::size_t index_among(std::span<const std::string_view> names, const json& val
 
 json terms_json(const lending::Terms& terms) {
   json out{{"kind", kKindNames.at(static_cast<std::size_t>(terms.kind) - 1)}, {"limit", terms.limit}};
-  if (terms.kind == config::Kind::rate)
+  if (terms.kind == config::QuotaKind::rate)
     out["rate"] = {{"units", terms.rate.units}, {"period_ms", terms.rate.period_ms}};
   if (const auto& window = terms.window) {
     out["window"] = {{"unit", kUnitNames.at(static_cast<std::size_t>(window->unit))},
@@ -76,10 +76,11 @@ config::Window window_from(const json& in) {
 }
 
 lending::Terms terms_from(const json& in) {
-  lending::Terms terms{static_cast<config::Kind>(1 + index_among(kKindNames, in.at("kind"))), in.at("limit")};
+  lending::Terms terms{static_cast<config::QuotaKind>(1 + index_among(kKindNames, in.at("kind"))),
+                       in.at("limit")};
   if (terms.limit > config::kMaxLimit) throw std::invalid_argument("the limit is out of range");
   if (in.contains("window")) terms.window = window_from(in["window"]);
-  if (terms.kind != config::Kind::rate) return terms;
+  if (terms.kind != config::QuotaKind::rate) return terms;
   terms.rate = {in.at("rate").at("units"), in.at("rate").at("period_ms")};
   if (terms.rate.units == 0 || terms.rate.period_ms == 0) throw std::invalid_argument("a rate is zero");
   return terms;

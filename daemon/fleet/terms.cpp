@@ -5,7 +5,7 @@ namespace {
 
 constexpr std::size_t kRulesPerRequest = 64;
 
-Disagreement compare_rule(const RuleRecord& ours, const Item& stored) {
+Disagreement compare_rule(const RuleRecord& ours, const KeyValue& stored) {
   try {
     const auto fleets = decode<RuleRecord>(stored.value, stored.key);
     return fleets == ours ? Disagreement() : Disagreement{ours.describe(), fleets.describe()};
@@ -21,7 +21,7 @@ Disagreements publish_rules(const config::RuleSet& rules, const Keys& keys, Etcd
   for (;;) {
     Disagreements found;
     std::set<std::string> stored;
-    etcd.for_each(keys.rule(), [&](const Item& item) {
+    etcd.for_each(keys.rule(), [&](const KeyValue& item) {
       const std::string& name = *stored.insert(item.key.substr(keys.rule().size())).first;
       const std::shared_ptr<const config::Rule> rule = rules.find(name);
       if (!rule) return;

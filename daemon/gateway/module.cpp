@@ -5,7 +5,7 @@
 #include "base/text/printable.hpp"
 #include "daemon/admin/engine_tasks.hpp"
 #include "daemon/admin/figures.hpp"
-#include "daemon/domains/door.hpp"
+#include "daemon/domains/listener.hpp"
 #include "daemon/gateway/answers.hpp"
 #include "daemon/gateway/orders.hpp"
 #include "shm/layout/hold_id.hpp"
@@ -20,12 +20,14 @@ Json no_such_hold() { return server::failure("unknown_reservation", "this token 
 
 }  // namespace
 
-Module::Module(server::Server& server, const domains::Hosting& hosting, const std::filesystem::path& socket)
+GatewayModule::GatewayModule(server::SocketServer& server, const domains::Hosting& hosting,
+                             const std::filesystem::path& socket)
     : server_(server), hosting_(hosting) {
-  for (const server::Site& site : hosting.sites()) relays_.try_emplace(site.domain, site.domain, socket);
+  for (const server::HostedDomain& hosted : hosting.hosted_domains())
+    relays_.try_emplace(hosted.domain, hosted.domain, socket);
 }
 
-void Module::add_http_routes(http::Router& router) {
+void GatewayModule::add_http_routes(http::Router& router) {
   const auto add = [&](const std::string& method, const char* path, std::string_view scope,
                        Json (*order_of)(const http::Request&),
                        http::Response (*response_to)(const Json&) = api_response) {
@@ -54,7 +56,7 @@ void Module::add_http_routes(http::Router& router) {
 }
 
 // A token with no domain reaches its quotas wherever they live.
-void Module::on_quotas(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {
+void GatewayModule::on_quotas(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {
   const auto quotas = order["quotas"].get<std::vector<std::string>>();
   const config::Domains& domains = *principal->domains;
   const std::string& own = principal->domain;
@@ -64,22 +66,22 @@ void Module::on_quotas(const config::PrincipalPtr& principal, Json order, const 
     if (!in_reach || !principal->has_quota(quota))
       throw server::Refused("forbidden", "this token may not use " + text::quote(quota));
   }
-  const std::string site = own.empty() ? domains::site_for(domains, quotas) : own;
-  if (order["op"] == "refusals") return answer_refusals(site, principal, order, done);
-  submit(site, *principal, std::move(order), done);
+  const std::string hosted = own.empty() ? domains::domain_for(domains, quotas) : own;
+  if (order["op"] == "refusals") return answer_refusals(hosted, principal, order, done);
+  submit(hosted, *principal, std::move(order), done);
 }
 
 // Any level of the path may have refused, but a token sees only those that it may use.
-void Module::answer_refusals(const std::string& site, const config::PrincipalPtr& principal,
-                             const Json& order, const Relay::Done& done) const {
-  core::Core& core = hosting_.site(site).core;
+void GatewayModule::answer_refusals(const std::string& hosted, const config::PrincipalPtr& principal,
+                                    const Json& order, const Relay::Done& done) const {
+  core::Core& core = hosting_.hosted(hosted).core;
   if (core.is_down()) throw server::Refused("unavailable", "there is no room for a segment");
   const server::Reply reply(
       [done](Json answer, const std::vector<shm::Descriptor>&) { done(std::move(answer)); });
   const std::string name = order["quotas"][0];
   const std::uint64_t since_ms = order.value("since_ms", server::kDefaultRefusalSpanMs);
   server::after_drain(core, reply, [=](engine::Engine& engine) {
-    if (!engine.context.config->rule_for(name) && !engine.context.books.find(name))
+    if (!engine.context.config->rule_for(name) && !engine.context.ledger_state.find(name))
       throw server::Refused("unknown_quota", "no quota or template matches " + name);
     Json rows = Json::array();
     std::string level;
@@ -92,43 +94,43 @@ void Module::answer_refusals(const std::string& site, const config::PrincipalPtr
   });
 }
 
-void Module::on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {
+void GatewayModule::on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {
   std::string id = order["id"];
-  std::string site = principal->domain;
+  std::string hosted = principal->domain;
   if (const std::size_t colon = id.find(':'); colon != std::string::npos) {
     const std::string named = id.substr(0, colon);
-    if (named.empty() || !relays_.contains(named) || (!site.empty() && named != site))
+    if (named.empty() || !relays_.contains(named) || (!hosted.empty() && named != hosted))
       return done(no_such_hold());
-    site = named;
+    hosted = named;
     order["id"] = id.erase(0, colon + 1);
   }
   if (!shm::parse_hold_id(id))
     throw server::Refused("invalid", text::quote(id) + " is not a reservation's id");
-  if (principal->quotas.contains("*")) return submit(site, *principal, std::move(order), done);
+  if (principal->quotas.contains("*")) return submit(hosted, *principal, std::move(order), done);
 
   const server::Reply checked([=, this](const Json& verdict, const std::vector<shm::Descriptor>&) {
-    if (verdict["status"] == "ok") return submit(site, *principal, order, done);
+    if (verdict["status"] == "ok") return submit(hosted, *principal, order, done);
     done(verdict["status"] == "unknown_reservation" ? no_such_hold() : verdict);
   });
-  const auto check = [&core = hosting_.site(site).core, principal, id] {
+  const auto check = [&core = hosting_.hosted(hosted).core, principal, id] {
     const std::vector<std::string> quotas = server::quotas_of_hold(core, id);
     const auto is_its_own = [&](const std::string& quota) { return principal->has_quota(quota); };
     return !quotas.empty() && std::ranges::all_of(quotas, is_its_own) ? Json{{"status", "ok"}}
                                                                       : no_such_hold();
   };
-  server_.desk(site).answer_from_worker(
+  server_.dispatcher(hosted).answer_from_worker(
       checked, check, order["op"] == "show" ? server::Queue::lookups : server::Queue::prompt);
 }
 
-// Ids are unique only within a site, so one from another site than the token's own says which.
-void Module::submit(const std::string& site, const config::Principal& principal, Json order,
-                    const Relay::Done& done) {
-  relays_.at(site).submit(std::move(order),
-                          [done, label = site == principal.domain ? "" : site + ':'](Json answer) {
-                            if (answer.contains("id") && answer["id"].is_string())
-                              answer["id"] = label + answer["id"].get<std::string>();
-                            done(std::move(answer));
-                          });
+// Ids are unique only within a domain, so one from another domain than the token's own says which.
+void GatewayModule::submit(const std::string& hosted, const config::Principal& principal, Json order,
+                           const Relay::Done& done) {
+  relays_.at(hosted).submit(std::move(order),
+                            [done, label = hosted == principal.domain ? "" : hosted + ':'](Json answer) {
+                              if (answer.contains("id") && answer["id"].is_string())
+                                answer["id"] = label + answer["id"].get<std::string>();
+                              done(std::move(answer));
+                            });
 }
 
 }  // namespace allot::gateway

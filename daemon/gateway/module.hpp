@@ -1,4 +1,4 @@
-// Quotas over HTTP: decides whether a token may do what it asks, and at which site.
+// Quotas over HTTP: decides whether a token may do what it asks, and at which domain.
 #pragma once
 
 #include "daemon/domains/hosting.hpp"
@@ -7,9 +7,10 @@
 namespace allot::gateway {
 
 // It must outlive the HTTP server, and the server's workers.
-class Module {
+class GatewayModule {
  public:
-  Module(server::Server& server, const domains::Hosting& hosting, const std::filesystem::path& socket);
+  GatewayModule(server::SocketServer& server, const domains::Hosting& hosting,
+                const std::filesystem::path& socket);
 
   void add_http_routes(http::Router& router);
 
@@ -17,14 +18,14 @@ class Module {
   // Both throw server::Refused.
   void on_quotas(const config::PrincipalPtr& principal, Json order, const Relay::Done& done);
   void on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done);
-  void answer_refusals(const std::string& site, const config::PrincipalPtr& principal, const Json& order,
+  void answer_refusals(const std::string& hosted, const config::PrincipalPtr& principal, const Json& order,
                        const Relay::Done& done) const;
-  void submit(const std::string& site, const config::Principal& principal, Json order,
+  void submit(const std::string& hosted, const config::Principal& principal, Json order,
               const Relay::Done& done);
 
-  server::Server& server_;
+  server::SocketServer& server_;
   const domains::Hosting& hosting_;
-  std::map<std::string, Relay> relays_;  // by site
+  std::map<std::string, Relay> relays_;  // by domain
 };
 
 }  // namespace allot::gateway

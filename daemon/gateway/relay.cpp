@@ -20,7 +20,7 @@ constexpr std::chrono::seconds kPatience(45);
 }  // namespace
 
 Relay::Relay(std::string domain, std::filesystem::path socket)
-    : domain_(domain.empty() ? std::string(config::kHostSite) : std::move(domain)),
+    : domain_(domain.empty() ? std::string(config::kHostDomain) : std::move(domain)),
       socket_(std::move(socket)),
       program_(std::filesystem::read_symlink("/proc/self/exe").parent_path() / "allot") {}
 

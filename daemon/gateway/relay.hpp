@@ -1,4 +1,4 @@
-// Carries out a site's HTTP requests in a child, `allot relay`, which is an ordinary client of that site.
+// Carries out a domain's HTTP requests in a child, `allot relay`, which is an ordinary client of that domain.
 //
 // The client library trusts its segment, and a domain's users can write theirs. In a process of its own, it
 // can be crashed or hung by them at no cost to the daemon. It starts at the first order, and after each

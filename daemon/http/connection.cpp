@@ -7,6 +7,8 @@
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/write.hpp>
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/http/empty_body.hpp>
 
 namespace allot::http {
 namespace {
@@ -37,15 +39,15 @@ bool has_unknown_coding(const Request& request) {
 
 }  // namespace
 
-Connection::Connection(Shared& shared, Tcp::socket socket)
+HttpConnection::HttpConnection(ServerState& shared, Tcp::socket socket)
     : shared_(shared), id_(shared.next_id++), socket_(std::move(socket)), deadline_(socket_.get_executor()) {
   beast::error_code ignored;
   std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
   fcntl(socket_.native_handle(), F_SETFD, FD_CLOEXEC);
 }
 
-void Connection::start(Shared& shared, Tcp::socket socket) {
-  const auto self = std::make_shared<Connection>(shared, std::move(socket));
+void HttpConnection::start(ServerState& shared, Tcp::socket socket) {
+  const auto self = std::make_shared<HttpConnection>(shared, std::move(socket));
   shared.connections.emplace(self->id_, self);
   if (!shared.tls) return self->await_request();
   self->idle_since_ = Clock::now();
@@ -55,7 +57,7 @@ void Connection::start(Shared& shared, Tcp::socket socket) {
                        [self](beast::error_code error) { error ? self->close() : self->await_request(); });
 }
 
-void Connection::close() {
+void HttpConnection::close() {
   const auto self = shared_from_this();
   beast::error_code ignored;
   std::ignore = socket_.close(ignored);
@@ -64,14 +66,14 @@ void Connection::close() {
   shared_.connections.erase(id_);
 }
 
-void Connection::allow(Clock::duration time) {
+void HttpConnection::allow(Clock::duration time) {
   deadline_.expires_after(time);
   deadline_.async_wait([self = shared_from_this()](beast::error_code error) {
     if (!error) self->close();
   });
 }
 
-void Connection::read_then(Step next) {
+void HttpConnection::read_then(Step next) {
   Done done = [self = shared_from_this(), next](beast::error_code error, std::size_t bytes) {
     if (error || !self->socket_.is_open()) return self->close();
     self->input_.append(self->block_.data(), bytes);
@@ -81,7 +83,7 @@ void Connection::read_then(Step next) {
        : socket_.async_read_some(asio::buffer(block_), std::move(done));
 }
 
-void Connection::write_then(Step next) {
+void HttpConnection::write_then(Step next) {
   Done done = [self = shared_from_this(), next](beast::error_code error, std::size_t) {
     self->output_ = std::string();
     error || !self->socket_.is_open() ? self->close() : (*self.*next)();
@@ -90,7 +92,7 @@ void Connection::write_then(Step next) {
        : asio::async_write(socket_, asio::buffer(output_), std::move(done));
 }
 
-void Connection::await_request() {
+void HttpConnection::await_request() {
   parser_.emplace();
   parser_->header_limit(kMaxHeaderBytes);
   parser_->body_limit(std::numeric_limits<std::uint64_t>::max());  // until the route is known
@@ -103,11 +105,11 @@ void Connection::await_request() {
   parse();
 }
 
-void Connection::parse() {
+void HttpConnection::parse() {
   while (!parser_->is_done()) {
     // RFC 9112, 2.2: some clients send an empty line after a body.
     if (!parser_->got_some()) input_.erase(0, input_.find_first_not_of("\r\n"));
-    if (input_.empty()) return read_then(&Connection::parse);
+    if (input_.empty()) return read_then(&HttpConnection::parse);
     beast::error_code error;
     input_.erase(0, parser_->put(asio::buffer(input_), error));
     // A chunk's header or a trailer could otherwise grow for ever.
@@ -116,7 +118,7 @@ void Connection::parse() {
       return refuse(failure(431, "invalid",
                             fmt::format("the headers are over the limit of {} bytes", kMaxHeaderBytes)));
     }
-    if (error == beast::http::error::need_more) return read_then(&Connection::parse);
+    if (error == beast::http::error::need_more) return read_then(&HttpConnection::parse);
     if (error == beast::http::error::body_limit)
       return refuse(too_large(route_ ? route_->max_body_bytes : 0));
     if (error) return refuse(failure(400, "invalid", "not HTTP/1.1: " + error.message()));
@@ -127,7 +129,7 @@ void Connection::parse() {
 }
 
 // Whether parsing goes on at once.
-bool Connection::admit() {
+bool HttpConnection::admit() {
   idle_since_.reset();
   const auto& message = parser_->get();
   waiting_since_ = Clock::now();
@@ -163,20 +165,21 @@ bool Connection::admit() {
       !absl::EqualsIgnoreCase(std::string(request_.header("expect")), "100-continue"))
     return true;
   output_ = "HTTP/1.1 100 Continue\r\n\r\n";
-  write_then(&Connection::parse);
+  write_then(&HttpConnection::parse);
   return false;
 }
 
-// A connection that awaits its answer is never closed to make room. So each site gets an equal part of them,
-// and no principal gets all.
-std::optional<Response> Connection::begin_request() {
+// A connection that awaits its answer is never closed to make room. So each domain gets an equal part of
+// them, and no principal gets all.
+std::optional<Response> HttpConnection::begin_request() {
   const config::PrincipalPtr& principal = request_.principal;
   if (!principal) return std::nullopt;
   load_ = &shared_.load_by_principal[principal->name];
   ++load_->requests;
   if (!principal->domain.empty()) {
     domain_requests_ = &shared_.requests_by_domain[principal->domain];
-    if (++*domain_requests_ > std::max<std::size_t>(shared_.max_connections / shared_.router.sites(), 1))
+    if (++*domain_requests_ >
+        std::max<std::size_t>(shared_.max_connections / shared_.router.hosted_domains(), 1))
       return failure(429, "busy", "this domain has too many requests under way");
   }
   const std::size_t most = std::max<std::size_t>(shared_.max_connections - shared_.spare_connections(), 1);
@@ -184,14 +187,14 @@ std::optional<Response> Connection::begin_request() {
   return failure(429, "busy", fmt::format("a token may have {} requests under way", most));
 }
 
-void Connection::end_request() {
+void HttpConnection::end_request() {
   release_body();
   waiting_since_.reset();
   if (load_ != nullptr) --std::exchange(load_, nullptr)->requests;
   if (domain_requests_ != nullptr) --*std::exchange(domain_requests_, nullptr);
 }
 
-bool Connection::account_for_body() {
+bool HttpConnection::account_for_body() {
   if (load_ == nullptr) return true;  // the routes that need no token take no body
   const std::size_t bytes = parser_->get().body().size();
   load_->body_bytes += bytes - std::exchange(body_bytes_, bytes);
@@ -200,11 +203,11 @@ bool Connection::account_for_body() {
   return false;
 }
 
-void Connection::release_body() {
+void HttpConnection::release_body() {
   if (load_ != nullptr) load_->body_bytes -= std::exchange(body_bytes_, 0);
 }
 
-void Connection::dispatch() {
+void HttpConnection::dispatch() {
   release_body();
   deadline_.cancel();
   waiting_since_.reset();
@@ -227,33 +230,31 @@ void Connection::dispatch() {
   }
 }
 
-void Connection::refuse(Response response) {
+void HttpConnection::refuse(Response response) {
   release_body();
   parser_.reset();
   send(std::move(response), false);
 }
 
-void Connection::send(Response response, bool keep_alive) {
-  response.headers.insert(
-      response.headers.end(),
-      {{"Content-Type", response.content_type},
-       {"Content-Length", std::to_string(response.body.size())},
-       {"Date", absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::Now(), absl::UTCTimeZone())},
-       {"Cache-Control", "no-store"},
-       {"X-Content-Type-Options", "nosniff"}});
-  if (!keep_alive) response.headers.emplace_back("Connection", "close");
-  output_ =
-      fmt::format("HTTP/1.1 {} {}\r\n", response.status,
-                  std::string(beast::http::obsolete_reason(beast::http::int_to_status(response.status))));
-  for (const auto& [name, value] : response.headers) output_ += fmt::format("{}: {}\r\n", name, value);
-  output_.append("\r\n").append(is_head_ ? "" : response.body);
+void HttpConnection::send(Response response, bool keep_alive) {
+  beast::http::response<beast::http::empty_body> head;
+  head.result(response.status);
+  for (const auto& [name, value] : response.headers) head.insert(name, value);
+  head.set("Content-Type", response.content_type);
+  head.set("Date", absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::Now(), absl::UTCTimeZone()));
+  head.set("Cache-Control", "no-store");
+  head.set("X-Content-Type-Options", "nosniff");
+  head.content_length(response.body.size());
+  head.keep_alive(keep_alive);
+  const beast::http::fields::writer fields(head, head.version(), head.result_int());
+  output_ = beast::buffers_to_string(fields.get()).append(is_head_ ? "" : response.body);
   waiting_since_ = Clock::now();
   allow(kPatience);
-  write_then(keep_alive ? &Connection::await_request : &Connection::linger);
+  write_then(keep_alive ? &HttpConnection::await_request : &HttpConnection::linger);
 }
 
 // To close with input unread would reset the connection, and could destroy the response on its way.
-void Connection::linger() {
+void HttpConnection::linger() {
   beast::error_code ignored;
   if (!tls_) std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
   idle_since_ = Clock::now();
@@ -262,9 +263,9 @@ void Connection::linger() {
   drain();
 }
 
-void Connection::drain() {
+void HttpConnection::drain() {
   input_.clear();
-  read_then(&Connection::drain);
+  read_then(&HttpConnection::drain);
 }
 
 }  // namespace allot::http

@@ -23,7 +23,7 @@ namespace asio = boost::asio;
 namespace beast = boost::beast;
 using Tcp = asio::ip::tcp;
 
-class Connection;
+class HttpConnection;
 
 // How other threads reach the server, for as long as there is one.
 struct Mailbox {
@@ -37,11 +37,11 @@ struct Load {
   std::size_t body_bytes = 0;  // of those still arriving
 };
 
-struct Shared {
+struct ServerState {
   Router router;
   std::optional<asio::ssl::context> tls;
   std::shared_ptr<Mailbox> mailbox = std::make_shared<Mailbox>();
-  std::map<std::uint64_t, std::shared_ptr<Connection>> connections;
+  std::map<std::uint64_t, std::shared_ptr<HttpConnection>> connections;
   std::size_t max_connections = 0;
   std::uint64_t next_id = 0;
   std::map<std::string, Load> load_by_principal;
@@ -53,12 +53,12 @@ struct Shared {
   }
 };
 
-class Connection : public std::enable_shared_from_this<Connection> {
+class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
  public:
   using Clock = std::chrono::steady_clock;
 
-  static void start(Shared& shared, Tcp::socket socket);
-  Connection(Shared& shared, Tcp::socket socket);
+  static void start(ServerState& shared, Tcp::socket socket);
+  HttpConnection(ServerState& shared, Tcp::socket socket);
 
   void close();
   // Since when it has been waiting for a request's headers, if it is.
@@ -71,7 +71,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
  private:
   // One type for every completion keeps Asio's templates to one copy each.
   using Done = std::function<void(beast::error_code, std::size_t)>;
-  using Step = void (Connection::*)();
+  using Step = void (HttpConnection::*)();
 
   void allow(Clock::duration time);
   void read_then(Step next);
@@ -89,7 +89,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void drain();
   void release_body();
 
-  Shared& shared_;
+  ServerState& shared_;
   const std::uint64_t id_;
   Tcp::socket socket_;
   std::optional<asio::ssl::stream<Tcp::socket&>> tls_;

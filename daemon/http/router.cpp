@@ -53,7 +53,7 @@ std::optional<Response> check_parameters(const Request& request, const Route& ro
   return std::nullopt;
 }
 
-// A browser can give the token as a password. It would then add it to any site's requests, so that works
+// A browser can give the token as a password. It would then add it to any domain's requests, so that works
 // only for reading.
 std::string token_in(const Request& request) {
   const std::pair<std::string, std::string> field =
@@ -70,7 +70,7 @@ std::string token_in(const Request& request) {
 }  // namespace
 
 std::optional<Response> Router::check_token(const Request& request, const Route& route,
-                                            const std::string& site) const {
+                                            const std::string& hosted) const {
   if (route.scope.empty()) return std::nullopt;
   if (!request.principal) {
     Response response = failure(401, "forbidden", "send a known token, as Authorization: Bearer TOKEN");
@@ -78,12 +78,12 @@ std::optional<Response> Router::check_token(const Request& request, const Route&
     if (request.method == "GET") response.headers.emplace_back("WWW-Authenticate", R"(Basic realm="allot")");
     return response;
   }
-  const bool is_its_site = request.principal->domain == site;
-  if (is_its_site && request.principal->has_scope(route.scope)) return std::nullopt;
+  const bool is_its_domain = request.principal->domain == hosted;
+  if (is_its_domain && request.principal->has_scope(route.scope)) return std::nullopt;
   refused_(request);
   return failure(403, "forbidden",
-                 is_its_site ? fmt::format("this needs the scope \"{}\"", route.scope)
-                             : "this token is a domain's, and this concerns the whole host");
+                 is_its_domain ? fmt::format("this needs the scope \"{}\"", route.scope)
+                               : "this token is a domain's, and this concerns the whole host");
 }
 
 std::variant<const Route*, Response> Router::admit(Request& request) const {
@@ -91,9 +91,9 @@ std::variant<const Route*, Response> Router::admit(Request& request) const {
   const Parts parts = absl::StrSplit(request.target.substr(0, mark), '/');
   request.principal = authenticate_(token_in(request));
   std::string allowed;
-  for (const std::string& site : {request.principal ? request.principal->domain : "", std::string()}) {
+  for (const std::string& hosted : {request.principal ? request.principal->domain : "", std::string()}) {
     allowed.clear();
-    for (const Route& route : routes_.at(site)) {
+    for (const Route& route : routes_.at(hosted)) {
       auto captures = captures_of(route.path, parts);
       if (!captures) continue;
       if (route.method != request.method) {
@@ -102,7 +102,7 @@ std::variant<const Route*, Response> Router::admit(Request& request) const {
       }
       if (!text::is_utf8(percent_decoded(request.target)))
         return failure(400, "invalid", "the address is not UTF-8");
-      if (auto refusal = check_token(request, route, site)) return std::move(*refusal);
+      if (auto refusal = check_token(request, route, hosted)) return std::move(*refusal);
       request.captures = std::move(*captures);
       if (mark != std::string::npos) request.query = parse_query(request.target.substr(mark + 1));
       if (auto refusal = check_parameters(request, route)) return std::move(*refusal);

@@ -31,17 +31,17 @@ class Router {
   void add(Route route) { routes_[""].push_back(std::move(route)); }
   // The routes of `other` are all that the tokens of that domain can reach.
   void mount(const std::string& domain, Router other) { routes_[domain] = std::move(other.routes_[""]); }
-  [[nodiscard]] std::size_t sites() const { return routes_.size(); }
+  [[nodiscard]] std::size_t hosted_domains() const { return routes_.size(); }
   // Needs only the headers, so a stranger's body is never stored.
   std::variant<const Route*, Response> admit(Request& request) const;
 
  private:
   std::optional<Response> check_token(const Request& request, const Route& route,
-                                      const std::string& site) const;
+                                      const std::string& hosted) const;
 
   Authenticate authenticate_;
   Refused refused_;
-  std::map<std::string, std::vector<Route>> routes_{{"", {}}};  // by site
+  std::map<std::string, std::vector<Route>> routes_{{"", {}}};  // by domain
 };
 
 }  // namespace allot::http

@@ -69,7 +69,7 @@ class Server::Listener {
     acceptor_.async_accept([this](beast::error_code error, Tcp::socket socket) {
       if (error) return accept_later();
       if (shared_.connections.size() < shared_.max_connections || make_room())
-        Connection::start(shared_, std::move(socket));
+        HttpConnection::start(shared_, std::move(socket));
       accept();
     });
   }
@@ -83,16 +83,16 @@ class Server::Listener {
   // Connections that ask for nothing, or stall, must not keep out one that will ask. A few idle ones are
   // spared, since each new one is idle until its headers come.
   bool make_room() {
-    const auto requests_of = [](const Connection& each) {
+    const auto requests_of = [](const HttpConnection& each) {
       return each.load() ? each.load()->requests : SIZE_MAX;
     };
     // First those with no token, then the busiest principal's; and of those, the oldest.
-    const auto goes_before = [&](const Connection& one, const Connection& other) {
+    const auto goes_before = [&](const HttpConnection& one, const HttpConnection& other) {
       return std::pair(requests_of(other), one.waiting_since()) <
              std::pair(requests_of(one), other.waiting_since());
     };
-    Connection* idlest = nullptr;
-    Connection* stalled = nullptr;
+    HttpConnection* idlest = nullptr;
+    HttpConnection* stalled = nullptr;
     std::size_t idle = 0;
     for (const auto& [id, connection] : shared_.connections) {
       if (connection->waiting_since()) {
@@ -102,12 +102,12 @@ class Server::Listener {
         if (!idlest || connection->idle_since() < idlest->idle_since()) idlest = connection.get();
       }
     }
-    Connection* const chosen = stalled && idle < shared_.spare_connections() ? stalled : idlest;
+    HttpConnection* const chosen = stalled && idle < shared_.spare_connections() ? stalled : idlest;
     if (chosen) chosen->close();
     return chosen != nullptr;
   }
 
-  Shared shared_;
+  ServerState shared_;
   asio::io_context io_{1};
   Tcp::acceptor acceptor_{io_};
   asio::steady_timer pause_{io_};

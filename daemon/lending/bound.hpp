@@ -3,15 +3,16 @@
 #pragma once
 
 #include "daemon/config/config.hpp"
-#include "ledger/quota/books.hpp"
+#include "ledger/quota/ledger_state.hpp"
 
 namespace allot::lending {
 
-// The site's own quotas under the pool. None if they do not bound its use of it: if a prefix has no quota of
-// the pool's kind and window, or the pool is a rate.
+// The domain's own quotas under the pool. None if they do not bound its use of it: if a prefix has no quota
+// of the pool's kind and window, or the pool is a rate.
 std::vector<std::string> bounding_quotas(const std::string& pool, const config::Config& config);
 
-// For `Report::bound`, from a site's own config and books. The quota has a loan in them.
-std::uint64_t bound_on(std::uint32_t quota, const config::Config& config, const ledger::Books& books);
+// For `Report::bound`, from a domain's own config and books. The quota has a loan in them.
+std::uint64_t bound_on(std::uint32_t quota, const config::Config& config,
+                       const ledger::LedgerState& ledger_state);
 
 }  // namespace allot::lending

@@ -17,7 +17,7 @@ namespace allot::lending {
 class Lender {
  public:
   // Empty: the lender could not be reached, and the report may or may not have taken effect.
-  using Answer = std::function<void(std::optional<Grant>)>;
+  using Answer = std::function<void(std::optional<LenderGrant>)>;
 
   virtual ~Lender() = default;
   // From the borrower's engine thread, which it must not block. `answer` is called once, from any thread.

@@ -15,9 +15,9 @@ inline constexpr std::uint64_t kUnbounded = UINT64_MAX;
 
 // What all borrowers of a quota must agree on.
 struct Terms {
-  config::Kind kind = config::Kind::capacity;
+  config::QuotaKind kind = config::QuotaKind::capacity;
   std::uint64_t limit = 0;  // a rate's burst
-  config::Rate rate;
+  config::RateRule rate;
   std::optional<config::Window> window;
 
   static Terms of(const config::Rule& rule) { return {rule.kind, rule.limit, rule.rate, rule.window}; }
@@ -59,7 +59,7 @@ struct Crossing {
   bool operator==(const Crossing&) const = default;
 };
 
-struct Grant {
+struct LenderGrant {
   std::uint64_t allowance = 0;      // booked at the lender; below the report's floor while there is a debt
   std::uint64_t keep = 0;           // below `allowance` if others wait: go down to this, and report
   std::uint64_t reach = 0;          // where the quota would run out if nobody else took more

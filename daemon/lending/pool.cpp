@@ -39,9 +39,9 @@ struct Others {
 };
 
 // Sums the pool once, so that each share's view costs only as much as the queue is long.
-class Census {
+class Statistics {
  public:
-  explicit Census(const Pool& pool) : time_ms_(pool.time_ms) {
+  explicit Statistics(const Pool& pool) : time_ms_(pool.time_ms) {
     for (const Share& share : pool.shares) {
       all_.claimed += share.claim();
       all_.in_use += taken_as_used(share);
@@ -88,7 +88,7 @@ std::uint64_t keep_of(const Pool& pool, const Share& share, const Others& others
   const std::uint64_t claimed = others.claimed + share.claim();
   if (claimed + others.awaited <= pool.terms.limit) return share.allowance;
   std::uint64_t keep = std::max(share.used, share.forgiven + share.guarantee);
-  if (pool.terms.kind == config::Kind::concurrency) {
+  if (pool.terms.kind == config::QuotaKind::concurrency) {
     const std::uint64_t beyond_idle = saturating_sub(others.in_use + share.in_use(), pool.terms.limit);
     keep = std::max(saturating_sub(keep, std::min(beyond_idle, others.awaited_ahead)), share.guarantee);
   }
@@ -98,16 +98,16 @@ std::uint64_t keep_of(const Pool& pool, const Share& share, const Others& others
 }
 
 void recall_what_is_idle(Pool& pool) {
-  const Census census(pool);
+  const Statistics statistics(pool);
   for (Share& share : pool.shares) {
-    const bool holds_idle = keep_of(pool, share, census.besides(share)) < share.allowance;
+    const bool holds_idle = keep_of(pool, share, statistics.besides(share)) < share.allowance;
     if (!holds_idle) share.recalled_ms = 0;
     if (holds_idle && share.recalled_ms == 0) share.recalled_ms = pool.time_ms;
   }
 }
 
 void refill(Pool& pool, std::uint64_t elapsed_ms) {
-  const config::Rate& rate = pool.terms.rate;
+  const config::RateRule& rate = pool.terms.rate;
   const u128 earned = u128{elapsed_ms} * rate.units + pool.refill_remainder;
   u128 units = earned / rate.period_ms;
   for (Share& share : pool.shares) {
@@ -125,7 +125,7 @@ void refill(Pool& pool, std::uint64_t elapsed_ms) {
 void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
   const std::uint64_t elapsed_ms = std::min<std::uint64_t>(
       saturating_sub(time_ms, pool.time_ms), std::max<std::int64_t>(wall_ms - pool.wall_at_time_ms, 0));
-  if (pool.terms.kind == config::Kind::rate) refill(pool, elapsed_ms);
+  if (pool.terms.kind == config::QuotaKind::rate) refill(pool, elapsed_ms);
   pool.time_ms += elapsed_ms;
   pool.wall_at_time_ms += static_cast<std::int64_t>(elapsed_ms);
   if (std::abs(wall_ms - pool.wall_at_time_ms) > kClockStepMs) pool.wall_at_time_ms = wall_ms;
@@ -141,8 +141,9 @@ void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
     share.forgiven = std::max(share.forgiven, saturating_sub(share.spent, share.debt));
 }
 
-void write_off(Share& share, config::Kind kind) {
-  const std::uint64_t most = kind == config::Kind::concurrency ? 0 : std::max(share.allowance, share.floor);
+void write_off(Share& share, config::QuotaKind kind) {
+  const std::uint64_t most =
+      kind == config::QuotaKind::concurrency ? 0 : std::max(share.allowance, share.floor);
   share.allowance = share.floor = share.spent = share.used = most;
   share.need = share.need_since_ms = share.recalled_ms = share.guarantee = share.debt = 0;
   share.retired = true;
@@ -154,7 +155,7 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
     return share.borrower == borrower && share.loan == report.loan;
   };
   // Past windows are over, but what was borrowed in them is still owed.
-  std::uint64_t counted = pool.terms.window || pool.terms.kind == config::Kind::rate
+  std::uint64_t counted = pool.terms.window || pool.terms.kind == config::QuotaKind::rate
                               ? saturating_sub(report.earlier, report.borrow)
                               : 0;
   for (Share& share : pool.shares) {
@@ -179,7 +180,7 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
 
 // Nothing is ever spent of a concurrency: its holds are its usage.
 ledger::Spending spending_of(const Pool& pool) {
-  const bool counts_holds = pool.terms.kind == config::Kind::concurrency;
+  const bool counts_holds = pool.terms.kind == config::QuotaKind::concurrency;
   std::uint64_t spent = 0;
   for (const Share& share : pool.shares)
     spent += saturating_sub(counts_holds ? share.used : share.spent, share.forgiven);
@@ -226,14 +227,14 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
 }
 
 void lend(const Pool& pool, Share& share, std::uint64_t wish) {
-  const Others others = Census(pool).besides(share);
+  const Others others = Statistics(pool).besides(share);
   // What it has spent already comes before anybody's need.
   const std::uint64_t uncovered_top = share.forgiven + saturating_sub(pool.terms.limit, others.claimed);
   share.allowance = std::max(share.allowance, std::min(share.floor, uncovered_top));
 
   const std::uint64_t top = top_of(pool, share, others);
   if (share.need <= top) share.allowance = std::max(share.allowance, share.need);
-  const bool can_be_met = pool.terms.kind == config::Kind::rate
+  const bool can_be_met = pool.terms.kind == config::QuotaKind::rate
                               ? saturating_sub(share.need, share.used) <= pool.terms.limit
                               : share.need <= share.forgiven + saturating_sub(pool.terms.limit, others.spent);
   if (share.need <= share.allowance || !can_be_met) share.need = 0;
@@ -253,7 +254,7 @@ std::uint64_t reach_of(const Pool& pool, const Share& share, const Others& other
 }
 
 std::uint64_t sure_ms(const Pool& pool, const Share& share, std::uint64_t reach) {
-  if (pool.terms.kind != config::Kind::rate) return share.need != 0 ? kSureWhileWaitingMs : kSureMs;
+  if (pool.terms.kind != config::QuotaKind::rate) return share.need != 0 ? kSureWhileWaitingMs : kSureMs;
   const std::uint64_t awaited = std::max<std::uint64_t>(saturating_sub(share.need, reach), 1);
   const u128 refill_ms = u128{awaited} * pool.terms.rate.period_ms / pool.terms.rate.units;
   return static_cast<std::uint64_t>(std::clamp<u128>(refill_ms, kShortestSureMs, kSureMs));
@@ -271,7 +272,7 @@ std::uint64_t Share::claim() const {
 
 std::uint64_t Share::in_use() const { return std::max(saturating_sub(used, forgiven), guarantee); }
 
-Grant Pool::settle(const std::string& borrower, const Report& report, std::int64_t wall_ms) {
+LenderGrant Pool::settle(const std::string& borrower, const Report& report, std::int64_t wall_ms) {
   // A bound that has been lowered must not make the pool forget what was lent under the old one.
   const std::uint64_t most = std::max(report.bound, claimed_by(borrower));
   Share& share = share_for(*this, borrower, report, wall_ms);
@@ -289,15 +290,15 @@ Grant Pool::settle(const std::string& borrower, const Report& report, std::int64
   share.debt = std::min(report.borrow, saturating_sub(share.floor, share.allowance));
 
   recall_what_is_idle(*this);
-  const Others others = Census(*this).besides(share);
+  const Others others = Statistics(*this).besides(share);
   const std::uint64_t keep = keep_of(*this, share, others);
   const std::uint64_t reach = std::max(keep, reach_of(*this, share, others, report.need, most));
-  Grant grant{.allowance = share.allowance,
-              .keep = keep,
-              .reach = reach,
-              .forgiven = share.forgiven,
-              .sure_ms = sure_ms(*this, share, reach),
-              .terms = terms};
+  LenderGrant grant{.allowance = share.allowance,
+                    .keep = keep,
+                    .reach = reach,
+                    .forgiven = share.forgiven,
+                    .sure_ms = sure_ms(*this, share, reach),
+                    .terms = terms};
   thresholds.fill(grant, borrower);
   // A live share goes only at its own report, whose answer tells it what has been forgiven.
   std::erase_if(shares, [&](const Share& each) {
@@ -306,9 +307,9 @@ Grant Pool::settle(const std::string& borrower, const Report& report, std::int64
   return grant;
 }
 
-Grant Pool::restore(const std::string& borrower, Report report, std::int64_t wall_ms) {
+LenderGrant Pool::restore(const std::string& borrower, Report report, std::int64_t wall_ms) {
   report.soft_percents.clear();
-  Grant grant = settle(borrower, report, wall_ms);
+  LenderGrant grant = settle(borrower, report, wall_ms);
   if (terms.window && report.window_end_wall_ms != window_end_wall_ms) return grant;
   for (const ledger::RaisedThreshold known : report.raised.list)
     ledger::note_raised(thresholds.raised, known);
@@ -319,7 +320,7 @@ bool Pool::calls(const std::string& borrower) const {
   return std::ranges::any_of(shares, [&](const Share& share) {
     if (share.borrower != borrower || share.retired) return false;
     return share.recalled_ms != 0 ||
-           (share.need != 0 && share.need <= top_of(*this, share, Census(*this).besides(share)));
+           (share.need != 0 && share.need <= top_of(*this, share, Statistics(*this).besides(share)));
   });
 }
 

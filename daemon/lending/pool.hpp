@@ -54,10 +54,10 @@ struct Pool {
   bool window_is_new = false;  // this is the first of its kind, and usage from before it is still to be found
 
   // Books a report and answers it. `wall_ms` is the lender's time, and turns windows.
-  Grant settle(const std::string& borrower, const Report& report, std::int64_t wall_ms);
+  LenderGrant settle(const std::string& borrower, const Report& report, std::int64_t wall_ms);
   // The same while a lost pool is put together again. It takes up the thresholds that were raised, and raises
   // none, since other borrowers may know of more.
-  Grant restore(const std::string& borrower, Report report, std::int64_t wall_ms);
+  LenderGrant restore(const std::string& borrower, Report report, std::int64_t wall_ms);
   // Whether the borrower should report now: others wait for what it holds, or what it waits for is free.
   [[nodiscard]] bool calls(const std::string& borrower) const;
   // For a borrower that is gone: what it was allowed counts as spent, and concurrency comes back.

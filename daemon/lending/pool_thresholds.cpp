@@ -42,7 +42,7 @@ void PoolThresholds::raise(const std::string& borrower, const Report& report, le
   }
 }
 
-void PoolThresholds::fill(Grant& grant, const std::string& borrower) const {
+void PoolThresholds::fill(LenderGrant& grant, const std::string& borrower) const {
   grant.raised = raised;
   ledger::RaisedThresholds::List& list = grant.raised.list;
   for (const Unannounced& each : unannounced) {

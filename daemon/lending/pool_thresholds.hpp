@@ -20,7 +20,7 @@ struct PoolThresholds {
   // First for each report: drops the crossings that it has announced, and gives it those that nobody will.
   void acknowledge(const std::string& borrower, const Report& report);
   void raise(const std::string& borrower, const Report& report, ledger::Spending spending, bool has_window);
-  void fill(Grant& grant, const std::string& borrower) const;
+  void fill(LenderGrant& grant, const std::string& borrower) const;
   void retire(const std::string& borrower);
   bool operator==(const PoolThresholds&) const = default;
 };

@@ -31,11 +31,11 @@ std::string parsing_key(const Batch& batch) {
 }  // namespace
 
 Ingest::Ingest(billing::Projection& projection, QuotaLink& link, Position charged_through,
-               RightOfWay& right_of_way, config::MeteringSettings settings)
-    : journal_(projection.journal()),
+               IngestPriority& ingest_priority, config::MeteringSettings settings)
+    : fact_log_(projection.fact_log()),
       link_(link),
-      right_of_way_(right_of_way),
-      intake_(journal_, projection, charged_through, std::bind_front(&Ingest::charge, this)),
+      ingest_priority_(ingest_priority),
+      intake_(fact_log_, projection, charged_through, std::bind_front(&Ingest::charge, this)),
       settings_(std::move(settings)) {
   // Corrections that a crash left waiting beside their originals are applied before anything is read.
   run_group(settings_.catalog, {});
@@ -80,7 +80,7 @@ void Ingest::submit(config::PrincipalPtr producer, Body body, Batch::Done done) 
   const Bounds limits = bounds();
   lock.unlock();
   const auto slice = [this, batch, parser] {
-    right_of_way_.give_way();
+    ingest_priority_.give_way();
     if (!parser->advance(kParseSliceBytes)) return false;
     enqueue(batch, true);
     return true;
@@ -116,7 +116,7 @@ bool Ingest::await_backlog() {
 
 bool Ingest::settle() {
   if (!await_backlog()) return false;
-  charge({}, journal_.durable());
+  charge({}, fact_log_.durable());
   return backlog_->empties_within(kPatienceAtStop);
 }
 
@@ -161,7 +161,7 @@ void Ingest::enqueue(const std::shared_ptr<Batch>& batch, bool bounded) {
   batch->quiet = quiet && queued;
   if (batch->quiet) {
     quiet_queued_ += batch->unanswered;
-    right_of_way_.claim();
+    ingest_priority_.claim();
   }
   lock.unlock();
   queued ? wake_.notify_one() : finish(batch);
@@ -174,7 +174,7 @@ void Ingest::finish(const std::shared_ptr<Batch>& batch) {
   }
   backlog_->leave(batch->waiting);
   std::exchange(batch->done, nullptr)(batch);
-  if (batch->quiet) right_of_way_.release();
+  if (batch->quiet) ingest_priority_.release();
 }
 
 void Ingest::run() {
@@ -248,7 +248,7 @@ void Ingest::answer(const std::vector<Taken>& group) {
     }
     // To answer and free a large batch takes as long as a sync.
     bulk_.post([this, batch = taken.batch] {
-      right_of_way_.give_way();
+      ingest_priority_.give_way();
       finish(batch);
       return true;
     });

@@ -4,13 +4,13 @@
 // 1. A batch belongs to one thread at a time, and passes from one to the next through a queue.
 // 2. A group takes in events for no longer than half of what a sync takes, and ends at once when it has the
 //    last quiet request. So that request waits for the group in progress, and then for its own sync.
-// 3. A quiet request has the right of way from when it is queued until it is answered.
+// 3. A quiet request has the priority from when it is queued until it is answered.
 #pragma once
 
 #include "billing/ingest/intake.hpp"
 #include "daemon/config/metering.hpp"
 #include "daemon/metering/queue/batch.hpp"
-#include "daemon/metering/queue/right_of_way.hpp"
+#include "daemon/metering/queue/ingest_priority.hpp"
 #include "daemon/metering/queue/worker.hpp"
 #include "daemon/metering/quota_link.hpp"
 
@@ -27,8 +27,8 @@ struct IngestFigures {
 
 class Ingest {
  public:
-  Ingest(billing::Projection& projection, QuotaLink& link, Position charged_through, RightOfWay& right_of_way,
-         config::MeteringSettings settings);
+  Ingest(billing::Projection& projection, QuotaLink& link, Position charged_through,
+         IngestPriority& ingest_priority, config::MeteringSettings settings);
   // Ends the group in progress. Requests still queued get no answer.
   ~Ingest();
 
@@ -82,9 +82,9 @@ class Ingest {
   void note_health(const std::optional<std::string>& failure);
   Bounds bounds() const { return {settings_.tenant_queue_bytes, settings_.total_queue_bytes}; }
 
-  billing::Journal& journal_;
+  billing::FactLog& fact_log_;
   QuotaLink& link_;
-  RightOfWay& right_of_way_;
+  IngestPriority& ingest_priority_;
   const std::shared_ptr<Backlog> backlog_ = std::make_shared<Backlog>();  // a charge may outlive this
 
   // The intake thread's own.

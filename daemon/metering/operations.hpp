@@ -1,7 +1,7 @@
 // The requests that the books answer, the same over the socket and over HTTP.
 #pragma once
 
-#include "daemon/metering/books.hpp"
+#include "daemon/metering/billing_state.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -12,7 +12,7 @@ namespace allot::metering {
 using Json = nlohmann::json;
 
 struct Call {
-  Books& books;
+  BillingState& billing_state;
   const config::Principal& caller;
   const Json& request;
 
@@ -21,17 +21,17 @@ struct Call {
   [[nodiscard]] billing::Period period() const;
   [[nodiscard]] std::optional<billing::Period> period_if_given() const;
   // The way to a named tenant's books, which checks the caller's reach.
-  [[nodiscard]] billing::Account account() const;
-  [[nodiscard]] billing::Account account(const std::string& tenant) const;
+  [[nodiscard]] billing::TenantAccount account() const;
+  [[nodiscard]] billing::TenantAccount account(const std::string& tenant) const;
 };
 
-struct Operation {
+struct BillingOperation {
   std::string_view name;
   std::string_view scope;
   Json (*run)(const Call&);
 };
 
-std::span<const Operation> operations();
+std::span<const BillingOperation> operations();
 
 // All the tenants in the caller's reach, a page at a time.
 Json list_invoice_page(const Call& call);

@@ -24,7 +24,7 @@ billing::TenantFilter reach_of(const Call& call) {
 Json send_as_caller(const Call& call, const std::string& event) {
   auto actor = std::make_shared<config::Principal>(call.caller);
   const auto answered = std::make_shared<std::promise<std::string>>();
-  call.books.ingest().submit(
+  call.billing_state.ingest().submit(
       std::move(actor), {event},
       [answered](const std::shared_ptr<const Batch>& batch) { answered->set_value(batch->answer()); });
   return Json::parse(answered->get_future().get()).at("results").at(0);
@@ -36,9 +36,9 @@ std::optional<std::string> event_for(const Call& call, const billing::SetAside& 
   if (action == "retry") return call.request.contains("event") ? call.text("event") : item.text;
   if (action == "discard") return std::nullopt;
   if (action != "accept" || item.kind != billing::kConflict) {
-    throw billing::Refused("invalid", "the action is retry or discard, or accept for a conflict");
+    throw billing::BillingError("invalid", "the action is retry or discard, or accept for a conflict");
   }
-  return billing::correction_for(call.books.projection(), item, call.text("reason"));
+  return billing::correction_for(call.billing_state.projection(), item, call.text("reason"));
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ std::optional<std::string> event_for(const Call& call, const billing::SetAside& 
 Json list_for_review(const Call& call) {
   const std::string tenant = call.text("tenant");
   if (!tenant.empty()) std::ignore = call.account(tenant);
-  billing::Projection& projection = call.books.projection();
+  billing::Projection& projection = call.billing_state.projection();
   projection.catch_up();
   const billing::SetAsideQuery query{call.text("kind"), call.request.value("all", false),
                                      call.request.value("after", Position{0}), kItemsPerPage};
@@ -58,22 +58,22 @@ Json list_for_review(const Call& call) {
 }
 
 Json resolve_reviewed(const Call& call) {
-  billing::Projection& projection = call.books.projection();
+  billing::Projection& projection = call.billing_state.projection();
   projection.catch_up();
   const std::string id = call.text("id");
   const auto item = billing::find_set_aside(projection, id, reach_of(call));
   if (!item || item->kind != call.text("kind"))
-    throw billing::Refused("invalid", "there is no such item: " + text::quote(id));
+    throw billing::BillingError("invalid", "there is no such item: " + text::quote(id));
   const std::string action = call.text("action");
   billing::Resolution resolution{action, action == "retry" ? "retried" : action + "ed", call.caller.name,
                                  call.text("reason")};
   if (item->state == resolution.state) return billing::describe(projection, *item);
   const bool waiting = item->state == billing::kWaiting;
   if (waiting && action != "discard")
-    throw billing::Refused("invalid",
-                           "it is applied by itself when its original comes, and can only be discarded");
+    throw billing::BillingError("invalid",
+                                "it is applied by itself when its original comes, and can only be discarded");
   if (!waiting && item->state != billing::kOpen && item->state != "discarded")
-    throw billing::Refused("invalid", "it was already " + item->state);
+    throw billing::BillingError("invalid", "it was already " + item->state);
 
   std::string refusal;
   if (const auto event = event_for(call, *item, action)) {
@@ -89,7 +89,7 @@ Json resolve_reviewed(const Call& call) {
         refusal.empty() ? fmt::format("{} as {}", status, taken_as) : result.value("message", "");
   }
   if (!refusal.empty()) resolution.state = item->state;
-  call.books.ingest().resolve(*item, resolution);
+  call.billing_state.ingest().resolve(*item, resolution);
   projection.catch_up();
   Json reply = billing::describe(projection, *billing::find_set_aside(projection, id, reach_of(call)));
   if (!refusal.empty()) reply.update({{"status", refusal}, {"message", resolution.outcome}});

@@ -19,21 +19,21 @@ constexpr Position kUnstoredLedgerBytes = 1 << 20;
 using QuotaByMeter = std::map<std::string, std::string>;
 
 // How the ids of a range's facts begin. TO/METER/FIRST follows, with the time of the fact's first commit.
-std::string id_prefix(const billing::Journal& journal, Position from) {
-  return fmt::format("{:016x}/{}-", journal.id(), from);
+std::string id_prefix(const billing::FactLog& fact_log, Position from) {
+  return fmt::format("{:016x}/{}-", fact_log.id(), from);
 }
 
 // What an attempt at a range had stored when it stopped.
 class AlreadyBilled {
  public:
   AlreadyBilled() = default;
-  AlreadyBilled(billing::Journal& journal, Position from, Position facts_from) {
+  AlreadyBilled(billing::FactLog& fact_log, Position from, Position facts_from) {
     if (facts_from == 0) return;
-    journal.repair();
-    const std::string prefix = id_prefix(journal, from);
-    const Position end = journal.durable();
-    billing::RecordReader reader = journal.reader();
-    billing::Record record;
+    fact_log.repair();
+    const std::string prefix = id_prefix(fact_log, from);
+    const Position end = fact_log.durable();
+    billing::RecordReader reader = fact_log.reader();
+    billing::FactRecord record;
     for (reader.seek(facts_from); reader.next(record, end);) {
       for (const billing::Fact& fact : record.facts) {
         if (fact.source != billing::kLedgerSource || !fact.corrects.empty() || !fact.id.starts_with(prefix))
@@ -131,7 +131,7 @@ std::vector<std::string> events_of(const CommitSums& sums, std::string_view pref
 }  // namespace
 
 RollUp::RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link)
-    : journal_(projection.journal()), ingest_(ingest), link_(link) {
+    : fact_log_(projection.fact_log()), ingest_(ingest), link_(link) {
   billing::Rows row = projection.db().query("SELECT roll_up FROM progress WHERE roll_up NOT IN ('', '{}')");
   if (row.next()) {
     const auto note = nlohmann::json::parse(row.text(0));
@@ -156,7 +156,7 @@ void RollUp::follow(const billing::Catalog& catalog) {
   if (range_ && range_->from != range_->to) {
     CommitSums rest;
     add_commits(catalog, successions(range_->quota_by_meter, catalog), link_,
-                AlreadyBilled(journal_, range_->from, range_->facts_from), range_->from, range_->to, rest);
+                AlreadyBilled(fact_log_, range_->from, range_->facts_from), range_->from, range_->to, rest);
     bill(*range_, rest);
   }
   const QuotaByMeter quotas = metered_quotas(catalog);
@@ -209,13 +209,13 @@ void RollUp::store_progress() {
 
 void RollUp::bill(Range range, const CommitSums& sums) {
   const std::vector<std::string> events =
-      events_of(sums, id_prefix(journal_, range.from), range.from, range.to);
+      events_of(sums, id_prefix(fact_log_, range.from), range.from, range.to);
   if (events.empty() && range.to - stored_from_ < kUnstoredLedgerBytes) {
     range_ = {range.to, range.to};
     return;
   }
   if (!events.empty()) {
-    if (range.facts_from == 0) range.facts_from = journal_.durable();
+    if (range.facts_from == 0) range.facts_from = fact_log_.durable();
     range_ = range;  // even if the append fails, for it may be in the log
     store(range);
     const auto batch =
@@ -236,7 +236,7 @@ void RollUp::store(std::optional<Range> range) {
     note["facts_from"] = range->facts_from;
     note["meters"] = range->quota_by_meter;
   }
-  journal_.append(billing::encode_note(billing::RecordKind::roll_up, "", note.dump()), wall_clock::now());
+  fact_log_.append(billing::encode_note(billing::RecordKind::roll_up, "", note.dump()), wall_clock::now());
   range_ = range;
   stored_from_ = range ? range->from : 0;
   link_.pin(range ? std::optional(stored_from_) : std::nullopt);

@@ -57,7 +57,7 @@ class RollUp {
   void bill(Range range, const CommitSums& sums);
   void store(std::optional<Range> range);
 
-  billing::Journal& journal_;
+  billing::FactLog& fact_log_;
   Ingest& ingest_;
   QuotaLink& link_;
   std::optional<Range> range_;

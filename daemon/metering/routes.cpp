@@ -48,7 +48,7 @@ std::string unpacked_event(std::string_view packed) {
 // Binary mode as the JSON format. A body that is not one JSON value goes as base64, so that it cannot add
 // attributes of its own.
 std::string structured_from(const http::Request& request) {
-  std::vector<billing::Member> members;
+  std::vector<JsonMember> members;
   for (const auto& [name, value] : request.headers) {
     if (name.starts_with("ce-")) members.push_back({name.substr(3), json_string(attribute_in(name, value))});
   }

@@ -25,12 +25,12 @@ Json refusal(std::string_view status, std::string_view message) {
   return {{"status", status}, {"message", text::printable(message)}};
 }
 
-Json answer(const Operation& operation, const Call& call) {
+Json answer(const BillingOperation& operation, const Call& call) {
   try {
     Json reply = operation.run(call);
     reply.emplace("status", "ok");
     return reply;
-  } catch (const billing::Refused& error) {
+  } catch (const billing::BillingError& error) {
     return refusal(error.status(), error.what());
   } catch (const Json::type_error& error) {
     return refusal("invalid", error.what());
@@ -61,22 +61,22 @@ billing::Projection& caught_up(billing::Projection& projection) {
 struct Service::Parts {
   Parts(const std::filesystem::path& directory, const config::MeteringSettings& settings, billing::Keys keys,
         log::Disk& disk, QuotaLink& link)
-      : journal(disk, billing::facts_directory(directory / "ledger"), std::move(keys)),
-        charged_through(link.charged_through(journal.durable())),
-        projection(journal, directory / "billing" / "projection.db", [this] { right_of_way.give_way(); }),
+      : fact_log(disk, billing::facts_directory(directory / "ledger"), std::move(keys)),
+        charged_through(link.charged_through(fact_log.durable())),
+        projection(fact_log, directory / "billing" / "projection.db", [this] { ingest_priority.give_way(); }),
         access_log(directory / "access.log"),
         prices(caught_up(projection)),
-        ingest(projection, link, charged_through, right_of_way, adopt(settings)),
-        books(projection, ingest, link, settings,
-              std::filesystem::exists(fleet_mark(directory)) ? Placer(not_yet_placed) : Placer()),
-        worker(std::in_place, "allot-books", [this] { books.tick(); }, kTickEvery) {}
+        ingest(projection, link, charged_through, ingest_priority, adopt(settings)),
+        billing_state(projection, ingest, link, settings,
+                      std::filesystem::exists(fleet_mark(directory)) ? Placer(not_yet_placed) : Placer()),
+        worker(std::in_place, "allot-books", [this] { billing_state.tick(); }, kTickEvery) {}
 
   ~Parts() {
     worker.reset();
-    books.stop();
+    billing_state.stop();
   }
 
-  // On the books' thread once that runs, so that no invoice is closed while the prices change.
+  // On the books's thread once that runs, so that no invoice is closed while the prices change.
   config::MeteringSettings adopt(const config::MeteringSettings& settings) {
     const char* section = "[billing]";
     try {
@@ -89,21 +89,21 @@ struct Service::Parts {
         spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",
                      text::quote(name));
       }
-    } catch (const billing::Refused& refusal) {
-      throw config::Error(section, text::printable(refusal.what()));
+    } catch (const billing::BillingError& refusal) {
+      throw config::ConfigError(section, text::printable(refusal.what()));
     }
     billing::record_currency(projection, *settings.catalog, wall_clock::now());
     return settings;
   }
 
-  RightOfWay right_of_way;
-  billing::Journal journal;
+  IngestPriority ingest_priority;
+  billing::FactLog fact_log;
   const Position charged_through;  // asked before anything is appended, which could hide a loss
   billing::Projection projection;
   AccessLog access_log;
   billing::PriceRecorder prices;
   Ingest ingest;
-  Books books;
+  BillingState billing_state;
   std::optional<Worker> worker;
 };
 
@@ -117,8 +117,8 @@ void Service::reconfigure(const config::MeteringSettings& settings) {
   const auto done = std::make_shared<std::promise<void>>();
   parts_->worker->post([this, &settings, done] {
     try {
-      parts_->books.finish_commits();
-      parts_->books.reconfigure(parts_->adopt(settings));
+      parts_->billing_state.finish_commits();
+      parts_->billing_state.reconfigure(parts_->adopt(settings));
       done->set_value();
     } catch (...) {
       done->set_exception(std::current_exception());
@@ -139,12 +139,12 @@ void Service::ingest(config::PrincipalPtr producer, Body body, Batch::Done done)
 
 std::vector<std::string> Service::operation_names() {
   std::vector<std::string> names;
-  for (const Operation& operation : operations()) names.emplace_back(operation.name);
+  for (const BillingOperation& operation : operations()) names.emplace_back(operation.name);
   return names;
 }
 
 void Service::request(config::PrincipalPtr caller, Json request, const Reply& reply) {
-  const auto operation = std::ranges::find(operations(), request.value("op", ""), &Operation::name);
+  const auto operation = std::ranges::find(operations(), request.value("op", ""), &BillingOperation::name);
   if (operation == operations().end()) return reply(refusal("invalid", "metering has no such op"));
   if (!caller->has_scope(operation->scope)) {
     note_refusal(caller->name, request);
@@ -157,7 +157,7 @@ void Service::request(config::PrincipalPtr caller, Json request, const Reply& re
                               ? tenant.get<std::string>()
                               : key_of_principal(caller->name);
   auto task = [&parts = *parts_, operation, caller = std::move(caller), request = std::move(request), reply] {
-    Json result = answer(*operation, {parts.books, *caller, request});
+    Json result = answer(*operation, {parts.billing_state, *caller, request});
     parts.access_log.write(caller->name, request, result["status"].get<std::string>());
     reply(std::move(result));
     return true;
@@ -168,11 +168,11 @@ void Service::request(config::PrincipalPtr caller, Json request, const Reply& re
 
 void Service::await_backlog() { parts_->ingest.await_backlog(); }
 
-void Service::place_by(Placer placer) { parts_->books.place_by(std::move(placer)); }
+void Service::place_by(Placer placer) { parts_->billing_state.place_by(std::move(placer)); }
 
-const billing::Journal& Service::facts() const { return parts_->journal; }
+const billing::FactLog& Service::facts() const { return parts_->fact_log; }
 
-std::int64_t Service::rolled_up_through_ms() const { return parts_->books.rolled_up_through_ms(); }
+std::int64_t Service::rolled_up_through_ms() const { return parts_->billing_state.rolled_up_through_ms(); }
 
 void Service::note_refusal(std::string_view who, const Json& request) const {
   parts_->access_log.write(who, request, "forbidden");
@@ -180,6 +180,6 @@ void Service::note_refusal(std::string_view who, const Json& request) const {
 
 std::optional<std::int64_t> Service::behind_since_ms() const { return parts_->ingest.behind_since_ms(); }
 
-Json Service::status() const { return status_of(parts_->ingest, parts_->books, parts_->journal); }
+Json Service::status() const { return status_of(parts_->ingest, parts_->billing_state, parts_->fact_log); }
 
 }  // namespace allot::metering

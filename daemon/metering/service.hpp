@@ -2,7 +2,7 @@
 // files under DIR/ledger/facts and DIR/billing. Any thread may call it.
 #pragma once
 
-#include "billing/store/journal.hpp"
+#include "billing/store/fact_log.hpp"
 #include "daemon/config/metering.hpp"
 #include "daemon/metering/placement.hpp"
 #include "daemon/metering/queue/batch.hpp"
@@ -39,7 +39,7 @@ class Service {
 
   // For a fleet. With no placer, this host bills every tenant alone.
   void place_by(Placer placer);
-  [[nodiscard]] const billing::Journal& facts() const;
+  [[nodiscard]] const billing::FactLog& facts() const;
   // The facts have every commit that was made before this.
   [[nodiscard]] std::int64_t rolled_up_through_ms() const;
 

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "daemon/metering/books.hpp"
+#include "daemon/metering/billing_state.hpp"
 
 namespace allot::metering {
 
 // The `metering` member of `allot status`. From any thread.
-nlohmann::json status_of(const Ingest& ingest, const Books& books, const billing::Journal& journal);
+nlohmann::json status_of(const Ingest& ingest, const BillingState& billing_state,
+                         const billing::FactLog& fact_log);
 
 }  // namespace allot::metering

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/metering/quota_link.hpp"
-#include "ledger/quota/books.hpp"
+#include "ledger/quota/ledger_state.hpp"
 
 namespace allot::server {
 
@@ -12,8 +12,8 @@ class CommitSums {
 
   explicit CommitSums(Visit visit) : visit_(std::move(visit)) {}
 
-  // `books` are as they were before `event`.
-  void take(const ledger::Event& event, const ledger::Books& books, std::int64_t frame_ms);
+  // `ledger_state` are as they were before `event`.
+  void take(const ledger::Event& event, const ledger::LedgerState& ledger_state, std::int64_t frame_ms);
   void finish();
 
  private:
@@ -24,7 +24,8 @@ class CommitSums {
     std::uint64_t commits = 0;
   };
 
-  void add(const ledger::Books& books, std::uint32_t quota, std::int64_t steady_ms, std::uint64_t amount);
+  void add(const ledger::LedgerState& ledger_state, std::uint32_t quota, std::int64_t steady_ms,
+           std::uint64_t amount);
   void flush(Sum& sum);
 
   Visit visit_;

@@ -86,8 +86,9 @@ CoreLink::CoreLink(core::Core& core) : core_(core), inbox_(std::make_shared<Inbo
 }
 
 log::Position CoreLink::charged_through(log::Position facts_end) {
-  const auto through = core_.call<log::Position>(
-      [](engine::Engine& engine, const auto& done) { done(engine.context.books.cursor(kChargedThrough)); });
+  const auto through = core_.call<log::Position>([](engine::Engine& engine, const auto& done) {
+    done(engine.context.ledger_state.cursor(kChargedThrough));
+  });
   if (through <= facts_end) return through;
   spdlog::warn("facts have been lost, so their usage is taken off the quotas; send their events again");
   Reversal reversal = reverse_lost_usage(core_, facts_end, sync());
@@ -119,7 +120,7 @@ void CoreLink::publish(std::int64_t counted_as_of_ms, std::set<std::string> susp
 log::Position CoreLink::sync() {
   const auto end = core_.call<log::Position>([](engine::Engine& engine, const auto& done) {
     if (engine.context.recorder.writer().health() != log::Health::ok) return done(0);
-    engine.lanes.after_drain([&recorder = engine.context.recorder, done] {
+    engine.journals.after_drain([&recorder = engine.context.recorder, done] {
       recorder.end_frame();
       recorder.after_sync([done, position = recorder.writer().appended()] { done(position); });
     });
@@ -141,9 +142,8 @@ void CoreLink::read_commits(log::Position from, log::Position to,
     }
   }
   CommitSums sums(visit);
-  const auto take = [&](const ledger::Event& event, const ledger::Books& books, const log::Frame& frame) {
-    sums.take(event, books, frame.time_ms);
-  };
+  const auto take = [&](const ledger::Event& event, const ledger::LedgerState& ledger_state,
+                        const log::Frame& frame) { sums.take(event, ledger_state, frame.time_ms); };
   while (history_->next(take, to)) {
   }
   sums.finish();
@@ -155,7 +155,7 @@ void CoreLink::pin(std::optional<log::Position> position) { pin_retention(core_,
 Json CoreLink::query(const std::string& quota) {
   return core_.call<Json>([quota](engine::Engine& engine, const auto& done) {
     const engine::Registry::Opened opened = engine.registry.open(quota);
-    if (opened.verdict != shm::Verdict::ok) return done(Json());
+    if (opened.code != shm::ResultCode::ok) return done(Json());
     engine.after_effect([&engine, done, index = opened.quota] {
       done(engine.quotas.rule(index) ? quota_row(engine, index) : Json());
     });
@@ -164,7 +164,7 @@ Json CoreLink::query(const std::string& quota) {
 
 void pin_retention(core::Core& core, log::Position position) {
   core.post([position](engine::Engine& engine) {
-    if (engine.context.books.cursor(kRetentionPin) == position) return;
+    if (engine.context.ledger_state.cursor(kRetentionPin) == position) return;
     engine.context.recorder.record(ledger::CursorSet{std::string(kRetentionPin), position});
   });
 }

@@ -27,8 +27,8 @@ std::string fixed_prefix(const std::string& pattern) {
 
 }  // namespace
 
-MeteringModule::MeteringModule(Desk& desk, core::Core& core, std::filesystem::path data_dir)
-    : desk_(desk), core_(core), data_dir_(std::move(data_dir)) {
+MeteringModule::MeteringModule(Dispatcher& dispatcher, core::Core& core, std::filesystem::path data_dir)
+    : dispatcher_(dispatcher), core_(core), data_dir_(std::move(data_dir)) {
   const std::shared_ptr<const config::Config> config = core_.config();
   if (!config->metering.catalog) pin_retention(core_, 0);
   follow(*config);
@@ -48,7 +48,7 @@ void MeteringModule::follow(const config::Config& config) {
   }
   if (settings.quotas.empty() || std::exchange(watching_lag_, true)) return;
   publish_lag();
-  desk_.repeat(std::chrono::milliseconds(200), [this] { publish_lag(); });
+  dispatcher_.repeat(std::chrono::milliseconds(200), [this] { publish_lag(); });
 }
 
 void MeteringModule::publish_lag() {
@@ -78,7 +78,7 @@ config::PrincipalPtr MeteringModule::principal_of(const Peer& peer, bool sends) 
                                          : config->principals.of_peer(peer.uid, peer.groups);
   if (!listed || (!listed->domain.empty() && listed->domain != config->domain))
     return std::make_shared<config::Principal>(config::Principal{.name = peer.describe()});
-  // An admin may read what a site billed before a tenant moved, but no event may split a tenant's invoice.
+  // An admin may read what a domain billed before a tenant moved, but no event may split a tenant's invoice.
   if (is_admin && !sends) return listed;
   auto here = std::make_shared<config::Principal>(*listed);
   here->domain = config->domain;
@@ -87,17 +87,19 @@ config::PrincipalPtr MeteringModule::principal_of(const Peer& peer, bool sends) 
 }
 
 void MeteringModule::add_socket_routes() {
-  desk_.route("ingest", Role::producer, [this](const Json& request, const Peer& peer, const Reply& reply) {
-    service().ingest(principal_of(peer, true), {lines_in(request), metering::Framing::lines},
-                     [this, reply](const std::shared_ptr<const metering::Batch>& batch) {
-                       // So that the sender's next query or reserve sees its events.
-                       link_->after_charges([&desk = desk_, reply, batch] {
-                         desk.answer_from_worker(reply, [batch] { return Json::parse(batch->answer()); });
-                       });
-                     });
-  });
+  dispatcher_.route(
+      "ingest", Role::producer, [this](const Json& request, const Peer& peer, const Reply& reply) {
+        service().ingest(principal_of(peer, true), {lines_in(request), metering::Framing::lines},
+                         [this, reply](const std::shared_ptr<const metering::Batch>& batch) {
+                           // So that the sender's next query or reserve sees its events.
+                           link_->after_charges([&dispatcher = dispatcher_, reply, batch] {
+                             dispatcher.answer_from_worker(reply,
+                                                           [batch] { return Json::parse(batch->answer()); });
+                           });
+                         });
+      });
   for (const std::string& op : metering::Service::operation_names()) {
-    desk_.route(op, Role::producer, [this](const Json& request, const Peer& peer, const Reply& reply) {
+    dispatcher_.route(op, Role::producer, [this](const Json& request, const Peer& peer, const Reply& reply) {
       service().request(principal_of(peer, false), request,
                         [reply](Json answer) { reply(std::move(answer)); });
     });

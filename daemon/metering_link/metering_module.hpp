@@ -4,14 +4,14 @@
 #include "daemon/http/router.hpp"
 #include "daemon/metering/service.hpp"
 #include "daemon/metering_link/core_link.hpp"
-#include "daemon/socket/desk.hpp"
+#include "daemon/socket/dispatcher.hpp"
 
 namespace allot::server {
 
 class MeteringModule {
  public:
   // Recovers the facts. Throws, naming the cause.
-  MeteringModule(Desk& desk, core::Core& core, std::filesystem::path data_dir);
+  MeteringModule(Dispatcher& dispatcher, core::Core& core, std::filesystem::path data_dir);
 
   // From a worker, after the core has taken a new config. Throws if metering cannot follow it.
   void follow(const config::Config& config);
@@ -31,7 +31,7 @@ class MeteringModule {
   [[nodiscard]] metering::Service& service() const;
   [[nodiscard]] config::PrincipalPtr principal_of(const Peer& peer, bool sends) const;
 
-  Desk& desk_;
+  Dispatcher& dispatcher_;
   core::Core& core_;
   const std::filesystem::path data_dir_;
   std::unique_ptr<log::Disk> disk_;

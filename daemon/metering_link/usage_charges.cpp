@@ -32,11 +32,13 @@ bool try_to_book(engine::Engine& engine, const billing::Charge& charge, std::int
   if (!rule) return true;
   if (rule->window && rule->window->end_after(now_ms) < charge.window_end_ms) return false;
   const engine::Registry::Opened opened = engine.registry.open(charge.quota);
-  if (opened.verdict != shm::Verdict::ok) return opened.verdict != shm::Verdict::no_record;
-  const std::uint64_t used = std::min(engine.context.books.account(opened.quota).used(), shm::kMaxAmount);
+  if (opened.code != shm::ResultCode::ok) return opened.code != shm::ResultCode::no_record;
+  const std::uint64_t used =
+      std::min(engine.context.ledger_state.account(opened.quota).used(), shm::kMaxAmount);
   units = std::min(units, static_cast<std::int64_t>(shm::kMaxAmount - used));
   if (units != 0)
-    engine.adjustments.adjust({.quota = opened.quota, .change = units, .cause = ledger::Cause::ingest});
+    engine.adjustments.adjust(
+        {.quota = opened.quota, .change = units, .cause = ledger::AdjustmentCause::ingest});
   return true;
 }
 
@@ -49,7 +51,7 @@ ledger::History history_before_loss(core::Core& core, log::Position facts_end, l
     } catch (const log::Pruned&) {
       break;
     }
-    if (history.books().cursor(kChargedThrough) <= facts_end) return history;
+    if (history.ledger_state().cursor(kChargedThrough) <= facts_end) return history;
   }
   return ledger::History(core.ledger_dir(), log::local_disk(), core.keys());
 }
@@ -59,7 +61,7 @@ ledger::History history_before_loss(core::Core& core, log::Position facts_end, l
 void book_usage(engine::Engine& engine, const billing::Charge& charge) {
   constexpr auto kMost = static_cast<std::int64_t>(shm::kMaxAmount);
   std::string cursor = fmt::format("{}{}/{}", kOwedPrefix, charge.window_end_ms, charge.quota);
-  const auto owed = static_cast<std::int64_t>(engine.context.books.cursor(cursor));
+  const auto owed = static_cast<std::int64_t>(engine.context.ledger_state.cursor(cursor));
   // Together, or a refund could come before what it refunds, and stop at zero.
   const std::int64_t units = std::clamp(owed + std::clamp(charge.units, -kMost, kMost), -kMost, kMost);
   const std::int64_t left = try_to_book(engine, charge, units) ? 0 : units;
@@ -68,7 +70,7 @@ void book_usage(engine::Engine& engine, const billing::Charge& charge) {
 }
 
 std::string book_owed_usage(engine::Engine& engine, const std::string& from) {
-  const auto& cursors = engine.context.books.cursors();
+  const auto& cursors = engine.context.ledger_state.cursors();
   std::vector<billing::Charge> due;
   auto next = cursors.lower_bound(std::max(std::string_view(from), kOwedPrefix));
   for (; next != cursors.end() && due.size() < kOwedPerRound; ++next) {
@@ -85,11 +87,13 @@ Reversal reverse_lost_usage(core::Core& core, log::Position facts_end, log::Posi
   ledger::History history = history_before_loss(core, facts_end, ledger_end);
   billing::ChargeSums sums;
   std::optional<log::Position> through;
-  const auto take = [&](const ledger::Event& event, const ledger::Books& books, const log::Frame&) {
-    if (const log::Position charged = books.cursor(kChargedThrough); charged <= facts_end) through = charged;
+  const auto take = [&](const ledger::Event& event, const ledger::LedgerState& ledger_state,
+                        const log::Frame&) {
+    if (const log::Position charged = ledger_state.cursor(kChargedThrough); charged <= facts_end)
+      through = charged;
     if (const auto* change = std::get_if<ledger::Adjusted>(&event);
-        change != nullptr && change->cause == ledger::Cause::ingest) {
-      const ledger::Account& account = books.account(change->quota);
+        change != nullptr && change->cause == ledger::AdjustmentCause::ingest) {
+      const ledger::Account& account = ledger_state.account(change->quota);
       sums.add(
           {.quota = account.name, .units = -change->change, .window_end_ms = account.window_end_wall_ms});
     }
@@ -98,7 +102,7 @@ Reversal reverse_lost_usage(core::Core& core, log::Position facts_end, log::Posi
     // It follows the charges that it covers.
     if (set->name == kChargedThrough && set->value <= facts_end) sums = {};
     if (std::optional<billing::Charge> owed = owed_under(set->name)) {
-      owed->units = static_cast<std::int64_t>(books.cursor(set->name) - set->value);
+      owed->units = static_cast<std::int64_t>(ledger_state.cursor(set->name) - set->value);
       sums.add(*owed);
     }
   };

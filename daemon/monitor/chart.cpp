@@ -74,7 +74,7 @@ std::string chart_html(const Chart& chart, TimeScale time) {
   const double factor = chart.unit == "%" ? 100 : 1;
   double peak = 1;
   std::size_t longest = 0;
-  for (const Line& line : chart.lines) {
+  for (const ChartLine& line : chart.lines) {
     const std::deque<float>& points = line.trace->points(time.range);
     peak = std::fmax(peak, peak_of(points, 0, points.size()));
     longest = std::max(longest, points.size());

@@ -5,14 +5,14 @@
 
 namespace allot::monitor {
 
-struct Line {
+struct ChartLine {
   std::string label;
   const Trace* trace;
 };
 
 struct Chart {
   std::string title;
-  std::vector<Line> lines;
+  std::vector<ChartLine> lines;
   std::string_view unit;  // "%" draws ratios against a scale of at least 100
 };
 

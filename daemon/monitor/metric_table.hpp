@@ -1,4 +1,4 @@
-// The metrics that are one member of a site's vitals. A name that ends in _total is a counter, and a
+// The metrics that are one member of a domain's vitals. A name that ends in _total is a counter, and a
 // member that ends in _ms is turned into seconds. An array counts as its length; null and absent members have
 // no series.
 #pragma once
@@ -15,7 +15,7 @@ struct VitalMetric {
 
 // clang-format off
 inline constexpr auto kVitalMetrics = std::to_array<VitalMetric>({
-  {"/clients", "clients", "Processes that have a lane."},
+  {"/clients", "clients", "Processes that have a journal."},
   {"/quotas", "quotas", "Live quotas and their prefixes."},
   {"/max_quotas", "max_quotas", "The most quotas that can be live."},
   {"/unwatched_quotas", "unwatched_quotas", "Live quotas with no series of their own."},

@@ -84,11 +84,11 @@ void expose_template(Exposition& out, const TemplateSummary& summary) {
   out.add("template_refusals_total", "Reserves that any of them refused.", summary.refusals);
 }
 
-void expose_site(Exposition& out, const View& view) {
-  const std::string& domain = view.site.domain;
+void expose_domain(Exposition& out, const View& view) {
+  const std::string& domain = view.hosted.domain;
   out.label_with(domain);
   out.add("ready", "1 while the engine turns and its ledger is written.",
-          view.health == Pulse::Health::ready);
+          view.health == HealthCheck::Health::ready);
   if (view.vitals.is_null()) return;
   expose_vitals(out, view.vitals);
   if (view.vitals.contains("metering")) expose_metering(out, domain, view.vitals["metering"]);
@@ -96,7 +96,7 @@ void expose_site(Exposition& out, const View& view) {
     out.label_with(domain, {{"quota", quota.name}, {"kind", std::string(to_string(quota.kind))}});
     expose_quota(out, quota);
   }
-  for (const auto& [name, summary] : view.census.templates()) {
+  for (const auto& [name, summary] : view.statistics.templates()) {
     out.label_with(domain, {{"template", name}});
     expose_template(out, summary);
   }
@@ -110,10 +110,10 @@ std::string metrics_text(const Views& views) {
   Exposition out;
   out.add("start_time_seconds", "When the daemon started.", std::chrono::system_clock::to_time_t(kStartedAt));
   for (const View& view : views) {
-    out.label_with(view.site.domain,
-                   {{"version", ALLOT_VERSION}, {"io", std::string(view.site.core.io_name())}});
+    out.label_with(view.hosted.domain,
+                   {{"version", ALLOT_VERSION}, {"io", std::string(view.hosted.core.io_name())}});
     out.add("info", "The daemon's version, and how its ledger is written.", 1);
-    expose_site(out, view);
+    expose_domain(out, view);
   }
   return out.text();
 }

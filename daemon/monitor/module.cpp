@@ -38,7 +38,7 @@ http::Response page_response(const http::Request& request, const Views& views) {
   if (const auto problem = query.quota.empty() ? std::nullopt : config::name_problem(query.quota))
     return http::failure(400, "invalid", text::quote(query.quota) + " cannot name a quota: " + *problem);
   const auto shown =
-      std::ranges::find(views, query.domain, [](const View& view) { return view.site.domain; });
+      std::ranges::find(views, query.domain, [](const View& view) { return view.hosted.domain; });
   if (shown == views.end())
     return http::failure(404, "invalid", "there is no domain " + text::quote(query.domain));
   return {200,
@@ -88,7 +88,7 @@ Json watched_rows(const View& view, const std::string& prefix) {
   return {{"status", "ok"}, {"rows", std::move(rows)}};
 }
 
-// For `allot top`. Only the host's own site has this route, so that no domain can keep scrapes waiting.
+// For `allot top`. Only the host's own domain has this route, so that no domain can keep scrapes waiting.
 void show_watched(Observer& observer, const std::string& prefix, const server::Reply& reply) {
   if (!observer.show([prefix, reply](const Views& views) { reply(watched_rows(views.front(), prefix)); }))
     throw server::Refused("busy", kTooManyLooks);
@@ -96,45 +96,47 @@ void show_watched(Observer& observer, const std::string& prefix, const server::R
 
 }  // namespace
 
-Module::Module(server::Server& server, const server::Sites& sites, const std::function<Json()>& more_status)
-    : observer_(std::make_unique<Observer>(sites, more_status)) {
-  for (const server::Site& site : sites) cores_.push_back(&site.core);
+MonitorModule::MonitorModule(server::SocketServer& server, const server::Domains& hosted_domains,
+                             const std::function<Json()>& more_status)
+    : observer_(std::make_unique<Observer>(hosted_domains, more_status)) {
+  for (const server::HostedDomain& hosted : hosted_domains) cores_.push_back(&hosted.core);
   server.route("watched", server::Role::user,
                [this](const Json& request, const server::Peer&, const server::Reply& reply) {
                  show_watched(*observer_, server::text_of(request, "prefix", ""), reply);
                });
 }
 
-Module::~Module() { sd_notify(0, "STOPPING=1\nSTATUS=Writing what clients have done"); }
+MonitorModule::~MonitorModule() { sd_notify(0, "STOPPING=1\nSTATUS=Writing what clients have done"); }
 
-const Pulse& Module::started_pulse() {
-  if (!pulse_) pulse_ = std::make_unique<Pulse>(cores_, watchdog_period());
-  return *pulse_;
+const HealthCheck& MonitorModule::started_check() {
+  if (!check_) check_ = std::make_unique<HealthCheck>(cores_, watchdog_period());
+  return *check_;
 }
 
-void Module::add_http_routes(http::Router& router) {
-  const Pulse& pulse = started_pulse();
-  observer_->keep_history(pulse);
+void MonitorModule::add_http_routes(http::Router& router) {
+  const HealthCheck& check = started_check();
+  observer_->keep_history(check);
   router.add(observed_route(*observer_, "/metrics", metrics_response, {}));
   router.add(observed_route(*observer_, "/status", page_response, {"domain", "quota", "range"}));
   router.add({"GET", "/", "", [](const http::Request&, const http::Respond& respond) {
                 respond({302, "", "text/plain", {{"Location", "status"}}});
               }});
   // These need no token, so they name nothing.
-  router.add({"GET", "/healthz", "", [&pulse](const http::Request&, const http::Respond& respond) {
-                const Pulse::Health health = pulse.worst_health();
-                respond(health_response(health != Pulse::Health::stuck, "unavailable", describe(health)));
+  router.add({"GET", "/healthz", "", [&check](const http::Request&, const http::Respond& respond) {
+                const HealthCheck::Health health = check.worst_health();
+                respond(
+                    health_response(health != HealthCheck::Health::stuck, "unavailable", describe(health)));
               }});
-  router.add({"GET", "/readyz", "", [this, &pulse](const http::Request&, const http::Respond& respond) {
-                const Pulse::Health health = pulse.worst_health();
-                respond(health_response(ready_ && health == Pulse::Health::ready, "not_ready",
+  router.add({"GET", "/readyz", "", [this, &check](const http::Request&, const http::Respond& respond) {
+                const HealthCheck::Health health = check.worst_health();
+                respond(health_response(ready_ && health == HealthCheck::Health::ready, "not_ready",
                                         ready_ ? describe(health) : "the daemon is starting"));
               }});
 }
 
-void Module::on_ready() {
+void MonitorModule::on_ready() {
   ready_ = true;
-  if (watchdog_period()) started_pulse();
+  if (watchdog_period()) started_check();
   sd_notify(0, "READY=1\nSTATUS=Ready for clients");
 }
 

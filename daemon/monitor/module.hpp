@@ -1,30 +1,30 @@
 // Metrics, health, the status page, and what a service manager is told.
 #pragma once
 
-#include "daemon/domains/site.hpp"
+#include "daemon/domains/hosted_domain.hpp"
 
 namespace allot::monitor {
 
 class Observer;
-class Pulse;
+class HealthCheck;
 
-class Module {
+class MonitorModule {
  public:
   // `more_status` gives the members of `allot status` that are not the engine's, from any thread.
-  Module(server::Server& server, const server::Sites& sites,
-         const std::function<server::Json()>& more_status);
+  MonitorModule(server::SocketServer& server, const server::Domains& hosted_domains,
+                const std::function<server::Json()>& more_status);
   // The daemon is stopping.
-  ~Module();
+  ~MonitorModule();
 
   void add_http_routes(http::Router& router);
   // Clients can attach.
   void on_ready();
 
  private:
-  const Pulse& started_pulse();
+  const HealthCheck& started_check();
 
   std::vector<core::Core*> cores_;
-  std::unique_ptr<Pulse> pulse_;
+  std::unique_ptr<HealthCheck> check_;
   std::unique_ptr<Observer> observer_;
   std::atomic<bool> ready_ = false;
 };

@@ -36,7 +36,7 @@ std::string link_to(const PageQuery& query, std::string_view html, bool current 
 
 std::chrono::milliseconds step_of(const View& view, Trace::Range range) {
   const auto samples = static_cast<std::int64_t>(range == Trace::Range::recent ? 1 : Trace::kSamplesPerPeak);
-  return view.site.core.config()->monitor.sample_every * samples;
+  return view.hosted.core.config()->monitor.sample_every * samples;
 }
 
 std::string header_html(const Views& views, const View& shown, const PageQuery& query) {
@@ -49,7 +49,7 @@ std::string header_html(const Views& views, const View& shown, const PageQuery& 
   }
   std::string domains;
   for (const View& view : views) {
-    const std::string& name = view.site.domain;
+    const std::string& name = view.hosted.domain;
     domains += link_to({name, "", query.range}, name.empty() ? "host" : html_text(name), &view == &shown);
   }
   std::string ranges;
@@ -59,7 +59,7 @@ std::string header_html(const Views& views, const View& shown, const PageQuery& 
                       range == query.range);
   }
   return fmt::format(R"(<header><h1>{}</h1><span class="state{}">{}</span>{}<nav>{}</nav></header>)", trail,
-                     shown.health == Pulse::Health::ready ? "" : " bad", describe(shown.health),
+                     shown.health == HealthCheck::Health::ready ? "" : " bad", describe(shown.health),
                      views.size() == 1 ? "" : "<nav>" + domains + "</nav>", ranges);
 }
 
@@ -91,7 +91,7 @@ std::string tiles_html(const Json& figures,
 }
 
 std::string charts_html(const View& view, const Quotas& fullest_first, TimeScale time) {
-  const History& history = view.history;
+  const SampleHistory& history = view.history;
   Chart usage{"Usage of the fullest quotas", {}, "%"};
   for (const QuotaReading* quota : fullest_first) {
     const auto trace = history.fullness.find(quota->id);
@@ -135,7 +135,7 @@ std::string row_html(const View& view, const QuotaReading& quota, const PageQuer
       "<tr><td>{} <small>{}{}</small></td><td>{}</td><td>{:.0f}%</td><td>{}</td><td>{}</td><td>{}</td>"
       "<td>{}</td><td>{}</td>{}{}</tr>\n",
       link_to({query.domain, quota.name, query.range}, name),
-      quota.kind == config::Kind::capacity ? "" : to_string(quota.kind),
+      quota.kind == config::QuotaKind::capacity ? "" : to_string(quota.kind),
       quota.shadow_refusals ? " shadow" : "", bar_html(quota), whole_percent(quota.fullness()),
       trace == view.history.fullness.end() ? "" : sparkline_html(trace->second, query.range),
       format_amount(quota.standing.committed), format_amount(quota.standing.reserved),
@@ -153,22 +153,23 @@ std::string quotas_html(const View& view, Quotas quotas, const PageQuery& query)
   });
   std::string rows;
   for (const QuotaReading* quota : quotas) rows += row_html(view, *quota, query);
-  std::string notes = quotas.empty() ? "No quotas here. A template's quotas appear on first use. " : "";
-  if (left_out != 0) notes += fmt::format("{} less full ones are left out. ", format_amount(left_out));
+  std::string versions = quotas.empty() ? "No quotas here. A template's quotas appear on first use. " : "";
+  if (left_out != 0) versions += fmt::format("{} less full ones are left out. ", format_amount(left_out));
   if (const std::uint64_t unwatched = view.vitals.at("unwatched_quotas"); unwatched != 0) {
-    notes += fmt::format("{} quotas are past max_quotas in [monitor]; <code>allot list</code> has them all.",
-                         format_amount(unwatched));
+    versions +=
+        fmt::format("{} quotas are past max_quotas in [monitor]; <code>allot list</code> has them all.",
+                    format_amount(unwatched));
   }
   return fmt::format(
       R"(<section><h2>Quotas</h2><table><tr><th>Name</th><th class="left" colspan="2">Usage</th>)"
       R"(<th class="left">Over time</th><th>Committed</th><th>Reserved</th><th>Limit</th><th>Grants</th>)"
       R"(<th>Refusals</th><th>Waiting</th></tr>{}</table>{}</section>)",
-      rows, notes.empty() ? "" : R"(<p class="note">)" + notes + "</p>");
+      rows, versions.empty() ? "" : R"(<p class="note">)" + versions + "</p>");
 }
 
 std::string templates_html(const View& view, const PageQuery& query) {
   std::string rows;
-  for (const auto& [name, summary] : view.census.templates()) {
+  for (const auto& [name, summary] : view.statistics.templates()) {
     if (!server::is_listed_under(name, query.quota)) continue;
     rows += fmt::format("<tr><td><bdi>{}</bdi></td><td>{}</td>{}<td>{:.0f}%</td><td>{}</td>{}</tr>\n",
                         html_text(name), format_amount(summary.quotas), count_cell(summary.full),
@@ -221,7 +222,7 @@ std::string page_html(const Views& views, const View& shown, const PageQuery& qu
       "<title>Allot</title><style>{}</style><body>{}{}"
       "<footer>allotd {} · {} · as of {} · counts are since the daemon started</footer></body></html>\n",
       kPageStyle, header_html(views, shown, query), figures_html(shown, query), ALLOT_VERSION,
-      shown.site.core.io_name(), text::format_time(wall_clock::now_ms()));
+      shown.hosted.core.io_name(), text::format_time(wall_clock::now_ms()));
 }
 
 }  // namespace allot::monitor

@@ -6,9 +6,9 @@ namespace allot::reconcile {
 
 Reconciler::Moment Reconciler::now() {
   return core_.call<Moment>([](engine::Engine& engine, const auto& done) {
-    engine.lanes.after_drain([&context = engine.context, done] {
+    engine.journals.after_drain([&context = engine.context, done] {
       context.recorder.end_frame();
-      const Moment moment{context.recorder.writer().appended(), context.books.wall_less_steady_ms(),
+      const Moment moment{context.recorder.writer().appended(), context.ledger_state.wall_less_steady_ms(),
                           context.config};
       context.recorder.after_sync([done, moment] { done(moment); });
     });

@@ -42,7 +42,7 @@ Core::Core(const std::filesystem::path& data_dir, std::shared_ptr<const config::
     spdlog::warn("cut a torn tail of {} bytes from {} at offset {}", torn->bytes, torn->file, torn->offset);
   }
   wall_clock::remember(absl::FromUnixMillis(static_cast<std::int64_t>(recorder_.time_ms()) +
-                                            recorder_.books().wall_less_steady_ms()));
+                                            recorder_.ledger_state().wall_less_steady_ms()));
   if (!take_up_segment()) fill_segment(make_segment_file());
   thread_ = std::thread([this] { run(); });
 }
@@ -60,7 +60,7 @@ bool Core::take_up_segment() try {
   if (const std::optional<std::string> harm = left->harm()) throw shm::BadSegment(*harm);
   start_engine(std::move(left), Start::kept_segment);
   if (file_->segment().header->retired.load() == 0 &&
-      engine::geometry_for(*config_, recorder_.books(), default_memory_) ==
+      engine::geometry_for(*config_, recorder_.ledger_state(), default_memory_) ==
           file_->segment().identity.geometry) {
     return true;
   }
@@ -72,7 +72,7 @@ bool Core::take_up_segment() try {
 }
 
 std::unique_ptr<SegmentFile> Core::make_segment_file() {
-  const shm::Identity identity = engine::new_identity(*config_, recorder_.books(), *this);
+  const shm::Identity identity = engine::new_identity(*config_, recorder_.ledger_state(), *this);
   engine_.reset();
   if (file_) {
     file_->restore_length();
@@ -89,7 +89,7 @@ void Core::fill_segment(std::unique_ptr<SegmentFile> file) try {
   throw;
 }
 
-// Whoever damaged the segment may have filled its file system too, and that must not stop the other sites.
+// Whoever damaged the segment may have filled its file system too, and that must not stop the other domains.
 void Core::rebuild(const std::string& reason) {
   spdlog::warn("{}moving to a new segment: {}", label_, reason);
   engine_->retire();
@@ -218,7 +218,7 @@ void Core::post(Task task) {
 }
 
 bool Core::resizes(const config::Config& config) const {
-  const shm::Geometry wanted = engine::geometry_for(config, recorder_.books(), default_memory_);
+  const shm::Geometry wanted = engine::geometry_for(config, recorder_.ledger_state(), default_memory_);
   const shm::Geometry& present = file_->segment().identity.geometry;
   const bool sizes_change =
       config.segment != config_->segment || config.keys.capacity != config_->keys.capacity;
@@ -232,7 +232,7 @@ std::optional<std::string> Core::objection_to(const config::Config& config) cons
   if (config.key_file != config_->key_file) return "[encryption] changes only at a restart";
   if (config.segment.directory != config_->segment.directory)
     return "`directory` in [segment] changes only at a restart";
-  const shm::Geometry geometry = engine::geometry_for(config, recorder_.books(), default_memory_);
+  const shm::Geometry geometry = engine::geometry_for(config, recorder_.ledger_state(), default_memory_);
   if (auto problem = resizes(config) ? file_->lack_of_room(geometry) : std::nullopt) return problem;
   return engine_->registry.lack_of_records(config);
 }
@@ -281,11 +281,11 @@ void Core::nudge(std::string quota) {
 }
 
 void Core::ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) {
-  const auto answer = [this, ticket](const std::optional<lending::Grant>& grant) {
+  const auto answer = [this, ticket](const std::optional<lending::LenderGrant>& grant) {
     post([ticket, grant](engine::Engine& engine) { engine.loans.on_answer(ticket, grant); });
   };
   const std::shared_ptr<lending::Lender>& lender = lenders_[scope];
-  // That lender comes once every site has recovered, which may take long enough to pass for an outage.
+  // That lender comes once every domain has recovered, which may take long enough to pass for an outage.
   if (!lender && scope == config::Scope::domains) {
     early_reports_.emplace_back(std::move(report), ticket);
     return;

@@ -22,7 +22,7 @@ struct FaultGuard::Range {
 
 namespace {
 
-// Each site has two segments while it moves to a new one.
+// Each domain has two segments while it moves to a new one.
 std::array<FaultGuard::Range, 2 * (config::kMaxDomains + 1)> guarded;
 std::mutex guarding;
 const auto kPageBytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));

@@ -110,11 +110,11 @@ void SegmentFile::discard(const std::filesystem::path& path, const shm::Geometry
 void SegmentFile::shrink(const shm::Descriptor& file, const shm::Geometry& next) {
   if (std::max(first_bytes(next), allocated_to(file) * 5 / 4) <= free_beside(file)) return;
   // Idle clients keep the file alive. They need only its header, which sends them to the next one, and the
-  // lanes, which tell them whether anything was lost.
-  std::uint32_t lanes = 0;
-  if (pread(file.get(), &lanes, sizeof lanes, offsetof(shm::Header, lanes_used)) < 0) return;
+  // journals, which tell them whether anything was lost.
+  std::uint32_t journals = 0;
+  if (pread(file.get(), &journals, sizeof journals, offsetof(shm::Header, journals_used)) < 0) return;
   const auto kept =
-      static_cast<off_t>(sizeof(shm::Header) + std::min<std::size_t>(lanes, 4096) * sizeof(shm::Lane));
+      static_cast<off_t>(sizeof(shm::Header) + std::min<std::size_t>(journals, 4096) * sizeof(shm::Journal));
   fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, kept, lseek(file.get(), 0, SEEK_END));
 }
 

@@ -11,7 +11,7 @@ struct DescriptorBudget {
   std::size_t control_requests;
 };
 
-// Call it once the sites have opened what they keep open. It warns if HTTP gets less than it wants.
-DescriptorBudget budget_descriptors(std::size_t sites, std::size_t http_connections_wanted);
+// Call it once the domains have opened what they keep open. It warns if HTTP gets less than it wants.
+DescriptorBudget budget_descriptors(std::size_t hosted_domains, std::size_t http_connections_wanted);
 
 }  // namespace allot::server

@@ -61,7 +61,7 @@ class Reply {
   Send send_;
 };
 
-// Runs on the thread of the caller's desk, and must not block it.
+// Runs on the thread of the caller's dispatcher, and must not block it.
 using Route = std::function<void(const Json& request, const Peer& peer, const Reply& reply)>;
 
 }  // namespace allot::server

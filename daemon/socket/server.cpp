@@ -26,7 +26,7 @@ Peer identify(int socket) {
   for (;; groups.resize(size / sizeof(gid_t))) {
     size = static_cast<socklen_t>(groups.size() * sizeof(gid_t));
     if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) == 0) break;
-    // Without its groups, a domain's member could pass for a user of the host's own site.
+    // Without its groups, a domain's member could pass for a user of the host's own domain.
     if (errno != ERANGE) return {static_cast<uid_t>(-1), 0, {}};
   }
   groups.resize(size / sizeof(gid_t));
@@ -42,7 +42,7 @@ void turn_away(Local::socket& client, std::string_view status, const std::string
 
 }  // namespace
 
-struct Server::State {
+struct SocketServer::State {
   using Clock = std::chrono::steady_clock;
 
   void accept();
@@ -50,18 +50,19 @@ struct Server::State {
   [[nodiscard]] bool is_full() const;
   void close_the_silent();
   void welcome(Local::socket client);
-  void dispatch(const Json& request, const Peer& peer, const Doorman::Pass& pass, const Reply& reply) const;
+  void dispatch(const Json& request, const Peer& peer, const Authenticator::Pass& pass,
+                const Reply& reply) const;
   void await_signal();
 
-  const Doorman* doorman = nullptr;
+  const Authenticator* authenticator = nullptr;
   std::function<void()> on_hangup;
   std::filesystem::path socket;
   std::size_t most_requests = 0;
   unsigned most_for_a_domain = 0;
   std::map<uid_t, std::atomic<unsigned>> under_way_by_user;
   std::map<std::string, std::atomic<unsigned>> under_way_by_domain;
-  std::map<std::string, Desk> desks;
-  Desk& host = desks[""];
+  std::map<std::string, Dispatcher> desks;
+  Dispatcher& host = desks[""];
   std::deque<std::pair<Clock::time_point, std::weak_ptr<Session>>> arrivals;  // oldest first
   std::size_t sweep_at = 0;
   asio::io_context io{1};
@@ -70,26 +71,26 @@ struct Server::State {
   asio::signal_set signals{io, SIGINT, SIGTERM, SIGHUP};
 };
 
-bool Server::State::is_full() const {
+bool SocketServer::State::is_full() const {
   std::size_t requests = 0;
   for (const auto& [user, count] : under_way_by_user) requests += count;
   for (const auto& [domain, count] : under_way_by_domain) requests += count;
   return requests >= most_requests;
 }
 
-void Server::State::close_the_silent() {
+void SocketServer::State::close_the_silent() {
   for (; !arrivals.empty() && Clock::now() - arrivals.front().first > kSilenceWhenFull;
        arrivals.pop_front()) {
     if (const std::shared_ptr<Session> session = arrivals.front().second.lock()) session->close_if_silent();
   }
 }
 
-void Server::State::accept_after(std::chrono::milliseconds pause) {
+void SocketServer::State::accept_after(std::chrono::milliseconds pause) {
   accept_again.expires_after(pause);
   accept_again.async_wait([this](const error_code&) { accept(); });
 }
 
-void Server::State::accept() {
+void SocketServer::State::accept() {
   if (is_full()) {
     close_the_silent();
     return accept_after(std::chrono::milliseconds(1));
@@ -104,9 +105,9 @@ void Server::State::accept() {
   });
 }
 
-void Server::State::welcome(Local::socket client) {
+void SocketServer::State::welcome(Local::socket client) {
   const Peer peer = identify(client.native_handle());
-  const Doorman::Pass pass = doorman->admit(peer);
+  const Authenticator::Pass pass = authenticator->admit(peer);
   if (pass.role == Role::stranger)
     return turn_away(client, "forbidden",
                      peer.describe() + " is not let in by [access] or a [[domain]] in allotd's config");
@@ -128,10 +129,10 @@ void Server::State::welcome(Local::socket client) {
   arrivals.emplace_back(Clock::now(), session);
 }
 
-void Server::State::dispatch(const Json& request, const Peer& peer, const Doorman::Pass& pass,
-                             const Reply& reply) const {
+void SocketServer::State::dispatch(const Json& request, const Peer& peer, const Authenticator::Pass& pass,
+                                   const Reply& reply) const {
   const auto& op = request["op"].get_ref<const std::string&>();
-  const auto* routes = &desks.at(doorman->direct(request, peer, pass)).state().routes;
+  const auto* routes = &desks.at(authenticator->direct(request, peer, pass)).state().routes;
   if (!routes->contains(op)) {
     routes = &host.state().routes;
     if (!routes->contains(op)) throw Refused("invalid", "this daemon has no such operation");
@@ -147,7 +148,7 @@ void Server::State::dispatch(const Json& request, const Peer& peer, const Doorma
   route(request, peer, reply);
 }
 
-void Server::State::await_signal() {
+void SocketServer::State::await_signal() {
   signals.async_wait([this](const error_code&, int signal) {
     if (signal != SIGHUP) return io.stop();
     on_hangup();
@@ -155,36 +156,36 @@ void Server::State::await_signal() {
   });
 }
 
-Server::Server() : state_(std::make_unique<State>()) {}
+SocketServer::SocketServer() : state_(std::make_unique<State>()) {}
 
-// One desk's workers may hold the last reference to a session of another's.
-Server::~Server() {
-  for (auto& [domain, desk] : state_->desks) {
-    for (auto& workers : desk.state().workers) workers.pool.reset();
+// One dispatcher's workers may hold the last reference to a session of another's.
+SocketServer::~SocketServer() {
+  for (auto& [domain, dispatcher] : state_->desks) {
+    for (auto& workers : dispatcher.state().workers) workers.pool.reset();
   }
 }
 
-Desk& Server::desk(const std::string& domain) {
+Dispatcher& SocketServer::dispatcher(const std::string& domain) {
   const auto [entry, is_new] = state_->desks.try_emplace(domain);
   if (is_new) entry->second.state().max_request_bytes = kMaxDomainRequestBytes;
   return entry->second;
 }
 
-void Server::route(const std::string& op, Role needed, Route route) {
+void SocketServer::route(const std::string& op, Role needed, Route route) {
   state_->host.route(op, needed, std::move(route));
 }
 
-void Server::answer_from_worker(const Reply& reply, std::function<Json()> work, Queue queue) {
+void SocketServer::answer_from_worker(const Reply& reply, std::function<Json()> work, Queue queue) {
   state_->host.answer_from_worker(reply, std::move(work), queue);
 }
 
-void Server::repeat(std::chrono::milliseconds period, std::function<void()> work, Queue queue) {
+void SocketServer::repeat(std::chrono::milliseconds period, std::function<void()> work, Queue queue) {
   state_->host.repeat(period, std::move(work), queue);
 }
 
-void Server::on_hangup(std::function<void()> handler) { state_->on_hangup = std::move(handler); }
+void SocketServer::on_hangup(std::function<void()> handler) { state_->on_hangup = std::move(handler); }
 
-void Server::listen(const std::filesystem::path& socket) try {
+void SocketServer::listen(const std::filesystem::path& socket) try {
   const Local::endpoint endpoint(socket);
   if (std::filesystem::is_socket(socket)) {
     error_code refused;
@@ -200,13 +201,13 @@ void Server::listen(const std::filesystem::path& socket) try {
   throw std::runtime_error(fmt::format("cannot listen on {}: {}", socket.native(), error.code().message()));
 }
 
-void Server::run(const Doorman& doorman, std::size_t most_requests) {
-  state_->doorman = &doorman;
+void SocketServer::run(const Authenticator& authenticator, std::size_t most_requests) {
+  state_->authenticator = &authenticator;
   state_->most_requests = most_requests;
   state_->most_for_a_domain =
       static_cast<unsigned>(std::min<std::size_t>(most_requests / state_->desks.size(), kMaxUnderWay));
-  for (auto& [domain, desk] : state_->desks) {
-    desk.state().thread = std::thread([&io = desk.state().io] {
+  for (auto& [domain, dispatcher] : state_->desks) {
+    dispatcher.state().thread = std::thread([&io = dispatcher.state().io] {
       pthread_setname_np(pthread_self(), "allotd-desk");
       const auto even_when_idle = asio::make_work_guard(io);
       io.run();
@@ -217,16 +218,16 @@ void Server::run(const Doorman& doorman, std::size_t most_requests) {
   state_->io.run();
   state_->acceptor.close();
   unlink(state_->socket.c_str());
-  for (auto& [domain, desk] : state_->desks) {
-    desk.state().io.stop();
-    desk.state().thread.join();
-    for (auto& workers : desk.state().workers) workers.pool->stop();
+  for (auto& [domain, dispatcher] : state_->desks) {
+    dispatcher.state().io.stop();
+    dispatcher.state().thread.join();
+    for (auto& workers : dispatcher.state().workers) workers.pool->stop();
   }
-  for (auto& [domain, desk] : state_->desks) {
-    for (auto& workers : desk.state().workers) workers.pool->join();
+  for (auto& [domain, dispatcher] : state_->desks) {
+    for (auto& workers : dispatcher.state().workers) workers.pool->join();
   }
 }
 
-void Server::stop() { state_->io.stop(); }
+void SocketServer::stop() { state_->io.stop(); }
 
 }  // namespace allot::server

@@ -1,39 +1,39 @@
-// The control socket and the signals. It hands each connection to the desk of its caller's site.
+// The control socket and the signals. It hands each connection to the dispatcher of its caller's domain.
 //
 // 1. Desks and routes are added before `run`, and are only read from then on.
 // 2. The thread in `run` accepts and takes signals, and never reads a request.
-// 3. A session's socket is used only on its desk's thread; a Reply posts its answer there.
+// 3. A session's socket is used only on its dispatcher's thread; a Reply posts its answer there.
 #pragma once
 
 #include <filesystem>
 
-#include "daemon/socket/desk.hpp"
+#include "daemon/socket/dispatcher.hpp"
 
 namespace allot::server {
 
 // Says who a caller is and where it may go. Called from any thread.
-class Doorman {
+class Authenticator {
  public:
   struct Pass {
     Role role;
-    std::string domain;  // empty for the host's own site
+    std::string domain;  // empty for the host's own domain
   };
 
-  virtual ~Doorman() = default;
+  virtual ~Authenticator() = default;
   [[nodiscard]] virtual Pass admit(const Peer& peer) const = 0;
   // The domain that is to answer. Throws Refused.
   [[nodiscard]] virtual std::string direct(const Json& request, const Peer& peer, const Pass& pass) const = 0;
 };
 
-class Server {
+class SocketServer {
  public:
-  Server();
-  ~Server();
+  SocketServer();
+  ~SocketServer();
 
   // Makes it if it is new, which is only before the server runs. The host's own has an empty name.
-  Desk& desk(const std::string& domain);
+  Dispatcher& dispatcher(const std::string& domain);
 
-  // These are the host's desk's. A domain's users cannot reach its routes.
+  // These are the host's dispatcher's. A domain's users cannot reach its routes.
   void route(const std::string& op, Role needed, Route route);
   void answer_from_worker(const Reply& reply, std::function<Json()> work, Queue queue = Queue::prompt);
   void repeat(std::chrono::milliseconds period, std::function<void()> work, Queue queue = Queue::prompt);
@@ -42,9 +42,9 @@ class Server {
 
   // Throws if another daemon is listening there.
   void listen(const std::filesystem::path& socket);
-  // Until SIGINT, SIGTERM or `stop`. The socket is gone and every desk is idle when it returns. Past
+  // Until SIGINT, SIGTERM or `stop`. The socket is gone and every dispatcher is idle when it returns. Past
   // `most_requests`, callers wait in the socket's backlog.
-  void run(const Doorman& doorman, std::size_t most_requests);
+  void run(const Authenticator& authenticator, std::size_t most_requests);
   // From any thread.
   void stop();
 

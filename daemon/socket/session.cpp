@@ -17,24 +17,25 @@ constexpr unsigned kLongRequestsAtOnce = 4;
 
 }  // namespace
 
-Session::Session(Desk::State& desk, int socket, std::atomic<unsigned>& under_way, Dispatch dispatch)
-    : desk_(desk),
-      socket_(desk.io, Local(), socket),
-      deadline_(desk.io),
+Session::Session(Dispatcher::State& dispatcher, int socket, std::atomic<unsigned>& under_way,
+                 Dispatch dispatch)
+    : dispatcher_(dispatcher),
+      socket_(dispatcher.io, Local(), socket),
+      deadline_(dispatcher.io),
       under_way_(under_way),
       dispatch_(std::move(dispatch)) {
   ++under_way_;
 }
 
 void Session::start() {
-  asio::post(desk_.io, [self = shared_from_this()] {
+  asio::post(dispatcher_.io, [self = shared_from_this()] {
     self->close_if_slow();
     self->read(kShortRequestBytes);
   });
 }
 
 void Session::close_if_silent() {
-  asio::post(desk_.io, [self = shared_from_this()] {
+  asio::post(dispatcher_.io, [self = shared_from_this()] {
     if (self->silent_ && self->socket_.is_open()) self->socket_.close();
   });
 }
@@ -59,27 +60,28 @@ void Session::read(std::size_t limit) {
 
 // Long requests take turns, which bounds the memory that they need.
 void Session::read_long() {
-  if (desk_.long_readers == kLongRequestsAtOnce) return desk_.long_queue.push_back(shared_from_this());
-  ++desk_.long_readers;
-  read(desk_.max_request_bytes);
+  if (dispatcher_.long_readers == kLongRequestsAtOnce)
+    return dispatcher_.long_queue.push_back(shared_from_this());
+  ++dispatcher_.long_readers;
+  read(dispatcher_.max_request_bytes);
 }
 
 void Session::pass_turn() {
-  --desk_.long_readers;
-  if (desk_.long_queue.empty()) return;
-  const std::shared_ptr<Session> next = std::move(desk_.long_queue.front());
-  desk_.long_queue.pop_front();
+  --dispatcher_.long_readers;
+  if (dispatcher_.long_queue.empty()) return;
+  const std::shared_ptr<Session> next = std::move(dispatcher_.long_queue.front());
+  dispatcher_.long_queue.pop_front();
   next->read_long();
 }
 
 void Session::take_request(const error_code& error, std::size_t size) try {
   deadline_.cancel();
   if (error == asio::error::not_found)
-    throw Refused("invalid", fmt::format("a request may have {} bytes", desk_.max_request_bytes));
+    throw Refused("invalid", fmt::format("a request may have {} bytes", dispatcher_.max_request_bytes));
   if (error) return;
   const Json request = parse_request(std::string_view(std::exchange(line_, {})).substr(0, size));
   dispatch_(request, Reply([self = shared_from_this()](Json answer, std::vector<shm::Descriptor> files) {
-              asio::post(self->desk_.io, [self, answer = std::move(answer), files = std::move(files)] {
+              asio::post(self->dispatcher_.io, [self, answer = std::move(answer), files = std::move(files)] {
                 self->send(answer, files);
               });
             }));

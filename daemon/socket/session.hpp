@@ -1,4 +1,4 @@
-// One request and its answer, on the thread of the caller's desk.
+// One request and its answer, on the thread of the caller's dispatcher.
 #pragma once
 
 #include <boost/asio/io_context.hpp>
@@ -9,7 +9,7 @@
 #include <map>
 #include <thread>
 
-#include "daemon/socket/desk.hpp"
+#include "daemon/socket/dispatcher.hpp"
 
 namespace allot::server {
 
@@ -19,7 +19,7 @@ using boost::system::error_code;
 
 class Session;
 
-struct Desk::State {
+struct Dispatcher::State {
   struct Workers {
     std::atomic<unsigned> waiting = 0;
     std::optional<asio::thread_pool> pool{std::in_place, 2};
@@ -42,7 +42,7 @@ class Session : public std::enable_shared_from_this<Session> {
   using Dispatch = std::function<void(const Json& request, const Reply& reply)>;
 
   // It takes `socket`, and counts itself in `under_way` for as long as it lives.
-  Session(Desk::State& desk, int socket, std::atomic<unsigned>& under_way, Dispatch dispatch);
+  Session(Dispatcher::State& dispatcher, int socket, std::atomic<unsigned>& under_way, Dispatch dispatch);
   ~Session() { --under_way_; }
 
   void start();
@@ -59,7 +59,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void send_with(const std::vector<shm::Descriptor>& files);
   void stay_until_read(std::chrono::milliseconds pause);
 
-  Desk::State& desk_;
+  Dispatcher::State& dispatcher_;
   Local::socket socket_;
   asio::steady_timer deadline_;
   std::atomic<unsigned>& under_way_;  // a reply may be dropped on any thread

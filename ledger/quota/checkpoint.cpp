@@ -4,11 +4,11 @@
 
 namespace allot::ledger {
 
-CheckpointBuilder::CheckpointBuilder(const Books& books, Keys keys)
-    : keys_(std::move(keys)), snapshot_(books) {
+CheckpointBuilder::CheckpointBuilder(const LedgerState& ledger_state, Keys keys)
+    : keys_(std::move(keys)), snapshot_(ledger_state) {
   // Far more than is usual, since pages cost nothing until they are reached and growing would copy them all.
   constexpr std::size_t kBytesEach = 512;
-  checkpoint_.reserve(kBytesEach * (books.open_quotas() + books.live_holds()));
+  checkpoint_.reserve(kBytesEach * (ledger_state.open_quotas() + ledger_state.live_holds()));
 }
 
 std::optional<log::Checkpoint> CheckpointBuilder::advance(std::size_t budget) {
@@ -33,9 +33,9 @@ void CheckpointBuilder::end_part() {
   encoder_.clear();
 }
 
-void apply_frame(Books& books, const log::Frame& frame) {
+void apply_frame(LedgerState& ledger_state, const log::Frame& frame) {
   try {
-    decode(frame.payload, [&](const Event& event) { books.apply(event, frame.time_ms); });
+    decode(frame.payload, [&](const Event& event) { ledger_state.apply(event, frame.time_ms); });
   } catch (const BadEvent& bad) {
     throw log::Corrupt(frame, bad.what());
   }

@@ -12,7 +12,7 @@ namespace allot::ledger {
 class CheckpointBuilder {
  public:
   // Between frames.
-  CheckpointBuilder(const Books& books, Keys keys);
+  CheckpointBuilder(const LedgerState& ledger_state, Keys keys);
 
   // Each frame that is appended to the ledger from then on, as it is stored.
   void add_frame(log::Bytes payload) { later_frames_.emplace_back(payload.begin(), payload.end()); }
@@ -31,6 +31,6 @@ class CheckpointBuilder {
 };
 
 // Applies a frame of either kind. Throws log::Corrupt, naming its file and offset.
-void apply_frame(Books& books, const log::Frame& frame);
+void apply_frame(LedgerState& ledger_state, const log::Frame& frame);
 
 }  // namespace allot::ledger

@@ -38,7 +38,7 @@ class Version2 {
 
  private:
   // Returns the part that stands for the quota.
-  std::uint32_t item(Item& before) {
+  std::uint32_t item(RecordedItem& before) {
     const std::uint64_t quota = in_.number();
     if ((quota & 1) != 0) in_.get(before.amount);
     return static_cast<std::uint32_t>(quota >> 1);
@@ -60,12 +60,12 @@ class Version2 {
     }
     if ((flags & wire::kNewShapes) != 0) {
       before_.item_count = in_.count();
-      for (Item& form : std::span(before_.items).first(before_.item_count)) in_.get(form.shape);
+      for (RecordedItem& form : std::span(before_.items).first(before_.item_count)) in_.get(form.shape);
     }
     Reserved event{.id = {before_.next_slot++, before_.generation, before_.time_ms},
                    .ttl_ms = before_.ttl_ms,
                    .bound_session = before_.bound_session};
-    for (Item& form : std::span(before_.items).first(before_.item_count)) {
+    for (RecordedItem& form : std::span(before_.items).first(before_.item_count)) {
       std::uint32_t quota = item(form);
       if (!event.items.empty())
         quota = event.items.back().quota + (form.quota += quota >> 1 ^ (0 - (quota & 1)));
@@ -77,8 +77,9 @@ class Version2 {
 
   Ended ended(std::uint8_t flags) {
     before_.ended_slot += static_cast<std::uint32_t>(in_.difference());
-    Ended event{before_.ended_slot, static_cast<Ending>(flags & wire::kEndingMask), before_.time_ms};
-    if (event.ending != Ending::committed) return event;
+    Ended event{before_.ended_slot, static_cast<SettlementKind>(flags & wire::kSettlementMask),
+                before_.time_ms};
+    if (event.settlement != SettlementKind::committed) return event;
     if ((flags & wire::kNewShapes) != 0) before_.used_count = in_.count();
     event.used.resize(before_.used_count);
     for (std::uint64_t& used : event.used) in_.get(used);
@@ -86,11 +87,11 @@ class Version2 {
   }
 
   FieldReader& in_;
-  wire::Context before_;
+  wire::CodecContext before_;
 };
 
-// It wrote a reserve of one quota and the ending that followed at once as one event, which is shown as the
-// two.
+// It wrote a reserve of one quota and the settlement that followed at once as one event, which is shown as
+// the two.
 class Version1 {
  public:
   explicit Version1(FieldReader& in) : in_(in) {}
@@ -125,7 +126,7 @@ class Version1 {
   Ended ended() {
     Ended event{.time_ms = time_ms_ += in_.difference()};
     in_.get(event.slot);
-    in_.get(event.ending);
+    in_.get(event.settlement);
     in_.get(event.used);
     return event;
   }
@@ -145,8 +146,8 @@ class Version1 {
       ttl_ms_ += in_.difference();
     }
     in_.get(item_.amount);
-    Ended ended{next_slot_++, static_cast<Ending>(flags & wire::kEndingMask), time_ms_};
-    if (ended.ending == Ending::committed)
+    Ended ended{next_slot_++, static_cast<SettlementKind>(flags & wire::kSettlementMask), time_ms_};
+    if (ended.settlement == SettlementKind::committed)
       ended.used.push_back((flags & kPartlyUsed) != 0 ? in_.number() : item_.amount);
     visit(Reserved{.id = {ended.slot, generation_, created_ms}, .ttl_ms = ttl_ms_, .items = {item_}});
     visit(ended);
@@ -157,7 +158,7 @@ class Version1 {
   std::uint32_t generation_ = 0;
   std::uint64_t time_ms_ = 0;
   std::uint64_t ttl_ms_ = 0;
-  Item item_{};
+  RecordedItem item_{};
 };
 
 template <class Version>

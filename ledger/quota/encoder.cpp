@@ -23,7 +23,7 @@ class Encoder::Writer {
 
   template <class T>
   void put(const T& value) {
-    if constexpr (std::is_same_v<T, Hash> || std::is_same_v<T, KeyUse>) {
+    if constexpr (std::is_same_v<T, Hash> || std::is_same_v<T, RecordedKey>) {
       put_bytes(&value, sizeof value);
     } else if constexpr (std::is_signed_v<T>) {
       put_number(zigzag(value));
@@ -62,7 +62,7 @@ class Encoder::Writer {
     return flag;
   }
   // The quota's lowest bit says whether an amount follows.
-  void put_item(std::uint64_t quota, std::uint64_t amount, Item& before) {
+  void put_item(std::uint64_t quota, std::uint64_t amount, RecordedItem& before) {
     const bool is_new = std::exchange(before.amount, amount) != amount;
     put_number(quota << 1 | static_cast<unsigned>(is_new));
     if (is_new) put_number(amount);
@@ -111,7 +111,7 @@ void Encoder::clear() {
 
 [[gnu::flatten]] void Encoder::add(const Reserved& event) {
   Writer writer(*this);
-  wire::Context& before = context_;
+  wire::CodecContext& before = context_;
   std::uint8_t* const first = writer.put_flags_later();
   unsigned flags = wire::kReserved | writer.put_time(event.id.created_ms);
   const std::uint32_t slots_skipped = event.id.slot - std::exchange(before.next_slot, event.id.slot + 1);
@@ -124,9 +124,9 @@ void Encoder::clear() {
     writer.put(before.ttl_ms = event.ttl_ms);
     writer.put(before.bound_session = event.bound_session);
   }
-  const std::span<const Item> items(event.items.data(), event.items.size());
-  if (!std::ranges::equal(items, std::span(before.items).first(before.item_count), {}, &Item::shape,
-                          &Item::shape)) {
+  const std::span<const RecordedItem> items(event.items.data(), event.items.size());
+  if (!std::ranges::equal(items, std::span(before.items).first(before.item_count), {}, &RecordedItem::shape,
+                          &RecordedItem::shape)) {
     flags |= wire::kNewShapes;
     writer.put(before.item_count = static_cast<std::uint32_t>(items.size()));
     for (std::size_t at = 0; at < items.size(); ++at) writer.put(before.items[at].shape = items[at].shape);
@@ -147,9 +147,9 @@ void Encoder::clear() {
 [[gnu::flatten]] void Encoder::add(const Ended& event) {
   Writer writer(*this);
   std::uint8_t* const first = writer.put_flags_later();
-  unsigned flags = wire::kEnded | static_cast<unsigned>(event.ending) | writer.put_time(event.time_ms);
+  unsigned flags = wire::kEnded | static_cast<unsigned>(event.settlement) | writer.put_time(event.time_ms);
   writer.put(static_cast<std::int32_t>(event.slot - std::exchange(context_.ended_slot, event.slot)));
-  if (event.ending == Ending::committed) {
+  if (event.settlement == SettlementKind::committed) {
     if (event.used.size() != context_.used_count) {
       flags |= wire::kNewShapes;
       writer.put(context_.used_count = static_cast<std::uint32_t>(event.used.size()));

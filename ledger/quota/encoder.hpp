@@ -36,7 +36,7 @@ class Encoder {
 
   std::vector<std::uint8_t> bytes_;
   std::size_t size_ = 0;
-  wire::Context context_;
+  wire::CodecContext context_;
 };
 
 }  // namespace allot::ledger

@@ -23,58 +23,60 @@ struct BadEvent : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Kind : std::uint8_t { none, capacity, concurrency, rate };
-enum class Ending : std::uint8_t { committed = 1, released, expired };
-enum class Cause : std::uint8_t { free, reconcile, ingest, lost_headroom, reload };
+enum class RecordedKind : std::uint8_t { none, capacity, concurrency, rate };
+enum class SettlementKind : std::uint8_t { committed = 1, released, expired };
+enum class AdjustmentCause : std::uint8_t { free, reconcile, ingest, lost_headroom, reload };
 
-struct Item {
+struct RecordedItem {
   std::uint32_t quota;
   std::uint16_t shape;  // the Kind of each level, two bits each from the root
   std::uint64_t amount;
 
-  [[nodiscard]] Kind kind_at(unsigned depth) const { return static_cast<Kind>(shape >> (2 * depth) & 3); }
+  [[nodiscard]] RecordedKind kind_at(unsigned depth) const {
+    return static_cast<RecordedKind>(shape >> (2 * depth) & 3);
+  }
 };
-BOOST_DESCRIBE_STRUCT(Item, (), (quota, shape, amount))
-using Items = boost::container::static_vector<Item, kMaxItems>;
+BOOST_DESCRIBE_STRUCT(RecordedItem, (), (quota, shape, amount))
+using Items = boost::container::static_vector<RecordedItem, kMaxItems>;
 using Amounts = boost::container::static_vector<std::uint64_t, kMaxItems>;
 
 // Stored as eight plain bytes, which a varint would only lengthen.
 enum class Hash : std::uint64_t {};
 
 // 96 bits of an idempotency key's digest, and 32 of its request's.
-struct KeyUse {
+struct RecordedKey {
   std::uint64_t low;
   std::uint32_t high;
   std::uint32_t request;
-  bool operator==(const KeyUse&) const = default;
+  bool operator==(const RecordedKey&) const = default;
 };
-static_assert(sizeof(KeyUse) == 16, "stored as it lies in memory");
+static_assert(sizeof(RecordedKey) == 16, "stored as it lies in memory");
 
-struct HoldId {
+struct RecordedId {
   std::uint32_t slot;
   std::uint32_t generation;
   std::uint64_t created_ms;
-  bool operator==(const HoldId&) const = default;
+  bool operator==(const RecordedId&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(HoldId, (), (slot, generation, created_ms))
+BOOST_DESCRIBE_STRUCT(RecordedId, (), (slot, generation, created_ms))
 
 // Spent at once, with no reservation.
 struct Consumed {
   std::uint64_t time_ms;
-  Item item;
+  RecordedItem item;
 };
 
 struct Reserved {
-  HoldId id;
+  RecordedId id;
   std::uint64_t ttl_ms;
   Items items;
-  std::optional<KeyUse> key;
+  std::optional<RecordedKey> key;
   std::uint32_t bound_session;  // zero unless the hold ends with its process
 };
 
 struct Ended {
   std::uint32_t slot;
-  Ending ending;
+  SettlementKind settlement;
   std::uint64_t time_ms;
   Amounts used;  // one for each item of a commit
 };
@@ -87,7 +89,7 @@ BOOST_DESCRIBE_STRUCT(Extended, (), (slot, deadline_ms))
 
 // A commit that came after its hold had expired.
 struct Charged {
-  HoldId id;
+  RecordedId id;
   Items items;
   Amounts asked;  // differs where a quota of the reserve does not charge overruns
 };
@@ -97,7 +99,7 @@ BOOST_DESCRIBE_STRUCT(Charged, (), (id, items, asked))
 struct Adjusted {
   std::uint32_t quota;
   std::int64_t change;
-  Cause cause;
+  AdjustmentCause cause;
   std::uint64_t as_of;  // a reconciliation's position
   std::string actor;
   std::string reason;
@@ -140,7 +142,7 @@ struct ThresholdSet {
 };
 BOOST_DESCRIBE_STRUCT(ThresholdSet, (), (quota, percent))
 
-// What a recount added to a counter. The books do not change.
+// What a recount added to a counter. The ledger state does not change.
 struct Repaired {
   std::uint32_t quota;
   std::int64_t committed;
@@ -167,18 +169,18 @@ BOOST_DESCRIBE_STRUCT(FreeKeyUsed, (), (low, high, amount, time_ms))
 
 // The oldest keys of frees have passed their retention.
 struct KeysForgotten {
-  std::uint64_t of_reserves;  // only in version 1, whose books had the keys of ended reservations
+  std::uint64_t of_reserves;  // only in version 1, whose ledger state had the keys of ended reservations
   std::uint64_t of_frees;
 };
 BOOST_DESCRIBE_STRUCT(KeysForgotten, (), (of_reserves, of_frees))
 
-struct LaneDrained {
-  std::uint32_t lane;
+struct JournalDrained {
+  std::uint32_t journal;
   std::uint64_t position;
 };
-BOOST_DESCRIBE_STRUCT(LaneDrained, (), (lane, position))
+BOOST_DESCRIBE_STRUCT(JournalDrained, (), (journal, position))
 
-// Lanes start again from zero. The sizes are the most that each table may grow to.
+// Journals start again from zero. The sizes are the most that each table may grow to.
 struct SegmentStarted {
   Hash id;
   Hash seed_low;
@@ -186,12 +188,12 @@ struct SegmentStarted {
   std::uint32_t quotas;
   std::uint32_t slots;
   std::uint32_t key_chunks;
-  std::uint32_t lanes;
+  std::uint32_t journals;
   std::uint32_t pages;
   std::int64_t clock_offset_ns;
 };
 BOOST_DESCRIBE_STRUCT(SegmentStarted, (),
-                      (id, seed_low, seed_high, quotas, slots, key_chunks, lanes, pages, clock_offset_ns))
+                      (id, seed_low, seed_high, quotas, slots, key_chunks, journals, pages, clock_offset_ns))
 
 // Every operation of the segment is in the ledger, and it takes no more.
 struct SegmentRetired {
@@ -240,13 +242,13 @@ BOOST_DESCRIBE_STRUCT(QuotaRestored, (), (quota, committed, updated_ms))
 
 // Only in checkpoints of version 1.
 struct KeyRestored {
-  KeyUse use;
-  HoldId id;
+  RecordedKey use;
+  RecordedId id;
   std::uint64_t deadline_ms;
-  Ending ending;
+  SettlementKind settlement;
   std::uint64_t ended_ms;
 };
-BOOST_DESCRIBE_STRUCT(KeyRestored, (), (use, id, deadline_ms, ending, ended_ms))
+BOOST_DESCRIBE_STRUCT(KeyRestored, (), (use, id, deadline_ms, settlement, ended_ms))
 
 // An override of a rate.
 struct RateSet {
@@ -340,7 +342,7 @@ BOOST_DESCRIBE_STRUCT(LastKeyRestored, (), (ended_ms))
 
 using Event =
     std::variant<Consumed, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted, WindowSet,
-                 CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed, KeysForgotten, LaneDrained,
+                 CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed, KeysForgotten, JournalDrained,
                  SegmentStarted, SegmentRetired, RecordSaved, ClockSet, CursorSet, QuotaRestored, KeyRestored,
                  LoanSet, RateSet, ThresholdsSaved, UsageLapsed, LapsedRestored, RefusalsCounted, RefillSet,
                  BucketRestored, LastKeyRestored>;

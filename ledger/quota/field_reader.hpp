@@ -67,7 +67,7 @@ class FieldReader {
   void get(std::optional<T>& value) {
     if (number<bool>()) get(value.emplace());
   }
-  void get(KeyUse& key) {
+  void get(RecordedKey& key) {
     if (version_ != 1) return static_cast<void>(std::memcpy(&key, take(sizeof key).data(), sizeof key));
     number<std::uint32_t>();  // its place in a table of keys
     std::array<std::uint64_t, 3> words{};

@@ -21,7 +21,7 @@ void emit_quota(std::uint32_t quota, const Account& account, const RefillSet& re
     emit(BucketRestored{quota, static_cast<std::uint64_t>(std::ceil(std::min(account.owed, kMostOwed)))});
 }
 
-void emit_hold(std::uint32_t slot, const Hold& hold, Snapshot::Emit emit) {
+void emit_hold(std::uint32_t slot, const LiveHold& hold, Snapshot::Emit emit) {
   if (hold.items.empty()) return;
   emit(Reserved{{slot, hold.generation, hold.created_ms},
                 hold.deadline_ms - hold.created_ms,
@@ -33,23 +33,26 @@ void emit_hold(std::uint32_t slot, const Hold& hold, Snapshot::Emit emit) {
 }  // namespace
 
 // The tables that are small are copied at once.
-Snapshot::Snapshot(const Books& books)
-    : books_(books), quota_is_safe_(books.accounts_.size()), hold_is_safe_(books.holds_.size()) {
-  books.snapshot_ = this;
-  if (!books.segment_) return;
-  opening_ = {*books.segment_, ClockSet{books.wall_less_steady_ms_}};
-  if (books.last_key_ms_ != 0) opening_.emplace_back(LastKeyRestored{books.last_key_ms_});
-  for (std::uint32_t lane = 0; lane < books.lanes_.size(); ++lane) {
-    if (books.lanes_[lane] != 0) opening_.emplace_back(LaneDrained{lane, books.lanes_[lane]});
+Snapshot::Snapshot(const LedgerState& ledger_state)
+    : ledger_state_(ledger_state),
+      quota_is_safe_(ledger_state.accounts_.size()),
+      hold_is_safe_(ledger_state.holds_.size()) {
+  ledger_state.snapshot_ = this;
+  if (!ledger_state.segment_) return;
+  opening_ = {*ledger_state.segment_, ClockSet{ledger_state.wall_less_steady_ms_}};
+  if (ledger_state.last_key_ms_ != 0) opening_.emplace_back(LastKeyRestored{ledger_state.last_key_ms_});
+  for (std::uint32_t journal = 0; journal < ledger_state.journals_.size(); ++journal) {
+    if (ledger_state.journals_[journal] != 0)
+      opening_.emplace_back(JournalDrained{journal, ledger_state.journals_[journal]});
   }
   const auto keep = [this](const Event& event) { closing_.push_back(event); };
-  for (const auto& [quota, loan] : books.loans_) keep(loan);
-  for (const FreeKeyUsed& used : books.free_keys_) keep(used);
-  books.overrides_.checkpoint(keep);
-  books.refusals_.checkpoint(keep);
-  for (const auto& [name, value] : books.cursors_) keep(CursorSet{name, value});
-  for (const RecordSaved& saved : books.saved_records_) keep(saved);
-  if (books.retirement_) keep(*books.retirement_);
+  for (const auto& [quota, loan] : ledger_state.loans_) keep(loan);
+  for (const FreeKeyUsed& used : ledger_state.free_keys_) keep(used);
+  ledger_state.overrides_.checkpoint(keep);
+  ledger_state.refusals_.checkpoint(keep);
+  for (const auto& [name, value] : ledger_state.cursors_) keep(CursorSet{name, value});
+  for (const RecordSaved& saved : ledger_state.saved_records_) keep(saved);
+  if (ledger_state.retirement_) keep(*ledger_state.retirement_);
 }
 
 bool Snapshot::write(std::size_t budget, Emit emit) {
@@ -65,10 +68,10 @@ void Snapshot::write_quota(std::uint32_t quota, Emit emit) {
   if (quota == kNoParent) return;
   if (!quota_is_safe_[quota]) {
     quota_is_safe_[quota] = true;
-    const Account& account = books_.account(quota);
+    const Account& account = ledger_state_.account(quota);
     if (!account.is_open()) return;
     write_quota(account.parent, emit);
-    emit_quota(quota, account, books_.refill(quota), books_.thresholds(quota), emit);
+    emit_quota(quota, account, ledger_state_.refill(quota), ledger_state_.thresholds(quota), emit);
   } else if (const auto node = copied_quotas_.extract(quota)) {
     const Quota& copy = node.mapped();
     write_quota(copy.account.parent, emit);
@@ -79,7 +82,7 @@ void Snapshot::write_quota(std::uint32_t quota, Emit emit) {
 void Snapshot::write_hold(std::uint32_t slot, Emit emit) {
   if (!hold_is_safe_[slot]) {
     hold_is_safe_[slot] = true;
-    emit_hold(slot, books_.holds_[slot], emit);
+    emit_hold(slot, ledger_state_.holds_[slot], emit);
   } else if (const auto node = copied_holds_.extract(slot)) {
     emit_hold(slot, node.mapped(), emit);
   }
@@ -88,16 +91,16 @@ void Snapshot::write_hold(std::uint32_t slot, Emit emit) {
 void Snapshot::preserve_account(std::uint32_t quota) {
   if (quota >= quota_is_safe_.size() || quota_is_safe_[quota]) return;
   quota_is_safe_[quota] = true;
-  if (!books_.account(quota).is_open()) return;
-  const ThresholdsSaved* const thresholds = books_.thresholds(quota);
-  copied_quotas_.emplace(quota, Quota{books_.account(quota), books_.refill(quota),
+  if (!ledger_state_.account(quota).is_open()) return;
+  const ThresholdsSaved* const thresholds = ledger_state_.thresholds(quota);
+  copied_quotas_.emplace(quota, Quota{ledger_state_.account(quota), ledger_state_.refill(quota),
                                       thresholds != nullptr ? std::optional(*thresholds) : std::nullopt});
 }
 
 void Snapshot::preserve_hold(std::uint32_t slot) {
   if (slot >= hold_is_safe_.size() || hold_is_safe_[slot]) return;
   hold_is_safe_[slot] = true;
-  if (const Hold* const hold = books_.hold(slot)) copied_holds_.emplace(slot, *hold);
+  if (const LiveHold* const hold = ledger_state_.hold(slot)) copied_holds_.emplace(slot, *hold);
 }
 
 }  // namespace allot::ledger

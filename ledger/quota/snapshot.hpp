@@ -2,7 +2,7 @@
 // changing. An account or a hold that is about to change before its turn has come is copied first.
 #pragma once
 
-#include "ledger/quota/books.hpp"
+#include "ledger/quota/ledger_state.hpp"
 
 namespace allot::ledger {
 
@@ -11,10 +11,10 @@ class Snapshot {
   using Emit = absl::FunctionRef<void(const Event&)>;
 
   // The books must outlive it, and have only one at a time.
-  explicit Snapshot(const Books& books);
+  explicit Snapshot(const LedgerState& ledger_state);
   Snapshot(const Snapshot&) = delete;
   Snapshot& operator=(const Snapshot&) = delete;
-  ~Snapshot() { books_.snapshot_ = nullptr; }
+  ~Snapshot() { ledger_state_.snapshot_ = nullptr; }
 
   // Looks at about `budget` accounts or holds. True once all is out: events that bring empty books to that
   // moment.
@@ -33,14 +33,14 @@ class Snapshot {
   void write_quota(std::uint32_t quota, Emit emit);
   void write_hold(std::uint32_t slot, Emit emit);
 
-  const Books& books_;
+  const LedgerState& ledger_state_;
   std::vector<Event> opening_;
   std::deque<Event> closing_;
   // Whether each has been written or copied.
   std::vector<bool> quota_is_safe_;
   std::vector<bool> hold_is_safe_;
   std::map<std::uint32_t, Quota> copied_quotas_;
-  std::map<std::uint32_t, Hold> copied_holds_;
+  std::map<std::uint32_t, LiveHold> copied_holds_;
   std::uint32_t next_quota_ = 0;
   std::uint32_t next_slot_ = 0;
 };

@@ -24,14 +24,14 @@ inline constexpr std::uint8_t kNewGeneration = 0x02;
 inline constexpr std::uint8_t kNewTerms = 0x04;
 inline constexpr std::uint8_t kKeyed = 0x08;
 // Of an Ended.
-inline constexpr std::uint8_t kEndingMask = 0x03;
+inline constexpr std::uint8_t kSettlementMask = 0x03;
 
 // What the payload's earlier events lead the next one to be.
-struct Context {
+struct CodecContext {
   // `quota` is how far the item's quota lay from that of the item before it: a tenant's names are usually
   // opened together, so that distance repeats. The first item's is not kept.
-  std::array<Item, kMaxItems> items{};
-  Item consumed{};
+  std::array<RecordedItem, kMaxItems> items{};
+  RecordedItem consumed{};
   std::uint64_t time_ms = 0;
   std::uint64_t ttl_ms = 0;
   std::uint32_t bound_session = 0;

@@ -7,8 +7,8 @@ namespace allot::ledger {
 void find_ended_keys(log::Reader& reader, const Keys& keys, std::uint64_t since_ms,
                      absl::FunctionRef<void(const KeyRestored&)> visit) {
   struct KeyedHold {
-    KeyUse key;
-    HoldId id;
+    RecordedKey key;
+    RecordedId id;
   };
   std::vector<std::optional<KeyedHold>> by_slot;
   const Overloaded follow{
@@ -22,7 +22,8 @@ void find_ended_keys(log::Reader& reader, const Keys& keys, std::uint64_t since_
       },
       [&](const Ended& ended) {
         const auto hold = ended.slot < by_slot.size() ? std::exchange(by_slot[ended.slot], {}) : std::nullopt;
-        if (hold && ended.time_ms >= since_ms) visit({hold->key, hold->id, 0, ended.ending, ended.time_ms});
+        if (hold && ended.time_ms >= since_ms)
+          visit({hold->key, hold->id, 0, ended.settlement, ended.time_ms});
       },
       [&](const KeyRestored& restored) {
         if (restored.ended_ms >= since_ms) visit(restored);

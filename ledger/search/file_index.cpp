@@ -93,7 +93,7 @@ class BlockBuilder {
   }
 
  private:
-  void add_reserve(const HoldId& id) {
+  void add_reserve(const RecordedId& id) {
     bounds_.oldest_reserve_ms = std::min(bounds_.oldest_reserve_ms, id.created_ms);
     bounds_.newest_reserve_ms = std::max(bounds_.newest_reserve_ms, id.created_ms);
   }
@@ -141,7 +141,7 @@ void index_checkpoint(FileIndex& index, log::Scanner& file, Unsealer& unsealer) 
 
 }  // namespace
 
-IndexKey IndexKey::of_hold(const HoldId& id) {
+IndexKey IndexKey::of_hold(const RecordedId& id) {
   return {mix_bits(mix_bits(std::uint64_t{id.slot} << 32 | id.generation) + id.created_ms)};
 }
 IndexKey IndexKey::of_slot(std::uint32_t slot) { return {mix_bits(std::uint64_t{1} << 32 | slot)}; }

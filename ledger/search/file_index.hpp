@@ -18,8 +18,8 @@ namespace allot::ledger {
 
 // What a block can be asked for. These hashes are stored, so they never change.
 struct IndexKey {
-  static IndexKey of_hold(const HoldId& id);      // a late charge; in a checkpoint, a live hold
-  static IndexKey of_slot(std::uint32_t slot);    // the ending or extension of an earlier block's hold
+  static IndexKey of_hold(const RecordedId& id);  // a late charge; in a checkpoint, a live hold
+  static IndexKey of_slot(std::uint32_t slot);    // the settlement or extension of an earlier block's hold
   static IndexKey of_quota(std::uint32_t quota);  // its opening
   static IndexKey of_clock();
 
@@ -35,7 +35,7 @@ struct IndexBlock {
     std::uint64_t newest_reserve_ms = 0;
   };
 
-  [[nodiscard]] bool may_reserve(const HoldId& id) const {
+  [[nodiscard]] bool may_reserve(const RecordedId& id) const {
     return bounds.oldest_reserve_ms <= id.created_ms && id.created_ms <= bounds.newest_reserve_ms;
   }
   [[nodiscard]] bool may_have(IndexKey key) const;

@@ -8,7 +8,7 @@
 namespace allot::ledger {
 namespace {
 
-void check_agreement(const Books& replayed, const Books& checkpoint, const log::Frame& frame) {
+void check_agreement(const LedgerState& replayed, const LedgerState& checkpoint, const log::Frame& frame) {
   if (replayed.open_quotas() != checkpoint.open_quotas() ||
       replayed.live_holds() != checkpoint.live_holds() ||
       replayed.keyed_holds() != checkpoint.keyed_holds()) {
@@ -35,7 +35,7 @@ void History::skip_to(log::Position position) {
   while (const std::optional<log::Frame> frame = reader_.next()) {
     // A position inside a checkpoint stands for the books that it holds.
     if (frame->kind == log::FrameKind::data && frame->end > position) return reader_.seek(frame->position);
-    apply_frame(*books_, unsealer_.open(*frame));
+    apply_frame(*ledger_state_, unsealer_.open(*frame));
     position_ = frame->end;
     time_ms_ = frame->time_ms;
   }
@@ -51,8 +51,8 @@ bool History::next(Visit visit, log::Position limit) {
     return true;
   }
   const auto show = [&](const Event& event) {
-    visit(event, *books_, *frame);
-    books_->apply(event, frame->time_ms);
+    visit(event, *ledger_state_, *frame);
+    ledger_state_->apply(event, frame->time_ms);
   };
   try {
     decode(unsealer_.open(*frame).payload, show);
@@ -63,11 +63,11 @@ bool History::next(Visit visit, log::Position limit) {
 }
 
 void History::take_checkpoint(const log::Frame& frame) {
-  if (!checkpoint_) checkpoint_ = std::make_unique<Books>();
+  if (!checkpoint_) checkpoint_ = std::make_unique<LedgerState>();
   apply_frame(*checkpoint_, frame);
   if (frame.kind != log::FrameKind::checkpoint_last) return;
-  if (books_->segment()) check_agreement(*books_, *checkpoint_, frame);
-  books_ = std::move(checkpoint_);
+  if (ledger_state_->segment()) check_agreement(*ledger_state_, *checkpoint_, frame);
+  ledger_state_ = std::move(checkpoint_);
 }
 
 }  // namespace allot::ledger

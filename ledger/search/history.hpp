@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "ledger/log/reader.hpp"
-#include "ledger/quota/books.hpp"
+#include "ledger/quota/ledger_state.hpp"
 #include "ledger/quota/sealing.hpp"
 
 namespace allot::ledger {
@@ -12,8 +12,8 @@ namespace allot::ledger {
 // Calls throw what log::Reader throws. A checkpoint that disagrees with the events before it is log::Corrupt.
 class History {
  public:
-  // The books are as they stood just before the event.
-  using Visit = absl::FunctionRef<void(const Event&, const Books&, const log::Frame&)>;
+  // The ledger state is as they stood just before the event.
+  using Visit = absl::FunctionRef<void(const Event&, const LedgerState&, const log::Frame&)>;
 
   // Starts at the oldest file that is retained.
   explicit History(std::string directory, log::Disk& disk = log::local_disk(), Keys keys = {});
@@ -23,7 +23,7 @@ class History {
   // Shows the events of the next frame that ends at or before `limit`. False if there is none yet.
   bool next(Visit visit, log::Position limit = UINT64_MAX);
 
-  [[nodiscard]] const Books& books() const { return *books_; }
+  [[nodiscard]] const LedgerState& ledger_state() const { return *ledger_state_; }
   // The end of the last frame that was read.
   [[nodiscard]] log::Position position() const { return position_; }
   [[nodiscard]] std::int64_t time_ms() const { return time_ms_; }  // of that frame
@@ -34,8 +34,8 @@ class History {
 
   log::Reader reader_;
   Unsealer unsealer_;
-  std::unique_ptr<Books> books_ = std::make_unique<Books>();
-  std::unique_ptr<Books> checkpoint_;
+  std::unique_ptr<LedgerState> ledger_state_ = std::make_unique<LedgerState>();
+  std::unique_ptr<LedgerState> checkpoint_;
   log::Position position_ = 0;
   std::int64_t time_ms_ = 0;
 };

@@ -103,7 +103,7 @@ FileIndex Index::of_file(std::uint64_t number, Reach reach) {
   return advance(number, [&] { return reach == Reach::end; }).index;
 }
 
-bool Index::is_held_at_start(std::uint64_t number, const HoldId& id) {
+bool Index::is_held_at_start(std::uint64_t number, const RecordedId& id) {
   const std::uint64_t hash = IndexKey::of_hold(id).hash;
   if (const std::optional<log::FileHeader> next = cached(number) ? std::nullopt : header_after(number)) {
     const std::optional<IndexFile> stored = IndexFile::open(disk_, folder_, *next);

@@ -32,7 +32,7 @@ class Index {
 
   // It covers at least that much.
   FileIndex of_file(std::uint64_t number, Reach reach);
-  bool is_held_at_start(std::uint64_t number, const HoldId& id);
+  bool is_held_at_start(std::uint64_t number, const RecordedId& id);
   // Nothing unless the file is complete and indexed.
   std::optional<FileSummary> summary(std::uint64_t number);
   // The first file from `number` on whose summary is unknown, or has at most `time_ms` in `oldest`.

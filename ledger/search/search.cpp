@@ -35,10 +35,10 @@ struct Mention {
 // One hold in one file.
 class FileSearch {
  public:
-  FileSearch(Index& index, std::uint64_t number, const HoldId& id, Index::Reach reach = Index::Reach::end)
+  FileSearch(Index& index, std::uint64_t number, const RecordedId& id, Index::Reach reach = Index::Reach::end)
       : keys_(index.keys()), id_(id), index_(index.of_file(number, reach)), file_(index.open(number)) {}
 
-  // Its reserve, or its place in the checkpoint; its extensions; and its ending, if that is in this file.
+  // Its reserve, or its place in the checkpoint; its extensions; and its settlement, if that is in this file.
   std::vector<Mention> trail() {
     std::vector<Mention> found;
     bool ended = false;
@@ -70,7 +70,7 @@ class FileSearch {
   // A quota is not evicted while it is held, and a checkpoint opens all quotas again.
   std::vector<std::string> names_at(const Mention& reserve) {
     std::vector<std::string> names;
-    for (const Item& item : std::get<Reserved>(reserve.event).items) {
+    for (const RecordedItem& item : std::get<Reserved>(reserve.event).items) {
       std::optional<QuotaOpened> opened =
           last_before<QuotaOpened>(reserve, IndexKey::of_quota(item.quota),
                                    [&](const QuotaOpened& each) { return each.quota == item.quota; });
@@ -132,7 +132,7 @@ class FileSearch {
   }
 
   Keys keys_;
-  HoldId id_;
+  RecordedId id_;
   FileIndex index_;
   log::Scanner file_;
 };
@@ -144,7 +144,8 @@ struct Trail {
   [[nodiscard]] bool ends() const { return std::holds_alternative<Ended>(mentions.back().event); }
 };
 
-Trail trail_in(Index& index, std::uint64_t number, const HoldId& id, Index::Reach reach = Index::Reach::end) {
+Trail trail_in(Index& index, std::uint64_t number, const RecordedId& id,
+               Index::Reach reach = Index::Reach::end) {
   Trail trail{FileSearch(index, number, id, reach)};
   trail.mentions = trail.file.trail();
   return trail;
@@ -159,7 +160,7 @@ std::uint64_t file_of_time(const Index& index, Index::Files files, std::uint64_t
 
 // Tolerated race: a reserve that was booked more than kDrainLagBytes late is unknown until its file is
 // indexed. Otherwise an unknown id would have to wait for all of history to be.
-std::optional<Trail> first_trail(Index& index, Index::Files files, const HoldId& id) {
+std::optional<Trail> first_trail(Index& index, Index::Files files, const RecordedId& id) {
   const std::uint64_t own = file_of_time(index, files, id.created_ms);
   const log::Position near =
       own == files.newest ? 0 : index.open(own + 1).header().first_position + kDrainLagBytes;
@@ -176,7 +177,7 @@ std::optional<Trail> first_trail(Index& index, Index::Files files, const HoldId&
   return std::nullopt;
 }
 
-std::optional<Trail> last_trail(Index& index, const HoldId& id) {
+std::optional<Trail> last_trail(Index& index, const RecordedId& id) {
   const Index::Files files = index.files();
   const auto is_held = [&](std::uint64_t number) {
     return number <= files.newest && index.is_held_at_start(number, id);
@@ -195,9 +196,9 @@ std::optional<Trail> last_trail(Index& index, const HoldId& id) {
   return trail;
 }
 
-std::optional<Trail> trail_of_late_charge(Index& index, const HoldId& id, std::uint64_t ending_file) {
+std::optional<Trail> trail_of_late_charge(Index& index, const RecordedId& id, std::uint64_t settlement_file) {
   const std::uint64_t newest = index.files().newest;
-  for (std::uint64_t number = index.next_with(ending_file, &FileSummary::oldest_charge_ms, id.created_ms);
+  for (std::uint64_t number = index.next_with(settlement_file, &FileSummary::oldest_charge_ms, id.created_ms);
        number <= newest;
        number = index.next_with(number + 1, &FileSummary::oldest_charge_ms, id.created_ms)) {
     FileSearch file(index, number, id);
@@ -223,46 +224,49 @@ std::int64_t wall_less_steady_ms_at_start(Index& index, std::uint64_t number) {
 
 }  // namespace
 
-std::optional<Fate> find_fate(Index& index, const HoldId& id) {
+std::optional<HoldOutcome> find_outcome(Index& index, const RecordedId& id) {
   std::optional<Trail> trail = last_trail(index, id);
   if (!trail) return std::nullopt;
   const std::vector<Mention>& mentions = trail->mentions;
-  Fate fate{.id = id,
-            .items = std::get<Reserved>(mentions.front().event).items,
-            .names = trail->file.names_at(mentions.front()),
-            .deadline_ms = deadline_of(mentions),
-            .last_file = trail->file.number(),
-            .position = mentions.back().frame_end};
+  HoldOutcome hold_outcome{.id = id,
+                           .items = std::get<Reserved>(mentions.front().event).items,
+                           .names = trail->file.names_at(mentions.front()),
+                           .deadline_ms = deadline_of(mentions),
+                           .last_file = trail->file.number(),
+                           .position = mentions.back().frame_end};
   if (const auto* ended = std::get_if<Ended>(&mentions.back().event)) {
-    fate.ending = ended->ending;
-    fate.used = ended->used;
+    hold_outcome.settlement = ended->settlement;
+    hold_outcome.used = ended->used;
   }
-  return fate;
+  return hold_outcome;
 }
 
-std::optional<Amounts> find_late_charge(Index& index, const Fate& fate) {
-  const std::optional<Trail> trail = trail_of_late_charge(index, fate.id, fate.last_file);
+std::optional<Amounts> find_late_charge(Index& index, const HoldOutcome& hold_outcome) {
+  const std::optional<Trail> trail = trail_of_late_charge(index, hold_outcome.id, hold_outcome.last_file);
   return trail ? std::optional(std::get<Charged>(trail->mentions.front().event).asked) : std::nullopt;
 }
 
-void tell_hold(Index& index, const HoldId& id, absl::FunctionRef<void(const Story&, log::Position)> listen) {
-  const std::optional<Fate> fate = find_fate(index, id);
-  if (!fate) return;
+void tell_hold(Index& index, const RecordedId& id,
+               absl::FunctionRef<void(const EventDescription&, log::Position)> listen) {
+  const std::optional<HoldOutcome> hold_outcome = find_outcome(index, id);
+  if (!hold_outcome) return;
   const auto tell = [&](Trail& trail) {
     for (const Mention& mention : trail.mentions) {
       if (mention.in_checkpoint) continue;
-      const HoldFacts hold{id, fate->items, fate->names, trail.file.wall_less_steady_ms_at(mention)};
-      if (const std::optional<Story> story = story_of(mention.event, hold, mention.frame_time_ms))
-        listen(*story, mention.frame_end);
+      const HoldFacts hold{id, hold_outcome->items, hold_outcome->names,
+                           trail.file.wall_less_steady_ms_at(mention)};
+      if (const std::optional<EventDescription> description =
+              description_of(mention.event, hold, mention.frame_time_ms))
+        listen(*description, mention.frame_end);
     }
   };
   std::optional<Trail> first = first_trail(index, index.files(), id);
   if (first) tell(*first);
   std::uint64_t deadline_ms = first ? deadline_of(first->mentions) : 0;
-  for (std::uint64_t number = first ? first->file.number() + 1 : fate->last_file; number <= fate->last_file;
-       ++number) {
+  for (std::uint64_t number = first ? first->file.number() + 1 : hold_outcome->last_file;
+       number <= hold_outcome->last_file; ++number) {
     // A file in between has only extensions, and so nothing if the next checkpoint has the same deadline.
-    if (number < fate->last_file) {
+    if (number < hold_outcome->last_file) {
       Trail next = trail_in(index, number + 1, id, Index::Reach::checkpoint);
       std::erase_if(next.mentions, [](const Mention& mention) { return !mention.in_checkpoint; });
       if (!next.mentions.empty() && deadline_of(next.mentions) == deadline_ms) continue;
@@ -271,8 +275,8 @@ void tell_hold(Index& index, const HoldId& id, absl::FunctionRef<void(const Stor
     tell(trail);
     if (!trail.mentions.empty()) deadline_ms = deadline_of(trail.mentions);
   }
-  if (fate->ending != Ending::expired) return;
-  if (std::optional<Trail> charge = trail_of_late_charge(index, id, fate->last_file)) tell(*charge);
+  if (hold_outcome->settlement != SettlementKind::expired) return;
+  if (std::optional<Trail> charge = trail_of_late_charge(index, id, hold_outcome->last_file)) tell(*charge);
 }
 
 Stretch find_times(Index& index, std::int64_t since_wall_ms, std::int64_t until_wall_ms) {
@@ -288,7 +292,8 @@ Stretch find_times(Index& index, std::int64_t since_wall_ms, std::int64_t until_
       return began(number, number) + kClockSetBackMs < since_wall_ms;
     });
     while (first < files.newest &&
-           std::max(began(first + 1, first), began(first + 1, first + 1)) + kStoryLeadMs < since_wall_ms)
+           std::max(began(first + 1, first), began(first + 1, first + 1)) + kDescriptionLeadMs <
+               since_wall_ms)
       ++first;
   }
   Stretch stretch{index.open(first).header().first_position};

@@ -30,7 +30,7 @@ class Salvager {
   }
 
   // Works oldest first: later frames are what proves damage, so an interrupted run can be repeated.
-  std::vector<SetAside> repair(const Corrupt& damage) {
+  std::vector<DamagedFile> repair(const Corrupt& damage) {
     std::size_t kept_end = numbers_.size();
     while (kept_end > 0 && !scan(kept_end - 1).has_whole_checkpoint()) --kept_end;
     if (kept_end == 0) {
@@ -93,7 +93,7 @@ class Salvager {
   Disk& disk_;
   const std::string& directory_;
   std::vector<std::uint64_t> numbers_;
-  std::vector<SetAside> set_aside_;
+  std::vector<DamagedFile> set_aside_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace allot::log {
 
-struct SetAside {
+struct DamagedFile {
   std::string file;
   std::string kept_as;
   std::uint64_t offset = 0;  // The log keeps the file's bytes before this.
@@ -16,7 +16,7 @@ struct SetAside {
 };
 
 struct SalvageReport {
-  std::vector<SetAside> set_aside;  // Empty if the log was sound.
+  std::vector<DamagedFile> set_aside;  // Empty if the log was sound.
   Position begin = 0;
   Position end = 0;  // Positions past this will be given out again.
 };

@@ -23,8 +23,8 @@ inline constexpr std::size_t kMaxNameBytes = 255;
 inline constexpr unsigned kOperationWords = 3;
 inline constexpr unsigned kKeyWords = 2;
 
-enum class EntryKind : std::uint8_t { reserve = 1, ending, extend, want, open, pad, consume };
-enum class Result : std::uint8_t { open, won, lost, stopped };
+enum class EntryKind : std::uint8_t { reserve = 1, settlement, extend, want, open, pad, consume };
+enum class EntryResult : std::uint8_t { open, won, lost, stopped };
 enum class WantKind : std::uint8_t { share, headroom, refusals };
 
 // Kind (3), result (2), ending (3), keyed (1), items (4), words (7), page tag (11), bound (1), slot (32).
@@ -35,11 +35,11 @@ struct EntryHead {
                                    std::size_t items = 0) {
     return {static_cast<std::uint64_t>(kind) | items << 9 | words << 13 | std::uint64_t{slot} << 32};
   }
-  [[nodiscard]] ALLOT_INLINE EntryHead with(Result result) const {
+  [[nodiscard]] ALLOT_INLINE EntryHead with(EntryResult result) const {
     return {(bits & ~std::uint64_t{3 << 3}) | static_cast<std::uint64_t>(result) << 3};
   }
-  [[nodiscard]] ALLOT_INLINE EntryHead with(State ending) const {
-    return {bits | static_cast<std::uint64_t>(ending) << 5};
+  [[nodiscard]] ALLOT_INLINE EntryHead with(SlotState settlement) const {
+    return {bits | static_cast<std::uint64_t>(settlement) << 5};
   }
   [[nodiscard]] ALLOT_INLINE EntryHead with_flags(bool keyed, bool bound) const {
     return {bits | static_cast<std::uint64_t>(keyed) << 8 | static_cast<std::uint64_t>(bound) << 31};
@@ -48,8 +48,8 @@ struct EntryHead {
   [[nodiscard]] ALLOT_INLINE EntryHead with_tag(std::uint64_t tag) const { return {bits | tag << 20}; }
 
   [[nodiscard]] EntryKind kind() const { return static_cast<EntryKind>(bits & 7); }
-  [[nodiscard]] Result result() const { return static_cast<Result>(bits >> 3 & 3); }
-  [[nodiscard]] State ending() const { return static_cast<State>(bits >> 5 & 7); }
+  [[nodiscard]] EntryResult result() const { return static_cast<EntryResult>(bits >> 3 & 3); }
+  [[nodiscard]] SlotState settlement() const { return static_cast<SlotState>(bits >> 5 & 7); }
   [[nodiscard]] bool keyed() const { return (bits >> 8 & 1) != 0; }
   [[nodiscard]] bool bound() const { return (bits >> 31 & 1) != 0; }
   [[nodiscard]] unsigned items() const { return bits >> 9 & 15; }
@@ -58,8 +58,8 @@ struct EntryHead {
   [[nodiscard]] std::uint32_t slot() const { return static_cast<std::uint32_t>(bits >> 32); }
 };
 
-constexpr std::uint64_t page_tag(std::uint32_t lane, std::uint64_t page_number) {
-  return (page_number + std::uint64_t{lane} * 1361) & 0x7ff;
+constexpr std::uint64_t page_tag(std::uint32_t journal, std::uint64_t page_number) {
+  return (page_number + std::uint64_t{journal} * 1361) & 0x7ff;
 }
 
 // The longest that an entry can be. Its true length is known only once its steps are.
@@ -85,12 +85,12 @@ inline constexpr unsigned kShadowShift = 48;
 
 // The version that a step's CAS will write, in 31 bits, over a bit that says "noted". A level's take is
 // noted in the low half of its word, and its give-back in the high half.
-struct Note {
+struct RecordedVersion {
   std::uint32_t bits;
 
-  ALLOT_INLINE static Note of(std::uint32_t version) { return {version << 1 | 1}; }
+  ALLOT_INLINE static RecordedVersion of(std::uint32_t version) { return {version << 1 | 1}; }
   [[nodiscard]] bool noted() const { return (bits & 1) != 0; }
-  [[nodiscard]] bool at_or_before(Note other) const { return shm::at_or_before(bits, other.bits); }
+  [[nodiscard]] bool at_or_before(RecordedVersion other) const { return shm::at_or_before(bits, other.bits); }
 };
 
 }  // namespace allot::shm

@@ -20,7 +20,7 @@ struct BasicExtents {
   Count quotas;
   Count slot_blocks;
   Count key_chunks;
-  Count lanes;
+  Count journals;
 };
 using Extents = BasicExtents<std::uint32_t>;
 
@@ -30,14 +30,14 @@ struct Geometry {
   std::uint32_t slot_blocks;
   std::uint32_t key_chunks;
   std::uint32_t key_chains;  // a power of two
-  std::uint32_t lanes;
-  std::uint32_t journal_pages;  // beside one page for each lane
+  std::uint32_t journals;
+  std::uint32_t journal_pages;  // beside one page for each journal
   std::uint32_t shards = 0;
   std::uint32_t shard_plan = 0;  // a fingerprint of which quotas have how many
 
   // The first pages, which no reserve may claim.
-  [[nodiscard]] std::uint32_t ending_pages() const { return journal_pages / 4; }
-  [[nodiscard]] Extents extents() const { return {quotas, slot_blocks, key_chunks, lanes}; }
+  [[nodiscard]] std::uint32_t settlement_pages() const { return journal_pages / 4; }
+  [[nodiscard]] Extents extents() const { return {quotas, slot_blocks, key_chunks, journals}; }
   bool operator==(const Geometry&) const = default;
 };
 
@@ -69,7 +69,7 @@ struct alignas(128) Header {
   Shared<std::uint64_t> heartbeat_ms;
   Shared<std::uint32_t> holds_full;
   Shared<std::uint32_t> keys_full;
-  Shared<std::uint32_t> lanes_full;
+  Shared<std::uint32_t> journals_full;
 
   // Seldom written, and often read.
   alignas(64) BasicExtents<Shared<std::uint32_t>> extents;
@@ -84,8 +84,8 @@ struct alignas(128) Header {
   Shared<std::uint64_t> sync_requested;
   Shared<std::uint64_t> sync_done;
   Shared<std::uint64_t> ledger_written;  // by the daemon: tells a ledger that has been put back in time
-  Shared<std::uint32_t> lanes_used;      // no lane at or past this has ever been claimed
-  Shared<std::uint32_t> lane_wanted;
+  Shared<std::uint32_t> journals_used;   // no journal at or past this has ever been claimed
+  Shared<std::uint32_t> journal_wanted;
 
   alignas(128) Shared<std::uint32_t> next_slot_block;
   Shared<std::uint32_t> next_page;

@@ -24,17 +24,19 @@ std::optional<KeyMatch> probe(const Segment& segment, const KeyClaim& key) {
 KeyMatch EndedKey::load() const {
   const std::uint32_t last = words[6].load();
   const std::uint64_t created_ms = words[5].load() | std::uint64_t{last >> 3} << 32;
-  return {{words[4].load(), words[3].load(), created_ms}, words[2].load(), 0, static_cast<State>(last & 7)};
+  return {
+      {words[4].load(), words[3].load(), created_ms}, words[2].load(), 0, static_cast<SlotState>(last & 7)};
 }
 
-void EndedKey::store(const KeyClaim& claim, const HoldId& id, State ending) {
-  const std::array<std::uint64_t, 7> values{claim.low,
-                                            claim.low >> 32,
-                                            claim.request,
-                                            id.generation,
-                                            id.slot,
-                                            id.created_ms,
-                                            id.created_ms >> 32 << 3 | static_cast<std::uint64_t>(ending)};
+void EndedKey::store(const KeyClaim& claim, const HoldId& id, SlotState settlement) {
+  const std::array<std::uint64_t, 7> values{
+      claim.low,
+      claim.low >> 32,
+      claim.request,
+      id.generation,
+      id.slot,
+      id.created_ms,
+      id.created_ms >> 32 << 3 | static_cast<std::uint64_t>(settlement)};
   for (std::size_t word = 0; word < words.size(); ++word)
     words[word].store(static_cast<std::uint32_t>(values[word]));
 }

@@ -35,10 +35,10 @@ struct KeyMatch {
   HoldId id;
   std::uint32_t request;
   std::uint64_t deadline_ms;  // zero once it has ended
-  State state;
+  SlotState state;
 };
 
-// 28 bytes: the digest's low word, the request, and the id, whose time leaves room for the ending.
+// 28 bytes: the digest's low word, the request, and the id, whose time leaves room for the settlement.
 struct EndedKey {
   std::array<Shared<std::uint32_t>, 7> words;
 
@@ -46,7 +46,7 @@ struct EndedKey {
     return words[0].load() | std::uint64_t{words[1].load()} << 32;
   }
   [[nodiscard]] KeyMatch load() const;
-  void store(const KeyClaim& claim, const HoldId& id, State ending);
+  void store(const KeyClaim& claim, const HoldId& id, SlotState settlement);
 };
 
 // The digest's high part over the low half of the key's number, plus one bit so that it is never zero.

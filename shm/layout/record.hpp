@@ -3,13 +3,13 @@
 // Anyone changes `counter` and `bucket`, by CAS, and stamps the times that say so. The daemon writes
 // the rest.
 //
-// 1. `route` and `path` are the name's plan: the kind and the record of each step that a call takes. Every
+// 1. `plan` and `path` are the name's plan: the kind and the record of each step that a call takes. Every
 //    prefix of a name has a record, with or without a limit, so `path` holds while the record lives.
 // 2. `used + amount < gate` implies that every rule of this level allows the amount. Otherwise the full
 //    rules decide (admission.hpp), so a plain quota pays for none of them.
 // 3. The daemon makes a rule stricter by storing it and then fencing the word.
 // 4. A sharded quota has further records, of which only the first line, `limit` and `queue_length` are
-//    used. Its usage is the sum of them all, and each one's gate is its allowance.
+//    used. Its usage is the sum of them all, and each one's effective limit is its allowance.
 #pragma once
 
 #include <array>
@@ -58,7 +58,7 @@ struct Shape {
 };
 
 // All that a client needs to trust a handle, in one load.
-struct Route {
+struct CallPlan {
   static constexpr std::uint64_t kChargeOverrun = 1 << 16;
   static constexpr std::uint64_t kShadow = 1 << 17;
   static constexpr std::uint64_t kSuspended = 1 << 18;
@@ -73,7 +73,7 @@ struct Route {
   std::uint64_t bits;
 
   [[nodiscard]] ALLOT_INLINE Shape shape() const { return {static_cast<std::uint16_t>(bits)}; }
-  // A closed route has no shape or serial. It still says whether the holds that stand may overrun.
+  // A closed plan has no shape or serial. It still says whether the holds that stand may overrun.
   [[nodiscard]] ALLOT_INLINE bool is_open() const { return shape().bits != 0; }
   // Tells this record's present name from those that it had before.
   [[nodiscard]] ALLOT_INLINE std::uint32_t serial() const { return static_cast<std::uint32_t>(bits >> 32); }
@@ -84,7 +84,7 @@ struct alignas(64) Record {
   // The line that a step takes for itself.
   WideWord counter;
   WideWord bucket;
-  Shared<std::uint64_t> gate;
+  Shared<std::uint64_t> effective_limit;
   Shared<std::uint64_t> updated_ms;     // stamped by anyone
   Shared<std::uint64_t> held_until_ms;  // the latest deadline of its holds; stamped by anyone, so a hint
   Shared<std::uint32_t> last_full_ms;   // stamped by whoever finds the bucket full; see also `sure_until_ms`
@@ -92,7 +92,7 @@ struct alignas(64) Record {
   Shared<std::int16_t> share_priority;  // the priority at which the shares run out
 
   // The line that every core keeps a copy of. It ends after the path's fourth level.
-  Shared<std::uint64_t> route;
+  Shared<std::uint64_t> plan;
   Shared<std::uint64_t> limit;
   Shared<std::uint64_t> version_base;  // within 2^31 of the widened version
   Shared<std::int64_t> window_end_ms;  // wall time; zero without a window

@@ -8,8 +8,8 @@ template <class Self, class Visit>
 void Segment::for_each_part(Self& self, const Extents& extents, Visit visit) {
   const Geometry& geometry = self.identity.geometry;
   const std::size_t slot_count = std::size_t{extents.slot_blocks} * kBlockSize;
-  const std::size_t page_count = geometry.journal_pages + extents.lanes;
-  visit(self.lanes, extents.lanes);
+  const std::size_t page_count = geometry.journal_pages + extents.journals;
+  visit(self.journals, extents.journals);
   visit(self.slot_pool.blocks, extents.slot_blocks);
   visit(self.page_pool.blocks, page_count);
   visit(self.records, extents.quotas);
@@ -53,7 +53,8 @@ void Segment::resize(const Extents& extents) {
 }
 
 Extents Segment::published_extents() const {
-  return {quota_extent(), slot_block_extent(), within(header->extents.key_chunks, key_chunks), lane_extent()};
+  return {quota_extent(), slot_block_extent(), within(header->extents.key_chunks, key_chunks),
+          journal_extent()};
 }
 
 std::size_t Segment::bytes_at(const Extents& extents) const {

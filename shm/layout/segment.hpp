@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "shm/layout/header.hpp"
+#include "shm/layout/journal.hpp"
 #include "shm/layout/key_archive.hpp"
-#include "shm/layout/lane.hpp"
 #include "shm/layout/pool.hpp"
 
 namespace allot::shm {
@@ -44,11 +44,11 @@ struct Segment {
   std::span<Shared<std::uint16_t>> key_directory;
   std::span<RingChunk> key_ring;
   std::span<KeyChunk> key_chunks;
-  std::span<Lane> lanes;
+  std::span<Journal> journals;
   std::span<Page> pages;
   std::span<HostName> homes;
-  Pool slot_pool{};
-  Pool page_pool{};
+  BlockPool slot_pool{};
+  BlockPool page_pool{};
   Identity identity;
   Hasher hasher;
 
@@ -58,7 +58,7 @@ struct Segment {
   [[nodiscard]] ALLOT_INLINE std::uint32_t slot_block_extent() const {
     return within(header->extents.slot_blocks, slot_pool.blocks);
   }
-  [[nodiscard]] std::uint32_t lane_extent() const { return within(header->extents.lanes, lanes); }
+  [[nodiscard]] std::uint32_t journal_extent() const { return within(header->extents.journals, journals); }
 
   [[nodiscard]] ALLOT_INLINE SharedItem& item_of(std::uint32_t slot, unsigned index) const {
     return index < Slot::kInlineItems ? slots[slot].items[index]

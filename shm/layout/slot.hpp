@@ -1,12 +1,12 @@
 // A slot is one reservation. The CAS on its state word is the decision of every operation.
 //
-// The lane that claimed a slot prepares it; after that anyone changes the state word, by CAS, and nobody
+// The journal that claimed a slot prepares it; after that anyone changes the state word, by CAS, and nobody
 // changes the rest but the daemon, when it unlinks the next slot of a key chain.
 //
-// 1. Within a generation the state moves pending -> held -> an ending, or pending -> voided.
+// 1. Within a generation the state moves pending -> held -> a settlement, or pending -> voided.
 // 2. Preparing stores the new generation before the body, so whoever reads the same generation before and
 //    after the body has read that generation's body.
-// 3. A slot is offered again only once its reserve and its ending are both written to the ledger.
+// 3. A slot is offered again only once its reserve and its settlement are both written to the ledger.
 #pragma once
 
 #include <array>
@@ -19,40 +19,40 @@ namespace allot::shm {
 inline constexpr std::uint64_t kMaxTimeMs = (std::uint64_t{1} << 44) - 1;
 inline constexpr std::uint64_t kMaxTtlMs = std::uint64_t{366} * 24 * 3600 * 1000;
 
-enum class State : std::uint8_t { voided, pending, held, committed, released, expired };
+enum class SlotState : std::uint8_t { voided, pending, held, committed, released, expired };
 
-constexpr bool has_ended(State state) { return state >= State::committed; }
+constexpr bool has_ended(SlotState state) { return state >= SlotState::committed; }
 
-// High half: generation (32), state (4), then a fence count (28), or the ending's lane (12) and half of its
-// operation number (16). Low half: the deadline, or the other half of that number and what was committed
-// (48).
+// High half: generation (32), state (4), then a fence count (28), or the settlement's journal (12) and half
+// of its operation number (16). Low half: the deadline, or the other half of that number and what was
+// committed (48).
 struct SlotWord {
   u128 bits;
 
-  ALLOT_INLINE static SlotWord of(std::uint32_t generation, State state, std::uint64_t mark,
+  ALLOT_INLINE static SlotWord of(std::uint32_t generation, SlotState state, std::uint64_t mark,
                                   std::uint64_t low) {
     return {
         u128{std::uint64_t{generation} << 32 | std::uint64_t{static_cast<std::uint8_t>(state)} << 28 | mark}
             << 64 |
         low};
   }
-  ALLOT_INLINE static SlotWord ended(std::uint32_t generation, State ending, std::uint32_t lane,
+  ALLOT_INLINE static SlotWord ended(std::uint32_t generation, SlotState settlement, std::uint32_t journal,
                                      std::uint64_t operation, std::uint64_t receipt) {
-    return of(generation, ending, lane << 16 | (operation >> 16 & 0xffff), operation << 48 | receipt);
+    return of(generation, settlement, journal << 16 | (operation >> 16 & 0xffff), operation << 48 | receipt);
   }
 
   [[nodiscard]] ALLOT_INLINE std::uint32_t generation() const {
     return static_cast<std::uint32_t>(bits >> 96);
   }
-  [[nodiscard]] ALLOT_INLINE State state() const { return static_cast<State>(bits >> 92 & 7); }
-  [[nodiscard]] ALLOT_INLINE bool is(std::uint32_t of_generation, State in_state) const {
+  [[nodiscard]] ALLOT_INLINE SlotState state() const { return static_cast<SlotState>(bits >> 92 & 7); }
+  [[nodiscard]] ALLOT_INLINE bool is(std::uint32_t of_generation, SlotState in_state) const {
     return generation() == of_generation && state() == in_state;
   }
   [[nodiscard]] std::uint64_t deadline_ms() const { return static_cast<std::uint64_t>(bits); }
   // Stands for the committed amounts, so that a repeated commit can be told from a different one.
   [[nodiscard]] std::uint64_t receipt() const { return static_cast<std::uint64_t>(bits) & kMaxAmount; }
-  [[nodiscard]] bool ended_by(std::uint32_t lane, std::uint64_t operation) const {
-    return has_ended(state()) && bits == ended(generation(), state(), lane, operation, receipt()).bits;
+  [[nodiscard]] bool ended_by(std::uint32_t journal, std::uint64_t operation) const {
+    return has_ended(state()) && bits == ended(generation(), state(), journal, operation, receipt()).bits;
   }
   [[nodiscard]] SlotWord fenced(std::uint64_t deadline) const {
     return of(generation(), state(), (static_cast<std::uint64_t>(bits >> 64) + 1) & 0xfff'ffff, deadline);
@@ -119,8 +119,8 @@ struct alignas(64) Slot {
   // Makes a pending reservation lose. Anyone may.
   void void_if_pending(std::uint32_t generation) {
     const SlotWord seen{word.load()};
-    if (seen.is(generation, State::pending))
-      word.replace(seen.bits, SlotWord::of(generation, State::voided, 0, 0).bits);
+    if (seen.is(generation, SlotState::pending))
+      word.replace(seen.bits, SlotWord::of(generation, SlotState::voided, 0, 0).bits);
   }
 };
 static_assert(sizeof(Slot) == 128);

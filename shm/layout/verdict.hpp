@@ -10,7 +10,7 @@ struct Now {
   std::uint64_t us;
 };
 
-enum class Verdict : std::uint8_t {
+enum class ResultCode : std::uint8_t {
   ok,
   // Why a level refuses.
   over_limit,
@@ -24,8 +24,8 @@ enum class Verdict : std::uint8_t {
   suspended,
   // Why an operation did not start.
   no_daemon,
-  no_lane,
   no_journal,
+  journal_full,
   no_slot,
   no_key_room,
   no_record,
@@ -33,8 +33,8 @@ enum class Verdict : std::uint8_t {
   forbidden,
   bad_name,
   bad_amounts,
-  rerouted,  // the handle must be resolved again
-  retry,     // it was revoked or voided before it decided
+  replanned,  // the handle must be resolved again
+  retry,      // it was revoked or voided before it decided
   // What it found instead.
   key_found,
   ended,

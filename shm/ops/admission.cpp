@@ -14,7 +14,7 @@ std::uint64_t used_in_shards(const Segment& segment, const Record& record) {
 // Takes go from the root down and give-backs from the leaf up. So a child read after its parent's word, which
 // the caller's CAS then finds unchanged, shows no more than that word holds for it: this never errs low.
 std::uint64_t owed_to_siblings(const Segment& segment, const Record& parent, Kind kind, std::uint32_t child,
-                               std::span<const Demand> earlier) {
+                               std::span<const BoundDemand> earlier) {
   std::uint64_t owed = 0;
   std::uint32_t index = parent.first_guaranteed_child.load();
   for (unsigned seen = 0; index < segment.records.size() && seen < kMaxGuaranteedSiblings; ++seen) {
@@ -39,59 +39,59 @@ bool below_share(const Segment& segment, const Record& parent, const Record& chi
   if (rank != 0) return rank > 0;
   const double share = static_cast<double>(child.guarantee.peek()) + per_weight * child.weight.peek();
   const std::uint64_t has = usage_within(segment, kind, child) + ahead;
-  if (Route{child.route.peek()}.has(Route::kAheadOfShare))
+  if (CallPlan{child.plan.peek()}.has(CallPlan::kAheadOfShare))
     return static_cast<double>(has + amount) <= share * kRounding;
   return static_cast<double>(has) < share;
 }
 
-Verdict enforce_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
-                           std::uint64_t used) {
+ResultCode enforce_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
+                              std::uint64_t used) {
   const Item& item = applicant.item;
   const Record& record = segment.level_of(item.quota, depth);
   const Kind kind = item.shape.at(depth);
   const std::uint64_t limit = record.limit.load();
-  if (item.amount > most_at_once(record)) return Verdict::never_fits;
-  if (used + item.amount > limit) return Verdict::over_limit;
+  if (item.amount > most_at_once(record)) return ResultCode::never_fits;
+  if (used + item.amount > limit) return ResultCode::over_limit;
 
   const std::uint32_t child = child_below(segment, item, depth);
   const std::uint64_t ahead = asked_of(segment, applicant.earlier, child);
   if (child != kNone && within_guarantee(segment, segment.records[child], kind, ahead + item.amount))
-    return Verdict::ok;
+    return ResultCode::ok;
   if (used + item.amount + owed_to_siblings(segment, record, kind, child, applicant.earlier) > limit)
-    return Verdict::guaranteed;
-  if (applicant.called) return Verdict::ok;
-  if (record.queue_length.peek() != 0) return Verdict::queued;
+    return ResultCode::guaranteed;
+  if (applicant.called) return ResultCode::ok;
+  if (record.queue_length.peek() != 0) return ResultCode::queued;
   if (child != kNone && !below_share(segment, record, segment.records[child], kind, ahead, item.amount))
-    return Verdict::over_share;
-  return Verdict::ok;
+    return ResultCode::over_share;
+  return ResultCode::ok;
 }
 
-Ruling in_mode(Route route, Verdict verdict) {
-  if (verdict != Verdict::ok && route.has(Route::kShadow)) return {Verdict::ok, true};
-  return {verdict};
+Admission in_mode(CallPlan plan, ResultCode code) {
+  if (code != ResultCode::ok && plan.has(CallPlan::kShadow)) return {ResultCode::ok, true};
+  return {code};
 }
 
-Obstacle bucket_obstacle(const Record& record, const Applicant& applicant, std::uint64_t ahead, Now now) {
+LevelRefusal bucket_obstacle(const Record& record, const Applicant& applicant, std::uint64_t ahead, Now now) {
   const RateBucket bucket{record.bucket.load()};
   const Rate rate = record.rate_of(bucket);
   const u128 debt = bucket.debt(rate.ticks_at(now.us));
-  Obstacle obstacle{.verdict = rule_on_bucket(record, applicant, debt + rate.cost(ahead), rate).verdict};
-  if (obstacle.verdict == Verdict::ok) return obstacle;
+  LevelRefusal level_refusal{.code = rule_on_bucket(record, applicant, debt + rate.cost(ahead), rate).code};
+  if (level_refusal.code == ResultCode::ok) return level_refusal;
   const std::uint64_t burst = record.limit.load();
-  obstacle.available = Standing{burst, rate.amount_owed(debt), 0}.available();
-  if (obstacle.verdict == Verdict::over_limit) {
+  level_refusal.available = LevelUsage{burst, rate.amount_owed(debt), 0}.available();
+  if (level_refusal.code == ResultCode::over_limit) {
     const u128 needed = debt + rate.cost(ahead + applicant.item.amount);
-    obstacle.retry_after_us = rate.microseconds(needed - std::min(needed, rate.cost(burst)));
+    level_refusal.retry_after_us = rate.microseconds(needed - std::min(needed, rate.cost(burst)));
   }
-  return obstacle;
+  return level_refusal;
 }
 
 // A hold's deadline gives its units back, and a window's end those that were committed.
 void wait_for_room(const Segment& segment, const Record& record, std::uint64_t amount, std::int64_t window_ms,
-                   Now now, Obstacle& obstacle) {
+                   Now now, LevelRefusal& level_refusal) {
   constexpr std::int64_t kNever = INT64_MAX;
   constexpr std::int64_t kReapedWithinMs = 50;
-  const Standing standing = spread_standing(segment, record);
+  const LevelUsage standing = spread_standing(segment, record);
   std::uint64_t held_until_ms = record.held_until_ms.peek();
   for (const Record& shard : segment.shards_of(record))
     held_until_ms = std::max(held_until_ms, shard.held_until_ms.peek());
@@ -104,36 +104,37 @@ void wait_for_room(const Segment& segment, const Record& record, std::uint64_t a
   const std::int64_t no_commits_ms = window_ms == 0 ? kNever : std::max<std::int64_t>(window_ms, 1);
   std::int64_t wait_ms = std::max(no_holds_ms, standing.committed == 0 ? 0 : no_commits_ms);
   // How much siblings' guarantees will then take is not worked out, so that refusal waits for both.
-  if (obstacle.verdict == Verdict::over_limit) {
+  if (level_refusal.code == ResultCode::over_limit) {
     if (standing.committed + amount <= standing.reach) wait_ms = std::min(wait_ms, no_holds_ms);
     if (standing.reserved + amount <= standing.reach) wait_ms = std::min(wait_ms, no_commits_ms);
   }
   if (window_ms < 0 || (wait_ms == 0 && standing.reserved != 0)) {
-    obstacle.verdict = Verdict::no_headroom;
-    obstacle.retry_after_us = 1000;
+    level_refusal.code = ResultCode::no_headroom;
+    level_refusal.retry_after_us = 1000;
   } else if (wait_ms != kNever && wait_ms != 0) {
-    obstacle.retry_after_us = wait_ms * 1000;
+    level_refusal.retry_after_us = wait_ms * 1000;
   }
 }
 
 // Others may have given back since the lender last spoke, so an old figure refuses nothing.
-void allow_for_lender(const Record& record, std::uint64_t wanted, Now now, Obstacle& obstacle) {
+void allow_for_lender(const Record& record, std::uint64_t wanted, Now now, LevelRefusal& level_refusal) {
   constexpr std::uint32_t kLongestSureMs = 1000;  // tells a time to come from one long past
   if (record.sure_until_ms().load() - static_cast<std::uint32_t>(now.ms) - 1 >= kLongestSureMs) {
-    obstacle.verdict =
-        Route{record.route.load()}.has(Route::kCutOff) ? Verdict::cut_off : Verdict::no_headroom;
-    obstacle.retry_after_us.reset();
+    level_refusal.code =
+        CallPlan{record.plan.load()}.has(CallPlan::kCutOff) ? ResultCode::cut_off : ResultCode::no_headroom;
+    level_refusal.retry_after_us.reset();
   } else if (const Rate rate = record.rate_of({record.bucket.load()}); rate.bits != 0) {
-    obstacle.retry_after_us = rate.microseconds(rate.cost(wanted - std::min(wanted, record.limit.load())));
+    level_refusal.retry_after_us =
+        rate.microseconds(rate.cost(wanted - std::min(wanted, record.limit.load())));
   }
 }
 
 }  // namespace
 
-std::uint64_t asked_of(const Segment& segment, std::span<const Demand> demands, std::uint32_t record) {
+std::uint64_t asked_of(const Segment& segment, std::span<const BoundDemand> demands, std::uint32_t record) {
   std::uint64_t asked = 0;
-  for (const Demand& demand : demands) {
-    const Shape shape = demand.route.shape();
+  for (const BoundDemand& demand : demands) {
+    const Shape shape = demand.plan.shape();
     for (unsigned depth = 0; depth < shape.length(); ++depth) {
       if (shape.at(depth) != Kind::none && segment.index_at(demand.quota, depth) == record)
         asked += demand.amount;
@@ -142,9 +143,9 @@ std::uint64_t asked_of(const Segment& segment, std::span<const Demand> demands, 
   return asked;
 }
 
-Standing spread_standing(const Segment& segment, const Record& record) {
+LevelUsage spread_standing(const Segment& segment, const Record& record) {
   const Counter own{record.counter.load()};
-  Standing standing{most_at_once(record), own.committed(), own.reserved(), record.limit.load()};
+  LevelUsage standing{most_at_once(record), own.committed(), own.reserved(), record.limit.load()};
   for (const Record& shard : segment.shards_of(record)) {
     const Counter counter{shard.counter.load()};
     standing.committed += counter.committed();
@@ -159,7 +160,7 @@ Tightest tightest_along(const Segment& segment, const Item& item, Now now) {
     const Kind kind = item.shape.at(depth);
     if (kind == Kind::none) continue;
     const Record& record = segment.level_of(item.quota, depth);
-    const Standing standing = standing_of(segment, record, kind, now);
+    const LevelUsage standing = standing_of(segment, record, kind, now);
     if (standing.available() > least.remaining) continue;
     least = {standing.limit, standing.available(),
              kind == Kind::rate ? full_again_ms(segment, record, {record.bucket.load()}, now)
@@ -169,7 +170,7 @@ Tightest tightest_along(const Segment& segment, const Item& item, Now now) {
 }
 
 std::uint64_t usage_within(const Segment& segment, Kind parent, const Record& child) {
-  const Standing standing = standing_of(segment, child, Kind::capacity, {});
+  const LevelUsage standing = standing_of(segment, child, Kind::capacity, {});
   return standing.reserved + (parent == Kind::concurrency ? 0 : standing.committed);
 }
 
@@ -178,22 +179,22 @@ bool within_guarantee(const Segment& segment, const Record& child, Kind parent, 
   return guarantee != 0 && usage_within(segment, parent, child) + amount <= guarantee;
 }
 
-void choose_shard(const Segment& segment, std::span<Demand> demands, unsigned processor) {
+void choose_shard(const Segment& segment, std::span<BoundDemand> demands, unsigned processor) {
   std::uint64_t total = 0;
-  for (const Demand& demand : demands) total += demand.amount;
+  for (const BoundDemand& demand : demands) total += demand.amount;
   bool has_shards = false;
   bool has_room = true;
-  for (const Demand& demand : demands) {
-    if (!demand.route.has(Route::kSharded)) continue;
+  for (const BoundDemand& demand : demands) {
+    if (!demand.plan.has(CallPlan::kSharded)) continue;
     has_shards = true;
-    const Item item{demand.quota, demand.route.shape(), 0, shard_for(processor)};
+    const Item item{demand.quota, demand.plan.shape(), 0, shard_for(processor)};
     for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
       const Record& counted = segment.counted_at(item, depth);
       if (is_counted(item.shape.at(depth)) && &counted != &segment.level_of(item.quota, depth))
-        has_room &= Counter{counted.counter.load()}.used() + total < counted.gate.load();
+        has_room &= Counter{counted.counter.load()}.used() + total < counted.effective_limit.load();
     }
   }
-  for (Demand& demand : demands) demand.shard = has_shards && has_room ? shard_for(processor) : 0;
+  for (BoundDemand& demand : demands) demand.shard = has_shards && has_room ? shard_for(processor) : 0;
 }
 
 std::uint32_t child_below(const Segment& segment, const Item& item, unsigned depth) {
@@ -203,20 +204,20 @@ std::uint32_t child_below(const Segment& segment, const Item& item, unsigned dep
   return kNone;
 }
 
-Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
-                       std::uint64_t used) {
+Admission rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
+                          std::uint64_t used) {
   const Record& record = segment.level_of(applicant.item.quota, depth);
-  const Route route{record.route.load()};
-  if (route.has(Route::kElsewhere)) return {Verdict::elsewhere};
-  if (route.has(Route::kSuspended)) return {Verdict::suspended};
-  const Ruling ruling =
-      in_mode(route, enforce_on_counter(segment, applicant, depth, used + used_in_shards(segment, record)));
-  if (ruling.verdict != Verdict::ok) return ruling;
+  const CallPlan plan{record.plan.load()};
+  if (plan.has(CallPlan::kElsewhere)) return {ResultCode::elsewhere};
+  if (plan.has(CallPlan::kSuspended)) return {ResultCode::suspended};
+  const Admission admission =
+      in_mode(plan, enforce_on_counter(segment, applicant, depth, used + used_in_shards(segment, record)));
+  if (admission.code != ResultCode::ok) return admission;
   const std::uint64_t after = used + applicant.item.amount;
-  if (after > kMaxAmount) return {Verdict::over_limit};
-  if (route.has(Route::kCapped) && after > record.ceiling.load())
-    return {route.has(Route::kCutOff) ? Verdict::cut_off : Verdict::no_headroom};
-  return ruling;
+  if (after > kMaxAmount) return {ResultCode::over_limit};
+  if (plan.has(CallPlan::kCapped) && after > record.ceiling.load())
+    return {plan.has(CallPlan::kCutOff) ? ResultCode::cut_off : ResultCode::no_headroom};
+  return admission;
 }
 
 bool leaves_siblings_their_guarantees(const Segment& segment, const Item& item, unsigned depth,
@@ -228,7 +229,7 @@ bool leaves_siblings_their_guarantees(const Segment& segment, const Item& item, 
   while (depth > 0 && item.shape.at(depth - 1) == Kind::none) --depth;
   if (depth == 0 || !is_counted(item.shape.at(depth - 1))) return true;
   const Record& parent = segment.level_of(item.quota, depth - 1);
-  if (Route{parent.route.load()}.has(Route::kShadow)) return true;
+  if (CallPlan{parent.plan.load()}.has(CallPlan::kShadow)) return true;
   // It goes round again only if another operation has moved the parent.
   for (;;) {
     const Counter counter{parent.counter.load()};
@@ -239,75 +240,78 @@ bool leaves_siblings_their_guarantees(const Segment& segment, const Item& item, 
   }
 }
 
-Ruling rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate) {
-  const Route route{record.route.load()};
+Admission rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate) {
+  const CallPlan plan{record.plan.load()};
   const std::uint64_t burst = record.limit.load();
-  if (route.has(Route::kElsewhere)) return {Verdict::elsewhere};
-  if (route.has(Route::kSuspended)) return {Verdict::suspended};
-  if (applicant.item.amount > burst) return in_mode(route, Verdict::never_fits);
-  if (debt + rate.cost(applicant.item.amount) > rate.cost(burst)) return in_mode(route, Verdict::over_limit);
-  if (!applicant.called && record.queue_length.peek() != 0) return in_mode(route, Verdict::queued);
-  return {Verdict::ok};
+  if (plan.has(CallPlan::kElsewhere)) return {ResultCode::elsewhere};
+  if (plan.has(CallPlan::kSuspended)) return {ResultCode::suspended};
+  if (applicant.item.amount > burst) return in_mode(plan, ResultCode::never_fits);
+  if (debt + rate.cost(applicant.item.amount) > rate.cost(burst))
+    return in_mode(plan, ResultCode::over_limit);
+  if (!applicant.called && record.queue_length.peek() != 0) return in_mode(plan, ResultCode::queued);
+  return {ResultCode::ok};
 }
 
-Standing bucket_standing(const Record& record, Now now) {
+LevelUsage bucket_standing(const Record& record, Now now) {
   const RateBucket bucket{record.bucket.load()};
   const Rate rate = record.rate_of(bucket);
   return {record.limit.load(), rate.amount_owed(bucket.debt(rate.ticks_at(now.us))), 0};
 }
 
-Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead,
-                     Now now) {
+LevelRefusal obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth,
+                         std::uint64_t ahead, Now now) {
   const Item& item = applicant.item;
   const std::uint32_t index = segment.index_at(item.quota, depth);
   const Record& record = segment.records[index];
-  Obstacle obstacle;
+  LevelRefusal level_refusal;
   if (item.shape.at(depth) == Kind::rate) {
-    obstacle = bucket_obstacle(record, applicant, ahead, now);
+    level_refusal = bucket_obstacle(record, applicant, ahead, now);
   } else if (const Record& shard = segment.counted_at(item, depth); &shard != &record) {
-    if (Counter{shard.counter.load()}.used() + ahead + item.amount >= shard.gate.load())
-      obstacle.verdict = Verdict::retry;
+    if (Counter{shard.counter.load()}.used() + ahead + item.amount >= shard.effective_limit.load())
+      level_refusal.code = ResultCode::retry;
   } else {
     const std::int64_t window_ms = until_next_window_ms(segment, record, now);
     const Counter counter{record.counter.load()};
-    if (counter.used() + ahead + item.amount < record.gate.load()) return obstacle;
-    obstacle.verdict = rule_on_counter(segment, applicant, depth, counter.used() + ahead).verdict;
-    obstacle.available = standing_of(segment, record, Kind::capacity, now).available();
-    if (obstacle.verdict == Verdict::over_limit || obstacle.verdict == Verdict::guaranteed) {
-      wait_for_room(segment, record, ahead + item.amount, window_ms, now, obstacle);
-      if (obstacle.verdict != Verdict::no_headroom && Route{record.route.load()}.has(Route::kLent)) {
-        allow_for_lender(record, counter.used() + ahead + item.amount, now, obstacle);
+    if (counter.used() + ahead + item.amount < record.effective_limit.load()) return level_refusal;
+    level_refusal.code = rule_on_counter(segment, applicant, depth, counter.used() + ahead).code;
+    level_refusal.available = standing_of(segment, record, Kind::capacity, now).available();
+    if (level_refusal.code == ResultCode::over_limit || level_refusal.code == ResultCode::guaranteed) {
+      wait_for_room(segment, record, ahead + item.amount, window_ms, now, level_refusal);
+      if (level_refusal.code != ResultCode::no_headroom &&
+          CallPlan{record.plan.load()}.has(CallPlan::kLent)) {
+        allow_for_lender(record, counter.used() + ahead + item.amount, now, level_refusal);
       }
     }
   }
-  obstacle.depth = static_cast<std::uint8_t>(depth);
-  obstacle.record = index;
-  return obstacle;
+  level_refusal.depth = static_cast<std::uint8_t>(depth);
+  level_refusal.record = index;
+  return level_refusal;
 }
 
-Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, bool called, Now now) {
-  Obstacle first;
+LevelRefusal find_refusal(const Segment& segment, std::span<const BoundDemand> demands, bool called,
+                          Now now) {
+  LevelRefusal first;
   for (std::size_t index = 0; index < demands.size(); ++index) {
     const Item item = demands[index].item();
     for (unsigned depth = 0; depth < item.shape.length(); ++depth) {
       if (item.shape.at(depth) == Kind::none) continue;
       const std::uint64_t ahead =
           index == 0 ? 0 : asked_of(segment, demands.first(index), segment.index_at(item.quota, depth));
-      Obstacle found = obstacle_at(segment, {item, called, demands.first(index)}, depth, ahead, now);
-      if (found.verdict == Verdict::ok) continue;
+      LevelRefusal found = obstacle_at(segment, {item, called, demands.first(index)}, depth, ahead, now);
+      if (found.code == ResultCode::ok) continue;
       found.demand = static_cast<std::uint8_t>(index);
-      if (found.verdict == Verdict::over_limit &&
+      if (found.code == ResultCode::over_limit &&
           ahead + item.amount > most_at_once(segment.records[found.record])) {
-        found.verdict = Verdict::never_fits;
+        found.code = ResultCode::never_fits;
         found.retry_after_us.reset();
       }
-      if (found.verdict == Verdict::never_fits || found.verdict == Verdict::elsewhere ||
-          found.verdict == Verdict::retry)
+      if (found.code == ResultCode::never_fits || found.code == ResultCode::elsewhere ||
+          found.code == ResultCode::retry)
         return found;
       // Headroom comes by itself, so any other refusal is the truer answer.
-      if (first.verdict == Verdict::ok || first.verdict == Verdict::no_headroom) {
+      if (first.code == ResultCode::ok || first.code == ResultCode::no_headroom) {
         first = found;
-      } else if (found.verdict != Verdict::no_headroom && first.retry_after_us) {
+      } else if (found.code != ResultCode::no_headroom && first.retry_after_us) {
         first.retry_after_us =
             found.retry_after_us ? std::max(first.retry_after_us, found.retry_after_us) : std::nullopt;
       }

@@ -12,31 +12,32 @@ namespace allot::shm {
 
 inline constexpr unsigned kMaxGuaranteedSiblings = 1024;
 
-// One quota of a reserve, with the route that its handle was checked against.
-struct Demand {
+// One quota of a reserve, with the plan that its handle was checked against.
+struct BoundDemand {
   std::uint32_t quota;
-  Route route;
+  CallPlan plan;
   std::uint64_t amount;
   std::uint8_t shard;
 
-  [[nodiscard]] ALLOT_INLINE Item item() const { return {quota, route.shape(), amount, shard}; }
+  [[nodiscard]] ALLOT_INLINE Item item() const { return {quota, plan.shape(), amount, shard}; }
 };
 
-struct Ruling {
-  Verdict verdict;
+struct Admission {
+  ResultCode code;
   bool shadowed = false;  // granted only because the level is in shadow mode
 };
 
 struct Applicant {
   Item item;
-  bool called;                           // the daemon has given it its turn, so queues and shares are settled
-  std::span<const Demand> earlier = {};  // in a precheck: the same reserve's demands that will be taken first
+  bool called;  // the daemon has given it its turn, so queues and shares are settled
+  std::span<const BoundDemand> earlier =
+      {};  // in a precheck: the same reserve's demands that will be taken first
 };
 
-// The full rules, for a counter whose gate is shut and for a bucket.
-Ruling rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
-                       std::uint64_t used);
-Ruling rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate);
+// The full rules, for a counter whose effective limit is shut and for a bucket.
+Admission rule_on_counter(const Segment& segment, const Applicant& applicant, unsigned depth,
+                          std::uint64_t used);
+Admission rule_on_bucket(const Record& record, const Applicant& applicant, u128 debt, Rate rate);
 
 // For a step, once the levels above have been taken. A parent lets a child through on its guarantee by what
 // the child's counter shows, and that lags behind reserves on their way down. So whoever takes a child past
@@ -45,7 +46,7 @@ bool leaves_siblings_their_guarantees(const Segment& segment, const Item& item, 
                                       std::uint64_t used);
 
 // A level as it stands now.
-struct Standing {
+struct LevelUsage {
   std::uint64_t limit;
   std::uint64_t committed;  // of a bucket: what has yet to refill
   std::uint64_t reserved;
@@ -54,13 +55,13 @@ struct Standing {
   [[nodiscard]] std::uint64_t used() const { return committed + reserved; }
   [[nodiscard]] std::uint64_t available() const { return reach - std::min(reach, used()); }
 };
-Standing bucket_standing(const Record& record, Now now);
+LevelUsage bucket_standing(const Record& record, Now now);
 // Of a counter that is lent or may have shards.
-Standing spread_standing(const Segment& segment, const Record& record);
+LevelUsage spread_standing(const Segment& segment, const Record& record);
 
-ALLOT_INLINE Standing standing_of(const Segment& segment, const Record& record, Kind kind, Now now) {
+ALLOT_INLINE LevelUsage standing_of(const Segment& segment, const Record& record, Kind kind, Now now) {
   if (kind == Kind::rate) return bucket_standing(record, now);
-  if (Route{record.route.peek()}.has(Route::kLent | Route::kSharded)) [[unlikely]] {
+  if (CallPlan{record.plan.peek()}.has(CallPlan::kLent | CallPlan::kSharded)) [[unlikely]] {
     return spread_standing(segment, record);
   }
   const Counter counter{record.counter.load()};
@@ -69,7 +70,7 @@ ALLOT_INLINE Standing standing_of(const Segment& segment, const Record& record, 
 
 // A lent quota's own `limit` is only where the pool runs out for this borrower.
 ALLOT_INLINE std::uint64_t most_at_once(const Record& record) {
-  if (Route{record.route.peek()}.has(Route::kLent)) [[unlikely]] {
+  if (CallPlan{record.plan.peek()}.has(CallPlan::kLent)) [[unlikely]] {
     return record.pool_limit().load();
   }
   return record.limit.load();
@@ -77,7 +78,7 @@ ALLOT_INLINE std::uint64_t most_at_once(const Record& record) {
 
 // Both are wall times. A lent rate has a window only to keep its counter small, so it shows none.
 ALLOT_INLINE std::int64_t window_end_ms(const Record& record) {
-  if (Route{record.route.peek()}.has(Route::kLent) && record.rate_of({record.bucket.load()}).bits != 0)
+  if (CallPlan{record.plan.peek()}.has(CallPlan::kLent) && record.rate_of({record.bucket.load()}).bits != 0)
       [[unlikely]] {
     return 0;
   }
@@ -103,7 +104,7 @@ inline std::uint64_t available_along(const Segment& segment, const Item& item, N
 }
 
 // How much the demands take at one level: the amount for which to ask when that has no headroom.
-std::uint64_t asked_of(const Segment& segment, std::span<const Demand> demands, std::uint32_t record);
+std::uint64_t asked_of(const Segment& segment, std::span<const BoundDemand> demands, std::uint32_t record);
 
 // What `child` has of a parent of this kind.
 std::uint64_t usage_within(const Segment& segment, Kind parent, const Record& child);
@@ -113,7 +114,7 @@ std::uint32_t child_below(const Segment& segment, const Item& item, unsigned dep
 
 // Has the demands use this processor's shards if each of those has room for them all, and else the quotas'
 // own counters.
-void choose_shard(const Segment& segment, std::span<Demand> demands, unsigned processor);
+void choose_shard(const Segment& segment, std::span<BoundDemand> demands, unsigned processor);
 ALLOT_INLINE std::uint8_t shard_for(unsigned processor) {
   return static_cast<std::uint8_t>(1 + processor % 128);
 }
@@ -127,8 +128,8 @@ ALLOT_INLINE std::int64_t until_next_window_ms(const Segment& segment, const Rec
   return end_ms > wall_ms ? end_ms - wall_ms : -1;
 }
 
-struct Obstacle {
-  Verdict verdict = Verdict::ok;
+struct LevelRefusal {
+  ResultCode code = ResultCode::ok;
   std::uint8_t demand = 0;
   std::uint8_t depth = 0;
   std::uint32_t record = kNone;
@@ -139,9 +140,9 @@ struct Obstacle {
 };
 
 // Rules on one level, with `ahead` units counted as taken already. It writes nothing.
-Obstacle obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth, std::uint64_t ahead,
-                     Now now);
+LevelRefusal obstacle_at(const Segment& segment, const Applicant& applicant, unsigned depth,
+                         std::uint64_t ahead, Now now);
 // The first level that refuses, unless a later one never could grant; with the wait for them all.
-Obstacle find_obstacle(const Segment& segment, std::span<const Demand> demands, bool called, Now now);
+LevelRefusal find_refusal(const Segment& segment, std::span<const BoundDemand> demands, bool called, Now now);
 
 }  // namespace allot::shm

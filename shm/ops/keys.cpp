@@ -12,13 +12,13 @@ constexpr unsigned kLooksAtPending = 2000;
 #endif
 constexpr unsigned kMaxSearches = kLooksAtPending + 1000;
 
-bool gave_units_back(State state) { return state == State::released || state == State::expired; }
+bool gave_units_back(SlotState state) { return state == SlotState::released || state == SlotState::expired; }
 
 // A key that was reserved again has several reservations. The one that counts is the answer, or else the
 // last.
 KeyMatch truer_of(const KeyMatch& one, const KeyMatch& other) {
   const auto rank = [](const KeyMatch& match) {
-    const int counts = match.state == State::voided ? 0 : gave_units_back(match.state) ? 1 : 2;
+    const int counts = match.state == SlotState::voided ? 0 : gave_units_back(match.state) ? 1 : 2;
     return std::pair(counts, match.id.created_ms);
   };
   return rank(other) > rank(one) ? other : one;
@@ -33,8 +33,8 @@ KeyMatch find_claim(const Segment& segment, ChainHead head, const KeyClaim& key,
     if (const KeyClaim claim = slot.key_claim(); claim.same_key(key)) {
       const SlotWord word{slot.word.load()};
       const HoldId id{link - 1, word.generation(), SlotStamp{slot.stamp.load()}.created_ms()};
-      const std::uint64_t deadline_ms = word.state() == State::held ? word.deadline_ms() : 0;
-      if (word.state() != State::pending || use != KeyUse::read)
+      const std::uint64_t deadline_ms = word.state() == SlotState::held ? word.deadline_ms() : 0;
+      if (word.state() != SlotState::pending || use != KeyUse::read)
         found = truer_of(found, {id, claim.request, deadline_ms, word.state()});
     }
     link = slot.next_in_chain.load();
@@ -52,10 +52,10 @@ KeySearch search_key(const Segment& segment, const KeyClaim& key, KeyUse use) {
     const ChainHead head{chain.load()};
     const KeyMatch match = find_claim(segment, head, key, use);
     if (chain.load() != head.bits && in_place(Safeguard::search_recheck)) continue;
-    if (match.state == State::voided ||
+    if (match.state == SlotState::voided ||
         (use == KeyUse::reserve_again && gave_units_back(match.state) && match.request == key.request))
-      return {Verdict::ok, head};
-    if (match.state != State::pending) return {Verdict::key_found, head, match};
+      return {ResultCode::ok, head};
+    if (match.state != SlotState::pending) return {ResultCode::key_found, head, match};
     if (++looks < kLooksAtPending) {
       relax();
     } else {
@@ -63,19 +63,20 @@ KeySearch search_key(const Segment& segment, const KeyClaim& key, KeyUse use) {
       looks = 0;
     }
   }
-  return {Verdict::retry};
+  return {ResultCode::retry};
 }
 
-Verdict link_key(const Segment& segment, const Operation& operation, const KeyClaim& key, KeyUse use,
-                 KeySearch& search) {
+ResultCode link_key(const Segment& segment, const Operation& operation, const KeyClaim& key, KeyUse use,
+                    KeySearch& search) {
   const std::uint32_t slot = operation.head().slot();
-  while (search.verdict == Verdict::ok) {
+  while (search.code == ResultCode::ok) {
     segment.slots[slot].next_in_chain.store(search.head.first());
-    if (operation.revoked()) return Verdict::retry;
-    if (segment.chain_of(key).replace(search.head.bits, search.head.next(slot + 1).bits)) return Verdict::ok;
+    if (operation.revoked()) return ResultCode::retry;
+    if (segment.chain_of(key).replace(search.head.bits, search.head.next(slot + 1).bits))
+      return ResultCode::ok;
     search = search_key(segment, key, use);
   }
-  return search.verdict;
+  return search.code;
 }
 
 }  // namespace allot::shm

@@ -1,7 +1,7 @@
 // Idempotency keys. While its reservation stands, a key lies in that slot, which is linked in a chain under a
-// versioned head. When the daemon books the ending, it moves the key to the archive (key_archive.hpp).
+// versioned head. When the daemon books the settlement, it moves the key to the archive (key_archive.hpp).
 //
-// A lane links its slot with a CAS on the head. Only the daemon unlinks one.
+// A journal links its slot with a CAS on the head. Only the daemon unlinks one.
 //
 // 1. A slot is linked only with a CAS on the very head under which a search found no claim in the way, so a
 //    key has at most one reservation that is pending, held or committed.
@@ -11,7 +11,7 @@
 #pragma once
 
 #include "shm/layout/verdict.hpp"
-#include "shm/ops/journal.hpp"
+#include "shm/ops/journal_writer.hpp"
 
 namespace allot::shm {
 
@@ -24,7 +24,7 @@ struct ChainHead {
 };
 
 struct KeySearch {
-  Verdict verdict;  // ok if the key is free, key_found, or retry if the chain would not keep still
+  ResultCode code;  // ok if the key is free, key_found, or retry if the chain would not keep still
   ChainHead head;
   KeyMatch match;
 };
@@ -45,7 +45,7 @@ ALLOT_INLINE void prefetch_key(const Segment& segment, const KeyClaim& key) {
 KeySearch search_key(const Segment& segment, const KeyClaim& key, KeyUse use);
 
 // `search` found the key free, and is repeated for as long as the head moves.
-Verdict link_key(const Segment& segment, const Operation& operation, const KeyClaim& key, KeyUse use,
-                 KeySearch& search);
+ResultCode link_key(const Segment& segment, const Operation& operation, const KeyClaim& key, KeyUse use,
+                    KeySearch& search);
 
 }  // namespace allot::shm

@@ -19,7 +19,7 @@ inline std::uint32_t name_bucket(Digest name, std::uint32_t buckets) {
 
 struct FoundQuota {
   std::uint32_t quota;
-  Route route;
+  CallPlan plan;
 };
 
 std::optional<FoundQuota> find_quota(const Segment& segment, Digest name);

@@ -27,7 +27,7 @@ struct Step {
   std::uint8_t demand;
   std::uint8_t depth;
   Kind kind;
-  bool gate_is_open;
+  bool is_under_limit;
   bool bucket_was_full;
 
   [[nodiscard]] ALLOT_INLINE WideWord& word() const {
@@ -42,16 +42,16 @@ ALLOT_INLINE std::uint64_t left_of(const Record& record, std::uint64_t used) {
 
 // What the rare branches need to know of an attempt. They get a copy, so that the rest stays in registers.
 struct Call {
-  Journal& journal;
-  std::span<const Demand> demands;
+  JournalWriter& writer;
+  std::span<const BoundDemand> demands;
   Now now;
   bool consumes;
   bool called;
 
-  // Asked after the load of a word, like `revoked`: the daemon changes a route and then fences its path.
-  [[nodiscard]] ALLOT_INLINE bool rerouted(const Demand& demand) const {
-    return journal.segment().records[demand.quota].route.load() != demand.route.bits &&
-           in_place(Safeguard::route_check);
+  // Asked after the load of a word, like `revoked`: the daemon changes a plan and then fences its path.
+  [[nodiscard]] ALLOT_INLINE bool replanned(const BoundDemand& demand) const {
+    return writer.segment().records[demand.quota].plan.load() != demand.plan.bits &&
+           in_place(Safeguard::plan_check);
   }
   // A consume leaves nothing in a concurrency, but must fit there like any other call.
   [[nodiscard]] ALLOT_INLINE u128 units(Kind kind, std::uint64_t amount) const {
@@ -59,136 +59,137 @@ struct Call {
   }
 };
 
-Ruling take_counter(const Call& call, const Operation& operation, Step& step, JournalWord& notes) {
-  const Segment& segment = call.journal.segment();
-  const Demand& demand = call.demands[step.demand];
+Admission take_counter(const Call& call, const Operation& operation, Step& step, JournalWord& versions) {
+  const Segment& segment = call.writer.segment();
+  const BoundDemand& demand = call.demands[step.demand];
   Record& record = *step.record;
-  Ruling ruling{};
+  Admission admission{};
   const auto admit = [&](std::uint64_t used) {
-    if (call.rerouted(demand)) return Verdict::rerouted;
-    ruling = {Verdict::ok};
-    if (used + demand.amount < record.gate.load()) return Verdict::ok;
+    if (call.replanned(demand)) return ResultCode::replanned;
+    admission = {ResultCode::ok};
+    if (used + demand.amount < record.effective_limit.load()) return ResultCode::ok;
     if (&record != &segment.level_of(demand.quota, step.depth))
-      return Verdict::retry;  // a shard has no other rules
-    ruling = rule_on_counter(segment, {demand.item(), call.called}, step.depth, used);
-    if (ruling.verdict != Verdict::ok) return ruling.verdict;
-    return leaves_siblings_their_guarantees(segment, demand.item(), step.depth, used) ? Verdict::ok
-                                                                                      : Verdict::guaranteed;
+      return ResultCode::retry;  // a shard has no other rules
+    admission = rule_on_counter(segment, {demand.item(), call.called}, step.depth, used);
+    if (admission.code != ResultCode::ok) return admission.code;
+    return leaves_siblings_their_guarantees(segment, demand.item(), step.depth, used)
+               ? ResultCode::ok
+               : ResultCode::guaranteed;
   };
   Counter after{};
-  ruling.verdict = step_up(call.journal, operation, record.counter, notes,
+  admission.code = step_up(call.writer, operation, record.counter, versions,
                            call.units(step.kind, demand.amount), admit, after);
   step.after = after.bits;
   step.remaining = left_of(record, after.used());
-  return ruling;
+  return admission;
 }
 
-Ruling take_bucket(const Call& call, Step& step) {
-  const Demand& demand = call.demands[step.demand];
+Admission take_bucket(const Call& call, Step& step) {
+  const BoundDemand& demand = call.demands[step.demand];
   Record& record = *step.record;
   const auto admit = [&](u128 debt, Rate rate) {
-    return call.rerouted(demand) ? Ruling{Verdict::rerouted}
-                                 : rule_on_bucket(record, {demand.item(), call.called}, debt, rate);
+    return call.replanned(demand) ? Admission{ResultCode::replanned}
+                                  : rule_on_bucket(record, {demand.item(), call.called}, debt, rate);
   };
   RateBucket after{};
-  const Ruling ruling = draw_from_bucket(record, demand.amount, call.now, admit, after);
+  const Admission admission = draw_from_bucket(record, demand.amount, call.now, admit, after);
   const Rate rate = record.rate_of(after);
   step.after = after.bits;
   step.remaining = left_of(record, rate.amount_owed(after.debt(rate.ticks_at(call.now.us))));
-  return ruling;
+  return admission;
 }
 
-[[gnu::noinline]] Verdict take_by_the_rules(Call call, Operation operation, Step& step, JournalWord* items,
-                                            JournalWord& notes) {
-  if (step.gate_is_open) call.journal.back_off();
-  const Ruling ruling =
-      step.kind == Kind::rate ? take_bucket(call, step) : take_counter(call, operation, step, notes);
+[[gnu::noinline]] ResultCode take_by_the_rules(Call call, Operation operation, Step& step, JournalWord* items,
+                                               JournalWord& versions) {
+  if (step.is_under_limit) call.writer.back_off();
+  const Admission admission =
+      step.kind == Kind::rate ? take_bucket(call, step) : take_counter(call, operation, step, versions);
   JournalWord& target = items[2 * step.demand];
-  if (ruling.verdict == Verdict::ok && ruling.shadowed)
+  if (admission.code == ResultCode::ok && admission.shadowed)
     target.put(target.peek() | std::uint64_t{1} << (kShadowShift + step.depth));
-  return ruling.verdict;
+  return admission.code;
 }
 
 // Gives back the steps that were taken, each path from its leaf up, and publishes the loss.
-[[gnu::noinline]] void lose(Call call, Operation operation, std::span<const Step> taken, JournalWord* notes) {
+[[gnu::noinline]] void lose(Call call, Operation operation, std::span<const Step> taken,
+                            JournalWord* versions) {
   bool stopped = operation.revoked();
   for (std::size_t index = taken.size(); index-- > 0;) {
     const Step& step = taken[index];
-    const Demand& demand = call.demands[step.demand];
+    const BoundDemand& demand = call.demands[step.demand];
     if (step.kind == Kind::rate) {
       // Once revoked, the record may have been evicted and renamed.
-      const Route route{call.journal.segment().records[demand.quota].route.load()};
-      if (!stopped || route.serial() == demand.route.serial())
+      const CallPlan plan{call.writer.segment().records[demand.quota].plan.load()};
+      if (!stopped || plan.serial() == demand.plan.serial())
         return_to_bucket(*step.record, demand.amount, call.now.ms);
     } else if (!stopped) {
-      stopped = !step_back(call.journal, operation, step.record->counter, notes[index], [&](Counter word) {
+      stopped = !step_back(call.writer, operation, step.record->counter, versions[index], [&](Counter word) {
         return !call.consumes ? word.settled(demand.amount, 0)
                               : word.unspent(step.kind == Kind::capacity ? demand.amount : 0);
       });
     }
   }
-  operation.publish(stopped ? Result::stopped : Result::lost);
+  operation.publish(stopped ? EntryResult::stopped : EntryResult::lost);
 }
 
 template <bool Consumes>
 class Reserving {
  public:
-  ALLOT_INLINE Reserving(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
-                         Step* steps)
-      : call_{journal, demands, now, Consumes, terms.called},
-        segment_(journal.segment()),
+  ALLOT_INLINE Reserving(JournalWriter& writer, std::span<const BoundDemand> demands,
+                         const ReserveTerms& terms, Now now, Step* steps)
+      : call_{writer, demands, now, Consumes, terms.called},
+        segment_(writer.segment()),
         terms_(terms),
         key_(Consumes ? nullptr : terms.key),
         steps_(steps) {}
 
-  ALLOT_INLINE Verdict run(Attempt& out) {
+  ALLOT_INLINE ResultCode run(Attempt& out) {
     if (!segment_.header->live_at(call_.now.ms)) [[unlikely]] {
-      return Verdict::no_daemon;
+      return ResultCode::no_daemon;
     }
-    JournalWord* const entry = call_.journal.room(most_entry_words(call_.demands.size()), Purpose::start);
+    JournalWord* const entry = call_.writer.room(most_entry_words(call_.demands.size()), Purpose::start);
     if (entry == nullptr) [[unlikely]] {
-      return Verdict::no_journal;
+      return ResultCode::journal_full;
     }
     items_ =
         entry + kOperationWords + (key_ != nullptr ? kKeyWords : 0) + (!Consumes && terms_.bound ? 1 : 0);
-    notes_ = items_ + 2 * call_.demands.size();
-    Verdict verdict = precheck(out.obstacle);
+    versions_ = items_ + 2 * call_.demands.size();
+    ResultCode code = precheck(out.level_refusal);
     // Last, since what is in the way may be this very key's, and its lines have had the time to arrive.
     if (key_ != nullptr) {
       out.search = search_key(segment_, *key_, terms_.key_use);
-      if (out.search.verdict != Verdict::ok) return out.search.verdict;
+      if (out.search.code != ResultCode::ok) return out.search.code;
     }
-    if (verdict != Verdict::ok) [[unlikely]] {
-      return verdict;
+    if (code != ResultCode::ok) [[unlikely]] {
+      return code;
     }
 
     const Operation operation = Consumes ? open_consume(entry) : open_reserve(entry, out.grant.id);
-    if (key_ != nullptr)
-      verdict = link_key(segment_, Operation(operation), *key_, terms_.key_use, out.search);
+    if (key_ != nullptr) code = link_key(segment_, Operation(operation), *key_, terms_.key_use, out.search);
     std::size_t taken = 0;
-    if (verdict == Verdict::ok) verdict = take(operation, taken);
+    if (code == ResultCode::ok) code = take(operation, taken);
     // `revoked` is asked after a CAS, a full barrier, so a daemon that is retiring the segment either sees
     // this entry or is seen.
-    if (verdict == Verdict::ok && !operation.revoked() && decide(operation, out.grant.id)) [[likely]] {
-      operation.publish(Result::won);
+    if (code == ResultCode::ok && !operation.revoked() && decide(operation, out.grant.id)) [[likely]] {
+      operation.publish(EntryResult::won);
       describe(out.grant);
-      return Verdict::ok;
+      return ResultCode::ok;
     }
     if (!Consumes) segment_.slots[out.grant.id.slot].void_if_pending(out.grant.id.generation);
-    lose(call_, operation, {steps_, taken}, notes_);
+    lose(call_, operation, {steps_, taken}, versions_);
     // The next attempt's precheck says what was in the way, if it still is.
-    return verdict == Verdict::key_found || verdict == Verdict::rerouted ? verdict : Verdict::retry;
+    return code == ResultCode::key_found || code == ResultCode::replanned ? code : ResultCode::retry;
   }
 
  private:
   [[nodiscard]] ALLOT_INLINE std::uint64_t deadline_ms() const { return call_.now.ms + terms_.ttl_ms; }
 
   // It writes nothing that others read.
-  ALLOT_INLINE Verdict precheck(Obstacle& obstacle) {
-    bool gates_are_open = true;
+  ALLOT_INLINE ResultCode precheck(LevelRefusal& level_refusal) {
+    bool are_under_limits = true;
     std::uint64_t tops = 0;  // a filter for the topmost levels so far: names share a level only below one
     for (std::size_t index = 0; index < call_.demands.size(); ++index) {
-      const Demand& demand = call_.demands[index];
+      const BoundDemand& demand = call_.demands[index];
       const Item item = demand.item();
       items_[2 * index].put(item.target());
       items_[2 * index + 1].put(item.amount);
@@ -210,19 +211,19 @@ class Reserving {
           shares_levels = (std::exchange(tops, tops | top) & top) != 0;
         }
         if (shares_levels) expect_after_earlier(step, first);
-        gates_are_open &= kind == Kind::rate ? plan_draw(step, item.amount) : plan_take(step, item.amount);
-        notes_[count_++].put(Note::of(version_of(step.after)).bits);
+        are_under_limits &= kind == Kind::rate ? plan_draw(step, item.amount) : plan_take(step, item.amount);
+        versions_[count_++].put(RecordedVersion::of(version_of(step.after)).bits);
       }
-      if (call_.rerouted(demand)) [[unlikely]] {
-        return Verdict::rerouted;
+      if (call_.replanned(demand)) [[unlikely]] {
+        return ResultCode::replanned;
       }
     }
-    if (!gates_are_open) [[unlikely]] {
-      obstacle = find_obstacle(segment_, call_.demands, call_.called, call_.now);
-      if (obstacle.verdict != Verdict::ok) return obstacle.verdict;
+    if (!are_under_limits) [[unlikely]] {
+      level_refusal = find_refusal(segment_, call_.demands, call_.called, call_.now);
+      if (level_refusal.code != ResultCode::ok) return level_refusal.code;
     }
-    if (key_ != nullptr && segment_.header->keys_full.peek() != 0) return Verdict::no_key_room;
-    return Consumes || call_.journal.has_slot() ? Verdict::ok : Verdict::no_slot;
+    if (key_ != nullptr && segment_.header->keys_full.peek() != 0) return ResultCode::no_key_room;
+    return Consumes || call_.writer.has_slot() ? ResultCode::ok : ResultCode::no_slot;
   }
 
   ALLOT_INLINE void expect_after_earlier(Step& step, std::size_t earlier_steps) const {
@@ -236,7 +237,7 @@ class Reserving {
     step.after = before.taken(call_.units(step.kind, amount)).bits;
     step.remaining = left_of(*step.record, Counter{step.after}.used());
     step.bucket_was_full = false;
-    return step.gate_is_open = before.used() + amount < step.record->gate.load();
+    return step.is_under_limit = before.used() + amount < step.record->effective_limit.load();
   }
 
   ALLOT_INLINE bool plan_draw(Step& step, std::uint64_t amount) const {
@@ -248,7 +249,7 @@ class Reserving {
     step.after = before.next(now_ticks + debt + rate.cost(amount)).bits;
     step.remaining = left_of(*step.record, owed);
     step.bucket_was_full = debt == 0;
-    return step.gate_is_open = owed < step.record->gate.load();
+    return step.is_under_limit = owed < step.record->effective_limit.load();
   }
 
   [[nodiscard]] ALLOT_INLINE Operation open_entry(EntryKind kind, JournalWord* entry,
@@ -256,9 +257,9 @@ class Reserving {
     const Timing timing = Timing::of(id.generation, id.created_ms, Consumes ? 0 : terms_.ttl_ms);
     entry[1].put(timing.first);
     entry[2].put(timing.second);
-    const std::uint64_t words = notes_ + count_ - entry;
+    const std::uint64_t words = versions_ + count_ - entry;
     const EntryHead head = EntryHead::of(kind, words, id.slot, call_.demands.size());
-    return call_.journal.open(head.with_flags(key_ != nullptr, !Consumes && terms_.bound), words);
+    return call_.writer.open(head.with_flags(key_ != nullptr, !Consumes && terms_.bound), words);
   }
 
   [[nodiscard]] ALLOT_INLINE Operation open_consume(JournalWord* entry) const {
@@ -266,16 +267,16 @@ class Reserving {
   }
 
   ALLOT_INLINE Operation open_reserve(JournalWord* entry, HoldId& id) const {
-    const std::uint32_t index = call_.journal.take_slot();
+    const std::uint32_t index = call_.writer.take_slot();
     Slot& slot = segment_.slots[index];
     prefetch_once(&(&slot + 7)->word);
     prefetch_once(&(&slot + 7)->key);
     prefetch_to_write(&(&slot + 4)->word);
     prefetch_to_write(&(&slot + 4)->key);
     id = {index, static_cast<std::uint32_t>(slot.word.high() >> 32) + 1, call_.now.ms};
-    slot.word.reset(SlotWord::of(id.generation, State::pending, 0, deadline_ms()).bits);
+    slot.word.reset(SlotWord::of(id.generation, SlotState::pending, 0, deadline_ms()).bits);
     slot.stamp.store(SlotStamp::of(id.created_ms, call_.demands.size()).bits);
-    slot.holder.store(call_.journal.holder());
+    slot.holder.store(call_.writer.holder());
     for (unsigned at = 0; at < call_.demands.size(); ++at)
       segment_.item_of(index, at).store(call_.demands[at].item());
     if (key_ != nullptr) {
@@ -283,36 +284,37 @@ class Reserving {
       entry[kOperationWords].put(key_->low);
       entry[kOperationWords + 1].put(key_->second_word());
     }
-    if (terms_.bound) items_[-1].put(std::bit_cast<Holder>(call_.journal.holder()).session);
+    if (terms_.bound) items_[-1].put(std::bit_cast<Holder>(call_.writer.holder()).session);
     return open_entry(EntryKind::reserve, entry, id);
   }
 
   // Each path from its root down.
-  ALLOT_INLINE Verdict take(const Operation& operation, std::size_t& taken) const {
+  ALLOT_INLINE ResultCode take(const Operation& operation, std::size_t& taken) const {
     for (; taken < count_; ++taken) {
       Step& step = steps_[taken];
       Record& record = *step.record;
       if (step.bucket_was_full) record.last_full_ms.put(static_cast<std::uint32_t>(call_.now.ms));
-      if (!step.gate_is_open || !step.word().replace(step.before, step.after)) [[unlikely]] {
-        const Verdict verdict = take_by_the_rules(call_, operation, step, items_, notes_[taken]);
-        if (verdict != Verdict::ok) return verdict;
+      if (!step.is_under_limit || !step.word().replace(step.before, step.after)) [[unlikely]] {
+        const ResultCode code = take_by_the_rules(call_, operation, step, items_, versions_[taken]);
+        if (code != ResultCode::ok) return code;
       }
       record.updated_ms.put(call_.now.ms);
       if (!Consumes) record.cover_deadline(deadline_ms());
     }
-    return Verdict::ok;
+    return ResultCode::ok;
   }
 
   [[nodiscard]] ALLOT_INLINE bool decide(const Operation& operation, const HoldId& id) const {
     if (Consumes) return operation.win();
-    return segment_.slots[id.slot].word.replace_high(SlotWord::of(id.generation, State::pending, 0, 0).bits,
-                                                     SlotWord::of(id.generation, State::held, 0, 0).bits);
+    return segment_.slots[id.slot].word.replace_high(
+        SlotWord::of(id.generation, SlotState::pending, 0, 0).bits,
+        SlotWord::of(id.generation, SlotState::held, 0, 0).bits);
   }
 
   ALLOT_INLINE void describe(Grant& grant) const {
     const Step* step = steps_;
     for (std::size_t index = 0; index < call_.demands.size(); ++index) {
-      const Demand& demand = call_.demands[index];
+      const BoundDemand& demand = call_.demands[index];
       const Step* least = step;
       for (++step; step != steps_ + count_ && step->demand == index; ++step) {
         if (step->remaining <= least->remaining) least = step;
@@ -334,28 +336,28 @@ class Reserving {
 
   const Call call_;
   const Segment& segment_;
-  const Terms& terms_;
+  const ReserveTerms& terms_;
   const KeyClaim* const key_;
   Step* const steps_;
   std::size_t count_ = 0;
   JournalWord* items_ = nullptr;
-  JournalWord* notes_ = nullptr;
+  JournalWord* versions_ = nullptr;
 };
 
 using Steps = std::array<Step, kMaxItems * kMaxDepth>;
 
 }  // namespace
 
-Verdict try_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
-                    Attempt& out) {
+ResultCode try_reserve(JournalWriter& writer, std::span<const BoundDemand> demands, const ReserveTerms& terms,
+                       Now now, Attempt& out) {
   Steps steps;
-  return Reserving<false>(journal, demands, terms, now, steps.data()).run(out);
+  return Reserving<false>(writer, demands, terms, now, steps.data()).run(out);
 }
 
-Verdict try_consume(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
-                    Attempt& out) {
+ResultCode try_consume(JournalWriter& writer, std::span<const BoundDemand> demands, const ReserveTerms& terms,
+                       Now now, Attempt& out) {
   Steps steps;
-  return Reserving<true>(journal, demands, terms, now, steps.data()).run(out);
+  return Reserving<true>(writer, demands, terms, now, steps.data()).run(out);
 }
 
 }  // namespace allot::shm

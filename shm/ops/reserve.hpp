@@ -2,7 +2,7 @@
 //
 // The precheck turns the call into a flat list of steps, each with the word that it expects and the word that
 // it will write. Little overlaps a CAS, so the CASes then run with next to nothing between them. A step whose
-// CAS is lost, or whose gate was shut, is taken in place by the full rules.
+// CAS is lost, or whose effective limit was shut, is taken in place by the full rules.
 //
 // 1. A word that was loaded before the entry opened needs no look at `revoked`: a takeover comes after that,
 //    and its fence fails the CAS.
@@ -21,7 +21,7 @@
 
 namespace allot::shm {
 
-struct Terms {
+struct ReserveTerms {
   std::uint64_t ttl_ms;
   const KeyClaim* key = nullptr;
   KeyUse key_use = KeyUse::reserve;
@@ -35,19 +35,19 @@ struct Grant {
   std::array<Tightest, kMaxItems> tightest;  // one for each demand
 };
 
-// Only the part that the verdict calls for is filled: `grant` for ok, `search` for key_found, and `obstacle`
-// for a level's refusal.
+// Only the part that the result calls for is filled: `grant` for ok, `search` for key_found, and
+// `level_refusal` for a level's refusal.
 struct Attempt {
   Grant grant;
   KeySearch search;
-  Obstacle obstacle;
+  LevelRefusal level_refusal;
 };
 
 // There are 1 to kMaxItems demands. Amounts are at most kMaxAmount and the TTL at most kMaxTtlMs.
-Verdict try_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
-                    Attempt& out);
+ResultCode try_reserve(JournalWriter& writer, std::span<const BoundDemand> demands, const ReserveTerms& terms,
+                       Now now, Attempt& out);
 // Of the terms, only `called` applies. The grant has no id.
-Verdict try_consume(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
-                    Attempt& out);
+ResultCode try_consume(JournalWriter& writer, std::span<const BoundDemand> demands, const ReserveTerms& terms,
+                       Now now, Attempt& out);
 
 }  // namespace allot::shm

@@ -4,7 +4,7 @@ namespace allot::shm {
 
 void overdraw_bucket(Record& record, std::uint64_t amount, Now now) {
   RateBucket after{};
-  draw_from_bucket(record, amount, now, [](u128, Rate) { return Ruling{Verdict::ok}; }, after);
+  draw_from_bucket(record, amount, now, [](u128, Rate) { return Admission{ResultCode::ok}; }, after);
 }
 
 // A bucket that has been full since the draw has had those units back already; they must not come twice.

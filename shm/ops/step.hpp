@@ -7,32 +7,32 @@
 #pragma once
 
 #include "shm/ops/admission.hpp"
-#include "shm/ops/journal.hpp"
+#include "shm/ops/journal_writer.hpp"
 
 namespace allot::shm {
 
-// `admit(used)` gives the verdict. On success `after` is the word that this step wrote.
+// `admit(used)` gives the result. On success `after` is the word that this step wrote.
 template <class Admit>
-Verdict step_up(Journal& journal, const Operation& operation, WideWord& word, JournalWord& notes, u128 units,
-                Admit admit, Counter& after) {
-  for (;; journal.back_off()) {
+ResultCode step_up(JournalWriter& writer, const Operation& operation, WideWord& word, JournalWord& versions,
+                   u128 units, Admit admit, Counter& after) {
+  for (;; writer.back_off()) {
     const Counter before{word.load()};
-    notes.put(Note::of(before.version() + 1).bits);
-    if (operation.revoked()) return Verdict::retry;
-    if (const Verdict verdict = admit(before.used()); verdict != Verdict::ok) return verdict;
+    versions.put(RecordedVersion::of(before.version() + 1).bits);
+    if (operation.revoked()) return ResultCode::retry;
+    if (const ResultCode code = admit(before.used()); code != ResultCode::ok) return code;
     after = before.taken(units);
-    if (word.replace(before.bits, after.bits)) return Verdict::ok;
+    if (word.replace(before.bits, after.bits)) return ResultCode::ok;
   }
 }
 
 // `next(word)` gives the word to write. False if the operation is revoked; the daemon then finishes it.
 template <class Next>
-ALLOT_INLINE bool step_back(Journal& journal, const Operation& operation, WideWord& word, JournalWord& notes,
-                            Next next) {
-  const auto take_note = static_cast<std::uint32_t>(notes.peek());
-  for (;; journal.back_off()) {
+ALLOT_INLINE bool step_back(JournalWriter& writer, const Operation& operation, WideWord& word,
+                            JournalWord& versions, Next next) {
+  const auto take_version = static_cast<std::uint32_t>(versions.peek());
+  for (;; writer.back_off()) {
     const Counter before{word.guess()};
-    notes.put(take_note | std::uint64_t{Note::of(before.version() + 1).bits} << 32);
+    versions.put(take_version | std::uint64_t{RecordedVersion::of(before.version() + 1).bits} << 32);
     if (operation.revoked()) [[unlikely]] {
       return false;
     }
@@ -48,20 +48,20 @@ ALLOT_INLINE bool step_back(Journal& journal, const Operation& operation, WideWo
 // Tolerated race: a thread that is paused draws as of the time that it read, and may stamp `last_full_ms`
 // with that. At worst its amount comes on top of a burst, or a hold that has refilled is refunded as well.
 
-// `admit(debt, rate)` gives the ruling. On success `after` is the word that this step wrote.
+// `admit(debt, rate)` gives the admission. On success `after` is the word that this step wrote.
 template <class Admit>
-Ruling draw_from_bucket(Record& record, std::uint64_t amount, Now now, Admit admit, RateBucket& after) {
+Admission draw_from_bucket(Record& record, std::uint64_t amount, Now now, Admit admit, RateBucket& after) {
   for (;; relax()) {
     const RateBucket before{record.bucket.load()};
     const Rate rate = record.rate_of(before);
     const u128 now_ticks = rate.ticks_at(now.us);
     const u128 debt = before.debt(now_ticks);
-    const Ruling ruling = admit(debt, rate);
-    if (ruling.verdict != Verdict::ok) return ruling;
+    const Admission admission = admit(debt, rate);
+    if (admission.code != ResultCode::ok) return admission;
     if (debt == 0) record.last_full_ms.put(static_cast<std::uint32_t>(now.ms));
     // What shadow mode would have refused would not have drawn, and must not count against later requests.
-    after = before.next(now_ticks + debt + (ruling.shadowed ? 0 : rate.cost(amount)));
-    if (record.bucket.replace(before.bits, after.bits)) return ruling;
+    after = before.next(now_ticks + debt + (admission.shadowed ? 0 : rate.cost(amount)));
+    if (record.bucket.replace(before.bits, after.bits)) return admission;
   }
 }
 

@@ -10,7 +10,7 @@ bool read_config(std::string_view input) {
     for (const std::string& name : parsed.exact_names())
       insist(parsed.rule_for(name) != nullptr, "each quota that it names has a rule");
     return true;
-  } catch (const config::Error& error) {
+  } catch (const config::ConfigError& error) {
     const std::string_view message = error.what();
     insist(message.starts_with("allot.toml:") && message.find('\n') == std::string_view::npos,
            "a refusal names its place, on one line");

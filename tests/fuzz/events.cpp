@@ -2,7 +2,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "ledger/search/story.hpp"
+#include "ledger/search/description.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/unit/ledger/quota/support.hpp"
 
@@ -18,12 +18,12 @@ bool is_huge(const Event& event) {
 }
 
 // Returns whether it got to the end. `applied` gets the events that the books took.
-bool book_payload(std::string_view payload, Books& books, Encoder& applied) try {
+bool book_payload(std::string_view payload, LedgerState& ledger_state, Encoder& applied) try {
   decode(bytes_in(payload), [&](const Event& event) {
     if (is_huge(event)) throw BadEvent("too large to try");
-    if (const std::optional<Story> story = story_of(event, books, 1000))
-      insist(!story->kind.empty(), "a story has a kind");
-    books.apply(event, 1000);
+    if (const std::optional<EventDescription> description = description_of(event, ledger_state, 1000))
+      insist(!description->kind.empty(), "a description has a kind");
+    ledger_state.apply(event, 1000);
     applied.add(event);
   });
   return true;
@@ -31,7 +31,7 @@ bool book_payload(std::string_view payload, Books& books, Encoder& applied) try 
   return false;
 }
 
-void insist_on_same(const Books& left, const Books& right, const char* property) {
+void insist_on_same(const LedgerState& left, const LedgerState& right, const char* property) {
   insist(left.open_quotas() == right.open_quotas() && left.live_holds() == right.live_holds() &&
              left.keyed_holds() == right.keyed_holds() && left.last_key_ms() == right.last_key_ms() &&
              left.overrides().size() == right.overrides().size(),
@@ -53,21 +53,21 @@ void insist_on_same(const Books& left, const Books& right, const char* property)
 }
 
 bool book_and_restore(std::string_view input) {
-  Books books;
+  LedgerState ledger_state;
   Encoder applied;
-  const bool is_whole = book_payload(input, books, applied);
+  const bool is_whole = book_payload(input, ledger_state, applied);
 
-  Books replayed;
+  LedgerState replayed;
   apply_frame(replayed, {.payload = applied.payload()});
-  insist_on_same(books, replayed, "events read back as written, and a refused one changes nothing");
-  Books restored;
-  apply_frame(restored, {.payload = encoded(snapshot_of(books))});
-  insist_on_same(books, restored, "a checkpoint restores the books");
+  insist_on_same(ledger_state, replayed, "events read back as written, and a refused one changes nothing");
+  LedgerState restored;
+  apply_frame(restored, {.payload = encoded(snapshot_of(ledger_state))});
+  insist_on_same(ledger_state, restored, "a checkpoint restores the books");
   return is_whole;
 }
 
 std::vector<Event> one_of_each_event() {
-  const Item leaf{1, 0b0101, 9};
+  const RecordedItem leaf{1, 0b0101, 9};
   const SegmentStarted segment{Hash{1}, Hash{2}, Hash{3}, 8, 64, 64, 4, 4, -5};
   return {segment,
           ClockSet{-7},
@@ -75,12 +75,12 @@ std::vector<Event> one_of_each_event() {
           QuotaOpened{1, 0, 2, "p/t"},
           QuotaOpened{2, 0, 3, "p/u"},
           Consumed{100, leaf},
-          Reserved{{1, 1, 100}, 50, {leaf, {0, 1, 2}}, KeyUse{4, 5, 6}, 7},
-          Reserved{{2, 1, 100}, 50, {leaf}, KeyUse{7, 8, 9}, 0},
+          Reserved{{1, 1, 100}, 50, {leaf, {0, 1, 2}}, RecordedKey{4, 5, 6}, 7},
+          Reserved{{2, 1, 100}, 50, {leaf}, RecordedKey{7, 8, 9}, 0},
           Extended{1, 500},
-          Ended{2, Ending::committed, 130, {5}},
+          Ended{2, SettlementKind::committed, 130, {5}},
           Charged{{5, 1, 90}, {leaf}, {9}},
-          Adjusted{1, -3, Cause::reconcile, 72, "ann", "scan"},
+          Adjusted{1, -3, AdjustmentCause::reconcile, 72, "ann", "scan"},
           LoanSet{0, Hash{11}, 2, 5, 60, 4},
           LoanSet{2, Hash{13}, 0, 0, 0, 0},
           WindowSet{0, 86'400'000, 1, true},
@@ -89,11 +89,11 @@ std::vector<Event> one_of_each_event() {
           Repaired{1, -1, 2},
           LimitSet{"p/t", 20, 900, "ann", "trial"},
           FreeKeyUsed{Hash{1}, Hash{2}, 3, 100},
-          KeyRestored{{1, 1, 1}, {7, 1, 50}, 80, Ending::expired, 80},
+          KeyRestored{{1, 1, 1}, {7, 1, 50}, 80, SettlementKind::expired, 80},
           KeysForgotten{1, 0},
           QuotaEvicted{2},
           QuotaRestored{0, 30, 100},
-          LaneDrained{1, 2048},
+          JournalDrained{1, 2048},
           CursorSet{"c", 5},
           RecordSaved{1, 77, 0},
           RateSet{{"r", 6, 900, "ann", "trial"}, 1, 100},
@@ -111,11 +111,11 @@ std::vector<Event> one_of_each_event() {
 }  // namespace
 
 Target events() {
-  Books books;
+  LedgerState ledger_state;
   Encoder history;
   std::bitset<std::variant_size_v<Event>> types;
   for (const Event& event : one_of_each_event()) {
-    books.apply(event, 1000);
+    ledger_state.apply(event, 1000);
     history.add(event);
     types.set(event.index());
   }
@@ -123,7 +123,7 @@ Target events() {
   std::ostringstream version_1;
   version_1 << std::ifstream(ALLOT_SOURCE_DIR "/tests/unit/ledger/quota/golden/events-1.bin").rdbuf();
   return {book_and_restore,
-          {text_in(history.payload()), text_in(encoded(snapshot_of(books))), version_1.str()}};
+          {text_in(history.payload()), text_in(encoded(snapshot_of(ledger_state))), version_1.str()}};
 }
 
 }  // namespace allot::fuzz

@@ -45,7 +45,7 @@ TEST(MutatedInput, Configs) { replay(config_file()); }
 TEST(MutatedInput, ControlMessages) { replay(control()); }
 TEST(MutatedInput, EventsAndCheckpoints) { replay(events()); }
 TEST(MutatedInput, Ids) { replay(ids()); }
-TEST(MutatedInput, LaneEntries) { replay(lane()); }
+TEST(MutatedInput, JournalEntries) { replay(journal()); }
 TEST(MutatedInput, LedgerFiles) { replay(ledger_file()); }
 
 }  // namespace

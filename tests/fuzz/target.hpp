@@ -22,7 +22,7 @@ Target config_file();
 Target control();
 Target events();
 Target ids();
-Target lane();
+Target journal();
 Target ledger_file();
 
 inline void insist(bool holds, const char* property) {

@@ -5,32 +5,34 @@
 namespace allot::shm {
 namespace {
 
-std::string_view branch_of(Verdict verdict) {
-  static const std::map<Verdict, std::string_view> kBranches = {{Verdict::over_limit, "over the limit"},
-                                                                {Verdict::queued, "behind a queue"},
-                                                                {Verdict::guaranteed, "kept for a sibling"},
-                                                                {Verdict::over_share, "over its share"},
-                                                                {Verdict::no_headroom, "no headroom"},
-                                                                {Verdict::cut_off, "cut off"},
-                                                                {Verdict::no_daemon, "no daemon"},
-                                                                {Verdict::no_journal, "journal full"},
-                                                                {Verdict::no_slot, "no slot"},
-                                                                {Verdict::no_key_room, "no room for a key"},
-                                                                {Verdict::rerouted, "rerouted"},
-                                                                {Verdict::retry, "tried again"}};
-  const auto found = kBranches.find(verdict);
+std::string_view branch_of(ResultCode code) {
+  static const std::map<ResultCode, std::string_view> kBranches = {
+      {ResultCode::over_limit, "over the limit"},
+      {ResultCode::queued, "behind a queue"},
+      {ResultCode::guaranteed, "kept for a sibling"},
+      {ResultCode::over_share, "over its share"},
+      {ResultCode::no_headroom, "no headroom"},
+      {ResultCode::cut_off, "cut off"},
+      {ResultCode::no_daemon, "no daemon"},
+      {ResultCode::journal_full, "journal full"},
+      {ResultCode::no_slot, "no slot"},
+      {ResultCode::no_key_room, "no room for a key"},
+      {ResultCode::replanned, "rerouted"},
+      {ResultCode::retry, "tried again"}};
+  const auto found = kBranches.find(code);
   return found == kBranches.end() ? "other answer" : found->second;
 }
 
-bool was_revoked(const Journal& journal) {
+bool was_revoked(const JournalWriter& writer) {
   const sim::Unseen unseen;
-  return journal.lane().revoked.load() >= journal.lane().open.load();
+  return writer.journal().revoked.load() >= writer.journal().open.load();
 }
 
-sim::Client& begin_attempt(const Journal& journal, Now now) {
+sim::Client& begin_attempt(const JournalWriter& writer, Now now) {
   sim::Client& client = *sim::Client::current();
   sim::World& world = client.world;
-  world.oracle.begin(client.call, *world.machine.locate(&journal.lane()).memory, journal.lane_index(), now);
+  world.oracle.begin(client.call, *world.machine.locate(&writer.journal()).memory, writer.journal_index(),
+                     now);
   world.begin_operation();
   return client;
 }
@@ -42,63 +44,65 @@ void note_decision(sim::Client& client) {
   client.process->decided_at = client.world.machine.moment;
 }
 
-Verdict watch_take(bool consumes, Journal& journal, std::span<const Demand> demands, const Terms& terms,
-                   Now now, Attempt& out) {
-  sim::Client& client = begin_attempt(journal, now);
+ResultCode watch_take(bool consumes, JournalWriter& writer, std::span<const BoundDemand> demands,
+                      const ReserveTerms& terms, Now now, Attempt& out) {
+  sim::Client& client = begin_attempt(writer, now);
   sim::Oracle& oracle = client.world.oracle;
   sim::Call& call = client.call;
   oracle.begin_reserve(call, *client.step, demands);
   call.called = terms.called;
   call.hold.is_consume = consumes;
-  call.hold.bound_session = terms.bound ? std::bit_cast<Holder>(journal.holder()).session : 0;
-  const Verdict verdict = (consumes ? try_consume : try_reserve)(journal, demands, terms, now, out);
+  call.hold.bound_session = terms.bound ? std::bit_cast<Holder>(writer.holder()).session : 0;
+  const ResultCode code = (consumes ? try_consume : try_reserve)(writer, demands, terms, now, out);
   // A shard that was chosen before the attempt began may have filled since.
-  if (verdict == Verdict::retry && demands[0].shard == 0 && client.world.ran_alone_since(call.began_at)) {
-    oracle.require(was_revoked(journal) || !oracle.trusts_counters,
+  if (code == ResultCode::retry && demands[0].shard == 0 && client.world.ran_alone_since(call.began_at)) {
+    oracle.require(was_revoked(writer) || !oracle.trusts_counters,
                    "nobody waits: a reserve runs alone and gets no answer");
   }
   note_decision(client);
-  oracle.end_reserve(call, verdict, out);
-  oracle.mark(branch_of(verdict));
-  if (verdict != Verdict::ok) return verdict;
+  oracle.end_reserve(call, code, out);
+  oracle.mark(branch_of(code));
+  if (code != ResultCode::ok) return code;
   oracle.mark(consumes ? "consumed" : "granted");
   oracle.mark("granted in its turn", terms.called);
-  oracle.mark("granted though revoked", was_revoked(journal));
+  oracle.mark("granted though revoked", was_revoked(writer));
   oracle.mark("granted on a shard", demands[0].shard != 0);
-  return verdict;
+  return code;
 }
 
-Verdict finish_ending(sim::Client& client, const Journal& journal, const HoldId& id, Verdict verdict,
-                      const Ended& ended) {
+ResultCode finish_settlement(sim::Client& client, const JournalWriter& writer, const HoldId& id,
+                             ResultCode code, const SettleResult& ended) {
   note_decision(client);
-  client.world.oracle.end_ending(client.call, id, verdict, ended);
-  client.world.oracle.mark("ended though revoked", verdict == Verdict::ok && was_revoked(journal));
-  return verdict;
+  client.world.oracle.end_settlement(client.call, id, code, ended);
+  client.world.oracle.mark("ended though revoked", code == ResultCode::ok && was_revoked(writer));
+  return code;
 }
 
 }  // namespace
 
-Verdict watched_try_reserve(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
-                            Attempt& out) {
-  return watch_take(false, journal, demands, terms, now, out);
+ResultCode watched_try_reserve(JournalWriter& writer, std::span<const BoundDemand> demands,
+                               const ReserveTerms& terms, Now now, Attempt& out) {
+  return watch_take(false, writer, demands, terms, now, out);
 }
 
-Verdict watched_try_consume(Journal& journal, std::span<const Demand> demands, const Terms& terms, Now now,
-                            Attempt& out) {
-  return watch_take(true, journal, demands, terms, now, out);
+ResultCode watched_try_consume(JournalWriter& writer, std::span<const BoundDemand> demands,
+                               const ReserveTerms& terms, Now now, Attempt& out) {
+  return watch_take(true, writer, demands, terms, now, out);
 }
 
-Verdict watched_try_end(Journal& journal, const HoldId& id, const Ending& ending, Now now, Ended& out) {
-  sim::Client& client = begin_attempt(journal, now);
-  client.call.hold.used.assign(ending.amounts.begin(), ending.amounts.end());
-  return finish_ending(client, journal, id, try_end(journal, id, ending, now, out), out);
+ResultCode watched_try_end(JournalWriter& writer, const HoldId& id, const Settlement& settlement, Now now,
+                           SettleResult& out) {
+  sim::Client& client = begin_attempt(writer, now);
+  client.call.hold.used.assign(settlement.amounts.begin(), settlement.amounts.end());
+  return finish_settlement(client, writer, id, try_end(writer, id, settlement, now, out), out);
 }
 
-Verdict watched_try_extend(Journal& journal, const HoldId& id, std::uint64_t deadline_ms, Ended& out) {
-  sim::Client& client = begin_attempt(journal, {});
-  const Verdict verdict = try_extend(journal, id, deadline_ms, out);
-  client.world.oracle.mark("extended", verdict == Verdict::ok);
-  return finish_ending(client, journal, id, verdict, out);
+ResultCode watched_try_extend(JournalWriter& writer, const HoldId& id, std::uint64_t deadline_ms,
+                              SettleResult& out) {
+  sim::Client& client = begin_attempt(writer, {});
+  const ResultCode code = try_extend(writer, id, deadline_ms, out);
+  client.world.oracle.mark("extended", code == ResultCode::ok);
+  return finish_settlement(client, writer, id, code, out);
 }
 
 }  // namespace allot::shm

@@ -37,9 +37,9 @@ void Client::resume() {
     actor.start([this] { run(); });
   }
   the_client = this;
-  detail::last_seat = process->last_seat;
+  detail::last_thread_state = process->last_thread_state;
   actor.resume();
-  process->last_seat = detail::last_seat;
+  process->last_thread_state = detail::last_thread_state;
   the_client = nullptr;
 }
 
@@ -47,8 +47,8 @@ void Client::kill() {
   if (!process) return;
   actor.abandon();
   for (const std::uint32_t session : process->sessions) machine_.close_session(session);
-  // It may have been anywhere: its lanes stay as they are, and its lock is held by nobody.
-  for (detail::Seat& seat : process->thread.seats) seat.journal.reset();
+  // It may have been anywhere: its journals stay as they are, and its lock is held by nobody.
+  for (detail::ThreadState& thread_state : process->thread.thread_states) thread_state.writer.reset();
   std::construct_at(&process->state.mutex);
   the_client = this;
   process->library.reset();
@@ -175,7 +175,7 @@ void Client::end() {
   const Outcome outcome = step->act == Act::commit    ? hold.commit(process->amounts)
                           : step->act == Act::release ? hold.release()
                                                       : hold.extend(ttl_of(*step));
-  oracle_.check_ending(*step, outcome.status(), *truth, decided);
+  oracle_.check_settlement(*step, outcome.status(), *truth, decided);
 }
 
 void Client::sync() {
@@ -185,13 +185,13 @@ void Client::sync() {
   oracle_.mark("synced");
   // A retired segment answers at once. It has all of this process's operations, and not all of the others'.
   const Unseen unseen;
-  const bool is_retired = detail::last_seat->segment->header->retired.load() != 0;
+  const bool is_retired = detail::last_thread_state->segment->header->retired.load() != 0;
   oracle_.on_sync(is_retired ? process->decided_at : asked_at);
 }
 
 void Client::end_thread() {
-  detail::last_seat = nullptr;
-  std::exchange(process->thread.seats, {});
+  detail::last_thread_state = nullptr;
+  std::exchange(process->thread.thread_states, {});
 }
 
 }  // namespace allot::sim

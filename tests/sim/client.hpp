@@ -13,15 +13,15 @@ class World;
 // What dies with a process.
 struct Process {
   detail::ProcessState state;
-  detail::ThreadState thread;
-  detail::Seat* last_seat = nullptr;  // while another actor runs
-  std::vector<Memory*> files;         // by descriptor
+  detail::ThreadLocals thread;
+  detail::ThreadState* last_thread_state = nullptr;  // while another actor runs
+  std::vector<Memory*> files;                        // by descriptor
   std::vector<std::uint32_t> sessions;
   std::optional<allot::Client> library;
   std::map<std::string, Quota> quotas;
   std::vector<Demand> demands;
   std::vector<std::uint64_t> amounts;
-  std::uint64_t decided_at = 0;  // the moment of its last grant or ending
+  std::uint64_t decided_at = 0;  // the moment of its last grant or settlement
 };
 
 class Client {

@@ -78,13 +78,14 @@ bool Daemon::take_up_segment() {
 }
 
 shm::Geometry Daemon::geometry() const {
-  shm::Geometry planned = engine::geometry_for(config(), recorder_->books(), machine_.default_memory());
+  shm::Geometry planned =
+      engine::geometry_for(config(), recorder_->ledger_state(), machine_.default_memory());
   planned.key_chains = kKeyChains;
   return planned;
 }
 
 void Daemon::build_segment() {
-  shm::Identity identity = engine::new_identity(config(), recorder_->books(), machine_);
+  shm::Identity identity = engine::new_identity(config(), recorder_->ledger_state(), machine_);
   identity.geometry = geometry();
   // Steady time may skip ahead here. To a window that a reload brings, earlier usage then seems that much
   // older.
@@ -114,7 +115,7 @@ void Daemon::bury() {
   oracle_.on_daemon_down();
   oracle_.mark("taken over", tally_.takeovers);
   oracle_.mark("counter repaired", tally_.repairs);
-  oracle_.mark("lane reclaimed", tally_.lanes_reclaimed);
+  oracle_.mark("lane reclaimed", tally_.journals_reclaimed);
   oracle_.mark("evicted", tally_.evictions);
   oracle_.mark("shadow refusal", tally_.shadow_refusals);
   tally_ = {};
@@ -152,13 +153,13 @@ void Daemon::post(std::function<void(engine::Engine&)> task) {
 
 void Daemon::post_after_drain(Task task) {
   tasks_.emplace_back([this, task = std::move(task)] {
-    if (recorder_->writer().health() == log::Health::ok) engine_->lanes.after_drain(task);
+    if (recorder_->writer().health() == log::Health::ok) engine_->journals.after_drain(task);
   });
 }
 
 void Daemon::free(const Step& step) {
   const engine::Registry::Opened opened = engine_->registry.open(step.names[0]);
-  if (opened.verdict != shm::Verdict::ok || engine_->quotas.kind(opened.quota) != shm::Kind::capacity) return;
+  if (opened.code != shm::ResultCode::ok || engine_->quotas.kind(opened.quota) != shm::Kind::capacity) return;
   const std::string key = step.key == 0 ? "" : std::to_string(step.key);
   const std::uint64_t number = oracle_.next_free();
   if (engine_->adjustments.free(opened.quota, step.amount, key, std::to_string(number)) !=
@@ -170,7 +171,7 @@ void Daemon::free(const Step& step) {
 }
 
 void Daemon::set_limit(const Step& step) {
-  if (engine_->registry.open(step.names[0]).verdict != shm::Verdict::ok) return;
+  if (engine_->registry.open(step.names[0]).code != shm::ResultCode::ok) return;
   engine_->adjustments.set_limit(
       {.name = step.names[0],
        .limit = step.act == Act::set_limit ? std::optional(step.amount) : std::nullopt,
@@ -192,8 +193,8 @@ void Daemon::charge_late(Hold& hold, std::uint64_t amount) {
   if (!serving_ || hold.names.size() != 1 || std::exchange(hold.charged_late, true)) return;
   post_after_drain([this, &hold, amount] {
     const engine::Registry::Opened opened = engine_->registry.open(hold.names[0]);
-    if (opened.verdict != shm::Verdict::ok || !engine_->quotas.charges_overrun(opened.quota)) return;
-    const ledger::Item item = engine::booked(engine_->quotas.item(opened.quota, amount));
+    if (opened.code != shm::ResultCode::ok || !engine_->quotas.charges_overrun(opened.quota)) return;
+    const ledger::RecordedItem item = engine::booked(engine_->quotas.item(opened.quota, amount));
     const Change change{static_cast<std::int64_t>(amount), engine_->context.wall(engine_->context.now.ms)};
     engine_->adjustments.charge_late(
         {{hold.id.slot, hold.id.generation, hold.id.created_ms}, {item}, {amount}});

@@ -81,7 +81,7 @@ Scenario key_archive() {
                    idle(10)},
           .most_steps = 40,
           .seeds = 250,
-          .must_reach = {"index of keys replaced", "replay of an ending", "found by its key",
+          .must_reach = {"index of keys replaced", "replay of a settlement", "found by its key",
                          "key used again", "key_conflict", "expired", "segment kept", "segment retired"}};
 }
 
@@ -105,7 +105,7 @@ Scenario growth() {
       .must_reach = {"grew", "could not grow", "no slot", "table_full", "segment kept", "segment retired"}};
 }
 
-// The books change while each checkpoint is being built, and each restart begins at one.
+// The ledger state changes while each checkpoint is being built, and each restart begins at one.
 Scenario checkpoints() {
   const auto with = [](const std::string& limit) {
     return quota("p", "limit = " + limit) + quota("p/*", "limit = 20") +

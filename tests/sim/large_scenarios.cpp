@@ -56,7 +56,7 @@ Scenario churn() {
           .must_reach = {"slot reused", "no slot", "no daemon", "stopped in good order"}};
 }
 
-Scenario long_lanes() {
+Scenario long_journals() {
   return {
       .name = "long_lanes",
       .configs = {quota("a/b/c/d", "limit = 1000") + quota("a", "limit = 1000")},
@@ -92,7 +92,7 @@ Scenario keys() {
                    keyed(2, free_up("q", 2)),
                    {Act::leave},
                    idle(45)},
-          .must_reach = {"replay of a hold", "replay of an ending", "key used again", "voided by a client",
+          .must_reach = {"replay of a hold", "replay of a settlement", "key used again", "voided by a client",
                          "no room for a key", "slot reused"}};
 }
 
@@ -240,7 +240,7 @@ Scenario retirement() {
                    {Act::rebuild},
                    {Act::rebuild},
                    {Act::stop_daemon}},
-          .must_reach = {"segment retired", "retired at a start", "replay of an ending"}};
+          .must_reach = {"segment retired", "retired at a start", "replay of a settlement"}};
 }
 
 Scenario power_loss() {
@@ -366,7 +366,7 @@ const std::vector<Scenario>& large_scenarios() {
                              reloads(),
                              retirement(),
                              power_loss(),
-                             long_lanes(),
+                             long_journals(),
                              huge_amounts(),
                              tenants(),
                              everything(),

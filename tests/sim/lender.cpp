@@ -42,7 +42,7 @@ void Lender::carry_report(bool in_a_storm) {
   const Account fresh{{report.terms}, {{.quota = report.quota, .loan = 1}}};
   lending::Pool& pool = accounts_.try_emplace(report.quota, fresh).first->second.pool;
   if (pool.terms != report.terms) pool.set_terms(report.terms, machine_.wall_ms());
-  const lending::Grant grant = pool.settle(kHost, report, machine_.wall_ms());
+  const lending::LenderGrant grant = pool.settle(kHost, report, machine_.wall_ms());
   world_.note(fmt::format("{}: spent {} used {} floor {} need {}; allowance {} keep {} reach {} forgiven {}",
                           report.quota, report.spent, report.used, report.floor, report.need, grant.allowance,
                           grant.keep, grant.reach, grant.forgiven));
@@ -82,7 +82,7 @@ void Lender::act_as_rival(Account& account) {
     oracle_.mark("granted to the rival", taken != 0);
   } else if (choice < 7) {
     end_rivals_holds(account, choice == 4);
-  } else if (account.pool.terms.kind == config::Kind::capacity && !account.pool.terms.window) {
+  } else if (account.pool.terms.kind == config::QuotaKind::capacity && !account.pool.terms.window) {
     oracle_.on_rival(report.quota, rival.held, -static_cast<std::int64_t>(std::exchange(report.spent, 0)));
   }
   report_as_rival(account);
@@ -90,7 +90,7 @@ void Lender::act_as_rival(Account& account) {
 
 void Lender::end_rivals_holds(Account& account, bool commits) {
   const std::uint64_t held = std::exchange(account.rival.held, 0);
-  const std::uint64_t spent = commits && account.pool.terms.kind != config::Kind::concurrency ? held : 0;
+  const std::uint64_t spent = commits && account.pool.terms.kind != config::QuotaKind::concurrency ? held : 0;
   account.rival.report.spent += spent;
   oracle_.on_rival(account.rival.report.quota, 0, static_cast<std::int64_t>(spent));
 }
@@ -112,7 +112,7 @@ void Lender::report_as_rival(Account& account) {
   report.wish = report.need == 0 ? report.floor : report.need + 2;
   report.steady_ms = machine_.uptime_ms();
   for (bool gives_back = true; gives_back;) {
-    const lending::Grant grant = account.pool.settle(kRival, report, machine_.wall_ms());
+    const lending::LenderGrant grant = account.pool.settle(kRival, report, machine_.wall_ms());
     report.wish = report.floor = std::max(grant.keep, report.used);
     report.forgiven = grant.forgiven;
     account.rival.reach = grant.reach;
@@ -132,9 +132,9 @@ std::uint64_t Lender::rivals_claim(const std::string& quota) const {
 
 void Lender::check_shares(const engine::Engine& engine) {
   for (const auto& [name, account] : accounts_) {
-    const std::optional<std::uint32_t> quota = engine.context.books.find(name);
-    const bool comes_back = account.pool.terms.window || account.pool.terms.kind == config::Kind::rate;
-    std::uint64_t owed = quota && !comes_back ? engine.context.books.account(*quota).committed : 0;
+    const std::optional<std::uint32_t> quota = engine.context.ledger_state.find(name);
+    const bool comes_back = account.pool.terms.window || account.pool.terms.kind == config::QuotaKind::rate;
+    std::uint64_t owed = quota && !comes_back ? engine.context.ledger_state.account(*quota).committed : 0;
     if (quota && !engine.quotas.guaranteed_children(*quota).empty()) continue;
     owed += rivals_claim(name);
     oracle_.require(account.pool.claimed() == owed, "no leak: the lender has lent {} of {}, and {} are spent",

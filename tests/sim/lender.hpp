@@ -47,7 +47,7 @@ class Lender {
   Machine& machine_;
   Oracle& oracle_;
   std::map<std::string, Account> accounts_;
-  std::deque<std::pair<std::uint64_t, std::optional<lending::Grant>>> answers_;
+  std::deque<std::pair<std::uint64_t, std::optional<lending::LenderGrant>>> answers_;
   std::uint64_t reports_ = 0;
   // The storm's temperament, drawn when it begins.
   std::uint64_t delay_odds_ = 0;

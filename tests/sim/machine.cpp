@@ -12,7 +12,7 @@ struct PartInfo {
   std::size_t element_bytes;
 };
 constexpr std::array<PartInfo, kParts> kPartInfo = {{{"header", sizeof(shm::Header)},
-                                                     {"lane", sizeof(shm::Lane)},
+                                                     {"lane", sizeof(shm::Journal)},
                                                      {"block", sizeof(shm::Block)},
                                                      {"record", sizeof(shm::Record)},
                                                      {"index", sizeof(std::uint32_t)},
@@ -32,7 +32,7 @@ Memory::Memory(const shm::Identity& identity)
       allocated_(bytes().size()),
       segment(lines_.data(), identity) {
   const std::array<const void*, kParts> starts = {segment.header,
-                                                  segment.lanes.data(),
+                                                  segment.journals.data(),
                                                   segment.slot_pool.blocks.data(),
                                                   segment.records.data(),
                                                   segment.name_index.data(),

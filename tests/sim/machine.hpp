@@ -22,7 +22,7 @@ using Marks = std::map<std::string_view, std::uint64_t>;
 // In the order of the layout.
 enum class Part : std::uint8_t {
   header,
-  lane,
+  journal,
   block,
   record,
   index,
@@ -35,7 +35,7 @@ enum class Part : std::uint8_t {
 };
 inline constexpr std::size_t kParts = 11;
 
-inline bool is_open(const shm::Record& record) { return shm::Route{record.route.load()}.is_open(); }
+inline bool is_open(const shm::Record& record) { return shm::CallPlan{record.plan.load()}.is_open(); }
 
 // One segment's file. Only the bytes that the daemon has allocated may be touched.
 class Memory final : public engine::Backing {

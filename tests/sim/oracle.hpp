@@ -7,8 +7,8 @@
 #include <allot/status.hpp>
 #include <deque>
 
-#include "shm/ops/ending.hpp"
 #include "shm/ops/reserve.hpp"
+#include "shm/ops/settlement.hpp"
 #include "tests/sim/machine.hpp"
 #include "tests/sim/scenario.hpp"
 
@@ -92,7 +92,7 @@ struct Hold {
   shm::HoldId id;
   std::vector<std::string> names;
   std::vector<std::uint64_t> amounts;
-  std::vector<Leg> legs;
+  std::vector<Leg> entry_items;
   Act act = Act::reserve;
   bool is_consume = false;  // one with no key, and so no slot and no id
   unsigned key = 0;         // tells keys of different quotas apart
@@ -100,7 +100,7 @@ struct Hold {
   std::uint64_t deadline_ms = 0;
   std::uint64_t granted_at = 0;  // a moment
 
-  shm::State state = shm::State::held;
+  shm::SlotState state = shm::SlotState::held;
   std::vector<std::uint64_t> used;
   std::uint64_t ended_ms = 0;
   std::uint64_t ended_at = kNever;
@@ -115,7 +115,7 @@ struct Call {
   bool called = false;
   bool again = false;
   const Memory* memory = nullptr;
-  std::uint32_t lane = 0;
+  std::uint32_t journal = 0;
   std::uint64_t began_at = 0;
   std::int64_t began_ns = 0;
   std::int64_t wall_ms = 0;
@@ -146,17 +146,18 @@ class Oracle {
 
   // From the clients, around each attempt.
   Call& call_of(std::size_t client) { return calls_[client]; }
-  void begin(Call& call, const Memory& memory, std::uint32_t lane, shm::Now now);
-  void begin_reserve(Call& call, const Step& step, std::span<const shm::Demand> demands);
-  void end_reserve(Call& call, shm::Verdict verdict, const shm::Attempt& attempt);
-  void end_ending(Call& call, const shm::HoldId& id, shm::Verdict verdict, const shm::Ended& ended);
+  void begin(Call& call, const Memory& memory, std::uint32_t journal, shm::Now now);
+  void begin_reserve(Call& call, const Step& step, std::span<const shm::BoundDemand> demands);
+  void end_reserve(Call& call, shm::ResultCode code, const shm::Attempt& attempt);
+  void end_settlement(Call& call, const shm::HoldId& id, shm::ResultCode code,
+                      const shm::SettleResult& ended);
 
   // After each call. `decided` is what any of its attempts granted or ended.
   void check_reserve(const Step& step, Status status, const Hold* given, bool replayed, const Hold* decided,
                      std::uint64_t began_at);
   void check_consume(const Step& step, Status status, bool replayed, const Hold* decided);
   void check_look_up(const Step& step, Status status, const Hold* found, std::uint64_t began_at);
-  void check_ending(const Step& step, Status status, const Hold& hold, const Hold* decided);
+  void check_settlement(const Step& step, Status status, const Hold& hold, const Hold* decided);
   void on_sync(std::uint64_t asked_at) { synced_before_ = std::max(synced_before_, asked_at); }
   Hold* find(const shm::HoldId& id);
 
@@ -182,7 +183,7 @@ class Oracle {
   void on_rival(const std::string& name, std::uint64_t held, std::int64_t committed);
 
   // At rest.
-  void check_ledger(const ledger::Books& books);
+  void check_ledger(const ledger::LedgerState& ledger_state);
 
   // What a damaged segment cannot be held to.
   bool trusts_counters = true;
@@ -208,9 +209,9 @@ class Oracle {
   void on_record_write(const shm::Record& record);
   void follow_rules(Level& level, const shm::Record& record);
   void grant(Call& call, const shm::HoldId& id, std::uint64_t deadline_ms);
-  void check_admission(const Call& call, const Leg& leg);
+  void check_admission(const Call& call, const Leg& entry_item);
   void check_guarantees(const Level& parent);
-  void end(Hold& hold, shm::State ending);
+  void end(Hold& hold, shm::SlotState settlement);
   void count_hold(const Hold& hold, int sign);
   void check_counter(const Level& level, const shm::Segment& segment, const shm::Record& record);
   void check_counters();
@@ -223,7 +224,8 @@ class Oracle {
   void check_replay(const Call& call, const shm::KeyMatch& match);
 
   Replay replay();
-  const Hold* match(const Replay& replayed, const ledger::Consumed& event, const ledger::Books& books) const;
+  const Hold* match(const Replay& replayed, const ledger::Consumed& event,
+                    const ledger::LedgerState& ledger_state) const;
   void undo_what_was_lost(const Replay& replayed);
 
   Machine& machine_;

@@ -5,7 +5,7 @@ namespace allot::sim {
 namespace {
 
 bool gave_units_back(const Hold& hold) {
-  return hold.state == shm::State::released || hold.state == shm::State::expired;
+  return hold.state == shm::SlotState::released || hold.state == shm::SlotState::expired;
 }
 
 bool is_same_request(const Hold& hold, const Step& step) {
@@ -31,7 +31,7 @@ void Oracle::check_key_refusal(const Step& step, Status status) {
   const auto is_the_cause = [&](const Hold& hold) {
     if (hold.key == 0 || hold.key != key_of(step)) return false;
     if (status == Status::key_conflict) return !is_same_request(hold, step);
-    return hold.state == (status == Status::expired ? shm::State::expired : shm::State::released);
+    return hold.state == (status == Status::expired ? shm::SlotState::expired : shm::SlotState::released);
   };
   require(std::ranges::any_of(holds_, is_the_cause), "one grant a key: {} is answered for no reason",
           to_string(status));
@@ -44,7 +44,7 @@ void Oracle::check_consume(const Step& step, Status status, bool replayed, const
   }
   const auto is_spent = [&](const Hold& hold) {
     return (replayed || &hold == decided) && hold.key == key_of(step) && is_same_request(hold, step) &&
-           hold.state == shm::State::committed;
+           hold.state == shm::SlotState::committed;
   };
   require(status != Status::ok || std::ranges::any_of(holds_, is_spent),
           "no oversell: a consume with a key succeeds, and nothing is spent");
@@ -61,23 +61,23 @@ void Oracle::check_look_up(const Step& step, Status status, const Hold* found, s
   mark("found by its key", status == Status::ok);
 }
 
-void Oracle::check_ending(const Step& step, Status status, const Hold& hold, const Hold* decided) {
+void Oracle::check_settlement(const Step& step, Status status, const Hold& hold, const Hold* decided) {
   const auto is_asked = [&](std::uint64_t used, std::uint64_t held) {
     return used == (step.amount != 0 ? step.amount : held);
   };
   const bool is_done = step.act == Act::commit    ? std::ranges::equal(hold.used, hold.amounts, is_asked)
-                       : step.act == Act::release ? hold.state == shm::State::released
+                       : step.act == Act::release ? hold.state == shm::SlotState::released
                                                   : decided == &hold;
   const auto is_true = [&] {
     switch (status) {
       case Status::ok:
         return is_done;
       case Status::already_committed:
-        return hold.state == shm::State::committed && !is_done;
+        return hold.state == shm::SlotState::committed && !is_done;
       case Status::already_released:
-        return hold.state == shm::State::released && !is_done;
+        return hold.state == shm::SlotState::released && !is_done;
       case Status::expired:
-        return hold.state == shm::State::expired;
+        return hold.state == shm::SlotState::expired;
       case Status::unknown_reservation:
         return hold.lost;
       case Status::exceeds_hold:
@@ -87,7 +87,7 @@ void Oracle::check_ending(const Step& step, Status status, const Hold& hold, con
     }
   };
   require(is_true() && (decided == nullptr || status == Status::ok),
-          "one ending: a client is wrongly told {}", to_string(status));
+          "one settlement: a client is wrongly told {}", to_string(status));
   mark("ending repeated", status == Status::ok && decided == nullptr);
 }
 

@@ -3,7 +3,7 @@
 
 namespace allot::sim {
 
-using shm::Verdict;
+using shm::ResultCode;
 
 Oracle::Oracle(Machine& machine, Marks& marks, const Configs& configs, const std::set<std::string>& names,
                std::size_t clients)
@@ -25,7 +25,7 @@ Level& Oracle::add_level(const std::string& name) {
     level.strict |= rule->strict_step != 0 || level.lent;
     level.sharded |= rule->shards > 1;
     level.may_be_charged |= rule->charge_overrun == true;
-    if (rule->kind != config::Kind::rate) continue;
+    if (rule->kind != config::QuotaKind::rate) continue;
     level.units_per_us =
         std::max(level.units_per_us, static_cast<double>(rule->rate.units) / rule->rate.period_ms / 1000);
   }
@@ -50,26 +50,26 @@ const Hold* Oracle::keeper_of(unsigned key, bool even_if_given_back) const {
   const std::uint64_t now_ms = machine_.steady_us() / 1000;
   for (const Hold& hold : holds_) {
     if (key == 0 || hold.key != key || hold.lost) continue;
-    if (hold.state > shm::State::committed && !even_if_given_back) continue;
-    if (hold.state == shm::State::held || now_ms <= hold.ended_ms + retention_ms) return &hold;
+    if (hold.state > shm::SlotState::committed && !even_if_given_back) continue;
+    if (hold.state == shm::SlotState::held || now_ms <= hold.ended_ms + retention_ms) return &hold;
   }
   return nullptr;
 }
 
-void Oracle::begin(Call& call, const Memory& memory, std::uint32_t lane, shm::Now now) {
+void Oracle::begin(Call& call, const Memory& memory, std::uint32_t journal, shm::Now now) {
   after_write();
   // A call happens when it read the clock.
   const auto since_ms = static_cast<std::int64_t>(machine_.now_in(memory).ms - now.ms);
   call = {.active = true,
           .memory = &memory,
-          .lane = lane,
+          .journal = journal,
           .began_at = machine_.moment + 1,
           .began_ns = machine_.monotonic_ns() - since_ms * 1'000'000,
           .wall_ms = machine_.wall_ms() - since_ms,
           .now = now};
 }
 
-void Oracle::begin_reserve(Call& call, const Step& step, std::span<const shm::Demand> demands) {
+void Oracle::begin_reserve(Call& call, const Step& step, std::span<const shm::BoundDemand> demands) {
   call.hold.names = step.names;
   call.hold.act = step.act;
   call.hold.key = key_of(step);
@@ -79,27 +79,27 @@ void Oracle::begin_reserve(Call& call, const Step& step, std::span<const shm::De
     call.hold.amounts.push_back(demands[item].amount);
     auto depth = static_cast<unsigned>(std::ranges::count(step.names[item], '/'));
     for (Level* level = &levels_.at(step.names[item]); level != nullptr; level = level->parent, --depth) {
-      const shm::Kind kind = demands[item].route.shape().at(depth);
+      const shm::Kind kind = demands[item].plan.shape().at(depth);
       if (kind != shm::Kind::none)
-        call.hold.legs.push_back({level, kind, item, demands[item].amount, level->allowed,
-                                  level->sharded ? level->overrun_reviewed : level->overrun});
+        call.hold.entry_items.push_back({level, kind, item, demands[item].amount, level->allowed,
+                                         level->sharded ? level->overrun_reviewed : level->overrun});
     }
   }
 }
 
-void Oracle::end_reserve(Call& call, Verdict verdict, const shm::Attempt& attempt) {
+void Oracle::end_reserve(Call& call, ResultCode code, const shm::Attempt& attempt) {
   after_write();
-  require((verdict == Verdict::ok) == (call.decided != nullptr), "a reserve's answer is not what it decided");
-  if (verdict == Verdict::ok && call.decided != nullptr) {
+  require((code == ResultCode::ok) == (call.decided != nullptr), "a reserve's answer is not what it decided");
+  if (code == ResultCode::ok && call.decided != nullptr) {
     Level& level = levels_.at(call.hold.names[0]);
     require(call.hold.is_consume || attempt.grant.id == call.decided->id, "a grant has the wrong id");
     // Steps on shards leave the version to the daemon.
     require(attempt.grant.version + (level.sharded ? 1 : 0) > call.version_before || !trusts_counters,
             "the version of {} goes from {} to {}", level.name, call.version_before, attempt.grant.version);
     level.version = std::max(level.version, attempt.grant.version);
-  } else if (verdict == Verdict::key_found) {
+  } else if (code == ResultCode::key_found) {
     check_replay(call, attempt.search.match);
-  } else if (verdict <= Verdict::suspended) {
+  } else if (code <= ResultCode::suspended) {
     const Hold* keeper = keeper_of(call.hold.key, !call.again);
     require(keeper == nullptr || keeper->granted_at >= call.began_at,
             "one grant a key: key {} is refused after it was granted", call.hold.key);
@@ -113,24 +113,26 @@ void Oracle::check_replay(const Call& call, const shm::KeyMatch& match) {
           "one grant a key: key {} is answered with another's grant", call.hold.key);
   if (hold == nullptr) return;
   const bool was_held = hold->ended_at >= call.began_at;
-  require(match.state == hold->state || (match.state == shm::State::held && was_held),
+  require(match.state == hold->state || (match.state == shm::SlotState::held && was_held),
           "one grant a key: a replay shows the wrong state");
-  mark(match.state == shm::State::held ? "replay of a hold" : "replay of an ending");
+  mark(match.state == shm::SlotState::held ? "replay of a hold" : "replay of a settlement");
 }
 
-void Oracle::end_ending(Call& call, const shm::HoldId& id, Verdict verdict, const shm::Ended& ended) {
+void Oracle::end_settlement(Call& call, const shm::HoldId& id, ResultCode code,
+                            const shm::SettleResult& ended) {
   after_write();
   const Hold* hold = find(id);
-  require(verdict == Verdict::ok ? hold != nullptr && call.decided == hold : call.decided == nullptr,
-          "one ending: an answer is not what was decided");
-  if (verdict == Verdict::ended) {
-    require(hold != nullptr && hold->state == ended.found.state(), "one ending: a client is told of another");
+  require(code == ResultCode::ok ? hold != nullptr && call.decided == hold : call.decided == nullptr,
+          "one settlement: an answer is not what was decided");
+  if (code == ResultCode::ended) {
+    require(hold != nullptr && hold->state == ended.found.state(),
+            "one settlement: a client is told of another");
     mark("lost the race to end", hold != nullptr && hold->ended_at >= call.began_at);
   }
   // A segment that has been replaced knows only the past, and the client goes on to ask the ledger.
-  if (verdict == Verdict::moved_on && call.memory == machine_.file) {
-    require(hold == nullptr || hold->state != shm::State::held,
-            "one ending: a hold that stands is not found");
+  if (code == ResultCode::moved_on && call.memory == machine_.file) {
+    require(hold == nullptr || hold->state != shm::SlotState::held,
+            "one settlement: a hold that stands is not found");
     mark("slot moved on");
   }
   call = {};
@@ -141,8 +143,8 @@ void Oracle::before_config(const config::Config& config) {
     const auto rule = config.rule_for(name);
     const bool is_lent = rule && rule->scope != config::Scope::host;
     if (is_lent) level.allowed = kNever;
-    if (!rule || rule->kind != config::Kind::rate || is_lent) level.bucket.reset();
-    if (!rule || rule->kind == config::Kind::capacity) continue;
+    if (!rule || rule->kind != config::QuotaKind::rate || is_lent) level.bucket.reset();
+    if (!rule || rule->kind == config::QuotaKind::capacity) continue;
     level.drops_usage = true;
     level.changes.clear();
   }
@@ -160,12 +162,13 @@ void Oracle::confirm_rules(const engine::Context& context) {
     const auto rule = context.config->rule_for(level->name);
     require(rule != nullptr, "{} can be reserved on, and has left the config", level->name);
     if (!rule) continue;
-    const auto set = context.books.overrides().find(level->name);
-    const std::uint64_t limit = set == context.books.overrides().end() ? rule->limit : *set->second.limit;
+    const auto set = context.ledger_state.overrides().find(level->name);
+    const std::uint64_t limit =
+        set == context.ledger_state.overrides().end() ? rule->limit : *set->second.limit;
     level->allowed = rule->shadow || rule->scope != config::Scope::host ? kNever : limit;
-    level->drops_usage = rule->kind != config::Kind::capacity;
+    level->drops_usage = rule->kind != config::QuotaKind::capacity;
     if (record.queue_length.load() != 0) level->queued_since = std::min(level->queued_since, machine_.moment);
-    if (rule->kind != config::Kind::rate || level->allowed == kNever || anyone_calls) continue;
+    if (rule->kind != config::QuotaKind::rate || level->allowed == kNever || anyone_calls) continue;
     const auto full = static_cast<double>(limit + level->drawn);
     level->bucket = std::min(level->bucket.value_or(full), full);
     level->burst = limit;
@@ -175,8 +178,10 @@ void Oracle::confirm_rules(const engine::Context& context) {
 void Oracle::confirm_charges(const shm::Segment& segment) {
   after_write();
   const Unseen unseen;
-  const auto is_drained = [](const shm::Lane& lane) { return lane.open.load() == lane.tail.load(); };
-  if (!std::ranges::all_of(segment.lanes, is_drained)) return;
+  const auto is_drained = [](const shm::Journal& journal) {
+    return journal.open.load() == journal.tail.load();
+  };
+  if (!std::ranges::all_of(segment.journals, is_drained)) return;
   for (auto& [name, level] : levels_) level.overrun_reviewed = level.overrun;
 }
 

@@ -6,7 +6,7 @@ namespace allot::sim {
 
 struct Oracle::Replay {
   struct Booked {
-    std::optional<ledger::Ended> ending;
+    std::optional<ledger::Ended> settlement;
     std::uint64_t deadline_ms;
   };
 
@@ -19,20 +19,21 @@ struct Oracle::Replay {
 
 // Consumes have no ids. Of several that are alike, the ledger is taken to have the earliest.
 const Hold* Oracle::match(const Replay& replayed, const ledger::Consumed& event,
-                          const ledger::Books& books) const {
+                          const ledger::LedgerState& ledger_state) const {
   const auto found = std::ranges::find_if(holds_, [&](const Hold& hold) {
     return hold.is_consume && !hold.lost && hold.id.created_ms == event.time_ms &&
-           hold.amounts[0] == event.item.amount && hold.names[0] == books.account(event.item.quota).name &&
-           !replayed.holds.contains(&hold);
+           hold.amounts[0] == event.item.amount &&
+           hold.names[0] == ledger_state.account(event.item.quota).name && !replayed.holds.contains(&hold);
   });
   return found == holds_.end() ? nullptr : &*found;
 }
 
 Oracle::Replay Oracle::replay() {
   Replay replayed{ledger::History(kLedgerDirectory, machine_.disk)};
-  const auto visit = [&](const ledger::Event& event, const ledger::Books& books, const log::Frame&) {
+  const auto visit = [&](const ledger::Event& event, const ledger::LedgerState& ledger_state,
+                         const log::Frame&) {
     const auto booked = [&](std::uint32_t slot) -> Replay::Booked& {
-      const ledger::Hold& hold = *books.hold(slot);
+      const ledger::LiveHold& hold = *ledger_state.hold(slot);
       return replayed.holds[find({slot, hold.generation, hold.created_ms})];
     };
     const auto on_reserve = [&](const ledger::Reserved& reserved) {
@@ -40,47 +41,49 @@ Oracle::Replay Oracle::replay() {
       require(hold != nullptr, "no leak: the ledger has a grant that was never made");
       require(!replayed.holds.contains(hold), "no leak: the ledger has a grant twice");
       replayed.holds[hold].deadline_ms = reserved.id.created_ms + reserved.ttl_ms;
-      const auto same = [&](const ledger::Item& item, const std::string& name) {
-        return books.account(item.quota).name == name;
+      const auto same = [&](const ledger::RecordedItem& item, const std::string& name) {
+        return ledger_state.account(item.quota).name == name;
       };
-      require(
-          hold == nullptr || (std::ranges::equal(reserved.items, hold->names, same) &&
-                              std::ranges::equal(reserved.items, hold->amounts, {}, &ledger::Item::amount) &&
-                              reserved.key.has_value() == (hold->key != 0)),
-          "no leak: the ledger has a grant with other quotas, amounts or key");
+      require(hold == nullptr ||
+                  (std::ranges::equal(reserved.items, hold->names, same) &&
+                   std::ranges::equal(reserved.items, hold->amounts, {}, &ledger::RecordedItem::amount) &&
+                   reserved.key.has_value() == (hold->key != 0)),
+              "no leak: the ledger has a grant with other quotas, amounts or key");
     };
     const auto on_consume = [&](const ledger::Consumed& consumed) {
-      const Hold* hold = match(replayed, consumed, books);
+      const Hold* hold = match(replayed, consumed, ledger_state);
       require(hold != nullptr, "no leak: the ledger has a consume that was never granted");
-      replayed.holds[hold].ending = {.ending = ledger::Ending::committed, .used = {consumed.item.amount}};
+      replayed.holds[hold].settlement = {.settlement = ledger::SettlementKind::committed,
+                                         .used = {consumed.item.amount}};
     };
     const auto on_adjust = [&](const ledger::Adjusted& change) {
-      replayed.adjusted[books.account(change.quota).name] += change.change;
-      if (change.cause == ledger::Cause::free) replayed.frees.insert(std::stoull(change.actor));
-      ++replayed.marks[change.cause == ledger::Cause::free            ? "freed"
-                       : change.cause == ledger::Cause::lost_headroom ? "headroom lost"
-                                                                      : "usage moved by a reload"];
+      replayed.adjusted[ledger_state.account(change.quota).name] += change.change;
+      if (change.cause == ledger::AdjustmentCause::free) replayed.frees.insert(std::stoull(change.actor));
+      ++replayed.marks[change.cause == ledger::AdjustmentCause::free            ? "freed"
+                       : change.cause == ledger::AdjustmentCause::lost_headroom ? "headroom lost"
+                                                                                : "usage moved by a reload"];
     };
     const auto on_charge = [&](const ledger::Charged& charged) {
       ++replayed.marks["charged late"];
-      for (const ledger::Item& item : charged.items) {
+      for (const ledger::RecordedItem& item : charged.items) {
         engine::for_each_level(
-            books, {item.quota, {item.shape}}, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+            ledger_state, {item.quota, {item.shape}}, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
               if (kind == shm::Kind::capacity)
-                replayed.adjusted[books.account(quota).name] += static_cast<std::int64_t>(item.amount);
+                replayed.adjusted[ledger_state.account(quota).name] += static_cast<std::int64_t>(item.amount);
             });
       }
     };
     if (!trusts_segment) return;
     std::visit(ledger::Overloaded{
                    on_reserve, on_consume, on_adjust, on_charge,
-                   [&](const ledger::Ended& ended) { booked(ended.slot).ending = ended; },
+                   [&](const ledger::Ended& ended) { booked(ended.slot).settlement = ended; },
                    [&](const ledger::Extended& moved) { booked(moved.slot).deadline_ms = moved.deadline_ms; },
                    [&](const ledger::WindowSet& set) {
-                     replayed.marks["window turned"] += set.turned && books.account(set.quota).committed != 0;
+                     replayed.marks["window turned"] +=
+                         set.turned && ledger_state.account(set.quota).committed != 0;
                    },
                    [&](const ledger::QuotaOpened& opened) {
-                     replayed.marks["record reused"] += opened.quota < books.accounts().size();
+                     replayed.marks["record reused"] += opened.quota < ledger_state.accounts().size();
                    },
                    [&](const ledger::LimitSet& set) {
                      replayed.marks["override expired"] += set.reason == "expired";
@@ -114,24 +117,25 @@ void Oracle::undo_what_was_lost(const Replay& replayed) {
     require(!hold.lost || hold.granted_at > synced_before_, "a grant is lost though it was synced");
     mark("grant lost with the power", hold.lost);
     if (!hold.lost) hold.deadline_ms = booked->second.deadline_ms;
-    if (hold.state != shm::State::held && (hold.lost || !booked->second.ending)) {
-      require(hold.ended_at > synced_before_, "an ending is lost though it was synced");
+    if (hold.state != shm::SlotState::held && (hold.lost || !booked->second.settlement)) {
+      require(hold.ended_at > synced_before_, "a settlement is lost though it was synced");
       for (auto& [name, level] : levels_) {
         if (!level.strict)
           std::erase_if(level.changes, [&](const Change& change) { return change.commit_of == &hold; });
       }
-      hold.state = shm::State::held;
+      hold.state = shm::SlotState::held;
       hold.ended_at = kNever;
       hold.used.clear();
       count_hold(hold, 1);
-      for (const Leg& leg : hold.legs) leg.level->excused += hold.lost ? 0 : leg.amount;
+      for (const Leg& entry_item : hold.entry_items)
+        entry_item.level->excused += hold.lost ? 0 : entry_item.amount;
     }
     if (hold.lost) count_hold(hold, -1);
   }
   for (auto& [name, level] : levels_) level.bucket.reset();
 }
 
-void Oracle::check_ledger(const ledger::Books& books) {
+void Oracle::check_ledger(const ledger::LedgerState& ledger_state) {
   const Replay replayed = replay();
   for (const auto& [branch, times] : replayed.marks) mark(branch, times);
   std::map<std::string, std::int64_t> committed = replayed.adjusted;
@@ -140,30 +144,31 @@ void Oracle::check_ledger(const ledger::Books& books) {
     const auto booked = replayed.holds.find(&hold);
     require(booked != replayed.holds.end(), "no leak: the ledger lacks a grant");
     if (booked == replayed.holds.end()) return;
-    const std::optional<ledger::Ended>& ending = booked->second.ending;
-    require(ending
-                ? engine::shared(ending->ending) == hold.state && std::ranges::equal(ending->used, hold.used)
-                : hold.state == shm::State::held,
-            "one ending: the ledger has another ending than was decided");
-    for (const Leg& leg : hold.legs) {
-      if (leg.kind == shm::Kind::capacity && !hold.used.empty())
-        committed[leg.level->name] += static_cast<std::int64_t>(hold.used[leg.item]);
+    const std::optional<ledger::Ended>& settlement = booked->second.settlement;
+    require(settlement ? engine::shared(settlement->settlement) == hold.state &&
+                             std::ranges::equal(settlement->used, hold.used)
+                       : hold.state == shm::SlotState::held,
+            "one settlement: the ledger has another settlement than was decided");
+    for (const Leg& entry_item : hold.entry_items) {
+      if (entry_item.kind == shm::Kind::capacity && !hold.used.empty())
+        committed[entry_item.level->name] += static_cast<std::int64_t>(hold.used[entry_item.item]);
     }
   }
-  const ledger::Books& stored = replayed.history.books();
+  const ledger::LedgerState& stored = replayed.history.ledger_state();
   for (const auto& [name, level] : levels_) {
-    const auto figures = [&name](const ledger::Books& of) {
+    const auto figures = [&name](const ledger::LedgerState& of) {
       const std::optional<std::uint32_t> quota = of.find(name);
       return quota ? std::pair(of.account(*quota).committed, of.account(*quota).reserved)
                    : std::pair<std::uint64_t, std::uint64_t>();
     };
-    const auto [booked_committed, booked_reserved] = figures(books);
-    require(figures(stored) == figures(books), "no leak: a replay and the books differ on {}", name);
+    const auto [booked_committed, booked_reserved] = figures(ledger_state);
+    require(figures(stored) == figures(ledger_state), "no leak: a replay and the ledger state differs on {}",
+            name);
     if (!trusts_segment) continue;
     require(booked_reserved == level.reserved && booked_committed >= least_committed(level) &&
                 (level.window != nullptr || std::cmp_equal(booked_committed, committed[name])),
-            "no leak: the books have {}+{} for {}, and the clients {}+{}", booked_committed, booked_reserved,
-            name, committed[name], level.reserved);
+            "no leak: the ledger state has {}+{} for {}, and the clients {}+{}", booked_committed,
+            booked_reserved, name, committed[name], level.reserved);
   }
 }
 

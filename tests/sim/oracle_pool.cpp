@@ -25,7 +25,7 @@ void Oracle::check_pool(Level& level) {
   if (!level.lent || configs_.size() != 1 || !trusts_counters) return;
   const config::Rule& rule = *configs_.front()->rule_for(level.name);
   std::uint64_t granted = level.reserved + level.rival_held;
-  if (rule.kind == config::Kind::rate) {
+  if (rule.kind == config::QuotaKind::rate) {
     spend_from_pool(level, 0);
     granted += static_cast<std::uint64_t>(level.pool_debt);
   } else {

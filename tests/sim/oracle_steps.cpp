@@ -1,10 +1,10 @@
 // The checks that follow each write to a slot or a record.
-#include "daemon/engine/state/operation.hpp"
+#include "daemon/engine/state/journal_entry.hpp"
 #include "tests/sim/oracle.hpp"
 
 namespace allot::sim {
 
-using shm::State;
+using shm::SlotState;
 
 namespace {
 
@@ -21,10 +21,11 @@ const shm::Record* owner_of(const shm::Segment& segment, const shm::Record& coun
 // The head of the entry that the call has open, if the place is that.
 const shm::JournalWord* open_entry_at(const Place& place, const Call& call) {
   const shm::Segment& segment = place.memory->segment;
-  const shm::Lane& lane = segment.lanes[call.lane];
-  const std::uint64_t position = lane.head.load();
-  if (lane.open.load() == position) return nullptr;
-  const shm::JournalWord* head = engine::page_of(segment, call.lane, position) + position % shm::kPageWords;
+  const shm::Journal& journal = segment.journals[call.journal];
+  const std::uint64_t position = journal.head.load();
+  if (journal.open.load() == position) return nullptr;
+  const shm::JournalWord* head =
+      engine::page_of(segment, call.journal, position) + position % shm::kPageWords;
   return static_cast<const void*>(head) == &place.memory->bytes()[place.offset] ? head : nullptr;
 }
 
@@ -66,37 +67,38 @@ void Oracle::judge_write() {
 
 void Oracle::on_entry_write(shm::EntryHead before, shm::EntryHead after) {
   if (after.kind() != shm::EntryKind::consume) return;
-  mark("consume stopped by the daemon", before.result() == shm::Result::stopped);
-  mark("consume given back", after.result() == shm::Result::lost);
-  if (before.result() != shm::Result::won && after.result() == shm::Result::won)
+  mark("consume stopped by the daemon", before.result() == shm::EntryResult::stopped);
+  mark("consume given back", after.result() == shm::EntryResult::lost);
+  if (before.result() != shm::EntryResult::won && after.result() == shm::EntryResult::won)
     grant(*writer_, {0, 0, writer_->now.ms}, 0);
 }
 
 void Oracle::on_slot_write(std::uint32_t slot, shm::SlotWord before, shm::SlotWord after) {
   if (writer_ == nullptr && before.bits == 0) return;  // a new segment is being filled
   if (after.generation() != before.generation()) {
-    require(before.state() != State::held, "one ending: slot {} is used again while it is held", slot);
+    require(before.state() != SlotState::held, "one settlement: slot {} is used again while it is held",
+            slot);
     mark("slot reused", shm::has_ended(before.state()));
     mark("generation wrapped", after.generation() == 0);
     return;
   }
   const shm::SlotStamp stamp{write_.memory->segment.slots[slot].stamp.load()};
   const shm::HoldId id{slot, after.generation(), stamp.created_ms()};
-  if (before.state() == State::pending) {
-    if (after.state() == State::held) return grant(*writer_, id, after.deadline_ms());
+  if (before.state() == SlotState::pending) {
+    if (after.state() == SlotState::held) return grant(*writer_, id, after.deadline_ms());
     return mark(writer_ == nullptr ? "voided by the daemon" : "voided by a client");
   }
   Hold* const hold = find(id);
-  const bool stands = hold != nullptr && hold->state == State::held && before.state() == State::held;
-  if (after.state() == State::held && before.state() == State::held &&
+  const bool stands = hold != nullptr && hold->state == SlotState::held && before.state() == SlotState::held;
+  if (after.state() == SlotState::held && before.state() == SlotState::held &&
       after.deadline_ms() == before.deadline_ms()) {
     if (writer_ != nullptr) writer_->decided = hold;
     return;
   }
-  require(stands, "one ending: slot {} changes after its reservation has ended", slot);
+  require(stands, "one settlement: slot {} changes after its reservation has ended", slot);
   if (!stands) return;
   if (writer_ != nullptr) writer_->decided = hold;
-  if (after.state() != State::held) return end(*hold, after.state());
+  if (after.state() != SlotState::held) return end(*hold, after.state());
   hold->deadline_ms = after.deadline_ms();
 }
 
@@ -112,7 +114,7 @@ void Oracle::on_record_write(const shm::Record& record) {
   check_counter(*level, segment, *owner);
 
   mark("version wrapped", writer_ != nullptr && before.version() == UINT32_MAX && after.version() == 0);
-  if (writer_ == nullptr || writer_->hold.legs.empty() || after.used() <= before.used()) return;
+  if (writer_ == nullptr || writer_->hold.entry_items.empty() || after.used() <= before.used()) return;
   // Tolerated race: a charge on one of a quota's shards does not stop the others at once. At worst they grant
   // as much past the limit as was charged since the daemon's last review, which check_admission holds them
   // to.
@@ -127,9 +129,9 @@ void Oracle::follow_rules(Level& level, const shm::Record& record) {
   if (level.bucket && limit > level.burst) *level.bucket += static_cast<double>(limit - level.burst);
   if (write_.within() == offsetof(shm::Record, limit)) level.burst = limit;
   if (record.queue_length.load() == 0) level.queued_since = kNever;
-  level.allowed =
-      std::max(level.allowed,
-               shm::Route{record.route.load()}.has(shm::Route::kShadow | shm::Route::kLent) ? kNever : limit);
+  level.allowed = std::max(
+      level.allowed,
+      shm::CallPlan{record.plan.load()}.has(shm::CallPlan::kShadow | shm::CallPlan::kLent) ? kNever : limit);
   if (level.allowed == kNever) level.bucket.reset();
   // Beside shards it is the ceiling that keeps the sum within the limit. A reload can make it a strict one.
   if (write_.within() == offsetof(shm::Record, ceiling) && level.sharded && configs_.size() == 1) {
@@ -137,8 +139,8 @@ void Oracle::follow_rules(Level& level, const shm::Record& record) {
             "no oversell: the ceiling of {} rises before its limit", level.name);
   }
   for (Call& call : calls_) {
-    for (Leg& leg : call.hold.legs) {
-      if (leg.level == &level) leg.loosest = std::max(leg.loosest, level.allowed);
+    for (Leg& entry_item : call.hold.entry_items) {
+      if (entry_item.level == &level) entry_item.loosest = std::max(entry_item.loosest, level.allowed);
     }
   }
 }
@@ -147,7 +149,7 @@ void Oracle::grant(Call& call, const shm::HoldId& id, std::uint64_t deadline_ms)
   constexpr std::int64_t kLeaseNs = (shm::kLeaseMs + 2) * 1'000'000;
   require(call.began_at <= daemon_down_since_, "fail closed: a reserve that began with no daemon is granted");
   require(call.began_ns < daemon_ran_ns_ + kLeaseNs, "fail closed: a reserve is granted on a lapsed lease");
-  require(call.hold.is_consume || find(id) == nullptr, "one ending: two reservations have one id");
+  require(call.hold.is_consume || find(id) == nullptr, "one settlement: two reservations have one id");
   require(keeper_of(call.hold.key, !call.again) == nullptr, "one grant a key: key {} is granted twice",
           call.hold.key);
   mark("key used again", call.hold.key != 0 && std::ranges::count(holds_, call.hold.key, &Hold::key) != 0);
@@ -159,24 +161,24 @@ void Oracle::grant(Call& call, const shm::HoldId& id, std::uint64_t deadline_ms)
   call.decided = &hold;
   count_hold(hold, 1);
   refill_buckets();
-  if (hold.is_consume) end(hold, State::committed);
-  for (const Leg& leg : hold.legs) check_admission(call, leg);
+  if (hold.is_consume) end(hold, SlotState::committed);
+  for (const Leg& entry_item : hold.entry_items) check_admission(call, entry_item);
   check_counters();
 }
 
-void Oracle::check_admission(const Call& call, const Leg& leg) {
-  const Level& level = *leg.level;
-  check_pool(*leg.level);
-  if (leg.loosest == kNever || !trusts_counters) return;
+void Oracle::check_admission(const Call& call, const Leg& entry_item) {
+  const Level& level = *entry_item.level;
+  check_pool(*entry_item.level);
+  if (entry_item.loosest == kNever || !trusts_counters) return;
   // A consume keeps nothing in a concurrency, so others may have filled that since its step.
-  if (call.hold.is_consume && leg.kind == shm::Kind::concurrency) return;
-  if (leg.kind == shm::Kind::rate) {
+  if (call.hold.is_consume && entry_item.kind == shm::Kind::concurrency) return;
+  if (entry_item.kind == shm::Kind::rate) {
     require(!level.bucket || static_cast<double>(level.drawn) <= *level.bucket + 1e-6,
             "no oversell: {} grants more than its burst and rate allow", level.name);
   } else {
-    const std::uint64_t charged_meanwhile = level.overrun - leg.overrun_before;
-    require(least_used(level) - std::min(least_used(level), charged_meanwhile) <= leg.loosest,
-            "no oversell: {} has granted {} of {}", level.name, least_used(level), leg.loosest);
+    const std::uint64_t charged_meanwhile = level.overrun - entry_item.overrun_before;
+    require(least_used(level) - std::min(least_used(level), charged_meanwhile) <= entry_item.loosest,
+            "no oversell: {} has granted {} of {}", level.name, least_used(level), entry_item.loosest);
     check_guarantees(level);
   }
   const auto has_guarantee = [&](const Leg& other) {
@@ -186,14 +188,14 @@ void Oracle::check_admission(const Call& call, const Leg& leg) {
            });
   };
   require(call.called || level.queued_since >= call.began_at ||
-              std::ranges::any_of(call.hold.legs, has_guarantee),
+              std::ranges::any_of(call.hold.entry_items, has_guarantee),
           "a newcomer jumps the queue of {}", level.name);
 }
 
 // Only while nothing but grants has pressed on the parent: a charge or a lower limit may take what is owed.
 void Oracle::check_guarantees(const Level& parent) {
   const auto is_being_charged = [&](const Hold& hold) {
-    return hold.charged_late && std::ranges::count(hold.legs, &parent, &Leg::level) != 0;
+    return hold.charged_late && std::ranges::count(hold.entry_items, &parent, &Leg::level) != 0;
   };
   if (configs_.size() != 1 || parent.overrun != 0 || std::ranges::any_of(holds_, is_being_charged)) return;
   std::uint64_t owed = 0;
@@ -206,36 +208,37 @@ void Oracle::check_guarantees(const Level& parent) {
           least_used(parent), parent.allowed, owed);
 }
 
-void Oracle::end(Hold& hold, State ending) {
+void Oracle::end(Hold& hold, SlotState settlement) {
   const std::uint64_t now_ms = machine_.now_in(*write_.memory).ms;
-  if (ending == State::expired) {
+  if (settlement == SlotState::expired) {
     const bool orphaned = hold.bound_session != 0 && !machine_.session_lives(hold.bound_session);
-    require(hold.deadline_ms <= now_ms || orphaned, "one ending: a hold expires before its deadline");
+    require(hold.deadline_ms <= now_ms || orphaned, "one settlement: a hold expires before its deadline");
     mark(hold.deadline_ms <= now_ms ? "expired" : "ended with its process");
   }
   count_hold(hold, -1);
-  hold.state = ending;
+  hold.state = settlement;
   hold.ended_at = machine_.moment;
   hold.ended_ms = writer_ != nullptr ? writer_->now.ms : std::min(now_ms, daemon_clock_ms_);
-  if (ending != State::committed) return;
+  if (settlement != SlotState::committed) return;
   hold.used = writer_->hold.used.empty() ? hold.amounts : writer_->hold.used;
-  for (const Leg& leg : hold.legs) {
-    Level& level = *leg.level;
-    const std::uint64_t used = hold.used[leg.item];
-    mark("committed above the hold", used > leg.amount);
-    if (leg.kind == shm::Kind::rate && level.bucket)
-      *level.bucket -= static_cast<double>(std::min(used, leg.amount));
-    if (leg.kind == shm::Kind::capacity && level.lent) spend_from_pool(level, used);
-    if (leg.kind != shm::Kind::capacity || level.drops_usage) continue;
+  for (const Leg& entry_item : hold.entry_items) {
+    Level& level = *entry_item.level;
+    const std::uint64_t used = hold.used[entry_item.item];
+    mark("committed above the hold", used > entry_item.amount);
+    if (entry_item.kind == shm::Kind::rate && level.bucket)
+      *level.bucket -= static_cast<double>(std::min(used, entry_item.amount));
+    if (entry_item.kind == shm::Kind::capacity && level.lent) spend_from_pool(level, used);
+    if (entry_item.kind != shm::Kind::capacity || level.drops_usage) continue;
     level.changes.push_back({static_cast<std::int64_t>(used), writer_->wall_ms, &hold});
-    level.overrun += used - std::min(used, leg.amount);
+    level.overrun += used - std::min(used, entry_item.amount);
   }
   check_counters();
 }
 
 void Oracle::count_hold(const Hold& hold, int sign) {
-  for (const Leg& leg : hold.legs)
-    (leg.kind == shm::Kind::rate ? leg.level->drawn : leg.level->reserved) += sign * leg.amount;
+  for (const Leg& entry_item : hold.entry_items)
+    (entry_item.kind == shm::Kind::rate ? entry_item.level->drawn : entry_item.level->reserved) +=
+        sign * entry_item.amount;
 }
 
 // A commit counts for as long as its window surely lasts, and a free for as long as its window may.

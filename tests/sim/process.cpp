@@ -38,7 +38,7 @@ std::string control::domain_name(const std::string& domain) { return domain; }
 namespace detail {
 
 ProcessState& ProcessState::get() { return process().state; }
-ThreadState& ThreadState::get() { return process().thread; }
+ThreadLocals& ThreadLocals::get() { return process().thread; }
 
 std::shared_ptr<Attachment> Attachment::make(const ConnectOptions& /*options*/) {
   sim::Machine& machine = world().machine;
@@ -72,13 +72,13 @@ Handover hand_over(const ConnectOptions& /*options*/, std::uint64_t /*segment_id
 void Connection::start_watcher() noexcept {}
 
 // The oracle stands in for the daemon's search of its ledger, and a late charge is not waited for.
-Fate ask_fate(const ConnectOptions& /*options*/, const shm::HoldId& id,
-              std::optional<std::span<const std::uint64_t>> late_commit) noexcept {
+RemoteOutcome ask_outcome(const ConnectOptions& /*options*/, const shm::HoldId& id,
+                          std::optional<std::span<const std::uint64_t>> late_commit) noexcept {
   if (world().machine.served == nullptr) return {Status::unavailable};
   sim::Hold* const hold = world().oracle.find(id);
   if (hold == nullptr) return {Status::unknown_reservation};
   world().oracle.mark("asked the ledger");
-  if (late_commit && hold->state == shm::State::expired)
+  if (late_commit && hold->state == shm::SlotState::expired)
     world().daemon.charge_late(*hold, late_commit->empty() ? hold->amounts[0] : late_commit->front());
   return {
       .status = Status::ok, .state = public_state(hold->state), .held = hold->amounts, .used = hold->used};

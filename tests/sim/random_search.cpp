@@ -18,7 +18,8 @@ class RandomSchedule final : public Schedule {
     const Part part = access.place.part;
     const bool hot = access.writes && part != Part::header && part != Part::page;
     const bool follows_hot = std::exchange(was_hot_, hot);
-    const bool decides = hot && (part == Part::chain || (part != Part::lane && access.place.within() == 0));
+    const bool decides =
+        hot && (part == Part::chain || (part != Part::journal && access.place.within() == 0));
     until_switch_ -= 1 + (hot || follows_hot ? 8 : 0) + (decides ? 24 : 0) + (part == focus_ ? 24 : 0);
     if (until_switch_ > 0) return false;
     until_switch_ = draw_distance();

@@ -40,7 +40,7 @@ void World::come_to_rest() {
   if (oracle.trusts_segment && stage.configs.size() == 1 && lender.reports() != 0) check_loans();
   if (!stage.scenario.probe.empty()) probe();
 
-  if (!failed()) oracle.check_ledger(daemon.engine()->context.books);
+  if (!failed()) oracle.check_ledger(daemon.engine()->context.ledger_state);
 }
 
 // An idle host gives everything back, is forgiven what has run out, and then has nothing more to say.
@@ -66,11 +66,11 @@ void World::check_loans() {
 void World::probe() {
   if (failed()) return;
   const std::string& name = stage.scenario.probe;
-  const ledger::Books& books = daemon.engine()->context.books;
-  const std::optional<std::uint32_t> quota = books.find(name);
+  const ledger::LedgerState& ledger_state = daemon.engine()->context.ledger_state;
+  const std::optional<std::uint32_t> quota = ledger_state.find(name);
   const config::Rule& rule = *stage.configs[0]->rule_for(name);
   const std::uint64_t spent =
-      quota && rule.kind == config::Kind::capacity ? books.account(*quota).committed : 0;
+      quota && rule.kind == config::QuotaKind::capacity ? ledger_state.account(*quota).committed : 0;
   const std::uint64_t left = engine::saturating_sub(rule.limit, spent + lender.rivals_claim(name));
   if (left != 0) {
     oracle.require(reserve_alone(name, left) == Status::ok, "no leak: the last {} of {} are not granted",
@@ -105,31 +105,31 @@ bool World::is_quiet() {
   if (engine == nullptr || daemon.has_requests() || engine->settling() ||
       engine->context.recorder.awaited() || !lender.is_idle())
     return false;
-  return std::ranges::all_of(engine->context.segment.lanes, [](const shm::Lane& lane) {
-    return lane.session.load() == 0 && lane.open.load() == lane.tail.load();
+  return std::ranges::all_of(engine->context.segment.journals, [](const shm::Journal& journal) {
+    return journal.session.load() == 0 && journal.open.load() == journal.tail.load();
   });
 }
 
 void World::check_counters() {
   if (failed()) return;
   const engine::Context& context = daemon.engine()->context;
-  for (std::uint32_t quota = 0; quota < context.books.accounts().size(); ++quota) {
-    const ledger::Account& account = context.books.account(quota);
+  for (std::uint32_t quota = 0; quota < context.ledger_state.accounts().size(); ++quota) {
+    const ledger::Account& account = context.ledger_state.account(quota);
     const engine::Counters& counters = daemon.engine()->counters;
-    const shm::Standing sum = counters.read_all(quota);
+    const shm::LevelUsage sum = counters.read_all(quota);
     const auto counter = shm::Counter::of(sum.committed, sum.reserved, 0);
     oracle.require(!account.is_open() ||
                        counter.bits == shm::Counter::capped(account.committed, account.reserved, 0).bits,
-                   "no leak: the counter of {} is {}+{}, and the books have {}+{}", account.name,
+                   "no leak: the counter of {} is {}+{}, and the ledger state has {}+{}", account.name,
                    counter.committed(), counter.reserved(), account.committed, account.reserved);
   }
-  for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
-    const ledger::Hold* booked = context.books.hold(slot);
+  for (std::uint32_t slot = 0; slot < context.ledger_state.slots_seen(); ++slot) {
+    const ledger::LiveHold* booked = context.ledger_state.hold(slot);
     if (booked == nullptr || !oracle.trusts_segment) continue;
     const Hold* hold = oracle.find({slot, booked->generation, booked->created_ms});
     oracle.require(
-        hold != nullptr && hold->state == shm::State::held && hold->deadline_ms == booked->deadline_ms,
-        "one ending: the books have another hold or deadline in slot {}", slot);
+        hold != nullptr && hold->state == shm::SlotState::held && hold->deadline_ms == booked->deadline_ms,
+        "one settlement: the ledger state has another hold or deadline in slot {}", slot);
   }
 }
 
@@ -137,27 +137,29 @@ void World::check_nothing_is_leaked() {
   if (failed()) return;
   const engine::Context& context = daemon.engine()->context;
   const shm::Segment& segment = context.segment;
-  oracle.require(
-      context.books.live_holds() + daemon.engine()->keys.count() + context.books.free_keys().size() == 0,
-      "no leak: a hold or a key outlives its time");
+  oracle.require(context.ledger_state.live_holds() + daemon.engine()->keys.count() +
+                         context.ledger_state.free_keys().size() ==
+                     0,
+                 "no leak: a hold or a key outlives its time");
   const auto is_on_offer = [](const shm::Block& block) {
     return block.claim.load() == shm::Claim::of(shm::Claim::Stage::offered).bits &&
            block.free.load() == shm::kWholeBlock;
   };
   oracle.require(std::ranges::all_of(segment.slot_pool.blocks, is_on_offer), "no leak: a slot is lost");
-  // The daemon never gives its lane back, so it may have a page that it has yet to write.
+  // The daemon never gives its journal back, so it may have a page that it has yet to write.
   const auto is_the_daemons = [](const shm::Block& block) {
-    return block.claim.load() == shm::Claim::of(shm::Claim::Stage::claimed, shm::kDaemonLane).bits;
+    return block.claim.load() == shm::Claim::of(shm::Claim::Stage::claimed, shm::kDaemonJournal).bits;
   };
-  const auto pages_in_lanes =
-      std::ranges::count_if(segment.lanes.subspan(1),
-                            [](const shm::Lane& lane) { return lane.head.load() % shm::kPageWords != 0; }) +
-      (std::ranges::any_of(segment.page_pool.blocks, is_the_daemons) ? 1 : 0);
-  oracle.require(std::ranges::count_if(segment.page_pool.blocks, is_on_offer) + pages_in_lanes ==
+  const auto pages_in_journals = std::ranges::count_if(segment.journals.subspan(1),
+                                                       [](const shm::Journal& journal) {
+                                                         return journal.head.load() % shm::kPageWords != 0;
+                                                       }) +
+                                 (std::ranges::any_of(segment.page_pool.blocks, is_the_daemons) ? 1 : 0);
+  oracle.require(std::ranges::count_if(segment.page_pool.blocks, is_on_offer) + pages_in_journals ==
                      std::ssize(segment.pages),
                  "no leak: a page is lost");
-  for (const shm::Lane& lane : segment.lanes)
-    oracle.mark("ring went round", lane.head.load() > shm::kRingWords);
+  for (const shm::Journal& journal : segment.journals)
+    oracle.mark("ring went round", journal.head.load() > shm::kRingWords);
   for (const auto& chain : segment.key_chains)
     oracle.require(shm::ChainHead{chain.load()}.first() == 0, "no leak: a slot stays linked");
   for (const shm::Record& record : segment.records) {

@@ -15,7 +15,7 @@ enum class Act : std::uint8_t {
   release,
   extend,
   sync,
-  leave,  // gives its lane back, as a thread does when it ends
+  leave,  // gives its journal back, as a thread does when it ends
   idle,   // lets `amount` milliseconds pass
   // Requests to the daemon, which the client does not wait for.
   free,

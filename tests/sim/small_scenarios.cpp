@@ -89,7 +89,7 @@ const std::vector<Scenario>& small_scenarios() {
        .configs = {quota("q", "limit = 5") + "[keys]\nretention = '900ms'\n"},
        .prologue = {keyed(1, reserve("q", 1)), commit()},
        .scripts = {{idle(1), keyed(1, reserve("q", 1))}},
-       .must_reach = {"replay of an ending"}},
+       .must_reach = {"replay of a settlement"}},
       {.name = "last_units_consumed",
        .configs = {quota("p", "limit = 9") + quota("p/a", "limit = 5")},
        .scripts = {{consume("p/a", 3)}, {consume("p/a", 3)}},

@@ -101,7 +101,7 @@ void World::bring_versions_near_their_wrap() {
   for (shm::Record& shard : segment.shards.first(std::min<std::size_t>(segment.shards.size(), 8)))
     shard.counter.reset(shm::Counter::of(0, 0, near_wrap()).bits);
   for (shm::Slot& slot : segment.slots)
-    slot.word.reset(shm::SlotWord::of(UINT32_MAX - machine.below(2), shm::State::voided, 0, 0).bits);
+    slot.word.reset(shm::SlotWord::of(UINT32_MAX - machine.below(2), shm::SlotState::voided, 0, 0).bits);
   for (auto& chain : segment.key_chains) chain.store(std::uint64_t{near_wrap()} << 32);
 }
 
@@ -136,24 +136,24 @@ void World::resume(std::size_t index) {
 
 void World::nap() { actor_at(running_).suspend(); }
 
-// A store may wait in its core's buffer while later loads go ahead. That matters for one store, a lane's
+// A store may wait in its core's buffer while later loads go ahead. That matters for one store, a journal's
 // `open`, which the load of `revoked` follows. So a client that has written nothing since may stop with it
 // unseen.
 void World::interrupt() {
   const Scenario& scenario = stage.scenario;
   Store& hidden = hidden_[running_];
-  if (buffered_.lane != nullptr &&
+  if (buffered_.journal != nullptr &&
       (scenario.faults.late_opens || (!scenario.menu.empty() && machine.one_in(2)))) {
     const Unseen unseen;
-    hidden = {buffered_.lane, buffered_.lane->open.exchange(buffered_.open)};
+    hidden = {buffered_.journal, buffered_.journal->open.exchange(buffered_.open)};
     oracle.mark("opened unseen");
   }
   nap();
 }
 
 void World::show_hidden_store(std::size_t actor) {
-  if (const Store store = std::exchange(hidden_[actor], {}); store.lane != nullptr)
-    store.lane->open.store(store.open);
+  if (const Store store = std::exchange(hidden_[actor], {}); store.journal != nullptr)
+    store.journal->open.store(store.open);
 }
 
 void World::on_access(const void* address, bool writes) {
@@ -170,11 +170,11 @@ void World::on_access(const void* address, bool writes) {
     oracle.require(false, "nobody waits: actor {} runs alone and does not finish", running_);
   if (failed() || (schedule_ != nullptr && schedule_->interrupts(access))) interrupt();
   if (writes) buffered_ = {};
-  if (writes && call != nullptr && access.place.part == Part::lane &&
-      access.place.within() == offsetof(shm::Lane, open)) {
+  if (writes && call != nullptr && access.place.part == Part::journal &&
+      access.place.within() == offsetof(shm::Journal, open)) {
     const Unseen unseen;
-    shm::Lane& lane = access.place.memory->segment.lanes[access.place.element()];
-    buffered_ = {&lane, lane.open.load()};
+    shm::Journal& journal = access.place.memory->segment.journals[access.place.element()];
+    buffered_ = {&journal, journal.open.load()};
   }
 
   ++machine.moment;

@@ -74,7 +74,7 @@ class World {
 
  private:
   struct Store {
-    shm::Lane* lane = nullptr;
+    shm::Journal* journal = nullptr;
     std::uint64_t open = 0;
   };
 

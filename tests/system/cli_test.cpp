@@ -44,7 +44,7 @@ TEST_F(Cli, ARefusalNamesTheLevelAndExitsWithOne) {
   EXPECT_GT(daemon.ask({"consume", "calls", "1"}).at("retry_after_ms"), 3'000'000);
 }
 
-TEST_F(Cli, RepeatedEndingsAnswerRightlyAlsoAfterARestart) {
+TEST_F(Cli, RepeatedSettlementsAnswerRightlyAlsoAfterARestart) {
   const std::string spent = reserve({"pool/a", "5", "disk", "1KiB"});
   const std::string returned = reserve({"pool/a", "5"});
   EXPECT_THAT(daemon.ask({"commit", spent, "6", "1"}), Has(R"({"status":"exceeds_hold", "state":"held"})"));

@@ -203,14 +203,14 @@ TEST_F(Installed, GivesTheKnownAnswersOfAProductionTrace) {
               Has(R"({"granted":470, "refused":8349, "committed":999996})"));
 
   const auto expect_totals = [&] {
-    const Json books = daemon.verify().at("quotas");
+    const Json ledger_state = daemon.verify().at("quotas");
     for (const auto& [name, total] : {std::pair{"tokens", 19'305'866},
                                       {"tokens/large", 18'305'870},
                                       {"tokens/large/code", 18'305'870},
                                       {"tokens/small/code", 999'996}}) {
       const Json figures{{"committed", total}, {"reserved", 0}};
       EXPECT_THAT(daemon.ask({"query", name}), Has(figures.dump()));
-      EXPECT_EQ(books.at(name), figures);
+      EXPECT_EQ(ledger_state.at(name), figures);
     }
   };
   expect_totals();

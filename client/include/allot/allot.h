@@ -81,7 +81,7 @@ typedef struct allot_connect_options {
   uint64_t allow_stale;  // nonzero: with no daemon, query the segment that one left behind
 } allot_connect_options;
 
-// `options` may be NULL, here and below.
+// Maps the segment, or returns ALLOT_UNAVAILABLE if no daemon answers. `options` may be NULL, here and below.
 allot_status allot_connect(const allot_connect_options* options, allot_client** client);
 // Quotas and holds stay good. Like each function that frees a handle, it accepts NULL.
 void allot_disconnect(allot_client* client);
@@ -148,23 +148,27 @@ typedef struct allot_balance {
   uint64_t replayed;  // 0 or 1
 } allot_balance;
 
-// `refusal` and `balance` may be NULL.
+// Holds the amount at every level of the name, or at none, and fills `hold`. Otherwise it fills `refusal` and
+// returns ALLOT_EXHAUSTED, ALLOT_NEVER_FITS, ALLOT_UNKNOWN_QUOTA, ALLOT_TABLE_FULL or ALLOT_ELSEWHERE; or for
+// a key that has been used, ALLOT_KEY_CONFLICT, ALLOT_ALREADY_RELEASED or ALLOT_EXPIRED. Any call may return
+// ALLOT_INVALID, ALLOT_UNAVAILABLE or ALLOT_BUSY. `refusal` and `balance` may be NULL.
 allot_status allot_reserve(const allot_client* client, const allot_quota* quota, uint64_t amount,
                            const allot_reserve_options* options, allot_hold* hold, allot_refusal* refusal);
-// All or nothing.
+// The same for up to 8 names, all or nothing.
 allot_status allot_reserve_many(const allot_client* client, const allot_demand* demands, size_t count,
                                 const allot_reserve_options* options, allot_hold* hold,
                                 allot_refusal* refusal);
-// Spends at once, with no hold.
+// Spends at once, with no hold, and fills `balance`. It is refused as a reserve is.
 allot_status allot_consume(const allot_client* client, const allot_quota* quota, uint64_t amount,
                            const allot_reserve_options* options, allot_balance* balance,
                            allot_refusal* refusal);
 // Gives committed capacity back. It calls the daemon, and returns once the change is durable.
+// ALLOT_EXCEEDS_USAGE if the quota has not spent that much.
 allot_status allot_free_units(const allot_client* client, const allot_quota* quota, uint64_t amount,
                               const allot_reserve_options* options, allot_balance* balance,
                               allot_refusal* refusal);
 
-// A reservation made by any process, held or ended.
+// Finds a reservation made by any process, held or ended, or returns ALLOT_UNKNOWN_RESERVATION.
 allot_status allot_find(const allot_client* client, const char* id, allot_hold* hold);
 // A `key_size` of 0 means strlen(key).
 allot_status allot_find_by_key(const allot_client* client, const allot_quota* first_quota, const char* key,
@@ -175,10 +179,14 @@ allot_status allot_sync(const allot_client* client, int64_t timeout_ms);
 
 // ---- Holds. For an empty one, these return ALLOT_INVALID, 0, false or ALLOT_STATE_RELEASED.
 
+// Spends the amount and gives the rest back. ALLOT_EXCEEDS_HOLD leaves the hold standing. On a hold that has
+// ended in another way, these five return ALLOT_EXPIRED, ALLOT_ALREADY_RELEASED or ALLOT_ALREADY_COMMITTED.
 allot_status allot_commit(allot_hold* hold, uint64_t amount);
 // Amounts follow the order of the reserve's quotas.
 allot_status allot_commit_many(allot_hold* hold, const uint64_t* amounts, size_t count);
+// Spends the whole hold.
 allot_status allot_commit_all(allot_hold* hold);
+// Gives the whole hold back.
 allot_status allot_release(allot_hold* hold);
 // Moves the deadline to `ttl_ms` from now.
 allot_status allot_extend(allot_hold* hold, int64_t ttl_ms);
@@ -214,6 +222,7 @@ typedef struct allot_usage {
   uint32_t stale;  // 1 with no live daemon: holds are not expiring and windows are not turning
 } allot_usage;
 
+// Fills `usage` from shared memory, or returns ALLOT_UNKNOWN_QUOTA or ALLOT_TABLE_FULL.
 allot_status allot_query(const allot_client* client, const allot_quota* quota, allot_usage* usage,
                          allot_refusal* refusal);
 

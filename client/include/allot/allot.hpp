@@ -9,6 +9,9 @@
 // - Signals. No call is async-signal-safe, since a thread has one open operation at a time.
 // - Durability. An operation is on disk once `sync()` has succeeded after it, not before.
 // - Threads. A Client and a Quota may be shared. A Hold belongs to one thread at a time.
+//
+// Each call lists its own refusals. Any may also be refused as `invalid` for a bad argument, `unavailable`
+// with no daemon, or `busy` once it has waited for the daemon for its patience. status.hpp has them all.
 #pragma once
 
 #include <allot/name.hpp>
@@ -128,22 +131,28 @@ class ALLOT_API Hold {
     if (data_.owned) drop();
   }
 
+  // Names the reservation for good, in any process.
   [[nodiscard]] std::string id() const;
+  // The first quota's version, and what its path had left, just after the reserve.
   [[nodiscard]] std::uint64_t version() const noexcept { return data_.version; }
   [[nodiscard]] std::uint64_t available() const noexcept { return data_.available; }
   [[nodiscard]] Time expires_at() const noexcept { return Time(std::chrono::milliseconds(data_.expires_ms)); }
   // As the reserve left them. Empty for a hold that was found.
   [[nodiscard]] const Limits& limits() const noexcept { return limits_; }
+  // The key had been used for this request before, and this is that reservation.
   [[nodiscard]] bool replayed() const noexcept { return data_.replayed; }
   // As of this object's last call.
   [[nodiscard]] State state() const noexcept { return data_.state; }
 
-  // Amounts follow the order of the reserve's quotas. With none, the whole hold is committed.
+  // Spends these amounts, in the order of the reserve's quotas, and gives the rest back. With none, it spends
+  // the whole hold. Repeating it succeeds. Refusals: `exceeds_hold`, which leaves the hold standing;
+  // `expired`, `already_released`, and `already_committed` for other amounts.
   Outcome commit(std::span<const std::uint64_t> amounts = {}) noexcept;
   Outcome commit(std::initializer_list<std::uint64_t> amounts) noexcept { return commit(std::span(amounts)); }
   Outcome commit(std::uint64_t amount) noexcept;
+  // Gives the whole hold back. Repeating it succeeds. Refusals: `expired`, `already_committed`.
   Outcome release() noexcept;
-  // Moves the deadline to `ttl` from now.
+  // Moves the deadline to `ttl` from now. Refusals: `expired`, `already_committed`, `already_released`.
   Outcome extend(std::chrono::milliseconds ttl) noexcept;
   // Leaves the hold standing when this object is dropped, and returns its id.
   std::string detach();
@@ -174,39 +183,46 @@ class ALLOT_API Hold {
 // A connection to the daemon. Copies share it.
 class ALLOT_API Client {
  public:
-  // Throws allot::Error.
+  // Maps the segment. Throws allot::Error if no daemon answers, or if it turns this user away.
   static Client connect(const ConnectOptions& options = {});
   static Client connect(std::string_view socket) {
     return connect(ConnectOptions{.socket = std::string(socket)});
   }
 
-  // A bad or unknown name shows as `invalid` or `unknown_quota` when the handle is used.
+  // Returns a handle to keep and use again. A bad or unknown name shows as `invalid` or `unknown_quota` when
+  // the handle is used.
   [[nodiscard]] Quota quota(std::string_view name) const noexcept;
 
+  // Holds the amount at every level of the name, or at none. Refusals: `exhausted` if it does not fit now,
+  // `never_fits`, `unknown_quota`, `table_full`, `elsewhere`; and with a key, `key_conflict` if the key was
+  // used for another request, or `already_released` or `expired` if that is what became of its reservation.
   Result<Hold> reserve(const Quota& quota, std::uint64_t amount,
                        const ReserveOptions& options = {}) const noexcept {
     const Demand demand{quota, amount};
     return reserve(std::span(&demand, 1), options);
   }
-  // All or nothing.
+  // The same for up to 8 names, all or nothing.
   Result<Hold> reserve(std::span<const Demand> demands, const ReserveOptions& options = {}) const noexcept;
   Result<Hold> reserve(std::initializer_list<Demand> demands,
                        const ReserveOptions& options = {}) const noexcept {
     return reserve(std::span(demands), options);
   }
-  // Spends at once, with no hold.
+  // Spends at once, with no hold, and returns what is left. It is refused as a reserve is.
   Result<Balance> consume(const Quota& quota, std::uint64_t amount,
                           const ReserveOptions& options = {}) const noexcept;
   // Gives committed capacity back. It calls the daemon, and returns once the change is durable.
+  // Refusals: `exceeds_usage`, `unknown_quota`, `key_conflict`.
   Result<Balance> free(const Quota& quota, std::uint64_t amount,
                        const ReserveOptions& options = {}) const noexcept;
+  // Reads the figures from shared memory. Refusals: `unknown_quota`, `table_full`.
   Result<Usage> query(const Quota& quota) const noexcept;
 
-  // A reservation made by any process, held or ended.
+  // Returns a reservation made by any process, held or ended. Refusal: `unknown_reservation`.
   Result<Hold> find(std::string_view id) const noexcept;
   Result<Hold> find(const Quota& first_quota, std::string_view key) const noexcept;
 
-  // Succeeds once every earlier operation of this client is on disk.
+  // Succeeds once every earlier operation of this client is on disk. It is `unavailable` if some were lost
+  // with a segment, and `busy` if the time runs out.
   Outcome sync(std::chrono::milliseconds timeout = std::chrono::seconds(30)) const noexcept;
 
  private:

@@ -9,8 +9,8 @@ void raise(PyObject* type, const std::string& message) {
   throw Raised();
 }
 
-void Call::bind(const char* function, std::span<const std::string_view> names, std::size_t required,
-                std::size_t positional, std::span<PyObject*> bound) const {
+void MethodCall::bind(const char* function, std::span<const std::string_view> names, std::size_t required,
+                      std::size_t positional, std::span<PyObject*> bound) const {
   const auto complain = [&](const std::string& what) { raise(PyExc_TypeError, function + ("() " + what)); };
   if (static_cast<std::size_t>(count) > positional)
     complain("takes at most " + std::to_string(positional) + " positional arguments");

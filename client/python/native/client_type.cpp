@@ -18,20 +18,20 @@ Client client_of(PyObject* self) {
 
 bool is_quota(PyObject* value) { return Py_TYPE(value) == Boxed<Quota>::type; }
 
-Item item_of(PyObject* quota, std::uint64_t amount) {
+NamedAmount item_of(PyObject* quota, std::uint64_t amount) {
   if (is_quota(quota)) return {Boxed<Quota>::in(quota), amount};
   if (!PyUnicode_Check(quota)) raise(PyExc_TypeError, "quota must be a name or an allot.Quota");
   return {std::string(text_of(quota, "quota")), amount};
 }
 
-Items items_of(PyObject* quota, PyObject* amount, Intent intent) {
+Items items_of(PyObject* quota, PyObject* amount, MethodIntent intent) {
   Items items;
   if (is_given(amount)) {
     items.push_back(item_of(quota, amount_of(amount)));
     return items;
   }
   const bool is_dict = PyDict_CheckExact(quota);
-  if (intent == Intent::consume || (!is_dict && PyObject_HasAttrString(quota, "items") == 0))
+  if (intent == MethodIntent::consume || (!is_dict && PyObject_HasAttrString(quota, "items") == 0))
     raise(PyExc_TypeError, "give a quota and an amount, or to reserve, a mapping of quotas to amounts");
   const Ref dict = own(is_dict ? Py_NewRef(quota) : PyDict_New());
   if (!is_dict && PyDict_MergeFromSeq2(dict.get(), own(PyMapping_Items(quota)).get(), 1) != 0) throw Raised();
@@ -67,10 +67,10 @@ Answer await_or_signal(WaitPointer wait) {
 
 enum class Manner { raising, trying, starting };
 
-template <Intent intent, Manner manner>
-PyObject* request(PyObject* self, const Call& call) {
+template <MethodIntent intent, Manner manner>
+PyObject* request(PyObject* self, const MethodCall& call) {
   const auto [quota, amount, ttl, key, wait, bind, again] =
-      call.bind(intent == Intent::reserve ? "reserve" : "consume",
+      call.bind(intent == MethodIntent::reserve ? "reserve" : "consume",
                 names("quota", "amount", "ttl", "key", "wait", "bind_to_process", "reserve_again"), 1, 2);
   ReserveOptions options{.bind_to_process = truth_of(bind), .reserve_again = truth_of(again)};
   if (is_given(ttl)) options.ttl = ttl_of(ttl);
@@ -105,19 +105,19 @@ auto with_quota(PyObject* self, PyObject* quota, Body body) {
   return without_gil([&] { return body(client, client.quota(name)); });
 }
 
-PyObject* open_quota(PyObject* self, const Call& call) {
+PyObject* open_quota(PyObject* self, const MethodCall& call) {
   return Boxed<Quota>::make(with_quota(self, call.bind("quota", names("name"), 1)[0],
                                        [](const Client&, const Quota& quota) { return quota; }));
 }
 
-PyObject* query(PyObject* self, const Call& call) {
+PyObject* query(PyObject* self, const MethodCall& call) {
   const Result<Usage> usage =
       with_quota(self, call.bind("query", names("quota"), 1)[0],
                  [](const Client& client, const Quota& quota) { return client.query(quota); });
   return usage ? to_python(*usage) : refuse(usage.error());
 }
 
-PyObject* free_units(PyObject* self, const Call& call) {
+PyObject* free_units(PyObject* self, const MethodCall& call) {
   const auto [name, given, key] = call.bind("free", names("quota", "amount", "key"), 2, 2);
   const std::uint64_t amount = amount_of(given);
   const ReserveOptions options{.key = is_given(key) ? key_of(key) : ""};
@@ -130,20 +130,20 @@ PyObject* deliver_found(Result<Hold> hold) {
   return hold ? to_python(*std::move(hold), false) : refuse(hold.error());
 }
 
-PyObject* find(PyObject* self, const Call& call) {
+PyObject* find(PyObject* self, const MethodCall& call) {
   const std::string_view id = text_of(call.bind("find", names("id"), 1)[0], "id");
   const Client client = client_of(self);
   return deliver_found(without_gil([&] { return client.find(id); }));
 }
 
-PyObject* find_by_key(PyObject* self, const Call& call) {
+PyObject* find_by_key(PyObject* self, const MethodCall& call) {
   const auto [name, given] = call.bind("find_by_key", names("quota", "key"), 2);
   const std::string_view key = key_of(given);
   return deliver_found(with_quota(
       self, name, [&](const Client& client, const Quota& quota) { return client.find(quota, key); }));
 }
 
-PyObject* sync_client(PyObject* self, const Call& call) {
+PyObject* sync_client(PyObject* self, const MethodCall& call) {
   PyObject* const given = call.bind("sync", names("timeout"), 0)[0];
   const auto timeout = given != nullptr ? duration_of(given, "timeout") : std::chrono::seconds(30);
   const Client client = client_of(self);
@@ -209,18 +209,18 @@ void add_client_types(PyObject* module) {
           "quota",
           "quota($self, /, name)\n--\n\n"
           "A handle, which is faster than a name, and stays good across reloads and restarts."),
-      method<request<Intent::reserve, Manner::raising>>(
+      method<request<MethodIntent::reserve, Manner::raising>>(
           "reserve", "reserve($self, /, quota, amount=None, " ALLOT_REQUEST_OPTIONS
                      "Hold units of a quota, or of a mapping of quotas to amounts, all or nothing."),
-      method<request<Intent::reserve, Manner::trying>>(
+      method<request<MethodIntent::reserve, Manner::trying>>(
           "try_reserve", "try_reserve($self, /, quota, amount=None, " ALLOT_REQUEST_OPTIONS
                          "As reserve, but return None in place of raising Exhausted."),
-      method<request<Intent::consume, Manner::raising>>(
+      method<request<MethodIntent::consume, Manner::raising>>(
           "consume",
           "consume($self, /, quota, amount, " ALLOT_REQUEST_OPTIONS "Spend at once, with no hold."),
-      method<request<Intent::reserve, Manner::starting>>(
+      method<request<MethodIntent::reserve, Manner::starting>>(
           "_start_reserve", "_start_reserve($self, /, quota, amount=None, " ALLOT_REQUEST_OPTIONS),
-      method<request<Intent::consume, Manner::starting>>(
+      method<request<MethodIntent::consume, Manner::starting>>(
           "_start_consume", "_start_consume($self, /, quota, amount, " ALLOT_REQUEST_OPTIONS),
       method<free_units>("free",
                          "free($self, /, quota, amount, *, key=None)\n--\n\n"

@@ -18,7 +18,7 @@ bool needs_release(const Held& held) {
   return held.hold.state() == State::held && held.owner == detail::process_incarnation;
 }
 
-PyObject* commit(PyObject* self, const Call& call) {
+PyObject* commit(PyObject* self, const MethodCall& call) {
   if (call.keywords != nullptr) raise(PyExc_TypeError, "commit() takes no keyword arguments");
   std::array<std::uint64_t, kMaxQuotasPerReserve> amounts;
   const auto count = static_cast<std::size_t>(call.count);
@@ -36,7 +36,7 @@ PyObject* release(PyObject* self) {
   return none_or_refuse(without_gil([&] { return hold_of(self).release(); }));
 }
 
-PyObject* extend(PyObject* self, const Call& call) {
+PyObject* extend(PyObject* self, const MethodCall& call) {
   const std::chrono::milliseconds ttl = ttl_of(call.bind("extend", names("ttl"), 1)[0]);
   return none_or_refuse(without_gil([&] { return hold_of(self).extend(ttl); }));
 }
@@ -47,7 +47,7 @@ PyObject* detach(PyObject* self) {
 }
 
 // A release that fails leaves the hold to expire, and must not hide the block's own exception.
-PyObject* leave(PyObject* self, const Call& /*call*/) {
+PyObject* leave(PyObject* self, const MethodCall& /*call*/) {
   if (needs_release(Boxed<Held>::in(self))) without_gil([&] { static_cast<void>(hold_of(self).release()); });
   return none();
 }

@@ -13,7 +13,7 @@ std::vector<std::string> events_of(PyObject* list) {
   return events;
 }
 
-PyObject* send_json(PyObject* /*module*/, const Call& call) {
+PyObject* send_json(PyObject* /*module*/, const MethodCall& call) {
   const auto [socket, timeout, list] = call.bind("send_json", names("socket", "timeout", "events"), 3);
   const Producer producer(path_of(socket), duration_of(timeout, "timeout"));
   const std::vector<std::string> events = events_of(list);

@@ -8,25 +8,25 @@
 
 namespace allot::python {
 
-struct Item {
+struct NamedAmount {
   std::variant<Quota, std::string> quota;
   std::uint64_t amount;
 };
 
-using Items = boost::container::static_vector<Item, kMaxQuotasPerReserve>;
+using Items = boost::container::static_vector<NamedAmount, kMaxQuotasPerReserve>;
 using Demands = boost::container::static_vector<Demand, kMaxQuotasPerReserve>;
 
 // Turns each name into a handle. It may attach, and so sleep.
 inline Demands demands_of(const Client& client, Items& items) {
   Demands demands;
-  for (Item& item : items) {
+  for (NamedAmount& item : items) {
     if (const auto* name = std::get_if<std::string>(&item.quota)) item.quota = client.quota(*name);
     demands.push_back({std::get<Quota>(item.quota), item.amount});
   }
   return demands;
 }
 
-enum class Intent { reserve, consume };
+enum class MethodIntent { reserve, consume };
 
 using Answer = std::variant<Refusal, Hold, Balance>;
 
@@ -39,9 +39,9 @@ inline Status status_of(const Answer& answer) {
   return std::holds_alternative<Refusal>(answer) ? std::get<Refusal>(answer).status : Status::ok;
 }
 
-inline Answer ask(const Client& client, Items& items, const ReserveOptions& options, Intent intent) {
+inline Answer ask(const Client& client, Items& items, const ReserveOptions& options, MethodIntent intent) {
   const Demands demands = demands_of(client, items);
-  return intent == Intent::reserve
+  return intent == MethodIntent::reserve
              ? answer_of(client.reserve(std::span(demands.data(), demands.size()), options))
              : answer_of(client.consume(demands[0].quota, demands[0].amount, options));
 }

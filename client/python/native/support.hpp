@@ -41,7 +41,7 @@ auto without_gil(Body body) {
 PyObject* refuse(const Refusal& refusal, const char* message = nullptr);
 PyObject* none_or_refuse(Outcome outcome);
 
-struct Call {
+struct MethodCall {
   PyObject* const* values;
   Py_ssize_t count;
   PyObject* keywords;
@@ -136,7 +136,7 @@ PyType_Slot slot(int id, Function* function) {
 }
 
 // `doc` begins with the signature, which `inspect` reads.
-template <PyObject* (*Body)(PyObject*, const Call&)>
+template <PyObject* (*Body)(PyObject*, const MethodCall&)>
 PyMethodDef method(const char* name, const char* doc) {
   const auto entry = +[](PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* keywords) {
     return guarded([&] { return Body(self, {values, count, keywords}); });

@@ -6,7 +6,7 @@
 
 namespace allot::python {
 
-Wait::Wait(Client client, Items items, const ReserveOptions& options, Intent intent)
+Wait::Wait(Client client, Items items, const ReserveOptions& options, MethodIntent intent)
     : client_(std::move(client)),
       items_(std::move(items)),
       key_(options.key),
@@ -16,8 +16,8 @@ Wait::Wait(Client client, Items items, const ReserveOptions& options, Intent int
   if (!ready_) throw std::system_error(errno, std::generic_category(), "cannot make a descriptor to wait on");
   options_.key = key_;
   // With no key to make a repeat safe, nothing is spent until the caller takes the answer.
-  thread_ =
-      std::jthread([this, asked = key_.empty() ? Intent::reserve : intent](const std::stop_token& stop) {
+  thread_ = std::jthread(
+      [this, asked = key_.empty() ? MethodIntent::reserve : intent](const std::stop_token& stop) {
         sigset_t all;
         sigfillset(&all);
         pthread_sigmask(SIG_BLOCK, &all, nullptr);
@@ -41,7 +41,7 @@ Answer Wait::take() {
   thread_.join();
   Answer answer = *std::exchange(answer_, std::nullopt);
   Hold* const hold = std::get_if<Hold>(&answer);
-  if (hold == nullptr || intent_ == Intent::reserve) return answer;
+  if (hold == nullptr || intent_ == MethodIntent::reserve) return answer;
   const Outcome outcome = hold->commit();
   return outcome ? Answer(Balance{hold->available(), hold->version(), false, hold->limits()})
                  : Answer(outcome.error());

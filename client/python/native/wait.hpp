@@ -13,7 +13,7 @@ namespace allot::python {
 
 class Wait {
  public:
-  Wait(Client client, Items items, const ReserveOptions& options, Intent intent);
+  Wait(Client client, Items items, const ReserveOptions& options, MethodIntent intent);
   Wait(const Wait&) = delete;
   Wait& operator=(const Wait&) = delete;
   ~Wait() { cancel(); }
@@ -37,7 +37,7 @@ class Wait {
   Items items_;
   const std::string key_;
   ReserveOptions options_;
-  const Intent intent_;
+  const MethodIntent intent_;
   const pid_t process_ = getpid();
   const shm::Descriptor ready_;
   std::optional<Answer> answer_;  // the thread's, until it is joined

@@ -8,7 +8,7 @@ namespace {
 // Holds are not subtracted: one may have been committed in what was lost, and will now expire. That goes for
 // holds above the ceiling too.
 std::uint64_t unaccounted(const ledger::Account& account, const config::Rule* rule) {
-  if (rule == nullptr || rule->kind != config::Kind::capacity ||
+  if (rule == nullptr || rule->kind != config::QuotaKind::capacity ||
       (account.ceiling == 0 && rule->strict_step == 0))
     return 0;
   const std::uint64_t held = shm::in_place(shm::Safeguard::holds_count_as_spent) ? account.reserved : 0;
@@ -25,7 +25,7 @@ void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
 }
 
 void Headroom::review_strict(std::uint32_t quota, std::uint64_t wanted) {
-  const ledger::Account& account = context_.books.account(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
   const config::Rule* rule = quotas_.rule(quota);
   if (rule == nullptr || rule->strict_step == 0) {
     if (account.ceiling == 0) return;
@@ -45,7 +45,7 @@ void Headroom::review_strict(std::uint32_t quota, std::uint64_t wanted) {
     ++raising_[quota];
     context_.recorder.after_sync([this, quota, target, serial = account.serial] {
       if (--raising_[quota] == 0) raising_.erase(quota);
-      const ledger::Account& now = context_.books.account(quota);
+      const ledger::Account& now = context_.ledger_state.account(quota);
       if (now.is_open() && now.serial == serial && !loans_.lends(quota))
         publish(quota, std::min(target, now.ceiling));
     });
@@ -59,28 +59,28 @@ void Headroom::review_strict(std::uint32_t quota, std::uint64_t wanted) {
 void Headroom::publish_recovered(std::uint32_t quota) {
   shards_.close(quota);
   loans_.lends(quota) ? loans_.publish_recovered(quota)
-                      : publish(quota, context_.books.account(quota).ceiling);
+                      : publish(quota, context_.ledger_state.account(quota).ceiling);
 }
 
 void Headroom::charge_for_lost_segment(Windows& windows) {
   // All are worked out first, since a charge can turn a window.
   const std::vector<std::uint32_t> order = quotas_.by_depth();
-  std::vector<std::uint64_t> owed(context_.books.accounts().size());
+  std::vector<std::uint64_t> owed(context_.ledger_state.accounts().size());
   for (const std::uint32_t quota : order)
-    owed[quota] = unaccounted(context_.books.account(quota), quotas_.rule(quota));
+    owed[quota] = unaccounted(context_.ledger_state.account(quota), quotas_.rule(quota));
   // Children first, so that a strict parent is charged only for what they have not accounted for.
   for (auto quota = order.rbegin(); quota != order.rend(); ++quota) {
     const std::uint64_t unknown = owed[*quota];
     if (unknown == 0) continue;
     spdlog::warn("{}: {} units of headroom count as spent until it is reconciled",
-                 context_.books.account(*quota).name, unknown);
+                 context_.ledger_state.account(*quota).name, unknown);
     const shm::Item item = quotas_.item(*quota, unknown);
     windows.before_commit(item, context_.now.ms);
-    for_each_level(context_.books, item, [&](std::uint32_t level, unsigned, shm::Kind kind) {
+    for_each_level(context_.ledger_state, item, [&](std::uint32_t level, unsigned, shm::Kind kind) {
       if (kind != shm::Kind::capacity) return;
       owed[level] -= std::min(owed[level], unknown);
-      context_.recorder.record(
-          ledger::Adjusted{level, static_cast<std::int64_t>(unknown), ledger::Cause::lost_headroom});
+      context_.recorder.record(ledger::Adjusted{level, static_cast<std::int64_t>(unknown),
+                                                ledger::AdjustmentCause::lost_headroom});
     });
     context_.recorder.record(ledger::CeilingSet{*quota, 0});
     context_.recorder.end_frame_if_large();

@@ -19,7 +19,7 @@ class Headroom {
 
   // Keeps about one step above the quota's usage, and room for a request of `wanted`.
   void review(std::uint32_t quota, std::uint64_t wanted = 0);
-  // At a start, when all that the books say is durable.
+  // At a start, when all that the ledger state says is durable.
   void publish_recovered(std::uint32_t quota);
   void charge_for_lost_segment(Windows& windows);
 

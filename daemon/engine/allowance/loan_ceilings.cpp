@@ -9,19 +9,19 @@ namespace allot::engine {
 
 Loans::Loan* Loans::find(std::uint32_t quota) {
   const auto found = loans_.find(quota);
-  if (found == loans_.end() || context_.books.loan(quota) == nullptr || !lends(quota)) return nullptr;
-  return found->second.serial == context_.books.account(quota).serial ? &found->second : nullptr;
+  if (found == loans_.end() || context_.ledger_state.loan(quota) == nullptr || !lends(quota)) return nullptr;
+  return found->second.serial == context_.ledger_state.account(quota).serial ? &found->second : nullptr;
 }
 
-std::uint64_t Loans::earlier(std::uint32_t quota) const { return context_.books.loan(quota)->earlier; }
+std::uint64_t Loans::earlier(std::uint32_t quota) const { return context_.ledger_state.loan(quota)->earlier; }
 
 std::uint64_t Loans::floor(std::uint32_t quota) const {
-  return earlier(quota) + context_.books.account(quota).ceiling;
+  return earlier(quota) + context_.ledger_state.account(quota).ceiling;
 }
 
 std::uint64_t Loans::used(std::uint32_t quota) const {
-  const ledger::Account& account = context_.books.account(quota);
-  const shm::Standing counted = counters_.read_all(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
+  const shm::LevelUsage counted = counters_.read_all(quota);
   const std::uint64_t committed =
       quotas_.counter_lags(quota) ? account.committed : std::max(account.committed, counted.committed);
   return earlier(quota) + committed + counted.reserved;
@@ -32,8 +32,8 @@ std::uint64_t Loans::lowest_floor(std::uint32_t quota, const Loan& loan) const {
   if (!loan.counted) return floor(quota);
   // The target is fenced, so the counter has whatever was granted under a higher one. The books may still
   // have a hold that has ended, and that a power loss would bring back.
-  const std::uint64_t granted =
-      std::max(counters_.read_all(quota).used() + loan.uncounted, context_.books.account(quota).used());
+  const std::uint64_t granted = std::max(counters_.read_all(quota).used() + loan.uncounted,
+                                         context_.ledger_state.account(quota).used());
   return std::min(floor(quota), std::max(loan.target, earlier(quota) + granted));
 }
 
@@ -46,12 +46,12 @@ Recorder::Callback Loans::while_open(std::uint32_t quota, const Loan& loan,
 
 Loans::Loan& Loans::open(std::uint32_t quota) {
   if (Loan* const known = find(quota)) return *known;
-  if (context_.books.loan(quota) == nullptr) {
+  if (context_.ledger_state.loan(quota) == nullptr) {
     context_.recorder.record(ledger::LoanSet{quota, ledger::Hash{context_.host.random() | 1}});
     publish_recovered(quota);
   }
-  const ledger::Account& account = context_.books.account(quota);
-  const std::uint64_t target = std::min(floor(quota), context_.books.loan(quota)->allowance);
+  const ledger::Account& account = context_.ledger_state.account(quota);
+  const std::uint64_t target = std::min(floor(quota), context_.ledger_state.loan(quota)->allowance);
   Loan& loan = loans_[quota];
   due_.erase({loan.due_ms, quota});
   loan = {.number = ++opened_,
@@ -72,7 +72,7 @@ Loans::Loan& Loans::open(std::uint32_t quota) {
 }
 
 void Loans::publish_recovered(std::uint32_t quota) {
-  const ledger::LoanSet* loan = context_.books.loan(quota);
+  const ledger::LoanSet* loan = context_.ledger_state.loan(quota);
   Quotas::Extras extras = quotas_.extras(quota);
   extras.ceiling = 0;
   extras.pool_limit = quotas_.limit(quota);
@@ -85,7 +85,7 @@ void Loans::publish_recovered(std::uint32_t quota) {
 }
 
 void Loans::close(std::uint32_t quota) {
-  const ledger::LoanSet* account = context_.books.loan(quota);
+  const ledger::LoanSet* account = context_.ledger_state.loan(quota);
   if (account == nullptr) return;
   Quotas::Extras extras = quotas_.extras(quota);
   extras.ceiling = extras.reach = extras.pool_limit = extras.sure_until_ms = 0;
@@ -93,9 +93,9 @@ void Loans::close(std::uint32_t quota) {
   quotas_.set_extras(quota, extras);
 
   const Loan& loan = loans_[quota];
-  const std::uint64_t spent = account->earlier + context_.books.account(quota).committed;
-  const std::uint64_t kept = loan.told_terms.kind == config::Kind::concurrency ? spent : used(quota);
-  const lending::Report last{.quota = context_.books.account(quota).name,
+  const std::uint64_t spent = account->earlier + context_.ledger_state.account(quota).committed;
+  const std::uint64_t kept = loan.told_terms.kind == config::QuotaKind::concurrency ? spent : used(quota);
+  const lending::Report last{.quota = context_.ledger_state.account(quota).name,
                              .terms = loan.told_terms,
                              .loan = static_cast<std::uint64_t>(account->id),
                              .sequence = account->sequence,
@@ -105,7 +105,7 @@ void Loans::close(std::uint32_t quota) {
                              .used = kept,
                              .floor = kept,
                              .steady_ms = context_.now.ms,
-                             .announced = saved_thresholds(context_.books, quota).announced};
+                             .announced = saved_thresholds(context_.ledger_state, quota).announced};
   context_.recorder.record(ledger::LoanSet{quota});
   if (loan.told_scope != config::Scope::host && !lends(quota)) {
     context_.recorder.after_sync(
@@ -136,8 +136,8 @@ void Loans::move_ceiling(std::uint32_t quota, Loan& loan) {
   if (extras.ceiling > before) shm::announce_progress(*context_.segment.header);
 }
 
-void Loans::take_grant(std::uint32_t quota, Loan& loan, const lending::Grant& grant) {
-  ledger::LoanSet account = *context_.books.loan(quota);
+void Loans::take_grant(std::uint32_t quota, Loan& loan, const lending::LenderGrant& grant) {
+  ledger::LoanSet account = *context_.ledger_state.loan(quota);
   const bool forgives = std::exchange(account.forgiven, grant.forgiven) != grant.forgiven;
   if (std::exchange(account.allowance, grant.allowance) != grant.allowance) {
     // The lender writes off a loan whose sequence goes back, so it hears of this one only once it is durable.
@@ -147,7 +147,7 @@ void Loans::take_grant(std::uint32_t quota, Loan& loan, const lending::Grant& gr
     context_.recorder.record(account);
   }
   if (quotas_.extras(quota).cut_off)
-    spdlog::info("{}: its lender answers again", context_.books.account(quota).name);
+    spdlog::info("{}: its lender answers again", context_.ledger_state.account(quota).name);
   loan.silent_since_ms.reset();
   loan.target = std::min(grant.allowance, grant.keep);
   loan.recalled = grant.keep < grant.allowance;
@@ -172,9 +172,9 @@ void Loans::take_grant(std::uint32_t quota, Loan& loan, const lending::Grant& gr
   quotas_.set_extras(quota, extras);
 }
 
-void Loans::take_thresholds(std::uint32_t quota, Loan& loan, const lending::Grant& grant) {
+void Loans::take_thresholds(std::uint32_t quota, Loan& loan, const lending::LenderGrant& grant) {
   loan.told_peak = 0;
-  const ledger::ThresholdsSaved before = saved_thresholds(context_.books, quota);
+  const ledger::ThresholdsSaved before = saved_thresholds(context_.ledger_state, quota);
   ledger::ThresholdsSaved saved{quota, grant.raised, before.announced};
   for (const lending::Crossing& crossing : grant.crossings) {
     if (crossing.number <= before.announced) continue;
@@ -192,12 +192,13 @@ void Loans::take_silence(std::uint32_t quota, Loan& loan) {
   loan.silent_since_ms = loan.silent_since_ms.value_or(loan.asked_ms);
   loan.urgent = true;
   if (on_handed_back_ || context_.now.ms < *loan.silent_since_ms + kCutOffAfterMs) return;
-  loan.target = std::max(loan.target, context_.books.loan(quota)->allowance + quotas_.rule(quota)->borrow);
+  loan.target =
+      std::max(loan.target, context_.ledger_state.loan(quota)->allowance + quotas_.rule(quota)->borrow);
   const bool was_cut_off = quotas_.extras(quota).cut_off;
   if (was_cut_off && loan.target == loan.recorded) return;
   if (!was_cut_off) {
     spdlog::warn("{}: its lender does not answer; {} units are left to spend",
-                 context_.books.account(quota).name, saturating_sub(loan.target, used(quota)));
+                 context_.ledger_state.account(quota).name, saturating_sub(loan.target, used(quota)));
   }
   move_ceiling(quota, loan);
   // Not before what it may borrow is on disk, or a reserve would be refused that is about to fit.

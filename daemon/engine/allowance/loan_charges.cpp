@@ -31,21 +31,22 @@ bool Loans::admit_commit(const shm::Item& item, std::uint64_t used) {
       used > item.amount &&
       (trusting_ || (quotas_.rule(item.quota) != nullptr && quotas_.charges_overrun(item.quota)));
   bool fits = true;
-  for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+  for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
     if (kind != shm::Kind::capacity || trusting_ || !lends(quota) || quotas_.rule(quota)->shadow) return;
-    const ledger::Account& account = context_.books.account(quota);
+    const ledger::Account& account = context_.ledger_state.account(quota);
     fits &= account.committed + (overruns ? item.amount : used) <= account.ceiling;
   });
   if (!fits || !overruns) return fits;
-  for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+  for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
     if (kind == shm::Kind::capacity) raise_floor(quota, used - item.amount);
   });
   return true;
 }
 
 void Loans::raise_floor(std::uint32_t quota, std::uint64_t amount) {
-  if (context_.books.loan(quota) != nullptr)
-    context_.recorder.record(ledger::CeilingSet{quota, context_.books.account(quota).ceiling + amount});
+  if (context_.ledger_state.loan(quota) != nullptr)
+    context_.recorder.record(
+        ledger::CeilingSet{quota, context_.ledger_state.account(quota).ceiling + amount});
 }
 
 // The lender may raise the allowance to cover it before the counter has it, and that room is nobody's.
@@ -62,7 +63,7 @@ void Loans::on_charge(std::uint32_t quota, std::uint64_t amount) {
 
 // Or a restart with the last config would not know that clients had seen another.
 void Loans::before_config(const config::Config& config) {
-  const std::uint64_t booked_under = context_.books.cursor(kLentUnder);
+  const std::uint64_t booked_under = context_.ledger_state.cursor(kLentUnder);
   if (booked_under == 0 || booked_under == fingerprint_of_scopes(config)) return;
   context_.recorder.record(ledger::CursorSet{std::string(kLentUnder), 0});
   context_.recorder.flush();
@@ -71,7 +72,7 @@ void Loans::before_config(const config::Config& config) {
 std::optional<std::uint64_t> Loans::allow_for_old_rules() {
   const std::uint64_t rules = fingerprint_of_scopes(*context_.config);
   ++rule_changes_;
-  trusting_ = rules != 0 && rules != context_.books.cursor(kLentUnder) &&
+  trusting_ = rules != 0 && rules != context_.ledger_state.cursor(kLentUnder) &&
               shm::in_place(shm::Safeguard::loan_old_rules);
   return trusting_ ? std::optional(rule_changes_) : std::nullopt;
 }
@@ -80,7 +81,7 @@ void Loans::on_old_rules_drained(std::uint64_t change) {
   if (change != rule_changes_) return;
   trusting_ = false;
   for (auto& [quota, loan] : loans_) {
-    const ledger::Account& account = context_.books.account(quota);
+    const ledger::Account& account = context_.ledger_state.account(quota);
     if (account.used() > account.ceiling) record(quota, loan, ledger::CeilingSet{quota, account.used()});
   }
   context_.recorder.record(

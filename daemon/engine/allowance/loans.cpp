@@ -49,10 +49,10 @@ void Loans::review(std::uint32_t quota, std::uint64_t wanted) {
 
 bool Loans::own_limits_refuse(std::uint32_t quota, std::uint64_t amount) const {
   const std::vector<std::string> names =
-      lending::bounding_quotas(context_.books.account(quota).name, *context_.config);
+      lending::bounding_quotas(context_.ledger_state.account(quota).name, *context_.config);
   std::uint64_t room = 0;
   for (const std::string& name : names) {
-    const std::optional<std::uint32_t> own = context_.books.find(name);
+    const std::optional<std::uint32_t> own = context_.ledger_state.find(name);
     if (!own || quotas_.rule(*own) == nullptr) return false;
     room += saturating_sub(quotas_.limit(*own), counters_.read_all(*own).used());
   }
@@ -136,19 +136,19 @@ std::optional<std::uint64_t> Loans::report_due_ms(std::uint32_t quota, const Loa
   if (has_news(loan, now)) {
     if (quotas_.rule(quota)->scope == config::Scope::domains) return loan.answered_ms + kLocalNewsMs;
     // A rate refills only what it has heard of, and near the limit others are refused by these figures.
-    const bool matters = now.terms.kind == config::Kind::rate ||
+    const bool matters = now.terms.kind == config::QuotaKind::rate ||
                          saturating_sub(quotas_.extras(quota).reach, now.used) < now.terms.limit / 4;
     return loan.answered_ms + (matters ? kPromptNewsMs : kNewsMs);
   }
-  const ledger::LoanSet& account = *context_.books.loan(quota);
+  const ledger::LoanSet& account = *context_.ledger_state.loan(quota);
   const bool rests = now.floor <= now.used && account.allowance >= now.floor &&
                      account.forgiven >= now.earlier && context_.now.ms >= loan.demand_ms + kIdleAfterMs;
   return rests ? std::nullopt : std::optional(loan.answered_ms + kRefreshMs);
 }
 
 lending::Report Loans::report(std::uint32_t quota, std::uint64_t floor) const {
-  const ledger::Account& account = context_.books.account(quota);
-  const ledger::LoanSet& loan = *context_.books.loan(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
+  const ledger::LoanSet& loan = *context_.ledger_state.loan(quota);
   const config::Rule& rule = *quotas_.rule(quota);
   lending::Report report{.quota = account.name,
                          .terms = lending::Terms::of(rule),
@@ -161,19 +161,19 @@ lending::Report Loans::report(std::uint32_t quota, std::uint64_t floor) const {
                          .borrow = rule.borrow,
                          .steady_ms = context_.now.ms,
                          .window_end_wall_ms = account.window_end_wall_ms};
-  if (const ledger::ThresholdsSaved* saved = context_.books.thresholds(quota)) {
+  if (const ledger::ThresholdsSaved* saved = context_.ledger_state.thresholds(quota)) {
     report.raised = saved->raised;
     report.announced = saved->announced;
   }
   report.terms.limit = quotas_.limit(quota);
-  if (rule.rate.units != 0) report.terms = {config::Kind::rate, report.terms.limit, rule.rate};
+  if (rule.rate.units != 0) report.terms = {config::QuotaKind::rate, report.terms.limit, rule.rate};
   report.used = std::min(used(quota), report.floor);
   for (const std::uint32_t child : quotas_.guaranteed_children(quota)) {
     const std::uint64_t guarantee = quotas_.rule(child)->guarantee;
-    const ledger::Account& below = context_.books.account(child);
+    const ledger::Account& below = context_.ledger_state.account(child);
     report.guarantee += guarantee;
-    report.used +=
-        saturating_sub(guarantee, rule.kind == config::Kind::concurrency ? below.reserved : below.used());
+    report.used += saturating_sub(
+        guarantee, rule.kind == config::QuotaKind::concurrency ? below.reserved : below.used());
   }
   return report;
 }
@@ -185,7 +185,7 @@ void Loans::ask(std::uint32_t quota, Loan& loan) {
   lending::Report sent = report(quota, floor(quota));
   bool gives_back = sent.floor < loan.told_floor;
   // The lender may take this floor as the allowance and never get to say so.
-  if (ledger::LoanSet account = *context_.books.loan(quota); account.allowance > sent.floor) {
+  if (ledger::LoanSet account = *context_.ledger_state.loan(quota); account.allowance > sent.floor) {
     account.allowance = sent.floor;
     context_.recorder.record(account);
     gives_back = true;
@@ -204,14 +204,14 @@ void Loans::ask(std::uint32_t quota, Loan& loan) {
   // Not for every unit, or each report would change the pool.
   const bool has_enough = sent.floor >= sent.used + loan.step - loan.step / 4;
   sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + loan.step);
-  sent.bound = lending::bound_on(quota, *context_.config, context_.books);
+  sent.bound = lending::bound_on(quota, *context_.config, context_.ledger_state);
   sent.soft_percents.assign(quotas_.rule(quota)->soft_percents.begin(),
                             quotas_.rule(quota)->soft_percents.end());
   sent.peak = loan.told_peak = std::max(loan.told_peak, std::exchange(loan.peak, 0));
   loan.told_spent = sent.spent;
   loan.told_used = sent.used;
   loan.told_earlier = sent.earlier;
-  loan.told_window_end_wall_ms = context_.books.account(quota).window_end_wall_ms;
+  loan.told_window_end_wall_ms = context_.ledger_state.account(quota).window_end_wall_ms;
   loan.told_scope = quotas_.rule(quota)->scope;
   loan.told_terms = sent.terms;
   loan.urgent = false;
@@ -239,12 +239,12 @@ void Loans::on_free(std::uint32_t quota, std::uint64_t amount) {
   // Before the window ends, if it can: see lending::Pool. And before others' spending is added to these
   // units.
   loan->urgent |= quotas_.rule(quota)->window.has_value() || has_thresholds;
-  const std::uint64_t spent = earlier(quota) + context_.books.account(quota).committed + amount;
+  const std::uint64_t spent = earlier(quota) + context_.ledger_state.account(quota).committed + amount;
   const bool lender_knows = spent <= loan->told_spent && loan->ticket == 0 && !loan->silent_since_ms;
   if (has_thresholds && !lender_knows) loan->peak = std::max(loan->peak, spent);
 }
 
-void Loans::on_answer(std::uint64_t ticket, const std::optional<lending::Grant>& grant) {
+void Loans::on_answer(std::uint64_t ticket, const std::optional<lending::LenderGrant>& grant) {
   const auto asked = under_way_.extract(ticket);
   Loan* const loan = asked ? find(asked.mapped()) : nullptr;
   if (loan == nullptr || loan->ticket != ticket) return;
@@ -263,7 +263,7 @@ void Loans::on_answer(std::uint64_t ticket, const std::optional<lending::Grant>&
 }
 
 void Loans::nudge(std::string_view name) {
-  const std::optional<std::uint32_t> quota = context_.books.find(name);
+  const std::optional<std::uint32_t> quota = context_.ledger_state.find(name);
   Loan* const loan = quota ? find(*quota) : nullptr;
   if (loan == nullptr) return;
   loan->urgent = true;
@@ -273,11 +273,11 @@ void Loans::nudge(std::string_view name) {
 }
 
 void Loans::nudge_all() {
-  for (const auto& [quota, loan] : loans_) nudge(context_.books.account(quota).name);
+  for (const auto& [quota, loan] : loans_) nudge(context_.ledger_state.account(quota).name);
 }
 
 bool Loans::is_settled(std::uint32_t quota) const {
-  const ledger::LoanSet* account = context_.books.loan(quota);
+  const ledger::LoanSet* account = context_.ledger_state.loan(quota);
   const auto loan = loans_.find(quota);
   if (account == nullptr || loan == loans_.end()) return true;
   return loan->second.ticket == 0 && loan->second.unsynced == 0 && !report_due_ms(quota, loan->second) &&
@@ -289,9 +289,9 @@ std::vector<lending::Report> Loans::reports() const {
   reports.reserve(loans_.size());
   for (const auto& [quota, loan] : loans_) {
     // Until a lower one is durable, a power loss could bring the old floor or allowance back.
-    reports.push_back(
-        report(quota, std::max({floor(quota), context_.books.loan(quota)->allowance, loan.told_floor})));
-    reports.back().bound = lending::bound_on(quota, *context_.config, context_.books);
+    reports.push_back(report(
+        quota, std::max({floor(quota), context_.ledger_state.loan(quota)->allowance, loan.told_floor})));
+    reports.back().bound = lending::bound_on(quota, *context_.config, context_.ledger_state);
   }
   return reports;
 }
@@ -300,8 +300,8 @@ std::vector<Loans::Row> Loans::rows() const {
   std::vector<Row> rows;
   rows.reserve(loans_.size());
   for (const auto& [quota, loan] : loans_) {
-    const ledger::Account& account = context_.books.account(quota);
-    const ledger::LoanSet& booked = *context_.books.loan(quota);
+    const ledger::Account& account = context_.ledger_state.account(quota);
+    const ledger::LoanSet& booked = *context_.ledger_state.loan(quota);
     rows.push_back({account.name, saturating_sub(booked.allowance, booked.earlier), account.committed,
                     saturating_sub(booked.earlier + account.used(), booked.allowance),
                     quotas_.extras(quota).cut_off});

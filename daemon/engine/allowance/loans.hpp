@@ -34,7 +34,7 @@ class Loans {
   [[nodiscard]] bool any() const { return !loans_.empty(); }
   // After any change to the quota. `wanted` is the amount of a reserve that waits for room.
   void review(std::uint32_t quota, std::uint64_t wanted);
-  // At a start, when all that the books say is durable.
+  // At a start, when all that the ledger state says is durable.
   void publish_recovered(std::uint32_t quota);
   // For a quota that is no longer lent, or is about to be evicted. It tries once to give the allowance back.
   void close(std::uint32_t quota);
@@ -63,7 +63,7 @@ class Loans {
   // Whether the lender needs to hear no more of it.
   [[nodiscard]] bool is_settled(std::uint32_t quota) const;
 
-  void on_answer(std::uint64_t ticket, const std::optional<lending::Grant>& grant);
+  void on_answer(std::uint64_t ticket, const std::optional<lending::LenderGrant>& grant);
   void nudge(std::string_view name);
   void nudge_all();
 
@@ -120,8 +120,8 @@ class Loans {
   void move_ceiling(std::uint32_t quota, Loan& loan);
   void record(std::uint32_t quota, Loan& loan, const ledger::Event& event);
   void raise_floor(std::uint32_t quota, std::uint64_t amount);
-  void take_grant(std::uint32_t quota, Loan& loan, const lending::Grant& grant);
-  void take_thresholds(std::uint32_t quota, Loan& loan, const lending::Grant& grant);
+  void take_grant(std::uint32_t quota, Loan& loan, const lending::LenderGrant& grant);
+  void take_thresholds(std::uint32_t quota, Loan& loan, const lending::LenderGrant& grant);
   void take_silence(std::uint32_t quota, Loan& loan);
 
   // In loans.cpp: when to report, and for how much to ask.

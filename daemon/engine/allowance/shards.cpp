@@ -10,8 +10,8 @@ void Shards::review(std::uint32_t quota, bool gather) {
   std::uint64_t& gathered_until_ms = gathered_until_ms_[quota];
   if (gather) gathered_until_ms = context_.now.ms + kStaysGatheredMs;
 
-  const ledger::Account& account = context_.books.account(quota);
-  const shm::Standing standing = counters_.read_all(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
+  const shm::LevelUsage standing = counters_.read_all(quota);
   const std::uint64_t limit = quotas_.limit(quota);
   const std::uint64_t spare =
       saturating_sub(limit, std::max(account.committed, standing.committed) + standing.reserved);

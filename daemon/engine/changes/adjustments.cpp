@@ -7,11 +7,11 @@ namespace allot::engine {
 void Adjustments::adjust(const ledger::Adjusted& change) {
   const shm::Item item = quotas_.item(change.quota, 0);
   windows_.before_commit(item, context_.now.ms);
-  for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
-    if (change.cause == ledger::Cause::ingest && quota != change.quota) return;
+  for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+    if (change.cause == ledger::AdjustmentCause::ingest && quota != change.quota) return;
     // A lent rate is counted as a capacity, and is a rate all the same.
     const bool is_rate = quotas_.rule(quota)->rate.units != 0;
-    if (is_rate && (change.change <= 0 || change.cause != ledger::Cause::ingest)) return;
+    if (is_rate && (change.change <= 0 || change.cause != ledger::AdjustmentCause::ingest)) return;
     if (kind == shm::Kind::rate) {
       draw(quota, change.change);
       thresholds_.on_draw(quota, change.change);
@@ -21,7 +21,7 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
     ledger::Adjusted event = change;
     event.quota = quota;
     event.change =
-        std::max(change.change, -static_cast<std::int64_t>(context_.books.account(quota).committed));
+        std::max(change.change, -static_cast<std::int64_t>(context_.ledger_state.account(quota).committed));
     context_.recorder.record(event);
     thresholds_.look(quota);
     if (event.change > 0) loans_.on_charge(quota, event.change);
@@ -32,15 +32,15 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
 
 Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, std::string_view key,
                                      const std::string& actor) {
-  const ledger::Books& books = context_.books;
+  const ledger::LedgerState& ledger_state = context_.ledger_state;
   const shm::Hasher& hasher = context_.segment.hasher;
-  const shm::Digest digest = hasher.key(hasher.name(books.account(quota).name), key);
+  const shm::Digest digest = hasher.key(hasher.name(ledger_state.account(quota).name), key);
   const ledger::FreeKeyUsed use{ledger::Hash{digest.low}, ledger::Hash{digest.high}, amount, context_.now.ms};
   if (!key.empty()) {
-    if (const std::optional<std::uint64_t> earlier = books.freed_under({use.low, use.high})) {
+    if (const std::optional<std::uint64_t> earlier = ledger_state.freed_under({use.low, use.high})) {
       return *earlier == amount ? Freed::replayed : Freed::key_conflict;
     }
-    if (books.free_keys().size() >= context_.config->keys.capacity) return Freed::keys_full;
+    if (ledger_state.free_keys().size() >= context_.config->keys.capacity) return Freed::keys_full;
   }
   // The whole path, or a late commit would use the guarantee of a new window and the parent's old one.
   windows_.before_commit(quotas_.item(quota, 0), context_.now.ms);
@@ -48,13 +48,13 @@ Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, 
   if (!key.empty()) context_.recorder.record(use);
   adjust({.quota = quota,
           .change = -static_cast<std::int64_t>(amount),
-          .cause = ledger::Cause::free,
+          .cause = ledger::AdjustmentCause::free,
           .actor = actor});
   return Freed::done;
 }
 
 std::uint64_t Adjustments::own_usage(std::uint32_t quota) const {
-  const std::vector<ledger::Account>& accounts = context_.books.accounts();
+  const std::vector<ledger::Account>& accounts = context_.ledger_state.accounts();
   const ledger::Account& pool = accounts[quota];
   if (pool.children == 0) return pool.committed;
   const auto keeps_usage = [&](std::uint32_t level) {
@@ -79,10 +79,10 @@ std::uint64_t Adjustments::own_usage(std::uint32_t quota) const {
 }
 
 void Adjustments::charge_late(const ledger::Charged& charge) {
-  for (const ledger::Item& booked : charge.items) {
+  for (const ledger::RecordedItem& booked : charge.items) {
     const shm::Item item{booked.quota, {booked.shape}, booked.amount};
     windows_.before_commit(item, context_.now.ms);
-    for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+    for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
       if (kind == shm::Kind::rate) draw(quota, item.amount);
       if (kind != shm::Kind::capacity) return;
       loans_.on_charge(quota, item.amount);
@@ -98,8 +98,8 @@ void Adjustments::draw(std::uint32_t quota, std::uint64_t amount) const {
 
 void Adjustments::set_limit(const ledger::LimitSet& change) {
   const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(change.name);
-  if (change.limit && rule && rule->kind == config::Kind::rate) {
-    for (const ledger::Override& older : context_.books.overrides_of(change.name)) {
+  if (change.limit && rule && rule->kind == config::QuotaKind::rate) {
+    for (const ledger::Override& older : context_.ledger_state.overrides_of(change.name)) {
       if (older.rate_units != 0 && (older.until_ms == change.until_ms || older.outlasts(change.until_ms)))
         return set_rate({change, older.rate_units, older.rate_period_ms});
     }
@@ -110,7 +110,7 @@ void Adjustments::set_limit(const ledger::LimitSet& change) {
 void Adjustments::set_rate(const ledger::RateSet& change) { record_override(change.burst.name, change); }
 
 void Adjustments::record_override(const std::string& name, const ledger::Event& event) {
-  const std::optional<std::uint32_t> quota = context_.books.find(name);
+  const std::optional<std::uint32_t> quota = context_.ledger_state.find(name);
   if (quota) thresholds_.look(*quota);
   context_.recorder.record(event);
   next_expiry_ms_ = 0;
@@ -127,7 +127,7 @@ void Adjustments::expire_overrides() {
   if (context_.now.ms < next_expiry_ms_) return;
   std::uint64_t next_ms = UINT64_MAX;
   std::vector<std::string> expired;
-  for (const auto& [name, set] : context_.books.overrides()) {
+  for (const auto& [name, set] : context_.ledger_state.overrides()) {
     if (set.until_ms > context_.now.ms) {
       next_ms = std::min(next_ms, set.until_ms);
     } else if (set.until_ms != 0) {
@@ -142,11 +142,11 @@ void Adjustments::expire_overrides() {
 }
 
 void Adjustments::drop_foreign_usage(std::uint32_t quota) {
-  const std::uint64_t committed = context_.books.account(quota).committed;
+  const std::uint64_t committed = context_.ledger_state.account(quota).committed;
   if (committed == 0 || quotas_.kind(quota) == shm::Kind::capacity || quotas_.kind(quota) == shm::Kind::none)
     return;
   context_.recorder.record(
-      ledger::Adjusted{quota, -static_cast<std::int64_t>(committed), ledger::Cause::reload});
+      ledger::Adjusted{quota, -static_cast<std::int64_t>(committed), ledger::AdjustmentCause::reload});
   quotas_.counter_must_follow(quota);
 }
 

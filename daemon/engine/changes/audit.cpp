@@ -9,22 +9,22 @@ constexpr std::string_view kVersionCeiling = "version_ceiling";
 // More steps than clients can take before the daemon has seen them and synced a new ceiling.
 constexpr std::uint64_t kVersionMargin = std::uint64_t{1} << 32;
 
-// A lane has one block at a time, and spends it at a position that it has reached. Any other claim would
+// A journal has one block at a time, and spends it at a position that it has reached. Any other claim would
 // keep its block from the pool for good.
-bool claims_are_sound(const shm::Pool& pool, std::span<const shm::Lane> lanes) {
+bool claims_are_sound(const shm::BlockPool& pool, std::span<const shm::Journal> journals) {
   using Stage = shm::Claim::Stage;
-  std::vector<const shm::Block*> claimed_by(lanes.size());
+  std::vector<const shm::Block*> claimed_by(journals.size());
   for (const shm::Block& block : pool.blocks) {
     const shm::Claim claim{block.claim.load()};
     if (claim.stage() != Stage::claimed && claim.stage() != Stage::spent) continue;
-    if (claim.lane() >= lanes.size()) return false;
+    if (claim.journal() >= journals.size()) return false;
     if (claim.stage() == Stage::spent) {
-      if (claim.ahead_of(lanes[claim.lane()].open.load()) > 0) return false;
+      if (claim.ahead_of(journals[claim.journal()].open.load()) > 0) return false;
       continue;
     }
-    // The lane may have spent the other one since it was read.
-    const shm::Block* const other = std::exchange(claimed_by[claim.lane()], &block);
-    if (claim.bits != shm::Claim::of(Stage::claimed, claim.lane()).bits ||
+    // The journal may have spent the other one since it was read.
+    const shm::Block* const other = std::exchange(claimed_by[claim.journal()], &block);
+    if (claim.bits != shm::Claim::of(Stage::claimed, claim.journal()).bits ||
         (other != nullptr && other->claim.load() == claim.bits && block.claim.load() == claim.bits))
       return false;
   }
@@ -44,39 +44,39 @@ void Audit::run() {
 void Audit::check_some_quotas() {
   constexpr std::uint32_t kQuotasPerRun = 128;
   if (next_ == 0 && !cycle_.due(context_.now)) return;
-  if (next_ % (64 * kQuotasPerRun) == 0) check_header_and_lanes();
-  const std::size_t count = context_.books.accounts().size();
+  if (next_ % (64 * kQuotasPerRun) == 0) check_header_and_journals();
+  const std::size_t count = context_.ledger_state.accounts().size();
   for (const std::size_t end = std::min<std::size_t>(next_ + kQuotasPerRun, count); next_ < end; ++next_) {
-    if (context_.books.account(next_).is_open() && quotas_.stage(next_) != Quotas::Stage::hidden)
+    if (context_.ledger_state.account(next_).is_open() && quotas_.stage(next_) != Quotas::Stage::hidden)
       check(next_);
   }
   if (next_ >= count) next_ = 0;
 }
 
-void Audit::check_header_and_lanes() {
+void Audit::check_header_and_journals() {
   shm::Header& header = *context_.segment.header;
   if (header.identity != context_.segment.identity || header.retired.load() != 0 ||
       header.clock_offset_ns.load() != context_.clock_offset_ns ||
       header.sync_done.load() > header.sync_requested.load()) {
     context_.report_damage("the header was overwritten");
   }
-  for (std::uint32_t index = 0, used = lanes_.used(); index < used; ++index) {
-    shm::Lane& lane = context_.segment.lanes[index];
-    const std::uint64_t revoked = lane.revoked.load();
-    if (revoked > lane.open.load()) context_.report_damage("a lane is revoked past its last operation");
-    lane.tail.update(lanes_.written(index));
+  for (std::uint32_t index = 0, used = journals_.used(); index < used; ++index) {
+    shm::Journal& journal = context_.segment.journals[index];
+    const std::uint64_t revoked = journal.revoked.load();
+    if (revoked > journal.open.load()) context_.report_damage("a journal is revoked past its last operation");
+    journal.tail.update(journals_.written(index));
   }
   const shm::Segment& segment = context_.segment;
-  for (const shm::Pool& pool : {segment.slot_pool, segment.page_pool}) {
-    if (!claims_are_sound(pool, segment.lanes))
-      context_.report_damage("a block has a claim that no lane made");
+  for (const shm::BlockPool& pool : {segment.slot_pool, segment.page_pool}) {
+    if (!claims_are_sound(pool, segment.journals))
+      context_.report_damage("a block has a claim that no journal made");
   }
 }
 
 void Audit::check(std::uint32_t quota) {
-  const ledger::Account& account = context_.books.account(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
   const auto booked = shm::Counter::capped(account.committed, account.reserved, 0);
-  const shm::Standing counted = counters_.read_all(quota);
+  const shm::LevelUsage counted = counters_.read_all(quota);
   const auto holds_differ = [&](std::uint32_t shard) {
     return counters_.read(shard).reserved() != counters_.reserved_in(quota, shard);
   };
@@ -119,6 +119,6 @@ void Audit::cover_version(std::uint64_t version) {
   covered_ = version_ceiling() - kVersionMargin;
 }
 
-std::uint64_t Audit::version_ceiling() const { return context_.books.cursor(kVersionCeiling); }
+std::uint64_t Audit::version_ceiling() const { return context_.ledger_state.cursor(kVersionCeiling); }
 
 }  // namespace allot::engine

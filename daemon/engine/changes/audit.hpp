@@ -8,8 +8,8 @@ namespace allot::engine {
 
 class Audit {
  public:
-  Audit(Context& context, Lanes& lanes, const Counters& counters, Quotas& quotas, Recount& recount)
-      : context_(context), lanes_(lanes), counters_(counters), quotas_(quotas), recount_(recount) {}
+  Audit(Context& context, Journals& journals, const Counters& counters, Quotas& quotas, Recount& recount)
+      : context_(context), journals_(journals), counters_(counters), quotas_(quotas), recount_(recount) {}
 
   void run();
   void track_version(std::uint32_t quota);
@@ -19,12 +19,12 @@ class Audit {
 
  private:
   void check_some_quotas();
-  void check_header_and_lanes();
+  void check_header_and_journals();
   void check(std::uint32_t quota);
   void check_bucket(std::uint32_t quota);
 
   Context& context_;
-  Lanes& lanes_;
+  Journals& journals_;
   const Counters& counters_;
   Quotas& quotas_;
   Recount& recount_;

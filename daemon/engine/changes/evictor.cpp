@@ -17,7 +17,7 @@ void Evictor::run() {
   auto idle_ms = static_cast<std::uint64_t>(context_.config->templates.evict_after.count());
   if (is_short) idle_ms = std::min(idle_ms, kIdleMsWhenShort);
 
-  const std::vector<ledger::Account>& accounts = context_.books.accounts();
+  const std::vector<ledger::Account>& accounts = context_.ledger_state.accounts();
   std::vector<std::uint32_t> closing;
   for (std::size_t left = std::min(accounts.size(), is_short ? kLooksPerRunWhenShort : kLooksPerRun);
        left > 0; --left) {
@@ -36,21 +36,21 @@ void Evictor::run() {
   }
   closing_ = !closing.empty();
   if (!shm::in_place(shm::Safeguard::eviction_wait)) finish(closing);
-  if (closing_) lanes_.after_drain([this, closing = std::move(closing)] { finish(closing); });
+  if (closing_) journals_.after_drain([this, closing = std::move(closing)] { finish(closing); });
 }
 
 bool Evictor::is_disposable(std::uint32_t quota) const {
-  const ledger::Account& account = context_.books.account(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
   const std::set<std::uint32_t>& guaranteed = quotas_.guaranteed_children(quota);
   if (account.used() != 0 || account.holds != 0 || account.children != guaranteed.size()) return false;
   for (const std::uint32_t child : guaranteed) {
-    if (context_.books.account(child).parent != quota || !is_disposable(child)) return false;
+    if (context_.ledger_state.account(child).parent != quota || !is_disposable(child)) return false;
   }
   const config::Rule* rule = quotas_.rule(quota);
   if (rule == nullptr) return true;
   if (!rule->is_template || quotas_.extras(quota).queue_length != 0 || !loans_.is_settled(quota))
     return false;
-  return rule->kind != config::Kind::rate ||
+  return rule->kind != config::QuotaKind::rate ||
          shm::bucket_standing(context_.segment.records[quota], context_.now).committed == 0;
 }
 

@@ -1,6 +1,6 @@
 // Gives back the records of quotas that are idle and empty. One that has any usage is never forgotten.
 //
-// A candidate's route is closed and its path fenced; it goes only if it is still empty once every operation
+// A candidate's plan is closed and its path fenced; it goes only if it is still empty once every operation
 // that was open by then has been booked.
 #pragma once
 
@@ -10,8 +10,8 @@ namespace allot::engine {
 
 class Evictor {
  public:
-  Evictor(Context& context, Lanes& lanes, Quotas& quotas, Loans& loans, Registry& registry)
-      : context_(context), lanes_(lanes), quotas_(quotas), loans_(loans), registry_(registry) {}
+  Evictor(Context& context, Journals& journals, Quotas& quotas, Loans& loans, Registry& registry)
+      : context_(context), journals_(journals), quotas_(quotas), loans_(loans), registry_(registry) {}
 
   void run();
 
@@ -21,7 +21,7 @@ class Evictor {
   void finish(const std::vector<std::uint32_t>& closing);
 
   Context& context_;
-  Lanes& lanes_;
+  Journals& journals_;
   Quotas& quotas_;
   Loans& loans_;
   Registry& registry_;

@@ -29,7 +29,7 @@ std::size_t records_to_open(const Context& context, const std::vector<std::strin
     const std::string next = std::move(names.back());
     names.pop_back();
     for_each_prefix(next, [&](std::string_view prefix) {
-      if (context.books.find(prefix) || !missing.emplace(prefix).second) return;
+      if (context.ledger_state.find(prefix) || !missing.emplace(prefix).second) return;
       for (const std::string& tail : tails) {
         const auto rule = context.config->rule_for(std::string(prefix) + tail);
         if (rule && rule->guarantee != 0) names.push_back(std::string(prefix) + tail);
@@ -49,40 +49,40 @@ Registry::Registry(Context& context, Growth& growth, Activity& activity, Quotas&
       quotas_(quotas),
       windows_(windows),
       headroom_(headroom),
-      next_unused_(static_cast<std::uint32_t>(context.books.accounts().size())),
+      next_unused_(static_cast<std::uint32_t>(context.ledger_state.accounts().size())),
       // Random, so that a handle from another ledger, or from a lost tail of this one, does not match.
       next_serial_(static_cast<std::uint32_t>(context.host.random())) {
   for (std::uint32_t quota = next_unused_; quota-- > 0;) {
-    if (!context.books.account(quota).is_open()) free_.push_back(quota);
+    if (!context.ledger_state.account(quota).is_open()) free_.push_back(quota);
   }
 }
 
 Registry::Opened Registry::open(std::string_view name) {
-  if (const std::optional<std::uint32_t> known = context_.books.find(name)) {
-    if (quotas_.rule(*known) == nullptr) return {shm::Verdict::unknown_quota};
+  if (const std::optional<std::uint32_t> known = context_.ledger_state.find(name)) {
+    if (quotas_.rule(*known) == nullptr) return {shm::ResultCode::unknown_quota};
     if (quotas_.stage(*known) == Quotas::Stage::closing) quotas_.set_stage(*known, Quotas::Stage::published);
-    return {shm::Verdict::ok, *known};
+    return {shm::ResultCode::ok, *known};
   }
-  if (config::name_problem(name)) return {shm::Verdict::bad_name};
+  if (config::name_problem(name)) return {shm::ResultCode::bad_name};
   const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(name);
-  if (!rule) return {shm::Verdict::unknown_quota};
+  if (!rule) return {shm::ResultCode::unknown_quota};
   if (!make_room(*rule, records_to_open(context_, guaranteed_tails_, name))) {
     shortage_ = true;
     ++context_.tally.quota_shortages;
-    return {shm::Verdict::no_record};
+    return {shm::ResultCode::no_record};
   }
 
   std::uint32_t quota = shm::kNone;
   std::vector<std::string> added;
   for_each_prefix(name, [&](std::string_view prefix) {
-    const std::optional<std::uint32_t> known = context_.books.find(prefix);
+    const std::optional<std::uint32_t> known = context_.ledger_state.find(prefix);
     if (known && quotas_.stage(*known) == Quotas::Stage::closing)
       quotas_.set_stage(*known, Quotas::Stage::published);
     if (!known && !guaranteed_tails_.empty()) added.emplace_back(prefix);
     quota = known ? *known : add(prefix, quota);
   });
   for (const std::string& prefix : added) open_guaranteed_below(prefix);
-  return {shm::Verdict::ok, quota};
+  return {shm::ResultCode::ok, quota};
 }
 
 // Of the table's last eighth, no template takes more than it leaves. So a flood of names under one stops with
@@ -111,7 +111,7 @@ bool Registry::make_room(const config::Rule& rule, std::size_t records) {
 }
 
 std::uint64_t Registry::taken_of_the_last(const config::Rule& rule) const {
-  return context_.books.cursor(std::string(kTakenOfTheLast) + rule.name);
+  return context_.ledger_state.cursor(std::string(kTakenOfTheLast) + rule.name);
 }
 
 void Registry::set_taken_of_the_last(const config::Rule& rule, std::uint64_t records) {
@@ -129,7 +129,7 @@ std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
   adopt(quota);
   if (!shm::in_place(shm::Safeguard::delayed_publication)) quotas_.set_stage(quota, Quotas::Stage::published);
   context_.recorder.after_write([this, quota] {
-    // The parent first: its gate must allow for this guarantee, and it may only now be shared.
+    // The parent first: its effective limit must allow for this guarantee, and it may only now be shared.
     if (const std::uint32_t above = quotas_.ruled_parent(quota); above != shm::kNone) quotas_.publish(above);
     quotas_.set_stage(quota, Quotas::Stage::published);
   });
@@ -194,7 +194,7 @@ void Registry::apply_config() {
   }
   if (guaranteed_tails_.empty()) return;
   for (const std::uint32_t quota : order) {
-    open_guaranteed_below(context_.books.account(quota).name);
+    open_guaranteed_below(context_.ledger_state.account(quota).name);
     context_.keep_up();
   }
 }
@@ -208,11 +208,12 @@ void Registry::seed_from_children(const std::vector<std::uint32_t>& order) {
   for (auto quota = order.rbegin(); quota != order.rend(); ++quota) {
     context_.keep_up();
     if (!lasts(*quota)) continue;
-    const ledger::Account& account = context_.books.account(*quota);
+    const ledger::Account& account = context_.ledger_state.account(*quota);
     if (const auto sum = below.find(*quota);
         sum != below.end() && Windows::is_newly_ruled(account) && sum->second > account.committed) {
-      context_.recorder.record(ledger::Adjusted{
-          *quota, static_cast<std::int64_t>(sum->second - account.committed), ledger::Cause::reload});
+      context_.recorder.record(ledger::Adjusted{*quota,
+                                                static_cast<std::int64_t>(sum->second - account.committed),
+                                                ledger::AdjustmentCause::reload});
       quotas_.counter_must_follow(*quota);
     }
     const std::uint32_t parent = quotas_.ruled_parent(*quota);
@@ -224,7 +225,7 @@ std::optional<std::string> Registry::lack_of_records(const config::Config& confi
   absl::flat_hash_set<std::string> missing;
   for (const std::string& name : config.exact_names()) {
     for_each_prefix(name, [&](std::string_view prefix) {
-      if (!context_.books.find(prefix)) missing.emplace(prefix);
+      if (!context_.ledger_state.find(prefix)) missing.emplace(prefix);
     });
   }
   const std::uint64_t by_memory = growth_.capacity_under(config.segment, kQuotaTable);
@@ -237,7 +238,7 @@ std::optional<std::string> Registry::lack_of_records(const config::Config& confi
                      by_memory < config.segment.max_quotas ? "max_memory" : "max_quotas");
 }
 
-std::uint64_t Registry::version_floor() const { return context_.books.cursor(kVersionFloor); }
+std::uint64_t Registry::version_floor() const { return context_.ledger_state.cursor(kVersionFloor); }
 
 void Registry::raise_version_floor(std::uint64_t version) {
   if (version > version_floor())

@@ -13,7 +13,7 @@ namespace allot::engine {
 class Registry {
  public:
   struct Opened {
-    shm::Verdict verdict;  // ok, bad_name, unknown_quota or no_record
+    shm::ResultCode code;  // ok, bad_name, unknown_quota or no_record
     std::uint32_t quota = shm::kNone;
   };
 

@@ -29,7 +29,7 @@ std::optional<std::uint64_t> time_of_spending(const ledger::Event& event, std::u
 bool PastUsage::advance(std::int64_t& budget_bytes) try {
   if (!reader_ && !done_) {
     reader_ = context_.recorder.reader();
-    reader_->seek_time(wall_ms_ - context_.books.wall_less_steady_ms());
+    reader_->seek_time(wall_ms_ - context_.ledger_state.wall_less_steady_ms());
     reader_->seek_file(reader_->position());
     budget_bytes -= kSeekCostBytes;
   }
@@ -49,9 +49,9 @@ void PastUsage::replay(const log::Frame& frame) {
   const auto frame_ms = static_cast<std::uint64_t>(frame.time_ms);
   if (frame.kind != log::FrameKind::data) {
     if (has_checkpoint_) return;
-    ledger::apply_frame(books_, unsealer_.open(frame));
+    ledger::apply_frame(ledger_state_, unsealer_.open(frame));
     has_checkpoint_ = frame.kind == log::FrameKind::checkpoint_last;
-    done_ = starts_late_ = has_checkpoint_ && books_.segment() && !is_older(frame_ms);
+    done_ = starts_late_ = has_checkpoint_ && ledger_state_.segment() && !is_older(frame_ms);
     return;
   }
   has_checkpoint_ = true;
@@ -59,18 +59,18 @@ void PastUsage::replay(const log::Frame& frame) {
   ledger::decode(unsealer_.open(frame).payload, [&](const ledger::Event& event) {
     const std::optional<std::uint64_t> spent_ms = time_of_spending(event, frame_ms);
     done_ |= spent_ms && !is_older(*spent_ms);
-    if (!done_) books_.apply(event, frame_ms);
+    if (!done_) ledger_state_.apply(event, frame_ms);
   });
 }
 
 bool PastUsage::is_older(std::uint64_t steady_ms) const {
-  return static_cast<std::int64_t>(steady_ms) + books_.wall_less_steady_ms() < wall_ms_;
+  return static_cast<std::int64_t>(steady_ms) + ledger_state_.wall_less_steady_ms() < wall_ms_;
 }
 
 std::uint64_t PastUsage::older_part(std::uint32_t quota) const {
-  if (failed_ || quota >= books_.accounts().size()) return 0;
-  const ledger::Account& then = books_.account(quota);
-  const ledger::Account& now = context_.books.account(quota);
+  if (failed_ || quota >= ledger_state_.accounts().size()) return 0;
+  const ledger::Account& then = ledger_state_.account(quota);
+  const ledger::Account& now = context_.ledger_state.account(quota);
   if (!then.is_open() || then.serial != now.serial || (starts_late_ && !is_older(then.updated_ms))) return 0;
   // A checkpoint from before LapsedRestored starts `lapsed` from zero again.
   if (now.lapsed < then.lapsed)

@@ -25,7 +25,7 @@ class PastUsage {
   std::int64_t wall_ms_;
   std::optional<log::Reader> reader_;
   ledger::Unsealer unsealer_{context_.recorder.keys()};
-  ledger::Books books_;
+  ledger::LedgerState ledger_state_;
   bool has_checkpoint_ = false;
   bool starts_late_ = false;  // the oldest checkpoint that is retained is newer than the moment
   bool done_ = false;

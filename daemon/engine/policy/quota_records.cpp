@@ -4,40 +4,41 @@
 
 namespace allot::engine {
 
-shm::Route Quotas::route(std::uint32_t quota) const {
+shm::CallPlan Quotas::plan(std::uint32_t quota) const {
   if (rule(quota) == nullptr) return {0};
   const config::Rule& ruled = *rule(quota);
   const bool lent = ruled.scope != config::Scope::host;
   const bool divided = lent || !counters_.shards_of(quota).empty();
-  std::uint64_t bits = charges_overrun(quota) ? shm::Route::kChargeOverrun : 0;
-  if ((ruled.strict_step != 0 && !lent) || (divided && !ruled.shadow)) bits |= shm::Route::kCapped;
+  std::uint64_t bits = charges_overrun(quota) ? shm::CallPlan::kChargeOverrun : 0;
+  if ((ruled.strict_step != 0 && !lent) || (divided && !ruled.shadow)) bits |= shm::CallPlan::kCapped;
   const std::optional<config::FleetSettings>& fleet = context_.config->fleet;
-  if (!ruled.home.empty() && (!fleet || fleet->host != ruled.home)) bits |= shm::Route::kElsewhere;
-  if (is_suspended(quota)) bits |= shm::Route::kSuspended;
-  // A closed route keeps what refuses: a reserve may have checked the open one, or be on its way to a child.
+  if (!ruled.home.empty() && (!fleet || fleet->host != ruled.home)) bits |= shm::CallPlan::kElsewhere;
+  if (is_suspended(quota)) bits |= shm::CallPlan::kSuspended;
+  // A closed plan keeps what refuses: a reserve may have checked the open one, or be on its way to a child.
   if (stage(quota) != Stage::published)
-    return {shm::in_place(shm::Safeguard::closed_ceiling) ? bits : bits & ~shm::Route::kCapped};
-  bits |= std::uint64_t{context_.books.account(quota).serial} << 32 | item(quota, 0).shape.bits;
-  if (ruled.shadow) bits |= shm::Route::kShadow;
-  if (lent) bits |= shm::Route::kLent;
+    return {shm::in_place(shm::Safeguard::closed_ceiling) ? bits : bits & ~shm::CallPlan::kCapped};
+  bits |= std::uint64_t{context_.ledger_state.account(quota).serial} << 32 | item(quota, 0).shape.bits;
+  if (ruled.shadow) bits |= shm::CallPlan::kShadow;
+  if (lent) bits |= shm::CallPlan::kLent;
   const config::Config& config = *context_.config;
-  if (!config.domain.empty() && !config.domains->may_spend(config.domain, context_.books.account(quota).name))
-    bits |= shm::Route::kPassedThrough;
-  if (extras(quota).cut_off) bits |= shm::Route::kCutOff;
+  if (!config.domain.empty() &&
+      !config.domains->may_spend(config.domain, context_.ledger_state.account(quota).name))
+    bits |= shm::CallPlan::kPassedThrough;
+  if (extras(quota).cut_off) bits |= shm::CallPlan::kCutOff;
   for (std::uint32_t level = quota; counters_.any_shards() && level != shm::kNone;
-       level = context_.books.account(level).parent) {
-    if (!counters_.shards_of(level).empty()) bits |= shm::Route::kSharded;
+       level = context_.ledger_state.account(level).parent) {
+    if (!counters_.shards_of(level).empty()) bits |= shm::CallPlan::kSharded;
   }
-  if (is_shared(quota)) bits |= shm::Route::kShared;
-  if (extras(quota).ahead_of_share) bits |= shm::Route::kAheadOfShare;
+  if (is_shared(quota)) bits |= shm::CallPlan::kShared;
+  if (extras(quota).ahead_of_share) bits |= shm::CallPlan::kAheadOfShare;
   return {bits};
 }
 
 // The usage up to which every rule of the level is met, if any.
-std::optional<std::uint64_t> Quotas::open_to(std::uint32_t quota, shm::Route route,
+std::optional<std::uint64_t> Quotas::open_to(std::uint32_t quota, shm::CallPlan plan,
                                              std::uint64_t limit) const {
   const Extras extra = extras(quota);
-  if (route.has(shm::Route::kSuspended | shm::Route::kElsewhere) || extra.queue_length != 0 ||
+  if (plan.has(shm::CallPlan::kSuspended | shm::CallPlan::kElsewhere) || extra.queue_length != 0 ||
       extra.share_per_weight != 0)
     return std::nullopt;
   for (const std::uint32_t child : guaranteed_children(quota)) {
@@ -50,27 +51,28 @@ std::optional<std::uint64_t> Quotas::open_to(std::uint32_t quota, shm::Route rou
 
 void Quotas::publish(std::uint32_t quota) const {
   shm::Record& record = context_.segment.records[quota];
-  const shm::Route wanted = route(quota);
+  const shm::CallPlan wanted = plan(quota);
   if (stage(quota) == Stage::published) {
-    for (std::uint32_t level = quota; level != shm::kNone; level = context_.books.account(level).parent) {
-      record.path[context_.books.account(level).depth].update(level);
+    for (std::uint32_t level = quota; level != shm::kNone;
+         level = context_.ledger_state.account(level).parent) {
+      record.path[context_.ledger_state.account(level).depth].update(level);
     }
   }
-  // A record that has lost its rule keeps its last limit, for reserves that are still on the old route.
+  // A record that has lost its rule keeps its last limit, for reserves that are still on the old plan.
   if (wanted.is_open()) publish_rule(quota, wanted);
   counters_.publish(quota);
-  const std::uint64_t before = record.route.peek();
+  const std::uint64_t before = record.plan.peek();
   if (before == wanted.bits) return;
-  record.route.store(wanted.bits);
-  if (shm::Route{before}.is_open() && shm::in_place(shm::Safeguard::eviction_fence)) fence_path(quota);
+  record.plan.store(wanted.bits);
+  if (shm::CallPlan{before}.is_open() && shm::in_place(shm::Safeguard::eviction_fence)) fence_path(quota);
 }
 
-void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
+void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
   shm::Record& record = context_.segment.records[quota];
   const config::Rule& ruled = *rule(quota);
   Extras extra = extras(quota);
-  const bool lent = route.has(shm::Route::kLent);
-  const ledger::LoanSet* loan = context_.books.loan(quota);
+  const bool lent = plan.has(shm::CallPlan::kLent);
+  const ledger::LoanSet* loan = context_.ledger_state.loan(quota);
   // A reload has only just made it so.
   if (lent && loan == nullptr) {
     extra.ceiling = 0;
@@ -83,15 +85,15 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   const std::uint64_t whole_ceiling = lent                     ? in_this_window(extra.ceiling)
                                       : ruled.strict_step != 0 ? extra.ceiling
                                                                : new_limit;
-  const std::uint64_t new_ceiling = route.has(shm::Route::kElsewhere) ? publish_home(ruled.home)
-                                    : route.has(shm::Route::kCapped)
+  const std::uint64_t new_ceiling = plan.has(shm::CallPlan::kElsewhere) ? publish_home(ruled.home)
+                                    : plan.has(shm::CallPlan::kCapped)
                                         ? saturating_sub(whole_ceiling, extra.in_shards)
                                         : 0;
-  const std::optional<std::uint64_t> open = open_to(quota, route, new_limit);
+  const std::optional<std::uint64_t> open = open_to(quota, plan, new_limit);
   std::uint64_t new_gate = open ? saturating_sub(*open + 1, extra.in_shards) : 0;
-  if (route.has(shm::Route::kCapped)) new_gate = std::min(new_gate, new_ceiling + 1);
-  const bool stricter =
-      new_limit < record.limit.peek() || new_gate < record.gate.peek() || new_ceiling < record.ceiling.peek();
+  if (plan.has(shm::CallPlan::kCapped)) new_gate = std::min(new_gate, new_ceiling + 1);
+  const bool stricter = new_limit < record.limit.peek() || new_gate < record.effective_limit.peek() ||
+                        new_ceiling < record.ceiling.peek();
   record.queue_length.update(extra.queue_length);
   publish_shards(quota, open == new_limit);
 
@@ -109,24 +111,25 @@ void Quotas::publish_rule(std::uint32_t quota, shm::Route route) const {
   const std::int64_t shown_end_ms = record.window_end_ms.peek();
   const bool is_turning =
       shown_end_ms != 0 && shown_end_ms <= context_.wall(context_.now.ms) && counter_lags(quota);
-  if (!is_turning) record.window_end_ms.update(context_.books.account(quota).window_end_wall_ms);
+  if (!is_turning) record.window_end_ms.update(context_.ledger_state.account(quota).window_end_wall_ms);
   record.share_priority.update(extra.share_priority);
   record.share_per_weight.update(extra.share_per_weight);
-  const config::Rate rate =
+  const config::RateRule rate =
       lent && ruled.rate.units != 0 && extra.pool_rate.units != 0 ? extra.pool_rate : ruled.rate;
-  if (ruled.kind == config::Kind::rate || lent)
+  if (ruled.kind == config::QuotaKind::rate || lent)
     publish_rate(record, shm::Rate::of(rate.units, rate.period_ms));
   // The limit first, since the other two are worked out from it.
   record.limit.update(new_limit);
   record.ceiling.update(new_ceiling);
-  record.gate.update(new_gate);
+  record.effective_limit.update(new_gate);
   if (lent) {
     record.pool_limit().update(extra.pool_limit);
     record.sure_until_ms().update(static_cast<std::uint32_t>(extra.sure_until_ms));
   }
-  // Even on a closed route: a precheck may read the old gate now, and the route once it is open again.
+  // Even on a closed plan: a precheck may read the old effective limit now, and the plan once it is open
+  // again.
   if (stricter && shm::in_place(shm::Safeguard::limit_fence)) {
-    shm::fence(ruled.kind == config::Kind::rate ? record.bucket : record.counter);
+    shm::fence(ruled.kind == config::QuotaKind::rate ? record.bucket : record.counter);
   }
 }
 
@@ -135,10 +138,10 @@ void Quotas::publish_shards(std::uint32_t quota, bool open) const {
   for (const std::uint32_t shard : counters_.shards_of(quota)) {
     shm::Record& record = counters_.record(shard);
     const std::uint64_t allowance = counters_.allowance(shard);
-    const std::uint64_t gate = open && allowance != 0 ? allowance + 1 : 0;
-    const bool stricter = gate < record.gate.peek();
+    const std::uint64_t effective_limit = open && allowance != 0 ? allowance + 1 : 0;
+    const bool stricter = effective_limit < record.effective_limit.peek();
     record.queue_length.update(extras(quota).queue_length);
-    record.gate.update(gate);
+    record.effective_limit.update(effective_limit);
     if (stricter && shm::in_place(shm::Safeguard::limit_fence)) shm::fence(record.counter);
   }
 }
@@ -169,10 +172,11 @@ void Quotas::publish_rate(shm::Record& record, shm::Rate rate) const {
   }
 }
 
-// After this, a reserve on the old route has either taken its first step, so that a barrier covers it, or
-// will see the new route before it takes any.
+// After this, a reserve on the old plan has either taken its first step, so that a barrier covers it, or
+// will see the new plan before it takes any.
 void Quotas::fence_path(std::uint32_t quota) const {
-  for (std::uint32_t level = quota; level != shm::kNone; level = context_.books.account(level).parent) {
+  for (std::uint32_t level = quota; level != shm::kNone;
+       level = context_.ledger_state.account(level).parent) {
     shm::fence(context_.segment.records[level].counter);
     shm::fence(context_.segment.records[level].bucket);
     for (const std::uint32_t shard : counters_.shards_of(level)) shm::fence(counters_.record(shard).counter);
@@ -181,7 +185,7 @@ void Quotas::fence_path(std::uint32_t quota) const {
 
 void Quotas::reset_record(std::uint32_t quota, std::uint64_t version, std::uint64_t bucket_owed) const {
   shm::Record& record = context_.segment.records[quota];
-  const ledger::Account& account = context_.books.account(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
   const shm::Rate rate = kind(quota) == shm::Kind::rate
                              ? shm::Rate::of(rule(quota)->rate.units, rule(quota)->rate.period_ms)
                              : shm::Rate{0};
@@ -204,7 +208,7 @@ void Quotas::reset_record(std::uint32_t quota, std::uint64_t version, std::uint6
 
 void Quotas::set_indexed(std::uint32_t quota, bool indexed) const {
   const std::span<shm::NameLinks> index = context_.segment.name_index;
-  const shm::Digest name = context_.segment.hasher.name(context_.books.account(quota).name);
+  const shm::Digest name = context_.segment.hasher.name(context_.ledger_state.account(quota).name);
   shm::Shared<std::uint32_t>* link =
       &index[shm::name_bucket(name, static_cast<std::uint32_t>(index.size()))].first_in_bucket;
   if (indexed) {
@@ -241,10 +245,10 @@ void Quotas::spread_index(std::uint32_t old_records) const {
 
 void Quotas::clear_strangers() const {
   for (shm::NameLinks& links : context_.segment.name_index) links.first_in_bucket.update(0);
-  const std::vector<ledger::Account>& accounts = context_.books.accounts();
+  const std::vector<ledger::Account>& accounts = context_.ledger_state.accounts();
   for (std::uint32_t quota = 0; quota < context_.segment.records.size(); ++quota) {
     if (quota >= accounts.size() || !accounts[quota].is_open())
-      context_.segment.records[quota].route.update(0);
+      context_.segment.records[quota].plan.update(0);
   }
 }
 

@@ -8,13 +8,13 @@ namespace {
 std::shared_ptr<const config::Rule> as_served(const std::shared_ptr<const config::Rule>& rule,
                                               const config::Config& config) {
   const bool is_elsewhere = !rule->home.empty() && (!config.fleet || config.fleet->host != rule->home);
-  const bool is_lent_rate = rule->scope != config::Scope::host && rule->kind == config::Kind::rate;
+  const bool is_lent_rate = rule->scope != config::Scope::host && rule->kind == config::QuotaKind::rate;
   if (!is_elsewhere && !is_lent_rate) return rule;
   config::Rule served = *rule;
   // Its home sets that aside.
   if (is_elsewhere) served.guarantee = 0;
   if (is_lent_rate) {
-    served.kind = config::Kind::capacity;
+    served.kind = config::QuotaKind::capacity;
     // Only to keep `committed` from growing for ever.
     served.window = config::Window{.unit = config::Window::Unit::fixed, .length = std::chrono::hours(1)};
   }
@@ -30,16 +30,17 @@ config::Rule overridden(config::Rule rule, const ledger::Override& set) {
 }  // namespace
 
 const ledger::Override* Quotas::override_for(std::string_view name, const config::Rule& rule) const {
-  const auto found = context_.books.overrides().find(name);
-  if (found == context_.books.overrides().end()) return nullptr;
+  const auto found = context_.ledger_state.overrides().find(name);
+  if (found == context_.ledger_state.overrides().end()) return nullptr;
   // A rate that was set before the quota changed its kind means nothing now.
   return found->second.rate_units != 0 && rule.rate.units == 0 ? nullptr : &found->second;
 }
 
 shm::Item Quotas::item(std::uint32_t quota, std::uint64_t amount) const {
   shm::Shape shape{};
-  for (std::uint32_t level = quota; level != shm::kNone; level = context_.books.account(level).parent) {
-    shape = shape.with(context_.books.account(level).depth, kind(level));
+  for (std::uint32_t level = quota; level != shm::kNone;
+       level = context_.ledger_state.account(level).parent) {
+    shape = shape.with(context_.ledger_state.account(level).depth, kind(level));
   }
   return {quota, shape, amount};
 }
@@ -53,7 +54,7 @@ bool Quotas::charges_overrun(std::uint32_t quota) const {
 
 std::uint32_t Quotas::ruled_parent_in(const Rules& rules, std::uint32_t quota) const {
   do {
-    quota = context_.books.account(quota).parent;
+    quota = context_.ledger_state.account(quota).parent;
   } while (quota != shm::kNone && rules.of[quota] == nullptr);
   return quota;
 }
@@ -71,27 +72,27 @@ Quotas::Extras Quotas::extras(std::uint32_t quota) const {
 
 std::vector<std::uint32_t> Quotas::by_depth() const {
   std::array<std::vector<std::uint32_t>, shm::kMaxDepth> at_depth;
-  for (std::uint32_t quota = 0; quota < context_.books.accounts().size(); ++quota) {
-    if (const ledger::Account& account = context_.books.account(quota); account.is_open())
+  for (std::uint32_t quota = 0; quota < context_.ledger_state.accounts().size(); ++quota) {
+    if (const ledger::Account& account = context_.ledger_state.account(quota); account.is_open())
       at_depth[account.depth].push_back(quota);
     if (context_.between_steps && quota % 16 == 0) context_.keep_up();
   }
   std::vector<std::uint32_t> order;
-  order.reserve(context_.books.open_quotas());
+  order.reserve(context_.ledger_state.open_quotas());
   for (const std::vector<std::uint32_t>& level : at_depth)
     order.insert(order.end(), level.begin(), level.end());
   return order;
 }
 
 void Quotas::resolve(std::uint32_t quota) {
-  stages_.resize(context_.books.accounts().size());
+  stages_.resize(context_.ledger_state.accounts().size());
   resolve_in(rules_, *context_.config, quota);
   if (opened_meanwhile_) opened_meanwhile_->push_back(quota);
 }
 
 void Quotas::resolve_all(const config::Config& config) {
   Rules next;
-  next.of.resize(context_.books.accounts().size());
+  next.of.resize(context_.ledger_state.accounts().size());
   stages_.resize(next.of.size());
   opened_meanwhile_.emplace();
   std::vector<std::uint32_t> order = by_depth();
@@ -107,8 +108,8 @@ void Quotas::resolve_all(const config::Config& config) {
 }
 
 void Quotas::resolve_in(Rules& rules, const config::Config& config, std::uint32_t quota) const {
-  rules.of.resize(context_.books.accounts().size());
-  const std::string& name = context_.books.account(quota).name;
+  rules.of.resize(context_.ledger_state.accounts().size());
+  const std::string& name = context_.ledger_state.account(quota).name;
   const std::shared_ptr<const config::Rule> found = config.rule_for(name);
   rules.of[quota] = nullptr;
   rules.overridden.erase(quota);
@@ -125,8 +126,8 @@ void Quotas::resolve_in(Rules& rules, const config::Config& config, std::uint32_
 }
 
 void Quotas::record_refill(std::uint32_t quota) const {
-  const config::Rate rate = kind(quota) == shm::Kind::rate ? rule(quota)->rate : config::Rate{};
-  const ledger::RefillSet known = context_.books.refill(quota);
+  const config::RateRule rate = kind(quota) == shm::Kind::rate ? rule(quota)->rate : config::RateRule{};
+  const ledger::RefillSet known = context_.ledger_state.refill(quota);
   if (rate.units != known.units || (rate.units != 0 && rate.period_ms != known.period_ms))
     context_.recorder.record(ledger::RefillSet{quota, rate.units, rate.period_ms});
 }
@@ -160,8 +161,9 @@ void Quotas::suspend(const std::string& name, bool suspended) {
 bool Quotas::is_suspended(std::uint32_t quota) const {
   if (suspended_.empty()) return false;
   if (suspended_.contains("")) return true;  // the name above all others
-  for (std::uint32_t level = quota; level != shm::kNone; level = context_.books.account(level).parent) {
-    if (suspended_.contains(context_.books.account(level).name)) return true;
+  for (std::uint32_t level = quota; level != shm::kNone;
+       level = context_.ledger_state.account(level).parent) {
+    if (suspended_.contains(context_.ledger_state.account(level).name)) return true;
   }
   return false;
 }

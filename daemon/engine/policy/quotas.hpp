@@ -22,7 +22,7 @@ class Quotas {
     std::uint64_t ceiling = 0;  // of a lent quota, this and `reach` are running totals
     std::uint64_t reach = 0;
     std::uint64_t pool_limit = 0;
-    config::Rate pool_rate;  // of no units until the lender has given it
+    config::RateRule pool_rate;  // of no units until the lender has given it
     std::uint64_t sure_until_ms = 0;
     std::uint64_t in_shards = 0;
     std::uint16_t queue_length = 0;
@@ -76,14 +76,15 @@ class Quotas {
   // Makes the record say what is known here. It writes only what differs, so it is also the audit.
   void publish(std::uint32_t quota) const;
   void fence_path(std::uint32_t quota) const;
-  // Empties the name index and every record that the books do not have, in a segment that a daemon left.
+  // Empties the name index and every record that the ledger state does not have, in a segment that a daemon
+  // left.
   void clear_strangers() const;
   // After the table has grown from that many records, and before clients are told.
   void spread_index(std::uint32_t old_records) const;
 
   // For a change to `committed` that is in the books and has yet to reach the counter.
   void counter_must_follow(std::uint32_t quota);
-  // Runs `callback` once the counter has all that the books have now.
+  // Runs `callback` once the counter has all that the ledger state has now.
   void after_recount(std::uint32_t quota, Recorder::Callback callback);
   [[nodiscard]] bool counter_lags(std::uint32_t quota) const { return recount_.has(quota); }
 
@@ -99,11 +100,11 @@ class Quotas {
 
   void resolve_in(Rules& rules, const config::Config& config, std::uint32_t quota) const;
   [[nodiscard]] std::uint32_t ruled_parent_in(const Rules& rules, std::uint32_t quota) const;
-  [[nodiscard]] shm::Route route(std::uint32_t quota) const;
-  [[nodiscard]] std::optional<std::uint64_t> open_to(std::uint32_t quota, shm::Route route,
+  [[nodiscard]] shm::CallPlan plan(std::uint32_t quota) const;
+  [[nodiscard]] std::optional<std::uint64_t> open_to(std::uint32_t quota, shm::CallPlan plan,
                                                      std::uint64_t limit) const;
   [[nodiscard]] bool is_suspended(std::uint32_t quota) const;
-  void publish_rule(std::uint32_t quota, shm::Route route) const;
+  void publish_rule(std::uint32_t quota, shm::CallPlan plan) const;
   void publish_shards(std::uint32_t quota, bool open) const;
   [[nodiscard]] std::uint64_t publish_home(const std::string& host) const;
   void publish_rate(shm::Record& record, shm::Rate rate) const;

@@ -42,7 +42,7 @@ float water_level(const std::vector<Appetite>& appetites, double room, double li
 }  // namespace
 
 std::uint64_t Shares::usage(std::uint32_t parent, std::uint32_t child) const {
-  const ledger::Account& account = context_.books.account(child);
+  const ledger::Account& account = context_.ledger_state.account(child);
   return quotas_.kind(parent) == shm::Kind::concurrency ? account.reserved : account.used();
 }
 
@@ -129,7 +129,7 @@ void Shares::divide(std::uint32_t parent, Family& family) {
     const config::Rule& rule = *quotas_.rule(child);
     const bool hungry = contender.hungry_until_ms > context_.now.ms;
     const std::uint64_t spent =
-        quotas_.kind(parent) == shm::Kind::capacity ? context_.books.account(child).committed : 0;
+        quotas_.kind(parent) == shm::Kind::capacity ? context_.ledger_state.account(child).committed : 0;
     const Appetite appetite{static_cast<double>(rule.guarantee), static_cast<double>(rule.weight.value_or(1)),
                             static_cast<double>(std::max(rule.guarantee, spent)),
                             static_cast<double>(hungry ? quotas_.limit(child) : contender.peak)};

@@ -8,7 +8,7 @@ namespace allot::engine {
 
 void announce_threshold(Context& context, std::uint32_t quota, std::uint8_t percent,
                         ledger::Spending spending) {
-  const ledger::Account& account = context.books.account(quota);
+  const ledger::Account& account = context.ledger_state.account(quota);
   if (percent <= account.threshold_percent) context.recorder.record(ledger::ThresholdSet{quota, 0});
   context.recorder.record(ledger::ThresholdSet{quota, percent});
   ++context.tally.thresholds;
@@ -16,19 +16,19 @@ void announce_threshold(Context& context, std::uint32_t quota, std::uint8_t perc
                spending.limit);
 }
 
-ledger::ThresholdsSaved saved_thresholds(const ledger::Books& books, std::uint32_t quota) {
-  const ledger::ThresholdsSaved* saved = books.thresholds(quota);
+ledger::ThresholdsSaved saved_thresholds(const ledger::LedgerState& ledger_state, std::uint32_t quota) {
+  const ledger::ThresholdsSaved* saved = ledger_state.thresholds(quota);
   return saved != nullptr ? *saved : ledger::ThresholdsSaved{quota};
 }
 
 void save_thresholds(Context& context, const ledger::ThresholdsSaved& saved) {
   context.recorder.record(saved);
-  if (saved.raised.list.empty() && context.books.account(saved.quota).threshold_percent != 0)
+  if (saved.raised.list.empty() && context.ledger_state.account(saved.quota).threshold_percent != 0)
     context.recorder.record(ledger::ThresholdSet{saved.quota, 0});
 }
 
 void Thresholds::look_closer(std::uint32_t quota) {
-  const ledger::Account& account = context_.books.account(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
   const shm::Kind kind = quotas_.kind(quota);
   if (kind == shm::Kind::rate) return look_at_rate(quota, 0, account.updated_ms);
   // Nothing is ever spent of a concurrency: its holds are its usage.
@@ -40,8 +40,8 @@ void Thresholds::on_draw(std::uint32_t quota, std::uint64_t amount) {
 }
 
 void Thresholds::look_at_rate(std::uint32_t quota, std::uint64_t drawn, std::uint64_t drawn_ms) {
-  const ledger::Account& account = context_.books.account(quota);
-  const config::Rate rate = quotas_.rule(quota)->rate;
+  const ledger::Account& account = context_.ledger_state.account(quota);
+  const config::RateRule rate = quotas_.rule(quota)->rate;
   const auto refill = [&](std::uint64_t from_ms, std::uint64_t to_ms) {
     return static_cast<double>(saturating_sub(to_ms, from_ms)) * static_cast<double>(rate.units) /
            rate.period_ms;
@@ -70,10 +70,10 @@ void Thresholds::look_at_rate(std::uint32_t quota, std::uint64_t drawn, std::uin
 void Thresholds::judge(std::uint32_t quota, std::uint64_t spent) {
   const config::Rule& rule = *quotas_.rule(quota);
   const ledger::Spending spending{spent, rule.limit};
-  const std::uint8_t last_announced = context_.books.account(quota).threshold_percent;
+  const std::uint8_t last_announced = context_.ledger_state.account(quota).threshold_percent;
   if (last_announced == 0 && !spending.reaches(rule.soft_percents.front())) return;
 
-  const ledger::ThresholdsSaved* const before = context_.books.thresholds(quota);
+  const ledger::ThresholdsSaved* const before = context_.ledger_state.thresholds(quota);
   ledger::ThresholdsSaved saved = before != nullptr ? *before : ledger::ThresholdsSaved{quota};
   // A ledger from before ThresholdsSaved has only the highest, which an estimate may have raised.
   for (const std::uint8_t percent : rule.soft_percents) {
@@ -88,9 +88,9 @@ void Thresholds::judge(std::uint32_t quota, std::uint64_t spent) {
 }
 
 void Thresholds::on_lapse(std::uint32_t quota) {
-  if (!applies_to(quota) || context_.books.thresholds(quota) == nullptr) return;
-  ledger::ThresholdsSaved saved = saved_thresholds(context_.books, quota);
-  ledger::arm_unreached(saved.raised, {context_.books.account(quota).committed, quotas_.limit(quota)});
+  if (!applies_to(quota) || context_.ledger_state.thresholds(quota) == nullptr) return;
+  ledger::ThresholdsSaved saved = saved_thresholds(context_.ledger_state, quota);
+  ledger::arm_unreached(saved.raised, {context_.ledger_state.account(quota).committed, quotas_.limit(quota)});
   save_thresholds(context_, saved);
 }
 

@@ -10,8 +10,8 @@ namespace allot::engine {
 // Records, counts and logs it.
 void announce_threshold(Context& context, std::uint32_t quota, std::uint8_t percent,
                         ledger::Spending spending);
-// What the books have, or else none.
-ledger::ThresholdsSaved saved_thresholds(const ledger::Books& books, std::uint32_t quota);
+// What the ledger state has, or else none.
+ledger::ThresholdsSaved saved_thresholds(const ledger::LedgerState& ledger_state, std::uint32_t quota);
 void save_thresholds(Context& context, const ledger::ThresholdsSaved& saved);
 
 class Thresholds {
@@ -23,7 +23,7 @@ class Thresholds {
   }
   // After usage from before a new kind of window has been dropped.
   void on_lapse(std::uint32_t quota);
-  // The daemon has drawn from a rate's bucket, which the books do not see.
+  // The daemon has drawn from a rate's bucket, which the ledger state does not see.
   void on_draw(std::uint32_t quota, std::uint64_t amount);
 
  private:

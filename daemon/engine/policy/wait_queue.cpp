@@ -29,7 +29,7 @@ std::optional<std::uint64_t> WaitQueue::run() {
     if (blocker == shm::kNone) {
       call(waiter);
     } else {
-      context_.segment.lanes[waiter.lane].waiter.position.update(levels_[blocker].waiting);
+      context_.segment.journals[waiter.journal].waiter.position.update(levels_[blocker].waiting);
     }
   }
   publish_lengths();
@@ -38,13 +38,13 @@ std::optional<std::uint64_t> WaitQueue::run() {
 
 std::vector<WaitQueue::Waiter> WaitQueue::gather() {
   std::vector<Waiter> waiters;
-  for (std::uint32_t lane = 0, used = lanes_.used(); lane < used; ++lane) {
-    const shm::Waiter& shared = context_.segment.lanes[lane].waiter;
+  for (std::uint32_t journal = 0, used = journals_.used(); journal < used; ++journal) {
+    const shm::Waiter& shared = context_.segment.journals[journal].waiter;
     const shm::Turn turn = shared.turn.load();
     if (turn == shm::Turn::absent) continue;
-    Waiter waiter{.lane = lane, .called = turn != shm::Turn::waiting, .ticket = shared.ticket.load()};
+    Waiter waiter{.journal = journal, .called = turn != shm::Turn::waiting, .ticket = shared.ticket.load()};
     if (waiter.called &&
-        (called_[lane].ticket != waiter.ticket || context_.now.ms > called_[lane].at_ms + kTurnLastsMs))
+        (called_[journal].ticket != waiter.ticket || context_.now.ms > called_[journal].at_ms + kTurnLastsMs))
       continue;
     for (unsigned index = 0; index < std::min(shared.count.load(), shm::kMaxItems); ++index) {
       waiter.items.push_back(shared.items[index].load());
@@ -58,7 +58,7 @@ std::vector<WaitQueue::Waiter> WaitQueue::gather() {
 
 bool WaitQueue::is_current(const Waiter& waiter) const {
   return std::ranges::all_of(waiter.items, [&](const shm::Item& item) {
-    return context_.books.fits(booked(item)) && item.amount <= shm::kMaxAmount &&
+    return context_.ledger_state.fits(booked(item)) && item.amount <= shm::kMaxAmount &&
            quotas_.stage(item.quota) == Quotas::Stage::published &&
            quotas_.item(item.quota, 0).shape.bits == item.shape.bits;
   });
@@ -68,11 +68,10 @@ bool WaitQueue::is_current(const Waiter& waiter) const {
 void WaitQueue::find_contest(Waiter& waiter) {
   for (const shm::Item& item : waiter.items) {
     std::uint32_t below = shm::kNone;
-    for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned depth, shm::Kind) {
-      const bool contested =
-          below != shm::kNone && quotas_.is_shared(quota) &&
-          shm::obstacle_at(context_.segment, {item, false}, depth, 0, context_.now).verdict !=
-              shm::Verdict::ok;
+    for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned depth, shm::Kind) {
+      const bool contested = below != shm::kNone && quotas_.is_shared(quota) &&
+                             shm::obstacle_at(context_.segment, {item, false}, depth, 0, context_.now).code !=
+                                 shm::ResultCode::ok;
       if (contested) std::tie(waiter.child, waiter.cost) = std::tie(below, item.amount);
       below = quota;
     });
@@ -89,7 +88,7 @@ void WaitQueue::accrue_service() {
   });
   for (auto& [child, service] : services_) {
     if (quotas_.kind(quotas_.ruled_parent(child)) != shm::Kind::concurrency) continue;
-    service.received += static_cast<double>(context_.books.account(child).reserved) * elapsed_us /
+    service.received += static_cast<double>(context_.ledger_state.account(child).reserved) * elapsed_us /
                         quotas_.rule(child)->weight.value_or(1);
   }
 }
@@ -152,7 +151,7 @@ std::uint32_t WaitQueue::blocker_of(const Waiter& waiter) {
     // anyway.
     std::uint32_t lowest = shm::kNone;
     std::uint32_t below = shm::kNone;
-    for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
+    for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
       const std::uint32_t child = std::exchange(below, quota);
       if (lowest != shm::kNone) return;
       const Level& level = levels_[quota];
@@ -160,14 +159,15 @@ std::uint32_t WaitQueue::blocker_of(const Waiter& waiter) {
       const bool exempt =
           child != shm::kNone && shm::within_guarantee(context_.segment, context_.segment.records[child],
                                                        kind, levels_[child].promised + item.amount);
-      const shm::Obstacle obstacle =
+      const shm::LevelRefusal level_refusal =
           shm::obstacle_at(context_.segment, {item, true}, depth, ahead, context_.now);
-      const bool is_turning = obstacle.verdict == shm::Verdict::no_headroom && obstacle.retry_after_us;
-      const bool is_short = is_turning || obstacle.verdict == shm::Verdict::over_limit ||
-                            obstacle.verdict == shm::Verdict::guaranteed;
+      const bool is_turning =
+          level_refusal.code == shm::ResultCode::no_headroom && level_refusal.retry_after_us;
+      const bool is_short = is_turning || level_refusal.code == shm::ResultCode::over_limit ||
+                            level_refusal.code == shm::ResultCode::guaranteed;
       if (is_short || (level.closed && !exempt)) lowest = quota;
-      if (obstacle.retry_after_us)
-        again_in_us_ = std::min(again_in_us_.value_or(UINT64_MAX), *obstacle.retry_after_us);
+      if (level_refusal.retry_after_us)
+        again_in_us_ = std::min(again_in_us_.value_or(UINT64_MAX), *level_refusal.retry_after_us);
     });
     if (lowest == shm::kNone || lowest == blocker) continue;
     levels_[lowest].closed = true;
@@ -180,7 +180,7 @@ std::uint32_t WaitQueue::blocker_of(const Waiter& waiter) {
 // A level that had a queue keeps it until those who were called have taken their units.
 void WaitQueue::promise(const Waiter& waiter) {
   for (const shm::Item& item : waiter.items) {
-    for_each_level(context_.books, item, [&](std::uint32_t quota, unsigned, shm::Kind) {
+    for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned, shm::Kind) {
       levels_[quota].promised += item.amount;
       if (quotas_.extras(quota).queue_length != 0) ++levels_[quota].waiting;
     });
@@ -188,23 +188,25 @@ void WaitQueue::promise(const Waiter& waiter) {
 }
 
 void WaitQueue::call(const Waiter& waiter) {
-  shm::Lane& lane = context_.segment.lanes[waiter.lane];
-  if (!context_.host.session_lives(lane.session.load())) return lane.waiter.turn.store(shm::Turn::absent);
+  shm::Journal& journal = context_.segment.journals[waiter.journal];
+  if (!context_.host.session_lives(journal.session.load()))
+    return journal.waiter.turn.store(shm::Turn::absent);
   promise(waiter);
   if (waiter.child != shm::kNone &&
       quotas_.kind(quotas_.ruled_parent(waiter.child)) != shm::Kind::concurrency) {
     service_of(waiter.child).received +=
         static_cast<double>(waiter.cost) / quotas_.rule(waiter.child)->weight.value_or(1);
   }
-  called_[waiter.lane] = {waiter.ticket, context_.now.ms};
-  if (lane.waiter.turn.replace(shm::Turn::waiting, shm::Turn::called)) shm::futex_wake(&lane.waiter.turn);
+  called_[waiter.journal] = {waiter.ticket, context_.now.ms};
+  if (journal.waiter.turn.replace(shm::Turn::waiting, shm::Turn::called))
+    shm::futex_wake(&journal.waiter.turn);
 }
 
 void WaitQueue::publish_lengths() {
   for (const std::uint32_t quota : std::exchange(queued_, {})) levels_[quota];
   for (const auto& [quota, level] : levels_) {
     Quotas::Extras extras = quotas_.extras(quota);
-    // An ending that came before the queue was published rang no doorbell.
+    // A settlement that came before the queue was published rang no doorbell.
     if (extras.queue_length == 0 && level.waiting != 0) again_in_us_ = 0;
     extras.queue_length = level.waiting;
     quotas_.set_extras(quota, extras);

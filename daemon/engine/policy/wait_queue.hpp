@@ -1,4 +1,4 @@
-// Decides which sleeping threads may try again. It keeps no queue: each pass sorts the lanes that are
+// Decides which sleeping threads may try again. It keeps no queue: each pass sorts the journals that are
 // waiting, so a restart or a death loses nothing.
 //
 // A level that is too full for a waiter is closed to all who come after it, newcomers included, so a large
@@ -11,19 +11,19 @@ namespace allot::engine {
 
 class WaitQueue {
  public:
-  WaitQueue(Context& context, Lanes& lanes, Quotas& quotas, Shares& shares)
+  WaitQueue(Context& context, Journals& journals, Quotas& quotas, Shares& shares)
       : context_(context),
-        lanes_(lanes),
+        journals_(journals),
         quotas_(quotas),
         shares_(shares),
-        called_(context.segment.identity.geometry.lanes) {}
+        called_(context.segment.identity.geometry.journals) {}
 
   // Returns how soon time alone could change the answer.
   std::optional<std::uint64_t> run();
 
  private:
   struct Waiter {
-    std::uint32_t lane;
+    std::uint32_t journal;
     bool called;
     absl::InlinedVector<shm::Item, 1> items;
     std::uint32_t child = shm::kNone;  // its quota under the shared level that it competes for
@@ -62,7 +62,7 @@ class WaitQueue {
   void publish_lengths();
 
   Context& context_;
-  Lanes& lanes_;
+  Journals& journals_;
   Quotas& quotas_;
   Shares& shares_;
   std::vector<Call> called_;

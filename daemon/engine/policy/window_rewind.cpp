@@ -15,7 +15,7 @@ bool WindowRewind::run() {
   constexpr std::uint32_t kLooksPerRound = 4096;
   if (context_.now.ms < due_ms_) return false;
   if (!started_ms_) started_ms_ = context_.now.ms;
-  const std::size_t count = context_.books.accounts().size();
+  const std::size_t count = context_.ledger_state.accounts().size();
   for (const std::size_t end = std::min<std::size_t>(next_ + kLooksPerRound, count); next_ < end; ++next_)
     rewind(next_);
   if (next_ < count) return true;
@@ -30,7 +30,7 @@ bool WindowRewind::run() {
 }
 
 void WindowRewind::rewind(std::uint32_t quota) {
-  const ledger::Account& account = context_.books.account(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
   if (!account.is_open() || account.window_end_wall_ms == 0) return;
   const config::Rule* rule = quotas_.rule(quota);
   const std::int64_t now_wall_ms = context_.wall(context_.now.ms);

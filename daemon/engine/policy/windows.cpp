@@ -29,7 +29,7 @@ bool Windows::has_adopted(const ledger::Account& account, const config::Rule* ru
 }
 
 void Windows::adopt(std::uint32_t quota) {
-  const ledger::Account& account = context_.books.account(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
   const config::Rule* rule = quotas_.rule(quota);
   if (const std::uint32_t wanted = wanted_rule(account, rule); wanted != account.window_rule) {
     const bool may_lapse = rule != nullptr && rule->window && account.committed != 0;
@@ -41,7 +41,7 @@ void Windows::adopt(std::uint32_t quota) {
 }
 
 bool Windows::try_change(const Change& change) {
-  const ledger::Account& account = context_.books.account(change.quota);
+  const ledger::Account& account = context_.ledger_state.account(change.quota);
   const config::Rule* rule = quotas_.rule(change.quota);
   const bool has_window = rule != nullptr && rule->window;
   const std::int64_t now_wall_ms = context_.wall(context_.now.ms);
@@ -61,7 +61,7 @@ bool Windows::try_change(const Change& change) {
 }
 
 std::optional<std::uint64_t> Windows::usage_before(std::uint32_t quota, std::int64_t wall_ms) {
-  const ledger::Account& account = context_.books.account(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
   if (account.committed == 0 || context_.wall(account.updated_ms) < wall_ms) return account.committed;
   if (!past_ || past_->wall_ms() != wall_ms) {
     if (budget_bytes_ <= 0) return std::nullopt;
@@ -74,7 +74,7 @@ bool Windows::run_changes() {
   budget_bytes_ = kBytesPerRound;
   for (std::uint32_t count = 0; count < kQuotasPerRound && !changes_.empty(); ++count) {
     const Change change = *changes_.begin();
-    const ledger::Account& account = context_.books.account(change.quota);
+    const ledger::Account& account = context_.ledger_state.account(change.quota);
     // It may have been evicted meanwhile, or given yet another window.
     if (account.is_open() && account.window_rule != change.rule &&
         wanted_rule(account, quotas_.rule(change.quota)) == change.rule) {
@@ -91,12 +91,12 @@ bool Windows::run_changes() {
 }
 
 void Windows::before_commit(const shm::Item& item, std::uint64_t time_ms) {
-  for_each_level(context_.books, item,
+  for_each_level(context_.ledger_state, item,
                  [&](std::uint32_t quota, unsigned, shm::Kind) { turn_if_ended(quota, time_ms); });
 }
 
 void Windows::turn_if_ended(std::uint32_t quota, std::uint64_t time_ms) {
-  const ledger::Account& account = context_.books.account(quota);
+  const ledger::Account& account = context_.ledger_state.account(quota);
   if (account.window_end_wall_ms == 0 || account.window_end_wall_ms > context_.wall(time_ms)) return;
   // They share this window, and their guarantees must come back no later than the room here does.
   for (const std::uint32_t child : quotas_.guaranteed_children(quota)) turn_if_ended(child, time_ms);
@@ -124,7 +124,7 @@ bool Windows::run() {
 bool Windows::run_turns() {
   if (!turning_) return false;
   if (next_ == 0) earliest_swept_ = kNever;
-  const std::vector<ledger::Account>& accounts = context_.books.accounts();
+  const std::vector<ledger::Account>& accounts = context_.ledger_state.accounts();
   for (const std::size_t end = std::min<std::size_t>(next_ + kQuotasPerRound, accounts.size()); next_ < end;
        ++next_) {
     turn_if_ended(next_, context_.now.ms);

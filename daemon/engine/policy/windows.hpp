@@ -25,9 +25,10 @@ class Windows {
   [[nodiscard]] bool any_ended_by(std::uint64_t time_ms) const {
     return context_.wall(time_ms) >= earliest_end_;
   }
-  // Operations from after a boundary stay in their lanes until those from before it have left every lane.
+  // Operations from after a boundary stay in their journals until those from before it have left every
+  // journal.
   [[nodiscard]] bool holds_back(std::uint64_t time_ms) const { return !turning_ && any_ended_by(time_ms); }
-  // The drain has reached the boundary, or the present, in every lane. It began at `time_ms`.
+  // The drain has reached the boundary, or the present, in every journal. It began at `time_ms`.
   void on_drained(std::uint64_t time_ms) { turning_ |= any_ended_by(time_ms); }
   void before_commit(const shm::Item& item, std::uint64_t time_ms);
   void turn_if_ended(std::uint32_t quota, std::uint64_t time_ms);

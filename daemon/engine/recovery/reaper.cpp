@@ -1,13 +1,13 @@
 #include "daemon/engine/recovery/reaper.hpp"
 
-#include "shm/ops/ending.hpp"
+#include "shm/ops/settlement.hpp"
 
 namespace allot::engine {
 
-Reaper::Reaper(Context& context, Lanes& lanes) : context_(context), lanes_(lanes) {
+Reaper::Reaper(Context& context, Journals& journals) : context_(context), journals_(journals) {
   fit();
-  for (std::uint32_t slot = 0; slot < context.books.slots_seen(); ++slot) {
-    if (const ledger::Hold* hold = context.books.hold(slot))
+  for (std::uint32_t slot = 0; slot < context.ledger_state.slots_seen(); ++slot) {
+    if (const ledger::LiveHold* hold = context.ledger_state.hold(slot))
       on_reserve(slot, hold->deadline_ms, hold->bound_session);
   }
 }
@@ -19,15 +19,15 @@ void Reaper::fit() {
 
 void Reaper::restore() {
   bound_.clear();  // sessions belong to a segment
-  for (std::uint32_t index = 0; index < context_.books.slots_seen(); ++index) {
-    const ledger::Hold* hold = context_.books.hold(index);
+  for (std::uint32_t index = 0; index < context_.ledger_state.slots_seen(); ++index) {
+    const ledger::LiveHold* hold = context_.ledger_state.hold(index);
     if (hold == nullptr) continue;
     shm::Slot& slot = context_.segment.slots[index];
-    slot.word.reset(shm::SlotWord::of(hold->generation, shm::State::held, 0, hold->deadline_ms).bits);
+    slot.word.reset(shm::SlotWord::of(hold->generation, shm::SlotState::held, 0, hold->deadline_ms).bits);
     slot.stamp.put(shm::SlotStamp::of(hold->created_ms, hold->items.size()).bits);
-    for (unsigned at = 0; const ledger::Item& item : hold->items) {
+    for (unsigned at = 0; const ledger::RecordedItem& item : hold->items) {
       context_.segment.item_of(index, at++).store({item.quota, {item.shape}, item.amount});
-      for_each_level(context_.books, {item.quota, {item.shape}},
+      for_each_level(context_.ledger_state, {item.quota, {item.shape}},
                      [&](std::uint32_t quota, unsigned, shm::Kind) {
                        context_.segment.records[quota].cover_deadline(hold->deadline_ms);
                      });
@@ -42,7 +42,7 @@ void Reaper::on_bound(std::uint32_t slot, std::uint32_t session) {
   if (owner.is_dead) look_by(slot, 0);
 }
 
-std::uint64_t Reaper::due_ms(const ledger::Hold& hold) const {
+std::uint64_t Reaper::due_ms(const ledger::LiveHold& hold) const {
   return hold.bound_session != 0 && bound_.at(hold.bound_session).is_dead ? 0 : hold.deadline_ms;
 }
 
@@ -68,7 +68,7 @@ void Reaper::check_bound_sessions() {
 bool Reaper::run() {
   constexpr unsigned kExpiriesPerRound = 8192;
   if (lag_period_.due(context_.now)) earlier_lag_ms_ = std::exchange(lag_ms_, 0);
-  if (earliest_ > context_.now.ms || !journal_) return false;
+  if (earliest_ > context_.now.ms || !writer_) return false;
   budget_ = kExpiriesPerRound;
   std::uint64_t earliest = kNever;
   bool stopped = false;
@@ -87,7 +87,7 @@ bool Reaper::reap_block(std::uint32_t block) {
   budget_ -= kCostOfALook;
   std::uint64_t earliest = kNever;
   for (std::uint32_t slot = block * shm::kBlockSize; slot < (block + 1) * shm::kBlockSize; ++slot) {
-    const ledger::Hold* hold = context_.books.hold(slot);
+    const ledger::LiveHold* hold = context_.ledger_state.hold(slot);
     if (hold == nullptr) continue;
     if (due_ms(*hold) > context_.now.ms) {
       earliest = std::min(earliest, hold->deadline_ms);
@@ -99,21 +99,21 @@ bool Reaper::reap_block(std::uint32_t block) {
   return true;
 }
 
-bool Reaper::expire(std::uint32_t slot, const ledger::Hold& hold) {
+bool Reaper::expire(std::uint32_t slot, const ledger::LiveHold& hold) {
   const shm::HoldId id{slot, hold.generation, hold.created_ms};
   const bool by_deadline = due_ms(hold) != 0;
-  shm::Ended ended;
+  shm::SettleResult ended;
   --budget_;
-  switch (shm::try_end(*journal_, id, {.state = shm::State::expired, .only_if_due = by_deadline},
+  switch (shm::try_end(*writer_, id, {.state = shm::SlotState::expired, .only_if_due = by_deadline},
                        context_.now, ended)) {
-    case shm::Verdict::ok:
+    case shm::ResultCode::ok:
       ++context_.tally.expiries;
       if (by_deadline) lag_ms_ = std::max(lag_ms_, context_.now.ms - hold.deadline_ms);
       return true;
-    case shm::Verdict::no_journal:
-    case shm::Verdict::retry:
+    case shm::ResultCode::journal_full:
+    case shm::ResultCode::retry:
       return false;
-    case shm::Verdict::not_due:
+    case shm::ResultCode::not_due:
       suspects_.push_back({id, hold.deadline_ms, true});
       return true;
     default:
@@ -122,22 +122,24 @@ bool Reaper::expire(std::uint32_t slot, const ledger::Hold& hold) {
   }
 }
 
-shm::Verdict Reaper::end(const shm::HoldId& id, const shm::Ending& ending) {
-  shm::Ended ended;
-  return journal_ ? shm::try_end(*journal_, id, ending, context_.now, ended) : shm::Verdict::no_journal;
+shm::ResultCode Reaper::end(const shm::HoldId& id, const shm::Settlement& settlement) {
+  shm::SettleResult ended;
+  return writer_ ? shm::try_end(*writer_, id, settlement, context_.now, ended)
+                 : shm::ResultCode::journal_full;
 }
 
-// A slot that would not expire has an ending or an extend on its way through some lane, or was overwritten.
+// A slot that would not expire has a settlement or an extend on its way through some journal, or was
+// overwritten.
 void Reaper::check_suspects() {
   if (suspects_.empty()) return;
-  lanes_.after_drain([this, suspects = std::exchange(suspects_, {})] {
+  journals_.after_drain([this, suspects = std::exchange(suspects_, {})] {
     for (const auto& [id, deadline_ms, was_extended] : suspects) {
-      const ledger::Hold* hold = context_.books.hold(id.slot);
+      const ledger::LiveHold* hold = context_.ledger_state.hold(id.slot);
       // An extend, even one to a time that has passed, changes the deadline and is watched anew.
       if (hold == nullptr || hold->generation != id.generation || hold->deadline_ms != deadline_ms) continue;
-      // It is not booked if an ending has overtaken it, and that may be later than the barrier.
+      // It is not booked if a settlement has overtaken it, and that may be later than the barrier.
       const shm::SlotWord word{context_.segment.slots[id.slot].word.load()};
-      if (was_extended && (word.state() != shm::State::held || word.deadline_ms() == deadline_ms)) {
+      if (was_extended && (word.state() != shm::SlotState::held || word.deadline_ms() == deadline_ms)) {
         watch(id.slot);
       } else {
         context_.report_damage("a slot does not match the books");

@@ -1,5 +1,5 @@
-// Expires holds, through a lane of the daemon's own: a daemon that dies in the middle of an expiry leaves the
-// same kind of entry as a client.
+// Expires holds, through a journal of the daemon's own: a daemon that dies in the middle of an expiry leaves
+// the same kind of entry as a client.
 //
 // It keeps, for each block of slots, a time before which none of them is due. A hold that ends in time costs
 // it nothing, and a pass over a million holds reads some 16,000 numbers.
@@ -7,28 +7,28 @@
 
 #include <absl/container/btree_map.h>
 
-#include "daemon/engine/state/lanes.hpp"
-#include "shm/ops/ending.hpp"
-#include "shm/ops/journal.hpp"
+#include "daemon/engine/state/journals.hpp"
+#include "shm/ops/journal_writer.hpp"
+#include "shm/ops/settlement.hpp"
 
 namespace allot::engine {
 
 class Reaper {
  public:
-  Reaper(Context& context, Lanes& lanes);
+  Reaper(Context& context, Journals& journals);
 
   // Fills a new segment's slots from the books.
   void restore();
-  // Once the daemon's lane has been drained and reclaimed.
-  void take_lane() { journal_.emplace(context_.segment, shm::kDaemonLane, shm::Holder{}); }
+  // Once the daemon's journal has been drained and reclaimed.
+  void take_journal() { writer_.emplace(context_.segment, shm::kDaemonJournal, shm::Holder{}); }
 
   void on_reserve(std::uint32_t slot, std::uint64_t deadline_ms, std::uint32_t bound_session) {
     if (bound_session != 0) on_bound(slot, bound_session);
     look_by(slot, deadline_ms);
   }
   // After its deadline has moved.
-  void watch(std::uint32_t slot) { look_by(slot, due_ms(*context_.books.hold(slot))); }
-  void on_ending(const ledger::Hold& hold) {
+  void watch(std::uint32_t slot) { look_by(slot, due_ms(*context_.ledger_state.hold(slot))); }
+  void on_settlement(const ledger::LiveHold& hold) {
     if (hold.bound_session != 0) --bound_[hold.bound_session].holds;
   }
   // After the table of slots has grown.
@@ -37,7 +37,7 @@ class Reaper {
   // Expires a bounded number, and returns whether more can be at once.
   bool run();
   // Ends a hold on behalf of its owner.
-  shm::Verdict end(const shm::HoldId& id, const shm::Ending& ending);
+  shm::ResultCode end(const shm::HoldId& id, const shm::Settlement& settlement);
   // Marks the holds that are bound to a process that has ended.
   void check_bound_sessions();
   // The longest that a hold has recently stood past its deadline.
@@ -63,14 +63,14 @@ class Reaper {
     earliest_ = std::min(earliest_, time_ms);
   }
   void on_bound(std::uint32_t slot, std::uint32_t session);
-  [[nodiscard]] std::uint64_t due_ms(const ledger::Hold& hold) const;
+  [[nodiscard]] std::uint64_t due_ms(const ledger::LiveHold& hold) const;
   bool reap_block(std::uint32_t block);
-  bool expire(std::uint32_t slot, const ledger::Hold& hold);
+  bool expire(std::uint32_t slot, const ledger::LiveHold& hold);
   void check_suspects();
 
   Context& context_;
-  Lanes& lanes_;
-  std::optional<shm::Journal> journal_;
+  Journals& journals_;
+  std::optional<shm::JournalWriter> writer_;
   std::vector<std::uint64_t> earliest_in_block_;
   std::uint64_t earliest_ = kNever;
   unsigned budget_ = 0;

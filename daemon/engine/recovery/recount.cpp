@@ -9,7 +9,7 @@ constexpr std::size_t kCutsAtOnce = 8192;
 constexpr unsigned kRepairAttempts = 1000;
 
 // Where a step is booked: at the version that it noted, and in a takeover no later than the fence.
-shm::Note booked_at(shm::Note note, std::uint32_t counter, const Fences& fences) {
+shm::RecordedVersion booked_at(shm::RecordedVersion note, std::uint32_t counter, const Fences& fences) {
   const auto fence = fences.find(counter);
   if (fence == fences.end()) return note;
   return note.noted() && note.at_or_before(fence->second) ? note : fence->second;
@@ -22,8 +22,8 @@ std::int64_t shortfall(std::uint64_t wanted, std::uint64_t field, std::uint64_t 
 
 }  // namespace
 
-Recount::Recount(Context& context, Lanes& lanes, Counters& counters)
-    : context_(context), lanes_(lanes), counters_(counters) {}
+Recount::Recount(Context& context, Journals& journals, Counters& counters)
+    : context_(context), journals_(journals), counters_(counters) {}
 
 void Recount::request(std::uint32_t quota, Why why) {
   if (quota >= queued_for_.size()) queued_for_.resize(context_.segment.records.size());
@@ -36,7 +36,8 @@ void Recount::request(std::uint32_t quota, Why why) {
 
 void Recount::run() {
   if (phase_ == Phase::idle && !queue_.empty()) cut();
-  if (phase_ == Phase::summing && (lanes_.passed(barrier_) || !shm::in_place(shm::Safeguard::recount_wait))) {
+  if (phase_ == Phase::summing &&
+      (journals_.passed(barrier_) || !shm::in_place(shm::Safeguard::recount_wait))) {
     phase_ = Phase::writing;
     const auto repair = [this] { repair_all(); };
     const auto must_be_durable = [](const Cut& cut) { return cut.why == Why::durable_change; };
@@ -58,7 +59,7 @@ void Recount::run() {
 void Recount::cut() {
   for (; !queue_.empty() && cuts_.size() < kCutsAtOnce; queue_.pop_front()) {
     const std::uint32_t quota = queue_.front();
-    const ledger::Account& account = context_.books.account(quota);
+    const ledger::Account& account = context_.ledger_state.account(quota);
     const Why why = std::exchange(queued_for_[quota], Why{});
     const auto cut_counter = [&](std::uint32_t counter, std::uint64_t committed) {
       cut_of_[counter] = static_cast<std::uint32_t>(cuts_.size());
@@ -68,49 +69,54 @@ void Recount::cut() {
     cut_counter(quota, account.committed);
     for (const std::uint32_t shard : counters_.shards_of(quota)) cut_counter(shard, 0);
   }
-  barrier_ = lanes_.barrier();
-  open_at_cut_.assign(lanes_.used(), 0);
-  for (const LaneMark& mark : barrier_) open_at_cut_[mark.lane] = mark.position;
+  barrier_ = journals_.barrier();
+  open_at_cut_.assign(journals_.used(), 0);
+  for (const JournalMark& mark : barrier_) open_at_cut_[mark.journal] = mark.position;
   phase_ = Phase::summing;
 }
 
-void Recount::count(const Operation& operation, bool won, const Fences& fences) {
-  for (const Leg& leg : operation.legs()) {
-    if (context_.books.fits(booked(leg.item))) count(leg, operation.head.kind(), won, fences);
+void Recount::count(const JournalEntry& operation, bool won, const Fences& fences) {
+  for (const EntryItem& entry_item : operation.entry_items()) {
+    if (context_.ledger_state.fits(booked(entry_item.item)))
+      count(entry_item, operation.head.kind(), won, fences);
   }
 }
 
 // An operation that won is booked whole. One that lost books a take only where it noted the give-back.
-void Recount::count(const Leg& leg, shm::EntryKind entry, bool won, const Fences& fences) {
-  const bool is_ending = entry == shm::EntryKind::ending;
+void Recount::count(const EntryItem& entry_item, shm::EntryKind entry, bool won, const Fences& fences) {
+  const bool is_settlement = entry == shm::EntryKind::settlement;
   const bool consumes = entry == shm::EntryKind::consume;
-  const std::uint64_t take = is_ending ? leg.excess() : leg.item.amount;
-  for_each_level(context_.books, leg.item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
-    const std::uint32_t counter = counters_.used_by(leg.item, quota);
-    const auto found = cut_of_.find(counter);
-    if (found == cut_of_.end() || !shm::is_counted(kind) || (consumes && kind != shm::Kind::capacity)) return;
-    Cut& cut = cuts_[found->second];
-    if (cut.quota != quota) return;  // the shard has changed hands since the cut
-    if (!fences.empty() && quota != leg.item.quota && shm::in_place(shm::Safeguard::children_first))
-      (consumes ? cut.committed_below : cut.reserved_below) += leg.item.amount + leg.excess();
-    const std::uint64_t notes = leg.notes[leg.item.shape.steps_above(depth)].peek();
-    const shm::Note taken{static_cast<std::uint32_t>(notes)};
-    const shm::Note returned{static_cast<std::uint32_t>(notes >> 32)};
-    if (!won && !returned.noted()) return;
-    const auto before_cut = [&](shm::Note note) {
-      return booked_at(note, counter, fences).at_or_before(shm::Note::of(cut.word.version()));
-    };
-    std::uint64_t& taken_into = consumes ? cut.committed : cut.reserved;
-    if (before_cut(taken)) taken_into += take;
-    if ((won && !is_ending) || !before_cut(returned)) return;
-    taken_into -= won ? leg.item.amount + take : take;
-    if (won && kind == shm::Kind::capacity) cut.committed += leg.used;
-  });
+  const std::uint64_t take = is_settlement ? entry_item.excess() : entry_item.item.amount;
+  for_each_level(
+      context_.ledger_state, entry_item.item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
+        const std::uint32_t counter = counters_.used_by(entry_item.item, quota);
+        const auto found = cut_of_.find(counter);
+        if (found == cut_of_.end() || !shm::is_counted(kind) || (consumes && kind != shm::Kind::capacity))
+          return;
+        Cut& cut = cuts_[found->second];
+        if (cut.quota != quota) return;  // the shard has changed hands since the cut
+        if (!fences.empty() && quota != entry_item.item.quota &&
+            shm::in_place(shm::Safeguard::children_first))
+          (consumes ? cut.committed_below : cut.reserved_below) +=
+              entry_item.item.amount + entry_item.excess();
+        const std::uint64_t versions = entry_item.versions[entry_item.item.shape.steps_above(depth)].peek();
+        const shm::RecordedVersion taken{static_cast<std::uint32_t>(versions)};
+        const shm::RecordedVersion returned{static_cast<std::uint32_t>(versions >> 32)};
+        if (!won && !returned.noted()) return;
+        const auto before_cut = [&](shm::RecordedVersion note) {
+          return booked_at(note, counter, fences).at_or_before(shm::RecordedVersion::of(cut.word.version()));
+        };
+        std::uint64_t& taken_into = consumes ? cut.committed : cut.reserved;
+        if (before_cut(taken)) taken_into += take;
+        if ((won && !is_settlement) || !before_cut(returned)) return;
+        taken_into -= won ? entry_item.item.amount + take : take;
+        if (won && kind == shm::Kind::capacity) cut.committed += entry_item.used;
+      });
 }
 
-// The books know only the sum. Each counter keeps what it has, and then gets what replaces the holds that it
-// loses, so that none rises past its allowance or shows room that is not there; a charge goes to the quota's
-// own.
+// The ledger state knows only the sum. Each counter keeps what it has, and then gets what replaces the holds
+// that it loses, so that none rises past its allowance or shows room that is not there; a charge goes to the
+// quota's own.
 void Recount::share_out_committed(std::span<Cut> group) {
   std::uint64_t left = 0;
   for (Cut& cut : group) left += std::exchange(cut.committed, 0);
@@ -141,12 +147,12 @@ void Recount::repair_all() {
 
 // Only now, so that no client is told to wait a whole window for the usage of the last one.
 void Recount::show_window(const Cut& cut) const {
-  if (context_.books.account(cut.quota).window_end_wall_ms == cut.window_end_wall_ms)
+  if (context_.ledger_state.account(cut.quota).window_end_wall_ms == cut.window_end_wall_ms)
     context_.segment.records[cut.quota].window_end_ms.update(cut.window_end_wall_ms);
 }
 
 void Recount::repair(const Cut& cut) {
-  const ledger::Account& account = context_.books.account(cut.quota);
+  const ledger::Account& account = context_.ledger_state.account(cut.quota);
   const auto wanted = shm::Counter::capped(cut.committed, cut.reserved, 0);
   const std::int64_t committed = shortfall(wanted.committed(), cut.word.committed(), cut.committed_below);
   const std::int64_t reserved = shortfall(wanted.reserved(), cut.word.reserved(), cut.reserved_below);

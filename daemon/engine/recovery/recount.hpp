@@ -15,20 +15,20 @@
 #include <deque>
 
 #include "daemon/engine/state/counters.hpp"
-#include "daemon/engine/state/lanes.hpp"
-#include "daemon/engine/state/operation.hpp"
+#include "daemon/engine/state/journal_entry.hpp"
+#include "daemon/engine/state/journals.hpp"
 
 namespace allot::engine {
 
 // The version that a takeover left in each counter that it fenced.
-using Fences = absl::flat_hash_map<std::uint32_t, shm::Note>;
+using Fences = absl::flat_hash_map<std::uint32_t, shm::RecordedVersion>;
 
 class Recount {
  public:
   // In order of precedence. Only `suspicion` counts a difference as a repair.
   enum class Why : std::uint8_t { suspicion = 1, change, durable_change };
 
-  Recount(Context& context, Lanes& lanes, Counters& counters);
+  Recount(Context& context, Journals& journals, Counters& counters);
 
   void request(std::uint32_t quota, Why why);
   // Runs `callback` once all that has been requested so far has been repaired.
@@ -38,16 +38,16 @@ class Recount {
 
   // Whether the operation must be shown to `count` as it is booked. One that was opened after the cut has no
   // step at or below it.
-  [[nodiscard]] bool needs(const Operation& operation, const Fences& fences) const {
+  [[nodiscard]] bool needs(const JournalEntry& operation, const Fences& fences) const {
     return phase_ == Phase::summing &&
            (!fences.empty() ||
-            (operation.lane < open_at_cut_.size() && operation.number <= open_at_cut_[operation.lane]));
+            (operation.journal < open_at_cut_.size() && operation.number <= open_at_cut_[operation.journal]));
   }
   [[nodiscard]] bool busy() const { return phase_ != Phase::idle || !queue_.empty() || !callbacks_.empty(); }
   [[nodiscard]] bool has(std::uint32_t quota) const {
     return (quota < queued_for_.size() && queued_for_[quota] != Why{}) || cut_of_.contains(quota);
   }
-  void count(const Operation& operation, bool won, const Fences& fences);
+  void count(const JournalEntry& operation, bool won, const Fences& fences);
 
   // Hands over the quotas whose counters were changed since the last call.
   std::vector<std::uint32_t> take_repaired() { return std::exchange(repaired_, {}); }
@@ -71,14 +71,14 @@ class Recount {
   };
 
   void cut();
-  void count(const Leg& leg, shm::EntryKind entry, bool won, const Fences& fences);
+  void count(const EntryItem& entry_item, shm::EntryKind entry, bool won, const Fences& fences);
   static void share_out_committed(std::span<Cut> group);
   void repair_all();
   void repair(const Cut& cut);
   void show_window(const Cut& cut) const;
 
   Context& context_;
-  Lanes& lanes_;
+  Journals& journals_;
   Counters& counters_;
   Phase phase_ = Phase::idle;
   std::deque<std::uint32_t> queue_;
@@ -86,7 +86,7 @@ class Recount {
   std::vector<Cut> cuts_;
   absl::flat_hash_map<std::uint32_t, std::uint32_t> cut_of_;
   Barrier barrier_;
-  std::vector<std::uint64_t> open_at_cut_;  // by lane
+  std::vector<std::uint64_t> open_at_cut_;  // by journal
   std::uint64_t requested_ = 0;
   std::uint64_t finished_ = 0;
   std::deque<std::pair<std::uint64_t, Recorder::Callback>> callbacks_;

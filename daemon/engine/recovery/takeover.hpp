@@ -10,7 +10,7 @@ namespace allot::engine {
 // Revokes the operation, fences all that it names, asks for those counters to be recounted, and returns
 // whether it won. From then on its owner can change nothing that is booked.
 bool take_over(Context& context, const Counters& counters, Recount& recount, const KeyKeeper& keys,
-               const Operation& operation, Fences& fences);
+               const JournalEntry& operation, Fences& fences);
 
 // Fails every CAS that was prepared on this generation of the slot, and returns the word as it then stands.
 shm::SlotWord fence_slot(Context& context, std::uint32_t slot, std::uint32_t generation);

@@ -7,32 +7,32 @@ namespace {
 constexpr std::uint64_t kMsPerRefusalCount = 50;
 constexpr std::uint64_t kLongestUnrecordedMs = 5000;
 
-ledger::RefusalReason stored_reason(shm::Verdict verdict) {
+ledger::RefusalReason stored_reason(shm::ResultCode code) {
   using Reason = ledger::RefusalReason;
-  switch (verdict) {
-    case shm::Verdict::over_limit:
+  switch (code) {
+    case shm::ResultCode::over_limit:
       return Reason::over_limit;
-    case shm::Verdict::never_fits:
+    case shm::ResultCode::never_fits:
       return Reason::never_fits;
-    case shm::Verdict::queued:
+    case shm::ResultCode::queued:
       return Reason::queued;
-    case shm::Verdict::guaranteed:
+    case shm::ResultCode::guaranteed:
       return Reason::guaranteed;
-    case shm::Verdict::over_share:
+    case shm::ResultCode::over_share:
       return Reason::over_share;
-    case shm::Verdict::cut_off:
+    case shm::ResultCode::cut_off:
       return Reason::cut_off;
-    case shm::Verdict::elsewhere:
+    case shm::ResultCode::elsewhere:
       return Reason::elsewhere;
-    case shm::Verdict::suspended:
+    case shm::ResultCode::suspended:
       return Reason::suspended;
-    case shm::Verdict::no_headroom:
-    case shm::Verdict::no_journal:
+    case shm::ResultCode::no_headroom:
+    case shm::ResultCode::journal_full:
       return Reason::busy;
-    case shm::Verdict::no_lane:
-    case shm::Verdict::no_slot:
-    case shm::Verdict::no_key_room:
-    case shm::Verdict::no_record:
+    case shm::ResultCode::no_journal:
+    case shm::ResultCode::no_slot:
+    case shm::ResultCode::no_key_room:
+    case shm::ResultCode::no_record:
       return Reason::table_full;
     default:
       return Reason::other;
@@ -42,26 +42,26 @@ ledger::RefusalReason stored_reason(shm::Verdict verdict) {
 }  // namespace
 
 Activity::Activity(Context& context) : context_(context), refusals_(context.tally.refusals_by_quota) {
-  seen_.reserve(context.segment.lanes.size());
-  for (const shm::Lane& lane : context.segment.lanes) seen_.push_back({lane.refusals.peek()});
+  seen_.reserve(context.segment.journals.size());
+  for (const shm::Journal& journal : context.segment.journals) seen_.push_back({journal.refusals.peek()});
 }
 
 void Activity::on_open(std::uint32_t quota) {
   if (quota < refusals_.size()) refusals_[quota] = 0;
 }
 
-void Activity::on_refusals(std::uint32_t lane, shm::Refusals refusals) {
-  if (lane >= seen_.size()) seen_.resize(lane + 1);
-  const std::int64_t count = refusals.since(seen_[lane]);
+void Activity::on_refusals(std::uint32_t journal, shm::Refusals refusals) {
+  if (journal >= seen_.size()) seen_.resize(journal + 1);
+  const std::int64_t count = refusals.since(seen_[journal]);
   if (count <= 0) return;
-  seen_[lane] = refusals;
+  seen_[journal] = refusals;
   on_refusals(refusals.record(), refusals.reason(), static_cast<std::uint64_t>(count));
 }
 
-void Activity::on_refusals(std::uint32_t quota, shm::Verdict reason, std::uint64_t count) {
+void Activity::on_refusals(std::uint32_t quota, shm::ResultCode reason, std::uint64_t count) {
   context_.tally.refusals += count;
-  if (count == 0 || quota >= context_.books.accounts().size()) return;
-  const ledger::Account& account = context_.books.account(quota);
+  if (count == 0 || quota >= context_.ledger_state.accounts().size()) return;
+  const ledger::Account& account = context_.ledger_state.account(quota);
   if (!account.is_open()) return;
   if (quota >= refusals_.size()) refusals_.resize(quota + 1);
   refusals_[quota] += count;

@@ -14,12 +14,12 @@ class Activity {
 
   // Grants at or under the quota, and refusals by it.
   [[nodiscard]] Tally::Counts of(std::uint32_t quota) const {
-    return {context_.books.account(quota).grants, quota < refusals_.size() ? refusals_[quota] : 0};
+    return {context_.ledger_state.account(quota).grants, quota < refusals_.size() ? refusals_[quota] : 0};
   }
   void on_open(std::uint32_t quota);
-  void on_refusals(std::uint32_t lane, shm::Refusals refusals);
+  void on_refusals(std::uint32_t journal, shm::Refusals refusals);
   // `quota` is the level that refused. A client wrote it, so it may be anything.
-  void on_refusals(std::uint32_t quota, shm::Verdict reason, std::uint64_t count);
+  void on_refusals(std::uint32_t quota, shm::ResultCode reason, std::uint64_t count);
   // Puts the counts in the ledger once they are due, or `at_once`.
   void record_refusals(bool at_once);
 

@@ -21,7 +21,7 @@ class Host {
   virtual std::int64_t monotonic_ns() = 0;
   virtual std::int64_t wall_ms() = 0;
   virtual std::uint64_t random() = 0;
-  // What the tables of all sites together may grow to by default.
+  // What the tables of all domains together may grow to by default.
   virtual std::uint64_t default_memory() = 0;
   virtual bool session_lives(std::uint32_t session) = 0;
   // The answer is to be given to Loans::on_answer with the ticket, later and on the engine's thread.
@@ -41,7 +41,7 @@ struct Tally {
   std::uint64_t takeovers = 0;
   std::uint64_t recounts = 0;
   std::uint64_t repairs = 0;
-  std::uint64_t lanes_reclaimed = 0;
+  std::uint64_t journals_reclaimed = 0;
   std::uint64_t evictions = 0;
   std::uint64_t shadow_refusals = 0;
   std::uint64_t thresholds = 0;
@@ -54,7 +54,7 @@ struct Tally {
 struct Context {
   shm::Segment segment;  // as far as it has grown
   Recorder& recorder;
-  const ledger::Books& books;
+  const ledger::LedgerState& ledger_state;
   Host& host;
   Tally& tally;
   std::shared_ptr<const config::Config> config;
@@ -82,7 +82,7 @@ struct Context {
     recorder.advance_to(now.ms);
   }
   [[nodiscard]] std::int64_t wall(std::uint64_t steady_ms) const {
-    return static_cast<std::int64_t>(steady_ms) + books.wall_less_steady_ms();
+    return static_cast<std::int64_t>(steady_ms) + ledger_state.wall_less_steady_ms();
   }
   void report_damage(std::string what) {
     if (damage.empty()) damage = std::move(what);
@@ -107,26 +107,28 @@ class Every {
 };
 
 // `shm` and `ledger` know nothing of each other, so their small vocabularies meet here.
-static_assert(static_cast<int>(shm::Kind::rate) == static_cast<int>(ledger::Kind::rate) &&
-              static_cast<int>(shm::Kind::rate) == static_cast<int>(config::Kind::rate) &&
+static_assert(static_cast<int>(shm::Kind::rate) == static_cast<int>(ledger::RecordedKind::rate) &&
+              static_cast<int>(shm::Kind::rate) == static_cast<int>(config::QuotaKind::rate) &&
               shm::kNone == ledger::kNoParent && shm::kMaxItems == ledger::kMaxItems &&
               shm::kMaxAmount == config::kMaxLimit);
-inline ledger::Item booked(const shm::Item& item) { return {item.quota, item.shape.bits, item.amount}; }
-inline ledger::Ending booked(shm::State ending) {
-  return static_cast<ledger::Ending>(static_cast<int>(ending) - 2);
+inline ledger::RecordedItem booked(const shm::Item& item) {
+  return {item.quota, item.shape.bits, item.amount};
 }
-inline shm::State shared(ledger::Ending ending) {
-  return static_cast<shm::State>(static_cast<int>(ending) + 2);
+inline ledger::SettlementKind booked(shm::SlotState settlement) {
+  return static_cast<ledger::SettlementKind>(static_cast<int>(settlement) - 2);
 }
-inline ledger::KeyUse booked(const shm::KeyClaim& key) { return {key.low, key.high, key.request}; }
-inline shm::KeyClaim shared(const ledger::KeyUse& key) { return {key.low, key.high, key.request}; }
-inline shm::HoldId shared(const ledger::HoldId& id) { return {id.slot, id.generation, id.created_ms}; }
+inline shm::SlotState shared(ledger::SettlementKind settlement) {
+  return static_cast<shm::SlotState>(static_cast<int>(settlement) + 2);
+}
+inline ledger::RecordedKey booked(const shm::KeyClaim& key) { return {key.low, key.high, key.request}; }
+inline shm::KeyClaim shared(const ledger::RecordedKey& key) { return {key.low, key.high, key.request}; }
+inline shm::HoldId shared(const ledger::RecordedId& id) { return {id.slot, id.generation, id.created_ms}; }
 
-// Shows `visit` each level of a booked item that has a quota, from the leaf up, by the books' own paths.
+// Shows `visit` each level of a booked item that has a quota, from the leaf up, by the books's own paths.
 template <class Visit>
-void for_each_level(const ledger::Books& books, const shm::Item& item, Visit visit) {
-  for (std::uint32_t quota = item.quota; quota != shm::kNone; quota = books.account(quota).parent) {
-    const unsigned depth = books.account(quota).depth;
+void for_each_level(const ledger::LedgerState& ledger_state, const shm::Item& item, Visit visit) {
+  for (std::uint32_t quota = item.quota; quota != shm::kNone; quota = ledger_state.account(quota).parent) {
+    const unsigned depth = ledger_state.account(quota).depth;
     if (item.shape.at(depth) != shm::Kind::none) visit(quota, depth, item.shape.at(depth));
   }
 }

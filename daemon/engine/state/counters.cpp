@@ -10,9 +10,9 @@ Counters::Counters(Context& context)
       shards_(context.segment.shards.size()),
       free_shards_(shards_.size()) {}
 
-shm::Standing Counters::read_all(std::uint32_t quota) const {
+shm::LevelUsage Counters::read_all(std::uint32_t quota) const {
   const shm::Counter own = read(quota);
-  shm::Standing sum{0, own.committed(), own.reserved()};
+  shm::LevelUsage sum{0, own.committed(), own.reserved()};
   for (const std::uint32_t shard : shards_of(quota)) {
     const shm::Counter counter = read(shard);
     sum.committed += counter.committed();
@@ -23,7 +23,7 @@ shm::Standing Counters::read_all(std::uint32_t quota) const {
 
 std::uint64_t Counters::reserved_in(std::uint32_t quota, std::uint32_t counter) const {
   if (counter != quota) return shards_[counter - first_shard_].reserved;
-  std::uint64_t reserved = context_.books.account(quota).reserved;
+  std::uint64_t reserved = context_.ledger_state.account(quota).reserved;
   for (const std::uint32_t shard : shards_of(quota)) reserved -= shards_[shard - first_shard_].reserved;
   return reserved;
 }
@@ -37,7 +37,7 @@ void Counters::give_shards(std::uint32_t quota, std::uint32_t count) {
   if (room != shards_.end())
     set_group(quota, shm::ShardGroup::of(static_cast<std::uint32_t>(room - shards_.begin()), count));
   for (const std::uint32_t shard : shards_of(quota)) {
-    record(shard).gate.store(0);
+    record(shard).effective_limit.store(0);
     record(shard).counter.reset(shm::Counter::of(0, 0, read(shard).version() + 1).bits);
   }
   publish(quota);
@@ -59,9 +59,9 @@ void Counters::publish(std::uint32_t quota) const {
 
 void Counters::take_up() {
   if (shards_.empty()) return;
-  const ledger::Books& books = context_.books;
-  for (std::uint32_t quota = 0; quota < books.accounts().size(); ++quota) {
-    if (!books.account(quota).is_open()) continue;
+  const ledger::LedgerState& ledger_state = context_.ledger_state;
+  for (std::uint32_t quota = 0; quota < ledger_state.accounts().size(); ++quota) {
+    if (!ledger_state.account(quota).is_open()) continue;
     const shm::ShardGroup group = context_.segment.group_of(quota);
     if (std::ranges::any_of(std::span(shards_).subspan(group.first(), group.count()), &Shard::taken)) {
       context_.report_damage("two quotas have the same shards");
@@ -69,11 +69,11 @@ void Counters::take_up() {
       set_group(quota, group);
     }
   }
-  for (std::uint32_t slot = 0; slot < books.slots_seen(); ++slot) {
-    const ledger::Hold* hold = books.hold(slot);
+  for (std::uint32_t slot = 0; slot < ledger_state.slots_seen(); ++slot) {
+    const ledger::LiveHold* hold = ledger_state.hold(slot);
     if (hold == nullptr) continue;
     const std::uint8_t shard = context_.segment.item_of(slot, 0).load().shard;
-    for (const ledger::Item& item : hold->items)
+    for (const ledger::RecordedItem& item : hold->items)
       on_reserve(slot, {item.quota, {item.shape}, item.amount, shard});
   }
 }
@@ -86,7 +86,7 @@ void Counters::note_shard(std::uint32_t slot, const shm::Item& item) {
 
 void Counters::add_reserved(const shm::Item& item, std::uint64_t amount) {
   if (item.shard == 0) return;
-  for_each_level(context_.books, item, [&](std::uint32_t level, unsigned, shm::Kind kind) {
+  for_each_level(context_.ledger_state, item, [&](std::uint32_t level, unsigned, shm::Kind kind) {
     const std::uint32_t counter = used_by(item, level);
     if (counter != level && shm::is_counted(kind)) shards_[counter - first_shard_].reserved += amount;
   });

@@ -33,7 +33,7 @@ class Counters {
   }
   [[nodiscard]] shm::Counter read(std::uint32_t counter) const { return {record(counter).counter.load()}; }
   // The sum of a quota's counters.
-  [[nodiscard]] shm::Standing read_all(std::uint32_t quota) const;
+  [[nodiscard]] shm::LevelUsage read_all(std::uint32_t quota) const;
   // By the books.
   [[nodiscard]] std::uint64_t reserved_in(std::uint32_t quota, std::uint32_t counter) const;
   // How much a shard may use.
@@ -52,7 +52,7 @@ class Counters {
   [[nodiscard]] bool is_held_on(std::uint32_t slot, std::uint8_t shard) const {
     return shards_.empty() || shard == (slot < shard_of_slot_.size() ? shard_of_slot_[slot] : 0);
   }
-  void on_ending(const shm::Item& item) {
+  void on_settlement(const shm::Item& item) {
     if (item.shard != 0) add_reserved(item, 0 - item.amount);
   }
 

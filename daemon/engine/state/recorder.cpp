@@ -8,7 +8,7 @@ constexpr std::uint64_t kMaxQueuedBytes = 8 << 20;
 constexpr std::uint64_t kMaxLagMs = 10'000;
 constexpr std::uint64_t kRetryFullDiskMs = 100;
 #ifdef ALLOT_SIMULATION
-constexpr std::size_t kCheckpointedPerRound = 4;  // so that the books change meanwhile
+constexpr std::size_t kCheckpointedPerRound = 4;  // so that the ledger state changes meanwhile
 #else
 constexpr std::size_t kCheckpointedPerRound = 8192;
 #endif
@@ -19,12 +19,12 @@ Recorder::Recorder(log::Disk& disk, const std::string& directory, log::NewLog ne
     : disk_(disk), directory_(directory), keys_(std::move(keys)) {
   ledger::Unsealer unsealer(keys_);
   const auto replay = [&](const log::Frame& frame) {
-    ledger::apply_frame(books_, unsealer.open(frame));
+    ledger::apply_frame(ledger_state_, unsealer.open(frame));
     advance_to(static_cast<std::uint64_t>(frame.time_ms));
     if (frame.kind != log::FrameKind::data) checkpoint_bytes_ += frame.payload.size();
   };
   log::Recovered recovered = log::recover(disk, directory, replay, new_log);
-  books_.restart_counts();
+  ledger_state_.restart_counts();
   frame_time_ms_ = time_ms_;
   torn_tail_ = std::move(recovered.torn_tail);
   writer_.emplace(disk, std::move(recovered.state));
@@ -67,10 +67,10 @@ void Recorder::end_round(const config::LedgerSettings& settings) {
 }
 
 void Recorder::rotate_if_due(const config::LedgerSettings& settings) {
-  // A file holds at least twice its checkpoint in events, so that large books do not crowd them out.
+  // A file holds at least twice its checkpoint in events, so that large books does not crowd them out.
   if (!checkpoint_ &&
       writer_->file_bytes() > checkpoint_bytes_ + std::max(settings.file_bytes, 2 * checkpoint_bytes_))
-    checkpoint_.emplace(books_, keys_);
+    checkpoint_.emplace(ledger_state_, keys_);
   std::optional<log::Checkpoint> whole =
       checkpoint_ ? checkpoint_->advance(kCheckpointedPerRound) : std::nullopt;
   if (!whole) return;

@@ -20,13 +20,13 @@ class Recorder {
   Recorder(log::Disk& disk, const std::string& directory, log::NewLog new_log = {}, ledger::Keys keys = {});
 
   void record(const ledger::Event& event) {
-    books_.apply(event, time_ms_);
+    ledger_state_.apply(event, time_ms_);
     encoder_.add(event);
   }
   // For Reserved, Ended and Consumed, which are worth not wrapping.
   template <class Frequent>
   [[gnu::always_inline]] void record_frequent(const Frequent& event) {
-    books_.apply(event);
+    ledger_state_.apply(event);
     encoder_.add(event);
   }
 
@@ -45,10 +45,10 @@ class Recorder {
   void flush();
 
   void advance_to(std::uint64_t time_ms) { time_ms_ = std::max(time_ms_, time_ms); }
-  void take_touched(std::vector<std::uint32_t>& into) { books_.take_touched(into); }
-  void set_watched(std::uint32_t quota, bool watched) { books_.set_watched(quota, watched); }
+  void take_touched(std::vector<std::uint32_t>& into) { ledger_state_.take_touched(into); }
+  void set_watched(std::uint32_t quota, bool watched) { ledger_state_.set_watched(quota, watched); }
 
-  [[nodiscard]] const ledger::Books& books() const { return books_; }
+  [[nodiscard]] const ledger::LedgerState& ledger_state() const { return ledger_state_; }
   // Of what has been written so far.
   [[nodiscard]] log::Reader reader() const { return log::Reader(directory_, disk_); }
   [[nodiscard]] const ledger::Keys& keys() const { return keys_; }
@@ -87,7 +87,7 @@ class Recorder {
   log::Disk& disk_;
   std::string directory_;
   ledger::Keys keys_;
-  ledger::Books books_;
+  ledger::LedgerState ledger_state_;
   ledger::Encoder encoder_;
   std::optional<ledger::CheckpointBuilder> checkpoint_;
   std::optional<log::Writer> writer_;

@@ -14,10 +14,10 @@ NoRoom::NoRoom(std::uint64_t bytes, std::uint64_t free_bytes)
 
 Growth::Growth(Context& context, Backing& backing, bool is_kept)
     : context_(context), backing_(backing), default_memory_(context.host.default_memory()) {
-  shm::Extents wanted = extents_in_use(context.books);
+  shm::Extents wanted = extents_in_use(context.ledger_state);
   const shm::Extents kept = is_kept ? context.segment.published_extents() : shm::Extents{};
   const shm::Extents most = context.segment.identity.geometry.extents();
-  for (const Table& table : {kQuotaTable, kSlotTable, kKeyTable, kLaneTable}) {
+  for (const Table& table : {kQuotaTable, kSlotTable, kKeyTable, kJournalTable}) {
     const auto of = table.extent;
     wanted.*of = std::min(std::max({wanted.*of, kept.*of, table.first_units}), most.*of);
   }
@@ -28,7 +28,7 @@ Growth::Growth(Context& context, Backing& backing, bool is_kept)
 std::uint64_t Growth::free_bytes(const config::SegmentSettings& settings) const {
   constexpr std::uint64_t kLeftForOthers = 1 << 20;
   const std::uint64_t allowed = settings.max_memory.value_or(
-      std::min(memory_planned_for(settings, default_memory_), default_memory_ / settings.sites));
+      std::min(memory_planned_for(settings, default_memory_), default_memory_ / settings.hosted_domains));
   return std::min(saturating_sub(allowed, used_bytes()), saturating_sub(room_bytes_, kLeftForOthers));
 }
 
@@ -65,7 +65,7 @@ bool Growth::resize(const shm::Extents& extents) {
   shm::Segment grown = context_.segment;
   grown.resize(extents);
   std::vector<std::span<std::byte>> added = grown.parts();
-  if (extents_.lanes != 0) {
+  if (extents_.journals != 0) {
     const std::vector<std::span<std::byte>> present = context_.segment.parts();
     for (std::size_t part = 0; part < added.size(); ++part)
       added[part] = added[part].subspan(present[part].size());
@@ -87,7 +87,7 @@ void Growth::publish() const {
   published.quotas.update(extents_.quotas);
   published.slot_blocks.update(extents_.slot_blocks);
   published.key_chunks.update(extents_.key_chunks);
-  published.lanes.update(extents_.lanes);
+  published.journals.update(extents_.journals);
 }
 
 }  // namespace allot::engine

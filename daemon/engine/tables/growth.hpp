@@ -31,9 +31,9 @@ inline constexpr Table kSlotTable{
     &shm::Extents::slot_blocks,
     shm::kBlockSize * (sizeof(shm::Slot) + sizeof(shm::SlotOverflow)) + sizeof(shm::Block), shm::kBlockSize};
 inline constexpr Table kKeyTable{&shm::Extents::key_chunks, sizeof(shm::KeyChunk), 2};
-inline constexpr Table kLaneTable{&shm::Extents::lanes,
-                                  sizeof(shm::Lane) + sizeof(shm::Page) + sizeof(shm::Block),
-                                  2 + shm::kBlockSize / 4};
+inline constexpr Table kJournalTable{&shm::Extents::journals,
+                                     sizeof(shm::Journal) + sizeof(shm::Page) + sizeof(shm::Block),
+                                     2 + shm::kBlockSize / 4};
 
 // Throws it for a segment that cannot have the memory to start with.
 struct NoRoom : std::runtime_error {
@@ -42,7 +42,7 @@ struct NoRoom : std::runtime_error {
 
 class Growth {
  public:
-  // Starts from the header's extents if `is_kept`, and with room for all that the books have in use.
+  // Starts from the header's extents if `is_kept`, and with room for all that the ledger state has in use.
   Growth(Context& context, Backing& backing, bool is_kept);
 
   [[nodiscard]] std::uint32_t extent(const Table& table) const { return extents_.*table.extent; }

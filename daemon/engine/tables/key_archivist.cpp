@@ -4,10 +4,10 @@ namespace allot::engine {
 namespace {
 
 // A key has several reservations only if all but the last gave their units back.
-bool supersedes(const shm::HoldId& id, shm::State ending, const shm::KeyMatch& known) {
+bool supersedes(const shm::HoldId& id, shm::SlotState settlement, const shm::KeyMatch& known) {
   if (id == known.id) return false;
-  return ending == shm::State::committed ||
-         (known.state != shm::State::committed && id.created_ms >= known.id.created_ms);
+  return settlement == shm::SlotState::committed ||
+         (known.state != shm::SlotState::committed && id.created_ms >= known.id.created_ms);
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ std::uint32_t KeyArchivist::spare_chunks_for(std::uint64_t more_keys) const {
   return static_cast<std::uint32_t>(ring_chunks_for(more_keys) + for_index + 2);
 }
 
-void KeyArchivist::add(const shm::KeyClaim& claim, const shm::HoldId& id, shm::State ending,
+void KeyArchivist::add(const shm::KeyClaim& claim, const shm::HoldId& id, shm::SlotState settlement,
                        std::uint64_t time_ms) {
   const std::uint16_t& chunk = directory_[shm::directory_place(claim.high)];
   if (ranges_[chunk].filled >= kFull) replace_index(chunk);
@@ -81,7 +81,7 @@ void KeyArchivist::add(const shm::KeyClaim& claim, const shm::HoldId& id, shm::S
     } else if (entry.hash() == claim.high) {
       const shm::EndedKey& known = segment_.ended_key(oldest_ + entry.after(oldest_));
       if (known.digest_low() != claim.low) continue;
-      if (!supersedes(id, ending, known.load())) return;
+      if (!supersedes(id, settlement, known.load())) return;
       place = &word;
       break;
     }
@@ -90,19 +90,19 @@ void KeyArchivist::add(const shm::KeyClaim& claim, const shm::HoldId& id, shm::S
   if (next_ % shm::kKeysPerChunk == 0 && free_chunks() == 0)
     return context_.report_damage("more keys have ended than were let in");
   if (place->peek() == 0) ++ranges_[chunk].filled;
-  place->store(shm::IndexEntry::of(claim.high, append(claim, id, ending, time_ms)).bits);
+  place->store(shm::IndexEntry::of(claim.high, append(claim, id, settlement, time_ms)).bits);
 }
 
 // A death after this and before the index has the key leaves it in its slot, so it is added again.
-std::uint64_t KeyArchivist::append(const shm::KeyClaim& claim, const shm::HoldId& id, shm::State ending,
-                                   std::uint64_t time_ms) {
+std::uint64_t KeyArchivist::append(const shm::KeyClaim& claim, const shm::HoldId& id,
+                                   shm::SlotState settlement, std::uint64_t time_ms) {
   constexpr std::int64_t kMarksPerRetention = 1024;
   shm::RingChunk& ring = segment_.ring_chunk_of(next_);
   if (next_ % shm::kKeysPerChunk == 0) {
     ring.chunk.store(ring_.emplace_back(take_chunk()));
     kept_for_ring_ = saturating_sub(kept_for_ring_, 1);
   }
-  segment_.key_chunks[ring_.back()].keys[next_ % shm::kKeysPerChunk].store(claim, id, ending);
+  segment_.key_chunks[ring_.back()].keys[next_ % shm::kKeysPerChunk].store(claim, id, settlement);
   const auto mark_every_ms =
       static_cast<std::uint64_t>(context_.config->keys.retention.count() / kMarksPerRetention);
   if (!marks_.empty()) time_ms = std::max(time_ms, marks_.back().last_ms);

@@ -16,7 +16,8 @@ class KeyArchivist {
   void take_up();
 
   // Adding a key again, as a restart may, changes nothing.
-  void add(const shm::KeyClaim& claim, const shm::HoldId& id, shm::State ending, std::uint64_t time_ms);
+  void add(const shm::KeyClaim& claim, const shm::HoldId& id, shm::SlotState settlement,
+           std::uint64_t time_ms);
   void forget_older_than(std::uint64_t time_ms);
 
   [[nodiscard]] std::uint64_t size() const { return next_ - oldest_; }
@@ -57,7 +58,7 @@ class KeyArchivist {
   }
   std::uint32_t take_chunk();
   void free_chunk(std::uint32_t chunk);
-  std::uint64_t append(const shm::KeyClaim& claim, const shm::HoldId& id, shm::State ending,
+  std::uint64_t append(const shm::KeyClaim& claim, const shm::HoldId& id, shm::SlotState settlement,
                        std::uint64_t time_ms);
   void replace_index(std::uint32_t chunk);
   void build_index(std::uint32_t first_place, std::uint32_t places, std::span<const shm::IndexEntry> entries);

@@ -9,8 +9,8 @@ namespace allot::engine {
 
 void KeyKeeper::restore() {
   archive_.start();
-  for (std::uint32_t index = 0; index < context_.books.slots_seen(); ++index) {
-    const ledger::Hold* hold = context_.books.hold(index);
+  for (std::uint32_t index = 0; index < context_.ledger_state.slots_seen(); ++index) {
+    const ledger::LiveHold* hold = context_.ledger_state.hold(index);
     if (hold == nullptr || !hold->key) continue;
     shm::Slot& slot = context_.segment.slots[index];
     slot.set_key(shared(*hold->key));
@@ -19,14 +19,15 @@ void KeyKeeper::restore() {
     slot.next_in_chain.put(head.first());
     chain.store(head.next(index + 1).bits);
   }
-  if (context_.books.last_key_ms() == 0 || context_.books.last_key_ms() < retained_since_ms()) return;
+  if (context_.ledger_state.last_key_ms() == 0 || context_.ledger_state.last_key_ms() < retained_since_ms())
+    return;
   context_.recorder.flush();
   try {
     log::Reader reader = context_.recorder.reader();
     ledger::find_ended_keys(
         reader, context_.recorder.keys(), retained_since_ms(), [&](const ledger::KeyRestored& key) {
           growth_.grow_regardless(kKeyTable, archive_.chunks() + archive_.spare_chunks_for(1));
-          archive_.add(shared(key.use), shared(key.id), shared(key.ending), key.ended_ms);
+          archive_.add(shared(key.use), shared(key.id), shared(key.settlement), key.ended_ms);
         });
   } catch (const NoRoom&) {
     throw;
@@ -44,28 +45,31 @@ void KeyKeeper::take_up() {
   archive_.take_up();
 }
 
-void KeyKeeper::on_ending(const shm::KeyClaim& key, const shm::HoldId& id, shm::State ending) {
+void KeyKeeper::on_settlement(const shm::KeyClaim& key, const shm::HoldId& id, shm::SlotState settlement) {
   if (arrived_ - finished_ == waiting_.size()) finish(waiting_[finished_++ % waiting_.size()]);
-  waiting_[arrived_++ % waiting_.size()] = {key, id, ending};
+  waiting_[arrived_++ % waiting_.size()] = {key, id, settlement};
   shm::prefetch_key(context_.segment, key);
   shm::prefetch(&context_.segment.slots[id.slot].next_in_chain);
 }
 
 void KeyKeeper::remember_commit(const shm::KeyClaim& key, const shm::HoldId& id) {
   if (!growth_.grow(kKeyTable, archive_.chunks() + spare_chunks_ + 1)) return;
-  context_.recorder.record(ledger::KeyRestored{
-      booked(key), {id.slot, id.generation, id.created_ms}, 0, ledger::Ending::committed, context_.now.ms});
-  archive_.add(key, id, shm::State::committed, context_.now.ms);
+  context_.recorder.record(ledger::KeyRestored{booked(key),
+                                               {id.slot, id.generation, id.created_ms},
+                                               0,
+                                               ledger::SettlementKind::committed,
+                                               context_.now.ms});
+  archive_.add(key, id, shm::SlotState::committed, context_.now.ms);
 }
 
-void KeyKeeper::finish_endings() {
+void KeyKeeper::finish_settlements() {
   while (finished_ != arrived_) finish(waiting_[finished_++ % waiting_.size()]);
 }
 
-void KeyKeeper::finish(const Ending& ending) {
-  if (!shm::in_place(shm::Safeguard::archive_first)) unlink(ending.id.slot, ending.key);
-  archive_.add(ending.key, ending.id, ending.state, context_.now.ms);
-  unlink(ending.id.slot, ending.key);
+void KeyKeeper::finish(const Settlement& settlement) {
+  if (!shm::in_place(shm::Safeguard::archive_first)) unlink(settlement.id.slot, settlement.key);
+  archive_.add(settlement.key, settlement.id, settlement.state, context_.now.ms);
+  unlink(settlement.id.slot, settlement.key);
 }
 
 std::uint64_t KeyKeeper::retained_since_ms() const {
@@ -74,7 +78,7 @@ std::uint64_t KeyKeeper::retained_since_ms() const {
 
 void KeyKeeper::forget_old() {
   archive_.forget_older_than(retained_since_ms());
-  const std::deque<ledger::FreeKeyUsed>& of_frees = context_.books.free_keys();
+  const std::deque<ledger::FreeKeyUsed>& of_frees = context_.ledger_state.free_keys();
   ledger::KeysForgotten forgotten{};
   while (forgotten.of_frees < of_frees.size() && of_frees[forgotten.of_frees].time_ms < retained_since_ms())
     ++forgotten.of_frees;
@@ -84,7 +88,7 @@ void KeyKeeper::forget_old() {
 bool KeyKeeper::make_room(std::uint64_t slots) {
   constexpr std::uint64_t kShortestReserve = shm::kOperationWords + shm::kKeyWords + 3;
   const std::uint64_t unbooked = context_.segment.pages.size() * shm::kPageWords / kShortestReserve;
-  const std::uint64_t more_keys = std::min(slots, context_.books.keyed_holds() + unbooked);
+  const std::uint64_t more_keys = std::min(slots, context_.ledger_state.keyed_holds() + unbooked);
   spare_chunks_ = archive_.spare_chunks_for(more_keys);
   if (!growth_.grow(kKeyTable, archive_.chunks() + spare_chunks_)) return false;
   archive_.make_sure_of(more_keys);

@@ -1,6 +1,6 @@
 // The daemon's end of the keys: it moves each from its slot's chain to the archive, and forgets it after its
 // retention. A slot is unlinked before the frame that ends its hold and reused only after it, so whatever a
-// restart finds linked is in the books or in a lane.
+// restart finds linked is in the books or in a journal.
 #pragma once
 
 #include "daemon/engine/tables/growth.hpp"
@@ -17,10 +17,10 @@ class KeyKeeper {
   // In a segment that an earlier daemon left, which may have died between an unlink and its bump.
   void take_up();
 
-  // The work waits a few endings, for its cache lines to arrive.
-  void on_ending(const shm::KeyClaim& key, const shm::HoldId& id, shm::State ending);
+  // The work waits a few settlements, for its cache lines to arrive.
+  void on_settlement(const shm::KeyClaim& key, const shm::HoldId& id, shm::SlotState settlement);
   // Before the frame ends.
-  void finish_endings();
+  void finish_settlements();
   // For a reservation that the ledger never had.
   void remember_commit(const shm::KeyClaim& key, const shm::HoldId& id);
   void on_loss(std::uint32_t slot, const shm::KeyClaim& key) { unlink(slot, key); }
@@ -29,28 +29,28 @@ class KeyKeeper {
   void forget_old();
 
   // Of holds, and ended.
-  [[nodiscard]] std::uint64_t count() const { return archive_.size() + context_.books.keyed_holds(); }
-  // An ending cannot be refused, so the archive has room for each key that clients could claim before the
+  [[nodiscard]] std::uint64_t count() const { return archive_.size() + context_.ledger_state.keyed_holds(); }
+  // A settlement cannot be refused, so the archive has room for each key that clients could claim before the
   // daemon looks again, with so many slots. False if it cannot grow to that.
   bool make_room(std::uint64_t slots);
   [[nodiscard]] std::uint32_t spare_chunks() const { return spare_chunks_; }
 
  private:
-  struct Ending {
+  struct Settlement {
     shm::KeyClaim key;
     shm::HoldId id;
-    shm::State state;
+    shm::SlotState state;
   };
 
   static void bump(shm::Shared<std::uint64_t>& chain);
-  void finish(const Ending& ending);
+  void finish(const Settlement& settlement);
   void unlink(std::uint32_t slot, const shm::KeyClaim& key);
   [[nodiscard]] std::uint64_t retained_since_ms() const;
 
   Context& context_;
   Growth& growth_;
   KeyArchivist archive_;
-  std::array<Ending, 8> waiting_{};
+  std::array<Settlement, 8> waiting_{};
   std::uint64_t arrived_ = 0;
   std::uint64_t finished_ = 0;
   std::uint32_t spare_chunks_ = 0;

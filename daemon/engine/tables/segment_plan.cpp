@@ -22,18 +22,18 @@ void plan_shards(const config::Config& config, shm::Geometry& geometry) {
 
 std::uint64_t memory_planned_for(const config::SegmentSettings& settings, std::uint64_t default_memory) {
   constexpr std::uint64_t kOfOneAmongSeveral = 1 << 30;
-  return settings.max_memory.value_or(settings.sites == 1 ? default_memory
-                                                          : std::min(default_memory, kOfOneAmongSeveral));
+  return settings.max_memory.value_or(
+      settings.hosted_domains == 1 ? default_memory : std::min(default_memory, kOfOneAmongSeveral));
 }
 
-shm::Extents extents_in_use(const ledger::Books& books) {
-  std::uint32_t slots = books.slots_seen();
-  while (slots > 0 && books.hold(slots - 1) == nullptr) --slots;
-  return {.quotas = static_cast<std::uint32_t>(books.accounts().size()),
+shm::Extents extents_in_use(const ledger::LedgerState& ledger_state) {
+  std::uint32_t slots = ledger_state.slots_seen();
+  while (slots > 0 && ledger_state.hold(slots - 1) == nullptr) --slots;
+  return {.quotas = static_cast<std::uint32_t>(ledger_state.accounts().size()),
           .slot_blocks = (slots + shm::kBlockSize - 1) / shm::kBlockSize};
 }
 
-shm::Geometry geometry_for(const config::Config& config, const ledger::Books& books,
+shm::Geometry geometry_for(const config::Config& config, const ledger::LedgerState& ledger_state,
                            std::uint64_t default_memory) {
   constexpr std::uint64_t kBytesPerChain = 16'384;
   constexpr std::uint64_t kMostChains = 1 << 18;
@@ -41,11 +41,11 @@ shm::Geometry geometry_for(const config::Config& config, const ledger::Books& bo
   const auto within_memory = [memory](const Table& table, std::uint64_t units) {
     return static_cast<std::uint32_t>(std::min(units, std::max<std::uint64_t>(memory / table.unit_bytes, 1)));
   };
-  const shm::Extents in_use = extents_in_use(books);
-  const std::uint32_t lanes = config.segment.max_threads + 1;
-  // Each lane may be sitting on a block, beside those that the holds need.
+  const shm::Extents in_use = extents_in_use(ledger_state);
+  const std::uint32_t journals = config.segment.max_threads + 1;
+  // Each journal may be sitting on a block, beside those that the holds need.
   const std::uint64_t slot_blocks =
-      (config.segment.max_holds + shm::kBlockSize - 1) / shm::kBlockSize + lanes;
+      (config.segment.max_holds + shm::kBlockSize - 1) / shm::kBlockSize + journals;
   // The index takes fewer chunks than the keys, and some are kept spare.
   const std::uint64_t key_chunks =
       (config.keys.capacity + slot_blocks * shm::kBlockSize) / shm::kKeysPerChunk * 4 + 16;
@@ -55,32 +55,33 @@ shm::Geometry geometry_for(const config::Config& config, const ledger::Books& bo
       .key_chunks = within_memory(kKeyTable, std::min<std::uint64_t>(key_chunks, shm::kMaxKeyChunks)),
       .key_chains = static_cast<std::uint32_t>(std::bit_ceil(
           std::min({memory / kBytesPerChain, kMostChains, std::uint64_t{config.segment.max_holds}}))),
-      .lanes = lanes,
+      .journals = journals,
       .journal_pages = static_cast<std::uint32_t>(config.segment.journal_bytes / sizeof(shm::Page))};
   plan_shards(config, geometry);
   return geometry;
 }
 
-shm::Identity new_identity(const config::Config& config, const ledger::Books& books, Host& host) {
+shm::Identity new_identity(const config::Config& config, const ledger::LedgerState& ledger_state,
+                           Host& host) {
   // The ledger keeps keys as digests, so the seed stays with it.
-  const std::optional<ledger::SegmentStarted>& last = books.segment();
+  const std::optional<ledger::SegmentStarted>& last = ledger_state.segment();
   const shm::Digest seed = last ? shm::Digest{static_cast<std::uint64_t>(last->seed_low),
                                               static_cast<std::uint64_t>(last->seed_high)}
                                 : shm::Digest{host.random(), host.random()};
   return {.segment_id = host.random(),
-          .geometry = geometry_for(config, books, host.default_memory()),
+          .geometry = geometry_for(config, ledger_state, host.default_memory()),
           .seed = seed};
 }
 
 bool continues_ledger(const shm::Segment& segment, const Recorder& recorder) {
-  const std::optional<ledger::SegmentStarted>& last = recorder.books().segment();
+  const std::optional<ledger::SegmentStarted>& last = recorder.ledger_state().segment();
   const shm::Identity& identity = segment.identity;
   const shm::Geometry& geometry = identity.geometry;
-  return last && !recorder.books().retirement() && ledger::Hash{identity.segment_id} == last->id &&
+  return last && !recorder.ledger_state().retirement() && ledger::Hash{identity.segment_id} == last->id &&
          ledger::Hash{identity.seed.low} == last->seed_low &&
          ledger::Hash{identity.seed.high} == last->seed_high && geometry.quotas == last->quotas &&
          geometry.slot_blocks * shm::kBlockSize == last->slots && geometry.key_chunks == last->key_chunks &&
-         geometry.lanes == last->lanes && geometry.journal_pages == last->pages &&
+         geometry.journals == last->journals && geometry.journal_pages == last->pages &&
          std::has_single_bit(geometry.key_chains) &&
          segment.header->ledger_written.load() <= recorder.writer().written();
 }

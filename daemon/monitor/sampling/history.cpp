@@ -12,8 +12,8 @@ void Trace::add(double sample) {
   if (peaks_.size() > kPoints) peaks_.pop_front();
 }
 
-void History::add(const Json& vitals, const std::vector<QuotaReading>& quotas,
-                  std::chrono::steady_clock::time_point now) {
+void SampleHistory::add(const Json& vitals, const std::vector<QuotaReading>& quotas,
+                        std::chrono::steady_clock::time_point now) {
   const auto figure = [](const Json& from, const char* name) {
     return from.is_null() ? double{NAN} : from.at(name).get<double>();
   };

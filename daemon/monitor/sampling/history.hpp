@@ -27,7 +27,7 @@ class Trace {
   std::size_t samples_ = 0;
 };
 
-class History {
+class SampleHistory {
  public:
   // `vitals` is null if the engine did not answer.
   void add(const Json& vitals, const std::vector<QuotaReading>& quotas,

@@ -9,7 +9,7 @@ constexpr std::size_t kMaxWaitingLooks = 64;
 // A longer walk goes on after those who wait have been answered.
 constexpr unsigned kSlicesPerTurn = 32;
 
-bool is_walking(const View& view) { return view.census.under_way() && !view.vitals.is_null(); }
+bool is_walking(const View& view) { return view.statistics.under_way() && !view.vitals.is_null(); }
 
 void forget_figures(View& view) {
   view.vitals = nullptr;
@@ -18,15 +18,15 @@ void forget_figures(View& view) {
 
 }  // namespace
 
-Observer::Observer(const server::Sites& sites, std::function<Json()> more_status)
+Observer::Observer(const server::Domains& hosted_domains, std::function<Json()> more_status)
     : more_status_(std::move(more_status)) {
-  views_.reserve(sites.size());
-  for (const server::Site& site : sites) views_.push_back({site});
+  views_.reserve(hosted_domains.size());
+  for (const server::HostedDomain& hosted : hosted_domains) views_.push_back({hosted});
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-void Observer::keep_history(const Pulse& pulse) {
-  pulse_ = &pulse;
+void Observer::keep_history(const HealthCheck& check) {
+  check_ = &check;
   const std::scoped_lock lock(mutex_);
   sample_at_ = Clock::now();
   wake_.notify_one();
@@ -62,22 +62,22 @@ Observer::Work Observer::await_work(const std::stop_token& stop) {
   const Clock::time_point now = Clock::now();
   Work work{std::exchange(waiting_, {}), sample_at_ && now >= *sample_at_};
   if (work.sample) {
-    const std::chrono::milliseconds period = views_.front().site.core.config()->monitor.sample_every;
+    const std::chrono::milliseconds period = views_.front().hosted.core.config()->monitor.sample_every;
     *sample_at_ += period * (1 + (now - *sample_at_) / period);
   }
   return work;
 }
 
 void Observer::refresh(View& view, const Work& work) try {
-  const Pulse* const pulse = pulse_;
-  view.health = pulse != nullptr ? pulse->health(&view - views_.data()) : Pulse::Health::ready;
+  const HealthCheck* const check = check_;
+  view.health = check != nullptr ? check->health(&view - views_.data()) : HealthCheck::Health::ready;
   // One engine's trouble must not delay what is shown of the others.
-  if (view.health >= Pulse::Health::paused) return forget_figures(view);
-  view.census.advance(view.site.core, work.looks.empty() ? Census::kUnasked : Census::kOnRequest,
-                      kSlicesPerTurn);
+  if (view.health >= HealthCheck::Health::paused) return forget_figures(view);
+  view.statistics.advance(view.hosted.core,
+                          work.looks.empty() ? Statistics::kUnasked : Statistics::kOnRequest, kSlicesPerTurn);
   if (work.sample || !work.looks.empty()) read_figures(view);
 } catch (const EngineSilent&) {
-  view.health = Pulse::Health::paused;
+  view.health = HealthCheck::Health::paused;
   forget_figures(view);
 } catch (const std::exception& error) {
   spdlog::error("cannot read the figures for monitoring: {}", error.what());
@@ -85,10 +85,10 @@ void Observer::refresh(View& view, const Work& work) try {
 }
 
 void Observer::read_figures(View& view) {
-  view.quotas = read_quotas(view.site.core, view.census.watched());
-  view.vitals = read_vitals(view.site.core);
-  view.vitals.update(view.site.domain.empty() ? more_status_() : view.site.metering.status());
-  view.vitals["unwatched_quotas"] = view.census.quotas() - view.census.watched().size();
+  view.quotas = read_quotas(view.hosted.core, view.statistics.watched());
+  view.vitals = read_vitals(view.hosted.core);
+  view.vitals.update(view.hosted.domain.empty() ? more_status_() : view.hosted.metering.status());
+  view.vitals["unwatched_quotas"] = view.statistics.quotas() - view.statistics.watched().size();
 }
 
 }  // namespace allot::monitor

@@ -6,34 +6,34 @@
 
 #include <condition_variable>
 
-#include "daemon/domains/site.hpp"
-#include "daemon/monitor/sampling/census.hpp"
+#include "daemon/domains/hosted_domain.hpp"
+#include "daemon/monitor/sampling/health.hpp"
 #include "daemon/monitor/sampling/history.hpp"
-#include "daemon/monitor/sampling/pulse.hpp"
+#include "daemon/monitor/sampling/statistics.hpp"
 
 namespace allot::monitor {
 
-// A site as it was last read.
+// A domain as it was last read.
 struct View {
-  server::Site site;
-  Pulse::Health health = Pulse::Health::ready;
+  server::HostedDomain hosted;
+  HealthCheck::Health health = HealthCheck::Health::ready;
   Json vitals;  // as `allot status` has them; null if the engine did not answer
   std::vector<QuotaReading> quotas;
-  Census census;
-  History history;
+  Statistics statistics;
+  SampleHistory history;
 };
 
-using Views = std::vector<View>;  // in the order of the sites
+using Views = std::vector<View>;  // in the order of the domains
 
 class Observer {
  public:
   // Runs on this thread, and must not throw.
   using Look = std::function<void(const Views& views)>;
 
-  Observer(const server::Sites& sites, std::function<Json()> more_status);
+  Observer(const server::Domains& hosted_domains, std::function<Json()> more_status);
 
-  // From now on it samples, and judges health by `pulse`, which must outlive it.
-  void keep_history(const Pulse& pulse);
+  // From now on it samples, and judges health by `check`, which must outlive it.
+  void keep_history(const HealthCheck& check);
   // From any thread. `look` sees figures that were read after this call. False if too many are waiting.
   [[nodiscard]] bool show(Look look);
 
@@ -53,7 +53,7 @@ class Observer {
   std::mutex mutex_;
   std::condition_variable_any wake_;
   std::vector<Look> waiting_;
-  std::atomic<const Pulse*> pulse_ = nullptr;
+  std::atomic<const HealthCheck*> check_ = nullptr;
   std::optional<Clock::time_point> sample_at_;
   std::jthread thread_;
 };

@@ -25,20 +25,20 @@ auto on_engine(core::Core& core, Read read) {
 
 std::optional<Figures> figures_of(const Engine& engine, std::uint32_t quota) {
   const engine::Context& context = engine.context;
-  if (quota >= context.books.accounts().size() || !context.books.account(quota).is_open() ||
+  if (quota >= context.ledger_state.accounts().size() || !context.ledger_state.account(quota).is_open() ||
       !server::is_shown(engine, quota))
     return std::nullopt;
   const auto [grants, refusals] = engine.activity.of(quota);
-  shm::Standing standing = shm::standing_of(context.segment, context.segment.records[quota],
-                                            engine.quotas.kind(quota), context.now);
+  shm::LevelUsage standing = shm::standing_of(context.segment, context.segment.records[quota],
+                                              engine.quotas.kind(quota), context.now);
   // A lent rate is shown as the bucket that its lender has.
-  if (server::kind_shown(*engine.quotas.rule(quota)) == config::Kind::rate)
+  if (server::kind_shown(*engine.quotas.rule(quota)) == config::QuotaKind::rate)
     standing = {standing.limit, engine::saturating_sub(standing.limit, standing.available()), 0};
-  return Figures{{quota, context.books.account(quota).serial}, standing, grants, refusals};
+  return Figures{{quota, context.ledger_state.account(quota).serial}, standing, grants, refusals};
 }
 
 Slice slice_from(const Engine& engine, std::uint32_t first) {
-  const std::vector<ledger::Account>& accounts = engine.context.books.accounts();
+  const std::vector<ledger::Account>& accounts = engine.context.ledger_state.accounts();
   Slice slice;
   if (first + kLooksPerTask < accounts.size()) slice.next = first + kLooksPerTask;
   const std::size_t end = slice.next.value_or(accounts.size());
@@ -63,13 +63,13 @@ std::vector<QuotaReading> readings_of(const Engine& engine, const std::vector<Qu
   for (const QuotaId id : ids) {
     const std::optional<Figures> figures = figures_of(engine, id.index);
     if (!figures || figures->id != id) continue;
-    const ledger::Account& account = engine.context.books.account(id.index);
+    const ledger::Account& account = engine.context.ledger_state.account(id.index);
     const config::Rule& rule = *engine.quotas.rule(id.index);
-    const config::Kind kind = server::kind_shown(rule);
+    const config::QuotaKind kind = server::kind_shown(rule);
     readings.push_back(
         {*figures, account.name, kind, engine.quotas.extras(id.index).queue_length,
-         kind == config::Kind::rate ? 0 : account.window_end_wall_ms,
-         rule.shadow ? std::optional(engine.bookkeeper.shadow_refusals(id.index)) : std::nullopt});
+         kind == config::QuotaKind::rate ? 0 : account.window_end_wall_ms,
+         rule.shadow ? std::optional(engine.applier.shadow_refusals(id.index)) : std::nullopt});
   }
   return readings;
 }

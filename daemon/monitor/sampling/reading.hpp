@@ -17,7 +17,7 @@ struct QuotaId {
 
 struct Figures {
   QuotaId id;
-  shm::Standing standing;
+  shm::LevelUsage standing;
   std::uint64_t grants;
   std::uint64_t refusals;
 
@@ -30,7 +30,7 @@ struct Figures {
 
 struct QuotaReading : Figures {
   std::string name;
-  config::Kind kind;
+  config::QuotaKind kind;
   std::uint32_t waiters;
   std::int64_t resets_at_ms;  // zero without a window
   std::optional<std::uint64_t> shadow_refusals;

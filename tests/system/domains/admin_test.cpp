@@ -47,7 +47,7 @@ TEST_F(DomainAdmin, ABackupHasEveryDomainsLedger) {
               IsInvalid("there is no domain"));
 }
 
-TEST_F(DomainAdmin, AReloadThatOneSiteRefusesChangesNone) {
+TEST_F(DomainAdmin, AReloadThatOneDomainRefusesChangesNone) {
   const std::string raised = edited(kTwoDomains, "limit = 700", "limit = 800");
   daemon.write_config(raised + "segment.directory = '/dev/shm/elsewhere'\n");
   EXPECT_THAT(daemon.ask({"reload"}), IsInvalid("the domain rival"));
@@ -57,7 +57,7 @@ TEST_F(DomainAdmin, AReloadThatOneSiteRefusesChangesNone) {
     EXPECT_THAT(daemon.ask({"query", quota}), Has(R"({"limit":700})"));
 }
 
-TEST_F(DomainAdmin, SeveralSitesFitDockersSharedMemory) {
+TEST_F(DomainAdmin, SeveralDomainsFitDockersSharedMemory) {
   std::vector<std::int64_t> allocated;
   for (const Path& segment : std::filesystem::directory_iterator(daemon.segment_dir())) {
     struct stat file = {};

@@ -68,7 +68,7 @@ class Harm : public Users {
   }
 };
 
-TEST_F(Harm, ADamagedFileIsRebuiltWithItsBooksAndNobodyElseNotices) {
+TEST_F(Harm, ADamagedFileIsRebuiltWithItsLedgerStateAndNobodyElseNotices) {
   std::string id;
   {
     const Client client = attach_to(daemon, "acme");
@@ -113,7 +113,7 @@ TEST_F(Harm, ForgedLimitsTakeNoMoreOfAPoolThanTheDomainsOwnLimit) {
     const auto lift = [&](const char* name) {
       for (shm::Record& record : segment.records) {
         if (record.name.load() != segment.hasher.name(name)) continue;
-        for (auto* word : {&record.limit, &record.gate, &record.ceiling}) word->store(1'000'000);
+        for (auto* word : {&record.limit, &record.effective_limit, &record.ceiling}) word->store(1'000'000);
       }
     };
     // First past its own limit while it still asks for allowances, and then past the allowance too.
@@ -146,7 +146,7 @@ TEST_F(Harm, DescriptorsThatAreNeverReadCountAgainstTheirOwnDomain) {
       [&] { return flood_with(Json{{"op", "attach"}, {"layout", shm::kLayoutVersion}}.dump() + '\n'); });
 }
 
-TEST_F(Harm, HoardedLanesAreOnlyTheirOwnDomains) {
+TEST_F(Harm, HoardedJournalsAreOnlyTheirOwnDomains) {
   daemon.write_config(kQuotas + kRivalDomain + kAcmeDomain + "segment.max_threads = 16\n");
   daemon.restart();
   expect_no_harm_from([&] {

@@ -257,25 +257,25 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
   const int app_port = app.bind_to_any_port("127.0.0.1");
   // Another loopback address, so that the application's port is free there too.
   const std::string front = fmt::format("127.0.0.2:{}", app_port);
-  const std::string site = absl::StrReplaceAll(docs.substr(begin, docs.find("```", begin) - begin),
-                                               {{"listen 80;", "listen " + front + ";"},
-                                                {"location / {", "location / { client_max_body_size 8m;"},
-                                                {"http://127.0.0.1:8780", url},
-                                                {"127.0.0.1:3000", fmt::format("127.0.0.1:{}", app_port)},
-                                                {"TOKEN", "one"},
-                                                // It must be safe without this.
-                                                {"proxy_pass_request_headers off;", ""}});
+  const std::string hosted = absl::StrReplaceAll(docs.substr(begin, docs.find("```", begin) - begin),
+                                                 {{"listen 80;", "listen " + front + ";"},
+                                                  {"location / {", "location / { client_max_body_size 8m;"},
+                                                  {"http://127.0.0.1:8780", url},
+                                                  {"127.0.0.1:3000", fmt::format("127.0.0.1:{}", app_port)},
+                                                  {"TOKEN", "one"},
+                                                  // It must be safe without this.
+                                                  {"proxy_pass_request_headers off;", ""}});
   std::string paths;
   for (const char* kind : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
     paths += fmt::format("{0}_temp_path {0};\n", kind);
   const std::string file = folder.write(
       "nginx.conf", "daemon off; master_process off; pid nginx.pid; events {}\nhttp { access_log off;\n" +
-                        paths + site + "}\n");
+                        paths + hosted + "}\n");
   Process nginx({"/usr/sbin/nginx", "-e", "stderr", "-p", folder.path(), "-c", file});
   [[maybe_unused]] const std::future<bool> serving =
       std::async(std::launch::async, [&] { return app.listen_after_bind(); });
   ASSERT_TRUE(eventually([&] { return app.is_running(); }));
-  const std::shared_ptr<void> ending(nullptr, [&](void*) { app.stop(); });
+  const std::shared_ptr<void> settlement(nullptr, [&](void*) { app.stop(); });
   httplib::Client user("http://" + front);
   user.set_read_timeout(60);
   const auto code = [](const httplib::Result& result) { return result ? result->status : 0; };

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "shm/ops/journal.hpp"
+#include "shm/ops/journal_writer.hpp"
 #include "shm/ops/quota_index.hpp"
 
 namespace allot::harness {
@@ -73,9 +73,10 @@ TEST_F(SharedPool, IsNotBlamedAfterARequestForRoomThatIsReadTooLate) {
   const shm::Mapping mapping(file, shm::read_identity(file));
   const shm::Segment& segment = mapping.segment();
   ASSERT_TRUE(shm::lock_session(file, kSession));
-  shm::Journal journal(segment, shm::Journal::claim_lane(segment, kSession).value(), {kSession, 1});
-  journal.want(shm::WantKind::headroom, shm::find_quota(segment, segment.hasher.name("tokens")).value().quota,
-               700);
+  shm::JournalWriter writer(segment, shm::JournalWriter::claim_journal(segment, kSession).value(),
+                            {kSession, 1});
+  writer.want(shm::WantKind::headroom, shm::find_quota(segment, segment.hasher.name("tokens")).value().quota,
+              700);
   ASSERT_TRUE(attach_to(daemon, "acme").sync());
   EXPECT_THAT(daemon.ask({"consume", "tokens/acme", "1"}),
               Has(R"({"status":"exhausted", "quota":"tokens/acme"})"));

@@ -10,7 +10,7 @@ const std::string kLeastFleet = "[fleet]\nhost = 'a'\nendpoints = ['http://127.0
 std::string refusal_of(const std::string& text) {
   try {
     parse(text, "f.toml");
-  } catch (const Error& error) {
+  } catch (const ConfigError& error) {
     return error.what();
   }
   return "accepted";

@@ -23,7 +23,7 @@ quotas = ['t/rival']
 )";
 };
 
-TEST_F(FleetDomains, ShareOneLimitAmongAllSitesOfAllHosts) {
+TEST_F(FleetDomains, ShareOneLimitAmongAllDomainsOfAllHosts) {
   Daemon& a = join("a", quotas_);
   const Daemon& b = join("b", quotas_);
   ASSERT_TRUE(spends(a, "t/acme", 300, 10, "acme"));

@@ -32,13 +32,13 @@ std::string problem_of(const Call& call) {
 }
 
 TEST_F(EtcdClient, ALostCompareWritesNothing) {
-  const fleet::Outcome first = etcd_.run(Transaction().if_revision(key_, 0).put(key_, "one"));
+  const fleet::TransactionResult first = etcd_.run(Transaction().if_revision(key_, 0).put(key_, "one"));
   EXPECT_TRUE(first.succeeded);
   EXPECT_FALSE(etcd_.run(Transaction().if_revision(key_, 0).put(key_, "two")).succeeded);
   EXPECT_FALSE(etcd_.run(Transaction().if_revision(key_, first.revision + 1).put(key_, "two")).succeeded);
   EXPECT_FALSE(etcd_.run(Transaction().if_value(key_, "other").put(key_, "two")).succeeded);
   EXPECT_FALSE(etcd_.run(Transaction().if_value(key_ + "-absent", "").put(key_, "two")).succeeded);
-  const fleet::Outcome both =
+  const fleet::TransactionResult both =
       etcd_.run(Transaction()
                     .nest(Transaction().if_revision(key_, 0).put(key_, "two"))
                     .nest(Transaction().if_revision(key_, first.revision).put(key_ + "2", "x")));
@@ -55,7 +55,7 @@ TEST_F(EtcdClient, ListsInPagesAndALeaseTakesItsKeys) {
     etcd_.run(puts);
   }
   int seen = 0;
-  etcd_.for_each(prefix_, [&](const fleet::Item&) { ++seen; });
+  etcd_.for_each(prefix_, [&](const fleet::KeyValue&) { ++seen; });
   EXPECT_EQ(seen, 300);
   EXPECT_TRUE(etcd_.keep_alive(lease));
   etcd_.revoke(lease);
@@ -86,7 +86,7 @@ TEST_F(EtcdClient, AWatchResumesAndSaysWhenCompactionTookEvents) {
     return etcd_.run(Transaction().put(key_, std::to_string(value))).revision;
   };
   fleet::Watcher watcher(
-      cluster, prefix_, put(1), [&](const fleet::Item& item) { sum += std::stoi(item.value); },
+      cluster, prefix_, put(1), [&](const fleet::KeyValue& item) { sum += std::stoi(item.value); },
       [&] { ++gaps; });
   const auto comes_back_with = [&](int total) {
     relay.mend();
@@ -173,7 +173,7 @@ TEST_F(EtcdClient, SpeaksTlsAsAUserWhoHasOnlyThePrefix) {
 
   std::atomic<int> events = 0;
   fleet::Watcher watcher(
-      cluster, prefix_, etcd.run(Transaction().get(key_)).revision, [&](const fleet::Item&) { ++events; },
+      cluster, prefix_, etcd.run(Transaction().get(key_)).revision, [&](const fleet::KeyValue&) { ++events; },
       [] {});
   etcd.run(Transaction().put(key_, "watched"));
   EXPECT_TRUE(eventually([&] { return events == 1; }));

@@ -22,7 +22,7 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   const std::vector<lending::Share> shares{{"a", UINT64_MAX, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14},
                                            {.borrower = "b/lab", .retired = true}};
   check(PoolRecord{{{.limit = 100, .window = day}, 1, 2, 4, 3, shares}, {"b/lab"}});
-  check(RuleRecord{lending::Terms{config::Kind::rate, 200, {1, 10}}});
+  check(RuleRecord{lending::Terms{config::QuotaKind::rate, 200, {1, 10}}});
   check(RuleRecord{.home = "a"});
   check(HostRecord{"i", -150, {"tokens/*"}, {{"b", 7}}});
   check(LiveRecord{"p", 2});

@@ -15,7 +15,7 @@ std::unique_ptr<Child> as_first_process(std::chrono::seconds clock_shift, const 
   });
 }
 
-TEST(Containers, OfTwoFirstProcessesOnlyTheDeadOneLosesItsLaneAndDeadlinesAgree) {
+TEST(Containers, OfTwoFirstProcessesOnlyTheDeadOneLosesItsJournalAndDeadlinesAgree) {
   if (const auto why = namespaces_refused(CLONE_NEWPID | CLONE_NEWTIME)) GTEST_SKIP() << *why;
   const Daemon daemon(kThreeLevels);
   const auto outer_time = std::chrono::steady_clock::now();

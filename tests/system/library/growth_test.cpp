@@ -70,12 +70,12 @@ TEST_F(Growing, KeysRefuseNobodyCostLittleAndOutlastAReboot) {
 
 TEST_F(Growing, ThreadsThatComeAtOnceAreAllServed) {
   constexpr int kThreads = 600;
-  std::latch all_have_lanes(kThreads);
+  std::latch all_have_journals(kThreads);
   std::vector<std::jthread> threads(kThreads);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
       auto hold = client.reserve(pool, 1, {.ttl = 1h});
-      all_have_lanes.arrive_and_wait();
+      all_have_journals.arrive_and_wait();
       EXPECT_EQ(hold ? hold->commit().status() : hold.status(), Status::ok);
     });
   }

@@ -20,7 +20,7 @@ class Interruption : public testing::Test {
     // The takeover of an earlier child would fence the slot under this one, which would then lose at once.
     EXPECT_TRUE(client.sync());
     auto child = std::make_unique<Child>([&] {
-      std::ignore = client.reserve(quota, 0);  // attaches, and claims a lane
+      std::ignore = client.reserve(quota, 0);  // attaches, and claims a journal
       ptrace(PTRACE_TRACEME, 0, nullptr, nullptr);
       raise(SIGSTOP);
       operation();
@@ -34,10 +34,11 @@ class Interruption : public testing::Test {
     };
     const std::vector<std::uint64_t> before = openings();
     while (openings() == before) step();
-    const shm::Lane& lane = segment.lanes[std::ranges::mismatch(before, openings()).in1 - before.begin() + 1];
+    const shm::Journal& journal =
+        segment.journals[std::ranges::mismatch(before, openings()).in1 - before.begin() + 1];
     // Or the daemon would take so slow an operation over.
     daemon.process().signal(SIGSTOP);
-    const auto is_open = [&] { return lane.open.load() != lane.head.load(); };
+    const auto is_open = [&] { return journal.open.load() != journal.head.load(); };
     for (; writes > 0 && is_open(); --writes) {
       for (const std::string seen = shared_state(); is_open() && shared_state() == seen;) step();
     }
@@ -72,7 +73,7 @@ class Interruption : public testing::Test {
  private:
   [[nodiscard]] std::vector<std::uint64_t> openings() const {
     std::vector<std::uint64_t> positions;
-    for (const shm::Lane& lane : segment.lanes.subspan(1)) positions.push_back(lane.open.load());
+    for (const shm::Journal& journal : segment.journals.subspan(1)) positions.push_back(journal.open.load());
     return positions;
   }
   [[nodiscard]] std::string shared_state() const {
@@ -107,7 +108,7 @@ TEST_F(Interruption, AKilledCommitThatIsRetriedCountsOnceOnEveryLevel) {
   expect_on_every_level({40 * commits, 0});
 }
 
-TEST_F(Interruption, AKilledReleaseOrExtendLeavesOneEnding) {
+TEST_F(Interruption, AKilledReleaseOrExtendLeavesOneSettlement) {
   at_each_write(4, [&](unsigned writes) {
     Hold hold = client.reserve(quota, 100, {.ttl = 1h}).value();
     stop_within(writes, [&] { std::ignore = hold.extend(2h); });

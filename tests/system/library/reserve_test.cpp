@@ -172,7 +172,7 @@ TEST(Threads, ShareOneClientAndOneQuota) {
   EXPECT_TRUE(settles_at(daemon, "q", {50'000, 0}));
 }
 
-TEST(Threads, GiveTheirLanesBackAndMayHandHoldsOn) {
+TEST(Threads, GiveTheirJournalsBackAndMayHandHoldsOn) {
   const Daemon daemon(std::string(kThreeLevels) + kSmallSegment);
   const Client client = connect_to(daemon);
   const Quota quota = client.quota("p/t/x");

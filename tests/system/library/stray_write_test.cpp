@@ -1,6 +1,8 @@
 #include "shm/ops/quota_index.hpp"
 #include "tests/system/library/support.hpp"
 
+#include <fmt/core.h>
+
 #include <random>
 
 namespace allot::harness {
@@ -41,19 +43,20 @@ TEST(OddRequests, GetAnAnswerWhateverTheirFieldsHold) {
                                                {"list", {"prefix", "after"}},
                                                {"limit_set", {"quota", "limit", "ttl_ms", "actor"}},
                                                {"limit_unset", {"quota", "reason"}}};
+  std::string not_invalid;
   for (const auto& [op, fields] : fields_of) {
     for (const std::string& field : fields) {
       for (const Json& oddity : oddities) {
         Json request = sound;
         request["op"] = op;
         request[field] = oddity;
-        ASSERT_THAT(control::call(daemon.socket(), request).at("status").get<std::string>(),
-                    testing::AnyOf("ok", "invalid", "unknown_quota", "unknown_reservation", "never_fits",
-                                   "exceeds_usage"))
-            << request;
+        const std::string status = control::call(daemon.socket(), request).at("status");
+        if (status != "invalid")
+          not_invalid += fmt::format("{} {}={}: {}\n", op, field, oddity.dump(), status);
       }
     }
   }
+  EXPECT_EQ(not_invalid, R"(PINNED)");
   EXPECT_EQ(daemon.stop().code, 0);
   EXPECT_THAT(daemon.verify(), Has(R"({"status":"ok", "quotas":{"p":{"committed":0}}})"));
 }
@@ -76,7 +79,7 @@ Parts bytes_of_members(const shm::Segment& segment) {
 using shm::Segment;
 const std::array<PartOfSegment, 9> kParts{{
     {"header", [](const Segment& all) { return bytes_of(std::span(all.header, 1)); }},
-    {"lanes", bytes_of_members<&Segment::lanes>},
+    {"lanes", bytes_of_members<&Segment::journals>},
     {"pools", [](const Segment& all) { return bytes_of(all.slot_pool.blocks, all.page_pool.blocks); }},
     {"records", bytes_of_members<&Segment::records>},
     {"names", bytes_of_members<&Segment::name_index>},

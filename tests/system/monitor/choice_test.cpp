@@ -41,29 +41,29 @@ TEST(Watchlist, RationsChangesOfPlaceButNotForANamedQuota) {
   EXPECT_THAT(choose(list, 3, {0.1, 0.2, 0.3, 1, 0.9, named}, 60), ElementsAre(3, 4, 5));
 }
 
-TEST(Census, ShowsOnlyWholeWalksAndRestsBetweenThem) {
+TEST(Statistics, ShowsOnlyWholeWalksAndRestsBetweenThem) {
   const harness::TempDir segments("/dev/shm");
   const harness::TempDir data;
   std::string toml = "segment = {directory = '" + segments.path().string() + "'}\n";
   for (int i = 0; i < 1500; ++i) toml += "[[quota]]\nlimit = 1\nname = 'q" + std::to_string(i) + "'\n";
   core::Core core(data.path(), std::make_shared<const config::Config>(config::parse(toml, "test")), [] {});
-  Census census;
+  Statistics statistics;
   for (const auto& [rest_s, under_way, quotas] :
        {std::tuple{0, true, 0}, {1, false, 1500}, {1, false, 1500}, {0, true, 1500}, {0, false, 1500}}) {
-    census.advance(core, std::chrono::seconds(rest_s), 1);
-    EXPECT_EQ(census.under_way(), under_way);
-    EXPECT_EQ(census.quotas(), quotas);
+    statistics.advance(core, std::chrono::seconds(rest_s), 1);
+    EXPECT_EQ(statistics.under_way(), under_way);
+    EXPECT_EQ(statistics.quotas(), quotas);
   }
-  EXPECT_EQ(census.watched().size(), 500);
+  EXPECT_EQ(statistics.watched().size(), 500);
 }
 
 TEST(Observer, ReadsAnEngineAgainAfterGivingUpOnItOnce) {
   const harness::TempDir segments("/dev/shm");
   const harness::TempDir data;
   const std::string toml = "segment = {directory = '" + segments.path().string() + "'}";
-  server::Desk desk;
+  server::Dispatcher dispatcher;
   core::Core core(data.path(), std::make_shared<const config::Config>(config::parse(toml, "test")), [] {});
-  server::MeteringModule metering(desk, core, data.path());
+  server::MeteringModule metering(dispatcher, core, data.path());
   Observer observer({{.core = core, .metering = metering}}, [] { return Json::object(); });
   const auto has_figures = [&] {
     const auto seen = std::make_shared<std::promise<bool>>();

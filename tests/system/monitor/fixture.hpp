@@ -64,7 +64,7 @@ inline bool spend(const Client& client, const std::string& quota, std::uint64_t 
   return static_cast<bool>(client.consume(client.quota(quota), amount));
 }
 
-// More than one task of the census takes, and more than `allot top` lists. Only the last is nearly full.
+// More than one task of the statistics takes, and more than `allot top` lists. Only the last is nearly full.
 inline void open_many(const Client& client) {
   for (int i = 0; i < 1100; ++i) ASSERT_TRUE(spend(client, fmt::format("many/{}", i), 1));
   ASSERT_TRUE(spend(client, "many/last", 9));

@@ -1,5 +1,5 @@
 // What systemd and its journal get from the daemon.
-#include "daemon/monitor/sampling/pulse.hpp"
+#include "daemon/monitor/sampling/health.hpp"
 #include "tests/system/monitor/fixture.hpp"
 
 #include <sys/un.h>
@@ -67,7 +67,7 @@ TEST(Systemd, HearsOfReadinessLifeAndStopping) {
 }
 
 TEST(Systemd, TheWatchdogStarvesWhileAnyOneEngineIsHeldUp) {
-  using Health = monitor::Pulse::Health;
+  using Health = monitor::HealthCheck::Health;
   const TempDir segments("/dev/shm");
   const std::array<TempDir, 2> folders;
   const auto config = std::make_shared<const config::Config>(
@@ -75,19 +75,19 @@ TEST(Systemd, TheWatchdogStarvesWhileAnyOneEngineIsHeldUp) {
   core::Core first(folders[0].path(), config, [] {});
   core::Core second(folders[1].path(), config, [] {});
   ServiceManager manager;
-  const monitor::Pulse pulse({&first, &second}, 400ms);
+  const monitor::HealthCheck health({&first, &second}, 400ms);
   ASSERT_TRUE(manager.hears("WATCHDOG=1"));
 
   std::promise<void> let_go;
   second.post([held = let_go.get_future().share()](engine::Engine&) { held.wait(); });
   ASSERT_TRUE(eventually([&] {
     manager.news();
-    return pulse.health(1) == Health::paused && pulse.health(0) == Health::ready;
+    return health.health(1) == Health::paused && health.health(0) == Health::ready;
   }));
   manager.news();
   std::this_thread::sleep_for(400ms);
   EXPECT_EQ(manager.news(), "");
-  EXPECT_EQ(pulse.worst_health(), Health::paused);
+  EXPECT_EQ(health.worst_health(), Health::paused);
   let_go.set_value();
   EXPECT_TRUE(manager.hears("WATCHDOG=1"));
 }

@@ -74,7 +74,7 @@ TEST_F(Reconciling, RefusesAPositionThatIsFutureMistypedOrPruned) {
   EXPECT_EQ(committed("disk/a"), 1);
 }
 
-TEST_F(Reconciling, TheManualsScriptBringsTheBooksToWhatDuFinds) {
+TEST_F(Reconciling, TheManualsScriptBringsTheLedgerStateToWhatDuFinds) {
   const TempDir files;
   for (const char* tenant : {"acme", "a \"b\", c"}) std::filesystem::create_directory(files.path() / tenant);
   files.write("acme/video", std::string(300'000, 'x'));

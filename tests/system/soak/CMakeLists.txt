@@ -1,7 +1,7 @@
 add_library(allot_soak_clock MODULE preloaded_clock.cpp)
 target_link_libraries(allot_soak_clock PRIVATE ${CMAKE_DL_LIBS})
 
-add_executable(allot_soak books.cpp drift.cpp main.cpp site.cpp traffic.cpp)
+add_executable(allot_soak totals.cpp drift.cpp main.cpp rig.cpp traffic.cpp)
 allot_export_headers(allot_soak PRIVATE)
 add_dependencies(allot_soak allot_soak_clock)
 target_compile_definitions(allot_soak PRIVATE ALLOT_SOAK_CLOCK="$<TARGET_FILE:allot_soak_clock>")

@@ -5,8 +5,8 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
-#include "tests/system/soak/books.hpp"
 #include "tests/system/soak/drift.hpp"
+#include "tests/system/soak/totals.hpp"
 
 namespace allot::soak {
 namespace {
@@ -27,32 +27,33 @@ struct Options {
 
 void append(Faults& faults, const Faults& more) { faults.insert(faults.end(), more.begin(), more.end()); }
 
-void kill_repeatedly(Site& site, absl::Duration length, absl::Time until) {
+void kill_repeatedly(Domain& hosted, absl::Duration length, absl::Time until) {
   for (int left = kKillsAtEachEnd; left > 0; --left) {
     absl::SleepFor(length / kKillsAtEachEnd);
-    site.kill_until(site.now() + (until - site.now()) / left);
+    hosted.kill_until(hosted.now() + (until - hosted.now()) / left);
   }
 }
 
-Faults live_long(Site& site, Traffic& traffic, absl::Duration length, Drift& drift) {
+Faults live_long(Domain& hosted, Traffic& traffic, absl::Duration length, Drift& drift) {
   Faults faults;
   const absl::Time began = absl::Now();
-  const absl::Time first_shown = site.now();
+  const absl::Time first_shown = hosted.now();
   absl::Time sampled = began;
   traffic.take_latencies();
   for (int jumps = 0, reloads = 0; absl::Now() < began + length; absl::SleepFor(absl::Milliseconds(20))) {
     const absl::Duration gone = absl::Now() - began;
-    site.hurry_towards(first_shown + gone * kSpeed);
+    hosted.hurry_towards(first_shown + gone * kSpeed);
     if (gone > length * (reloads + 0.5) / kReloads) {
-      site.reload();
+      hosted.reload();
       ++reloads;
     }
     if (gone > length * (jumps + 0.5) / kJumps) {
       const absl::Duration by = absl::Hours(24) * (++jumps % 2 == 1 ? 40 : -40);
-      if (!site.jump(by, std::min(absl::Seconds(3), length / 40))) faults.emplace_back("it followed a jump");
+      if (!hosted.jump(by, std::min(absl::Seconds(3), length / 40)))
+        faults.emplace_back("it followed a jump");
     }
     if (absl::Now() >= sampled + absl::Seconds(1)) {
-      drift.sample(site.daemon().process().pid(), traffic.take_latencies());
+      drift.sample(hosted.daemon().process().pid(), traffic.take_latencies());
       sampled = absl::Now();
     }
   }
@@ -84,24 +85,24 @@ Faults soak(const Options& options) {
   const absl::Duration life = length * 0.8;
   const absl::Time life_begins = kMonthEnd - std::min(life * kSpeed / 2, absl::Hours(24 * 10));
   const absl::Time start = life_begins - absl::Hours(24);
-  Site site(start);
-  Traffic traffic(site, options.tenants, options.rate);
+  Domain hosted(start);
+  Traffic traffic(hosted, options.tenants, options.rate);
   Drift drift;
-  kill_repeatedly(site, length * 0.1, life_begins);
-  Faults faults = live_long(site, traffic, life, drift);
-  kill_repeatedly(site, length * 0.1, std::max(site.now(), kMonthEnd + absl::Hours(25)));
+  kill_repeatedly(hosted, length * 0.1, life_begins);
+  Faults faults = live_long(hosted, traffic, life, drift);
+  kill_repeatedly(hosted, length * 0.1, std::max(hosted.now(), kMonthEnd + absl::Hours(25)));
   append(faults, traffic.stop());
-  if (options.cheat) site.daemon().ask({"consume", "tokens/t0", "1"});
-  const absl::Duration shown = site.now() - start;
+  if (options.cheat) hosted.daemon().ask({"consume", "tokens/t0", "1"});
+  const absl::Duration shown = hosted.now() - start;
   // A period closes once its tenant has been idle, and a reload rolls up the last commits.
-  site.reload();
-  site.kill_until(site.now() + absl::Hours(2));
-  append(faults, check_books(site, traffic.used()));
-  site.daemon().stop();
-  append(faults, site.errors());
+  hosted.reload();
+  hosted.kill_until(hosted.now() + absl::Hours(2));
+  append(faults, check_ledger_state(hosted, traffic.used()));
+  hosted.daemon().stop();
+  append(faults, hosted.errors());
   const Faults drifted = drift.report();
   if (length >= kShortestToJudgeDrift) append(faults, drifted);
-  report_disk(site.daemon().data_dir(), traffic.calls(), shown);
+  report_disk(hosted.daemon().data_dir(), traffic.calls(), shown);
   return faults;
 }
 
@@ -120,7 +121,7 @@ int main(int argc, char** argv) try {
   std::signal(SIGPIPE, SIG_IGN);  // a kill can cut a request short
   const allot::soak::Faults faults = allot::soak::soak(options);
   for (const std::string& fault : faults) fmt::print("FAULT: {}\n", fault);
-  if (faults.empty()) fmt::print("The books are exact.\n");
+  if (faults.empty()) fmt::print("The counts are exact.\n");
   return faults.empty() ? 0 : 1;
 } catch (const std::exception& error) {
   fmt::print("FAULT: {}\n", error.what());

@@ -13,10 +13,11 @@ std::uint64_t scramble(std::uint64_t number) { return (number * 0x9e37'79b9'7f4a
 
 }  // namespace
 
-Traffic::Traffic(Site& site, std::size_t tenants, unsigned calls_a_second) : site_(site), used_(tenants) {
+Traffic::Traffic(Domain& hosted, std::size_t tenants, unsigned calls_a_second)
+    : hosted_(hosted), used_(tenants) {
   for (std::size_t tenant = 0; tenant < tenants; ++tenant)
-    quotas_.push_back(site.client().quota("tokens/" + tenant_name(tenant)));
-  Hold first = site.client().reserve(quotas_[0], 1).value();
+    quotas_.push_back(hosted.client().quota("tokens/" + tenant_name(tenant)));
+  Hold first = hosted.client().reserve(quotas_[0], 1).value();
   old_id_ = first.id();
   if (!first.release()) throw std::runtime_error("the first hold cannot be released");
   repeat(std::chrono::microseconds(1s) / calls_a_second,
@@ -47,14 +48,14 @@ void Traffic::call_through_the_library(std::uint64_t number) {
   const std::size_t tenant = scramble(number) % used_.size();
   const std::uint64_t tokens = 1 + scramble(scramble(number)) % kEstimate;
   const Clock::time_point began = Clock::now();
-  Result<Hold> hold = site_.client().reserve(quotas_[tenant], kEstimate, {.ttl = 10min});
+  Result<Hold> hold = hosted_.client().reserve(quotas_[tenant], kEstimate, {.ttl = 10min});
   if (hold.status() == Status::unavailable || hold.status() == Status::busy) return;
   if (!hold) throw std::runtime_error(fmt::format("a reserve got {}", to_string(hold.status())));
   const bool abandoned = number % 20 == 0;
   Status status = Status::busy;
   while (status == Status::busy || status == Status::unavailable)
     status = (abandoned ? hold->release() : hold->commit(tokens)).status();
-  if (status != Status::ok) throw std::runtime_error(fmt::format("an ending got {}", to_string(status)));
+  if (status != Status::ok) throw std::runtime_error(fmt::format("a settlement got {}", to_string(status)));
   if (!abandoned) used_[tenant].tokens += tokens;
   ++calls_;
   if (number % 16 == 1) note_latency(kPairName, began);
@@ -64,24 +65,24 @@ void Traffic::call_over_http(std::uint64_t number) {
   const std::size_t tenant = scramble(number) % used_.size();
   const std::string id = std::to_string(number);
   const Json order{{"quota", "tokens/" + tenant_name(tenant)}, {"amount", 7}};
-  insist("POST /v1/consume", [&] { return site_.post("/v1/consume", order.dump(), id); });
+  insist("POST /v1/consume", [&] { return hosted_.post("/v1/consume", order.dump(), id); });
   used_[tenant].tokens += 7;
   const Json event{{"specversion", "1.0"},
                    {"id", id},
                    {"source", "gateway"},
                    {"type", "images"},
                    {"subject", tenant_name(tenant)},
-                   {"time", absl::FormatTime(site_.now(), absl::UTCTimeZone())},
+                   {"time", absl::FormatTime(hosted_.now(), absl::UTCTimeZone())},
                    {"data", {{"quantity", 2}}}};
-  insist("POST /v1/events", [&] { return site_.post("/v1/events", event.dump()); });
+  insist("POST /v1/events", [&] { return hosted_.post("/v1/events", event.dump()); });
   used_[tenant].images += 2;
 }
 
 void Traffic::poll(std::uint64_t number) {
-  const std::string month = site_.now() < kMonthEnd ? kFirstMonth : kSecondMonth;
-  insist("GET usage", [&] { return site_.get("/v1/tenants/t0/usage/" + month); });
-  insist("GET an old reservation", [&] { return site_.get("/v1/reservations/" + old_id_); });
-  if (number % 5 == 1) insist("GET /metrics", [&] { return site_.get("/metrics"); });
+  const std::string month = hosted_.now() < kMonthEnd ? kFirstMonth : kSecondMonth;
+  insist("GET usage", [&] { return hosted_.get("/v1/tenants/t0/usage/" + month); });
+  insist("GET an old reservation", [&] { return hosted_.get("/v1/reservations/" + old_id_); });
+  if (number % 5 == 1) insist("GET /metrics", [&] { return hosted_.get("/metrics"); });
 }
 
 void Traffic::insist(const std::string& name, const std::function<Answer()>& request) {

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "tests/system/soak/site.hpp"
+#include "tests/system/soak/rig.hpp"
 
 namespace allot::soak {
 
@@ -18,7 +18,7 @@ inline constexpr const char* kPairName = "reserve and commit";  // the others go
 
 class Traffic {
  public:
-  Traffic(Site& site, std::size_t tenants, unsigned calls_a_second);
+  Traffic(Domain& hosted, std::size_t tenants, unsigned calls_a_second);
 
   // Returns once every operation that was begun has its final answer, with those that were wrong.
   Faults stop();
@@ -36,7 +36,7 @@ class Traffic {
   void insist(const std::string& name, const std::function<Answer()>& request);
   void note_latency(const std::string& name, std::chrono::steady_clock::time_point began);
 
-  Site& site_;
+  Domain& hosted_;
   std::vector<Used> used_;
   std::vector<Quota> quotas_;
   std::string old_id_;

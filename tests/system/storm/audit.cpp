@@ -1,7 +1,7 @@
 #include "tests/system/storm/audit.hpp"
 
 #include "client/src/control.hpp"
-#include "ledger/search/story.hpp"
+#include "ledger/search/description.hpp"
 
 #include <fmt/core.h>
 #include <allot/allot.hpp>
@@ -13,11 +13,12 @@ class Auditor {
  public:
   explicit Auditor(Board& board) : board_(board) {}
 
-  void see(const ledger::Event& event, const ledger::Books& before, std::int64_t time_ms) {
+  void see(const ledger::Event& event, const ledger::LedgerState& before, std::int64_t time_ms) {
     if (const auto* reserved = std::get_if<ledger::Reserved>(&event); reserved != nullptr && reserved->key)
       see_key(*reserved);
     if (const auto* ended = std::get_if<ledger::Ended>(&event);
-        ended != nullptr && ended->ending == ledger::Ending::committed && before.hold(ended->slot)->key) {
+        ended != nullptr && ended->settlement == ledger::SettlementKind::committed &&
+        before.hold(ended->slot)->key) {
       if (!committed_keys_.insert(before.hold(ended->slot)->key->low).second)
         board_.fault("a key was committed twice");
     }
@@ -35,24 +36,25 @@ class Auditor {
       ++kinds_["new segment"];
       if (!before.retirement()) board_.fault("a segment was given up as damaged or lost");
     }
-    const std::optional<ledger::Story> story = ledger::story_of(event, before, time_ms);
-    if (!story) return;
-    ++kinds_[story->kind];
-    for (const ledger::Story::Part& part : story->parts) {
-      if (story->kind == "commit" || story->kind == "charge")
+    const std::optional<ledger::EventDescription> description =
+        ledger::description_of(event, before, time_ms);
+    if (!description) return;
+    ++kinds_[description->kind];
+    for (const ledger::EventDescription::Part& part : description->parts) {
+      if (description->kind == "commit" || description->kind == "charge")
         committed_[std::string(part.quota)] += part.amount;
-      if (story->kind == "free") freed_[std::string(part.quota)] -= part.amount;
+      if (description->kind == "free") freed_[std::string(part.quota)] -= part.amount;
     }
   }
 
-  // Holds are left out: lanes are drained in no common order, so one may show before an earlier one's ending.
-  // A committed figure peaks just before a window's turn or an adjustment, or at the end.
+  // Holds are left out: journals are drained in no common order, so one may show before an earlier one's
+  // settlement. A committed figure peaks just before a window's turn or an adjustment, or at the end.
   void check_limit(const ledger::Account& account) {
     if (account.committed != 0 && account.committed > highest_limit(account.name))
       board_.fault(fmt::format("{}: oversold, with {} committed", account.name, account.committed));
   }
 
-  void check_tallies(const ledger::Books& books) {
+  void check_tallies(const ledger::LedgerState& ledger_state) {
     std::map<std::string, std::uint64_t> balances;
     for (unsigned leaf = 0; leaf < kLeaves; ++leaf) {
       const std::string& name = name_of(leaf);
@@ -68,8 +70,8 @@ class Auditor {
         balances[name.substr(0, end = name.find('/', end + 1))] += committed - freed;
     }
     for (const auto& [name, balance] : balances) {
-      const std::optional<std::uint32_t> quota = books.find(name);
-      compare(name, "left a balance of", balance, quota ? books.account(*quota).committed : 0);
+      const std::optional<std::uint32_t> quota = ledger_state.find(name);
+      compare(name, "left a balance of", balance, quota ? ledger_state.account(*quota).committed : 0);
     }
   }
 
@@ -83,7 +85,7 @@ class Auditor {
       board_.fault(
           fmt::format("the ledger has {} reserves, and should have {} to {}", reserves, least, most));
     if (reserves != kinds_["commit"] + kinds_["release"] + kinds_["expire"])
-      board_.fault("the ledger does not have one ending for each reserve");
+      board_.fault("the ledger does not have one settlement for each reserve");
   }
 
   void check_rate(std::chrono::milliseconds elapsed) {
@@ -142,8 +144,8 @@ std::optional<std::string> inexact_counter(ledger::History& history, const std::
     const std::string name = row.at("quota");
     const Result<Usage> usage = client.query(client.quota(name));
     if (!usage) return name + " cannot be queried";
-    const std::optional<std::uint32_t> quota = history.books().find(name);
-    const ledger::Account booked = quota ? history.books().account(*quota) : ledger::Account{};
+    const std::optional<std::uint32_t> quota = history.ledger_state().find(name);
+    const ledger::Account booked = quota ? history.ledger_state().account(*quota) : ledger::Account{};
     if (usage->committed != booked.committed || usage->reserved != booked.reserved)
       return fmt::format("the ledger has {}+{} for {}, and its counters {}+{}", booked.committed,
                          booked.reserved, name, usage->committed, usage->reserved);
@@ -155,12 +157,11 @@ std::map<std::string, std::uint64_t> audit_ledger(Board& board, const std::strin
                                                   std::chrono::milliseconds elapsed) {
   Auditor auditor(board);
   ledger::History history(ledger_dir);
-  while (history.next([&](const ledger::Event& event, const ledger::Books& before, const log::Frame& frame) {
-    auditor.see(event, before, frame.time_ms);
-  })) {
+  while (history.next([&](const ledger::Event& event, const ledger::LedgerState& before,
+                          const log::Frame& frame) { auditor.see(event, before, frame.time_ms); })) {
   }
-  for (const ledger::Account& account : history.books().accounts()) auditor.check_limit(account);
-  auditor.check_tallies(history.books());
+  for (const ledger::Account& account : history.ledger_state().accounts()) auditor.check_limit(account);
+  auditor.check_tallies(history.ledger_state());
   auditor.check_grants();
   auditor.check_rate(elapsed);
   return auditor.kinds();

@@ -69,7 +69,7 @@ void Worker::reserve_and_end() {
   auto hold = reserve(
       parts, {.ttl = any_ttl(), .wait = dice_.one_in(200) ? 5ms : 0ms, .bind_to_process = dice_.one_in(8)});
   if (!hold) return;
-  if (dice_.one_in(8)) check_ending(*hold, hold->extend(any_ttl()).status(), "extend");
+  if (dice_.one_in(8)) check_settlement(*hold, hold->extend(any_ttl()).status(), "extend");
   if (dice_.one_in(2000) && hold->extend(1ms)) std::this_thread::sleep_for(15ms);
   if (dice_.one_in(50)) return static_cast<void>(hold->detach());
   if (dice_.one_in(5)) return release(*hold);
@@ -204,12 +204,12 @@ void Worker::commit(Hold& hold, const Parts& parts, bool is_above_hold) {
     if (status != Status::exceeds_hold) board_.fault(fmt::format("an overrun got {}", to_string(status)));
     return;
   }
-  check_ending(hold, status, "commit");
+  check_settlement(hold, status, "commit");
 }
 
-void Worker::release(Hold& hold) { check_ending(hold, hold.release().status(), "release"); }
+void Worker::release(Hold& hold) { check_settlement(hold, hold.release().status(), "release"); }
 
-void Worker::check_ending(const Hold& hold, Status status, const char* operation) {
+void Worker::check_settlement(const Hold& hold, Status status, const char* operation) {
   const bool is_due = wall_ms() >= ms_of(hold.expires_at() - kClockSlack);
   if (status == Status::ok || leaves_doubt(status) || (status == Status::expired && is_due)) return;
   board_.fault(fmt::format("{} of {} got {}, {} its deadline", operation, hold.id(), to_string(status),

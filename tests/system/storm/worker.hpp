@@ -32,7 +32,7 @@ class Worker {
   Result<Hold> reserve(const Parts& parts, const ReserveOptions& options);
   void commit(Hold& hold, const Parts& parts, bool is_above_hold);
   void release(Hold& hold);
-  void check_ending(const Hold& hold, Status status, const char* operation);
+  void check_settlement(const Hold& hold, Status status, const char* operation);
 
   void intend(Intention::Kind kind, const std::string& id_or_key, const Parts& parts);
   void settle();

@@ -84,17 +84,17 @@ class Billing : public testing::Test {
   void stop() {
     intake.reset();
     projection.reset();
-    journal.reset();
+    fact_log.reset();
   }
 
   void start(const std::string& toml = "") {
     stop();
     if (!toml.empty()) catalog = config::parse(toml, "test.toml").metering.catalog;
-    journal.emplace(*used_disk, facts_path, keys);
-    projection.emplace(*journal, folder + "/billing/projection.db", [] {}, limits);
+    fact_log.emplace(*used_disk, facts_path, keys);
+    projection.emplace(*fact_log, folder + "/billing/projection.db", [] {}, limits);
     projection->catch_up();
     PriceRecorder(*projection).record(*catalog, now);
-    intake.emplace(*journal, *projection, charged_through,
+    intake.emplace(*fact_log, *projection, charged_through,
                    [this](const std::vector<Charge>& charges, Position through) {
                      for (const Charge& charge : charges) {
                        charged[charge.quota] += charge.units;
@@ -148,7 +148,7 @@ class Billing : public testing::Test {
     intake->commit();
   }
 
-  Account account(const std::string& tenant = "acme") {
+  TenantAccount account(const std::string& tenant = "acme") {
     projection->catch_up();
     return {*projection, *catalog, tenant, now};
   }
@@ -161,24 +161,25 @@ class Billing : public testing::Test {
     try {
       account().close(month(period), "tester");
       return "ok";
-    } catch (const Refused& refusal) {
+    } catch (const BillingError& refusal) {
       return fmt::format("{}: {}", refusal.status(), refusal.what());
     }
   }
 
   std::string words(std::string_view period, std::size_t line) {
-    Account books = account();
+    TenantAccount ledger_state = account();
     std::string joined;
-    for (const json& sentence : explain_line(books, month(period), line, {}).value("explanation", json()))
+    for (const json& sentence :
+         explain_line(ledger_state, month(period), line, {}).value("explanation", json()))
       joined += sentence.get<std::string>() + ' ';
     return joined;
   }
 
   Texts explained_ids(std::string_view period, std::size_t line) {
     Texts ids;
-    Account books = account();
+    TenantAccount ledger_state = account();
     for (FactRef from;;) {
-      const json page = explain_line(books, month(period), line, from);
+      const json page = explain_line(ledger_state, month(period), line, from);
       for (const json& fact : page["facts"]) ids.push_back(fact["id"]);
       if (page["next"].is_null()) return ids;
       from = FactRef::parse(page["next"].get<std::string>()).value();
@@ -193,7 +194,7 @@ class Billing : public testing::Test {
   Keys keys;
   absl::Time now = parse_timestamp("2024-06-01T00:00:00Z").value();
   std::shared_ptr<const Catalog> catalog;
-  std::optional<Journal> journal;
+  std::optional<FactLog> fact_log;
   std::optional<Projection> projection;
   std::optional<Intake> intake;
   EventParser parser;

@@ -62,7 +62,7 @@ TEST(FactsRecord, HasTheDocumentedBytesAndRefusesAnyPrefixOfThem) {
             "0301730161020401"
             "020162000000"
             "01017103013006");
-  Record record;
+  FactRecord record;
   record.decode(bytes);
   EXPECT_EQ(record.facts[1].source, "s");
   for (std::size_t size = 0; size < bytes.size(); ++size)
@@ -70,7 +70,7 @@ TEST(FactsRecord, HasTheDocumentedBytesAndRefusesAnyPrefixOfThem) {
 }
 
 TEST(FactsRecord, AChargeOfVersion1CountsAtEveryLevelOfItsName) {
-  Record record;
+  FactRecord record;
   record.decode(absl::HexStringToBytes("01017400"
                                        "0103712f74030130"),
                 1);

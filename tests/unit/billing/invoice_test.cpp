@@ -11,10 +11,10 @@ TEST_F(Billing, APeriodIsAMonthOnTheTenantsClock) {
   send({usage_event("a", "1", "2023-04-01T04:00:00Z"), usage_event("b", "2", "2023-04-01T03:59:59.999Z"),
         usage_event("c", "4", "2023-11-05T05:30:00Z"), usage_event("d", "8", "2023-11-05T06:30:00Z")});
   EXPECT_THAT((Texts{total("2023-04"), total("2023-03")}), ElementsAre("1.00", "2.00"));
-  Account books = account();
-  EXPECT_THAT(column(usage_report(books, {month("2023-11"), "hour"}), "start"),
+  TenantAccount ledger_state = account();
+  EXPECT_THAT(column(usage_report(ledger_state, {month("2023-11"), "hour"}), "start"),
               ElementsAre("2023-11-05T01:00:00-04:00", "2023-11-05T01:00:00-05:00"));
-  EXPECT_THAT(column(usage_report(books, {month("2023-11"), "day"}), "quantity"), ElementsAre("12"));
+  EXPECT_THAT(column(usage_report(ledger_state, {month("2023-11"), "day"}), "quantity"), ElementsAre("12"));
 }
 
 TEST_F(Billing, UsageGroupsByDeclaredAndNestedDimensions) {
@@ -22,8 +22,8 @@ TEST_F(Billing, UsageGroupsByDeclaredAndNestedDimensions) {
   send({usage_event("a", "1", "2024-01-01T00:00:00Z", R"(,"model":"s","dimensions":{"region":"eu"})"),
         usage_event("b", "2", "2024-01-02T00:00:00Z", R"(,"dimensions":{"model":"s","region":"us"})"),
         usage_event("c", "4"), correction("r", "b", "8")});
-  Account books = account();
-  const json rows = usage_report(books, {.period = month("2024-01"), .group_by = {"model"}});
+  TenantAccount ledger_state = account();
+  const json rows = usage_report(ledger_state, {.period = month("2024-01"), .group_by = {"model"}});
   EXPECT_THAT(column(rows, "dimensions"), ElementsAre(R"({"model":"s"})", R"({"model":null})"));
   EXPECT_THAT(column(rows, "quantity"), ElementsAre("11", "4"));
 }
@@ -54,8 +54,8 @@ TEST_F(Billing, AFactTakesThePriceOfItsTimeAndContractAndACorrectionItsOriginals
         usage_event("c", "1", "2024-01-25T00:00:00Z", "", "vip")});
   EXPECT_THAT(column(invoice()["lines"], "amount"), ElementsAre("2.00", "10.00"));
   EXPECT_EQ(account("vip").invoice(month("2024-01")).total().text(), "0.5");
-  Account books = account();
-  const json fact = explain_line(books, month("2024-01"), 1, {})["facts"][1];
+  TenantAccount ledger_state = account();
+  const json fact = explain_line(ledger_state, month("2024-01"), 1, {})["facts"][1];
   EXPECT_EQ((json{fact["corrects"], fact["price_version"], fact["actor"], fact["reason"]}),
             (json{"a", "a", "tester", "outage"}));
 }
@@ -89,8 +89,8 @@ TEST_F(Billing, ALateUnitRepricesItsOwnMonthOnTheNextInvoice) {
   EXPECT_THAT(explained_ids("2024-01", 1), ElementsAre("a"));
   EXPECT_THAT(explained_ids("2024-02", 1), ElementsAre("late"));
   EXPECT_THAT(explained_ids("2024-03", 1), ElementsAre("r"));
-  Account books = account();
-  EXPECT_THAT(column(adjustment_ledger(books), "state"), ElementsAre("final", "provisional"));
+  TenantAccount ledger_state = account();
+  EXPECT_THAT(column(adjustment_ledger(ledger_state), "state"), ElementsAre("final", "provisional"));
 }
 
 TEST_F(Billing, AnEditedPriceMovesOnlyOpenPeriods) {
@@ -111,14 +111,14 @@ TEST_F(Billing, AVersionThatHasLeftTheConfigComesBackOnlyWithItsTerms) {
   const char* const own = "tenant = 'acme'";
   start_at("listed", 1);
   send({usage_event("a", "1")});
-  EXPECT_THROW(start_at("listed", 2, own), Refused);
+  EXPECT_THROW(start_at("listed", 2, own), BillingError);
   start_at("deal", 10, own);
   send({usage_event("b", "1")});
-  EXPECT_THROW(start_at("deal", 20), Refused);
+  EXPECT_THROW(start_at("deal", 20), BillingError);
   start_at("next", 100);
   rebuild();
-  EXPECT_THROW(start_at("listed", 2), Refused);
-  EXPECT_THROW(start_at("deal", 20, own), Refused);
+  EXPECT_THROW(start_at("listed", 2), BillingError);
+  EXPECT_THROW(start_at("deal", 20, own), BillingError);
   start_at("deal", 10);
   start_at("listed", 1);
   EXPECT_EQ(total(), "2.00");
@@ -160,10 +160,10 @@ TEST_F(Billing, ACrashWhileClosingLeavesTheInvoiceProvisionalOrFinalAndSkipsNoNu
     const std::string period = to_text(month("2000-01") + 2 * round);
     send({usage_event(period, "5", period + "-10T00:00:00Z")});
     now += absl::Hours(2);
-    Account books = account();
+    TenantAccount ledger_state = account();
     disk.fail_operation(disk.operations() + round, log::CrashableDisk::Fault::death);
     try {
-      books.close(month(period), "tester");
+      ledger_state.close(month(period), "tester");
       states.insert("unharmed");
     } catch (const std::runtime_error&) {
       states.insert("failed");

@@ -114,7 +114,8 @@ TEST(BillingConfig, MistakesAreNamedWithTheirLine) {
            {"[[principal]]\nname = 'p'\nscopes = ['read']\ntenants = ['a']\ntoken_sha256 = 'secret'",
             "64 hex digits"},
            {"[[principal]]\nname = 'p'\nscopes = ['read']\nusers = [7]", "needs tenants"}}) {
-    EXPECT_THAT([&] { config::parse(toml, "t"); }, testing::ThrowsMessage<config::Error>(HasSubstr(message)))
+    EXPECT_THAT([&] { config::parse(toml, "t"); },
+                testing::ThrowsMessage<config::ConfigError>(HasSubstr(message)))
         << toml;
   }
 }

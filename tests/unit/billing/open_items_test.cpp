@@ -89,12 +89,12 @@ TEST_F(Billing, TheSameJunkSentAgainAndAgainStopsTakingRoom) {
   start(kAtOne);
   const Texts junk(1000, "0");
   send(junk);
-  const Position size = journal->durable();
+  const Position size = fact_log->durable();
   EXPECT_LT(size, 8000);
   start();
   EXPECT_EQ(send(junk).back(), "malformed_json");
   EXPECT_EQ(entries.back().set_aside, letters().at(0).id);
-  EXPECT_EQ(journal->durable(), size);
+  EXPECT_EQ(fact_log->durable(), size);
 }
 
 TEST_F(Billing, AProducersDeadLettersAreBoundedUntilSomeAreResolvedAndCrowdOutNoOthers) {

@@ -30,18 +30,20 @@ std::string terms_in_toml(const reference::Version& version) {
              version.size, version.first_cents, version.second_cents, version.second_fee_cents);
 }
 
-std::string config_of(const reference::Books& books) {
-  std::string toml = kTokens + fmt::format("aggregation = '{}'\n", books.aggregation);
-  if (books.aggregation == "unique_count") toml += "unique_by = 'user'\n";
-  for (const reference::Version& version : books.versions) {
+std::string config_of(const reference::LedgerState& ledger_state) {
+  std::string toml = kTokens + fmt::format("aggregation = '{}'\n", ledger_state.aggregation);
+  if (ledger_state.aggregation == "unique_count") toml += "unique_by = 'user'\n";
+  for (const reference::Version& version : ledger_state.versions) {
     toml += price(std::to_string(version.from_s), terms_in_toml(version),
                   to_text(absl::FromUnixSeconds(version.from_s)));
   }
-  toml += fmt::format("[[contract]]\ntenant = 'acme'\ndiscount_percent = {}\n", books.discount_percent);
-  for (const reference::Grant& grant : books.grants) {
+  toml +=
+      fmt::format("[[contract]]\ntenant = 'acme'\ndiscount_percent = {}\n", ledger_state.discount_percent);
+  for (const reference::Grant& grant : ledger_state.grants) {
     toml += fmt::format(
         "[[credit]]\ntenant = 'acme'\nname = '{}'\namount = '{}e-2'\nfrom = '{}'\nthrough = '{}'\n",
-        &grant - books.grants.data(), grant.cents, period_of(grant.first_month), period_of(grant.last_month));
+        &grant - ledger_state.grants.data(), grant.cents, period_of(grant.first_month),
+        period_of(grant.last_month));
   }
   return toml;
 }
@@ -58,23 +60,23 @@ class BillingProperty : public BillingIn2025 {
   void invent_prices(unsigned seed) {
     random.seed(seed);
     facts_path = fmt::format("/facts-{}", ++logs);
-    books = {.aggregation = std::array{"sum", "sum", "count", "max", "unique_count"}[seed % 5]};
+    ledger_state = {.aggregation = std::array{"sum", "sum", "count", "max", "unique_count"}[seed % 5]};
     std::set<std::int64_t> starts{0};
     for (int more = below(6); more > 0; --more) starts.insert(some_time());
-    const int most = books.aggregation == "sum" ? 20 : 3;
+    const int most = ledger_state.aggregation == "sum" ? 20 : 3;
     for (const std::int64_t from : starts) {
-      books.versions.push_back({from, std::array{"unit", "graduated", "volume", "package"}[below(4)],
-                                below(most), 1 + below(most), below(500), below(500), below(500)});
+      ledger_state.versions.push_back({from, std::array{"unit", "graduated", "volume", "package"}[below(4)],
+                                       below(most), 1 + below(most), below(500), below(500), below(500)});
     }
-    if (below(2) == 0) books.discount_percent = below(60);
+    if (below(2) == 0) ledger_state.discount_percent = below(60);
     for (int grants = below(3); grants > 0; --grants) {
       const int first = below(kMonths);
-      books.grants.push_back({below(400LL * most), first, first + below(12)});
+      ledger_state.grants.push_back({below(400LL * most), first, first + below(12)});
     }
   }
 
   void invent_usage() {
-    const bool counts = books.aggregation.ends_with("count");
+    const bool counts = ledger_state.aggregation.ends_with("count");
     events.clear();
     for (int i = 0; i < 24; ++i) {
       reference::Use use{some_time(), counts ? 1 : below(15), below(6)};
@@ -88,7 +90,7 @@ class BillingProperty : public BillingIn2025 {
             correction(fmt::format("{}/{}", id, nth), id, std::to_string(corrected - use.quantity)));
         use.quantity = corrected;
       }
-      books.uses.push_back(use);
+      ledger_state.uses.push_back(use);
     }
   }
 
@@ -102,7 +104,7 @@ class BillingProperty : public BillingIn2025 {
 
   void expect_what_the_reference_owes() {
     reference::Owed billed;
-    for (const reference::Grant& grant : books.grants) billed.left.push_back(grant.cents);
+    for (const reference::Grant& grant : ledger_state.grants) billed.left.push_back(grant.cents);
     for (const Period period : account().periods()) {
       const json document = invoice(to_text(period));
       billed.cents += cents_in(document["total"]);
@@ -112,7 +114,7 @@ class BillingProperty : public BillingIn2025 {
         adjustments += line["period"] != document["period"] && line["kind"] == "credit";
       }
     }
-    const reference::Owed expected = reference::owed(books);
+    const reference::Owed expected = reference::owed(ledger_state);
     EXPECT_EQ(billed.cents, expected.cents);
     EXPECT_EQ(billed.left, expected.left);
     for (const json& credit : invoice(period_of(kMonths + 3)).value("credits", json()))
@@ -120,7 +122,7 @@ class BillingProperty : public BillingIn2025 {
   }
 
   std::mt19937 random;
-  reference::Books books;
+  reference::LedgerState ledger_state;
   Texts events;
   int logs = 0;
   int adjustments = 0;  // of credits
@@ -131,20 +133,20 @@ TEST_F(BillingProperty, ANewVersionWithTheSameTermsChangesNoTotalButForRounding)
     SCOPED_TRACE(seed);
     invent_prices(seed);
     invent_usage();
-    books.discount_percent = 0;
-    books.grants.clear();
-    start(config_of(books));
+    ledger_state.discount_percent = 0;
+    ledger_state.grants.clear();
+    start(config_of(ledger_state));
     deliver();
-    const std::int64_t before = reference::owed(books).cents;
+    const std::int64_t before = reference::owed(ledger_state).cents;
     expect_what_the_reference_owes();
 
     const std::int64_t from = some_time() + 1;
-    const auto later = std::ranges::upper_bound(books.versions, from, {}, &reference::Version::from_s);
-    books.versions.insert(later, reference::Version(*std::prev(later)))->from_s = from;
-    start(config_of(books));
+    const auto later = std::ranges::upper_bound(ledger_state.versions, from, {}, &reference::Version::from_s);
+    ledger_state.versions.insert(later, reference::Version(*std::prev(later)))->from_s = from;
+    start(config_of(ledger_state));
     expect_what_the_reference_owes();
-    const bool whole_cents = books.aggregation == "sum" || books.aggregation == "count";
-    EXPECT_LE(std::abs(reference::owed(books).cents - before), whole_cents ? 0 : 1);
+    const bool whole_cents = ledger_state.aggregation == "sum" || ledger_state.aggregation == "count";
+    EXPECT_LE(std::abs(reference::owed(ledger_state).cents - before), whole_cents ? 0 : 1);
   }
 }
 
@@ -157,7 +159,7 @@ TEST_F(BillingProperty, TheOrderInWhichEventsAndCorrectionsArriveChangesNothing)
     const Texts repeats(events.begin(), events.begin() + 8);
     events.insert(events.end(), repeats.begin(), repeats.end());
     std::ranges::shuffle(events, random);
-    start(config_of(books));
+    start(config_of(ledger_state));
     deliver([&] {
       if (below(8) == 0) start();
       if (seed % 2 == 0 && below(4) == 0) close(period_of(below(kMonths)));
@@ -174,7 +176,7 @@ TEST_F(BillingProperty, ClosingAtAnyMomentAndInAnyOrderChangesNeitherWhatIsPaidN
     SCOPED_TRACE(seed);
     invent_prices(seed);
     invent_usage();
-    start(config_of(books));
+    start(config_of(ledger_state));
     deliver([&] {
       if (below(2) == 0) {
         ASSERT_EQ(close(period_of(below(kMonths + 1))), "ok");

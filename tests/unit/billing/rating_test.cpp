@@ -72,8 +72,8 @@ TEST_F(Rating, UnpricedUsageIsMarkedAndBlocksClosingUntilItHasAPrice) {
   start(changing("unit_price = 1", "unit_price = 2"));
   ASSERT_EQ(close("2025-04"), "ok");
   EXPECT_THAT(amounts(), ElementsAre("8.00", "14.00"));
-  Account books = account();
-  EXPECT_TRUE(explain_line(books, month("2025-04"), 1, {})["facts"][0]["price_version"].is_null());
+  TenantAccount ledger_state = account();
+  EXPECT_TRUE(explain_line(ledger_state, month("2025-04"), 1, {})["facts"][0]["price_version"].is_null());
 }
 
 TEST_F(Rating, WhatWasClosedAsFreeStaysFreeWhenTheMeterGetsAPrice) {
@@ -161,8 +161,8 @@ TEST_F(Rating, TheUsageOfAClosedPeriodIsWhatWasClosedWithTheLatePartBesideIt) {
   send({used_on("04-10", "8")});
   ASSERT_EQ(close("2025-04"), "ok");
   send({used_on("04-11", "5"), correction("r", "04-10", "-6")});
-  Account books = account();
-  const json row = usage_report(books, {month("2025-04")}).at(0);
+  TenantAccount ledger_state = account();
+  const json row = usage_report(ledger_state, {month("2025-04")}).at(0);
   EXPECT_EQ((json{row["quantity"], row["facts"], row["late_quantity"], row["late_facts"]}),
             (json{"8", 1, "-3", 2}));
 }

@@ -40,7 +40,7 @@ struct Grant {
   int last_month = 0;
 };
 
-struct Books {
+struct LedgerState {
   std::string aggregation;
   std::vector<Version> versions;  // ascending, and the first is from before January
   std::vector<Use> uses;
@@ -70,59 +70,60 @@ inline std::int64_t unit_cost(const Version& version, std::int64_t nth, std::int
   return version.second_cents + (opens_tier ? version.second_fee_cents : 0);
 }
 
-inline std::int64_t running_cost(const Books& books, std::vector<Use> uses) {
+inline std::int64_t running_cost(const LedgerState& ledger_state, std::vector<Use> uses) {
   std::ranges::sort(uses, {}, &Use::time_s);
   std::int64_t all = 0, nth = 0, cents = 0;
   for (const Use& use : uses) all += use.quantity;
   bool volume_billed = false;
   for (const Use& use : uses) {
     const Version* in_force = nullptr;
-    for (const Version& version : books.versions)
+    for (const Version& version : ledger_state.versions)
       in_force = version.from_s <= use.time_s ? &version : in_force;
     for (std::int64_t i = 0; i < use.quantity; ++i) cents += unit_cost(*in_force, ++nth, all, volume_billed);
   }
   return cents;
 }
 
-inline std::int64_t shared_cost(const Books& books, std::int64_t quantity, int month) {
+inline std::int64_t shared_cost(const LedgerState& ledger_state, std::int64_t quantity, int month) {
   const std::int64_t start = kMonthStarts[month], end = kMonthStarts[month + 1];
   std::int64_t cents = 0;
-  for (std::size_t i = 0; i < books.versions.size(); ++i) {
-    const std::int64_t until = i + 1 < books.versions.size() ? books.versions[i + 1].from_s : end;
+  for (std::size_t i = 0; i < ledger_state.versions.size(); ++i) {
+    const std::int64_t until =
+        i + 1 < ledger_state.versions.size() ? ledger_state.versions[i + 1].from_s : end;
     const std::int64_t held =
-        std::clamp(until, start, end) - std::clamp(books.versions[i].from_s, start, end);
+        std::clamp(until, start, end) - std::clamp(ledger_state.versions[i].from_s, start, end);
     std::int64_t whole = 0;
     bool volume_billed = false;
     for (std::int64_t nth = 1; nth <= quantity; ++nth)
-      whole += unit_cost(books.versions[i], nth, quantity, volume_billed);
+      whole += unit_cost(ledger_state.versions[i], nth, quantity, volume_billed);
     cents += nearest(whole * held, end - start);
   }
   return cents;
 }
 
-inline std::int64_t usage_cost(const Books& books, int month) {
+inline std::int64_t usage_cost(const LedgerState& ledger_state, int month) {
   std::vector<Use> uses;
   std::int64_t peak = 0;
   std::set<int> users;
-  for (const Use& use : books.uses) {
+  for (const Use& use : ledger_state.uses) {
     if (use.time_s < kMonthStarts[month] || use.time_s >= kMonthStarts[month + 1]) continue;
     uses.push_back(use);
     peak = std::max(peak, use.quantity);
     if (use.quantity > 0) users.insert(use.user);
   }
-  if (books.aggregation == "max") return shared_cost(books, peak, month);
-  if (books.aggregation == "unique_count") return shared_cost(books, std::ssize(users), month);
-  return running_cost(books, uses);
+  if (ledger_state.aggregation == "max") return shared_cost(ledger_state, peak, month);
+  if (ledger_state.aggregation == "unique_count") return shared_cost(ledger_state, std::ssize(users), month);
+  return running_cost(ledger_state, uses);
 }
 
-inline Owed owed(const Books& books) {
+inline Owed owed(const LedgerState& ledger_state) {
   Owed result;
-  for (const Grant& grant : books.grants) result.left.push_back(grant.cents);
+  for (const Grant& grant : ledger_state.grants) result.left.push_back(grant.cents);
   for (int month = 0; month < kMonths; ++month) {
-    std::int64_t due = usage_cost(books, month);
-    due -= nearest(due * books.discount_percent, 100);
-    for (std::size_t i = 0; i < books.grants.size(); ++i) {
-      if (month < books.grants[i].first_month || month > books.grants[i].last_month) continue;
+    std::int64_t due = usage_cost(ledger_state, month);
+    due -= nearest(due * ledger_state.discount_percent, 100);
+    for (std::size_t i = 0; i < ledger_state.grants.size(); ++i) {
+      if (month < ledger_state.grants[i].first_month || month > ledger_state.grants[i].last_month) continue;
       const std::int64_t paid = std::min(due, result.left[i]);
       result.left[i] -= paid;
       due -= paid;

@@ -155,14 +155,14 @@ TEST_F(Billing, AFactThatTakesThePlaceOfATornRecordIsProjected) {
 TEST_F(Billing, RecordsBeforeOneThatIsRefusedAreSettledByARepair) {
   start(kAtOne);
   const Texts records{encode_facts("acme", {}, {}), std::string(log::kMaxPayloadBytes, 'x')};
-  EXPECT_THROW(journal->append(records, now), std::length_error);
-  journal->repair();
-  const Position settled = journal->durable();
-  const Position next = journal->append(records[0], now);
-  RecordReader reader = journal->reader();
-  Record record;
+  EXPECT_THROW(fact_log->append(records, now), std::length_error);
+  fact_log->repair();
+  const Position settled = fact_log->durable();
+  const Position next = fact_log->append(records[0], now);
+  RecordReader reader = fact_log->reader();
+  FactRecord record;
   reader.seek(settled);
-  ASSERT_TRUE(reader.next(record, journal->durable()));
+  ASSERT_TRUE(reader.next(record, fact_log->durable()));
   EXPECT_EQ(record.position, next);
 }
 
@@ -203,7 +203,7 @@ TEST_F(Billing, VerifyCountsTheFactsAndNoticesOneStoredTwice) {
   ASSERT_EQ(close(), "ok");
   const FactsReport report = verify_facts(facts_path, nullptr);
   EXPECT_EQ(std::tuple(report.facts, report.set_aside, report.invoices), std::tuple(2, 1, 1));
-  journal->append(encode_facts("acme", projection->read("acme", entries[0].fact.position).facts, {}), now);
+  fact_log->append(encode_facts("acme", projection->read("acme", entries[0].fact.position).facts, {}), now);
   EXPECT_THAT([&] { verify_facts(facts_path, nullptr); },
               testing::ThrowsMessage<log::Corrupt>(HasSubstr("twice")));
 }

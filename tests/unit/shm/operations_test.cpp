@@ -3,8 +3,8 @@
 
 #include <thread>
 
-#include "shm/ops/ending.hpp"
 #include "shm/ops/reserve.hpp"
+#include "shm/ops/settlement.hpp"
 
 namespace allot::shm {
 namespace {
@@ -13,15 +13,15 @@ class Racing : public testing::Test {
  protected:
   static constexpr unsigned kThreads = 4;
   static constexpr Now kNow{1000, 0};
-  static constexpr Route kRoute{0b01'01};
+  static constexpr CallPlan kRoute{0b01'01};
 
   // Record 1 lies under record 0.
   void open(std::uint64_t pool_limit) {
     segment.header->alive_until_ms.store(kNow.ms + kLeaseMs);
     segment.header->extents.quotas.store(identity.geometry.quotas);
     segment.header->extents.slot_blocks.store(identity.geometry.slot_blocks);
-    segment.header->extents.lanes.store(identity.geometry.lanes);
-    for (const Pool& pool : {segment.slot_pool, segment.page_pool}) {
+    segment.header->extents.journals.store(identity.geometry.journals);
+    for (const BlockPool& pool : {segment.slot_pool, segment.page_pool}) {
       for (Block& block : pool.blocks) {
         block.free.store(kWholeBlock);
         block.claim.store(Claim::of(Claim::Stage::offered).bits);
@@ -30,11 +30,11 @@ class Racing : public testing::Test {
     for (const std::uint32_t index : {0, 1}) {
       Record& record = segment.records[index];
       record.limit.store(index == 0 ? pool_limit : kMaxAmount);
-      record.gate.store(record.limit.load() + 1);
+      record.effective_limit.store(record.limit.load() + 1);
       record.first_guaranteed_child.store(kNone);
       record.path[index].store(index);
     }
-    segment.records[1].route.store(kRoute.bits);
+    segment.records[1].plan.store(kRoute.bits);
   }
 
   template <class Work>
@@ -43,24 +43,24 @@ class Racing : public testing::Test {
     threads.reserve(kThreads);
     for (std::uint32_t thread = 1; thread <= kThreads; ++thread) {
       threads.emplace_back([this, work, thread] {
-        Journal journal(segment, Journal::claim_lane(segment, thread).value(), {thread, 1});
-        work(journal);
+        JournalWriter writer(segment, JournalWriter::claim_journal(segment, thread).value(), {thread, 1});
+        work(writer);
       });
     }
   }
 
-  static Verdict reserve(Journal& journal, std::uint64_t amount, Attempt& out,
-                         const KeyClaim* key = nullptr) {
-    const Demand demand{1, kRoute, amount};
-    Verdict verdict = Verdict::retry;
-    while (verdict == Verdict::retry) verdict = try_reserve(journal, {&demand, 1}, {1000, key}, kNow, out);
-    return verdict;
+  static ResultCode reserve(JournalWriter& writer, std::uint64_t amount, Attempt& out,
+                            const KeyClaim* key = nullptr) {
+    const BoundDemand demand{1, kRoute, amount};
+    ResultCode code = ResultCode::retry;
+    while (code == ResultCode::retry) code = try_reserve(writer, {&demand, 1}, {1000, key}, kNow, out);
+    return code;
   }
 
-  static Verdict commit(Journal& journal, const HoldId& id, std::uint64_t amount) {
-    const Ending ending{State::committed, {&amount, 1}};
-    Ended ended;
-    return try_end(journal, id, ending, kNow, ended);
+  static ResultCode commit(JournalWriter& writer, const HoldId& id, std::uint64_t amount) {
+    const Settlement settlement{SlotState::committed, {&amount, 1}};
+    SettleResult ended;
+    return try_end(writer, id, settlement, kNow, ended);
   }
 
   void expect_on_both_levels(std::uint64_t committed, std::uint64_t reserved) const {
@@ -77,7 +77,7 @@ class Racing : public testing::Test {
                                        .slot_blocks = 1024,
                                        .key_chunks = 1,
                                        .key_chains = 1024,
-                                       .lanes = kThreads + 1,
+                                       .journals = kThreads + 1,
                                        .journal_pages = 512}};
   std::vector<Line> memory{Segment::size_of(identity.geometry) / sizeof(Line)};
   const Segment segment{memory.data(), identity};
@@ -86,11 +86,11 @@ class Racing : public testing::Test {
 TEST_F(Racing, PairsLoseNoUnitWhateverHalfOfTheWordItFallsIn) {
   constexpr std::uint64_t kPairs = 10'000;
   open(kMaxAmount);
-  race([](Journal& journal) {
+  race([](JournalWriter& writer) {
     for (std::uint64_t pair = 0; pair < kPairs; ++pair) {
       Attempt attempt;
-      ASSERT_EQ(reserve(journal, pair << (pair % 28) | pair, attempt), Verdict::ok);
-      ASSERT_EQ(commit(journal, attempt.grant.id, pair), Verdict::ok);
+      ASSERT_EQ(reserve(writer, pair << (pair % 28) | pair, attempt), ResultCode::ok);
+      ASSERT_EQ(commit(writer, attempt.grant.id, pair), ResultCode::ok);
     }
   });
   expect_on_both_levels(kThreads * kPairs * (kPairs - 1) / 2, 0);
@@ -99,8 +99,8 @@ TEST_F(Racing, PairsLoseNoUnitWhateverHalfOfTheWordItFallsIn) {
 TEST_F(Racing, ReservesGetExactlyWhatFits) {
   open(30'001);
   std::atomic<unsigned> grants = 0;
-  race([&](Journal& journal) {
-    for (Attempt attempt; reserve(journal, 3, attempt) == Verdict::ok;) ++grants;
+  race([&](JournalWriter& writer) {
+    for (Attempt attempt; reserve(writer, 3, attempt) == ResultCode::ok;) ++grants;
   });
   EXPECT_EQ(grants, 10'000);
   expect_on_both_levels(0, 30'000);
@@ -109,12 +109,12 @@ TEST_F(Racing, ReservesGetExactlyWhatFits) {
 TEST_F(Racing, ConsumesGetExactlyWhatFits) {
   open(30'001);
   std::atomic<unsigned> grants = 0;
-  race([&](Journal& journal) {
-    const Demand demand{1, kRoute, 3};
+  race([&](JournalWriter& writer) {
+    const BoundDemand demand{1, kRoute, 3};
     Attempt attempt;
-    for (Verdict verdict{}; verdict == Verdict::ok || verdict == Verdict::retry;) {
-      verdict = try_consume(journal, {&demand, 1}, {}, kNow, attempt);
-      if (verdict == Verdict::ok) ++grants;
+    for (ResultCode code{}; code == ResultCode::ok || code == ResultCode::retry;) {
+      code = try_consume(writer, {&demand, 1}, {}, kNow, attempt);
+      if (code == ResultCode::ok) ++grants;
     }
   });
   EXPECT_EQ(grants, 10'000);
@@ -124,12 +124,12 @@ TEST_F(Racing, ConsumesGetExactlyWhatFits) {
 TEST_F(Racing, EachKeyIsGrantedOnce) {
   constexpr std::uint64_t kKeys = 4000;
   open(kMaxAmount);
-  race([](Journal& journal) {
+  race([](JournalWriter& writer) {
     for (std::uint64_t key = 0; key < kKeys; ++key) {
       const KeyClaim claim = KeyClaim::of({key * 0x9e37'79b9, key}, 1);
       Attempt attempt;
-      const Verdict verdict = reserve(journal, 1, attempt, &claim);
-      ASSERT_TRUE(verdict == Verdict::ok || verdict == Verdict::key_found);
+      const ResultCode code = reserve(writer, 1, attempt, &claim);
+      ASSERT_TRUE(code == ResultCode::ok || code == ResultCode::key_found);
     }
   });
   expect_on_both_levels(0, kKeys);

@@ -23,8 +23,8 @@ TEST(Counter, StaysAtTheCapWhenItsHoldsAreCommitted) {
 }
 
 TEST(Versions, CompareAndWidenAcrossAWrap) {
-  EXPECT_TRUE(Note::of(UINT32_MAX).at_or_before(Note::of(0)));
-  EXPECT_FALSE(Note::of(0).at_or_before(Note::of(UINT32_MAX)));
+  EXPECT_TRUE(RecordedVersion::of(UINT32_MAX).at_or_before(RecordedVersion::of(0)));
+  EXPECT_FALSE(RecordedVersion::of(0).at_or_before(RecordedVersion::of(UINT32_MAX)));
   Record record{};
   record.version_base.store(0x5'ffff'fff0);
   record.counter.reset(Counter::of(0, 0, 3).bits);
@@ -49,8 +49,8 @@ TEST(WideWord, IsNeverReadTornAndLosesNoStep) {
 }
 
 TEST(SlotWord, NamesOnlyTheOperationThatEndedIt) {
-  const SlotWord word = SlotWord::ended(UINT32_MAX, State::committed, 4000, 0x1234'5678, kMaxAmount);
-  EXPECT_TRUE(word.is(UINT32_MAX, State::committed));
+  const SlotWord word = SlotWord::ended(UINT32_MAX, SlotState::committed, 4000, 0x1234'5678, kMaxAmount);
+  EXPECT_TRUE(word.is(UINT32_MAX, SlotState::committed));
   EXPECT_EQ(word.receipt(), kMaxAmount);
   EXPECT_TRUE(word.ended_by(4000, 0x1234'5678));
   EXPECT_FALSE(word.ended_by(3999, 0x1234'5678));
@@ -67,7 +67,7 @@ TEST(Timing, HoldsTheLongestTtlBesideTheLatestTime) {
 TEST(Claim, ComparesPositionsBeyondTheBitsThatItKeeps) {
   constexpr std::uint64_t kEdge = std::uint64_t{3} << 48;
   const Claim claim = Claim::of(Claim::Stage::spent, 4000, kEdge + 2);
-  EXPECT_EQ(claim.lane(), 4000);
+  EXPECT_EQ(claim.journal(), 4000);
   EXPECT_EQ(claim.ahead_of(kEdge - 3), 5);
   EXPECT_EQ(claim.ahead_of(kEdge + 9), -7);
 }

@@ -57,7 +57,7 @@ TEST(Rules, TheLeftmostLiteralWinsAmongTemplates) {
 }
 
 TEST(Rules, ARateIsInLowestTermsWithItsCountAsBurst) {
-  EXPECT_EQ(example().rule_for("bytes")->rate, (Rate{1U << 25, 375}));
+  EXPECT_EQ(example().rule_for("bytes")->rate, (RateRule{1U << 25, 375}));
   EXPECT_EQ(example().rule_for("bytes")->limit, 5ULL << 30);
 }
 

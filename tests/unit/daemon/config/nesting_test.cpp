@@ -14,7 +14,7 @@ std::string repeated(const std::string& part, int times) {
 std::string refusal_of(const std::string& text) try {
   parse(text, "a.toml");
   return "none";
-} catch (const Error& error) {
+} catch (const ConfigError& error) {
   return error.what();
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 void expect_refusal(const std::string& text, int line, const char* reason) {
   EXPECT_THAT([&] { parse(text, "a.toml"); },
-              testing::ThrowsMessage<Error>(testing::AllOf(
+              testing::ThrowsMessage<ConfigError>(testing::AllOf(
                   testing::StartsWith("a.toml:" + std::to_string(line) + ": "), testing::HasSubstr(reason))))
       << text.substr(0, 500);
 }
@@ -126,8 +126,8 @@ TEST(ConfigRefusal, Settings) {
 
 TEST(ConfigRefusal, AFileThatCannotBeRead) {
   EXPECT_THAT([] { load("/no/such.toml"); },
-              testing::ThrowsMessage<Error>(testing::HasSubstr("No such file")));
-  EXPECT_THAT([] { load("/"); }, testing::ThrowsMessage<Error>(testing::HasSubstr("Is a directory")));
+              testing::ThrowsMessage<ConfigError>(testing::HasSubstr("No such file")));
+  EXPECT_THAT([] { load("/"); }, testing::ThrowsMessage<ConfigError>(testing::HasSubstr("Is a directory")));
 }
 
 }  // namespace

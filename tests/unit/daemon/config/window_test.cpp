@@ -63,10 +63,10 @@ TEST(Window, AMonthThatLacksTheAnchorsDayUsesItsLast) {
 TEST(Window, AnAnchorMustBeADateAndHaveAWeekMonthOrYear) {
   for (const char* anchor : {"'2025-02-30'", "'Sunday'", "17", "'2024-03-17T10:00:00'"})
     EXPECT_THAT([&] { anchored("month", anchor); },
-                testing::ThrowsMessage<Error>(testing::HasSubstr("must be a date")));
+                testing::ThrowsMessage<ConfigError>(testing::HasSubstr("must be a date")));
   for (const char* window : {"day", "30d", "none"})
     EXPECT_THAT([&] { anchored(window, "2024-03-17"); },
-                testing::ThrowsMessage<Error>(testing::HasSubstr("anchor does not apply")));
+                testing::ThrowsMessage<ConfigError>(testing::HasSubstr("anchor does not apply")));
 }
 
 TEST(Window, StartsWhereTheOneBeforeItEnded) {

@@ -37,7 +37,7 @@ class Borrowers {
   }
   std::uint64_t drain(unsigned host, std::uint64_t amount = 1) {
     std::uint64_t granted = 0;
-    while (rigs_[host].consume("q", amount) == Verdict::ok) granted += amount;
+    while (rigs_[host].consume("q", amount) == ResultCode::ok) granted += amount;
     return granted;
   }
 
@@ -51,7 +51,7 @@ class Borrowers {
     for (unsigned host = 0; host < rigs_.size(); ++host) {
       for (const auto& [report, ticket] : std::exchange(rigs_[host].reports, {})) {
         ++reports;
-        std::optional<lending::Grant> grant;
+        std::optional<lending::LenderGrant> grant;
         if (links[host] != Link::down) grant = settle(host, report);
         rigs_[host].engine().loans.on_answer(ticket, links[host] == Link::up ? grant : std::nullopt);
       }
@@ -60,10 +60,10 @@ class Borrowers {
     return reports != before;
   }
 
-  lending::Grant settle(unsigned host, const lending::Report& report) {
+  lending::LenderGrant settle(unsigned host, const lending::Report& report) {
     lending::Pool& pool = pools.try_emplace(report.quota, lending::Pool{report.terms}).first->second;
     const lending::Pool before = pool;
-    const lending::Grant grant = pool.settle(std::to_string(host), report, rigs_[0].wall_ms());
+    const lending::LenderGrant grant = pool.settle(std::to_string(host), report, rigs_[0].wall_ms());
     for (unsigned other = 0; other < rigs_.size() && pool.must_replace(before); ++other) {
       if (other != host && links[other] == Link::up && pool.calls(std::to_string(other)))
         rigs_[other].engine().loans.nudge(report.quota);

@@ -30,9 +30,9 @@ struct Pollers {
 
 TEST(Guarantee, NoSiblingTakesItAndTheRestIsAnyones) {
   Rig rig(pool_of(10, "", "guarantee = 3"));
-  EXPECT_EQ(rig.reserve("p", 8).verdict, Verdict::guaranteed);
+  EXPECT_EQ(rig.reserve("p", 8).code, ResultCode::guaranteed);
   const Answer most = rig.reserve("p/a", 7);
-  EXPECT_EQ(rig.reserve("p/c", 1).verdict, Verdict::guaranteed);
+  EXPECT_EQ(rig.reserve("p/c", 1).code, ResultCode::guaranteed);
   EXPECT_TRUE(rig.reserve("p/b", 3));
   rig.release(most);
   EXPECT_TRUE(rig.reserve("p/b", 7));
@@ -51,8 +51,8 @@ TEST(Guarantee, ComesBackWithEachWindow) {
           quota("t/b", "guarantee = 3"));
   rig.consume("t/b", 10);
   rig.pass(1h);
-  EXPECT_EQ(rig.consume("t/a", 8), Verdict::guaranteed);
-  EXPECT_EQ(rig.consume("t/a", 7), Verdict::ok);
+  EXPECT_EQ(rig.consume("t/a", 8), ResultCode::guaranteed);
+  EXPECT_EQ(rig.consume("t/a", 7), ResultCode::ok);
 }
 
 TEST(Weight, WhenAHoldsAllTenTheNextFiveFreedGoToB) {
@@ -103,9 +103,9 @@ TEST(Queue, WhoeverWaitsIsNextThoughTheHolderAsksAgainAtOnce) {
   const Answer hold = rig.reserve("p/a", 1);
   rig.join_queue(1, {"p/b", 1});
   rig.release(hold);
-  EXPECT_EQ(rig.reserve("p/a", 1).verdict, Verdict::queued);
+  EXPECT_EQ(rig.reserve("p/a", 1).code, ResultCode::queued);
   rig.settle();
-  EXPECT_EQ(rig.reserve("p/a", 1).verdict, Verdict::queued);
+  EXPECT_EQ(rig.reserve("p/a", 1).code, ResultCode::queued);
   EXPECT_TRUE(rig.take_turn(1));
   EXPECT_EQ(rig.record("p").queue_length.peek(), 0);
 }
@@ -199,7 +199,7 @@ TEST(Queue, WaitersForARateAreServedByWeight) {
   std::array<int, 2> served{};
   for (int step = 0; step < 200; ++step) {
     for (const unsigned tenant : {0, 1}) {
-      if (rig.commit(rig.take_turn(tenant + 1)) == Verdict::ok) ++served.at(tenant);
+      if (rig.commit(rig.take_turn(tenant + 1)) == ResultCode::ok) ++served.at(tenant);
       if (rig.waiter(tenant + 1).turn.load() == shm::Turn::absent)
         rig.join_queue(tenant + 1, {tenant == 0 ? "r/a" : "r/b", 1});
     }

@@ -21,7 +21,7 @@ TEST(KeyArchive, HasRoomForTheKeysThatItWasSureOfWhileItsWholeIndexSplits) {
       context.segment.resize(extents);
       archive.make_sure_of(kKeysPerRound);
     }
-    archive.add(nth_key(number), {number, 1, 1}, shm::State::committed, context.now.ms);
+    archive.add(nth_key(number), {number, 1, 1}, shm::SlotState::committed, context.now.ms);
   }
   ASSERT_EQ(context.damage, "");
   for (std::uint32_t number = 0; number < kKeys; ++number) {

@@ -14,7 +14,7 @@ TEST(Capacity, AFreeGivesBackOnEveryLevelOncePerKeyAndNeverMoreThanIsUsed) {
   rig.stop_and_start(1s);
   EXPECT_EQ(rig.free("disk/a", 30, "k"), Freed::replayed);
   EXPECT_EQ(rig.free("disk/a", 31, "k"), Freed::key_conflict);
-  EXPECT_EQ(rig.commit(held), Verdict::ok);
+  EXPECT_EQ(rig.commit(held), ResultCode::ok);
   EXPECT_EQ(rig.committed("disk/a"), 50);
   EXPECT_EQ(rig.committed("disk"), 50);
 }
@@ -48,7 +48,7 @@ TEST(Concurrency, ComesBackOnCommitReleaseAndExpiry) {
   const Answer first = rig.reserve("jobs", 1);
   const Answer second = rig.reserve("jobs", 1);
   ASSERT_TRUE(rig.reserve("jobs", 1, {.ttl = 1s}));
-  EXPECT_EQ(rig.reserve("jobs", 1).verdict, Verdict::over_limit);
+  EXPECT_EQ(rig.reserve("jobs", 1).code, ResultCode::over_limit);
   rig.commit(first);
   rig.release(second);
   EXPECT_EQ(rig.standing("jobs").available(), 2);
@@ -63,7 +63,7 @@ TEST(Kinds, MixAlongOnePathAndInOneReserveAllOrNothing) {
   const Answer hold = rig.reserve({{"api/a/live", 4}, {"jobs", 1}});
   EXPECT_EQ(rig.reserve({{"api/a/live", 1}, {"jobs", 1}}).refuser, "jobs");
   EXPECT_EQ(rig.standing("api").available(), 6);
-  ASSERT_EQ(rig.commit(hold, {3, 1}), Verdict::ok);
+  ASSERT_EQ(rig.commit(hold, {3, 1}), ResultCode::ok);
   EXPECT_EQ(rig.standing("api").available(), 7);
   EXPECT_EQ(rig.standing("api/a").available(), 5);
   EXPECT_EQ(rig.standing("api/a/live").available(), 5);
@@ -73,13 +73,13 @@ TEST(Kinds, MixAlongOnePathAndInOneReserveAllOrNothing) {
 TEST(Overrun, IsRefusedByDefaultAndTheHoldStands) {
   Rig rig(quota("tokens", "limit = 100"));
   const Answer hold = rig.reserve("tokens", 10);
-  EXPECT_EQ(rig.commit(hold, {11}), Verdict::exceeds_hold);
-  EXPECT_EQ(rig.commit(hold, {10}), Verdict::ok);
+  EXPECT_EQ(rig.commit(hold, {11}), ResultCode::exceeds_hold);
+  EXPECT_EQ(rig.commit(hold, {10}), ResultCode::ok);
 }
 
 TEST(Overrun, WhenChargedGoesPastTheLimitOnEveryLevel) {
   Rig rig(quota("tokens", "limit = 100; overrun = 'charge'") + quota("tokens/*", "limit = 50"));
-  EXPECT_EQ(rig.commit(rig.reserve("tokens/a", 10), {120}), Verdict::ok);
+  EXPECT_EQ(rig.commit(rig.reserve("tokens/a", 10), {120}), ResultCode::ok);
   rig.stop_and_start(1s);
   EXPECT_EQ(rig.committed("tokens/a"), 120);
   EXPECT_EQ(rig.reserve("tokens/b", 1).refuser, "tokens");
@@ -91,7 +91,7 @@ TEST(Strict, GrantsThatAPowerLossHidesAreNeverGrantedAgain) {
   for (const std::uint64_t amount : {1, 7, 100, 333}) {
     Rig rig(quota("money", kStrict));
     std::uint64_t granted = 0;
-    for (unsigned count = 1; rig.consume("money", amount) == Verdict::ok; ++count) {
+    for (unsigned count = 1; rig.consume("money", amount) == ResultCode::ok; ++count) {
       granted += amount;
       if (count % 2 == 0 && count % 40 < 3) rig.lose_power();
       ASSERT_GE(rig.committed("money"), granted);

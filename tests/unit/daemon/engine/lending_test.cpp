@@ -7,10 +7,10 @@ namespace {
 
 TEST(Lending, GrantsTheWholeLimitToWhoeverAsksAndNoMore) {
   Borrowers hosts("limit = 1000", 3);
-  ASSERT_EQ(hosts[1].consume("q", 10), Verdict::ok);
+  ASSERT_EQ(hosts[1].consume("q", 10), ResultCode::ok);
   EXPECT_EQ(hosts.drain(0), 990);
-  EXPECT_EQ(hosts[2].reserve("q", 1).verdict, Verdict::over_limit);
-  EXPECT_EQ(hosts[2].reserve("q", 1001).verdict, Verdict::never_fits);
+  EXPECT_EQ(hosts[2].reserve("q", 1).code, ResultCode::over_limit);
+  EXPECT_EQ(hosts[2].reserve("q", 1001).code, ResultCode::never_fits);
   EXPECT_EQ(hosts[2].standing("q").limit, 1000);
   EXPECT_EQ(hosts[2].standing("q").available(), 0);
 }
@@ -20,7 +20,7 @@ TEST(Lending, RefillsAheadOfSteadyDemandWithFewReports) {
   unsigned waits = 0;
   hosts[0].meanwhile = [&] { ++waits; };
   for (int step = 0; step < 500; ++step) {
-    ASSERT_EQ(hosts[0].consume("q", 500), Verdict::ok);
+    ASSERT_EQ(hosts[0].consume("q", 500), ResultCode::ok);
     hosts.pass(20ms);
   }
   EXPECT_EQ(waits, 0);
@@ -29,7 +29,7 @@ TEST(Lending, RefillsAheadOfSteadyDemandWithFewReports) {
 
 TEST(Lending, GivesBackWhatIsIdleAndThenFallsSilent) {
   Borrowers hosts("limit = 1_000_000", 1);
-  for (int step = 0; step < 20; ++step) ASSERT_EQ(hosts[0].consume("q", 5000), Verdict::ok);
+  for (int step = 0; step < 20; ++step) ASSERT_EQ(hosts[0].consume("q", 5000), ResultCode::ok);
   for (int second = 0; second < 70; ++second) hosts.pass(1s);
   EXPECT_EQ(hosts.pools["q"].claimed(), 100'000);
   const unsigned before = hosts.reports;
@@ -39,15 +39,15 @@ TEST(Lending, GivesBackWhatIsIdleAndThenFallsSilent) {
 
 TEST(Lending, NeverLendsAgainWhatACutOffHostMayHaveSpent) {
   Borrowers hosts("limit = 1000", 2);
-  ASSERT_EQ(hosts[0].consume("q", 100), Verdict::ok);
+  ASSERT_EQ(hosts[0].consume("q", 100), ResultCode::ok);
   hosts.pass(10ms);
   hosts.links[0] = Borrowers::Link::down;
   const std::uint64_t by_other = hosts.drain(1);
   const std::uint64_t by_cut_off = hosts.drain(0);
   EXPECT_GT(by_cut_off, 0);
   EXPECT_EQ(100 + by_other + by_cut_off, 1000);
-  EXPECT_EQ(hosts[0].reserve("q", 1).verdict, Verdict::cut_off);
-  EXPECT_EQ(hosts[1].reserve("q", 1).verdict, Verdict::over_limit);
+  EXPECT_EQ(hosts[0].reserve("q", 1).code, ResultCode::cut_off);
+  EXPECT_EQ(hosts[1].reserve("q", 1).code, ResultCode::over_limit);
 }
 
 TEST(Lending, LetsACutOffHostBorrowAndTakesTheDebtFromTheNextWindow) {
@@ -91,8 +91,8 @@ TEST(Lending, PassesAConcurrencySlotToAHostThatWaits) {
   const Answer first = hosts[0].reserve("q", 1);
   ASSERT_TRUE(hosts[0].reserve("q", 1));
   hosts.pass(200ms);
-  EXPECT_EQ(hosts[1].reserve("q", 1).verdict, Verdict::over_limit);
-  ASSERT_EQ(hosts[0].commit(first), Verdict::ok);
+  EXPECT_EQ(hosts[1].reserve("q", 1).code, ResultCode::over_limit);
+  ASSERT_EQ(hosts[0].commit(first), ResultCode::ok);
   EXPECT_FALSE(hosts[0].reserve("q", 1));
   hosts.pass(100ms);
   EXPECT_TRUE(hosts[1].reserve("q", 1));
@@ -103,7 +103,8 @@ TEST(Lending, HoldsARateAcrossHosts) {
   const std::int64_t start_ms = hosts[0].wall_ms();
   std::array<std::uint64_t, 2> granted{};
   while (hosts[0].wall_ms() < start_ms + 5000) {
-    for (const unsigned host : {0U, 1U}) granted[host] += hosts[host].consume("q", 5) == Verdict::ok ? 5 : 0;
+    for (const unsigned host : {0U, 1U})
+      granted[host] += hosts[host].consume("q", 5) == ResultCode::ok ? 5 : 0;
     hosts.pass(5ms);
     ASSERT_LE(granted[0] + granted[1], 50 + (hosts[0].wall_ms() - start_ms) / 10);
   }
@@ -140,44 +141,44 @@ TEST(Lending, CountsALostSegmentsAllowanceAsSpentAndHonoursItsHolds) {
   const std::uint64_t allowance = hosts[0].engine().loans.rows().at(0).allowance;
   hosts[0].lose_power();
   EXPECT_EQ(hosts[0].committed("q"), allowance);
-  EXPECT_EQ(hosts[0].commit(hold), Verdict::ok);
+  EXPECT_EQ(hosts[0].commit(hold), ResultCode::ok);
   hosts.pass_slowly(2s);
   EXPECT_EQ(hosts.drain(1), 1000 - allowance - 50);
 }
 
 TEST(Lending, TellsTheLenderOfAnOverrun) {
   Borrowers hosts("limit = 1000; overrun = 'charge'", 2);
-  ASSERT_EQ(hosts[0].commit(hosts[0].reserve("q", 1), {600}), Verdict::ok);
+  ASSERT_EQ(hosts[0].commit(hosts[0].reserve("q", 1), {600}), ResultCode::ok);
   hosts.pass_slowly(2s);
   EXPECT_EQ(hosts.drain(1), 400);
 }
 
-TEST(Lending, BooksNothingPastTheAllowanceForAClientThatForgesTheGate) {
+TEST(Lending, LedgerStateNothingPastTheAllowanceForAClientThatForgesTheGate) {
   Borrowers hosts("limit = 1000", 1);
-  hosts[0].engine().context.segment.records[0].gate.store(1001);
-  ASSERT_EQ(hosts[0].consume("q", 900), Verdict::ok);
+  hosts[0].engine().context.segment.records[0].effective_limit.store(1001);
+  ASSERT_EQ(hosts[0].consume("q", 900), ResultCode::ok);
   EXPECT_THROW(hosts[0].settle(), std::runtime_error);
-  EXPECT_EQ(hosts[0].engine().context.books.account(0).committed, 0);
+  EXPECT_EQ(hosts[0].engine().context.ledger_state.account(0).committed, 0);
 }
 
 TEST(Lending, LeavesNothingAtTheLenderOfAnEvictedQuota) {
   Borrowers hosts("limit = 100; window = 'minute'", 1, "[templates]\nevict_after = '1s'\n", "q/*");
-  ASSERT_EQ(hosts[0].consume("q/a", 5), Verdict::ok);
+  ASSERT_EQ(hosts[0].consume("q/a", 5), ResultCode::ok);
   for (int second = 0; second < 80; ++second) hosts.pass(1s);
-  EXPECT_FALSE(hosts[0].engine().context.books.find("q/a"));
+  EXPECT_FALSE(hosts[0].engine().context.ledger_state.find("q/a"));
   EXPECT_THAT(hosts.pools.at("q/a").shares, testing::IsEmpty());
 }
 
 TEST(Lending, RefusesATenantWhoseHomeIsAnotherHost) {
   Borrowers hosts("limit = 100", 1,
                   quota("q/a", "limit = 10; home = 'there'") + quota("q/b", "limit = 10; home = 'here'"));
-  EXPECT_EQ(hosts[0].reserve("q/a", 1).verdict, Verdict::elsewhere);
+  EXPECT_EQ(hosts[0].reserve("q/a", 1).code, ResultCode::elsewhere);
   EXPECT_TRUE(hosts[0].reserve("q/b", 1));
 }
 
 TEST(Lending, RefillsNoRateForAFreeBelowIt) {
   Borrowers hosts("rate = '10/h'", 1, quota("q/a", "limit = 100"));
-  ASSERT_EQ(hosts[0].consume("q/a", 10), Verdict::ok);
+  ASSERT_EQ(hosts[0].consume("q/a", 10), ResultCode::ok);
   EXPECT_EQ(hosts[0].free("q/a", 10), Adjustments::Freed::done);
   EXPECT_EQ(hosts[0].free("q", 10), Adjustments::Freed::exceeds_usage);
   hosts.pass_slowly(1s);
@@ -186,7 +187,7 @@ TEST(Lending, RefillsNoRateForAFreeBelowIt) {
 
 TEST(Lending, RecallsWhatIsIdleWhenTheLimitIsLowered) {
   Borrowers hosts("limit = 100_000", 1);
-  ASSERT_EQ(hosts[0].consume("q", 10), Verdict::ok);
+  ASSERT_EQ(hosts[0].consume("q", 10), ResultCode::ok);
   hosts.pass(10ms);
   hosts.pools["q"].set_terms({.limit = 15}, hosts[0].wall_ms());
   ASSERT_TRUE(hosts.pools["q"].calls("0"));
@@ -206,7 +207,7 @@ TEST(Lending, RefusesNobodyInANewWindowOnTheFiguresOfTheLast) {
   EXPECT_EQ(hosts.drain(0), 100);
   hosts.pass_slowly(1s);
   hosts.pass(std::chrono::milliseconds(60'000 - hosts[0].wall_ms() % 60'000 - 100));
-  ASSERT_EQ(hosts[0].reserve("q", 1).verdict, Verdict::over_limit);
+  ASSERT_EQ(hosts[0].reserve("q", 1).code, ResultCode::over_limit);
   hosts[0].pass(100ms);
   EXPECT_TRUE(hosts[0].reserve("q", 1));
 }
@@ -215,14 +216,14 @@ TEST(Lending, SaysAtOnceThatWhatIsLeftIsGuaranteedToASibling) {
   Borrowers hosts("limit = 100", 1, quota("q/a", "limit = 100; guarantee = 30; home = 'here'"));
   EXPECT_EQ(hosts.drain(0), 70);
   hosts.pass_slowly(2s);
-  EXPECT_EQ(hosts[0].reserve("q", 1).verdict, Verdict::guaranteed);
+  EXPECT_EQ(hosts[0].reserve("q", 1).code, ResultCode::guaranteed);
 }
 
 TEST(Lending, KeepsAWaitingHostsPlaceThroughItsOtherReports) {
   Borrowers hosts("limit = 2; kind = 'concurrency'", 2);
   ASSERT_TRUE(hosts[0].reserve("q", 2));
   hosts.pass(200ms);
-  ASSERT_EQ(hosts[1].reserve("q", 2).verdict, Verdict::over_limit);
+  ASSERT_EQ(hosts[1].reserve("q", 2).code, ResultCode::over_limit);
   hosts[1].join_queue(1, {"q", 2});
   hosts[1].engine().loans.nudge("q");
   hosts.pass(1ms);
@@ -231,7 +232,7 @@ TEST(Lending, KeepsAWaitingHostsPlaceThroughItsOtherReports) {
 
 TEST(Lending, GivesTheAllowanceBackWhenAReloadEndsTheLoan) {
   Borrowers hosts("limit = 100_000", 1);
-  ASSERT_EQ(hosts[0].consume("q", 10), Verdict::ok);
+  ASSERT_EQ(hosts[0].consume("q", 10), ResultCode::ok);
   ASSERT_EQ(hosts[0].reload(quota("q", "limit = 50")), std::nullopt);
   hosts.pass(1ms);
   EXPECT_EQ(hosts.pools["q"].claimed(), 10);
@@ -252,7 +253,7 @@ TEST(Lending, ReportsAShadowedQuotasReleasesAsNewsOnly) {
   hosts.pass(1s);
   const unsigned before = hosts.reports;
   for (const Answer& hold : holds) {
-    ASSERT_EQ(hosts[0].release(hold), Verdict::ok);
+    ASSERT_EQ(hosts[0].release(hold), ResultCode::ok);
     hosts.pass(1ms);
   }
   EXPECT_LT(hosts.reports - before, 5);
@@ -269,7 +270,7 @@ TEST(Lending, NeverOversellsThroughLostMessagesCrashesAndPowerLoss) {
       const unsigned host = random() % 3;
       const std::uint64_t amount = 1 + random() % 40;
       if (const unsigned choice = random() % 40; choice < 30) {
-        granted += hosts[host].consume("q", amount) == Verdict::ok ? amount : 0;
+        granted += hosts[host].consume("q", amount) == ResultCode::ok ? amount : 0;
       } else if (choice < 34) {
         hosts.links[host] = static_cast<Borrowers::Link>(random() % 5 % 3);
       } else if (choice < 36) {
@@ -287,7 +288,7 @@ TEST(Lending, NeverOversellsThroughLostMessagesCrashesAndPowerLoss) {
 
 TEST(Lending, AStoppingHostWhoseLastReportFailsBorrowsNothing) {
   Borrowers hosts("limit = 1000; borrow = 50", 1);
-  ASSERT_EQ(hosts[0].consume("q", 10), Verdict::ok);
+  ASSERT_EQ(hosts[0].consume("q", 10), ResultCode::ok);
   hosts.pass(1ms);
   hosts.links[0] = Borrowers::Link::down;
   bool handed_back = false;
@@ -295,7 +296,7 @@ TEST(Lending, AStoppingHostWhoseLastReportFailsBorrowsNothing) {
   hosts[0].settle();
   hosts.pass(300ms);
   EXPECT_TRUE(handed_back);
-  EXPECT_NE(hosts[0].consume("q", 1), Verdict::ok);
+  EXPECT_NE(hosts[0].consume("q", 1), ResultCode::ok);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ class LentPolicy : public testing::Test {
   Rig& host(unsigned number) { return hosts()[number]; }
 
   void spend(unsigned number, std::uint64_t amount) {
-    ASSERT_EQ(host(number).consume("q", amount), Verdict::ok);
+    ASSERT_EQ(host(number).consume("q", amount), ResultCode::ok);
     hosts().pass_slowly(1500ms);
   }
   // As a reload on each host and `allot fleet apply` do.
@@ -35,7 +35,7 @@ TEST_F(LentPolicy, AThresholdIsRaisedOnceOnWhatAllHaveSpentAndAgainUnderAHigherL
   start("limit = 100; soft = 80");
   const Answer estimate = host(0).reserve("q", 90);
   hosts().pass_slowly(1500ms);
-  ASSERT_EQ(host(0).commit(estimate, {40}), Verdict::ok);
+  ASSERT_EQ(host(0).commit(estimate, {40}), ResultCode::ok);
   hosts().pass_slowly(1500ms);
   EXPECT_EQ(raised(), 0);
   spend(1, 45);
@@ -84,7 +84,7 @@ TEST_F(LentPolicy, ACrossingThatIsFreedBeforeTheNextReportIsNotMissed) {
   hosts().links[0] = Borrowers::Link::down;
   spend(0, 1);
   Engine& engine = host(0).engine();
-  ASSERT_EQ(engine.adjustments.free(*engine.context.books.find("q"), 700, "", "test"),
+  ASSERT_EQ(engine.adjustments.free(*engine.context.ledger_state.find("q"), 700, "", "test"),
             Adjustments::Freed::done);
   hosts().pass_slowly(500ms);
   hosts().links[0] = Borrowers::Link::up;

@@ -47,9 +47,9 @@ class Duet {
     rig_.settle();
     for (const auto& [name, level] : model_.levels) {
       // Asking for a quota would open it, and none would ever stay evicted.
-      const shm::Standing real = rig_.engine().context.books.find(name)
-                                     ? rig_.standing(name)
-                                     : shm::Standing{static_cast<std::uint64_t>(level.limit), 0, 0};
+      const shm::LevelUsage real = rig_.engine().context.ledger_state.find(name)
+                                       ? rig_.standing(name)
+                                       : shm::LevelUsage{static_cast<std::uint64_t>(level.limit), 0, 0};
       using Figures = std::tuple<std::string, std::int64_t, std::int64_t, std::int64_t>;
       RC_ASSERT(Figures(name, real.limit, real.committed, real.reserved) ==
                 Figures(name, level.limit, level.spent(), level.reserved));
@@ -74,7 +74,7 @@ class Duet {
     const std::chrono::milliseconds ttl_ms(ttl % 8000 + 1);
     const Answer answer = rig_.reserve(asks, {.ttl = ttl_ms, .key = key, .thread = ttl % 3});
     if (const auto earlier = model_.keys.find({asks[0].quota, key}); earlier != model_.keys.end()) {
-      RC_ASSERT(answer.verdict == Verdict::key_found && answer.id == earlier->second);
+      RC_ASSERT(answer.code == ResultCode::key_found && answer.id == earlier->second);
       ++seen_["replays"];
       return;
     }
@@ -94,11 +94,11 @@ class Duet {
       allowed &=
           used.back() <= ask.amount || ask.quota.starts_with("tokens/") || ask.quota.starts_with("api/");
     }
-    const Verdict verdict = thirds == 0 ? rig_.release(hold.answer) : rig_.commit(hold.answer, used);
-    RC_ASSERT(verdict == (allowed ? Verdict::ok : Verdict::exceeds_hold));
+    const ResultCode code = thirds == 0 ? rig_.release(hold.answer) : rig_.commit(hold.answer, used);
+    RC_ASSERT(code == (allowed ? ResultCode::ok : ResultCode::exceeds_hold));
     if (!allowed) return;
     model_.end(index, used);
-    RC_ASSERT(rig_.commit(hold.answer) == Verdict::ended);
+    RC_ASSERT(rig_.commit(hold.answer) == ResultCode::ended);
   }
 
   void free(const std::string& name, unsigned amount) {

@@ -3,12 +3,12 @@
 namespace allot::engine {
 namespace {
 
-TEST(Reload, ALimitBelowUsageRefusesNewGrantsAndHonoursEndings) {
+TEST(Reload, ALimitBelowUsageRefusesNewGrantsAndHonoursSettlements) {
   Rig rig(quota("disk", "limit = 100"));
   const Answer hold = rig.reserve("disk", 80);
   rig.reload(quota("disk", "limit = 10"));
-  EXPECT_EQ(rig.reserve("disk", 1).verdict, Verdict::over_limit);
-  EXPECT_EQ(rig.commit(hold), Verdict::ok);
+  EXPECT_EQ(rig.reserve("disk", 1).code, ResultCode::over_limit);
+  EXPECT_EQ(rig.commit(hold), ResultCode::ok);
   EXPECT_EQ(rig.committed("disk"), 80);
 }
 
@@ -17,8 +17,8 @@ TEST(Reload, ARemovedQuotaIsUnknownLetsItsHoldsEndAndHasItsUsageIfItReturns) {
   Rig rig(config);
   const Answer hold = rig.reserve("disk", 30);
   rig.reload(quota("other", "limit = 1"));
-  EXPECT_EQ(rig.reserve("disk", 1).verdict, Verdict::unknown_quota);
-  EXPECT_EQ(rig.commit(hold), Verdict::ok);
+  EXPECT_EQ(rig.reserve("disk", 1).code, ResultCode::unknown_quota);
+  EXPECT_EQ(rig.commit(hold), ResultCode::ok);
   rig.pass(1h);
   rig.stop_and_start(1s);
   rig.reload(config);
@@ -36,8 +36,8 @@ TEST(Reload, AChangeOfKindDropsCommittedUnitsAndKeepsHolds) {
   EXPECT_EQ(rig.standing("q").available(), 10);
   const Answer second = rig.reserve("q", 3);
   rig.reload(quota("q", "rate = '10/d'"));
-  EXPECT_EQ(rig.consume("q", 10), Verdict::ok);
-  EXPECT_EQ(rig.release(second), Verdict::ok);
+  EXPECT_EQ(rig.consume("q", 10), ResultCode::ok);
+  EXPECT_EQ(rig.release(second), ResultCode::ok);
   EXPECT_EQ(rig.standing("q").available(), 0);
   rig.reload(quota("q", "limit = 10"));
   EXPECT_EQ(rig.standing("q").available(), 10);
@@ -61,8 +61,9 @@ TEST(Reload, LeavesAPoolThatWasReconciledToZeroAlone) {
   Rig rig(config);
   rig.consume("disk/a", 30);
   rig.settle();
-  rig.engine().adjustments.adjust(
-      {.quota = *rig.engine().context.books.find("disk"), .change = -30, .cause = ledger::Cause::reconcile});
+  rig.engine().adjustments.adjust({.quota = *rig.engine().context.ledger_state.find("disk"),
+                                   .change = -30,
+                                   .cause = ledger::AdjustmentCause::reconcile});
   rig.reload(config);
   rig.crash_and_restart();
   EXPECT_EQ(rig.committed("disk"), 0);
@@ -79,10 +80,10 @@ TEST(Reload, AConfigThatDoesNotFitChangesNothing) {
 
 TEST(Shadow, GrantsAndCountsWhatItWouldRefuseWhileOtherLevelsStillEnforce) {
   Rig rig(quota("t", "limit = 100") + quota("t/*", "limit = 10; mode = 'shadow'"));
-  for (const std::uint64_t amount : {10, 1, 50}) EXPECT_EQ(rig.consume("t/a", amount), Verdict::ok);
+  for (const std::uint64_t amount : {10, 1, 50}) EXPECT_EQ(rig.consume("t/a", amount), ResultCode::ok);
   EXPECT_EQ(rig.reserve("t/a", 40).refuser, "t");
   rig.settle();
-  EXPECT_EQ(rig.engine().bookkeeper.shadow_refusals(*rig.engine().context.books.find("t/a")), 2);
+  EXPECT_EQ(rig.engine().applier.shadow_refusals(*rig.engine().context.ledger_state.find("t/a")), 2);
   rig.reload(quota("t", "limit = 100") + quota("t/*", "limit = 10"));
   EXPECT_EQ(rig.reserve("t/a", 1).refuser, "t/a");
 }
@@ -94,7 +95,8 @@ TEST(Activity, CountsGrantsAtEachLevelAndRefusalsByTheLevelThatRefused) {
   }
   rig.settle();
   const auto counts = [&](const char* name) {
-    const Tally::Counts found = rig.engine().activity.of(rig.engine().context.books.find(name).value());
+    const Tally::Counts found =
+        rig.engine().activity.of(rig.engine().context.ledger_state.find(name).value());
     return std::pair(found.grants, found.refusals);
   };
   EXPECT_THAT(counts("p"), testing::Pair(10, 4));

@@ -36,7 +36,7 @@ TEST(Override, ThatEndsGivesWayToTheOneThatOutlastsIt) {
 TEST(Override, SetsOneQuotasRateAndALaterBurstKeepsIt) {
   Rig rig(quota("api/*", "rate = '10/min'"));
   rig.engine().adjustments.set_rate({{.name = "api/a", .limit = 600}, 1, 100});
-  ASSERT_EQ(rig.consume("api/a", 600), Verdict::ok);
+  ASSERT_EQ(rig.consume("api/a", 600), ResultCode::ok);
   EXPECT_EQ(rig.reserve("api/a", 1).retry_after_us, 100'000);
   EXPECT_EQ(rig.standing("api/b").limit, 10);
   rig.engine().adjustments.set_limit({.name = "api/a", .limit = 700, .until_ms = ms_from_now(rig, 20s)});

@@ -149,7 +149,7 @@ class PolicyDuet {
   }
 
   void commit(std::size_t index, unsigned used) {
-    RC_ASSERT(rig_.commit(holds_[index].answer, {used}) == Verdict::ok);
+    RC_ASSERT(rig_.commit(holds_[index].answer, {used}) == ResultCode::ok);
     model_.spend(holds_[index].name, used);
     holds_.erase(holds_.begin() + static_cast<std::ptrdiff_t>(index));
   }
@@ -171,7 +171,7 @@ class PolicyDuet {
   void free(const PolicyModel::Level& level, std::int64_t amount) {
     Engine& engine = rig_.engine();
     engine.drain.run();
-    if (engine.adjustments.free(*engine.context.books.find(level.name), amount, "", "test") !=
+    if (engine.adjustments.free(*engine.context.ledger_state.find(level.name), amount, "", "test") !=
         Adjustments::Freed::done)
       return;
     model_.spend(level.name, -amount);

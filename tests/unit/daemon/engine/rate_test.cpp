@@ -7,10 +7,10 @@ TEST(Rate, ASecondIsCreditedOnceWhenClockReadingsGoBackAndForth) {
   Rig rig(quota("api", "rate = '10/s'; burst = 30"));
   rig.consume("api", 30);
   rig.pass(2s);
-  EXPECT_EQ(rig.consume("api", 5), Verdict::ok);
-  EXPECT_EQ(rig.consume("api", 5, {.clock_error = -1s}), Verdict::ok);
+  EXPECT_EQ(rig.consume("api", 5), ResultCode::ok);
+  EXPECT_EQ(rig.consume("api", 5, {.clock_error = -1s}), ResultCode::ok);
   EXPECT_EQ(rig.standing("api").available(), 10);
-  EXPECT_EQ(rig.consume("api", 11), Verdict::over_limit);
+  EXPECT_EQ(rig.consume("api", 11), ResultCode::over_limit);
 }
 
 TEST(Rate, TenEveryThirtySecondsTriedEachSecondGrantsExactlyTen) {
@@ -19,17 +19,17 @@ TEST(Rate, TenEveryThirtySecondsTriedEachSecondGrantsExactlyTen) {
   int grants = 0;
   for (int second = 0; second < 30; ++second) {
     rig.pass(1s);
-    grants += rig.consume("api", 1) == Verdict::ok ? 1 : 0;
+    grants += rig.consume("api", 1) == ResultCode::ok ? 1 : 0;
   }
   EXPECT_EQ(grants, 10);
 }
 
 TEST(Rate, TheTopRateIsExactlyFullAfterTenIdleYears) {
   Rig rig(quota("api", "rate = '68719476735/1ms'; burst = 281474976710655"));
-  ASSERT_EQ(rig.consume("api", shm::kMaxAmount), Verdict::ok);
+  ASSERT_EQ(rig.consume("api", shm::kMaxAmount), ResultCode::ok);
   rig.pass(std::chrono::days(3653));
-  EXPECT_EQ(rig.consume("api", shm::kMaxAmount), Verdict::ok);
-  EXPECT_EQ(rig.consume("api", 1), Verdict::over_limit);
+  EXPECT_EQ(rig.consume("api", shm::kMaxAmount), ResultCode::ok);
+  EXPECT_EQ(rig.consume("api", 1), ResultCode::over_limit);
 }
 
 TEST(Rate, RetryAfterIsTrueToTheMicrosecond) {
@@ -41,7 +41,7 @@ TEST(Rate, RetryAfterIsTrueToTheMicrosecond) {
   EXPECT_FALSE(rig.reserve("api", 2));
   rig.pass(1us);
   EXPECT_TRUE(rig.reserve("api", 2));
-  EXPECT_EQ(rig.reserve("api", 8).verdict, Verdict::never_fits);
+  EXPECT_EQ(rig.reserve("api", 8).code, ResultCode::never_fits);
 }
 
 TEST(Rate, WhatIsNotUsedComesBackButNotOnTopOfARefill) {

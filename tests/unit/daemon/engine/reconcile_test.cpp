@@ -23,7 +23,7 @@ class Reconcile : public testing::Test {
     Lines lines;
     for (const reconcile::Difference& found : comparison.take_differences()) {
       lines.push_back(found.quota + " " + std::to_string(found.change()) +
-                      (found.applied ? "" : " " + std::string(found.obstacle)));
+                      (found.applied ? "" : " " + std::string(found.level_refusal)));
     }
     return lines;
   }
@@ -111,7 +111,7 @@ TEST_F(Reconcile, LeavesAWindowThatHasTurnedSinceAlone) {
 TEST_F(Reconcile, OpensATemplatesQuotaOnlyForUsageAndNamesWhatItCannotApply) {
   EXPECT_EQ(apply(position(), {{"disk/new", 600}, {"disk/empty", 0}, {"dsik/a", 5}, {"jobs", 1}}),
             (Lines{"disk/new 600", "dsik/a 5 unknown_quota", "jobs 1 not_a_capacity"}));
-  EXPECT_FALSE(rig.engine().context.books.find("disk/empty"));
+  EXPECT_FALSE(rig.engine().context.ledger_state.find("disk/empty"));
   EXPECT_EQ(rig.reserve("disk/new", 1).refuser, "disk/new");
 }
 
@@ -123,7 +123,7 @@ TEST_F(Reconcile, ClearsLostHeadroomOnlyWithAScanMadeAfterTheLoss) {
   apply(before, {{"money", 10}});
   EXPECT_EQ(rig.committed("money"), 100);
   EXPECT_EQ(apply(position(), {{"money", 15}}), Lines{"money -85"});
-  EXPECT_EQ(rig.consume("money", 985), Verdict::ok);
+  EXPECT_EQ(rig.consume("money", 985), ResultCode::ok);
 }
 
 TEST_F(Reconcile, DoesNotAddToUsageThatAReloadHasRestated) {

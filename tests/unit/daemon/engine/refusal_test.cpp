@@ -9,7 +9,7 @@ using Counts = std::vector<std::tuple<std::int64_t, RefusalReason, std::uint64_t
 // With minutes from `first`.
 Counts refusals_of(Rig& rig, const std::string& name, std::int64_t first) {
   Counts counts;
-  for (const ledger::RefusalsCounted& each : rig.engine().context.books.refusals().of(name, 0))
+  for (const ledger::RefusalsCounted& each : rig.engine().context.ledger_state.refusals().of(name, 0))
     counts.emplace_back(each.minute - first, each.reason, each.count);
   return counts;
 }
@@ -20,12 +20,12 @@ TEST(RefusalHistory, IsByQuotaReasonAndMinuteAndOutlastsEvictionAndRestarts) {
   const Answer hold = rig.reserve("k/a", 1);
   for (int attempt = 0; attempt < 3; ++attempt) rig.reserve("k/a", 1);
   rig.settle();
-  rig.engine().activity.on_refusals(*rig.engine().context.books.find("k/a"), Verdict::queued, 5);
+  rig.engine().activity.on_refusals(*rig.engine().context.ledger_state.find("k/a"), ResultCode::queued, 5);
   rig.pass(1min);
   rig.reserve("k/a", 1);
   rig.release(hold);
   for (int second = 0; second < 3; ++second) rig.pass(1s);
-  ASSERT_FALSE(rig.engine().context.books.find("k/a"));
+  ASSERT_FALSE(rig.engine().context.ledger_state.find("k/a"));
   rig.crash_and_restart();
 
   rig.consume("k/b", 1);
@@ -40,9 +40,9 @@ TEST(RefusalHistory, IsByQuotaReasonAndMinuteAndOutlastsEvictionAndRestarts) {
 TEST(RefusalHistory, IgnoresARecordThatDoesNotExist) {
   Rig rig(quota("q", "limit = 1"));
   for (const std::uint32_t record : {7U, shm::kNone})
-    rig.engine().activity.on_refusals(record, Verdict::over_limit, 1);
+    rig.engine().activity.on_refusals(record, ResultCode::over_limit, 1);
   rig.pass(1min);
-  EXPECT_EQ(rig.engine().context.books.refusals().size(), 0);
+  EXPECT_EQ(rig.engine().context.ledger_state.refusals().size(), 0);
 }
 
 }  // namespace

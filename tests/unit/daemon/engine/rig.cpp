@@ -4,11 +4,11 @@
 
 #include "base/text/units.hpp"
 #include "daemon/engine/tables/segment_plan.hpp"
+#include "ledger/search/description.hpp"
 #include "ledger/search/history.hpp"
-#include "ledger/search/story.hpp"
-#include "shm/ops/ending.hpp"
 #include "shm/ops/quota_index.hpp"
 #include "shm/ops/reserve.hpp"
+#include "shm/ops/settlement.hpp"
 
 namespace allot::engine {
 namespace {
@@ -42,9 +42,9 @@ void Rig::start(Engine::Start start) {
   recorder_.emplace(disk_, ledger_dir_);
   Host& host = *this;
   if (start == Engine::Start::new_segment) {
-    const shm::Identity identity = new_identity(*config_, recorder_->books(), host);
+    const shm::Identity identity = new_identity(*config_, recorder_->ledger_state(), host);
     segment_.emplace(memory_.emplace(shm::Segment::size_of(identity.geometry)).data(), identity);
-    for (std::optional<shm::Journal>& journal : journals_) journal.reset();
+    for (std::optional<shm::JournalWriter>& writer : journals_) writer.reset();
   }
   engine_.emplace(*segment_, *memory_, start, *recorder_, host, tally_, config_);
   settle();
@@ -85,12 +85,12 @@ void Rig::settle() {
   if (!engine_->context.damage.empty()) throw std::runtime_error(engine_->context.damage);
 }
 
-shm::Journal& Rig::journal(unsigned thread) {
-  std::optional<shm::Journal>& journal = journals_.at(thread);
-  if (!journal)
-    journal.emplace(*segment_, shm::Journal::claim_lane(*segment_, thread + 1).value(),
-                    shm::Holder{thread + 1, 1});
-  return *journal;
+shm::JournalWriter& Rig::writer(unsigned thread) {
+  std::optional<shm::JournalWriter>& writer = journals_.at(thread);
+  if (!writer)
+    writer.emplace(*segment_, shm::JournalWriter::claim_journal(*segment_, thread + 1).value(),
+                   shm::Holder{thread + 1, 1});
+  return *writer;
 }
 
 shm::Now Rig::now(std::chrono::milliseconds error) const {
@@ -98,22 +98,22 @@ shm::Now Rig::now(std::chrono::milliseconds error) const {
   return {us / 1000, us};
 }
 
-Verdict Rig::resolve(const Ask& ask, shm::Demand& demand) {
+ResultCode Rig::resolve(const Ask& ask, shm::BoundDemand& demand) {
   for (;;) {
     if (const auto found = shm::find_quota(*segment_, segment_->hasher.name(ask.quota))) {
-      demand = {found->quota, found->route, ask.amount};
-      return Verdict::ok;
+      demand = {found->quota, found->plan, ask.amount};
+      return ResultCode::ok;
     }
-    journal(0).ask_to_open(ask.quota);
+    writer(0).ask_to_open(ask.quota);
     settle();
-    const auto verdict = static_cast<Verdict>(journal(0).lane().answer.load());
-    if (verdict != Verdict::ok) return verdict;
+    const auto code = static_cast<ResultCode>(writer(0).journal().answer.load());
+    if (code != ResultCode::ok) return code;
   }
 }
 
-shm::Demand Rig::demand(const Ask& ask) {
-  shm::Demand found{};
-  if (resolve(ask, found) != Verdict::ok) throw std::runtime_error("cannot open " + ask.quota);
+shm::BoundDemand Rig::demand(const Ask& ask) {
+  shm::BoundDemand found{};
+  if (resolve(ask, found) != ResultCode::ok) throw std::runtime_error("cannot open " + ask.quota);
   return found;
 }
 
@@ -122,62 +122,63 @@ Answer Rig::reserve(const std::vector<Ask>& asks, const AskOptions& options) {
 }
 
 Answer Rig::call(Operate& operate, const std::vector<Ask>& asks, const AskOptions& options) {
-  std::vector<shm::Demand> demands(asks.size());
+  std::vector<shm::BoundDemand> demands(asks.size());
   for (unsigned tries = 0;; ++tries) {
     for (std::size_t index = 0; index < asks.size(); ++index) {
-      if (const Verdict verdict = resolve(asks[index], demands[index]); verdict != Verdict::ok)
-        return {verdict};
+      if (const ResultCode code = resolve(asks[index], demands[index]); code != ResultCode::ok) return {code};
     }
     shm::choose_shard(*segment_, demands, options.thread);
     Answer answer = attempt(operate, demands, options);
-    const bool daemon_can_help = answer.verdict == Verdict::no_headroom ||
-                                 answer.verdict == Verdict::no_slot ||
-                                 answer.verdict == Verdict::no_journal || answer.verdict == Verdict::rerouted;
+    const bool daemon_can_help =
+        answer.code == ResultCode::no_headroom || answer.code == ResultCode::no_slot ||
+        answer.code == ResultCode::journal_full || answer.code == ResultCode::replanned;
     if (!daemon_can_help || tries == 16) return answer;
     settle();
     meanwhile();
   }
 }
 
-Answer Rig::attempt(Operate& operate, std::span<const shm::Demand> demands, const AskOptions& options) {
-  shm::Journal& own = journal(options.thread);
+Answer Rig::attempt(Operate& operate, std::span<const shm::BoundDemand> demands, const AskOptions& options) {
+  shm::JournalWriter& own = writer(options.thread);
   const shm::KeyClaim claim = shm::KeyClaim::of(
       segment_->hasher.key(segment_->records[demands[0].quota].name.load(), options.key), demands[0].amount);
-  const shm::Terms terms{static_cast<std::uint64_t>(options.ttl.count()),
-                         options.key.empty() ? nullptr : &claim, shm::KeyUse::reserve, false,
-                         is_called(options.thread)};
+  const shm::ReserveTerms terms{static_cast<std::uint64_t>(options.ttl.count()),
+                                options.key.empty() ? nullptr : &claim, shm::KeyUse::reserve, false,
+                                is_called(options.thread)};
   shm::Attempt out;
-  const Verdict verdict = operate(own, demands, terms, now(options.clock_error), out);
-  if (verdict == Verdict::ok) return {verdict, out.grant.id};
-  if (verdict == Verdict::key_found) return {verdict, out.search.match.id};
-  if (verdict > Verdict::suspended) return {verdict};
+  const ResultCode code = operate(own, demands, terms, now(options.clock_error), out);
+  if (code == ResultCode::ok) return {code, out.grant.id};
+  if (code == ResultCode::key_found) return {code, out.search.match.id};
+  if (code > ResultCode::suspended) return {code};
 
-  const shm::Obstacle& obstacle = out.obstacle;
-  const shm::Demand& refused = demands[obstacle.demand];
-  const std::uint32_t child = shm::child_below(*segment_, refused.item(), obstacle.depth);
-  if (verdict == Verdict::no_headroom) {
-    own.want(shm::WantKind::headroom, obstacle.record, shm::asked_of(*segment_, demands, obstacle.record));
+  const shm::LevelRefusal& level_refusal = out.level_refusal;
+  const shm::BoundDemand& refused = demands[level_refusal.demand];
+  const std::uint32_t child = shm::child_below(*segment_, refused.item(), level_refusal.depth);
+  if (code == ResultCode::no_headroom) {
+    own.want(shm::WantKind::headroom, level_refusal.record,
+             shm::asked_of(*segment_, demands, level_refusal.record));
   } else {
-    own.count_refusal(obstacle.record, verdict);
+    own.count_refusal(level_refusal.record, code);
     if (child != shm::kNone) own.want(shm::WantKind::share, child, 0);
   }
-  return {verdict, {}, recorder_->books().account(obstacle.record).name, obstacle.retry_after_us};
+  return {
+      code, {}, recorder_->ledger_state().account(level_refusal.record).name, level_refusal.retry_after_us};
 }
 
-Verdict Rig::end(const Answer& hold, shm::State state, std::span<const std::uint64_t> amounts) {
-  shm::Ended ended;
-  return hold ? shm::try_end(journal(0), hold.id, {state, amounts}, now(), ended) : hold.verdict;
+ResultCode Rig::end(const Answer& hold, shm::SlotState state, std::span<const std::uint64_t> amounts) {
+  shm::SettleResult ended;
+  return hold ? shm::try_end(writer(0), hold.id, {state, amounts}, now(), ended) : hold.code;
 }
 
-Verdict Rig::commit(const Answer& hold, const std::vector<std::uint64_t>& amounts) {
-  return end(hold, shm::State::committed, amounts);
+ResultCode Rig::commit(const Answer& hold, const std::vector<std::uint64_t>& amounts) {
+  return end(hold, shm::SlotState::committed, amounts);
 }
 
-Verdict Rig::release(const Answer& hold) { return end(hold, shm::State::released, {}); }
+ResultCode Rig::release(const Answer& hold) { return end(hold, shm::SlotState::released, {}); }
 
-Verdict Rig::consume(const std::string& quota, std::uint64_t amount, const AskOptions& options) {
+ResultCode Rig::consume(const std::string& quota, std::uint64_t amount, const AskOptions& options) {
   if (!options.key.empty()) return commit(reserve(quota, amount, options));
-  return call(shm::try_consume, {{quota, amount}}, options).verdict;
+  return call(shm::try_consume, {{quota, amount}}, options).code;
 }
 
 Adjustments::Freed Rig::free(const std::string& quota, std::uint64_t amount, std::string_view key) {
@@ -187,7 +188,7 @@ Adjustments::Freed Rig::free(const std::string& quota, std::uint64_t amount, std
   return freed;
 }
 
-shm::Standing Rig::standing(const std::string& quota) {
+shm::LevelUsage Rig::standing(const std::string& quota) {
   const std::uint32_t index = demand({quota, 0}).quota;
   return shm::standing_of(*segment_, segment_->records[index], engine_->quotas.kind(index), now());
 }
@@ -196,11 +197,14 @@ std::vector<std::string> Rig::raised_thresholds() {
   settle();
   std::vector<std::string> raised;
   ledger::History history(ledger_dir_, disk_);
-  while (history.next([&](const ledger::Event& event, const ledger::Books& books, const log::Frame& frame) {
-    const std::optional<ledger::Story> story = ledger::story_of(event, books, frame.time_ms);
-    if (story && story->kind == "threshold")
-      raised.push_back(std::string(story->parts[0].quota) + ':' + std::to_string(story->parts[0].amount));
-  })) {
+  while (history.next(
+      [&](const ledger::Event& event, const ledger::LedgerState& ledger_state, const log::Frame& frame) {
+        const std::optional<ledger::EventDescription> description =
+            ledger::description_of(event, ledger_state, frame.time_ms);
+        if (description && description->kind == "threshold")
+          raised.push_back(std::string(description->parts[0].quota) + ':' +
+                           std::to_string(description->parts[0].amount));
+      })) {
   }
   return raised;
 }
@@ -215,7 +219,7 @@ void Rig::join_queue(unsigned thread, const Ask& ask) {
 }
 
 Answer Rig::take_turn(unsigned thread) {
-  if (!is_called(thread)) return {Verdict::queued};
+  if (!is_called(thread)) return {ResultCode::queued};
   Answer answer = reserve({awaited_.at(thread)}, {.thread = thread});
   waiter(thread).turn.store(shm::Turn::absent);
   settle();

@@ -11,7 +11,7 @@
 namespace allot::engine {
 
 using namespace std::chrono_literals;
-using shm::Verdict;
+using shm::ResultCode;
 
 struct Ask {
   std::string quota;
@@ -26,12 +26,12 @@ struct AskOptions {
 };
 
 struct Answer {
-  Verdict verdict;
+  ResultCode code;
   shm::HoldId id{};
   std::string refuser;
   std::optional<std::uint64_t> retry_after_us;
 
-  explicit operator bool() const { return verdict == Verdict::ok; }
+  explicit operator bool() const { return code == ResultCode::ok; }
 };
 
 class Rig : private Host {
@@ -47,11 +47,11 @@ class Rig : private Host {
   Answer reserve(const std::string& quota, std::uint64_t amount, const AskOptions& options = {}) {
     return reserve({{quota, amount}}, options);
   }
-  Verdict commit(const Answer& hold, const std::vector<std::uint64_t>& amounts = {});
-  Verdict release(const Answer& hold);
-  Verdict consume(const std::string& quota, std::uint64_t amount, const AskOptions& options = {});
+  ResultCode commit(const Answer& hold, const std::vector<std::uint64_t>& amounts = {});
+  ResultCode release(const Answer& hold);
+  ResultCode consume(const std::string& quota, std::uint64_t amount, const AskOptions& options = {});
   Adjustments::Freed free(const std::string& quota, std::uint64_t amount, std::string_view key = {});
-  shm::Standing standing(const std::string& quota);
+  shm::LevelUsage standing(const std::string& quota);
   std::uint64_t committed(const std::string& quota) { return standing(quota).committed; }
   const shm::Record& record(const std::string& quota) { return segment_->records[demand({quota, 0}).quota]; }
 
@@ -60,7 +60,7 @@ class Rig : private Host {
   bool is_called(unsigned thread) { return waiter(thread).turn.load() == shm::Turn::called; }
   // The reserve that the thread makes once it is called. It leaves the queue.
   Answer take_turn(unsigned thread);
-  shm::Waiter& waiter(unsigned thread) { return journal(thread).lane().waiter; }
+  shm::Waiter& waiter(unsigned thread) { return writer(thread).journal().waiter; }
   void kill_thread(unsigned thread) { dead_sessions_.insert(thread + 1); }
 
   // Rounds until the engine has nothing left to do, and all is durable.
@@ -105,13 +105,13 @@ class Rig : private Host {
   bool session_lives(std::uint32_t session) override { return !dead_sessions_.contains(session); }
 
   void start(Engine::Start start);
-  shm::Journal& journal(unsigned thread);
+  shm::JournalWriter& writer(unsigned thread);
   shm::Now now(std::chrono::milliseconds error = {}) const;
-  Verdict resolve(const Ask& ask, shm::Demand& demand);
-  shm::Demand demand(const Ask& ask);
+  ResultCode resolve(const Ask& ask, shm::BoundDemand& demand);
+  shm::BoundDemand demand(const Ask& ask);
   Answer call(Operate& operate, const std::vector<Ask>& asks, const AskOptions& options);
-  Answer attempt(Operate& operate, std::span<const shm::Demand> demands, const AskOptions& options);
-  Verdict end(const Answer& hold, shm::State state, std::span<const std::uint64_t> amounts);
+  Answer attempt(Operate& operate, std::span<const shm::BoundDemand> demands, const AskOptions& options);
+  ResultCode end(const Answer& hold, shm::SlotState state, std::span<const std::uint64_t> amounts);
 
   std::int64_t monotonic_ns_ = 1'000'000'000;
   std::int64_t wall_less_monotonic_ms_;
@@ -126,7 +126,7 @@ class Rig : private Host {
   std::optional<PrivateMemory> memory_;
   std::optional<shm::Segment> segment_;
   std::optional<Engine> engine_;
-  std::array<std::optional<shm::Journal>, kThreads> journals_;
+  std::array<std::optional<shm::JournalWriter>, kThreads> journals_;
   std::array<Ask, kThreads> awaited_;
   std::uint64_t tickets_ = 0;
 };

@@ -47,7 +47,7 @@ TEST(Threshold, IsNotMissedWhenAFreeComesBeforeTheNextLook) {
   Rig rig(quota("p", "limit = 100; soft = 50") + quota("p/a", "limit = 100; soft = 80"));
   rig.consume("p/a", 85);
   rig.engine().drain.run();
-  ASSERT_EQ(rig.engine().adjustments.free(*rig.engine().context.books.find("p/a"), 85, "", "test"),
+  ASSERT_EQ(rig.engine().adjustments.free(*rig.engine().context.ledger_state.find("p/a"), 85, "", "test"),
             Adjustments::Freed::done);
   EXPECT_THAT(rig.raised_thresholds(), ElementsAre("p/a:80", "p:50"));
 }
@@ -110,7 +110,8 @@ TEST(Threshold, OfAConcurrencyGoesByItsHolds) {
 TEST(Threshold, ThatAnOlderLedgerHasStandsOnlyIfSpendingReachedIt) {
   Rig rig(quota("q", "limit = 100; window = 'day'"));
   rig.consume("q", 60);
-  rig.engine().context.recorder.record(ledger::ThresholdSet{*rig.engine().context.books.find("q"), 80});
+  rig.engine().context.recorder.record(
+      ledger::ThresholdSet{*rig.engine().context.ledger_state.find("q"), 80});
   rig.reload(quota("q", "limit = 100; window = 'day'; soft = [50, 80]"));
   EXPECT_EQ(rig.tally().thresholds, 0);
   rig.consume("q", 20);

@@ -7,7 +7,7 @@ namespace {
 // Spends 100 in 2027, 20 in February, 7 on the 2nd of March and 3 on the 11th, which is today.
 void spend_over_a_year(Rig& rig) {
   for (const auto& [amount, days] : {std::pair{100, 240}, {20, 25}, {7, 9}, {3, 0}}) {
-    ASSERT_EQ(rig.consume("q", amount), Verdict::ok);
+    ASSERT_EQ(rig.consume("q", amount), ResultCode::ok);
     rig.pass(24h * days);
   }
 }
@@ -73,7 +73,7 @@ TEST(WindowChange, GoesOnOverManyRoundsWhereTheLedgerIsLong) {
   const auto monthly = std::make_shared<config::Config>(*rig.engine().context.config);
   monthly->rules = config::parse(quota("q", "limit = 200; window = 'month'"), "test.toml").rules;
   ASSERT_FALSE(rig.engine().reload(monthly));
-  const ledger::Account& account = rig.engine().context.books.account(0);
+  const ledger::Account& account = rig.engine().context.ledger_state.account(0);
   ASSERT_EQ(account.committed, 158) << "it is still reading";
   rig.consume("q", 1);
   rig.settle();

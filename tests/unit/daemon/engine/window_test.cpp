@@ -14,7 +14,8 @@ std::vector<std::string> resets_within(Rig& rig, const std::string& name, std::c
   rig.consume(name, 1);
   for (; span > 0h; span -= 1h) {
     rig.pass(1h);
-    if (rig.consume(name, 1) == Verdict::ok) resets.push_back(text::format_time(rig.wall_ms()).substr(0, 13));
+    if (rig.consume(name, 1) == ResultCode::ok)
+      resets.push_back(text::format_time(rig.wall_ms()).substr(0, 13));
   }
   return resets;
 }
@@ -25,7 +26,7 @@ TEST(Window, ACommitAfterMidnightCountsInTheNewDayAlone) {
     rig.consume("tokens", 15);
     const Answer hold = rig.reserve("tokens", 80);
     daemon_keeps_up ? rig.pass(2s) : rig.skip(2s);
-    ASSERT_EQ(rig.commit(hold, {30}), Verdict::ok);
+    ASSERT_EQ(rig.commit(hold, {30}), ResultCode::ok);
     rig.settle();
     EXPECT_EQ(rig.committed("tokens"), 30);
     EXPECT_EQ(rig.standing("tokens").available(), 70);
@@ -48,15 +49,16 @@ TEST(Window, NobodyIsRefusedOrToldToWaitADayWhileTheDaemonIsTurningIt) {
   rig.consume("a", 1);
   rig.consume("b", 1);
   rig.skip(1ms);
-  EXPECT_EQ(rig.consume("a", 1), Verdict::ok);
+  EXPECT_EQ(rig.consume("a", 1), ResultCode::ok);
   rig.consume("b", 1);
   rig.pass(24h - 1ms);
   rig.skip(1ms);
-  rig.engine().windows.turn_if_ended(*rig.engine().context.books.find("b"), rig.engine().context.now.ms + 1);
+  rig.engine().windows.turn_if_ended(*rig.engine().context.ledger_state.find("b"),
+                                     rig.engine().context.now.ms + 1);
   rig.engine().context.read_clock();
-  rig.engine().quotas.publish(*rig.engine().context.books.find("b"));
+  rig.engine().quotas.publish(*rig.engine().context.ledger_state.find("b"));
   ASSERT_EQ(rig.committed("b"), 1);
-  EXPECT_EQ(rig.consume("b", 1), Verdict::ok);
+  EXPECT_EQ(rig.consume("b", 1), ResultCode::ok);
   EXPECT_EQ(rig.reserve("b", 1).retry_after_us, 24 * 3600 * 1'000'000ULL);
 }
 
@@ -110,14 +112,14 @@ TEST(ClockStep, NeverReopensAFinishedWindow) {
   rig.settle();
   rig.step_wall_clock(1h);
   rig.pass(10ms);
-  ASSERT_EQ(rig.consume("tokens", 10), Verdict::ok);
+  ASSERT_EQ(rig.consume("tokens", 10), ResultCode::ok);
   rig.step_wall_clock(-1h);
   rig.pass(10ms);
   rig.stop_and_start(1s);
   rig.pass(1h);
-  EXPECT_EQ(rig.consume("tokens", 1), Verdict::over_limit);
+  EXPECT_EQ(rig.consume("tokens", 1), ResultCode::over_limit);
   rig.pass(24h);
-  EXPECT_EQ(rig.consume("tokens", 1), Verdict::ok);
+  EXPECT_EQ(rig.consume("tokens", 1), ResultCode::ok);
 }
 
 TEST(ClockStep, AWindowLeftInTheFutureComesBackWithItsUsage) {
@@ -125,14 +127,14 @@ TEST(ClockStep, AWindowLeftInTheFutureComesBackWithItsUsage) {
     Rig rig(quota("tokens", "limit = 10; window = 'day'"), "2028-01-10T12:00:00Z");
     rig.step_wall_clock(40 * 24h);
     rig.pass(10ms);
-    ASSERT_EQ(rig.consume("tokens", 10), Verdict::ok);
+    ASSERT_EQ(rig.consume("tokens", 10), ResultCode::ok);
     rig.settle();
     rig.step_wall_clock(-40 * 24h);
     if (while_down) rig.stop_and_start(1s);
     rig.pass(11h);
-    EXPECT_EQ(rig.consume("tokens", 1), Verdict::over_limit);
+    EXPECT_EQ(rig.consume("tokens", 1), ResultCode::over_limit);
     rig.pass(1h);
-    EXPECT_EQ(rig.consume("tokens", 10), Verdict::ok);
+    EXPECT_EQ(rig.consume("tokens", 10), ResultCode::ok);
   }
 }
 
@@ -145,7 +147,7 @@ TEST(ClockStep, ABootWithTheClockYearsBehindReopensNothing) {
   rig.pass(1min);
   rig.step_wall_clock(3650 * 24h);
   rig.pass(10min);
-  EXPECT_EQ(rig.consume("tokens", 1), Verdict::over_limit);
+  EXPECT_EQ(rig.consume("tokens", 1), ResultCode::over_limit);
 }
 
 TEST(Window, TwoHundredThousandKeysCrossMidnightAndMemoryStaysFlat) {
@@ -162,14 +164,14 @@ TEST(Window, TwoHundredThousandKeysCrossMidnightAndMemoryStaysFlat) {
   rig.settle();
   const auto heap_after_a_day = [&] {
     unsigned granted = 0;
-    for (unsigned key = 0; key < kKeys; ++key) granted += rig.consume(name(key), 5) == Verdict::ok ? 1 : 0;
+    for (unsigned key = 0; key < kKeys; ++key) granted += rig.consume(name(key), 5) == ResultCode::ok ? 1 : 0;
     EXPECT_EQ(granted, kKeys);
     rig.pass(24h);
     return mallinfo2().uordblks + mallinfo2().hblkhd;
   };
   const std::size_t first = heap_after_a_day();
   EXPECT_LE(heap_after_a_day(), first + 8 * kKeys);
-  EXPECT_EQ(rig.engine().context.books.open_quotas(), kKeys + 1);
+  EXPECT_EQ(rig.engine().context.ledger_state.open_quotas(), kKeys + 1);
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-allot_test(metering_test SOURCES fair_queue_test.cpp right_of_way_test.cpp service_test.cpp LIBRARIES allot_metering fmt::fmt)
+allot_test(metering_test SOURCES fair_queue_test.cpp ingest_priority_test.cpp service_test.cpp LIBRARIES allot_metering fmt::fmt)

@@ -193,9 +193,9 @@ Disk::Result CrashableDisk::wait(Ticket ticket) {
 void CrashableDisk::kill_process(std::uint64_t seed) {
   std::mt19937_64 random(seed);
   for (Operation& operation : in_flight_) {
-    const auto fate = random() % 3;
-    if (operation.is_sync || fate == 0) continue;
-    if (fate == 1) operation.bytes.resize(random() % (operation.bytes.size() + 1));
+    const auto hold_outcome = random() % 3;
+    if (operation.is_sync || hold_outcome == 0) continue;
+    if (hold_outcome == 1) operation.bytes.resize(random() % (operation.bytes.size() + 1));
     finish_write(operation);
   }
   in_flight_.clear();

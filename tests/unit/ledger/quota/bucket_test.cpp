@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "ledger/quota/books.hpp"
+#include "ledger/quota/ledger_state.hpp"
 
 namespace allot::ledger {
 namespace {
@@ -8,37 +8,41 @@ namespace {
 class BookedBucket : public testing::Test {
  protected:
   BookedBucket() {
-    books.apply(SegmentStarted{.quotas = 1, .slots = 1}, 0);
-    books.apply(QuotaOpened{0, kNoParent, 1, "api"}, 0);
+    ledger_state.apply(SegmentStarted{.quotas = 1, .slots = 1}, 0);
+    ledger_state.apply(QuotaOpened{0, kNoParent, 1, "api"}, 0);
   }
 
-  static Item units(std::uint64_t amount) { return {0, static_cast<std::uint16_t>(Kind::rate), amount}; }
-  [[nodiscard]] double owed_at(std::uint64_t time_ms) const { return books.account(0).owed_at(time_ms); }
+  static RecordedItem units(std::uint64_t amount) {
+    return {0, static_cast<std::uint16_t>(RecordedKind::rate), amount};
+  }
+  [[nodiscard]] double owed_at(std::uint64_t time_ms) const {
+    return ledger_state.account(0).owed_at(time_ms);
+  }
 
-  Books books;
+  LedgerState ledger_state;
 };
 
 TEST_F(BookedBucket, RefillsAtEachRateForAsLongAsThatWasSet) {
-  books.apply(RefillSet{0, 1, 10}, 0);
-  books.apply(Consumed{0, units(100)});
-  books.apply(RefillSet{0, 1, 1}, 200);
+  ledger_state.apply(RefillSet{0, 1, 10}, 0);
+  ledger_state.apply(Consumed{0, units(100)});
+  ledger_state.apply(RefillSet{0, 1, 1}, 200);
   EXPECT_NEAR(owed_at(230), 50, 0.001);
   EXPECT_EQ(owed_at(1000), 0);
 }
 
 TEST_F(BookedBucket, OwesWhatWasCommittedAndNothingThatWasReleased) {
-  books.apply(RefillSet{0, 1, 10}, 0);
-  books.apply(Reserved{{0, 1, 0}, 50, {units(100)}});
-  books.apply(Ended{0, Ending::released, 0});
-  books.apply(Reserved{{0, 2, 0}, 50, {units(100)}});
-  books.apply(Ended{0, Ending::committed, 0, {7}});
+  ledger_state.apply(RefillSet{0, 1, 10}, 0);
+  ledger_state.apply(Reserved{{0, 1, 0}, 50, {units(100)}});
+  ledger_state.apply(Ended{0, SettlementKind::released, 0});
+  ledger_state.apply(Reserved{{0, 2, 0}, 50, {units(100)}});
+  ledger_state.apply(Ended{0, SettlementKind::committed, 0, {7}});
   EXPECT_EQ(owed_at(0), 7);
 }
 
 // A ledger of version 1 has no rates, so all that it ever spent would look like a debt.
 TEST_F(BookedBucket, OwesNothingForWhatWasSpentBeforeItHadARate) {
-  books.apply(Consumed{0, units(1'000'000)});
-  books.apply(RefillSet{0, 1, 10}, 5);
+  ledger_state.apply(Consumed{0, units(1'000'000)});
+  ledger_state.apply(RefillSet{0, 1, 10}, 5);
   EXPECT_EQ(owed_at(5), 0);
 }
 

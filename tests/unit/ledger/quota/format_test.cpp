@@ -11,7 +11,7 @@ namespace {
 
 // A history that has each type of event of version 1.
 Events sample() {
-  const Item item{1, 0b0101, 300};
+  const RecordedItem item{1, 0b0101, 300};
   return {SegmentStarted{Hash{1}, Hash{2}, Hash{0xfedc'ba98'7654'3210}, 16, 64, 64, 4, 8, -5},
           ClockSet{-1'700'000'000'000},
           QuotaOpened{0, kNoParent, 7, "disk"},
@@ -20,17 +20,17 @@ Events sample() {
           QuotaRestored{0, 1'000'000, 900},
           WindowSet{1, 1'800'000'000'000, 77, true},
           Reserved{{0, 1, 1000}, 30'000, {item}},
-          Ended{0, Ending::committed, 1001, {300}},
+          Ended{0, SettlementKind::committed, 1001, {300}},
           Reserved{{1, 1, 1001}, 30'000, {item}},
-          Ended{1, Ending::committed, 1001, {120}},
+          Ended{1, SettlementKind::committed, 1001, {120}},
           Reserved{{9, 2, 990}, 5, {{0, 1, (1ULL << 48) - 1}}},
-          Ended{9, Ending::released, 1002},
-          Reserved{{3, 2, 1003}, 60'000, {item, {0, 1, 5}}, KeyUse{5, 6, 7}, 11},
+          Ended{9, SettlementKind::released, 1002},
+          Reserved{{3, 2, 1003}, 60'000, {item, {0, 1, 5}}, RecordedKey{5, 6, 7}, 11},
           Reserved{{4, 2, 1003}, 10, {item}, std::nullopt, 0},
           Extended{3, 99'000},
-          Ended{4, Ending::committed, 1004, {250}},
+          Ended{4, SettlementKind::committed, 1004, {250}},
           Charged{{5, 1, 800}, {item}, {300}},
-          Adjusted{1, -70, Cause::reconcile, 4096, "ann", "scan"},
+          Adjusted{1, -70, AdjustmentCause::reconcile, 4096, "ann", "scan"},
           CeilingSet{0, 2'000'000},
           ThresholdSet{0, 80},
           Repaired{1, -1, 2},
@@ -38,10 +38,10 @@ Events sample() {
           LimitSet{"other", std::nullopt, 0, "", ""},
           FreeKeyUsed{Hash{8}, Hash{9}, 10, 1005},
           FreeKeyUsed{Hash{10}, Hash{11}, 12, 1006},
-          KeyRestored{{12, 13, 14}, {8, 1, 700}, 800, Ending::expired, 801},
+          KeyRestored{{12, 13, 14}, {8, 1, 700}, 800, SettlementKind::expired, 801},
           KeysForgotten{0, 1},
           QuotaEvicted{2},
-          LaneDrained{2, 123'456},
+          JournalDrained{2, 123'456},
           CursorSet{"version_floor", 42},
           LoanSet{0, Hash{0x1234'5678'9abc'def1}, 3, 500, 2'000'500, 400},
           RecordSaved{1, 1ULL << 40, 3},
@@ -107,8 +107,8 @@ TEST(Events, OfVersion1AreReadFromTheirGoldenFile) {
   EXPECT_EQ(lines_of(decoded(golden("events", 1))), lines_of(sample()));
 }
 
-TEST(Checkpoint, OfVersion1RestoresTheBooksFromItsGoldenFile) {
-  Books restored;
+TEST(Checkpoint, OfVersion1RestoresTheLedgerStateFromItsGoldenFile) {
+  LedgerState restored;
   apply_frame(restored, {.time_ms = 2000, .payload = golden("checkpoint", 1)});
   const Account& child = restored.account(restored.find("disk/café").value());
   EXPECT_EQ(child.committed, 300 + 120 + 250 + 300 - 70);
@@ -119,24 +119,24 @@ TEST(Checkpoint, OfVersion1RestoresTheBooksFromItsGoldenFile) {
   ASSERT_NE(restored.loan(0), nullptr);
   EXPECT_EQ(restored.loan(0)->allowance, 2'000'500);
   EXPECT_EQ(restored.hold(3)->deadline_ms, 99'000);
-  EXPECT_EQ(restored.hold(3)->key, (KeyUse{5, 6, 7}));
+  EXPECT_EQ(restored.hold(3)->key, (RecordedKey{5, 6, 7}));
   EXPECT_EQ(restored.last_key_ms(), 801);
   EXPECT_EQ(restored.freed_under({Hash{10}, Hash{11}}), 12);
   EXPECT_EQ(restored.overrides().at("disk").reason, "upgrade");
   EXPECT_EQ(restored.cursor("version_floor"), 42);
-  EXPECT_EQ(restored.lane_position(2), 123'456);
+  EXPECT_EQ(restored.journal_position(2), 123'456);
   EXPECT_EQ(restored.retirement()->time_ms, 1010);
   EXPECT_FALSE(restored.find("gone"));
 }
 
-TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameBooks) {
-  Books books;
-  for (const Event& event : whole_sample()) books.apply(event, 1000);
-  const Payload stored = newest_golden("checkpoint", encoded(snapshot_of(books)));
-  EXPECT_EQ(encoded(snapshot_of(books)), stored);
-  Books restored;
+TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameLedgerState) {
+  LedgerState ledger_state;
+  for (const Event& event : whole_sample()) ledger_state.apply(event, 1000);
+  const Payload stored = newest_golden("checkpoint", encoded(snapshot_of(ledger_state)));
+  EXPECT_EQ(encoded(snapshot_of(ledger_state)), stored);
+  LedgerState restored;
   apply_frame(restored, {.time_ms = 3000, .payload = stored});
-  EXPECT_EQ(lines_of(snapshot_of(restored)), lines_of(snapshot_of(books)));
+  EXPECT_EQ(lines_of(snapshot_of(restored)), lines_of(snapshot_of(ledger_state)));
 
   EXPECT_EQ(restored.account(0).reserved, 305);
   EXPECT_EQ(restored.hold(3)->deadline_ms, 99'000);
@@ -193,8 +193,9 @@ Event arbitrary_event() {
     return Event(alternative);
   });
   if (auto* ended = std::get_if<Ended>(&event)) {
-    ended->ending = *rc::gen::element(Ending::committed, Ending::released, Ending::expired);
-    if (ended->ending != Ending::committed) ended->used.clear();
+    ended->settlement =
+        *rc::gen::element(SettlementKind::committed, SettlementKind::released, SettlementKind::expired);
+    if (ended->settlement != SettlementKind::committed) ended->used.clear();
   }
   return event;
 }

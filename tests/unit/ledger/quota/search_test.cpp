@@ -19,10 +19,11 @@ namespace {
 
 const std::string kLedger = "/data/ledger";
 
-std::string line_of(const Story& story, log::Position position) {
-  std::string line = std::string(story.kind) + " at " + std::to_string(story.wall_ms) + " until " +
-                     std::to_string(story.until_wall_ms.value_or(0)) + " in " + std::to_string(position);
-  for (const auto& [quota, amount] : story.parts)
+std::string line_of(const EventDescription& description, log::Position position) {
+  std::string line = std::string(description.kind) + " at " + std::to_string(description.wall_ms) +
+                     " until " + std::to_string(description.until_wall_ms.value_or(0)) + " in " +
+                     std::to_string(position);
+  for (const auto& [quota, amount] : description.parts)
     line += " " + std::string(quota) + "=" + std::to_string(amount);
   return line;
 }
@@ -33,20 +34,20 @@ class Search : public testing::Test {
   static constexpr std::uint32_t kQuotas = 4;
 
   Search() {
-    record(SegmentStarted{.quotas = kQuotas, .slots = kSlots, .key_chunks = 1, .lanes = 1, .pages = 1});
+    record(SegmentStarted{.quotas = kQuotas, .slots = kSlots, .key_chunks = 1, .journals = 1, .pages = 1});
     for (std::uint32_t quota = 0; quota < kQuotas; ++quota) open(quota);
   }
 
   void record(const Event& event) {
-    books_.apply(event, now_ms_);
+    ledger_state_.apply(event, now_ms_);
     encoder_.add(event);
   }
   void open(std::uint32_t quota) {
     ++serial_;
     record(QuotaOpened{quota, kNoParent, serial_, "q" + std::to_string(serial_)});
   }
-  HoldId reserve(std::uint32_t slot, std::uint32_t quota = 0, std::uint64_t age_ms = 0) {
-    const HoldId id{slot, ++serial_, now_ms_ - age_ms};
+  RecordedId reserve(std::uint32_t slot, std::uint32_t quota = 0, std::uint64_t age_ms = 0) {
+    const RecordedId id{slot, ++serial_, now_ms_ - age_ms};
     record(Reserved{.id = id, .ttl_ms = 500, .items = {{quota, 1, serial_}}});
     return id;
   }
@@ -62,7 +63,7 @@ class Search : public testing::Test {
   // The frames from here to the file's end are repeated in the next one's checkpoint.
   void begin_checkpoint() {
     end_frame(0);
-    if (!checkpoint_) checkpoint_.emplace(books_, Keys());
+    if (!checkpoint_) checkpoint_.emplace(ledger_state_, Keys());
   }
   void end_file(std::uint64_t then_ms = 100) {
     begin_checkpoint();
@@ -73,7 +74,7 @@ class Search : public testing::Test {
   void add_pairs(int pairs) {
     while (pairs-- > 0) {
       reserve(0);
-      record(Ended{0, Ending::committed, now_ms_, {1}});
+      record(Ended{0, SettlementKind::committed, now_ms_, {1}});
     }
     end_frame();
   }
@@ -88,11 +89,11 @@ class Search : public testing::Test {
   void add_random_event(std::mt19937& random) {
     const std::uint32_t slot = 1 + random() % (1 + random() % (1 + random() % (kSlots - 1)));
     const std::uint32_t quota = random() % kQuotas;
-    const Hold* const hold = books_.hold(slot);
+    const LiveHold* const hold = ledger_state_.hold(slot);
     const unsigned choice = random() % 20;
     if (choice == 0) {
       record(ClockSet{static_cast<std::int64_t>(random() % 1000)});
-    } else if (choice == 1 && books_.account(kQuotas - 1).holds == 0) {
+    } else if (choice == 1 && ledger_state_.account(kQuotas - 1).holds == 0) {
       record(QuotaEvicted{kQuotas - 1});
       open(kQuotas - 1);
     } else if (choice == 2 && !expired_.empty()) {
@@ -102,7 +103,7 @@ class Search : public testing::Test {
     } else if (hold == nullptr && choice < 8) {
       ids_.push_back(reserve(slot, quota));
       record(Consumed{now_ms_, {quota, 1, 9}});
-      record(Ended{slot, Ending::committed, now_ms_, {4}});
+      record(Ended{slot, SettlementKind::committed, now_ms_, {4}});
     } else if (hold == nullptr) {
       ids_.push_back(
           reserve(slot, slot < 3 ? quota : quota % (kQuotas - 1), choice == 8 ? random() % 900 : 0));
@@ -110,9 +111,9 @@ class Search : public testing::Test {
       record(Extended{slot, now_ms_ + 1000 + ++serial_});
     } else if (choice < 13 && hold->items[0].quota == 0) {
       expired_.push_back({slot, hold->generation, hold->created_ms});
-      record(Ended{slot, Ending::expired, now_ms_});
+      record(Ended{slot, SettlementKind::expired, now_ms_});
     } else {
-      record(Ended{slot, Ending::committed, now_ms_, {choice}});
+      record(Ended{slot, SettlementKind::committed, now_ms_, {choice}});
     }
   }
 
@@ -127,45 +128,48 @@ class Search : public testing::Test {
     std::map<std::uint32_t, std::tuple<std::string, std::string, std::int64_t>> fates;
     std::map<std::uint32_t, std::uint64_t> deadlines;
     History history(kLedger, disk_);
-    while (history.next([&](const Event& event, const Books& books, const log::Frame& frame) {
-      const std::optional<Story> story = story_of(event, books, frame.time_ms);
-      if (!story || !story->hold) return;
-      const std::uint32_t serial = story->hold->generation;
-      lines[serial].push_back(line_of(*story, frame.end));
-      if (story->until_wall_ms) deadlines[serial] = *story->until_wall_ms - books.wall_less_steady_ms();
-      if (story->kind != "charge" && story->kind != "extend")
-        fates[serial] = {std::string(story->kind), std::string(story->parts[0].quota),
-                         story->parts[0].amount};
+    while (history.next([&](const Event& event, const LedgerState& ledger_state, const log::Frame& frame) {
+      const std::optional<EventDescription> description = description_of(event, ledger_state, frame.time_ms);
+      if (!description || !description->hold) return;
+      const std::uint32_t serial = description->hold->generation;
+      lines[serial].push_back(line_of(*description, frame.end));
+      if (description->until_wall_ms)
+        deadlines[serial] = *description->until_wall_ms - ledger_state.wall_less_steady_ms();
+      if (description->kind != "charge" && description->kind != "extend")
+        fates[serial] = {std::string(description->kind), std::string(description->parts[0].quota),
+                         description->parts[0].amount};
     })) {
     }
-    for (const HoldId& id : ids_) {
-      const std::optional<Fate> fate = find_fate(index, id);
-      ASSERT_TRUE(fate) << id.generation;
-      const char* const kind = !fate->ending                     ? "reserve"
-                               : fate->ending == Ending::expired ? "expire"
-                                                                 : "commit";
-      const auto amount =
-          static_cast<std::int64_t>(fate->used.empty() ? fate->items[0].amount : fate->used[0]);
-      ASSERT_EQ(std::tuple(std::string(kind), fate->names.at(0), amount), fates.at(id.generation));
-      ASSERT_EQ(fate->deadline_ms, deadlines.at(id.generation));
-      ASSERT_EQ(find_late_charge(index, *fate).has_value(), std::ranges::count(charged_, id) == 1);
+    for (const RecordedId& id : ids_) {
+      const std::optional<HoldOutcome> hold_outcome = find_outcome(index, id);
+      ASSERT_TRUE(hold_outcome) << id.generation;
+      const char* const kind = !hold_outcome->settlement                             ? "reserve"
+                               : hold_outcome->settlement == SettlementKind::expired ? "expire"
+                                                                                     : "commit";
+      const auto amount = static_cast<std::int64_t>(hold_outcome->used.empty() ? hold_outcome->items[0].amount
+                                                                               : hold_outcome->used[0]);
+      ASSERT_EQ(std::tuple(std::string(kind), hold_outcome->names.at(0), amount), fates.at(id.generation));
+      ASSERT_EQ(hold_outcome->deadline_ms, deadlines.at(id.generation));
+      ASSERT_EQ(find_late_charge(index, *hold_outcome).has_value(), std::ranges::count(charged_, id) == 1);
       std::vector<std::string> told;
-      tell_hold(index, id, [&](const Story& story, log::Position at) { told.push_back(line_of(story, at)); });
+      tell_hold(index, id, [&](const EventDescription& description, log::Position at) {
+        told.push_back(line_of(description, at));
+      });
       ASSERT_EQ(told, lines.at(id.generation));
-      ASSERT_FALSE(find_fate(index, {id.slot, id.generation + 1'000'000, id.created_ms}));
+      ASSERT_FALSE(find_outcome(index, {id.slot, id.generation + 1'000'000, id.created_ms}));
     }
   }
 
   log::CrashableDisk disk_;
   log::Writer writer_{disk_, log::recover(disk_, kLedger, [](const log::Frame&) {}, {7, 0}).state};
-  Books books_;
+  LedgerState ledger_state_;
   Encoder encoder_;
   std::optional<CheckpointBuilder> checkpoint_;
   std::uint64_t now_ms_ = 1'000'000;
   std::uint32_t serial_ = 0;
-  std::vector<HoldId> ids_;
-  std::vector<HoldId> charged_;
-  std::deque<HoldId> expired_;
+  std::vector<RecordedId> ids_;
+  std::vector<RecordedId> charged_;
+  std::deque<RecordedId> expired_;
 };
 
 TEST_F(Search, AgreesWithAReplayWhetherTheIndexIsGrowingStoredMissingOrDamaged) {
@@ -197,15 +201,15 @@ TEST_F(Search, AgreesWithAReplayWhetherTheIndexIsGrowingStoredMissingOrDamaged) 
 
 TEST_F(Search, ReadsAboutAsMuchAtThirtyTimesTheHistory) {
   const auto cost_after = [&](int files) {
-    const HoldId id = reserve(5);
+    const RecordedId id = reserve(5);
     add_files(files);
-    record(Ended{5, Ending::expired, now_ms_});
+    record(Ended{5, SettlementKind::expired, now_ms_});
     add_files(files);
     Index index = fresh_index();
     catch_up(index);
     const std::uint64_t before = disk_.operations();
-    EXPECT_EQ(find_late_charge(index, find_fate(index, id).value()), std::nullopt);
-    EXPECT_FALSE(find_fate(index, {5, 0, id.created_ms}));
+    EXPECT_EQ(find_late_charge(index, find_outcome(index, id).value()), std::nullopt);
+    EXPECT_FALSE(find_outcome(index, {5, 0, id.created_ms}));
     return disk_.operations() - before;
   };
   const std::uint64_t short_history = cost_after(10);
@@ -213,52 +217,52 @@ TEST_F(Search, ReadsAboutAsMuchAtThirtyTimesTheHistory) {
 }
 
 TEST_F(Search, DecodesOnlyTheBlocksOfAFileThatHaveTheHold) {
-  const HoldId id = reserve(5);
+  const RecordedId id = reserve(5);
   for (int frame = 0; frame < 6; ++frame) add_pairs(17'000);
-  record(Ended{5, Ending::released, now_ms_});
+  record(Ended{5, SettlementKind::released, now_ms_});
   end_file();
   Index index = fresh_index();
   catch_up(index);
   std::vector<std::byte>& bytes = disk_.contents(log::file_path(kLedger, 1));
   bytes[bytes.size() / 2] ^= std::byte{1};
-  EXPECT_EQ(find_fate(index, id).value().ending, Ending::released);
+  EXPECT_EQ(find_outcome(index, id).value().settlement, SettlementKind::released);
   disk_.remove("/data/index/0000000001.idx");
   Index unindexed = fresh_index();
-  EXPECT_THROW(find_fate(unindexed, id), log::Corrupt);
+  EXPECT_THROW(find_outcome(unindexed, id), log::Corrupt);
 }
 
 TEST_F(Search, AHoldOutlastsTheFileOfItsReserveAndIndexesGoWithTheirFiles) {
-  const HoldId ended = reserve(4);
-  const HoldId id = reserve(5, 2);
-  record(Ended{4, Ending::released, now_ms_});
+  const RecordedId ended = reserve(4);
+  const RecordedId id = reserve(5, 2);
+  record(Ended{4, SettlementKind::released, now_ms_});
   add_files(5);
   Index index = fresh_index();
   catch_up(index);
-  record(Ended{5, Ending::released, now_ms_});
+  record(Ended{5, SettlementKind::released, now_ms_});
   end_frame();
   ASSERT_EQ(log::prune(kLedger, {.keep_bytes = 0}, 0, disk_).files.size(), 5);
-  EXPECT_THAT(find_fate(index, id).value().names, testing::ElementsAre("q3"));
-  EXPECT_FALSE(find_fate(index, ended));
+  EXPECT_THAT(find_outcome(index, id).value().names, testing::ElementsAre("q3"));
+  EXPECT_FALSE(find_outcome(index, ended));
   catch_up(index);
   EXPECT_THAT(log::list_names(disk_, "/data/index"), testing::IsEmpty());
 }
 
-TEST_F(Search, AnEndingAndAChargeThatOnlyACheckpointRepeatsAreFound) {
-  const HoldId id = reserve(1);
+TEST_F(Search, AnSettlementAndAChargeThatOnlyACheckpointRepeatsAreFound) {
+  const RecordedId id = reserve(1);
   begin_checkpoint();
-  record(Ended{1, Ending::expired, now_ms_});
+  record(Ended{1, SettlementKind::expired, now_ms_});
   record(Charged{id, {{0, 1, 7}}, {7}});
-  const HoldId successor = reserve(1);
+  const RecordedId successor = reserve(1);
   end_file();
   add_files(3);
   ASSERT_EQ(disk_.remove(log::file_path(kLedger, 1)), 0);
   Index index = fresh_index();
   catch_up(index);
   EXPECT_FALSE(index.is_held_at_start(2, id));
-  const Fate fate = find_fate(index, id).value();
-  EXPECT_EQ(fate.ending, Ending::expired);
-  EXPECT_EQ(find_late_charge(index, fate), Amounts{7});
-  EXPECT_EQ(find_fate(index, successor).value().ending, std::nullopt);
+  const HoldOutcome hold_outcome = find_outcome(index, id).value();
+  EXPECT_EQ(hold_outcome.settlement, SettlementKind::expired);
+  EXPECT_EQ(find_late_charge(index, hold_outcome), Amounts{7});
+  EXPECT_EQ(find_outcome(index, successor).value().settlement, std::nullopt);
 }
 
 TEST_F(Search, ATimeLeadsToItsFileThoughTheClockHasStepped) {

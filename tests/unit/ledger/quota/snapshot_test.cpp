@@ -8,10 +8,10 @@ namespace allot::ledger {
 namespace {
 
 // Books that change at random. Few quotas and slots, so that each is closed and used again many times.
-class RandomBooks {
+class RandomLedgerState {
  public:
-  explicit RandomBooks(unsigned seed) : random_(seed) {
-    books.apply(SegmentStarted{.quotas = kQuotas, .slots = kSlots, .lanes = 2}, now_ms_);
+  explicit RandomLedgerState(unsigned seed) : random_(seed) {
+    ledger_state.apply(SegmentStarted{.quotas = kQuotas, .slots = kSlots, .journals = 2}, now_ms_);
   }
 
   // Returns the events that the books took.
@@ -20,7 +20,7 @@ class RandomBooks {
     for (; tries > 0; --tries) {
       try {
         const Event event = any_event();
-        books.apply(event, now_ms_);
+        ledger_state.apply(event, now_ms_);
         taken.push_back(event);
       } catch (const BadEvent&) {
         continue;
@@ -31,15 +31,15 @@ class RandomBooks {
 
   std::uint32_t below(std::size_t bound) { return static_cast<std::uint32_t>(random_() % bound); }
 
-  Books books;
+  LedgerState ledger_state;
 
  private:
   static constexpr std::uint32_t kQuotas = 12;
   static constexpr std::uint32_t kSlots = 6;
 
-  Item any_item() {
+  RecordedItem any_item() {
     const std::uint32_t quota = below(kQuotas);
-    const unsigned depth = quota < books.accounts().size() ? books.account(quota).depth : 0;
+    const unsigned depth = quota < ledger_state.accounts().size() ? ledger_state.account(quota).depth : 0;
     const unsigned shape = (1 + below(3)) << 2 * depth | below(1U << 2 * depth);
     return {quota, static_cast<std::uint16_t>(shape), below(100)};
   }
@@ -51,13 +51,13 @@ class RandomBooks {
     const std::array<Event, 19> events{
         QuotaOpened{quota, below(2) == 0 ? kNoParent : below(kQuotas), number, std::to_string(number)},
         QuotaEvicted{quota},
-        Reserved{{slot, number, now_ms_}, 50, {any_item(), any_item()}, KeyUse{number, 1, 2}, below(2)},
-        Ended{slot, Ending::committed, now_ms_, {number, 1}},
-        Ended{slot, Ending::released, now_ms_},
+        Reserved{{slot, number, now_ms_}, 50, {any_item(), any_item()}, RecordedKey{number, 1, 2}, below(2)},
+        Ended{slot, SettlementKind::committed, now_ms_, {number, 1}},
+        Ended{slot, SettlementKind::released, now_ms_},
         Extended{slot, now_ms_ + number},
         Consumed{now_ms_, any_item()},
         Charged{{}, {any_item()}},
-        Adjusted{quota, std::int64_t{number} - 50, Cause::free},
+        Adjusted{quota, std::int64_t{number} - 50, AdjustmentCause::free},
         WindowSet{quota, number, 1, below(2) == 0},
         UsageLapsed{quota, number},
         CeilingSet{quota, number},
@@ -65,9 +65,9 @@ class RandomBooks {
         RefillSet{quota, below(3), 10},
         LoanSet{quota, Hash{below(2)}, number},
         RecordSaved{quota, number},
-        LaneDrained{below(2), number},
+        JournalDrained{below(2), number},
         LimitSet{std::to_string(quota), number},
-        below(20) == 0 ? Event(*books.segment()) : CursorSet{"c", number},
+        below(20) == 0 ? Event(*ledger_state.segment()) : CursorSet{"c", number},
     };
     return events.at(below(events.size()));
   }
@@ -81,15 +81,15 @@ Lines sorted(Lines lines) {
   return lines;
 }
 
-TEST(Snapshot, ShowsTheBooksOfItsMomentHoweverTheyChangeMeanwhile) {
+TEST(Snapshot, ShowsTheLedgerStateOfItsMomentHoweverTheyChangeMeanwhile) {
   for (unsigned seed = 0; seed < 100; ++seed) {
-    RandomBooks history(seed);
+    RandomLedgerState history(seed);
     history.change(400);
-    const Lines at_once = lines_of(snapshot_of(history.books));
+    const Lines at_once = lines_of(snapshot_of(history.ledger_state));
     Events in_steps;
     Events meanwhile;
     {
-      Snapshot snapshot(history.books);
+      Snapshot snapshot(history.ledger_state);
       do {
         std::ranges::copy(history.change(history.below(30)), std::back_inserter(meanwhile));
       } while (!snapshot.write(1 + history.below(3), [&](const Event& event) { in_steps.push_back(event); }));
@@ -102,10 +102,10 @@ TEST(Snapshot, ShowsTheBooksOfItsMomentHoweverTheyChangeMeanwhile) {
       ASSERT_EQ(lines_of(in_steps), at_once) << "seed " << seed;
     }
 
-    Books restored;
+    LedgerState restored;
     apply_frame(restored, {.time_ms = 1000, .payload = encoded(in_steps)});
     apply_frame(restored, {.time_ms = 1000, .payload = encoded(meanwhile)});
-    ASSERT_EQ(sorted(lines_of(snapshot_of(restored))), sorted(lines_of(snapshot_of(history.books))))
+    ASSERT_EQ(sorted(lines_of(snapshot_of(restored))), sorted(lines_of(snapshot_of(history.ledger_state))))
         << "seed " << seed;
   }
 }

@@ -20,8 +20,8 @@ void for_each_leaf(T& value, const Visit& visit) {
   } else if constexpr (std::is_same_v<T, Reserved>) {
     all(value.id, value.ttl_ms, value.items, value.key, value.bound_session);
   } else if constexpr (std::is_same_v<T, Ended>) {
-    all(value.slot, value.ending, value.time_ms, value.used);
-  } else if constexpr (std::is_same_v<T, KeyUse>) {
+    all(value.slot, value.settlement, value.time_ms, value.used);
+  } else if constexpr (std::is_same_v<T, RecordedKey>) {
     all(value.low, value.high, value.request);
   } else if constexpr (boost::describe::has_describe_members<T>::value) {
     wire::for_each_field(value, all);
@@ -64,9 +64,9 @@ inline Events decoded(const Payload& payload) {
   return events;
 }
 
-inline Events snapshot_of(const Books& books) {
+inline Events snapshot_of(const LedgerState& ledger_state) {
   Events events;
-  Snapshot(books).write(SIZE_MAX, [&](const Event& event) { events.push_back(event); });
+  Snapshot(ledger_state).write(SIZE_MAX, [&](const Event& event) { events.push_back(event); });
   return events;
 }
 

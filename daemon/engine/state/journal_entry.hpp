@@ -1,0 +1,47 @@
+// A journal entry, copied out of the segment and checked. Any client can write those bytes, so each is read
+// once and none is trusted.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "shm/layout/entry.hpp"
+#include "shm/layout/segment.hpp"
+#include "shm/ops/keys.hpp"
+
+namespace allot::engine {
+
+struct EntryItem {
+  shm::Item item;
+  std::uint64_t used;
+  std::uint8_t shadowed_levels;
+  const shm::JournalWord* versions;  // one word for each level that has a quota, from the root
+
+  [[nodiscard]] std::uint64_t excess() const { return used - std::min(used, item.amount); }
+};
+
+struct JournalEntry {
+  shm::EntryHead head;
+  std::uint32_t journal;
+  std::uint64_t number;  // where the entry ends
+  shm::JournalWord* words;
+
+  // Of a reserve, a consume or a settlement; an extend has only the generation.
+  shm::Timing timing;
+  shm::KeyClaim key;
+  std::uint32_t bound_session;
+  unsigned item_count;
+  std::array<EntryItem, shm::kMaxItems> item_storage;
+
+  [[nodiscard]] std::span<const EntryItem> entry_items() const { return {item_storage.data(), item_count}; }
+};
+
+// The page that holds `position`, or null if the journal names one that does not exist.
+shm::JournalWord* page_of(const shm::Segment& segment, std::uint32_t journal, std::uint64_t position);
+
+// False if the words at `position` of `page` are not an entry. It checks form and range, not the books.
+bool read_operation(const shm::Segment& segment, std::uint32_t journal, std::uint64_t position,
+                    shm::JournalWord* page, JournalEntry& out);
+
+}  // namespace allot::engine

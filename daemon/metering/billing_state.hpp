@@ -1,0 +1,96 @@
+// Keeps the projection near the log, rolls commits up, and closes invoices when they are due. All but
+// `figures`, `place_by`, `placement` and `rolled_up_through_ms` belongs to the books's thread, so a long
+// close never holds up ingest.
+#pragma once
+
+#include "billing/invoice/account.hpp"
+#include "daemon/metering/placement.hpp"
+#include "daemon/metering/roll_up.hpp"
+
+namespace allot::metering {
+
+struct LedgerStateFigures {
+  Position position = 0;
+  std::int64_t tenants = 0;
+  std::int64_t facts = 0;
+  std::int64_t corrections = 0;
+  std::int64_t open_dead_letters = 0;
+  std::int64_t open_conflicts = 0;
+  std::int64_t waiting_corrections = 0;
+  std::optional<absl::Time> oldest_active_event;  // the least "latest event time" of the tenants not idle
+  std::int64_t lateness_ms = 0;
+  std::uint64_t closed = 0;
+  std::uint64_t mismatches = 0;
+  std::optional<std::int64_t> last_close_ms;
+  std::optional<std::int64_t> slowest_close_ms;
+  std::string failure;
+};
+
+class BillingState {
+ public:
+  BillingState(billing::Projection& projection, Ingest& ingest, QuotaLink& link,
+               config::MeteringSettings settings, Placer placer);
+
+  // Before a reload, as commits are billed by the meters that they were made under. Only logs a failure.
+  void finish_commits();
+  void reconfigure(config::MeteringSettings settings);
+  void tick();
+  // Bills the commits so far, as the next start may have other meters. The thread must have ended.
+  void stop();
+  // Afterwards accounts have every event that was acknowledged, and every commit made, before the call.
+  void freshen();
+  // The same, and each of those commits is in a fact.
+  void roll_up();
+  void rebuild();
+
+  void close(const std::string& tenant, billing::Period period, std::string_view actor);
+  // Its steps, for many tenants with one sync. The first throws billing::Refused.
+  billing::Invoice checked_draft(const std::string& tenant, billing::Period period);
+  void store_final(std::vector<billing::Invoice>& drafts, std::string_view actor);
+
+  billing::TenantAccount account(std::string tenant);
+  // Those with any usage, ascending.
+  std::vector<std::string> tenants(std::string_view after = "", std::size_t limit = INT64_MAX);
+  void place_by(Placer placer);
+  Placement placement(std::string_view tenant) const;
+  // Throws billing::Refused unless this host makes the tenant's invoices.
+  void check_billed_here(std::string_view tenant) const;
+  std::int64_t rolled_up_through_ms() const { return rolled_up_through_ms_; }
+  const billing::Catalog& catalog() const { return *settings_.catalog; }
+  billing::Projection& projection() { return projection_; }
+  Ingest& ingest() { return ingest_; }
+  QuotaLink& link() { return link_; }
+  LedgerStateFigures figures() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void follow_commits();
+  void catch_up_when_worthwhile();
+  void close_due();
+  void recount_when_due();
+  void recount();
+
+  billing::Projection& projection_;
+  Ingest& ingest_;
+  QuotaLink& link_;
+  config::MeteringSettings settings_;
+  RollUp roll_up_;
+  Clock::time_point rolled_up_at_;
+  Clock::time_point followed_at_;
+  Clock::time_point scheduled_at_;
+  Clock::time_point counted_at_;
+  Clock::duration counting_took_{};
+  Position counted_through_ = 0;
+  Clock::time_point caught_up_at_;
+  Position durable_at_last_tick_ = 0;
+  std::vector<std::string> tenants_to_close_;
+
+  std::atomic<std::int64_t> rolled_up_through_ms_ = 0;
+
+  mutable std::mutex mutex_;
+  Placer placer_;
+  LedgerStateFigures figures_;
+};
+
+}  // namespace allot::metering
