@@ -55,7 +55,8 @@ std::optional<std::string> without_exponent(std::string_view text) {
   std::string digits(text.substr(0, e));
   digits.erase(mark, 1);
   if (!all_digits(digits) || exponent < 0 || mark + exponent > digits.size()) return std::nullopt;
-  return mark + exponent == digits.size() ? digits : digits.insert(mark + exponent, ".");
+  if (mark + exponent != digits.size()) digits.insert(mark + exponent, 1, '.');
+  return digits;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the frames of the facts log hold, as docs/facts-format.md gives it. A record belongs to one tenant.
+// What the frames of the facts log hold, as docs/internals/facts-format.md gives it. A record belongs to one
+// tenant.
 
 #include <compare>
 #include <cstdint>

@@ -105,6 +105,10 @@ RowPlan::RowPlan(const RowMapping& mapping) {
       if (name == "id")
         columns.back().hint =
             ". Name the columns that together tell rows apart, as in --map id=DAY+KEY+MODEL";
+      if (name == "subject")
+        columns.back().hint = ". That is the tenant: use --map tenant=COLUMN or --set tenant=NAME";
+      if (name == "type")
+        columns.back().hint = ". That is the meter: use --map meter=COLUMN or --set meter=NAME";
     }
   };
   add_unmentioned(kEnvelopeFields);

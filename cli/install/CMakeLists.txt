@@ -8,7 +8,7 @@ if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 set(man ${CMAKE_CURRENT_BINARY_DIR}/man)
 set(pages ${man}/man1/allot.1 ${man}/man3/allot.3 ${man}/man5/allot.toml.5 ${man}/man8/allotd.8)
-file(GLOB docs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB docs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*/*.md)
 add_custom_command(OUTPUT ${pages}
   COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/manual.sh ${PROJECT_SOURCE_DIR} ${man} ${PROJECT_VERSION} ${programs}
   DEPENDS manual.sh ${PROJECT_SOURCE_DIR}/client/include/allot/allot.h ${docs} allot allotd

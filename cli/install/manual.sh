@@ -25,11 +25,12 @@ page() {
     cat
     printf '\n## See also\n\n%s\n\nNames that end in .md are pages of the manual in docs/.\n' "$4"
   } | lowdown -s -tman --out-no-smarty --nroff-nolinks -M shiftheadinglevelby=-1 -M "title=$(echo "$1" | tr '[:lower:]' '[:upper:]')" \
-    -M "section=$2" -M "source=Allot $version" -M "volume=Allot Manual" -o "$output/man$2/$1.$2"
+    -M "section=$2" -M "source=Allot $version" -M "volume=Allot Manual" |
+    sed '/^\.TH /a .ad l\n.nh' >"$output/man$2/$1.$2"  # a narrow cell of a table cannot be justified
 }
 
 synopsis() { printf '## Synopsis\n\n```\n%s\n```\n\n' "$1"; }
-description() { echo '## Description' && sed 1d "$docs/$1" && echo; }
+description() { echo '## Description' && sed 1d "$docs/reference/$1" && echo; }
 
 # The parts of a page, from heading to heading, that have a table of config keys.
 parts_with_keys() {
@@ -59,8 +60,8 @@ cc program.c $(pkg-config --cflags --libs allot)'
 {
   description config.md
   echo '## Other sections'
-  for file in "$docs"/*.md; do
-    [ "$file" = "$docs/config.md" ] || parts_with_keys "$file"
+  for file in "$docs"/reference/*.md "$docs"/guides/*.md; do
+    [ "$file" = "$docs/reference/config.md" ] || parts_with_keys "$file"
   done
 } | page allot.toml 5 'the configuration of allotd' '`allotd`(8), `allot`(1)'
 

@@ -6,9 +6,9 @@
 
 namespace allot::log {
 
-// The start of a compressed file, as docs/ledger-format.md gives it. To zstd it is a frame to be skipped, so
-// `zstd -d` gives back the file as it was written. The offsets of the chunks and of the last one's end
-// follow.
+// The start of a compressed file, as docs/internals/ledger-format.md gives it. To zstd it is a frame to be
+// skipped, so `zstd -d` gives back the file as it was written. The offsets of the chunks and of the last
+// one's end follow.
 struct CompressedHeader {
   std::uint32_t skippable_magic = 0x184D'2A5A;
   std::uint32_t skipped_bytes = 0;

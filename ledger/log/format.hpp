@@ -1,6 +1,6 @@
 #pragma once
 
-// The bytes on disk, as docs/ledger-format.md gives them.
+// The bytes on disk, as docs/internals/ledger-format.md gives them.
 
 #include <array>
 #include <bit>

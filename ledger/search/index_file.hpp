@@ -1,5 +1,6 @@
-// The stored index of a ledger file that is complete, as docs/ledger-format.md gives it. It is only a cache:
-// one that is missing, damaged, of another version or of other bytes reads as nothing, and is made again.
+// The stored index of a ledger file that is complete, as docs/internals/ledger-format.md gives it. It is only
+// a cache: one that is missing, damaged, of another version or of other bytes reads as nothing, and is made
+// again.
 #pragma once
 
 #include "ledger/search/file_index.hpp"

@@ -62,7 +62,7 @@ TEST_F(Installed, BuildsTheFirstProgramsWithPkgConfig) {
   expect_to_work(daemon, R"(
       c++ -std=c++20 $CXXFLAGS $LDFLAGS "$SOURCE/docs/examples/first/first.cpp" $(pkg-config --cflags --libs allot)
       ./a.out
-      sed -n '/^```c$/,/^```$/p' "$SOURCE/docs/c.md" | grep -v '```' >first.c
+      sed -n '/^```c$/,/^```$/p' "$SOURCE/docs/reference/c.md" | grep -v '```' >first.c
       cc $CFLAGS $LDFLAGS first.c $(pkg-config --cflags --libs allot)
       ./a.out)");
   EXPECT_THAT(daemon.ask({"query", "tokens/acme"}), Has(R"({"committed":2500, "reserved":0})"));
@@ -119,7 +119,7 @@ TEST_F(Installed, HasManPagesWithNoWarnings) {
   const std::map<std::string, Words> wanted{
       {"allot.1", {"allot ledger verify", "--by hour|day|month", "--socket PATH", "SIGKILL"}},
       {"allot.3", {"allot_reserve_many(", "pkg-config"}},
-      {"allot.toml.5", {"[segment] max_quotas", "aggregation in [[meter]]", "currency in [billing]"}},
+      {"allot.toml.5", {"max_quotas", "aggregation", "currency_places"}},
       {"allotd.8", {"--data-dir DIR", "/run/allot/allot.sock"}}};
   for (const auto& [name, phrases] : wanted) {
     const Finished page = run({"env", "LC_ALL=C.UTF-8", "MANWIDTH=80", "man", "--warnings=w", "-M",

@@ -222,7 +222,7 @@ class ALLOT_API Client {
   Result<Hold> find(const Quota& first_quota, std::string_view key) const noexcept;
 
   // Succeeds once every earlier operation of this client is on disk. It is `unavailable` if some were lost
-  // with a segment, and `busy` if the time runs out.
+  // with a segment, or if the time runs out.
   Outcome sync(std::chrono::milliseconds timeout = std::chrono::seconds(30)) const noexcept;
 
  private:

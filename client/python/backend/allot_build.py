@@ -16,7 +16,7 @@ import zipfile
 from pathlib import Path
 
 PACKAGES = "g++ cmake make pkg-config python3-dev libboost1.81-dev libxxhash-dev nlohmann-json3-dev"
-SOURCES = ("CMakeLists.txt", "README.md", "pyproject.toml", "docs/python.md", "client", "shm")
+SOURCES = ("CMakeLists.txt", "README.md", "pyproject.toml", "docs/reference/python.md", "client", "shm")
 
 
 def _version() -> str:

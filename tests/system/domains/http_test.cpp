@@ -232,7 +232,7 @@ TEST_F(HttpQuotas, TheOpenApiFileHasJustTheRoutesAndTheirFields) {
       const std::string schema =
           operation.at("/responses/200/content/application~1json/schema/$ref"_json_pointer);
       Json properties = api.at(Json::json_pointer(schema.substr(1))).at("properties");
-      if (!pattern.ends_with("/commit")) properties.erase("charged");
+      if (method == "get" || pattern == "/v1/reservations") properties.erase("charged");
       EXPECT_EQ(reply.size(), properties.size());
       for (const auto& [field, value] : reply.items()) EXPECT_TRUE(properties.contains(field)) << field;
       described.insert(absl::StrReplaceAll(pattern, {{"{id}", "{}"}, {"{quota}", "{*}"}}));
@@ -247,7 +247,7 @@ TEST_F(HttpQuotas, TheOpenApiFileHasJustTheRoutesAndTheirFields) {
 
 TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
   const TempDir folder;
-  const std::string docs = read_file(ALLOT_SOURCE_DIR "/docs/http.md");
+  const std::string docs = read_file(ALLOT_SOURCE_DIR "/docs/reference/http.md");
   const std::size_t begin = docs.find('\n', docs.find("```nginx"));
   httplib::Server app;
   app.Get("/", [](const httplib::Request&, httplib::Response& response) { response.body = "served"; });

@@ -56,7 +56,27 @@ TEST(OddRequests, GetAnAnswerWhateverTheirFieldsHold) {
       }
     }
   }
-  EXPECT_EQ(not_invalid, R"(PINNED)");
+  EXPECT_EQ(not_invalid, R"(explain amount=18446744073709551615: never_fits
+fate commit=[-1]: unknown_reservation
+free amount=18446744073709551615: exceeds_usage
+free key=[-1]: ok
+holds quota=null: ok
+holds quota="": ok
+holds quota="\u0000/*//": ok
+holds after=null: ok
+holds after=18446744073709551615: ok
+limit_set actor=null: ok
+limit_set actor="": ok
+limit_set actor="\u0000/*//": ok
+limit_unset reason=null: ok
+limit_unset reason="": ok
+limit_unset reason="\u0000/*//": ok
+list prefix=null: ok
+list prefix="": ok
+list prefix="\u0000/*//": ok
+list after=null: ok
+list after=18446744073709551615: ok
+)");
   EXPECT_EQ(daemon.stop().code, 0);
   EXPECT_THAT(daemon.verify(), Has(R"({"status":"ok", "quotas":{"p":{"committed":0}}})"));
 }

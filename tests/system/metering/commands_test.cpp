@@ -114,8 +114,10 @@ TEST(Price, AVersionThatComesBackWithOtherTermsIsRefusedByAReloadAndByAStart) {
   Daemon daemon(kPriced);
   ingest(daemon, event("a", "5"));
   const auto reload_at = [&](const char* version) {
-    daemon.write_config(fmt::format(
-        "[[meter]]\nname = 'tokens'\n[[price]]\nmeter = 'tokens'\nversion = '{}'\nunit_price = 1", version));
+    daemon.write_config(
+        fmt::format("[[meter]]\nname = 'tokens'\nunit = 'token'\n[[price]]\nmeter = 'tokens'\nversion = "
+                    "'{}'\nunit_price = 1",
+                    version));
     return daemon.ask({"reload"});
   };
   ASSERT_THAT(reload_at("2024b"), Has(R"({"exit": 0})"));

@@ -156,7 +156,7 @@ TEST(Prometheus, RulesDashboardAndManualNameOnlyRealMetrics) {
   }
   EXPECT_THAT(real, IsSupersetOf(metrics_named_in(read_file(kShipped + "alerts.yml"))));
   EXPECT_THAT(real, IsSupersetOf(metrics_named_in(read_file(kShipped + "dashboard.json"))));
-  EXPECT_EQ(real, metrics_named_in(read_file(ALLOT_SOURCE_DIR "/docs/monitoring.md")));
+  EXPECT_EQ(real, metrics_named_in(read_file(ALLOT_SOURCE_DIR "/docs/guides/monitoring.md")));
 }
 
 class RealPrometheus {

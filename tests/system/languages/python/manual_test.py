@@ -3,11 +3,13 @@
 import gzip
 import hashlib
 import re
+import shutil
 
 from rig import SOURCE, WithDaemon
 
 # The commands of these pages install or build things, and the tests of what they install run them.
-ELSEWHERE = {"c.md", "containers.md", "operations.md", "python.md", "testing.md"}
+TUTORIALS = [SOURCE / "docs" / name for name in ("README.md", "guides/limits.md", "guides/billing.md")]
+ELSEWHERE = {"README.md", "c.md", "containers.md", "operations.md", "python.md", "testing.md"}
 TOKEN = "a-token-for-the-manual"
 EVENT = ('{"specversion":"1.0","id":"r-17","source":"gateway","type":"tokens","subject":"acme",'
          '"time":"2024-09-03T10:00:00Z","data":{"quantity":"1250"}}\n')
@@ -68,7 +70,8 @@ class Manual(WithDaemon):
             r"/backups/": "",
             r"/srv/files": "files",
         }
-        scripts = [script for page in sorted((SOURCE / "docs").glob("*.md")) if page.name not in ELSEWHERE
+        scripts = [script for page in sorted((SOURCE / "docs").glob("*/*.md"))
+                   if page.name not in ELSEWHERE and page not in TUTORIALS
                    for script in scripts_in(page.read_text())]
         self.assertGreater(len(scripts), 15)
         for script in sorted(scripts, key=lambda script: "salvage" in script):
@@ -79,3 +82,30 @@ class Manual(WithDaemon):
             with self.subTest(script):
                 self.assertNotIn("://", script.replace(ours[r"http://127\.0\.0\.1:8780"], ""))
                 self.output_of("bash", "-euo", "pipefail", "-c", script)
+
+    def test_each_tutorial_prints_what_it_shows(self) -> None:
+        for page in TUTORIALS:
+            text = page.read_text()
+            self.stop_daemon()
+            shutil.rmtree(self.folder / "data")
+            self.config = re.findall(r"```toml\n(.*?)```", text, re.S)[0]
+            self.write_config()
+            self.start_daemon()
+            typed = "".join(re.findall(r"```console\n(.*?)```", text, re.S))
+            for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", typed, re.M):
+                output = self.output_of("bash", "-euc", command)
+                for line in shown.splitlines():
+                    self.assertIn(line, output, command)
+
+    def test_each_link_and_source_path_leads_somewhere(self) -> None:
+        for page in [*SOURCE.glob("*.md"), *(SOURCE / "docs").rglob("*.md")]:
+            text = page.read_text()
+            for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+                target = page.parent / path if path else page
+                self.assertTrue(target.exists(), f"{page}: {path}")
+                if anchor:
+                    headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                    anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+                    self.assertIn(anchor, anchors, page)
+            for path in re.findall(r"`((?:base|billing|cli|client|daemon|shm|tests)/[\w/.]+)`", text):
+                self.assertTrue((SOURCE / path).exists(), f"{page}: {path}")

@@ -48,6 +48,7 @@ class Manual(WithDaemon):
                 price = [{meter = "tokens", version = "a", unit_price = "2"}]"""
 
     def test_its_programs_run(self) -> None:
-        for program in re.findall(r"```python\n(.*?)```", (SOURCE / "docs/python.md").read_text(), re.DOTALL):
+        page = (SOURCE / "docs/reference/python.md").read_text()
+        for program in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
             self.output_of(sys.executable, "-Bc", program)
         self.assert_usage("tokens/acme", 2500, 0)
