@@ -68,7 +68,7 @@ if(NOT ALLOT_CLIENT_ONLY)
   endforeach()
   find_library(ALLOT_LIBCSV csv REQUIRED)
   # SQLCipher is SQLite with page encryption. With no key it reads and writes plain SQLite files.
-  foreach(package IN ITEMS httplib=cpp-httplib ncurses=ncursesw prometheus=prometheus-cpp-core simdjson=simdjson
+  foreach(package IN ITEMS ncurses=ncursesw prometheus=prometheus-cpp-core simdjson=simdjson
                            sqlcipher=sqlcipher systemd=libsystemd uring=liburing xxhash=libxxhash zstd=libzstd)
     string(REPLACE = ";REQUIRED;IMPORTED_TARGET;" arguments ${package})
     pkg_check_modules(${arguments})

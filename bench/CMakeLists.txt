@@ -1,3 +1,4 @@
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)  # a peer that shares no code with the daemon
 add_subdirectory(harness)
 add_subdirectory(commands)
 if(NOT ALLOT_BENCHMARKS)

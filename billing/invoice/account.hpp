@@ -1,6 +1,6 @@
 #pragma once
 
-// One tenant's books. Nothing here can reach another tenant's rows or records.
+// One tenant's account. Nothing here can reach another tenant's rows or records.
 //
 // A fact is late if it lies past the position at which its period closed. Nothing marks it: an adjustment
 // is what the period now comes to, less what has been billed for it. It goes on the first open invoice after

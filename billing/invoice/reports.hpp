@@ -1,6 +1,6 @@
 #pragma once
 
-// What a tenant can ask of its books, as JSON. Each throws Refused for a request that makes no sense.
+// What a tenant can ask of its account, as JSON. Each throws Refused for a request that makes no sense.
 
 #include <nlohmann/json_fwd.hpp>
 

@@ -6,7 +6,7 @@
 
 namespace allot::server {
 
-// Runs `task` on the engine's thread once every operation that clients have begun is in the books, and
+// Runs `task` on the engine's thread once every operation that clients have begun is in the ledger state, and
 // answers with what it throws.
 void after_drain(core::Core& core, const Reply& reply, core::Core::Task task);
 // The quota of that name, opened if it is a template's. Throws Refused.

@@ -18,7 +18,7 @@ namespace allot::engine {
 class Engine {
  public:
   enum class Start {
-    new_segment,   // with no memory yet; it is filled from the books
+    new_segment,   // with no memory yet; it is filled from the ledger state
     kept_segment,  // one that continues_ledger
   };
 
@@ -34,7 +34,7 @@ class Engine {
   // Applies all of the config or, with the reason, none of it.
   std::optional<std::string> reload(std::shared_ptr<const config::Config> config);
 
-  // Runs `callback` once the books's changes so far are durable and in the counters.
+  // Runs `callback` once the ledger state's changes so far are durable and in the counters.
   void after_effect(Recorder::Callback callback);
 
   // Both block until all that is drained is durable, and leave no callback waiting. After `pause`, clients go
@@ -42,7 +42,7 @@ class Engine {
   void pause();
   void retire();
 
-  // Whether counters may still differ from the books for a reason that the engine knows of.
+  // Whether counters may still differ from the ledger state for a reason that the engine knows of.
   [[nodiscard]] bool settling() const { return recount.busy() || journals.awaited() || sessions.any_dead(); }
 
   Context context;

@@ -211,7 +211,7 @@ void Engine::retire() {
   }
   finish_outstanding();
 
-  // After damage something may be missing from the books, so the segment is left to count as lost.
+  // After damage something may be missing from the ledger state, so the segment is left to count as lost.
   if (!context.damage.empty()) return;
   for (const std::uint32_t quota : quotas.by_depth()) {
     const shm::Record& record = context.segment.records[quota];

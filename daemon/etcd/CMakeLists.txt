@@ -1,3 +1,3 @@
 allot_library(allot_etcd OPTIMIZE -O1
-  FOLDERS allot_socket
-  PACKAGES OpenSSL::SSL PkgConfig::httplib absl::strings fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog)
+  FOLDERS allot_http allot_socket
+  PACKAGES absl::strings fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog)

@@ -1,7 +1,6 @@
 #include "daemon/etcd/etcd.hpp"
 
 #include <fmt/core.h>
-#include <httplib.h>
 
 #include "base/text/printable.hpp"
 #include "daemon/etcd/files.hpp"
@@ -43,65 +42,37 @@ std::string error_in(const Json& reply) {
 
 }  // namespace
 
-struct Etcd::Failure : std::runtime_error {
-  Failure(const std::string& message, bool sent) : std::runtime_error(message), sent(sent) {}
-  bool sent;  // whether the request may have been acted on
-};
-
 Etcd::Etcd(Cluster& cluster, std::chrono::milliseconds timeout)
     : cluster_(cluster), timeout_(timeout), connections_(cluster.settings.endpoints.size()) {}
-
-Etcd::~Etcd() = default;
 
 void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
                 std::chrono::milliseconds patience, const Receive& receive) {
   if (!connections_[endpoint]) {
-    auto opened = open_web_client(cluster_.settings.endpoints[endpoint], cluster_.settings.tls, timeout_);
+    auto opened = std::make_unique<http::WebClient>(cluster_.settings.endpoints[endpoint],
+                                                    cluster_.settings.tls, timeout_);
     const std::scoped_lock lock(mutex_);
     connections_[endpoint] = std::move(opened);
   }
-  httplib::Request message;
-  message.method = "POST";
-  message.path = path;
-  message.body = request.dump();
-  message.set_header("Content-Type", "application/json");
-  // A member that has lost its leader then refuses at once, and ends its watches.
-  message.set_header("Grpc-Metadata-Hasleader", "true");
-  if (token_ && !token_->empty()) message.set_header("Authorization", *token_);
-  bool has_gateway = true;
-  bool is_refusal = false;
-  message.response_handler = [&](const httplib::Response& response) {
-    is_refusal = response.status != 200;
-    // The gateway's own errors are JSON.
-    has_gateway =
-        response.status != 404 || response.get_header_value("Content-Type").starts_with("application/json");
-    return has_gateway;
-  };
-  message.content_receiver = [&](const char* bytes, std::size_t size, std::uint64_t, std::uint64_t) {
-    return receive({bytes, size});
-  };
+  const std::string body = request.dump();
+  // With the second, a member that has lost its leader refuses at once, and ends its watches.
+  http::Post message{
+      path, {{"Content-Type", "application/json"}, {"Grpc-Metadata-Hasleader", "true"}}, body, patience};
+  if (token_ && !token_->empty()) message.headers.emplace_back("Authorization", *token_);
   ++cluster_.requests;
-  connections_[endpoint]->set_read_timeout(patience);
-  switch (connections_[endpoint]->send(message).error()) {
-    case httplib::Error::Success:
-    case httplib::Error::Canceled:
-      if (has_gateway) return;
-      throw Failure(
-          "it has no JSON gateway (HTTP 404); put `enable-grpc-gateway: true` in etcd's config file, or "
-          "start it with --enable-grpc-gateway",
-          false);
-    case httplib::Error::Connection:
-    case httplib::Error::ConnectionTimeout:
-      throw Failure("cannot connect", false);
-    case httplib::Error::SSLConnection:
-      throw Failure(describe_failed_handshake(), false);
-    default:
-      // A refusal ends in a trailer, which httplib 0.11 takes for a broken body.
-      if (is_refusal) return;
-      // etcd holds a request whose token is from a later point of its log, as after a restore.
-      token_.reset();
-      throw Failure("no answer came", true);
+  http::AnswerHead answer;
+  try {
+    answer = connections_[endpoint]->post(message, receive);
+  } catch (const Failure& failure) {
+    // etcd holds a request whose token is from a later point of its log, as after a restore.
+    if (failure.sent) token_.reset();
+    throw;
   }
+  // The gateway's own errors are JSON.
+  if (answer.status != 404 || answer.content_type.starts_with("application/json")) return;
+  throw Failure(
+      "it has no JSON gateway (HTTP 404); put `enable-grpc-gateway: true` in etcd's config file, or "
+      "start it with --enable-grpc-gateway",
+      false);
 }
 
 Json Etcd::post(std::size_t endpoint, const char* path, const Json& request) {
@@ -243,7 +214,7 @@ void Etcd::watch(const std::string& prefix, Revision from, std::chrono::millisec
 void Etcd::interrupt() {
   const std::scoped_lock lock(mutex_);
   for (const auto& connection : connections_) {
-    if (connection) connection->stop();
+    if (connection) connection->interrupt();
   }
 }
 

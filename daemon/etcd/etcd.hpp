@@ -6,9 +6,11 @@
 #include <mutex>
 
 #include "daemon/etcd/transaction.hpp"
-#include "daemon/etcd/web.hpp"
+#include "daemon/http/client.hpp"
 
 namespace allot::fleet {
+
+using http::Unreachable;
 
 // What all of a daemon's clients share.
 struct Cluster {
@@ -31,7 +33,6 @@ struct Cluster {
 class Etcd {
  public:
   Etcd(Cluster& cluster, std::chrono::milliseconds timeout);
-  ~Etcd();
 
   TransactionResult run(const Transaction& transaction);
   // A page at a time, so the items are not all of one moment.
@@ -52,7 +53,7 @@ class Etcd {
   void interrupt();
 
  private:
-  struct Failure;
+  using Failure = http::RequestFailed;
   using Receive = std::function<bool(std::string_view)>;
 
   Json call(const char* path, const Json& request, bool repeatable);
@@ -67,7 +68,7 @@ class Etcd {
   const std::chrono::milliseconds timeout_;
   std::optional<std::string> token_;
   std::mutex mutex_;  // for `interrupt`'s use of `connections_`
-  std::vector<std::unique_ptr<httplib::Client>> connections_;
+  std::vector<std::unique_ptr<http::WebClient>> connections_;
 };
 
 }  // namespace allot::fleet

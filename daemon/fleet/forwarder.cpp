@@ -1,6 +1,5 @@
 #include "daemon/fleet/forwarder.hpp"
 
-#include <httplib.h>
 #include <spdlog/spdlog.h>
 
 #include "base/text/printable.hpp"
@@ -9,6 +8,9 @@
 #include "daemon/socket/json_depth.hpp"
 
 namespace allot::fleet {
+
+using http::Unreachable;
+
 namespace {
 
 constexpr std::chrono::milliseconds kForwardEvery(200);
@@ -51,7 +53,7 @@ Forwarder::~Forwarder() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
-    if (client_) client_->stop();
+    if (client_) client_->interrupt();
   }
   wake_.notify_one();
   thread_.join();
@@ -149,25 +151,27 @@ void Forwarder::send_batch(billing::RecordReader& reader, log::Position end) {
 void Forwarder::post(const std::string& events) {
   if (!client_) {
     const std::scoped_lock lock(mutex_);
-    client_ = open_web_client(to_.url, to_.tls, kForwardTimeout);
+    client_ = std::make_unique<http::WebClient>(to_.url, to_.tls, kForwardTimeout);
   }
-  client_->set_bearer_token_auth(read_secret(to_.token_file));
-  httplib::Request request;
-  request.method = "POST";
-  request.path = "/v1/events";
-  request.body = events;
-  request.set_header("Content-Type", "application/x-ndjson");
+  const http::Post request{
+      "/v1/events",
+      {{"Content-Type", "application/x-ndjson"}, {"Authorization", "Bearer " + read_secret(to_.token_file)}},
+      events,
+      kForwardTimeout};
   std::string body;
-  request.content_receiver = [&](const char* bytes, std::size_t size, std::uint64_t, std::uint64_t) {
-    return body.append(bytes, size).size() <= kMaxReceiptBytes;
-  };
-  const httplib::Result result = client_->send(request);
+  int status = 0;
+  try {
+    status = client_
+                 ->post(request,
+                        [&](std::string_view bytes) { return body.append(bytes).size() <= kMaxReceiptBytes; })
+                 .status;
+  } catch (const http::RequestFailed& failure) {
+    throw Unreachable(fmt::format("no answer from {} ({})", to_.url, failure.what()));
+  }
   if (body.size() > kMaxReceiptBytes || server::nests_deeper_than(body, kMaxReceiptDepth))
     throw Unreachable(fmt::format("the answer from {} is too large, or nests too deep", to_.url));
-  if (!result)
-    throw Unreachable(fmt::format("no answer from {} ({})", to_.url, httplib::to_string(result.error())));
   const auto reply = nlohmann::json::parse(body, nullptr, false);
-  if (!reply.is_object()) throw Unreachable(fmt::format("{} answered with HTTP {}", to_.url, result->status));
+  if (!reply.is_object()) throw Unreachable(fmt::format("{} answered with HTTP {}", to_.url, status));
   const int set_aside = reply.value("invalid", 0) + reply.value("conflict", 0);
   if (reply.value("accepted", 0) + reply.value("duplicate", 0) + set_aside !=
       std::ranges::count(events, '\n'))

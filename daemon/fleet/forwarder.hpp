@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "daemon/domains/hosted_domain.hpp"
-#include "daemon/etcd/web.hpp"
 #include "daemon/fleet/records.hpp"
+#include "daemon/http/client.hpp"
 
 namespace allot::fleet {
 
@@ -44,7 +44,7 @@ class Forwarder {
   log::Position counted_to_ = 0;
 
   mutable std::mutex mutex_;                 // for what follows; the members above are the thread's own
-  std::unique_ptr<httplib::Client> client_;  // set under the mutex, so that the destructor can stop it
+  std::unique_ptr<http::WebClient> client_;  // set under the mutex, so that the destructor can stop it
   Forwarding progress_;
   std::atomic<bool> stopping_ = false;
   std::condition_variable wake_;

@@ -1,4 +1,3 @@
-// On Boost.Beast: cpp-httplib keeps a thread for each open connection, and cannot answer later.
 #include "daemon/http/server.hpp"
 
 #include "daemon/http/connection.hpp"

@@ -1,6 +1,6 @@
 // Keeps the projection near the log, rolls commits up, and closes invoices when they are due. All but
-// `figures`, `place_by`, `placement` and `rolled_up_through_ms` belongs to the books's thread, so a long
-// close never holds up ingest.
+// `figures`, `place_by`, `placement` and `rolled_up_through_ms` belongs to the billing state's thread, so a
+// long close never holds up ingest.
 #pragma once
 
 #include "billing/invoice/account.hpp"

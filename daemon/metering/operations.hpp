@@ -1,4 +1,4 @@
-// The requests that the books answer, the same over the socket and over HTTP.
+// The requests that the billing state answers, the same over the socket and over HTTP.
 #pragma once
 
 #include "daemon/metering/billing_state.hpp"
@@ -20,7 +20,7 @@ struct Call {
   [[nodiscard]] std::string text(const char* name) const;  // empty if absent
   [[nodiscard]] billing::Period period() const;
   [[nodiscard]] std::optional<billing::Period> period_if_given() const;
-  // The way to a named tenant's books, which checks the caller's reach.
+  // The way to a named tenant's account, which checks the caller's reach.
   [[nodiscard]] billing::TenantAccount account() const;
   [[nodiscard]] billing::TenantAccount account(const std::string& tenant) const;
 };

@@ -76,7 +76,7 @@ struct Service::Parts {
     billing_state.stop();
   }
 
-  // On the books's thread once that runs, so that no invoice is closed while the prices change.
+  // On the billing state's thread once that runs, so that no invoice is closed while the prices change.
   config::MeteringSettings adopt(const config::MeteringSettings& settings) {
     const char* section = "[billing]";
     try {

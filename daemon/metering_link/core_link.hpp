@@ -8,7 +8,7 @@
 
 namespace allot::server {
 
-// The name of a cursor in the books. If it is set, retention keeps the ledger from that position on.
+// The name of a cursor in the ledger state. If it is set, retention keeps the ledger from that position on.
 inline constexpr std::string_view kRetentionPin = "retention_pin";
 
 // Zero takes the pin away.

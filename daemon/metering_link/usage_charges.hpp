@@ -1,5 +1,6 @@
 // Books ingested usage against quotas. What cannot be booked yet, because its window has not begun or the
-// table of quotas is full, is owed. That is a cursor in the books, so it is stored in step with the rest.
+// table of quotas is full, is owed. That is a cursor in the ledger state, so it is stored in step with the
+// rest.
 #pragma once
 
 #include "billing/facts/record.hpp"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Boots a Debian 12 root of its own, with no network, and there installs the packages, upgrades them under a
-# running client, and checks the books. Nothing is installed on this machine.
+# running client, and checks the ledger state. Nothing is installed on this machine.
 # It needs root, debhelper, debootstrap and systemd-container.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")

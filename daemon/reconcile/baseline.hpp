@@ -1,4 +1,4 @@
-// What the books said of a scan's quotas when it began, and what has been done about them since.
+// What the ledger state said of a scan's quotas when it began, and what has been done about them since.
 //
 // It is all read from the ledger, which is why a scan applies once however often the daemon restarts. Three
 // kinds of Adjusted event have the cause `reconcile`:

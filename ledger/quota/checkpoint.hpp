@@ -1,5 +1,5 @@
-// A checkpoint is events that bring empty books to where they stand. Each ledger file but the first begins
-// with one. It is a snapshot, and then the events that were recorded while that was being written.
+// A checkpoint is events that bring an empty ledger state to where it stands. Each ledger file but the first
+// begins with one. It is a snapshot, and then the events that were recorded while that was being written.
 #pragma once
 
 #include "ledger/log/writer.hpp"

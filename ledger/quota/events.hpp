@@ -319,7 +319,7 @@ struct RefusalsCounted {
 };
 BOOST_DESCRIBE_STRUCT(RefusalsCounted, (), (name, minute, reason, count))
 
-// How fast a rate's bucket refills, so that the books can follow it. Zero units: it has no bucket.
+// How fast a rate's bucket refills, so that the ledger state can follow it. Zero units: it has no bucket.
 struct RefillSet {
   std::uint32_t quota;
   std::uint64_t units;

@@ -1,4 +1,4 @@
-// The books as they stood at one moment, written out as events a few at a time while the books go on
+// The ledger state as it stood at one moment, written out as events a few at a time while it goes on
 // changing. An account or a hold that is about to change before its turn has come is copied first.
 #pragma once
 
@@ -10,14 +10,14 @@ class Snapshot {
  public:
   using Emit = absl::FunctionRef<void(const Event&)>;
 
-  // The books must outlive it, and have only one at a time.
+  // The ledger state must outlive it, and have only one at a time.
   explicit Snapshot(const LedgerState& ledger_state);
   Snapshot(const Snapshot&) = delete;
   Snapshot& operator=(const Snapshot&) = delete;
   ~Snapshot() { ledger_state_.snapshot_ = nullptr; }
 
-  // Looks at about `budget` accounts or holds. True once all is out: events that bring empty books to that
-  // moment.
+  // Looks at about `budget` accounts or holds. True once all is out: events that bring an empty ledger state
+  // to that moment.
   bool write(std::size_t budget, Emit emit);
 
   void preserve_account(std::uint32_t quota);

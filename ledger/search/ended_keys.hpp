@@ -1,5 +1,5 @@
-// The keys of reservations that have ended are too many for the books and their checkpoints. They are read
-// from the ledger's events when a new segment needs them.
+// The keys of reservations that have ended are too many for the ledger state and its checkpoints. They are
+// read from the ledger's events when a new segment needs them.
 #pragma once
 
 #include <absl/functional/function_ref.h>

@@ -33,7 +33,7 @@ History::History(std::string directory, log::Disk& disk, Keys keys)
 void History::skip_to(log::Position position) {
   reader_.seek_file(position);
   while (const std::optional<log::Frame> frame = reader_.next()) {
-    // A position inside a checkpoint stands for the books that it holds.
+    // A position inside a checkpoint stands for the ledger state that it holds.
     if (frame->kind == log::FrameKind::data && frame->end > position) return reader_.seek(frame->position);
     apply_frame(*ledger_state_, unsealer_.open(*frame));
     position_ = frame->end;

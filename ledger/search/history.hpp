@@ -1,4 +1,4 @@
-// Replays the ledger from its files, with or without a daemon, keeping the books as it goes.
+// Replays the ledger from its files, with or without a daemon, keeping the ledger state as it goes.
 #pragma once
 
 #include <memory>
@@ -12,13 +12,14 @@ namespace allot::ledger {
 // Calls throw what log::Reader throws. A checkpoint that disagrees with the events before it is log::Corrupt.
 class History {
  public:
-  // The ledger state is as they stood just before the event.
+  // The ledger state is as it stood just before the event.
   using Visit = absl::FunctionRef<void(const Event&, const LedgerState&, const log::Frame&)>;
 
   // Starts at the oldest file that is retained.
   explicit History(std::string directory, log::Disk& disk = log::local_disk(), Keys keys = {});
 
-  // Leaves the books as they stood at `position`, reading only from the start of its file. Call it first.
+  // Leaves the ledger state as it stood at `position`, reading only from the start of its file. Call it
+  // first.
   void skip_to(log::Position position);
   // Shows the events of the next frame that ends at or before `limit`. False if there is none yet.
   bool next(Visit visit, log::Position limit = UINT64_MAX);

@@ -17,7 +17,7 @@ bool is_huge(const Event& event) {
   return segment != nullptr && std::max(segment->quotas, segment->slots) > 1024;
 }
 
-// Returns whether it got to the end. `applied` gets the events that the books took.
+// Returns whether it got to the end. `applied` gets the events that the ledger state took.
 bool book_payload(std::string_view payload, LedgerState& ledger_state, Encoder& applied) try {
   decode(bytes_in(payload), [&](const Event& event) {
     if (is_huge(event)) throw BadEvent("too large to try");

@@ -23,7 +23,7 @@ class Lender {
   void end_rivals_holds();
   // What the rival still has of the limit.
   [[nodiscard]] std::uint64_t rivals_claim(const std::string& quota) const;
-  // After a long rest: the lender's figures are the books', and nothing is stranded.
+  // After a long rest: the lender's figures are the ledger state', and nothing is stranded.
   void check_shares(const engine::Engine& engine);
 
  private:

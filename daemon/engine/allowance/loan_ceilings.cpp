@@ -30,8 +30,8 @@ std::uint64_t Loans::used(std::uint32_t quota) const {
 std::uint64_t Loans::lowest_floor(std::uint32_t quota, const Loan& loan) const {
   if (quotas_.rule(quota)->shadow) return std::max(loan.target, used(quota));
   if (!loan.counted) return floor(quota);
-  // The target is fenced, so the counter has whatever was granted under a higher one. The books may still
-  // have a hold that has ended, and that a power loss would bring back.
+  // The target is fenced, so the counter has whatever was granted under a higher one. The ledger state may
+  // still have a hold that has ended, and that a power loss would bring back.
   const std::uint64_t granted = std::max(counters_.read_all(quota).used() + loan.uncounted,
                                          context_.ledger_state.account(quota).used());
   return std::min(floor(quota), std::max(loan.target, earlier(quota) + granted));

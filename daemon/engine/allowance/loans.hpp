@@ -78,7 +78,7 @@ class Loans {
     std::uint64_t target = 0;     // the ceiling that clients should see
     std::uint64_t recorded = 0;   // as much of that as the ledger has been asked to sync
     std::uint64_t durable = 0;    // and as it has
-    bool counted = false;         // the counter has followed the books since the loan was opened
+    bool counted = false;         // the counter has followed the ledger state since the loan was opened
     std::uint64_t uncounted = 0;  // charged since then, and not in the counter yet
     std::uint64_t step = 0;       // the room that it would like to have ahead
     std::uint64_t need = 0;

@@ -1,5 +1,5 @@
-// The changes to usage and limits that the daemon makes on request. Each is in the books when it returns; it
-// reaches the counters with the next recount.
+// The changes to usage and limits that the daemon makes on request. Each is in the ledger state when it
+// returns; it reaches the counters with the next recount.
 #pragma once
 
 #include "daemon/engine/changes/registry.hpp"

@@ -93,8 +93,8 @@ void Audit::check(std::uint32_t quota) {
   if (quotas_.kind(quota) == shm::Kind::rate) check_bucket(quota);
 }
 
-// Buckets are not in the books, but none can owe more than its burst unless overruns are charged to it, and
-// even then no more than a hold may last.
+// Buckets are not in the ledger state, but none can owe more than its burst unless overruns are charged to
+// it, and even then no more than a hold may last.
 void Audit::check_bucket(std::uint32_t quota) {
   shm::Record& record = context_.segment.records[quota];
   const shm::RateBucket bucket{record.bucket.load()};

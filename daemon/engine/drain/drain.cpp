@@ -11,8 +11,8 @@ constexpr std::uint64_t kWordsPerWalk = 64 * shm::kPageWords;
 constexpr std::size_t kPrefetchWords = 192;
 constexpr std::size_t kLookAheadWords = 96;
 
-// Asks for the lines of the books that an entry will need, and returns its length. Nothing here is checked
-// yet, and a wrong guess costs only time.
+// Asks for the lines of the ledger state that an entry will need, and returns its length. Nothing here is
+// checked yet, and a wrong guess costs only time.
 ALLOT_INLINE unsigned prefetch_ledger_state(const ledger::LedgerState& ledger_state,
                                             std::span<const shm::JournalWord> words) {
   const shm::EntryHead head{words[0].peek()};

@@ -63,7 +63,7 @@ class Quotas {
   void resolve(std::uint32_t quota);
   // Looks all rules up in this config. The old ones stand until it returns.
   void resolve_all(const config::Config& config);
-  // Tells the books how fast its bucket refills, if they have another figure.
+  // Tells the ledger state how fast its bucket refills, if it has another figure.
   void record_refill(std::uint32_t quota) const;
 
   // Sets a hidden record's counters and version, for a new name or a new segment.
@@ -82,7 +82,7 @@ class Quotas {
   // After the table has grown from that many records, and before clients are told.
   void spread_index(std::uint32_t old_records) const;
 
-  // For a change to `committed` that is in the books and has yet to reach the counter.
+  // For a change to `committed` that is in the ledger state and has yet to reach the counter.
   void counter_must_follow(std::uint32_t quota);
   // Runs `callback` once the counter has all that the ledger state has now.
   void after_recount(std::uint32_t quota, Recorder::Callback callback);

@@ -22,7 +22,7 @@ class Shares {
   void on_refusal(std::uint32_t child);
   void run();
 
-  // What `child` has of its shared parent, by the books.
+  // What `child` has of its shared parent, by the ledger state.
   [[nodiscard]] std::uint64_t usage(std::uint32_t parent, std::uint32_t child) const;
 
  private:

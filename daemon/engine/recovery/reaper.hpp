@@ -17,7 +17,7 @@ class Reaper {
  public:
   Reaper(Context& context, Journals& journals);
 
-  // Fills a new segment's slots from the books.
+  // Fills a new segment's slots from the ledger state.
   void restore();
   // Once the daemon's journal has been drained and reclaimed.
   void take_journal() { writer_.emplace(context_.segment, shm::kDaemonJournal, shm::Holder{}); }

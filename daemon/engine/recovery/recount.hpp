@@ -1,13 +1,13 @@
-// Brings counters back to the books without stopping anyone, and without knowing whether a dead client's last
-// CAS landed: cut, wait, sum, repair. It is the routine audit, the recovery after a restart, and the way in
-// which a free or a new window reaches a counter.
+// Brings counters back to the ledger state without stopping anyone, and without knowing whether a dead
+// client's last CAS landed: cut, wait, sum, repair. It is the routine audit, the recovery after a restart,
+// and the way in which a free or a new window reaches a counter.
 //
 // 1. At the cut, every step that is booked has a version at or below the cut's.
 // 2. Once the barrier has passed, no step at or below the cut is left to book, and each operation that was
 //    taken over is fenced. The difference between the sum and the word is then fixed, whatever is added
 //    later.
 // 3. A repair waits until the events behind it are written, so a restart never finds a counter below
-//    the books.
+//    the ledger state.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

@@ -60,7 +60,7 @@ struct Context {
   std::shared_ptr<const config::Config> config;
   std::int64_t clock_offset_ns;
   shm::Now now{};
-  // Why the segment can no longer be trusted. The daemon then builds another from the books.
+  // Why the segment can no longer be trusted. The daemon then builds another from the ledger state.
   std::string damage;
   // Set while a task goes over every quota, which takes too long for booking and expiry to wait.
   std::function<void()> between_steps;
@@ -124,7 +124,8 @@ inline ledger::RecordedKey booked(const shm::KeyClaim& key) { return {key.low, k
 inline shm::KeyClaim shared(const ledger::RecordedKey& key) { return {key.low, key.high, key.request}; }
 inline shm::HoldId shared(const ledger::RecordedId& id) { return {id.slot, id.generation, id.created_ms}; }
 
-// Shows `visit` each level of a booked item that has a quota, from the leaf up, by the books's own paths.
+// Shows `visit` each level of a booked item that has a quota, from the leaf up, by the ledger state's own
+// paths.
 template <class Visit>
 void for_each_level(const ledger::LedgerState& ledger_state, const shm::Item& item, Visit visit) {
   for (std::uint32_t quota = item.quota; quota != shm::kNone; quota = ledger_state.account(quota).parent) {

@@ -34,7 +34,7 @@ class Counters {
   [[nodiscard]] shm::Counter read(std::uint32_t counter) const { return {record(counter).counter.load()}; }
   // The sum of a quota's counters.
   [[nodiscard]] shm::LevelUsage read_all(std::uint32_t quota) const;
-  // By the books.
+  // By the ledger state.
   [[nodiscard]] std::uint64_t reserved_in(std::uint32_t quota, std::uint32_t counter) const;
   // How much a shard may use.
   std::uint64_t& allowance(std::uint32_t shard) { return shards_[shard - first_shard_].allowance; }

@@ -40,7 +40,8 @@ struct JournalEntry {
 // The page that holds `position`, or null if the journal names one that does not exist.
 shm::JournalWord* page_of(const shm::Segment& segment, std::uint32_t journal, std::uint64_t position);
 
-// False if the words at `position` of `page` are not an entry. It checks form and range, not the books.
+// False if the words at `position` of `page` are not an entry. It checks form and range, not the ledger
+// state.
 bool read_operation(const shm::Segment& segment, std::uint32_t journal, std::uint64_t position,
                     shm::JournalWord* page, JournalEntry& out);
 

@@ -67,7 +67,7 @@ void Recorder::end_round(const config::LedgerSettings& settings) {
 }
 
 void Recorder::rotate_if_due(const config::LedgerSettings& settings) {
-  // A file holds at least twice its checkpoint in events, so that large books does not crowd them out.
+  // A file holds at least twice its checkpoint in events, so that a large state does not crowd them out.
   if (!checkpoint_ &&
       writer_->file_bytes() > checkpoint_bytes_ + std::max(settings.file_bytes, 2 * checkpoint_bytes_))
     checkpoint_.emplace(ledger_state_, keys_);

@@ -1,4 +1,4 @@
-// Puts an event in the books and in the ledger in one call, and tells when it is written or durable.
+// Puts an event in the ledger state and in the ledger in one call, and tells when it is written or durable.
 #pragma once
 
 #include <deque>
@@ -16,7 +16,7 @@ class Recorder {
  public:
   using Callback = std::function<void()>;
 
-  // Recovers the books from the ledger. Throws what log::recover throws.
+  // Recovers the ledger state from the ledger. Throws what log::recover throws.
   Recorder(log::Disk& disk, const std::string& directory, log::NewLog new_log = {}, ledger::Keys keys = {});
 
   void record(const ledger::Event& event) {

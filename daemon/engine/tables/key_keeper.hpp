@@ -1,6 +1,6 @@
 // The daemon's end of the keys: it moves each from its slot's chain to the archive, and forgets it after its
 // retention. A slot is unlinked before the frame that ends its hold and reused only after it, so whatever a
-// restart finds linked is in the books or in a journal.
+// restart finds linked is in the ledger state or in a journal.
 #pragma once
 
 #include "daemon/engine/tables/growth.hpp"

@@ -7,7 +7,7 @@ namespace allot::engine {
 
 // The memory that a segment is laid out for. It follows nothing that changes from one start to the next.
 std::uint64_t memory_planned_for(const config::SegmentSettings& settings, std::uint64_t default_memory);
-// How far the books reach into the tables of quotas and slots.
+// How far the ledger state reaches into the tables of quotas and slots.
 shm::Extents extents_in_use(const ledger::LedgerState& ledger_state);
 // What the config allows, and more where the ledger state has something in use beyond it.
 shm::Geometry geometry_for(const config::Config& config, const ledger::LedgerState& ledger_state,

@@ -3,7 +3,7 @@
 //     storage put TENANT NAME FILE
 //     storage delete TENANT NAME
 //
-// Objects go in ./objects. A crash can leave the books too high, never too low; ../scan.sh mends that.
+// Objects go in ./objects. A crash can leave the ledger state too high, never too low; ../scan.sh mends that.
 #include <allot/allot.hpp>
 
 #include <filesystem>

@@ -124,7 +124,7 @@ TEST_F(Harm, ForgedLimitsTakeNoMoreOfAPoolThanTheDomainsOwnLimit) {
     lift("tokens/acme");
     lift("tokens");
     if (Result<Hold> hold = client.reserve(tokens, 5000, {.ttl = 1h})) {
-      EXPECT_TRUE(client.sync());  // so that the hold is in the books by itself
+      EXPECT_TRUE(client.sync());  // so that the hold is in the ledger state by itself
       std::ignore = hold->commit();
       EXPECT_FALSE(client.sync(5s));
     }

@@ -14,7 +14,7 @@ class RandomLedgerState {
     ledger_state.apply(SegmentStarted{.quotas = kQuotas, .slots = kSlots, .journals = 2}, now_ms_);
   }
 
-  // Returns the events that the books took.
+  // Returns the events that the ledger state took.
   Events change(unsigned tries) {
     Events taken;
     for (; tries > 0; --tries) {
