@@ -30,9 +30,9 @@ toml::table parse_toml(std::string_view text, const std::string& file_name) {
 
 void check_room(const Config& config, const Section& segment) {
   const std::vector<std::string> names = config.exact_names();
-  const auto needed_by = [&](const std::string& hosted) -> std::size_t {
+  const auto needed_by = [&](const std::string& domain_name) -> std::size_t {
     return std::ranges::count_if(
-        names, [&](const std::string& name) { return config.domains->serves(hosted, name); });
+        names, [&](const std::string& name) { return config.domains->serves(domain_name, name); });
   };
   if (const std::size_t needed = needed_by(""); needed > config.segment.max_quotas) {
     segment.fail("max_quotas", fmt::format("the config names {} quotas, but max_quotas in [segment] is {}",
@@ -62,17 +62,17 @@ std::vector<std::string> Config::exact_names() const {
 }
 
 std::shared_ptr<const Config> config_of_domain(const std::shared_ptr<const Config>& whole,
-                                               const std::string& hosted) {
+                                               const std::string& domain_name) {
   if (whole->domains->all().empty()) return whole;
   auto config = std::make_shared<Config>(*whole);
-  config->domain = hosted;
-  config->rules = RuleSet({whole, &whole->rules}, whole->domains, hosted);
-  std::erase_if(config->reconcile, [&](const ReconcileJob& job) { return job.domain != hosted; });
-  if (const Domain* const domain = whole->domains->named(hosted)) {
+  config->domain = domain_name;
+  config->rules = RuleSet({whole, &whole->rules}, whole->domains, domain_name);
+  std::erase_if(config->reconcile, [&](const ReconcileJob& job) { return job.domain != domain_name; });
+  if (const Domain* const domain = whole->domains->named(domain_name)) {
     config->segment = domain->segment;
     config->keys = domain->keys;
     config->access = {domain->users, domain->groups, whole->access.admins};
-    if (config->ledger.archive) *config->ledger.archive /= "domains/" + hosted;
+    if (config->ledger.archive) *config->ledger.archive /= "domains/" + domain_name;
   }
   return config;
 }

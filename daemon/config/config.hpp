@@ -45,7 +45,7 @@ struct Config {
 
 // What one domain runs with: a domain, or with an empty name the host's own.
 std::shared_ptr<const Config> config_of_domain(const std::shared_ptr<const Config>& whole,
-                                               const std::string& hosted);
+                                               const std::string& domain);
 
 // Both throw Error.
 Config load(const std::filesystem::path& path);

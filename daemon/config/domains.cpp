@@ -40,8 +40,8 @@ Domains::Set Domains::reaching(std::string_view quota) const {
   return covering(quota) | (found == above_prefix_.end() ? Set() : found->second);
 }
 
-bool Domains::has(const Set& set, std::string_view hosted) const {
-  const Domain* const domain = named(hosted);
+bool Domains::has(const Set& set, std::string_view domain_name) const {
+  const Domain* const domain = named(domain_name);
   return domain != nullptr && set.test(domain - domains_.data());
 }
 
@@ -69,12 +69,12 @@ const Domain* Domains::of_quota(std::string_view quota) const {
 
 bool Domains::is_pool(std::string_view quota) const { return reaching(quota).any() && !of_quota(quota); }
 
-bool Domains::serves(std::string_view hosted, std::string_view quota) const {
-  return hosted.empty() ? of_quota(quota) == nullptr : has(reaching(quota), hosted);
+bool Domains::serves(std::string_view domain, std::string_view quota) const {
+  return domain.empty() ? of_quota(quota) == nullptr : has(reaching(quota), domain);
 }
 
-bool Domains::may_spend(std::string_view hosted, std::string_view quota) const {
-  return hosted.empty() ? of_quota(quota) == nullptr : has(covering(quota), hosted);
+bool Domains::may_spend(std::string_view domain, std::string_view quota) const {
+  return domain.empty() ? of_quota(quota) == nullptr : has(covering(quota), domain);
 }
 
 std::vector<std::string> Domains::quotas_of(std::string_view tenant) const {
@@ -96,10 +96,10 @@ const Domain* Domains::of_tenant(std::string_view tenant) const {
   return nullptr;
 }
 
-bool Domains::bills(std::string_view hosted, std::string_view tenant) const {
-  if (const Domain* const home = of_tenant(tenant)) return home->name == hosted;
-  return hosted.empty() || std::ranges::any_of(quotas_of(tenant), [&](const std::string& quota) {
-           return may_spend(hosted, quota);
+bool Domains::bills(std::string_view domain, std::string_view tenant) const {
+  if (const Domain* const home = of_tenant(tenant)) return home->name == domain;
+  return domain.empty() || std::ranges::any_of(quotas_of(tenant), [&](const std::string& quota) {
+           return may_spend(domain, quota);
          });
 }
 

@@ -51,10 +51,10 @@ class Domains {
 
   // Whether several domains have the quota, and spend it from allowances.
   [[nodiscard]] bool is_pool(std::string_view quota) const;
-  [[nodiscard]] bool serves(std::string_view hosted, std::string_view quota) const;
+  [[nodiscard]] bool serves(std::string_view domain, std::string_view quota) const;
   // A domain also has the pools above its prefixes, but only to pass through them.
-  [[nodiscard]] bool may_spend(std::string_view hosted, std::string_view quota) const;
-  [[nodiscard]] bool bills(std::string_view hosted, std::string_view tenant) const;
+  [[nodiscard]] bool may_spend(std::string_view domain, std::string_view quota) const;
+  [[nodiscard]] bool bills(std::string_view domain, std::string_view tenant) const;
 
  private:
   using Set = std::bitset<kMaxDomains>;
@@ -63,7 +63,7 @@ class Domains {
   [[nodiscard]] Set covering(std::string_view quota) const;
   [[nodiscard]] Set reaching(std::string_view quota) const;
   [[nodiscard]] std::vector<std::string> quotas_of(std::string_view tenant) const;
-  [[nodiscard]] bool has(const Set& set, std::string_view hosted) const;
+  [[nodiscard]] bool has(const Set& set, std::string_view domain) const;
 
   std::vector<Domain> domains_;
   std::vector<std::string> metered_;

@@ -19,23 +19,23 @@ Principal::Names read_names(const Section& section, std::string_view key) {
 // What it names must be within its reach, or the mistake would show only as refused requests.
 void check_reach(const Section& section, const Principal& principal) {
   const Domains& domains = *principal.domains;
-  const std::string& hosted = principal.domain;
-  if (!hosted.empty() && principal.has_scope(kMonitorScope))
+  const std::string& domain = principal.domain;
+  if (!domain.empty() && principal.has_scope(kMonitorScope))
     section.fail("scopes", "monitor shows the whole host, so a domain's principal cannot have it");
   for (const std::string& quota : principal.quotas) {
-    if (quota == "*" || hosted.empty() || domains.serves(hosted, quota)) continue;
-    section.fail("quotas", fmt::format("the domain {} has no quota {}", hosted, text::quote(quota)));
+    if (quota == "*" || domain.empty() || domains.serves(domain, quota)) continue;
+    section.fail("quotas", fmt::format("the domain {} has no quota {}", domain, text::quote(quota)));
   }
   // With no token and no domain, it serves each of its users in that user's own domain.
-  if (hosted.empty() && !section.has("token_sha256")) return;
+  if (domain.empty() && !section.has("token_sha256")) return;
   for (const std::string& tenant : principal.tenants) {
-    if (tenant == "*" || domains.bills(hosted, tenant)) continue;
+    if (tenant == "*" || domains.bills(domain, tenant)) continue;
     const Domain* const home = domains.of_tenant(tenant);
     section.fail("tenants", home != nullptr
                                 ? fmt::format("{0} is billed in the domain {1}; set domain = \"{1}\"",
                                               text::quote(tenant), home->name)
                                 : fmt::format("{} is not among the tenants of the domain {}",
-                                              text::quote(tenant), hosted));
+                                              text::quote(tenant), domain));
   }
 }
 

@@ -55,8 +55,8 @@ RuleSet::RuleSet(const std::vector<Section>& quotas) {
 }
 
 RuleSet::RuleSet(std::shared_ptr<const RuleSet> whole, std::shared_ptr<const Domains> domains,
-                 std::string hosted)
-    : whole_(std::move(whole)), domains_(std::move(domains)), hosted_(std::move(hosted)) {
+                 std::string domain)
+    : whole_(std::move(whole)), domains_(std::move(domains)), hosted_(std::move(domain)) {
   for (const std::shared_ptr<const Rule>& rule : whole_->all()) {
     if (!rule->is_template && !domains_->serves(hosted_, rule->name)) continue;
     // A fleet lends to each domain directly.

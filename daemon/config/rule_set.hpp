@@ -21,7 +21,7 @@ class RuleSet {
   explicit RuleSet(const std::vector<Section>& quotas);
   // What one domain has of `whole`. A pool's rule has the scope `domains` in what `find` gives, since one
   // template can stand for pools and for quotas of the domain's own.
-  RuleSet(std::shared_ptr<const RuleSet> whole, std::shared_ptr<const Domains> domains, std::string hosted);
+  RuleSet(std::shared_ptr<const RuleSet> whole, std::shared_ptr<const Domains> domains, std::string domain);
 
   [[nodiscard]] std::shared_ptr<const Rule> find(std::string_view name) const;
   // In the order of their names, so that a parent comes before its children.

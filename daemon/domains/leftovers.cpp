@@ -7,13 +7,13 @@
 
 namespace allot::domains {
 
-std::vector<Leftover> leftovers_in(const ledger::LedgerState& ledger_state, const std::string& hosted,
+std::vector<Leftover> leftovers_in(const ledger::LedgerState& ledger_state, const std::string& domain,
                                    const config::Domains& domains) {
   std::vector<Leftover> leftovers;
   for (const ledger::Account& account : ledger_state.accounts()) {
     if (account.is_open() && account.used() != 0 && domains.is_pool(account.name) &&
-        !domains.serves(hosted, account.name))
-      leftovers.push_back({hosted, account.name, account.used(), account.window_end_wall_ms});
+        !domains.serves(domain, account.name))
+      leftovers.push_back({domain, account.name, account.used(), account.window_end_wall_ms});
   }
   return leftovers;
 }

@@ -10,14 +10,14 @@
 namespace allot::domains {
 
 struct Leftover {
-  std::string hosted;
+  std::string domain;
   std::string quota;
   std::uint64_t units;
   std::int64_t window_end_wall_ms;  // zero without a window
 };
 
-// Of the pools that `hosted` does not have in this config.
-std::vector<Leftover> leftovers_in(const ledger::LedgerState& ledger_state, const std::string& hosted,
+// Of the pools that `domain` does not have in this config.
+std::vector<Leftover> leftovers_in(const ledger::LedgerState& ledger_state, const std::string& domain,
                                    const config::Domains& domains);
 // From the ledger of each domain in `folder` that the config does not name. Throws if one cannot be read.
 std::vector<Leftover> leftovers_of_the_departed(const std::filesystem::path& folder,

@@ -20,12 +20,12 @@ const config::Domain* domain_concerned(const Json& request, const config::Domain
 }
 
 // A position belongs to one ledger, so a reconciliation is never sent on to another.
-void check_scan_is_for(const std::string& hosted, const Json& request, const config::Domains& domains) {
+void check_scan_is_for(const std::string& domain, const Json& request, const config::Domains& domains) {
   if (request["op"] != "reconcile" || !request.contains("rows") || domains.all().empty()) return;
   for (const Json& row : request["rows"]) {
     const std::string quota = server::text_of(row, "quota");
     if (const config::Domain* const owner = domains.of_quota(quota);
-        owner != nullptr && owner->name != hosted) {
+        owner != nullptr && owner->name != domain) {
       throw Refused("invalid", fmt::format("{0} is in the domain {1}; reconcile its quotas with --domain {1}",
                                            text::quote(quota), owner->name));
     }
@@ -71,26 +71,26 @@ std::string Listener::direct(const Json& request, const server::Peer& peer, cons
   // A connection can be held open across the reload that shuts its caller out.
   if (const Pass now = admit(peer); now.role < pass.role || now.domain != pass.domain)
     throw Refused("forbidden", "the config has changed what " + peer.describe() + " may do");
-  std::string hosted = is_admin ? domain_for_admin(request, peer, *config->domains)
+  std::string domain = is_admin ? domain_for_admin(request, peer, *config->domains)
                                 : domain_for_user(request, peer, pass.domain, *config->domains);
-  if (is_admin) check_scan_is_for(hosted, request, *config->domains);
-  if (hosting_.hosted(hosted).core.is_down() && request["op"] != "reload")
+  if (is_admin) check_scan_is_for(domain, request, *config->domains);
+  if (hosting_.hosted(domain).core.is_down() && request["op"] != "reload")
     throw Refused("unavailable", "there is no room for a new segment; see allotd's log");
-  return hosted;
+  return domain;
 }
 
 std::string domain_for(const config::Domains& domains, const std::vector<std::string>& quotas) {
   const auto owned = std::ranges::find_if(
       quotas, [&](const std::string& quota) { return domains.of_quota(quota) != nullptr; });
   if (owned == quotas.end()) return "";
-  const std::string& hosted = domains.of_quota(*owned)->name;
+  const std::string& domain = domains.of_quota(*owned)->name;
   for (const std::string& quota : quotas) {
-    if (domains.may_spend(hosted, quota)) continue;
+    if (domains.may_spend(domain, quota)) continue;
     throw Refused("invalid",
                   fmt::format("one reserve stays within one domain, and {} is in {} while {} is not",
-                              text::quote(*owned), hosted, text::quote(quota)));
+                              text::quote(*owned), domain, text::quote(quota)));
   }
-  return hosted;
+  return domain;
 }
 
 }  // namespace allot::domains

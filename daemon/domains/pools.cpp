@@ -8,8 +8,8 @@ namespace {
 // However busy one domain is, it makes another report no more often than this just to keep its view fresh.
 constexpr std::int64_t kBetweenNudgesMs = 20;
 
-std::uint64_t use_by_others(const lending::Pool& pool, const std::string& hosted) {
-  return pool.in_use() - pool.in_use_by(hosted);
+std::uint64_t use_by_others(const lending::Pool& pool, const std::string& domain) {
+  return pool.in_use() - pool.in_use_by(domain);
 }
 
 }  // namespace
@@ -17,8 +17,8 @@ std::uint64_t use_by_others(const lending::Pool& pool, const std::string& hosted
 // One domain's way to the pools.
 class Pools::Branch : public lending::Lender {
  public:
-  Branch(std::shared_ptr<Pools> pools, std::string hosted)
-      : pools_(std::move(pools)), hosted_(std::move(hosted)) {}
+  Branch(std::shared_ptr<Pools> pools, std::string domain)
+      : pools_(std::move(pools)), hosted_(std::move(domain)) {}
   void ask(lending::Report report, Answer answer) override {
     pools_->ask(hosted_, std::move(report), std::move(answer));
   }
@@ -36,27 +36,27 @@ Pools::Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the
 void Pools::offer_to_cores() {
   for (const Borrower& borrower : borrowers_)
     borrower.core->borrow_from(config::Scope::domains,
-                               std::make_shared<Branch>(shared_from_this(), borrower.hosted));
+                               std::make_shared<Branch>(shared_from_this(), borrower.domain));
 }
 
-void Pools::ask(const std::string& hosted, lending::Report report, lending::Lender::Answer answer) {
-  auto work = [this, hosted, report = std::move(report), answer = std::move(answer)] {
-    answer(closed_ ? std::nullopt : settle(hosted, report));
+void Pools::ask(const std::string& domain, lending::Report report, lending::Lender::Answer answer) {
+  auto work = [this, domain, report = std::move(report), answer = std::move(answer)] {
+    answer(closed_ ? std::nullopt : settle(domain, report));
   };
   const std::scoped_lock lock(mutex_);
   suspended_ && !closed_ ? waiting_.push_back(std::move(work)) : work();
 }
 
-std::optional<lending::LenderGrant> Pools::settle(const std::string& hosted, const lending::Report& report) {
+std::optional<lending::LenderGrant> Pools::settle(const std::string& domain, const lending::Report& report) {
   Entry* const entry = entry_for(report.quota);
   if (entry == nullptr) return std::nullopt;
   lending::Pool& pool = entry->pool;
   const std::int64_t now_ms = wall_clock::now_ms();
   pool.rewind_window(now_ms);
-  lending::LenderGrant grant = pool.settle(hosted, report, now_ms);
-  entry->views[hosted].others_use = use_by_others(pool, hosted);
+  lending::LenderGrant grant = pool.settle(domain, report, now_ms);
+  entry->views[domain].others_use = use_by_others(pool, domain);
   for (const Borrower& other : borrowers_) {
-    if (other.hosted != hosted && pool.calls(other.hosted) && !other.core->is_down())
+    if (other.domain != domain && pool.calls(other.domain) && !other.core->is_down())
       other.core->nudge(report.quota);
   }
   nudge_the_stale(report.quota, *entry);
@@ -66,11 +66,11 @@ std::optional<lending::LenderGrant> Pools::settle(const std::string& hosted, con
 void Pools::nudge_the_stale(const std::string& quota, Entry& entry) {
   const std::int64_t now_ms = wall_clock::now_ms();
   for (const Borrower& borrower : borrowers_) {
-    View& view = entry.views[borrower.hosted];
-    const std::uint64_t others_use = use_by_others(entry.pool, borrower.hosted);
+    View& view = entry.views[borrower.domain];
+    const std::uint64_t others_use = use_by_others(entry.pool, borrower.domain);
     if (view.others_use == others_use || std::abs(now_ms - view.nudged_ms) < kBetweenNudgesMs) continue;
     view = {others_use, now_ms};
-    if (config_->domains->serves(borrower.hosted, quota) && !borrower.core->is_down())
+    if (config_->domains->serves(borrower.domain, quota) && !borrower.core->is_down())
       borrower.core->nudge(quota);
   }
 }
@@ -131,7 +131,7 @@ void Pools::follow_config() {
   for (auto& [quota, entry] : entries_) {
     entry.pool.set_terms(*terms_of(quota), wall_clock::now_ms());
     for (const Borrower& borrower : borrowers_) {
-      if (!config_->domains->serves(borrower.hosted, quota)) entry.pool.retire(borrower.hosted);
+      if (!config_->domains->serves(borrower.domain, quota)) entry.pool.retire(borrower.domain);
     }
   }
 }
@@ -152,8 +152,8 @@ void Pools::count_leftover(const Leftover& leftover) {
   Entry* const entry = entry_for(leftover.quota);
   if (entry == nullptr || entry->pool.terms.kind != config::QuotaKind::capacity) return;
   if (entry->pool.terms.window && leftover.window_end_wall_ms <= wall_clock::now_ms()) return;
-  entry->pool.shares.push_back({.borrower = leftover.hosted, .allowance = leftover.units});
-  entry->pool.retire(leftover.hosted);
+  entry->pool.shares.push_back({.borrower = leftover.domain, .allowance = leftover.units});
+  entry->pool.retire(leftover.domain);
 }
 
 void Pools::resume() {
@@ -178,7 +178,7 @@ void Pools::resume() {
     for (const Leftover& leftover : statements[index].leftovers) count_leftover(leftover);
     for (const lending::Report& report : statements[index].loans) {
       if (Entry* const entry = entry_for(report.quota))
-        entry->pool.restore(borrowers_[index].hosted, report, wall_clock::now_ms());
+        entry->pool.restore(borrowers_[index].domain, report, wall_clock::now_ms());
     }
   }
   suspended_ = false;
@@ -193,13 +193,13 @@ void Pools::close() {
   for (const std::function<void()>& work : std::exchange(waiting_, {})) work();
 }
 
-server::Json Pools::shares_of(const std::string& hosted) {
+server::Json Pools::shares_of(const std::string& domain) {
   const std::scoped_lock lock(mutex_);
   server::Json shares = server::Json::object();
   for (const auto& [quota, entry] : entries_) {
     const lending::Pool pool = entry.pool.as_of(wall_clock::now_ms());
-    if (const std::uint64_t claim = pool.claimed_by(hosted); claim != 0)
-      shares[quota] = {{"allowance", claim}, {"used", pool.in_use_by(hosted)}};
+    if (const std::uint64_t claim = pool.claimed_by(domain); claim != 0)
+      shares[quota] = {{"allowance", claim}, {"used", pool.in_use_by(domain)}};
   }
   return shares;
 }

@@ -29,12 +29,12 @@ class Pools : public std::enable_shared_from_this<Pools> {
   // Now and then: has those domains report whose view of a pool is out of date.
   void refresh_views();
   // What the domain has of each pool.
-  [[nodiscard]] server::Json shares_of(const std::string& hosted);
+  [[nodiscard]] server::Json shares_of(const std::string& domain);
 
  private:
   class Branch;
   struct Borrower {
-    std::string hosted;
+    std::string domain;
     core::Core* core;
   };
   struct View {
@@ -52,11 +52,11 @@ class Pools : public std::enable_shared_from_this<Pools> {
     std::vector<Leftover> leftovers;
   };
 
-  void ask(const std::string& hosted, lending::Report report, lending::Lender::Answer answer);
+  void ask(const std::string& domain, lending::Report report, lending::Lender::Answer answer);
   static Statement statement_of(const Borrower& borrower);
 
   // These need the mutex.
-  std::optional<lending::LenderGrant> settle(const std::string& hosted, const lending::Report& report);
+  std::optional<lending::LenderGrant> settle(const std::string& domain, const lending::Report& report);
   [[nodiscard]] std::optional<lending::Terms> terms_of(const std::string& quota) const;
   Entry* entry_for(const std::string& quota);
   void count_leftover(const Leftover& leftover);

@@ -66,15 +66,15 @@ void GatewayModule::on_quotas(const config::PrincipalPtr& principal, Json order,
     if (!in_reach || !principal->has_quota(quota))
       throw server::Refused("forbidden", "this token may not use " + text::quote(quota));
   }
-  const std::string hosted = own.empty() ? domains::domain_for(domains, quotas) : own;
-  if (order["op"] == "refusals") return answer_refusals(hosted, principal, order, done);
-  submit(hosted, *principal, std::move(order), done);
+  const std::string domain = own.empty() ? domains::domain_for(domains, quotas) : own;
+  if (order["op"] == "refusals") return answer_refusals(domain, principal, order, done);
+  submit(domain, *principal, std::move(order), done);
 }
 
 // Any level of the path may have refused, but a token sees only those that it may use.
-void GatewayModule::answer_refusals(const std::string& hosted, const config::PrincipalPtr& principal,
+void GatewayModule::answer_refusals(const std::string& domain, const config::PrincipalPtr& principal,
                                     const Json& order, const Relay::Done& done) const {
-  core::Core& core = hosting_.hosted(hosted).core;
+  core::Core& core = hosting_.hosted(domain).core;
   if (core.is_down()) throw server::Refused("unavailable", "there is no room for a segment");
   const server::Reply reply(
       [done](Json answer, const std::vector<shm::Descriptor>&) { done(std::move(answer)); });
@@ -96,37 +96,37 @@ void GatewayModule::answer_refusals(const std::string& hosted, const config::Pri
 
 void GatewayModule::on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {
   std::string id = order["id"];
-  std::string hosted = principal->domain;
+  std::string domain = principal->domain;
   if (const std::size_t colon = id.find(':'); colon != std::string::npos) {
     const std::string named = id.substr(0, colon);
-    if (named.empty() || !relays_.contains(named) || (!hosted.empty() && named != hosted))
+    if (named.empty() || !relays_.contains(named) || (!domain.empty() && named != domain))
       return done(no_such_hold());
-    hosted = named;
+    domain = named;
     order["id"] = id.erase(0, colon + 1);
   }
   if (!shm::parse_hold_id(id))
     throw server::Refused("invalid", text::quote(id) + " is not a reservation's id");
-  if (principal->quotas.contains("*")) return submit(hosted, *principal, std::move(order), done);
+  if (principal->quotas.contains("*")) return submit(domain, *principal, std::move(order), done);
 
   const server::Reply checked([=, this](const Json& verdict, const std::vector<shm::Descriptor>&) {
-    if (verdict["status"] == "ok") return submit(hosted, *principal, order, done);
+    if (verdict["status"] == "ok") return submit(domain, *principal, order, done);
     done(verdict["status"] == "unknown_reservation" ? no_such_hold() : verdict);
   });
-  const auto check = [&core = hosting_.hosted(hosted).core, principal, id] {
+  const auto check = [&core = hosting_.hosted(domain).core, principal, id] {
     const std::vector<std::string> quotas = server::quotas_of_hold(core, id);
     const auto is_its_own = [&](const std::string& quota) { return principal->has_quota(quota); };
     return !quotas.empty() && std::ranges::all_of(quotas, is_its_own) ? Json{{"status", "ok"}}
                                                                       : no_such_hold();
   };
-  server_.dispatcher(hosted).answer_from_worker(
+  server_.dispatcher(domain).answer_from_worker(
       checked, check, order["op"] == "show" ? server::Queue::lookups : server::Queue::prompt);
 }
 
 // Ids are unique only within a domain, so one from another domain than the token's own says which.
-void GatewayModule::submit(const std::string& hosted, const config::Principal& principal, Json order,
+void GatewayModule::submit(const std::string& domain, const config::Principal& principal, Json order,
                            const Relay::Done& done) {
-  relays_.at(hosted).submit(std::move(order),
-                            [done, label = hosted == principal.domain ? "" : hosted + ':'](Json answer) {
+  relays_.at(domain).submit(std::move(order),
+                            [done, label = domain == principal.domain ? "" : domain + ':'](Json answer) {
                               if (answer.contains("id") && answer["id"].is_string())
                                 answer["id"] = label + answer["id"].get<std::string>();
                               done(std::move(answer));

@@ -18,9 +18,9 @@ class GatewayModule {
   // Both throw server::Refused.
   void on_quotas(const config::PrincipalPtr& principal, Json order, const Relay::Done& done);
   void on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done);
-  void answer_refusals(const std::string& hosted, const config::PrincipalPtr& principal, const Json& order,
+  void answer_refusals(const std::string& domain, const config::PrincipalPtr& principal, const Json& order,
                        const Relay::Done& done) const;
-  void submit(const std::string& hosted, const config::Principal& principal, Json order,
+  void submit(const std::string& domain, const config::Principal& principal, Json order,
               const Relay::Done& done);
 
   server::SocketServer& server_;

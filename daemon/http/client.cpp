@@ -22,6 +22,33 @@ boost::asio::io_context& idle_context() {
   return *context;
 }
 
+ssl::context client_context(const std::string& host, const config::ClientTls& tls) {
+  ssl::context context(ssl::context::tls_client);
+  try {
+    if (!tls.certificate.empty()) {
+      context.use_certificate_chain_file(tls.certificate);
+      context.use_private_key_file(tls.private_key, ssl::context::pem);
+    }
+  } catch (const boost::system::system_error&) {
+    throw Unreachable(fmt::format("cannot use the certificate {} with the key {}", tls.certificate.native(),
+                                  tls.private_key.native()));
+  }
+  try {
+    tls.ca_file.empty() ? context.set_default_verify_paths() : context.load_verify_file(tls.ca_file);
+  } catch (const boost::system::system_error&) {
+    throw Unreachable("cannot read ca_file " + tls.ca_file.native());
+  }
+  X509_VERIFY_PARAM* const wanted = SSL_CTX_get0_param(context.native_handle());
+  if (X509_VERIFY_PARAM_set1_ip_asc(wanted, host.c_str()) != 1 &&
+      X509_VERIFY_PARAM_set1_host(wanted, host.data(), host.size()) != 1)
+    throw Unreachable("cannot check a certificate for " + host);
+  SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
+  context.set_verify_mode(ssl::verify_peer);
+  return context;
+}
+
+}  // namespace
+
 // Asio's blocking calls have no time limit, so these wait in poll().
 class TimedSocket : public tcp::socket {
  public:
@@ -58,33 +85,6 @@ class TimedSocket : public tcp::socket {
     return bytes;
   }
 };
-
-ssl::context client_context(const std::string& host, const config::ClientTls& tls) {
-  ssl::context context(ssl::context::tls_client);
-  try {
-    if (!tls.certificate.empty()) {
-      context.use_certificate_chain_file(tls.certificate);
-      context.use_private_key_file(tls.private_key, ssl::context::pem);
-    }
-  } catch (const boost::system::system_error&) {
-    throw Unreachable(fmt::format("cannot use the certificate {} with the key {}", tls.certificate.native(),
-                                  tls.private_key.native()));
-  }
-  try {
-    tls.ca_file.empty() ? context.set_default_verify_paths() : context.load_verify_file(tls.ca_file);
-  } catch (const boost::system::system_error&) {
-    throw Unreachable("cannot read ca_file " + tls.ca_file.native());
-  }
-  X509_VERIFY_PARAM* const wanted = SSL_CTX_get0_param(context.native_handle());
-  if (X509_VERIFY_PARAM_set1_ip_asc(wanted, host.c_str()) != 1 &&
-      X509_VERIFY_PARAM_set1_host(wanted, host.data(), host.size()) != 1)
-    throw Unreachable("cannot check a certificate for " + host);
-  SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
-  context.set_verify_mode(ssl::verify_peer);
-  return context;
-}
-
-}  // namespace
 
 class WebClient::Link {
  public:

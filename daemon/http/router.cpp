@@ -70,7 +70,7 @@ std::string token_in(const Request& request) {
 }  // namespace
 
 std::optional<Response> Router::check_token(const Request& request, const Route& route,
-                                            const std::string& hosted) const {
+                                            const std::string& domain) const {
   if (route.scope.empty()) return std::nullopt;
   if (!request.principal) {
     Response response = failure(401, "forbidden", "send a known token, as Authorization: Bearer TOKEN");
@@ -78,7 +78,7 @@ std::optional<Response> Router::check_token(const Request& request, const Route&
     if (request.method == "GET") response.headers.emplace_back("WWW-Authenticate", R"(Basic realm="allot")");
     return response;
   }
-  const bool is_its_domain = request.principal->domain == hosted;
+  const bool is_its_domain = request.principal->domain == domain;
   if (is_its_domain && request.principal->has_scope(route.scope)) return std::nullopt;
   refused_(request);
   return failure(403, "forbidden",
@@ -91,9 +91,9 @@ std::variant<const Route*, Response> Router::admit(Request& request) const {
   const Parts parts = absl::StrSplit(request.target.substr(0, mark), '/');
   request.principal = authenticate_(token_in(request));
   std::string allowed;
-  for (const std::string& hosted : {request.principal ? request.principal->domain : "", std::string()}) {
+  for (const std::string& domain : {request.principal ? request.principal->domain : "", std::string()}) {
     allowed.clear();
-    for (const Route& route : routes_.at(hosted)) {
+    for (const Route& route : routes_.at(domain)) {
       auto captures = captures_of(route.path, parts);
       if (!captures) continue;
       if (route.method != request.method) {
@@ -102,7 +102,7 @@ std::variant<const Route*, Response> Router::admit(Request& request) const {
       }
       if (!text::is_utf8(percent_decoded(request.target)))
         return failure(400, "invalid", "the address is not UTF-8");
-      if (auto refusal = check_token(request, route, hosted)) return std::move(*refusal);
+      if (auto refusal = check_token(request, route, domain)) return std::move(*refusal);
       request.captures = std::move(*captures);
       if (mark != std::string::npos) request.query = parse_query(request.target.substr(mark + 1));
       if (auto refusal = check_parameters(request, route)) return std::move(*refusal);

@@ -37,7 +37,7 @@ class Router {
 
  private:
   std::optional<Response> check_token(const Request& request, const Route& route,
-                                      const std::string& hosted) const;
+                                      const std::string& domain) const;
 
   Authenticate authenticate_;
   Refused refused_;

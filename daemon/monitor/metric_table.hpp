@@ -41,7 +41,7 @@ inline constexpr auto kVitalMetrics = std::to_array<VitalMetric>({
   {"/disk_full_in_ms", "disk_full_in_seconds", "When that disk is full at the last hour's rate; absent if it is not filling."},
   {"/clock_step_ms", "clock_step_seconds", "How far the system's clock has stepped ahead, while that is not trusted."},
   {"/takeovers", "takeovers_total", "Operations that the daemon finished for a dead or paused client."},
-  {"/lanes_reclaimed", "lanes_reclaimed_total", "Lanes taken back from dead clients."},
+  {"/lanes_reclaimed", "lanes_reclaimed_total", "Journals taken back from dead clients."},
   {"/recounts", "recounts_total", "Counters checked against the books."},
   {"/repairs", "repairs_total", "Counters that differed from the books, and were set right."},
   {"/rebuilds", "rebuilds_total", "Moves to a new segment."},

@@ -257,7 +257,7 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
   const int app_port = app.bind_to_any_port("127.0.0.1");
   // Another loopback address, so that the application's port is free there too.
   const std::string front = fmt::format("127.0.0.2:{}", app_port);
-  const std::string hosted = absl::StrReplaceAll(docs.substr(begin, docs.find("```", begin) - begin),
+  const std::string domain = absl::StrReplaceAll(docs.substr(begin, docs.find("```", begin) - begin),
                                                  {{"listen 80;", "listen " + front + ";"},
                                                   {"location / {", "location / { client_max_body_size 8m;"},
                                                   {"http://127.0.0.1:8780", url},
@@ -270,7 +270,7 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
     paths += fmt::format("{0}_temp_path {0};\n", kind);
   const std::string file = folder.write(
       "nginx.conf", "daemon off; master_process off; pid nginx.pid; events {}\nhttp { access_log off;\n" +
-                        paths + hosted + "}\n");
+                        paths + domain + "}\n");
   Process nginx({"/usr/sbin/nginx", "-e", "stderr", "-p", folder.path(), "-c", file});
   [[maybe_unused]] const std::future<bool> serving =
       std::async(std::launch::async, [&] { return app.listen_after_bind(); });
