@@ -57,6 +57,8 @@ void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
   // With the second, a member that has lost its leader refuses at once, and ends its watches.
   http::Post message{
       path, {{"Content-Type", "application/json"}, {"Grpc-Metadata-Hasleader", "true"}}, body, patience};
+  // Without it, etcd takes a request that has no token for one from its own gateway's certificate.
+  message.headers.emplace_back("Accept", "application/json");
   if (token_ && !token_->empty()) message.headers.emplace_back("Authorization", *token_);
   ++cluster_.requests;
   http::AnswerHead answer;
