@@ -135,7 +135,7 @@ ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& se
   for (const Item& item : std::span(hold.items).first(hold.count)) {
     if (!item.shape.has_counter()) continue;
     prefetch_to_write(&segment.records[item.quota]);
-    prefetch(&segment.records[item.quota].path);
+    if (item.shape.steps() > 1) prefetch(&segment.records[item.quota].path);
   }
   JournalWord* const entry = writer.room(most_entry_words(hold.count), Purpose::finish);
   if (entry == nullptr) [[unlikely]] {
@@ -167,7 +167,10 @@ ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& se
       if (kind == Kind::none) continue;
       Record* record = nullptr;
       if (kind != Kind::rate || used != item.amount) {
-        record = kind == Kind::rate ? &segment.level_of(item.quota, depth) : &segment.counted_at(item, depth);
+        // The last level is the name's own record, which saves reading its path.
+        record = kinds >> 2 == 0 && item.shard == 0 ? &segment.records[item.quota]
+                 : kind == Kind::rate               ? &segment.level_of(item.quota, depth)
+                                                    : &segment.counted_at(item, depth);
         prefetch_to_write(record);
       }
       versions[count].put(0);

@@ -7,7 +7,9 @@ namespace {
 
 constexpr std::uint64_t kOpenTooLongMs = 25;
 // Small enough that pages go back to a busy journal while it still has others to fill.
-constexpr std::uint64_t kWordsPerWalk = 64 * shm::kPageWords;
+constexpr std::uint64_t kPagesPerWalk = 64;
+// A checkpoint copies each account before it changes, and expiry must not wait for that.
+constexpr std::uint64_t kPagesPerWalkInCheckpoint = 8;
 constexpr std::size_t kPrefetchWords = 192;
 constexpr std::size_t kLookAheadWords = 96;
 
@@ -71,7 +73,9 @@ std::uint64_t Drain::walk(std::uint32_t journal, std::uint64_t position) {
   if (shm::in_place(shm::Safeguard::fresh_clock)) context_.read_clock();
   // Once `head` is drained, `open` may already cover several entries that a later walk will find published.
   const bool overdue = head <= position && is_overdue(journal, open);
-  const std::uint64_t end = overdue ? open : std::min(head, position + kWordsPerWalk);
+  const std::uint64_t pages =
+      context_.recorder.is_building_checkpoint() ? kPagesPerWalkInCheckpoint : kPagesPerWalk;
+  const std::uint64_t end = overdue ? open : std::min(head, position + pages * shm::kPageWords);
   while (position < end) {
     shm::JournalWord* const page = page_of(context_.segment, journal, position);
     if (page == nullptr) {

@@ -10,7 +10,7 @@ constexpr std::uint64_t kRetryFullDiskMs = 100;
 #ifdef ALLOT_SIMULATION
 constexpr std::size_t kCheckpointedPerRound = 4;  // so that the ledger state changes meanwhile
 #else
-constexpr std::size_t kCheckpointedPerRound = 8192;
+constexpr std::size_t kCheckpointedPerRound = 4096;
 #endif
 
 }  // namespace
