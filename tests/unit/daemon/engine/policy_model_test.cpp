@@ -1,5 +1,5 @@
-// Overrides and thresholds, against a model that shares no code with the engine. The engine is not given a
-// round after every step, so much happens between two of its looks.
+// Overrides, thresholds and retry times, against a model that shares no code with the engine. The engine is
+// not given a round after every step, so much happens between two of its looks.
 #include <rapidcheck.h>
 
 #include "tests/unit/daemon/engine/rig.hpp"
@@ -133,6 +133,28 @@ class PolicyDuet {
     seen_["thresholds raised again"] += raised.size() - std::set(raised.begin(), raised.end()).size();
   }
 
+  // With no retry time, it waits past every deadline and window.
+  void ask_until_granted(const PolicyStep& step) {
+    const std::string& name = model_.levels[step[0] % model_.levels.size()].name;
+    const std::vector<Ask> asks{{name, step[1] % 30}, {"api", step[2] % 21}};
+    rig_.settle();
+    static_cast<void>(rig_.consume("api", step[3] % 21));
+    const Answer first = rig_.reserve(asks);
+    if (first) return RC_ASSERT(rig_.release(first) == ResultCode::ok);
+    const auto wait_ms = static_cast<std::int64_t>((first.retry_after_us.value_or(20'000'000) + 999) / 1000);
+    // The end of an override is something that happens.
+    for (const PolicyModel::Level* level : model_.path(name)) {
+      for (const PolicyModel::Override& each : level->overrides) {
+        if (each.until_ms <= model_.now_ms + wait_ms) return;
+      }
+    }
+    pass(wait_ms);
+    const Answer second = rig_.reserve(asks);
+    RC_ASSERT(static_cast<bool>(second) == first.retry_after_us.has_value());
+    ++seen_[second ? "granted after " + first.refuser : "never granted"];
+    if (second) RC_ASSERT(rig_.release(second) == ResultCode::ok);
+  }
+
  private:
   struct Hold {
     Answer answer;
@@ -223,6 +245,21 @@ TEST(PolicyModel, EachThresholdThatSpendingCrossedIsRaisedExactlyOnce) {
     duet.compare();
   }));
   for (const char* branch : {"thresholds", "thresholds raised again", "frees", "temporary over permanent"})
+    EXPECT_GT(seen[branch], 0) << branch;
+}
+
+TEST(PolicyModel, ARefusedRequestFitsAtItsRetryTimeAndWithoutOneNever) {
+  setenv("RC_PARAMS", "seed=1 max_success=150", 0);
+  std::map<std::string, unsigned> seen;
+  EXPECT_TRUE(rc::check([&] {
+    PolicyDuet duet(seen);
+    for (const PolicyStep& step : arbitrary_policy_steps()) {
+      duet.play(step);
+      if (step[3] % 5 == 0) duet.ask_until_granted({step[1], step[2], step[0] / 16, step[3]});
+    }
+  }));
+  for (const char* branch :
+       {"granted after api", "granted after disk/a", "granted after tokens/a", "never granted"})
     EXPECT_GT(seen[branch], 0) << branch;
 }
 
