@@ -199,9 +199,7 @@ class Reserving {
         const auto kind = static_cast<Kind>(kinds & 3);
         if (kind == Kind::none) continue;
         Step& step = steps_[count_];
-        step.record = kinds >> 2 == 0 && item.shard == 0 ? &segment_.records[item.quota]
-                      : kind == Kind::rate               ? &segment_.level_of(item.quota, depth)
-                                                         : &segment_.counted_at(item, depth);
+        step.record = &record_of_step(segment_, item, depth, kind, kinds >> 2 == 0);
         step.demand = static_cast<std::uint8_t>(index);
         step.depth = static_cast<std::uint8_t>(depth);
         step.kind = kind;

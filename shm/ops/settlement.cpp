@@ -167,10 +167,7 @@ ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& se
       if (kind == Kind::none) continue;
       Record* record = nullptr;
       if (kind != Kind::rate || used != item.amount) {
-        // The last level is the name's own record, which saves reading its path.
-        record = kinds >> 2 == 0 && item.shard == 0 ? &segment.records[item.quota]
-                 : kind == Kind::rate               ? &segment.level_of(item.quota, depth)
-                                                    : &segment.counted_at(item, depth);
+        record = &record_of_step(segment, item, depth, kind, kinds >> 2 == 0);
         prefetch_to_write(record);
       }
       versions[count].put(0);

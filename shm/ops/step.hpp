@@ -11,6 +11,13 @@
 
 namespace allot::shm {
 
+// The record whose word a step changes. The last level is the name's own, which saves reading its path.
+ALLOT_INLINE Record& record_of_step(const Segment& segment, const Item& item, unsigned depth, Kind kind,
+                                    bool is_last) {
+  if (is_last && item.shard == 0) return segment.records[item.quota];
+  return kind == Kind::rate ? segment.level_of(item.quota, depth) : segment.counted_at(item, depth);
+}
+
 // `admit(used)` gives the result. On success `after` is the word that this step wrote.
 template <class Admit>
 ResultCode step_up(JournalWriter& writer, const Operation& operation, WideWord& word, JournalWord& versions,
