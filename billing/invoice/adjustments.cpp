@@ -46,8 +46,8 @@ void price_in_version_1(TenantUsage& usage, absl::Time first_use, Line& line) {
   const PriceHistory& history = usage.projection().prices();
   const Series& series = line.series;
   if (series.price_version.empty()) {
-    const ScheduleQuery query{
-        usage.tenant(), series.meter, first_use, first_use + absl::Nanoseconds(1), {{"", first_use}}};
+    const ScheduleQuery query{usage.tenant(), series.meter, first_use, first_use + absl::Nanoseconds(1),
+                              first_use};
     const Price* price = schedule_of(history, query, {&kPresent, 1}).front().price;
     line.unpriced = price == nullptr;
     if (price && !price->version.empty()) line.price = *price;

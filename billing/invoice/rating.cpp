@@ -121,11 +121,11 @@ std::vector<Line> rate_period(TenantUsage& usage, const RatingTerms& terms) {
   const absl::Time start = absl::FromCivil(terms.period, terms.zone);
   const absl::Time end = absl::FromCivil(terms.period + 1, terms.zone);
   for (auto& [series, meter] : meters) {
-    ScheduleQuery query{usage.tenant(), series.meter, start, end};
+    ScheduleQuery query{usage.tenant(), series.meter, start, end, end - absl::Nanoseconds(1)};
     for (const auto& [key, slice] : meter.slices) {
       // A fact keeps its period if the tenant's zone changes, and may then lie just outside it.
-      query.first_use.try_emplace(key.first, std::clamp(absl::FromUnixNanos(slice.times.first_ns), start,
-                                                        end - absl::Nanoseconds(1)));
+      query.first_use = std::clamp(absl::FromUnixNanos(slice.times.first_ns), start, query.first_use);
+      query.is_stamped |= !key.first.empty();
     }
     meter.spans = schedule_of(usage.projection().prices(), query, terms.price_lists);
     apportion_slices(meter);

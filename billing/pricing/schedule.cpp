@@ -42,8 +42,7 @@ void offer_list(const PriceHistory& history, const ScheduleQuery& query, Positio
     }
   }
   // With no price left, nothing ends the old ones. The meter is then free, or only stamped usage is theirs.
-  const bool is_stamped = !query.first_use.rbegin()->first.empty();
-  if (has_price || (free == nullptr && is_stamped)) {
+  if (has_price || (free == nullptr && query.is_stamped)) {
     for (const RecordedPrice* record : history.withdrawn(query.meter, query.tenant, list))
       builder.offer(record->price.from, &record->price);
   }
@@ -54,11 +53,10 @@ void offer_list(const PriceHistory& history, const ScheduleQuery& query, Positio
 
 std::vector<PriceSpan> schedule_of(const PriceHistory& history, const ScheduleQuery& query,
                                    std::span<const Position> lists) {
-  const absl::Time first_use = std::ranges::min(std::views::values(query.first_use));
   ScheduleBuilder builder(query.start, query.end);
   for (const Position list : lists) {
     offer_list(history, query, list, builder);
-    if (builder.covers(first_use)) return std::move(builder).finish();
+    if (builder.covers(query.first_use)) return std::move(builder).finish();
   }
   builder.offer(absl::InfinitePast(), nullptr);
   return std::move(builder).finish();

@@ -2,7 +2,6 @@
 
 // Which price holds when, for one tenant, meter and period.
 
-#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,8 +21,8 @@ struct ScheduleQuery {
   const std::string& meter;
   absl::Time start;
   absl::Time end;
-  // The time of the first fact with each stamp. The empty one is for facts that have none.
-  std::map<std::string, absl::Time> first_use;
+  absl::Time first_use;
+  bool is_stamped = false;  // whether any fact names a price version
 };
 
 // Covers every fact. The price list at the first of `lists` decides. The time before all of its prices is
