@@ -49,7 +49,7 @@ int reconcile_scan(CommandContext& context, const ReconcileArgs& args) {
 
 void add_reconcile_command(Commands& commands) {
   auto [app, args] =
-      commands.add("reconcile", "Compare the books with what is really in use", reconcile_scan);
+      commands.add("reconcile", "Compare the ledger with what is really in use", reconcile_scan);
   app.add_option("FILE", args.file,
                  "CSV or JSON Lines with the columns quota and actual; - is standard input")
       ->required();

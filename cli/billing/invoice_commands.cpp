@@ -13,9 +13,9 @@
 namespace allot::cli {
 namespace {
 
-constexpr std::chrono::minutes kLedgerStatePatience(30);
+constexpr std::chrono::minutes kInvoicePatience(30);
 
-struct LedgerStateArgs {
+struct InvoiceArgs {
   std::string tenant;
   std::string period;
   std::string period_of_all;
@@ -30,8 +30,7 @@ struct LedgerStateArgs {
     if (!text::is_utf8(tenant)) throw text::BadInput(text::quote(tenant) + " is not UTF-8");
     request.update({{"op", op}, {"tenant", tenant}});
     if (!period.empty()) request["period"] = period;
-    return with_progress("Waiting for the books",
-                         [&] { return context.call(request, kLedgerStatePatience); });
+    return with_progress("Waiting for the books", [&] { return context.call(request, kInvoicePatience); });
   }
 };
 
@@ -44,7 +43,7 @@ int report_rows(const CommandContext& context, Json rows, std::vector<std::strin
   return kExitDone;
 }
 
-int show_metered_usage(CommandContext& context, const LedgerStateArgs& args) {
+int show_metered_usage(CommandContext& context, const InvoiceArgs& args) {
   const Json reply =
       args.ask(context, "usage", {{"by", args.by}, {"group", args.group}, {"meter", args.meter}});
   std::vector<std::string> columns{"meter", "start", "quantity", "unit", "facts"};
@@ -76,7 +75,7 @@ int report_invoice(const CommandContext& context, const Json& invoice) {
   return context.report(invoice, out);
 }
 
-int show_invoice(CommandContext& context, const LedgerStateArgs& args) {
+int show_invoice(CommandContext& context, const InvoiceArgs& args) {
   return report_invoice(context, args.ask(context, "invoice_show"));
 }
 
@@ -84,7 +83,7 @@ int show_invoice(CommandContext& context, const LedgerStateArgs& args) {
 void each_page(const CommandContext& context, Json request, const std::function<std::string(Json&)>& visit) {
   Progress progress;
   for (;;) {
-    Json page = context.call(request, kLedgerStatePatience);
+    Json page = context.call(request, kInvoicePatience);
     progress.show(visit(page));
     if (page["next"].is_null()) return;
     request["after"] = page["next"];
@@ -112,14 +111,14 @@ int close_all_invoices(const CommandContext& context, const std::string& period)
                         summary);
 }
 
-int close_invoice(CommandContext& context, const LedgerStateArgs& args) {
+int close_invoice(CommandContext& context, const InvoiceArgs& args) {
   if (args.period_of_all.empty() ? args.period.empty() : !args.tenant.empty())
     throw text::BadInput("give a TENANT and a PERIOD, or --all PERIOD");
   if (!args.period_of_all.empty()) return close_all_invoices(context, args.period_of_all);
   return report_invoice(context, args.ask(context, "invoice_close"));
 }
 
-int list_invoices(CommandContext& context, const LedgerStateArgs& args) {
+int list_invoices(CommandContext& context, const InvoiceArgs& args) {
   Json rows = Json::array();
   if (args.tenant.empty()) {
     Json request{{"op", "invoice_page"}};
@@ -137,7 +136,7 @@ int list_invoices(CommandContext& context, const LedgerStateArgs& args) {
   return report_rows(context, std::move(rows), std::move(columns), "No invoices.");
 }
 
-int list_adjustments(CommandContext& context, const LedgerStateArgs& args) {
+int list_adjustments(CommandContext& context, const InvoiceArgs& args) {
   return report_rows(context, args.ask(context, "invoice_adjustments")["adjustments"],
                      {"period", "meter", "facts", "quantity", "amount", "invoice", "state", "description"},
                      "No adjustments.");
@@ -151,7 +150,7 @@ std::string line_heading(const Json& page) {
   return out;
 }
 
-void explain_line(const CommandContext& context, const LedgerStateArgs& args, std::size_t number) {
+void explain_line(const CommandContext& context, const InvoiceArgs& args, std::size_t number) {
   TextTable table({"fact", "time", "source", "id", "quantity", "corrects", "actor", "reason"});
   for (Json request{{"line", number}};;) {
     Json page = args.ask(context, "invoice_explain", request);
@@ -168,7 +167,7 @@ void explain_line(const CommandContext& context, const LedgerStateArgs& args, st
   }
 }
 
-int explain_invoice(CommandContext& context, const LedgerStateArgs& args) {
+int explain_invoice(CommandContext& context, const InvoiceArgs& args) {
   if (args.line) {
     explain_line(context, args, *args.line);
     return kExitDone;
@@ -184,13 +183,13 @@ int explain_invoice(CommandContext& context, const LedgerStateArgs& args) {
   return kExitDone;
 }
 
-std::string export_format(const LedgerStateArgs& args) {
+std::string export_format(const InvoiceArgs& args) {
   if (!args.format.empty()) return args.format;
   if (args.output.ends_with(".html")) return "html";
   return args.output.ends_with(".csv") ? "csv" : "json";
 }
 
-int export_invoice(CommandContext& context, const LedgerStateArgs& args) {
+int export_invoice(CommandContext& context, const InvoiceArgs& args) {
   const Json reply = args.ask(context, "invoice_export", {{"format", export_format(args)}});
   const std::string content = reply["content"];
   if (args.output.empty()) return context.report(reply, content);
@@ -202,12 +201,12 @@ int export_invoice(CommandContext& context, const LedgerStateArgs& args) {
 
 int rebuild_billing(CommandContext& context) {
   const Json reply = with_progress("Rebuilding the projection", [&] {
-    return context.call({{"op", "billing_rebuild"}}, kLedgerStatePatience);
+    return context.call({{"op", "billing_rebuild"}}, kInvoicePatience);
   });
   return context.report(reply, fmt::format("Rebuilt the projection from {} facts.", shown(reply["facts"])));
 }
 
-Commands::Added<LedgerStateArgs> of_period(Commands::Added<LedgerStateArgs> command) {
+Commands::Added<InvoiceArgs> of_period(Commands::Added<InvoiceArgs> command) {
   command.app.add_option("TENANT", command.args.tenant, "The events' subject")->required();
   command.app.add_option("PERIOD", command.args.period, "A month, such as 2024-09")->required();
   return command;

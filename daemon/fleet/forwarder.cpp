@@ -9,8 +9,6 @@
 
 namespace allot::fleet {
 
-using http::Unreachable;
-
 namespace {
 
 constexpr std::chrono::milliseconds kForwardEvery(200);
@@ -166,16 +164,16 @@ void Forwarder::post(const std::string& events) {
                         [&](std::string_view bytes) { return body.append(bytes).size() <= kMaxReceiptBytes; })
                  .status;
   } catch (const http::RequestFailed& failure) {
-    throw Unreachable(fmt::format("no answer from {} ({})", to_.url, failure.what()));
+    throw http::Unreachable(fmt::format("no answer from {} ({})", to_.url, failure.what()));
   }
   if (body.size() > kMaxReceiptBytes || server::nests_deeper_than(body, kMaxReceiptDepth))
-    throw Unreachable(fmt::format("the answer from {} is too large, or nests too deep", to_.url));
+    throw http::Unreachable(fmt::format("the answer from {} is too large, or nests too deep", to_.url));
   const auto reply = nlohmann::json::parse(body, nullptr, false);
-  if (!reply.is_object()) throw Unreachable(fmt::format("{} answered with HTTP {}", to_.url, status));
+  if (!reply.is_object()) throw http::Unreachable(fmt::format("{} answered with HTTP {}", to_.url, status));
   const int set_aside = reply.value("invalid", 0) + reply.value("conflict", 0);
   if (reply.value("accepted", 0) + reply.value("duplicate", 0) + set_aside !=
       std::ranges::count(events, '\n'))
-    throw Unreachable(
+    throw http::Unreachable(
         fmt::format("{} answered {}: {}", to_.url, reply.value("status", "?"), first_refusal(reply)));
   if (set_aside != 0) {
     spdlog::error(

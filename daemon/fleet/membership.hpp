@@ -6,9 +6,8 @@
 // 3. A host that finds etcd put back in time stops all lending for one lease, in which every host that is
 //    connected reports again what it holds.
 // 4. That shows in one of three ways: etcd's revision has fallen; the count of the fleet's writes has fallen;
-// or
-//    the revisions after the fleet's last write are compacted, as `snapshot restore --bump-revision` leaves
-//    them. The last needs no memory, so a host that was down, or is new, sees it too.
+//    or the revisions after the fleet's last write are compacted, as `snapshot restore --bump-revision`
+//    leaves them. The last needs no memory, so a host that was down, or is new, sees it too.
 #pragma once
 
 #include "daemon/etcd/etcd.hpp"
