@@ -43,10 +43,11 @@ void declare(CLI::App& app, CommandContext& context, Commands::Action& chosen) {
       ->envname("ALLOT_DOMAIN");
   Commands commands(app, chosen);
   // In the order of --help.
-  for (const auto add : {add_hold_commands, add_usage_commands, add_run_command, add_replay_command,
-                         add_admin_commands, add_top_command, add_fleet_commands, add_reconcile_command,
-                         add_ledger_commands, add_ingest_command, add_invoice_commands, add_review_commands,
-                         add_secret_commands, add_relay_command, add_manual_command, add_complete_command})
+  for (const auto add :
+       {add_hold_commands, add_usage_commands, add_run_command, add_replay_command, add_admin_commands,
+        add_top_command, add_fleet_commands, add_reconcile_command, add_ledger_commands, add_tenant_commands,
+        add_ingest_command, add_invoice_commands, add_review_commands, add_secret_commands, add_relay_command,
+        add_manual_command, add_complete_command})
     add(commands);
 }
 

@@ -19,7 +19,7 @@ set_source_files_properties(src/hold.cpp src/reserve.cpp
 target_compile_options(allot_client_objects PUBLIC -fno-plt -fno-semantic-interposition)
 # Threads that outlive a dlclose still run the library's code when they end.
 target_link_options(allot_client_objects INTERFACE LINKER:-z,nodelete)
-target_link_libraries(allot_client_objects PUBLIC allot_control Threads::Threads)
+target_link_libraries(allot_client_objects PUBLIC allot_control allot_name Threads::Threads)
 
 add_library(allot_client SHARED c/boundary.cpp c/metering.cpp c/name.cpp c/quotas.cpp)
 add_library(allot::client ALIAS allot_client)

@@ -12,6 +12,8 @@
 #include "daemon/monitor/module.hpp"
 #include "daemon/monitor/sampling/disk_forecast.hpp"
 #include "daemon/socket/descriptors.hpp"
+#include "daemon/tenants/routes.hpp"
+#include "daemon/webhooks/module.hpp"
 #include "shm/layout/rendezvous.hpp"
 
 namespace allot::server {
@@ -33,7 +35,12 @@ void link_segment(const fs::path& socket, const HostedDomain& hosted) {
   fs::create_symlink(hosted.core.segment_path(), link);
 }
 
-http::Router routes_of_domains(const domains::Hosting& hosting, gateway::GatewayModule& gateway) {
+auto operator_routes() {
+  return std::array{tenants::tenant_routes(), tenants::limit_routes(), webhooks::delivery_routes()};
+}
+
+http::Router routes_of_domains(SocketServer& server, const domains::Hosting& hosting,
+                               gateway::GatewayModule& gateway, tenants::SharedStore* fleet) {
   const auto routes_of = [&](const HostedDomain& hosted) {
     http::Router router(
         [&hosting](std::string_view token) { return hosting.config()->principals.with_token(token); },
@@ -42,6 +49,8 @@ http::Router routes_of_domains(const domains::Hosting& hosting, gateway::Gateway
         });
     hosted.metering.add_http_routes(router);
     gateway.add_http_routes(router);
+    for (const auto routes : operator_routes())
+      tenants::add_http_routes(router, server.dispatcher(hosted.domain), hosted, fleet, routes);
     return router;
   };
   http::Router router = routes_of(hosting.hosted_domains().front());
@@ -58,13 +67,19 @@ bool serve(const Places& places, config::Config config) {
   const Domains& hosted_domains = hosting.hosted_domains();
   core::Core& core = hosted_domains.front().core;
   domains::add_domain_routes(server, hosting);
+  std::optional<fleet::FleetModule> fleet(std::in_place, server, hosted_domains);
+  webhooks::WebhookModule webhooks(hosted_domains, fleet->store());
+  const auto reload = [&] {
+    Json answer = hosting.reload();
+    webhooks.follow_config();
+    return answer;
+  };
   const auto start_reload = [&](const Reply& reply) {
-    server.answer_from_worker(reply, [&] { return hosting.reload(); }, Queue::chores);
+    server.answer_from_worker(reply, reload, Queue::chores);
   };
   server.route("reload", Role::admin,
                [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
-  std::optional<fleet::FleetModule> fleet(std::in_place, server, hosted_domains);
   std::optional<gateway::GatewayModule> gateway;
   monitor::DiskForecast disk;
   const auto sample_disk = [&] { disk.sample(core.ledger_dir()); };
@@ -84,11 +99,14 @@ bool serve(const Places& places, config::Config config) {
       budget_descriptors(hosted_domains.size(), settings ? settings->max_connections : 0);
   if (settings) {
     settings->max_connections = static_cast<std::uint32_t>(budget.http_connections);
-    http::Router router = routes_of_domains(hosting, gateway.emplace(server, hosting, places.socket));
+    http::Router router =
+        routes_of_domains(server, hosting, gateway.emplace(server, hosting, places.socket), fleet->store());
     monitor->add_http_routes(router);
     spdlog::info("serving {}", http.emplace(*settings, std::move(router)).url());
   }
   for (const HostedDomain& hosted : hosted_domains) {
+    for (const auto routes : operator_routes())
+      tenants::add_socket_routes(server.dispatcher(hosted.domain), hosted, fleet->store(), routes);
     add_report_routes(server.dispatcher(hosted.domain), hosted.core, [&] {
       Json members = hosted.domain.empty() ? more_status() : hosting.status_of(hosted);
       if (http) members["http"] = http->url();
@@ -105,6 +123,7 @@ bool serve(const Places& places, config::Config config) {
   http.reset();
   gateway.reset();
   monitor.reset();
+  webhooks.stop();
   hosting.hand_back_allowances();
   fleet.reset();
   const bool sound = hosting.stop();

@@ -126,6 +126,11 @@ Decimal Decimal::divided_by(const Decimal& divisor, int places) const {
   return {sign() < 0 ? -size : size, places};
 }
 
+Decimal Decimal::shifted(int power_of_ten) const {
+  if (power_of_ten <= places_) return {coefficient_, places_ - power_of_ten};
+  return {at_places(power_of_ten), 0};
+}
+
 Decimal Decimal::floor() const {
   const Decimal nearest = rounded(0);
   return nearest > *this ? nearest - 1 : nearest;

@@ -32,6 +32,8 @@ class Decimal {
   // The exact quotient, rounded likewise. `divisor` must be positive.
   Decimal divided_by(const Decimal& divisor, int places) const;
   Decimal floor() const;
+  Decimal ceiling() const { return -(-*this).floor(); }
+  Decimal shifted(int power_of_ten) const;
   // How many whole `size`s it takes to cover this, which must not be negative. `size` must be positive.
   Decimal covering_count(const Decimal& size) const;
   std::int64_t saturated_whole() const;

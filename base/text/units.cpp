@@ -1,5 +1,6 @@
 #include "base/text/units.hpp"
 
+#include "base/text/decimal.hpp"
 #include "base/text/printable.hpp"
 
 #include <absl/strings/ascii.h>
@@ -127,6 +128,22 @@ std::uint64_t parse_amount(std::string_view text) {
   if (!value) refuse(text, "is not a whole number");
   if (*value > kLargest) refuse(text, "is too large: it overflows 64 bits");
   return static_cast<std::uint64_t>(*value);
+}
+
+std::uint64_t parse_money(std::string_view text, int places) {
+  const std::optional<Decimal> money = Decimal::parse(trim(text));
+  if (!money || money->sign() < 0)
+    throw BadInput(quote(text) + " is not an amount of money, like 50.00, or is negative");
+  const Decimal units = money->shifted(places);
+  if (units != units.floor())
+    throw BadInput(fmt::format("{} has more than {} decimal places", quote(text), places));
+  return static_cast<std::uint64_t>(units.saturated_whole());
+}
+
+std::string format_money(std::uint64_t units, int places) {
+  const Decimal money = Decimal::of(std::to_string(units)).shifted(-places);
+  const int usual = places - kBudgetExtraPlaces;
+  return money == money.rounded(usual) ? money.text(usual) : money.text();
 }
 
 std::string format_amount(std::uint64_t amount) {

@@ -74,9 +74,18 @@ std::string to_text(absl::Time time) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%E*SZ", time, absl::UTCTimeZone());
 }
 
-LocalHour LocalHour::at(absl::Time time, const absl::TimeZone& zone) {
+absl::CivilDay Calendar::first_day(Period period) const {
+  return std::min(absl::CivilDay(period) + (anchor_day - 1), absl::CivilDay(period + 1) - 1);
+}
+
+Period LocalHour::period() const {
+  if (anchor_day == 1) return Period(civil());
+  return Calendar{.anchor_day = static_cast<int>(anchor_day)}.period_of(absl::CivilDay(civil()));
+}
+
+LocalHour Calendar::hour_at(absl::Time time) const {
   const auto local = zone.At(time);
-  return {absl::CivilHour(local.cs) - absl::CivilHour(1970, 1, 1), local.offset};
+  return {absl::CivilHour(local.cs) - absl::CivilHour(1970, 1, 1), local.offset, anchor_day};
 }
 
 std::string LocalHour::text() const {

@@ -20,6 +20,8 @@ inline constexpr std::size_t kMaxDimensions = 16;
 
 // The extension attribute of a forwarded fact: its digest, in hex.
 inline constexpr std::string_view kForwardedAttribute = "allotdigest";
+// That of a forwarded fact, or of commits: what a budget has been charged for it.
+inline constexpr std::string_view kChargedAttribute = "allotcharged";
 
 // Why an event is not taken. `code` is a literal, and empty if there is no problem.
 struct Problem {
@@ -48,6 +50,7 @@ struct Event {
   // Another host of the fleet has it as a fact, and has counted it against its quota. `digest` is that
   // fact's.
   bool forwarded = false;
+  std::string charged;
   Problem problem;  // With one, the fields above hold as much as could be read.
 };
 

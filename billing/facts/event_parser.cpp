@@ -161,6 +161,8 @@ class EventWalk {
       base64_ = value.get_string().value();
     } else if (name == kForwardedAttribute && type == od::json_type::string) {
       read_forwarded(value.get_string());
+    } else if (name == kChargedAttribute && type == od::json_type::string) {
+      event_.charged = Decimal::parse(value.get_string().value()).value_or(0).text();
     } else {
       check_extension(name, value);
     }

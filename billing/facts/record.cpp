@@ -16,7 +16,7 @@ constexpr std::array kFactTexts{&Fact::source,        &Fact::id,
                                 &Fact::unique_value,  &Fact::details,
                                 &Fact::corrects,      &Fact::corrected_from,
                                 &Fact::reason,        &Fact::actor,
-                                &Fact::digest};
+                                &Fact::digest,        &Fact::charged};
 
 void put_number(std::string& out, std::uint64_t number) {
   for (; number >= 0x80; number >>= 7) out += static_cast<char>(number | 0x80);
@@ -45,6 +45,7 @@ void put_fact(std::string& out, const Fact& fact, const Fact& previous) {
   put_signed(out, fact.time_ns);
   put_signed(out, fact.hour.hours);
   put_signed(out, fact.hour.utc_offset_s);
+  put_signed(out, fact.hour.anchor_day);
 }
 
 class RecordInput {
@@ -75,14 +76,16 @@ class RecordInput {
     return bytes;
   }
 
-  void update(Fact& fact) {
+  void update(Fact& fact, char version) {
     const std::uint64_t changed = number();
     if (changed >> kFactTexts.size()) throw std::invalid_argument("a fact has an unknown field");
     for (std::size_t i = 0; i < kFactTexts.size(); ++i) {
       if (changed >> i & 1) fact.*kFactTexts[i] = text();
     }
     fact.time_ns = signed_number();
-    fact.hour = {signed_number(), signed_number()};
+    fact.hour = {signed_number(), signed_number(), version < 3 ? 1 : signed_number()};
+    if (fact.hour.anchor_day < 1 || fact.hour.anchor_day > 31)
+      throw std::invalid_argument("a fact has no such anchor day");
   }
 
   bool done() const { return rest_.empty(); }
@@ -150,7 +153,7 @@ void FactRecord::decode(std::string bytes, char version) {
   if (kind == RecordKind::facts) {
     Fact fact;
     for (std::uint64_t left = input.number(); left > 0; --left) {
-      input.update(fact);
+      input.update(fact, version);
       facts.push_back(fact);
     }
     for (std::uint64_t left = input.number(); left > 0; --left) {

@@ -18,7 +18,7 @@ namespace allot::billing {
 
 using log::Position;
 
-inline constexpr char kRecordVersion = 2;
+inline constexpr char kRecordVersion = 3;
 inline constexpr std::size_t kMaxFactsPerRecord = 128;
 
 // Its text lies in the record that it was read from.
@@ -40,6 +40,7 @@ struct Fact {
   std::string_view reason;
   std::string_view actor;
   std::string_view digest;
+  std::string_view charged;  // what its tenant's budget was charged for it, in that budget's units; or empty
   std::int64_t time_ns = 0;
   LocalHour hour;  // where it is billed: for a correction, the original's
 };

@@ -188,9 +188,25 @@ void Intake::accept(Entry& entry, const Candidate& candidate, std::uint64_t hash
   const bool already_charged =
       entry.event.forwarded || (fact.source == kLedgerSource && fact.corrects.empty());
   if (!meter.quota.empty() && !already_charged)
-    draft.usage_by_quota[meter.quota_of(tenant)].push_back({candidate.used_ns / 1'000'000, weight_of(fact)});
+    draft.usage_by_quota[quota_for(meter.quota, tenant)].push_back(
+        {candidate.used_ns / 1'000'000, weight_of(fact)});
+  if (!catalog_->budget.empty() && !already_charged)
+    charge_budget(draft, absl::FromUnixNanos(candidate.used_ns));
   entry.verdict = Verdict::accepted;
   point_at(entry, {ref, true});
+}
+
+// For the draft's last fact. What any other price comes to depends on the rest of the period, and is charged
+// once the projection has the fact.
+void Intake::charge_budget(Draft& draft, absl::Time used_at) {
+  Fact& fact = draft.facts.back();
+  const Price* const price = price_of(*catalog_->meter(fact.meter), draft.tenant, fact, used_at);
+  if (price == nullptr || !price->is_flat() || (fact.aggregation != kSum && fact.aggregation != kCount))
+    return;
+  const Decimal cost = catalog_->in_budget_units(weight_of(fact) * price->tiers[0].unit_price);
+  fact.charged = texts_.keep(cost.text());
+  draft.usage_by_quota[quota_for(catalog_->budget, draft.tenant)].push_back(
+      {absl::ToUnixMillis(used_at), cost});
 }
 
 bool Intake::keep(Entry& entry, std::string_view actor, std::string_view awaits) {
@@ -253,7 +269,8 @@ void Intake::write_group() {
   for (const Draft& draft : drafts_) {
     const std::size_t first_charge = charges.size();
     for (const auto& [quota, usage] : draft.usage_by_quota)
-      charger_.charge(catalog_->levels_of(quota), usage, absl::ToUnixMillis(now_), charges);
+      charger_.charge(catalog_->levels_of(catalog_->tenants, quota, absl::ToUnixMillis(now_)), usage,
+                      absl::ToUnixMillis(now_), charges);
     records.push_back(encode_facts(draft.tenant, draft.facts, std::span(charges).subspan(first_charge)));
   }
   std::ranges::move(notes_, std::back_inserter(records));

@@ -72,6 +72,7 @@ class Intake {
   Problem link_to_original(const Event& event, std::string_view id, Candidate& candidate);
   void accept(Entry& entry, const Candidate& candidate, std::uint64_t hash);
   // Returns false if the producer has no room for it.
+  void charge_budget(Draft& draft, absl::Time used_at);
   bool keep(Entry& entry, std::string_view actor, std::string_view awaits);
   void set_aside(Entry& entry, Verdict verdict, Problem problem, std::string_view actor,
                  std::string_view awaits = {});

@@ -27,6 +27,7 @@ class PriceRecorder {
     std::string meter;
     std::string version;
     std::string tenant;  // empty: the list price
+    Dimensions where;
 
     auto operator<=>(const Key&) const = default;
   };
@@ -34,6 +35,7 @@ class PriceRecorder {
     std::string terms;
     absl::Time from = absl::InfinitePast();
     bool withdrawn = false;
+    absl::Time until = absl::InfiniteFuture();
 
     bool operator==(const State&) const = default;
   };

@@ -31,12 +31,12 @@ SetAside item_in(Projection& projection, const Rows& row) {
 Decimal net_of_first(Projection& projection, const Event& event) {
   Decimal net;
   bool found = false;
-  // The first must have the same time, and so lies in one of these periods on any clock.
+  // The first must have the same time, and so lies in one of these periods on any calendar.
   const auto period_at = [&](int hours) {
-    return to_text(LocalHour::at(event.time + absl::Hours(hours), absl::UTCTimeZone()).period());
+    return to_text(Calendar{.anchor_day = hours < 0 ? 31 : 1}.period_at(event.time + absl::Hours(hours)));
   };
   for (Rows row = projection.db().query(
-           "SELECT DISTINCT position FROM records WHERE tenant = ? AND period IN (?, ?)", event.tenant,
+           "SELECT DISTINCT position FROM records WHERE tenant = ? AND period BETWEEN ? AND ?", event.tenant,
            period_at(-24), period_at(24));
        row.next();) {
     for (const Fact& fact : projection.read(event.tenant, row.number(0)).facts) {

@@ -17,6 +17,11 @@ constexpr std::size_t kChartedMeters = 6;
 void check_priced(const Invoice& invoice) {
   for (const Line& line : invoice.lines) {
     if (!line.unpriced) continue;
+    if (line.plan) {
+      throw BillingError("not_ready",
+                         fmt::format("the config lacks the plan \"{}\", which the tenant had in {}",
+                                     line.plan->plan, to_text(line.period)));
+    }
     throw BillingError(
         "not_ready",
         fmt::format("meter \"{}\" has unpriced usage in {}{}; add a [[price]] that covers it, or set "
@@ -29,9 +34,10 @@ void check_priced(const Invoice& invoice) {
 }  // namespace
 
 bool TenantAccount::is_known() {
-  return !usage_.periods().empty() || !closings().empty() || catalog_.contracts.contains(tenant()) ||
-         std::ranges::any_of(catalog_.meters,
-                             [&](const auto& each) { return each.second.prices.contains(tenant()); });
+  return record_ || !usage_.periods().empty() || !closings().empty() ||
+         catalog_.contracts.contains(tenant()) || std::ranges::any_of(catalog_.meters, [&](const auto& each) {
+           return each.second.prices.contains(tenant());
+         });
 }
 
 absl::Time TenantAccount::watermark() {
@@ -88,7 +94,7 @@ const Invoice& TenantAccount::final_invoice(Period period) {
 Invoice TenantAccount::invoice(Period period) {
   if (is_closed(period)) return final_invoice(period);
   Invoice invoice = draft(period);
-  invoice.time_zone = catalog_.zone_of(tenant()).name();
+  invoice.time_zone = calendar_.zone.name();
   invoice.issuer = catalog_.issuer;
   invoice.position = projection().db().number("SELECT position FROM tenants WHERE tenant = ?", tenant());
   invoice.daily = daily_usage(invoice);
@@ -108,10 +114,13 @@ std::vector<DailyUsage> TenantAccount::daily_usage(const Invoice& invoice) {
 
   std::map<Series, std::vector<Measure>> days;
   for (const auto& [amount, series] : dearest)
-    days[series].resize(absl::CivilDay(invoice.period + 1) - absl::CivilDay(invoice.period));
+    days[series].resize(invoice.last_day() - invoice.first_day() + 1);
   usage_.each_row(invoice.period, [&](const Projection::UsageRow& row) {
     const auto found = days.find(row.series.of_any_version());
-    if (found != days.end()) found->second.at(row.hour.civil().day() - 1).add(row.value, row.tally);
+    // A fact keeps its period if the tenant's anchor day changes.
+    const absl::CivilDay day =
+        std::clamp(absl::CivilDay(row.hour.civil()), invoice.first_day(), invoice.last_day());
+    if (found != days.end()) found->second.at(day - invoice.first_day()).add(row.value, row.tally);
   });
   std::vector<DailyUsage> daily;
   for (const auto& [amount, series] : dearest) {
@@ -155,6 +164,7 @@ void TenantAccount::close(Period period, std::string_view actor) {
 std::vector<Period> TenantAccount::periods() {
   const std::vector<Period> used = usage_.periods();
   std::set<Period> found(used.begin(), used.end());
+  std::ranges::copy(periods_with_fees(), std::inserter(found, found.end()));
   for (const auto& [period, closing] : closings()) {
     found.insert(period);
     const Period next = period + 1;

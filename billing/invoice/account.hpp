@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "billing/invoice/rating.hpp"
 #include "billing/pricing/catalog.hpp"
 #include "billing/store/invoice.hpp"
 #include "billing/store/tenant_usage.hpp"
@@ -29,6 +30,13 @@ struct Closing {
   std::string closed_at;
 };
 
+// How a tenant's credit stands now. A fee falls due at its period's end, and a discount is given then.
+struct CreditStanding {
+  std::vector<CreditBalance> credits;  // `left` is what one that has expired had then
+  Decimal balance;                     // what is left of the others, less what open invoices still owe
+  Decimal unused_included;
+};
+
 class TenantAccount {
  public:
   // The projection must have caught up. It may lack what other hosts took after `complete_through`.
@@ -36,6 +44,8 @@ class TenantAccount {
                 absl::Time complete_through = absl::InfiniteFuture(), std::vector<PendingUsage> pending = {})
       : usage_(projection, std::move(tenant), std::move(pending)),
         catalog_(catalog),
+        record_(catalog.tenant(usage_.tenant())),
+        calendar_(catalog.calendar_of(usage_.tenant(), record_.get())),
         now_(now),
         complete_through_(complete_through) {}
 
@@ -43,10 +53,16 @@ class TenantAccount {
   const Catalog& catalog() const { return catalog_; }
   Projection& projection() const { return usage_.projection(); }
   TenantUsage& usage() { return usage_; }
-  // Whether any fact, invoice, contract or price names the tenant.
+  // Null unless it has been set up at run time.
+  const ledger::TenantPtr& record() const { return record_; }
+  absl::Time now() const { return now_; }
+  const Calendar& calendar() const { return calendar_; }
+  Period present_period() const { return calendar_.period_at(now_); }
+  // Whether it has been set up, or any fact, invoice, contract or price names it.
   bool is_known();
   absl::Time watermark();
-  absl::Time end_of(Period period) const { return absl::FromCivil(period + 1, catalog_.zone_of(tenant())); }
+  absl::Time end_of(Period period) const { return calendar_.start(period + 1); }
+  RatingTerms terms_of(Period period);
 
   Invoice invoice(Period period);
   // A final invoice is given as it was stored, whatever release stored it.
@@ -55,7 +71,8 @@ class TenantAccount {
   Invoice draft(Period period);
   const std::map<Period, Closing>& closings();
   bool is_closed(Period period) { return closings().contains(period); }
-  // Those with usage, an invoice, or adjustments waiting, ascending.
+  CreditStanding credit();
+  // Those with usage, a fee, an invoice, or adjustments waiting, ascending.
   std::vector<Period> periods();
   // The position after which the facts of that line begin.
   Position billed_through(const Line& line, Period invoice_period);
@@ -79,20 +96,36 @@ class TenantAccount {
   std::vector<Line> late_usage(Period period);
   std::vector<Line> late_usage_in_version_1(Period period, const std::vector<const Line*>& billed);
 
+  // In plans.cpp.
+  void add_fees(Invoice& invoice) const;
+  std::vector<Period> periods_with_fees() const;
+  void add_credits(Invoice& invoice) const;
+
   // In draft.cpp.
   using Spending = std::map<std::string, Decimal>;  // by credit
-  Invoice charges(Period period);
+  struct Charges {
+    Decimal usage;
+    Decimal fees;
+  };
+  static Charges charges_of(const Invoice& invoice);
+  Invoice charges(Period period, int places);
+  std::vector<Line> deductions(const Invoice& terms, const Charges& charged, Spending& spent);
   bool has_credits();
-  Spending settle_earlier_periods(Period period, std::vector<Line>& adjustments);
+  Spending settle_earlier_periods(Period period, std::vector<Line>& adjustments, Decimal* owed = nullptr);
   std::vector<Line> settle(Period period, Spending& spent);
 
   TenantUsage usage_;
   const Catalog& catalog_;
+  const ledger::TenantPtr record_;
+  const Calendar calendar_;
   const absl::Time now_;
   const absl::Time complete_through_;
   std::optional<std::map<Period, Closing>> closings_;
   std::map<Period, Invoice> final_invoices_;
 };
+
+// As a credit.
+inline std::string top_up_name(const ledger::TenantChanged& top_up) { return "Top-up " + top_up.name; }
 
 // Before drafts are made final: an earlier closing whose append failed may yet be in the log.
 void prepare_to_close(Projection& projection);

@@ -11,12 +11,14 @@
 namespace allot::billing {
 namespace {
 
-using LineKey = std::pair<Series, absl::Time>;
+using LineKey = std::tuple<Series, Dimensions, absl::Time, bool>;
+
+LineKey key_of(const Line& line) { return {line.series, line.dimensions, line.from, line.unpriced}; }
 
 std::map<LineKey, const Line*> latest_of_each(const std::vector<const Line*>& billed) {
   std::map<LineKey, const Line*> latest;
   for (const Line* line : billed) {
-    if (line->has_facts()) latest[{line->series, line->from}] = line;
+    if (line->has_facts()) latest[key_of(*line)] = line;
   }
   return latest;
 }
@@ -27,7 +29,7 @@ void add_if_changed(Line line, const InvoiceStatus& before, std::vector<Line>& a
       std::tie(line.after.facts, line.after.quantity, line.after.amount))
     return;
   line.kind = kAdjustmentLine;
-  line.description = fmt::format("{}, adjustment for {}", line.series.meter, to_text(line.period));
+  line.description = fmt::format("{}, adjustment for {}", usage_title(line), to_text(line.period));
   line.before = before;
   line.amount = line.after.amount - before.amount;
   adjustments.push_back(std::move(line));
@@ -77,24 +79,29 @@ std::vector<const Line*> TenantAccount::billed_for(Period period) {
   return billed;
 }
 
-std::vector<Line> TenantAccount::late_usage(Period period) {
-  if (!has_late_facts(period)) return {};
+RatingTerms TenantAccount::terms_of(Period period) {
+  if (!is_closed(period)) return {period, calendar_, catalog_.currency_places};
   const Invoice& closed = final_invoice(period);
-  if (closed.calculation_version == 1) return late_usage_in_version_1(period, billed_for(period));
-
   // Usage that the list at the closing has no price for takes the first that it got.
-  RatingTerms terms{period, zone_named(closed.time_zone), closed.places, {}};
+  RatingTerms terms{period, {zone_named(closed.time_zone), closed.anchor_day}, closed.places, {}};
   for (Period each = period; is_closed(each); ++each) {
     const Position position = closings().at(each).position;
     if (terms.price_lists.empty() || position > terms.price_lists.back())
       terms.price_lists.push_back(position);
   }
   terms.price_lists.push_back(kPresent);
+  return terms;
+}
+
+std::vector<Line> TenantAccount::late_usage(Period period) {
+  if (!has_late_facts(period)) return {};
+  const Invoice& closed = final_invoice(period);
+  if (closed.calculation_version == 1) return late_usage_in_version_1(period, billed_for(period));
 
   std::map<LineKey, const Line*> billed = latest_of_each(billed_for(period));
   std::vector<Line> adjustments;
-  for (Line& line : rate_period(usage_, terms)) {
-    const auto earlier = billed.extract({line.series, line.from});
+  for (Line& line : rate_period(usage_, terms_of(period))) {
+    const auto earlier = billed.extract(key_of(line));
     add_if_changed(std::move(line), earlier ? earlier.mapped()->after : InvoiceStatus(), adjustments);
   }
   for (const auto& [key, earlier] : billed) {
@@ -120,7 +127,7 @@ std::vector<Line> TenantAccount::late_usage_in_version_1(Period period,
   for (const auto& [series, used] : stamped) {
     const auto& [measure, times] = used;
     Line line{.period = period, .series = series, .calculation_version = 1};
-    const auto earlier = latest.find({series, line.from});
+    const auto earlier = latest.find(key_of(line));
     const InvoiceStatus before = earlier == latest.end() ? InvoiceStatus() : earlier->second->after;
     if (before.facts == measure.tally().facts) continue;
     if (earlier == latest.end()) {

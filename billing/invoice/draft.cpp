@@ -1,8 +1,9 @@
-// An open invoice: its usage, its discount and credits, and what it settles of the periods before it.
+// An open invoice: its usage and fees, what comes off them, and what it settles of the periods before it.
 //
 // Periods are worked through in calendar order, open or closed, as if each fact had come in time. A closed
-// one keeps the discount and the credits that it closed with. Where the result differs from what was billed,
-// the difference is a line. So no order of arrival or of closing changes what a tenant pays or has left.
+// one keeps the included usage, the discount and the credits that it closed with. Where the result differs
+// from what was billed, the difference is a line. So no order of arrival or of closing changes what a tenant
+// pays or has left.
 //
 // Version 1 had no such step: the credit that it spent stays spent, and its adjustments count as charges of
 // the invoice that carries them.
@@ -22,27 +23,51 @@ bool adjusts_version_1(const Line& line) {
   return line.kind == kAdjustmentLine && line.calculation_version == 1;
 }
 
-// The discount and the credits that `terms` take off `charged`, even where they come to nothing.
-std::vector<Line> deductions(const Invoice& terms, Decimal charged, std::map<std::string, Decimal>& spent) {
-  const Decimal discount = (charged * terms.discount_percent).divided_by(100, terms.places);
-  std::vector<Line> lines{{std::string(kDiscountLine),
-                           fmt::format("{}% discount", terms.discount_percent.text()), -discount,
-                           terms.period}};
-  charged += -discount;
+// What is left to pay of this much usage.
+Decimal net_usage(const Invoice& terms, const Decimal& usage) {
+  const Decimal beyond = usage - std::clamp(usage, Decimal(), terms.included);
+  return beyond - (beyond * terms.discount_percent).divided_by(100, terms.places);
+}
+
+}  // namespace
+
+TenantAccount::Charges TenantAccount::charges_of(const Invoice& invoice) {
+  Charges charged;
+  for (const Line& line : invoice.lines)
+    (line.kind == kFeeLine ? charged.fees : charged.usage) += line.amount;
+  return charged;
+}
+
+// What `terms` take off the charges, even where it comes to nothing.
+std::vector<Line> TenantAccount::deductions(const Invoice& terms, const Charges& charged, Spending& spent) {
+  const Decimal included = std::clamp(charged.usage, Decimal(), terms.included);
+  const Decimal net = net_usage(terms, charged.usage);
+  std::vector<Line> lines{
+      {std::string(kIncludedLine), "Usage included in the plan", -included, terms.period},
+      {std::string(kDiscountLine), fmt::format("{}% discount", terms.discount_percent.text()),
+       net - (charged.usage - included), terms.period}};
+  Decimal paid;
   for (const CreditBalance& credit : terms.credits) {
-    const Decimal used = std::max(std::min(credit.amount - spent[credit.name], charged), Decimal());
+    Decimal payable = net + charged.fees;
+    const Decimal left = credit.amount - spent[credit.name];
+    if (credit.expires < end_of(terms.period) && left.sign() > 0) {
+      RatingTerms until_then = terms_of(terms.period);
+      until_then.before = credit.expires;
+      until_then.places = terms.places;
+      payable =
+          std::min(payable, net_usage(terms, Invoice{.lines = rate_period(usage_, until_then)}.total()));
+    }
+    const Decimal used = std::max(std::min(left, payable - paid), Decimal());
     spent[credit.name] += used;
-    charged += -used;
+    paid += used;
     lines.push_back({std::string(kCreditLine), credit.name, -used, terms.period, credit.name});
   }
   return lines;
 }
 
-}  // namespace
-
 Invoice TenantAccount::draft(Period period) {
-  Invoice invoice = charges(period);
-  const Decimal charged = invoice.total();
+  Invoice invoice = charges(period, catalog_.currency_places);
+  const Charges charged = charges_of(invoice);
   Spending spent = settle_earlier_periods(period, invoice.lines);
   for (Line& line : deductions(invoice, charged, spent)) {
     if (line.amount.sign() != 0) invoice.lines.push_back(std::move(line));
@@ -52,20 +77,34 @@ Invoice TenantAccount::draft(Period period) {
   return invoice;
 }
 
-// An open period's terms, and the lines that its own discount and credits apply to.
-Invoice TenantAccount::charges(Period period) {
-  const Contract& contract = catalog_.contract(tenant());
-  Invoice invoice{
-      .tenant = tenant(),
-      .period = period,
-      .currency = catalog_.currency,
-      .places = catalog_.currency_places,
-      .lines = rate_period(usage_, {period, catalog_.zone_of(tenant()), catalog_.currency_places}),
-      .discount_percent = contract.discount_percent};
-  for (const Credit& credit : contract.credits) {
-    if (credit.from.value_or(period) <= period && period <= credit.through.value_or(period))
-      invoice.credits.push_back({credit.name, credit.amount});
+CreditStanding TenantAccount::credit() {
+  Invoice present = charges(present_period(), catalog_.budget_places());
+  present.discount_percent = 0;
+  const Charges charged{.usage = charges_of(present).usage};
+  std::vector<Line> adjustments;
+  Decimal owed;
+  Spending spent = settle_earlier_periods(present.period, adjustments, &owed);
+  owed += std::max(Invoice{.lines = adjustments}.total(), Decimal());
+  owed += charged.usage + Invoice{.lines = deductions(present, charged, spent)}.total();
+  CreditStanding standing{present.credits, -owed, std::max(present.included - charged.usage, Decimal())};
+  for (CreditBalance& each : standing.credits) {
+    each.left = std::max(each.amount - spent[each.name], Decimal());
+    if (each.expires > now_) standing.balance += each.left;
   }
+  return standing;
+}
+
+// An open period's terms, and the lines that its own discount and credits apply to.
+Invoice TenantAccount::charges(Period period, int places) {
+  Invoice invoice{.tenant = tenant(),
+                  .period = period,
+                  .currency = catalog_.currency,
+                  .places = places,
+                  .lines = rate_period(usage_, {period, calendar_, places}),
+                  .anchor_day = calendar_.anchor_day,
+                  .discount_percent = catalog_.contract(tenant()).discount_percent};
+  add_fees(invoice);
+  add_credits(invoice);
   for (Period closed = first_of_closed_run(period); closed < period; ++closed) {
     if (closings().at(closed).calculation_version == 1)
       std::ranges::move(late_usage(closed), std::back_inserter(invoice.lines));
@@ -75,16 +114,21 @@ Invoice TenantAccount::charges(Period period) {
 
 bool TenantAccount::has_credits() {
   return !catalog_.contract(tenant()).credits.empty() ||
+         (record_ && std::ranges::count(record_->changes, ledger::TenantAction::credit,
+                                        &ledger::TenantChanged::action) != 0) ||
          std::ranges::any_of(closings(), [](const auto& each) { return each.second.has_credits; });
 }
 
 // Adds the lines that settle the closed periods just before `period`, and returns the credit spent before it.
-TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std::vector<Line>& adjustments) {
+// `owed` gains the totals of the open ones.
+TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std::vector<Line>& adjustments,
+                                                              Decimal* owed) {
   const Period first_settled = first_of_closed_run(period);
   Spending spent;
   std::set<Period> earlier;
   // Only credits tie one period to another.
-  if (has_credits()) {
+  if (has_credits() || owed != nullptr) {
+    std::ranges::copy(periods_with_fees(), std::inserter(earlier, earlier.end()));
     std::ranges::copy(usage_.periods(), std::inserter(earlier, earlier.end()));
     for (const auto& [closed, closing] : closings()) {
       earlier.insert({closed, closed + 1});
@@ -101,8 +145,9 @@ TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std
   }
   for (const Period each : earlier) {
     if (!is_closed(each)) {
-      const Invoice open = charges(each);
-      deductions(open, open.total(), spent);
+      const Invoice open = charges(each, catalog_.currency_places);
+      const Invoice off{.lines = deductions(open, charges_of(open), spent)};
+      if (owed != nullptr) *owed += std::max(open.total() + off.total(), Decimal());
     } else if (closings().at(each).calculation_version > 1) {
       std::vector<Line> lines = settle(each, spent);
       if (each >= first_settled) std::ranges::move(lines, std::back_inserter(adjustments));
@@ -116,10 +161,10 @@ std::vector<Line> TenantAccount::settle(Period period, Spending& spent) {
   const Invoice& closed = final_invoice(period);
   const std::vector<const Line*> billed = billed_for(period);
   std::vector<Line> lines = late_usage(period);
-  Decimal charged;
-  for (const Line& line : lines) charged += line.amount;
-  for (const Line* line : billed) charged += line->has_facts() ? line->amount : 0;
-  for (const Line& line : closed.lines) charged += adjusts_version_1(line) ? line.amount : 0;
+  Charges charged{.fees = charges_of(closed).fees};
+  for (const Line& line : lines) charged.usage += line.amount;
+  for (const Line* line : billed) charged.usage += line->has_facts() ? line->amount : 0;
+  for (const Line& line : closed.lines) charged.usage += adjusts_version_1(line) ? line.amount : 0;
 
   for (Line& due : deductions(closed, charged, spent)) {
     for (const Line* line : billed) {

@@ -136,6 +136,18 @@ Sentences of_credit(const Invoice& invoice, const Line& line) {
 std::vector<std::string> explanation_of(const Invoice& invoice, const Line& line, std::string_view times) {
   if (line.has_facts()) return of_usage(invoice, line, times);
   if (line.kind == kCreditLine) return of_credit(invoice, line);
+  if (line.plan) {
+    return {fmt::format("The plan costs {} a period. The tenant had it for {} of the {} days, from {}.",
+                        grouped(line.plan->fee.text(invoice.places)), line.plan->days, line.plan->of_days,
+                        absl::FormatCivilTime(line.plan->first))};
+  }
+  if (line.kind == kIncludedLine && invoice.adjusts(line))
+    return {fmt::format("The usage that the plans of {} included also covers its adjustments.",
+                        to_text(line.period))};
+  if (line.kind == kIncludedLine) {
+    return {fmt::format("For the days on which the tenant had them, its plans include usage worth {}.",
+                        grouped(invoice.included.text(invoice.places)))};
+  }
   if (!invoice.adjusts(line)) return {"It is taken off the charges before any credit is spent."};
   return {fmt::format("The discount that {} was closed with also holds for its adjustments.",
                       to_text(line.period))};

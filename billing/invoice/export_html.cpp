@@ -72,7 +72,7 @@ std::string lines_table(const Invoice& invoice) {
                            grouped(invoice.total().text(invoice.places)), currency);
 }
 
-std::string chart(const DailyUsage& usage, Period period) {
+std::string chart(const DailyUsage& usage, absl::CivilDay first_day) {
   constexpr double kWidth = 400, kTop = 16, kBase = 106;
   Decimal peak;
   for (const std::string& quantity : usage.quantities) peak = std::max(peak, Decimal::of(quantity));
@@ -82,18 +82,20 @@ std::string chart(const DailyUsage& usage, Period period) {
       R"(<line x2="{1}" y1="{5}" y2="{5}"/>)",
       escape_html(usage.label), kWidth, grouped(peak.text()), escape_html(usage.unit), kTop, kBase);
   const double slot = kWidth / static_cast<double>(usage.quantities.size());
-  int day = 0;
+  int index = 0;
   for (const std::string& quantity : usage.quantities) {
-    const double left = slot * day++;
-    if (day == 1 || day % 5 == 0) {
-      out += fmt::format(R"(<text x="{:.1f}" y="119" text-anchor="middle">{}</text>)", left + slot / 2, day);
+    const absl::CivilDay day = first_day + index;
+    const double left = slot * index++;
+    if (index == 1 || index % 5 == 0) {
+      out += fmt::format(R"(<text x="{:.1f}" y="119" text-anchor="middle">{}</text>)", left + slot / 2,
+                         day.day());
     }
     const double value = Decimal::of(quantity).approximate();
     if (value <= 0) continue;
     const double height = std::max(1.0, (kBase - kTop) * value / peak.approximate());
     out += fmt::format(
-        R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"><title>{}-{:02}: {}</title></rect>)",
-        left + 1, kBase - height, slot - 2, height, to_text(period), day, grouped(quantity));
+        R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"><title>{}: {}</title></rect>)",
+        left + 1, kBase - height, slot - 2, height, absl::FormatCivilTime(day), grouped(quantity));
   }
   return out + "</svg></figure>\n";
 }
@@ -111,9 +113,9 @@ std::string invoice_html(const Invoice& invoice, std::string_view as_of) {
       to_text(invoice.period), escape_html(invoice.tenant), kInvoiceStyle, is_final ? "final" : "provisional",
       is_final ? "Final" : "Provisional",
       invoice.issuer.empty() ? "" : "<dt>From<dd>" + escape_html(invoice.issuer),
-      absl::FormatCivilTime(absl::CivilDay(invoice.period)),
-      absl::FormatCivilTime(absl::CivilDay(invoice.period + 1) - 1), escape_html(invoice.time_zone),
-      is_final ? "Closed" : "As of", escape_html(is_final ? invoice.closed_at : as_of),
+      absl::FormatCivilTime(invoice.first_day()), absl::FormatCivilTime(invoice.last_day()),
+      escape_html(invoice.time_zone), is_final ? "Closed" : "As of",
+      escape_html(is_final ? invoice.closed_at : as_of),
       invoice.number == 0 ? "" : fmt::format("<dt>Number<dd>{}", invoice.number));
   out += lines_table(invoice) + credits_left(invoice);
   if (!invoice.daily.empty()) {
@@ -124,7 +126,7 @@ std::string invoice_html(const Invoice& invoice, std::string_view as_of) {
     }
     out += fmt::format(R"(<h2>Usage by day{}</h2><div class="charts">)",
                        invoice.daily.size() < used.size() ? ", for the largest lines" : "");
-    for (const DailyUsage& usage : invoice.daily) out += chart(usage, invoice.period);
+    for (const DailyUsage& usage : invoice.daily) out += chart(usage, invoice.first_day());
     out += "</div>";
   }
   return out + fmt::format("<footer>{} Calculation version {}, ledger position {}.</footer></html>\n",

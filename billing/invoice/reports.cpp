@@ -59,8 +59,17 @@ json fact_document(const FactRecord& record, std::uint32_t index) {
 struct LineReach {
   const Line* line;
   Position after;
+  RatingTerms terms;
 
   bool has(TenantUsage& usage, const FactRecord& record, const Fact& fact) const {
+    return is_of_its_time(usage, record, fact) &&
+           (line->calculation_version == 1 ||
+            line->dimensions ==
+                (fact.dimensions.empty()
+                     ? Dimensions()
+                     : line_dimensions(usage, terms, line->series, fact.dimensions, usage.time_of(fact))));
+  }
+  bool is_of_its_time(TenantUsage& usage, const FactRecord& record, const Fact& fact) const {
     if (record.position <= after || fact.hour.period() != line->period || !line->series.measures(fact))
       return false;
     if (line->calculation_version == 1) return line->series.has(fact);
@@ -145,7 +154,7 @@ json usage_report(TenantAccount& account, const UsageQuery& query) {
     });
     for (const PendingUsage& pending : account.usage().pending()) {
       if (pending.hour.period() == query.period)
-        take_out(key_of(pending.series, pending.hour, ""), {"", {1, pending.quantity}});
+        take_out(key_of(pending.series, pending.hour, pending.dimensions), {"", {1, pending.quantity}});
     }
   }
   json rows = json::array();
@@ -178,8 +187,8 @@ json explain_line(TenantAccount& account, Period period, std::size_t line_number
   const Line& asked = invoice.lines[line_number - 1];
   std::vector<LineReach> reaches;
   for (const Line& line : invoice.lines) {
-    if (line.has_facts() && (&line == &asked || !asked.has_facts())) {
-      reaches.push_back({&line, account.billed_through(line, period)});
+    if (line.has_facts() && (&line == &asked || (!asked.has_facts() && !asked.plan))) {
+      reaches.push_back({&line, account.billed_through(line, period), account.terms_of(line.period)});
     }
   }
   json out;

@@ -4,23 +4,23 @@
 
 namespace allot::billing {
 
-const Price* Meter::price_at(std::string_view tenant, absl::Time time) const {
+const Price* Meter::price_at(std::string_view tenant, absl::Time time, const Dimensions& of_usage) const {
   for (const std::string_view owner : {tenant, std::string_view()}) {
     const auto found = prices.find(owner);
     if (found == prices.end()) continue;
-    const auto later = std::ranges::upper_bound(found->second, time, {}, &Price::from);
-    if (later != found->second.begin()) return &*std::prev(later);
+    for (const Price& price : found->second) {
+      if (price.from <= time && time < price.until && price.matches(of_usage)) return &price;
+    }
   }
   return nullptr;
 }
 
-std::string Meter::quota_of(std::string_view tenant) const {
-  return std::string(quota).replace(quota.find(kTenantPart), kTenantPart.size(), tenant);
+std::string quota_for(std::string_view pattern, std::string_view tenant) {
+  return std::string(pattern).replace(pattern.find(kTenantPart), kTenantPart.size(), tenant);
 }
 
-std::optional<std::string_view> Meter::tenant_of(std::string_view quota_name) const {
-  if (quota.empty()) return std::nullopt;
-  const std::string_view pattern = quota;
+std::optional<std::string_view> tenant_in(std::string_view pattern, std::string_view quota_name) {
+  if (pattern.empty()) return std::nullopt;
   const std::size_t at = pattern.find(kTenantPart);
   if (!quota_name.starts_with(pattern.substr(0, at))) return std::nullopt;
   std::string_view rest = quota_name.substr(at);
@@ -42,6 +42,30 @@ const Contract& Catalog::contract(std::string_view tenant) const {
   const auto found = contracts.find(tenant);
   return found == contracts.end() ? standard : found->second;
 }
+
+Calendar Catalog::calendar_of(std::string_view name, const ledger::Tenant* known) const {
+  Calendar calendar{contract(name).zone.value_or(zone)};
+  if (known == nullptr) return calendar;
+  // It was checked when it was set. A host that lacks it falls back on UTC.
+  if (const std::string_view own = known->time_zone(); !own.empty())
+    absl::LoadTimeZone(std::string(own), &calendar.zone);
+  calendar.anchor_day = std::max<int>(known->anchor_day(), 1);
+  return calendar;
+}
+
+const Plan* Catalog::plan_of(const ledger::TenantChanged* change) const {
+  const auto found = change == nullptr ? plans.end() : plans.find(change->name);
+  return found == plans.end() ? nullptr : &found->second;
+}
+
+absl::Time Catalog::next_price_change(absl::Time after) const {
+  const auto next = std::ranges::upper_bound(price_changes, after);
+  return next == price_changes.end() ? absl::InfiniteFuture() : *next;
+}
+
+Decimal Catalog::in_budget_units(const Decimal& money) const { return money.shifted(budget_places()); }
+
+Decimal Catalog::as_money(const Decimal& units) const { return units.shifted(-budget_places()); }
 
 int places_of_currency(std::string_view code) {
   const auto among = [&](std::string_view codes) { return codes.find(code) != std::string_view::npos; };

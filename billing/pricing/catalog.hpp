@@ -9,8 +9,10 @@
 #include <string>
 #include <vector>
 
+#include "base/text/units.hpp"
 #include "billing/facts/calendar.hpp"
 #include "billing/pricing/price.hpp"
+#include "ledger/quota/tenants.hpp"
 
 namespace allot::billing {
 
@@ -20,6 +22,10 @@ inline constexpr std::string_view kMax = "max";
 inline constexpr std::string_view kUniqueCount = "unique_count";
 
 inline constexpr std::string_view kTenantPart = "{tenant}";
+
+// A name such as "tokens/{tenant}", with a tenant in its place; and whose quota a name at or under it is.
+std::string quota_for(std::string_view pattern, std::string_view tenant);
+std::optional<std::string_view> tenant_in(std::string_view pattern, std::string_view quota_name);
 
 struct Meter {
   std::string name;
@@ -31,14 +37,19 @@ struct Meter {
   std::vector<std::string> meter_versions{"1"};
   std::string quota;  // has kTenantPart as one of its parts, or is empty
   bool free = false;  // usage that no price covers costs nothing
-  // By tenant, with the list's under the empty name. Each ascends by `from`.
+  // By tenant, with the list's under the empty name. Each price is before those that it wins over.
   std::map<std::string, std::vector<Price>, std::less<>> prices;
+  bool is_priced_by_dimension = false;
 
-  // The tenant's own price if one is in force, else the list's.
-  const Price* price_at(std::string_view tenant, absl::Time time) const;
-  std::string quota_of(std::string_view tenant) const;
-  // Whose usage a commit on that name is, if it lies at or under this meter's quota.
-  std::optional<std::string_view> tenant_of(std::string_view quota_name) const;
+  const Price* price_at(std::string_view tenant, absl::Time time, const Dimensions& dimensions = {}) const;
+};
+
+// What it does to limits is in its rules.
+struct Plan {
+  Decimal fee;
+  Decimal included;
+  bool prepaid = false;
+  std::optional<Decimal> low_credit;
 };
 
 struct Credit {
@@ -71,12 +82,29 @@ struct Catalog {
   absl::Duration max_future = absl::Hours(24);
   std::map<std::string, Meter, std::less<>> meters;
   std::map<std::string, Contract, std::less<>> contracts;
-  // Those at and above a name. It is set if any meter has a quota.
-  std::function<std::vector<QuotaLevel>(std::string_view quota)> levels_of;
+  std::map<std::string, Plan, std::less<>> plans;
+  std::string budget;                     // has kTenantPart as one of its parts, or is empty
+  std::vector<absl::Time> price_changes;  // each `from` and `until`, ascending
+  // Those at and above a name. It is set if any meter has a quota, or there is a budget.
+  std::function<std::vector<QuotaLevel>(const ledger::Tenants* tenants, std::string_view quota,
+                                        std::int64_t now_ms)>
+      levels_of;
+  // Set in the copy that one ledger's billing works with.
+  const ledger::Tenants* tenants = nullptr;
 
   const Meter* meter(std::string_view name) const;
   const Contract& contract(std::string_view tenant) const;
-  absl::TimeZone zone_of(std::string_view tenant) const { return contract(tenant).zone.value_or(zone); }
+  ledger::TenantPtr tenant(std::string_view name) const { return tenants ? tenants->find(name) : nullptr; }
+  Calendar calendar_of(std::string_view name, const ledger::Tenant* known) const;
+  Calendar calendar_of(std::string_view name) const { return calendar_of(name, tenant(name).get()); }
+  // Null unless the change gives a plan that the config has.
+  const Plan* plan_of(const ledger::TenantChanged* change) const;
+  absl::Time next_price_change(absl::Time after) const;
+
+  // A budget counts ten-thousandths of the currency's smallest unit.
+  int budget_places() const { return currency_places + text::kBudgetExtraPlaces; }
+  Decimal in_budget_units(const Decimal& money) const;
+  Decimal as_money(const Decimal& units) const;
 };
 
 // ISO 4217's minor unit; 2 for a code that it does not know.

@@ -1,9 +1,13 @@
 #include "billing/pricing/price.hpp"
 
+#include <absl/strings/str_join.h>
+
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
+
+#include "base/text/json_text.hpp"
 
 namespace allot::billing {
 namespace {
@@ -24,6 +28,48 @@ std::vector<Step> rate_graduated(const std::vector<Tier>& tiers, const Decimal& 
 }
 
 }  // namespace
+
+std::string dimensions_json(const Dimensions& dimensions) {
+  std::vector<JsonMember> members;
+  for (const auto& [name, value] : dimensions) members.push_back({name, json_string(value)});
+  return json_object(members);
+}
+
+Dimensions parse_dimensions(std::string_view json) {
+  return json.empty() ? Dimensions() : nlohmann::json::parse(json).get<Dimensions>();
+}
+
+std::string describe(const Dimensions& dimensions) {
+  return absl::StrJoin(dimensions, ", ", absl::PairFormatter("="));
+}
+
+bool Price::wins_over(const Price& other) const {
+  const auto rank = [](const Price& price) {
+    return std::tuple(!price.tenant.empty(), price.where.size(), price.from, std::string_view(price.version));
+  };
+  return rank(*this) > rank(other);
+}
+
+TierReached tier_reached(const Price& price, const Decimal& quantity) {
+  constexpr int kPlaces = 20;
+  const Decimal billable = quantity - price.free_units;
+  if (billable.sign() < 0) return {0, price.free_units};
+  // A package is paid for by its first unit, and a flat fee by a tier's.
+  if (price.model == Model::package)
+    return {price.tiers[0].unit_price.divided_by(price.package_size, kPlaces), quantity};
+  Decimal bottom;
+  for (const Tier& tier : price.tiers) {
+    if (tier.up_to && billable >= *tier.up_to) {
+      bottom = *tier.up_to;
+    } else if (billable == bottom &&
+               (tier.flat_fee.sign() != 0 || (price.model == Model::volume && bottom.sign() != 0))) {
+      return {tier.unit_price, quantity};
+    } else {
+      return {tier.unit_price, tier.up_to ? std::optional(*tier.up_to + price.free_units) : std::nullopt};
+    }
+  }
+  throw std::logic_error("a price's last tier has an end");
+}
 
 std::vector<Step> rate(const Price& price, const UnitRange& units) {
   const auto billable = [&](const Decimal& quantity) {

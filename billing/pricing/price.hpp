@@ -4,6 +4,8 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <algorithm>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +22,14 @@ struct Tier {
   Decimal flat_fee;  // charged once if any unit falls in the tier
 };
 
+using Dimensions = std::map<std::string, std::string>;
+
+// As a fact has them: a JSON object, or nothing for none.
+std::string dimensions_json(const Dimensions& dimensions);
+Dimensions parse_dimensions(std::string_view json);
+// "model=small, region=eu"
+std::string describe(const Dimensions& dimensions);
+
 struct Price {
   std::string meter;
   std::string version;  // empty: it stands for a meter's being free
@@ -29,6 +39,14 @@ struct Price {
   std::vector<Tier> tiers;  // `unit` and `package` have one, and the latter's is the price of a package
   Decimal package_size = 1;
   Decimal free_units;  // taken off before anything else
+  Dimensions where;    // what usage must have, to be its
+  absl::Time until = absl::InfiniteFuture();
+
+  bool matches(const Dimensions& dimensions) const { return std::ranges::includes(dimensions, where); }
+  // Whether every unit costs the same.
+  bool is_flat() const { return model == Model::unit && free_units.sign() == 0; }
+  // Where both hold: a tenant's own, then the one that names more dimensions, then the later.
+  bool wins_over(const Price& other) const;
 };
 
 // One term of a line's exact amount.
@@ -54,6 +72,13 @@ inline std::vector<Step> rate(const Price& price, const Decimal& quantity) {
   return rate(price, UnitRange{0, quantity, quantity});
 }
 Decimal total(const std::vector<Step>& steps);
+
+// What units cost once the period has had some.
+struct TierReached {
+  Decimal unit_price;
+  std::optional<Decimal> through;  // the period's quantity up to which that is all that they cost
+};
+TierReached tier_reached(const Price& price, const Decimal& quantity);
 
 std::optional<Model> parse_model(std::string_view name);
 

@@ -12,6 +12,17 @@ const RecordedPrice* last_before(const std::vector<RecordedPrice>& records, Posi
   return later == records.begin() ? nullptr : &*std::prev(later);
 }
 
+// A config may name a year that nanoseconds cannot hold.
+nlohmann::json time_as_numbers(absl::Time time) {
+  const std::int64_t seconds = absl::ToUnixSeconds(time);
+  return {seconds, absl::ToInt64Nanoseconds(time - absl::FromUnixSeconds(seconds))};
+}
+
+absl::Time time_of_numbers(const nlohmann::json& numbers) {
+  return absl::FromUnixSeconds(numbers.at(0).get<std::int64_t>()) +
+         absl::Nanoseconds(numbers.at(1).get<std::int64_t>());
+}
+
 }  // namespace
 
 std::string encode_price(const Price& price, bool withdrawn) {
@@ -19,11 +30,9 @@ std::string encode_price(const Price& price, bool withdrawn) {
   note["meter"] = price.meter;
   note["version"] = price.version;
   note["terms"] = terms_of(price);
-  if (price.from != absl::InfinitePast()) {
-    // As numbers, since a config may name a year that nanoseconds cannot hold.
-    const std::int64_t seconds = absl::ToUnixSeconds(price.from);
-    note["from"] = {seconds, absl::ToInt64Nanoseconds(price.from - absl::FromUnixSeconds(seconds))};
-  }
+  if (price.from != absl::InfinitePast()) note["from"] = time_as_numbers(price.from);
+  if (price.until != absl::InfiniteFuture()) note["until"] = time_as_numbers(price.until);
+  if (!price.where.empty()) note["where"] = price.where;
   if (withdrawn) note["withdrawn"] = true;
   return encode_note(RecordKind::price, price.tenant, note.dump());
 }
@@ -34,11 +43,10 @@ void PriceHistory::add(Position position, std::string_view tenant, std::string_v
   price.meter = fields.at("meter");
   price.version = fields.at("version");
   price.tenant = tenant;
-  if (const auto from = fields.find("from"); from != fields.end()) {
-    price.from = absl::FromUnixSeconds(from->at(0).get<std::int64_t>()) +
-                 absl::Nanoseconds(from->at(1).get<std::int64_t>());
-  }
-  auto& records = prices_[price.meter][price.tenant][price.version];
+  if (fields.contains("from")) price.from = time_of_numbers(fields["from"]);
+  if (fields.contains("until")) price.until = time_of_numbers(fields["until"]);
+  price.where = fields.value("where", Dimensions());
+  auto& records = prices_[price.meter][price.tenant][{price.version, price.where}];
   records.push_back({position, std::move(price), fields.contains("withdrawn")});
 }
 
@@ -54,12 +62,13 @@ const PriceHistory::Versions& PriceHistory::versions_of(const std::string& meter
 std::vector<const Price*> PriceHistory::in_force(const std::string& meter, const std::string& tenant,
                                                  Position at) const {
   std::vector<const Price*> found;
-  for (const auto& [version, records] : versions_of(meter, tenant)) {
-    const RecordedPrice* record = last_before(records, at);
-    if (record && !record->withdrawn) found.push_back(&record->price);
+  for (const std::string& owner : {tenant, std::string()}) {
+    for (const auto& [version, records] : versions_of(meter, owner)) {
+      const RecordedPrice* record = last_before(records, at);
+      if (record && !record->withdrawn) found.push_back(&record->price);
+    }
   }
-  // A meter's being free has the empty name, so it yields to a price that also has no start.
-  std::ranges::sort(found, {}, [](const Price* price) { return std::tie(price->from, price->version); });
+  std::ranges::sort(found, [](const Price* left, const Price* right) { return left->wins_over(*right); });
   return found;
 }
 
@@ -69,7 +78,7 @@ std::vector<const RecordedPrice*> PriceHistory::withdrawn(const std::string& met
   for (const std::string& owner : {tenant, std::string()}) {
     for (const auto& [version, records] : versions_of(meter, owner)) {
       const RecordedPrice* record = last_before(records, at);
-      if (record && record->withdrawn && !version.empty()) found.push_back(record);
+      if (record && record->withdrawn && !version.first.empty()) found.push_back(record);
     }
   }
   std::ranges::sort(found, std::greater(), &RecordedPrice::position);
@@ -80,7 +89,7 @@ const RecordedPrice* PriceHistory::find(const std::string& meter, const std::str
                                         const std::string& version, Position at) const {
   for (const std::string& owner : {tenant, std::string()}) {
     const Versions& versions = versions_of(meter, owner);
-    const auto records = versions.find(version);
+    const auto records = versions.find({version, {}});
     if (records == versions.end()) continue;
     if (const RecordedPrice* record = last_before(records->second, at)) return record;
   }

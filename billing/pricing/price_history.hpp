@@ -28,18 +28,18 @@ class PriceHistory {
   // In the log's order.
   void add(Position position, std::string_view tenant, std::string_view note);
 
-  // The tenant's own, or the list's if it is empty; ascending by `from`.
+  // The tenant's own and the list's, each before those that it wins over.
   std::vector<const Price*> in_force(const std::string& meter, const std::string& tenant, Position at) const;
   // The tenant's own and the list's that had left the config, the last to leave first.
   std::vector<const RecordedPrice*> withdrawn(const std::string& meter, const std::string& tenant,
                                               Position at) const;
-  // The tenant's own of that name, else the list's, else null.
+  // The tenant's own of that name and with no `where`, else the list's, else null.
   const RecordedPrice* find(const std::string& meter, const std::string& tenant, const std::string& version,
                             Position at) const;
   std::vector<const RecordedPrice*> latest() const;
 
  private:
-  using Versions = std::map<std::string, std::vector<RecordedPrice>>;
+  using Versions = std::map<std::pair<std::string, Dimensions>, std::vector<RecordedPrice>>;
 
   const Versions& versions_of(const std::string& meter, const std::string& tenant) const;
 

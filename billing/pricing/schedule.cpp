@@ -1,65 +1,74 @@
 #include "billing/pricing/schedule.hpp"
 
 #include <algorithm>
-#include <ranges>
+#include <set>
 
 namespace allot::billing {
 namespace {
 
-// Builds a schedule from the period's end backwards, so that what is offered first wins.
-class ScheduleBuilder {
- public:
-  ScheduleBuilder(absl::Time start, absl::Time end) : start_(start), covered_from_(end) {}
-
-  void offer(absl::Time from, const Price* price) {
-    if (from <= start_) from = absl::InfinitePast();
-    if (from >= covered_from_) return;
-    spans_.insert(spans_.begin(), {from, price});
-    covered_from_ = from;
-  }
-  bool covers(absl::Time time) const { return !spans_.empty() && covered_from_ <= time; }
-  std::vector<PriceSpan> finish() && { return std::move(spans_); }
-
- private:
-  const absl::Time start_;
-  absl::Time covered_from_;
-  std::vector<PriceSpan> spans_;
+// A price, and when it may hold.
+struct Offer {
+  const Price* price;
+  absl::Time from;
+  absl::Time until;
 };
 
-void offer_list(const PriceHistory& history, const ScheduleQuery& query, Position list,
-                ScheduleBuilder& builder) {
+// Each wins over those after it.
+void add_offers(const PriceHistory& history, const ScheduleQuery& query, Position list,
+                std::vector<Offer>& offers) {
   const Price* free = nullptr;
-  bool has_price = false;
-  for (const std::string& owner : {query.tenant, std::string()}) {
-    const std::vector<const Price*> prices = history.in_force(query.meter, owner, list);
-    for (const Price* price : std::views::reverse(prices)) {
-      if (price->version.empty()) {
-        free = price;
-      } else {
-        has_price = true;
-        builder.offer(price->from, price);
-      }
+  absl::Time earliest = absl::InfiniteFuture();
+  for (const Price* price : history.in_force(query.meter, query.tenant, list)) {
+    if (price->version.empty()) {
+      free = price;
+    } else if (price->matches(query.dimensions)) {
+      earliest = std::min(earliest, price->from);
+      offers.push_back({price, price->from, price->until});
     }
   }
   // With no price left, nothing ends the old ones. The meter is then free, or only stamped usage is theirs.
-  if (has_price || (free == nullptr && query.is_stamped)) {
-    for (const RecordedPrice* record : history.withdrawn(query.meter, query.tenant, list))
-      builder.offer(record->price.from, &record->price);
+  if (earliest != absl::InfiniteFuture() || (free == nullptr && query.is_stamped)) {
+    for (const RecordedPrice* record : history.withdrawn(query.meter, query.tenant, list)) {
+      const Price& price = record->price;
+      if (price.matches(query.dimensions))
+        offers.push_back({&price, price.from, std::min(price.until, earliest)});
+    }
   }
-  if (free != nullptr) builder.offer(absl::InfinitePast(), free);
+  if (free != nullptr) offers.push_back({free, absl::InfinitePast(), absl::InfiniteFuture()});
+}
+
+std::vector<PriceSpan> spans_of(const std::vector<Offer>& offers, const ScheduleQuery& query) {
+  std::set<absl::Time> changes{query.start};
+  for (const Offer& offer : offers) {
+    for (const absl::Time time : {offer.from, offer.until}) {
+      if (query.start < time && time < query.end) changes.insert(time);
+    }
+  }
+  std::vector<PriceSpan> spans;
+  for (const absl::Time time : changes) {
+    const auto winner = std::ranges::find_if(
+        offers, [&](const Offer& offer) { return offer.from <= time && time < offer.until; });
+    const Price* const price = winner == offers.end() ? nullptr : winner->price;
+    if (spans.empty() || spans.back().price != price)
+      spans.push_back({spans.empty() ? absl::InfinitePast() : time, price});
+  }
+  if (spans.size() > 1 && spans[0].price == nullptr && spans[1].from <= query.first_use)
+    spans.erase(spans.begin());
+  return spans;
 }
 
 }  // namespace
 
 std::vector<PriceSpan> schedule_of(const PriceHistory& history, const ScheduleQuery& query,
                                    std::span<const Position> lists) {
-  ScheduleBuilder builder(query.start, query.end);
+  std::vector<Offer> offers;
+  std::vector<PriceSpan> spans;
   for (const Position list : lists) {
-    offer_list(history, query, list, builder);
-    if (builder.covers(query.first_use)) return std::move(builder).finish();
+    add_offers(history, query, list, offers);
+    spans = spans_of(offers, query);
+    if (std::ranges::count(spans, nullptr, &PriceSpan::price) == 0) break;
   }
-  builder.offer(absl::InfinitePast(), nullptr);
-  return std::move(builder).finish();
+  return spans;
 }
 
 std::size_t span_at(const std::vector<PriceSpan>& spans, absl::Time time) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which price holds when, for one tenant, meter and period.
+// Which price holds when, for one tenant, meter, set of dimensions and period.
 
 #include <span>
 #include <string>
@@ -13,7 +13,7 @@ namespace allot::billing {
 // It lasts until the next begins. The first is from the infinite past, unless it begins within the period.
 struct PriceSpan {
   absl::Time from;
-  const Price* price = nullptr;  // null: there is usage here, and no price
+  const Price* price = nullptr;  // null: no price holds
 };
 
 struct ScheduleQuery {
@@ -23,6 +23,7 @@ struct ScheduleQuery {
   absl::Time end;
   absl::Time first_use;
   bool is_stamped = false;  // whether any fact names a price version
+  Dimensions dimensions;
 };
 
 // Covers every fact. The price list at the first of `lists` decides. The time before all of its prices is

@@ -71,6 +71,11 @@ Problem check_time(const Event& event, const Catalog& catalog, absl::Time now) {
 
 }  // namespace
 
+const Price* price_of(const Meter& meter, std::string_view tenant, const Fact& fact, absl::Time time) {
+  return meter.price_at(tenant, time,
+                        meter.is_priced_by_dimension ? parse_dimensions(fact.dimensions) : Dimensions());
+}
+
 Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextStore& texts, Fact& fact) {
   const Meter* meter = catalog.meter(event.meter);
   if (!meter)
@@ -80,9 +85,8 @@ Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextSt
   if (!from_ledger) {
     if (auto problem = check_time(event, catalog, now)) return problem;
   }
-  if (!meter->quota.empty() && event.tenant.find('/') != std::string::npos) {
-    return {"invalid_usage",
-            "subject cannot have a / in it, as this meter makes it one part of a quota's name"};
+  if ((!meter->quota.empty() || !catalog.budget.empty()) && event.tenant.find('/') != std::string::npos) {
+    return {"invalid_usage", "subject cannot have a / in it, as it becomes one part of a quota's name"};
   }
   if (auto problem = choose("unit", event.unit, {&meter->unit, 1}, *meter, fact.unit)) return problem;
   if (auto problem = choose("schema_version", event.schema_version, meter->schema_versions, *meter,
@@ -96,7 +100,8 @@ Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextSt
   if (auto problem = stamp_measure(event, *meter, texts, fact)) return problem;
   if (auto problem = stamp_dimensions(event, *meter, texts, fact)) return problem;
 
-  if (const Price* price = meter->price_at(event.tenant, event.time)) fact.price_version = price->version;
+  if (const Price* price = price_of(*meter, event.tenant, fact, event.time))
+    fact.price_version = price->version;
   fact.source = event.source;
   fact.id = event.id;
   fact.meter = meter->name;
@@ -104,7 +109,8 @@ Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextSt
   fact.reason = event.reason;
   fact.digest = crypto::view(event.digest);
   fact.time_ns = absl::ToUnixNanos(event.time);
-  fact.hour = LocalHour::at(event.time, catalog.zone_of(event.tenant));
+  fact.hour = catalog.calendar_of(event.tenant).hour_at(event.time);
+  if (from_ledger || event.forwarded) fact.charged = event.charged;
   return {};
 }
 
@@ -128,8 +134,9 @@ Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& f
 
 std::string forwarded_event(std::string_view tenant, const Fact& fact) {
   std::string event = fmt::format(
-      R"({{"specversion":"1.0","{}":"{}","source":{},"id":{},"type":{},"subject":{},"time":"{}","data":{{"quantity":"{}")",
+      R"({{"specversion":"1.0","{}":"{}",{}"source":{},"id":{},"type":{},"subject":{},"time":"{}","data":{{"quantity":"{}")",
       kForwardedAttribute, absl::BytesToHexString({fact.digest.data(), fact.digest.size()}),
+      fact.charged.empty() ? "" : fmt::format(R"("{}":"{}",)", kChargedAttribute, fact.charged),
       json_string(fact.source), json_string(fact.id), json_string(fact.meter), json_string(tenant),
       to_text(absl::FromUnixNanos(fact.time_ns)), fact.quantity);
   for (const auto& [name, text] : {std::pair("unit", fact.unit),

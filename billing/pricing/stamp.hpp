@@ -30,6 +30,9 @@ class TextStore {
   std::deque<std::string> texts_;
 };
 
+// By the config's list. Null if none covers it.
+const Price* price_of(const Meter& meter, std::string_view tenant, const Fact& fact, absl::Time time);
+
 // The fact points into the event, the catalog and `texts`.
 Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextStore& texts, Fact& fact);
 

@@ -73,6 +73,15 @@ json line_document(const Line& line, int places) {
     out["calculation_version"] = line.calculation_version;
     if (line.calculation_version > 1) add_place_in_period(line, out);
   }
+  if (!line.dimensions.empty()) out["dimensions"] = line.dimensions;
+  if (line.plan) {
+    out.update({{"plan", line.plan->plan},
+                {"first_day", absl::FormatCivilTime(line.plan->first)},
+                {"days", line.plan->days},
+                {"of_days", line.plan->of_days},
+                {"fee", line.plan->fee.text(places)}});
+    if (line.unpriced) out["unpriced"] = true;
+  }
   if (line.kind == kCreditLine) out["credit"] = line.credit;
   out["period"] = to_text(line.period);
   if (line.kind == kAdjustmentLine) {
@@ -89,7 +98,17 @@ Line line_in(const json& object, Period invoice_period) {
   Line line{text_in(object, "kind"), text_in(object, "description"), Decimal::of(text_in(object, "amount"))};
   line.period = object.contains("period") ? parse_period(text_in(object, "period")).value() : invoice_period;
   if (line.kind == kCreditLine) line.credit = object.value("credit", line.description);
+  if (line.kind == kFeeLine) {
+    line.plan = {text_in(object, "plan"),
+                 {},
+                 object.at("days"),
+                 object.at("of_days"),
+                 Decimal::of(text_in(object, "fee"))};
+    absl::ParseCivilTime(text_in(object, "first_day"), &line.plan->first);
+  }
+  line.unpriced = object.value("unpriced", false);
   if (!line.has_facts()) return line;
+  line.dimensions = object.value("dimensions", Dimensions());
   line.series = {text_in(object, "meter"), text_in(object, "price_version"), text_in(object, "unit"),
                  text_in(object, "aggregation")};
   if (!object.at("price").is_null()) line.price = price_with(object.at("price"));
@@ -99,7 +118,6 @@ Line line_in(const json& object, Period invoice_period) {
     line.steps.push_back({Decimal::of(text_in(step, "quantity")), Decimal::of(text_in(step, "unit_price")),
                           Decimal::of(step.value("flat_fee", "0"))});
   }
-  line.unpriced = object.value("unpriced", false);
   line.calculation_version = object.value("calculation_version", 1);
   if (line.calculation_version > 1) read_place_in_period(object, line);
   return line;
@@ -129,12 +147,17 @@ json document_of(const Invoice& invoice) {
   out["total"] = invoice.total().text(invoice.places);
   out["number"] = invoice.number == 0 ? json() : json(invoice.number);
   out["discount_percent"] = invoice.discount_percent.text();
+  out["first_day"] = absl::FormatCivilTime(invoice.first_day());
+  out["last_day"] = absl::FormatCivilTime(invoice.last_day());
+  out["anchor_day"] = invoice.anchor_day;
+  out["included"] = invoice.included.text(invoice.places);
   out["lines"] = out["daily"] = out["credits"] = json::array();
   for (const CreditBalance& credit : invoice.credits) {
     json& added = out["credits"].emplace_back();
     added["name"] = credit.name;
     added["amount"] = credit.amount.text(invoice.places);
     added["left"] = credit.left.text(invoice.places);
+    if (credit.expires != absl::InfiniteFuture()) added["expires_at"] = to_text(credit.expires);
   }
   for (const Line& line : invoice.lines) {
     json& added = out["lines"].emplace_back(line_document(line, invoice.places));
@@ -163,10 +186,14 @@ Invoice invoice_in(const json& document) {
   for (const json& line : document.at("lines")) invoice.lines.push_back(line_in(line, invoice.period));
   if (const auto number = document.find("number"); number != document.end() && !number->is_null())
     invoice.number = number->get<std::int64_t>();
+  invoice.anchor_day = document.value("anchor_day", 1);
+  invoice.included = Decimal::of(document.value("included", "0"));
   invoice.discount_percent = Decimal::of(document.value("discount_percent", "0"));
   for (const json& credit : document.value("credits", json::array())) {
-    invoice.credits.push_back({text_in(credit, "name"), Decimal::of(text_in(credit, "amount")),
-                               Decimal::of(text_in(credit, "left"))});
+    invoice.credits.push_back(
+        {text_in(credit, "name"), Decimal::of(text_in(credit, "amount")),
+         Decimal::of(text_in(credit, "left")),
+         parse_timestamp(credit.value("expires_at", "")).value_or(absl::InfiniteFuture())});
   }
   for (const json& usage : document.at("daily")) {
     invoice.daily.push_back({text_in(usage, "label"), text_in(usage, "unit"),

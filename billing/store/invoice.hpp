@@ -16,6 +16,8 @@ inline constexpr int kCalculationVersion = 2;
 
 inline constexpr std::string_view kUsageLine = "usage";
 inline constexpr std::string_view kAdjustmentLine = "adjustment";
+inline constexpr std::string_view kFeeLine = "fee";
+inline constexpr std::string_view kIncludedLine = "included";
 inline constexpr std::string_view kDiscountLine = "discount";
 inline constexpr std::string_view kCreditLine = "credit";
 
@@ -30,6 +32,15 @@ struct InvoiceStatus {
 struct TimeShare {
   Decimal seconds;
   Decimal of_seconds;
+};
+
+// The days of a period on which a tenant had one plan.
+struct PlanDays {
+  std::string plan;
+  absl::CivilDay first;
+  std::int64_t days = 0;
+  std::int64_t of_days = 0;
+  Decimal fee;  // for a whole period
 };
 
 struct Line {
@@ -54,6 +65,8 @@ struct Line {
   Decimal starts_after;     // the units of the period that came before its own
   Decimal period_quantity;  // of its meter, under all versions
   std::optional<TimeShare> share;
+  Dimensions dimensions;         // those that its price names
+  std::optional<PlanDays> plan;  // of a fee
 
   bool has_facts() const { return kind == kUsageLine || kind == kAdjustmentLine; }
 };
@@ -63,6 +76,7 @@ struct CreditBalance {
   std::string name;
   Decimal amount;
   Decimal left;  // after this invoice
+  absl::Time expires = absl::InfiniteFuture();
 };
 
 struct DailyUsage {
@@ -81,6 +95,8 @@ struct Invoice {
   int calculation_version = kCalculationVersion;
   Position position = 0;  // of the last of the tenant's records that it has seen
   std::vector<Line> lines;
+  int anchor_day = 1;
+  Decimal included;  // the usage that its fees cover
   Decimal discount_percent;
   std::vector<CreditBalance> credits;  // in the order in which they are spent
   std::vector<DailyUsage> daily;       // of the dearest meters
@@ -89,6 +105,8 @@ struct Invoice {
   std::string closed_by;
 
   Decimal total() const;
+  absl::CivilDay first_day() const { return Calendar{.anchor_day = anchor_day}.first_day(period); }
+  absl::CivilDay last_day() const { return Calendar{.anchor_day = anchor_day}.first_day(period + 1) - 1; }
   // Whether that line of it settles a period that was closed before.
   bool adjusts(const Line& line) const { return line.period != period; }
 };

@@ -183,6 +183,7 @@ void Projection::apply_facts(const FactRecord& record) {
     tenant.latest_ns = std::max(tenant.latest_ns, fact.time_ns);
     const Period period = fact.hour.period();
     if (std::ranges::find(periods, period) == periods.end()) periods.push_back(period);
+    if (!fact.charged.empty()) tenant.charged[period] += Decimal::of(fact.charged);
     const VersionShares shares = shares_of(fact);
     add_share(record.tenant, fact, shares.added);
     if (shares.withdrawn) add_share(record.tenant, fact, *shares.withdrawn);
@@ -200,6 +201,7 @@ void Projection::apply_facts(const FactRecord& record) {
 }
 
 void Projection::apply_closing(const FactRecord& record) {
+  changed_.emplace(record.tenant);
   const Invoice invoice = invoice_in(nlohmann::json::parse(record.json));
   const bool has_credits =
       !invoice.credits.empty() || std::ranges::count(invoice.lines, kCreditLine, &Line::kind) != 0;
@@ -267,7 +269,7 @@ void Projection::store_cell(const Cell& cell) {
   const auto on_cell = [&](const char* sql, const auto&... more) {
     return db_->query(sql, cell.tenant, period, cell.series.meter, cell.series.price_version,
                       cell.series.unit, cell.series.aggregation, cell.hour.hours, cell.hour.utc_offset_s,
-                      cell.dimensions, cell.value, more...);
+                      cell.dimensions, cell.value, cell.hour.anchor_day, more...);
   };
   UsageTally tally = cell.tally;
   TimeRange times = cell.times;
@@ -275,7 +277,7 @@ void Projection::store_cell(const Cell& cell) {
           on_cell("SELECT facts, weight, first_ns, last_ns FROM usage WHERE tenant = ? AND period = ? AND "
                   "meter = ? AND "
                   "price_version = ? AND unit = ? AND aggregation = ? AND hour = ? AND utc_offset = ? AND "
-                  "dimensions = ? AND value = ?");
+                  "dimensions = ? AND value = ? AND anchor_day = ?");
       old.next()) {
     tally += {old.number(0), Decimal::of(old.text(1))};
     times += {old.number(2), old.number(3)};
@@ -283,7 +285,7 @@ void Projection::store_cell(const Cell& cell) {
     db_->run("INSERT OR IGNORE INTO measures VALUES (?, ?, ?)", cell.series.meter, cell.series.unit,
              cell.series.aggregation);
   }
-  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
+  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
           tally.weight.text(), times.first_ns, times.last_ns)
       .next();
 }
@@ -306,6 +308,12 @@ void Projection::store_changes() {
         "corrections = corrections + ? WHERE tenant = ?",
         change.latest_ns, change.received_ms, as_number(change.position), change.facts, change.corrections,
         tenant);
+    changed_.insert(tenant);
+    if (change.charged.empty()) continue;
+    std::map<Period, Decimal> before = charged(tenant);
+    for (const auto& [period, units] : change.charged)
+      db_->run("REPLACE INTO charged VALUES (?, ?, ?)", tenant, to_text(period),
+               (before[period] + units).text());
   }
   cells_.clear();
   tenants_.clear();
@@ -346,11 +354,18 @@ const PriceHistory& Projection::prices() {
   return prices_;
 }
 
+std::map<Period, Decimal> Projection::charged(std::string_view tenant) {
+  std::map<Period, Decimal> found;
+  for (Rows row = db().query("SELECT period, units FROM charged WHERE tenant = ?", tenant); row.next();)
+    found[parse_period(row.text(0)).value()] = Decimal::of(row.text(1));
+  return found;
+}
+
 void Projection::each_usage(std::string_view tenant, Period period,
                             const std::function<void(const UsageRow&)>& visit) {
   Rows row = db().query(
       "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight, "
-      "first_ns, last_ns FROM usage "
+      "first_ns, last_ns, anchor_day FROM usage "
       "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
       tenant, to_text(period));
   Series series;
@@ -361,7 +376,7 @@ void Projection::each_usage(std::string_view tenant, Period period,
     series.unit = row.text(2);
     series.aggregation = row.text(3);
     visit({series,
-           {row.number(4), row.number(5)},
+           {row.number(4), row.number(5), row.number(12)},
            row.text(6),
            row.text(7),
            {row.number(8), Decimal::of(row.text(9))},

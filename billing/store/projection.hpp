@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -63,6 +64,10 @@ class Projection {
   };
   // In the order of series, then hour.
   void each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit);
+  // What the tenant's budget has been charged for its facts.
+  std::map<Period, Decimal> charged(std::string_view tenant);
+  // Hands over the tenants that have had a fact or an invoice applied since the last call.
+  std::set<std::string> take_changed() { return std::exchange(changed_, {}); }
 
  private:
   struct Cell {
@@ -80,6 +85,7 @@ class Projection {
     Position position = 0;
     std::int64_t facts = 0;
     std::int64_t corrections = 0;
+    std::map<Period, Decimal> charged;
   };
 
   std::unique_ptr<Database> open() const;
@@ -117,6 +123,7 @@ class Projection {
   std::unordered_map<std::string, TenantChange> tenants_;
   std::map<QuotaWindow, std::string> carries_;
   Position last_charge_ = 0;
+  std::set<std::string> changed_;
 };
 
 }  // namespace allot::billing

@@ -2,7 +2,7 @@
 
 namespace allot::billing {
 
-inline constexpr int kSchemaVersion = 5;
+inline constexpr int kSchemaVersion = 6;
 
 // Decimals are text, as SQLite's numbers are not exact. A tenant's rows lie together in each of its tables.
 inline constexpr const char* kSchema = R"(
@@ -19,14 +19,16 @@ CREATE TABLE tenants (tenant TEXT PRIMARY KEY, latest_ns INTEGER DEFAULT 0, rece
 CREATE TABLE records (tenant TEXT, period TEXT, position INTEGER,
                       PRIMARY KEY (tenant, period, position)) WITHOUT ROWID;
 CREATE TABLE usage (tenant TEXT, period TEXT, meter TEXT, price_version TEXT, unit TEXT, aggregation TEXT,
-                    hour INTEGER, utc_offset INTEGER, dimensions TEXT, value TEXT, facts INTEGER, weight TEXT,
-                    first_ns INTEGER, last_ns INTEGER,
+                    hour INTEGER, utc_offset INTEGER, dimensions TEXT, value TEXT, anchor_day INTEGER,
+                    facts INTEGER, weight TEXT, first_ns INTEGER, last_ns INTEGER,
                     PRIMARY KEY (tenant, period, meter, price_version, unit, aggregation, hour, utc_offset,
-                                 dimensions, value)) WITHOUT ROWID;
+                                 dimensions, value, anchor_day)) WITHOUT ROWID;
+CREATE TABLE charged (tenant TEXT, period TEXT, units TEXT, PRIMARY KEY (tenant, period)) WITHOUT ROWID;
 CREATE TABLE measures (meter TEXT, unit TEXT, aggregation TEXT, PRIMARY KEY (meter, unit, aggregation)) WITHOUT ROWID;
 CREATE TABLE invoices (tenant TEXT, period TEXT, position INTEGER, seen INTEGER, calculation_version INTEGER,
                        has_credits INTEGER, number INTEGER, total TEXT, currency TEXT, closed_at TEXT,
                        PRIMARY KEY (tenant, period)) WITHOUT ROWID;
+CREATE INDEX invoices_by_number ON invoices (number);
 CREATE TABLE set_aside (tenant TEXT, id TEXT, kind TEXT, state TEXT, times INTEGER, position INTEGER,
                         PRIMARY KEY (tenant, id)) WITHOUT ROWID;
 CREATE INDEX set_aside_by_id ON set_aside (id);

@@ -9,7 +9,12 @@ void TenantUsage::each_row(Period period,
   projection_.each_usage(tenant_, period, visit);
   for (const PendingUsage& usage : pending_) {
     if (usage.hour.period() == period)
-      visit({usage.series, usage.hour, "", "", {1, usage.quantity}, {usage.time_ns, usage.time_ns}});
+      visit({usage.series,
+             usage.hour,
+             usage.dimensions,
+             "",
+             {1, usage.quantity},
+             {usage.time_ns, usage.time_ns}});
   }
 }
 

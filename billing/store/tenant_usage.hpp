@@ -17,6 +17,8 @@ struct PendingUsage {
   LocalHour hour;
   Decimal quantity;
   std::int64_t time_ns = 0;  // of the last
+  std::string dimensions;
+  Decimal charged;
 };
 
 class TenantUsage {

@@ -4,6 +4,7 @@
 #include "base/text/units.hpp"
 #include "daemon/config/name.hpp"
 
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <pwd.h>
 #include <unistd.h>
@@ -45,25 +46,89 @@ LabelledId LabelledId::from(const std::string& word) {
   return {word.substr(0, colon), word.substr(colon + 1)};
 }
 
-CallArguments::CallArguments(const std::vector<std::string>& words) {
+namespace {
+
+void add_usage(std::string_view word, MeterAmounts& usage) {
+  for (const std::string& pair : std::vector<std::string>(absl::StrSplit(std::string(word), ','))) {
+    const std::size_t equals = pair.rfind('=');
+    if (equals == 0 || equals == std::string::npos ||
+        !usage.emplace(pair.substr(0, equals), text::parse_amount(pair.substr(equals + 1))).second)
+      throw text::BadInput(text::quote(word) +
+                           " must name each meter once, like input_tokens=1200,output_tokens=4096");
+  }
+}
+
+bool is_usage(std::string_view word) { return word.find('=') != std::string_view::npos; }
+
+template <class View>
+std::vector<View> views_of(const auto& named) {
+  std::vector<View> views;
+  views.reserve(named.size());
+  for (const auto& [name, value] : named) views.push_back({name, value});
+  return views;
+}
+
+}  // namespace
+
+UsedArguments UsedArguments::from(const std::vector<std::string>& words) {
+  UsedArguments used;
+  for (const std::string& word : words)
+    is_usage(word) ? add_usage(word, used.usage) : used.amounts.push_back(text::parse_amount(word));
+  return used;
+}
+
+Outcome UsedArguments::commit(Hold& hold) const {
+  return usage.empty() ? hold.commit(amounts) : hold.commit_usage(views_of<Quantity>(usage), amounts);
+}
+
+Outcome UsedArguments::progress(Hold& hold) const {
+  return usage.empty() ? hold.progress(amounts) : hold.progress_usage(views_of<Quantity>(usage), amounts);
+}
+
+CallArguments CallArguments::from(const std::vector<std::string>& words,
+                                  const std::vector<std::string>& dimensions) {
   if (words.empty() || words.size() % 2 != 0) throw text::BadInput("give each QUOTA an AMOUNT");
-  if (words.size() > 2 * kMaxQuotasPerReserve) {
-    throw text::BadInput(fmt::format("one reserve can name at most {} quotas", kMaxQuotasPerReserve));
-  }
+  CallArguments call;
   for (std::size_t i = 0; i < words.size(); i += 2) {
-    names_.push_back(checked_name(words[i]));
-    amounts_.push_back(text::parse_amount(words[i + 1]));
+    const bool is_budget = is_usage(words[i + 1]);
+    if (is_budget && !call.usage.empty()) throw text::BadInput("only one quota of a reserve takes usage");
+    if (is_budget) add_usage(words[i + 1], call.usage);
+    call.names.insert(is_budget ? call.names.begin() : call.names.end(), checked_name(words[i]));
+    call.amounts.insert(is_budget ? call.amounts.begin() : call.amounts.end(),
+                        is_budget ? 0 : text::parse_amount(words[i + 1]));
   }
+  if (call.names.size() + call.usage.size() > kMaxQuotasPerReserve)
+    throw text::BadInput(
+        fmt::format("one reserve can name at most {} quotas and meters", kMaxQuotasPerReserve));
+  for (const std::string& pair : dimensions) {
+    const std::size_t equals = pair.find('=');
+    if (equals == 0 || equals == std::string::npos ||
+        !call.dimensions.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second)
+      throw text::BadInput(
+          fmt::format("--dimension {} must be NAME=VALUE, and name each once", text::quote(pair)));
+  }
+  if (call.usage.empty() && !dimensions.empty())
+    throw text::BadInput("--dimension goes with usage, such as output_tokens=4096");
+  return call;
 }
 
 Result<Hold> CallArguments::reserve(const Client& client, const ReserveOptions& options) const {
   std::vector<Quota> quotas;
   std::vector<Demand> demands;
-  quotas.reserve(names_.size());
-  demands.reserve(names_.size());
-  for (std::size_t index = 0; index < names_.size(); ++index)
-    demands.push_back({quotas.emplace_back(client.quota(names_[index])), amounts_.at(index)});
-  return client.reserve(demands, options);
+  quotas.reserve(names.size());
+  demands.reserve(names.size());
+  for (std::size_t index = 0; index < names.size(); ++index)
+    demands.push_back({quotas.emplace_back(client.quota(names[index])), amounts.at(index)});
+  if (usage.empty()) return client.reserve(demands, options);
+  return client.reserve_usage(quotas.front(), views_of<Quantity>(usage), views_of<Dimension>(dimensions),
+                              std::span<const Demand>(demands).subspan(1), options);
+}
+
+Result<Balance> CallArguments::consume(const Client& client, const ReserveOptions& options) const {
+  const Quota quota = client.quota(names.front());
+  return usage.empty() ? client.consume(quota, amounts.front(), options)
+                       : client.consume_usage(quota, views_of<Quantity>(usage),
+                                              views_of<Dimension>(dimensions), options);
 }
 
 std::string user_name() {

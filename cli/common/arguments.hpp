@@ -3,6 +3,7 @@
 
 #include <allot/allot.hpp>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,19 +26,30 @@ struct LabelledId {
   [[nodiscard]] std::string text() const { return domain.empty() ? id : domain + ':' + id; }
 };
 
-// The QUOTA AMOUNT pairs of a command line.
-class CallArguments {
- public:
-  explicit CallArguments(const std::vector<std::string>& words);
-  CallArguments(std::vector<std::string> names, std::vector<std::uint64_t> amounts)
-      : names_(std::move(names)), amounts_(std::move(amounts)) {}
-  Result<Hold> reserve(const Client& client, const ReserveOptions& options) const;
-  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
-  [[nodiscard]] const std::string& first_name() const { return names_.front(); }
+using MeterAmounts = std::map<std::string, std::uint64_t>;
 
- private:
-  std::vector<std::string> names_;
-  std::vector<std::uint64_t> amounts_;
+// What a commit or a report of progress says was used. A word METER=N[,METER=N]... is usage.
+struct UsedArguments {
+  std::vector<std::uint64_t> amounts;
+  MeterAmounts usage;
+
+  static UsedArguments from(const std::vector<std::string>& words);
+  Outcome commit(Hold& hold) const;
+  Outcome progress(Hold& hold) const;
+};
+
+// The QUOTA AMOUNT pairs of a command line. A quota that is given usage goes first.
+struct CallArguments {
+  std::vector<std::string> names;
+  std::vector<std::uint64_t> amounts;
+  MeterAmounts usage;
+  std::map<std::string, std::string> dimensions;
+
+  // Each of `dimensions` is NAME=VALUE.
+  static CallArguments from(const std::vector<std::string>& words,
+                            const std::vector<std::string>& dimensions = {});
+  Result<Hold> reserve(const Client& client, const ReserveOptions& options) const;
+  Result<Balance> consume(const Client& client, const ReserveOptions& options) const;
 };
 
 // Who is acting, for the ledger.

@@ -75,6 +75,7 @@ void add_reconcile_command(Commands& commands);
 void add_ledger_commands(Commands& commands);
 void add_ingest_command(Commands& commands);
 void add_invoice_commands(Commands& commands);
+void add_tenant_commands(Commands& commands);
 void add_review_commands(Commands& commands);
 void add_secret_commands(Commands& commands);
 void add_relay_command(Commands& commands);

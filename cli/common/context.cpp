@@ -30,6 +30,14 @@ Json CommandContext::call(const Json& request, std::chrono::milliseconds timeout
   return reply;
 }
 
+int CommandContext::money_places(const std::string& quota) const try {
+  if (json || quota.empty()) return 0;
+  return control::call(socket, {{"op", "limit_show"}, {"quota", quota}}, std::chrono::seconds(1))
+      .value("money_places", 0);
+} catch (const Error&) {
+  return 0;  // a query can outlast the daemon
+}
+
 int CommandContext::report(Json reply, std::string_view for_people) const {
   reply.emplace("status", "ok");
   if (json) {

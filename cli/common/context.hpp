@@ -38,6 +38,8 @@ struct CommandContext {
   // no one such, or if the caller wants to spend a pool directly.
   enum class Intent { read, spend };
   [[nodiscard]] std::string locate(const std::vector<std::string>& quotas, Intent intent) const;
+  // For showing a quota's amounts to people: nonzero if they are a budget's.
+  [[nodiscard]] int money_places(const std::string& quota) const;
   // One request on the control socket. Throws Failure unless the reply is `ok`.
   [[nodiscard]] Json call(const Json& request,
                           std::chrono::milliseconds timeout = std::chrono::seconds(60)) const;

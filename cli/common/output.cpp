@@ -60,6 +60,10 @@ std::string shown(const Json& value) {
   return fmt::format("{}", fmt::join(parts, value.is_object() ? " " : "; "));
 }
 
+std::string shown_amount(std::uint64_t amount, int money_places) {
+  return money_places != 0 ? text::format_money(amount, money_places) : text::format_amount(amount);
+}
+
 std::string shown_fields(const Json& object) {
   std::vector<Cells> fields;
   collect_fields(object, "", fields);
@@ -74,6 +78,7 @@ TextTable::TextTable(std::vector<std::string> members)
     : members_(std::move(members)), widths_(members_.size()) {}
 
 std::string TextTable::lines(const Json& rows) {
+  constexpr std::array<std::string_view, 4> kFigures{"limit", "committed", "reserved", "available"};
   std::vector<Cells> grid;
   std::vector<bool> numeric(members_.size());
   if (!rows.empty() && !std::exchange(header_shown_, true)) grid.push_back(headings(members_));
@@ -81,7 +86,8 @@ std::string TextTable::lines(const Json& rows) {
     Cells& cells = grid.emplace_back();
     for (std::size_t i = 0; i < members_.size(); ++i) {
       const Json value = row.value(members_[i], Json());
-      cells.push_back(shown(value));
+      const bool is_figure = value.is_number_unsigned() && std::ranges::count(kFigures, members_[i]) != 0;
+      cells.push_back(is_figure ? shown_amount(value, row.value("money_places", 0)) : shown(value));
       if (value.is_number()) numeric[i] = true;
     }
   }

@@ -19,10 +19,13 @@ Json to_json_time(std::optional<Time> time);
 
 // Safe for a terminal, with thousands grouped and "-" for null.
 std::string shown(const Json& value);
+// As money, if there are any places.
+std::string shown_amount(std::uint64_t amount, int money_places);
 // A line for each member but `status`; nested members are named by their path.
 std::string shown_fields(const Json& object);
 
-// Lines up the named members of objects. Rows may come in batches.
+// Lines up the named members of objects. Rows may come in batches. In one that has `money_places`, a quota's
+// figures are money.
 class TextTable {
  public:
   explicit TextTable(std::vector<std::string> members);

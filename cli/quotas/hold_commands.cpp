@@ -1,4 +1,4 @@
-// reserve, commit, release, extend and show.
+// reserve, commit, progress, release, extend and show.
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
 #include "cli/common/commands.hpp"
@@ -11,6 +11,7 @@ namespace {
 
 struct ReserveArgs {
   std::vector<std::string> pairs;
+  std::vector<std::string> dimensions;
   std::string ttl = "30s";
   std::string wait = "0s";
   std::optional<std::string> key;
@@ -31,22 +32,24 @@ Json labelled(Json fields, const std::string& located) {
 }
 
 int reserve_hold(CommandContext& context, const ReserveArgs& args) {
-  const CallArguments request(args.pairs);
+  const CallArguments request = CallArguments::from(args.pairs, args.dimensions);
   const ReserveOptions options{.ttl = checked_ttl(args.ttl),
                                .key = checked_key(args.key),
                                .wait = text::parse_duration(args.wait),
                                .reserve_again = args.again};
-  const std::string located = context.locate(request.names(), CommandContext::Intent::spend);
+  const std::string located = context.locate(request.names, CommandContext::Intent::spend);
   const Client client = context.connect(located);
   Result<Hold> hold = request.reserve(client, options);
-  if (!hold) throw_refusal(hold.error(), request.first_name());
+  if (!hold) throw_refusal(hold.error(), request.names.front(), context.money_places(hold.error().quota));
   hold->detach();
   make_durable(client);
   const Json reply = labelled(grant_fields(*hold), located);
-  return context.report(reply,
-                        fmt::format("{}; {}", hold_line(reply),
-                                    hold->replayed() ? "an earlier request with this key made it"
-                                                     : text::format_amount(hold->available()) + " left"));
+  return context.report(
+      reply, fmt::format("{}; {}", hold_line(reply),
+                         hold->replayed()
+                             ? "an earlier request with this key made it"
+                             : shown_amount(hold->available(), context.money_places(request.names.front())) +
+                                   " left"));
 }
 
 Hold find_hold(const Client& client, const HoldArgs& args) {
@@ -80,13 +83,13 @@ int change_hold(const CommandContext& context, const HoldArgs& args,
   return context.report(reply, hold_line(reply));
 }
 
-int commit_hold(CommandContext& context, const HoldArgs& given) {
+template <Outcome (UsedArguments::*Tell)(Hold&) const>
+int tell_used(CommandContext& context, const HoldArgs& given) {
   HoldArgs args = given;
   // With a key there is no ID, so the first word is an amount too.
   if (args.key && !args.id.empty()) args.amounts.insert(args.amounts.begin(), std::exchange(args.id, {}));
-  std::vector<std::uint64_t> amounts(args.amounts.size());
-  std::ranges::transform(args.amounts, amounts.begin(), text::parse_amount);
-  return change_hold(context, args, [&](Hold& hold) { return hold.commit(amounts); });
+  const UsedArguments used = UsedArguments::from(args.amounts);
+  return change_hold(context, args, [&](Hold& hold) { return (used.*Tell)(hold); });
 }
 
 int release_hold(CommandContext& context, const HoldArgs& args) {
@@ -116,7 +119,13 @@ Commands::Added<HoldArgs> naming_a_hold(Commands::Added<HoldArgs> command) {
 
 void add_hold_commands(Commands& commands) {
   auto reserve = commands.add("reserve", "Hold units on one or more quotas, all or nothing", reserve_hold);
-  reserve.app.add_option("PAIRS", reserve.args.pairs, "QUOTA AMOUNT [QUOTA AMOUNT]...")->required();
+  reserve.app
+      .add_option("PAIRS", reserve.args.pairs,
+                  "QUOTA AMOUNT [QUOTA AMOUNT]... A budget takes METER=N[,METER=N]...")
+      ->required();
+  reserve.app
+      .add_option("--dimension", reserve.args.dimensions, "NAME=VALUE, of the usage; it may be repeated")
+      ->allow_extra_args(false);
   reserve.app.add_option("--ttl", reserve.args.ttl, "When the hold expires by itself")->capture_default_str();
   reserve.app.add_option("--key", reserve.args.key, "A repeat with this key returns the first grant");
   reserve.app
@@ -126,10 +135,16 @@ void add_hold_commands(Commands& commands) {
   reserve.app.add_option("--wait", reserve.args.wait, "How long to queue for room")->capture_default_str();
   reserve.app.footer("Example: allot reserve tokens/acme 4096 requests/acme 1 --ttl 1m --key req-17");
 
-  auto commit =
-      naming_a_hold(commands.add("commit", "Spend all or part of a hold; the rest goes back", commit_hold));
-  commit.app.add_option("AMOUNT", commit.args.amounts,
-                        "One for each quota of the reserve; by default all of it");
+  auto commit = naming_a_hold(commands.add("commit", "Spend all or part of a hold; the rest goes back",
+                                           tell_used<&UsedArguments::commit>));
+  commit.app.add_option(
+      "AMOUNT", commit.args.amounts,
+      "One for each quota of the reserve; by default all of it. For a budget, METER=N[,METER=N]...");
+
+  auto progress = naming_a_hold(
+      commands.add("progress", "Say how much of a hold is used so far; if it expires, that is committed",
+                   tell_used<&UsedArguments::progress>));
+  progress.app.add_option("AMOUNT", progress.args.amounts, "As for commit");
 
   naming_a_hold(commands.add("release", "Give a hold back unspent", release_hold));
 

@@ -1,4 +1,5 @@
 // limit set, unset and list.
+#include "base/text/decimal.hpp"
 #include "base/text/units.hpp"
 #include "cli/common/commands.hpp"
 #include "client/src/control.hpp"
@@ -34,15 +35,18 @@ int set_limit(CommandContext& context, const LimitArgs& args) {
     request["limit"] = args.burst ? text::parse_amount(*args.burst) : count;
   } else if (args.burst) {
     throw text::BadInput("--burst goes with a rate such as 200/s; an amount alone sets a rate's burst");
+  } else if (args.limit.find('.') != std::string::npos && Decimal::parse(args.limit)) {
+    request["limit"] = args.limit;  // the daemon knows whether that is money
   } else {
     request["limit"] = text::parse_amount(args.limit);
   }
   if (args.ttl) request["ttl_ms"] = text::parse_duration(*args.ttl).count();
   const Json reply = context.call(request);
-  const std::string line =
-      reply.contains("rate") ? fmt::format("The rate of {} is {}, with a burst of {}", shown(args.quota),
-                                           shown(reply["rate"]), shown(reply["limit"]))
-                             : fmt::format("The limit of {} is {}", shown(args.quota), shown(reply["limit"]));
+  const std::string line = reply.contains("rate")
+                               ? fmt::format("The rate of {} is {}, with a burst of {}", shown(args.quota),
+                                             shown(reply["rate"]), shown(reply["limit"]))
+                               : fmt::format("The limit of {} is {}", shown(args.quota),
+                                             shown_amount(reply["limit"], reply.value("money_places", 0)));
   return context.report(reply, line + (args.ttl ? " for " + shown(*args.ttl) : "") + ".");
 }
 
@@ -99,7 +103,9 @@ Commands::Added<LimitArgs> overriding(Commands::Added<LimitArgs> command) {
 void add_limit_commands(Commands& commands) {
   Commands limit = commands.group("limit", "Override a quota's limit or rate without editing the config");
   auto set = overriding(limit.add("set", "Set an override, which outlasts reloads and restarts", set_limit));
-  set.app.add_option("LIMIT", set.args.limit, "Such as 2_000_000 or 20TiB, or a rate such as 200/s")
+  set.app
+      .add_option("LIMIT", set.args.limit,
+                  "Such as 2_000_000 or 20TiB, a rate such as 200/s, or a budget's money such as 500.00")
       ->required();
   set.app.add_option("--burst", set.args.burst,
                      "With a rate: the most that its bucket holds; by default its count");

@@ -26,7 +26,10 @@ constexpr unsigned kRelayLookupThreads = 4;
 constexpr std::size_t kRelayQueuedLookups = 128;
 
 Outcome change_as_ordered(Hold& hold, const Json& order) {
-  if (order["op"] == "commit") return hold.commit(order.value("amounts", std::vector<std::uint64_t>()));
+  const UsedArguments used{order.value("amounts", std::vector<std::uint64_t>()),
+                           order.value("usage", MeterAmounts())};
+  if (order["op"] == "commit") return used.commit(hold);
+  if (order["op"] == "progress") return used.progress(hold);
   if (order["op"] == "release") return hold.release();
   return hold.extend(std::chrono::milliseconds(order.at("ttl_ms")));
 }
@@ -56,15 +59,15 @@ Json relay_on_quotas(const Client& client, const Json& order) {
                                .key = key,
                                .wait = std::chrono::milliseconds(order.value("wait_ms", 0)),
                                .reserve_again = order.value("reserve_again", false)};
-  const auto amounts = order.at("amounts").get<std::vector<std::uint64_t>>();
+  const CallArguments call{order["quotas"], order.at("amounts"), order.value("usage", MeterAmounts()),
+                           order.value("dimensions", decltype(call.dimensions)())};
   if (op == "reserve") {
-    Result<Hold> hold =
-        CallArguments(order["quotas"].get<std::vector<std::string>>(), amounts).reserve(client, options);
+    Result<Hold> hold = call.reserve(client, options);
     if (!hold) throw_refusal(hold.error(), name);
     hold->detach();
     return grant_fields(*hold);
   }
-  return balance_fields((op == "free" ? free_units : consume_units)(client, name, amounts.at(0), options));
+  return balance_fields((op == "free" ? free_units : consume_units)(client, call, options));
 }
 
 void answer_order(const Json& order, Json answer) {

@@ -8,12 +8,13 @@
 namespace allot::cli {
 namespace {
 
-std::string refusal_message(const Refusal& refusal, std::string_view asked_quota) {
+std::string refusal_message(const Refusal& refusal, std::string_view asked_quota, int money_places) {
   const std::string name = text::quote(refusal.quota.empty() ? asked_quota : refusal.quota.view());
   if (refusal.cause != Cause::none) return std::string(explain(refusal.cause));
   switch (refusal.status) {
     case Status::exhausted: {
-      std::string message = fmt::format("{} has {} left", name, text::format_amount(refusal.available));
+      std::string message =
+          fmt::format("{} has {} left", name, shown_amount(refusal.available, money_places));
       if (refusal.queue_length != 0) message += fmt::format(", with {} waiting", refusal.queue_length);
       if (refusal.retry_after) message += "; retry in " + text::format_duration(*refusal.retry_after);
       return message;
@@ -40,6 +41,14 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
       return fmt::format("the daemon's config does not let you do that to {}", name);
     case Status::unavailable:
       return "the daemon does not answer, or cannot write its ledger; `allot status` says which";
+    case Status::unpriced:
+      return "no price covers that usage; check the meters' names and the dimensions against the config's "
+             "[[price]]";
+    case Status::invalid:
+      return fmt::format(
+          "the request on {} is malformed; only a tenant's budget takes usage, of up to 255 bytes of "
+          "meter and dimensions",
+          name);
     case Status::elsewhere:
       return fmt::format("{} is served only by the host {}", name, text::quote(refusal.home.view()));
     default:
@@ -52,7 +61,10 @@ std::string_view why_unchanged(Status status) {
     case Status::exceeds_hold:
       return "an amount is more than was reserved";
     case Status::invalid:
-      return "give no amounts, or one in range for each quota of the reserve";
+      return "give no amounts, or what the reserve had: an amount in range for each quota, and usage for a "
+             "budget";
+    case Status::unpriced:
+      return "no price covers a meter that it names";
     case Status::expired:
       return "its time ran out";
     case Status::already_committed:
@@ -129,16 +141,17 @@ void check_change(Json fields, Outcome outcome) {
   throw Failure(fields);
 }
 
-Balance consume_units(const Client& client, const std::string& name, std::uint64_t amount,
-                      const ReserveOptions& options) {
-  const Result<Balance> balance = client.consume(client.quota(name), amount, options);
-  if (!balance) throw_refusal(balance.error(), name);
+Balance consume_units(const Client& client, const CallArguments& call, const ReserveOptions& options) {
+  const Result<Balance> balance = call.consume(client, options);
+  if (!balance) throw_refusal(balance.error(), call.names.front());
   return *balance;
 }
 
-Balance free_units(const Client& client, const std::string& name, std::uint64_t amount,
-                   const ReserveOptions& options) {
-  const Result<Balance> balance = client.free(client.quota(name), amount, options);
+Balance free_units(const Client& client, const CallArguments& call, const ReserveOptions& options) {
+  const std::string& name = call.names.front();
+  if (!call.usage.empty())
+    throw Error(Status::invalid, "free takes an amount; usage is refunded by a correction");
+  const Result<Balance> balance = client.free(client.quota(name), call.amounts.front(), options);
   // The name and the key were checked, so it is the quota's kind.
   if (balance.status() == Status::invalid)
     throw Error(Status::invalid,
@@ -152,9 +165,9 @@ void make_durable(const Client& client) {
     throw Error(Status::unavailable, "the daemon did not confirm the change; it may have been made");
 }
 
-void throw_refusal(const Refusal& refusal, std::string_view asked_quota) {
+void throw_refusal(const Refusal& refusal, std::string_view asked_quota, int money_places) {
   Json reply{{"status", to_string(refusal.status)},
-             {"message", refusal_message(refusal, asked_quota)},
+             {"message", refusal_message(refusal, asked_quota, money_places)},
              {"quota", refusal.quota.empty() ? asked_quota : refusal.quota.view()},
              {"available", refusal.available},
              {"retry_after_ms", refusal.retry_after ? Json(refusal.retry_after->count()) : Json()},

@@ -1,6 +1,7 @@
 // The library's results as JSON, the same on the command line and over HTTP.
 #pragma once
 
+#include "cli/common/arguments.hpp"
 #include "cli/common/context.hpp"
 
 namespace allot::cli {
@@ -16,13 +17,11 @@ std::string hold_line(const Json& fields);
 // Throws Failure unless the commit, release or extend succeeded.
 void check_change(Json fields, Outcome outcome);
 // Both throw Failure for a refusal.
-Balance consume_units(const Client& client, const std::string& name, std::uint64_t amount,
-                      const ReserveOptions& options);
-Balance free_units(const Client& client, const std::string& name, std::uint64_t amount,
-                   const ReserveOptions& options);
+Balance consume_units(const Client& client, const CallArguments& call, const ReserveOptions& options);
+Balance free_units(const Client& client, const CallArguments& call, const ReserveOptions& options);
 // Throws `unavailable` unless all that the client did is on disk.
 void make_durable(const Client& client);
 // Throws Failure, with the level that refused, what it has left, and when to retry.
-[[noreturn]] void throw_refusal(const Refusal& refusal, std::string_view asked_quota);
+[[noreturn]] void throw_refusal(const Refusal& refusal, std::string_view asked_quota, int money_places = 0);
 
 }  // namespace allot::cli

@@ -97,9 +97,9 @@ class Keeper {
   int run() {
     sigprocmask(SIG_SETMASK, &users_mask_, nullptr);
     prctl(PR_SET_NAME, "quota-keeper");  // so that killing by the program's name leaves one to clean up
-    const Client client = context_.connect(context_.locate(request_.names(), CommandContext::Intent::spend));
+    const Client client = context_.connect(context_.locate(request_.names, CommandContext::Intent::spend));
     Result<Hold> hold = request_.reserve(client, {.ttl = ttl_, .wait = wait_, .bind_to_process = true});
-    if (!hold) throw_refusal(hold.error(), request_.first_name());
+    if (!hold) throw_refusal(hold.error(), request_.names.front());
     const int code = keep(client, *hold, start_job());
     end_descendants(getppid() == wrapper_ ? kStragglersGrace : std::chrono::seconds(0));
     const Outcome settlement = commit_ && started_ ? hold->commit() : hold->release();

@@ -13,21 +13,23 @@ namespace {
 struct QuotaArgs {
   std::string quota;
   std::string amount;
+  std::vector<std::string> dimensions;
   std::optional<std::string> key;
   std::string wait = "0s";
   std::string since = "24h";
 };
 
 int change_usage(const CommandContext& context, const QuotaArgs& args, decltype(&consume_units) change) {
-  const std::string name = checked_name(args.quota);
-  const std::uint64_t amount = text::parse_amount(args.amount);
+  const CallArguments call = CallArguments::from({args.quota, args.amount}, args.dimensions);
+  const std::string& name = call.names.front();
   const ReserveOptions options{.key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
   const Client client = context.connect(context.locate({name}, CommandContext::Intent::spend));
-  const Balance balance = change(client, name, amount, options);
+  const Balance balance = change(client, call, options);
   make_durable(client);
   return context.report(
       balance_fields(balance),
-      fmt::format("{} has {} left{}", shown(name), text::format_amount(balance.available),
+      fmt::format("{} has {} left{}", shown(name),
+                  shown_amount(balance.available, context.money_places(name)),
                   balance.replayed ? "; an earlier request with this key made the change" : ""));
 }
 
@@ -47,8 +49,10 @@ int query_quota(CommandContext& context, const QuotaArgs& args) {
   const Result<Usage> usage = client.query(client.quota(name));
   if (!usage) throw_refusal(usage.error(), name);
   const Json reply = usage_fields(name, *usage);
+  Json row = reply;
+  row["money_places"] = context.money_places(name);
   std::string lines =
-      TextTable({"quota", "limit", "committed", "reserved", "available"}).lines(Json::array({reply}));
+      TextTable({"quota", "limit", "committed", "reserved", "available"}).lines(Json::array({row}));
   if (usage->resets_at) lines += fmt::format("Resets at {}.\n", shown(reply["resets_at"]));
   if (usage->queue_length != 0) lines += fmt::format("{} waiting.\n", usage->queue_length);
   if (usage->metered_as_of)
@@ -155,6 +159,9 @@ void add_usage_commands(Commands& commands) {
   auto consume =
       taking_an_amount(commands.add("consume", "Spend units at once, with no hold", consume_quota));
   consume.app.add_option("--key", consume.args.key, "A repeat with this key spends nothing more");
+  consume.app
+      .add_option("--dimension", consume.args.dimensions, "NAME=VALUE, where AMOUNT is METER=N[,METER=N]...")
+      ->allow_extra_args(false);
   consume.app.add_option("--wait", consume.args.wait, "How long to queue for room")->capture_default_str();
 
   auto give_back = taking_an_amount(commands.add("free", "Give committed capacity back", free_quota));

@@ -5,7 +5,7 @@ namespace {
 
 static_assert(ALLOT_MAX_AMOUNT == kMaxAmount && ALLOT_MAX_QUOTAS_PER_RESERVE == kMaxQuotasPerReserve &&
               ALLOT_MAX_KEY_SIZE == kMaxKeyBytes && ALLOT_NAME_SIZE == kMaxNameBytes + 1);
-static_assert(ALLOT_ELSEWHERE == static_cast<int>(Status::elsewhere) &&
+static_assert(ALLOT_UNPRICED == static_cast<int>(Status::unpriced) &&
               ALLOT_STATE_EXPIRED == static_cast<int>(State::expired));
 
 // Not an array: all of this library's thread-local data must fit the little room that dlopen has for it.

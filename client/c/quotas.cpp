@@ -1,6 +1,7 @@
 // The C functions for clients, quotas and holds.
 #include "client/c/boundary.hpp"
 
+#include <boost/container/static_vector.hpp>
 #include <new>
 
 #include "client/src/connection.hpp"
@@ -103,6 +104,47 @@ bool read_options(const allot_reserve_options* given, Options& into) {
   return true;
 }
 
+template <class T>
+using ShortList = boost::container::static_vector<T, kMaxQuotasPerReserve>;
+
+template <class T>
+std::span<const T> all_of(const ShortList<T>& list) {
+  return {list.data(), list.size()};
+}
+
+std::optional<Demand> to_cpp(const allot_demand& given) {
+  return given.quota ? std::optional(Demand{given.quota->quota, given.amount}) : std::nullopt;
+}
+std::optional<Quantity> to_cpp(const allot_quantity& given) {
+  return given.meter ? std::optional(Quantity{given.meter, given.amount}) : std::nullopt;
+}
+std::optional<Dimension> to_cpp(const allot_dimension& given) {
+  return given.name && given.value ? std::optional(Dimension{given.name, given.value}) : std::nullopt;
+}
+
+// False for NULL where there should be something, and for too many.
+template <class Given, class T>
+bool read_list(const Given* given, std::size_t count, ShortList<T>& into) {
+  if (count > into.capacity() || (given == nullptr && count != 0)) return false;
+  for (const Given& each : std::span(given, count)) {
+    const std::optional<T> read = to_cpp(each);
+    if (!read) return false;
+    into.push_back(*read);
+  }
+  return true;
+}
+
+struct UsageArguments {
+  ShortList<Quantity> quantities;
+  ShortList<Dimension> dimensions;
+
+  bool read(const allot_priced_usage* given) {
+    return given != nullptr && given->budget != nullptr &&
+           read_list(given->quantities, given->quantity_count, quantities) &&
+           read_list(given->dimensions, given->dimension_count, dimensions);
+  }
+};
+
 template <auto Call>
 allot_status change_balance(const allot_client* client, const allot_quota* quota, std::uint64_t amount,
                             const allot_reserve_options* given, allot_balance* balance,
@@ -123,6 +165,15 @@ allot_status on_hold(allot_hold* given, Call call) {
   const Status status = call(hold).status();
   *data = take_data(hold);
   return to_c(status);
+}
+
+template <auto Call>
+allot_status on_usage(allot_hold* given, const allot_quantity* quantities, std::size_t count,
+                      const std::uint64_t* others, std::size_t other_count) {
+  ShortList<Quantity> usage;
+  if (!read_list(quantities, count, usage) || (others == nullptr && other_count != 0)) return ALLOT_INVALID;
+  return on_hold(given,
+                 [&](Hold& hold) { return (hold.*Call)(all_of(usage), std::span(others, other_count)); });
 }
 
 }  // namespace
@@ -175,17 +226,41 @@ allot_status allot_reserve_many(const allot_client* client, const allot_demand* 
                                 const allot_reserve_options* given, allot_hold* hold,
                                 allot_refusal* refusal) {
   Options options;
-  if (!client || !demands || count == 0 || count > kMaxQuotasPerReserve || !hold || !has_size(refusal) ||
-      std::any_of(demands, demands + count, [](const allot_demand& demand) { return !demand.quota; }) ||
-      !read_options(given, options)) {
+  ShortList<Demand> asked;
+  if (!client || !read_list(demands, count, asked) || !hold || !has_size(refusal) ||
+      !read_options(given, options))
     return deliver(Status::invalid, hold, refusal);
-  }
-  // A Demand has no empty value, so the places past `count` repeat the last.
-  const auto asked = [&]<std::size_t... Index>(std::index_sequence<Index...>) {
-    return std::array{Demand{demands[std::min(Index, count - 1)].quota->quota,
-                             demands[std::min(Index, count - 1)].amount}...};
-  }(std::make_index_sequence<kMaxQuotasPerReserve>());
-  return reserve(client->client, std::span(asked).first(count), options, hold, refusal);
+  return reserve(client->client, all_of(asked), options, hold, refusal);
+}
+
+allot_status allot_reserve_usage(const allot_client* client, const allot_priced_usage* usage,
+                                 const allot_demand* others, size_t other_count,
+                                 const allot_reserve_options* given, allot_hold* hold,
+                                 allot_refusal* refusal) {
+  Options options;
+  UsageArguments priced;
+  ShortList<Demand> asked;
+  if (!client || !priced.read(usage) || !read_list(others, other_count, asked) || !hold ||
+      !has_size(refusal) || !read_options(given, options))
+    return deliver(Status::invalid, hold, refusal);
+  Result<Hold> result = client->client.reserve_usage(usage->budget->quota, all_of(priced.quantities),
+                                                     all_of(priced.dimensions), all_of(asked), options);
+  options.write_limits(result ? result->limits() : result.error().limits, 1 + other_count);
+  return deliver(std::move(result), hold, refusal);
+}
+
+allot_status allot_consume_usage(const allot_client* client, const allot_priced_usage* usage,
+                                 const allot_reserve_options* given, allot_balance* balance,
+                                 allot_refusal* refusal) {
+  Options options;
+  UsageArguments priced;
+  if (!client || !priced.read(usage) || !has_size(balance) || !has_size(refusal) ||
+      !read_options(given, options))
+    return refuse(Refusal(Status::invalid), refusal);
+  const Result<Balance> result = client->client.consume_usage(usage->budget->quota, all_of(priced.quantities),
+                                                              all_of(priced.dimensions), options);
+  options.write_limits(result ? result->limits : result.error().limits, 1);
+  return deliver(result, balance, refusal);
 }
 
 allot_status allot_consume(const allot_client* client, const allot_quota* quota, uint64_t amount,
@@ -249,6 +324,21 @@ allot_status allot_commit_many(allot_hold* given, const uint64_t* amounts, size_
 
 allot_status allot_commit_all(allot_hold* given) {
   return on_hold(given, [](Hold& hold) { return hold.commit(); });
+}
+
+allot_status allot_commit_usage(allot_hold* given, const allot_quantity* quantities, size_t count,
+                                const uint64_t* others, size_t other_count) {
+  return on_usage<&Hold::commit_usage>(given, quantities, count, others, other_count);
+}
+
+allot_status allot_progress(allot_hold* given, const uint64_t* amounts, size_t count) {
+  if (amounts == nullptr) return ALLOT_INVALID;
+  return on_hold(given, [&](Hold& hold) { return hold.progress(std::span(amounts, count)); });
+}
+
+allot_status allot_progress_usage(allot_hold* given, const allot_quantity* quantities, size_t count,
+                                  const uint64_t* others, size_t other_count) {
+  return on_usage<&Hold::progress_usage>(given, quantities, count, others, other_count);
 }
 
 allot_status allot_release(allot_hold* given) {

@@ -83,7 +83,7 @@ Quota Client::quota(std::string_view name) const noexcept {
   detail::ThreadState* const thread_state = connection_->thread_state();
   // A template's record is asked for now and not waited for, so it is usually there by its first use.
   if (thread_state != nullptr && !handle->look_up(*thread_state->segment) && thread_state->writer &&
-      name.size() <= kMaxNameBytes && thread_state->segment->header->live_at(thread_state->clock.now().ms)) {
+      handle->is_well_formed && thread_state->segment->header->live_at(thread_state->clock.now().ms)) {
     thread_state->writer->ask_to_open(name);
   }
   Quota quota = detail::Access::quota(std::move(handle));

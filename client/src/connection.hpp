@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "client/src/attachment.hpp"
+#include "client/src/prices.hpp"
 #include "shm/ops/journal_writer.hpp"
 
 namespace allot::detail {
@@ -20,6 +21,7 @@ struct ThreadState {
   SteadyClock clock;
   const shm::Segment* segment;
   std::optional<shm::JournalWriter> writer;  // claimed at the thread's first write
+  PriceCache prices{};
 
   ~ThreadState() {
     if (writer) writer->give_journal_back();

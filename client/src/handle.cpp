@@ -4,7 +4,10 @@
 
 namespace allot::detail {
 
-Handle::Handle(std::string_view text) : name(text) {
+Handle::Handle(std::string_view text, Of kind)
+    : name(text),
+      is_well_formed(!text.empty() && text.size() <= shm::kMaxNameBytes &&
+                     text.starts_with('/') == (kind == Of::price)) {
   name.copy(short_name.data(), short_name.size());
   std::size_t start = 0;
   for (std::uint8_t& end : level_ends) {
@@ -14,13 +17,14 @@ Handle::Handle(std::string_view text) : name(text) {
 }
 
 bool Handle::look_up(const shm::Segment& segment) {
+  if (!is_well_formed) return false;
   const std::optional<shm::FoundQuota> found = shm::find_quota(segment, segment.hasher.name(name));
   if (found) binding.store(Binding::of(found->quota, found->plan).bits, std::memory_order_relaxed);
   return found.has_value();
 }
 
 shm::ResultCode Handle::resolve(ThreadState& thread_state, Patience& patience) {
-  if (name.empty() || name.size() > shm::kMaxNameBytes) return shm::ResultCode::bad_name;
+  if (!is_well_formed) return shm::ResultCode::bad_name;
   shm::Header& header = *thread_state.segment->header;
   if (look_up(*thread_state.segment)) return shm::ResultCode::replanned;
   const auto is_live = [&] { return header.live_at(thread_state.clock.now().ms); };

@@ -32,7 +32,8 @@ struct Binding {
 };
 
 struct Handle {
-  explicit Handle(std::string_view text);
+  enum class Of : bool { quota, price };
+  explicit Handle(std::string_view text, Of kind = Of::quota);
 
   std::atomic<std::uint64_t> binding = UINT64_MAX;
   // When the daemon was last told that this name wants more than its share.
@@ -41,6 +42,7 @@ struct Handle {
   std::atomic<std::uint64_t> refusal = 0;
   std::array<std::uint8_t, shm::kMaxDepth> level_ends{};
   const std::string name;
+  const bool is_well_formed;  // as far as a client can tell
   Access::ShortName short_name{};
 
   ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::BoundDemand& out) const {

@@ -79,7 +79,7 @@ Unwritten read_unwritten(const shm::Segment& segment) {
           head.slot() / shm::kBlockSize >= segment.slot_block_extent())
         return;
       ended.insert(head.slot());
-      if (head.settlement() == shm::SlotState::expired) return;
+      if (head.settlement() == shm::SlotState::expired) return;  // the next daemon expires it again
       // A slot is not used again until its settlement has been written.
       const shm::HoldId id{head.slot(), shm::Timing{words[1].peek(), 0}.generation(),
                            shm::SlotStamp{segment.slots[head.slot()].stamp.load()}.created_ms()};

@@ -1,5 +1,7 @@
-// Commit, release and extend. Where one attempt does not settle it, a call outlasts a restart, and asks the
-// ledger about a hold that the segment has forgotten.
+// Commit, release, extend and progress. Where one attempt does not settle it, a call outlasts a restart, and
+// asks the ledger about a hold that the segment has forgotten.
+#include <ranges>
+
 #include "client/src/connection.hpp"
 #include "client/src/remote.hpp"
 #include "shm/layout/hold_id.hpp"
@@ -37,7 +39,10 @@ Status answer_from_ledger(Hold::Data& hold, const shm::Settlement* settlement) {
     const std::span<const std::uint64_t> amounts =
         settlement->amounts.empty() ? hold_outcome.held : settlement->amounts;
     hold.charged = hold_outcome.state == State::expired;
-    return std::ranges::equal(amounts, hold_outcome.used) ? Status::ok : Status::already_committed;
+    const std::size_t first = hold_outcome.is_priced ? 1 : 0;  // the cost follows from the usage
+    return std::ranges::equal(amounts | std::views::drop(first), hold_outcome.used | std::views::drop(first))
+               ? Status::ok
+               : Status::already_committed;
   }
   return settlement != nullptr && public_state(settlement->state) == hold_outcome.state
              ? Status::ok
@@ -78,6 +83,8 @@ Status status_of(shm::ResultCode code) {
       return Status::exceeds_hold;
     case shm::ResultCode::bad_amounts:
       return Status::invalid;
+    case shm::ResultCode::overdue:
+      return Status::expired;
     case shm::ResultCode::no_daemon:
       return Status::unavailable;
     default:
@@ -119,12 +126,20 @@ ALLOT_INLINE shm::ResultCode attempt_end(ThreadState& thread_state, Hold::Data& 
                   may_be_charged(*thread_state.segment, id_of(hold));
     return result;
   });
-  if (late_charge || (code == shm::ResultCode::moved_on && answer_is_wanted))
+  if ((late_charge || code == shm::ResultCode::moved_on) && answer_is_wanted)
     return answer_from_ledger(hold, &settlement);
   if (code != shm::ResultCode::ended) return status_of(code);
   note_state(hold, public_state(ended.found.state()));
   const bool is_repeat = ended.found.state() == settlement.state && ended.found.receipt() == ended.receipt;
   return is_repeat ? Status::ok : ended_otherwise(hold.state);
+}
+
+// Of an extend or a report of progress.
+Status status_of_renewal(Hold::Data& hold, shm::ResultCode code, const shm::SettleResult& ended) {
+  if (code == shm::ResultCode::moved_on) return answer_from_ledger(hold, nullptr);
+  if (code != shm::ResultCode::ended) return status_of(code);
+  note_state(hold, public_state(ended.found.state()));
+  return ended_otherwise(hold.state);
 }
 
 Status extend(Hold::Data& hold, std::chrono::milliseconds ttl) {
@@ -137,10 +152,55 @@ Status extend(Hold::Data& hold, std::chrono::milliseconds ttl) {
           static_cast<std::int64_t>(deadline_ms) + thread_state.segment->header->wall_less_steady_ms.peek();
     return result;
   });
-  if (code == shm::ResultCode::moved_on) return answer_from_ledger(hold, nullptr);
-  if (code != shm::ResultCode::ended) return status_of(code);
-  note_state(hold, public_state(ended.found.state()));
-  return ended_otherwise(hold.state);
+  return status_of_renewal(hold, code, ended);
+}
+
+// A hold's amounts, in the order of its items.
+struct ItemAmounts {
+  std::array<std::uint64_t, shm::kMaxItems> values;
+  std::size_t count = 0;
+
+  [[nodiscard]] std::span<const std::uint64_t> all() const { return {values.data(), count}; }
+
+  // `unpriced` if the hold lacks one of the meters.
+  ALLOT_INLINE shm::ResultCode of_usage(const shm::Segment& segment, const shm::HoldId& id,
+                                        std::span<const Quantity> usage,
+                                        std::span<const std::uint64_t> others) {
+    shm::HoldView hold;
+    if (const shm::ResultCode code = hold.read(segment, id); code != shm::ResultCode::ok) return code;
+    count = hold.count;
+    std::size_t first_meter = count;
+    for (; first_meter > 1 && hold.items[first_meter - 1].shape.bits == 0; --first_meter)
+      values[first_meter - 1] = 0;
+    if (first_meter == count || usage.empty() || (!others.empty() && others.size() != first_meter - 1))
+      return shm::ResultCode::bad_amounts;
+    for (std::size_t at = 1; at < first_meter; ++at)
+      values[at] = others.empty() ? hold.items[at].amount : others[at - 1];
+    for (const Quantity& quantity : usage) {
+      const std::uint64_t meter = segment.hasher.text(quantity.meter);
+      std::size_t at = first_meter;
+      while (at < count && shm::meter_of(segment.records[hold.items[at].quota]).peek() != meter) ++at;
+      if (at == count) return shm::ResultCode::unpriced;
+      if (values[at] != 0) return shm::ResultCode::bad_amounts;
+      values[at] = quantity.amount;
+    }
+    shm::price_usage(segment, {hold.items.data(), count}, {values.data(), count});
+    return shm::ResultCode::ok;
+  }
+};
+
+// `amounts_in(segment, out)` gives what to report.
+template <class AmountsIn>
+Status report_progress(Hold::Data& hold, AmountsIn amounts_in) {
+  shm::SettleResult ended{};
+  const shm::ResultCode code = persist(*hold.connection, [&](ThreadState& thread_state, shm::Now now) {
+    ItemAmounts amounts;
+    const shm::ResultCode found = amounts_in(*thread_state.segment, amounts);
+    if (found != shm::ResultCode::ok)
+      return found == shm::ResultCode::unpriced ? shm::ResultCode::bad_amounts : found;
+    return shm::try_progress(*thread_state.writer, id_of(hold), amounts.all(), now, ended);
+  });
+  return status_of_renewal(hold, code, ended);
 }
 
 // A hold that is dropped wants no answer.
@@ -157,6 +217,24 @@ Outcome end(Hold::Data& hold, const shm::Settlement& settlement, bool answer_is_
   return {status, status == Status::ok && hold.charged};
 }
 
+// The daemon knows the hold's dimensions. It prices the meters that were not reserved, and charges them once
+// the rest is committed.
+[[gnu::noinline]] Outcome commit_through_daemon(Hold::Data& hold, std::span<const Quantity> usage,
+                                                std::span<const std::uint64_t> others) {
+  RemoteOutcome answer = ask_to_commit_usage(hold.connection->options(), id_of(hold), usage, others);
+  if (answer.status == Status::ok && answer.state == State::held) {
+    const Status status = end(hold, {shm::SlotState::committed, answer.asked}, false).status();
+    if (status != Status::ok && status != Status::expired) return status;
+    answer = ask_to_commit_usage(hold.connection->options(), id_of(hold), usage, others);
+  }
+  if (answer.status != Status::ok) return answer.status;
+  note_state(hold, answer.state);
+  if (answer.used.empty()) return answer.state == State::held ? Status::busy : ended_otherwise(answer.state);
+  if (!std::ranges::equal(answer.asked | std::views::drop(1), answer.used | std::views::drop(1)))
+    return Status::already_committed;
+  return {Status::ok, hold.charged = answer.state == State::expired};
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -164,6 +242,34 @@ Outcome Hold::commit(std::uint64_t amount) noexcept { return commit(std::span(&a
 
 Outcome Hold::commit(std::span<const std::uint64_t> amounts) noexcept {
   return detail::end(data_, {shm::SlotState::committed, amounts});
+}
+
+Outcome Hold::commit_usage(List<Quantity> usage, List<std::uint64_t> others) noexcept {
+  const detail::ThreadState* thread_state = data_.connection->ready_thread_state();
+  if (thread_state == nullptr) thread_state = data_.connection->thread_state();
+  if (thread_state == nullptr) return Status::unavailable;
+  detail::ItemAmounts amounts;
+  const shm::ResultCode code = amounts.of_usage(*thread_state->segment, detail::id_of(data_), usage, others);
+  if (code == shm::ResultCode::ok) [[likely]] {
+    return commit(amounts.all());
+  }
+  return code == shm::ResultCode::bad_amounts ? Status::invalid
+                                              : detail::commit_through_daemon(data_, usage, others);
+}
+
+Outcome Hold::progress(List<std::uint64_t> amounts) noexcept {
+  if (amounts.size() > shm::kMaxItems) return Status::invalid;
+  return detail::report_progress(data_, [&](const shm::Segment&, detail::ItemAmounts& out) {
+    out.count = amounts.size();
+    std::ranges::copy(amounts, out.values.begin());
+    return shm::ResultCode::ok;
+  });
+}
+
+Outcome Hold::progress_usage(List<Quantity> usage, List<std::uint64_t> others) noexcept {
+  return detail::report_progress(data_, [&](const shm::Segment& segment, detail::ItemAmounts& out) {
+    return out.of_usage(segment, detail::id_of(data_), usage, others);
+  });
 }
 
 Outcome Hold::release() noexcept { return detail::end(data_, {shm::SlotState::released}); }

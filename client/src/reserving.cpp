@@ -24,6 +24,7 @@ Status status_for(ResultCode refusal) {
 }
 
 Cause cause_of(Status status, ResultCode code, const ThreadState* thread_state) {
+  if (status == Status::forbidden && code == ResultCode::suspended) return Cause::tenant_inactive;
   if (status != Status::table_full && status != Status::unavailable) return Cause::none;
   if (thread_state == nullptr) return Cause::daemon_down;
   switch (code) {
@@ -68,10 +69,11 @@ void Reserving::claim_key(const shm::Segment& segment) {
   std::array<std::uint64_t, 2 * kMaxQuotasPerReserve + 1> words;
   std::size_t count = 0;
   words[count++] = static_cast<std::uint64_t>(intent_);
-  for (const shm::BoundDemand& demand : demands()) {
+  for (const shm::BoundDemand& demand : with_prices()) {
     words[count++] = segment.records[demand.quota].name.low.load();
     words[count++] = demand.amount;
   }
+  if (usage_ != nullptr) words[2] = 0;  // a request is the same after its price has changed
   claim_.request = static_cast<std::uint32_t>(segment.hasher.words({words.data(), count}));
 }
 
@@ -103,6 +105,12 @@ ResultCode Reserving::prepare(Patience& patience) {
     }
     if (asked_[index].amount > kMaxAmount) return ResultCode::bad_amounts;
     if (demands_[index].plan.has(shm::CallPlan::kPassedThrough)) return ResultCode::forbidden;
+  }
+  if (usage_ != nullptr) {
+    culprit_ = &handle(0);
+    const ResultCode code =
+        thread_state_->prices.resolve(*thread_state_, patience, *usage_, demands_[0], culprit_->name);
+    if (code != ResultCode::ok) return code;
   }
   culprit_ = nullptr;
   switch (Connection::claim_journal(*thread_state_, patience)) {
@@ -160,6 +168,8 @@ std::optional<Status> Reserving::react(Patience& patience, Place& place, std::ui
       return Status::forbidden;
     case ResultCode::bad_name:
       return Status::invalid;
+    case ResultCode::unpriced:
+      return Status::unpriced;
     case ResultCode::bad_amounts:
       return Status::never_fits;
     default:
@@ -187,7 +197,7 @@ void Reserving::look_at_limits() {
 }
 
 std::optional<Status> Reserving::wait_or_refuse(Patience& patience, Place& place) {
-  const Status status = status_for(code_);
+  const Status status = is_tenant_inactive() ? Status::forbidden : status_for(code_);
   if (status == Status::exhausted) {
     queue_position_ = place.position();
     if (options_.wait.count() > 0 && place.await_turn(*thread_state_, demands())) {
@@ -200,6 +210,12 @@ std::optional<Status> Reserving::wait_or_refuse(Patience& patience, Place& place
   look_at_limits();
   thread_state_->writer->count_refusal(attempt_.level_refusal.record, code_);
   return status;
+}
+
+bool Reserving::is_tenant_inactive() const {
+  return code_ == ResultCode::suspended &&
+         shm::CallPlan{thread_state_->segment->records[attempt_.level_refusal.record].plan.load()}.has(
+             shm::CallPlan::kInactive);
 }
 
 // Tells the daemon, now and then, that this child of a shared pool wants more than it has.
@@ -221,7 +237,7 @@ void Reserving::ask_for_share() const {
 void Reserving::explain(Refusal& refusal) const {
   refusal.cause = cause_of(refusal.status, code_, thread_state_);
   if (!has_obstacle_) {
-    const bool is_about_name = code_ >= ResultCode::no_record && code_ <= ResultCode::bad_amounts;
+    const bool is_about_name = code_ >= ResultCode::no_record && code_ <= ResultCode::unpriced;
     if (is_about_name && culprit_ != nullptr) refusal.quota.assign(culprit_->name);
     return;
   }

@@ -16,9 +16,10 @@ class Place;
 
 class Reserving {
  public:
+  // `usage` is the first quota's, and takes the place of its amount.
   ALLOT_INLINE Reserving(Connection& connection, std::span<const Demand> asked, const ReserveOptions& options,
-                         Intent intent)
-      : connection_(connection), asked_(asked), options_(options), intent_(intent) {}
+                         Intent intent, const PricedUsage* usage = nullptr)
+      : connection_(connection), asked_(asked), options_(options), intent_(intent), usage_(usage) {}
 
   // `ok` for a grant, and for the replay of one.
   ALLOT_INLINE Status run() {
@@ -74,6 +75,9 @@ class Reserving {
   [[nodiscard]] ALLOT_INLINE std::span<const shm::BoundDemand> demands() const {
     return {demands_, asked_.size()};
   }
+  [[nodiscard]] ALLOT_INLINE std::span<shm::BoundDemand> with_prices() {
+    return {demands_, asked_.size() + (usage_ != nullptr ? usage_->quantities.size() : 0)};
+  }
   [[nodiscard]] ALLOT_INLINE Handle& handle(std::size_t index) const {
     return Access::handle(asked_[index].quota);
   }
@@ -112,16 +116,25 @@ class Reserving {
     if (has_rate && now_.us == 0) [[unlikely]] {
       now_ = thread_state_->clock.now(true);
     }
+    if (usage_ != nullptr) {
+      culprit_ = &handle(0);
+      const shm::ResultCode code =
+          thread_state_->prices.bind(segment, *usage_, demands_[0], demands_ + asked_.size());
+      if (code != shm::ResultCode::ok) [[unlikely]] {
+        return code;
+      }
+    }
     if (shm::CallPlan{plans}.has(shm::CallPlan::kPassedThrough | shm::CallPlan::kSharded)) [[unlikely]] {
       if (shm::CallPlan{plans}.has(shm::CallPlan::kPassedThrough)) return shm::ResultCode::replanned;
-      shm::choose_shard(segment, {demands_, asked_.size()}, sched_getcpu());
+      shm::choose_shard(segment, with_prices(), sched_getcpu());
     }
     if (is_keyed) claim_key(segment);
     const shm::ReserveTerms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
                                   options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
                                   options_.bind_to_process, called};
-    if (makes_hold()) return shm::try_reserve(*thread_state_->writer, demands(), terms, now_, attempt_);
-    const shm::ResultCode code = shm::try_consume(*thread_state_->writer, demands(), terms, now_, attempt_);
+    if (makes_hold()) return shm::try_reserve(*thread_state_->writer, with_prices(), terms, now_, attempt_);
+    const shm::ResultCode code =
+        shm::try_consume(*thread_state_->writer, with_prices(), terms, now_, attempt_);
     if (code == shm::ResultCode::ok) connection_.after_spending(*thread_state_);
     return code;
   }
@@ -135,11 +148,13 @@ class Reserving {
   Status replay();
   void look_at_limits();
   void ask_for_share() const;
+  [[nodiscard]] bool is_tenant_inactive() const;
 
   Connection& connection_;
   const std::span<const Demand> asked_;
   const ReserveOptions& options_;
   const Intent intent_;
+  const PricedUsage* const usage_;
   ThreadState* thread_state_ = nullptr;
   shm::ResultCode code_ = shm::ResultCode::retry;
   bool has_obstacle_ = false;

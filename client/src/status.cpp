@@ -12,7 +12,7 @@ struct CauseWords {
 };
 
 CauseWords words_for(Cause cause) noexcept {
-  static constexpr std::array<CauseWords, 9> kWords = {{
+  static constexpr std::array<CauseWords, 10> kWords = {{
       {"", ""},
       {"max_threads", "no room for another thread; raise `max_threads` in [segment]"},
       {"max_quotas", "no room for another quota; raise `max_quotas` in [segment]"},
@@ -22,8 +22,9 @@ CauseWords words_for(Cause cause) noexcept {
       {"disk_full", "the daemon cannot write its ledger, as its disk is full; `allot status` says more"},
       {"cut_off", "this host is cut off from the quota's lender, and has used its allowance"},
       {"metering_behind", "the quota is suspended until metering has caught up"},
+      {"tenant_inactive", "the tenant is suspended or has ended, or its plan is not in the config"},
   }};
-  static_assert(kWords.size() == static_cast<std::size_t>(Cause::metering_behind) + 1);
+  static_assert(kWords.size() == static_cast<std::size_t>(Cause::tenant_inactive) + 1);
   const auto index = static_cast<std::size_t>(cause);
   return kWords[index < kWords.size() ? index : 0];
 }
@@ -34,7 +35,7 @@ std::string_view to_string(Cause cause) noexcept { return words_for(cause).name;
 std::string_view explain(Cause cause) noexcept { return words_for(cause).sentence; }
 
 std::string_view to_string(Status status) noexcept {
-  static constexpr std::array<std::string_view, 19> kNames = {"ok",
+  static constexpr std::array<std::string_view, 20> kNames = {"ok",
                                                               "exhausted",
                                                               "never_fits",
                                                               "unknown_quota",
@@ -52,8 +53,9 @@ std::string_view to_string(Status status) noexcept {
                                                               "not_ready",
                                                               "corrupt",
                                                               "unavailable",
-                                                              "elsewhere"};
-  static_assert(kNames.size() == static_cast<std::size_t>(Status::elsewhere) + 1);
+                                                              "elsewhere",
+                                                              "unpriced"};
+  static_assert(kNames.size() == static_cast<std::size_t>(Status::unpriced) + 1);
   const auto index = static_cast<std::size_t>(status);
   return index < kNames.size() ? kNames[index] : "unknown";
 }

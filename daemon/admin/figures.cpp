@@ -70,6 +70,8 @@ Json quota_row(const engine::Engine& engine, std::uint32_t quota) {
               {"refusals", engine.activity.of(quota).refusals}};
   const std::int64_t metered_ms = context.segment.header->metered_as_of_ms.peek();
   row["metered_as_of"] = time_or_null(metered_ms, metered_ms != 0);
+  if (const config::Rule& rule = *engine.quotas.rule(quota); rule.is_budget())
+    row.update({{"kind", "budget"}, {"money_places", rule.money_places}});
   if (engine.quotas.rule(quota)->shadow) row["shadow_refusals"] = engine.applier.shadow_refusals(quota);
   return row;
 }

@@ -34,60 +34,152 @@ ledger::HoldOutcome known_outcome(core::Core& core, const ledger::RecordedId& id
   return std::move(*hold_outcome);
 }
 
-// Returns false, and charges nothing, if a quota has gone or none of them charges overruns.
-bool charge(Engine& engine, const ledger::RecordedId& id, const std::vector<std::string>& names,
-            const ledger::Amounts& amounts) {
-  ledger::Charged event{.id = id};
+// A commit as a request gives it.
+struct LateCommit {
+  ledger::Amounts amounts;  // with `usage`, only those of the other quotas
+  std::map<std::string, std::uint64_t> usage;
+};
+
+// The same with an amount for each of the hold's items, and then for each meter that it lacks.
+struct WholeCommit {
+  std::vector<std::string> names;
+  ledger::Amounts amounts;
+};
+
+bool is_priced(const ledger::HoldOutcome& hold) { return hold.items.back().shape == 0; }
+
+WholeCommit spelt_out(const ledger::HoldOutcome& hold, const LateCommit& commit) {
+  WholeCommit whole{hold.names, commit.amounts};
+  const bool has_usage = !commit.usage.empty();
+  if (has_usage && !commit.amounts.empty()) whole.amounts.insert(whole.amounts.begin(), 0);
+  for (const ledger::RecordedItem& item : hold.items) {
+    if (commit.amounts.empty() && !(has_usage && item.shape == 0)) whole.amounts.push_back(item.amount);
+    if (has_usage && item.shape == 0 && whole.amounts.size() < shm::kMaxItems) whole.amounts.push_back(0);
+  }
+  if (whole.amounts.size() != hold.items.size() || (has_usage && !is_priced(hold)))
+    throw Refused("invalid", "a commit has one amount for each quota of its reserve, and usage if that had");
+  const auto meter_end = [](const std::string& name) { return std::min(name.find('/', 1), name.size()); };
+  for (const auto& [meter, amount] : commit.usage) {
+    const auto is_it = [&](const std::string& name) {
+      return name.substr(0, meter_end(name)) == '/' + meter;
+    };
+    if (const auto found = std::ranges::find_if(hold.names, is_it); found != hold.names.end()) {
+      whole.amounts[found - hold.names.begin()] = amount;
+    } else if (amount != 0) {
+      if (whole.amounts.size() == shm::kMaxItems)
+        throw Refused("invalid", "a call has at most 8 quotas and meters");
+      whole.names.push_back('/' + meter + hold.names.back().substr(meter_end(hold.names.back())));
+      whole.amounts.push_back(amount);
+    }
+  }
+  if (std::ranges::max(whole.amounts) > shm::kMaxAmount)
+    throw Refused("invalid", "an amount is out of range");
+  return whole;
+}
+
+// Of the commit's first `count` items. Empty if a meter that was not reserved has no price.
+std::optional<std::uint64_t> cost_of(Engine& engine, const WholeCommit& commit, std::size_t reserved,
+                                     std::size_t count) {
+  shm::u128 parts = 0;
+  for (std::size_t index = 1; index < commit.names.size(); ++index) {
+    if (!commit.names[index].starts_with('/')) continue;
+    const engine::Registry::Opened opened = engine.registry.open_price(commit.names[index], index < reserved);
+    const shm::UnitPrice unit =
+        opened.code == shm::ResultCode::ok ? engine.quotas.price(opened.quota)->unit : shm::UnitPrice();
+    if (index >= reserved && unit.has(shm::UnitPrice::kEnded)) return std::nullopt;
+    if (index < count) parts += unit.parts_for(commit.amounts[index]);
+  }
+  return std::min(shm::cost_of(parts), shm::kMaxAmount);
+}
+
+void price(core::Core& core, WholeCommit& commit, std::size_t reserved, std::size_t count) {
+  const auto cost = core.call<std::optional<std::uint64_t>>(
+      [=](Engine& engine, const auto& done) { done(cost_of(engine, commit, reserved, count)); });
+  if (!cost) throw Refused("unpriced", "no price covers a meter that the commit adds");
+  commit.amounts[0] = *cost;
+}
+
+// Charges what the settlement has left of the commit. Returns false, and charges nothing, if a quota has
+// gone, or if the hold has expired and none of them charges overruns.
+bool charge(Engine& engine, const ledger::HoldOutcome& hold, const WholeCommit& commit) {
+  ledger::Charged event{.id = hold.id, .asked = commit.amounts};
+  const bool was_committed = hold.settlement == ledger::SettlementKind::committed;
   bool any_charges = false;
-  for (std::size_t index = 0; index < names.size(); ++index) {
-    const engine::Registry::Opened opened = engine.registry.open(names[index]);
+  for (std::size_t index = 0; index < commit.names.size(); ++index) {
+    const std::string& name = commit.names[index];
+    const bool is_usage = name.starts_with('/');
+    const engine::Registry::Opened opened =
+        is_usage ? engine.registry.open_price(name, true) : engine.registry.open(name);
     if (opened.code != shm::ResultCode::ok) return false;
-    const bool charges = engine.quotas.charges_overrun(opened.quota);
     // A quota that refuses overruns is passed over, so that it does not hide the others' usage.
-    event.items.push_back(engine::booked(engine.quotas.item(opened.quota, charges ? amounts[index] : 0)));
+    const bool charges =
+        was_committed || engine.quotas.charges_overrun(is_usage ? event.items[0].quota : opened.quota);
+    const std::uint64_t rest =
+        engine::saturating_sub(commit.amounts[index], index < hold.used.size() ? hold.used[index] : 0);
+    event.items.push_back(engine::booked(engine.quotas.item(opened.quota, charges ? rest : 0)));
     any_charges |= charges;
   }
-  event.asked = amounts;
   if (any_charges) engine.adjustments.charge_late(event);
   return any_charges;
 }
 
-// Returns the amounts that the expired reservation has been charged, by this request or an earlier one.
-ledger::Amounts charge_once(core::Core& core, const ledger::HoldOutcome& hold_outcome,
-                            ledger::Amounts amounts, std::mutex& one_at_a_time) {
+// Returns the commit that the ended reservation has been charged for, by this request or an earlier one.
+ledger::Amounts charge_once(core::Core& core, const ledger::HoldOutcome& hold, const WholeCommit& commit,
+                            std::mutex& one_at_a_time) {
   const std::scoped_lock lock(one_at_a_time);
-  if (amounts.empty()) {
-    for (const ledger::RecordedItem& item : hold_outcome.items) amounts.push_back(item.amount);
-  }
-  if (amounts.size() != hold_outcome.items.size() || *std::ranges::max_element(amounts) > shm::kMaxAmount) {
-    throw Refused("invalid", "a commit has one amount for each quota of its reserve");
-  }
   await_sync(core);  // an earlier request may have given up waiting for its charge
-  if (std::optional<ledger::Amounts> earlier = ledger::find_late_charge(core.index(), hold_outcome))
-    return *earlier;
-  const bool charged = core.call<bool>(
-      [id = hold_outcome.id, names = hold_outcome.names, amounts](Engine& engine, const auto& done) {
-        engine.after_effect([done, charged = charge(engine, id, names, amounts)] { done(charged); });
-      });
-  return charged ? amounts : ledger::Amounts{};
+  if (std::optional<ledger::Amounts> earlier = ledger::find_late_charge(core.index(), hold)) return *earlier;
+  const bool charged = core.call<bool>([hold, commit](Engine& engine, const auto& done) {
+    engine.after_effect([done, charged = charge(engine, hold, commit)] { done(charged); });
+  });
+  return charged ? commit.amounts : ledger::Amounts{};
+}
+
+// Whether the commit is the one that was made, but for meters that the reserve did not have.
+bool only_adds_meters(const ledger::HoldOutcome& hold, const WholeCommit& commit) {
+  return hold.settlement == ledger::SettlementKind::committed && commit.amounts.size() > hold.used.size() &&
+         std::equal(hold.used.begin() + 1, hold.used.end(), commit.amounts.begin() + 1);
 }
 
 Json tell_outcome(core::Core& core, const ledger::RecordedId& id,
-                  const std::optional<ledger::Amounts>& late_commit, std::mutex& charging) {
+                  const std::optional<LateCommit>& late_commit, std::mutex& charging) {
   const Moment moment = written_moment(core);
-  ledger::HoldOutcome hold_outcome = known_outcome(core, id);
-  if (hold_outcome.position > moment.durable) await_sync(core);
-  if (late_commit && hold_outcome.settlement == ledger::SettlementKind::expired)
-    hold_outcome.used = charge_once(core, hold_outcome, *late_commit, charging);
+  const ledger::HoldOutcome hold = known_outcome(core, id);
+  if (hold.position > moment.durable) await_sync(core);
+  ledger::Amounts used = hold.used;
+  WholeCommit commit;
+  const bool has_expired = hold.settlement == ledger::SettlementKind::expired;
+  if (late_commit && (has_expired || !late_commit->usage.empty())) {
+    commit = spelt_out(hold, *late_commit);
+    const std::size_t count = hold.settlement ? commit.amounts.size() : hold.items.size();
+    if (is_priced(hold)) price(core, commit, hold.items.size(), count);
+    commit.amounts.resize(count);
+    if (has_expired || only_adds_meters(hold, commit)) used = charge_once(core, hold, commit, charging);
+  }
   static constexpr std::array kStates = {"held", "committed", "released", "expired"};
   std::vector<std::uint64_t> held;
-  for (const ledger::RecordedItem& item : hold_outcome.items) held.push_back(item.amount);
+  for (const ledger::RecordedItem& item : hold.items) held.push_back(item.amount);
   return {{"status", "ok"},
-          {"state",
-           kStates.at(static_cast<std::size_t>(hold_outcome.settlement.value_or(ledger::SettlementKind{})))},
-          {"expires_ms", static_cast<std::int64_t>(hold_outcome.deadline_ms) + moment.wall_less_steady_ms},
+          {"state", kStates.at(static_cast<std::size_t>(hold.settlement.value_or(ledger::SettlementKind{})))},
+          {"expires_ms", static_cast<std::int64_t>(hold.deadline_ms) + moment.wall_less_steady_ms},
+          {"priced", is_priced(hold)},
           {"held", held},
-          {"used", std::vector(hold_outcome.used.begin(), hold_outcome.used.end())}};
+          {"used", std::vector(used.begin(), used.end())},
+          {"asked", std::vector(commit.amounts.begin(), commit.amounts.end())}};
+}
+
+std::optional<LateCommit> late_commit_in(const Json& request) {
+  if (!request.contains("commit")) return std::nullopt;
+  const auto amounts = request["commit"].get<std::vector<std::uint64_t>>();
+  if (amounts.size() + (request.contains("usage") ? 1 : 0) > shm::kMaxItems)
+    throw Refused("invalid", "a commit has at most 8 amounts");
+  LateCommit commit{{amounts.begin(), amounts.end()}};
+  for (const Json& quantity : request.value("usage", Json::array())) {
+    const std::string meter = quantity.at(0);
+    if (meter.find('/') != std::string::npos || !commit.usage.emplace(meter, quantity.at(1)).second)
+      throw Refused("invalid", "usage names each meter once");
+  }
+  return commit;
 }
 
 }  // namespace
@@ -112,9 +204,12 @@ std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id)
       done(found);
     });
   });
-  if (!names.empty()) return names;
-  written_moment(core);
-  return known_outcome(core, wanted).names;
+  if (names.empty()) {
+    written_moment(core);
+    names = known_outcome(core, wanted).names;
+  }
+  std::erase_if(names, [](const std::string& name) { return name.starts_with('/'); });
+  return names;
 }
 
 void add_outcome_route(Dispatcher& dispatcher, core::Core& core) {
@@ -124,11 +219,7 @@ void add_outcome_route(Dispatcher& dispatcher, core::Core& core) {
       "fate", Role::user,
       [&dispatcher, &core, charging](const Json& request, const Peer&, const Reply& reply) {
         const ledger::RecordedId id = parsed_id(text_of(request, "id"));
-        std::optional<ledger::Amounts> late_commit;
-        if (request.contains("commit")) {
-          const auto amounts = request["commit"].get<std::vector<std::uint64_t>>();
-          late_commit.emplace(amounts.begin(), amounts.end());
-        }
+        const std::optional<LateCommit> late_commit = late_commit_in(request);
         dispatcher.answer_from_worker(
             reply,
             [&core, id, late_commit, charging] { return tell_outcome(core, id, late_commit, *charging); },

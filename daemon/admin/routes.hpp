@@ -9,8 +9,7 @@ namespace allot::server {
 // status, list and holds, and with them explain. `more_status` gives members to add to the first.
 void add_report_routes(Dispatcher& dispatcher, core::Core& core, const std::function<Json()>& more_status);
 void add_explain_route(Dispatcher& dispatcher, core::Core& core);
-// free, limit_set and limit_unset. `on_limit` runs on the engine's thread when an override has been booked.
-void add_change_routes(Dispatcher& dispatcher, core::Core& core, const core::Core::Task& on_limit);
+void add_free_route(Dispatcher& dispatcher, core::Core& core);
 // outcome: what became of a reservation, and the charge of a late commit.
 void add_outcome_route(Dispatcher& dispatcher, core::Core& core);
 // hand_over: the settlements that a lost segment still has. A hold is charged late only under `charging`.

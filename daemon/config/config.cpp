@@ -49,8 +49,10 @@ void check_room(const Config& config, const Section& segment) {
 
 }  // namespace
 
-std::shared_ptr<const Rule> Config::rule_for(std::string_view name) const {
-  return metering.rules ? metering.rules->find(rules, name) : rules.find(name);
+std::shared_ptr<const Rule> Config::rule_for(std::string_view name, const TenantsAt& tenants) const {
+  if (!metering.rules) return rules.find(name);
+  // A plan must not give a domain another's quota.
+  return metering.rules->find(rules, name, domains->serves(domain, name) ? tenants : TenantsAt());
 }
 
 std::vector<std::string> Config::exact_names() const {
@@ -80,12 +82,11 @@ std::shared_ptr<const Config> config_of_domain(const std::shared_ptr<const Confi
 Config parse(std::string_view text, const std::string& file_name) {
   const toml::table document = parse_toml(text, file_name);
   const Section root(document, file_name);
-  root.allow({"quota", "segment", "keys", "templates", "ledger", "access", "reconcile", "billing", "meter",
-              "price", "contract", "credit", "principal", "http", "encryption", "fleet", "monitor",
-              "domain"});
+  root.allow({"quota",      "segment", "keys",    "templates", "ledger", "access",    "reconcile",
+              "billing",    "meter",   "price",   "contract",  "credit", "principal", "http",
+              "encryption", "fleet",   "monitor", "domain",    "plan",   "webhook"});
   Config config;
-  config.rules = RuleSet(root.tables("quota"));
-  check_guarantees(config.rules);
+  config.metering = read_metering(root, config.rules);
   config.segment =
       read_segment(root.table("segment"),
                    root.has("domain") ? small_segment(root.tables("domain").size()) : SegmentSettings());
@@ -93,7 +94,7 @@ Config parse(std::string_view text, const std::string& file_name) {
   config.templates = read_templates(root.table("templates"));
   config.ledger = read_ledger(root.table("ledger"));
   config.access = read_access(root.table("access"));
-  config.metering = read_metering(root, config.rules);
+  config.webhooks = read_webhooks(root);
   config.domains = std::make_shared<const Domains>(read_domains(root, config));
   check_room(config, root.table("segment"));
   for (const Section& job : root.tables("reconcile"))

@@ -9,6 +9,7 @@
 #include "daemon/config/rule.hpp"
 #include "daemon/config/rule_set.hpp"
 #include "daemon/config/settings.hpp"
+#include "daemon/config/webhooks.hpp"
 
 #include <filesystem>
 #include <memory>
@@ -21,8 +22,9 @@ namespace allot::config {
 inline constexpr std::size_t kMaxConfigBytes = 64 << 20;
 
 struct Config {
-  // Null if no quota or template matches. Unlike `rules`, it has the defaults of a quota that a meter bills.
-  [[nodiscard]] std::shared_ptr<const Rule> rule_for(std::string_view name) const;
+  // Null if no quota or template matches. Unlike `rules`, it has what a meter, a tenant and its plan change.
+  [[nodiscard]] std::shared_ptr<const Rule> rule_for(std::string_view name,
+                                                     const TenantsAt& tenants = {}) const;
   // The quotas that are not templates, parents first.
   [[nodiscard]] std::vector<std::string> exact_names() const;
 
@@ -38,6 +40,7 @@ struct Config {
   std::optional<HttpSettings> http;
   std::optional<FleetSettings> fleet;
   MonitorSettings monitor;
+  std::vector<Webhook> webhooks;
   std::filesystem::path key_file;  // empty: no encryption
   std::shared_ptr<const Domains> domains = std::make_shared<const Domains>();
   std::string domain;  // in a domain's config: which, or empty for the host's own

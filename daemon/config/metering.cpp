@@ -24,13 +24,15 @@ std::optional<billing::Period> read_period(const Section& section, std::string_v
 void read_billing(const Section& section, billing::Catalog& catalog, MeteringSettings& settings) {
   using namespace std::chrono_literals;
   section.allow({"currency", "currency_places", "issuer", "time_zone", "lateness", "idle_after", "max_future",
-                 "close_every", "roll_up_every", "max_quota_lag", "tenant_queue", "total_queue"});
+                 "close_every", "roll_up_every", "max_quota_lag", "tenant_queue", "total_queue", "budget"});
   catalog.currency = section.string("currency").value_or(catalog.currency);
   if (catalog.currency.size() != 3 || !std::ranges::all_of(catalog.currency, absl::ascii_isupper)) {
     section.fail("currency", R"(currency must be three capital letters, like "USD")");
   }
   catalog.currency_places = static_cast<int>(
       section.integer("currency_places", 0, 18).value_or(billing::places_of_currency(catalog.currency)));
+  catalog.budget = section.label("budget").value_or("");
+  if (!catalog.budget.empty()) check_tenant_pattern(section, "budget", catalog.budget, false);
   catalog.issuer = section.label("issuer").value_or("");
   catalog.zone = section.time_zone("time_zone").value_or(catalog.zone);
   if (const auto span = section.duration("lateness")) catalog.lateness = absl::FromChrono(*span);
@@ -43,22 +45,33 @@ void read_billing(const Section& section, billing::Catalog& catalog, MeteringSet
   settings.total_queue_bytes = section.amount("total_queue", 1024).value_or(settings.total_queue_bytes);
 }
 
-void check_meter_quota(const Section& section, const billing::Meter& meter) {
-  if (const auto problem = name_problem(meter.quota))
-    section.fail("quota", "quota cannot name a quota: " + *problem);
-  const auto parts = name_parts(meter.quota);
-  if (std::ranges::count(parts, billing::kTenantPart) != 1 || std::ranges::count(parts, "*") != 0 ||
-      meter.quota.find(billing::kTenantPart) != meter.quota.rfind(billing::kTenantPart)) {
-    section.fail("quota", R"(quota needs {tenant} as one whole part, and no *, like "tokens/{tenant}")");
+void check_budget(const Section& root, const RuleSet& rules, const billing::Catalog& catalog) {
+  const std::string any_tenant = billing::quota_for(catalog.budget, "*");
+  const Section section = root.table("billing");
+  if (!rules.find(any_tenant))
+    section.fail("budget", fmt::format(R"(budget needs a [[quota]] named {}, with kind = "budget")",
+                                       text::quote(any_tenant)));
+  const auto is_prepaid = [](const auto& plan) { return plan.second.prepaid; };
+  for (const auto& rule : rules.all()) {
+    if (!lies_on_path_of(rule->name, catalog.budget)) continue;
+    if (!rule->is_budget())
+      throw ConfigError(rule->place, fmt::format(R"(quota {} counts money, so it needs kind = "budget")",
+                                                 text::quote(rule->name)));
+    if (root.has("fleet") && rule->scope != Scope::fleet && rule->home.empty() &&
+        name_parts(rule->name).size() == name_parts(catalog.budget).size() &&
+        std::ranges::any_of(catalog.plans, is_prepaid)) {
+      throw ConfigError(
+          rule->place,
+          fmt::format(
+              R"(quota {} needs scope = "fleet", or each host would grant all of a prepaid tenant's credit)",
+              text::quote(rule->name)));
+    }
   }
-  for (const std::string_view part : parts) {
-    if (part == billing::kTenantPart || part.find_first_of("{}") == std::string_view::npos) continue;
-    section.fail("quota",
-                 fmt::format("{} means nothing in quota, where only {{tenant}} is filled in; end the "
-                             "name before it, and all quotas below are billed",
-                             text::quote(part)));
+  for (const auto& [name, meter] : catalog.meters) {
+    if (!meter.quota.empty() && lies_on_path_of(billing::quota_for(meter.quota, "*"), catalog.budget))
+      section.fail("budget",
+                   fmt::format("the budget cannot also be the quota of meter {}", text::quote(name)));
   }
-  if (meter.aggregation != billing::kSum) section.fail("quota", "only a meter that sums can have a quota");
 }
 
 billing::Meter read_meter(const Section& section) {
@@ -82,7 +95,9 @@ billing::Meter read_meter(const Section& section) {
   }
   meter.free = section.boolean("free").value_or(false);
   meter.quota = section.label("quota").value_or("");
-  if (!meter.quota.empty()) check_meter_quota(section, meter);
+  if (meter.quota.empty()) return meter;
+  check_tenant_pattern(section, "quota", meter.quota, false);
+  if (meter.aggregation != billing::kSum) section.fail("quota", "only a meter that sums can have a quota");
   return meter;
 }
 
@@ -100,12 +115,8 @@ void read_contract(const Section& section, billing::Catalog& catalog) {
 void read_credit(const Section& section, billing::Catalog& catalog) {
   section.allow({"tenant", "name", "amount", "from", "through"});
   const billing::Credit credit{section.required("name", section.label("name")),
-                               section.required("amount", read_decimal(section, "amount")),
+                               section.required("amount", read_money(section, "amount", catalog)),
                                read_period(section, "from"), read_period(section, "through")};
-  if (credit.amount != credit.amount.rounded(catalog.currency_places)) {
-    section.fail("amount",
-                 fmt::format("{} has {} decimal places", catalog.currency, catalog.currency_places));
-  }
   if (credit.from && credit.through && *credit.through < *credit.from)
     section.fail("through", "through is before from");
   auto& credits = catalog.contracts[section.required("tenant", section.label("tenant"))].credits;
@@ -117,10 +128,34 @@ void read_credit(const Section& section, billing::Catalog& catalog) {
 
 }  // namespace
 
-MeteringSettings read_metering(const Section& root, const RuleSet& rules) {
+void check_tenant_pattern(const Section& section, std::string_view key, const std::string& pattern,
+                          bool may_have_star) {
+  if (const auto problem = name_problem(pattern))
+    section.fail(key, fmt::format("{} cannot name a quota: {}", key, *problem));
+  const auto parts = name_parts(pattern);
+  if (std::ranges::count(parts, billing::kTenantPart) != 1 ||
+      (!may_have_star && std::ranges::count(parts, "*") != 0) ||
+      pattern.find(billing::kTenantPart) != pattern.rfind(billing::kTenantPart)) {
+    section.fail(key, fmt::format(R"({} needs {{tenant}} as one whole part{}, like "tokens/{{tenant}}")", key,
+                                  may_have_star ? "" : ", and no *"));
+  }
+  if (pattern.find('*') < pattern.find(billing::kTenantPart))
+    section.fail(key, "a * may only come after {tenant}");
+  for (const std::string_view part : parts) {
+    if (part == billing::kTenantPart || part.find_first_of("{}") == std::string_view::npos) continue;
+    section.fail(key, fmt::format("{} means nothing in {}, where only {{tenant}} is filled in; end the "
+                                  "name before it, and all quotas below are billed",
+                                  text::quote(part), key));
+  }
+}
+
+MeteringSettings read_metering(const Section& root, RuleSet& rules) {
   MeteringSettings settings;
   auto catalog = std::make_shared<billing::Catalog>();
   read_billing(root.table("billing"), *catalog, settings);
+  rules = RuleSet(root.tables("quota"), catalog->budget_places());
+  check_guarantees(rules);
+  PlanRules plans = read_plans(root, rules, *catalog);
   for (const Section& section : root.tables("meter")) {
     const billing::Meter meter = read_meter(section);
     if (!catalog->meters.emplace(meter.name, meter).second)
@@ -129,22 +164,31 @@ MeteringSettings read_metering(const Section& root, const RuleSet& rules) {
     if (std::ranges::count(settings.quotas, meter.quota) != 0) {
       section.fail("quota", "another meter has this quota, so each commit would be billed twice");
     }
-    if (!reaches_a_rule(rules, meter.quota)) {
+    const auto has_it = [&](const auto& plan) {
+      return std::ranges::count(plan.second, meter.quota, &Rule::name) != 0;
+    };
+    if (!reaches_a_rule(rules, meter.quota) && std::ranges::none_of(plans, has_it)) {
       section.fail("quota",
                    fmt::format("quota {} matches no [[quota]], so it would bill no commit; add one named {}",
-                               text::quote(meter.quota), text::quote(meter.quota_of("*"))));
+                               text::quote(meter.quota), text::quote(billing::quota_for(meter.quota, "*"))));
     }
     settings.quotas.push_back(meter.quota);
   }
   for (const Section& section : root.tables("contract")) read_contract(section, *catalog);
   for (const Section& section : root.tables("credit")) read_credit(section, *catalog);
-  for (const Section& section : root.tables("price")) read_price(section, *catalog);
-  if (!settings.quotas.empty()) {
-    settings.rules = std::make_shared<const MeteredRules>(*catalog);
-    catalog->levels_of = [metered = settings.rules, written = std::make_shared<const RuleSet>(rules)](
-                             std::string_view name) { return metered->levels_of(*written, name); };
+  read_prices(root.tables("price"), *catalog);
+  if (!catalog->budget.empty()) {
+    check_budget(root, rules, *catalog);
+    settings.quotas.push_back(catalog->budget);
   }
-  if (!catalog->meters.empty()) settings.catalog = std::move(catalog);
+  if (!settings.quotas.empty() || !catalog->plans.empty()) {
+    settings.rules = std::make_shared<const TenantRules>(*catalog, settings.quotas, std::move(plans));
+    catalog->levels_of = [tenant_rules = settings.rules, written = std::make_shared<const RuleSet>(rules)](
+                             const ledger::Tenants* tenants, std::string_view name, std::int64_t now_ms) {
+      return tenant_rules->levels_of(*written, name, {tenants, now_ms});
+    };
+  }
+  if (!catalog->meters.empty() || !catalog->plans.empty()) settings.catalog = std::move(catalog);
   return settings;
 }
 

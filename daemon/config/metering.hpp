@@ -1,4 +1,4 @@
-// [billing], [[meter]], [[price]], [[contract]] and [[credit]].
+// [billing], [[meter]], [[price]], [[plan]], [[contract]] and [[credit]].
 #pragma once
 
 #include <chrono>
@@ -12,14 +12,24 @@ namespace allot::billing {
 struct Catalog;
 }
 
+namespace allot::ledger {
+class Tenants;
+}
+
 namespace allot::config {
 
-class MeteredRules;
+class TenantRules;
+
+// A ledger's tenants, and the time at which their plans are wanted.
+struct TenantsAt {
+  const ledger::Tenants* tenants = nullptr;
+  std::int64_t wall_ms = 0;
+};
 
 struct MeteringSettings {
-  std::shared_ptr<const billing::Catalog> catalog;  // null if there is no meter
-  std::vector<std::string> quotas;                  // the meters', each with a part "{tenant}"
-  std::shared_ptr<const MeteredRules> rules;        // null if there are none of those
+  std::shared_ptr<const billing::Catalog> catalog;  // null if there is no meter and no plan
+  std::vector<std::string> quotas;                  // the meters' and the budget, each with a part "{tenant}"
+  std::shared_ptr<const TenantRules> rules;         // null if no quota is a tenant's
   std::optional<std::chrono::milliseconds> close_every;
   std::chrono::milliseconds roll_up_every = std::chrono::minutes(20);
   std::chrono::milliseconds max_quota_lag = std::chrono::seconds(30);

@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 namespace allot::config {
 namespace {
@@ -12,9 +14,10 @@ namespace {
 using billing::Model;
 
 // A date or a time with no offset is on the tenant's clock.
-absl::Time read_start(const Section& section, const absl::TimeZone& zone) {
-  const toml::node* node = section.node("from");
-  if (!node) return absl::InfinitePast();
+std::optional<absl::Time> read_time(const Section& section, std::string_view key,
+                                    const absl::TimeZone& zone) {
+  const toml::node* node = section.node(key);
+  if (!node) return std::nullopt;
   if (const auto date = node->value_exact<toml::date>()) {
     return absl::FromCivil(absl::CivilDay(date->year, date->month, date->day), zone);
   }
@@ -25,7 +28,7 @@ absl::Time read_start(const Section& section, const absl::TimeZone& zone) {
            absl::Nanoseconds(at->time.nanosecond);
   }
   if (const auto time = billing::parse_timestamp(node->value_or(std::string_view()))) return *time;
-  section.fail("from", "from must be a date or a time, like 2024-01-01 or 2024-01-01T00:00:00Z");
+  section.fail(key, fmt::format("{} must be a date or a time, like 2024-01-01 or 2024-01-01T00:00:00Z", key));
 }
 
 std::vector<billing::Tier> read_tiers(const Section& section) {
@@ -73,18 +76,103 @@ void read_terms(const Section& section, billing::Price& price) {
   if (price.package_size.sign() == 0) section.fail("package_size", "package_size must be above 0");
 }
 
+billing::Dimensions read_where(const Section& section, const billing::Meter& meter) {
+  billing::Dimensions where;
+  if (!section.has("where")) return where;
+  if (!section.node("where")->is_table())
+    section.fail("where", R"(where must be a table, like { model = "small" })");
+  for (const auto& [key, value] : *section.node("where")->as_table()) {
+    if (std::ranges::count(meter.dimensions, key.str()) == 0) {
+      section.fail("where", fmt::format("{} is not among the dimensions of meter {}", text::quote(key.str()),
+                                        text::quote(meter.name)));
+    }
+    if (!value.is_string())
+      section.fail("where", fmt::format("write the value of {} in quotes", text::quote(key.str())));
+    where.emplace(key.str(), value.as_string()->get());
+  }
+  return where;
+}
+
 void check_distinct(const Section& section, const billing::Price& price,
                     const std::vector<billing::Price>& others) {
   for (const billing::Price& other : others) {
+    if (other.where != price.where) continue;
     if (other.version == price.version) {
       section.fail("version",
                    fmt::format("this meter already has a price of version {}", text::quote(price.version)));
     }
     if (other.tenant == price.tenant && other.from == price.from) {
-      section.fail("from", fmt::format("version {} starts at the same time; give each its own from",
-                                       text::quote(other.version)));
+      section.fail(
+          "from",
+          fmt::format("it ties with version {}, which starts at the same time; give each its own from",
+                      text::quote(other.version)));
     }
   }
+}
+
+// The dimensions of usage that both would match, if neither names more and they are not versions of one
+// price.
+std::optional<billing::Dimensions> tie_of(const billing::Price& one, const billing::Price& other) {
+  if (one.where.size() != other.where.size() || one.until <= other.from || other.until <= one.from)
+    return std::nullopt;
+  const auto differs = [&](const auto& named) {
+    const auto theirs = other.where.find(named.first);
+    return theirs != other.where.end() && theirs->second != named.second;
+  };
+  if (one.where == other.where || std::ranges::any_of(one.where, differs)) return std::nullopt;
+  billing::Dimensions both = one.where;
+  both.insert(other.where.begin(), other.where.end());
+  return both;
+}
+
+void check_ties(const Section& section, const billing::Price& price,
+                const std::vector<billing::Price>& others) {
+  for (const billing::Price& other : others) {
+    const std::optional<billing::Dimensions> both = tie_of(price, other);
+    if (!both) continue;
+    absl::Time settled_until = std::max(price.from, other.from);
+    for (const billing::Price& closer : std::views::reverse(others)) {
+      if (closer.where.size() > price.where.size() && closer.matches(*both) && closer.from <= settled_until)
+        settled_until = std::max(settled_until, closer.until);
+    }
+    if (settled_until >= std::min(price.until, other.until)) continue;
+    section.fail(
+        "where",
+        fmt::format("version {} ({}) ties with version {} ({}) of meter {}; add a price that names both",
+                    text::quote(price.version), text::printable(billing::describe(price.where)),
+                    text::quote(other.version), text::printable(billing::describe(other.where)),
+                    text::quote(price.meter)));
+  }
+}
+
+billing::Price read_price(const Section& section, billing::Catalog& catalog) {
+  section.allow({"meter", "version", "tenant", "from", "model", "unit_price", "tiers", "package_size",
+                 "package_price", "free_units", "where", "until"});
+  billing::Price price{.meter = section.required("meter", section.label("meter")),
+                       .version = section.required("version", section.label("version")),
+                       .tenant = section.label("tenant").value_or("")};
+  const auto meter = catalog.meters.find(price.meter);
+  if (meter == catalog.meters.end())
+    section.fail("meter", "there is no [[meter]] named " + text::quote(price.meter));
+  const absl::TimeZone zone = catalog.calendar_of(price.tenant).zone;
+  price.from = read_time(section, "from", zone).value_or(price.from);
+  price.until = read_time(section, "until", zone).value_or(price.until);
+  if (price.until <= price.from) section.fail("until", "until must be after from");
+  price.where = read_where(section, meter->second);
+  meter->second.is_priced_by_dimension |= !price.where.empty();
+  read_terms(section, price);
+  // A list price is compared with all the others, and a tenant's only with its own and the list's.
+  auto& by_tenant = meter->second.prices;
+  auto& prices = by_tenant[price.tenant];
+  if (price.tenant.empty()) {
+    for (const auto& [tenant, others] : by_tenant) check_distinct(section, price, others);
+  } else {
+    check_distinct(section, price, prices);
+    if (const auto listed = by_tenant.find(""); listed != by_tenant.end())
+      check_distinct(section, price, listed->second);
+  }
+  prices.insert(std::ranges::upper_bound(prices, price, &billing::Price::wins_over), price);
+  return price;
 }
 
 }  // namespace
@@ -106,28 +194,17 @@ std::optional<Decimal> read_decimal(const Section& section, std::string_view key
   return value;
 }
 
-void read_price(const Section& section, billing::Catalog& catalog) {
-  section.allow({"meter", "version", "tenant", "from", "model", "unit_price", "tiers", "package_size",
-                 "package_price", "free_units"});
-  billing::Price price{.meter = section.required("meter", section.label("meter")),
-                       .version = section.required("version", section.label("version")),
-                       .tenant = section.label("tenant").value_or("")};
-  const auto meter = catalog.meters.find(price.meter);
-  if (meter == catalog.meters.end())
-    section.fail("meter", "there is no [[meter]] named " + text::quote(price.meter));
-  price.from = read_start(section, catalog.zone_of(price.tenant));
-  read_terms(section, price);
-  // A list price is compared with all the others, and a tenant's only with its own and the list's.
-  auto& by_tenant = meter->second.prices;
-  auto& prices = by_tenant[price.tenant];
-  if (price.tenant.empty()) {
-    for (const auto& [tenant, others] : by_tenant) check_distinct(section, price, others);
-  } else {
-    check_distinct(section, price, prices);
-    if (const auto listed = by_tenant.find(""); listed != by_tenant.end())
-      check_distinct(section, price, listed->second);
+void read_prices(const std::vector<Section>& sections, billing::Catalog& catalog) {
+  std::vector<billing::Price> prices;
+  prices.reserve(sections.size());
+  for (const Section& section : sections) prices.push_back(read_price(section, catalog));
+  std::set<absl::Time> changes;
+  for (std::size_t index = 0; index < prices.size(); ++index) {
+    const billing::Price& price = prices[index];
+    check_ties(sections[index], price, catalog.meters.at(price.meter).prices.at(price.tenant));
+    changes.insert({price.from, price.until});
   }
-  prices.insert(std::ranges::upper_bound(prices, price.from, {}, &billing::Price::from), price);
+  catalog.price_changes.assign(changes.begin(), changes.end());
 }
 
 }  // namespace allot::config

@@ -9,6 +9,6 @@ namespace allot::config {
 std::optional<Decimal> read_decimal(const Section& section, std::string_view key);
 
 // Adds one [[price]] to its meter.
-void read_price(const Section& section, billing::Catalog& catalog);
+void read_prices(const std::vector<Section>& sections, billing::Catalog& catalog);
 
 }  // namespace allot::config

@@ -2,6 +2,7 @@
 
 #include "base/text/printable.hpp"
 #include "daemon/config/name.hpp"
+#include "daemon/config/prices.hpp"
 
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>
@@ -37,11 +38,26 @@ class Inheritance {
   QuotaKind kind() {
     for (const QuotaEntry* entry : chain_) {
       if (entry->section.has("kind")) {
-        return static_cast<QuotaKind>(1 + *from("kind").choice("kind", {"capacity", "concurrency", "rate"}));
+        const std::size_t kind = *from("kind").choice("kind", {"budget", "capacity", "concurrency", "rate"});
+        if (kind == 0) rule_.money_places = entry->budget_places;
+        return static_cast<QuotaKind>(std::max<std::size_t>(kind, 1));
       }
       if (entry->section.has("rate")) return QuotaKind::rate;
     }
     return QuotaKind::capacity;
+  }
+
+  // A budget's is money.
+  std::optional<std::uint64_t> amount(const Section& section, std::string_view key, std::uint64_t least) const
+      try {
+    if (!rule_.is_budget() || !section.has(key)) return section.amount(key, least, kMaxLimit);
+    const std::uint64_t units = text::parse_money(read_decimal(section, key)->text(), rule_.money_places);
+    if (units < least || units > kMaxLimit)
+      throw text::BadInput(
+          fmt::format("it must be from {} to {}", rule_.amount_text(least), rule_.amount_text(kMaxLimit)));
+    return units;
+  } catch (const text::BadInput& error) {
+    fail(section, key, fmt::format("{}: {}", key, error.what()));
   }
 
   // A key that does not apply is an error if the rule sets it itself, and is otherwise not inherited.
@@ -81,11 +97,11 @@ void read_rate(Inheritance& keys, Rule& rule) {
 void read_limit(Inheritance& keys, Rule& rule) {
   keys.forbid("rate", fmt::format("the kind is {}", to_string(rule.kind)));
   keys.forbid("burst", "only a rate has a burst");
-  const std::optional<std::uint64_t> limit = keys.from("limit").amount("limit", 0, kMaxLimit);
+  const std::optional<std::uint64_t> limit = keys.amount(keys.from("limit"), "limit", 0);
   if (!limit) keys.fail(keys.own(), "name", "it needs a limit or a rate");
   rule.limit = *limit;
   const Section& section = keys.from("guarantee");
-  rule.guarantee = section.amount("guarantee", 0, kMaxLimit).value_or(0);
+  rule.guarantee = keys.amount(section, "guarantee", 0).value_or(0);
   if (rule.guarantee > rule.limit) {
     keys.fail(section, "guarantee",
               fmt::format("its guarantee of {} is above its own limit of {}", rule.guarantee, rule.limit));
@@ -153,8 +169,7 @@ void read_durability(Inheritance& keys, Rule& rule) {
     return;
   }
   if (!capacity) keys.forbid("durability", "only a capacity quota can be strict");
-  rule.strict_step = keys.from("durability_step")
-                         .amount("durability_step", 1, kMaxLimit)
+  rule.strict_step = keys.amount(keys.from("durability_step"), "durability_step", 1)
                          .value_or(std::max<std::uint64_t>(rule.limit / 100, 1));
 }
 
@@ -201,7 +216,7 @@ void read_placement(Inheritance& keys, Rule& rule) {
   // One authority needs no lender.
   if (!rule.home.empty()) rule.scope = Scope::host;
   if (rule.scope == Scope::fleet) {
-    rule.borrow = keys.from("borrow").amount("borrow", 0, kMaxLimit).value_or(0);
+    rule.borrow = keys.amount(keys.from("borrow"), "borrow", 0).value_or(0);
   } else {
     keys.forbid("borrow", R"(it needs scope = "fleet", and no home)");
   }
@@ -210,6 +225,7 @@ void read_placement(Inheritance& keys, Rule& rule) {
 const char* obstacle_to_shards(const Rule& rule) {
   if (rule.kind == QuotaKind::rate) return "a rate is one bucket";
   if (rule.scope == Scope::fleet) return "a fleet's quota is spread over its hosts already";
+  if (rule.is_budget()) return "a budget may have to stop at a tenant's credit";
   if (rule.strict_step != 0) return "a strict quota has one ceiling";
   if (rule.shadow) return "a quota in shadow mode has no limit to divide";
   return nullptr;
@@ -230,7 +246,8 @@ void read_shards(Inheritance& keys, Rule& rule) {
 
 }  // namespace
 
-QuotaEntry::QuotaEntry(Section quota) : section(std::move(quota)) {
+QuotaEntry::QuotaEntry(Section quota, int budget_places)
+    : section(std::move(quota)), budget_places(budget_places) {
   section.allow({"name",     "kind",   "limit",   "window",     "time_zone",
                  "rate",     "burst",  "overrun", "guarantee",  "weight",
                  "priority", "mode",   "soft",    "durability", "durability_step",

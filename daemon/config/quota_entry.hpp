@@ -9,10 +9,11 @@ namespace allot::config {
 
 // One [[quota]] as it was written.
 struct QuotaEntry {
-  explicit QuotaEntry(Section quota);
+  QuotaEntry(Section quota, int budget_places);
 
   Section section;
   std::string name;
+  int budget_places;
 };
 
 // The rule of `chain.front()`. The rest are the templates that it inherits from, most specific first.

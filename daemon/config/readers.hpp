@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/config/config.hpp"
-#include "daemon/config/metered_rules.hpp"
 #include "daemon/config/section.hpp"
+#include "daemon/config/tenant_rules.hpp"
 
 namespace allot::config {
 
@@ -19,7 +19,11 @@ std::filesystem::path read_key_file(const Section& section);
 ReconcileJob read_reconcile_job(const Section& section, const Domains& domains);
 
 // These read several.
-MeteringSettings read_metering(const Section& root, const RuleSet& rules);
+// Also reads the rules, whose budgets are in the currency of [billing].
+MeteringSettings read_metering(const Section& root, RuleSet& rules);
+// Adds their fees to the catalog.
+PlanRules read_plans(const Section& root, const RuleSet& rules, billing::Catalog& catalog);
+std::vector<Webhook> read_webhooks(const Section& root);
 // Needs the config's rules, segment, keys and metering.
 Domains read_domains(const Section& root, const Config& config);
 Principals read_principals(const Section& root, const std::shared_ptr<const Domains>& domains);
@@ -30,6 +34,12 @@ std::optional<FleetSettings> read_fleet(const Section& root, const RuleSet& rule
 void check_guarantees(const RuleSet& rules);
 
 // Keys that several sections have.
+// In whole units of the currency's smallest.
+std::optional<Decimal> read_money(const Section& section, std::string_view key,
+                                  const billing::Catalog& catalog);
+// A name with {tenant} as one part.
+void check_tenant_pattern(const Section& section, std::string_view key, const std::string& pattern,
+                          bool may_have_star);
 // Quota names with no `*`.
 std::vector<std::string> read_prefixes(const Section& section, std::string_view key);
 // The domain that `domain` names; empty without that key.

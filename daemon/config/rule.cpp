@@ -133,8 +133,12 @@ std::string Rule::place_of(std::string_view key) const {
   return place;
 }
 
+std::string Rule::amount_text(std::uint64_t amount) const {
+  return is_budget() ? text::format_money(amount, money_places) : text::format_amount(amount);
+}
+
 std::string Rule::describe() const {
-  std::string words = text::format_amount(limit);
+  std::string words = amount_text(limit);
   if (kind == QuotaKind::rate) {
     // Lowest terms can leave a period of a few milliseconds, which nobody would write.
     const std::uint64_t factor = 1000 / std::gcd(rate.period_ms, 1000U);
@@ -146,15 +150,15 @@ std::string Rule::describe() const {
   } else {
     words += window ? " every " + window->describe() : " until freed";
   }
-  if (guarantee != 0) words += ", guarantee " + text::format_amount(guarantee);
+  if (guarantee != 0) words += ", guarantee " + amount_text(guarantee);
   if (weight) words += fmt::format(", weight {}", *weight);
   if (priority) words += fmt::format(", priority {}", *priority);
   if (charge_overrun.value_or(false)) words += ", overruns charged";
   if (!soft_percents.empty()) words += fmt::format(", soft at {}%", fmt::join(soft_percents, "%, "));
-  if (strict_step != 0) words += ", strict in steps of " + text::format_amount(strict_step);
+  if (strict_step != 0) words += ", strict in steps of " + amount_text(strict_step);
   if (shadow) words += ", shadow";
   if (scope != Scope::host) words += scope == Scope::fleet ? ", across the fleet" : ", across domains";
-  if (borrow != 0) words += ", borrowing " + text::format_amount(borrow);
+  if (borrow != 0) words += ", borrowing " + amount_text(borrow);
   if (!home.empty()) words += ", at home on " + home;
   if (shards > 1) words += fmt::format(", in {} shards", shards);
   return words;

@@ -83,6 +83,7 @@ enum class Scope : std::uint8_t { host, domains, fleet };
 struct Rule {
   std::string name;  // may have `*` parts
   QuotaKind kind = QuotaKind::capacity;
+  int money_places = 0;     // nonzero for a budget, which is a capacity of such fractions of the currency
   std::uint64_t limit = 0;  // a rate's burst
   RateRule rate;
   std::optional<Window> window;
@@ -98,10 +99,13 @@ struct Rule {
   std::string home;          // the one host that serves it and all below it; empty for any
   std::uint32_t shards = 1;
   bool is_template = false;
-  bool on_tenants_clock = false;  // its window has a tenant's zone in place of the written one
+  bool on_tenants_clock = false;  // its window has a tenant's zone or anchor in place of the written one
   std::vector<Origin> origins;
   std::string place;  // of its name
 
+  [[nodiscard]] bool is_budget() const { return money_places != 0; }
+  // "1,000,000", or "50.00" for a budget.
+  [[nodiscard]] std::string amount_text(std::uint64_t amount) const;
   // Where `key` was set or, if it was not, the rule's own place.
   [[nodiscard]] std::string place_of(std::string_view key) const;
   // "1,000,000 every day (Asia/Tokyo), weight 2"

@@ -29,8 +29,10 @@ bool RuleSet::match(std::size_t node, std::string_view name, const Visit& visit)
   return false;
 }
 
-RuleSet::RuleSet(const std::vector<Section>& quotas) {
-  std::vector<QuotaEntry> entries(quotas.begin(), quotas.end());
+RuleSet::RuleSet(const std::vector<Section>& quotas, int budget_places) {
+  std::vector<QuotaEntry> entries;
+  entries.reserve(quotas.size());
+  for (const Section& quota : quotas) entries.emplace_back(quota, budget_places);
   std::ranges::sort(entries, {}, [](const QuotaEntry& entry) {
     return std::tie(entry.name, entry.section.node("name")->source().begin.line);
   });
@@ -80,6 +82,15 @@ std::size_t RuleSet::add_path(std::string_view name) {
     if (node == nodes_.size()) nodes_.emplace_back();
   }
   return node;
+}
+
+std::vector<std::string> RuleSet::matching(std::string_view name) const {
+  std::vector<std::string> names;
+  match(0, name, [&](std::size_t index) {
+    names.push_back(rules_[index]->name);
+    return false;
+  });
+  return names;
 }
 
 std::shared_ptr<const Rule> RuleSet::find(std::string_view name) const {

@@ -18,12 +18,14 @@ class RuleSet {
  public:
   RuleSet() = default;
   // From the [[quota]] sections. Throws Error.
-  explicit RuleSet(const std::vector<Section>& quotas);
+  RuleSet(const std::vector<Section>& quotas, int budget_places);
   // What one domain has of `whole`. A pool's rule has the scope `domains` in what `find` gives, since one
   // template can stand for pools and for quotas of the domain's own.
   RuleSet(std::shared_ptr<const RuleSet> whole, std::shared_ptr<const Domains> domains, std::string domain);
 
   [[nodiscard]] std::shared_ptr<const Rule> find(std::string_view name) const;
+  // The names of all the rules that match, best first.
+  [[nodiscard]] std::vector<std::string> matching(std::string_view name) const;
   // In the order of their names, so that a parent comes before its children.
   [[nodiscard]] const std::vector<std::shared_ptr<const Rule>>& all() const { return rules_; }
 

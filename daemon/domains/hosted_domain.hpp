@@ -13,6 +13,8 @@ struct HostedDomain {
   MeteringModule& metering;
   // The rules of every domain, where `core.config()` has only this one's. From any thread.
   std::function<std::shared_ptr<const config::Config>()> whole_config;
+  // For the engine's thread, once an override has been booked.
+  core::Core::Task on_limit;
 };
 
 // The host's own comes first. They do not change while the daemon runs.

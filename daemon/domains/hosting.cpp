@@ -82,11 +82,11 @@ Hosting::Hosting(server::SocketServer& server, const fs::path& data_dir, fs::pat
     core::Core& core = cores_[index];
     const std::string domain = core.config()->domain;
     server::Dispatcher& dispatcher = server.dispatcher(domain);
-    hosted_domains_.push_back({domain, folders[index], core,
-                               meterings_.emplace_back(dispatcher, core, folders[index]),
-                               [this] { return this->config(); }});
+    hosted_domains_.push_back(
+        {domain, folders[index], core, meterings_.emplace_back(dispatcher, core, folders[index]),
+         [this] { return this->config(); }, domain.empty() ? tell_pools : [](engine::Engine&) {}});
     reconciliations_.emplace_back(dispatcher, core, config_path_);
-    server::add_change_routes(dispatcher, core, domain.empty() ? tell_pools : [](engine::Engine&) {});
+    server::add_free_route(dispatcher, core);
   }
 }
 

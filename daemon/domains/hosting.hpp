@@ -12,7 +12,7 @@ namespace allot::domains {
 class Hosting {
  public:
   // Recovers and starts each domain, and gives its dispatcher the routes of metering, reconciliation and
-  // changes. Throws, naming the cause.
+  // frees. Throws, naming the cause.
   Hosting(server::SocketServer& server, const std::filesystem::path& data_dir,
           std::filesystem::path config_path, config::Config config);
   ~Hosting() { stop(); }

@@ -73,6 +73,7 @@ void Engine::chores() {
   tables.watch();
   reaper.check_bound_sessions();
   adjustments.expire_overrides();
+  tenancy.run();
   shares.run();
   evictor.run();
   audit.run();
@@ -81,6 +82,13 @@ void Engine::chores() {
 void Engine::review_changed_quotas() {
   context.recorder.take_touched(touched_);
   for (const std::uint32_t quota : touched_) review(quota);
+  if (!reloading_) {
+    for (const std::uint32_t quota : tenancy.take_refreshed()) {
+      if (context.ledger_state.account(quota).is_open()) review(quota);
+    }
+    for (const std::uint32_t quota : quotas.take_spent_elsewhere()) alerts.look(quota);
+    for (const std::uint32_t quota : activity.take_over_limit()) alerts.on_refusal(quota);
+  }
   for (const std::uint32_t quota : recount.take_repaired()) {
     if (context.ledger_state.account(quota).is_open()) headroom.review(quota);
   }
@@ -91,6 +99,7 @@ void Engine::review(std::uint32_t quota) {
   headroom.review(quota);
   thresholds.look(quota);
   shares.on_activity(quota);
+  if (!context.config->webhooks.empty() && !reloading_) alerts.look(quota);
   context.recorder.set_watched(quota, needs_reviews(quota));
   context.recorder.end_frame_if_large();
 }
@@ -98,7 +107,8 @@ void Engine::review(std::uint32_t quota) {
 // Most quotas have no policy that follows their usage.
 bool Engine::needs_reviews(std::uint32_t quota) const {
   const config::Rule* rule = quotas.rule(quota);
-  return has_weights_ || context.ledger_state.loan(quota) != nullptr ||
+  return has_weights_ || (!context.config->webhooks.empty() && quotas.tenant_terms(quota).credit) ||
+         context.ledger_state.loan(quota) != nullptr ||
          (rule != nullptr && (!rule->soft_percents.empty() || rule->strict_step != 0 || rule->shards > 1 ||
                               rule->scope != config::Scope::host || !counters.shards_of(quota).empty()));
 }

@@ -5,9 +5,11 @@
 #include <chrono>
 
 #include "daemon/engine/changes/adjustments.hpp"
+#include "daemon/engine/changes/alerts.hpp"
 #include "daemon/engine/changes/audit.hpp"
 #include "daemon/engine/changes/evictor.hpp"
 #include "daemon/engine/changes/lost_settlements.hpp"
+#include "daemon/engine/changes/tenancy.hpp"
 #include "daemon/engine/drain/sessions.hpp"
 #include "daemon/engine/policy/wait_queue.hpp"
 #include "daemon/engine/policy/window_rewind.hpp"
@@ -63,6 +65,8 @@ class Engine {
   Headroom headroom{context, counters, quotas, loans, shards};
   Registry registry{context, growth, activity, quotas, windows, headroom};
   Adjustments adjustments{context, quotas, thresholds, windows, loans, headroom};
+  Tenancy tenancy{context, quotas, thresholds, loans, registry, adjustments};
+  Alerts alerts{context, quotas};
   LostSettlements lost_settlements{context, quotas, reaper, keys, adjustments};
   Evictor evictor{context, journals, quotas, loans, registry};
   Shares shares{context, quotas};

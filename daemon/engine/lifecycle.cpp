@@ -32,6 +32,9 @@ Engine::Engine(const shm::Segment& segment, Backing& backing, Start start, Recor
       growth(context, backing, start == Start::kept_segment) {
   context.read_clock();
   if (const auto problem = registry.lack_of_records(*context.config)) throw std::runtime_error(*problem);
+  // In a fleet, another host may have put a tenant on a plan that this one has yet to be given.
+  if (const auto problem = context.config->fleet ? std::nullopt : tenancy.objection_to(*context.config))
+    throw std::runtime_error(*problem);
   registry.resolve_all(context.config);
   if (start == Start::new_segment) {
     fill_new_segment();

@@ -65,8 +65,8 @@ Json retire_host(Etcd& etcd, const Keys& keys, const std::string& host) {
   return {{"status", "ok"}, {"host", host}, {"quotas", pools}};
 }
 
-Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, std::int64_t wall_ms,
-                 bool dry_run) {
+Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, const TermsOf& terms_of,
+                 std::int64_t wall_ms, bool dry_run) {
   std::map<std::string, KeyValue> stored;
   for (const auto& rule : config.rules.all()) stored[rule->name] = {};
   etcd.for_each(keys.rule(),
@@ -87,9 +87,9 @@ Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, std
   // A pool that opens from here on has the new terms.
   std::size_t pools = 0;
   etcd.for_each(keys.pool(), [&](const KeyValue& item) {
-    const std::shared_ptr<const config::Rule> rule = config.rule_for(item.key.substr(keys.pool().size()));
-    if (!rule || rule->scope != config::Scope::fleet) return;
-    const lending::Terms terms = lending::Terms::of(*rule);
+    const std::optional<lending::Terms> shared = terms_of(item.key.substr(keys.pool().size()));
+    if (!shared) return;
+    const lending::Terms& terms = *shared;
     pools += dry_run ? decode<PoolRecord>(item.value, item.key).pool.terms != terms
                      : edit_pool(etcd, keys, item,
                                  [&](lending::Pool& pool, Transaction&) { pool.set_terms(terms, wall_ms); });

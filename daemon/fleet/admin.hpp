@@ -4,13 +4,16 @@
 #include "daemon/config/config.hpp"
 #include "daemon/etcd/etcd.hpp"
 #include "daemon/fleet/keys.hpp"
+#include "daemon/lending/messages.hpp"
 
 namespace allot::fleet {
 
 // Counts what the host was allowed as spent, gives back its concurrency, and frees its name.
 Json retire_host(Etcd& etcd, const Keys& keys, const std::string& host);
 // Makes its rules the fleet's, for new pools and for those that there are.
-Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, std::int64_t wall_ms,
-                 bool dry_run);
+// `terms_of` has what tenants and overrides make of a quota, or nothing if the fleet does not share it.
+using TermsOf = std::function<std::optional<lending::Terms>(const std::string& quota)>;
+Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, const TermsOf& terms_of,
+                 std::int64_t wall_ms, bool dry_run);
 
 }  // namespace allot::fleet

@@ -115,7 +115,9 @@ Agent::Clock::duration Agent::jittered(Clock::duration most) {
 }
 
 void Agent::join() {
-  if (membership_.join()) {
+  const bool has_lost = membership_.join();
+  if (surroundings_.on_join) surroundings_.on_join(has_lost);
+  if (has_lost) {
     spdlog::warn(
         "etcd has lost some of the fleet's history; nothing is lent until the hosts have reported again");
     rules_stale_ = true;
@@ -248,7 +250,9 @@ void Agent::note_terms(const Ask& ask, const PoolUpdate& update) {
   std::unique_lock lock(mutex_);
   Disagreements& known = standing_.disagreements;
   if (const auto rule = known.find(ask.rule); rule != known.end() && !rule->second.of_pool) return;
-  if (update.problem.empty() && update.grant.terms == ours) {
+  // Newer terms are on their way to this host.
+  if (update.problem.empty() &&
+      (update.grant.terms == ours || update.grant.terms_version > ask.report.terms_version)) {
     known.erase(ask.report.quota);
     return;
   }

@@ -1,6 +1,8 @@
 // Where things are in etcd. Called with no name, each gives the prefix of its kind.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <string>
 
 namespace allot::fleet {
@@ -12,6 +14,15 @@ struct Keys {
   [[nodiscard]] std::string pool(const std::string& quota = "") const { return prefix + "pools/" + quota; }
   [[nodiscard]] std::string host(const std::string& name = "") const { return prefix + "hosts/" + name; }
   [[nodiscard]] std::string live(const std::string& name = "") const { return prefix + "live/" + name; }
+  // Every host watches these. A tenant's changes sort by their numbers, and before its balance.
+  [[nodiscard]] std::string tenants() const { return prefix + "tenants/"; }
+  [[nodiscard]] std::string tenant(const std::string& name) const { return tenants() + name + "/"; }
+  [[nodiscard]] std::string change(const std::string& name, std::size_t number) const {
+    return fmt::format("{}{:08}", tenant(name), number);
+  }
+  [[nodiscard]] std::string balance(const std::string& name) const { return tenant(name) + "balance"; }
+  [[nodiscard]] std::string limit(const std::string& quota = "") const { return prefix + "limits/" + quota; }
+  [[nodiscard]] std::string notice(const std::string& id) const { return prefix + "notices/" + id; }
   // Only that host watches these.
   [[nodiscard]] std::string calls(const std::string& name) const { return prefix + "calls/" + name + "/"; }
   // Every host watches these.

@@ -70,7 +70,8 @@ Surroundings Member::surroundings() {
                           [this](const std::string& quota) {
                             for (const server::HostedDomain& hosted : hosted_domains_) nudge(hosted, quota);
                           },
-                      .forwarded_ms = [this] { return invoicing_.forwarded_ms(); }};
+                      .forwarded_ms = [this] { return invoicing_.forwarded_ms(); },
+                      .on_join = [this](bool after_loss) { replica_.on_join(after_loss); }};
   if (invoicing_.bills_here()) around.on_hosts = [this](const auto& hosts) { invoicing_.note_hosts(hosts); };
   return around;
 }
@@ -157,7 +158,15 @@ Json Member::retire(const Json& request) {
 
 Json Member::apply(const Json& request) {
   Etcd etcd = operator_client(cluster_);
-  return apply_rules(etcd, keys_, *hosted_domains_.front().whole_config(), agent_->fleet_wall_ms(),
+  const std::shared_ptr<const config::Config> config = hosted_domains_.front().whole_config();
+  const auto terms_of = [&](const std::string& quota) {
+    const config::Domain* const owner = config->domains->of_quota(quota);
+    core::Core& core =
+        std::ranges::find(hosted_domains_, owner ? owner->name : "", &server::HostedDomain::domain)->core;
+    return core.call<std::optional<lending::Terms>>(
+        [quota](engine::Engine& engine, const auto& done) { done(engine.quotas.fleet_terms(quota)); });
+  };
+  return apply_rules(etcd, keys_, *config, terms_of, agent_->fleet_wall_ms(),
                      request.value("dry_run", false));
 }
 

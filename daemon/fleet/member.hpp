@@ -3,6 +3,7 @@
 
 #include "daemon/fleet/agent.hpp"
 #include "daemon/fleet/invoicing.hpp"
+#include "daemon/fleet/replica.hpp"
 
 namespace allot::fleet {
 
@@ -13,6 +14,7 @@ class Member {
 
   // From any thread.
   [[nodiscard]] Json status() const;
+  tenants::SharedStore& store() { return replica_; }
 
   // From a worker.
   void tick();
@@ -29,6 +31,7 @@ class Member {
   Cluster cluster_;
   const Keys keys_;
   Invoicing invoicing_;
+  Replica replica_{cluster_, hosted_domains_};
   const std::shared_ptr<Agent> agent_;  // the cores' lenders keep it, stopped, after this has gone
   std::atomic<std::uint64_t> debt_ = 0;
   std::size_t ticks_to_skip_ = 0;

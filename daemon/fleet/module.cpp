@@ -27,6 +27,8 @@ FleetModule::FleetModule(server::SocketServer& server, const server::Domains& ho
 
 FleetModule::~FleetModule() = default;
 
+tenants::SharedStore* FleetModule::store() const { return member_ ? &member_->store() : nullptr; }
+
 Json FleetModule::status() const { return member_ ? Json{{"fleet", member_->status()}} : Json::object(); }
 
 }  // namespace allot::fleet

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/domains/hosted_domain.hpp"
+#include "daemon/tenants/shared_store.hpp"
 
 namespace allot::fleet {
 
@@ -16,6 +17,8 @@ class FleetModule {
 
   // Its members of `allot status`. From any thread.
   [[nodiscard]] server::Json status() const;
+  // Null with no [fleet].
+  [[nodiscard]] tenants::SharedStore* store() const;
 
  private:
   std::unique_ptr<Member> member_;

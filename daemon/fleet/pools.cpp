@@ -28,7 +28,7 @@ std::set<std::string> update_called(PoolRecord& record, const std::string& repor
 // A new pool takes the terms of the fleet's rule for its own name, else for its template here.
 lending::Terms opening_terms(const Ask& ask, const KeyValue& exact, const KeyValue& inherited) {
   const KeyValue& rule = exact ? exact : inherited;
-  if (!rule) return ask.report.terms;
+  if (!rule || ask.report.terms_version != 0) return ask.report.terms;
   const auto stored = decode<RuleRecord>(rule.value, rule.key);
   if (!stored.terms) throw Unreadable("the fleet does not share it: there it is " + stored.describe());
   lending::Terms terms = *stored.terms;
@@ -62,6 +62,10 @@ PoolUpdate settle_one(const Ask& ask, const Found& found, const Moment& moment, 
   if (moment.recovering) report.need = report.wish = 0;
   PoolRecord next = stored;
   const std::int64_t wall_ms = moment.now.wall_ms - moment.skew_ms;
+  if (report.terms_version > next.pool.terms_version) {
+    next.pool.set_terms(report.terms, wall_ms);
+    next.pool.terms_version = report.terms_version;
+  }
   PoolUpdate update =
       moment.recovering
           ? PoolUpdate{PoolUpdate::Kind::withheld, next.pool.restore(ask.borrower, report, wall_ms)}

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "base/text/decimal.hpp"
 #include "base/text/printable.hpp"
 #include "base/text/time_zone.hpp"
 #include "daemon/socket/json_depth.hpp"
@@ -17,6 +18,7 @@ using nlohmann::json;
 constexpr int kRecordVersion = 1;
 constexpr int kMaxRecordDepth = 16;
 constexpr std::array<std::string_view, 3> kKindNames{"capacity", "concurrency", "rate"};
+constexpr std::array<std::string_view, 5> kActionNames{"set", "suspend", "resume", "end", "credit"};
 constexpr std::array<std::string_view, 7> kUnitNames{"minute", "hour",  "day", "week",
                                                      "month",  "fixed", "year"};
 
@@ -30,7 +32,7 @@ constexpr std::array kShareNumbers{
 
 // A new member of either needs its place in the format.
 static_assert(sizeof(lending::Share) == sizeof(std::string) + 8 * (kShareNumbers.size() + 1));
-static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 40 + sizeof(std::vector<lending::Share>) +
+static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 48 + sizeof(std::vector<lending::Share>) +
                                            sizeof(lending::PoolThresholds));
 
 std::size_t index_among(std::span<const std::string_view> names, const json& value) {
@@ -43,6 +45,8 @@ json terms_json(const lending::Terms& terms) {
   json out{{"kind", kKindNames.at(static_cast<std::size_t>(terms.kind) - 1)}, {"limit", terms.limit}};
   if (terms.kind == config::QuotaKind::rate)
     out["rate"] = {{"units", terms.rate.units}, {"period_ms", terms.rate.period_ms}};
+  if (terms.money_places != 0) out["money_places"] = terms.money_places;
+  if (terms.credit) out["credit"] = *terms.credit;
   if (const auto& window = terms.window) {
     out["window"] = {{"unit", kUnitNames.at(static_cast<std::size_t>(window->unit))},
                      {"length_ms", window->length.count()},
@@ -79,6 +83,8 @@ lending::Terms terms_from(const json& in) {
   lending::Terms terms{static_cast<config::QuotaKind>(1 + index_among(kKindNames, in.at("kind"))),
                        in.at("limit")};
   if (terms.limit > config::kMaxLimit) throw std::invalid_argument("the limit is out of range");
+  terms.money_places = std::clamp(in.value("money_places", 0), 0, Decimal::kMaxInputDigits);
+  if (in.contains("credit")) terms.credit = in["credit"].get<std::uint64_t>();
   if (in.contains("window")) terms.window = window_from(in["window"]);
   if (terms.kind != config::QuotaKind::rate) return terms;
   terms.rate = {in.at("rate").at("units"), in.at("rate").at("period_ms")};
@@ -117,6 +123,75 @@ static void from_json(const json& in, RuleRecord& rule) {
   rule.home = in.at("home");
 }
 
+static void to_json(json& out, const ChangeRecord& record) {
+  const ledger::TenantChanged& change = record.change;
+  out = {{"tenant", change.tenant},
+         {"number", change.number},
+         {"action", kActionNames.at(static_cast<std::size_t>(change.action))},
+         {"time_ms", change.wall_ms},
+         {"actor", change.actor},
+         {"name", change.name},
+         {"day", change.day},
+         {"time_zone", change.time_zone},
+         {"anchor_day", change.anchor_day},
+         {"amount", change.amount},
+         {"expires_ms", change.expires_wall_ms}};
+}
+
+static void from_json(const json& in, ChangeRecord& record) {
+  record.change = {in.at("tenant"),
+                   in.at("number"),
+                   static_cast<ledger::TenantAction>(index_among(kActionNames, in.at("action"))),
+                   in.at("anchor_day"),
+                   in.at("time_ms"),
+                   in.at("actor"),
+                   in.at("name"),
+                   in.at("day"),
+                   in.at("time_zone"),
+                   in.at("amount"),
+                   in.at("expires_ms")};
+  if (record.change.tenant.empty() || record.change.anchor_day > 31)
+    throw std::invalid_argument("a change is out of range");
+}
+
+static void to_json(json& out, const BalanceRecord& record) {
+  const ledger::BalanceSet& set = record.balance;
+  out = {{"tenant", set.tenant}, {"sequence", set.sequence}, {"correction", set.correction},
+         {"floor", set.floor},   {"changes", set.changes},   {"time_ms", set.wall_ms}};
+}
+
+static void from_json(const json& in, BalanceRecord& record) {
+  record.balance = {in.at("tenant"), in.at("sequence"), in.at("correction"),
+                    in.at("floor"),  in.at("changes"),  in.at("time_ms")};
+}
+
+static void to_json(json& out, const OverridesRecord& record) {
+  out = {{"number", record.number}, {"overrides", json::array()}};
+  for (const tenants::LimitChange& each : record.overrides) {
+    out["overrides"].push_back({{"limit", each.limit.value_or(0)},
+                                {"units", each.rate.units},
+                                {"period_ms", each.rate.period_ms},
+                                {"until_ms", each.until_wall_ms},
+                                {"actor", each.actor},
+                                {"reason", each.reason}});
+  }
+}
+
+static void from_json(const json& in, OverridesRecord& record) {
+  record.number = in.at("number");
+  for (const json& each : in.at("overrides")) {
+    record.overrides.push_back({"",
+                                each.at("limit").get<std::uint64_t>(),
+                                {each.at("units"), each.at("period_ms")},
+                                each.at("until_ms"),
+                                each.at("actor"),
+                                each.at("reason")});
+    const tenants::LimitChange& added = record.overrides.back();
+    if (added.limit > config::kMaxLimit || (added.rate.units != 0 && added.rate.period_ms == 0))
+      throw std::invalid_argument("an override is out of range");
+  }
+}
+
 static void to_json(json& out, const PoolRecord& record) {
   const lending::Pool& pool = record.pool;
   out = {{"terms", terms_json(pool.terms)},
@@ -132,6 +207,7 @@ static void to_json(json& out, const PoolRecord& record) {
   }
   if (pool.thresholds != lending::PoolThresholds()) out["thresholds"] = thresholds_json(pool.thresholds);
   if (pool.window_is_new) out["window_is_new"] = true;
+  if (pool.terms_version != 0) out["terms_version"] = pool.terms_version;
 }
 
 static void from_json(const json& in, PoolRecord& record) {
@@ -142,6 +218,7 @@ static void from_json(const json& in, PoolRecord& record) {
                  .refill_remainder = in.at("refill_remainder")};
   if (in.contains("thresholds")) record.pool.thresholds = thresholds_from(in["thresholds"]);
   record.pool.window_is_new = in.value("window_is_new", false);
+  record.pool.terms_version = in.value("terms_version", std::uint64_t{0});
   in.at("called").get_to(record.called);
   for (const json& row : in.at("shares")) {
     lending::Share& share =
@@ -191,6 +268,9 @@ Record decode(std::string_view text, std::string_view place) try {
   template Record decode(std::string_view, std::string_view)
 ALLOT_STORED(RuleRecord);
 ALLOT_STORED(PoolRecord);
+ALLOT_STORED(ChangeRecord);
+ALLOT_STORED(BalanceRecord);
+ALLOT_STORED(OverridesRecord);
 ALLOT_STORED(HostRecord);
 ALLOT_STORED(LiveRecord);
 ALLOT_STORED(ClockRecord);

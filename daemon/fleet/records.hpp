@@ -5,6 +5,7 @@
 #include <set>
 
 #include "daemon/lending/pool.hpp"
+#include "daemon/tenants/limit_change.hpp"
 
 namespace allot::fleet {
 
@@ -29,6 +30,23 @@ struct PoolRecord {
   lending::Pool pool;
   std::set<std::string> called;  // the borrowers that have been asked to report, and have not yet
   bool operator==(const PoolRecord&) const = default;
+};
+
+struct ChangeRecord {
+  ledger::TenantChanged change;
+  bool operator==(const ChangeRecord&) const = default;
+};
+
+struct BalanceRecord {
+  ledger::BalanceSet balance;
+  bool operator==(const BalanceRecord&) const = default;
+};
+
+// One quota's, in the order in which they were set. It stays once they have all been unset.
+struct OverridesRecord {
+  std::uint64_t number = 0;  // of changes so far
+  std::vector<tenants::LimitChange> overrides;
+  bool operator==(const OverridesRecord&) const = default;
 };
 
 // It outlasts the host's lease, until the host is retired.

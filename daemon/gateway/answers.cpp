@@ -6,7 +6,7 @@ namespace {
 unsigned code_of(const std::string& status) {
   if (status == "exhausted") return 429;
   if (status == "unknown_quota" || status == "unknown_reservation") return 404;
-  if (status == "never_fits" || status == "key_conflict") return 422;
+  if (status == "never_fits" || status == "unpriced" || status == "key_conflict") return 422;
   if (status == "elsewhere") return 421;
   return status == "table_full" ? 503 : http::code_for(status);
 }

@@ -46,6 +46,7 @@ void GatewayModule::add_http_routes(http::Router& router) {
   add("POST", "/v1/reservations", config::kReserveScope, reserve_order);
   add("GET", "/v1/reservations/{}", config::kQueryScope, show_order);
   add("POST", "/v1/reservations/{}/commit", config::kReserveScope, commit_order);
+  add("POST", "/v1/reservations/{}/progress", config::kReserveScope, progress_order);
   add("POST", "/v1/reservations/{}/release", config::kReserveScope, release_order);
   add("POST", "/v1/reservations/{}/extend", config::kReserveScope, extend_order);
   add("POST", "/v1/consume", config::kReserveScope, consume_order);
@@ -81,7 +82,7 @@ void GatewayModule::answer_refusals(const std::string& domain, const config::Pri
   const std::string name = order["quotas"][0];
   const std::uint64_t since_ms = order.value("since_ms", server::kDefaultRefusalSpanMs);
   server::after_drain(core, reply, [=](engine::Engine& engine) {
-    if (!engine.context.config->rule_for(name) && !engine.context.ledger_state.find(name))
+    if (!engine.context.rule_for(name) && !engine.context.ledger_state.find(name))
       throw server::Refused("unknown_quota", "no quota or template matches " + name);
     Json rows = Json::array();
     std::string level;

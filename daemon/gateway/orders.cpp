@@ -12,33 +12,17 @@
 namespace allot::gateway {
 namespace {
 
+using server::allow_only;
 using server::Refused;
 using Fields = std::initializer_list<std::string_view>;
 
 constexpr std::uint64_t kMaxWaitMs = 60'000;
 constexpr std::size_t kMaxIdempotencyKeyBytes = 1024;
 
-// A misspelt "amount" in a commit would otherwise spend the whole hold.
-void allow_only(const Json& object, Fields fields) {
-  if (!object.is_object()) throw Refused("invalid", "expected a JSON object");
-  for (const auto& [name, value] : object.items()) {
-    if (std::ranges::count(fields, name) != 0) continue;
-    throw Refused("invalid",
-                  fmt::format("unknown field {}; this takes {}", text::quote(name),
-                              fields.size() == 0 ? "none" : fmt::format("{}", fmt::join(fields, ", "))));
-  }
-}
-
 Json body_of(const http::Request& request, Fields fields) {
   if (!request.query.empty())
     throw Refused("invalid", "this takes a JSON body, and nothing after ? in the address");
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > 4) throw Refused("invalid", "the body nests too deep");
-    return true;
-  };
-  Json body =
-      text::trim(request.body).empty() ? Json::object() : Json::parse(request.body, limit_depth, false);
-  if (body.is_discarded()) throw Refused("invalid", "the body is not JSON");
+  Json body = server::parse_body(request.body);
   allow_only(body, fields);
   return body;
 }
@@ -85,9 +69,40 @@ Json reading(const char* op, const http::Request& request, Fields parameters) {
   return {{"op", op}, {"quotas", Json::array({with_parts(request.captures.front(), request.query, "part")})}};
 }
 
+// Of meters' names to whole numbers, or of dimensions' to strings.
+const Json& checked_members(const Json& object, const char* field, bool (Json::*is_right)() const noexcept,
+                            const char* what) {
+  const Json& members = object[field];
+  if (!members.is_object() || members.size() > shm::kMaxItems ||
+      !std::all_of(members.begin(), members.end(), std::mem_fn(is_right)))
+    throw Refused("invalid",
+                  fmt::format("`{}` must be an object of up to {} {}", field, shm::kMaxItems, what));
+  return members;
+}
+
+void add_usage(Json& order, const Json& object) {
+  if (order.contains("usage")) throw Refused("invalid", "only one quota of a reserve takes `usage`");
+  order["usage"] =
+      checked_members(object, "usage", &Json::is_number_unsigned, "meters, each with a whole number");
+  if (order["usage"].empty()) throw Refused("invalid", "`usage` names at least one meter");
+}
+
+// The budget goes first.
 void add_demand(Json& order, const Json& demand) {
-  order["quotas"].push_back(quota_in(demand));
-  order["amounts"].push_back(server::whole_number(demand, "amount"));
+  if (!demand.contains("usage")) {
+    if (demand.contains("dimensions")) throw Refused("invalid", "`dimensions` go with `usage`");
+    order["quotas"].push_back(quota_in(demand));
+    order["amounts"].push_back(server::whole_number(demand, "amount"));
+    return;
+  }
+  if (demand.contains("amount")) throw Refused("invalid", "give a budget either `usage` or `amount`");
+  add_usage(order, demand);
+  if (demand.contains("dimensions"))
+    order["dimensions"] = checked_members(demand, "dimensions", &Json::is_string, "strings");
+  for (const auto& [name, first] : {std::pair("quotas", Json(quota_in(demand))), {"amounts", 0}}) {
+    Json& list = order.emplace(name, Json::array()).first.value();
+    list.insert(list.begin(), first);
+  }
 }
 
 // The header's draft standard has it in quotes, and most clients send it bare.
@@ -107,6 +122,7 @@ Json spending(const char* op, const http::Request& request, const Json& body) {
   if (!body.contains("quotas")) {
     add_demand(order, body);
   } else if (const Json& demands = body["quotas"]; body.contains("quota") || body.contains("amount") ||
+                                                   body.contains("usage") || body.contains("dimensions") ||
                                                    !demands.is_array() || demands.empty() ||
                                                    demands.size() > shm::kMaxItems) {
     throw Refused("invalid",
@@ -114,7 +130,7 @@ Json spending(const char* op, const http::Request& request, const Json& body) {
                               shm::kMaxItems));
   }
   for (const Json& demand : body.value("quotas", Json::array())) {
-    allow_only(demand, {"quota", "amount"});
+    allow_only(demand, {"quota", "amount", "usage", "dimensions"});
     add_demand(order, demand);
   }
   if (body.contains("ttl_ms")) order["ttl_ms"] = number_in(body, "ttl_ms", 1, shm::kMaxTtlMs);
@@ -145,15 +161,33 @@ Json on_hold(const char* op, const http::Request& request) {
   return {{"op", op}, {"id", request.captures.front()}};
 }
 
+Json with_amounts(const char* op, const http::Request& request) {
+  Json body = body_of(request, {"amount", "amounts", "usage"});
+  Json order = on_hold(op, request);
+  if (body.contains("usage")) add_usage(order, body);
+  body.erase("usage");
+  if (body.empty()) return order;
+  const Json amounts = body.contains("amount") ? Json::array({body["amount"]}) : body["amounts"];
+  const auto is_amount = [](const Json& amount) { return amount.is_number_unsigned(); };
+  if (body.size() > 1 || !amounts.is_array() || amounts.empty() || amounts.size() > shm::kMaxItems ||
+      !std::all_of(amounts.begin(), amounts.end(), is_amount))
+    throw Refused("invalid",
+                  "give `amount`, a whole number, or `amounts`, one for each quota of the reserve");
+  order["amounts"] = amounts;
+  return order;
+}
+
 }  // namespace
 
 Json reserve_order(const http::Request& request) {
   return spending("reserve", request,
-                  body_of(request, {"quota", "amount", "quotas", "ttl_ms", "wait_ms", "reserve_again"}));
+                  body_of(request, {"quota", "amount", "usage", "dimensions", "quotas", "ttl_ms", "wait_ms",
+                                    "reserve_again"}));
 }
 
 Json consume_order(const http::Request& request) {
-  return spending("consume", request, body_of(request, {"quota", "amount", "wait_ms"}));
+  return spending("consume", request,
+                  body_of(request, {"quota", "amount", "usage", "dimensions", "wait_ms"}));
 }
 
 Json free_order(const http::Request& request) {
@@ -188,17 +222,12 @@ Json gate_order(const http::Request& request) {
           {"wait_ms", header_number(request, "allot-wait-ms", 0, kMaxWaitMs)}};
 }
 
-Json commit_order(const http::Request& request) {
-  const Json body = body_of(request, {"amount", "amounts"});
-  Json order = on_hold("commit", request);
-  if (body.empty()) return order;
-  const Json amounts = body.contains("amount") ? Json::array({body["amount"]}) : body["amounts"];
-  const auto is_amount = [](const Json& amount) { return amount.is_number_unsigned(); };
-  if (body.size() > 1 || !amounts.is_array() || amounts.empty() || amounts.size() > shm::kMaxItems ||
-      !std::all_of(amounts.begin(), amounts.end(), is_amount))
-    throw Refused("invalid",
-                  "give `amount`, a whole number, or `amounts`, one for each quota of the reserve");
-  order["amounts"] = amounts;
+Json commit_order(const http::Request& request) { return with_amounts("commit", request); }
+
+Json progress_order(const http::Request& request) {
+  Json order = with_amounts("progress", request);
+  if (!order.contains("amounts") && !order.contains("usage"))
+    throw Refused("invalid", "give `amount`, `amounts` or `usage`");
   return order;
 }
 

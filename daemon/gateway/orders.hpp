@@ -19,6 +19,7 @@ Json gate_order(const http::Request& request);
 
 // These name an "id".
 Json commit_order(const http::Request& request);
+Json progress_order(const http::Request& request);
 Json release_order(const http::Request& request);
 Json extend_order(const http::Request& request);
 Json show_order(const http::Request& request);

@@ -19,8 +19,12 @@ struct Terms {
   std::uint64_t limit = 0;  // a rate's burst
   config::RateRule rate;
   std::optional<config::Window> window;
+  int money_places = 0;                 // nonzero for a budget, whose pool remembers all that was ever spent
+  std::optional<std::uint64_t> credit;  // the most that that may come to
 
-  static Terms of(const config::Rule& rule) { return {rule.kind, rule.limit, rule.rate, rule.window}; }
+  static Terms of(const config::Rule& rule) {
+    return {rule.kind, rule.limit, rule.rate, rule.window, rule.money_places};
+  }
   [[nodiscard]] std::string describe() const;
   bool operator==(const Terms&) const = default;
 };
@@ -48,6 +52,8 @@ struct Report {
   std::vector<std::uint8_t> soft_percents;
   ledger::RaisedThresholds raised;  // as its last grant said
   std::uint64_t announced = 0;      // the number of the last crossing that its ledger has
+  // Nonzero where a tenant or an override has set the terms. The highest that a pool has heard of stands.
+  std::uint64_t terms_version = 0;
 };
 
 // All borrowers together have reached a threshold. The one whose report showed that announces it.
@@ -68,6 +74,8 @@ struct LenderGrant {
   Terms terms;                      // the lender's, which stand where they differ from the report's
   std::vector<Crossing> crossings;  // given again until a report says that they are announced
   ledger::RaisedThresholds raised;  // for the borrower to keep, in case the pool is lost
+  std::uint64_t terms_version = 0;
+  std::uint64_t ever_spent = 0;  // of a budget, by all borrowers
 };
 
 }  // namespace allot::lending

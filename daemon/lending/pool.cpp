@@ -79,21 +79,21 @@ class Statistics {
 
 // The highest allowance that the share could have now, without taking what others waited for first.
 std::uint64_t top_of(const Pool& pool, const Share& share, const Others& others) {
-  return share.forgiven + saturating_sub(pool.terms.limit, others.claimed + others.awaited_ahead);
+  return share.forgiven + saturating_sub(pool.limit(), others.claimed + others.awaited_ahead);
 }
 
 // What is idle goes back while others wait, or while the claims are past the limit: after a charge, a debt or
 // a lower limit. Concurrency goes back as its holds end, or nobody else would ever get a turn.
 std::uint64_t keep_of(const Pool& pool, const Share& share, const Others& others) {
   const std::uint64_t claimed = others.claimed + share.claim();
-  if (claimed + others.awaited <= pool.terms.limit) return share.allowance;
+  if (claimed + others.awaited <= pool.limit()) return share.allowance;
   std::uint64_t keep = std::max(share.used, share.forgiven + share.guarantee);
   if (pool.terms.kind == config::QuotaKind::concurrency) {
-    const std::uint64_t beyond_idle = saturating_sub(others.in_use + share.in_use(), pool.terms.limit);
+    const std::uint64_t beyond_idle = saturating_sub(others.in_use + share.in_use(), pool.limit());
     keep = std::max(saturating_sub(keep, std::min(beyond_idle, others.awaited_ahead)), share.guarantee);
   }
   // Whoever waited first keeps what it has gathered so far.
-  if (share.need != 0 && others.awaited_ahead == 0 && claimed <= pool.terms.limit) keep = share.allowance;
+  if (share.need != 0 && others.awaited_ahead == 0 && claimed <= pool.limit()) keep = share.allowance;
   return std::min(keep, share.allowance);
 }
 
@@ -229,14 +229,14 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
 void lend(const Pool& pool, Share& share, std::uint64_t wish) {
   const Others others = Statistics(pool).besides(share);
   // What it has spent already comes before anybody's need.
-  const std::uint64_t uncovered_top = share.forgiven + saturating_sub(pool.terms.limit, others.claimed);
+  const std::uint64_t uncovered_top = share.forgiven + saturating_sub(pool.limit(), others.claimed);
   share.allowance = std::max(share.allowance, std::min(share.floor, uncovered_top));
 
   const std::uint64_t top = top_of(pool, share, others);
   if (share.need <= top) share.allowance = std::max(share.allowance, share.need);
   const bool can_be_met = pool.terms.kind == config::QuotaKind::rate
-                              ? saturating_sub(share.need, share.used) <= pool.terms.limit
-                              : share.need <= share.forgiven + saturating_sub(pool.terms.limit, others.spent);
+                              ? saturating_sub(share.need, share.used) <= pool.limit()
+                              : share.need <= share.forgiven + saturating_sub(pool.limit(), others.spent);
   if (share.need <= share.allowance || !can_be_met) share.need = 0;
   if (share.need != 0 || share.allowance < share.floor) return;
   // Part of what is spare, so that slices shrink as the limit comes near and little is left stranded.
@@ -247,7 +247,7 @@ void lend(const Pool& pool, Share& share, std::uint64_t wish) {
 
 std::uint64_t reach_of(const Pool& pool, const Share& share, const Others& others, std::uint64_t need,
                        std::uint64_t most) {
-  const std::uint64_t room = saturating_sub(pool.terms.limit, others.in_use);
+  const std::uint64_t room = saturating_sub(pool.limit(), others.in_use);
   // Its bound is shown only to a borrower that asks for more, or the pool would be blamed for what the
   // borrower's own limit refuses.
   return share.forgiven + (saturating_sub(need, share.forgiven) > most ? std::min(most, room) : room);
@@ -263,7 +263,9 @@ std::uint64_t sure_ms(const Pool& pool, const Share& share, std::uint64_t reach)
 }  // namespace
 
 std::string Terms::describe() const {
-  return config::Rule{.kind = kind, .limit = limit, .rate = rate, .window = window}.describe();
+  return config::Rule{
+      .kind = kind, .money_places = money_places, .limit = limit, .rate = rate, .window = window}
+      .describe();
 }
 
 std::uint64_t Share::claim() const {
@@ -298,10 +300,13 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
                     .reach = reach,
                     .forgiven = share.forgiven,
                     .sure_ms = sure_ms(*this, share, reach),
-                    .terms = terms};
+                    .terms = terms,
+                    .terms_version = terms_version,
+                    .ever_spent = ever_spent()};
   thresholds.fill(grant, borrower);
   // A live share goes only at its own report, whose answer tells it what has been forgiven.
   std::erase_if(shares, [&](const Share& each) {
+    if (terms.money_places != 0 && each.forgiven != 0) return false;
     return each.claim() == 0 && each.need == 0 && (each.retired || each.borrower == borrower);
   });
   return grant;
@@ -356,6 +361,19 @@ Pool Pool::as_of(std::int64_t wall_ms) const {
 bool Pool::is_empty() const {
   return shares.empty() && thresholds.unannounced.empty() &&
          (!terms.window || thresholds.raised.list.empty());
+}
+
+std::uint64_t Pool::limit() const {
+  if (!terms.credit) return terms.limit;
+  std::uint64_t left = *terms.credit;
+  for (const Share& share : shares) left = saturating_sub(left, share.forgiven);
+  return std::min(terms.limit, left);
+}
+
+std::uint64_t Pool::ever_spent() const {
+  std::uint64_t sum = 0;
+  for (const Share& share : shares) sum += std::max(share.spent, share.forgiven);
+  return sum;
 }
 
 std::uint64_t Pool::claimed() const {

@@ -52,6 +52,7 @@ struct Pool {
   std::vector<Share> shares;
   PoolThresholds thresholds;
   bool window_is_new = false;  // this is the first of its kind, and usage from before it is still to be found
+  std::uint64_t terms_version = 0;
 
   // Books a report and answers it. `wall_ms` is the lender's time, and turns windows.
   LenderGrant settle(const std::string& borrower, const Report& report, std::int64_t wall_ms);
@@ -72,6 +73,9 @@ struct Pool {
   [[nodiscard]] Pool as_of(std::int64_t wall_ms) const;
   // Whether nothing is lost by forgetting it.
   [[nodiscard]] bool is_empty() const;
+  // The limit, or what earlier windows have left of the credit if that is less.
+  [[nodiscard]] std::uint64_t limit() const;
+  [[nodiscard]] std::uint64_t ever_spent() const;
   [[nodiscard]] std::uint64_t claimed() const;
   [[nodiscard]] std::uint64_t in_use() const;
   [[nodiscard]] std::uint64_t claimed_by(const std::string& borrower) const;

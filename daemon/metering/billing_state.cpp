@@ -24,8 +24,9 @@ BillingState::BillingState(billing::Projection& projection, Ingest& ingest, Quot
       ingest_(ingest),
       link_(link),
       settings_(std::move(settings)),
-      roll_up_(projection, ingest, link),
+      roll_up_(projection, ingest, link, std::bind_front(&Budgets::on_usage, &budgets_)),
       placer_(std::move(placer)) {
+  budgets_.follow(catalog());
   if (!roll_up_.has_started()) roll_up_.run(catalog());
   recount();
 }
@@ -43,7 +44,8 @@ std::vector<std::string> BillingState::tenants(std::string_view after, std::size
   const CommitSums& pending = roll_up_.pending();
   for (auto each = pending.upper_bound(after); each != pending.end() && found.size() - stored < limit; ++each)
     found.push_back(each->first);
-  std::ranges::inplace_merge(found, found.begin() + static_cast<std::ptrdiff_t>(stored));
+  for (const ledger::TenantPtr& tenant : link_.tenants().page(after, limit)) found.push_back(tenant->name());
+  std::ranges::sort(found);
   found.erase(std::ranges::unique(found).begin(), found.end());
   found.resize(std::min(found.size(), limit));
   return found;
@@ -56,7 +58,10 @@ void BillingState::place_by(Placer placer) {
 
 Placement BillingState::placement(std::string_view tenant) const {
   const std::lock_guard lock(mutex_);
-  return placer_ ? placer_(tenant) : Placement();
+  if (!placer_) return {};
+  Placement placed = placer_(tenant);
+  placed.in_fleet = true;
+  return placed;
 }
 
 void BillingState::check_billed_here(std::string_view tenant) const {
@@ -79,6 +84,7 @@ void BillingState::reconfigure(config::MeteringSettings settings) {
   roll_up_.forget_pending();
   ingest_.reconfigure(settings);
   settings_ = std::move(settings);
+  budgets_.follow(catalog());
   rolled_up_at_ = counted_at_ = {};
   tick();
 }
@@ -121,8 +127,10 @@ void BillingState::tick() {
     }
     if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every)
       roll_up();
-    if (Clock::now() - followed_at_ >= kFollowEvery) follow_commits();
+    if (budgets_.follows_commits() || Clock::now() - followed_at_ >= kFollowEvery) follow_commits();
     catch_up_when_worthwhile();
+    budgets_.run();
+    announce_invoices();
     if (settings_.close_every) close_due();
     recount_when_due();
   } catch (const std::exception& error) {
@@ -166,6 +174,23 @@ void BillingState::close_due() {
                     text::printable(refusal.what()));
     }
   }
+}
+
+// By number, which the quota ledger keeps with the messages. So a crash after a close loses none.
+void BillingState::announce_invoices() {
+  constexpr std::int64_t kInvoicesAtOnce = 1000;
+  const std::int64_t last = projection_.db().number("SELECT invoice_number FROM progress");
+  if (!announced_) announced_ = link_.announce({});
+  if (*announced_ >= last) return;
+  std::vector<ClosedInvoice> invoices;
+  for (billing::Rows row = projection_.db().query("SELECT number, tenant, period, total, currency FROM "
+                                                  "invoices WHERE number > ? ORDER BY number LIMIT ?",
+                                                  *announced_, kInvoicesAtOnce);
+       row.next();) {
+    invoices.push_back({row.number(0), std::string(row.text(1)), std::string(row.text(2)),
+                        std::string(row.text(3)), std::string(row.text(4))});
+  }
+  announced_ = link_.announce(invoices);
 }
 
 billing::Invoice BillingState::checked_draft(const std::string& tenant, billing::Period period) {

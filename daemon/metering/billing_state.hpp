@@ -4,6 +4,7 @@
 #pragma once
 
 #include "billing/invoice/account.hpp"
+#include "daemon/metering/budgets.hpp"
 #include "daemon/metering/placement.hpp"
 #include "daemon/metering/roll_up.hpp"
 
@@ -49,7 +50,7 @@ class BillingState {
   void store_final(std::vector<billing::Invoice>& drafts, std::string_view actor);
 
   billing::TenantAccount account(std::string tenant);
-  // Those with any usage, ascending.
+  // Those that have been set up or have any usage, ascending.
   std::vector<std::string> tenants(std::string_view after = "", std::size_t limit = INT64_MAX);
   void place_by(Placer placer);
   Placement placement(std::string_view tenant) const;
@@ -58,6 +59,7 @@ class BillingState {
   std::int64_t rolled_up_through_ms() const { return rolled_up_through_ms_; }
   const billing::Catalog& catalog() const { return *settings_.catalog; }
   billing::Projection& projection() { return projection_; }
+  Budgets& budgets() { return budgets_; }
   Ingest& ingest() { return ingest_; }
   QuotaLink& link() { return link_; }
   LedgerStateFigures figures() const;
@@ -68,6 +70,7 @@ class BillingState {
   void follow_commits();
   void catch_up_when_worthwhile();
   void close_due();
+  void announce_invoices();
   void recount_when_due();
   void recount();
 
@@ -75,7 +78,9 @@ class BillingState {
   Ingest& ingest_;
   QuotaLink& link_;
   config::MeteringSettings settings_;
+  Budgets budgets_{*this};
   RollUp roll_up_;
+  std::optional<std::int64_t> announced_;  // the number of the last invoice that the webhooks have
   Clock::time_point rolled_up_at_;
   Clock::time_point followed_at_;
   Clock::time_point scheduled_at_;

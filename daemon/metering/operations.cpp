@@ -64,10 +64,14 @@ Json show_quotas(const Call& call) {
   Json quotas = Json::array();
   for (const auto& [name, meter] : call.billing_state.catalog().meters) {
     if (meter.quota.empty() || account.tenant().find('/') != std::string::npos) continue;
-    Json quota = call.billing_state.link().query(meter.quota_of(account.tenant()));
+    Json quota = call.billing_state.link().query(billing::quota_for(meter.quota, account.tenant()));
     if (quota.is_null()) continue;
     quota["meter"] = name;
     quotas.push_back(std::move(quota));
+  }
+  if (const std::string& budget = account.catalog().budget; !budget.empty()) {
+    Json quota = call.billing_state.link().query(billing::quota_for(budget, account.tenant()));
+    if (!quota.is_null()) quotas.push_back(std::move(quota));
   }
   return with_freshness({{"quotas", std::move(quotas)}}, call, account);
 }

@@ -13,6 +13,7 @@ struct Placement {
   std::string elsewhere;  // the billing host, unless it is this one
   absl::Time complete_through = absl::InfiniteFuture();
   std::string slowest;  // for people: what holds `complete_through` back
+  bool in_fleet = false;
 };
 
 using Placer = std::function<Placement(std::string_view tenant)>;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include "billing/facts/record.hpp"
+#include "ledger/quota/tenants.hpp"
 
 #include <nlohmann/json_fwd.hpp>
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,12 +14,45 @@ namespace allot::metering {
 
 using log::Position;
 
-// One commit, or several in the same second.
+// One commit, or several in the same second; or of priced usage, between the same two cuts.
 struct Commit {
   std::string_view quota;
-  std::int64_t time_ms;
+  std::int64_t time_ms;  // of the last
   std::uint64_t amount;
   std::uint64_t count = 1;
+  // Of priced usage, where `quota` is the budget. A commit's cost is told with one of its meters.
+  std::string_view price;
+  std::uint64_t cost = 0;
+  std::int64_t first_ms = time_ms;
+};
+
+struct CommitReader {
+  std::function<void(const Commit&)> visit;
+  // The first time after this one that no sum of priced usage may reach across.
+  std::function<std::int64_t(std::int64_t)> next_cut;
+  // Whether the price's meter also bills commits on that quota. Null if no meter has a quota.
+  std::function<bool(std::string_view quota, std::string_view price)> is_same_meter;
+};
+
+// What the invoices say of one tenant's budget in its present period.
+struct BudgetUpdate {
+  std::string tenant;
+  std::string period;
+  std::optional<std::int64_t> true_up;  // the invoice's figure, less what its usage was charged as it came
+  std::map<std::string, std::uint64_t> tiers;
+};
+
+struct BudgetFigures {
+  std::int64_t trued_up = 0;     // in all periods
+  std::uint64_t ever_spent = 0;  // on this host
+};
+
+struct ClosedInvoice {
+  std::int64_t number;
+  std::string tenant;
+  std::string period;
+  std::string total;
+  std::string currency;
 };
 
 // All that metering needs of the quota side. Any of metering's threads may call it.
@@ -35,9 +70,17 @@ class QuotaLink {
   // Makes every commit so far durable, and returns the quota ledger's end.
   virtual Position sync() = 0;
   // The commits in that range of the quota ledger, each under the name that was reserved. No charges.
-  virtual void read_commits(Position from, Position to, const std::function<void(const Commit&)>& visit) = 0;
+  virtual void read_commits(Position from, Position to, const CommitReader& reader) = 0;
   // Retention must keep the quota ledger from here on. Nothing: it need keep none for metering.
   virtual void pin(std::optional<Position> position) = 0;
+
+  [[nodiscard]] virtual const ledger::Tenants& tenants() const = 0;
+  // These three return once what they were given is in force.
+  virtual std::vector<BudgetFigures> update_budgets(const std::vector<BudgetUpdate>& updates) = 0;
+  virtual void set_balances(const std::vector<ledger::BalanceSet>& balances) = 0;
+  // Tells the webhooks of those that follow the last it was told, as far as they have room. Returns the
+  // number of the last now.
+  virtual std::int64_t announce(const std::vector<ClosedInvoice>& invoices) = 0;
 
   // As `allot query` gives it, or null if there is no such quota.
   virtual nlohmann::json query(const std::string& quota) = 0;

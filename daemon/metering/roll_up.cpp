@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "billing/pricing/price_name.hpp"
 #include "daemon/clock/wall_clock.hpp"
 
 namespace allot::metering {
@@ -48,6 +49,7 @@ class AlreadyBilled {
     }
   }
 
+  [[nodiscard]] bool is_empty() const { return spans_ms_.empty(); }
   [[nodiscard]] bool covers(std::string_view tenant, std::string_view meter, std::int64_t time_ms) const {
     if (spans_ms_.empty()) return false;
     const auto found = spans_ms_.find(Key(tenant, meter));
@@ -67,6 +69,7 @@ QuotaByMeter metered_quotas(const billing::Catalog& catalog) {
   for (const auto& [name, meter] : catalog.meters) {
     if (!meter.quota.empty()) quotas[name] = meter.quota;
   }
+  if (!catalog.budget.empty()) quotas[""] = catalog.budget;
   return quotas;
 }
 
@@ -81,6 +84,7 @@ struct Succession {
 std::vector<Succession> successions(const QuotaByMeter& quotas, const billing::Catalog& catalog) {
   std::vector<Succession> found;
   for (const auto& [name, quota] : quotas) {
+    if (name.empty()) continue;
     const billing::Meter then{.name = name, .quota = quota};
     const billing::Meter* now = catalog.meter(name);
     for (const auto& [other, meter] : catalog.meters) {
@@ -91,25 +95,107 @@ std::vector<Succession> successions(const QuotaByMeter& quotas, const billing::C
   return found;
 }
 
-void add_commits(const billing::Catalog& catalog, const std::vector<Succession>& meters, QuotaLink& link,
-                 const AlreadyBilled& billed, Position from, Position to, CommitSums& sums) {
-  link.read_commits(from, to, [&](const Commit& commit) {
-    for (const auto& [then, now] : meters) {
-      const auto tenant = then.tenant_of(commit.quota);
-      if (!tenant || commit.amount == 0 || billed.covers(*tenant, then.name, commit.time_ms)) continue;
-      const absl::Time time = absl::FromUnixMillis(commit.time_ms);
+// Sorts commits into sums.
+class Summing {
+ public:
+  Summing(const billing::Catalog& catalog, const QuotaByMeter& quotas, const AlreadyBilled& billed,
+          CommitSums& sums, const RollUp::OnUsage& on_usage)
+      : catalog_(catalog),
+        meters_(successions(quotas, catalog)),
+        budget_(quotas.contains("") ? quotas.at("") : ""),
+        billed_(billed),
+        sums_(sums),
+        on_usage_(on_usage) {}
+
+  void read(QuotaLink& link, Position from, Position to) {
+    CommitReader reader{
+        [this](const Commit& commit) { commit.price.empty() ? add_metered(commit) : add_priced(commit); },
+        [this](std::int64_t time_ms) { return next_cut(time_ms); }};
+    if (!meters_.empty())
+      reader.is_same_meter = [this](std::string_view quota, std::string_view price) {
+        return is_same_meter(quota, price);
+      };
+    link.read_commits(from, to, reader);
+  }
+
+ private:
+  // A meter with its dimensions.
+  struct Usage {
+    std::string name;  // in ids
+    billing::PriceName parts;
+    std::string dimensions;
+    const billing::Meter* meter;  // null if it has gone
+  };
+
+  // Every zone's hours begin on a quarter of UTC's. What was billed in part is told apart by the second.
+  [[nodiscard]] std::int64_t next_cut(std::int64_t time_ms) const {
+    const std::int64_t step_ms = billed_.is_empty() ? 900'000 : 1000;
+    const absl::Time change = catalog_.next_price_change(absl::FromUnixMillis(time_ms));
+    return std::min((time_ms / step_ms + 1) * step_ms, std::max(absl::ToUnixMillis(change), time_ms + 1));
+  }
+
+  const Usage& usage_of(std::string_view price) {
+    if (const auto known = usages_.find(price); known != usages_.end()) return known->second;
+    Usage usage{.parts = billing::PriceName::parse(price).value_or(billing::PriceName())};
+    usage.dimensions = billing::dimensions_json(usage.parts.dimensions);
+    usage.name = usage.parts.meter + '?' + usage.dimensions;
+    usage.meter = catalog_.meter(usage.parts.meter);
+    return usages_.emplace(price, std::move(usage)).first->second;
+  }
+
+  bool is_same_meter(std::string_view quota, std::string_view price) {
+    const billing::Meter* const meter = usage_of(price.substr(0, price.find("//"))).meter;
+    return meter != nullptr && billing::tenant_in(meter->quota, quota);
+  }
+
+  void add_metered(const Commit& commit) {
+    for (const auto& [then, now] : meters_) {
+      const auto tenant = billing::tenant_in(then.quota, commit.quota);
       const billing::Meter& meter = now ? *now : then;
-      const billing::Price* price = meter.price_at(*tenant, time);
-      CommitSum& sum = sums[std::string(*tenant)][{
-          then.name, billing::LocalHour::at(time, catalog.zone_of(*tenant)), price ? price->version : ""}];
-      sum.type = meter.name;
-      sum.quantity += static_cast<std::int64_t>(commit.amount);
-      sum.commits += commit.count;
-      sum.first_ms = std::min(sum.first_ms, commit.time_ms);
-      sum.last_ms = std::max(sum.last_ms, commit.time_ms);
+      if (tenant && commit.amount != 0) add(*tenant, {then.name, {meter.name}, "", &meter}, commit);
     }
-  });
-}
+  }
+
+  void add_priced(const Commit& commit) {
+    // If the budget has been renamed since, the tenant is most likely where it was.
+    const std::size_t slash = commit.quota.rfind('/');
+    const std::string_view tenant =
+        billing::tenant_in(budget_, commit.quota).value_or(commit.quota.substr(slash + 1));
+    add(tenant, usage_of(commit.price.substr(0, commit.price.find("//"))), commit);
+  }
+
+  void add(std::string_view tenant, const Usage& usage, const Commit& commit) {
+    if (billed_.covers(tenant, usage.name, commit.time_ms)) return;
+    if (of_tenant_ == nullptr || tenant != tenant_) {
+      tenant_ = tenant;
+      calendar_ = catalog_.calendar_of(tenant);
+      of_tenant_ = &sums_[tenant_];
+    }
+    const absl::Time time = absl::FromUnixMillis(commit.time_ms);
+    const billing::Price* price =
+        usage.meter ? usage.meter->price_at(tenant, time, usage.parts.dimensions) : nullptr;
+    CommitSum& sum = (*of_tenant_)[{usage.name, calendar_.hour_at(time), price ? price->version : ""}];
+    if (sum.commits == 0) std::tie(sum.type, sum.dimensions) = std::tie(usage.parts.meter, usage.dimensions);
+    sum.quantity += static_cast<std::int64_t>(commit.amount);
+    sum.charged += static_cast<std::int64_t>(commit.cost);
+    sum.commits += commit.count;
+    sum.first_ms = std::min(sum.first_ms, commit.first_ms);
+    sum.last_ms = std::max(sum.last_ms, commit.time_ms);
+    on_usage_(tenant, commit.price.empty() ? nullptr : price, commit.amount);
+  }
+
+  const billing::Catalog& catalog_;
+  const std::vector<Succession> meters_;
+  const std::string budget_;
+  const AlreadyBilled& billed_;
+  CommitSums& sums_;
+  const RollUp::OnUsage& on_usage_;
+  std::map<std::string, Usage, std::less<>> usages_;
+  // The last that had a commit.
+  std::string tenant_;
+  billing::Calendar calendar_;
+  CommitSums::mapped_type* of_tenant_ = nullptr;
+};
 
 std::vector<std::string> events_of(const CommitSums& sums, std::string_view prefix, Position from,
                                    Position to) {
@@ -117,12 +203,14 @@ std::vector<std::string> events_of(const CommitSums& sums, std::string_view pref
   for (const auto& [tenant, of_tenant] : sums) {
     for (const auto& [key, sum] : of_tenant) {
       events.push_back(fmt::format(
-          R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",)"
-          R"("data":{{"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
+          R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",{})"
+          R"("data":{{{}"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
           billing::kLedgerSource,
           json_string(fmt::format("{}{}/{}/{}", prefix, to, std::get<0>(key), sum.first_ms)),
           json_string(sum.type), json_string(tenant), billing::to_text(absl::FromUnixMillis(sum.last_ms)),
-          sum.quantity.text(), from, to, sum.commits));
+          sum.charged == 0 ? "" : fmt::format(R"("{}":"{}",)", billing::kChargedAttribute, sum.charged),
+          sum.dimensions.empty() ? "" : R"("dimensions":)" + sum.dimensions + ',', sum.quantity.text(), from,
+          to, sum.commits));
     }
   }
   return events;
@@ -130,8 +218,8 @@ std::vector<std::string> events_of(const CommitSums& sums, std::string_view pref
 
 }  // namespace
 
-RollUp::RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link)
-    : fact_log_(projection.fact_log()), ingest_(ingest), link_(link) {
+RollUp::RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link, OnUsage on_usage)
+    : fact_log_(projection.fact_log()), ingest_(ingest), link_(link), on_usage_(std::move(on_usage)) {
   billing::Rows row = projection.db().query("SELECT roll_up FROM progress WHERE roll_up NOT IN ('', '{}')");
   if (row.next()) {
     const auto note = nlohmann::json::parse(row.text(0));
@@ -155,8 +243,8 @@ void RollUp::cut_back_to(Position end) {
 void RollUp::follow(const billing::Catalog& catalog) {
   if (range_ && range_->from != range_->to) {
     CommitSums rest;
-    add_commits(catalog, successions(range_->quota_by_meter, catalog), link_,
-                AlreadyBilled(fact_log_, range_->from, range_->facts_from), range_->from, range_->to, rest);
+    const AlreadyBilled billed(fact_log_, range_->from, range_->facts_from);
+    Summing(catalog, range_->quota_by_meter, billed, rest, on_usage_).read(link_, range_->from, range_->to);
     bill(*range_, rest);
   }
   const QuotaByMeter quotas = metered_quotas(catalog);
@@ -169,7 +257,8 @@ void RollUp::follow(const billing::Catalog& catalog) {
   const Position from = std::max(range_->from, pending_to_);
   if (from == end) return;
   try {
-    add_commits(catalog, successions(quotas, catalog), link_, {}, from, end, pending_);
+    const AlreadyBilled none;
+    Summing(catalog, quotas, none, pending_, on_usage_).read(link_, from, end);
   } catch (...) {
     forget_pending();
     throw;
@@ -196,9 +285,14 @@ std::vector<billing::PendingUsage> RollUp::pending_of(const billing::Catalog& ca
   if (found == pending_.end()) return usage;
   for (const auto& [key, sum] : found->second) {
     const auto& [name, hour, version] = key;
-    const billing::Meter& meter = *catalog.meter(name);
-    usage.push_back(
-        {{name, version, meter.unit, meter.aggregation}, hour, sum.quantity, sum.last_ms * 1'000'000});
+    const billing::Meter* const meter = catalog.meter(sum.type);
+    if (meter == nullptr) continue;  // it will be a dead letter
+    usage.push_back({{sum.type, version, meter->unit, meter->aggregation},
+                     hour,
+                     sum.quantity,
+                     sum.last_ms * 1'000'000,
+                     sum.dimensions,
+                     sum.charged});
   }
   return usage;
 }

@@ -1,5 +1,6 @@
-// Turns commits on metered quotas into facts: one for each tenant, meter, hour and price in a range of the
-// quota ledger. Until then they are summed in memory, where reads find them, so a read writes nothing.
+// Turns priced usage, and commits on metered quotas, into facts: one for each tenant, meter, set of
+// dimensions, hour and price in a range of the quota ledger. Until then they are summed in memory, where
+// reads find them, so a read writes nothing.
 //
 // The range goes in the log before its facts, whose ids are made from it. A crash part-way is followed by
 // the same range and meters again, less the times that its stored facts cover, so the config may change in
@@ -18,15 +19,21 @@ struct CommitSum {
   std::uint64_t commits = 0;
   std::int64_t first_ms = INT64_MAX;
   std::int64_t last_ms = 0;
+  std::string dimensions;
+  std::int64_t charged = 0;
 };
-// By tenant, and then by the meter as the range names it, the hour and the price version.
+// By tenant, and then by the meter as the range names it with its dimensions, the hour and the price version.
 using CommitSums =
     std::map<std::string, std::map<std::tuple<std::string, billing::LocalHour, std::string>, CommitSum>,
              std::less<>>;
 
 class RollUp {
  public:
-  RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link);
+  // Is told of each commit that becomes pending. The price is null if it was on a metered quota.
+  using OnUsage =
+      std::function<void(std::string_view tenant, const billing::Price* price, std::uint64_t amount)>;
+
+  RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link, OnUsage on_usage);
 
   // Afterwards all that was committed before the call is a fact or pending. The first call with a metered
   // quota only marks the start.
@@ -49,8 +56,9 @@ class RollUp {
     Position from = 0;
     Position to = 0;
     // While it is part-way:
-    Position facts_from = 0;                            // its facts are past this, in their own log
-    std::map<std::string, std::string> quota_by_meter;  // as the config had them when it began
+    Position facts_from = 0;  // its facts are past this, in their own log
+    std::map<std::string, std::string>
+        quota_by_meter;  // as the config had them when it began; the budget is under ""
   };
 
   void cut_back_to(Position end);
@@ -60,6 +68,7 @@ class RollUp {
   billing::FactLog& fact_log_;
   Ingest& ingest_;
   QuotaLink& link_;
+  const OnUsage on_usage_;
   std::optional<Range> range_;
   Position stored_from_ = 0;
   CommitSums pending_;

@@ -43,6 +43,29 @@ Json answer(const BillingOperation& operation, const Call& call) {
   }
 }
 
+// The engine has checked the plans that tenants are on. An earlier one still prices an invoice that is open.
+void check_past_plans(billing::Projection& projection, const billing::Catalog& catalog) {
+  for (const ledger::TenantPtr& tenant : catalog.tenants->page()) {
+    const auto has_left = [&](const ledger::TenantChanged& change) {
+      return change.action == ledger::TenantAction::set && !change.name.empty() &&
+             catalog.plan_of(&change) == nullptr;
+    };
+    if (std::ranges::none_of(tenant->changes, has_left)) continue;
+    billing::TenantAccount account(projection, catalog, tenant->name(), wall_clock::now());
+    for (const billing::Period period : account.periods()) {
+      for (const billing::Line& line :
+           account.is_closed(period) ? std::vector<billing::Line>() : account.draft(period).lines) {
+        if (!line.plan || !line.unpriced) continue;
+        throw billing::BillingError(
+            "invalid",
+            fmt::format(
+                "there is no plan {}, but the tenant {} had it in {}; keep it until that invoice is closed",
+                text::quote(line.plan->plan), text::quote(tenant->name()), billing::to_text(period)));
+      }
+    }
+  }
+}
+
 billing::Projection& caught_up(billing::Projection& projection) {
   if (!projection.discard_reason().empty()) {
     spdlog::warn("rebuilding the billing projection from the facts ({})", projection.discard_reason());
@@ -61,14 +84,16 @@ billing::Projection& caught_up(billing::Projection& projection) {
 struct Service::Parts {
   Parts(const std::filesystem::path& directory, const config::MeteringSettings& settings, billing::Keys keys,
         log::Disk& disk, QuotaLink& link)
-      : fact_log(disk, billing::facts_directory(directory / "ledger"), std::move(keys)),
+      : link(link),
+        is_in_fleet(std::filesystem::exists(fleet_mark(directory))),
+        fact_log(disk, billing::facts_directory(directory / "ledger"), std::move(keys)),
         charged_through(link.charged_through(fact_log.durable())),
         projection(fact_log, directory / "billing" / "projection.db", [this] { ingest_priority.give_way(); }),
         access_log(directory / "access.log"),
         prices(caught_up(projection)),
         ingest(projection, link, charged_through, ingest_priority, adopt(settings)),
-        billing_state(projection, ingest, link, settings,
-                      std::filesystem::exists(fleet_mark(directory)) ? Placer(not_yet_placed) : Placer()),
+        billing_state(projection, ingest, link, with_tenants(settings),
+                      is_in_fleet ? Placer(not_yet_placed) : Placer()),
         worker(std::in_place, "allot-books", [this] { billing_state.tick(); }, kTickEvery) {}
 
   ~Parts() {
@@ -84,6 +109,9 @@ struct Service::Parts {
       billing::check_currency(projection, *settings.catalog);
       section = "[[meter]]";
       billing::check_measures(projection, *settings.catalog);
+      section = "[[plan]]";
+      // In a fleet, only a tenant's billing host knows what is closed. There a close is refused instead.
+      if (!is_in_fleet) check_past_plans(projection, *with_tenants(settings).catalog);
       section = "[[price]]";
       for (const std::string& name : prices.record(*settings.catalog, wall_clock::now())) {
         spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",
@@ -93,9 +121,18 @@ struct Service::Parts {
       throw config::ConfigError(section, text::printable(refusal.what()));
     }
     billing::record_currency(projection, *settings.catalog, wall_clock::now());
+    return with_tenants(settings);
+  }
+
+  [[nodiscard]] config::MeteringSettings with_tenants(config::MeteringSettings settings) const {
+    auto catalog = std::make_shared<billing::Catalog>(*settings.catalog);
+    catalog->tenants = &link.tenants();
+    settings.catalog = std::move(catalog);
     return settings;
   }
 
+  QuotaLink& link;
+  const bool is_in_fleet;
   IngestPriority ingest_priority;
   billing::FactLog fact_log;
   const Position charged_through;  // asked before anything is appended, which could hide a loss
@@ -113,12 +150,11 @@ Service::Service(const std::filesystem::path& data_directory, const config::Mete
 
 Service::~Service() = default;
 
-void Service::reconfigure(const config::MeteringSettings& settings) {
+void Service::with_state(const std::function<void(BillingState&)>& task) {
   const auto done = std::make_shared<std::promise<void>>();
-  parts_->worker->post([this, &settings, done] {
+  parts_->worker->post([this, &task, done] {
     try {
-      parts_->billing_state.finish_commits();
-      parts_->billing_state.reconfigure(parts_->adopt(settings));
+      task(parts_->billing_state);
       done->set_value();
     } catch (...) {
       done->set_exception(std::current_exception());
@@ -126,6 +162,20 @@ void Service::reconfigure(const config::MeteringSettings& settings) {
     return true;
   });
   done->get_future().get();
+}
+
+void Service::reconfigure(const config::MeteringSettings& settings) {
+  with_state([&](BillingState& state) {
+    state.finish_commits();
+    state.reconfigure(parts_->adopt(settings));
+  });
+}
+
+void Service::on_tenants(std::vector<std::string> tenants) {
+  parts_->worker->post([this, tenants = std::move(tenants)] {
+    for (const std::string& tenant : tenants) parts_->billing_state.budgets().on_change(tenant);
+    return true;
+  });
 }
 
 void Service::ingest(config::PrincipalPtr producer, Body body, Batch::Done done) {

@@ -14,6 +14,8 @@
 
 namespace allot::metering {
 
+class BillingState;
+
 class Service {
  public:
   using Reply = std::function<void(nlohmann::json)>;
@@ -36,6 +38,11 @@ class Service {
   void request(config::PrincipalPtr caller, nlohmann::json request, const Reply& reply);
   // The `op`s that `request` takes.
   static std::vector<std::string> operation_names();
+
+  // These tenants' plans or credit have changed.
+  void on_tenants(std::vector<std::string> tenants);
+  // Runs `task` on billing's thread, and blocks until it has. It throws what that throws.
+  void with_state(const std::function<void(BillingState&)>& task);
 
   // For a fleet. With no placer, this host bills every tenant alone.
   void place_by(Placer placer);

@@ -1,4 +1,5 @@
-// Adds up each quota's commits a second at a time, as there may be millions.
+// Adds up each quota's commits a second at a time, and each budget's usage of each price, as there may be
+// millions.
 #pragma once
 
 #include "daemon/metering/quota_link.hpp"
@@ -8,28 +9,44 @@ namespace allot::server {
 
 class CommitSums {
  public:
-  using Visit = std::function<void(const metering::Commit&)>;
+  explicit CommitSums(const metering::CommitReader& reader) : reader_(reader) {}
 
-  explicit CommitSums(Visit visit) : visit_(std::move(visit)) {}
-
-  // `ledger_state` are as they were before `event`.
+  // `ledger_state` is as it was before `event`.
   void take(const ledger::Event& event, const ledger::LedgerState& ledger_state, std::int64_t frame_ms);
-  void finish();
+  void finish(const ledger::LedgerState& ledger_state);
 
  private:
   struct Sum {
-    std::string quota;
+    std::int64_t first_ms = 0;
     std::int64_t last_ms = 0;
     std::uint64_t amount = 0;
     std::uint64_t commits = 0;
+    std::uint64_t cost = 0;
   };
+  struct PricedSum : Sum {
+    std::int64_t cut_ms = 0;
+  };
+  using Pair = std::pair<std::uint32_t, std::uint32_t>;  // a budget and a price
 
-  void add(const ledger::LedgerState& ledger_state, std::uint32_t quota, std::int64_t steady_ms,
+  void add_commit(const ledger::LedgerState& ledger_state, std::span<const ledger::RecordedItem> items,
+                  const ledger::Amounts* used, std::int64_t steady_ms);
+  void add(const ledger::LedgerState& ledger_state, std::uint32_t quota, std::int64_t wall_ms,
            std::uint64_t amount);
-  void flush(Sum& sum);
+  void add_usage(const ledger::LedgerState& ledger_state, std::uint32_t price, std::int64_t wall_ms,
+                 std::uint64_t amount);
+  void flush(const ledger::LedgerState& ledger_state, std::uint32_t quota);
+  void flush(const ledger::LedgerState& ledger_state, Pair pair, Sum& sum);
+  void flush_usage(const ledger::LedgerState& ledger_state);
 
-  Visit visit_;
+  const metering::CommitReader& reader_;
   std::vector<Sum> sums_;  // by quota
+  absl::flat_hash_map<Pair, PricedSum> usage_;
+  // The first item of the commit that is being read, and what is still to be told of its amount.
+  std::uint32_t budget_ = 0;
+  std::uint64_t cost_ = 0;
+  // No cut lies between these two, of which the later is one.
+  std::int64_t uncut_from_ms_ = 0;
+  std::int64_t cut_ms_ = 0;
 };
 
 }  // namespace allot::server

@@ -4,6 +4,7 @@
 
 #include "billing/pricing/charges.hpp"
 #include "daemon/admin/figures.hpp"
+#include "daemon/engine/state/notices.hpp"
 #include "daemon/metering_link/commit_sums.hpp"
 #include "daemon/metering_link/usage_charges.hpp"
 
@@ -79,7 +80,8 @@ class CoreLink::Inbox : public std::enable_shared_from_this<Inbox> {
   std::uint64_t next_retry_ms_ = 0;
 };
 
-CoreLink::CoreLink(core::Core& core) : core_(core), inbox_(std::make_shared<Inbox>()) {
+CoreLink::CoreLink(core::Core& core, OnBalances on_balances)
+    : core_(core), on_balances_(std::move(on_balances)), inbox_(std::make_shared<Inbox>()) {
   core_.post([&core, inbox = inbox_](engine::Engine&) {
     core.on_each_engine([inbox](engine::Engine& engine) { inbox->show_notice(engine); });
   });
@@ -129,8 +131,7 @@ log::Position CoreLink::sync() {
   return end;
 }
 
-void CoreLink::read_commits(log::Position from, log::Position to,
-                            const std::function<void(const metering::Commit&)>& visit) {
+void CoreLink::read_commits(log::Position from, log::Position to, const metering::CommitReader& reader) {
   if (std::exchange(history_at_, 0) != from) {
     try {
       history_.emplace(core_.ledger_dir(), log::local_disk(), core_.keys()).skip_to(from);
@@ -141,16 +142,82 @@ void CoreLink::read_commits(log::Position from, log::Position to,
       history_.emplace(core_.ledger_dir(), log::local_disk(), core_.keys());
     }
   }
-  CommitSums sums(visit);
+  CommitSums sums(reader);
   const auto take = [&](const ledger::Event& event, const ledger::LedgerState& ledger_state,
                         const log::Frame& frame) { sums.take(event, ledger_state, frame.time_ms); };
   while (history_->next(take, to)) {
   }
-  sums.finish();
+  sums.finish(history_->ledger_state());
   history_at_ = to;
 }
 
 void CoreLink::pin(std::optional<log::Position> position) { pin_retention(core_, position.value_or(0)); }
+
+template <class T>
+static T with_room(core::Core& core, std::function<T(engine::Engine&)> task) {
+  std::optional<T> result = core.call<std::optional<T>>([task](engine::Engine& engine, const auto& done) {
+    if (!engine.context.recorder.has_room()) return done(std::nullopt);
+    engine.recount.after_repair([done, made = task(engine)] { done(made); });
+  });
+  if (!result) throw std::runtime_error("the quota ledger is not being written");
+  return std::move(*result);
+}
+
+std::vector<metering::BudgetFigures> CoreLink::update_budgets(
+    const std::vector<metering::BudgetUpdate>& updates) {
+  return with_room<std::vector<metering::BudgetFigures>>(core_, [updates](engine::Engine& engine) {
+    std::vector<metering::BudgetFigures> figures;
+    const std::shared_ptr<const billing::Catalog> catalog = engine.context.config->metering.catalog;
+    for (const metering::BudgetUpdate& update : updates) {
+      if (!update.tiers.empty()) engine.tenancy.set_tiers(update.tenant, update.period, update.tiers);
+      if (update.true_up) engine.tenancy.true_up(update.tenant, update.period, *update.true_up);
+      const std::optional<std::uint32_t> budget =
+          catalog && !catalog->budget.empty()
+              ? engine.context.ledger_state.find(billing::quota_for(catalog->budget, update.tenant))
+              : std::nullopt;
+      figures.push_back({engine.tenancy.trued_up(update.tenant),
+                         budget ? engine.context.ledger_state.account(*budget).ever_spent() : 0});
+    }
+    return figures;
+  });
+}
+
+void CoreLink::set_balances(const std::vector<ledger::BalanceSet>& balances) {
+  with_room<bool>(core_, [balances](engine::Engine& engine) {
+    for (const ledger::BalanceSet& balance : balances) engine.tenancy.apply(balance);
+    return true;
+  });
+  on_balances_(balances);
+}
+
+std::int64_t CoreLink::announce(const std::vector<metering::ClosedInvoice>& invoices) {
+  return with_room<std::int64_t>(core_, [invoices](engine::Engine& engine) {
+    constexpr std::string_view kAnnounced = "invoices_announced";
+    // A month's end must not push messages out of the outbox, and must not wait for a receiver that is dead.
+    const ledger::Outbox& outbox = engine.context.ledger_state.outbox();
+    const auto keeps_up = [&](const config::Webhook& webhook) {
+      return webhook.events.contains(config::kInvoiceEvent) &&
+             outbox.pending_for(webhook.url) < ledger::Outbox::kMaxDeliveries / 25;
+    };
+    const config::Config& config = *engine.context.config;
+    const bool is_wanted = engine::is_wanted(config, config::kInvoiceEvent);
+    const auto before = static_cast<std::int64_t>(engine.context.ledger_state.cursor(kAnnounced));
+    if (invoices.empty() || (is_wanted && std::ranges::none_of(config.webhooks, keeps_up))) return before;
+    for (const metering::ClosedInvoice& invoice : invoices) {
+      if (!is_wanted) break;
+      engine::queue_notice(engine.context, {config::kInvoiceEvent,
+                                            invoice.tenant + '\n' + invoice.period,
+                                            invoice.tenant,
+                                            {{"period", json_string(invoice.period)},
+                                             {"number", std::to_string(invoice.number)},
+                                             {"total", json_string(invoice.total)},
+                                             {"currency", json_string(invoice.currency)}}});
+    }
+    engine.context.recorder.record(
+        ledger::CursorSet{std::string(kAnnounced), static_cast<std::uint64_t>(invoices.back().number)});
+    return invoices.back().number;
+  });
+}
 
 Json CoreLink::query(const std::string& quota) {
   return core_.call<Json>([quota](engine::Engine& engine, const auto& done) {

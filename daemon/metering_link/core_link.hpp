@@ -16,15 +16,20 @@ void pin_retention(core::Core& core, log::Position position);
 
 class CoreLink final : public metering::QuotaLink {
  public:
-  explicit CoreLink(core::Core& core);
+  using OnBalances = std::function<void(const std::vector<ledger::BalanceSet>&)>;
+  CoreLink(core::Core& core, OnBalances on_balances);
 
   log::Position charged_through(log::Position facts_end) override;
   void charge(std::vector<billing::Charge> charges, log::Position through,
               std::function<void()> applied) override;
   log::Position sync() override;
-  void read_commits(log::Position from, log::Position to,
-                    const std::function<void(const metering::Commit&)>& visit) override;
+  void read_commits(log::Position from, log::Position to, const metering::CommitReader& reader) override;
   void pin(std::optional<log::Position> position) override;
+  [[nodiscard]] const ledger::Tenants& tenants() const override { return core_.tenants(); }
+  std::vector<metering::BudgetFigures> update_budgets(
+      const std::vector<metering::BudgetUpdate>& updates) override;
+  void set_balances(const std::vector<ledger::BalanceSet>& balances) override;
+  std::int64_t announce(const std::vector<metering::ClosedInvoice>& invoices) override;
   Json query(const std::string& quota) override;
 
   // Calls back once the charges so far are in the counters, or at once if the quota ledger has no room.
@@ -36,6 +41,7 @@ class CoreLink final : public metering::QuotaLink {
   class Inbox;
 
   core::Core& core_;
+  const OnBalances on_balances_;
   std::shared_ptr<Inbox> inbox_;  // shared with the engine's tasks, which may outlive this
   std::optional<ledger::History> history_;
   log::Position history_at_ = 0;

@@ -43,12 +43,22 @@ void MeteringModule::follow(const config::Config& config) {
   } else if (settings.catalog) {
     // One thread waits for each sync, so io_uring would gain nothing here.
     disk_ = log::open_disk(log::IoChoice::pwrite).disk;
-    if (!link_) link_.emplace(core_);
+    if (!link_) {
+      link_.emplace(core_, [this](const std::vector<ledger::BalanceSet>& balances) {
+        const std::scoped_lock lock(listening_);
+        if (on_balances_) on_balances_(balances);
+      });
+    }
     started_ = &service_.emplace(data_dir_, settings, core_.keys(), *disk_, *link_);
   }
   if (settings.quotas.empty() || std::exchange(watching_lag_, true)) return;
   publish_lag();
   dispatcher_.repeat(std::chrono::milliseconds(200), [this] { publish_lag(); });
+}
+
+void MeteringModule::on_balances(CoreLink::OnBalances listener) {
+  const std::scoped_lock lock(listening_);
+  on_balances_ = std::move(listener);
 }
 
 void MeteringModule::publish_lag() {

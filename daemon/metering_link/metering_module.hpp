@@ -20,6 +20,11 @@ class MeteringModule {
   // Null until the config has a meter. From any thread.
   [[nodiscard]] metering::Service* started() const { return started_; }
 
+  // From any thread. `listener` is told of each balance that the invoices give, on billing's thread.
+  void on_balances(CoreLink::OnBalances listener);
+  // What a local user may do here.
+  [[nodiscard]] config::PrincipalPtr principal_of(const Peer& peer, bool sends) const;
+
   void add_http_routes(http::Router& router);
   // For the access log: a known token lacked a route's scope.
   void note_refusal(const http::Request& request);
@@ -27,13 +32,14 @@ class MeteringModule {
  private:
   void add_socket_routes();
   void publish_lag();
-  // These throw Refused.
+  // Throws Refused.
   [[nodiscard]] metering::Service& service() const;
-  [[nodiscard]] config::PrincipalPtr principal_of(const Peer& peer, bool sends) const;
 
   Dispatcher& dispatcher_;
   core::Core& core_;
   const std::filesystem::path data_dir_;
+  std::mutex listening_;  // for `on_balances_`
+  CoreLink::OnBalances on_balances_;
   std::unique_ptr<log::Disk> disk_;
   std::optional<CoreLink> link_;
   std::optional<metering::Service> service_;

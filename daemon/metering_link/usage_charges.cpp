@@ -28,7 +28,7 @@ std::optional<billing::Charge> owed_under(std::string_view cursor) {
 bool try_to_book(engine::Engine& engine, const billing::Charge& charge, std::int64_t units) {
   const std::int64_t now_ms = engine.context.wall(engine.context.now.ms);
   if (units == 0 || (charge.window_end_ms != 0 && charge.window_end_ms <= now_ms)) return true;
-  const std::shared_ptr<const config::Rule> rule = engine.context.config->rule_for(charge.quota);
+  const std::shared_ptr<const config::Rule> rule = engine.context.rule_for(charge.quota);
   if (!rule) return true;
   if (rule->window && rule->window->end_after(now_ms) < charge.window_end_ms) return false;
   const engine::Registry::Opened opened = engine.registry.open(charge.quota);
@@ -92,7 +92,8 @@ Reversal reverse_lost_usage(core::Core& core, log::Position facts_end, log::Posi
     if (const log::Position charged = ledger_state.cursor(kChargedThrough); charged <= facts_end)
       through = charged;
     if (const auto* change = std::get_if<ledger::Adjusted>(&event);
-        change != nullptr && change->cause == ledger::AdjustmentCause::ingest) {
+        change != nullptr && (change->cause == ledger::AdjustmentCause::ingest ||
+                              change->cause == ledger::AdjustmentCause::cost)) {
       const ledger::Account& account = ledger_state.account(change->quota);
       sums.add(
           {.quota = account.name, .units = -change->change, .window_end_ms = account.window_end_wall_ms});

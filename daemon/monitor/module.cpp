@@ -27,8 +27,9 @@ http::Response metrics_response(const http::Request& request, const Views& views
 http::Response page_response(const http::Request& request, const Views& views) {
   PageQuery query;
   for (const auto& [key, value] : request.query) {
-    if (key != "domain" && key != "quota" && key != "range")
-      return unknown_parameter(key, "domain, quota and range");
+    if (key != "domain" && key != "quota" && key != "range" && key != "tenant")
+      return unknown_parameter(key, "domain, quota, range and tenant");
+    if (key == "tenant") query.tenant = value;
     if (key == "domain") query.domain = value;
     if (key == "quota") query.quota = value;
     if (key != "range") continue;
@@ -77,7 +78,7 @@ Json watched_rows(const View& view, const std::string& prefix) {
   for (const QuotaReading& quota : view.quotas) {
     if (!server::is_listed_under(quota.name, prefix)) continue;
     rows.push_back({{"quota", quota.name},
-                    {"kind", to_string(quota.kind)},
+                    {"kind", quota.money_places != 0 ? "budget" : to_string(quota.kind)},
                     {"limit", quota.standing.limit},
                     {"committed", quota.standing.committed},
                     {"reserved", quota.standing.reserved},
@@ -117,7 +118,7 @@ void MonitorModule::add_http_routes(http::Router& router) {
   const HealthCheck& check = started_check();
   observer_->keep_history(check);
   router.add(observed_route(*observer_, "/metrics", metrics_response, {}));
-  router.add(observed_route(*observer_, "/status", page_response, {"domain", "quota", "range"}));
+  router.add(observed_route(*observer_, "/status", page_response, {"domain", "quota", "range", "tenant"}));
   router.add({"GET", "/", "", [](const http::Request&, const http::Respond& respond) {
                 respond({302, "", "text/plain", {{"Location", "status"}}});
               }});

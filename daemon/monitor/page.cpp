@@ -9,6 +9,7 @@
 #include "daemon/clock/wall_clock.hpp"
 #include "daemon/monitor/chart.hpp"
 #include "daemon/monitor/page_style.hpp"
+#include "daemon/monitor/tenant_section.hpp"
 
 namespace allot::monitor {
 namespace {
@@ -128,6 +129,9 @@ std::string count_cell(std::uint64_t count) {
 
 std::string row_html(const View& view, const QuotaReading& quota, const PageQuery& query) {
   const std::size_t leaf = quota.name.rfind('/') + 1;
+  const auto figure = [&](std::uint64_t amount) {
+    return config::Rule{.money_places = quota.money_places}.amount_text(amount);
+  };
   const auto trace = view.history.fullness.find(quota.id);
   const std::string name = fmt::format("<bdi><span>{}</span>{}</bdi>", html_text(quota.name.substr(0, leaf)),
                                        html_text(quota.name.substr(leaf)));
@@ -135,12 +139,13 @@ std::string row_html(const View& view, const QuotaReading& quota, const PageQuer
       "<tr><td>{} <small>{}{}</small></td><td>{}</td><td>{:.0f}%</td><td>{}</td><td>{}</td><td>{}</td>"
       "<td>{}</td><td>{}</td>{}{}</tr>\n",
       link_to({query.domain, quota.name, query.range}, name),
-      quota.kind == config::QuotaKind::capacity ? "" : to_string(quota.kind),
+      quota.money_places != 0                     ? "budget"
+      : quota.kind == config::QuotaKind::capacity ? ""
+                                                  : to_string(quota.kind),
       quota.shadow_refusals ? " shadow" : "", bar_html(quota), whole_percent(quota.fullness()),
       trace == view.history.fullness.end() ? "" : sparkline_html(trace->second, query.range),
-      format_amount(quota.standing.committed), format_amount(quota.standing.reserved),
-      format_amount(quota.standing.limit), format_amount(quota.grants), count_cell(quota.refusals),
-      count_cell(quota.waiters));
+      figure(quota.standing.committed), figure(quota.standing.reserved), figure(quota.standing.limit),
+      format_amount(quota.grants), count_cell(quota.refusals), count_cell(quota.waiters));
 }
 
 std::string quotas_html(const View& view, Quotas quotas, const PageQuery& query) {
@@ -198,7 +203,8 @@ std::string figures_html(const View& view, const PageQuery& query) {
                                   {"/clients", "Clients"},
                                   {"/expiries", "Expiries"},
                                   {"/repairs", "Repairs"}}) +
-         charts + quotas_html(view, quotas, query) + templates_html(view, query) +
+         tenant_html(view.hosted, query) + charts + quotas_html(view, quotas, query) +
+         templates_html(view, query) +
          tiles_html(view.vitals, {{"/metering/facts", "Usage facts"},
                                   {"/metering/tenants", "Tenants"},
                                   {"/metering/ingest_lag_ms", "Ingest lag"},

@@ -9,6 +9,7 @@ struct PageQuery {
   std::string domain;
   std::string quota;  // only this name and those under it
   Trace::Range range = Trace::Range::recent;
+  std::string tenant;  // by default the quota's
 };
 
 // `shown` is one of `views`.

@@ -33,7 +33,7 @@ void Comparison::compare(Engine& engine, const config::ScanRow& row) {
 }
 
 std::string_view Comparison::obstacle_to(Engine& engine, const std::string& name) const {
-  const std::shared_ptr<const config::Rule> rule = engine.context.config->rule_for(name);
+  const std::shared_ptr<const config::Rule> rule = engine.context.rule_for(name);
   if (!rule) return "unknown_quota";
   if (rule->kind != config::QuotaKind::capacity) return "not_a_capacity";
   const QuotaTotals& standing = baseline_.quotas.at(name);
@@ -44,7 +44,7 @@ std::string_view Comparison::obstacle_to(Engine& engine, const std::string& name
 
 bool Comparison::window_has_turned(Engine& engine, const std::string& name) const {
   const engine::Context& context = engine.context;
-  const std::shared_ptr<const config::Rule> rule = context.config->rule_for(name);
+  const std::shared_ptr<const config::Rule> rule = context.rule_for(name);
   const auto end_after = [&](std::int64_t wall_ms) {
     return rule->window ? rule->window->end_after(wall_ms) : 0;
   };

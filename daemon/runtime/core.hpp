@@ -58,6 +58,7 @@ class Core : private engine::Host {
   std::array<shm::Descriptor, 2> open_segment();
   std::shared_ptr<const config::Config> config();
   [[nodiscard]] const ledger::Keys& keys() const { return keys_; }
+  [[nodiscard]] const ledger::Tenants& tenants() const { return recorder_.ledger_state().tenants(); }
   [[nodiscard]] const Shortages& shortages() const { return shortages_; }  // in a task
   [[nodiscard]] ledger::Index& index() { return indexer_.index(); }
   [[nodiscard]] const std::string& ledger_dir() const { return ledger_dir_; }

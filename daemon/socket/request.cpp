@@ -5,6 +5,9 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
+#include "base/text/printable.hpp"
 #include "daemon/socket/json_depth.hpp"
 #include "ledger/disk/frame.hpp"
 
@@ -43,6 +46,25 @@ Json parse_request(std::string_view line) {
   if (!request.is_object()) throw Refused("invalid", "a request is one JSON object on one line");
   text_of(request, "op");
   return request;
+}
+
+Json parse_body(std::string_view body) {
+  constexpr int kMaxBodyDepth = 5;
+  if (text::trim(body).empty()) return Json::object();
+  if (nests_deeper_than(body, kMaxBodyDepth)) throw Refused("invalid", "the body nests too deep");
+  Json parsed = Json::parse(body, nullptr, false);
+  if (parsed.is_discarded()) throw Refused("invalid", "the body is not JSON");
+  return parsed;
+}
+
+void allow_only(const Json& object, const std::vector<std::string_view>& fields) {
+  if (!object.is_object()) throw Refused("invalid", "expected a JSON object");
+  for (const auto& [name, value] : object.items()) {
+    if (std::ranges::count(fields, name) != 0) continue;
+    throw Refused("invalid",
+                  fmt::format("unknown field {}; this takes {}", text::quote(name),
+                              fields.empty() ? "none" : fmt::format("{}", fmt::join(fields, ", "))));
+  }
 }
 
 std::uint64_t whole_number(const Json& request, const char* field) {

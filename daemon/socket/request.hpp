@@ -43,6 +43,10 @@ Json failure_for_current_exception();
 
 // Throws Refused.
 Json parse_request(std::string_view line);
+// An HTTP request's, of which an empty one is an empty object. Throws Refused.
+Json parse_body(std::string_view body);
+// Throws Refused for any other member: a misspelt "amount" in a commit would otherwise spend the whole hold.
+void allow_only(const Json& object, const std::vector<std::string_view>& fields);
 // Both throw Refused, naming the field.
 std::uint64_t whole_number(const Json& request, const char* field);
 std::string text_of(const Json& request, const char* field,

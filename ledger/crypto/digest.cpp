@@ -2,6 +2,7 @@
 
 #include <absl/strings/escaping.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 #include <openssl/rand.h>
 
 #include <memory>
@@ -20,6 +21,15 @@ Digest sha256(std::string_view bytes) {
       !EVP_DigestFinal_ex(context.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr)) {
     throw std::runtime_error("OpenSSL cannot compute SHA-256");
   }
+  return digest;
+}
+
+Digest hmac_sha256(std::string_view key, std::string_view bytes) {
+  Digest digest{};
+  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+           reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+           reinterpret_cast<unsigned char*>(digest.data()), nullptr) == nullptr)
+    throw std::runtime_error("OpenSSL cannot compute an HMAC");
   return digest;
 }
 

@@ -9,6 +9,7 @@ namespace allot::crypto {
 using Digest = std::array<char, 32>;
 
 Digest sha256(std::string_view bytes);
+Digest hmac_sha256(std::string_view key, std::string_view bytes);
 std::string sha256_hex(std::string_view bytes);
 std::string random_bytes(std::size_t count);
 

@@ -79,7 +79,8 @@ class Version2 {
     before_.ended_slot += static_cast<std::uint32_t>(in_.difference());
     Ended event{before_.ended_slot, static_cast<SettlementKind>(flags & wire::kSettlementMask),
                 before_.time_ms};
-    if (event.settlement != SettlementKind::committed) return event;
+    if (event.settlement > SettlementKind::committed) return event;
+    if (event.settlement == SettlementKind{}) event.settlement = SettlementKind::expired;
     if ((flags & wire::kNewShapes) != 0) before_.used_count = in_.count();
     event.used.resize(before_.used_count);
     for (std::uint64_t& used : event.used) in_.get(used);

@@ -147,9 +147,11 @@ void Encoder::clear() {
 [[gnu::flatten]] void Encoder::add(const Ended& event) {
   Writer writer(*this);
   std::uint8_t* const first = writer.put_flags_later();
-  unsigned flags = wire::kEnded | static_cast<unsigned>(event.settlement) | writer.put_time(event.time_ms);
+  const bool has_progress = event.settlement == SettlementKind::expired && !event.used.empty();
+  unsigned flags = wire::kEnded | (has_progress ? 0 : static_cast<unsigned>(event.settlement)) |
+                   writer.put_time(event.time_ms);
   writer.put(static_cast<std::int32_t>(event.slot - std::exchange(context_.ended_slot, event.slot)));
-  if (event.settlement == SettlementKind::committed) {
+  if (event.settlement == SettlementKind::committed || has_progress) {
     if (event.used.size() != context_.used_count) {
       flags |= wire::kNewShapes;
       writer.put(context_.used_count = static_cast<std::uint32_t>(event.used.size()));

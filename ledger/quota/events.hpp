@@ -25,8 +25,10 @@ struct BadEvent : std::runtime_error {
 
 enum class RecordedKind : std::uint8_t { none, capacity, concurrency, rate };
 enum class SettlementKind : std::uint8_t { committed = 1, released, expired };
-enum class AdjustmentCause : std::uint8_t { free, reconcile, ingest, lost_headroom, reload };
+// The last two are a budget's: the cost of ingested usage, and the step to the invoice's figure.
+enum class AdjustmentCause : std::uint8_t { free, reconcile, ingest, lost_headroom, reload, cost, true_up };
 
+// An item with no shape is usage of the budget before it, and its `quota` is a price's record.
 struct RecordedItem {
   std::uint32_t quota;
   std::uint16_t shape;  // the Kind of each level, two bits each from the root
@@ -78,7 +80,7 @@ struct Ended {
   std::uint32_t slot;
   SettlementKind settlement;
   std::uint64_t time_ms;
-  Amounts used;  // one for each item of a commit
+  Amounts used;  // one for each item of a commit, and of an expiry that had progress
 };
 
 struct Extended {
@@ -340,12 +342,78 @@ struct LastKeyRestored {
 };
 BOOST_DESCRIBE_STRUCT(LastKeyRestored, (), (ended_ms))
 
+// What a hold has used so far.
+struct Progressed {
+  std::uint32_t slot;
+  Amounts used;
+};
+BOOST_DESCRIBE_STRUCT(Progressed, (), (slot, used))
+
+enum class TenantAction : std::uint8_t { set, suspend, resume, end, credit };
+
+// One step of a tenant's history. It takes the place of any that have this number or a later one.
+struct TenantChanged {
+  std::string tenant;
+  std::uint32_t number = 0;
+  TenantAction action = TenantAction::set;
+  std::uint8_t anchor_day = 0;  // zero: as before
+  std::int64_t wall_ms = 0;
+  std::string actor;
+  std::string name;         // a plan's, where empty is as before; or a top-up's key
+  std::int64_t day = 0;     // since 1970, on the tenant's clock: the first of the plan, or after the end
+  std::string time_zone;    // empty: as before
+  std::int64_t amount = 0;  // of a top-up, in a budget's units
+  std::int64_t expires_wall_ms = 0;  // zero: never
+  bool operator==(const TenantChanged&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(TenantChanged, (),
+                      (tenant, number, action, anchor_day, wall_ms, actor, name, day, time_zone, amount,
+                       expires_wall_ms))
+
+// What the invoices say of a prepaid tenant's credit: all that its budget has ever been charged may come to
+// its top-ups plus `correction`, or to `floor` if that is more.
+struct BalanceSet {
+  std::string tenant;
+  std::uint64_t sequence = 0;
+  std::int64_t correction = 0;
+  std::int64_t floor = 0;
+  // It allows for the top-ups among this many changes that had expired by this time.
+  std::uint32_t changes = 0;
+  std::int64_t wall_ms = 0;
+  bool operator==(const BalanceSet&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(BalanceSet, (), (tenant, sequence, correction, floor, changes, wall_ms))
+
+enum class DeliveryState : std::uint8_t { pending, delivered, failed, skipped };
+
+struct DeliveryTried {
+  std::uint64_t number = 0;
+  DeliveryState state = DeliveryState::pending;
+  std::uint32_t attempts = 0;
+  std::int64_t next_wall_ms = 0;
+  std::string result;
+};
+BOOST_DESCRIBE_STRUCT(DeliveryTried, (), (number, state, attempts, next_wall_ms, result))
+
+// One webhook's message for one receiver.
+struct DeliveryQueued {
+  DeliveryTried tried;
+  std::string id;
+  std::string url;
+  std::string type;
+  std::string tenant;  // empty if it concerns none
+  std::string body;
+  std::int64_t wall_ms = 0;
+};
+BOOST_DESCRIBE_STRUCT(DeliveryQueued, (), (tried, id, url, type, tenant, body, wall_ms))
+
 using Event =
     std::variant<Consumed, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted, WindowSet,
                  CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed, KeysForgotten, JournalDrained,
                  SegmentStarted, SegmentRetired, RecordSaved, ClockSet, CursorSet, QuotaRestored, KeyRestored,
                  LoanSet, RateSet, ThresholdsSaved, UsageLapsed, LapsedRestored, RefusalsCounted, RefillSet,
-                 BucketRestored, LastKeyRestored>;
+                 BucketRestored, LastKeyRestored, Progressed, TenantChanged, BalanceSet, DeliveryTried,
+                 DeliveryQueued>;
 
 template <class... Cases>
 struct Overloaded : Cases... {

@@ -135,6 +135,15 @@ void LedgerState::apply(const Event& event, std::uint64_t time_ms) {
           [&](const BucketRestored& restored) {
             open_account(restored.quota).owed = static_cast<double>(restored.owed);
           },
+          [&](const Progressed& progressed) {
+            require(progressed.used.size() == live_hold(progressed.slot).items.size(),
+                    "progress has the wrong number of amounts");
+            progress_.insert_or_assign(progressed.slot, progressed.used);
+          },
+          [&](const TenantChanged& changed) { tenants_.apply(changed); },
+          [&](const BalanceSet& set) { tenants_.apply(set); },
+          [&](const DeliveryQueued& queued) { outbox_.apply(queued); },
+          [&](const DeliveryTried& tried) { outbox_.apply(tried); },
           [&](const LoanSet& loan) {
             open_account(loan.quota);
             loans_.insert_or_assign(loan.quota, loan);
@@ -163,6 +172,7 @@ void LedgerState::apply(const Reserved& event) {
   for (const RecordedItem item : event.items) {
     hold.items.push_back(item);
     ++accounts_[item.quota].holds;
+    if (item.shape == 0) accounts_[item.quota].updated_ms = time_ms;
     for_each_level(item, [&](Account& account, RecordedKind kind) {
       ++account.grants;
       if (kind != RecordedKind::rate) account.reserved += item.amount;
@@ -174,7 +184,8 @@ void LedgerState::apply(const Reserved& event) {
 void LedgerState::apply(const Ended& event) {
   LiveHold& hold = live_hold(event.slot);
   require_settlement(event.settlement);
-  const bool commits = event.settlement == SettlementKind::committed;
+  const bool commits = event.settlement == SettlementKind::committed ||
+                       (event.settlement == SettlementKind::expired && !event.used.empty());
   require(event.used.size() == (commits ? hold.items.size() : 0),
           "a settlement has the wrong number of amounts");
   if (snapshot_ != nullptr) [[unlikely]] {
@@ -194,6 +205,7 @@ void LedgerState::apply(const Ended& event) {
     --keyed_holds_;
     last_key_ms_ = std::max(last_key_ms_, time_ms);
   }
+  if (!progress_.empty()) progress_.erase(event.slot);
   hold.items.resize(0);  // unlike `clear`, it keeps what it has allocated
   --live_holds_;
 }
@@ -203,6 +215,7 @@ void LedgerState::apply(const Consumed& event) {
   if (snapshot_ != nullptr) [[unlikely]] {
     before_change({&event.item, 1}, std::nullopt);
   }
+  if (event.item.shape == 0) accounts_[event.item.quota].updated_ms = event.time_ms;
   for_each_level(event.item, [&](Account& account, RecordedKind kind) {
     ++account.grants;
     touch(account, kind, event.time_ms);
@@ -306,9 +319,11 @@ void LedgerState::adjust(const Adjusted& event, std::uint64_t time_ms) {
   Account& account = open_account(event.quota);
   const auto change = static_cast<std::uint64_t>(event.change);
   require(event.change >= 0 || 0 - change <= account.committed, "more is taken away than was committed");
-  require(event.cause <= AdjustmentCause::reload, "unknown cause");
+  require(event.cause <= AdjustmentCause::true_up, "unknown cause");
   account.committed += change;
-  if (event.change < 0 && event.cause != AdjustmentCause::reconcile) account.lapsed -= change;
+  // A scan or a new price says that it was never spent.
+  if (event.change < 0 && event.cause != AdjustmentCause::reconcile && event.cause < AdjustmentCause::cost)
+    account.lapsed -= change;
   // A scan that only confirms a figure is not activity, or no scanned quota would ever be idle.
   if (change != 0) touch(account, RecordedKind::capacity, time_ms);
 }

@@ -13,8 +13,10 @@
 #include <vector>
 
 #include "ledger/quota/events.hpp"
+#include "ledger/quota/outbox.hpp"
 #include "ledger/quota/overrides.hpp"
 #include "ledger/quota/refusal_counts.hpp"
+#include "ledger/quota/tenants.hpp"
 
 namespace allot::ledger {
 
@@ -46,7 +48,10 @@ struct alignas(64) Account {
   std::uint8_t threshold_percent = 0;
 
   [[nodiscard]] bool is_open() const { return open; }
+  // A meter with its dimensions has a record too, under a name that no quota can have.
+  [[nodiscard]] bool is_price() const { return name.starts_with('/'); }
   [[nodiscard]] std::uint64_t used() const { return committed + reserved; }
+  [[nodiscard]] std::uint64_t ever_spent() const { return committed + lapsed; }
   [[nodiscard]] double owed_at(std::uint64_t time_ms) const {
     const auto elapsed_ms = static_cast<std::int64_t>(std::max(time_ms, updated_ms) - updated_ms);
     return std::max(owed - static_cast<double>(elapsed_ms) * refill_per_ms, 0.0);
@@ -85,6 +90,7 @@ class LedgerState {
   [[nodiscard]] [[gnu::always_inline]] bool fits(const RecordedItem& item) const {
     if (item.quota >= accounts_.size()) return false;
     const Account& account = accounts_[item.quota];
+    if (item.shape == 0) return account.is_price();
     return account.is_open() && static_cast<unsigned>(item.shape >> (2 * account.depth)) - 1 < 3;
   }
 
@@ -116,6 +122,13 @@ class LedgerState {
   [[nodiscard]] std::vector<Override> overrides_of(std::string_view name) const {
     return overrides_.of(name);
   }
+  // Null unless the hold has reported any.
+  [[nodiscard]] const Amounts* progress(std::uint32_t slot) const {
+    const auto found = progress_.find(slot);
+    return found == progress_.end() ? nullptr : &found->second;
+  }
+  [[nodiscard]] const Tenants& tenants() const { return tenants_; }
+  [[nodiscard]] const Outbox& outbox() const { return outbox_; }
   [[nodiscard]] const RefusalCounts& refusals() const { return refusals_; }
   // Null until one has been raised.
   [[nodiscard]] const ThresholdsSaved* thresholds(std::uint32_t quota) const {
@@ -202,6 +215,9 @@ class LedgerState {
   std::uint64_t last_key_ms_ = 0;
   std::deque<FreeKeyUsed> free_keys_;
   absl::flat_hash_map<FreeKey, std::uint64_t> freed_;
+  absl::btree_map<std::uint32_t, Amounts> progress_;
+  Tenants tenants_;
+  Outbox outbox_;
   Overrides overrides_;
   RefusalCounts refusals_;
   absl::flat_hash_map<std::uint32_t, ThresholdsSaved> thresholds_;

@@ -48,6 +48,9 @@ Snapshot::Snapshot(const LedgerState& ledger_state)
   const auto keep = [this](const Event& event) { closing_.push_back(event); };
   for (const auto& [quota, loan] : ledger_state.loans_) keep(loan);
   for (const FreeKeyUsed& used : ledger_state.free_keys_) keep(used);
+  for (const auto& [slot, used] : ledger_state.progress_) keep(Progressed{slot, used});
+  for (const auto& [number, delivery] : ledger_state.outbox_.all()) keep(delivery);
+  tenants_ = ledger_state.tenants_.page();
   ledger_state.overrides_.checkpoint(keep);
   ledger_state.refusals_.checkpoint(keep);
   for (const auto& [name, value] : ledger_state.cursors_) keep(CursorSet{name, value});
@@ -59,6 +62,11 @@ bool Snapshot::write(std::size_t budget, Emit emit) {
   for (const Event& event : std::exchange(opening_, {})) emit(event);
   for (; budget > 0 && next_quota_ < quota_is_safe_.size(); --budget) write_quota(next_quota_++, emit);
   for (; budget > 0 && next_slot_ < hold_is_safe_.size(); --budget) write_hold(next_slot_++, emit);
+  for (; budget > 0 && next_tenant_ < tenants_.size(); --budget) {
+    const TenantPtr tenant = std::move(tenants_[next_tenant_++]);
+    for (const TenantChanged& change : tenant->changes) emit(change);
+    if (tenant->balance.sequence != 0) emit(tenant->balance);
+  }
   for (; budget > 0 && !closing_.empty(); --budget, closing_.pop_front()) emit(closing_.front());
   return budget > 0;
 }

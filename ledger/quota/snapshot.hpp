@@ -36,6 +36,8 @@ class Snapshot {
   const LedgerState& ledger_state_;
   std::vector<Event> opening_;
   std::deque<Event> closing_;
+  std::vector<TenantPtr> tenants_;
+  std::size_t next_tenant_ = 0;
   // Whether each has been written or copied.
   std::vector<bool> quota_is_safe_;
   std::vector<bool> hold_is_safe_;

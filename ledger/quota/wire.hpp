@@ -24,7 +24,7 @@ inline constexpr std::uint8_t kNewGeneration = 0x02;
 inline constexpr std::uint8_t kNewTerms = 0x04;
 inline constexpr std::uint8_t kKeyed = 0x08;
 // Of an Ended.
-inline constexpr std::uint8_t kSettlementMask = 0x03;
+inline constexpr std::uint8_t kSettlementMask = 0x03;  // zero is an expiry that has amounts
 
 // What the payload's earlier events lead the next one to be.
 struct CodecContext {

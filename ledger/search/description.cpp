@@ -57,7 +57,8 @@ class Teller {
     return of_hold(event, event.id, event.items);
   }
   std::optional<EventDescription> operator()(const Adjusted& event) const {
-    static constexpr std::array kCauses = {"free", "reconcile", "ingest", "lost_headroom", "reload"};
+    static constexpr std::array kCauses = {"free",   "reconcile", "ingest", "lost_headroom",
+                                           "reload", "ingest",    "true_up"};
     if (event.cause == AdjustmentCause::reconcile && event.change == 0)
       return std::nullopt;  // only a scan's mark
     EventDescription description =
@@ -103,6 +104,17 @@ class Teller {
     std::optional<EventDescription> description = (*this)(event.burst);
     description->rate = {event.units, event.period_ms};
     return description;
+  }
+  std::optional<EventDescription> operator()(const TenantChanged& event) const {
+    static constexpr std::array kActions = {"tenant_set", "tenant_suspend", "tenant_resume", "tenant_end",
+                                            "credit_add"};
+    return EventDescription{
+        .kind = kActions[static_cast<std::size_t>(event.action) % kActions.size()],
+        .wall_ms = now_wall_ms_,
+        .parts = {{event.tenant, event.amount}},
+        .until_wall_ms = event.expires_wall_ms != 0 ? std::optional(event.expires_wall_ms) : std::nullopt,
+        .actor = event.actor,
+        .reason = event.name};
   }
   std::optional<EventDescription> operator()(const auto& /*bookkeeping*/) const { return std::nullopt; }
 

@@ -14,7 +14,9 @@ struct EventDescription {
   };
 
   // reserve, commit, release, expire, extend, charge, free, reconcile, ingest, lost_headroom, reload,
-  // window, threshold, repair, limit_set or limit_unset.
+  // true_up, window, threshold, repair, limit_set or limit_unset. Or tenant_set, tenant_suspend,
+  // tenant_resume, tenant_end or credit_add, whose part names the tenant, and whose reason the plan or the
+  // key.
   std::string_view kind;
   std::int64_t wall_ms = 0;
   std::optional<RecordedId> hold;

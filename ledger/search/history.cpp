@@ -14,11 +14,18 @@ void check_agreement(const LedgerState& replayed, const LedgerState& checkpoint,
       replayed.keyed_holds() != checkpoint.keyed_holds()) {
     throw log::Corrupt(frame, "the checkpoint has other quotas, holds or keys than the events before it");
   }
+  const auto same_history = [](const TenantPtr& left, const TenantPtr& right) {
+    return left->changes == right->changes && left->balance == right->balance;
+  };
+  if (!std::ranges::equal(replayed.tenants().page(), checkpoint.tenants().page(), same_history))
+    throw log::Corrupt(frame, "the checkpoint has other tenants or credit than the events before it");
   for (const Account& account : replayed.accounts()) {
     if (!account.is_open()) continue;
     const std::optional<std::uint32_t> quota = checkpoint.find(account.name);
     if (!quota || checkpoint.account(*quota).committed != account.committed ||
-        checkpoint.account(*quota).reserved != account.reserved) {
+        checkpoint.account(*quota).reserved != account.reserved ||
+        // What was ever spent bounds a tenant's credit. A checkpoint of version 1 lacks it.
+        (replayed.tenants().size() != 0 && checkpoint.account(*quota).lapsed != account.lapsed)) {
       throw log::Corrupt(
           frame, fmt::format("the checkpoint disagrees with the events before it about {}", account.name));
     }

@@ -19,6 +19,10 @@ Digest Hasher::key(Digest first_quota, std::string_view text) const {
   return {hash.low ^ first_quota.high, hash.high + first_quota.low};
 }
 
+std::uint64_t Hasher::text(std::string_view bytes) const {
+  return XXH3_64bits_withSecret(bytes.data(), bytes.size(), secret_.data(), secret_.size());
+}
+
 std::uint64_t Hasher::words(std::span<const std::uint64_t> values) const {
   return XXH3_64bits_withSecret(values.data(), values.size_bytes(), secret_.data(), secret_.size());
 }

@@ -33,6 +33,7 @@ class Hasher {
 
   [[nodiscard]] Digest name(std::string_view text) const;
   [[nodiscard]] Digest key(Digest first_quota, std::string_view text) const;
+  [[nodiscard]] std::uint64_t text(std::string_view bytes) const;
   [[nodiscard]] std::uint64_t words(std::span<const std::uint64_t> values) const;
 
  private:

@@ -4,7 +4,7 @@
 //   reserve   generation and TTL | time | [key (2)] | [session] | for each item: target, amount     | notes
 //   consume   (unused)           | time |                       | for each item: target, amount     | notes
 //   ending    generation         | time |                       | for each item: target, held, used | notes
-//   extend    generation
+//   extend    generation | if it reports progress, for each item: used
 //   want      quota and why      | amount
 //   open      length             | the name's bytes
 //   pad       (the rest of the page)

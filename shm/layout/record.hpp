@@ -70,11 +70,16 @@ struct CallPlan {
   static constexpr std::uint64_t kElsewhere = 1 << 24;  // another host serves it; `ceiling` says which
   static constexpr std::uint64_t kSharded = 1 << 25;    // it has shards, or a level above it has
   static constexpr std::uint64_t kPassedThrough = 1 << 26;  // a pool that only the names below it may spend
+  static constexpr std::uint64_t kPrice = 1 << 27;          // no quota: see price.hpp
+  static constexpr std::uint64_t kBudget = 1 << 28;         // a tenant's, so it takes priced usage
+  static constexpr std::uint64_t kOwnPrices = 1 << 29;      // that tenant does not pay the list's alone
+  static constexpr std::uint64_t kPrepaid = 1 << 30;        // `limit` is no more than its credit
+  static constexpr std::uint64_t kInactive = 1U << 31;      // it is suspended because its tenant is
   std::uint64_t bits;
 
   [[nodiscard]] ALLOT_INLINE Shape shape() const { return {static_cast<std::uint16_t>(bits)}; }
   // A closed plan has no shape or serial. It still says whether the holds that stand may overrun.
-  [[nodiscard]] ALLOT_INLINE bool is_open() const { return shape().bits != 0; }
+  [[nodiscard]] ALLOT_INLINE bool is_open() const { return (bits & (0xffff | kPrice)) != 0; }
   // Tells this record's present name from those that it had before.
   [[nodiscard]] ALLOT_INLINE std::uint32_t serial() const { return static_cast<std::uint32_t>(bits >> 32); }
   [[nodiscard]] ALLOT_INLINE bool has(std::uint64_t flag) const { return (bits & flag) != 0; }
@@ -113,8 +118,8 @@ struct alignas(64) Record {
   }
   [[nodiscard]] ALLOT_INLINE Rate rate_of(RateBucket word) const { return {rates[word.rate_index()].load()}; }
 
-  // A lent quota has no bucket to keep, so two of the bucket's words say this instead: the pool's own limit,
-  // and until when `limit` is fresh enough to refuse by.
+  // A lent or prepaid quota has no bucket to keep, so two of the bucket's words say this instead: its whole
+  // limit, and until when `limit` is fresh enough to refuse by.
   [[nodiscard]] const Shared<std::uint64_t>& pool_limit() const { return rates[spare_rate()]; }
   Shared<std::uint64_t>& pool_limit() { return rates[spare_rate()]; }
   [[nodiscard]] const Shared<std::uint32_t>& sure_until_ms() const { return last_full_ms; }

@@ -24,9 +24,10 @@ enum class SlotState : std::uint8_t { voided, pending, held, committed, released
 constexpr bool has_ended(SlotState state) { return state >= SlotState::committed; }
 
 // High half: generation (32), state (4), then a fence count (28), or the settlement's journal (12) and half
-// of its operation number (16). Low half: the deadline, or the other half of that number and what was
-// committed (48).
+// of its operation number (16). Low half: the deadline and whether progress was reported, or the other half
+// of that number and what was committed (48).
 struct SlotWord {
+  static constexpr std::uint64_t kHasProgress = std::uint64_t{1} << 63;
   u128 bits;
 
   ALLOT_INLINE static SlotWord of(std::uint32_t generation, SlotState state, std::uint64_t mark,
@@ -48,14 +49,16 @@ struct SlotWord {
   [[nodiscard]] ALLOT_INLINE bool is(std::uint32_t of_generation, SlotState in_state) const {
     return generation() == of_generation && state() == in_state;
   }
-  [[nodiscard]] std::uint64_t deadline_ms() const { return static_cast<std::uint64_t>(bits); }
+  [[nodiscard]] std::uint64_t deadline_ms() const { return static_cast<std::uint64_t>(bits) & ~kHasProgress; }
+  [[nodiscard]] bool has_progress() const { return (bits & kHasProgress) != 0; }
   // Stands for the committed amounts, so that a repeated commit can be told from a different one.
   [[nodiscard]] std::uint64_t receipt() const { return static_cast<std::uint64_t>(bits) & kMaxAmount; }
   [[nodiscard]] bool ended_by(std::uint32_t journal, std::uint64_t operation) const {
     return has_ended(state()) && bits == ended(generation(), state(), journal, operation, receipt()).bits;
   }
   [[nodiscard]] SlotWord fenced(std::uint64_t deadline) const {
-    return of(generation(), state(), (static_cast<std::uint64_t>(bits >> 64) + 1) & 0xfff'ffff, deadline);
+    return of(generation(), state(), (static_cast<std::uint64_t>(bits >> 64) + 1) & 0xfff'ffff,
+              deadline | (static_cast<std::uint64_t>(bits) & kHasProgress));
   }
 };
 

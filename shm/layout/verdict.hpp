@@ -33,6 +33,7 @@ enum class ResultCode : std::uint8_t {
   forbidden,
   bad_name,
   bad_amounts,
+  unpriced,
   replanned,  // the handle must be resolved again
   retry,      // it was revoked or voided before it decided
   // What it found instead.
@@ -40,6 +41,7 @@ enum class ResultCode : std::uint8_t {
   ended,
   moved_on,  // the slot is another reservation's now; the ledger has this one
   not_due,
+  overdue,
   exceeds_hold,
 };
 

@@ -56,21 +56,22 @@ struct LevelUsage {
   [[nodiscard]] std::uint64_t available() const { return reach - std::min(reach, used()); }
 };
 LevelUsage bucket_standing(const Record& record, Now now);
-// Of a counter that is lent or may have shards.
+// Of a counter that is lent or prepaid, or may have shards.
 LevelUsage spread_standing(const Segment& segment, const Record& record);
 
 ALLOT_INLINE LevelUsage standing_of(const Segment& segment, const Record& record, Kind kind, Now now) {
   if (kind == Kind::rate) return bucket_standing(record, now);
-  if (CallPlan{record.plan.peek()}.has(CallPlan::kLent | CallPlan::kSharded)) [[unlikely]] {
+  if (CallPlan{record.plan.peek()}.has(CallPlan::kLent | CallPlan::kPrepaid | CallPlan::kSharded))
+      [[unlikely]] {
     return spread_standing(segment, record);
   }
   const Counter counter{record.counter.load()};
   return {record.limit.load(), counter.committed(), counter.reserved()};
 }
 
-// A lent quota's own `limit` is only where the pool runs out for this borrower.
+// A lent or prepaid quota's own `limit` is only where the pool, or the credit, runs out.
 ALLOT_INLINE std::uint64_t most_at_once(const Record& record) {
-  if (CallPlan{record.plan.peek()}.has(CallPlan::kLent)) [[unlikely]] {
+  if (CallPlan{record.plan.peek()}.has(CallPlan::kLent | CallPlan::kPrepaid)) [[unlikely]] {
     return record.pool_limit().load();
   }
   return record.limit.load();

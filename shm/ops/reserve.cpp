@@ -168,6 +168,7 @@ class Reserving {
     if (key_ != nullptr) code = link_key(segment_, Operation(operation), *key_, terms_.key_use, out.search);
     std::size_t taken = 0;
     if (code == ResultCode::ok) code = take(operation, taken);
+    if (code == ResultCode::ok) code = recheck_prices();
     // `revoked` is asked after a CAS, a full barrier, so a daemon that is retiring the segment either sees
     // this entry or is seen.
     if (code == ResultCode::ok && !operation.revoked() && decide(operation, out.grant.id)) [[likely]] {
@@ -303,6 +304,15 @@ class Reserving {
     return ResultCode::ok;
   }
 
+  // No CAS touches a price's record, so no fence can protect it from eviction. This comes after the budget's
+  // CAS, a full barrier: the daemon either sees this entry, or its closing of the plan is seen.
+  [[nodiscard]] ALLOT_INLINE ResultCode recheck_prices() const {
+    for (const BoundDemand* demand = &call_.demands.back(); demand->plan.shape().bits == 0; --demand) {
+      if (call_.replanned(*demand)) return ResultCode::replanned;
+    }
+    return ResultCode::ok;
+  }
+
   [[nodiscard]] ALLOT_INLINE bool decide(const Operation& operation, const HoldId& id) const {
     if (Consumes) return operation.win();
     return segment_.slots[id.slot].word.replace_high(
@@ -312,7 +322,7 @@ class Reserving {
 
   ALLOT_INLINE void describe(Grant& grant) const {
     const Step* step = steps_;
-    for (std::size_t index = 0; index < call_.demands.size(); ++index) {
+    for (std::size_t index = 0; step != steps_ + count_; ++index) {
       const BoundDemand& demand = call_.demands[index];
       const Step* least = step;
       for (++step; step != steps_ + count_ && step->demand == index; ++step) {

@@ -32,7 +32,7 @@ struct ReserveTerms {
 struct Grant {
   HoldId id;
   std::uint64_t version;
-  std::array<Tightest, kMaxItems> tightest;  // one for each demand
+  std::array<Tightest, kMaxItems> tightest;  // one for each demand on a quota
 };
 
 // Only the part that the result calls for is filled: `grant` for ok, `search` for key_found, and
@@ -43,7 +43,8 @@ struct Attempt {
   LevelRefusal level_refusal;
 };
 
-// There are 1 to kMaxItems demands. Amounts are at most kMaxAmount and the TTL at most kMaxTtlMs.
+// There are 1 to kMaxItems demands, of which any on prices come last. Amounts are at most kMaxAmount and the
+// TTL at most kMaxTtlMs.
 ResultCode try_reserve(JournalWriter& writer, std::span<const BoundDemand> demands, const ReserveTerms& terms,
                        Now now, Attempt& out);
 // Of the terms, only `called` applies. The grant has no id.

@@ -19,10 +19,17 @@ ALLOT_INLINE std::uint64_t add_to_receipt(std::uint64_t receipt, std::uint64_t a
   return (static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64)) + amount;
 }
 
+ALLOT_INLINE bool is_due(SlotWord word, const Settlement& settlement, Now now) {
+  if (settlement.state != SlotState::expired) return true;
+  if (word.has_progress() &&
+      (settlement.progress_as_of == nullptr || settlement.progress_as_of->bits != word.bits))
+    return false;
+  return !settlement.only_if_due || word.deadline_ms() <= now.ms;
+}
+
 ALLOT_INLINE ResultCode may_end(SlotWord word, const HoldId& id, const Settlement& settlement, Now now,
                                 SettleResult& out) {
-  if (word.is(id.generation, SlotState::held) && (!settlement.only_if_due || word.deadline_ms() <= now.ms))
-      [[likely]] {
+  if (word.is(id.generation, SlotState::held) && is_due(word, settlement, now)) [[likely]] {
     return ResultCode::ok;
   }
   out.found = word;
@@ -120,6 +127,25 @@ ALLOT_INLINE bool settle(JournalWriter& writer, const Operation& operation, std:
   return true;
 }
 
+ResultCode read_held(const Segment& segment, const HoldId& id, HoldView& hold, SettleResult& out) {
+  if (const ResultCode code = hold.read(segment, id); code != ResultCode::ok) return code;
+  out.found = hold.word;
+  return hold.word.state() == SlotState::held ? ResultCode::ok : ResultCode::ended;
+}
+
+ResultCode renew(JournalWriter& writer, const HoldId& id, SlotWord seen, SlotWord next,
+                 std::span<const std::uint64_t> progress) {
+  const std::size_t count = 2 + progress.size();
+  JournalWord* const words = writer.room(count, Purpose::finish);
+  if (words == nullptr) return ResultCode::journal_full;
+  words[1].put(id.generation);
+  for (std::size_t index = 0; index < progress.size(); ++index) words[2 + index].put(progress[index]);
+  const Operation operation = writer.open(EntryHead::of(EntryKind::extend, count, id.slot), count);
+  const bool won = !operation.revoked() && writer.segment().slots[id.slot].word.replace(seen.bits, next.bits);
+  operation.publish(won ? EntryResult::won : EntryResult::lost);
+  return won ? ResultCode::ok : ResultCode::retry;
+}
+
 }  // namespace
 
 ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& settlement, Now now,
@@ -152,16 +178,17 @@ ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& se
   bool overruns = false;
   for (unsigned index = 0; index < hold.count; ++index) {
     const Item& item = hold.items[index];
-    const std::uint64_t used = settlement.state != SlotState::committed ? 0
-                               : settlement.amounts.empty()             ? item.amount
-                                                                        : settlement.amounts[index];
+    const std::uint64_t used = !settlement.amounts.empty()                ? settlement.amounts[index]
+                               : settlement.state == SlotState::committed ? item.amount
+                                                                          : 0;
     JournalWord* const words = entry + kOperationWords + 3 * std::size_t{index};
     words[0].put(item.target());
     words[1].put(item.amount);
     words[2].put(used);
-    receipt = add_to_receipt(receipt, used);
+    // Not a cost, so that a repeat is known for one after its price has changed.
+    if (index != 0 || hold.items[hold.count - 1].shape.bits != 0) receipt = add_to_receipt(receipt, used);
     all_used |= used;
-    overruns |= used > item.amount;
+    overruns |= used > item.amount && item.shape.bits != 0;
     for (unsigned kinds = item.shape.bits, depth = 0; kinds != 0; kinds >>= 2, ++depth) {
       const auto kind = static_cast<Kind>(kinds & 3);
       if (kind == Kind::none) continue;
@@ -210,22 +237,25 @@ ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& se
 }
 
 ResultCode try_extend(JournalWriter& writer, const HoldId& id, std::uint64_t deadline_ms, SettleResult& out) {
-  constexpr unsigned kWords = 2;
-  const Segment& segment = writer.segment();
   HoldView hold;
-  if (const ResultCode code = hold.read(segment, id); code != ResultCode::ok) return code;
-  out.found = hold.word;
-  if (hold.word.state() != SlotState::held) return ResultCode::ended;
-  JournalWord* const words = writer.room(kWords, Purpose::finish);
-  if (words == nullptr) return ResultCode::journal_full;
-  words[1].put(id.generation);
-  const Operation operation = writer.open(EntryHead::of(EntryKind::extend, kWords, id.slot), kWords);
-  WideWord& word = segment.slots[id.slot].word;
-  const bool won = !operation.revoked() && word.replace(hold.word.bits, hold.word.fenced(deadline_ms).bits);
-  operation.publish(won ? EntryResult::won : EntryResult::lost);
-  if (!won) return ResultCode::retry;
-  for (const Item& item : std::span(hold.items).first(hold.count)) cover_deadline(segment, item, deadline_ms);
+  if (const ResultCode code = read_held(writer.segment(), id, hold, out); code != ResultCode::ok) return code;
+  const ResultCode code = renew(writer, id, hold.word, hold.word.fenced(deadline_ms), {});
+  if (code != ResultCode::ok) return code;
+  for (const Item& item : std::span(hold.items).first(hold.count))
+    cover_deadline(writer.segment(), item, deadline_ms);
   return ResultCode::ok;
+}
+
+ResultCode try_progress(JournalWriter& writer, const HoldId& id, std::span<const std::uint64_t> amounts,
+                        Now now, SettleResult& out) {
+  HoldView hold;
+  if (const ResultCode code = read_held(writer.segment(), id, hold, out); code != ResultCode::ok) return code;
+  if (amounts.size() != hold.count || std::ranges::max(amounts) > kMaxAmount) return ResultCode::bad_amounts;
+  if (!may_overrun(writer.segment(), hold, amounts)) return ResultCode::exceeds_hold;
+  // Or a stream of reports could keep its expiry from ever winning.
+  if (hold.word.deadline_ms() <= now.ms) return ResultCode::overdue;
+  return renew(writer, id, hold.word, hold.word.fenced(hold.word.deadline_ms() | SlotWord::kHasProgress),
+               amounts);
 }
 
 void cover_deadline(const Segment& segment, const Item& item, std::uint64_t deadline_ms) {

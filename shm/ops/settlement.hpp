@@ -1,4 +1,4 @@
-// One attempt to commit, release, expire or extend: read, open, decide, give back, publish.
+// One attempt to commit, release, expire, extend or report progress: read, open, decide, give back, publish.
 //
 // A death before the slot's CAS leaves the hold standing. A death after it leaves a slot that names this
 // operation, so the daemon books it whole and recounts what was not given back.
@@ -7,6 +7,7 @@
 #include <array>
 #include <span>
 
+#include "shm/layout/price.hpp"
 #include "shm/ops/step.hpp"
 
 namespace allot::shm {
@@ -42,8 +43,9 @@ struct HoldView {
 
 struct Settlement {
   SlotState state;
-  std::span<const std::uint64_t> amounts;  // of a commit; empty for the whole hold
-  bool only_if_due = false;                // an expiry that must lose to an extend
+  std::span<const std::uint64_t> amounts;    // what is spent; empty for all of a commit's hold
+  bool only_if_due = false;                  // an expiry that must lose to an extend
+  const SlotWord* progress_as_of = nullptr;  // an expiry loses to any progress that this word does not show
 };
 
 struct SettleResult {
@@ -59,6 +61,20 @@ ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& se
 
 // A CAS on the deadline, so it cannot race with expiry.
 ResultCode try_extend(JournalWriter& writer, const HoldId& id, std::uint64_t deadline_ms, SettleResult& out);
+
+// Says what is used so far, with one amount for each item. Its CAS keeps an expiry from passing it over.
+ResultCode try_progress(JournalWriter& writer, const HoldId& id, std::span<const std::uint64_t> amounts,
+                        Now now, SettleResult& out);
+
+// Sets the first amount to the cost of those on prices, if the hold has any.
+ALLOT_INLINE void price_usage(const Segment& segment, std::span<const Item> items,
+                              std::span<std::uint64_t> amounts) {
+  if (items.back().shape.bits != 0) return;
+  u128 parts = 0;
+  for (std::size_t index = items.size() - 1; index > 0 && items[index].shape.bits == 0; --index)
+    parts += UnitPrice::of(segment.records[items[index].quota]).parts_for(amounts[index] & kMaxAmount);
+  amounts[0] = cost_of(parts);
+}
 
 // Raises `held_until_ms` along the item's path.
 void cover_deadline(const Segment& segment, const Item& item, std::uint64_t deadline_ms);

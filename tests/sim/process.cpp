@@ -84,6 +84,13 @@ RemoteOutcome ask_outcome(const ConnectOptions& /*options*/, const shm::HoldId& 
       .status = Status::ok, .state = public_state(hold->state), .held = hold->amounts, .used = hold->used};
 }
 
+// A scenario commits only the meters that it has reserved.
+RemoteOutcome ask_to_commit_usage(const ConnectOptions& options, const shm::HoldId& id,
+                                  std::span<const Quantity> /*usage*/,
+                                  std::span<const std::uint64_t> /*others*/) noexcept {
+  return ask_outcome(options, id, std::nullopt);
+}
+
 // A scenario's frees go straight to the daemon.
 Result<Balance> ask_to_free(const ConnectOptions& /*options*/, std::string_view /*quota*/,
                             std::uint64_t /*amount*/, std::string_view /*key*/) noexcept {

@@ -50,7 +50,8 @@ typedef enum allot_status {
   ALLOT_NOT_READY,
   ALLOT_CORRUPT,
   ALLOT_UNAVAILABLE,
-  ALLOT_ELSEWHERE
+  ALLOT_ELSEWHERE,
+  ALLOT_UNPRICED
 } allot_status;
 
 typedef enum allot_state {
@@ -137,7 +138,7 @@ typedef struct allot_refusal {
   uint32_t queue_position;      // from 1: the place that this request had, or would have had
   char quota[ALLOT_NAME_SIZE];  // the level that refused; empty if no one level did
   char home[ALLOT_NAME_SIZE];   // with ALLOT_ELSEWHERE: the host that serves this quota
-  char cause[32];               // what lies behind ALLOT_TABLE_FULL or ALLOT_UNAVAILABLE, such as "disk_full"
+  char cause[32];               // what lies behind the status, such as "disk_full"
 } allot_refusal;
 
 // What a consume or a free left.
@@ -205,6 +206,45 @@ bool allot_hold_charged(const allot_hold* hold);
 // As of the last call on this `hold`.
 allot_state allot_hold_state(const allot_hold* hold);
 
+// ---- Priced usage and progress
+
+typedef struct allot_quantity {
+  const char* meter;
+  uint64_t amount;
+} allot_quantity;
+
+typedef struct allot_dimension {
+  const char* name;
+  const char* value;
+} allot_dimension;
+
+// Usage that is charged to a tenant's budget. It never grows.
+typedef struct allot_priced_usage {
+  const allot_quota* budget;
+  const allot_quantity* quantities;
+  size_t quantity_count;
+  const allot_dimension* dimensions;
+  size_t dimension_count;
+} allot_priced_usage;
+
+// Holds the price of the usage on its budget, and with it the amounts of `others`, which may be none. The
+// budget, the meters and the others may be 8 in all. It is refused as a reserve is, or with ALLOT_UNPRICED.
+allot_status allot_reserve_usage(const allot_client* client, const allot_priced_usage* usage,
+                                 const allot_demand* others, size_t other_count,
+                                 const allot_reserve_options* options, allot_hold* hold,
+                                 allot_refusal* refusal);
+allot_status allot_consume_usage(const allot_client* client, const allot_priced_usage* usage,
+                                 const allot_reserve_options* options, allot_balance* balance,
+                                 allot_refusal* refusal);
+// Commits such a hold at the price of what was really used. A meter that is left out counts as zero. With no
+// `others`, the reserve's other quotas are spent whole.
+allot_status allot_commit_usage(allot_hold* hold, const allot_quantity* quantities, size_t count,
+                                const uint64_t* others, size_t other_count);
+// Both say how much is used so far, with no system call. If the hold expires, that much is committed.
+allot_status allot_progress(allot_hold* hold, const uint64_t* amounts, size_t count);
+allot_status allot_progress_usage(allot_hold* hold, const allot_quantity* quantities, size_t count,
+                                  const uint64_t* others, size_t other_count);
+
 // ---- Querying
 
 typedef struct allot_usage {
@@ -237,11 +277,6 @@ typedef struct allot_producer_options {
   const char* socket;
   int64_t timeout_ms;  // by default 60,000
 } allot_producer_options;
-
-typedef struct allot_dimension {
-  const char* name;
-  const char* value;
-} allot_dimension;
 
 typedef struct allot_event {
   size_t size;

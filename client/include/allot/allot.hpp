@@ -10,8 +10,9 @@
 // - Durability. An operation is on disk once `sync()` has succeeded after it, not before.
 // - Threads. A Client and a Quota may be shared. A Hold belongs to one thread at a time.
 //
-// Each call lists its own refusals. Any may also be refused as `invalid` for a bad argument, `unavailable`
-// with no daemon, or `busy` once it has waited for the daemon for its patience. status.hpp has them all.
+// Each call lists its own refusals. Any may also be refused as `invalid` for a bad argument, `forbidden` for
+// a suspended tenant, `unavailable` with no daemon, or `busy` once it has waited for the daemon for its
+// patience. status.hpp has them all.
 #pragma once
 
 #include <allot/name.hpp>
@@ -93,6 +94,27 @@ struct Demand {
   std::uint64_t amount;
 };
 
+// So much of one meter, such as {"output_tokens", 4096}.
+struct Quantity {
+  std::string_view meter;
+  std::uint64_t amount;
+};
+
+// What a price may depend on, such as {"model", "small"}.
+struct Dimension {
+  std::string_view name;
+  std::string_view value;
+};
+
+// An argument that is given in braces, or as a span, an array or a vector.
+template <class T>
+struct List : std::span<const T> {
+  using std::span<const T>::span;
+  List() = default;
+  List(std::span<const T> items) noexcept : std::span<const T>(items) {}
+  List(std::initializer_list<T> items) noexcept : std::span<const T>(items.begin(), items.size()) {}
+};
+
 struct Usage {
   std::uint64_t limit;  // a rate's burst
   std::uint64_t committed;
@@ -150,6 +172,16 @@ class ALLOT_API Hold {
   Outcome commit(std::span<const std::uint64_t> amounts = {}) noexcept;
   Outcome commit(std::initializer_list<std::uint64_t> amounts) noexcept { return commit(std::span(amounts)); }
   Outcome commit(std::uint64_t amount) noexcept;
+  // Commits a hold from `reserve_usage` at the price of what was really used. A meter that is left out counts
+  // as zero. `others` are for the reserve's other quotas, which are by default spent whole. A meter that was
+  // not reserved takes a call to the daemon, and may be `unpriced`.
+  Outcome commit_usage(List<Quantity> usage, List<std::uint64_t> others = {}) noexcept;
+  // Says how much is used so far, with no system call. If the hold expires, the most that was reported is
+  // committed. Refusals: `exceeds_hold`, `expired`, `already_committed`, `already_released`.
+  Outcome progress(List<std::uint64_t> amounts) noexcept;
+  Outcome progress(std::uint64_t amount) noexcept { return progress(std::span(&amount, 1)); }
+  // The same, as `commit_usage` takes it, for meters that were reserved.
+  Outcome progress_usage(List<Quantity> usage, List<std::uint64_t> others = {}) noexcept;
   // Gives the whole hold back. Repeating it succeeds. Refusals: `expired`, `already_committed`.
   Outcome release() noexcept;
   // Moves the deadline to `ttl` from now. Refusals: `expired`, `already_committed`, `already_released`.
@@ -210,6 +242,13 @@ class ALLOT_API Client {
   // Spends at once, with no hold, and returns what is left. It is refused as a reserve is.
   Result<Balance> consume(const Quota& quota, std::uint64_t amount,
                           const ReserveOptions& options = {}) const noexcept;
+  // Holds the price of this usage on a tenant's budget, and with it the amounts of `others`. The budget, the
+  // meters and the others may be 8 in all. Its commit is billed. Refusals: those of `reserve`, and
+  // `unpriced`.
+  Result<Hold> reserve_usage(const Quota& budget, List<Quantity> usage, List<Dimension> dimensions = {},
+                             List<Demand> others = {}, const ReserveOptions& options = {}) const noexcept;
+  Result<Balance> consume_usage(const Quota& budget, List<Quantity> usage, List<Dimension> dimensions = {},
+                                const ReserveOptions& options = {}) const noexcept;
   // Gives committed capacity back. It calls the daemon, and returns once the change is durable.
   // Refusals: `exceeds_usage`, `unknown_quota`, `key_conflict`.
   Result<Balance> free(const Quota& quota, std::uint64_t amount,

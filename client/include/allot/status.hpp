@@ -31,9 +31,10 @@ enum class Status : std::uint8_t {
   corrupt,
   unavailable,
   elsewhere,
+  unpriced,
 };
 
-// What lies behind `table_full` or `unavailable`. An open set, like Status.
+// What lies behind `table_full`, `unavailable` or `forbidden`. An open set, like Status.
 enum class Cause : std::uint8_t {
   none,
   max_threads,
@@ -44,6 +45,7 @@ enum class Cause : std::uint8_t {
   disk_full,
   cut_off,
   metering_behind,
+  tenant_inactive,
 };
 
 enum class State : std::uint8_t { held, committed, released, expired };

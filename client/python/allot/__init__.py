@@ -6,6 +6,7 @@
 """
 
 from allot import _native
+from allot._admin import Admin
 from allot._client import Client, connect
 from allot._metering import Producer, Receipt, UsageEvent, Verdict
 from allot._name import quota_name
@@ -13,14 +14,15 @@ from allot._native import Balance, Hold, Limit, Quota, Usage
 from allot._outcomes import (
     AlreadyCommitted, AlreadyReleased, Busy, Elsewhere, Error, ExceedsHold, ExceedsUsage, Exhausted,
     Expired, Forbidden, Invalid, KeyConflict, NeverFits, Refused, State, TableFull, Unavailable,
-    UnknownQuota, UnknownReservation,
+    UnknownQuota, UnknownReservation, Unpriced,
 )
 
 __version__ = _native.VERSION
 
 __all__ = [
-    "AlreadyCommitted", "AlreadyReleased", "Balance", "Busy", "Client", "Elsewhere", "Error", "ExceedsHold",
-    "ExceedsUsage", "Exhausted", "Expired", "Forbidden", "Hold", "Invalid", "KeyConflict", "Limit",
-    "NeverFits", "Producer", "Quota", "Receipt", "Refused", "State", "TableFull", "Unavailable",
-    "UnknownQuota", "UnknownReservation", "Usage", "UsageEvent", "Verdict", "connect", "quota_name",
+    "Admin", "AlreadyCommitted", "AlreadyReleased", "Balance", "Busy", "Client", "Elsewhere", "Error",
+    "ExceedsHold", "ExceedsUsage", "Exhausted", "Expired", "Forbidden", "Hold", "Invalid", "KeyConflict",
+    "Limit", "NeverFits", "Producer", "Quota", "Receipt", "Refused", "State", "TableFull", "Unavailable",
+    "UnknownQuota", "UnknownReservation", "Unpriced", "Usage", "UsageEvent", "Verdict", "connect",
+    "quota_name",
 ]

@@ -11,6 +11,8 @@ from allot import _native
 from allot._native import Balance, Hold, Quota
 
 _Name = TypeVar("_Name", bound=Quota | str)
+#: A whole number or, for a budget, the quantity of each meter.
+Amount = int | Mapping[str, int]
 
 
 async def _answer(wait: _native.Wait) -> Hold | Balance:
@@ -42,20 +44,21 @@ class Client(_native.Client):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    async def reserve_async(self, quota: Quota | str | Mapping[_Name, int], amount: int | None = None, *,
-                            ttl: float | timedelta = 30.0, key: str | bytes | None = None,
+    async def reserve_async(self, quota: Quota | str | Mapping[_Name, Amount], amount: Amount | None = None,
+                            *, ttl: float | timedelta = 30.0, key: str | bytes | None = None,
                             wait: float | timedelta = 0.0, bind_to_process: bool = False,
-                            reserve_again: bool = False) -> Hold:
+                            reserve_again: bool = False, dimensions: Mapping[str, str] | None = None) -> Hold:
         """As reserve, but the event loop runs while it queues. Cancelling it leaves nothing held."""
-        started = self._start_reserve(quota, amount, ttl=ttl, key=key, wait=wait,
+        started = self._start_reserve(quota, amount, ttl=ttl, key=key, wait=wait, dimensions=dimensions,
                                       bind_to_process=bind_to_process, reserve_again=reserve_again)
         return cast(Hold, await _answer(started)) if isinstance(started, _native.Wait) else started
 
-    async def consume_async(self, quota: Quota | str, amount: int, *, ttl: float | timedelta = 30.0,
+    async def consume_async(self, quota: Quota | str, amount: Amount, *, ttl: float | timedelta = 30.0,
                             key: str | bytes | None = None, wait: float | timedelta = 0.0,
-                            bind_to_process: bool = False, reserve_again: bool = False) -> Balance:
+                            bind_to_process: bool = False, reserve_again: bool = False,
+                            dimensions: Mapping[str, str] | None = None) -> Balance:
         """As consume, but the event loop runs while it queues."""
-        started = self._start_consume(quota, amount, ttl=ttl, key=key, wait=wait,
+        started = self._start_consume(quota, amount, ttl=ttl, key=key, wait=wait, dimensions=dimensions,
                                       bind_to_process=bind_to_process, reserve_again=reserve_again)
         return cast(Balance, await _answer(started)) if isinstance(started, _native.Wait) else started
 

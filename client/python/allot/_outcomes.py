@@ -134,6 +134,12 @@ class Elsewhere(Refused):
     status = "elsewhere"
 
 
+class Unpriced(Refused):
+    """No price covers a meter with these dimensions."""
+
+    status = "unpriced"
+
+
 _BY_STATUS = {kind.status: kind for kind in (Unavailable, Busy, Invalid, *Refused.__subclasses__())}
 
 

@@ -56,6 +56,41 @@ std::uint64_t amount_of(PyObject* value) {
   throw Error(Status::invalid, "an amount cannot be negative");
 }
 
+Ref dict_of(PyObject* mapping) {
+  if (PyDict_CheckExact(mapping)) return own(Py_NewRef(mapping));
+  Ref dict = own(PyDict_New());
+  if (PyDict_MergeFromSeq2(dict.get(), own(PyMapping_Items(mapping)).get(), 1) != 0) throw Raised();
+  return dict;
+}
+
+template <class Value, class Read>
+static Named<Value> named_in(PyObject* mapping, const char* what, Read read) {
+  const Ref dict = dict_of(mapping);
+  Named<Value> named;
+  PyObject* name = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t place = 0; PyDict_Next(dict.get(), &place, &name, &value) != 0;) {
+    if (named.size() == named.capacity())
+      throw Error(Status::invalid, "a call has at most 8 meters, and 8 dimensions");
+    named.emplace_back(text_of(name, what), Value());
+    // A value's __index__ could take its own entry out of the dict.
+    named.back().second = read(own(Py_NewRef(value)).get());
+  }
+  return named;
+}
+
+Named<std::uint64_t> usage_of(PyObject* mapping) {
+  Named<std::uint64_t> usage = named_in<std::uint64_t>(mapping, "a meter", amount_of);
+  if (usage.empty()) throw Error(Status::invalid, "usage names at least one meter");
+  return usage;
+}
+
+Named<std::string> dimensions_of(PyObject* mapping) {
+  if (!is_mapping(mapping)) raise(PyExc_TypeError, "dimensions must be a mapping of str to str");
+  return named_in<std::string>(mapping, "a dimension",
+                               [](PyObject* value) { return text_of(value, "a dimension"); });
+}
+
 std::chrono::milliseconds duration_of(PyObject* value, const char* name) {
   Ref total;
   if (PyNumber_Check(value) == 0) {

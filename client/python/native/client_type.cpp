@@ -24,25 +24,33 @@ NamedAmount item_of(PyObject* quota, std::uint64_t amount) {
   return {std::string(text_of(quota, "quota")), amount};
 }
 
+// A mapping in place of an amount is usage, and its quota goes first.
+void add_item(PyObject* quota, PyObject* amount, Items& items) {
+  if (items.size() == kMaxQuotasPerReserve) throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
+  // An amount's __index__ could take its own entry out of the dict.
+  const Ref kept = own(Py_NewRef(amount));
+  items.push_back(item_of(quota, 0));
+  if (!is_mapping(amount)) {
+    items.back().amount = amount_of(amount);
+    return;
+  }
+  if (!items.usage.empty()) throw Error(Status::invalid, "only one quota of a reserve takes usage");
+  items.usage = usage_of(amount);
+  std::ranges::rotate(items, items.end() - 1);
+}
+
 Items items_of(PyObject* quota, PyObject* amount, MethodIntent intent) {
   Items items;
   if (is_given(amount)) {
-    items.push_back(item_of(quota, amount_of(amount)));
+    add_item(quota, amount, items);
     return items;
   }
-  const bool is_dict = PyDict_CheckExact(quota);
-  if (intent == MethodIntent::consume || (!is_dict && PyObject_HasAttrString(quota, "items") == 0))
+  if (intent == MethodIntent::consume || !is_mapping(quota))
     raise(PyExc_TypeError, "give a quota and an amount, or to reserve, a mapping of quotas to amounts");
-  const Ref dict = own(is_dict ? Py_NewRef(quota) : PyDict_New());
-  if (!is_dict && PyDict_MergeFromSeq2(dict.get(), own(PyMapping_Items(quota)).get(), 1) != 0) throw Raised();
+  const Ref dict = dict_of(quota);
   PyObject* name = nullptr;
-  Py_ssize_t place = 0;
-  while (PyDict_Next(dict.get(), &place, &name, &amount) != 0) {
-    if (items.size() == kMaxQuotasPerReserve) throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
-    // An amount's __index__ could take its own entry out of the dict.
-    items.push_back(item_of(name, 0));
-    items.back().amount = amount_of(own(Py_NewRef(amount)).get());
-  }
+  for (Py_ssize_t place = 0; PyDict_Next(dict.get(), &place, &name, &amount) != 0;)
+    add_item(name, amount, items);
   if (items.empty()) throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
   return items;
 }
@@ -69,9 +77,9 @@ enum class Manner { raising, trying, starting };
 
 template <MethodIntent intent, Manner manner>
 PyObject* request(PyObject* self, const MethodCall& call) {
-  const auto [quota, amount, ttl, key, wait, bind, again] =
-      call.bind(intent == MethodIntent::reserve ? "reserve" : "consume",
-                names("quota", "amount", "ttl", "key", "wait", "bind_to_process", "reserve_again"), 1, 2);
+  const auto [quota, amount, ttl, key, wait, bind, again, dimensions] = call.bind(
+      intent == MethodIntent::reserve ? "reserve" : "consume",
+      names("quota", "amount", "ttl", "key", "wait", "bind_to_process", "reserve_again", "dimensions"), 1, 2);
   ReserveOptions options{.bind_to_process = truth_of(bind), .reserve_again = truth_of(again)};
   if (is_given(ttl)) options.ttl = ttl_of(ttl);
   if (is_given(key)) options.key = key_of(key);
@@ -79,6 +87,9 @@ PyObject* request(PyObject* self, const MethodCall& call) {
   const Client client = client_of(self);
 
   Items items = items_of(quota, amount, intent);
+  if (is_given(dimensions)) items.dimensions = dimensions_of(dimensions);
+  if (items.usage.empty() && !items.dimensions.empty())
+    throw Error(Status::invalid, "dimensions go with usage, a mapping of meters to amounts");
   const auto attempt = [&] { return ask(client, items, options, intent); };
 
   Answer answer = without_gil(attempt);
@@ -201,7 +212,7 @@ PyObject* wait_cancel(PyObject* self) {
 }  // namespace
 
 #define ALLOT_REQUEST_OPTIONS \
-  "*, ttl=30.0, key=None, wait=0.0, bind_to_process=False, reserve_again=False)\n--\n\n"
+  "*, ttl=30.0, key=None, wait=0.0, bind_to_process=False, reserve_again=False, dimensions=None)\n--\n\n"
 
 void add_client_types(PyObject* module) {
   static PyMethodDef methods[] = {

@@ -18,18 +18,48 @@ bool needs_release(const Held& held) {
   return held.hold.state() == State::held && held.owner == detail::process_incarnation;
 }
 
+// A mapping among the amounts is usage.
+struct UsedAmounts {
+  explicit UsedAmounts(const MethodCall& call) {
+    if (call.keywords != nullptr) raise(PyExc_TypeError, "amounts are given without keywords");
+    if (static_cast<std::size_t>(call.count) > amounts.capacity())
+      throw Error(Status::invalid, "a hold has at most 8 amounts");
+    for (PyObject* const value : std::span(call.values, call.count)) {
+      if (usage.empty() && is_mapping(value)) {
+        usage = usage_of(value);
+      } else {
+        amounts.push_back(amount_of(value));
+      }
+    }
+  }
+  [[nodiscard]] std::span<const std::uint64_t> list() const { return {amounts.data(), amounts.size()}; }
+
+  boost::container::static_vector<std::uint64_t, kMaxQuotasPerReserve> amounts;
+  Named<std::uint64_t> usage;
+};
+
+PyObject* answer_about_amounts(Outcome outcome) {
+  if (outcome.status() != Status::invalid) return none_or_refuse(outcome);
+  return refuse(outcome.error(),
+                "give what the reserve had: an amount below 2**48 for each quota, and usage for a budget");
+}
+
 PyObject* commit(PyObject* self, const MethodCall& call) {
-  if (call.keywords != nullptr) raise(PyExc_TypeError, "commit() takes no keyword arguments");
-  std::array<std::uint64_t, kMaxQuotasPerReserve> amounts;
-  const auto count = static_cast<std::size_t>(call.count);
-  if (count > amounts.size()) throw Error(Status::invalid, "commit() takes at most 8 amounts");
-  std::transform(call.values, call.values + count, amounts.begin(), amount_of);
-  const Outcome outcome = without_gil([&] { return hold_of(self).commit(std::span(amounts).first(count)); });
+  const UsedAmounts used(call);
+  const Outcome outcome = without_gil([&] {
+    return used.usage.empty() ? hold_of(self).commit(used.list())
+                              : hold_of(self).commit_usage(Quantities(used.usage).list(), used.list());
+  });
   if (outcome.charged()) Boxed<Held>::in(self).charged = true;
-  if (outcome.status() == Status::invalid)
-    return refuse(outcome.error(),
-                  "commit() takes no amount, or one below 2**48 for each quota of the reserve");
-  return none_or_refuse(outcome);
+  return answer_about_amounts(outcome);
+}
+
+PyObject* progress(PyObject* self, const MethodCall& call) {
+  const UsedAmounts used(call);
+  return answer_about_amounts(without_gil([&] {
+    return used.usage.empty() ? hold_of(self).progress(used.list())
+                              : hold_of(self).progress_usage(Quantities(used.usage).list(), used.list());
+  }));
 }
 
 PyObject* release(PyObject* self) {
@@ -82,6 +112,9 @@ void add_hold_type(PyObject* module) {
           "commit",
           "commit($self, /, *amounts)\n--\n\n"
           "Spend the whole hold, or these amounts in the reserve's order, and give the rest back."),
+      method<progress>("progress",
+                       "progress($self, /, *amounts)\n--\n\n"
+                       "Say how much is used so far. If the hold expires, that much is committed."),
       method<release>("release", "release($self, /)\n--\n\nGive it all back."),
       method<extend>("extend", "extend($self, /, ttl)\n--\n\nMove the deadline to ttl from now."),
       method<detach>("detach",

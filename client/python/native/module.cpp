@@ -2,6 +2,8 @@
 
 #include <allot/metering.hpp>
 
+#include "client/src/control.hpp"
+
 namespace allot::python {
 namespace {
 
@@ -28,6 +30,14 @@ PyObject* send_json(PyObject* /*module*/, const MethodCall& call) {
   return rows.release();
 }
 
+PyObject* call_daemon(PyObject* /*module*/, const MethodCall& call) {
+  const auto [socket, timeout, text] = call.bind("call_daemon", names("socket", "timeout", "request"), 3);
+  const std::string path = path_of(socket);
+  const std::chrono::milliseconds patience = duration_of(timeout, "timeout");
+  const auto request = nlohmann::json::parse(text_of(text, "request"));
+  return to_python(without_gil([&] { return control::call(path, request, patience).dump(); }));
+}
+
 // The types and exceptions are kept once for the process, and an interpreter may not use another's objects.
 PyObject* fill_module(PyObject* module) {
   if (PyInterpreterState_GetID(PyInterpreterState_Get()) != 0) {
@@ -49,7 +59,9 @@ int execute_module(PyObject* module) {
 // In two phases, as only then does each interpreter's import run the check.
 PyObject* define_module() {
   static PyMethodDef functions[] = {
-      method<send_json>("send_json", "send_json(socket, timeout, events)\n--\n\n"), {}};
+      method<send_json>("send_json", "send_json(socket, timeout, events)\n--\n\n"),
+      method<call_daemon>("call_daemon", "call_daemon(socket, timeout, request)\n--\n\n"),
+      {}};
   static PyModuleDef_Slot slots[] = {{Py_mod_exec, reinterpret_cast<void*>(execute_module)}, {}};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "allot._native", nullptr, 0, functions, slots};
   return PyModuleDef_Init(&definition);

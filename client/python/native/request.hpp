@@ -13,7 +13,23 @@ struct NamedAmount {
   std::uint64_t amount;
 };
 
-using Items = boost::container::static_vector<NamedAmount, kMaxQuotasPerReserve>;
+template <class Value>
+using Named = boost::container::static_vector<std::pair<std::string, Value>, kMaxQuotasPerReserve>;
+
+// Views of those, as the client takes them.
+template <class View, class Value>
+struct Views : boost::container::static_vector<View, kMaxQuotasPerReserve> {
+  explicit Views(const Named<Value>& named) {
+    for (const auto& [name, value] : named) this->push_back({name, value});
+  }
+  [[nodiscard]] List<View> list() const { return std::span(this->data(), this->size()); }
+};
+using Quantities = Views<Quantity, std::uint64_t>;
+
+struct Items : boost::container::static_vector<NamedAmount, kMaxQuotasPerReserve> {
+  Named<std::uint64_t> usage;  // of the first, in place of its amount
+  Named<std::string> dimensions;
+};
 using Demands = boost::container::static_vector<Demand, kMaxQuotasPerReserve>;
 
 // Turns each name into a handle. It may attach, and so sleep.
@@ -41,6 +57,15 @@ inline Status status_of(const Answer& answer) {
 
 inline Answer ask(const Client& client, Items& items, const ReserveOptions& options, MethodIntent intent) {
   const Demands demands = demands_of(client, items);
+  if (!items.usage.empty()) {
+    const Quantities usage(items.usage);
+    const Views<Dimension, std::string> dimensions(items.dimensions);
+    return intent == MethodIntent::reserve
+               ? answer_of(client.reserve_usage(demands[0].quota, usage.list(), dimensions.list(),
+                                                std::span(demands.data(), demands.size()).subspan(1),
+                                                options))
+               : answer_of(client.consume_usage(demands[0].quota, usage.list(), dimensions.list(), options));
+  }
   return intent == MethodIntent::reserve
              ? answer_of(client.reserve(std::span(demands.data(), demands.size()), options))
              : answer_of(client.consume(demands[0].quota, demands[0].amount, options));

@@ -11,6 +11,8 @@
 #include <array>
 #include <memory>
 
+#include "client/python/native/request.hpp"
+
 namespace allot::python {
 
 // Thrown once a Python exception is set.
@@ -71,6 +73,13 @@ std::string_view text_of(PyObject* value, const char* name);
 std::string_view bytes_of(PyObject* value, const char* name);
 std::string_view key_of(PyObject* value);
 std::uint64_t amount_of(PyObject* value);
+inline bool is_mapping(PyObject* value) {
+  return !PyLong_CheckExact(value) &&
+         (PyDict_CheckExact(value) || PyObject_HasAttrString(value, "items") != 0);
+}
+Ref dict_of(PyObject* mapping);
+Named<std::uint64_t> usage_of(PyObject* mapping);
+Named<std::string> dimensions_of(PyObject* mapping);
 // Seconds or a timedelta, cut to kMaxTtl and one millisecond more.
 std::chrono::milliseconds duration_of(PyObject* value, const char* name);
 std::chrono::milliseconds ttl_of(PyObject* value);

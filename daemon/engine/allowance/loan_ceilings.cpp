@@ -162,6 +162,7 @@ void Loans::take_grant(std::uint32_t quota, Loan& loan, const lending::LenderGra
   extras.reach = std::max(grant.reach, loan.target);
   extras.pool_limit = grant.terms.limit;
   extras.pool_rate = grant.terms.rate;
+  if (grant.terms.credit) extras.spent_elsewhere = saturating_sub(grant.ever_spent, loan.told_spent);
   // Nobody is to be refused in a new window on the figures of the last.
   const std::int64_t window_ms = loan.told_window_end_wall_ms == 0
                                      ? INT64_MAX

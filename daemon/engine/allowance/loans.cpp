@@ -167,6 +167,8 @@ lending::Report Loans::report(std::uint32_t quota, std::uint64_t floor) const {
   }
   report.terms.limit = quotas_.limit(quota);
   if (rule.rate.units != 0) report.terms = {config::QuotaKind::rate, report.terms.limit, rule.rate};
+  report.terms.credit = quotas_.tenant_terms(quota).credit;
+  if (rule.scope == config::Scope::fleet) report.terms_version = quotas_.terms_version(quota);
   report.used = std::min(used(quota), report.floor);
   for (const std::uint32_t child : quotas_.guaranteed_children(quota)) {
     const std::uint64_t guarantee = quotas_.rule(child)->guarantee;

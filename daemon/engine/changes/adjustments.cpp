@@ -20,6 +20,8 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
     thresholds_.look(quota);
     ledger::Adjusted event = change;
     event.quota = quota;
+    if (change.cause == ledger::AdjustmentCause::ingest && quotas_.rule(quota)->is_budget())
+      event.cause = ledger::AdjustmentCause::cost;
     event.change =
         std::max(change.change, -static_cast<std::int64_t>(context_.ledger_state.account(quota).committed));
     context_.recorder.record(event);
@@ -96,23 +98,24 @@ void Adjustments::draw(std::uint32_t quota, std::uint64_t amount) const {
   shm::overdraw_bucket(context_.segment.records[quota], std::min(amount, shm::kMaxAmount), context_.now);
 }
 
-void Adjustments::set_limit(const ledger::LimitSet& change) {
-  const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(change.name);
-  if (change.limit && rule && rule->kind == config::QuotaKind::rate) {
-    for (const ledger::Override& older : context_.ledger_state.overrides_of(change.name)) {
-      if (older.rate_units != 0 && (older.until_ms == change.until_ms || older.outlasts(change.until_ms)))
-        return set_rate({change, older.rate_units, older.rate_period_ms});
+void Adjustments::record_override(LimitChange change) {
+  const ledger::LimitSet& set = change.set;
+  const std::shared_ptr<const config::Rule> rule = context_.rule_for(set.name);
+  if (set.limit && rule && rule->kind == config::QuotaKind::rate) {
+    for (const ledger::Override& older : context_.ledger_state.overrides_of(set.name)) {
+      if (change.rate.units == 0 && (older.until_ms == set.until_ms || older.outlasts(set.until_ms)))
+        change.rate = {older.rate_units, older.rate_period_ms};
     }
   }
-  record_override(change.name, change);
+  if (change.rate.units == 0) return context_.recorder.record(set);
+  context_.recorder.record(ledger::RateSet{set, change.rate.units, change.rate.period_ms});
 }
 
-void Adjustments::set_rate(const ledger::RateSet& change) { record_override(change.burst.name, change); }
-
-void Adjustments::record_override(const std::string& name, const ledger::Event& event) {
+void Adjustments::set_limits(std::span<const LimitChange> changes) {
+  const std::string& name = changes.front().set.name;
   const std::optional<std::uint32_t> quota = context_.ledger_state.find(name);
   if (quota) thresholds_.look(*quota);
-  context_.recorder.record(event);
+  for (const LimitChange& change : changes) record_override(change);
   next_expiry_ms_ = 0;
   if (!quota) return;
   quotas_.resolve(*quota);

@@ -28,9 +28,17 @@ class Adjustments {
   // A commit that came after its hold had expired.
   void charge_late(const ledger::Charged& charge);
 
-  // On a rate it sets the burst, and keeps the rate of an override that lasts at least as long.
-  void set_limit(const ledger::LimitSet& change);
-  void set_rate(const ledger::RateSet& change);
+  // With a rate of no units, it sets a rate's burst, and keeps the rate of an override that lasts as long.
+  struct LimitChange {
+    ledger::LimitSet set;
+    config::RateRule rate;
+  };
+  // All are for one quota, and clients see none of them without the rest.
+  void set_limits(std::span<const LimitChange> changes);
+  void set_limit(const ledger::LimitSet& change) { set_limits(std::array{LimitChange{change}}); }
+  void set_rate(const ledger::RateSet& change) {
+    set_limits(std::array{LimitChange{change.burst, {change.units, change.period_ms}}});
+  }
   void expire_overrides();
   // Only a capacity has committed units, but a hold can outlast a change of kind and bring some.
   void drop_foreign_usage(std::uint32_t quota);
@@ -38,7 +46,7 @@ class Adjustments {
  private:
   void draw(std::uint32_t quota, std::uint64_t amount) const;
   [[nodiscard]] std::uint64_t own_usage(std::uint32_t quota) const;
-  void record_override(const std::string& name, const ledger::Event& event);
+  void record_override(LimitChange change);
 
   Context& context_;
   Quotas& quotas_;

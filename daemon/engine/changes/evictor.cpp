@@ -48,6 +48,8 @@ bool Evictor::is_disposable(std::uint32_t quota) const {
   }
   const config::Rule* rule = quotas_.rule(quota);
   if (rule == nullptr) return true;
+  // Credit is measured against all that a budget has ever been charged.
+  if (rule->is_budget() && account.lapsed != 0) return false;
   if (!rule->is_template || quotas_.extras(quota).queue_length != 0 || !loans_.is_settled(quota))
     return false;
   return rule->kind != config::QuotaKind::rate ||

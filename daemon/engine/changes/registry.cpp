@@ -31,7 +31,7 @@ std::size_t records_to_open(const Context& context, const std::vector<std::strin
     for_each_prefix(next, [&](std::string_view prefix) {
       if (context.ledger_state.find(prefix) || !missing.emplace(prefix).second) return;
       for (const std::string& tail : tails) {
-        const auto rule = context.config->rule_for(std::string(prefix) + tail);
+        const auto rule = context.rule_for(std::string(prefix) + tail);
         if (rule && rule->guarantee != 0) names.push_back(std::string(prefix) + tail);
       }
     });
@@ -64,13 +64,10 @@ Registry::Opened Registry::open(std::string_view name) {
     return {shm::ResultCode::ok, *known};
   }
   if (config::name_problem(name)) return {shm::ResultCode::bad_name};
-  const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(name);
+  const std::shared_ptr<const config::Rule> rule = context_.rule_for(name);
   if (!rule) return {shm::ResultCode::unknown_quota};
-  if (!make_room(*rule, records_to_open(context_, guaranteed_tails_, name))) {
-    shortage_ = true;
-    ++context_.tally.quota_shortages;
-    return {shm::ResultCode::no_record};
-  }
+  if (!make_room(*rule, records_to_open(context_, guaranteed_tails_, name)))
+    return refuse_for_want_of_records();
 
   std::uint32_t quota = shm::kNone;
   std::vector<std::string> added;
@@ -83,6 +80,31 @@ Registry::Opened Registry::open(std::string_view name) {
   });
   for (const std::string& prefix : added) open_guaranteed_below(prefix);
   return {shm::ResultCode::ok, quota};
+}
+
+// Dimensions are users' text, so prices may take only so much of the table. A tenant's own are as many as the
+// tenants, and get more.
+Registry::Opened Registry::open_price(std::string_view name, bool even_unpriced) {
+  constexpr std::size_t kMostListedPrices = 65'536;
+  if (const std::optional<std::uint32_t> known = context_.ledger_state.find(name)) {
+    if (quotas_.stage(*known) == Quotas::Stage::closing) quotas_.set_stage(*known, Quotas::Stage::published);
+    return {shm::ResultCode::ok, *known};
+  }
+  const std::optional<ListedPrice> listed =
+      name.size() <= shm::kMaxNameBytes ? price_named(context_, *context_.config, name) : std::nullopt;
+  if (!listed) return {shm::ResultCode::bad_name};
+  if (listed->unit.has(shm::UnitPrice::kEnded) && !even_unpriced) return {shm::ResultCode::unknown_quota};
+  const bool is_within_bound = listed->tenant.empty()
+                                   ? quotas_.listed_prices() < kMostListedPrices
+                                   : quotas_.open_prices() < growth_.capacity(kQuotaTable) / 2;
+  if (!is_within_bound || !make_room({}, 1)) return refuse_for_want_of_records();
+  return {shm::ResultCode::ok, add(name, shm::kNone)};
+}
+
+Registry::Opened Registry::refuse_for_want_of_records() {
+  shortage_ = true;
+  ++context_.tally.quota_shortages;
+  return {shm::ResultCode::no_record};
 }
 
 // Of the table's last eighth, no template takes more than it leaves. So a flood of names under one stops with
@@ -141,7 +163,7 @@ void Registry::open_guaranteed_below(const std::string& parent) {
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): opening may move the accounts
   const std::string name = parent;
   for (const std::string& tail : guaranteed_tails_) {
-    const std::shared_ptr<const config::Rule> rule = context_.config->rule_for(name + tail);
+    const std::shared_ptr<const config::Rule> rule = context_.rule_for(name + tail);
     if (rule && rule->guarantee != 0) open(name + tail);
   }
 }

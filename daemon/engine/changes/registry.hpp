@@ -22,7 +22,12 @@ class Registry {
 
   // Its record can be reached once all that has been recorded so far is written.
   Opened open(std::string_view name);
+  // The record of a meter that has no price is opened only if `even_unpriced`.
+  Opened open_price(std::string_view name, bool even_unpriced = false);
   void evict(std::uint32_t quota);
+
+  // After `Quotas::resolve`: starts the policies that its rule has.
+  void adopt(std::uint32_t quota);
 
   // Gives every open quota its rule in the config, which is then the present one. Nothing is published yet.
   void resolve_all(std::shared_ptr<const config::Config> config);
@@ -42,12 +47,12 @@ class Registry {
   void raise_version_floor(std::uint64_t version);
 
  private:
+  Opened refuse_for_want_of_records();
   bool make_room(const config::Rule& rule, std::size_t records);
   [[nodiscard]] std::uint64_t taken_of_the_last(const config::Rule& rule) const;
   void set_taken_of_the_last(const config::Rule& rule, std::uint64_t records);
   std::uint32_t add(std::string_view name, std::uint32_t parent);
   void open_guaranteed_below(const std::string& parent);
-  void adopt(std::uint32_t quota);
   void seed_from_children(const std::vector<std::uint32_t>& order);
 
   Context& context_;

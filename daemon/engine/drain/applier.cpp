@@ -99,7 +99,10 @@ ApplyResult Applier::book_settlement(const JournalEntry& operation) {
   event.slot = slot;
   event.settlement = booked(operation.head.settlement());
   event.time_ms = std::min(operation.timing.time_ms(), context_.now.ms);
-  if (event.settlement == ledger::SettlementKind::committed) {
+  const auto spends = [](const EntryItem& entry_item) { return entry_item.used != 0; };
+  if (event.settlement == ledger::SettlementKind::committed ||
+      (event.settlement == ledger::SettlementKind::expired &&
+       std::ranges::any_of(operation.entry_items(), spends))) {
     for (const EntryItem& entry_item : operation.entry_items()) {
       if (!admit_spending(entry_item.item, entry_item.used, event.time_ms)) return ApplyResult::nonsense;
       event.used.push_back(entry_item.used);
@@ -127,6 +130,17 @@ ApplyResult Applier::book_extend(const JournalEntry& operation) {
   if (word.deadline_ms() != hold->deadline_ms)
     context_.recorder.record(ledger::Extended{slot, word.deadline_ms()});
   parts_.reaper.watch(slot);
+  return operation.head.words() == 2 ? ApplyResult::done : book_progress(operation, hold->items.size());
+}
+
+// The most that was reported stands, so the order of the reports does not matter either.
+ApplyResult Applier::book_progress(const JournalEntry& operation, std::size_t items) {
+  if (operation.head.words() != 2 + items) return ApplyResult::nonsense;
+  const ledger::Amounts* const before = context_.ledger_state.progress(operation.head.slot());
+  ledger::Progressed event{operation.head.slot(), before != nullptr ? *before : ledger::Amounts(items)};
+  for (std::size_t index = 0; index < items; ++index)
+    event.used[index] = std::max(event.used[index], operation.words[2 + index].peek() & shm::kMaxAmount);
+  if (before == nullptr || *before != event.used) context_.recorder.record(event);
   return ApplyResult::done;
 }
 
@@ -158,8 +172,9 @@ ApplyResult Applier::answer_open(const JournalEntry& operation) {
   std::array<std::uint64_t, (shm::kMaxNameBytes + 7) / 8> bytes{};
   for (unsigned word = 2; word < operation.head.words(); ++word)
     bytes[word - 2] = operation.words[word].peek();
+  const std::string_view name(reinterpret_cast<const char*>(bytes.data()), length);
   const shm::ResultCode code =
-      parts_.registry.open({reinterpret_cast<const char*>(bytes.data()), length}).code;
+      (name.starts_with('/') ? parts_.registry.open_price(name) : parts_.registry.open(name)).code;
   context_.recorder.after_write(
       [&answer = context_.segment.journals[operation.journal].answer,
        word = operation.number << 8 | static_cast<std::uint8_t>(code)] { answer.store(word); });

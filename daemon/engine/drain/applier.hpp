@@ -44,6 +44,7 @@ class Applier {
   ApplyResult book_settlement(const JournalEntry& operation);
   bool admit_spending(const shm::Item& item, std::uint64_t used, std::uint64_t time_ms);
   ApplyResult book_extend(const JournalEntry& operation);
+  ApplyResult book_progress(const JournalEntry& operation, std::size_t items);
   ApplyResult answer_want(const JournalEntry& operation);
   ApplyResult answer_open(const JournalEntry& operation);
   void count_shadowed(const EntryItem& entry_item);

@@ -5,7 +5,13 @@
 namespace allot::engine {
 
 shm::CallPlan Quotas::plan(std::uint32_t quota) const {
-  if (rule(quota) == nullptr) return {0};
+  const std::uint64_t serial = std::uint64_t{context_.ledger_state.account(quota).serial} << 32;
+  if (rule(quota) == nullptr) {
+    if (price(quota) == nullptr) return {0};
+    return {shm::CallPlan::kChargeOverrun |
+            (stage(quota) == Stage::published ? serial | shm::CallPlan::kPrice : 0)};
+  }
+  const config::TenantTerms& terms = tenant_terms(quota);
   const config::Rule& ruled = *rule(quota);
   const bool lent = ruled.scope != config::Scope::host;
   const bool divided = lent || !counters_.shards_of(quota).empty();
@@ -14,10 +20,14 @@ shm::CallPlan Quotas::plan(std::uint32_t quota) const {
   const std::optional<config::FleetSettings>& fleet = context_.config->fleet;
   if (!ruled.home.empty() && (!fleet || fleet->host != ruled.home)) bits |= shm::CallPlan::kElsewhere;
   if (is_suspended(quota)) bits |= shm::CallPlan::kSuspended;
+  if (terms.inactive) bits |= shm::CallPlan::kSuspended | shm::CallPlan::kInactive;
   // A closed plan keeps what refuses: a reserve may have checked the open one, or be on its way to a child.
   if (stage(quota) != Stage::published)
     return {shm::in_place(shm::Safeguard::closed_ceiling) ? bits : bits & ~shm::CallPlan::kCapped};
-  bits |= std::uint64_t{context_.ledger_state.account(quota).serial} << 32 | item(quota, 0).shape.bits;
+  bits |= serial | item(quota, 0).shape.bits;
+  if (terms.is_budget) bits |= shm::CallPlan::kBudget;
+  if (terms.own_prices) bits |= shm::CallPlan::kOwnPrices;
+  if (terms.credit) bits |= shm::CallPlan::kPrepaid;
   if (ruled.shadow) bits |= shm::CallPlan::kShadow;
   if (lent) bits |= shm::CallPlan::kLent;
   const config::Config& config = *context_.config;
@@ -59,7 +69,11 @@ void Quotas::publish(std::uint32_t quota) const {
     }
   }
   // A record that has lost its rule keeps its last limit, for reserves that are still on the old plan.
-  if (wanted.is_open()) publish_rule(quota, wanted);
+  if (wanted.has(shm::CallPlan::kPrice)) {
+    publish_price(quota, *price(quota));
+  } else if (wanted.is_open()) {
+    publish_rule(quota, wanted);
+  }
   counters_.publish(quota);
   const std::uint64_t before = record.plan.peek();
   if (before == wanted.bits) return;
@@ -81,7 +95,9 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
   const auto in_this_window = [&](std::uint64_t total) {
     return std::min(saturating_sub(total, loan == nullptr ? 0 : loan->earlier), shm::kMaxAmount);
   };
-  const std::uint64_t new_limit = lent ? in_this_window(extra.reach) : limit(quota);
+  const std::uint64_t credit = saturating_sub(tenant_terms(quota).credit.value_or(UINT64_MAX),
+                                              context_.ledger_state.account(quota).lapsed);
+  const std::uint64_t new_limit = lent ? in_this_window(extra.reach) : std::min(limit(quota), credit);
   const std::uint64_t whole_ceiling = lent                     ? in_this_window(extra.ceiling)
                                       : ruled.strict_step != 0 ? extra.ceiling
                                                                : new_limit;
@@ -118,6 +134,7 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
       lent && ruled.rate.units != 0 && extra.pool_rate.units != 0 ? extra.pool_rate : ruled.rate;
   if (ruled.kind == config::QuotaKind::rate || lent)
     publish_rate(record, shm::Rate::of(rate.units, rate.period_ms));
+  if (plan.has(shm::CallPlan::kPrepaid) && !lent) record.pool_limit().update(limit(quota));
   // The limit first, since the other two are worked out from it.
   record.limit.update(new_limit);
   record.ceiling.update(new_ceiling);
@@ -131,6 +148,13 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
   if (stricter && shm::in_place(shm::Safeguard::limit_fence)) {
     shm::fence(ruled.kind == config::QuotaKind::rate ? record.bucket : record.counter);
   }
+}
+
+void Quotas::publish_price(std::uint32_t quota, const ListedPrice& listed) const {
+  shm::Record& record = context_.segment.records[quota];
+  shm::meter_of(record).update(listed.meter);
+  const bool has_ended = listed.unit.has(shm::UnitPrice::kEnded);
+  record.limit.update(has_ended ? record.limit.peek() | shm::UnitPrice::kEnded : listed.unit.bits);
 }
 
 // A shard knows no rule but its allowance, so it is shut while the quota has any other.
@@ -193,6 +217,7 @@ void Quotas::reset_record(std::uint32_t quota, std::uint64_t version, std::uint6
   counters_.give_shards(
       quota, rule(quota) != nullptr && rule(quota)->scope == config::Scope::host ? rule(quota)->shards : 0);
   record.name.store(context_.segment.hasher.name(account.name));
+  if (account.is_price()) record.limit.put(shm::UnitPrice().bits);
   record.rates[0].put(rate.bits);
   // The bucket's version stays, or a CAS that was prepared under the record's last name could succeed.
   const std::uint32_t bucket_version = shm::version_of(record.bucket.load());

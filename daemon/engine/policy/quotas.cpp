@@ -46,6 +46,7 @@ shm::Item Quotas::item(std::uint32_t quota, std::uint64_t amount) const {
 }
 
 bool Quotas::charges_overrun(std::uint32_t quota) const {
+  if (rule(quota) == nullptr) return price(quota) != nullptr;
   for (std::uint32_t level = quota; level != shm::kNone; level = ruled_parent(level)) {
     if (rule(level)->charge_overrun) return *rule(level)->charge_overrun;
   }
@@ -110,7 +111,9 @@ void Quotas::resolve_all(const config::Config& config) {
 void Quotas::resolve_in(Rules& rules, const config::Config& config, std::uint32_t quota) const {
   rules.of.resize(context_.ledger_state.accounts().size());
   const std::string& name = context_.ledger_state.account(quota).name;
-  const std::shared_ptr<const config::Rule> found = config.rule_for(name);
+  resolve_tenant(rules, config, quota);
+  const std::shared_ptr<const config::Rule> found =
+      name.empty() || name.starts_with('/') ? nullptr : config.rule_for(name, context_.tenants());
   rules.of[quota] = nullptr;
   rules.overridden.erase(quota);
   if (!found) return;
@@ -145,6 +148,7 @@ void Quotas::set_stage(std::uint32_t quota, Stage stage) {
 
 void Quotas::set_extras(std::uint32_t quota, const Extras& extras) {
   if (extras == this->extras(quota)) return;
+  if (extras.spent_elsewhere != this->extras(quota).spent_elsewhere) spent_elsewhere_.push_back(quota);
   if (extras == Extras{}) {
     extras_.erase(quota);
   } else {
@@ -173,9 +177,9 @@ void Quotas::counter_must_follow(std::uint32_t quota) {
   // Room that is gained under a ceiling must not be spent until the reason for it is durable.
   const bool capped = lent || (rule(quota) != nullptr && rule(quota)->strict_step != 0);
   recount_.request(quota, capped ? Recount::Why::durable_change : Recount::Why::change);
-  // A new window lowers its ceiling by what the counter is about to lose. After the request, so that clients
-  // see a window that is still turning.
-  if (lent && shm::in_place(shm::Safeguard::loan_turn)) publish(quota);
+  // A new window lowers its ceiling, or its credit, by what the counter is about to lose. After the request,
+  // so that clients see a window that is still turning.
+  if ((lent && shm::in_place(shm::Safeguard::loan_turn)) || tenant_terms(quota).credit) publish(quota);
 }
 
 void Quotas::after_recount(std::uint32_t quota, Recorder::Callback callback) {

@@ -1,16 +1,22 @@
 // The rule of each open quota, and the one place that writes rules into records.
 #pragma once
 
+#include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include <map>
 #include <set>
 
+#include "daemon/config/tenant_rules.hpp"
+#include "daemon/engine/policy/prices.hpp"
 #include "daemon/engine/recovery/recount.hpp"
 #include "shm/ops/admission.hpp"
 
 namespace allot::engine {
+
+// With a name: the cursor that counts the changes to that quota's overrides in the whole fleet.
+inline constexpr std::string_view kFleetOverrides = "fleet_overrides/";
 
 class Quotas {
  public:
@@ -25,6 +31,7 @@ class Quotas {
     config::RateRule pool_rate;  // of no units until the lender has given it
     std::uint64_t sure_until_ms = 0;
     std::uint64_t in_shards = 0;
+    std::uint64_t spent_elsewhere = 0;  // of a lent budget, ever
     std::uint16_t queue_length = 0;
     std::int16_t share_priority = 0;
     float share_per_weight = 0;
@@ -56,6 +63,21 @@ class Quotas {
   [[nodiscard]] bool is_shared(std::uint32_t quota) const { return rules_.shared.contains(quota); }
   [[nodiscard]] const std::set<std::uint32_t>& guaranteed_children(std::uint32_t quota) const;
   [[nodiscard]] Extras extras(std::uint32_t quota) const;
+  [[nodiscard]] const config::TenantTerms& tenant_terms(std::uint32_t quota) const;
+  // Null unless it is a price's record.
+  [[nodiscard]] const ListedPrice* price(std::uint32_t quota) const;
+  [[nodiscard]] std::size_t open_prices() const { return rules_.prices.size(); }
+  [[nodiscard]] std::size_t listed_prices() const { return rules_.listed_prices; }  // those of no tenant
+  // The open quotas and prices that are the tenant's, parents first.
+  [[nodiscard]] std::vector<std::uint32_t> of_tenant(std::string_view tenant) const;
+  // One whose rule or price the passing of time has changed, until it is resolved again.
+  [[nodiscard]] std::optional<std::uint32_t> next_outdated() const;
+  // For `Report::terms_version`.
+  [[nodiscard]] std::uint64_t terms_version(std::uint32_t quota) const;
+  // Empty unless the fleet shares it. It need not be open.
+  [[nodiscard]] std::optional<lending::Terms> fleet_terms(std::string_view name) const;
+  // Hands over the prepaid budgets of which other hosts have spent more since the last call.
+  std::vector<std::uint32_t> take_spent_elsewhere() { return std::exchange(spent_elsewhere_, {}); }
   // Each open quota, parents first.
   [[nodiscard]] std::vector<std::uint32_t> by_depth() const;
 
@@ -89,6 +111,12 @@ class Quotas {
   [[nodiscard]] bool counter_lags(std::uint32_t quota) const { return recount_.has(quota); }
 
  private:
+  // Of a quota or a price that is a tenant's, or that time will change.
+  struct Owned {
+    std::size_t tenant;  // a hash of its name
+    config::TenantTerms terms;
+  };
+
   // All that follows from one config.
   struct Rules {
     std::vector<const config::Rule*> of;
@@ -96,15 +124,22 @@ class Quotas {
     std::map<std::uint32_t, config::Rule> overridden;
     absl::flat_hash_map<std::uint32_t, std::set<std::uint32_t>> guaranteed;
     absl::flat_hash_set<std::uint32_t> shared;
+    absl::btree_map<std::uint32_t, Owned> owned;
+    absl::btree_map<std::uint32_t, ListedPrice> prices;
+    std::size_t listed_prices = 0;
+    absl::btree_set<std::pair<std::size_t, std::uint32_t>> by_tenant;
+    absl::btree_set<std::pair<std::int64_t, std::uint32_t>> by_change;
   };
 
   void resolve_in(Rules& rules, const config::Config& config, std::uint32_t quota) const;
+  void resolve_tenant(Rules& rules, const config::Config& config, std::uint32_t quota) const;
   [[nodiscard]] std::uint32_t ruled_parent_in(const Rules& rules, std::uint32_t quota) const;
   [[nodiscard]] shm::CallPlan plan(std::uint32_t quota) const;
   [[nodiscard]] std::optional<std::uint64_t> open_to(std::uint32_t quota, shm::CallPlan plan,
                                                      std::uint64_t limit) const;
   [[nodiscard]] bool is_suspended(std::uint32_t quota) const;
   void publish_rule(std::uint32_t quota, shm::CallPlan plan) const;
+  void publish_price(std::uint32_t quota, const ListedPrice& listed) const;
   void publish_shards(std::uint32_t quota, bool open) const;
   [[nodiscard]] std::uint64_t publish_home(const std::string& host) const;
   void publish_rate(shm::Record& record, shm::Rate rate) const;
@@ -119,6 +154,7 @@ class Quotas {
   mutable absl::flat_hash_map<std::string, std::uint64_t> homes_;
   absl::flat_hash_map<std::uint32_t, Extras> extras_;
   std::set<std::string, std::less<>> suspended_;
+  std::vector<std::uint32_t> spent_elsewhere_;
 };
 
 }  // namespace allot::engine

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "daemon/engine/state/notices.hpp"
+
 namespace allot::engine {
 
 void announce_threshold(Context& context, std::uint32_t quota, std::uint8_t percent,
@@ -14,6 +16,13 @@ void announce_threshold(Context& context, std::uint32_t quota, std::uint8_t perc
   ++context.tally.thresholds;
   spdlog::warn("{} has reached {}% of its limit: {} of {}", account.name, percent, spending.spent,
                spending.limit);
+  if (!is_wanted(*context.config, config::kThresholdEvent)) return;
+  Notice notice = notice_about(context, config::kThresholdEvent, quota, spending.limit);
+  // A threshold can be reached again, and each crossing is announced on one host.
+  notice.occasion += std::to_string(context.host.random());
+  notice.data.push_back({"percent", std::to_string(percent)});
+  notice.data.push_back({"spent", std::to_string(spending.spent)});
+  queue_notice(context, std::move(notice));
 }
 
 ledger::ThresholdsSaved saved_thresholds(const ledger::LedgerState& ledger_state, std::uint32_t quota) {

@@ -23,7 +23,9 @@ void Reaper::restore() {
     const ledger::LiveHold* hold = context_.ledger_state.hold(index);
     if (hold == nullptr) continue;
     shm::Slot& slot = context_.segment.slots[index];
-    slot.word.reset(shm::SlotWord::of(hold->generation, shm::SlotState::held, 0, hold->deadline_ms).bits);
+    const std::uint64_t progress = context_.ledger_state.progress(index) ? shm::SlotWord::kHasProgress : 0;
+    slot.word.reset(
+        shm::SlotWord::of(hold->generation, shm::SlotState::held, 0, hold->deadline_ms | progress).bits);
     slot.stamp.put(shm::SlotStamp::of(hold->created_ms, hold->items.size()).bits);
     for (unsigned at = 0; const ledger::RecordedItem& item : hold->items) {
       context_.segment.item_of(index, at++).store({item.quota, {item.shape}, item.amount});
@@ -78,6 +80,12 @@ bool Reaper::run() {
   }
   if (!stopped) earliest_ = earliest;
   check_suspects();
+  // Each report that those words show is in a journal by now.
+  if (!with_progress_.empty()) {
+    journals_.after_drain([this, holds = std::exchange(with_progress_, {})] {
+      for (const auto& [id, word] : holds) expire_with_progress(id, word);
+    });
+  }
   return stopped && budget_ < kExpiriesPerRound / 2;
 }
 
@@ -104,6 +112,11 @@ bool Reaper::expire(std::uint32_t slot, const ledger::LiveHold& hold) {
   const bool by_deadline = due_ms(hold) != 0;
   shm::SettleResult ended;
   --budget_;
+  if (const shm::SlotWord word{context_.segment.slots[slot].word.load()};
+      word.is(id.generation, shm::SlotState::held) && word.has_progress()) {
+    with_progress_.emplace_back(id, word);
+    return true;
+  }
   switch (shm::try_end(*writer_, id, {.state = shm::SlotState::expired, .only_if_due = by_deadline},
                        context_.now, ended)) {
     case shm::ResultCode::ok:
@@ -120,6 +133,29 @@ bool Reaper::expire(std::uint32_t slot, const ledger::LiveHold& hold) {
       suspects_.push_back({id, hold.deadline_ms, false});
       return true;
   }
+}
+
+void Reaper::expire_with_progress(const shm::HoldId& id, shm::SlotWord word) {
+  const ledger::LiveHold* const hold = context_.ledger_state.hold(id.slot);
+  if (hold == nullptr || hold->generation != id.generation) return;
+  const ledger::Amounts* const reported = context_.ledger_state.progress(id.slot);
+  ledger::Amounts used = reported != nullptr ? *reported : ledger::Amounts(hold->items.size());
+  std::vector<shm::Item> items;
+  for (const ledger::RecordedItem& item : hold->items)
+    items.push_back({item.quota, {item.shape}, item.amount});
+  const std::span amounts(used.data(), used.size());
+  shm::price_usage(context_.segment, items, amounts);
+  const shm::Settlement expiry{shm::SlotState::expired, amounts, due_ms(*hold) != 0, &word};
+  shm::ResultCode code = end(id, expiry);
+  // A price or a rule has changed since the report.
+  if (code == shm::ResultCode::exceeds_hold || code == shm::ResultCode::bad_amounts) {
+    for (std::size_t index = 0; index < items.size(); ++index) {
+      if (items[index].shape.bits != 0) used[index] = std::min(used[index], items[index].amount);
+    }
+    code = end(id, expiry);
+  }
+  if (code != shm::ResultCode::ok) return watch(id.slot);
+  ++context_.tally.expiries;
 }
 
 shm::ResultCode Reaper::end(const shm::HoldId& id, const shm::Settlement& settlement) {

@@ -67,6 +67,7 @@ class Reaper {
   bool reap_block(std::uint32_t block);
   bool expire(std::uint32_t slot, const ledger::LiveHold& hold);
   void check_suspects();
+  void expire_with_progress(const shm::HoldId& id, shm::SlotWord word);
 
   Context& context_;
   Journals& journals_;
@@ -78,6 +79,7 @@ class Reaper {
   std::vector<bool> block_has_bound_;
   std::uint32_t next_session_ = 0;
   std::vector<Suspect> suspects_;
+  std::vector<std::pair<shm::HoldId, shm::SlotWord>> with_progress_;
   std::uint64_t lag_ms_ = 0;
   std::uint64_t earlier_lag_ms_ = 0;
   Every lag_period_{5000};

@@ -65,6 +65,8 @@ void Activity::on_refusals(std::uint32_t quota, shm::ResultCode reason, std::uin
   if (!account.is_open()) return;
   if (quota >= refusals_.size()) refusals_.resize(quota + 1);
   refusals_[quota] += count;
+  if (reason == shm::ResultCode::over_limit && !context_.config->webhooks.empty())
+    over_limit_.push_back(quota);
   const std::int64_t minute = context_.wall(context_.now.ms) / 60'000;
   const auto [entry, is_new] =
       unrecorded_.try_emplace({minute, quota, account.serial, stored_reason(reason)});

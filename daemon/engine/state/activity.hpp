@@ -22,8 +22,11 @@ class Activity {
   void on_refusals(std::uint32_t quota, shm::ResultCode reason, std::uint64_t count);
   // Puts the counts in the ledger once they are due, or `at_once`.
   void record_refusals(bool at_once);
+  // Hands over the quotas that have refused for want of room, if any webhook could tell of that.
+  std::vector<std::uint32_t> take_over_limit() { return std::exchange(over_limit_, {}); }
 
  private:
+  std::vector<std::uint32_t> over_limit_;
   // A minute, a record, its serial and a reason.
   using RefusalKey = std::tuple<std::int64_t, std::uint32_t, std::uint32_t, ledger::RefusalReason>;
 

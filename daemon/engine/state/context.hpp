@@ -84,6 +84,10 @@ struct Context {
   [[nodiscard]] std::int64_t wall(std::uint64_t steady_ms) const {
     return static_cast<std::int64_t>(steady_ms) + ledger_state.wall_less_steady_ms();
   }
+  [[nodiscard]] config::TenantsAt tenants() const { return {&ledger_state.tenants(), wall(now.ms)}; }
+  [[nodiscard]] std::shared_ptr<const config::Rule> rule_for(std::string_view name) const {
+    return config->rule_for(name, tenants());
+  }
   void report_damage(std::string what) {
     if (damage.empty()) damage = std::move(what);
   }

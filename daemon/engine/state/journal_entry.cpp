@@ -64,7 +64,7 @@ bool read_operation(const shm::Segment& segment, std::uint32_t journal, std::uin
              read_items<true>(segment, head, out);
     case shm::EntryKind::extend:
       out.timing = {out.words[1].peek(), 0};
-      return true;
+      return head.words() <= 2 + shm::kMaxItems;
     case shm::EntryKind::want:
       return head.words() == 3;
     case shm::EntryKind::open:

@@ -66,10 +66,10 @@ std::vector<QuotaReading> readings_of(const Engine& engine, const std::vector<Qu
     const ledger::Account& account = engine.context.ledger_state.account(id.index);
     const config::Rule& rule = *engine.quotas.rule(id.index);
     const config::QuotaKind kind = server::kind_shown(rule);
-    readings.push_back(
-        {*figures, account.name, kind, engine.quotas.extras(id.index).queue_length,
-         kind == config::QuotaKind::rate ? 0 : account.window_end_wall_ms,
-         rule.shadow ? std::optional(engine.applier.shadow_refusals(id.index)) : std::nullopt});
+    readings.push_back({*figures, account.name, kind, engine.quotas.extras(id.index).queue_length,
+                        kind == config::QuotaKind::rate ? 0 : account.window_end_wall_ms,
+                        rule.shadow ? std::optional(engine.applier.shadow_refusals(id.index)) : std::nullopt,
+                        rule.money_places});
   }
   return readings;
 }

@@ -34,6 +34,7 @@ struct QuotaReading : Figures {
   std::uint32_t waiters;
   std::int64_t resets_at_ms;  // zero without a window
   std::optional<std::uint64_t> shadow_refusals;
+  int money_places = 0;
 };
 
 // The quotas in a stretch of indexes, without their names.

@@ -1,9 +1,14 @@
-"""An LLM gateway whose workers share each tenant's daily tokens, and bill what was really streamed.
+"""A company that sells an LLM API: signups, top-ups, and streamed calls that are billed as they go.
 
+    echo "whsec_$(openssl rand -base64 24)" >webhook-secret
     allotd --config allot.toml &
     gunicorn --preload --workers 4 gateway:app &
-    curl -N localhost:8000/acme -d '{"prompt": "tell me a story", "max_tokens": 500}'
-    allot invoice show acme "$(date -u +%Y-%m)"
+    curl localhost:8000/acme/plan -d '{"plan": "starter"}'
+    curl localhost:8000/acme/payments -d '{"id": "payment-1", "amount": "10.00"}'
+    curl -N localhost:8000/acme/complete -d '{"model": "small", "prompt": "tell me", "max_tokens": 50}'
+    allot tenant show acme
+
+A real gateway takes the tenant from the caller's credentials, and a payment from its payment provider.
 """
 
 import itertools
@@ -11,12 +16,14 @@ import json
 import math
 import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import allot
 
-TTL = 5.0  # short, so that a hung worker's tokens soon come back
+TTL = 5.0  # short, so that a hung worker's money soon comes back
 client = allot.connect()  # before the fork; each worker attaches anew by itself
+admin = allot.Admin()
 
 
 def model(prompt: list[str]) -> Iterator[str]:
@@ -27,14 +34,34 @@ def model(prompt: list[str]) -> Iterator[str]:
 
 
 def stream(hold: allot.Hold, prompt: list[str], max_tokens: int) -> Iterator[bytes]:
-    used = len(prompt)
+    used = {"input_tokens": len(prompt), "output_tokens": 0}
     try:
         for token in itertools.islice(model(prompt), max_tokens):
-            used += 1
+            used["output_tokens"] += 1
+            hold.progress(used)  # so that it is billed even if this worker is killed
             hold.extend(TTL)
             yield f"{token} ".encode()
     finally:  # also if the caller hangs up
         hold.commit(used)
+
+
+def complete(tenant: str, request: dict[str, Any]) -> Iterable[bytes]:
+    prompt, max_tokens = request["prompt"].split(), int(request["max_tokens"])
+    estimate = {"input_tokens": len(prompt), "output_tokens": max_tokens}
+    hold = client.reserve({f"spend/{tenant}": estimate, f"requests/{tenant}": 1},
+                          dimensions={"model": request["model"]}, ttl=TTL, bind_to_process=True)
+    return stream(hold, prompt, max_tokens)
+
+
+def choose_plan(tenant: str, request: dict[str, Any]) -> Iterable[bytes]:
+    return [json.dumps(admin.set_tenant(tenant, plan=request["plan"])).encode()]
+
+
+def take_payment(tenant: str, request: dict[str, Any]) -> Iterable[bytes]:
+    return [json.dumps(admin.add_credit(tenant, request["amount"], key=request["id"])).encode()]
+
+
+ACTIONS = {"complete": complete, "plan": choose_plan, "payments": take_payment}
 
 
 def app(environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
@@ -42,19 +69,17 @@ def app(environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         respond(status, [("Content-Type", "text/plain; charset=utf-8"), *headers])
         return [f"{why}\n".encode()]
 
-    tenant = environ["PATH_INFO"].strip("/")  # a real gateway takes it from the caller's credentials
     try:
-        request = json.load(environ["wsgi.input"])
-        prompt, max_tokens = request["prompt"].split(), int(request["max_tokens"])
-        if max_tokens < 1:
-            raise ValueError("max_tokens must be 1 or more")
-        hold = client.reserve(f"tokens/{tenant}", len(prompt) + max_tokens, ttl=TTL, bind_to_process=True)
+        tenant, action = environ["PATH_INFO"].strip("/").split("/")
+        body = ACTIONS[action](allot.quota_name(tenant), json.load(environ["wsgi.input"]))
     except allot.Exhausted as refusal:
-        seconds = math.ceil(refusal.retry_after or 1)
-        return refuse("429 Too Many Requests", refusal, ("Retry-After", str(seconds)))
+        retry = [("Retry-After", str(math.ceil(refusal.retry_after)))] if refusal.retry_after else []
+        return refuse("429 Too Many Requests", refusal, *retry)
+    except (allot.Forbidden, allot.NeverFits) as refusal:
+        return refuse("403 Forbidden", refusal)
     except allot.Unavailable as error:
         return refuse("503 Service Unavailable", error)
-    except (allot.Refused, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (allot.Error, ValueError, LookupError, TypeError, AttributeError) as error:
         return refuse("400 Bad Request", repr(error))
     respond("200 OK", [("Content-Type", "text/plain; charset=utf-8")])
-    return stream(hold, prompt, max_tokens)
+    return body

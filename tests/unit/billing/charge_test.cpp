@@ -33,7 +33,7 @@ TEST_F(Billing, ABackfillDoesNotEmptyABucket) {
   EXPECT_EQ(charged["q/acme"], 7);
 }
 
-TEST(MeteredRules, AWindowTurnsOnTheTenantsClockUnlessItNamesAZoneOrIsShared) {
+TEST(TenantRules, AWindowTurnsOnTheTenantsClockUnlessItNamesAZoneOrIsShared) {
   const config::Config config = config::parse(
       metered_under("{name = 'q', limit = 9, window = 'month'}, {name = 'q/*', limit = 9, window = 'month'},"
                     "{name = 'q/*/kept', limit = 9, window = 'month', guarantee = 1},"
@@ -50,7 +50,7 @@ TEST(MeteredRules, AWindowTurnsOnTheTenantsClockUnlessItNamesAZoneOrIsShared) {
   EXPECT_EQ(config.rule_for("q/else"), config.rule_for("q/another"));
 }
 
-TEST(MeteredRules, OverrunsAreChargedWhereAMeterBillsUnlessTheConfigSaysOtherwise) {
+TEST(TenantRules, OverrunsAreChargedWhereAMeterBillsUnlessTheConfigSaysOtherwise) {
   const config::Config config = config::parse(
       metered_under("{name = 'q', limit = 9}, {name = '*/*', limit = 9}, {name = 'q/*/*', limit = 9},"
                     "{name = 'q/strict', overrun = 'refuse'}"),

@@ -15,7 +15,9 @@ from typing import Any
 import allot
 
 SOURCE = Path(__file__).resolve().parents[4]
-PATIENCE = 60.0
+PATIENCE = 6.0
+SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
+FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 
 
 def eventually(condition: Callable[[], object]) -> None:
@@ -30,12 +32,15 @@ class WithDaemon(unittest.TestCase):
     config = """quota = [{name = "tokens", limit = 1000}, {name = "tokens/*", limit = 100},
                          {name = "jobs", limit = 2, kind = "concurrency"}, {name = "slow", rate = "1/h"},
                          {name = "daily", limit = 5, window = "day"}, {name = "ample", limit = "1T"}]"""
+    clock: str | None = None  # where the daemon's wall clock starts, in UTC
+    max_quotas = 256
 
     def setUp(self) -> None:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.segments = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/dev/shm")))
         self.socket = self.folder / "allot.sock"
         self.environment = os.environ | {"ALLOT_SOCKET": str(self.socket)}
+        (self.folder / "webhook-secret").write_text(SECRET + "\n")
         self.write_config()
         self.start_daemon()
         self.client = self.enterContext(allot.connect(self.socket, patience=PATIENCE))
@@ -43,16 +48,25 @@ class WithDaemon(unittest.TestCase):
     def write_config(self, max_holds: int = 1000) -> None:
         (self.folder / "allot.toml").write_text(
             f"{self.config}\n[segment]\ndirectory = '{self.segments}'\nmax_holds = {max_holds}\n"
-            "max_quotas = 256\nmax_threads = 128\n[keys]\ncapacity = 1000\n")
+            f"max_quotas = {self.max_quotas}\nmax_threads = 128\n[keys]\ncapacity = 1000\n")
 
     def start_daemon(self) -> None:
-        self.daemon = self.start("allotd", "--config", "allot.toml", "--data-dir", "data",
-                                 stderr=subprocess.DEVNULL)
-        self.ask("status", "--wait", "60s")
+        shift = [] if self.clock is None else [
+            "env", f"LD_PRELOAD={FAKETIME}", f"FAKETIME=@{self.clock}", "FAKETIME_DONT_FAKE_MONOTONIC=1",
+            "FAKETIME_FORCE_MONOTONIC_FIX=0", "TZ=UTC"]
+        with (self.folder / "allotd.log").open("a") as log:
+            self.daemon = self.start(*shift, "allotd", "--config", "allot.toml", "--data-dir", "data",
+                                     stderr=log)
+        self.ask("status", "--wait", f"{PATIENCE:.0f}s")
 
     def stop_daemon(self) -> None:
         self.daemon.terminate()
         self.daemon.wait()
+
+    def restart_at(self, clock: str | None) -> None:
+        self.stop_daemon()
+        self.clock = clock
+        self.start_daemon()
 
     def pause_daemon(self) -> None:
         self.daemon.send_signal(signal.SIGSTOP)
@@ -82,6 +96,12 @@ class WithDaemon(unittest.TestCase):
 
     def ask(self, *arguments: str) -> Any:
         return json.loads(self.output_of("allot", "--json", *arguments))
+
+    def refusal(self, *arguments: str) -> Any:
+        process = self.start("allot", "--json", *arguments, stdout=subprocess.PIPE)
+        answer = json.loads(process.communicate()[0])
+        self.assertNotEqual(process.returncode, 0, answer)
+        return answer
 
     def await_waiters(self, quota: str, count: int) -> None:
         eventually(lambda: self.client.query(quota).queue_length == count)

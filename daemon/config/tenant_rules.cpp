@@ -1,0 +1,259 @@
+#include "daemon/config/tenant_rules.hpp"
+
+#include "daemon/config/name.hpp"
+
+#include <algorithm>
+
+namespace allot::config {
+namespace {
+
+// A rate has no window, and its events need time to arrive.
+constexpr double kShortestRateMemoryMs = 60'000;
+
+std::string_view name_above(std::string_view name) {
+  const std::size_t slash = name.rfind('/');
+  return name.substr(0, slash == std::string_view::npos ? 0 : slash);
+}
+
+// As far as the shorter goes.
+bool agrees_with(const std::vector<std::string_view>& parts, const auto& pattern) {
+  for (std::size_t i = 0; i < std::min(parts.size(), pattern.size()); ++i) {
+    if (parts[i] != pattern[i] && parts[i] != "*" && pattern[i] != "*" && pattern[i] != billing::kTenantPart)
+      return false;
+  }
+  return true;
+}
+
+bool is_named_by(std::string_view name, std::string_view pattern) {
+  const std::vector<std::string_view> parts = name_parts(name);
+  const std::vector<std::string_view> wanted = name_parts(pattern);
+  return parts.size() == wanted.size() && agrees_with(parts, wanted);
+}
+
+std::vector<std::string> parts_of(std::string_view pattern) {
+  const std::vector<std::string_view> parts = name_parts(pattern);
+  return {parts.begin(), parts.end()};
+}
+
+void change_by(std::int64_t wall_ms, TenantTerms& terms) {
+  terms.changes_at_ms = terms.changes_at_ms == 0 ? wall_ms : std::min(terms.changes_at_ms, wall_ms);
+}
+
+bool overrun_is_set(const RuleSet& rules, std::string_view name) {
+  for (; !name.empty(); name = name_above(name)) {
+    if (const auto rule = rules.find(name); rule && rule->charge_overrun) return true;
+  }
+  return false;
+}
+
+std::optional<std::int64_t> counted_until(const Rule& rule, std::int64_t time_ms, std::int64_t now_ms) {
+  if (rule.kind == QuotaKind::rate) {
+    const double refill_ms =
+        static_cast<double>(rule.limit) * rule.rate.period_ms / static_cast<double>(rule.rate.units);
+    if (static_cast<double>(now_ms - time_ms) > std::max(refill_ms, kShortestRateMemoryMs))
+      return std::nullopt;
+  }
+  if (!rule.window) return 0;
+  const std::int64_t end_ms = rule.window->end_after(time_ms);
+  return end_ms > now_ms ? std::optional(end_ms) : std::nullopt;
+}
+
+}  // namespace
+
+Subscription Subscription::of(const ledger::Tenant& tenant, const billing::Calendar& calendar,
+                              absl::Time time) {
+  const ledger::TenantChanged* const change = tenant.plan_on(billing::day_number(calendar.day_at(time)));
+  return change == nullptr ? Subscription() : Subscription{change->name, change->name.empty()};
+}
+
+TenantRules::TenantRules(const billing::Catalog& catalog, const std::vector<std::string>& billed,
+                         PlanRules plans)
+    : catalog_(catalog), plans_(std::move(plans)) {
+  for (const auto& [name, meter] : std::exchange(catalog_.meters, {})) {
+    for (const auto& [tenant, prices] : meter.prices) with_own_prices_.insert(tenant);
+  }
+  std::ranges::transform(billed, std::back_inserter(billed_), parts_of);
+  if (!catalog.budget.empty()) sold_.insert(catalog.budget);
+  for (const auto& [name, rules] : plans_) {
+    for (const auto& rule : rules) sold_.insert(rule->name);
+  }
+  patterns_ = billed_;
+  std::ranges::transform(sold_, std::back_inserter(patterns_), parts_of);
+}
+
+std::string_view TenantRules::tenant_of(std::string_view name) const {
+  const std::vector<std::string_view> parts = name_parts(name);
+  // A name that has all of a pattern is surer than one that may lead to it.
+  for (const bool whole : {true, false}) {
+    for (const Pattern& pattern : patterns_) {
+      const std::size_t at = std::ranges::find(pattern, billing::kTenantPart) - pattern.begin();
+      if (parts.size() >= (whole ? pattern.size() : at + 1) && agrees_with(parts, pattern)) return parts[at];
+    }
+  }
+  return {};
+}
+
+bool TenantRules::is_sold(std::string_view name) const {
+  return std::ranges::any_of(sold_, [&](const std::string& pattern) { return is_named_by(name, pattern); });
+}
+
+std::set<std::string> TenantRules::quotas_of(std::string_view tenant) const {
+  std::set<std::string> names;
+  for (const std::string& pattern : sold_) {
+    if (pattern.find('*') == std::string::npos) names.insert(billing::quota_for(pattern, tenant));
+  }
+  return names;
+}
+
+// As among templates, a literal wins over a *.
+std::shared_ptr<const Rule> TenantRules::of_plan(std::string_view plan, std::string_view name) const {
+  const auto rules = plans_.find(plan);
+  if (rules == plans_.end()) return nullptr;
+  std::shared_ptr<const Rule> best;
+  for (const std::shared_ptr<const Rule>& rule : rules->second) {
+    if (is_named_by(name, rule->name) && (!best || rule->name.find('*') > best->name.find('*'))) best = rule;
+  }
+  return best;
+}
+
+std::optional<Window> TenantRules::tenants_window(const RuleSet& rules, const Rule& rule,
+                                                  std::string_view name, const TenantsAt& at) const {
+  if (!rule.window || rule.window->unit == Window::Unit::fixed) return rule.window;
+  // A guarantee shares the window of the quota that it comes out of.
+  for (auto above = name_above(name); rule.guarantee != 0 && !above.empty(); above = name_above(above)) {
+    if (const auto lender = find(rules, above, at))
+      return lender->on_tenants_clock ? lender->window : rule.window;
+  }
+  const std::string_view tenant = tenant_of(name);
+  if (tenant.empty()) return rule.window;
+  const billing::Calendar calendar =
+      catalog_.calendar_of(tenant, at.tenants ? at.tenants->find(tenant).get() : nullptr);
+  const auto sets = [&](std::string_view key) {
+    return std::ranges::count(rule.origins, key, &Origin::key) != 0;
+  };
+  Window window = *rule.window;
+  if (!sets("time_zone")) window.zone = calendar.zone;
+  if (!sets("anchor") && window.unit == Window::Unit::month)
+    window.anchor_day = static_cast<std::uint8_t>(calendar.anchor_day);
+  return window;
+}
+
+std::shared_ptr<const Rule> TenantRules::find(const RuleSet& rules, std::string_view name,
+                                              const TenantsAt& at) const {
+  std::shared_ptr<const Rule> written = rules.find(name);
+  std::shared_ptr<const Rule> planned;
+  if (const ledger::TenantPtr tenant =
+          at.tenants && !plans_.empty() ? at.tenants->find(tenant_of(name)) : nullptr) {
+    const billing::Calendar calendar = catalog_.calendar_of(tenant->name(), tenant.get());
+    planned = of_plan(Subscription::of(*tenant, calendar, absl::FromUnixMillis(at.wall_ms)).plan, name);
+  }
+  if (!written && !planned) return nullptr;
+  const Rule& base = planned ? *planned : *written;
+  const std::vector<std::string_view> parts = name_parts(name);
+  const auto bills_it = [&](const Pattern& pattern) {
+    return parts.size() >= pattern.size() && agrees_with(parts, pattern);
+  };
+  const bool charges = base.kind != QuotaKind::concurrency && std::ranges::any_of(billed_, bills_it) &&
+                       !overrun_is_set(rules, name);
+  const std::optional<Window> window = tenants_window(rules, base, name, at);
+  if (!planned && !charges && window == base.window) return written;
+
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<const Rule>& changed = changed_[{
+      written, planned.get(), charges, window ? window->zone.name() : "", window ? window->anchor_day : 0}];
+  if (changed) return changed;
+  // A plan says how much, and a quota that is written for one tenant still says where and for whom.
+  Rule rule = written ? *written : base;
+  std::tie(rule.kind, rule.limit, rule.rate, rule.soft_percents, rule.origins) =
+      std::tie(base.kind, base.limit, base.rate, base.soft_percents, base.origins);
+  rule.guarantee = std::min(rule.guarantee, rule.limit);
+  if (charges) rule.charge_overrun = true;
+  rule.window = window;
+  rule.on_tenants_clock = window != base.window;
+  return changed = std::make_shared<const Rule>(std::move(rule));
+}
+
+TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) const {
+  const std::string_view owner = tenant_of(name);
+  TenantTerms terms{.is_budget = billing::tenant_in(catalog_.budget, name).has_value()};
+  terms.own_prices = terms.is_budget && with_own_prices_.contains(owner);
+  const ledger::TenantPtr tenant = at.tenants ? at.tenants->find(owner) : nullptr;
+  if (!tenant) return terms;
+
+  const billing::Calendar calendar = catalog_.calendar_of(owner, tenant.get());
+  const Subscription now = Subscription::of(*tenant, calendar, absl::FromUnixMillis(at.wall_ms));
+  const auto plan = catalog_.plans.find(now.plan);
+  terms.inactive =
+      tenant->is_suspended() || now.has_ended || (!now.plan.empty() && plan == catalog_.plans.end());
+  terms.version = tenant->changes.size() + tenant->balance.sequence;
+  for (const ledger::TenantChanged& change : tenant->changes) {
+    const std::int64_t due_ms =
+        ledger::starts_or_ends_plan(change)
+            ? absl::ToUnixMillis(absl::FromCivil(billing::day_numbered(change.day), calendar.zone))
+            : change.expires_wall_ms;
+    if (due_ms <= at.wall_ms) ++terms.version;
+    if (due_ms > at.wall_ms) change_by(due_ms, terms);
+  }
+  if (plan != catalog_.plans.end() && plan->second.prepaid &&
+      name == billing::quota_for(catalog_.budget, owner))
+    add_credit(*tenant, plan->second, at.wall_ms, terms);
+  return terms;
+}
+
+// All of a top-up goes when it expires, until the invoices have said how much of it was spent by then.
+void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& plan, std::int64_t wall_ms,
+                             TenantTerms& terms) const {
+  constexpr std::int64_t kLowShare = 5;  // of the last top-up
+  const ledger::BalanceSet& balance = tenant.balance;
+  std::int64_t credit = balance.correction;
+  std::int64_t low = 0;
+  bool is_settled = true;
+  for (const ledger::TenantChanged& change : tenant.changes) {
+    if (change.action != ledger::TenantAction::credit) continue;
+    ++terms.top_ups;
+    const bool is_gone = change.expires_wall_ms != 0 && change.expires_wall_ms <= wall_ms &&
+                         (change.number >= balance.changes || change.expires_wall_ms > balance.wall_ms);
+    credit += is_gone ? 0 : change.amount;
+    is_settled &= !is_gone;
+    low = change.amount / kLowShare;
+  }
+  terms.credit = std::max({credit, balance.floor, std::int64_t{0}});
+  if (is_settled && terms.top_ups != 0)
+    terms.low_credit = plan.low_credit ? catalog_.in_budget_units(*plan.low_credit).saturated_whole() : low;
+}
+
+std::vector<billing::QuotaLevel> TenantRules::levels_of(const RuleSet& rules, std::string_view name,
+                                                        const TenantsAt& at) const {
+  std::vector<billing::QuotaLevel> levels;
+  for (; !name.empty(); name = name_above(name)) {
+    std::shared_ptr<const Rule> rule = find(rules, name, at);
+    if (!rule || rule->kind == QuotaKind::concurrency) continue;
+    levels.push_back({std::string(name), [rule = std::move(rule)](std::int64_t time_ms, std::int64_t now_ms) {
+                        return counted_until(*rule, time_ms, now_ms);
+                      }});
+  }
+  return levels;
+}
+
+bool lies_on_path_of(std::string_view name, std::string_view pattern) {
+  return agrees_with(name_parts(name), name_parts(pattern));
+}
+
+bool reaches_a_rule(const RuleSet& rules, std::string_view meter_quota) {
+  const std::vector<std::string_view> pattern = name_parts(meter_quota);
+  std::vector<std::string_view> nearest_above;
+  for (const auto& rule : rules.all()) {
+    std::vector<std::string_view> parts = name_parts(rule->name);
+    if (!agrees_with(parts, pattern)) continue;
+    if (parts.size() >= pattern.size()) return true;
+    if (parts.size() > nearest_above.size()) nearest_above = std::move(parts);
+  }
+  if (nearest_above.empty()) return false;
+  const std::vector<std::string_view> shared(pattern.begin(), pattern.begin() + std::ssize(nearest_above));
+  return std::ranges::none_of(rules.all(), [&](const auto& rule) {
+    const std::vector<std::string_view> parts = name_parts(rule->name);
+    return parts.size() > shared.size() && agrees_with(parts, shared);
+  });
+}
+
+}  // namespace allot::config

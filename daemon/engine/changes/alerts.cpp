@@ -1,0 +1,49 @@
+#include "daemon/engine/changes/alerts.hpp"
+
+#include <fmt/core.h>
+
+#include "daemon/engine/state/notices.hpp"
+
+namespace allot::engine {
+
+// A rate and a concurrency refuse all the time, and come back by themselves. With no window, a new limit is
+// what makes it news again, and so does a top-up.
+void Alerts::on_refusal(std::uint32_t quota) {
+  const config::Rule* const rule = quotas_.rule(quota);
+  if (rule == nullptr || rule->kind != config::QuotaKind::capacity || rule->rate.units != 0) return;
+  const ledger::Account& account = context_.ledger_state.account(quota);
+  const config::TenantTerms& terms = quotas_.tenant_terms(quota);
+  const Occasion occasion{account.serial, rule->window ? account.window_end_wall_ms : rule->limit,
+                          terms.top_ups};
+  const std::uint64_t spent = account.ever_spent() + quotas_.extras(quota).spent_elsewhere;
+  const bool lacks_credit =
+      terms.credit && saturating_sub(*terms.credit, spent) < saturating_sub(rule->limit, account.committed);
+  if (lacks_credit && !terms.low_credit && terms.top_ups != 0) return;  // the invoices may yet find some
+  if (lacks_credit) look_at_credit(quota, account.reserved == 0);
+  if (!is_wanted(*context_.config, config::kExhaustedEvent) ||
+      std::exchange(exhausted_[quota], occasion) == occasion)
+    return;
+  Notice notice = notice_about(context_, config::kExhaustedEvent, quota, rule->limit);
+  notice.occasion += fmt::format("\n{}\n{}", std::get<1>(occasion), terms.top_ups);
+  notice.data.push_back({"reason", lacks_credit ? R"("credit")" : R"("limit")"});
+  queue_notice(context_, std::move(notice));
+}
+
+// Once for each top-up. Credit that is too little for a call is low, whatever its amount.
+void Alerts::look_at_credit(std::uint32_t quota, bool has_refused) {
+  const config::TenantTerms& terms = quotas_.tenant_terms(quota);
+  if (!terms.low_credit || !is_wanted(*context_.config, config::kLowCreditEvent)) return;
+  const ledger::Account& account = context_.ledger_state.account(quota);
+  const std::uint64_t left =
+      saturating_sub(*terms.credit, account.ever_spent() + quotas_.extras(quota).spent_elsewhere);
+  const Occasion occasion{account.serial, 0, terms.top_ups};
+  if ((left > *terms.low_credit && !has_refused) || std::exchange(low_[quota], occasion) == occasion) return;
+  const billing::Catalog& catalog = *context_.config->metering.catalog;
+  queue_notice(context_, {config::kLowCreditEvent,
+                          fmt::format("{}\n{}", account.name, terms.top_ups),
+                          std::string(context_.config->metering.rules->tenant_of(account.name)),
+                          {{"credit", json_string(text::format_money(left, catalog.budget_places()))},
+                           {"currency", json_string(catalog.currency)}}});
+}
+
+}  // namespace allot::engine

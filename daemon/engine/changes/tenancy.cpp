@@ -1,0 +1,139 @@
+#include "daemon/engine/changes/tenancy.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text/printable.hpp"
+
+namespace allot::engine {
+namespace {
+
+// With a tenant, and then with a slash and a period. The values are signed.
+const std::string kTrueUps = "true_up/";
+
+}  // namespace
+
+void Tenancy::apply(const ledger::TenantChanged& change) {
+  {
+    const ledger::TenantPtr known = context_.ledger_state.tenants().find(change.tenant);
+    const std::size_t count = known ? known->changes.size() : 0;
+    if (change.number > count || (change.number < count && known->changes[change.number] == change)) return;
+  }
+  refresh(change.tenant, [&] { context_.recorder.record(change); });
+  if (std::exchange(is_announcing_, true)) return;
+  // A plan may have a name that clients have been told is unknown.
+  context_.recorder.after_write([this] {
+    is_announcing_ = false;
+    context_.segment.header->config_version.add(1);
+  });
+}
+
+void Tenancy::apply(const ledger::BalanceSet& balance) {
+  if (const ledger::TenantPtr known = context_.ledger_state.tenants().find(balance.tenant);
+      !known || known->balance.sequence >= balance.sequence)
+    return;
+  refresh(balance.tenant, [&] { context_.recorder.record(balance); });
+}
+
+void Tenancy::refresh(const std::string& tenant, const std::function<void()>& change) {
+  const std::vector<std::uint32_t> quotas = quotas_.of_tenant(tenant);
+  for (const std::uint32_t quota : quotas) thresholds_.look(quota);
+  change();
+  for (const std::uint32_t quota : quotas) refresh(quota);
+  context_.recorder.end_frame_if_large();
+}
+
+void Tenancy::refresh(std::uint32_t quota) {
+  quotas_.resolve(quota);
+  registry_.adopt(quota);
+  quotas_.publish(quota);
+  loans_.nudge(context_.ledger_state.account(quota).name);
+  refreshed_.push_back(quota);
+}
+
+void Tenancy::run() {
+  constexpr unsigned kTenantsAtOnce = 1024;
+  for (unsigned count = 0; count < kTenantsAtOnce; ++count) {
+    const std::optional<std::uint32_t> quota = quotas_.next_outdated();
+    if (!quota) return;
+    const ledger::Account& account = context_.ledger_state.account(*quota);
+    if (account.is_price()) {
+      refresh(*quota);
+    } else {
+      refresh(std::string(context_.config->metering.rules->tenant_of(account.name)), [] {});
+    }
+  }
+}
+
+void Tenancy::true_up(const std::string& tenant, const std::string& period, std::int64_t units) {
+  const std::string cursor = kTrueUps + tenant + '/' + period;
+  const auto before = static_cast<std::int64_t>(context_.ledger_state.cursor(cursor));
+  const billing::Catalog* const catalog = context_.config->metering.catalog.get();
+  if (units == before || catalog == nullptr || catalog->budget.empty()) return;
+  const Registry::Opened budget = registry_.open(billing::quota_for(catalog->budget, tenant));
+  if (budget.code != shm::ResultCode::ok) return;
+  const ledger::Account& account = context_.ledger_state.account(budget.quota);
+  const std::uint64_t spent_before = account.ever_spent();
+  const auto room = static_cast<std::int64_t>(saturating_sub(shm::kMaxAmount, account.used()));
+  adjustments_.adjust({.quota = budget.quota,
+                       .change = std::min(units - before, room),
+                       .cause = ledger::AdjustmentCause::true_up});
+  // A window that has turned may have less to take back.
+  const std::uint64_t made = account.ever_spent() - spent_before;
+  context_.recorder.record(ledger::CursorSet{cursor, static_cast<std::uint64_t>(units)});
+  context_.recorder.record(
+      ledger::CursorSet{kTrueUps + tenant, context_.ledger_state.cursor(kTrueUps + tenant) + made});
+  forget_others(kTrueUps + tenant + '/', cursor);
+}
+
+std::int64_t Tenancy::trued_up(const std::string& tenant) const {
+  return static_cast<std::int64_t>(context_.ledger_state.cursor(kTrueUps + tenant));
+}
+
+void Tenancy::set_tiers(const std::string& tenant, const std::string& period,
+                        const std::map<std::string, std::uint64_t>& reached) {
+  const std::string prefix = tier_cursors(tenant, period);
+  for (const auto& [key, quantity] : reached) {
+    if (context_.ledger_state.cursor(prefix + key) != quantity)
+      context_.recorder.record(ledger::CursorSet{prefix + key, quantity});
+  }
+  forget_others(tier_cursors(tenant), prefix);
+  for (const std::uint32_t quota : quotas_.of_tenant(tenant)) {
+    if (quotas_.price(quota) != nullptr) refresh(quota);
+  }
+}
+
+void Tenancy::forget_others(const std::string& all, const std::string& kept) {
+  const auto& cursors = context_.ledger_state.cursors();
+  std::vector<std::string> names;
+  for (auto next = cursors.lower_bound(all); next != cursors.end() && next->first.starts_with(all); ++next) {
+    if (!next->first.starts_with(kept)) names.push_back(next->first);
+  }
+  for (std::string& name : names) context_.recorder.record(ledger::CursorSet{std::move(name), 0});
+}
+
+std::optional<std::string> Tenancy::objection_to(const config::Config& config) const {
+  static const billing::Catalog kNoPlans;
+  const billing::Catalog& catalog = config.metering.catalog ? *config.metering.catalog : kNoPlans;
+  const billing::Catalog* const old =
+      context_.config.get() != &config ? context_.config->metering.catalog.get() : nullptr;
+  const auto stays = [&](const auto& plan) { return catalog.plans.contains(plan.first); };
+  if (old != nullptr && std::ranges::all_of(old->plans, stays)) return std::nullopt;
+  const absl::Time now = absl::FromUnixMillis(context_.wall(context_.now.ms));
+  for (const ledger::TenantPtr& tenant : context_.ledger_state.tenants().page()) {
+    for (const ledger::TenantChanged& change : tenant->changes) {
+      if (change.action != ledger::TenantAction::set || change.name.empty() ||
+          catalog.plans.contains(change.name))
+        continue;
+      const std::int64_t today =
+          billing::day_number(catalog.calendar_of(tenant->name(), tenant.get()).day_at(now));
+      if (tenant->plan_on(std::max(today, change.day)) != &change) continue;
+      return fmt::format(
+          "there is no [[plan]] named {}, but the tenant {} is on it; keep the plan until its tenants have "
+          "moved",
+          text::quote(change.name), text::quote(tenant->name()));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace allot::engine

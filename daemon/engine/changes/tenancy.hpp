@@ -1,0 +1,55 @@
+// Brings a tenant's quotas and prices in line with its history, its invoices and the time.
+#pragma once
+
+#include "daemon/engine/changes/adjustments.hpp"
+
+namespace allot::engine {
+
+class Tenancy {
+ public:
+  Tenancy(Context& context, Quotas& quotas, Thresholds& thresholds, Loans& loans, Registry& registry,
+          Adjustments& adjustments)
+      : context_(context),
+        quotas_(quotas),
+        thresholds_(thresholds),
+        loans_(loans),
+        registry_(registry),
+        adjustments_(adjustments) {}
+
+  // Each is in force when it returns. One that the ledger state has, or that does not follow it, is passed
+  // over.
+  void apply(const ledger::TenantChanged& change);
+  void apply(const ledger::BalanceSet& balance);
+
+  // Makes all that the period's true-ups have added to the tenant's budget come to `units`.
+  void true_up(const std::string& tenant, const std::string& period, std::int64_t units);
+  // The sum of all of them, in every period.
+  [[nodiscard]] std::int64_t trued_up(const std::string& tenant) const;
+  // How many units the period has had of each tiered price, by its tier key.
+  void set_tiers(const std::string& tenant, const std::string& period,
+                 const std::map<std::string, std::uint64_t>& reached);
+
+  // Takes up what time has changed, a bounded amount at once.
+  void run();
+  // Hands over the quotas that have been resolved again.
+  std::vector<std::uint32_t> take_refreshed() { return std::exchange(refreshed_, {}); }
+  // Why the config will not do for the tenants that there are.
+  [[nodiscard]] std::optional<std::string> objection_to(const config::Config& config) const;
+
+ private:
+  void refresh(const std::string& tenant, const std::function<void()>& change);
+  void refresh(std::uint32_t quota);
+  // Drops the cursors under `all` that are not under `kept`.
+  void forget_others(const std::string& all, const std::string& kept);
+
+  Context& context_;
+  Quotas& quotas_;
+  Thresholds& thresholds_;
+  Loans& loans_;
+  Registry& registry_;
+  Adjustments& adjustments_;
+  std::vector<std::uint32_t> refreshed_;
+  bool is_announcing_ = false;
+};
+
+}  // namespace allot::engine

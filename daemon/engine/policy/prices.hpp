@@ -1,0 +1,25 @@
+// What a price's record should say. See shm/layout/price.hpp.
+#pragma once
+
+#include "daemon/engine/state/context.hpp"
+#include "shm/layout/price.hpp"
+
+namespace allot::engine {
+
+struct ListedPrice {
+  shm::UnitPrice unit;
+  std::uint64_t meter = 0;
+  std::string tenant;              // empty for the list's
+  std::int64_t changes_at_ms = 0;  // wall time; zero for never
+};
+
+// Empty if that is not the name of a price's record in this domain.
+std::optional<ListedPrice> price_named(const Context& context, const config::Config& config,
+                                       std::string_view name);
+
+// The cursors that have how much of a tiered price's units a tenant has used. A tier key follows.
+inline std::string tier_cursors(std::string_view tenant, std::string_view period = "") {
+  return std::string("tier/").append(tenant).append("/").append(period);
+}
+
+}  // namespace allot::engine

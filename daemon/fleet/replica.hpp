@@ -1,0 +1,64 @@
+// Keeps this host's tenants and the fleet's overrides as etcd has them. The ledger has a copy of all of it,
+// so a host that is cut off goes on with what it last knew, and etcd is given back whatever it has lost.
+//
+// 1. A tenant's change is stored under its number, only if that is free, and before any ledger has it.
+// 2. Applying a record again, or an older one, changes nothing. So the watch, a full read and an operator's
+//    request may overtake one another.
+#pragma once
+
+#include <list>
+
+#include "daemon/etcd/watcher.hpp"
+#include "daemon/fleet/keys.hpp"
+#include "daemon/fleet/records.hpp"
+#include "daemon/tenants/routes.hpp"
+
+namespace allot::fleet {
+
+class Replica final : public tenants::SharedStore {
+ public:
+  Replica(Cluster& cluster, const server::Domains& hosted_domains);
+  ~Replica() override;
+
+  // The host has reached etcd again, which may have lost some of its history.
+  void on_join(bool after_loss);
+
+  void catch_up(std::span<const std::string> tenants) override;
+  bool add(std::span<const ledger::TenantChanged> changes) override;
+  void change_limits(std::span<const tenants::LimitChange> changes) override;
+  std::uint64_t ever_spent(const std::string& budget) override;
+  bool claim(const std::string& id) override;
+
+ private:
+  void run();
+  void read_all();
+  void give_back_tenants(const server::HostedDomain& hosted,
+                         const std::map<std::string, std::uint64_t>& stored);
+  void give_back_limits(const server::HostedDomain& hosted,
+                        const std::map<std::string, std::uint64_t>& stored);
+  void store_balances(const std::vector<ledger::BalanceSet>& balances);
+  void apply(std::span<const KeyValue> items);
+  // Each is a transaction of its own. Returns whether each one's conditions held.
+  std::vector<bool> write(const std::vector<Transaction>& writes, bool waits_for_recovery);
+  // The first item, or else none, of each.
+  std::vector<KeyValue> read(const std::vector<std::string>& keys);
+  [[nodiscard]] Etcd client() const;
+  [[nodiscard]] const server::HostedDomain& home_of(const std::string& tenant) const;
+  void tell(const std::function<void()>& news);
+
+  Cluster& cluster_;
+  const Keys keys_;
+  const server::Domains& hosted_domains_;
+  std::list<Watcher> watchers_;  // its thread's own
+
+  std::mutex mutex_;  // guards down to `stopping_`
+  std::vector<KeyValue> heard_;
+  std::vector<ledger::BalanceSet> balances_;  // to be stored
+  bool must_read_all_ = true;
+  bool must_reconnect_ = false;
+  bool stopping_ = false;
+  std::condition_variable wake_;
+  std::thread thread_;
+};
+
+}  // namespace allot::fleet

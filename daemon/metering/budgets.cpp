@@ -1,0 +1,228 @@
+#include "daemon/metering/budgets.hpp"
+
+#include "billing/pricing/price_name.hpp"
+#include "daemon/clock/wall_clock.hpp"
+#include "daemon/metering/billing_state.hpp"
+
+namespace allot::metering {
+namespace {
+
+constexpr std::chrono::milliseconds kReviewingPerTick(150);
+constexpr std::chrono::seconds kTierSettlesIn(2);
+constexpr absl::Duration kBusyReviewEvery = absl::Minutes(1);
+constexpr std::size_t kSweptAtOnce = 1000;
+constexpr int kExactPlaces = 40;
+
+// Whether a client, or the intake, charges all that it costs.
+bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* price) {
+  return meter.quota.empty() && billing::Series{.aggregation = meter.aggregation}.is_additive() &&
+         (price == nullptr || price->is_flat());
+}
+
+}  // namespace
+
+void Budgets::follow(const billing::Catalog& catalog) {
+  has_budget_ = !catalog.budget.empty();
+  has_prepaid_ = std::ranges::any_of(catalog.plans, [](const auto& plan) { return plan.second.prepaid; });
+  trues_up_ = false;
+  for (const auto& [name, meter] : catalog.meters) {
+    for (const auto& [tenant, prices] : meter.prices) {
+      for (const billing::Price& price : prices)
+        trues_up_ |= has_budget_ && !is_charged_as_it_comes(meter, &price);
+    }
+  }
+  for (auto& [tenant, watch] : watches_) watch.room.clear();
+  if (trues_up_ || has_prepaid_) swept_to_.emplace();
+}
+
+void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount) {
+  if (!trues_up_ && !has_prepaid_) return;
+  const auto watch = watches_.find(tenant);
+  if (trues_up_ && (price == nullptr || !price->is_flat())) {
+    if (price == nullptr || watch == watches_.end() || Clock::now() < watch->second.settles_at)
+      return void(urgent_.emplace(tenant));
+    const auto room = watch->second.room.find(billing::tier_key(*price));
+    if (room == watch->second.room.end() || (room->second += -static_cast<std::int64_t>(amount)).sign() <= 0)
+      return void(urgent_.emplace(tenant));
+  }
+  // Each commit is rounded up, and those fractions go back.
+  if (watch != watches_.end()) look_by(watch->first, wall_clock::now() + kBusyReviewEvery);
+}
+
+void Budgets::look_by(const std::string& tenant, absl::Time time) {
+  Watch& watch = watches_[tenant];
+  if (time >= watch.next) return;
+  timers_.erase({watch.next, tenant});
+  timers_.emplace(watch.next = time, tenant);
+}
+
+std::optional<std::string> Budgets::next_due() {
+  if (!urgent_.empty()) {
+    const auto next = urgent_.upper_bound(last_urgent_);
+    return last_urgent_ = urgent_.extract(next != urgent_.end() ? next : urgent_.begin()).value();
+  }
+  if (!timers_.empty() && timers_.begin()->first <= wall_clock::now())
+    return timers_.extract(timers_.begin()).value().second;
+  if (later_.empty() && swept_to_) {
+    const std::vector<std::string> page = billing_state_.tenants(*swept_to_, kSweptAtOnce);
+    later_.insert(page.begin(), page.end());
+    swept_to_ = page.empty() ? std::nullopt : std::optional(page.back());
+  }
+  return later_.empty() ? std::nullopt : std::optional(later_.extract(later_.begin()).value());
+}
+
+void Budgets::run() {
+  billing::Projection& projection = billing_state_.projection();
+  if (!trues_up_ && !has_prepaid_) {
+    urgent_.clear();
+    return void(projection.take_changed());
+  }
+  projection.catch_up();
+  // A roll-up changes every busy tenant, and is no news to any.
+  std::set<std::string> changed = projection.take_changed();
+  for (const std::string& tenant : changed) (changed.size() < kSweptAtOnce ? urgent_ : later_).insert(tenant);
+  std::vector<Review> reviews;
+  for (const Clock::time_point end = Clock::now() + kReviewingPerTick; Clock::now() < end;) {
+    const std::optional<std::string> tenant = next_due();
+    if (!tenant) break;
+    if (trues_up_ || is_ever_prepaid(billing_state_.catalog().tenant(*tenant).get()))
+      reviews.push_back(prepare(*tenant));
+  }
+  try {
+    finish(reviews);
+  } catch (const std::exception&) {
+    for (const Review& review : reviews) urgent_.insert(review.update.tenant);
+    throw;
+  }
+}
+
+Decimal Budgets::review(const std::string& tenant) {
+  return has_budget_ ? finish({prepare(tenant)}).front() : 0;
+}
+
+bool Budgets::is_ever_prepaid(const ledger::Tenant* tenant) const {
+  return tenant != nullptr && std::ranges::any_of(tenant->changes, [&](const ledger::TenantChanged& change) {
+           const billing::Plan* const plan =
+               ledger::starts_or_ends_plan(change) ? billing_state_.catalog().plan_of(&change) : nullptr;
+           return plan != nullptr && plan->prepaid;
+         });
+}
+
+Budgets::Review Budgets::prepare(const std::string& tenant) {
+  const billing::Catalog& catalog = billing_state_.catalog();
+  billing::TenantAccount account = billing_state_.account(tenant);
+  const billing::Period period = account.present_period();
+  Review review{
+      .update = {tenant, billing::to_text(period)}, .record = account.record(), .time = account.now()};
+  if (const auto watch = watches_.find(tenant); watch != watches_.end())
+    timers_.erase({std::exchange(watch->second.next, absl::InfiniteFuture()), tenant});
+  std::map<billing::Period, Decimal> charged = account.projection().charged(tenant);
+  for (const billing::PendingUsage& usage : account.usage().pending())
+    charged[usage.hour.period()] += usage.charged;
+  for (const auto& [each, units] : charged) review.charged += units;
+
+  // Only the billing host has all of a tenant's usage. The others go by their own for its tiers.
+  const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
+  if (trues_up_) {
+    const billing::Invoice usage{
+        .lines = billing::rate_period(account.usage(), {period, account.calendar(), kExactPlaces})};
+    note_tiers(account, usage.lines, review.update);
+    const auto is_exact = [&](const billing::Line& line) {
+      const billing::Meter* const meter = catalog.meter(line.series.meter);
+      return meter == nullptr || is_charged_as_it_comes(*meter, line.price ? &*line.price : nullptr);
+    };
+    if (bills_here && !std::ranges::all_of(usage.lines, is_exact))
+      review.update.true_up =
+          (catalog.in_budget_units(usage.total()).ceiling() - charged[period].floor()).saturated_whole();
+  }
+  if (!bills_here || !is_ever_prepaid(review.record.get())) return review;
+  review.credit = account.credit();
+  look_by(tenant, account.end_of(period));
+  for (const billing::CreditBalance& credit : review.credit->credits) {
+    if (credit.expires > review.time) look_by(tenant, credit.expires);
+  }
+  return review;
+}
+
+void Budgets::note_tiers(billing::TenantAccount& account, const std::vector<billing::Line>& lines,
+                         BudgetUpdate& update) {
+  std::map<std::string, Decimal> room;
+  for (const billing::Line& line : lines) {
+    if (!line.price || !line.series.is_additive()) continue;
+    const billing::Meter* const meter = account.catalog().meter(line.series.meter);
+    const billing::Price* const price =
+        meter ? meter->price_at(account.tenant(), account.now(), line.dimensions) : nullptr;
+    if (price == nullptr || price->is_flat() || price->where != line.dimensions) continue;
+    const std::string key = billing::tier_key(*price);
+    update.tiers[key] = static_cast<std::uint64_t>(line.period_quantity.saturated_whole());
+    const std::optional<Decimal> through = billing::tier_reached(*price, line.period_quantity).through;
+    room[key] = through ? *through - line.period_quantity : INT64_MAX;
+  }
+  if (room.empty()) return;
+  Watch& watch = watches_[account.tenant()];
+  const auto has_moved = [&](const auto& now) {
+    const auto before = watch.room.find(now.first);
+    return before == watch.room.end() || before->second != now.second;
+  };
+  if (Clock::now() >= watch.settles_at && std::ranges::any_of(room, has_moved))
+    watch.settles_at = Clock::now() + kTierSettlesIn;
+  watch.room = std::move(room);
+  // The next period starts from the first tier.
+  look_by(account.tenant(), account.end_of(account.present_period()));
+}
+
+std::vector<Decimal> Budgets::finish(const std::vector<Review>& reviews) {
+  if (reviews.empty()) return {};
+  std::vector<BudgetUpdate> updates(reviews.size());
+  std::ranges::transform(reviews, updates.begin(), &Review::update);
+  const std::vector<BudgetFigures> figures = billing_state_.link().update_budgets(updates);
+  std::vector<Decimal> charged;
+  std::vector<ledger::BalanceSet> balances;
+  for (std::size_t index = 0; index < reviews.size(); ++index) {
+    const Review& review = reviews[index];
+    charged.push_back(review.charged + figures[index].trued_up);
+    // A budget has had less where usage came for a window that was over, or is still on its way there.
+    const Decimal spent = static_cast<std::int64_t>(figures[index].ever_spent);
+    const bool is_short =
+        !billing_state_.placement(review.update.tenant).in_fleet && spent < charged.back().floor();
+    if (is_short) charged.back() = spent;
+    std::optional<ledger::BalanceSet> balance =
+        review.credit ? balance_after(review, charged.back()) : std::nullopt;
+    if (balance && is_short) look_by(review.update.tenant, review.time + absl::Seconds(1));
+    if (balance) balances.push_back(std::move(*balance));
+  }
+  if (!balances.empty()) billing_state_.link().set_balances(balances);
+  return charged;
+}
+
+// Usage moves what was charged and what is left alike, so this seldom changes.
+std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, const Decimal& charged) const {
+  const billing::Catalog& catalog = billing_state_.catalog();
+  const ledger::Tenant& tenant = *review.record;
+  const ledger::BalanceSet& old = tenant.balance;
+  const std::int64_t now_ms = absl::ToUnixMillis(review.time);
+  const Decimal included = charged + catalog.in_budget_units(review.credit->unused_included);
+  Decimal correction = included + catalog.in_budget_units(review.credit->balance);
+  bool has_expiry = false;
+  for (const ledger::TenantChanged& change : tenant.changes) {
+    correction += -change.amount;
+    has_expiry |= change.expires_wall_ms != 0 && change.expires_wall_ms <= now_ms &&
+                  (change.number >= old.changes || change.expires_wall_ms > old.wall_ms);
+  }
+  const bool has_floor = review.credit->balance.sign() < 0 && review.credit->unused_included.sign() > 0;
+  const ledger::BalanceSet balance{tenant.name(),
+                                   old.sequence + 1,
+                                   correction.rounded(0).saturated_whole(),
+                                   has_floor ? included.rounded(0).saturated_whole() : 0,
+                                   static_cast<std::uint32_t>(tenant.changes.size()),
+                                   now_ms};
+  // The fractions that commits were rounded up by are given back a cent at a time.
+  const auto stays = [&](std::int64_t was, std::int64_t is) {
+    return was <= is && Decimal(is - was) < Decimal(1).shifted(text::kBudgetExtraPlaces);
+  };
+  if (!has_expiry && stays(old.correction, balance.correction) && stays(old.floor, balance.floor))
+    return std::nullopt;
+  return balance;
+}
+
+}  // namespace allot::metering

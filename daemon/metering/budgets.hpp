@@ -1,0 +1,71 @@
+// Keeps each tenant's budget in step with its invoice: it charges what clients could not price, tells them
+// the tier that the tenant has reached, and works out how much a prepaid tenant's credit leaves. For
+// billing's thread.
+//
+// Each figure is absolute, and allows for what the budget has been charged for the same facts. So commits
+// that come meanwhile, and a review that is repeated or lost in a crash, change nothing.
+#pragma once
+
+#include <chrono>
+#include <set>
+
+#include "billing/invoice/account.hpp"
+#include "daemon/metering/quota_link.hpp"
+
+namespace allot::metering {
+
+class BillingState;
+
+class Budgets {
+ public:
+  explicit Budgets(BillingState& billing_state) : billing_state_(billing_state) {}
+
+  void follow(const billing::Catalog& catalog);
+  // Whether commits must be read promptly, since they can leave a budget short of its invoice.
+  [[nodiscard]] bool follows_commits() const { return trues_up_; }
+
+  void on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount);
+  void on_change(const std::string& tenant) { urgent_.insert(tenant); }
+  // Reviews those that are due, for a bounded time.
+  void run();
+  // Reviews it now, and returns what its facts were charged in all.
+  Decimal review(const std::string& tenant);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Watch {
+    std::map<std::string, Decimal> room;  // by tier key: how many more units the tier's price alone pays for
+    Clock::time_point settles_at;         // until then commits may still come at the last tier's price
+    absl::Time next = absl::InfiniteFuture();
+  };
+  struct Review {
+    BudgetUpdate update;
+    Decimal charged;
+    std::optional<billing::CreditStanding> credit;  // of a prepaid tenant
+    ledger::TenantPtr record;
+    absl::Time time;
+  };
+
+  Review prepare(const std::string& tenant);
+  void note_tiers(billing::TenantAccount& account, const std::vector<billing::Line>& lines,
+                  BudgetUpdate& update);
+  std::vector<Decimal> finish(const std::vector<Review>& reviews);
+  [[nodiscard]] std::optional<ledger::BalanceSet> balance_after(const Review& review,
+                                                                const Decimal& charged) const;
+  [[nodiscard]] bool is_ever_prepaid(const ledger::Tenant* tenant) const;
+  void look_by(const std::string& tenant, absl::Time time);
+  std::optional<std::string> next_due();
+
+  BillingState& billing_state_;
+  bool has_budget_ = false;
+  bool trues_up_ = false;
+  bool has_prepaid_ = false;
+  std::set<std::string, std::less<>> urgent_;
+  std::set<std::string, std::less<>> later_;
+  std::string last_urgent_;              // they take turns
+  std::optional<std::string> swept_to_;  // after a start or a reload, every tenant is looked at
+  std::set<std::pair<absl::Time, std::string>> timers_;
+  std::map<std::string, Watch, std::less<>> watches_;
+};
+
+}  // namespace allot::metering

@@ -1,0 +1,22 @@
+// Turns an operator's request into the next step of a tenant's history. Each throws server::Refused, and
+// gives nothing if the tenant is as asked already, which is what makes a request safe to repeat.
+#pragma once
+
+#include "billing/pricing/catalog.hpp"
+#include "daemon/socket/request.hpp"
+
+namespace allot::tenants {
+
+struct ChangeRequest {
+  ledger::TenantAction action;
+  const server::Json& fields;
+  const billing::Catalog& catalog;
+  const ledger::Tenant* tenant;  // null for a new one
+  absl::Time now;
+};
+
+std::string checked_tenant(const server::Json& fields);
+// It lacks its actor.
+std::optional<ledger::TenantChanged> next_change(const ChangeRequest& request);
+
+}  // namespace allot::tenants

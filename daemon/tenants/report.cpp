@@ -1,0 +1,159 @@
+#include "daemon/tenants/report.hpp"
+
+#include "daemon/clock/wall_clock.hpp"
+#include "daemon/metering/billing_state.hpp"
+
+namespace allot::tenants {
+namespace {
+
+using ledger::TenantAction;
+
+Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+std::string money_text(const billing::Catalog& catalog, const Decimal& money) {
+  const Decimal units = catalog.in_budget_units(std::max(money, Decimal())).floor();
+  return text::format_money(static_cast<std::uint64_t>(units.saturated_whole()), catalog.budget_places());
+}
+
+Json history_of(const ledger::Tenant& tenant, const billing::Catalog& catalog) {
+  static constexpr std::array kActions{"set", "suspend", "resume", "end", "credit"};
+  Json rows = Json::array();
+  for (const ledger::TenantChanged& change : tenant.changes) {
+    Json& row = rows.emplace_back(Json{{"time", text::format_time(change.wall_ms)},
+                                       {"action", kActions.at(static_cast<std::size_t>(change.action))},
+                                       {"actor", change.actor}});
+    if (ledger::starts_or_ends_plan(change))
+      row["from"] = absl::FormatCivilTime(billing::day_numbered(change.day));
+    if (!change.name.empty()) row[change.action == TenantAction::credit ? "key" : "plan"] = change.name;
+    if (!change.time_zone.empty()) row["time_zone"] = change.time_zone;
+    if (change.anchor_day != 0) row["anchor_day"] = change.anchor_day;
+    if (change.amount != 0) row["amount"] = money_text(catalog, catalog.as_money(change.amount));
+    if (change.expires_wall_ms != 0) row["expires_at"] = text::format_time(change.expires_wall_ms);
+  }
+  return rows;
+}
+
+Json summary_of(const std::string& name, const ledger::Tenant* tenant, const billing::Catalog& catalog) {
+  const billing::Calendar calendar = catalog.calendar_of(name, tenant);
+  const absl::Time now = wall_clock::now();
+  const config::Subscription present =
+      tenant ? config::Subscription::of(*tenant, calendar, now) : config::Subscription();
+  const auto plan = catalog.plans.find(present.plan);
+  return {{"tenant", name},
+          {"plan", text_or_null(present.plan)},
+          {"state", present.has_ended                  ? "ended"
+                    : tenant && tenant->is_suspended() ? "suspended"
+                                                       : "active"},
+          {"prepaid", plan != catalog.plans.end() && plan->second.prepaid},
+          {"credit", money_text(catalog, 0)},
+          {"currency", catalog.currency},
+          {"time_zone", calendar.zone.name()},
+          {"anchor_day", calendar.anchor_day},
+          {"period", billing::to_text(calendar.period_at(now))}};
+}
+
+bool has_credit(const std::string& name, const ledger::Tenant* tenant, const billing::Catalog& catalog) {
+  return !catalog.contract(name).credits.empty() ||
+         (tenant &&
+          std::ranges::count(tenant->changes, TenantAction::credit, &ledger::TenantChanged::action) != 0);
+}
+
+void add_spending(billing::TenantAccount& account, const billing::CreditStanding& credit, Json& row) {
+  const billing::Catalog& catalog = account.catalog();
+  row["credits"] = row["spending"] = Json::array();
+  for (const billing::CreditBalance& each : credit.credits) {
+    const bool has_expired = each.expires <= account.now();
+    row["credits"].push_back(
+        {{"name", each.name},
+         {"amount", money_text(catalog, each.amount)},
+         {"left", money_text(catalog, has_expired ? 0 : each.left)},
+         {"expired", money_text(catalog, has_expired ? each.left : 0)},
+         {"expires_at", each.expires == absl::InfiniteFuture()
+                            ? Json()
+                            : Json(text::format_time(absl::ToUnixMillis(each.expires)))}});
+  }
+  const billing::RatingTerms terms{account.present_period(), account.calendar(), catalog.budget_places()};
+  for (const billing::Line& line : billing::rate_period(account.usage(), terms)) {
+    row["spending"].push_back({{"meter", line.series.meter},
+                               {"dimensions", line.dimensions},
+                               {"quantity", line.after.quantity.text()},
+                               {"amount", money_text(catalog, line.amount)}});
+  }
+}
+
+// What the invoices know of a tenant's credit, and what its budget had been charged for the same usage.
+struct Billed {
+  Decimal balance;
+  Decimal charged;
+};
+
+std::optional<Billed> read_invoices(metering::BillingState& state, bool detail, Json& row) {
+  const std::string name = row["tenant"];
+  if (const std::string host = state.placement(name).elsewhere; !host.empty()) {
+    row["billing_host"] = host;
+    return std::nullopt;
+  }
+  const Decimal charged = row["prepaid"] ? state.budgets().review(name) : 0;
+  billing::TenantAccount account = state.account(name);
+  const billing::CreditStanding credit = account.credit();
+  if (detail) add_spending(account, credit, row);
+  return Billed{credit.balance, charged};
+}
+
+std::int64_t ever_spent(const server::HostedDomain& hosted, SharedStore* fleet, const std::string& budget) {
+  const auto rule = hosted.core.config()->rule_for(budget);
+  const std::uint64_t shared =
+      fleet && rule && rule->scope == config::Scope::fleet ? fleet->ever_spent(budget) : 0;
+  return static_cast<std::int64_t>(
+      std::max(shared, hosted.core.call<std::uint64_t>([budget](engine::Engine& engine, const auto& done) {
+        const std::optional<std::uint32_t> quota = engine.context.ledger_state.find(budget);
+        done(quota ? engine.context.ledger_state.account(*quota).ever_spent() : 0);
+      })));
+}
+
+// A prepaid tenant's credit has also gone to what the invoices have not seen: other hosts' latest usage, and
+// amounts that were spent with no meter.
+Json credit_of(const server::HostedDomain& hosted, SharedStore* fleet, const billing::Catalog& catalog,
+               const Json& row, const std::optional<Billed>& billed) {
+  if (!row["prepaid"]) return billed ? Json(money_text(catalog, billed->balance)) : Json();
+  const std::string budget = billing::quota_for(catalog.budget, row["tenant"].get<std::string>());
+  const Decimal spent = ever_spent(hosted, fleet, budget);
+  if (billed)
+    return money_text(
+        catalog, billed->balance - catalog.as_money(std::max(spent - billed->charged.ceiling(), Decimal())));
+  const config::TenantTerms terms =
+      hosted.core.config()->metering.rules->terms_of(budget, {&hosted.core.tenants(), wall_clock::now_ms()});
+  return money_text(catalog, catalog.as_money(static_cast<std::int64_t>(terms.credit.value_or(0)) - spent));
+}
+
+}  // namespace
+
+std::shared_ptr<const billing::Catalog> catalog_of(const server::HostedDomain& hosted) {
+  std::shared_ptr<const billing::Catalog> catalog = hosted.core.config()->metering.catalog;
+  return catalog ? catalog : std::make_shared<billing::Catalog>();
+}
+
+Json describe_tenants(const server::HostedDomain& hosted, SharedStore* fleet,
+                      std::span<const std::string> names, bool detail) {
+  const std::shared_ptr<const billing::Catalog> catalog = catalog_of(hosted);
+  Json rows = Json::array();
+  std::map<std::size_t, std::optional<Billed>> billed;
+  for (const std::string& name : names) {
+    const ledger::TenantPtr tenant = hosted.core.tenants().find(name);
+    if (detail || has_credit(name, tenant.get(), *catalog)) billed[rows.size()];
+    rows.push_back(summary_of(name, tenant.get(), *catalog));
+    if (detail) rows.back()["history"] = tenant ? history_of(*tenant, *catalog) : Json::array();
+  }
+  if (billed.empty() || hosted.metering.started() == nullptr) return rows;
+  hosted.metering.started()->with_state([&](metering::BillingState& state) {
+    state.freshen();
+    for (auto& [index, figures] : billed) figures = read_invoices(state, detail, rows[index]);
+  });
+  for (const auto& [index, figures] : billed) {
+    if (!has_credit(names[index], hosted.core.tenants().find(names[index]).get(), *catalog)) continue;
+    rows[index]["credit"] = credit_of(hosted, fleet, *catalog, rows[index], figures);
+  }
+  return rows;
+}
+
+}  // namespace allot::tenants

@@ -1,0 +1,48 @@
+// A meter with its dimensions has a record like a quota's, with a price in place of a limit. A priced call is
+// an item on a budget, and then an item with no shape on such a record for each meter. So usage goes through
+// slots, journals and the ledger as amounts do, and changes no counter.
+//
+// The record's name is /METER/DIMENSION=VALUE..., with the dimensions in order. Where the price depends on
+// the tenant, //BUDGET follows.
+#pragma once
+
+#include "shm/layout/record.hpp"
+
+namespace allot::shm {
+
+inline constexpr std::size_t kMaxCallDimensions = 8;
+inline constexpr std::string_view kBeforeBudget = "//";
+
+// What one unit of usage costs: in billionths of a budget's unit or, if that is too many, in whole ones.
+struct UnitPrice {
+  static constexpr std::uint64_t kParts = 1'000'000'000;
+  static constexpr std::uint64_t kWhole = std::uint64_t{1} << 63;
+  static constexpr std::uint64_t kEnded = std::uint64_t{1} << 62;   // only the holds that stand pay it
+  static constexpr std::uint64_t kTiered = std::uint64_t{1} << 61;  // each tenant has a record of its own
+  static constexpr std::uint64_t kMostParts = kTiered - 1;
+  static constexpr std::uint64_t kMostWhole = (std::uint64_t{1} << 44) - 1;  // so that no sum overflows
+  std::uint64_t bits = kEnded;
+
+  ALLOT_INLINE static UnitPrice of(const Record& record) { return {record.limit.load()}; }
+  [[nodiscard]] ALLOT_INLINE bool has(std::uint64_t flag) const { return (bits & flag) != 0; }
+  [[nodiscard]] ALLOT_INLINE u128 parts_for(std::uint64_t quantity) const {
+    if (has(kWhole)) [[unlikely]] {
+      return u128{bits & kMostWhole} * kParts * quantity;
+    }
+    return u128{bits & kMostParts} * quantity;
+  }
+};
+
+// Where a price's record has `Hasher::text` of its meter's name.
+ALLOT_INLINE Shared<std::uint64_t>& meter_of(Record& record) { return record.guarantee; }
+
+// Rounded up. It is above kMaxAmount if no budget could hold it.
+ALLOT_INLINE std::uint64_t cost_of(u128 parts) {
+  parts += UnitPrice::kParts - 1;
+  if (parts >> 64 == 0) [[likely]] {
+    return static_cast<std::uint64_t>(parts) / UnitPrice::kParts;
+  }
+  return static_cast<std::uint64_t>(std::min<u128>(parts / UnitPrice::kParts, kMaxAmount + 1));
+}
+
+}  // namespace allot::shm

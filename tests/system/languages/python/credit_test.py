@@ -1,0 +1,150 @@
+"""Prepaid credit."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import allot
+from business import BUSINESS, LARGE, SMALL, WithBusiness
+from rig import eventually
+
+WORKER = """
+import random, sys
+draw = random.Random(int(input()))
+while True:
+    try:
+        hold = client.reserve({"spend/acme": {"in": 30, "out": 30}, "tokens/acme": 0}, bind_to_process=True,
+                              dimensions={"model": draw.choice(["small"] * 30 + ["large"])}, ttl=0.2)
+        for out in range(draw.randrange(4)):
+            hold.progress({"in": 30, "out": out})
+        hold.commit({"in": 30, "out": draw.randrange(3, 31)}) if draw.random() < 0.8 else hold.release()
+    except (allot.Exhausted, allot.Unavailable, allot.Expired):
+        pass
+"""
+
+
+class Credit(WithBusiness):
+    def setUp(self) -> None:
+        super().setUp()
+        self.admin.set_tenant("acme", plan="prepaid")
+
+    def assert_credit(self, dollars: str) -> None:
+        self.assertEqual(self.admin.tenant("acme")["credit"], dollars)
+        eventually(lambda: self.client.query("spend/acme").available == Decimal(dollars) * 10**6)
+
+    def test_top_ups_add_up_once_for_each_key(self) -> None:
+        with self.assertRaises(allot.Exhausted) as refusal:
+            self.spend("acme", "0.01")
+        self.assertIsNone(refusal.exception.retry_after)
+        with ThreadPoolExecutor(8) as pool:
+            answers = list(pool.map(lambda number: self.admin.add_credit("acme", "0.50", key=str(number % 20)),
+                                    range(60)))
+        self.assertEqual(sum(not answer["replayed"] for answer in answers), 20)
+        self.assertRaises(allot.KeyConflict, self.admin.add_credit, "acme", "0.51", key="0")
+        for amount in ("-1", "0", "0.001", 0.5, "1e40", None):
+            self.http("POST", "/v1/tenants/acme/credits", {"amount": amount, "key": "bad"}, code=400)
+        self.assertIn("-5", self.refusal("credit", "add", "acme", "-5", "--key", "bad")["message"])
+        self.assert_credit("10.00")
+        self.spend("acme", "10")
+        call = {"quota": "spend/acme", "usage": {"in": 1}, "dimensions": SMALL}
+        self.http("POST", "/v1/consume", call, code=429)
+        self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "0.00")
+
+    def test_the_limit_and_the_credit_both_hold_and_credit_outlasts_a_window(self) -> None:
+        self.admin.add_credit("acme", "70", key="a")
+        self.spend("acme", "50")
+        self.assertRaises(allot.Exhausted, self.spend, "acme", "0.01")
+        self.restart_at("2025-06-30 23:59:59")
+        eventually(lambda: self.client.query("spend/acme").committed == 0)
+        self.assert_credit("20.00")
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/acme", 20_000_001)
+        self.client.consume("spend/acme", 5_000_000)
+        self.assert_credit("15.00")
+
+    def test_the_earliest_to_expire_is_spent_first_and_the_rest_of_it_goes(self) -> None:
+        self.admin.add_credit("acme", "10", key="lasting")
+        self.admin.add_credit("acme", "8", key="late", expires="2025-08-01")
+        self.ask("credit", "add", "acme", "5", "--key", "trial", "--expires", "2025-06-15")
+        self.spend("acme", "3")
+        self.restart_at("2025-06-14 23:59:58")
+        self.assertEqual(self.client.query("spend/acme").available, 20_000_000)
+        eventually(lambda: self.client.query("spend/acme").available == 18_000_000)
+        self.spend("acme", "1")
+        self.assert_credit("17.00")
+        self.assertEqual([(each["left"], each["expired"]) for each in self.admin.tenant("acme")["credits"]],
+                         [("0.00", "2.00"), ("7.00", "0.00"), ("10.00", "0.00")])
+        self.restart_at("2025-08-01 00:00:00")
+        self.assert_credit("10.00")
+        self.ask("invoice", "close", "acme", "2025-06")
+        self.assertEqual(self.lines("acme"), [("out (model=large)", "4.00"), ("Top-up trial", "-3.00"),
+                                              ("Top-up late", "-1.00")])
+        self.assert_credit("10.00")
+
+    def test_whatever_the_invoice_takes_of_it_is_gone(self) -> None:
+        self.admin.add_credit("acme", "30", key="a")
+        self.ingest("acme", "now", "2025-06-09T00:00:00Z", "out", 200, model="large")
+        self.assertEqual(self.client.query("spend/acme").available, 28_000_000)
+        self.ingest("acme", "old", "2025-05-09T00:00:00Z", "out", 500, model="large")
+        eventually(lambda: self.client.query("spend/acme").available == 23_000_000)
+        self.ingest("acme", "refund", "2025-06-09T00:00:00Z", "out", -100, corrects="now")
+        self.assert_credit("24.00")
+        self.reload(BUSINESS.replace("prepaid = true", 'prepaid = true\nfee = "9"\nincluded = "3"'))
+        self.assertEqual(self.admin.tenant("acme")["credit"], "25.00")  # 2.10 is included, for 21 days
+        self.assertEqual(self.client.query("spend/acme").available, 26_100_000)
+        self.restart_at("2025-07-01 00:00:00")
+        self.assertEqual(self.admin.tenant("acme")["credit"], "18.70")
+        self.assertEqual(self.client.query("spend/acme").available, 21_700_000)
+
+    def test_a_tenant_that_turns_prepaid_has_what_its_invoices_leave(self) -> None:
+        self.spend("globex", "12")
+        self.restart_at("2025-07-03 00:00:00")
+        self.ask("invoice", "close", "globex", "2025-06")
+        self.spend("globex", "2")
+        self.admin.set_tenant("globex", plan="prepaid")
+        self.assertEqual(self.admin.add_credit("globex", "10", key="a")["credit"], "8.00")
+        self.assertEqual(self.client.query("spend/globex").available, 8_000_000)
+
+    def test_a_hold_over_a_turn_of_the_window_is_counted_once(self) -> None:
+        self.admin.add_credit("acme", "10", key="a")
+        self.restart_at("2025-06-30 23:59:58")
+        self.spend("acme", "4")
+        hold = self.client.reserve("spend/acme", {"out": 600}, dimensions=LARGE)
+        while self.client.query("spend/acme").committed != 0:
+            self.assertRaises((allot.Exhausted, allot.Busy), self.spend, "acme", "0.01")
+        hold.commit({"out": 500})
+        self.assert_credit("1.00")
+
+    def test_a_storm_of_kills_never_grants_more_than_the_credit(self) -> None:
+        self.reload(BUSINESS.replace('"50.00", window', '"5000.00", overrun = "refuse", window')
+                    .replace('lateness', 'roll_up_every = "300ms"\nlateness')
+                    + '[ledger]\nfile_size = "256KiB"\n')
+        draw = random.Random(5)
+        workers = []
+        paid = 0
+        for step in range(1, 41):
+            if step % 2:
+                paid += 20
+                self.admin.add_credit("acme", 20, key=str(step))
+            workers.append(self.start_python(WORKER))
+            print(step, file=workers[-1].stdin, flush=True)
+            time.sleep(draw.uniform(0.02, 0.1))
+            if len(workers) > 3:
+                workers.pop(draw.randrange(3)).kill()
+            if step % 8 == 0:
+                self.daemon.kill()
+                self.restart_at(f"2025-06-{10 + step // 8} 12:00:00")
+            self.assertLessEqual(self.client.query("spend/acme").committed, paid * 10**6)
+        eventually(lambda: self.client.query("spend/acme").committed > (paid - 1) * 10**6)
+        for worker in workers:
+            self.assertIsNone(worker.poll())
+            worker.kill()
+        eventually(lambda: self.client.query("spend/acme").reserved == 0)
+        lines = self.admin.invoice("acme", "2025-06")["lines"]
+        used = sum(Decimal(step["amount"]) for line in lines for step in line.get("steps", []))
+        self.assertLessEqual(used, paid)
+        calls = sum(int(line["quantity"]) for line in lines if line.get("meter") == "in") // 30
+        self.assertTrue(0 <= self.client.query("spend/acme").committed - used * 10**6 < calls)
+        self.assertAlmostEqual(Decimal(self.admin.tenant("acme")["credit"]), paid - used, places=5)
+        self.stop_daemon()
+        self.ask("ledger", "verify", self.folder / "data")

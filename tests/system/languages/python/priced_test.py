@@ -1,0 +1,238 @@
+"""Priced calls and progress."""
+
+import json
+import random
+import time
+from decimal import Decimal
+from fractions import Fraction
+from math import ceil
+
+import allot
+from business import BUSINESS, LARGE, SMALL, WithBusiness, price
+from rig import eventually
+
+TIERS = ('model = "graduated"\nfree_units = 10\n'
+         'tiers = [{up_to = 90, unit_price = "0.02"}, {unit_price = "0.01", flat_fee = "1"}]')
+
+
+class PricedCalls(WithBusiness):
+    def test_one_commit_is_the_budget_the_invoice_and_the_report(self) -> None:
+        hold = self.client.reserve({"requests/acme": 1, "spend/acme": {"in": 1200, "out": 4096}},
+                                   dimensions=SMALL)
+        self.assert_usage("spend/acme", 0, 2638)  # 180 + 2,457.6
+        hold.commit({"in": 1201, "out": 1001})
+        self.assert_usage("spend/acme", 781, 0)  # 180.15 + 600.6, rounded up once
+        self.spend("acme", "1.25")
+        self.ingest("acme", "e", "2025-06-09T00:00:00Z", "in", 500, model="large")
+        self.assert_usage("spend/acme", 1_750_781, 0)
+        self.assertEqual(self.lines("acme"), [("in (model=large)", "0.50"), ("in (model=small)", "0.00"),
+                                              ("out (model=large)", "1.25"), ("out (model=small)", "0.00")])
+        report = self.ask("usage", "acme", "2025-06", "--group", "model", "--meter", "out")["usage"]
+        self.assertEqual([(row["dimensions"], row["quantity"]) for row in report],
+                         [(LARGE, "125"), (SMALL, "1001")])
+        facts = self.output_of("allot", "--json", "invoice", "explain", "acme", "2025-06", "4").splitlines()
+        self.assertEqual([each["quantity"] for each in map(json.loads, facts) if "fact" in each], ["1001"])
+        self.assertIn("48.249219", self.output_of("allot", "query", "spend/acme"))
+
+    def test_random_calls_cost_what_exact_arithmetic_says(self) -> None:
+        draw = random.Random(16)
+        units = 0
+        for _ in range(2000):
+            used = {"in": draw.randrange(5000), "out": draw.randrange(5000)}
+            self.client.reserve("spend/acme", {"in": 2500, "out": 2500}, dimensions=SMALL).commit(used)
+            units += ceil(Fraction(15, 100) * used["in"] + Fraction(6, 10) * used["out"])
+        self.assert_usage("spend/acme", units, 0)
+
+    def test_usage_with_no_price_is_refused(self) -> None:
+        for usage, dimensions in [({"in": 1}, {"model": "new"}), ({"in": 1}, {}), ({"typo": 1}, SMALL),
+                                  ({"in": 1, "cached": 0}, SMALL)]:
+            self.assertRaises(allot.Unpriced, self.client.reserve, "spend/acme", usage, dimensions=dimensions)
+        self.assertRaises(allot.Invalid, self.client.reserve, "tokens/acme", {"in": 1}, dimensions=SMALL)
+        self.assertRaises(allot.Invalid, self.client.reserve, "/in/model=small", 1)
+        self.assertRaises(allot.NeverFits, self.client.reserve, "spend/acme", {"out": 2**47},
+                          dimensions=LARGE)
+        hold = self.client.reserve("spend/acme", {"in": 1}, dimensions=SMALL)
+        self.assertRaises(allot.Invalid, hold.commit, 0)
+        self.assertRaises(allot.Unpriced, hold.commit, {"typo": 5})
+        self.assert_usage("spend/acme", 0, 1)
+
+    def test_a_commit_may_add_a_meter_and_may_be_repeated(self) -> None:
+        hold = self.client.reserve({"spend/acme": {"in": 100}, "tokens/acme": 50}, dimensions=LARGE)
+        for _ in range(2):
+            self.client.find(hold.id).commit({"in": 60, "cached": 40}, 7)
+        self.assertRaises(allot.AlreadyCommitted, hold.commit, {"in": 60, "cached": 41}, 7)
+        self.assert_usage("spend/acme", 64_000, 0)
+        self.assert_usage("tokens/acme", 7, 0)
+        quantities = [line["quantity"] for line in self.admin.invoice("acme", "2025-06")["lines"]]
+        self.assertEqual(quantities, ["40", "60"])
+
+    def test_a_key_outlasts_a_change_of_price(self) -> None:
+        first = self.client.reserve("spend/acme", {"out": 100}, dimensions=LARGE, key="k")
+        self.reload(BUSINESS + price("out", "large", 'unit_price = "0.02"\nfrom = 2025-06-01', "b"))
+        again = self.client.reserve("spend/acme", {"out": 100}, dimensions=LARGE, key="k")
+        self.assertEqual((again.id, again.replayed), (first.id, True))
+        self.assertRaises(allot.KeyConflict, self.client.reserve, "spend/acme", {"out": 100},
+                          dimensions=SMALL, key="k")
+        first.commit({"out": 100})
+        self.assert_usage("spend/acme", 2_000_000, 0)
+
+    def test_the_closest_price_wins_and_a_tie_is_refused(self) -> None:
+        region = '[[price]]\nmeter = "in"\nversion = "r"\nwhere = {region = "eu"}\nunit_price = "0.003"\n'
+        self.assertRegex(self.refusal_of_config(BUSINESS + region), r"allot.toml:\d+.*ties with.*region=eu")
+        closer = [region.replace("{", f'{{model = "{model}", ').replace("0.003", "0.002")
+                  for model in ("small", "large")]
+        own = price("in", None, 'unit_price = "0.0005"\ntenant = "vip"', "own")
+        self.reload(BUSINESS + region + "".join(closer) + price("in", None, 'unit_price = "0.004"') + own)
+        for tenant, dimensions in [("a", LARGE), ("a", LARGE | {"region": "eu"}), ("a", {"region": "eu"}),
+                                   ("a", {"model": "x"}), ("a", {"model": "y"}), ("vip", LARGE)]:
+            self.client.consume(f"spend/{tenant}", {"in": 1000}, dimensions=dimensions)
+        self.assertEqual(self.lines("a"), [("in", "8.00"), ("in (model=large)", "1.00"),
+                                           ("in (model=large, region=eu)", "2.00"),
+                                           ("in (region=eu)", "3.00")])
+        self.assert_usage("spend/a", 14_000_000, 0)
+        self.assertEqual(self.lines("vip"), [("in", "0.50")])
+        self.assert_usage("spend/vip", 500_000, 0)
+
+    def test_a_price_ends_on_time(self) -> None:
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-20T00:00:02Z'))
+        self.restart_at("2025-06-20 00:00:00")
+        hold = self.client.reserve("spend/acme", {"out": 100}, dimensions={"model": "old"})
+        self.client.consume("spend/acme", {"out": 300}, dimensions={"model": "old"})
+
+        def has_ended() -> bool:
+            try:
+                self.client.reserve("spend/acme", {"out": 1}, dimensions={"model": "old"}).release()
+            except allot.Unpriced:
+                return True
+            return False
+        eventually(has_ended)
+        hold.commit({"out": 100})
+        self.assert_usage("spend/acme", 4_000_000, 0)
+        lines = self.admin.invoice("acme", "2025-06")["lines"]
+        self.assertCountEqual([(line["amount"], line["unpriced"]) for line in lines],
+                              [("3.00", False), ("0.00", True)])
+
+    def test_the_budget_follows_the_invoice_through_the_tiers(self) -> None:
+        self.reload(BUSINESS + price("out", "tiered", TIERS))
+        tiered = {"model": "tiered"}
+
+        def await_invoice(total: str, next_unit: int) -> None:
+            self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], total)
+            eventually(lambda: self.client.query("spend/acme").committed == Decimal(total) * 10**6)
+            with self.client.reserve("spend/acme", {"out": 1}, dimensions=tiered):
+                self.assertEqual(self.client.query("spend/acme").reserved, next_unit)
+        self.client.consume("spend/acme", {"out": 60}, dimensions=tiered)
+        await_invoice("1.00", 20_000)
+        self.ingest("acme", "e", "2025-06-02T00:00:00Z", "out", 90, model="tiered")
+        await_invoice("3.30", 10_000)
+        self.daemon.kill()
+        self.restart_at("2025-06-11 00:00:00")
+        self.client.consume("spend/acme", {"out": 100}, dimensions=tiered)
+        await_invoice("4.30", 10_000)
+        self.restart_at("2025-07-01 00:00:00")
+        with self.client.reserve("spend/acme", {"out": 5}, dimensions=tiered):
+            eventually(lambda: self.client.query("spend/acme").committed == 0)
+            self.assert_usage("spend/acme", 0, 0)
+
+    def test_commits_on_a_metered_quota_reach_the_budget_and_are_billed_once(self) -> None:
+        self.reload(BUSINESS.replace('{name = "cached",', '{name = "cached", quota = "tokens/{tenant}",')
+                    + price("cached", None, 'unit_price = "0.01"'))
+        self.client.consume("tokens/acme", 300)
+        eventually(lambda: self.client.query("spend/acme").committed == 3_000_000)
+        self.client.reserve({"spend/acme": {"cached": 100}, "tokens/acme": 100}).commit()
+        self.assertEqual(self.lines("acme"), [("cached", "4.00")])
+
+    def test_dimensions_stay_text(self) -> None:
+        self.reload(BUSINESS + price("out", None, 'unit_price = "0.01"'))
+        values = ["a/b//c", "%2F", "%", "", "*", "x=y", '"\\\n\x00', "<b>é</b>", "=1+1"]
+        for value in values:
+            self.client.consume("spend/acme", {"out": 1}, dimensions={"model": value})
+        report = self.ask("usage", "acme", "2025-06", "--group", "model")["usage"]
+        self.assertCountEqual([row["dimensions"]["model"] for row in report], values)
+        self.assertRaises(allot.Invalid, self.client.consume, "spend/acme", {"out": 1},
+                          dimensions={"model": "x" * 300})
+
+    def test_a_flood_of_dimensions_leaves_room_once_it_is_over(self) -> None:
+        self.reload(BUSINESS + price("out", None, 'unit_price = "0.01"'))
+        taken = 0
+        with self.assertRaises(allot.TableFull):
+            while True:
+                self.client.consume("spend/acme", {"out": 1}, dimensions={"model": str(taken)})
+                taken += 1
+        self.client.consume("spend/other", 1)
+
+        def has_room() -> bool:
+            try:
+                return bool(self.spend("acme", "1"))
+            except allot.TableFull:
+                return False
+        eventually(has_room)
+        self.assertEqual(Decimal(self.admin.invoice("acme", "2025-06")["total"]), 1 + Decimal(taken) / 100)
+
+    def test_the_commands_and_http_take_usage(self) -> None:
+        held = self.ask("reserve", "requests/acme", "1", "spend/acme", "in=1200,out=400", "--dimension",
+                        "model=large")
+        self.assertEqual(held["available"], 44_800_000)
+        self.ask("progress", held["id"], "in=1200,out=10")
+        self.ask("commit", held["id"], "in=1200,out=100")
+        self.ask("consume", "spend/acme", "out=100", "--dimension", "model=large")
+        self.assertEqual(self.refusal("consume", "spend/acme", "out=1")["status"], "unpriced")
+        call = {"quota": "spend/acme", "usage": {"out": 200}, "dimensions": LARGE}
+        held = self.http("POST", "/v1/reservations", {"quotas": [{"quota": "tokens/a", "amount": 9}, call]})
+        self.http("POST", f"/v1/reservations/{held['id']}/progress", {"usage": {"out": 5}})
+        self.http("POST", f"/v1/reservations/{held['id']}/commit", {"usage": {"out": 50}, "amounts": [4]})
+        self.http("POST", "/v1/consume", call)
+        self.http("POST", "/v1/consume", call | {"dimensions": {}}, code=422)
+        self.http("POST", "/v1/consume", call | {"usage": {"out": -1}}, code=400)
+        self.assert_usage("spend/acme", 5_700_000, 0)
+        self.assert_usage("tokens/a", 4, 0)
+
+
+class Progress(WithBusiness):
+    def test_what_a_dead_worker_reported_is_committed_and_billed(self) -> None:
+        worker = self.start_python(
+            "hold = client.reserve({'spend/acme': {'in': 100, 'out': 400}, 'tokens/acme': 500},"
+            " dimensions={'model': 'large'}, bind_to_process=True)\n"
+            "for out in range(78): hold.progress({'in': 100, 'out': out}, 100 + out)\n"
+            "print(hold.id, flush=True); input()")
+        id = worker.stdout.readline().strip()
+        worker.kill()
+        eventually(lambda: self.client.find(id).state == "expired")
+        eventually(lambda: self.client.query("spend/acme").reserved == 0)
+        self.assert_usage("spend/acme", 870_000, 0)
+        self.assert_usage("tokens/acme", 177, 0)
+        self.assertEqual(self.lines("acme"), [("in (model=large)", "0.10"), ("out (model=large)", "0.77")])
+
+    def test_a_late_commit_adds_only_the_rest(self) -> None:
+        hold = self.client.reserve("spend/acme", {"out": 400}, dimensions=LARGE)
+        hold.progress({"out": 100})
+        hold.progress({"out": 30})
+        hold.extend(0.001)
+        eventually(lambda: self.client.query("spend/acme").reserved == 0)
+        self.assert_usage("spend/acme", 1_000_000, 0)
+        self.assertRaises(allot.Expired, hold.progress, {"out": 120})
+        for _ in range(2):
+            hold.commit({"out": 150})
+        self.assertTrue(hold.charged)
+        self.assert_usage("spend/acme", 1_500_000, 0)
+        self.assertEqual(self.lines("acme"), [("out (model=large)", "1.50")])
+
+    def test_progress_outlasts_a_lost_segment(self) -> None:
+        hold = self.client.reserve("tokens/acme", 400, ttl=600)
+        self.assertRaises(allot.ExceedsHold, hold.progress, 401)
+        hold.progress(123)
+        hold.detach()
+        self.client.sync()
+        self.daemon.kill()
+        self.daemon.wait()
+        for segment in self.segments.iterdir():
+            segment.unlink()
+        self.restart_at("2025-06-11 00:00:00")
+        time.sleep(0.05)
+        eventually(lambda: self.client.query("tokens/acme").reserved == 0)
+        self.assert_usage("tokens/acme", 123, 0)
+
+    def test_a_release_takes_nothing(self) -> None:
+        with self.client.reserve("tokens/acme", 400) as hold:
+            hold.progress(123)
+        self.assert_usage("tokens/acme", 0, 0)

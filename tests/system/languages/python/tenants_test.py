@@ -1,0 +1,161 @@
+"""Tenants, plans and overrides at run time."""
+
+import json
+from datetime import UTC, datetime
+
+import allot
+from business import BUSINESS, LARGE, WithBusiness
+from rig import eventually
+
+
+class Plans(WithBusiness):
+    def limits(self) -> list[int]:
+        return [self.client.query(f"{name}/acme").limit for name in ("spend", "requests")]
+
+    def test_an_override_wins_over_a_plan_and_a_plan_over_the_config(self) -> None:
+        self.spend("acme", "30")
+        self.assertRaises(allot.UnknownQuota, self.client.query, seats := self.client.quota("seats/acme"))
+        self.assertFalse(self.admin.set_tenant("acme", plan="pro")["replayed"])
+        self.assertTrue(self.admin.set_tenant("acme", plan="pro")["replayed"])
+        self.assertEqual(self.limits(), [500_000_000, 100])
+        self.assert_usage("spend/acme", 30_000_000, 0)
+        self.assertIn("is 75.50", self.output_of("allot", "limit", "set", "spend/acme", "75.50"))
+        self.admin.set_tenant("acme", plan="basic")
+        self.daemon.kill()
+        self.restart_at("2025-06-10 13:00:00")
+        self.assertEqual(self.limits() + [self.client.query(seats).limit], [75_500_000, 10, 3])
+        self.admin.unset_limit("spend/acme")
+        self.assertEqual(self.client.query("spend/acme").available, 20_000_000)
+
+    def test_a_suspended_or_ended_tenant_is_refused_and_its_holds_still_commit(self) -> None:
+        self.assertEqual(self.refusal("tenant", "suspend", "acme")["status"], "unknown_tenant")
+        self.ask("tenant", "set", "acme", "--plan", "pro", "--actor", "signup")
+        hold = self.client.reserve("spend/acme", {"out": 100}, dimensions=LARGE)
+        self.assertEqual(self.ask("tenant", "suspend", "acme")["state"], "suspended")
+        for quota in ("spend/acme", "requests/acme"):
+            self.assertRaises(allot.Forbidden, self.client.consume, quota, 1)
+        hold.commit({"out": 50})
+        self.spend("other", "1")
+        self.admin.resume("acme")
+        self.spend("acme", "1")
+        self.assertEqual(self.admin.end("acme")["state"], "ended")
+        self.assertEqual(self.refusal("consume", "spend/acme", "1")["cause"], "tenant_inactive")
+        self.assertRaises(allot.Invalid, self.admin.resume, "acme")
+        history = self.admin.tenant("acme")["history"]
+        self.assertEqual([step["action"] for step in history], ["set", "suspend", "resume", "end"])
+        dump = self.output_of("allot", "--json", "ledger", "dump", self.folder / "data")
+        self.assertRegex(dump, r'"actor":"signup".*tenant_set|tenant_set.*"actor":"signup"')
+
+    def test_the_fee_and_what_it_includes_are_shared_out_by_days(self) -> None:
+        self.admin.set_tenant("acme", plan="basic", start="2025-05-21")
+        self.admin.set_tenant("acme", plan="pro")
+        self.admin.end("acme", start="2025-07-11")
+        self.spend("acme", "15")
+        self.assertEqual(self.lines("acme", "2025-05"), [("Plan basic, 11 of 31 days", "3.55")])
+        self.assertEqual(self.lines("acme"), [
+            ("out (model=large)", "15.00"), ("Plan basic, 9 of 30 days", "3.00"),
+            ("Plan pro, 21 of 30 days", "34.30"), ("Usage included in the plan", "-14.00")])
+        self.restart_at("2025-09-02 00:00:00")
+        listed = self.output_of("allot", "--json", "invoice", "list", "acme")
+        self.assertEqual([(row["period"], row["total"]) for row in json.loads(listed)["invoices"]],
+                         [("2025-05", "3.55"), ("2025-06", "38.30"), ("2025-07", "15.81")])
+        self.assertEqual(self.ask("invoice", "close", "--all", "2025-05")["closed"], 1)
+        with self.assertRaisesRegex(allot.Invalid, "2025-05 is closed.*before 2025-06-01"):
+            self.admin.set_tenant("acme", plan="pro", start="2025-05-31")
+        self.assertRaises(allot.Invalid, self.admin.set_tenant, "acme", anchor_day=5)
+
+    def test_late_usage_is_covered_by_what_the_closed_period_included(self) -> None:
+        self.admin.set_tenant("acme", plan="pro", start="2025-05-01")
+        self.ingest("acme", "a", "2025-05-02T00:00:00Z", "out", 1500, model="large")
+        eventually(lambda: self.admin.invoice("acme", "2025-05")["watermark"] > "2025-06")
+        self.assertEqual(self.ask("invoice", "close", "acme", "2025-05")["total"], "49.00")
+        self.ingest("acme", "b", "2025-05-03T00:00:00Z", "out", 800, model="large")
+        self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "52.00")
+
+    def test_periods_and_quotas_turn_on_the_anchor_day(self) -> None:
+        self.spend("acme", "1")
+        self.admin.set_tenant("acme", plan="pro", start="2025-05-31", anchor_day=31, time_zone="Asia/Tokyo")
+        self.assertEqual(self.client.query("spend/acme").resets_at,
+                         datetime(2025, 6, 29, 15, tzinfo=UTC).timestamp())
+        self.assert_usage("spend/acme", 1_000_000, 0)
+        self.restart_at("2025-06-29 15:00:00")
+        self.spend("acme", "30")
+        self.assert_usage("spend/acme", 30_000_000, 0)
+        self.ingest("acme", "a", "2025-06-29T14:59:59Z", "out", 200, model="large")
+        may, june = (self.admin.invoice("acme", period) for period in ("2025-05", "2025-06"))
+        self.assertEqual([may["first_day"], may["last_day"], may["total"]],
+                         ["2025-05-31", "2025-06-29", "49.00"])
+        self.assertEqual([may["lines"][0]["amount"], june["lines"][0]["amount"]], ["3.00", "30.00"])
+
+    def test_a_planned_change_takes_effect_by_itself(self) -> None:
+        self.admin.set_tenant("acme", plan="pro")
+        self.admin.set_tenant("acme", plan="basic", start="2025-07-01")
+        self.restart_at("2025-06-30 23:59:58")
+        self.assertEqual(self.limits(), [500_000_000, 100])
+        eventually(lambda: self.limits() == [50_000_000, 10])
+
+    def test_bad_input_is_named_and_changes_nothing(self) -> None:
+        self.admin.set_tenant("acme", plan="basic", start="2025-05-01")
+        self.assertIn('"gold"', self.refusal("tenant", "set", "acme", "--plan", "gold")["message"])
+        for body in [{"plan": "pro", "from": "1/7/2025"}, {"time_zone": "Mars"}, {"anchor_day": 32},
+                     {"plna": "pro"}, {"from": "2025-07-01"}, {"plan": 5}]:
+            self.http("PUT", "/v1/tenants/acme", body, code=400)
+        self.http("PUT", "/v1/tenants/a%2Fb", {}, code=400)
+        batch = [{"tenant": "new", "plan": "pro"}, {"tenant": "bad", "plan": "gold"}]
+        self.assertIn('"bad"', self.http("POST", "/v1/tenants", {"tenants": batch}, code=400)["message"])
+        self.http("GET", "/v1/tenants/new", code=404)
+        self.assertEqual(len(self.admin.tenant("acme")["history"]), 1)
+        without = BUSINESS.replace('name = "basic"', 'name = "renamed"')
+        self.assertRegex(self.refusal_of_config(without), '"basic".*"acme"')
+        self.admin.set_tenant("acme", plan="pro")
+        self.assertRegex(self.refusal_of_config(without), '"basic".*"acme".*2025-05')
+        for old, new in [('"49"', '"49.001"'), ('"49"', '"-1"'), ('"500.00"', '"0.0000001"')]:
+            self.assertRegex(self.refusal_of_config(BUSINESS.replace(old, new)), r"allot.toml:\d+")
+
+    def test_a_token_sees_only_its_own_tenants(self) -> None:
+        for tenant in ("acme", "globex"):
+            self.admin.set_tenant(tenant, plan="pro")
+            self.http("PUT", f"/v1/limits/requests/{tenant}", {"rate": "7/s", "burst": 9})
+        for method, path, body in [
+                ("GET", "/v1/tenants/globex", None), ("PUT", "/v1/tenants/globex", {}),
+                ("POST", "/v1/tenants", {"tenants": [{"tenant": "globex"}]}),
+                *(("POST", f"/v1/tenants/globex/{action}", {}) for action in ("suspend", "resume", "end")),
+                ("POST", "/v1/tenants/globex/credits", {"amount": "1", "key": "k"}),
+                *((method, "/v1/limits/spend/globex", None) for method in ("GET", "DELETE")),
+                ("PUT", "/v1/limits/spend/globex", {"limit": 1}), ("PUT", "/v1/limits/spend", {"limit": 1}),
+                ("POST", "/v1/limits", {"limits": [{"quota": "spend/globex", "limit": 1}]})]:
+            self.http(method, path, body, token="reseller", code=403)
+        listed = self.http("GET", "/v1/tenants?limit=1", token="reseller")
+        self.assertEqual(([row["tenant"] for row in listed["tenants"]], listed["next"]), (["acme"], None))
+        rows = self.http("GET", "/v1/limits", token="reseller")["rows"]
+        self.assertEqual([(row["quota"], row["rate"], row["limit"], row["actor"]) for row in rows],
+                         [("requests/acme", "7/s", 9, "operator")])
+        self.assertEqual(self.http("DELETE", "/v1/limits/requests/acme", token="reseller")["rate"], "100/s")
+
+    def test_the_status_page_shows_plan_spending_and_credit(self) -> None:
+        self.admin.set_tenant("<b>", plan="prepaid")
+        self.admin.add_credit("<b>", "10", key="<i>")
+        self.spend("<b>", "2.50")
+        page = self.request("GET", "/status?tenant=%3Cb%3E")[1]
+        for shown in ("prepaid", "model=large", "2.50", "7.50", "&lt;b&gt;", "&lt;i&gt;"):
+            self.assertIn(shown, page)
+        self.assertNotIn("<bdi><b>", page)
+
+
+class ManyTenants(WithBusiness):
+    max_quotas = 30_000
+
+    def test_one_request_changes_ten_thousand(self) -> None:
+        self.reload(BUSINESS + '[ledger]\nfile_size = "64KiB"\n')
+        names = [f"t{number:05}" for number in range(10_000)]
+        batch = {"tenants": [{"tenant": name, "plan": "pro"} for name in names]}
+        self.assertEqual(self.http("POST", "/v1/tenants", batch)["changed"], 10_000)
+        self.assertEqual(self.http("POST", "/v1/tenants", batch)["changed"], 0)
+        self.http("POST", "/v1/limits", {"limits": [{"quota": f"spend/{name}", "limit": "7.00"}
+                                                    for name in names]})
+        self.daemon.kill()
+        self.restart_at("2025-06-11 00:00:00")
+        self.assertEqual([row["tenant"] for row in self.admin.tenants()], names)
+        self.assertEqual(len(list(self.admin.limits("spend"))), 10_000)
+        self.assertEqual(self.client.query("spend/t09999").limit, 7_000_000)
+        self.assertGreater(self.ask("ledger", "verify", self.folder / "data")["files"], 1)
