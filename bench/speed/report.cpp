@@ -21,6 +21,7 @@ constexpr std::array kRows = {
     Row{"gateway/1", "Gateway", "floor/gateway"},
     Row{"gateway/2", "Gateway, 2 processes", "gateway/1"},
     Row{"gateway/16", "Gateway, 16 processes", "gateway/1"},
+    Row{"priced", "Priced", "gateway/1"},
     Row{"keyed", "Keyed", "floor/gateway"},
     Row{"nested", "Nested", "floor/nested"},
     Row{"rate", "Consume on a rate", "floor/rate"},
