@@ -155,6 +155,13 @@ Status extend(Hold::Data& hold, std::chrono::milliseconds ttl) {
   return status_of_renewal(hold, code, ended);
 }
 
+bool has_progress(const Hold::Data& hold) {
+  const ThreadState* const thread_state = hold.connection->thread_state();
+  shm::HoldView view;
+  return thread_state != nullptr && view.read(*thread_state->segment, id_of(hold)) == shm::ResultCode::ok &&
+         view.word.state() == shm::SlotState::held && view.word.has_progress();
+}
+
 // A hold's amounts, in the order of its items.
 struct ItemAmounts {
   std::array<std::uint64_t, shm::kMaxItems> values;
@@ -241,7 +248,7 @@ Outcome end(Hold::Data& hold, const shm::Settlement& settlement, bool answer_is_
 Outcome Hold::commit(std::uint64_t amount) noexcept { return commit(std::span(&amount, 1)); }
 
 Outcome Hold::commit(std::span<const std::uint64_t> amounts) noexcept {
-  return detail::end(data_, {shm::SlotState::committed, amounts});
+  return detail::end(data_, {.state = shm::SlotState::committed, .amounts = amounts, .is_plain = true});
 }
 
 Outcome Hold::commit_usage(List<Quantity> usage, List<std::uint64_t> others) noexcept {
@@ -251,7 +258,7 @@ Outcome Hold::commit_usage(List<Quantity> usage, List<std::uint64_t> others) noe
   detail::ItemAmounts amounts;
   const shm::ResultCode code = amounts.of_usage(*thread_state->segment, detail::id_of(data_), usage, others);
   if (code == shm::ResultCode::ok) [[likely]] {
-    return commit(amounts.all());
+    return detail::end(data_, {shm::SlotState::committed, amounts.all()});
   }
   return code == shm::ResultCode::bad_amounts ? Status::invalid
                                               : detail::commit_through_daemon(data_, usage, others);
@@ -259,7 +266,10 @@ Outcome Hold::commit_usage(List<Quantity> usage, List<std::uint64_t> others) noe
 
 Outcome Hold::progress(List<std::uint64_t> amounts) noexcept {
   if (amounts.size() > shm::kMaxItems) return Status::invalid;
-  return detail::report_progress(data_, [&](const shm::Segment&, detail::ItemAmounts& out) {
+  return detail::report_progress(data_, [&](const shm::Segment& segment, detail::ItemAmounts& out) {
+    shm::HoldView hold;
+    if (hold.read(segment, detail::id_of(data_)) == shm::ResultCode::ok && hold.is_priced())
+      return shm::ResultCode::bad_amounts;
     out.count = amounts.size();
     std::ranges::copy(amounts, out.values.begin());
     return shm::ResultCode::ok;
@@ -275,8 +285,10 @@ Outcome Hold::progress_usage(List<Quantity> usage, List<std::uint64_t> others) n
 Outcome Hold::release() noexcept { return detail::end(data_, {shm::SlotState::released}); }
 
 void Hold::drop() noexcept {
-  if (data_.incarnation == detail::process_incarnation)
-    static_cast<void>(detail::end(data_, {shm::SlotState::released}, false));
+  if (data_.incarnation != detail::process_incarnation) return;
+  // Only the daemon knows the most that was reported, and it commits that when the hold expires.
+  if (detail::has_progress(data_)) return static_cast<void>(detail::extend(data_, {}));
+  static_cast<void>(detail::end(data_, {shm::SlotState::released}, false));
 }
 
 Outcome Hold::extend(std::chrono::milliseconds ttl) noexcept {

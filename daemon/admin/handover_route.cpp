@@ -61,12 +61,17 @@ Remainder end_standing_holds(core::Core& core, Source source, const Settlements&
   });
 }
 
-// Its owner, or whoever had its id, may have repeated the commit on the new segment.
-bool is_booked(core::Core& core, const LostSettlement& commit) {
-  const std::optional<ledger::HoldOutcome> hold_outcome =
+// Notes what the hold's expiry has committed. Nothing is left if its owner, or whoever had its id, has
+// repeated the commit on the new segment.
+std::optional<LostSettlement> unbooked_part(core::Core& core, LostSettlement commit) {
+  const std::optional<ledger::HoldOutcome> hold =
       commit.id ? ledger::find_outcome(core.index(), *commit.id) : std::nullopt;
-  return hold_outcome && (hold_outcome->settlement == ledger::SettlementKind::committed ||
-                          ledger::find_late_charge(core.index(), *hold_outcome));
+  if (!hold) return commit;
+  if (hold->settlement == ledger::SettlementKind::committed || ledger::find_late_charge(core.index(), *hold))
+    return std::nullopt;
+  for (std::size_t index = 0; index < std::min(hold->used.size(), commit.items.size()); ++index)
+    commit.items[index].progress = hold->used[index];
+  return commit;
 }
 
 Json take_over(core::Core& core, Source source, const Settlements& settlements, std::mutex& charging) {
@@ -77,8 +82,12 @@ Json take_over(core::Core& core, Source source, const Settlements& settlements, 
   if (rest.is_busy) throw Refused("busy", "the daemon's journal is full");
   if (rest.segment == Remainder::Segment::present || settlements.empty())
     return {{"status", "ok"}, {"lost", rest.segment == Remainder::Segment::lost}};
-  std::erase_if(rest.commits, [&](const LostSettlement& commit) { return is_booked(core, commit); });
-  const bool is_whole = core.call<bool>([source, commits = std::move(rest.commits),
+  Settlements unbooked;
+  for (const LostSettlement& commit : rest.commits) {
+    if (std::optional<LostSettlement> part = unbooked_part(core, commit))
+      unbooked.push_back(std::move(*part));
+  }
+  const bool is_whole = core.call<bool>([source, commits = std::move(unbooked),
                                          last = settlements.back().number](Engine& engine, const auto& done) {
     const std::uint64_t booked =
         engine.lost_settlements.booked_through(source.segment, source.journal).value_or(last);

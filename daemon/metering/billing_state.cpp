@@ -180,17 +180,21 @@ void BillingState::close_due() {
 void BillingState::announce_invoices() {
   constexpr std::int64_t kInvoicesAtOnce = 1000;
   const std::int64_t last = projection_.db().number("SELECT invoice_number FROM progress");
-  if (!announced_) announced_ = link_.announce({});
-  if (*announced_ >= last) return;
-  std::vector<ClosedInvoice> invoices;
-  for (billing::Rows row = projection_.db().query("SELECT number, tenant, period, total, currency FROM "
-                                                  "invoices WHERE number > ? ORDER BY number LIMIT ?",
-                                                  *announced_, kInvoicesAtOnce);
-       row.next();) {
-    invoices.push_back({row.number(0), std::string(row.text(1)), std::string(row.text(2)),
-                        std::string(row.text(3)), std::string(row.text(4))});
+  if (announced_ >= last) return;
+  const std::vector<Announced> receivers = link_.announced();
+  announced_ = std::ranges::min(receivers, {}, &Announced::number).number;
+  for (std::set<std::int64_t> done; const auto& [after, has_room] : receivers) {
+    if (!has_room || after >= last || !done.insert(after).second) continue;
+    std::vector<ClosedInvoice> invoices;
+    for (billing::Rows row = projection_.db().query("SELECT number, tenant, period, total, currency FROM "
+                                                    "invoices WHERE number > ? ORDER BY number LIMIT ?",
+                                                    after, kInvoicesAtOnce);
+         row.next();) {
+      invoices.push_back({row.number(0), std::string(row.text(1)), std::string(row.text(2)),
+                          std::string(row.text(3)), std::string(row.text(4))});
+    }
+    link_.announce(after, invoices);
   }
-  announced_ = link_.announce(invoices);
 }
 
 billing::Invoice BillingState::checked_draft(const std::string& tenant, billing::Period period) {

@@ -80,7 +80,7 @@ class BillingState {
   config::MeteringSettings settings_;
   Budgets budgets_{*this};
   RollUp roll_up_;
-  std::optional<std::int64_t> announced_;  // the number of the last invoice that the webhooks have
+  std::int64_t announced_ = 0;  // the number of the last invoice that all the webhooks have
   Clock::time_point rolled_up_at_;
   Clock::time_point followed_at_;
   Clock::time_point scheduled_at_;

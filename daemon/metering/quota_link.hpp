@@ -55,6 +55,12 @@ struct ClosedInvoice {
   std::string currency;
 };
 
+// How far a receiver of webhooks has been told of the invoices.
+struct Announced {
+  std::int64_t number;
+  bool has_room;
+};
+
 // All that metering needs of the quota side. Any of metering's threads may call it.
 class QuotaLink {
  public:
@@ -78,9 +84,9 @@ class QuotaLink {
   // These three return once what they were given is in force.
   virtual std::vector<BudgetFigures> update_budgets(const std::vector<BudgetUpdate>& updates) = 0;
   virtual void set_balances(const std::vector<ledger::BalanceSet>& balances) = 0;
-  // Tells the webhooks of those that follow the last it was told, as far as they have room. Returns the
-  // number of the last now.
-  virtual std::int64_t announce(const std::vector<ClosedInvoice>& invoices) = 0;
+  [[nodiscard]] virtual std::vector<Announced> announced() = 0;
+  // Tells them to each receiver that has room, and whose last invoice has the number `after`.
+  virtual void announce(std::int64_t after, const std::vector<ClosedInvoice>& invoices) = 0;
 
   // As `allot query` gives it, or null if there is no such quota.
   virtual nlohmann::json query(const std::string& quota) = 0;

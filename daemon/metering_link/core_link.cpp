@@ -4,8 +4,8 @@
 
 #include "billing/pricing/charges.hpp"
 #include "daemon/admin/figures.hpp"
-#include "daemon/engine/state/notices.hpp"
 #include "daemon/metering_link/commit_sums.hpp"
+#include "daemon/metering_link/invoice_notices.hpp"
 #include "daemon/metering_link/usage_charges.hpp"
 
 namespace allot::server {
@@ -190,32 +190,15 @@ void CoreLink::set_balances(const std::vector<ledger::BalanceSet>& balances) {
   on_balances_(balances);
 }
 
-std::int64_t CoreLink::announce(const std::vector<metering::ClosedInvoice>& invoices) {
-  return with_room<std::int64_t>(core_, [invoices](engine::Engine& engine) {
-    constexpr std::string_view kAnnounced = "invoices_announced";
-    // A month's end must not push messages out of the outbox, and must not wait for a receiver that is dead.
-    const ledger::Outbox& outbox = engine.context.ledger_state.outbox();
-    const auto keeps_up = [&](const config::Webhook& webhook) {
-      return webhook.events.contains(config::kInvoiceEvent) &&
-             outbox.pending_for(webhook.url) < ledger::Outbox::kMaxDeliveries / 25;
-    };
-    const config::Config& config = *engine.context.config;
-    const bool is_wanted = engine::is_wanted(config, config::kInvoiceEvent);
-    const auto before = static_cast<std::int64_t>(engine.context.ledger_state.cursor(kAnnounced));
-    if (invoices.empty() || (is_wanted && std::ranges::none_of(config.webhooks, keeps_up))) return before;
-    for (const metering::ClosedInvoice& invoice : invoices) {
-      if (!is_wanted) break;
-      engine::queue_notice(engine.context, {config::kInvoiceEvent,
-                                            invoice.tenant + '\n' + invoice.period,
-                                            invoice.tenant,
-                                            {{"period", json_string(invoice.period)},
-                                             {"number", std::to_string(invoice.number)},
-                                             {"total", json_string(invoice.total)},
-                                             {"currency", json_string(invoice.currency)}}});
-    }
-    engine.context.recorder.record(
-        ledger::CursorSet{std::string(kAnnounced), static_cast<std::uint64_t>(invoices.back().number)});
-    return invoices.back().number;
+std::vector<metering::Announced> CoreLink::announced() {
+  return core_.call<std::vector<metering::Announced>>(
+      [](engine::Engine& engine, const auto& done) { done(announced_invoices(engine.context)); });
+}
+
+void CoreLink::announce(std::int64_t after, const std::vector<metering::ClosedInvoice>& invoices) {
+  with_room<bool>(core_, [after, invoices](engine::Engine& engine) {
+    announce_invoices(engine.context, after, invoices);
+    return true;
   });
 }
 

@@ -29,7 +29,8 @@ class CoreLink final : public metering::QuotaLink {
   std::vector<metering::BudgetFigures> update_budgets(
       const std::vector<metering::BudgetUpdate>& updates) override;
   void set_balances(const std::vector<ledger::BalanceSet>& balances) override;
-  std::int64_t announce(const std::vector<metering::ClosedInvoice>& invoices) override;
+  std::vector<metering::Announced> announced() override;
+  void announce(std::int64_t after, const std::vector<metering::ClosedInvoice>& invoices) override;
   Json query(const std::string& quota) override;
 
   // Calls back once the charges so far are in the counters, or at once if the quota ledger has no room.

@@ -128,7 +128,6 @@ void change_limits(const OperatorCall& call, const std::vector<LimitChange>& cha
   for (const std::vector<LimitChange>& part : own) {
     change_ledger(call.hosted.core, [part, on_limit = call.hosted.on_limit](Engine& engine) {
       for (const LimitChange& change : part) {
-        if (change.limit) server::open_quota(engine, change.quota);
         engine.adjustments.set_limits(std::array{as_override(engine.context, change)});
         engine.context.recorder.end_frame_if_large();
       }

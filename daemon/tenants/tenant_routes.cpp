@@ -75,6 +75,10 @@ bool record_changes(const server::HostedDomain& hosted, std::span<const TenantCh
         bool is_next = true;
         if (const ledger::TenantPtr known = engine.context.ledger_state.tenants().find(change.tenant))
           is_next = change.number == known->changes.size();
+        // A reload may have removed the plan meanwhile, and then the next attempt says so.
+        const billing::Catalog* const catalog = engine.context.config->metering.catalog.get();
+        if (only_appends && change.action == TenantAction::set && !change.name.empty())
+          is_next &= catalog != nullptr && catalog->plans.contains(change.name);
         if (is_next || !only_appends) engine.tenancy.apply(change);
         *all_fit &= is_next;
       }

@@ -71,12 +71,18 @@ Json resend(const tenants::OperatorCall& call) {
       call.hosted.core, [id, caller = call.caller, actor = call.actor](engine::Engine& engine) {
         const ledger::Outbox& outbox = engine.context.ledger_state.outbox();
         bool any = false;
-        for (const std::uint64_t number : outbox.numbers_of(id)) {
-          if (!may_see(caller, outbox.all().at(number)) ||
-              !has_receiver(*engine.context.config, outbox.all().at(number)))
-            continue;
-          engine.context.recorder.record(
-              ledger::DeliveryTried{.number = number, .result = "to be sent again for " + actor});
+        for (const config::Webhook& webhook : engine.context.config->webhooks) {
+          const std::vector<std::uint64_t> numbers = outbox.numbers_of(id);
+          if (numbers.empty() || !may_see(caller, outbox.all().at(numbers[0]))) break;
+          ledger::DeliveryQueued again = outbox.all().at(numbers[0]);
+          again.tried = {.number = outbox.next_number(), .result = "to be sent again for " + actor};
+          again.url = webhook.url;
+          const auto own = std::ranges::find(
+              numbers, webhook.url, [&](std::uint64_t number) { return outbox.all().at(number).url; });
+          if (own == numbers.end() && !webhook.events.contains(again.type)) continue;
+          if (own != numbers.end()) again.tried.number = *own;
+          // A receiver whose address has been corrected has no delivery yet.
+          engine.context.recorder.record(own != numbers.end() ? ledger::Event(again.tried) : again);
           any = true;
         }
         if (!any)

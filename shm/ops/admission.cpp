@@ -101,10 +101,9 @@ void wait_for_room(const Segment& segment, const Record& record, std::uint64_t a
                                    : holds_last_ms < -kReapedWithinMs
                                        ? kNever
                                        : std::max<std::int64_t>(holds_last_ms, 0);
-  const CallPlan plan{record.plan.peek()};
   // No window brings credit back.
   const bool lacks_credit =
-      plan.has(CallPlan::kPrepaid) && !plan.has(CallPlan::kLent) && standing.reach < standing.limit;
+      CallPlan{record.plan.peek()}.has(CallPlan::kPrepaid) && standing.reach < standing.limit;
   const std::int64_t no_commits_ms =
       window_ms == 0 || lacks_credit ? kNever : std::max<std::int64_t>(window_ms, 1);
   std::int64_t wait_ms = std::max(no_holds_ms, standing.committed == 0 ? 0 : no_commits_ms);

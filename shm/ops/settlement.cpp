@@ -155,7 +155,8 @@ ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& se
   if (const ResultCode code = hold.read(segment, id); code != ResultCode::ok) [[unlikely]] {
     return code;
   }
-  if (!settlement.amounts.empty() && settlement.amounts.size() != hold.count) [[unlikely]] {
+  if (!settlement.amounts.empty() &&
+      (settlement.amounts.size() != hold.count || (settlement.is_plain && hold.is_priced()))) [[unlikely]] {
     return ResultCode::bad_amounts;
   }
   for (const Item& item : std::span(hold.items).first(hold.count)) {

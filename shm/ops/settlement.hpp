@@ -39,6 +39,8 @@ struct HoldView {
     if (slot.word.high() >> 32 != id.generation) return ResultCode::moved_on;
     return is_sound ? ResultCode::ok : ResultCode::bad_amounts;
   }
+
+  [[nodiscard]] ALLOT_INLINE bool is_priced() const { return items[count - 1].shape.bits == 0; }
 };
 
 struct Settlement {
@@ -46,6 +48,7 @@ struct Settlement {
   std::span<const std::uint64_t> amounts;    // what is spent; empty for all of a commit's hold
   bool only_if_due = false;                  // an expiry that must lose to an extend
   const SlotWord* progress_as_of = nullptr;  // an expiry loses to any progress that this word does not show
+  bool is_plain = false;  // the amounts are a caller's, and so would not do for a priced hold
 };
 
 struct SettleResult {

@@ -192,7 +192,8 @@ allot_status allot_release(allot_hold* hold);
 // Moves the deadline to `ttl_ms` from now.
 allot_status allot_extend(allot_hold* hold, int64_t ttl_ms);
 // For a path that cleans up. It empties `hold`, and releases the reservation if that is still held, unless
-// it was found, replayed, or inherited through a fork. To leave a reservation standing, do not call it.
+// it was found, replayed, or inherited through a fork. One that has reported progress expires instead. To
+// leave a reservation standing, do not call it.
 void allot_drop(allot_hold* hold);
 
 allot_status allot_hold_id(const allot_hold* hold, char id[ALLOT_ID_SIZE]);

@@ -186,6 +186,9 @@ class ALLOT_API Hold {
   Outcome release() noexcept;
   // Moves the deadline to `ttl` from now. Refusals: `expired`, `already_committed`, `already_released`.
   Outcome extend(std::chrono::milliseconds ttl) noexcept;
+  // What the destructor does to a hold that it owns: releases it or, if it has reported progress, makes it
+  // expire now.
+  void drop() noexcept;
   // Leaves the hold standing when this object is dropped, and returns its id.
   std::string detach();
 
@@ -207,7 +210,6 @@ class ALLOT_API Hold {
 
  private:
   friend struct detail::Access;
-  void drop() noexcept;
   Data data_;
   Limits limits_;
 };

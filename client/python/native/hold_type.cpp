@@ -78,7 +78,7 @@ PyObject* detach(PyObject* self) {
 
 // A release that fails leaves the hold to expire, and must not hide the block's own exception.
 PyObject* leave(PyObject* self, const MethodCall& /*call*/) {
-  if (needs_release(Boxed<Held>::in(self))) without_gil([&] { static_cast<void>(hold_of(self).release()); });
+  if (needs_release(Boxed<Held>::in(self))) without_gil([&] { hold_of(self).drop(); });
   return none();
 }
 

@@ -16,6 +16,9 @@ void Evictor::run() {
   const bool is_short = context_.now.ms < short_until_ms_;
   auto idle_ms = static_cast<std::uint64_t>(context_.config->templates.evict_after.count());
   if (is_short) idle_ms = std::min(idle_ms, kIdleMsWhenShort);
+  // Downtime is no idleness: clients may yet hand over a lost segment's commits, which name their records.
+  if (started_ms_ == 0) started_ms_ = context_.now.ms;
+  if (context_.now.ms < started_ms_ + idle_ms) return;
 
   const std::vector<ledger::Account>& accounts = context_.ledger_state.accounts();
   std::vector<std::uint32_t> closing;

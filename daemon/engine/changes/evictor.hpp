@@ -26,6 +26,7 @@ class Evictor {
   Loans& loans_;
   Registry& registry_;
   std::uint32_t next_ = 0;
+  std::uint64_t started_ms_ = 0;
   std::uint64_t short_until_ms_ = 0;
   bool closing_ = false;
 };

@@ -65,7 +65,7 @@ bool LostSettlements::charge(const LostSettlement& settlement) {
                             shm::ResultCode::key_found)
     return true;
   ledger::Charged event{.id = settlement.id.value_or(ledger::RecordedId{})};
-  for (const auto& [quota, name, used] : settlement.items) {
+  for (const auto& [quota, name, used, progress] : settlement.items) {
     if (quota >= ledger_state.accounts().size() || !ledger_state.account(quota).is_open() ||
         context_.segment.hasher.name(ledger_state.account(quota).name).low != name)
       return false;
@@ -75,7 +75,7 @@ bool LostSettlements::charge(const LostSettlement& settlement) {
       is_lent |= ledger_state.loan(level) != nullptr;
     });
     if (is_lent && !context_.config->domain.empty()) return false;
-    event.items.push_back(booked(quotas_.item(quota, used)));
+    event.items.push_back(booked(quotas_.item(quota, saturating_sub(used, progress))));
     event.asked.push_back(used);
   }
   adjustments_.charge_late(event);

@@ -15,6 +15,7 @@ struct LostSettlement {
     std::uint32_t quota;
     std::uint64_t name;  // the low half of its digest
     std::uint64_t used;
+    std::uint64_t progress = 0;  // what the hold's expiry has committed already
   };
 
   std::uint64_t number;

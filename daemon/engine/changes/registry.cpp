@@ -11,6 +11,8 @@ constexpr std::string_view kVersionFloor = "version_floor";
 // With a template's name: the records that it has taken since the table was last less than nearly full. The
 // ledger keeps the count, or each restart would give a flood half of what is left.
 constexpr std::string_view kTakenOfTheLast = "last_records:";
+// The price records count as those of one more template.
+constexpr std::string_view kPricesTemplate = "/*";
 
 // Shows `visit` "a", "a/b" and "a/b/c".
 template <class Visit>
@@ -66,7 +68,10 @@ Registry::Opened Registry::open(std::string_view name) {
   if (config::name_problem(name)) return {shm::ResultCode::bad_name};
   const std::shared_ptr<const config::Rule> rule = context_.rule_for(name);
   if (!rule) return {shm::ResultCode::unknown_quota};
-  if (!make_room(*rule, records_to_open(context_, guaranteed_tails_, name)))
+  // A guarantee has been counted with its parent.
+  const bool takes_a_share = has_several_templates_ && rule->is_template && rule->guarantee == 0;
+  if (!make_room(takes_a_share ? std::string_view(rule->name) : "",
+                 records_to_open(context_, guaranteed_tails_, name)))
     return refuse_for_want_of_records();
 
   std::uint32_t quota = shm::kNone;
@@ -97,7 +102,7 @@ Registry::Opened Registry::open_price(std::string_view name, bool even_unpriced)
   const bool is_within_bound = listed->tenant.empty()
                                    ? quotas_.listed_prices() < kMostListedPrices
                                    : quotas_.open_prices() < growth_.capacity(kQuotaTable) / 2;
-  if (!is_within_bound || !make_room({}, 1)) return refuse_for_want_of_records();
+  if (!is_within_bound || !make_room(kPricesTemplate, 1)) return refuse_for_want_of_records();
   return {shm::ResultCode::ok, add(name, shm::kNone)};
 }
 
@@ -109,18 +114,18 @@ Registry::Opened Registry::refuse_for_want_of_records() {
 
 // Of the table's last eighth, no template takes more than it leaves. So a flood of names under one stops with
 // a sixteenth of the table left for the others.
-bool Registry::make_room(const config::Rule& rule, std::size_t records) {
+bool Registry::make_room(std::string_view pattern, std::size_t records) {
   const std::size_t free = free_records();
   if (records > free) return false;
-  // A guarantee has been counted with its parent.
-  if (has_several_templates_ && rule.is_template && rule.guarantee == 0) {
+  if (!pattern.empty()) {
     if (free > growth_.capacity(kQuotaTable) / 8) {
       if (std::exchange(was_nearly_full_, false)) {
-        for (const auto& each : context_.config->rules.all()) set_taken_of_the_last(*each, 0);
+        for (const auto& each : context_.config->rules.all()) set_taken_of_the_last(each->name, 0);
+        set_taken_of_the_last(kPricesTemplate, 0);
       }
-    } else if (const std::uint64_t taken = taken_of_the_last(rule); taken < free) {
+    } else if (const std::uint64_t taken = taken_of_the_last(pattern); taken < free) {
       was_nearly_full_ = true;
-      set_taken_of_the_last(rule, taken + records);
+      set_taken_of_the_last(pattern, taken + records);
     } else {
       return false;
     }
@@ -132,13 +137,13 @@ bool Registry::make_room(const config::Rule& rule, std::size_t records) {
   return fits;
 }
 
-std::uint64_t Registry::taken_of_the_last(const config::Rule& rule) const {
-  return context_.ledger_state.cursor(std::string(kTakenOfTheLast) + rule.name);
+std::uint64_t Registry::taken_of_the_last(std::string_view pattern) const {
+  return context_.ledger_state.cursor(fmt::format("{}{}", kTakenOfTheLast, pattern));
 }
 
-void Registry::set_taken_of_the_last(const config::Rule& rule, std::uint64_t records) {
-  if (rule.is_template && records != taken_of_the_last(rule))
-    context_.recorder.record(ledger::CursorSet{std::string(kTakenOfTheLast) + rule.name, records});
+void Registry::set_taken_of_the_last(std::string_view pattern, std::uint64_t records) {
+  if (records != taken_of_the_last(pattern))
+    context_.recorder.record(ledger::CursorSet{fmt::format("{}{}", kTakenOfTheLast, pattern), records});
 }
 
 std::uint32_t Registry::add(std::string_view name, std::uint32_t parent) {
@@ -169,8 +174,11 @@ void Registry::open_guaranteed_below(const std::string& parent) {
 }
 
 void Registry::evict(std::uint32_t quota) {
-  if (const config::Rule* rule = quotas_.rule(quota); rule != nullptr && was_nearly_full_)
-    set_taken_of_the_last(*rule, saturating_sub(taken_of_the_last(*rule), 1));
+  const config::Rule* const rule = quotas_.rule(quota);
+  if (was_nearly_full_ && (rule != nullptr || quotas_.price(quota) != nullptr)) {
+    const std::string_view pattern = rule != nullptr ? rule->name : kPricesTemplate;
+    set_taken_of_the_last(pattern, saturating_sub(taken_of_the_last(pattern), 1));
+  }
   quotas_.set_stage(quota, Quotas::Stage::hidden);
   if (!shm::in_place(shm::Safeguard::shards_outlive_eviction)) quotas_.drop_shards(quota);
   context_.recorder.record(ledger::QuotaEvicted{quota});
@@ -193,7 +201,8 @@ void Registry::resolve_all(std::shared_ptr<const config::Config> config) {
   quotas_.resolve_all(*config);
   context_.config = std::move(config);
   has_several_templates_ =
-      std::ranges::count_if(context_.config->rules.all(), &config::Rule::is_template) > 1;
+      std::ranges::count_if(context_.config->rules.all(), &config::Rule::is_template) > 1 ||
+      context_.config->metering.rules != nullptr;
   std::set<std::string> tails;
   for (const auto& rule : context_.config->rules.all()) {
     if (rule->guarantee != 0 && rule->is_template)

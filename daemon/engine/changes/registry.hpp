@@ -48,9 +48,10 @@ class Registry {
 
  private:
   Opened refuse_for_want_of_records();
-  bool make_room(const config::Rule& rule, std::size_t records);
-  [[nodiscard]] std::uint64_t taken_of_the_last(const config::Rule& rule) const;
-  void set_taken_of_the_last(const config::Rule& rule, std::uint64_t records);
+  // `pattern` is the template whose share of the last records they count against, if any.
+  bool make_room(std::string_view pattern, std::size_t records);
+  [[nodiscard]] std::uint64_t taken_of_the_last(std::string_view pattern) const;
+  void set_taken_of_the_last(std::string_view pattern, std::uint64_t records);
   std::uint32_t add(std::string_view name, std::uint32_t parent);
   void open_guaranteed_below(const std::string& parent);
   void seed_from_children(const std::vector<std::uint32_t>& order);

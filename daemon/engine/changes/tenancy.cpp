@@ -45,6 +45,9 @@ void Tenancy::refresh(const std::string& tenant, const std::function<void()>& ch
 void Tenancy::refresh(std::uint32_t quota) {
   quotas_.resolve(quota);
   registry_.adopt(quota);
+  // Nobody is to be refused on what the lender said under the old terms.
+  if (Quotas::Extras extras = quotas_.extras(quota); std::exchange(extras.sure_until_ms, 0) != 0)
+    quotas_.set_extras(quota, extras);
   quotas_.publish(quota);
   loans_.nudge(context_.ledger_state.account(quota).name);
   refreshed_.push_back(quota);

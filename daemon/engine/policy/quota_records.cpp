@@ -92,11 +92,17 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
     extra.ceiling = 0;
     extra.reach = extra.pool_limit = limit(quota);
   }
+  const std::uint64_t earlier = loan == nullptr ? 0 : loan->earlier;
+  const std::uint64_t credit =
+      saturating_sub(tenant_terms(quota).credit.value_or(UINT64_MAX),
+                     std::max(context_.ledger_state.account(quota).lapsed, earlier + extra.spent_elsewhere));
+  // An allowance may be older than the tenant's terms, and the lender out of reach.
+  const bool has_own_limit = ruled.scope == config::Scope::fleet && ruled.kind != config::QuotaKind::rate &&
+                             ruled.borrow == 0 && terms_version(quota) != 0;
+  const std::uint64_t most = std::min(has_own_limit ? limit(quota) : shm::kMaxAmount, credit);
   const auto in_this_window = [&](std::uint64_t total) {
-    return std::min(saturating_sub(total, loan == nullptr ? 0 : loan->earlier), shm::kMaxAmount);
+    return std::min(saturating_sub(total, earlier), most);
   };
-  const std::uint64_t credit = saturating_sub(tenant_terms(quota).credit.value_or(UINT64_MAX),
-                                              context_.ledger_state.account(quota).lapsed);
   const std::uint64_t new_limit = lent ? in_this_window(extra.reach) : std::min(limit(quota), credit);
   const std::uint64_t whole_ceiling = lent                     ? in_this_window(extra.ceiling)
                                       : ruled.strict_step != 0 ? extra.ceiling

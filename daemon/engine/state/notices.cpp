@@ -11,19 +11,19 @@ bool is_wanted(const config::Config& config, std::string_view type) {
                              [&](const config::Webhook& each) { return each.events.contains(type); });
 }
 
-void queue_notice(Context& context, Notice notice) {
+void queue_notice(Context& context, Notice notice, std::string_view url) {
   static const shm::Hasher kHasher({0, 0});
   const shm::Digest digest =
       kHasher.name(fmt::format("{}\n{}\n{}", context.config->domain, notice.type, notice.occasion));
   const std::string id = fmt::format("msg_{:016x}{:016x}", digest.high, digest.low);
   const ledger::Outbox& outbox = context.ledger_state.outbox();
-  if (!outbox.numbers_of(id).empty()) return;
+  if (url.empty() && !outbox.numbers_of(id).empty()) return;
   const std::int64_t wall_ms = context.wall(context.now.ms);
   if (!notice.tenant.empty()) notice.data.push_back({"tenant", json_string(notice.tenant)});
   const std::string body = fmt::format(R"({{"type":"{}","timestamp":"{}","data":{}}})", notice.type,
                                        text::format_time(wall_ms), json_object(notice.data));
   for (const config::Webhook& webhook : context.config->webhooks) {
-    if (!webhook.events.contains(notice.type)) continue;
+    if (!webhook.events.contains(notice.type) || (!url.empty() && url != webhook.url)) continue;
     context.recorder.record(ledger::DeliveryQueued{{.number = outbox.next_number()},
                                                    id,
                                                    webhook.url,

@@ -14,8 +14,8 @@ struct Notice {
 };
 
 bool is_wanted(const config::Config& config, std::string_view type);
-// For each receiver that wants it, unless the outbox has this occasion already.
-void queue_notice(Context& context, Notice notice);
+// For the receiver at `url`; or for each that wants it, unless the outbox has this occasion already.
+void queue_notice(Context& context, Notice notice, std::string_view url = "");
 // One that names the quota, its tenant, its limit and its window's end.
 Notice notice_about(const Context& context, std::string_view type, std::uint32_t quota, std::uint64_t limit);
 

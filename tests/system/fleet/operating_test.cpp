@@ -37,7 +37,6 @@ TEST_F(FleetOperating, TheStoredTermsStandUntilTheyAreApplied) {
   EXPECT_TRUE(shows(a, R"({"disagreements": 0})"));
   EXPECT_EQ(spend_until(a, "t/new", Status::exhausted), 0);
 
-  EXPECT_THAT(a.ask({"limit", "set", "q", "99"}), Has(R"({"status": "invalid"})"));
   EXPECT_EQ(spend_until(a, "q", Status::exhausted), 0);
   EXPECT_TRUE(shows(a, R"({"disagreements": 0})"));
 }

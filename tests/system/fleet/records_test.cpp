@@ -36,6 +36,11 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(PoolRecord{{.terms = {.limit = 100, .window = year},
                     .thresholds = {{{{80, 100}}, 100}, {{"a", 7, {1, 80, 85, 100}}}},
                     .window_is_new = true}});
+
+  check(ChangeRecord{{"acme", 3, ledger::TenantAction::credit, 17, 1, "ann", "pay-1", 2, "UTC", 5, 6}});
+  check(BalanceRecord{{"acme", 1, -2, 3, 4, 5}});
+  check(OverridesRecord{7, {{"", 50, {1, 100}, 9, "ann", "trial"}}});
+  check(PoolRecord{{.terms = {.limit = 100, .money_places = 6, .credit = 40}, .terms_version = 33}});
 }
 
 TEST(FleetRecords, RefuseWhatThePoolCouldNotWorkWith) {

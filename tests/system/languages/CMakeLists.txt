@@ -13,10 +13,16 @@ if(NOT TARGET allot_python)
   add_subdirectory(${PROJECT_SOURCE_DIR}/client/python python)
 endif()
 
-foreach(name IN ITEMS client waiting processes interpreters metering shell manual packaging)
-  add_test(NAME Python.${name} COMMAND Python3::Interpreter -B -W error -m unittest -v ${name}_test
-           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
-  allot_test_needs(Python.${name} allot allotd allot_python)
-  set_tests_properties(Python.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
-    "PYTHONPATH=set:${PROJECT_BINARY_DIR}/python;PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-endforeach()
+function(allot_python_tests group)
+  foreach(name IN LISTS ARGN)
+    add_test(NAME ${group}.${name} COMMAND Python3::Interpreter -B -W error -m unittest -v ${name}_test
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    allot_test_needs(${group}.${name} allot allotd allot_python)
+    set_tests_properties(${group}.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
+      "PYTHONPATH=set:${PROJECT_BINARY_DIR}/python:${PROJECT_BINARY_DIR}/peers;PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  endforeach()
+endfunction()
+
+allot_python_tests(Python client waiting processes interpreters metering shell manual packaging priced tenants credit)
+# These need the packages in tests/peers.txt.
+allot_python_tests(Peers webhooks example)

@@ -10,7 +10,7 @@ namespace {
 const std::string kHere = ALLOT_SOURCE_DIR "/tests/system/metering";
 
 TEST(CloudEventsSdk, PostsInEachMode) {
-  if (!exists(Path(kHere) / "node_modules/cloudevents")) GTEST_SKIP() << "run ./dev peers";
+  if (!exists(Path(kHere) / "node_modules/cloudevents")) GTEST_SKIP() << "run ./dev test --all";
   const Daemon daemon("[http]\nport = 0\n" + principal("sdk", "'ingest'", "'acme'") + kPriced);
   const Finished posted = run({"node", kHere + "/post_with_sdk.mjs", url_of(daemon) + "/v1/events", "sdk"});
   EXPECT_EQ(posted.out, "accepted\naccepted\nduplicate\nduplicate,duplicate,accepted\n") << posted;

@@ -1,5 +1,5 @@
 // golden/ holds a facts log of format version 1, plain at first and then encrypted, with its keyring and key,
-// and golden-2/ one of version 2. Every release must go on reading them. ALLOT_WRITE_GOLDEN=1 writes the
+// and golden-N/ one of version N. Every release must go on reading them. ALLOT_WRITE_GOLDEN=1 writes the
 // latest afresh.
 #include "billing/invoice/audit.hpp"
 #include "tests/unit/billing/fixture.hpp"
@@ -17,15 +17,20 @@ const Texts kGoldenEvents{
 const std::string kMonthly =
     "quota = [{name = 'q/*', limit = 1, window = 'month'}]\n" + kTokens + "quota = 'q/{tenant}'";
 
+const std::string kBudgeted =
+    "quota = [{name = 'spend/*', kind = 'budget', limit = '1', window = 'month'}]\n"
+    "billing.budget = 'spend/{tenant}'\n" +
+    kTokens;
+
 class Golden : public Billing {
  protected:
-  void write_version_2() {
-    start_on_real_disk(kMonthly);
-    send({usage_event("a", "10.5", "2024-06-01T00:00:00Z"), correction("r", "b", "-1")});
+  void write_version_3() {
+    start_on_real_disk(kBudgeted);
+    send({usage_event("a", "10.5", "2024-06-01T00:00:00Z")});
     stop();
     std::filesystem::remove_all(folder + "/billing");
-    std::filesystem::remove_all(kGolden + "-2");
-    std::filesystem::copy(folder, kGolden + "-2", std::filesystem::copy_options::recursive);
+    std::filesystem::remove_all(kGolden + "-3");
+    std::filesystem::copy(folder, kGolden + "-3", std::filesystem::copy_options::recursive);
   }
   void copy_from(const std::string& golden) {
     std::filesystem::copy(
@@ -34,8 +39,17 @@ class Golden : public Billing {
   }
 };
 
+TEST_F(Golden, FactsOfVersion3StillGiveWhatTheyChargedTheBudget) {
+  if (std::getenv("ALLOT_WRITE_GOLDEN")) write_version_3();
+  copy_from(kGolden + "-3");
+  charged_by_window.clear();
+  charged_through = 0;
+  start_on_real_disk(kBudgeted);
+  EXPECT_THAT(charged_by_window,
+              ElementsAre(testing::Pair(QuotaWindow(1'719'792'000'000, "spend/acme"), 63'000'000)));
+}
+
 TEST_F(Golden, FactsOfVersion2StillGiveTheirChargesAndWaitingCorrections) {
-  if (std::getenv("ALLOT_WRITE_GOLDEN")) write_version_2();
   copy_from(kGolden + "-2");
   charged_by_window.clear();
   charged_through = 0;
@@ -59,8 +73,8 @@ TEST(FactsRecord, HasTheDocumentedBytesAndRefusesAnyPrefixOfThem) {
   const std::string bytes = encode_facts("t", facts, std::array{Charge{"q", -2, "0", 3}});
   EXPECT_EQ(absl::BytesToHexString(bytes),
             "01017402"
-            "0301730161020401"
-            "020162000000"
+            "030173016102040102"
+            "02016200000002"
             "01017103013006");
   FactRecord record;
   record.decode(bytes);

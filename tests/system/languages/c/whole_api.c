@@ -129,6 +129,27 @@ static void spending(void) {
   OK(allot_sync(client, 0));
 }
 
+static void pricing(void) {
+  const allot_quantity estimate = {"out", 100}, so_far = {"out", 10}, used = {"out", 40}, unknown = {"in", 1};
+  const allot_dimension model = {"model", "large"};
+  const allot_demand job = {jobs, 1};
+  allot_balance balance = {.size = sizeof balance};
+  allot_quota* budget;
+  allot_hold hold;
+  OK(allot_quota_open(client, "spend/globex", &budget));
+  allot_priced_usage usage = {budget, &estimate, 1, &model, 1};
+  OK(allot_reserve_usage(client, &usage, &job, 1, NULL, &hold, NULL));
+  CHECK(usage_of(budget).reserved == 1000000);
+  OK(allot_progress_usage(&hold, &so_far, 1, NULL, 0));
+  CHECK(allot_progress(&hold, (const uint64_t[]){0, 1, 10}, 3) == ALLOT_INVALID);
+  OK(allot_commit_usage(&hold, &used, 1, NULL, 0));
+  OK(allot_consume_usage(client, &usage, NULL, &balance, NULL));
+  CHECK(balance.available == 5000000 - 1400000);
+  usage.quantities = &unknown;
+  CHECK(allot_consume_usage(client, &usage, NULL, NULL, NULL) == ALLOT_UNPRICED);
+  allot_quota_close(budget);
+}
+
 static void not_allocating(void) {
   const allot_demand both[] = {{ample, 10}, {jobs, 1}};
   allot_refusal refusal = {.size = sizeof refusal};
@@ -235,6 +256,7 @@ int main(void) {
   connecting();
   holding();
   spending();
+  pricing();
   not_allocating();
   growing();
   misusing();

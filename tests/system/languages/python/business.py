@@ -98,7 +98,7 @@ class WithBusiness(WithDaemon):
         return self.client.consume(f"spend/{tenant}", {"out": int(Decimal(dollars) * 100)}, dimensions=LARGE)
 
     def ingest(self, tenant: str, id: str, time: str, meter: str, quantity: int, **data: object) -> None:
-        [receipt] = allot.Producer(self.socket).send_json([
+        [receipt] = allot.Producer(self.socket).send_many([
             {"specversion": "1.0", "id": id, "source": "test", "type": meter, "subject": tenant, "time": time,
              "data": {"quantity": quantity, **data}}])
         self.assertTrue(receipt, receipt)

@@ -12,14 +12,15 @@ from rig import eventually
 WORKER = """
 import random, sys
 draw = random.Random(int(input()))
+print("connected", flush=True)
 while True:
     try:
         hold = client.reserve({"spend/acme": {"in": 30, "out": 30}, "tokens/acme": 0}, bind_to_process=True,
-                              dimensions={"model": draw.choice(["small"] * 30 + ["large"])}, ttl=0.2)
+                              dimensions={"model": draw.choice(["small"] * 30 + ["large"])}, ttl=600)
         for out in range(draw.randrange(4)):
             hold.progress({"in": 30, "out": out})
         hold.commit({"in": 30, "out": draw.randrange(3, 31)}) if draw.random() < 0.8 else hold.release()
-    except (allot.Exhausted, allot.Unavailable, allot.Expired):
+    except (allot.Exhausted, allot.Unavailable):
         pass
 """
 
@@ -38,7 +39,7 @@ class Credit(WithBusiness):
             self.spend("acme", "0.01")
         self.assertIsNone(refusal.exception.retry_after)
         with ThreadPoolExecutor(8) as pool:
-            answers = list(pool.map(lambda number: self.admin.add_credit("acme", "0.50", key=str(number % 20)),
+            answers = list(pool.map(lambda each: self.admin.add_credit("acme", "0.50", key=str(each % 20)),
                                     range(60)))
         self.assertEqual(sum(not answer["replayed"] for answer in answers), 20)
         self.assertRaises(allot.KeyConflict, self.admin.add_credit, "acme", "0.51", key="0")
@@ -115,6 +116,12 @@ class Credit(WithBusiness):
         hold.commit({"out": 500})
         self.assert_credit("1.00")
 
+    def exact_usage(self) -> tuple[Decimal, int]:
+        """The storm's worth and calls. The budget shows more, since it rounds each commit up."""
+        lines = self.admin.invoice("acme", "2025-06")["lines"]
+        return (sum(Decimal(step["amount"]) for line in lines for step in line.get("steps", [])),
+                sum(int(line["quantity"]) for line in lines if line.get("meter") == "in") // 30)
+
     def test_a_storm_of_kills_never_grants_more_than_the_credit(self) -> None:
         self.reload(BUSINESS.replace('"50.00", window', '"5000.00", overrun = "refuse", window')
                     .replace('lateness', 'roll_up_every = "300ms"\nlateness')
@@ -128,23 +135,22 @@ class Credit(WithBusiness):
                 self.admin.add_credit("acme", 20, key=str(step))
             workers.append(self.start_python(WORKER))
             print(step, file=workers[-1].stdin, flush=True)
+            self.assertEqual(workers[-1].stdout.readline(), "connected\n")
             time.sleep(draw.uniform(0.02, 0.1))
             if len(workers) > 3:
                 workers.pop(draw.randrange(3)).kill()
             if step % 8 == 0:
                 self.daemon.kill()
                 self.restart_at(f"2025-06-{10 + step // 8} 12:00:00")
-            self.assertLessEqual(self.client.query("spend/acme").committed, paid * 10**6)
+            self.assertLessEqual(self.exact_usage()[0], paid)
         eventually(lambda: self.client.query("spend/acme").committed > (paid - 1) * 10**6)
         for worker in workers:
-            self.assertIsNone(worker.poll())
             worker.kill()
+            self.assertEqual(worker.communicate()[0], "")
         eventually(lambda: self.client.query("spend/acme").reserved == 0)
-        lines = self.admin.invoice("acme", "2025-06")["lines"]
-        used = sum(Decimal(step["amount"]) for line in lines for step in line.get("steps", []))
+        used, calls = self.exact_usage()
         self.assertLessEqual(used, paid)
-        calls = sum(int(line["quantity"]) for line in lines if line.get("meter") == "in") // 30
         self.assertTrue(0 <= self.client.query("spend/acme").committed - used * 10**6 < calls)
         self.assertAlmostEqual(Decimal(self.admin.tenant("acme")["credit"]), paid - used, places=5)
         self.stop_daemon()
-        self.ask("ledger", "verify", self.folder / "data")
+        self.ask("ledger", "verify", "--data-dir", self.folder / "data")

@@ -1,4 +1,4 @@
-"""The gateway example and its receiver, under a real pre-fork server. It needs `./dev peers`."""
+"""The gateway example and its receiver, under a real pre-fork server."""
 
 import http.client
 import json
@@ -56,7 +56,8 @@ class Business(WithDaemon):
         self.config = (EXAMPLE / "allot.toml").read_text().replace("8001", str(receiver.getsockname()[1]))
         super().setUp()
         self.stripe = StripeStandIn()
-        self.environment |= {"STRIPE_API_KEY": "sk_test_0", "STRIPE_API_BASE": Recorder(self, self.stripe).url}
+        stripe = Recorder(self, self.stripe)
+        self.environment |= {"STRIPE_API_KEY": "sk_test_0", "STRIPE_API_BASE": stripe.url}
         for listener, application, workers in [(self.gateway, "gateway:app", "4"),
                                                (receiver, "receiver:app", "1")]:
             self.start(sys.executable, "-B", "-m", "gunicorn", "--preload", "--workers", workers, "--bind",
@@ -99,7 +100,8 @@ class Business(WithDaemon):
         self.assertEqual(self.complete("small", 1, 1).status, 403)
         self.assertEqual(self.post("/acme/plan", plan="starter").status, 200)
         for _ in range(2):
-            self.assertEqual(json.load(self.post("/acme/payments", id="p", amount="25.00"))["credit"], "25.00")
+            paid = json.load(self.post("/acme/payments", id="p", amount="25.00"))
+            self.assertEqual(paid["credit"], "25.00")
         self.use("small", 12)
         self.use("large", 8)
         self.assertEqual(self.complete("huge", 1, 1).status, 400)

@@ -232,7 +232,22 @@ class Progress(WithBusiness):
         eventually(lambda: self.client.query("tokens/acme").reserved == 0)
         self.assert_usage("tokens/acme", 123, 0)
 
+    def test_a_block_that_fails_commits_its_progress(self) -> None:
+        with self.assertRaises(ConnectionError), self.client.reserve("tokens/acme", 400, ttl=600) as hold:
+            hold.progress(123)
+            raise ConnectionError
+        eventually(lambda: self.client.query("tokens/acme").reserved == 0)
+        self.assert_usage("tokens/acme", 123, 0)
+
+    def test_plain_amounts_cannot_set_the_cost_of_usage(self) -> None:
+        hold = self.client.reserve("spend/acme", {"out": 400}, dimensions=LARGE)
+        self.assertRaises(allot.Invalid, hold.progress, 0, 400)
+        self.assertRaises(allot.Invalid, hold.commit, 0, 400)
+        hold.commit()
+        self.assert_usage("spend/acme", 4_000_000, 0)
+
     def test_a_release_takes_nothing(self) -> None:
         with self.client.reserve("tokens/acme", 400) as hold:
             hold.progress(123)
+            hold.release()
         self.assert_usage("tokens/acme", 0, 0)

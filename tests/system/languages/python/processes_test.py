@@ -1,15 +1,4 @@
-import http.client
-import json
-import os
-import signal
-import socket
-import subprocess
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
-from rig import PATIENCE, SOURCE, WithDaemon, eventually
+from rig import WithDaemon
 
 
 class Forks(WithDaemon):

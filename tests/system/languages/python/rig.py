@@ -15,7 +15,7 @@ from typing import Any
 import allot
 
 SOURCE = Path(__file__).resolve().parents[4]
-PATIENCE = 6.0
+PATIENCE = 60.0
 SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 

@@ -1,4 +1,4 @@
-"""Webhooks, to receivers on loopback. It needs the packages of `./dev peers`."""
+"""Webhooks, to receivers on loopback."""
 
 import socket
 from typing import Any

@@ -87,10 +87,17 @@ class ListedCommits final : public QuotaLink {
     const std::lock_guard lock(mutex_);
     return commits_.size();
   }
-  void read_commits(Position from, Position to, const std::function<void(const Commit&)>& visit) override {
+  void read_commits(Position from, Position to, const CommitReader& reader) override {
     const std::lock_guard lock(mutex_);
-    for (; from < to; ++from) visit(commits_[from]);
+    for (; from < to; ++from) reader.visit(commits_[from]);
   }
+  const ledger::Tenants& tenants() const override { return tenants_; }
+  std::vector<BudgetFigures> update_budgets(const std::vector<BudgetUpdate>& updates) override {
+    return std::vector<BudgetFigures>(updates.size());
+  }
+  void set_balances(const std::vector<ledger::BalanceSet>&) override {}
+  std::vector<Announced> announced() override { return {{0, false}}; }
+  void announce(std::int64_t, const std::vector<ClosedInvoice>&) override {}
   void pin(std::optional<Position> position) override { pinned = position.value_or(UINT64_MAX); }
   json query(const std::string&) override { return {}; }
 
@@ -99,6 +106,7 @@ class ListedCommits final : public QuotaLink {
  private:
   std::mutex mutex_;
   std::vector<Commit> commits_;
+  ledger::Tenants tenants_;
 };
 
 class Metering : public testing::Test {

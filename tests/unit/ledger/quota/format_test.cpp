@@ -50,22 +50,34 @@ Events sample() {
 
 // The events that came with version 2. They follow `sample`.
 Events later_sample() {
-  return {LimitSet{"api", 50, 0, "ann", "contract"},
-          RateSet{{"api", 600, 90'000, "bob", "trial"}, 1, 100},
-          ThresholdsSaved{0, {{{50, 100}, {80, 1000}}, 1000}, 3},
-          LapsedRestored{1, 40},
-          UsageLapsed{1, 200},
-          RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 7},
-          RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 1},
-          RefusalsCounted{"disk", 29'000'001, RefusalReason::table_full, 2},
-          QuotaOpened{2, kNoParent, 10, "api"},
-          RefillSet{2, 1, 100},
-          QuotaRestored{2, 0, 2000},
-          BucketRestored{2, 20},
-          Consumed{2000, {2, 3, 1}},
-          Consumed{2000, {2, 3, 1}},
-          Consumed{1999, {2, 3, 200}},
-          LastKeyRestored{1500}};
+  return {
+      LimitSet{"api", 50, 0, "ann", "contract"},
+      RateSet{{"api", 600, 90'000, "bob", "trial"}, 1, 100},
+      ThresholdsSaved{0, {{{50, 100}, {80, 1000}}, 1000}, 3},
+      LapsedRestored{1, 40},
+      UsageLapsed{1, 200},
+      RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 7},
+      RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 1},
+      RefusalsCounted{"disk", 29'000'001, RefusalReason::table_full, 2},
+      QuotaOpened{2, kNoParent, 10, "api"},
+      RefillSet{2, 1, 100},
+      QuotaRestored{2, 0, 2000},
+      BucketRestored{2, 20},
+      Consumed{2000, {2, 3, 1}},
+      Consumed{2000, {2, 3, 1}},
+      Consumed{1999, {2, 3, 200}},
+      LastKeyRestored{1500},
+      Progressed{3, {40, 0}},
+      TenantChanged{"acme", 0, TenantAction::set, 17, 1'700'000'000'000, "ann", "pro", 19'675, "Asia/Tokyo"},
+      TenantChanged{.tenant = "acme",
+                    .number = 1,
+                    .action = TenantAction::credit,
+                    .name = "pay-1",
+                    .amount = 25'000'000,
+                    .expires_wall_ms = 1'900'000'000'000},
+      BalanceSet{"acme", 1, -3'000'000, 5, 2, 1'700'000'001'000},
+      DeliveryQueued{{.number = 1}, "msg_1", "https://example.com/", "credit.low", "acme", "{}", 9},
+      DeliveryTried{1, DeliveryState::pending, 2, 1'700'000'004'000, "HTTP 500"}};
 }
 
 Events whole_sample() {
@@ -148,6 +160,9 @@ TEST(Checkpoint, IsWrittenAsInTheGoldenFileAndRestoresTheSameLedgerState) {
   ASSERT_NE(restored.thresholds(0), nullptr);
   EXPECT_EQ(line_of(*restored.thresholds(0)), line_of(later_sample()[2]));
   EXPECT_EQ(restored.account(1).lapsed, 240);
+  EXPECT_EQ(restored.tenants().find("acme")->changes.at(1).amount, 25'000'000);
+  EXPECT_EQ(restored.tenants().find("acme")->balance.correction, -3'000'000);
+  EXPECT_EQ(restored.outbox().all().at(1).tried.attempts, 2);
   EXPECT_EQ(restored.account(1).committed, 700);
   EXPECT_EQ(restored.refusals().of("disk/café", 0).at(0).count, 8);
   EXPECT_EQ(restored.refusals().of("disk", 29'000'001).size(), 1);
