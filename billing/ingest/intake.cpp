@@ -203,6 +203,13 @@ void Intake::charge_budget(Draft& draft, absl::Time used_at) {
   const Price* const price = price_of(*catalog_->meter(fact.meter), draft.tenant, fact, used_at);
   if (price == nullptr || !price->is_flat() || (fact.aggregation != kSum && fact.aggregation != kCount))
     return;
+  // The budget's window has turned since, so it cannot take the cost. A tenant's credit still pays for it.
+  if (fact.hour.period() < catalog_->calendar_of(draft.tenant).period_at(now_)) {
+    const std::int64_t now_ms = absl::ToUnixMillis(now_);
+    const std::vector<QuotaLevel> levels =
+        catalog_->levels_of(catalog_->tenants, quota_for(catalog_->budget, draft.tenant), now_ms);
+    if (levels.empty() || !levels.front().window_end_ms(absl::ToUnixMillis(used_at), now_ms)) return;
+  }
   const Decimal cost = catalog_->in_budget_units(weight_of(fact) * price->tiers[0].unit_price);
   fact.charged = texts_.keep(cost.text());
   draft.usage_by_quota[quota_for(catalog_->budget, draft.tenant)].push_back(

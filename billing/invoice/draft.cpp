@@ -29,6 +29,23 @@ Decimal net_usage(const Invoice& terms, const Decimal& usage) {
   return beyond - (beyond * terms.discount_percent).divided_by(100, terms.places);
 }
 
+// The times up to which charges are paid, one after the other: each expiry in the period, each arrival of a
+// credit that goes before an older one, and the end of time. `credits` are in the order in which they are
+// spent.
+std::set<absl::Time> changes_of_order(const std::vector<CreditBalance>& credits,
+                                      std::map<std::string, Decimal>& spent, absl::Time start,
+                                      absl::Time end) {
+  std::set<absl::Time> times{absl::InfiniteFuture()};
+  absl::Time oldest_behind = absl::InfiniteFuture();
+  for (auto credit = credits.rbegin(); credit != credits.rend(); ++credit) {
+    if (credit->amount <= spent[credit->name]) continue;
+    if (credit->expires < end) times.insert(credit->expires);
+    if (credit->from > std::max(oldest_behind, start)) times.insert(credit->from);
+    oldest_behind = std::min(oldest_behind, credit->from);
+  }
+  return times;
+}
+
 }  // namespace
 
 TenantAccount::Charges TenantAccount::charges_of(const Invoice& invoice) {
@@ -47,21 +64,29 @@ std::vector<Line> TenantAccount::deductions(const Invoice& terms, const Charges&
       {std::string(kDiscountLine), fmt::format("{}% discount", terms.discount_percent.text()),
        net - (charged.usage - included), terms.period}};
   Decimal paid;
-  for (const CreditBalance& credit : terms.credits) {
+  Spending used;
+  const absl::Time end = end_of(terms.period);
+  for (const absl::Time time : changes_of_order(terms.credits, spent, calendar_.start(terms.period), end)) {
     Decimal payable = net + charged.fees;
-    const Decimal left = credit.amount - spent[credit.name];
-    if (credit.expires < end_of(terms.period) && left.sign() > 0) {
+    if (time < end) {
       RatingTerms until_then = terms_of(terms.period);
-      until_then.before = credit.expires;
+      until_then.before = time;
       until_then.places = terms.places;
-      payable =
-          std::min(payable, net_usage(terms, Invoice{.lines = rate_period(usage_, until_then)}.total()));
+      payable = std::min(payable,
+                         time > now_ + catalog_.max_future
+                             ? net
+                             : net_usage(terms, Invoice{.lines = rate_period(usage_, until_then)}.total()));
     }
-    const Decimal used = std::max(std::min(left, payable - paid), Decimal());
-    spent[credit.name] += used;
-    paid += used;
-    lines.push_back({std::string(kCreditLine), credit.name, -used, terms.period, credit.name});
+    for (const CreditBalance& credit : terms.credits) {
+      if (credit.from >= time || credit.expires < std::min(time, end)) continue;
+      const Decimal part = std::max(std::min(credit.amount - spent[credit.name], payable - paid), Decimal());
+      spent[credit.name] += part;
+      used[credit.name] += part;
+      paid += part;
+    }
   }
+  for (const CreditBalance& credit : terms.credits)
+    lines.push_back({std::string(kCreditLine), credit.name, -used[credit.name], terms.period, credit.name});
   return lines;
 }
 

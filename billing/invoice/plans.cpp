@@ -79,8 +79,11 @@ void TenantAccount::add_credits(Invoice& invoice) const {
   for (const ledger::TenantChanged& change : record_->changes) {
     const absl::Time expires =
         change.expires_wall_ms == 0 ? absl::InfiniteFuture() : absl::FromUnixMillis(change.expires_wall_ms);
-    if (change.action == ledger::TenantAction::credit && expires > calendar_.start(period))
-      invoice.credits.push_back({top_up_name(change), catalog_.as_money(change.amount), 0, expires});
+    if (change.action != ledger::TenantAction::credit || expires <= calendar_.start(period)) continue;
+    const absl::Time added = calendar_.hour_at(absl::FromUnixMillis(change.wall_ms)).start();
+    // One that had expired when it was added can only be meant for the past.
+    invoice.credits.push_back({top_up_name(change), catalog_.as_money(change.amount), 0, expires,
+                               added < expires ? added : absl::InfinitePast()});
   }
   std::ranges::stable_sort(invoice.credits, {}, &CreditBalance::expires);
 }

@@ -59,6 +59,11 @@ class UsageKeys {
       for (const RecordedPrice* record : history.withdrawn(series.meter, usage_.tenant(), list))
         entry->second.push_back(&record->price);
     }
+    // Nor must a price of another period.
+    std::erase_if(entry->second, [&](const Price* price) {
+      return !series.is_additive() && (price->until <= terms_.calendar.start(terms_.period) ||
+                                       price->from >= terms_.calendar.start(terms_.period + 1));
+    });
     return entry->second;
   }
 

@@ -58,6 +58,27 @@ const Plan* Catalog::plan_of(const ledger::TenantChanged* change) const {
   return found == plans.end() ? nullptr : &found->second;
 }
 
+Decimal Catalog::fees_since_balance(const ledger::Tenant& tenant, absl::Time now) const {
+  const Calendar calendar = calendar_of(tenant.name(), &tenant);
+  Period period = calendar.period_at(now);
+  for (const ledger::TenantChanged& change : tenant.changes) {
+    if (ledger::starts_or_ends_plan(change))
+      period = std::min(period, calendar.period_of(day_numbered(change.day)));
+  }
+  Decimal fees;
+  for (period = std::max(period, calendar.period_at(absl::FromUnixMillis(tenant.balance.wall_ms)));
+       period < calendar.period_at(now); ++period) {
+    Decimal highest;
+    for (absl::CivilDay day = calendar.first_day(period), end = calendar.first_day(period + 1); day < end;
+         ++day) {
+      if (const Plan* const plan = plan_of(tenant.plan_on(day_number(day))))
+        highest = std::max(highest, plan->fee);
+    }
+    fees += highest;
+  }
+  return fees;
+}
+
 absl::Time Catalog::next_price_change(absl::Time after) const {
   const auto next = std::ranges::upper_bound(price_changes, after);
   return next == price_changes.end() ? absl::InfiniteFuture() : *next;

@@ -99,6 +99,8 @@ struct Catalog {
   Calendar calendar_of(std::string_view name) const { return calendar_of(name, tenant(name).get()); }
   // Null unless the change gives a plan that the config has.
   const Plan* plan_of(const ledger::TenantChanged* change) const;
+  // No less than the fees that have fallen due since the invoices last said what its credit is.
+  Decimal fees_since_balance(const ledger::Tenant& tenant, absl::Time now) const;
   absl::Time next_price_change(absl::Time after) const;
 
   // A budget counts ten-thousandths of the currency's smallest unit.

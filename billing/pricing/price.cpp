@@ -71,6 +71,15 @@ TierReached tier_reached(const Price& price, const Decimal& quantity) {
   throw std::logic_error("a price's last tier has an end");
 }
 
+Decimal dearest_unit_after(const Price& price, const Decimal& quantity) {
+  Decimal dearest = tier_reached(price, std::max(quantity, price.free_units)).unit_price;
+  for (const Tier& tier : price.tiers) {
+    if (price.model != Model::package && (!tier.up_to || quantity - price.free_units < *tier.up_to))
+      dearest = std::max(dearest, tier.unit_price);
+  }
+  return dearest;
+}
+
 std::vector<Step> rate(const Price& price, const UnitRange& units) {
   const auto billable = [&](const Decimal& quantity) {
     return std::max(quantity - price.free_units, Decimal());

@@ -158,6 +158,7 @@ json document_of(const Invoice& invoice) {
     added["amount"] = credit.amount.text(invoice.places);
     added["left"] = credit.left.text(invoice.places);
     if (credit.expires != absl::InfiniteFuture()) added["expires_at"] = to_text(credit.expires);
+    if (credit.from != absl::InfinitePast()) added["from"] = to_text(credit.from);
   }
   for (const Line& line : invoice.lines) {
     json& added = out["lines"].emplace_back(line_document(line, invoice.places));
@@ -193,7 +194,8 @@ Invoice invoice_in(const json& document) {
     invoice.credits.push_back(
         {text_in(credit, "name"), Decimal::of(text_in(credit, "amount")),
          Decimal::of(text_in(credit, "left")),
-         parse_timestamp(credit.value("expires_at", "")).value_or(absl::InfiniteFuture())});
+         parse_timestamp(credit.value("expires_at", "")).value_or(absl::InfiniteFuture()),
+         parse_timestamp(credit.value("from", "")).value_or(absl::InfinitePast())});
   }
   for (const json& usage : document.at("daily")) {
     invoice.daily.push_back({text_in(usage, "label"), text_in(usage, "unit"),

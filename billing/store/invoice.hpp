@@ -77,6 +77,7 @@ struct CreditBalance {
   Decimal amount;
   Decimal left;  // after this invoice
   absl::Time expires = absl::InfiniteFuture();
+  absl::Time from = absl::InfinitePast();  // the hour in which it was added
 };
 
 struct DailyUsage {

@@ -250,9 +250,11 @@ void add_ledger_commands(Commands& commands) {
   dump.add_option("--id", filter.id, "Only this reservation");
   dump.add_option("--kind", filter.kinds, "Only these kinds, separated by commas")
       ->delimiter(',')
-      ->check(CLI::IsMember({"reserve", "commit", "release", "expire", "extend", "charge", "free",
-                             "reconcile", "ingest", "lost_headroom", "kind_change", "window", "threshold",
-                             "repair", "limit_set", "limit_unset"}));
+      ->check(CLI::IsMember({"reserve",       "commit",     "release",   "expire",     "extend",
+                             "charge",        "free",       "reconcile", "ingest",     "lost_headroom",
+                             "kind_change",   "window",     "threshold", "repair",     "limit_set",
+                             "limit_unset",   "reload",     "true_up",   "tenant_set", "tenant_suspend",
+                             "tenant_resume", "tenant_end", "credit_add"}));
   dump.add_option("--since", filter.since, "From this time (2024-09-03T10:00:00Z), or this long ago (5m)");
   dump.add_option("--until", filter.until, "Before this time, or this long ago");
 

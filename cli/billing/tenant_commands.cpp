@@ -37,7 +37,9 @@ Json change_request(const char* op, const TenantArgs& args) {
 
 std::string tenant_line(const Json& tenant) {
   const std::string credit =
-      tenant["credit"].is_null()
+      tenant.contains("overdrawn")
+          ? fmt::format(", and overdrawn by {} {}", shown(tenant["overdrawn"]), shown(tenant["currency"]))
+      : tenant["credit"].is_null()
           ? ""
           : fmt::format(", with {} {} of credit", shown(tenant["credit"]), shown(tenant["currency"]));
   return fmt::format("{} is {}, on {}{}.", shown(tenant["tenant"]), shown(tenant["state"]),

@@ -4,6 +4,7 @@
 #include "base/text/units.hpp"
 #include "daemon/config/name.hpp"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <pwd.h>
@@ -60,6 +61,12 @@ void add_usage(std::string_view word, MeterAmounts& usage) {
 
 bool is_usage(std::string_view word) { return word.find('=') != std::string_view::npos; }
 
+std::uint64_t amount_for(const CommandContext& context, const std::string& quota, const std::string& word) {
+  const bool is_decimal = word.find('.') != std::string::npos && absl::ascii_isdigit(word.back());
+  const int places = is_decimal ? context.places_of(quota) : 0;
+  return places != 0 ? text::parse_money(word, places) : text::parse_amount(word);
+}
+
 template <class View>
 std::vector<View> views_of(const auto& named) {
   std::vector<View> views;
@@ -85,7 +92,7 @@ Outcome UsedArguments::progress(Hold& hold) const {
   return usage.empty() ? hold.progress(amounts) : hold.progress_usage(views_of<Quantity>(usage), amounts);
 }
 
-CallArguments CallArguments::from(const std::vector<std::string>& words,
+CallArguments CallArguments::from(const CommandContext& context, const std::vector<std::string>& words,
                                   const std::vector<std::string>& dimensions) {
   if (words.empty() || words.size() % 2 != 0) throw text::BadInput("give each QUOTA an AMOUNT");
   CallArguments call;
@@ -95,7 +102,7 @@ CallArguments CallArguments::from(const std::vector<std::string>& words,
     if (is_budget) add_usage(words[i + 1], call.usage);
     call.names.insert(is_budget ? call.names.begin() : call.names.end(), checked_name(words[i]));
     call.amounts.insert(is_budget ? call.amounts.begin() : call.amounts.end(),
-                        is_budget ? 0 : text::parse_amount(words[i + 1]));
+                        is_budget ? 0 : amount_for(context, words[i], words[i + 1]));
   }
   if (call.names.size() + call.usage.size() > kMaxQuotasPerReserve)
     throw text::BadInput(

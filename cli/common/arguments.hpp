@@ -3,6 +3,8 @@
 
 #include <allot/allot.hpp>
 
+#include "cli/common/context.hpp"
+
 #include <map>
 #include <optional>
 #include <string>
@@ -45,8 +47,8 @@ struct CallArguments {
   MeterAmounts usage;
   std::map<std::string, std::string> dimensions;
 
-  // Each of `dimensions` is NAME=VALUE.
-  static CallArguments from(const std::vector<std::string>& words,
+  // Each of `dimensions` is NAME=VALUE. A budget's amount is money if it has a decimal point.
+  static CallArguments from(const CommandContext& context, const std::vector<std::string>& words,
                             const std::vector<std::string>& dimensions = {});
   Result<Hold> reserve(const Client& client, const ReserveOptions& options) const;
   Result<Balance> consume(const Client& client, const ReserveOptions& options) const;

@@ -30,10 +30,13 @@ Json CommandContext::call(const Json& request, std::chrono::milliseconds timeout
   return reply;
 }
 
-int CommandContext::money_places(const std::string& quota) const try {
-  if (json || quota.empty()) return 0;
+int CommandContext::places_of(const std::string& quota) const {
   return control::call(socket, {{"op", "limit_show"}, {"quota", quota}}, std::chrono::seconds(1))
       .value("money_places", 0);
+}
+
+int CommandContext::money_places(const std::string& quota) const try {
+  return json || quota.empty() ? 0 : places_of(quota);
 } catch (const Error&) {
   return 0;  // a query can outlast the daemon
 }

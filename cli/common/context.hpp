@@ -40,6 +40,8 @@ struct CommandContext {
   [[nodiscard]] std::string locate(const std::vector<std::string>& quotas, Intent intent) const;
   // For showing a quota's amounts to people: nonzero if they are a budget's.
   [[nodiscard]] int money_places(const std::string& quota) const;
+  // The same for input, so it throws if the daemon does not answer.
+  [[nodiscard]] int places_of(const std::string& quota) const;
   // One request on the control socket. Throws Failure unless the reply is `ok`.
   [[nodiscard]] Json call(const Json& request,
                           std::chrono::milliseconds timeout = std::chrono::seconds(60)) const;

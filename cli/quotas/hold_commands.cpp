@@ -32,7 +32,7 @@ Json labelled(Json fields, const std::string& located) {
 }
 
 int reserve_hold(CommandContext& context, const ReserveArgs& args) {
-  const CallArguments request = CallArguments::from(args.pairs, args.dimensions);
+  const CallArguments request = CallArguments::from(context, args.pairs, args.dimensions);
   const ReserveOptions options{.ttl = checked_ttl(args.ttl),
                                .key = checked_key(args.key),
                                .wait = text::parse_duration(args.wait),

@@ -67,7 +67,7 @@ Json relay_on_quotas(const Client& client, const Json& order) {
     hold->detach();
     return grant_fields(*hold);
   }
-  return balance_fields((op == "free" ? free_units : consume_units)(client, call, options));
+  return balance_fields((op == "free" ? free_units : consume_units)(client, call, options, 0));
 }
 
 void answer_order(const Json& order, Json answer) {

@@ -141,13 +141,15 @@ void check_change(Json fields, Outcome outcome) {
   throw Failure(fields);
 }
 
-Balance consume_units(const Client& client, const CallArguments& call, const ReserveOptions& options) {
+Balance consume_units(const Client& client, const CallArguments& call, const ReserveOptions& options,
+                      int money_places) {
   const Result<Balance> balance = call.consume(client, options);
-  if (!balance) throw_refusal(balance.error(), call.names.front());
+  if (!balance) throw_refusal(balance.error(), call.names.front(), money_places);
   return *balance;
 }
 
-Balance free_units(const Client& client, const CallArguments& call, const ReserveOptions& options) {
+Balance free_units(const Client& client, const CallArguments& call, const ReserveOptions& options,
+                   int money_places) {
   const std::string& name = call.names.front();
   if (!call.usage.empty())
     throw Error(Status::invalid, "free takes an amount; usage is refunded by a correction");
@@ -156,7 +158,7 @@ Balance free_units(const Client& client, const CallArguments& call, const Reserv
   if (balance.status() == Status::invalid)
     throw Error(Status::invalid,
                 text::quote(name) + " is a rate or a concurrency; only a capacity can be freed");
-  if (!balance) throw_refusal(balance.error(), name);
+  if (!balance) throw_refusal(balance.error(), name, money_places);
   return *balance;
 }
 

@@ -17,8 +17,10 @@ std::string hold_line(const Json& fields);
 // Throws Failure unless the commit, release or extend succeeded.
 void check_change(Json fields, Outcome outcome);
 // Both throw Failure for a refusal.
-Balance consume_units(const Client& client, const CallArguments& call, const ReserveOptions& options);
-Balance free_units(const Client& client, const CallArguments& call, const ReserveOptions& options);
+Balance consume_units(const Client& client, const CallArguments& call, const ReserveOptions& options,
+                      int money_places);
+Balance free_units(const Client& client, const CallArguments& call, const ReserveOptions& options,
+                   int money_places);
 // Throws `unavailable` unless all that the client did is on disk.
 void make_durable(const Client& client);
 // Throws Failure, with the level that refused, what it has left, and when to retry.

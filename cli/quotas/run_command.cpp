@@ -86,7 +86,7 @@ class Keeper {
  public:
   Keeper(CommandContext& context, const RunArgs& args)
       : context_(context),
-        request_(args.pairs),
+        request_(CallArguments::from(context, args.pairs)),
         ttl_(checked_ttl(args.ttl)),
         wait_(args.wait ? text::parse_duration(*args.wait) : kMaxTtl),
         commit_(args.commit) {
@@ -99,7 +99,7 @@ class Keeper {
     prctl(PR_SET_NAME, "quota-keeper");  // so that killing by the program's name leaves one to clean up
     const Client client = context_.connect(context_.locate(request_.names, CommandContext::Intent::spend));
     Result<Hold> hold = request_.reserve(client, {.ttl = ttl_, .wait = wait_, .bind_to_process = true});
-    if (!hold) throw_refusal(hold.error(), request_.names.front());
+    if (!hold) throw_refusal(hold.error(), request_.names.front(), context_.money_places(hold.error().quota));
     const int code = keep(client, *hold, start_job());
     end_descendants(getppid() == wrapper_ ? kStragglersGrace : std::chrono::seconds(0));
     const Outcome settlement = commit_ && started_ ? hold->commit() : hold->release();

@@ -20,16 +20,16 @@ struct QuotaArgs {
 };
 
 int change_usage(const CommandContext& context, const QuotaArgs& args, decltype(&consume_units) change) {
-  const CallArguments call = CallArguments::from({args.quota, args.amount}, args.dimensions);
+  const CallArguments call = CallArguments::from(context, {args.quota, args.amount}, args.dimensions);
   const std::string& name = call.names.front();
   const ReserveOptions options{.key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
   const Client client = context.connect(context.locate({name}, CommandContext::Intent::spend));
-  const Balance balance = change(client, call, options);
+  const int places = context.money_places(name);
+  const Balance balance = change(client, call, options, places);
   make_durable(client);
   return context.report(
       balance_fields(balance),
-      fmt::format("{} has {} left{}", shown(name),
-                  shown_amount(balance.available, context.money_places(name)),
+      fmt::format("{} has {} left{}", shown(name), shown_amount(balance.available, places),
                   balance.replayed ? "; an earlier request with this key made the change" : ""));
 }
 

@@ -37,6 +37,7 @@ Json vitals_of(engine::Engine& engine) {
           {"thread_shortages", tally.thread_shortages},
           {"quota_shortages", tally.quota_shortages},
           {"evictions", tally.evictions},
+          {"pending_deliveries", engine.context.ledger_state.outbox().pending()},
           {"shadow_refusals", tally.shadow_refusals},
           {"thresholds", tally.thresholds},
           {"rebuilds", tally.rebuilds}};

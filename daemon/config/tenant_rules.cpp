@@ -1,5 +1,6 @@
 #include "daemon/config/tenant_rules.hpp"
 
+#include "billing/facts/event.hpp"
 #include "daemon/config/name.hpp"
 
 #include <algorithm>
@@ -175,7 +176,8 @@ std::shared_ptr<const Rule> TenantRules::find(const RuleSet& rules, std::string_
 
 TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) const {
   const std::string_view owner = tenant_of(name);
-  TenantTerms terms{.is_budget = billing::tenant_in(catalog_.budget, name).has_value()};
+  TenantTerms terms{.is_budget = billing::tenant_in(catalog_.budget, name) &&
+                                 owner.size() <= billing::kMaxTenantBytes};
   terms.own_prices = terms.is_budget && with_own_prices_.contains(owner);
   const ledger::TenantPtr tenant = at.tenants ? at.tenants->find(owner) : nullptr;
   if (!tenant) return terms;
@@ -185,7 +187,7 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
   const auto plan = catalog_.plans.find(now.plan);
   terms.inactive =
       tenant->is_suspended() || now.has_ended || (!now.plan.empty() && plan == catalog_.plans.end());
-  terms.version = tenant->changes.size() + tenant->balance.sequence;
+  terms.version = tenant->changes.size() + 2 * tenant->balance.sequence;
   for (const ledger::TenantChanged& change : tenant->changes) {
     const std::int64_t due_ms =
         ledger::starts_or_ends_plan(change)
@@ -195,19 +197,27 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
     if (due_ms > at.wall_ms) change_by(due_ms, terms);
   }
   if (plan != catalog_.plans.end() && plan->second.prepaid &&
-      name == billing::quota_for(catalog_.budget, owner))
+      name == billing::quota_for(catalog_.budget, owner)) {
     add_credit(*tenant, plan->second, at.wall_ms, terms);
+    change_by(absl::ToUnixMillis(calendar.start(calendar.period_at(absl::FromUnixMillis(at.wall_ms)) + 1)),
+              terms);
+  }
   return terms;
 }
 
-// All of a top-up goes when it expires, until the invoices have said how much of it was spent by then.
+// All of a top-up goes when it expires, and a whole fee when its period ends, until the invoices have said
+// how much is left.
 void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& plan, std::int64_t wall_ms,
                              TenantTerms& terms) const {
   constexpr std::int64_t kLowShare = 5;  // of the last top-up
   const ledger::BalanceSet& balance = tenant.balance;
-  std::int64_t credit = balance.correction;
+  const std::int64_t fees =
+      catalog_.in_budget_units(catalog_.fees_since_balance(tenant, absl::FromUnixMillis(wall_ms)))
+          .saturated_whole();
+  std::int64_t credit = balance.correction - fees;
   std::int64_t low = 0;
-  bool is_settled = true;
+  bool is_settled = fees == 0;
+  terms.version += is_settled ? 0 : 1;
   for (const ledger::TenantChanged& change : tenant.changes) {
     if (change.action != ledger::TenantAction::credit) continue;
     ++terms.top_ups;

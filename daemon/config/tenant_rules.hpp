@@ -22,7 +22,7 @@ struct TenantTerms {
   bool own_prices = false;
   // Of a prepaid tenant's budget: the most that it may ever be charged, and below how much of that it is low.
   std::optional<std::uint64_t> credit;
-  std::optional<std::uint64_t> low_credit;  // empty while an expiry awaits the invoices' word
+  std::optional<std::uint64_t> low_credit;  // empty while an expiry or a fee awaits the invoices' word
   std::uint32_t top_ups = 0;
   std::uint64_t version = 0;       // rises with whatever changes these or the rule, alike on every host
   std::int64_t changes_at_ms = 0;  // when time alone will; zero for never

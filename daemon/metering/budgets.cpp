@@ -19,6 +19,23 @@ bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* p
          (price == nullptr || price->is_flat());
 }
 
+// Where all was charged as it came, only a change of prices leaves more than the commits' rounding.
+std::int64_t true_up_of(const billing::Catalog& catalog, const billing::Invoice& usage,
+                        const Decimal& charged) {
+  const Decimal cost = catalog.in_budget_units(usage.total());
+  bool is_exact = true;
+  Decimal rounding;  // less than one for each commit
+  for (const billing::Line& line : usage.lines) {
+    const billing::Meter* const meter = catalog.meter(line.series.meter);
+    is_exact &= meter == nullptr || is_charged_as_it_comes(*meter, line.price ? &*line.price : nullptr);
+    const Decimal unit = line.price ? catalog.in_budget_units(line.price->tiers[0].unit_price) : 0;
+    if (unit != unit.floor()) rounding += line.after.quantity;
+  }
+  const bool lacks_a_price = std::ranges::any_of(usage.lines, &billing::Line::unpriced);
+  if (is_exact && cost <= charged && (lacks_a_price || charged - cost <= rounding)) return 0;
+  return (cost.ceiling() - charged.floor()).saturated_whole();
+}
+
 }  // namespace
 
 void Budgets::follow(const billing::Catalog& catalog) {
@@ -32,7 +49,7 @@ void Budgets::follow(const billing::Catalog& catalog) {
     }
   }
   for (auto& [tenant, watch] : watches_) watch.room.clear();
-  if (trues_up_ || has_prepaid_) swept_to_.emplace();
+  if (has_budget_) swept_to_.emplace();
 }
 
 void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount) {
@@ -75,7 +92,8 @@ void Budgets::run() {
   billing::Projection& projection = billing_state_.projection();
   if (!trues_up_ && !has_prepaid_) {
     urgent_.clear();
-    return void(projection.take_changed());
+    projection.take_changed();
+    if (!swept_to_ && later_.empty()) return;
   }
   projection.catch_up();
   // A roll-up changes every busy tenant, and is no news to any.
@@ -85,7 +103,7 @@ void Budgets::run() {
   for (const Clock::time_point end = Clock::now() + kReviewingPerTick; Clock::now() < end;) {
     const std::optional<std::string> tenant = next_due();
     if (!tenant) break;
-    if (trues_up_ || is_ever_prepaid(billing_state_.catalog().tenant(*tenant).get()))
+    if (trues_up_ || swept_to_ || is_ever_prepaid(billing_state_.catalog().tenant(*tenant).get()))
       reviews.push_back(prepare(*tenant));
   }
   try {
@@ -119,22 +137,14 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   std::map<billing::Period, Decimal> charged = account.projection().charged(tenant);
   for (const billing::PendingUsage& usage : account.usage().pending())
     charged[usage.hour.period()] += usage.charged;
-  for (const auto& [each, units] : charged) review.charged += units;
+  for (const auto& [each, units] : charged) review.charged += each <= period ? units : 0;
 
   // Only the billing host has all of a tenant's usage. The others go by their own for its tiers.
   const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
-  if (trues_up_) {
-    const billing::Invoice usage{
-        .lines = billing::rate_period(account.usage(), {period, account.calendar(), kExactPlaces})};
-    note_tiers(account, usage.lines, review.update);
-    const auto is_exact = [&](const billing::Line& line) {
-      const billing::Meter* const meter = catalog.meter(line.series.meter);
-      return meter == nullptr || is_charged_as_it_comes(*meter, line.price ? &*line.price : nullptr);
-    };
-    if (bills_here && !std::ranges::all_of(usage.lines, is_exact))
-      review.update.true_up =
-          (catalog.in_budget_units(usage.total()).ceiling() - charged[period].floor()).saturated_whole();
-  }
+  const billing::Invoice usage{
+      .lines = billing::rate_period(account.usage(), {period, account.calendar(), kExactPlaces})};
+  note_tiers(account, usage.lines, review.update);
+  if (bills_here) review.update.true_up = true_up_of(catalog, usage, charged[period]);
   if (!bills_here || !is_ever_prepaid(review.record.get())) return review;
   review.credit = account.credit();
   look_by(tenant, account.end_of(period));
@@ -155,8 +165,12 @@ void Budgets::note_tiers(billing::TenantAccount& account, const std::vector<bill
     if (price == nullptr || price->is_flat() || price->where != line.dimensions) continue;
     const std::string key = billing::tier_key(*price);
     update.tiers[key] = static_cast<std::uint64_t>(line.period_quantity.saturated_whole());
-    const std::optional<Decimal> through = billing::tier_reached(*price, line.period_quantity).through;
+    const auto [unit_price, through] = billing::tier_reached(*price, line.period_quantity);
     room[key] = through ? *through - line.period_quantity : INT64_MAX;
+    // Its commits are charged more than they cost.
+    if (unit_price < billing::dearest_unit_after(*price, line.period_quantity) &&
+        is_ever_prepaid(account.record().get()))
+      room[key] = 0;
   }
   if (room.empty()) return;
   Watch& watch = watches_[account.tenant()];
@@ -181,7 +195,7 @@ std::vector<Decimal> Budgets::finish(const std::vector<Review>& reviews) {
   for (std::size_t index = 0; index < reviews.size(); ++index) {
     const Review& review = reviews[index];
     charged.push_back(review.charged + figures[index].trued_up);
-    // A budget has had less where usage came for a window that was over, or is still on its way there.
+    // A budget has had less if it was renamed or freed, or if usage is still on its way there.
     const Decimal spent = static_cast<std::int64_t>(figures[index].ever_spent);
     const bool is_short =
         !billing_state_.placement(review.update.tenant).in_fleet && spent < charged.back().floor();
@@ -203,11 +217,11 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   const std::int64_t now_ms = absl::ToUnixMillis(review.time);
   const Decimal included = charged + catalog.in_budget_units(review.credit->unused_included);
   Decimal correction = included + catalog.in_budget_units(review.credit->balance);
-  bool has_expiry = false;
+  bool is_outdated = catalog.fees_since_balance(tenant, review.time).sign() > 0;
   for (const ledger::TenantChanged& change : tenant.changes) {
     correction += -change.amount;
-    has_expiry |= change.expires_wall_ms != 0 && change.expires_wall_ms <= now_ms &&
-                  (change.number >= old.changes || change.expires_wall_ms > old.wall_ms);
+    is_outdated |= change.expires_wall_ms != 0 && change.expires_wall_ms <= now_ms &&
+                   (change.number >= old.changes || change.expires_wall_ms > old.wall_ms);
   }
   const bool has_floor = review.credit->balance.sign() < 0 && review.credit->unused_included.sign() > 0;
   const ledger::BalanceSet balance{tenant.name(),
@@ -220,7 +234,7 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   const auto stays = [&](std::int64_t was, std::int64_t is) {
     return was <= is && Decimal(is - was) < Decimal(1).shifted(text::kBudgetExtraPlaces);
   };
-  if (!has_expiry && stays(old.correction, balance.correction) && stays(old.floor, balance.floor))
+  if (!is_outdated && stays(old.correction, balance.correction) && stays(old.floor, balance.floor))
     return std::nullopt;
   return balance;
 }

@@ -171,16 +171,25 @@ class Summing {
       calendar_ = catalog_.calendar_of(tenant);
       of_tenant_ = &sums_[tenant_];
     }
-    const absl::Time time = absl::FromUnixMillis(commit.time_ms);
-    const billing::Price* price =
-        usage.meter ? usage.meter->price_at(tenant, time, usage.parts.dimensions) : nullptr;
+    absl::Time time = absl::FromUnixMillis(commit.time_ms);
+    const auto price_at = [&](absl::Time when) {
+      return usage.meter ? usage.meter->price_at(tenant, when, usage.parts.dimensions) : nullptr;
+    };
+    const billing::Price* price = price_at(time);
+    const bool is_priced = !commit.price.empty() && usage.meter != nullptr && !usage.meter->free;
+    // A hold that has outlasted the last price counts at that price's end, as its budget was charged.
+    for (auto change = catalog_.price_changes.rbegin();
+         price == nullptr && is_priced && change != catalog_.price_changes.rend(); ++change) {
+      const absl::Time before = *change - absl::Milliseconds(1);
+      if (before < time && (price = price_at(before)) != nullptr) time = before;
+    }
     CommitSum& sum = (*of_tenant_)[{usage.name, calendar_.hour_at(time), price ? price->version : ""}];
     if (sum.commits == 0) std::tie(sum.type, sum.dimensions) = std::tie(usage.parts.meter, usage.dimensions);
     sum.quantity += static_cast<std::int64_t>(commit.amount);
     sum.charged += static_cast<std::int64_t>(commit.cost);
     sum.commits += commit.count;
     sum.first_ms = std::min(sum.first_ms, commit.first_ms);
-    sum.last_ms = std::max(sum.last_ms, commit.time_ms);
+    sum.last_ms = std::max(sum.last_ms, absl::ToUnixMillis(time));
     on_usage_(tenant, commit.price.empty() ? nullptr : price, commit.amount);
   }
 

@@ -154,6 +154,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Usage facts are not reaching the fleet.
+      - alert: AllotWebhooksUndelivered
+        expr: min_over_time(allot_webhook_pending_deliveries[30m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A receiver has not taken its webhooks for half an hour. See `allot webhook list --state pending`.
       - alert: AllotClockSkewed
         expr: abs(allot_fleet_clock_skew_seconds) > 1
         for: 5m

@@ -33,6 +33,7 @@ inline constexpr auto kVitalMetrics = std::to_array<VitalMetric>({
   {"/expiries", "expiries_total", "Holds that expired."},
   {"/evictions", "evictions_total", "Idle quotas of templates that were dropped."},
   {"/thresholds", "thresholds_total", "Soft thresholds that were crossed."},
+  {"/pending_deliveries", "webhook_pending_deliveries", "Webhook deliveries that are still to be made."},
   {"/reclaim_lag_ms", "reclaim_lag_seconds", "The longest that a hold stood past its deadline, lately."},
   {"/ledger_lag_ms", "ledger_lag_seconds", "The age of the oldest booked operation that is not on disk."},
   {"/position", "ledger_appended_bytes_total", "The ledger's position."},

@@ -115,7 +115,9 @@ std::int64_t expiry_ms(const ChangeRequest& request, const absl::TimeZone& zone)
     throw Refused("invalid",
                   fmt::format("`expires` is {}; it must be a date like 2026-01-01, or a time with its offset",
                               text::quote(written)));
-  return absl::ToUnixMillis(*time);
+  // Usage is summed by the hour.
+  const absl::Time hour = billing::Calendar{zone}.hour_at(*time).start();
+  return absl::ToUnixMillis(hour < *time ? hour + absl::Hours(1) : hour);
 }
 
 bool read_top_up(const ChangeRequest& request, const absl::TimeZone& zone, TenantChanged& change) {

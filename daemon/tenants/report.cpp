@@ -113,17 +113,17 @@ std::int64_t ever_spent(const server::HostedDomain& hosted, SharedStore* fleet, 
 
 // A prepaid tenant's credit has also gone to what the invoices have not seen: other hosts' latest usage, and
 // amounts that were spent with no meter.
-Json credit_of(const server::HostedDomain& hosted, SharedStore* fleet, const billing::Catalog& catalog,
-               const Json& row, const std::optional<Billed>& billed) {
-  if (!row["prepaid"]) return billed ? Json(money_text(catalog, billed->balance)) : Json();
+std::optional<Decimal> credit_of(const server::HostedDomain& hosted, SharedStore* fleet,
+                                 const billing::Catalog& catalog, const Json& row,
+                                 const std::optional<Billed>& billed) {
+  if (!row["prepaid"]) return billed ? std::optional(billed->balance) : std::nullopt;
   const std::string budget = billing::quota_for(catalog.budget, row["tenant"].get<std::string>());
   const Decimal spent = ever_spent(hosted, fleet, budget);
   if (billed)
-    return money_text(
-        catalog, billed->balance - catalog.as_money(std::max(spent - billed->charged.ceiling(), Decimal())));
+    return billed->balance - catalog.as_money(std::max(spent - billed->charged.ceiling(), Decimal()));
   const config::TenantTerms terms =
       hosted.core.config()->metering.rules->terms_of(budget, {&hosted.core.tenants(), wall_clock::now_ms()});
-  return money_text(catalog, catalog.as_money(static_cast<std::int64_t>(terms.credit.value_or(0)) - spent));
+  return catalog.as_money(static_cast<std::int64_t>(terms.credit.value_or(0)) - spent);
 }
 
 }  // namespace
@@ -151,7 +151,11 @@ Json describe_tenants(const server::HostedDomain& hosted, SharedStore* fleet,
   });
   for (const auto& [index, figures] : billed) {
     if (!has_credit(names[index], hosted.core.tenants().find(names[index]).get(), *catalog)) continue;
-    rows[index]["credit"] = credit_of(hosted, fleet, *catalog, rows[index], figures);
+    Json& row = rows[index];
+    const std::optional<Decimal> credit = credit_of(hosted, fleet, *catalog, row, figures);
+    row["credit"] = credit ? Json(money_text(*catalog, *credit)) : Json();
+    if (credit && row["prepaid"] && credit->sign() < 0)
+      row["overdrawn"] = money_text(*catalog, Decimal() - *credit);
   }
   return rows;
 }

@@ -49,6 +49,13 @@ void check_against_invoices(const server::HostedDomain& hosted, const std::vecto
   hosted.metering.started()->with_state([&](metering::BillingState& state) {
     const billing::ReadTransaction reading(state.projection().db());
     for (const TenantChanged& change : changes) {
+      if (const std::string host = state.placement(change.tenant).elsewhere;
+          !host.empty() && change.number != 0 && reaches_back(change)) {
+        throw Refused(
+            "elsewhere",
+            fmt::format("only the host {} knows which invoices of {} are closed; make this change there",
+                        text::quote(host), text::quote(change.tenant)));
+      }
       billing::TenantAccount account = state.account(change.tenant);
       if (account.closings().empty()) continue;
       const billing::Period last = account.closings().rbegin()->first;

@@ -91,9 +91,10 @@ TEST_F(Installed, ServesAllOfItsApiToStrictC11) {
   const Daemon daemon = start_daemon(R"(
       quota = [{name = "tokens/*", limit = 100}, {name = "jobs", limit = 2, kind = "concurrency"},
                {name = "slow", rate = "1/h"}, {name = "ample", limit = "1T"},
-               {name = "away", limit = 1, home = "b"}]
-      meter = [{name = "bytes", unit = "byte"}]
-      price = [{meter = "bytes", version = "a", unit_price = "2"}]
+               {name = "away", limit = 1, home = "b"}, {name = "spend/*", kind = "budget", limit = "5.00"}]
+      billing = {budget = "spend/{tenant}"}
+      meter = [{name = "bytes", unit = "byte"}, {name = "out", dimensions = ["model"]}]
+      price = [{meter = "bytes", version = "a", unit_price = "2"}, {meter = "out", version = "a", unit_price = "0.01"}]
       fleet = {host = "a", billing = [{host = "a"}], endpoints = ["http://127.0.0.1:)" +
                                      std::to_string(ntohs(address.sin_port)) + "\"]}");
   expect_to_work(daemon, R"(

@@ -2,6 +2,7 @@
 
 #include "billing/pricing/catalog.hpp"
 #include "billing/pricing/price_name.hpp"
+#include "daemon/config/tenant_rules.hpp"
 
 namespace allot::engine {
 namespace {
@@ -43,8 +44,16 @@ std::optional<ListedPrice> price_named(const Context& context, const config::Con
                                             billing::tier_key(*price));
       changes_at = std::min(changes_at, calendar.start(period + 1));
     }
-    listed.unit = unit_price_of(catalog->in_budget_units(
-        billing::tier_reached(*price, static_cast<std::int64_t>(reached)).unit_price));
+    // One call may reach far into dearer tiers, and credit must cover it. The daemon gives back the
+    // difference.
+    const bool is_prepaid =
+        !listed.tenant.empty() &&
+        config.metering.rules->terms_of(billing::quota_for(catalog->budget, listed.tenant), context.tenants())
+            .credit;
+    const Decimal quantity = static_cast<std::int64_t>(reached);
+    listed.unit = unit_price_of(
+        catalog->in_budget_units(is_prepaid ? billing::dearest_unit_after(*price, quantity)
+                                            : billing::tier_reached(*price, quantity).unit_price));
     if (!price->is_flat()) listed.unit.bits |= shm::UnitPrice::kTiered;
   }
   if (changes_at != absl::InfiniteFuture())

@@ -145,6 +145,20 @@ TEST_F(FleetTenants, CreditIsAddedOnceForEachKeyAndSpentOnceAcrossHostsAndKills)
                        R"({"lines": [{"quantity": "2000", "amount": "20.00"}, {"amount": "-20.00"}]})"));
 }
 
+TEST_F(FleetTenants, AnAllowanceFromBeforeAChangeOfPlanIsNotSpentPastTheCredit) {
+  be_patient();
+  const Daemon& a = host("a");
+  a.ask({"tenant", "set", "acme", "--plan", "pro"});
+  const Client client = Client::connect(a.socket());
+  const Quota budget = client.quota("spend/acme");
+  ASSERT_TRUE(
+      eventually([&] { return client.consume_usage(budget, {{"out", 500}}).status() == Status::ok; }));
+  a.ask({"tenant", "set", "acme", "--plan", "prepaid"});
+  EXPECT_EQ(dollars_spent(a), 0);
+  a.ask({"credit", "add", "acme", "7", "--key", "k"});
+  EXPECT_EQ(dollars_spent(a), 2);
+}
+
 TEST_F(FleetTenants, OneHostTellsAWebhookOfWhatTheyAllSee) {
   be_patient();
   std::mutex mutex;

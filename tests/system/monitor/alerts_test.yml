@@ -16,6 +16,8 @@ tests:
       - {series: 'allot_disk_full_in_seconds{instance="fine"}', values: 900000x60 600x10}
       - {series: 'allot_fleet_compaction_failing{instance="bad"}', values: 1x70}
       - {series: 'allot_fleet_compaction_failing{instance="fine"}', values: 0x60 1x10}
+      - {series: 'allot_webhook_pending_deliveries{instance="bad"}', values: 1x70}
+      - {series: 'allot_webhook_pending_deliveries{instance="fine"}', values: 9x40 0 9x30}
       - {series: 'allot_reclaim_lag_seconds{instance="bad"}', values: 2x70}
       - {series: 'allot_reclaim_lag_seconds{instance="fine"}', values: 0.05x70}
       - {series: 'allot_repairs_total{instance="bad"}', values: 0+2x70}
@@ -88,6 +90,7 @@ tests:
           - {labels: '{alertname="AllotFleetInDebt"}', value: 1}
           - {labels: '{alertname="AllotFleetFactsUnsent"}', value: 1}
           - {labels: '{alertname="AllotClockSkewed"}', value: 1}
+          - {labels: '{alertname="AllotWebhooksUndelivered"}', value: 1}
     alert_rule_test:
       - alertname: AllotQuotaNearlyFull
         eval_time: 65m

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import allot
-from business import BUSINESS, LARGE, SMALL, WithBusiness
+from business import BUSINESS, LARGE, SMALL, WithBusiness, price
 from rig import eventually
 
 WORKER = """
@@ -115,6 +115,74 @@ class Credit(WithBusiness):
             self.assertRaises((allot.Exhausted, allot.Busy), self.spend, "acme", "0.01")
         hold.commit({"out": 500})
         self.assert_credit("1.00")
+
+    def test_an_overrun_shows_as_overdrawn_and_the_next_top_up_pays_it(self) -> None:
+        self.admin.add_credit("acme", "1", key="a")
+        self.client.reserve("spend/acme", {"out": 10}, dimensions=LARGE).commit({"out": 300})
+        self.assertIn("overdrawn by 2.00 USD", self.output_of("allot", "tenant", "show", "acme"))
+        self.assertEqual(self.admin.add_credit("acme", "7", key="b")["credit"], "5.00")
+        self.assertIn("has 3.50 left", self.output_of("allot", "consume", "spend/acme", "1.50"))
+
+    def test_one_call_cannot_pass_the_credit_through_a_dearer_tier(self) -> None:
+        self.reload(BUSINESS + price("out", "tiered", 'unit_price = "0.01"\nfree_units = 100'))
+        self.admin.add_credit("acme", "1", key="a")
+        tiered = {"model": "tiered"}
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/acme", {"out": 201}, dimensions=tiered)
+        self.client.consume("spend/acme", {"out": 100}, dimensions=tiered)
+        eventually(lambda: self.client.query("spend/acme").available == 1_000_000)
+        self.client.consume("spend/acme", {"out": 60}, dimensions=tiered)
+        self.assert_credit("0.40")
+
+    def test_later_commits_do_not_hide_usage_of_an_earlier_period(self) -> None:
+        self.admin.add_credit("acme", "30", key="a")
+        self.ingest("acme", "old", "2025-05-09T00:00:00Z", "out", 1000, model="large")
+        self.assert_credit("20.00")
+        self.spend("acme", "19")
+        self.ingest("acme", "new", "2025-06-10T11:00:00Z", "out", 1, model="large")
+        for _ in range(20):
+            self.assertEqual(self.client.query("spend/acme").available, 990_000)
+            time.sleep(0.02)
+
+    def test_a_top_up_that_expires_does_not_pay_for_what_an_older_one_has_paid(self) -> None:
+        self.admin.add_credit("acme", "10", key="lasting")
+        self.spend("acme", "9")
+        self.restart_at("2025-06-20 00:00:00")
+        self.admin.add_credit("acme", "8", key="trial", expires="2025-06-21")
+        self.spend("acme", "2")
+        self.restart_at("2025-07-20 00:00:00")
+        self.admin.add_credit("acme", "4", key="second trial", expires="2025-07-21")
+        self.restart_at("2025-09-20 00:00:00")
+        self.assert_credit("1.00")
+        self.ask("invoice", "close", "acme", "2025-06")
+        self.assert_credit("1.00")
+
+    def test_a_top_up_expires_on_the_hour(self) -> None:
+        shown = self.admin.add_credit("acme", "4", key="a", expires="2025-06-10T12:00:02Z")
+        self.assertEqual(self.admin.tenant("acme")["history"][-1]["expires_at"][:19], "2025-06-10T13:00:00")
+        self.assertEqual(shown["credit"], "4.00")
+
+    def test_credit_that_a_fee_has_taken_is_not_granted_meanwhile(self) -> None:
+        self.reload(BUSINESS.replace("prepaid = true", 'prepaid = true\nfee = "30"'))
+        self.admin.set_tenant("globex", plan="pro", start="2025-04-01")
+        self.admin.add_credit("globex", "98", key="a")
+        self.admin.set_tenants([{"tenant": "globex", "plan": "prepaid"}])
+        self.assertRaises(allot.Exhausted, self.spend, "globex", "1")
+        self.admin.add_credit("acme", "25", key="a")
+        self.restart_at("2025-06-30 23:59:59")
+        self.spend("acme", "1")
+        while self.client.query("spend/acme").committed != 0:
+            pass
+        self.assertRaises((allot.Exhausted, allot.Busy), self.spend, "acme", "4")
+        self.assert_credit("3.00")
+
+    def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))
+        self.admin.add_credit("acme", "10", key="a")
+        hold = self.client.reserve("spend/acme", {"out": 1000}, dimensions={"model": "old"}, ttl=3600)
+        self.client.sync()
+        self.restart_at("2025-06-10 12:10:00")
+        hold.commit({"out": 700})
+        self.assert_credit("3.00")
 
     def exact_usage(self) -> tuple[Decimal, int]:
         """The storm's worth and calls. The budget shows more, since it rounds each commit up."""

@@ -8,7 +8,8 @@ import shutil
 from rig import SOURCE, WithDaemon
 
 # The commands of these pages install or build things, and the tests of what they install run them.
-TUTORIALS = [SOURCE / "docs" / name for name in ("README.md", "guides/limits.md", "guides/billing.md")]
+TUTORIALS = [SOURCE / "docs" / name
+             for name in ("README.md", "guides/limits.md", "guides/billing.md", "guides/business.md")]
 ELSEWHERE = {"README.md", "c.md", "containers.md", "operations.md", "python.md", "testing.md"}
 TOKEN = "a-token-for-the-manual"
 EVENT = ('{"specversion":"1.0","id":"r-17","source":"gateway","type":"tokens","subject":"acme",'

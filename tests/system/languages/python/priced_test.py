@@ -152,6 +152,26 @@ class PricedCalls(WithBusiness):
         self.assertRaises(allot.Invalid, self.client.consume, "spend/acme", {"out": 1},
                           dimensions={"model": "x" * 300})
 
+    def test_the_budget_follows_a_price_that_is_corrected(self) -> None:
+        self.spend("acme", "10")
+        self.ingest("globex", "e", "2025-06-09T00:00:00Z", "out", 500, model="new")
+        self.reload(BUSINESS.replace('"0.01"', '"0.04"') + price("out", "new", 'unit_price = "0.04"'))
+        eventually(lambda: self.client.query("spend/acme").committed == 40_000_000)
+        eventually(lambda: self.client.query("spend/globex").committed == 20_000_000)
+        self.reload(BUSINESS)
+        eventually(lambda: self.client.query("spend/acme").committed == 10_000_000)
+
+    def test_a_price_of_another_period_splits_no_peak(self) -> None:
+        self.reload(BUSINESS.replace("meter = [", 'meter = [{name = "seats", aggregation = "max"},')
+                    + price("seats", None, 'unit_price = "1"')
+                    + price("seats", "x", 'unit_price = "2"\nuntil = 2020-01-01'))
+        for model, seats in [("x", 10), ("y", 8)]:
+            self.ingest("acme", model, "2025-06-09T00:00:00Z", "seats", seats, dimensions={"model": model})
+        self.assertEqual(self.lines("acme"), [("seats", "10.00")])
+
+    def test_a_name_that_is_too_long_for_a_tenant_takes_no_usage(self) -> None:
+        self.assertRaises(allot.Invalid, self.spend, "x" * 201, "1")
+
     def test_a_flood_of_dimensions_leaves_room_once_it_is_over(self) -> None:
         self.reload(BUSINESS + price("out", None, 'unit_price = "0.01"'))
         taken = 0
@@ -231,6 +251,34 @@ class Progress(WithBusiness):
         time.sleep(0.05)
         eventually(lambda: self.client.query("tokens/acme").reserved == 0)
         self.assert_usage("tokens/acme", 123, 0)
+
+    def lose_segment_until(self, clock: str) -> None:
+        self.daemon.kill()
+        self.daemon.wait()
+        for segment in self.segments.iterdir():
+            segment.unlink()
+        self.restart_at(clock)
+
+    def test_a_commit_that_is_handed_over_adds_only_what_lies_above_its_progress(self) -> None:
+        hold = self.client.reserve("spend/acme", {"out": 400}, dimensions=LARGE, ttl=5)
+        hold.progress({"out": 100})
+        self.client.sync()
+        self.pause_daemon()
+        hold.commit({"out": 150})
+        self.lose_segment_until("2025-06-10 12:00:30")
+        eventually(lambda: self.ask("query", "spend/acme")["committed"] == 1_000_000)
+        self.client.sync()
+        self.assertEqual(self.lines("acme"), [("out (model=large)", "1.50")])
+
+    def test_usage_is_handed_over_after_a_long_outage(self) -> None:
+        self.spend("acme", "1")
+        self.client.sync()
+        self.pause_daemon()
+        self.spend("acme", "2")
+        self.lose_segment_until("2025-06-10 14:00:00")
+        self.assertEqual(self.lines("acme"), [("out (model=large)", "1.00")])
+        self.client.sync()
+        self.assertEqual(self.lines("acme"), [("out (model=large)", "3.00")])
 
     def test_a_block_that_fails_commits_its_progress(self) -> None:
         with self.assertRaises(ConnectionError), self.client.reserve("tokens/acme", 400, ttl=600) as hold:

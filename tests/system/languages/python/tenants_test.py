@@ -1,11 +1,12 @@
 """Tenants, plans and overrides at run time."""
 
 import json
+import re
 from datetime import UTC, datetime
 
 import allot
 from business import BUSINESS, LARGE, WithBusiness
-from rig import eventually
+from rig import SOURCE, eventually
 
 
 class Plans(WithBusiness):
@@ -140,6 +141,35 @@ class Plans(WithBusiness):
         for shown in ("prepaid", "model=large", "2.50", "7.50", "&lt;b&gt;", "&lt;i&gt;"):
             self.assertIn(shown, page)
         self.assertNotIn("<bdi><b>", page)
+
+
+class Operating(WithBusiness):
+    def test_overrides_need_no_room_in_the_table(self) -> None:
+        self.http("POST", "/v1/limits", {"limits": [{"quota": f"tokens/t{number}", "limit": number}
+                                                    for number in range(2 * self.max_quotas)]})
+        self.assertEqual(self.client.query("tokens/t500").limit, 500)
+
+    def test_the_openapi_file_has_just_the_routes_and_their_fields(self) -> None:
+        api = json.loads((SOURCE / "docs/openapi-operate.json").read_text())
+        described = set()
+        for pattern, methods in api["paths"].items():
+            for method in methods.keys() - {"parameters"}:
+                described.add((method.upper(), re.sub(r"{\w+}", "{}", pattern)))
+                if pattern.endswith("resend"):
+                    continue
+                self.admin.set_tenant("acme", plan="pro")
+                operation = methods[method]
+                body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
+                path = re.sub(r"{\w+}", "tokens/acme" if "limits" in pattern else "acme", pattern)
+                reply = self.http(method.upper(), path, body.get("example", None if method == "get" else {}))
+                schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
+                schema = api["components"]["schemas"].get(schema.get("$ref", "").split("/")[-1], schema)
+                self.assertLessEqual(set(schema.get("required", [])), reply.keys(), pattern)
+                self.assertLessEqual(reply.keys(), schema["properties"].keys(), pattern)
+        source = "".join(file.read_text() for folder in ("tenants", "webhooks")
+                         for file in (SOURCE / "daemon" / folder).glob("*.cpp"))
+        routed = re.findall(r'"([A-Z]+)",\s+"(/v1/.*?)"', source.replace("{*}", "{}"))
+        self.assertEqual(described, set(routed))
 
 
 class ManyTenants(WithBusiness):

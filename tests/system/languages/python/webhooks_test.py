@@ -83,6 +83,28 @@ class Webhooks(WithBusiness):
         self.assertEqual(elsewhere.received, [])
         self.assertEqual(self.ask("webhook", "list")["type"], "quota.exhausted")
 
+    def test_a_message_is_sent_again_to_an_address_that_was_corrected(self) -> None:
+        receiver = Recorder(self, lambda request: (200 if request.path == "/right" else 404, {}, b""))
+        self.reload(BUSINESS + webhook(receiver.url + "/wrong"))
+        self.spend("globex", "40")
+        self.exhaust("globex")
+        eventually(lambda: receiver.received)
+        self.reload(BUSINESS + webhook(receiver.url + "/right"))
+        self.ask("webhook", "resend", receiver.received[0].headers["webhook-id"])
+        eventually(lambda: receiver.received[-1].path == "/right")
+        self.assertEqual(receiver.received[-1].body, receiver.received[0].body)
+
+    def test_invoices_wait_in_the_ledger_for_a_receiver_that_is_down(self) -> None:
+        up, down = Recorder(self), Recorder(self, lambda _: (503, {}, b""))
+        self.reload(BUSINESS + webhook(up.url) + webhook(down.url))
+        self.http("POST", "/v1/tenants", {"tenants": [
+            {"tenant": f"t{number}", "plan": "basic", "from": "2025-01-01"} for number in range(3100)]})
+        self.ask("invoice", "close", "--all", "2025-01")
+        eventually(lambda: len(up.received) == 3100)
+        self.assertLessEqual(self.ask("status")["pending_deliveries"], 3001)
+        down.answer = up.answer
+        eventually(lambda: len({each.headers["webhook-id"] for each in down.received}) == 3100)
+
     def test_a_bad_entry_is_refused(self) -> None:
         for entry, complaint in [(webhook("ftp://127.0.0.1"), "url"),
                                  (webhook("http://127.0.0.1:1", 'events = ["quota.full"]'), "quota.full"),
