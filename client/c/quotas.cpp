@@ -14,6 +14,11 @@ struct allot_quota {
   allot::Quota quota;
 };
 
+struct allot_stop {
+  std::stop_source source;
+  std::stop_token token = source.get_token();
+};
+
 namespace allot::c {
 namespace {
 
@@ -101,6 +106,7 @@ bool read_options(const allot_reserve_options* given, Options& into) {
   into.bind_to_process = options.bind_to_process != 0;
   into.reserve_again = options.reserve_again != 0;
   into.limits = options.limits;
+  if (options.stop != nullptr) into.stop = &options.stop->token;
   return true;
 }
 
@@ -205,6 +211,20 @@ allot_status allot_quota_open(const allot_client* client, const char* name, allo
     *quota = new allot_quota{client->client.quota(name)};
   });
 }
+
+allot_status allot_stop_open(allot_stop** stop) {
+  return guarded([&] {
+    require(stop != nullptr, "`stop` is NULL");
+    *stop = nullptr;
+    *stop = new allot_stop;
+  });
+}
+
+void allot_stop_request(allot_stop* stop) {
+  if (stop != nullptr) stop->source.request_stop();
+}
+
+void allot_stop_close(allot_stop* stop) { delete stop; }
 
 void allot_quota_close(allot_quota* quota) { delete quota; }
 

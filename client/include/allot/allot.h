@@ -116,6 +116,13 @@ typedef struct allot_limit {
   int64_t resets_at_ms;  // the end of its window, or when its bucket is full again; 0 with neither
 } allot_limit;
 
+// Lets another thread end a wait, as the wait's time running out does. A request lasts, and may come first.
+typedef struct allot_stop allot_stop;
+allot_status allot_stop_open(allot_stop** stop);
+void allot_stop_request(allot_stop* stop);
+// Only once the calls that were given it have returned.
+void allot_stop_close(allot_stop* stop);
+
 typedef struct allot_reserve_options {
   size_t size;
   int64_t ttl_ms;            // by default 30,000
@@ -127,6 +134,7 @@ typedef struct allot_reserve_options {
   uint64_t reserve_again;
   // Room for one for each name. A grant and a quota's refusal write them; any other answer writes zeros.
   allot_limit* limits;
+  const allot_stop* stop;
 } allot_reserve_options;
 
 // Written only when a call does not return ALLOT_OK.

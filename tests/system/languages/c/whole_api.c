@@ -121,6 +121,13 @@ static void spending(void) {
   CHECK(allot_consume(client, slow, 1, NULL, NULL, &refusal) == ALLOT_EXHAUSTED);
   CHECK(refusal.retry_after_ms > 3000000);
 
+  allot_stop* stop;
+  OK(allot_stop_open(&stop));
+  allot_stop_request(stop);
+  const allot_reserve_options stopped = {.size = sizeof stopped, .wait_ms = 3600000, .stop = stop};
+  CHECK(allot_reserve(client, tokens, 71, &stopped, &hold, NULL) == ALLOT_EXHAUSTED);
+  allot_stop_close(stop);
+
   allot_quota* away;
   OK(allot_quota_open(client, "away", &away));
   CHECK(allot_reserve(client, away, 1, NULL, &hold, &refusal) == ALLOT_ELSEWHERE);

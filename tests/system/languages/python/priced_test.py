@@ -108,9 +108,7 @@ class PricedCalls(WithBusiness):
         eventually(has_ended)
         hold.commit({"out": 100})
         self.assert_usage("spend/acme", 4_000_000, 0)
-        lines = self.admin.invoice("acme", "2025-06")["lines"]
-        self.assertCountEqual([(line["amount"], line["unpriced"]) for line in lines],
-                              [("3.00", False), ("0.00", True)])
+        self.assertEqual(self.lines("acme"), [("out (model=old)", "4.00")])
 
     def test_the_budget_follows_the_invoice_through_the_tiers(self) -> None:
         self.reload(BUSINESS + price("out", "tiered", TIERS))
@@ -162,7 +160,8 @@ class PricedCalls(WithBusiness):
         eventually(lambda: self.client.query("spend/acme").committed == 10_000_000)
 
     def test_a_price_of_another_period_splits_no_peak(self) -> None:
-        self.reload(BUSINESS.replace("meter = [", 'meter = [{name = "seats", aggregation = "max"},')
+        meter = '{name = "seats", aggregation = "max", dimensions = ["model"]}'
+        self.reload(BUSINESS.replace("meter = [", f"meter = [{meter},")
                     + price("seats", None, 'unit_price = "1"')
                     + price("seats", "x", 'unit_price = "2"\nuntil = 2020-01-01'))
         for model, seats in [("x", 10), ("y", 8)]:

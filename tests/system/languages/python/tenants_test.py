@@ -161,7 +161,7 @@ class Operating(WithBusiness):
                 operation = methods[method]
                 body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
                 path = re.sub(r"{\w+}", "tokens/acme" if "limits" in pattern else "acme", pattern)
-                reply = self.http(method.upper(), path, body.get("example", None if method == "get" else {}))
+                reply = self.http(method.upper(), path, body.get("example", {} if method[0] == "p" else None))
                 schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
                 schema = api["components"]["schemas"].get(schema.get("$ref", "").split("/")[-1], schema)
                 self.assertLessEqual(set(schema.get("required", [])), reply.keys(), pattern)
