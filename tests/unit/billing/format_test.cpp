@@ -20,7 +20,7 @@ const std::string kMonthly =
 const std::string kBudgeted =
     "quota = [{name = 'spend/*', kind = 'budget', limit = '1', window = 'month'}]\n"
     "billing.budget = 'spend/{tenant}'\n" +
-    kTokens;
+    kAtOne;
 
 class Golden : public Billing {
  protected:
@@ -46,7 +46,7 @@ TEST_F(Golden, FactsOfVersion3StillGiveWhatTheyChargedTheBudget) {
   charged_through = 0;
   start_on_real_disk(kBudgeted);
   EXPECT_THAT(charged_by_window,
-              ElementsAre(testing::Pair(QuotaWindow(1'719'792'000'000, "spend/acme"), 63'000'000)));
+              ElementsAre(testing::Pair(QuotaWindow(1'719'792'000'000, "spend/acme"), 10'500'000)));
 }
 
 TEST_F(Golden, FactsOfVersion2StillGiveTheirChargesAndWaitingCorrections) {
