@@ -173,18 +173,31 @@ struct ItemAmounts {
   ALLOT_INLINE shm::ResultCode of_usage(const shm::Segment& segment, const shm::HoldId& id,
                                         std::span<const Quantity> usage,
                                         std::span<const std::uint64_t> others) {
+    if (usage.size() > shm::kMaxItems) return shm::ResultCode::bad_amounts;
+    // The names are hashed while the slot's lines are on their way.
+    const std::uint32_t slot = std::min<std::uint32_t>(id.slot, segment.slots.size() - 1);
+    shm::prefetch_to_write(&segment.slots[slot].word);
+    shm::prefetch(&segment.slots[slot].items.back());
+    shm::prefetch(&segment.slot_overflows[slot]);
+    std::array<std::uint64_t, shm::kMaxItems> meters;
+    for (std::size_t index = 0; index < usage.size(); ++index)
+      meters[index] = segment.hasher.text(usage[index].meter);
     shm::HoldView hold;
     if (const shm::ResultCode code = hold.read(segment, id); code != shm::ResultCode::ok) return code;
     count = hold.count;
+    shm::prefetch_to_write(&segment.records[hold.items[0].quota]);
+    shm::prefetch(&segment.records[hold.items[0].quota].path);
     std::size_t first_meter = count;
     for (; first_meter > 1 && hold.items[first_meter - 1].shape.bits == 0; --first_meter)
       values[first_meter - 1] = 0;
     if (first_meter == count || usage.empty() || (!others.empty() && others.size() != first_meter - 1))
       return shm::ResultCode::bad_amounts;
-    for (std::size_t at = 1; at < first_meter; ++at)
+    for (std::size_t at = 1; at < first_meter; ++at) {
       values[at] = others.empty() ? hold.items[at].amount : others[at - 1];
-    for (const Quantity& quantity : usage) {
-      const std::uint64_t meter = segment.hasher.text(quantity.meter);
+      if (hold.items[at].shape.has_counter()) shm::prefetch_to_write(&segment.records[hold.items[at].quota]);
+    }
+    for (std::size_t index = 0; const Quantity& quantity : usage) {
+      const std::uint64_t meter = meters[index++];
       std::size_t at = first_meter;
       while (at < count && shm::meter_of(segment.records[hold.items[at].quota]).peek() != meter) ++at;
       if (at == count) return shm::ResultCode::unpriced;

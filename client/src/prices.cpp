@@ -47,13 +47,18 @@ ALLOT_INLINE bool PriceCache::find(const shm::Segment& segment, std::uint64_t ke
   }
 }
 
-shm::ResultCode PriceCache::bind(const shm::Segment& segment, const PricedUsage& usage,
+void PriceCache::hash(const shm::Hasher& hasher, const PricedUsage& usage, Keys& keys) {
+  const std::uint64_t dimensions = key_of(hasher, usage.dimensions);
+  for (std::size_t index = 0; index < usage.quantities.size(); ++index)
+    keys[index] = dimensions + hasher.text(usage.quantities[index].meter);
+}
+
+shm::ResultCode PriceCache::bind(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,
                                  shm::BoundDemand& budget, shm::BoundDemand* out) const {
   if (!budget.plan.has(shm::CallPlan::kBudget)) return shm::ResultCode::bad_name;
-  const std::uint64_t dimensions = key_of(segment.hasher, usage.dimensions);
   shm::u128 parts = 0;
-  for (const Quantity& quantity : usage.quantities) {
-    const std::uint64_t key = dimensions + segment.hasher.text(quantity.meter);
+  for (std::size_t index = 0; const Quantity& quantity : usage.quantities) {
+    const std::uint64_t key = keys[index++];
     bool is_own = budget.plan.has(shm::CallPlan::kOwnPrices);
     if (!is_own && !find(segment, key, *out)) return shm::ResultCode::replanned;
     is_own = is_own || shm::UnitPrice::of(segment.records[out->quota]).has(shm::UnitPrice::kTiered);
@@ -79,8 +84,10 @@ shm::ResultCode PriceCache::resolve(ThreadState& thread_state, Patience& patienc
     entries_.assign(std::clamp(4 * entries_.size(), kFewestCachedPrices, kMostCachedPrices), {});
     used_ = 0;
   }
-  for (const Quantity& quantity : usage.quantities) {
-    const std::uint64_t key = key_of(segment.hasher, usage.dimensions) + segment.hasher.text(quantity.meter);
+  Keys keys;
+  hash(segment.hasher, usage, keys);
+  for (std::size_t index = 0; const Quantity& quantity : usage.quantities) {
+    const std::uint64_t key = keys[index++];
     const std::string name = '/' + quota_name({quantity.meter}) + *dimensions;
     shm::BoundDemand found{};
     if (!budget.plan.has(shm::CallPlan::kOwnPrices)) {

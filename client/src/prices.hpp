@@ -21,10 +21,14 @@ struct PricedUsage {
 // One thread's memory of which record a meter with its dimensions last had, so that a call spells no name.
 class PriceCache {
  public:
+  using Keys = std::array<std::uint64_t, shm::kMaxItems>;  // one for each meter
+
+  // Apart from `bind`, so that it can run while the budget's record is on its way.
+  static void hash(const shm::Hasher& hasher, const PricedUsage& usage, Keys& keys);
   // Writes a demand for each meter, and makes their cost the budget's amount. `replanned` means that
   // `resolve` is needed.
-  shm::ResultCode bind(const shm::Segment& segment, const PricedUsage& usage, shm::BoundDemand& budget,
-                       shm::BoundDemand* out) const;
+  shm::ResultCode bind(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,
+                       shm::BoundDemand& budget, shm::BoundDemand* out) const;
   // Finds the records, and asks the daemon for those that are not there.
   shm::ResultCode resolve(ThreadState& thread_state, Patience& patience, const PricedUsage& usage,
                           const shm::BoundDemand& budget, std::string_view budget_name);

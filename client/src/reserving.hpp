@@ -101,7 +101,10 @@ class Reserving {
     const shm::Segment& segment = *thread_state_->segment;
     const bool is_keyed = !options_.key.empty();
     // The clock is read while the records' lines are on their way.
-    now_ = thread_state_->clock.now(prefetch_records(segment, is_keyed));
+    const bool had_rate = prefetch_records(segment, is_keyed);
+    PriceCache::Keys price_keys;
+    if (usage_ != nullptr) PriceCache::hash(segment.hasher, *usage_, price_keys);
+    now_ = thread_state_->clock.now(had_rate);
     std::uint64_t plans = 0;
     bool has_rate = false;
     for (std::size_t index = 0; index < asked_.size(); ++index) {
@@ -119,7 +122,7 @@ class Reserving {
     if (usage_ != nullptr) {
       culprit_ = &handle(0);
       const shm::ResultCode code =
-          thread_state_->prices.bind(segment, *usage_, demands_[0], demands_ + asked_.size());
+          thread_state_->prices.bind(segment, *usage_, price_keys, demands_[0], demands_ + asked_.size());
       if (code != shm::ResultCode::ok) [[unlikely]] {
         return code;
       }

@@ -273,6 +273,7 @@ class Reserving {
     prefetch_once(&(&slot + 7)->key);
     prefetch_to_write(&(&slot + 4)->word);
     prefetch_to_write(&(&slot + 4)->key);
+    if (call_.demands.size() > Slot::kInlineItems) prefetch_to_write(&segment_.slot_overflows[index] + 4);
     id = {index, static_cast<std::uint32_t>(slot.word.high() >> 32) + 1, call_.now.ms};
     slot.word.reset(SlotWord::of(id.generation, SlotState::pending, 0, deadline_ms()).bits);
     slot.stamp.store(SlotStamp::of(id.created_ms, call_.demands.size()).bits);

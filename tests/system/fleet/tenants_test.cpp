@@ -141,8 +141,10 @@ TEST_F(FleetTenants, CreditIsAddedOnceForEachKeyAndSpentOnceAcrossHostsAndKills)
   for (const Daemon* daemon : {&a, &std::as_const(b)})
     EXPECT_TRUE(comes_to([&] { return daemon->ask({"tenant", "show", "acme"}); }, R"({"credit": "0.00"})"));
   const std::string period = a.ask({"query", "spend/acme"}).at("as_of").get<std::string>().substr(0, 7);
-  EXPECT_TRUE(comes_to([&] { return a.ask({"invoice", "show", "acme", period}); },
-                       R"({"total": "0.00", "lines": [{"quantity": "2000"}, {}, {}, {}, {}]})"));
+  EXPECT_TRUE(
+      comes_to([&] { return a.ask({"invoice", "show", "acme", period}); },
+               R"({"total": "0.00", "lines": [{"quantity": "2000"}, {"kind": "credit"}, {"kind": "credit"},
+                           {"kind": "credit"}, {"kind": "credit"}]})"));
 }
 
 TEST_F(FleetTenants, AnAllowanceFromBeforeAChangeOfPlanIsNotSpentPastTheCredit) {
