@@ -8,6 +8,6 @@ target_compile_definitions(allot PRIVATE ALLOT_VERSION="${PROJECT_VERSION}")
 allot_export_headers(allot PRIVATE)
 target_link_libraries(allot PRIVATE
   allot_billing_ingest allot_billing_invoice allot_client allot_config allot_control allot_ledger_search allot_ledger_upkeep
-  CLI11::CLI11 PkgConfig::ncurses)
+  allot_orders CLI11::CLI11 PkgConfig::ncurses)
 install(TARGETS allot)
 add_subdirectory(install)

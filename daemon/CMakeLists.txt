@@ -1,6 +1,6 @@
 # Each uses only those before it.
 foreach(folder IN ITEMS clock config http socket etcd lending metering engine runtime reconcile admin metering_link domains
-                        tenants webhooks gateway fleet monitor)
+                        tenants webhooks orders gateway fleet monitor)
   add_subdirectory(${folder})
 endforeach()
 

@@ -49,7 +49,7 @@ LabelledId LabelledId::from(const std::string& word) {
 
 namespace {
 
-void add_usage(std::string_view word, MeterAmounts& usage) {
+void add_usage(std::string_view word, std::map<std::string, std::uint64_t>& usage) {
   for (const std::string& pair : std::vector<std::string>(absl::StrSplit(std::string(word), ','))) {
     const std::size_t equals = pair.rfind('=');
     if (equals == 0 || equals == std::string::npos ||
@@ -67,35 +67,19 @@ std::uint64_t amount_for(const CommandContext& context, const std::string& quota
   return places != 0 ? text::parse_money(word, places) : text::parse_amount(word);
 }
 
-template <class View>
-std::vector<View> views_of(const auto& named) {
-  std::vector<View> views;
-  views.reserve(named.size());
-  for (const auto& [name, value] : named) views.push_back({name, value});
-  return views;
-}
-
 }  // namespace
 
-UsedArguments UsedArguments::from(const std::vector<std::string>& words) {
-  UsedArguments used;
+orders::Call used_in(const std::vector<std::string>& words) {
+  orders::Call used;
   for (const std::string& word : words)
     is_usage(word) ? add_usage(word, used.usage) : used.amounts.push_back(text::parse_amount(word));
   return used;
 }
 
-Outcome UsedArguments::commit(Hold& hold) const {
-  return usage.empty() ? hold.commit(amounts) : hold.commit_usage(views_of<Quantity>(usage), amounts);
-}
-
-Outcome UsedArguments::progress(Hold& hold) const {
-  return usage.empty() ? hold.progress(amounts) : hold.progress_usage(views_of<Quantity>(usage), amounts);
-}
-
-CallArguments CallArguments::from(const CommandContext& context, const std::vector<std::string>& words,
-                                  const std::vector<std::string>& dimensions) {
+orders::Call call_in(const CommandContext& context, const std::vector<std::string>& words,
+                     const std::vector<std::string>& dimensions) {
   if (words.empty() || words.size() % 2 != 0) throw text::BadInput("give each QUOTA an AMOUNT");
-  CallArguments call;
+  orders::Call call;
   for (std::size_t i = 0; i < words.size(); i += 2) {
     const bool is_budget = is_usage(words[i + 1]);
     if (is_budget && !call.usage.empty()) throw text::BadInput("only one quota of a reserve takes usage");
@@ -117,25 +101,6 @@ CallArguments CallArguments::from(const CommandContext& context, const std::vect
   if (call.usage.empty() && !dimensions.empty())
     throw text::BadInput("--dimension goes with usage, such as output_tokens=4096");
   return call;
-}
-
-Result<Hold> CallArguments::reserve(const Client& client, const ReserveOptions& options) const {
-  std::vector<Quota> quotas;
-  std::vector<Demand> demands;
-  quotas.reserve(names.size());
-  demands.reserve(names.size());
-  for (std::size_t index = 0; index < names.size(); ++index)
-    demands.push_back({quotas.emplace_back(client.quota(names[index])), amounts.at(index)});
-  if (usage.empty()) return client.reserve(demands, options);
-  return client.reserve_usage(quotas.front(), views_of<Quantity>(usage), views_of<Dimension>(dimensions),
-                              std::span<const Demand>(demands).subspan(1), options);
-}
-
-Result<Balance> CallArguments::consume(const Client& client, const ReserveOptions& options) const {
-  const Quota quota = client.quota(names.front());
-  return usage.empty() ? client.consume(quota, amounts.front(), options)
-                       : client.consume_usage(quota, views_of<Quantity>(usage),
-                                              views_of<Dimension>(dimensions), options);
 }
 
 std::string user_name() {

@@ -28,31 +28,12 @@ struct LabelledId {
   [[nodiscard]] std::string text() const { return domain.empty() ? id : domain + ':' + id; }
 };
 
-using MeterAmounts = std::map<std::string, std::uint64_t>;
-
 // What a commit or a report of progress says was used. A word METER=N[,METER=N]... is usage.
-struct UsedArguments {
-  std::vector<std::uint64_t> amounts;
-  MeterAmounts usage;
-
-  static UsedArguments from(const std::vector<std::string>& words);
-  Outcome commit(Hold& hold) const;
-  Outcome progress(Hold& hold) const;
-};
-
-// The QUOTA AMOUNT pairs of a command line. A quota that is given usage goes first.
-struct CallArguments {
-  std::vector<std::string> names;
-  std::vector<std::uint64_t> amounts;
-  MeterAmounts usage;
-  std::map<std::string, std::string> dimensions;
-
-  // Each of `dimensions` is NAME=VALUE. A budget's amount is money if it has a decimal point.
-  static CallArguments from(const CommandContext& context, const std::vector<std::string>& words,
-                            const std::vector<std::string>& dimensions = {});
-  Result<Hold> reserve(const Client& client, const ReserveOptions& options) const;
-  Result<Balance> consume(const Client& client, const ReserveOptions& options) const;
-};
+orders::Call used_in(const std::vector<std::string>& words);
+// The QUOTA AMOUNT pairs of a command line. Each of `dimensions` is NAME=VALUE. A budget's amount is money if
+// it has a decimal point.
+orders::Call call_in(const CommandContext& context, const std::vector<std::string>& words,
+                     const std::vector<std::string>& dimensions = {});
 
 // Who is acting, for the ledger.
 std::string user_name();

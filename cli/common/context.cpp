@@ -30,6 +30,12 @@ Json CommandContext::call(const Json& request, std::chrono::milliseconds timeout
   return reply;
 }
 
+void CommandContext::refuse(const Refusal& refusal, std::string_view asked_quota) const {
+  const int places =
+      refusal.status == Status::exhausted ? money_places(std::string(refusal.quota.view())) : 0;
+  throw Failure(orders::refusal_fields(refusal, asked_quota, places));
+}
+
 int CommandContext::places_of(const std::string& quota) const {
   return control::call(socket, {{"op", "limit_show"}, {"quota", quota}}, std::chrono::seconds(1))
       .value("money_places", 0);
@@ -84,20 +90,6 @@ int CommandContext::guard(const std::function<int()>& action) const {
           fmt::format("{0}; it would be in the domain {1} (--domain {1})", reply.value("message", ""), owner);
   }
   return report_failure(reply);
-}
-
-Json reply_for_current_exception() {
-  try {
-    throw;
-  } catch (const Failure& failure) {
-    return failure.reply();
-  } catch (const Error& error) {
-    return {{"status", to_string(error.status())}, {"message", error.what()}};
-  } catch (const text::BadInput& error) {
-    return {{"status", "invalid"}, {"message", error.what()}};
-  } catch (const std::exception& error) {
-    return {{"status", "unavailable"}, {"message", error.what()}};
-  }
 }
 
 }  // namespace allot::cli

@@ -16,12 +16,8 @@ inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitUnavailable = 3;
 inline constexpr int kExitNeverStarted = 125;
 
-// A reply that is not `ok`, on its way to the user. It has `status` and `message`.
-class Failure : public std::runtime_error {
- public:
-  explicit Failure(const Json& reply) : std::runtime_error(to_json_text(reply)) {}
-  [[nodiscard]] Json reply() const { return Json::parse(what()); }
-};
+using orders::Failure;
+using orders::reply_for_current_exception;
 
 // What every command is given.
 struct CommandContext {
@@ -42,6 +38,8 @@ struct CommandContext {
   [[nodiscard]] int money_places(const std::string& quota) const;
   // The same for input, so it throws if the daemon does not answer.
   [[nodiscard]] int places_of(const std::string& quota) const;
+  // Throws Failure, with the level that refused, what it has left, and when to retry.
+  [[noreturn]] void refuse(const Refusal& refusal, std::string_view asked_quota) const;
   // One request on the control socket. Throws Failure unless the reply is `ok`.
   [[nodiscard]] Json call(const Json& request,
                           std::chrono::milliseconds timeout = std::chrono::seconds(60)) const;
@@ -53,8 +51,5 @@ struct CommandContext {
   // Runs `action`, and reports whatever it throws.
   int guard(const std::function<int()>& action) const;
 };
-
-// The reply for the exception that is being handled.
-Json reply_for_current_exception();
 
 }  // namespace allot::cli

@@ -35,14 +35,6 @@ Cells headings(Cells members) {
 
 }  // namespace
 
-std::string to_json_text(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-Json to_json_time(std::optional<Time> time) {
-  return time ? Json(text::format_time(time->time_since_epoch().count())) : Json();
-}
-
 std::string shown(const Json& value) {
   if (value.is_null() || value.empty()) return "-";
   if (value.is_string()) return text::printable(value.get_ref<const std::string&>());

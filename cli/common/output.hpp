@@ -1,8 +1,7 @@
 // How replies look to programs and to people.
 #pragma once
 
-#include <allot/allot.hpp>
-#include <nlohmann/json.hpp>
+#include "daemon/orders/replies.hpp"
 
 #include <optional>
 #include <string>
@@ -10,12 +9,9 @@
 
 namespace allot::cli {
 
-using Json = nlohmann::json;
-
-// One line. Bytes that are not UTF-8 are replaced.
-std::string to_json_text(const Json& value);
-// RFC 3339, or null.
-Json to_json_time(std::optional<Time> time);
+using orders::Json;
+using orders::to_json_text;
+using orders::to_json_time;
 
 // Safe for a terminal, with thousands grouped and "-" for null.
 std::string shown(const Json& value);

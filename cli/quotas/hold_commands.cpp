@@ -1,8 +1,8 @@
 // reserve, commit, progress, release, extend and show.
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
+#include "cli/common/arguments.hpp"
 #include "cli/common/commands.hpp"
-#include "cli/quotas/replies.hpp"
 
 #include <fmt/core.h>
 
@@ -32,7 +32,7 @@ Json labelled(Json fields, const std::string& located) {
 }
 
 int reserve_hold(CommandContext& context, const ReserveArgs& args) {
-  const CallArguments request = CallArguments::from(context, args.pairs, args.dimensions);
+  const orders::Call request = call_in(context, args.pairs, args.dimensions);
   const ReserveOptions options{.ttl = checked_ttl(args.ttl),
                                .key = checked_key(args.key),
                                .wait = text::parse_duration(args.wait),
@@ -40,12 +40,12 @@ int reserve_hold(CommandContext& context, const ReserveArgs& args) {
   const std::string located = context.locate(request.names, CommandContext::Intent::spend);
   const Client client = context.connect(located);
   Result<Hold> hold = request.reserve(client, options);
-  if (!hold) throw_refusal(hold.error(), request.names.front(), context.money_places(hold.error().quota));
+  if (!hold) context.refuse(hold.error(), request.names.front());
   hold->detach();
-  make_durable(client);
-  const Json reply = labelled(grant_fields(*hold), located);
+  orders::make_durable(client);
+  const Json reply = labelled(orders::grant_fields(*hold), located);
   return context.report(
-      reply, fmt::format("{}; {}", hold_line(reply),
+      reply, fmt::format("{}; {}", orders::hold_line(reply),
                          hold->replayed()
                              ? "an earlier request with this key made it"
                              : shown_amount(hold->available(), context.money_places(request.names.front())) +
@@ -60,7 +60,8 @@ Hold find_hold(const Client& client, const HoldArgs& args) {
     throw text::BadInput(text::quote(args.id) +
                          " is not a reservation id; use the one that `allot reserve` printed");
   }
-  if (hold.status() != Status::unknown_reservation) throw_refusal(hold.error(), args.quota);
+  if (hold.status() != Status::unknown_reservation)
+    throw Failure(orders::refusal_fields(hold.error(), args.quota));
   throw Error(hold.status(), fmt::format("no reservation has the {} {}, or it ended too long ago",
                                          args.key ? "key" : "id", text::quote(args.key.value_or(args.id))));
 }
@@ -77,18 +78,18 @@ int change_hold(const CommandContext& context, const HoldArgs& args,
   const Client client = context.connect(located);
   Hold hold = find_hold(client, args);
   const Outcome outcome = change(hold);
-  const Json reply = labelled(change_fields(hold, outcome), located);
-  check_change(reply, outcome);
-  make_durable(client);
-  return context.report(reply, hold_line(reply));
+  const Json reply = orders::change_fields(hold, outcome, LabelledId{located}.text());
+  if (!outcome) throw Failure(reply);
+  orders::make_durable(client);
+  return context.report(reply, orders::hold_line(reply));
 }
 
-template <Outcome (UsedArguments::*Tell)(Hold&) const>
+template <Outcome (orders::Call::*Tell)(Hold&) const>
 int tell_used(CommandContext& context, const HoldArgs& given) {
   HoldArgs args = given;
   // With a key there is no ID, so the first word is an amount too.
   if (args.key && !args.id.empty()) args.amounts.insert(args.amounts.begin(), std::exchange(args.id, {}));
-  const UsedArguments used = UsedArguments::from(args.amounts);
+  const orders::Call used = used_in(args.amounts);
   return change_hold(context, args, [&](Hold& hold) { return (used.*Tell)(hold); });
 }
 
@@ -102,8 +103,8 @@ int extend_hold(CommandContext& context, const HoldArgs& args) {
 
 int show_hold(CommandContext& context, const HoldArgs& args) {
   const std::string located = domain_of_hold(context, args);
-  const Json reply = labelled(hold_fields(find_hold(context.connect(located), args)), located);
-  return context.report(reply, hold_line(reply));
+  const Json reply = labelled(orders::hold_fields(find_hold(context.connect(located), args)), located);
+  return context.report(reply, orders::hold_line(reply));
 }
 
 Commands::Added<HoldArgs> naming_a_hold(Commands::Added<HoldArgs> command) {
@@ -136,14 +137,14 @@ void add_hold_commands(Commands& commands) {
   reserve.app.footer("Example: allot reserve tokens/acme 4096 requests/acme 1 --ttl 1m --key req-17");
 
   auto commit = naming_a_hold(commands.add("commit", "Spend all or part of a hold; the rest goes back",
-                                           tell_used<&UsedArguments::commit>));
+                                           tell_used<&orders::Call::commit>));
   commit.app.add_option(
       "AMOUNT", commit.args.amounts,
       "One for each quota of the reserve; by default all of it. For a budget, METER=N[,METER=N]...");
 
   auto progress = naming_a_hold(
       commands.add("progress", "Say how much of a hold is used so far; if it expires, that is committed",
-                   tell_used<&UsedArguments::progress>));
+                   tell_used<&orders::Call::progress>));
   progress.app.add_option("AMOUNT", progress.args.amounts, "As for commit");
 
   naming_a_hold(commands.add("release", "Give a hold back unspent", release_hold));

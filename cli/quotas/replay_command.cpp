@@ -1,9 +1,9 @@
 #include "base/text/units.hpp"
+#include "cli/common/arguments.hpp"
 #include "cli/common/commands.hpp"
 #include "cli/common/progress.hpp"
 #include "cli/quotas/descendants.hpp"
 #include "cli/quotas/replay_rows.hpp"
-#include "cli/quotas/replies.hpp"
 
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -125,7 +125,8 @@ Json replay_file(const CommandContext& context, const ReplayArgs& args) {
   });
   const Client client = context.connect(context.locate({name}, CommandContext::Intent::spend));
   const Quota quota = client.quota(name);
-  if (const Result<Usage> usage = client.query(quota); !usage) throw_refusal(usage.error(), name);
+  if (const Result<Usage> usage = client.query(quota); !usage)
+    throw Failure(orders::refusal_fields(usage.error(), name));
 
   const std::shared_ptr<Tallies> tallies = share_tallies();
   const auto start = ReplayClock::now();

@@ -3,9 +3,9 @@
 // A job with no terminal to share gets its own process group, which the kernel ends if both are killed.
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
+#include "cli/common/arguments.hpp"
 #include "cli/common/commands.hpp"
 #include "cli/quotas/descendants.hpp"
-#include "cli/quotas/replies.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -86,7 +86,7 @@ class Keeper {
  public:
   Keeper(CommandContext& context, const RunArgs& args)
       : context_(context),
-        request_(CallArguments::from(context, args.pairs)),
+        request_(call_in(context, args.pairs)),
         ttl_(checked_ttl(args.ttl)),
         wait_(args.wait ? text::parse_duration(*args.wait) : kMaxTtl),
         commit_(args.commit) {
@@ -99,7 +99,7 @@ class Keeper {
     prctl(PR_SET_NAME, "quota-keeper");  // so that killing by the program's name leaves one to clean up
     const Client client = context_.connect(context_.locate(request_.names, CommandContext::Intent::spend));
     Result<Hold> hold = request_.reserve(client, {.ttl = ttl_, .wait = wait_, .bind_to_process = true});
-    if (!hold) throw_refusal(hold.error(), request_.names.front(), context_.money_places(hold.error().quota));
+    if (!hold) context_.refuse(hold.error(), request_.names.front());
     const int code = keep(client, *hold, start_job());
     end_descendants(getppid() == wrapper_ ? kStragglersGrace : std::chrono::seconds(0));
     const Outcome settlement = commit_ && started_ ? hold->commit() : hold->release();
@@ -178,7 +178,7 @@ class Keeper {
   }
 
   CommandContext& context_;
-  CallArguments request_;
+  orders::Call request_;
   std::chrono::milliseconds ttl_;
   std::chrono::milliseconds wait_;
   bool commit_;

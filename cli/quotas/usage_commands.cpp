@@ -1,7 +1,7 @@
 // consume, free, query, list, holds and explain.
 #include "base/text/units.hpp"
+#include "cli/common/arguments.hpp"
 #include "cli/common/commands.hpp"
-#include "cli/quotas/replies.hpp"
 #include "client/src/control.hpp"
 #include "daemon/config/domains.hpp"
 
@@ -19,25 +19,28 @@ struct QuotaArgs {
   std::string since = "24h";
 };
 
-int change_usage(const CommandContext& context, const QuotaArgs& args, decltype(&consume_units) change) {
-  const CallArguments call = CallArguments::from(context, {args.quota, args.amount}, args.dimensions);
+int change_usage(const CommandContext& context, const QuotaArgs& args,
+                 decltype(&orders::Call::consume) change) {
+  const orders::Call call = call_in(context, {args.quota, args.amount}, args.dimensions);
   const std::string& name = call.names.front();
   const ReserveOptions options{.key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
   const Client client = context.connect(context.locate({name}, CommandContext::Intent::spend));
-  const int places = context.money_places(name);
-  const Balance balance = change(client, call, options, places);
-  make_durable(client);
+  const Result<Balance> changed = (call.*change)(client, options);
+  if (!changed) context.refuse(changed.error(), name);
+  const Balance& balance = *changed;
+  orders::make_durable(client);
   return context.report(
-      balance_fields(balance),
-      fmt::format("{} has {} left{}", shown(name), shown_amount(balance.available, places),
+      orders::balance_fields(balance),
+      fmt::format("{} has {} left{}", shown(name),
+                  shown_amount(balance.available, context.money_places(name)),
                   balance.replayed ? "; an earlier request with this key made the change" : ""));
 }
 
 int consume_quota(CommandContext& context, const QuotaArgs& args) {
-  return change_usage(context, args, consume_units);
+  return change_usage(context, args, &orders::Call::consume);
 }
 int free_quota(CommandContext& context, const QuotaArgs& args) {
-  return change_usage(context, args, free_units);
+  return change_usage(context, args, &orders::Call::free);
 }
 
 int query_quota(CommandContext& context, const QuotaArgs& args) {
@@ -47,8 +50,8 @@ int query_quota(CommandContext& context, const QuotaArgs& args) {
                                      .allow_stale = true,
                                      .domain = context.locate({name}, CommandContext::Intent::read)});
   const Result<Usage> usage = client.query(client.quota(name));
-  if (!usage) throw_refusal(usage.error(), name);
-  const Json reply = usage_fields(name, *usage);
+  if (!usage) throw Failure(orders::refusal_fields(usage.error(), name));
+  const Json reply = orders::usage_fields(name, *usage);
   Json row = reply;
   row["money_places"] = context.money_places(name);
   std::string lines =

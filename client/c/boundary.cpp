@@ -30,7 +30,7 @@ const char* allot_last_error() { return allot::c::last_error.c_str(); }
 // The C++ names are views of literals, so they are terminated.
 // NOLINTBEGIN(bugprone-suspicious-stringview-data-usage)
 const char* allot_status_name(allot_status status) {
-  return status > ALLOT_ELSEWHERE ? "unknown" : to_string(static_cast<allot::Status>(status)).data();
+  return status > ALLOT_UNPRICED ? "unknown" : to_string(static_cast<allot::Status>(status)).data();
 }
 
 const char* allot_state_name(allot_state state) {

@@ -128,7 +128,8 @@ ResultCode Reserving::prepare(Patience& patience) {
 std::optional<Status> Reserving::react(Patience& patience, Place& place, std::uint32_t seen) {
   const auto await_daemon = [&]() -> std::optional<Status> {
     if (patience.await_progress(*thread_state_->segment->header, seen)) return std::nullopt;
-    if (code_ == ResultCode::no_headroom)
+    // A caller with no patience goes on to wait elsewhere.
+    if (code_ == ResultCode::no_headroom && connection_.options().patience.count() != 0)
       thread_state_->writer->count_refusal(attempt_.level_refusal.record, code_);
     return Status::busy;
   };

@@ -1,3 +1,3 @@
-allot_library(allot_gateway OPTIMIZE -O1
-  FOLDERS allot_domains
+allot_library(allot_gateway OPTIMIZE -O2
+  FOLDERS allot_domains allot_orders
   PACKAGES allot_name fmt::fmt spdlog::spdlog)

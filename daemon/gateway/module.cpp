@@ -7,38 +7,64 @@
 #include "daemon/admin/figures.hpp"
 #include "daemon/domains/listener.hpp"
 #include "daemon/gateway/answers.hpp"
-#include "daemon/gateway/orders.hpp"
+#include "daemon/gateway/relay.hpp"
 #include "shm/layout/hold_id.hpp"
 
 namespace allot::gateway {
 namespace {
+
+using orders::Answer;
+using orders::Op;
+using server::Json;
 
 constexpr std::size_t kMaxBodyBytes = 16 << 10;
 
 // The same whether it does not exist or is somebody else's.
 Json no_such_hold() { return server::failure("unknown_reservation", "this token has no such reservation"); }
 
+// A token with no domain reaches its quotas wherever they live.
+std::string domain_in_reach(const config::Principal& principal, const std::vector<std::string>& quotas,
+                            bool reads) {
+  const config::Domains& domains = *principal.domains;
+  const std::string& own = principal.domain;
+  for (const std::string& quota : quotas) {
+    const bool in_reach = own.empty() || (reads ? domains.serves(own, quota) : domains.may_spend(own, quota));
+    if (!in_reach || !principal.has_quota(quota))
+      throw server::Refused("forbidden", "this token may not use " + text::quote(quota));
+  }
+  return own.empty() ? domains::domain_for(domains, quotas) : own;
+}
+
 }  // namespace
 
+// The host's own users are trusted with its segment, so its orders need no process of their own.
 GatewayModule::GatewayModule(server::SocketServer& server, const domains::Hosting& hosting,
                              const std::filesystem::path& socket)
     : server_(server), hosting_(hosting) {
-  for (const server::HostedDomain& hosted : hosting.hosted_domains())
-    relays_.try_emplace(hosted.domain, hosted.domain, socket);
+  executors_[""] = std::make_unique<orders::Runner>(
+      ConnectOptions{.socket = socket, .domain = std::string(config::kHostDomain)});
+  for (const server::HostedDomain& hosted : std::span(hosting.hosted_domains()).subspan(1))
+    executors_[hosted.domain] = std::make_unique<Relay>(hosted.domain, socket);
 }
 
 void GatewayModule::add_http_routes(http::Router& router) {
   const auto add = [&](const std::string& method, const char* path, std::string_view scope,
-                       Json (*order_of)(const http::Request&),
-                       http::Response (*response_to)(const Json&) = api_response) {
+                       Order (*order_of)(const http::Request&),
+                       http::Response (*response_to)(const Answer&) = api_response) {
     const auto handle = [=, this](const http::Request& request, const http::Respond& respond) {
-      const Relay::Done done = [respond, response_to](const Json& answer) { respond(response_to(answer)); };
+      const bool is_minimal = response_to == gate_response && prefers_no_body(request);
+      const auto done = [respond, response_to, is_minimal](const Answer& answer) {
+        http::Response response = response_to(answer);
+        if (is_minimal) response.body.clear();
+        respond(std::move(response));
+      };
       try {
-        Json order = order_of(request);
-        order.contains("id") ? on_hold(request.principal, std::move(order), done)
-                             : on_quotas(request.principal, std::move(order), done);
+        if (order_of == nullptr) return answer_refusals(request.principal, refusals_query(request), done);
+        Order order = order_of(request);
+        order.op >= Op::commit ? on_hold(request.principal, std::move(order), done)
+                               : on_quotas(*request.principal, std::move(order), done);
       } catch (const std::exception&) {
-        done(server::failure_for_current_exception());
+        done({server::failure_for_current_exception()});
       }
     };
     router.add({method, path, scope, handle, method == "GET" ? 0 : kMaxBodyBytes});
@@ -53,34 +79,23 @@ void GatewayModule::add_http_routes(http::Router& router) {
   add("POST", "/v1/free", config::kOperateScope, free_order);
   add("POST", "/v1/gate", config::kReserveScope, gate_order, gate_response);
   add("GET", "/v1/quotas/{*}", config::kQueryScope, query_order);
-  add("GET", "/v1/refusals/{*}", config::kQueryScope, refusals_order);
+  add("GET", "/v1/refusals/{*}", config::kQueryScope, nullptr);
 }
 
-// A token with no domain reaches its quotas wherever they live.
-void GatewayModule::on_quotas(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {
-  const auto quotas = order["quotas"].get<std::vector<std::string>>();
-  const config::Domains& domains = *principal->domains;
-  const std::string& own = principal->domain;
-  const bool reads = order["op"] == "query" || order["op"] == "refusals";
-  for (const std::string& quota : quotas) {
-    const bool in_reach = own.empty() || (reads ? domains.serves(own, quota) : domains.may_spend(own, quota));
-    if (!in_reach || !principal->has_quota(quota))
-      throw server::Refused("forbidden", "this token may not use " + text::quote(quota));
-  }
-  const std::string domain = own.empty() ? domains::domain_for(domains, quotas) : own;
-  if (order["op"] == "refusals") return answer_refusals(domain, principal, order, done);
-  submit(domain, *principal, std::move(order), done);
+void GatewayModule::on_quotas(const config::Principal& principal, Order order, Done done) {
+  const std::string domain = domain_in_reach(principal, order.call.names, order.op == Op::query);
+  submit(domain, principal, std::move(order), std::move(done));
 }
 
 // Any level of the path may have refused, but a token sees only those that it may use.
-void GatewayModule::answer_refusals(const std::string& domain, const config::PrincipalPtr& principal,
-                                    const Json& order, const Relay::Done& done) const {
-  core::Core& core = hosting_.hosted(domain).core;
+void GatewayModule::answer_refusals(const config::PrincipalPtr& principal, const RefusalsQuery& query,
+                                    const Done& done) const {
+  const std::string name = query.quota;
+  core::Core& core = hosting_.hosted(domain_in_reach(*principal, {name}, true)).core;
   if (core.is_down()) throw server::Refused("unavailable", "there is no room for a segment");
   const server::Reply reply(
-      [done](Json answer, const std::vector<shm::Descriptor>&) { done(std::move(answer)); });
-  const std::string name = order["quotas"][0];
-  const std::uint64_t since_ms = order.value("since_ms", server::kDefaultRefusalSpanMs);
+      [done](Json answer, const std::vector<shm::Descriptor>&) { done({std::move(answer)}); });
+  const std::uint64_t since_ms = query.since_ms.value_or(server::kDefaultRefusalSpanMs);
   server::after_drain(core, reply, [=](engine::Engine& engine) {
     if (!engine.context.rule_for(name) && !engine.context.ledger_state.find(name))
       throw server::Refused("unknown_quota", "no quota or template matches " + name);
@@ -95,15 +110,15 @@ void GatewayModule::answer_refusals(const std::string& domain, const config::Pri
   });
 }
 
-void GatewayModule::on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done) {
-  std::string id = order["id"];
+void GatewayModule::on_hold(const config::PrincipalPtr& principal, Order order, const Done& done) {
+  std::string id = order.id;
   std::string domain = principal->domain;
   if (const std::size_t colon = id.find(':'); colon != std::string::npos) {
     const std::string named = id.substr(0, colon);
-    if (named.empty() || !relays_.contains(named) || (!domain.empty() && named != domain))
-      return done(no_such_hold());
+    if (named.empty() || !executors_.contains(named) || (!domain.empty() && named != domain))
+      return done({no_such_hold()});
     domain = named;
-    order["id"] = id.erase(0, colon + 1);
+    order.id = id.erase(0, colon + 1);
   }
   if (!shm::parse_hold_id(id))
     throw server::Refused("invalid", text::quote(id) + " is not a reservation's id");
@@ -111,7 +126,7 @@ void GatewayModule::on_hold(const config::PrincipalPtr& principal, Json order, c
 
   const server::Reply checked([=, this](const Json& verdict, const std::vector<shm::Descriptor>&) {
     if (verdict["status"] == "ok") return submit(domain, *principal, order, done);
-    done(verdict["status"] == "unknown_reservation" ? no_such_hold() : verdict);
+    done({verdict["status"] == "unknown_reservation" ? no_such_hold() : verdict});
   });
   const auto check = [&core = hosting_.hosted(domain).core, principal, id] {
     const std::vector<std::string> quotas = server::quotas_of_hold(core, id);
@@ -120,18 +135,20 @@ void GatewayModule::on_hold(const config::PrincipalPtr& principal, Json order, c
                                                                       : no_such_hold();
   };
   server_.dispatcher(domain).answer_from_worker(
-      checked, check, order["op"] == "show" ? server::Queue::lookups : server::Queue::prompt);
+      checked, check, order.op == Op::show ? server::Queue::lookups : server::Queue::prompt);
 }
 
 // Ids are unique only within a domain, so one from another domain than the token's own says which.
-void GatewayModule::submit(const std::string& domain, const config::Principal& principal, Json order,
-                           const Relay::Done& done) {
-  relays_.at(domain).submit(std::move(order),
-                            [done, label = domain == principal.domain ? "" : domain + ':'](Json answer) {
-                              if (answer.contains("id") && answer["id"].is_string())
-                                answer["id"] = label + answer["id"].get<std::string>();
-                              done(std::move(answer));
-                            });
+void GatewayModule::submit(const std::string& domain, const config::Principal& principal, Order order,
+                           Done done) {
+  if (domain != principal.domain) {
+    done = [done, label = domain + ':'](Answer answer) {
+      if (answer.fields.contains("id") && answer.fields["id"].is_string())
+        answer.fields["id"] = label + answer.fields["id"].get<std::string>();
+      done(std::move(answer));
+    };
+  }
+  executors_.at(domain)->submit(std::move(order), std::move(done));
 }
 
 }  // namespace allot::gateway

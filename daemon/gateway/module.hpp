@@ -2,7 +2,8 @@
 #pragma once
 
 #include "daemon/domains/hosting.hpp"
-#include "daemon/gateway/relay.hpp"
+#include "daemon/gateway/requests.hpp"
+#include "daemon/orders/runner.hpp"
 
 namespace allot::gateway {
 
@@ -15,17 +16,18 @@ class GatewayModule {
   void add_http_routes(http::Router& router);
 
  private:
-  // Both throw server::Refused.
-  void on_quotas(const config::PrincipalPtr& principal, Json order, const Relay::Done& done);
-  void on_hold(const config::PrincipalPtr& principal, Json order, const Relay::Done& done);
-  void answer_refusals(const std::string& domain, const config::PrincipalPtr& principal, const Json& order,
-                       const Relay::Done& done) const;
-  void submit(const std::string& domain, const config::Principal& principal, Json order,
-              const Relay::Done& done);
+  using Done = orders::Executor::Done;
+
+  // All throw server::Refused.
+  void on_quotas(const config::Principal& principal, Order order, Done done);
+  void on_hold(const config::PrincipalPtr& principal, Order order, const Done& done);
+  void answer_refusals(const config::PrincipalPtr& principal, const RefusalsQuery& query,
+                       const Done& done) const;
+  void submit(const std::string& domain, const config::Principal& principal, Order order, Done done);
 
   server::SocketServer& server_;
   const domains::Hosting& hosting_;
-  std::map<std::string, Relay> relays_;  // by domain
+  std::map<std::string, std::unique_ptr<orders::Executor>> executors_;  // by domain
 };
 
 }  // namespace allot::gateway

@@ -8,8 +8,6 @@
 
 #include <csignal>
 
-#include "daemon/config/domains.hpp"
-
 namespace allot::gateway {
 namespace {
 
@@ -20,7 +18,7 @@ constexpr std::chrono::seconds kPatience(45);
 }  // namespace
 
 Relay::Relay(std::string domain, std::filesystem::path socket)
-    : domain_(domain.empty() ? std::string(config::kHostDomain) : std::move(domain)),
+    : domain_(std::move(domain)),
       socket_(std::move(socket)),
       program_(std::filesystem::read_symlink("/proc/self/exe").parent_path() / "allot") {}
 
@@ -34,23 +32,22 @@ Relay::~Relay() {
   if (listener_.joinable()) listener_.join();
 }
 
-void Relay::submit(Json order, Done done) {
+void Relay::submit(orders::Order order, Done done) {
   try {
     const std::scoped_lock lock(mutex_);
-    send(std::move(order), done);
+    send(order, done);
   } catch (const std::exception&) {
-    done(server::failure_for_current_exception());
+    done({server::failure_for_current_exception()});
   }
 }
 
-void Relay::send(Json order, const Done& done) {
+void Relay::send(const orders::Order& order, const Done& done) {
   if (child_ == 0) start_child();
-  order["ticket"] = ++next_ticket_;
-  const std::string message = order.dump();
+  const std::string message = to_packet(++next_ticket_, order);
   if (pending_.size() >= kMaxPending ||
       ::send(channel_.get(), message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
     throw server::Refused("busy", "too many requests are under way");
-  const std::chrono::milliseconds wait(order.value("wait_ms", std::int64_t{0}));
+  const std::chrono::milliseconds wait(order.wait_ms);
   pending_.emplace(next_ticket_, Pending{done, Clock::now() + wait + kPatience});
 }
 
@@ -98,22 +95,19 @@ void Relay::listen() {
 bool Relay::take_answer() {
   std::array<char, 16'384> message;
   pollfd channel{.fd = channel_.get(), .events = POLLIN};
-  Json answer;
-  if (poll(&channel, 1, 1000) > 0) {
-    const ssize_t size = TEMP_FAILURE_RETRY(recv(channel.fd, message.data(), message.size(), 0));
-    if (size <= 0) return false;
-    answer = Json::parse(message.data(), message.data() + size, nullptr, false);
-    if (!answer.is_object() || !answer["ticket"].is_number_unsigned() || !answer["status"].is_string())
+  std::pair<std::uint64_t, orders::Answer> answer;
+  if (poll(&channel, 1, 1000) > 0) try {
+      const ssize_t size = TEMP_FAILURE_RETRY(recv(channel.fd, message.data(), message.size(), 0));
+      if (size <= 0) return false;
+      answer = orders::answer_in({message.data(), static_cast<std::size_t>(size)});
+    } catch (const orders::Json::exception&) {
       return false;
-  }
+    }
   std::unique_lock lock(mutex_);
-  const auto answered = pending_.extract(answer.is_null() ? 0 : answer["ticket"].get<std::uint64_t>());
+  const auto answered = pending_.extract(answer.first);
   const bool stuck = !pending_.empty() && pending_.begin()->second.deadline < Clock::now();
   lock.unlock();
-  if (answered) {
-    answer.erase("ticket");
-    answered.mapped().done(std::move(answer));
-  }
+  if (answered) answered.mapped().done(std::move(answer.second));
   return !stuck;
 }
 
@@ -128,7 +122,7 @@ void Relay::end_child() {
   kill(child, SIGKILL);
   TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
   for (const auto& [ticket, pending] : unanswered)
-    pending.done(server::failure("unavailable", "the request may or may not have been carried out"));
+    pending.done({server::failure("unavailable", "the request may or may not have been carried out")});
 }
 
 }  // namespace allot::gateway

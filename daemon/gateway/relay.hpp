@@ -15,22 +15,17 @@
 #include <mutex>
 #include <thread>
 
+#include "daemon/orders/runner.hpp"
 #include "daemon/socket/request.hpp"
 
 namespace allot::gateway {
 
-using server::Json;
-
-class Relay {
+class Relay final : public orders::Executor {
  public:
-  using Done = std::function<void(Json)>;
-
   Relay(std::string domain, std::filesystem::path socket);
-  ~Relay();
+  ~Relay() override;
 
-  // From any thread, without blocking. `done` is called once, on any thread, with an answer as `allot --json`
-  // gives it.
-  void submit(Json order, Done done);
+  void submit(orders::Order order, Done done) override;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -40,7 +35,7 @@ class Relay {
   };
 
   // With the mutex. Throws server::Refused.
-  void send(Json order, const Done& done);
+  void send(const orders::Order& order, const Done& done);
   void start_child();
 
   void listen();

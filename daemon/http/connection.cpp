@@ -5,15 +5,14 @@
 #include <absl/time/clock.h>
 #include <fcntl.h>
 
-#include <boost/asio/post.hpp>
+#include <boost/asio/dispatch.hpp>
 #include <boost/asio/write.hpp>
-#include <boost/beast/core/buffers_to_string.hpp>
-#include <boost/beast/http/empty_body.hpp>
 
 namespace allot::http {
 namespace {
 
 constexpr std::uint32_t kMaxHeaderBytes = 16 << 10;
+constexpr std::size_t kUsualHeaders = 12;
 constexpr std::size_t kMaxArrivingBytesPerPrincipal = 64 << 20;
 constexpr std::chrono::seconds kPatience(60);  // for the headers, the body and the response, each
 constexpr std::chrono::seconds kLinger(2);
@@ -40,7 +39,7 @@ bool has_unknown_coding(const Request& request) {
 }  // namespace
 
 HttpConnection::HttpConnection(ServerState& shared, Tcp::socket socket)
-    : shared_(shared), id_(shared.next_id++), socket_(std::move(socket)), deadline_(socket_.get_executor()) {
+    : shared_(shared), id_(shared.next_id++), socket_(std::move(socket)) {
   beast::error_code ignored;
   std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
   fcntl(socket_.native_handle(), F_SETFD, FD_CLOEXEC);
@@ -51,7 +50,7 @@ void HttpConnection::start(ServerState& shared, Tcp::socket socket) {
   shared.connections.emplace(self->id_, self);
   if (!shared.tls) return self->await_request();
   self->idle_since_ = Clock::now();
-  self->allow(kPatience);
+  self->deadline_ = *self->idle_since_ + kPatience;
   self->tls_.emplace(self->socket_, *shared.tls)
       .async_handshake(asio::ssl::stream_base::server,
                        [self](beast::error_code error) { error ? self->close() : self->await_request(); });
@@ -61,16 +60,8 @@ void HttpConnection::close() {
   const auto self = shared_from_this();
   beast::error_code ignored;
   std::ignore = socket_.close(ignored);
-  deadline_.cancel();
   end_request();
   shared_.connections.erase(id_);
-}
-
-void HttpConnection::allow(Clock::duration time) {
-  deadline_.expires_after(time);
-  deadline_.async_wait([self = shared_from_this()](beast::error_code error) {
-    if (!error) self->close();
-  });
 }
 
 void HttpConnection::read_then(Step next) {
@@ -85,7 +76,7 @@ void HttpConnection::read_then(Step next) {
 
 void HttpConnection::write_then(Step next) {
   Done done = [self = shared_from_this(), next](beast::error_code error, std::size_t) {
-    self->output_ = std::string();
+    if (self->output_.capacity() > kMaxHeaderBytes) self->output_ = std::string();
     error || !self->socket_.is_open() ? self->close() : (*self.*next)();
   };
   tls_ ? asio::async_write(*tls_, asio::buffer(output_), std::move(done))
@@ -101,7 +92,7 @@ void HttpConnection::await_request() {
   is_head_ = false;
   end_request();
   idle_since_ = Clock::now();
-  allow(kPatience);
+  deadline_ = *idle_since_ + kPatience;
   parse();
 }
 
@@ -137,6 +128,7 @@ bool HttpConnection::admit() {
   is_head_ = message.method() == beast::http::verb::head;
   request_.method = is_head_ ? "GET" : std::string(message.method_string());
   request_.target = origin_form(std::string(message.target()));
+  request_.headers.reserve(kUsualHeaders);
   for (const auto& field : message) {
     request_.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
                                   std::string(field.value()));
@@ -160,7 +152,7 @@ bool HttpConnection::admit() {
     return false;
   }
   parser_->body_limit(route_->max_body_bytes);
-  allow(kPatience);
+  deadline_ = *waiting_since_ + kPatience;
   if (parser_->is_done() || message.version() < 11 ||
       !absl::EqualsIgnoreCase(std::string(request_.header("expect")), "100-continue"))
     return true;
@@ -209,7 +201,7 @@ void HttpConnection::release_body() {
 
 void HttpConnection::dispatch() {
   release_body();
-  deadline_.cancel();
+  deadline_ = Clock::time_point::max();
   waiting_since_.reset();
   request_.body = std::move(parser_->get().body());
   const bool keep_alive = parser_->keep_alive() && parser_->get().version() >= 11;
@@ -218,7 +210,7 @@ void HttpConnection::dispatch() {
                            keep_alive](Response response) {
     const std::lock_guard lock(mailbox->mutex);
     if (!mailbox->io) return;
-    asio::post(*mailbox->io, [=, response = std::move(response)]() mutable {
+    asio::dispatch(*mailbox->io, [=, response = std::move(response)]() mutable {
       const auto found = shared->connections.find(id);
       if (found != shared->connections.end()) found->second->send(std::move(response), keep_alive);
     });
@@ -237,19 +229,29 @@ void HttpConnection::refuse(Response response) {
 }
 
 void HttpConnection::send(Response response, bool keep_alive) {
-  beast::http::response<beast::http::empty_body> head;
-  head.result(response.status);
-  for (const auto& [name, value] : response.headers) head.insert(name, value);
-  head.set("Content-Type", response.content_type);
-  head.set("Date", absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::Now(), absl::UTCTimeZone()));
-  head.set("Cache-Control", "no-store");
-  head.set("X-Content-Type-Options", "nosniff");
-  head.content_length(response.body.size());
-  head.keep_alive(keep_alive);
-  const beast::http::fields::writer fields(head, head.version(), head.result_int());
-  output_ = beast::buffers_to_string(fields.get()).append(is_head_ ? "" : response.body);
+  if (const std::time_t now = std::time(nullptr); now != shared_.date.first)
+    shared_.date = {now,
+                    absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::FromTimeT(now), absl::UTCTimeZone())};
+  const auto reason = beast::http::obsolete_reason(static_cast<beast::http::status>(response.status));
+  output_.assign("HTTP/1.1 ")
+      .append(std::to_string(response.status))
+      .append(" ")
+      .append(reason.data(), reason.size());
+  const auto add = [&](std::string_view name, std::string_view value) {
+    output_.append("\r\n").append(name).append(": ").append(value);
+  };
+  for (const auto& [name, value] : response.headers) add(name, value);
+  add("Date", shared_.date.second);
+  add("Cache-Control", "no-store");
+  if (!response.body.empty()) {
+    add("Content-Type", response.content_type);
+    add("X-Content-Type-Options", "nosniff");
+  }
+  add("Content-Length", std::to_string(response.body.size()));
+  if (!keep_alive) add("Connection", "close");
+  output_.append("\r\n\r\n").append(is_head_ ? std::string_view() : response.body);
   waiting_since_ = Clock::now();
-  allow(kPatience);
+  deadline_ = *waiting_since_ + kPatience;
   write_then(keep_alive ? &HttpConnection::await_request : &HttpConnection::linger);
 }
 
@@ -259,7 +261,7 @@ void HttpConnection::linger() {
   if (!tls_) std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
   idle_since_ = Clock::now();
   end_request();
-  allow(kLinger);
+  deadline_ = *idle_since_ + kLinger;
   drain();
 }
 

@@ -46,6 +46,7 @@ struct ServerState {
   std::uint64_t next_id = 0;
   std::map<std::string, Load> load_by_principal;
   std::map<std::string, std::size_t> requests_by_domain;
+  std::pair<std::time_t, std::string> date;  // of the last response
 
   // No one principal's requests can take these.
   [[nodiscard]] std::size_t spare_connections() const {
@@ -61,6 +62,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   HttpConnection(ServerState& shared, Tcp::socket socket);
 
   void close();
+  // When it is to be closed, unless its peer gets on.
+  [[nodiscard]] Clock::time_point deadline() const { return deadline_; }
   // Since when it has been waiting for a request's headers, if it is.
   [[nodiscard]] std::optional<Clock::time_point> idle_since() const { return idle_since_; }
   // Since when it has been waiting for its peer to send a body or take a response, if it is.
@@ -73,7 +76,6 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   using Done = std::function<void(beast::error_code, std::size_t)>;
   using Step = void (HttpConnection::*)();
 
-  void allow(Clock::duration time);
   void read_then(Step next);
   void write_then(Step next);
   void await_request();
@@ -93,7 +95,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   const std::uint64_t id_;
   Tcp::socket socket_;
   std::optional<asio::ssl::stream<Tcp::socket&>> tls_;
-  asio::steady_timer deadline_;
+  Clock::time_point deadline_ = Clock::time_point::max();
   std::optional<Clock::time_point> idle_since_;
   std::optional<Clock::time_point> waiting_since_;
 

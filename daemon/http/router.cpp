@@ -14,21 +14,17 @@ namespace {
 
 using Parts = std::vector<std::string>;
 
-std::optional<Parts> captures_of(const std::string& pattern, const Parts& parts) {
-  const Parts wanted = absl::StrSplit(pattern, '/');
-  if (wanted.back() == "{*}" ? parts.size() < wanted.size() : parts.size() != wanted.size())
-    return std::nullopt;
+std::optional<Parts> captures_of(std::string_view pattern, std::string_view path) {
   Parts captures;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    if (i >= wanted.size()) {
-      captures.back() += '/' + percent_decoded(parts[i]);
-    } else if (wanted[i] == "{}" || wanted[i] == "{*}") {
-      captures.push_back(percent_decoded(parts[i]));
-    } else if (wanted[i] != parts[i]) {
-      return std::nullopt;
-    }
+  for (std::size_t open = 0; (open = pattern.find('{')) != std::string_view::npos;) {
+    if (!path.starts_with(pattern.substr(0, open))) return std::nullopt;
+    path.remove_prefix(open);
+    const std::string_view part = pattern[open + 1] == '*' ? path : path.substr(0, path.find('/'));
+    captures.push_back(percent_decoded(part));
+    path.remove_prefix(part.size());
+    pattern.remove_prefix(pattern.find('}') + 1);
   }
-  return captures;
+  return pattern == path ? std::optional(std::move(captures)) : std::nullopt;
 }
 
 Pairs parse_query(std::string query) {
@@ -88,13 +84,13 @@ std::optional<Response> Router::check_token(const Request& request, const Route&
 
 std::variant<const Route*, Response> Router::admit(Request& request) const {
   const std::size_t mark = request.target.find('?');
-  const Parts parts = absl::StrSplit(request.target.substr(0, mark), '/');
+  const std::string_view path = std::string_view(request.target).substr(0, mark);
   request.principal = authenticate_(token_in(request));
   std::string allowed;
   for (const std::string& domain : {request.principal ? request.principal->domain : "", std::string()}) {
     allowed.clear();
     for (const Route& route : routes_.at(domain)) {
-      auto captures = captures_of(route.path, parts);
+      auto captures = captures_of(route.path, path);
       if (!captures) continue;
       if (route.method != request.method) {
         allowed += (allowed.empty() ? "" : ", ") + (route.method == "GET" ? "GET, HEAD" : route.method);

@@ -69,8 +69,23 @@ class Server::Listener {
       if (error) return accept_later();
       if (shared_.connections.size() < shared_.max_connections || make_room())
         HttpConnection::start(shared_, std::move(socket));
+      if (!std::exchange(is_sweeping_, true)) sweep();
       accept();
     });
+  }
+
+  // One timer for all, since a request moves its deadline three times.
+  void sweep() {
+    std::vector<std::shared_ptr<HttpConnection>> overdue;
+    const auto now = HttpConnection::Clock::now();
+    for (const auto& [id, connection] : shared_.connections) {
+      if (connection->deadline() <= now) overdue.push_back(connection);
+    }
+    for (const auto& connection : overdue) connection->close();
+    is_sweeping_ = !shared_.connections.empty();
+    if (!is_sweeping_) return;
+    sweeper_.expires_after(std::chrono::seconds(1));
+    sweeper_.async_wait([this](beast::error_code) { sweep(); });
   }
 
   // Out of descriptors, most likely: trying again at once would spin.
@@ -110,6 +125,8 @@ class Server::Listener {
   asio::io_context io_{1};
   Tcp::acceptor acceptor_{io_};
   asio::steady_timer pause_{io_};
+  asio::steady_timer sweeper_{io_};
+  bool is_sweeping_ = false;
   std::thread thread_;
 };
 

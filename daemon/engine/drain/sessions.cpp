@@ -11,7 +11,8 @@ void Sessions::check() {
     next_ = next_ + 1 < used ? next_ + 1 : 0;
     check(next_);
   }
-  if (wanted && !any_dead()) ++context_.tally.thread_shortages;
+  if (wanted && context_.segment.header->journals_full.peek() != 0 && !any_dead())
+    ++context_.tally.thread_shortages;
   if (!waiters_.due(context_.now)) return;
   for (std::uint32_t journal = 0; journal < used; ++journal) {
     if (context_.segment.journals[journal].waiter.turn.peek() != shm::Turn::absent) check(journal);

@@ -255,16 +255,18 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
     response.body = request.body;
   });
   const int app_port = app.bind_to_any_port("127.0.0.1");
+  const std::string address = url.substr(url.rfind('/') + 1);
   // Another loopback address, so that the application's port is free there too.
   const std::string front = fmt::format("127.0.0.2:{}", app_port);
   const std::string domain = absl::StrReplaceAll(docs.substr(begin, docs.find("```", begin) - begin),
                                                  {{"listen 80;", "listen " + front + ";"},
                                                   {"location / {", "location / { client_max_body_size 8m;"},
-                                                  {"http://127.0.0.1:8780", url},
+                                                  {"127.0.0.1:8780", address},
                                                   {"127.0.0.1:3000", fmt::format("127.0.0.1:{}", app_port)},
                                                   {"TOKEN", "one"},
                                                   // It must be safe without this.
                                                   {"proxy_pass_request_headers off;", ""}});
+  ASSERT_THAT(domain, testing::HasSubstr(address)) << "nginx must call only this test's daemon";
   std::string paths;
   for (const char* kind : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
     paths += fmt::format("{0}_temp_path {0};\n", kind);
@@ -283,13 +285,20 @@ TEST_F(HttpQuotas, BehindNginxTheEndUserGetsThe429) {
   ASSERT_TRUE(eventually([&] { return (first = code(user.Get("/"))) != 0 || !nginx.running(); }));
   ASSERT_EQ(first, 200) << nginx.err();
   const std::string upload(2 << 20, 'x');
-  EXPECT_EQ(user.Post("/", upload, "text/plain").value().body.size(), upload.size()) << nginx.err();
+  const httplib::Response served = user.Post("/", upload, "text/plain").value();
+  EXPECT_EQ(served.body.size(), upload.size()) << nginx.err();
+  EXPECT_EQ(served.get_header_value("X-RateLimit-Limit"), "2");
+  EXPECT_FALSE(served.has_header("Retry-After"));
   const httplib::Result refused = user.Get("/", {{"Allot-Amount", "0"},
                                                  {"Allot-Quota", "private/one"},
                                                  {"Allot-Quota-Part", "x"},
                                                  {"Allot-Wait-Ms", "x"}});
   ASSERT_EQ(code(refused), 429) << nginx.err();
   EXPECT_NEAR(std::stoi(refused->get_header_value("Retry-After")), 3600, 300);
+  EXPECT_EQ(refused->get_header_value("X-RateLimit-Remaining"), "0");
+  EXPECT_EQ(refused->get_header_value("RateLimit-Policy"), R"("default";q=2)");
+  const Finished kept = run({"ss", "-Htn", "state", "established", "dst", address});
+  EXPECT_EQ(std::ranges::count(kept.out, '\n'), 1) << kept;
   daemon.write_config(
       edited(config(), crypto::sha256_hex("one").c_str(), crypto::sha256_hex("its successor").c_str()));
   ASSERT_EQ(daemon.ask({"reload"}).at("status"), "ok");

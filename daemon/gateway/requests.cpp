@@ -1,4 +1,4 @@
-#include "daemon/gateway/orders.hpp"
+#include "daemon/gateway/requests.hpp"
 
 #include <fmt/format.h>
 #include <allot/name.hpp>
@@ -8,11 +8,14 @@
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
 #include "daemon/config/name.hpp"
+#include "daemon/socket/request.hpp"
 
 namespace allot::gateway {
 namespace {
 
+using orders::Op;
 using server::allow_only;
+using server::Json;
 using server::Refused;
 using Fields = std::initializer_list<std::string_view>;
 
@@ -27,11 +30,11 @@ Json body_of(const http::Request& request, Fields fields) {
   return body;
 }
 
-std::uint64_t number_in(const Json& object, const char* field, std::uint64_t least, std::uint64_t most) {
+std::int64_t number_in(const Json& object, const char* field, std::uint64_t least, std::uint64_t most) {
   const std::uint64_t value = server::whole_number(object, field);
   if (value < least || value > most)
     throw Refused("invalid", fmt::format("`{}` must be from {} to {}", field, least, most));
-  return value;
+  return static_cast<std::int64_t>(value);
 }
 
 std::string checked_quota(std::string name) {
@@ -60,13 +63,13 @@ std::string with_parts(std::string name, const http::Pairs& pairs, std::string_v
   return checked_quota(std::move(name));
 }
 
-Json reading(const char* op, const http::Request& request, Fields parameters) {
+std::string quota_in_address(const http::Request& request, Fields parameters) {
   for (const auto& [name, value] : request.query) {
     if (std::ranges::count(parameters, name) == 0)
       throw Refused("invalid", fmt::format("unknown parameter {}; this takes {}", text::quote(name),
                                            fmt::join(parameters, ", ")));
   }
-  return {{"op", op}, {"quotas", Json::array({with_parts(request.captures.front(), request.query, "part")})}};
+  return with_parts(request.captures.front(), request.query, "part");
 }
 
 // Of meters' names to whole numbers, or of dimensions' to strings.
@@ -80,33 +83,31 @@ const Json& checked_members(const Json& object, const char* field, bool (Json::*
   return members;
 }
 
-void add_usage(Json& order, const Json& object) {
-  if (order.contains("usage")) throw Refused("invalid", "only one quota of a reserve takes `usage`");
-  order["usage"] =
-      checked_members(object, "usage", &Json::is_number_unsigned, "meters, each with a whole number");
-  if (order["usage"].empty()) throw Refused("invalid", "`usage` names at least one meter");
+void add_usage(orders::Call& call, const Json& object) {
+  if (!call.usage.empty()) throw Refused("invalid", "only one quota of a reserve takes `usage`");
+  checked_members(object, "usage", &Json::is_number_unsigned, "meters, each with a whole number")
+      .get_to(call.usage);
+  if (call.usage.empty()) throw Refused("invalid", "`usage` names at least one meter");
 }
 
 // The budget goes first.
-void add_demand(Json& order, const Json& demand) {
+void add_demand(orders::Call& call, const Json& demand) {
   if (!demand.contains("usage")) {
     if (demand.contains("dimensions")) throw Refused("invalid", "`dimensions` go with `usage`");
-    order["quotas"].push_back(quota_in(demand));
-    order["amounts"].push_back(server::whole_number(demand, "amount"));
+    call.names.push_back(quota_in(demand));
+    call.amounts.push_back(server::whole_number(demand, "amount"));
     return;
   }
   if (demand.contains("amount")) throw Refused("invalid", "give a budget either `usage` or `amount`");
-  add_usage(order, demand);
+  add_usage(call, demand);
   if (demand.contains("dimensions"))
-    order["dimensions"] = checked_members(demand, "dimensions", &Json::is_string, "strings");
-  for (const auto& [name, first] : {std::pair("quotas", Json(quota_in(demand))), {"amounts", 0}}) {
-    Json& list = order.emplace(name, Json::array()).first.value();
-    list.insert(list.begin(), first);
-  }
+    checked_members(demand, "dimensions", &Json::is_string, "strings").get_to(call.dimensions);
+  call.names.insert(call.names.begin(), quota_in(demand));
+  call.amounts.insert(call.amounts.begin(), 0);
 }
 
 // The header's draft standard has it in quotes, and most clients send it bare.
-void add_key(Json& order, const http::Request& request) {
+void add_key(Order& order, const http::Request& request) {
   const auto count = std::ranges::count(request.headers, "idempotency-key", &http::Pairs::value_type::first);
   if (count == 0) return;
   std::string_view key = request.header("idempotency-key");
@@ -114,13 +115,13 @@ void add_key(Json& order, const http::Request& request) {
   if (count > 1 || key.empty() || key.size() > kMaxIdempotencyKeyBytes || !text::is_utf8(key))
     throw Refused("invalid", fmt::format("give one Idempotency-Key, of 1 to {} bytes of UTF-8",
                                          kMaxIdempotencyKeyBytes));
-  order["key"] = key;
+  order.key = key;
 }
 
-Json spending(const char* op, const http::Request& request, const Json& body) {
-  Json order{{"op", op}};
+Order spending(Op op, const http::Request& request, const Json& body) {
+  Order order{op};
   if (!body.contains("quotas")) {
-    add_demand(order, body);
+    add_demand(order.call, body);
   } else if (const Json& demands = body["quotas"]; body.contains("quota") || body.contains("amount") ||
                                                    body.contains("usage") || body.contains("dimensions") ||
                                                    !demands.is_array() || demands.empty() ||
@@ -131,14 +132,14 @@ Json spending(const char* op, const http::Request& request, const Json& body) {
   }
   for (const Json& demand : body.value("quotas", Json::array())) {
     allow_only(demand, {"quota", "amount", "usage", "dimensions"});
-    add_demand(order, demand);
+    add_demand(order.call, demand);
   }
-  if (body.contains("ttl_ms")) order["ttl_ms"] = number_in(body, "ttl_ms", 1, shm::kMaxTtlMs);
-  if (body.contains("wait_ms")) order["wait_ms"] = number_in(body, "wait_ms", 0, kMaxWaitMs);
+  if (body.contains("ttl_ms")) order.ttl_ms = number_in(body, "ttl_ms", 1, shm::kMaxTtlMs);
+  if (body.contains("wait_ms")) order.wait_ms = number_in(body, "wait_ms", 0, kMaxWaitMs);
   if (body.contains("reserve_again")) {
     if (!body["reserve_again"].is_boolean())
       throw Refused("invalid", "`reserve_again` must be true or false");
-    order["reserve_again"] = body["reserve_again"];
+    order.reserve_again = body["reserve_again"];
   }
   add_key(order, request);
   return order;
@@ -157,14 +158,12 @@ std::uint64_t header_number(const http::Request& request, const char* name, std:
   return value;
 }
 
-Json on_hold(const char* op, const http::Request& request) {
-  return {{"op", op}, {"id", request.captures.front()}};
-}
+Order on_hold(Op op, const http::Request& request) { return {op, request.captures.front()}; }
 
-Json with_amounts(const char* op, const http::Request& request) {
+Order with_amounts(Op op, const http::Request& request) {
   Json body = body_of(request, {"amount", "amounts", "usage"});
-  Json order = on_hold(op, request);
-  if (body.contains("usage")) add_usage(order, body);
+  Order order = on_hold(op, request);
+  if (body.contains("usage")) add_usage(order.call, body);
   body.erase("usage");
   if (body.empty()) return order;
   const Json amounts = body.contains("amount") ? Json::array({body["amount"]}) : body["amounts"];
@@ -173,41 +172,43 @@ Json with_amounts(const char* op, const http::Request& request) {
       !std::all_of(amounts.begin(), amounts.end(), is_amount))
     throw Refused("invalid",
                   "give `amount`, a whole number, or `amounts`, one for each quota of the reserve");
-  order["amounts"] = amounts;
+  amounts.get_to(order.call.amounts);
   return order;
 }
 
 }  // namespace
 
-Json reserve_order(const http::Request& request) {
-  return spending("reserve", request,
+Order reserve_order(const http::Request& request) {
+  return spending(Op::reserve, request,
                   body_of(request, {"quota", "amount", "usage", "dimensions", "quotas", "ttl_ms", "wait_ms",
                                     "reserve_again"}));
 }
 
-Json consume_order(const http::Request& request) {
-  return spending("consume", request,
+Order consume_order(const http::Request& request) {
+  return spending(Op::consume, request,
                   body_of(request, {"quota", "amount", "usage", "dimensions", "wait_ms"}));
 }
 
-Json free_order(const http::Request& request) {
-  return spending("free", request, body_of(request, {"quota", "amount"}));
+Order free_order(const http::Request& request) {
+  return spending(Op::free, request, body_of(request, {"quota", "amount"}));
 }
 
-Json query_order(const http::Request& request) { return reading("query", request, {"part"}); }
+Order query_order(const http::Request& request) {
+  return {.op = Op::query, .call = {{quota_in_address(request, {"part"})}}};
+}
 
-Json refusals_order(const http::Request& request) try {
-  Json order = reading("refusals", request, {"part", "since"});
+RefusalsQuery refusals_query(const http::Request& request) try {
+  RefusalsQuery query{quota_in_address(request, {"part", "since"})};
   for (const auto& [name, value] : request.query) {
-    if (name == "since") order["since_ms"] = text::parse_duration(value).count();
+    if (name == "since") query.since_ms = text::parse_duration(value).count();
   }
-  return order;
+  return query;
 } catch (const text::BadInput& error) {
   throw Refused("invalid", fmt::format("`since`: {}", error.what()));
 }
 
 // It takes no key: a proxy may pass its end user's headers on, and a repeated key would be a free pass.
-Json gate_order(const http::Request& request) {
+Order gate_order(const http::Request& request) {
   if (request.header("allot-quota").empty())
     throw Refused("invalid", "name the quota in the header Allot-Quota");
   // One of the two would be the end user's.
@@ -215,33 +216,40 @@ Json gate_order(const http::Request& request) {
     if (std::ranges::count(request.headers, name, &http::Pairs::value_type::first) > 1)
       throw Refused("invalid", fmt::format("the header {} is there twice", name));
   }
-  return {{"op", "gate"},
-          {"quotas", Json::array({with_parts(std::string(request.header("allot-quota")), request.headers,
-                                             "allot-quota-part")})},
-          {"amounts", Json::array({header_number(request, "allot-amount", 1, shm::kMaxAmount)})},
-          {"wait_ms", header_number(request, "allot-wait-ms", 0, kMaxWaitMs)}};
+  Order order{Op::gate};
+  order.call.names.push_back(
+      with_parts(std::string(request.header("allot-quota")), request.headers, "allot-quota-part"));
+  order.call.amounts.push_back(header_number(request, "allot-amount", 1, shm::kMaxAmount));
+  order.wait_ms = static_cast<std::int64_t>(header_number(request, "allot-wait-ms", 0, kMaxWaitMs));
+  // nginx closes a connection on which it has left a body unread.
+  order.wants_fields = !request.header("accept").empty() && !prefers_no_body(request);
+  return order;
 }
 
-Json commit_order(const http::Request& request) { return with_amounts("commit", request); }
+bool prefers_no_body(const http::Request& request) {
+  return request.header("prefer").find("return=minimal") != std::string_view::npos;
+}
 
-Json progress_order(const http::Request& request) {
-  Json order = with_amounts("progress", request);
-  if (!order.contains("amounts") && !order.contains("usage"))
+Order commit_order(const http::Request& request) { return with_amounts(Op::commit, request); }
+
+Order progress_order(const http::Request& request) {
+  Order order = with_amounts(Op::progress, request);
+  if (order.call.amounts.empty() && order.call.usage.empty())
     throw Refused("invalid", "give `amount`, `amounts` or `usage`");
   return order;
 }
 
-Json release_order(const http::Request& request) {
+Order release_order(const http::Request& request) {
   body_of(request, {});
-  return on_hold("release", request);
+  return on_hold(Op::release, request);
 }
 
-Json extend_order(const http::Request& request) {
-  Json order = on_hold("extend", request);
-  order["ttl_ms"] = number_in(body_of(request, {"ttl_ms"}), "ttl_ms", 1, shm::kMaxTtlMs);
+Order extend_order(const http::Request& request) {
+  Order order = on_hold(Op::extend, request);
+  order.ttl_ms = number_in(body_of(request, {"ttl_ms"}), "ttl_ms", 1, shm::kMaxTtlMs);
   return order;
 }
 
-Json show_order(const http::Request& request) { return on_hold("show", request); }
+Order show_order(const http::Request& request) { return on_hold(Op::show, request); }
 
 }  // namespace allot::gateway

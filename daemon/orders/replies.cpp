@@ -1,11 +1,11 @@
-#include "cli/quotas/replies.hpp"
+#include "daemon/orders/replies.hpp"
 
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
 
 #include <fmt/core.h>
 
-namespace allot::cli {
+namespace allot::orders {
 namespace {
 
 std::string refusal_message(const Refusal& refusal, std::string_view asked_quota, int money_places) {
@@ -14,7 +14,9 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
   switch (refusal.status) {
     case Status::exhausted: {
       std::string message =
-          fmt::format("{} has {} left", name, shown_amount(refusal.available, money_places));
+          fmt::format("{} has {} left", name,
+                      money_places != 0 ? text::format_money(refusal.available, money_places)
+                                        : text::format_amount(refusal.available));
       if (refusal.queue_length != 0) message += fmt::format(", with {} waiting", refusal.queue_length);
       if (refusal.retry_after) message += "; retry in " + text::format_duration(*refusal.retry_after);
       return message;
@@ -75,15 +77,41 @@ std::string_view why_unchanged(Status status) {
   }
 }
 
+// Member by member, here and in `balance_fields`: braces would build and copy an array for each.
 Json limit_fields(const Limits& limits) {
-  Json fields = Json::array();
-  for (const Limit& each : limits)
-    fields.push_back(
-        {{"limit", each.limit}, {"remaining", each.remaining}, {"resets_at", to_json_time(each.resets_at)}});
-  return fields;
+  Json all = Json::array();
+  for (const Limit& each : limits) {
+    Json& fields = all.emplace_back();
+    fields["limit"] = each.limit;
+    fields["remaining"] = each.remaining;
+    fields["resets_at"] = to_json_time(each.resets_at);
+  }
+  return all;
 }
 
 }  // namespace
+
+std::string to_json_text(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json to_json_time(std::optional<Time> time) {
+  return time ? Json(text::format_time(time->time_since_epoch().count())) : Json();
+}
+
+Json reply_for_current_exception() {
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    return failure.reply();
+  } catch (const Error& error) {
+    return {{"status", to_string(error.status())}, {"message", error.what()}};
+  } catch (const text::BadInput& error) {
+    return {{"status", "invalid"}, {"message", error.what()}};
+  } catch (const std::exception& error) {
+    return {{"status", "unavailable"}, {"message", error.what()}};
+  }
+}
 
 Json hold_fields(const Hold& hold) {
   return {{"id", hold.id()},
@@ -91,9 +119,13 @@ Json hold_fields(const Hold& hold) {
           {"expires_at", hold.state() == State::held ? to_json_time(hold.expires_at()) : Json()}};
 }
 
-Json change_fields(const Hold& hold, Outcome outcome) {
+Json change_fields(const Hold& hold, Outcome outcome, const std::string& id_label) {
   Json fields = hold_fields(hold);
+  fields["id"] = id_label + hold.id();
   fields["charged"] = outcome.charged();
+  if (outcome) return fields;
+  fields["status"] = to_string(outcome.status());
+  fields["message"] = fmt::format("{}: {}", hold_line(fields), why_unchanged(outcome.status()));
   return fields;
 }
 
@@ -107,10 +139,12 @@ Json grant_fields(const Hold& hold) {
 }
 
 Json balance_fields(const Balance& balance) {
-  return {{"available", balance.available},
-          {"version", balance.version},
-          {"replayed", balance.replayed},
-          {"limits", limit_fields(balance.limits)}};
+  Json fields;
+  fields["available"] = balance.available;
+  fields["version"] = balance.version;
+  fields["replayed"] = balance.replayed;
+  fields["limits"] = limit_fields(balance.limits);
+  return fields;
 }
 
 Json usage_fields(const std::string& quota, const Usage& usage) {
@@ -129,37 +163,9 @@ Json usage_fields(const std::string& quota, const Usage& usage) {
 }
 
 std::string hold_line(const Json& fields) {
-  const std::string line = shown(fields["id"]) + ' ' + shown(fields["state"]);
+  const std::string line = fields.value("id", "") + ' ' + fields.value("state", "");
   if (fields.value("charged", false)) return line + ", and its commit was charged all the same";
-  return fields["expires_at"].is_null() ? line : line + " until " + shown(fields["expires_at"]);
-}
-
-void check_change(Json fields, Outcome outcome) {
-  if (outcome) return;
-  fields["status"] = to_string(outcome.status());
-  fields["message"] = fmt::format("{}: {}", hold_line(fields), why_unchanged(outcome.status()));
-  throw Failure(fields);
-}
-
-Balance consume_units(const Client& client, const CallArguments& call, const ReserveOptions& options,
-                      int money_places) {
-  const Result<Balance> balance = call.consume(client, options);
-  if (!balance) throw_refusal(balance.error(), call.names.front(), money_places);
-  return *balance;
-}
-
-Balance free_units(const Client& client, const CallArguments& call, const ReserveOptions& options,
-                   int money_places) {
-  const std::string& name = call.names.front();
-  if (!call.usage.empty())
-    throw Error(Status::invalid, "free takes an amount; usage is refunded by a correction");
-  const Result<Balance> balance = client.free(client.quota(name), call.amounts.front(), options);
-  // The name and the key were checked, so it is the quota's kind.
-  if (balance.status() == Status::invalid)
-    throw Error(Status::invalid,
-                text::quote(name) + " is a rate or a concurrency; only a capacity can be freed");
-  if (!balance) throw_refusal(balance.error(), name, money_places);
-  return *balance;
+  return fields["expires_at"].is_null() ? line : line + " until " + fields.value("expires_at", "");
 }
 
 void make_durable(const Client& client) {
@@ -167,7 +173,7 @@ void make_durable(const Client& client) {
     throw Error(Status::unavailable, "the daemon did not confirm the change; it may have been made");
 }
 
-void throw_refusal(const Refusal& refusal, std::string_view asked_quota, int money_places) {
+Json refusal_fields(const Refusal& refusal, std::string_view asked_quota, int money_places) {
   Json reply{{"status", to_string(refusal.status)},
              {"message", refusal_message(refusal, asked_quota, money_places)},
              {"quota", refusal.quota.empty() ? asked_quota : refusal.quota.view()},
@@ -178,7 +184,7 @@ void throw_refusal(const Refusal& refusal, std::string_view asked_quota, int mon
              {"limits", limit_fields(refusal.limits)}};
   if (refusal.status == Status::elsewhere) reply["home"] = refusal.home.view();
   if (refusal.cause != Cause::none) reply["cause"] = to_string(refusal.cause);
-  throw Failure(reply);
+  return reply;
 }
 
-}  // namespace allot::cli
+}  // namespace allot::orders
