@@ -19,5 +19,9 @@ allot_test(system_test
     run_test.cpp
   LIBRARIES allot_test_support allot_command_costs)
 add_dependencies(system_test allot_demo)
+if(TARGET allot-envoy)  # `cmake --install` needs it
+  add_dependencies(system_test allot-envoy)
+  add_dependencies(monitor_test allot-envoy)
+endif()
 target_compile_definitions(system_test PRIVATE
   ALLOT_BINARY_DIR="${PROJECT_BINARY_DIR}" ALLOT_LIBDIR="${CMAKE_INSTALL_LIBDIR}" ALLOT_SANITIZE="${ALLOT_SANITIZE}")
