@@ -9,3 +9,6 @@ target_compile_definitions(allot_bench PRIVATE ALLOT_BENCH_DIR="${CMAKE_CURRENT_
 add_subdirectory(metering)
 add_subdirectory(fairness)
 add_subdirectory(fleet)
+if(TARGET allot-envoy)
+  add_subdirectory(envoy)
+endif()

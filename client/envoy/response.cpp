@@ -3,6 +3,7 @@
 #include <fmt/compile.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <limits>
 
 namespace allot::envoy {
@@ -17,13 +18,14 @@ std::int64_t whole_seconds(std::chrono::milliseconds span) {
   return std::max<std::int64_t>(std::chrono::ceil<std::chrono::seconds>(span).count(), 0);
 }
 
-// Into a string that an earlier call has left room in.
 template <class Format, class... Values>
 void add_header(rls::Response& response, std::string_view name, const Format& format,
                 const Values&... values) {
+  std::array<char, 64> value;  // the longest has two figures of 20 digits, and 15 other characters
+  const char* const end = fmt::format_to(value.data(), format, values...);
   rls::Header& header = *response.add_response_headers_to_add();
-  header.mutable_key()->assign(name);
-  fmt::format_to(std::back_inserter(*header.mutable_value()), format, values...);
+  header.mutable_key()->append(name);
+  header.mutable_value()->append(value.data(), end - value.data());
 }
 
 }  // namespace

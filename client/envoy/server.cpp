@@ -2,6 +2,7 @@
 // one completion queue, so that one which sleeps holds up no other call.
 #include "client/envoy/server.hpp"
 
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -33,12 +34,12 @@ class Call {
   }
 
   // Takes the result of the last operation, and starts the next. False once the server has shut down.
-  bool proceed(bool ok, const Handler& handler) {
+  bool proceed(bool ok, const Handler& handler, rls::Response& response) {
     if (is_answering_) {
       accept();
       return true;
     }
-    if (ok) answer(handler);
+    if (ok) answer(handler, response);
     return ok;
   }
 
@@ -51,14 +52,14 @@ class Call {
     service_.RequestShouldRateLimit(&*context_, &request_, &*responder_, &queue_, &queue_, this);
   }
 
-  void answer(const Handler& handler) {
+  void answer(const Handler& handler, rls::Response& response) {
     is_answering_ = true;
-    response_.Clear();
+    response.Clear();
     // Envoy has given up on a late call, so nothing may be charged for it.
     const grpc::Status status = context_->deadline() <= std::chrono::system_clock::now()
                                     ? grpc::Status(grpc::StatusCode::DEADLINE_EXCEEDED, "")
-                                    : handler(request_, response_);
-    responder_->Finish(response_, status, this);
+                                    : handler(request_, response);
+    responder_->Finish(response, status, this);
   }
 
   rls::RateLimitService::AsyncService& service_;
@@ -66,7 +67,6 @@ class Call {
   std::optional<grpc::ServerContext> context_;
   std::optional<grpc::ServerAsyncResponseWriter<rls::Response>> responder_;
   rls::Request request_;
-  rls::Response response_;
   bool is_answering_ = false;
 };
 
@@ -82,15 +82,19 @@ struct Server::State {
   std::vector<std::jthread> threads;
 
   void work(const Handler& handler) {
+    // Finish serialises it at once, so one serves for all of the calls, and stays in the cache.
+    rls::Response response;
     void* tag = nullptr;
     for (bool ok = false; queue->Next(&tag, &ok);) {
-      if (!static_cast<Call*>(tag)->proceed(ok, handler)) calls_open.count_down();
+      if (!static_cast<Call*>(tag)->proceed(ok, handler, response)) calls_open.count_down();
     }
   }
 };
 
 Server::Server(const std::string& listen, unsigned threads, const std::function<Handler()>& make_handler)
     : state_(std::make_unique<State>()) {
+  // Debian's Abseil looks for deadlocks by default, under one lock for the whole process.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::EnableDefaultHealthCheckService(true);
   grpc::ServerBuilder builder;
   int port = 0;

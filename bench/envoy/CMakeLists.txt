@@ -1,0 +1,2 @@
+add_executable(allot_bench_envoy_ok ok_server.cpp)
+target_link_libraries(allot_bench_envoy_ok PRIVATE allot_envoy_server)
