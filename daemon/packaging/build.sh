@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Makes the Debian packages allot, liballot0 and liballot-dev from a finished build. It needs debhelper.
+# Makes the Debian packages allot, liballot0 and liballot-dev from a finished build, and allot-envoy if the
+# build has it. It needs debhelper.
 set -euo pipefail
 if (($# < 2 || $# > 3)); then
   echo "Usage: $0 BUILD_DIR OUT_DIR [REVISION]" >&2
@@ -17,6 +18,10 @@ cached() { sed -n "s/^$1:[A-Z]*=//p" "$ALLOT_BUILD_DIR/CMakeCache.txt"; }
 ALLOT_BUILD_DIR=$(readlink -f "$1")
 ALLOT_LIBDIR=$(cached CMAKE_INSTALL_LIBDIR)
 export ALLOT_BUILD_DIR ALLOT_LIBDIR
+if [[ ! -x $1/bin/allot-envoy ]]; then
+  echo "$0: leaving out allot-envoy, since $1 was built without gRPC" >&2
+  export DEB_BUILD_PROFILES=pkg.allot.noenvoy
+fi
 version=$(cached CMAKE_PROJECT_VERSION)-${3:-1}
 dpkg --validate-version "$version"
 
@@ -24,7 +29,7 @@ umask 022
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$2" "$work/allot"
-cp -r "$here/debian" "$here/allot.toml" "$here/../../docs" "$work/allot"
+cp -r "$here/debian" "$here/allot.toml" "$here/envoy.toml" "$here/../../docs" "$work/allot"
 cat >"$work/allot/debian/changelog" <<END
 allot ($version) bookworm; urgency=medium
 

@@ -58,6 +58,15 @@ useradd --groups allot-clients member
 useradd stranger
 [[ $(runuser -u stranger -- allot --json consume tokens/acme 1 | field status || true) == forbidden ]]
 
+if compgen -G './old/allot-envoy_*.deb' >/dev/null; then
+  echo "allot-envoy waits to be enabled, and then reaches the daemon within its unit's limits"
+  install_packages ./old/allot-envoy_*.deb
+  if systemctl is-active --quiet allot-envoy; then false; fi
+  systemctl enable --now allot-envoy
+  await 'journalctl -u allot-envoy -o cat | grep "listening on 127.0.0.1:8081"'
+  await 'grep -q /dev/shm/ "/proc/$(systemctl show allot-envoy --value --property MainPID)/maps"'
+fi
+
 echo "An upgrade under load loses nothing"
 runuser -u member -- ./load /check/stop >load.out &
 load=$!

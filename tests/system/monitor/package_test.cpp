@@ -17,12 +17,14 @@ TEST(Packages, TheConfigIsGoodWithItsExamplesSwitchedOn) {
   EXPECT_THAT(run({built_programs() / "allotd", "--check", "--config", path}).out, HasSubstr("ok, 4 quotas"));
 }
 
-TEST(Packages, TheUnitIsHardened) {
+TEST(Packages, TheUnitsAreHardened) {
   REQUIRE_PROGRAM("systemd-analyze");
-  const Finished judged = run({"systemd-analyze", "security", "--offline=true", "--threshold=20",
-                               kPackaging + "debian/allot.service"});
-  EXPECT_EQ(judged.code, 0) << judged;
-  EXPECT_THAT(judged.err, Not(HasSubstr("allot.service:")));
+  for (const char* unit : {"allot.service", "allot-envoy.service"}) {
+    const Finished judged = run(
+        {"systemd-analyze", "security", "--offline=true", "--threshold=20", kPackaging + "debian/" + unit});
+    EXPECT_EQ(judged.code, 0) << judged;
+    EXPECT_THAT(judged.err, Not(HasSubstr(std::string(unit) + ":")));
+  }
 }
 
 TEST(Packages, TheCheckNamesThePackagesThatItLacks) {
@@ -54,6 +56,15 @@ TEST(Packages, HaveTheirPartsAndAnUpgradeUnderLoadLosesNothing) {
   EXPECT_THAT(shell("dpkg-deb -c allot_*.deb; dpkg-deb -I allot_*.deb conffiles postinst"),
               AllOf(HasSubstr("system/allot.service"), HasSubstr("alerts.yml"), HasSubstr("dashboard.json"),
                     HasSubstr("\n/etc/allot/allot.toml\n"), ContainsRegex("systemd-sysusers.*restart")));
+  EXPECT_THAT(shell("dpkg-deb -f allot_*.deb Depends; dpkg-deb -c allot_*.deb"),
+              Not(ContainsRegex("grpc|protobuf|allot-envoy")));
+  if (std::filesystem::exists(built_programs() / "allot-envoy")) {
+    EXPECT_THAT(
+        shell(
+            "dpkg-deb -c allot-envoy_*.deb; dpkg-deb -I allot-envoy_*.deb control conffiles postinst prerm"),
+        AllOf(HasSubstr("bin/allot-envoy"), HasSubstr("system/allot-envoy.service"), HasSubstr("libgrpc++"),
+              HasSubstr("\n/etc/allot/envoy.toml\n"), ContainsRegex("systemd-sysusers.*restart.*stop")));
+  }
 
   const std::string unpack = "for p in *.deb; do dpkg-deb -x $p root; done";
   shell(unpack);
