@@ -69,11 +69,16 @@ void Reserving::claim_key(const shm::Segment& segment) {
   std::array<std::uint64_t, 2 * kMaxQuotasPerReserve + 1> words;
   std::size_t count = 0;
   words[count++] = static_cast<std::uint64_t>(intent_);
-  for (const shm::BoundDemand& demand : with_prices()) {
+  for (const shm::BoundDemand& demand : demands()) {
     words[count++] = segment.records[demand.quota].name.low.load();
     words[count++] = demand.amount;
   }
-  if (usage_ != nullptr) words[2] = 0;  // a request is the same after its price has changed
+  // A request is the same after its price has changed, and with its meters in any order.
+  if (usage_ != nullptr) {
+    words[2] = 0;
+    for (const shm::BoundDemand& meter : with_prices().subspan(asked_.size()))
+      words[2] += segment.hasher.words(std::array{segment.records[meter.quota].name.low.load(), meter.amount});
+  }
   claim_.request = static_cast<std::uint32_t>(segment.hasher.words({words.data(), count}));
 }
 

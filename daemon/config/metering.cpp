@@ -188,7 +188,7 @@ MeteringSettings read_metering(const Section& root, RuleSet& rules) {
       return tenant_rules->levels_of(*written, name, {tenants, now_ms});
     };
   }
-  if (!catalog->meters.empty() || !catalog->plans.empty()) settings.catalog = std::move(catalog);
+  if (!catalog->meters.empty() || settings.rules) settings.catalog = std::move(catalog);
   return settings;
 }
 

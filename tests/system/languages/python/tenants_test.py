@@ -144,6 +144,12 @@ class Plans(WithBusiness):
 
 
 class Operating(WithBusiness):
+    def test_a_budget_needs_no_meter(self) -> None:
+        self.config = BUSINESS[:BUSINESS.index("meter = ")] + 'billing.budget = "spend/{tenant}"'
+        self.write_config()
+        self.restart_at(self.clock)
+        self.assertEqual(self.ask("consume", "spend/acme", "1.50")["available"], 48_500_000)
+
     def test_overrides_need_no_room_in_the_table(self) -> None:
         self.http("POST", "/v1/limits", {"limits": [{"quota": f"tokens/t{number}", "limit": number}
                                                     for number in range(2 * self.max_quotas)]})
