@@ -1,0 +1,3 @@
+module example.com/allot/client/go
+
+go 1.19
