@@ -286,6 +286,19 @@ func TestAClientOutlastsItsDaemon(t *testing.T) {
 	d.Expect("tokens/a", 5, 0)
 }
 
+func TestALossIsReportedOnceAndNotOnceAThread(t *testing.T) {
+	d := Start(t)
+	reserve(t, d.Client, "tokens/a", 1)
+	Must(t, d.Client.Sync(ctx))
+	d.Pause()
+	reserve(t, d.Client, "tokens/a", 10, allot.Key("lost"))
+	d.Kill()
+	d.RemoveSegments()
+	d.Run()
+	refused(t, d.Client.Sync(ctx), allot.ErrUnavailable)
+	inParallel(50, func(int) { Equal(t, d.Client.Sync(ctx), nil) })()
+}
+
 func TestClosingAClientInUseLeavesItsHoldsGood(t *testing.T) {
 	d := Start(t)
 	client := d.Connect(allot.ConnectOptions{})

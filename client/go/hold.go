@@ -78,9 +78,9 @@ func (h *Hold) Extend(ttl time.Duration) error {
 	return failure(Status(C.allot_extend(&h.raw, milliseconds(ttl))), "")
 }
 
-// Close does nothing after a Commit, Release or Detach. Otherwise it releases the hold, or commits the
-// progress that was reported, and the Hold can no longer be used. A reservation that was found or replayed is
-// left standing. Close always returns nil, and a nil Hold may be closed.
+// Close does nothing after a Commit, Release or Detach. Otherwise it releases the hold, or has the daemon
+// commit its progress, and the Hold can no longer be used. A reservation that was found or replayed is left
+// standing. Close always returns nil, and a nil Hold may be closed.
 func (h *Hold) Close() error {
 	if h == nil {
 		return nil

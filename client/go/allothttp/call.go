@@ -16,11 +16,11 @@ type Call struct {
 	hold  *allot.Hold
 	meter string // one of the meters, if the call is priced
 
-	mutex      sync.Mutex
-	renewal    *time.Timer
-	ended      bool
-	progressed bool
-	overran    bool // the handler reported more than was held
+	mutex    sync.Mutex
+	renewal  *time.Timer
+	ended    bool
+	progress progress
+	overran  bool // the handler reported more than was held
 }
 
 type callKey struct{}
@@ -34,27 +34,27 @@ func FromContext(ctx context.Context) *Call {
 
 // Progress says how much is used so far. That much is committed if the handler ends without a commit.
 func (c *Call) Progress(amounts ...uint64) error {
-	return c.report(false, func() error { return c.hold.Progress(amounts...) })
+	return c.report(func() error { return c.noteProgress(c.hold.Progress(amounts...), nil, amounts) })
 }
 
 // ProgressUsage is Progress for a priced call.
 func (c *Call) ProgressUsage(used allot.Quantities, others ...uint64) error {
-	return c.report(false, func() error { return c.hold.ProgressUsage(used, others...) })
+	return c.report(func() error { return c.noteProgress(c.hold.ProgressUsage(used, others...), used, others) })
 }
 
 // Commit spends the amounts, in the order of the estimate's demands, and gives the rest back.
 func (c *Call) Commit(amounts ...uint64) error {
-	return c.report(true, func() error { return c.hold.Commit(amounts...) })
+	return c.report(func() error { return c.noteEnd(c.hold.Commit(amounts...)) })
 }
 
 // CommitUsage is Commit for a priced call. With no others, the estimate's demands are spent whole.
 func (c *Call) CommitUsage(used allot.Quantities, others ...uint64) error {
-	return c.report(true, func() error { return c.hold.CommitUsage(used, others...) })
+	return c.report(func() error { return c.noteEnd(c.hold.CommitUsage(used, others...)) })
 }
 
 // Release gives the whole estimate back.
 func (c *Call) Release() error {
-	return c.report(true, func() error { return c.hold.Release() })
+	return c.report(func() error { return c.noteEnd(c.hold.Release()) })
 }
 
 // ID is the reservation's id.
@@ -65,21 +65,26 @@ func (c *Call) ID() string {
 	return c.hold.ID()
 }
 
-func (c *Call) report(ends bool, operation func() error) error {
+func (c *Call) report(operation func() error) error {
 	if c == nil {
 		return &allot.Error{Status: allot.ErrInvalid, RetryAfter: -1, Message: "no Limiter wraps this handler"}
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	err := operation()
-	switch {
-	case err != nil:
-		c.overran = c.overran || errors.Is(err, allot.ErrExceedsHold)
-	case ends:
-		c.ended = true
-	default:
-		c.progressed = true
+	c.overran = c.overran || errors.Is(err, allot.ErrExceedsHold)
+	return err
+}
+
+func (c *Call) noteProgress(err error, quantities allot.Quantities, amounts []uint64) error {
+	if err == nil {
+		c.progress.add(quantities, amounts)
 	}
+	return err
+}
+
+func (c *Call) noteEnd(err error) error {
+	c.ended = c.ended || err == nil
 	return err
 }
 
@@ -152,7 +157,8 @@ func (c *Call) settle(how outcome) (err error) {
 	case c.ended:
 	case c.overran:
 		err = c.hold.Commit()
-	case c.progressed: // Close commits it
+	case c.progress.reported:
+		err = c.progress.commit(c.hold)
 	case how == failed:
 		err = c.hold.Release()
 	case how == unserved && c.meter != "":

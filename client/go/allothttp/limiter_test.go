@@ -139,6 +139,14 @@ func TestEveryEndOfAHandlerSettles(t *testing.T) {
 		"panics":          {func(writer, call) { panic("oops") }, 0, 0},
 		"panics-later":    {func(w writer, _ call) { fmt.Fprint(w, "a"); panic("oops") }, 100_000, 10},
 		"progress-panics": {func(_ writer, c call) { _ = c.ProgressUsage(out(2), 1); panic("oops") }, 20_000, 1},
+		"regresses": {func(_ writer, c call) {
+			Equal(t, c.ProgressUsage(out(4), 1), nil)
+			Equal(t, c.ProgressUsage(out(2), 3), nil)
+		}, 40_000, 3},
+		"leaves-others-out": {func(_ writer, c call) {
+			Equal(t, c.ProgressUsage(out(1)), nil)
+			Equal(t, c.ProgressUsage(out(2), 3), nil)
+		}, 20_000, 10},
 		"overruns": {func(_ writer, c call) {
 			Equal(t, c.ProgressUsage(out(2), 1), nil)
 			Equal(t, errors.Is(c.CommitUsage(out(2), 11), allot.ErrExceedsHold), true)
@@ -152,8 +160,8 @@ func TestEveryEndOfAHandlerSettles(t *testing.T) {
 			handle(w, allothttp.FromContext(r.Context()))
 		}) + "?tenant=" + tenant)
 		Equal(t, status == 0, strings.Contains(tenant, "panics"))
-		d.ExpectSoon("spend/"+tenant, each.spent, 0)
-		d.ExpectSoon("tokens/"+tenant, each.tokens, 0)
+		d.Expect("spend/"+tenant, each.spent, 0)
+		d.Expect("tokens/"+tenant, each.tokens, 0)
 	}
 	Equal(t, errors.Is(allothttp.FromContext(context.Background()).Commit(), allot.ErrInvalid), true)
 }
@@ -164,6 +172,7 @@ func TestAStreamOutlastsItsTTLAndPaysItsProgressAtADisconnect(t *testing.T) {
 	limiter.TTL = 1500 * time.Millisecond
 	url := serve(t, limiter, func(w http.ResponseWriter, r *http.Request) {
 		Equal(t, allothttp.FromContext(r.Context()).Progress(1, 7), nil)
+		Equal(t, errors.Is(allothttp.FromContext(r.Context()).Progress(), allot.ErrInvalid), true)
 		fmt.Fprint(w, "first")
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()

@@ -32,11 +32,12 @@ billing = {budget = "spend/{tenant}"}
 
 // Daemon is an allotd that lasts as long as its test, with a client.
 type Daemon struct {
-	Client  *allot.Client
-	Socket  string
-	test    *testing.T
-	folder  string
-	process *exec.Cmd
+	Client   *allot.Client
+	Socket   string
+	test     *testing.T
+	folder   string
+	segments string
+	process  *exec.Cmd
 }
 
 // Start returns once the daemon answers.
@@ -45,7 +46,7 @@ func Start(t *testing.T) *Daemon {
 	folder, segments := tempDir(t, ""), tempDir(t, "/dev/shm")
 	text := config + "directory = '" + segments + "'\n"
 	Must(t, os.WriteFile(filepath.Join(folder, "allot.toml"), []byte(text), 0o600))
-	d := &Daemon{Socket: filepath.Join(folder, "allot.sock"), test: t, folder: folder}
+	d := &Daemon{Socket: filepath.Join(folder, "allot.sock"), test: t, folder: folder, segments: segments}
 	t.Cleanup(d.Kill)
 	d.Run()
 	d.Client = d.Connect(allot.ConnectOptions{Patience: Patience})
@@ -85,6 +86,12 @@ func (d *Daemon) Kill() {
 		_ = d.process.Process.Kill()
 		_ = d.process.Wait()
 	}
+}
+
+// RemoveSegments leaves the next daemon no way to what the last one had not written.
+func (d *Daemon) RemoveSegments() {
+	Must(d.test, os.RemoveAll(d.segments))
+	Must(d.test, os.Mkdir(d.segments, 0o700))
 }
 
 // Pause returns once the daemon is frozen.
