@@ -4,7 +4,7 @@ go 1.19
 
 require (
 	example.com/allot/client/go v0.0.0
-	github.com/redis/go-redis/v9 v9.17.2
+	github.com/redis/go-redis/v9 v9.7.3 // v9.17 does not build with Go 1.19
 )
 
 require (
