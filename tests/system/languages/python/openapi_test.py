@@ -2,7 +2,7 @@
 
 import sys
 
-from business import BUSINESS, WithBusiness
+from business import WithBusiness, principal
 from rig import SOURCE
 
 # A request that fits the schema may still name no quota or plan, so it need not be granted.
@@ -12,8 +12,10 @@ CHECKS = ("not_a_server_error,status_code_conformance,content_type_conformance,r
 
 class OpenApi(WithBusiness):
     # So that the names that it makes up are granted.
-    config = BUSINESS.replace("quota = [", '''quota = [{name = "*", limit = "1T"},
-                                                        {name = "spend", kind = "budget", limit = "999.00"},''', 1)
+    config = """quota = [{name = "*", limit = "1T"}, {name = "*/*", limit = "1T"}]
+                plan = [{name = "pro"}]
+                http = {port = 0}
+                """ + principal("operator", 'scopes = ["operate", "reserve"]\ntenants = ["*"]\nquotas = ["*"]')
     max_quotas = 10_000
 
     def check(self, file: str) -> None:
