@@ -24,7 +24,7 @@ const seconds = (milliseconds) => Math.max(0, Math.ceil(milliseconds / 1000));
 
 /** @param {ServerResponse} response @param {readonly Limit[]} limits */
 function setLimitHeaders(response, limits) {
-  if (limits.length === 0) return;
+  if (limits.length === 0 || response.headersSent) return;
   const { limit: size, remaining, resetsAt } = limits.reduce((a, b) => (b.remaining < a.remaining ? b : a));
   const reset = resetsAt === null ? 0 : seconds(resetsAt - Date.now());
   response.setHeader("X-RateLimit-Limit", size);
@@ -100,7 +100,7 @@ function limit(client, describe, options = {}) {
   async function admit(request, response) {
     const controller = new AbortController();
     const abort = () => controller.abort();
-    const isGone = () => controller.signal.aborted || request.socket.destroyed || response.headersSent;
+    const isGone = () => controller.signal.aborted || request.socket.destroyed || response.writableEnded;
     response.once("close", abort);
     try {
       const call = await describe(request);
@@ -117,7 +117,7 @@ function limit(client, describe, options = {}) {
       return true;
     } catch (error) {
       if (isGone()) return false;
-      if (!(error instanceof errors.AllotError)) throw error;
+      if (!(error instanceof errors.AllotError) || response.headersSent) throw error;
       setRefusalHeaders(response, error);
       await onRefusal(
         error,

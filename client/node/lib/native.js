@@ -21,7 +21,10 @@ const path = require("node:path");
 /** @returns {Addon} */
 function load() {
   try {
-    return require(path.join(__dirname, "../../../build-node/allot.node"));
+    // Not require: a test runner that loads these modules twice must get an addon for each copy.
+    const loaded = { exports: /** @type {Addon} */ ({}) };
+    process.dlopen(loaded, path.join(__dirname, "../../../build-node/allot.node"));
+    return loaded.exports;
   } catch (cause) {
     const cure = 'install liballot, let this package run its install script, and run "npm rebuild allot"';
     throw new Error(`Allot's addon cannot be loaded; ${cure}`, { cause });

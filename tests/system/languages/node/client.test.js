@@ -209,3 +209,11 @@ test("a closed client refuses, and its holds stay good", async (client, rig) => 
   await hold.release();
   await rig.assertUsage("jobs", 0, 0);
 });
+
+test("two copies of the package work side by side, as under a test runner", async (client, rig) => {
+  for (const file of Object.keys(require.cache)) if (file.endsWith(".js")) delete require.cache[file];
+  const other = await require("allot").connect({ socket: rig.socket });
+  await Promise.all([client.consume("tokens/a", 1), other.consume("tokens/b", 2)]);
+  await other.close();
+  await rig.assertUsage("tokens", 3, 0);
+});

@@ -19,7 +19,10 @@ async function serve(rig, middleware, handler, express = require("express")) {
   const app = express().set("env", "test");
   const server = app.get("/", middleware, handler).listen(0, "127.0.0.1");
   await once(server, "listening");
-  rig.cleanups.push(() => server.close().closeAllConnections());
+  rig.cleanups.push(
+    () => server.close(),
+    () => server.closeAllConnections(),
+  );
   const { port } = server.address();
   const send = (query = "tenant=acme") =>
     http.get({ host: "127.0.0.1", port, path: `/?${query}`, agent: false }).on("error", () => {});
@@ -183,4 +186,12 @@ test("the handler hears that its hold is lost", async (client, rig) => {
     res.send(req.hold.signal.reason.status);
   });
   assert.equal((await get()).body, "already_released");
+});
+
+test("a response whose headers have gone is served on a grant, and cut off on a refusal", async (client, rig) => {
+  const flush = (req, res, next) => (res.flushHeaders(), next());
+  const middleware = limit(client, () => ({ quotas: [["slow", 1]] }));
+  const { get } = await serve(rig, [flush, middleware], (req, res) => res.end("done"));
+  assert.equal((await get()).body, "done");
+  await assert.rejects(get(), { code: "ECONNRESET" });
 });

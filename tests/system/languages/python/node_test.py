@@ -27,7 +27,8 @@ def run(folder: Path, *command: str | Path, **variables: str) -> str:
     environment = os.environ | {"npm_config_offline": "true", "npm_config_cache": str(folder / "npm-cache"),
                                 "npm_config_audit": "false", "npm_config_update_notifier": "false",
                                 "CXXFLAGS": "-O0 -Werror"} | variables
-    result = subprocess.run(command, cwd=folder, env=environment, text=True, capture_output=True)
+    result = subprocess.run(command, cwd=folder, env=environment, text=True, capture_output=True,
+                            timeout=3 * PATIENCE)
     if result.returncode != 0:
         raise AssertionError(f"{command} failed:\n{result.stdout}{result.stderr}")
     return result.stdout
