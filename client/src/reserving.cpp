@@ -77,7 +77,8 @@ void Reserving::claim_key(const shm::Segment& segment) {
   if (usage_ != nullptr) {
     words[2] = 0;
     for (const shm::BoundDemand& meter : with_prices().subspan(asked_.size()))
-      words[2] += segment.hasher.words(std::array{segment.records[meter.quota].name.low.load(), meter.amount});
+      words[2] +=
+          segment.hasher.words(std::array{segment.records[meter.quota].name.low.load(), meter.amount});
   }
   claim_.request = static_cast<std::uint32_t>(segment.hasher.words({words.data(), count}));
 }

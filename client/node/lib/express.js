@@ -6,7 +6,7 @@ const errors = require("./errors");
 const { RequestHold } = require("./request-hold");
 
 /** @import { ServerResponse } from "node:http" */
-/** @import { AllotError, Hold, Limit } from "../types" */
+/** @import { AllotError, Demands, Hold, Limit } from "../types" */
 
 const MAX_TIMER = 2 ** 31 - 1;
 const HTTP_STATUS = new Map([
@@ -63,8 +63,14 @@ function limit(client, describe, options = {}) {
 
   /** @typedef {Parameters<typeof describe>[0]} Request */
 
-  /** @param {Hold} granted @param {AbortController} controller @param {Request} request @param {ServerResponse} response */
-  function supervise(granted, controller, request, response) {
+  /**
+   * @param {Hold} granted
+   * @param {Demands} estimate
+   * @param {AbortController} controller
+   * @param {Request} request
+   * @param {ServerResponse} response
+   */
+  function supervise(granted, estimate, controller, request, response) {
     /** @type {NodeJS.Timeout | undefined} */
     let graceTimer;
     /** @param {unknown} error */
@@ -77,8 +83,8 @@ function limit(client, describe, options = {}) {
     });
     const onClose = () => {
       // Judged now: a handler that fails because of the disconnect must not make the request free.
-      const hasFailed = response.statusCode >= 500;
-      const settle = () => hold.settle(hasFailed);
+      const { statusCode } = response;
+      const settle = () => hold.settle(statusCode, estimate);
       if (response.writableEnded) return void settle();
       // The handler may still be at work, and may yet learn what it used.
       if (granted.state === "held") graceTimer ??= setTimeout(settle, grace);
@@ -113,7 +119,7 @@ function limit(client, describe, options = {}) {
         return false;
       }
       setLimitHeaders(response, hold.limits);
-      Object.assign(request, { hold: supervise(hold, controller, request, response) });
+      Object.assign(request, { hold: supervise(hold, quotas, controller, request, response) });
       return true;
     } catch (error) {
       if (isGone()) return false;

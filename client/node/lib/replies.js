@@ -2,7 +2,7 @@
 "use strict";
 
 const errors = require("./errors");
-const { addon, frame, Field, Operation, Status } = require("./native");
+const { addon, frame, Field, Operation } = require("./native");
 
 /** @import { Balance, Limit, QuotaUsage } from "../types" */
 
@@ -47,10 +47,8 @@ function readUsage() {
 
 /** @param {number} code */
 function readError(code) {
-  const [name, message, quota, home, reason, available, retryAfter, queueLength, queuePosition] =
+  const [status, message, quota, home, reason, available, retryAfter, queueLength, queuePosition] =
     addon.refusal(code);
-  // Some builds of the library have no name for this status.
-  const status = code === Status.unpriced ? "unpriced" : name;
   const operation = frame[Field.operation];
   // Only a level that refused gives a place in its queue, and limits.
   const hasLimits = queuePosition > 0 && (operation === Operation.reserve || operation === Operation.consume);

@@ -4,7 +4,7 @@
 const { isUsage } = require("./arguments");
 const { ExceedsHold, Invalid, Refused } = require("./errors");
 
-/** @import { Amount, Hold } from "../types" */
+/** @import { Amount, Demands, Hold } from "../types" */
 /** @import { RequestHold as DeclaredRequestHold } from "../types/express" */
 
 /** @implements {DeclaredRequestHold} */
@@ -69,13 +69,21 @@ class RequestHold {
     return this.#inTurn(() => this.#hold.extend(ttl));
   }
 
-  /** For the middleware: ends the hold, unless the handler has. @param {boolean} hasFailed */
-  async settle(hasFailed) {
+  /**
+   * For the middleware: ends the hold, unless the handler has.
+   * @param {number} statusCode
+   * @param {Demands} estimate
+   */
+  async settle(statusCode, estimate) {
     await this.#inTurn(() => {
       if (this.#hasUncountedUse) return this.#hold.commit();
       const used = this.#final ?? this.#progress;
       if (used !== null) return this.#hold.commit(...used);
-      return hasFailed ? this.#hold.release() : this.#hold.commit();
+      if (statusCode >= 500) return this.#hold.release();
+      // A bad request counts against rates, but an invoice must not show usage for it.
+      const usage = statusCode >= 400 ? estimate.map(([, amount]) => amount).find(isUsage) : undefined;
+      if (usage === undefined) return this.#hold.commit();
+      return this.#hold.commit(Object.fromEntries(Object.keys(usage).map((meter) => [meter, 0])));
     });
     this.#end();
   }

@@ -17,6 +17,7 @@ from pathlib import Path
 
 PACKAGES = "g++ cmake make pkg-config python3-dev libboost1.81-dev libxxhash-dev nlohmann-json3-dev"
 SOURCES = ("CMakeLists.txt", "README.md", "pyproject.toml", "docs/reference/python.md", "client", "shm")
+LEFT_OUT = ("/__pycache__", "/client/envoy", "/client/go", "/client/node")
 
 
 def _version() -> str:
@@ -86,7 +87,7 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     with tarfile.open(Path(sdist_directory, f"{root}.tar.gz"), "w:gz") as archive:
         for source in SOURCES:
             archive.add(source, f"{root}/{source}",
-                        filter=lambda entry: None if "__pycache__" in entry.name else entry)
+                        filter=lambda entry: None if entry.name.endswith(LEFT_OUT) else entry)
         metadata = _metadata()
         entry = tarfile.TarInfo(f"{root}/PKG-INFO")
         entry.size = len(metadata)

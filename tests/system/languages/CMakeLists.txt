@@ -13,16 +13,34 @@ if(NOT TARGET allot_python)
   add_subdirectory(${PROJECT_SOURCE_DIR}/client/python python)
 endif()
 
-function(allot_python_tests group)
+# The library as users have it, for the tests that compile against it.
+set(prefix ${PROJECT_BINARY_DIR}/prefix)
+add_test(NAME Python.prefix COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+set_tests_properties(Python.prefix PROPERTIES FIXTURES_SETUP prefix)
+set(programs allot allotd allot_manual allot_python)
+if(TARGET allot-envoy)
+  list(APPEND programs allot-envoy)
+endif()
+
+# `packages` is the folder in the build where `./dev test --all` has put what they import.
+function(allot_python_tests group packages)
   foreach(name IN LISTS ARGN)
     add_test(NAME ${group}.${name} COMMAND Python3::Interpreter -B -W error -m unittest -v ${name}_test
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
-    allot_test_needs(${group}.${name} allot allotd allot_python)
-    set_tests_properties(${group}.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
-      "PYTHONPATH=set:${PROJECT_BINARY_DIR}/python:${PROJECT_BINARY_DIR}/peers;PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+    allot_test_needs(${group}.${name} ${programs})
+    set_tests_properties(${group}.${name} PROPERTIES TIMEOUT 600)
+    set_property(TEST ${group}.${name} PROPERTY ENVIRONMENT_MODIFICATION
+      PYTHONPATH=set:${PROJECT_BINARY_DIR}/python:${PROJECT_BINARY_DIR}/${packages}
+      PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endforeach()
 endfunction()
 
-allot_python_tests(Python client waiting processes interpreters metering shell manual packaging priced tenants credit)
-# These need the packages in tests/peers.txt.
-allot_python_tests(Peers webhooks example)
+allot_python_tests(Python python
+  client waiting processes interpreters metering shell manual packaging priced tenants credit http scenarios)
+allot_python_tests(Peers peers webhooks example openapi go node)
+allot_python_tests(Peers frameworks asgi litellm)
+if(TARGET allot-envoy)
+  allot_python_tests(Peers peers envoy)
+endif()
+set_tests_properties(Python.scenarios Peers.go Peers.node PROPERTIES FIXTURES_REQUIRED prefix ENVIRONMENT
+  "PKG_CONFIG_PATH=${prefix}/${CMAKE_INSTALL_LIBDIR}/pkgconfig;LD_LIBRARY_PATH=${prefix}/${CMAKE_INSTALL_LIBDIR}")

@@ -117,6 +117,18 @@ test("the handler runs only on a grant, and never without a daemon", async (clie
   assert.deepEqual(served, ["free", "priced"]);
 });
 
+test("a bad request is not billed, but counts against the other quotas", async (client, rig) => {
+  const quotas = [
+    ["tokens/a", 7],
+    ["spend/a", { out: 2 }],
+  ];
+  const middleware = limit(client, () => ({ quotas, dimensions: { model: "large" } }));
+  const { get } = await serve(rig, middleware, (req, res) => res.sendStatus(422));
+  assert.equal((await get()).status, 422);
+  await rig.assertSettled("tokens/a", 7);
+  await rig.assertSettled("spend/a", 0);
+});
+
 test("a stream outlives its TTL", async (client, rig) => {
   let stream;
   const { open } = await serve(rig, limit(client, byTenant, { ttl: 1500 }), (req, res) => {

@@ -15,6 +15,7 @@ import unittest
 from pathlib import Path
 
 from rig import PATIENCE, SOURCE, WithDaemon, eventually
+from scenarios import WithScenarios
 
 MODULE = SOURCE / "client/go"
 DEBIAN_GO = Path("/usr/lib/go-1.19/bin/go")
@@ -98,21 +99,7 @@ class Business(WithDaemon):
         connection.request("GET", "/", headers={"X-Tenant": "acme/other"})
         self.assertEqual(connection.getresponse().status, 403)
 
-    def test_the_driver_answers_each_line(self) -> None:
-        process = self.start(*driver(self.folder), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        assert process.stdin and process.stdout
-        priced = "spend/acme@output_tokens=100 requests/acme@1 dim:model=large key:k"
-        for line, answer in [
-            (f"reserve a {priced} ttl:60000", "ok 499990000 0"),
-            (f"reserve b {priced}", "ok 499990000 1"),
-            ("progress a output_tokens=5", "ok"),
-            ("extend a 60000", "ok"),
-            ("commit a output_tokens=10 1", "ok"),
-            ("release b", "already_committed"),
-            ("consume spend/acme@input_tokens=100", "ok 499998000 0"),
-            ("reserve c spend/acme@499998001 wait:5", "exhausted spend/acme 499998000"),
-            ("consume spend/acme@output_tokens=1 dim:model=other", "unpriced"),
-            ("query spend/acme", "ok 500000000 2000 0 499998000"),
-        ]:
-            print(line, file=process.stdin, flush=True)
-            self.assertEqual(process.stdout.readline(), answer + "\n", line)
+
+class Scenarios(WithScenarios):
+    def test_go(self) -> None:
+        self.play_with(driver(self.folder))

@@ -14,8 +14,8 @@ import unittest
 from pathlib import Path
 
 import allot
-from business import WithBusiness
 from rig import PATIENCE, SOURCE, WithDaemon, eventually
+from scenarios import WithScenarios
 
 TESTS = SOURCE / "tests/system/languages/node"
 MANIFEST = json.loads((SOURCE / "package.json").read_text())
@@ -120,20 +120,6 @@ class Manual(WithDaemon):
         self.assert_usage("tokens/a%2Fb", 3, 0)
 
 
-class Driver(WithBusiness):
-    clock = None
-
-    def test_it_answers_each_line_at_once(self) -> None:
-        process = self.start(*DRIVER, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        assert process.stdin is not None and process.stdout is not None
-        for line, answer in [
-                ("reserve a tokens/t@600 requests/t@1 key:k ttl:60000", "ok 400 0"),
-                ("reserve b tokens/t@600 requests/t@1 key:k", "ok 400 1"),
-                ("reserve c tokens/t@600 wait:5", "exhausted tokens/t 400"),
-                ("progress a 5 1", "ok"), ("extend a 9000", "ok"), ("commit a 100 1", "ok"),
-                ("release b", "already_committed"), ("query tokens/t", "ok 1000 100 0 900"),
-                ("reserve d spend/t@in=10,out=20 tokens/t@5 dim:model=large", "ok 49790000 0"),
-                ("commit d out=1 2", "ok"), ("consume spend/t@in=1 dim:model=large key:k", "ok 49989000 0"),
-                ("consume spend/t@in=1 dim:model=none", "unpriced"), ("query none", "unknown_quota")]:
-            print(line, file=process.stdin, flush=True)
-            self.assertEqual(process.stdout.readline(), answer + "\n", line)
+class Scenarios(WithScenarios):
+    def test_node(self) -> None:
+        self.play_with(DRIVER)

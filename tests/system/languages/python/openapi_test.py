@@ -19,6 +19,10 @@ class OpenApi(WithBusiness):
     max_quotas = 10_000
 
     def check(self, file: str) -> None:
+        hold = self.client.reserve("tokens/x", 1000, ttl=600).detach()
+        # A header that a route does not know is no error.
+        (self.folder / "schemathesis.toml").write_text(
+            f'generation.allow-extra-parameters = false\nparameters.id = "{hold}"\n')
         self.output_of(sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run",
                        SOURCE / "docs" / file, "--url", self.ask("status")["http"], "--checks", CHECKS,
                        "--header", "Authorization: Bearer operator", "--max-examples", "15", "--seed", "1",

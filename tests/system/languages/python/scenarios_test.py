@@ -1,17 +1,12 @@
-"""../scenarios.txt, in each language and over HTTP."""
+"""../scenarios.txt, in C++, C and Python, and over HTTP. go_test and node_test play it too."""
 
 import json
 import shlex
-import subprocess
 import urllib.parse
-from collections.abc import Callable
 from typing import Any
 
 import allot
-from business import WithBusiness
-from rig import SOURCE, eventually
-
-LANGUAGES = SOURCE / "tests/system/languages"
+from scenarios import LANGUAGES, WithScenarios
 
 
 def used_in(word: str) -> Any:
@@ -26,31 +21,10 @@ def call_in(words: list[str]) -> tuple[dict[str, Any], dict[str, str], dict[str,
     return items, dimensions, dict(word.split(":") for word in words if ":" in word)
 
 
-class Scenarios(WithBusiness):
+class Scenarios(WithScenarios):
     def setUp(self) -> None:
         super().setUp()
         self.holds: dict[str, Any] = {}
-
-    def play(self, answer: Callable[[str], str]) -> None:
-        lines = [line for line in (LANGUAGES / "scenarios.txt").read_text().splitlines()
-                 if line and not line.startswith("#")]
-        self.assertGreater(len(lines), 50)
-        for line in lines:
-            asked, expected = line.split(" -> ")
-            if asked.startswith("until "):
-                eventually(lambda: answer(asked.removeprefix("until ")) == expected)
-            else:
-                self.assertEqual(answer(asked), expected, asked)
-        self.assertEqual(self.lines("h"), [("in (model=large)", "1.00"), ("in (model=small)", "0.00"),
-                                           ("out (model=large)", "0.50")])
-
-    def play_with(self, command: list[str]) -> None:
-        driver = self.start(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-
-        def answer(line: str) -> str:
-            print(line, file=driver.stdin, flush=True)
-            return driver.stdout.readline().strip()
-        self.play(answer)
 
     def compiled(self, *compiler: str) -> list[str]:
         flags = shlex.split(self.output_of("pkg-config", "--cflags", "--libs", "allot"))
