@@ -47,8 +47,9 @@ end
 
 def free_ports(*names: str) -> dict[str, int]:
     with contextlib.ExitStack() as stack:
-        return {name: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                for name in names}
+        ports = {name: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+                 for name in names}
+    return ports
 
 
 @contextlib.contextmanager
@@ -66,7 +67,8 @@ def running(command: list[str], port: int, folder: Path) -> Iterator[None]:
 
 
 def nginx(servers: str, port: int, folder: Path) -> contextlib.AbstractContextManager[None]:
-    paths = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
     file = folder / f"{port}.conf"
     file.write_text(f"daemon off; master_process off; pid {port}.pid; events {{}}\n"
                     f"http {{ access_log off; keepalive_requests 1000000; {paths}\n{servers} }}")
@@ -77,14 +79,16 @@ def recipe(port: int, gate_port: int) -> str:
     text: str = re.findall(r"```nginx\n(.*?)```", MANUAL.read_text(), re.S)[0]
     for theirs, ours in [("listen 80;", f"listen 127.0.0.1:{port};"), (":8780", f":{gate_port}"),
                          ("TOKEN", TOKEN), ("proxy_pass http://127.0.0.1:3000;", "empty_gif;")]:
+        if theirs not in text:
+            raise RuntimeError(f"the recipe no longer has {theirs}")
         text = text.replace(theirs, ours)
     return text
 
 
 def measure(port: int, path: str, seconds: int, folder: Path) -> float:
     script = ["--script", str(folder / "tenants.lua")] if path != "/" else []
-    output = subprocess.run(["wrk", "-t1", "-c64", f"-d{seconds}s", *script, f"http://127.0.0.1:{port}{path}"],
-                            capture_output=True, text=True, check=True).stdout
+    output = subprocess.check_output(
+        ["wrk", "-t1", "-c64", f"-d{seconds}s", *script, f"http://127.0.0.1:{port}{path}"], text=True)
     if "Non-2xx" in output or "Socket errors" in output:
         raise RuntimeError(output)
     return float(re.findall(r"Requests/sec: *([\d.]+)", output)[0])

@@ -14,8 +14,8 @@ class Headers(WithBusiness):
         reset = response.headers["X-RateLimit-Reset"]
         self.assertEqual(response.status, code)
         self.assertAlmostEqual(int(reset), SECONDS_TO_JULY, delta=120)
-        self.assertEqual([response.headers[name] for name in NAMES],
-                         [str(limit), str(left), reset, f'"default";r={left};t={reset}', f'"default";q={limit}'])
+        self.assertEqual([response.headers[name] for name in NAMES], [
+            str(limit), str(left), reset, f'"default";r={left};t={reset}', f'"default";q={limit}'])
 
     def test_grants_and_refusals_tell_of_the_level_that_has_the_least_left(self) -> None:
         self.admin.set_limit("tokens/b", 50)

@@ -15,7 +15,8 @@ class OpenApi(WithBusiness):
     config = """quota = [{name = "*", limit = "1T"}, {name = "*/*", limit = "1T"}]
                 plan = [{name = "pro"}]
                 http = {port = 0}
-                """ + principal("operator", 'scopes = ["operate", "reserve"]\ntenants = ["*"]\nquotas = ["*"]')
+                """ + principal("operator", 'scopes = ["operate", "reserve"]\n'
+                                            'tenants = ["*"]\nquotas = ["*"]')
     max_quotas = 10_000
 
     def check(self, file: str) -> None:
@@ -23,10 +24,11 @@ class OpenApi(WithBusiness):
         # A header that a route does not know is no error.
         (self.folder / "schemathesis.toml").write_text(
             f'generation.allow-extra-parameters = false\nparameters.id = "{hold}"\n')
-        self.output_of(sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run",
-                       SOURCE / "docs" / file, "--url", self.ask("status")["http"], "--checks", CHECKS,
-                       "--header", "Authorization: Bearer operator", "--max-examples", "15", "--seed", "1",
-                       "--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all")
+        self.output_of(sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()",
+                       "run", SOURCE / "docs" / file, "--url", self.ask("status")["http"],
+                       "--checks", CHECKS, "--header", "Authorization: Bearer operator", "--seed", "1",
+                       "--phases", "examples,coverage,fuzzing", "--max-examples", "15",
+                       "--suppress-health-check", "all")
 
     def test_the_routes_for_quotas(self) -> None:
         self.check("openapi.json")

@@ -57,7 +57,8 @@ class Scenarios(WithScenarios):
     def request_for(self, verb: str, words: list[str]) -> tuple[str, str, Any]:
         items, dimensions, given = call_in(words)
         demands = [{"quota": quota, "amount": used} if isinstance(used, int)
-                   else {"quota": quota, "usage": used, "dimensions": dimensions} for quota, used in items.items()]
+                   else {"quota": quota, "usage": used, "dimensions": dimensions}
+                   for quota, used in items.items()]
         times = {f"{name}_ms": int(given[name]) for name in ("ttl", "wait") if name in given}
         if verb == "query":
             return "GET", f"/v1/quotas/{urllib.parse.quote(words[0])}", None
@@ -74,7 +75,8 @@ class Scenarios(WithScenarios):
     def over_http(self, line: str) -> str:
         verb, *words = line.split()
         key = call_in(words)[2].get("key")
-        reply = json.loads(self.request(*self.request_for(verb, words), headers=key and {"Idempotency-Key": key})[1])
+        headers = {"Idempotency-Key": key} if key else {}
+        reply = json.loads(self.request(*self.request_for(verb, words), headers=headers)[1])
         shown = {"exhausted": ["quota", "available"],
                  "ok": ["limit", "committed", "reserved", "available"] if verb == "query" else []}
         if "replayed" in reply:
