@@ -31,7 +31,7 @@ trap 'rm -rf "$work"' EXIT
 mkdir -p "$2" "$work/allot"
 cp -r "$here/debian" "$here/allot.toml" "$here/envoy.toml" "$here/../../docs" "$work/allot"
 cat >"$work/allot/debian/changelog" <<END
-allot ($version) bookworm; urgency=medium
+allot ($version) $(source /etc/os-release && echo "${VERSION_CODENAME:-unstable}"); urgency=medium
 
   * Package Allot $version.
 

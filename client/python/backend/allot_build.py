@@ -15,7 +15,8 @@ import tomllib
 import zipfile
 from pathlib import Path
 
-PACKAGES = "g++ cmake make pkg-config python3-dev libboost1.81-dev libxxhash-dev nlohmann-json3-dev"
+PACKAGES = ("g++ cmake make pkg-config python3-dev libxxhash-dev nlohmann-json3-dev libboost1.81-dev"
+            " (on Debian 13, libboost-dev)")
 SOURCES = ("CMakeLists.txt", "README.md", "pyproject.toml", "docs/reference/python.md", "client", "shm")
 LEFT_OUT = ("/__pycache__", "/client/envoy", "/client/go", "/client/node")
 
