@@ -66,6 +66,11 @@ void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std
   if (watch != watches_.end()) look_by(watch->first, wall_clock::now() + kBusyReviewEvery);
 }
 
+// A large batch must not keep a tier's true-up waiting.
+void Budgets::on_change(const std::string& tenant) {
+  (urgent_.size() < kSweptAtOnce ? urgent_ : later_).insert(tenant);
+}
+
 void Budgets::look_by(const std::string& tenant, absl::Time time) {
   Watch& watch = watches_[tenant];
   if (time >= watch.next) return;

@@ -25,7 +25,7 @@ class Budgets {
   [[nodiscard]] bool follows_commits() const { return trues_up_; }
 
   void on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount);
-  void on_change(const std::string& tenant) { urgent_.insert(tenant); }
+  void on_change(const std::string& tenant);
   // Reviews those that are due, for a bounded time.
   void run();
   // Reviews it now, and returns what its facts were charged in all.

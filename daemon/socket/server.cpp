@@ -64,6 +64,7 @@ struct SocketServer::State {
   std::map<std::string, Dispatcher> desks;
   Dispatcher& host = desks[""];
   std::deque<std::pair<Clock::time_point, std::weak_ptr<Session>>> arrivals;  // oldest first
+  std::vector<std::weak_ptr<Session>> sessions;
   std::size_t sweep_at = 0;
   asio::io_context io{1};
   Local::acceptor acceptor{io};
@@ -122,10 +123,12 @@ void SocketServer::State::welcome(Local::socket client) {
       [this, peer, pass](const Json& request, const Reply& reply) { dispatch(request, peer, pass, reply); });
   session->start();
   // Swept when it has doubled, as the first to come may be the last to go.
-  if (arrivals.size() >= sweep_at) {
+  if (sessions.size() >= sweep_at) {
     std::erase_if(arrivals, [](const auto& arrival) { return arrival.second.expired(); });
-    sweep_at = 2 * arrivals.size() + 64;
+    std::erase_if(sessions, std::mem_fn(&std::weak_ptr<Session>::expired));
+    sweep_at = 2 * sessions.size() + 64;
   }
+  sessions.push_back(session);
   arrivals.emplace_back(Clock::now(), session);
 }
 
@@ -225,6 +228,10 @@ void SocketServer::run(const Authenticator& authenticator, std::size_t most_requ
   }
   for (auto& [domain, dispatcher] : state_->desks) {
     for (auto& workers : dispatcher.state().workers) workers.pool->join();
+  }
+  // They will get no answer, and one of them may be the daemon's own client, which it is about to wait for.
+  for (const std::weak_ptr<Session>& each : state_->sessions) {
+    if (const std::shared_ptr<Session> session = each.lock()) session->hang_up();
   }
 }
 

@@ -40,6 +40,10 @@ void Session::close_if_silent() {
   });
 }
 
+void Session::hang_up() {
+  if (socket_.is_open()) ::shutdown(socket_.native_handle(), SHUT_RDWR);
+}
+
 void Session::close_if_slow() {
   deadline_.expires_after(std::chrono::seconds(30));
   deadline_.async_wait([self = shared_from_this()](const error_code& cancelled) {

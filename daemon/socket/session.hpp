@@ -48,6 +48,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void start();
   // From any thread: hangs up, unless the request has come.
   void close_if_silent();
+  // Only once its dispatcher's thread has ended.
+  void hang_up();
 
  private:
   void close_if_slow();

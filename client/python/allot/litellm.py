@@ -28,9 +28,9 @@ __all__ = ["BudgetHook"]
 
 _GENERATING = ("completion", "acompletion", "text_completion", "atext_completion")
 _EMBEDDING = ("embeddings", "embedding", "aembedding")
-# Each lets a caller change the model, the prompt or the limits after the estimate is made.
+# Each lets a caller change the model, the prompt or the limits after the estimate, or hide the usage.
 _OVERRIDES = ("extra_body", "fallbacks", "context_window_fallbacks", "content_policy_fallbacks",
-              "router_settings_override", "user_config", "model_list", "prompt_id")
+              "router_settings_override", "user_config", "model_list", "prompt_id", "complete_response")
 _CLIENT_CLOSED_REQUEST = 499
 _CALL_ID = "allot_call_id"
 
@@ -108,12 +108,13 @@ class _Call:
         usage = getattr(response, "usage", None)
         counts = (getattr(usage, field, None) for field in ("prompt_tokens", "completion_tokens"))
         self._reported.update((meter, count) for meter, count in zip(self._meters, counts) if count)
-        if self.streaming or not self._reported:
+        if self.streaming or self._meters[1] not in self._reported:
             self.output_tokens += sum(map(_count_text, _texts(getattr(response, "choices", None))))
             self.hold.progress(self.counted())
 
     def finish(self) -> None:
-        self.hold.commit(self._reported or self.counted())
+        is_whole = len(self._reported) == len(self._meters)
+        self.hold.commit(self._reported if is_whole else self.counted() | self._reported)
 
     def cut_short(self) -> None:
         """What a provider has reported by now may be only for its first token."""

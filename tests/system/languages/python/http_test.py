@@ -1,8 +1,11 @@
 """The rate-limit headers, and the gate's answers to a proxy."""
 
+import contextlib
+import http.client
 from concurrent.futures import ThreadPoolExecutor
 
 from business import WithBusiness
+from rig import eventually
 
 NAMES = ["X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset", "RateLimit", "RateLimit-Policy"]
 SECONDS_TO_JULY = (20 * 24 + 12) * 3600
@@ -50,3 +53,20 @@ class Headers(WithBusiness):
         verified = self.ask("ledger", "verify", "--data-dir", self.folder / "data")
         self.assertEqual(verified["quotas"]["tokens/a"]["committed"], 1000)
         self.assertNotIn("no room", (self.folder / "allotd.log").read_text())
+
+    def test_a_stop_does_not_wait_for_requests_that_the_daemon_has_made_of_itself(self) -> None:
+        self.client.consume("tokens/a", 1000)
+        address = self.ask("status")["http"].removeprefix("http://")
+
+        def free_for_ever() -> None:
+            with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+                while True:
+                    connection.request("POST", "/v1/free", '{"quota": "tokens/a", "amount": 1}',
+                                       {"Authorization": "Bearer operator"})
+                    connection.getresponse().read()
+        with ThreadPoolExecutor(4) as pool:
+            for _ in range(4):
+                pool.submit(free_for_ever)
+            eventually(lambda: self.client.query("tokens/a").committed < 980)
+            self.daemon.terminate()
+            self.assertEqual(self.daemon.wait(20), 0)  # such a request waits for 30 s

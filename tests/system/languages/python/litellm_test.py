@@ -212,6 +212,10 @@ class Hook(unittest.TestCase):
         self.chat("brief and silent")
         self.assert_invoiced(3, 5)
 
+    def test_output_that_the_usage_leaves_out_is_counted(self) -> None:
+        self.chat("brief partial")
+        self.assert_invoiced(13, 5)
+
     def test_a_failure_costs_only_what_was_streamed(self) -> None:
         for stream in (False, True):
             self.assertEqual(self.refusal("fail", stream=stream).status_code, 500)
@@ -241,6 +245,7 @@ class Hook(unittest.TestCase):
         for options in [{"model": "unpriced"}, {"model": "unknown"}, {"model": "small,large"},
                         {"max_tokens": -1}, {"max_tokens": 0}, {"n": "3"}, {"web_search_options": {}},
                         {"tools": [{"type": "web_search"}]}, {"extra_body": {"fallbacks": ["small"]}},
+                        {"stream": True, "extra_body": {"complete_response": True}},
                         {"extra_body": {"extra_body": {"max_tokens": 9999}}}]:
             with self.subTest(options):
                 self.assertEqual(self.refusal("brief", **options).status_code, 400)

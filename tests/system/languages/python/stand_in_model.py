@@ -1,8 +1,8 @@
 """A model behind OpenAI's API. It bills the worst case: a token a byte, and all that it may write.
 
 A prompt's words steer it: `fail` answers 500, `pause` waits for `go` (a stream, after three tokens), `break`
-cuts a stream there, `think` waits before a stream's first token, `brief` writes five tokens, and `silent`
-reports no usage.
+cuts a stream there, `think` waits before a stream's first token, `brief` writes five tokens, `silent`
+reports no usage, and `partial` only the prompt's.
 """
 
 import http.server
@@ -37,6 +37,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         usage["total_tokens"] = sum(usage.values())
         if "silent" in words:
             usage = {}
+        if "partial" in words:
+            del usage["completion_tokens"]
         head = {"id": "a", "created": 1, "model": request["model"]}
         try:
             if "fail" in words:
