@@ -129,7 +129,7 @@ ledger::Amounts charge_once(core::Core& core, const ledger::HoldOutcome& hold, c
   const std::scoped_lock lock(one_at_a_time);
   await_sync(core);  // an earlier request may have given up waiting for its charge
   if (std::optional<ledger::Amounts> earlier = ledger::find_late_charge(core.index(), hold)) return *earlier;
-  const bool charged = core.call<bool>([hold, commit](Engine& engine, const auto& done) {
+  const bool charged = core.call<bool>([hold = hold, commit = commit](Engine& engine, const auto& done) {
     engine.after_effect([done, charged = charge(engine, hold, commit)] { done(charged); });
   });
   return charged ? commit.amounts : ledger::Amounts{};

@@ -27,7 +27,7 @@ std::optional<absl::Time> read_time(const Section& section, std::string_view key
     return absl::FromCivil(civil, at->offset ? absl::FixedTimeZone(at->offset->minutes * 60) : zone) +
            absl::Nanoseconds(at->time.nanosecond);
   }
-  if (const auto time = billing::parse_timestamp(node->value_or(std::string_view()))) return *time;
+  if (auto time = billing::parse_timestamp(node->value_or(std::string_view()))) return time;
   section.fail(key, fmt::format("{} must be a date or a time, like 2024-01-01 or 2024-01-01T00:00:00Z", key));
 }
 

@@ -205,6 +205,7 @@ void Replica::store_balances(const std::vector<ledger::BalanceSet>& balances) {
   for (const ledger::BalanceSet& balance : balances)
     latest[balance.tenant] = Transaction().put(keys_.balance(balance.tenant), encode(BalanceRecord{balance}));
   std::vector<Transaction> writes;
+  writes.reserve(latest.size());
   for (const auto& [tenant, each] : latest) writes.push_back(each);
   write(writes, false);
 }
@@ -301,6 +302,7 @@ void Replica::change_limits(std::span<const tenants::LimitChange> changes) {
     if (attempt == kAttemptsAtOverrides)
       throw server::Refused("busy", "other hosts keep changing the override; try again");
     std::vector<std::string> keys;
+    keys.reserve(left.size());
     for (const tenants::LimitChange& change : left) keys.push_back(keys_.limit(change.quota));
     std::vector<KeyValue> items = read(keys);
     std::vector<Transaction> writes;

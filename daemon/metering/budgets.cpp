@@ -59,8 +59,9 @@ void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std
     if (price == nullptr || watch == watches_.end() || Clock::now() < watch->second.settles_at)
       return void(urgent_.emplace(tenant));
     const auto room = watch->second.room.find(billing::tier_key(*price));
-    if (room == watch->second.room.end() || (room->second += -static_cast<std::int64_t>(amount)).sign() <= 0)
-      return void(urgent_.emplace(tenant));
+    if (room == watch->second.room.end()) return void(urgent_.emplace(tenant));
+    room->second += -static_cast<std::int64_t>(amount);
+    if (room->second.sign() <= 0) return void(urgent_.emplace(tenant));
   }
   // Each commit is rounded up, and those fractions go back.
   if (watch != watches_.end()) look_by(watch->first, wall_clock::now() + kBusyReviewEvery);
@@ -229,12 +230,12 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
                    (change.number >= old.changes || change.expires_wall_ms > old.wall_ms);
   }
   const bool has_floor = review.credit->balance.sign() < 0 && review.credit->unused_included.sign() > 0;
-  const ledger::BalanceSet balance{tenant.name(),
-                                   old.sequence + 1,
-                                   correction.rounded(0).saturated_whole(),
-                                   has_floor ? included.rounded(0).saturated_whole() : 0,
-                                   static_cast<std::uint32_t>(tenant.changes.size()),
-                                   now_ms};
+  ledger::BalanceSet balance{tenant.name(),
+                             old.sequence + 1,
+                             correction.rounded(0).saturated_whole(),
+                             has_floor ? included.rounded(0).saturated_whole() : 0,
+                             static_cast<std::uint32_t>(tenant.changes.size()),
+                             now_ms};
   // The fractions that commits were rounded up by are given back a cent at a time.
   const auto stays = [&](std::int64_t was, std::int64_t is) {
     return was <= is && Decimal(is - was) < Decimal(1).shifted(text::kBudgetExtraPlaces);

@@ -181,7 +181,8 @@ class Summing {
     for (auto change = catalog_.price_changes.rbegin();
          price == nullptr && is_priced && change != catalog_.price_changes.rend(); ++change) {
       const absl::Time before = *change - absl::Milliseconds(1);
-      if (before < time && (price = price_at(before)) != nullptr) time = before;
+      price = before < time ? price_at(before) : nullptr;
+      if (price != nullptr) time = before;
     }
     CommitSum& sum = (*of_tenant_)[{usage.name, calendar_.hour_at(time), price ? price->version : ""}];
     if (sum.commits == 0) std::tie(sum.type, sum.dimensions) = std::tie(usage.parts.meter, usage.dimensions);

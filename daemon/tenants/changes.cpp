@@ -54,6 +54,7 @@ bool has_plan_from(const ledger::Tenant* tenant, const std::string& plan, std::i
 
 [[noreturn]] void refuse_plan(const std::string& plan, const billing::Catalog& catalog) {
   std::vector<std::string> names;
+  names.reserve(catalog.plans.size());
   for (const auto& [name, terms] : catalog.plans) names.push_back(text::quote(name));
   throw Refused("invalid",
                 fmt::format("there is no plan {}; the config has {}", text::quote(plan),
