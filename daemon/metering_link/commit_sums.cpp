@@ -61,14 +61,24 @@ void CommitSums::add(const ledger::LedgerState& ledger_state, std::uint32_t quot
 
 void CommitSums::add_usage(const ledger::LedgerState& ledger_state, std::uint32_t price, std::int64_t wall_ms,
                            std::uint64_t amount) {
-  if (wall_ms < uncut_from_ms_ || wall_ms >= cut_ms_) cut_ms_ = reader_.next_cut(uncut_from_ms_ = wall_ms);
-  PricedSum& sum = usage_[{budget_, price}];
-  if (std::exchange(sum.cut_ms, cut_ms_) != cut_ms_ || std::max(sum.amount, sum.cost) > shm::kMaxAmount)
-    flush(ledger_state, {budget_, price}, sum);
-  sum.first_ms = sum.commits++ == 0 ? wall_ms : std::min(sum.first_ms, wall_ms);
-  sum.last_ms = std::max(sum.last_ms, wall_ms);
-  sum.amount += amount;
-  sum.cost += std::exchange(cost_, 0);
+  constexpr std::size_t kAtOnce = 32;
+  waiting_.push_back({{budget_, price}, wall_ms, amount, std::exchange(cost_, 0)});
+  usage_.prefetch(waiting_.back().pair);
+  if (waiting_.size() == kAtOnce) add_waiting(ledger_state);
+}
+
+void CommitSums::add_waiting(const ledger::LedgerState& ledger_state) {
+  for (const auto& [pair, wall_ms, amount, cost] : waiting_) {
+    if (wall_ms < uncut_from_ms_ || wall_ms >= cut_ms_) cut_ms_ = reader_.next_cut(uncut_from_ms_ = wall_ms);
+    PricedSum& sum = usage_[pair];
+    if (std::exchange(sum.cut_ms, cut_ms_) != cut_ms_ || std::max(sum.amount, sum.cost) > shm::kMaxAmount)
+      flush(ledger_state, pair, sum);
+    sum.first_ms = sum.commits++ == 0 ? wall_ms : std::min(sum.first_ms, wall_ms);
+    sum.last_ms = std::max(sum.last_ms, wall_ms);
+    sum.amount += amount;
+    sum.cost += cost;
+  }
+  waiting_.clear();
 }
 
 void CommitSums::flush(const ledger::LedgerState& ledger_state, std::uint32_t quota) {
@@ -87,6 +97,7 @@ void CommitSums::flush(const ledger::LedgerState& ledger_state, Pair pair, Sum& 
 
 // By budget, so that the reader looks each tenant up once.
 void CommitSums::flush_usage(const ledger::LedgerState& ledger_state) {
+  add_waiting(ledger_state);
   if (usage_.empty()) return;
   std::vector<std::pair<Pair, PricedSum>> ordered(usage_.begin(), usage_.end());
   usage_.clear();

@@ -28,12 +28,21 @@ class CommitSums {
   };
   using Pair = std::pair<std::uint32_t, std::uint32_t>;  // a budget and a price
 
+  // Usage that waits for its sum's cache line.
+  struct Usage {
+    Pair pair;
+    std::int64_t wall_ms;
+    std::uint64_t amount;
+    std::uint64_t cost;
+  };
+
   void add_commit(const ledger::LedgerState& ledger_state, std::span<const ledger::RecordedItem> items,
                   const ledger::Amounts* used, std::int64_t steady_ms);
   void add(const ledger::LedgerState& ledger_state, std::uint32_t quota, std::int64_t wall_ms,
            std::uint64_t amount);
   void add_usage(const ledger::LedgerState& ledger_state, std::uint32_t price, std::int64_t wall_ms,
                  std::uint64_t amount);
+  void add_waiting(const ledger::LedgerState& ledger_state);
   void flush(const ledger::LedgerState& ledger_state, std::uint32_t quota);
   void flush(const ledger::LedgerState& ledger_state, Pair pair, Sum& sum);
   void flush_usage(const ledger::LedgerState& ledger_state);
@@ -41,6 +50,7 @@ class CommitSums {
   const metering::CommitReader& reader_;
   std::vector<Sum> sums_;  // by quota
   absl::flat_hash_map<Pair, PricedSum> usage_;
+  std::vector<Usage> waiting_;
   // The first item of the commit that is being read, and what is still to be told of its amount.
   std::uint32_t budget_ = 0;
   std::uint64_t cost_ = 0;

@@ -2,7 +2,7 @@
 if(ALLOT_SANITIZE MATCHES "address|thread")
   return()
 endif()
-find_package(Boost 1.81 REQUIRED COMPONENTS context)
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS context)
 # The product's own sources, compiled again with a hook at every shared access.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/shm/*.cpp ${PROJECT_SOURCE_DIR}/daemon/engine/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/mapping.cpp$")
