@@ -71,6 +71,7 @@ def compile_benchmark(build: Path) -> Path:
         sys.exit(f"{build} lacks allotd, allot or liballot.so: build them first")
     folder = WORK / f"bench-{hashlib.sha256(bytes(build)).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
+    has_prices = "reserve_usage" in (headers / "allot/allot.hpp").read_text()
 
     def compile_file(source: Path) -> Path:
         target = folder / f"{source.stem}.o"
@@ -78,7 +79,7 @@ def compile_benchmark(build: Path) -> Path:
         run("ccache", "g++", "-std=c++20", "-O0" if untimed else "-O2", "-DNDEBUG", "-Wall", "-Wextra",
             "-Wno-missing-field-initializers", *(["-mcx16"] if platform.machine() == "x86_64" else []),
             f"-I{ROOT}", f"-I{headers}", f'-DALLOT_BENCH_DIR="{ROOT}/bench"', '-DALLOT_BIN_DIR=""',
-            "-c", source, "-o", target)
+            *([] if has_prices else ["-DALLOT_WITHOUT_PRICES"]), "-c", source, "-o", target)
         return target
 
     with ThreadPoolExecutor(JOBS) as pool:
@@ -179,7 +180,8 @@ def main() -> int:
         print(*old.command)
         print(*new.command)
         return 0
-    cases = [case for case in new.cases() if re.match(arguments.cases, case)]
+    old_cases = old.cases()
+    cases = [case for case in new.cases() if case in old_cases and re.match(arguments.cases, case)]
     if not cases:
         sys.exit("no case matches; they are " + ", ".join(new.cases()))
     for done in range(arguments.rounds):

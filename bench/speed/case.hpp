@@ -28,6 +28,7 @@ const Flags& flags();
 void add_case(const std::string& name, const std::function<Figures()>& run);
 
 void add_workload_cases();
+void add_priced_case();
 void add_c_case();
 void add_limit_cases();
 void add_floor_cases();
