@@ -17,16 +17,37 @@ if [ -n "$programs" ]; then
   flags=$("$@" "$programs/allotd" --help)
 fi
 
+# A terminal is too narrow for tables of paths and sentences, so each row becomes a term with its text below it.
+# Past two columns, each cell is labelled with its column's heading. A link keeps only its text.
+for_a_terminal() {
+  awk '/^```/ { in_code = !in_code }
+       in_code { print; next }
+       { while (match($0, /\[([^][]|\[[^][]*\]|\[\[[^][]*\]\])*\]\([^)]*\)/)) {
+           text = substr($0, RSTART + 1, RLENGTH - 1); sub(/\]\([^)]*\)$/, "", text)
+           $0 = substr($0, 1, RSTART - 1) text substr($0, RSTART + RLENGTH) } }
+       !/^\|/ { row = 0; print; next }
+       { gsub(/\\\|/, "\001"); columns = split($0, cell, / *\| */) - 2 }
+       ++row == 1 { for (i in cell) heading[i] = cell[i] }
+       row <= 2 { next }
+       { entry = cell[2]; separator = "\n: "
+         for (i = 3; i <= columns + 1; i++) {
+           if (cell[i] == "") continue
+           entry = entry separator (columns > 2 && heading[i] !~ /^(meaning)?$/ ? "*" heading[i] ":* " : "") cell[i]
+           separator = "  \n  " }
+         gsub(/\001/, "|", entry); print entry "\n" }'
+}
+
 # page NAME SECTION SUMMARY SEE_ALSO, with Markdown on standard input
 page() {
   mkdir -p "$output/man$2"
   {
     printf '## Name\n\n%s - %s\n\n' "$1" "$3"
     cat
-    printf '\n## See also\n\n%s\n\nNames that end in .md are pages of the manual in docs/.\n' "$4"
-  } | lowdown -s -tman --out-no-smarty --nroff-nolinks -M shiftheadinglevelby=-1 -M "title=$(echo "$1" | tr '[:lower:]' '[:upper:]')" \
-    -M "section=$2" -M "source=Allot $version" -M "volume=Allot Manual" |
-    sed '/^\.TH /a .ad l\n.nh' >"$output/man$2/$1.$2"  # a narrow cell of a table cannot be justified
+    printf '\n## See also\n\n%s\n\nThe whole manual is in docs/ in the source, or in /usr/share/doc/allot.\n' "$4"
+  } | for_a_terminal | lowdown -s -tman --out-no-smarty --parse-no-super -M shiftheadinglevelby=-1 \
+    -M "title=$(echo "$1" | tr '[:lower:]' '[:upper:]')" -M "section=$2" -M "source=Allot $version" \
+    -M "volume=Allot Manual" |
+    sed '/^\.TH /a .nr HY 0\n.nh' >"$output/man$2/$1.$2"  # a hyphen in a flag or a key would look like part of it
 }
 
 synopsis() { printf '## Synopsis\n\n```\n%s\n```\n\n' "$1"; }
@@ -36,7 +57,7 @@ description() { echo '## Description' && sed 1d "$docs/reference/$1" && echo; }
 parts_with_keys() {
   awk '/^```/ { in_code = !in_code }
        /^#+ / && !in_code { if (has_keys) print part; part = ""; has_keys = 0; sub(/^#+/, "###") }
-       /^\| (key of |(section \| )?key \| default)/ { has_keys = 1 }
+       /^\| key of `\[/ { has_keys = 1 }
        { part = part $0 "\n" }
        END { if (has_keys) print part }' "$1"
 }
