@@ -53,13 +53,14 @@ page() {
 synopsis() { printf '## Synopsis\n\n```\n%s\n```\n\n' "$1"; }
 description() { echo '## Description' && sed 1d "$docs/reference/$1" && echo; }
 
-# The parts of a page, from heading to heading, that have a table of config keys.
+# The parts of a page, from heading to heading, that have a table of config keys. Each is headed by its section's name.
 parts_with_keys() {
-  awk '/^```/ { in_code = !in_code }
-       /^#+ / && !in_code { if (has_keys) print part; part = ""; has_keys = 0; sub(/^#+/, "###") }
-       /^\| key of `\[/ { has_keys = 1 }
+  awk 'function end_part() { if (section) print "### `" section "`\n" part; part = section = "" }
+       /^```/ { in_code = !in_code }
+       /^#+ / && !in_code { end_part(); next }
+       /^\| key of `\[/ { split($0, quoted, "`"); section = quoted[2] }
        { part = part $0 "\n" }
-       END { if (has_keys) print part }' "$1"
+       END { end_part() }' "$1"
 }
 
 {
