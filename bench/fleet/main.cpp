@@ -156,7 +156,7 @@ bool measure_swaps(const Members& members) {
     std::vector<fleet::Ask> asks{
         {.borrower = "h",
          .rule = "q",
-         .report = {.quota = "q", .terms = {.limit = 1'000'000'000'000}, .loan = UINT64_MAX}}};
+         .report = {.quota = "q", .terms = {.limit = 1'000'000'000'000}, .allowance_id = UINT64_MAX}}};
     lending::Report& report = asks[0].report;
     report.spent = report.used = report.floor = report.wish = report.steady_ms = 10'000'000;
     fleet::PoolRecord record{{.terms = report.terms}};

@@ -92,7 +92,7 @@ struct Rule {
   std::optional<std::uint16_t> weight;
   std::optional<std::int16_t> priority;  // higher is served first
   bool shadow = false;
-  std::uint64_t strict_step = 0;            // nonzero: durability = "strict", with this much headroom
+  std::uint64_t strict_step = 0;            // nonzero: durability = "strict", with an allowance this large
   std::vector<std::uint8_t> soft_percents;  // ascending, at most 8
   Scope scope = Scope::host;
   std::uint64_t borrow = 0;  // how far a host that is cut off from its fleet may go over

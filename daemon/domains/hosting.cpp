@@ -35,8 +35,9 @@ std::future<void> start_handing_back(core::Core& core) {
   std::future<void> future = promise->get_future();
   core.post([done = [promise] { promise->set_value(); }](engine::Engine& engine) {
     // A lower allowance must be on disk before its lender hears of it.
-    if (!engine.loans.any() || engine.context.recorder.writer().health() != log::Health::ok) return done();
-    engine.journals.after_drain([&engine, done] { engine.loans.hand_back(done); });
+    if (!engine.allowances.any() || engine.context.recorder.writer().health() != log::Health::ok)
+      return done();
+    engine.journals.after_drain([&engine, done] { engine.allowances.hand_back(done); });
   });
   return future;
 }

@@ -144,7 +144,8 @@ void Pools::suspend() {
 Pools::Statement Pools::statement_of(const Borrower& borrower) {
   return borrower.core->call<Statement>([](engine::Engine& engine, const auto& done) {
     const config::Config& config = *engine.context.config;
-    done({engine.loans.reports(), leftovers_in(engine.context.ledger_state, config.domain, *config.domains)});
+    done({engine.allowances.reports(),
+          leftovers_in(engine.context.ledger_state, config.domain, *config.domains)});
   });
 }
 
@@ -169,14 +170,14 @@ void Pools::resume() {
   // The pools that there were already know more than a statement, which is out of step with the reports.
   const auto is_of_an_old_pool = [this](const auto& each) { return terms_of(each.quota).has_value(); };
   for (Statement& statement : statements) {
-    std::erase_if(statement.loans, is_of_an_old_pool);
+    std::erase_if(statement.allowances, is_of_an_old_pool);
     std::erase_if(statement.leftovers, is_of_an_old_pool);
   }
   config_ = config;
   follow_config();
   for (std::size_t index = 0; index < statements.size(); ++index) {
     for (const Leftover& leftover : statements[index].leftovers) count_leftover(leftover);
-    for (const lending::Report& report : statements[index].loans) {
+    for (const lending::Report& report : statements[index].allowances) {
       if (Entry* const entry = entry_for(report.quota))
         entry->pool.restore(borrowers_[index].domain, report, wall_clock::now_ms());
     }
@@ -184,7 +185,7 @@ void Pools::resume() {
   suspended_ = false;
   for (const std::function<void()>& work : std::exchange(waiting_, {})) work();
   for (const Borrower& borrower : borrowers_)
-    borrower.core->post([](engine::Engine& engine) { engine.loans.nudge_all(); });
+    borrower.core->post([](engine::Engine& engine) { engine.allowances.nudge_all(); });
 }
 
 void Pools::close() {

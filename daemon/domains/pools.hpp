@@ -1,5 +1,5 @@
 // The lender of the quotas that several domains share. It keeps nothing on disk: each domain's ledger has its
-// own loans, and the pools are put together from all of those before anything is lent.
+// own allowances, and the pools are put together from all of those before anything is lent.
 //
 // Engines call it on their own threads. One mutex guards it, and nothing blocks under that.
 #pragma once
@@ -48,7 +48,7 @@ class Pools : public std::enable_shared_from_this<Pools> {
   // By quota: a limit, and a rate that has no units if the config's stands.
   using Overrides = std::map<std::string, std::pair<std::uint64_t, config::RateRule>>;
   struct Statement {
-    std::vector<lending::Report> loans;
+    std::vector<lending::Report> allowances;
     std::vector<Leftover> leftovers;
   };
 

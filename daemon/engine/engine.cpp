@@ -38,8 +38,8 @@ std::chrono::microseconds Engine::round() {
   if (progressed) shm::announce_progress(*context.segment.header);
   const std::chrono::microseconds nap = pace(drained_words);
   if (more || (context.recorder.is_building_checkpoint() && context.recorder.has_room())) return {};
-  return std::min(nap, std::chrono::microseconds(std::min(
-                           {waiters_again_us.value_or(kLongestNapUs), loans.again_in_us(), kLongestNapUs})));
+  return std::min(nap, std::chrono::microseconds(std::min({waiters_again_us.value_or(kLongestNapUs),
+                                                           allowances.again_in_us(), kLongestNapUs})));
 }
 
 // Returns whether there is more to do at once.
@@ -58,7 +58,7 @@ bool Engine::work(std::uint64_t& drained_words) {
   more |= windows.run();
   if (!reloading_) more |= window_rewind.run();
   if (!stopping_) more |= reaper.run();
-  if (!stopping_ && !reloading_) loans.run();
+  if (!stopping_ && !reloading_) allowances.run();
   if (!reloading_) journals.run_due();
   activity.record_refusals(stopping_);
   review_changed_quotas();
@@ -108,7 +108,7 @@ void Engine::review(std::uint32_t quota) {
 bool Engine::needs_reviews(std::uint32_t quota) const {
   const config::Rule* rule = quotas.rule(quota);
   return has_weights_ || (!context.config->webhooks.empty() && quotas.tenant_terms(quota).credit) ||
-         context.ledger_state.loan(quota) != nullptr ||
+         context.ledger_state.allowance(quota) != nullptr ||
          (rule != nullptr && (!rule->soft_percents.empty() || rule->strict_step != 0 || rule->shards > 1 ||
                               rule->scope != config::Scope::host || !counters.shards_of(quota).empty()));
 }

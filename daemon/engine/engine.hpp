@@ -60,20 +60,20 @@ class Engine {
   Quotas quotas{context, counters, recount};
   Thresholds thresholds{context, quotas};
   Windows windows{context, quotas, thresholds};
-  Loans loans{context, counters, quotas};
+  Allowances allowances{context, counters, quotas};
   Shards shards{context, counters, quotas};
-  Headroom headroom{context, counters, quotas, loans, shards};
+  Headroom headroom{context, counters, quotas, allowances, shards};
   Registry registry{context, growth, activity, quotas, windows, headroom};
-  Adjustments adjustments{context, quotas, thresholds, windows, loans, headroom};
-  Tenancy tenancy{context, quotas, thresholds, loans, registry, adjustments};
+  Adjustments adjustments{context, quotas, thresholds, windows, allowances, headroom};
+  Tenancy tenancy{context, quotas, thresholds, allowances, registry, adjustments};
   Alerts alerts{context, quotas};
   LostSettlements lost_settlements{context, quotas, reaper, keys, adjustments};
-  Evictor evictor{context, journals, quotas, loans, registry};
+  Evictor evictor{context, journals, quotas, allowances, registry};
   Shares shares{context, quotas};
   WaitQueue waiters{context, journals, quotas, shares};
   Audit audit{context, journals, counters, quotas, recount};
   Applier applier{context,
-                  {activity, counters, loans, recount, free_lists.slots, keys, reaper, windows, headroom,
+                  {activity, counters, allowances, recount, free_lists.slots, keys, reaper, windows, headroom,
                    registry, shares}};
   Drain drain{context, journals, activity, counters, recount, keys, applier};
   WindowRewind window_rewind{context, quotas, windows};

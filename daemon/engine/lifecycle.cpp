@@ -41,7 +41,7 @@ Engine::Engine(const shm::Segment& segment, Backing& backing, Start start, Recor
   } else {
     take_up_kept_segment();
   }
-  loans.before_config(*context.config);
+  allowances.before_config(*context.config);
   follow_wall_clock();
   const std::vector<std::uint32_t> order = quotas.by_depth();
   for (const std::uint32_t quota : order) {
@@ -144,7 +144,7 @@ void Engine::expire_holds_past_allowances() {
       for_each_level(context.ledger_state, {item.quota, {item.shape}},
                      [&](std::uint32_t quota, unsigned, shm::Kind) {
                        const ledger::Account& account = context.ledger_state.account(quota);
-                       fits &= context.ledger_state.loan(quota) == nullptr || !loans.lends(quota) ||
+                       fits &= context.ledger_state.allowance(quota) == nullptr || !allowances.lends(quota) ||
                                quotas.rule(quota)->shadow || account.used() <= account.ceiling;
                      });
     }
@@ -166,13 +166,13 @@ void Engine::take_up_kept_segment() {
 void Engine::publish_config() {
   has_weights_ = std::ranges::any_of(context.config->rules.all(),
                                      [](const auto& rule) { return rule->weight || rule->priority; });
-  const std::optional<std::uint64_t> change = loans.allow_for_old_rules();
+  const std::optional<std::uint64_t> change = allowances.allow_for_old_rules();
   registry.apply_config();
   for (const std::uint32_t quota : quotas.by_depth()) {
     review(quota);
     context.keep_up();
   }
-  if (change) journals.after_drain([this, change] { loans.on_old_rules_drained(*change); });
+  if (change) journals.after_drain([this, change] { allowances.on_old_rules_drained(*change); });
   // Tells clients that names which were unknown may be known now.
   context.recorder.after_write([this] { context.segment.header->config_version.add(1); });
 }
@@ -180,7 +180,7 @@ void Engine::publish_config() {
 std::optional<std::string> Engine::reload(std::shared_ptr<const config::Config> config) {
   if (auto problem = registry.lack_of_records(*config)) return problem;
   try {
-    loans.before_config(*config);
+    allowances.before_config(*config);
   } catch (const std::runtime_error& error) {
     return error.what();
   }

@@ -9,8 +9,8 @@ namespace {
 
 // An operator's request reads more than a report does.
 constexpr int kTimeoutsForOperators = 3;
-// Listing loans holds up the engine, so many of them are listed less often.
-constexpr std::size_t kLoansPerTick = 10'000;
+// Listing allowances holds up the engine, so many of them are listed less often.
+constexpr std::size_t kAllowancesPerTick = 10'000;
 
 class DomainLender : public lending::Lender {
  public:
@@ -26,13 +26,13 @@ class DomainLender : public lending::Lender {
   const std::string borrower_;
 };
 
-using LoanRow = engine::Loans::Row;
+using AllowanceRow = engine::Allowances::Row;
 
-std::vector<LoanRow> fleet_loans(const server::HostedDomain& hosted) {
+std::vector<AllowanceRow> fleet_allowances(const server::HostedDomain& hosted) {
   if (hosted.core.is_down()) return {};
-  auto rows = hosted.core.call<std::vector<LoanRow>>(
-      [](engine::Engine& engine, const auto& done) { done(engine.loans.rows()); });
-  std::erase_if(rows, [config = hosted.core.config()](const LoanRow& row) {
+  auto rows = hosted.core.call<std::vector<AllowanceRow>>(
+      [](engine::Engine& engine, const auto& done) { done(engine.allowances.rows()); });
+  std::erase_if(rows, [config = hosted.core.config()](const AllowanceRow& row) {
     const std::shared_ptr<const config::Rule> rule = config->rule_for(row.quota);
     return !rule || rule->scope != config::Scope::fleet;
   });
@@ -43,7 +43,7 @@ std::vector<LoanRow> fleet_loans(const server::HostedDomain& hosted) {
 void nudge(const server::HostedDomain& hosted, const std::string& quota) {
   if (hosted.core.is_down()) return;
   if (!quota.empty()) return hosted.core.nudge(quota);
-  hosted.core.post([](engine::Engine& engine) { engine.loans.nudge_all(); });
+  hosted.core.post([](engine::Engine& engine) { engine.allowances.nudge_all(); });
 }
 
 Etcd operator_client(Cluster& cluster) { return {cluster, kTimeoutsForOperators * cluster.settings.timeout}; }
@@ -99,17 +99,17 @@ void Member::tick() {
   }
   std::uint64_t debt = 0;
   for (const server::HostedDomain& hosted : hosted_domains_) {
-    const std::vector<LoanRow> rows = fleet_loans(hosted);
-    for (const LoanRow& row : rows) debt += row.debt;
-    ticks_to_skip_ += rows.size() / kLoansPerTick;
+    const std::vector<AllowanceRow> rows = fleet_allowances(hosted);
+    for (const AllowanceRow& row : rows) debt += row.debt;
+    ticks_to_skip_ += rows.size() / kAllowancesPerTick;
   }
   debt_ = debt;
 }
 
-Json Member::loans(const std::string& prefix) {
+Json Member::allowances(const std::string& prefix) {
   Json rows = Json::array();
   for (const server::HostedDomain& hosted : hosted_domains_) {
-    for (const LoanRow& row : fleet_loans(hosted)) {
+    for (const AllowanceRow& row : fleet_allowances(hosted)) {
       const bool is_wanted = prefix.empty() || config::is_at_or_under(row.quota, prefix);
       if (!is_wanted || rows.size() == kMaxListedQuotas) continue;
       rows.push_back({{"quota", row.quota},
@@ -133,7 +133,7 @@ Json Member::show(const Json& request) {
              {"problem", standing.connected ? Json() : Json(standing.problem)},
              {"compaction_problem",
               standing.compaction_problem.empty() ? Json() : Json(standing.compaction_problem)},
-             {"loans", loans(prefix)},
+             {"loans", allowances(prefix)},
              {"billing", invoicing_.rows()},
              {"disagreements", Json::array()},
              {"hosts", nullptr},

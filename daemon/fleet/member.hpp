@@ -25,7 +25,7 @@ class Member {
  private:
   Surroundings surroundings();
   // This host's own view, which needs no etcd.
-  Json loans(const std::string& prefix);
+  Json allowances(const std::string& prefix);
 
   const server::Domains hosted_domains_;
   Cluster cluster_;

@@ -24,11 +24,11 @@ constexpr std::array<std::string_view, 7> kUnitNames{"minute", "hour",  "day", "
 
 // In their order in a share's array, after its borrower and whether it is retired.
 constexpr std::array kShareNumbers{
-    &lending::Share::loan,     &lending::Share::sequence,       &lending::Share::allowance,
-    &lending::Share::floor,    &lending::Share::spent,          &lending::Share::used,
-    &lending::Share::forgiven, &lending::Share::guarantee,      &lending::Share::debt,
-    &lending::Share::need,     &lending::Share::need_since_ms,  &lending::Share::recalled_ms,
-    &lending::Share::heard_ms, &lending::Share::heard_at_own_ms};
+    &lending::Share::allowance_id, &lending::Share::sequence,       &lending::Share::allowance,
+    &lending::Share::floor,        &lending::Share::spent,          &lending::Share::used,
+    &lending::Share::forgiven,     &lending::Share::guarantee,      &lending::Share::debt,
+    &lending::Share::need,         &lending::Share::need_since_ms,  &lending::Share::recalled_ms,
+    &lending::Share::heard_ms,     &lending::Share::heard_at_own_ms};
 
 // A new member of either needs its place in the format.
 static_assert(sizeof(lending::Share) == sizeof(std::string) + 8 * (kShareNumbers.size() + 1));
@@ -96,9 +96,9 @@ json thresholds_json(const lending::PoolThresholds& thresholds) {
   json out{{"limit", thresholds.raised.limit}, {"raised", json::array()}, {"unannounced", json::array()}};
   for (const auto& [percent, limit] : thresholds.raised.list)
     out["raised"].push_back(json::array({percent, limit}));
-  for (const auto& [borrower, loan, crossing] : thresholds.unannounced) {
-    out["unannounced"].push_back(
-        json::array({borrower, loan, crossing.number, crossing.percent, crossing.spent, crossing.limit}));
+  for (const auto& [borrower, allowance_id, crossing] : thresholds.unannounced) {
+    out["unannounced"].push_back(json::array(
+        {borrower, allowance_id, crossing.number, crossing.percent, crossing.spent, crossing.limit}));
   }
   return out;
 }

@@ -35,11 +35,11 @@ std::uint64_t bound_on(std::uint32_t quota, const config::Config& config,
     own += overridden == ledger_state.overrides().end() ? configured
                                                         : overridden->second.limit.value_or(configured);
   }
-  const ledger::LoanSet& loan = *ledger_state.loan(quota);
+  const ledger::AllowanceSet& booked = *ledger_state.allowance(quota);
   // What it spent in the last window, too late to be forgiven, is no part of its own count in this one.
-  const std::uint64_t carried = std::min(own, saturating_sub(loan.earlier, loan.forgiven));
+  const std::uint64_t carried = std::min(own, saturating_sub(booked.earlier, booked.forgiven));
   // The ledger's usage may be forged, but its allowance was lent, perhaps under a higher limit.
-  const std::uint64_t lent = saturating_sub(loan.allowance, std::max(loan.earlier, loan.forgiven));
+  const std::uint64_t lent = saturating_sub(booked.granted, std::max(booked.earlier, booked.forgiven));
   return std::max(own + carried, lent);
 }
 

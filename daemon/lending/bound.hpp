@@ -11,7 +11,7 @@ namespace allot::lending {
 // of the pool's kind and window, or the pool is a rate.
 std::vector<std::string> bounding_quotas(const std::string& pool, const config::Config& config);
 
-// For `Report::bound`, from a domain's own config and ledger state. The quota has a loan there.
+// For `Report::bound`, from a domain's own config and ledger state. The quota has an allowance there.
 std::uint64_t bound_on(std::uint32_t quota, const config::Config& config,
                        const ledger::LedgerState& ledger_state);
 

@@ -1,6 +1,7 @@
 // What a borrower and its lender tell each other about one quota.
 //
-// Amounts are running totals since the loan began, so a report that is lost or repeated does no harm.
+// Amounts are running totals since the allowance was opened, so a report that is lost or repeated does no
+// harm.
 #pragma once
 
 #include <string>
@@ -32,19 +33,19 @@ struct Terms {
 // The borrower's ledger has all of this on disk before it is sent.
 struct Report {
   std::string quota;
-  Terms terms;                  // as the borrower's config has them
-  std::uint64_t loan = 0;       // random: tells this account from an earlier one of the same borrower
-  std::uint64_t sequence = 0;   // the grants that it has taken
-  std::uint64_t earlier = 0;    // spent before its own present window
-  std::uint64_t forgiven = 0;   // as its last grant said
-  std::uint64_t spent = 0;      // committed
-  std::uint64_t used = 0;       // committed, held, or guaranteed below and still unspent
-  std::uint64_t floor = 0;      // it will not pass this until it is granted more
-  std::uint64_t need = 0;       // a reserve waits for an allowance this high; zero if none does
-  std::uint64_t wish = 0;       // the allowance that it would like
-  std::uint64_t guarantee = 0;  // not a running total: what must be left for it in each window
-  std::uint64_t borrow = 0;     // not a running total: how far it may go over while it is cut off
-  std::uint64_t steady_ms = 0;  // its own steady clock
+  Terms terms;                     // as the borrower's config has them
+  std::uint64_t allowance_id = 0;  // random: tells this account from an earlier one of the same borrower
+  std::uint64_t sequence = 0;      // the grants that it has taken
+  std::uint64_t earlier = 0;       // spent before its own present window
+  std::uint64_t forgiven = 0;      // as its last grant said
+  std::uint64_t spent = 0;         // committed
+  std::uint64_t used = 0;          // committed, held, or guaranteed below and still unspent
+  std::uint64_t floor = 0;         // it will not pass this until it is granted more
+  std::uint64_t need = 0;          // a reserve waits for an allowance this high; zero if none does
+  std::uint64_t wish = 0;          // the allowance that it would like
+  std::uint64_t guarantee = 0;     // not a running total: what must be left for it in each window
+  std::uint64_t borrow = 0;        // not a running total: how far it may go over while it is cut off
+  std::uint64_t steady_ms = 0;     // its own steady clock
   // Not a running total: the most that it may claim, whatever its figures say. See bound.hpp.
   std::uint64_t bound = kUnbounded;
   std::int64_t window_end_wall_ms = 0;  // of its own present window
@@ -58,7 +59,7 @@ struct Report {
 
 // All borrowers together have reached a threshold. The one whose report showed that announces it.
 struct Crossing {
-  std::uint64_t number = 0;  // counts up for each loan
+  std::uint64_t number = 0;  // counts up for each allowance
   std::uint8_t percent = 0;
   std::uint64_t spent = 0;
   std::uint64_t limit = 0;

@@ -152,7 +152,7 @@ void write_off(Share& share, config::QuotaKind kind) {
 // Any other account of the same borrower belongs to a ledger that is lost, or that has been put back in time.
 Share& share_for(Pool& pool, const std::string& borrower, const Report& report, std::int64_t wall_ms) {
   const auto is_it = [&](const Share& share) {
-    return share.borrower == borrower && share.loan == report.loan;
+    return share.borrower == borrower && share.allowance_id == report.allowance_id;
   };
   // Past windows are over, but what was borrowed in them is still owed.
   std::uint64_t counted = pool.terms.window || pool.terms.kind == config::QuotaKind::rate
@@ -160,7 +160,7 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
                               : 0;
   for (Share& share : pool.shares) {
     if (is_it(share) && report.sequence < share.sequence) {
-      share.loan = 0;
+      share.allowance_id = 0;
       counted = report.spent;
     }
     if (share.borrower == borrower && !is_it(share)) write_off(share, pool.terms.kind);
@@ -171,7 +171,7 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
   const std::int64_t unheard_ms =
       pool.wall_at_time_ms == 0 ? 0 : std::max<std::int64_t>(wall_ms - pool.wall_at_time_ms, 0);
   return pool.shares.emplace_back(Share{.borrower = borrower,
-                                        .loan = report.loan,
+                                        .allowance_id = report.allowance_id,
                                         .allowance = counted,
                                         .forgiven = counted,
                                         .heard_ms = pool.time_ms + unheard_ms,

@@ -19,7 +19,7 @@ namespace allot::lending {
 // Amounts are the running totals of `Report`.
 struct Share {
   std::string borrower;
-  std::uint64_t loan = 0;
+  std::uint64_t allowance_id = 0;
   std::uint64_t sequence = 0;
   std::uint64_t allowance = 0;
   std::uint64_t floor = 0;

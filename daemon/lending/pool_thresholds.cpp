@@ -9,7 +9,8 @@ std::uint64_t next_number(const PoolThresholds& thresholds, const std::string& b
                           const Report& report) {
   std::uint64_t last = report.announced;
   for (const PoolThresholds::Unannounced& each : thresholds.unannounced) {
-    if (each.borrower == borrower && each.loan == report.loan) last = std::max(last, each.crossing.number);
+    if (each.borrower == borrower && each.allowance_id == report.allowance_id)
+      last = std::max(last, each.crossing.number);
   }
   return last + 1;
 }
@@ -19,7 +20,7 @@ std::uint64_t next_number(const PoolThresholds& thresholds, const std::string& b
 void PoolThresholds::acknowledge(const std::string& borrower, const Report& report) {
   std::vector<Crossing> orphans;
   std::erase_if(unannounced, [&](const Unannounced& each) {
-    if (each.borrower == borrower && each.loan == report.loan)
+    if (each.borrower == borrower && each.allowance_id == report.allowance_id)
       return each.crossing.number <= report.announced;
     if (each.borrower != borrower && !each.borrower.empty()) return false;
     orphans.push_back(each.crossing);
@@ -27,7 +28,7 @@ void PoolThresholds::acknowledge(const std::string& borrower, const Report& repo
   });
   for (Crossing& crossing : orphans) {
     crossing.number = next_number(*this, borrower, report);
-    unannounced.push_back({borrower, report.loan, crossing});
+    unannounced.push_back({borrower, report.allowance_id, crossing});
   }
 }
 
@@ -37,7 +38,7 @@ void PoolThresholds::raise(const std::string& borrower, const Report& report, le
   for (const std::uint8_t percent :
        ledger::raise_thresholds(raised, report.soft_percents, spending, has_window)) {
     unannounced.push_back({borrower,
-                           report.loan,
+                           report.allowance_id,
                            {next_number(*this, borrower, report), percent, spending.spent, spending.limit}});
   }
 }

@@ -9,7 +9,7 @@ namespace allot::lending {
 struct PoolThresholds {
   struct Unannounced {
     std::string borrower;  // empty once that one is gone: the next to report takes it over
-    std::uint64_t loan = 0;
+    std::uint64_t allowance_id = 0;
     Crossing crossing;
     bool operator==(const Unannounced&) const = default;
   };

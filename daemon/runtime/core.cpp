@@ -273,17 +273,17 @@ void Core::borrow_from(config::Scope scope, std::shared_ptr<lending::Lender> len
       for (auto& [report, ticket] : std::exchange(early_reports_, {}))
         ask_lender(scope, std::move(report), ticket);
     }
-    engine.loans.nudge_all();
+    engine.allowances.nudge_all();
   });
 }
 
 void Core::nudge(std::string quota) {
-  post([quota = std::move(quota)](engine::Engine& engine) { engine.loans.nudge(quota); });
+  post([quota = std::move(quota)](engine::Engine& engine) { engine.allowances.nudge(quota); });
 }
 
 void Core::ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) {
   const auto answer = [this, ticket](const std::optional<lending::LenderGrant>& grant) {
-    post([ticket, grant](engine::Engine& engine) { engine.loans.on_answer(ticket, grant); });
+    post([ticket, grant](engine::Engine& engine) { engine.allowances.on_answer(ticket, grant); });
   };
   const std::shared_ptr<lending::Lender>& lender = lenders_[scope];
   // That lender comes once every domain has recovered, which may take long enough to pass for an outage.

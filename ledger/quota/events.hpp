@@ -26,7 +26,7 @@ struct BadEvent : std::runtime_error {
 enum class RecordedKind : std::uint8_t { none, capacity, concurrency, rate };
 enum class SettlementKind : std::uint8_t { committed = 1, released, expired };
 // The last two are a budget's: the cost of ingested usage, and the step to the invoice's figure.
-enum class AdjustmentCause : std::uint8_t { free, reconcile, ingest, lost_headroom, reload, cost, true_up };
+enum class AdjustmentCause : std::uint8_t { free, reconcile, ingest, lost_allowance, reload, cost, true_up };
 
 // An item with no shape is usage of the budget before it, and its `quota` is a price's record.
 struct RecordedItem {
@@ -223,16 +223,16 @@ struct CursorSet {
 };
 BOOST_DESCRIBE_STRUCT(CursorSet, (), (name, value))
 
-// A quota's account with its lender. Amounts are running totals since the loan began.
-struct LoanSet {
+// A quota's account with its lender. Amounts are running totals since it was opened.
+struct AllowanceSet {
   std::uint32_t quota;
-  Hash id;  // zero: the loan is over
+  Hash id;  // zero: the account is closed
   std::uint64_t sequence;
-  std::uint64_t earlier;    // committed in past windows
-  std::uint64_t allowance;  // usage above this is a debt
+  std::uint64_t earlier;  // committed in past windows
+  std::uint64_t granted;  // usage above this is a debt
   std::uint64_t forgiven;
 };
-BOOST_DESCRIBE_STRUCT(LoanSet, (), (quota, id, sequence, earlier, allowance, forgiven))
+BOOST_DESCRIBE_STRUCT(AllowanceSet, (), (quota, id, sequence, earlier, granted, forgiven))
 
 // Only in checkpoints.
 struct QuotaRestored {
@@ -411,9 +411,9 @@ using Event =
     std::variant<Consumed, Reserved, Ended, Extended, Charged, Adjusted, QuotaOpened, QuotaEvicted, WindowSet,
                  CeilingSet, ThresholdSet, Repaired, LimitSet, FreeKeyUsed, KeysForgotten, JournalDrained,
                  SegmentStarted, SegmentRetired, RecordSaved, ClockSet, CursorSet, QuotaRestored, KeyRestored,
-                 LoanSet, RateSet, ThresholdsSaved, UsageLapsed, LapsedRestored, RefusalsCounted, RefillSet,
-                 BucketRestored, LastKeyRestored, Progressed, TenantChanged, BalanceSet, DeliveryTried,
-                 DeliveryQueued>;
+                 AllowanceSet, RateSet, ThresholdsSaved, UsageLapsed, LapsedRestored, RefusalsCounted,
+                 RefillSet, BucketRestored, LastKeyRestored, Progressed, TenantChanged, BalanceSet,
+                 DeliveryTried, DeliveryQueued>;
 
 template <class... Cases>
 struct Overloaded : Cases... {

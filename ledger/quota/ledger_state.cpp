@@ -144,10 +144,10 @@ void LedgerState::apply(const Event& event, std::uint64_t time_ms) {
           [&](const BalanceSet& set) { tenants_.apply(set); },
           [&](const DeliveryQueued& queued) { outbox_.apply(queued); },
           [&](const DeliveryTried& tried) { outbox_.apply(tried); },
-          [&](const LoanSet& loan) {
-            open_account(loan.quota);
-            loans_.insert_or_assign(loan.quota, loan);
-            if (loan.id == Hash{}) loans_.erase(loan.quota);
+          [&](const AllowanceSet& allowance) {
+            open_account(allowance.quota);
+            allowances_.insert_or_assign(allowance.quota, allowance);
+            if (allowance.id == Hash{}) allowances_.erase(allowance.quota);
           },
       },
       event);
@@ -298,7 +298,7 @@ void LedgerState::evict(std::uint32_t quota) {
   names_[name_set_of(account.name)].erase(quota);
   --open_quotas_;
   if (quota < refills_.size()) refills_[quota] = {quota};
-  loans_.erase(quota);
+  allowances_.erase(quota);
   thresholds_.erase(quota);
   std::erase_if(saved_records_, [quota](const RecordSaved& saved) { return saved.quota == quota; });
   account = {.touched = account.touched};
@@ -342,8 +342,8 @@ void LedgerState::lapse(const UsageLapsed& event, std::uint64_t time_ms) {
   Account& account = open_account(event.quota);
   require(event.amount <= account.committed, "more lapses than was committed");
   // An allowance does not start again with the window: only its lender can give more.
-  if (const auto loan = loans_.find(event.quota); loan != loans_.end()) {
-    loan->second.earlier += event.amount;
+  if (const auto allowance = allowances_.find(event.quota); allowance != allowances_.end()) {
+    allowance->second.earlier += event.amount;
     account.ceiling -= std::min(account.ceiling, event.amount);
   }
   account.committed -= event.amount;

@@ -137,9 +137,9 @@ class LedgerState {
   }
   [[nodiscard]] const std::vector<RecordSaved>& saved_records() const { return saved_records_; }
   // Null unless the quota is lent.
-  [[nodiscard]] const LoanSet* loan(std::uint32_t quota) const {
-    const auto found = loans_.find(quota);
-    return found == loans_.end() ? nullptr : &found->second;
+  [[nodiscard]] const AllowanceSet* allowance(std::uint32_t quota) const {
+    const auto found = allowances_.find(quota);
+    return found == allowances_.end() ? nullptr : &found->second;
   }
   [[nodiscard]] std::uint64_t cursor(std::string_view name) const;
   [[nodiscard]] const std::map<std::string, std::uint64_t, std::less<>>& cursors() const { return cursors_; }
@@ -221,7 +221,7 @@ class LedgerState {
   Overrides overrides_;
   RefusalCounts refusals_;
   absl::flat_hash_map<std::uint32_t, ThresholdsSaved> thresholds_;
-  std::map<std::uint32_t, LoanSet> loans_;
+  std::map<std::uint32_t, AllowanceSet> allowances_;
   std::vector<RecordSaved> saved_records_;
   std::map<std::string, std::uint64_t, std::less<>> cursors_;
   std::vector<std::uint64_t> journals_;

@@ -46,7 +46,7 @@ Snapshot::Snapshot(const LedgerState& ledger_state)
       opening_.emplace_back(JournalDrained{journal, ledger_state.journals_[journal]});
   }
   const auto keep = [this](const Event& event) { closing_.push_back(event); };
-  for (const auto& [quota, loan] : ledger_state.loans_) keep(loan);
+  for (const auto& [quota, allowance] : ledger_state.allowances_) keep(allowance);
   for (const FreeKeyUsed& used : ledger_state.free_keys_) keep(used);
   for (const auto& [slot, used] : ledger_state.progress_) keep(Progressed{slot, used});
   for (const auto& [number, delivery] : ledger_state.outbox_.all()) keep(delivery);

@@ -49,10 +49,10 @@ enum class Safeguard {
   shard_recheck,
   shard_gather,
   shards_outlive_eviction,
-  loan_turn,
-  loan_charge,
-  loan_recount,
-  loan_old_rules,
+  allowance_turn,
+  allowance_charge,
+  allowance_recount,
+  allowance_old_rules,
   durable_return,
 };
 

@@ -40,11 +40,11 @@ void insist_on_same(const LedgerState& left, const LedgerState& right, const cha
     if (!account.is_open()) continue;
     const std::uint32_t quota = right.find(account.name).value();
     const Account& other = right.account(quota);
-    const LoanSet* const loan = left.loan(quota);
-    const LoanSet* const other_loan = right.loan(quota);
-    insist(loan == nullptr ? other_loan == nullptr
-                           : other_loan != nullptr && other_loan->earlier == loan->earlier &&
-                                 other_loan->allowance == loan->allowance,
+    const AllowanceSet* const allowance = left.allowance(quota);
+    const AllowanceSet* const same = right.allowance(quota);
+    insist(allowance == nullptr ? same == nullptr
+                                : same != nullptr && same->earlier == allowance->earlier &&
+                                      same->granted == allowance->granted,
            property);
     insist(account.committed == other.committed && account.reserved == other.reserved &&
                account.ceiling == other.ceiling && account.lapsed == other.lapsed,
@@ -86,8 +86,8 @@ std::vector<Event> one_of_each_event() {
           Ended{2, SettlementKind::committed, 130, {5}},
           Charged{{5, 1, 90}, {leaf}, {9}},
           Adjusted{1, -3, AdjustmentCause::reconcile, 72, "ann", "scan"},
-          LoanSet{0, Hash{11}, 2, 5, 60, 4},
-          LoanSet{2, Hash{13}, 0, 0, 0, 0},
+          AllowanceSet{0, Hash{11}, 2, 5, 60, 4},
+          AllowanceSet{2, Hash{13}, 0, 0, 0, 0},
           WindowSet{0, 86'400'000, 1, true},
           CeilingSet{1, 40},
           ThresholdSet{1, 80},

@@ -18,7 +18,7 @@ void Daemon::run() {
     if (!take_up_segment()) build_segment();
     serving_ = true;
     while (!stopping_) serve();
-    if (engine_->loans.any()) hand_back_loans();
+    if (engine_->allowances.any()) hand_back_loans();
     engine_->pause();
     oracle_.mark("stopped in good order");
   } catch (const std::exception& error) {
@@ -31,7 +31,7 @@ void Daemon::run() {
 void Daemon::hand_back_loans() {
   constexpr unsigned kMostRounds = 30;
   const auto handed_back = std::make_shared<bool>(false);
-  engine_->loans.hand_back([handed_back] { *handed_back = true; });
+  engine_->allowances.hand_back([handed_back] { *handed_back = true; });
   for (unsigned rounds = 0; !*handed_back && rounds < kMostRounds; ++rounds) serve();
   oracle_.mark("handed back", *handed_back);
 }

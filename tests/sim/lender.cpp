@@ -39,7 +39,7 @@ void Lender::carry_report(bool in_a_storm) {
     answers_.emplace_back(ticket, std::nullopt);
     return;
   }
-  const Account fresh{{report.terms}, {{.quota = report.quota, .loan = 1}}};
+  const Account fresh{{report.terms}, {{.quota = report.quota, .allowance_id = 1}}};
   lending::Pool& pool = accounts_.try_emplace(report.quota, fresh).first->second.pool;
   if (pool.terms != report.terms) pool.set_terms(report.terms, machine_.wall_ms());
   const lending::LenderGrant grant = pool.settle(kHost, report, machine_.wall_ms());
@@ -61,7 +61,7 @@ void Lender::carry_answer(bool in_a_storm) {
     oracle_.mark("answer lost");
     grant.reset();
   }
-  world_.daemon.post([ticket, grant](engine::Engine& engine) { engine.loans.on_answer(ticket, grant); });
+  world_.daemon.post([ticket, grant](engine::Engine& engine) { engine.allowances.on_answer(ticket, grant); });
 }
 
 void Lender::act_as_rival(Account& account) {
@@ -121,7 +121,7 @@ void Lender::report_as_rival(Account& account) {
   world_.note(fmt::format("{}: the rival has spent {} used {} floor {} forgiven {}", report.quota,
                           report.spent, report.used, report.floor, report.forgiven));
   if (!link_is_down_ && account.pool.calls(kHost))
-    world_.daemon.post([name = report.quota](engine::Engine& engine) { engine.loans.nudge(name); });
+    world_.daemon.post([name = report.quota](engine::Engine& engine) { engine.allowances.nudge(name); });
 }
 
 std::uint64_t Lender::rivals_claim(const std::string& quota) const {

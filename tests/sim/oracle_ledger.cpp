@@ -59,9 +59,9 @@ Oracle::Replay Oracle::replay() {
     const auto on_adjust = [&](const ledger::Adjusted& change) {
       replayed.adjusted[ledger_state.account(change.quota).name] += change.change;
       if (change.cause == ledger::AdjustmentCause::free) replayed.frees.insert(std::stoull(change.actor));
-      ++replayed.marks[change.cause == ledger::AdjustmentCause::free            ? "freed"
-                       : change.cause == ledger::AdjustmentCause::lost_headroom ? "headroom lost"
-                                                                                : "usage moved by a reload"];
+      ++replayed.marks[change.cause == ledger::AdjustmentCause::free             ? "freed"
+                       : change.cause == ledger::AdjustmentCause::lost_allowance ? "headroom lost"
+                                                                                 : "usage moved by a reload"];
     };
     const auto on_charge = [&](const ledger::Charged& charged) {
       ++replayed.marks["charged late"];

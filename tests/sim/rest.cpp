@@ -56,9 +56,9 @@ void World::check_loans() {
   run_until_quiet();
   if (failed()) return;
   // One that is in debt goes on asking whether it still is.
-  const auto is_in_debt = [](const engine::Loans::Row& row) { return row.debt != 0; };
+  const auto is_in_debt = [](const engine::Allowances::Row& row) { return row.debt != 0; };
   oracle.require(
-      lender.reports() == reports || std::ranges::any_of(daemon.engine()->loans.rows(), is_in_debt),
+      lender.reports() == reports || std::ranges::any_of(daemon.engine()->allowances.rows(), is_in_debt),
       "an idle host goes on reporting");
   lender.check_shares(*daemon.engine());
 }

@@ -129,10 +129,10 @@ constexpr std::array kRemovals = {
     REMOVAL(limit_fence, "loans"),
     REMOVAL(durable_ceiling, "loan_power_loss"),
     REMOVAL(durable_return, "loan_power_loss"),
-    REMOVAL(loan_turn, "loan_windows"),
-    REMOVAL(loan_charge, "loan_charges"),
-    REMOVAL(loan_recount, "loan_charges"),
-    REMOVAL(loan_old_rules, "loan_reloads"),
+    REMOVAL(allowance_turn, "loan_windows"),
+    REMOVAL(allowance_charge, "loan_charges"),
+    REMOVAL(allowance_recount, "loan_charges"),
+    REMOVAL(allowance_old_rules, "loan_reloads"),
 };
 
 constexpr bool removes_all_up_to(Safeguard last) {

@@ -19,8 +19,8 @@ std::uint64_t unaccounted(const ledger::Account& account, const config::Rule* ru
 
 void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
   if (counters_.any_shards()) shards_.review(quota, wanted != 0);
-  if (loans_.lends(quota)) return loans_.review(quota, wanted);
-  loans_.close(quota);
+  if (allowances_.lends(quota)) return allowances_.review(quota, wanted);
+  allowances_.close(quota);
   review_strict(quota, wanted);
 }
 
@@ -46,7 +46,7 @@ void Headroom::review_strict(std::uint32_t quota, std::uint64_t wanted) {
     context_.recorder.after_sync([this, quota, target, serial = account.serial] {
       if (--raising_[quota] == 0) raising_.erase(quota);
       const ledger::Account& now = context_.ledger_state.account(quota);
-      if (now.is_open() && now.serial == serial && !loans_.lends(quota))
+      if (now.is_open() && now.serial == serial && !allowances_.lends(quota))
         publish(quota, std::min(target, now.ceiling));
     });
   } else if (wanted == 0 && !raising && account.ceiling > used + 2 * rule->strict_step) {
@@ -58,8 +58,8 @@ void Headroom::review_strict(std::uint32_t quota, std::uint64_t wanted) {
 
 void Headroom::publish_recovered(std::uint32_t quota) {
   shards_.close(quota);
-  loans_.lends(quota) ? loans_.publish_recovered(quota)
-                      : publish(quota, context_.ledger_state.account(quota).ceiling);
+  allowances_.lends(quota) ? allowances_.publish_recovered(quota)
+                           : publish(quota, context_.ledger_state.account(quota).ceiling);
 }
 
 void Headroom::charge_for_lost_segment(Windows& windows) {
@@ -72,7 +72,7 @@ void Headroom::charge_for_lost_segment(Windows& windows) {
   for (auto quota = order.rbegin(); quota != order.rend(); ++quota) {
     const std::uint64_t unknown = owed[*quota];
     if (unknown == 0) continue;
-    spdlog::warn("{}: {} units of headroom count as spent until it is reconciled",
+    spdlog::warn("{}: {} units of its allowance count as spent until it is reconciled",
                  context_.ledger_state.account(*quota).name, unknown);
     const shm::Item item = quotas_.item(*quota, unknown);
     windows.before_commit(item, context_.now.ms);
@@ -80,7 +80,7 @@ void Headroom::charge_for_lost_segment(Windows& windows) {
       if (kind != shm::Kind::capacity) return;
       owed[level] -= std::min(owed[level], unknown);
       context_.recorder.record(ledger::Adjusted{level, static_cast<std::int64_t>(unknown),
-                                                ledger::AdjustmentCause::lost_headroom});
+                                                ledger::AdjustmentCause::lost_allowance});
     });
     context_.recorder.record(ledger::CeilingSet{*quota, 0});
     context_.recorder.end_frame_if_large();

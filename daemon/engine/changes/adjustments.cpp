@@ -26,8 +26,8 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
         std::max(change.change, -static_cast<std::int64_t>(context_.ledger_state.account(quota).committed));
     context_.recorder.record(event);
     thresholds_.look(quota);
-    if (event.change > 0) loans_.on_charge(quota, event.change);
-    if (event.change < 0) loans_.on_free(quota, -event.change);
+    if (event.change > 0) allowances_.on_charge(quota, event.change);
+    if (event.change < 0) allowances_.on_free(quota, -event.change);
     quotas_.counter_must_follow(quota);
   });
 }
@@ -87,7 +87,7 @@ void Adjustments::charge_late(const ledger::Charged& charge) {
     for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
       if (kind == shm::Kind::rate) draw(quota, item.amount);
       if (kind != shm::Kind::capacity) return;
-      loans_.on_charge(quota, item.amount);
+      allowances_.on_charge(quota, item.amount);
       quotas_.counter_must_follow(quota);
     });
   }
@@ -123,7 +123,7 @@ void Adjustments::set_limits(std::span<const LimitChange> changes) {
   thresholds_.look(*quota);
   headroom_.review(*quota);
   quotas_.publish(*quota);
-  loans_.nudge(name);
+  allowances_.nudge(name);
 }
 
 void Adjustments::expire_overrides() {

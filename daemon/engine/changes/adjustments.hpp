@@ -10,13 +10,13 @@ class Adjustments {
  public:
   enum class Freed { done, replayed, key_conflict, exceeds_usage, keys_full };
 
-  Adjustments(Context& context, Quotas& quotas, Thresholds& thresholds, Windows& windows, Loans& loans,
-              Headroom& headroom)
+  Adjustments(Context& context, Quotas& quotas, Thresholds& thresholds, Windows& windows,
+              Allowances& allowances, Headroom& headroom)
       : context_(context),
         quotas_(quotas),
         thresholds_(thresholds),
         windows_(windows),
-        loans_(loans),
+        allowances_(allowances),
         headroom_(headroom) {}
 
   // Changes `committed` on the quota and each capacity above it, stopping at zero. A rate on the path is
@@ -52,7 +52,7 @@ class Adjustments {
   Quotas& quotas_;
   Thresholds& thresholds_;
   Windows& windows_;
-  Loans& loans_;
+  Allowances& allowances_;
   Headroom& headroom_;
   std::uint64_t next_expiry_ms_ = 0;
 };

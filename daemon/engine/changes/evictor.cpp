@@ -53,7 +53,7 @@ bool Evictor::is_disposable(std::uint32_t quota) const {
   if (rule == nullptr) return true;
   // Credit is measured against all that a budget has ever been charged.
   if (rule->is_budget() && account.lapsed != 0) return false;
-  if (!rule->is_template || quotas_.extras(quota).queue_length != 0 || !loans_.is_settled(quota))
+  if (!rule->is_template || quotas_.extras(quota).queue_length != 0 || !allowances_.is_settled(quota))
     return false;
   return rule->kind != config::QuotaKind::rate ||
          shm::bucket_standing(context_.segment.records[quota], context_.now).committed == 0;
@@ -80,7 +80,7 @@ void Evictor::finish(const std::vector<std::uint32_t>& closing) {
     for (const std::uint32_t quota : family) {
       if (goes) {
         highest_version = std::max(highest_version, context_.segment.records[quota].version());
-        loans_.close(quota);
+        allowances_.close(quota);
         registry_.evict(quota);
       } else if (is_closing(quota)) {
         quotas_.set_stage(quota, Quotas::Stage::published);

@@ -10,8 +10,12 @@ namespace allot::engine {
 
 class Evictor {
  public:
-  Evictor(Context& context, Journals& journals, Quotas& quotas, Loans& loans, Registry& registry)
-      : context_(context), journals_(journals), quotas_(quotas), loans_(loans), registry_(registry) {}
+  Evictor(Context& context, Journals& journals, Quotas& quotas, Allowances& allowances, Registry& registry)
+      : context_(context),
+        journals_(journals),
+        quotas_(quotas),
+        allowances_(allowances),
+        registry_(registry) {}
 
   void run();
 
@@ -23,7 +27,7 @@ class Evictor {
   Context& context_;
   Journals& journals_;
   Quotas& quotas_;
-  Loans& loans_;
+  Allowances& allowances_;
   Registry& registry_;
   std::uint32_t next_ = 0;
   std::uint64_t started_ms_ = 0;

@@ -72,7 +72,7 @@ bool LostSettlements::charge(const LostSettlement& settlement) {
     // A domain cannot charge a shared pool for what it was never lent. Its allowance has counted as spent.
     bool is_lent = false;
     for_each_level(ledger_state, quotas_.item(quota, 0), [&](std::uint32_t level, unsigned, shm::Kind) {
-      is_lent |= ledger_state.loan(level) != nullptr;
+      is_lent |= ledger_state.allowance(level) != nullptr;
     });
     if (is_lent && !context_.config->domain.empty()) return false;
     event.items.push_back(booked(quotas_.item(quota, saturating_sub(used, progress))));

@@ -49,7 +49,7 @@ void Tenancy::refresh(std::uint32_t quota) {
   if (Quotas::Extras extras = quotas_.extras(quota); std::exchange(extras.sure_until_ms, 0) != 0)
     quotas_.set_extras(quota, extras);
   quotas_.publish(quota);
-  loans_.nudge(context_.ledger_state.account(quota).name);
+  allowances_.nudge(context_.ledger_state.account(quota).name);
   refreshed_.push_back(quota);
 }
 

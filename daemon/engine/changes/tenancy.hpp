@@ -7,12 +7,12 @@ namespace allot::engine {
 
 class Tenancy {
  public:
-  Tenancy(Context& context, Quotas& quotas, Thresholds& thresholds, Loans& loans, Registry& registry,
-          Adjustments& adjustments)
+  Tenancy(Context& context, Quotas& quotas, Thresholds& thresholds, Allowances& allowances,
+          Registry& registry, Adjustments& adjustments)
       : context_(context),
         quotas_(quotas),
         thresholds_(thresholds),
-        loans_(loans),
+        allowances_(allowances),
         registry_(registry),
         adjustments_(adjustments) {}
 
@@ -45,7 +45,7 @@ class Tenancy {
   Context& context_;
   Quotas& quotas_;
   Thresholds& thresholds_;
-  Loans& loans_;
+  Allowances& allowances_;
   Registry& registry_;
   Adjustments& adjustments_;
   std::vector<std::uint32_t> refreshed_;

@@ -80,7 +80,7 @@ ApplyResult Applier::book_consume(const JournalEntry& operation) {
 
 ALLOT_INLINE bool Applier::admit_spending(const shm::Item& item, std::uint64_t used, std::uint64_t time_ms) {
   if (parts_.windows.any_ended_by(time_ms)) parts_.windows.before_commit(item, time_ms);
-  return !parts_.loans.any() || parts_.loans.admit_commit(item, used);
+  return !parts_.allowances.any() || parts_.allowances.admit_commit(item, used);
 }
 
 ApplyResult Applier::book_settlement(const JournalEntry& operation) {

@@ -21,7 +21,7 @@ class Applier {
   struct Parts {
     Activity& activity;
     Counters& counters;
-    Loans& loans;
+    Allowances& allowances;
     Recount& recount;
     FreeList& slots;
     KeyKeeper& keys;

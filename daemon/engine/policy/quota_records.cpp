@@ -86,13 +86,13 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
   const config::Rule& ruled = *rule(quota);
   Extras extra = extras(quota);
   const bool lent = plan.has(shm::CallPlan::kLent);
-  const ledger::LoanSet* loan = context_.ledger_state.loan(quota);
+  const ledger::AllowanceSet* allowance = context_.ledger_state.allowance(quota);
   // A reload has only just made it so.
-  if (lent && loan == nullptr) {
+  if (lent && allowance == nullptr) {
     extra.ceiling = 0;
     extra.reach = extra.pool_limit = limit(quota);
   }
-  const std::uint64_t earlier = loan == nullptr ? 0 : loan->earlier;
+  const std::uint64_t earlier = allowance == nullptr ? 0 : allowance->earlier;
   const std::uint64_t credit =
       saturating_sub(tenant_terms(quota).credit.value_or(UINT64_MAX),
                      std::max(context_.ledger_state.account(quota).lapsed, earlier + extra.spent_elsewhere));

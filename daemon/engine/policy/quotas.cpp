@@ -179,7 +179,7 @@ void Quotas::counter_must_follow(std::uint32_t quota) {
   recount_.request(quota, capped ? Recount::Why::durable_change : Recount::Why::change);
   // A new window lowers its ceiling, or its credit, by what the counter is about to lose. After the request,
   // so that clients see a window that is still turning.
-  if ((lent && shm::in_place(shm::Safeguard::loan_turn)) || tenant_terms(quota).credit) publish(quota);
+  if ((lent && shm::in_place(shm::Safeguard::allowance_turn)) || tenant_terms(quota).credit) publish(quota);
 }
 
 void Quotas::after_recount(std::uint32_t quota, Recorder::Callback callback) {

@@ -24,7 +24,7 @@ class Host {
   // What the tables of all domains together may grow to by default.
   virtual std::uint64_t default_memory() = 0;
   virtual bool session_lives(std::uint32_t session) = 0;
-  // The answer is to be given to Loans::on_answer with the ticket, later and on the engine's thread.
+  // The answer is to be given to Allowances::on_answer with the ticket, later and on the engine's thread.
   virtual void ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) = 0;
 };
 

@@ -112,7 +112,7 @@ TEST(Reloading, AContradictoryConfigIsRefusedWithItsLineByCheckAndSighup) {
   EXPECT_THAT(daemon.ask({"query", "api"}), Has(R"({"status":"unknown_quota"})"));
 }
 
-TEST(Strictness, ALostSegmentCannotOversellAndAReconciliationGivesTheHeadroomBack) {
+TEST(Strictness, ALostSegmentCannotOversellAndAReconciliationGivesTheAllowanceBack) {
   Daemon daemon("[[quota]]\nname = 'money'\nlimit = 1000\ndurability = 'strict'\ndurability_step = 100\n");
   {
     const Client client = connect_to(daemon);

@@ -53,7 +53,7 @@ class Borrowers {
         ++reports;
         std::optional<lending::LenderGrant> grant;
         if (links[host] != Link::down) grant = settle(host, report);
-        rigs_[host].engine().loans.on_answer(ticket, links[host] == Link::up ? grant : std::nullopt);
+        rigs_[host].engine().allowances.on_answer(ticket, links[host] == Link::up ? grant : std::nullopt);
       }
       rigs_[host].settle();
     }
@@ -66,7 +66,7 @@ class Borrowers {
     const lending::LenderGrant grant = pool.settle(std::to_string(host), report, rigs_[0].wall_ms());
     for (unsigned other = 0; other < rigs_.size() && pool.must_replace(before); ++other) {
       if (other != host && links[other] == Link::up && pool.calls(std::to_string(other)))
-        rigs_[other].engine().loans.nudge(report.quota);
+        rigs_[other].engine().allowances.nudge(report.quota);
     }
     return grant;
   }

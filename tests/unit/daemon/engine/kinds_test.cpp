@@ -101,7 +101,7 @@ TEST(Strict, GrantsThatAPowerLossHidesAreNeverGrantedAgain) {
   }
 }
 
-TEST(Strict, OnlyALostSegmentCostsHeadroomAndAnAsyncQuotaForgetsInstead) {
+TEST(Strict, OnlyALostSegmentCostsAllowanceAndAnAsyncQuotaForgetsInstead) {
   Rig rig(quota("money", kStrict) + quota("plain", "limit = 1000"));
   rig.consume("money", 10);
   rig.crash_and_restart();
@@ -114,7 +114,7 @@ TEST(Strict, OnlyALostSegmentCostsHeadroomAndAnAsyncQuotaForgetsInstead) {
   EXPECT_EQ(rig.committed("plain"), 0);
 }
 
-TEST(Strict, AParentAndItsChildAreNotChargedTwiceForTheSameHeadroom) {
+TEST(Strict, AParentAndItsChildAreNotChargedTwiceForTheSameAllowance) {
   Rig rig(quota("money", kStrict) + quota("money/a", kStrict));
   rig.consume("money/a", 10);
   rig.lose_power();

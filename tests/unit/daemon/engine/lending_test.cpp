@@ -55,14 +55,14 @@ TEST(Lending, LetsACutOffHostBorrowAndTakesTheDebtFromTheNextWindow) {
   hosts.links[0] = Borrowers::Link::down;
   EXPECT_EQ(hosts.drain(1) + hosts.drain(0), 130);
   hosts.pass(1ms);
-  EXPECT_EQ(hosts[0].engine().loans.rows().at(0).debt, 30);
+  EXPECT_EQ(hosts[0].engine().allowances.rows().at(0).debt, 30);
   hosts[0].crash_and_restart();
   EXPECT_EQ(hosts.drain(0), 0);
   hosts.links[0] = Borrowers::Link::up;
   hosts.pass_slowly(2s);
   hosts.pass(24h);
   hosts.pass_slowly(6s);
-  EXPECT_EQ(hosts[0].engine().loans.rows().at(0).debt, 0);
+  EXPECT_EQ(hosts[0].engine().allowances.rows().at(0).debt, 0);
   EXPECT_EQ(hosts.drain(1), 70);
 }
 
@@ -138,7 +138,7 @@ TEST(Lending, CountsALostSegmentsAllowanceAsSpentAndHonoursItsHolds) {
   Borrowers hosts("limit = 1000", 2);
   const Answer hold = hosts[0].reserve("q", 50);
   hosts.pass(10ms);
-  const std::uint64_t allowance = hosts[0].engine().loans.rows().at(0).allowance;
+  const std::uint64_t allowance = hosts[0].engine().allowances.rows().at(0).allowance;
   hosts[0].lose_power();
   EXPECT_EQ(hosts[0].committed("q"), allowance);
   EXPECT_EQ(hosts[0].commit(hold), ResultCode::ok);
@@ -191,14 +191,15 @@ TEST(Lending, RecallsWhatIsIdleWhenTheLimitIsLowered) {
   hosts.pass(10ms);
   hosts.pools["q"].set_terms({.limit = 15}, hosts[0].wall_ms());
   ASSERT_TRUE(hosts.pools["q"].calls("0"));
-  hosts[0].engine().loans.nudge("q");
+  hosts[0].engine().allowances.nudge("q");
   hosts.pass(10ms);
   EXPECT_EQ(hosts.drain(0), 5);
 }
 
 TEST(Lending, RemembersWhatAHostWithNoShareBorrowedInAnEarlierWindow) {
   lending::Pool pool{{.limit = 100, .window = config::Window{}}};
-  pool.settle("0", {.loan = 1, .earlier = 30, .spent = 30, .used = 30, .floor = 30, .borrow = 30}, 1000);
+  pool.settle("0", {.allowance_id = 1, .earlier = 30, .spent = 30, .used = 30, .floor = 30, .borrow = 30},
+              1000);
   EXPECT_EQ(pool.claimed(), 30);
 }
 
@@ -225,12 +226,12 @@ TEST(Lending, KeepsAWaitingHostsPlaceThroughItsOtherReports) {
   hosts.pass(200ms);
   ASSERT_EQ(hosts[1].reserve("q", 2).code, ResultCode::over_limit);
   hosts[1].join_queue(1, {"q", 2});
-  hosts[1].engine().loans.nudge("q");
+  hosts[1].engine().allowances.nudge("q");
   hosts.pass(1ms);
   EXPECT_THAT(hosts.pools["q"].shares, testing::Contains(testing::Field(&lending::Share::need, 2)));
 }
 
-TEST(Lending, GivesTheAllowanceBackWhenAReloadEndsTheLoan) {
+TEST(Lending, GivesTheAllowanceBackWhenAReloadEndsTheAllowance) {
   Borrowers hosts("limit = 100_000", 1);
   ASSERT_EQ(hosts[0].consume("q", 10), ResultCode::ok);
   ASSERT_EQ(hosts[0].reload(quota("q", "limit = 50")), std::nullopt);
@@ -292,7 +293,7 @@ TEST(Lending, AStoppingHostWhoseLastReportFailsBorrowsNothing) {
   hosts.pass(1ms);
   hosts.links[0] = Borrowers::Link::down;
   bool handed_back = false;
-  hosts[0].engine().loans.hand_back([&] { handed_back = true; });
+  hosts[0].engine().allowances.hand_back([&] { handed_back = true; });
   hosts[0].settle();
   hosts.pass(300ms);
   EXPECT_TRUE(handed_back);

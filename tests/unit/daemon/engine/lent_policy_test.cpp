@@ -22,7 +22,7 @@ class LentPolicy : public testing::Test {
     hosts().pass_slowly(200ms);
     hosts().pools.at("q").set_terms(lending::Terms::of(*host(0).engine().context.config->rule_for("q")),
                                     host(0).wall_ms());
-    for (const unsigned number : {0, 1}) host(number).engine().loans.nudge_all();
+    for (const unsigned number : {0, 1}) host(number).engine().allowances.nudge_all();
     hosts().pass_slowly(500ms);
   }
   std::size_t raised() { return host(0).raised_thresholds().size() + host(1).raised_thresholds().size(); }
@@ -100,7 +100,8 @@ TEST_F(LentPolicy, ARebuiltPoolRaisesNothingAgainUntilItsWindowTurns) {
   spend(1, 45);
   lending::Pool rebuilt{hosts().pools.at("q").terms};
   for (const unsigned number : {0, 1})
-    rebuilt.restore(std::to_string(number), host(number).engine().loans.reports().at(0), host(0).wall_ms());
+    rebuilt.restore(std::to_string(number), host(number).engine().allowances.reports().at(0),
+                    host(0).wall_ms());
   hosts().pools.at("q") = rebuilt;
   spend(0, 1);
   EXPECT_EQ(raised(), 1);

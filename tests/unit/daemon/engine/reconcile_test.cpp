@@ -115,7 +115,7 @@ TEST_F(Reconcile, OpensATemplatesQuotaOnlyForUsageAndNamesWhatItCannotApply) {
   EXPECT_EQ(rig.reserve("disk/new", 1).refuser, "disk/new");
 }
 
-TEST_F(Reconcile, ClearsLostHeadroomOnlyWithAScanMadeAfterTheLoss) {
+TEST_F(Reconcile, ClearsLostAllowanceOnlyWithAScanMadeAfterTheLoss) {
   rig.consume("money", 10);
   const log::Position before = position();
   rig.consume("money", 5);

@@ -43,7 +43,7 @@ Events sample() {
           QuotaEvicted{2},
           JournalDrained{2, 123'456},
           CursorSet{"version_floor", 42},
-          LoanSet{0, Hash{0x1234'5678'9abc'def1}, 3, 500, 2'000'500, 400},
+          AllowanceSet{0, Hash{0x1234'5678'9abc'def1}, 3, 500, 2'000'500, 400},
           RecordSaved{1, 1ULL << 40, 3},
           SegmentRetired{1010}};
 }
@@ -128,8 +128,8 @@ TEST(Checkpoint, OfVersion1RestoresTheLedgerStateFromItsGoldenFile) {
   EXPECT_EQ(restored.account(0).reserved, 305);
   EXPECT_EQ(restored.account(0).ceiling, 2'000'000);
   EXPECT_EQ(restored.account(0).threshold_percent, 80);
-  ASSERT_NE(restored.loan(0), nullptr);
-  EXPECT_EQ(restored.loan(0)->allowance, 2'000'500);
+  ASSERT_NE(restored.allowance(0), nullptr);
+  EXPECT_EQ(restored.allowance(0)->granted, 2'000'500);
   EXPECT_EQ(restored.hold(3)->deadline_ms, 99'000);
   EXPECT_EQ(restored.hold(3)->key, (RecordedKey{5, 6, 7}));
   EXPECT_EQ(restored.last_key_ms(), 801);

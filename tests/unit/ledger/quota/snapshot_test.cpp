@@ -63,7 +63,7 @@ class RandomLedgerState {
         CeilingSet{quota, number},
         ThresholdsSaved{quota, {{{50, number}}, number}},
         RefillSet{quota, below(3), 10},
-        LoanSet{quota, Hash{below(2)}, number},
+        AllowanceSet{quota, Hash{below(2)}, number},
         RecordSaved{quota, number},
         JournalDrained{below(2), number},
         LimitSet{std::to_string(quota), number},

@@ -15,7 +15,7 @@
 
 namespace allot::engine {
 
-class Loans {
+class Allowances {
  public:
   struct Row {
     std::string quota;
@@ -25,21 +25,21 @@ class Loans {
     bool cut_off;
   };
 
-  Loans(Context& context, Counters& counters, Quotas& quotas)
+  Allowances(Context& context, Counters& counters, Quotas& quotas)
       : context_(context), counters_(counters), quotas_(quotas) {}
 
   [[nodiscard]] bool lends(std::uint32_t quota) const {
     return quotas_.rule(quota) != nullptr && quotas_.rule(quota)->scope != config::Scope::host;
   }
-  [[nodiscard]] bool any() const { return !loans_.empty(); }
+  [[nodiscard]] bool any() const { return !allowances_.empty(); }
   // After any change to the quota. `wanted` is the amount of a reserve that waits for room.
   void review(std::uint32_t quota, std::uint64_t wanted);
   // At a start, when all that the ledger state says is durable.
   void publish_recovered(std::uint32_t quota);
   // For a quota that is no longer lent, or is about to be evicted. It tries once to give the allowance back.
   void close(std::uint32_t quota);
-  // Before the daemon stops. Each loan keeps only what is spent, held or guaranteed, and says so in one last
-  // report; `done` runs once all are answered or have failed. One that is cut off keeps its allowance.
+  // Before the daemon stops. Each allowance keeps only what is spent, held or guaranteed, and says so in one
+  // last report; `done` runs once all are answered or have failed. One that is cut off keeps its allowance.
   void hand_back(Recorder::Callback done);
   void run();
   [[nodiscard]] std::uint64_t again_in_us() const {
@@ -67,18 +67,18 @@ class Loans {
   void nudge(std::string_view name);
   void nudge_all();
 
-  // What each loan would report now, asking for nothing. The ledger may not have synced it yet.
+  // What each allowance would report now, asking for nothing. The ledger may not have synced it yet.
   [[nodiscard]] std::vector<lending::Report> reports() const;
   [[nodiscard]] std::vector<Row> rows() const;
 
  private:
-  struct Loan {
-    std::uint64_t number = 0;  // tells it from this record's other loans
+  struct Allowance {
+    std::uint64_t number = 0;  // tells it from this record's other allowances
     std::uint32_t serial = 0;
     std::uint64_t target = 0;     // the ceiling that clients should see
     std::uint64_t recorded = 0;   // as much of that as the ledger has been asked to sync
     std::uint64_t durable = 0;    // and as it has
-    bool counted = false;         // the counter has followed the ledger state since the loan was opened
+    bool counted = false;         // the counter has followed the ledger state since the allowance was opened
     std::uint64_t uncounted = 0;  // charged since then, and not in the counter yet
     std::uint64_t step = 0;       // the room that it would like to have ahead
     std::uint64_t need = 0;
@@ -108,37 +108,38 @@ class Loans {
   };
 
   // In loan_ceilings.cpp and loan_charges.cpp: what the segment and the ledger say.
-  Loan& open(std::uint32_t quota);
-  Loan* find(std::uint32_t quota);
+  Allowance& open(std::uint32_t quota);
+  Allowance* find(std::uint32_t quota);
   [[nodiscard]] std::uint64_t earlier(std::uint32_t quota) const;
   [[nodiscard]] std::uint64_t floor(std::uint32_t quota) const;
   [[nodiscard]] std::uint64_t used(std::uint32_t quota) const;
   // The floor that could be reported now.
-  [[nodiscard]] std::uint64_t lowest_floor(std::uint32_t quota, const Loan& loan) const;
-  // The callback does nothing if the loan has closed by then.
-  Recorder::Callback while_open(std::uint32_t quota, const Loan& loan, std::function<void(Loan&)> callback);
-  void move_ceiling(std::uint32_t quota, Loan& loan);
-  void record(std::uint32_t quota, Loan& loan, const ledger::Event& event);
+  [[nodiscard]] std::uint64_t lowest_floor(std::uint32_t quota, const Allowance& state) const;
+  // The callback does nothing if the allowance has closed by then.
+  Recorder::Callback while_open(std::uint32_t quota, const Allowance& state,
+                                std::function<void(Allowance&)> callback);
+  void move_ceiling(std::uint32_t quota, Allowance& state);
+  void record(std::uint32_t quota, Allowance& state, const ledger::Event& event);
   void raise_floor(std::uint32_t quota, std::uint64_t amount);
-  void take_grant(std::uint32_t quota, Loan& loan, const lending::LenderGrant& grant);
-  void take_thresholds(std::uint32_t quota, Loan& loan, const lending::LenderGrant& grant);
-  void take_silence(std::uint32_t quota, Loan& loan);
+  void take_grant(std::uint32_t quota, Allowance& state, const lending::LenderGrant& grant);
+  void take_thresholds(std::uint32_t quota, Allowance& state, const lending::LenderGrant& grant);
+  void take_silence(std::uint32_t quota, Allowance& state);
 
-  // In loans.cpp: when to report, and for how much to ask.
+  // In allowances.cpp: when to report, and for how much to ask.
   [[nodiscard]] lending::Report report(std::uint32_t quota, std::uint64_t floor) const;
   [[nodiscard]] bool own_limits_refuse(std::uint32_t quota, std::uint64_t amount) const;
-  static bool has_news(const Loan& loan, const lending::Report& now);
-  [[nodiscard]] std::uint64_t standing_step(std::uint32_t quota, const Loan& loan) const;
-  [[nodiscard]] std::optional<std::uint64_t> report_due_ms(std::uint32_t quota, const Loan& loan) const;
-  void attend(std::uint32_t quota, Loan& loan);
-  void wind_down(std::uint32_t quota, Loan& loan);
-  void ask(std::uint32_t quota, Loan& loan);
+  static bool has_news(const Allowance& state, const lending::Report& now);
+  [[nodiscard]] std::uint64_t standing_step(std::uint32_t quota, const Allowance& state) const;
+  [[nodiscard]] std::optional<std::uint64_t> report_due_ms(std::uint32_t quota, const Allowance& state) const;
+  void attend(std::uint32_t quota, Allowance& state);
+  void wind_down(std::uint32_t quota, Allowance& state);
+  void ask(std::uint32_t quota, Allowance& state);
   std::uint64_t next_ticket();
 
   Context& context_;
   Counters& counters_;
   Quotas& quotas_;
-  std::map<std::uint32_t, Loan> loans_;
+  std::map<std::uint32_t, Allowance> allowances_;
   std::set<std::pair<std::uint64_t, std::uint32_t>> due_;
   absl::flat_hash_map<std::uint64_t, std::uint32_t> under_way_;
   std::uint64_t last_ticket_ = 0;

@@ -1,6 +1,6 @@
-// The part of Loans that sees usage being booked: commits, which must fit under the floor, and charges, which
-// raise it.
-#include "daemon/engine/allowance/loans.hpp"
+// The part of Allowances that sees usage being booked: commits, which must fit under the floor, and charges,
+// which raise it.
+#include "daemon/engine/allowance/allowances.hpp"
 
 namespace allot::engine {
 namespace {
@@ -26,7 +26,7 @@ std::uint64_t fingerprint_of_scopes(const config::Config& config) {
 
 }  // namespace
 
-bool Loans::admit_commit(const shm::Item& item, std::uint64_t used) {
+bool Allowances::admit_commit(const shm::Item& item, std::uint64_t used) {
   const bool overruns =
       used > item.amount &&
       (trusting_ || (quotas_.rule(item.quota) != nullptr && quotas_.charges_overrun(item.quota)));
@@ -43,46 +43,46 @@ bool Loans::admit_commit(const shm::Item& item, std::uint64_t used) {
   return true;
 }
 
-void Loans::raise_floor(std::uint32_t quota, std::uint64_t amount) {
-  if (context_.ledger_state.loan(quota) != nullptr)
+void Allowances::raise_floor(std::uint32_t quota, std::uint64_t amount) {
+  if (context_.ledger_state.allowance(quota) != nullptr)
     context_.recorder.record(
         ledger::CeilingSet{quota, context_.ledger_state.account(quota).ceiling + amount});
 }
 
 // The lender may raise the allowance to cover it before the counter has it, and that room is nobody's.
-void Loans::on_charge(std::uint32_t quota, std::uint64_t amount) {
+void Allowances::on_charge(std::uint32_t quota, std::uint64_t amount) {
   raise_floor(quota, amount);
-  Loan* const loan = find(quota);
-  if (loan == nullptr || !shm::in_place(shm::Safeguard::loan_charge)) return;
-  loan->uncounted += amount;
-  quotas_.after_recount(quota, while_open(quota, *loan, [this, quota, amount](Loan& charged) {
+  Allowance* const state = find(quota);
+  if (state == nullptr || !shm::in_place(shm::Safeguard::allowance_charge)) return;
+  state->uncounted += amount;
+  quotas_.after_recount(quota, while_open(quota, *state, [this, quota, amount](Allowance& charged) {
                           charged.uncounted -= amount;
                           attend(quota, charged);
                         }));
 }
 
 // Or a restart with the last config would not know that clients had seen another.
-void Loans::before_config(const config::Config& config) {
+void Allowances::before_config(const config::Config& config) {
   const std::uint64_t booked_under = context_.ledger_state.cursor(kLentUnder);
   if (booked_under == 0 || booked_under == fingerprint_of_scopes(config)) return;
   context_.recorder.record(ledger::CursorSet{std::string(kLentUnder), 0});
   context_.recorder.flush();
 }
 
-std::optional<std::uint64_t> Loans::allow_for_old_rules() {
+std::optional<std::uint64_t> Allowances::allow_for_old_rules() {
   const std::uint64_t rules = fingerprint_of_scopes(*context_.config);
   ++rule_changes_;
   trusting_ = rules != 0 && rules != context_.ledger_state.cursor(kLentUnder) &&
-              shm::in_place(shm::Safeguard::loan_old_rules);
+              shm::in_place(shm::Safeguard::allowance_old_rules);
   return trusting_ ? std::optional(rule_changes_) : std::nullopt;
 }
 
-void Loans::on_old_rules_drained(std::uint64_t change) {
+void Allowances::on_old_rules_drained(std::uint64_t change) {
   if (change != rule_changes_) return;
   trusting_ = false;
-  for (auto& [quota, loan] : loans_) {
+  for (auto& [quota, state] : allowances_) {
     const ledger::Account& account = context_.ledger_state.account(quota);
-    if (account.used() > account.ceiling) record(quota, loan, ledger::CeilingSet{quota, account.used()});
+    if (account.used() > account.ceiling) record(quota, state, ledger::CeilingSet{quota, account.used()});
   }
   context_.recorder.record(
       ledger::CursorSet{std::string(kLentUnder), fingerprint_of_scopes(*context_.config)});
