@@ -90,13 +90,13 @@ void Engine::review_changed_quotas() {
     for (const std::uint32_t quota : activity.take_over_limit()) alerts.on_refusal(quota);
   }
   for (const std::uint32_t quota : recount.take_repaired()) {
-    if (context.ledger_state.account(quota).is_open()) headroom.review(quota);
+    if (context.ledger_state.account(quota).is_open()) allowances.review(quota);
   }
 }
 
 void Engine::review(std::uint32_t quota) {
   adjustments.drop_foreign_usage(quota);
-  headroom.review(quota);
+  allowances.review(quota);
   thresholds.look(quota);
   shares.on_activity(quota);
   if (!context.config->webhooks.empty() && !reloading_) alerts.look(quota);

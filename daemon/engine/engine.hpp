@@ -61,10 +61,8 @@ class Engine {
   Thresholds thresholds{context, quotas};
   Windows windows{context, quotas, thresholds};
   Allowances allowances{context, counters, quotas};
-  Shards shards{context, counters, quotas};
-  Headroom headroom{context, counters, quotas, allowances, shards};
-  Registry registry{context, growth, activity, quotas, windows, headroom};
-  Adjustments adjustments{context, quotas, thresholds, windows, allowances, headroom};
+  Registry registry{context, growth, activity, quotas, windows, allowances};
+  Adjustments adjustments{context, quotas, thresholds, windows, allowances};
   Tenancy tenancy{context, quotas, thresholds, allowances, registry, adjustments};
   Alerts alerts{context, quotas};
   LostSettlements lost_settlements{context, quotas, reaper, keys, adjustments};
@@ -72,9 +70,9 @@ class Engine {
   Shares shares{context, quotas};
   WaitQueue waiters{context, journals, quotas, shares};
   Audit audit{context, journals, counters, quotas, recount};
-  Applier applier{context,
-                  {activity, counters, allowances, recount, free_lists.slots, keys, reaper, windows, headroom,
-                   registry, shares}};
+  Applier applier{
+      context,
+      {activity, counters, allowances, recount, free_lists.slots, keys, reaper, windows, registry, shares}};
   Drain drain{context, journals, activity, counters, recount, keys, applier};
   WindowRewind window_rewind{context, quotas, windows};
   Sessions sessions{context, journals, drain, free_lists};

@@ -45,7 +45,7 @@ Engine::Engine(const shm::Segment& segment, Backing& backing, Start start, Recor
   follow_wall_clock();
   const std::vector<std::uint32_t> order = quotas.by_depth();
   for (const std::uint32_t quota : order) {
-    headroom.publish_recovered(quota);
+    allowances.publish_recovered(quota);
     quotas.set_stage(quota, Quotas::Stage::published);
     // The last daemon may have died between storing a stricter rule and its fence.
     if (start == Start::kept_segment && shm::in_place(shm::Safeguard::restart_fence))
@@ -68,7 +68,7 @@ void Engine::fill_new_segment() {
   const std::uint64_t ledger_end_ms = context.recorder.frame_time_ms();
   if (was_lost) {
     if (!context.config->domain.empty()) expire_holds_past_allowances();
-    headroom.charge_for_lost_segment(windows);
+    allowances.charge_for_lost_segment(windows);
     registry.raise_version_floor(audit.version_ceiling());
     lost_settlements.note_lost_segment();
   }

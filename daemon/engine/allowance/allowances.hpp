@@ -1,9 +1,14 @@
-// The borrower's side of lending: a quota whose limit is shared with other domains or hosts is spent from an
-// allowance, which is asked for ahead of demand and given back when it is idle or others wait.
+// A quota with an allowance grants only up to a ceiling, which its lender raises ahead of demand. A strict
+// quota's lender is the disk: a sync is the grant. A limit that domains or hosts share is lent by the host or
+// by etcd, in answer to reports, and is given back when it is idle or others wait.
 //
 // Amounts are running totals, as in lending::Report. The floor is the ledger's ceiling in those terms.
 //
-// 1. Clients see a ceiling no higher than the floor that a power loss would leave in the ledger.
+// With any lender, all that lay under the ceiling counts as committed when a segment is lost, and:
+// 1. Clients see a ceiling no higher than the floor that a power loss would leave in the ledger: a higher one
+//    is published after its sync, and a lower one is recorded after it is published.
+//
+// With the host or etcd:
 // 2. The floor rises only by a grant, by `borrow` while cut off, or by a charge that no ceiling could refuse.
 // 3. A lower floor is fenced in the segment and durable in the ledger before the lender hears of it.
 // 4. No commit is booked above the floor, whatever a client writes in the segment. The exception is what was
@@ -11,7 +16,8 @@
 // 5. The ceiling leaves out any charge that the counter does not have yet.
 #pragma once
 
-#include "daemon/engine/policy/quotas.hpp"
+#include "daemon/engine/allowance/shards.hpp"
+#include "daemon/engine/policy/windows.hpp"
 
 namespace allot::engine {
 
@@ -28,14 +34,16 @@ class Allowances {
   Allowances(Context& context, Counters& counters, Quotas& quotas)
       : context_(context), counters_(counters), quotas_(quotas) {}
 
+  // Whether its lender is the host or etcd.
   [[nodiscard]] bool lends(std::uint32_t quota) const {
     return quotas_.rule(quota) != nullptr && quotas_.rule(quota)->scope != config::Scope::host;
   }
   [[nodiscard]] bool any() const { return !allowances_.empty(); }
   // After any change to the quota. `wanted` is the amount of a reserve that waits for room.
-  void review(std::uint32_t quota, std::uint64_t wanted);
+  void review(std::uint32_t quota, std::uint64_t wanted = 0);
   // At a start, when all that the ledger state says is durable.
   void publish_recovered(std::uint32_t quota);
+  void charge_for_lost_segment(Windows& windows);
   // For a quota that is no longer lent, or is about to be evicted. It tries once to give the allowance back.
   void close(std::uint32_t quota);
   // Before the daemon stops. Each allowance keeps only what is spent, held or guaranteed, and says so in one
@@ -107,7 +115,11 @@ class Allowances {
     lending::Terms told_terms;
   };
 
-  // In loan_ceilings.cpp and loan_charges.cpp: what the segment and the ledger say.
+  void review_strict(std::uint32_t quota, std::uint64_t wanted);
+  void publish_ceiling(std::uint32_t quota, std::uint64_t ceiling);
+
+  // In ceilings.cpp and charges.cpp: what the segment and the ledger say.
+  void publish_lent(std::uint32_t quota);
   Allowance& open(std::uint32_t quota);
   Allowance* find(std::uint32_t quota);
   [[nodiscard]] std::uint64_t earlier(std::uint32_t quota) const;
@@ -125,7 +137,8 @@ class Allowances {
   void take_thresholds(std::uint32_t quota, Allowance& state, const lending::LenderGrant& grant);
   void take_silence(std::uint32_t quota, Allowance& state);
 
-  // In allowances.cpp: when to report, and for how much to ask.
+  // In reports.cpp.
+  void review_lent(std::uint32_t quota, std::uint64_t wanted);
   [[nodiscard]] lending::Report report(std::uint32_t quota, std::uint64_t floor) const;
   [[nodiscard]] bool own_limits_refuse(std::uint32_t quota, std::uint64_t amount) const;
   static bool has_news(const Allowance& state, const lending::Report& now);
@@ -139,6 +152,8 @@ class Allowances {
   Context& context_;
   Counters& counters_;
   Quotas& quotas_;
+  Shards shards_{context_, counters_, quotas_};
+  absl::flat_hash_map<std::uint32_t, unsigned> raising_;  // by strict quota: the syncs that it awaits
   std::map<std::uint32_t, Allowance> allowances_;
   std::set<std::pair<std::uint64_t, std::uint32_t>> due_;
   absl::flat_hash_map<std::uint64_t, std::uint32_t> under_way_;

@@ -51,7 +51,7 @@ Allowances::Allowance& Allowances::open(std::uint32_t quota) {
   if (Allowance* const known = find(quota)) return *known;
   if (context_.ledger_state.allowance(quota) == nullptr) {
     context_.recorder.record(ledger::AllowanceSet{quota, ledger::Hash{context_.host.random() | 1}});
-    publish_recovered(quota);
+    publish_lent(quota);
   }
   const ledger::Account& account = context_.ledger_state.account(quota);
   const std::uint64_t target = std::min(floor(quota), context_.ledger_state.allowance(quota)->granted);
@@ -74,7 +74,7 @@ Allowances::Allowance& Allowances::open(std::uint32_t quota) {
   return state;
 }
 
-void Allowances::publish_recovered(std::uint32_t quota) {
+void Allowances::publish_lent(std::uint32_t quota) {
   const ledger::AllowanceSet* account = context_.ledger_state.allowance(quota);
   Quotas::Extras extras = quotas_.extras(quota);
   extras.ceiling = 0;

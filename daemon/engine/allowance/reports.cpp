@@ -1,3 +1,4 @@
+// The part of Allowances that decides when to report to the host or etcd, and for how much to ask.
 #include "daemon/engine/allowance/allowances.hpp"
 
 #include "daemon/lending/bound.hpp"
@@ -26,7 +27,7 @@ constexpr std::uint64_t kLongestRetryMs = 1000;
 
 }  // namespace
 
-void Allowances::review(std::uint32_t quota, std::uint64_t wanted) {
+void Allowances::review_lent(std::uint32_t quota, std::uint64_t wanted) {
   Allowance& state = open(quota);
   const std::uint64_t in_use = used(quota);
   // The client may have been served since it asked. That must not pass for a need beyond a domain's bound, or

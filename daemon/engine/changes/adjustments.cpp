@@ -121,7 +121,7 @@ void Adjustments::set_limits(std::span<const LimitChange> changes) {
   quotas_.resolve(*quota);
   quotas_.record_refill(*quota);
   thresholds_.look(*quota);
-  headroom_.review(*quota);
+  allowances_.review(*quota);
   quotas_.publish(*quota);
   allowances_.nudge(name);
 }

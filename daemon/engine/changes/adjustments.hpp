@@ -11,13 +11,12 @@ class Adjustments {
   enum class Freed { done, replayed, key_conflict, exceeds_usage, keys_full };
 
   Adjustments(Context& context, Quotas& quotas, Thresholds& thresholds, Windows& windows,
-              Allowances& allowances, Headroom& headroom)
+              Allowances& allowances)
       : context_(context),
         quotas_(quotas),
         thresholds_(thresholds),
         windows_(windows),
-        allowances_(allowances),
-        headroom_(headroom) {}
+        allowances_(allowances) {}
 
   // Changes `committed` on the quota and each capacity above it, stopping at zero. A rate on the path is
   // drawn from by a rise, and not refilled by a fall. Ingested usage changes only the quota that it names,
@@ -53,7 +52,6 @@ class Adjustments {
   Thresholds& thresholds_;
   Windows& windows_;
   Allowances& allowances_;
-  Headroom& headroom_;
   std::uint64_t next_expiry_ms_ = 0;
 };
 

@@ -44,13 +44,13 @@ std::size_t records_to_open(const Context& context, const std::vector<std::strin
 }  // namespace
 
 Registry::Registry(Context& context, Growth& growth, Activity& activity, Quotas& quotas, Windows& windows,
-                   Headroom& headroom)
+                   Allowances& allowances)
     : context_(context),
       growth_(growth),
       activity_(activity),
       quotas_(quotas),
       windows_(windows),
-      headroom_(headroom),
+      allowances_(allowances),
       next_unused_(static_cast<std::uint32_t>(context.ledger_state.accounts().size())),
       // Random, so that a handle from another ledger, or from a lost tail of this one, does not match.
       next_serial_(static_cast<std::uint32_t>(context.host.random())) {
@@ -194,7 +194,7 @@ void Registry::evict(std::uint32_t quota) {
 void Registry::adopt(std::uint32_t quota) {
   quotas_.record_refill(quota);
   windows_.adopt(quota);
-  headroom_.review(quota);
+  allowances_.review(quota);
 }
 
 void Registry::resolve_all(std::shared_ptr<const config::Config> config) {

@@ -4,7 +4,7 @@
 // the frame that evicts it is. So every entry that a restart finds names a quota that the ledger knows.
 #pragma once
 
-#include "daemon/engine/allowance/headroom.hpp"
+#include "daemon/engine/allowance/allowances.hpp"
 #include "daemon/engine/state/activity.hpp"
 #include "daemon/engine/tables/growth.hpp"
 
@@ -18,7 +18,7 @@ class Registry {
   };
 
   Registry(Context& context, Growth& growth, Activity& activity, Quotas& quotas, Windows& windows,
-           Headroom& headroom);
+           Allowances& allowances);
 
   // Its record can be reached once all that has been recorded so far is written.
   Opened open(std::string_view name);
@@ -61,7 +61,7 @@ class Registry {
   Activity& activity_;
   Quotas& quotas_;
   Windows& windows_;
-  Headroom& headroom_;
+  Allowances& allowances_;
   std::vector<std::uint32_t> free_;
   std::uint32_t next_unused_;
   std::uint32_t next_serial_;

@@ -160,7 +160,7 @@ ApplyResult Applier::answer_want(const JournalEntry& operation) {
     for (std::uint32_t level = quota; level != shm::kNone && !parts_.windows.holds_back(context_.now.ms);
          level = context_.ledger_state.account(level).parent)
       parts_.windows.turn_if_ended(level, context_.now.ms);
-    parts_.headroom.review(quota, std::clamp<std::uint64_t>(operation.words[2].peek(), 1, shm::kMaxAmount));
+    parts_.allowances.review(quota, std::clamp<std::uint64_t>(operation.words[2].peek(), 1, shm::kMaxAmount));
   }
   return ApplyResult::done;
 }

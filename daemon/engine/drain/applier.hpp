@@ -27,7 +27,6 @@ class Applier {
     KeyKeeper& keys;
     Reaper& reaper;
     Windows& windows;
-    Headroom& headroom;
     Registry& registry;
     Shares& shares;
   };

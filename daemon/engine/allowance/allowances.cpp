@@ -1,4 +1,5 @@
-#include "daemon/engine/allowance/headroom.hpp"
+// The part of Allowances that chooses the lender, and all that concerns the disk as one.
+#include "daemon/engine/allowance/allowances.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -17,19 +18,19 @@ std::uint64_t unaccounted(const ledger::Account& account, const config::Rule* ru
 
 }  // namespace
 
-void Headroom::review(std::uint32_t quota, std::uint64_t wanted) {
+void Allowances::review(std::uint32_t quota, std::uint64_t wanted) {
   if (counters_.any_shards()) shards_.review(quota, wanted != 0);
-  if (allowances_.lends(quota)) return allowances_.review(quota, wanted);
-  allowances_.close(quota);
+  if (lends(quota)) return review_lent(quota, wanted);
+  close(quota);
   review_strict(quota, wanted);
 }
 
-void Headroom::review_strict(std::uint32_t quota, std::uint64_t wanted) {
+void Allowances::review_strict(std::uint32_t quota, std::uint64_t wanted) {
   const ledger::Account& account = context_.ledger_state.account(quota);
   const config::Rule* rule = quotas_.rule(quota);
   if (rule == nullptr || rule->strict_step == 0) {
     if (account.ceiling == 0) return;
-    publish(quota, 0);
+    publish_ceiling(quota, 0);
     return context_.recorder.record(ledger::CeilingSet{quota, 0});
   }
   const std::uint64_t top = rule->shadow ? shm::kMaxAmount : quotas_.limit(quota);
@@ -41,28 +42,27 @@ void Headroom::review_strict(std::uint32_t quota, std::uint64_t wanted) {
   if (account.ceiling < needed || (!raising && quotas_.extras(quota).ceiling < needed)) {
     context_.recorder.record(ledger::CeilingSet{quota, target});
     if (quotas_.extras(quota).ceiling > target || !shm::in_place(shm::Safeguard::durable_ceiling))
-      publish(quota, target);
+      publish_ceiling(quota, target);
     ++raising_[quota];
     context_.recorder.after_sync([this, quota, target, serial = account.serial] {
       if (--raising_[quota] == 0) raising_.erase(quota);
       const ledger::Account& now = context_.ledger_state.account(quota);
-      if (now.is_open() && now.serial == serial && !allowances_.lends(quota))
-        publish(quota, std::min(target, now.ceiling));
+      if (now.is_open() && now.serial == serial && !lends(quota))
+        publish_ceiling(quota, std::min(target, now.ceiling));
     });
   } else if (wanted == 0 && !raising && account.ceiling > used + 2 * rule->strict_step) {
-    publish(quota, target);
+    publish_ceiling(quota, target);
     // Read after the fence, so that it has whatever was granted under the old ceiling.
     context_.recorder.record(ledger::CeilingSet{quota, std::max(target, counters_.read_all(quota).used())});
   }
 }
 
-void Headroom::publish_recovered(std::uint32_t quota) {
+void Allowances::publish_recovered(std::uint32_t quota) {
   shards_.close(quota);
-  allowances_.lends(quota) ? allowances_.publish_recovered(quota)
-                           : publish(quota, context_.ledger_state.account(quota).ceiling);
+  lends(quota) ? publish_lent(quota) : publish_ceiling(quota, context_.ledger_state.account(quota).ceiling);
 }
 
-void Headroom::charge_for_lost_segment(Windows& windows) {
+void Allowances::charge_for_lost_segment(Windows& windows) {
   // All are worked out first, since a charge can turn a window.
   const std::vector<std::uint32_t> order = quotas_.by_depth();
   std::vector<std::uint64_t> owed(context_.ledger_state.accounts().size());
@@ -87,7 +87,7 @@ void Headroom::charge_for_lost_segment(Windows& windows) {
   }
 }
 
-void Headroom::publish(std::uint32_t quota, std::uint64_t ceiling) {
+void Allowances::publish_ceiling(std::uint32_t quota, std::uint64_t ceiling) {
   Quotas::Extras extras = quotas_.extras(quota);
   extras.ceiling = ceiling;
   quotas_.set_extras(quota, extras);
