@@ -7,6 +7,7 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <boost/algorithm/hex.hpp>
 #include <charconv>
 
 #include "base/text/decimal.hpp"
@@ -185,7 +186,7 @@ class EventWalk {
   void read_forwarded(std::string_view hex) {
     if (hex.size() != 2 * event_.digest.size() || !std::ranges::all_of(hex, absl::ascii_isxdigit))
       return bad_envelope(fmt::format("{} is 64 hex digits", kForwardedAttribute));
-    std::ranges::copy(absl::HexStringToBytes({hex.data(), hex.size()}), event_.digest.begin());
+    boost::algorithm::unhex(hex, event_.digest.begin());
     event_.forwarded = true;
   }
 

@@ -1,3 +1,3 @@
 allot_library(allot_ledger_crypto
   FOLDERS allot_ledger_disk
-  PACKAGES OpenSSL::Crypto absl::strings fmt::fmt)
+  PACKAGES Boost::headers OpenSSL::Crypto absl::strings fmt::fmt)

@@ -5,11 +5,11 @@
 #include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/algorithm/hex.hpp>
 #include <cstring>
 #include <filesystem>
 #include <optional>
@@ -79,17 +79,8 @@ std::optional<std::string> decrypt(std::string_view key, std::string_view sealed
   return plain;
 }
 
-std::string hmac(const std::string& key, std::string_view message) {
-  std::string digest(kKeyBytes, '\0');
-  if (!HMAC(EVP_sha256(), key.data(), kKeyBytes, in(message), message.size(),
-            reinterpret_cast<unsigned char*>(digest.data()), nullptr)) {
-    throw KeyError("OpenSSL cannot compute an HMAC");
-  }
-  return digest;
-}
-
 std::string subkey_of(const std::string& data_key, std::string_view header) {
-  return hmac(data_key, std::string("allot subkey ").append(header));
+  return std::string(view(hmac_sha256(data_key, std::string("allot subkey ").append(header))));
 }
 
 std::optional<std::string> read_whole(const std::string& path) {
@@ -142,7 +133,7 @@ std::vector<std::string> parse_keys(const std::string& text, const std::string& 
       throw KeyError(
           fmt::format("{}:{}: a key is 64 hex digits; `allot key new FILE` writes one", path, number));
     }
-    keys.push_back(absl::HexStringToBytes(line));
+    keys.push_back(boost::algorithm::unhex(std::string(line)));
   }
   return keys;
 }
@@ -247,7 +238,9 @@ std::string Keyring::open(std::string_view sealed, std::string_view purpose) con
   return std::move(*plain);
 }
 
-std::string Keyring::derive(std::string_view purpose) const { return hmac(data_keys_.back(), purpose); }
+std::string Keyring::derive(std::string_view purpose) const {
+  return std::string(view(hmac_sha256(data_keys_.back(), purpose)));
+}
 
 std::size_t add_key(const std::string& key_file) {
   const std::string old_text = read_whole(key_file).value_or("");

@@ -4,7 +4,7 @@
 #include "billing/invoice/audit.hpp"
 #include "tests/unit/billing/fixture.hpp"
 
-#include <absl/strings/escaping.h>
+#include <boost/algorithm/hex.hpp>
 
 namespace allot::billing {
 namespace {
@@ -85,9 +85,7 @@ TEST(FactsRecord, HasTheDocumentedBytesAndRefusesAnyPrefixOfThem) {
 
 TEST(FactsRecord, AChargeOfVersion1CountsAtEveryLevelOfItsName) {
   FactRecord record;
-  record.decode(absl::HexStringToBytes("01017400"
-                                       "0103712f74030130"),
-                1);
+  record.decode(boost::algorithm::unhex(std::string("010174000103712f74030130")), 1);
   EXPECT_THAT(record.charges,
               ElementsAre(testing::FieldsAre("q", -2, "0", 0), testing::FieldsAre("q/t", -2, "0", 0)));
 }
