@@ -79,10 +79,11 @@ FactLog::FactLog(log::Disk& disk, std::string directory, Keys keys)
 
 std::uint64_t FactLog::open() {
   log::Recovered recovered = log::recover(disk_, directory_, [](const log::Frame&) {});
+  const std::uint64_t id = recovered.state.ledger_id;
   ++*repairs_;  // before `durable_` can pass the cut
   writer_ = std::make_unique<log::Writer>(disk_, std::move(recovered.state));
   durable_ = writer_->durable();
-  return recovered.ledger_id;
+  return id;
 }
 
 void FactLog::reopen_if_failed() {

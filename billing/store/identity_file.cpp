@@ -1,11 +1,7 @@
 #include "billing/store/identity_file.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 #include <xxhash.h>
-
-#include <system_error>
 
 #include "billing/store/database.hpp"
 
@@ -35,13 +31,9 @@ IdentityFile::IdentityFile(const std::filesystem::path& path, std::uint64_t seed
     : seed_(seed), entries_(entries) {
   const std::size_t blocks = std::filesystem::file_size(path) / sizeof(IdentityBlock);
   if (blocks < home_blocks(entries)) throw DatabaseError(path.string() + " is cut short");
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) throw std::system_error(errno, std::generic_category(), "cannot open " + path.string());
-  void* const mapped = mmap(nullptr, blocks * sizeof(IdentityBlock), PROT_READ, MAP_SHARED, descriptor, 0);
-  const int error = errno;
-  ::close(descriptor);
-  if (mapped == MAP_FAILED)
-    throw std::system_error(error, std::generic_category(), "cannot map " + path.string());
+  const log::File file(log::local_disk(), path, log::Disk::Mode::read);
+  void* const mapped = mmap(nullptr, blocks * sizeof(IdentityBlock), PROT_READ, MAP_SHARED, file.handle(), 0);
+  if (mapped == MAP_FAILED) log::check_io(-errno, "map", path.native());
   blocks_ = {static_cast<const IdentityBlock*>(mapped), blocks};
 }
 

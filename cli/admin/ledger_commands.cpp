@@ -7,7 +7,6 @@
 #include "cli/common/progress.hpp"
 #include "daemon/config/domains.hpp"
 #include "ledger/disk/file.hpp"
-#include "ledger/disk/lock.hpp"
 #include "ledger/log/backup.hpp"
 #include "ledger/search/history.hpp"
 #include "ledger/search/search.hpp"
@@ -174,7 +173,7 @@ int dump_ledger(CommandContext& context, const LedgerArgs& args) {
 }
 
 int salvage_ledger(CommandContext& context, const LedgerArgs& args) {
-  const log::DirectoryLock lock = log::lock_directory(args.directory());
+  const log::File lock = log::lock_directory(args.directory());
   const log::SalvageReport report = with_progress(
       "Salvaging", [&] { return log::salvage(args.facts ? args.facts_directory() : args.directory()); });
   Json set_aside = Json::array();

@@ -45,7 +45,7 @@ TemplateSettings read_templates(const Section& section) {
 LedgerSettings read_ledger(const Section& section) {
   section.allow({"io", "sync_interval", "file_size", "keep_for", "keep_size", "archive", "compress"});
   LedgerSettings s;
-  s.io = static_cast<LedgerIo>(section.choice("io", {"auto", "io_uring", "pwrite"}).value_or(0));
+  s.io = static_cast<log::IoChoice>(section.choice("io", {"auto", "io_uring", "pwrite"}).value_or(0));
   s.sync_interval = section.duration("sync_interval", 1ms, 1h).value_or(s.sync_interval);
   s.file_bytes = section.amount("file_size", 4096, 1024 * 1024 * kMebi).value_or(s.file_bytes);
   s.keep_for = section.duration("keep_for", 1ms);

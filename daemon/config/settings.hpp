@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "ledger/disk/disk.hpp"
+
 namespace allot::config {
 
 // The tables grow with use. The counts are caps, and by default the highest that may be set.
@@ -35,10 +37,8 @@ struct TemplateSettings {
   bool operator==(const TemplateSettings&) const = default;
 };
 
-enum class LedgerIo : std::uint8_t { automatic, io_uring, pwrite };
-
 struct LedgerSettings {
-  LedgerIo io = LedgerIo::automatic;
+  log::IoChoice io = log::IoChoice::automatic;
   std::chrono::milliseconds sync_interval{50};
   std::uint64_t file_bytes = 32 << 20;
   std::optional<std::chrono::milliseconds> keep_for;  // with neither of these, files stay forever

@@ -15,10 +15,8 @@ namespace {
 
 using Start = engine::Engine::Start;
 
-log::OpenedDisk open_ledger_disk(config::LedgerIo io) {
-  log::OpenedDisk disk = log::open_disk(io == config::LedgerIo::automatic  ? log::IoChoice::automatic
-                                        : io == config::LedgerIo::io_uring ? log::IoChoice::uring
-                                                                           : log::IoChoice::pwrite);
+log::OpenedDisk open_ledger_disk(log::IoChoice io) {
+  log::OpenedDisk disk = log::open_disk(io);
   if (!disk.fallback_reason.empty())
     spdlog::warn("io_uring is not available ({}); the ledger is written with pwrite", disk.fallback_reason);
   return disk;

@@ -12,7 +12,7 @@
 #include "daemon/runtime/life_sign.hpp"
 #include "daemon/runtime/segment_file.hpp"
 #include "daemon/runtime/shortages.hpp"
-#include "ledger/disk/lock.hpp"
+#include "ledger/disk/file.hpp"
 
 namespace allot::core {
 
@@ -90,7 +90,7 @@ class Core : private engine::Host {
 
   const std::string label_;  // begins its log lines
   std::string ledger_dir_;
-  log::DirectoryLock lock_;
+  log::File lock_;
   std::filesystem::path segment_path_;
   std::shared_ptr<const config::Config> config_;
   const std::uint64_t default_memory_;

@@ -1,11 +1,14 @@
 #include "ledger/disk/file.hpp"
 
 #include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 namespace allot::log {
@@ -89,6 +92,13 @@ void File::truncate(std::uint64_t size) { check_io(disk_->truncate(handle_, size
 
 void File::sync() { check_io(disk_->sync(handle_), "sync", path_); }
 
+void File::sync_and_rename(const std::string& to) {
+  sync();
+  check_io(disk_->rename(path_, to), "rename", path_);
+}
+
+bool exists(Disk& disk, const std::string& path) { return File::open_if_present(disk, path).has_value(); }
+
 std::string file_name(std::uint64_t number) { return fmt::format("{:010}.log", number); }
 
 std::string file_path(const std::string& directory, std::uint64_t number) {
@@ -131,11 +141,25 @@ void make_directories(Disk& disk, const std::string& directory) {
 }
 
 void copy_file(Disk& disk, const File& source, const std::string& to) {
-  const std::string partial = to + ".part";
-  File copy(disk, partial, Disk::Mode::create);
+  File copy(disk, to + ".part", Disk::Mode::create);
   copy.copy_range(source, 0, source.size());
-  copy.sync();
-  check_io(disk.rename(partial, to), "rename", partial);
+  copy.sync_and_rename(to);
+}
+
+// The lock is on the directory itself: there is no lock file for anyone to delete.
+File lock_directory(const std::string& directory, std::chrono::milliseconds patience) {
+  if (::access(directory.c_str(), F_OK) != 0) make_directories(local_disk(), directory);
+  File lock(local_disk(), directory, Disk::Mode::directory);
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (::flock(lock.handle(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) check_io(-errno, "lock", directory);
+    if (std::chrono::steady_clock::now() >= deadline) {
+      throw DirectoryBusy(directory +
+                          " is in use by another running process; stop it, or use another directory");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return lock;
 }
 
 }  // namespace allot::log

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ class File {
   void copy_range(const File& source, std::uint64_t begin, std::uint64_t end);
   void truncate(std::uint64_t size);
   void sync();
+  // So that the file appears there whole or not at all. Its directory is left for the caller to sync.
+  void sync_and_rename(const std::string& to);
 
  private:
   File(Disk& disk, std::string path, Disk::Handle handle);
@@ -40,6 +43,7 @@ class File {
 // Returns `result` unless it is an error, which is thrown as "cannot <verb> <path>".
 Disk::Result check_io(Disk::Result result, std::string_view verb, std::string_view path);
 
+bool exists(Disk& disk, const std::string& path);
 std::string file_name(std::uint64_t number);
 std::string file_path(const std::string& directory, std::uint64_t number);
 std::vector<std::string> list_names(Disk& disk, const std::string& directory);
@@ -51,5 +55,16 @@ void sync_directory(Disk& disk, const std::string& directory);
 void make_directories(Disk& disk, const std::string& directory);
 // `to` appears whole or not at all. Its directory is left for the caller to sync.
 void copy_file(Disk& disk, const File& source, const std::string& to);
+
+class DirectoryBusy : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Makes the directory if need be, and takes it for this process alone until the result is closed. A forked
+// child shares the lock until it calls exec. A killed owner keeps it until its I/O has ended, hence
+// `patience`; after that, throws DirectoryBusy.
+[[nodiscard]] File lock_directory(const std::string& directory,
+                                  std::chrono::milliseconds patience = std::chrono::seconds(2));
 
 }  // namespace allot::log

@@ -34,7 +34,7 @@ bool copy_listed_files(Disk& disk, const std::string& directory, const std::stri
     const auto file = File::open_if_present(disk, file_path(directory, number));
     if (file) {
       copy_file(disk, *file, file_path(to, number));
-    } else if (copied && File::open_if_present(disk, file_path(directory, number - 1))) {
+    } else if (copied && exists(disk, file_path(directory, number - 1))) {
       throw Corrupt(file_path(directory, number), 0, "the file is missing");
     } else {
       discard_copies(disk, to);  // Pruned: the older copies would be cut off from the rest.
@@ -56,7 +56,7 @@ void copy_log(Disk& disk, const std::string& directory, const std::string& to) {
 }  // namespace
 
 bool is_unfinished_backup(const std::string& directory, Disk& disk) {
-  return File::open_if_present(disk, backup_marker(directory)).has_value();
+  return exists(disk, backup_marker(directory));
 }
 
 BackupReport backup(const std::string& directory, const std::string& to, Disk& disk) {

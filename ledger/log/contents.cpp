@@ -14,14 +14,10 @@ constexpr std::uint32_t kMaxChunkBytes = 16 << 20;
 
 }  // namespace
 
-std::uint64_t CompressedHeader::own_checksum() const {
-  return checksum_of(bytes_of(*this).first(sizeof(CompressedHeader) - sizeof checksum));
-}
-
 Contents::Contents(File file) : file_(std::move(file)) {
   CompressedHeader header;
   if (file_.read(0, std::as_writable_bytes(std::span(&header, 1))) != sizeof header) return;
-  if (header.magic != CompressedHeader().magic || header.checksum != header.own_checksum()) return;
+  if (header.magic != CompressedHeader().magic || header.checksum != own_checksum(header)) return;
   if (header.version != CompressedHeader().version) throw UnsupportedVersion(file_.path(), header.version);
   if (header.chunk_bytes > 0 && header.chunk_bytes <= kMaxChunkBytes) header_ = header;
 }
@@ -62,8 +58,7 @@ File open_uncompressed(Disk& disk, const std::string& path) {
     std::vector<std::byte> chunk(1 << 20);
     for (std::uint64_t offset = 0; offset < contents.size(); offset += chunk.size())
       plain.write(offset, Bytes(chunk).first(contents.read(offset, chunk)));
-    plain.sync();
-    check_io(disk.rename(plain.path(), path), "rename", plain.path());
+    plain.sync_and_rename(path);
     sync_directory(disk, std::filesystem::path(path).parent_path());
   }
   return {disk, path, Disk::Mode::write};

@@ -17,8 +17,6 @@ struct CompressedHeader {
   std::uint32_t chunk_bytes = 0;
   std::uint64_t content_bytes = 0;
   std::uint64_t checksum = 0;
-
-  [[nodiscard]] std::uint64_t own_checksum() const;
 };
 static_assert(sizeof(CompressedHeader) == 40 && std::has_unique_object_representations_v<CompressedHeader>);
 

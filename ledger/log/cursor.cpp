@@ -92,7 +92,7 @@ Cursor::Step Cursor::enter_next_file() {
   const std::string path = file_path(directory_, file_->number() + 1);
   auto next = Scanner::open_if_present(disk_, directory_, file_->number() + 1);
   if (!next) {
-    if (!File::open_if_present(disk_, file_->path())) throw Pruned(path + " was pruned before it was read");
+    if (!exists(disk_, file_->path())) throw Pruned(path + " was pruned before it was read");
     obstacle_ = Corrupt(path, 0, "the file is missing");
   } else if (next->follows(*file_)) {
     file_ = std::move(next);

@@ -7,10 +7,6 @@ namespace allot::log {
 
 std::uint64_t checksum_of(Bytes payload) { return XXH3_64bits(payload.data(), payload.size()); }
 
-std::uint64_t checksum_of(const FileHeader& header) {
-  return XXH3_64bits(&header, offsetof(FileHeader, checksum));
-}
-
 std::uint64_t checksum_of(const FrameHeader& header, const FramePlace& place) {
   return XXH3_64bits_withSeed(&header, offsetof(FrameHeader, checksum), checksum_of(bytes_of(place)));
 }

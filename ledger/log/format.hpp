@@ -56,12 +56,17 @@ struct FramePlace {
 };
 
 std::uint64_t checksum_of(Bytes payload);
-std::uint64_t checksum_of(const FileHeader& header);
 std::uint64_t checksum_of(const FrameHeader& header, const FramePlace& place);
 
 template <class Header>
 Bytes bytes_of(const Header& header) {
   return std::as_bytes(std::span(&header, 1));
+}
+
+// Of a file's header, whose last field it is.
+template <class Header>
+std::uint64_t own_checksum(const Header& header) {
+  return checksum_of(bytes_of(header).first(sizeof header - sizeof header.checksum));
 }
 
 }  // namespace allot::log

@@ -63,8 +63,7 @@ Frame Reader::read_at(Position position) {
   }
   cursor_->skip_until(0, kBeforeAllTimeMs);
   Scanner& file = cursor_->file();
-  const auto header = file.peek();
-  const auto frame = header ? file.take(*header) : std::nullopt;
+  const auto frame = file.next();
   if (!frame) throw file.corrupt();
   if (frame->kind == FrameKind::seal) throw Corrupt(*frame, "a seal is there, not the frame expected");
   return *frame;

@@ -24,13 +24,12 @@ void create_log(Disk& disk, const std::string& directory, const NewLog& new_log)
   FileHeader header{.ledger_id = new_log.ledger_id != 0 ? new_log.ledger_id : random_ledger_id(),
                     .number = kFirstFileNumber,
                     .first_time_ms = new_log.time_ms};
-  header.checksum = checksum_of(header);
+  header.checksum = own_checksum(header);
   make_directories(disk, directory);
   const std::string path = file_path(directory, kFirstFileNumber);
   File file(disk, path + ".part", Disk::Mode::create);
   file.write(0, bytes_of(header));
-  file.sync();
-  check_io(disk.rename(file.path(), path), "rename", file.path());
+  file.sync_and_rename(path);
 }
 
 void replay(Disk& disk, const WriterState& state, const Visitor& visitor) {
@@ -51,7 +50,7 @@ Recovered recover(Disk& disk, const std::string& directory, const Visitor& visit
   if (!holds_log(disk, directory)) create_log(disk, directory, new_log);
   const Survey survey = survey_log(disk, directory);
   replay(disk, survey.state, visitor);
-  return {survey.state, survey.state.ledger_id, settle_log(disk, survey)};
+  return {survey.state, settle_log(disk, survey)};
 }
 
 }  // namespace allot::log

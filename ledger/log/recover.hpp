@@ -30,7 +30,6 @@ struct TornTail {
 
 struct Recovered {
   WriterState state;
-  std::uint64_t ledger_id = 0;
   std::optional<TornTail> torn_tail;
 };
 

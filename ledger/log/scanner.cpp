@@ -16,7 +16,7 @@ bool is_frame_kind(FrameKind kind) { return kind >= FrameKind::data && kind <= F
 bool is_other_version(FileHeader header) {
   if (header.magic != kFileMagic || header.version == kFormatVersion) return false;
   header.version = kFormatVersion;
-  return header.checksum != checksum_of(header);
+  return header.checksum != own_checksum(header);
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ void Scanner::read_header() {
   }
   std::memcpy(&header_, bytes.data(), sizeof header_);
   if (is_other_version(header_)) throw UnsupportedVersion(path_, header_.version);
-  header_is_intact_ = header_.magic == kFileMagic && header_.checksum == checksum_of(header_);
+  header_is_intact_ = header_.magic == kFileMagic && header_.checksum == own_checksum(header_);
   if (header_is_intact_) return;
   stop(fmt::format("the file's header is damaged (it gives format version {}; this build reads version {})",
                    header_.version, kFormatVersion));
@@ -110,6 +110,11 @@ std::optional<Frame> Scanner::take(const FrameHeader& frame) {
   return taken;
 }
 
+std::optional<Frame> Scanner::next() {
+  const auto header = peek();
+  return header ? take(*header) : std::nullopt;
+}
+
 bool Scanner::skip(const FrameHeader& frame) {
   if (view(offset_ + frame.frame_bytes() - 1, 1).empty()) {
     stop("the file ends within a frame");
@@ -149,8 +154,8 @@ bool Scanner::has_whole_checkpoint() {
   rewind();
   bool whole = number_ == kFirstFileNumber;
   while (!whole) {
-    const auto frame = peek();
-    if (!frame || !take(*frame)) break;
+    const auto frame = next();
+    if (!frame) break;
     whole = frame->kind == FrameKind::checkpoint_last;
   }
   if (whole) rewind();

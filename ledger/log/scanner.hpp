@@ -38,6 +38,7 @@ class Scanner {
   // Both move past the frame that `peek` gave. `skip` checks only that the payload is there.
   std::optional<Frame> take(const FrameHeader& frame);
   bool skip(const FrameHeader& frame);
+  std::optional<Frame> next();  // `peek` and `take`
   // Moves to `offset` if a frame begins there.
   bool jump(std::uint64_t offset);
   void rewind();

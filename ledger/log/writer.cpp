@@ -86,7 +86,7 @@ Position Writer::rotate(Checkpoint checkpoint, std::int64_t time_ms) {
                     .first_time_ms = time_ms,
                     .latest_earlier_time_ms = tip_.latest_time_ms,
                     .previous_checksum = tip_.last_checksum};
-  tip_.last_checksum = header.checksum = checksum_of(header);
+  tip_.last_checksum = header.checksum = own_checksum(header);
   tip_.file_position = tip_.end;
   Batch& batch = new_batch();
   batch.bytes = std::move(checkpoint.bytes_);

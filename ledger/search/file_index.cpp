@@ -28,16 +28,11 @@ std::uint64_t filter_bit(IndexKey key, unsigned probe, std::size_t words) {
   return spread * std::uint64_t{words * 64} >> 32;
 }
 
-std::optional<log::Frame> take_frame(log::Scanner& file) {
-  const std::optional<log::FrameHeader> header = file.peek();
-  return header ? file.take(*header) : std::nullopt;
-}
-
 // Nothing at the file's end, or at a frame that is still being written.
 std::optional<log::Frame> next_whole_frame(log::Scanner& file) {
-  std::optional<log::Frame> frame = take_frame(file);
+  std::optional<log::Frame> frame = file.next();
   if (frame || !file.proves_synced(file.position(), file.header().ledger_id)) return frame;
-  frame = take_frame(file);  // both the frame and its proof may have been written since
+  frame = file.next();  // both the frame and its proof may have been written since
   if (!frame) throw file.corrupt();
   return frame;
 }
@@ -188,7 +183,7 @@ void read_block(log::Scanner& file, const IndexBlock& block, const Keys& keys, V
   if (!file.jump(block.bounds.begin))
     throw log::Corrupt(file.path(), block.bounds.begin, "a frame's header is damaged or missing");
   while (file.offset() < block.bounds.end) {
-    const std::optional<log::Frame> frame = take_frame(file);
+    const std::optional<log::Frame> frame = file.next();
     if (!frame) throw file.corrupt();
     decode_frame(*frame, unsealer, [&](const Event& event) { visit(event, *frame); });
   }

@@ -31,7 +31,7 @@ Index::Files Index::files() {
   Files now = files_;
   lock.unlock();
   const auto exists = [&](std::uint64_t number) {
-    return log::File::open_if_present(disk_, log::file_path(ledger_dir_, number)).has_value();
+    return log::exists(disk_, log::file_path(ledger_dir_, number));
   };
   if (!exists(now.newest)) {
     const std::vector<std::uint64_t> numbers = log::list_files(disk_, ledger_dir_);

@@ -18,10 +18,6 @@ log::Bytes bytes_of_words(const std::vector<std::uint64_t>& words) { return std:
 
 }  // namespace
 
-std::uint64_t IndexFile::Header::own_checksum() const {
-  return log::checksum_of(log::bytes_of(*this).first(sizeof(Header) - sizeof checksum));
-}
-
 std::optional<IndexFile> IndexFile::open(log::Disk& disk, const std::string& folder,
                                          const log::FileHeader& next) try {
   std::optional<log::File> file = log::File::open_if_present(disk, index_path(folder, next.number - 1));
@@ -29,7 +25,7 @@ std::optional<IndexFile> IndexFile::open(log::Disk& disk, const std::string& fol
   if (!file || file->read(0, std::as_writable_bytes(std::span(&header, 1))) != sizeof header)
     return std::nullopt;
   if (header.magic != Header().magic || header.version != Header().version ||
-      header.checksum != header.own_checksum() || header.next_file_checksum != next.checksum)
+      header.checksum != log::own_checksum(header) || header.next_file_checksum != next.checksum)
     return std::nullopt;
   const std::uint64_t words = (file->size() - sizeof header) / sizeof(std::uint64_t);
   if (header.held.words > words || header.blocks.words != words - header.held.words) return std::nullopt;
@@ -51,7 +47,7 @@ void IndexFile::write(log::Disk& disk, const std::string& folder, const log::Fil
                 .summary = index.summary,
                 .held = {index.held->size(), log::checksum_of(held)},
                 .blocks = {blocks.size(), log::checksum_of(bytes_of_words(blocks))}};
-  header.checksum = header.own_checksum();
+  header.checksum = log::own_checksum(header);
   if (const log::Disk::Result made = disk.make_directory(folder); made != -EEXIST)
     log::check_io(made, "make the directory", folder);
   // It is not synced, as its checksums show what a power cut leaves of it.

@@ -35,8 +35,6 @@ class IndexFile {
     Section held;
     Section blocks;
     std::uint64_t checksum = 0;
-
-    [[nodiscard]] std::uint64_t own_checksum() const;
   };
   static_assert(sizeof(Header) == 88 && std::has_unique_object_representations_v<Header>);
 

@@ -55,11 +55,9 @@ bool Compressor::run(const std::function<bool()>& go_on) try {
 // It lists the directory only once, as that takes as long as the history is.
 bool Compressor::has_old_file() {
   if (next_ < settled_) return true;
-  const auto exists = [&](std::uint64_t number) {
-    return File::open_if_present(disk_, file_path(directory_, number)).has_value();
-  };
   std::vector<std::uint64_t> numbers;
-  for (std::uint64_t number = next_; exists(number); ++number) numbers.push_back(number);
+  for (std::uint64_t number = next_; exists(disk_, file_path(directory_, number)); ++number)
+    numbers.push_back(number);
   if (numbers.empty()) numbers = list_files(disk_, directory_);  // At first, or if pruning has overtaken it.
   if (numbers.empty()) return false;
   next_ = numbers.front();
@@ -98,14 +96,14 @@ void Compressor::replace_file() {
       .skipped_bytes = static_cast<std::uint32_t>(job_->offsets.front() - offsetof(CompressedHeader, magic)),
       .chunk_bytes = kChunkBytes,
       .content_bytes = job_->read_bytes};
-  header.checksum = header.own_checksum();
+  header.checksum = own_checksum(header);
   job_->draft.write(0, bytes_of(header));
   job_->draft.write(sizeof header, std::as_bytes(std::span(job_->offsets)));
   job_->draft.sync();
   // It may have been pruned between two runs.
   const std::string& path = job_->source.stored().path();
-  const bool is_kept = File::open_if_present(disk_, path).has_value();
-  check_io(is_kept ? disk_.rename(draft_path(), path) : disk_.remove(draft_path()), "replace", path);
+  check_io(exists(disk_, path) ? disk_.rename(draft_path(), path) : disk_.remove(draft_path()), "replace",
+           path);
   sync_directory(disk_, directory_);
   job_.reset();
   ++next_;

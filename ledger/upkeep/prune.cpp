@@ -37,7 +37,7 @@ bool have_same_contents(Disk& disk, const std::string& left_path, const std::str
 // Copies, as the archive is often on another file system. A copy left by an interrupted run is accepted.
 void archive_file(Disk& disk, const File& file, const std::string& archive_dir, std::uint64_t number) {
   const std::string to = file_path(archive_dir, number);
-  const auto present = File::open_if_present(disk, to);
+  const bool present = exists(disk, to);
   if (present && !have_same_contents(disk, file.path(), to)) {
     throw std::runtime_error(to + " differs from " + file.path() + "; give each log its own archive");
   }
@@ -50,7 +50,7 @@ void prepare_archive(Disk& disk, const std::string& directory, const std::string
   make_directories(disk, archive_dir);
   const std::string probe = "/archive-probe";
   const File created(disk, archive_dir + probe, Disk::Mode::create);
-  const bool is_same = File::open_if_present(disk, directory + probe).has_value();
+  const bool is_same = exists(disk, directory + probe);
   check_io(disk.remove(created.path()), "remove", created.path());
   if (is_same) throw std::runtime_error("the archive " + archive_dir + " is the log's own directory");
 }

@@ -55,7 +55,8 @@ class Salvager {
   Scanner scan(std::size_t index) { return {File(disk_, path(index), Disk::Mode::read), numbers_[index]}; }
 
   static bool reads_to_the_end(Scanner& file) {
-    for (auto frame = file.peek(); frame && file.take(*frame);) frame = file.peek();
+    while (file.next()) {
+    }
     return file.offset() == file.size();
   }
 
@@ -66,7 +67,7 @@ class Salvager {
 
   std::string unused_name(std::size_t index) {
     std::string name = path(index) + ".damaged";
-    for (int copy = 2; File::open_if_present(disk_, name); ++copy) {
+    for (int copy = 2; exists(disk_, name); ++copy) {
       name = fmt::format("{}.damaged-{}", path(index), copy);
     }
     return name;

@@ -15,7 +15,7 @@ std::string with_sound_checksums(std::string file) {
   log::FileHeader head;
   if (file.size() < sizeof head) return file;
   std::memcpy(&head, file.data(), sizeof head);
-  std::uint64_t previous = head.checksum = log::checksum_of(head);
+  std::uint64_t previous = head.checksum = log::own_checksum(head);
   std::memcpy(file.data(), &head, sizeof head);
   log::FrameHeader frame;
   for (std::size_t offset = sizeof head; offset + sizeof frame <= file.size();

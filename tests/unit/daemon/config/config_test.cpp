@@ -95,7 +95,7 @@ TEST(Settings, AreReadWithPathsFromTheConfigsFolder) {
   EXPECT_EQ(config.segment.max_quotas, 1'000'000U);
   EXPECT_EQ(config.segment.journal_bytes, 1U << 20);
   EXPECT_EQ(config.keys.retention, 1h);
-  EXPECT_EQ(config.ledger.io, LedgerIo::pwrite);
+  EXPECT_EQ(config.ledger.io, log::IoChoice::pwrite);
   EXPECT_EQ(config.ledger.archive, "/etc/allot/old");
   EXPECT_EQ(config.access, (AccessSettings{.users = {0, 1234}, .groups = {0}}));
   EXPECT_THAT(config.reconcile,

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <thread>
 
-#include "ledger/disk/lock.hpp"
+#include "ledger/disk/file.hpp"
 #include "ledger/log/backup.hpp"
 #include "ledger/upkeep/prune.hpp"
 #include "tests/unit/ledger/log/support.hpp"
@@ -112,14 +112,14 @@ TEST_P(RealDisk, KeepsAllThatWasWrittenWhenRestartedAtOnceAfterSigkill) {
   std::uint64_t next = 0;
   for (std::uint64_t round = 1; round <= 8; ++round) {
     const pid_t child = spawn([&] {
-      const DirectoryLock lock = lock_directory(directory);
+      const File lock = lock_directory(directory);
       const auto opened = open_disk(GetParam());
       Writer writer = open_writer(*opened.disk, directory);
       for (; writer.health() == Health::ok; written = next) count_on(writer, next);
     });
     while (written < next + round * 9 && ::waitpid(child, nullptr, WNOHANG) == 0) ::usleep(100);
     ::kill(child, SIGKILL);
-    const DirectoryLock lock = lock_directory(directory, std::chrono::seconds(60));
+    const File lock = lock_directory(directory, std::chrono::seconds(60));
     next = std::stoull(replayed(local_disk(), directory).back()) + 1;
     EXPECT_GE(next, written);
     EXPECT_EQ(status_of(child), SIGKILL);
@@ -175,7 +175,7 @@ TEST(LogFallback, WritesTheSameBytesWhenTheKernelRefusesIoUring) {
 
 TEST(LogLock, RefusesASecondOwnerUntilTheFirstLetsGo) {
   const TempFolder folder;
-  std::optional<DirectoryLock> first = lock_directory(folder / "a/b");
+  std::optional<File> first = lock_directory(folder / "a/b");
   EXPECT_THAT([&] { return lock_directory(folder / "a/b", std::chrono::milliseconds(10)); },
               ThrowsMessage<DirectoryBusy>(HasSubstr("a/b is in use")));
   const std::jthread leaving([&] { first.reset(); });

@@ -24,7 +24,7 @@ TEST(LogRecovery, MakesANewLogOnlyOnce) {
   const Recovered first = recover_quietly(disk);
   disk.lose_power(1);
   const Recovered second = recover_quietly(disk);
-  EXPECT_EQ(first.ledger_id, second.ledger_id);
+  EXPECT_EQ(first.state.ledger_id, second.state.ledger_id);
   EXPECT_FALSE(second.torn_tail);
 }
 
@@ -85,7 +85,7 @@ TEST(LogRecovery, RefusesAnUnknownVersionNamingBoth) {
   CrashableDisk disk;
   write_files(disk, 2);
   FileHeader header{.version = 9, .number = 2};
-  header.checksum = checksum_of(header);
+  header.checksum = own_checksum(header);
   std::ranges::copy(bytes_of(header), file_bytes(disk, 2).begin());
   EXPECT_THAT([&] { replayed(disk); },
               ThrowsMessage<UnsupportedVersion>(AllOf(HasSubstr("version 9"), HasSubstr("version 1"))));
