@@ -21,7 +21,6 @@ class LineReader {
 
   [[nodiscard]] std::string_view line() const { return line_; }
   [[nodiscard]] std::uint64_t number() const { return number_; }
-  [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] std::size_t max_line_bytes() const { return max_line_bytes_; }
 
   // Throws BadInput: "name:line: reason".

@@ -12,7 +12,7 @@ void Cursor::open(std::uint64_t number) {
 }
 
 bool Cursor::open_if_present(std::uint64_t number) {
-  auto file = Scanner::open_if_present(disk_, directory_, number);
+  auto file = Scanner::open_if_present(*disk_, directory_, number);
   if (!file) return false;
   if (!file->has_header()) throw file->corrupt();
   file_ = std::move(file);
@@ -24,11 +24,11 @@ bool Cursor::open_if_present(std::uint64_t number) {
 void Cursor::open_last(const std::function<bool(const FileHeader&)>& is_early_enough) {
   // A file that has gone was pruned, and so is old; one without a header is being made, and so is new.
   const auto is_early = [&](std::uint64_t number) {
-    const auto file = Scanner::open_if_present(disk_, directory_, number);
+    const auto file = Scanner::open_if_present(*disk_, directory_, number);
     return !file || (file->has_header() && is_early_enough(file->header()));
   };
   for (std::uint64_t vanished = 0;;) {
-    listed_ = list_files(disk_, directory_);
+    listed_ = list_files(*disk_, directory_);
     if (listed_.empty()) check_io(-ENOENT, "find a log in", directory_);
     const std::uint64_t number =
         *std::prev(std::partition_point(listed_.begin() + 1, listed_.end(), is_early));
@@ -80,7 +80,7 @@ Cursor::Step Cursor::step(Position limit, std::optional<Frame>& frame) {
 
 // A file is complete before the next is made, so one more look after seeing a later name misses nothing.
 Cursor::Step Cursor::step_across_files(Position limit, std::optional<Frame>& frame) {
-  if (listed_.empty() || listed_.back() <= file_->number()) listed_ = list_files(disk_, directory_);
+  if (listed_.empty() || listed_.back() <= file_->number()) listed_ = list_files(*disk_, directory_);
   if (const Step result = step(limit, frame); result != Step::stuck) return result;
   obstacle_ = file_->corrupt();
   if (listed_.empty() || listed_.back() <= file_->number() || file_->size() > file_->offset())
@@ -90,9 +90,9 @@ Cursor::Step Cursor::step_across_files(Position limit, std::optional<Frame>& fra
 
 Cursor::Step Cursor::enter_next_file() {
   const std::string path = file_path(directory_, file_->number() + 1);
-  auto next = Scanner::open_if_present(disk_, directory_, file_->number() + 1);
+  auto next = Scanner::open_if_present(*disk_, directory_, file_->number() + 1);
   if (!next) {
-    if (!exists(disk_, file_->path())) throw Pruned(path + " was pruned before it was read");
+    if (!exists(*disk_, file_->path())) throw Pruned(path + " was pruned before it was read");
     obstacle_ = Corrupt(path, 0, "the file is missing");
   } else if (next->follows(*file_)) {
     file_ = std::move(next);
@@ -116,7 +116,7 @@ bool Cursor::stuck_on_synced_bytes() {
   if (file_->proves_synced(file_->position(), ledger_id)) return true;
   return std::any_of(listed_.begin(), listed_.end(), [&](std::uint64_t number) {
     auto later =
-        number > file_->number() ? Scanner::open_if_present(disk_, directory_, number) : std::nullopt;
+        number > file_->number() ? Scanner::open_if_present(*disk_, directory_, number) : std::nullopt;
     if (later && later->header_is_intact() && later->header().ledger_id != ledger_id) {
       throw Corrupt(later->path(), 0, "the file belongs to another ledger");
     }
@@ -124,11 +124,11 @@ bool Cursor::stuck_on_synced_bytes() {
   });
 }
 
-std::uint64_t Cursor::unread_bytes() {
+std::uint64_t Cursor::unread_bytes() const {
   std::uint64_t bytes = std::max(file_->size(), file_->offset()) - file_->offset();
-  for (const std::uint64_t number : list_files(disk_, directory_)) {
+  for (const std::uint64_t number : list_files(*disk_, directory_)) {
     if (number <= file_->number()) continue;
-    if (const auto later = File::open_if_present(disk_, file_path(directory_, number)))
+    if (const auto later = File::open_if_present(*disk_, file_path(directory_, number)))
       bytes += later->size();
   }
   return bytes;

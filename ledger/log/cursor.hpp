@@ -10,7 +10,7 @@ namespace allot::log {
 // a frame that cannot be read ends the log, unless a later frame says that it was synced.
 class Cursor {
  public:
-  Cursor(Disk& disk, std::string directory) : disk_(disk), directory_(std::move(directory)) {}
+  Cursor(Disk& disk, std::string directory) : disk_(&disk), directory_(std::move(directory)) {}
 
   // Both go to the start of a file.
   void open(std::uint64_t number);
@@ -27,7 +27,7 @@ class Cursor {
   Scanner& file() { return *file_; }
   Position position() const { return std::max(file_->position(), skip_before_); }
   Position last_synced_mark() const { return last_synced_mark_; }
-  std::uint64_t unread_bytes();
+  std::uint64_t unread_bytes() const;
 
  private:
   enum class Step { moved, at_limit, stuck };
@@ -38,7 +38,7 @@ class Cursor {
   Step enter_next_file();
   bool stuck_on_synced_bytes();
 
-  Disk& disk_;
+  Disk* disk_;
   std::string directory_;
   std::optional<Scanner> file_;
   std::vector<std::uint64_t> listed_;

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "ledger/log/cursor.hpp"
-
 namespace allot::log {
 namespace {
 
@@ -21,70 +19,47 @@ bool jump_within_file(Scanner& file, Position position) {
 
 }  // namespace
 
-Reader::Reader(std::string directory, Disk& disk)
-    : cursor_(std::make_unique<Cursor>(disk, std::move(directory))) {
-  cursor_->open_oldest();
+Reader::Reader(std::string directory, Disk& disk) : cursor_(disk, std::move(directory)) {
+  cursor_.open_oldest();
 }
 
-Reader::Reader(Reader&&) noexcept = default;
-Reader& Reader::operator=(Reader&&) noexcept = default;
-Reader::~Reader() = default;
-
 void Reader::seek(Position position) {
-  open_file_holding(*cursor_, position);
-  if (!jump_within_file(cursor_->file(), position)) cursor_->skip_until(position, kBeforeAllTimeMs);
+  open_file_holding(cursor_, position);
+  if (!jump_within_file(cursor_.file(), position)) cursor_.skip_until(position, kBeforeAllTimeMs);
 }
 
 void Reader::seek_file(Position position) {
-  open_file_holding(*cursor_, position);
-  while (!cursor_->file().has_whole_checkpoint() && cursor_->open_if_present(cursor_->file().number() - 1)) {
+  open_file_holding(cursor_, position);
+  while (!cursor_.file().has_whole_checkpoint() && cursor_.open_if_present(cursor_.file().number() - 1)) {
   }
-  cursor_->file().rewind();
+  cursor_.file().rewind();
 }
 
 void Reader::seek_time(std::int64_t time_ms) {
-  cursor_->open_last([&](const FileHeader& header) { return header.latest_earlier_time_ms < time_ms; });
-  cursor_->skip_until(0, time_ms);
+  cursor_.open_last([&](const FileHeader& header) { return header.latest_earlier_time_ms < time_ms; });
+  cursor_.skip_until(0, time_ms);
 }
 
 std::optional<Frame> Reader::next(Position limit) {
-  auto frame = cursor_->next(limit);
-  while (frame && frame->kind == FrameKind::seal) frame = cursor_->next(limit);
+  auto frame = cursor_.next(limit);
+  while (frame && frame->kind == FrameKind::seal) frame = cursor_.next(limit);
   return frame;
 }
 
 Frame Reader::read_at(Position position) {
-  if (!jump_within_file(cursor_->file(), position)) {
-    open_file_holding(*cursor_, position);
-    if (!jump_within_file(cursor_->file(), position)) {
-      throw Corrupt(cursor_->file().path(), position - cursor_->file().header().first_position,
+  if (!jump_within_file(cursor_.file(), position)) {
+    open_file_holding(cursor_, position);
+    if (!jump_within_file(cursor_.file(), position)) {
+      throw Corrupt(cursor_.file().path(), position - cursor_.file().header().first_position,
                     "no sound frame begins there");
     }
   }
-  cursor_->skip_until(0, kBeforeAllTimeMs);
-  Scanner& file = cursor_->file();
+  cursor_.skip_until(0, kBeforeAllTimeMs);
+  Scanner& file = cursor_.file();
   const auto frame = file.next();
   if (!frame) throw file.corrupt();
   if (frame->kind == FrameKind::seal) throw Corrupt(*frame, "a seal is there, not the frame expected");
   return *frame;
-}
-
-Position Reader::position() const { return cursor_->position(); }
-
-std::uint64_t Reader::ledger_id() const { return cursor_->file().header().ledger_id; }
-
-std::uint64_t Reader::unread_bytes() const { return cursor_->unread_bytes(); }
-
-std::uint64_t parse_file(Bytes bytes, const std::function<void(const Frame&)>& visitor) {
-  Scanner file(bytes);
-  if (!file.has_header()) throw file.corrupt();
-  while (const auto header = file.peek()) {
-    const auto frame = file.take(*header);
-    if (!frame) break;
-    if (frame->kind != FrameKind::seal) visitor(*frame);
-  }
-  if (file.proves_synced(file.position(), file.header().ledger_id)) throw file.corrupt();
-  return file.offset();
 }
 
 }  // namespace allot::log

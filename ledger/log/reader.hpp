@@ -1,16 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <limits>
-#include <memory>
 #include <optional>
 #include <string>
 
-#include "ledger/disk/disk.hpp"
+#include "ledger/log/cursor.hpp"
 
 namespace allot::log {
-
-class Cursor;
 
 // Reads the retained files in order, checking each checksum, the chain, and that no file is missing. It takes
 // no lock, is safe beside a live writer, and holds about one frame in memory.
@@ -20,9 +16,6 @@ class Reader {
  public:
   // Starts at the oldest retained file. Throws if the directory holds no log.
   explicit Reader(std::string directory, Disk& disk = local_disk());
-  Reader(Reader&&) noexcept;
-  Reader& operator=(Reader&&) noexcept;
-  ~Reader();
 
   // Goes to the first frame that begins at or after `position`.
   void seek(Position position);
@@ -38,17 +31,12 @@ class Reader {
   // The frame that begins exactly at `position`, without reading those before it. `next` goes on from there.
   Frame read_at(Position position);
 
-  Position position() const;  // Where `seek` would resume this reader.
-  std::uint64_t ledger_id() const;
+  Position position() const { return cursor_.position(); }  // Where `seek` would resume this reader.
   // After `next` gave nothing with no limit: the bytes left over, a torn tail or a write in progress.
-  std::uint64_t unread_bytes() const;
+  std::uint64_t unread_bytes() const { return cursor_.unread_bytes(); }
 
  private:
-  std::unique_ptr<Cursor> cursor_;
+  Cursor cursor_;
 };
-
-// Parses `bytes` as one log file, as recovery would, and returns the length of its sound part.
-// Throws only Corrupt and UnsupportedVersion, whatever the bytes.
-std::uint64_t parse_file(Bytes bytes, const std::function<void(const Frame&)>& visitor);
 
 }  // namespace allot::log

@@ -21,16 +21,9 @@ bool is_other_version(FileHeader header) {
 
 }  // namespace
 
-Scanner::Scanner(File file, std::uint64_t number)
-    : file_(Contents(std::move(file))), path_(file_->stored().path()), number_(number) {
+Scanner::Scanner(File file, std::uint64_t number) : file_(std::move(file)), number_(number) {
   read_header();
   if (header_is_intact_ && !has_header()) stop(fmt::format("its header is that of file {}", header_.number));
-  if (has_header()) rewind();
-}
-
-Scanner::Scanner(Bytes memory) : memory_(memory), path_("the input") {
-  read_header();
-  number_ = header_.number;
   if (has_header()) rewind();
 }
 
@@ -48,7 +41,7 @@ void Scanner::read_header() {
     return;
   }
   std::memcpy(&header_, bytes.data(), sizeof header_);
-  if (is_other_version(header_)) throw UnsupportedVersion(path_, header_.version);
+  if (is_other_version(header_)) throw UnsupportedVersion(path(), header_.version);
   header_is_intact_ = header_.magic == kFileMagic && header_.checksum == own_checksum(header_);
   if (header_is_intact_) return;
   stop(fmt::format("the file's header is damaged (it gives format version {}; this build reads version {})",
@@ -62,13 +55,12 @@ void Scanner::rewind() {
 
 // At least `bytes` bytes, unless the file ends first.
 Bytes Scanner::view(std::uint64_t offset, std::size_t bytes) {
-  if (!file_) return memory_.subspan(std::min<std::uint64_t>(offset, memory_.size()));
   if (offset < window_offset_ || offset + bytes > window_offset_ + window_bytes_) {
     const std::size_t wanted = std::max(bytes + sizeof(FrameHeader), kReadAheadBytes);
     if (window_.size() < wanted) window_.resize(wanted);
     window_offset_ = offset;
     window_bytes_ = 0;  // In case the read throws.
-    window_bytes_ = file_->read(offset, std::span(window_).first(wanted));
+    window_bytes_ = file_.read(offset, std::span(window_).first(wanted));
   }
   return Bytes(window_).first(window_bytes_).subspan(offset - window_offset_);
 }
@@ -104,7 +96,7 @@ std::optional<Frame> Scanner::take(const FrameHeader& frame) {
   const Bytes payload = bytes.first(frame.payload_bytes);
   if (checksum_of(payload) != frame.payload_checksum) return stop("a frame's payload fails its checksum");
   const Frame taken{frame.kind, position(), position() + frame.frame_bytes(), frame.time_ms, payload,
-                    path_,      offset_};
+                    path(),     offset_};
   offset_ += frame.frame_bytes();
   last_checksum_ = frame.checksum;
   return taken;

@@ -14,13 +14,12 @@ namespace allot::log {
 class Scanner {
  public:
   Scanner(File file, std::uint64_t number);
-  explicit Scanner(Bytes memory);
   static std::optional<Scanner> open_if_present(Disk& disk, const std::string& directory,
                                                 std::uint64_t number);
 
-  const std::string& path() const { return path_; }
+  const std::string& path() const { return file_.stored().path(); }
   std::uint64_t number() const { return number_; }
-  std::uint64_t size() const { return file_ ? file_->size() : memory_.size(); }
+  std::uint64_t size() const { return file_.size(); }
   // Whether the header's checksum holds, and whether it also names this file. Frames can be read only then.
   bool header_is_intact() const { return header_is_intact_; }
   bool has_header() const { return header_is_intact_ && header_.number == number_; }
@@ -31,7 +30,7 @@ class Scanner {
   std::uint64_t last_checksum() const { return last_checksum_; }
   // Why the header, or the last `peek`, `take` or `skip`, failed.
   const std::string& problem() const { return problem_; }
-  Corrupt corrupt() const { return {path_, offset_, problem_}; }
+  Corrupt corrupt() const { return {path(), offset_, problem_}; }
 
   // The next frame's header, if it is sound and continues the chain.
   std::optional<FrameHeader> peek();
@@ -56,9 +55,7 @@ class Scanner {
   std::optional<FrameHeader> header_at(std::uint64_t offset, std::uint64_t ledger_id);
   std::nullopt_t stop(std::string_view problem);
 
-  std::optional<Contents> file_;
-  Bytes memory_;
-  std::string path_;
+  Contents file_;
   std::uint64_t number_ = 0;
 
   std::vector<std::byte> window_;

@@ -1,10 +1,12 @@
-#include "ledger/log/format.hpp"
-#include "ledger/log/reader.hpp"
+#include "ledger/log/scanner.hpp"
 #include "tests/fuzz/target.hpp"
+
+#include <sys/mman.h>
 
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <sstream>
 
 namespace allot::fuzz {
@@ -30,11 +32,30 @@ std::string with_sound_checksums(std::string file) {
   return file;
 }
 
+// As recovery reads one file. Returns the length of its sound part.
+std::uint64_t parse_file(std::string_view bytes, const std::function<void(const log::Frame&)>& visit) {
+  static const std::string path = "/proc/self/fd/" + std::to_string(memfd_create("ledger", MFD_CLOEXEC));
+  log::File stored(log::local_disk(), path, log::Disk::Mode::write);
+  stored.truncate(0);
+  stored.write(0, bytes_in(bytes));
+  log::FileHeader head;
+  bytes.copy(reinterpret_cast<char*>(&head), sizeof head);
+  log::Scanner file(std::move(stored), head.number);
+  if (!file.has_header()) throw file.corrupt();
+  while (const auto frame = file.next()) {
+    if (frame->kind != log::FrameKind::seal) visit(*frame);
+  }
+  if (file.proves_synced(file.position(), head.ledger_id)) throw file.corrupt();
+  return file.offset();
+}
+
 bool parses(std::string_view file) {
+  // A compressed file's payloads are not its own bytes.
+  if (file.find("ALLOTZST") != std::string_view::npos) return false;
   std::vector<std::uint64_t> ends;
   std::uint64_t sound_bytes = 0;
   try {
-    sound_bytes = log::parse_file(bytes_in(file), [&](const log::Frame& frame) {
+    sound_bytes = parse_file(file, [&](const log::Frame& frame) {
       const std::size_t start = frame.offset + sizeof(log::FrameHeader);
       insist(ends.empty() || frame.offset >= ends.back(), "frames follow each other");
       insist(text_in(frame.payload) == file.substr(start, frame.payload.size()),
@@ -49,8 +70,7 @@ bool parses(std::string_view file) {
   insist(sound_bytes <= file.size() && (ends.empty() || ends.back() <= sound_bytes),
          "the sound part holds its frames");
   std::size_t frames = 0;
-  const std::uint64_t again =
-      log::parse_file(bytes_in(file.substr(0, sound_bytes)), [&](const log::Frame&) { ++frames; });
+  const std::uint64_t again = parse_file(file.substr(0, sound_bytes), [&](const log::Frame&) { ++frames; });
   insist(again == sound_bytes && frames == ends.size(), "cutting the tail loses nothing");
   return true;
 }

@@ -35,9 +35,6 @@ class Adjustments {
   // All are for one quota, and clients see none of them without the rest.
   void set_limits(std::span<const LimitChange> changes);
   void set_limit(const ledger::LimitSet& change) { set_limits(std::array{LimitChange{change}}); }
-  void set_rate(const ledger::RateSet& change) {
-    set_limits(std::array{LimitChange{change.burst, {change.units, change.period_ms}}});
-  }
   void expire_overrides();
   // Only a capacity has committed units, but a hold can outlast a change of kind and bring some.
   void drop_foreign_usage(std::uint32_t quota);

@@ -35,7 +35,8 @@ TEST(Override, ThatEndsGivesWayToTheOneThatOutlastsIt) {
 
 TEST(Override, SetsOneQuotasRateAndALaterBurstKeepsIt) {
   Rig rig(quota("api/*", "rate = '10/min'"));
-  rig.engine().adjustments.set_rate({{.name = "api/a", .limit = 600}, 1, 100});
+  rig.engine().adjustments.set_limits(
+      std::array{Adjustments::LimitChange{{.name = "api/a", .limit = 600}, {1, 100}}});
   ASSERT_EQ(rig.consume("api/a", 600), ResultCode::ok);
   EXPECT_EQ(rig.reserve("api/a", 1).retry_after_us, 100'000);
   EXPECT_EQ(rig.standing("api/b").limit, 10);
@@ -51,7 +52,8 @@ TEST(Override, SetsOneQuotasRateAndALaterBurstKeepsIt) {
 
 TEST(Override, OfARateDoesNotLimitTheCapacityThatItBecomes) {
   Rig rig(quota("q", "rate = '10/s'"));
-  rig.engine().adjustments.set_rate({{.name = "q", .limit = 200}, 1, 5});
+  rig.engine().adjustments.set_limits(
+      std::array{Adjustments::LimitChange{{.name = "q", .limit = 200}, {1, 5}}});
   rig.reload(quota("q", "limit = 1_000_000"));
   EXPECT_EQ(rig.standing("q").limit, 1'000'000);
 }

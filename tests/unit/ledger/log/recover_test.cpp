@@ -149,16 +149,23 @@ TEST(LogRecovery, ScansHostileBytesInOnePass) {
 TEST(LogFormat, ParsesAnyTruncationAsAPrefix) {
   CrashableDisk disk;
   write_files(disk, 2);
-  const Bytes file = file_bytes(disk, 2);
+  const std::vector<std::byte> whole = file_bytes(disk, 2);
+  const auto cut_to = [&](std::size_t size) {
+    file_bytes(disk, 2).assign(whole.data(), whole.data() + size);
+    return Scanner::open_if_present(disk, dir, 2).value();
+  };
   Texts texts;
-  for (std::size_t size = sizeof(FileHeader); size <= file.size(); ++size) {
+  for (std::size_t size = sizeof(FileHeader); size <= whole.size(); ++size) {
     texts.clear();
-    const auto sound =
-        parse_file(file.first(size), [&](const Frame& frame) { texts.push_back(text(frame.payload)); });
-    EXPECT_LT(size - sound, sizeof(FrameHeader) + 2);
+    Scanner file = cut_to(size);
+    while (const auto frame = file.next()) {
+      if (frame->kind != FrameKind::seal) texts.push_back(text(frame->payload));
+    }
+    EXPECT_LT(size - file.offset(), sizeof(FrameHeader) + 2);
+    EXPECT_FALSE(file.proves_synced(file.position(), file.header().ledger_id));
   }
   EXPECT_THAT(texts, ElementsAre("s2", "a2", "b2"));
-  EXPECT_THROW(parse_file(file.first(10), [](const Frame&) {}), Corrupt);
+  EXPECT_FALSE(cut_to(10).has_header());
 }
 
 TEST(LogFormat, MatchesTheGoldenFiles) {
