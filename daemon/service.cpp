@@ -75,16 +75,16 @@ bool serve(const Places& places, config::Config config) {
     return answer;
   };
   const auto start_reload = [&](const Reply& reply) {
-    server.answer_from_worker(reply, reload, Queue::chores);
+    server.host().answer_from_worker(reply, reload, Queue::chores);
   };
-  server.route("reload", Role::admin,
-               [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
+  server.host().route("reload", Role::admin,
+                      [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
   std::optional<gateway::GatewayModule> gateway;
   monitor::DiskForecast disk;
   const auto sample_disk = [&] { disk.sample(core.ledger_dir()); };
   sample_disk();
-  server.repeat(std::chrono::seconds(1), sample_disk, Queue::chores);
+  server.host().repeat(std::chrono::seconds(1), sample_disk, Queue::chores);
   const auto more_status = [&] {
     Json members = hosting.status_of(hosted_domains.front());
     members.update(fleet->status());

@@ -82,8 +82,9 @@ void add_domain_routes(server::SocketServer& server, const Hosting& hosting) {
         std::chrono::seconds(1), [old_files = std::make_shared<OldFiles>(core)] { old_files->tend(); },
         server::Queue::chores);
   }
-  server.route("domains", Role::admin,
-               [&hosting](const Json&, const Peer&, const Reply& reply) { reply(domain_rows(hosting)); });
+  server.host().route("domains", Role::admin, [&hosting](const Json&, const Peer&, const Reply& reply) {
+    reply(domain_rows(hosting));
+  });
 }
 
 }  // namespace allot::domains

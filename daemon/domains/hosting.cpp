@@ -102,7 +102,7 @@ void Hosting::start_lending(server::SocketServer& server, const fs::path& domain
   cores_.front().post(follow_overrides);
   pools->resume();
   pools->offer_to_cores();
-  server.repeat(std::chrono::milliseconds(50), [this, pools, follow_overrides] {
+  server.host().repeat(std::chrono::milliseconds(50), [this, pools, follow_overrides] {
     if (!cores_.front().is_down()) cores_.front().post(follow_overrides);  // they expire
     pools->refresh_views();
   });

@@ -14,20 +14,6 @@ std::uint64_t use_by_others(const lending::Pool& pool, const std::string& domain
 
 }  // namespace
 
-// One domain's way to the pools.
-class Pools::Branch : public lending::Lender {
- public:
-  Branch(std::shared_ptr<Pools> pools, std::string domain)
-      : pools_(std::move(pools)), hosted_(std::move(domain)) {}
-  void ask(lending::Report report, Answer answer) override {
-    pools_->ask(hosted_, std::move(report), std::move(answer));
-  }
-
- private:
-  std::shared_ptr<Pools> pools_;
-  const std::string hosted_;
-};
-
 Pools::Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the_departed)
     : of_the_departed_(std::move(of_the_departed)) {
   for (core::Core* const core : cores) borrowers_.push_back({core->config()->domain, core});
@@ -36,10 +22,10 @@ Pools::Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the
 void Pools::offer_to_cores() {
   for (const Borrower& borrower : borrowers_)
     borrower.core->borrow_from(config::Scope::domains,
-                               std::make_shared<Branch>(shared_from_this(), borrower.domain));
+                               std::bind_front(&Pools::ask, shared_from_this(), borrower.domain));
 }
 
-void Pools::ask(const std::string& domain, lending::Report report, lending::Lender::Answer answer) {
+void Pools::ask(const std::string& domain, lending::Report report, lending::Answer answer) {
   auto work = [this, domain, report = std::move(report), answer = std::move(answer)] {
     answer(closed_ ? std::nullopt : settle(domain, report));
   };

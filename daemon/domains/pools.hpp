@@ -32,7 +32,6 @@ class Pools : public std::enable_shared_from_this<Pools> {
   [[nodiscard]] server::Json shares_of(const std::string& domain);
 
  private:
-  class Branch;
   struct Borrower {
     std::string domain;
     core::Core* core;
@@ -52,7 +51,7 @@ class Pools : public std::enable_shared_from_this<Pools> {
     std::vector<Leftover> leftovers;
   };
 
-  void ask(const std::string& domain, lending::Report report, lending::Lender::Answer answer);
+  void ask(const std::string& domain, lending::Report report, lending::Answer answer);
   static Statement statement_of(const Borrower& borrower);
 
   // These need the mutex.

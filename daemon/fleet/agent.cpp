@@ -33,7 +33,7 @@ void Agent::stop() {
   thread_.join();
 }
 
-void Agent::ask(std::string borrower, lending::Report report, lending::Lender::Answer answer) {
+void Agent::ask(std::string borrower, lending::Report report, lending::Answer answer) {
   std::unique_lock lock(mutex_);
   if (stopping_) {
     lock.unlock();
@@ -98,7 +98,7 @@ Agent::Clock::duration Agent::note_failure(const std::string& problem) {
 }
 
 void Agent::refuse_asked_before(Clock::time_point time) {
-  std::vector<lending::Lender::Answer> answers;
+  std::vector<lending::Answer> answers;
   const auto refused = [&](Ask& ask) {
     if (ask.asked_at <= time) answers.push_back(ask.answer);
     return ask.asked_at <= time;
@@ -107,7 +107,7 @@ void Agent::refuse_asked_before(Clock::time_point time) {
   std::unique_lock lock(mutex_);
   std::erase_if(queue_, refused);
   lock.unlock();
-  for (const lending::Lender::Answer& answer : answers) answer(std::nullopt);
+  for (const lending::Answer& answer : answers) answer(std::nullopt);
 }
 
 Agent::Clock::duration Agent::jittered(Clock::duration most) {

@@ -42,8 +42,8 @@ class Agent {
   Agent(Cluster& cluster, const std::filesystem::path& data_dir, Surroundings surroundings);
   ~Agent() { stop(); }
 
-  // As lending::Lender::ask.
-  void ask(std::string borrower, lending::Report report, lending::Lender::Answer answer);
+  // As a lending::Lender.
+  void ask(std::string borrower, lending::Report report, lending::Answer answer);
   // Afterwards it calls nothing, but answers each ask at once with nothing.
   void stop();
 

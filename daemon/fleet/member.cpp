@@ -12,20 +12,6 @@ constexpr int kTimeoutsForOperators = 3;
 // Listing allowances holds up the engine, so many of them are listed less often.
 constexpr std::size_t kAllowancesPerTick = 10'000;
 
-class DomainLender : public lending::Lender {
- public:
-  DomainLender(std::shared_ptr<Agent> agent, std::string borrower)
-      : agent_(std::move(agent)), borrower_(std::move(borrower)) {}
-
-  void ask(lending::Report report, Answer answer) override {
-    agent_->ask(borrower_, std::move(report), std::move(answer));
-  }
-
- private:
-  const std::shared_ptr<Agent> agent_;
-  const std::string borrower_;
-};
-
 using AllowanceRow = engine::Allowances::Row;
 
 std::vector<AllowanceRow> fleet_allowances(const server::HostedDomain& hosted) {
@@ -57,8 +43,9 @@ Member::Member(const config::FleetSettings& settings, server::Domains hosted_dom
       invoicing_(cluster_.settings, hosted_domains_),
       agent_(std::make_shared<Agent>(cluster_, hosted_domains_.front().data_dir, surroundings())) {
   for (const server::HostedDomain& hosted : hosted_domains_) {
-    hosted.core.borrow_from(config::Scope::fleet, std::make_shared<DomainLender>(
-                                                      agent_, borrower_name(settings.host, hosted.domain)));
+    hosted.core.borrow_from(
+        config::Scope::fleet,
+        std::bind_front(&Agent::ask, agent_, borrower_name(settings.host, hosted.domain)));
   }
 }
 

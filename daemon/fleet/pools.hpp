@@ -16,7 +16,7 @@ struct Ask {
   std::string borrower;
   std::string rule;  // the name of the [[quota]] that it falls under here
   lending::Report report;
-  lending::Lender::Answer answer;
+  lending::Answer answer;
   std::chrono::steady_clock::time_point asked_at;
   bool on_tenants_clock = false;  // as its rule here says
 };

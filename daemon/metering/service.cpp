@@ -1,18 +1,21 @@
 #include "daemon/metering/service.hpp"
 
 #include "base/text/printable.hpp"
+#include "base/text/units.hpp"
 #include "billing/facts/refused.hpp"
 #include "billing/ingest/currency.hpp"
 #include "billing/ingest/price_recorder.hpp"
 #include "daemon/clock/wall_clock.hpp"
 #include "daemon/config/error.hpp"
-#include "daemon/metering/access_log.hpp"
 #include "daemon/metering/operations.hpp"
 #include "daemon/metering/status.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
+#include <cstring>
 #include <future>
 
 namespace allot::metering {
@@ -20,6 +23,28 @@ namespace {
 
 constexpr Bounds kWaitingRequests{.each = 64, .total = 1024};
 constexpr std::chrono::milliseconds kTickEvery(250);
+
+// Who asked for what and how it ended, one JSON object a line. Never what they were told. The file is opened
+// each time, so it can be rotated by renaming it.
+void log_access(const std::string& path, std::string_view who, const Json& request, std::string_view status) {
+  constexpr std::size_t kMaxFieldBytes = 256;
+  Json entry;
+  entry["at"] = text::format_time(wall_clock::now_ms());
+  entry["who"] = who;
+  entry["status"] = status;
+  for (const char* name : {"op", "tenant", "period", "line", "format", "kind", "id", "action", "path"}) {
+    const auto field = request.find(name);
+    if (field == request.end()) continue;
+    if (field->is_number()) entry[name] = *field;
+    if (field->is_string()) entry[name] = field->get_ref<const std::string&>().substr(0, kMaxFieldBytes);
+  }
+  const std::string line = entry.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+  if (file < 0 || std::cmp_not_equal(::write(file, line.data(), line.size()), line.size())) {
+    spdlog::error("cannot write {} ({}): {}", path, std::strerror(errno), line);
+  }
+  if (file >= 0) close(file);
+}
 
 Json refusal(std::string_view status, std::string_view message) {
   return {{"status", status}, {"message", text::printable(message)}};
@@ -137,7 +162,7 @@ struct Service::Parts {
   billing::FactLog fact_log;
   const Position charged_through;  // asked before anything is appended, which could hide a loss
   billing::Projection projection;
-  AccessLog access_log;
+  const std::string access_log;
   billing::PriceRecorder prices;
   Ingest ingest;
   BillingState billing_state;
@@ -208,7 +233,7 @@ void Service::request(config::PrincipalPtr caller, Json request, const Reply& re
                               : key_of_principal(caller->name);
   auto task = [&parts = *parts_, operation, caller = std::move(caller), request = std::move(request), reply] {
     Json result = answer(*operation, {parts.billing_state, *caller, request});
-    parts.access_log.write(caller->name, request, result["status"].get<std::string>());
+    log_access(parts.access_log, caller->name, request, result["status"].get<std::string>());
     reply(std::move(result));
     return true;
   };
@@ -225,7 +250,7 @@ const billing::FactLog& Service::facts() const { return parts_->fact_log; }
 std::int64_t Service::rolled_up_through_ms() const { return parts_->billing_state.rolled_up_through_ms(); }
 
 void Service::note_refusal(std::string_view who, const Json& request) const {
-  parts_->access_log.write(who, request, "forbidden");
+  log_access(parts_->access_log, who, request, "forbidden");
 }
 
 std::optional<std::int64_t> Service::behind_since_ms() const { return parts_->ingest.behind_since_ms(); }

@@ -101,10 +101,10 @@ MonitorModule::MonitorModule(server::SocketServer& server, const server::Domains
                              const std::function<Json()>& more_status)
     : observer_(std::make_unique<Observer>(hosted_domains, more_status)) {
   for (const server::HostedDomain& hosted : hosted_domains) cores_.push_back(&hosted.core);
-  server.route("watched", server::Role::user,
-               [this](const Json& request, const server::Peer&, const server::Reply& reply) {
-                 show_watched(*observer_, server::text_of(request, "prefix", ""), reply);
-               });
+  server.host().route("watched", server::Role::user,
+                      [this](const Json& request, const server::Peer&, const server::Reply& reply) {
+                        show_watched(*observer_, server::text_of(request, "prefix", ""), reply);
+                      });
 }
 
 MonitorModule::~MonitorModule() { sd_notify(0, "STOPPING=1\nSTATUS=Writing what clients have done"); }

@@ -264,7 +264,7 @@ void Core::on_each_engine(Task setup) {
   setups_.push_back(std::move(setup));
 }
 
-void Core::borrow_from(config::Scope scope, std::shared_ptr<lending::Lender> lender) {
+void Core::borrow_from(config::Scope scope, lending::Lender lender) {
   post([this, scope, lender = std::move(lender)](engine::Engine& engine) {
     lenders_[scope] = lender;
     if (scope == config::Scope::domains) {
@@ -283,13 +283,13 @@ void Core::ask_lender(config::Scope scope, lending::Report report, std::uint64_t
   const auto answer = [this, ticket](const std::optional<lending::LenderGrant>& grant) {
     post([ticket, grant](engine::Engine& engine) { engine.allowances.on_answer(ticket, grant); });
   };
-  const std::shared_ptr<lending::Lender>& lender = lenders_[scope];
+  const lending::Lender& lender = lenders_[scope];
   // That lender comes once every domain has recovered, which may take long enough to pass for an outage.
   if (!lender && scope == config::Scope::domains) {
     early_reports_.emplace_back(std::move(report), ticket);
     return;
   }
-  lender ? lender->ask(std::move(report), answer) : answer(std::nullopt);
+  lender ? lender(std::move(report), answer) : answer(std::nullopt);
 }
 
 std::array<shm::Descriptor, 2> Core::open_segment() {

@@ -50,7 +50,7 @@ class Core : private engine::Host {
 
   // From any thread. Until the fleet has a lender, its quotas are cut off; the domains' wait for theirs. A
   // lender must have stopped answering before the core is destroyed.
-  void borrow_from(config::Scope scope, std::shared_ptr<lending::Lender> lender);
+  void borrow_from(config::Scope scope, lending::Lender lender);
   // From any thread: report this quota to its lender now.
   void nudge(std::string quota);
 
@@ -105,7 +105,7 @@ class Core : private engine::Host {
   std::unique_ptr<LifeSign> life_sign_;
   std::unique_ptr<engine::Engine> engine_;
   std::vector<Task> setups_;
-  std::map<config::Scope, std::shared_ptr<lending::Lender>> lenders_;
+  std::map<config::Scope, lending::Lender> lenders_;
   std::vector<std::pair<lending::Report, std::uint64_t>> early_reports_;  // with their tickets
   boost::lockfree::queue<Task*> tasks_{64};
   std::function<void()> on_failure_;

@@ -174,17 +174,7 @@ Dispatcher& SocketServer::dispatcher(const std::string& domain) {
   return entry->second;
 }
 
-void SocketServer::route(const std::string& op, Role needed, Route route) {
-  state_->host.route(op, needed, std::move(route));
-}
-
-void SocketServer::answer_from_worker(const Reply& reply, std::function<Json()> work, Queue queue) {
-  state_->host.answer_from_worker(reply, std::move(work), queue);
-}
-
-void SocketServer::repeat(std::chrono::milliseconds period, std::function<void()> work, Queue queue) {
-  state_->host.repeat(period, std::move(work), queue);
-}
+Dispatcher& SocketServer::host() { return state_->host; }
 
 void SocketServer::on_hangup(std::function<void()> handler) { state_->on_hangup = std::move(handler); }
 

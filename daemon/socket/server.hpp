@@ -32,11 +32,8 @@ class SocketServer {
 
   // Makes it if it is new, which is only before the server runs. The host's own has an empty name.
   Dispatcher& dispatcher(const std::string& domain);
-
-  // These are the host's dispatcher's. A domain's users cannot reach its routes.
-  void route(const std::string& op, Role needed, Route route);
-  void answer_from_worker(const Reply& reply, std::function<Json()> work, Queue queue = Queue::prompt);
-  void repeat(std::chrono::milliseconds period, std::function<void()> work, Queue queue = Queue::prompt);
+  // The host's own. A domain's users cannot reach its routes.
+  Dispatcher& host();
 
   void on_hangup(std::function<void()> handler);
 
