@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/clock/sleep.hpp"
+
 namespace allot::fleet {
 namespace {
 
@@ -19,20 +21,15 @@ Watcher::Watcher(Cluster& cluster, std::string prefix, Revision from,
       on_put_(std::move(on_put)),
       on_gap_(std::move(on_gap)),
       seen_(from),
-      thread_([this] { run(); }) {}
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 Watcher::~Watcher() {
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_one();
+  thread_.request_stop();
   // An interrupt that comes just before a request is lost.
   for (; !ended_; std::this_thread::sleep_for(std::chrono::milliseconds(1))) etcd_.interrupt();
-  thread_.join();
 }
 
-void Watcher::run() {
+void Watcher::run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "allot-watch");
   for (std::chrono::milliseconds pause = kShortestWatchPause;;) {
     try {
@@ -42,8 +39,7 @@ void Watcher::run() {
       spdlog::debug("cannot watch {}: {}", prefix_, error.what());
       pause = std::min(2 * pause, kLongestWatchPause);
     }
-    std::unique_lock lock(mutex_);
-    if (wake_.wait_for(lock, pause, [this] { return stopping_; })) break;
+    if (!sleep_unless_stopped(stop, pause)) break;
   }
   ended_ = true;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <thread>
 
 #include "daemon/etcd/etcd.hpp"
@@ -19,7 +18,7 @@ class Watcher {
   void reconnect() { etcd_.interrupt(); }
 
  private:
-  void run();
+  void run(const std::stop_token& stop);
   bool take(const Json& message);
 
   Etcd etcd_;
@@ -27,11 +26,8 @@ class Watcher {
   const std::function<void(const KeyValue&)> on_put_;
   const std::function<void()> on_gap_;
   Revision seen_;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool stopping_ = false;
   std::atomic<bool> ended_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace allot::fleet

@@ -6,6 +6,7 @@
 // 2. No answer is given with the mutex held.
 #pragma once
 
+#include <condition_variable>
 #include <random>
 
 #include "daemon/config/config.hpp"

@@ -4,6 +4,7 @@
 
 #include "base/text/printable.hpp"
 #include "billing/pricing/stamp.hpp"
+#include "daemon/clock/sleep.hpp"
 #include "daemon/etcd/files.hpp"
 #include "daemon/socket/json_depth.hpp"
 
@@ -48,13 +49,9 @@ Forwarder::Forwarder(const config::FleetSettings& fleet, const config::BillingHo
       thread_([this] { run(); }) {}
 
 Forwarder::~Forwarder() {
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-    if (client_) client_->interrupt();
-  }
-  wake_.notify_one();
-  thread_.join();
+  const std::scoped_lock lock(mutex_);
+  stop_.request_stop();
+  if (client_) client_->interrupt();
 }
 
 Forwarding Forwarder::progress() const {
@@ -72,13 +69,12 @@ void Forwarder::run() {
       problem = text::printable(error.what());
     }
     std::unique_lock lock(mutex_);
-    if (!stopping_ && std::exchange(progress_.problem, problem) != problem) {
+    if (!stop_.stop_requested() && std::exchange(progress_.problem, problem) != problem) {
       problem.empty() ? spdlog::info("facts reach {} again", to_.host)
                       : spdlog::error("cannot send facts to {}: {}", to_.host, problem);
     }
-    if (wake_.wait_for(lock, problem.empty() ? kForwardEvery : kForwardRetry,
-                       [this] { return stopping_.load(); }))
-      return;
+    lock.unlock();
+    if (!sleep_unless_stopped(stop_.get_token(), problem.empty() ? kForwardEvery : kForwardRetry)) return;
   }
 }
 
@@ -108,7 +104,7 @@ void Forwarder::forward(const metering::Service& service) {
     count_to(facts, end);
     billing::RecordReader reader = facts.reader();
     reader.seek(cursor_->position);
-    while (cursor_->position < end && !stopping_) send_batch(reader, end);
+    while (cursor_->position < end && !stop_.stop_requested()) send_batch(reader, end);
   }
   const std::scoped_lock lock(mutex_);
   if (cursor_->position == end) progress_.through_ms = through_ms;
@@ -117,7 +113,8 @@ void Forwarder::forward(const metering::Service& service) {
 void Forwarder::count_to(const billing::FactLog& facts, log::Position end) {
   billing::RecordReader reader = facts.reader();
   reader.seek(counted_to_);
-  for (billing::FactRecord record; !stopping_ && reader.next(record, end); counted_to_ = record.end) {
+  for (billing::FactRecord record; !stop_.stop_requested() && reader.next(record, end);
+       counted_to_ = record.end) {
     const std::scoped_lock lock(mutex_);
     progress_.unsent += is_theirs(record) ? record.facts.size() : 0;
   }

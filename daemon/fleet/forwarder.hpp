@@ -2,7 +2,7 @@
 // The cursor moves only past what that host has on disk; it counts a repeat once.
 #pragma once
 
-#include <condition_variable>
+#include <stop_token>
 #include <thread>
 
 #include "daemon/domains/hosted_domain.hpp"
@@ -46,9 +46,8 @@ class Forwarder {
   mutable std::mutex mutex_;                 // for what follows; the members above are the thread's own
   std::unique_ptr<http::WebClient> client_;  // set under the mutex, so that the destructor can stop it
   Forwarding progress_;
-  std::atomic<bool> stopping_ = false;
-  std::condition_variable wake_;
-  std::thread thread_;
+  std::stop_source stop_;
+  std::jthread thread_;
 };
 
 }  // namespace allot::fleet

@@ -6,6 +6,7 @@
 //    request may overtake one another.
 #pragma once
 
+#include <condition_variable>
 #include <list>
 
 #include "daemon/etcd/watcher.hpp"

@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include <condition_variable>
+#include "daemon/clock/sleep.hpp"
 
 namespace allot::core {
 namespace {
@@ -27,11 +27,8 @@ Indexer::Indexer(const std::string& ledger_dir, ledger::Keys keys)
 void Indexer::run(const std::stop_token& stop) {
   using Clock = std::chrono::steady_clock;
   pthread_setname_np(pthread_self(), "allotd-index");
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any nap;
   std::string last_problem;
-  for (Clock::duration pause{}; !nap.wait_for(lock, stop, pause, [&] { return stop.stop_requested(); });) {
+  for (Clock::duration pause{}; sleep_unless_stopped(stop, pause);) {
     try {
       const Clock::time_point began = Clock::now();
       const log::Position before = end_of_ledger(index_);

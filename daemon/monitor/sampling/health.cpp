@@ -2,7 +2,7 @@
 
 #include <systemd/sd-daemon.h>
 
-#include <condition_variable>
+#include "daemon/clock/sleep.hpp"
 
 namespace allot::monitor {
 namespace {
@@ -47,11 +47,8 @@ void HealthCheck::ask(const std::shared_ptr<Beat>& beat) {
 void HealthCheck::run(const std::stop_token& stop, std::optional<std::chrono::microseconds> watchdog) {
   pthread_setname_np(pthread_self(), "allot-pulse");
   const std::chrono::microseconds period = watchdog ? std::min(*watchdog / 4, kBeatEvery) : kBeatEvery;
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any nap;
   std::set<const Beat*> heard;
-  while (!nap.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
+  while (sleep_unless_stopped(stop, period)) {
     for (const std::shared_ptr<Beat>& beat : beats_) {
       if (!beat->answered) continue;
       heard.insert(beat.get());
