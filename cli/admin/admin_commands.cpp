@@ -36,17 +36,15 @@ int reload_config(CommandContext& context) {
 int list_domains(CommandContext& context) {
   Json rows = context.call({{"op", "domains"}}).at("rows");
   for (Json& row : rows) {
-    if (context.json) context.report(row, "");
+    if (context.json) break;
     // These are names, so their thousands are not grouped.
     for (const char* ids : {"users", "groups"}) {
       for (Json& id : row[ids]) id = id.dump();
     }
     for (Json& share : row["pools"]) share = Json(share["used"]);
   }
-  if (context.json) return kExitDone;
-  return context.report({}, rows.empty()
-                                ? "The config has no [[domain]]."
-                                : TextTable({"domain", "users", "groups", "quotas", "pools"}).lines(rows));
+  return context.report_rows(rows, {"domain", "users", "groups", "quotas", "pools"},
+                             "The config has no [[domain]].");
 }
 
 }  // namespace

@@ -21,10 +21,6 @@ struct FleetRetireArgs {
   std::string host;
 };
 
-std::string titled_table(std::string_view title, std::vector<std::string> members, const Json& rows) {
-  return rows.empty() ? "" : fmt::format("\n{}\n{}", title, TextTable(std::move(members)).lines(rows));
-}
-
 Json shares_of(const Json& quotas) {
   Json rows = Json::array();
   for (const Json& quota : quotas) {

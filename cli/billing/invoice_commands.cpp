@@ -34,15 +34,6 @@ struct InvoiceArgs {
   }
 };
 
-// With --json, one row a line.
-int report_rows(const CommandContext& context, Json rows, std::vector<std::string> columns,
-                const char* if_none) {
-  if (!context.json)
-    return context.report({}, rows.empty() ? if_none : TextTable(std::move(columns)).lines(rows));
-  for (Json& row : rows) context.report(std::move(row), "");
-  return kExitDone;
-}
-
 int show_metered_usage(CommandContext& context, const InvoiceArgs& args) {
   const Json reply =
       args.ask(context, "usage", {{"by", args.by}, {"group", args.group}, {"meter", args.meter}});
@@ -80,14 +71,10 @@ int show_invoice(CommandContext& context, const InvoiceArgs& args) {
 }
 
 // `visit` is given each page, and says how far that is.
-void each_page(const CommandContext& context, Json request, const std::function<std::string(Json&)>& visit) {
+void each_page(const CommandContext& context, const Json& request,
+               const std::function<std::string(Json&)>& visit) {
   Progress progress;
-  for (;;) {
-    Json page = context.call(request, kInvoicePatience);
-    progress.show(visit(page));
-    if (page["next"].is_null()) return;
-    request["after"] = page["next"];
-  }
+  context.each_page(request, [&](Json& page) { progress.show(visit(page)); }, kInvoicePatience);
 }
 
 int close_all_invoices(const CommandContext& context, const std::string& period) {
@@ -133,13 +120,14 @@ int list_invoices(CommandContext& context, const InvoiceArgs& args) {
   std::vector<std::string> columns{"tenant", "period", "state", "total", "currency", "closed_at", "number"};
   if (std::any_of(rows.begin(), rows.end(), [](const Json& row) { return row.contains("unpriced"); }))
     columns.emplace_back("unpriced");
-  return report_rows(context, std::move(rows), std::move(columns), "No invoices.");
+  return context.report_rows(rows, std::move(columns), "No invoices.");
 }
 
 int list_adjustments(CommandContext& context, const InvoiceArgs& args) {
-  return report_rows(context, args.ask(context, "invoice_adjustments")["adjustments"],
-                     {"period", "meter", "facts", "quantity", "amount", "invoice", "state", "description"},
-                     "No adjustments.");
+  return context.report_rows(
+      args.ask(context, "invoice_adjustments")["adjustments"],
+      {"period", "meter", "facts", "quantity", "amount", "invoice", "state", "description"},
+      "No adjustments.");
 }
 
 std::string line_heading(const Json& page) {

@@ -35,14 +35,14 @@ std::string item_text(const Json& item) {
 }
 
 int list_items(CommandContext& context, const ReviewArgs& args) {
-  Json request{{"op", "set_aside_list"}, {"kind", args.kind}, {"tenant", args.tenant}, {"all", args.all}};
-  for (;;) {
-    const Json page = context.call(request);
+  const Json request{
+      {"op", "set_aside_list"}, {"kind", args.kind}, {"tenant", args.tenant}, {"all", args.all}};
+  bool any = false;
+  context.each_page(request, [&](const Json& page) {
+    any |= !page["items"].empty();
     for (const Json& item : page["items"]) context.report(item, item_text(item));
-    if (page["items"].empty() && !request.contains("after") && !context.json) fmt::print("None.\n");
-    if (page["next"].is_null()) return kExitDone;
-    request["after"] = page["next"];
-  }
+  });
+  return any || context.json ? kExitDone : context.report({}, "None.");
 }
 
 std::string mended_event(const std::string& path) {

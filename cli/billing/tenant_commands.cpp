@@ -7,6 +7,7 @@ namespace allot::cli {
 namespace {
 
 struct TenantArgs {
+  const char* op = "";
   std::string tenant;
   std::optional<std::string> plan;
   std::optional<std::string> from;
@@ -23,8 +24,8 @@ struct WebhookArgs {
   std::string state;
 };
 
-Json change_request(const char* op, const TenantArgs& args) {
-  Json request{{"op", op}, {"tenant", args.tenant}, {"actor", args.actor.value_or(user_name())}};
+Json change_request(const TenantArgs& args) {
+  Json request{{"op", args.op}, {"tenant", args.tenant}, {"actor", args.actor.value_or(user_name())}};
   for (const auto& [name, value] : {std::pair("plan", args.plan),
                                     {"from", args.from},
                                     {"time_zone", args.time_zone},
@@ -46,14 +47,13 @@ std::string tenant_line(const Json& tenant) {
                      tenant["plan"].is_null() ? "no plan" : "the plan " + shown(tenant["plan"]), credit);
 }
 
-template <const char* Op>
 int change_tenant(CommandContext& context, const TenantArgs& args) {
-  const Json reply = context.call(change_request(Op, args));
+  const Json reply = context.call(change_request(args));
   return context.report(reply, tenant_line(reply));
 }
 
 int add_credit(CommandContext& context, const TenantArgs& args) {
-  Json request = change_request("credit_add", args);
+  Json request = change_request(args);
   request.update({{"amount", args.amount}, {"key", args.key}});
   const Json reply = context.call(request);
   return context.report(
@@ -64,26 +64,24 @@ int show_tenant(CommandContext& context, const TenantArgs& args) {
   const Json reply = context.call({{"op", "tenant_show"}, {"tenant", args.tenant}});
   std::string lines = tenant_line(reply) + fmt::format(" Its periods start on day {}, in {}.\n",
                                                        shown(reply["anchor_day"]), shown(reply["time_zone"]));
-  const auto add_table = [&](const std::string& title, const Json& rows, std::vector<std::string> columns) {
-    if (!rows.empty()) lines += fmt::format("\n{}\n{}", title, TextTable(std::move(columns)).lines(rows));
-  };
-  add_table("Spending in " + shown(reply["period"]), reply.value("spending", Json()),
-            {"meter", "dimensions", "quantity", "amount"});
-  add_table("Credit", reply.value("credits", Json()), {"name", "amount", "left", "expired", "expires_at"});
-  add_table("History", reply["history"], {"time", "action", "plan", "from", "amount", "key", "actor"});
+  lines += titled_table("Spending in " + shown(reply["period"]),
+                        {"meter", "dimensions", "quantity", "amount"}, reply.value("spending", Json()));
+  lines += titled_table("Credit", {"name", "amount", "left", "expired", "expires_at"},
+                        reply.value("credits", Json()));
+  lines +=
+      titled_table("History", {"time", "action", "plan", "from", "amount", "key", "actor"}, reply["history"]);
   return context.report(reply, lines);
 }
 
 int print_all(const CommandContext& context, Json request, const char* member, TextTable table,
               const char* if_none) {
   bool any = false;
-  for (request["after"] = ""; !request["after"].is_null();) {
-    const Json page = context.call(request);
+  request["after"] = "";
+  context.each_page(request, [&](const Json& page) {
     any |= !page.at(member).empty();
     if (!context.json) fmt::print("{}", table.lines(page[member]));
     for (const Json& row : context.json ? page[member] : Json::array()) context.report(row, "");
-    request["after"] = page.at("next");
-  }
+  });
   return any || context.json ? kExitDone : context.report({}, if_none);
 }
 
@@ -102,23 +100,19 @@ int resend_delivery(CommandContext& context, const WebhookArgs& args) {
                         "It will be sent again.");
 }
 
-Commands::Added<TenantArgs> changing_a_tenant(Commands::Added<TenantArgs> command) {
+Commands::Added<TenantArgs> changing_a_tenant(const char* op, Commands::Added<TenantArgs> command) {
+  command.args.op = op;
   command.app.add_option("TENANT", command.args.tenant, "Such as acme")->required();
   command.app.add_option("--actor", command.args.actor, "Who, for the ledger; by default your user name");
   return command;
 }
-
-constexpr char kSetOp[] = "tenant_set";
-constexpr char kSuspendOp[] = "tenant_suspend";
-constexpr char kResumeOp[] = "tenant_resume";
-constexpr char kEndOp[] = "tenant_end";
 
 }  // namespace
 
 void add_tenant_commands(Commands& commands) {
   Commands tenant = commands.group("tenant", "Set up customers and their plans");
   auto set = changing_a_tenant(
-      tenant.add("set", "Create a tenant, or change its plan or its calendar", change_tenant<kSetOp>));
+      "tenant_set", tenant.add("set", "Create a tenant, or change its plan or its calendar", change_tenant));
   set.app.add_option("--plan", set.args.plan, "The name of a [[plan]]");
   set.app.add_option("--from", set.args.from, "The plan's first day, such as 2025-06-17; by default today");
   set.app.add_option("--time-zone", set.args.time_zone, "Such as America/New_York");
@@ -127,15 +121,16 @@ void add_tenant_commands(Commands& commands) {
   auto show = tenant.add("show", "Show a tenant's plan, spending, credit and history", show_tenant);
   show.app.add_option("TENANT", show.args.tenant, "Such as acme")->required();
   tenant.add("list", "Show each tenant's plan, state and credit", Commands::Action(list_tenants));
-  changing_a_tenant(tenant.add("suspend", "Refuse its calls until it is resumed; its fee goes on",
-                               change_tenant<kSuspendOp>));
-  changing_a_tenant(tenant.add("resume", "Take its calls again", change_tenant<kResumeOp>));
+  changing_a_tenant(
+      "tenant_suspend",
+      tenant.add("suspend", "Refuse its calls until it is resumed; its fee goes on", change_tenant));
+  changing_a_tenant("tenant_resume", tenant.add("resume", "Take its calls again", change_tenant));
   auto end =
-      changing_a_tenant(tenant.add("end", "Refuse its calls, and stop its fee", change_tenant<kEndOp>));
+      changing_a_tenant("tenant_end", tenant.add("end", "Refuse its calls, and stop its fee", change_tenant));
   end.app.add_option("--from", end.args.from, "Its first day without service; by default today");
 
   Commands credit = commands.group("credit", "Top up a tenant's credit");
-  auto add = changing_a_tenant(credit.add("add", "Add credit, once for each key", add_credit));
+  auto add = changing_a_tenant("credit_add", credit.add("add", "Add credit, once for each key", add_credit));
   add.app.add_option("AMOUNT", add.args.amount, "Money, such as 25.00")->required();
   add.app.add_option("--key", add.args.key, "Such as the payment's id; a repeat with this key adds nothing")
       ->required();

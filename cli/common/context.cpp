@@ -30,6 +30,15 @@ Json CommandContext::call(const Json& request, std::chrono::milliseconds timeout
   return reply;
 }
 
+void CommandContext::each_page(Json request, const std::function<void(Json&)>& visit,
+                               std::chrono::milliseconds timeout) const {
+  do {
+    Json page = call(request, timeout);
+    visit(page);
+    request["after"] = page["next"];
+  } while (!request["after"].is_null());
+}
+
 void CommandContext::refuse(const Refusal& refusal, std::string_view asked_quota) const {
   const int places =
       refusal.status == Status::exhausted ? money_places(std::string(refusal.quota.view())) : 0;
@@ -55,6 +64,13 @@ int CommandContext::report(Json reply, std::string_view for_people) const {
     fmt::print("{}{}", for_people, for_people.ends_with('\n') ? "" : "\n");
   }
   return exit_code(reply["status"].get<std::string>());
+}
+
+int CommandContext::report_rows(const Json& rows, std::vector<std::string> columns,
+                                const char* if_none) const {
+  if (!json) return report({}, rows.empty() ? if_none : TextTable(std::move(columns)).lines(rows));
+  for (const Json& row : rows) report(row, "");
+  return kExitDone;
 }
 
 int CommandContext::report_failure(const Json& reply) const {

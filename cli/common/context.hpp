@@ -43,9 +43,14 @@ struct CommandContext {
   // One request on the control socket. Throws Failure unless the reply is `ok`.
   [[nodiscard]] Json call(const Json& request,
                           std::chrono::milliseconds timeout = std::chrono::seconds(60)) const;
+  // The same for a listing: it asks again, after each page's `next`, until that is null.
+  void each_page(Json request, const std::function<void(Json&)>& visit,
+                 std::chrono::milliseconds timeout = std::chrono::seconds(60)) const;
 
   // Prints `reply`, whose status is `ok` unless it has one, or else `for_people`. Returns the exit code.
   int report(Json reply, std::string_view for_people) const;
+  // A table or, with --json, one row a line.
+  int report_rows(const Json& rows, std::vector<std::string> columns, const char* if_none) const;
   // Prints `reply`, or else its message on standard error. Returns the exit code.
   int report_failure(const Json& reply) const;
   // Runs `action`, and reports whatever it throws.

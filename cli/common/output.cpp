@@ -97,4 +97,8 @@ std::string TextTable::lines(const Json& rows) {
   return out;
 }
 
+std::string titled_table(std::string_view title, std::vector<std::string> members, const Json& rows) {
+  return rows.empty() ? "" : fmt::format("\n{}\n{}", title, TextTable(std::move(members)).lines(rows));
+}
+
 }  // namespace allot::cli

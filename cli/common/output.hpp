@@ -34,4 +34,7 @@ class TextTable {
   bool header_shown_ = false;
 };
 
+// After an empty line. Nothing if there are no rows.
+std::string titled_table(std::string_view title, std::vector<std::string> members, const Json& rows);
+
 }  // namespace allot::cli

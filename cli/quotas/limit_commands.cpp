@@ -73,22 +73,16 @@ int list_limits(CommandContext& context, const LimitArgs& args) {
   for (const std::string& domain : domains_to_list(context)) {
     Json request{{"op", "limit_list"}, {"prefix", prefix}, {"after", ""}};
     if (!domain.empty()) request["domain"] = domain;
-    while (!request["after"].is_null()) {
-      Json page = context.call(request);
+    context.each_page(request, [&](Json& page) {
       for (Json& row : page.at("rows")) {
         if (!domain.empty()) row["domain"] = domain;
         rows.push_back(std::move(row));
       }
-      request["after"] = page.at("next");
-    }
-  }
-  if (context.json) {
-    for (const Json& row : rows) context.report(row, "");
-    return kExitDone;
+    });
   }
   std::vector<std::string> columns{"quota", "limit", "rate", "until", "in_force", "actor", "reason"};
   if (!rows.empty() && rows.front().contains("domain")) columns.emplace_back("domain");
-  return context.report({}, rows.empty() ? "No overrides." : TextTable(std::move(columns)).lines(rows));
+  return context.report_rows(rows, std::move(columns), "No overrides.");
 }
 
 Commands::Added<LimitArgs> overriding(Commands::Added<LimitArgs> command) {
