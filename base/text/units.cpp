@@ -5,7 +5,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/time/time.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -146,11 +146,7 @@ std::string format_money(std::uint64_t units, int places) {
   return money == money.rounded(usual) ? money.text(usual) : money.text();
 }
 
-std::string format_amount(std::uint64_t amount) {
-  std::string digits = std::to_string(amount);
-  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
-  return digits;
-}
+std::string format_amount(std::uint64_t amount) { return fmt::format("{}", fmt::group_digits(amount)); }
 
 std::string format_bytes(std::uint64_t bytes) {
   constexpr std::array kNames{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

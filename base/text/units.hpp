@@ -14,13 +14,14 @@ inline constexpr std::chrono::milliseconds kMaxDuration = std::chrono::days(36'6
 
 // "42", "1_000", "5MB" and "5M" (powers of 1000), "1.5TiB" (powers of 1024). The value must be whole.
 std::uint64_t parse_amount(std::string_view text);
-// "1,234,567"
+
 // A budget counts in units of `places` decimal places, which are four more than its currency has. Money is
 // shown with the currency's, and with more only where it needs them.
 inline constexpr int kBudgetExtraPlaces = 4;
 std::uint64_t parse_money(std::string_view text, int places);
 std::string format_money(std::uint64_t units, int places);
 
+// "1,234,567"
 std::string format_amount(std::uint64_t amount);
 // "12 MiB", "1.5 GiB": rounded, for people.
 std::string format_bytes(std::uint64_t bytes);

@@ -1,7 +1,6 @@
 #include "daemon/config/metering.hpp"
 
 #include "base/text/printable.hpp"
-#include "daemon/config/prices.hpp"
 #include "daemon/config/readers.hpp"
 
 #include <absl/strings/ascii.h>
@@ -104,7 +103,7 @@ billing::Meter read_meter(const Section& section) {
 void read_contract(const Section& section, billing::Catalog& catalog) {
   section.allow({"tenant", "time_zone", "discount_percent"});
   const billing::Contract contract{section.time_zone("time_zone"),
-                                   read_decimal(section, "discount_percent").value_or(0)};
+                                   section.decimal("discount_percent").value_or(0)};
   if (contract.discount_percent > 100)
     section.fail("discount_percent", "discount_percent cannot be above 100");
   if (!catalog.contracts.emplace(section.required("tenant", section.label("tenant")), contract).second) {

@@ -1,5 +1,4 @@
 #include "base/text/printable.hpp"
-#include "daemon/config/prices.hpp"
 #include "daemon/config/quota_entry.hpp"
 #include "daemon/config/readers.hpp"
 
@@ -34,7 +33,7 @@ std::shared_ptr<const Rule> read_plan_quota(const Section& section, const RuleSe
 
 std::optional<Decimal> read_money(const Section& section, std::string_view key,
                                   const billing::Catalog& catalog) {
-  std::optional<Decimal> money = read_decimal(section, key);
+  std::optional<Decimal> money = section.decimal(key);
   if (money && *money != money->rounded(catalog.currency_places))
     section.fail(key, fmt::format("{} is {}, but {} has {} decimal places", key, money->text(),
                                   catalog.currency, catalog.currency_places));

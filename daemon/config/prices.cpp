@@ -1,6 +1,5 @@
-#include "daemon/config/prices.hpp"
-
 #include "base/text/printable.hpp"
+#include "daemon/config/readers.hpp"
 
 #include <fmt/core.h>
 
@@ -39,14 +38,14 @@ std::vector<billing::Tier> read_tiers(const Section& section) {
   std::vector<billing::Tier> tiers;
   for (const Section& entry : entries) {
     entry.allow({"up_to", "unit_price", "flat_fee"});
-    const auto up_to = read_decimal(entry, "up_to");
+    const auto up_to = entry.decimal("up_to");
     if (up_to.has_value() == (&entry == &entries.back()))
       entry.fail("up_to", "each tier but the last needs up_to, and the last has none");
     if (up_to && *up_to <= (tiers.empty() ? Decimal() : *tiers.back().up_to)) {
       entry.fail("up_to", "up_to must be above 0, and rise from tier to tier");
     }
-    tiers.push_back({up_to, entry.required("unit_price", read_decimal(entry, "unit_price")),
-                     read_decimal(entry, "flat_fee").value_or(0)});
+    tiers.push_back({up_to, entry.required("unit_price", entry.decimal("unit_price")),
+                     entry.decimal("flat_fee").value_or(0)});
   }
   return tiers;
 }
@@ -64,15 +63,15 @@ void read_terms(const Section& section, billing::Price& price) {
     if (section.has(key) && !used)
       section.fail(key, fmt::format("{} has no meaning in this price's model", key));
   }
-  price.free_units = read_decimal(section, "free_units").value_or(0);
+  price.free_units = section.decimal("free_units").value_or(0);
   if (tiered) {
     price.tiers = read_tiers(section);
     return;
   }
   const char* key = packaged ? "package_price" : "unit_price";
-  price.tiers = {{.unit_price = section.required(key, read_decimal(section, key))}};
+  price.tiers = {{.unit_price = section.required(key, section.decimal(key))}};
   if (!packaged) return;
-  price.package_size = section.required("package_size", read_decimal(section, "package_size"));
+  price.package_size = section.required("package_size", section.decimal("package_size"));
   if (price.package_size.sign() == 0) section.fail("package_size", "package_size must be above 0");
 }
 
@@ -176,23 +175,6 @@ billing::Price read_price(const Section& section, billing::Catalog& catalog) {
 }
 
 }  // namespace
-
-std::optional<Decimal> read_decimal(const Section& section, std::string_view key) {
-  const toml::node* node = section.node(key);
-  if (!node) return std::nullopt;
-  if (node->is_floating_point()) {
-    section.fail(
-        key, fmt::format(R"(write {} in quotes, like "6.50": a bare fraction in TOML is not exact)", key));
-  }
-  auto value = node->is_integer() ? Decimal(node->as_integer()->get())
-                                  : Decimal::parse(node->value_or(std::string_view()));
-  if (!value || value->sign() < 0) {
-    section.fail(
-        key, fmt::format(R"({} must be a decimal like "6.50", not negative, of up to {} digits each side)",
-                         key, Decimal::kMaxInputDigits));
-  }
-  return value;
-}
 
 void read_prices(const std::vector<Section>& sections, billing::Catalog& catalog) {
   std::vector<billing::Price> prices;

@@ -2,7 +2,6 @@
 
 #include "base/text/printable.hpp"
 #include "daemon/config/name.hpp"
-#include "daemon/config/prices.hpp"
 
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>
@@ -51,7 +50,7 @@ class Inheritance {
   std::optional<std::uint64_t> amount(const Section& section, std::string_view key, std::uint64_t least) const
       try {
     if (!rule_.is_budget() || !section.has(key)) return section.amount(key, least, kMaxLimit);
-    const std::uint64_t units = text::parse_money(read_decimal(section, key)->text(), rule_.money_places);
+    const std::uint64_t units = text::parse_money(section.decimal(key)->text(), rule_.money_places);
     if (units < least || units > kMaxLimit)
       throw text::BadInput(
           fmt::format("it must be from {} to {}", rule_.amount_text(least), rule_.amount_text(kMaxLimit)));
@@ -109,7 +108,6 @@ void read_limit(Inheritance& keys, Rule& rule) {
 }
 
 std::optional<Window> read_window(Inheritance& keys) {
-  constexpr std::array<std::string_view, 5> kCalendar{"minute", "hour", "day", "week", "month"};
   const Section& section = keys.from("window");
   if (section.has("window") && !section.node("window")->is_string()) {
     keys.fail(section, "window", R"(window must be in quotes, like "day" or "30s")");
@@ -119,15 +117,14 @@ std::optional<Window> read_window(Inheritance& keys) {
     return Window{.unit = Window::Unit::fixed, .length = *section.duration("window", kShortestWindow)};
   }
   if (written == "none") return std::nullopt;
-  if (written == "year") return Window{.unit = Window::Unit::year};
-  const auto* found = std::ranges::find(kCalendar, written);
-  if (found == kCalendar.end()) {
+  const auto* found = std::ranges::find(Window::kUnitNames, written);
+  if (found == Window::kUnitNames.end() || written == "fixed") {
     keys.fail(section, "window",
               fmt::format(
                   R"(window cannot be {}; use minute, hour, day, week, month, year or a duration like "30s")",
                   text::quote(written)));
   }
-  return Window{.unit = static_cast<Window::Unit>(found - kCalendar.begin())};
+  return Window{.unit = static_cast<Window::Unit>(found - Window::kUnitNames.begin())};
 }
 
 void read_time_zone(Inheritance& keys, Rule& rule) {

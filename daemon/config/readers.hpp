@@ -23,6 +23,8 @@ ReconcileJob read_reconcile_job(const Section& section, const Domains& domains);
 MeteringSettings read_metering(const Section& root, RuleSet& rules);
 // Adds their fees to the catalog.
 PlanRules read_plans(const Section& root, const RuleSet& rules, billing::Catalog& catalog);
+// Adds each [[price]] to its meter.
+void read_prices(const std::vector<Section>& sections, billing::Catalog& catalog);
 std::vector<Webhook> read_webhooks(const Section& root);
 // Needs the config's rules, segment, keys and metering.
 Domains read_domains(const Section& root, const Config& config);

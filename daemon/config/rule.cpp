@@ -115,9 +115,8 @@ bool Window::is_out_of_reach(std::int64_t end_ms, std::int64_t unix_ms) const {
 }
 
 std::string Window::describe() const {
-  constexpr std::array kNames{"minute", "hour", "day", "week", "month", "", "year"};
   if (unit == Unit::fixed) return text::format_duration(length);
-  return fmt::format("{}{} ({})", kNames.at(static_cast<std::size_t>(unit)), describe_anchor(*this),
+  return fmt::format("{}{} ({})", kUnitNames.at(static_cast<std::size_t>(unit)), describe_anchor(*this),
                      zone.name());
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/time/time.h>
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -47,6 +48,9 @@ struct Window {
     fixed,
     year
   };  // the ledger has the numbers
+  static constexpr std::array<std::string_view, 7> kUnitNames{"minute", "hour",  "day", "week",
+                                                              "month",  "fixed", "year"};
+
   Unit unit = Unit::day;
   std::chrono::milliseconds length{};  // of a fixed window; these are aligned to the Unix epoch
   absl::TimeZone zone;

@@ -191,6 +191,20 @@ std::optional<std::uint64_t> Section::amount(std::string_view key, std::uint64_t
   return parsed;
 }
 
+std::optional<Decimal> Section::decimal(std::string_view key) const {
+  if (!has(key)) return std::nullopt;
+  if (node(key)->is_floating_point()) {
+    fail(key, fmt::format(R"(write {} in quotes, like "6.50": a bare fraction in TOML is not exact)", key));
+  }
+  auto value = node(key)->is_integer() ? Decimal(node(key)->as_integer()->get())
+                                       : Decimal::parse(node(key)->value_or(std::string_view()));
+  if (!value || value->sign() < 0) {
+    fail(key, fmt::format(R"({} must be a decimal like "6.50", not negative, of up to {} digits each side)",
+                          key, Decimal::kMaxInputDigits));
+  }
+  return value;
+}
+
 std::optional<std::chrono::milliseconds> Section::duration(std::string_view key,
                                                            std::chrono::milliseconds least,
                                                            std::chrono::milliseconds most) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/text/decimal.hpp"
 #include "base/text/units.hpp"
 #include "daemon/config/error.hpp"
 
@@ -57,6 +58,8 @@ class Section {
   [[nodiscard]] std::optional<std::uint64_t> amount(
       std::string_view key, std::uint64_t least = 0,
       std::uint64_t most = std::numeric_limits<std::uint64_t>::max()) const;
+  // Exact, and not negative.
+  [[nodiscard]] std::optional<Decimal> decimal(std::string_view key) const;
   [[nodiscard]] std::optional<std::chrono::milliseconds> duration(
       std::string_view key, std::chrono::milliseconds least = {},
       std::chrono::milliseconds most = text::kMaxDuration) const;

@@ -2,13 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <absl/strings/escaping.h>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "base/text/decimal.hpp"
 #include "base/text/printable.hpp"
 #include "base/text/time_zone.hpp"
 #include "daemon/socket/json_depth.hpp"
+#include "ledger/crypto/digest.hpp"
 
 namespace allot::fleet {
 namespace {
@@ -19,8 +20,6 @@ constexpr int kRecordVersion = 1;
 constexpr int kMaxRecordDepth = 16;
 constexpr std::array<std::string_view, 3> kKindNames{"capacity", "concurrency", "rate"};
 constexpr std::array<std::string_view, 5> kActionNames{"set", "suspend", "resume", "end", "credit"};
-constexpr std::array<std::string_view, 7> kUnitNames{"minute", "hour",  "day", "week",
-                                                     "month",  "fixed", "year"};
 
 // In their order in a share's array, after its borrower and whether it is retired.
 constexpr std::array kShareNumbers{
@@ -48,7 +47,7 @@ json terms_json(const lending::Terms& terms) {
   if (terms.money_places != 0) out["money_places"] = terms.money_places;
   if (terms.credit) out["credit"] = *terms.credit;
   if (const auto& window = terms.window) {
-    out["window"] = {{"unit", kUnitNames.at(static_cast<std::size_t>(window->unit))},
+    out["window"] = {{"unit", config::Window::kUnitNames.at(static_cast<std::size_t>(window->unit))},
                      {"length_ms", window->length.count()},
                      {"time_zone", window->zone.name()}};
     // In place of `unit`, so that a host which knows no anchors refuses the record and turns no window early.
@@ -64,7 +63,7 @@ json terms_json(const lending::Terms& terms) {
 config::Window window_from(const json& in) {
   const bool is_anchored = in.at("unit") == "anchored";
   const json& unit = (is_anchored ? in.at("anchor") : in).at("unit");
-  config::Window window{static_cast<config::Window::Unit>(index_among(kUnitNames, unit)),
+  config::Window window{static_cast<config::Window::Unit>(index_among(config::Window::kUnitNames, unit)),
                         std::chrono::milliseconds(in.at("length_ms").get<std::int64_t>())};
   window.zone = text::parse_time_zone(in.at("time_zone"));
   if (window.unit == config::Window::Unit::fixed && window.length.count() <= 0)
@@ -289,9 +288,6 @@ std::string RuleRecord::describe() const {
   return home.empty() ? "each host's own" : "at home on " + text::printable(home);
 }
 
-std::string random_name() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
-}
+std::string random_name() { return absl::BytesToHexString(crypto::random_bytes(16)); }
 
 }  // namespace allot::fleet

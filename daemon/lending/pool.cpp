@@ -1,6 +1,7 @@
 #include "daemon/lending/pool.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 
 #include "daemon/lending/saturating.hpp"
@@ -18,6 +19,12 @@ constexpr std::uint64_t kSureWhileWaitingMs = 50;
 constexpr std::uint64_t kShortestSureMs = 5;
 
 using u128 = unsigned __int128;
+
+std::uint64_t sum_of(const std::vector<Share>& shares, const auto& figure) {
+  std::uint64_t sum = 0;
+  for (const Share& share : shares) sum += std::invoke(figure, share);
+  return sum;
+}
 
 std::uint64_t shortfall(const Share& share) {
   return saturating_sub(share.need, std::max(share.allowance, share.floor));
@@ -371,33 +378,19 @@ std::uint64_t Pool::limit() const {
 }
 
 std::uint64_t Pool::ever_spent() const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += std::max(share.spent, share.forgiven);
-  return sum;
+  return sum_of(shares, [](const Share& share) { return std::max(share.spent, share.forgiven); });
 }
 
-std::uint64_t Pool::claimed() const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += share.claim();
-  return sum;
-}
+std::uint64_t Pool::claimed() const { return sum_of(shares, &Share::claim); }
 
-std::uint64_t Pool::in_use() const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += share.in_use();
-  return sum;
-}
+std::uint64_t Pool::in_use() const { return sum_of(shares, &Share::in_use); }
 
 std::uint64_t Pool::claimed_by(const std::string& borrower) const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += share.borrower == borrower ? share.claim() : 0;
-  return sum;
+  return sum_of(shares, [&](const Share& share) { return share.borrower == borrower ? share.claim() : 0; });
 }
 
 std::uint64_t Pool::in_use_by(const std::string& borrower) const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += share.borrower == borrower ? share.in_use() : 0;
-  return sum;
+  return sum_of(shares, [&](const Share& share) { return share.borrower == borrower ? share.in_use() : 0; });
 }
 
 bool Pool::must_replace(const Pool& stored) const {
