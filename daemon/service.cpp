@@ -4,8 +4,8 @@
 
 #include "daemon/admin/routes.hpp"
 #include "daemon/clock/wall_clock.hpp"
+#include "daemon/domains/authenticator.hpp"
 #include "daemon/domains/domain_routes.hpp"
-#include "daemon/domains/listener.hpp"
 #include "daemon/fleet/module.hpp"
 #include "daemon/gateway/module.hpp"
 #include "daemon/http/server.hpp"
@@ -119,7 +119,7 @@ bool serve(const Places& places, config::Config config) {
   spdlog::info("ready on {}; the ledger in {} is written with {}", places.socket.native(), core.ledger_dir(),
                core.io_name());
   monitor->on_ready();
-  server.run(domains::Listener(hosting), budget.control_requests);
+  server.run(domains::DomainAuthenticator(hosting), budget.control_requests);
   http.reset();
   gateway.reset();
   monitor.reset();

@@ -52,7 +52,7 @@ class OpenItems {
 
  private:
   using ByHash = std::unordered_multimap<std::uint64_t, std::string>;
-  using Allowance = std::tuple<std::string, std::string, bool>;
+  using ActorAndKind = std::tuple<std::string, std::string, bool>;
 
   static std::vector<std::string> ids_under(const ByHash& ids, std::uint64_t hash);
   void change(const std::string& id, std::optional<OpenItem> item);
@@ -62,7 +62,7 @@ class OpenItems {
   const IdentityHasher hasher_;
   EventParser parser_;
   std::unordered_map<std::string, OpenItem> items_;
-  std::map<Allowance, std::size_t> bytes_;
+  std::map<ActorAndKind, std::size_t> bytes_;
   ByHash by_original_;
   ByHash by_identity_;
   std::vector<std::pair<std::string, std::optional<OpenItem>>> undo_;

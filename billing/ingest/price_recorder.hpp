@@ -19,7 +19,7 @@ class PriceRecorder {
   explicit PriceRecorder(Projection& projection);
 
   // Returns the names of the versions whose terms were edited. Throws AppendFailed, or, with nothing stored,
-  // Refused.
+  // BillingError.
   std::vector<std::string> record(const Catalog& catalog, absl::Time now);
 
  private:

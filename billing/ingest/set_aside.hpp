@@ -65,7 +65,7 @@ struct Resolution {
 std::string encode_resolution(std::string_view tenant, std::string_view id, const Resolution& resolution);
 
 // The correction that brings the first fact to the quantity of the event that conflicted with it. Nothing if
-// it is there already. Throws Refused if the two differ in more than quantity can mend.
+// it is there already. Throws BillingError if the two differ in more than quantity can mend.
 std::optional<std::string> correction_for(Projection& projection, const SetAside& conflict,
                                           std::string_view reason);
 

@@ -14,15 +14,15 @@ std::string text_in(const json& object, const char* name) {
   return value.is_null() ? "" : value.get<std::string>();
 }
 
-json standing_document(const InvoiceStatus& standing, int places) {
+json status_document(const InvoiceStatus& status, int places) {
   json out;
-  out["facts"] = standing.facts;
-  out["quantity"] = standing.quantity.text();
-  out["amount"] = standing.amount.text(places);
+  out["facts"] = status.facts;
+  out["quantity"] = status.quantity.text();
+  out["amount"] = status.amount.text(places);
   return out;
 }
 
-InvoiceStatus standing_in(const json& object) {
+InvoiceStatus status_in(const json& object) {
   return {object.at("facts").get<std::int64_t>(), Decimal::of(text_in(object, "quantity")),
           Decimal::of(text_in(object, "amount"))};
 }
@@ -61,7 +61,7 @@ void read_place_in_period(const json& object, Line& line) {
 json line_document(const Line& line, int places) {
   json out;
   if (line.has_facts()) {
-    out = standing_document(
+    out = status_document(
         {line.after.facts - line.before.facts, line.after.quantity - line.before.quantity, {}}, places);
     out["meter"] = line.series.meter;
     out["price_version"] = text_or_null(line.series.price_version);
@@ -85,8 +85,8 @@ json line_document(const Line& line, int places) {
   if (line.kind == kCreditLine) out["credit"] = line.credit;
   out["period"] = to_text(line.period);
   if (line.kind == kAdjustmentLine) {
-    out["before"] = standing_document(line.before, places);
-    out["after"] = standing_document(line.after, places);
+    out["before"] = status_document(line.before, places);
+    out["after"] = status_document(line.after, places);
   }
   out["kind"] = line.kind;
   out["description"] = line.description;
@@ -112,8 +112,8 @@ Line line_in(const json& object, Period invoice_period) {
   line.series = {text_in(object, "meter"), text_in(object, "price_version"), text_in(object, "unit"),
                  text_in(object, "aggregation")};
   if (!object.at("price").is_null()) line.price = price_with(object.at("price"));
-  if (line.kind == kAdjustmentLine) line.before = standing_in(object.at("before"));
-  line.after = standing_in(line.kind == kAdjustmentLine ? object.at("after") : object);
+  if (line.kind == kAdjustmentLine) line.before = status_in(object.at("before"));
+  line.after = status_in(line.kind == kAdjustmentLine ? object.at("after") : object);
   for (const json& step : object.at("steps")) {
     line.steps.push_back({Decimal::of(text_in(step, "quantity")), Decimal::of(text_in(step, "unit_price")),
                           Decimal::of(step.value("flat_fee", "0"))});

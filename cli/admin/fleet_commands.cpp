@@ -45,8 +45,8 @@ int show_fleet(CommandContext& context, const FleetStatusArgs& args) {
   text += titled_table("Shares, as last reported",
                        {"quota", "borrower", "allowance", "spent", "in_use", "debt", "waiting", "retired"},
                        shares_of(reply.at("quotas")));
-  text += titled_table("This host's loans", {"quota", "borrower", "allowance", "spent", "debt", "cut_off"},
-                       reply.at("loans"));
+  text += titled_table("This host's allowances",
+                       {"quota", "borrower", "allowance", "spent", "debt", "cut_off"}, reply.at("loans"));
   text += titled_table("Disagreements", {"quota", "this_host", "fleet"}, reply.at("disagreements"));
   text += titled_table("Facts", {"billing_host", "facts_unsent", "problem"}, reply.at("billing"));
   if (reply.value("truncated", false)) text += "\nThere are more quotas; name a prefix to see them.\n";

@@ -30,7 +30,7 @@ struct InvoiceArgs {
     if (!text::is_utf8(tenant)) throw text::BadInput(text::quote(tenant) + " is not UTF-8");
     request.update({{"op", op}, {"tenant", tenant}});
     if (!period.empty()) request["period"] = period;
-    return with_progress("Waiting for the books", [&] { return context.call(request, kInvoicePatience); });
+    return with_progress("Waiting for billing", [&] { return context.call(request, kInvoicePatience); });
   }
 };
 

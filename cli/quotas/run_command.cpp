@@ -102,8 +102,8 @@ class Keeper {
     if (!hold) context_.refuse(hold.error(), request_.names.front());
     const int code = keep(client, *hold, start_job());
     end_descendants(getppid() == wrapper_ ? kStragglersGrace : std::chrono::seconds(0));
-    const Outcome settlement = commit_ && started_ ? hold->commit() : hold->release();
-    if (!settlement || !client.sync(std::chrono::seconds(5))) {
+    const Outcome outcome = commit_ && started_ ? hold->commit() : hold->release();
+    if (!outcome || !client.sync(std::chrono::seconds(5))) {
       fmt::print(stderr, "allot: the daemon did not confirm the end of hold {}\n", hold->id());
     }
     return code;

@@ -46,7 +46,7 @@ Json vitals_of(engine::Engine& engine) {
 Json quota_row(const engine::Engine& engine, std::uint32_t quota) {
   const engine::Context& context = engine.context;
   const shm::Record& record = context.segment.records[quota];
-  const shm::LevelUsage standing =
+  const shm::LevelUsage usage =
       shm::standing_of(context.segment, record, engine.quotas.kind(quota), context.now);
   const config::QuotaKind kind = kind_shown(*engine.quotas.rule(quota));
   const std::int64_t window_end_ms =
@@ -57,9 +57,9 @@ Json quota_row(const engine::Engine& engine, std::uint32_t quota) {
   const std::uint64_t updated_ms = record.updated_ms.peek() & shm::kMaxTimeMs;
   Json row = {{"quota", context.ledger_state.account(quota).name},
               {"kind", to_string(kind)},
-              {"limit", standing.limit},
-              {"committed", standing.committed},
-              {"reserved", standing.reserved},
+              {"limit", usage.limit},
+              {"committed", usage.committed},
+              {"reserved", usage.reserved},
               {"available", shm::available_along(context.segment, engine.quotas.item(quota, 0), context.now)},
               {"version", record.version()},
               {"updated_at", time_or_null(context.wall(updated_ms), updated_ms != 0)},

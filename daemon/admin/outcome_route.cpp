@@ -29,9 +29,9 @@ void await_sync(core::Core& core) {
 }
 
 ledger::HoldOutcome known_outcome(core::Core& core, const ledger::RecordedId& id) {
-  std::optional<ledger::HoldOutcome> hold_outcome = ledger::find_outcome(core.index(), id);
-  if (!hold_outcome) throw Refused("unknown_reservation", "the ledger has no such reservation");
-  return std::move(*hold_outcome);
+  std::optional<ledger::HoldOutcome> outcome = ledger::find_outcome(core.index(), id);
+  if (!outcome) throw Refused("unknown_reservation", "the ledger has no such reservation");
+  return std::move(*outcome);
 }
 
 // A commit as a request gives it.

@@ -31,7 +31,7 @@ Json difference_row(const reconcile::Difference& difference) {
           {"actual", difference.actual},
           {"difference", difference.change()},
           {"applied", difference.applied},
-          {"obstacle", difference.level_refusal.empty() ? Json() : Json(difference.level_refusal)}};
+          {"obstacle", difference.obstacle.empty() ? Json() : Json(difference.obstacle)}};
 }
 
 }  // namespace

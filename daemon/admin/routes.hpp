@@ -10,7 +10,7 @@ namespace allot::server {
 void add_report_routes(Dispatcher& dispatcher, core::Core& core, const std::function<Json()>& more_status);
 void add_explain_route(Dispatcher& dispatcher, core::Core& core);
 void add_free_route(Dispatcher& dispatcher, core::Core& core);
-// outcome: what became of a reservation, and the charge of a late commit.
+// fate: what became of a reservation, and the charge of a late commit.
 void add_outcome_route(Dispatcher& dispatcher, core::Core& core);
 // hand_over: the settlements that a lost segment still has. A hold is charged late only under `charging`.
 void add_handover_route(Dispatcher& dispatcher, core::Core& core,

@@ -46,11 +46,11 @@ struct Config {
   std::string domain;  // in a domain's config: which, or empty for the host's own
 };
 
-// What one domain runs with: a domain, or with an empty name the host's own.
+// What one domain runs with. The host's own has an empty name.
 std::shared_ptr<const Config> config_of_domain(const std::shared_ptr<const Config>& whole,
                                                const std::string& domain);
 
-// Both throw Error.
+// Both throw ConfigError.
 Config load(const std::filesystem::path& path);
 Config parse(std::string_view text, const std::string& file_name);
 

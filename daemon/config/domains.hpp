@@ -1,6 +1,6 @@
 // [[domain]]: users who trust each other and nobody else, and where each quota lives as a result.
 //
-// A domain is a domain or the host's own, whose name is empty here.
+// What is in no [[domain]] is in the host's own, whose name is empty here.
 #pragma once
 
 #include "daemon/config/settings.hpp"
@@ -45,7 +45,7 @@ class Domains {
   [[nodiscard]] const Domain* named(std::string_view name) const;
   // The one that lists the user, else the first that lists one of its groups.
   [[nodiscard]] const Domain* of_peer(uid_t user, std::span<const gid_t> groups) const;
-  // The one domain that has the quota, if that is a domain.
+  // The one [[domain]] that has the quota.
   [[nodiscard]] const Domain* of_quota(std::string_view quota) const;
   [[nodiscard]] const Domain* of_tenant(std::string_view tenant) const;
 

@@ -1,4 +1,4 @@
-// What [http] and [fleet] share: addresses and certificates. All throw Error.
+// What [http] and [fleet] share: addresses and certificates. All throw ConfigError.
 #pragma once
 
 #include "daemon/config/section.hpp"

@@ -1,4 +1,4 @@
-// What `parse` calls for each part of the config. All throw Error.
+// What `parse` calls for each part of the config. All throw ConfigError.
 #pragma once
 
 #include "daemon/config/config.hpp"

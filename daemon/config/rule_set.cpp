@@ -58,9 +58,9 @@ RuleSet::RuleSet(const std::vector<Section>& quotas, int budget_places) {
 
 RuleSet::RuleSet(std::shared_ptr<const RuleSet> whole, std::shared_ptr<const Domains> domains,
                  std::string domain)
-    : whole_(std::move(whole)), domains_(std::move(domains)), hosted_(std::move(domain)) {
+    : whole_(std::move(whole)), domains_(std::move(domains)), domain_(std::move(domain)) {
   for (const std::shared_ptr<const Rule>& rule : whole_->all()) {
-    if (!rule->is_template && !domains_->serves(hosted_, rule->name)) continue;
+    if (!rule->is_template && !domains_->serves(domain_, rule->name)) continue;
     // A fleet lends to each domain directly.
     if (rule->scope == Scope::host && (rule->is_template || domains_->is_pool(rule->name))) {
       auto pool = std::make_shared<Rule>(*rule);
@@ -96,7 +96,7 @@ std::vector<std::string> RuleSet::matching(std::string_view name) const {
 std::shared_ptr<const Rule> RuleSet::find(std::string_view name) const {
   std::shared_ptr<const Rule> found;
   if (whole_) {
-    if (domains_->serves(hosted_, name)) found = whole_->find(name);
+    if (domains_->serves(domain_, name)) found = whole_->find(name);
     const auto pool = as_pools_.find(found.get());
     return pool != as_pools_.end() && domains_->is_pool(name) ? pool->second : found;
   }

@@ -17,7 +17,7 @@ class Section;
 class RuleSet {
  public:
   RuleSet() = default;
-  // From the [[quota]] sections. Throws Error.
+  // From the [[quota]] sections. Throws ConfigError.
   RuleSet(const std::vector<Section>& quotas, int budget_places);
   // What one domain has of `whole`. A pool's rule has the scope `domains` in what `find` gives, since one
   // template can stand for pools and for quotas of the domain's own.
@@ -48,7 +48,7 @@ class RuleSet {
   // Only in a domain's view.
   std::shared_ptr<const RuleSet> whole_;
   std::shared_ptr<const Domains> domains_;
-  std::string hosted_;
+  std::string domain_;
   std::map<const Rule*, std::shared_ptr<const Rule>> as_pools_;
 };
 

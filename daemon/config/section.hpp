@@ -20,7 +20,7 @@
 
 namespace allot::config {
 
-// One table of the config. A getter is empty for an absent key, and throws Error for a wrong value.
+// One table of the config. A getter is empty for an absent key, and throws ConfigError for a wrong value.
 // The parsed document must outlive it.
 class Section {
  public:

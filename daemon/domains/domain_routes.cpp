@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text/printable.hpp"
-#include "daemon/domains/listener.hpp"
+#include "daemon/domains/authenticator.hpp"
 #include "daemon/domains/old_files.hpp"
 
 namespace allot::domains {

@@ -4,7 +4,7 @@
 
 namespace allot::domains {
 
-// Gives each domain's dispatcher `attach`, `locate` and `hold_outcome`, and its retention; and the host's
+// Gives each domain's dispatcher `attach`, `locate` and `fate`, and its retention; and the host's
 // `domains`.
 void add_domain_routes(server::SocketServer& server, const Hosting& hosting);
 

@@ -37,7 +37,7 @@ class Hosting {
   using SharedConfig = std::shared_ptr<const config::Config>;
 
   void start_lending(server::SocketServer& server, const std::filesystem::path& domains_folder);
-  // These throw config::Error.
+  // These throw config::ConfigError.
   void check(const config::Config& whole, const std::vector<SharedConfig>& parts) const;
   void apply(const std::vector<SharedConfig>& parts);
 

@@ -152,8 +152,8 @@ TransactionResult Etcd::run(const Transaction& transaction) {
 
 void Etcd::for_each(const std::string& prefix, const std::function<void(const KeyValue&)>& visit) {
   for (std::string from = prefix;;) {
-    const TransactionResult outcome = run(Transaction().list(prefix, from, kItemsPerPage));
-    const StepResult& page = outcome.steps.at(0);
+    const TransactionResult result = run(Transaction().list(prefix, from, kItemsPerPage));
+    const StepResult& page = result.steps.at(0);
     for (const KeyValue& item : page.items) visit(item);
     if (!page.more) return;
     from = page.items.back().key + '\0';

@@ -100,15 +100,15 @@ Transaction& Transaction::nest(const Transaction& inner) {
 
 // A lost compare is HTTP 200 with no `succeeded`.
 TransactionResult TransactionResult::from(const Json& reply) {
-  TransactionResult outcome{reply.value("succeeded", false), number_in(reply.at("header"), "revision")};
+  TransactionResult result{reply.value("succeeded", false), number_in(reply.at("header"), "revision")};
   for (const Json& response : reply.value("responses", Json::array())) {
     const Json& body = response.front();
-    StepResult& step = outcome.steps.emplace_back(StepResult{.count = number_in(body, "count"),
-                                                             .more = body.value("more", false),
-                                                             .succeeded = body.value("succeeded", false)});
+    StepResult& step = result.steps.emplace_back(StepResult{.count = number_in(body, "count"),
+                                                            .more = body.value("more", false),
+                                                            .succeeded = body.value("succeeded", false)});
     for (const Json& pair : body.value("kvs", Json::array())) step.items.push_back(KeyValue::from(pair));
   }
-  return outcome;
+  return result;
 }
 
 }  // namespace allot::fleet

@@ -43,9 +43,9 @@ void Agent::ask(std::string borrower, lending::Report report, lending::Answer an
   wake_.notify_one();
 }
 
-FleetHealth Agent::standing() const {
+FleetHealth Agent::health() const {
   const std::scoped_lock lock(mutex_);
-  return standing_;
+  return health_;
 }
 
 void Agent::run() {
@@ -76,9 +76,9 @@ Agent::Clock::duration Agent::work() {
   failing_since_.reset();
   if (std::exchange(cut_off_, false)) spdlog::info("connected to the fleet again");
   const std::scoped_lock lock(mutex_);
-  standing_.connected = true;
-  standing_.recovering = membership_.recovering();
-  standing_.problem.clear();
+  health_.connected = true;
+  health_.recovering = membership_.recovering();
+  health_.problem.clear();
   return pause;
 }
 
@@ -91,8 +91,8 @@ Agent::Clock::duration Agent::note_failure(const std::string& problem) {
   if (failing_for >= patience) {
     if (!std::exchange(cut_off_, true)) spdlog::error("cut off from the fleet: {}", text::printable(problem));
     const std::scoped_lock lock(mutex_);
-    standing_.connected = false;
-    standing_.problem = text::printable(problem);
+    health_.connected = false;
+    health_.problem = text::printable(problem);
   }
   return jittered(std::min(failing_for + patience / 16, patience));
 }
@@ -161,14 +161,14 @@ void Agent::follow_config() {
   for (const auto& [name, disagreement] : found) disagree(name, disagreement);
   {
     const std::scoped_lock lock(mutex_);
-    std::erase_if(standing_.disagreements, [&](const auto& named) { return !found.contains(named.first); });
+    std::erase_if(health_.disagreements, [&](const auto& named) { return !found.contains(named.first); });
   }
   surroundings_.nudge("");
 }
 
 void Agent::disagree(const std::string& name, const Disagreement& disagreement) {
   std::unique_lock lock(mutex_);
-  Disagreements& known = standing_.disagreements;
+  Disagreements& known = health_.disagreements;
   if (known.size() == kDisagreementsKept || std::exchange(known[name], disagreement) == disagreement) return;
   lock.unlock();
   spdlog::warn(
@@ -179,7 +179,7 @@ void Agent::disagree(const std::string& name, const Disagreement& disagreement) 
 void Agent::beat() {
   HostRecord record{.forwarded_ms = surroundings_.forwarded_ms()};
   for (auto& [host, time_ms] : record.forwarded_ms) time_ms -= std::max<std::int64_t>(clock_skew_ms(), 0);
-  for (const auto& [name, disagreement] : standing().disagreements) {
+  for (const auto& [name, disagreement] : health().disagreements) {
     if (record.disagreements.size() < kDisagreementsPublished) record.disagreements.push_back(name);
   }
   const Clock::time_point began = Clock::now();
@@ -199,13 +199,13 @@ void Agent::beat() {
     spdlog::warn("this host's clock is {} ms {} the fleet's", std::abs(skew_ms),
                  skew_ms > 0 ? "ahead of" : "behind");
   const std::scoped_lock lock(mutex_);
-  standing_.hosts = hosts;
+  health_.hosts = hosts;
 }
 
 // Up to where the store was one period ago, so that a watch which is not far behind can still resume.
 void Agent::compact() {
   const auto& every = cluster_.settings.compact_every;
-  if (!every || !membership_.has_first_seat()) return note_compaction("");
+  if (!every || !membership_.has_first_slot()) return note_compaction("");
   if (Clock::now() < next_compaction_) return;
   next_compaction_ = Clock::now() + *every;
   try {
@@ -225,7 +225,7 @@ void Agent::compact() {
 
 void Agent::note_compaction(const std::string& problem) {
   std::unique_lock lock(mutex_);
-  const bool was_failing = !std::exchange(standing_.compaction_problem, problem).empty();
+  const bool was_failing = !std::exchange(health_.compaction_problem, problem).empty();
   lock.unlock();
   if (!was_failing && !problem.empty()) spdlog::error("{}", problem);
 }
@@ -248,7 +248,7 @@ void Agent::take_batch() {
 void Agent::note_terms(const Ask& ask, const PoolUpdate& update) {
   const lending::Terms& ours = ask.report.terms;
   std::unique_lock lock(mutex_);
-  Disagreements& known = standing_.disagreements;
+  Disagreements& known = health_.disagreements;
   if (const auto rule = known.find(ask.rule); rule != known.end() && !rule->second.of_pool) return;
   // Newer terms are on their way to this host.
   if (update.problem.empty() &&

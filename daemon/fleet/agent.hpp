@@ -48,7 +48,7 @@ class Agent {
   // Afterwards it calls nothing, but answers each ask at once with nothing.
   void stop();
 
-  [[nodiscard]] FleetHealth standing() const;
+  [[nodiscard]] FleetHealth health() const;
   std::int64_t clock_skew_ms() { return clock_.skew_ms(Instant::now()); }
   std::int64_t fleet_wall_ms() { return Instant::now().wall_ms - clock_skew_ms(); }
 
@@ -95,7 +95,7 @@ class Agent {
 
   mutable std::mutex mutex_;  // guards down to `stopping_`
   std::deque<Ask> queue_;
-  FleetHealth standing_;
+  FleetHealth health_;
   bool stopping_ = false;
   std::condition_variable wake_;
   std::thread thread_;

@@ -27,7 +27,7 @@ struct Keys {
   [[nodiscard]] std::string calls(const std::string& name) const { return prefix + "calls/" + name + "/"; }
   // Every host watches these.
   [[nodiscard]] std::string news() const { return prefix + "news/"; }
-  [[nodiscard]] std::string clock(const std::string& seat = "") const { return news() + "clocks/" + seat; }
+  [[nodiscard]] std::string clock(const std::string& slot = "") const { return news() + "clocks/" + slot; }
   [[nodiscard]] std::string rules_changed() const { return news() + "rules"; }
 
   [[nodiscard]] std::string generation() const { return prefix + "generation"; }

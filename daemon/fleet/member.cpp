@@ -64,16 +64,16 @@ Surroundings Member::surroundings() {
 }
 
 Json Member::status() const {
-  const FleetHealth standing = agent_->standing();
-  return {{"connected", standing.connected},
-          {"recovering", standing.recovering},
-          {"compaction_failing", !standing.compaction_problem.empty()},
-          {"hosts", standing.hosts},
+  const FleetHealth health = agent_->health();
+  return {{"connected", health.connected},
+          {"recovering", health.recovering},
+          {"compaction_failing", !health.compaction_problem.empty()},
+          {"hosts", health.hosts},
           {"requests", cluster_.requests.load()},
           {"conflicts", cluster_.conflicts.load()},
           {"errors", cluster_.errors.load()},
           {"debt", debt_.load()},
-          {"disagreements", standing.disagreements.size()},
+          {"disagreements", health.disagreements.size()},
           {"facts_unsent", invoicing_.unsent()},
           {"clock_skew_ms", agent_->clock_skew_ms()}};
 }
@@ -112,20 +112,20 @@ Json Member::allowances(const std::string& prefix) {
 
 Json Member::show(const Json& request) {
   const std::string prefix = server::text_of(request, "prefix", "");
-  const FleetHealth standing = agent_->standing();
-  Json reply{{"status", "ok"},
-             {"host", cluster_.settings.host},
-             {"connected", standing.connected},
-             {"recovering", standing.recovering},
-             {"problem", standing.connected ? Json() : Json(standing.problem)},
-             {"compaction_problem",
-              standing.compaction_problem.empty() ? Json() : Json(standing.compaction_problem)},
-             {"loans", allowances(prefix)},
-             {"billing", invoicing_.rows()},
-             {"disagreements", Json::array()},
-             {"hosts", nullptr},
-             {"quotas", nullptr}};
-  for (const auto& [name, each] : standing.disagreements)
+  const FleetHealth health = agent_->health();
+  Json reply{
+      {"status", "ok"},
+      {"host", cluster_.settings.host},
+      {"connected", health.connected},
+      {"recovering", health.recovering},
+      {"problem", health.connected ? Json() : Json(health.problem)},
+      {"compaction_problem", health.compaction_problem.empty() ? Json() : Json(health.compaction_problem)},
+      {"loans", allowances(prefix)},
+      {"billing", invoicing_.rows()},
+      {"disagreements", Json::array()},
+      {"hosts", nullptr},
+      {"quotas", nullptr}};
+  for (const auto& [name, each] : health.disagreements)
     reply["disagreements"].push_back({{"quota", name}, {"this_host", each.ours}, {"fleet", each.fleets}});
   try {
     Etcd etcd = operator_client(cluster_);

@@ -9,7 +9,7 @@ namespace allot::fleet {
 namespace {
 
 // So many hosts publish their clocks, however large the fleet.
-constexpr std::size_t kClockSeats = 5;
+constexpr std::size_t kClockSlots = 5;
 constexpr std::chrono::minutes kRememberEvery(1);
 // Leases that end and operators' commands also use revisions, and do not put the key `writes`.
 constexpr Revision kUncountedRevisions = 100;
@@ -113,16 +113,16 @@ void Membership::remember() {
 
 TransactionResult Membership::read(Transaction transaction) {
   const std::size_t steps = transaction.steps();
-  TransactionResult outcome = write(std::move(transaction.get(keys_.recovering()).get(keys_.writes())));
-  recovering_ = static_cast<bool>(outcome.steps.at(steps).item());
-  const KeyValue writes = outcome.steps.at(steps + 1).item();
-  outcome.steps.resize(steps);
+  TransactionResult result = write(std::move(transaction.get(keys_.recovering()).get(keys_.writes())));
+  recovering_ = static_cast<bool>(result.steps.at(steps).item());
+  const KeyValue writes = result.steps.at(steps + 1).item();
+  result.steps.resize(steps);
   std::string fence = std::exchange(fence_, "");
-  if (has_skipped_ahead(writes, outcome.revision))
+  if (has_skipped_ahead(writes, result.revision))
     throw Unreachable("etcd may have been restored from a snapshot");
   fence_ = std::move(fence);
   member_.writes = writes.version;
-  return outcome;
+  return result;
 }
 
 TransactionResult Membership::write(Transaction transaction) {
@@ -130,60 +130,60 @@ TransactionResult Membership::write(Transaction transaction) {
   transaction.if_value(keys_.live(settings_.host), fence).if_value(keys_.generation(), member_.generation);
   transaction.if_version_at_least(keys_.writes(), member_.writes);
   if (transaction.writes()) transaction.put(keys_.writes(), "");
-  TransactionResult outcome = etcd_.run(transaction);
-  if (!outcome.succeeded || outcome.revision < member_.revision)
+  TransactionResult result = etcd_.run(transaction);
+  if (!result.succeeded || result.revision < member_.revision)
     throw Unreachable("etcd no longer has this host's registration");
-  member_.revision = outcome.revision;
+  member_.revision = result.revision;
   if (transaction.writes()) {
     ++member_.writes;
-    outcome.steps.pop_back();
+    result.steps.pop_back();
   }
   fence_ = std::move(fence);
-  return outcome;
+  return result;
 }
 
-void Membership::take_seat(const std::vector<KeyValue>& seats, FleetClock& clock, Transaction& writes) {
+void Membership::take_clock_slot(const std::vector<KeyValue>& slots, FleetClock& clock, Transaction& writes) {
   std::vector<ClockRecord> others;
   std::optional<std::size_t> own;
   std::optional<std::size_t> vacant;
   Revision revision = 0;
-  for (std::size_t seat = kClockSeats; seat-- > 0;) {
-    const auto item = std::ranges::find(seats, keys_.clock(std::to_string(seat)), &KeyValue::key);
-    if (item == seats.end()) {
-      vacant = seat;
+  for (std::size_t slot = kClockSlots; slot-- > 0;) {
+    const auto item = std::ranges::find(slots, keys_.clock(std::to_string(slot)), &KeyValue::key);
+    if (item == slots.end()) {
+      vacant = slot;
     } else if (auto reading = decode_if_readable<ClockRecord>(item->value);
                !reading || reading->host != settings_.host) {
       if (reading) others.push_back(std::move(*reading));
     } else {
-      own = seat;
+      own = slot;
       revision = item->revision;
     }
   }
   clock.survey(others, Instant::now());
-  // The first seat must not stay empty.
+  // The first slot must not stay empty.
   const bool moves = vacant && (!own || *vacant == 0);
-  seat_ = moves ? vacant : own;
-  if (!seat_) return;
-  const std::string key = keys_.clock(std::to_string(*seat_));
-  Transaction sit;
-  sit.if_revision(key, moves ? 0 : revision);
-  sit.put(key, encode(ClockRecord{settings_.host, Instant::now().wall_ms, beat_period().count()}), lease_);
-  if (moves && own) sit.erase(keys_.clock(std::to_string(*own)));
-  writes.nest(sit);
+  slot_ = moves ? vacant : own;
+  if (!slot_) return;
+  const std::string key = keys_.clock(std::to_string(*slot_));
+  Transaction claim;
+  claim.if_revision(key, moves ? 0 : revision);
+  claim.put(key, encode(ClockRecord{settings_.host, Instant::now().wall_ms, beat_period().count()}), lease_);
+  if (moves && own) claim.erase(keys_.clock(std::to_string(*own)));
+  writes.nest(claim);
 }
 
 std::int64_t Membership::beat(FleetClock& clock, HostRecord record) {
   etcd_.keep_alive(lease_);  // if it has ended, so has the live key, and the read fails
   const TransactionResult found =
-      read(Transaction().list(keys_.clock(), "", kClockSeats).count(keys_.live()));
+      read(Transaction().list(keys_.clock(), "", kClockSlots).count(keys_.live()));
   Transaction writes;
-  take_seat(found.steps.at(0).items, clock, writes);
+  take_clock_slot(found.steps.at(0).items, clock, writes);
   record.instance = member_.instance;
   record.clock_skew_ms = clock.skew_ms(Instant::now());
   if (record != published_) writes.put(keys_.host(settings_.host), encode(record));
   if (writes.writes()) {
     const TransactionResult written = write(std::move(writes));
-    if (seat_ && !written.steps.at(0).succeeded) seat_.reset();
+    if (slot_ && !written.steps.at(0).succeeded) slot_.reset();
   }
   published_ = std::move(record);
   if (std::chrono::steady_clock::now() - remembered_at_ >= kRememberEvery) remember();

@@ -38,12 +38,12 @@ class Membership {
   [[nodiscard]] bool recovering() const { return recovering_; }
   [[nodiscard]] Revision revision() const { return member_.revision; }
   // One host at a time has this, for chores.
-  [[nodiscard]] bool has_first_seat() const { return seat_ == 0; }
+  [[nodiscard]] bool has_first_slot() const { return slot_ == 0; }
 
  private:
   void check_name(const KeyValue& live, const KeyValue& host) const;
   bool has_skipped_ahead(const KeyValue& writes, Revision revision);
-  void take_seat(const std::vector<KeyValue>& seats, FleetClock& clock, Transaction& writes);
+  void take_clock_slot(const std::vector<KeyValue>& slots, FleetClock& clock, Transaction& writes);
   void remember();
 
   const config::FleetSettings& settings_;
@@ -57,7 +57,7 @@ class Membership {
   std::string fence_;
   LeaseId lease_ = 0;
   HostRecord published_;
-  std::optional<std::size_t> seat_;
+  std::optional<std::size_t> slot_;
   bool recovering_ = false;
 };
 

@@ -5,7 +5,7 @@
 #include "base/text/printable.hpp"
 #include "daemon/admin/engine_tasks.hpp"
 #include "daemon/admin/figures.hpp"
-#include "daemon/domains/listener.hpp"
+#include "daemon/domains/authenticator.hpp"
 #include "daemon/gateway/answers.hpp"
 #include "daemon/gateway/relay.hpp"
 #include "shm/layout/hold_id.hpp"

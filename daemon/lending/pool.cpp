@@ -46,9 +46,9 @@ struct Others {
 };
 
 // Sums the pool once, so that each share's view costs only as much as the queue is long.
-class Statistics {
+class Totals {
  public:
-  explicit Statistics(const Pool& pool) : time_ms_(pool.time_ms) {
+  explicit Totals(const Pool& pool) : time_ms_(pool.time_ms) {
     for (const Share& share : pool.shares) {
       all_.claimed += share.claim();
       all_.in_use += taken_as_used(share);
@@ -105,9 +105,9 @@ std::uint64_t keep_of(const Pool& pool, const Share& share, const Others& others
 }
 
 void recall_what_is_idle(Pool& pool) {
-  const Statistics statistics(pool);
+  const Totals totals(pool);
   for (Share& share : pool.shares) {
-    const bool holds_idle = keep_of(pool, share, statistics.besides(share)) < share.allowance;
+    const bool holds_idle = keep_of(pool, share, totals.besides(share)) < share.allowance;
     if (!holds_idle) share.recalled_ms = 0;
     if (holds_idle && share.recalled_ms == 0) share.recalled_ms = pool.time_ms;
   }
@@ -234,7 +234,7 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
 }
 
 void lend(const Pool& pool, Share& share, std::uint64_t wish) {
-  const Others others = Statistics(pool).besides(share);
+  const Others others = Totals(pool).besides(share);
   // What it has spent already comes before anybody's need.
   const std::uint64_t uncovered_top = share.forgiven + saturating_sub(pool.limit(), others.claimed);
   share.allowance = std::max(share.allowance, std::min(share.floor, uncovered_top));
@@ -299,7 +299,7 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
   share.debt = std::min(report.borrow, saturating_sub(share.floor, share.allowance));
 
   recall_what_is_idle(*this);
-  const Others others = Statistics(*this).besides(share);
+  const Others others = Totals(*this).besides(share);
   const std::uint64_t keep = keep_of(*this, share, others);
   const std::uint64_t reach = std::max(keep, reach_of(*this, share, others, report.need, most));
   LenderGrant grant{.allowance = share.allowance,
@@ -332,7 +332,7 @@ bool Pool::calls(const std::string& borrower) const {
   return std::ranges::any_of(shares, [&](const Share& share) {
     if (share.borrower != borrower || share.retired) return false;
     return share.recalled_ms != 0 ||
-           (share.need != 0 && share.need <= top_of(*this, share, Statistics(*this).besides(share)));
+           (share.need != 0 && share.need <= top_of(*this, share, Totals(*this).besides(share)));
   });
 }
 

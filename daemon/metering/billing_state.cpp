@@ -252,7 +252,7 @@ void BillingState::recount_when_due() {
 void BillingState::recount() {
   counted_at_ = Clock::now();
   billing::Database& db = projection_.db();
-  LedgerStateFigures next = figures();
+  BillingFigures next = figures();
   next.position = counted_through_ = projection_.position();
   billing::Rows totals = db.query("SELECT count(*), sum(facts), sum(corrections) FROM tenants");
   totals.next();
@@ -276,7 +276,7 @@ void BillingState::recount() {
   figures_ = std::move(next);
 }
 
-LedgerStateFigures BillingState::figures() const {
+BillingFigures BillingState::figures() const {
   const std::lock_guard lock(mutex_);
   return figures_;
 }

@@ -1,5 +1,5 @@
 // Keeps the projection near the log, rolls commits up, and closes invoices when they are due. All but
-// `figures`, `place_by`, `placement` and `rolled_up_through_ms` belongs to the billing state's thread, so a
+// `figures`, `place_by`, `placement` and `rolled_up_through_ms` belongs to the billing thread, so a
 // long close never holds up ingest.
 #pragma once
 
@@ -10,7 +10,7 @@
 
 namespace allot::metering {
 
-struct LedgerStateFigures {
+struct BillingFigures {
   Position position = 0;
   std::int64_t tenants = 0;
   std::int64_t facts = 0;
@@ -45,7 +45,7 @@ class BillingState {
   void rebuild();
 
   void close(const std::string& tenant, billing::Period period, std::string_view actor);
-  // Its steps, for many tenants with one sync. The first throws billing::Refused.
+  // Its steps, for many tenants with one sync. The first throws billing::BillingError.
   billing::Invoice checked_draft(const std::string& tenant, billing::Period period);
   void store_final(std::vector<billing::Invoice>& drafts, std::string_view actor);
 
@@ -54,7 +54,7 @@ class BillingState {
   std::vector<std::string> tenants(std::string_view after = "", std::size_t limit = INT64_MAX);
   void place_by(Placer placer);
   Placement placement(std::string_view tenant) const;
-  // Throws billing::Refused unless this host makes the tenant's invoices.
+  // Throws billing::BillingError unless this host makes the tenant's invoices.
   void check_billed_here(std::string_view tenant) const;
   std::int64_t rolled_up_through_ms() const { return rolled_up_through_ms_; }
   const billing::Catalog& catalog() const { return *settings_.catalog; }
@@ -62,7 +62,7 @@ class BillingState {
   Budgets& budgets() { return budgets_; }
   Ingest& ingest() { return ingest_; }
   QuotaLink& link() { return link_; }
-  LedgerStateFigures figures() const;
+  BillingFigures figures() const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -95,7 +95,7 @@ class BillingState {
 
   mutable std::mutex mutex_;
   Placer placer_;
-  LedgerStateFigures figures_;
+  BillingFigures figures_;
 };
 
 }  // namespace allot::metering

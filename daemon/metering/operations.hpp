@@ -16,7 +16,7 @@ struct Call {
   const config::Principal& caller;
   const Json& request;
 
-  // These throw billing::Refused.
+  // These throw billing::BillingError.
   [[nodiscard]] std::string text(const char* name) const;  // empty if absent
   [[nodiscard]] billing::Period period() const;
   [[nodiscard]] std::optional<billing::Period> period_if_given() const;

@@ -119,14 +119,14 @@ struct Service::Parts {
         ingest(projection, link, charged_through, ingest_priority, adopt(settings)),
         billing_state(projection, ingest, link, with_tenants(settings),
                       is_in_fleet ? Placer(not_yet_placed) : Placer()),
-        worker(std::in_place, "allot-books", [this] { billing_state.tick(); }, kTickEvery) {}
+        worker(std::in_place, "allot-billing", [this] { billing_state.tick(); }, kTickEvery) {}
 
   ~Parts() {
     worker.reset();
     billing_state.stop();
   }
 
-  // On the billing state's thread once that runs, so that no invoice is closed while the prices change.
+  // On the billing thread once that runs, so that no invoice is closed while the prices change.
   config::MeteringSettings adopt(const config::MeteringSettings& settings) {
     const char* section = "[billing]";
     try {

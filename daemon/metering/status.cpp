@@ -27,7 +27,7 @@ void add_ingest_figures(Json& status, const IngestFigures& figures) {
   status["queued_bytes"] = figures.queued_bytes;
 }
 
-void add_ledger_state_figures(Json& status, const LedgerStateFigures& figures, std::int64_t now_ms) {
+void add_billing_figures(Json& status, const BillingFigures& figures, std::int64_t now_ms) {
   const std::int64_t latest_ms =
       figures.oldest_active_event ? absl::ToUnixMillis(*figures.oldest_active_event) : now_ms;
   status["watermark_age_ms"] = figures.tenants == 0 ? Json() : Json(now_ms - latest_ms + figures.lateness_ms);
@@ -48,14 +48,14 @@ void add_ledger_state_figures(Json& status, const LedgerStateFigures& figures, s
 Json status_of(const Ingest& ingest, const BillingState& billing_state, const billing::FactLog& fact_log) {
   const std::int64_t now_ms = wall_clock::now_ms();
   const IngestFigures of_ingest = ingest.figures();
-  const LedgerStateFigures of_ledger_state = billing_state.figures();
+  const BillingFigures of_billing = billing_state.figures();
   Json status;
   add_ingest_figures(status, of_ingest);
-  add_ledger_state_figures(status, of_ledger_state, now_ms);
+  add_billing_figures(status, of_billing, now_ms);
   status["ingest_lag_ms"] = std::max<std::int64_t>(0, now_ms - ingest.behind_since_ms().value_or(now_ms));
-  status["projection_drift_bytes"] = fact_log.durable() - of_ledger_state.position;
+  status["projection_drift_bytes"] = fact_log.durable() - of_billing.position;
   status["key_generation"] = fact_log.keys() ? Json(fact_log.keys()->generation()) : Json();
-  const std::string& failure = of_ingest.failure.empty() ? of_ledger_state.failure : of_ingest.failure;
+  const std::string& failure = of_ingest.failure.empty() ? of_billing.failure : of_ingest.failure;
   status["failure"] = failure.empty() ? Json() : Json(failure);
   return status;
 }

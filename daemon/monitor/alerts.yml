@@ -76,7 +76,7 @@ groups:
         expr: allot_reconcile_alerts > 0
         labels: {severity: warning}
         annotations:
-          summary: A scheduled scan failed, or differs from the books. See `allot status`.
+          summary: A scheduled scan failed, or differs from the ledger. See `allot status`.
 
   - name: allot-quotas
     rules:

@@ -58,11 +58,11 @@ void expose_metering(Exposition& out, const std::string& domain, const Json& met
 }
 
 void expose_quota(Exposition& out, const QuotaReading& quota) {
-  out.add("quota_limit", "The limit, or a rate's burst.", quota.standing.limit);
-  out.add("quota_committed", "Units spent; of a rate, those yet to refill.", quota.standing.committed);
-  out.add("quota_reserved", "Units held.", quota.standing.reserved);
+  out.add("quota_limit", "The limit, or a rate's burst.", quota.usage.limit);
+  out.add("quota_committed", "Units spent; of a rate, those yet to refill.", quota.usage.committed);
+  out.add("quota_reserved", "Units held.", quota.usage.reserved);
   out.add("quota_available", "Units left; of a shared quota, what its lender last said.",
-          quota.standing.available());
+          quota.usage.available());
   out.add("quota_waiters", "Threads that wait for room here.", quota.waiters);
   out.add("quota_grants_total", "Reserves granted at or under this level.", quota.grants);
   out.add("quota_refusals_total", "Reserves that this level refused.", quota.refusals);

@@ -79,9 +79,9 @@ Json watched_rows(const View& view, const std::string& prefix) {
     if (!server::is_listed_under(quota.name, prefix)) continue;
     rows.push_back({{"quota", quota.name},
                     {"kind", quota.money_places != 0 ? "budget" : to_string(quota.kind)},
-                    {"limit", quota.standing.limit},
-                    {"committed", quota.standing.committed},
-                    {"reserved", quota.standing.reserved},
+                    {"limit", quota.usage.limit},
+                    {"committed", quota.usage.committed},
+                    {"reserved", quota.usage.reserved},
                     {"queue_length", quota.waiters},
                     {"grants", quota.grants},
                     {"refusals", quota.refusals}});

@@ -116,11 +116,11 @@ double whole_percent(double fullness) { return std::floor(100 * fullness + 1e-9)
 std::string bar_html(const QuotaReading& quota) {
   const auto percent = [&](std::uint64_t part) {
     return 100 * static_cast<double>(part) /
-           static_cast<double>(std::max<std::uint64_t>(quota.standing.limit, 1));
+           static_cast<double>(std::max<std::uint64_t>(quota.usage.limit, 1));
   };
   return fmt::format(
       R"(<div class="bar {}"><i style="width:{:.1f}%"></i><i style="width:{:.1f}%"></i></div>)",
-      colour_of(quota.fullness()), percent(quota.standing.committed), percent(quota.standing.reserved));
+      colour_of(quota.fullness()), percent(quota.usage.committed), percent(quota.usage.reserved));
 }
 
 std::string count_cell(std::uint64_t count) {
@@ -144,7 +144,7 @@ std::string row_html(const View& view, const QuotaReading& quota, const PageQuer
                                                   : to_string(quota.kind),
       quota.shadow_refusals ? " shadow" : "", bar_html(quota), whole_percent(quota.fullness()),
       trace == view.history.fullness.end() ? "" : sparkline_html(trace->second, query.range),
-      figure(quota.standing.committed), figure(quota.standing.reserved), figure(quota.standing.limit),
+      figure(quota.usage.committed), figure(quota.usage.reserved), figure(quota.usage.limit),
       format_amount(quota.grants), count_cell(quota.refusals), count_cell(quota.waiters));
 }
 
@@ -158,18 +158,17 @@ std::string quotas_html(const View& view, Quotas quotas, const PageQuery& query)
   });
   std::string rows;
   for (const QuotaReading* quota : quotas) rows += row_html(view, *quota, query);
-  std::string versions = quotas.empty() ? "No quotas here. A template's quotas appear on first use. " : "";
-  if (left_out != 0) versions += fmt::format("{} less full ones are left out. ", format_amount(left_out));
+  std::string notes = quotas.empty() ? "No quotas here. A template's quotas appear on first use. " : "";
+  if (left_out != 0) notes += fmt::format("{} less full ones are left out. ", format_amount(left_out));
   if (const std::uint64_t unwatched = view.vitals.at("unwatched_quotas"); unwatched != 0) {
-    versions +=
-        fmt::format("{} quotas are past max_quotas in [monitor]; <code>allot list</code> has them all.",
-                    format_amount(unwatched));
+    notes += fmt::format("{} quotas are past max_quotas in [monitor]; <code>allot list</code> has them all.",
+                         format_amount(unwatched));
   }
   return fmt::format(
       R"(<section><h2>Quotas</h2><table><tr><th>Name</th><th class="left" colspan="2">Usage</th>)"
       R"(<th class="left">Over time</th><th>Committed</th><th>Reserved</th><th>Limit</th><th>Grants</th>)"
       R"(<th>Refusals</th><th>Waiting</th></tr>{}</table>{}</section>)",
-      rows, versions.empty() ? "" : R"(<p class="note">)" + versions + "</p>");
+      rows, notes.empty() ? "" : R"(<p class="note">)" + notes + "</p>");
 }
 
 std::string templates_html(const View& view, const PageQuery& query) {

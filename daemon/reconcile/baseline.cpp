@@ -14,15 +14,14 @@ void add_path(Baseline& baseline, const ledger::LedgerState& ledger_state, std::
   }
 }
 
-void follow(QuotaTotals& standing, const ledger::Adjusted& event, log::Position as_of) {
-  standing.redefined |= event.cause == ledger::AdjustmentCause::reload;
+void follow(QuotaTotals& totals, const ledger::Adjusted& event, log::Position as_of) {
+  totals.redefined |= event.cause == ledger::AdjustmentCause::reload;
   if (event.cause != ledger::AdjustmentCause::reconcile || event.as_of == 0) return;
-  if (event.change == 0) standing.measured_as_of = std::max(standing.measured_as_of, event.as_of);
+  if (event.change == 0) totals.measured_as_of = std::max(totals.measured_as_of, event.as_of);
   if (event.as_of > as_of) {
-    standing.superseded = true;
+    totals.superseded = true;
   } else {
-    standing.committed =
-        std::max<std::int64_t>(static_cast<std::int64_t>(standing.committed) + event.change, 0);
+    totals.committed = std::max<std::int64_t>(static_cast<std::int64_t>(totals.committed) + event.change, 0);
   }
 }
 

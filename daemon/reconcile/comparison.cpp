@@ -23,11 +23,11 @@ void Comparison::compare(Engine& engine, const config::ScanRow& row) {
   Difference found{row.quota, baseline_.quotas.at(row.quota).committed, row.actual, false,
                    obstacle_to(engine, row.quota)};
   const bool has_record = engine.context.ledger_state.find(row.quota).has_value();
-  if (scan_.apply && found.level_refusal.empty() && (has_record || found.change() != 0)) {
+  if (scan_.apply && found.obstacle.empty() && (has_record || found.change() != 0)) {
     const engine::Registry::Opened opened = engine.registry.open(row.quota);
     found.applied = opened.code == shm::ResultCode::ok;
     if (found.applied) book_along_path(engine, opened.quota, found.change());
-    if (!found.applied) found.level_refusal = "table_full";
+    if (!found.applied) found.obstacle = "table_full";
   }
   if (found.change() != 0) differences_.push_back(std::move(found));
 }
@@ -36,9 +36,9 @@ std::string_view Comparison::obstacle_to(Engine& engine, const std::string& name
   const std::shared_ptr<const config::Rule> rule = engine.context.rule_for(name);
   if (!rule) return "unknown_quota";
   if (rule->kind != config::QuotaKind::capacity) return "not_a_capacity";
-  const QuotaTotals& standing = baseline_.quotas.at(name);
-  if (standing.superseded) return "superseded";
-  if (standing.redefined) return "redefined";
+  const QuotaTotals& totals = baseline_.quotas.at(name);
+  if (totals.superseded) return "superseded";
+  if (totals.redefined) return "redefined";
   return window_has_turned(engine, name) ? "window_ended" : "";
 }
 

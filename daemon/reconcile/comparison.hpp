@@ -19,7 +19,7 @@ struct Difference {
   std::uint64_t booked;
   std::uint64_t actual;
   bool applied = false;
-  std::string_view level_refusal;  // why it cannot be applied, if it cannot
+  std::string_view obstacle;  // why it cannot be applied, if it cannot
 
   [[nodiscard]] std::int64_t change() const { return static_cast<std::int64_t>(actual - booked); }
 };

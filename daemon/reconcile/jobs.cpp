@@ -18,7 +18,7 @@ std::string summary_of(const std::vector<Difference>& differences) {
   const Difference& largest = *std::ranges::max_element(differences, {}, size_of);
   return fmt::format("{} is booked at {} and is really {}{}; differences: {}, applied: {}",
                      text::printable(largest.quota), largest.booked, largest.actual,
-                     largest.level_refusal.empty() ? "" : fmt::format(" ({})", largest.level_refusal),
+                     largest.obstacle.empty() ? "" : fmt::format(" ({})", largest.obstacle),
                      differences.size(), std::ranges::count(differences, true, &Difference::applied));
 }
 

@@ -61,8 +61,8 @@ struct SocketServer::State {
   unsigned most_for_a_domain = 0;
   std::map<uid_t, std::atomic<unsigned>> under_way_by_user;
   std::map<std::string, std::atomic<unsigned>> under_way_by_domain;
-  std::map<std::string, Dispatcher> desks;
-  Dispatcher& host = desks[""];
+  std::map<std::string, Dispatcher> dispatchers;
+  Dispatcher& host = dispatchers[""];
   std::deque<std::pair<Clock::time_point, std::weak_ptr<Session>>> arrivals;  // oldest first
   std::vector<std::weak_ptr<Session>> sessions;
   std::size_t sweep_at = 0;
@@ -119,7 +119,7 @@ void SocketServer::State::welcome(Local::socket client) {
                      fmt::format("a {} may have {} requests under way", of_host ? "user" : "domain", most));
   }
   const auto session = std::make_shared<Session>(
-      desks.at(pass.domain).state(), client.release(), under_way,
+      dispatchers.at(pass.domain).state(), client.release(), under_way,
       [this, peer, pass](const Json& request, const Reply& reply) { dispatch(request, peer, pass, reply); });
   session->start();
   // Swept when it has doubled, as the first to come may be the last to go.
@@ -135,7 +135,7 @@ void SocketServer::State::welcome(Local::socket client) {
 void SocketServer::State::dispatch(const Json& request, const Peer& peer, const Authenticator::Pass& pass,
                                    const Reply& reply) const {
   const auto& op = request["op"].get_ref<const std::string&>();
-  const auto* routes = &desks.at(authenticator->direct(request, peer, pass)).state().routes;
+  const auto* routes = &dispatchers.at(authenticator->direct(request, peer, pass)).state().routes;
   if (!routes->contains(op)) {
     routes = &host.state().routes;
     if (!routes->contains(op)) throw Refused("invalid", "this daemon has no such operation");
@@ -163,13 +163,13 @@ SocketServer::SocketServer() : state_(std::make_unique<State>()) {}
 
 // One dispatcher's workers may hold the last reference to a session of another's.
 SocketServer::~SocketServer() {
-  for (auto& [domain, dispatcher] : state_->desks) {
+  for (auto& [domain, dispatcher] : state_->dispatchers) {
     for (auto& workers : dispatcher.state().workers) workers.pool.reset();
   }
 }
 
 Dispatcher& SocketServer::dispatcher(const std::string& domain) {
-  const auto [entry, is_new] = state_->desks.try_emplace(domain);
+  const auto [entry, is_new] = state_->dispatchers.try_emplace(domain);
   if (is_new) entry->second.state().max_request_bytes = kMaxDomainRequestBytes;
   return entry->second;
 }
@@ -198,10 +198,10 @@ void SocketServer::run(const Authenticator& authenticator, std::size_t most_requ
   state_->authenticator = &authenticator;
   state_->most_requests = most_requests;
   state_->most_for_a_domain =
-      static_cast<unsigned>(std::min<std::size_t>(most_requests / state_->desks.size(), kMaxUnderWay));
-  for (auto& [domain, dispatcher] : state_->desks) {
+      static_cast<unsigned>(std::min<std::size_t>(most_requests / state_->dispatchers.size(), kMaxUnderWay));
+  for (auto& [domain, dispatcher] : state_->dispatchers) {
     dispatcher.state().thread = std::thread([&io = dispatcher.state().io] {
-      pthread_setname_np(pthread_self(), "allotd-desk");
+      pthread_setname_np(pthread_self(), "allotd-socket");
       const auto even_when_idle = asio::make_work_guard(io);
       io.run();
     });
@@ -211,12 +211,12 @@ void SocketServer::run(const Authenticator& authenticator, std::size_t most_requ
   state_->io.run();
   state_->acceptor.close();
   unlink(state_->socket.c_str());
-  for (auto& [domain, dispatcher] : state_->desks) {
+  for (auto& [domain, dispatcher] : state_->dispatchers) {
     dispatcher.state().io.stop();
     dispatcher.state().thread.join();
     for (auto& workers : dispatcher.state().workers) workers.pool->stop();
   }
-  for (auto& [domain, dispatcher] : state_->desks) {
+  for (auto& [domain, dispatcher] : state_->dispatchers) {
     for (auto& workers : dispatcher.state().workers) workers.pool->join();
   }
   // They will get no answer, and one of them may be the daemon's own client, which it is about to wait for.

@@ -1,6 +1,6 @@
 // The control socket and the signals. It hands each connection to the dispatcher of its caller's domain.
 //
-// 1. Desks and routes are added before `run`, and are only read from then on.
+// 1. Dispatchers and routes are added before `run`, and are only read from then on.
 // 2. The thread in `run` accepts and takes signals, and never reads a request.
 // 3. A session's socket is used only on its dispatcher's thread; a Reply posts its answer there.
 #pragma once

@@ -36,9 +36,9 @@ void complete(EventDescription& description, const Charged& event, std::int64_t 
     description.parts[index].amount = static_cast<std::int64_t>(event.items[index].amount);
 }
 
-class Teller {
+class Describer {
  public:
-  Teller(const LedgerState& ledger_state, std::int64_t frame_time_ms)
+  Describer(const LedgerState& ledger_state, std::int64_t frame_time_ms)
       : ledger_state_(ledger_state), now_wall_ms_(wall(frame_time_ms)) {}
 
   std::optional<EventDescription> operator()(const Reserved& event) const {
@@ -151,7 +151,7 @@ class Teller {
 
 std::optional<EventDescription> description_of(const Event& event, const LedgerState& before,
                                                std::int64_t frame_time_ms) {
-  return std::visit(Teller(before, frame_time_ms), event);
+  return std::visit(Describer(before, frame_time_ms), event);
 }
 
 std::optional<EventDescription> description_of(const Event& event, const HoldFacts& hold,

@@ -29,7 +29,7 @@ struct EventDescription {
   std::optional<std::pair<std::uint64_t, std::uint32_t>> rate;  // an override's units, and their period in ms
 };
 
-// Empty for the ledger's own bookkeeping. `before` are the ledger state that the event applies to; the result
+// Empty for the ledger's own bookkeeping. `before` is the ledger state that the event applies to; the result
 // points into both. Throws BadEvent if they do not fit.
 std::optional<EventDescription> description_of(const Event& event, const LedgerState& before,
                                                std::int64_t frame_time_ms);

@@ -228,33 +228,32 @@ std::optional<HoldOutcome> find_outcome(Index& index, const RecordedId& id) {
   std::optional<Trail> trail = last_trail(index, id);
   if (!trail) return std::nullopt;
   const std::vector<Mention>& mentions = trail->mentions;
-  HoldOutcome hold_outcome{.id = id,
-                           .items = std::get<Reserved>(mentions.front().event).items,
-                           .names = trail->file.names_at(mentions.front()),
-                           .deadline_ms = deadline_of(mentions),
-                           .last_file = trail->file.number(),
-                           .position = mentions.back().frame_end};
+  HoldOutcome outcome{.id = id,
+                      .items = std::get<Reserved>(mentions.front().event).items,
+                      .names = trail->file.names_at(mentions.front()),
+                      .deadline_ms = deadline_of(mentions),
+                      .last_file = trail->file.number(),
+                      .position = mentions.back().frame_end};
   if (const auto* ended = std::get_if<Ended>(&mentions.back().event)) {
-    hold_outcome.settlement = ended->settlement;
-    hold_outcome.used = ended->used;
+    outcome.settlement = ended->settlement;
+    outcome.used = ended->used;
   }
-  return hold_outcome;
+  return outcome;
 }
 
-std::optional<Amounts> find_late_charge(Index& index, const HoldOutcome& hold_outcome) {
-  const std::optional<Trail> trail = trail_of_late_charge(index, hold_outcome.id, hold_outcome.last_file);
+std::optional<Amounts> find_late_charge(Index& index, const HoldOutcome& outcome) {
+  const std::optional<Trail> trail = trail_of_late_charge(index, outcome.id, outcome.last_file);
   return trail ? std::optional(std::get<Charged>(trail->mentions.front().event).asked) : std::nullopt;
 }
 
 void tell_hold(Index& index, const RecordedId& id,
                absl::FunctionRef<void(const EventDescription&, log::Position)> listen) {
-  const std::optional<HoldOutcome> hold_outcome = find_outcome(index, id);
-  if (!hold_outcome) return;
+  const std::optional<HoldOutcome> outcome = find_outcome(index, id);
+  if (!outcome) return;
   const auto tell = [&](Trail& trail) {
     for (const Mention& mention : trail.mentions) {
       if (mention.in_checkpoint) continue;
-      const HoldFacts hold{id, hold_outcome->items, hold_outcome->names,
-                           trail.file.wall_less_steady_ms_at(mention)};
+      const HoldFacts hold{id, outcome->items, outcome->names, trail.file.wall_less_steady_ms_at(mention)};
       if (const std::optional<EventDescription> description =
               description_of(mention.event, hold, mention.frame_time_ms))
         listen(*description, mention.frame_end);
@@ -263,10 +262,10 @@ void tell_hold(Index& index, const RecordedId& id,
   std::optional<Trail> first = first_trail(index, index.files(), id);
   if (first) tell(*first);
   std::uint64_t deadline_ms = first ? deadline_of(first->mentions) : 0;
-  for (std::uint64_t number = first ? first->file.number() + 1 : hold_outcome->last_file;
-       number <= hold_outcome->last_file; ++number) {
+  for (std::uint64_t number = first ? first->file.number() + 1 : outcome->last_file;
+       number <= outcome->last_file; ++number) {
     // A file in between has only extensions, and so nothing if the next checkpoint has the same deadline.
-    if (number < hold_outcome->last_file) {
+    if (number < outcome->last_file) {
       Trail next = trail_in(index, number + 1, id, Index::Reach::checkpoint);
       std::erase_if(next.mentions, [](const Mention& mention) { return !mention.in_checkpoint; });
       if (!next.mentions.empty() && deadline_of(next.mentions) == deadline_ms) continue;
@@ -275,8 +274,8 @@ void tell_hold(Index& index, const RecordedId& id,
     tell(trail);
     if (!trail.mentions.empty()) deadline_ms = deadline_of(trail.mentions);
   }
-  if (hold_outcome->settlement != SettlementKind::expired) return;
-  if (std::optional<Trail> charge = trail_of_late_charge(index, id, hold_outcome->last_file)) tell(*charge);
+  if (outcome->settlement != SettlementKind::expired) return;
+  if (std::optional<Trail> charge = trail_of_late_charge(index, id, outcome->last_file)) tell(*charge);
 }
 
 Stretch find_times(Index& index, std::int64_t since_wall_ms, std::int64_t until_wall_ms) {

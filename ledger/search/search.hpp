@@ -22,7 +22,7 @@ struct HoldOutcome {
 // Empty if the retained ledger knows no such reservation.
 std::optional<HoldOutcome> find_outcome(Index& index, const RecordedId& id);
 // What a commit after its expiry asked to be charged.
-std::optional<Amounts> find_late_charge(Index& index, const HoldOutcome& hold_outcome);
+std::optional<Amounts> find_late_charge(Index& index, const HoldOutcome& outcome);
 // Each of its events, with the end of that event's frame.
 void tell_hold(Index& index, const RecordedId& id,
                absl::FunctionRef<void(const EventDescription&, log::Position)> listen);

@@ -11,10 +11,10 @@ void Shards::review(std::uint32_t quota, bool gather) {
   if (gather) gathered_until_ms = context_.now.ms + kStaysGatheredMs;
 
   const ledger::Account& account = context_.ledger_state.account(quota);
-  const shm::LevelUsage standing = counters_.read_all(quota);
+  const shm::LevelUsage usage = counters_.read_all(quota);
   const std::uint64_t limit = quotas_.limit(quota);
   const std::uint64_t spare =
-      saturating_sub(limit, std::max(account.committed, standing.committed) + standing.reserved);
+      saturating_sub(limit, std::max(account.committed, usage.committed) + usage.reserved);
   const bool spreads =
       rule->shards > 1 && rule->scope == config::Scope::host && context_.now.ms >= gathered_until_ms;
   // Half stays at home, for the reserve that is larger than a slice.

@@ -178,7 +178,7 @@ void Reaper::check_suspects() {
       if (was_extended && (word.state() != shm::SlotState::held || word.deadline_ms() == deadline_ms)) {
         watch(id.slot);
       } else {
-        context_.report_damage("a slot does not match the books");
+        context_.report_damage("a slot does not match the ledger");
       }
     }
   });

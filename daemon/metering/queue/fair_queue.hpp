@@ -20,34 +20,34 @@ class FairQueue {
   // A key with nothing waiting may go past its own bound, so that no item is too big ever to be taken. It
   // may also use a reserve past the total, so that full queues of others do not shut it out.
   [[nodiscard]] bool has_room(std::string_view key, std::uint64_t cost, Bounds bounds) const {
-    const auto journal = journals_.find(key);
-    if (journal == journals_.end())
+    const auto queue = queues_.find(key);
+    if (queue == queues_.end())
       return cost_ < bounds.total || (cost <= bounds.total / 64 && cost_ < 2 * bounds.total);
-    return journal->second.cost + cost <= bounds.each && cost_ + cost <= bounds.total;
+    return queue->second.cost + cost <= bounds.each && cost_ + cost <= bounds.total;
   }
 
   void push(std::string_view key, Item item, std::uint64_t cost) {
-    const auto [journal, is_new] = journals_.try_emplace(std::string(key));
-    if (is_new) turns_.push_back(journal);
-    journal->second.items.emplace_back(std::move(item), cost);
-    journal->second.cost += cost;
+    const auto [queue, is_new] = queues_.try_emplace(std::string(key));
+    if (is_new) turns_.push_back(queue);
+    queue->second.items.emplace_back(std::move(item), cost);
+    queue->second.cost += cost;
     cost_ += cost;
   }
 
   [[nodiscard]] bool empty() const { return turns_.empty(); }
-  [[nodiscard]] bool has(std::string_view key) const { return journals_.contains(key); }
+  [[nodiscard]] bool has(std::string_view key) const { return queues_.contains(key); }
   [[nodiscard]] std::uint64_t cost() const { return cost_; }
   // The oldest item of the key whose turn it is.
   Item& front() { return turns_.front()->second.items.front().first; }
 
   // Returns whether the same key still has the turn, which it loses when it has nothing left.
   bool pop() {
-    Journal& journal = turns_.front()->second;
-    journal.cost -= journal.items.front().second;
-    cost_ -= journal.items.front().second;
-    journal.items.pop_front();
-    if (!journal.items.empty()) return true;
-    journals_.erase(turns_.front());
+    Queue& queue = turns_.front()->second;
+    queue.cost -= queue.items.front().second;
+    cost_ -= queue.items.front().second;
+    queue.items.pop_front();
+    if (!queue.items.empty()) return true;
+    queues_.erase(turns_.front());
     turns_.pop_front();
     return false;
   }
@@ -58,14 +58,14 @@ class FairQueue {
   }
 
  private:
-  struct Journal {
+  struct Queue {
     std::deque<std::pair<Item, std::uint64_t>> items;
     std::uint64_t cost = 0;
   };
-  using Journals = std::map<std::string, Journal, std::less<>>;
+  using Queues = std::map<std::string, Queue, std::less<>>;
 
-  Journals journals_;
-  std::deque<typename Journals::iterator> turns_;
+  Queues queues_;
+  std::deque<typename Queues::iterator> turns_;
   std::uint64_t cost_ = 0;
 };
 

@@ -11,7 +11,7 @@ constexpr std::chrono::minutes kClaimsExpectedFor(1);
 
 struct Pauses {
   IngestPriority::Clock::time_point last_ended;
-  IngestPriority::Clock::duration allowance{};  // as of then
+  IngestPriority::Clock::duration earned{};  // as of then
 };
 
 }  // namespace
@@ -31,14 +31,14 @@ bool IngestPriority::give_way() {
   thread_local Pauses pauses;
   const Clock::time_point began = Clock::now();
   if (began - pauses.last_ended < kShortestRun) return false;
-  const Clock::duration allowance =
-      std::min<Clock::duration>(pauses.allowance + 2 * (began - pauses.last_ended), kLongestPause);
+  const Clock::duration earned =
+      std::min<Clock::duration>(pauses.earned + 2 * (began - pauses.last_ended), kLongestPause);
   std::unique_lock lock(mutex_);
-  if (began >= expected_until_ || allowance <= Clock::duration::zero()) return false;
+  if (began >= expected_until_ || earned <= Clock::duration::zero()) return false;
   if (claims_ == 0) released_.wait_for(lock, kShortestPause);
-  released_.wait_until(lock, began + allowance, [this] { return claims_ == 0; });
+  released_.wait_until(lock, began + earned, [this] { return claims_ == 0; });
   const Clock::time_point ended = Clock::now();
-  pauses = {ended, allowance - (ended - began)};
+  pauses = {ended, earned - (ended - began)};
   return true;
 }
 

@@ -45,7 +45,7 @@ void HealthCheck::ask(const std::shared_ptr<Beat>& beat) {
 }
 
 void HealthCheck::run(const std::stop_token& stop, std::optional<std::chrono::microseconds> watchdog) {
-  pthread_setname_np(pthread_self(), "allot-pulse");
+  pthread_setname_np(pthread_self(), "allot-health");
   const std::chrono::microseconds period = watchdog ? std::min(*watchdog / 4, kBeatEvery) : kBeatEvery;
   std::set<const Beat*> heard;
   while (sleep_unless_stopped(stop, period)) {

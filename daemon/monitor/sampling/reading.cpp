@@ -29,12 +29,12 @@ std::optional<Figures> figures_of(const Engine& engine, std::uint32_t quota) {
       !server::is_shown(engine, quota))
     return std::nullopt;
   const auto [grants, refusals] = engine.activity.of(quota);
-  shm::LevelUsage standing = shm::standing_of(context.segment, context.segment.records[quota],
-                                              engine.quotas.kind(quota), context.now);
+  shm::LevelUsage usage = shm::standing_of(context.segment, context.segment.records[quota],
+                                           engine.quotas.kind(quota), context.now);
   // A lent rate is shown as the bucket that its lender has.
   if (server::kind_shown(*engine.quotas.rule(quota)) == config::QuotaKind::rate)
-    standing = {standing.limit, engine::saturating_sub(standing.limit, standing.available()), 0};
-  return Figures{{quota, context.ledger_state.account(quota).serial}, standing, grants, refusals};
+    usage = {usage.limit, engine::saturating_sub(usage.limit, usage.available()), 0};
+  return Figures{{quota, context.ledger_state.account(quota).serial}, usage, grants, refusals};
 }
 
 Slice slice_from(const Engine& engine, std::uint32_t first) {

@@ -17,14 +17,13 @@ struct QuotaId {
 
 struct Figures {
   QuotaId id;
-  shm::LevelUsage standing;
+  shm::LevelUsage usage;
   std::uint64_t grants;
   std::uint64_t refusals;
 
   // 1 is full. Above it is an overrun or a lowered limit.
   [[nodiscard]] double fullness() const {
-    return standing.limit == 0 ? 1
-                               : static_cast<double>(standing.used()) / static_cast<double>(standing.limit);
+    return usage.limit == 0 ? 1 : static_cast<double>(usage.used()) / static_cast<double>(usage.limit);
   }
 };
 

@@ -56,7 +56,7 @@ void Statistics::count(const Slice& slice, Walk& walk) {
     if (summary == nullptr) continue;
     ++summary->quotas;
     summary->full += quota.fullness() >= 1 ? 1 : 0;
-    summary->used += static_cast<double>(quota.standing.used());
+    summary->used += static_cast<double>(quota.usage.used());
     summary->fullest = std::max(summary->fullest, quota.fullness());
     summary->refusals += new_refusals;
   }

@@ -124,7 +124,7 @@ TEST(Progress, ShowsOnlyOnATerminalAndLeavesNothingBehind) {
   daemon.process().signal(SIGSTOP);
   Process piped(daemon.command({"usage", "a", "2024-09"}));
   terminal.tell({"send-keys", "Enter"});
-  EXPECT_TRUE(terminal.comes_to_show(HasSubstr("Waiting for the books (")));
+  EXPECT_TRUE(terminal.comes_to_show(HasSubstr("Waiting for billing (")));
   daemon.process().signal(SIGCONT);
   EXPECT_TRUE(terminal.comes_to_show(AllOf(HasSubstr("\nUsage of a"), Not(HasSubstr("Waiting")))));
   EXPECT_EQ(piped.wait().err, "");

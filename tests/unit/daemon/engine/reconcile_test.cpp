@@ -23,7 +23,7 @@ class Reconcile : public testing::Test {
     Lines lines;
     for (const reconcile::Difference& found : comparison.take_differences()) {
       lines.push_back(found.quota + " " + std::to_string(found.change()) +
-                      (found.applied ? "" : " " + std::string(found.level_refusal)));
+                      (found.applied ? "" : " " + std::string(found.obstacle)));
     }
     return lines;
   }

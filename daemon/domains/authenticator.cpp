@@ -1,4 +1,4 @@
-#include "daemon/domains/listener.hpp"
+#include "daemon/domains/authenticator.hpp"
 
 #include <fmt/core.h>
 
@@ -55,7 +55,7 @@ std::string domain_for_user(const Json& request, const server::Peer& peer, const
 
 }  // namespace
 
-Listener::Pass Listener::admit(const server::Peer& peer) const {
+DomainAuthenticator::Pass DomainAuthenticator::admit(const server::Peer& peer) const {
   const std::shared_ptr<const config::Config> config = hosting_.config();
   const Role role = server::role_of(peer, config->access);
   if (role == Role::admin) return {role, ""};
@@ -65,7 +65,8 @@ Listener::Pass Listener::admit(const server::Peer& peer) const {
   return role == Role::stranger && principal ? Pass{Role::producer, principal->domain} : Pass{role, ""};
 }
 
-std::string Listener::direct(const Json& request, const server::Peer& peer, const Pass& pass) const {
+std::string DomainAuthenticator::direct(const Json& request, const server::Peer& peer,
+                                        const Pass& pass) const {
   const std::shared_ptr<const config::Config> config = hosting_.config();
   const bool is_admin = pass.role == Role::admin;
   // A connection can be held open across the reload that shuts its caller out.

@@ -6,9 +6,9 @@ namespace allot::domains {
 
 // A caller's credentials decide its domain. An admin may name any, and is otherwise sent to the one that has
 // the request's quota or tenant.
-class Listener : public server::Authenticator {
+class DomainAuthenticator : public server::Authenticator {
  public:
-  explicit Listener(const Hosting& hosting) : hosting_(hosting) {}
+  explicit DomainAuthenticator(const Hosting& hosting) : hosting_(hosting) {}
 
   [[nodiscard]] Pass admit(const server::Peer& peer) const override;
   [[nodiscard]] std::string direct(const server::Json& request, const server::Peer& peer,
