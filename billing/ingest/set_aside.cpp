@@ -118,14 +118,11 @@ nlohmann::json describe(Projection& projection, const SetAside& item) {
   return out;
 }
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Resolution, action, state, actor, reason, outcome)
+
 std::string encode_resolution(std::string_view tenant, std::string_view id, const Resolution& resolution) {
-  nlohmann::json note;
+  nlohmann::json note = resolution;
   note["id"] = id;
-  note["action"] = resolution.action;
-  note["state"] = resolution.state;
-  note["actor"] = resolution.actor;
-  note["reason"] = resolution.reason;
-  note["outcome"] = resolution.outcome;
   return encode_note(RecordKind::resolution, tenant, lenient_dump(note));
 }
 

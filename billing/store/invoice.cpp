@@ -14,6 +14,8 @@ std::string text_in(const json& object, const char* name) {
   return value.is_null() ? "" : value.get<std::string>();
 }
 
+Decimal decimal_in(const json& object, const char* name) { return Decimal::of(text_in(object, name)); }
+
 json status_document(const InvoiceStatus& status, int places) {
   json out;
   out["facts"] = status.facts;
@@ -23,8 +25,8 @@ json status_document(const InvoiceStatus& status, int places) {
 }
 
 InvoiceStatus status_in(const json& object) {
-  return {object.at("facts").get<std::int64_t>(), Decimal::of(text_in(object, "quantity")),
-          Decimal::of(text_in(object, "amount"))};
+  return {object.at("facts").get<std::int64_t>(), decimal_in(object, "quantity"),
+          decimal_in(object, "amount")};
 }
 
 json steps_document(const Line& line) {
@@ -52,10 +54,10 @@ void add_place_in_period(const Line& line, json& out) {
 void read_place_in_period(const json& object, Line& line) {
   line.from = parse_timestamp(text_in(object, "from")).value_or(line.from);
   line.until = parse_timestamp(text_in(object, "until")).value_or(line.until);
-  line.starts_after = Decimal::of(text_in(object, "starts_after"));
-  line.period_quantity = Decimal::of(text_in(object, "period_quantity"));
+  line.starts_after = decimal_in(object, "starts_after");
+  line.period_quantity = decimal_in(object, "period_quantity");
   if (const auto share = object.find("share"); share != object.end())
-    line.share = {Decimal::of(text_in(*share, "seconds")), Decimal::of(text_in(*share, "of_seconds"))};
+    line.share = {decimal_in(*share, "seconds"), decimal_in(*share, "of_seconds")};
 }
 
 json line_document(const Line& line, int places) {
@@ -95,15 +97,12 @@ json line_document(const Line& line, int places) {
 }
 
 Line line_in(const json& object, Period invoice_period) {
-  Line line{text_in(object, "kind"), text_in(object, "description"), Decimal::of(text_in(object, "amount"))};
+  Line line{text_in(object, "kind"), text_in(object, "description"), decimal_in(object, "amount")};
   line.period = object.contains("period") ? parse_period(text_in(object, "period")).value() : invoice_period;
   if (line.kind == kCreditLine) line.credit = object.value("credit", line.description);
   if (line.kind == kFeeLine) {
-    line.plan = {text_in(object, "plan"),
-                 {},
-                 object.at("days"),
-                 object.at("of_days"),
-                 Decimal::of(text_in(object, "fee"))};
+    line.plan = {
+        text_in(object, "plan"), {}, object.at("days"), object.at("of_days"), decimal_in(object, "fee")};
     absl::ParseCivilTime(text_in(object, "first_day"), &line.plan->first);
   }
   line.unpriced = object.value("unpriced", false);
@@ -115,7 +114,7 @@ Line line_in(const json& object, Period invoice_period) {
   if (line.kind == kAdjustmentLine) line.before = status_in(object.at("before"));
   line.after = status_in(line.kind == kAdjustmentLine ? object.at("after") : object);
   for (const json& step : object.at("steps")) {
-    line.steps.push_back({Decimal::of(text_in(step, "quantity")), Decimal::of(text_in(step, "unit_price")),
+    line.steps.push_back({decimal_in(step, "quantity"), decimal_in(step, "unit_price"),
                           Decimal::of(step.value("flat_fee", "0"))});
   }
   line.calculation_version = object.value("calculation_version", 1);
@@ -124,6 +123,8 @@ Line line_in(const json& object, Period invoice_period) {
 }
 
 }  // namespace
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DailyUsage, label, unit, quantities)
 
 Decimal Invoice::total() const {
   Decimal sum;
@@ -151,7 +152,7 @@ json document_of(const Invoice& invoice) {
   out["last_day"] = absl::FormatCivilTime(invoice.last_day());
   out["anchor_day"] = invoice.anchor_day;
   out["included"] = invoice.included.text(invoice.places);
-  out["lines"] = out["daily"] = out["credits"] = json::array();
+  out["lines"] = out["credits"] = json::array();
   for (const CreditBalance& credit : invoice.credits) {
     json& added = out["credits"].emplace_back();
     added["name"] = credit.name;
@@ -164,12 +165,7 @@ json document_of(const Invoice& invoice) {
     json& added = out["lines"].emplace_back(line_document(line, invoice.places));
     added["number"] = out["lines"].size();
   }
-  for (const DailyUsage& usage : invoice.daily) {
-    json& added = out["daily"].emplace_back();
-    added["label"] = usage.label;
-    added["unit"] = usage.unit;
-    added["quantities"] = usage.quantities;
-  }
+  out["daily"] = invoice.daily;
   return out;
 }
 
@@ -192,15 +188,11 @@ Invoice invoice_in(const json& document) {
   invoice.discount_percent = Decimal::of(document.value("discount_percent", "0"));
   for (const json& credit : document.value("credits", json::array())) {
     invoice.credits.push_back(
-        {text_in(credit, "name"), Decimal::of(text_in(credit, "amount")),
-         Decimal::of(text_in(credit, "left")),
+        {text_in(credit, "name"), decimal_in(credit, "amount"), decimal_in(credit, "left"),
          parse_timestamp(credit.value("expires_at", "")).value_or(absl::InfiniteFuture()),
          parse_timestamp(credit.value("from", "")).value_or(absl::InfinitePast())});
   }
-  for (const json& usage : document.at("daily")) {
-    invoice.daily.push_back({text_in(usage, "label"), text_in(usage, "unit"),
-                             usage.at("quantities").get<std::vector<std::string>>()});
-  }
+  document.at("daily").get_to(invoice.daily);
   return invoice;
 }
 
