@@ -3,8 +3,8 @@
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
 #include "cli/common/arguments.hpp"
-#include "daemon/config/name.hpp"
-#include "daemon/config/rule.hpp"
+#include "daemon/config/rules/name.hpp"
+#include "daemon/config/rules/rule.hpp"
 #include "shm/layout/hold_id.hpp"
 
 #include <fmt/core.h>

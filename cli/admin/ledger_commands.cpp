@@ -5,7 +5,7 @@
 #include "cli/admin/descriptions.hpp"
 #include "cli/common/commands.hpp"
 #include "cli/common/progress.hpp"
-#include "daemon/config/domains.hpp"
+#include "daemon/config/rules/domains.hpp"
 #include "ledger/disk/file.hpp"
 #include "ledger/log/backup.hpp"
 #include "ledger/search/history.hpp"

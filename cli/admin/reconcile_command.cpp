@@ -2,7 +2,7 @@
 #include "base/text/units.hpp"
 #include "cli/common/commands.hpp"
 #include "cli/common/progress.hpp"
-#include "daemon/config/scan.hpp"
+#include "daemon/config/rules/scan.hpp"
 
 #include <fmt/core.h>
 

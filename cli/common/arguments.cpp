@@ -2,7 +2,7 @@
 
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
-#include "daemon/config/name.hpp"
+#include "daemon/config/rules/name.hpp"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>

@@ -3,8 +3,8 @@
 #include "base/text/units.hpp"
 #include "cli/common/commands.hpp"
 #include "client/src/control.hpp"
-#include "daemon/config/domains.hpp"
-#include "daemon/config/rule.hpp"
+#include "daemon/config/rules/domains.hpp"
+#include "daemon/config/rules/rule.hpp"
 
 #include <fmt/core.h>
 

@@ -1,6 +1,6 @@
 // name: a quota's name from parts.
 #include "cli/common/commands.hpp"
-#include "daemon/config/name.hpp"
+#include "daemon/config/rules/name.hpp"
 
 #include <fmt/core.h>
 #include <allot/name.hpp>

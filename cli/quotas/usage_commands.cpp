@@ -3,7 +3,7 @@
 #include "cli/common/arguments.hpp"
 #include "cli/common/commands.hpp"
 #include "client/src/control.hpp"
-#include "daemon/config/domains.hpp"
+#include "daemon/config/rules/domains.hpp"
 
 #include <fmt/core.h>
 

@@ -1,3 +1,6 @@
+add_subdirectory(rules)
+add_subdirectory(toml)
+
 allot_library(allot_config OPTIMIZE -O1
-  FOLDERS allot_base_table allot_billing_pricing
-  PACKAGES absl::strings absl::time fmt::fmt tomlplusplus::tomlplusplus)
+  FOLDERS allot_config_rules
+  PACKAGES absl::strings absl::time fmt::fmt)

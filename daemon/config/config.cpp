@@ -1,8 +1,8 @@
 #include "daemon/config/config.hpp"
 
 #include "base/text/printable.hpp"
-#include "daemon/config/nesting.hpp"
 #include "daemon/config/readers.hpp"
+#include "daemon/config/toml/nesting.hpp"
 
 #include <fmt/core.h>
 

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "daemon/config/domains.hpp"
-#include "daemon/config/error.hpp"
 #include "daemon/config/fleet.hpp"
 #include "daemon/config/metering.hpp"
-#include "daemon/config/name.hpp"
 #include "daemon/config/principals.hpp"
-#include "daemon/config/rule.hpp"
-#include "daemon/config/rule_set.hpp"
+#include "daemon/config/rules/domains.hpp"
+#include "daemon/config/rules/name.hpp"
+#include "daemon/config/rules/rule.hpp"
+#include "daemon/config/rules/rule_set.hpp"
 #include "daemon/config/settings.hpp"
+#include "daemon/config/toml/error.hpp"
 #include "daemon/config/webhooks.hpp"
 
 #include <filesystem>

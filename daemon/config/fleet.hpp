@@ -1,7 +1,7 @@
 // [fleet]: this host's name, the way to etcd, and where invoices are made.
 #pragma once
 
-#include "daemon/config/rule_set.hpp"
+#include "daemon/config/rules/rule_set.hpp"
 
 #include <filesystem>
 #include <set>

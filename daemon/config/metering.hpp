@@ -12,19 +12,9 @@ namespace allot::billing {
 struct Catalog;
 }
 
-namespace allot::ledger {
-class Tenants;
-}
-
 namespace allot::config {
 
 class TenantRules;
-
-// A ledger's tenants, and the time at which their plans are wanted.
-struct TenantsAt {
-  const ledger::Tenants* tenants = nullptr;
-  std::int64_t wall_ms = 0;
-};
 
 struct MeteringSettings {
   std::shared_ptr<const billing::Catalog> catalog;  // null if there is no meter and no plan

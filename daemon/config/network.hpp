@@ -1,7 +1,7 @@
 // What [http] and [fleet] share: addresses and certificates. All throw ConfigError.
 #pragma once
 
-#include "daemon/config/section.hpp"
+#include "daemon/config/toml/section.hpp"
 
 namespace allot::config {
 

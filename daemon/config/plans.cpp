@@ -1,6 +1,6 @@
 #include "base/text/printable.hpp"
-#include "daemon/config/quota_entry.hpp"
 #include "daemon/config/readers.hpp"
+#include "daemon/config/rules/quota_entry.hpp"
 
 #include <fmt/core.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/config/config.hpp"
-#include "daemon/config/section.hpp"
-#include "daemon/config/tenant_rules.hpp"
+#include "daemon/config/rules/tenant_rules.hpp"
+#include "daemon/config/toml/section.hpp"
 
 namespace allot::config {
 
@@ -31,9 +31,6 @@ Domains read_domains(const Section& root, const Config& config);
 Principals read_principals(const Section& root, const std::shared_ptr<const Domains>& domains);
 // Also refuses rules that need a fleet where there is none.
 std::optional<FleetSettings> read_fleet(const Section& root, const RuleSet& rules);
-
-// Refuses a guarantee that could not be honoured.
-void check_guarantees(const RuleSet& rules);
 
 // Keys that several sections have.
 // In whole units of the currency's smallest.

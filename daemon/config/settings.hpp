@@ -10,27 +10,10 @@
 #include <string>
 #include <vector>
 
+#include "daemon/config/rules/domains.hpp"
 #include "ledger/disk/disk.hpp"
 
 namespace allot::config {
-
-// The tables grow with use. The counts are caps, and by default the highest that may be set.
-struct SegmentSettings {
-  std::optional<std::uint64_t> max_memory;
-  std::uint32_t hosted_domains = 1;  // that share the default for it
-  std::uint32_t max_quotas = 16'000'000;
-  std::uint32_t max_holds = 16'000'000;
-  std::uint32_t max_threads = 4000;
-  std::uint64_t journal_bytes = 12 << 20;
-  std::filesystem::path directory = "/dev/shm";
-  bool operator==(const SegmentSettings&) const = default;
-};
-
-struct KeySettings {
-  std::uint32_t capacity = 128'000'000;
-  std::chrono::milliseconds retention = std::chrono::minutes(10);
-  bool operator==(const KeySettings&) const = default;
-};
 
 struct TemplateSettings {
   std::chrono::milliseconds evict_after = std::chrono::minutes(10);

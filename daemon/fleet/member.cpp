@@ -1,6 +1,6 @@
 #include "daemon/fleet/member.hpp"
 
-#include "daemon/config/name.hpp"
+#include "daemon/config/rules/name.hpp"
 #include "daemon/fleet/admin.hpp"
 #include "daemon/fleet/overview.hpp"
 

@@ -7,7 +7,7 @@
 
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
-#include "daemon/config/name.hpp"
+#include "daemon/config/rules/name.hpp"
 #include "daemon/socket/request.hpp"
 
 namespace allot::gateway {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/config/rule.hpp"
+#include "daemon/config/rules/rule.hpp"
 #include "ledger/quota/raised_thresholds.hpp"
 
 namespace allot::lending {

@@ -6,7 +6,7 @@
 #include "billing/ingest/currency.hpp"
 #include "billing/ingest/price_recorder.hpp"
 #include "daemon/clock/wall_clock.hpp"
-#include "daemon/config/error.hpp"
+#include "daemon/config/toml/error.hpp"
 #include "daemon/metering/operations.hpp"
 #include "daemon/metering/status.hpp"
 

@@ -12,7 +12,7 @@
 
 #include <stop_token>
 
-#include "daemon/config/scan.hpp"
+#include "daemon/config/rules/scan.hpp"
 #include "ledger/search/history.hpp"
 
 namespace allot::reconcile {

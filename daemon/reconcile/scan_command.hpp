@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <stop_token>
 
-#include "daemon/config/scan.hpp"
+#include "daemon/config/rules/scan.hpp"
 
 namespace allot::reconcile {
 

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <stdexcept>
 
-#include "daemon/config/domains.hpp"
+#include "daemon/config/rules/domains.hpp"
 
 namespace allot::core {
 

@@ -5,8 +5,8 @@
 #include "base/text/printable.hpp"
 #include "base/text/time_zone.hpp"
 #include "billing/facts/event.hpp"
-#include "daemon/config/name.hpp"
-#include "daemon/config/rule.hpp"
+#include "daemon/config/rules/name.hpp"
+#include "daemon/config/rules/rule.hpp"
 
 namespace allot::tenants {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/config/rule.hpp"
+#include "daemon/config/rules/rule.hpp"
 
 namespace allot::tenants {
 

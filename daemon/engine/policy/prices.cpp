@@ -2,7 +2,7 @@
 
 #include "billing/pricing/catalog.hpp"
 #include "billing/pricing/price_name.hpp"
-#include "daemon/config/tenant_rules.hpp"
+#include "daemon/config/rules/tenant_rules.hpp"
 
 namespace allot::engine {
 namespace {

@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "daemon/config/tenant_rules.hpp"
+#include "daemon/config/rules/tenant_rules.hpp"
 #include "daemon/engine/policy/prices.hpp"
 #include "daemon/engine/recovery/recount.hpp"
 #include "shm/ops/admission.hpp"

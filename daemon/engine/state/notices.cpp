@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "daemon/config/tenant_rules.hpp"
+#include "daemon/config/rules/tenant_rules.hpp"
 
 namespace allot::engine {
 

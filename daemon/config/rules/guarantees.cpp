@@ -1,7 +1,9 @@
 // Templates stand for endless names, so guarantees are checked on one name for each way in which the rules
 // can combine. A `*` left in such a name means "any part that no rule spells out".
 #include "base/text/printable.hpp"
-#include "daemon/config/readers.hpp"
+#include "daemon/config/rules/name.hpp"
+#include "daemon/config/rules/rule_set.hpp"
+#include "daemon/config/toml/error.hpp"
 
 #include <fmt/format.h>
 

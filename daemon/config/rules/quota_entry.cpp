@@ -1,7 +1,7 @@
-#include "daemon/config/quota_entry.hpp"
+#include "daemon/config/rules/quota_entry.hpp"
 
 #include "base/text/printable.hpp"
-#include "daemon/config/name.hpp"
+#include "daemon/config/rules/name.hpp"
 
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>

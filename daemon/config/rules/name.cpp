@@ -1,4 +1,4 @@
-#include "daemon/config/name.hpp"
+#include "daemon/config/rules/name.hpp"
 
 #include "base/text/printable.hpp"
 

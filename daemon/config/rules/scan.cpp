@@ -1,4 +1,4 @@
-#include "daemon/config/scan.hpp"
+#include "daemon/config/rules/scan.hpp"
 
 #include <fmt/core.h>
 
@@ -6,8 +6,8 @@
 
 #include "base/table/table_reader.hpp"
 #include "base/text/printable.hpp"
-#include "daemon/config/name.hpp"
-#include "daemon/config/rule.hpp"
+#include "daemon/config/rules/name.hpp"
+#include "daemon/config/rules/rule.hpp"
 
 namespace allot::config {
 

@@ -3,18 +3,40 @@
 // What is in no [[domain]] is in the host's own, whose name is empty here.
 #pragma once
 
-#include "daemon/config/settings.hpp"
+#include <sys/types.h>
 
 #include <bitset>
+#include <chrono>
+#include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace allot::config {
 
 inline constexpr std::size_t kMaxDomains = 128;
 // What a request calls the host's own domain.
 inline constexpr std::string_view kHostDomain = "host";
+
+// The tables grow with use. The counts are caps, and by default the highest that may be set.
+struct SegmentSettings {
+  std::optional<std::uint64_t> max_memory;
+  std::uint32_t hosted_domains = 1;  // that share the default for it
+  std::uint32_t max_quotas = 16'000'000;
+  std::uint32_t max_holds = 16'000'000;
+  std::uint32_t max_threads = 4000;
+  std::uint64_t journal_bytes = 12 << 20;
+  std::filesystem::path directory = "/dev/shm";
+  bool operator==(const SegmentSettings&) const = default;
+};
+
+struct KeySettings {
+  std::uint32_t capacity = 128'000'000;
+  std::chrono::milliseconds retention = std::chrono::minutes(10);
+  bool operator==(const KeySettings&) const = default;
+};
 
 // So that several domains fit a 64 MiB /dev/shm.
 inline SegmentSettings small_segment(std::size_t domains) {

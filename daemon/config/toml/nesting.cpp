@@ -1,7 +1,7 @@
-#include "daemon/config/nesting.hpp"
+#include "daemon/config/toml/nesting.hpp"
 
 #include "base/text/printable.hpp"
-#include "daemon/config/error.hpp"
+#include "daemon/config/toml/error.hpp"
 
 #include <fmt/core.h>
 

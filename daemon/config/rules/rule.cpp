@@ -1,4 +1,4 @@
-#include "daemon/config/rule.hpp"
+#include "daemon/config/rules/rule.hpp"
 
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"

@@ -1,9 +1,9 @@
-#include "daemon/config/rule_set.hpp"
+#include "daemon/config/rules/rule_set.hpp"
 
 #include "base/text/printable.hpp"
-#include "daemon/config/domains.hpp"
-#include "daemon/config/name.hpp"
-#include "daemon/config/quota_entry.hpp"
+#include "daemon/config/rules/domains.hpp"
+#include "daemon/config/rules/name.hpp"
+#include "daemon/config/rules/quota_entry.hpp"
 
 #include <fmt/core.h>
 

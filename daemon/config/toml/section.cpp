@@ -1,4 +1,4 @@
-#include "daemon/config/section.hpp"
+#include "daemon/config/toml/section.hpp"
 
 #include "base/text/edit_distance.hpp"
 #include "base/text/printable.hpp"

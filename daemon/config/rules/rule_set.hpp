@@ -1,16 +1,26 @@
 #pragma once
 
-#include "daemon/config/rule.hpp"
+#include "daemon/config/rules/rule.hpp"
 
 #include <functional>
 #include <map>
 #include <memory>
 #include <string_view>
 
+namespace allot::ledger {
+class Tenants;
+}
+
 namespace allot::config {
 
 class Domains;
 class Section;
+
+// A ledger's tenants, and the time at which their plans are wanted.
+struct TenantsAt {
+  const ledger::Tenants* tenants = nullptr;
+  std::int64_t wall_ms = 0;
+};
 
 // The rules, in a tree of name parts. Where several match a name, the one with a literal in the first part
 // where they differ wins.
@@ -51,5 +61,8 @@ class RuleSet {
   std::string domain_;
   std::map<const Rule*, std::shared_ptr<const Rule>> as_pools_;
 };
+
+// Throws ConfigError for a guarantee that could not be honoured.
+void check_guarantees(const RuleSet& rules);
 
 }  // namespace allot::config

@@ -1,7 +1,7 @@
-#include "daemon/config/tenant_rules.hpp"
+#include "daemon/config/rules/tenant_rules.hpp"
 
 #include "billing/facts/event.hpp"
-#include "daemon/config/name.hpp"
+#include "daemon/config/rules/name.hpp"
 
 #include <algorithm>
 

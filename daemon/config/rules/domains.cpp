@@ -1,7 +1,7 @@
-#include "daemon/config/domains.hpp"
+#include "daemon/config/rules/domains.hpp"
 
 #include "billing/pricing/catalog.hpp"
-#include "daemon/config/name.hpp"
+#include "daemon/config/rules/name.hpp"
 
 #include <algorithm>
 

@@ -4,8 +4,7 @@
 #pragma once
 
 #include "billing/pricing/catalog.hpp"
-#include "daemon/config/metering.hpp"
-#include "daemon/config/rule_set.hpp"
+#include "daemon/config/rules/rule_set.hpp"
 
 #include <mutex>
 #include <set>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "daemon/config/rule.hpp"
-#include "daemon/config/section.hpp"
+#include "daemon/config/rules/rule.hpp"
+#include "daemon/config/toml/section.hpp"
 
 #include <span>
 

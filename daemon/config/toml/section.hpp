@@ -2,7 +2,7 @@
 
 #include "base/text/decimal.hpp"
 #include "base/text/units.hpp"
-#include "daemon/config/error.hpp"
+#include "daemon/config/toml/error.hpp"
 
 #include <absl/time/time.h>
 #include <sys/types.h>
