@@ -4,8 +4,8 @@
 
 #include "daemon/admin/routes.hpp"
 #include "daemon/clock/wall_clock.hpp"
+#include "daemon/domains/authenticator.hpp"
 #include "daemon/domains/domain_routes.hpp"
-#include "daemon/domains/listener.hpp"
 #include "daemon/fleet/module.hpp"
 #include "daemon/gateway/module.hpp"
 #include "daemon/http/server.hpp"
@@ -75,16 +75,16 @@ bool serve(const Places& places, config::Config config) {
     return answer;
   };
   const auto start_reload = [&](const Reply& reply) {
-    server.answer_from_worker(reply, reload, Queue::chores);
+    server.host().answer_from_worker(reply, reload, Queue::chores);
   };
-  server.route("reload", Role::admin,
-               [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
+  server.host().route("reload", Role::admin,
+                      [&](const Json&, const Peer&, const Reply& reply) { start_reload(reply); });
   server.on_hangup([&] { start_reload(Reply([](const Json&, const std::vector<shm::Descriptor>&) {})); });
   std::optional<gateway::GatewayModule> gateway;
   monitor::DiskForecast disk;
   const auto sample_disk = [&] { disk.sample(core.ledger_dir()); };
   sample_disk();
-  server.repeat(std::chrono::seconds(1), sample_disk, Queue::chores);
+  server.host().repeat(std::chrono::seconds(1), sample_disk, Queue::chores);
   const auto more_status = [&] {
     Json members = hosting.status_of(hosted_domains.front());
     members.update(fleet->status());
@@ -119,7 +119,7 @@ bool serve(const Places& places, config::Config config) {
   spdlog::info("ready on {}; the ledger in {} is written with {}", places.socket.native(), core.ledger_dir(),
                core.io_name());
   monitor->on_ready();
-  server.run(domains::Listener(hosting), budget.control_requests);
+  server.run(domains::DomainAuthenticator(hosting), budget.control_requests);
   http.reset();
   gateway.reset();
   monitor.reset();

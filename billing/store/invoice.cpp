@@ -14,17 +14,19 @@ std::string text_in(const json& object, const char* name) {
   return value.is_null() ? "" : value.get<std::string>();
 }
 
-json standing_document(const InvoiceStatus& standing, int places) {
+Decimal decimal_in(const json& object, const char* name) { return Decimal::of(text_in(object, name)); }
+
+json status_document(const InvoiceStatus& status, int places) {
   json out;
-  out["facts"] = standing.facts;
-  out["quantity"] = standing.quantity.text();
-  out["amount"] = standing.amount.text(places);
+  out["facts"] = status.facts;
+  out["quantity"] = status.quantity.text();
+  out["amount"] = status.amount.text(places);
   return out;
 }
 
-InvoiceStatus standing_in(const json& object) {
-  return {object.at("facts").get<std::int64_t>(), Decimal::of(text_in(object, "quantity")),
-          Decimal::of(text_in(object, "amount"))};
+InvoiceStatus status_in(const json& object) {
+  return {object.at("facts").get<std::int64_t>(), decimal_in(object, "quantity"),
+          decimal_in(object, "amount")};
 }
 
 json steps_document(const Line& line) {
@@ -52,16 +54,16 @@ void add_place_in_period(const Line& line, json& out) {
 void read_place_in_period(const json& object, Line& line) {
   line.from = parse_timestamp(text_in(object, "from")).value_or(line.from);
   line.until = parse_timestamp(text_in(object, "until")).value_or(line.until);
-  line.starts_after = Decimal::of(text_in(object, "starts_after"));
-  line.period_quantity = Decimal::of(text_in(object, "period_quantity"));
+  line.starts_after = decimal_in(object, "starts_after");
+  line.period_quantity = decimal_in(object, "period_quantity");
   if (const auto share = object.find("share"); share != object.end())
-    line.share = {Decimal::of(text_in(*share, "seconds")), Decimal::of(text_in(*share, "of_seconds"))};
+    line.share = {decimal_in(*share, "seconds"), decimal_in(*share, "of_seconds")};
 }
 
 json line_document(const Line& line, int places) {
   json out;
   if (line.has_facts()) {
-    out = standing_document(
+    out = status_document(
         {line.after.facts - line.before.facts, line.after.quantity - line.before.quantity, {}}, places);
     out["meter"] = line.series.meter;
     out["price_version"] = text_or_null(line.series.price_version);
@@ -85,8 +87,8 @@ json line_document(const Line& line, int places) {
   if (line.kind == kCreditLine) out["credit"] = line.credit;
   out["period"] = to_text(line.period);
   if (line.kind == kAdjustmentLine) {
-    out["before"] = standing_document(line.before, places);
-    out["after"] = standing_document(line.after, places);
+    out["before"] = status_document(line.before, places);
+    out["after"] = status_document(line.after, places);
   }
   out["kind"] = line.kind;
   out["description"] = line.description;
@@ -95,15 +97,12 @@ json line_document(const Line& line, int places) {
 }
 
 Line line_in(const json& object, Period invoice_period) {
-  Line line{text_in(object, "kind"), text_in(object, "description"), Decimal::of(text_in(object, "amount"))};
+  Line line{text_in(object, "kind"), text_in(object, "description"), decimal_in(object, "amount")};
   line.period = object.contains("period") ? parse_period(text_in(object, "period")).value() : invoice_period;
   if (line.kind == kCreditLine) line.credit = object.value("credit", line.description);
   if (line.kind == kFeeLine) {
-    line.plan = {text_in(object, "plan"),
-                 {},
-                 object.at("days"),
-                 object.at("of_days"),
-                 Decimal::of(text_in(object, "fee"))};
+    line.plan = {
+        text_in(object, "plan"), {}, object.at("days"), object.at("of_days"), decimal_in(object, "fee")};
     absl::ParseCivilTime(text_in(object, "first_day"), &line.plan->first);
   }
   line.unpriced = object.value("unpriced", false);
@@ -112,10 +111,10 @@ Line line_in(const json& object, Period invoice_period) {
   line.series = {text_in(object, "meter"), text_in(object, "price_version"), text_in(object, "unit"),
                  text_in(object, "aggregation")};
   if (!object.at("price").is_null()) line.price = price_with(object.at("price"));
-  if (line.kind == kAdjustmentLine) line.before = standing_in(object.at("before"));
-  line.after = standing_in(line.kind == kAdjustmentLine ? object.at("after") : object);
+  if (line.kind == kAdjustmentLine) line.before = status_in(object.at("before"));
+  line.after = status_in(line.kind == kAdjustmentLine ? object.at("after") : object);
   for (const json& step : object.at("steps")) {
-    line.steps.push_back({Decimal::of(text_in(step, "quantity")), Decimal::of(text_in(step, "unit_price")),
+    line.steps.push_back({decimal_in(step, "quantity"), decimal_in(step, "unit_price"),
                           Decimal::of(step.value("flat_fee", "0"))});
   }
   line.calculation_version = object.value("calculation_version", 1);
@@ -124,6 +123,8 @@ Line line_in(const json& object, Period invoice_period) {
 }
 
 }  // namespace
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DailyUsage, label, unit, quantities)
 
 Decimal Invoice::total() const {
   Decimal sum;
@@ -151,7 +152,7 @@ json document_of(const Invoice& invoice) {
   out["last_day"] = absl::FormatCivilTime(invoice.last_day());
   out["anchor_day"] = invoice.anchor_day;
   out["included"] = invoice.included.text(invoice.places);
-  out["lines"] = out["daily"] = out["credits"] = json::array();
+  out["lines"] = out["credits"] = json::array();
   for (const CreditBalance& credit : invoice.credits) {
     json& added = out["credits"].emplace_back();
     added["name"] = credit.name;
@@ -164,12 +165,7 @@ json document_of(const Invoice& invoice) {
     json& added = out["lines"].emplace_back(line_document(line, invoice.places));
     added["number"] = out["lines"].size();
   }
-  for (const DailyUsage& usage : invoice.daily) {
-    json& added = out["daily"].emplace_back();
-    added["label"] = usage.label;
-    added["unit"] = usage.unit;
-    added["quantities"] = usage.quantities;
-  }
+  out["daily"] = invoice.daily;
   return out;
 }
 
@@ -192,15 +188,11 @@ Invoice invoice_in(const json& document) {
   invoice.discount_percent = Decimal::of(document.value("discount_percent", "0"));
   for (const json& credit : document.value("credits", json::array())) {
     invoice.credits.push_back(
-        {text_in(credit, "name"), Decimal::of(text_in(credit, "amount")),
-         Decimal::of(text_in(credit, "left")),
+        {text_in(credit, "name"), decimal_in(credit, "amount"), decimal_in(credit, "left"),
          parse_timestamp(credit.value("expires_at", "")).value_or(absl::InfiniteFuture()),
          parse_timestamp(credit.value("from", "")).value_or(absl::InfinitePast())});
   }
-  for (const json& usage : document.at("daily")) {
-    invoice.daily.push_back({text_in(usage, "label"), text_in(usage, "unit"),
-                             usage.at("quantities").get<std::vector<std::string>>()});
-  }
+  document.at("daily").get_to(invoice.daily);
   return invoice;
 }
 

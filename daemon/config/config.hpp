@@ -1,14 +1,14 @@
 #pragma once
 
-#include "daemon/config/domains.hpp"
-#include "daemon/config/error.hpp"
 #include "daemon/config/fleet.hpp"
 #include "daemon/config/metering.hpp"
-#include "daemon/config/name.hpp"
 #include "daemon/config/principals.hpp"
-#include "daemon/config/rule.hpp"
-#include "daemon/config/rule_set.hpp"
+#include "daemon/config/rules/domains.hpp"
+#include "daemon/config/rules/name.hpp"
+#include "daemon/config/rules/rule.hpp"
+#include "daemon/config/rules/rule_set.hpp"
 #include "daemon/config/settings.hpp"
+#include "daemon/config/toml/error.hpp"
 #include "daemon/config/webhooks.hpp"
 
 #include <filesystem>
@@ -46,11 +46,11 @@ struct Config {
   std::string domain;  // in a domain's config: which, or empty for the host's own
 };
 
-// What one domain runs with: a domain, or with an empty name the host's own.
+// What one domain runs with. The host's own has an empty name.
 std::shared_ptr<const Config> config_of_domain(const std::shared_ptr<const Config>& whole,
                                                const std::string& domain);
 
-// Both throw Error.
+// Both throw ConfigError.
 Config load(const std::filesystem::path& path);
 Config parse(std::string_view text, const std::string& file_name);
 

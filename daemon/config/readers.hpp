@@ -1,9 +1,9 @@
-// What `parse` calls for each part of the config. All throw Error.
+// What `parse` calls for each part of the config. All throw ConfigError.
 #pragma once
 
 #include "daemon/config/config.hpp"
-#include "daemon/config/section.hpp"
-#include "daemon/config/tenant_rules.hpp"
+#include "daemon/config/rules/tenant_rules.hpp"
+#include "daemon/config/toml/section.hpp"
 
 namespace allot::config {
 
@@ -23,15 +23,14 @@ ReconcileJob read_reconcile_job(const Section& section, const Domains& domains);
 MeteringSettings read_metering(const Section& root, RuleSet& rules);
 // Adds their fees to the catalog.
 PlanRules read_plans(const Section& root, const RuleSet& rules, billing::Catalog& catalog);
+// Adds each [[price]] to its meter.
+void read_prices(const std::vector<Section>& sections, billing::Catalog& catalog);
 std::vector<Webhook> read_webhooks(const Section& root);
 // Needs the config's rules, segment, keys and metering.
 Domains read_domains(const Section& root, const Config& config);
 Principals read_principals(const Section& root, const std::shared_ptr<const Domains>& domains);
 // Also refuses rules that need a fleet where there is none.
 std::optional<FleetSettings> read_fleet(const Section& root, const RuleSet& rules);
-
-// Refuses a guarantee that could not be honoured.
-void check_guarantees(const RuleSet& rules);
 
 // Keys that several sections have.
 // In whole units of the currency's smallest.

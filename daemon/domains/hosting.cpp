@@ -35,8 +35,9 @@ std::future<void> start_handing_back(core::Core& core) {
   std::future<void> future = promise->get_future();
   core.post([done = [promise] { promise->set_value(); }](engine::Engine& engine) {
     // A lower allowance must be on disk before its lender hears of it.
-    if (!engine.loans.any() || engine.context.recorder.writer().health() != log::Health::ok) return done();
-    engine.journals.after_drain([&engine, done] { engine.loans.hand_back(done); });
+    if (!engine.allowances.any() || engine.context.recorder.writer().health() != log::Health::ok)
+      return done();
+    engine.journals.after_drain([&engine, done] { engine.allowances.hand_back(done); });
   });
   return future;
 }
@@ -101,7 +102,7 @@ void Hosting::start_lending(server::SocketServer& server, const fs::path& domain
   cores_.front().post(follow_overrides);
   pools->resume();
   pools->offer_to_cores();
-  server.repeat(std::chrono::milliseconds(50), [this, pools, follow_overrides] {
+  server.host().repeat(std::chrono::milliseconds(50), [this, pools, follow_overrides] {
     if (!cores_.front().is_down()) cores_.front().post(follow_overrides);  // they expire
     pools->refresh_views();
   });

@@ -14,20 +14,6 @@ std::uint64_t use_by_others(const lending::Pool& pool, const std::string& domain
 
 }  // namespace
 
-// One domain's way to the pools.
-class Pools::Branch : public lending::Lender {
- public:
-  Branch(std::shared_ptr<Pools> pools, std::string domain)
-      : pools_(std::move(pools)), hosted_(std::move(domain)) {}
-  void ask(lending::Report report, Answer answer) override {
-    pools_->ask(hosted_, std::move(report), std::move(answer));
-  }
-
- private:
-  std::shared_ptr<Pools> pools_;
-  const std::string hosted_;
-};
-
 Pools::Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the_departed)
     : of_the_departed_(std::move(of_the_departed)) {
   for (core::Core* const core : cores) borrowers_.push_back({core->config()->domain, core});
@@ -36,10 +22,10 @@ Pools::Pools(const std::vector<core::Core*>& cores, std::vector<Leftover> of_the
 void Pools::offer_to_cores() {
   for (const Borrower& borrower : borrowers_)
     borrower.core->borrow_from(config::Scope::domains,
-                               std::make_shared<Branch>(shared_from_this(), borrower.domain));
+                               std::bind_front(&Pools::ask, shared_from_this(), borrower.domain));
 }
 
-void Pools::ask(const std::string& domain, lending::Report report, lending::Lender::Answer answer) {
+void Pools::ask(const std::string& domain, lending::Report report, lending::Answer answer) {
   auto work = [this, domain, report = std::move(report), answer = std::move(answer)] {
     answer(closed_ ? std::nullopt : settle(domain, report));
   };
@@ -144,7 +130,8 @@ void Pools::suspend() {
 Pools::Statement Pools::statement_of(const Borrower& borrower) {
   return borrower.core->call<Statement>([](engine::Engine& engine, const auto& done) {
     const config::Config& config = *engine.context.config;
-    done({engine.loans.reports(), leftovers_in(engine.context.ledger_state, config.domain, *config.domains)});
+    done({engine.allowances.reports(),
+          leftovers_in(engine.context.ledger_state, config.domain, *config.domains)});
   });
 }
 
@@ -169,14 +156,14 @@ void Pools::resume() {
   // The pools that there were already know more than a statement, which is out of step with the reports.
   const auto is_of_an_old_pool = [this](const auto& each) { return terms_of(each.quota).has_value(); };
   for (Statement& statement : statements) {
-    std::erase_if(statement.loans, is_of_an_old_pool);
+    std::erase_if(statement.allowances, is_of_an_old_pool);
     std::erase_if(statement.leftovers, is_of_an_old_pool);
   }
   config_ = config;
   follow_config();
   for (std::size_t index = 0; index < statements.size(); ++index) {
     for (const Leftover& leftover : statements[index].leftovers) count_leftover(leftover);
-    for (const lending::Report& report : statements[index].loans) {
+    for (const lending::Report& report : statements[index].allowances) {
       if (Entry* const entry = entry_for(report.quota))
         entry->pool.restore(borrowers_[index].domain, report, wall_clock::now_ms());
     }
@@ -184,7 +171,7 @@ void Pools::resume() {
   suspended_ = false;
   for (const std::function<void()>& work : std::exchange(waiting_, {})) work();
   for (const Borrower& borrower : borrowers_)
-    borrower.core->post([](engine::Engine& engine) { engine.loans.nudge_all(); });
+    borrower.core->post([](engine::Engine& engine) { engine.allowances.nudge_all(); });
 }
 
 void Pools::close() {

@@ -6,6 +6,7 @@
 // 2. No answer is given with the mutex held.
 #pragma once
 
+#include <condition_variable>
 #include <random>
 
 #include "daemon/config/config.hpp"
@@ -42,12 +43,12 @@ class Agent {
   Agent(Cluster& cluster, const std::filesystem::path& data_dir, Surroundings surroundings);
   ~Agent() { stop(); }
 
-  // As lending::Lender::ask.
-  void ask(std::string borrower, lending::Report report, lending::Lender::Answer answer);
+  // As a lending::Lender.
+  void ask(std::string borrower, lending::Report report, lending::Answer answer);
   // Afterwards it calls nothing, but answers each ask at once with nothing.
   void stop();
 
-  [[nodiscard]] FleetHealth standing() const;
+  [[nodiscard]] FleetHealth health() const;
   std::int64_t clock_skew_ms() { return clock_.skew_ms(Instant::now()); }
   std::int64_t fleet_wall_ms() { return Instant::now().wall_ms - clock_skew_ms(); }
 
@@ -94,7 +95,7 @@ class Agent {
 
   mutable std::mutex mutex_;  // guards down to `stopping_`
   std::deque<Ask> queue_;
-  FleetHealth standing_;
+  FleetHealth health_;
   bool stopping_ = false;
   std::condition_variable wake_;
   std::thread thread_;

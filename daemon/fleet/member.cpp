@@ -1,6 +1,6 @@
 #include "daemon/fleet/member.hpp"
 
-#include "daemon/config/name.hpp"
+#include "daemon/config/rules/name.hpp"
 #include "daemon/fleet/admin.hpp"
 #include "daemon/fleet/overview.hpp"
 
@@ -9,30 +9,16 @@ namespace {
 
 // An operator's request reads more than a report does.
 constexpr int kTimeoutsForOperators = 3;
-// Listing loans holds up the engine, so many of them are listed less often.
-constexpr std::size_t kLoansPerTick = 10'000;
+// Listing allowances holds up the engine, so many of them are listed less often.
+constexpr std::size_t kAllowancesPerTick = 10'000;
 
-class DomainLender : public lending::Lender {
- public:
-  DomainLender(std::shared_ptr<Agent> agent, std::string borrower)
-      : agent_(std::move(agent)), borrower_(std::move(borrower)) {}
+using AllowanceRow = engine::Allowances::Row;
 
-  void ask(lending::Report report, Answer answer) override {
-    agent_->ask(borrower_, std::move(report), std::move(answer));
-  }
-
- private:
-  const std::shared_ptr<Agent> agent_;
-  const std::string borrower_;
-};
-
-using LoanRow = engine::Loans::Row;
-
-std::vector<LoanRow> fleet_loans(const server::HostedDomain& hosted) {
+std::vector<AllowanceRow> fleet_allowances(const server::HostedDomain& hosted) {
   if (hosted.core.is_down()) return {};
-  auto rows = hosted.core.call<std::vector<LoanRow>>(
-      [](engine::Engine& engine, const auto& done) { done(engine.loans.rows()); });
-  std::erase_if(rows, [config = hosted.core.config()](const LoanRow& row) {
+  auto rows = hosted.core.call<std::vector<AllowanceRow>>(
+      [](engine::Engine& engine, const auto& done) { done(engine.allowances.rows()); });
+  std::erase_if(rows, [config = hosted.core.config()](const AllowanceRow& row) {
     const std::shared_ptr<const config::Rule> rule = config->rule_for(row.quota);
     return !rule || rule->scope != config::Scope::fleet;
   });
@@ -43,7 +29,7 @@ std::vector<LoanRow> fleet_loans(const server::HostedDomain& hosted) {
 void nudge(const server::HostedDomain& hosted, const std::string& quota) {
   if (hosted.core.is_down()) return;
   if (!quota.empty()) return hosted.core.nudge(quota);
-  hosted.core.post([](engine::Engine& engine) { engine.loans.nudge_all(); });
+  hosted.core.post([](engine::Engine& engine) { engine.allowances.nudge_all(); });
 }
 
 Etcd operator_client(Cluster& cluster) { return {cluster, kTimeoutsForOperators * cluster.settings.timeout}; }
@@ -57,8 +43,9 @@ Member::Member(const config::FleetSettings& settings, server::Domains hosted_dom
       invoicing_(cluster_.settings, hosted_domains_),
       agent_(std::make_shared<Agent>(cluster_, hosted_domains_.front().data_dir, surroundings())) {
   for (const server::HostedDomain& hosted : hosted_domains_) {
-    hosted.core.borrow_from(config::Scope::fleet, std::make_shared<DomainLender>(
-                                                      agent_, borrower_name(settings.host, hosted.domain)));
+    hosted.core.borrow_from(
+        config::Scope::fleet,
+        std::bind_front(&Agent::ask, agent_, borrower_name(settings.host, hosted.domain)));
   }
 }
 
@@ -77,16 +64,16 @@ Surroundings Member::surroundings() {
 }
 
 Json Member::status() const {
-  const FleetHealth standing = agent_->standing();
-  return {{"connected", standing.connected},
-          {"recovering", standing.recovering},
-          {"compaction_failing", !standing.compaction_problem.empty()},
-          {"hosts", standing.hosts},
+  const FleetHealth health = agent_->health();
+  return {{"connected", health.connected},
+          {"recovering", health.recovering},
+          {"compaction_failing", !health.compaction_problem.empty()},
+          {"hosts", health.hosts},
           {"requests", cluster_.requests.load()},
           {"conflicts", cluster_.conflicts.load()},
           {"errors", cluster_.errors.load()},
           {"debt", debt_.load()},
-          {"disagreements", standing.disagreements.size()},
+          {"disagreements", health.disagreements.size()},
           {"facts_unsent", invoicing_.unsent()},
           {"clock_skew_ms", agent_->clock_skew_ms()}};
 }
@@ -99,17 +86,17 @@ void Member::tick() {
   }
   std::uint64_t debt = 0;
   for (const server::HostedDomain& hosted : hosted_domains_) {
-    const std::vector<LoanRow> rows = fleet_loans(hosted);
-    for (const LoanRow& row : rows) debt += row.debt;
-    ticks_to_skip_ += rows.size() / kLoansPerTick;
+    const std::vector<AllowanceRow> rows = fleet_allowances(hosted);
+    for (const AllowanceRow& row : rows) debt += row.debt;
+    ticks_to_skip_ += rows.size() / kAllowancesPerTick;
   }
   debt_ = debt;
 }
 
-Json Member::loans(const std::string& prefix) {
+Json Member::allowances(const std::string& prefix) {
   Json rows = Json::array();
   for (const server::HostedDomain& hosted : hosted_domains_) {
-    for (const LoanRow& row : fleet_loans(hosted)) {
+    for (const AllowanceRow& row : fleet_allowances(hosted)) {
       const bool is_wanted = prefix.empty() || config::is_at_or_under(row.quota, prefix);
       if (!is_wanted || rows.size() == kMaxListedQuotas) continue;
       rows.push_back({{"quota", row.quota},
@@ -125,20 +112,20 @@ Json Member::loans(const std::string& prefix) {
 
 Json Member::show(const Json& request) {
   const std::string prefix = server::text_of(request, "prefix", "");
-  const FleetHealth standing = agent_->standing();
-  Json reply{{"status", "ok"},
-             {"host", cluster_.settings.host},
-             {"connected", standing.connected},
-             {"recovering", standing.recovering},
-             {"problem", standing.connected ? Json() : Json(standing.problem)},
-             {"compaction_problem",
-              standing.compaction_problem.empty() ? Json() : Json(standing.compaction_problem)},
-             {"loans", loans(prefix)},
-             {"billing", invoicing_.rows()},
-             {"disagreements", Json::array()},
-             {"hosts", nullptr},
-             {"quotas", nullptr}};
-  for (const auto& [name, each] : standing.disagreements)
+  const FleetHealth health = agent_->health();
+  Json reply{
+      {"status", "ok"},
+      {"host", cluster_.settings.host},
+      {"connected", health.connected},
+      {"recovering", health.recovering},
+      {"problem", health.connected ? Json() : Json(health.problem)},
+      {"compaction_problem", health.compaction_problem.empty() ? Json() : Json(health.compaction_problem)},
+      {"loans", allowances(prefix)},
+      {"billing", invoicing_.rows()},
+      {"disagreements", Json::array()},
+      {"hosts", nullptr},
+      {"quotas", nullptr}};
+  for (const auto& [name, each] : health.disagreements)
     reply["disagreements"].push_back({{"quota", name}, {"this_host", each.ours}, {"fleet", each.fleets}});
   try {
     Etcd etcd = operator_client(cluster_);

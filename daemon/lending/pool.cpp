@@ -1,6 +1,7 @@
 #include "daemon/lending/pool.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 
 #include "daemon/lending/saturating.hpp"
@@ -18,6 +19,12 @@ constexpr std::uint64_t kSureWhileWaitingMs = 50;
 constexpr std::uint64_t kShortestSureMs = 5;
 
 using u128 = unsigned __int128;
+
+std::uint64_t sum_of(const std::vector<Share>& shares, const auto& figure) {
+  std::uint64_t sum = 0;
+  for (const Share& share : shares) sum += std::invoke(figure, share);
+  return sum;
+}
 
 std::uint64_t shortfall(const Share& share) {
   return saturating_sub(share.need, std::max(share.allowance, share.floor));
@@ -39,9 +46,9 @@ struct Others {
 };
 
 // Sums the pool once, so that each share's view costs only as much as the queue is long.
-class Statistics {
+class Totals {
  public:
-  explicit Statistics(const Pool& pool) : time_ms_(pool.time_ms) {
+  explicit Totals(const Pool& pool) : time_ms_(pool.time_ms) {
     for (const Share& share : pool.shares) {
       all_.claimed += share.claim();
       all_.in_use += taken_as_used(share);
@@ -98,9 +105,9 @@ std::uint64_t keep_of(const Pool& pool, const Share& share, const Others& others
 }
 
 void recall_what_is_idle(Pool& pool) {
-  const Statistics statistics(pool);
+  const Totals totals(pool);
   for (Share& share : pool.shares) {
-    const bool holds_idle = keep_of(pool, share, statistics.besides(share)) < share.allowance;
+    const bool holds_idle = keep_of(pool, share, totals.besides(share)) < share.allowance;
     if (!holds_idle) share.recalled_ms = 0;
     if (holds_idle && share.recalled_ms == 0) share.recalled_ms = pool.time_ms;
   }
@@ -152,7 +159,7 @@ void write_off(Share& share, config::QuotaKind kind) {
 // Any other account of the same borrower belongs to a ledger that is lost, or that has been put back in time.
 Share& share_for(Pool& pool, const std::string& borrower, const Report& report, std::int64_t wall_ms) {
   const auto is_it = [&](const Share& share) {
-    return share.borrower == borrower && share.loan == report.loan;
+    return share.borrower == borrower && share.allowance_id == report.allowance_id;
   };
   // Past windows are over, but what was borrowed in them is still owed.
   std::uint64_t counted = pool.terms.window || pool.terms.kind == config::QuotaKind::rate
@@ -160,7 +167,7 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
                               : 0;
   for (Share& share : pool.shares) {
     if (is_it(share) && report.sequence < share.sequence) {
-      share.loan = 0;
+      share.allowance_id = 0;
       counted = report.spent;
     }
     if (share.borrower == borrower && !is_it(share)) write_off(share, pool.terms.kind);
@@ -171,7 +178,7 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
   const std::int64_t unheard_ms =
       pool.wall_at_time_ms == 0 ? 0 : std::max<std::int64_t>(wall_ms - pool.wall_at_time_ms, 0);
   return pool.shares.emplace_back(Share{.borrower = borrower,
-                                        .loan = report.loan,
+                                        .allowance_id = report.allowance_id,
                                         .allowance = counted,
                                         .forgiven = counted,
                                         .heard_ms = pool.time_ms + unheard_ms,
@@ -227,7 +234,7 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
 }
 
 void lend(const Pool& pool, Share& share, std::uint64_t wish) {
-  const Others others = Statistics(pool).besides(share);
+  const Others others = Totals(pool).besides(share);
   // What it has spent already comes before anybody's need.
   const std::uint64_t uncovered_top = share.forgiven + saturating_sub(pool.limit(), others.claimed);
   share.allowance = std::max(share.allowance, std::min(share.floor, uncovered_top));
@@ -292,7 +299,7 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
   share.debt = std::min(report.borrow, saturating_sub(share.floor, share.allowance));
 
   recall_what_is_idle(*this);
-  const Others others = Statistics(*this).besides(share);
+  const Others others = Totals(*this).besides(share);
   const std::uint64_t keep = keep_of(*this, share, others);
   const std::uint64_t reach = std::max(keep, reach_of(*this, share, others, report.need, most));
   LenderGrant grant{.allowance = share.allowance,
@@ -325,7 +332,7 @@ bool Pool::calls(const std::string& borrower) const {
   return std::ranges::any_of(shares, [&](const Share& share) {
     if (share.borrower != borrower || share.retired) return false;
     return share.recalled_ms != 0 ||
-           (share.need != 0 && share.need <= top_of(*this, share, Statistics(*this).besides(share)));
+           (share.need != 0 && share.need <= top_of(*this, share, Totals(*this).besides(share)));
   });
 }
 
@@ -371,33 +378,19 @@ std::uint64_t Pool::limit() const {
 }
 
 std::uint64_t Pool::ever_spent() const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += std::max(share.spent, share.forgiven);
-  return sum;
+  return sum_of(shares, [](const Share& share) { return std::max(share.spent, share.forgiven); });
 }
 
-std::uint64_t Pool::claimed() const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += share.claim();
-  return sum;
-}
+std::uint64_t Pool::claimed() const { return sum_of(shares, &Share::claim); }
 
-std::uint64_t Pool::in_use() const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += share.in_use();
-  return sum;
-}
+std::uint64_t Pool::in_use() const { return sum_of(shares, &Share::in_use); }
 
 std::uint64_t Pool::claimed_by(const std::string& borrower) const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += share.borrower == borrower ? share.claim() : 0;
-  return sum;
+  return sum_of(shares, [&](const Share& share) { return share.borrower == borrower ? share.claim() : 0; });
 }
 
 std::uint64_t Pool::in_use_by(const std::string& borrower) const {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += share.borrower == borrower ? share.in_use() : 0;
-  return sum;
+  return sum_of(shares, [&](const Share& share) { return share.borrower == borrower ? share.in_use() : 0; });
 }
 
 bool Pool::must_replace(const Pool& stored) const {

@@ -79,9 +79,9 @@ Json watched_rows(const View& view, const std::string& prefix) {
     if (!server::is_listed_under(quota.name, prefix)) continue;
     rows.push_back({{"quota", quota.name},
                     {"kind", quota.money_places != 0 ? "budget" : to_string(quota.kind)},
-                    {"limit", quota.standing.limit},
-                    {"committed", quota.standing.committed},
-                    {"reserved", quota.standing.reserved},
+                    {"limit", quota.usage.limit},
+                    {"committed", quota.usage.committed},
+                    {"reserved", quota.usage.reserved},
                     {"queue_length", quota.waiters},
                     {"grants", quota.grants},
                     {"refusals", quota.refusals}});
@@ -101,10 +101,10 @@ MonitorModule::MonitorModule(server::SocketServer& server, const server::Domains
                              const std::function<Json()>& more_status)
     : observer_(std::make_unique<Observer>(hosted_domains, more_status)) {
   for (const server::HostedDomain& hosted : hosted_domains) cores_.push_back(&hosted.core);
-  server.route("watched", server::Role::user,
-               [this](const Json& request, const server::Peer&, const server::Reply& reply) {
-                 show_watched(*observer_, server::text_of(request, "prefix", ""), reply);
-               });
+  server.host().route("watched", server::Role::user,
+                      [this](const Json& request, const server::Peer&, const server::Reply& reply) {
+                        show_watched(*observer_, server::text_of(request, "prefix", ""), reply);
+                      });
 }
 
 MonitorModule::~MonitorModule() { sd_notify(0, "STOPPING=1\nSTATUS=Writing what clients have done"); }

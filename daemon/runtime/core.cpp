@@ -15,10 +15,8 @@ namespace {
 
 using Start = engine::Engine::Start;
 
-log::OpenedDisk open_ledger_disk(config::LedgerIo io) {
-  log::OpenedDisk disk = log::open_disk(io == config::LedgerIo::automatic  ? log::IoChoice::automatic
-                                        : io == config::LedgerIo::io_uring ? log::IoChoice::uring
-                                                                           : log::IoChoice::pwrite);
+log::OpenedDisk open_ledger_disk(log::IoChoice io) {
+  log::OpenedDisk disk = log::open_disk(io);
   if (!disk.fallback_reason.empty())
     spdlog::warn("io_uring is not available ({}); the ledger is written with pwrite", disk.fallback_reason);
   return disk;
@@ -266,32 +264,32 @@ void Core::on_each_engine(Task setup) {
   setups_.push_back(std::move(setup));
 }
 
-void Core::borrow_from(config::Scope scope, std::shared_ptr<lending::Lender> lender) {
+void Core::borrow_from(config::Scope scope, lending::Lender lender) {
   post([this, scope, lender = std::move(lender)](engine::Engine& engine) {
     lenders_[scope] = lender;
     if (scope == config::Scope::domains) {
       for (auto& [report, ticket] : std::exchange(early_reports_, {}))
         ask_lender(scope, std::move(report), ticket);
     }
-    engine.loans.nudge_all();
+    engine.allowances.nudge_all();
   });
 }
 
 void Core::nudge(std::string quota) {
-  post([quota = std::move(quota)](engine::Engine& engine) { engine.loans.nudge(quota); });
+  post([quota = std::move(quota)](engine::Engine& engine) { engine.allowances.nudge(quota); });
 }
 
 void Core::ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) {
   const auto answer = [this, ticket](const std::optional<lending::LenderGrant>& grant) {
-    post([ticket, grant](engine::Engine& engine) { engine.loans.on_answer(ticket, grant); });
+    post([ticket, grant](engine::Engine& engine) { engine.allowances.on_answer(ticket, grant); });
   };
-  const std::shared_ptr<lending::Lender>& lender = lenders_[scope];
+  const lending::Lender& lender = lenders_[scope];
   // That lender comes once every domain has recovered, which may take long enough to pass for an outage.
   if (!lender && scope == config::Scope::domains) {
     early_reports_.emplace_back(std::move(report), ticket);
     return;
   }
-  lender ? lender->ask(std::move(report), answer) : answer(std::nullopt);
+  lender ? lender(std::move(report), answer) : answer(std::nullopt);
 }
 
 std::array<shm::Descriptor, 2> Core::open_segment() {

@@ -16,21 +16,14 @@ bool is_frame_kind(FrameKind kind) { return kind >= FrameKind::data && kind <= F
 bool is_other_version(FileHeader header) {
   if (header.magic != kFileMagic || header.version == kFormatVersion) return false;
   header.version = kFormatVersion;
-  return header.checksum != checksum_of(header);
+  return header.checksum != own_checksum(header);
 }
 
 }  // namespace
 
-Scanner::Scanner(File file, std::uint64_t number)
-    : file_(Contents(std::move(file))), path_(file_->stored().path()), number_(number) {
+Scanner::Scanner(File file, std::uint64_t number) : file_(std::move(file)), number_(number) {
   read_header();
   if (header_is_intact_ && !has_header()) stop(fmt::format("its header is that of file {}", header_.number));
-  if (has_header()) rewind();
-}
-
-Scanner::Scanner(Bytes memory) : memory_(memory), path_("the input") {
-  read_header();
-  number_ = header_.number;
   if (has_header()) rewind();
 }
 
@@ -48,8 +41,8 @@ void Scanner::read_header() {
     return;
   }
   std::memcpy(&header_, bytes.data(), sizeof header_);
-  if (is_other_version(header_)) throw UnsupportedVersion(path_, header_.version);
-  header_is_intact_ = header_.magic == kFileMagic && header_.checksum == checksum_of(header_);
+  if (is_other_version(header_)) throw UnsupportedVersion(path(), header_.version);
+  header_is_intact_ = header_.magic == kFileMagic && header_.checksum == own_checksum(header_);
   if (header_is_intact_) return;
   stop(fmt::format("the file's header is damaged (it gives format version {}; this build reads version {})",
                    header_.version, kFormatVersion));
@@ -62,13 +55,12 @@ void Scanner::rewind() {
 
 // At least `bytes` bytes, unless the file ends first.
 Bytes Scanner::view(std::uint64_t offset, std::size_t bytes) {
-  if (!file_) return memory_.subspan(std::min<std::uint64_t>(offset, memory_.size()));
   if (offset < window_offset_ || offset + bytes > window_offset_ + window_bytes_) {
     const std::size_t wanted = std::max(bytes + sizeof(FrameHeader), kReadAheadBytes);
     if (window_.size() < wanted) window_.resize(wanted);
     window_offset_ = offset;
     window_bytes_ = 0;  // In case the read throws.
-    window_bytes_ = file_->read(offset, std::span(window_).first(wanted));
+    window_bytes_ = file_.read(offset, std::span(window_).first(wanted));
   }
   return Bytes(window_).first(window_bytes_).subspan(offset - window_offset_);
 }
@@ -104,10 +96,15 @@ std::optional<Frame> Scanner::take(const FrameHeader& frame) {
   const Bytes payload = bytes.first(frame.payload_bytes);
   if (checksum_of(payload) != frame.payload_checksum) return stop("a frame's payload fails its checksum");
   const Frame taken{frame.kind, position(), position() + frame.frame_bytes(), frame.time_ms, payload,
-                    path_,      offset_};
+                    path(),     offset_};
   offset_ += frame.frame_bytes();
   last_checksum_ = frame.checksum;
   return taken;
+}
+
+std::optional<Frame> Scanner::next() {
+  const auto header = peek();
+  return header ? take(*header) : std::nullopt;
 }
 
 bool Scanner::skip(const FrameHeader& frame) {
@@ -149,8 +146,8 @@ bool Scanner::has_whole_checkpoint() {
   rewind();
   bool whole = number_ == kFirstFileNumber;
   while (!whole) {
-    const auto frame = peek();
-    if (!frame || !take(*frame)) break;
+    const auto frame = next();
+    if (!frame) break;
     whole = frame->kind == FrameKind::checkpoint_last;
   }
   if (whole) rewind();

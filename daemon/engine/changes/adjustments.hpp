@@ -10,14 +10,13 @@ class Adjustments {
  public:
   enum class Freed { done, replayed, key_conflict, exceeds_usage, keys_full };
 
-  Adjustments(Context& context, Quotas& quotas, Thresholds& thresholds, Windows& windows, Loans& loans,
-              Headroom& headroom)
+  Adjustments(Context& context, Quotas& quotas, Thresholds& thresholds, Windows& windows,
+              Allowances& allowances)
       : context_(context),
         quotas_(quotas),
         thresholds_(thresholds),
         windows_(windows),
-        loans_(loans),
-        headroom_(headroom) {}
+        allowances_(allowances) {}
 
   // Changes `committed` on the quota and each capacity above it, stopping at zero. A rate on the path is
   // drawn from by a rise, and not refilled by a fall. Ingested usage changes only the quota that it names,
@@ -36,9 +35,6 @@ class Adjustments {
   // All are for one quota, and clients see none of them without the rest.
   void set_limits(std::span<const LimitChange> changes);
   void set_limit(const ledger::LimitSet& change) { set_limits(std::array{LimitChange{change}}); }
-  void set_rate(const ledger::RateSet& change) {
-    set_limits(std::array{LimitChange{change.burst, {change.units, change.period_ms}}});
-  }
   void expire_overrides();
   // Only a capacity has committed units, but a hold can outlast a change of kind and bring some.
   void drop_foreign_usage(std::uint32_t quota);
@@ -52,8 +48,7 @@ class Adjustments {
   Quotas& quotas_;
   Thresholds& thresholds_;
   Windows& windows_;
-  Loans& loans_;
-  Headroom& headroom_;
+  Allowances& allowances_;
   std::uint64_t next_expiry_ms_ = 0;
 };
 

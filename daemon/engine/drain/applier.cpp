@@ -80,7 +80,7 @@ ApplyResult Applier::book_consume(const JournalEntry& operation) {
 
 ALLOT_INLINE bool Applier::admit_spending(const shm::Item& item, std::uint64_t used, std::uint64_t time_ms) {
   if (parts_.windows.any_ended_by(time_ms)) parts_.windows.before_commit(item, time_ms);
-  return !parts_.loans.any() || parts_.loans.admit_commit(item, used);
+  return !parts_.allowances.any() || parts_.allowances.admit_commit(item, used);
 }
 
 ApplyResult Applier::book_settlement(const JournalEntry& operation) {
@@ -160,7 +160,7 @@ ApplyResult Applier::answer_want(const JournalEntry& operation) {
     for (std::uint32_t level = quota; level != shm::kNone && !parts_.windows.holds_back(context_.now.ms);
          level = context_.ledger_state.account(level).parent)
       parts_.windows.turn_if_ended(level, context_.now.ms);
-    parts_.headroom.review(quota, std::clamp<std::uint64_t>(operation.words[2].peek(), 1, shm::kMaxAmount));
+    parts_.allowances.review(quota, std::clamp<std::uint64_t>(operation.words[2].peek(), 1, shm::kMaxAmount));
   }
   return ApplyResult::done;
 }

@@ -21,13 +21,12 @@ class Applier {
   struct Parts {
     Activity& activity;
     Counters& counters;
-    Loans& loans;
+    Allowances& allowances;
     Recount& recount;
     FreeList& slots;
     KeyKeeper& keys;
     Reaper& reaper;
     Windows& windows;
-    Headroom& headroom;
     Registry& registry;
     Shares& shares;
   };

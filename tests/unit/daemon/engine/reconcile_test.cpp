@@ -23,7 +23,7 @@ class Reconcile : public testing::Test {
     Lines lines;
     for (const reconcile::Difference& found : comparison.take_differences()) {
       lines.push_back(found.quota + " " + std::to_string(found.change()) +
-                      (found.applied ? "" : " " + std::string(found.level_refusal)));
+                      (found.applied ? "" : " " + std::string(found.obstacle)));
     }
     return lines;
   }
@@ -115,7 +115,7 @@ TEST_F(Reconcile, OpensATemplatesQuotaOnlyForUsageAndNamesWhatItCannotApply) {
   EXPECT_EQ(rig.reserve("disk/new", 1).refuser, "disk/new");
 }
 
-TEST_F(Reconcile, ClearsLostHeadroomOnlyWithAScanMadeAfterTheLoss) {
+TEST_F(Reconcile, ClearsLostAllowanceOnlyWithAScanMadeAfterTheLoss) {
   rig.consume("money", 10);
   const log::Position before = position();
   rig.consume("money", 5);

@@ -2,6 +2,7 @@
 
 #include <absl/time/time.h>
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -47,6 +48,9 @@ struct Window {
     fixed,
     year
   };  // the ledger has the numbers
+  static constexpr std::array<std::string_view, 7> kUnitNames{"minute", "hour",  "day", "week",
+                                                              "month",  "fixed", "year"};
+
   Unit unit = Unit::day;
   std::chrono::milliseconds length{};  // of a fixed window; these are aligned to the Unix epoch
   absl::TimeZone zone;
@@ -92,7 +96,7 @@ struct Rule {
   std::optional<std::uint16_t> weight;
   std::optional<std::int16_t> priority;  // higher is served first
   bool shadow = false;
-  std::uint64_t strict_step = 0;            // nonzero: durability = "strict", with this much headroom
+  std::uint64_t strict_step = 0;            // nonzero: durability = "strict", with an allowance this large
   std::vector<std::uint8_t> soft_percents;  // ascending, at most 8
   Scope scope = Scope::host;
   std::uint64_t borrow = 0;  // how far a host that is cut off from its fleet may go over

@@ -1,4 +1,4 @@
-#include "daemon/config/section.hpp"
+#include "daemon/config/toml/section.hpp"
 
 #include "base/text/edit_distance.hpp"
 #include "base/text/printable.hpp"
@@ -189,6 +189,20 @@ std::optional<std::uint64_t> Section::amount(std::string_view key, std::uint64_t
   }
   if (parsed < least || parsed > most) refuse(text::printable(written) + " is out of range");
   return parsed;
+}
+
+std::optional<Decimal> Section::decimal(std::string_view key) const {
+  if (!has(key)) return std::nullopt;
+  if (node(key)->is_floating_point()) {
+    fail(key, fmt::format(R"(write {} in quotes, like "6.50": a bare fraction in TOML is not exact)", key));
+  }
+  auto value = node(key)->is_integer() ? Decimal(node(key)->as_integer()->get())
+                                       : Decimal::parse(node(key)->value_or(std::string_view()));
+  if (!value || value->sign() < 0) {
+    fail(key, fmt::format(R"({} must be a decimal like "6.50", not negative, of up to {} digits each side)",
+                          key, Decimal::kMaxInputDigits));
+  }
+  return value;
 }
 
 std::optional<std::chrono::milliseconds> Section::duration(std::string_view key,

@@ -1,23 +1,33 @@
 #pragma once
 
-#include "daemon/config/rule.hpp"
+#include "daemon/config/rules/rule.hpp"
 
 #include <functional>
 #include <map>
 #include <memory>
 #include <string_view>
 
+namespace allot::ledger {
+class Tenants;
+}
+
 namespace allot::config {
 
 class Domains;
 class Section;
+
+// A ledger's tenants, and the time at which their plans are wanted.
+struct TenantsAt {
+  const ledger::Tenants* tenants = nullptr;
+  std::int64_t wall_ms = 0;
+};
 
 // The rules, in a tree of name parts. Where several match a name, the one with a literal in the first part
 // where they differ wins.
 class RuleSet {
  public:
   RuleSet() = default;
-  // From the [[quota]] sections. Throws Error.
+  // From the [[quota]] sections. Throws ConfigError.
   RuleSet(const std::vector<Section>& quotas, int budget_places);
   // What one domain has of `whole`. A pool's rule has the scope `domains` in what `find` gives, since one
   // template can stand for pools and for quotas of the domain's own.
@@ -48,8 +58,11 @@ class RuleSet {
   // Only in a domain's view.
   std::shared_ptr<const RuleSet> whole_;
   std::shared_ptr<const Domains> domains_;
-  std::string hosted_;
+  std::string domain_;
   std::map<const Rule*, std::shared_ptr<const Rule>> as_pools_;
 };
+
+// Throws ConfigError for a guarantee that could not be honoured.
+void check_guarantees(const RuleSet& rules);
 
 }  // namespace allot::config

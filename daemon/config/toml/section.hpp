@@ -1,7 +1,8 @@
 #pragma once
 
+#include "base/text/decimal.hpp"
 #include "base/text/units.hpp"
-#include "daemon/config/error.hpp"
+#include "daemon/config/toml/error.hpp"
 
 #include <absl/time/time.h>
 #include <sys/types.h>
@@ -19,7 +20,7 @@
 
 namespace allot::config {
 
-// One table of the config. A getter is empty for an absent key, and throws Error for a wrong value.
+// One table of the config. A getter is empty for an absent key, and throws ConfigError for a wrong value.
 // The parsed document must outlive it.
 class Section {
  public:
@@ -57,6 +58,8 @@ class Section {
   [[nodiscard]] std::optional<std::uint64_t> amount(
       std::string_view key, std::uint64_t least = 0,
       std::uint64_t most = std::numeric_limits<std::uint64_t>::max()) const;
+  // Exact, and not negative.
+  [[nodiscard]] std::optional<Decimal> decimal(std::string_view key) const;
   [[nodiscard]] std::optional<std::chrono::milliseconds> duration(
       std::string_view key, std::chrono::milliseconds least = {},
       std::chrono::milliseconds most = text::kMaxDuration) const;
