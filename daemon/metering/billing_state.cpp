@@ -41,7 +41,7 @@ std::vector<std::string> BillingState::tenants(std::string_view after, std::size
   std::vector<std::string> found =
       billing::list_tenants(projection_, after, static_cast<std::int64_t>(limit));
   const std::size_t stored = found.size();
-  const CommitSums& pending = roll_up_.pending();
+  const auto& pending = roll_up_.pending().by_tenant;
   for (auto each = pending.upper_bound(after); each != pending.end() && found.size() - stored < limit; ++each)
     found.push_back(each->first);
   for (const ledger::TenantPtr& tenant : link_.tenants().page(after, limit)) found.push_back(tenant->name());
@@ -107,7 +107,7 @@ void BillingState::follow_commits() {
   followed_at_ = Clock::now();
   const absl::Time began = wall_clock::now();
   roll_up_.follow(catalog());
-  if (roll_up_.pending().empty()) rolled_up_through_ms_ = absl::ToUnixMillis(began);
+  if (roll_up_.pending().by_tenant.empty()) rolled_up_through_ms_ = absl::ToUnixMillis(began);
 }
 
 void BillingState::roll_up() {

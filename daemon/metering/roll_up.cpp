@@ -99,13 +99,18 @@ std::vector<Succession> successions(const QuotaByMeter& quotas, const billing::C
 class Summing {
  public:
   Summing(const billing::Catalog& catalog, const QuotaByMeter& quotas, const AlreadyBilled& billed,
-          CommitSums& sums, const RollUp::OnUsage& on_usage)
+          PendingSums& sums, const RollUp::OnUsage& on_usage)
       : catalog_(catalog),
         meters_(successions(quotas, catalog)),
         budget_(quotas.contains("") ? quotas.at("") : ""),
         billed_(billed),
         sums_(sums),
-        on_usage_(on_usage) {}
+        on_usage_(on_usage) {
+    for (const auto& [then, now] : meters_) {
+      const billing::Meter& meter = now ? *now : then;
+      metered_usages_.push_back({then.name, {meter.name}, "", &meter});
+    }
+  }
 
   void read(QuotaLink& link, Position from, Position to) {
     CommitReader reader{
@@ -125,6 +130,12 @@ class Summing {
     billing::PriceName parts;
     std::string dimensions;
     const billing::Meter* meter;  // null if it has gone
+    // What the list gave for the last commit, and the first change of prices after that.
+    const billing::Price* listed = nullptr;
+    absl::Time listed_until = absl::InfinitePast();
+    // The last commit's, with its price.
+    const UsageKind* kind = nullptr;
+    const billing::Price* kind_price = nullptr;
   };
 
   // Every zone's hours begin on a quarter of UTC's. What was billed in part is told apart by the second.
@@ -134,13 +145,16 @@ class Summing {
     return std::min((time_ms / step_ms + 1) * step_ms, std::max(absl::ToUnixMillis(change), time_ms + 1));
   }
 
-  const Usage& usage_of(std::string_view price) {
-    if (const auto known = usages_.find(price); known != usages_.end()) return known->second;
+  // Good until the next call.
+  Usage& usage_of(std::string_view price) {
+    if (const auto known = usages_.find(absl::string_view(price.data(), price.size()));
+        known != usages_.end())
+      return known->second;
     Usage usage{.parts = billing::PriceName::parse(price).value_or(billing::PriceName())};
     usage.dimensions = billing::dimensions_json(usage.parts.dimensions);
     usage.name = usage.parts.meter + '?' + usage.dimensions;
     usage.meter = catalog_.meter(usage.parts.meter);
-    return usages_.emplace(price, std::move(usage)).first->second;
+    return usages_.emplace(std::string(price), std::move(usage)).first->second;
   }
 
   bool is_same_meter(std::string_view quota, std::string_view price) {
@@ -149,10 +163,9 @@ class Summing {
   }
 
   void add_metered(const Commit& commit) {
-    for (const auto& [then, now] : meters_) {
-      const auto tenant = billing::tenant_in(then.quota, commit.quota);
-      const billing::Meter& meter = now ? *now : then;
-      if (tenant && commit.amount != 0) add(*tenant, {then.name, {meter.name}, "", &meter}, commit);
+    for (std::size_t index = 0; index < meters_.size(); ++index) {
+      const auto tenant = billing::tenant_in(meters_[index].then.quota, commit.quota);
+      if (tenant && commit.amount != 0) add(*tenant, metered_usages_[index], commit);
     }
   }
 
@@ -164,17 +177,31 @@ class Summing {
     add(tenant, usage_of(commit.price.substr(0, commit.price.find("//"))), commit);
   }
 
-  void add(std::string_view tenant, const Usage& usage, const Commit& commit) {
+  const billing::Price* price_of(Usage& usage, std::string_view tenant, absl::Time time) const {
+    if (usage.meter == nullptr) return nullptr;
+    if (usage.meter->prices.contains(tenant))
+      return usage.meter->price_at(tenant, time, usage.parts.dimensions);
+    const absl::Time until = catalog_.next_price_change(time);
+    if (std::exchange(usage.listed_until, until) != until)
+      usage.listed = usage.meter->price_at(tenant, time, usage.parts.dimensions);
+    return usage.listed;
+  }
+
+  const UsageKind* kind_of(Usage& usage, const billing::Price* price) {
+    if (std::exchange(usage.kind_price, price) == price && usage.kind != nullptr) return usage.kind;
+    const UsageKind kind{usage.name, price ? price->version : "", usage.parts.meter, usage.dimensions};
+    return usage.kind = &*sums_.kinds.insert(kind).first;
+  }
+
+  void add(std::string_view tenant, Usage& usage, const Commit& commit) {
     if (billed_.covers(tenant, usage.name, commit.time_ms)) return;
     if (of_tenant_ == nullptr || tenant != tenant_) {
       tenant_ = tenant;
       calendar_ = catalog_.calendar_of(tenant);
-      of_tenant_ = &sums_[tenant_];
+      of_tenant_ = &sums_.by_tenant[tenant_];
     }
     absl::Time time = absl::FromUnixMillis(commit.time_ms);
-    const auto price_at = [&](absl::Time when) {
-      return usage.meter ? usage.meter->price_at(tenant, when, usage.parts.dimensions) : nullptr;
-    };
+    const auto price_at = [&](absl::Time when) { return price_of(usage, tenant, when); };
     const billing::Price* price = price_at(time);
     const bool is_priced = !commit.price.empty() && usage.meter != nullptr && !usage.meter->free;
     // A hold that has outlasted the last price counts at that price's end, as its budget was charged.
@@ -184,8 +211,7 @@ class Summing {
       price = before < time ? price_at(before) : nullptr;
       if (price != nullptr) time = before;
     }
-    CommitSum& sum = (*of_tenant_)[{usage.name, calendar_.hour_at(time), price ? price->version : ""}];
-    if (sum.commits == 0) std::tie(sum.type, sum.dimensions) = std::tie(usage.parts.meter, usage.dimensions);
+    CommitSum& sum = (*of_tenant_)[{kind_of(usage, price), calendar_.hour_at(time)}];
     sum.quantity += static_cast<std::int64_t>(commit.amount);
     sum.charged += static_cast<std::int64_t>(commit.cost);
     sum.commits += commit.count;
@@ -198,29 +224,31 @@ class Summing {
   const std::vector<Succession> meters_;
   const std::string budget_;
   const AlreadyBilled& billed_;
-  CommitSums& sums_;
+  PendingSums& sums_;
   const RollUp::OnUsage& on_usage_;
-  std::map<std::string, Usage, std::less<>> usages_;
+  absl::flat_hash_map<std::string, Usage> usages_;
+  std::vector<Usage> metered_usages_;  // one for each of `meters_`
   // The last that had a commit.
   std::string tenant_;
   billing::Calendar calendar_;
-  CommitSums::mapped_type* of_tenant_ = nullptr;
+  PendingSums::OfTenant* of_tenant_ = nullptr;
 };
 
-std::vector<std::string> events_of(const CommitSums& sums, std::string_view prefix, Position from,
+std::vector<std::string> events_of(const PendingSums& sums, std::string_view prefix, Position from,
                                    Position to) {
   std::vector<std::string> events;
-  for (const auto& [tenant, of_tenant] : sums) {
-    for (const auto& [key, sum] : of_tenant) {
+  for (const auto& [tenant, of_tenant] : sums.by_tenant) {
+    for (const auto* each : PendingSums::in_order(of_tenant)) {
+      const UsageKind& kind = *each->first.kind;
+      const CommitSum& sum = each->second;
       events.push_back(fmt::format(
           R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",{})"
           R"("data":{{{}"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
-          billing::kLedgerSource,
-          json_string(fmt::format("{}{}/{}/{}", prefix, to, std::get<0>(key), sum.first_ms)),
-          json_string(sum.type), json_string(tenant), billing::to_text(absl::FromUnixMillis(sum.last_ms)),
+          billing::kLedgerSource, json_string(fmt::format("{}{}/{}/{}", prefix, to, kind.name, sum.first_ms)),
+          json_string(kind.type), json_string(tenant), billing::to_text(absl::FromUnixMillis(sum.last_ms)),
           sum.charged == 0 ? "" : fmt::format(R"("{}":"{}",)", billing::kChargedAttribute, sum.charged),
-          sum.dimensions.empty() ? "" : R"("dimensions":)" + sum.dimensions + ',', sum.quantity.text(), from,
-          to, sum.commits));
+          kind.dimensions.empty() ? "" : R"("dimensions":)" + kind.dimensions + ',', sum.quantity.text(),
+          from, to, sum.commits));
     }
   }
   return events;
@@ -252,7 +280,7 @@ void RollUp::cut_back_to(Position end) {
 
 void RollUp::follow(const billing::Catalog& catalog) {
   if (range_ && range_->from != range_->to) {
-    CommitSums rest;
+    PendingSums rest;
     const AlreadyBilled billed(fact_log_, range_->from, range_->facts_from);
     Summing(catalog, range_->quota_by_meter, billed, rest, on_usage_).read(link_, range_->from, range_->to);
     bill(*range_, rest);
@@ -284,24 +312,25 @@ void RollUp::run(const billing::Catalog& catalog) {
 }
 
 void RollUp::forget_pending() {
-  pending_.clear();
+  pending_ = {};
   pending_to_ = 0;
 }
 
 std::vector<billing::PendingUsage> RollUp::pending_of(const billing::Catalog& catalog,
                                                       std::string_view tenant) const {
   std::vector<billing::PendingUsage> usage;
-  const auto found = pending_.find(tenant);
-  if (found == pending_.end()) return usage;
-  for (const auto& [key, sum] : found->second) {
-    const auto& [name, hour, version] = key;
-    const billing::Meter* const meter = catalog.meter(sum.type);
+  const auto found = pending_.by_tenant.find(tenant);
+  if (found == pending_.by_tenant.end()) return usage;
+  for (const auto* each : PendingSums::in_order(found->second)) {
+    const UsageKind& kind = *each->first.kind;
+    const CommitSum& sum = each->second;
+    const billing::Meter* const meter = catalog.meter(kind.type);
     if (meter == nullptr) continue;  // it will be a dead letter
-    usage.push_back({{sum.type, version, meter->unit, meter->aggregation},
-                     hour,
+    usage.push_back({{kind.type, kind.version, meter->unit, meter->aggregation},
+                     each->first.hour,
                      sum.quantity,
                      sum.last_ms * 1'000'000,
-                     sum.dimensions,
+                     kind.dimensions,
                      sum.charged});
   }
   return usage;
@@ -311,7 +340,7 @@ void RollUp::store_progress() {
   if (range_ && range_->from != stored_from_) store(range_);
 }
 
-void RollUp::bill(Range range, const CommitSums& sums) {
+void RollUp::bill(Range range, const PendingSums& sums) {
   const std::vector<std::string> events =
       events_of(sums, id_prefix(fact_log_, range.from), range.from, range.to);
   if (events.empty() && range.to - stored_from_ < kUnstoredLedgerBytes) {

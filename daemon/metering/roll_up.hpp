@@ -9,23 +9,9 @@
 
 #include "billing/store/tenant_usage.hpp"
 #include "daemon/metering/ingest.hpp"
+#include "daemon/metering/pending_sums.hpp"
 
 namespace allot::metering {
-
-// The commits that make one fact.
-struct CommitSum {
-  std::string type;
-  Decimal quantity;
-  std::uint64_t commits = 0;
-  std::int64_t first_ms = INT64_MAX;
-  std::int64_t last_ms = 0;
-  std::string dimensions;
-  std::int64_t charged = 0;
-};
-// By tenant, and then by the meter as the range names it with its dimensions, the hour and the price version.
-using CommitSums =
-    std::map<std::string, std::map<std::tuple<std::string, billing::LocalHour, std::string>, CommitSum>,
-             std::less<>>;
 
 class RollUp {
  public:
@@ -42,7 +28,7 @@ class RollUp {
   void run(const billing::Catalog& catalog);
   // For a new catalog: what is pending is read again.
   void forget_pending();
-  [[nodiscard]] const CommitSums& pending() const { return pending_; }
+  [[nodiscard]] const PendingSums& pending() const { return pending_; }
   [[nodiscard]] std::vector<billing::PendingUsage> pending_of(const billing::Catalog& catalog,
                                                               std::string_view tenant) const;
   // A range with nothing to bill is seldom stored, and other meters might find something in it. So this is
@@ -62,7 +48,7 @@ class RollUp {
   };
 
   void cut_back_to(Position end);
-  void bill(Range range, const CommitSums& sums);
+  void bill(Range range, const PendingSums& sums);
   void store(std::optional<Range> range);
 
   billing::FactLog& fact_log_;
@@ -71,7 +57,7 @@ class RollUp {
   const OnUsage on_usage_;
   std::optional<Range> range_;
   Position stored_from_ = 0;
-  CommitSums pending_;
+  PendingSums pending_;
   Position pending_to_ = 0;  // they are the commits from the range's start up to this, if it is past that
 };
 

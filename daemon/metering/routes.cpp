@@ -102,7 +102,7 @@ void post_events(Service& service, http::Request request, const http::Respond& r
                  [respond, framing](const std::shared_ptr<const Batch>& batch) {
                    http::Response response{ingest_code(*batch, framing), batch->answer() + '\n'};
                    if (response.status == 429 || response.status == 503)
-                     response.headers.emplace_back("Retry-After", "1");
+                     response.add_header("Retry-After", "1");
                    respond(std::move(response));
                  });
 }

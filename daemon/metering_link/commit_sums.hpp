@@ -2,18 +2,17 @@
 // millions.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include "daemon/metering/quota_link.hpp"
-#include "ledger/quota/ledger_state.hpp"
+#include "daemon/metering_link/commit_log.hpp"
 
 namespace allot::server {
 
 class CommitSums {
  public:
-  explicit CommitSums(const metering::CommitReader& reader) : reader_(reader) {}
-
-  // `ledger_state` is as it was before `event`.
-  void take(const ledger::Event& event, const ledger::LedgerState& ledger_state, std::int64_t frame_ms);
-  void finish(const ledger::LedgerState& ledger_state);
+  // Shows `reader` the sums of the log's commits up to `limit`. After an exception it is good for nothing.
+  void read(CommitLog& log, log::Position limit, const metering::CommitReader& reader);
 
  private:
   struct Sum {
@@ -22,8 +21,6 @@ class CommitSums {
     std::uint64_t amount = 0;
     std::uint64_t commits = 0;
     std::uint64_t cost = 0;
-  };
-  struct PricedSum : Sum {
     std::int64_t cut_ms = 0;
   };
   using Pair = std::pair<std::uint32_t, std::uint32_t>;  // a budget and a price
@@ -36,27 +33,29 @@ class CommitSums {
     std::uint64_t cost;
   };
 
-  void add_commit(const ledger::LedgerState& ledger_state, std::span<const ledger::RecordedItem> items,
-                  const ledger::Amounts* used, std::int64_t steady_ms);
-  void add(const ledger::LedgerState& ledger_state, std::uint32_t quota, std::int64_t wall_ms,
-           std::uint64_t amount);
-  void add_usage(const ledger::LedgerState& ledger_state, std::uint32_t price, std::int64_t wall_ms,
-                 std::uint64_t amount);
-  void add_waiting(const ledger::LedgerState& ledger_state);
-  void flush(const ledger::LedgerState& ledger_state, std::uint32_t quota);
-  void flush(const ledger::LedgerState& ledger_state, Pair pair, Sum& sum);
-  void flush_usage(const ledger::LedgerState& ledger_state);
+  void add_commit(std::span<const CommitLog::Spent> items, std::int64_t wall_ms);
+  void add(std::uint32_t quota, std::int64_t wall_ms, std::uint64_t amount);
+  void add_usage(std::uint32_t price, std::int64_t wall_ms, std::uint64_t amount);
+  void add_waiting();
+  void flush(std::uint32_t quota);
+  void flush(Pair pair, Sum& sum);
+  void flush_usage();
 
-  const metering::CommitReader& reader_;
-  std::vector<Sum> sums_;  // by quota
-  absl::flat_hash_map<Pair, PricedSum> usage_;
-  std::vector<Usage> waiting_;
+  // During a read.
+  const CommitLog* log_ = nullptr;
+  const metering::CommitReader* reader_ = nullptr;
   // The first item of the commit that is being read, and what is still to be told of its amount.
   std::uint32_t budget_ = 0;
   std::uint64_t cost_ = 0;
   // No cut lies between these two, of which the later is one.
   std::int64_t uncut_from_ms_ = 0;
   std::int64_t cut_ms_ = 0;
+
+  // Empty between reads.
+  std::vector<Sum> sums_;  // by quota
+  absl::flat_hash_map<Pair, Sum> usage_;
+  std::vector<Usage> waiting_;
+  std::vector<std::pair<const Pair, Sum>*> by_budget_;
 };
 
 }  // namespace allot::server

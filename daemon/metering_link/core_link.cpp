@@ -4,7 +4,6 @@
 
 #include "billing/pricing/charges.hpp"
 #include "daemon/admin/figures.hpp"
-#include "daemon/metering_link/commit_sums.hpp"
 #include "daemon/metering_link/invoice_notices.hpp"
 #include "daemon/metering_link/usage_charges.hpp"
 
@@ -132,23 +131,19 @@ log::Position CoreLink::sync() {
 }
 
 void CoreLink::read_commits(log::Position from, log::Position to, const metering::CommitReader& reader) {
-  if (std::exchange(history_at_, 0) != from) {
+  if (std::exchange(commits_at_, 0) != from) {
+    sums_ = {};
     try {
-      history_.emplace(core_.ledger_dir(), log::local_disk(), core_.keys()).skip_to(from);
+      commits_.emplace(core_.ledger_dir(), core_.keys()).skip_to(from);
     } catch (const log::Pruned&) {
       spdlog::warn(
           "the quota ledger no longer reaches back to position {}; billing goes on from its oldest file",
           from);
-      history_.emplace(core_.ledger_dir(), log::local_disk(), core_.keys());
+      commits_.emplace(core_.ledger_dir(), core_.keys());
     }
   }
-  CommitSums sums(reader);
-  const auto take = [&](const ledger::Event& event, const ledger::LedgerState& ledger_state,
-                        const log::Frame& frame) { sums.take(event, ledger_state, frame.time_ms); };
-  while (history_->next(take, to)) {
-  }
-  sums.finish(history_->ledger_state());
-  history_at_ = to;
+  sums_.read(*commits_, to, reader);
+  commits_at_ = to;
 }
 
 void CoreLink::pin(std::optional<log::Position> position) { pin_retention(core_, position.value_or(0)); }

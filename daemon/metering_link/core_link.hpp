@@ -2,9 +2,9 @@
 #pragma once
 
 #include "daemon/metering/quota_link.hpp"
+#include "daemon/metering_link/commit_sums.hpp"
 #include "daemon/runtime/core.hpp"
 #include "daemon/socket/request.hpp"
-#include "ledger/search/history.hpp"
 
 namespace allot::server {
 
@@ -44,8 +44,9 @@ class CoreLink final : public metering::QuotaLink {
   core::Core& core_;
   const OnBalances on_balances_;
   std::shared_ptr<Inbox> inbox_;  // shared with the engine's tasks, which may outlive this
-  std::optional<ledger::History> history_;
-  log::Position history_at_ = 0;
+  std::optional<CommitLog> commits_;
+  CommitSums sums_;
+  log::Position commits_at_ = 0;  // zero unless the last read went well
 };
 
 }  // namespace allot::server

@@ -17,6 +17,7 @@ namespace allot::ledger {
 inline constexpr std::uint8_t kEventsVersion = 2;
 inline constexpr std::uint32_t kNoParent = 0xffff'ffff;
 inline constexpr std::size_t kMaxItems = 8;
+inline constexpr std::uint32_t kMaxTableEntries = 1U << 25;  // of quotas, and of slots
 
 // Bytes that pass their checksum and still make no sense.
 struct BadEvent : std::runtime_error {

@@ -374,7 +374,7 @@ void LedgerState::forget(const KeysForgotten& event) {
 }
 
 void LedgerState::start_segment(const SegmentStarted& event) {
-  require(event.quotas <= 1U << 25 && event.slots <= 1U << 25 && event.journals <= 1U << 12,
+  require(event.quotas <= kMaxTableEntries && event.slots <= kMaxTableEntries && event.journals <= 1U << 12,
           "a segment is larger than any config allows");
   // The next checkpoint would otherwise be one that cannot be read back.
   require(none_from(accounts_, event.quotas, [](const Account& account) { return account.is_open(); }) &&

@@ -64,8 +64,9 @@ struct LiveHold {
   std::uint64_t deadline_ms = 0;
   std::uint32_t generation = 0;
   std::uint32_t bound_session = 0;
-  absl::InlinedVector<RecordedItem, 3> items;  // empty while the slot holds nothing
   std::optional<RecordedKey> key;
+  // Empty while the slot holds nothing. A gateway's priced call has five.
+  absl::InlinedVector<RecordedItem, 5> items;
 
   [[nodiscard]] Items item_list() const { return {items.begin(), items.end()}; }
 };
@@ -104,8 +105,8 @@ class LedgerState {
   }
   void prefetch_hold(std::uint32_t slot) const {
     if (slot >= holds_.size()) return;
-    __builtin_prefetch(&holds_[slot], 0, 0);
-    __builtin_prefetch(&holds_[slot].key, 0, 0);
+    for (std::size_t offset = 0; offset < sizeof(LiveHold); offset += 64)
+      __builtin_prefetch(reinterpret_cast<const char*>(&holds_[slot]) + offset, 0, 0);
   }
   [[nodiscard]] std::uint32_t slots_seen() const { return static_cast<std::uint32_t>(holds_.size()); }
   [[nodiscard]] std::size_t live_holds() const { return live_holds_; }
