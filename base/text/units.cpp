@@ -5,7 +5,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/time/time.h>
-#include <fmt/format.h>
+#include <fmt/compile.h>
 
 #include <algorithm>
 #include <array>
@@ -200,7 +200,10 @@ std::int64_t parse_time(std::string_view text) {
 }
 
 std::string format_time(std::int64_t unix_ms) {
-  return absl::FormatTime("%E4Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(unix_ms), absl::UTCTimeZone());
+  // Each HTTP answer has a time, and absl::FormatTime takes several times as long.
+  const absl::CivilSecond at = absl::CivilSecond() + absl::ToUnixSeconds(absl::FromUnixMillis(unix_ms));
+  return fmt::format(FMT_COMPILE("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z"), at.year(), at.month(),
+                     at.day(), at.hour(), at.minute(), at.second(), (unix_ms % 1000 + 1000) % 1000);
 }
 
 }  // namespace allot::text

@@ -30,7 +30,7 @@ int change_usage(const CommandContext& context, const QuotaArgs& args,
   const Balance& balance = *changed;
   orders::make_durable(client);
   return context.report(
-      orders::balance_fields(balance),
+      orders::Json::parse(orders::balance_line(balance)),
       fmt::format("{} has {} left{}", shown(name),
                   shown_amount(balance.available, context.money_places(name)),
                   balance.replayed ? "; an earlier request with this key made the change" : ""));

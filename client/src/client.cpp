@@ -147,12 +147,12 @@ Outcome Client::sync(std::chrono::milliseconds timeout) const noexcept {
     shm::Header& header = *thread_state->segment->header;
     const std::uint64_t ticket = header.sync_requested.add(1);
     for (;;) {
-      const std::uint32_t seen = header.progress.load();
-      if (header.sync_done.load() >= ticket)
+      const std::uint64_t done = header.sync_done.load();
+      if (done >= ticket)
         return connection_->hand_over_unwritten() && !connection_->take_loss() ? Status::ok
                                                                                : Status::unavailable;
       if (!header.live_at(thread_state->clock.now().ms)) break;
-      if (!patience.await_progress(header, seen)) return Status::unavailable;
+      if (!patience.await_sync(header, done)) return Status::unavailable;
     }
     if (!connection_->await_daemon(*thread_state, patience)) break;
   }

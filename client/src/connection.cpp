@@ -18,9 +18,18 @@ std::chrono::microseconds Patience::left() {
   return std::chrono::duration_cast<std::chrono::microseconds>(*end_ - now);
 }
 
+std::chrono::microseconds Patience::next_sleep() {
+  return std::min<std::chrono::microseconds>(left(), std::chrono::milliseconds(10));
+}
+
+bool Patience::await_sync(shm::Header& header, std::uint64_t seen) {
+  const std::chrono::microseconds span = next_sleep();
+  if (span.count() > 0) shm::await_sync(header, seen, span);
+  return span.count() > 0;
+}
+
 bool Patience::await_progress(shm::Header& header, std::uint32_t seen) {
-  const std::chrono::microseconds span =
-      std::min<std::chrono::microseconds>(left(), std::chrono::milliseconds(10));
+  const std::chrono::microseconds span = next_sleep();
   if (span.count() > 0) shm::await_progress(header, seen, span);
   return span.count() > 0;
 }

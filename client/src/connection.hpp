@@ -40,11 +40,14 @@ class Patience {
 
   // Each returns false, at once, when the time is up. The clock starts at the first.
   bool await_progress(shm::Header& header, std::uint32_t seen);
+  bool await_sync(shm::Header& header, std::uint64_t seen);
   bool nap();
   bool allows_retry();
 
  private:
   std::chrono::microseconds left();
+  // Short, since a daemon that dies wakes nobody.
+  std::chrono::microseconds next_sleep();
 
   std::chrono::milliseconds limit_;
   std::optional<std::chrono::steady_clock::time_point> end_;

@@ -9,6 +9,8 @@ namespace {
 constexpr std::uint64_t kShortestNapUs = 20;
 constexpr std::uint64_t kLongestNapUs = 10'000;
 constexpr std::uint64_t kAwaitedNapUs = 50;
+// The disk ends this nap, and the doorbell does not.
+constexpr std::uint64_t kDiskNapUs = 500;
 // Enough for a frame to be worth its write, and a small part of the journal.
 constexpr std::uint64_t kRoundsPerJournal = 12;
 
@@ -123,7 +125,7 @@ void Engine::answer_syncs() {
     sync_draining_ = false;
     // A journal that could not be read may have had this client's operations in it.
     if (context.damage.empty())
-      context.recorder.after_sync([&header, requested] { header.sync_done.store(requested); });
+      context.recorder.after_sync([&header, requested] { shm::announce_sync(header, requested); });
   });
 }
 
@@ -166,11 +168,14 @@ std::chrono::microseconds Engine::pace(std::uint64_t drained_words) {
                                    (context.segment.pages.size() * shm::kPageWords / kRoundsPerJournal) /
                                    std::max<std::uint64_t>(drained_words, 1);
   nap_us_ = std::clamp(std::min(to_fill_us, 2 * nap_us_), kShortestNapUs, kLongestNapUs);
-  const bool awaited =
-      context.recorder.awaited() || settling() || context.segment.header->client_asleep.peek() != 0;
-  const bool disk_is_sound = context.recorder.writer().health() == log::Health::ok;
-  if (awaited && disk_is_sound) return std::chrono::microseconds(std::min(nap_us_, kAwaitedNapUs));
-  return std::chrono::microseconds(nap_us_);
+  const shm::Header& header = *context.segment.header;
+  const log::Writer& writer = context.recorder.writer();
+  if (writer.health() != log::Health::ok) return std::chrono::microseconds(nap_us_);
+  if (settling() || header.client_asleep.peek() != 0 || sync_draining_ ||
+      (header.sync_requested.peek() != sync_seen_ && !context.recorder.awaits_disk()) ||
+      (context.recorder.awaited() && !writer.busy()))
+    return std::chrono::microseconds(std::min(nap_us_, kAwaitedNapUs));
+  return std::chrono::microseconds(context.recorder.awaits_disk() ? std::min(nap_us_, kDiskNapUs) : nap_us_);
 }
 
 void Engine::after_effect(Recorder::Callback callback) {

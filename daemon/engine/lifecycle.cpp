@@ -225,7 +225,7 @@ void Engine::retire() {
   }
   context.recorder.record(ledger::SegmentRetired{context.now.ms});
   context.recorder.flush();
-  header.sync_done.store(UINT64_MAX);
+  shm::announce_sync(header, UINT64_MAX);
   shm::announce_progress(header);
 }
 

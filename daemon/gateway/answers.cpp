@@ -22,34 +22,41 @@ std::uint64_t retry_seconds(const orders::Json& answer) {
 }
 
 // The last two are those of the IETF's draft. A quota's name may be a user's text, so it names no policy.
-void add_limit_headers(const orders::Tightest& level, http::Pairs& headers) {
+void add_limit_headers(const orders::Tightest& level, http::Response& response) {
+  constexpr std::size_t kUsualBytes = 256;
   const std::string limit = std::to_string(level.limit);
   const std::string remaining = std::to_string(level.remaining);
   const std::string reset =
       std::to_string(std::max<std::int64_t>(level.resets_at_ms - wall_clock::now_ms() + 999, 0) / 1000);
-  headers.reserve(6);
-  headers.emplace_back("X-RateLimit-Limit", limit);
-  headers.emplace_back("X-RateLimit-Remaining", remaining);
-  headers.emplace_back("X-RateLimit-Reset", reset);
-  headers.emplace_back("RateLimit",
-                       R"("default";r=)" + remaining + (level.resets_at_ms != 0 ? ";t=" + reset : ""));
-  headers.emplace_back("RateLimit-Policy", R"("default";q=)" + limit);
+  response.headers.reserve(kUsualBytes);
+  response.add_header("X-RateLimit-Limit", limit);
+  response.add_header("X-RateLimit-Remaining", remaining);
+  response.add_header("X-RateLimit-Reset", reset);
+  response.add_header("RateLimit", R"("default";r=)", remaining,
+                      level.resets_at_ms != 0 ? ";t=" + reset : "");
+  response.add_header("RateLimit-Policy", R"("default";q=)", limit);
 }
 
 }  // namespace
 
-http::Response api_response(const orders::Answer& answer) {
-  http::Response response{code_of(answer.status())};
+http::Response api_response(orders::Answer answer) {
+  http::Response response{code_of(answer.status()), std::move(answer.grant)};
   if (!answer.fields.is_null()) response.body = orders::to_json_text(answer.fields) + '\n';
-  if (answer.tightest.is_known) add_limit_headers(answer.tightest, response.headers);
+  if (answer.tightest.is_known) add_limit_headers(answer.tightest, response);
   if (response.status == 429 || response.status == 503)
-    response.headers.emplace_back("Retry-After", std::to_string(retry_seconds(answer.fields)));
+    response.add_header("Retry-After", std::to_string(retry_seconds(answer.fields)));
   return response;
 }
 
-http::Response gate_response(const orders::Answer& answer) {
-  http::Response response = api_response(answer);
+http::Response gate_response(orders::Answer answer) {
+  http::Response response = api_response(std::move(answer));
   if (response.status != 200 && response.status < 500) response.status = 403;
+  return response;
+}
+
+http::Response minimal_gate_response(orders::Answer answer) {
+  http::Response response = gate_response(std::move(answer));
+  response.body.clear();
   return response;
 }
 

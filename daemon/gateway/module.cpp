@@ -48,26 +48,34 @@ GatewayModule::GatewayModule(server::SocketServer& server, const domains::Hostin
 }
 
 void GatewayModule::add_http_routes(http::Router& router) {
-  const auto add = [&](const std::string& method, const char* path, std::string_view scope,
-                       Order (*order_of)(const http::Request&),
-                       http::Response (*response_to)(const Answer&) = api_response) {
-    const auto handle = [=, this](const http::Request& request, const http::Respond& respond) {
-      const bool is_minimal = response_to == gate_response && prefers_no_body(request);
-      const auto done = [respond, response_to, is_minimal](const Answer& answer) {
-        http::Response response = response_to(answer);
-        if (is_minimal) response.body.clear();
-        respond(std::move(response));
+  // `begin` may take `done` for itself. Until it has, what it throws is the answer.
+  const auto add_route = [&](const std::string& method, const char* path, std::string_view scope, auto begin,
+                             auto response_for) {
+    const auto handle = [begin, response_for](const http::Request& request, http::Respond respond) {
+      Done done = [respond = std::move(respond), response_to = response_for(request)](Answer answer) {
+        respond(response_to(std::move(answer)));
       };
       try {
-        if (order_of == nullptr) return answer_refusals(request.principal, refusals_query(request), done);
-        Order order = order_of(request);
-        order.op >= Op::commit ? on_hold(request.principal, std::move(order), done)
-                               : on_quotas(*request.principal, std::move(order), done);
+        begin(request, done);
       } catch (const std::exception&) {
+        if (!done) throw;
         done({server::failure_for_current_exception()});
       }
     };
     router.add({method, path, scope, handle, method == "GET" ? 0 : kMaxBodyBytes});
+  };
+  const auto ordering = [this](Order (*order_of)(const http::Request&)) {
+    return [this, order_of](const http::Request& request, Done& done) {
+      Order order = order_of(request);
+      if (order.op >= Op::commit) return on_hold(request.principal, std::move(order), done);
+      const std::string domain = domain_in_reach(*request.principal, order.call.names, order.op == Op::query);
+      submit(domain, *request.principal, std::move(order), std::exchange(done, {}));
+    };
+  };
+  const auto as_api = [](const http::Request&) { return api_response; };
+  const auto add = [&](const std::string& method, const char* path, std::string_view scope,
+                       Order (*order_of)(const http::Request&)) {
+    add_route(method, path, scope, ordering(order_of), as_api);
   };
   add("POST", "/v1/reservations", config::kReserveScope, reserve_order);
   add("GET", "/v1/reservations/{}", config::kQueryScope, show_order);
@@ -77,14 +85,15 @@ void GatewayModule::add_http_routes(http::Router& router) {
   add("POST", "/v1/reservations/{}/extend", config::kReserveScope, extend_order);
   add("POST", "/v1/consume", config::kReserveScope, consume_order);
   add("POST", "/v1/free", config::kOperateScope, free_order);
-  add("POST", "/v1/gate", config::kReserveScope, gate_order, gate_response);
   add("GET", "/v1/quotas/{*}", config::kQueryScope, query_order);
-  add("GET", "/v1/refusals/{*}", config::kQueryScope, nullptr);
-}
-
-void GatewayModule::on_quotas(const config::Principal& principal, Order order, Done done) {
-  const std::string domain = domain_in_reach(principal, order.call.names, order.op == Op::query);
-  submit(domain, principal, std::move(order), std::move(done));
+  add_route("POST", "/v1/gate", config::kReserveScope, ordering(gate_order),
+            [](const http::Request& request) {
+              return prefers_no_body(request) ? minimal_gate_response : gate_response;
+            });
+  const auto refusals = [this](const http::Request& request, const Done& done) {
+    answer_refusals(request.principal, refusals_query(request), done);
+  };
+  add_route("GET", "/v1/refusals/{*}", config::kQueryScope, refusals, as_api);
 }
 
 // Any level of the path may have refused, but a token sees only those that it may use.

@@ -19,7 +19,6 @@ class GatewayModule {
   using Done = orders::Executor::Done;
 
   // All throw server::Refused.
-  void on_quotas(const config::Principal& principal, Order order, Done done);
   void on_hold(const config::PrincipalPtr& principal, Order order, const Done& done);
   void answer_refusals(const config::PrincipalPtr& principal, const RefusalsQuery& query,
                        const Done& done) const;

@@ -129,10 +129,11 @@ Order spending(Op op, const http::Request& request, const Json& body) {
     throw Refused("invalid",
                   fmt::format("give either `quota` and `amount`, or `quotas`, an array of 1 to {} such pairs",
                               shm::kMaxItems));
-  }
-  for (const Json& demand : body.value("quotas", Json::array())) {
-    allow_only(demand, {"quota", "amount", "usage", "dimensions"});
-    add_demand(order.call, demand);
+  } else {
+    for (const Json& demand : demands) {
+      allow_only(demand, {"quota", "amount", "usage", "dimensions"});
+      add_demand(order.call, demand);
+    }
   }
   if (body.contains("ttl_ms")) order.ttl_ms = number_in(body, "ttl_ms", 1, shm::kMaxTtlMs);
   if (body.contains("wait_ms")) order.wait_ms = number_in(body, "wait_ms", 0, kMaxWaitMs);

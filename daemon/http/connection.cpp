@@ -1,32 +1,25 @@
 #include "daemon/http/connection.hpp"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
+#include <fmt/format.h>
 
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/write.hpp>
+#include <boost/beast/http/error.hpp>
+#include <boost/beast/http/status.hpp>
 
 namespace allot::http {
 namespace {
 
 constexpr std::uint32_t kMaxHeaderBytes = 16 << 10;
-constexpr std::size_t kUsualHeaders = 12;
 constexpr std::size_t kMaxArrivingBytesPerPrincipal = 64 << 20;
 constexpr std::chrono::seconds kPatience(60);  // for the headers, the body and the response, each
 constexpr std::chrono::seconds kLinger(2);
 
 Response too_large(std::size_t limit) {
   return failure(413, "invalid", fmt::format("the body is over the limit of {} bytes", limit));
-}
-
-// RFC 9112, 3.2.2: a server must take "http://host/path" as well as "/path".
-std::string origin_form(std::string target) {
-  if (!absl::StartsWithIgnoreCase(target, "http://") && !absl::StartsWithIgnoreCase(target, "https://"))
-    return target;
-  target.erase(0, target.find_first_of("/?", target.find("//") + 2));
-  return target.starts_with('/') ? target : '/' + target;
 }
 
 // RFC 9112, 6.1. Beast would take a body in any other coding for the next request.
@@ -64,32 +57,33 @@ void HttpConnection::close() {
   shared_.connections.erase(id_);
 }
 
+void HttpConnection::Done::operator()(beast::error_code error, std::size_t bytes) const {
+  if (error || !self->socket_.is_open()) return self->close();
+  if (is_read) self->input_.append(self->block_.data(), bytes);
+  if (!is_read && self->output_.capacity() > kMaxHeaderBytes) std::string().swap(self->output_);
+  (*self.*next)();
+}
+
 void HttpConnection::read_then(Step next) {
-  Done done = [self = shared_from_this(), next](beast::error_code error, std::size_t bytes) {
-    if (error || !self->socket_.is_open()) return self->close();
-    self->input_.append(self->block_.data(), bytes);
-    (*self.*next)();
-  };
+  Done done{shared_from_this(), next, true};
   tls_ ? tls_->async_read_some(asio::buffer(block_), std::move(done))
        : socket_.async_read_some(asio::buffer(block_), std::move(done));
 }
 
 void HttpConnection::write_then(Step next) {
-  Done done = [self = shared_from_this(), next](beast::error_code error, std::size_t) {
-    if (self->output_.capacity() > kMaxHeaderBytes) self->output_ = std::string();
-    error || !self->socket_.is_open() ? self->close() : (*self.*next)();
-  };
+  Done done{shared_from_this(), next, false};
   tls_ ? asio::async_write(*tls_, asio::buffer(output_), std::move(done))
        : asio::async_write(socket_, asio::buffer(output_), std::move(done));
 }
 
 void HttpConnection::await_request() {
-  parser_.emplace();
+  parser_.emplace(request_);
   parser_->header_limit(kMaxHeaderBytes);
   parser_->body_limit(std::numeric_limits<std::uint64_t>::max());  // until the route is known
   request_ = {};
   route_ = nullptr;
   is_head_ = false;
+  may_be_cached_ = true;
   end_request();
   idle_since_ = Clock::now();
   deadline_ = *idle_since_ + kPatience;
@@ -122,29 +116,21 @@ void HttpConnection::parse() {
 // Whether parsing goes on at once.
 bool HttpConnection::admit() {
   idle_since_.reset();
-  const auto& message = parser_->get();
   waiting_since_ = Clock::now();
-  // RFC 9110, 9.3.2: HEAD is GET, with the body left out.
-  is_head_ = message.method() == beast::http::verb::head;
-  request_.method = is_head_ ? "GET" : std::string(message.method_string());
-  request_.target = origin_form(std::string(message.target()));
-  request_.headers.reserve(kUsualHeaders);
-  for (const auto& field : message) {
-    request_.headers.emplace_back(absl::AsciiStrToLower(std::string(field.name_string())),
-                                  std::string(field.value()));
-  }
+  is_head_ = parser_->is_head();
+  may_be_cached_ = request_.method == "GET";  // RFC 9110, 9.2.3
   if (has_unknown_coding(request_)) {
     refuse(failure(501, "invalid", "the only Transfer-Encoding is chunked"));
     return false;
   }
   auto admitted = shared_.router.admit(request_);
   if (auto* refusal = std::get_if<Response>(&admitted)) {
-    refuse(std::move(*refusal));
+    refuse(*refusal);
     return false;
   }
   route_ = std::get<const Route*>(admitted);
   if (std::optional<Response> refusal = begin_request()) {
-    refuse(std::move(*refusal));
+    refuse(*refusal);
     return false;
   }
   if (parser_->content_length().value_or(0) > route_->max_body_bytes) {
@@ -153,7 +139,7 @@ bool HttpConnection::admit() {
   }
   parser_->body_limit(route_->max_body_bytes);
   deadline_ = *waiting_since_ + kPatience;
-  if (parser_->is_done() || message.version() < 11 ||
+  if (parser_->is_done() || !parser_->is_http_1_1() ||
       !absl::EqualsIgnoreCase(std::string(request_.header("expect")), "100-continue"))
     return true;
   output_ = "HTTP/1.1 100 Continue\r\n\r\n";
@@ -188,7 +174,7 @@ void HttpConnection::end_request() {
 
 bool HttpConnection::account_for_body() {
   if (load_ == nullptr) return true;  // the routes that need no token take no body
-  const std::size_t bytes = parser_->get().body().size();
+  const std::size_t bytes = request_.body.size();
   load_->body_bytes += bytes - std::exchange(body_bytes_, bytes);
   if (bytes == 0 || load_->body_bytes <= kMaxArrivingBytesPerPrincipal) return true;
   refuse(failure(429, "busy", "too many large requests are arriving with this token"));
@@ -203,53 +189,46 @@ void HttpConnection::dispatch() {
   release_body();
   deadline_ = Clock::time_point::max();
   waiting_since_.reset();
-  request_.body = std::move(parser_->get().body());
-  const bool keep_alive = parser_->keep_alive() && parser_->get().version() >= 11;
+  const bool keep_alive = parser_->keep_alive() && parser_->is_http_1_1();
   // It holds an id and not the connection, as it may outlive the server.
-  const Respond respond = [mailbox = shared_.mailbox, shared = &shared_, id = id_,
-                           keep_alive](Response response) {
+  Respond respond = [mailbox = shared_.mailbox, shared = &shared_, id = id_, keep_alive](Response response) {
     const std::lock_guard lock(mailbox->mutex);
     if (!mailbox->io) return;
-    asio::dispatch(*mailbox->io, [=, response = std::move(response)]() mutable {
+    asio::dispatch(*mailbox->io, [shared, id, keep_alive, response = std::move(response)] {
       const auto found = shared->connections.find(id);
-      if (found != shared->connections.end()) found->second->send(std::move(response), keep_alive);
+      if (found != shared->connections.end()) found->second->send(response, keep_alive);
     });
   };
   try {
-    route_->handle(std::exchange(request_, {}), respond);
+    route_->handle(std::exchange(request_, {}), std::move(respond));
   } catch (const std::exception& error) {
     refuse(failure(500, "unavailable", error.what()));
   }
 }
 
-void HttpConnection::refuse(Response response) {
+void HttpConnection::refuse(const Response& response) {
   release_body();
   parser_.reset();
-  send(std::move(response), false);
+  std::string().swap(request_.body);
+  send(response, false);
 }
 
-void HttpConnection::send(Response response, bool keep_alive) {
+void HttpConnection::send(const Response& response, bool keep_alive) {
   if (const std::time_t now = std::time(nullptr); now != shared_.date.first)
     shared_.date = {now,
                     absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::FromTimeT(now), absl::UTCTimeZone())};
   const auto reason = beast::http::obsolete_reason(static_cast<beast::http::status>(response.status));
-  output_.assign("HTTP/1.1 ")
-      .append(std::to_string(response.status))
-      .append(" ")
-      .append(reason.data(), reason.size());
-  const auto add = [&](std::string_view name, std::string_view value) {
-    output_.append("\r\n").append(name).append(": ").append(value);
-  };
-  for (const auto& [name, value] : response.headers) add(name, value);
-  add("Date", shared_.date.second);
-  add("Cache-Control", "no-store");
-  if (!response.body.empty()) {
-    add("Content-Type", response.content_type);
-    add("X-Content-Type-Options", "nosniff");
-  }
-  add("Content-Length", std::to_string(response.body.size()));
-  if (!keep_alive) add("Connection", "close");
-  output_.append("\r\n\r\n").append(is_head_ ? std::string_view() : response.body);
+  output_.assign("HTTP/1.1 ").append(fmt::format_int(response.status).c_str()).append(" ");
+  output_.append(reason.data(), reason.size()).append("\r\n").append(response.headers);
+  output_.append("Date: ").append(shared_.date.second).append("\r\n");
+  if (may_be_cached_) output_.append("Cache-Control: no-store\r\n");
+  if (!response.body.empty())
+    output_.append("X-Content-Type-Options: nosniff\r\nContent-Type: ")
+        .append(response.content_type.empty() ? std::string_view("application/json") : response.content_type)
+        .append("\r\n");
+  if (!keep_alive) output_.append("Connection: close\r\n");
+  output_.append("Content-Length: ").append(fmt::format_int(response.body.size()).c_str()).append("\r\n\r\n");
+  if (!is_head_) output_.append(response.body);
   waiting_since_ = Clock::now();
   deadline_ = *waiting_since_ + kPatience;
   write_then(keep_alive ? &HttpConnection::await_request : &HttpConnection::linger);

@@ -1,6 +1,7 @@
 // One HTTP connection. All but the mailbox belongs to the server's thread.
 #pragma once
 
+#include "daemon/http/parser.hpp"
 #include "daemon/http/router.hpp"
 
 #include <fmt/core.h>
@@ -9,8 +10,6 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/ssl.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
 
 #include <array>
 #include <map>
@@ -72,9 +71,15 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   [[nodiscard]] const Load* load() const { return load_; }
 
  private:
-  // One type for every completion keeps Asio's templates to one copy each.
-  using Done = std::function<void(beast::error_code, std::size_t)>;
   using Step = void (HttpConnection::*)();
+  // One type for every completion keeps Asio's templates to one copy each.
+  struct Done {
+    std::shared_ptr<HttpConnection> self;
+    Step next;
+    bool is_read;
+
+    void operator()(beast::error_code error, std::size_t bytes) const;
+  };
 
   void read_then(Step next);
   void write_then(Step next);
@@ -85,8 +90,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void end_request();
   bool account_for_body();
   void dispatch();
-  void refuse(Response response);
-  void send(Response response, bool keep_alive);
+  void refuse(const Response& response);
+  void send(const Response& response, bool keep_alive);
   void linger();
   void drain();
   void release_body();
@@ -102,10 +107,11 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   std::array<char, 32'768> block_;
   std::string input_;
   std::string output_;
-  std::optional<beast::http::request_parser<beast::http::string_body>> parser_;
   Request request_;
+  std::optional<RequestParser> parser_;
   const Route* route_ = nullptr;
   bool is_head_ = false;
+  bool may_be_cached_ = true;
   Load* load_ = nullptr;
   std::size_t* domain_requests_ = nullptr;
   std::size_t body_bytes_ = 0;

@@ -24,7 +24,7 @@ std::string Request::media_type() const {
 Response failure(unsigned code, std::string_view status, std::string_view message) {
   Response response{code, fmt::format("{{\"status\":\"{}\",\"message\":{}}}\n", status,
                                       json_string(text::printable(message)))};
-  if (code == 429 || code == 503) response.headers.emplace_back("Retry-After", "1");
+  if (code == 429 || code == 503) response.add_header("Retry-After", "1");
   return response;
 }
 

@@ -33,8 +33,16 @@ struct Request {
 struct Response {
   unsigned status = 200;
   std::string body;
-  std::string content_type = "application/json";
-  Pairs headers;
+  std::string content_type;  // empty for JSON
+  std::string headers;       // as they are sent
+
+  // No part may have a line break.
+  template <class... Parts>
+  void add_header(std::string_view name, const Parts&... value) {
+    headers.append(name).append(": ");
+    (headers.append(value), ...);
+    headers.append("\r\n");
+  }
 };
 
 // Call it once, from any thread.

@@ -52,12 +52,12 @@ std::optional<Response> check_parameters(const Request& request, const Route& ro
 // A browser can give the token as a password. It would then add it to any domain's requests, so that works
 // only for reading.
 std::string token_in(const Request& request) {
-  const std::pair<std::string, std::string> field =
-      absl::StrSplit(std::string(request.header("authorization")), absl::MaxSplits(' ', 1));
-  std::string credential(text::trim(field.second));
-  if (absl::EqualsIgnoreCase(field.first, "Bearer")) return credential;
+  const std::string_view field = request.header("authorization");
+  const absl::string_view scheme(field.data(), std::min(field.find(' '), field.size()));
+  std::string credential(text::trim(field.substr(scheme.size())));
+  if (absl::EqualsIgnoreCase(scheme, "Bearer")) return credential;
   std::string pair;
-  if (request.method != "GET" || !absl::EqualsIgnoreCase(field.first, "Basic") ||
+  if (request.method != "GET" || !absl::EqualsIgnoreCase(scheme, "Basic") ||
       !absl::Base64Unescape(credential, &pair))
     return {};
   return pair.substr(pair.find(':') + 1);
@@ -70,8 +70,8 @@ std::optional<Response> Router::check_token(const Request& request, const Route&
   if (route.scope.empty()) return std::nullopt;
   if (!request.principal) {
     Response response = failure(401, "forbidden", "send a known token, as Authorization: Bearer TOKEN");
-    response.headers.emplace_back("WWW-Authenticate", R"(Bearer realm="allot")");
-    if (request.method == "GET") response.headers.emplace_back("WWW-Authenticate", R"(Basic realm="allot")");
+    response.add_header("WWW-Authenticate", R"(Bearer realm="allot")");
+    if (request.method == "GET") response.add_header("WWW-Authenticate", R"(Basic realm="allot")");
     return response;
   }
   const bool is_its_domain = request.principal->domain == domain;
@@ -107,7 +107,7 @@ std::variant<const Route*, Response> Router::admit(Request& request) const {
   }
   if (allowed.empty()) return failure(404, "invalid", "there is nothing at this path");
   Response response = failure(405, "invalid", "this path takes " + allowed);
-  response.headers.emplace_back("Allow", allowed);
+  response.add_header("Allow", allowed);
   return response;
 }
 

@@ -12,7 +12,7 @@ struct Route {
   std::string path;        // a part written {} matches any one part, and a last {*} all the rest
   std::string_view scope;  // what the token needs; empty: no token
   // Runs on the server's thread, and must not block.
-  std::function<void(Request, const Respond&)> handle;
+  std::function<void(Request, Respond)> handle;
   std::size_t max_body_bytes = 0;
   // The names that may follow the ?; any other is refused. Unset, they are left to `handle`.
   std::optional<std::vector<std::string_view>> parameters;

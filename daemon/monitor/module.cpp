@@ -42,12 +42,11 @@ http::Response page_response(const http::Request& request, const Views& views) {
       std::ranges::find(views, query.domain, [](const View& view) { return view.hosted.domain; });
   if (shown == views.end())
     return http::failure(404, "invalid", "there is no domain " + text::quote(query.domain));
-  return {200,
-          page_html(views, *shown, query),
-          "text/html; charset=utf-8",
-          {{"Content-Security-Policy",
-            "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"},
-           {"Referrer-Policy", "no-referrer"}}};
+  http::Response page{200, page_html(views, *shown, query), "text/html; charset=utf-8"};
+  page.add_header("Content-Security-Policy",
+                  "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'");
+  page.add_header("Referrer-Policy", "no-referrer");
+  return page;
 }
 
 http::Route observed_route(Observer& observer, const char* path, Render render,
@@ -120,7 +119,9 @@ void MonitorModule::add_http_routes(http::Router& router) {
   router.add(observed_route(*observer_, "/metrics", metrics_response, {}));
   router.add(observed_route(*observer_, "/status", page_response, {"domain", "quota", "range", "tenant"}));
   router.add({"GET", "/", "", [](const http::Request&, const http::Respond& respond) {
-                respond({302, "", "text/plain", {{"Location", "status"}}});
+                http::Response redirect{302};
+                redirect.add_header("Location", "status");
+                respond(std::move(redirect));
               }});
   // These need no token, so they name nothing.
   router.add({"GET", "/healthz", "", [&check](const http::Request&, const http::Respond& respond) {

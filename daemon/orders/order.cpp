@@ -73,7 +73,8 @@ std::pair<std::uint64_t, Order> order_in(std::string_view packet) {
 
 std::string to_packet(std::uint64_t ticket, const Answer& answer) {
   const auto& [is_known, limit, remaining, resets_at_ms] = answer.tightest;
-  return to_json_text(Json::array({ticket, answer.fields, is_known, limit, remaining, resets_at_ms}));
+  const Json fields = answer.grant.empty() ? answer.fields : Json::parse(answer.grant);
+  return to_json_text(Json::array({ticket, fields, is_known, limit, remaining, resets_at_ms}));
 }
 
 std::pair<std::uint64_t, Answer> answer_in(std::string_view packet) {

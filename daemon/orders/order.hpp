@@ -50,8 +50,9 @@ struct Tightest {
 };
 
 struct Answer {
-  Json fields;  // as `allot --json` gives them; null for a grant whose fields are not wanted
+  Json fields;  // as `allot --json` gives them; null for the grant of a consume or a free
   Tightest tightest;
+  std::string grant;  // that grant's fields as a line of text, if they are wanted
 
   [[nodiscard]] std::string_view status() const {
     return fields.is_null() ? std::string_view("ok") : fields["status"].get_ref<const std::string&>();

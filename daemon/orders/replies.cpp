@@ -3,7 +3,7 @@
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 
 namespace allot::orders {
 namespace {
@@ -77,7 +77,7 @@ std::string_view why_unchanged(Status status) {
   }
 }
 
-// Member by member, here and in `balance_fields`: braces would build and copy an array for each.
+// Member by member: braces would build and copy an array for each.
 Json limit_fields(const Limits& limits) {
   Json all = Json::array();
   for (const Limit& each : limits) {
@@ -138,13 +138,24 @@ Json grant_fields(const Hold& hold) {
   return fields;
 }
 
-Json balance_fields(const Balance& balance) {
-  Json fields;
-  fields["available"] = balance.available;
-  fields["version"] = balance.version;
-  fields["replayed"] = balance.replayed;
-  fields["limits"] = limit_fields(balance.limits);
-  return fields;
+// Building and dumping a Json would cost more than all the rest of a consume. No value here is a user's text.
+std::string balance_line(const Balance& balance) {
+  fmt::memory_buffer line;
+  const fmt::appender out(line);
+  fmt::format_to(out, FMT_COMPILE(R"({{"available":{},"limits":[)"), balance.available);
+  for (const char* comma = ""; const Limit& each : balance.limits) {
+    fmt::format_to(out, FMT_COMPILE(R"({}{{"limit":{},"remaining":{},"resets_at":)"),
+                   std::exchange(comma, ","), each.limit, each.remaining);
+    if (each.resets_at) {
+      fmt::format_to(out, FMT_COMPILE(R"("{}"}})"),
+                     text::format_time(each.resets_at->time_since_epoch().count()));
+    } else {
+      fmt::format_to(out, "null}}");
+    }
+  }
+  fmt::format_to(out, FMT_COMPILE(R"(],"replayed":{},"status":"ok","version":{}}}{})"), balance.replayed,
+                 balance.version, '\n');
+  return fmt::to_string(line);
 }
 
 Json usage_fields(const std::string& quota, const Usage& usage) {

@@ -24,7 +24,8 @@ Json hold_fields(const Hold& hold);
 // Of a commit, a release or an extend, with `status` and `message` if it failed.
 Json change_fields(const Hold& hold, Outcome outcome, const std::string& id_label = "");
 Json grant_fields(const Hold& hold);
-Json balance_fields(const Balance& balance);
+// As a line of JSON, with its `status`.
+std::string balance_line(const Balance& balance);
 Json usage_fields(const std::string& quota, const Usage& usage);
 // With the level that refused, what it has left, and when to retry.
 Json refusal_fields(const Refusal& refusal, std::string_view asked_quota, int money_places = 0);

@@ -12,7 +12,7 @@ Tightest tightest_of(const Limits& limits) {
 }
 
 Answer granted(Json fields, const Limits& limits = {}) {
-  if (!fields.is_null()) fields.emplace("status", "ok");
+  fields.emplace("status", "ok");
   return {std::move(fields), tightest_of(limits)};
 }
 
@@ -58,7 +58,7 @@ Answer on_quotas(const Client& client, const Order& order, const std::stop_token
   const Result<Balance> balance =
       order.op == Op::free ? order.call.free(client, options) : order.call.consume(client, options);
   if (!balance) return refused(balance.error(), name);
-  return granted(order.wants_fields ? balance_fields(*balance) : Json(), balance->limits);
+  return {Json(), tightest_of(balance->limits), order.wants_fields ? balance_line(*balance) : ""};
 }
 
 // The gate is in the way of every request to somebody's service, and is as durable as a library's call.

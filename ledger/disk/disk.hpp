@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -42,6 +43,8 @@ class Disk {
   virtual Ticket start_sync(Handle file_or_directory) = 0;
   virtual std::optional<Result> poll(Ticket ticket) = 0;
   virtual Result wait(Ticket ticket) = 0;
+  // Returns once `poll` may have a result to give, or the time is up.
+  virtual void await_any(std::chrono::microseconds /*timeout*/) {}
 };
 
 enum class IoChoice { automatic, uring, pwrite };

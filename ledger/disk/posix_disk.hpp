@@ -22,6 +22,9 @@ class PosixDisk : public Disk {
   Result sync(Handle file_or_directory) final;
   std::optional<Result> poll(Ticket ticket) final;
   Result wait(Ticket ticket) final;
+  void await_any(std::chrono::microseconds timeout) final {
+    if (completed_.empty()) collect_within(timeout);
+  }
 
  protected:
   Ticket new_ticket() { return ++last_ticket_; }
@@ -30,6 +33,7 @@ class PosixDisk : public Disk {
  private:
   // Calls `complete` for all that has ended. If `block`, first waits for something to.
   virtual void collect(bool block) = 0;
+  virtual void collect_within(std::chrono::microseconds timeout) = 0;
 
   Ticket last_ticket_ = 0;
   std::vector<std::pair<Ticket, Result>> completed_;

@@ -32,6 +32,13 @@ class Channel {
     return item;
   }
 
+  // Leaves the item for `receive`.
+  void await(std::chrono::microseconds timeout) {
+    const std::chrono::nanoseconds end = std::chrono::steady_clock::now().time_since_epoch() + timeout;
+    const timespec deadline{end.count() / 1'000'000'000, end.count() % 1'000'000'000};
+    if (::sem_clockwait(&ready_, CLOCK_MONOTONIC, &deadline) == 0) ::sem_post(&ready_);
+  }
+
  private:
   boost::lockfree::spsc_queue<Item, boost::lockfree::capacity<kCapacity>> items_;
   sem_t ready_{};
@@ -87,6 +94,11 @@ class PwriteDisk final : public PosixDisk {
       --syncs_in_flight_;
       complete(reply->ticket, reply->result);
     }
+  }
+
+  void collect_within(std::chrono::microseconds timeout) override {
+    replies_.await(timeout);
+    collect(false);
   }
 
   Channel<Request> requests_;

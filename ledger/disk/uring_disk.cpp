@@ -87,6 +87,13 @@ class UringDisk final : public PosixDisk {
     }
   }
 
+  void collect_within(std::chrono::microseconds timeout) override {
+    __kernel_timespec span{timeout.count() / 1'000'000, timeout.count() % 1'000'000 * 1000};
+    io_uring_cqe* done = nullptr;
+    io_uring_wait_cqe_timeout(&ring_, &done, &span);
+    collect(false);
+  }
+
   io_uring ring_{};
 };
 

@@ -82,7 +82,7 @@ struct alignas(128) Header {
   Shared<std::uint32_t> progress;  // a futex that clients sleep on
   Shared<std::uint32_t> client_asleep;
   Shared<std::uint64_t> sync_requested;
-  Shared<std::uint64_t> sync_done;
+  Shared<std::uint64_t> sync_done;       // and one that syncs sleep on
   Shared<std::uint64_t> ledger_written;  // by the daemon: tells a ledger that has been put back in time
   Shared<std::uint32_t> journals_used;   // no journal at or past this has ever been claimed
   Shared<std::uint32_t> journal_wanted;

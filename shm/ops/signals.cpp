@@ -47,4 +47,16 @@ void await_progress(Header& header, std::uint32_t seen, std::chrono::microsecond
   futex_wait(&header.progress, seen, timeout);
 }
 
+// The futex is the word's low half.
+
+void announce_sync(Header& header, std::uint64_t ticket) {
+  header.sync_done.store(ticket);
+  futex_wake(&header.sync_done);
+}
+
+void await_sync(Header& header, std::uint64_t seen, std::chrono::microseconds timeout) {
+  ring_doorbell(header);
+  futex_wait(&header.sync_done, static_cast<std::uint32_t>(seen), timeout);
+}
+
 }  // namespace allot::shm
