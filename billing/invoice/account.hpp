@@ -71,7 +71,8 @@ class TenantAccount {
   Invoice draft(Period period);
   const std::map<Period, Closing>& closings();
   bool is_closed(Period period) { return closings().contains(period); }
-  CreditStanding credit();
+  // `usage` is the present period's, rated to no fewer places than a budget has.
+  CreditStanding credit(std::vector<Line> usage);
   // Those with usage, a fee, an invoice, or adjustments waiting, ascending.
   std::vector<Period> periods();
   // The position after which the facts of that line begin.
@@ -108,7 +109,8 @@ class TenantAccount {
     Decimal fees;
   };
   static Charges charges_of(const Invoice& invoice);
-  Invoice charges(Period period, int places);
+  Invoice charges(Period period);
+  Invoice charges(Period period, int places, std::vector<Line> usage);
   std::vector<Line> deductions(const Invoice& terms, const Charges& charged, Spending& spent);
   bool has_credits();
   Spending settle_earlier_periods(Period period, std::vector<Line>& adjustments, Decimal* owed = nullptr);

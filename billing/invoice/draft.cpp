@@ -91,7 +91,7 @@ std::vector<Line> TenantAccount::deductions(const Invoice& terms, const Charges&
 }
 
 Invoice TenantAccount::draft(Period period) {
-  Invoice invoice = charges(period, catalog_.currency_places);
+  Invoice invoice = charges(period);
   const Charges charged = charges_of(invoice);
   Spending spent = settle_earlier_periods(period, invoice.lines);
   for (Line& line : deductions(invoice, charged, spent)) {
@@ -102,8 +102,9 @@ Invoice TenantAccount::draft(Period period) {
   return invoice;
 }
 
-CreditStanding TenantAccount::credit() {
-  Invoice present = charges(present_period(), catalog_.budget_places());
+CreditStanding TenantAccount::credit(std::vector<Line> usage) {
+  for (Line& line : usage) line.amount = line.amount.rounded(catalog_.budget_places());
+  Invoice present = charges(present_period(), catalog_.budget_places(), std::move(usage));
   present.discount_percent = 0;
   const Charges charged{.usage = charges_of(present).usage};
   std::vector<Line> adjustments;
@@ -119,13 +120,18 @@ CreditStanding TenantAccount::credit() {
   return standing;
 }
 
+Invoice TenantAccount::charges(Period period) {
+  const int places = catalog_.currency_places;
+  return charges(period, places, rate_period(usage_, {period, calendar_, places}));
+}
+
 // An open period's terms, and the lines that its own discount and credits apply to.
-Invoice TenantAccount::charges(Period period, int places) {
+Invoice TenantAccount::charges(Period period, int places, std::vector<Line> usage) {
   Invoice invoice{.tenant = tenant(),
                   .period = period,
                   .currency = catalog_.currency,
                   .places = places,
-                  .lines = rate_period(usage_, {period, calendar_, places}),
+                  .lines = std::move(usage),
                   .anchor_day = calendar_.anchor_day,
                   .discount_percent = catalog_.contract(tenant()).discount_percent};
   add_fees(invoice);
@@ -170,7 +176,7 @@ TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std
   }
   for (const Period each : earlier) {
     if (!is_closed(each)) {
-      const Invoice open = charges(each, catalog_.currency_places);
+      const Invoice open = charges(each);
       const Invoice off{.lines = deductions(open, charges_of(open), spent)};
       if (owed != nullptr) *owed += std::max(open.total() + off.total(), Decimal());
     } else if (closings().at(each).calculation_version > 1) {

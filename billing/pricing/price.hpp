@@ -79,7 +79,7 @@ struct TierReached {
   std::optional<Decimal> through;  // the period's quantity up to which that is all that they cost
 };
 TierReached tier_reached(const Price& price, const Decimal& quantity);
-// The most that any further unit can cost, fees aside.
+// The most that any further unit can cost, lump sums aside.
 Decimal dearest_unit_after(const Price& price, const Decimal& quantity);
 
 std::optional<Model> parse_model(std::string_view name);

@@ -18,6 +18,14 @@ namespace {
 constexpr std::size_t kCellsPerStep = 50'000;
 constexpr Position kBytesPerStep = Position{32} << 20;
 
+std::int64_t commits_in(const Fact& fact) {
+  if (fact.details.find(R"("commits":)") == std::string_view::npos) return 0;
+  const auto details = nlohmann::json::parse(fact.details, nullptr, false);
+  return details.contains("commits") && details["commits"].is_number_unsigned()
+             ? details["commits"].get<std::uint32_t>()
+             : 0;
+}
+
 std::int64_t as_number(std::uint64_t value) { return static_cast<std::int64_t>(value); }
 
 std::uint64_t random_seed() {
@@ -183,7 +191,7 @@ void Projection::apply_facts(const FactRecord& record) {
     tenant.latest_ns = std::max(tenant.latest_ns, fact.time_ns);
     const Period period = fact.hour.period();
     if (std::ranges::find(periods, period) == periods.end()) periods.push_back(period);
-    if (!fact.charged.empty()) tenant.charged[period] += Decimal::of(fact.charged);
+    if (!fact.charged.empty()) tenant.charged[period] += {Decimal::of(fact.charged), commits_in(fact)};
     const VersionShares shares = shares_of(fact);
     add_share(record.tenant, fact, shares.added);
     if (shares.withdrawn) add_share(record.tenant, fact, *shares.withdrawn);
@@ -310,10 +318,12 @@ void Projection::store_changes() {
         tenant);
     changed_.insert(tenant);
     if (change.charged.empty()) continue;
-    std::map<Period, Decimal> before = charged(tenant);
-    for (const auto& [period, units] : change.charged)
-      db_->run("REPLACE INTO charged VALUES (?, ?, ?)", tenant, to_text(period),
-               (before[period] + units).text());
+    std::map<Period, Charged> sums = charged(tenant);
+    for (const auto& [period, more] : change.charged) {
+      sums[period] += more;
+      db_->run("REPLACE INTO charged VALUES (?, ?, ?, ?)", tenant, to_text(period), sums[period].units.text(),
+               sums[period].commits);
+    }
   }
   cells_.clear();
   tenants_.clear();
@@ -354,10 +364,11 @@ const PriceHistory& Projection::prices() {
   return prices_;
 }
 
-std::map<Period, Decimal> Projection::charged(std::string_view tenant) {
-  std::map<Period, Decimal> found;
-  for (Rows row = db().query("SELECT period, units FROM charged WHERE tenant = ?", tenant); row.next();)
-    found[parse_period(row.text(0)).value()] = Decimal::of(row.text(1));
+std::map<Period, Projection::Charged> Projection::charged(std::string_view tenant) {
+  std::map<Period, Charged> found;
+  for (Rows row = db().query("SELECT period, units, commits FROM charged WHERE tenant = ?", tenant);
+       row.next();)
+    found[parse_period(row.text(0)).value()] = {Decimal::of(row.text(1)), row.number(2)};
   return found;
 }
 

@@ -65,7 +65,16 @@ class Projection {
   // In the order of series, then hour.
   void each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit);
   // What the tenant's budget has been charged for its facts.
-  std::map<Period, Decimal> charged(std::string_view tenant);
+  struct Charged {
+    Decimal units;
+    std::int64_t commits = 0;  // each was rounded up
+
+    void operator+=(const Charged& more) {
+      units += more.units;
+      commits += more.commits;
+    }
+  };
+  std::map<Period, Charged> charged(std::string_view tenant);
   // Hands over the tenants that have had a fact or an invoice applied since the last call.
   std::set<std::string> take_changed() { return std::exchange(changed_, {}); }
 
@@ -85,7 +94,7 @@ class Projection {
     Position position = 0;
     std::int64_t facts = 0;
     std::int64_t corrections = 0;
-    std::map<Period, Decimal> charged;
+    std::map<Period, Charged> charged;
   };
 
   std::unique_ptr<Database> open() const;

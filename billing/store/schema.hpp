@@ -2,7 +2,7 @@
 
 namespace allot::billing {
 
-inline constexpr int kSchemaVersion = 6;
+inline constexpr int kSchemaVersion = 7;
 
 // Decimals are text, as SQLite's numbers are not exact. A tenant's rows lie together in each of its tables.
 inline constexpr const char* kSchema = R"(
@@ -23,7 +23,8 @@ CREATE TABLE usage (tenant TEXT, period TEXT, meter TEXT, price_version TEXT, un
                     facts INTEGER, weight TEXT, first_ns INTEGER, last_ns INTEGER,
                     PRIMARY KEY (tenant, period, meter, price_version, unit, aggregation, hour, utc_offset,
                                  dimensions, value, anchor_day)) WITHOUT ROWID;
-CREATE TABLE charged (tenant TEXT, period TEXT, units TEXT, PRIMARY KEY (tenant, period)) WITHOUT ROWID;
+CREATE TABLE charged (tenant TEXT, period TEXT, units TEXT, commits INTEGER,
+                      PRIMARY KEY (tenant, period)) WITHOUT ROWID;
 CREATE TABLE measures (meter TEXT, unit TEXT, aggregation TEXT, PRIMARY KEY (meter, unit, aggregation)) WITHOUT ROWID;
 CREATE TABLE invoices (tenant TEXT, period TEXT, position INTEGER, seen INTEGER, calculation_version INTEGER,
                        has_credits INTEGER, number INTEGER, total TEXT, currency TEXT, closed_at TEXT,

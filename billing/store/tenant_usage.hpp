@@ -18,7 +18,7 @@ struct PendingUsage {
   Decimal quantity;
   std::int64_t time_ns = 0;  // of the last
   std::string dimensions;
-  Decimal charged;
+  Projection::Charged charged;
 };
 
 class TenantUsage {

@@ -65,7 +65,10 @@ shm::ResultCode PriceCache::bind(const shm::Segment& segment, const PricedUsage&
     if (is_own && !find(segment, key_for_tenant(key, segment, budget), *out))
       return shm::ResultCode::replanned;
     const auto price = shm::UnitPrice::of(segment.records[out->quota]);
-    if (price.has(shm::UnitPrice::kEnded)) return shm::ResultCode::unpriced;
+    if (price.has(shm::UnitPrice::kEnded | shm::UnitPrice::kFixed)) [[unlikely]] {
+      if (price.has(shm::UnitPrice::kEnded)) return shm::ResultCode::unpriced;
+      parts += shm::FixedPrice::of(segment.records[out->quota]).parts_for(quantity.amount);
+    }
     if (quantity.amount > kMaxAmount) return shm::ResultCode::bad_amounts;
     parts += price.parts_for(quantity.amount);
     out++->amount = quantity.amount;

@@ -84,10 +84,11 @@ std::optional<std::uint64_t> cost_of(Engine& engine, const WholeCommit& commit, 
   for (std::size_t index = 1; index < commit.names.size(); ++index) {
     if (!commit.names[index].starts_with('/')) continue;
     const engine::Registry::Opened opened = engine.registry.open_price(commit.names[index], index < reserved);
-    const shm::UnitPrice unit =
-        opened.code == shm::ResultCode::ok ? engine.quotas.price(opened.quota)->unit : shm::UnitPrice();
-    if (index >= reserved && unit.has(shm::UnitPrice::kEnded)) return std::nullopt;
-    if (index < count) parts += unit.parts_for(commit.amounts[index]);
+    const engine::ListedPrice listed =
+        opened.code == shm::ResultCode::ok ? *engine.quotas.price(opened.quota) : engine::ListedPrice();
+    if (index >= reserved && listed.unit.has(shm::UnitPrice::kEnded)) return std::nullopt;
+    if (index < count)
+      parts += listed.unit.parts_for(commit.amounts[index]) + listed.fixed.parts_for(commit.amounts[index]);
   }
   return std::min(shm::cost_of(parts), shm::kMaxAmount);
 }

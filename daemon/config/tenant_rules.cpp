@@ -1,7 +1,10 @@
 #include "daemon/config/tenant_rules.hpp"
 
 #include "billing/facts/event.hpp"
+#include "billing/pricing/lump_sums.hpp"
 #include "daemon/config/name.hpp"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -67,11 +70,21 @@ Subscription Subscription::of(const ledger::Tenant& tenant, const billing::Calen
   return change == nullptr ? Subscription() : Subscription{change->name, change->name.empty()};
 }
 
+bool has_expired_since_balance(const ledger::Tenant& tenant, const ledger::TenantChanged& change,
+                               std::int64_t wall_ms) {
+  return change.expires_wall_ms != 0 && change.expires_wall_ms <= wall_ms &&
+         (change.number >= tenant.balance.changes || change.expires_wall_ms > tenant.balance.wall_ms);
+}
+
 TenantRules::TenantRules(const billing::Catalog& catalog, const std::vector<std::string>& billed,
                          PlanRules plans)
     : catalog_(catalog), plans_(std::move(plans)) {
   for (const auto& [name, meter] : std::exchange(catalog_.meters, {})) {
-    for (const auto& [tenant, prices] : meter.prices) with_own_prices_.insert(tenant);
+    for (const auto& [tenant, prices] : meter.prices) {
+      with_own_prices_.insert(tenant);
+      if (meter.aggregation == billing::kSum && std::ranges::any_of(prices, billing::has_lump_sums))
+        with_lump_sums_.insert(tenant);
+    }
   }
   std::ranges::transform(billed, std::back_inserter(billed_), parts_of);
   if (!catalog.budget.empty()) sold_.insert(catalog.budget);
@@ -104,6 +117,34 @@ std::set<std::string> TenantRules::quotas_of(std::string_view tenant) const {
     if (pattern.find('*') == std::string::npos) names.insert(billing::quota_for(pattern, tenant));
   }
   return names;
+}
+
+bool TenantRules::meets_lump_sums(std::string_view tenant) const {
+  return with_lump_sums_.contains("") || with_lump_sums_.contains(tenant);
+}
+
+std::map<std::string, std::string> TenantRules::describe_plans() const {
+  std::map<std::string, std::string> described;
+  for (const auto& [name, plan] : catalog_.plans) {
+    std::string& words = described[name] =
+        fmt::format("fee {} {}, included {}{}", plan.fee.text(catalog_.currency_places), catalog_.currency,
+                    plan.included.text(catalog_.currency_places), plan.prepaid ? ", prepaid" : "");
+    if (plan.low_credit) words += ", low at " + plan.low_credit->text(catalog_.currency_places);
+    std::set<std::string> quotas;
+    if (const auto rules = plans_.find(name); rules != plans_.end()) {
+      for (const auto& rule : rules->second) {
+        const Rule own{.kind = rule->kind,
+                       .money_places = rule->money_places,
+                       .limit = rule->limit,
+                       .rate = rule->rate,
+                       .window = rule->window,
+                       .soft_percents = rule->soft_percents};
+        quotas.insert(fmt::format("; {}: {}", rule->name, own.describe()));
+      }
+    }
+    for (const std::string& quota : quotas) words += quota;
+  }
+  return described;
 }
 
 // As among templates, a literal wins over a *.
@@ -206,7 +247,7 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
 }
 
 // All of a top-up goes when it expires, and a whole fee when its period ends, until the invoices have said
-// how much is left.
+// how much is left. A new one may bring a lump sum within reach, and then waits for them too.
 void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& plan, std::int64_t wall_ms,
                              TenantTerms& terms) const {
   constexpr std::int64_t kLowShare = 5;  // of the last top-up
@@ -221,10 +262,10 @@ void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& 
   for (const ledger::TenantChanged& change : tenant.changes) {
     if (change.action != ledger::TenantAction::credit) continue;
     ++terms.top_ups;
-    const bool is_gone = change.expires_wall_ms != 0 && change.expires_wall_ms <= wall_ms &&
-                         (change.number >= balance.changes || change.expires_wall_ms > balance.wall_ms);
-    credit += is_gone ? 0 : change.amount;
-    is_settled &= !is_gone;
+    const bool counts = !has_expired_since_balance(tenant, change, wall_ms) &&
+                        (change.number < balance.changes || !meets_lump_sums(tenant.name()));
+    credit += counts ? change.amount : 0;
+    is_settled &= counts;
     low = change.amount / kLowShare;
   }
   terms.credit = std::max({credit, balance.floor, std::int64_t{0}});

@@ -37,6 +37,10 @@ struct Subscription {
   static Subscription of(const ledger::Tenant& tenant, const billing::Calendar& calendar, absl::Time time);
 };
 
+// Whether it is a top-up that has expired, and the tenant's balance does not yet allow for that.
+bool has_expired_since_balance(const ledger::Tenant& tenant, const ledger::TenantChanged& change,
+                               std::int64_t wall_ms);
+
 class TenantRules {
  public:
   // `billed` are the names whose commits are billed.
@@ -55,6 +59,10 @@ class TenantRules {
   [[nodiscard]] bool is_sold(std::string_view name) const;
   // The names that the tenant's plans and budget give it, without those that have a *.
   [[nodiscard]] std::set<std::string> quotas_of(std::string_view tenant) const;
+  // Whether any price that it may pay has lump sums. Its top-ups then count once its balance allows for them.
+  [[nodiscard]] bool meets_lump_sums(std::string_view tenant) const;
+  // By name: all of each plan's terms, in words.
+  [[nodiscard]] std::map<std::string, std::string> describe_plans() const;
 
  private:
   using Pattern = std::vector<std::string>;
@@ -67,6 +75,7 @@ class TenantRules {
 
   billing::Catalog catalog_;  // without its meters
   std::set<std::string, std::less<>> with_own_prices_;
+  std::set<std::string, std::less<>> with_lump_sums_;  // the empty name stands for the list
   std::vector<Pattern> billed_;
   std::vector<Pattern> patterns_;  // those, and the plans'
   std::set<std::string> sold_;

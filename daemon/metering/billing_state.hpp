@@ -58,6 +58,7 @@ class BillingState {
   void check_billed_here(std::string_view tenant) const;
   std::int64_t rolled_up_through_ms() const { return rolled_up_through_ms_; }
   const billing::Catalog& catalog() const { return *settings_.catalog; }
+  const config::MeteringSettings& settings() const { return settings_; }
   billing::Projection& projection() { return projection_; }
   Budgets& budgets() { return budgets_; }
   Ingest& ingest() { return ingest_; }

@@ -1,7 +1,9 @@
 #include "daemon/metering/budgets.hpp"
 
+#include "billing/pricing/lump_sums.hpp"
 #include "billing/pricing/price_name.hpp"
 #include "daemon/clock/wall_clock.hpp"
+#include "daemon/config/tenant_rules.hpp"
 #include "daemon/metering/billing_state.hpp"
 
 namespace allot::metering {
@@ -21,19 +23,51 @@ bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* p
 
 // Where all was charged as it came, only a change of prices leaves more than the commits' rounding.
 std::int64_t true_up_of(const billing::Catalog& catalog, const billing::Invoice& usage,
-                        const Decimal& charged) {
+                        const billing::Projection::Charged& charged) {
   const Decimal cost = catalog.in_budget_units(usage.total());
   bool is_exact = true;
-  Decimal rounding;  // less than one for each commit
+  Decimal fractional;  // units whose price is not whole
   for (const billing::Line& line : usage.lines) {
     const billing::Meter* const meter = catalog.meter(line.series.meter);
     is_exact &= meter == nullptr || is_charged_as_it_comes(*meter, line.price ? &*line.price : nullptr);
     const Decimal unit = line.price ? catalog.in_budget_units(line.price->tiers[0].unit_price) : 0;
-    if (unit != unit.floor()) rounding += line.after.quantity;
+    if (unit != unit.floor()) fractional += line.after.quantity;
   }
   const bool lacks_a_price = std::ranges::any_of(usage.lines, &billing::Line::unpriced);
-  if (is_exact && cost <= charged && (lacks_a_price || charged - cost <= rounding)) return 0;
-  return (cost.ceiling() - charged.floor()).saturated_whole();
+  // Less than one for each commit, and a billionth for each unit, since a price's record has no more places.
+  const Decimal rounding = std::min(fractional, fractional.shifted(-9) + charged.commits);
+  if (is_exact && cost <= charged.units && (lacks_a_price || charged.units - cost <= rounding)) return 0;
+  return (cost.ceiling() - charged.units.floor()).saturated_whole();
+}
+
+// Those that the tenant's calls may be charged by in the rest of its period.
+std::vector<billing::PriceInUse> prices_ahead(const billing::TenantAccount& account,
+                                              const std::vector<billing::Line>& lines, bool in_fleet) {
+  const billing::Catalog& catalog = account.catalog();
+  const absl::Time end = account.end_of(account.present_period());
+  std::map<std::string, Decimal> used;
+  for (const billing::Line& line : lines) {
+    if (line.series.is_additive())
+      used[billing::tier_key({.meter = line.series.meter, .where = line.dimensions})] = line.period_quantity;
+  }
+  std::vector<billing::PriceInUse> found;
+  for (const auto& [name, meter] : catalog.meters) {
+    const auto ever_wins = [&, &meter = meter](const billing::Price& price) {
+      for (absl::Time time = account.now(); time < end; time = catalog.next_price_change(time)) {
+        if (meter.price_at(account.tenant(), time, price.where) == &price) return true;
+      }
+      return false;
+    };
+    for (const std::string& owner : {account.tenant(), std::string()}) {
+      const auto prices = meter.prices.find(owner);
+      if (meter.aggregation != billing::kSum || prices == meter.prices.end()) continue;
+      for (const billing::Price& price : prices->second) {
+        const Decimal& quantity = used[billing::tier_key(price)];
+        if (ever_wins(price)) found.push_back({&price, quantity, quantity < 1 && !in_fleet});
+      }
+    }
+  }
+  return found;
 }
 
 }  // namespace
@@ -55,6 +89,9 @@ void Budgets::follow(const billing::Catalog& catalog) {
 void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount) {
   if (!trues_up_ && !has_prepaid_) return;
   const auto watch = watches_.find(tenant);
+  // The less credit there is, the fewer lump sums it can reach.
+  if (watch != watches_.end() && watch->second.withheld.value_or(0).sign() != 0)
+    return void(urgent_.emplace(tenant));
   if (trues_up_ && (price == nullptr || !price->is_flat())) {
     if (price == nullptr || watch == watches_.end() || Clock::now() < watch->second.settles_at)
       return void(urgent_.emplace(tenant));
@@ -121,7 +158,9 @@ void Budgets::run() {
 }
 
 Decimal Budgets::review(const std::string& tenant) {
-  return has_budget_ ? finish({prepare(tenant)}).front() : 0;
+  if (!has_budget_) return 0;
+  std::vector<Review> reviews{prepare(tenant)};
+  return finish(reviews).front();
 }
 
 bool Budgets::is_ever_prepaid(const ledger::Tenant* tenant) const {
@@ -140,10 +179,10 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
       .update = {tenant, billing::to_text(period)}, .record = account.record(), .time = account.now()};
   if (const auto watch = watches_.find(tenant); watch != watches_.end())
     timers_.erase({std::exchange(watch->second.next, absl::InfiniteFuture()), tenant});
-  std::map<billing::Period, Decimal> charged = account.projection().charged(tenant);
+  std::map<billing::Period, billing::Projection::Charged> charged = account.projection().charged(tenant);
   for (const billing::PendingUsage& usage : account.usage().pending())
     charged[usage.hour.period()] += usage.charged;
-  for (const auto& [each, units] : charged) review.charged += each <= period ? units : 0;
+  for (const auto& [each, sum] : charged) review.charged += each <= period ? sum.units : 0;
 
   // Only the billing host has all of a tenant's usage. The others go by their own for its tiers.
   const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
@@ -152,7 +191,9 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   note_tiers(account, usage.lines, review.update);
   if (bills_here) review.update.true_up = true_up_of(catalog, usage, charged[period]);
   if (!bills_here || !is_ever_prepaid(review.record.get())) return review;
-  review.credit = account.credit();
+  review.credit = account.credit(usage.lines);
+  review.balance = review.record->balance;
+  note_lump_sums(account, usage.lines, review);
   look_by(tenant, account.end_of(period));
   for (const billing::CreditBalance& credit : review.credit->credits) {
     if (credit.expires > review.time) look_by(tenant, credit.expires);
@@ -191,8 +232,39 @@ void Budgets::note_tiers(billing::TenantAccount& account, const std::vector<bill
   look_by(account.tenant(), account.end_of(account.present_period()));
 }
 
-std::vector<Decimal> Budgets::finish(const std::vector<Review>& reviews) {
+void Budgets::note_lump_sums(billing::TenantAccount& account, const std::vector<billing::Line>& lines,
+                             Review& review) {
+  const billing::Catalog& catalog = account.catalog();
+  const std::optional<Decimal> known = watches_[account.tenant()].withheld;
+  review.withheld_before = known.value_or(0);
+  if (!billing_state_.settings().rules->meets_lump_sums(account.tenant())) return;
+  const std::vector<billing::PriceInUse> prices =
+      prices_ahead(account, lines, billing_state_.placement(account.tenant()).in_fleet);
+  if (!known) review.withheld_before = -catalog.in_budget_units(billing::most_above_credit(prices)).ceiling();
+  const Decimal credit = review.credit->unused_included + std::max(review.credit->balance, Decimal());
+  review.withheld =
+      catalog.in_budget_units(credit - billing::spendable(credit, prices, catalog.budget_places()));
+  // The rest of a package is not paid for while anything is owed.
+  if (review.credit->balance.sign() < 0) review.withheld = std::max(review.withheld, Decimal());
+}
+
+// Before a true-up gives back what calls have held of the same lump sums, or their prices stop holding it.
+void Budgets::withhold_more(std::vector<Review>& reviews) {
+  std::vector<ledger::BalanceSet> balances;
+  for (Review& review : reviews) {
+    const std::int64_t more = (review.withheld - review.withheld_before).ceiling().saturated_whole();
+    if (more <= 0 || review.balance.sequence == 0) continue;
+    ++review.balance.sequence;
+    review.balance.correction -= more;
+    review.balance.floor = std::max<std::int64_t>(review.balance.floor - more, 0);
+    balances.push_back(review.balance);
+  }
+  if (!balances.empty()) billing_state_.link().set_balances(balances);
+}
+
+std::vector<Decimal> Budgets::finish(std::vector<Review>& reviews) {
   if (reviews.empty()) return {};
+  withhold_more(reviews);
   std::vector<BudgetUpdate> updates(reviews.size());
   std::ranges::transform(reviews, updates.begin(), &Review::update);
   const std::vector<BudgetFigures> figures = billing_state_.link().update_budgets(updates);
@@ -212,6 +284,9 @@ std::vector<Decimal> Budgets::finish(const std::vector<Review>& reviews) {
     if (balance) balances.push_back(std::move(*balance));
   }
   if (!balances.empty()) billing_state_.link().set_balances(balances);
+  for (const Review& review : reviews) {
+    if (review.credit) watches_[review.update.tenant].withheld = review.withheld;
+  }
   return charged;
 }
 
@@ -219,15 +294,18 @@ std::vector<Decimal> Budgets::finish(const std::vector<Review>& reviews) {
 std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, const Decimal& charged) const {
   const billing::Catalog& catalog = billing_state_.catalog();
   const ledger::Tenant& tenant = *review.record;
-  const ledger::BalanceSet& old = tenant.balance;
+  const ledger::BalanceSet& old = review.balance;
   const std::int64_t now_ms = absl::ToUnixMillis(review.time);
-  const Decimal included = charged + catalog.in_budget_units(review.credit->unused_included);
+  const Decimal included =
+      charged + catalog.in_budget_units(review.credit->unused_included) - review.withheld;
   Decimal correction = included + catalog.in_budget_units(review.credit->balance);
-  bool is_outdated = catalog.fees_since_balance(tenant, review.time).sign() > 0;
+  bool is_outdated =
+      catalog.fees_since_balance(tenant, review.time).sign() > 0 || review.withheld != review.withheld_before;
+  const bool awaits_top_ups = billing_state_.settings().rules->meets_lump_sums(tenant.name());
   for (const ledger::TenantChanged& change : tenant.changes) {
     correction += -change.amount;
-    is_outdated |= change.expires_wall_ms != 0 && change.expires_wall_ms <= now_ms &&
-                   (change.number >= old.changes || change.expires_wall_ms > old.wall_ms);
+    is_outdated |= config::has_expired_since_balance(tenant, change, now_ms) ||
+                   (awaits_top_ups && change.amount != 0 && change.number >= old.changes);
   }
   const bool has_floor = review.credit->balance.sign() < 0 && review.credit->unused_included.sign() > 0;
   ledger::BalanceSet balance{tenant.name(),

@@ -37,6 +37,7 @@ class Budgets {
     std::map<std::string, Decimal> room;  // by tier key: how many more units the tier's price alone pays for
     Clock::time_point settles_at;         // until then commits may still come at the last tier's price
     absl::Time next = absl::InfiniteFuture();
+    std::optional<Decimal> withheld;  // by its balance, if this process has set or checked that
   };
   struct Review {
     BudgetUpdate update;
@@ -44,12 +45,20 @@ class Budgets {
     std::optional<billing::CreditStanding> credit;  // of a prepaid tenant
     ledger::TenantPtr record;
     absl::Time time;
+    // Of its credit, for lump sums (billing/pricing/lump_sums.hpp). It is negative where the rest of a
+    // package may be used beyond the credit.
+    Decimal withheld;
+    Decimal withheld_before;     // or less
+    ledger::BalanceSet balance;  // the one in force
   };
 
   Review prepare(const std::string& tenant);
   void note_tiers(billing::TenantAccount& account, const std::vector<billing::Line>& lines,
                   BudgetUpdate& update);
-  std::vector<Decimal> finish(const std::vector<Review>& reviews);
+  void note_lump_sums(billing::TenantAccount& account, const std::vector<billing::Line>& lines,
+                      Review& review);
+  void withhold_more(std::vector<Review>& reviews);
+  std::vector<Decimal> finish(std::vector<Review>& reviews);
   [[nodiscard]] std::optional<ledger::BalanceSet> balance_after(const Review& review,
                                                                 const Decimal& charged) const;
   [[nodiscard]] bool is_ever_prepaid(const ledger::Tenant* tenant) const;

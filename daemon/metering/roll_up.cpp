@@ -302,7 +302,7 @@ std::vector<billing::PendingUsage> RollUp::pending_of(const billing::Catalog& ca
                      sum.quantity,
                      sum.last_ms * 1'000'000,
                      sum.dimensions,
-                     sum.charged});
+                     {sum.charged, static_cast<std::int64_t>(sum.commits)}});
   }
   return usage;
 }

@@ -58,7 +58,8 @@ bool has_credit(const std::string& name, const ledger::Tenant* tenant, const bil
           std::ranges::count(tenant->changes, TenantAction::credit, &ledger::TenantChanged::action) != 0);
 }
 
-void add_spending(billing::TenantAccount& account, const billing::CreditStanding& credit, Json& row) {
+void add_spending(billing::TenantAccount& account, const billing::CreditStanding& credit,
+                  const std::vector<billing::Line>& usage, Json& row) {
   const billing::Catalog& catalog = account.catalog();
   row["credits"] = row["spending"] = Json::array();
   for (const billing::CreditBalance& each : credit.credits) {
@@ -72,8 +73,7 @@ void add_spending(billing::TenantAccount& account, const billing::CreditStanding
                             ? Json()
                             : Json(text::format_time(absl::ToUnixMillis(each.expires)))}});
   }
-  const billing::RatingTerms terms{account.present_period(), account.calendar(), catalog.budget_places()};
-  for (const billing::Line& line : billing::rate_period(account.usage(), terms)) {
+  for (const billing::Line& line : usage) {
     row["spending"].push_back({{"meter", line.series.meter},
                                {"dimensions", line.dimensions},
                                {"quantity", line.after.quantity.text()},
@@ -95,8 +95,10 @@ std::optional<Billed> read_invoices(metering::BillingState& state, bool detail, 
   }
   const Decimal charged = row["prepaid"] ? state.budgets().review(name) : 0;
   billing::TenantAccount account = state.account(name);
-  const billing::CreditStanding credit = account.credit();
-  if (detail) add_spending(account, credit, row);
+  const std::vector<billing::Line> usage = billing::rate_period(
+      account.usage(), {account.present_period(), account.calendar(), account.catalog().budget_places()});
+  const billing::CreditStanding credit = account.credit(usage);
+  if (detail) add_spending(account, credit, usage, row);
   return Billed{credit.balance, charged};
 }
 

@@ -19,7 +19,8 @@ struct UnitPrice {
   static constexpr std::uint64_t kWhole = std::uint64_t{1} << 63;
   static constexpr std::uint64_t kEnded = std::uint64_t{1} << 62;   // only the holds that stand pay it
   static constexpr std::uint64_t kTiered = std::uint64_t{1} << 61;  // each tenant has a record of its own
-  static constexpr std::uint64_t kMostParts = kTiered - 1;
+  static constexpr std::uint64_t kFixed = std::uint64_t{1} << 60;   // the record also has a FixedPrice
+  static constexpr std::uint64_t kMostParts = kFixed - 1;
   static constexpr std::uint64_t kMostWhole = (std::uint64_t{1} << 44) - 1;  // so that no sum overflows
   std::uint64_t bits = kEnded;
 
@@ -30,6 +31,25 @@ struct UnitPrice {
       return u128{bits & kMostWhole} * kParts * quantity;
     }
     return u128{bits & kMostParts} * quantity;
+  }
+};
+
+// What a prepaid tenant's call holds beside its units, for a fee or a package that it may be the one to
+// begin. The daemon stores it before it sets UnitPrice::kFixed, and leaves it when it clears that.
+struct FixedPrice {
+  std::uint64_t amount = 0;          // in a budget's units
+  std::uint64_t every = kMaxAmount;  // so many units of usage, or part of them
+
+  ALLOT_INLINE static FixedPrice of(const Record& record) {
+    return {record.ceiling.load(), record.rates[0].load()};
+  }
+  void store(Record& record) const {
+    record.ceiling.store(amount);
+    record.rates[0].store(every);
+  }
+  [[nodiscard]] u128 parts_for(std::uint64_t quantity) const {
+    const std::uint64_t count = quantity == 0 ? 0 : (quantity - 1) / std::max<std::uint64_t>(every, 1) + 1;
+    return std::min<u128>(u128{amount} * count, kMaxAmount + 1) * UnitPrice::kParts;
   }
 };
 

@@ -74,8 +74,14 @@ ALLOT_INLINE void price_usage(const Segment& segment, std::span<const Item> item
                               std::span<std::uint64_t> amounts) {
   if (items.back().shape.bits != 0) return;
   u128 parts = 0;
-  for (std::size_t index = items.size() - 1; index > 0 && items[index].shape.bits == 0; --index)
-    parts += UnitPrice::of(segment.records[items[index].quota]).parts_for(amounts[index] & kMaxAmount);
+  for (std::size_t index = items.size() - 1; index > 0 && items[index].shape.bits == 0; --index) {
+    const Record& record = segment.records[items[index].quota];
+    const UnitPrice price = UnitPrice::of(record);
+    parts += price.parts_for(amounts[index] & kMaxAmount);
+    if (price.has(UnitPrice::kFixed)) [[unlikely]] {
+      parts += FixedPrice::of(record).parts_for(amounts[index] & kMaxAmount);
+    }
+  }
   amounts[0] = cost_of(parts);
 }
 

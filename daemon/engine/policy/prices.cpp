@@ -1,6 +1,7 @@
 #include "daemon/engine/policy/prices.hpp"
 
 #include "billing/pricing/catalog.hpp"
+#include "billing/pricing/lump_sums.hpp"
 #include "billing/pricing/price_name.hpp"
 #include "daemon/config/tenant_rules.hpp"
 
@@ -13,6 +14,35 @@ shm::UnitPrice unit_price_of(const Decimal& units) {
   if (parts <= shm::UnitPrice::kMostParts) return {parts};
   return {shm::UnitPrice::kWhole |
           std::min<std::uint64_t>(units.ceiling().saturated_whole(), shm::UnitPrice::kMostWhole)};
+}
+
+// One call may reach far into dearer tiers, and credit must cover it. The daemon gives back the difference.
+void set_prepaid_price(const billing::Catalog& catalog, const billing::CallPrice& call, ListedPrice& listed) {
+  listed.unit = unit_price_of(catalog.in_budget_units(call.unit_price));
+  if (call.fixed.sign() == 0) return;
+  listed.unit.bits |= shm::UnitPrice::kFixed;
+  listed.fixed.amount = catalog.in_budget_units(call.fixed).ceiling().saturated_whole();
+  if (call.fixed_every) listed.fixed.every = call.fixed_every->saturated_whole();
+}
+
+// Whether the call has a dimension that no meter lists, and lacks one that could have given it another price.
+bool seems_misspelt(const billing::Catalog& catalog, const billing::Meter& meter, std::string_view tenant,
+                    const billing::Dimensions& given) {
+  const auto is_listed = [&](const auto& dimension) {
+    return std::ranges::any_of(catalog.meters, [&](const auto& each) {
+      return std::ranges::count(each.second.dimensions, dimension.first) != 0;
+    });
+  };
+  if (!meter.is_priced_by_dimension || std::ranges::all_of(given, is_listed)) return false;
+  const auto might_match = [&](const billing::Price& price) {
+    return !price.matches(given) && std::ranges::all_of(price.where, [&](const auto& wanted) {
+      return !given.contains(wanted.first) || given.at(wanted.first) == wanted.second;
+    });
+  };
+  return std::ranges::any_of(std::array{tenant, std::string_view()}, [&](std::string_view owner) {
+    const auto prices = meter.prices.find(owner);
+    return prices != meter.prices.end() && std::ranges::any_of(prices->second, might_match);
+  });
 }
 
 }  // namespace
@@ -30,6 +60,7 @@ std::optional<ListedPrice> price_named(const Context& context, const config::Con
     if (!tenant || !config.rule_for(named->budget, context.tenants())) return listed;
     listed.tenant = *tenant;
   }
+  if (seems_misspelt(*catalog, *meter, listed.tenant, named->dimensions)) return listed;
   const absl::Time now = absl::FromUnixMillis(context.wall(context.now.ms));
   absl::Time changes_at = catalog->next_price_change(now);
   const billing::Price* const price = meter->price_at(listed.tenant, now, named->dimensions);
@@ -44,16 +75,20 @@ std::optional<ListedPrice> price_named(const Context& context, const config::Con
                                             billing::tier_key(*price));
       changes_at = std::min(changes_at, calendar.start(period + 1));
     }
-    // One call may reach far into dearer tiers, and credit must cover it. The daemon gives back the
-    // difference.
     const bool is_prepaid =
         !listed.tenant.empty() &&
         config.metering.rules->terms_of(billing::quota_for(catalog->budget, listed.tenant), context.tenants())
             .credit;
     const Decimal quantity = static_cast<std::int64_t>(reached);
-    listed.unit = unit_price_of(
-        catalog->in_budget_units(is_prepaid ? billing::dearest_unit_after(*price, quantity)
-                                            : billing::tier_reached(*price, quantity).unit_price));
+    if (is_prepaid) {
+      // A fleet's invoice hears of a first unit too late, so all of its lump sums are withheld.
+      const bool in_fleet = config.fleet && config.fleet->billing_host(config.domain, "*") != nullptr;
+      set_prepaid_price(*catalog, billing::prepaid_call_price({price, quantity, reached == 0 && !in_fleet}),
+                        listed);
+    } else {
+      listed.unit =
+          unit_price_of(catalog->in_budget_units(billing::tier_reached(*price, quantity).unit_price));
+    }
     if (!price->is_flat()) listed.unit.bits |= shm::UnitPrice::kTiered;
   }
   if (changes_at != absl::InfiniteFuture())

@@ -8,6 +8,7 @@ namespace allot::engine {
 
 struct ListedPrice {
   shm::UnitPrice unit;
+  shm::FixedPrice fixed;
   std::uint64_t meter = 0;
   std::string tenant;              // empty for the list's
   std::int64_t changes_at_ms = 0;  // wall time; zero for never

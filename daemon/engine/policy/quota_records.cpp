@@ -159,6 +159,7 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
 void Quotas::publish_price(std::uint32_t quota, const ListedPrice& listed) const {
   shm::Record& record = context_.segment.records[quota];
   shm::meter_of(record).update(listed.meter);
+  if (listed.unit.has(shm::UnitPrice::kFixed)) listed.fixed.store(record);
   const bool has_ended = listed.unit.has(shm::UnitPrice::kEnded);
   record.limit.update(has_ended ? record.limit.peek() | shm::UnitPrice::kEnded : listed.unit.bits);
 }

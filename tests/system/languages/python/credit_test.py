@@ -3,6 +3,7 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 
 import allot
@@ -155,6 +156,20 @@ class Credit(WithBusiness):
         self.assert_credit("1.00")
         self.ask("invoice", "close", "acme", "2025-06")
         self.assert_credit("1.00")
+
+    def test_each_of_many_top_ups_pays_until_it_expires(self) -> None:
+        for hour in range(300):
+            expires = datetime(2025, 6, 10, 13, tzinfo=timezone.utc) + timedelta(hours=hour)
+            self.admin.add_credit("acme", "0.10", key=str(hour), expires=expires.isoformat())
+        self.spend("acme", "1.05")
+        self.restart_at("2025-06-14 16:30:00")  # 100 have expired
+        self.assert_credit("20.00")
+        self.spend("acme", "15")
+        self.restart_at("2025-06-21 22:30:00")  # and now 274
+        self.assert_credit("2.60")
+        credits = self.admin.tenant("acme")["credits"]
+        self.assertEqual(sum(Decimal(each["expired"]) for each in credits), Decimal("11.35"))
+        self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "0.00")
 
     def test_a_top_up_expires_on_the_hour(self) -> None:
         shown = self.admin.add_credit("acme", "4", key="a", expires="2025-06-10T12:00:02Z")

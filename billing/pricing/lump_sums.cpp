@@ -1,0 +1,127 @@
+#include "billing/pricing/lump_sums.hpp"
+
+#include <map>
+#include <utility>
+
+namespace allot::billing {
+namespace {
+
+// A package's unit price is a rounded quotient, so its multiples are a hair off.
+Decimal just_short_of(const Decimal& charged, int places) {
+  constexpr int kSparePlaces = 3;
+  return charged - Decimal(1).shifted(-places - kSparePlaces);
+}
+
+// By what calls are charged on the way to a lump sum: how far the invoice is then ahead of that.
+using Shortfalls = std::map<Decimal, Decimal>;
+
+// The counts of further units at which the invoice jumps. A package's later jumps are like its next one.
+std::vector<Decimal> units_to_lumps(const Price& price, const Decimal& quantity) {
+  std::vector<Decimal> edges{0};
+  if (price.model == Model::package && quantity > price.free_units)
+    edges = {(quantity - price.free_units).covering_count(price.package_size) * price.package_size};
+  for (const Tier& tier : price.tiers) {
+    if (tier.up_to) edges.push_back(*tier.up_to);
+  }
+  std::vector<Decimal> units;
+  for (const Decimal& edge : edges) {
+    if (const Decimal room = edge + price.free_units - quantity; room.sign() >= 0)
+      units.push_back(room.floor() + 1);
+  }
+  return units;
+}
+
+Shortfalls shortfalls_of(const PriceInUse& use) {
+  const Price& price = *use.price;
+  const CallPrice call = prepaid_call_price(use);
+  if (call.fixed_every) return {};
+  const Decimal billed = total(rate(price, use.quantity));
+  Shortfalls found;
+  Decimal most;
+  for (const Decimal& units : units_to_lumps(price, use.quantity)) {
+    const Decimal charged = call.fixed + call.unit_price * units;
+    Decimal shortfall = total(rate(price, use.quantity + units)) - billed - charged;
+    // Calls have whole units, so where a package does not, a later one may be begun with less to spare.
+    if (price.model == Model::package && price.package_size != price.package_size.floor())
+      shortfall += call.unit_price;
+    if (shortfall > most) found[charged] = most = shortfall;
+  }
+  return found;
+}
+
+// Each price may be taken to any lump sum within reach, and all the rest spent at par.
+Decimal spendable_on_anything(const Decimal& credit, std::span<const PriceInUse> prices, int places) {
+  Shortfalls rises;
+  for (const PriceInUse& use : prices) {
+    Decimal before;
+    for (const auto& [charged, shortfall] : shortfalls_of(use))
+      rises[charged] += shortfall - std::exchange(before, shortfall);
+  }
+  Decimal most = credit;
+  for (const auto& [charged, rise] : rises) {
+    if (charged > most) break;
+    most = std::max(most - rise, just_short_of(charged, places));
+  }
+  return most;
+}
+
+bool is_whole_package(const PriceInUse& use) {
+  return use.price->model == Model::package && use.price->package_size == use.price->package_size.floor();
+}
+
+Decimal dearest_package(std::span<const PriceInUse> prices) {
+  Decimal dearest;
+  for (const PriceInUse& use : prices) dearest = std::max(dearest, use.price->tiers[0].unit_price);
+  return dearest;
+}
+
+// Nothing is spent at par, so this is just short of the cheapest way to begin a package too many.
+Decimal spendable_on_packages(const Decimal& credit, std::span<const PriceInUse> prices, int places) {
+  const Decimal dearest = dearest_package(prices);
+  Decimal cheapest = dearest;
+  std::vector<Decimal> to_next;
+  for (const PriceInUse& use : prices) {
+    const CallPrice call = prepaid_call_price(use);
+    cheapest = std::min(cheapest, use.price->tiers[0].unit_price);
+    to_next.push_back(call.fixed + call.unit_price * units_to_lumps(*use.price, use.quantity).front());
+  }
+  if (cheapest.sign() == 0) return 0;
+  std::ranges::sort(to_next);
+  Decimal too_many = credit.covering_count(dearest);
+  if (too_many * dearest == credit) too_many += 1;
+  Decimal charged;
+  for (auto next = to_next.begin(); next != to_next.end() && too_many.sign() > 0; ++next, too_many += -1)
+    charged += std::min(*next, cheapest);
+  return just_short_of(charged + too_many * cheapest, places);
+}
+
+}  // namespace
+
+bool has_lump_sums(const Price& price) {
+  const auto rises = [](const Tier& one, const Tier& next) { return one.unit_price < next.unit_price; };
+  return price.model == Model::package ||
+         std::ranges::any_of(price.tiers, [](const Tier& tier) { return tier.flat_fee.sign() != 0; }) ||
+         (price.model == Model::volume &&
+          std::ranges::adjacent_find(price.tiers, rises) != price.tiers.end());
+}
+
+CallPrice prepaid_call_price(const PriceInUse& use) {
+  const Price& price = *use.price;
+  const Decimal unit_price = dearest_unit_after(price, use.quantity);
+  if (!use.calls_hold_first_lump || price.free_units.sign() != 0) return {unit_price};
+  if (is_whole_package(use)) return {0, price.tiers[0].unit_price, price.package_size};
+  return {unit_price, price.model == Model::package ? price.tiers[0].unit_price : price.tiers[0].flat_fee};
+}
+
+Decimal spendable(const Decimal& credit, std::span<const PriceInUse> prices, int places) {
+  Decimal most = spendable_on_anything(credit, prices, places);
+  if (const Decimal above = most_above_credit(prices); above.sign() > 0)
+    most = std::max(most, std::min(spendable_on_packages(credit, prices, places), credit + above));
+  return most.shifted(places).floor().shifted(-places);
+}
+
+Decimal most_above_credit(std::span<const PriceInUse> prices) {
+  return std::ranges::all_of(prices, is_whole_package) ? dearest_package(prices) : 0;
+}
+
+}  // namespace allot::billing

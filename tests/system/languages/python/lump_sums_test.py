@@ -1,0 +1,117 @@
+"""Prepaid credit against packages, flat fees and volume tiers that get dearer."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import allot
+from business import BUSINESS, WithBusiness, price
+from rig import eventually
+
+PACKAGE = 'model = "package"\npackage_size = 100\npackage_price = "6"'
+FEE = 'model = "graduated"\ntiers = [{up_to = 100, unit_price = "0.01"}, {unit_price = "0.01", flat_fee = "5"}]'
+FIRST_FEE = 'model = "graduated"\ntiers = [{unit_price = "0.01", flat_fee = "5"}]'
+DEARER = 'model = "volume"\ntiers = [{up_to = 100, unit_price = "0.01"}, {unit_price = "0.05"}]'
+MODEL = {"model": "lumpy"}
+
+
+class LumpSums(WithBusiness):
+    def sell(self, terms: str, credit: str, others: str = BUSINESS) -> None:
+        self.reload(others + price("out", "lumpy", terms))
+        self.admin.set_tenant("acme", plan="prepaid")
+        self.admin.add_credit("acme", credit, key="first")
+
+    def gets(self, quantity: int) -> bool:
+        try:
+            return bool(self.client.consume("spend/acme", {"out": quantity}, dimensions=MODEL))
+        except (allot.Exhausted, allot.Busy):
+            return False
+
+    def take_all(self, step: int) -> int:
+        """Until even a true-up leaves no room."""
+        taken = 0
+        while True:
+            self.admin.tenant("acme")
+            if not self.gets(step):
+                return taken
+            taken += step
+
+    def assert_standing(self, credit: str) -> None:
+        self.assertEqual(self.admin.tenant("acme")["credit"], credit)
+        self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "0.00")
+
+    def test_a_package_needs_its_whole_price(self) -> None:
+        self.sell(PACKAGE, "5.99")
+        self.assertFalse(self.gets(1))
+        self.assertEqual(self.client.query("spend/acme").available, 5_990_000)
+        self.admin.add_credit("acme", "6", key="second")
+        self.assertFalse(self.gets(101))
+        self.assertEqual(self.take_all(10), 100)
+        self.assert_standing("5.99")
+
+    def test_the_rest_of_a_package_is_had_with_no_credit_where_only_packages_are_sold(self) -> None:
+        self.sell(PACKAGE, "12", BUSINESS[:BUSINESS.index("[[price]]")])
+        self.assertTrue(self.gets(101))
+        self.assert_standing("0.00")
+        self.daemon.kill()
+        self.restart_at("2025-06-11 00:00:00")
+        self.assertFalse(self.gets(100))
+        self.assertTrue(self.gets(99))
+        self.assertEqual(self.take_all(1), 0)
+        self.assert_standing("0.00")
+
+    def test_a_tier_is_entered_only_with_credit_for_its_fee(self) -> None:
+        self.sell(FEE, "6")
+        self.assertFalse(self.gets(101))
+        self.assertEqual(self.take_all(20) + self.take_all(1), 100)
+        self.assert_standing("5.00")
+        self.admin.add_credit("acme", "0.50", key="second")
+        self.assertEqual(self.take_all(10), 50)
+        self.assert_standing("0.00")
+
+    def test_a_volume_tier_that_makes_earlier_units_dearer_must_be_paid_for(self) -> None:
+        self.sell(DEARER, "5")
+        self.assertEqual(self.take_all(10) + self.take_all(1), 100)
+        self.assert_standing("4.00")
+
+    def test_the_first_fee_is_held_by_each_call_and_paid_once(self) -> None:
+        self.sell(FIRST_FEE, "12")
+        holds = [self.client.reserve("spend/acme", {"out": 50}, dimensions=MODEL) for _ in range(2)]
+        self.assert_usage("spend/acme", 0, 11_000_000)
+        self.assertFalse(self.gets(1))
+        for hold in holds:
+            hold.commit({"out": 10})
+        eventually(lambda: self.client.query("spend/acme").committed == 5_200_000)
+        self.assertTrue(self.gets(680))
+        self.assert_standing("0.00")
+
+    def test_holds_that_stand_over_a_true_up_do_not_share_the_rest_of_a_package(self) -> None:
+        self.sell(PACKAGE, "11")
+        self.assertTrue(self.gets(10))
+        self.assert_standing("5.00")
+        hold = self.client.reserve("spend/acme", {"out": 60}, dimensions=MODEL)
+        self.assertEqual(self.take_all(5), 30)
+        hold.commit()
+        self.assert_standing("5.00")
+
+    def test_many_calls_at_once_and_top_ups_among_them_never_pass_the_credit(self) -> None:
+        self.sell(PACKAGE, "7", BUSINESS + price("in", "lumpy", FEE))
+        end = time.monotonic() + 2
+
+        def work(step: int) -> None:
+            while time.monotonic() < end:
+                try:
+                    hold = self.client.reserve("spend/acme", {"in": step, "out": step}, dimensions=MODEL)
+                    time.sleep(0.002 * step)
+                    hold.commit()
+                except (allot.Exhausted, allot.Busy):
+                    time.sleep(0.001)
+        with ThreadPoolExecutor(6) as pool:
+            workers = pool.map(work, range(1, 7))
+            for key in range(10):
+                time.sleep(0.15)
+                self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "0.00")
+                self.admin.add_credit("acme", "2", key=str(key))
+            list(workers)
+        self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "0.00")
+        self.assertLess(Decimal(self.admin.tenant("acme")["credit"]), 20)
