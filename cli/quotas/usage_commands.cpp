@@ -64,6 +64,12 @@ int query_quota(CommandContext& context, const QuotaArgs& args) {
   return context.report(reply, lines);
 }
 
+void show_budgets_as_money(Json& hold) {
+  const Json budgets = hold.value("money_places", Json::object());
+  for (const auto& [name, places] : budgets.items())
+    hold["quotas"][name] = shown_amount(hold["quotas"].at(name), places);
+}
+
 // Returns whether there were any rows. They are marked with `domain`, unless that is empty.
 bool print_pages(const CommandContext& context, Json request, const std::string& domain, TextTable& table) {
   if (!domain.empty()) request["domain"] = domain;
@@ -77,6 +83,7 @@ bool print_pages(const CommandContext& context, Json request, const std::string&
       if (context.json) context.report(row, "");
       // A process id is a name, so its thousands are not grouped.
       if (row.contains("pid") && row["pid"].is_number()) row["pid"] = row["pid"].dump();
+      if (row.contains("quotas")) show_budgets_as_money(row);
     }
     if (!context.json) fmt::print("{}", table.lines(page["rows"]));
     if (page["next"].is_null()) return any;
@@ -115,9 +122,12 @@ int list_holds(CommandContext& context, const QuotaArgs& args) {
 
 std::string level_lines(const Json& level) {
   const auto field = [&](const char* name) { return shown(level.value(name, Json())); };
+  const auto figure = [&](const char* name) {
+    return shown_amount(level.at(name), level.value("money_places", 0));
+  };
   std::string lines =
       fmt::format("{}: {}\n  {} committed, {} reserved, {} available of {}\n", field("quota"), field("rule"),
-                  field("committed"), field("reserved"), field("available"), field("limit"));
+                  figure("committed"), figure("reserved"), figure("available"), figure("limit"));
   for (const Json& origin : level.value("origins", Json::array())) {
     const std::string entry = origin.at("quota").is_null() ? "" : shown(origin["quota"]) + " at ";
     lines += fmt::format("  {} from {}{}\n", shown(origin.at("key")), entry, shown(origin.at("place")));
@@ -133,7 +143,7 @@ std::string level_lines(const Json& level) {
 int explain_quota(CommandContext& context, const QuotaArgs& args) {
   const Json request{{"op", "explain"},
                      {"quota", checked_name(args.quota)},
-                     {"amount", text::parse_amount(args.amount)},
+                     {"amount", amount_for(context, args.quota, args.amount)},
                      {"since_ms", text::parse_duration(args.since).count()}};
   Json reply;
   try {

@@ -23,6 +23,15 @@ std::string abridged(std::optional<double> figure) {
 }
 std::string abridged(std::uint64_t amount) { return abridged(std::optional(static_cast<double>(amount))); }
 
+// A budget's is money, such as "0.42", "499.90" or "12.3k".
+std::string figure_of(const TopSample& sample, const std::string& quota, std::uint64_t amount) {
+  const auto places = sample.money_places.find(quota);
+  if (places == sample.money_places.end()) return abridged(amount);
+  const double money = static_cast<double>(amount) / std::pow(10, places->second);
+  const std::string whole = fmt::format("{:.{}f}", money, places->second - text::kBudgetExtraPlaces);
+  return whole.size() <= 6 ? whole : abridged(std::optional(money));
+}
+
 struct TreeRow {
   std::string label;
   const TopQuota* quota;
@@ -85,7 +94,8 @@ ScreenLine usage_bar(const TopQuota& quota, std::size_t cells) {
 }
 
 // The heading comes first.
-ScreenLines quota_lines(const std::vector<TreeRow>& rows, const TopLayout& layout) {
+ScreenLines quota_lines(const TopSample& sample, const TopLayout& layout) {
+  const std::vector<TreeRow> rows = QuotaTree(sample, layout.order).rows;
   constexpr std::size_t kFiguresWidth = 50;
   constexpr std::size_t kShortestBar = 8;
   std::size_t name_width = 8;
@@ -103,8 +113,9 @@ ScreenLines quota_lines(const std::vector<TreeRow>& rows, const TopLayout& layou
     line.insert(line.begin(), {fitted(label, name_width) + ' '});
     line.push_back({fmt::format("{:>5.0f}%{:>7}{:>7}{:>7}{:>8}",
                                 std::min(std::floor(100 * quota->fullness() + 1e-9), 9999.0),
-                                abridged(quota->committed + quota->reserved), abridged(quota->reserved),
-                                abridged(quota->limit), abridged(quota->grant_rate))});
+                                figure_of(sample, quota->name, quota->committed + quota->reserved),
+                                figure_of(sample, quota->name, quota->reserved),
+                                figure_of(sample, quota->name, quota->limit), abridged(quota->grant_rate))});
     line.push_back({fmt::format("{:>9}", abridged(quota->refusal_rate)),
                     quota->refusal_rate > 0 ? Ink::bad : Ink::plain});
     line.push_back({fmt::format("{:>6}", quota->waiters), quota->waiters > 0 ? Ink::warning : Ink::plain});
@@ -127,7 +138,7 @@ ScreenLines holder_lines(const TopSample& sample, std::size_t most, std::size_t 
                                    fitted(holder.command.empty() ? "-" : text::printable(holder.command), 16),
                                    holder.holds, age.count() == 0 ? "<1s" : text::format_duration(age));
     for (const auto& [quota, amount] : holder.units)
-      line += fmt::format(" {}={}", text::printable(quota), abridged(amount));
+      line += fmt::format(" {}={}", text::printable(quota), figure_of(sample, quota, amount));
     lines.push_back({{line}});
   }
   return lines;
@@ -179,7 +190,7 @@ std::size_t width_of(const ScreenLine& line) {
 ScreenLines top_frame(const TopSample& sample, TopLayout& layout) {
   ScreenLines frame = summary_lines(sample);
   if (!sample.has_figures()) return frame;
-  const ScreenLines quotas = quota_lines(QuotaTree(sample, layout.order).rows, layout);
+  const ScreenLines quotas = quota_lines(sample, layout);
   const std::size_t rows = quotas.size() - 1;
   frame.push_back(quotas.front());
 

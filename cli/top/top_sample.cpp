@@ -42,6 +42,7 @@ void read_top_quotas(const CommandContext& context, const std::string& prefix, T
                                       .waiters = row.at("queue_length"),
                                       .grants = row.at("grants"),
                                       .refusals = row.at("refusals")};
+    if (row.contains("money_places")) sample.money_places[row["quota"]] = row["money_places"];
   };
   sample.all_quotas = read_some_rows(context, {{"op", "list"}, {"prefix", prefix}}, take);
   // The daemon knows which quotas are fullest. That is of the host's own, and only its users may ask.
@@ -64,6 +65,7 @@ void read_top_holders(const CommandContext& context, const std::string& prefix, 
     holder.since_ms = std::min(holder.since_ms, text::parse_time(row.at("since").get<std::string>()));
     for (const auto& [quota, amount] : row.at("quotas").items())
       holder.units[quota] += amount.get<std::uint64_t>();
+    sample.money_places.merge(row.value("money_places", std::map<std::string, int>()));
   });
   for (auto& [pid, holder] : by_pid) {
     if (pid != 0) holder.pid = pid;

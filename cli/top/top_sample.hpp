@@ -32,7 +32,8 @@ struct TopSample {
   Json status;  // the daemon's, which may not be `ok`; or why it gave none
   std::optional<double> grant_rate, refusal_rate;
   std::map<std::string, TopQuota> quotas;
-  std::vector<TopHolder> holders;  // those with the most holds first
+  std::vector<TopHolder> holders;           // those with the most holds first
+  std::map<std::string, int> money_places;  // of the budgets among those
   bool all_quotas = true;
   bool all_holds = true;
 

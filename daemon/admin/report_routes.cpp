@@ -30,16 +30,21 @@ void answer_status(Engine& engine, std::string_view io, const Json& more, const 
 Json hold_row(const Engine& engine, std::uint32_t slot, const ledger::LiveHold& hold) {
   const engine::Context& context = engine.context;
   Json quotas = Json::object();
+  Json budgets = Json::object();
   for (const ledger::RecordedItem& item : hold.items) {
     const std::string& name = context.ledger_state.account(item.quota).name;
     quotas[name] = quotas.value(name, std::uint64_t{0}) + item.amount;
+    if (const config::Rule* rule = engine.quotas.rule(item.quota); rule != nullptr && rule->is_budget())
+      budgets[name] = rule->money_places;
   }
   const std::uint32_t pid = std::bit_cast<shm::Holder>(context.segment.slots[slot].holder.load()).pid;
-  return {{"id", shm::format_hold_id({slot, hold.generation, hold.created_ms})},
-          {"quotas", quotas},
-          {"pid", pid != 0 ? Json(pid) : Json()},
-          {"since", text::format_time(context.wall(hold.created_ms))},
-          {"expires_at", text::format_time(context.wall(hold.deadline_ms))}};
+  Json row = {{"id", shm::format_hold_id({slot, hold.generation, hold.created_ms})},
+              {"quotas", quotas},
+              {"pid", pid != 0 ? Json(pid) : Json()},
+              {"since", text::format_time(context.wall(hold.created_ms))},
+              {"expires_at", text::format_time(context.wall(hold.deadline_ms))}};
+  if (!budgets.empty()) row["money_places"] = std::move(budgets);
+  return row;
 }
 
 // `row` gives null for an index that has none.

@@ -159,6 +159,34 @@ class PricedCalls(WithBusiness):
         self.reload(BUSINESS)
         eventually(lambda: self.client.query("spend/acme").committed == 10_000_000)
 
+    def test_a_small_cut_in_a_fractional_price_is_given_back_but_rounding_is_not(self) -> None:
+        for tenant, quantity in [("acme", 1_000_001), ("acme", 1), ("globex", 1), ("globex", 1)]:
+            self.client.consume(f"spend/{tenant}", {"in": quantity}, dimensions=SMALL)
+        self.assert_usage("spend/acme", 150_002, 0)
+        self.ask("usage", "acme", "2025-06")
+        self.reload(BUSINESS.replace('"0.00000015"', '"0.00000014"'))
+        eventually(lambda: self.client.query("spend/acme").committed == 140_001)
+        self.assert_usage("spend/globex", 2, 0)
+
+    def test_a_misspelt_dimension_does_not_get_the_price_for_all_the_rest(self) -> None:
+        self.reload(BUSINESS + price("out", None, 'unit_price = "0.001"'))
+        self.assertRaises(allot.Unpriced, self.client.consume, "spend/acme", {"out": 1},
+                          dimensions={"modle": "large"})
+        for dimensions in ({}, {"region": "eu"}, {"model": "new", "team": "a"}, LARGE | {"team": "a"}):
+            self.client.consume("spend/acme", {"out": 1}, dimensions=dimensions)
+        self.assert_usage("spend/acme", 13_000, 0)
+
+    def test_people_are_shown_a_budget_as_money_and_programs_its_units(self) -> None:
+        self.spend("acme", "12.50")
+        with self.client.reserve({"spend/acme": {"out": 42}, "tokens/acme": 7}, dimensions=LARGE):
+            self.assertIn("spend/acme=0.42 tokens/acme=7", self.output_of("allot", "holds", "spend/acme"))
+            self.assertEqual(self.ask("holds", "spend/acme")["quotas"]["spend/acme"], 420_000)
+            self.assertIn("12.50 committed, 0.42 reserved, 37.08 available of 50.00",
+                          self.output_of("allot", "explain", "spend/acme", "37.08"))
+            self.assertEqual(self.refusal("explain", "spend/acme", "37.09")["levels"][0]["limit"], 50_000_000)
+            self.assertRegex(self.output_of("allot", "top", "--count", "1"),
+                             r"(?s)spend/acme .* 12\.92 +0\.42 +50\.00 .* spend/acme=0\.42")
+
     def test_a_price_of_another_period_splits_no_peak(self) -> None:
         meter = '{name = "seats", aggregation = "max", dimensions = ["model"]}'
         self.reload(BUSINESS.replace("meter = [", f"meter = [{meter},")

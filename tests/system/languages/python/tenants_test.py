@@ -2,7 +2,10 @@
 
 import json
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from subprocess import DEVNULL
 
 import allot
 from business import BUSINESS, LARGE, WithBusiness
@@ -195,3 +198,23 @@ class ManyTenants(WithBusiness):
         self.assertEqual(len(list(self.admin.limits("spend"))), 10_000)
         self.assertEqual(self.client.query("spend/t09999").limit, 7_000_000)
         self.ask("ledger", "verify", "--data-dir", self.folder / "data")
+
+    def test_a_reload_during_a_batch_leaves_no_tenant_on_a_plan_that_has_gone(self) -> None:
+        config = BUSINESS
+        for delay in (0.01, 0.03, 0.06, 0.1, 0.2):
+            plan = f"plan-{delay}"
+            with_plan = config + f'[[plan]]\nname = "{plan}"\n'
+            self.reload(with_plan)
+            self.config = config
+            self.write_config()
+            # A backdated change is first held against the invoices, which gives the reload time.
+            batch = [{"tenant": f"{plan}-{each}", "plan": plan, "from": "2025-01-01"} for each in range(5000)]
+            with ThreadPoolExecutor(1) as pool:
+                setting = pool.submit(self.admin.set_tenants, batch)
+                time.sleep(delay)
+                is_removed = self.start("allot", "reload", stdout=DEVNULL, stderr=DEVNULL).wait() == 0
+            self.assertEqual(sum(row["plan"] == plan for row in self.admin.tenants()), 0 if is_removed else 5000)
+            if is_removed:
+                self.assertIn(f"there is no plan \"{plan}\"", str(setting.exception()))
+            else:
+                config = with_plan
