@@ -45,7 +45,7 @@ std::string error_in(const Json& reply) {
 Etcd::Etcd(Cluster& cluster, std::chrono::milliseconds timeout)
     : cluster_(cluster), timeout_(timeout), connections_(cluster.settings.endpoints.size()) {}
 
-void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
+void Etcd::send(std::size_t endpoint, const char* path, const std::string& request,
                 std::chrono::milliseconds patience, const Receive& receive) {
   if (!connections_[endpoint]) {
     auto opened = std::make_unique<http::WebClient>(cluster_.settings.endpoints[endpoint],
@@ -53,10 +53,9 @@ void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
     const std::scoped_lock lock(mutex_);
     connections_[endpoint] = std::move(opened);
   }
-  const std::string body = request.dump();
   // With the second, a member that has lost its leader refuses at once, and ends its watches.
   http::Post message{
-      path, {{"Content-Type", "application/json"}, {"Grpc-Metadata-Hasleader", "true"}}, body, patience};
+      path, {{"Content-Type", "application/json"}, {"Grpc-Metadata-Hasleader", "true"}}, request, patience};
   // Without it, etcd takes a request that has no token for one from its own gateway's certificate.
   message.headers.emplace_back("Accept", "application/json");
   if (token_ && !token_->empty()) message.headers.emplace_back("Authorization", *token_);
@@ -77,7 +76,7 @@ void Etcd::send(std::size_t endpoint, const char* path, const Json& request,
       false);
 }
 
-Json Etcd::post(std::size_t endpoint, const char* path, const Json& request) {
+Json Etcd::post(std::size_t endpoint, const char* path, const std::string& request) {
   std::string body;
   send(endpoint, path, request, timeout_, [&](std::string_view bytes) {
     body += bytes;
@@ -99,7 +98,7 @@ void Etcd::authenticate(std::size_t endpoint) {
   if (token_ || settings.user.empty()) return;
   try {
     const Json credentials{{"name", settings.user}, {"password", read_secret(settings.password_file)}};
-    token_ = post(endpoint, "/v3/auth/authenticate", credentials).value("token", "");
+    token_ = post(endpoint, "/v3/auth/authenticate", credentials.dump()).value("token", "");
   } catch (const Failure& failure) {
     // So that hosts can be given their passwords before etcd asks for them.
     if (failure.what() != std::string_view("etcdserver: authentication is not enabled"))
@@ -108,7 +107,7 @@ void Etcd::authenticate(std::size_t endpoint) {
   }
 }
 
-Json Etcd::call_as_user(std::size_t endpoint, const char* path, const Json& request) {
+Json Etcd::call_as_user(std::size_t endpoint, const char* path, const std::string& request) {
   for (bool renewed = !token_;; renewed = true) {
     authenticate(endpoint);
     try {
@@ -129,7 +128,7 @@ std::string Etcd::pass_over(std::size_t endpoint, const Failure& failure) {
                      text::printable(failure.what()));
 }
 
-Json Etcd::call(const char* path, const Json& request, bool repeatable) {
+Json Etcd::call(const char* path, const std::string& request, bool repeatable) {
   const auto deadline = std::chrono::steady_clock::now() + timeout_;
   const std::size_t first = cluster_.endpoint;
   for (std::size_t tried = 0;;) {
@@ -147,7 +146,7 @@ Json Etcd::call(const char* path, const Json& request, bool repeatable) {
 }
 
 TransactionResult Etcd::run(const Transaction& transaction) {
-  return TransactionResult::from(call("/v3/kv/txn", transaction.json(), !transaction.writes()));
+  return TransactionResult::from(call("/v3/kv/txn", transaction.text(), !transaction.writes()));
 }
 
 void Etcd::for_each(const std::string& prefix, const std::function<void(const KeyValue&)>& visit) {
@@ -161,23 +160,25 @@ void Etcd::for_each(const std::string& prefix, const std::function<void(const Ke
 }
 
 LeaseId Etcd::grant(std::chrono::seconds ttl) {
-  return number_in(call("/v3/lease/grant", {{"TTL", std::to_string(ttl.count())}}, true), "ID");
+  return number_in(call("/v3/lease/grant", Json{{"TTL", std::to_string(ttl.count())}}.dump(), true), "ID");
 }
 
 bool Etcd::keep_alive(LeaseId lease) {
-  return number_in(call("/v3/lease/keepalive", {{"ID", std::to_string(lease)}}, true), "TTL") > 0;
+  return number_in(call("/v3/lease/keepalive", Json{{"ID", std::to_string(lease)}}.dump(), true), "TTL") > 0;
 }
 
-void Etcd::revoke(LeaseId lease) { call("/v3/lease/revoke", {{"ID", std::to_string(lease)}}, false); }
+void Etcd::revoke(LeaseId lease) {
+  call("/v3/lease/revoke", Json{{"ID", std::to_string(lease)}}.dump(), false);
+}
 
 void Etcd::compact(Revision revision) try {
-  call("/v3/kv/compaction", {{"revision", std::to_string(revision)}}, false);
+  call("/v3/kv/compaction", Json{{"revision", std::to_string(revision)}}.dump(), false);
 } catch (const Compacted&) {
   return;  // somebody else has gone further
 }
 
 bool Etcd::is_compacted(const std::string& key, Revision revision) try {
-  call("/v3/kv/txn", Transaction().get_at(key, revision).json(), true);
+  call("/v3/kv/txn", Transaction().get_at(key, revision).text(), true);
   return false;
 } catch (const Compacted&) {
   return true;
@@ -204,7 +205,7 @@ void Etcd::watch(const std::string& prefix, Revision from, std::chrono::millisec
   };
   try {
     authenticate(endpoint);
-    send(endpoint, "/v3/watch", request, patience, receive);
+    send(endpoint, "/v3/watch", request.dump(), patience, receive);
     if (!began) throw Failure(error.empty() ? "it answered " + text::quote(pending) : error, false);
   } catch (const Failure& failure) {
     if (began) return;

@@ -56,12 +56,12 @@ class Etcd {
   using Failure = http::RequestFailed;
   using Receive = std::function<bool(std::string_view)>;
 
-  Json call(const char* path, const Json& request, bool repeatable);
-  Json call_as_user(std::size_t endpoint, const char* path, const Json& request);
+  Json call(const char* path, const std::string& request, bool repeatable);
+  Json call_as_user(std::size_t endpoint, const char* path, const std::string& request);
   void authenticate(std::size_t endpoint);
-  Json post(std::size_t endpoint, const char* path, const Json& request);
-  void send(std::size_t endpoint, const char* path, const Json& request, std::chrono::milliseconds patience,
-            const Receive& receive);
+  Json post(std::size_t endpoint, const char* path, const std::string& request);
+  void send(std::size_t endpoint, const char* path, const std::string& request,
+            std::chrono::milliseconds patience, const Receive& receive);
   std::string pass_over(std::size_t endpoint, const Failure& failure);
 
   Cluster& cluster_;

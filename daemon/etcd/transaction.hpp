@@ -26,6 +26,8 @@ struct KeyValue {
 class Transaction {
  public:
   Transaction& if_revision(std::string_view key, Revision revision);
+  Transaction& if_absent(std::string_view key);
+  Transaction& if_present(std::string_view key);
   Transaction& if_value(std::string_view key, std::string_view value);
   Transaction& if_version_at_least(std::string_view key, std::int64_t version);
 
@@ -39,14 +41,18 @@ class Transaction {
   Transaction& erase_all(std::string_view prefix);
   // A step with conditions of its own. No two steps may write the same key.
   Transaction& nest(const Transaction& inner);
+  // Makes its conditions and steps this one's own.
+  Transaction& merge(const Transaction& other);
 
+  [[nodiscard]] std::size_t conditions() const { return conditions_.size(); }
   [[nodiscard]] std::size_t steps() const { return steps_.size(); }
   [[nodiscard]] bool writes() const { return writes_; }
-  [[nodiscard]] Json json() const { return {{"compare", conditions_}, {"success", steps_}}; }
+  [[nodiscard]] std::string text() const;
 
  private:
-  Json conditions_ = Json::array();
-  Json steps_ = Json::array();
+  // As JSON text. Keys and values are base64, so nothing needs an escape.
+  std::vector<std::string> conditions_;
+  std::vector<std::string> steps_;
   bool writes_ = false;
 };
 
@@ -69,6 +75,8 @@ struct TransactionResult {
 
 // The gateway writes a 64-bit number as a string, and leaves out one that is zero.
 std::int64_t number_in(const Json& object, const char* name);
+// It leaves out an empty array too.
+const Json& array_in(const Json& object, const char* name);
 // The members that select every key with this prefix.
 Json prefix_range(std::string_view prefix);
 

@@ -57,7 +57,7 @@ bool Watcher::take(const Json& message) {
     on_gap_();
     return false;
   }
-  for (const Json& event : message.value("events", Json::array())) {
+  for (const Json& event : array_in(message, "events")) {
     const KeyValue item = KeyValue::from(event.at("kv"));
     seen_ = item.revision;
     if (event.value("type", "PUT") == "PUT") on_put_(item);

@@ -156,7 +156,7 @@ void Agent::follow_config() {
   std::shared_ptr<const config::Config> config = surroundings_.config();
   if (!rules_stale_.exchange(false) && config == config_) return;
   config_.reset();  // in case this throws
-  const Disagreements found = publish_rules(config->rules, keys_, etcd_, membership_);
+  const Disagreements found = publish_rules(*config, keys_, etcd_, membership_);
   config_ = std::move(config);
   for (const auto& [name, disagreement] : found) disagree(name, disagreement);
   {
@@ -171,9 +171,9 @@ void Agent::disagree(const std::string& name, const Disagreement& disagreement) 
   Disagreements& known = standing_.disagreements;
   if (known.size() == kDisagreementsKept || std::exchange(known[name], disagreement) == disagreement) return;
   lock.unlock();
-  spdlog::warn(
-      "quota {}: this host has {}, but the fleet has {}; mend the config, or run `allot fleet apply`",
-      text::quote(name), disagreement.ours, disagreement.fleets);
+  spdlog::warn("{}: this host has {}, but the fleet has {}; mend the config, or run `allot fleet apply`",
+               name.starts_with(plan_label("")) ? text::printable(name) : "quota " + text::quote(name),
+               disagreement.ours, text::printable(disagreement.fleets));
 }
 
 void Agent::beat() {

@@ -11,6 +11,7 @@ struct Keys {
   std::string prefix;
 
   [[nodiscard]] std::string rule(const std::string& name = "") const { return prefix + "rules/" + name; }
+  [[nodiscard]] std::string plan(const std::string& name = "") const { return prefix + "plans/" + name; }
   [[nodiscard]] std::string pool(const std::string& quota = "") const { return prefix + "pools/" + quota; }
   [[nodiscard]] std::string host(const std::string& name = "") const { return prefix + "hosts/" + name; }
   [[nodiscard]] std::string live(const std::string& name = "") const { return prefix + "live/" + name; }

@@ -123,33 +123,41 @@ static void from_json(const json& in, RuleRecord& rule) {
   rule.home = in.at("home");
 }
 
+// What is zero or empty is left out, since each byte passes through etcd's gateway once for every host.
 static void to_json(json& out, const ChangeRecord& record) {
   const ledger::TenantChanged& change = record.change;
-  out = {{"tenant", change.tenant},
-         {"number", change.number},
-         {"action", kActionNames.at(static_cast<std::size_t>(change.action))},
-         {"time_ms", change.wall_ms},
-         {"actor", change.actor},
-         {"name", change.name},
-         {"day", change.day},
-         {"time_zone", change.time_zone},
-         {"anchor_day", change.anchor_day},
-         {"amount", change.amount},
-         {"expires_ms", change.expires_wall_ms}};
+  const auto put = [&]<class Value>(const char* name, const Value& value) {
+    if (value != Value()) out[name] = value;
+  };
+  out["tenant"] = change.tenant;
+  out["action"] = kActionNames.at(static_cast<std::size_t>(change.action));
+  put("number", change.number);
+  put("time_ms", change.wall_ms);
+  put("actor", change.actor);
+  put("name", change.name);
+  put("day", change.day);
+  put("time_zone", change.time_zone);
+  put("anchor_day", change.anchor_day);
+  put("amount", change.amount);
+  put("expires_ms", change.expires_wall_ms);
 }
 
 static void from_json(const json& in, ChangeRecord& record) {
-  record.change = {in.at("tenant"),
-                   in.at("number"),
-                   static_cast<ledger::TenantAction>(index_among(kActionNames, in.at("action"))),
-                   in.at("anchor_day"),
-                   in.at("time_ms"),
-                   in.at("actor"),
-                   in.at("name"),
-                   in.at("day"),
-                   in.at("time_zone"),
-                   in.at("amount"),
-                   in.at("expires_ms")};
+  ledger::TenantChanged& change = record.change;
+  const auto get = [&](const char* name, auto& value) {
+    if (const auto found = in.find(name); found != in.end()) found->get_to(value);
+  };
+  in.at("tenant").get_to(change.tenant);
+  change.action = static_cast<ledger::TenantAction>(index_among(kActionNames, in.at("action")));
+  get("number", change.number);
+  get("time_ms", change.wall_ms);
+  get("actor", change.actor);
+  get("name", change.name);
+  get("day", change.day);
+  get("time_zone", change.time_zone);
+  get("anchor_day", change.anchor_day);
+  get("amount", change.amount);
+  get("expires_ms", change.expires_wall_ms);
   if (record.change.tenant.empty() || record.change.anchor_day > 31)
     throw std::invalid_argument("a change is out of range");
 }
@@ -237,6 +245,7 @@ static void from_json(const json& in, MemberRecord& record) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRecord, instance, clock_skew_ms, disagreements, forwarded_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlanRecord, terms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LiveRecord, process, joins)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClockRecord, host, wall_ms, every_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallRecord, quota)
@@ -267,6 +276,7 @@ Record decode(std::string_view text, std::string_view place) try {
   template std::string encode(const Record&); \
   template Record decode(std::string_view, std::string_view)
 ALLOT_STORED(RuleRecord);
+ALLOT_STORED(PlanRecord);
 ALLOT_STORED(PoolRecord);
 ALLOT_STORED(ChangeRecord);
 ALLOT_STORED(BalanceRecord);

@@ -26,6 +26,12 @@ struct RuleRecord {
   bool operator==(const RuleRecord&) const = default;
 };
 
+// What the fleet holds of one [[plan]]. It is only compared and shown.
+struct PlanRecord {
+  std::string terms;  // in words
+  bool operator==(const PlanRecord&) const = default;
+};
+
 struct PoolRecord {
   lending::Pool pool;
   std::set<std::string> called;  // the borrowers that have been asked to report, and have not yet

@@ -4,24 +4,17 @@
 
 #include "base/text/printable.hpp"
 #include "daemon/clock/wall_clock.hpp"
+#include "daemon/etcd/batches.hpp"
 
 namespace allot::fleet {
 namespace {
 
-// etcd takes 128 operations in a request, and counts a nested one's too.
-constexpr std::size_t kStepsPerRequest = 120;
 constexpr std::size_t kRecordsAtOnce = 2000;
 constexpr int kTimeoutsForReplica = 3;
 constexpr int kAttemptsAtOverrides = 100;
 constexpr std::chrono::milliseconds kReplicaRetry(250);
 // Longer than a host goes on trying to deliver.
 constexpr std::chrono::days kClaimLasts(40);
-
-// Shows `visit` the indexes from 0 up to `count`, so many at a time.
-void in_parts(std::size_t count, std::size_t size,
-              const std::function<void(std::size_t, std::size_t)>& visit) {
-  for (std::size_t first = 0; first < count; first += size) visit(first, std::min(first + size, count));
-}
 
 void add_override(const tenants::LimitChange& change, OverridesRecord& record) {
   const std::int64_t now_ms = wall_clock::now_ms();
@@ -118,7 +111,7 @@ void Replica::run() {
 }
 
 void Replica::read_all() {
-  Etcd etcd = client();
+  Etcd etcd(cluster_, timeout());
   const Revision revision = etcd.run(Transaction().get(keys_.generation())).revision;
   watchers_.clear();
   // For each tenant its count of changes, for each balance its sequence, and for each quota its number.
@@ -253,47 +246,41 @@ void Replica::apply(std::span<const KeyValue> items) {
 
 // From this host's last change, which shows whether etcd has lost any.
 void Replica::catch_up(std::span<const std::string> tenants) {
-  Etcd etcd = client();
+  std::vector<Transaction> reads;
+  std::vector<bool> is_known;
+  for (const std::string& name : tenants) {
+    const ledger::TenantPtr known = home_of(name).core.tenants().find(name);
+    is_known.push_back(known != nullptr);
+    reads.emplace_back().list(keys_.tenant(name), keys_.change(name, known ? known->changes.size() - 1 : 0),
+                              kRecordsAtOnce);
+  }
   std::vector<KeyValue> items;
-  in_parts(tenants.size(), kStepsPerRequest, [&](std::size_t first, std::size_t end) {
-    Transaction reads;
-    std::vector<bool> is_known;
-    for (const std::string& name : tenants.subspan(first, end - first)) {
-      const ledger::TenantPtr known = home_of(name).core.tenants().find(name);
-      is_known.push_back(known != nullptr);
-      reads.list(keys_.tenant(name), keys_.change(name, known ? known->changes.size() - 1 : 0),
-                 kRecordsAtOnce);
+  for (std::size_t index = 0; const StepResult& found : read_each(cluster_, timeout(), reads)) {
+    if (is_known[index++] && (found.items.empty() || found.items.front().key.ends_with("/balance"))) {
+      on_join(true);
+      throw server::Refused(
+          "unavailable",
+          "etcd lacks some of what this host knows of the tenant, and is being given it; try again");
     }
-    const std::vector<StepResult> steps = etcd.run(reads).steps;
-    for (std::size_t index = 0; index < steps.size(); ++index) {
-      const std::vector<KeyValue>& found = steps[index].items;
-      if (is_known[index] && (found.empty() || found.front().key.ends_with("/balance"))) {
-        on_join(true);
-        throw server::Refused(
-            "unavailable",
-            "etcd lacks some of what this host knows of the tenant, and is being given it; try again");
-      }
-      items.insert(items.end(), found.begin(), found.end());
-    }
-  });
+    items.insert(items.end(), found.items.begin(), found.items.end());
+  }
   apply(items);
 }
 
 bool Replica::add(std::span<const ledger::TenantChanged> changes) {
   std::vector<Transaction> writes;
-  std::vector<KeyValue> items;
   for (const ledger::TenantChanged& change : changes) {
-    const KeyValue& item = items.emplace_back(
-        KeyValue{keys_.change(change.tenant, change.number), encode(ChangeRecord{change})});
-    writes.emplace_back().if_revision(item.key, 0).put(item.key, item.value);
+    const std::string key = keys_.change(change.tenant, change.number);
+    writes.emplace_back().if_absent(key).put(key, encode(ChangeRecord{change}));
+    if (change.number != 0) writes.back().if_present(keys_.change(change.tenant, change.number - 1));
   }
   const std::vector<bool> stored = write(writes, true);
-  std::vector<KeyValue> made;
-  for (std::size_t index = 0; index < items.size(); ++index) {
-    if (stored[index]) made.push_back(std::move(items[index]));
+  std::map<const server::HostedDomain*, std::vector<ledger::TenantChanged>> made;
+  for (std::size_t index = 0; index < changes.size(); ++index) {
+    if (stored[index]) made[&home_of(changes[index].tenant)].push_back(changes[index]);
   }
-  apply(made);
-  return made.size() == changes.size();
+  for (const auto& [hosted, own] : made) tenants::apply_changes(*hosted, own);
+  return std::ranges::count(stored, false) == 0;
 }
 
 void Replica::change_limits(std::span<const tenants::LimitChange> changes) {
@@ -317,8 +304,8 @@ void Replica::change_limits(std::span<const tenants::LimitChange> changes) {
     std::vector<KeyValue> made;
     for (std::size_t index = 0; index < stored.size(); ++index)
       stored[index] ? made.push_back(items[index]) : lost.push_back(left[index]);
-    in_parts(made.size(), kRecordsAtOnce,
-             [&](std::size_t first, std::size_t end) { apply(std::span(made).subspan(first, end - first)); });
+    for (std::size_t first = 0; first < made.size(); first += kRecordsAtOnce)
+      apply(std::span(made).subspan(first, std::min(kRecordsAtOnce, made.size() - first)));
     left = std::move(lost);
   }
 }
@@ -333,40 +320,34 @@ std::uint64_t Replica::ever_spent(const std::string& budget) try {
 bool Replica::claim(const std::string& id) {
   const std::string key = keys_.notice(id);
   if (!read({key}).front())
-    write({Transaction().if_revision(key, 0).put(key, cluster_.settings.host, client().grant(kClaimLasts))},
+    write({Transaction().if_revision(key, 0).put(key, cluster_.settings.host,
+                                                 Etcd(cluster_, timeout()).grant(kClaimLasts))},
           false);
   return read({key}).front().value == cluster_.settings.host;
 }
 
-std::vector<bool> Replica::write(const std::vector<Transaction>& writes, bool waits_for_recovery) {
-  Etcd etcd = client();
-  std::vector<bool> held;
-  in_parts(writes.size(), kStepsPerRequest, [&](std::size_t first, std::size_t end) {
-    Transaction request;
-    // Until the hosts have given back what etcd has lost, a number that looks free may not be.
-    if (waits_for_recovery) request.if_revision(keys_.recovering(), 0);
-    for (std::size_t index = first; index < end; ++index) request.nest(writes[index]);
-    const TransactionResult result = etcd.run(request.put(keys_.writes(), ""));
-    if (!result.succeeded)
-      throw server::Refused("unavailable",
-                            "the fleet is recovering from a loss in etcd; try again in a few seconds");
-    for (std::size_t step = 0; step < end - first; ++step) held.push_back(result.steps.at(step).succeeded);
-  });
-  return held;
+std::vector<bool> Replica::write(const std::vector<Transaction>& writes, bool for_operator) {
+  Transaction common;
+  // Until the hosts have given back what etcd has lost, a number that looks free may not be.
+  if (for_operator) common.if_absent(keys_.recovering());
+  // What is given back may be several changes of one tenant, and the watches need those in order.
+  std::optional<std::vector<bool>> held = write_each(
+      cluster_, timeout(), writes, common.put(keys_.writes(), ""), for_operator ? Order::any : Order::given);
+  if (!held)
+    throw server::Refused("unavailable",
+                          "the fleet is recovering from a loss in etcd; try again in a few seconds");
+  return std::move(*held);
 }
 
 std::vector<KeyValue> Replica::read(const std::vector<std::string>& keys) {
-  Etcd etcd = client();
+  std::vector<Transaction> reads;
+  for (const std::string& key : keys) reads.emplace_back().get(key);
   std::vector<KeyValue> items;
-  in_parts(keys.size(), kStepsPerRequest, [&](std::size_t first, std::size_t end) {
-    Transaction reads;
-    for (std::size_t index = first; index < end; ++index) reads.get(keys[index]);
-    for (const StepResult& step : etcd.run(reads).steps) items.push_back(step.item());
-  });
+  for (const StepResult& step : read_each(cluster_, timeout(), reads)) items.push_back(step.item());
   return items;
 }
 
-Etcd Replica::client() const { return {cluster_, kTimeoutsForReplica * cluster_.settings.timeout}; }
+std::chrono::milliseconds Replica::timeout() const { return kTimeoutsForReplica * cluster_.settings.timeout; }
 
 const server::HostedDomain& Replica::home_of(const std::string& tenant) const {
   const std::shared_ptr<const config::Config> config = hosted_domains_.front().whole_config();

@@ -1,7 +1,8 @@
 // Keeps this host's tenants and the fleet's overrides as etcd has them. The ledger has a copy of all of it,
 // so a host that is cut off goes on with what it last knew, and etcd is given back whatever it has lost.
 //
-// 1. A tenant's change is stored under its number, only if that is free, and before any ledger has it.
+// 1. A tenant's change is stored under its number, only if that is the next in etcd, and before any ledger
+//    has it.
 // 2. Applying a record again, or an older one, changes nothing. So the watch, a full read and an operator's
 //    request may overtake one another.
 #pragma once
@@ -39,10 +40,10 @@ class Replica final : public tenants::SharedStore {
   void store_balances(const std::vector<ledger::BalanceSet>& balances);
   void apply(std::span<const KeyValue> items);
   // Each is a transaction of its own. Returns whether each one's conditions held.
-  std::vector<bool> write(const std::vector<Transaction>& writes, bool waits_for_recovery);
+  std::vector<bool> write(const std::vector<Transaction>& writes, bool for_operator);
   // The first item, or else none, of each.
   std::vector<KeyValue> read(const std::vector<std::string>& keys);
-  [[nodiscard]] Etcd client() const;
+  [[nodiscard]] std::chrono::milliseconds timeout() const;
   [[nodiscard]] const server::HostedDomain& home_of(const std::string& tenant) const;
   void tell(const std::function<void()>& news);
 

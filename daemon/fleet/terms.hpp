@@ -1,4 +1,5 @@
-// The fleet's own copy of each shared or homed [[quota]], and where this host's config differs from it.
+// The fleet's own copy of each shared or homed [[quota]] and of each [[plan]], and where this host's config
+// differs from it.
 #pragma once
 
 #include "daemon/fleet/membership.hpp"
@@ -12,11 +13,16 @@ struct Disagreement {
   bool operator==(const Disagreement&) const = default;
 };
 
-// By quota or template.
+// By quota or template, or by `plan_label`.
 using Disagreements = std::map<std::string, Disagreement>;
 
-// Stores the rules that the fleet does not have yet. Those that it has stand.
-Disagreements publish_rules(const config::RuleSet& rules, const Keys& keys, Etcd& etcd,
+inline std::string plan_label(const std::string& plan) { return "[[plan]] " + plan; }
+// In words, by name.
+std::map<std::string, std::string> plans_of(const config::Config& config);
+std::string stored_plan(const KeyValue& item);
+
+// Stores the rules and plans that the fleet does not have yet. Those that it has stand.
+Disagreements publish_rules(const config::Config& config, const Keys& keys, Etcd& etcd,
                             Membership& membership);
 
 }  // namespace allot::fleet

@@ -73,7 +73,7 @@ inline constexpr auto kVitalMetrics = std::to_array<VitalMetric>({
   {"/fleet/conflicts", "fleet_conflicts_total", "Updates that lost a race with another host."},
   {"/fleet/errors", "fleet_errors_total", "Requests to the fleet's store that failed."},
   {"/fleet/debt", "fleet_debt", "Units spent beyond this host's allowances."},
-  {"/fleet/disagreements", "fleet_disagreements", "Quotas whose rule differs between hosts."},
+  {"/fleet/disagreements", "fleet_disagreements", "Quotas and plans that differ between hosts."},
   {"/fleet/facts_unsent", "fleet_facts_unsent", "Usage facts that the fleet has yet to get."},
   {"/fleet/clock_skew_ms", "fleet_clock_skew_seconds", "How far this host's clock is from the others'."},
 });

@@ -97,6 +97,21 @@ bool record_changes(const server::HostedDomain& hosted, std::span<const TenantCh
   return *all_fit;
 }
 
+// Storing a change proves that this host's copy of the tenant was the latest. These would store none.
+std::vector<std::string> left_unchanged(const OperatorCall& call, std::span<const Json> requests,
+                                        const std::vector<std::string>& names) {
+  const std::shared_ptr<const billing::Catalog> catalog = catalog_of(call.hosted);
+  std::vector<std::string> unchanged;
+  for (std::size_t index = 0; index < requests.size(); ++index) try {
+      const ledger::TenantPtr tenant = call.hosted.core.tenants().find(names[index]);
+      if (!next_change({TenantAction::set, requests[index], *catalog, tenant.get(), wall_clock::now()}))
+        unchanged.push_back(names[index]);
+    } catch (const std::runtime_error&) {
+      unchanged.push_back(names[index]);
+    }
+  return unchanged;
+}
+
 // Whoever gives a change its number first has it, and the other makes its own again. Returns the tenants that
 // this has changed.
 std::set<std::string> make_changes(const OperatorCall& call, TenantAction action,
@@ -107,7 +122,8 @@ std::set<std::string> make_changes(const OperatorCall& call, TenantAction action
     throw Refused("invalid", "a tenant is named twice");
   std::set<std::string> changed;
   for (int attempt = 0; attempt < kAttemptsAtAChange; ++attempt) {
-    if (call.fleet != nullptr) call.fleet->catch_up(names);
+    if (call.fleet != nullptr)
+      call.fleet->catch_up(attempt == 0 && names.size() > 1 ? left_unchanged(call, requests, names) : names);
     if (action != TenantAction::set && action != TenantAction::credit) check_known(call, names.front());
     const std::shared_ptr<const billing::Catalog> catalog = catalog_of(call.hosted);
     std::vector<TenantChanged> changes;

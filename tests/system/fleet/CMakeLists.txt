@@ -4,7 +4,7 @@ add_executable(fleet_test
 allot_export_headers(fleet_test PRIVATE)
 target_compile_options(fleet_test PRIVATE -O0)
 target_compile_definitions(fleet_test PRIVATE ALLOT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" ALLOT_FAKETIME="${ALLOT_FAKETIME}")
-target_link_libraries(fleet_test PRIVATE allot_test_support allot_fleet allot_client absl::strings PkgConfig::httplib GTest::gmock GTest::gtest_main)
+target_link_libraries(fleet_test PRIVATE allot_test_support allot_fleet allot_client allot_control absl::strings PkgConfig::httplib GTest::gmock GTest::gtest_main)
 
 # A process for each group, not each test, as a group's tests share one cluster.
 add_test(NAME Fleet.Sharing COMMAND fleet_test --gtest_filter=FleetSharing.*:FleetOperating.*:FleetTenants.*)

@@ -5,16 +5,12 @@
 namespace allot::harness {
 namespace {
 
-class FleetBilling : public FleetTest {
+class FleetBilling : public BillingFleetTest {
  protected:
   // The host a makes the invoices, but for those of the tenant own, which b makes.
   std::string billing_config(const std::string& host, const std::string& url,
                              const char* sources = "'*', 'allot:fleet'") {
-    const std::string rest = fmt::format(R"(
-[[fleet.billing]]
-host = 'a'
-url = '{0}'
-token_file = '{1}'
+    const std::string rest = billed_by_a(host, url, sources) + fmt::format(R"(
 [[fleet.billing]]
 host = 'b'
 tenants = ['own']
@@ -32,18 +28,8 @@ dimensions = ['model']
 meter = 'tokens'
 version = 'v'
 unit_price = '1'
-[[principal]]
-name = 'fleet'
-token_sha256 = '{2}'
-scopes = ['ingest']
-tenants = ['*']
-sources = [{3}]
-[http]
-address = '{4}'
-port = {5}
 )",
-                                         url, token_file_, crypto::sha256_hex("secret"), sources,
-                                         own_address(), host == "a" ? port_ : 0);
+                                                                           url, token_file_);
     return config(host, shared_quota("tokens/*", "limit = 1000"), shared_members().endpoints(), rest);
   }
 
@@ -59,9 +45,6 @@ port = {5}
                     fmt::format(R"({{"total": "{}"}})", total));
   }
 
-  const TempDir secrets_;
-  const std::string token_file_ = secrets_.write("token", "secret\n");
-  const int port_ = free_port();
   Relay relay_{std::vector{port_}};
   const std::string url_ = relay_.endpoints()[0];
 };

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <future>
 
+#include "daemon/etcd/batches.hpp"
 #include "daemon/etcd/watcher.hpp"
 #include "tests/system/fleet/fixture.hpp"
 
@@ -45,6 +46,24 @@ TEST_F(EtcdClient, ALostCompareWritesNothing) {
   EXPECT_FALSE(both.steps.at(0).succeeded);
   EXPECT_TRUE(both.steps.at(1).succeeded);
   EXPECT_EQ(shared_members().control({"get", "--print-value-only", key_}).out, "one\n");
+}
+
+TEST_F(EtcdClient, EachWriteOfABatchGoesByItsOwnConditions) {
+  etcd_.run(Transaction().put(key_, "").put(key_ + "7", "old"));
+  std::vector<Transaction> writes;
+  std::vector<Transaction> reads;
+  for (int each = 0; each < 500; ++each) {
+    const std::string key = key_ + std::to_string(each);
+    writes.emplace_back().if_absent(key).if_present(each == 400 ? key : key_).put(key, "new");
+    reads.emplace_back().get(key);
+  }
+  EXPECT_FALSE(write_each(cluster_, 20s, writes, Transaction().if_absent(key_), fleet::Order::any));
+  const std::vector<bool> held = write_each(cluster_, 20s, writes, {}, fleet::Order::any).value();
+  const std::vector<fleet::StepResult> found = read_each(cluster_, 20s, reads);
+  for (int each = 0; each < 500; ++each) {
+    EXPECT_EQ(held.at(each), each != 7 && each != 400) << each;
+    EXPECT_EQ(found.at(each).item().value, each == 7 ? "old" : each == 400 ? "" : "new") << each;
+  }
 }
 
 TEST_F(EtcdClient, ListsInPagesAndALeaseTakesItsKeys) {

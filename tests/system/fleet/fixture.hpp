@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "bench/harness/relay.hpp"
+#include "ledger/crypto/digest.hpp"
 #include "tests/support/matchers.hpp"
 
 namespace allot::harness {
@@ -115,5 +116,47 @@ class FleetTest : public testing::Test {
   std::string timings_ = "timeout = '400ms'\nlease = '2s'\n";
   std::deque<Daemon> daemons_;
 };
+
+// Hosts that send their facts to the host a.
+class BillingFleetTest : public FleetTest {
+ protected:
+  // It follows the keys of [fleet].
+  std::string billed_by_a(const std::string& host, const std::string& url,
+                          const char* sources = "'*', 'allot:fleet'") const {
+    return fmt::format(R"(
+[[fleet.billing]]
+host = 'a'
+url = '{}'
+token_file = '{}'
+[[principal]]
+name = 'fleet'
+token_sha256 = '{}'
+scopes = ['ingest']
+tenants = ['*']
+sources = [{}]
+[http]
+address = '{}'
+port = {}
+)",
+                       url, token_file_, crypto::sha256_hex("secret"), sources, own_address(),
+                       host == "a" ? port_ : 0);
+  }
+
+  const TempDir secrets_;
+  const std::string token_file_ = secrets_.write("token", "secret\n");
+  const int port_ = free_port();
+};
+
+// In `folder`: the built programs, with an allotd whose wall clock is as libfaketime reads `time`.
+inline void write_programs_at(const TempDir& folder, const std::string& time) {
+  if (!std::filesystem::exists(folder.path() / "allot"))
+    std::filesystem::create_symlink(built_programs() / "allot", folder.path() / "allot");
+  std::filesystem::permissions(
+      folder.write("allotd",
+                   fmt::format("#!/bin/sh\nLD_PRELOAD={} FAKETIME='{}' TZ=UTC DONT_FAKE_MONOTONIC=1 "
+                               "ASAN_OPTIONS=verify_asan_link_order=0 exec {}/allotd \"$@\"\n",
+                               ALLOT_FAKETIME, time, built_programs().native())),
+      std::filesystem::perms::owner_all);
+}
 
 }  // namespace allot::harness

@@ -41,6 +41,8 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(BalanceRecord{{"acme", 1, -2, 3, 4, 5}});
   check(OverridesRecord{7, {{"", 50, {1, 100}, 9, "ann", "trial"}}});
   check(PoolRecord{{.terms = {.limit = 100, .money_places = 6, .credit = 40}, .terms_version = 33}});
+  check(ChangeRecord{{.tenant = "acme", .action = ledger::TenantAction::suspend}});
+  check(PlanRecord{"fee 49.00 USD, included 20.00"});
 }
 
 TEST(FleetRecords, RefuseWhatThePoolCouldNotWorkWith) {

@@ -113,12 +113,7 @@ TEST_F(FleetSharing, AFastClockTurnsNoWindow) {
   join("b", quotas);
   ASSERT_TRUE(spends(a, "q", 60));
   const TempDir programs;
-  std::filesystem::create_symlink(built_programs() / "allot", programs.path() / "allot");
-  std::filesystem::permissions(
-      programs.write("allotd", fmt::format("#!/bin/sh\nLD_PRELOAD={} FAKETIME=+400d DONT_FAKE_MONOTONIC=1 "
-                                           "ASAN_OPTIONS=verify_asan_link_order=0 exec {}/allotd \"$@\"\n",
-                                           ALLOT_FAKETIME, built_programs().native())),
-      std::filesystem::perms::owner_all);
+  write_programs_at(programs, "+400d");
   Daemon& fast = start(config("fast", quotas, shared_members().endpoints()), programs.path());
   EXPECT_TRUE(spends(fast, "q", 40));
   EXPECT_EQ(spend_until(fast, "q", Status::exhausted), 0);

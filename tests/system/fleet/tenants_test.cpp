@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "ledger/crypto/digest.hpp"
+#include "client/src/control.hpp"
 #include "tests/system/fleet/fixture.hpp"
 
 namespace allot::harness {
@@ -12,19 +12,13 @@ namespace {
 
 constexpr std::uint64_t kDollar = 1'000'000;
 
-class FleetTenants : public FleetTest {
+class FleetTenants : public BillingFleetTest {
  protected:
-  // The host a makes the invoices.
-  Daemon& host(const std::string& name, const Words& endpoints = shared_members().endpoints(),
-               const std::string& more = "") {
-    const std::string rest =
-        fmt::format(R"(
-[[fleet.billing]]
-host = 'a'
-url = '{}'
-token_file = '{}'
+  std::string host_config(const std::string& name, const Words& endpoints, const std::string& more = "",
+                          const std::string& of_budget = "") const {
+    const std::string rest = R"(
 [billing]
-budget = 'spend/{{tenant}}'
+budget = 'spend/{tenant}'
 roll_up_every = '1s'
 [[meter]]
 name = 'out'
@@ -35,25 +29,29 @@ version = 'v'
 unit_price = '0.01'
 [[plan]]
 name = 'pro'
-quotas = [{{name = 'seats/{{tenant}}', limit = 9}}, {{name = 'spend/{{tenant}}', limit = '80.00'}}]
+quotas = [{name = 'seats/{tenant}', limit = 9}, {name = 'spend/{tenant}', limit = '80.00'}]
 [[plan]]
 name = 'prepaid'
 prepaid = true
-[[principal]]
-name = 'fleet'
-token_sha256 = '{}'
-scopes = ['ingest']
-tenants = ['*']
-sources = ['*', 'allot:fleet']
-[http]
-address = '{}'
-port = {}
-)",
-                    relay_to_a_.endpoints()[0], token_file_, crypto::sha256_hex("secret"), own_address(),
-                    name == "a" ? port_ : 0);
-    const std::string quotas = shared_quota("spend/*", "kind = 'budget'\nlimit = '50.00'\nwindow = 'month'") +
-                               "[[quota]]\nname = 'seats/*'\nlimit = 2\n";
-    return join(name, quotas, endpoints, rest + more);
+)";
+    const std::string quotas =
+        shared_quota("spend/*", "kind = 'budget'\nlimit = '50.00'\nwindow = 'month'\n" + of_budget) +
+        "[[quota]]\nname = 'seats/*'\nlimit = 2\n";
+    return config(name, quotas, endpoints, billed_by_a(name, relay_to_a_.endpoints()[0]) + rest + more);
+  }
+
+  Daemon& host(const std::string& name, const Words& endpoints = shared_members().endpoints(),
+               const std::string& more = "") {
+    Daemon& daemon = start(host_config(name, endpoints, more));
+    EXPECT_TRUE(shows(daemon, R"({"connected": true})"));
+    return daemon;
+  }
+
+  static Json set_plans(const Daemon& daemon, int count, const std::string& plan) {
+    Json tenants = Json::array();
+    for (int each = 0; each < count; ++each)
+      tenants.push_back({{"tenant", fmt::format("t{}", each)}, {"plan", plan}});
+    return control::call(daemon.socket(), {{"op", "tenants_set"}, {"tenants", tenants}}, 30s);
   }
 
   static testing::AssertionResult has_seats(const Daemon& daemon, int limit) {
@@ -73,9 +71,6 @@ port = {}
     return dollars;
   }
 
-  const TempDir secrets_;
-  const std::string token_file_ = secrets_.write("token", "secret\n");
-  const int port_ = free_port();
   Relay relay_to_a_{std::vector{port_}};
   Relay relay_to_etcd_{shared_members()};
 };
@@ -159,6 +154,91 @@ TEST_F(FleetTenants, AnAllowanceFromBeforeAChangeOfPlanIsNotSpentPastTheCredit) 
   EXPECT_EQ(dollars_spent(a), 0);
   a.ask({"credit", "add", "acme", "7", "--key", "k"});
   EXPECT_EQ(dollars_spent(a), 2);
+}
+
+TEST_F(FleetTenants, APackageIsBegunOnNoHostWithoutCreditForAllOfIt) {
+  be_patient();
+  const std::string package =
+      "[[price]]\nmeter = 'out'\nversion = 'v'\nwhere = {model = 'x'}\nmodel = 'package'\n"
+      "package_size = 500\npackage_price = '5'\n";
+  const Daemon& a = host("a", shared_members().endpoints(), package);
+  const Daemon& b = host("b", shared_members().endpoints(), package);
+  b.ask({"tenant", "set", "acme", "--plan", "prepaid"});
+  b.ask({"credit", "add", "acme", "14", "--key", "k"});
+  std::uint64_t dollars = 0;
+  ASSERT_TRUE(eventually([&] { return (dollars += dollars_spent(b) + dollars_spent(a)) >= 10; }, 30s));
+  EXPECT_TRUE(comes_to([&] { return a.ask({"tenant", "show", "acme"}); }, R"({"credit": "4.00"})"));
+  EXPECT_EQ(dollars + dollars_spent(b) + dollars_spent(a), 10);
+}
+
+TEST_F(FleetTenants, ATopUpExpiresOnAHostThatIsCutOff) {
+  const TempDir programs;
+  write_programs_at(programs, "@2025-06-10 12:00:00");
+  Daemon& b = start(host_config("b", relay_to_etcd_.endpoints(), "", "borrow = '20.00'"), programs.path());
+  ASSERT_TRUE(shows(b, R"({"connected": true})"));
+  b.ask({"tenant", "set", "acme", "--plan", "prepaid"});
+  b.ask({"credit", "add", "acme", "3", "--key", "lasting"});
+  b.ask({"credit", "add", "acme", "10", "--key", "trial", "--expires", "2025-06-11"});
+  ASSERT_TRUE(spends(b, "spend/acme", kDollar, kDollar));
+  relay_to_etcd_.cut();
+  ASSERT_TRUE(shows(b, R"({"connected": false})"));
+  ASSERT_TRUE(spends(b, "spend/acme", kDollar, kDollar));
+
+  b.stop();
+  write_programs_at(programs, "@2025-06-11 00:00:00");
+  b.start();
+  // Only the billing host could tell it that the trial paid for those two.
+  EXPECT_TRUE(spends(b, "spend/acme", kDollar, kDollar));
+  EXPECT_NE(b.ask({"consume", "spend/acme", "0.01"}).at("status"), "ok");
+  b.stop();  // libfaketime clears its shared memory at exit
+}
+
+TEST_F(FleetTenants, OnlyTheBillingHostBackdatesAChangeOfPlan) {
+  const Daemon& a = host("a");
+  const Daemon& b = host("b");
+  EXPECT_THAT(b.ask({"tenant", "set", "acme", "--plan", "prepaid", "--from", "2025-01-01"}),
+              Has(R"({"plan": "prepaid"})"));
+  const Words backdated{"tenant", "set", "acme", "--plan", "pro", "--from", "2025-02-01"};
+  EXPECT_THAT(b.ask(backdated), Has(R"({"status": "elsewhere"})"));
+  EXPECT_THAT(a.ask(backdated), Has(R"({"plan": "pro", "replayed": false})"));
+  EXPECT_THAT(b.ask({"tenant", "set", "acme", "--plan", "prepaid"}), Has(R"({"plan": "prepaid"})"));
+}
+
+TEST_F(FleetTenants, BatchesThatMeetChangeEachTenantOnce) {
+  be_patient();
+  const Daemon& a = host("a");
+  const Daemon& b = host("b");
+  auto at_once = std::async(std::launch::async, set_plans, std::cref(a), 700, "pro");
+  const int by_b = set_plans(b, 1000, "pro").at("changed");
+  EXPECT_EQ(by_b + at_once.get().at("changed").get<int>(), 1000);
+  // Each follows the other too closely for the watch.
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_THAT(set_plans(a, 1000, "prepaid"), Has(R"({"changed": 1000})"));
+    EXPECT_THAT(set_plans(b, 1000, "pro"), Has(R"({"changed": 1000})"));
+  }
+  EXPECT_EQ(b.ask({"tenant", "show", "t999"}).at("history").size(), 7);
+}
+
+TEST_F(FleetTenants, AHostWhosePlanDiffersSaysSoUntilThatIsApplied) {
+  const auto gold = [](int fee, int seats) {
+    return fmt::format(
+        "[[plan]]\nname = 'gold'\nfee = {}\nquotas = [{{name = 'seats/{{tenant}}', limit = {}}}]\n", fee,
+        seats);
+  };
+  const Daemon& a = host("a", shared_members().endpoints(), gold(10, 5));
+  const Daemon& b = host("b", shared_members().endpoints(), gold(20, 5));
+  EXPECT_TRUE(lists(b, R"({"disagreements": [{"quota": "[[plan]] gold",
+      "fleet": "fee 10.00 USD, included 0.00; seats/{tenant}: 5 until freed"}]})"));
+  EXPECT_THAT(b.log(), HasSubstr("[[plan]] gold: this host has fee 20.00 USD"));
+  EXPECT_TRUE(lists(a, R"({"hosts": [{"disagrees_on": []}, {"disagrees_on": ["[[plan]] gold"]}]})"));
+  EXPECT_THAT(b.ask({"fleet", "apply"}), Has(R"({"changes": [{"quota": "[[plan]] gold"}]})"));
+  EXPECT_TRUE(shows(b, R"({"disagreements": 0})"));
+  EXPECT_TRUE(shows(a, R"({"disagreements": 1})"));
+  for (const int seats : {5, 6}) {
+    a.write_config(host_config("a", shared_members().endpoints(), gold(20, seats)));
+    a.ask({"reload"});
+    EXPECT_TRUE(shows(a, fmt::format(R"({{"disagreements": {}}})", seats - 5)));
+  }
 }
 
 TEST_F(FleetTenants, OneHostTellsAWebhookOfWhatTheyAllSee) {
