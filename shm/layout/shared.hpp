@@ -49,6 +49,7 @@ enum class Safeguard {
   shard_recheck,
   shard_gather,
   shards_outlive_eviction,
+  progress_drain,
   loan_turn,
   loan_charge,
   loan_recount,

@@ -16,7 +16,7 @@ target_link_libraries(allot_simulated_core PUBLIC allot_shm_flags allot_ledger_s
 set(sources client.cpp connection.cpp handle.cpp hold.cpp name.cpp prices.cpp reserve.cpp reserving.cpp status.cpp waiting.cpp)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/client/src/)
 add_library(allot_simulated_client OBJECT ${sources})
-foreach(operation try_reserve try_consume try_end try_extend)
+foreach(operation try_reserve try_consume try_end try_extend try_progress)
   target_compile_definitions(allot_simulated_client PRIVATE ${operation}=watched_${operation})
 endforeach()
 target_include_directories(allot_simulated_client PUBLIC ${PROJECT_SOURCE_DIR}/client/include)

@@ -1,4 +1,4 @@
-// The library is compiled to call these in place of the four operations, so that the oracle sees each
+// The library is compiled to call these in place of the five operations, so that the oracle sees each
 // attempt.
 #include "tests/sim/world.hpp"
 
@@ -103,6 +103,13 @@ ResultCode watched_try_extend(JournalWriter& writer, const HoldId& id, std::uint
   const ResultCode code = try_extend(writer, id, deadline_ms, out);
   client.world.oracle.mark("extended", code == ResultCode::ok);
   return finish_settlement(client, writer, id, code, out);
+}
+
+ResultCode watched_try_progress(JournalWriter& writer, const HoldId& id,
+                                std::span<const std::uint64_t> amounts, Now now, SettleResult& out) {
+  sim::Client& client = begin_attempt(writer, now);
+  client.world.oracle.begin_progress(client.call, id, amounts);
+  return finish_settlement(client, writer, id, try_progress(writer, id, amounts, now, out), out);
 }
 
 }  // namespace allot::shm

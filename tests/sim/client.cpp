@@ -77,6 +77,7 @@ void Client::perform() {
     case Act::commit:
     case Act::release:
     case Act::extend:
+    case Act::progress:
       return end();
     case Act::sync:
       return sync();
@@ -119,7 +120,9 @@ void Client::reserve() {
   last_status = Status::unavailable;
   if (!connect()) return world.nap();
   process->demands.clear();
-  for (const std::string& name : step->names) process->demands.push_back({quota(name), step->amount});
+  for (const std::string& name : step->names) {
+    if (name != kPriceName) process->demands.push_back({quota(name), step->amount});
+  }
   const std::string key = key_text();
   const ReserveOptions options{.ttl = ttl_of(*step),
                                .key = key,
@@ -133,7 +136,10 @@ void Client::reserve() {
     last_status = balance.status();
     oracle_.check_consume(*step, last_status, balance && balance->replayed, decided);
   } else {
-    Result<allot::Hold> hold = process->library->reserve(process->demands, options);
+    Result<allot::Hold> hold = is_priced(step->names)
+                                   ? process->library->reserve_usage(
+                                         process->demands[0].quota, {{kMeter, step->amount}}, {}, {}, options)
+                                   : process->library->reserve(process->demands, options);
     last_status = hold.status();
     if (hold) {
       detail::Access::data(*hold).owned = false;
@@ -165,17 +171,26 @@ void Client::end() {
                             : machine_.one_in(4) ? known.size()
                                                  : std::min<std::size_t>(known.size(), 2);
   const Hold* const truth = oracle_.find(known[known.size() - 1 - machine_.below(reach)]);
-  if (!step->anyones && step->act != Act::extend) own_holds_.pop_back();
+  if (!step->anyones && (step->act == Act::commit || step->act == Act::release)) own_holds_.pop_back();
   if (truth == nullptr || !connect()) return;
   allot::Hold hold({.connection = &detail::Access::connection(*process->library),
                     .slot = truth->id.slot,
                     .generation = truth->id.generation,
                     .created_ms = truth->id.created_ms});
-  process->amounts.assign(step->amount != 0 ? truth->amounts.size() : 0, step->amount);
-  const Outcome outcome = step->act == Act::commit    ? hold.commit(process->amounts)
-                          : step->act == Act::release ? hold.release()
-                                                      : hold.extend(ttl_of(*step));
+  const Outcome outcome = step->act == Act::release  ? hold.release()
+                          : step->act == Act::extend ? hold.extend(ttl_of(*step))
+                                                     : spend_or_report(hold, *truth);
   oracle_.check_settlement(*step, outcome.status(), *truth, decided);
+}
+
+Outcome Client::spend_or_report(allot::Hold& hold, const Hold& truth) {
+  const bool commits = step->act == Act::commit;
+  if (is_priced(truth.names) && step->amount != 0) {
+    const std::array<Quantity, 1> usage{{{kMeter, step->amount}}};
+    return commits ? hold.commit_usage(usage) : hold.progress_usage(usage);
+  }
+  process->amounts.assign(step->amount != 0 ? truth.amounts.size() : 0, step->amount);
+  return commits ? hold.commit(process->amounts) : hold.progress(process->amounts);
 }
 
 void Client::sync() {

@@ -54,6 +54,7 @@ class Client {
   void reserve();
   void look_up();
   void end();
+  Outcome spend_or_report(allot::Hold& hold, const Hold& truth);
   void sync();
   void end_thread();
 

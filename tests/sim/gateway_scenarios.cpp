@@ -23,6 +23,33 @@ Scenario gateway() {
                          "key used again", "ended though revoked"}};
 }
 
+// Workers die, or outlast their holds, with some of their usage reported.
+Scenario streamed_calls() {
+  const std::string prices = "[billing]\nbudget = 'spend/{tenant}'\n[[meter]]\nname = '" + kMeter +
+                             "'\n[[price]]\nmeter = '" + kMeter + "'\nversion = 'v'\nunit_price = '" +
+                             std::string(kUnitPrice) + "'\n";
+  return {.name = "streamed_calls",
+          .configs = {quota("spend/*", "kind = 'budget'\nlimit = '0.00003'\noverrun = 'refuse'") +
+                      quota("q", "limit = 25") + prices},
+          .menu = {reserve_usage("spend/a", 7, 30),
+                   reserve_usage("spend/a", 7, 30),
+                   bound(reserve_usage("spend/b", 7)),
+                   keyed(3, reserve_usage("spend/a", 5, 30)),
+                   reserve("q", 7, 30),
+                   progress(5),
+                   progress(5),
+                   progress(5),
+                   anyones(progress(5)),
+                   commit(),
+                   commit(5),
+                   release(),
+                   extend(40),
+                   {Act::rebuild},
+                   idle(25)},
+          .must_reach = {"priced", "expired with its progress", "ended with its process", "over the limit",
+                         "replay of a hold", "segment kept", "segment retired"}};
+}
+
 // A loser gives `committed` back, perhaps in the next window.
 Scenario consumes() {
   const std::string window = "window = '100ms'\n";
@@ -139,7 +166,7 @@ Scenario checkpoints() {
 }  // namespace
 
 std::vector<Scenario> gateway_scenarios() {
-  return {gateway(), consumes(), pool_lowered(), key_archive(), growth(), checkpoints()};
+  return {gateway(), streamed_calls(), consumes(), pool_lowered(), key_archive(), growth(), checkpoints()};
 }
 
 }  // namespace allot::sim

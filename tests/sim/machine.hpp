@@ -35,7 +35,8 @@ enum class Part : std::uint8_t {
 };
 inline constexpr std::size_t kParts = 11;
 
-inline bool is_open(const shm::Record& record) { return shm::CallPlan{record.plan.load()}.is_open(); }
+// As a quota's.
+inline bool is_open(const shm::Record& record) { return shm::CallPlan{record.plan.load()}.shape().bits != 0; }
 
 // One segment's file. Only the bytes that the daemon has allocated may be touched.
 class Memory final : public engine::Backing {

@@ -98,20 +98,30 @@ struct Hold {
   unsigned key = 0;         // tells keys of different quotas apart
   std::uint32_t bound_session = 0;
   std::uint64_t deadline_ms = 0;
-  std::uint64_t granted_at = 0;  // a moment
+  std::uint64_t earliest_deadline_ms = 0;  // a report may be overdue just before an extension
+  std::uint64_t granted_at = 0;            // a moment
 
   shm::SlotState state = shm::SlotState::held;
+  // The most, for each item. A report that was begun and not decided may count too, as its usage took place.
+  std::vector<std::uint64_t> reported;
+  std::vector<std::uint64_t> perhaps_reported;
   std::vector<std::uint64_t> used;
   std::uint64_t ended_ms = 0;
   std::uint64_t ended_at = kNever;
+  bool report_was_overdue = false;
   bool charged_late = false;
   bool lost = false;  // with the power
 };
 
+inline void raise_to(std::vector<std::uint64_t>& most, std::span<const std::uint64_t> amounts) {
+  most.resize(std::max(most.size(), amounts.size()));
+  std::ranges::transform(most, amounts, most.begin(), std::ranges::max);
+}
+
 // The attempt that a client is in the middle of.
 struct Call {
   bool active = false;
-  Hold hold;  // of a reserve: what it asks for. Of a commit: `used`.
+  Hold hold;  // of a reserve: what it asks for. Of a commit: `used`. Of progress: `reported`.
   bool called = false;
   bool again = false;
   const Memory* memory = nullptr;
@@ -148,6 +158,7 @@ class Oracle {
   Call& call_of(std::size_t client) { return calls_[client]; }
   void begin(Call& call, const Memory& memory, std::uint32_t journal, shm::Now now);
   void begin_reserve(Call& call, const Step& step, std::span<const shm::BoundDemand> demands);
+  void begin_progress(Call& call, const shm::HoldId& id, std::span<const std::uint64_t> amounts);
   void end_reserve(Call& call, shm::ResultCode code, const shm::Attempt& attempt);
   void end_settlement(Call& call, const shm::HoldId& id, shm::ResultCode code,
                       const shm::SettleResult& ended);
@@ -211,6 +222,7 @@ class Oracle {
   void grant(Call& call, const shm::HoldId& id, std::uint64_t deadline_ms);
   void check_admission(const Call& call, const Leg& entry_item);
   void check_guarantees(const Level& parent);
+  void check_cost(const Hold& hold, const std::vector<std::uint64_t>& amounts);
   void end(Hold& hold, shm::SlotState settlement);
   void count_hold(const Hold& hold, int sign);
   void check_counter(const Level& level, const shm::Segment& segment, const shm::Record& record);

@@ -1,4 +1,6 @@
 // Holds what the library answers its caller, after all of a call's attempts, against what was decided.
+#include <ranges>
+
 #include "tests/sim/oracle.hpp"
 
 namespace allot::sim {
@@ -9,7 +11,7 @@ bool gave_units_back(const Hold& hold) {
 }
 
 bool is_same_request(const Hold& hold, const Step& step) {
-  return hold.names == step.names && hold.amounts[0] == step.amount && hold.act == step.act;
+  return hold.names == step.names && hold.amounts.back() == step.amount && hold.act == step.act;
 }
 
 }  // namespace
@@ -65,7 +67,11 @@ void Oracle::check_settlement(const Step& step, Status status, const Hold& hold,
   const auto is_asked = [&](std::uint64_t used, std::uint64_t held) {
     return used == (step.amount != 0 ? step.amount : held);
   };
-  const bool is_done = step.act == Act::commit    ? std::ranges::equal(hold.used, hold.amounts, is_asked)
+  // A priced call asks for quantities, and not for their cost.
+  const auto asked = std::views::drop(is_priced(hold.names) ? 1 : 0);
+  const bool is_done = step.act == Act::commit
+                           ? hold.state == shm::SlotState::committed &&
+                                 std::ranges::equal(hold.used | asked, hold.amounts | asked, is_asked)
                        : step.act == Act::release ? hold.state == shm::SlotState::released
                                                   : decided == &hold;
   const auto is_true = [&] {
@@ -77,11 +83,15 @@ void Oracle::check_settlement(const Step& step, Status status, const Hold& hold,
       case Status::already_released:
         return hold.state == shm::SlotState::released && !is_done;
       case Status::expired:
-        return hold.state == shm::SlotState::expired;
+        return hold.state == shm::SlotState::expired ||
+               (step.act == Act::progress && hold.report_was_overdue);
       case Status::unknown_reservation:
         return hold.lost;
       case Status::exceeds_hold:
-        return step.act == Act::commit && step.amount > std::ranges::min(hold.amounts);
+        return step.amount > std::ranges::min(hold.amounts);
+      case Status::invalid:
+        // Once a hold has ended, its price's record may have another name, and a report's meter is not found.
+        return step.act == Act::progress && is_priced(hold.names) && hold.state != shm::SlotState::held;
       default:
         return status == Status::busy || status == Status::unavailable;
     }

@@ -15,7 +15,7 @@ Level& Oracle::add_level(const std::string& name) {
   Level& level = levels_[name];
   if (!level.name.empty()) return level;
   level.name = name;
-  if (const std::size_t slash = name.rfind('/'); slash != std::string::npos)
+  if (const std::size_t slash = name.rfind('/'); slash != std::string::npos && slash != 0)
     level.parent = &add_level(name.substr(0, slash));
   for (const auto& config : configs_) {
     const auto rule = config->rule_for(name);
@@ -87,6 +87,12 @@ void Oracle::begin_reserve(Call& call, const Step& step, std::span<const shm::Bo
   }
 }
 
+void Oracle::begin_progress(Call& call, const shm::HoldId& id, std::span<const std::uint64_t> amounts) {
+  raise_to(call.hold.reported, amounts);
+  if (Hold* const hold = find(id); hold != nullptr && hold->state == shm::SlotState::held)
+    raise_to(hold->perhaps_reported, amounts);
+}
+
 void Oracle::end_reserve(Call& call, ResultCode code, const shm::Attempt& attempt) {
   after_write();
   require((code == ResultCode::ok) == (call.decided != nullptr), "a reserve's answer is not what it decided");
@@ -121,7 +127,12 @@ void Oracle::check_replay(const Call& call, const shm::KeyMatch& match) {
 void Oracle::end_settlement(Call& call, const shm::HoldId& id, ResultCode code,
                             const shm::SettleResult& ended) {
   after_write();
-  const Hold* hold = find(id);
+  Hold* const hold = find(id);
+  if (code == ResultCode::overdue && hold != nullptr) {
+    require(hold->earliest_deadline_ms <= call.now.ms,
+            "one settlement: a report is overdue before the deadline");
+    hold->report_was_overdue = true;
+  }
   require(code == ResultCode::ok ? hold != nullptr && call.decided == hold : call.decided == nullptr,
           "one settlement: an answer is not what was decided");
   if (code == ResultCode::ended) {

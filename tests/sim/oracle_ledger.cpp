@@ -4,6 +4,13 @@
 
 namespace allot::sim {
 
+static bool may_have_used(const Hold& hold, const ledger::Amounts& booked) {
+  if (std::ranges::equal(booked, hold.used)) return true;
+  return hold.state == shm::SlotState::expired &&
+         std::ranges::equal(booked, hold.perhaps_reported, std::less_equal()) &&
+         (hold.used.empty() || std::ranges::equal(booked, hold.used, std::greater_equal()));
+}
+
 struct Oracle::Replay {
   struct Booked {
     std::optional<ledger::Ended> settlement;
@@ -146,12 +153,14 @@ void Oracle::check_ledger(const ledger::LedgerState& ledger_state) {
     if (booked == replayed.holds.end()) return;
     const std::optional<ledger::Ended>& settlement = booked->second.settlement;
     require(settlement ? engine::shared(settlement->settlement) == hold.state &&
-                             std::ranges::equal(settlement->used, hold.used)
+                             may_have_used(hold, settlement->used)
                        : hold.state == shm::SlotState::held,
             "one settlement: the ledger has another settlement than was decided");
+    if (!settlement || settlement->used.size() != hold.amounts.size()) continue;
+    check_cost(hold, {settlement->used.begin(), settlement->used.end()});
     for (const Leg& entry_item : hold.entry_items) {
-      if (entry_item.kind == shm::Kind::capacity && !hold.used.empty())
-        committed[entry_item.level->name] += static_cast<std::int64_t>(hold.used[entry_item.item]);
+      if (entry_item.kind == shm::Kind::capacity)
+        committed[entry_item.level->name] += static_cast<std::int64_t>(settlement->used[entry_item.item]);
     }
   }
   const ledger::LedgerState& stored = replayed.history.ledger_state();

@@ -93,6 +93,7 @@ void Oracle::on_slot_write(std::uint32_t slot, shm::SlotWord before, shm::SlotWo
   if (after.state() == SlotState::held && before.state() == SlotState::held &&
       after.deadline_ms() == before.deadline_ms()) {
     if (writer_ != nullptr) writer_->decided = hold;
+    if (writer_ != nullptr && stands) raise_to(hold->reported, writer_->hold.reported);
     return;
   }
   require(stands, "one settlement: slot {} changes after its reservation has ended", slot);
@@ -100,6 +101,7 @@ void Oracle::on_slot_write(std::uint32_t slot, shm::SlotWord before, shm::SlotWo
   if (writer_ != nullptr) writer_->decided = hold;
   if (after.state() != SlotState::held) return end(*hold, after.state());
   hold->deadline_ms = after.deadline_ms();
+  hold->earliest_deadline_ms = std::min(hold->earliest_deadline_ms, hold->deadline_ms);
 }
 
 void Oracle::on_record_write(const shm::Record& record) {
@@ -156,9 +158,10 @@ void Oracle::grant(Call& call, const shm::HoldId& id, std::uint64_t deadline_ms)
 
   Hold& hold = holds_.emplace_back(call.hold);
   hold.id = id;
-  hold.deadline_ms = deadline_ms;
+  hold.deadline_ms = hold.earliest_deadline_ms = deadline_ms;
   hold.granted_at = machine_.moment;
   call.decided = &hold;
+  check_cost(hold, hold.amounts);
   count_hold(hold, 1);
   refill_buckets();
   if (hold.is_consume) end(hold, SlotState::committed);
@@ -208,6 +211,13 @@ void Oracle::check_guarantees(const Level& parent) {
           least_used(parent), parent.allowed, owed);
 }
 
+void Oracle::check_cost(const Hold& hold, const std::vector<std::uint64_t>& amounts) {
+  if (!is_priced(hold.names)) return;
+  require(amounts.front() == cost_of(amounts.back()), "one price: {} units are charged {}", amounts.back(),
+          amounts.front());
+  mark("priced");
+}
+
 void Oracle::end(Hold& hold, SlotState settlement) {
   const std::uint64_t now_ms = machine_.now_in(*write_.memory).ms;
   if (settlement == SlotState::expired) {
@@ -219,8 +229,13 @@ void Oracle::end(Hold& hold, SlotState settlement) {
   hold.state = settlement;
   hold.ended_at = machine_.moment;
   hold.ended_ms = writer_ != nullptr ? writer_->now.ms : std::min(now_ms, daemon_clock_ms_);
-  if (settlement != SlotState::committed) return;
-  hold.used = writer_->hold.used.empty() ? hold.amounts : writer_->hold.used;
+  if (settlement == SlotState::expired) hold.used = hold.reported;
+  if (settlement == SlotState::committed)
+    hold.used = writer_->hold.used.empty() ? hold.amounts : writer_->hold.used;
+  if (hold.used.empty()) return;
+  mark("expired with its progress", settlement == SlotState::expired);
+  check_cost(hold, hold.used);
+  const std::int64_t wall_ms = writer_ != nullptr ? writer_->wall_ms : machine_.wall_ms();
   for (const Leg& entry_item : hold.entry_items) {
     Level& level = *entry_item.level;
     const std::uint64_t used = hold.used[entry_item.item];
@@ -229,7 +244,7 @@ void Oracle::end(Hold& hold, SlotState settlement) {
       *level.bucket -= static_cast<double>(std::min(used, entry_item.amount));
     if (entry_item.kind == shm::Kind::capacity && level.lent) spend_from_pool(level, used);
     if (entry_item.kind != shm::Kind::capacity || level.drops_usage) continue;
-    level.changes.push_back({static_cast<std::int64_t>(used), writer_->wall_ms, &hold});
+    level.changes.push_back({static_cast<std::int64_t>(used), wall_ms, &hold});
     level.overrun += used - std::min(used, entry_item.amount);
   }
   check_counters();

@@ -80,15 +80,19 @@ RemoteOutcome ask_outcome(const ConnectOptions& /*options*/, const shm::HoldId& 
   world().oracle.mark("asked the ledger");
   if (late_commit && hold->state == shm::SlotState::expired)
     world().daemon.charge_late(*hold, late_commit->empty() ? hold->amounts[0] : late_commit->front());
-  return {
-      .status = Status::ok, .state = public_state(hold->state), .held = hold->amounts, .used = hold->used};
+  return {.status = Status::ok,
+          .state = public_state(hold->state),
+          .held = hold->amounts,
+          .used = hold->state == shm::SlotState::committed ? hold->used : std::vector<std::uint64_t>()};
 }
 
 // A scenario commits only the meters that it has reserved.
 RemoteOutcome ask_to_commit_usage(const ConnectOptions& options, const shm::HoldId& id,
-                                  std::span<const Quantity> /*usage*/,
+                                  std::span<const Quantity> usage,
                                   std::span<const std::uint64_t> /*others*/) noexcept {
-  return ask_outcome(options, id, std::nullopt);
+  RemoteOutcome outcome = ask_outcome(options, id, std::nullopt);
+  outcome.asked = {sim::cost_of(usage[0].amount), usage[0].amount};
+  return outcome;
 }
 
 // A scenario's frees go straight to the daemon.

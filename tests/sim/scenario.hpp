@@ -14,6 +14,7 @@ enum class Act : std::uint8_t {
   commit,
   release,
   extend,
+  progress,
   sync,
   leave,  // gives its journal back, as a thread does when it ends
   idle,   // lets `amount` milliseconds pass
@@ -25,6 +26,14 @@ enum class Act : std::uint8_t {
   rebuild,
   stop_daemon,
 };
+
+// A priced call names a budget and then this price, and its amounts are quantities. A unit costs one and a
+// half.
+inline const std::string kMeter = "m";
+inline const std::string kPriceName = "/" + kMeter;
+inline constexpr std::string_view kUnitPrice = "0.0000015";
+inline std::uint64_t cost_of(std::uint64_t quantity) { return (3 * quantity + 1) / 2; }
+inline bool is_priced(const std::vector<std::string>& names) { return names.back() == kPriceName; }
 
 struct Step {
   Act act;

@@ -118,6 +118,7 @@ constexpr std::array kRemovals = {
     REMOVAL(extent_check, "growth"),
     REMOVAL(repeated_fence, "pool_lowered"),
     REMOVAL(restart_fence, "limit_reloaded"),
+    REMOVAL(progress_drain, "streamed_calls"),
     REMOVAL(fresh_clock, "commit_past_a_boundary"),
     REMOVAL(guarantee_recheck, "guarantees"),
     REMOVAL(children_first, "guarantees"),

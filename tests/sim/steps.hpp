@@ -18,6 +18,9 @@ inline Step reserve_both(const std::string& first, const std::string& second, st
 inline Step reserve_all(std::vector<std::string> names, std::uint64_t amount, std::uint64_t ttl_ms = 0) {
   return {.act = Act::reserve, .names = std::move(names), .amount = amount, .ttl_ms = ttl_ms};
 }
+inline Step reserve_usage(const std::string& budget, std::uint64_t quantity, std::uint64_t ttl_ms = 0) {
+  return reserve_all({budget, kPriceName}, quantity, ttl_ms);
+}
 inline Step consume(const std::string& name, std::uint64_t amount) {
   return {.act = Act::consume, .names = {name}, .amount = amount};
 }
@@ -27,6 +30,7 @@ inline Step look_up(const std::string& name, unsigned key) {
 inline Step commit(std::uint64_t amount = 0) { return {.act = Act::commit, .amount = amount}; }
 inline Step release() { return {.act = Act::release}; }
 inline Step extend(std::uint64_t ttl_ms) { return {.act = Act::extend, .ttl_ms = ttl_ms}; }
+inline Step progress(std::uint64_t amount) { return {.act = Act::progress, .amount = amount}; }
 inline Step idle(std::uint64_t span_ms) { return {.act = Act::idle, .amount = span_ms}; }
 inline Step free_up(const std::string& name, std::uint64_t amount) {
   return {.act = Act::free, .names = {name}, .amount = amount};

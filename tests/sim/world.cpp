@@ -50,7 +50,8 @@ Stage::Stage(const Scenario& scenario, const Options& options) : scenario(scenar
   for (const int signal : {SIGABRT, SIGSEGV, SIGFPE}) std::signal(signal, name_the_run_that_crashed);
   for (const std::string& text : scenario.configs) {
     // The engine never reads the endpoint: `Lender` stands in for all that is behind it.
-    const std::string fleet = "[fleet]\nhost = 'here'\nendpoints = ['http://127.0.0.1:1']\n";
+    const std::string fleet =
+        "[fleet]\nhost = 'here'\nendpoints = ['http://127.0.0.1:1']\nbilling = [{host = 'here'}]\n";
     configs.push_back(with_small_tables(config::parse(text + fleet, scenario.name), scenario));
     for (const std::string& name : configs.back()->exact_names()) names.insert(name);
   }

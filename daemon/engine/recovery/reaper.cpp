@@ -115,6 +115,7 @@ bool Reaper::expire(std::uint32_t slot, const ledger::LiveHold& hold) {
   if (const shm::SlotWord word{context_.segment.slots[slot].word.load()};
       word.is(id.generation, shm::SlotState::held) && word.has_progress()) {
     with_progress_.emplace_back(id, word);
+    if (!shm::in_place(shm::Safeguard::progress_drain)) expire_with_progress(id, word);
     return true;
   }
   switch (shm::try_end(*writer_, id, {.state = shm::SlotState::expired, .only_if_due = by_deadline},
