@@ -80,10 +80,13 @@ Decimal spendable_on_packages(const Decimal& credit, std::span<const PriceInUse>
   const Decimal dearest = dearest_package(prices);
   Decimal cheapest = dearest;
   std::vector<Decimal> to_next;
+  Decimal unused;
   for (const PriceInUse& use : prices) {
     const CallPrice call = prepaid_call_price(use);
     cheapest = std::min(cheapest, use.price->tiers[0].unit_price);
-    to_next.push_back(call.fixed + call.unit_price * units_to_lumps(*use.price, use.quantity).front());
+    const Decimal units = units_to_lumps(*use.price, use.quantity).front();
+    to_next.push_back(call.fixed + call.unit_price * units);
+    unused += call.unit_price * (units - 1);
   }
   if (cheapest.sign() == 0) return 0;
   std::ranges::sort(to_next);
@@ -92,7 +95,9 @@ Decimal spendable_on_packages(const Decimal& credit, std::span<const PriceInUse>
   Decimal charged;
   for (auto next = to_next.begin(); next != to_next.end() && too_many.sign() > 0; ++next, too_many += -1)
     charged += std::min(*next, cheapest);
-  return just_short_of(charged + too_many * cheapest, places);
+  // A plain amount may take what a call may, so that is no more than the tenant has.
+  const Decimal owned = credit + std::min(unused, dearest).shifted(places).ceiling().shifted(-places);
+  return std::min(just_short_of(charged + too_many * cheapest, places), owned);
 }
 
 }  // namespace
@@ -115,8 +120,8 @@ CallPrice prepaid_call_price(const PriceInUse& use) {
 
 Decimal spendable(const Decimal& credit, std::span<const PriceInUse> prices, int places) {
   Decimal most = spendable_on_anything(credit, prices, places);
-  if (const Decimal above = most_above_credit(prices); above.sign() > 0)
-    most = std::max(most, std::min(spendable_on_packages(credit, prices, places), credit + above));
+  if (most_above_credit(prices).sign() > 0)
+    most = std::max(most, spendable_on_packages(credit, prices, places));
   return most.shifted(places).floor().shifted(-places);
 }
 

@@ -247,7 +247,7 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
 }
 
 // All of a top-up goes when it expires, and a whole fee when its period ends, until the invoices have said
-// how much is left. A new one may bring a lump sum within reach, and then waits for them too.
+// how much is left. A new top-up or period may bring a lump sum within reach, and then waits for them too.
 void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& plan, std::int64_t wall_ms,
                              TenantTerms& terms) const {
   constexpr std::int64_t kLowShare = 5;  // of the last top-up
@@ -257,7 +257,11 @@ void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& 
           .saturated_whole();
   std::int64_t credit = balance.correction - fees;
   std::int64_t low = 0;
-  bool is_settled = fees == 0;
+  const billing::Calendar calendar = catalog_.calendar_of(tenant.name(), &tenant);
+  const bool is_covered =
+      !meets_lump_sums(tenant.name()) ||
+      covered_by_balance(calendar, balance.wall_ms) >= calendar.period_at(absl::FromUnixMillis(wall_ms));
+  bool is_settled = fees == 0 && is_covered;
   terms.version += is_settled ? 0 : 1;
   for (const ledger::TenantChanged& change : tenant.changes) {
     if (change.action != ledger::TenantAction::credit) continue;
@@ -268,7 +272,7 @@ void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& 
     is_settled &= counts;
     low = change.amount / kLowShare;
   }
-  terms.credit = std::max({credit, balance.floor, std::int64_t{0}});
+  terms.credit = is_covered ? std::max({credit, balance.floor, std::int64_t{0}}) : 0;
   if (is_settled && terms.top_ups != 0)
     terms.low_credit = plan.low_credit ? catalog_.in_budget_units(*plan.low_credit).saturated_whole() : low;
 }

@@ -41,6 +41,13 @@ struct Subscription {
 bool has_expired_since_balance(const ledger::Tenant& tenant, const ledger::TenantChanged& change,
                                std::int64_t wall_ms);
 
+// The last period whose lump sums a balance of that time allows for. It looks a little ahead, so that calls
+// need not stop when a period turns.
+inline constexpr absl::Duration kLumpSumsLookAhead = absl::Minutes(1);
+inline billing::Period covered_by_balance(const billing::Calendar& calendar, std::int64_t wall_ms) {
+  return calendar.period_at(absl::FromUnixMillis(wall_ms) + kLumpSumsLookAhead);
+}
+
 class TenantRules {
  public:
   // `billed` are the names whose commits are billed.

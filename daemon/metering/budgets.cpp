@@ -40,11 +40,12 @@ std::int64_t true_up_of(const billing::Catalog& catalog, const billing::Invoice&
   return (cost.ceiling() - charged.units.floor()).saturated_whole();
 }
 
-// Those that the tenant's calls may be charged by in the rest of its period.
-std::vector<billing::PriceInUse> prices_ahead(const billing::TenantAccount& account,
+// Those that the tenant's calls may be charged by in what is left of the period, whose usage `lines` has.
+std::vector<billing::PriceInUse> prices_ahead(const billing::TenantAccount& account, billing::Period period,
                                               const std::vector<billing::Line>& lines, bool in_fleet) {
   const billing::Catalog& catalog = account.catalog();
-  const absl::Time end = account.end_of(account.present_period());
+  const absl::Time start = std::max(account.now(), account.calendar().start(period));
+  const absl::Time end = account.end_of(period);
   std::map<std::string, Decimal> used;
   for (const billing::Line& line : lines) {
     if (line.series.is_additive())
@@ -53,7 +54,7 @@ std::vector<billing::PriceInUse> prices_ahead(const billing::TenantAccount& acco
   std::vector<billing::PriceInUse> found;
   for (const auto& [name, meter] : catalog.meters) {
     const auto ever_wins = [&, &meter = meter](const billing::Price& price) {
-      for (absl::Time time = account.now(); time < end; time = catalog.next_price_change(time)) {
+      for (absl::Time time = start; time < end; time = catalog.next_price_change(time)) {
         if (meter.price_at(account.tenant(), time, price.where) == &price) return true;
       }
       return false;
@@ -238,12 +239,27 @@ void Budgets::note_lump_sums(billing::TenantAccount& account, const std::vector<
   const std::optional<Decimal> known = watches_[account.tenant()].withheld;
   review.withheld_before = known.value_or(0);
   if (!billing_state_.settings().rules->meets_lump_sums(account.tenant())) return;
-  const std::vector<billing::PriceInUse> prices =
-      prices_ahead(account, lines, billing_state_.placement(account.tenant()).in_fleet);
+  const bool in_fleet = billing_state_.placement(account.tenant()).in_fleet;
+  const billing::Period period = account.present_period();
+  std::vector<billing::PriceInUse> prices = prices_ahead(account, period, lines, in_fleet);
   if (!known) review.withheld_before = -catalog.in_budget_units(billing::most_above_credit(prices)).ceiling();
-  const Decimal credit = review.credit->unused_included + std::max(review.credit->balance, Decimal());
-  review.withheld =
-      catalog.in_budget_units(credit - billing::spendable(credit, prices, catalog.budget_places()));
+  if (config::covered_by_balance(account.calendar(), absl::ToUnixMillis(review.time)) > period) {
+    std::ranges::copy(prices_ahead(account, period + 1, {}, in_fleet), std::back_inserter(prices));
+  } else {
+    look_by(account.tenant(), account.end_of(period) - config::kLumpSumsLookAhead);
+  }
+  const auto withheld_of = [&](const Decimal& credit) {
+    return catalog.in_budget_units(credit - billing::spendable(credit, prices, catalog.budget_places()));
+  };
+  Decimal credit = review.credit->unused_included + std::max(review.credit->balance, Decimal());
+  review.withheld = withheld_of(credit);
+  // An expiry takes effect with no review, and where only packages are sold, less credit may need more
+  // withheld.
+  for (const billing::CreditBalance& each : review.credit->credits) {
+    if (each.expires <= review.time || each.expires == absl::InfiniteFuture()) continue;
+    credit = std::max(credit - each.left, Decimal());
+    review.withheld = std::max(review.withheld, withheld_of(credit));
+  }
   // The rest of a package is not paid for while anything is owed.
   if (review.credit->balance.sign() < 0) review.withheld = std::max(review.withheld, Decimal());
 }
@@ -301,11 +317,14 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   Decimal correction = included + catalog.in_budget_units(review.credit->balance);
   bool is_outdated =
       catalog.fees_since_balance(tenant, review.time).sign() > 0 || review.withheld != review.withheld_before;
-  const bool awaits_top_ups = billing_state_.settings().rules->meets_lump_sums(tenant.name());
+  const bool has_lump_sums = billing_state_.settings().rules->meets_lump_sums(tenant.name());
+  const billing::Calendar calendar = catalog.calendar_of(tenant.name(), &tenant);
+  is_outdated |= has_lump_sums && config::covered_by_balance(calendar, old.wall_ms) <
+                                      config::covered_by_balance(calendar, now_ms);
   for (const ledger::TenantChanged& change : tenant.changes) {
     correction += -change.amount;
     is_outdated |= config::has_expired_since_balance(tenant, change, now_ms) ||
-                   (awaits_top_ups && change.amount != 0 && change.number >= old.changes);
+                   (has_lump_sums && change.amount != 0 && change.number >= old.changes);
   }
   const bool has_floor = review.credit->balance.sign() < 0 && review.credit->unused_included.sign() > 0;
   ledger::BalanceSet balance{tenant.name(),

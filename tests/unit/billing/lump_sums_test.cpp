@@ -38,8 +38,9 @@ TEST(LumpSums, APriceThatIsNotInUseWithholdsNothing) {
 
 TEST(LumpSums, TheRestOfAPackageNeedsNoCreditIfNothingElseCouldBeBought) {
   const Price price = package(10, 30);
-  EXPECT_EQ(spendable_of(0, {{&price, 1}}), "29.999999");
-  EXPECT_EQ(spendable_of(30, {{&price, 10}}), "32.999999");
+  EXPECT_EQ(spendable_of(0, {{&price, 1}}), "27");
+  EXPECT_EQ(spendable_of(30, {{&price, 10}}), "30");
+  EXPECT_EQ(spendable_of(40, {{&price, 0, true}}), "40");
   EXPECT_EQ(spendable_of(0, {{&price, 1}, {&kFlat, 0}}), "0");
 }
 

@@ -9,7 +9,8 @@ from business import BUSINESS, WithBusiness, price
 from rig import eventually
 
 PACKAGE = 'model = "package"\npackage_size = 100\npackage_price = "6"'
-FEE = 'model = "graduated"\ntiers = [{up_to = 100, unit_price = "0.01"}, {unit_price = "0.01", flat_fee = "5"}]'
+FEE = ('model = "graduated"\n'
+       'tiers = [{up_to = 100, unit_price = "0.01"}, {unit_price = "0.01", flat_fee = "5"}]')
 FIRST_FEE = 'model = "graduated"\ntiers = [{unit_price = "0.01", flat_fee = "5"}]'
 DEARER = 'model = "volume"\ntiers = [{up_to = 100, unit_price = "0.01"}, {unit_price = "0.05"}]'
 MODEL = {"model": "lumpy"}
@@ -93,6 +94,33 @@ class LumpSums(WithBusiness):
         self.assertEqual(self.take_all(5), 30)
         hold.commit()
         self.assert_standing("5.00")
+
+    def test_a_fee_is_withheld_again_from_the_first_moment_of_the_next_period(self) -> None:
+        self.sell(FEE, "10")
+        self.assertTrue(self.gets(200))
+        self.restart_at("2025-06-30 23:59:58")
+        self.assert_standing("3.00")
+        while self.client.query("spend/acme").committed != 0:
+            pass
+        self.assertFalse(self.gets(200))
+        self.assertEqual(self.client.query("spend/acme").available, 1_009_999)
+
+    def test_so_it_is_after_a_stop_over_the_turn(self) -> None:
+        self.sell(FEE, "10")
+        self.assertTrue(self.gets(200))
+        self.assert_standing("3.00")
+        self.restart_at("2025-07-02 00:00:00")
+        self.assertFalse(self.gets(200))
+        eventually(lambda: self.gets(100))
+
+    def test_credit_that_has_expired_buys_no_package(self) -> None:
+        self.sell(PACKAGE, "11", BUSINESS[:BUSINESS.index("[[price]]")])
+        self.assertTrue(self.gets(10))
+        self.restart_at("2025-06-10 14:00:00")
+        self.admin.add_credit("acme", "1", key="trial", expires="2025-06-11")
+        self.restart_at("2025-06-11 00:00:00")
+        self.assertFalse(self.gets(91))
+        self.assertEqual(self.take_all(10), 90)
 
     def test_many_calls_at_once_and_top_ups_among_them_never_pass_the_credit(self) -> None:
         self.sell(PACKAGE, "7", BUSINESS + price("in", "lumpy", FEE))

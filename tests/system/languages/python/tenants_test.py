@@ -213,7 +213,8 @@ class ManyTenants(WithBusiness):
                 setting = pool.submit(self.admin.set_tenants, batch)
                 time.sleep(delay)
                 is_removed = self.start("allot", "reload", stdout=DEVNULL, stderr=DEVNULL).wait() == 0
-            self.assertEqual(sum(row["plan"] == plan for row in self.admin.tenants()), 0 if is_removed else 5000)
+            on_plan = sum(row["plan"] == plan for row in self.admin.tenants())
+            self.assertEqual(on_plan, 0 if is_removed else 5000)
             if is_removed:
                 self.assertIn(f"there is no plan \"{plan}\"", str(setting.exception()))
             else:
