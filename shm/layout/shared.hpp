@@ -49,6 +49,7 @@ enum class Safeguard {
   shard_recheck,
   shard_gather,
   shards_outlive_eviction,
+  progress_drain,
   allowance_turn,
   allowance_charge,
   allowance_recount,

@@ -36,6 +36,17 @@ struct Subscription {
   static Subscription of(const ledger::Tenant& tenant, const billing::Calendar& calendar, absl::Time time);
 };
 
+// Whether it is a top-up that has expired, and the tenant's balance does not yet allow for that.
+bool has_expired_since_balance(const ledger::Tenant& tenant, const ledger::TenantChanged& change,
+                               std::int64_t wall_ms);
+
+// The last period whose lump sums a balance of that time allows for. It looks a little ahead, so that calls
+// need not stop when a period turns.
+inline constexpr absl::Duration kLumpSumsLookAhead = absl::Minutes(1);
+inline billing::Period covered_by_balance(const billing::Calendar& calendar, std::int64_t wall_ms) {
+  return calendar.period_at(absl::FromUnixMillis(wall_ms) + kLumpSumsLookAhead);
+}
+
 class TenantRules {
  public:
   // `billed` are the names whose commits are billed.
@@ -54,6 +65,10 @@ class TenantRules {
   [[nodiscard]] bool is_sold(std::string_view name) const;
   // The names that the tenant's plans and budget give it, without those that have a *.
   [[nodiscard]] std::set<std::string> quotas_of(std::string_view tenant) const;
+  // Whether any price that it may pay has lump sums. Its top-ups then count once its balance allows for them.
+  [[nodiscard]] bool meets_lump_sums(std::string_view tenant) const;
+  // By name: all of each plan's terms, in words.
+  [[nodiscard]] std::map<std::string, std::string> describe_plans() const;
 
  private:
   using Pattern = std::vector<std::string>;
@@ -66,6 +81,7 @@ class TenantRules {
 
   billing::Catalog catalog_;  // without its meters
   std::set<std::string, std::less<>> with_own_prices_;
+  std::set<std::string, std::less<>> with_lump_sums_;  // the empty name stands for the list
   std::vector<Pattern> billed_;
   std::vector<Pattern> patterns_;  // those, and the plans'
   std::set<std::string> sold_;
