@@ -216,8 +216,13 @@ Status report_progress(Hold::Data& hold, AmountsIn amounts_in) {
   const shm::ResultCode code = persist(*hold.connection, [&](ThreadState& thread_state, shm::Now now) {
     ItemAmounts amounts;
     const shm::ResultCode found = amounts_in(*thread_state.segment, amounts);
-    if (found != shm::ResultCode::ok)
-      return found == shm::ResultCode::unpriced ? shm::ResultCode::bad_amounts : found;
+    if (found == shm::ResultCode::unpriced) {
+      // Once a hold has ended, the records of its prices may have other names.
+      shm::HoldView view;
+      const shm::ResultCode state = shm::read_held(*thread_state.segment, id_of(hold), view, ended);
+      return state == shm::ResultCode::ok ? shm::ResultCode::bad_amounts : state;
+    }
+    if (found != shm::ResultCode::ok) return found;
     return shm::try_progress(*thread_state.writer, id_of(hold), amounts.all(), now, ended);
   });
   return status_of_renewal(hold, code, ended);

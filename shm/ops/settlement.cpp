@@ -127,12 +127,6 @@ ALLOT_INLINE bool settle(JournalWriter& writer, const Operation& operation, std:
   return true;
 }
 
-ResultCode read_held(const Segment& segment, const HoldId& id, HoldView& hold, SettleResult& out) {
-  if (const ResultCode code = hold.read(segment, id); code != ResultCode::ok) return code;
-  out.found = hold.word;
-  return hold.word.state() == SlotState::held ? ResultCode::ok : ResultCode::ended;
-}
-
 ResultCode renew(JournalWriter& writer, const HoldId& id, SlotWord seen, SlotWord next,
                  std::span<const std::uint64_t> progress) {
   const std::size_t count = 2 + progress.size();
@@ -235,6 +229,12 @@ ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& se
     operation.publish(whole ? EntryResult::lost : EntryResult::stopped);
   }
   return code;
+}
+
+ResultCode read_held(const Segment& segment, const HoldId& id, HoldView& hold, SettleResult& out) {
+  if (const ResultCode code = hold.read(segment, id); code != ResultCode::ok) return code;
+  out.found = hold.word;
+  return hold.word.state() == SlotState::held ? ResultCode::ok : ResultCode::ended;
 }
 
 ResultCode try_extend(JournalWriter& writer, const HoldId& id, std::uint64_t deadline_ms, SettleResult& out) {

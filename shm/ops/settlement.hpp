@@ -62,6 +62,9 @@ struct SettleResult {
 ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& settlement, Now now,
                    SettleResult& out);
 
+// `ended`, with the word in `out`, if the hold no longer stands.
+ResultCode read_held(const Segment& segment, const HoldId& id, HoldView& hold, SettleResult& out);
+
 // A CAS on the deadline, so it cannot race with expiry.
 ResultCode try_extend(JournalWriter& writer, const HoldId& id, std::uint64_t deadline_ms, SettleResult& out);
 

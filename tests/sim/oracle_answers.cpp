@@ -89,9 +89,6 @@ void Oracle::check_settlement(const Step& step, Status status, const Hold& hold,
         return hold.lost;
       case Status::exceeds_hold:
         return step.amount > std::ranges::min(hold.amounts);
-      case Status::invalid:
-        // Once a hold has ended, its price's record may have another name, and a report's meter is not found.
-        return step.act == Act::progress && is_priced(hold.names) && hold.state != shm::SlotState::held;
       default:
         return status == Status::busy || status == Status::unavailable;
     }
