@@ -2,6 +2,7 @@
 #include "client/src/handle.hpp"
 #include "client/src/remote.hpp"
 #include "shm/layout/hold_id.hpp"
+#include "shm/ops/signals.hpp"
 #include "shm/ops/keys.hpp"
 #include "shm/ops/settlement.hpp"
 
@@ -140,12 +141,25 @@ Result<Balance> Client::free(const Quota& quota, std::uint64_t amount,
   return detail::ask_to_free(connection_->options(), quota.name(), amount, options.key);
 }
 
-Outcome Client::sync(std::chrono::milliseconds timeout) const noexcept {
+Outcome Client::sync(std::chrono::milliseconds timeout) const noexcept { return sync(SyncPoint(), timeout); }
+
+SyncPoint Client::begin_sync() const noexcept {
+  const detail::ThreadState* const thread_state = connection_->newest_thread_state();
+  if (thread_state == nullptr) return {};
+  shm::Header& header = *thread_state->segment->header;
+  const SyncPoint point{thread_state->segment->identity.segment_id, header.sync_requested.add(1)};
+  shm::ring_doorbell(header);
+  return point;
+}
+
+Outcome Client::sync(SyncPoint point, std::chrono::milliseconds timeout) const noexcept {
   detail::Patience patience(timeout);
   for (detail::ThreadState* thread_state = nullptr;
        (thread_state = connection_->newest_thread_state()) != nullptr;) {
     shm::Header& header = *thread_state->segment->header;
-    const std::uint64_t ticket = header.sync_requested.add(1);
+    const bool has_ticket = point.ticket != 0 && point.segment == thread_state->segment->identity.segment_id;
+    const std::uint64_t ticket = has_ticket ? std::exchange(point.ticket, 0) : header.sync_requested.add(1);
+    if (!has_ticket) shm::ring_doorbell(header);
     for (;;) {
       const std::uint64_t done = header.sync_done.load();
       if (done >= ticket)

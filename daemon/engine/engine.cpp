@@ -18,7 +18,7 @@ constexpr std::uint64_t kRoundsPerJournal = 12;
 
 std::chrono::microseconds Engine::round() {
   context.read_clock();
-  bool progressed = context.recorder.poll();
+  bool progressed = context.recorder.poll(is_sync_wanted());
   context.segment.header->ledger_written.update(context.recorder.writer().written());
   show_life();
   const bool chores_due = !reloading_ && chores_.due(context.now);
@@ -118,7 +118,8 @@ bool Engine::needs_reviews(std::uint32_t quota) const {
 void Engine::answer_syncs() {
   shm::Header& header = *context.segment.header;
   const std::uint64_t requested = header.sync_requested.load();
-  if (requested == sync_seen_ || sync_draining_) return;
+  // One that is under way must end first in any case, and by then more may have been asked for.
+  if (requested == sync_seen_ || sync_draining_ || context.recorder.writer().is_syncing()) return;
   sync_seen_ = requested;
   sync_draining_ = true;
   journals.after_drain([this, &header, requested] {
@@ -168,14 +169,17 @@ std::chrono::microseconds Engine::pace(std::uint64_t drained_words) {
                                    (context.segment.pages.size() * shm::kPageWords / kRoundsPerJournal) /
                                    std::max<std::uint64_t>(drained_words, 1);
   nap_us_ = std::clamp(std::min(to_fill_us, 2 * nap_us_), kShortestNapUs, kLongestNapUs);
-  const shm::Header& header = *context.segment.header;
-  const log::Writer& writer = context.recorder.writer();
-  if (writer.health() != log::Health::ok) return std::chrono::microseconds(nap_us_);
-  if (settling() || header.client_asleep.peek() != 0 || sync_draining_ ||
-      (header.sync_requested.peek() != sync_seen_ && !context.recorder.awaits_disk()) ||
-      (context.recorder.awaited() && !writer.busy()))
-    return std::chrono::microseconds(std::min(nap_us_, kAwaitedNapUs));
-  return std::chrono::microseconds(context.recorder.awaits_disk() ? std::min(nap_us_, kDiskNapUs) : nap_us_);
+  if (context.recorder.writer().health() != log::Health::ok) return std::chrono::microseconds(nap_us_);
+  const bool is_pressed = settling() || sync_draining_ || context.segment.header->client_asleep.peek() != 0;
+  if (!is_pressed && awaits_disk()) return std::chrono::microseconds(std::min(nap_us_, kDiskNapUs));
+  const bool is_awaited = is_pressed || is_sync_wanted() || context.recorder.awaited();
+  return std::chrono::microseconds(is_awaited ? std::min(nap_us_, kAwaitedNapUs) : nap_us_);
+}
+
+bool Engine::is_sync_wanted() const { return context.segment.header->sync_requested.peek() != sync_seen_; }
+
+bool Engine::awaits_disk() const {
+  return context.recorder.writer().busy() && (context.recorder.awaited() || is_sync_wanted());
 }
 
 void Engine::after_effect(Recorder::Callback callback) {

@@ -32,6 +32,8 @@ class Engine {
 
   // Returns how long the caller may sleep, unless the doorbell rings.
   std::chrono::microseconds round();
+  // Whether somebody waits for what the disk is doing, so that the nap is best spent waiting for that.
+  [[nodiscard]] bool awaits_disk() const;
 
   // Applies all of the config or, with the reason, none of it.
   std::optional<std::string> reload(std::shared_ptr<const config::Config> config);
@@ -86,6 +88,7 @@ class Engine {
   void publish_config();
   void follow_wall_clock();
   void answer_syncs();
+  [[nodiscard]] bool is_sync_wanted() const;
   bool work(std::uint64_t& drained_words);
   void chores();
   void review_changed_quotas();

@@ -179,8 +179,8 @@ std::string hold_line(const Json& fields) {
   return fields["expires_at"].is_null() ? line : line + " until " + fields.value("expires_at", "");
 }
 
-void make_durable(const Client& client) {
-  if (!client.sync())
+void make_durable(const Client& client, SyncPoint point) {
+  if (!client.sync(point))
     throw Error(Status::unavailable, "the daemon did not confirm the change; it may have been made");
 }
 

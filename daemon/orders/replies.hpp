@@ -33,6 +33,6 @@ Json refusal_fields(const Refusal& refusal, std::string_view asked_quota, int mo
 // "ID held until TIME", from `hold_fields`.
 std::string hold_line(const Json& fields);
 // Throws `unavailable` unless all that the client did is on disk.
-void make_durable(const Client& client);
+void make_durable(const Client& client, SyncPoint point = {});
 
 }  // namespace allot::orders

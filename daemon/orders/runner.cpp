@@ -151,20 +151,28 @@ Answer Runner::carry_out(const Order& order) try {
 
 void Runner::answer_when_durable(Answer answer, Done done) {
   const std::scoped_lock lock(syncing_);
-  unsynced_.emplace_back(std::move(answer), std::move(done));
+  unsynced_.push_back({clients_->impatient.begin_sync(), std::move(answer), std::move(done)});
   if (!has_syncer_) has_syncer_ = syncer_.take([this] { sync_all(); });
 }
 
+// Answers each order as soon as its own point is on disk. A failure is told once, so it fails all that wait.
 void Runner::sync_all() {
   for (std::unique_lock lock(syncing_); (has_syncer_ = !unsynced_.empty()); lock.lock()) {
-    auto batch = std::exchange(unsynced_, {});
+    std::vector<Unsynced> batch = std::exchange(unsynced_, {});
     lock.unlock();
+    std::size_t next = 0;
     try {
-      make_durable(clients_->impatient);
+      for (; next < batch.size(); ++next) {
+        make_durable(clients_->impatient, batch[next].point);
+        batch[next].done(std::move(batch[next].answer));
+      }
     } catch (const Error&) {
-      for (auto& [answer, done] : batch) answer = {reply_for_current_exception()};
+      lock.lock();
+      std::ranges::move(unsynced_, std::back_inserter(batch));
+      unsynced_.clear();
+      lock.unlock();
+      for (; next < batch.size(); ++next) batch[next].done({reply_for_current_exception()});
     }
-    for (auto& [answer, done] : batch) done(std::move(answer));
   }
 }
 

@@ -73,6 +73,12 @@ class Runner final : public Executor {
     Client impatient;
   };
 
+  struct Unsynced {
+    SyncPoint point;
+    Answer answer;
+    Done done;
+  };
+
   const Clients& attach();
   // Nothing if it would have had to sleep, and then it has done nothing.
   [[nodiscard]] std::optional<Answer> try_at_once(const Order& order) const;
@@ -88,7 +94,7 @@ class Runner final : public Executor {
   std::counting_semaphore<> waiters_{kWaiters};
 
   std::mutex syncing_;  // for these two
-  std::vector<std::pair<Answer, Done>> unsynced_;
+  std::vector<Unsynced> unsynced_;
   bool has_syncer_ = false;
 
   // Last, so that their threads end first. An order with an id may have to wait for a search of the ledger,

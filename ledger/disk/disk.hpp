@@ -43,8 +43,8 @@ class Disk {
   virtual Ticket start_sync(Handle file_or_directory) = 0;
   virtual std::optional<Result> poll(Ticket ticket) = 0;
   virtual Result wait(Ticket ticket) = 0;
-  // Returns once `poll` may have a result to give, or the time is up.
-  virtual void await_any(std::chrono::microseconds /*timeout*/) {}
+  // Returns once all that was started has ended, or the time is up. It may return sooner.
+  virtual void await_all(std::chrono::microseconds /*timeout*/) {}
 };
 
 enum class IoChoice { automatic, uring, pwrite };

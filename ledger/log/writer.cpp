@@ -108,12 +108,13 @@ void Writer::request_sync() {
   start_io();
 }
 
-bool Writer::poll() {
+bool Writer::poll(bool is_append_due) {
+  start_write();
   for (bool progressed = false;; progressed = true) {
     if (const auto wrote = write_ticket_ ? disk_.poll(*write_ticket_) : std::nullopt) {
       finish_write(*wrote);
     } else if (const auto synced = sync_ticket_ ? disk_.poll(*sync_ticket_) : std::nullopt) {
-      finish_sync(*synced);
+      finish_sync(*synced, is_append_due);
     } else {
       return progressed;
     }
@@ -132,7 +133,7 @@ bool Writer::flush() {
     if (write_ticket_) {
       finish_write(disk_.wait(*write_ticket_));
     } else {
-      finish_sync(disk_.wait(*sync_ticket_));
+      finish_sync(disk_.wait(*sync_ticket_), false);
     }
   }
   return health_ != Health::failed && durable_ == appended();
@@ -247,7 +248,7 @@ void Writer::start_sync() {
 
 File& Writer::file_in_sync() { return round_->files_left > 0 ? files_.front() : directory_; }
 
-void Writer::finish_sync(Disk::Result result) {
+void Writer::finish_sync(Disk::Result result, bool is_append_due) {
   sync_ticket_.reset();
   // io_uring cancels work that has not begun when the thread that submitted it ends. No other error can be
   // retried: the kernel has dropped the pages, and a second fdatasync would succeed.
@@ -263,7 +264,8 @@ void Writer::finish_sync(Disk::Result result) {
     seal(round_->content_end);
     round_.reset();
   }
-  start_io();
+  if (!is_append_due) start_write();
+  start_sync();
 }
 
 void Writer::stop_writing(int error, std::string message) {

@@ -54,7 +54,8 @@ class Writer {
   // Asks that all that was appended so far become durable. Requests made during a sync share the next one.
   void request_sync();
   // Takes completions and starts the I/O that they allow. Returns whether there were any.
-  bool poll();
+  // With `is_append_due`, a new seal is left for the next append or poll, so that one write serves for both.
+  bool poll(bool is_append_due = false);
   // Tries again the write that found no space.
   void retry();
   // Blocks until all is durable (true), or until the disk is full or has failed.
@@ -66,6 +67,7 @@ class Writer {
   std::uint64_t queued_bytes() const { return tip_.end - written_end_; }
   std::uint64_t file_bytes() const { return tip_.end - tip_.file_position; }  // With those queued.
   Position file_position() const { return tip_.file_position; }
+  bool is_syncing() const { return sync_ticket_.has_value(); }
   bool busy() const { return write_ticket_ || sync_ticket_; }  // Keep calling `poll` while it is.
   Health health() const { return health_; }
   const std::string& health_message() const { return health_message_; }
@@ -99,7 +101,7 @@ class Writer {
   void finish_write(Disk::Result result);
   void start_sync();
   File& file_in_sync();
-  void finish_sync(Disk::Result result);
+  void finish_sync(Disk::Result result, bool is_append_due);
   void stop_writing(int error, std::string message);
   void fail(std::string message);
 

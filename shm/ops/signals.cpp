@@ -55,7 +55,6 @@ void announce_sync(Header& header, std::uint64_t ticket) {
 }
 
 void await_sync(Header& header, std::uint64_t seen, std::chrono::microseconds timeout) {
-  ring_doorbell(header);
   futex_wait(&header.sync_done, static_cast<std::uint32_t>(seen), timeout);
 }
 

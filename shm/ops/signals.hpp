@@ -20,7 +20,7 @@ void announce_progress(Header& header);
 // `seen` was read from `progress` before the client last looked for what it awaits.
 void await_progress(Header& header, std::uint32_t seen, std::chrono::microseconds timeout);
 
-// The same for a sync, which would otherwise be woken at each step on its way.
+// The same for a sync, which would otherwise be woken at each step on its way. It rings the doorbell itself.
 void announce_sync(Header& header, std::uint64_t ticket);
 void await_sync(Header& header, std::uint64_t seen, std::chrono::microseconds timeout);
 

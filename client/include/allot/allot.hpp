@@ -137,6 +137,12 @@ struct Balance {
   Limits limits{};  // of a consume
 };
 
+// A place among a client's operations. Its members mean nothing to a program.
+struct SyncPoint {
+  std::uint64_t segment = 0;
+  std::uint64_t ticket = 0;
+};
+
 // A reservation. If it is dropped while held it releases itself, unless it was detached, found or replayed.
 class ALLOT_API Hold {
  public:
@@ -265,6 +271,10 @@ class ALLOT_API Client {
   // Succeeds once every earlier operation of this client is on disk. It is `unavailable` if some were lost
   // with a segment, or if the time runs out.
   Outcome sync(std::chrono::milliseconds timeout = std::chrono::seconds(30)) const noexcept;
+  // The same in two steps, for a thread that must not wait: the first sets the daemon to work at once, and any
+  // thread may take the second. A failure may concern any point that has not been waited for yet.
+  [[nodiscard]] SyncPoint begin_sync() const noexcept;
+  Outcome sync(SyncPoint point, std::chrono::milliseconds timeout = std::chrono::seconds(30)) const noexcept;
 
  private:
   friend struct detail::Access;

@@ -79,8 +79,8 @@ void Recorder::rotate_if_due(const config::LedgerSettings& settings) {
   checkpoint_bytes_ = writer_->file_bytes();
 }
 
-bool Recorder::poll() {
-  writer_->poll();
+bool Recorder::poll(bool is_append_due) {
+  writer_->poll(is_append_due);
   while (!unsynced_.empty() && unsynced_.front().position <= writer_->durable()) unsynced_.pop_front();
   const bool wrote = run_due(on_write_, writer_->written());
   return run_due(on_sync_, writer_->durable()) || wrote;

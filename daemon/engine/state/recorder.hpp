@@ -40,7 +40,7 @@ class Recorder {
   // Ends the frame, and syncs or starts a new file if it is time.
   void end_round(const config::LedgerSettings& settings);
   // Returns whether any callback ran.
-  bool poll();
+  bool poll(bool is_append_due = false);
   // Blocks until all is durable. Throws std::runtime_error if the disk is full or has failed.
   void flush();
 
@@ -60,7 +60,6 @@ class Recorder {
   // False while the disk is full, has failed or is far behind; nothing more should be recorded then.
   [[nodiscard]] bool has_room() const;
   [[nodiscard]] bool awaited() const { return !unplaced_.empty() || !on_write_.empty() || !on_sync_.empty(); }
-  [[nodiscard]] bool awaits_disk() const { return awaited() && writer_->busy(); }
   [[nodiscard]] bool is_building_checkpoint() const { return checkpoint_.has_value(); }
   // The age of the oldest event that is not durable.
   [[nodiscard]] std::uint64_t lag_ms() const {
