@@ -27,14 +27,17 @@ void set_prepaid_price(const billing::Catalog& catalog, const billing::CallPrice
 
 // Whether the call has a dimension that no meter lists, and lacks one that could have given it another price.
 bool seems_misspelt(const billing::Catalog& catalog, const billing::Meter& meter, std::string_view tenant,
-                    const billing::Dimensions& given) {
+                    const billing::Dimensions& given, absl::Time now) {
   const auto is_listed = [&](const auto& dimension) {
     return std::ranges::any_of(catalog.meters, [&](const auto& each) {
       return std::ranges::count(each.second.dimensions, dimension.first) != 0;
     });
   };
   if (!meter.is_priced_by_dimension || std::ranges::all_of(given, is_listed)) return false;
+  const billing::Price* const found = meter.price_at(tenant, now, given);
   const auto might_match = [&](const billing::Price& price) {
+    if (now < price.from || price.until <= now || (found != nullptr && !price.wins_over(*found)))
+      return false;
     return !price.matches(given) && std::ranges::all_of(price.where, [&](const auto& wanted) {
       return !given.contains(wanted.first) || given.at(wanted.first) == wanted.second;
     });
@@ -60,12 +63,12 @@ std::optional<ListedPrice> price_named(const Context& context, const config::Con
     if (!tenant || !config.rule_for(named->budget, context.tenants())) return listed;
     listed.tenant = *tenant;
   }
-  if (seems_misspelt(*catalog, *meter, listed.tenant, named->dimensions)) return listed;
   const absl::Time now = absl::FromUnixMillis(context.wall(context.now.ms));
   absl::Time changes_at = catalog->next_price_change(now);
+  const bool is_misspelt = seems_misspelt(*catalog, *meter, listed.tenant, named->dimensions, now);
   const billing::Price* const price = meter->price_at(listed.tenant, now, named->dimensions);
-  if (price == nullptr && meter->free) listed.unit = {0};
-  if (price != nullptr) {
+  if (price == nullptr && meter->free && !is_misspelt) listed.unit = {0};
+  if (price != nullptr && !is_misspelt) {
     std::uint64_t reached = 0;
     if (!price->is_flat() && !listed.tenant.empty()) {
       const billing::Calendar calendar =

@@ -176,6 +176,15 @@ class PricedCalls(WithBusiness):
             self.client.consume("spend/acme", {"out": 1}, dimensions=dimensions)
         self.assert_usage("spend/acme", 13_000, 0)
 
+    def test_a_dimension_for_reports_is_not_refused_over_a_price_that_could_not_apply(self) -> None:
+        past = 'unit_price = "1"\nuntil = 2025-06-01T00:00:00Z\nwhere = { model = "large", region = "eu" }'
+        own = 'unit_price = "0.002"\ntenant = "globex"'
+        self.reload(BUSINESS + price("in", None, past) + price("out", None, own, "own"))
+        self.client.consume("spend/acme", {"in": 1}, dimensions=LARGE | {"team": "a"})
+        self.assert_usage("spend/acme", 1000, 0)
+        self.client.consume("spend/globex", {"out": 1}, dimensions={"team": "a"})
+        self.assert_usage("spend/globex", 2000, 0)
+
     def test_people_are_shown_a_budget_as_money_and_programs_its_units(self) -> None:
         self.spend("acme", "12.50")
         with self.client.reserve({"spend/acme": {"out": 42}, "tokens/acme": 7}, dimensions=LARGE):
