@@ -1,6 +1,7 @@
 #include "billing/pricing/lump_sums.hpp"
 
 #include <map>
+#include <set>
 #include <utility>
 
 namespace allot::billing {
@@ -31,18 +32,52 @@ std::vector<Decimal> units_to_lumps(const Price& price, const Decimal& quantity)
   return units;
 }
 
+// Such a line's cost goes on changing with the period's total, even after its version has ended.
+bool is_by_volume(const UnitsBilled& line) {
+  return line.price != nullptr && line.price->model == Model::volume;
+}
+
+std::set<Decimal> units_to_lumps(const PriceInUse& use) {
+  std::set<Decimal> found{1};  // a new version's first unit may bring its volume tier's fee
+  const auto add = [&](const Price& price) {
+    for (const Decimal& units : units_to_lumps(price, use.quantity)) found.insert(units);
+  };
+  add(*use.price);
+  for (const UnitsBilled& line : use.lines) {
+    if (is_by_volume(line)) add(*line.price);
+  }
+  return found;
+}
+
+Decimal cost_with(const PriceInUse& use, const Decimal& more_units) {
+  const Decimal whole = use.quantity + more_units;
+  std::vector<UnitsBilled> lines = use.lines;
+  lines.push_back({use.price, {use.lines.empty() ? 0 : use.quantity, whole}});
+  Decimal cost;
+  bool fee_paid = false;
+  for (const UnitsBilled& line : lines) {
+    if (line.price == nullptr) continue;
+    const std::vector<Step> steps =
+        rate(*line.price, {line.units.after, line.units.through, whole, fee_paid});
+    fee_paid |= is_by_volume(line) && !steps.empty();
+    cost += total(steps);
+  }
+  return cost;
+}
+
 Shortfalls shortfalls_of(const PriceInUse& use) {
   const Price& price = *use.price;
   const CallPrice call = prepaid_call_price(use);
   if (call.fixed_every) return {};
-  const Decimal billed = total(rate(price, use.quantity));
+  const Decimal billed = cost_with(use, 0);
   Shortfalls found;
   Decimal most;
-  for (const Decimal& units : units_to_lumps(price, use.quantity)) {
+  for (const Decimal& units : units_to_lumps(use)) {
     const Decimal charged = call.fixed + call.unit_price * units;
-    Decimal shortfall = total(rate(price, use.quantity + units)) - billed - charged;
+    Decimal shortfall = cost_with(use, units) - billed - charged;
     // Calls have whole units, so where a package does not, a later one may be begun with less to spare.
-    if (price.model == Model::package && price.package_size != price.package_size.floor())
+    if (price.model == Model::package && price.package_size != price.package_size.floor() &&
+        units >= units_to_lumps(price, use.quantity).front())
       shortfall += call.unit_price;
     if (shortfall > most) found[charged] = most = shortfall;
   }
@@ -69,6 +104,16 @@ bool is_whole_package(const PriceInUse& use) {
   return use.price->model == Model::package && use.price->package_size == use.price->package_size.floor();
 }
 
+bool is_free(const PriceInUse& use) {
+  return std::ranges::all_of(use.price->tiers, [](const Tier& tier) {
+    return tier.unit_price.sign() == 0 && tier.flat_fee.sign() == 0;
+  });
+}
+
+bool costs_only_packages(const PriceInUse& use) {
+  return (is_whole_package(use) || is_free(use)) && std::ranges::none_of(use.lines, is_by_volume);
+}
+
 Decimal dearest_package(std::span<const PriceInUse> prices) {
   Decimal dearest;
   for (const PriceInUse& use : prices) dearest = std::max(dearest, use.price->tiers[0].unit_price);
@@ -82,13 +127,13 @@ Decimal spendable_on_packages(const Decimal& credit, std::span<const PriceInUse>
   std::vector<Decimal> to_next;
   Decimal unused;
   for (const PriceInUse& use : prices) {
+    if (is_free(use)) continue;
     const CallPrice call = prepaid_call_price(use);
     cheapest = std::min(cheapest, use.price->tiers[0].unit_price);
     const Decimal units = units_to_lumps(*use.price, use.quantity).front();
     to_next.push_back(call.fixed + call.unit_price * units);
     unused += call.unit_price * (units - 1);
   }
-  if (cheapest.sign() == 0) return 0;
   std::ranges::sort(to_next);
   Decimal too_many = credit.covering_count(dearest);
   if (too_many * dearest == credit) too_many += 1;
@@ -126,7 +171,7 @@ Decimal spendable(const Decimal& credit, std::span<const PriceInUse> prices, int
 }
 
 Decimal most_above_credit(std::span<const PriceInUse> prices) {
-  return std::ranges::all_of(prices, is_whole_package) ? dearest_package(prices) : 0;
+  return std::ranges::all_of(prices, costs_only_packages) ? dearest_package(prices) : 0;
 }
 
 }  // namespace allot::billing

@@ -22,11 +22,18 @@ struct CallPrice {
   std::optional<Decimal> fixed_every;  // so many units or part of them; empty for once a call
 };
 
+// The units of one line of the invoice.
+struct UnitsBilled {
+  const Price* price;  // null if they have none
+  UnitRange units;
+};
+
 // How far a tenant's period has come in a price.
 struct PriceInUse {
   const Price* price;
   Decimal quantity;
   bool calls_hold_first_lump = false;  // only with no quantity
+  std::vector<UnitsBilled> lines;      // of the quantity, in order; empty if this version has it all
 };
 
 CallPrice prepaid_call_price(const PriceInUse& use);

@@ -46,10 +46,14 @@ std::vector<billing::PriceInUse> prices_ahead(const billing::TenantAccount& acco
   const billing::Catalog& catalog = account.catalog();
   const absl::Time start = std::max(account.now(), account.calendar().start(period));
   const absl::Time end = account.end_of(period);
-  std::map<std::string, Decimal> used;
+  std::map<std::string, billing::PriceInUse> used;
   for (const billing::Line& line : lines) {
-    if (line.series.is_additive())
-      used[billing::tier_key({.meter = line.series.meter, .where = line.dimensions})] = line.period_quantity;
+    if (!line.series.is_additive()) continue;
+    billing::PriceInUse& use =
+        used[billing::tier_key({.meter = line.series.meter, .where = line.dimensions})];
+    use.quantity = line.period_quantity;
+    use.lines.push_back(
+        {line.price ? &*line.price : nullptr, {line.starts_after, line.starts_after + line.after.quantity}});
   }
   std::vector<billing::PriceInUse> found;
   for (const auto& [name, meter] : catalog.meters) {
@@ -63,8 +67,9 @@ std::vector<billing::PriceInUse> prices_ahead(const billing::TenantAccount& acco
       const auto prices = meter.prices.find(owner);
       if (meter.aggregation != billing::kSum || prices == meter.prices.end()) continue;
       for (const billing::Price& price : prices->second) {
-        const Decimal& quantity = used[billing::tier_key(price)];
-        if (ever_wins(price)) found.push_back({&price, quantity, quantity < 1 && !in_fleet});
+        const billing::PriceInUse& use = used[billing::tier_key(price)];
+        if (ever_wins(price))
+          found.push_back({&price, use.quantity, use.quantity < 1 && !in_fleet, use.lines});
       }
     }
   }
@@ -243,18 +248,24 @@ void Budgets::note_lump_sums(billing::TenantAccount& account, const std::vector<
   const billing::Period period = account.present_period();
   std::vector<billing::PriceInUse> prices = prices_ahead(account, period, lines, in_fleet);
   if (!known) review.withheld_before = -catalog.in_budget_units(billing::most_above_credit(prices)).ceiling();
+  Decimal fee;  // that is about to fall due
   if (config::covered_by_balance(account.calendar(), absl::ToUnixMillis(review.time)) > period) {
+    fee = catalog.fees_since_balance(*review.record, account.end_of(period)) -
+          catalog.fees_since_balance(*review.record, review.time);
     std::ranges::copy(prices_ahead(account, period + 1, {}, in_fleet), std::back_inserter(prices));
   } else {
     look_by(account.tenant(), account.end_of(period) - config::kLumpSumsLookAhead);
   }
+  // A fee or an expiry takes effect with no review, and where only packages are sold, less credit may need
+  // more withheld.
   const auto withheld_of = [&](const Decimal& credit) {
-    return catalog.in_budget_units(credit - billing::spendable(credit, prices, catalog.budget_places()));
+    const auto of = [&](const Decimal& left) {
+      return catalog.in_budget_units(left - billing::spendable(left, prices, catalog.budget_places()));
+    };
+    return fee.sign() == 0 ? of(credit) : std::max(of(credit), of(std::max(credit - fee, Decimal())));
   };
   Decimal credit = review.credit->unused_included + std::max(review.credit->balance, Decimal());
   review.withheld = withheld_of(credit);
-  // An expiry takes effect with no review, and where only packages are sold, less credit may need more
-  // withheld.
   for (const billing::CreditBalance& each : review.credit->credits) {
     if (each.expires <= review.time || each.expires == absl::InfiniteFuture()) continue;
     credit = std::max(credit - each.left, Decimal());

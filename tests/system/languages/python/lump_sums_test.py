@@ -14,6 +14,7 @@ FEE = ('model = "graduated"\n'
 FIRST_FEE = 'model = "graduated"\ntiers = [{unit_price = "0.01", flat_fee = "5"}]'
 DEARER = 'model = "volume"\ntiers = [{up_to = 100, unit_price = "0.01"}, {unit_price = "0.05"}]'
 MODEL = {"model": "lumpy"}
+UNPRICED = BUSINESS[:BUSINESS.index("[[price]]")]
 
 
 class LumpSums(WithBusiness):
@@ -51,7 +52,7 @@ class LumpSums(WithBusiness):
         self.assert_standing("5.99")
 
     def test_the_rest_of_a_package_is_had_with_no_credit_where_only_packages_are_sold(self) -> None:
-        self.sell(PACKAGE, "12", BUSINESS[:BUSINESS.index("[[price]]")])
+        self.sell(PACKAGE, "12", UNPRICED)
         self.assertTrue(self.gets(101))
         self.assert_standing("0.00")
         self.daemon.kill()
@@ -60,6 +61,38 @@ class LumpSums(WithBusiness):
         self.assertTrue(self.gets(99))
         self.assertEqual(self.take_all(1), 0)
         self.assert_standing("0.00")
+
+    def test_so_it_is_beside_a_price_of_nothing(self) -> None:
+        self.sell(PACKAGE, "6", UNPRICED + price("in", None, 'unit_price = "0"'))
+        self.assertEqual(self.take_all(10), 100)
+        self.assert_standing("0.00")
+
+    def test_a_volume_tier_of_a_version_that_has_ended_must_be_paid_for(self) -> None:
+        later = price("out", "lumpy", 'unit_price = "0.01"\nfrom = 2025-06-11T00:00:00Z', "b")
+        self.sell(DEARER, "3.60", BUSINESS + later)
+        self.assertTrue(self.gets(70))
+        self.restart_at("2025-06-11 01:00:00")
+        self.assertEqual(self.take_all(5), 30)
+        self.assert_standing("2.60")
+
+    def test_a_new_version_s_volume_fee_must_be_paid_for(self) -> None:
+        terms = FIRST_FEE.replace("graduated", "volume") + "\nfrom = 2025-06-11T00:00:00Z"
+        self.sell('unit_price = "0.01"', "5.20", BUSINESS + price("out", "lumpy", terms, "b"))
+        self.assertTrue(self.gets(10))
+        self.restart_at("2025-06-11 01:00:00")
+        self.assert_standing("5.10")
+        self.assertFalse(self.gets(11))
+        self.assertEqual(self.take_all(5), 10)
+        self.assert_standing("0.00")
+
+    def test_a_plan_s_fee_and_the_rest_of_a_package_do_not_buy_one_more_at_the_turn(self) -> None:
+        plans = UNPRICED.replace("prepaid = true", 'prepaid = true\nfee = "1"')
+        self.sell(PACKAGE, "18", plans)
+        self.assertTrue(self.gets(1))
+        self.restart_at("2025-06-30 23:59:30")
+        self.admin.tenant("acme")
+        # Less the fee, that is just short of two packages.
+        self.assertEqual(self.client.query("spend/acme").available, 12_999_999)
 
     def test_a_tier_is_entered_only_with_credit_for_its_fee(self) -> None:
         self.sell(FEE, "6")
@@ -114,7 +147,7 @@ class LumpSums(WithBusiness):
         eventually(lambda: self.gets(100))
 
     def test_credit_that_has_expired_buys_no_package(self) -> None:
-        self.sell(PACKAGE, "11", BUSINESS[:BUSINESS.index("[[price]]")])
+        self.sell(PACKAGE, "11", UNPRICED)
         self.assertTrue(self.gets(10))
         self.restart_at("2025-06-10 14:00:00")
         self.admin.add_credit("acme", "1", key="trial", expires="2025-06-11")
