@@ -47,6 +47,10 @@ std::chrono::microseconds Engine::round() {
 // Returns whether there is more to do at once.
 bool Engine::work(std::uint64_t& drained_words) {
   answer_syncs();
+  // A sync is about to begin, and one write then costs less than several meanwhile.
+  if (is_sync_wanted() && !is_pressed() && context.now.us < last_work_us_ + std::min(nap_us_, kDiskNapUs))
+    return false;
+  last_work_us_ = context.now.us;
   if (!reloading_) journals.run_due();
   const std::uint64_t drain_start_ms = context.now.ms;
   drained_words = drain.run();
@@ -170,10 +174,20 @@ std::chrono::microseconds Engine::pace(std::uint64_t drained_words) {
                                    std::max<std::uint64_t>(drained_words, 1);
   nap_us_ = std::clamp(std::min(to_fill_us, 2 * nap_us_), kShortestNapUs, kLongestNapUs);
   if (context.recorder.writer().health() != log::Health::ok) return std::chrono::microseconds(nap_us_);
-  const bool is_pressed = settling() || sync_draining_ || context.segment.header->client_asleep.peek() != 0;
-  if (!is_pressed && awaits_disk()) return std::chrono::microseconds(std::min(nap_us_, kDiskNapUs));
-  const bool is_awaited = is_pressed || is_sync_wanted() || context.recorder.awaited();
-  return std::chrono::microseconds(is_awaited ? std::min(nap_us_, kAwaitedNapUs) : nap_us_);
+  std::uint64_t most_us = kLongestNapUs;
+  if (is_pressed()) {
+    most_us = kAwaitedNapUs;
+  } else if (awaits_disk()) {
+    most_us = kDiskNapUs;
+  } else if (is_sync_wanted() || context.recorder.awaited()) {
+    most_us = kAwaitedNapUs;
+  }
+  return std::chrono::microseconds(std::min(nap_us_, most_us));
+}
+
+// Whether somebody waits for more than the disk.
+bool Engine::is_pressed() const {
+  return settling() || sync_draining_ || context.segment.header->client_asleep.peek() != 0;
 }
 
 bool Engine::is_sync_wanted() const { return context.segment.header->sync_requested.peek() != sync_seen_; }

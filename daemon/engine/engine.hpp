@@ -89,6 +89,7 @@ class Engine {
   void follow_wall_clock();
   void answer_syncs();
   [[nodiscard]] bool is_sync_wanted() const;
+  [[nodiscard]] bool is_pressed() const;
   bool work(std::uint64_t& drained_words);
   void chores();
   void review_changed_quotas();
@@ -101,6 +102,7 @@ class Engine {
 
   std::vector<std::uint32_t> touched_;
   Every chores_{5};
+  std::uint64_t last_work_us_ = 0;
   std::uint64_t sync_seen_ = 0;
   bool sync_draining_ = false;
   bool has_journal_ = false;
