@@ -135,7 +135,7 @@ std::optional<Status> Reserving::react(Patience& patience, Place& place, std::ui
   const auto await_daemon = [&]() -> std::optional<Status> {
     if (patience.await_progress(*thread_state_->segment->header, seen)) return std::nullopt;
     // A caller with no patience goes on to wait elsewhere.
-    if (code_ == ResultCode::no_headroom && connection_.options().patience.count() != 0)
+    if (code_ == ResultCode::no_allowance && connection_.options().patience.count() != 0)
       thread_state_->writer->count_refusal(attempt_.level_refusal.record, code_);
     return Status::busy;
   };
@@ -159,9 +159,9 @@ std::optional<Status> Reserving::react(Patience& patience, Place& place, std::ui
       return thread_state_->segment->header->holds_full.load() != 0 ? table_full() : await_daemon();
     case ResultCode::no_key_room:
       return table_full();
-    case ResultCode::no_headroom:
+    case ResultCode::no_allowance:
       thread_state_->writer->want(
-          shm::WantKind::headroom, attempt_.level_refusal.record,
+          shm::WantKind::allowance, attempt_.level_refusal.record,
           shm::asked_of(*thread_state_->segment, demands(), attempt_.level_refusal.record));
       return await_daemon();
     case ResultCode::journal_full:

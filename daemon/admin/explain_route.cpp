@@ -72,7 +72,7 @@ Json explanation(Engine& engine, const shm::Item& item, std::uint64_t since_ms) 
         shm::LevelRefusal level_refusal =
             shm::obstacle_at(context.segment, {item, false}, depth, 0, context.now);
         // A reserve would ask the lender again; this goes by what it last said.
-        if (level_refusal.code == shm::ResultCode::no_headroom && engine.allowances.lends(quota) &&
+        if (level_refusal.code == shm::ResultCode::no_allowance && engine.allowances.lends(quota) &&
             item.amount > level_refusal.available)
           level_refusal.code = shm::ResultCode::over_limit;
         const auto [status, reason] = status_and_reason(level_refusal.code);

@@ -1,7 +1,10 @@
 #include "daemon/metering_link/commit_sums.hpp"
 
-#include <numeric>
+#include <absl/hash/hash.h>
 
+#include <boost/sort/spreadsort/integer_sort.hpp>
+
+#include "ledger/quota/huge_pages.hpp"
 #include "shm/layout/counter.hpp"
 
 namespace allot::server {
@@ -15,11 +18,15 @@ void CommitSums::read(CommitLog& log, log::Position limit, const metering::Commi
   };
   const auto before_eviction = [this](std::uint32_t quota) {
     if (quota < sums_.size()) flush(quota);
+    add_waiting();
     flush_usage();
   };
   log.read(limit, on_commit, before_eviction);
   for (std::uint32_t quota = 0; quota < sums_.size(); ++quota) flush(quota);
+  add_waiting();
+  const bool is_too_large = taken_.size() < priced_.size() / 64 && priced_.size() > kFewestPricedSums;
   flush_usage();
+  if (is_too_large) resize_priced(priced_.size() / 4);
 }
 
 // A consume has an event for each item, so its usage follows the budget in the events too.
@@ -48,19 +55,33 @@ void CommitSums::add(std::uint32_t quota, std::int64_t wall_ms, std::uint64_t am
   sum.amount += amount;
 }
 
+std::size_t CommitSums::place_of(const Usage& usage) const {
+  return absl::HashOf(std::uint64_t{usage.budget} << 32 | usage.price) & (priced_.size() - 1);
+}
+
 void CommitSums::add_usage(std::uint32_t price, std::int64_t wall_ms, std::uint64_t amount) {
   constexpr std::size_t kAtOnce = 32;
-  const Pair pair{budget_, price};
-  usage_.prefetch(pair);
-  waiting_.push_back({pair, wall_ms, amount, std::exchange(cost_, 0)});
+  const Usage usage{budget_, price, wall_ms, amount, std::exchange(cost_, 0)};
+  shm::prefetch(&priced_[place_of(usage)]);
+  waiting_.push_back(usage);
   if (waiting_.size() == kAtOnce) add_waiting();
 }
 
 void CommitSums::add_waiting() {
-  for (const auto& [pair, wall_ms, amount, cost] : waiting_) {
+  for (const Usage& usage : waiting_) {
+    const auto [budget, price, wall_ms, amount, cost] = usage;
     if (wall_ms < uncut_from_ms_ || wall_ms >= cut_ms_) cut_ms_ = reader_->next_cut(uncut_from_ms_ = wall_ms);
-    Sum& sum = usage_[pair];
-    if (sum.cut_ms != cut_ms_ || std::max(sum.amount, sum.cost) > shm::kMaxAmount) flush(pair, sum);
+    std::size_t place = place_of(usage);
+    while (priced_[place].commits != 0 && (priced_[place].budget != budget || priced_[place].price != price))
+      place = (place + 1) & (priced_.size() - 1);
+    PricedSum& sum = priced_[place];
+    if (sum.commits == 0) {
+      taken_.emplace_back(budget, place);
+    } else if (sum.cut_ms != cut_ms_ || std::max(sum.amount, sum.cost) > shm::kMaxAmount) {
+      flush(sum);
+    }
+    sum.budget = budget;
+    sum.price = price;
     sum.cut_ms = cut_ms_;
     sum.first_ms = sum.commits++ == 0 ? wall_ms : std::min(sum.first_ms, wall_ms);
     sum.last_ms = std::max(sum.last_ms, wall_ms);
@@ -68,6 +89,17 @@ void CommitSums::add_waiting() {
     sum.cost += cost;
   }
   waiting_.clear();
+  if (taken_.size() < priced_.size() / 2) return;
+  flush_usage();
+  if (priced_.size() < kMostPricedSums) resize_priced(priced_.size() * 4);
+}
+
+// It is empty.
+void CommitSums::resize_priced(std::size_t size) {
+  priced_ = std::vector<PricedSum>();
+  priced_.reserve(size);
+  ledger::prefer_huge_pages(priced_.data(), size * sizeof(PricedSum));
+  priced_.resize(size);
 }
 
 void CommitSums::flush(std::uint32_t quota) {
@@ -75,32 +107,23 @@ void CommitSums::flush(std::uint32_t quota) {
   if (sum.commits != 0) reader_->visit({log_->name(quota), sum.last_ms, sum.amount, sum.commits});
 }
 
-void CommitSums::flush(Pair pair, Sum& sum) {
-  if (sum.commits == 0) return;
-  reader_->visit({log_->name(pair.first), sum.last_ms, sum.amount, sum.commits, log_->name(pair.second),
+void CommitSums::flush(PricedSum& sum) {
+  reader_->visit({log_->name(sum.budget), sum.last_ms, sum.amount, sum.commits, log_->name(sum.price),
                   sum.cost, sum.first_ms});
   sum = {};
 }
 
-// By budget, so that the reader looks each tenant up once. The sort is a counting one on the budget's low
-// bits.
+// By budget, so that the reader looks each tenant up once.
 void CommitSums::flush_usage() {
   constexpr std::size_t kAhead = 8;
-  add_waiting();
-  if (usage_.empty()) return usage_.rehash(0);
-  const std::size_t mask = std::bit_ceil(usage_.size()) - 1;
-  std::vector<std::uint32_t> ends(mask + 1);
-  for (const auto& [pair, sum] : usage_) ++ends[pair.first & mask];
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  by_budget_.resize(usage_.size());
-  for (auto& entry : usage_) by_budget_[--ends[entry.first.first & mask]] = &entry;
-  for (std::size_t at = 0; at < by_budget_.size(); ++at) {
-    if (at + kAhead < by_budget_.size()) shm::prefetch(by_budget_[at + kAhead]);
-    flush(by_budget_[at]->first, by_budget_[at]->second);
+  boost::sort::spreadsort::integer_sort(
+      taken_.begin(), taken_.end(), [](const auto& each, unsigned bits) { return each.first >> bits; },
+      [](const auto& one, const auto& other) { return one.first < other.first; });
+  for (std::size_t at = 0; at < taken_.size(); ++at) {
+    if (at + kAhead < taken_.size()) shm::prefetch(&priced_[taken_[at + kAhead].second]);
+    flush(priced_[taken_[at].second]);
   }
-  // The next read will most likely be like this one.
-  usage_.clear();
-  usage_.reserve(by_budget_.size());
+  taken_.clear();
 }
 
 }  // namespace allot::server

@@ -2,8 +2,6 @@
 // millions.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include "daemon/metering/quota_link.hpp"
 #include "daemon/metering_link/commit_log.hpp"
 
@@ -23,23 +21,33 @@ class CommitSums {
     std::uint64_t cost = 0;
     std::int64_t cut_ms = 0;
   };
-  using Pair = std::pair<std::uint32_t, std::uint32_t>;  // a budget and a price
+  // One cache line. It is free if it has no commits.
+  struct alignas(64) PricedSum : Sum {
+    std::uint32_t budget = 0;
+    std::uint32_t price = 0;
+  };
 
   // Usage that waits for its sum's cache line.
   struct Usage {
-    Pair pair;
+    std::uint32_t budget;
+    std::uint32_t price;
     std::int64_t wall_ms;
     std::uint64_t amount;
     std::uint64_t cost;
   };
+
+  static constexpr std::size_t kFewestPricedSums = 1 << 10;
+  static constexpr std::size_t kMostPricedSums = 1 << 20;
 
   void add_commit(std::span<const CommitLog::Spent> items, std::int64_t wall_ms);
   void add(std::uint32_t quota, std::int64_t wall_ms, std::uint64_t amount);
   void add_usage(std::uint32_t price, std::int64_t wall_ms, std::uint64_t amount);
   void add_waiting();
   void flush(std::uint32_t quota);
-  void flush(Pair pair, Sum& sum);
+  void flush(PricedSum& sum);
   void flush_usage();
+  void resize_priced(std::size_t size);
+  [[nodiscard]] std::size_t place_of(const Usage& usage) const;
 
   // During a read.
   const CommitLog* log_ = nullptr;
@@ -53,9 +61,10 @@ class CommitSums {
 
   // Empty between reads.
   std::vector<Sum> sums_;  // by quota
-  absl::flat_hash_map<Pair, Sum> usage_;
+  // Probed linearly, so that a sum's line can be prefetched, which no library's table allows.
+  std::vector<PricedSum> priced_ = std::vector<PricedSum>(kFewestPricedSums);
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> taken_;  // a budget, and a place in `priced_`
   std::vector<Usage> waiting_;
-  std::vector<std::pair<const Pair, Sum>*> by_budget_;
 };
 
 }  // namespace allot::server

@@ -33,7 +33,8 @@ class Version2 {
     if (kind == 0) return visit(plain_event(in_, first));
     if ((first & wire::kNewTime) != 0) before_.time_ms += in_.difference();
     if (kind == wire::kConsumed) return visit(consumed(first));
-    kind == wire::kReserved ? visit(reserved(first)) : visit(ended(first));
+    kind == wire::kReserved ? read_reserved(first) : read_ended(first);
+    visit(kind == wire::kReserved ? reserved_ : ended_);
   }
 
  private:
@@ -50,7 +51,7 @@ class Version2 {
     return {before_.time_ms, before_.consumed};
   }
 
-  Reserved reserved(std::uint8_t flags) {
+  [[gnu::flatten]] void read_reserved(std::uint8_t flags) {
     if ((flags & wire::kNewSlot) != 0) before_.next_slot += static_cast<std::uint32_t>(in_.difference());
     if ((flags & wire::kNewGeneration) != 0)
       before_.generation += static_cast<std::uint32_t>(in_.difference());
@@ -62,9 +63,12 @@ class Version2 {
       before_.item_count = in_.count();
       for (RecordedItem& form : std::span(before_.items).first(before_.item_count)) in_.get(form.shape);
     }
-    Reserved event{.id = {before_.next_slot++, before_.generation, before_.time_ms},
-                   .ttl_ms = before_.ttl_ms,
-                   .bound_session = before_.bound_session};
+    auto& event = std::get<Reserved>(reserved_);
+    event.id = {before_.next_slot++, before_.generation, before_.time_ms};
+    event.ttl_ms = before_.ttl_ms;
+    event.bound_session = before_.bound_session;
+    event.items.clear();
+    event.key.reset();
     for (RecordedItem& form : std::span(before_.items).first(before_.item_count)) {
       std::uint32_t quota = item(form);
       if (!event.items.empty())
@@ -72,23 +76,25 @@ class Version2 {
       event.items.push_back({quota, form.shape, form.amount});
     }
     if ((flags & wire::kKeyed) != 0) in_.get(event.key.emplace());
-    return event;
   }
 
-  Ended ended(std::uint8_t flags) {
-    before_.ended_slot += static_cast<std::uint32_t>(in_.difference());
-    Ended event{before_.ended_slot, static_cast<SettlementKind>(flags & wire::kSettlementMask),
-                before_.time_ms};
-    if (event.settlement > SettlementKind::committed) return event;
+  [[gnu::flatten]] void read_ended(std::uint8_t flags) {
+    auto& event = std::get<Ended>(ended_);
+    event.slot = before_.ended_slot += static_cast<std::uint32_t>(in_.difference());
+    event.settlement = static_cast<SettlementKind>(flags & wire::kSettlementMask);
+    event.time_ms = before_.time_ms;
+    if (event.settlement > SettlementKind::committed) return event.used.clear();
     if (event.settlement == SettlementKind{}) event.settlement = SettlementKind::expired;
     if ((flags & wire::kNewShapes) != 0) before_.used_count = in_.count();
     event.used.resize(before_.used_count);
     for (std::uint64_t& used : event.used) in_.get(used);
-    return event;
   }
 
   FieldReader& in_;
   wire::CodecContext before_;
+  // Filled in place, since they are large and most of a ledger.
+  Event reserved_ = Reserved{};
+  Event ended_ = Ended{};
 };
 
 // It wrote a reserve of one quota and the settlement that followed at once as one event, which is shown as

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ledger/quota/huge_pages.hpp"
 #include "ledger/quota/snapshot.hpp"
 
 namespace allot::ledger {
@@ -24,7 +25,12 @@ constexpr unsigned kDeepest = 7;
 template <class T>
 T& grown_to(std::vector<T>& table, std::uint32_t index, std::uint32_t capacity) {
   if (index >= table.size()) {
-    table.reserve(capacity);
+    if (table.capacity() < capacity) {
+      table.reserve(capacity);
+      // Not at its start, so that a small daemon stays small.
+      const std::size_t small = std::min<std::size_t>(capacity, (256 << 10) / sizeof(T));
+      prefer_huge_pages(table.data() + small, (capacity - small) * sizeof(T));
+    }
     table.resize(std::size_t{index} + 1);
   }
   return table[index];

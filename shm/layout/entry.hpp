@@ -25,7 +25,7 @@ inline constexpr unsigned kKeyWords = 2;
 
 enum class EntryKind : std::uint8_t { reserve = 1, settlement, extend, want, open, pad, consume };
 enum class EntryResult : std::uint8_t { open, won, lost, stopped };
-enum class WantKind : std::uint8_t { share, headroom, refusals };
+enum class WantKind : std::uint8_t { share, allowance, refusals };
 
 // Kind (3), result (2), ending (3), keyed (1), items (4), words (7), page tag (11), bound (1), slot (32).
 struct EntryHead {

@@ -18,8 +18,8 @@ enum class ResultCode : std::uint8_t {
   queued,      // others are waiting for it
   guaranteed,  // what is left is a sibling's
   over_share,
-  no_headroom,  // the daemon has yet to raise its ceiling, turn its window or expire its holds
-  cut_off,      // its allowance is spent, and its lender does not answer
+  no_allowance,  // the daemon has yet to raise its ceiling, turn its window or expire its holds
+  cut_off,       // its allowance is spent, and its lender does not answer
   elsewhere,
   suspended,
   // Why an operation did not start.

@@ -113,7 +113,7 @@ void wait_for_room(const Segment& segment, const Record& record, std::uint64_t a
     if (standing.reserved + amount <= standing.reach) wait_ms = std::min(wait_ms, no_commits_ms);
   }
   if (window_ms < 0 || (wait_ms == 0 && standing.reserved != 0)) {
-    level_refusal.code = ResultCode::no_headroom;
+    level_refusal.code = ResultCode::no_allowance;
     level_refusal.retry_after_us = 1000;
   } else if (wait_ms != kNever && wait_ms != 0) {
     level_refusal.retry_after_us = wait_ms * 1000;
@@ -125,7 +125,7 @@ void allow_for_lender(const Record& record, std::uint64_t wanted, Now now, Level
   constexpr std::uint32_t kLongestSureMs = 1000;  // tells a time to come from one long past
   if (record.sure_until_ms().load() - static_cast<std::uint32_t>(now.ms) - 1 >= kLongestSureMs) {
     level_refusal.code =
-        CallPlan{record.plan.load()}.has(CallPlan::kCutOff) ? ResultCode::cut_off : ResultCode::no_headroom;
+        CallPlan{record.plan.load()}.has(CallPlan::kCutOff) ? ResultCode::cut_off : ResultCode::no_allowance;
     level_refusal.retry_after_us.reset();
   } else if (const Rate rate = record.rate_of({record.bucket.load()}); rate.bits != 0) {
     level_refusal.retry_after_us =
@@ -220,7 +220,7 @@ Admission rule_on_counter(const Segment& segment, const Applicant& applicant, un
   const std::uint64_t after = used + applicant.item.amount;
   if (after > kMaxAmount) return {ResultCode::over_limit};
   if (plan.has(CallPlan::kCapped) && after > record.ceiling.load())
-    return {plan.has(CallPlan::kCutOff) ? ResultCode::cut_off : ResultCode::no_headroom};
+    return {plan.has(CallPlan::kCutOff) ? ResultCode::cut_off : ResultCode::no_allowance};
   return admission;
 }
 
@@ -281,7 +281,7 @@ LevelRefusal obstacle_at(const Segment& segment, const Applicant& applicant, uns
     level_refusal.available = standing_of(segment, record, Kind::capacity, now).available();
     if (level_refusal.code == ResultCode::over_limit || level_refusal.code == ResultCode::guaranteed) {
       wait_for_room(segment, record, ahead + item.amount, window_ms, now, level_refusal);
-      if (level_refusal.code != ResultCode::no_headroom &&
+      if (level_refusal.code != ResultCode::no_allowance &&
           CallPlan{record.plan.load()}.has(CallPlan::kLent)) {
         allow_for_lender(record, counter.used() + ahead + item.amount, now, level_refusal);
       }
@@ -313,9 +313,9 @@ LevelRefusal find_refusal(const Segment& segment, std::span<const BoundDemand> d
           found.code == ResultCode::retry)
         return found;
       // Headroom comes by itself, so any other refusal is the truer answer.
-      if (first.code == ResultCode::ok || first.code == ResultCode::no_headroom) {
+      if (first.code == ResultCode::ok || first.code == ResultCode::no_allowance) {
         first = found;
-      } else if (found.code != ResultCode::no_headroom && first.retry_after_us) {
+      } else if (found.code != ResultCode::no_allowance && first.retry_after_us) {
         first.retry_after_us =
             found.retry_after_us ? std::max(first.retry_after_us, found.retry_after_us) : std::nullopt;
       }

@@ -162,7 +162,7 @@ std::uint32_t WaitQueue::blocker_of(const Waiter& waiter) {
       const shm::LevelRefusal level_refusal =
           shm::obstacle_at(context_.segment, {item, true}, depth, ahead, context_.now);
       const bool is_turning =
-          level_refusal.code == shm::ResultCode::no_headroom && level_refusal.retry_after_us;
+          level_refusal.code == shm::ResultCode::no_allowance && level_refusal.retry_after_us;
       const bool is_short = is_turning || level_refusal.code == shm::ResultCode::over_limit ||
                             level_refusal.code == shm::ResultCode::guaranteed;
       if (is_short || (level.closed && !exempt)) lowest = quota;

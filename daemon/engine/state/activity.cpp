@@ -26,7 +26,7 @@ ledger::RefusalReason stored_reason(shm::ResultCode code) {
       return Reason::elsewhere;
     case shm::ResultCode::suspended:
       return Reason::suspended;
-    case shm::ResultCode::no_headroom:
+    case shm::ResultCode::no_allowance:
     case shm::ResultCode::journal_full:
       return Reason::busy;
     case shm::ResultCode::no_journal:

@@ -75,7 +75,7 @@ TEST_F(SharedPool, IsNotBlamedAfterARequestForRoomThatIsReadTooLate) {
   ASSERT_TRUE(shm::lock_session(file, kSession));
   shm::JournalWriter writer(segment, shm::JournalWriter::claim_journal(segment, kSession).value(),
                             {kSession, 1});
-  writer.want(shm::WantKind::headroom, shm::find_quota(segment, segment.hasher.name("tokens")).value().quota,
+  writer.want(shm::WantKind::allowance, shm::find_quota(segment, segment.hasher.name("tokens")).value().quota,
               700);
   ASSERT_TRUE(attach_to(daemon, "acme").sync());
   EXPECT_THAT(daemon.ask({"consume", "tokens/acme", "1"}),

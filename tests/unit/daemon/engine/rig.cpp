@@ -130,7 +130,7 @@ Answer Rig::call(Operate& operate, const std::vector<Ask>& asks, const AskOption
     shm::choose_shard(*segment_, demands, options.thread);
     Answer answer = attempt(operate, demands, options);
     const bool daemon_can_help =
-        answer.code == ResultCode::no_headroom || answer.code == ResultCode::no_slot ||
+        answer.code == ResultCode::no_allowance || answer.code == ResultCode::no_slot ||
         answer.code == ResultCode::journal_full || answer.code == ResultCode::replanned;
     if (!daemon_can_help || tries == 16) return answer;
     settle();
@@ -154,8 +154,8 @@ Answer Rig::attempt(Operate& operate, std::span<const shm::BoundDemand> demands,
   const shm::LevelRefusal& level_refusal = out.level_refusal;
   const shm::BoundDemand& refused = demands[level_refusal.demand];
   const std::uint32_t child = shm::child_below(*segment_, refused.item(), level_refusal.depth);
-  if (code == ResultCode::no_headroom) {
-    own.want(shm::WantKind::headroom, level_refusal.record,
+  if (code == ResultCode::no_allowance) {
+    own.want(shm::WantKind::allowance, level_refusal.record,
              shm::asked_of(*segment_, demands, level_refusal.record));
   } else {
     own.count_refusal(level_refusal.record, code);
