@@ -312,7 +312,7 @@ LevelRefusal find_refusal(const Segment& segment, std::span<const BoundDemand> d
       if (found.code == ResultCode::never_fits || found.code == ResultCode::elsewhere ||
           found.code == ResultCode::retry)
         return found;
-      // Headroom comes by itself, so any other refusal is the truer answer.
+      // An allowance comes by itself, so any other refusal is the truer answer.
       if (first.code == ResultCode::ok || first.code == ResultCode::no_allowance) {
         first = found;
       } else if (found.code != ResultCode::no_allowance && first.retry_after_us) {

@@ -104,7 +104,7 @@ inline std::uint64_t available_along(const Segment& segment, const Item& item, N
   return tightest_along(segment, item, now).remaining;
 }
 
-// How much the demands take at one level: the amount for which to ask when that has no headroom.
+// How much the demands take at one level: the amount for which to ask when that has too little allowance.
 std::uint64_t asked_of(const Segment& segment, std::span<const BoundDemand> demands, std::uint32_t record);
 
 // What `child` has of a parent of this kind.

@@ -11,7 +11,7 @@ std::string_view branch_of(ResultCode code) {
       {ResultCode::queued, "behind a queue"},
       {ResultCode::guaranteed, "kept for a sibling"},
       {ResultCode::over_share, "over its share"},
-      {ResultCode::no_allowance, "no headroom"},
+      {ResultCode::no_allowance, "no allowance"},
       {ResultCode::cut_off, "cut off"},
       {ResultCode::no_daemon, "no daemon"},
       {ResultCode::journal_full, "journal full"},

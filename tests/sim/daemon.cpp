@@ -18,7 +18,7 @@ void Daemon::run() {
     if (!take_up_segment()) build_segment();
     serving_ = true;
     while (!stopping_) serve();
-    if (engine_->allowances.any()) hand_back_loans();
+    if (engine_->allowances.any()) hand_back_lent_quotas();
     engine_->pause();
     oracle_.mark("stopped in good order");
   } catch (const std::exception& error) {
@@ -28,7 +28,7 @@ void Daemon::run() {
   }
 }
 
-void Daemon::hand_back_loans() {
+void Daemon::hand_back_lent_quotas() {
   constexpr unsigned kMostRounds = 30;
   const auto handed_back = std::make_shared<bool>(false);
   engine_->allowances.hand_back([handed_back] { *handed_back = true; });

@@ -34,7 +34,7 @@ class Daemon {
  private:
   using Task = std::function<void()>;
 
-  void hand_back_loans();
+  void hand_back_lent_quotas();
   void serve();
   bool take_up_segment();
   [[nodiscard]] shm::Geometry geometry() const;

@@ -34,7 +34,7 @@ Scenario shards() {
                    {Act::rebuild},
                    idle(110)},
           .probe = "p",
-          .must_reach = {"granted on a shard", "no headroom", "over the limit", "counter repaired",
+          .must_reach = {"granted on a shard", "no allowance", "over the limit", "counter repaired",
                          "segment kept", "granted in its turn", "freed"}};
 }
 
@@ -130,9 +130,9 @@ Scenario shard_stray_write() {
           .must_reach = {"counter repaired"}};
 }
 
-Scenario loans() {
+Scenario lent_quotas() {
   return {
-      .name = "loans",
+      .name = "lent_quotas",
       .configs = {lent("p", "limit = 20") + quota("p/a", "limit = 20") +
                   lent("jobs", "kind = 'concurrency'\nlimit = 6")},
       .menu = {reserve("p/a", 4),
@@ -155,8 +155,8 @@ Scenario loans() {
                      "cut off", "over the limit", "granted in its turn", "segment kept", "freed"}};
 }
 
-Scenario loan_windows() {
-  return {.name = "loan_windows",
+Scenario lent_windows() {
+  return {.name = "lent_windows",
           .configs = {lent("q", "limit = 12\nwindow = '300ms'\nborrow = 2")},
           .menu = {reserve("q", 4), reserve("q", 4), consume("q", 4), reserve("q", 4, 60), commit(), commit(),
                    commit(), release(), idle(160)},
@@ -164,8 +164,8 @@ Scenario loan_windows() {
           .must_reach = {"window turned", "in debt", "granted past the pool's limit", "cut off"}};
 }
 
-Scenario loan_charges() {
-  return {.name = "loan_charges",
+Scenario lent_charges() {
+  return {.name = "lent_charges",
           .configs = {lent("q", "limit = 40\noverrun = 'charge'")},
           .menu = {reserve("q", 3, 10), reserve("q", 3, 10), reserve("q", 9), reserve("q", 9), commit(),
                    commit(9), anyones(commit(9)), anyones(commit(9)), release(), free_up("q", 9), idle(30)},
@@ -173,9 +173,9 @@ Scenario loan_charges() {
           .must_reach = {"committed above the hold", "charged late", "in debt"}};
 }
 
-Scenario loan_power_loss() {
+Scenario lent_power_loss() {
   return {
-      .name = "loan_power_loss",
+      .name = "lent_power_loss",
       .configs = {lent("p", "limit = 30\nborrow = 1") + lent("p/a", "limit = 16\nwindow = '300ms'") +
                   lent("jobs", "kind = 'concurrency'\nlimit = 6")},
       .menu = {reserve("p/a", 3),
@@ -193,12 +193,12 @@ Scenario loan_power_loss() {
                idle(110)},
       .faults = {.power_loss = true},
       .probe = "p",
-      .must_reach = {"headroom lost", "grant lost with the power", "allowance recalled", "window turned"}};
+      .must_reach = {"allowance lost", "grant lost with the power", "allowance recalled", "window turned"}};
 }
 
 // The free on a child must not refill the rate above it.
-Scenario loan_rates() {
-  return {.name = "loan_rates",
+Scenario lent_rates() {
+  return {.name = "lent_rates",
           .configs = {lent("r", "rate = '10/s'\nburst = 8") + quota("r/a", "limit = 1000")},
           .menu = {reserve("r", 4), consume("r", 3), reserve("r/a", 4), waiting(reserve("r/a", 4, 60)),
                    commit(), commit(), commit(1), release(), free_up("r/a", 4), idle(110)},
@@ -206,9 +206,9 @@ Scenario loan_rates() {
           .must_reach = {"pool full", "over the limit", "granted in its turn", "freed"}};
 }
 
-Scenario loan_tenants() {
+Scenario lent_tenants() {
   const std::string settings = "limit = 9\nwindow = '200ms'\n";
-  return {.name = "loan_tenants",
+  return {.name = "lent_tenants",
           .configs = {lent("t/*", settings) + lent("g", settings) +
                       quota("g/a", settings + "guarantee = 3\nhome = 'here'")},
           .menu = {reserve("t/a", 4, 30), reserve("t/b", 4, 30), reserve("g", 5, 30), reserve("g/a", 5, 30),
@@ -218,10 +218,10 @@ Scenario loan_tenants() {
 }
 
 // No limit holds across these, so what it looks for is a false report of damage.
-Scenario loan_reloads() {
+Scenario lent_reloads() {
   const std::string child = quota("p/a", "limit = 30");
   return {
-      .name = "loan_reloads",
+      .name = "lent_reloads",
       .configs = {lent("p", "limit = 20\noverrun = 'charge'") + child, lent("p", "limit = 12") + child,
                   lent("p", "limit = 4\nmode = 'shadow'") + child, lent("p", "limit = 20") + child,
                   quota("p", "limit = 30") + child, lent("p", "kind = 'concurrency'\nlimit = 9") + child,
@@ -257,9 +257,9 @@ Scenario divided_vandal() {
 
 std::vector<Scenario> divided_scenarios() {
   std::vector<Scenario> all = {shards(),          shard_limits(),  shard_lowering(),    shard_windows(),
-                               shard_templates(), shard_reloads(), shard_stray_write(), loans(),
-                               loan_windows(),    loan_charges(),  loan_power_loss(),   loan_rates(),
-                               loan_tenants(),    loan_reloads(),  divided_vandal()};
+                               shard_templates(), shard_reloads(), shard_stray_write(), lent_quotas(),
+                               lent_windows(),    lent_charges(),  lent_power_loss(),   lent_rates(),
+                               lent_tenants(),    lent_reloads(),  divided_vandal()};
   for (Scenario& scenario : all) scenario.seeds = 150;
   return all;
 }

@@ -262,7 +262,7 @@ Scenario power_loss() {
                    free_up("s/a", 4),
                    {Act::sync}},
           .faults = {.power_loss = true},
-          .must_reach = {"no headroom", "headroom lost", "grant lost with the power", "synced", "freed"}};
+          .must_reach = {"no allowance", "allowance lost", "grant lost with the power", "synced", "freed"}};
 }
 
 // The ceiling stands at the limit, so all new room comes from frees.
@@ -272,7 +272,7 @@ Scenario strict_frees() {
           .prologue = {reserve("s", 4), commit()},
           .menu = {waiting(reserve("s", 4)), waiting(reserve("s", 4)), commit(), commit(), free_up("s", 4)},
           .faults = {.power_loss = true},
-          .must_reach = {"freed", "headroom lost"}};
+          .must_reach = {"freed", "allowance lost"}};
 }
 
 // A loss charges the pool for both children, which takes it past its own ceiling while holds still stand.
@@ -283,7 +283,7 @@ Scenario strict_pool_past_its_ceiling() {
           .prologue = {reserve("s", 1), reserve("s", 1), reserve("s", 1), {Act::sync}},
           .menu = {anyones(commit()), idle(30), idle(30), idle(30), reserve("s", 2)},
           .faults = {.power_loss = true},
-          .must_reach = {"headroom lost", "window turned"}};
+          .must_reach = {"allowance lost", "window turned"}};
 }
 
 Scenario everything() {
@@ -315,7 +315,7 @@ Scenario everything() {
                    idle(60)},
           .most_steps = 40,
           .faults = {.power_loss = true, .full_disk = true, .wall_steps = true},
-          .must_reach = {"headroom lost", "window turned", "evicted", "segment retired", "synced"}};
+          .must_reach = {"allowance lost", "window turned", "evicted", "segment retired", "synced"}};
 }
 
 Scenario stray_write() {

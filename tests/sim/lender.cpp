@@ -50,7 +50,7 @@ void Lender::carry_report(bool in_a_storm) {
   oracle_.mark("in debt", report.floor > grant.allowance);
   oracle_.require(world_.stage.configs.size() != 1 || !oracle_.trusts_segment ||
                       std::ranges::none_of(pool.shares, &lending::Share::retired),
-                  "no leak: the lender writes off an honest loan of {}", report.quota);
+                  "no leak: the lender writes off an honest allowance of {}", report.quota);
   answers_.emplace_back(ticket, grant);
 }
 

@@ -67,7 +67,7 @@ Oracle::Replay Oracle::replay() {
       replayed.adjusted[ledger_state.account(change.quota).name] += change.change;
       if (change.cause == ledger::AdjustmentCause::free) replayed.frees.insert(std::stoull(change.actor));
       ++replayed.marks[change.cause == ledger::AdjustmentCause::free             ? "freed"
-                       : change.cause == ledger::AdjustmentCause::lost_allowance ? "headroom lost"
+                       : change.cause == ledger::AdjustmentCause::lost_allowance ? "allowance lost"
                                                                                  : "usage moved by a reload"];
     };
     const auto on_charge = [&](const ledger::Charged& charged) {

@@ -37,14 +37,14 @@ void World::come_to_rest() {
   check_counters();
   if (oracle.trusts_segment) check_nothing_is_leaked();
 
-  if (oracle.trusts_segment && stage.configs.size() == 1 && lender.reports() != 0) check_loans();
+  if (oracle.trusts_segment && stage.configs.size() == 1 && lender.reports() != 0) check_lent_quotas();
   if (!stage.scenario.probe.empty()) probe();
 
   if (!failed()) oracle.check_ledger(daemon.engine()->context.ledger_state);
 }
 
 // An idle host gives everything back, is forgiven what has run out, and then has nothing more to say.
-void World::check_loans() {
+void World::check_lent_quotas() {
   constexpr std::uint64_t kMinuteUs = 61'000'000;
   for (unsigned minutes = 0; minutes < 3; ++minutes) {
     machine.pass_us(kMinuteUs);

@@ -91,7 +91,7 @@ class World {
   bool is_quiet();
   void check_counters();
   void check_nothing_is_leaked();
-  void check_loans();
+  void check_lent_quotas();
   void probe();
   Status reserve_alone(const std::string& name, std::uint64_t amount);
 

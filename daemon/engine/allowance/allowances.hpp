@@ -72,6 +72,9 @@ class Allowances {
   [[nodiscard]] bool is_settled(std::uint32_t quota) const;
 
   void on_answer(std::uint64_t ticket, const std::optional<lending::LenderGrant>& grant);
+  // Reports the quota now, and calls back once its lender has answered or has failed to. It calls back at
+  // once if the quota is not lent, or is cut off.
+  void after_report(std::string_view name, Recorder::Callback done);
   void nudge(std::string_view name);
   void nudge_all();
 
@@ -113,6 +116,8 @@ class Allowances {
     std::int64_t told_window_end_wall_ms = 0;
     config::Scope told_scope = config::Scope::host;
     lending::Terms told_terms;
+    std::vector<Recorder::Callback> after_next_report;
+    std::vector<Recorder::Callback> after_answer;
   };
 
   void review_strict(std::uint32_t quota, std::uint64_t wanted);

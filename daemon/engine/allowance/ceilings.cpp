@@ -115,6 +115,9 @@ void Allowances::close(std::uint32_t quota) {
     context_.recorder.after_sync(
         [this, scope = state.told_scope, last] { context_.host.ask_lender(scope, last, next_ticket()); });
   }
+  for (const auto* waiting : {&state.after_answer, &state.after_next_report}) {
+    for (const Recorder::Callback& done : *waiting) done();
+  }
   due_.erase({state.due_ms, quota});
   allowances_.erase(quota);
 }

@@ -218,6 +218,7 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
   state.told_window_end_wall_ms = context_.ledger_state.account(quota).window_end_wall_ms;
   state.told_scope = quotas_.rule(quota)->scope;
   state.told_terms = sent.terms;
+  state.after_answer = std::exchange(state.after_next_report, {});
   state.urgent = false;
   state.asked_ms = context_.now.ms;
   state.ticket = next_ticket();
@@ -263,8 +264,20 @@ void Allowances::on_answer(std::uint64_t ticket, const std::optional<lending::Le
   } else {
     take_silence(quota, *state);
   }
+  if (!grant) {
+    for (const Recorder::Callback& done : std::exchange(state->after_next_report, {})) done();
+  }
+  for (const Recorder::Callback& done : std::exchange(state->after_answer, {})) done();
   attend(quota, *state);
   shm::announce_progress(*context_.segment.header);
+}
+
+void Allowances::after_report(std::string_view name, Recorder::Callback done) {
+  const std::optional<std::uint32_t> quota = context_.ledger_state.find(name);
+  Allowance* const state = quota ? find(*quota) : nullptr;
+  if (state == nullptr || state->silent_since_ms || on_handed_back_) return done();
+  state->after_next_report.push_back(std::move(done));
+  nudge(name);
 }
 
 void Allowances::nudge(std::string_view name) {

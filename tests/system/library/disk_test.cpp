@@ -112,6 +112,26 @@ TEST_F(LedgerDisk, AFailedSyncIsNeverRetriedOrCalledDurable) {
   EXPECT_TRUE(settles_at(daemon, "p", {21, 0}));
 }
 
+TEST_F(LedgerDisk, ASyncPointCoversWhatCameBeforeItAndNoMore) {
+  daemon.stop();
+  daemon.write_config(config("io = 'pwrite'\nsync_interval = '1h'\n"));
+  in_child([&] {
+    SystemCallGate syncs(SYS_fdatasync);
+    daemon.start();
+    const Client client = connect_to(daemon);
+    const Quota quota = client.quota("p");
+    ASSERT_TRUE(client.consume(quota, 1));
+    const SyncPoint first = client.begin_sync();
+    std::thread([&] { EXPECT_EQ(client.sync(first).status(), Status::ok); }).join();
+    syncs.fail_with(EIO);
+    ASSERT_TRUE(client.consume(quota, 20));
+    const SyncPoint second = client.begin_sync();
+    EXPECT_EQ(daemon.process().wait().code, 3);  // so it began a sync, though nobody waited
+    EXPECT_EQ(client.sync(first).status(), Status::ok);
+    EXPECT_EQ(client.sync(second).status(), Status::unavailable);
+  });
+}
+
 TEST_F(LedgerDisk, ADaemonWhoseSyncsFailNeverServes) {
   spend_a_batch();
   daemon.kill();

@@ -98,6 +98,12 @@ class Credit(WithBusiness):
         self.assertEqual(self.admin.tenant("acme")["credit"], "18.70")
         self.assertEqual(self.client.query("spend/acme").available, 21_700_000)
 
+    def test_included_usage_is_there_when_a_signup_is_answered(self) -> None:
+        self.reload(BUSINESS.replace("prepaid = true", 'prepaid = true\nincluded = "30"'))
+        for tenant in ("first", "second", "third"):
+            self.admin.set_tenant(tenant, plan="prepaid")
+            self.assertGreaterEqual(self.client.query(f"spend/{tenant}").available, 900_000)
+
     def test_a_tenant_that_turns_prepaid_has_what_its_invoices_leave(self) -> None:
         self.spend("globex", "12")
         self.restart_at("2025-07-03 00:00:00")
