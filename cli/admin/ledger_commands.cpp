@@ -151,7 +151,11 @@ int verify_ledger(CommandContext& context, const LedgerArgs& args) {
 }
 
 int dump_ledger(CommandContext& context, const LedgerArgs& args) {
-  const DescriptionFilter filter(args.filter);
+  DescriptionFilter::Options options = args.filter;
+  for (std::string& kind : options.kinds) {
+    if (kind == "kind_change") kind = "reload";  // which is how those events are printed
+  }
+  const DescriptionFilter filter(options);
   const auto print = [&](const ledger::EventDescription& description, log::Position position) {
     if (!filter.passes(description)) return;
     if (context.json) {

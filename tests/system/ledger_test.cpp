@@ -37,6 +37,15 @@ TEST_F(LedgerCommands, DumpFiltersWithNoDaemon) {
   EXPECT_THAT(daemon.ask({"ledger", "verify", "--data-dir", daemon.folder().path()}), IsInvalid("no ledger"));
 }
 
+TEST_F(LedgerCommands, DumpFindsAChangeOfKindByEitherName) {
+  daemon.write_config(
+      "quota = [{name = 't', limit = 100, kind = 'concurrency'}, {name = 't/*', limit = 100}]");
+  ASSERT_THAT(daemon.ask({"reload"}), Has(R"({"exit":0})"));
+  daemon.stop();
+  EXPECT_EQ(kinds_dumped({"--kind", "reload"}), Words{"reload"});
+  EXPECT_EQ(kinds_dumped({"--kind", "kind_change"}), Words{"reload"});
+}
+
 TEST_F(LedgerCommands, DumpOfAnIdOrATimeReadsOnlyTheFilesThatItNeeds) {
   daemon.write_config("quota = [{name = 't', limit = 100}]\n[ledger]\nfile_size = '4KiB'\ncompress = false");
   daemon.restart();
