@@ -18,6 +18,9 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
                       money_places != 0 ? text::format_money(refusal.available, money_places)
                                         : text::format_amount(refusal.available));
       if (refusal.queue_length != 0) message += fmt::format(", with {} waiting", refusal.queue_length);
+      // A refusal does not say which, and the bare figure would seem to contradict a smaller request.
+      if (refusal.available != 0)
+        message += "; that is too little, or is kept for others by a guarantee, a share or the queue";
       if (refusal.retry_after) message += "; retry in " + text::format_duration(*refusal.retry_after);
       return message;
     }

@@ -44,6 +44,15 @@ TEST_F(Cli, ARefusalNamesTheLevelAndExitsWithOne) {
   EXPECT_GT(daemon.ask({"consume", "calls", "1"}).at("retry_after_ms"), 3'000'000);
 }
 
+TEST_F(Cli, ARefusalForASiblingsGuaranteeDoesNotJustSayThatEnoughIsLeft) {
+  daemon.write_config(
+      "quota = [{name = 'slots', limit = 12}, {name = 'slots/a', limit = 12},"
+      " {name = 'slots/b', limit = 12, guarantee = 2}]");
+  daemon.restart();
+  EXPECT_THAT(daemon.allot({"reserve", "slots/a", "11"}).err,
+              HasSubstr("\"slots\" has 12 left; that is too little, or is kept for others by a guarantee"));
+}
+
 TEST_F(Cli, RepeatedSettlementsAnswerRightlyAlsoAfterARestart) {
   const std::string spent = reserve({"pool/a", "5", "disk", "1KiB"});
   const std::string returned = reserve({"pool/a", "5"});
