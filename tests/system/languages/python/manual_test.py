@@ -101,7 +101,7 @@ class Manual(WithDaemon):
     def test_each_link_and_source_path_leads_somewhere(self) -> None:
         for page in [*SOURCE.glob("*.md"), *(SOURCE / "docs").rglob("*.md")]:
             text = page.read_text()
-            for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
                 target = page.parent / path if path else page
                 self.assertTrue(target.exists(), f"{page}: {path}")
                 if anchor:
