@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 namespace allot::envoy {
@@ -21,6 +22,10 @@ struct Charge {
 
   // Zero hits take nothing, but need room for one.
   [[nodiscard]] std::uint64_t needed() const { return std::max<std::uint64_t>(amount, 1); }
+  [[nodiscard]] bool is_at_or_under(std::string_view level) const {
+    const std::string_view name = quota.name();
+    return name.starts_with(level) && (name.size() == level.size() || name[level.size()] == '/');
+  }
 };
 
 // The answer to one request. A descriptor that matches no rule has no charge.

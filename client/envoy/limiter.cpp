@@ -19,10 +19,6 @@ std::uint64_t hits_of(const rls::Request& request, const rls::Descriptor& descri
                                       : std::max(request.hits_addend(), 1U);
 }
 
-bool is_at_or_under(std::string_view name, std::string_view level) {
-  return name.starts_with(level) && (name.size() == level.size() || name[level.size()] == '/');
-}
-
 // Reads the figures that a refusal did not bring.
 void query_missing_limits(const Client& client, std::span<Charge> charges) {
   for (Charge& charge : charges) {
@@ -141,8 +137,7 @@ bool Limiter::refuse(const Refusal& refusal, std::span<Charge> asked) {
     }
     // A refusal names only the first level that ran out, and others may have too.
     charge.limit = refusal.limits[index];
-    charge.is_over =
-        is_at_or_under(charge.quota.name(), refusal.quota) || charge.limit->remaining < charge.needed();
+    charge.is_over = charge.is_at_or_under(refusal.quota.view()) || charge.limit->remaining < charge.needed();
   }
   decision_.refusal = refusal;
   return false;

@@ -28,6 +28,17 @@ void add_header(rls::Response& response, std::string_view name, const Format& fo
   header.mutable_value()->append(value.data(), end - value.data());
 }
 
+// That of the name that refused, and otherwise the one that has the least left. Null if none is known.
+const Limit* limit_to_describe(const Decision& decision) {
+  const Limit* least = nullptr;
+  for (const Charge& charge : decision.charges) {
+    if (!charge.limit) continue;
+    if (decision.refusal && charge.is_at_or_under(decision.refusal->quota.view())) return &*charge.limit;
+    if (least == nullptr || charge.limit->remaining < least->remaining) least = &*charge.limit;
+  }
+  return least;
+}
+
 }  // namespace
 
 bool is_over_limit(Status status) {
@@ -67,22 +78,18 @@ void write_statuses(const Decision& decision, int descriptors, Time now, rls::Re
 }
 
 void write_limit_headers(const Decision& decision, Time now, rls::Response& response) {
-  const Limit* least = nullptr;
-  for (const Charge& charge : decision.charges) {
-    if (charge.limit && (least == nullptr || charge.limit->remaining < least->remaining))
-      least = &*charge.limit;
-  }
-  if (least == nullptr) return;
-  const std::int64_t reset_s = least->resets_at ? whole_seconds(*least->resets_at - now) : 0;
-  add_header(response, "x-ratelimit-limit", FMT_COMPILE("{}"), least->limit);
-  add_header(response, "x-ratelimit-remaining", FMT_COMPILE("{}"), least->remaining);
+  const Limit* const limit = limit_to_describe(decision);
+  if (limit == nullptr) return;
+  const std::int64_t reset_s = limit->resets_at ? whole_seconds(*limit->resets_at - now) : 0;
+  add_header(response, "x-ratelimit-limit", FMT_COMPILE("{}"), limit->limit);
+  add_header(response, "x-ratelimit-remaining", FMT_COMPILE("{}"), limit->remaining);
   add_header(response, "x-ratelimit-reset", FMT_COMPILE("{}"), reset_s);
-  if (least->resets_at) {
-    add_header(response, "ratelimit", FMT_COMPILE("\"default\";r={};t={}"), least->remaining, reset_s);
+  if (limit->resets_at) {
+    add_header(response, "ratelimit", FMT_COMPILE("\"default\";r={};t={}"), limit->remaining, reset_s);
   } else {
-    add_header(response, "ratelimit", FMT_COMPILE("\"default\";r={}"), least->remaining);
+    add_header(response, "ratelimit", FMT_COMPILE("\"default\";r={}"), limit->remaining);
   }
-  add_header(response, "ratelimit-policy", FMT_COMPILE("\"default\";q={}"), least->limit);
+  add_header(response, "ratelimit-policy", FMT_COMPILE("\"default\";q={}"), limit->limit);
 }
 
 void write_refusal(const Refusal& refusal, rls::Response& response) {

@@ -5,10 +5,24 @@
 namespace allot::orders {
 namespace {
 
+Tightest figures_of(const Limit& level) {
+  return {true, level.limit, level.remaining, level.resets_at.value_or(Time()).time_since_epoch().count()};
+}
+
 Tightest tightest_of(const Limits& limits) {
   if (limits.empty()) return {};
-  const Limit& least = *std::ranges::min_element(limits, {}, &Limit::remaining);
-  return {true, least.limit, least.remaining, least.resets_at.value_or(Time()).time_since_epoch().count()};
+  return figures_of(*std::ranges::min_element(limits, {}, &Limit::remaining));
+}
+
+// Another name may have fewer units left, and yet have had room.
+Tightest refusing_limit(const Refusal& refusal, const std::vector<std::string>& names) {
+  const std::string_view level = refusal.quota.view();
+  for (std::size_t index = 0; index < std::min(names.size(), refusal.limits.size()); ++index) {
+    const std::string& name = names[index];
+    if (name.starts_with(level) && (name.size() == level.size() || name[level.size()] == '/'))
+      return figures_of(refusal.limits[index]);
+  }
+  return tightest_of(refusal.limits);
 }
 
 Answer granted(Json fields, const Limits& limits = {}) {
@@ -16,8 +30,9 @@ Answer granted(Json fields, const Limits& limits = {}) {
   return {std::move(fields), tightest_of(limits)};
 }
 
-Answer refused(const Refusal& refusal, std::string_view quota) {
-  return {refusal_fields(refusal, quota), tightest_of(refusal.limits)};
+Answer refused(const Refusal& refusal, const std::vector<std::string>& names) {
+  const std::string_view first = names.empty() ? std::string_view() : std::string_view(names.front());
+  return {refusal_fields(refusal, first), refusing_limit(refusal, names)};
 }
 
 Outcome change_as_ordered(Hold& hold, const Order& order) {
@@ -31,7 +46,7 @@ Answer on_hold(const Client& client, const Order& order) {
   Result<Hold> hold = client.find(order.id);
   if (hold.status() == Status::unknown_reservation)
     throw Error(hold.status(), "this token has no such reservation");
-  if (!hold) return refused(hold.error(), "");
+  if (!hold) return refused(hold.error(), {});
   if (order.op == Op::show) return granted(hold_fields(*hold));
   const Outcome outcome = change_as_ordered(*hold, order);
   return granted(change_fields(*hold, outcome));
@@ -42,7 +57,7 @@ Answer on_quotas(const Client& client, const Order& order, const std::stop_token
   const std::string& name = order.call.names.at(0);
   if (order.op == Op::query) {
     const Result<Usage> usage = client.query(client.quota(name));
-    return usage ? granted(usage_fields(name, *usage)) : refused(usage.error(), name);
+    return usage ? granted(usage_fields(name, *usage)) : refused(usage.error(), order.call.names);
   }
   const ReserveOptions options{.ttl = std::chrono::milliseconds(order.ttl_ms),
                                .key = order.key,
@@ -51,13 +66,13 @@ Answer on_quotas(const Client& client, const Order& order, const std::stop_token
                                .reserve_again = order.reserve_again};
   if (order.op == Op::reserve) {
     Result<Hold> hold = order.call.reserve(client, options);
-    if (!hold) return refused(hold.error(), name);
+    if (!hold) return refused(hold.error(), order.call.names);
     hold->detach();
     return granted(grant_fields(*hold), hold->limits());
   }
   const Result<Balance> balance =
       order.op == Op::free ? order.call.free(client, options) : order.call.consume(client, options);
-  if (!balance) return refused(balance.error(), name);
+  if (!balance) return refused(balance.error(), order.call.names);
   return {Json(), tightest_of(balance->limits), order.wants_fields ? balance_line(*balance) : ""};
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	allot "example.com/allot/client/go"
@@ -34,10 +35,27 @@ func setLimitHeaders(header http.Header, limits []allot.Limit, now time.Time) {
 	header.Set("Ratelimit-Policy", `"default";q=`+limit)
 }
 
-func setRefusalHeaders(header http.Header, err error, now time.Time) {
+// refusingLimits is the limit of the first name at or under the level that refused, or all of them if there
+// is none. Another name may have fewer units left, and yet have had room.
+func refusingLimits(refusal *allot.Error, estimate Estimate) []allot.Limit {
+	demands := estimate.Demands
+	if estimate.isPriced() {
+		demands = append([]allot.Demand{{Quota: estimate.Usage.Budget}}, demands...)
+	}
+	if len(demands) == len(refusal.Limits) {
+		for index, demand := range demands {
+			if demand.Quota != nil && strings.HasPrefix(demand.Quota.Name()+"/", refusal.Quota+"/") {
+				return refusal.Limits[index : index+1]
+			}
+		}
+	}
+	return refusal.Limits
+}
+
+func setRefusalHeaders(header http.Header, err error, estimate Estimate, now time.Time) {
 	refusal := &allot.Error{}
 	errors.As(err, &refusal)
-	setLimitHeaders(header, refusal.Limits, now)
+	setLimitHeaders(header, refusingLimits(refusal, estimate), now)
 	if status := statusOf(err); status == allot.ErrExhausted || status == allot.ErrBusy {
 		header.Set("Retry-After", seconds(refusal.RetryAfter, 1))
 	}

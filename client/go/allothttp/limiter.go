@@ -62,9 +62,13 @@ func (l Limiter) Wrap(next http.Handler) http.Handler {
 }
 
 func (l *Limiter) serve(next http.Handler, w http.ResponseWriter, r *http.Request) {
-	call, err := l.reserve(r)
+	var call *Call
+	estimate, err := l.Estimate(r)
+	if err == nil {
+		call, err = l.reserve(r, estimate)
+	}
 	if err != nil {
-		setRefusalHeaders(w.Header(), err, time.Now())
+		setRefusalHeaders(w.Header(), err, estimate, time.Now())
 		l.Refuse(w, r, err)
 		return
 	}
@@ -87,12 +91,8 @@ func (l *Limiter) serve(next http.Handler, w http.ResponseWriter, r *http.Reques
 	returned = true
 }
 
-func (l *Limiter) reserve(r *http.Request) (*Call, error) {
-	estimate, err := l.Estimate(r)
-	if err != nil {
-		return nil, err
-	}
-	call := &Call{}
+func (l *Limiter) reserve(r *http.Request, estimate Estimate) (call *Call, err error) {
+	call = &Call{}
 	options := []allot.Option{allot.TTL(l.TTL), allot.Wait(l.Wait)}
 	if estimate.isPriced() {
 		for call.meter = range estimate.Usage.Quantities {

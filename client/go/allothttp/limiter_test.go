@@ -121,6 +121,25 @@ func TestGrantsAndRefusalsHaveTheTightestLimit(t *testing.T) {
 	Equal(t, calls.Load(), 2)
 }
 
+func TestARefusalDescribesTheNameThatRefusedThoughAnotherHasLessLeft(t *testing.T) {
+	d := Start(t)
+	demands := []allot.Demand{d.Client.Quota("daily").Amount(1), d.Client.Quota("tokens/a").Amount(101)}
+	usage := allot.PricedUsage{
+		Budget:     d.Client.Quota("spend/a"),
+		Quantities: allot.Quantities{"out": 10},
+		Dimensions: allot.Dimensions{"model": "large"},
+	}
+	for _, estimate := range []allothttp.Estimate{{Demands: demands}, {Usage: usage, Demands: demands}} {
+		estimate := estimate
+		limiter := allothttp.Limiter{Client: d.Client, Estimate: func(*http.Request) (allothttp.Estimate, error) {
+			return estimate, nil
+		}}
+		status, header, _ := get(serve(t, limiter, func(http.ResponseWriter, *http.Request) {}))
+		Equal(t, status, 429)
+		Equal(t, limitHeaders(header), `100 100 0 "default";r=100 "default";q=100`)
+	}
+}
+
 func TestEveryEndOfAHandlerSettles(t *testing.T) {
 	d := Start(t)
 	out := func(count uint64) allot.Quantities { return allot.Quantities{"out": count} }

@@ -1,7 +1,7 @@
 // Middleware for Express 4 and 5. It uses only what Node's own request and response have.
 "use strict";
 
-const { checkDuration, checkTtl } = require("./arguments");
+const { checkDuration, checkTtl, isUsage } = require("./arguments");
 const errors = require("./errors");
 const { RequestHold } = require("./request-hold");
 
@@ -34,10 +34,25 @@ function setLimitHeaders(response, limits) {
   response.setHeader("RateLimit-Policy", `"default";q=${size}`);
 }
 
-/** @param {ServerResponse} response @param {AllotError} error */
-function setRefusalHeaders(response, error) {
+/**
+ * The limit of the first name at or under the level that refused, or all of them if there is none. Another
+ * name may have fewer units left, and yet have had room.
+ * @param {AllotError} error @param {Demands} quotas
+ */
+function refusingLimits({ quota: level, limits }, quotas) {
+  if (limits.length === 0) return limits;
+  // A budget's limit is the first, wherever its usage was in the call.
+  const ordered = [...quotas].sort((a, b) => Number(isUsage(b[1])) - Number(isUsage(a[1])));
+  const index = ordered.findIndex(([quota]) =>
+    `${typeof quota === "string" ? quota : quota.name}/`.startsWith(`${level}/`),
+  );
+  return index < 0 ? limits : limits.slice(index, index + 1);
+}
+
+/** @param {ServerResponse} response @param {AllotError} error @param {Demands} quotas */
+function setRefusalHeaders(response, error, quotas) {
   response.statusCode = HTTP_STATUS.get(error.status) ?? 503;
-  setLimitHeaders(response, error.limits);
+  setLimitHeaders(response, refusingLimits(error, quotas));
   if (error.status === "exhausted" || error.status === "busy") {
     response.setHeader("Retry-After", Math.max(1, seconds(error.retryAfter ?? 0)));
   }
@@ -108,11 +123,14 @@ function limit(client, describe, options = {}) {
     const abort = () => controller.abort();
     const isGone = () => controller.signal.aborted || request.socket.destroyed || response.writableEnded;
     response.once("close", abort);
+    /** @type {Demands} */
+    let asked = [];
     try {
       const call = await describe(request);
       if (call === null) return true;
       if (isGone()) return false;
       const { quotas, dimensions } = call;
+      asked = quotas;
       const hold = await client.reserve(quotas, { ttl, wait, dimensions, signal: controller.signal });
       if (isGone()) {
         await hold.drop();
@@ -124,7 +142,7 @@ function limit(client, describe, options = {}) {
     } catch (error) {
       if (isGone()) return false;
       if (!(error instanceof errors.AllotError) || response.headersSent) throw error;
-      setRefusalHeaders(response, error);
+      setRefusalHeaders(response, error, asked);
       await onRefusal(
         error,
         request,

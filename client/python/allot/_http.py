@@ -22,6 +22,14 @@ def limit_headers(limits: Sequence[Limit]) -> dict[str, str]:
             "ratelimit-policy": f'"default";q={least.limit}'}
 
 
+def refusing_limits(refusal: Error, names: Sequence[str]) -> tuple[Limit, ...]:
+    """The limit of the first name at or under the level that refused, or all of them if there is none."""
+    for name, limit in zip(names, refusal.limits):
+        if f"{name}/".startswith(f"{refusal.quota}/"):
+            return (limit,)
+    return refusal.limits
+
+
 def refusal_code(refusal: Error) -> int:
     return _CODES.get(refusal.status, 503)
 

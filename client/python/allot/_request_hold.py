@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from allot._client import Amount, Client, connect
+from allot._http import refusing_limits
 from allot._native import Hold
 from allot._outcomes import Error, ExceedsHold, Expired, Invalid
 
@@ -137,10 +138,15 @@ class Reserver:
     async def reserve(self, amounts: Mapping[str, Amount],
                       dimensions: Mapping[str, str] | None) -> RequestHold:
         client = self._client or await self._connect()
-        hold = await client.reserve_async(amounts, dimensions=dimensions, ttl=self.ttl, wait=self._wait,
-                                          bind_to_process=True)
-        budget_first = sorted(amounts.values(), key=lambda amount: not isinstance(amount, Mapping))
-        return RequestHold(hold, budget_first, self.ttl)
+        budget_first = sorted(amounts, key=lambda name: not isinstance(amounts[name], Mapping))
+        try:
+            hold = await client.reserve_async(amounts, dimensions=dimensions, ttl=self.ttl, wait=self._wait,
+                                              bind_to_process=True)
+        except Error as error:
+            # The headers are made of these. Another name may have fewer units left, and yet have had room.
+            error.limits = refusing_limits(error, [getattr(name, "name", name) for name in budget_first])
+            raise
+        return RequestHold(hold, [amounts[name] for name in budget_first], self.ttl)
 
     async def _connect(self) -> Client:
         # Requests share one attempt, off the loop, since a daemon that hangs makes it slow.

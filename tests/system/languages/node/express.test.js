@@ -94,6 +94,20 @@ test("grants and refusals have the headers of the quota with the least left", as
   assert.equal(headers.ratelimit, `"default";r=0;t=${headers["x-ratelimit-reset"]}`);
 });
 
+test("a refusal describes the name that refused, though another has less left", async (client, rig) => {
+  const tokens = [client.quota("tokens/a"), 101];
+  const calls = {
+    plain: { quotas: [["jobs", 1], tokens] },
+    priced: { quotas: [["jobs", 1], tokens, ["spend/a", { out: 2 }]], dimensions: { model: "large" } },
+  };
+  const middleware = limit(client, (req) => calls[req.query.call]);
+  const { get } = await serve(rig, middleware, (req, res) => res.end());
+  for (const call of Object.keys(calls)) {
+    const { status, headers } = await get(`call=${call}`);
+    assert.deepEqual([status, headers.ratelimit], [429, '"default";r=100'], call);
+  }
+});
+
 test("the handler runs only on a grant, and never without a daemon", async (client, rig) => {
   const calls = {
     free: [200, () => null],

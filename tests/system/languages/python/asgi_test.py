@@ -116,6 +116,17 @@ class Settling(WithServer):
 
 
 class Refusing(WithServer):
+    def test_a_refusal_describes_the_name_that_refused_though_another_has_less_left(self) -> None:
+        self.serve()
+        self.enterContext(self.client.reserve("jobs", 498, ttl=600))
+        self.client.consume("tokens/acme", 70)
+        self.client.consume("spend/acme", 700_000)
+        for refused, policy, left in [
+                (self.call("/work"), '"default";q=100', "30"),
+                (self.call("/priced", {"model": "large", "max": 60}), '"default";q=1000000', "300000")]:
+            self.assertEqual((refused.status, refused.headers["ratelimit-policy"]), (429, policy))
+            self.assertEqual(refused.headers["x-ratelimit-remaining"], left)
+
     def test_headers_and_statuses(self) -> None:
         self.serve()
         granted = self.call("/work")

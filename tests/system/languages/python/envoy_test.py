@@ -103,6 +103,13 @@ class Protocol(WithService):
             "ratelimit": f'"default";r=1;t={reset}', "ratelimit-policy": '"default";q=2'})
         self.assert_usage("models/a/m", 1, 0)
 
+    def test_a_refusals_headers_are_of_the_name_that_refused_though_another_has_less_left(self) -> None:
+        self.call(descriptor(4, tenant="a"))
+        answer = self.call(descriptor(name="slow"), descriptor(7, tenant="a"))
+        self.assertEqual((answer.overall_code, figures(answer)), (OVER, [(OK, 2, 2), (OVER, 10, 6)]))
+        self.assertEqual([headers(answer)[name] for name in ("ratelimit", "ratelimit-policy")],
+                         ['"default";r=6', '"default";q=10'])
+
     def test_only_the_headers_can_show_more_than_32_bits(self) -> None:
         answer = self.call(descriptor(2**33, name="ample"))
         self.assertEqual(figures(answer), [(OK, 2**32 - 1, 2**32 - 1)])

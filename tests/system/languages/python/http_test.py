@@ -29,6 +29,12 @@ class Headers(WithBusiness):
         self.assert_headers("/v1/gate", None, 200, 1000, 1, **{"Allot-Amount": "999"})
         self.assert_headers("/v1/gate", None, 403, 1000, 1, **{"Allot-Amount": "2"})
 
+    def test_a_refusal_tells_of_the_name_that_refused_though_another_has_less_left(self) -> None:
+        self.admin.set_limit("tokens/ab", 5)
+        self.assert_headers("/v1/consume", {"quota": "tokens/a", "amount": 700}, 200, 1000, 300)
+        both = {"quotas": [{"quota": "tokens/ab", "amount": 1}, {"quota": "tokens/a", "amount": 400}]}
+        self.assert_headers("/v1/reservations", both, 429, 1000, 300)
+
     def test_a_quota_that_never_resets_has_no_time(self) -> None:
         self.admin.set_tenant("acme", plan="basic")
         headers = self.request("POST", "/v1/consume", {"quota": "seats/acme", "amount": 1})[0].headers

@@ -146,6 +146,8 @@ class Hook(unittest.TestCase):
         refusal = self.refusal(IMAGE, max_tokens=5)
         self.assertEqual(refusal.status_code, 429)
         self.assertNotIn("retry-after", refusal.response.headers)
+        # The budget refused, though the quota of calls has fewer units left.
+        self.assertEqual(refusal.response.headers["x-ratelimit-remaining"], str(cost(20_000, 5) - 1))
         self.admin.set_limit(self.budget, cost(20_000, 5))
         self.assert_spent(cost(self.chat(IMAGE, max_tokens=5).usage.prompt_tokens, 5))
 
