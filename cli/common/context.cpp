@@ -39,10 +39,10 @@ void CommandContext::each_page(Json request, const std::function<void(Json&)>& v
   } while (!request["after"].is_null());
 }
 
-void CommandContext::refuse(const Refusal& refusal, std::string_view asked_quota) const {
+void CommandContext::refuse(const Refusal& refusal, const orders::Call& call) const {
   const int places =
       refusal.status == Status::exhausted ? money_places(std::string(refusal.quota.view())) : 0;
-  throw Failure(orders::refusal_fields(refusal, asked_quota, places));
+  throw Failure(orders::refusal_fields(refusal, call, places));
 }
 
 int CommandContext::places_of(const std::string& quota) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/common/output.hpp"
+#include "daemon/orders/order.hpp"
 
 #include <allot/allot.hpp>
 
@@ -39,7 +40,7 @@ struct CommandContext {
   // The same for input, so it throws if the daemon does not answer.
   [[nodiscard]] int places_of(const std::string& quota) const;
   // Throws Failure, with the level that refused, what it has left, and when to retry.
-  [[noreturn]] void refuse(const Refusal& refusal, std::string_view asked_quota) const;
+  [[noreturn]] void refuse(const Refusal& refusal, const orders::Call& call) const;
   // One request on the control socket. Throws Failure unless the reply is `ok`.
   [[nodiscard]] Json call(const Json& request,
                           std::chrono::milliseconds timeout = std::chrono::seconds(60)) const;

@@ -40,7 +40,7 @@ int reserve_hold(CommandContext& context, const ReserveArgs& args) {
   const std::string located = context.locate(request.names, CommandContext::Intent::spend);
   const Client client = context.connect(located);
   Result<Hold> hold = request.reserve(client, options);
-  if (!hold) context.refuse(hold.error(), request.names.front());
+  if (!hold) context.refuse(hold.error(), request);
   hold->detach();
   orders::make_durable(client);
   const Json reply = labelled(orders::grant_fields(*hold), located);
@@ -61,7 +61,7 @@ Hold find_hold(const Client& client, const HoldArgs& args) {
                          " is not a reservation id; use the one that `allot reserve` printed");
   }
   if (hold.status() != Status::unknown_reservation)
-    throw Failure(orders::refusal_fields(hold.error(), args.quota));
+    throw Failure(orders::refusal_fields(hold.error(), {.names = {args.quota}}));
   throw Error(hold.status(), fmt::format("no reservation has the {} {}, or it ended too long ago",
                                          args.key ? "key" : "id", text::quote(args.key.value_or(args.id))));
 }

@@ -126,7 +126,7 @@ Json replay_file(const CommandContext& context, const ReplayArgs& args) {
   const Client client = context.connect(context.locate({name}, CommandContext::Intent::spend));
   const Quota quota = client.quota(name);
   if (const Result<Usage> usage = client.query(quota); !usage)
-    throw Failure(orders::refusal_fields(usage.error(), name));
+    throw Failure(orders::refusal_fields(usage.error(), {.names = {name}}));
 
   const std::shared_ptr<Tallies> tallies = share_tallies();
   const auto start = ReplayClock::now();

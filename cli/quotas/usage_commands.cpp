@@ -26,7 +26,7 @@ int change_usage(const CommandContext& context, const QuotaArgs& args,
   const ReserveOptions options{.key = checked_key(args.key), .wait = text::parse_duration(args.wait)};
   const Client client = context.connect(context.locate({name}, CommandContext::Intent::spend));
   const Result<Balance> changed = (call.*change)(client, options);
-  if (!changed) context.refuse(changed.error(), name);
+  if (!changed) context.refuse(changed.error(), call);
   const Balance& balance = *changed;
   orders::make_durable(client);
   return context.report(
@@ -50,7 +50,7 @@ int query_quota(CommandContext& context, const QuotaArgs& args) {
                                      .allow_stale = true,
                                      .domain = context.locate({name}, CommandContext::Intent::read)});
   const Result<Usage> usage = client.query(client.quota(name));
-  if (!usage) throw Failure(orders::refusal_fields(usage.error(), name));
+  if (!usage) throw Failure(orders::refusal_fields(usage.error(), {.names = {name}}));
   const Json reply = orders::usage_fields(name, *usage);
   Json row = reply;
   row["money_places"] = context.money_places(name);

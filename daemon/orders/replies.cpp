@@ -8,8 +8,24 @@
 namespace allot::orders {
 namespace {
 
-std::string refusal_message(const Refusal& refusal, std::string_view asked_quota, int money_places) {
-  const std::string name = text::quote(refusal.quota.empty() ? asked_quota : refusal.quota.view());
+std::string_view quota_of(const Refusal& refusal, const Call& call) {
+  return refusal.quota.empty() && !call.names.empty() ? std::string_view(call.names.front())
+                                                      : refusal.quota.view();
+}
+
+// What usage costs is not known here, so it never seems to fit.
+bool seems_to_fit(const Refusal& refusal, const Call& call) {
+  std::uint64_t asked = 0;
+  for (std::size_t index = 0; index < std::min(call.names.size(), call.amounts.size()); ++index) {
+    if (!call.is_under(index, refusal.quota)) continue;
+    if (index == 0 && !call.usage.empty()) return false;
+    asked += call.amounts[index];
+  }
+  return asked != 0 && asked <= refusal.available;
+}
+
+std::string refusal_message(const Refusal& refusal, const Call& call, int money_places) {
+  const std::string name = text::quote(quota_of(refusal, call));
   if (refusal.cause != Cause::none) return std::string(explain(refusal.cause));
   switch (refusal.status) {
     case Status::exhausted: {
@@ -18,9 +34,8 @@ std::string refusal_message(const Refusal& refusal, std::string_view asked_quota
                       money_places != 0 ? text::format_money(refusal.available, money_places)
                                         : text::format_amount(refusal.available));
       if (refusal.queue_length != 0) message += fmt::format(", with {} waiting", refusal.queue_length);
-      // A refusal does not say which, and the bare figure would seem to contradict a smaller request.
-      if (refusal.available != 0)
-        message += "; that is too little, or is kept for others by a guarantee, a share or the queue";
+      if (refusal.queue_length == 0 && seems_to_fit(refusal, call))
+        message += ", which is kept for others by a guarantee or a share";
       if (refusal.retry_after) message += "; retry in " + text::format_duration(*refusal.retry_after);
       return message;
     }
@@ -187,10 +202,10 @@ void make_durable(const Client& client, SyncPoint point) {
     throw Error(Status::unavailable, "the daemon did not confirm the change; it may have been made");
 }
 
-Json refusal_fields(const Refusal& refusal, std::string_view asked_quota, int money_places) {
+Json refusal_fields(const Refusal& refusal, const Call& call, int money_places) {
   Json reply{{"status", to_string(refusal.status)},
-             {"message", refusal_message(refusal, asked_quota, money_places)},
-             {"quota", refusal.quota.empty() ? asked_quota : refusal.quota.view()},
+             {"message", refusal_message(refusal, call, money_places)},
+             {"quota", quota_of(refusal, call)},
              {"available", refusal.available},
              {"retry_after_ms", refusal.retry_after ? Json(refusal.retry_after->count()) : Json()},
              {"queue_length", refusal.queue_length},

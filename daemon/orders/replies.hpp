@@ -28,7 +28,7 @@ Json grant_fields(const Hold& hold);
 std::string balance_line(const Balance& balance);
 Json usage_fields(const std::string& quota, const Usage& usage);
 // With the level that refused, what it has left, and when to retry.
-Json refusal_fields(const Refusal& refusal, std::string_view asked_quota, int money_places = 0);
+Json refusal_fields(const Refusal& refusal, const Call& call, int money_places = 0);
 
 // "ID held until TIME", from `hold_fields`.
 std::string hold_line(const Json& fields);

@@ -15,12 +15,9 @@ Tightest tightest_of(const Limits& limits) {
 }
 
 // Another name may have fewer units left, and yet have had room.
-Tightest refusing_limit(const Refusal& refusal, const std::vector<std::string>& names) {
-  const std::string_view level = refusal.quota.view();
-  for (std::size_t index = 0; index < std::min(names.size(), refusal.limits.size()); ++index) {
-    const std::string& name = names[index];
-    if (name.starts_with(level) && (name.size() == level.size() || name[level.size()] == '/'))
-      return figures_of(refusal.limits[index]);
+Tightest refusing_limit(const Refusal& refusal, const Call& call) {
+  for (std::size_t index = 0; index < std::min(call.names.size(), refusal.limits.size()); ++index) {
+    if (call.is_under(index, refusal.quota)) return figures_of(refusal.limits[index]);
   }
   return tightest_of(refusal.limits);
 }
@@ -30,9 +27,8 @@ Answer granted(Json fields, const Limits& limits = {}) {
   return {std::move(fields), tightest_of(limits)};
 }
 
-Answer refused(const Refusal& refusal, const std::vector<std::string>& names) {
-  const std::string_view first = names.empty() ? std::string_view() : std::string_view(names.front());
-  return {refusal_fields(refusal, first), refusing_limit(refusal, names)};
+Answer refused(const Refusal& refusal, const Call& call) {
+  return {refusal_fields(refusal, call), refusing_limit(refusal, call)};
 }
 
 Outcome change_as_ordered(Hold& hold, const Order& order) {
@@ -57,7 +53,7 @@ Answer on_quotas(const Client& client, const Order& order, const std::stop_token
   const std::string& name = order.call.names.at(0);
   if (order.op == Op::query) {
     const Result<Usage> usage = client.query(client.quota(name));
-    return usage ? granted(usage_fields(name, *usage)) : refused(usage.error(), order.call.names);
+    return usage ? granted(usage_fields(name, *usage)) : refused(usage.error(), order.call);
   }
   const ReserveOptions options{.ttl = std::chrono::milliseconds(order.ttl_ms),
                                .key = order.key,
@@ -66,13 +62,13 @@ Answer on_quotas(const Client& client, const Order& order, const std::stop_token
                                .reserve_again = order.reserve_again};
   if (order.op == Op::reserve) {
     Result<Hold> hold = order.call.reserve(client, options);
-    if (!hold) return refused(hold.error(), order.call.names);
+    if (!hold) return refused(hold.error(), order.call);
     hold->detach();
     return granted(grant_fields(*hold), hold->limits());
   }
   const Result<Balance> balance =
       order.op == Op::free ? order.call.free(client, options) : order.call.consume(client, options);
-  if (!balance) return refused(balance.error(), order.call.names);
+  if (!balance) return refused(balance.error(), order.call);
   return {Json(), tightest_of(balance->limits), order.wants_fields ? balance_line(*balance) : ""};
 }
 

@@ -50,7 +50,7 @@ TEST_F(Cli, ARefusalForASiblingsGuaranteeDoesNotJustSayThatEnoughIsLeft) {
       " {name = 'slots/b', limit = 12, guarantee = 2}]");
   daemon.restart();
   EXPECT_THAT(daemon.allot({"reserve", "slots/a", "11"}).err,
-              HasSubstr("\"slots\" has 12 left; that is too little, or is kept for others by a guarantee"));
+              HasSubstr("\"slots\" has 12 left, which is kept for others by a guarantee"));
 }
 
 TEST_F(Cli, RepeatedSettlementsAnswerRightlyAlsoAfterARestart) {
