@@ -80,6 +80,13 @@ void Oracle::begin_reserve(Call& call, const Step& step, std::span<const shm::Bo
     auto depth = static_cast<unsigned>(std::ranges::count(step.names[item], '/'));
     for (Level* level = &levels_.at(step.names[item]); level != nullptr; level = level->parent, --depth) {
       const shm::Kind kind = demands[item].plan.shape().at(depth);
+      // The race that step.hpp tolerates: a thread that was paused since it read the clock draws as of then,
+      // and the bucket may have been found full meanwhile.
+      if (kind == shm::Kind::rate && level->bucket) {
+        const auto paused_us = static_cast<double>(machine_.monotonic_ns() - call.began_ns) / 1000;
+        *level->bucket +=
+            std::min(static_cast<double>(demands[item].amount), level->units_per_us * paused_us);
+      }
       if (kind != shm::Kind::none)
         call.hold.entry_items.push_back({level, kind, item, demands[item].amount, level->allowed,
                                          level->sharded ? level->overrun_reviewed : level->overrun});
