@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/numeric/int128.h>
 
 #include <algorithm>
 #include <map>
@@ -11,9 +12,10 @@
 
 namespace allot::metering {
 
-// A meter with its dimensions and its price's version.
+// A meter with its dimensions, in one hour and at one version of its price.
 struct UsageKind {
   std::string name;  // the first two as the range names them, for ids
+  billing::LocalHour hour;
   std::string version;
   std::string type;
   std::string dimensions;
@@ -22,25 +24,21 @@ struct UsageKind {
 
 // The commits that make one fact.
 struct CommitSum {
-  Decimal quantity;
+  absl::uint128 amount = 0;
   std::uint64_t commits = 0;
   std::int64_t first_ms = INT64_MAX;
   std::int64_t last_ms = 0;
   std::int64_t charged = 0;
+
+  [[nodiscard]] Decimal quantity() const {
+    constexpr std::int64_t kBase = std::int64_t{1} << 62;
+    return Decimal(static_cast<std::int64_t>(amount / kBase)) * kBase +
+           static_cast<std::int64_t>(amount % kBase);
+  }
 };
 
 struct PendingSums {
-  struct Key {
-    const UsageKind* kind;
-    billing::LocalHour hour;
-
-    bool operator==(const Key&) const = default;
-    template <class Hash>
-    friend Hash AbslHashValue(Hash hash, const Key& key) {
-      return Hash::combine(std::move(hash), key.kind, key.hour.hours);
-    }
-  };
-  using OfTenant = absl::flat_hash_map<Key, CommitSum>;
+  using OfTenant = absl::flat_hash_map<const UsageKind*, CommitSum>;
 
   PendingSums() = default;
   PendingSums(PendingSums&&) = default;  // a copy's keys would point into the original
@@ -50,9 +48,7 @@ struct PendingSums {
     std::vector<const OfTenant::value_type*> ordered;
     ordered.reserve(sums.size());
     for (const auto& each : sums) ordered.push_back(&each);
-    std::ranges::sort(ordered, {}, [](const auto* each) {
-      return std::tie(each->first.kind->name, each->first.hour, each->first.kind->version);
-    });
+    std::ranges::sort(ordered, {}, [](const auto* each) -> const UsageKind& { return *each->first; });
     return ordered;
   }
 

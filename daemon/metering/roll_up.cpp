@@ -17,6 +17,9 @@ namespace {
 // How far the quota ledger may run on, with nothing to bill, before that is written down for retention.
 constexpr Position kUnstoredLedgerBytes = 1 << 20;
 
+// Every zone's hours begin on a quarter of UTC's.
+constexpr std::int64_t kQuarterHourMs = 900'000;
+
 using QuotaByMeter = std::map<std::string, std::string>;
 
 // How the ids of a range's facts begin. TO/METER/FIRST follows, with the time of the fact's first commit.
@@ -138,9 +141,9 @@ class Summing {
     const billing::Price* kind_price = nullptr;
   };
 
-  // Every zone's hours begin on a quarter of UTC's. What was billed in part is told apart by the second.
+  // What was billed in part is told apart by the second.
   [[nodiscard]] std::int64_t next_cut(std::int64_t time_ms) const {
-    const std::int64_t step_ms = billed_.is_empty() ? 900'000 : 1000;
+    const std::int64_t step_ms = billed_.is_empty() ? kQuarterHourMs : 1000;
     const absl::Time change = catalog_.next_price_change(absl::FromUnixMillis(time_ms));
     return std::min((time_ms / step_ms + 1) * step_ms, std::max(absl::ToUnixMillis(change), time_ms + 1));
   }
@@ -187,9 +190,12 @@ class Summing {
     return usage.listed;
   }
 
-  const UsageKind* kind_of(Usage& usage, const billing::Price* price) {
-    if (std::exchange(usage.kind_price, price) == price && usage.kind != nullptr) return usage.kind;
-    const UsageKind kind{usage.name, price ? price->version : "", usage.parts.meter, usage.dimensions};
+  const UsageKind* kind_of(Usage& usage, const billing::Price* price, absl::Time time) {
+    const std::int64_t quarter = absl::ToUnixMillis(time) / kQuarterHourMs;
+    if (std::exchange(quarter_, quarter) != quarter) hour_ = calendar_.hour_at(time);
+    if (std::exchange(usage.kind_price, price) == price && usage.kind != nullptr && usage.kind->hour == hour_)
+      return usage.kind;
+    const UsageKind kind{usage.name, hour_, price ? price->version : "", usage.parts.meter, usage.dimensions};
     return usage.kind = &*sums_.kinds.insert(kind).first;
   }
 
@@ -198,6 +204,7 @@ class Summing {
     if (of_tenant_ == nullptr || tenant != tenant_) {
       tenant_ = tenant;
       calendar_ = catalog_.calendar_of(tenant);
+      quarter_.reset();
       of_tenant_ = &sums_.by_tenant[tenant_];
     }
     absl::Time time = absl::FromUnixMillis(commit.time_ms);
@@ -211,8 +218,8 @@ class Summing {
       price = before < time ? price_at(before) : nullptr;
       if (price != nullptr) time = before;
     }
-    CommitSum& sum = (*of_tenant_)[{kind_of(usage, price), calendar_.hour_at(time)}];
-    sum.quantity += static_cast<std::int64_t>(commit.amount);
+    CommitSum& sum = (*of_tenant_)[kind_of(usage, price, time)];
+    sum.amount += commit.amount;
     sum.charged += static_cast<std::int64_t>(commit.cost);
     sum.commits += commit.count;
     sum.first_ms = std::min(sum.first_ms, commit.first_ms);
@@ -231,6 +238,8 @@ class Summing {
   // The last that had a commit.
   std::string tenant_;
   billing::Calendar calendar_;
+  std::optional<std::int64_t> quarter_;  // of an hour, which lies within `hour_`
+  billing::LocalHour hour_;
   PendingSums::OfTenant* of_tenant_ = nullptr;
 };
 
@@ -239,7 +248,7 @@ std::vector<std::string> events_of(const PendingSums& sums, std::string_view pre
   std::vector<std::string> events;
   for (const auto& [tenant, of_tenant] : sums.by_tenant) {
     for (const auto* each : PendingSums::in_order(of_tenant)) {
-      const UsageKind& kind = *each->first.kind;
+      const UsageKind& kind = *each->first;
       const CommitSum& sum = each->second;
       events.push_back(fmt::format(
           R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",{})"
@@ -247,7 +256,7 @@ std::vector<std::string> events_of(const PendingSums& sums, std::string_view pre
           billing::kLedgerSource, json_string(fmt::format("{}{}/{}/{}", prefix, to, kind.name, sum.first_ms)),
           json_string(kind.type), json_string(tenant), billing::to_text(absl::FromUnixMillis(sum.last_ms)),
           sum.charged == 0 ? "" : fmt::format(R"("{}":"{}",)", billing::kChargedAttribute, sum.charged),
-          kind.dimensions.empty() ? "" : R"("dimensions":)" + kind.dimensions + ',', sum.quantity.text(),
+          kind.dimensions.empty() ? "" : R"("dimensions":)" + kind.dimensions + ',', sum.quantity().text(),
           from, to, sum.commits));
     }
   }
@@ -322,16 +331,16 @@ std::vector<billing::PendingUsage> RollUp::pending_of(const billing::Catalog& ca
   const auto found = pending_.by_tenant.find(tenant);
   if (found == pending_.by_tenant.end()) return usage;
   for (const auto* each : PendingSums::in_order(found->second)) {
-    const UsageKind& kind = *each->first.kind;
+    const UsageKind& kind = *each->first;
     const CommitSum& sum = each->second;
     const billing::Meter* const meter = catalog.meter(kind.type);
     if (meter == nullptr) continue;  // it will be a dead letter
     usage.push_back({{kind.type, kind.version, meter->unit, meter->aggregation},
-                     each->first.hour,
-                     sum.quantity,
+                     kind.hour,
+                     sum.quantity(),
                      sum.last_ms * 1'000'000,
                      kind.dimensions,
-{sum.charged, static_cast<std::int64_t>(sum.commits)}});
+                     {sum.charged, static_cast<std::int64_t>(sum.commits)}});
   }
   return usage;
 }

@@ -24,9 +24,9 @@ void CommitSums::read(CommitLog& log, log::Position limit, const metering::Commi
   log.read(limit, on_commit, before_eviction);
   for (std::uint32_t quota = 0; quota < sums_.size(); ++quota) flush(quota);
   add_waiting();
-  const bool is_too_large = taken_.size() < priced_.size() / 64 && priced_.size() > kFewestPricedSums;
+  const bool is_too_large = taken_.size() < priced_.size() / 128 && priced_.size() > kFewestPricedSums;
   flush_usage();
-  if (is_too_large) resize_priced(priced_.size() / 4);
+  if (is_too_large) resize_priced(priced_.size() / 2);
 }
 
 // A consume has an event for each item, so its usage follows the budget in the events too.
@@ -91,7 +91,7 @@ void CommitSums::add_waiting() {
   waiting_.clear();
   if (taken_.size() < priced_.size() / 2) return;
   flush_usage();
-  if (priced_.size() < kMostPricedSums) resize_priced(priced_.size() * 4);
+  if (priced_.size() < kMostPricedSums) resize_priced(std::min(priced_.size() * 16, kMostPricedSums));
 }
 
 // It is empty.

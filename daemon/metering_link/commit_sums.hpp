@@ -37,7 +37,7 @@ class CommitSums {
   };
 
   static constexpr std::size_t kFewestPricedSums = 1 << 10;
-  static constexpr std::size_t kMostPricedSums = 1 << 20;
+  static constexpr std::size_t kMostPricedSums = 1 << 18;
 
   void add_commit(std::span<const CommitLog::Spent> items, std::int64_t wall_ms);
   void add(std::uint32_t quota, std::int64_t wall_ms, std::uint64_t amount);
