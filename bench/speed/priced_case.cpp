@@ -57,7 +57,7 @@ Workload priced() {
     }
   }
   return {.deployment = {.config = config, .quotas = 3 * kTenants},
-          .connect = [](const Address& to) { return std::make_unique<Overlapping<PricedCall>>(to); }};
+          .connect = [](const Address& to) { return std::make_unique<Overlapping<PricedCall> >(to); }};
 }
 
 }  // namespace

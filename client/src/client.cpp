@@ -2,9 +2,9 @@
 #include "client/src/handle.hpp"
 #include "client/src/remote.hpp"
 #include "shm/layout/hold_id.hpp"
-#include "shm/ops/signals.hpp"
 #include "shm/ops/keys.hpp"
 #include "shm/ops/settlement.hpp"
+#include "shm/ops/signals.hpp"
 
 namespace allot {
 namespace detail {

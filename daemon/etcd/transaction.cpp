@@ -134,8 +134,8 @@ TransactionResult TransactionResult::from(const Json& reply) {
   for (const Json& response : array_in(reply, "responses")) {
     const Json& body = response.front();
     StepResult& step = result.steps.emplace_back(StepResult{.count = number_in(body, "count"),
-                                                             .more = body.value("more", false),
-                                                             .succeeded = body.value("succeeded", false)});
+                                                            .more = body.value("more", false),
+                                                            .succeeded = body.value("succeeded", false)});
     for (const Json& pair : array_in(body, "kvs")) step.items.push_back(KeyValue::from(pair));
   }
   return result;

@@ -143,7 +143,8 @@ Json describe_tenants(const server::HostedDomain& hosted, SharedStore* fleet,
   for (const std::string& name : names) {
     const ledger::TenantPtr tenant = hosted.core.tenants().find(name);
     rows.push_back(summary_of(name, tenant.get(), *catalog));
-    // Reading a tenant's invoices also puts its plan's included usage in force, which a signup will use at once.
+    // Reading a tenant's invoices also puts its plan's included usage in force, which a signup will use at
+    // once.
     const bool is_prepaid_alone = names.size() == 1 && rows.back()["prepaid"];
     if (detail || is_prepaid_alone || has_credit(name, tenant.get(), *catalog)) billed[rows.size() - 1];
     if (detail) rows.back()["history"] = tenant ? history_of(*tenant, *catalog) : Json::array();

@@ -271,8 +271,8 @@ class ALLOT_API Client {
   // Succeeds once every earlier operation of this client is on disk. It is `unavailable` if some were lost
   // with a segment, or if the time runs out.
   Outcome sync(std::chrono::milliseconds timeout = std::chrono::seconds(30)) const noexcept;
-  // The same in two steps, for a thread that must not wait: the first sets the daemon to work at once, and any
-  // thread may take the second. A failure may concern any point that has not been waited for yet.
+  // The same in two steps, for a thread that must not wait: the first sets the daemon to work at once, and
+  // any thread may take the second. A failure may concern any point that has not been waited for yet.
   [[nodiscard]] SyncPoint begin_sync() const noexcept;
   Outcome sync(SyncPoint point, std::chrono::milliseconds timeout = std::chrono::seconds(30)) const noexcept;
 
