@@ -174,15 +174,9 @@ std::chrono::microseconds Engine::pace(std::uint64_t drained_words) {
                                    std::max<std::uint64_t>(drained_words, 1);
   nap_us_ = std::clamp(std::min(to_fill_us, 2 * nap_us_), kShortestNapUs, kLongestNapUs);
   if (context.recorder.writer().health() != log::Health::ok) return std::chrono::microseconds(nap_us_);
-  std::uint64_t most_us = kLongestNapUs;
-  if (is_pressed()) {
-    most_us = kAwaitedNapUs;
-  } else if (awaits_disk()) {
-    most_us = kDiskNapUs;
-  } else if (is_sync_wanted() || context.recorder.awaited()) {
-    most_us = kAwaitedNapUs;
-  }
-  return std::chrono::microseconds(std::min(nap_us_, most_us));
+  if (awaits_disk() && !is_pressed()) return std::chrono::microseconds(std::min(nap_us_, kDiskNapUs));
+  const bool is_awaited = is_pressed() || is_sync_wanted() || context.recorder.awaited();
+  return std::chrono::microseconds(is_awaited ? std::min(nap_us_, kAwaitedNapUs) : nap_us_);
 }
 
 // Whether somebody waits for more than the disk.

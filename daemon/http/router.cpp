@@ -53,7 +53,7 @@ std::optional<Response> check_parameters(const Request& request, const Route& ro
 // only for reading.
 std::string token_in(const Request& request) {
   const std::string_view field = request.header("authorization");
-  const absl::string_view scheme(field.data(), std::min(field.find(' '), field.size()));
+  const std::string scheme(field.substr(0, field.find(' ')));
   std::string credential(text::trim(field.substr(scheme.size())));
   if (absl::EqualsIgnoreCase(scheme, "Bearer")) return credential;
   std::string pair;

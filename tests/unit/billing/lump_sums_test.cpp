@@ -90,6 +90,7 @@ TEST(LumpSums, NoCallsBetweenTwoTrueUpsTakeTheInvoicePastTheCredit) {
     const Decimal credit = drawn.below(120);
     for (int true_up = 0; true_up < 5; ++true_up) {
       std::vector<PriceInUse> uses;
+      uses.reserve(prices.size());
       for (std::size_t index = 0; index < prices.size(); ++index)
         uses.push_back({&prices[index], used[index], used[index] == 0 && seed % 2 == 0});
       Decimal left = spendable(credit - invoice(), uses, kPlaces);
