@@ -267,20 +267,20 @@ void Replica::catch_up(std::span<const std::string> tenants) {
   apply(items);
 }
 
-bool Replica::add(std::span<const ledger::TenantChanged> changes) {
+std::vector<bool> Replica::add(std::span<const ledger::TenantChanged> changes) {
   std::vector<Transaction> writes;
   for (const ledger::TenantChanged& change : changes) {
     const std::string key = keys_.change(change.tenant, change.number);
     writes.emplace_back().if_absent(key).put(key, encode(ChangeRecord{change}));
     if (change.number != 0) writes.back().if_present(keys_.change(change.tenant, change.number - 1));
   }
-  const std::vector<bool> stored = write(writes, true);
+  std::vector<bool> stored = write(writes, true);
   std::map<const server::HostedDomain*, std::vector<ledger::TenantChanged>> made;
   for (std::size_t index = 0; index < changes.size(); ++index) {
     if (stored[index]) made[&home_of(changes[index].tenant)].push_back(changes[index]);
   }
   for (const auto& [hosted, own] : made) tenants::apply_changes(*hosted, own);
-  return std::ranges::count(stored, false) == 0;
+  return stored;
 }
 
 void Replica::change_limits(std::span<const tenants::LimitChange> changes) {

@@ -26,7 +26,7 @@ class Replica final : public tenants::SharedStore {
   void on_join(bool after_loss);
 
   void catch_up(std::span<const std::string> tenants) override;
-  bool add(std::span<const ledger::TenantChanged> changes) override;
+  std::vector<bool> add(std::span<const ledger::TenantChanged> changes) override;
   void change_limits(std::span<const tenants::LimitChange> changes) override;
   std::uint64_t ever_spent(const std::string& budget) override;
   bool claim(const std::string& id) override;

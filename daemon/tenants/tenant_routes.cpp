@@ -69,15 +69,16 @@ void check_against_invoices(const server::HostedDomain& hosted, const std::vecto
   });
 }
 
-bool record_changes(const server::HostedDomain& hosted, std::span<const TenantChanged> changes,
-                    bool only_appends) {
-  const auto all_fit = std::make_shared<bool>(true);
+// Returns whether each was its tenant's next.
+std::vector<bool> record_changes(const server::HostedDomain& hosted, std::span<const TenantChanged> changes,
+                                 bool only_appends) {
+  const auto appended = std::make_shared<std::vector<bool>>();
   // Even with none: an earlier request may have made the same change, and it may not be durable yet.
   do {
     const std::span part = changes.first(std::min(changes.size(), kChangesPerTask));
     changes = changes.subspan(part.size());
     change_ledger(hosted.core, [own = std::vector(part.begin(), part.end()), only_appends,
-                                all_fit](engine::Engine& engine) {
+                                appended](engine::Engine& engine) {
       for (const TenantChanged& change : own) {
         bool is_next = true;
         if (const ledger::TenantPtr known = engine.context.ledger_state.tenants().find(change.tenant))
@@ -87,14 +88,14 @@ bool record_changes(const server::HostedDomain& hosted, std::span<const TenantCh
         if (only_appends && change.action == TenantAction::set && !change.name.empty())
           is_next &= catalog != nullptr && catalog->plans.contains(change.name);
         if (is_next || !only_appends) engine.tenancy.apply(change);
-        *all_fit &= is_next;
+        appended->push_back(is_next);
       }
     });
     std::vector<std::string> names(part.size());
     std::ranges::transform(part, names.begin(), &TenantChanged::tenant);
     if (metering::Service* const billing = hosted.metering.started()) billing->on_tenants(std::move(names));
   } while (!changes.empty());
-  return *all_fit;
+  return *appended;
 }
 
 // Storing a change proves that this host's copy of the tenant was the latest. These would store none.
@@ -137,14 +138,13 @@ std::set<std::string> make_changes(const OperatorCall& call, TenantAction action
         throw Refused("invalid", fmt::format("tenant {}: {}", text::quote(names[index]), error.what()));
       }
     check_against_invoices(call.hosted, changes);
-    const bool is_done =
+    // Only the store can tell whose a change is: two requests in one millisecond make equal ones.
+    const std::vector<bool> stored =
         call.fleet != nullptr ? call.fleet->add(changes) : record_changes(call.hosted, changes, true);
-    for (const TenantChanged& change : changes) {
-      const ledger::TenantPtr tenant = call.hosted.core.tenants().find(change.tenant);
-      if (tenant && change.number < tenant->changes.size() && tenant->changes[change.number] == change)
-        changed.insert(change.tenant);
+    for (std::size_t index = 0; index < changes.size(); ++index) {
+      if (stored[index]) changed.insert(changes[index].tenant);
     }
-    if (is_done) return changed;
+    if (std::ranges::count(stored, false) == 0) return changed;
   }
   throw Refused("busy", "the tenant keeps being changed by others; try again");
 }
