@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ledger/disk/frame.hpp"
@@ -41,10 +42,13 @@ class Disk {
   // The handle and the bytes must stay as they are until `poll` or `wait` has given the result, once.
   virtual Ticket start_write(Handle file, std::uint64_t offset, Bytes bytes) = 0;
   virtual Ticket start_sync(Handle file_or_directory) = 0;
+  // The write's ticket, and that of a sync which begins when the write ends, with no word from this thread.
+  // If the write falls short, the sync may be cancelled or not.
+  virtual std::pair<Ticket, Ticket> start_write_and_sync(Handle file, std::uint64_t offset, Bytes bytes) = 0;
   virtual std::optional<Result> poll(Ticket ticket) = 0;
   virtual Result wait(Ticket ticket) = 0;
-  // Returns once all that was started has ended, or the time is up. It may return sooner.
-  virtual void await_all(std::chrono::microseconds /*timeout*/) {}
+  // Returns once something that was started has ended, or the time is up. It may return sooner.
+  virtual void await_any(std::chrono::microseconds /*timeout*/) {}
 };
 
 enum class IoChoice { automatic, uring, pwrite };

@@ -72,6 +72,10 @@ class PwriteDisk final : public PosixDisk {
     return ticket;
   }
 
+  std::pair<Ticket, Ticket> start_write_and_sync(Handle file, std::uint64_t offset, Bytes bytes) override {
+    return {start_write(file, offset, bytes), start_sync(file)};
+  }
+
  private:
   static constexpr Handle kStopHandle = -1;
   struct Request {

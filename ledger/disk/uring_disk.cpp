@@ -31,15 +31,18 @@ class UringDisk final : public PosixDisk {
   std::string_view name() const override { return "io_uring"; }
 
   Ticket start_write(Handle file, std::uint64_t offset, Bytes bytes) override {
-    io_uring_sqe* entry = free_entry();
-    io_uring_prep_write(entry, file, bytes.data(), std::min(bytes.size(), kMaxWriteBytes), offset);
-    return start(entry);
+    make_room(1);
+    return submitted(queue_write(file, offset, bytes, 0));
   }
 
   Ticket start_sync(Handle file) override {
-    io_uring_sqe* entry = free_entry();
-    io_uring_prep_fsync(entry, file, IORING_FSYNC_DATASYNC);
-    return start(entry);
+    make_room(1);
+    return submitted(queue_sync(file));
+  }
+
+  std::pair<Ticket, Ticket> start_write_and_sync(Handle file, std::uint64_t offset, Bytes bytes) override {
+    make_room(2);  // a link does not reach from one submission to the next
+    return {queue_write(file, offset, bytes, IOSQE_IO_LINK), submitted(queue_sync(file))};
   }
 
   // Linux has had the ring since 5.1, but IORING_OP_WRITE, like the list of operations, only since 5.6. And a
@@ -54,21 +57,36 @@ class UringDisk final : public PosixDisk {
           "io_uring does not list the operations write and fsync (they need Linux 5.6, and "
           "io_uring_register)");
     }
-    io_uring_sqe* entry = free_entry();
+    io_uring_sqe* entry = io_uring_get_sqe(&ring_);
     io_uring_prep_nop(entry);
-    wait(start(entry));
+    wait(submitted(ticket_for(entry)));
   }
 
  private:
-  io_uring_sqe* free_entry() {
-    while (io_uring_sq_space_left(&ring_) == 0) collect(false);
-    return io_uring_get_sqe(&ring_);
+  void make_room(unsigned entries) {
+    while (io_uring_sq_space_left(&ring_) < entries) collect(false);
   }
 
-  Ticket start(io_uring_sqe* entry) {
+  Ticket queue_write(Handle file, std::uint64_t offset, Bytes bytes, unsigned flags) {
+    io_uring_sqe* entry = io_uring_get_sqe(&ring_);
+    io_uring_prep_write(entry, file, bytes.data(), std::min(bytes.size(), kMaxWriteBytes), offset);
+    io_uring_sqe_set_flags(entry, flags);
+    return ticket_for(entry);
+  }
+
+  Ticket queue_sync(Handle file) {
+    io_uring_sqe* entry = io_uring_get_sqe(&ring_);
+    io_uring_prep_fsync(entry, file, IORING_FSYNC_DATASYNC);
+    return ticket_for(entry);
+  }
+
+  Ticket ticket_for(io_uring_sqe* entry) {
     const Ticket ticket = new_ticket();
     io_uring_sqe_set_data64(entry, ticket);
-    ++in_flight_;
+    return ticket;
+  }
+
+  Ticket submitted(Ticket ticket) {
     submit(0);
     return ticket;
   }
@@ -84,7 +102,6 @@ class UringDisk final : public PosixDisk {
     if (block || io_uring_sq_ready(&ring_) > 0) submit(block ? 1 : 0);
     for (io_uring_cqe* done = nullptr; io_uring_peek_cqe(&ring_, &done) == 0;
          io_uring_cqe_seen(&ring_, done)) {
-      --in_flight_;
       complete(io_uring_cqe_get_data64(done), done->res);
     }
   }
@@ -92,12 +109,11 @@ class UringDisk final : public PosixDisk {
   void collect_within(std::chrono::microseconds timeout) override {
     __kernel_timespec span{timeout.count() / 1'000'000, timeout.count() % 1'000'000 * 1000};
     io_uring_cqe* done = nullptr;
-    io_uring_wait_cqes(&ring_, &done, in_flight_, &span, nullptr);
+    io_uring_wait_cqe_timeout(&ring_, &done, &span);
     collect(false);
   }
 
   io_uring ring_{};
-  unsigned in_flight_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "ledger/log/format.hpp"
@@ -69,10 +70,10 @@ Writer::~Writer() {
   if (sync_ticket_) disk_.wait(*sync_ticket_);
 }
 
-Position Writer::append(Bytes payload, std::int64_t time_ms) {
+Position Writer::append(Bytes payload, std::int64_t time_ms, bool then_sync) {
   check_payload_size(payload.size());
   encode(open_batch(), FrameKind::data, payload, time_ms);
-  start_write();
+  then_sync ? request_sync() : start_write();
   return appended();
 }
 
@@ -113,6 +114,8 @@ bool Writer::poll(bool is_append_due) {
   for (bool progressed = false;; progressed = true) {
     if (const auto wrote = write_ticket_ ? disk_.poll(*write_ticket_) : std::nullopt) {
       finish_write(*wrote);
+    } else if (write_ticket_ && round_ && written_end_ < round_->end) {
+      return progressed;  // what the sync is worth depends on the write before it
     } else if (const auto synced = sync_ticket_ ? disk_.poll(*sync_ticket_) : std::nullopt) {
       finish_sync(*synced, is_append_due);
     } else {
@@ -194,8 +197,16 @@ void Writer::start_write() {
   if (write_ticket_ || queue_.empty() || awaiting_retry_ || health_ == Health::failed) return;
   const Batch& batch = queue_.front();
   if (batch.file_number != open_file_number_ && !create_file(batch.file_number)) return;
-  write_ticket_ = disk_.start_write(files_.back().handle(), batch.offset + batch.bytes_done,
-                                    Bytes(batch.bytes).subspan(batch.bytes_done));
+  const Disk::Handle file = files_.back().handle();
+  const std::uint64_t offset = batch.offset + batch.bytes_done;
+  const Bytes bytes = Bytes(batch.bytes).subspan(batch.bytes_done);
+  const bool sync_awaits_it = written_ < sync_due_ && sync_due_ <= batch.content_end;
+  if (sync_awaits_it && !round_ && files_.size() == 1) {
+    begin_round(written_end_ + batch.bytes.size(), batch.content_end);
+    std::tie(write_ticket_, sync_ticket_) = disk_.start_write_and_sync(file, offset, bytes);
+  } else {
+    write_ticket_ = disk_.start_write(file, offset, bytes);
+  }
 }
 
 bool Writer::create_file(std::uint64_t number) {
@@ -231,29 +242,34 @@ void Writer::finish_write(Disk::Result result) {
       health_ = Health::ok;
       health_message_.clear();
     }
+  } else if (sync_ticket_ && written_end_ < round_->end) {
+    round_->began_early = true;
   }
   start_io();
 }
 
+void Writer::begin_round(Position end, Position content_end) {
+  round_ = SyncRound{end, content_end, files_.size(), std::exchange(directory_changed_, false)};
+  sync_started_ = content_end;
+  sync_due_ = sync_wanted_;
+}
+
 void Writer::start_sync() {
   if (sync_ticket_ || health_ == Health::failed) return;
-  if (!round_) {
-    if (sync_due_ <= sync_started_ || written_ < sync_due_) return;
-    round_ = SyncRound{written_end_, written_, files_.size(), std::exchange(directory_changed_, false)};
-    sync_started_ = written_;
-    sync_due_ = sync_wanted_;
-  }
-  sync_ticket_ = disk_.start_sync(file_in_sync().handle());
+  if (!round_ && sync_started_ < sync_due_ && sync_due_ <= written_) begin_round(written_end_, written_);
+  if (round_ && round_->end <= written_end_) sync_ticket_ = disk_.start_sync(file_in_sync().handle());
 }
 
 File& Writer::file_in_sync() { return round_->files_left > 0 ? files_.front() : directory_; }
 
 void Writer::finish_sync(Disk::Result result, bool is_append_due) {
   sync_ticket_.reset();
+  const bool began_early = std::exchange(round_->began_early, false);
   // io_uring cancels work that has not begun when the thread that submitted it ends. No other error can be
   // retried: the kernel has dropped the pages, and a second fdatasync would succeed.
   if (result == -ECANCELED) return start_io();
   if (result < 0) return fail(describe_failure("sync", file_in_sync(), result));
+  if (began_early) return start_io();
   if (round_->files_left == 0) {
     round_->directory_left = false;
   } else if (--round_->files_left > 0) {

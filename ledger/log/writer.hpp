@@ -47,7 +47,8 @@ class Writer {
 
   // Copies the payload and returns the frame's end. Throws std::length_error past `kMaxPayloadBytes`.
   // Frames queue while the disk is slow or full: the caller bounds `queued_bytes()`.
-  Position append(Bytes payload, std::int64_t time_ms);
+  // `then_sync` does what a `request_sync` afterwards would, and spares the sync a wait for the next poll.
+  Position append(Bytes payload, std::int64_t time_ms, bool then_sync = false);
   // Begins a file with this checkpoint, which must reflect all that was appended, and requests a sync.
   // Returns the checkpoint's end. Appending may go on at once.
   Position rotate(Checkpoint checkpoint, std::int64_t time_ms);
@@ -88,6 +89,7 @@ class Writer {
     Position content_end = 0;
     std::size_t files_left = 0;
     bool directory_left = false;
+    bool began_early = false;  // the sync in flight followed a write that fell short
   };
 
   Batch& open_batch();
@@ -99,6 +101,7 @@ class Writer {
   void start_write();
   bool create_file(std::uint64_t number);
   void finish_write(Disk::Result result);
+  void begin_round(Position end, Position content_end);
   void start_sync();
   File& file_in_sync();
   void finish_sync(Disk::Result result, bool is_append_due);

@@ -31,19 +31,18 @@ Recorder::Recorder(log::Disk& disk, const std::string& directory, log::NewLog ne
 }
 
 void Recorder::end_frame() {
+  const bool needs_sync = std::ranges::any_of(unplaced_, &Unplaced::needs_sync);
   if (!encoder_.empty()) {
     const auto sealed = keys_ ? ledger::seal_payload(*keys_, encoder_.payload()) : std::vector<std::byte>();
     const log::Bytes payload = keys_ ? log::Bytes(sealed) : encoder_.payload();
-    const log::Position end = writer_->append(payload, static_cast<std::int64_t>(time_ms_));
+    const log::Position end = writer_->append(payload, static_cast<std::int64_t>(time_ms_), needs_sync);
     if (checkpoint_) checkpoint_->add_frame(payload);
     encoder_.clear();
     frame_time_ms_ = time_ms_;
     unsynced_.push_back({end, time_ms_});
     if (!unrequested_since_ms_) unrequested_since_ms_ = time_ms_;
   }
-  bool needs_sync = false;
   for (Unplaced& unplaced : unplaced_) {
-    needs_sync |= unplaced.needs_sync;
     (unplaced.needs_sync ? on_sync_ : on_write_)
         .push_back({writer_->appended(), std::move(unplaced.callback)});
   }

@@ -131,9 +131,23 @@ Disk::Ticket CrashableDisk::start_write(Handle file, std::uint64_t offset, Bytes
 
 Disk::Ticket CrashableDisk::start_sync(Handle file) {
   const Result error = begin_operation();
-  const Node& node = nodes_[handles_.at(file)];
-  in_flight_.push_back({++moment_, handles_.at(file), true, error, 0, node.cached, node.dirty_blocks});
-  return moment_;
+  in_flight_.push_back({++moment_, handles_.at(file), true, error});
+  begin_sync(in_flight_.back());
+  return in_flight_.back().ticket;
+}
+
+// The sync is never cancelled, which is the worse case.
+std::pair<Disk::Ticket, Disk::Ticket> CrashableDisk::start_write_and_sync(Handle file, std::uint64_t offset,
+                                                                          Bytes bytes) {
+  const std::pair tickets{start_write(file, offset, bytes), start_sync(file)};
+  in_flight_.back().awaits = tickets.first;
+  return tickets;
+}
+
+void CrashableDisk::begin_sync(Operation& sync) {
+  sync.bytes = nodes_[sync.node].cached;
+  sync.blocks = nodes_[sync.node].dirty_blocks;
+  sync.began = ++moment_;
 }
 
 Disk::Result CrashableDisk::finish_write(const Operation& write) {
@@ -158,11 +172,11 @@ void CrashableDisk::store_block(Node& node, const std::vector<std::byte>& from, 
 
 Disk::Result CrashableDisk::finish_sync(const Operation& sync) {
   Node& node = nodes_[sync.node];
-  std::erase_if(node.dirty_blocks, [&](const auto& block) { return block.second < sync.ticket; });
+  std::erase_if(node.dirty_blocks, [&](const auto& block) { return block.second < sync.began; });
   if (sync.error != 0) return sync.error;
   node.stored.resize(sync.bytes.size());
   for (const auto& [block, moment] : sync.blocks) store_block(node, sync.bytes, block);
-  while (!node.unsynced_names.empty() && node.unsynced_names.begin()->first < sync.ticket) {
+  while (!node.unsynced_names.empty() && node.unsynced_names.begin()->first < sync.began) {
     apply_change(stored_names_, node.unsynced_names.extract(node.unsynced_names.begin()).mapped());
   }
   return 0;
@@ -170,9 +184,16 @@ Disk::Result CrashableDisk::finish_sync(const Operation& sync) {
 
 void CrashableDisk::complete(std::size_t index) {
   if (dead_) return;
+  if (const Ticket write = in_flight_.at(index).awaits; write != 0)
+    return complete(std::ranges::find(in_flight_, write, &Operation::ticket) - in_flight_.begin());
   const Operation operation = std::move(in_flight_.at(index));
   in_flight_.erase(in_flight_.begin() + static_cast<std::ptrdiff_t>(index));
   completed_[operation.ticket] = operation.is_sync ? finish_sync(operation) : finish_write(operation);
+  for (Operation& sync : in_flight_) {
+    if (sync.awaits != operation.ticket) continue;
+    sync.awaits = 0;
+    begin_sync(sync);
+  }
 }
 
 std::optional<Disk::Result> CrashableDisk::poll(Ticket ticket) {
@@ -183,9 +204,9 @@ std::optional<Disk::Result> CrashableDisk::poll(Ticket ticket) {
 }
 
 Disk::Result CrashableDisk::wait(Ticket ticket) {
-  for (std::size_t index = 0; index < in_flight_.size(); ++index) {
-    if (in_flight_[index].ticket == ticket) complete(index);
-  }
+  for (auto found = in_flight_.end();
+       !dead_ && (found = std::ranges::find(in_flight_, ticket, &Operation::ticket)) != in_flight_.end();)
+    complete(found - in_flight_.begin());
   const auto done = completed_.extract(ticket);
   return done && !dead_ ? done.mapped() : -EIO;
 }

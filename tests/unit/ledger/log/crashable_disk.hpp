@@ -61,6 +61,7 @@ class CrashableDisk final : public Disk {
   Result sync(Handle file) override { return wait(start_sync(file)); }
   Ticket start_write(Handle file, std::uint64_t offset, Bytes bytes) override;
   Ticket start_sync(Handle file) override;
+  std::pair<Ticket, Ticket> start_write_and_sync(Handle file, std::uint64_t offset, Bytes bytes) override;
   std::optional<Result> poll(Ticket ticket) override;
   Result wait(Ticket ticket) override;
 
@@ -84,12 +85,15 @@ class CrashableDisk final : public Disk {
     std::uint64_t offset = 0;
     std::vector<std::byte> bytes;  // For a sync, the file as it was then: it promises nothing newer.
     std::map<std::size_t, Ticket> blocks;
+    Ticket began = 0;   // Of a sync.
+    Ticket awaits = 0;  // The write after which it begins.
   };
 
   Result begin_operation(std::size_t* write_bytes = nullptr);
   Result create(const std::string& path, bool is_directory);
   void change_names(const NameChange& change);
   Result finish_write(const Operation& write);
+  void begin_sync(Operation& sync);
   Result finish_sync(const Operation& sync);
   void store_block(Node& node, const std::vector<std::byte>& from, std::size_t block) const;
   void lose_blocks(Node& node, std::mt19937_64& random) const;

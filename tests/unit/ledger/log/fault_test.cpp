@@ -33,7 +33,7 @@ void take_random_step(CrashableDisk& disk, Writer& writer, std::mt19937_64& rand
                       std::vector<Position>& ends) {
   const auto choice = random() % 16;
   if (choice < 5) {
-    ends.push_back(writer.append(bytes(record(ends.size())), 1));
+    ends.push_back(writer.append(bytes(record(ends.size())), 1, choice < 2));
   } else if (choice < 7) {
     writer.request_sync();
   } else if (choice < 8) {

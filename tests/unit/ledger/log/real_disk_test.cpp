@@ -66,7 +66,7 @@ class RealDisk : public testing::TestWithParam<IoChoice> {
 
   // Appends the numbers from `next` on, rotating and syncing as it goes.
   static void count_on(Writer& writer, std::uint64_t& next) {
-    writer.append(bytes(std::to_string(next) + std::string(next % 5000, ' ')), 1);
+    writer.append(bytes(std::to_string(next) + std::string(next % 5000, ' ')), 1, next % 5 == 0);
     if (++next % 7 == 0) writer.request_sync();
     if (next % 50 == 0) writer.rotate(checkpoint({std::to_string(next - 1)}), 1);
     while (writer.written() < writer.appended() && writer.health() == Health::ok) {
@@ -95,7 +95,7 @@ TEST_P(RealDisk, ResumesAfterTheKernelCutAWriteShort) {
     ::getrlimit(RLIMIT_FSIZE, &limit);
     const rlimit tight{1000, limit.rlim_max};
     ::setrlimit(RLIMIT_FSIZE, &tight);
-    writer.append(bytes(std::string(5000, 'x')), 1);
+    writer.append(bytes(std::string(5000, 'x')), 1, true);
     const bool flushed = writer.flush();
     ::setrlimit(RLIMIT_FSIZE, &limit);
     EXPECT_FALSE(flushed);

@@ -82,6 +82,30 @@ TEST_F(LogWriter, ResubmitsAShortWrite) {
   EXPECT_THAT(history(disk), ElementsAre("one"));
 }
 
+TEST_F(LogWriter, StartsASyncWithItsWrite) {
+  const Position end = writer.append(bytes("one"), 1, true);
+  EXPECT_EQ(disk.in_flight(), 2);
+  writer.poll();
+  EXPECT_EQ(writer.durable(), end);
+}
+
+TEST(LogLinkedSync, IsMadeAgainAfterAWriteThatFellShort) {
+  for (const Fault fault : {Fault::short_write, Fault::no_space}) {
+    for (std::uint64_t seed = 0; seed < 20; ++seed) {
+      CrashableDisk disk;
+      Writer writer = open_writer(disk);
+      disk.fail_operation(disk.operations(), fault);
+      const Position end = writer.append(bytes("one"), 1, true);
+      writer.poll();
+      writer.retry();
+      writer.poll();
+      ASSERT_EQ(writer.durable(), end);
+      disk.lose_power(seed);
+      ASSERT_THAT(history(disk), ElementsAre("one")) << seed;
+    }
+  }
+}
+
 TEST_F(LogWriter, ResumesWhenThereIsRoom) {
   disk.set_full(true);
   writer.rotate({}, 1);
