@@ -16,10 +16,14 @@ using Parts = std::vector<std::string>;
 
 std::optional<Parts> captures_of(std::string_view pattern, std::string_view path) {
   Parts captures;
-  for (std::size_t open = 0; (open = pattern.find('{')) != std::string_view::npos;) {
-    if (!path.starts_with(pattern.substr(0, open))) return std::nullopt;
-    path.remove_prefix(open);
-    const std::string_view part = pattern[open + 1] == '*' ? path : path.substr(0, path.find('/'));
+  for (;;) {
+    // Most routes differ from the path in its first few bytes.
+    const auto is_same = [](char wanted, char given) { return wanted == given && wanted != '{'; };
+    const auto same = std::ranges::mismatch(pattern, path, is_same).in1 - pattern.begin();
+    pattern.remove_prefix(same);
+    path.remove_prefix(same);
+    if (!pattern.starts_with('{')) break;
+    const std::string_view part = pattern[1] == '*' ? path : path.substr(0, path.find('/'));
     captures.push_back(percent_decoded(part));
     path.remove_prefix(part.size());
     pattern.remove_prefix(pattern.find('}') + 1);

@@ -47,8 +47,8 @@ class Disk {
   virtual std::pair<Ticket, Ticket> start_write_and_sync(Handle file, std::uint64_t offset, Bytes bytes) = 0;
   virtual std::optional<Result> poll(Ticket ticket) = 0;
   virtual Result wait(Ticket ticket) = 0;
-  // Returns once something that was started has ended, or the time is up. It may return sooner.
-  virtual void await_any(std::chrono::microseconds /*timeout*/) {}
+  // Returns once all that was started has ended, or the time is up. It may return sooner.
+  virtual void await_all(std::chrono::microseconds /*timeout*/) {}
 };
 
 enum class IoChoice { automatic, uring, pwrite };

@@ -43,7 +43,7 @@ void take_random_step(CrashableDisk& disk, Writer& writer, std::mt19937_64& rand
   } else {
     writer.retry();
   }
-  writer.poll();
+  writer.poll(random() % 4 == 0);
 }
 
 // One process's life: recovery, then appends, syncs and rotations whose completions come in any order.

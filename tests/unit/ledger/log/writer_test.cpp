@@ -38,6 +38,17 @@ TEST_F(LogWriter, CallsNothingDurableUntilItsSealIsWritten) {
   EXPECT_EQ(writer.durable(), end);
 }
 
+TEST_F(LogWriter, WritesASealWithTheAppendThatIsDue) {
+  const Position end = writer.append(bytes("one"), 1, true);
+  writer.poll(true);
+  EXPECT_EQ(writer.durable(), end);
+  const auto operations = disk.operations();
+  writer.append(bytes("two"), 2);
+  writer.poll();
+  EXPECT_EQ(writer.queued_bytes(), 0);
+  EXPECT_EQ(disk.operations(), operations + 1);
+}
+
 TEST_F(LogWriter, DoesNoIoWhenIdle) {
   writer.append(bytes("one"), 1);
   ASSERT_TRUE(writer.flush());
