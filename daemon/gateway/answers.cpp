@@ -1,5 +1,7 @@
 #include "daemon/gateway/answers.hpp"
 
+#include <fmt/compile.h>
+
 #include "daemon/clock/wall_clock.hpp"
 #include "daemon/orders/replies.hpp"
 
@@ -23,18 +25,16 @@ std::uint64_t retry_seconds(const orders::Json& answer) {
 
 // The last two are those of the IETF's draft. A quota's name may be a user's text, so it names no policy.
 void add_limit_headers(const orders::Tightest& level, http::Response& response) {
-  constexpr std::size_t kUsualBytes = 256;
-  const std::string limit = std::to_string(level.limit);
-  const std::string remaining = std::to_string(level.remaining);
-  const std::string reset =
-      std::to_string(std::max<std::int64_t>(level.resets_at_ms - wall_clock::now_ms() + 999, 0) / 1000);
-  response.headers.reserve(kUsualBytes);
-  response.add_header("X-RateLimit-Limit", limit);
-  response.add_header("X-RateLimit-Remaining", remaining);
-  response.add_header("X-RateLimit-Reset", reset);
-  response.add_header("RateLimit", R"("default";r=)", remaining,
-                      level.resets_at_ms != 0 ? ";t=" + reset : "");
-  response.add_header("RateLimit-Policy", R"("default";q=)", limit);
+  const std::int64_t reset = std::max<std::int64_t>(level.resets_at_ms - wall_clock::now_ms() + 999, 0) / 1000;
+  fmt::memory_buffer headers;
+  const fmt::appender out(headers);
+  fmt::format_to(out,
+                 FMT_COMPILE("X-RateLimit-Limit: {}\r\nX-RateLimit-Remaining: {}\r\nX-RateLimit-Reset: {}\r\n"
+                             "RateLimit: \"default\";r={}"),
+                 level.limit, level.remaining, reset, level.remaining);
+  if (level.resets_at_ms != 0) fmt::format_to(out, FMT_COMPILE(";t={}"), reset);
+  fmt::format_to(out, FMT_COMPILE("\r\nRateLimit-Policy: \"default\";q={}\r\n"), level.limit);
+  response.headers.append(headers.data(), headers.size());
 }
 
 }  // namespace

@@ -31,14 +31,14 @@ bool has_unknown_coding(const Request& request) {
 
 }  // namespace
 
-HttpConnection::HttpConnection(ServerState& shared, Tcp::socket socket)
+HttpConnection::HttpConnection(ServerState& shared, Socket socket)
     : shared_(shared), id_(shared.next_id++), socket_(std::move(socket)) {
   beast::error_code ignored;
   std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
   fcntl(socket_.native_handle(), F_SETFD, FD_CLOEXEC);
 }
 
-void HttpConnection::start(ServerState& shared, Tcp::socket socket) {
+void HttpConnection::start(ServerState& shared, Socket socket) {
   const auto self = std::make_shared<HttpConnection>(shared, std::move(socket));
   shared.connections.emplace(self->id_, self);
   if (!shared.tls) return self->await_request();
@@ -237,7 +237,7 @@ void HttpConnection::send(const Response& response, bool keep_alive) {
 // To close with input unread would reset the connection, and could destroy the response on its way.
 void HttpConnection::linger() {
   beast::error_code ignored;
-  if (!tls_) std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
+  if (!tls_) std::ignore = socket_.shutdown(Socket::shutdown_send, ignored);
   idle_since_ = Clock::now();
   end_request();
   deadline_ = *idle_since_ + kLinger;

@@ -21,6 +21,8 @@ namespace allot::http {
 namespace asio = boost::asio;
 namespace beast = boost::beast;
 using Tcp = asio::ip::tcp;
+// Tcp::socket would reach its executor through a copied wrapper at each read and write.
+using Socket = asio::basic_stream_socket<Tcp, asio::io_context::executor_type>;
 
 class HttpConnection;
 
@@ -57,8 +59,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
  public:
   using Clock = std::chrono::steady_clock;
 
-  static void start(ServerState& shared, Tcp::socket socket);
-  HttpConnection(ServerState& shared, Tcp::socket socket);
+  static void start(ServerState& shared, Socket socket);
+  HttpConnection(ServerState& shared, Socket socket);
 
   void close();
   // When it is to be closed, unless its peer gets on.
@@ -98,8 +100,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
 
   ServerState& shared_;
   const std::uint64_t id_;
-  Tcp::socket socket_;
-  std::optional<asio::ssl::stream<Tcp::socket&>> tls_;
+  Socket socket_;
+  std::optional<asio::ssl::stream<Socket&>> tls_;
   Clock::time_point deadline_ = Clock::time_point::max();
   std::optional<Clock::time_point> idle_since_;
   std::optional<Clock::time_point> waiting_since_;

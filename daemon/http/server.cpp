@@ -65,7 +65,7 @@ class Server::Listener {
 
  private:
   void accept() {
-    acceptor_.async_accept([this](beast::error_code error, Tcp::socket socket) {
+    acceptor_.async_accept(io_, [this](beast::error_code error, Socket socket) {
       if (error) return accept_later();
       if (shared_.connections.size() < shared_.max_connections || make_room())
         HttpConnection::start(shared_, std::move(socket));
@@ -122,7 +122,7 @@ class Server::Listener {
   }
 
   ServerState shared_;
-  asio::io_context io_{1};
+  asio::io_context io_{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};  // other threads only post to it
   Tcp::acceptor acceptor_{io_};
   asio::steady_timer pause_{io_};
   asio::steady_timer sweeper_{io_};

@@ -48,15 +48,6 @@ Json parse_request(std::string_view line) {
   return request;
 }
 
-Json parse_body(std::string_view body) {
-  constexpr int kMaxBodyDepth = 5;
-  if (text::trim(body).empty()) return Json::object();
-  if (nests_deeper_than(body, kMaxBodyDepth)) throw Refused("invalid", "the body nests too deep");
-  Json parsed = Json::parse(body, nullptr, false);
-  if (parsed.is_discarded()) throw Refused("invalid", "the body is not JSON");
-  return parsed;
-}
-
 void allow_only(const Json& object, const std::vector<std::string_view>& fields) {
   if (!object.is_object()) throw Refused("invalid", "expected a JSON object");
   for (const auto& [name, value] : object.items()) {
