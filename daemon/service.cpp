@@ -7,6 +7,7 @@
 #include "daemon/domains/authenticator.hpp"
 #include "daemon/domains/domain_routes.hpp"
 #include "daemon/fleet/module.hpp"
+#include "daemon/fleet/plan_copy.hpp"
 #include "daemon/gateway/module.hpp"
 #include "daemon/http/server.hpp"
 #include "daemon/monitor/module.hpp"
@@ -63,15 +64,18 @@ http::Router routes_of_domains(SocketServer& server, const domains::Hosting& hos
 
 bool serve(const Places& places, config::Config config) {
   SocketServer server;  // it outlives the cores, whose tasks hold its replies
-  domains::Hosting hosting(server, places.data_dir, places.config, std::move(config));
+  domains::Hosting hosting(server, places.data_dir, places.config,
+                           fleet::with_last_known_plans(std::move(config), places.data_dir));
   const Domains& hosted_domains = hosting.hosted_domains();
   core::Core& core = hosted_domains.front().core;
   domains::add_domain_routes(server, hosting);
-  std::optional<fleet::FleetModule> fleet(std::in_place, server, hosted_domains);
+  std::optional<fleet::FleetModule> fleet(std::in_place, server, hosting);
   webhooks::WebhookModule webhooks(hosted_domains, fleet->store());
   const auto reload = [&] {
+    const std::shared_ptr<const config::Config> before = hosting.config();
     Json answer = hosting.reload();
     webhooks.follow_config();
+    if (answer["status"] == "ok") answer.update(fleet->after_reload(*before));
     return answer;
   };
   const auto start_reload = [&](const Reply& reply) {
@@ -124,6 +128,7 @@ bool serve(const Places& places, config::Config config) {
   gateway.reset();
   monitor.reset();
   webhooks.stop();
+  fleet->stop_reloading();
   hosting.hand_back_allowances();
   fleet.reset();
   const bool sound = hosting.stop();

@@ -30,7 +30,17 @@ int show_status(CommandContext& context, const StatusArgs& args) {
 
 int reload_config(CommandContext& context) {
   const Json reply = context.call({{"op", "reload"}});
-  return context.report(reply, "The new config is in force.\n" + shown_fields(reply));
+  const Json overruled = reply.value("overruled", Json::array());
+  std::string text = "The new config is in force.\n";
+  if (!overruled.empty()) {
+    text = "The new config is in force, except where the fleet's terms overrule it:\n\n" +
+           TextTable({"quota", "this_host", "fleet"}).lines(overruled) +
+           "\nRun `allot fleet apply` to make this host's terms the fleet's, or `allot fleet remove-plan` to "
+           "remove a plan.\n";
+  }
+  if (!reply.value("compared_with_etcd", true))
+    text += "It could not be compared with etcd, so `allot fleet status` may show other differences later.\n";
+  return context.report(reply, text);
 }
 
 int list_domains(CommandContext& context) {

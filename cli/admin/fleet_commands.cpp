@@ -1,4 +1,4 @@
-// fleet status, fleet apply and fleet retire.
+// fleet status, fleet apply, fleet remove-plan and fleet retire.
 #include "cli/common/commands.hpp"
 
 #include <fmt/core.h>
@@ -15,6 +15,10 @@ struct FleetStatusArgs {
 
 struct FleetApplyArgs {
   bool dry_run = false;
+};
+
+struct FleetRemovePlanArgs {
+  std::string plan;
 };
 
 struct FleetRetireArgs {
@@ -47,6 +51,7 @@ int show_fleet(CommandContext& context, const FleetStatusArgs& args) {
                        shares_of(reply.at("quotas")));
   text += titled_table("This host's allowances",
                        {"quota", "borrower", "allowance", "spent", "debt", "cut_off"}, reply.at("loans"));
+  text += titled_table("Plans", {"plan", "terms", "problem"}, reply.value("plans", Json::array()));
   text += titled_table("Disagreements", {"quota", "this_host", "fleet"}, reply.at("disagreements"));
   text += titled_table("Facts", {"billing_host", "facts_unsent", "problem"}, reply.at("billing"));
   if (reply.value("truncated", false)) text += "\nThere are more quotas; name a prefix to see them.\n";
@@ -59,6 +64,12 @@ int apply_to_fleet(CommandContext& context, const FleetApplyArgs& args) {
       reply, TextTable({"quota", "from", "to"}).lines(reply.at("changes")) +
                  fmt::format("Rules {0}: {1}. Pools {0}: {2}.", args.dry_run ? "to change" : "changed",
                              reply["changes"].size(), shown(reply.at("pools"))));
+}
+
+int remove_plan_from_fleet(CommandContext& context, const FleetRemovePlanArgs& args) {
+  const Json reply = context.call({{"op", "fleet_remove_plan"}, {"plan", args.plan}}, kFleetChangeTimeout);
+  return context.report(reply, fmt::format("The plan {} is removed. Take it out of each host's config, too.",
+                                           shown(args.plan)));
 }
 
 int retire_from_fleet(CommandContext& context, const FleetRetireArgs& args) {
@@ -77,6 +88,10 @@ void add_fleet_commands(Commands& commands) {
   auto apply = fleet.add("apply", "Make this host's config the fleet's terms", apply_to_fleet);
   apply.app.add_flag("--dry-run", apply.args.dry_run, "Only show what would change");
   apply.app.footer("It applies the config that the daemon has, so run `allot reload` first.");
+
+  auto remove = fleet.add("remove-plan", "Remove a plan that no tenant is on", remove_plan_from_fleet);
+  remove.app.add_option("PLAN", remove.args.plan, "The plan's name")->required();
+  remove.app.footer("Its terms still price the invoices of the tenants that had it.");
 
   auto retire = fleet.add("retire", "Write off a lost host, and free its name", retire_from_fleet);
   retire.app.add_option("HOST", retire.args.host, "A host whose lease has ended")->required();

@@ -15,19 +15,6 @@
 namespace allot::config {
 namespace {
 
-toml::table parse_toml(std::string_view text, const std::string& file_name) {
-  check_nesting(text, file_name);
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    std::string reason = text::printable(error.description());
-    if (reason.find("not representable") != std::string::npos) {
-      reason += fmt::format(" (the range of a limit is 0 to {})", kMaxLimit);
-    }
-    throw ConfigError(fmt::format("{}:{}", text::printable(file_name), error.source().begin.line), reason);
-  }
-}
-
 void check_room(const Config& config, const Section& segment) {
   const std::vector<std::string> names = config.exact_names();
   const auto needed_by = [&](const std::string& domain_name) -> std::size_t {
@@ -48,6 +35,19 @@ void check_room(const Config& config, const Section& segment) {
 }
 
 }  // namespace
+
+toml::table parse_toml(std::string_view text, const std::string& file_name, Lines lines) {
+  check_nesting(text, file_name);
+  try {
+    return lines == Lines::seen ? toml::parse(text) : toml::parse(text, file_name);
+  } catch (const toml::parse_error& error) {
+    std::string reason = text::printable(error.description());
+    if (reason.find("not representable") != std::string::npos) {
+      reason += fmt::format(" (the range of a limit is 0 to {})", kMaxLimit);
+    }
+    throw ConfigError(fmt::format("{}:{}", text::printable(file_name), error.source().begin.line), reason);
+  }
+}
 
 std::shared_ptr<const Rule> Config::rule_for(std::string_view name, const TenantsAt& tenants) const {
   if (!metering.rules) return rules.find(name);
@@ -102,6 +102,7 @@ Config parse(std::string_view text, const std::string& file_name) {
   config.principals = read_principals(root, config.domains);
   if (root.has("http")) config.http = read_http(root.table("http"));
   config.fleet = read_fleet(root, config.rules);
+  if (config.fleet) config.file = loaded_file(text, file_name, root, config.metering);
   config.monitor = read_monitor(root.table("monitor"));
   config.key_file = read_key_file(root.table("encryption"));
   return config;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/config/fleet.hpp"
+#include "daemon/config/fleet_plans.hpp"
 #include "daemon/config/metering.hpp"
 #include "daemon/config/principals.hpp"
 #include "daemon/config/rules/domains.hpp"
@@ -44,6 +45,11 @@ struct Config {
   std::filesystem::path key_file;  // empty: no encryption
   std::shared_ptr<const Domains> domains = std::make_shared<const Domains>();
   std::string domain;  // in a domain's config: which, or empty for the host's own
+
+  // Only with a [fleet]. See `with_fleet_plans`.
+  std::shared_ptr<const LoadedFile> file;
+  FleetPlans fleet_plans;
+  std::map<std::string, std::string> unusable_plans;  // each with the reason
 };
 
 // What one domain runs with. The host's own has an empty name.

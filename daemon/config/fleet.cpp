@@ -98,7 +98,7 @@ void read_billing_hosts(const Section& root, const Section& section, FleetSettin
   for (const Section& entry : section.tables("billing"))
     fleet.billing.push_back(read_billing_host(entry, fleet));
   std::set<std::string> domains;
-  const auto has_fee = [](const Section& plan) { return plan.has("fee"); };
+  const auto has_fee = [](const Section& plan) { return plan.decimal("fee").value_or(0).sign() != 0; };
   if (root.has("meter") || std::ranges::any_of(root.tables("plan"), has_fee)) domains.insert("");
   for (const BillingHost& billing : fleet.billing) domains.insert(billing.domain);
   for (const std::string& domain : domains) {

@@ -148,8 +148,8 @@ void check_tenant_pattern(const Section& section, std::string_view key, const st
   }
 }
 
-MeteringSettings read_metering(const Section& root, RuleSet& rules) {
-  MeteringSettings settings;
+MeteringSettings read_metering(const Section& root, RuleSet& rules, const FleetPlanFacts& fleet) {
+  MeteringSettings settings{.has_fleet_plans = !fleet.plans.empty()};
   auto catalog = std::make_shared<billing::Catalog>();
   read_billing(root.table("billing"), *catalog, settings);
   rules = RuleSet(root.tables("quota"), catalog->budget_places());
@@ -166,7 +166,9 @@ MeteringSettings read_metering(const Section& root, RuleSet& rules) {
     const auto has_it = [&](const auto& plan) {
       return std::ranges::count(plan.second, meter.quota, &Rule::name) != 0;
     };
-    if (!reaches_a_rule(rules, meter.quota) && std::ranges::none_of(plans, has_it)) {
+    // This finds a slip in the file, which has passed with its own plans.
+    if (!settings.has_fleet_plans && !reaches_a_rule(rules, meter.quota) &&
+        std::ranges::none_of(plans, has_it)) {
       section.fail("quota",
                    fmt::format("quota {} matches no [[quota]], so it would bill no commit; add one named {}",
                                text::quote(meter.quota), text::quote(billing::quota_for(meter.quota, "*"))));
@@ -180,8 +182,8 @@ MeteringSettings read_metering(const Section& root, RuleSet& rules) {
     check_budget(root, rules, *catalog);
     settings.quotas.push_back(catalog->budget);
   }
-  if (!settings.quotas.empty() || !catalog->plans.empty()) {
-    settings.rules = std::make_shared<const TenantRules>(*catalog, settings.quotas, std::move(plans));
+  if (!settings.quotas.empty() || !catalog->plans.empty() || settings.has_fleet_plans) {
+    settings.rules = std::make_shared<const TenantRules>(*catalog, settings.quotas, std::move(plans), fleet);
     catalog->levels_of = [tenant_rules = settings.rules, written = std::make_shared<const RuleSet>(rules)](
                              const ledger::Tenants* tenants, std::string_view name, std::int64_t now_ms) {
       return tenant_rules->levels_of(*written, name, {tenants, now_ms});

@@ -20,6 +20,7 @@ struct MeteringSettings {
   std::shared_ptr<const billing::Catalog> catalog;  // null if there is no meter and no plan
   std::vector<std::string> quotas;                  // the meters' and the budget, each with a part "{tenant}"
   std::shared_ptr<const TenantRules> rules;         // null if no quota is a tenant's
+  bool has_fleet_plans = false;  // then a plan that the catalog lacks is one that this host cannot use
   std::optional<std::chrono::milliseconds> close_every;
   std::chrono::milliseconds roll_up_every = std::chrono::minutes(20);
   std::chrono::milliseconds max_quota_lag = std::chrono::seconds(30);

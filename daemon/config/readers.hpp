@@ -7,6 +7,10 @@
 
 namespace allot::config {
 
+// Where nobody can look at the text, the place of each of its keys is `file_name` alone.
+enum class Lines : std::uint8_t { seen, unseen };
+toml::table parse_toml(std::string_view text, const std::string& file_name, Lines lines = Lines::seen);
+
 // Each of these is given its own section.
 SegmentSettings read_segment(const Section& section, SegmentSettings defaults);
 KeySettings read_keys(const Section& section, KeySettings defaults);
@@ -20,7 +24,9 @@ ReconcileJob read_reconcile_job(const Section& section, const Domains& domains);
 
 // These read several.
 // Also reads the rules, whose budgets are in the currency of [billing].
-MeteringSettings read_metering(const Section& root, RuleSet& rules);
+MeteringSettings read_metering(const Section& root, RuleSet& rules, const FleetPlanFacts& fleet = {});
+std::shared_ptr<const LoadedFile> loaded_file(std::string_view text, const std::string& file_name,
+                                              const Section& root, const MeteringSettings& metering);
 // Adds their fees to the catalog.
 PlanRules read_plans(const Section& root, const RuleSet& rules, billing::Catalog& catalog);
 // Adds each [[price]] to its meter.

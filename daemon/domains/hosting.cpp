@@ -59,6 +59,16 @@ bool may_have_lost_a_member(const config::Config& before, const config::Config& 
          });
 }
 
+// With another plan of that name in the file, the next step is `allot fleet apply`, which needs this reload.
+void check_plans_stay_usable(const config::Config& before, const config::Config& after) {
+  for (const auto& [name, reason] : after.unusable_plans) {
+    if (before.unusable_plans.contains(name) || after.file->plans.contains(name) ||
+        after.fleet_plans.at(name).removed)
+      continue;
+    throw config::ConfigError("this host could no longer use the plan " + text::quote(name), reason);
+  }
+}
+
 }  // namespace
 
 Hosting::Hosting(server::SocketServer& server, const fs::path& data_dir, fs::path config_path,
@@ -165,7 +175,24 @@ void Hosting::apply(const std::vector<SharedConfig>& parts) {
 
 server::Json Hosting::reload() try {
   const std::scoped_lock one_at_a_time(reloading_);
-  const auto whole = std::make_shared<const config::Config>(config::load(config_path_));
+  const auto whole = std::make_shared<const config::Config>(
+      config::with_fleet_plans(config::load(config_path_), config_->fleet_plans));
+  check_plans_stay_usable(*config_, *whole);
+  put_in_force(whole);
+  spdlog::info("reloaded {}", config_path_.native());
+  return {{"status", "ok"}};
+} catch (const config::ConfigError& error) {
+  spdlog::error("keeping the old config: {}", text::printable(error.what()));
+  return server::failure("invalid", error.what());
+}
+
+void Hosting::reload_with(const config::FleetPlans& plans) {
+  const std::scoped_lock one_at_a_time(reloading_);
+  put_in_force(std::make_shared<const config::Config>(config::with_fleet_plans(*config_, plans)));
+  spdlog::info("took up the fleet's plans");
+}
+
+void Hosting::put_in_force(const SharedConfig& whole) {
   std::vector<SharedConfig> before;
   std::vector<SharedConfig> parts;
   for (const server::HostedDomain& hosted : hosted_domains_) {
@@ -191,11 +218,6 @@ server::Json Hosting::reload() try {
         [&core = cores_[index]](engine::Engine&) { core.renew_segment("somebody may no longer use it"); });
   }
   if (pools_) pools_->resume();
-  spdlog::info("reloaded {}", config_path_.native());
-  return {{"status", "ok"}};
-} catch (const config::ConfigError& error) {
-  spdlog::error("keeping the old config: {}", text::printable(error.what()));
-  return server::failure("invalid", error.what());
 }
 
 void Hosting::hand_back_allowances() {

@@ -27,6 +27,8 @@ class Hosting {
 
   // Reads the config again, for all domains or none. It blocks.
   server::Json reload();
+  // The same, but with the file as it was last read and these plans. Throws if the old config stays.
+  void reload_with(const config::FleetPlans& plans);
   // Before `stop`, while the lenders still answer: each domain gives back the allowances that it has not
   // used, and borrows no more. It blocks for a few seconds at most.
   void hand_back_allowances();
@@ -38,6 +40,7 @@ class Hosting {
 
   void start_lending(server::SocketServer& server, const std::filesystem::path& domains_folder);
   // These throw config::ConfigError.
+  void put_in_force(const SharedConfig& whole);
   void check(const config::Config& whole, const std::vector<SharedConfig>& parts) const;
   void apply(const std::vector<SharedConfig>& parts);
 

@@ -4,10 +4,11 @@
 
 namespace allot::fleet {
 
-std::optional<std::string> read_if_present(const std::filesystem::path& path) {
+std::optional<std::string> read_if_present(const std::filesystem::path& path, std::size_t most_bytes) {
   const std::optional<log::File> file = log::File::open_if_present(log::local_disk(), path);
   if (!file) return std::nullopt;
-  if (file->size() > kMaxSmallFileBytes) throw std::runtime_error(path.native() + " is larger than 1 MiB");
+  if (file->size() > most_bytes)
+    throw std::runtime_error(path.native() + " is larger than " + std::to_string(most_bytes >> 20) + " MiB");
   std::string content(file->size(), '\0');
   content.resize(file->read(0, std::as_writable_bytes(std::span(content))));
   return content;

@@ -4,7 +4,6 @@
 
 #include "base/text/printable.hpp"
 #include "daemon/fleet/pools.hpp"
-#include "daemon/fleet/terms.hpp"
 #include "daemon/socket/request.hpp"
 
 namespace allot::fleet {
@@ -84,15 +83,6 @@ Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, con
     etcd.run(ours.is_local() ? Transaction().erase(keys.rule(name))
                              : Transaction().put(keys.rule(name), encode(ours)));
     spdlog::info("the fleet's quota {} is now {}", text::quote(name), ours.describe());
-  }
-  for (const auto& [name, terms] : plans_of(config)) {
-    const KeyValue item = etcd.run(Transaction().get(keys.plan(name))).steps.at(0).item();
-    if (item && stored_plan(item) == terms) continue;
-    changes.push_back(
-        {{"quota", plan_label(name)}, {"from", item ? Json(stored_plan(item)) : Json()}, {"to", terms}});
-    if (dry_run) continue;
-    etcd.run(Transaction().put(keys.plan(name), encode(PlanRecord{terms})));
-    spdlog::info("the fleet's plan {} is now {}", text::quote(name), terms);
   }
   // A pool that opens from here on has the new terms.
   std::size_t pools = 0;

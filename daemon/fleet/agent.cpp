@@ -44,8 +44,11 @@ void Agent::ask(std::string borrower, lending::Report report, lending::Answer an
 }
 
 FleetHealth Agent::health() const {
+  Disagreements of_plans = surroundings_.plan_disagreements();
   const std::scoped_lock lock(mutex_);
-  return health_;
+  FleetHealth health = health_;
+  health.disagreements.merge(of_plans);
+  return health;
 }
 
 void Agent::run() {
@@ -171,9 +174,7 @@ void Agent::disagree(const std::string& name, const Disagreement& disagreement) 
   Disagreements& known = health_.disagreements;
   if (known.size() == kDisagreementsKept || std::exchange(known[name], disagreement) == disagreement) return;
   lock.unlock();
-  spdlog::warn("{}: this host has {}, but the fleet has {}; mend the config, or run `allot fleet apply`",
-               name.starts_with(plan_label("")) ? text::printable(name) : "quota " + text::quote(name),
-               disagreement.ours, text::printable(disagreement.fleets));
+  log_disagreement(name, disagreement);
 }
 
 void Agent::beat() {

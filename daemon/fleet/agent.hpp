@@ -23,6 +23,7 @@ struct Surroundings {
   std::function<void(const std::string& quota)> nudge;
   // For this host's record.
   std::function<std::map<std::string, std::int64_t>()> forwarded_ms;
+  std::function<Disagreements()> plan_disagreements;
   // The host has reached etcd anew; with `true`, to find that it has lost some of its history.
   std::function<void(bool)> on_join;
   // If set, it is given every host's record at each beat.

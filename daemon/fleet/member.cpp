@@ -1,8 +1,12 @@
 #include "daemon/fleet/member.hpp"
 
+#include <spdlog/spdlog.h>
+
+#include "base/text/printable.hpp"
 #include "daemon/config/rules/name.hpp"
 #include "daemon/fleet/admin.hpp"
 #include "daemon/fleet/overview.hpp"
+#include "daemon/fleet/plan_admin.hpp"
 
 namespace allot::fleet {
 namespace {
@@ -34,13 +38,32 @@ void nudge(const server::HostedDomain& hosted, const std::string& quota) {
 
 Etcd operator_client(Cluster& cluster) { return {cluster, kTimeoutsForOperators * cluster.settings.timeout}; }
 
+Json disagreement_rows(const Disagreements& disagreements) {
+  Json rows = Json::array();
+  for (const auto& [name, each] : disagreements)
+    rows.push_back({{"quota", name}, {"this_host", each.ours}, {"fleet", each.fleets}});
+  return rows;
+}
+
+// Nothing for a tenant that is refused here, as this host may lack its plan. Its pools take their terms from
+// the first report once it is served again.
+std::optional<lending::Terms> terms_to_apply(const engine::Engine& engine, const std::string& quota) {
+  const auto& tenants = engine.context.config->metering.rules;
+  if (tenants && tenants->terms_of(quota, engine.context.tenants()).inactive) return std::nullopt;
+  return engine.quotas.fleet_terms(quota);
+}
+
 }  // namespace
 
-Member::Member(const config::FleetSettings& settings, server::Domains hosted_domains)
-    : hosted_domains_(std::move(hosted_domains)),
+Member::Member(const config::FleetSettings& settings, domains::Hosting& hosting)
+    : hosted_domains_(hosting.hosted_domains()),
       cluster_(settings),
       keys_{settings.prefix},
       invoicing_(cluster_.settings, hosted_domains_),
+      plans_(cluster_, hosting,
+             [this] {
+               for (const server::HostedDomain& hosted : hosted_domains_) nudge(hosted, "");
+             }),
       agent_(std::make_shared<Agent>(cluster_, hosted_domains_.front().data_dir, surroundings())) {
   for (const server::HostedDomain& hosted : hosted_domains_) {
     hosted.core.borrow_from(
@@ -52,19 +75,38 @@ Member::Member(const config::FleetSettings& settings, server::Domains hosted_dom
 Member::~Member() { agent_->stop(); }
 
 Surroundings Member::surroundings() {
-  Surroundings around{.config = [this] { return hosted_domains_.front().whole_config(); },
+  Surroundings around{.config = [this] { return config(); },
                       .nudge =
                           [this](const std::string& quota) {
                             for (const server::HostedDomain& hosted : hosted_domains_) nudge(hosted, quota);
                           },
                       .forwarded_ms = [this] { return invoicing_.forwarded_ms(); },
-                      .on_join = [this](bool after_loss) { replica_.on_join(after_loss); }};
+                      .plan_disagreements = [this] { return plans_.disagreements(); },
+                      .on_join =
+                          [this](bool after_loss) {
+                            plans_.read_again();
+                            replica_.on_join(after_loss);
+                          }};
   if (invoicing_.bills_here()) around.on_hosts = [this](const auto& hosts) { invoicing_.note_hosts(hosts); };
   return around;
 }
 
+std::shared_ptr<const config::Config> Member::config() const {
+  return hosted_domains_.front().whole_config();
+}
+
+FleetHealth Member::health() const {
+  const bool has_plans = plans_.has_read();
+  FleetHealth health = agent_->health();
+  if (health.connected && !has_plans) {
+    health.connected = false;
+    health.problem = "it has not read the fleet's plans yet";
+  }
+  return health;
+}
+
 Json Member::status() const {
-  const FleetHealth health = agent_->health();
+  const FleetHealth health = this->health();
   return {{"connected", health.connected},
           {"recovering", health.recovering},
           {"compaction_failing", !health.compaction_problem.empty()},
@@ -112,7 +154,7 @@ Json Member::allowances(const std::string& prefix) {
 
 Json Member::show(const Json& request) {
   const std::string prefix = server::text_of(request, "prefix", "");
-  const FleetHealth health = agent_->health();
+  const FleetHealth health = this->health();
   Json reply{
       {"status", "ok"},
       {"host", cluster_.settings.host},
@@ -122,11 +164,10 @@ Json Member::show(const Json& request) {
       {"compaction_problem", health.compaction_problem.empty() ? Json() : Json(health.compaction_problem)},
       {"loans", allowances(prefix)},
       {"billing", invoicing_.rows()},
-      {"disagreements", Json::array()},
+      {"plans", plan_rows(*config())},
+      {"disagreements", disagreement_rows(health.disagreements)},
       {"hosts", nullptr},
       {"quotas", nullptr}};
-  for (const auto& [name, each] : health.disagreements)
-    reply["disagreements"].push_back({{"quota", name}, {"this_host", each.ours}, {"fleet", each.fleets}});
   try {
     Etcd etcd = operator_client(cluster_);
     reply.update(overview(etcd, keys_, prefix, agent_->fleet_wall_ms()));
@@ -145,16 +186,54 @@ Json Member::retire(const Json& request) {
 
 Json Member::apply(const Json& request) {
   Etcd etcd = operator_client(cluster_);
-  const std::shared_ptr<const config::Config> config = hosted_domains_.front().whole_config();
+  const bool dry_run = request.value("dry_run", false);
+  plans_.catch_up();
+  const Json changed_plans = apply_plans(etcd, keys_, *config(), Instant::now().wall_ms, dry_run);
+  plans_.catch_up();  // the pools' terms depend on them
+  const std::shared_ptr<const config::Config> config = this->config();
   const auto terms_of = [&](const std::string& quota) {
     const config::Domain* const owner = config->domains->of_quota(quota);
     core::Core& core =
         std::ranges::find(hosted_domains_, owner ? owner->name : "", &server::HostedDomain::domain)->core;
     return core.call<std::optional<lending::Terms>>(
-        [quota](engine::Engine& engine, const auto& done) { done(engine.quotas.fleet_terms(quota)); });
+        [quota](engine::Engine& engine, const auto& done) { done(terms_to_apply(engine, quota)); });
   };
-  return apply_rules(etcd, keys_, *config, terms_of, agent_->fleet_wall_ms(),
-                     request.value("dry_run", false));
+  Json reply = apply_rules(etcd, keys_, *config, terms_of, agent_->fleet_wall_ms(), dry_run);
+  reply["changes"].insert(reply["changes"].end(), changed_plans.begin(), changed_plans.end());
+  return reply;
+}
+
+Json Member::remove_plan(const Json& request) {
+  const std::string name = server::text_of(request, "plan");
+  Etcd etcd = operator_client(cluster_);
+  plans_.catch_up();
+  fleet::remove_plan(etcd, keys_, *config(), name, Instant::now().wall_ms);
+  plans_.catch_up();
+  return {{"status", "ok"}, {"plan", name}};
+}
+
+Json Member::after_reload(const config::Config& before) {
+  Disagreements overruled;
+  bool has_compared = false;
+  if (agent_->health().connected) try {
+      plans_.catch_up();
+      Etcd etcd = operator_client(cluster_);
+      overruled = overruled_rules(*config(), keys_, etcd);
+      has_compared = true;
+    } catch (const std::runtime_error& error) {
+      spdlog::warn("cannot compare the config with the fleet's terms: {}", text::printable(error.what()));
+    }
+  if (!has_compared) plans_.read_again();
+  plans_.log_disagreements();
+  overruled.merge(plans_.disagreements());
+  const std::shared_ptr<const config::Config> now = config();
+  for (const auto& [name, plan] : now->fleet_plans) {
+    if (plan.removed || !before.file->plans.contains(name) || now->file->plans.contains(name)) continue;
+    overruled.emplace(plan_label(name), Disagreement{"no such plan", describe_plan(*now, name)});
+    spdlog::warn("the plan {} has left the config, but stays the fleet's until `allot fleet remove-plan`",
+                 text::quote(name));
+  }
+  return {{"overruled", disagreement_rows(overruled)}, {"compared_with_etcd", has_compared}};
 }
 
 }  // namespace allot::fleet

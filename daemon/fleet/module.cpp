@@ -4,12 +4,12 @@
 
 namespace allot::fleet {
 
-FleetModule::FleetModule(server::SocketServer& server, const server::Domains& hosted_domains) {
-  if (const auto config = hosted_domains.front().core.config(); config->fleet) {
-    member_ = std::make_unique<Member>(*config->fleet, hosted_domains);
+FleetModule::FleetModule(server::SocketServer& server, domains::Hosting& hosting) {
+  if (const auto config = hosting.config(); config->fleet) {
+    member_ = std::make_unique<Member>(*config->fleet, hosting);
     server.host().repeat(std::chrono::seconds(1), [this] { member_->tick(); });
   } else {
-    for (const server::HostedDomain& hosted : hosted_domains) Invoicing::stand_alone(hosted);
+    for (const server::HostedDomain& hosted : hosting.hosted_domains()) Invoicing::stand_alone(hosted);
   }
   const auto route = [&](const char* op, Json (Member::*answer)(const Json&)) {
     server.host().route(
@@ -23,9 +23,18 @@ FleetModule::FleetModule(server::SocketServer& server, const server::Domains& ho
   route("fleet_status", &Member::show);
   route("fleet_retire", &Member::retire);
   route("fleet_apply", &Member::apply);
+  route("fleet_remove_plan", &Member::remove_plan);
 }
 
 FleetModule::~FleetModule() = default;
+
+Json FleetModule::after_reload(const config::Config& before) {
+  return member_ ? member_->after_reload(before) : Json::object();
+}
+
+void FleetModule::stop_reloading() {
+  if (member_) member_->stop_reloading();
+}
 
 tenants::SharedStore* FleetModule::store() const { return member_ ? &member_->store() : nullptr; }
 

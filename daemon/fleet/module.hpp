@@ -1,7 +1,7 @@
 // Joins the daemon to its fleet. With no [fleet] it has no thread, timer or file.
 #pragma once
 
-#include "daemon/domains/hosted_domain.hpp"
+#include "daemon/domains/hosting.hpp"
 #include "daemon/tenants/shared_store.hpp"
 
 namespace allot::fleet {
@@ -11,12 +11,16 @@ class Member;
 class FleetModule {
  public:
   // It does not wait for etcd. Throws if the host's own files cannot be used.
-  FleetModule(server::SocketServer& server, const server::Domains& hosted_domains);
+  FleetModule(server::SocketServer& server, domains::Hosting& hosting);
   // Its lenders have stopped answering when this returns.
   ~FleetModule();
 
   // Its members of `allot status`. From any thread.
   [[nodiscard]] server::Json status() const;
+  // Its members of the answer to a reload that has replaced `before`. It blocks.
+  server::Json after_reload(const config::Config& before);
+  // Before the domains stop: the fleet's plans cause no more reloads.
+  void stop_reloading();
   // Null with no [fleet].
   [[nodiscard]] tenants::SharedStore* store() const;
 

@@ -18,6 +18,8 @@ using nlohmann::json;
 
 constexpr int kRecordVersion = 1;
 constexpr int kMaxRecordDepth = 16;
+// A tenant's terms' version adds up one for each of its changes.
+constexpr std::uint64_t kMaxPlanSequence = std::uint64_t{1} << 50;
 constexpr std::array<std::string_view, 3> kKindNames{"capacity", "concurrency", "rate"};
 constexpr std::array<std::string_view, 5> kActionNames{"set", "suspend", "resume", "end", "credit"};
 
@@ -120,6 +122,20 @@ static void to_json(json& out, const RuleRecord& rule) {
 static void from_json(const json& in, RuleRecord& rule) {
   if (!in.at("terms").is_null()) rule.terms = terms_from(in["terms"]);
   rule.home = in.at("home");
+}
+
+static void to_json(json& out, const PlanRecord& record) {
+  const config::FleetPlan& plan = record.plan;
+  out = {{"sequence", plan.sequence},
+         {"toml", plan.terms.toml},
+         {"currency", plan.terms.currency},
+         {"removed", plan.removed}};
+}
+
+static void from_json(const json& in, PlanRecord& record) {
+  record.plan = {in.at("sequence"), {in.at("toml"), in.at("currency")}, in.at("removed")};
+  if (record.plan.sequence == 0 || record.plan.sequence > kMaxPlanSequence)
+    throw std::invalid_argument("the sequence is out of range");
 }
 
 // What is zero or empty is left out, since each byte passes through etcd's gateway once for every host.
@@ -244,7 +260,8 @@ static void from_json(const json& in, MemberRecord& record) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRecord, instance, clock_skew_ms, disagreements, forwarded_ms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlanRecord, terms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlanCopyRecord, plans)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SealedRecord, sealed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LiveRecord, process, joins)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClockRecord, host, wall_ms, every_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallRecord, quota)
@@ -276,6 +293,8 @@ Record decode(std::string_view text, std::string_view place) try {
   template Record decode(std::string_view, std::string_view)
 ALLOT_STORED(RuleRecord);
 ALLOT_STORED(PlanRecord);
+ALLOT_STORED(PlanCopyRecord);
+ALLOT_STORED(SealedRecord);
 ALLOT_STORED(PoolRecord);
 ALLOT_STORED(ChangeRecord);
 ALLOT_STORED(BalanceRecord);

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "daemon/config/fleet_plans.hpp"
 #include "daemon/lending/pool.hpp"
 #include "daemon/tenants/limit_change.hpp"
 
@@ -26,9 +27,8 @@ struct RuleRecord {
   bool operator==(const RuleRecord&) const = default;
 };
 
-// What the fleet holds of one [[plan]]. It is only compared and shown.
 struct PlanRecord {
-  std::string terms;  // in words
+  config::FleetPlan plan;
   bool operator==(const PlanRecord&) const = default;
 };
 
@@ -93,6 +93,18 @@ struct MemberRecord {
   std::int64_t revision = 0;
   std::int64_t writes = 0;  // of the whole fleet; left out while it is zero
   bool operator==(const MemberRecord&) const = default;
+};
+
+// DIR/fleet/plans.json.
+struct PlanCopyRecord {
+  std::map<std::string, PlanRecord> plans;
+  bool operator==(const PlanCopyRecord&) const = default;
+};
+
+// Another record, encrypted.
+struct SealedRecord {
+  std::string sealed;  // base64
+  bool operator==(const SealedRecord&) const = default;
 };
 
 // DIR/fleet/sent-to-HOST.json: that host has these tenants' facts from before `position`.

@@ -51,10 +51,12 @@ void apply_overrides(engine::Engine& engine, const std::string& quota, const Ove
 
 }  // namespace
 
-Replica::Replica(Cluster& cluster, const server::Domains& hosted_domains)
+Replica::Replica(Cluster& cluster, const server::Domains& hosted_domains,
+                 std::function<void()> catch_up_plans)
     : cluster_(cluster),
       keys_{cluster.settings.prefix},
       hosted_domains_(hosted_domains),
+      catch_up_plans_(std::move(catch_up_plans)),
       thread_([this] { run(); }) {
   for (const server::HostedDomain& hosted : hosted_domains_) {
     hosted.metering.on_balances([this](const std::vector<ledger::BalanceSet>& balances) {

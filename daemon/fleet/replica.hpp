@@ -19,13 +19,14 @@ namespace allot::fleet {
 
 class Replica final : public tenants::SharedStore {
  public:
-  Replica(Cluster& cluster, const server::Domains& hosted_domains);
+  Replica(Cluster& cluster, const server::Domains& hosted_domains, std::function<void()> catch_up_plans);
   ~Replica() override;
 
   // The host has reached etcd again, which may have lost some of its history.
   void on_join(bool after_loss);
 
   void catch_up(std::span<const std::string> tenants) override;
+  void catch_up_plans() override { catch_up_plans_(); }
   std::vector<bool> add(std::span<const ledger::TenantChanged> changes) override;
   void change_limits(std::span<const tenants::LimitChange> changes) override;
   std::uint64_t ever_spent(const std::string& budget) override;
@@ -51,6 +52,7 @@ class Replica final : public tenants::SharedStore {
   Cluster& cluster_;
   const Keys keys_;
   const server::Domains& hosted_domains_;
+  const std::function<void()> catch_up_plans_;
   std::list<Watcher> watchers_;  // its thread's own
 
   std::mutex mutex_;  // guards down to `stopping_`

@@ -1,6 +1,8 @@
 #include "daemon/fleet/terms.hpp"
 
-#include "daemon/config/rules/tenant_rules.hpp"
+#include <spdlog/spdlog.h>
+
+#include "base/text/printable.hpp"
 
 namespace allot::fleet {
 namespace {
@@ -18,15 +20,22 @@ Disagreement compare_rule(const RuleRecord& ours, const KeyValue& stored) {
 
 }  // namespace
 
-std::map<std::string, std::string> plans_of(const config::Config& config) {
-  return config.metering.rules ? config.metering.rules->describe_plans()
-                               : std::map<std::string, std::string>();
+void log_disagreement(const std::string& name, const Disagreement& disagreement) {
+  spdlog::warn("{}: this host has {}, but the fleet has {}; mend the config, or run `allot fleet apply`",
+               name.starts_with(plan_label("")) ? text::printable(name) : "quota " + text::quote(name),
+               disagreement.ours, text::printable(disagreement.fleets));
 }
 
-std::string stored_plan(const KeyValue& item) try {
-  return decode<PlanRecord>(item.value, item.key).terms;
-} catch (const Unreadable& error) {
-  return error.what();
+Disagreements overruled_rules(const config::Config& config, const Keys& keys, Etcd& etcd) {
+  Disagreements found;
+  etcd.for_each(keys.rule(), [&](const KeyValue& item) {
+    const std::string name = item.key.substr(keys.rule().size());
+    const std::shared_ptr<const config::Rule> rule = config.rules.find(name);
+    if (!rule || rule->scope != config::Scope::fleet) return;
+    if (Disagreement each = compare_rule(RuleRecord::of(*rule), item); !each.ours.empty())
+      found[name] = std::move(each);
+  });
+  return found;
 }
 
 Disagreements publish_rules(const config::Config& config, const Keys& keys, Etcd& etcd,
@@ -42,12 +51,6 @@ Disagreements publish_rules(const config::Config& config, const Keys& keys, Etcd
       if (Disagreement each = compare_rule(RuleRecord::of(*rule), item); !each.ours.empty())
         found[name] = std::move(each);
     });
-    std::map<std::string, std::string> new_plans = plans_of(config);
-    etcd.for_each(keys.plan(), [&](const KeyValue& item) {
-      const auto ours = new_plans.extract(item.key.substr(keys.plan().size()));
-      if (ours && ours.mapped() != stored_plan(item))
-        found[plan_label(ours.key())] = {ours.mapped(), stored_plan(item)};
-    });
     std::vector<Transaction> requests;
     const auto store = [&](const std::string& key, const std::string& value) {
       if (requests.empty() || requests.back().steps() == kRulesPerRequest) requests.emplace_back();
@@ -57,7 +60,6 @@ Disagreements publish_rules(const config::Config& config, const Keys& keys, Etcd
       const RuleRecord record = RuleRecord::of(*rule);
       if (!record.is_local() && !stored.contains(rule->name)) store(keys.rule(rule->name), encode(record));
     }
-    for (const auto& [name, terms] : new_plans) store(keys.plan(name), encode(PlanRecord{terms}));
     bool all_ours = true;
     for (Transaction& request : requests)
       all_ours &= std::ranges::all_of(membership.write(std::move(request)).steps, &StepResult::succeeded);

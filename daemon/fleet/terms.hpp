@@ -1,7 +1,7 @@
-// The fleet's own copy of each shared or homed [[quota]] and of each [[plan]], and where this host's config
-// differs from it.
+// The fleet's own copy of each shared or homed [[quota]], and where this host's config differs from it.
 #pragma once
 
+#include "daemon/config/config.hpp"
 #include "daemon/fleet/membership.hpp"
 
 namespace allot::fleet {
@@ -17,11 +17,11 @@ struct Disagreement {
 using Disagreements = std::map<std::string, Disagreement>;
 
 inline std::string plan_label(const std::string& plan) { return "[[plan]] " + plan; }
-// In words, by name.
-std::map<std::string, std::string> plans_of(const config::Config& config);
-std::string stored_plan(const KeyValue& item);
+void log_disagreement(const std::string& name, const Disagreement& disagreement);
 
-// Stores the rules and plans that the fleet does not have yet. Those that it has stand.
+// The shared quotas whose terms in the config are not those in force.
+Disagreements overruled_rules(const config::Config& config, const Keys& keys, Etcd& etcd);
+// Stores the rules that the fleet does not have yet. Those that it has stand.
 Disagreements publish_rules(const config::Config& config, const Keys& keys, Etcd& etcd,
                             Membership& membership);
 

@@ -136,7 +136,8 @@ struct Service::Parts {
       billing::check_measures(projection, *settings.catalog);
       section = "[[plan]]";
       // In a fleet, only a tenant's billing host knows what is closed. There a close is refused instead.
-      if (!is_in_fleet) check_past_plans(projection, *with_tenants(settings).catalog);
+      if (!is_in_fleet && !settings.has_fleet_plans)
+        check_past_plans(projection, *with_tenants(settings).catalog);
       section = "[[price]]";
       for (const std::string& name : prices.record(*settings.catalog, wall_clock::now())) {
         spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",

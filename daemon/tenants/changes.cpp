@@ -52,10 +52,23 @@ bool has_plan_from(const ledger::Tenant* tenant, const std::string& plan, std::i
          });
 }
 
-[[noreturn]] void refuse_plan(const std::string& plan, const billing::Catalog& catalog) {
+const config::FleetPlanFacts::OfPlan* in_fleet(const std::string& plan, const config::TenantRules* rules) {
+  if (rules == nullptr) return nullptr;
+  const auto found = rules->fleet().plans.find(plan);
+  return found == rules->fleet().plans.end() ? nullptr : &found->second;
+}
+
+[[noreturn]] void refuse_plan(const std::string& plan, const ChangeRequest& request) {
+  if (const auto* const known = in_fleet(plan, request.rules)) {
+    throw Refused("invalid", known->removed ? fmt::format("the plan {} has been removed from the fleet",
+                                                          text::quote(plan))
+                                            : fmt::format("this host cannot use the plan {}: {}",
+                                                          text::quote(plan), known->problem));
+  }
   std::vector<std::string> names;
-  names.reserve(catalog.plans.size());
-  for (const auto& [name, terms] : catalog.plans) names.push_back(text::quote(name));
+  for (const auto& [name, terms] : request.catalog.plans) {
+    if (is_on_offer(name, request.catalog, request.rules)) names.push_back(text::quote(name));
+  }
   throw Refused("invalid",
                 fmt::format("there is no plan {}; the config has {}", text::quote(plan),
                             names.empty() ? "no [[plan]]" : fmt::format("{}", fmt::join(names, ", "))));
@@ -76,7 +89,7 @@ bool read_settings(const ChangeRequest& request, billing::Calendar calendar, Ten
   }
   if (is_given(fields, "plan")) {
     const std::string plan = server::text_of(fields, "plan");
-    if (!request.catalog.plans.contains(plan)) refuse_plan(plan, request.catalog);
+    if (!is_on_offer(plan, request.catalog, request.rules)) refuse_plan(plan, request);
     const std::int64_t day = first_day(request, calendar.zone);
     if (!has_plan_from(request.tenant, plan, day)) std::tie(change.name, change.day) = std::tie(plan, day);
   } else if (is_given(fields, "from")) {
@@ -162,6 +175,11 @@ bool read_change(const ChangeRequest& request, TenantChanged& change) {
 }
 
 }  // namespace
+
+bool is_on_offer(const std::string& plan, const billing::Catalog& catalog, const config::TenantRules* rules) {
+  const auto* const known = in_fleet(plan, rules);
+  return catalog.plans.contains(plan) && (known == nullptr || !known->removed);
+}
 
 std::string checked_tenant(const server::Json& fields) {
   std::string tenant = server::text_of(fields, "tenant");

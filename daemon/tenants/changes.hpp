@@ -3,6 +3,7 @@
 #pragma once
 
 #include "billing/pricing/catalog.hpp"
+#include "daemon/config/rules/tenant_rules.hpp"
 #include "daemon/socket/request.hpp"
 
 namespace allot::tenants {
@@ -13,8 +14,11 @@ struct ChangeRequest {
   const billing::Catalog& catalog;
   const ledger::Tenant* tenant;  // null for a new one
   absl::Time now;
+  const config::TenantRules* rules = nullptr;  // for what a fleet says of the catalog's plans
 };
 
+// Whether a tenant may be put on the plan.
+bool is_on_offer(const std::string& plan, const billing::Catalog& catalog, const config::TenantRules* rules);
 std::string checked_tenant(const server::Json& fields);
 // It lacks its actor.
 std::optional<ledger::TenantChanged> next_change(const ChangeRequest& request);

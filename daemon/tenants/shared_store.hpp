@@ -15,6 +15,8 @@ class SharedStore {
 
   // Afterwards this host has every change that any host had made to them.
   virtual void catch_up(std::span<const std::string> tenants) = 0;
+  // The same for the plans.
+  virtual void catch_up_plans() = 0;
   // Stores each, and applies it here, unless its number is not the fleet's next. Returns which were.
   virtual std::vector<bool> add(std::span<const ledger::TenantChanged> changes) = 0;
   virtual void change_limits(std::span<const LimitChange> changes) = 0;

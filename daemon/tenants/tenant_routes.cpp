@@ -113,6 +113,17 @@ std::vector<std::string> left_unchanged(const OperatorCall& call, std::span<cons
   return unchanged;
 }
 
+// Another host may have stored it a moment ago.
+bool lacks_a_plan(const OperatorCall& call, std::span<const Json> requests) {
+  const config::MeteringSettings here = call.hosted.core.config()->metering;
+  return std::ranges::any_of(requests, [&](const Json& fields) {
+    const auto plan = fields.find("plan");
+    return plan != fields.end() && plan->is_string() &&
+           !(here.catalog &&
+             is_on_offer(plan->get_ref<const std::string&>(), *here.catalog, here.rules.get()));
+  });
+}
+
 // Whoever gives a change its number first has it, and the other makes its own again. Returns the tenants that
 // this has changed.
 std::set<std::string> make_changes(const OperatorCall& call, TenantAction action,
@@ -121,17 +132,19 @@ std::set<std::string> make_changes(const OperatorCall& call, TenantAction action
   for (const Json& fields : requests) names.push_back(tenant_in_reach(call, fields));
   if (std::set(names.begin(), names.end()).size() != names.size())
     throw Refused("invalid", "a tenant is named twice");
+  if (call.fleet != nullptr && lacks_a_plan(call, requests)) call.fleet->catch_up_plans();
   std::set<std::string> changed;
   for (int attempt = 0; attempt < kAttemptsAtAChange; ++attempt) {
     if (call.fleet != nullptr)
       call.fleet->catch_up(attempt == 0 && names.size() > 1 ? left_unchanged(call, requests, names) : names);
     if (action != TenantAction::set && action != TenantAction::credit) check_known(call, names.front());
     const std::shared_ptr<const billing::Catalog> catalog = catalog_of(call.hosted);
+    const std::shared_ptr<const config::TenantRules> rules = call.hosted.core.config()->metering.rules;
     std::vector<TenantChanged> changes;
     for (std::size_t index = 0; index < requests.size(); ++index) try {
         const ledger::TenantPtr tenant = call.hosted.core.tenants().find(names[index]);
         std::optional<TenantChanged> change =
-            next_change({action, requests[index], *catalog, tenant.get(), wall_clock::now()});
+            next_change({action, requests[index], *catalog, tenant.get(), wall_clock::now(), rules.get()});
         if (change) changes.emplace_back(std::move(*change)).actor = call.actor;
       } catch (const std::runtime_error& error) {
         if (requests.size() == 1) throw;

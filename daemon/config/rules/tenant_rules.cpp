@@ -77,8 +77,8 @@ bool has_expired_since_balance(const ledger::Tenant& tenant, const ledger::Tenan
 }
 
 TenantRules::TenantRules(const billing::Catalog& catalog, const std::vector<std::string>& billed,
-                         PlanRules plans)
-    : catalog_(catalog), plans_(std::move(plans)) {
+                         PlanRules plans, FleetPlanFacts fleet)
+    : catalog_(catalog), plans_(std::move(plans)), fleet_(std::move(fleet)) {
   for (const auto& [name, meter] : std::exchange(catalog_.meters, {})) {
     for (const auto& [tenant, prices] : meter.prices) {
       with_own_prices_.insert(tenant);
@@ -91,6 +91,7 @@ TenantRules::TenantRules(const billing::Catalog& catalog, const std::vector<std:
   for (const auto& [name, rules] : plans_) {
     for (const auto& rule : rules) sold_.insert(rule->name);
   }
+  sold_.insert(fleet_.unusable_quotas.begin(), fleet_.unusable_quotas.end());
   patterns_ = billed_;
   std::ranges::transform(sold_, std::back_inserter(patterns_), parts_of);
 }
@@ -145,6 +146,11 @@ std::map<std::string, std::string> TenantRules::describe_plans() const {
     for (const std::string& quota : quotas) words += quota;
   }
   return described;
+}
+
+std::vector<std::shared_ptr<const Rule>> TenantRules::rules_of_plan(std::string_view plan) const {
+  const auto rules = plans_.find(plan);
+  return rules == plans_.end() ? PlanRules::mapped_type() : rules->second;
 }
 
 // As among templates, a literal wins over a *.
@@ -236,7 +242,13 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
             : change.expires_wall_ms;
     if (due_ms <= at.wall_ms) ++terms.version;
     if (due_ms > at.wall_ms) change_by(due_ms, terms);
+    // Of every plan that it has had, so that a move to another never lowers the sum.
+    if (const auto had = fleet_.plans.find(change.name);
+        had != fleet_.plans.end() && ledger::starts_or_ends_plan(change))
+      terms.version += had->second.sequence;
   }
+  // A host that lacks the plan must not set the terms of the tenant's pools.
+  if (!now.plan.empty() && plan == catalog_.plans.end()) terms.version = 0;
   if (plan != catalog_.plans.end() && plan->second.prepaid &&
       name == billing::quota_for(catalog_.budget, owner)) {
     add_credit(*tenant, plan->second, at.wall_ms, terms);

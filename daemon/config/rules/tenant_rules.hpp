@@ -14,6 +14,18 @@ namespace allot::config {
 
 using PlanRules = std::map<std::string, std::vector<std::shared_ptr<const Rule>>, std::less<>>;
 
+// What a fleet adds to the terms of its plans.
+struct FleetPlanFacts {
+  struct OfPlan {
+    std::uint64_t sequence = 0;
+    bool removed = false;
+    std::string problem;  // why this host cannot use it, if so
+  };
+
+  std::map<std::string, OfPlan, std::less<>> plans;
+  std::set<std::string> unusable_quotas;  // the patterns of the plans that have a problem
+};
+
 // What a tenant's state means for one of its quotas, beside the rule.
 struct TenantTerms {
   bool inactive = false;   // suspended, ended, or on a plan that the config lacks
@@ -50,7 +62,8 @@ inline billing::Period covered_by_balance(const billing::Calendar& calendar, std
 class TenantRules {
  public:
   // `billed` are the names whose commits are billed.
-  TenantRules(const billing::Catalog& catalog, const std::vector<std::string>& billed, PlanRules plans);
+  TenantRules(const billing::Catalog& catalog, const std::vector<std::string>& billed, PlanRules plans,
+              FleetPlanFacts fleet);
 
   // As `rules.find`. Names that get the same changes to one template get the same pointer.
   [[nodiscard]] std::shared_ptr<const Rule> find(const RuleSet& rules, std::string_view name,
@@ -69,6 +82,8 @@ class TenantRules {
   [[nodiscard]] bool meets_lump_sums(std::string_view tenant) const;
   // By name: all of each plan's terms, in words.
   [[nodiscard]] std::map<std::string, std::string> describe_plans() const;
+  [[nodiscard]] std::vector<std::shared_ptr<const Rule>> rules_of_plan(std::string_view plan) const;
+  [[nodiscard]] const FleetPlanFacts& fleet() const { return fleet_; }
 
  private:
   using Pattern = std::vector<std::string>;
@@ -86,6 +101,7 @@ class TenantRules {
   std::vector<Pattern> patterns_;  // those, and the plans'
   std::set<std::string> sold_;
   PlanRules plans_;
+  FleetPlanFacts fleet_;
 
   // The written rule, the plan's, whether it charges overruns, and its window's zone and anchor day.
   using Change = std::tuple<std::shared_ptr<const Rule>, const Rule*, bool, std::string, int>;

@@ -230,6 +230,7 @@ std::vector<gid_t> Section::group_ids(std::string_view key) const {
 
 std::string Section::place(std::string_view key) const {
   const toml::node& at = has(key) ? *node(key) : *table_;
+  if (at.source().path) return *at.source().path;
   return fmt::format("{}:{}", text::printable(file_name_), std::max(at.source().begin.line, 1U));
 }
 

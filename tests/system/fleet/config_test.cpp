@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "daemon/config/rules/tenant_rules.hpp"
+
 namespace allot::config {
 namespace {
 
@@ -58,6 +60,82 @@ TEST(FleetConfig, ANamedTenantWinsOverTheRest) {
             "f.toml");
   EXPECT_EQ(config.fleet->billing_host("", "acme")->url, "http://[::1]:1");
   EXPECT_EQ(config.fleet->billing_host("", "globex")->host, "a");
+}
+
+const std::string kBilledFleet = kLeastFleet + "[[fleet.billing]]\nhost = 'a'\n";
+
+FleetPlans stored_by(const std::string& text) {
+  FleetPlans plans;
+  const Config config = parse(text, "f.toml");
+  for (const auto& [name, own] : config.file->plans) plans[name] = {1, own.terms};
+  return plans;
+}
+
+TEST(FleetConfig, APlanHasTheSameTermsWhateverAHostsTemplatesSay) {
+  const std::string billing = kBilledFleet + "[billing]\nbudget = 'spend/{tenant}'\n";
+  const std::string first = billing + R"(
+[[quota]]
+name = 'spend/*'
+kind = 'budget'
+limit = '1'
+window = 'month'
+soft = [80]
+scope = 'fleet'
+[[plan]]
+name = 'a "b" \ c/é'
+fee = 49
+included = '0.5'
+prepaid = true
+low_credit = '1234.50'
+quotas = [{name = 'spend/{tenant}', limit = '1234.000001'}, {name = 'calls/{tenant}/*', rate = '7/90s'},
+          {name = 'jobs/{tenant}', kind = 'concurrency', limit = 2}, {name = 'disk/{tenant}', limit = '10TiB'},
+          {name = 'mail/{tenant}', limit = 3, window = '90s'}]
+)";
+  const Config other = parse(billing + R"(
+[[quota]]
+name = 'spend/*'
+kind = 'budget'
+limit = '2'
+window = 'day'
+scope = 'fleet'
+[[quota]]
+name = 'disk/*'
+limit = 1
+window = 'hour'
+soft = [50]
+[[quota]]
+name = 'calls/*/*'
+rate = '1/s'
+burst = 99
+)",
+                             "f.toml");
+  const Config taken = with_fleet_plans(other, stored_by(first));
+  EXPECT_THAT(taken.unusable_plans, testing::IsEmpty());
+  EXPECT_EQ(taken.metering.rules->describe_plans(), parse(first, "f.toml").metering.rules->describe_plans());
+}
+
+TEST(FleetConfig, LeavesOutOnlyThePlanThatDoesNotFit) {
+  const std::string budget = "[[quota]]\nname = 's/*'\nkind = 'budget'\nlimit = '1'\n";
+  const std::string billing = "[billing]\nbudget = 's/{tenant}'\n";
+  FleetPlans plans = stored_by(kBilledFleet + billing + budget +
+                               "scope = 'fleet'\n[[plan]]\nname = 'paid'\nfee = 1\nprepaid = true\n"
+                               "[[plan]]\nname = 'free'\nquotas = [{name = 'q/{tenant}', limit = 1}]");
+  const auto expect_left_out = [&](const std::string& text, const std::string& reason) {
+    const Config config = with_fleet_plans(parse(text, "f.toml"), plans);
+    EXPECT_THAT(config.unusable_plans,
+                testing::ElementsAre(testing::Pair("paid", testing::HasSubstr(reason))));
+    EXPECT_THAT(config.metering.catalog->plans, testing::ElementsAre(testing::Key("free")));
+  };
+  expect_left_out(kBilledFleet, "has no [billing]");
+  expect_left_out(kBilledFleet + "[billing]\ncurrency = 'EUR'", "in USD, but this host bills in EUR");
+  expect_left_out(kBilledFleet + "[billing]", "the fleet's plan \"paid\": a prepaid plan needs a budget");
+  expect_left_out(kBilledFleet + billing + budget, R"(needs scope = "fleet")");
+  expect_left_out(kLeastFleet + billing + budget + "scope = 'fleet'", "where invoices are made");
+  for (const char* toml :
+       {"name = ", "name = 'free'", "name = 'paid'\nquotas = 3", "name = 'paid'\nlater = 1"}) {
+    plans["paid"].terms = {toml};
+    expect_left_out(kBilledFleet, "the fleet's plan \"paid\"");
+  }
 }
 
 }  // namespace

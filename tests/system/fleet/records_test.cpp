@@ -4,10 +4,16 @@
 
 #include <fstream>
 
+#include "bench/harness/process.hpp"
 #include "daemon/fleet/clock.hpp"
+#include "daemon/fleet/plan_copy.hpp"
 
 namespace allot::fleet {
 namespace {
+
+const config::FleetPlans kGoldenPlans{
+    {"old", {1, {"name = \"old\"\n"}, true}},
+    {"pro", {1'750'000'000'000, {"name = \"pro\"\nfee = \"49.00\"\n", "USD"}}}};
 
 TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   std::ifstream golden(ALLOT_SOURCE_DIR "/tests/system/fleet/golden/records-1.jsonl");
@@ -42,7 +48,27 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(OverridesRecord{7, {{"", 50, {1, 100}, 9, "ann", "trial"}}});
   check(PoolRecord{{.terms = {.limit = 100, .money_places = 6, .credit = 40}, .terms_version = 33}});
   check(ChangeRecord{{.tenant = "acme", .action = ledger::TenantAction::suspend}});
-  check(PlanRecord{"fee 49.00 USD, included 20.00"});
+  check(PlanRecord{kGoldenPlans.at("pro")});
+  check(PlanCopyRecord{{{"old", {kGoldenPlans.at("old")}}, {"pro", {kGoldenPlans.at("pro")}}}});
+}
+
+TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {
+  namespace fs = std::filesystem;
+  const fs::path keys = ALLOT_SOURCE_DIR "/tests/unit/ledger/crypto/golden";
+  const harness::TempDir data;
+  const config::Config config = config::parse(
+      "billing = {}\nencryption = {key_file = 'key'}\n"
+      "fleet = {host = 'a', endpoints = ['http://127.0.0.1:1'], billing = [{host = 'a'}]}",
+      keys / "allot.toml");
+  for (const char* folder : {"fleet", "ledger"}) fs::create_directory(data.path() / folder);
+  fs::copy(ALLOT_SOURCE_DIR "/tests/system/fleet/golden/plans-sealed-1.json",
+           data.path() / "fleet/plans.json");
+  EXPECT_THAT([&] { with_last_known_plans(config, data.path()); },
+              testing::ThrowsMessage<Unreadable>(testing::HasSubstr("plans.json: it is encrypted")));
+  fs::copy(keys / "keyring", data.path() / "ledger");
+  const config::Config opened = with_last_known_plans(config, data.path());
+  EXPECT_TRUE(opened.fleet_plans == kGoldenPlans);
+  EXPECT_EQ(opened.metering.catalog->plans.at("pro").fee.text(2), "49.00");
 }
 
 TEST(FleetRecords, RefuseWhatThePoolCouldNotWorkWith) {

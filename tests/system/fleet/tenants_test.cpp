@@ -5,75 +5,17 @@
 #include <future>
 
 #include "client/src/control.hpp"
-#include "tests/system/fleet/fixture.hpp"
+#include "tests/system/fleet/tenants_fixture.hpp"
 
 namespace allot::harness {
 namespace {
 
-constexpr std::uint64_t kDollar = 1'000'000;
-
-class FleetTenants : public BillingFleetTest {
- protected:
-  std::string host_config(const std::string& name, const Words& endpoints, const std::string& more = "",
-                          const std::string& of_budget = "") const {
-    const std::string rest = R"(
-[billing]
-budget = 'spend/{tenant}'
-roll_up_every = '1s'
-[[meter]]
-name = 'out'
-dimensions = ['model']
-[[price]]
-meter = 'out'
-version = 'v'
-unit_price = '0.01'
-[[plan]]
-name = 'pro'
-quotas = [{name = 'seats/{tenant}', limit = 9}, {name = 'spend/{tenant}', limit = '80.00'}]
-[[plan]]
-name = 'prepaid'
-prepaid = true
-)";
-    const std::string quotas =
-        shared_quota("spend/*", "kind = 'budget'\nlimit = '50.00'\nwindow = 'month'\n" + of_budget) +
-        "[[quota]]\nname = 'seats/*'\nlimit = 2\n";
-    return config(name, quotas, endpoints, billed_by_a(name, relay_to_a_.endpoints()[0]) + rest + more);
-  }
-
-  Daemon& host(const std::string& name, const Words& endpoints = shared_members().endpoints(),
-               const std::string& more = "") {
-    Daemon& daemon = start(host_config(name, endpoints, more));
-    EXPECT_TRUE(shows(daemon, R"({"connected": true})"));
-    return daemon;
-  }
-
-  static Json set_plans(const Daemon& daemon, int count, const std::string& plan) {
-    Json tenants = Json::array();
-    for (int each = 0; each < count; ++each)
-      tenants.push_back({{"tenant", fmt::format("t{}", each)}, {"plan", plan}});
-    return control::call(daemon.socket(), {{"op", "tenants_set"}, {"tenants", tenants}}, 30s);
-  }
-
-  static testing::AssertionResult has_seats(const Daemon& daemon, int limit) {
-    return comes_to([&] { return daemon.ask({"query", "seats/acme"}); },
-                    fmt::format(R"({{"limit": {}}})", limit));
-  }
-
-  // Buys a dollar's worth at a time until the budget is exhausted, and returns how many it got.
-  static std::uint64_t dollars_spent(const Daemon& daemon) {
-    std::uint64_t dollars = 0;
-    const auto is_exhausted = [&] {
-      const Json answer = daemon.ask({"consume", "spend/acme", "out=100", "--dimension", "model=x"});
-      dollars += answer.at("status") == "ok" ? 1 : 0;
-      return answer.at("status") == "exhausted";
-    };
-    EXPECT_TRUE(eventually(is_exhausted, 30s));
-    return dollars;
-  }
-
-  Relay relay_to_a_{std::vector{port_}};
-  Relay relay_to_etcd_{shared_members()};
-};
+Json set_plans(const Daemon& daemon, int count, const std::string& plan) {
+  Json tenants = Json::array();
+  for (int each = 0; each < count; ++each)
+    tenants.push_back({{"tenant", fmt::format("t{}", each)}, {"plan", plan}});
+  return control::call(daemon.socket(), {{"op", "tenants_set"}, {"tenants", tenants}}, 30s);
+}
 
 TEST_F(FleetTenants, AChangeOnAnyHostReachesTheOthersAndOneThatIsCutOffKeepsWhatItKnew) {
   const Daemon& a = host("a");
@@ -217,28 +159,6 @@ TEST_F(FleetTenants, BatchesThatMeetChangeEachTenantOnce) {
     EXPECT_THAT(set_plans(b, 1000, "pro"), Has(R"({"changed": 1000})"));
   }
   EXPECT_EQ(b.ask({"tenant", "show", "t999"}).at("history").size(), 7);
-}
-
-TEST_F(FleetTenants, AHostWhosePlanDiffersSaysSoUntilThatIsApplied) {
-  const auto gold = [](int fee, int seats) {
-    return fmt::format(
-        "[[plan]]\nname = 'gold'\nfee = {}\nquotas = [{{name = 'seats/{{tenant}}', limit = {}}}]\n", fee,
-        seats);
-  };
-  const Daemon& a = host("a", shared_members().endpoints(), gold(10, 5));
-  const Daemon& b = host("b", shared_members().endpoints(), gold(20, 5));
-  EXPECT_TRUE(lists(b, R"({"disagreements": [{"quota": "[[plan]] gold",
-      "fleet": "fee 10.00 USD, included 0.00; seats/{tenant}: 5 until freed"}]})"));
-  EXPECT_THAT(b.log(), HasSubstr("[[plan]] gold: this host has fee 20.00 USD"));
-  EXPECT_TRUE(lists(a, R"({"hosts": [{"disagrees_on": []}, {"disagrees_on": ["[[plan]] gold"]}]})"));
-  EXPECT_THAT(b.ask({"fleet", "apply"}), Has(R"({"changes": [{"quota": "[[plan]] gold"}]})"));
-  EXPECT_TRUE(shows(b, R"({"disagreements": 0})"));
-  EXPECT_TRUE(shows(a, R"({"disagreements": 1})"));
-  for (const int seats : {5, 6}) {
-    a.write_config(host_config("a", shared_members().endpoints(), gold(20, seats)));
-    a.ask({"reload"});
-    EXPECT_TRUE(shows(a, fmt::format(R"({{"disagreements": {}}})", seats - 5)));
-  }
 }
 
 TEST_F(FleetTenants, OneHostTellsAWebhookOfWhatTheyAllSee) {
