@@ -59,7 +59,7 @@ class FleetPlans : public FleetTenants {
 };
 
 TEST_F(FleetPlans, AHostWhosePlanDiffersSaysSoUntilThatIsApplied) {
-  be_patient();
+  timings_ = "timeout = '20s'\nlease = '6s'\n";  // a host tells the others when it renews its lease
   const Daemon& a = host("a", direct_, gold(10, 5));
   const Daemon& b = host("b", direct_, gold(20, 6));
   EXPECT_THAT(b.ask({"fleet", "status"}).at("disagreements").at(0).at("fleet").get<std::string>(),
