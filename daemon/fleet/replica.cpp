@@ -52,19 +52,23 @@ void apply_overrides(engine::Engine& engine, const std::string& quota, const Ove
 }  // namespace
 
 Replica::Replica(Cluster& cluster, const server::Domains& hosted_domains)
-    : cluster_(cluster),
-      keys_{cluster.settings.prefix},
-      hosted_domains_(hosted_domains),
-      thread_([this] { run(); }) {
+    : cluster_(cluster), keys_{cluster.settings.prefix}, hosted_domains_(hosted_domains) {
   for (const server::HostedDomain& hosted : hosted_domains_) {
-    hosted.metering.on_balances([this](const std::vector<ledger::BalanceSet>& balances) {
-      tell([&] { balances_.insert(balances_.end(), balances.begin(), balances.end()); });
-    });
+    const auto reports = std::make_shared<BalanceReports>(
+        hosted.core,
+        [this](const ledger::BalanceSet& balance) { tell([&] { balances_[balance.tenant] = balance; }); });
+    reports->start();
+    hosted.metering.on_balances(std::bind_front(&BalanceReports::add, reports));
+    balance_reports_[&hosted] = reports;
   }
+  thread_ = std::thread([this] { run(); });
 }
 
 Replica::~Replica() {
-  for (const server::HostedDomain& hosted : hosted_domains_) hosted.metering.on_balances(nullptr);
+  for (const auto& [hosted, reports] : balance_reports_) {
+    hosted->metering.on_balances(nullptr);
+    reports->stop();
+  }
   tell([this] { stopping_ = true; });
   thread_.join();
 }
@@ -85,7 +89,7 @@ void Replica::run() {
     const bool reads_all = std::exchange(must_read_all_, false);
     const bool reconnects = std::exchange(must_reconnect_, false);
     const std::vector<KeyValue> heard = std::exchange(heard_, {});
-    const std::vector<ledger::BalanceSet> balances = std::exchange(balances_, {});
+    const Balances balances = std::exchange(balances_, {});
     lock.unlock();
     bool has_failed = false;
     try {
@@ -158,7 +162,7 @@ void Replica::give_back_tenants(const server::HostedDomain& hosted,
       balances.push_back(tenant->balance);
   }
   write(writes, false);
-  store_balances(balances);
+  balance_reports_.at(&hosted)->add(balances);
 }
 
 void Replica::give_back_limits(const server::HostedDomain& hosted,
@@ -193,13 +197,10 @@ void Replica::give_back_limits(const server::HostedDomain& hosted,
 }
 
 // Only the billing host makes them. Should another store an older one, that host's next full read mends it.
-void Replica::store_balances(const std::vector<ledger::BalanceSet>& balances) {
-  std::map<std::string, Transaction> latest;
-  for (const ledger::BalanceSet& balance : balances)
-    latest[balance.tenant] = Transaction().put(keys_.balance(balance.tenant), encode(BalanceRecord{balance}));
+void Replica::store_balances(const Balances& balances) {
   std::vector<Transaction> writes;
-  writes.reserve(latest.size());
-  for (const auto& [tenant, each] : latest) writes.push_back(each);
+  for (const auto& [tenant, balance] : balances)
+    writes.emplace_back().put(keys_.balance(tenant), encode(BalanceRecord{balance}));
   write(writes, false);
 }
 

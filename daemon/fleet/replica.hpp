@@ -5,12 +5,14 @@
 //    has it.
 // 2. Applying a record again, or an older one, changes nothing. So the watch, a full read and an operator's
 //    request may overtake one another.
+// 3. A balance is stored only once its budget's pool has heard of all that this host had charged by then.
 #pragma once
 
 #include <condition_variable>
 #include <list>
 
 #include "daemon/etcd/watcher.hpp"
+#include "daemon/fleet/balance_reports.hpp"
 #include "daemon/fleet/keys.hpp"
 #include "daemon/fleet/records.hpp"
 #include "daemon/tenants/routes.hpp"
@@ -32,13 +34,15 @@ class Replica final : public tenants::SharedStore {
   bool claim(const std::string& id) override;
 
  private:
+  using Balances = std::map<std::string, ledger::BalanceSet>;  // by tenant
+
   void run();
   void read_all();
   void give_back_tenants(const server::HostedDomain& hosted,
                          const std::map<std::string, std::uint64_t>& stored);
   void give_back_limits(const server::HostedDomain& hosted,
                         const std::map<std::string, std::uint64_t>& stored);
-  void store_balances(const std::vector<ledger::BalanceSet>& balances);
+  void store_balances(const Balances& balances);
   void apply(std::span<const KeyValue> items);
   // Each is a transaction of its own. Returns whether each one's conditions held.
   std::vector<bool> write(const std::vector<Transaction>& writes, bool for_operator);
@@ -51,11 +55,12 @@ class Replica final : public tenants::SharedStore {
   Cluster& cluster_;
   const Keys keys_;
   const server::Domains& hosted_domains_;
+  std::map<const server::HostedDomain*, std::shared_ptr<BalanceReports>> balance_reports_;
   std::list<Watcher> watchers_;  // its thread's own
 
   std::mutex mutex_;  // guards down to `stopping_`
   std::vector<KeyValue> heard_;
-  std::vector<ledger::BalanceSet> balances_;  // to be stored
+  Balances balances_;  // reported, and to be stored
   bool must_read_all_ = true;
   bool must_reconnect_ = false;
   bool stopping_ = false;

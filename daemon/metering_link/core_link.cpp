@@ -2,11 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include <future>
-
 #include "billing/pricing/charges.hpp"
 #include "daemon/admin/figures.hpp"
-#include "daemon/config/rules/tenant_rules.hpp"
 #include "daemon/metering_link/invoice_notices.hpp"
 #include "daemon/metering_link/usage_charges.hpp"
 
@@ -180,37 +177,11 @@ std::vector<metering::BudgetFigures> CoreLink::update_budgets(
   });
 }
 
-// A balance stops withholding a lump sum once that is charged. A fleet's pool must hear of the charge first,
-// or another host could borrow the same credit. If etcd does not answer this host, it gets neither.
-static void report_lump_sums(core::Core& core, const std::vector<ledger::BalanceSet>& balances) {
-  constexpr std::chrono::seconds kLongestWait(5);
-  const std::shared_ptr<const config::Config> config = core.config();
-  if (!config->fleet) return;
-  std::vector<std::string> budgets;
-  for (const ledger::BalanceSet& balance : balances) {
-    if (config->metering.rules->meets_lump_sums(balance.tenant))
-      budgets.push_back(billing::quota_for(config->metering.catalog->budget, balance.tenant));
-  }
-  if (budgets.empty()) return;
-  const auto reported = std::make_shared<std::promise<void>>();
-  const std::future<void> all_reported = reported->get_future();
-  core.post([budgets, reported](engine::Engine& engine) {
-    const auto left = std::make_shared<std::size_t>(budgets.size());
-    for (const std::string& budget : budgets) {
-      engine.allowances.after_report(budget, [reported, left] {
-        if (--*left == 0) reported->set_value();
-      });
-    }
-  });
-  all_reported.wait_for(kLongestWait);
-}
-
 void CoreLink::set_balances(const std::vector<ledger::BalanceSet>& balances) {
   with_room<bool>(core_, [balances](engine::Engine& engine) {
     for (const ledger::BalanceSet& balance : balances) engine.tenancy.apply(balance);
     return true;
   });
-  report_lump_sums(core_, balances);
   on_balances_(balances);
 }
 

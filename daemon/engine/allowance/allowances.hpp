@@ -72,8 +72,8 @@ class Allowances {
   [[nodiscard]] bool is_settled(std::uint32_t quota) const;
 
   void on_answer(std::uint64_t ticket, const std::optional<lending::LenderGrant>& grant);
-  // Reports the quota now, and calls back once its lender has answered or has failed to. It calls back at
-  // once if the quota is not lent, or is cut off.
+  // Reports the quota, and calls back once its lender has answered, however long that takes. It calls back
+  // at once if the quota is not lent, and never if the engine ends first.
   void after_report(std::string_view name, Recorder::Callback done);
   void nudge(std::string_view name);
   void nudge_all();

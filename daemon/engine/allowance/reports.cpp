@@ -218,7 +218,7 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
   state.told_window_end_wall_ms = context_.ledger_state.account(quota).window_end_wall_ms;
   state.told_scope = quotas_.rule(quota)->scope;
   state.told_terms = sent.terms;
-  state.after_answer = std::exchange(state.after_next_report, {});
+  std::ranges::move(std::exchange(state.after_next_report, {}), std::back_inserter(state.after_answer));
   state.urgent = false;
   state.asked_ms = context_.now.ms;
   state.ticket = next_ticket();
@@ -261,13 +261,10 @@ void Allowances::on_answer(std::uint64_t ticket, const std::optional<lending::Le
     take_grant(quota, *state, *grant);
     take_thresholds(quota, *state, *grant);
     state->told_floor = std::max(state->told_floor, grant->allowance);
+    for (const Recorder::Callback& done : std::exchange(state->after_answer, {})) done();
   } else {
     take_silence(quota, *state);
   }
-  if (!grant) {
-    for (const Recorder::Callback& done : std::exchange(state->after_next_report, {})) done();
-  }
-  for (const Recorder::Callback& done : std::exchange(state->after_answer, {})) done();
   attend(quota, *state);
   shm::announce_progress(*context_.segment.header);
 }
@@ -275,7 +272,7 @@ void Allowances::on_answer(std::uint64_t ticket, const std::optional<lending::Le
 void Allowances::after_report(std::string_view name, Recorder::Callback done) {
   const std::optional<std::uint32_t> quota = context_.ledger_state.find(name);
   Allowance* const state = quota ? find(*quota) : nullptr;
-  if (state == nullptr || state->silent_since_ms || on_handed_back_) return done();
+  if (state == nullptr) return done();
   state->after_next_report.push_back(std::move(done));
   nudge(name);
 }
