@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "billing/invoice/account.hpp"
+#include "billing/pricing/included_usage.hpp"
 
 namespace allot::billing {
 namespace {
@@ -31,14 +32,10 @@ std::string fee_title(const PlanDays& stretch) {
 
 void TenantAccount::add_fees(Invoice& invoice) const {
   if (!record_) return;
-  Decimal included_days;
   for (PlanDays& stretch : plan_days(*record_, calendar_, invoice.period)) {
     const auto plan = catalog_.plans.find(stretch.plan);
     const bool is_known = plan != catalog_.plans.end();
-    if (is_known) {
-      stretch.fee = plan->second.fee;
-      included_days += plan->second.included * stretch.days;
-    }
+    if (is_known) stretch.fee = plan->second.fee;
     if (is_known && stretch.fee.sign() == 0) continue;
     invoice.lines.push_back(
         {.kind = std::string(kFeeLine),
@@ -48,8 +45,7 @@ void TenantAccount::add_fees(Invoice& invoice) const {
          .unpriced = !is_known,
          .plan = stretch});
   }
-  invoice.included =
-      included_days.divided_by(invoice.last_day() - invoice.first_day() + 1, catalog_.currency_places);
+  invoice.included = included_in(catalog_, *record_, invoice.period);
 }
 
 std::vector<Period> TenantAccount::periods_with_fees() const {

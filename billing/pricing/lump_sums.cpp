@@ -65,6 +65,29 @@ Decimal cost_with(const PriceInUse& use, const Decimal& more_units) {
   return cost;
 }
 
+// Units that are charged nothing fit in any budget, so those that can bring a fee are charged a share of it.
+// That is never more than a call was charged earlier in the period.
+Decimal share_of_fees_ahead(const Price& price, const Decimal& quantity) {
+  constexpr int kPlaces = 20;
+  constexpr int kUnitsOfFirstFee = 1'000'000;  // no count leads up to that one
+  Decimal share;
+  Decimal edge = price.free_units;
+  for (const Tier& tier : price.tiers) {
+    if (quantity <= edge)
+      share =
+          std::max(share, tier.flat_fee.divided_by(edge.sign() == 0 ? kUnitsOfFirstFee : edge + 1, kPlaces));
+    edge = price.free_units + tier.up_to.value_or(0);
+  }
+  for (const Tier& tier : price.tiers) {
+    if (tier.unit_price.sign() != 0) share = std::min(share, tier.unit_price);
+  }
+  if (share.sign() == 0) return 0;
+  // A round one, so that rounding a call up does not refuse a tenant that has just enough.
+  Decimal round = 1;
+  while (round > share) round = round.shifted(-1);
+  return round;
+}
+
 Shortfalls shortfalls_of(const PriceInUse& use) {
   const Price& price = *use.price;
   const CallPrice call = prepaid_call_price(use);
@@ -157,7 +180,8 @@ bool has_lump_sums(const Price& price) {
 
 CallPrice prepaid_call_price(const PriceInUse& use) {
   const Price& price = *use.price;
-  const Decimal unit_price = dearest_unit_after(price, use.quantity);
+  Decimal unit_price = dearest_unit_after(price, use.quantity);
+  if (unit_price.sign() == 0) unit_price = share_of_fees_ahead(price, use.quantity);
   if (!use.calls_hold_first_lump || price.free_units.sign() != 0) return {unit_price};
   if (is_whole_package(use)) return {0, price.tiers[0].unit_price, price.package_size};
   return {unit_price, price.model == Model::package ? price.tiers[0].unit_price : price.tiers[0].flat_fee};

@@ -1,5 +1,6 @@
 #include "daemon/metering/budgets.hpp"
 
+#include "billing/pricing/included_usage.hpp"
 #include "billing/pricing/lump_sums.hpp"
 #include "billing/pricing/price_name.hpp"
 #include "daemon/clock/wall_clock.hpp"
@@ -14,6 +15,7 @@ constexpr std::chrono::seconds kTierSettlesIn(2);
 constexpr absl::Duration kBusyReviewEvery = absl::Minutes(1);
 constexpr std::size_t kSweptAtOnce = 1000;
 constexpr int kExactPlaces = 40;
+const billing::Price kNoCharge{.tiers = {billing::Tier()}};
 
 // Whether a client, or the intake, charges all that it costs.
 bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* price) {
@@ -57,18 +59,25 @@ std::vector<billing::PriceInUse> prices_ahead(const billing::TenantAccount& acco
   }
   std::vector<billing::PriceInUse> found;
   for (const auto& [name, meter] : catalog.meters) {
-    const auto ever_wins = [&, &meter = meter](const billing::Price& price) {
+    if (meter.aggregation != billing::kSum) continue;
+    const auto ever_wins = [&, &meter = meter](const billing::Price* price,
+                                               const billing::Dimensions& where) {
       for (absl::Time time = start; time < end; time = catalog.next_price_change(time)) {
-        if (meter.price_at(account.tenant(), time, price.where) == &price) return true;
+        if (meter.price_at(account.tenant(), time, where) == price) return true;
       }
       return false;
     };
+    // Free units count towards the tier of an earlier volume price.
+    if (meter.free && ever_wins(nullptr, {})) {
+      const billing::PriceInUse& use = used[billing::tier_key({.meter = name})];
+      found.push_back({&kNoCharge, use.quantity, false, use.lines});
+    }
     for (const std::string& owner : {account.tenant(), std::string()}) {
       const auto prices = meter.prices.find(owner);
-      if (meter.aggregation != billing::kSum || prices == meter.prices.end()) continue;
+      if (prices == meter.prices.end()) continue;
       for (const billing::Price& price : prices->second) {
         const billing::PriceInUse& use = used[billing::tier_key(price)];
-        if (ever_wins(price))
+        if (ever_wins(&price, price.where))
           found.push_back({&price, use.quantity, use.quantity < 1 && !in_fleet, use.lines});
       }
     }
@@ -221,7 +230,7 @@ void Budgets::note_tiers(billing::TenantAccount& account, const std::vector<bill
     const auto [unit_price, through] = billing::tier_reached(*price, line.period_quantity);
     room[key] = through ? *through - line.period_quantity : INT64_MAX;
     // Its commits are charged more than they cost.
-    if (unit_price < billing::dearest_unit_after(*price, line.period_quantity) &&
+    if (unit_price < billing::prepaid_call_price({price, line.period_quantity}).unit_price &&
         is_ever_prepaid(account.record().get()))
       room[key] = 0;
   }
@@ -243,15 +252,23 @@ void Budgets::note_lump_sums(billing::TenantAccount& account, const std::vector<
   const billing::Catalog& catalog = account.catalog();
   const std::optional<Decimal> known = watches_[account.tenant()].withheld;
   review.withheld_before = known.value_or(0);
-  if (!billing_state_.settings().rules->meets_lump_sums(account.tenant())) return;
+  // A volume price that has left the config still bills the usage that it had.
+  const bool config_has_them = billing_state_.settings().rules->meets_lump_sums(account.tenant());
+  const auto has_them = [](const billing::Line& line) {
+    return line.price && billing::has_lump_sums(*line.price);
+  };
+  if (!config_has_them && std::ranges::none_of(lines, has_them)) return;
   const bool in_fleet = billing_state_.placement(account.tenant()).in_fleet;
   const billing::Period period = account.present_period();
   std::vector<billing::PriceInUse> prices = prices_ahead(account, period, lines, in_fleet);
   if (!known) review.withheld_before = -catalog.in_budget_units(billing::most_above_credit(prices)).ceiling();
-  Decimal fee;  // that is about to fall due
+  Decimal fee;  // that is about to fall due, with what lapses then
   if (config::covered_by_balance(account.calendar(), absl::ToUnixMillis(review.time)) > period) {
-    fee = catalog.fees_since_balance(*review.record, account.end_of(period)) -
-          catalog.fees_since_balance(*review.record, review.time);
+    const ledger::Tenant renewed{review.record->changes,
+                                 {.changes = static_cast<std::uint32_t>(review.record->changes.size()),
+                                  .wall_ms = absl::ToUnixMillis(review.time)}};
+    fee = catalog.fees_since_balance(renewed, account.end_of(period)) +
+          billing::lapsed_since_balance(catalog, renewed, account.end_of(period));
     std::ranges::copy(prices_ahead(account, period + 1, {}, in_fleet), std::back_inserter(prices));
   } else {
     look_by(account.tenant(), account.end_of(period) - config::kLumpSumsLookAhead);
@@ -273,6 +290,9 @@ void Budgets::note_lump_sums(billing::TenantAccount& account, const std::vector<
   }
   // The rest of a package is not paid for while anything is owed.
   if (review.credit->balance.sign() < 0) review.withheld = std::max(review.withheld, Decimal());
+  // The engine goes by the config, and will count the next top-up at once, whatever that brings within reach.
+  if (!config_has_them)
+    review.withheld_of_top_ups = std::max(withheld_of(INT64_MAX) - review.withheld, Decimal());
 }
 
 // Before a true-up gives back what calls have held of the same lump sums, or their prices stop holding it.
@@ -325,9 +345,11 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   const std::int64_t now_ms = absl::ToUnixMillis(review.time);
   const Decimal included =
       charged + catalog.in_budget_units(review.credit->unused_included) - review.withheld;
-  Decimal correction = included + catalog.in_budget_units(review.credit->balance);
-  bool is_outdated =
-      catalog.fees_since_balance(tenant, review.time).sign() > 0 || review.withheld != review.withheld_before;
+  const Decimal all = included + catalog.in_budget_units(review.credit->balance);
+  Decimal correction = all - review.withheld_of_top_ups;
+  bool is_outdated = catalog.fees_since_balance(tenant, review.time).sign() > 0 ||
+                     billing::lapsed_since_balance(catalog, tenant, review.time).sign() > 0 ||
+                     review.withheld != review.withheld_before;
   const bool has_lump_sums = billing_state_.settings().rules->meets_lump_sums(tenant.name());
   const billing::Calendar calendar = catalog.calendar_of(tenant.name(), &tenant);
   is_outdated |= has_lump_sums && config::covered_by_balance(calendar, old.wall_ms) <
@@ -337,11 +359,13 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
     is_outdated |= config::has_expired_since_balance(tenant, change, now_ms) ||
                    (has_lump_sums && change.amount != 0 && change.number >= old.changes);
   }
-  const bool has_floor = review.credit->balance.sign() < 0 && review.credit->unused_included.sign() > 0;
+  // The floor stands whatever is owed or topped up.
+  Decimal floor = review.withheld_of_top_ups.sign() > 0 ? all : 0;
+  if (review.credit->balance.sign() < 0) floor = review.credit->unused_included.sign() > 0 ? included : 0;
   ledger::BalanceSet balance{tenant.name(),
                              old.sequence + 1,
                              correction.rounded(0).saturated_whole(),
-                             has_floor ? included.rounded(0).saturated_whole() : 0,
+                             floor.rounded(0).saturated_whole(),
                              static_cast<std::uint32_t>(tenant.changes.size()),
                              now_ms};
   // The fractions that commits were rounded up by are given back a cent at a time.

@@ -48,8 +48,9 @@ class Budgets {
     // Of its credit, for lump sums (billing/pricing/lump_sums.hpp). It is negative where the rest of a
     // package may be used beyond the credit.
     Decimal withheld;
-    Decimal withheld_before;     // or less
-    ledger::BalanceSet balance;  // the one in force
+    Decimal withheld_of_top_ups;  // besides, where those count before a balance allows for them
+    Decimal withheld_before;      // or less
+    ledger::BalanceSet balance;   // the one in force
   };
 
   Review prepare(const std::string& tenant);

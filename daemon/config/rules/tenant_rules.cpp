@@ -1,6 +1,7 @@
 #include "daemon/config/rules/tenant_rules.hpp"
 
 #include "billing/facts/event.hpp"
+#include "billing/pricing/included_usage.hpp"
 #include "billing/pricing/lump_sums.hpp"
 #include "daemon/config/rules/name.hpp"
 
@@ -246,33 +247,37 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
   return terms;
 }
 
-// All of a top-up goes when it expires, and a whole fee when its period ends, until the invoices have said
-// how much is left. A new top-up or period may bring a lump sum within reach, and then waits for them too.
+// All of a top-up or a contract's credit goes when it expires, and a whole fee when its period ends, until
+// the invoices have said how much is left. A new top-up or period may bring a lump sum within reach, and then
+// waits for them too.
 void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& plan, std::int64_t wall_ms,
                              TenantTerms& terms) const {
   constexpr std::int64_t kLowShare = 5;  // of the last top-up
   const ledger::BalanceSet& balance = tenant.balance;
-  const std::int64_t fees =
-      catalog_.in_budget_units(catalog_.fees_since_balance(tenant, absl::FromUnixMillis(wall_ms)))
-          .saturated_whole();
-  std::int64_t credit = balance.correction - fees;
+  const absl::Time now = absl::FromUnixMillis(wall_ms);
+  const std::int64_t gone = catalog_
+                                .in_budget_units(catalog_.fees_since_balance(tenant, now) +
+                                                 billing::lapsed_since_balance(catalog_, tenant, now))
+                                .saturated_whole();
+  std::int64_t credit = balance.correction - gone;
+  std::int64_t floor = balance.floor - gone;
   std::int64_t low = 0;
   const billing::Calendar calendar = catalog_.calendar_of(tenant.name(), &tenant);
-  const bool is_covered =
-      !meets_lump_sums(tenant.name()) ||
-      covered_by_balance(calendar, balance.wall_ms) >= calendar.period_at(absl::FromUnixMillis(wall_ms));
-  bool is_settled = fees == 0 && is_covered;
+  const bool is_covered = !meets_lump_sums(tenant.name()) ||
+                          covered_by_balance(calendar, balance.wall_ms) >= calendar.period_at(now);
+  bool is_settled = gone == 0 && is_covered;
   terms.version += is_settled ? 0 : 1;
   for (const ledger::TenantChanged& change : tenant.changes) {
     if (change.action != ledger::TenantAction::credit) continue;
     ++terms.top_ups;
-    const bool counts = !has_expired_since_balance(tenant, change, wall_ms) &&
-                        (change.number < balance.changes || !meets_lump_sums(tenant.name()));
+    const bool has_expired = has_expired_since_balance(tenant, change, wall_ms);
+    floor -= has_expired ? change.amount : 0;
+    const bool counts = !has_expired && (change.number < balance.changes || !meets_lump_sums(tenant.name()));
     credit += counts ? change.amount : 0;
     is_settled &= counts;
     low = change.amount / kLowShare;
   }
-  terms.credit = is_covered ? std::max({credit, balance.floor, std::int64_t{0}}) : 0;
+  terms.credit = is_covered ? std::max({credit, floor, std::int64_t{0}}) : 0;
   if (is_settled && terms.top_ups != 0)
     terms.low_credit = plan.low_credit ? catalog_.in_budget_units(*plan.low_credit).saturated_whole() : low;
 }

@@ -36,7 +36,8 @@ function(allot_python_tests group packages)
 endfunction()
 
 allot_python_tests(Python python
-  client waiting processes interpreters metering shell manual packaging priced tenants credit http scenarios)
+  client waiting processes interpreters metering shell manual packaging priced tenants credit lump_sums http
+  scenarios)
 allot_python_tests(Peers peers webhooks example openapi go node)
 allot_python_tests(Peers frameworks asgi litellm)
 if(TARGET allot-envoy)

@@ -93,7 +93,8 @@ TEST(LumpSums, NoCallsBetweenTwoTrueUpsTakeTheInvoicePastTheCredit) {
       uses.reserve(prices.size());
       for (std::size_t index = 0; index < prices.size(); ++index)
         uses.push_back({&prices[index], used[index], used[index] == 0 && seed % 2 == 0});
-      Decimal left = spendable(credit - invoice(), uses, kPlaces);
+      // A budget's limit is never below zero, so a call that is charged nothing is granted.
+      Decimal left = std::max(spendable(credit - invoice(), uses, kPlaces), Decimal());
       for (int calls = drawn.below(30); calls > 0; --calls) {
         const int index = drawn.below(static_cast<int>(prices.size()));
         const Decimal quantity = 1 + drawn.below(2) * drawn.below(12);

@@ -196,6 +196,12 @@ class Credit(WithBusiness):
         self.assertRaises((allot.Exhausted, allot.Busy), self.spend, "acme", "4")
         self.assert_credit("3.00")
 
+    def test_a_free_does_not_give_back_credit_that_the_invoice_has_taken(self) -> None:
+        self.admin.add_credit("acme", "10", key="a")
+        self.spend("acme", "10")
+        self.ask("free", "spend/acme", "10.00")
+        self.assertRaises(allot.Exhausted, self.spend, "acme", "0.01")
+
     def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))
         self.admin.add_credit("acme", "10", key="a")

@@ -13,6 +13,8 @@ FEE = ('model = "graduated"\n'
        'tiers = [{up_to = 100, unit_price = "0.01"}, {unit_price = "0.01", flat_fee = "5"}]')
 FIRST_FEE = 'model = "graduated"\ntiers = [{unit_price = "0.01", flat_fee = "5"}]'
 DEARER = 'model = "volume"\ntiers = [{up_to = 100, unit_price = "0.01"}, {unit_price = "0.05"}]'
+STAIRS = ('model = "graduated"\n'
+          'tiers = [{up_to = 100, unit_price = "0"}, {unit_price = "0", flat_fee = "5"}]')
 MODEL = {"model": "lumpy"}
 UNPRICED = BUSINESS[:BUSINESS.index("[[price]]")]
 
@@ -74,6 +76,48 @@ class LumpSums(WithBusiness):
         self.restart_at("2025-06-11 01:00:00")
         self.assertEqual(self.take_all(5), 30)
         self.assert_standing("2.60")
+
+    def test_so_it_must_once_the_version_has_left_the_config(self) -> None:
+        later = price("out", "lumpy", 'unit_price = "0.01"\nfrom = 2025-06-11T00:00:00Z', "b")
+        self.sell(DEARER, "3.60", BUSINESS + later)
+        self.assertTrue(self.gets(70))
+        self.restart_at("2025-06-11 01:00:00")
+        self.reload(BUSINESS + later)
+        self.assert_standing("2.90")
+        self.assertFalse(self.gets(31))
+        self.daemon.kill()
+        self.restart_at("2025-06-11 02:00:00")
+        self.assertEqual(self.take_all(5), 30)
+        self.admin.add_credit("acme", "0.20", key="too little")
+        self.assertFalse(self.gets(1))
+        self.admin.add_credit("acme", "0.10", key="enough")
+        self.assertEqual(self.take_all(1), 10)
+        self.assert_standing("0.00")
+
+    def test_so_it_must_by_units_that_have_become_free(self) -> None:
+        free = BUSINESS.replace('{name = "out",', '{name = "out", free = true,')
+        self.reload(free + price("out", None, DEARER + "\nuntil = 2025-06-11T00:00:00Z"))
+        self.admin.set_tenant("acme", plan="prepaid")
+        self.admin.add_credit("acme", "3.60", key="first")
+        self.assertTrue(self.gets(50))
+        self.restart_at("2025-06-11 01:00:00")
+        self.assert_standing("3.10")
+        self.assertEqual(self.client.query("spend/acme").available, 1_100_000)
+        self.assertRaises(allot.Exhausted, self.spend, "acme", "1.11")
+        self.spend("acme", "1.10")
+        self.assertTrue(self.gets(51))
+        self.assert_standing("0.00")
+
+    def test_units_that_cost_nothing_bring_no_fee_that_the_credit_cannot_pay(self) -> None:
+        self.sell(STAIRS, "4")
+        self.assertFalse(self.gets(101))
+        self.assertEqual(self.take_all(20), 100)
+        self.assertFalse(self.gets(1))
+        self.assert_standing("4.00")
+        self.admin.add_credit("acme", "1", key="second")
+        self.assertTrue(self.gets(1))
+        self.assert_standing("0.00")
+        self.assertTrue(self.gets(1_000_000))
 
     def test_a_new_version_s_volume_fee_must_be_paid_for(self) -> None:
         terms = FIRST_FEE.replace("graduated", "volume") + "\nfrom = 2025-06-11T00:00:00Z"
