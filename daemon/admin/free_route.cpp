@@ -1,3 +1,4 @@
+#include "billing/pricing/catalog.hpp"
 #include "daemon/admin/engine_tasks.hpp"
 #include "daemon/admin/figures.hpp"
 #include "daemon/admin/routes.hpp"
@@ -16,6 +17,11 @@ void answer_free(Engine& engine, const std::string& name, std::uint64_t amount, 
     throw Refused("forbidden", "a domain frees its own quotas, and not the pools above them");
   if (engine.quotas.kind(quota) != shm::Kind::capacity)
     throw Refused("invalid", "only a capacity can be freed");
+  // A pool forgets what is freed, and the other hosts would grant it again out of the tenant's credit.
+  if (config.fleet && engine.quotas.tenant_terms(quota).is_budget &&
+      std::ranges::any_of(config.metering.catalog->plans,
+                          [](const auto& plan) { return plan.second.prepaid; }))
+    throw Refused("invalid", "a tenant's budget cannot be freed in a fleet that has a prepaid plan");
   const Freed freed = engine.adjustments.free(quota, amount, key, peer.describe());
   if (freed == Freed::key_conflict) throw Refused("key_conflict", "this key has freed another amount");
   if (freed == Freed::keys_full)

@@ -56,14 +56,13 @@ void check_budget(const Section& root, const RuleSet& rules, const billing::Cata
     if (!rule->is_budget())
       throw ConfigError(rule->place, fmt::format(R"(quota {} counts money, so it needs kind = "budget")",
                                                  text::quote(rule->name)));
-    if (root.has("fleet") && rule->scope != Scope::fleet && rule->home.empty() &&
+    if (root.has("fleet") && rule->scope != Scope::fleet &&
         name_parts(rule->name).size() == name_parts(catalog.budget).size() &&
         std::ranges::any_of(catalog.plans, is_prepaid)) {
       throw ConfigError(
           rule->place,
-          fmt::format(
-              R"(quota {} needs scope = "fleet", or each host would grant all of a prepaid tenant's credit)",
-              text::quote(rule->name)));
+          fmt::format(R"(quota {} needs scope = "fleet" and no home, since its pool counts prepaid credit)",
+                      text::quote(rule->name)));
     }
   }
   for (const auto& [name, meter] : catalog.meters) {

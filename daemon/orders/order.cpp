@@ -40,8 +40,10 @@ Result<Balance> Call::free(const Client& client, const ReserveOptions& options) 
   Result<Balance> balance = client.free(client.quota(names.front()), amounts.front(), options);
   // The name and the key were checked, so it is the quota's kind.
   if (balance.status() == Status::invalid)
-    throw Error(Status::invalid,
-                text::quote(names.front()) + " is a rate or a concurrency; only a capacity can be freed");
+    throw Error(
+        Status::invalid,
+        "cannot free " + text::quote(names.front()) +
+            ": only a capacity can be freed, and not a tenant's budget in a fleet that has a prepaid plan");
   return balance;
 }
 

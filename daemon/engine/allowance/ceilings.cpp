@@ -2,6 +2,7 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/engine/allowance/allowances.hpp"
+#include "daemon/engine/policy/lent_credit.hpp"
 #include "daemon/engine/policy/thresholds.hpp"
 #include "shm/ops/signals.hpp"
 
@@ -50,7 +51,11 @@ Recorder::Callback Allowances::while_open(std::uint32_t quota, const Allowance& 
 Allowances::Allowance& Allowances::open(std::uint32_t quota) {
   if (Allowance* const known = find(quota)) return *known;
   if (context_.ledger_state.allowance(quota) == nullptr) {
-    context_.recorder.record(ledger::AllowanceSet{quota, ledger::Hash{context_.host.random() | 1}});
+    ledger::AllowanceSet first{quota, ledger::Hash{context_.host.random() | 1}};
+    // Credit is measured against all that a budget has ever spent, so its pool must know of past windows.
+    if (const config::Rule& rule = *quotas_.rule(quota); rule.is_budget() && rule.window)
+      first.earlier = first.forgiven = first.granted = context_.ledger_state.account(quota).lapsed;
+    context_.recorder.record(first);
     publish_lent(quota);
   }
   const ledger::Account& account = context_.ledger_state.account(quota);
@@ -179,6 +184,14 @@ void Allowances::take_grant(std::uint32_t quota, Allowance& state, const lending
       context_.now.ms + std::min<std::uint64_t>(grant.sure_ms, std::max<std::int64_t>(window_ms, 0));
   extras.cut_off = false;
   quotas_.set_extras(quota, extras);
+
+  if (!state.told_terms.credit) return;
+  const std::string cursor = lent_credit_cursor(context_.ledger_state.account(quota).name);
+  if (context_.ledger_state.cursor(cursor) == *state.told_terms.credit) return;
+  // First, or clients would have the old allowance whole again.
+  move_ceiling(quota, state);
+  context_.recorder.record(ledger::CursorSet{cursor, *state.told_terms.credit});
+  quotas_.publish(quota);
 }
 
 void Allowances::take_thresholds(std::uint32_t quota, Allowance& state, const lending::LenderGrant& grant) {

@@ -1,4 +1,5 @@
 // The half of Quotas that writes the segment.
+#include "daemon/engine/policy/lent_credit.hpp"
 #include "daemon/engine/policy/quotas.hpp"
 #include "shm/ops/quota_index.hpp"
 
@@ -93,6 +94,12 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
     extra.reach = extra.pool_limit = limit(quota);
   }
   const std::uint64_t earlier = allowance == nullptr ? 0 : allowance->earlier;
+  // Other hosts' allowances come out of the same credit, so each bears all of a fall until it is reported.
+  if (const std::optional<std::uint64_t> now = tenant_terms(quota).credit; lent && now) {
+    const std::uint64_t told =
+        context_.ledger_state.cursor(lent_credit_cursor(context_.ledger_state.account(quota).name));
+    extra.ceiling = saturating_sub(extra.ceiling, saturating_sub(told, *now));
+  }
   const std::uint64_t credit =
       saturating_sub(tenant_terms(quota).credit.value_or(UINT64_MAX),
                      std::max(context_.ledger_state.account(quota).lapsed, earlier + extra.spent_elsewhere));

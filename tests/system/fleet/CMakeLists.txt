@@ -1,6 +1,6 @@
 add_executable(fleet_test
-  billing_test.cpp config_test.cpp domains_test.cpp etcd_test.cpp fault_test.cpp operating_test.cpp records_test.cpp
-  sharing_test.cpp stopping_test.cpp tenants_test.cpp)
+  billing_test.cpp config_test.cpp credit_test.cpp domains_test.cpp etcd_test.cpp fault_test.cpp operating_test.cpp
+  records_test.cpp sharing_test.cpp stopping_test.cpp tenants_test.cpp)
 allot_export_headers(fleet_test PRIVATE)
 target_compile_options(fleet_test PRIVATE -O0)
 target_compile_definitions(fleet_test PRIVATE ALLOT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" ALLOT_FAKETIME="${ALLOT_FAKETIME}")
@@ -9,8 +9,10 @@ target_link_libraries(fleet_test PRIVATE allot_test_support allot_fleet allot_cl
 # A process for each group, not each test, as a group's tests share one cluster.
 add_test(NAME Fleet.Sharing COMMAND fleet_test --gtest_filter=FleetSharing.*:FleetOperating.*:FleetTenants.*)
 add_test(NAME Fleet.Faults COMMAND fleet_test --gtest_filter=FleetFault.*)
-add_test(NAME Fleet.Rest COMMAND fleet_test --gtest_filter=-FleetSharing.*:FleetOperating.*:FleetTenants.*:FleetFault.*)
-set_tests_properties(Fleet.Sharing Fleet.Faults Fleet.Rest PROPERTIES TIMEOUT 300)
-foreach(group IN ITEMS Sharing Faults Rest)
+add_test(NAME Fleet.Credit COMMAND fleet_test --gtest_filter=FleetCredit.*)
+add_test(NAME Fleet.Rest
+         COMMAND fleet_test --gtest_filter=-FleetSharing.*:FleetOperating.*:FleetTenants.*:FleetFault.*:FleetCredit.*)
+set_tests_properties(Fleet.Sharing Fleet.Faults Fleet.Credit Fleet.Rest PROPERTIES TIMEOUT 300)
+foreach(group IN ITEMS Sharing Faults Credit Rest)
   allot_test_needs(Fleet.${group} fleet_test)
 endforeach()

@@ -1,0 +1,268 @@
+// A prepaid tenant's credit while its billing host, a, cannot reach the pool or the other hosts.
+#include <absl/strings/escaping.h>
+
+#include <set>
+
+#include "tests/system/fleet/fixture.hpp"
+
+namespace allot::harness::credit {
+namespace {
+
+constexpr std::uint64_t kDollar = 1'000'000;
+constexpr const char* kFirstUnitBringsAFee =
+    "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
+    "tiers = [{unit_price = '0.01', flat_fee = '5'}]\n";
+constexpr const char* kPlain = "[[price]]\nmeter = 'out'\nversion = 'v'\nunit_price = '0.01'\n";
+constexpr const char* kBusiness = R"(
+[billing]
+budget = 'spend/{tenant}'
+roll_up_every = '1s'
+[[meter]]
+name = 'out'
+[[plan]]
+name = 'prepaid'
+prepaid = true
+)";
+
+std::string budget(const std::string& placed) {
+  return "[[quota]]\nname = 'spend/*'\nkind = 'budget'\nlimit = '50.00'\nwindow = 'month'\n" + placed + "\n";
+}
+
+class FleetCredit : public BillingFleetTest {
+ protected:
+  std::string host_config(const std::string& name, const std::string& sold,
+                          const std::string& placed = "scope = 'fleet'") const {
+    return config(name, budget(placed),
+                  relayed_.contains(name) ? to_etcd_.endpoints() : shared_members().endpoints(),
+                  billed_by_a(name, fmt::format("http://{}:{}", own_address(), port_)) + kBusiness + sold);
+  }
+
+  Daemon& host(const std::string& name, const std::string& sold, const Path& programs = built_programs()) {
+    Daemon& daemon = start(host_config(name, sold), programs);
+    EXPECT_TRUE(shows(daemon, R"({"connected": true})"));
+    return daemon;
+  }
+
+  // On a loaded machine, etcd may miss a timeout.
+  static void changes(const Daemon& daemon, const Words& command) {
+    ASSERT_TRUE(comes_to([&] { return daemon.ask(command); }, R"({"status": "ok"})"));
+  }
+
+  static void sign_up(const Daemon& daemon, const std::string& tenant, const std::string& dollars) {
+    changes(daemon, {"tenant", "set", tenant, "--plan", "prepaid"});
+    changes(daemon, {"credit", "add", tenant, dollars, "--key", "first"});
+  }
+
+  // On a host other than a, it is what the balance leaves after all that the pool has heard of.
+  static testing::AssertionResult has_credit(const Daemon& daemon, const std::string& tenant,
+                                             const std::string& dollars) {
+    return comes_to([&] { return daemon.ask({"tenant", "show", tenant}); },
+                    fmt::format(R"({{"credit": "{}"}})", dollars));
+  }
+
+  static std::string hold(const Daemon& daemon, const std::string& usage) {
+    Json held;
+    EXPECT_TRUE(comes_to([&] { return held = daemon.ask({"reserve", "spend/acme", usage, "--ttl", "1h"}); },
+                         R"({"status": "ok"})"));
+    return held.value("id", "");
+  }
+
+  // Of 10.00, 5.00 is withheld for the fee. `meanwhile` runs before a dollar's commit on a brings that fee.
+  static void bring_the_fee(const Daemon& a, const Daemon& b, const std::function<void()>& meanwhile) {
+    sign_up(b, "acme", "10");
+    ASSERT_TRUE(has_credit(b, "acme", "5.00"));
+    const std::string id = hold(a, "out=100");
+    meanwhile();
+    ASSERT_THAT(a.ask({"commit", id, "out=100"}), Has(R"({"status": "ok"})"));
+    ASSERT_TRUE(comes_to([&] { return a.ask({"query", "spend/acme"}); }, R"({"committed": 6000000})"));
+  }
+
+  // Takes a dollar at a time, and goes on trying for a while once it has `expected`.
+  static std::uint64_t dollars_granted(const Daemon& daemon, std::uint64_t expected) {
+    const Client client = Client::connect(daemon.socket());
+    const Quota budget = client.quota("spend/acme");
+    std::uint64_t got = 0;
+    const auto take = [&] {
+      while (client.consume(budget, kDollar)) ++got;
+      return got;
+    };
+    std::ignore = eventually([&] { return take() >= expected; }, 30s);
+    for (const auto end = std::chrono::steady_clock::now() + 1s; std::chrono::steady_clock::now() < end;
+         std::this_thread::sleep_for(10ms))
+      take();
+    return got;
+  }
+
+  static std::string stored(const std::string& key) {
+    std::string value;
+    EXPECT_TRUE(eventually(
+        [&] { return !(value = shared_members().control({"get", key, "--print-value-only"}).out).empty(); }));
+    return value.substr(0, value.size() - 1);
+  }
+
+  static void store(const std::string& key, const std::string& value) {
+    EXPECT_TRUE(eventually([&] { return shared_members().control({"put", key, value}).out == "OK\n"; }));
+  }
+
+  // libfaketime clears its shared memory only at an exit.
+  void TearDown() override {
+    BillingFleetTest::TearDown();
+    for (Daemon* daemon : with_clocks_) daemon->stop();
+  }
+
+  Daemon& host_at(const std::string& time, const std::string& name, const std::string& sold) {
+    write_programs_at(programs_, "@" + time);
+    return *with_clocks_.emplace_back(&host(name, sold, programs_.path()));
+  }
+
+  void restart_at(const std::string& time, Daemon& daemon) const {
+    write_programs_at(programs_, "@" + time);
+    daemon.restart();
+  }
+
+  void stop_for_good(Daemon& daemon) {
+    std::erase(with_clocks_, &daemon);
+    daemon.stop();
+  }
+
+  const std::string pool_key_ = prefix_ + "pools/spend/acme";
+  const std::string balance_key_ = prefix_ + "tenants/acme/balance";
+  Relay to_etcd_{shared_members()};
+  std::set<std::string> relayed_{"a"};
+  const TempDir programs_;
+  std::vector<Daemon*> with_clocks_;
+};
+
+TEST_F(FleetCredit, AFeeThatIsChargedWhileTheBillingHostIsCutOffIsNotLentWhenItComesBack) {
+  const Daemon& a = host("a", kFirstUnitBringsAFee);
+  const Daemon& b = host("b", kFirstUnitBringsAFee);
+  ASSERT_NO_FATAL_FAILURE(bring_the_fee(a, b, [&] { to_etcd_.cut(); }));
+  // Its first report is lost, so the tenants reach etcd before the charge does.
+  to_etcd_.set_trap(absl::Base64Escape(pool_key_), Relay::Trap::request);
+  to_etcd_.mend();
+  const std::uint64_t dollars = dollars_granted(b, 4);
+  EXPECT_TRUE(eventually([&] { return to_etcd_.has_caught(); }, 30s));
+  EXPECT_TRUE(has_credit(b, "acme", "0.00"));
+  EXPECT_EQ(dollars + dollars_granted(b, 0), 4);
+}
+
+TEST_F(FleetCredit, ABalanceWaitsForItsOwnPoolAloneAndAcrossAKill) {
+  Daemon& a = host("a", kFirstUnitBringsAFee);
+  const Daemon& b = host("b", kFirstUnitBringsAFee);
+  std::string pool;
+  std::string withholding;
+  ASSERT_NO_FATAL_FAILURE(bring_the_fee(a, b, [&] {
+    withholding = stored(balance_key_);
+    pool = stored(pool_key_);
+    store(pool_key_, "unreadable");
+  }));
+  for (const char* other : {"globex", "initech"}) {
+    sign_up(b, other, "7");
+    EXPECT_TRUE(has_credit(b, other, "2.00"));
+    EXPECT_EQ(stored(balance_key_), withholding);
+    a.kill();
+    a.start();
+  }
+  a.kill();
+  store(pool_key_, pool);
+  const std::uint64_t dollars = dollars_granted(b, 0);
+  ASSERT_LE(dollars, 4);
+  a.start();
+  EXPECT_TRUE(eventually([&] { return stored(balance_key_) != withholding; }, 30s));
+  EXPECT_EQ(dollars + dollars_granted(b, 4 - dollars), 4);
+}
+
+TEST_F(FleetCredit, ABalanceThatWaitsOutlastsTheSegment) {
+  const Daemon& a = host("a", kFirstUnitBringsAFee);
+  const Daemon& b = host("b", kFirstUnitBringsAFee);
+  std::string pool;
+  ASSERT_NO_FATAL_FAILURE(bring_the_fee(a, b, [&] {
+    pool = stored(pool_key_);
+    store(pool_key_, "unreadable");
+  }));
+  sign_up(b, "globex", "7");
+  ASSERT_TRUE(has_credit(b, "globex", "2.00"));
+  for (const Path& file : std::filesystem::directory_iterator(a.segment_dir())) std::filesystem::remove(file);
+  ASSERT_TRUE(eventually([&] { return a.log().find("moving to a new segment") != std::string::npos; }));
+  store(pool_key_, pool);
+  EXPECT_TRUE(has_credit(b, "acme", "4.00"));
+}
+
+TEST_F(FleetCredit, AContractsCreditEndsWithItsLastPeriodWhileTheBillingHostIsDown) {
+  const std::string sold =
+      std::string(kPlain) +
+      "[[credit]]\ntenant = 'acme'\nname = 'welcome'\namount = '10'\nthrough = '2025-06'\n";
+  Daemon& a = host_at("2025-06-30 12:00:00", "a", sold);
+  Daemon& b = host_at("2025-06-30 12:00:00", "b", sold);
+  sign_up(b, "acme", "3");
+  ASSERT_TRUE(has_credit(b, "acme", "13.00"));
+  stop_for_good(a);
+  restart_at("2025-07-01 00:00:00", b);
+  EXPECT_EQ(dollars_granted(b, 3), 3);
+}
+
+TEST_F(FleetCredit, IncludedUsageGoesWithItsPlanWhileTheBillingHostIsDown) {
+  const std::string sold =
+      std::string(kPlain) + "[[plan]]\nname = 'generous'\nprepaid = true\nincluded = '30'\n";
+  Daemon& a = host_at("2025-06-06 12:00:00", "a", sold);
+  Daemon& b = host_at("2025-06-06 12:00:00", "b", sold);
+  changes(b, {"tenant", "set", "acme", "--plan", "generous", "--from", "2025-06-01"});
+  changes(b, {"credit", "add", "acme", "3", "--key", "first"});
+  ASSERT_TRUE(has_credit(b, "acme", "33.00"));
+  stop_for_good(a);
+  changes(b, {"tenant", "set", "acme", "--plan", "prepaid"});
+  EXPECT_EQ(dollars_granted(b, 8), 8) << "five days of thirty are included";
+}
+
+TEST_F(FleetCredit, HostsThatAreCutOffDoNotEachSpendWhatAnExpiryLeaves) {
+  relayed_.insert("b");
+  Daemon& a = host_at("2025-06-10 23:50:00", "a", kPlain);
+  Daemon& b = host_at("2025-06-10 23:50:00", "b", kPlain);
+  sign_up(a, "acme", "3");
+  changes(a, {"credit", "add", "acme", "40", "--key", "trial", "--expires", "2025-06-11"});
+  // Each keeps the allowance of a hold that ends while it is cut off.
+  const std::map<Daemon*, std::string> holds{{&a, hold(a, "out=300")}, {&b, hold(b, "out=300")}};
+  to_etcd_.cut();
+  for (const auto& [daemon, id] : holds) {
+    restart_at("2025-06-11 00:00:00", *daemon);
+    ASSERT_TRUE(lists(*daemon, R"({"loans": [{"cut_off": true}]})"));
+    ASSERT_THAT(daemon->ask({"release", id}), Has(R"({"status": "ok"})"));
+  }
+  const std::uint64_t dollars = dollars_granted(a, 0) + dollars_granted(b, 0);
+  ASSERT_LE(dollars, 3);
+  to_etcd_.mend();
+  EXPECT_EQ(dollars + dollars_granted(b, 3 - dollars), 3);
+}
+
+// The billing host charges the fee to its own copy of the budget, which only a pool would hear of.
+TEST_F(FleetCredit, APrepaidBudgetCannotHaveAHome) {
+  Daemon& a = host("a", kFirstUnitBringsAFee);
+  a.write_config(host_config("a", kFirstUnitBringsAFee, "home = 'b'"));
+  EXPECT_THAT(a.ask({"reload"}).value("message", ""), HasSubstr(R"(needs scope = "fleet")"));
+}
+
+TEST_F(FleetCredit, AFreeOnOneHostDoesNotGiveAnotherTheCreditAgain) {
+  const Daemon& a = host("a", kPlain);
+  const Daemon& b = host("b", kPlain);
+  sign_up(a, "acme", "3");
+  changes(a, {"consume", "spend/acme", "out=300"});
+  EXPECT_THAT(a.ask({"free", "spend/acme", "3.00"}).value("message", ""), HasSubstr("prepaid plan"));
+  EXPECT_EQ(dollars_granted(b, 0), 0);
+}
+
+TEST_F(FleetCredit, WhatAHostSpentInEarlierMonthsAloneIsNotLentOnceItJoinsAFleet) {
+  write_programs_at(programs_, "@2025-06-10 12:00:00");
+  Daemon& a = *with_clocks_.emplace_back(&start(budget("") + kBusiness + kPlain, programs_.path()));
+  sign_up(a, "acme", "10");
+  changes(a, {"consume", "spend/acme", "out=700"});
+  restart_at("2025-07-10 12:00:00", a);
+  ASSERT_TRUE(comes_to([&] { return a.ask({"query", "spend/acme"}); }, R"({"committed": 0})"));
+  a.write_config(host_config("a", kPlain));
+  a.restart();
+  const Daemon& b = host_at("2025-07-10 12:00:00", "b", kPlain);
+  EXPECT_TRUE(has_credit(b, "acme", "3.00"));
+  EXPECT_EQ(dollars_granted(b, 3), 3);
+}
+
+}  // namespace
+}  // namespace allot::harness::credit
