@@ -1,3 +1,3 @@
 add_executable(allot_bench_fleet main.cpp)
 target_compile_options(allot_bench_fleet PRIVATE -O2)
-target_link_libraries(allot_bench_fleet PRIVATE allot_client allot_fleet allot_harness)
+target_link_libraries(allot_bench_fleet PRIVATE allot_client allot_control allot_fleet allot_harness)

@@ -8,6 +8,7 @@
 
 #include "bench/harness/daemon.hpp"
 #include "bench/harness/members.hpp"
+#include "client/src/control.hpp"
 #include "daemon/fleet/pools.hpp"
 
 namespace {
@@ -176,6 +177,65 @@ bool measure_swaps(const Members& members) {
   return true;
 }
 
+// A delay runs from the start of a request on one host until a client of another sees what it changed.
+bool measure_tenants(const Members& members) {
+  constexpr int kBatch = 10'000;
+  const std::deque<Daemon> hosts = start_hosts(members, 3, R"(
+[[quota]]
+name = 'seats/*'
+limit = 1
+[[plan]]
+name = 'small'
+quotas = [{name = 'seats/{tenant}', limit = 2}]
+[[plan]]
+name = 'large'
+quotas = [{name = 'seats/{tenant}', limit = 3}]
+)");
+  const auto set_plans = [&](const Json& tenants) {
+    const Json answer = control::call(hosts[1].socket(), {{"op", "tenants_set"}, {"tenants", tenants}});
+    if (answer.value("changed", 0UL) != tenants.size()) throw std::runtime_error(answer.dump());
+  };
+  const Client elsewhere = Client::connect(hosts[2].socket());
+  const auto await_limit = [&](const std::string& tenant, std::uint64_t limit) {
+    const Quota seats = elsewhere.quota("seats/" + tenant);
+    for (const Clock::time_point end = Clock::now() + 60s; elsewhere.query(seats)->limit != limit;
+         std::this_thread::sleep_for(200us)) {
+      if (Clock::now() > end) throw std::runtime_error("a change never reached the other host");
+    }
+  };
+
+  std::vector<double> delays;
+  for (int round = 0; round < 41; ++round) {
+    const Clock::time_point start = Clock::now();
+    set_plans(Json::array({{{"tenant", "acme"}, {"plan", round % 2 == 0 ? "small" : "large"}}}));
+    await_limit("acme", 2 + round % 2);
+    delays.push_back(seconds_since(start));
+  }
+  std::ranges::sort(delays);
+  fmt::print(
+      "tenants: a change reaches another host in {:.0f} ms, and at most {:.0f} ms; the target is 1000\n",
+      1000 * delays[delays.size() / 2], 1000 * delays.back());
+
+  std::vector<double> rates;
+  for (int round = 0; round < 5; ++round) {
+    Json tenants = Json::array();
+    for (int each = 0; each < kBatch; ++each)
+      tenants.push_back({{"tenant", fmt::format("t{}-{}", round, each)}, {"plan", "small"}});
+    const Clock::time_point start = Clock::now();
+    set_plans(tenants);
+    const double answered = seconds_since(start);
+    await_limit(tenants.back().at("tenant"), 2);
+    rates.push_back(kBatch / answered);
+    fmt::print("  {:.0f}/s, and another host has the last {:.0f} ms after the answer\n", rates.back(),
+               1000 * (seconds_since(start) - answered));
+  }
+  std::ranges::sort(rates);
+  const double median = rates[rates.size() / 2];
+  fmt::print("tenants: {:.0f} a second in one request of {} ({:.0f} to {:.0f}); the target is 5000\n", median,
+             kBatch, rates.front(), rates.back());
+  return delays.back() <= 1 && median >= 5000;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -183,13 +243,14 @@ int main(int argc, char** argv) try {
       {"rate", measure_rate},
       {"share", measure_share},
       {"requests", measure_requests},
-      {"swaps", measure_swaps}};
+      {"swaps", measure_swaps},
+      {"tenants", measure_tenants}};
   const std::vector<std::string_view> wanted(argv + 1, argv + argc);
   const auto is_wanted = [&](const auto& each) {
     return wanted.empty() || std::ranges::count(wanted, each.first) != 0;
   };
   if (std::ranges::count_if(cases, is_wanted) < std::ssize(wanted)) {
-    fmt::print(stderr, "Usage: {} [rate] [share] [requests] [swaps]\n", argv[0]);
+    fmt::print(stderr, "Usage: {} [rate] [share] [requests] [swaps] [tenants]\n", argv[0]);
     return 2;
   }
   setvbuf(stdout, nullptr, _IOLBF, 0);
