@@ -25,7 +25,8 @@ std::uint64_t retry_seconds(const orders::Json& answer) {
 
 // The last two are those of the IETF's draft. A quota's name may be a user's text, so it names no policy.
 void add_limit_headers(const orders::Tightest& level, http::Response& response) {
-  const std::int64_t reset = std::max<std::int64_t>(level.resets_at_ms - wall_clock::now_ms() + 999, 0) / 1000;
+  const std::int64_t reset =
+      std::max<std::int64_t>(level.resets_at_ms - wall_clock::now_ms() + 999, 0) / 1000;
   fmt::memory_buffer headers;
   const fmt::appender out(headers);
   fmt::format_to(out,

@@ -59,7 +59,8 @@ class MoodyDisk final : public log::Disk {
     comes_true([this] { return !stalled; });
     return done(sync(file));
   }
-  std::pair<Ticket, Ticket> start_write_and_sync(Handle file, std::uint64_t offset, log::Bytes bytes) override {
+  std::pair<Ticket, Ticket> start_write_and_sync(Handle file, std::uint64_t offset,
+                                                 log::Bytes bytes) override {
     return {start_write(file, offset, bytes), start_sync(file)};
   }
 
