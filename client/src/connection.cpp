@@ -11,8 +11,10 @@ namespace allot::detail {
 
 constinit thread_local ThreadState* last_thread_state __attribute__((tls_model("initial-exec"))) = nullptr;
 constinit std::uint32_t process_incarnation = 0;
+constinit thread_local SleepHook before_sleep = nullptr;
 
 std::chrono::microseconds Patience::left() {
+  expect_sleep();
   const auto now = std::chrono::steady_clock::now();
   if (!end_) end_ = now + std::min<std::chrono::milliseconds>(limit_, kMaxTtl);
   return std::chrono::duration_cast<std::chrono::microseconds>(*end_ - now);

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "client/src/attachment.hpp"
 #include "client/src/prices.hpp"
@@ -32,6 +33,14 @@ struct ThreadState {
 extern constinit thread_local ThreadState* last_thread_state __attribute__((tls_model("initial-exec")));
 // Changes in a forked child, so that it can tell its parent's holds from its own.
 extern constinit std::uint32_t process_incarnation;
+
+// Lets a binding keep a lock of its own, such as Python's GIL, through the calls that turn out not to sleep.
+using SleepHook = void (*)();
+extern constinit thread_local SleepHook before_sleep;
+// Comes before each sleep of a call that does not queue for room.
+inline void expect_sleep() {
+  if (before_sleep != nullptr) std::exchange(before_sleep, nullptr)();
+}
 
 // Bounds how long one call may sleep in all.
 class Patience {

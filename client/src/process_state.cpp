@@ -25,6 +25,7 @@ ThreadLocals& ThreadLocals::get() {
 }
 
 ProcessState& ProcessState::get() {
+  expect_sleep();  // whoever has its mutex may be waiting for the daemon
   static auto* const state = [] {
     ThreadLocals::get();  // so that no fork finds the key half made
     pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); },

@@ -1,5 +1,6 @@
 #include "client/src/remote.hpp"
 
+#include "client/src/connection.hpp"
 #include "client/src/control.hpp"
 #include "shm/layout/hold_id.hpp"
 
@@ -19,6 +20,7 @@ namespace {
 RemoteOutcome ask(const ConnectOptions& options, const shm::HoldId& id, const auto& commit) noexcept try {
   nlohmann::json request = {{"op", "fate"}, {"id", shm::format_hold_id(id)}, {"domain", options.domain}};
   commit(request);
+  expect_sleep();
   const nlohmann::json reply = control::call(options.socket, request);
   RemoteOutcome hold_outcome{.status = status_named(reply["status"].get<std::string>())};
   if (hold_outcome.status != Status::ok) return hold_outcome;
@@ -56,6 +58,7 @@ RemoteOutcome ask_to_commit_usage(const ConnectOptions& options, const shm::Hold
 
 Result<Balance> ask_to_free(const ConnectOptions& options, std::string_view quota, std::uint64_t amount,
                             std::string_view key) noexcept try {
+  expect_sleep();
   // A key is any bytes, which JSON's strings are not.
   const nlohmann::json reply =
       control::call(options.socket, {{"op", "free"},

@@ -1,4 +1,4 @@
-// The types Client, Quota and Wait. Any call on a client may sleep for the daemon, so none keeps the GIL.
+// The types Client, Quota and Wait.
 #include "client/python/native/support.hpp"
 
 #include <poll.h>
@@ -19,16 +19,20 @@ Client client_of(PyObject* self) {
 bool is_quota(PyObject* value) { return Py_TYPE(value) == Boxed<Quota>::type; }
 
 NamedAmount item_of(PyObject* quota, std::uint64_t amount) {
-  if (is_quota(quota)) return {Boxed<Quota>::in(quota), amount};
+  if (is_quota(quota)) return {&Boxed<Quota>::in(quota), amount};
   if (!PyUnicode_Check(quota)) raise(PyExc_TypeError, "quota must be a name or an allot.Quota");
   return {std::string(text_of(quota, "quota")), amount};
 }
 
+// The objects that a call's items borrow from, since the caller's dict can change meanwhile.
+using Lenders = boost::container::static_vector<Ref, kMaxQuotasPerReserve>;
+
 // A mapping in place of an amount is usage, and its quota goes first.
-void add_item(PyObject* quota, PyObject* amount, Items& items) {
+void add_item(PyObject* quota, PyObject* amount, Items& items, Lenders& lenders) {
   if (items.size() == kMaxQuotasPerReserve) throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
   // An amount's __index__ could take its own entry out of the dict.
   const Ref kept = own(Py_NewRef(amount));
+  lenders.push_back(own(Py_NewRef(quota)));
   items.push_back(item_of(quota, 0));
   if (!is_mapping(amount)) {
     items.back().amount = amount_of(amount);
@@ -39,10 +43,10 @@ void add_item(PyObject* quota, PyObject* amount, Items& items) {
   std::ranges::rotate(items, items.end() - 1);
 }
 
-Items items_of(PyObject* quota, PyObject* amount, MethodIntent intent) {
+Items items_of(PyObject* quota, PyObject* amount, MethodIntent intent, Lenders& lenders) {
   Items items;
   if (is_given(amount)) {
-    add_item(quota, amount, items);
+    add_item(quota, amount, items, lenders);
     return items;
   }
   if (intent == MethodIntent::consume || !is_mapping(quota))
@@ -50,7 +54,7 @@ Items items_of(PyObject* quota, PyObject* amount, MethodIntent intent) {
   const Ref dict = dict_of(quota);
   PyObject* name = nullptr;
   for (Py_ssize_t place = 0; PyDict_Next(dict.get(), &place, &name, &amount) != 0;)
-    add_item(name, amount, items);
+    add_item(name, amount, items, lenders);
   if (items.empty()) throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
   return items;
 }
@@ -86,13 +90,14 @@ PyObject* request(PyObject* self, const MethodCall& call) {
   const auto patience = wait != nullptr ? duration_of(wait, "wait") : std::chrono::milliseconds(0);
   const Client client = client_of(self);
 
-  Items items = items_of(quota, amount, intent);
+  Lenders lenders;
+  Items items = items_of(quota, amount, intent, lenders);
   if (is_given(dimensions)) items.dimensions = dimensions_of(dimensions);
   if (items.usage.empty() && !items.dimensions.empty())
     throw Error(Status::invalid, "dimensions go with usage, a mapping of meters to amounts");
   const auto attempt = [&] { return ask(client, items, options, intent); };
 
-  Answer answer = without_gil(attempt);
+  Answer answer = call_client(attempt);
   if (status_of(answer) == Status::exhausted && patience.count() > 0) {
     options.wait = patience;
     if (manner != Manner::starting && gettid() != getpid()) {
@@ -107,13 +112,13 @@ PyObject* request(PyObject* self, const MethodCall& call) {
   return deliver(std::move(answer));
 }
 
-// Runs `body` on the client and a quota's handle, without the GIL.
+// Runs `body` on the client and a quota's handle.
 template <class Body>
 auto with_quota(PyObject* self, PyObject* quota, Body body) {
   const Client client = client_of(self);
-  if (is_quota(quota)) return without_gil([&] { return body(client, Boxed<Quota>::in(quota)); });
+  if (is_quota(quota)) return call_client([&] { return body(client, Boxed<Quota>::in(quota)); });
   const std::string name = std::get<std::string>(item_of(quota, 0).quota);
-  return without_gil([&] { return body(client, client.quota(name)); });
+  return call_client([&] { return body(client, client.quota(name)); });
 }
 
 PyObject* open_quota(PyObject* self, const MethodCall& call) {
@@ -144,7 +149,7 @@ PyObject* deliver_found(Result<Hold> hold) {
 PyObject* find(PyObject* self, const MethodCall& call) {
   const std::string_view id = text_of(call.bind("find", names("id"), 1)[0], "id");
   const Client client = client_of(self);
-  return deliver_found(without_gil([&] { return client.find(id); }));
+  return deliver_found(call_client([&] { return client.find(id); }));
 }
 
 PyObject* find_by_key(PyObject* self, const MethodCall& call) {
@@ -246,14 +251,14 @@ void add_client_types(PyObject* module) {
       method<close_client>("close", "close($self, /)\n--\n\nLet go of the daemon. Holds stay good."),
       {}};
   PyType_Slot client_slots[] = {slot(Py_tp_new, new_client),
-                                slot(Py_tp_dealloc, Boxed<Open>::destroy<>),
+                                slot(Py_tp_dealloc, Boxed<Open>::destroy),
                                 slot(Py_tp_methods, methods),
                                 {}};
   add_type<Open>(module, "allot._native.Client", client_slots, Py_TPFLAGS_BASETYPE);
 
   static PyGetSetDef properties[] = {property<quota_name>("name", "As it was given."), {}};
   PyType_Slot quota_slots[] = {slot(Py_tp_doc, "A quota's name, resolved once. Client.quota makes it."),
-                               slot(Py_tp_dealloc, Boxed<Quota>::destroy<Boxed<Quota>::never>),
+                               slot(Py_tp_dealloc, Boxed<Quota>::destroy),
                                slot(Py_tp_repr, describe_quota),
                                slot(Py_tp_getset, properties),
                                {}};
@@ -264,7 +269,7 @@ void add_client_types(PyObject* module) {
                                        method<wait_cancel>("cancel", "cancel($self, /)\n--\n\n"),
                                        {}};
   PyType_Slot wait_slots[] = {
-      slot(Py_tp_dealloc, Boxed<WaitPointer>::destroy<>), slot(Py_tp_methods, wait_methods), {}};
+      slot(Py_tp_dealloc, Boxed<WaitPointer>::destroy), slot(Py_tp_methods, wait_methods), {}};
   add_type<WaitPointer>(module, "allot._native.Wait", wait_slots);
 }
 

@@ -1,7 +1,5 @@
 #include "client/python/native/support.hpp"
 
-#include "client/src/connection.hpp"
-
 namespace allot::python {
 namespace {
 
@@ -46,7 +44,7 @@ PyObject* answer_about_amounts(Outcome outcome) {
 
 PyObject* commit(PyObject* self, const MethodCall& call) {
   const UsedAmounts used(call);
-  const Outcome outcome = without_gil([&] {
+  const Outcome outcome = call_client([&] {
     return used.usage.empty() ? hold_of(self).commit(used.list())
                               : hold_of(self).commit_usage(Quantities(used.usage).list(), used.list());
   });
@@ -56,19 +54,19 @@ PyObject* commit(PyObject* self, const MethodCall& call) {
 
 PyObject* progress(PyObject* self, const MethodCall& call) {
   const UsedAmounts used(call);
-  return answer_about_amounts(without_gil([&] {
+  return answer_about_amounts(call_client([&] {
     return used.usage.empty() ? hold_of(self).progress(used.list())
                               : hold_of(self).progress_usage(Quantities(used.usage).list(), used.list());
   }));
 }
 
 PyObject* release(PyObject* self) {
-  return none_or_refuse(without_gil([&] { return hold_of(self).release(); }));
+  return none_or_refuse(call_client([&] { return hold_of(self).release(); }));
 }
 
 PyObject* extend(PyObject* self, const MethodCall& call) {
   const std::chrono::milliseconds ttl = ttl_of(call.bind("extend", names("ttl"), 1)[0]);
-  return none_or_refuse(without_gil([&] { return hold_of(self).extend(ttl); }));
+  return none_or_refuse(call_client([&] { return hold_of(self).extend(ttl); }));
 }
 
 PyObject* detach(PyObject* self) {
@@ -78,7 +76,7 @@ PyObject* detach(PyObject* self) {
 
 // A release that fails leaves the hold to expire, and must not hide the block's own exception.
 PyObject* leave(PyObject* self, const MethodCall& /*call*/) {
-  if (needs_release(Boxed<Held>::in(self))) without_gil([&] { hold_of(self).drop(); });
+  if (needs_release(Boxed<Held>::in(self))) call_client([&] { hold_of(self).drop(); });
   return none();
 }
 
@@ -137,7 +135,7 @@ void add_hold_type(PyObject* module) {
           Py_tp_doc,
           "A reservation. It is released at the end of its `with` block, or when it is collected, unless it\n"
           "was committed, detached, found, replayed or inherited through a fork."),
-      slot(Py_tp_dealloc, Boxed<Held>::destroy<needs_release>),
+      slot(Py_tp_dealloc, Boxed<Held>::destroy),
       slot(Py_tp_repr, describe_hold),
       slot(Py_tp_methods, methods),
       slot(Py_tp_getset, properties),

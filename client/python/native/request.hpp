@@ -9,7 +9,7 @@
 namespace allot::python {
 
 struct NamedAmount {
-  std::variant<Quota, std::string> quota;
+  std::variant<const Quota*, Quota, std::string> quota;  // copying a Quota costs a cache miss
   std::uint64_t amount;
 };
 
@@ -37,7 +37,8 @@ inline Demands demands_of(const Client& client, Items& items) {
   Demands demands;
   for (NamedAmount& item : items) {
     if (const auto* name = std::get_if<std::string>(&item.quota)) item.quota = client.quota(*name);
-    demands.push_back({std::get<Quota>(item.quota), item.amount});
+    const auto* const borrowed = std::get_if<const Quota*>(&item.quota);
+    demands.push_back({borrowed != nullptr ? **borrowed : std::get<Quota>(item.quota), item.amount});
   }
   return demands;
 }

@@ -1,7 +1,7 @@
 // Arguments, values and errors between CPython and the C++ client.
 //
 // When the interpreter ends, a daemon thread that asks for the GIL is unwound by pthread_exit. So no frame
-// above without_gil is noexcept or catches everything, and no Ref is alive across it.
+// above one that drops the GIL is noexcept or catches everything, and a Ref then lets its object be.
 #pragma once
 
 #include <Python.h>
@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "client/python/native/request.hpp"
+#include "client/src/connection.hpp"
 
 namespace allot::python {
 
@@ -21,8 +22,13 @@ struct Raised {};
 [[noreturn]] void raise(PyObject* type, const std::string& message);
 inline PyObject* checked(PyObject* object) { return object != nullptr ? object : throw Raised(); }
 
+// Null while this thread has the GIL.
+inline constinit thread_local PyThreadState* released_thread = nullptr;
+
 struct Unref {
-  void operator()(PyObject* object) const { Py_DecRef(object); }
+  void operator()(PyObject* object) const {
+    if (released_thread == nullptr) Py_DECREF(object);
+  }
 };
 using Ref = std::unique_ptr<PyObject, Unref>;
 inline Ref own(PyObject* object) { return Ref(checked(object)); }
@@ -30,13 +36,28 @@ inline Ref own(PyObject* object) { return Ref(checked(object)); }
 // Not Py_RETURN_NONE: the headers of 3.12 leave out its new reference, and the same wheel must run on 3.11.
 inline PyObject* none() { return Py_NewRef(Py_None); }
 
+// Drops the GIL only if the client is about to sleep. Another thread that took it could keep it for 5 ms.
+template <class Body>
+auto call_client(Body body) {
+  struct Scope {
+    Scope() {
+      detail::before_sleep = [] { released_thread = PyEval_SaveThread(); };
+    }
+    ~Scope() noexcept(false) {
+      if (std::exchange(detail::before_sleep, nullptr) != nullptr) return;
+      PyEval_RestoreThread(released_thread);
+      released_thread = nullptr;
+    }
+  } const scope;
+  return body();
+}
+
 template <class Body>
 auto without_gil(Body body) {
-  struct Released {
-    PyThreadState* thread = PyEval_SaveThread();
-    ~Released() noexcept(false) { PyEval_RestoreThread(thread); }
-  } const released;
-  return body();
+  return call_client([&] {
+    detail::expect_sleep();
+    return body();
+  });
 }
 
 // A refusal sets the matching allot.Error, and returns null.
@@ -123,16 +144,8 @@ struct Boxed {
     std::construct_at(&in(object), std::move(value));
     return object;
   }
-  static bool always(const T& /*value*/) { return true; }
-  static bool never(const T& /*value*/) { return false; }
-  // `Sleeps` says whether T's destructor could.
-  template <bool (*Sleeps)(const T&) = always>
   static void destroy(PyObject* object) {
-    if (Sleeps(in(object))) {
-      without_gil([&] { std::destroy_at(&in(object)); });
-    } else {
-      std::destroy_at(&in(object));
-    }
+    call_client([&] { std::destroy_at(&in(object)); });
     PyTypeObject* const own_type = Py_TYPE(object);
     reinterpret_cast<freefunc>(PyType_GetSlot(own_type, Py_tp_free))(object);
     Py_DECREF(own_type);

@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "client/src/connection.hpp"
+
 namespace allot::python {
 
 Wait::Wait(Client client, Items items, const ReserveOptions& options, MethodIntent intent)
@@ -15,6 +17,9 @@ Wait::Wait(Client client, Items items, const ReserveOptions& options, MethodInte
       ready_(eventfd(0, EFD_CLOEXEC)) {
   if (!ready_) throw std::system_error(errno, std::generic_category(), "cannot make a descriptor to wait on");
   options_.key = key_;
+  for (NamedAmount& item : items_) {
+    if (const auto* borrowed = std::get_if<const Quota*>(&item.quota)) item.quota = Quota(**borrowed);
+  }
   // With no key to make a repeat safe, nothing is spent until the caller takes the answer.
   thread_ = std::jthread(
       [this, asked = key_.empty() ? MethodIntent::reserve : intent](const std::stop_token& stop) {
@@ -32,6 +37,7 @@ Wait::Wait(Client client, Items items, const ReserveOptions& options, MethodInte
 }
 
 void Wait::cancel() {
+  detail::expect_sleep();
   thread_ = {};
   answer_.reset();
 }

@@ -21,16 +21,40 @@ class Blocking(WithDaemon):
             self.assertIs(waiter.result().state, allot.State.HELD)
 
     def test_other_threads_run_while_one_sleeps_for_the_daemon(self) -> None:
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(8) as pool:
             self.pause_daemon()
             calls: list[Future[Any]] = [pool.submit(self.client.sync),
                                         pool.submit(self.client.reserve, "tokens/new", 1),
+                                        pool.submit(self.client.query, "tokens/other"),
                                         pool.submit(self.client.free, "tokens", 0)]
             time.sleep(0.05)
             # Had one kept the GIL, it would have given up on the daemon before we got here.
             unfinished = [not call.done() for call in calls]
             self.daemon.send_signal(signal.SIGCONT)
-        self.assertEqual(unfinished, [True] * 3)
+        self.assertEqual(unfinished, [True] * 4)
+
+    def test_a_call_that_does_not_sleep_keeps_the_gil(self) -> None:
+        program = self.start_python("""
+import sys, threading, time
+ample, jobs = client.quota('ample'), client.quota('jobs')
+held = client.reserve({ample: 1, jobs: 2})
+sys.setswitchinterval(1000)
+turns = 0
+def count():
+    global turns
+    while True: turns += 1; time.sleep(0)
+threading.Thread(target=count, daemon=True).start()
+def switches():
+    client.sync()
+    before = turns
+    for _ in range(20):
+        hold = client.reserve(ample, 2)
+        hold.progress(1), hold.extend(60), hold.commit(1), client.reserve('ample', 1)
+        client.try_reserve(jobs, 1), client.consume(ample, 1), client.query(ample), sum(range(3000))
+    return turns - before
+# A busy machine may hold the daemon up in one round.
+print(min(switches() for _ in range(10)), turns > 1)""")
+        self.assertEqual(program.communicate()[0], "0 True\n")
 
     def test_the_main_thread_keeps_its_place(self) -> None:
         held = self.client.reserve("jobs", 2)
