@@ -15,10 +15,9 @@ std::string_view as_chars(log::Bytes bytes) {
 }  // namespace
 
 std::vector<std::byte> seal_payload(const crypto::Keyring& keys, log::Bytes payload) {
-  const std::string sealed = keys.seal(as_chars(payload), kSealPurpose);
-  std::vector<std::byte> marked(1 + sealed.size(), kSealedMark);
-  std::ranges::copy(std::as_bytes(std::span(sealed)), marked.begin() + 1);
-  return marked;
+  const std::string marked = static_cast<char>(kSealedMark) + keys.seal(as_chars(payload), kSealPurpose);
+  const log::Bytes bytes = std::as_bytes(std::span(marked));
+  return {bytes.begin(), bytes.end()};
 }
 
 log::Frame Unsealer::open(log::Frame frame) {

@@ -20,12 +20,12 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
   return text == nullptr ? otherwise : std::stoull(text);
 }
 
-const Scenario& scenario_named(const std::string& name) {
+const Scenario& scenario_named(std::string_view name) {
   for (const auto* scenarios : {&small_scenarios(), &large_scenarios()}) {
     const auto found = std::ranges::find(*scenarios, name, &Scenario::name);
     if (found != scenarios->end()) return *found;
   }
-  throw std::invalid_argument("no scenario is named " + name);
+  throw std::invalid_argument("no scenario is named " + std::string(name));
 }
 
 Findings replay(const std::string& label, const Options& options) {
