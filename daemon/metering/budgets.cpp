@@ -6,6 +6,7 @@
 #include "daemon/clock/wall_clock.hpp"
 #include "daemon/config/rules/tenant_rules.hpp"
 #include "daemon/metering/billing_state.hpp"
+#include "daemon/metering/missing_plans.hpp"
 
 namespace allot::metering {
 namespace {
@@ -99,10 +100,13 @@ void Budgets::follow(const billing::Catalog& catalog) {
   }
   for (auto& [tenant, watch] : watches_) watch.room.clear();
   if (has_budget_) swept_to_.emplace();
+  ahead_of_sweep_.clear();
 }
 
 void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount) {
   if (!trues_up_ && !has_prepaid_) return;
+  // Its credit may be that of the last config.
+  if (has_prepaid_ && swept_to_ && ahead_of_sweep_.emplace(tenant).second) urgent_.emplace(tenant);
   const auto watch = watches_.find(tenant);
   // The less credit there is, the fewer lump sums it can reach.
   if (watch != watches_.end() && watch->second.withheld.value_or(0).sign() != 0)
@@ -142,6 +146,7 @@ std::optional<std::string> Budgets::next_due() {
     const std::vector<std::string> page = billing_state_.tenants(*swept_to_, kSweptAtOnce);
     later_.insert(page.begin(), page.end());
     swept_to_ = page.empty() ? std::nullopt : std::optional(page.back());
+    if (!swept_to_) ahead_of_sweep_.clear();
   }
   return later_.empty() ? std::nullopt : std::optional(later_.extract(later_.begin()).value());
 }
@@ -206,6 +211,8 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   note_tiers(account, usage.lines, review.update);
   if (bills_here) review.update.true_up = true_up_of(catalog, usage, charged[period]);
   if (!bills_here || !is_ever_prepaid(review.record.get())) return review;
+  // A balance would tell the hosts that have the plan that its fee is paid.
+  if (has_had_a_missing_plan(catalog, *review.record) && open_fee_of_missing_plan(account)) return review;
   review.credit = account.credit(usage.lines);
   review.balance = review.record->balance;
   note_lump_sums(account, usage.lines, review);

@@ -22,7 +22,7 @@ class Budgets {
 
   void follow(const billing::Catalog& catalog);
   // Whether commits must be read promptly, since they can leave a budget short of its invoice.
-  [[nodiscard]] bool follows_commits() const { return trues_up_; }
+  [[nodiscard]] bool follows_commits() const { return trues_up_ || (has_prepaid_ && swept_to_); }
 
   void on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount);
   void on_change(const std::string& tenant);
@@ -72,8 +72,9 @@ class Budgets {
   bool has_prepaid_ = false;
   std::set<std::string, std::less<>> urgent_;
   std::set<std::string, std::less<>> later_;
-  std::string last_urgent_;              // they take turns
-  std::optional<std::string> swept_to_;  // after a start or a reload, every tenant is looked at
+  std::string last_urgent_;                            // they take turns
+  std::optional<std::string> swept_to_;                // after a start or a reload, every tenant is looked at
+  std::set<std::string, std::less<>> ahead_of_sweep_;  // and first, once, those that are spending
   std::set<std::pair<absl::Time, std::string>> timers_;
   std::map<std::string, Watch, std::less<>> watches_;
 };

@@ -7,6 +7,7 @@
 #include "billing/ingest/price_recorder.hpp"
 #include "daemon/clock/wall_clock.hpp"
 #include "daemon/config/toml/error.hpp"
+#include "daemon/metering/missing_plans.hpp"
 #include "daemon/metering/operations.hpp"
 #include "daemon/metering/status.hpp"
 
@@ -71,23 +72,15 @@ Json answer(const BillingOperation& operation, const Call& call) {
 // The engine has checked the plans that tenants are on. An earlier one still prices an invoice that is open.
 void check_past_plans(billing::Projection& projection, const billing::Catalog& catalog) {
   for (const ledger::TenantPtr& tenant : catalog.tenants->page()) {
-    const auto has_left = [&](const ledger::TenantChanged& change) {
-      return change.action == ledger::TenantAction::set && !change.name.empty() &&
-             catalog.plan_of(&change) == nullptr;
-    };
-    if (std::ranges::none_of(tenant->changes, has_left)) continue;
+    if (!has_had_a_missing_plan(catalog, *tenant)) continue;
     billing::TenantAccount account(projection, catalog, tenant->name(), wall_clock::now());
-    for (const billing::Period period : account.periods()) {
-      for (const billing::Line& line :
-           account.is_closed(period) ? std::vector<billing::Line>() : account.draft(period).lines) {
-        if (!line.plan || !line.unpriced) continue;
-        throw billing::BillingError(
-            "invalid",
-            fmt::format(
-                "there is no plan {}, but the tenant {} had it in {}; keep it until that invoice is closed",
-                text::quote(line.plan->plan), text::quote(tenant->name()), billing::to_text(period)));
-      }
-    }
+    const std::optional<billing::Line> line = open_fee_of_missing_plan(account);
+    if (!line) continue;
+    throw billing::BillingError(
+        "invalid",
+        fmt::format(
+            "there is no plan {}, but the tenant {} had it in {}; keep it until that invoice is closed",
+            text::quote(line->plan->plan), text::quote(tenant->name()), billing::to_text(line->period)));
   }
 }
 

@@ -2,6 +2,7 @@
 #include "daemon/metering/service.hpp"
 
 #include "daemon/config/config.hpp"
+#include "daemon/metering/billing_state.hpp"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -85,6 +86,10 @@ class ListedCommits final : public QuotaLink {
     const std::lock_guard lock(mutex_);
     commits_.resize(commits_.size() - count);
   }
+  void sign_up(const char* tenant, const char* plan) {
+    tenants_.apply(
+        ledger::TenantChanged{.tenant = tenant, .action = ledger::TenantAction::set, .name = plan});
+  }
   Position charged_through(Position) override { return 0; }
   void charge(std::vector<billing::Charge>, Position, std::function<void()> applied) override { applied(); }
   Position sync() override {
@@ -97,6 +102,7 @@ class ListedCommits final : public QuotaLink {
   }
   const ledger::Tenants& tenants() const override { return tenants_; }
   std::vector<BudgetFigures> update_budgets(const std::vector<BudgetUpdate>& updates) override {
+    for (const BudgetUpdate& update : updates) reviewed.push_back(update.tenant);
     return std::vector<BudgetFigures>(updates.size());
   }
   void set_balances(const std::vector<ledger::BalanceSet>&) override {}
@@ -106,6 +112,7 @@ class ListedCommits final : public QuotaLink {
   json query(const std::string&) override { return {}; }
 
   std::atomic<Position> pinned = UINT64_MAX;
+  std::vector<std::string> reviewed;  // the billing thread's own
 
  private:
   std::mutex mutex_;
@@ -307,6 +314,22 @@ TEST_F(Metering, AReadSeesEveryCommitAndWritesNothing) {
   EXPECT_EQ(usage("other"), "35");
   link.commit("tokens/acme", 3);
   EXPECT_EQ(ask("usage", "acme")["usage"][0]["late_quantity"], "3");
+}
+
+TEST_F(Metering, AfterAReloadATenantThatSpendsIsReviewedAheadOfTheRest) {
+  for (const char* tenant : {"a", "b", "z"}) link.sign_up(tenant, "prepaid");
+  const char* const toml =
+      "quota = [{name = 'spend/*', kind = 'budget', limit = '1'}]\nplan = [{name = 'prepaid', prepaid = "
+      "true}]\n"
+      "[billing]\nbudget = 'spend/{tenant}'\n";
+  service.emplace(folder, config::parse(toml, "t").metering, nullptr, disk, link);
+  service->with_state([&](BillingState& state) {
+    state.budgets().follow(state.catalog());
+    link.reviewed.clear();
+    state.budgets().on_usage("z", nullptr, 1);
+    while (state.budgets().follows_commits()) state.budgets().run();
+    EXPECT_THAT(link.reviewed, testing::ElementsAre("z", "a", "b", "z"));
+  });
 }
 
 TEST_F(Metering, ABatchPastTheLimitIsRefusedWhole) {
