@@ -35,8 +35,10 @@ int reload_config(CommandContext& context) {
   if (!overruled.empty()) {
     text = "The new config is in force, except where the fleet's terms overrule it:\n\n" +
            TextTable({"quota", "this_host", "fleet"}).lines(overruled) +
-           "\nRun `allot fleet apply` to make this host's terms the fleet's, or `allot fleet remove-plan` to "
-           "remove a plan.\n";
+           "\nMend the config, or run `allot fleet apply` to make this host's terms the fleet's.\n";
+    const auto was_taken_out = [](const Json& row) { return row.at("this_host") == "no such plan"; };
+    if (std::ranges::any_of(overruled, was_taken_out))
+      text += "A plan that has left the config stays the fleet's until `allot fleet remove-plan`.\n";
   }
   if (!reply.value("compared_with_etcd", true))
     text += "It could not be compared with etcd, so `allot fleet status` may show other differences later.\n";

@@ -103,7 +103,7 @@ void read_billing_hosts(const Section& root, const Section& section, FleetSettin
   for (const BillingHost& billing : fleet.billing) domains.insert(billing.domain);
   for (const std::string& domain : domains) {
     if (fleet.billing_host(domain, "*") != nullptr) continue;
-    section.fail("billing", fmt::format("a fleet with meters must say where invoices are made: add a "
+    section.fail("billing", fmt::format("a fleet with meters or fees must say where invoices are made: add a "
                                         "[[fleet.billing]] with a host{} and no list of tenants",
                                         domain.empty() ? "" : ", the domain " + text::quote(domain)));
   }

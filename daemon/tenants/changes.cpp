@@ -69,8 +69,10 @@ const config::FleetPlanFacts::OfPlan* in_fleet(const std::string& plan, const co
   for (const auto& [name, terms] : request.catalog.plans) {
     if (is_on_offer(name, request.catalog, request.rules)) names.push_back(text::quote(name));
   }
+  const bool are_the_fleets = request.rules != nullptr && !request.rules->fleet().plans.empty();
   throw Refused("invalid",
-                fmt::format("there is no plan {}; the config has {}", text::quote(plan),
+                fmt::format("there is no plan {}; the {} has {}", text::quote(plan),
+                            are_the_fleets ? "fleet" : "config",
                             names.empty() ? "no [[plan]]" : fmt::format("{}", fmt::join(names, ", "))));
 }
 

@@ -112,7 +112,8 @@ TEST_F(FleetPlans, AHostWhoseWatchIsBehindAsksForAPlanThatItLacks) {
               Has(R"({"plan": "gold"})"));
   EXPECT_THAT(a.ask({"query", "seats/acme"}), Has(R"({"limit": 5})"));
   EXPECT_TRUE(bills(a, "10.00"));
-  EXPECT_THAT(a.ask({"tenant", "set", "acme", "--plan", "lead"}), IsInvalid("there is no plan \"lead\""));
+  EXPECT_THAT(a.ask({"tenant", "set", "acme", "--plan", "lead"}),
+              IsInvalid("there is no plan \"lead\"; the fleet has \"gold\""));
 }
 
 TEST_F(FleetPlans, AHostThatIsCutOffKeepsWhatItLastKnewAcrossAKill) {
