@@ -1,6 +1,7 @@
 // How the engine starts, takes a new config, and stops.
 #include <cmath>
 
+#include "daemon/engine/changes/budget_name.hpp"
 #include "daemon/engine/engine.hpp"
 #include "daemon/engine/recovery/takeover.hpp"
 #include "shm/ops/signals.hpp"
@@ -32,9 +33,7 @@ Engine::Engine(const shm::Segment& segment, Backing& backing, Start start, Recor
       growth(context, backing, start == Start::kept_segment) {
   context.read_clock();
   if (const auto problem = registry.lack_of_records(*context.config)) throw std::runtime_error(*problem);
-  // In a fleet, another host may have put a tenant on a plan that this one has yet to be given.
-  if (const auto problem = context.config->fleet ? std::nullopt : tenancy.objection_to(*context.config))
-    throw std::runtime_error(*problem);
+  if (const auto problem = tenancy.objection_to(*context.config)) throw std::runtime_error(*problem);
   registry.resolve_all(context.config);
   if (start == Start::new_segment) {
     fill_new_segment();
@@ -168,6 +167,7 @@ void Engine::publish_config() {
                                      [](const auto& rule) { return rule->weight || rule->priority; });
   const std::optional<std::uint64_t> change = allowances.allow_for_old_rules();
   registry.apply_config();
+  record_budget_name(context);
   for (const std::uint32_t quota : quotas.by_depth()) {
     review(quota);
     context.keep_up();

@@ -3,7 +3,9 @@
 #include <spdlog/spdlog.h>
 
 #include "base/text/printable.hpp"
+#include "billing/pricing/catalog.hpp"
 #include "daemon/fleet/pools.hpp"
+#include "daemon/fleet/terms.hpp"
 #include "daemon/socket/request.hpp"
 
 namespace allot::fleet {
@@ -65,6 +67,21 @@ Json retire_host(Etcd& etcd, const Keys& keys, const std::string& host) {
   return {{"status", "ok"}, {"host", host}, {"quotas", pools}};
 }
 
+Json apply_budget_name(Etcd& etcd, const Keys& keys, const std::string& name, bool dry_run) {
+  if (name.empty()) return Json::array();
+  const KeyValue old = etcd.run(Transaction().get(keys.budget())).steps.at(0).item();
+  if (!old || old.value == name) return Json::array();
+  etcd.for_each(keys.pool(), [&](const KeyValue& item) {
+    const std::string quota = item.key.substr(keys.pool().size());
+    if (old.value.find(billing::kTenantPart) == std::string::npos || !billing::tenant_in(old.value, quota))
+      return;
+    throw server::Refused("invalid", fmt::format("`budget` in [billing] must stay {}, since {} is in use",
+                                                 text::quote(old.value), text::quote(quota)));
+  });
+  if (!dry_run) etcd.run(Transaction().put(keys.budget(), name));
+  return Json::array({{{"quota", kBudgetLabel}, {"from", text::printable(old.value)}, {"to", name}}});
+}
+
 Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, const TermsOf& terms_of,
                  std::int64_t wall_ms, bool dry_run) {
   std::map<std::string, KeyValue> stored;
@@ -89,10 +106,19 @@ Json apply_rules(Etcd& etcd, const Keys& keys, const config::Config& config, con
   etcd.for_each(keys.pool(), [&](const KeyValue& item) {
     const std::optional<lending::Terms> shared = terms_of(item.key.substr(keys.pool().size()));
     if (!shared) return;
-    const lending::Terms& terms = *shared;
-    pools += dry_run ? decode<PoolRecord>(item.value, item.key).pool.terms != terms
-                     : edit_pool(etcd, keys, item,
-                                 [&](lending::Pool& pool, Transaction&) { pool.set_terms(terms, wall_ms); });
+    // Only a report sets the credit, as its version shows whether the host's figure is the newer.
+    const auto terms_for = [&](const lending::Pool& pool) {
+      lending::Terms terms = *shared;
+      terms.credit = pool.terms.credit;
+      return terms;
+    };
+    if (dry_run) {
+      const lending::Pool pool = decode<PoolRecord>(item.value, item.key).pool;
+      pools += pool.terms != terms_for(pool) ? 1 : 0;
+      return;
+    }
+    pools += edit_pool(etcd, keys, item,
+                       [&](lending::Pool& pool, Transaction&) { pool.set_terms(terms_for(pool), wall_ms); });
   });
   if (!dry_run) etcd.run(Transaction().put(keys.rules_changed(), ""));
   return {{"status", "ok"}, {"changes", std::move(changes)}, {"pools", pools}, {"dry_run", dry_run}};

@@ -10,6 +10,8 @@ namespace allot::fleet {
 
 // Counts what the host was allowed as spent, gives back its concurrency, and frees its name.
 Json retire_host(Etcd& etcd, const Keys& keys, const std::string& host);
+// Makes that the name of the fleet's budget, unless there are pools under another. Returns the changes.
+Json apply_budget_name(Etcd& etcd, const Keys& keys, const std::string& name, bool dry_run);
 // Makes its rules the fleet's, for new pools and for those that there are.
 // `terms_of` has what tenants and overrides make of a quota, or nothing if the fleet does not share it.
 using TermsOf = std::function<std::optional<lending::Terms>(const std::string& quota)>;

@@ -39,7 +39,9 @@ void Agent::ask(std::string borrower, lending::Report report, lending::Answer an
     lock.unlock();
     return answer(std::nullopt);
   }
-  queue_.push_back({std::move(borrower), "", std::move(report), std::move(answer), Clock::now()});
+  std::optional<BudgetOwner> owner = surroundings_.owner_of(report.quota);
+  queue_.push_back(
+      {std::move(borrower), "", std::move(report), std::move(answer), Clock::now(), std::move(owner)});
   wake_.notify_one();
 }
 

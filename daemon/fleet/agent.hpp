@@ -24,6 +24,8 @@ struct Surroundings {
   // For this host's record.
   std::function<std::map<std::string, std::int64_t>()> forwarded_ms;
   std::function<Disagreements()> plan_disagreements;
+  // Nothing unless the quota is a tenant's budget. It is called within `ask`, and must not block.
+  std::function<std::optional<BudgetOwner>(const std::string& quota)> owner_of;
   // The host has reached etcd anew; with `true`, to find that it has lost some of its history.
   std::function<void(bool)> on_join;
   // If set, it is given every host's record at each beat.

@@ -31,6 +31,8 @@ struct Keys {
   [[nodiscard]] std::string clock(const std::string& slot = "") const { return news() + "clocks/" + slot; }
   [[nodiscard]] std::string rules_changed() const { return news() + "rules"; }
 
+  // The fleet's `budget` of [billing].
+  [[nodiscard]] std::string budget() const { return prefix + "budget"; }
   [[nodiscard]] std::string generation() const { return prefix + "generation"; }
   // Each write of a host puts it, so its version counts them.
   [[nodiscard]] std::string writes() const { return prefix + "writes"; }

@@ -82,6 +82,7 @@ Surroundings Member::surroundings() {
                           },
                       .forwarded_ms = [this] { return invoicing_.forwarded_ms(); },
                       .plan_disagreements = [this] { return plans_.disagreements(); },
+                      .owner_of = [this](const std::string& quota) { return owner_of(quota); },
                       .on_join =
                           [this](bool after_loss) {
                             plans_.read_again();
@@ -93,6 +94,15 @@ Surroundings Member::surroundings() {
 
 std::shared_ptr<const config::Config> Member::config() const {
   return hosted_domains_.front().whole_config();
+}
+
+std::optional<BudgetOwner> Member::owner_of(const std::string& quota) const {
+  const std::string budget = budget_name(*config());
+  const std::string tenant(billing::tenant_in(budget, quota).value_or(""));
+  if (tenant.empty() || billing::quota_for(budget, tenant) != quota) return std::nullopt;
+  const ledger::TenantPtr known = replica_.home_of(tenant).core.tenants().find(tenant);
+  return BudgetOwner{budget, tenant, known ? known->changes.size() : 0, known ? known->balance.sequence : 0,
+                     plans_.has_read()};
 }
 
 FleetHealth Member::health() const {
@@ -187,6 +197,7 @@ Json Member::retire(const Json& request) {
 Json Member::apply(const Json& request) {
   Etcd etcd = operator_client(cluster_);
   const bool dry_run = request.value("dry_run", false);
+  const Json changed_name = apply_budget_name(etcd, keys_, budget_name(*config()), dry_run);
   plans_.catch_up();
   const Json changed_plans = apply_plans(etcd, keys_, *config(), Instant::now().wall_ms, dry_run);
   plans_.catch_up();  // the pools' terms depend on them
@@ -199,7 +210,8 @@ Json Member::apply(const Json& request) {
         [quota](engine::Engine& engine, const auto& done) { done(terms_to_apply(engine, quota)); });
   };
   Json reply = apply_rules(etcd, keys_, *config, terms_of, agent_->fleet_wall_ms(), dry_run);
-  reply["changes"].insert(reply["changes"].end(), changed_plans.begin(), changed_plans.end());
+  for (const Json& more : {changed_name, changed_plans})
+    reply["changes"].insert(reply["changes"].end(), more.begin(), more.end());
   return reply;
 }
 

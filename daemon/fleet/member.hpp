@@ -31,6 +31,7 @@ class Member {
   Surroundings surroundings();
   [[nodiscard]] FleetHealth health() const;
   [[nodiscard]] std::shared_ptr<const config::Config> config() const;
+  [[nodiscard]] std::optional<BudgetOwner> owner_of(const std::string& quota) const;
   // This host's own view, which needs no etcd.
   Json allowances(const std::string& prefix);
 

@@ -41,7 +41,29 @@ struct Found {
   KeyValue pool;
   KeyValue exact_rule;
   KeyValue inherited_rule;
+  // Only for a tenant's budget.
+  KeyValue budget_name;
+  KeyValue of_tenant;  // its first change that the host lacks, or else its balance
 };
+
+void add_reads(const Ask& ask, const Keys& keys, Transaction& reads) {
+  reads.get(keys.pool(ask.report.quota)).get(keys.rule(ask.report.quota)).get(keys.rule(ask.rule));
+  if (!ask.owner) return;
+  const std::string& tenant = ask.owner->tenant;
+  reads.get(keys.budget()).list(keys.tenant(tenant), keys.change(tenant, ask.owner->changes), 1);
+}
+
+Found take_reads(const Ask& ask, const std::vector<StepResult>& steps, std::size_t& next) {
+  const auto item = [&] { return steps.at(next++).item(); };
+  return ask.owner ? Found{item(), item(), item(), item(), item()} : Found{item(), item(), item()};
+}
+
+// The pool hears of credit only from reports, so it cannot protect what such a host does not know of.
+bool is_behind(const BudgetOwner& owner, const KeyValue& of_tenant) {
+  if (!of_tenant) return !owner.has_read_plans;
+  return !owner.has_read_plans || !of_tenant.key.ends_with("/balance") ||
+         decode<BalanceRecord>(of_tenant.value, of_tenant.key).balance.sequence > owner.balance_sequence;
+}
 
 struct Moment {
   Instant now;
@@ -52,6 +74,9 @@ struct Moment {
 // Leaves `write` without steps if the grant stands as it is.
 PoolUpdate settle_one(const Ask& ask, const Found& found, const Moment& moment, const Keys& keys,
                       std::size_t slot, Transaction& write) {
+  // A second pool would lend the tenant's credit a second time.
+  if (found.budget_name && found.budget_name.value != ask.owner->budget_name)
+    throw Unreadable("its budget under the name " + found.budget_name.value);
   const PoolRecord stored =
       found.pool ? decode<PoolRecord>(found.pool.value, found.pool.key)
                  : PoolRecord{{.terms = opening_terms(ask, found.exact_rule, found.inherited_rule)}};
@@ -59,7 +84,8 @@ PoolUpdate settle_one(const Ask& ask, const Found& found, const Moment& moment, 
   // A time from before the pool was read would count twice what others have added to the pool's time since,
   // and a rate would run fast.
   report.steady_ms = static_cast<std::uint64_t>(moment.now.steady_ms);
-  if (moment.recovering) report.need = report.wish = 0;
+  if (moment.recovering || (ask.owner && is_behind(*ask.owner, found.of_tenant)))
+    report.need = report.wish = 0;
   PoolRecord next = stored;
   const std::int64_t wall_ms = moment.now.wall_ms - moment.skew_ms;
   if (report.terms_version > next.pool.terms_version) {
@@ -100,8 +126,7 @@ void store_pool(Transaction& into, const Keys& keys, const std::string& quota, P
 std::vector<PoolUpdate> settle_batch(std::span<const Ask> asks, const Keys& keys, Membership& membership,
                                      FleetClock& clock) {
   Transaction reads;
-  for (const Ask& ask : asks)
-    reads.get(keys.pool(ask.report.quota)).get(keys.rule(ask.report.quota)).get(keys.rule(ask.rule));
+  for (const Ask& ask : asks) add_reads(ask, keys, reads);
   const std::vector<StepResult> read = membership.read(std::move(reads)).steps;
   const Instant now = Instant::now();
   const Moment moment{now, clock.skew_ms(now), membership.recovering()};
@@ -109,8 +134,8 @@ std::vector<PoolUpdate> settle_batch(std::span<const Ask> asks, const Keys& keys
   std::vector<PoolUpdate> updates(asks.size());
   std::vector<std::size_t> writers;
   Transaction writes;
-  for (std::size_t i = 0, bytes = 0; i < asks.size() && bytes < kBatchBytes; ++i) {
-    const Found found{read.at(3 * i).item(), read.at(3 * i + 1).item(), read.at(3 * i + 2).item()};
+  for (std::size_t i = 0, step = 0, bytes = 0; i < asks.size() && bytes < kBatchBytes; ++i) {
+    const Found found = take_reads(asks[i], read, step);
     Transaction write;
     try {
       updates[i] = settle_one(asks[i], found, moment, keys, i, write);

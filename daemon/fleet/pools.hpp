@@ -12,12 +12,22 @@ namespace allot::fleet {
 // With the calls of each, this keeps a request within etcd's default of 128 operations.
 inline constexpr std::size_t kReportsPerBatch = 16;
 
+// What a host knew of a tenant when it reported the tenant's budget.
+struct BudgetOwner {
+  std::string budget_name;  // as [billing] has it
+  std::string tenant;
+  std::size_t changes = 0;
+  std::uint64_t balance_sequence = 0;
+  bool has_read_plans = false;
+};
+
 struct Ask {
   std::string borrower;
   std::string rule;  // the name of the [[quota]] that it falls under here
   lending::Report report;
   lending::Answer answer;
   std::chrono::steady_clock::time_point asked_at;
+  std::optional<BudgetOwner> owner;
   bool on_tenants_clock = false;  // as its rule here says
 };
 

@@ -26,6 +26,7 @@ class Replica final : public tenants::SharedStore {
 
   // The host has reached etcd again, which may have lost some of its history.
   void on_join(bool after_loss);
+  [[nodiscard]] const server::HostedDomain& home_of(const std::string& tenant) const;
 
   void catch_up(std::span<const std::string> tenants) override;
   void catch_up_plans() override { catch_up_plans_(); }
@@ -50,7 +51,6 @@ class Replica final : public tenants::SharedStore {
   // The first item, or else none, of each.
   std::vector<KeyValue> read(const std::vector<std::string>& keys);
   [[nodiscard]] std::chrono::milliseconds timeout() const;
-  [[nodiscard]] const server::HostedDomain& home_of(const std::string& tenant) const;
   void tell(const std::function<void()>& news);
 
   Cluster& cluster_;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/text/printable.hpp"
+#include "billing/pricing/catalog.hpp"
 
 namespace allot::fleet {
 namespace {
@@ -20,10 +21,15 @@ Disagreement compare_rule(const RuleRecord& ours, const KeyValue& stored) {
 
 }  // namespace
 
+std::string budget_name(const config::Config& config) {
+  return config.metering.catalog ? config.metering.catalog->budget : "";
+}
+
 void log_disagreement(const std::string& name, const Disagreement& disagreement) {
+  const bool is_quota = name != kBudgetLabel && !name.starts_with(plan_label(""));
   spdlog::warn("{}: this host has {}, but the fleet has {}; mend the config, or run `allot fleet apply`",
-               name.starts_with(plan_label("")) ? text::printable(name) : "quota " + text::quote(name),
-               disagreement.ours, text::printable(disagreement.fleets));
+               is_quota ? "quota " + text::quote(name) : text::printable(name), disagreement.ours,
+               text::printable(disagreement.fleets));
 }
 
 Disagreements overruled_rules(const config::Config& config, const Keys& keys, Etcd& etcd) {
@@ -59,6 +65,11 @@ Disagreements publish_rules(const config::Config& config, const Keys& keys, Etcd
     for (const auto& rule : rules.all()) {
       const RuleRecord record = RuleRecord::of(*rule);
       if (!record.is_local() && !stored.contains(rule->name)) store(keys.rule(rule->name), encode(record));
+    }
+    if (const std::string budget = budget_name(config); !budget.empty()) {
+      const KeyValue fleets = etcd.run(Transaction().get(keys.budget())).steps.at(0).item();
+      if (!fleets) store(keys.budget(), budget);
+      if (fleets && fleets.value != budget) found[kBudgetLabel] = {budget, text::printable(fleets.value)};
     }
     bool all_ours = true;
     for (Transaction& request : requests)

@@ -13,15 +13,18 @@ struct Disagreement {
   bool operator==(const Disagreement&) const = default;
 };
 
-// By quota or template, or by `plan_label`.
+// By quota or template, by `plan_label`, or under `kBudgetLabel`.
 using Disagreements = std::map<std::string, Disagreement>;
 
+inline constexpr const char* kBudgetLabel = "[billing] budget";
 inline std::string plan_label(const std::string& plan) { return "[[plan]] " + plan; }
+// Empty if it has none.
+std::string budget_name(const config::Config& config);
 void log_disagreement(const std::string& name, const Disagreement& disagreement);
 
 // The shared quotas whose terms in the config are not those in force.
 Disagreements overruled_rules(const config::Config& config, const Keys& keys, Etcd& etcd);
-// Stores the rules that the fleet does not have yet. Those that it has stand.
+// Stores the rules, and the budget's name, that the fleet does not have yet. Those that it has stand.
 Disagreements publish_rules(const config::Config& config, const Keys& keys, Etcd& etcd,
                             Membership& membership);
 

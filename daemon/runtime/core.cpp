@@ -232,8 +232,7 @@ std::optional<std::string> Core::objection_to(const config::Config& config) cons
     return "`directory` in [segment] changes only at a restart";
   const shm::Geometry geometry = engine::geometry_for(config, recorder_.ledger_state(), default_memory_);
   if (auto problem = resizes(config) ? file_->lack_of_room(geometry) : std::nullopt) return problem;
-  // A fleet's plans are not this host's to keep, and the tenants of one that it cannot use are refused.
-  if (auto problem = config.fleet ? std::nullopt : engine_->tenancy.objection_to(config)) return problem;
+  if (auto problem = engine_->tenancy.objection_to(config)) return problem;
   return engine_->registry.lack_of_records(config);
 }
 

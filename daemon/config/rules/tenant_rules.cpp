@@ -235,7 +235,10 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
   const auto plan = catalog_.plans.find(now.plan);
   terms.inactive =
       tenant->is_suspended() || now.has_ended || (!now.plan.empty() && plan == catalog_.plans.end());
-  terms.version = tenant->changes.size() + 2 * tenant->balance.sequence;
+  // A new time zone or anchor day can take back the period, and the day of each earlier change. So a change
+  // adds more than all of those.
+  const std::uint64_t changes = tenant->changes.size();
+  terms.version = changes * (changes + 1) + tenant->balance.sequence;
   for (const ledger::TenantChanged& change : tenant->changes) {
     const std::int64_t due_ms =
         ledger::starts_or_ends_plan(change)
@@ -248,13 +251,15 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
         had != fleet_.plans.end() && ledger::starts_or_ends_plan(change))
       terms.version += had->second.sequence;
   }
+  const billing::Period period = calendar.period_at(absl::FromUnixMillis(at.wall_ms));
+  const bool is_own_budget = !catalog_.budget.empty() && name == billing::quota_for(catalog_.budget, owner);
+  // Each period may bring a fee or a lapse. On any plan, so that leaving a prepaid one never lowers the sum.
+  if (is_own_budget) terms.version += period - billing::Period();
   // A host that lacks the plan must not set the terms of the tenant's pools.
   if (!now.plan.empty() && plan == catalog_.plans.end()) terms.version = 0;
-  if (plan != catalog_.plans.end() && plan->second.prepaid &&
-      name == billing::quota_for(catalog_.budget, owner)) {
+  if (plan != catalog_.plans.end() && plan->second.prepaid && is_own_budget) {
     add_credit(*tenant, plan->second, at.wall_ms, terms);
-    change_by(absl::ToUnixMillis(calendar.start(calendar.period_at(absl::FromUnixMillis(at.wall_ms)) + 1)),
-              terms);
+    change_by(absl::ToUnixMillis(calendar.start(period + 1)), terms);
   }
   return terms;
 }
@@ -278,7 +283,6 @@ void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& 
   const bool is_covered = !meets_lump_sums(tenant.name()) ||
                           covered_by_balance(calendar, balance.wall_ms) >= calendar.period_at(now);
   bool is_settled = gone == 0 && is_covered;
-  terms.version += is_settled ? 0 : 1;
   for (const ledger::TenantChanged& change : tenant.changes) {
     if (change.action != ledger::TenantAction::credit) continue;
     ++terms.top_ups;

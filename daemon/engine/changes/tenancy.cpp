@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text/printable.hpp"
+#include "daemon/engine/changes/budget_name.hpp"
 
 namespace allot::engine {
 namespace {
@@ -115,6 +116,9 @@ void Tenancy::forget_others(const std::string& all, const std::string& kept) {
 }
 
 std::optional<std::string> Tenancy::objection_to(const config::Config& config) const {
+  if (auto problem = objection_to_budget_name(context_, config)) return problem;
+  // A fleet's plans are not this host's to keep, and the tenants of one that it cannot use are refused.
+  if (config.fleet) return std::nullopt;
   static const billing::Catalog kNoPlans;
   const billing::Catalog& catalog = config.metering.catalog ? *config.metering.catalog : kNoPlans;
   const billing::Catalog* const old =

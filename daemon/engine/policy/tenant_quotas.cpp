@@ -75,8 +75,6 @@ std::optional<lending::Terms> Quotas::fleet_terms(std::string_view name) const {
     terms.limit = *set->limit;
     if (set->rate_units != 0) terms.rate = {set->rate_units, set->rate_period_ms};
   }
-  if (const auto& tenants = context_.config->metering.rules)
-    terms.credit = tenants->terms_of(name, context_.tenants()).credit;
   return terms;
 }
 

@@ -1,8 +1,10 @@
 // A prepaid tenant's credit while its billing host, a, cannot reach the pool or the other hosts.
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
 
 #include <set>
 
+#include "daemon/fleet/records.hpp"
 #include "tests/system/fleet/fixture.hpp"
 
 namespace allot::harness::credit {
@@ -41,6 +43,10 @@ class FleetCredit : public BillingFleetTest {
     Daemon& daemon = start(host_config(name, sold), programs);
     EXPECT_TRUE(shows(daemon, R"({"connected": true})"));
     return daemon;
+  }
+
+  std::string with_renamed_budget(const std::string& name) const {
+    return absl::StrReplaceAll(host_config(name, kPlain), {{"'spend/", "'cost/"}});
   }
 
   // On a loaded machine, etcd may miss a timeout.
@@ -102,6 +108,12 @@ class FleetCredit : public BillingFleetTest {
 
   static void store(const std::string& key, const std::string& value) {
     EXPECT_TRUE(eventually([&] { return shared_members().control({"put", key, value}).out == "OK\n"; }));
+  }
+
+  fleet::PoolRecord pool() const { return fleet::decode<fleet::PoolRecord>(stored(pool_key_), pool_key_); }
+
+  bool pool_comes_to(std::optional<std::uint64_t> credit) const {
+    return eventually([&] { return pool().pool.terms.credit == credit; }, 30s);
   }
 
   // libfaketime clears its shared memory only at an exit.
@@ -262,6 +274,110 @@ TEST_F(FleetCredit, WhatAHostSpentInEarlierMonthsAloneIsNotLentOnceItJoinsAFleet
   const Daemon& b = host_at("2025-07-10 12:00:00", "b", kPlain);
   EXPECT_TRUE(has_credit(b, "acme", "3.00"));
   EXPECT_EQ(dollars_granted(b, 3), 3);
+}
+
+TEST_F(FleetCredit, EachFeeLowersThePoolsCreditWhileTheBillingHostIsDown) {
+  const std::string sold = std::string(kPlain) + "[[plan]]\nname = 'monthly'\nprepaid = true\nfee = '4'\n" +
+                           "[[plan]]\nname = 'postpaid'\n";
+  Daemon& a = host_at("2025-06-10 12:00:00", "a", sold);
+  Daemon& b = host_at("2025-06-10 12:00:00", "b", sold);
+  changes(a, {"tenant", "set", "acme", "--plan", "monthly", "--from", "2025-06-01"});
+  changes(a, {"tenant", "set", "acme", "--plan", "postpaid", "--from", "2025-08-20"});
+  changes(a, {"credit", "add", "acme", "20", "--key", "first"});
+  stop_for_good(a);
+  changes(b, {"consume", "spend/acme", "out=100"});
+  ASSERT_TRUE(pool_comes_to(20 * kDollar));
+  restart_at("2025-07-10 12:00:00", b);
+  EXPECT_TRUE(pool_comes_to(16 * kDollar));
+  restart_at("2025-08-10 12:00:00", b);
+  EXPECT_TRUE(pool_comes_to(12 * kDollar));
+  restart_at("2025-08-20 12:00:00", b);
+  EXPECT_TRUE(pool_comes_to(std::nullopt));
+}
+
+TEST_F(FleetCredit, ABillingHostThatCannotUseAPlanDoesNotGiveItsFeeBack) {
+  be_patient();
+  const std::string sold =
+      std::string(kPlain) + "[[credit]]\ntenant = 'acme'\nname = 'welcome'\namount = '1'\n";
+  const Daemon& a = host_at("2025-07-10 12:00:00", "a", sold + "[[quota]]\nname = 'jobs/*'\nrate = '9/s'\n");
+  const Daemon& b = host_at(
+      "2025-07-10 12:00:00", "b",
+      sold + "[[plan]]\nname = 'monthly'\nfee = '4'\nquotas = [{name = 'jobs/{tenant}', limit = 5}]\n");
+  changes(b, {"tenant", "set", "acme", "--plan", "monthly", "--from", "2025-06-01"});
+  sign_up(b, "acme", "10");
+  ASSERT_TRUE(comes_to([&] { return a.ask({"tenant", "show", "acme"}); }, R"({"prepaid": true})"));
+  ASSERT_EQ(dollars_granted(b, 6), 6);
+  a.write_config(host_config("a", sold));
+  changes(a, {"reload"});
+  EXPECT_EQ(dollars_granted(b, 1), 1) << "the contract's credit counts once there is a balance";
+}
+
+TEST_F(FleetCredit, ARenamedBudgetDoesNotLendTheCreditAgain) {
+  be_patient();
+  const Daemon& a = host("a", kPlain);
+  Daemon& b = host("b", kPlain);
+  sign_up(b, "acme", "3");
+  ASSERT_EQ(dollars_granted(b, 3), 3);
+  b.write_config(with_renamed_budget("b"));
+  EXPECT_THAT(b.ask({"reload"}), IsInvalid(R"(cannot rename the budget "spend/{tenant}")"));
+
+  EXPECT_THAT([&] { b.restart(); },
+              testing::ThrowsMessage<std::runtime_error>(HasSubstr(R"(must stay "spend/{tenant}")")));
+
+  Daemon& c = start(with_renamed_budget("c"));
+  ASSERT_TRUE(shows(c, R"({"connected": true})"));
+  EXPECT_THAT(c.log(), HasSubstr("[billing] budget: this host has cost/{tenant}"));
+  EXPECT_TRUE(
+      comes_to([&] { return c.ask({"consume", "cost/acme", "out=100"}); }, R"({"cause": "cut_off"})"));
+  EXPECT_THAT(c.ask({"query", "cost/acme"}), Has(R"({"committed": 0})"));
+  EXPECT_THAT(c.ask({"fleet", "apply"}), IsInvalid(R"("spend/acme" is in use)"));
+  c.write_config(host_config("c", kPlain));
+  c.restart();
+  changes(a, {"credit", "add", "acme", "2", "--key", "second"});
+  EXPECT_EQ(dollars_granted(c, 2), 2);
+}
+
+TEST_F(FleetCredit, ABudgetThatWasNeverUsedCanBeRenamed) {
+  be_patient();
+  Daemon& a = host("a", kPlain);
+  sign_up(a, "acme", "3");
+  a.write_config(with_renamed_budget("a"));
+  a.restart();
+  ASSERT_TRUE(shows(a, R"({"connected": true, "disagreements": 1})"));
+  EXPECT_THAT(a.ask({"fleet", "apply"}),
+              Has(R"({"changes": [{"quota": "[billing] budget", "to": "cost/{tenant}"}]})"));
+  EXPECT_TRUE(shows(a, R"({"disagreements": 0})"));
+  EXPECT_TRUE(spends(a, "cost/acme", 3 * kDollar, kDollar));
+}
+
+TEST_F(FleetCredit, AHostThatHasYetToReadTheTenantsBorrowsNothingForThem) {
+  be_patient();
+  relayed_ = {"b"};
+  sign_up(host("a", kPlain), "acme", "3");
+  to_etcd_.set_trap(R"("request_range":{"key":")" + absl::Base64Escape(prefix_ + "tenants/") + '"',
+                    Relay::Trap::request);
+  Daemon& b = host("b", kPlain);
+  ASSERT_TRUE(eventually([&] { return to_etcd_.has_caught(); }, 30s));
+  ASSERT_TRUE(spends(b, "spend/stranger", kDollar, kDollar));
+  ASSERT_EQ(dollars_granted(b, 0), 0);
+  b.kill();
+  b.start();
+  EXPECT_EQ(dollars_granted(b, 3), 3);
+}
+
+TEST_F(FleetCredit, AnApplyLeavesThePoolACreditThatIsNewerThanItsHosts) {
+  be_patient();
+  const Daemon& a = host("a", kPlain);
+  Daemon& b = host("b", kPlain);
+  sign_up(a, "acme", "10");
+  changes(b, {"consume", "spend/acme", "out=100"});
+  b.stop();
+  fleet::PoolRecord newer = pool();
+  newer.pool.terms.credit = 2 * kDollar;
+  newer.pool.terms_version += 100;
+  store(pool_key_, fleet::encode(newer));
+  changes(a, {"fleet", "apply"});
+  EXPECT_EQ(pool().pool.terms.credit, 2 * kDollar);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 """Prepaid credit."""
 
 import random
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
@@ -8,7 +9,7 @@ from decimal import Decimal
 
 import allot
 from business import BUSINESS, LARGE, SMALL, WithBusiness, price
-from rig import eventually
+from rig import PATIENCE, eventually
 
 WORKER = """
 import random, sys
@@ -201,6 +202,26 @@ class Credit(WithBusiness):
         self.spend("acme", "10")
         self.ask("free", "spend/acme", "10.00")
         self.assertRaises(allot.Exhausted, self.spend, "acme", "0.01")
+
+    def test_the_budget_keeps_its_name_while_a_tenant_is_prepaid(self) -> None:
+        self.admin.add_credit("acme", "10", key="a")
+        self.spend("acme", "10")
+        renamed = BUSINESS.replace('"spend/', '"cost/')
+        reason = 'must stay "spend/{tenant}", since the tenant "acme" is prepaid'
+        self.assertIn(reason, self.refusal_of_config(renamed))
+        self.stop_daemon()
+        refused = subprocess.run(["allotd", "--config", self.folder / "allot.toml", "--data-dir",
+                                  self.folder / "data", "--socket", self.socket],
+                                 capture_output=True, text=True, timeout=PATIENCE)
+        self.assertIn(reason, refused.stderr)
+        self.config = BUSINESS
+        self.write_config()
+        self.start_daemon()
+        self.admin.set_tenant("acme", plan="basic")
+        self.reload(renamed)
+        self.admin.set_tenant("acme", plan="prepaid")
+        self.assertRaises(allot.Exhausted, self.client.consume, "cost/acme", 1)
+        self.assertIn('must stay "cost/{tenant}"', self.refusal_of_config(BUSINESS))
 
     def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))

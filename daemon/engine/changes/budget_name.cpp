@@ -1,0 +1,78 @@
+#include "daemon/engine/changes/budget_name.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text/printable.hpp"
+#include "billing/pricing/catalog.hpp"
+
+namespace allot::engine {
+namespace {
+
+// With the name. There is at most one.
+const std::string kBudgetName = "budget_name/";
+
+std::string name_in(const config::Config& config) {
+  return config.metering.catalog ? config.metering.catalog->budget : "";
+}
+
+std::string recorded_name(const Context& context) {
+  const auto& cursors = context.ledger_state.cursors();
+  const auto found = cursors.lower_bound(kBudgetName);
+  if (found == cursors.end() || !found->first.starts_with(kBudgetName)) return "";
+  return found->first.substr(kBudgetName.size());
+}
+
+bool is_or_will_be_prepaid(const billing::Catalog& catalog, const ledger::Tenant& tenant, absl::Time now) {
+  const std::int64_t today = billing::day_number(catalog.calendar_of(tenant.name(), &tenant).day_at(now));
+  return std::ranges::any_of(tenant.changes, [&](const ledger::TenantChanged& change) {
+    const billing::Plan* const plan = catalog.plan_of(tenant.plan_on(std::max(today, change.day)));
+    return plan != nullptr && plan->prepaid;
+  });
+}
+
+bool has_spent_an_allowance(const ledger::LedgerState& ledger_state, const std::string& budget) {
+  for (std::uint32_t quota = 0; quota < ledger_state.accounts().size(); ++quota) {
+    const ledger::Account& account = ledger_state.account(quota);
+    const ledger::AllowanceSet* const allowance = ledger_state.allowance(quota);
+    if (allowance != nullptr && allowance->sequence != 0 && account.ever_spent() != 0 &&
+        billing::tenant_in(budget, account.name))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void record_budget_name(Context& context) {
+  const std::string name = name_in(*context.config);
+  const std::string old = recorded_name(context);
+  if (name.empty() || name == old) return;
+  if (!old.empty()) context.recorder.record(ledger::CursorSet{kBudgetName + old, 0});
+  context.recorder.record(ledger::CursorSet{kBudgetName + name, 1});
+}
+
+std::optional<std::string> objection_to_budget_name(const Context& context, const config::Config& config) {
+  const std::string name = name_in(config);
+  const std::string old = recorded_name(context);
+  if (name.empty() || old.empty() || name == old) return std::nullopt;
+  if (config.fleet) {
+    if (context.config.get() != &config)
+      return fmt::format("a reload cannot rename the budget {}, since a fleet counts spending under its name",
+                         text::quote(old));
+    // The name in etcd stands, so a host that was lent nothing under another must be able to take that one.
+    if (!has_spent_an_allowance(context.ledger_state, old)) return std::nullopt;
+    return fmt::format("`budget` in [billing] must stay {}, since the fleet counts spending under that name",
+                       text::quote(old));
+  }
+  const absl::Time now = absl::FromUnixMillis(context.wall(context.now.ms));
+  for (const ledger::TenantPtr& tenant : context.ledger_state.tenants().page()) {
+    if (!is_or_will_be_prepaid(*config.metering.catalog, *tenant, now)) continue;
+    return fmt::format(
+        "`budget` in [billing] must stay {}, since the tenant {} is prepaid and its spending is counted "
+        "under that name",
+        text::quote(old), text::quote(tenant->name()));
+  }
+  return std::nullopt;
+}
+
+}  // namespace allot::engine

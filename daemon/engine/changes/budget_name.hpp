@@ -1,0 +1,13 @@
+// Credit is measured against all that a tenant's budget has ever spent, and a renamed budget starts from
+// nothing. So the ledger keeps the name that `budget` in [billing] last had.
+#pragma once
+
+#include "daemon/engine/state/context.hpp"
+
+namespace allot::engine {
+
+void record_budget_name(Context& context);
+// Why the config, which is the context's own at a start, cannot have the budget that it names.
+std::optional<std::string> objection_to_budget_name(const Context& context, const config::Config& config);
+
+}  // namespace allot::engine
