@@ -54,6 +54,7 @@ std::vector<std::string> BillingState::tenants(std::string_view after, std::size
 void BillingState::place_by(Placer placer) {
   const std::lock_guard lock(mutex_);
   placer_ = std::move(placer);
+  is_placed_ = true;
 }
 
 Placement BillingState::placement(std::string_view tenant) const {

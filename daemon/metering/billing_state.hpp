@@ -53,6 +53,8 @@ class BillingState {
   // Those that have been set up or have any usage, ascending.
   std::vector<std::string> tenants(std::string_view after = "", std::size_t limit = INT64_MAX);
   void place_by(Placer placer);
+  // False while the placer that it began with stands in for the fleet's.
+  bool is_placed() const { return is_placed_; }
   Placement placement(std::string_view tenant) const;
   // Throws billing::BillingError unless this host makes the tenant's invoices.
   void check_billed_here(std::string_view tenant) const;
@@ -96,6 +98,7 @@ class BillingState {
 
   mutable std::mutex mutex_;
   Placer placer_;
+  std::atomic<bool> is_placed_ = !placer_;
   BillingFigures figures_;
 };
 

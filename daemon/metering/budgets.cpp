@@ -152,6 +152,8 @@ std::optional<std::string> Budgets::next_due() {
 }
 
 void Budgets::run() {
+  // Or a host with only its own part of the usage would make true-ups and balances.
+  if (!billing_state_.is_placed()) return;
   billing::Projection& projection = billing_state_.projection();
   if (!trues_up_ && !has_prepaid_) {
     urgent_.clear();
@@ -178,7 +180,7 @@ void Budgets::run() {
 }
 
 Decimal Budgets::review(const std::string& tenant) {
-  if (!has_budget_) return 0;
+  if (!has_budget_ || !billing_state_.is_placed()) return 0;
   std::vector<Review> reviews{prepare(tenant)};
   return finish(reviews).front();
 }

@@ -295,6 +295,22 @@ TEST_F(FleetCredit, EachFeeLowersThePoolsCreditWhileTheBillingHostIsDown) {
   EXPECT_TRUE(pool_comes_to(std::nullopt));
 }
 
+// With only its own usage, b would charge the fee a second time.
+TEST_F(FleetCredit, AHostThatRestartsDoesNotActAsTheBillingHost) {
+  be_patient();
+  Daemon& a = host("a", kFirstUnitBringsAFee);
+  Daemon& b = host("b", kFirstUnitBringsAFee);
+  sign_up(a, "acme", "10");
+  ASSERT_TRUE(has_credit(b, "acme", "5.00"));
+  changes(b, {"consume", "spend/acme", "out=100"});
+  ASSERT_TRUE(comes_to([&] { return a.ask({"query", "spend/acme"}); }, R"({"committed": 5000000})"));
+  ASSERT_TRUE(has_credit(b, "acme", "4.00"));
+  b.restart();
+  ASSERT_TRUE(shows(b, R"({"connected": true})"));
+  EXPECT_EQ(dollars_granted(b, 4), 4);
+  EXPECT_THAT(b.ask({"query", "spend/acme"}), Has(R"({"committed": 5000000})"));
+}
+
 TEST_F(FleetCredit, ABillingHostThatCannotUseAPlanDoesNotGiveItsFeeBack) {
   be_patient();
   const std::string sold =
