@@ -43,7 +43,7 @@ class Disk {
   virtual Ticket start_write(Handle file, std::uint64_t offset, Bytes bytes) = 0;
   virtual Ticket start_sync(Handle file_or_directory) = 0;
   // The write's ticket, and that of a sync which begins when the write ends, with no word from this thread.
-  // If the write falls short, the sync may be cancelled or not.
+  // The sync may be cancelled, but need not be if the write falls short.
   virtual std::pair<Ticket, Ticket> start_write_and_sync(Handle file, std::uint64_t offset, Bytes bytes) = 0;
   virtual std::optional<Result> poll(Ticket ticket) = 0;
   virtual Result wait(Ticket ticket) = 0;

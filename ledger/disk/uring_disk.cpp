@@ -10,6 +10,7 @@ namespace {
 
 constexpr unsigned kRingEntries = 16;  // A writer has at most two operations in flight.
 constexpr std::size_t kMaxWriteBytes = 1 << 30;
+constexpr Disk::Ticket kUnwanted = 0;
 
 [[noreturn]] void throw_refusal(const std::string& call, int result) {
   std::string hint;
@@ -37,12 +38,21 @@ class UringDisk final : public PosixDisk {
 
   Ticket start_sync(Handle file) override {
     make_room(1);
-    return submitted(queue_sync(file));
+    return submitted(queue_sync(io_uring_get_sqe(&ring_), file));
   }
 
   std::pair<Ticket, Ticket> start_write_and_sync(Handle file, std::uint64_t offset, Bytes bytes) override {
-    make_room(2);  // a link does not reach from one submission to the next
-    return {queue_write(file, offset, bytes, IOSQE_IO_LINK), submitted(queue_sync(file))};
+    make_room(2);
+    const Ticket write = queue_write(file, offset, bytes, IOSQE_IO_LINK);
+    io_uring_sqe* const entry = io_uring_get_sqe(&ring_);
+    const Ticket sync = submitted(queue_sync(entry, file));
+    // A link does not reach from one submission to the next, so a sync that is left could overtake its write.
+    if (io_uring_sq_ready(&ring_) > 0) {
+      io_uring_prep_nop(entry);
+      io_uring_sqe_set_data64(entry, kUnwanted);
+      complete(sync, -ECANCELED);
+    }
+    return {write, sync};
   }
 
   // Linux has had the ring since 5.1, but IORING_OP_WRITE, like the list of operations, only since 5.6. And a
@@ -74,8 +84,7 @@ class UringDisk final : public PosixDisk {
     return ticket_for(entry);
   }
 
-  Ticket queue_sync(Handle file) {
-    io_uring_sqe* entry = io_uring_get_sqe(&ring_);
+  Ticket queue_sync(io_uring_sqe* entry, Handle file) {
     io_uring_prep_fsync(entry, file, IORING_FSYNC_DATASYNC);
     return ticket_for(entry);
   }
@@ -104,7 +113,7 @@ class UringDisk final : public PosixDisk {
     for (io_uring_cqe* done = nullptr; io_uring_peek_cqe(&ring_, &done) == 0;
          io_uring_cqe_seen(&ring_, done)) {
       --in_flight_;
-      complete(io_uring_cqe_get_data64(done), done->res);
+      if (const Ticket ticket = io_uring_cqe_get_data64(done); ticket != kUnwanted) complete(ticket, done->res);
     }
   }
 

@@ -173,6 +173,21 @@ TEST(LogFallback, WritesTheSameBytesWhenTheKernelRefusesIoUring) {
   }
 }
 
+TEST(LogUring, CancelsALinkedSyncThatTheKernelDidNotTake) {
+  const std::string refusal = open_disk(IoChoice::automatic).fallback_reason;
+  if (!refusal.empty()) GTEST_SKIP() << refusal;
+  const TempFolder folder;
+  const pid_t child = spawn([&] {
+    const auto opened = open_disk(IoChoice::uring);
+    const File file(*opened.disk, folder / "file", Disk::Mode::create);
+    refuse_system_call(SYS_io_uring_enter, EAGAIN);
+    const auto [write, sync] = opened.disk->start_write_and_sync(file.handle(), 0, bytes("one"));
+    EXPECT_EQ(opened.disk->poll(sync), -ECANCELED);
+    EXPECT_EQ(opened.disk->poll(write), std::nullopt);
+  });
+  EXPECT_EQ(status_of(child), 0);
+}
+
 TEST(LogLock, RefusesASecondOwnerUntilTheFirstLetsGo) {
   const TempFolder folder;
   std::optional<File> first = lock_directory(folder / "a/b");
