@@ -113,7 +113,8 @@ class UringDisk final : public PosixDisk {
     for (io_uring_cqe* done = nullptr; io_uring_peek_cqe(&ring_, &done) == 0;
          io_uring_cqe_seen(&ring_, done)) {
       --in_flight_;
-      if (const Ticket ticket = io_uring_cqe_get_data64(done); ticket != kUnwanted) complete(ticket, done->res);
+      if (const Ticket ticket = io_uring_cqe_get_data64(done); ticket != kUnwanted)
+        complete(ticket, done->res);
     }
   }
 
