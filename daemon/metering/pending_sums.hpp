@@ -30,6 +30,14 @@ struct CommitSum {
   std::int64_t last_ms = 0;
   std::int64_t charged = 0;
 
+  void operator+=(const CommitSum& more) {
+    amount += more.amount;
+    commits += more.commits;
+    first_ms = std::min(first_ms, more.first_ms);
+    last_ms = std::max(last_ms, more.last_ms);
+    charged += more.charged;
+  }
+
   [[nodiscard]] Decimal quantity() const {
     constexpr std::int64_t kBase = std::int64_t{1} << 62;
     return Decimal(static_cast<std::int64_t>(amount / kBase)) * kBase +

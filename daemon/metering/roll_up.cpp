@@ -124,6 +124,7 @@ class Summing {
         return is_same_meter(quota, price);
       };
     link.read_commits(from, to, reader);
+    add_waiting();
   }
 
  private:
@@ -139,6 +140,14 @@ class Summing {
     // The last commit's, with its price.
     const UsageKind* kind = nullptr;
     const billing::Price* kind_price = nullptr;
+  };
+
+  // Most sums are out of the cache, and in a batch their misses overlap.
+  static constexpr std::size_t kWaitingAtOnce = 16;
+  struct Waiting {
+    PendingSums::OfTenant* of_tenant;
+    const UsageKind* kind;
+    CommitSum more;
   };
 
   // What was billed in part is told apart by the second.
@@ -218,13 +227,18 @@ class Summing {
       price = before < time ? price_at(before) : nullptr;
       if (price != nullptr) time = before;
     }
-    CommitSum& sum = (*of_tenant_)[kind_of(usage, price, time)];
-    sum.amount += commit.amount;
-    sum.charged += static_cast<std::int64_t>(commit.cost);
-    sum.commits += commit.count;
-    sum.first_ms = std::min(sum.first_ms, commit.first_ms);
-    sum.last_ms = std::max(sum.last_ms, absl::ToUnixMillis(time));
+    const UsageKind* const kind = kind_of(usage, price, time);
+    of_tenant_->prefetch(kind);
+    waiting_.push_back({of_tenant_, kind,
+                        CommitSum{commit.amount, commit.count, commit.first_ms, absl::ToUnixMillis(time),
+                                  static_cast<std::int64_t>(commit.cost)}});
+    if (waiting_.size() == kWaitingAtOnce) add_waiting();
     on_usage_(tenant, commit.price.empty() ? nullptr : price, commit.amount);
+  }
+
+  void add_waiting() {
+    for (const auto& [of_tenant, kind, more] : waiting_) (*of_tenant)[kind] += more;
+    waiting_.clear();
   }
 
   const billing::Catalog& catalog_;
@@ -235,6 +249,7 @@ class Summing {
   const RollUp::OnUsage& on_usage_;
   absl::flat_hash_map<std::string, Usage> usages_;
   std::vector<Usage> metered_usages_;  // one for each of `meters_`
+  std::vector<Waiting> waiting_;
   // The last that had a commit.
   std::string tenant_;
   billing::Calendar calendar_;
