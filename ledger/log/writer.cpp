@@ -112,11 +112,11 @@ void Writer::request_sync() {
 bool Writer::poll(bool is_append_due) {
   start_write();
   for (bool progressed = false;; progressed = true) {
+    // What a linked sync is worth depends on the write before it.
+    const bool may_take_sync = sync_ticket_ && (!write_ticket_ || round_->end <= written_end_);
     if (const auto wrote = write_ticket_ ? disk_.poll(*write_ticket_) : std::nullopt) {
       finish_write(*wrote);
-    } else if (write_ticket_ && round_ && written_end_ < round_->end) {
-      return progressed;  // what the sync is worth depends on the write before it
-    } else if (const auto synced = sync_ticket_ ? disk_.poll(*sync_ticket_) : std::nullopt) {
+    } else if (const auto synced = may_take_sync ? disk_.poll(*sync_ticket_) : std::nullopt) {
       finish_sync(*synced, is_append_due);
     } else {
       return progressed;
