@@ -60,6 +60,8 @@ void Agent::run() {
     try {
       pause = work();
     } catch (const std::exception& error) {
+      // The watches may have died with the connection, and etcd may come back with less than it had.
+      membership_.require_join();
       pause = note_failure(error.what());
     }
     std::unique_lock lock(mutex_);

@@ -173,10 +173,7 @@ void Membership::take_clock_slot(const std::vector<KeyValue>& slots, FleetClock&
 }
 
 std::int64_t Membership::beat(FleetClock& clock, HostRecord record) {
-  // If this throws the host joins again, as the watches may have died with the connection.
-  std::string fence = std::exchange(fence_, "");
   etcd_.keep_alive(lease_);  // if it has ended, so has the live key, and the read fails
-  fence_ = std::move(fence);
   const TransactionResult found =
       read(Transaction().list(keys_.clock(), "", kClockSlots).count(keys_.live()));
   Transaction writes;

@@ -23,6 +23,7 @@ class Membership {
   // Returns whether etcd has lost what this host knew it to have. Throws if the name is taken.
   bool join();
   [[nodiscard]] bool joined() const { return !fence_.empty(); }
+  void require_join() { fence_.clear(); }
   // Best effort, at shutdown.
   void leave();
 

@@ -324,10 +324,14 @@ TEST_F(Metering, AfterAReloadATenantThatSpendsIsReviewedAheadOfTheRest) {
       "[billing]\nbudget = 'spend/{tenant}'\n";
   service.emplace(folder, config::parse(toml, "t").metering, nullptr, disk, link);
   service->with_state([&](BillingState& state) {
+    const auto finish_sweep = [&] {
+      while (state.budgets().follows_commits()) state.budgets().run();
+    };
+    finish_sweep();  // that of the start
     state.budgets().follow(state.catalog());
     link.reviewed.clear();
     state.budgets().on_usage("z", nullptr, 1);
-    while (state.budgets().follows_commits()) state.budgets().run();
+    finish_sweep();
     EXPECT_THAT(link.reviewed, testing::ElementsAre("z", "a", "b", "z"));
   });
 }
