@@ -92,7 +92,6 @@ class UringDisk final : public PosixDisk {
   Ticket ticket_for(io_uring_sqe* entry) {
     const Ticket ticket = new_ticket();
     io_uring_sqe_set_data64(entry, ticket);
-    ++in_flight_;
     return ticket;
   }
 
@@ -112,7 +111,6 @@ class UringDisk final : public PosixDisk {
     if (block || io_uring_sq_ready(&ring_) > 0) submit(block ? 1 : 0);
     for (io_uring_cqe* done = nullptr; io_uring_peek_cqe(&ring_, &done) == 0;
          io_uring_cqe_seen(&ring_, done)) {
-      --in_flight_;
       if (const Ticket ticket = io_uring_cqe_get_data64(done); ticket != kUnwanted)
         complete(ticket, done->res);
     }
@@ -121,12 +119,12 @@ class UringDisk final : public PosixDisk {
   void collect_within(std::chrono::microseconds timeout) override {
     __kernel_timespec span{timeout.count() / 1'000'000, timeout.count() % 1'000'000 * 1000};
     io_uring_cqe* done = nullptr;
-    io_uring_wait_cqes(&ring_, &done, in_flight_, &span, nullptr);
+    // A write may have a seal that somebody awaits, so its linked sync must not hold this up.
+    io_uring_wait_cqe_timeout(&ring_, &done, &span);
     collect(false);
   }
 
   io_uring ring_{};
-  unsigned in_flight_ = 0;
 };
 
 }  // namespace

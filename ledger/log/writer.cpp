@@ -278,7 +278,6 @@ void Writer::finish_sync(Disk::Result result, bool is_append_due) {
   if (round_->files_left == 0 && !round_->directory_left) {
     synced_end_ = round_->end;
     seal(round_->content_end);
-    if (is_append_due) durable_ = round_->content_end;
     round_.reset();
   }
   if (!is_append_due) start_write();

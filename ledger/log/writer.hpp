@@ -55,8 +55,8 @@ class Writer {
   // Asks that all that was appended so far become durable. Requests made during a sync share the next one.
   void request_sync();
   // Takes completions and starts the I/O that they allow. Returns whether there were any.
-  // With `is_append_due`, a new seal is left for the next append or poll, so that one write serves for both,
-  // and `durable()` does not wait for it.
+  // With `is_append_due`, a new seal is left for the next append or poll, so that one write serves for both.
+  // `durable()` still waits for that write.
   bool poll(bool is_append_due = false);
   // Tries again the write that found no space.
   void retry();

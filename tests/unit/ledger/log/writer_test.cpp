@@ -41,10 +41,11 @@ TEST_F(LogWriter, CallsNothingDurableUntilItsSealIsWritten) {
 TEST_F(LogWriter, WritesASealWithTheAppendThatIsDue) {
   const Position end = writer.append(bytes("one"), 1, true);
   writer.poll(true);
-  EXPECT_EQ(writer.durable(), end);
+  EXPECT_EQ(writer.durable(), 0);
   const auto operations = disk.operations();
   writer.append(bytes("two"), 2);
   writer.poll();
+  EXPECT_EQ(writer.durable(), end);
   EXPECT_EQ(writer.queued_bytes(), 0);
   EXPECT_EQ(disk.operations(), operations + 1);
 }
