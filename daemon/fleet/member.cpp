@@ -4,6 +4,7 @@
 
 #include "base/text/printable.hpp"
 #include "daemon/config/rules/name.hpp"
+#include "daemon/engine/changes/budget_name.hpp"
 #include "daemon/fleet/admin.hpp"
 #include "daemon/fleet/overview.hpp"
 #include "daemon/fleet/plan_admin.hpp"
@@ -97,7 +98,7 @@ std::shared_ptr<const config::Config> Member::config() const {
 }
 
 std::optional<BudgetOwner> Member::owner_of(const std::string& quota) const {
-  const std::string budget = budget_name(*config());
+  const std::string budget = engine::budget_name(*config());
   const std::string tenant(billing::tenant_in(budget, quota).value_or(""));
   if (tenant.empty() || billing::quota_for(budget, tenant) != quota) return std::nullopt;
   const ledger::TenantPtr known = replica_.home_of(tenant).core.tenants().find(tenant);
@@ -197,7 +198,7 @@ Json Member::retire(const Json& request) {
 Json Member::apply(const Json& request) {
   Etcd etcd = operator_client(cluster_);
   const bool dry_run = request.value("dry_run", false);
-  const Json changed_name = apply_budget_name(etcd, keys_, budget_name(*config()), dry_run);
+  const Json changed_name = apply_budget_name(etcd, keys_, engine::budget_name(*config()), dry_run);
   plans_.catch_up();
   const Json changed_plans = apply_plans(etcd, keys_, *config(), Instant::now().wall_ms, dry_run);
   plans_.catch_up();  // the pools' terms depend on them

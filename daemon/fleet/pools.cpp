@@ -60,8 +60,9 @@ Found take_reads(const Ask& ask, const std::vector<StepResult>& steps, std::size
 
 // The pool hears of credit only from reports, so it cannot protect what such a host does not know of.
 bool is_behind(const BudgetOwner& owner, const KeyValue& of_tenant) {
-  if (!of_tenant) return !owner.has_read_plans;
-  return !owner.has_read_plans || !of_tenant.key.ends_with("/balance") ||
+  if (!owner.has_read_plans) return true;
+  if (!of_tenant) return false;
+  return !of_tenant.key.ends_with("/balance") ||
          decode<BalanceRecord>(of_tenant.value, of_tenant.key).balance.sequence > owner.balance_sequence;
 }
 

@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/text/printable.hpp"
-#include "billing/pricing/catalog.hpp"
+#include "daemon/engine/changes/budget_name.hpp"
 
 namespace allot::fleet {
 namespace {
@@ -20,10 +20,6 @@ Disagreement compare_rule(const RuleRecord& ours, const KeyValue& stored) {
 }
 
 }  // namespace
-
-std::string budget_name(const config::Config& config) {
-  return config.metering.catalog ? config.metering.catalog->budget : "";
-}
 
 void log_disagreement(const std::string& name, const Disagreement& disagreement) {
   const bool is_quota = name != kBudgetLabel && !name.starts_with(plan_label(""));
@@ -66,7 +62,7 @@ Disagreements publish_rules(const config::Config& config, const Keys& keys, Etcd
       const RuleRecord record = RuleRecord::of(*rule);
       if (!record.is_local() && !stored.contains(rule->name)) store(keys.rule(rule->name), encode(record));
     }
-    if (const std::string budget = budget_name(config); !budget.empty()) {
+    if (const std::string budget = engine::budget_name(config); !budget.empty()) {
       const KeyValue fleets = etcd.run(Transaction().get(keys.budget())).steps.at(0).item();
       if (!fleets) store(keys.budget(), budget);
       if (fleets && fleets.value != budget) found[kBudgetLabel] = {budget, text::printable(fleets.value)};

@@ -18,8 +18,6 @@ using Disagreements = std::map<std::string, Disagreement>;
 
 inline constexpr const char* kBudgetLabel = "[billing] budget";
 inline std::string plan_label(const std::string& plan) { return "[[plan]] " + plan; }
-// Empty if it has none.
-std::string budget_name(const config::Config& config);
 void log_disagreement(const std::string& name, const Disagreement& disagreement);
 
 // The shared quotas whose terms in the config are not those in force.

@@ -25,14 +25,14 @@ NamedAmount item_of(PyObject* quota, std::uint64_t amount) {
 }
 
 // The objects that a call's items borrow from, since the caller's dict can change meanwhile.
-using Lenders = boost::container::static_vector<Ref, kMaxQuotasPerReserve>;
+using KeepAlive = boost::container::static_vector<Ref, kMaxQuotasPerReserve>;
 
 // A mapping in place of an amount is usage, and its quota goes first.
-void add_item(PyObject* quota, PyObject* amount, Items& items, Lenders& lenders) {
+void add_item(PyObject* quota, PyObject* amount, Items& items, KeepAlive& keep_alive) {
   if (items.size() == kMaxQuotasPerReserve) throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
   // An amount's __index__ could take its own entry out of the dict.
   const Ref kept = own(Py_NewRef(amount));
-  lenders.push_back(own(Py_NewRef(quota)));
+  keep_alive.push_back(own(Py_NewRef(quota)));
   items.push_back(item_of(quota, 0));
   if (!is_mapping(amount)) {
     items.back().amount = amount_of(amount);
@@ -43,10 +43,10 @@ void add_item(PyObject* quota, PyObject* amount, Items& items, Lenders& lenders)
   std::ranges::rotate(items, items.end() - 1);
 }
 
-Items items_of(PyObject* quota, PyObject* amount, MethodIntent intent, Lenders& lenders) {
+Items items_of(PyObject* quota, PyObject* amount, MethodIntent intent, KeepAlive& keep_alive) {
   Items items;
   if (is_given(amount)) {
-    add_item(quota, amount, items, lenders);
+    add_item(quota, amount, items, keep_alive);
     return items;
   }
   if (intent == MethodIntent::consume || !is_mapping(quota))
@@ -54,7 +54,7 @@ Items items_of(PyObject* quota, PyObject* amount, MethodIntent intent, Lenders& 
   const Ref dict = dict_of(quota);
   PyObject* name = nullptr;
   for (Py_ssize_t place = 0; PyDict_Next(dict.get(), &place, &name, &amount) != 0;)
-    add_item(name, amount, items, lenders);
+    add_item(name, amount, items, keep_alive);
   if (items.empty()) throw Error(Status::invalid, "a reserve names 1 to 8 quotas");
   return items;
 }
@@ -90,8 +90,8 @@ PyObject* request(PyObject* self, const MethodCall& call) {
   const auto patience = wait != nullptr ? duration_of(wait, "wait") : std::chrono::milliseconds(0);
   const Client client = client_of(self);
 
-  Lenders lenders;
-  Items items = items_of(quota, amount, intent, lenders);
+  KeepAlive keep_alive;
+  Items items = items_of(quota, amount, intent, keep_alive);
   if (is_given(dimensions)) items.dimensions = dimensions_of(dimensions);
   if (items.usage.empty() && !items.dimensions.empty())
     throw Error(Status::invalid, "dimensions go with usage, a mapping of meters to amounts");

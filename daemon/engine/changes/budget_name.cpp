@@ -11,10 +11,6 @@ namespace {
 // With the name. There is at most one.
 const std::string kBudgetName = "budget_name/";
 
-std::string name_in(const config::Config& config) {
-  return config.metering.catalog ? config.metering.catalog->budget : "";
-}
-
 std::string recorded_name(const Context& context) {
   const auto& cursors = context.ledger_state.cursors();
   const auto found = cursors.lower_bound(kBudgetName);
@@ -43,8 +39,12 @@ bool has_spent_an_allowance(const ledger::LedgerState& ledger_state, const std::
 
 }  // namespace
 
+std::string budget_name(const config::Config& config) {
+  return config.metering.catalog ? config.metering.catalog->budget : "";
+}
+
 void record_budget_name(Context& context) {
-  const std::string name = name_in(*context.config);
+  const std::string name = budget_name(*context.config);
   const std::string old = recorded_name(context);
   if (name.empty() || name == old) return;
   if (!old.empty()) context.recorder.record(ledger::CursorSet{kBudgetName + old, 0});
@@ -52,7 +52,7 @@ void record_budget_name(Context& context) {
 }
 
 std::optional<std::string> objection_to_budget_name(const Context& context, const config::Config& config) {
-  const std::string name = name_in(config);
+  const std::string name = budget_name(config);
   const std::string old = recorded_name(context);
   if (name.empty() || old.empty() || name == old) return std::nullopt;
   if (config.fleet) {

@@ -6,6 +6,8 @@
 
 namespace allot::engine {
 
+// Empty if it has none.
+std::string budget_name(const config::Config& config);
 void record_budget_name(Context& context);
 // Why the config, which is the context's own at a start, cannot have the budget that it names.
 std::optional<std::string> objection_to_budget_name(const Context& context, const config::Config& config);
