@@ -96,7 +96,12 @@ Result<Usage> Client::query(const Quota& quota) const noexcept {
   detail::Handle& handle = detail::Access::handle(quota);
   const detail::ThreadState* const thread_state = connection_->ready_thread_state();
   shm::BoundDemand demand;
-  if (thread_state != nullptr && detail::bind_quota(quota, *thread_state->segment, 0, demand)) [[likely]] {
+  const auto bind = [&] {
+    const detail::Binding binding{detail::Access::binding(quota).load(std::memory_order_relaxed)};
+    return binding.bind(*thread_state->segment, 0, demand);
+  };
+  if (thread_state != nullptr && (bind() || (detail::renew_binding(quota, *thread_state->segment) && bind())))
+      [[likely]] {
     if (Result<Usage> usage = detail::usage_of(*thread_state, demand); !usage->stale) return usage;
   }
   return detail::resolve_and_query(*connection_, handle);

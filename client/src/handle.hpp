@@ -24,10 +24,18 @@ struct Binding {
   [[nodiscard]] ALLOT_INLINE bool has_rate() const { return (bits & kHasRate) != 0; }
 
   // False if the name must be resolved first.
+  ALLOT_INLINE bool bind(std::span<const shm::Record> records, std::uint64_t amount,
+                         shm::BoundDemand& out) const {
+    if (quota() >= records.size()) return false;
+    const shm::CallPlan plan{records[quota()].plan.load()};
+    out.quota = quota();
+    out.plan = plan;
+    out.amount = amount;
+    out.shard = 0;
+    return (plan.bits ^ bits) >> 32 == 0 && plan.is_open();
+  }
   ALLOT_INLINE bool bind(const shm::Segment& segment, std::uint64_t amount, shm::BoundDemand& out) const {
-    if (quota() >= segment.quota_extent()) return false;
-    out = {quota(), {segment.records[quota()].plan.load()}, amount};
-    return (out.plan.bits ^ bits) >> 32 == 0 && out.plan.is_open();
+    return bind(segment.records.first(segment.quota_extent()), amount, out);
   }
 };
 
@@ -58,16 +66,11 @@ struct Handle {
   [[nodiscard]] std::string_view level(unsigned depth) const { return {name.data(), level_ends[depth]}; }
 };
 
-// Through the Quota's own copy of the binding, which it renews from the handle's.
-ALLOT_INLINE bool bind_quota(const Quota& quota, const shm::Segment& segment, std::uint64_t amount,
-                             shm::BoundDemand& out) {
-  std::atomic<std::uint64_t>& own = Access::binding(quota);
-  const Binding binding{own.load(std::memory_order_relaxed)};
-  if (binding.bind(segment, amount, out) && binding.has_rate() == out.plan.shape().has_rate()) [[likely]] {
-    return true;
-  }
-  if (!Access::handle(quota).bind(segment, amount, out)) return false;
-  own.store(Binding::of(out.quota, out.plan).bits, std::memory_order_relaxed);
+// Gives the Quota a copy of its handle's binding. False if the name must be resolved first.
+inline bool renew_binding(const Quota& quota, const shm::Segment& segment) {
+  shm::BoundDemand bound;
+  if (!Access::handle(quota).bind(segment, 0, bound)) return false;
+  Access::binding(quota).store(Binding::of(bound.quota, bound.plan).bits, std::memory_order_relaxed);
   return true;
 }
 

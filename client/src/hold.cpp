@@ -175,37 +175,48 @@ struct ItemAmounts {
                                         std::span<const std::uint64_t> others) {
     if (usage.size() > shm::kMaxItems) return shm::ResultCode::bad_amounts;
     // The names are hashed while the slot's lines are on their way.
-    const std::uint32_t slot = std::min<std::uint32_t>(id.slot, segment.slots.size() - 1);
-    shm::prefetch_to_write(&segment.slots[slot].word);
-    shm::prefetch(&segment.slots[slot].items.back());
-    shm::prefetch(&segment.slot_overflows[slot]);
+    if (id.slot < segment.slots.size()) {
+      shm::prefetch_to_write(&segment.slots[id.slot].word);
+      shm::prefetch(&segment.slots[id.slot].items.back());
+      shm::prefetch(&segment.slot_overflows[id.slot]);
+    }
     std::array<std::uint64_t, shm::kMaxItems> meters;
     for (std::size_t index = 0; index < usage.size(); ++index)
       meters[index] = segment.hasher.text(usage[index].meter);
-    shm::HoldView hold;
+    shm::HoldHead hold;
     if (const shm::ResultCode code = hold.read(segment, id); code != shm::ResultCode::ok) return code;
-    count = hold.count;
-    shm::prefetch_to_write(&segment.records[hold.items[0].quota]);
-    shm::prefetch(&segment.records[hold.items[0].quota].path);
-    std::size_t first_meter = count;
-    for (; first_meter > 1 && hold.items[first_meter - 1].shape.bits == 0; --first_meter)
-      values[first_meter - 1] = 0;
-    if (first_meter == count || usage.empty() || (!others.empty() && others.size() != first_meter - 1))
-      return shm::ResultCode::bad_amounts;
-    for (std::size_t at = 1; at < first_meter; ++at) {
-      values[at] = others.empty() ? hold.items[at].amount : others[at - 1];
-      if (hold.items[at].shape.has_counter()) shm::prefetch_to_write(&segment.records[hold.items[at].quota]);
-    }
-    for (std::size_t index = 0; const Quantity& quantity : usage) {
-      const std::uint64_t meter = meters[index++];
-      std::size_t at = first_meter;
-      while (at < count && shm::meter_of(segment.records[hold.items[at].quota]).peek() != meter) ++at;
-      if (at == count) return shm::ResultCode::unpriced;
-      if (values[at] != 0) return shm::ResultCode::bad_amounts;
-      values[at] = quantity.amount;
-    }
-    shm::price_usage(segment, {hold.items.data(), count}, {values.data(), count});
-    return shm::ResultCode::ok;
+    const std::span<shm::Record> records = segment.records.first(segment.quota_extent());
+    std::size_t at = 0;
+    std::size_t quotas = 0;
+    std::size_t matched = 0;
+    shm::u128 parts = 0;
+    bool is_sound = true;
+    segment.for_each_item(id.slot, hold.count, [&](const shm::SharedItem& shared) ALLOT_LAMBDA {
+      const shm::Item item = shared.load();
+      std::uint64_t value = 0;
+      if (item.quota >= records.size()) [[unlikely]] {
+        is_sound = false;
+      } else if (item.shape.bits != 0) {
+        if (item.shape.has_counter()) shm::prefetch_to_write(&records[item.quota]);
+        if (quotas == 0) shm::prefetch(&records[item.quota].path);
+        value = quotas - 1 < others.size() ? others[quotas - 1] : item.amount;
+        ++quotas;
+      } else {
+        const std::uint64_t meter = shm::meter_of(records[item.quota]).peek();
+        for (std::size_t index = 0; index < usage.size(); ++index) {
+          if (meters[index] != meter) continue;
+          is_sound &= std::exchange(value, usage[index].amount) == 0;
+          ++matched;
+        }
+        parts += shm::parts_at(records[item.quota], value & kMaxAmount);
+      }
+      values[at++] = value;
+    });
+    count = at;
+    values[0] = shm::cost_of(parts);
+    is_sound &= quotas != at && !usage.empty() && (others.empty() || others.size() == quotas - 1);
+    const shm::ResultCode code = shm::HoldHead::finish(segment, id, is_sound);
+    return code == shm::ResultCode::ok && matched < usage.size() ? shm::ResultCode::unpriced : code;
   }
 };
 

@@ -38,12 +38,14 @@ std::optional<std::string> dimensions_in_name(std::span<const Dimension> given) 
 
 }  // namespace
 
-ALLOT_INLINE bool PriceCache::find(const shm::Segment& segment, std::uint64_t key,
+ALLOT_INLINE bool PriceCache::find(std::span<const shm::Record> records, std::uint64_t key,
                                    shm::BoundDemand& out) const {
   for (std::size_t at = key;; ++at) {
     const Entry& entry = entries_[at & (entries_.size() - 1)];
-    if (entry.key == key || entry.key == 0)
-      return entry.key == key && Binding{entry.binding}.bind(segment, 0, out);
+    if (entry.key == key) [[likely]] {
+      return Binding{entry.binding}.bind(records, 0, out);
+    }
+    if (entry.key == 0) return false;
   }
 }
 
@@ -56,22 +58,21 @@ void PriceCache::hash(const shm::Hasher& hasher, const PricedUsage& usage, Keys&
 shm::ResultCode PriceCache::bind(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,
                                  shm::BoundDemand& budget, shm::BoundDemand* out) const {
   if (!budget.plan.has(shm::CallPlan::kBudget)) return shm::ResultCode::bad_name;
+  const std::span<const shm::Record> records = segment.records.first(segment.quota_extent());
+  const bool has_own_prices = budget.plan.has(shm::CallPlan::kOwnPrices);
   shm::u128 parts = 0;
-  for (std::size_t index = 0; const Quantity& quantity : usage.quantities) {
-    const std::uint64_t key = keys[index++];
-    bool is_own = budget.plan.has(shm::CallPlan::kOwnPrices);
-    if (!is_own && !find(segment, key, *out)) return shm::ResultCode::replanned;
-    is_own = is_own || shm::UnitPrice::of(segment.records[out->quota]).has(shm::UnitPrice::kTiered);
-    if (is_own && !find(segment, key_for_tenant(key, segment, budget), *out))
+  for (const std::uint64_t* key = keys.data(); const Quantity& quantity : usage.quantities) {
+    if (!has_own_prices && !find(records, *key, *out)) return shm::ResultCode::replanned;
+    if ((has_own_prices || shm::UnitPrice::of(records[out->quota]).has(shm::UnitPrice::kTiered)) &&
+        !find(records, key_for_tenant(*key, segment, budget), *out))
       return shm::ResultCode::replanned;
-    const auto price = shm::UnitPrice::of(segment.records[out->quota]);
-    if (price.has(shm::UnitPrice::kEnded | shm::UnitPrice::kFixed)) [[unlikely]] {
-      if (price.has(shm::UnitPrice::kEnded)) return shm::ResultCode::unpriced;
-      parts += shm::FixedPrice::of(segment.records[out->quota]).parts_for(quantity.amount);
-    }
+    const shm::Record& record = records[out->quota];
+    const auto price = shm::UnitPrice::of(record);
+    if (price.has(shm::UnitPrice::kEnded)) return shm::ResultCode::unpriced;
     if (quantity.amount > kMaxAmount) return shm::ResultCode::bad_amounts;
-    parts += price.parts_for(quantity.amount);
+    parts += shm::parts_at(record, price, quantity.amount);
     out++->amount = quantity.amount;
+    ++key;
   }
   budget.amount = shm::cost_of(parts);
   return budget.amount > kMaxAmount ? shm::ResultCode::bad_amounts : shm::ResultCode::ok;
@@ -110,7 +111,7 @@ shm::ResultCode PriceCache::resolve(ThreadState& thread_state, Patience& patienc
 shm::ResultCode PriceCache::learn(ThreadState& thread_state, Patience& patience, std::uint64_t key,
                                   const std::string& name, shm::BoundDemand& out) {
   const shm::Segment& segment = *thread_state.segment;
-  if (find(segment, key, out)) return shm::ResultCode::ok;
+  if (find(segment.records.first(segment.quota_extent()), key, out)) return shm::ResultCode::ok;
   Handle handle(name, Handle::Of::price);
   const shm::ResultCode code = handle.resolve(thread_state, patience);
   if (code == shm::ResultCode::unknown_quota) return shm::ResultCode::unpriced;

@@ -39,7 +39,8 @@ class PriceCache {
     std::uint64_t binding = UINT64_MAX;
   };
 
-  [[nodiscard]] bool find(const shm::Segment& segment, std::uint64_t key, shm::BoundDemand& out) const;
+  [[nodiscard]] bool find(std::span<const shm::Record> records, std::uint64_t key,
+                          shm::BoundDemand& out) const;
   shm::ResultCode learn(ThreadState& thread_state, Patience& patience, std::uint64_t key,
                         const std::string& name, shm::BoundDemand& out);
 

@@ -83,6 +83,11 @@ void Reserving::claim_key(const shm::Segment& segment) {
   claim_.request = static_cast<std::uint32_t>(segment.hasher.words({words.data(), count}));
 }
 
+bool Reserving::renew_bindings(const shm::Segment& segment) const {
+  return std::ranges::all_of(asked_,
+                             [&](const Demand& demand) { return renew_binding(demand.quota, segment); });
+}
+
 Status Reserving::persist() {
   Patience patience(connection_.options().patience);
   Place place(options_);

@@ -42,23 +42,26 @@ class Reserving {
   [[nodiscard]] ALLOT_INLINE const shm::Grant& grant() const { return attempt_.grant; }
   // Field by field: a copy of the whole would stall on the stores that made it.
   ALLOT_INLINE void give_hold(Hold::Data& out) const {
-    const bool replayed = code_ == shm::ResultCode::key_found;
     const shm::HoldId& id = grant().id;
-    const std::uint64_t deadline_ms = replayed ? attempt_.search.match.deadline_ms : id.created_ms + ttl_ms();
     out.connection = &connection_;
     out.slot = id.slot;
     out.generation = id.generation;
     out.created_ms = id.created_ms;
     out.version = grant().version;
     out.available = grant().tightest[0].remaining;
-    out.expires_ms = deadline_ms == 0 ? 0
-                                      : static_cast<std::int64_t>(deadline_ms) +
-                                            thread_state_->segment->header->wall_less_steady_ms.peek();
     out.incarnation = process_incarnation;
-    out.state = replayed ? public_state(attempt_.search.match.state) : State::held;
-    out.replayed = replayed;
-    out.owned = !replayed;
+    out.state = State::held;
+    out.replayed = false;
+    out.owned = true;
     out.charged = false;
+    out.expires_ms = wall_ms(id.created_ms + ttl_ms());
+    if (code_ == shm::ResultCode::key_found) [[unlikely]] {
+      const shm::KeyMatch& match = attempt_.search.match;
+      out.expires_ms = match.deadline_ms == 0 ? 0 : wall_ms(match.deadline_ms);
+      out.state = public_state(match.state);
+      out.replayed = true;
+      out.owned = false;
+    }
   }
   ALLOT_INLINE void give_limits(Limits& out) const {
     for (const shm::Tightest& level : std::span(grant().tightest).first(asked_.size()))
@@ -72,6 +75,9 @@ class Reserving {
   [[nodiscard]] ALLOT_INLINE std::uint64_t ttl_ms() const {
     return static_cast<std::uint64_t>(options_.ttl.count());
   }
+  [[nodiscard]] ALLOT_INLINE std::int64_t wall_ms(std::uint64_t steady_ms) const {
+    return static_cast<std::int64_t>(steady_ms) + thread_state_->segment->header->wall_less_steady_ms.peek();
+  }
   [[nodiscard]] ALLOT_INLINE std::span<const shm::BoundDemand> demands() const {
     return {demands_, asked_.size()};
   }
@@ -83,46 +89,55 @@ class Reserving {
   }
 
   // Returns whether any name had a rate when it was last used.
-  [[nodiscard]] ALLOT_INLINE bool prefetch_records(const shm::Segment& segment, bool is_keyed) const {
-    bool has_rate = false;
+  [[nodiscard]] ALLOT_INLINE bool prefetch_records(const shm::Segment& segment) const {
+    const std::span<const shm::Record> records = segment.records;
+    std::uint64_t bindings = 0;
     for (const Demand& demand : asked_) {
       const Binding binding{Access::binding(demand.quota).load(std::memory_order_relaxed)};
-      if (binding.quota() >= segment.records.size()) continue;
-      const shm::Record& record = segment.records[binding.quota()];
-      shm::prefetch_to_write(&record);
-      shm::prefetch(&record.plan);
-      if (is_keyed) shm::prefetch(&record.name);
-      has_rate |= binding.has_rate();
+      bindings |= binding.bits;
+      if (binding.quota() >= records.size()) [[unlikely]] {
+        continue;
+      }
+      shm::prefetch_to_write(&records[binding.quota()]);
+      shm::prefetch(&records[binding.quota()].plan);
+      if (!options_.key.empty()) shm::prefetch(&records[binding.quota()].name);
     }
-    return has_rate;
+    return Binding{bindings}.has_rate();
+  }
+
+  // Through each Quota's own copy of its binding. False if one is out of date, or an amount is too large.
+  ALLOT_INLINE bool bind_quotas(const shm::Segment& segment, std::uint64_t& plans, std::uint64_t& rates) {
+    const std::span<const shm::Record> records = segment.records.first(segment.quota_extent());
+    shm::BoundDemand* bound = demands_;
+    for (const Demand& demand : asked_) {
+      const Binding binding{Access::binding(demand.quota).load(std::memory_order_relaxed)};
+      if (!binding.bind(records, demand.amount, *bound) || bound->amount > kMaxAmount) [[unlikely]] {
+        return false;
+      }
+      plans |= bound->plan.bits;
+      rates |= bound++->plan.shape().rates();
+    }
+    return true;
   }
 
   ALLOT_INLINE shm::ResultCode attempt(bool called) {
-    const shm::Segment& segment = *thread_state_->segment;
-    const bool is_keyed = !options_.key.empty();
+    ThreadState& thread_state = *thread_state_;
+    const shm::Segment& segment = *thread_state.segment;
     // The clock is read while the records' lines are on their way.
-    const bool had_rate = prefetch_records(segment, is_keyed);
+    const bool had_rate = prefetch_records(segment);
     PriceCache::Keys price_keys;
     if (usage_ != nullptr) PriceCache::hash(segment.hasher, *usage_, price_keys);
-    now_ = thread_state_->clock.now(had_rate);
+    now_ = thread_state.clock.now(had_rate);
     std::uint64_t plans = 0;
-    bool has_rate = false;
-    for (std::size_t index = 0; index < asked_.size(); ++index) {
-      shm::BoundDemand& demand = demands_[index];
-      if (!bind_quota(asked_[index].quota, segment, asked_[index].amount, demand) ||
-          demand.amount > kMaxAmount) [[unlikely]] {
-        return shm::ResultCode::replanned;
-      }
-      plans |= demand.plan.bits;
-      has_rate |= demand.plan.shape().has_rate();
-    }
-    if (has_rate && now_.us == 0) [[unlikely]] {
-      now_ = thread_state_->clock.now(true);
+    std::uint64_t rates = 0;
+    if (!bind_quotas(segment, plans, rates) || (rates != 0) != had_rate) [[unlikely]] {
+      if (!renew_bindings(segment) || !bind_quotas(segment, plans, rates)) return shm::ResultCode::replanned;
+      now_ = thread_state.clock.now(true);
     }
     if (usage_ != nullptr) {
       culprit_ = &handle(0);
       const shm::ResultCode code =
-          thread_state_->prices.bind(segment, *usage_, price_keys, demands_[0], demands_ + asked_.size());
+          thread_state.prices.bind(segment, *usage_, price_keys, demands_[0], demands_ + asked_.size());
       if (code != shm::ResultCode::ok) [[unlikely]] {
         return code;
       }
@@ -131,17 +146,18 @@ class Reserving {
       if (shm::CallPlan{plans}.has(shm::CallPlan::kPassedThrough)) return shm::ResultCode::replanned;
       shm::choose_shard(segment, with_prices(), sched_getcpu());
     }
+    const bool is_keyed = !options_.key.empty();
     if (is_keyed) claim_key(segment);
     const shm::ReserveTerms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
                                   options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
                                   options_.bind_to_process, called};
-    if (makes_hold()) return shm::try_reserve(*thread_state_->writer, with_prices(), terms, now_, attempt_);
-    const shm::ResultCode code =
-        shm::try_consume(*thread_state_->writer, with_prices(), terms, now_, attempt_);
-    if (code == shm::ResultCode::ok) connection_.after_spending(*thread_state_);
+    if (makes_hold()) return shm::try_reserve(*thread_state.writer, with_prices(), terms, now_, attempt_);
+    const shm::ResultCode code = shm::try_consume(*thread_state.writer, with_prices(), terms, now_, attempt_);
+    if (code == shm::ResultCode::ok) connection_.after_spending(thread_state);
     return code;
   }
 
+  [[nodiscard]] bool renew_bindings(const shm::Segment& segment) const;
   void claim_key(const shm::Segment& segment);
   Status persist();
   shm::ResultCode prepare(Patience& patience);

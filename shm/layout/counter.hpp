@@ -12,17 +12,21 @@
 namespace allot::shm {
 
 inline constexpr std::uint64_t kMaxAmount = (std::uint64_t{1} << 48) - 1;
-inline constexpr u128 kVersionStep = u128{1} << 96;
+inline constexpr Halves kVersionStep{0, std::uint64_t{1} << 32};
 
-ALLOT_INLINE std::uint32_t version_of(u128 word) { return static_cast<std::uint32_t>(word >> 96); }
+ALLOT_INLINE std::uint32_t version_of(Halves word) { return static_cast<std::uint32_t>(word.high >> 32); }
 
 // Versions wrap, so they compare by signed difference.
 constexpr bool at_or_before(std::uint32_t version, std::uint32_t other) {
   return static_cast<std::int32_t>(version - other) <= 0;
 }
 
+// Units where they lie in the word.
+ALLOT_INLINE Halves as_reserved(std::uint64_t amount) { return {amount << 48, amount >> 16}; }
+ALLOT_INLINE Halves as_committed(std::uint64_t amount) { return {amount, 0}; }
+
 struct Counter {
-  u128 bits;
+  Halves bits;
 
   static Counter of(std::uint64_t committed, std::uint64_t reserved, std::uint32_t version) {
     return {(committed & kMaxAmount) | u128{reserved & kMaxAmount} << 48 | u128{version} << 96};
@@ -34,29 +38,28 @@ struct Counter {
     };
     return of(within(committed), within(reserved), version);
   }
-  [[nodiscard]] ALLOT_INLINE std::uint64_t committed() const {
-    return static_cast<std::uint64_t>(bits) & kMaxAmount;
-  }
+  [[nodiscard]] ALLOT_INLINE std::uint64_t committed() const { return bits.low & kMaxAmount; }
   [[nodiscard]] ALLOT_INLINE std::uint64_t reserved() const {
-    return static_cast<std::uint64_t>(bits) >> 48 | static_cast<std::uint64_t>(bits >> 64) << 32 >> 16;
+    return bits.low >> 48 | std::uint64_t{static_cast<std::uint32_t>(bits.high)} << 16;
   }
   [[nodiscard]] ALLOT_INLINE std::uint64_t used() const { return committed() + reserved(); }
   [[nodiscard]] ALLOT_INLINE std::uint32_t version() const { return version_of(bits); }
 
   // The word after a step. The version is on top so that its carry falls off the end.
-  [[nodiscard]] ALLOT_INLINE Counter taken(u128 units) const { return {bits + kVersionStep + units}; }
+  [[nodiscard]] ALLOT_INLINE Counter taken(Halves units) const {
+    return {bits.plus({units.low, units.high + kVersionStep.high})};
+  }
   [[nodiscard]] ALLOT_INLINE Counter settled(std::uint64_t held, std::uint64_t spent) const {
-    return {bits + kVersionStep - (u128{held} << 48) + std::min(spent, kMaxAmount - committed())};
+    const Halves units = as_reserved(held);
+    const std::uint64_t low = bits.low + std::min(spent, ~bits.low & kMaxAmount);
+    return {{low - units.low,
+             bits.high + kVersionStep.high - units.high - static_cast<std::uint64_t>(low < units.low)}};
   }
   // For a consume that lost.
   [[nodiscard]] Counter unspent(std::uint64_t amount) const {
     return {bits + kVersionStep - (committed() == kMaxAmount ? 0 : std::min(amount, committed()))};
   }
 };
-
-// Units where they lie in the word.
-ALLOT_INLINE u128 as_reserved(std::uint64_t amount) { return u128{amount} << 48; }
-ALLOT_INLINE u128 as_committed(std::uint64_t amount) { return amount; }
 
 // A call whose names share a level prepares a CAS on its word for each, and each expects what the last wrote.
 inline constexpr unsigned kMostPreparedSteps = 8;

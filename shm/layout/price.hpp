@@ -53,6 +53,17 @@ struct FixedPrice {
   }
 };
 
+// What so much usage costs by a price's record.
+ALLOT_INLINE u128 parts_at(const Record& record, UnitPrice price, std::uint64_t quantity) {
+  if (price.has(UnitPrice::kFixed)) [[unlikely]] {
+    return price.parts_for(quantity) + FixedPrice::of(record).parts_for(quantity);
+  }
+  return price.parts_for(quantity);
+}
+ALLOT_INLINE u128 parts_at(const Record& record, std::uint64_t quantity) {
+  return parts_at(record, UnitPrice::of(record), quantity);
+}
+
 // Where a price's record has `Hasher::text` of its meter's name.
 ALLOT_INLINE Shared<std::uint64_t>& meter_of(Record& record) { return record.guarantee; }
 

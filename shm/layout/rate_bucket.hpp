@@ -43,16 +43,21 @@ struct Rate {
 // daemon changes a rate by writing the other one and flipping that bit in the CAS that rescales the ticks.
 struct RateBucket {
   static constexpr u128 kMaxTicks = (u128{1} << 95) - 1;
-  u128 bits;
+  static constexpr std::uint64_t kRateBit = 1U << 31;  // of the high half
+  Halves bits;
 
-  [[nodiscard]] u128 full_at() const { return bits & kMaxTicks; }
-  [[nodiscard]] unsigned rate_index() const { return static_cast<unsigned>(bits >> 95) & 1; }
+  [[nodiscard]] ALLOT_INLINE u128 full_at() const { return Halves{bits.low, bits.high & (kRateBit - 1)}; }
+  [[nodiscard]] ALLOT_INLINE unsigned rate_index() const { return bits.high >> 31 & 1; }
   [[nodiscard]] u128 debt(u128 now_ticks) const { return std::max(full_at(), now_ticks) - now_ticks; }
-  [[nodiscard]] RateBucket next(u128 full_at) const {
-    return {(bits & ~kMaxTicks) + kVersionStep + std::min(full_at, kMaxTicks)};
+  [[nodiscard]] ALLOT_INLINE RateBucket next(Halves full_at) const {
+    if (full_at.high >= kRateBit) [[unlikely]] {
+      full_at = kMaxTicks;
+    }
+    return {{full_at.low, (bits.high & ~(kRateBit - 1)) + kVersionStep.high + full_at.high}};
   }
   [[nodiscard]] RateBucket next_in_other_rate(u128 full_at) const {
-    return {next(full_at).bits ^ (u128{1} << 95)};
+    const Halves word = next(full_at).bits;
+    return {{word.low, word.high ^ kRateBit}};
   }
 };
 

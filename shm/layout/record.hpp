@@ -41,7 +41,8 @@ struct Shape {
   }
   // The levels down to the last one that has a quota.
   [[nodiscard]] ALLOT_INLINE unsigned length() const { return (std::bit_width(unsigned{bits}) + 1) / 2; }
-  [[nodiscard]] ALLOT_INLINE bool has_rate() const { return (bits & bits >> 1 & 0x5555) != 0; }
+  [[nodiscard]] ALLOT_INLINE unsigned rates() const { return unsigned{bits} & unsigned{bits} >> 1 & 0x5555; }
+  [[nodiscard]] ALLOT_INLINE bool has_rate() const { return rates() != 0; }
   [[nodiscard]] ALLOT_INLINE bool has_counter() const { return ((bits ^ bits >> 1) & 0x5555) != 0; }
   // The levels that have a quota: one step each.
   [[nodiscard]] ALLOT_INLINE unsigned steps() const {

@@ -64,9 +64,29 @@ struct Segment {
     return index < Slot::kInlineItems ? slots[slot].items[index]
                                       : slot_overflows[slot][index - Slot::kInlineItems];
   }
+  // `count` is 1 to kMaxItems.
+  template <class Visit>
+  ALLOT_INLINE void for_each_item(std::uint32_t slot, std::size_t count, Visit visit) const {
+    SharedItem* item = slots[slot].items.data();
+    for (const SharedItem* const inline_end = item + Slot::kInlineItems;;) {
+      visit(*item);
+      if (--count == 0) return;
+      if (++item == inline_end) {
+        item = slot_overflows[slot].data();
+        prefetch_to_write(&slot_overflows[slot] + 4);
+      }
+    }
+  }
   // Clamped, because the daemon follows paths too and any client can overwrite one.
+  [[nodiscard]] ALLOT_INLINE std::size_t index_in(const Shared<std::uint32_t>& level) const {
+    const std::size_t index = level.peek();
+    if (index < records.size()) [[likely]] {
+      return index;
+    }
+    return records.size() - 1;
+  }
   [[nodiscard]] ALLOT_INLINE std::uint32_t index_at(std::uint32_t quota, unsigned depth) const {
-    return std::min(records[quota].path[depth].peek(), static_cast<std::uint32_t>(records.size() - 1));
+    return static_cast<std::uint32_t>(index_in(records[quota].path[depth]));
   }
   [[nodiscard]] ALLOT_INLINE Record& level_of(std::uint32_t quota, unsigned depth) const {
     return records[index_at(quota, depth)];
@@ -81,9 +101,12 @@ struct Segment {
   }
   // The record whose counter has the item's units at this level.
   [[nodiscard]] ALLOT_INLINE Record& counted_at(const Item& item, unsigned depth) const {
-    const std::uint32_t level = index_at(item.quota, depth);
-    const ShardGroup group = item.shard == 0 ? ShardGroup{} : group_of(level);
-    return group.count() == 0 ? records[level] : shards[group.pick(item.shard)];
+    Record& level = level_of(item.quota, depth);
+    return item.shard == 0 ? level : shard_of(level, item.shard);
+  }
+  [[nodiscard]] Record& shard_of(Record& level, std::uint8_t shard) const {
+    const ShardGroup group = group_of(static_cast<std::uint32_t>(&level - records.data()));
+    return group.count() == 0 ? level : shards[group.pick(shard)];
   }
   [[nodiscard]] ALLOT_INLINE Shared<std::uint64_t>& chain_of(const KeyClaim& key) const {
     return key_chains[key.low & (key_chains.size() - 1)];

@@ -101,25 +101,44 @@ class Shared {
   std::atomic<T> value_;
 };
 
+// 128 bits as two numbers. Compilers keep a u128 badly: they spill it, and copy it in one move that stalls on
+// the two stores that made it.
+struct Halves {
+  std::uint64_t low;
+  std::uint64_t high;
+
+  Halves() = default;
+  ALLOT_INLINE constexpr Halves(std::uint64_t low_half, std::uint64_t high_half)
+      : low(low_half), high(high_half) {}
+  ALLOT_INLINE constexpr Halves(u128 word)
+      : low(static_cast<std::uint64_t>(word)), high(static_cast<std::uint64_t>(word >> 64)) {}
+  ALLOT_INLINE constexpr operator u128() const { return u128{high} << 64 | low; }
+
+  [[nodiscard]] ALLOT_INLINE Halves plus(Halves other) const {
+    const std::uint64_t sum = low + other.low;
+    return {sum, high + other.high + static_cast<std::uint64_t>(sum < low)};
+  }
+};
+
 // A 128-bit word. Every change to it changes its high half, so two equal readings of that half around a
 // reading of the low one are a snapshot, and a load never writes.
 class alignas(16) WideWord {
  public:
-  ALLOT_INLINE u128 load() const {
+  ALLOT_INLINE Halves load() const {
     before_access(this, false);
     for (;;) {
       const std::uint64_t high = high_.load(std::memory_order_acquire);
       const std::uint64_t low = low_.load(std::memory_order_acquire);
       if (high_.load(std::memory_order_acquire) == high) [[likely]] {
-        return u128{high} << 64 | low;
+        return {low, high};
       }
     }
   }
   // For the expected word of a CAS, which fails if the halves are torn.
-  ALLOT_INLINE u128 guess() const {
+  ALLOT_INLINE Halves guess() const {
     const std::uint64_t upper = high();
     before_access(this, false);
-    return u128{upper} << 64 | low_.load(std::memory_order_acquire);
+    return {low_.load(std::memory_order_acquire), upper};
   }
   ALLOT_INLINE std::uint64_t high() const {
     before_access(this, false);
@@ -127,36 +146,33 @@ class alignas(16) WideWord {
   }
 
   // A full barrier, whether or not it succeeds.
-  ALLOT_INLINE bool replace(u128 expected, u128 desired) {
+  ALLOT_INLINE bool replace(Halves expected, Halves desired) {
     before_access(this, true);
 #ifdef __x86_64__
     // Written out because ThreadSanitizer turns the builtin into a lock that other processes cannot see.
     bool replaced = false;
-    auto low = static_cast<std::uint64_t>(expected);
-    auto high = static_cast<std::uint64_t>(expected >> 64);
     asm volatile("lock cmpxchg16b %1"
-                 : "=@ccz"(replaced), "+m"(*this), "+a"(low), "+d"(high)
-                 : "b"(static_cast<std::uint64_t>(desired)), "c"(static_cast<std::uint64_t>(desired >> 64))
+                 : "=@ccz"(replaced), "+m"(*this), "+a"(expected.low), "+d"(expected.high)
+                 : "b"(desired.low), "c"(desired.high)
                  : "memory");
     return replaced;
 #else
-    return __sync_bool_compare_and_swap(reinterpret_cast<u128*>(this), expected, desired);
+    return __sync_bool_compare_and_swap(reinterpret_cast<u128*>(this), u128{expected}, u128{desired});
 #endif
   }
 
   // For a change that leaves the low half alone. It is half the cost.
-  ALLOT_INLINE bool replace_high(u128 expected, u128 desired) {
+  ALLOT_INLINE bool replace_high(Halves expected, Halves desired) {
     before_access(this, true);
-    auto high = static_cast<std::uint64_t>(expected >> 64);
-    return high_.compare_exchange_strong(high, static_cast<std::uint64_t>(desired >> 64));
+    return high_.compare_exchange_strong(expected.high, desired.high);
   }
 
   // For a word that nobody else can be changing. The high half goes first, so that no reader pairs the old
   // high half with the new low one.
-  ALLOT_INLINE void reset(u128 value) {
+  ALLOT_INLINE void reset(Halves value) {
     before_access(this, true);
-    high_.store(static_cast<std::uint64_t>(value >> 64), std::memory_order_release);
-    low_.store(static_cast<std::uint64_t>(value), std::memory_order_release);
+    high_.store(value.high, std::memory_order_release);
+    low_.store(value.low, std::memory_order_release);
   }
 
  private:

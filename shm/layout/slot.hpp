@@ -28,14 +28,11 @@ constexpr bool has_ended(SlotState state) { return state >= SlotState::committed
 // of that number and what was committed (48).
 struct SlotWord {
   static constexpr std::uint64_t kHasProgress = std::uint64_t{1} << 63;
-  u128 bits;
+  Halves bits;
 
   ALLOT_INLINE static SlotWord of(std::uint32_t generation, SlotState state, std::uint64_t mark,
                                   std::uint64_t low) {
-    return {
-        u128{std::uint64_t{generation} << 32 | std::uint64_t{static_cast<std::uint8_t>(state)} << 28 | mark}
-            << 64 |
-        low};
+    return {{low, std::uint64_t{generation} << 32 | static_cast<std::uint64_t>(state) << 28 | mark}};
   }
   ALLOT_INLINE static SlotWord ended(std::uint32_t generation, SlotState settlement, std::uint32_t journal,
                                      std::uint64_t operation, std::uint64_t receipt) {
@@ -43,22 +40,21 @@ struct SlotWord {
   }
 
   [[nodiscard]] ALLOT_INLINE std::uint32_t generation() const {
-    return static_cast<std::uint32_t>(bits >> 96);
+    return static_cast<std::uint32_t>(bits.high >> 32);
   }
-  [[nodiscard]] ALLOT_INLINE SlotState state() const { return static_cast<SlotState>(bits >> 92 & 7); }
+  [[nodiscard]] ALLOT_INLINE SlotState state() const { return static_cast<SlotState>(bits.high >> 28 & 7); }
   [[nodiscard]] ALLOT_INLINE bool is(std::uint32_t of_generation, SlotState in_state) const {
     return generation() == of_generation && state() == in_state;
   }
-  [[nodiscard]] std::uint64_t deadline_ms() const { return static_cast<std::uint64_t>(bits) & ~kHasProgress; }
+  [[nodiscard]] std::uint64_t deadline_ms() const { return bits.low & ~kHasProgress; }
   [[nodiscard]] bool has_progress() const { return (bits & kHasProgress) != 0; }
   // Stands for the committed amounts, so that a repeated commit can be told from a different one.
-  [[nodiscard]] std::uint64_t receipt() const { return static_cast<std::uint64_t>(bits) & kMaxAmount; }
+  [[nodiscard]] std::uint64_t receipt() const { return bits.low & kMaxAmount; }
   [[nodiscard]] bool ended_by(std::uint32_t journal, std::uint64_t operation) const {
     return has_ended(state()) && bits == ended(generation(), state(), journal, operation, receipt()).bits;
   }
   [[nodiscard]] SlotWord fenced(std::uint64_t deadline) const {
-    return of(generation(), state(), (static_cast<std::uint64_t>(bits >> 64) + 1) & 0xfff'ffff,
-              deadline | (static_cast<std::uint64_t>(bits) & kHasProgress));
+    return of(generation(), state(), (bits.high + 1) & 0xfff'ffff, deadline | (bits.low & kHasProgress));
   }
 };
 
@@ -104,6 +100,7 @@ struct KeyClaim {
 
 struct alignas(64) Slot {
   static constexpr unsigned kInlineItems = 4;
+  static constexpr unsigned kItemsInFirstLine = 2;
   WideWord word;
   Shared<std::uint64_t> stamp;
   Shared<std::uint64_t> holder;
@@ -119,6 +116,11 @@ struct alignas(64) Slot {
     key[1].store(claim.second_word());
   }
 
+  // A reserve's decision.
+  ALLOT_INLINE bool hold_if_pending(std::uint32_t generation) {
+    return word.replace_high(SlotWord::of(generation, SlotState::pending, 0, 0).bits,
+                             SlotWord::of(generation, SlotState::held, 0, 0).bits);
+  }
   // Makes a pending reservation lose. Anyone may.
   void void_if_pending(std::uint32_t generation) {
     const SlotWord seen{word.load()};

@@ -85,11 +85,13 @@ ALLOT_INLINE std::int64_t window_end_ms(const Record& record) {
   }
   return record.window_end_ms.peek();
 }
-ALLOT_INLINE std::int64_t full_again_ms(const Segment& segment, const Record& record, RateBucket bucket,
-                                        Now now) {
+ALLOT_INLINE std::int64_t wall_ms_after(const Segment& segment, Now now, std::uint64_t wait_us) {
+  return static_cast<std::int64_t>((now.us + wait_us + 999) / 1000) +
+         segment.header->wall_less_steady_ms.peek();
+}
+inline std::int64_t full_again_ms(const Segment& segment, const Record& record, RateBucket bucket, Now now) {
   const Rate rate = record.rate_of(bucket);
-  const std::uint64_t full_us = now.us + rate.microseconds(bucket.debt(rate.ticks_at(now.us)));
-  return static_cast<std::int64_t>((full_us + 999) / 1000) + segment.header->wall_less_steady_ms.peek();
+  return wall_ms_after(segment, now, rate.microseconds(bucket.debt(rate.ticks_at(now.us))));
 }
 
 // The level of a path that has the least left; of two such, the lower.

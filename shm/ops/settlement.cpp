@@ -3,9 +3,10 @@
 namespace allot::shm {
 namespace {
 
-// One level of one item of the hold.
+// One level of one item of the hold. A bucket that stays as it is has none.
 struct Return {
-  Record* record;  // null for a bucket that stays as it is
+  Record* record;
+  JournalWord* note;
   std::uint64_t held;
   std::uint64_t used;
   Kind kind;
@@ -13,10 +14,9 @@ struct Return {
   [[nodiscard]] ALLOT_INLINE std::uint64_t excess() const { return used - std::min(used, held); }
 };
 
-// Stands for the amounts of a commit in 48 bits: the amount itself if there is only one.
-ALLOT_INLINE std::uint64_t add_to_receipt(std::uint64_t receipt, std::uint64_t amount) {
-  const u128 product = u128{receipt} * 0x9e37'79b9'7f4a'7c15;
-  return (static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64)) + amount;
+ALLOT_INLINE std::uint64_t mix(std::uint64_t value) {
+  const Halves product = u128{value} * 0x9e37'79b9'7f4a'7c15;
+  return product.low ^ product.high;
 }
 
 ALLOT_INLINE bool is_due(SlotWord word, const Settlement& settlement, Now now) {
@@ -45,39 +45,41 @@ bool may_overrun(const Segment& segment, const HoldView& hold, std::span<const s
   return true;
 }
 
-// The excess is reserved before the decision, so that no counter runs low if this thread dies after it.
-[[gnu::noinline]] ResultCode take_excess(JournalWriter& writer, Operation operation, const HoldView& hold,
-                                         std::span<const std::uint64_t> amounts,
-                                         std::span<const Return> steps, JournalWord* versions,
-                                         std::size_t& taken) {
-  const Segment& segment = writer.segment();
-  for (; taken < steps.size(); ++taken) {
-    const Return& step = steps[taken];
-    if (step.excess() == 0 || !is_counted(step.kind)) continue;
-    // While the hold stands its records cannot be evicted, and after that none may be touched.
+[[gnu::noinline]] ResultCode check_overrun(const Segment& segment, const HoldId& id,
+                                           std::span<const std::uint64_t> amounts) {
+  HoldView hold;
+  if (hold.read(segment, id) != ResultCode::ok || hold.word.state() != SlotState::held)
+    return ResultCode::retry;
+  return may_overrun(segment, hold, amounts) ? ResultCode::ok : ResultCode::exceeds_hold;
+}
+
+// The excess is reserved before the decision, so that no counter runs low if this thread dies after it. It
+// leaves `step` at the first that was not taken.
+[[gnu::noinline]] ResultCode take_excess(JournalWriter& writer, Operation operation, const HoldId& id,
+                                         std::span<const std::uint64_t> amounts, const Return*& step,
+                                         const Return* end) {
+  for (; step != end; ++step) {
+    if (step->excess() == 0 || !is_counted(step->kind)) continue;
+    // Asked again: the records cannot be evicted only while the hold stands, and no overrun may follow a
+    // reload that has forbidden it and fenced the path.
     const auto admit = [&](std::uint64_t used) {
-      const SlotWord word{segment.slots[operation.head().slot()].word.load()};
-      if (!word.is(hold.word.generation(), SlotState::held)) return ResultCode::retry;
-      // Asked again, so that no overrun follows a reload that has forbidden it and fenced the path.
-      return used + step.excess() <= kMaxAmount && may_overrun(segment, hold, amounts)
-                 ? ResultCode::ok
-                 : ResultCode::exceeds_hold;
+      const ResultCode code = check_overrun(writer.segment(), id, amounts);
+      return code == ResultCode::ok && used + step->excess() > kMaxAmount ? ResultCode::exceeds_hold : code;
     };
     Counter after{};
-    const ResultCode code = step_up(writer, operation, step.record->counter, versions[taken],
-                                    as_reserved(step.excess()), admit, after);
+    const ResultCode code = step_up(writer, operation, step->record->counter, *step->note,
+                                    as_reserved(step->excess()), admit, after);
     if (code != ResultCode::ok) return code;
   }
   return ResultCode::ok;
 }
 
-[[gnu::noinline]] bool return_excess(JournalWriter& writer, Operation operation,
-                                     std::span<const Return> taken, JournalWord* versions) {
-  for (std::size_t index = taken.size(); index-- > 0;) {
-    const Return& step = taken[index];
-    const auto returned = [&](Counter word) { return word.settled(step.excess(), 0); };
-    if (step.excess() != 0 && is_counted(step.kind) &&
-        !step_back(writer, operation, step.record->counter, versions[index], returned))
+[[gnu::noinline]] bool return_excess(JournalWriter& writer, Operation operation, const Return* first,
+                                     const Return* untaken) {
+  for (const Return* step = untaken; step-- != first;) {
+    const auto returned = [&](Counter word) { return word.settled(step->excess(), 0); };
+    if (step->excess() != 0 && is_counted(step->kind) &&
+        !step_back(writer, operation, step->record->counter, *step->note, returned))
       return false;
   }
   return true;
@@ -101,27 +103,25 @@ ALLOT_INLINE ResultCode decide(JournalWriter& writer, const Operation& operation
 }
 
 // Each path from its leaf up. False if the daemon has taken the counters over.
-ALLOT_INLINE bool settle(JournalWriter& writer, const Operation& operation, std::span<const Return> steps,
-                         JournalWord* versions, const HoldId& id, Now now, SettleResult& out) {
+ALLOT_INLINE bool settle(JournalWriter& writer, const Operation& operation, const Return* first,
+                         const Return* step, const HoldId& id, Now now, SettleResult& out) {
   unsigned waiting = 0;
-  for (std::size_t index = steps.size(); index-- > 0;) {
-    const Return& step = steps[index];
-    if (step.kind != Kind::rate) {
+  while (step-- != first) {
+    Record& record = *step->record;
+    if (step->kind != Kind::rate) [[likely]] {
       const auto settled = [&](Counter word) ALLOT_LAMBDA {
-        return word.settled(std::max(step.held, step.used), step.kind == Kind::capacity ? step.used : 0);
+        return word.settled(std::max(step->held, step->used), step->kind == Kind::capacity ? step->used : 0);
       };
-      if (!step_back(writer, operation, step.record->counter, versions[index], settled)) return false;
-    } else if (step.used == step.held) {
-      continue;
+      if (!step_back(writer, operation, record.counter, *step->note, settled)) return false;
     } else if (operation.revoked()) {
       return false;  // the record may be evicted and renamed at any time
-    } else if (step.used < step.held) {
-      return_to_bucket(*step.record, step.held - step.used, id.created_ms);
+    } else if (step->used < step->held) {
+      return_to_bucket(record, step->held - step->used, id.created_ms);
     } else {
-      overdraw_bucket(*step.record, step.excess(), now);
+      overdraw_bucket(record, step->excess(), now);
     }
-    step.record->updated_ms.put(now.ms);
-    waiting |= step.record->queue_length.peek();
+    record.updated_ms.put(now.ms);
+    waiting |= record.queue_length.peek();
   }
   out.others_wait = waiting != 0;
   return true;
@@ -145,87 +145,88 @@ ResultCode renew(JournalWriter& writer, const HoldId& id, SlotWord seen, SlotWor
 ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& settlement, Now now,
                    SettleResult& out) {
   const Segment& segment = writer.segment();
-  HoldView hold;
+  HoldHead hold;
   if (const ResultCode code = hold.read(segment, id); code != ResultCode::ok) [[unlikely]] {
     return code;
   }
-  if (!settlement.amounts.empty() &&
-      (settlement.amounts.size() != hold.count || (settlement.is_plain && hold.is_priced()))) [[unlikely]] {
-    return ResultCode::bad_amounts;
-  }
-  for (const Item& item : std::span(hold.items).first(hold.count)) {
-    if (!item.shape.has_counter()) continue;
-    prefetch_to_write(&segment.records[item.quota]);
-    if (item.shape.steps() > 1) prefetch(&segment.records[item.quota].path);
+  const bool is_priced = segment.item_of(id.slot, hold.count - 1).load().shape.bits == 0;
+  const std::uint64_t* amount = settlement.amounts.empty() ? nullptr : settlement.amounts.data();
+  if (amount != nullptr && (settlement.amounts.size() != hold.count || (is_priced && settlement.is_plain)))
+      [[unlikely]] {
+    return HoldHead::finish(segment, id, false);
   }
   JournalWord* const entry = writer.room(most_entry_words(hold.count), Purpose::finish);
   if (entry == nullptr) [[unlikely]] {
     return ResultCode::journal_full;
   }
-  // A coarse clock may be behind the precise one that the reserve read.
-  now.ms = std::max(now.ms, id.created_ms);
 
   std::array<Return, kMaxItems * kMaxDepth> steps;
-  std::size_t count = 0;
-  JournalWord* const versions = entry + kOperationWords + 3 * std::size_t{hold.count};
+  Return* end = steps.data();
+  JournalWord* word = entry + kOperationWords;
+  JournalWord* note = word + 3 * std::size_t{hold.count};
+  const std::uint32_t quotas = segment.quota_extent();
+  // It stands for the amounts in 48 bits, and is the amount itself if there is only one. A cost is left out,
+  // so that a repeat is known for one after its price has changed.
   std::uint64_t receipt = 0;
-  std::uint64_t all_used = 0;
+  std::uint64_t mixed = 0;
+  if (is_priced && (amount != nullptr || settlement.state == SlotState::committed))
+    mixed -= amount != nullptr ? *amount : segment.item_of(id.slot, 0).amount.load();
+  bool is_sound = true;
   bool overruns = false;
-  for (unsigned index = 0; index < hold.count; ++index) {
-    const Item& item = hold.items[index];
-    const std::uint64_t used = !settlement.amounts.empty()                ? settlement.amounts[index]
+  segment.for_each_item(id.slot, hold.count, [&](const SharedItem& shared) ALLOT_LAMBDA {
+    const std::uint64_t target = shared.target.load();
+    const Item item = Item::of(target, shared.amount.load());
+    const std::uint64_t used = amount != nullptr                          ? *amount++
                                : settlement.state == SlotState::committed ? item.amount
                                                                           : 0;
-    JournalWord* const words = entry + kOperationWords + 3 * std::size_t{index};
-    words[0].put(item.target());
-    words[1].put(item.amount);
-    words[2].put(used);
-    // Not a cost, so that a repeat is known for one after its price has changed.
-    if (index != 0 || hold.items[hold.count - 1].shape.bits != 0) receipt = add_to_receipt(receipt, used);
-    all_used |= used;
-    overruns |= used > item.amount && item.shape.bits != 0;
-    for (unsigned kinds = item.shape.bits, depth = 0; kinds != 0; kinds >>= 2, ++depth) {
-      const auto kind = static_cast<Kind>(kinds & 3);
-      if (kind == Kind::none) continue;
-      Record* record = nullptr;
-      if (kind != Kind::rate || used != item.amount) {
-        record = &record_of_step(segment, item, depth, kind, kinds >> 2 == 0);
-        prefetch_to_write(record);
-      }
-      versions[count].put(0);
-      steps[count++] = {record, item.amount, used, kind};
+    word++->put(target);
+    word++->put(item.amount);
+    word++->put(used);
+    mixed = mix(receipt = mixed + used);
+    if (item.quota >= quotas || used > item.amount) [[unlikely]] {
+      is_sound &= item.quota < quotas && used <= kMaxAmount;
+      overruns |= item.shape.bits != 0;
+      if (!is_sound) return;
     }
-  }
-  if (all_used > kMaxAmount) [[unlikely]] {
-    return ResultCode::bad_amounts;
-  }
+    for_each_step(segment, item, [&](Record& record, unsigned kinds) ALLOT_LAMBDA {
+      const auto kind = static_cast<Kind>(kinds & 3);
+      note->put(0);
+      if (kind != Kind::rate || used != item.amount) {
+        prefetch_to_write(&record);
+        *end++ = {&record, note, item.amount, used, kind};
+      }
+      ++note;
+    });
+  });
   out.receipt = receipt & kMaxAmount;
-  ResultCode code = may_end(hold.word, id, settlement, now, out);
+  // A coarse clock may be behind the precise one that the reserve read.
+  now.ms = std::max(now.ms, id.created_ms);
+  ResultCode code = HoldHead::finish(segment, id, is_sound);
+  if (code == ResultCode::ok) code = may_end(hold.word, id, settlement, now, out);
+  if (code == ResultCode::ok && overruns) [[unlikely]] {
+    code = check_overrun(segment, id, settlement.amounts);
+    if (code == ResultCode::ok && now.us == 0) return ResultCode::retry;
+  }
   if (code != ResultCode::ok) [[unlikely]] {
     return code;
-  }
-  if (overruns) [[unlikely]] {
-    if (!may_overrun(segment, hold, settlement.amounts)) return ResultCode::exceeds_hold;
-    if (now.us == 0) return ResultCode::retry;
   }
 
   const Timing timing = Timing::of(id.generation, now.ms);
   entry[1].put(timing.first);
   entry[2].put(timing.second);
-  const std::uint64_t words = versions + count - entry;
+  const std::uint64_t words = note - entry;
   const Operation operation = writer.open(
       EntryHead::of(EntryKind::settlement, words, id.slot, hold.count).with(settlement.state), words);
-  std::size_t taken = 0;
+  const Return* untaken = steps.data();
   if (overruns) [[unlikely]] {
-    code = take_excess(writer, operation, hold, settlement.amounts, {steps.data(), count}, versions, taken);
+    code = take_excess(writer, operation, id, settlement.amounts, untaken, end);
   }
   if (code == ResultCode::ok) code = decide(writer, operation, hold.word, id, settlement, now, out);
   if (code == ResultCode::ok) [[likely]] {
-    const bool whole = settle(writer, operation, {steps.data(), count}, versions, id, now, out);
+    const bool whole = settle(writer, operation, steps.data(), end, id, now, out);
     operation.publish(whole ? EntryResult::won : EntryResult::stopped);
   } else {
-    const bool whole =
-        code != ResultCode::retry && return_excess(writer, operation, {steps.data(), taken}, versions);
+    const bool whole = code != ResultCode::retry && return_excess(writer, operation, steps.data(), untaken);
     operation.publish(whole ? EntryResult::lost : EntryResult::stopped);
   }
   return code;

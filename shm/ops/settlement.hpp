@@ -12,32 +12,48 @@
 
 namespace allot::shm {
 
-// One generation of a slot, read whole.
-struct HoldView {
+// The start of one generation of a slot. Its items are read after this, and count only if `finish` agrees.
+struct HoldHead {
   SlotWord word;
   unsigned count;
-  std::array<Item, kMaxItems> items;
 
   // `bad_amounts` if the slot makes no sense.
   ALLOT_INLINE ResultCode read(const Segment& segment, const HoldId& id) {
     if (id.slot / kBlockSize >= segment.slot_block_extent() && in_place(Safeguard::extent_check))
+        [[unlikely]] {
       return ResultCode::moved_on;
+    }
     const Slot& slot = segment.slots[id.slot];
     word = {slot.word.load()};
     const SlotStamp stamp{slot.stamp.load()};
     if (word.generation() != id.generation || word.state() < SlotState::held ||
-        stamp.created_ms() != id.created_ms) {
+        stamp.created_ms() != id.created_ms) [[unlikely]] {
       return ResultCode::moved_on;
     }
-    count = std::min(stamp.items(), kMaxItems);
-    bool is_sound = count != 0 && count == stamp.items();
-    const std::uint32_t quotas = segment.quota_extent();
-    for (unsigned index = 0; index < count; ++index) {
-      items[index] = segment.item_of(id.slot, index).load();
-      is_sound &= items[index].quota < quotas;
+    count = stamp.items();
+    return count - 1 < kMaxItems ? ResultCode::ok : finish(segment, id, false);
+  }
+  ALLOT_INLINE static ResultCode finish(const Segment& segment, const HoldId& id, bool is_sound) {
+    if (segment.slots[id.slot].word.high() >> 32 != id.generation) [[unlikely]] {
+      return ResultCode::moved_on;
     }
-    if (slot.word.high() >> 32 != id.generation) return ResultCode::moved_on;
     return is_sound ? ResultCode::ok : ResultCode::bad_amounts;
+  }
+};
+
+// One generation of a slot, read whole.
+struct HoldView : HoldHead {
+  std::array<Item, kMaxItems> items;
+
+  ALLOT_INLINE ResultCode read(const Segment& segment, const HoldId& id) {
+    if (const ResultCode code = HoldHead::read(segment, id); code != ResultCode::ok) return code;
+    std::uint32_t highest = 0;
+    Item* next = items.data();
+    segment.for_each_item(id.slot, count, [&](const SharedItem& item) ALLOT_LAMBDA {
+      *next = item.load();
+      highest = std::max(highest, next++->quota);
+    });
+    return finish(segment, id, highest < segment.quota_extent());
   }
 
   [[nodiscard]] ALLOT_INLINE bool is_priced() const { return items[count - 1].shape.bits == 0; }
@@ -71,22 +87,6 @@ ResultCode try_extend(JournalWriter& writer, const HoldId& id, std::uint64_t dea
 // Says what is used so far, with one amount for each item. Its CAS keeps an expiry from passing it over.
 ResultCode try_progress(JournalWriter& writer, const HoldId& id, std::span<const std::uint64_t> amounts,
                         Now now, SettleResult& out);
-
-// Sets the first amount to the cost of those on prices, if the hold has any.
-ALLOT_INLINE void price_usage(const Segment& segment, std::span<const Item> items,
-                              std::span<std::uint64_t> amounts) {
-  if (items.back().shape.bits != 0) return;
-  u128 parts = 0;
-  for (std::size_t index = items.size() - 1; index > 0 && items[index].shape.bits == 0; --index) {
-    const Record& record = segment.records[items[index].quota];
-    const UnitPrice price = UnitPrice::of(record);
-    parts += price.parts_for(amounts[index] & kMaxAmount);
-    if (price.has(UnitPrice::kFixed)) [[unlikely]] {
-      parts += FixedPrice::of(record).parts_for(amounts[index] & kMaxAmount);
-    }
-  }
-  amounts[0] = cost_of(parts);
-}
 
 // Raises `held_until_ms` along the item's path.
 void cover_deadline(const Segment& segment, const Item& item, std::uint64_t deadline_ms);

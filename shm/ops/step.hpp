@@ -11,17 +11,26 @@
 
 namespace allot::shm {
 
-// The record whose word a step changes. The last level is the name's own, which saves reading its path.
-ALLOT_INLINE Record& record_of_step(const Segment& segment, const Item& item, unsigned depth, Kind kind,
-                                    bool is_last) {
-  if (is_last && item.shard == 0) return segment.records[item.quota];
-  return kind == Kind::rate ? segment.level_of(item.quota, depth) : segment.counted_at(item, depth);
+// Shows `visit` each step of an item, from the root down: the record whose word it changes, and the shape of
+// the path from that level on. The last level is the name's own, which saves reading its path.
+template <class Visit>
+ALLOT_INLINE void for_each_step(const Segment& segment, const Item& item, Visit visit) {
+  Record& leaf = segment.records[item.quota];
+  const Shared<std::uint32_t>* path = leaf.path.data();
+  for (unsigned kinds = item.shape.bits; kinds != 0; kinds >>= 2, ++path) {
+    if ((kinds & 3) == 0) continue;
+    Record* record = kinds < 4 ? &leaf : &segment.records[segment.index_in(*path)];
+    if (item.shard != 0 && static_cast<Kind>(kinds & 3) != Kind::rate) [[unlikely]] {
+      record = &segment.shard_of(*record, item.shard);
+    }
+    visit(*record, kinds);
+  }
 }
 
 // `admit(used)` gives the result. On success `after` is the word that this step wrote.
 template <class Admit>
 ResultCode step_up(JournalWriter& writer, const Operation& operation, WideWord& word, JournalWord& versions,
-                   u128 units, Admit admit, Counter& after) {
+                   Halves units, Admit admit, Counter& after) {
   for (;; writer.back_off()) {
     const Counter before{word.load()};
     versions.put(RecordedVersion::of(before.version() + 1).bits);

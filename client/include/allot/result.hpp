@@ -40,8 +40,8 @@ class Limits {
   Limits(const Limits& other) noexcept { *this = other; }
   Limits& operator=(const Limits& other) noexcept {
     if (this == &other) return *this;
-    size_ = 0;
-    for (const Limit& each : other) add(each.limit, each.remaining, each.resets_at.value_or(Time()));
+    size_ = other.size_;
+    for (std::size_t index = 0; index < size_; ++index) ::new (limits_ + index) Limit(other[index]);
     return *this;
   }
   ~Limits() = default;
