@@ -1,10 +1,9 @@
-// The sums of commits that are not facts yet. There may be a million, so their texts are kept once.
+// The sums of commits that are not facts yet. There may be a million, so their texts are kept once, and what
+// depends on the tenant is worked out only when they are read.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/numeric/int128.h>
 
-#include <algorithm>
 #include <map>
 #include <set>
 
@@ -12,19 +11,36 @@
 
 namespace allot::metering {
 
-// A meter with its dimensions, in one hour and at one version of its price.
-struct UsageKind {
-  std::string name;  // the first two as the range names them, for ids
-  billing::LocalHour hour;
-  std::string version;
-  std::string type;
-  std::string dimensions;
-  auto operator<=>(const UsageKind&) const = default;
+// The price that usage is billed at, if any, and the latest time at which it counts.
+struct Pricing {
+  const billing::Price* price = nullptr;
+  std::int64_t latest_ms = INT64_MAX;
 };
 
-// The commits that make one fact.
+// A meter with its dimensions, over a time in which no tenant's hour or price changes.
+struct UsageKind {
+  std::string name;  // the first two as the range names them, for ids
+  std::int64_t until_ms;
+  std::string type;
+  billing::Dimensions dimensions;
+  std::string dimensions_json;
+  const billing::Meter* meter;  // null if it has gone
+  bool is_priced;               // by its calls, which a metered quota's are not
+  Pricing listed{};
+
+  bool operator<(const UsageKind& other) const {
+    return std::tie(name, until_ms) < std::tie(other.name, other.until_ms);
+  }
+  // An empty name stands for the list.
+  [[nodiscard]] Pricing look_up_pricing(const billing::Catalog& catalog, std::string_view tenant) const;
+  [[nodiscard]] Pricing pricing(const billing::Catalog& catalog, std::string_view tenant) const {
+    return meter != nullptr && meter->prices.contains(tenant) ? look_up_pricing(catalog, tenant) : listed;
+  }
+};
+
 struct CommitSum {
-  absl::uint128 amount = 0;
+  std::uint64_t amount = 0;
+  std::uint64_t carries = 0;  // out of `amount`
   std::uint64_t commits = 0;
   std::int64_t first_ms = INT64_MAX;
   std::int64_t last_ms = 0;
@@ -32,33 +48,33 @@ struct CommitSum {
 
   void operator+=(const CommitSum& more) {
     amount += more.amount;
+    carries += more.carries + static_cast<std::uint64_t>(amount < more.amount);
     commits += more.commits;
     first_ms = std::min(first_ms, more.first_ms);
     last_ms = std::max(last_ms, more.last_ms);
     charged += more.charged;
   }
-
-  [[nodiscard]] Decimal quantity() const {
-    constexpr std::int64_t kBase = std::int64_t{1} << 62;
-    return Decimal(static_cast<std::int64_t>(amount / kBase)) * kBase +
-           static_cast<std::int64_t>(amount % kBase);
-  }
+  [[nodiscard]] Decimal quantity() const;
 };
 
+// They point into a catalog, and must not outlast it.
 struct PendingSums {
   using OfTenant = absl::flat_hash_map<const UsageKind*, CommitSum>;
+
+  // The commits that make one fact.
+  struct Line {
+    const UsageKind* kind;
+    billing::LocalHour hour;
+    std::string_view version;
+    CommitSum sum;
+  };
 
   PendingSums() = default;
   PendingSums(PendingSums&&) = default;  // a copy's keys would point into the original
   PendingSums& operator=(PendingSums&&) = default;
 
-  static std::vector<const OfTenant::value_type*> in_order(const OfTenant& sums) {
-    std::vector<const OfTenant::value_type*> ordered;
-    ordered.reserve(sums.size());
-    for (const auto& each : sums) ordered.push_back(&each);
-    std::ranges::sort(ordered, {}, [](const auto* each) -> const UsageKind& { return *each->first; });
-    return ordered;
-  }
+  // One for each meter with its dimensions, hour and version of its price, in that order.
+  [[nodiscard]] std::vector<Line> lines_of(const billing::Catalog& catalog, std::string_view tenant) const;
 
   std::set<UsageKind> kinds;
   std::map<std::string, OfTenant, std::less<>> by_tenant;

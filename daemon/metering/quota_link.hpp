@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,22 +15,28 @@ namespace allot::metering {
 
 using log::Position;
 
-// One commit, or several in the same second; or of priced usage, between the same two cuts.
+// One commit on a metered quota, or several in the same second.
 struct Commit {
   std::string_view quota;
   std::int64_t time_ms;  // of the last
   std::uint64_t amount;
   std::uint64_t count = 1;
-  // Of priced usage, where `quota` is the budget. A commit's cost is told with one of its meters.
-  std::string_view price;
-  std::uint64_t cost = 0;
-  std::int64_t first_ms = time_ms;
+};
+
+// One meter of a priced commit, by the numbers of its records. The commit's cost is told with one of them.
+struct PricedUse {
+  std::uint32_t budget;
+  std::uint32_t price;
+  std::int64_t time_ms;
+  std::uint64_t amount;
+  std::uint64_t cost;
 };
 
 struct CommitReader {
   std::function<void(const Commit&)> visit;
-  // The first time after this one that no sum of priced usage may reach across.
-  std::function<std::int64_t(std::int64_t)> next_cut;
+  std::function<void(std::span<const PricedUse>, std::span<const std::string> names_by_number)> visit_priced;
+  // The number may stand for another name from now on.
+  std::function<void(std::uint32_t record)> forget;
   // Whether the price's meter also bills commits on that quota. Null if no meter has a quota.
   std::function<bool(std::string_view quota, std::string_view price)> is_same_meter;
 };

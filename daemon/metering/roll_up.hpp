@@ -9,16 +9,12 @@
 
 #include "billing/store/tenant_usage.hpp"
 #include "daemon/metering/ingest.hpp"
-#include "daemon/metering/pending_sums.hpp"
+#include "daemon/metering/summing.hpp"
 
 namespace allot::metering {
 
 class RollUp {
  public:
-  // Is told of each commit that becomes pending. The price is null if it was on a metered quota.
-  using OnUsage =
-      std::function<void(std::string_view tenant, const billing::Price* price, std::uint64_t amount)>;
-
   RollUp(billing::Projection& projection, Ingest& ingest, QuotaLink& link, OnUsage on_usage);
 
   // Afterwards all that was committed before the call is a fact or pending. The first call with a metered
@@ -42,13 +38,12 @@ class RollUp {
     Position from = 0;
     Position to = 0;
     // While it is part-way:
-    Position facts_from = 0;  // its facts are past this, in their own log
-    std::map<std::string, std::string>
-        quota_by_meter;  // as the config had them when it began; the budget is under ""
+    Position facts_from = 0;      // its facts are past this, in their own log
+    QuotaByMeter quota_by_meter;  // as the config had them when it began
   };
 
   void cut_back_to(Position end);
-  void bill(Range range, const PendingSums& sums);
+  void bill(const billing::Catalog& catalog, Range range, const PendingSums& sums);
   void store(std::optional<Range> range);
 
   billing::FactLog& fact_log_;

@@ -14,10 +14,6 @@ T& grown_to(std::vector<T>& table, std::uint32_t index) {
   return table[index];
 }
 
-CommitLog::Spent all_of(const ledger::RecordedItem& item) {
-  return {item.quota, item.shape == 0, item.amount};
-}
-
 }  // namespace
 
 CommitLog::CommitLog(std::string directory, ledger::Keys keys)
@@ -52,7 +48,7 @@ void CommitLog::take(const log::Frame& frame, OnCommit on_commit, OnEviction bef
       },
       [&](const ledger::Charged& event) {
         SpentItems items;
-        std::ranges::transform(event.items, std::back_inserter(items), all_of);
+        for (const ledger::RecordedItem& item : event.items) items.push_back(all_of(item));
         if (!items.empty()) on_commit({items.data(), items.size()}, frame.time_ms + wall_less_steady_ms_);
       },
       [&](const ledger::QuotaOpened& event) { grown_to(names_, event.quota) = event.name; },
@@ -66,13 +62,19 @@ void CommitLog::take(const log::Frame& frame, OnCommit on_commit, OnEviction bef
   throw log::Corrupt(frame, bad.what());
 }
 
+CommitLog::Spent CommitLog::all_of(const ledger::RecordedItem& item) const {
+  if (item.quota >= names_.size()) throw ledger::BadEvent("an event names an unknown quota");
+  return {item.quota, item.shape == 0, item.amount};
+}
+
 void CommitLog::begin_hold(const ledger::Reserved& event) {
   Hold& hold = grown_to(holds_, event.id.slot);
   hold.count = static_cast<std::uint8_t>(event.items.size());
   hold.usage = 0;
   for (std::size_t index = 0; index < hold.count; ++index) {
-    hold.quotas[index] = event.items[index].quota;
-    hold.usage |= static_cast<unsigned>(event.items[index].shape == 0) << index;
+    const Spent item = all_of(event.items[index]);
+    hold.quotas[index] = item.quota;
+    hold.usage |= static_cast<unsigned>(item.is_usage) << index;
   }
 }
 

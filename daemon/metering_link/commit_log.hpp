@@ -28,8 +28,8 @@ class CommitLog {
   void skip_to(log::Position position);
   // Goes through the frames that end at or before `limit`.
   void read(log::Position limit, OnCommit on_commit, OnEviction before_eviction);
-  // Of a quota that a commit has named, until it is evicted.
-  [[nodiscard]] std::string_view name(std::uint32_t quota) const { return names_.at(quota); }
+  // By record. Those that a commit has named are there, until they are evicted.
+  [[nodiscard]] std::span<const std::string> names() const { return names_; }
 
  private:
   struct Hold {
@@ -39,6 +39,7 @@ class CommitLog {
   };
 
   void take(const log::Frame& frame, OnCommit on_commit, OnEviction before_eviction);
+  [[nodiscard]] Spent all_of(const ledger::RecordedItem& item) const;
   void begin_hold(const ledger::Reserved& event);
   void end_hold(const ledger::Ended& event, OnCommit on_commit);
 

@@ -132,7 +132,6 @@ log::Position CoreLink::sync() {
 
 void CoreLink::read_commits(log::Position from, log::Position to, const metering::CommitReader& reader) {
   if (std::exchange(commits_at_, 0) != from) {
-    sums_ = {};
     try {
       commits_.emplace(core_.ledger_dir(), core_.keys()).skip_to(from);
     } catch (const log::Pruned&) {
@@ -142,7 +141,7 @@ void CoreLink::read_commits(log::Position from, log::Position to, const metering
       commits_.emplace(core_.ledger_dir(), core_.keys());
     }
   }
-  sums_.read(*commits_, to, reader);
+  read_commit_sums(*commits_, to, reader);
   commits_at_ = to;
 }
 

@@ -45,7 +45,6 @@ class CoreLink final : public metering::QuotaLink {
   const OnBalances on_balances_;
   std::shared_ptr<Inbox> inbox_;  // shared with the engine's tasks, which may outlive this
   std::optional<CommitLog> commits_;
-  CommitSums sums_;
   log::Position commits_at_ = 0;  // zero unless the last read went well
 };
 

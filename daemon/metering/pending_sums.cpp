@@ -1,0 +1,49 @@
+#include "daemon/metering/pending_sums.hpp"
+
+#include <algorithm>
+
+namespace allot::metering {
+
+Pricing UsageKind::look_up_pricing(const billing::Catalog& catalog, std::string_view tenant) const {
+  if (meter == nullptr) return {};
+  const absl::Time time = absl::FromUnixMillis(until_ms - 1);
+  const billing::Price* const price = meter->price_at(tenant, time, dimensions);
+  if (price != nullptr || !is_priced || meter->free) return {price};
+  // A hold that has outlasted the last price counts at that price's end, as its budget was charged.
+  for (auto change = catalog.price_changes.rbegin(); change != catalog.price_changes.rend(); ++change) {
+    const absl::Time before = *change - absl::Milliseconds(1);
+    if (const billing::Price* last = before < time ? meter->price_at(tenant, before, dimensions) : nullptr)
+      return {last, absl::ToUnixMillis(before)};
+  }
+  return {};
+}
+
+Decimal CommitSum::quantity() const {
+  constexpr std::int64_t kBase = std::int64_t{1} << 62;
+  return Decimal(static_cast<std::int64_t>(4 * carries + amount / kBase)) * kBase +
+         static_cast<std::int64_t>(amount % kBase);
+}
+
+std::vector<PendingSums::Line> PendingSums::lines_of(const billing::Catalog& catalog,
+                                                     std::string_view tenant) const {
+  const auto found = by_tenant.find(tenant);
+  if (found == by_tenant.end()) return {};
+  const billing::Calendar calendar = catalog.calendar_of(tenant);
+  std::vector<Line> parts;
+  for (auto [kind, sum] : found->second) {
+    const auto [price, latest_ms] = kind->pricing(catalog, tenant);
+    sum.first_ms = std::min(sum.first_ms, latest_ms);
+    sum.last_ms = std::min(sum.last_ms, latest_ms);
+    parts.push_back({kind, calendar.hour_at(absl::FromUnixMillis(sum.last_ms)),
+                     price != nullptr ? price->version : std::string_view(), sum});
+  }
+  const auto key_of = [](const Line& line) { return std::tie(line.kind->name, line.hour, line.version); };
+  std::ranges::sort(parts, {}, key_of);
+  std::vector<Line> lines;
+  for (const Line& part : parts)
+    !lines.empty() && key_of(lines.back()) == key_of(part) ? lines.back().sum += part.sum
+                                                           : lines.push_back(part);
+  return lines;
+}
+
+}  // namespace allot::metering
