@@ -138,7 +138,7 @@ void Core::run() {
       if (const std::optional<std::string> reason = reason_to_rebuild()) {
         rebuild(*reason);
       } else if (nap.count() > 0 && tasks_.empty()) {
-        engine_->awaits_disk() ? disk_.disk->await_all(nap) : shm::await_doorbell(header, doorbell, nap);
+        engine_->awaits_disk() ? disk_.disk->await_any(nap) : shm::await_doorbell(header, doorbell, nap);
       }
     }
     if (engine_) shut_down();

@@ -48,7 +48,7 @@ class Disk {
   virtual std::optional<Result> poll(Ticket ticket) = 0;
   virtual Result wait(Ticket ticket) = 0;
   // Returns once all that was started has ended, or the time is up. It may return sooner.
-  virtual void await_all(std::chrono::microseconds /*timeout*/) {}
+  virtual void await_any(std::chrono::microseconds /*timeout*/) {}
 };
 
 enum class IoChoice { automatic, uring, pwrite };

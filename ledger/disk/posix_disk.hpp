@@ -22,7 +22,7 @@ class PosixDisk : public Disk {
   Result sync(Handle file_or_directory) final;
   std::optional<Result> poll(Ticket ticket) final;
   Result wait(Ticket ticket) final;
-  void await_all(std::chrono::microseconds timeout) final {
+  void await_any(std::chrono::microseconds timeout) final {
     if (completed_.empty()) collect_within(timeout);
   }
 

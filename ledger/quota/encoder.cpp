@@ -63,9 +63,9 @@ class Encoder::Writer {
   }
   // The quota's lowest bit says whether an amount follows.
   void put_item(std::uint64_t quota, std::uint64_t amount, RecordedItem& before) {
-    const bool is_new = std::exchange(before.amount, amount) != amount;
-    put_number(quota << 1 | static_cast<unsigned>(is_new));
-    if (is_new) put_number(amount);
+    if (amount == before.amount) return put_number(quota << 1);
+    put_number(quota << 1 | 1);
+    put_number(before.amount = amount);
   }
 
  private:
@@ -74,13 +74,17 @@ class Encoder::Writer {
 
   // LEB128. It may write one byte past its end.
   void put_number(std::uint64_t value) {
-    std::uint8_t* out = next_;
-    for (; value >= 1 << 14; value >>= 7) *out++ = static_cast<std::uint8_t>(value | 0x80);
-    // No branch on the last two bytes: amounts vary too much to predict.
-    const auto two_bytes = static_cast<unsigned>(value >= 0x80);
-    out[0] = static_cast<std::uint8_t>(value | two_bytes << 7);
-    out[1] = static_cast<std::uint8_t>(value >> 7);
-    next_ = out + 1 + two_bytes;
+    if (value < 0x80) {
+      *next_++ = static_cast<std::uint8_t>(value);
+      return;
+    }
+    for (; value >= 1 << 21; value >>= 7) *next_++ = static_cast<std::uint8_t>(value | 0x80);
+    // No branch between two bytes and three: amounts and quotas vary too much to predict.
+    const auto three_bytes = static_cast<unsigned>(value >= 1 << 14);
+    next_[0] = static_cast<std::uint8_t>(value | 0x80);
+    next_[1] = static_cast<std::uint8_t>(value >> 7 | three_bytes << 7);
+    next_[2] = static_cast<std::uint8_t>(value >> 14);
+    next_ += 2 + three_bytes;
   }
   void put_bytes(const void* bytes, std::size_t count) {
     std::memcpy(next_, bytes, count);

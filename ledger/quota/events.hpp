@@ -38,6 +38,7 @@ struct RecordedItem {
   [[nodiscard]] RecordedKind kind_at(unsigned depth) const {
     return static_cast<RecordedKind>(shape >> (2 * depth) & 3);
   }
+  bool operator==(const RecordedItem&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(RecordedItem, (), (quota, shape, amount))
 using Items = boost::container::static_vector<RecordedItem, kMaxItems>;

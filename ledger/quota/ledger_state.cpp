@@ -60,7 +60,7 @@ void LedgerState::note_touched(Account& account) {
 [[gnu::always_inline]] inline void LedgerState::spend(Account& account, RecordedKind kind,
                                                       std::uint64_t amount) {
   if (kind == RecordedKind::capacity) {
-    if (account.committed == 0) [[unlikely]] {
+    if (account.committed == 0 && amount != 0) [[unlikely]] {
       note_touched(account);
     }
     account.committed += amount;
@@ -85,7 +85,9 @@ void LedgerState::apply(const Event& event, std::uint64_t time_ms) {
   std::visit(
       Overloaded{
           [&](const Consumed& consumed) { apply(consumed); },
-          [&](const Reserved& reserved) { apply(reserved); },
+          [&](const Reserved& reserved) {
+            require(try_apply(reserved), "a reserve names a slot that is taken, or an unknown quota");
+          },
           [&](const Ended& ended) { apply(ended); },
           [&](const Extended& extended) {
             LiveHold& held = live_hold(extended.slot);
@@ -159,24 +161,34 @@ void LedgerState::apply(const Event& event, std::uint64_t time_ms) {
       event);
 }
 
-void LedgerState::apply(const Reserved& event) {
-  require(event.id.slot < segment_->slots && hold(event.id.slot) == nullptr,
-          "a reserve names a slot that is taken");
-  check_items(event.items);
+bool LedgerState::try_apply(const Reserved& event) {
+  const std::uint32_t slot = event.id.slot;
+  if (slot >= segment_->slots || hold(slot) != nullptr || !all_fit(event.items)) return false;
   if (snapshot_ != nullptr) [[unlikely]] {
-    before_change({event.items.data(), event.items.size()}, event.id.slot);
+    before_change({event.items.data(), event.items.size()}, slot);
   }
+  if (spare_holds_.empty() || slot >= hold_of_slot_.size()) [[unlikely]] {
+    make_room_for_hold(slot);
+  }
+  LiveHold& hold = holds_[spare_holds_.back()];
+  hold_of_slot_[slot] = spare_holds_.back() + 1;
+  spare_holds_.pop_back();
   const std::uint64_t time_ms = event.id.created_ms;
-  LiveHold& hold = grown_to(holds_, event.id.slot, segment_->slots);
   hold.created_ms = time_ms;
   hold.deadline_ms = time_ms + event.ttl_ms;
   hold.generation = event.id.generation;
   hold.bound_session = event.bound_session;
-  hold.key = event.key;
-  ++live_holds_;
-  if (event.key) ++keyed_holds_;
-  for (const RecordedItem item : event.items) {
-    hold.items.push_back(item);
+  hold.key.reset();
+  if (event.key) {
+    hold.key = *event.key;
+    ++keyed_holds_;
+  }
+  hold.items.resize(event.items.size(), boost::container::default_init);
+  RecordedItem* copy = hold.items.data();
+  for (const auto& [quota, shape, amount] : event.items) {
+    // By its fields, since a copy of the whole would stall on the stores that made it.
+    const RecordedItem item{quota, shape, amount};
+    *copy++ = item;
     ++accounts_[item.quota].holds;
     if (item.shape == 0) accounts_[item.quota].updated_ms = time_ms;
     for_each_level(item, [&](Account& account, RecordedKind kind) {
@@ -185,6 +197,14 @@ void LedgerState::apply(const Reserved& event) {
       touch(account, kind, time_ms);
     });
   }
+  return true;
+}
+
+[[gnu::noinline]] void LedgerState::make_room_for_hold(std::uint32_t slot) {
+  grown_to(hold_of_slot_, slot, segment_->slots);
+  if (!spare_holds_.empty()) return;
+  spare_holds_.push_back(static_cast<std::uint32_t>(holds_.size()));
+  grown_to(holds_, spare_holds_.back(), segment_->slots);
 }
 
 void LedgerState::apply(const Ended& event) {
@@ -195,16 +215,18 @@ void LedgerState::apply(const Ended& event) {
   require(event.used.size() == (commits ? hold.items.size() : 0),
           "a settlement has the wrong number of amounts");
   if (snapshot_ != nullptr) [[unlikely]] {
-    before_change(hold.items, event.slot);
+    before_change({hold.items.data(), hold.items.size()}, event.slot);
   }
   const std::uint64_t time_ms = event.time_ms;
-  for (std::size_t index = 0; const RecordedItem item : hold.items) {
-    const std::uint64_t used = commits ? event.used[index++] : 0;
+  static constexpr std::array<std::uint64_t, kMaxItems> kNothing{};
+  for (const std::uint64_t* amount = commits ? event.used.data() : kNothing.data();
+       const RecordedItem item : hold.items) {
+    const std::uint64_t used = *amount++;
     --accounts_[item.quota].holds;
     for_each_level(item, [&](Account& account, RecordedKind kind) {
       if (kind != RecordedKind::rate) account.reserved -= item.amount;
       touch(account, kind, time_ms);
-      if (commits) spend(account, kind, used);
+      spend(account, kind, used);
     });
   }
   if (hold.key) {
@@ -212,8 +234,7 @@ void LedgerState::apply(const Ended& event) {
     last_key_ms_ = std::max(last_key_ms_, time_ms);
   }
   if (!progress_.empty()) progress_.erase(event.slot);
-  hold.items.resize(0);  // unlike `clear`, it keeps what it has allocated
-  --live_holds_;
+  spare_holds_.push_back(std::exchange(hold_of_slot_[event.slot], 0) - 1);
 }
 
 void LedgerState::apply(const Consumed& event) {
@@ -265,12 +286,11 @@ Account& LedgerState::open_account(std::uint32_t quota) {
 
 [[gnu::always_inline]] inline LiveHold& LedgerState::live_hold(std::uint32_t slot) {
   require(hold(slot) != nullptr, "an event names a reservation that is not held");
-  return holds_[slot];
+  return holds_[hold_of_slot_[slot] - 1];
 }
 
-[[gnu::always_inline]] inline void LedgerState::check_items(const Items& items) const {
-  require(!items.empty() && std::ranges::all_of(items, [&](const RecordedItem& item) { return fits(item); }),
-          "a reservation names an unknown quota");
+[[gnu::always_inline]] inline bool LedgerState::all_fit(const Items& items) const {
+  return !items.empty() && std::ranges::all_of(items, [&](const RecordedItem& item) { return fits(item); });
 }
 
 void LedgerState::open(const QuotaOpened& event, std::uint64_t time_ms) {
@@ -289,7 +309,7 @@ void LedgerState::open(const QuotaOpened& event, std::uint64_t time_ms) {
   account = {.updated_ms = time_ms,
              .parent = event.parent,
              .depth = static_cast<std::uint8_t>(depth),
-             .open = true,
+             .use = event.name.starts_with('/') ? Account::Use::price : Account::Use::quota,
              .touched = account.touched,
              .name = event.name,
              .serial = event.serial};
@@ -311,7 +331,7 @@ void LedgerState::evict(std::uint32_t quota) {
 }
 
 void LedgerState::charge(const Charged& event, std::uint64_t time_ms) {
-  check_items(event.items);
+  require(all_fit(event.items), "a charge names an unknown quota");
   if (snapshot_ != nullptr) before_change({event.items.data(), event.items.size()}, std::nullopt);
   for (const RecordedItem& item : event.items) {
     for_each_level(item, [&](Account& account, RecordedKind kind) {
@@ -384,7 +404,7 @@ void LedgerState::start_segment(const SegmentStarted& event) {
           "a segment is larger than any config allows");
   // The next checkpoint would otherwise be one that cannot be read back.
   require(none_from(accounts_, event.quotas, [](const Account& account) { return account.is_open(); }) &&
-              none_from(holds_, event.slots, [](const LiveHold& held) { return !held.items.empty(); }),
+              none_from(hold_of_slot_, event.slots, [](std::uint32_t place) { return place != 0; }),
           "a segment has no room for what is in use");
   // The snapshot need not hear of this, since the same event follows it.
   segment_ = event;

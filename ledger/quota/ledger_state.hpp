@@ -35,7 +35,8 @@ struct alignas(64) Account {
   std::uint32_t parent = kNoParent;
   std::uint32_t holds = 0;  // that name this quota itself
   std::uint8_t depth = 0;
-  bool open = false;
+  // A meter with its dimensions has a record too, under a name that no quota can have.
+  enum class Use : std::uint8_t { none, quota, price } use = Use::none;
   bool watched = true;  // see `take_touched`
   bool touched = false;
 
@@ -47,9 +48,8 @@ struct alignas(64) Account {
   std::uint32_t window_rule = 0;
   std::uint8_t threshold_percent = 0;
 
-  [[nodiscard]] bool is_open() const { return open; }
-  // A meter with its dimensions has a record too, under a name that no quota can have.
-  [[nodiscard]] bool is_price() const { return name.starts_with('/'); }
+  [[nodiscard]] bool is_open() const { return use != Use::none; }
+  [[nodiscard]] bool is_price() const { return use == Use::price; }
   [[nodiscard]] std::uint64_t used() const { return committed + reserved; }
   [[nodiscard]] std::uint64_t ever_spent() const { return committed + lapsed; }
   [[nodiscard]] double owed_at(std::uint64_t time_ms) const {
@@ -59,16 +59,13 @@ struct alignas(64) Account {
 };
 static_assert(sizeof(Account) == 128);
 
-struct LiveHold {
+struct alignas(64) LiveHold {
   std::uint64_t created_ms = 0;
   std::uint64_t deadline_ms = 0;
   std::uint32_t generation = 0;
   std::uint32_t bound_session = 0;
   std::optional<RecordedKey> key;
-  // Empty while the slot holds nothing. A gateway's priced call has five.
-  absl::InlinedVector<RecordedItem, 5> items;
-
-  [[nodiscard]] Items item_list() const { return {items.begin(), items.end()}; }
+  Items items;
 };
 
 class Snapshot;
@@ -83,9 +80,10 @@ class LedgerState {
 
   // Each throws BadEvent, and changes nothing, if the event does not fit what came before it.
   void apply(const Event& event, std::uint64_t time_ms);
-  void apply(const Reserved& event);
   void apply(const Ended& event);
   void apply(const Consumed& event);
+  // It returns false where the others throw.
+  [[nodiscard]] bool try_apply(const Reserved& event);
 
   // Whether the item names an open quota, and its shape ends at that quota's level.
   [[nodiscard]] [[gnu::always_inline]] bool fits(const RecordedItem& item) const {
@@ -101,15 +99,17 @@ class LedgerState {
   [[nodiscard]] std::size_t open_quotas() const { return open_quotas_; }
   // Null unless the slot holds a reservation.
   [[nodiscard]] const LiveHold* hold(std::uint32_t slot) const {
-    return slot < holds_.size() && !holds_[slot].items.empty() ? &holds_[slot] : nullptr;
+    return slot < hold_of_slot_.size() && hold_of_slot_[slot] != 0 ? &holds_[hold_of_slot_[slot] - 1]
+                                                                   : nullptr;
   }
   void prefetch_hold(std::uint32_t slot) const {
-    if (slot >= holds_.size()) return;
-    for (std::size_t offset = 0; offset < sizeof(LiveHold); offset += 64)
-      __builtin_prefetch(reinterpret_cast<const char*>(&holds_[slot]) + offset, 0, 0);
+    if (const LiveHold* const found = hold(slot)) {
+      __builtin_prefetch(found);
+      __builtin_prefetch(&found->items.data()[1]);
+    }
   }
-  [[nodiscard]] std::uint32_t slots_seen() const { return static_cast<std::uint32_t>(holds_.size()); }
-  [[nodiscard]] std::size_t live_holds() const { return live_holds_; }
+  [[nodiscard]] std::uint32_t slots_seen() const { return static_cast<std::uint32_t>(hold_of_slot_.size()); }
+  [[nodiscard]] std::size_t live_holds() const { return holds_.size() - spare_holds_.size(); }
   [[nodiscard]] std::size_t keyed_holds() const { return keyed_holds_; }
   // When a reservation that had a key last ended. The keys themselves are found with `find_ended_keys`.
   [[nodiscard]] std::uint64_t last_key_ms() const { return last_key_ms_; }
@@ -177,11 +177,13 @@ class LedgerState {
 
   template <class Visit>
   [[gnu::always_inline]] void for_each_level(const RecordedItem& item, Visit visit) {
-    for (std::uint32_t quota = item.quota; quota != kNoParent;) {
-      Account& account = accounts_[quota];
-      if (const RecordedKind kind = item.kind_at(account.depth); kind != RecordedKind::none)
-        visit(account, kind);
-      quota = account.parent;
+    Account* const accounts = accounts_.data();
+    Account* account = accounts + item.quota;
+    // The kinds that are left, with this level's in the top two bits.
+    for (std::uint32_t kinds = std::uint32_t{item.shape} << (30 - 2 * account->depth);;) {
+      if (kinds >> 30 != 0) visit(*account, static_cast<RecordedKind>(kinds >> 30));
+      if ((kinds <<= 2) == 0) return;
+      account = accounts + account->parent;
     }
   }
   void touch(Account& account, RecordedKind kind, std::uint64_t time_ms);
@@ -194,7 +196,8 @@ class LedgerState {
 
   Account& open_account(std::uint32_t quota);
   LiveHold& live_hold(std::uint32_t slot);
-  void check_items(const Items& items) const;
+  void make_room_for_hold(std::uint32_t slot);
+  [[nodiscard]] bool all_fit(const Items& items) const;
   void open(const QuotaOpened& event, std::uint64_t time_ms);
   void evict(std::uint32_t quota);
   void charge(const Charged& event, std::uint64_t time_ms);
@@ -210,8 +213,10 @@ class LedgerState {
   std::size_t open_quotas_ = 0;
   std::vector<RefillSet> refills_;
   std::vector<std::uint32_t> touched_;
+  // Slots go round their whole table. A hold takes the place that was left last, which is still in the cache.
   std::vector<LiveHold> holds_;
-  std::size_t live_holds_ = 0;
+  std::vector<std::uint32_t> hold_of_slot_;  // a place in `holds_` plus one, or zero
+  std::vector<std::uint32_t> spare_holds_;
   std::size_t keyed_holds_ = 0;
   std::uint64_t last_key_ms_ = 0;
   std::deque<FreeKeyUsed> free_keys_;

@@ -22,10 +22,9 @@ void emit_quota(std::uint32_t quota, const Account& account, const RefillSet& re
 }
 
 void emit_hold(std::uint32_t slot, const LiveHold& hold, Snapshot::Emit emit) {
-  if (hold.items.empty()) return;
   emit(Reserved{{slot, hold.generation, hold.created_ms},
                 hold.deadline_ms - hold.created_ms,
-                hold.item_list(),
+                hold.items,
                 hold.key,
                 hold.bound_session});
 }
@@ -36,7 +35,7 @@ void emit_hold(std::uint32_t slot, const LiveHold& hold, Snapshot::Emit emit) {
 Snapshot::Snapshot(const LedgerState& ledger_state)
     : ledger_state_(ledger_state),
       quota_is_safe_(ledger_state.accounts_.size()),
-      hold_is_safe_(ledger_state.holds_.size()) {
+      hold_is_safe_(ledger_state.slots_seen()) {
   ledger_state.snapshot_ = this;
   if (!ledger_state.segment_) return;
   opening_ = {*ledger_state.segment_, ClockSet{ledger_state.wall_less_steady_ms_}};
@@ -90,7 +89,7 @@ void Snapshot::write_quota(std::uint32_t quota, Emit emit) {
 void Snapshot::write_hold(std::uint32_t slot, Emit emit) {
   if (!hold_is_safe_[slot]) {
     hold_is_safe_[slot] = true;
-    emit_hold(slot, ledger_state_.holds_[slot], emit);
+    if (const LiveHold* const hold = ledger_state_.hold(slot)) emit_hold(slot, *hold, emit);
   } else if (const auto node = copied_holds_.extract(slot)) {
     emit_hold(slot, node.mapped(), emit);
   }

@@ -140,7 +140,7 @@ class Describer {
   [[nodiscard]] EventDescription of_slot(const auto& event) const {
     const LiveHold* hold = ledger_state_.hold(event.slot);
     if (hold == nullptr) throw BadEvent("an event names a reservation that is not held");
-    return of_hold(event, {event.slot, hold->generation, hold->created_ms}, hold->item_list());
+    return of_hold(event, {event.slot, hold->generation, hold->created_ms}, hold->items);
   }
 
   const LedgerState& ledger_state_;

@@ -20,7 +20,7 @@ const shm::Segment& small_segment() {
 void check_bounds(const engine::JournalEntry& operation, const shm::JournalWord* end) {
   const shm::Segment& segment = small_segment();
   insist(operation.head.slot() < segment.slots.size(), "its slot exists");
-  insist(operation.item_count <= shm::kMaxItems, "its items fit");
+  insist(operation.hold.items.size() <= shm::kMaxItems, "its items fit");
   for (const engine::EntryItem& entry_item : operation.entry_items()) {
     insist(entry_item.item.quota < segment.records.size(), "its quotas exist");
     insist(entry_item.item.amount <= shm::kMaxAmount && entry_item.used <= shm::kMaxAmount,

@@ -4,76 +4,19 @@
 
 namespace allot::engine {
 
-ApplyResult Applier::book(const JournalEntry& operation, bool won, const Fences& fences) {
-  if (!operation.entry_items().empty() &&
-      parts_.windows.holds_back(std::min(operation.timing.time_ms(), context_.now.ms)))
-    return ApplyResult::next_window;
-  ApplyResult applied = ApplyResult::done;
-  switch (operation.head.kind()) {
-    case shm::EntryKind::reserve:
-      if (won) {
-        applied = book_reserve(operation);
-      } else if (operation.head.keyed()) {
-        if (context_.ledger_state.hold(operation.head.slot()) != nullptr) return ApplyResult::nonsense;
-        parts_.keys.on_loss(operation.head.slot(), operation.key);
-      }
-      break;
-    case shm::EntryKind::consume:
-      if (won) applied = book_consume(operation);
-      break;
-    case shm::EntryKind::settlement:
-      if (won) applied = book_settlement(operation);
-      break;
-    case shm::EntryKind::extend:
-      return book_extend(operation);
-    case shm::EntryKind::want:
-      return answer_want(operation);
-    case shm::EntryKind::open:
-      return answer_open(operation);
-    default:
-      return ApplyResult::done;
-  }
-  if (applied == ApplyResult::done && parts_.recount.needs(operation, fences))
-    parts_.recount.count(operation, won, fences);
-  return applied;
-}
-
-ApplyResult Applier::book_reserve(const JournalEntry& operation) {
+ALLOT_INLINE ApplyResult Applier::book_reserve(const JournalEntry& operation) {
   // A client's clock is the daemon's. Only a paused daemon can seem to be behind it, and never by this much.
   constexpr std::uint64_t kMaxLeadMs = std::uint64_t{7} * 24 * 3600 * 1000;
-  const std::uint32_t slot = operation.head.slot();
-  ledger::Reserved event;
-  event.id = {slot, operation.timing.generation(), operation.timing.time_ms()};
-  event.ttl_ms = operation.timing.ttl_ms();
-  event.bound_session = operation.bound_session;
-  if (context_.ledger_state.hold(slot) != nullptr || event.id.created_ms > context_.now.ms + kMaxLeadMs)
+  const ledger::Reserved& event = operation.hold;
+  if (event.id.created_ms > context_.now.ms + kMaxLeadMs || !context_.recorder.record_if_it_fits(event))
     return ApplyResult::nonsense;
-  for (const EntryItem& entry_item : operation.entry_items()) {
-    if (!context_.ledger_state.fits(booked(entry_item.item)) ||
-        entry_item.item.shard != operation.entry_items()[0].item.shard)
-      return ApplyResult::nonsense;
-    event.items.push_back(booked(entry_item.item));
-    if (entry_item.shadowed_levels != 0) count_shadowed(entry_item);
+  if (operation.shadowed_levels != 0) count_shadowed(operation);
+  if (parts_.counters.has_shard_table()) {
+    for (const ledger::RecordedItem& item : event.items)
+      parts_.counters.on_reserve(event.id.slot, operation.item(item));
   }
-  if (operation.head.keyed()) event.key = booked(operation.key);
-  context_.recorder.record_frequent(event);
-  for (const EntryItem& entry_item : operation.entry_items())
-    parts_.counters.on_reserve(slot, entry_item.item);
-  parts_.slots.keep(slot);
-  parts_.reaper.on_reserve(slot, event.id.created_ms + event.ttl_ms, event.bound_session);
-  ++context_.tally.reserves;
-  return ApplyResult::done;
-}
-
-ApplyResult Applier::book_consume(const JournalEntry& operation) {
-  const std::uint64_t time_ms = std::min(operation.timing.time_ms(), context_.now.ms);
-  for (const EntryItem& entry_item : operation.entry_items()) {
-    if (!context_.ledger_state.fits(booked(entry_item.item)) ||
-        !admit_spending(entry_item.item, entry_item.item.amount, time_ms))
-      return ApplyResult::nonsense;
-    if (entry_item.shadowed_levels != 0) count_shadowed(entry_item);
-    context_.recorder.record_frequent(ledger::Consumed{time_ms, booked(entry_item.item)});
-  }
+  parts_.slots.keep(event.id.slot);
+  parts_.reaper.on_reserve(event.id.slot, event.id.created_ms + event.ttl_ms, event.bound_session);
   ++context_.tally.reserves;
   return ApplyResult::done;
 }
@@ -83,39 +26,71 @@ ALLOT_INLINE bool Applier::admit_spending(const shm::Item& item, std::uint64_t u
   return !parts_.allowances.any() || parts_.allowances.admit_commit(item, used);
 }
 
-ApplyResult Applier::book_settlement(const JournalEntry& operation) {
+ALLOT_INLINE ApplyResult Applier::book_consume(const JournalEntry& operation, std::uint64_t time_ms) {
+  for (const ledger::RecordedItem& item : operation.hold.items) {
+    if (!context_.ledger_state.fits(item) || !admit_spending(operation.item(item), item.amount, time_ms))
+      return ApplyResult::nonsense;
+    context_.recorder.record_frequent(ledger::Consumed{time_ms, {item.quota, item.shape, item.amount}});
+  }
+  if (operation.shadowed_levels != 0) count_shadowed(operation);
+  ++context_.tally.reserves;
+  return ApplyResult::done;
+}
+
+ALLOT_INLINE ApplyResult Applier::book_settlement(JournalEntry& operation, std::uint64_t time_ms) {
   const std::uint32_t slot = operation.head.slot();
   const ledger::LiveHold* hold = context_.ledger_state.hold(slot);
-  if (hold == nullptr || hold->generation != operation.timing.generation()) return ApplyResult::too_early;
-  const auto same = [&](const ledger::RecordedItem& item, const EntryItem& entry_item) {
-    return item.quota == entry_item.item.quota && item.shape == entry_item.item.shape.bits &&
-           item.amount == entry_item.item.amount && parts_.counters.is_held_on(slot, entry_item.item.shard);
-  };
-  if (!std::equal(hold->items.begin(), hold->items.end(), operation.entry_items().begin(),
-                  operation.entry_items().end(), same))
+  if (hold == nullptr || hold->generation != operation.hold.id.generation) return ApplyResult::too_early;
+  if (hold->items != operation.hold.items || !parts_.counters.is_held_on(slot, operation.shard))
     return ApplyResult::nonsense;
 
-  ledger::Ended event;
+  ledger::Ended& event = operation.ending;
   event.slot = slot;
   event.settlement = booked(operation.head.settlement());
-  event.time_ms = std::min(operation.timing.time_ms(), context_.now.ms);
-  const auto spends = [](const EntryItem& entry_item) { return entry_item.used != 0; };
-  if (event.settlement == ledger::SettlementKind::committed ||
-      (event.settlement == ledger::SettlementKind::expired &&
-       std::ranges::any_of(operation.entry_items(), spends))) {
-    for (const EntryItem& entry_item : operation.entry_items()) {
-      if (!admit_spending(entry_item.item, entry_item.used, event.time_ms)) return ApplyResult::nonsense;
-      event.used.push_back(entry_item.used);
+  event.time_ms = time_ms;
+  if (event.settlement == ledger::SettlementKind::released ||
+      (event.settlement == ledger::SettlementKind::expired && std::ranges::max(event.used) == 0))
+    event.used.clear();
+  if (parts_.windows.any_ended_by(time_ms) || parts_.allowances.any()) {
+    for (std::size_t index = 0; index < event.used.size(); ++index) {
+      if (!admit_spending(operation.item(hold->items[index]), event.used[index], time_ms))
+        return ApplyResult::nonsense;
     }
   }
   if (hold->key)
     parts_.keys.on_settlement(shared(*hold->key), {slot, hold->generation, hold->created_ms},
                               operation.head.settlement());
-  for (const EntryItem& entry_item : operation.entry_items()) parts_.counters.on_settlement(entry_item.item);
+  if (operation.shard != 0) {
+    for (const ledger::RecordedItem& item : hold->items) parts_.counters.on_settlement(operation.item(item));
+  }
   parts_.reaper.on_settlement(*hold);
   context_.recorder.record_frequent(event);
   parts_.slots.let_go(slot);
   return ApplyResult::done;
+}
+
+ApplyResult Applier::book(JournalEntry& operation, bool won, const Fences& fences) {
+  const shm::EntryKind kind = operation.head.kind();
+  if (operation.hold.items.empty()) [[unlikely]] {
+    return kind == shm::EntryKind::extend ? book_extend(operation)
+           : kind == shm::EntryKind::want ? answer_want(operation)
+           : kind == shm::EntryKind::open ? answer_open(operation)
+                                          : ApplyResult::done;
+  }
+  const std::uint64_t time_ms = std::min(operation.hold.id.created_ms, context_.now.ms);
+  if (parts_.windows.holds_back(time_ms)) return ApplyResult::next_window;
+  ApplyResult applied = ApplyResult::done;
+  if (won) [[likely]] {
+    applied = kind == shm::EntryKind::reserve      ? book_reserve(operation)
+              : kind == shm::EntryKind::settlement ? book_settlement(operation, time_ms)
+                                                   : book_consume(operation, time_ms);
+  } else if (operation.head.keyed()) {
+    if (context_.ledger_state.hold(operation.head.slot()) != nullptr) return ApplyResult::nonsense;
+    parts_.keys.on_loss(operation.head.slot(), shared(*operation.hold.key));
+  }
+  if (applied == ApplyResult::done && parts_.recount.needs(operation, fences))
+    parts_.recount.count(operation, won, fences);
+  return applied;
 }
 
 // Whatever this entry's result, the slot has the deadline that stands: extends in several journals may be
@@ -123,7 +98,7 @@ ApplyResult Applier::book_settlement(const JournalEntry& operation) {
 ApplyResult Applier::book_extend(const JournalEntry& operation) {
   const std::uint32_t slot = operation.head.slot();
   const shm::SlotWord word{context_.segment.slots[slot].word.load()};
-  if (!word.is(operation.timing.generation(), shm::SlotState::held)) return ApplyResult::done;
+  if (!word.is(operation.hold.id.generation, shm::SlotState::held)) return ApplyResult::done;
   const ledger::LiveHold* hold = context_.ledger_state.hold(slot);
   if (hold == nullptr || hold->generation != word.generation()) return ApplyResult::too_early;
   if (word.deadline_ms() > context_.now.ms + 2 * shm::kMaxTtlMs) return ApplyResult::nonsense;
@@ -181,12 +156,16 @@ ApplyResult Applier::answer_open(const JournalEntry& operation) {
   return ApplyResult::done;
 }
 
-void Applier::count_shadowed(const EntryItem& entry_item) {
-  ++context_.tally.shadow_refusals;
-  for_each_level(context_.ledger_state, entry_item.item, [&](std::uint32_t quota, unsigned depth, shm::Kind) {
-    if ((entry_item.shadowed_levels >> depth & 1) != 0)
-      shadowed_[quota] = {context_.ledger_state.account(quota).serial, shadow_refusals(quota) + 1};
-  });
+void Applier::count_shadowed(const JournalEntry& operation) {
+  for (std::uint64_t levels = operation.shadowed_levels; const auto& item : operation.hold.items) {
+    context_.tally.shadow_refusals += (levels & 0xff) != 0 ? 1 : 0;
+    for_each_level(
+        context_.ledger_state, operation.item(item), [&](std::uint32_t quota, unsigned depth, auto) {
+          if ((levels >> depth & 1) != 0)
+            shadowed_[quota] = {context_.ledger_state.account(quota).serial, shadow_refusals(quota) + 1};
+        });
+    levels >>= 8;
+  }
 }
 
 std::uint64_t Applier::shadow_refusals(std::uint32_t quota) const {

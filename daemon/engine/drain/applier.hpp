@@ -33,20 +33,20 @@ class Applier {
 
   Applier(Context& context, const Parts& parts) : context_(context), parts_(parts) {}
 
-  ApplyResult book(const JournalEntry& operation, bool won, const Fences& fences);
+  ApplyResult book(JournalEntry& operation, bool won, const Fences& fences);
 
   [[nodiscard]] std::uint64_t shadow_refusals(std::uint32_t quota) const;
 
  private:
   ApplyResult book_reserve(const JournalEntry& operation);
-  ApplyResult book_consume(const JournalEntry& operation);
-  ApplyResult book_settlement(const JournalEntry& operation);
+  ApplyResult book_consume(const JournalEntry& operation, std::uint64_t time_ms);
+  ApplyResult book_settlement(JournalEntry& operation, std::uint64_t time_ms);
   bool admit_spending(const shm::Item& item, std::uint64_t used, std::uint64_t time_ms);
   ApplyResult book_extend(const JournalEntry& operation);
   ApplyResult book_progress(const JournalEntry& operation, std::size_t items);
   ApplyResult answer_want(const JournalEntry& operation);
   ApplyResult answer_open(const JournalEntry& operation);
-  void count_shadowed(const EntryItem& entry_item);
+  void count_shadowed(const JournalEntry& operation);
 
   Context& context_;
   Parts parts_;

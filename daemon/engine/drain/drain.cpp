@@ -11,21 +11,34 @@ constexpr std::uint64_t kPagesPerWalk = 64;
 // A checkpoint copies each account before it changes, and expiry must not wait for that.
 constexpr std::uint64_t kPagesPerWalkInCheckpoint = 8;
 constexpr std::size_t kPrefetchWords = 192;
-constexpr std::size_t kLookAheadWords = 96;
+constexpr std::ptrdiff_t kLookAheadWords = 96;
 
-// Asks for the lines of the ledger state that an entry will need, and returns its length. Nothing here is
+// Asks for the lines of the ledger state that an entry will need, and returns its end. Nothing here is
 // checked yet, and a wrong guess costs only time.
-ALLOT_INLINE unsigned prefetch_ledger_state(const ledger::LedgerState& ledger_state,
-                                            std::span<const shm::JournalWord> words) {
-  const shm::EntryHead head{words[0].peek()};
-  const unsigned stride = head.kind() == shm::EntryKind::settlement ? 3 : 2;
-  std::size_t at = shm::kOperationWords + (head.keyed() ? shm::kKeyWords : 0) + (head.bound() ? 1 : 0);
-  for (unsigned item = 0; item < head.items() && at < words.size(); ++item, at += stride) {
-    const auto quota = static_cast<std::uint32_t>(words[at].peek());
-    if (quota < ledger_state.accounts().size()) shm::prefetch(&ledger_state.account(quota));
+ALLOT_INLINE const shm::JournalWord* prefetch_ledger_state(const ledger::LedgerState& ledger_state,
+                                                           const shm::JournalWord* entry,
+                                                           const shm::JournalWord* stop) {
+  const shm::EntryHead head{entry->peek()};
+  if (head.words() < 2 || head.words() > stop - entry) [[unlikely]] {
+    return stop;
   }
-  if (head.kind() != shm::EntryKind::consume) ledger_state.prefetch_hold(head.slot());
-  return head.words() < 2 ? words.size() : head.words();
+  const shm::JournalWord* const end = entry + head.words();
+  const shm::JournalWord* word = entry + shm::kOperationWords;
+  std::size_t stride = 2;
+  if (head.kind() == shm::EntryKind::settlement) {
+    stride = 3;
+    ledger_state.prefetch_hold(head.slot());
+  } else {
+    word += (head.keyed() ? shm::kKeyWords : 0) + (head.bound() ? 1 : 0);
+  }
+  const ledger::Account* const accounts = ledger_state.accounts().data();
+  const std::size_t count = ledger_state.accounts().size();
+  for (const shm::JournalWord* const last = std::min(word + stride * head.items(), end); word < last;
+       word += stride) {
+    if (const auto quota = static_cast<std::uint32_t>(word->peek()); quota < count)
+      shm::prefetch(accounts + quota);
+  }
+  return end;
 }
 
 }  // namespace
@@ -83,12 +96,15 @@ std::uint64_t Drain::walk(std::uint32_t journal, std::uint64_t position) {
       break;
     }
     const std::uint64_t stop = std::min(end, shm::page_end(position));
-    for (std::uint64_t ahead = position; position < stop;) {
-      while (ahead < std::min(stop, position + kLookAheadWords))
-        ahead += prefetch_ledger_state(context_.ledger_state, {page + ahead % shm::kPageWords, stop - ahead});
+    const shm::JournalWord* ahead = page + position % shm::kPageWords;
+    const shm::JournalWord* const stop_word = ahead + (stop - position);
+    while (position < stop) {
+      const shm::JournalWord* const entry = page + position % shm::kPageWords;
+      while (ahead != stop_word && ahead - entry < kLookAheadWords)
+        ahead = prefetch_ledger_state(context_.ledger_state, ahead, stop_word);
       // The owner's core has these lines.
-      shm::prefetch_once(page + position % shm::kPageWords + kPrefetchWords);
-      shm::prefetch_once(page + position % shm::kPageWords + kPrefetchWords + 8);
+      shm::prefetch_once(entry + kPrefetchWords);
+      shm::prefetch_once(entry + kPrefetchWords + 8);
       const std::uint64_t next = drain_entry(journal, position, page, overdue ? open : head, !overdue);
       if (next == position) return position;
       position = next;

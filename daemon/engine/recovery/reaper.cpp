@@ -141,17 +141,20 @@ void Reaper::expire_with_progress(const shm::HoldId& id, shm::SlotWord word) {
   if (hold == nullptr || hold->generation != id.generation) return;
   const ledger::Amounts* const reported = context_.ledger_state.progress(id.slot);
   ledger::Amounts used = reported != nullptr ? *reported : ledger::Amounts(hold->items.size());
-  std::vector<shm::Item> items;
-  for (const ledger::RecordedItem& item : hold->items)
-    items.push_back({item.quota, {item.shape}, item.amount});
+  const ledger::Items& items = hold->items;
+  shm::u128 parts = 0;
+  for (std::size_t index = 1; index < items.size(); ++index) {
+    if (items[index].shape == 0)
+      parts += shm::parts_at(context_.segment.records[items[index].quota], used[index]);
+  }
+  if (items.back().shape == 0) used[0] = shm::cost_of(parts);
   const std::span amounts(used.data(), used.size());
-  shm::price_usage(context_.segment, items, amounts);
   const shm::Settlement expiry{shm::SlotState::expired, amounts, due_ms(*hold) != 0, &word};
   shm::ResultCode code = end(id, expiry);
   // A price or a rule has changed since the report.
   if (code == shm::ResultCode::exceeds_hold || code == shm::ResultCode::bad_amounts) {
     for (std::size_t index = 0; index < items.size(); ++index) {
-      if (items[index].shape.bits != 0) used[index] = std::min(used[index], items[index].amount);
+      if (items[index].shape != 0) used[index] = std::min(used[index], items[index].amount);
     }
     code = end(id, expiry);
   }

@@ -49,9 +49,10 @@ bool take_over(Context& context, const Counters& counters, Recount& recount, con
   if (kind == shm::EntryKind::consume) return fence_consume(operation);
   if (kind != shm::EntryKind::reserve && kind != shm::EntryKind::settlement && kind != shm::EntryKind::extend)
     return true;
-  if (operation.head.keyed() && shm::in_place(shm::Safeguard::bucket_fence)) keys.fence(operation.key);
+  if (operation.head.keyed() && shm::in_place(shm::Safeguard::bucket_fence))
+    keys.fence(shared(*operation.hold.key));
 
-  const std::uint32_t generation = operation.timing.generation();
+  const std::uint32_t generation = operation.hold.id.generation;
   const shm::SlotWord word = fence_slot(context, operation.head.slot(), generation);
   if (word.generation() != generation) return false;
   return kind == shm::EntryKind::reserve ? word.state() >= shm::SlotState::held

@@ -78,7 +78,7 @@ void Counters::take_up() {
   }
 }
 
-void Counters::note_shard(std::uint32_t slot, const shm::Item& item) {
+void Counters::on_reserve(std::uint32_t slot, const shm::Item& item) {
   if (slot >= shard_of_slot_.size()) shard_of_slot_.resize(context_.segment.slots.size());
   shard_of_slot_[slot] = item.shard;
   add_reserved(item, item.amount);

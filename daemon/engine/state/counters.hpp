@@ -46,14 +46,12 @@ class Counters {
   // From a segment that a daemon left.
   void take_up();
 
-  void on_reserve(std::uint32_t slot, const shm::Item& item) {
-    if (!shards_.empty()) note_shard(slot, item);
-  }
+  // The next two calls are needed only if there is one.
+  [[nodiscard]] bool has_shard_table() const { return !shards_.empty(); }
+  void on_reserve(std::uint32_t slot, const shm::Item& item);
+  void on_settlement(const shm::Item& item) { add_reserved(item, 0 - item.amount); }
   [[nodiscard]] bool is_held_on(std::uint32_t slot, std::uint8_t shard) const {
     return shards_.empty() || shard == (slot < shard_of_slot_.size() ? shard_of_slot_[slot] : 0);
-  }
-  void on_settlement(const shm::Item& item) {
-    if (item.shard != 0) add_reserved(item, 0 - item.amount);
   }
 
  private:
@@ -68,7 +66,6 @@ class Counters {
     return found == groups_.end() ? shm::ShardGroup{} : found->second;
   }
   void set_group(std::uint32_t quota, shm::ShardGroup group);
-  void note_shard(std::uint32_t slot, const shm::Item& item);
   void add_reserved(const shm::Item& item, std::uint64_t amount);
 
   Context& context_;

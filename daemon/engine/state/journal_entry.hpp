@@ -2,10 +2,7 @@
 // once and none is trusted.
 #pragma once
 
-#include <array>
-#include <optional>
-#include <span>
-
+#include "ledger/quota/events.hpp"
 #include "shm/layout/entry.hpp"
 #include "shm/layout/segment.hpp"
 #include "shm/ops/keys.hpp"
@@ -15,7 +12,6 @@ namespace allot::engine {
 struct EntryItem {
   shm::Item item;
   std::uint64_t used;
-  std::uint8_t shadowed_levels;
   const shm::JournalWord* versions;  // one word for each level that has a quota, from the root
 
   [[nodiscard]] std::uint64_t excess() const { return used - std::min(used, item.amount); }
@@ -27,14 +23,18 @@ struct JournalEntry {
   std::uint64_t number;  // where the entry ends
   shm::JournalWord* words;
 
-  // Of a reserve, a consume or a settlement; an extend has only the generation.
-  shm::Timing timing;
-  shm::KeyClaim key;
-  std::uint32_t bound_session;
-  unsigned item_count;
-  std::array<EntryItem, shm::kMaxItems> item_storage;
+  // Of a reserve, a consume or a settlement; an extend has only the generation. It is read straight into the
+  // events that it may become, so that booking copies nothing.
+  ledger::Reserved hold;
+  ledger::Ended ending;  // of a settlement: `used` is read, and booking fills in the rest
+  std::uint8_t shard;
+  std::uint64_t shadowed_levels;  // a byte for each item
+  const shm::JournalWord* versions;
 
-  [[nodiscard]] std::span<const EntryItem> entry_items() const { return {item_storage.data(), item_count}; }
+  [[nodiscard]] shm::Item item(const ledger::RecordedItem& of_hold) const {
+    return {of_hold.quota, {of_hold.shape}, of_hold.amount, shard};
+  }
+  [[nodiscard]] boost::container::static_vector<EntryItem, shm::kMaxItems> entry_items() const;
 };
 
 // The page that holds `position`, or null if the journal names one that does not exist.

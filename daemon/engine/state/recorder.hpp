@@ -23,11 +23,16 @@ class Recorder {
     ledger_state_.apply(event, time_ms_);
     encoder_.add(event);
   }
-  // For Reserved, Ended and Consumed, which are worth not wrapping.
+  // For the events that fill a ledger, which are worth not wrapping.
   template <class Frequent>
   [[gnu::always_inline]] void record_frequent(const Frequent& event) {
     ledger_state_.apply(event);
     encoder_.add(event);
+  }
+  [[gnu::always_inline]] bool record_if_it_fits(const ledger::Reserved& event) {
+    if (!ledger_state_.try_apply(event)) return false;
+    encoder_.add(event);
+    return true;
   }
 
   // Each runs from `poll`, once all that has been recorded so far is that far.

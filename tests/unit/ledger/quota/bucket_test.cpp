@@ -32,9 +32,9 @@ TEST_F(BookedBucket, RefillsAtEachRateForAsLongAsThatWasSet) {
 
 TEST_F(BookedBucket, OwesWhatWasCommittedAndNothingThatWasReleased) {
   ledger_state.apply(RefillSet{0, 1, 10}, 0);
-  ledger_state.apply(Reserved{{0, 1, 0}, 50, {units(100)}});
+  ASSERT_TRUE(ledger_state.try_apply(Reserved{{0, 1, 0}, 50, {units(100)}}));
   ledger_state.apply(Ended{0, SettlementKind::released, 0});
-  ledger_state.apply(Reserved{{0, 2, 0}, 50, {units(100)}});
+  ASSERT_TRUE(ledger_state.try_apply(Reserved{{0, 2, 0}, 50, {units(100)}}));
   ledger_state.apply(Ended{0, SettlementKind::committed, 0, {7}});
   EXPECT_EQ(owed_at(0), 7);
 }
