@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <mutex>
+#include <thread>
 
 #include "daemon/etcd/transaction.hpp"
 #include "daemon/http/client.hpp"
@@ -51,6 +52,10 @@ class Etcd {
              const std::function<bool(const Json&)>& visit);
   // From any thread: breaks the request that is under way, if there is one.
   void interrupt();
+  // Again and again, since an interrupt that comes just before a request is lost.
+  void interrupt_until(const std::atomic<bool>& ended) {
+    for (; !ended; std::this_thread::sleep_for(std::chrono::milliseconds(1))) interrupt();
+  }
 
  private:
   using Failure = http::RequestFailed;

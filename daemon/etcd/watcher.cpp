@@ -25,8 +25,7 @@ Watcher::Watcher(Cluster& cluster, std::string prefix, Revision from,
 
 Watcher::~Watcher() {
   thread_.request_stop();
-  // An interrupt that comes just before a request is lost.
-  for (; !ended_; std::this_thread::sleep_for(std::chrono::milliseconds(1))) etcd_.interrupt();
+  etcd_.interrupt_until(ended_);
 }
 
 void Watcher::run(const std::stop_token& stop) {

@@ -59,8 +59,7 @@ Plans::Plans(Cluster& cluster, domains::Hosting& hosting, std::function<void()> 
 void Plans::stop() {
   if (!thread_.joinable()) return;
   tell(stopping_);
-  // An interrupt that comes just before a request is lost.
-  for (; !ended_; std::this_thread::sleep_for(std::chrono::milliseconds(1))) etcd_.interrupt();
+  etcd_.interrupt_until(ended_);
   thread_.join();
 }
 

@@ -19,6 +19,15 @@ Disagreement compare_rule(const RuleRecord& ours, const KeyValue& stored) {
   }
 }
 
+// Gives each rule that etcd has, and that the config covers, with how the two differ if they do.
+void compare_rules(const config::Config& config, const Keys& keys, Etcd& etcd, const auto& visit) {
+  etcd.for_each(keys.rule(), [&](const KeyValue& item) {
+    const std::string name = item.key.substr(keys.rule().size());
+    if (const std::shared_ptr<const config::Rule> rule = config.rules.find(name))
+      visit(name, *rule, compare_rule(RuleRecord::of(*rule), item));
+  });
+}
+
 }  // namespace
 
 void log_disagreement(const std::string& name, const Disagreement& disagreement) {
@@ -30,35 +39,27 @@ void log_disagreement(const std::string& name, const Disagreement& disagreement)
 
 Disagreements overruled_rules(const config::Config& config, const Keys& keys, Etcd& etcd) {
   Disagreements found;
-  etcd.for_each(keys.rule(), [&](const KeyValue& item) {
-    const std::string name = item.key.substr(keys.rule().size());
-    const std::shared_ptr<const config::Rule> rule = config.rules.find(name);
-    if (!rule || rule->scope != config::Scope::fleet) return;
-    if (Disagreement each = compare_rule(RuleRecord::of(*rule), item); !each.ours.empty())
-      found[name] = std::move(each);
+  compare_rules(config, keys, etcd, [&](const std::string& name, const config::Rule& rule, Disagreement each) {
+    if (rule.scope == config::Scope::fleet && !each.ours.empty()) found[name] = std::move(each);
   });
   return found;
 }
 
 Disagreements publish_rules(const config::Config& config, const Keys& keys, Etcd& etcd,
                             Membership& membership) {
-  const config::RuleSet& rules = config.rules;
   for (;;) {
     Disagreements found;
     std::set<std::string> stored;
-    etcd.for_each(keys.rule(), [&](const KeyValue& item) {
-      const std::string& name = *stored.insert(item.key.substr(keys.rule().size())).first;
-      const std::shared_ptr<const config::Rule> rule = rules.find(name);
-      if (!rule) return;
-      if (Disagreement each = compare_rule(RuleRecord::of(*rule), item); !each.ours.empty())
-        found[name] = std::move(each);
+    compare_rules(config, keys, etcd, [&](const std::string& name, const config::Rule&, Disagreement each) {
+      stored.insert(name);
+      if (!each.ours.empty()) found[name] = std::move(each);
     });
     std::vector<Transaction> requests;
     const auto store = [&](const std::string& key, const std::string& value) {
       if (requests.empty() || requests.back().steps() == kRulesPerRequest) requests.emplace_back();
       requests.back().nest(Transaction().if_revision(key, 0).put(key, value));
     };
-    for (const auto& rule : rules.all()) {
+    for (const auto& rule : config.rules.all()) {
       const RuleRecord record = RuleRecord::of(*rule);
       if (!record.is_local() && !stored.contains(rule->name)) store(keys.rule(rule->name), encode(record));
     }

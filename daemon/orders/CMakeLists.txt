@@ -1,3 +1,3 @@
 allot_library(allot_orders OPTIMIZE -O2
-  FOLDERS allot_client allot_base_text
+  FOLDERS allot_client allot_config_rules
   PACKAGES fmt::fmt)

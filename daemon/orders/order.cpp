@@ -55,11 +55,6 @@ Outcome Call::progress(Hold& hold) const {
   return usage.empty() ? hold.progress(amounts) : hold.progress_usage(views_of<Quantity>(usage), amounts);
 }
 
-bool Call::is_under(std::size_t index, std::string_view level) const {
-  const std::string& name = names[index];
-  return name.starts_with(level) && (name.size() == level.size() || name[level.size()] == '/');
-}
-
 std::string to_packet(std::uint64_t ticket, const Order& order) {
   const auto& [op, id, call, key, ttl_ms, wait_ms, reserve_again, wants_fields] = order;
   return to_json_text(Json::array({ticket, op, id, call.names, call.amounts, call.usage, call.dimensions, key,

@@ -25,8 +25,6 @@ struct Call {
   Result<Balance> free(const Client& client, const ReserveOptions& options) const;
   Outcome commit(Hold& hold) const;
   Outcome progress(Hold& hold) const;
-  // Whether the name at `index` is that level of a path, or lies under it.
-  [[nodiscard]] bool is_under(std::size_t index, std::string_view level) const;
 };
 
 // `gate` is a consume that is answered before it is durable.

@@ -2,6 +2,7 @@
 
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
+#include "daemon/config/rules/name.hpp"
 
 #include <fmt/compile.h>
 
@@ -17,7 +18,7 @@ std::string_view quota_of(const Refusal& refusal, const Call& call) {
 bool seems_to_fit(const Refusal& refusal, const Call& call) {
   std::uint64_t asked = 0;
   for (std::size_t index = 0; index < std::min(call.names.size(), call.amounts.size()); ++index) {
-    if (!call.is_under(index, refusal.quota)) continue;
+    if (!config::is_at_or_under(call.names[index], refusal.quota)) continue;
     if (index == 0 && !call.usage.empty()) return false;
     asked += call.amounts[index];
   }

@@ -1,5 +1,6 @@
 #include "daemon/orders/runner.hpp"
 
+#include "daemon/config/rules/name.hpp"
 #include "daemon/orders/replies.hpp"
 
 namespace allot::orders {
@@ -17,7 +18,7 @@ Tightest tightest_of(const Limits& limits) {
 // Another name may have fewer units left, and yet have had room.
 Tightest refusing_limit(const Refusal& refusal, const Call& call) {
   for (std::size_t index = 0; index < std::min(call.names.size(), refusal.limits.size()); ++index) {
-    if (call.is_under(index, refusal.quota)) return figures_of(refusal.limits[index]);
+    if (config::is_at_or_under(call.names[index], refusal.quota)) return figures_of(refusal.limits[index]);
   }
   return tightest_of(refusal.limits);
 }
