@@ -17,7 +17,7 @@ void answer_free(Engine& engine, const std::string& name, std::uint64_t amount, 
     throw Refused("forbidden", "a domain frees its own quotas, and not the pools above them");
   if (engine.quotas.kind(quota) != shm::Kind::capacity)
     throw Refused("invalid", "only a capacity can be freed");
-  // A pool forgets what is freed, and the other hosts would grant it again out of the tenant's credit.
+  // Freed units stay in this host's allowance, where the tenant's credit no longer backs them.
   if (config.fleet && engine.quotas.tenant_terms(quota).is_budget &&
       std::ranges::any_of(config.metering.catalog->plans,
                           [](const auto& plan) { return plan.second.prepaid; }))

@@ -167,7 +167,7 @@ void Engine::publish_config() {
                                      [](const auto& rule) { return rule->weight || rule->priority; });
   const std::optional<std::uint64_t> change = allowances.allow_for_old_rules();
   registry.apply_config();
-  record_budget_name(context);
+  record_budget_name(context, quotas, registry);
   for (const std::uint32_t quota : quotas.by_depth()) {
     review(quota);
     context.keep_up();

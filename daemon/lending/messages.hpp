@@ -55,6 +55,8 @@ struct Report {
   std::uint64_t announced = 0;      // the number of the last crossing that its ledger has
   // Nonzero where a tenant or an override has set the terms. The highest that a pool has heard of stands.
   std::uint64_t terms_version = 0;
+  // Of a budget: all else that it has ever spent, which was freed or came before the allowance.
+  std::uint64_t lapsed = 0;
 };
 
 // All borrowers together have reached a threshold. The one whose report showed that announces it.

@@ -223,6 +223,7 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
   share.forgiven = std::min(share.forgiven, report.spent);  // after a free
   const std::uint64_t cap = share.forgiven + std::min(most, config::kMaxLimit);
   share.sequence = report.sequence;
+  share.lapsed = std::max(share.lapsed, report.lapsed);
   share.spent = std::min(report.spent, cap);
   share.used = std::clamp(report.used, share.spent, cap);
   share.floor = std::clamp(report.floor, share.spent, cap);
@@ -313,7 +314,7 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
   thresholds.fill(grant, borrower);
   // A live share goes only at its own report, whose answer tells it what has been forgiven.
   std::erase_if(shares, [&](const Share& each) {
-    if (terms.money_places != 0 && each.forgiven != 0) return false;
+    if (terms.money_places != 0 && each.forgiven + each.lapsed != 0) return false;
     return each.claim() == 0 && each.need == 0 && (each.retired || each.borrower == borrower);
   });
   return grant;
@@ -373,12 +374,12 @@ bool Pool::is_empty() const {
 std::uint64_t Pool::limit() const {
   if (!terms.credit) return terms.limit;
   std::uint64_t left = *terms.credit;
-  for (const Share& share : shares) left = saturating_sub(left, share.forgiven);
+  for (const Share& share : shares) left = saturating_sub(left, share.forgiven + share.lapsed);
   return std::min(terms.limit, left);
 }
 
 std::uint64_t Pool::ever_spent() const {
-  return sum_of(shares, [](const Share& share) { return std::max(share.spent, share.forgiven); });
+  return sum_of(shares, [](const Share& share) { return std::max(share.spent, share.forgiven) + share.lapsed; });
 }
 
 std::uint64_t Pool::claimed() const { return sum_of(shares, &Share::claim); }

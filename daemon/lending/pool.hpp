@@ -34,6 +34,7 @@ struct Share {
   std::uint64_t heard_ms = 0;         // its last report
   std::uint64_t heard_at_own_ms = 0;  // the same moment by the borrower's clock
   bool retired = false;
+  std::uint64_t lapsed = 0;
 
   // What it takes of the limit, and how much of that it is known to use.
   [[nodiscard]] std::uint64_t claim() const;

@@ -292,7 +292,7 @@ struct UsageLapsed {
 };
 BOOST_DESCRIBE_STRUCT(UsageLapsed, (), (quota, amount))
 
-// Only in checkpoints.
+// In checkpoints, and for a budget that takes the place of one with another name.
 struct LapsedRestored {
   std::uint32_t quota;
   std::uint64_t lapsed;

@@ -110,6 +110,7 @@ class Allowances {
     std::optional<std::uint64_t> silent_since_ms;
     std::uint64_t due_ms = 0;
     std::uint64_t told_spent = 0;
+    std::uint64_t told_lapsed = 0;
     std::uint64_t told_used = 0;
     std::uint64_t told_floor = 0;
     std::uint64_t told_earlier = 0;

@@ -51,11 +51,7 @@ Recorder::Callback Allowances::while_open(std::uint32_t quota, const Allowance& 
 Allowances::Allowance& Allowances::open(std::uint32_t quota) {
   if (Allowance* const known = find(quota)) return *known;
   if (context_.ledger_state.allowance(quota) == nullptr) {
-    ledger::AllowanceSet first{quota, ledger::Hash{context_.host.random() | 1}};
-    // Credit is measured against all that a budget has ever spent, so its pool must know of past windows.
-    if (const config::Rule& rule = *quotas_.rule(quota); rule.is_budget() && rule.window)
-      first.earlier = first.forgiven = first.granted = context_.ledger_state.account(quota).lapsed;
-    context_.recorder.record(first);
+    context_.recorder.record(ledger::AllowanceSet{quota, ledger::Hash{context_.host.random() | 1}});
     publish_lent(quota);
   }
   const ledger::Account& account = context_.ledger_state.account(quota);
@@ -175,7 +171,7 @@ void Allowances::take_grant(std::uint32_t quota, Allowance& state, const lending
   extras.reach = std::max(grant.reach, state.target);
   extras.pool_limit = grant.terms.limit;
   extras.pool_rate = grant.terms.rate;
-  if (grant.terms.credit) extras.spent_elsewhere = saturating_sub(grant.ever_spent, state.told_spent);
+  if (grant.terms.credit) extras.spent_elsewhere = saturating_sub(grant.ever_spent, state.told_spent + state.told_lapsed);
   // Nobody is to be refused in a new window on the figures of the last.
   const std::int64_t window_ms = state.told_window_end_wall_ms == 0
                                      ? INT64_MAX

@@ -171,6 +171,7 @@ lending::Report Allowances::report(std::uint32_t quota, std::uint64_t floor) con
   if (rule.rate.units != 0) report.terms = {config::QuotaKind::rate, report.terms.limit, rule.rate};
   report.terms.credit = quotas_.tenant_terms(quota).credit;
   if (rule.scope == config::Scope::fleet) report.terms_version = quotas_.terms_version(quota);
+  if (rule.is_budget()) report.lapsed = saturating_sub(account.lapsed, booked.earlier);
   report.used = std::min(used(quota), report.floor);
   for (const std::uint32_t child : quotas_.guaranteed_children(quota)) {
     const std::uint64_t guarantee = quotas_.rule(child)->guarantee;
@@ -213,6 +214,7 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
                             quotas_.rule(quota)->soft_percents.end());
   sent.peak = state.told_peak = std::max(state.told_peak, std::exchange(state.peak, 0));
   state.told_spent = sent.spent;
+  state.told_lapsed = sent.lapsed;
   state.told_used = sent.used;
   state.told_earlier = sent.earlier;
   state.told_window_end_wall_ms = context_.ledger_state.account(quota).window_end_wall_ms;

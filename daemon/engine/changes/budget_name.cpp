@@ -1,6 +1,7 @@
 #include "daemon/engine/changes/budget_name.hpp"
 
 #include <fmt/core.h>
+#include <spdlog/spdlog.h>
 
 #include "base/text/printable.hpp"
 #include "billing/pricing/catalog.hpp"
@@ -37,16 +38,40 @@ bool has_spent_an_allowance(const ledger::LedgerState& ledger_state, const std::
   return false;
 }
 
+// By tenant: all that its budget of that name has ever spent.
+std::map<std::string, std::uint64_t> spending_under(const ledger::LedgerState& ledger_state,
+                                                    const std::string& budget) {
+  std::map<std::string, std::uint64_t> spending;
+  for (const ledger::Account& account : ledger_state.accounts()) {
+    const std::optional<std::string_view> tenant = billing::tenant_in(budget, account.name);
+    if (tenant && account.ever_spent() != 0 && account.name == billing::quota_for(budget, *tenant))
+      spending.emplace(*tenant, account.ever_spent());
+  }
+  return spending;
+}
+
 }  // namespace
 
 std::string budget_name(const config::Config& config) {
   return config.metering.catalog ? config.metering.catalog->budget : "";
 }
 
-void record_budget_name(Context& context) {
+void record_budget_name(Context& context, Quotas& quotas, Registry& registry) {
   const std::string name = budget_name(*context.config);
   const std::string old = recorded_name(context);
   if (name.empty() || name == old) return;
+  for (const auto& [tenant, spent] : spending_under(context.ledger_state, old)) {
+    const Registry::Opened budget = registry.open(billing::quota_for(name, tenant));
+    if (budget.code != shm::ResultCode::ok) {
+      spdlog::error("cannot open the new budget of {}, so it lacks what the old had spent", text::quote(tenant));
+      continue;
+    }
+    const ledger::Account& account = context.ledger_state.account(budget.quota);
+    if (spent > account.ever_spent())
+      context.recorder.record(ledger::LapsedRestored{budget.quota, spent - account.committed});
+    quotas.publish(budget.quota);
+    context.recorder.end_frame_if_large();
+  }
   if (!old.empty()) context.recorder.record(ledger::CursorSet{kBudgetName + old, 0});
   context.recorder.record(ledger::CursorSet{kBudgetName + name, 1});
 }

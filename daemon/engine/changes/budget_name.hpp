@@ -1,14 +1,14 @@
-// Credit is measured against all that a tenant's budget has ever spent, and a renamed budget starts from
-// nothing. So the ledger keeps the name that `budget` in [billing] last had.
+// Credit is measured against all that a tenant's budget has ever spent. So the ledger keeps the name that
+// `budget` in [billing] last had, and that sum moves to a new name.
 #pragma once
 
-#include "daemon/engine/state/context.hpp"
+#include "daemon/engine/changes/registry.hpp"
 
 namespace allot::engine {
 
 // Empty if it has none.
 std::string budget_name(const config::Config& config);
-void record_budget_name(Context& context);
+void record_budget_name(Context& context, Quotas& quotas, Registry& registry);
 // Why the config, which is the context's own at a start, cannot have the budget that it names.
 std::optional<std::string> objection_to_budget_name(const Context& context, const config::Config& config);
 

@@ -102,7 +102,7 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
   }
   const std::uint64_t credit =
       saturating_sub(tenant_terms(quota).credit.value_or(UINT64_MAX),
-                     std::max(context_.ledger_state.account(quota).lapsed, earlier + extra.spent_elsewhere));
+                     std::max(context_.ledger_state.account(quota).lapsed, earlier) + extra.spent_elsewhere);
   // An allowance may be older than the tenant's terms, and the lender out of reach.
   const bool has_own_limit = ruled.scope == config::Scope::fleet && ruled.kind != config::QuotaKind::rate &&
                              ruled.borrow == 0 && terms_version(quota) != 0;
