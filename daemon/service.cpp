@@ -65,7 +65,8 @@ http::Router routes_of_domains(SocketServer& server, const domains::Hosting& hos
 bool serve(const Places& places, config::Config config) {
   SocketServer server;  // it outlives the cores, whose tasks hold its replies
   domains::Hosting hosting(server, places.data_dir, places.config,
-                           fleet::with_last_known_plans(std::move(config), places.data_dir));
+                           fleet::with_last_known_terms(std::move(config), places.data_dir));
+  fleet::save_prices(hosting);
   const Domains& hosted_domains = hosting.hosted_domains();
   core::Core& core = hosted_domains.front().core;
   domains::add_domain_routes(server, hosting);
@@ -74,6 +75,7 @@ bool serve(const Places& places, config::Config config) {
   const auto reload = [&] {
     const std::shared_ptr<const config::Config> before = hosting.config();
     Json answer = hosting.reload();
+    fleet::save_prices(hosting);
     webhooks.follow_config();
     if (answer["status"] == "ok") answer.update(fleet->after_reload(*before));
     return answer;

@@ -39,14 +39,16 @@ PriceRecorder::States PriceRecorder::states_under(const Catalog& catalog) const 
   for (const auto& [key, old] : recorded_) {
     // No fact names a meter's being free, so that must outlast the meter.
     const bool stays = key.version.empty() && !old.withdrawn && !catalog.meter(key.meter);
-    const State& state = states.try_emplace(key, State{old.terms, old.from, !stays, old.until}).first->second;
-    if (old.withdrawn && state.terms != old.terms) throw name_is_taken(key.meter, key.version);
+    states.try_emplace(key, State{old.terms, old.from, !stays, old.until});
   }
   return states;
 }
 
-// A fact does not say whether its version is the list's or its tenant's own.
-void PriceRecorder::check_names(const States& states) {
+void PriceRecorder::check_names(const States& states) const {
+  for (const auto& [key, old] : recorded_) {
+    if (old.withdrawn && states.at(key).terms != old.terms) throw name_is_taken(key.meter, key.version);
+  }
+  // A fact does not say whether its version is the list's or its tenant's own.
   for (const auto& [key, own] : states) {
     const auto listed = states.find({key.meter, key.version, "", key.where});
     if (listed == states.end() || (own.withdrawn && listed->second.withdrawn)) continue;
@@ -54,9 +56,9 @@ void PriceRecorder::check_names(const States& states) {
   }
 }
 
-std::vector<std::string> PriceRecorder::record(const Catalog& catalog, absl::Time now) {
+std::vector<std::string> PriceRecorder::record(const Catalog& catalog, absl::Time now, bool is_checked) {
   States states = states_under(catalog);
-  check_names(states);
+  if (!is_checked) check_names(states);
   std::vector<std::string> records;
   std::vector<std::string> edited;
   // Of those that leave together, the one that had priority leaves last, and so keeps it.

@@ -19,8 +19,8 @@ class PriceRecorder {
   explicit PriceRecorder(Projection& projection);
 
   // Returns the names of the versions whose terms were edited. Throws AppendFailed, or, with nothing stored,
-  // BillingError.
-  std::vector<std::string> record(const Catalog& catalog, absl::Time now);
+  // BillingError. A name may come back with other terms if `is_checked`, as another host's prices are.
+  std::vector<std::string> record(const Catalog& catalog, absl::Time now, bool is_checked = false);
 
  private:
   struct Key {
@@ -42,7 +42,7 @@ class PriceRecorder {
   using States = std::map<Key, State>;
 
   States states_under(const Catalog& catalog) const;
-  static void check_names(const States& states);
+  void check_names(const States& states) const;
 
   FactLog& fact_log_;
   States recorded_;

@@ -57,12 +57,14 @@ struct Credit {
   Decimal amount;
   std::optional<Period> from;
   std::optional<Period> through;
+  bool operator==(const Credit&) const = default;
 };
 
 struct Contract {
   std::optional<absl::TimeZone> zone;
   Decimal discount_percent;
   std::vector<Credit> credits;  // spent in this order
+  bool operator==(const Contract&) const = default;
 };
 
 // One of the quotas that a tenant's usage counts against.

@@ -20,6 +20,7 @@ struct Tier {
   std::optional<Decimal> up_to;  // inclusive; the last tier has none
   Decimal unit_price;
   Decimal flat_fee;  // charged once if any unit falls in the tier
+  bool operator==(const Tier&) const = default;
 };
 
 using Dimensions = std::map<std::string, std::string>;
@@ -47,6 +48,7 @@ struct Price {
   bool is_flat() const { return model == Model::unit && free_units.sign() == 0; }
   // Where both hold: a tenant's own, then the one that names more dimensions, then the later.
   bool wins_over(const Price& other) const;
+  bool operator==(const Price&) const = default;
 };
 
 // One term of a line's exact amount.

@@ -87,6 +87,8 @@ Config parse(std::string_view text, const std::string& file_name) {
               "encryption", "fleet",   "monitor", "domain",    "plan",   "webhook"});
   Config config;
   config.metering = read_metering(root, config.rules);
+  if (const auto& catalog = config.metering.catalog; catalog && !catalog->budget.empty())
+    config.own_prices = written_price_list(document, *catalog);
   config.segment =
       read_segment(root.table("segment"),
                    root.has("domain") ? small_segment(root.tables("domain").size()) : SegmentSettings());

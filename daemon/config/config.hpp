@@ -3,6 +3,7 @@
 #include "daemon/config/fleet.hpp"
 #include "daemon/config/fleet_plans.hpp"
 #include "daemon/config/metering.hpp"
+#include "daemon/config/price_list.hpp"
 #include "daemon/config/principals.hpp"
 #include "daemon/config/rules/domains.hpp"
 #include "daemon/config/rules/name.hpp"
@@ -46,7 +47,10 @@ struct Config {
   std::shared_ptr<const Domains> domains = std::make_shared<const Domains>();
   std::string domain;  // in a domain's config: which, or empty for the host's own
 
-  // Only with a [fleet]. See `with_fleet_plans`.
+  std::string own_prices;  // the file's, as `PriceList::toml`; empty with no budget
+  PriceList price_list;    // see `with_terms`
+
+  // Only with a [fleet]. See `with_terms`.
   std::shared_ptr<const LoadedFile> file;
   FleetPlans fleet_plans;
   std::map<std::string, std::string> unusable_plans;  // each with the reason

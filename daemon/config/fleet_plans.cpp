@@ -64,6 +64,15 @@ toml::table table_of_plan(const std::string& name, const PlanTerms& terms) {
   return table;
 }
 
+// As far as they can be made out. So that the balances of those who once had the plan stand here too.
+billing::Plan money_of_plan(const std::string& name, const PlanTerms& terms) try {
+  const toml::table table = table_of_plan(name, terms);
+  const Section section(table, "");
+  return {section.decimal("fee").value_or(0), section.decimal("included").value_or(0)};
+} catch (const ConfigError&) {
+  return {};
+}
+
 // As far as they can be made out.
 void add_quota_names(const std::string& name, const PlanTerms& terms, std::set<std::string>& names) try {
   const toml::table table = table_of_plan(name, terms);
@@ -76,7 +85,7 @@ void add_quota_names(const std::string& name, const PlanTerms& terms, std::set<s
   return;
 }
 
-// Reads the file's document again with other plans in it.
+// Reads the file's document again with other plans and prices in it.
 class PlanSwap {
  public:
   PlanSwap(Config& config, const FleetPlans& plans)
@@ -93,6 +102,38 @@ class PlanSwap {
     document_.insert_or_assign("plan", std::move(own));
   }
 
+  // False, and the file's own stay, if they do not fit the rest of it.
+  bool take_prices(const std::string& price_list) {
+    toml::table before = document_;
+    try {
+      swap_prices(document_, price_list);
+      read({});
+      return true;
+    } catch (const ConfigError&) {
+      document_ = std::move(before);
+      return false;
+    }
+  }
+
+  void read_all_usable() {
+    std::vector<std::string> usable;
+    for (const auto& [name, plan] : plans_) usable.push_back(name);
+    try {
+      return read(usable);
+    } catch (const ConfigError&) {
+      usable.clear();
+    }
+    // No plan depends on another, so each can be tried alone.
+    for (const auto& [name, plan] : plans_) try {
+        read({name});
+        usable.push_back(name);
+      } catch (const ConfigError& error) {
+        leave_out(name, error.what());
+      }
+    read(usable);
+  }
+
+ private:
   // With the file's own, and these of the fleet's. Throws ConfigError.
   void read(const std::vector<std::string>& names) {
     toml::array& tables = *document_["plan"].as_array();
@@ -109,12 +150,12 @@ class PlanSwap {
   // Its quotas stay its tenants', or a template would serve them in its place.
   void leave_out(const std::string& name, const std::string& reason) {
     facts_.plans[name].problem = config_.unusable_plans[name] = reason;
+    facts_.plans[name].money = money_of_plan(name, plans_.at(name).terms);
     add_quota_names(name, plans_.at(name).terms, facts_.unusable_quotas);
     if (const auto own = config_.file->plans.find(name); own != config_.file->plans.end())
       add_quota_names(name, own->second.terms, facts_.unusable_quotas);
   }
 
- private:
   void check_record(const std::string& name, const FleetPlan& plan) const {
     if (!plan.unreadable.empty()) throw ConfigError(place_of_plan(name), plan.unreadable);
     const std::string& wanted = plan.terms.currency;
@@ -144,27 +185,20 @@ std::shared_ptr<const LoadedFile> loaded_file(std::string_view text, const std::
   return file;
 }
 
-Config with_fleet_plans(Config config, const FleetPlans& plans) {
-  if (!config.file || plans == config.fleet_plans) return config;
-  config.fleet_plans = plans;
-  config.unusable_plans.clear();
-  PlanSwap swap(config, plans);
-  std::vector<std::string> usable;
-  for (const auto& [name, plan] : plans) usable.push_back(name);
-  try {
-    swap.read(usable);
-    return config;
-  } catch (const ConfigError&) {
-    usable.clear();
+Config with_terms(Config config, const FleetPlans& plans, const PriceList& prices) {
+  config.price_list = prices;
+  bool has_prices = sets_prices(config);
+  const bool has_others =
+      !config.own_prices.empty() && !prices.toml.empty() && prices.toml != config.own_prices;
+  if (config.file) {
+    config.fleet_plans = plans;
+    config.unusable_plans.clear();
+    PlanSwap swap(config, plans);
+    has_prices = has_others ? swap.take_prices(prices.toml) : has_prices || !prices.toml.empty();
+    swap.read_all_usable();
   }
-  // No plan depends on another, so each can be tried alone.
-  for (const auto& [name, plan] : plans) try {
-      swap.read({name});
-      usable.push_back(name);
-    } catch (const ConfigError& error) {
-      swap.leave_out(name, error.what());
-    }
-  swap.read(usable);
+  config.metering.has_fleet_prices = has_others || !sets_prices(config);
+  config.metering.price_changes = has_prices ? prices.changes : PriceChanges::unknown();
   return config;
 }
 

@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
-namespace allot::config {
+#include "daemon/config/price_list.hpp"
 
-struct Config;
+namespace allot::config {
 
 struct PlanTerms {
   std::string toml;      // its table, with all that its quotas inherit written out
@@ -38,9 +38,9 @@ struct LoadedFile {
   std::map<std::string, OwnPlan> plans;
 };
 
-// The config of the same file with these plans, and those of the file's own that are not among them. One that
-// does not fit the rest of the file is left out, and listed in `unusable_plans`. It reads no file, and
-// changes nothing without a [fleet].
-Config with_fleet_plans(Config config, const FleetPlans& plans);
+// The config of the same file with these prices and plans, and the file's own plans that are not among them.
+// A plan that does not fit the rest of the file is left out, and listed in `unusable_plans`. It reads no
+// file.
+Config with_terms(Config config, const FleetPlans& plans, const PriceList& prices);
 
 }  // namespace allot::config

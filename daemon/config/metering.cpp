@@ -124,6 +124,12 @@ void read_credit(const Section& section, billing::Catalog& catalog) {
   credits.push_back(credit);
 }
 
+void read_contracts_and_prices(const Section& root, billing::Catalog& catalog) {
+  for (const Section& section : root.tables("contract")) read_contract(section, catalog);
+  for (const Section& section : root.tables("credit")) read_credit(section, catalog);
+  read_prices(root.tables("price"), catalog);
+}
+
 }  // namespace
 
 void check_tenant_pattern(const Section& section, std::string_view key, const std::string& pattern,
@@ -145,6 +151,18 @@ void check_tenant_pattern(const Section& section, std::string_view key, const st
                                   "name before it, and all quotas below are billed",
                                   text::quote(part), key));
   }
+}
+
+billing::Catalog read_price_list(const Section& root) {
+  billing::Catalog catalog;
+  MeteringSettings unused;
+  read_billing(root.table("billing"), catalog, unused);
+  for (const Section& section : root.tables("meter")) {
+    const billing::Meter meter = read_meter(section);
+    catalog.meters.emplace(meter.name, meter);
+  }
+  read_contracts_and_prices(root, catalog);
+  return catalog;
 }
 
 MeteringSettings read_metering(const Section& root, RuleSet& rules, const FleetPlanFacts& fleet) {
@@ -174,9 +192,7 @@ MeteringSettings read_metering(const Section& root, RuleSet& rules, const FleetP
     }
     settings.quotas.push_back(meter.quota);
   }
-  for (const Section& section : root.tables("contract")) read_contract(section, *catalog);
-  for (const Section& section : root.tables("credit")) read_credit(section, *catalog);
-  read_prices(root.tables("price"), *catalog);
+  read_contracts_and_prices(root, *catalog);
   if (!catalog->budget.empty()) {
     check_budget(root, rules, *catalog);
     settings.quotas.push_back(catalog->budget);

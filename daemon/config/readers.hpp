@@ -27,6 +27,10 @@ ReconcileJob read_reconcile_job(const Section& section, const Domains& domains);
 MeteringSettings read_metering(const Section& root, RuleSet& rules, const FleetPlanFacts& fleet = {});
 std::shared_ptr<const LoadedFile> loaded_file(std::string_view text, const std::string& file_name,
                                               const Section& root, const MeteringSettings& metering);
+// As `PriceList::toml` has it; that text as a catalog; and that text in place of the document's own prices.
+std::string written_price_list(const toml::table& document, const billing::Catalog& catalog);
+billing::Catalog read_price_list(const Section& root);
+void swap_prices(toml::table& document, const std::string& price_list);
 // Adds their fees to the catalog.
 PlanRules read_plans(const Section& root, const RuleSet& rules, billing::Catalog& catalog);
 // Adds each [[price]] to its meter.

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/text/printable.hpp"
+#include "daemon/clock/wall_clock.hpp"
 
 namespace allot::domains {
 namespace {
@@ -175,8 +176,10 @@ void Hosting::apply(const std::vector<SharedConfig>& parts) {
 
 server::Json Hosting::reload() try {
   const std::scoped_lock one_at_a_time(reloading_);
+  config::Config loaded = config::load(config_path_);
+  const config::PriceList prices = config::next_price_list(loaded, config_->price_list, wall_clock::now_ms());
   const auto whole = std::make_shared<const config::Config>(
-      config::with_fleet_plans(config::load(config_path_), config_->fleet_plans));
+      config::with_terms(std::move(loaded), config_->fleet_plans, prices));
   check_plans_stay_usable(*config_, *whole);
   put_in_force(whole);
   spdlog::info("reloaded {}", config_path_.native());
@@ -186,10 +189,12 @@ server::Json Hosting::reload() try {
   return server::failure("invalid", error.what());
 }
 
-void Hosting::reload_with(const config::FleetPlans& plans) {
+void Hosting::reload_with(const config::FleetPlans& plans, const config::PriceList& prices) {
   const std::scoped_lock one_at_a_time(reloading_);
-  put_in_force(std::make_shared<const config::Config>(config::with_fleet_plans(*config_, plans)));
-  spdlog::info("took up the fleet's plans");
+  const bool are_newer = prices.changes.last_ms > config_->price_list.changes.last_ms;
+  put_in_force(std::make_shared<const config::Config>(
+      config::with_terms(*config_, plans, are_newer ? prices : config_->price_list)));
+  spdlog::info("took up the fleet's plans and prices");
 }
 
 void Hosting::put_in_force(const SharedConfig& whole) {

@@ -27,8 +27,9 @@ class Hosting {
 
   // Reads the config again, for all domains or none. It blocks.
   server::Json reload();
-  // The same, but with the file as it was last read and these plans. Throws if the old config stays.
-  void reload_with(const config::FleetPlans& plans);
+  // The same, but with the file as it was last read and these plans, and these prices if they are the newer.
+  // Throws if the old config stays.
+  void reload_with(const config::FleetPlans& plans, const config::PriceList& prices);
   // Before `stop`, while the lenders still answer: each domain gives back the allowances that it has not
   // used, and borrows no more. It blocks for a few seconds at most.
   void hand_back_allowances();

@@ -42,6 +42,13 @@ Transaction& Transaction::if_revision(std::string_view key, Revision revision) {
   return *this;
 }
 
+Transaction& Transaction::if_unchanged_since(std::string_view prefix, Revision revision) {
+  Json range = prefix_range(prefix);
+  range.update({{"target", "MOD"}, {"result", "LESS"}, {"mod_revision", std::to_string(revision + 1)}});
+  conditions_.push_back(range.dump());
+  return *this;
+}
+
 // The defaults are VERSION, EQUAL and zero, and each field that is spelt out costs the gateway time.
 Transaction& Transaction::if_absent(std::string_view key) {
   conditions_.push_back(fmt::format(R"({{"key":"{}"}})", to_base64(key)));

@@ -26,6 +26,8 @@ struct KeyValue {
 class Transaction {
  public:
   Transaction& if_revision(std::string_view key, Revision revision);
+  // No key that starts with `prefix` has been put after that revision.
+  Transaction& if_unchanged_since(std::string_view prefix, Revision revision);
   Transaction& if_absent(std::string_view key);
   Transaction& if_present(std::string_view key);
   Transaction& if_value(std::string_view key, std::string_view value);

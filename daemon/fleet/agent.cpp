@@ -12,6 +12,7 @@ constexpr std::size_t kDisagreementsPublished = 10;
 constexpr std::int64_t kSkewWorthLoggingMs = 1000;
 // A report that has lost its compare-and-swap for this many timeouts is given up.
 constexpr int kTimeoutsOfContention = 5;
+constexpr std::chrono::milliseconds kPromptBeat(200);
 constexpr unsigned kMostBackoffDoublings = 5;
 
 }  // namespace
@@ -67,7 +68,11 @@ void Agent::run() {
     std::unique_lock lock(mutex_);
     if (wake_.wait_for(lock, pause, [this] { return stopping_; })) break;
     if (!batch_.empty() || failing_since_) continue;
-    wake_.wait_until(lock, next_beat_, [this] { return stopping_ || !queue_.empty() || rules_stale_; });
+    // Nothing wakes this thread for new prices.
+    const Clock::time_point until = config_ && !config_->own_prices.empty()
+                                        ? std::min(next_beat_, Clock::now() + kPromptBeat)
+                                        : next_beat_;
+    wake_.wait_until(lock, until, [this] { return stopping_ || !queue_.empty() || rules_stale_; });
   }
   calls_.reset();
   news_.reset();
@@ -78,7 +83,7 @@ void Agent::run() {
 Agent::Clock::duration Agent::work() {
   if (!membership_.joined()) join();
   follow_config();
-  if (Clock::now() >= next_beat_) beat();
+  if (Clock::now() >= next_beat_ || is_beat_awaited()) beat();
   const Clock::duration pause = serve();
   failing_since_.reset();
   if (std::exchange(cut_off_, false)) spdlog::info("connected to the fleet again");
@@ -181,9 +186,24 @@ void Agent::disagree(const std::string& name, const Disagreement& disagreement) 
   log_disagreement(name, disagreement);
 }
 
+// After prices have changed, balances wait until the billing host hears that each host has sent its usage.
+bool Agent::is_beat_awaited() const {
+  const config::PriceChanges& changes = config_->metering.price_changes;
+  if (!changes.is_recent(Instant::now().wall_ms) ||
+      Clock::now() < next_beat_ - membership_.beat_period() + kPromptBeat)
+    return false;
+  if (surroundings_.on_hosts) return true;
+  return std::ranges::any_of(surroundings_.forwarded_ms(), [&](const auto& sent) {
+    const auto told = told_forwarded_ms_.find(sent.first);
+    return sent.second >= changes.last_ms &&
+           (told == told_forwarded_ms_.end() || told->second < changes.last_ms);
+  });
+}
+
 void Agent::beat() {
   HostRecord record{.forwarded_ms = surroundings_.forwarded_ms()};
   for (auto& [host, time_ms] : record.forwarded_ms) time_ms -= std::max<std::int64_t>(clock_skew_ms(), 0);
+  told_forwarded_ms_ = record.forwarded_ms;
   for (const auto& [name, disagreement] : health().disagreements) {
     if (record.disagreements.size() < kDisagreementsPublished) record.disagreements.push_back(name);
   }

@@ -66,6 +66,7 @@ class Agent {
 
   void join();
   void follow_config();
+  [[nodiscard]] bool is_beat_awaited() const;
   void beat();
   void compact();
   void note_compaction(const std::string& problem);
@@ -88,6 +89,7 @@ class Agent {
   std::atomic<bool> rules_stale_ = true;
   std::vector<Ask> batch_;  // older than any of the same quota in `queue_`
   Clock::time_point next_beat_;
+  std::map<std::string, std::int64_t> told_forwarded_ms_;  // at the last beat
   Clock::time_point next_compaction_;
   Revision compact_to_ = 0;
   std::optional<Clock::time_point> failing_since_;

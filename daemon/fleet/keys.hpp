@@ -12,6 +12,8 @@ struct Keys {
 
   [[nodiscard]] std::string rule(const std::string& name = "") const { return prefix + "rules/" + name; }
   [[nodiscard]] std::string plan(const std::string& name = "") const { return prefix + "plans/" + name; }
+  // Among the plans, so that one watch and one compare cover both. No plan has an empty name.
+  [[nodiscard]] std::string prices() const { return plan(); }
   [[nodiscard]] std::string pool(const std::string& quota = "") const { return prefix + "pools/" + quota; }
   [[nodiscard]] std::string host(const std::string& name = "") const { return prefix + "hosts/" + name; }
   [[nodiscard]] std::string live(const std::string& name = "") const { return prefix + "live/" + name; }

@@ -103,7 +103,7 @@ std::optional<BudgetOwner> Member::owner_of(const std::string& quota) const {
   if (tenant.empty() || billing::quota_for(budget, tenant) != quota) return std::nullopt;
   const ledger::TenantPtr known = replica_.home_of(tenant).core.tenants().find(tenant);
   return BudgetOwner{budget, tenant, known ? known->changes.size() : 0, known ? known->balance.sequence : 0,
-                     plans_.has_read()};
+                     plans_.revision()};
 }
 
 FleetHealth Member::health() const {

@@ -1,4 +1,4 @@
-// Joins the daemon to its fleet. With no [fleet] it has no thread, timer or file.
+// Joins the daemon to its fleet. With no [fleet] it has no thread or timer.
 #pragma once
 
 #include "daemon/domains/hosting.hpp"

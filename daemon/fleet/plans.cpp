@@ -112,30 +112,44 @@ void Plans::catch_up() {
   adopt(exchange(etcd));
 }
 
-config::FleetPlans Plans::exchange(Etcd& etcd) {
+Plans::Stored Plans::exchange(Etcd& etcd) {
   for (int attempt = 0; attempt < kAttemptsAtPlans; ++attempt) {
     // Before etcd is read, so that only a loss can leave etcd with less.
     config::FleetPlans ours = [this] {
       const std::scoped_lock lock(mutex_);
       return known_;
     }();
-    config::FleetPlans stored;
+    const std::shared_ptr<const config::Config> config = hosting_.config();
+    Stored stored;
     std::map<std::string, Revision> revisions;
     etcd.for_each(keys_.plan(), [&](const KeyValue& item) {
-      const std::string name = item.key.substr(keys_.plan().size());
-      stored[name] = plan_in(item);
-      revisions[name] = item.revision;
+      revisions[item.key] = item.revision;
+      stored.revision = std::max(stored.revision, item.revision);
+      if (item.key != keys_.prices()) {
+        stored.plans[item.key.substr(keys_.plan().size())] = plan_in(item);
+      } else if (const auto record = decode_if_readable<PricesRecord>(item.value)) {
+        stored.prices = record->list;
+      } else {
+        stored.prices.reset();
+      }
     });
-    const std::shared_ptr<const config::LoadedFile> file = hosting_.config()->file;
-    for (const auto& [name, own] : file->plans) {
-      if (!stored.contains(name) && ours[name].sequence == 0) ours[name] = {1, own.terms};
+    for (const auto& [name, own] : config->file->plans) {
+      if (!stored.plans.contains(name) && ours[name].sequence == 0) ours[name] = {1, own.terms};
     }
     std::vector<Transaction> writes;
     for (const auto& [name, plan] : ours) {
-      const auto better = to_give_back(plan, stored.contains(name) ? stored[name] : config::FleetPlan());
+      const auto better =
+          to_give_back(plan, stored.plans.contains(name) ? stored.plans[name] : config::FleetPlan());
       if (!better) continue;
       const std::string key = keys_.plan(name);
-      writes.emplace_back().if_revision(key, revisions[name]).put(key, encode(PlanRecord{*better}));
+      writes.emplace_back().if_revision(key, revisions[key]).put(key, encode(PlanRecord{*better}));
+    }
+    const config::PriceList& prices = config->price_list;
+    if (!prices.host.empty() && (stored.prices ? prices.changes.last_ms > stored.prices->changes.last_ms
+                                               : config::sets_prices(*config))) {
+      writes.emplace_back()
+          .if_revision(keys_.prices(), revisions[keys_.prices()])
+          .put(keys_.prices(), encode(PricesRecord{prices}));
     }
     if (writes.empty()) return stored;
     write_each(cluster_, timeout_for_plans(cluster_), writes, {}, Order::given);
@@ -143,11 +157,11 @@ config::FleetPlans Plans::exchange(Etcd& etcd) {
   throw server::Refused("busy", "other hosts keep changing the fleet's plans; try again");
 }
 
-void Plans::adopt(const config::FleetPlans& stored) {
+void Plans::adopt(const Stored& stored) {
   std::unique_lock one_at_a_time(adopting_);
   config::FleetPlans plans = known_;
   std::erase_if(plans, [&](const auto& named) { return named.second.sequence == 0; });
-  for (const auto& [name, plan] : stored) {
+  for (const auto& [name, plan] : stored.plans) {
     if (plan.sequence >= plans[name].sequence) plans[name] = plan;
     plans[name].unreadable = plan.unreadable;
   }
@@ -163,8 +177,12 @@ void Plans::adopt(const config::FleetPlans& stored) {
       spdlog::warn("{}", error.what());
     }
   std::string failure;
-  if (plans != hosting_.config()->fleet_plans) try {
-      hosting_.reload_with(plans);
+  const config::PriceList prices = stored.prices.value_or(config::PriceList());
+  if (const auto config = hosting_.config();
+      plans != config->fleet_plans || prices.changes.last_ms > config->price_list.changes.last_ms)
+    try {
+      hosting_.reload_with(plans, prices);
+      save_prices(hosting_);
       on_change_();
     } catch (const std::exception& error) {
       failure = text::printable(error.what());
@@ -173,9 +191,11 @@ void Plans::adopt(const config::FleetPlans& stored) {
     const std::scoped_lock lock(mutex_);
     failure_ = failure;
   }
+  const Revision revision = failure.empty() && stored.prices ? stored.revision : 0;
+  // Either etcd has lost some, or this read has been overtaken.
+  if (revision_.exchange(revision) > revision) tell(must_read_);
   one_at_a_time.unlock();
   log_disagreements();
-  has_read_ = true;
   if (!failure.empty()) throw std::runtime_error("this host cannot take up the fleet's plans: " + failure);
 }
 
@@ -192,7 +212,17 @@ Disagreements Plans::disagreements() const {
       found[plan_label(name)] = {own->second.words, words[name]};
     }
   }
+  const config::PriceList& prices = config->price_list;
+  if (has_read() && !config->own_prices.empty() &&
+      config->metering.price_changes == config::PriceChanges::unknown()) {
+    found[kPricesLabel] = {"kept prepaid tenants waiting", "no prices from its billing host that fit here"};
+  } else if (!config->own_prices.empty() && !prices.toml.empty() && prices.toml != config->own_prices) {
+    found[kPricesLabel] = {"other meters, prices or contracts",
+                           "those of the host " + text::printable(prices.host)};
+  }
   const std::scoped_lock lock(mutex_);
+  if (!failure_.empty() && known_ == config->fleet_plans)
+    found[kPricesLabel] = {"failed to reload (" + failure_ + ")", "newer prices"};
   for (const auto& [name, plan] : known_) {
     const auto in_force = config->fleet_plans.find(name);
     if (!failure_.empty() && (in_force == config->fleet_plans.end() || in_force->second != plan))

@@ -1,11 +1,11 @@
-// Keeps this host's plans as etcd has them, by reloading the config that is in force with those in it. Any
-// thread may call it.
+// Keeps this host's plans and price list as etcd has them, by reloading the config that is in force with
+// those in it. Any thread may call it.
 //
 // 1. A plan's record is replaced only by one with a higher sequence, by compare-and-swap, and is never
-// erased.
-//    So whoever finds in etcd less than it knows has found a loss, and gives back what it has.
+//    erased. So whoever finds in etcd less than it knows has found a loss, and gives back what it has.
 // 2. This host takes no record with a lower sequence than its own, so reads may overtake one another.
 // 3. The copy on disk is written before the plans are put in force.
+// 4. The first two also hold for the price list, whose sequence is the time of its last change.
 #pragma once
 
 #include <condition_variable>
@@ -31,7 +31,9 @@ class Plans {
   // host has what etcd had. It blocks, and throws if etcd is out of reach or the reload fails.
   void catch_up();
   // Since the daemon started.
-  [[nodiscard]] bool has_read() const { return has_read_; }
+  [[nodiscard]] bool has_read() const { return revision_ >= 0; }
+  // The plans and prices in force have all that etcd had by then. Negative before the first read.
+  [[nodiscard]] Revision revision() const { return revision_; }
 
   // By `plan_label`: those of the file that the fleet overrules, and those of the fleet that are not in
   // force.
@@ -40,17 +42,23 @@ class Plans {
   void log_disagreements();
 
  private:
+  struct Stored {
+    config::FleetPlans plans;
+    std::optional<config::PriceList> prices = config::PriceList();  // empty if it cannot be read
+    Revision revision = 0;                                          // of the last change
+  };
+
   void run();
   void watch_from_now(Etcd& etcd);
-  config::FleetPlans exchange(Etcd& etcd);
-  void adopt(const config::FleetPlans& stored);
+  Stored exchange(Etcd& etcd);
+  void adopt(const Stored& stored);
   void tell(bool& news);
 
   Cluster& cluster_;
   const Keys keys_;
   domains::Hosting& hosting_;
   const std::function<void()> on_change_;
-  std::atomic<bool> has_read_ = false;
+  std::atomic<Revision> revision_ = -1;
 
   std::mutex adopting_;  // guards the next two, and is held while `known_` changes
   config::FleetPlans saved_;

@@ -43,7 +43,8 @@ struct Found {
   KeyValue inherited_rule;
   // Only for a tenant's budget.
   KeyValue budget_name;
-  KeyValue of_tenant;  // its first change that the host lacks, or else its balance
+  KeyValue of_tenant;     // its first change that the host lacks, or else its balance
+  bool has_terms = true;  // the host has the fleet's latest plans and prices
 };
 
 void add_reads(const Ask& ask, const Keys& keys, Transaction& reads) {
@@ -51,16 +52,20 @@ void add_reads(const Ask& ask, const Keys& keys, Transaction& reads) {
   if (!ask.owner) return;
   const std::string& tenant = ask.owner->tenant;
   reads.get(keys.budget()).list(keys.tenant(tenant), keys.change(tenant, ask.owner->changes), 1);
+  if (ask.report.terms.credit)
+    reads.nest(Transaction().if_unchanged_since(keys.plan(), ask.owner->plans_revision));
 }
 
 Found take_reads(const Ask& ask, const std::vector<StepResult>& steps, std::size_t& next) {
   const auto item = [&] { return steps.at(next++).item(); };
-  return ask.owner ? Found{item(), item(), item(), item(), item()} : Found{item(), item(), item()};
+  if (!ask.owner) return {item(), item(), item()};
+  return {item(), item(), item(), item(), item(), !ask.report.terms.credit || steps.at(next++).succeeded};
 }
 
 // The pool hears of credit only from reports, so it cannot protect what such a host does not know of.
-bool is_behind(const BudgetOwner& owner, const KeyValue& of_tenant) {
-  if (!owner.has_read_plans) return true;
+bool is_behind(const BudgetOwner& owner, const Found& found) {
+  if (owner.plans_revision < 0 || !found.has_terms) return true;
+  const KeyValue& of_tenant = found.of_tenant;
   if (!of_tenant) return false;
   return !of_tenant.key.ends_with("/balance") ||
          decode<BalanceRecord>(of_tenant.value, of_tenant.key).balance.sequence > owner.balance_sequence;
@@ -85,8 +90,7 @@ PoolUpdate settle_one(const Ask& ask, const Found& found, const Moment& moment, 
   // A time from before the pool was read would count twice what others have added to the pool's time since,
   // and a rate would run fast.
   report.steady_ms = static_cast<std::uint64_t>(moment.now.steady_ms);
-  if (moment.recovering || (ask.owner && is_behind(*ask.owner, found.of_tenant)))
-    report.need = report.wish = 0;
+  if (moment.recovering || (ask.owner && is_behind(*ask.owner, found))) report.need = report.wish = 0;
   PoolRecord next = stored;
   const std::int64_t wall_ms = moment.now.wall_ms - moment.skew_ms;
   if (report.terms_version > next.pool.terms_version) {

@@ -18,7 +18,7 @@ struct BudgetOwner {
   std::string tenant;
   std::size_t changes = 0;
   std::uint64_t balance_sequence = 0;
-  bool has_read_plans = false;
+  Revision plans_revision = -1;  // see `Plans::revision`
 };
 
 struct Ask {

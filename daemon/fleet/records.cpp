@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <absl/strings/escaping.h>
+#include <zstd.h>
 #include <nlohmann/json.hpp>
 
 #include "base/text/decimal.hpp"
 #include "base/text/printable.hpp"
 #include "base/text/time_zone.hpp"
+#include "daemon/config/config.hpp"
 #include "daemon/socket/json_depth.hpp"
 #include "ledger/crypto/digest.hpp"
 
@@ -23,7 +25,8 @@ constexpr std::uint64_t kMaxPlanSequence = std::uint64_t{1} << 50;
 constexpr std::array<std::string_view, 3> kKindNames{"capacity", "concurrency", "rate"};
 constexpr std::array<std::string_view, 5> kActionNames{"set", "suspend", "resume", "end", "credit"};
 
-// In their order in a share's array, after its borrower and whether it is retired. `lapsed` follows, unless it is zero.
+// In their order in a share's array, after its borrower and whether it is retired. `lapsed` follows, unless
+// it is zero.
 constexpr std::array kShareNumbers{
     &lending::Share::allowance_id, &lending::Share::sequence,       &lending::Share::allowance,
     &lending::Share::floor,        &lending::Share::spent,          &lending::Share::used,
@@ -138,6 +141,32 @@ static void from_json(const json& in, PlanRecord& record) {
     throw std::invalid_argument("the sequence is out of range");
 }
 
+// Compressed, since etcd takes 1.5 MiB by default and each tenant may have prices of its own.
+static void to_json(json& out, const PricesRecord& record) {
+  const auto& [changes, host, toml] = record.list;
+  std::string packed(ZSTD_compressBound(toml.size()), '\0');
+  packed.resize(ZSTD_compress(packed.data(), packed.size(), toml.data(), toml.size(), ZSTD_CLEVEL_DEFAULT));
+  out = {{"time_ms", changes.last_ms},
+         {"repriced_ms", changes.repriced_ms},
+         {"host", host},
+         {"toml_zstd", absl::Base64Escape(packed)}};
+}
+
+static void from_json(const json& in, PricesRecord& record) {
+  auto& [changes, host, toml] = record.list;
+  in.at("time_ms").get_to(changes.last_ms);
+  in.at("repriced_ms").get_to(changes.repriced_ms);
+  in.at("host").get_to(host);
+  if (changes.last_ms <= 0 || std::cmp_greater(changes.last_ms, kMaxPlanSequence))
+    throw std::invalid_argument("the time is out of range");
+  std::string packed;
+  absl::Base64Unescape(in.at("toml_zstd").get<std::string>(), &packed);
+  const std::size_t bytes = ZSTD_getFrameContentSize(packed.data(), packed.size());
+  if (bytes <= 2 * config::kMaxConfigBytes) toml.resize(bytes);
+  if (toml.empty() || ZSTD_decompress(toml.data(), toml.size(), packed.data(), packed.size()) != bytes)
+    throw std::invalid_argument("the prices do not decompress");
+}
+
 // What is zero or empty is left out, since each byte passes through etcd's gateway once for every host.
 static void to_json(json& out, const ChangeRecord& record) {
   const ledger::TenantChanged& change = record.change;
@@ -181,11 +210,17 @@ static void to_json(json& out, const BalanceRecord& record) {
   const ledger::BalanceSet& set = record.balance;
   out = {{"tenant", set.tenant}, {"sequence", set.sequence}, {"correction", set.correction},
          {"floor", set.floor},   {"changes", set.changes},   {"time_ms", set.wall_ms}};
+  if (set.basis != ledger::Hash()) out["basis"] = static_cast<std::uint64_t>(set.basis);
 }
 
 static void from_json(const json& in, BalanceRecord& record) {
-  record.balance = {in.at("tenant"), in.at("sequence"), in.at("correction"),
-                    in.at("floor"),  in.at("changes"),  in.at("time_ms")};
+  record.balance = {in.at("tenant"),
+                    in.at("sequence"),
+                    in.at("correction"),
+                    in.at("floor"),
+                    in.at("changes"),
+                    in.at("time_ms"),
+                    ledger::Hash{in.value("basis", std::uint64_t{0})}};
 }
 
 static void to_json(json& out, const OverridesRecord& record) {
@@ -296,6 +331,7 @@ Record decode(std::string_view text, std::string_view place) try {
 ALLOT_STORED(RuleRecord);
 ALLOT_STORED(PlanRecord);
 ALLOT_STORED(PlanCopyRecord);
+ALLOT_STORED(PricesRecord);
 ALLOT_STORED(SealedRecord);
 ALLOT_STORED(PoolRecord);
 ALLOT_STORED(ChangeRecord);

@@ -32,6 +32,12 @@ struct PlanRecord {
   bool operator==(const PlanRecord&) const = default;
 };
 
+// Also DIR/prices.json.
+struct PricesRecord {
+  config::PriceList list;
+  bool operator==(const PricesRecord&) const = default;
+};
+
 struct PoolRecord {
   lending::Pool pool;
   std::set<std::string> called;  // the borrowers that have been asked to report, and have not yet

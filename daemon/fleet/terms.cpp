@@ -31,17 +31,19 @@ void compare_rules(const config::Config& config, const Keys& keys, Etcd& etcd, c
 }  // namespace
 
 void log_disagreement(const std::string& name, const Disagreement& disagreement) {
-  const bool is_quota = name != kBudgetLabel && !name.starts_with(plan_label(""));
-  spdlog::warn("{}: this host has {}, but the fleet has {}; mend the config, or run `allot fleet apply`",
+  const bool is_quota = name != kBudgetLabel && name != kPricesLabel && !name.starts_with(plan_label(""));
+  spdlog::warn("{}: this host has {}, but the fleet has {}; mend the config, or {}",
                is_quota ? "quota " + text::quote(name) : text::printable(name), disagreement.ours,
-               text::printable(disagreement.fleets));
+               text::printable(disagreement.fleets),
+               name == kPricesLabel ? "the billing host's" : "run `allot fleet apply`");
 }
 
 Disagreements overruled_rules(const config::Config& config, const Keys& keys, Etcd& etcd) {
   Disagreements found;
-  compare_rules(config, keys, etcd, [&](const std::string& name, const config::Rule& rule, Disagreement each) {
-    if (rule.scope == config::Scope::fleet && !each.ours.empty()) found[name] = std::move(each);
-  });
+  compare_rules(config, keys, etcd,
+                [&](const std::string& name, const config::Rule& rule, Disagreement each) {
+                  if (rule.scope == config::Scope::fleet && !each.ours.empty()) found[name] = std::move(each);
+                });
   return found;
 }
 

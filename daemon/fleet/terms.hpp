@@ -13,10 +13,11 @@ struct Disagreement {
   bool operator==(const Disagreement&) const = default;
 };
 
-// By quota or template, by `plan_label`, or under `kBudgetLabel`.
+// By quota or template, by `plan_label`, or under one of the other labels.
 using Disagreements = std::map<std::string, Disagreement>;
 
 inline constexpr const char* kBudgetLabel = "[billing] budget";
+inline constexpr const char* kPricesLabel = "[[price]]";
 inline std::string plan_label(const std::string& plan) { return "[[plan]] " + plan; }
 void log_disagreement(const std::string& name, const Disagreement& disagreement);
 

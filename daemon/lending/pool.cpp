@@ -379,7 +379,8 @@ std::uint64_t Pool::limit() const {
 }
 
 std::uint64_t Pool::ever_spent() const {
-  return sum_of(shares, [](const Share& share) { return std::max(share.spent, share.forgiven) + share.lapsed; });
+  return sum_of(shares,
+                [](const Share& share) { return std::max(share.spent, share.forgiven) + share.lapsed; });
 }
 
 std::uint64_t Pool::claimed() const { return sum_of(shares, &Share::claim); }

@@ -14,6 +14,7 @@ namespace {
 constexpr std::chrono::milliseconds kReviewingPerTick(150);
 constexpr std::chrono::seconds kTierSettlesIn(2);
 constexpr absl::Duration kBusyReviewEvery = absl::Minutes(1);
+constexpr absl::Duration kOtherHostsLookEvery = absl::Milliseconds(200);
 constexpr std::size_t kSweptAtOnce = 1000;
 constexpr int kExactPlaces = 40;
 const billing::Price kNoCharge{.tiers = {billing::Tier()}};
@@ -100,13 +101,10 @@ void Budgets::follow(const billing::Catalog& catalog) {
   }
   for (auto& [tenant, watch] : watches_) watch.room.clear();
   if (has_budget_) swept_to_.emplace();
-  ahead_of_sweep_.clear();
 }
 
 void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount) {
   if (!trues_up_ && !has_prepaid_) return;
-  // Its credit may be that of the last config.
-  if (has_prepaid_ && swept_to_ && ahead_of_sweep_.emplace(tenant).second) urgent_.emplace(tenant);
   const auto watch = watches_.find(tenant);
   // The less credit there is, the fewer lump sums it can reach.
   if (watch != watches_.end() && watch->second.withheld.value_or(0).sign() != 0)
@@ -146,7 +144,6 @@ std::optional<std::string> Budgets::next_due() {
     const std::vector<std::string> page = billing_state_.tenants(*swept_to_, kSweptAtOnce);
     later_.insert(page.begin(), page.end());
     swept_to_ = page.empty() ? std::nullopt : std::optional(page.back());
-    if (!swept_to_) ahead_of_sweep_.clear();
   }
   return later_.empty() ? std::nullopt : std::optional(later_.extract(later_.begin()).value());
 }
@@ -159,6 +156,9 @@ void Budgets::run() {
     urgent_.clear();
     projection.take_changed();
     if (!swept_to_ && later_.empty()) return;
+  }
+  if (has_prepaid_) {
+    for (const std::string& tenant : billing_state_.link().take_awaited_balances()) urgent_.insert(tenant);
   }
   projection.catch_up();
   // A roll-up changes every busy tenant, and is no news to any.
@@ -193,8 +193,23 @@ bool Budgets::is_ever_prepaid(const ledger::Tenant* tenant) const {
          });
 }
 
+// Their usage was charged at the old prices, and they send it when they take up the new.
+bool Budgets::awaits_other_hosts(const ledger::Tenant& tenant) const {
+  const config::MeteringSettings& settings = billing_state_.settings();
+  const config::PriceChanges& changes = settings.price_changes;
+  if (!changes.is_recent(wall_clock::now_ms()) || !is_ever_prepaid(&tenant) ||
+      settings.rules->balance_stands(tenant, changes))
+    return false;
+  if (billing_state_.placement(tenant.name()).complete_through < absl::FromUnixMillis(changes.last_ms))
+    return true;
+  billing_state_.projection().catch_up();
+  return false;
+}
+
 Budgets::Review Budgets::prepare(const std::string& tenant) {
   const billing::Catalog& catalog = billing_state_.catalog();
+  const ledger::TenantPtr known = catalog.tenant(tenant);
+  const bool is_early = known && awaits_other_hosts(*known);
   billing::TenantAccount account = billing_state_.account(tenant);
   const billing::Period period = account.present_period();
   Review review{
@@ -213,6 +228,10 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   note_tiers(account, usage.lines, review.update);
   if (bills_here) review.update.true_up = true_up_of(catalog, usage, charged[period]);
   if (!bills_here || !is_ever_prepaid(review.record.get())) return review;
+  if (is_early) {
+    look_by(tenant, review.time + kOtherHostsLookEvery);
+    return review;
+  }
   // A balance would tell the hosts that have the plan that its fee is paid.
   if (has_had_a_missing_plan(catalog, *review.record) && open_fee_of_missing_plan(account)) return review;
   review.credit = account.credit(usage.lines);
@@ -271,6 +290,7 @@ void Budgets::note_lump_sums(billing::TenantAccount& account, const std::vector<
   const billing::Period period = account.present_period();
   std::vector<billing::PriceInUse> prices = prices_ahead(account, period, lines, in_fleet);
   if (!known) review.withheld_before = -catalog.in_budget_units(billing::most_above_credit(prices)).ceiling();
+  review.sells_only_packages = billing::most_above_credit(prices).sign() > 0;
   Decimal fee;  // that is about to fall due, with what lapses then
   if (config::covered_by_balance(account.calendar(), absl::ToUnixMillis(review.time)) > period) {
     const ledger::Tenant renewed{review.record->changes,
@@ -359,7 +379,12 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   bool is_outdated = catalog.fees_since_balance(tenant, review.time).sign() > 0 ||
                      billing::lapsed_since_balance(catalog, tenant, review.time).sign() > 0 ||
                      review.withheld != review.withheld_before;
-  const bool has_lump_sums = billing_state_.settings().rules->meets_lump_sums(tenant.name());
+  const config::MeteringSettings& settings = billing_state_.settings();
+  const auto basis_of = [&](std::size_t changes) {
+    return settings.rules->basis_of(tenant, changes, settings.price_changes, review.sells_only_packages);
+  };
+  is_outdated |= old.basis != basis_of(old.changes);
+  const bool has_lump_sums = settings.rules->meets_lump_sums(tenant.name());
   const billing::Calendar calendar = catalog.calendar_of(tenant.name(), &tenant);
   is_outdated |= has_lump_sums && config::covered_by_balance(calendar, old.wall_ms) <
                                       config::covered_by_balance(calendar, now_ms);
@@ -376,7 +401,8 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
                              correction.rounded(0).saturated_whole(),
                              floor.rounded(0).saturated_whole(),
                              static_cast<std::uint32_t>(tenant.changes.size()),
-                             now_ms};
+                             now_ms,
+                             basis_of(tenant.changes.size())};
   // The fractions that commits were rounded up by are given back a cent at a time.
   const auto stays = [&](std::int64_t was, std::int64_t is) {
     return was <= is && Decimal(is - was) < Decimal(1).shifted(text::kBudgetExtraPlaces);

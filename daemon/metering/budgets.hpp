@@ -22,7 +22,7 @@ class Budgets {
 
   void follow(const billing::Catalog& catalog);
   // Whether commits must be read promptly, since they can leave a budget short of its invoice.
-  [[nodiscard]] bool follows_commits() const { return trues_up_ || (has_prepaid_ && swept_to_); }
+  [[nodiscard]] bool follows_commits() const { return trues_up_; }
 
   void on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount);
   void on_change(const std::string& tenant);
@@ -48,9 +48,10 @@ class Budgets {
     // Of its credit, for lump sums (billing/pricing/lump_sums.hpp). It is negative where the rest of a
     // package may be used beyond the credit.
     Decimal withheld;
-    Decimal withheld_of_top_ups;  // besides, where those count before a balance allows for them
-    Decimal withheld_before;      // or less
-    ledger::BalanceSet balance;   // the one in force
+    Decimal withheld_of_top_ups;       // besides, where those count before a balance allows for them
+    Decimal withheld_before;           // or less
+    ledger::BalanceSet balance;        // the one in force
+    bool sells_only_packages = false;  // then any other price would change what is withheld
   };
 
   Review prepare(const std::string& tenant);
@@ -62,6 +63,7 @@ class Budgets {
   std::vector<Decimal> finish(std::vector<Review>& reviews);
   [[nodiscard]] std::optional<ledger::BalanceSet> balance_after(const Review& review,
                                                                 const Decimal& charged) const;
+  [[nodiscard]] bool awaits_other_hosts(const ledger::Tenant& tenant) const;
   [[nodiscard]] bool is_ever_prepaid(const ledger::Tenant* tenant) const;
   void look_by(const std::string& tenant, absl::Time time);
   std::optional<std::string> next_due();
@@ -72,9 +74,8 @@ class Budgets {
   bool has_prepaid_ = false;
   std::set<std::string, std::less<>> urgent_;
   std::set<std::string, std::less<>> later_;
-  std::string last_urgent_;                            // they take turns
-  std::optional<std::string> swept_to_;                // after a start or a reload, every tenant is looked at
-  std::set<std::string, std::less<>> ahead_of_sweep_;  // and first, once, those that are spending
+  std::string last_urgent_;              // they take turns
+  std::optional<std::string> swept_to_;  // after a start or a reload, every tenant is looked at
   std::set<std::pair<absl::Time, std::string>> timers_;
   std::map<std::string, Watch, std::less<>> watches_;
 };

@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -81,6 +82,8 @@ class QuotaLink {
   virtual void pin(std::optional<Position> position) = 0;
 
   [[nodiscard]] virtual const ledger::Tenants& tenants() const = 0;
+  // The tenants whose calls have waited for a new balance since the last call.
+  virtual std::set<std::string> take_awaited_balances() = 0;
   // These three return once what they were given is in force.
   virtual std::vector<BudgetFigures> update_budgets(const std::vector<BudgetUpdate>& updates) = 0;
   virtual void set_balances(const std::vector<ledger::BalanceSet>& balances) = 0;

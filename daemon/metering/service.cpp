@@ -132,7 +132,8 @@ struct Service::Parts {
       if (!is_in_fleet && !settings.has_fleet_plans)
         check_past_plans(projection, *with_tenants(settings).catalog);
       section = "[[price]]";
-      for (const std::string& name : prices.record(*settings.catalog, wall_clock::now())) {
+      for (const std::string& name :
+           prices.record(*settings.catalog, wall_clock::now(), settings.has_fleet_prices)) {
         spdlog::warn("the terms of price {} have changed; open invoices follow, closed ones do not",
                      text::quote(name));
       }

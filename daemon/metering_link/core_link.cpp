@@ -158,6 +158,11 @@ static T with_room(core::Core& core, std::function<T(engine::Engine&)> task) {
   return std::move(*result);
 }
 
+std::set<std::string> CoreLink::take_awaited_balances() {
+  return core_.call<std::set<std::string>>(
+      [](engine::Engine& engine, const auto& done) { done(engine.allowances.take_awaited_balances()); });
+}
+
 std::vector<metering::BudgetFigures> CoreLink::update_budgets(
     const std::vector<metering::BudgetUpdate>& updates) {
   return with_room<std::vector<metering::BudgetFigures>>(core_, [updates](engine::Engine& engine) {

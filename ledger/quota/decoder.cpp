@@ -9,7 +9,7 @@ namespace {
 
 using VisitEvent = absl::FunctionRef<void(const Event&)>;
 
-// An event that is its tag and then its members, which is the same in both versions.
+// An event that is its tag and then its members.
 Event plain_event(FieldReader& in, std::uint8_t tag) {
   if (tag >= std::variant_size_v<Event>) throw BadEvent(fmt::format("unknown event tag {}", tag));
   return boost::mp11::mp_with_index<std::variant_size_v<Event>>(tag, [&](auto index) -> Event {

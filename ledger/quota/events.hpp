@@ -14,7 +14,7 @@
 
 namespace allot::ledger {
 
-inline constexpr std::uint8_t kEventsVersion = 2;
+inline constexpr std::uint8_t kEventsVersion = 3;
 inline constexpr std::uint32_t kNoParent = 0xffff'ffff;
 inline constexpr std::size_t kMaxItems = 8;
 inline constexpr std::uint32_t kMaxTableEntries = 1U << 25;  // of quotas, and of slots
@@ -381,9 +381,10 @@ struct BalanceSet {
   // It allows for the top-ups among this many changes that had expired by this time.
   std::uint32_t changes = 0;
   std::int64_t wall_ms = 0;
+  Hash basis{};  // a digest of the prices and plans that it was worked out under; since version 3
   bool operator==(const BalanceSet&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(BalanceSet, (), (tenant, sequence, correction, floor, changes, wall_ms))
+BOOST_DESCRIBE_STRUCT(BalanceSet, (), (tenant, sequence, correction, floor, changes, wall_ms, basis))
 
 enum class DeliveryState : std::uint8_t { pending, delivered, failed, skipped };
 

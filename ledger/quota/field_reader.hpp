@@ -67,6 +67,11 @@ class FieldReader {
   void get(std::optional<T>& value) {
     if (number<bool>()) get(value.emplace());
   }
+  void get(BalanceSet& set) {
+    wire::for_each_field(set, [this]<class T>(T& field) {
+      if (version_ > 2 || !std::is_same_v<T, Hash>) this->get(field);
+    });
+  }
   void get(RecordedKey& key) {
     if (version_ != 1) return static_cast<void>(std::memcpy(&key, take(sizeof key).data(), sizeof key));
     number<std::uint32_t>();  // its place in a table of keys

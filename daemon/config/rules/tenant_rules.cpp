@@ -6,6 +6,7 @@
 #include "daemon/config/rules/name.hpp"
 
 #include <fmt/core.h>
+#include <xxhash.h>
 
 #include <algorithm>
 
@@ -296,6 +297,30 @@ void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& 
   terms.credit = is_covered ? std::max({credit, floor, std::int64_t{0}}) : 0;
   if (is_settled && terms.top_ups != 0)
     terms.low_credit = plan.low_credit ? catalog_.in_budget_units(*plan.low_credit).saturated_whole() : low;
+}
+
+ledger::Hash TenantRules::basis_of(const ledger::Tenant& tenant, std::size_t changes,
+                                   const PriceChanges& prices, bool counts_on_all) const {
+  std::string basis =
+      fmt::format("{} {}", prices.last_repricing_ms(tenant.name()), counts_on_all ? prices.last_ms : 0);
+  for (const ledger::TenantChanged& change : tenant.changes) {
+    if (change.number >= changes || !ledger::starts_or_ends_plan(change)) continue;
+    const billing::Plan* plan = catalog_.plan_of(&change);
+    if (const auto unusable = fleet_.plans.find(change.name);
+        plan == nullptr && unusable != fleet_.plans.end())
+      plan = &unusable->second.money;
+    if (plan == nullptr) continue;
+    basis += fmt::format(" {} {}", plan->fee.text(catalog_.currency_places),
+                         plan->included.text(catalog_.currency_places));
+  }
+  return ledger::Hash{XXH3_64bits(basis.data(), basis.size())};
+}
+
+bool TenantRules::balance_stands(const ledger::Tenant& tenant, const PriceChanges& prices) const {
+  const ledger::BalanceSet& balance = tenant.balance;
+  if (balance.sequence == 0) return tenant.changes.front().wall_ms >= prices.last_repricing_ms(tenant.name());
+  return balance.basis == basis_of(tenant, balance.changes, prices, false) ||
+         balance.basis == basis_of(tenant, balance.changes, prices, true);
 }
 
 std::vector<billing::QuotaLevel> TenantRules::levels_of(const RuleSet& rules, std::string_view name,

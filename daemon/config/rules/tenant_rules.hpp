@@ -4,6 +4,7 @@
 #pragma once
 
 #include "billing/pricing/catalog.hpp"
+#include "daemon/config/rules/price_changes.hpp"
 #include "daemon/config/rules/rule_set.hpp"
 
 #include <mutex>
@@ -20,6 +21,7 @@ struct FleetPlanFacts {
     std::uint64_t sequence = 0;
     bool removed = false;
     std::string problem;  // why this host cannot use it, if so
+    billing::Plan money;  // only then
   };
 
   std::map<std::string, OfPlan, std::less<>> plans;
@@ -34,6 +36,7 @@ struct TenantTerms {
   // Of a prepaid tenant's budget: the most that it may ever be charged, and below how much of that it is low.
   std::optional<std::uint64_t> credit;
   std::optional<std::uint64_t> low_credit;  // empty while an expiry or a fee awaits the invoices' word
+  bool awaits_balance = false;              // that credit is of other prices or terms, so nothing is granted
   std::uint32_t top_ups = 0;
   std::uint64_t version = 0;       // rises with whatever changes these or the rule, alike on every host
   std::int64_t changes_at_ms = 0;  // when time alone will; zero for never
@@ -74,6 +77,12 @@ class TenantRules {
   // Empty if the name has no tenant in it.
   [[nodiscard]] std::string_view tenant_of(std::string_view name) const;
   [[nodiscard]] TenantTerms terms_of(std::string_view name, const TenantsAt& at) const;
+  // For the `basis` of a balance that allows for so many of the tenant's changes. One that `counts_on_all`
+  // prices staying as they are does not outlast even a harmless change.
+  [[nodiscard]] ledger::Hash basis_of(const ledger::Tenant& tenant, std::size_t changes,
+                                      const PriceChanges& prices, bool counts_on_all) const;
+  // Whether its balance was worked out under these prices and plans. With none, whether it has had no others.
+  [[nodiscard]] bool balance_stands(const ledger::Tenant& tenant, const PriceChanges& prices) const;
   // Whether a plan or the budget names it, so that it is meant to be the same on every host.
   [[nodiscard]] bool is_sold(std::string_view name) const;
   // The names that the tenant's plans and budget give it, without those that have a *.

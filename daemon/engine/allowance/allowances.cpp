@@ -19,6 +19,11 @@ std::uint64_t unaccounted(const ledger::Account& account, const config::Rule* ru
 }  // namespace
 
 void Allowances::review(std::uint32_t quota, std::uint64_t wanted) {
+  if (wanted != 0 && quotas_.tenant_terms(quota).awaits_balance) {
+    awaited_balances_.emplace(
+        context_.config->metering.rules->tenant_of(context_.ledger_state.account(quota).name));
+    wanted = 0;
+  }
   if (counters_.any_shards()) shards_.review(quota, wanted != 0);
   if (lends(quota)) return review_lent(quota, wanted);
   close(quota);

@@ -171,7 +171,8 @@ void Allowances::take_grant(std::uint32_t quota, Allowance& state, const lending
   extras.reach = std::max(grant.reach, state.target);
   extras.pool_limit = grant.terms.limit;
   extras.pool_rate = grant.terms.rate;
-  if (grant.terms.credit) extras.spent_elsewhere = saturating_sub(grant.ever_spent, state.told_spent + state.told_lapsed);
+  if (grant.terms.credit)
+    extras.spent_elsewhere = saturating_sub(grant.ever_spent, state.told_spent + state.told_lapsed);
   // Nobody is to be refused in a new window on the figures of the last.
   const std::int64_t window_ms = state.told_window_end_wall_ms == 0
                                      ? INT64_MAX

@@ -81,6 +81,11 @@ void Allowances::attend(std::uint32_t quota, Allowance& state) {
     state.target =
         std::min(state.target, in_use + (context_.now.ms < state.demand_ms + kIdleAfterMs ? room : 0));
   }
+  // It was lent out of a credit that may be gone.
+  if (quotas_.tenant_terms(quota).awaits_balance) {
+    state.need = state.refused_need = 0;
+    state.target = std::min(state.target, used(quota));
+  }
   move_ceiling(quota, state);
   if (state.ticket != 0 || state.unsynced != 0) return;
   const std::optional<std::uint64_t> due_ms = report_due_ms(quota, state);
@@ -121,7 +126,9 @@ bool Allowances::has_news(const Allowance& state, const lending::Report& now) {
 }
 
 std::uint64_t Allowances::standing_step(std::uint32_t quota, const Allowance& state) const {
-  if (on_handed_back_ || context_.now.ms >= state.demand_ms + kIdleAfterMs) return 0;
+  if (on_handed_back_ || quotas_.tenant_terms(quota).awaits_balance ||
+      context_.now.ms >= state.demand_ms + kIdleAfterMs)
+    return 0;
   return std::max<std::uint64_t>(quotas_.limit(quota) / kStandingShare, 1);
 }
 

@@ -63,7 +63,8 @@ void record_budget_name(Context& context, Quotas& quotas, Registry& registry) {
   for (const auto& [tenant, spent] : spending_under(context.ledger_state, old)) {
     const Registry::Opened budget = registry.open(billing::quota_for(name, tenant));
     if (budget.code != shm::ResultCode::ok) {
-      spdlog::error("cannot open the new budget of {}, so it lacks what the old had spent", text::quote(tenant));
+      spdlog::error("cannot open the new budget of {}, so it lacks what the old had spent",
+                    text::quote(tenant));
       continue;
     }
     const ledger::Account& account = context.ledger_state.account(budget.quota);

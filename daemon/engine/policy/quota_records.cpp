@@ -21,6 +21,7 @@ shm::CallPlan Quotas::plan(std::uint32_t quota) const {
   const std::optional<config::FleetSettings>& fleet = context_.config->fleet;
   if (!ruled.home.empty() && (!fleet || fleet->host != ruled.home)) bits |= shm::CallPlan::kElsewhere;
   if (is_suspended(quota)) bits |= shm::CallPlan::kSuspended;
+  if (terms.awaits_balance && !ruled.shadow) bits |= shm::CallPlan::kCapped;
   if (terms.inactive) bits |= shm::CallPlan::kSuspended | shm::CallPlan::kInactive;
   // A closed plan keeps what refuses: a reserve may have checked the open one, or be on its way to a child.
   if (stage(quota) != Stage::published)
@@ -111,7 +112,9 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
     return std::min(saturating_sub(total, earlier), most);
   };
   const std::uint64_t new_limit = lent ? in_this_window(extra.reach) : std::min(limit(quota), credit);
-  const std::uint64_t whole_ceiling = lent                     ? in_this_window(extra.ceiling)
+  const bool awaits_balance = tenant_terms(quota).awaits_balance;
+  const std::uint64_t whole_ceiling = awaits_balance           ? 0
+                                      : lent                   ? in_this_window(extra.ceiling)
                                       : ruled.strict_step != 0 ? extra.ceiling
                                                                : new_limit;
   const std::uint64_t new_ceiling = plan.has(shm::CallPlan::kElsewhere) ? publish_home(ruled.home)
@@ -124,7 +127,7 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
   const bool stricter = new_limit < record.limit.peek() || new_gate < record.effective_limit.peek() ||
                         new_ceiling < record.ceiling.peek();
   record.queue_length.update(extra.queue_length);
-  publish_shards(quota, open == new_limit);
+  publish_shards(quota, open == new_limit && !awaits_balance);
 
   // From the last to the first, so that a reader on its way meets no link that has yet to be set.
   std::uint32_t next = shm::kNone;

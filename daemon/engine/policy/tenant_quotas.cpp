@@ -22,6 +22,9 @@ void Quotas::resolve_tenant(Rules& rules, const config::Config& config, std::uin
   } else if (account.is_open() && config.metering.rules) {
     tenant = config.metering.rules->tenant_of(account.name);
     if (!tenant.empty()) terms = config.metering.rules->terms_of(account.name, context_.tenants());
+    terms.awaits_balance =
+        terms.credit && !config.metering.rules->balance_stands(*context_.ledger_state.tenants().find(tenant),
+                                                               config.metering.price_changes);
   }
   if (tenant.empty() && terms.changes_at_ms == 0) return;
   const std::size_t hash = std::hash<std::string_view>()(tenant);

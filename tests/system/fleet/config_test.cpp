@@ -109,7 +109,7 @@ rate = '1/s'
 burst = 99
 )",
                              "f.toml");
-  const Config taken = with_fleet_plans(other, stored_by(first));
+  const Config taken = with_terms(other, stored_by(first), {});
   EXPECT_THAT(taken.unusable_plans, testing::IsEmpty());
   EXPECT_EQ(taken.metering.rules->describe_plans(), parse(first, "f.toml").metering.rules->describe_plans());
 }
@@ -121,7 +121,7 @@ TEST(FleetConfig, LeavesOutOnlyThePlanThatDoesNotFit) {
                                "scope = 'fleet'\n[[plan]]\nname = 'paid'\nfee = 1\nprepaid = true\n"
                                "[[plan]]\nname = 'free'\nquotas = [{name = 'q/{tenant}', limit = 1}]");
   const auto expect_left_out = [&](const std::string& text, const std::string& reason) {
-    const Config config = with_fleet_plans(parse(text, "f.toml"), plans);
+    const Config config = with_terms(parse(text, "f.toml"), plans, {});
     EXPECT_THAT(config.unusable_plans,
                 testing::ElementsAre(testing::Pair("paid", testing::HasSubstr(reason))));
     EXPECT_THAT(config.metering.catalog->plans, testing::ElementsAre(testing::Key("free")));

@@ -204,6 +204,25 @@ TEST_F(FleetFault, ARestoreIsNoticedThoughOtherProgramsHaveMovedTheRevisionOn) {
   expect_left(20, join("b", hundred_), a);
 }
 
+// The host is idle and its next beat is minutes away, so only the request that failed can make it look.
+TEST_F(FleetFault, AFailedReadMakesAHostJoinARestoredEtcdAgain) {
+  const TempDir backup;
+  timings_ = "timeout = '2s'\nlease = '600s'\n";
+  ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
+  const Daemon& a = join("a", "", {relay_.endpoints().front()});
+  relay_.set_trap(absl::Base64Escape(prefix_ + "rules/"), Relay::Trap::request);
+  etcd_client().run(fleet::Transaction().put(prefix_ + "news/rules", ""));
+  ASSERT_TRUE(eventually([&] { return relay_.has_caught(); }));
+  relay_.cut();
+  ASSERT_TRUE(shows(a, R"({"connected": false})"));
+  members_.kill_all();
+  members_.restore(backup.path() / "db");
+  members_.start_all();
+  relay_.mend();
+  EXPECT_TRUE(shows(a, R"({"connected": true, "recovering": true})"));
+  EXPECT_THAT(a.log(), HasSubstr("etcd has lost"));
+}
+
 TEST_F(FleetFault, OtherProgramsWritesAndCompactionsAreNoLoss) {
   Daemon& a = join("a", hundred_);
   etcd_client().compact(write_elsewhere(20));

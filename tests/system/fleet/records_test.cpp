@@ -50,6 +50,9 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(ChangeRecord{{.tenant = "acme", .action = ledger::TenantAction::suspend}});
   check(PlanRecord{kGoldenPlans.at("pro")});
   check(PlanCopyRecord{{{"old", {kGoldenPlans.at("old")}}, {"pro", {kGoldenPlans.at("pro")}}}});
+  check(BalanceRecord{{"acme", 1, -2, 3, 4, 5, ledger::Hash{UINT64_MAX}}});
+  check(PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .shares = {{.borrower = "a", .lapsed = 7}}}});
+  check(PricesRecord{{{9, {{"", 5}, {"acme", 9}}}, "a", "[billing]\n"}});
 }
 
 TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {
@@ -63,10 +66,10 @@ TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {
   for (const char* folder : {"fleet", "ledger"}) fs::create_directory(data.path() / folder);
   fs::copy(ALLOT_SOURCE_DIR "/tests/system/fleet/golden/plans-sealed-1.json",
            data.path() / "fleet/plans.json");
-  EXPECT_THAT([&] { with_last_known_plans(config, data.path()); },
+  EXPECT_THAT([&] { with_last_known_terms(config, data.path()); },
               testing::ThrowsMessage<Unreadable>(testing::HasSubstr("plans.json: it is encrypted")));
   fs::copy(keys / "keyring", data.path() / "ledger");
-  const config::Config opened = with_last_known_plans(config, data.path());
+  const config::Config opened = with_last_known_terms(config, data.path());
   EXPECT_TRUE(opened.fleet_plans == kGoldenPlans);
   EXPECT_EQ(opened.metering.catalog->plans.at("pro").fee.text(2), "49.00");
 }

@@ -1,5 +1,6 @@
 """Prepaid credit."""
 
+import contextlib
 import random
 import subprocess
 import time
@@ -231,6 +232,37 @@ class Credit(WithBusiness):
         self.restart_at("2025-06-10 12:10:00")
         hold.commit({"out": 700})
         self.assert_credit("3.00")
+
+    def sign_up_last_of_many(self) -> None:
+        """A review of all tenants comes to zeta last. It has spent half of its credit."""
+        self.admin.set_tenants([{"tenant": f"t{each}", "plan": "prepaid"} for each in range(10_000)])
+        self.admin.set_tenant("zeta", plan="prepaid")
+        self.admin.add_credit("zeta", "10", key="a")
+        self.spend("zeta", "5")
+
+    def test_credit_that_a_dearer_price_has_taken_is_not_granted_meanwhile(self) -> None:
+        self.sign_up_last_of_many()
+        self.reload(BUSINESS.replace('unit_price = "0.01"', 'unit_price = "0.016"'))
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 2_000_001)
+        self.config = BUSINESS.replace('unit_price = "0.01"', 'unit_price = "0.018"')
+        self.write_config()
+        self.restart_at("2025-06-10 12:00:00")
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
+        self.client.consume("spend/zeta", 1_000_000)
+
+    def test_a_harmless_change_keeps_no_call_waiting(self) -> None:
+        self.sign_up_last_of_many()
+        hasty = self.enterContext(allot.connect(self.socket, patience=0))
+
+        def has_a_journal() -> bool:
+            with contextlib.suppress(allot.Busy):
+                return bool(hasty.consume("spend/zeta", 1).available)
+            return False
+
+        eventually(has_a_journal)
+        self.reload(BUSINESS + price("out", "new", 'unit_price = "1"') + '[[plan]]\nname = "more"\n'
+                    + price("out", "large", 'unit_price = "1"\nfrom = 2025-06-20', version="b"))
+        hasty.consume("spend/zeta", 1)
 
     def exact_usage(self) -> tuple[Decimal, int]:
         """The storm's worth and calls. The budget shows more, since it rounds each commit up."""

@@ -75,7 +75,7 @@ Events later_sample() {
                     .name = "pay-1",
                     .amount = 25'000'000,
                     .expires_wall_ms = 1'900'000'000'000},
-      BalanceSet{"acme", 1, -3'000'000, 5, 2, 1'700'000'001'000},
+      BalanceSet{"acme", 1, -3'000'000, 5, 2, 1'700'000'001'000, Hash{0x1234'5678'9abc'def0}},
       DeliveryQueued{{.number = 1}, "msg_1", "https://example.com/", "credit.low", "acme", "{}", 9},
       DeliveryTried{1, DeliveryState::pending, 2, 1'700'000'004'000, "HTTP 500"}};
 }
@@ -117,6 +117,17 @@ TEST(Events, OfEveryTypeAreWrittenAndReadAsInTheGoldenFile) {
 
 TEST(Events, OfVersion1AreReadFromTheirGoldenFile) {
   EXPECT_EQ(lines_of(decoded(golden("events", 1))), lines_of(sample()));
+}
+
+TEST(Events, OfVersion2AreReadFromTheirGoldenFilesWithBalancesOfNoBasis) {
+  Events events = whole_sample();
+  LedgerState ledger_state;
+  for (Event& event : events) {
+    if (auto* balance = std::get_if<BalanceSet>(&event)) balance->basis = {};
+    ledger_state.apply(event, 1000);
+  }
+  EXPECT_EQ(lines_of(decoded(golden("events", 2))), lines_of(events));
+  EXPECT_EQ(lines_of(decoded(golden("checkpoint", 2))), lines_of(snapshot_of(ledger_state)));
 }
 
 TEST(Checkpoint, OfVersion1RestoresTheLedgerStateFromItsGoldenFile) {

@@ -1,0 +1,154 @@
+// A prepaid tenant's credit when prices or a plan's terms change, or differ between hosts.
+#include <absl/strings/escaping.h>
+
+#include "tests/system/fleet/credit_fixture.hpp"
+
+namespace allot::harness::credit {
+namespace {
+
+std::string out_at(const std::string& dollars) {
+  return fmt::format("[[price]]\nmeter = 'out'\nversion = 'v'\nunit_price = '{}'\n", dollars);
+}
+
+std::string including(const std::string& dollars) {
+  return fmt::format("{}[[plan]]\nname = 'generous'\nprepaid = true\nincluded = '{}'\n", kPlain, dollars);
+}
+
+class FleetPrices : public FleetCredit {
+ protected:
+  // Another host's usage then stays there, unless something makes it send that.
+  std::string slow_config(const std::string& name, const std::string& sold) const {
+    return absl::StrReplaceAll(host_config(name, sold), {{"roll_up_every = '1s'", ""}});
+  }
+
+  void reload(Daemon& daemon, const std::string& name, const std::string& sold) const {
+    daemon.write_config(slow_config(name, sold));
+    changes(daemon, {"reload"});
+  }
+
+  // Calls of 100 units, until the credit is exhausted.
+  static int calls_granted(const Daemon& daemon) {
+    int calls = 0;
+    const auto is_exhausted = [&] {
+      const Json status = daemon.ask({"consume", "spend/acme", "out=100"}).at("status");
+      calls += status == "ok" ? 1 : 0;
+      return status == "exhausted";
+    };
+    EXPECT_TRUE(eventually(is_exhausted, 30s));
+    return calls;
+  }
+
+  static void sign_up_generously(const Daemon& daemon) {
+    changes(daemon, {"tenant", "set", "acme", "--plan", "generous", "--from", "2025-06-01"});
+    changes(daemon, {"credit", "add", "acme", "3", "--key", "first"});
+    ASSERT_TRUE(has_credit(daemon, "acme", "33.00"));
+  }
+};
+
+TEST_F(FleetPrices, ABalanceOfAPlansOldTermsIsNotSpentWhileTheBillingHostIsDown) {
+  be_patient();
+  Daemon& a = host("a", including("30"));
+  Daemon& b = host("b", including("30"));
+  ASSERT_NO_FATAL_FAILURE(sign_up_generously(b));
+  ASSERT_TRUE(spends(b, "spend/acme", kDollar, kDollar));
+  a.stop();
+  reload(b, "b", including("2"));
+  changes(b, {"fleet", "apply"});
+  EXPECT_THAT(b.ask({"consume", "spend/acme", "out=100"}), Has(R"({"status": "busy"})"));
+  a.start();
+  EXPECT_EQ(calls_granted(b), 4);
+}
+
+TEST_F(FleetPrices, AHostThatHasYetToReadAPlansNewTermsBorrowsNothingByTheOld) {
+  be_patient();
+  relayed_ = {"c"};
+  Daemon& a = host("a", including("30"));
+  Daemon& b = host("b", including("30"));
+  const Daemon& c = host("c", including("30"));
+  ASSERT_NO_FATAL_FAILURE(sign_up_generously(c));
+  a.stop();
+  reload(b, "b", including("2"));
+  to_etcd_.set_trap(R"("request_range":{"key":")" + absl::Base64Escape(prefix_ + "plans/") + '"',
+                    Relay::Trap::request);
+  changes(b, {"fleet", "apply"});
+  ASSERT_TRUE(eventually([&] { return to_etcd_.has_caught(); }, 30s));
+  EXPECT_THAT(c.ask({"consume", "spend/acme", "out=1000"}), Has(R"({"status": "busy"})"));
+}
+
+TEST_F(FleetPrices, HarmlessChangesNeedNoNewBalance) {
+  be_patient();
+  Daemon& a = host("a", including("30"));
+  Daemon& b = host("b", including("30"));
+  ASSERT_NO_FATAL_FAILURE(sign_up_generously(b));
+  const std::string balance = stored(balance_key_);
+  reload(a, "a",
+         including("30") +
+             "[[price]]\nmeter = 'out'\nversion = 'later'\nunit_price = '1'\nfrom = 2199-01-01\n"
+             "[[price]]\nmeter = 'out'\nversion = 'own'\nunit_price = '1'\ntenant = 'globex'\n"
+             "[[meter]]\nname = 'in'\n[[price]]\nmeter = 'in'\nversion = 'v'\nunit_price = '0.02'\n");
+  changes(b, {"consume", "spend/acme", "in=100"});
+  a.restart();
+  ASSERT_TRUE(shows(a, R"({"connected": true})"));
+  a.stop();
+  reload(b, "b",
+         including("30") + "quotas = [{name = 'seats/{tenant}', limit = 5}]\n[[plan]]\nname = 'more'\n");
+  changes(b, {"fleet", "apply"});
+  EXPECT_EQ(dollars_granted(b, 31), 31);
+  EXPECT_EQ(stored(balance_key_), balance);
+}
+
+TEST_F(FleetPrices, AHostWithLowerPricesChargesTheBillingHostsEvenAfterARestartWhileCutOff) {
+  relayed_ = {"b"};
+  const Daemon& a = host("a", out_at("0.01"));
+  Daemon& b = host("b", out_at("0.002"));
+  sign_up(a, "acme", "5");
+  ASSERT_TRUE(has_credit(b, "acme", "5.00"));
+  const std::string id = hold(b, "out=200");
+  to_etcd_.cut();
+  b.kill();
+  b.start();
+  ASSERT_THAT(b.ask({"commit", id, "out=200"}), Has(R"({"status": "ok"})"));
+  EXPECT_THAT(b.ask({"query", "spend/acme"}), Has(R"({"committed": 2000000})"));
+  to_etcd_.mend();
+  EXPECT_EQ(calls_granted(b), 3);
+  EXPECT_TRUE(lists(b, R"({"disagreements": [{"quota": "[[price]]"}]})"));
+}
+
+TEST_F(FleetPrices, AHostThatHasNeverHadTheBillingHostsPricesGrantsNoCredit) {
+  be_patient();
+  const Daemon& b = host("b", out_at("0.002"));
+  sign_up(b, "acme", "3");
+  EXPECT_THAT(b.ask({"consume", "spend/acme", "out=100"}), Has(R"({"status": "busy"})"));
+  changes(b, {"consume", "spend/postpaid", "out=100"});
+  host("a", out_at("0.01"));
+  EXPECT_EQ(calls_granted(b), 3);
+}
+
+TEST_F(FleetPrices, AHostThatJoinsDoesNotBringItsOwnPrices) {
+  be_patient();
+  const Daemon& a = host("a", out_at("0.01"));
+  Daemon& b = start(budget("") + kBusiness + out_at("0.002"));
+  b.write_config(host_config("b", out_at("0.002")));
+  b.restart();
+  sign_up(a, "acme", "3");
+  EXPECT_EQ(calls_granted(b), 3);
+}
+
+TEST_F(FleetPrices, ARollingRiseCountsTheUsageThatOtherHostsHadNotSent) {
+  be_patient();
+  Daemon& a = start(slow_config("a", out_at("0.01")));
+  Daemon& b = start(slow_config("b", out_at("0.01")));
+  Daemon& c = start(slow_config("c", out_at("0.01")));
+  sign_up(a, "acme", "10");
+  changes(b, {"consume", "spend/acme", "out=200"});
+  reload(c, "c", out_at("0.02"));
+  changes(c, {"consume", "spend/acme", "out=100"});
+  EXPECT_THAT(c.ask({"query", "spend/acme"}), Has(R"({"committed": 1000000})"));
+  reload(a, "a", out_at("0.02"));
+  EXPECT_EQ(calls_granted(a) + calls_granted(b) + calls_granted(c), 2);
+  reload(b, "b", out_at("0.02"));
+  EXPECT_TRUE(shows(b, R"({"disagreements": 0})"));
+}
+
+}  // namespace
+}  // namespace allot::harness::credit
