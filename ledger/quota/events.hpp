@@ -14,7 +14,7 @@
 
 namespace allot::ledger {
 
-inline constexpr std::uint8_t kEventsVersion = 2;
+inline constexpr std::uint8_t kEventsVersion = 3;
 inline constexpr std::uint32_t kNoParent = 0xffff'ffff;
 inline constexpr std::size_t kMaxItems = 8;
 inline constexpr std::uint32_t kMaxTableEntries = 1U << 25;  // of quotas, and of slots
@@ -293,7 +293,7 @@ struct UsageLapsed {
 };
 BOOST_DESCRIBE_STRUCT(UsageLapsed, (), (quota, amount))
 
-// Only in checkpoints.
+// In checkpoints, and for a budget that takes the place of one with another name.
 struct LapsedRestored {
   std::uint32_t quota;
   std::uint64_t lapsed;
@@ -382,9 +382,10 @@ struct BalanceSet {
   // It allows for the top-ups among this many changes that had expired by this time.
   std::uint32_t changes = 0;
   std::int64_t wall_ms = 0;
+  Hash basis{};  // a digest of the prices and plans that it was worked out under; since version 3
   bool operator==(const BalanceSet&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(BalanceSet, (), (tenant, sequence, correction, floor, changes, wall_ms))
+BOOST_DESCRIBE_STRUCT(BalanceSet, (), (tenant, sequence, correction, floor, changes, wall_ms, basis))
 
 enum class DeliveryState : std::uint8_t { pending, delivered, failed, skipped };
 

@@ -81,6 +81,11 @@ void Allowances::attend(std::uint32_t quota, Allowance& state) {
     state.target =
         std::min(state.target, in_use + (context_.now.ms < state.demand_ms + kIdleAfterMs ? room : 0));
   }
+  // It was lent out of a credit that may be gone.
+  if (quotas_.tenant_terms(quota).awaits_balance) {
+    state.need = state.refused_need = 0;
+    state.target = std::min(state.target, used(quota));
+  }
   move_ceiling(quota, state);
   if (state.ticket != 0 || state.unsynced != 0) return;
   const std::optional<std::uint64_t> due_ms = report_due_ms(quota, state);
@@ -121,7 +126,9 @@ bool Allowances::has_news(const Allowance& state, const lending::Report& now) {
 }
 
 std::uint64_t Allowances::standing_step(std::uint32_t quota, const Allowance& state) const {
-  if (on_handed_back_ || context_.now.ms >= state.demand_ms + kIdleAfterMs) return 0;
+  if (on_handed_back_ || quotas_.tenant_terms(quota).awaits_balance ||
+      context_.now.ms >= state.demand_ms + kIdleAfterMs)
+    return 0;
   return std::max<std::uint64_t>(quotas_.limit(quota) / kStandingShare, 1);
 }
 
@@ -171,6 +178,7 @@ lending::Report Allowances::report(std::uint32_t quota, std::uint64_t floor) con
   if (rule.rate.units != 0) report.terms = {config::QuotaKind::rate, report.terms.limit, rule.rate};
   report.terms.credit = quotas_.tenant_terms(quota).credit;
   if (rule.scope == config::Scope::fleet) report.terms_version = quotas_.terms_version(quota);
+  if (rule.is_budget()) report.lapsed = saturating_sub(account.lapsed, booked.earlier);
   report.used = std::min(used(quota), report.floor);
   for (const std::uint32_t child : quotas_.guaranteed_children(quota)) {
     const std::uint64_t guarantee = quotas_.rule(child)->guarantee;
@@ -213,6 +221,7 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
                             quotas_.rule(quota)->soft_percents.end());
   sent.peak = state.told_peak = std::max(state.told_peak, std::exchange(state.peak, 0));
   state.told_spent = sent.spent;
+  state.told_lapsed = sent.lapsed;
   state.told_used = sent.used;
   state.told_earlier = sent.earlier;
   state.told_window_end_wall_ms = context_.ledger_state.account(quota).window_end_wall_ms;
