@@ -188,7 +188,7 @@ struct ItemAmounts {
     const std::span<shm::Record> records = segment.records.first(segment.quota_extent());
     std::size_t at = 0;
     std::size_t quotas = 0;
-    std::size_t matched = 0;
+    unsigned matched = 0;  // a bit for each of `usage`
     shm::u128 parts = 0;
     bool is_sound = true;
     segment.for_each_item(id.slot, hold.count, [&](const shm::SharedItem& shared) ALLOT_LAMBDA {
@@ -206,7 +206,7 @@ struct ItemAmounts {
         for (std::size_t index = 0; index < usage.size(); ++index) {
           if (meters[index] != meter) continue;
           is_sound &= std::exchange(value, usage[index].amount) == 0;
-          ++matched;
+          matched |= 1U << index;
         }
         parts += shm::parts_at(records[item.quota], value & kMaxAmount);
       }
@@ -216,7 +216,8 @@ struct ItemAmounts {
     values[0] = shm::cost_of(parts);
     is_sound &= quotas != at && !usage.empty() && (others.empty() || others.size() == quotas - 1);
     const shm::ResultCode code = shm::HoldHead::finish(segment, id, is_sound);
-    return code == shm::ResultCode::ok && matched < usage.size() ? shm::ResultCode::unpriced : code;
+    return code == shm::ResultCode::ok && matched + 1 != 1U << usage.size() ? shm::ResultCode::unpriced
+                                                                            : code;
   }
 };
 

@@ -14,6 +14,7 @@ struct Step {
   std::uint64_t refill_us;  // of a bucket: until it is full again
   std::uint32_t kinds;      // the shape of the path from this level down
   bool is_under_limit;
+  bool was_full;  // of a bucket
 
   [[nodiscard]] ALLOT_INLINE Kind kind() const { return static_cast<Kind>(kinds & 3); }
   [[nodiscard]] ALLOT_INLINE bool is_leaf() const { return kinds < 4; }
@@ -43,8 +44,8 @@ struct Call {
   [[nodiscard]] std::size_t demand_of(const Step& step) const {
     return std::count_if(steps.data(), &step, [](const Step& earlier) { return earlier.is_leaf(); });
   }
-  [[nodiscard]] JournalWord& note_of(const Step& step) const {
-    return items[2 * demands.size() + (&step - steps.data())];
+  [[nodiscard]] JournalWord* note_of(const Step* step) const {
+    return items + 2 * demands.size() + (step - steps.data());
   }
 };
 
@@ -80,7 +81,7 @@ Admission take_counter(const Call& call, const Operation& operation, const Bound
                                                                                  : ResultCode::guaranteed;
   };
   Counter after{};
-  admission.code = step_up(call.writer, operation, record.counter, call.note_of(step),
+  admission.code = step_up(call.writer, operation, record.counter, *call.note_of(&step),
                            units_of(call.consumes, step.kind(), demand.amount), admit, after);
   step.after = after.bits;
   step.remaining = left_of(record, after.used());
@@ -128,7 +129,7 @@ Admission take_bucket(const Call& call, const BoundDemand& demand, Step& step) {
         return_to_bucket(*step->record, demand.amount, call.now.ms);
     } else if (!stopped) {
       stopped =
-          !step_back(call.writer, operation, step->record->counter, call.note_of(*step), [&](Counter word) {
+          !step_back(call.writer, operation, step->record->counter, *call.note_of(step), [&](Counter word) {
             return !call.consumes ? word.settled(demand.amount, 0)
                                   : word.unspent(step->kind() == Kind::capacity ? demand.amount : 0);
           });
@@ -154,13 +155,12 @@ ALLOT_INLINE std::uint64_t plan_take(Step& step, Counter before, Halves units, s
 }
 
 [[gnu::noinline]] std::uint64_t plan_draw(Step& step, RateBucket before, std::uint64_t amount,
-                                          const Now& now) {
+                                          std::uint64_t now_us) {
   const Rate rate = step.record->rate_of(before);
-  const u128 now_ticks = rate.ticks_at(now.us);
+  const u128 now_ticks = rate.ticks_at(now_us);
   u128 debt = rate.cost(amount);
-  if (before.full_at() <= now_ticks) {
-    step.record->last_full_ms.put(static_cast<std::uint32_t>(now.ms));
-  } else {
+  step.was_full = before.full_at() <= now_ticks;
+  if (!step.was_full) {
     amount += rate.amount_owed(before.full_at() - now_ticks);
     debt += before.full_at() - now_ticks;
   }
@@ -170,8 +170,8 @@ ALLOT_INLINE std::uint64_t plan_take(Step& step, Counter before, Halves units, s
   return amount;
 }
 
-// Fills in the steps, and the entry's items and notes. It changes no counter. Returns where the steps end, or
-// null if a plan has changed.
+// Fills in the steps, and the entry's items and notes. It writes nothing that others read. Returns where the
+// steps end, or null if a plan has changed.
 template <bool Consumes>
 ALLOT_INLINE Step* plan_steps(Call& call, bool& are_under_limits) {
   const Segment& segment = call.writer.segment();
@@ -192,7 +192,7 @@ ALLOT_INLINE Step* plan_steps(Call& call, bool& are_under_limits) {
       const auto kind = static_cast<Kind>(kinds & 3);
       const std::uint64_t used =
           kind == Kind::rate ? plan_draw(*step, {expected_in(record.bucket, call.steps.data(), rivals_end)},
-                                         item.amount, call.now)
+                                         item.amount, call.now.us)
                              : plan_take(*step, {expected_in(record.counter, call.steps.data(), rivals_end)},
                                          units_of(Consumes, kind, item.amount), item.amount);
       note++->put(RecordedVersion::of(version_of(step->after)).bits);
@@ -240,6 +240,8 @@ ALLOT_INLINE ResultCode take(const Call& call, const Operation& operation, Step*
                              std::uint64_t deadline_ms) {
   for (const std::uint64_t now_ms = call.now.ms; step != end; ++step) {
     Record& record = *step->record;
+    if (step->kind() == Kind::rate && step->was_full)
+      record.last_full_ms.put(static_cast<std::uint32_t>(now_ms));
     if (!step->is_under_limit || !step->word().replace(step->before, step->after)) [[unlikely]] {
       const ResultCode code = take_by_the_rules(call, Operation(operation), *step);
       if (code != ResultCode::ok) return code;
@@ -333,7 +335,7 @@ ALLOT_INLINE ResultCode attempt(JournalWriter& writer, std::span<const BoundDema
   const Timing timing = Timing::of(id.generation, id.created_ms, Consumes ? 0 : terms.ttl_ms);
   entry[1].put(timing.first);
   entry[2].put(timing.second);
-  const std::uint64_t words = &call.note_of(*end) - entry;
+  const std::uint64_t words = call.note_of(end) - entry;
   head.bits |= EntryHead::of({}, words, id.slot).bits;
   const Operation operation = writer.open(head, words);
   if (is_keyed) code = link_key(segment, Operation(operation), *key, terms.key_use, out.search);

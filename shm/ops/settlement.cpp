@@ -48,7 +48,8 @@ bool may_overrun(const Segment& segment, const HoldView& hold, std::span<const s
 [[gnu::noinline]] ResultCode check_overrun(const Segment& segment, const HoldId& id,
                                            std::span<const std::uint64_t> amounts) {
   HoldView hold;
-  if (hold.read(segment, id) != ResultCode::ok || hold.word.state() != SlotState::held)
+  if (hold.read(segment, id) != ResultCode::ok || hold.word.state() != SlotState::held ||
+      hold.count != amounts.size())
     return ResultCode::retry;
   return may_overrun(segment, hold, amounts) ? ResultCode::ok : ResultCode::exceeds_hold;
 }
