@@ -30,19 +30,23 @@ std::vector<PendingSums::Line> PendingSums::lines_of(const billing::Catalog& cat
   if (found == by_tenant.end()) return {};
   const billing::Calendar calendar = catalog.calendar_of(tenant);
   std::vector<Line> parts;
-  for (auto [kind, sum] : found->second) {
+  for (const auto& [kind, sum] : found->second) {
     const auto [price, latest_ms] = kind->pricing(catalog, tenant);
-    sum.first_ms = std::min(sum.first_ms, latest_ms);
-    sum.last_ms = std::min(sum.last_ms, latest_ms);
-    parts.push_back({kind, calendar.hour_at(absl::FromUnixMillis(sum.last_ms)),
-                     price != nullptr ? price->version : std::string_view(), sum});
+    const std::int64_t time_ms = std::min(sum.last_ms, latest_ms);
+    parts.push_back({kind, calendar.hour_at(absl::FromUnixMillis(time_ms)),
+                     price != nullptr ? price->version : std::string_view(), sum, time_ms});
   }
   const auto key_of = [](const Line& line) { return std::tie(line.kind->name, line.hour, line.version); };
   std::ranges::sort(parts, {}, key_of);
   std::vector<Line> lines;
-  for (const Line& part : parts)
-    !lines.empty() && key_of(lines.back()) == key_of(part) ? lines.back().sum += part.sum
-                                                           : lines.push_back(part);
+  for (const Line& part : parts) {
+    if (lines.empty() || key_of(lines.back()) != key_of(part)) {
+      lines.push_back(part);
+    } else {
+      lines.back().sum += part.sum;
+      lines.back().time_ms = std::max(lines.back().time_ms, part.time_ms);
+    }
+  }
   return lines;
 }
 

@@ -67,6 +67,7 @@ struct PendingSums {
     billing::LocalHour hour;
     std::string_view version;
     CommitSum sum;
+    std::int64_t time_ms;  // the last commit's, or the end of a price that its hold outlasted
   };
 
   PendingSums() = default;

@@ -1,6 +1,7 @@
 #include "daemon/metering/roll_up.hpp"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
@@ -14,7 +15,8 @@ namespace {
 // How far the quota ledger may run on, with nothing to bill, before that is written down for retention.
 constexpr Position kUnstoredLedgerBytes = 1 << 20;
 
-// How the ids of a range's facts begin. TO/METER/FIRST follows, with the time of the fact's first commit.
+// How the ids of a range's facts begin. TO/METER/FIRST follows, with the time of the fact's first commit, and
+// then -LAST if the last came after the fact's own time.
 std::string id_prefix(const billing::FactLog& fact_log, Position from) {
   return fmt::format("{:016x}/{}-", fact_log.id(), from);
 }
@@ -35,8 +37,13 @@ BilledSpans already_billed(billing::FactLog& fact_log, Position from, Position f
       const std::size_t meter_at = fact.id.find('/', prefix.size()) + 1;
       const std::size_t meter_end = fact.id.rfind('/');
       const BilledSpans::key_type key(record.tenant, fact.id.substr(meter_at, meter_end - meter_at));
-      if (std::int64_t first_ms = 0; absl::SimpleAtoi(std::string(fact.id.substr(meter_end + 1)), &first_ms))
-        spans[key].emplace_back(first_ms, fact.time_ns / 1'000'000);
+      const std::pair<std::string, std::string> times =
+          absl::StrSplit(std::string(fact.id.substr(meter_end + 1)), '-');
+      std::int64_t first_ms = 0;
+      std::int64_t last_ms = fact.time_ns / 1'000'000;
+      if (absl::SimpleAtoi(times.first, &first_ms) &&
+          (times.second.empty() || absl::SimpleAtoi(times.second, &last_ms)))
+        spans[key].emplace_back(first_ms, last_ms);
     }
   }
   return spans;
@@ -58,11 +65,13 @@ std::vector<std::string> events_of(const billing::Catalog& catalog, const Pendin
     for (const PendingSums::Line& line : sums.lines_of(catalog, tenant)) {
       const UsageKind& kind = *line.kind;
       const CommitSum& sum = line.sum;
+      std::string id = fmt::format("{}{}/{}/{}", prefix, to, kind.name, sum.first_ms);
+      if (sum.last_ms != line.time_ms) id += fmt::format("-{}", sum.last_ms);
       events.push_back(fmt::format(
           R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",{})"
           R"("data":{{{}"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
-          billing::kLedgerSource, json_string(fmt::format("{}{}/{}/{}", prefix, to, kind.name, sum.first_ms)),
-          json_string(kind.type), json_string(tenant), billing::to_text(absl::FromUnixMillis(sum.last_ms)),
+          billing::kLedgerSource, json_string(id), json_string(kind.type), json_string(tenant),
+          billing::to_text(absl::FromUnixMillis(line.time_ms)),
           sum.charged == 0 ? "" : fmt::format(R"("{}":"{}",)", billing::kChargedAttribute, sum.charged),
           kind.dimensions_json.empty() ? "" : R"("dimensions":)" + kind.dimensions_json + ',',
           sum.quantity().text(), from, to, sum.commits));
@@ -137,12 +146,12 @@ void RollUp::forget_pending() {
 std::vector<billing::PendingUsage> RollUp::pending_of(const billing::Catalog& catalog,
                                                       std::string_view tenant) const {
   std::vector<billing::PendingUsage> usage;
-  for (const auto& [kind, hour, version, sum] : pending_.lines_of(catalog, tenant)) {
+  for (const auto& [kind, hour, version, sum, time_ms] : pending_.lines_of(catalog, tenant)) {
     if (kind->meter == nullptr) continue;  // it will be a dead letter
     usage.push_back({{kind->type, std::string(version), kind->meter->unit, kind->meter->aggregation},
                      hour,
                      sum.quantity(),
-                     sum.last_ms * 1'000'000,
+                     time_ms * 1'000'000,
                      kind->dimensions_json,
                      {sum.charged, static_cast<std::int64_t>(sum.commits)}});
   }

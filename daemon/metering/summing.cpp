@@ -35,8 +35,9 @@ class Summing {
 
   void read(QuotaLink& link) {
     CommitReader reader{std::bind_front(&Summing::add_metered, this),
-                        std::bind_front(&Summing::add_priced, this),
-                        [this](std::uint32_t record) { record_at(record) = {}; }};
+                        std::bind_front(&Summing::add_priced, this), [this](std::uint32_t record) {
+                          if (record < records_.size()) records_[record] = {};
+                        }};
     if (!metered_.empty()) reader.is_same_meter = std::bind_front(&Summing::is_same_meter, this);
     link.read_commits(range_.from, range_.to, reader);
     for (const auto& [key, amount] : untold_)
@@ -58,11 +59,6 @@ class Summing {
     std::string_view quota;
     UsageKind kind;
   };
-
-  Record& record_at(std::uint32_t index) {
-    if (index >= records_.size()) records_.resize(index + 1);
-    return records_[index];
-  }
 
   const UsageKind* kind_at(UsageKind& kind, std::int64_t time_ms) {
     // Every zone's hours begin on a quarter of UTC's.
@@ -97,7 +93,6 @@ class Summing {
   [[nodiscard]] bool is_billed(std::string_view tenant, const UsageKind& kind, std::int64_t time_ms) const {
     if (range_.billed.empty()) return false;
     const auto found = range_.billed.find({std::string(tenant), kind.name});
-    time_ms = std::min(time_ms, kind.pricing(catalog_, tenant).latest_ms);
     return found != range_.billed.end() && std::ranges::any_of(found->second, [&](const auto& span) {
              return span.first <= time_ms && time_ms <= span.second;
            });

@@ -4,6 +4,7 @@
 
 #include "billing/pricing/charges.hpp"
 #include "daemon/admin/figures.hpp"
+#include "daemon/metering_link/commit_sums.hpp"
 #include "daemon/metering_link/invoice_notices.hpp"
 #include "daemon/metering_link/usage_charges.hpp"
 

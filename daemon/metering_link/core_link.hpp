@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/metering/quota_link.hpp"
-#include "daemon/metering_link/commit_sums.hpp"
+#include "daemon/metering_link/commit_log.hpp"
 #include "daemon/runtime/core.hpp"
 #include "daemon/socket/request.hpp"
 

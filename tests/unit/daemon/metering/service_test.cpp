@@ -75,7 +75,7 @@ class MoodyDisk final : public log::Disk {
   std::vector<Result> results_;
 };
 
-// A quota ledger in which each commit takes one position.
+// A quota ledger in which each commit takes one position. One on spend/TENANT is priced usage of "calls".
 class ListedCommits final : public QuotaLink {
  public:
   void commit(const char* quota, std::uint64_t amount, std::int64_t minute = 0) {
@@ -98,7 +98,16 @@ class ListedCommits final : public QuotaLink {
   }
   void read_commits(Position from, Position to, const CommitReader& reader) override {
     const std::lock_guard lock(mutex_);
-    for (; from < to; ++from) reader.visit(commits_[from]);
+    for (; from < to; ++from) {
+      const Commit& commit = commits_[from];
+      if (!commit.quota.starts_with("spend/")) {
+        reader.visit(commit);
+        continue;
+      }
+      reader.visit_priced(std::array{PricedUse{0, 1, commit.time_ms, commit.amount, 1}},
+                          std::array<std::string, 2>{std::string(commit.quota), "/calls"});
+      reader.forget(0);
+    }
   }
   const ledger::Tenants& tenants() const override { return tenants_; }
   std::vector<BudgetFigures> update_budgets(const std::vector<BudgetUpdate>& updates) override {
@@ -137,8 +146,10 @@ class Metering : public testing::Test {
              const char* quota = "tokens/{tenant}") {
     service.reset();
     const std::string toml = fmt::format(
-        "quota = [{{name = '*/*', limit = 1}}]\n[[meter]]\nname = '{}'\nquota = '{}'\n[billing]\n{}", meter,
-        quota, billing);
+        "quota = [{{name = '*/*', limit = 1}}{}]\n[[meter]]\nname = '{}'\nquota = '{}'\n[billing]\n{}",
+        billing.starts_with("budget") ? ", {name = 'spend/*', kind = 'budget', limit = 1, window = 'month'}"
+                                      : "",
+        meter, quota, billing);
     service.emplace(folder, config::parse(toml, "t").metering, nullptr, disk, link);
     ASSERT_TRUE(
         comes_true([&] { return link.pinned != UINT64_MAX && service->rolled_up_through_ms() != 0; }));
@@ -260,6 +271,30 @@ TEST_F(Metering, ARollUpThatIsResumedUnderOtherPricesAndClocksBillsEachCommitOnc
   }
   EXPECT_GE(failures, 5);
   EXPECT_EQ(service->status()["events"]["conflict"], 0);
+}
+
+TEST_F(Metering, ARollUpThatIsResumedAfterAPricesEndHasMovedBillsEachCommitOnce) {
+  // The commits are made from 10:13.
+  const auto start_with_price_until = [&](const char* time) {
+    start(
+        fmt::format("budget = 'spend/{{tenant}}'\n[[meter]]\nname = 'calls'\n[[price]]\nmeter = 'calls'\n"
+                    "version = 'a'\nunit_price = 1\nuntil = 2024-09-22T{}:00Z",
+                    time));
+  };
+  start_with_price_until("10:20");
+  int failures = 0;
+  for (int round = 0; round < 12; ++round) {
+    for (const int minute : {0, 20, 40, 60, 120}) link.commit("spend/acme", 1, minute);
+    link.commit("spend/other", 2, 20);
+    disk.writes_until_full = round / 2;
+    failures += !roll_up();
+    service.reset();
+    disk.writes_until_full = -1;
+    start_with_price_until(round % 2 == 0 ? "13:00" : "10:20");
+    ASSERT_EQ(usage("acme"), std::to_string(5 * (round + 1))) << round;
+    ASSERT_EQ(usage("other"), std::to_string(2 * (round + 1))) << round;
+  }
+  EXPECT_GE(failures, 6);
 }
 
 TEST_F(Metering, ARollUpThatIsResumedAfterItsMeterIsRenamedBillsEachCommitOnce) {
