@@ -198,7 +198,8 @@ Config with_terms(Config config, const FleetPlans& plans, const PriceList& price
     swap.read_all_usable();
   }
   config.metering.has_fleet_prices = has_others || !sets_prices(config);
-  config.metering.price_changes = has_prices ? prices.changes : PriceChanges::unknown();
+  config.metering.lacks_fleet_prices = !has_prices && !config.own_prices.empty() && !plans.empty();
+  config.metering.price_changes = has_prices ? prices.changes : PriceChanges();
   return config;
 }
 

@@ -22,9 +22,10 @@ struct MeteringSettings {
   std::shared_ptr<const billing::Catalog> catalog;  // null if there is no meter and no plan
   std::vector<std::string> quotas;                  // the meters' and the budget, each with a part "{tenant}"
   std::shared_ptr<const TenantRules> rules;         // null if no quota is a tenant's
-  bool has_fleet_plans = false;   // then a plan that the catalog lacks is one that this host cannot use
-  bool has_fleet_prices = false;  // another host sets them
-  PriceChanges price_changes;     // of those in the catalog
+  bool has_fleet_plans = false;     // then a plan that the catalog lacks is one that this host cannot use
+  bool has_fleet_prices = false;    // another host sets them
+  bool lacks_fleet_prices = false;  // it has read the fleet's terms, and none of that host's fit here
+  PriceChanges price_changes;       // of those in the catalog
   std::optional<std::chrono::milliseconds> close_every;
   std::chrono::milliseconds roll_up_every = std::chrono::minutes(20);
   std::chrono::milliseconds max_quota_lag = std::chrono::seconds(30);

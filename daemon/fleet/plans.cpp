@@ -213,9 +213,8 @@ Disagreements Plans::disagreements() const {
     }
   }
   const config::PriceList& prices = config->price_list;
-  if (has_read() && !config->own_prices.empty() &&
-      config->metering.price_changes == config::PriceChanges::unknown()) {
-    found[kPricesLabel] = {"kept prepaid tenants waiting", "no prices from its billing host that fit here"};
+  if (config->metering.lacks_fleet_prices) {
+    found[kPricesLabel] = {"no price for prepaid tenants", "no prices from its billing host that fit here"};
   } else if (!config->own_prices.empty() && !prices.toml.empty() && prices.toml != config->own_prices) {
     found[kPricesLabel] = {"other meters, prices or contracts",
                            "those of the host " + text::printable(prices.host)};

@@ -14,9 +14,6 @@ struct PriceChanges {
   // By tenant, with the empty name for all: the last change that may have left it less to spend.
   std::map<std::string, std::int64_t, std::less<>> repriced_ms;
 
-  // Of prices that a host does not have. No balance stands under these.
-  static PriceChanges unknown() { return {0, {{"", INT64_MAX}}}; }
-
   [[nodiscard]] std::int64_t last_repricing_ms(std::string_view tenant) const {
     const auto of = [&](std::string_view name) {
       const auto found = repriced_ms.find(name);

@@ -63,6 +63,11 @@ std::optional<ListedPrice> price_named(const Context& context, const config::Con
     if (!tenant || !config.rule_for(named->budget, context.tenants())) return listed;
     listed.tenant = *tenant;
   }
+  const bool is_prepaid =
+      !listed.tenant.empty() &&
+      config.metering.rules->terms_of(billing::quota_for(catalog->budget, listed.tenant), context.tenants())
+          .credit;
+  if (is_prepaid && config.metering.lacks_fleet_prices) return listed;
   const absl::Time now = absl::FromUnixMillis(context.wall(context.now.ms));
   absl::Time changes_at = catalog->next_price_change(now);
   const bool is_misspelt = seems_misspelt(*catalog, *meter, listed.tenant, named->dimensions, now);
@@ -78,10 +83,6 @@ std::optional<ListedPrice> price_named(const Context& context, const config::Con
                                             billing::tier_key(*price));
       changes_at = std::min(changes_at, calendar.start(period + 1));
     }
-    const bool is_prepaid =
-        !listed.tenant.empty() &&
-        config.metering.rules->terms_of(billing::quota_for(catalog->budget, listed.tenant), context.tenants())
-            .credit;
     const Decimal quantity = static_cast<std::int64_t>(reached);
     if (is_prepaid) {
       // A fleet's invoice hears of a first unit too late, so all of its lump sums are withheld.

@@ -22,6 +22,7 @@ void Quotas::resolve_tenant(Rules& rules, const config::Config& config, std::uin
   } else if (account.is_open() && config.metering.rules) {
     tenant = config.metering.rules->tenant_of(account.name);
     if (!tenant.empty()) terms = config.metering.rules->terms_of(account.name, context_.tenants());
+    terms.own_prices |= terms.credit && config.metering.lacks_fleet_prices;
     terms.awaits_balance =
         terms.credit && !config.metering.rules->balance_stands(*context_.ledger_state.tenants().find(tenant),
                                                                config.metering.price_changes);

@@ -114,11 +114,11 @@ TEST_F(FleetPrices, AHostWithLowerPricesChargesTheBillingHostsEvenAfterARestartW
   EXPECT_TRUE(lists(b, R"({"disagreements": [{"quota": "[[price]]"}]})"));
 }
 
-TEST_F(FleetPrices, AHostThatHasNeverHadTheBillingHostsPricesGrantsNoCredit) {
+TEST_F(FleetPrices, AHostThatHasNeverHadTheBillingHostsPricesSellsNothingOnCredit) {
   be_patient();
   const Daemon& b = host("b", out_at("0.002"));
   sign_up(b, "acme", "3");
-  EXPECT_THAT(b.ask({"consume", "spend/acme", "out=100"}), Has(R"({"status": "busy"})"));
+  EXPECT_THAT(b.ask({"consume", "spend/acme", "out=100"}), Has(R"({"status": "unpriced"})"));
   changes(b, {"consume", "spend/postpaid", "out=100"});
   host("a", out_at("0.01"));
   EXPECT_EQ(calls_granted(b), 3);

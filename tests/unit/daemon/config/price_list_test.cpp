@@ -84,8 +84,9 @@ TEST(PriceList, OfTheBillingHostLeavesAHostItsMetersQuotaAndMustBeInItsCurrency)
   EXPECT_FALSE(meter.free);
   EXPECT_TRUE(meter.prices == selling(kListed).metering.catalog->meters.at("out").prices);
   EXPECT_TRUE(taken.metering.price_changes == list.changes);
-  EXPECT_TRUE(with_terms(selling(fleet, "currency = 'EUR'"), {}, list).metering.price_changes ==
-              PriceChanges::unknown());
+  const FleetPlans plans{{"p", {1, {"name = 'p'"}}}};
+  EXPECT_FALSE(with_terms(selling(fleet), plans, list).metering.lacks_fleet_prices);
+  EXPECT_TRUE(with_terms(selling(fleet, "currency = 'EUR'"), plans, list).metering.lacks_fleet_prices);
 }
 
 }  // namespace

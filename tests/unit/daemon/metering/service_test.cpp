@@ -105,7 +105,7 @@ class ListedCommits final : public QuotaLink {
     for (const BudgetUpdate& update : updates) reviewed.push_back(update.tenant);
     return std::vector<BudgetFigures>(updates.size());
   }
-  std::set<std::string> take_awaited_balances() override { return {}; }
+  std::set<std::string> take_awaited_balances() override { return std::exchange(awaited, {}); }
   void set_balances(const std::vector<ledger::BalanceSet>&) override {}
   std::vector<Announced> announced() override { return {{0, false}}; }
   void announce(std::int64_t, const std::vector<ClosedInvoice>&) override {}
@@ -113,7 +113,8 @@ class ListedCommits final : public QuotaLink {
   json query(const std::string&) override { return {}; }
 
   std::atomic<Position> pinned = UINT64_MAX;
-  std::vector<std::string> reviewed;  // the billing thread's own
+  std::vector<std::string> reviewed;  // these two are the billing thread's own
+  std::set<std::string> awaited;
 
  private:
   std::mutex mutex_;
@@ -317,7 +318,7 @@ TEST_F(Metering, AReadSeesEveryCommitAndWritesNothing) {
   EXPECT_EQ(ask("usage", "acme")["usage"][0]["late_quantity"], "3");
 }
 
-TEST_F(Metering, AfterAReloadATenantThatSpendsIsReviewedAheadOfTheRest) {
+TEST_F(Metering, AfterAReloadATenantWhoseCallsWaitIsReviewedAheadOfTheRest) {
   for (const char* tenant : {"a", "b", "z"}) link.sign_up(tenant, "prepaid");
   const char* const toml =
       "quota = [{name = 'spend/*', kind = 'budget', limit = '1'}]\nplan = [{name = 'prepaid', prepaid = "
@@ -325,15 +326,16 @@ TEST_F(Metering, AfterAReloadATenantThatSpendsIsReviewedAheadOfTheRest) {
       "[billing]\nbudget = 'spend/{tenant}'\n";
   service.emplace(folder, config::parse(toml, "t").metering, nullptr, disk, link);
   service->with_state([&](BillingState& state) {
-    const auto finish_sweep = [&] {
-      while (state.budgets().follows_commits()) state.budgets().run();
+    const auto review_through_b = [&] {
+      while (std::ranges::count(link.reviewed, "b") == 0) state.budgets().run();
     };
-    finish_sweep();  // that of the start
+    review_through_b();  // after the start
     state.budgets().follow(state.catalog());
     link.reviewed.clear();
-    state.budgets().on_usage("z", nullptr, 1);
-    finish_sweep();
-    EXPECT_THAT(link.reviewed, testing::ElementsAre("z", "a", "b", "z"));
+    link.awaited = {"z"};
+    review_through_b();
+    link.reviewed.resize(1);
+    EXPECT_THAT(link.reviewed, testing::ElementsAre("z"));
   });
 }
 
