@@ -25,8 +25,8 @@ constexpr std::uint64_t kMaxPlanSequence = std::uint64_t{1} << 50;
 constexpr std::array<std::string_view, 3> kKindNames{"capacity", "concurrency", "rate"};
 constexpr std::array<std::string_view, 5> kActionNames{"set", "suspend", "resume", "end", "credit"};
 
-// In their order in a share's array, after its borrower and whether it is retired. `lapsed` follows, unless
-// it is zero.
+// In their order in a share's array, after its borrower and whether it is retired. `lapsed` and `repeated`
+// follow, up to the last that is not zero.
 constexpr std::array kShareNumbers{
     &lending::Share::allowance_id, &lending::Share::sequence,       &lending::Share::allowance,
     &lending::Share::floor,        &lending::Share::spent,          &lending::Share::used,
@@ -35,7 +35,7 @@ constexpr std::array kShareNumbers{
     &lending::Share::heard_ms,     &lending::Share::heard_at_own_ms};
 
 // A new member of either needs its place in the format.
-static_assert(sizeof(lending::Share) == sizeof(std::string) + 8 * (kShareNumbers.size() + 2));
+static_assert(sizeof(lending::Share) == sizeof(std::string) + 8 * (kShareNumbers.size() + 3));
 static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 48 + sizeof(std::vector<lending::Share>) +
                                            sizeof(lending::PoolThresholds));
 
@@ -262,7 +262,8 @@ static void to_json(json& out, const PoolRecord& record) {
   for (const lending::Share& share : pool.shares) {
     json& row = out["shares"].emplace_back(json::array({share.borrower, share.retired}));
     for (const auto number : kShareNumbers) row.push_back(share.*number);
-    if (share.lapsed != 0) row.push_back(share.lapsed);
+    if (share.lapsed + share.repeated != 0) row.push_back(share.lapsed);
+    if (share.repeated != 0) row.push_back(share.repeated);
   }
   if (pool.thresholds != lending::PoolThresholds()) out["thresholds"] = thresholds_json(pool.thresholds);
   if (pool.window_is_new) out["window_is_new"] = true;
@@ -284,6 +285,7 @@ static void from_json(const json& in, PoolRecord& record) {
         record.pool.shares.emplace_back(lending::Share{.borrower = row.at(0), .retired = row.at(1)});
     for (std::size_t i = 0; i < kShareNumbers.size(); ++i) share.*kShareNumbers[i] = row.at(i + 2);
     if (row.size() > kShareNumbers.size() + 2) share.lapsed = row[kShareNumbers.size() + 2];
+    if (row.size() > kShareNumbers.size() + 3) share.repeated = row[kShareNumbers.size() + 3];
   }
 }
 

@@ -169,6 +169,10 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
     if (is_it(share) && report.sequence < share.sequence) {
       share.allowance_id = 0;
       counted = report.spent;
+      if (pool.terms.money_places != 0) {
+        share.repeated = std::min(report.spent + report.lapsed,
+                                  std::max({share.allowance, share.floor, share.forgiven}) + share.lapsed);
+      }
     }
     if (share.borrower == borrower && !is_it(share)) write_off(share, pool.terms.kind);
   }
@@ -373,14 +377,14 @@ bool Pool::is_empty() const {
 
 std::uint64_t Pool::limit() const {
   if (!terms.credit) return terms.limit;
-  std::uint64_t left = *terms.credit;
-  for (const Share& share : shares) left = saturating_sub(left, share.forgiven + share.lapsed);
-  return std::min(terms.limit, left);
+  const std::uint64_t gone = sum_of(shares, [](const Share& share) { return share.forgiven + share.lapsed; });
+  return std::min(terms.limit, saturating_sub(*terms.credit + sum_of(shares, &Share::repeated), gone));
 }
 
 std::uint64_t Pool::ever_spent() const {
-  return sum_of(shares,
-                [](const Share& share) { return std::max(share.spent, share.forgiven) + share.lapsed; });
+  return sum_of(shares, [](const Share& share) {
+    return saturating_sub(std::max(share.spent, share.forgiven) + share.lapsed, share.repeated);
+  });
 }
 
 std::uint64_t Pool::claimed() const { return sum_of(shares, &Share::claim); }

@@ -35,6 +35,7 @@ struct Share {
   std::uint64_t heard_at_own_ms = 0;  // the same moment by the borrower's clock
   bool retired = false;
   std::uint64_t lapsed = 0;
+  std::uint64_t repeated = 0;  // of a budget: what a ledger that was put back in time counts again
 
   // What it takes of the limit, and how much of that it is known to use.
   [[nodiscard]] std::uint64_t claim() const;

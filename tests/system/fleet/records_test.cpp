@@ -53,6 +53,8 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(BalanceRecord{{"acme", 1, -2, 3, 4, 5, ledger::Hash{UINT64_MAX}}});
   check(PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .shares = {{.borrower = "a", .lapsed = 7}}}});
   check(PricesRecord{{{9, {{"", 5}, {"acme", 9}}}, "a", "[billing]\n"}});
+  check(
+      PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .shares = {{.borrower = "a", .repeated = 7}}}});
 }
 
 TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {

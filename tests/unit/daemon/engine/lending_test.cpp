@@ -203,6 +203,25 @@ TEST(Lending, RemembersWhatAHostWithNoShareBorrowedInAnEarlierWindow) {
   EXPECT_EQ(pool.claimed(), 30);
 }
 
+TEST(Lending, CountsWhatARestoredLedgerHadSpentOnceAgainstCredit) {
+  const lending::Terms terms{.limit = 1000, .money_places = 6, .credit = 100};
+  const auto spent = [&](std::uint64_t sequence, std::uint64_t amount) {
+    return lending::Report{.terms = terms,
+                           .allowance_id = 1,
+                           .sequence = sequence,
+                           .spent = amount,
+                           .used = amount,
+                           .floor = amount,
+                           .lapsed = 5};
+  };
+  lending::Pool pool{terms};
+  pool.settle("a", spent(2, 32), 1);
+  EXPECT_EQ(pool.settle("a", spent(1, 30), 2).ever_spent, 37);
+  EXPECT_EQ(pool.limit() - pool.claimed(), 63);
+  EXPECT_EQ(pool.settle("a", spent(2, 40), 3).ever_spent, 47);
+  EXPECT_EQ(pool.limit() - pool.claimed(), 53);
+}
+
 TEST(Lending, RefusesNobodyInANewWindowOnTheFiguresOfTheLast) {
   Borrowers hosts("limit = 100; window = 'minute'", 1);
   EXPECT_EQ(hosts.drain(0), 100);
