@@ -25,14 +25,18 @@ class FieldReader {
 
   template <class T = std::uint64_t>
   T number() {
+    constexpr std::size_t kMostBytes = 10;
     std::uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-      const std::uint8_t part = byte();
-      value |= std::uint64_t{part & 0x7fU} << shift;
+    // One bound for the frame and the number, since a check of each byte costs more than the rest.
+    for (std::size_t at = 0, end = std::min(left_.size(), kMostBytes); at < end; ++at) {
+      const auto part = static_cast<std::uint8_t>(left_[at]);
+      value |= std::uint64_t{part & 0x7fU} << 7 * at;
       if (part >= 0x80) continue;
-      if (value > std::numeric_limits<T>::max()) break;
+      if (value > std::numeric_limits<T>::max()) throw BadEvent("a number is too large for its field");
+      left_ = left_.subspan(at + 1);
       return static_cast<T>(value);
     }
+    take(kMostBytes);
     throw BadEvent("a number is too large for its field");
   }
 
