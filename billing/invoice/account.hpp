@@ -35,6 +35,8 @@ struct CreditStanding {
   std::vector<CreditBalance> credits;  // `left` is what one that has expired had then
   Decimal balance;                     // what is left of the others, less what open invoices still owe
   Decimal unused_included;
+  // Some open usage has no price, or one that has left the config, so any new price may apply to it.
+  bool has_unlisted_usage = false;
 };
 
 class TenantAccount {
@@ -108,12 +110,18 @@ class TenantAccount {
     Decimal usage;
     Decimal fees;
   };
+  // Of the periods that are open.
+  struct Dues {
+    Decimal owed;
+    bool has_unlisted_usage = false;
+  };
+  bool has_unlisted_usage(std::span<const Line> lines) const;
   static Charges charges_of(const Invoice& invoice);
   Invoice charges(Period period);
   Invoice charges(Period period, int places, std::vector<Line> usage);
   std::vector<Line> deductions(const Invoice& terms, const Charges& charged, Spending& spent);
   bool has_credits();
-  Spending settle_earlier_periods(Period period, std::vector<Line>& adjustments, Decimal* owed = nullptr);
+  Spending settle_earlier_periods(Period period, std::vector<Line>& adjustments, Dues* dues = nullptr);
   std::vector<Line> settle(Period period, Spending& spent);
 
   TenantUsage usage_;

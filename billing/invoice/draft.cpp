@@ -108,16 +108,32 @@ CreditStanding TenantAccount::credit(std::vector<Line> usage) {
   present.discount_percent = 0;
   const Charges charged{.usage = charges_of(present).usage};
   std::vector<Line> adjustments;
-  Decimal owed;
-  Spending spent = settle_earlier_periods(present.period, adjustments, &owed);
-  owed += std::max(Invoice{.lines = adjustments}.total(), Decimal());
+  Dues dues;
+  Spending spent = settle_earlier_periods(present.period, adjustments, &dues);
+  Decimal owed = dues.owed + std::max(Invoice{.lines = adjustments}.total(), Decimal());
   owed += charged.usage + Invoice{.lines = deductions(present, charged, spent)}.total();
-  CreditStanding standing{present.credits, -owed, std::max(present.included - charged.usage, Decimal())};
+  CreditStanding standing{
+      present.credits, -owed, std::max(present.included - charged.usage, Decimal()),
+      dues.has_unlisted_usage || has_unlisted_usage(present.lines) || has_unlisted_usage(adjustments)};
   for (CreditBalance& each : standing.credits) {
     each.left = std::max(each.amount - spent[each.name], Decimal());
     if (each.expires > now_) standing.balance += each.left;
   }
   return standing;
+}
+
+bool TenantAccount::has_unlisted_usage(std::span<const Line> lines) const {
+  return std::ranges::any_of(lines, [&](const Line& line) {
+    const Meter* const meter = catalog_.meter(line.series.meter);
+    if (!line.price || meter == nullptr) return line.unpriced || line.price;
+    const auto is_it = [&](const Price& price) {
+      return price.version == line.price->version && price.where == line.price->where;
+    };
+    return std::ranges::none_of(std::array<std::string_view, 2>{tenant(), ""}, [&](std::string_view owner) {
+      const auto found = meter->prices.find(owner);
+      return found != meter->prices.end() && std::ranges::any_of(found->second, is_it);
+    });
+  });
 }
 
 Invoice TenantAccount::charges(Period period) {
@@ -153,12 +169,12 @@ bool TenantAccount::has_credits() {
 // Adds the lines that settle the closed periods just before `period`, and returns the credit spent before it.
 // `owed` gains the totals of the open ones.
 TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std::vector<Line>& adjustments,
-                                                              Decimal* owed) {
+                                                              Dues* dues) {
   const Period first_settled = first_of_closed_run(period);
   Spending spent;
   std::set<Period> earlier;
   // Only credits tie one period to another.
-  if (has_credits() || owed != nullptr) {
+  if (has_credits() || dues != nullptr) {
     std::ranges::copy(periods_with_fees(), std::inserter(earlier, earlier.end()));
     std::ranges::copy(usage_.periods(), std::inserter(earlier, earlier.end()));
     for (const auto& [closed, closing] : closings()) {
@@ -178,7 +194,9 @@ TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std
     if (!is_closed(each)) {
       const Invoice open = charges(each);
       const Invoice off{.lines = deductions(open, charges_of(open), spent)};
-      if (owed != nullptr) *owed += std::max(open.total() + off.total(), Decimal());
+      if (dues == nullptr) continue;
+      dues->owed += std::max(open.total() + off.total(), Decimal());
+      dues->has_unlisted_usage |= has_unlisted_usage(open.lines);
     } else if (closings().at(each).calculation_version > 1) {
       std::vector<Line> lines = settle(each, spent);
       if (each >= first_settled) std::ranges::move(lines, std::back_inserter(adjustments));

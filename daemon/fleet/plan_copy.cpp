@@ -19,7 +19,8 @@ constexpr CopyFile kPricesCopy{"prices.json", "price list"};
 
 template <class Record>
 Record read_copy(const CopyFile& file, const config::Config& config, const std::filesystem::path& data_dir) {
-  const std::optional<std::string> stored = read_if_present(data_dir / file.path, SIZE_MAX);
+  constexpr std::size_t kMostCopyBytes = 1 << 30;
+  const std::optional<std::string> stored = read_if_present(data_dir / file.path, kMostCopyBytes);
   if (!stored) return {};
   const auto sealed = decode_if_readable<SealedRecord>(*stored);
   const ledger::Keys keys =
@@ -56,7 +57,7 @@ config::Config with_last_known_terms(config::Config config, const std::filesyste
   config::PriceList prices;
   try {
     prices = read_copy<PricesRecord>(kPricesCopy, config, data_dir).list;
-  } catch (const Unreadable& error) {
+  } catch (const std::runtime_error& error) {
     spdlog::warn("{}; the prices count as changed", error.what());
   }
   prices = config::next_price_list(config, prices, wall_clock::now_ms());

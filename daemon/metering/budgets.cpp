@@ -19,10 +19,21 @@ constexpr std::size_t kSweptAtOnce = 1000;
 constexpr int kExactPlaces = 40;
 const billing::Price kNoCharge{.tiers = {billing::Tier()}};
 
+// By the clock, so that a billing host that was restored from a backup uses no number twice.
+std::uint64_t sequence_after(const ledger::BalanceSet& old, absl::Time now) {
+  return std::max(old.sequence + 1, static_cast<std::uint64_t>(absl::ToUnixMillis(now)));
+}
+
 // Whether a client, or the intake, charges all that it costs.
 bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* price) {
   return meter.quota.empty() && billing::Series{.aggregation = meter.aggregation}.is_additive() &&
          (price == nullptr || price->is_flat());
+}
+
+// Calls may have been charged for such usage all the same, as when the engine takes up a new price first.
+// What was charged beyond the invoice then stays charged.
+bool lacks_a_price(const billing::Invoice& usage) {
+  return std::ranges::any_of(usage.lines, &billing::Line::unpriced);
 }
 
 // Where all was charged as it came, only a change of prices leaves more than the commits' rounding.
@@ -37,10 +48,10 @@ std::int64_t true_up_of(const billing::Catalog& catalog, const billing::Invoice&
     const Decimal unit = line.price ? catalog.in_budget_units(line.price->tiers[0].unit_price) : 0;
     if (unit != unit.floor()) fractional += line.after.quantity;
   }
-  const bool lacks_a_price = std::ranges::any_of(usage.lines, &billing::Line::unpriced);
   // Less than one for each commit, and a billionth for each unit, since a price's record has no more places.
   const Decimal rounding = std::min(fractional, fractional.shifted(-9) + charged.commits);
-  if (is_exact && cost <= charged.units && (lacks_a_price || charged.units - cost <= rounding)) return 0;
+  if (cost <= charged.units && (lacks_a_price(usage) || (is_exact && charged.units - cost <= rounding)))
+    return 0;
   return (cost.ceiling() - charged.units.floor()).saturated_whole();
 }
 
@@ -235,6 +246,8 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   // A balance would tell the hosts that have the plan that its fee is paid.
   if (has_had_a_missing_plan(catalog, *review.record) && open_fee_of_missing_plan(account)) return review;
   review.credit = account.credit(usage.lines);
+  if (lacks_a_price(usage))
+    review.unpriced = std::max(charged[period].units - catalog.in_budget_units(usage.total()), Decimal());
   review.balance = review.record->balance;
   note_lump_sums(account, usage.lines, review);
   look_by(tenant, account.end_of(period));
@@ -330,7 +343,7 @@ void Budgets::withhold_more(std::vector<Review>& reviews) {
   for (Review& review : reviews) {
     const std::int64_t more = (review.withheld - review.withheld_before).ceiling().saturated_whole();
     if (more <= 0 || review.balance.sequence == 0) continue;
-    ++review.balance.sequence;
+    review.balance.sequence = sequence_after(review.balance, review.time);
     review.balance.correction -= more;
     review.balance.floor = std::max<std::int64_t>(review.balance.floor - more, 0);
     balances.push_back(review.balance);
@@ -373,17 +386,17 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   const ledger::BalanceSet& old = review.balance;
   const std::int64_t now_ms = absl::ToUnixMillis(review.time);
   const Decimal included =
-      charged + catalog.in_budget_units(review.credit->unused_included) - review.withheld;
+      charged - review.unpriced + catalog.in_budget_units(review.credit->unused_included) - review.withheld;
   const Decimal all = included + catalog.in_budget_units(review.credit->balance);
   Decimal correction = all - review.withheld_of_top_ups;
   bool is_outdated = catalog.fees_since_balance(tenant, review.time).sign() > 0 ||
                      billing::lapsed_since_balance(catalog, tenant, review.time).sign() > 0 ||
                      review.withheld != review.withheld_before;
   const config::MeteringSettings& settings = billing_state_.settings();
-  const auto basis_of = [&](std::size_t changes) {
-    return settings.rules->basis_of(tenant, changes, settings.price_changes, review.sells_only_packages);
-  };
-  is_outdated |= old.basis != basis_of(old.changes);
+  const ledger::Hash basis =
+      settings.rules->basis_of(tenant, tenant.changes.size(), settings.price_changes,
+                               review.sells_only_packages || review.credit->has_unlisted_usage);
+  is_outdated |= old.basis != basis;
   const bool has_lump_sums = settings.rules->meets_lump_sums(tenant.name());
   const billing::Calendar calendar = catalog.calendar_of(tenant.name(), &tenant);
   is_outdated |= has_lump_sums && config::covered_by_balance(calendar, old.wall_ms) <
@@ -397,12 +410,12 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   Decimal floor = review.withheld_of_top_ups.sign() > 0 ? all : 0;
   if (review.credit->balance.sign() < 0) floor = review.credit->unused_included.sign() > 0 ? included : 0;
   ledger::BalanceSet balance{tenant.name(),
-                             old.sequence + 1,
+                             sequence_after(old, review.time),
                              correction.rounded(0).saturated_whole(),
                              floor.rounded(0).saturated_whole(),
                              static_cast<std::uint32_t>(tenant.changes.size()),
                              now_ms,
-                             basis_of(tenant.changes.size())};
+                             basis};
   // The fractions that commits were rounded up by are given back a cent at a time.
   const auto stays = [&](std::int64_t was, std::int64_t is) {
     return was <= is && Decimal(is - was) < Decimal(1).shifted(text::kBudgetExtraPlaces);

@@ -42,6 +42,7 @@ class Budgets {
   struct Review {
     BudgetUpdate update;
     Decimal charged;
+    Decimal unpriced;  // of that, what may be for usage that the invoice has no price for
     std::optional<billing::CreditStanding> credit;  // of a prepaid tenant
     ledger::TenantPtr record;
     absl::Time time;

@@ -150,5 +150,29 @@ TEST_F(FleetPrices, ARollingRiseCountsTheUsageThatOtherHostsHadNotSent) {
   EXPECT_TRUE(shows(b, R"({"disagreements": 0})"));
 }
 
+TEST_F(FleetPrices, ABalanceThatARestoredBillingHostMakesWhileCutOffReachesTheOthers) {
+  relayed_ = {"a"};
+  Daemon& a = host("a", out_at("0.01"));
+  const Daemon& b = host("b", out_at("0.01"));
+  sign_up(a, "acme", "10");
+  ASSERT_TRUE(has_credit(a, "acme", "10.00"));
+  const TempDir backup;
+  a.stop();
+  std::filesystem::copy(a.data_dir(), backup.path(), std::filesystem::copy_options::recursive);
+  a.start();
+  reload(a, "a", out_at("0.02"));
+  changes(b, {"consume", "spend/acme", "out=100"});
+  a.stop();
+  std::filesystem::remove_all(a.data_dir());
+  std::filesystem::copy(backup.path(), a.data_dir(), std::filesystem::copy_options::recursive);
+  to_etcd_.cut();
+  a.start();
+  // By then it has given up waiting for the other hosts' usage, and has made a balance.
+  std::this_thread::sleep_for(12s);
+  to_etcd_.mend();
+  ASSERT_TRUE(shows(a, R"({"connected": true})"));
+  EXPECT_EQ(calls_granted(b), 4);
+}
+
 }  // namespace
 }  // namespace allot::harness::credit

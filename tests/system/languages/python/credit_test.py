@@ -3,6 +3,7 @@
 import contextlib
 import random
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
@@ -249,6 +250,60 @@ class Credit(WithBusiness):
         self.restart_at("2025-06-10 12:00:00")
         self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
         self.client.consume("spend/zeta", 1_000_000)
+
+    def assert_balance_follows(self, credit: str) -> None:
+        """Showing a tenant reviews it."""
+        self.assertEqual(self.admin.tenant("zeta")["credit"], credit)
+
+    def test_a_first_price_for_usage_that_had_none_takes_its_credit_at_once(self) -> None:
+        self.sign_up_last_of_many()
+        self.ingest("zeta", "1", "2025-06-10T00:00:00Z", "out", 400, dimensions={"model": "new"})
+        self.assert_balance_follows("5.00")
+        self.reload(BUSINESS + price("out", "new", 'unit_price = "0.01"'))
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
+        self.client.consume("spend/zeta", 1_000_000)
+
+    def test_calls_to_a_model_during_the_reload_that_adds_it_are_paid_for(self) -> None:
+        self.admin.add_credit("acme", "10", key="a")
+        reloaded = threading.Event()
+
+        def call_until_reloaded() -> int:
+            granted = 0
+            while not (reloaded.is_set() and granted):
+                with contextlib.suppress(allot.Unpriced, allot.Exhausted):
+                    self.client.consume("spend/acme", {"out": 900}, dimensions={"model": model})
+                    granted += 1
+            return granted
+
+        for number, terms in enumerate(('unit_price = "0.01"', 'unit_price = "0.01"\nfree_units = 1')):
+            model = f"new{number}"
+            with ThreadPoolExecutor(1) as pool:
+                calls = pool.submit(call_until_reloaded)
+                self.reload(self.config + price("out", model, terms))
+                reloaded.set()
+                self.assertEqual(calls.result(), 1)
+            reloaded.clear()
+            self.admin.add_credit("acme", "9", key=model)
+
+    def test_a_price_that_comes_back_dearer_takes_its_credit_at_once(self) -> None:
+        self.sign_up_last_of_many()
+        without = BUSINESS.replace(price("out", "large", 'unit_price = "0.01"'), "")
+        self.reload(without)
+        self.assert_balance_follows("5.00")
+        self.reload(without + price("out", "large", 'unit_price = "0.018"', version="b"))
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
+
+    def test_a_fee_of_a_plan_that_the_tenant_has_moved_to_takes_its_credit_at_once(self) -> None:
+        other = '[[plan]]\nname = "other"\nprepaid = true\nfee = "{}"\n'
+        self.reload(BUSINESS + other.format(0))
+        self.admin.set_tenants([{"tenant": f"t{each}", "plan": "prepaid"} for each in range(10_000)])
+        self.ask("tenant", "set", "zeta", "--plan", "prepaid", "--from", "2025-04-01")
+        self.admin.add_credit("zeta", "10", key="a")
+        self.assert_balance_follows("10.00")
+        self.ask("tenant", "set", "zeta", "--plan", "other", "--from", "2025-05-01")
+        self.assert_balance_follows("10.00")
+        self.reload(BUSINESS + other.format(9))
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
 
     def test_a_harmless_change_keeps_no_call_waiting(self) -> None:
         self.sign_up_last_of_many()

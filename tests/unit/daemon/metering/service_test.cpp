@@ -147,7 +147,8 @@ class Metering : public testing::Test {
              const char* quota = "tokens/{tenant}") {
     service.reset();
     const std::string toml = fmt::format(
-        "quota = [{{name = '*/*', limit = 1}}{}]\n[[meter]]\nname = '{}'\nquota = '{}'\n[billing]\n{}",
+        "quota = [{{name = 'tokens/*', limit = 1}}, {{name = 'jobs/*', limit = 1}}{}]\n"
+        "[[meter]]\nname = '{}'\nquota = '{}'\n[billing]\n{}",
         billing.starts_with("budget") ? ", {name = 'spend/*', kind = 'budget', limit = 1, window = 'month'}"
                                       : "",
         meter, quota, billing);
