@@ -49,10 +49,13 @@ ALLOT_INLINE bool PriceCache::find(std::span<const shm::Record> records, std::ui
   }
 }
 
-void PriceCache::hash(const shm::Hasher& hasher, const PricedUsage& usage, Keys& keys) {
-  const std::uint64_t dimensions = key_of(hasher, usage.dimensions);
-  for (std::size_t index = 0; index < usage.quantities.size(); ++index)
-    keys[index] = dimensions + hasher.text(usage.quantities[index].meter);
+void PriceCache::hash(const shm::Segment& segment, const PricedUsage& usage, Keys& keys) const {
+  const std::uint64_t dimensions = key_of(segment.hasher, usage.dimensions);
+  for (std::size_t index = 0; index < usage.quantities.size(); ++index) {
+    keys[index] = dimensions + segment.hasher.text(usage.quantities[index].meter);
+    const Binding likely{entries_[keys[index] & (entries_.size() - 1)].binding};
+    if (likely.quota() < segment.records.size()) shm::prefetch(&segment.records[likely.quota()].plan);
+  }
 }
 
 shm::ResultCode PriceCache::bind(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,
@@ -84,12 +87,14 @@ shm::ResultCode PriceCache::resolve(ThreadState& thread_state, Patience& patienc
   const std::optional<std::string> dimensions = dimensions_in_name(usage.dimensions);
   if (!dimensions || !budget.plan.has(shm::CallPlan::kBudget)) return shm::ResultCode::bad_name;
   // Before any is learned, so that none of this call's is forgotten.
-  if (2 * (used_ + 2 * usage.quantities.size()) > entries_.size()) {
+  const std::size_t places_each =
+      entries_.size() < kMostCachedPrices ? 4 : 2;  // a collision costs a misprediction
+  if (places_each * (used_ + 2 * usage.quantities.size()) > entries_.size()) {
     entries_.assign(std::clamp(4 * entries_.size(), kFewestCachedPrices, kMostCachedPrices), {});
     used_ = 0;
   }
   Keys keys;
-  hash(segment.hasher, usage, keys);
+  hash(segment, usage, keys);
   for (std::size_t index = 0; const Quantity& quantity : usage.quantities) {
     const std::uint64_t key = keys[index++];
     const std::string name = '/' + quota_name({quantity.meter}) + *dimensions;

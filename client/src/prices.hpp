@@ -23,8 +23,8 @@ class PriceCache {
  public:
   using Keys = std::array<std::uint64_t, shm::kMaxItems>;  // one for each meter
 
-  // Apart from `bind`, so that it can run while the budget's record is on its way.
-  static void hash(const shm::Hasher& hasher, const PricedUsage& usage, Keys& keys);
+  // It also asks for the prices' lines. Apart from `bind`, so that they come while the budget's do.
+  void hash(const shm::Segment& segment, const PricedUsage& usage, Keys& keys) const;
   // Writes a demand for each meter, and makes their cost the budget's amount. `replanned` means that
   // `resolve` is needed.
   shm::ResultCode bind(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,

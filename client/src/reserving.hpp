@@ -126,7 +126,7 @@ class Reserving {
     // The clock is read while the records' lines are on their way.
     const bool had_rate = prefetch_records(segment);
     PriceCache::Keys price_keys;
-    if (usage_ != nullptr) PriceCache::hash(segment.hasher, *usage_, price_keys);
+    if (usage_ != nullptr) thread_state.prices.hash(segment, *usage_, price_keys);
     now_ = thread_state.clock.now(had_rate);
     std::uint64_t plans = 0;
     std::uint64_t rates = 0;

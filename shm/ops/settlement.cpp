@@ -15,8 +15,8 @@ struct Return {
 };
 
 ALLOT_INLINE std::uint64_t mix(std::uint64_t value) {
-  const Halves product = u128{value} * 0x9e37'79b9'7f4a'7c15;
-  return product.low ^ product.high;
+  value *= 0x9e37'79b9'7f4a'7c15;
+  return value ^ value >> 32;
 }
 
 ALLOT_INLINE bool is_due(SlotWord word, const Settlement& settlement, Now now) {
