@@ -18,10 +18,34 @@ Pricing UsageKind::look_up_pricing(const billing::Catalog& catalog, std::string_
   return {};
 }
 
+void CommitSum::operator+=(const CommitSum& more) {
+  amount += more.amount;
+  commits += more.commits;
+  first_ms = std::min(first_ms, more.first_ms);
+  last_ms = std::max(last_ms, more.last_ms);
+  charged += more.charged;
+}
+
 Decimal CommitSum::quantity() const {
   constexpr std::int64_t kBase = std::int64_t{1} << 62;
-  return Decimal(static_cast<std::int64_t>(4 * carries + amount / kBase)) * kBase +
+  return Decimal(static_cast<std::int64_t>(amount / kBase)) * kBase +
          static_cast<std::int64_t>(amount % kBase);
+}
+
+TenantSums::Sum& TenantSums::free_place_for(std::uint32_t kind) {
+  std::size_t place = home_of(kind);
+  while (sums_[place].kind != 0) place = (place + 1) & (sums_.size() - 1);
+  return sums_[place];
+}
+
+TenantSums::Sum& TenantSums::begin_sum(std::uint32_t kind) {
+  if (Sum& full = place_of(kind); full.kind != 0) full.kind |= Sum::kFull;
+  if (++used_ * 8 > sums_.size() * 7) {
+    for (const Sum& sum : std::exchange(sums_, std::vector<Sum>(2 * sums_.size()))) {
+      if (sum.kind != 0) free_place_for(sum.kind) = sum;
+    }
+  }
+  return free_place_for(kind) = {kind};
 }
 
 std::vector<PendingSums::Line> PendingSums::lines_of(const billing::Catalog& catalog,
@@ -30,7 +54,11 @@ std::vector<PendingSums::Line> PendingSums::lines_of(const billing::Catalog& cat
   if (found == by_tenant.end()) return {};
   const billing::Calendar calendar = catalog.calendar_of(tenant);
   std::vector<Line> parts;
-  for (const auto& [kind, sum] : found->second) {
+  for (const TenantSums::Sum& each : found->second.places()) {
+    if (each.kind == 0) continue;
+    const UsageKind* const kind = &kinds[(each.kind & ~TenantSums::Sum::kFull) - 1];
+    const CommitSum sum{each.amount, each.commits, kind->until_ms - each.first_before_ms,
+                        kind->until_ms - each.last_before_ms, static_cast<std::int64_t>(each.charged)};
     const auto [price, latest_ms] = kind->pricing(catalog, tenant);
     const std::int64_t time_ms = std::min(sum.last_ms, latest_ms);
     parts.push_back({kind, calendar.hour_at(absl::FromUnixMillis(time_ms)),

@@ -2,10 +2,10 @@
 // depends on the tenant is worked out only when they are read.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/numeric/int128.h>
 
+#include <deque>
 #include <map>
-#include <set>
 
 #include "billing/store/tenant_usage.hpp"
 
@@ -27,10 +27,8 @@ struct UsageKind {
   const billing::Meter* meter;  // null if it has gone
   bool is_priced;               // by its calls, which a metered quota's are not
   Pricing listed{};
+  std::uint32_t number = 0;  // its place among the kinds, from one
 
-  bool operator<(const UsageKind& other) const {
-    return std::tie(name, until_ms) < std::tie(other.name, other.until_ms);
-  }
   // An empty name stands for the list.
   [[nodiscard]] Pricing look_up_pricing(const billing::Catalog& catalog, std::string_view tenant) const;
   [[nodiscard]] Pricing pricing(const billing::Catalog& catalog, std::string_view tenant) const {
@@ -39,28 +37,69 @@ struct UsageKind {
 };
 
 struct CommitSum {
-  std::uint64_t amount = 0;
-  std::uint64_t carries = 0;  // out of `amount`
+  absl::uint128 amount = 0;
   std::uint64_t commits = 0;
   std::int64_t first_ms = INT64_MAX;
   std::int64_t last_ms = 0;
   std::int64_t charged = 0;
 
-  void operator+=(const CommitSum& more) {
-    amount += more.amount;
-    carries += more.carries + static_cast<std::uint64_t>(amount < more.amount);
-    commits += more.commits;
-    first_ms = std::min(first_ms, more.first_ms);
-    last_ms = std::max(last_ms, more.last_ms);
-    charged += more.charged;
-  }
+  void operator+=(const CommitSum& more);
   [[nodiscard]] Decimal quantity() const;
+};
+
+// One tenant's sums, by the number of their kind. It is probed linearly, so that a sum's cache line can be
+// prefetched, and the meters of one call are neighbours. No library's table allows either.
+class TenantSums {
+ public:
+  struct alignas(32) Sum {
+    static constexpr std::uint32_t kFull = 1U << 31;  // in `kind`: another sum has taken over
+    std::uint32_t kind = 0;
+    std::uint32_t commits = 0;
+    // How long before the kind's `until_ms`.
+    std::uint32_t first_before_ms = 0;
+    std::uint32_t last_before_ms = UINT32_MAX;
+    std::uint64_t amount = 0;
+    std::uint64_t charged = 0;
+  };
+
+  // GCC drops a call to a function that only prefetches.
+  [[gnu::always_inline]] void prefetch(std::uint32_t kind) const {
+    __builtin_prefetch(sums_.data() + home_of(kind), 1);
+  }
+  // `more` is one commit, or those of a second.
+  void add(const Sum& more) {
+    Sum* sum = &place_of(more.kind);
+    if (sum->kind == 0 || sum->commits >> 30 != 0 || (sum->amount | sum->charged) >> 62 != 0) [[unlikely]] {
+      sum = &begin_sum(more.kind);
+    }
+    sum->commits += more.commits;
+    sum->first_before_ms = std::max(sum->first_before_ms, more.first_before_ms);
+    sum->last_before_ms = std::min(sum->last_before_ms, more.last_before_ms);
+    sum->amount += more.amount;
+    sum->charged += more.charged;
+  }
+  // With the free places, whose kind is zero.
+  [[nodiscard]] std::span<const Sum> places() const { return sums_; }
+
+ private:
+  [[nodiscard]] std::size_t home_of(std::uint32_t kind) const {
+    const std::uint32_t pair = (kind - 1) / 2 * 0x9e37'79b9;
+    return (std::uint64_t{pair} * sums_.size() >> 32 & ~std::size_t{1}) | (kind - 1) % 2;
+  }
+  Sum& place_of(std::uint32_t kind) {
+    std::size_t place = home_of(kind);
+    while (sums_[place].kind != kind && sums_[place].kind != 0) place = (place + 1) & (sums_.size() - 1);
+    return sums_[place];
+  }
+  Sum& free_place_for(std::uint32_t kind);
+  Sum& begin_sum(std::uint32_t kind);
+
+  std::vector<Sum> sums_ = std::vector<Sum>(4);
+  std::size_t used_ = 0;
 };
 
 // They point into a catalog, and must not outlast it.
 struct PendingSums {
-  using OfTenant = absl::flat_hash_map<const UsageKind*, CommitSum>;
-
   // The commits that make one fact.
   struct Line {
     const UsageKind* kind;
@@ -70,15 +109,12 @@ struct PendingSums {
     std::int64_t time_ms;  // the last commit's, or the end of a price that its hold outlasted
   };
 
-  PendingSums() = default;
-  PendingSums(PendingSums&&) = default;  // a copy's keys would point into the original
-  PendingSums& operator=(PendingSums&&) = default;
-
   // One for each meter with its dimensions, hour and version of its price, in that order.
   [[nodiscard]] std::vector<Line> lines_of(const billing::Catalog& catalog, std::string_view tenant) const;
 
-  std::set<UsageKind> kinds;
-  std::map<std::string, OfTenant, std::less<>> by_tenant;
+  std::deque<UsageKind> kinds;
+  std::map<std::pair<std::string, std::int64_t>, std::uint32_t> kind_numbers;  // by name and `until_ms`
+  std::map<std::string, TenantSums, std::less<>> by_tenant;
 };
 
 }  // namespace allot::metering

@@ -1,5 +1,7 @@
 #include "daemon/metering/summing.hpp"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 
 #include "billing/pricing/price_name.hpp"
@@ -15,6 +17,12 @@ const billing::Meter* successor(const billing::Catalog& catalog, const std::stri
     if (meter.quota == quota) return &meter;
   }
   return catalog.meter(name);
+}
+
+TenantSums::Sum sum_of(const UsageKind& kind, std::int64_t time_ms, std::uint64_t commits,
+                       std::uint64_t amount, std::uint64_t cost) {
+  const auto before_ms = static_cast<std::uint32_t>(kind.until_ms - time_ms);
+  return {kind.number, static_cast<std::uint32_t>(commits), before_ms, before_ms, amount, cost};
 }
 
 class Summing {
@@ -66,9 +74,13 @@ class Summing {
     const absl::Time change = catalog_.next_price_change(absl::FromUnixMillis(time_ms));
     kind.until_ms = std::min((time_ms / kQuarterHourMs + 1) * kQuarterHourMs,
                              std::max(absl::ToUnixMillis(change), time_ms + 1));
-    if (const auto known = sums_.kinds.find(kind); known != sums_.kinds.end()) return &*known;
-    kind.listed = kind.look_up_pricing(catalog_, "");
-    return &*sums_.kinds.insert(kind).first;
+    std::uint32_t& number = sums_.kind_numbers[{kind.name, kind.until_ms}];
+    if (number == 0) {
+      kind.listed = kind.look_up_pricing(catalog_, "");
+      kind.number = number = static_cast<std::uint32_t>(sums_.kinds.size() + 1);
+      sums_.kinds.push_back(kind);
+    }
+    return &sums_.kinds[number - 1];
   }
 
   UsageKind& kind_of_price(std::string_view price) {
@@ -104,7 +116,7 @@ class Summing {
       if (!tenant || commit.amount == 0) continue;
       const UsageKind* const kind = kind_at(metered.kind, commit.time_ms);
       if (is_billed(*tenant, *kind, commit.time_ms)) continue;
-      tenant_named(*tenant).second[kind] += {commit.amount, 0, commit.count, commit.time_ms, commit.time_ms};
+      tenant_named(*tenant).second.add(sum_of(*kind, commit.time_ms, commit.count, commit.amount, 0));
       on_usage_(*tenant, nullptr, commit.amount);
     }
   }
@@ -139,15 +151,14 @@ class Summing {
         learn_price(price, names[use.price], use.time_ms);
       kinds_.push_back(is_billed(budget.tenant->first, *price.kind, use.time_ms) ? nullptr : price.kind);
       if (kinds_.back() == nullptr) continue;
-      budget.tenant->second.prefetch(price.kind);
+      budget.tenant->second.prefetch(price.kind->number);
       if (budget.is_flat && price.is_flat && std::exchange(budget.is_told, true)) continue;
       std::uint64_t& untold = untold_[{budget.tenant, price.kind}];
       untold = std::min<std::uint64_t>(untold + use.amount, INT64_MAX / 2);
     }
     for (const UsageKind* const* kind = kinds_.data(); const PricedUse& use : uses) {
       if (*kind++ == nullptr) continue;
-      records_[use.budget].tenant->second[kind[-1]] +=
-          {use.amount, 0, 1, use.time_ms, use.time_ms, static_cast<std::int64_t>(use.cost)};
+      records_[use.budget].tenant->second.add(sum_of(*kind[-1], use.time_ms, 1, use.amount, use.cost));
     }
   }
 

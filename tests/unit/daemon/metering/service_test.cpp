@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <future>
+#include <random>
 #include <thread>
 
 namespace allot::metering {
@@ -297,6 +298,24 @@ TEST_F(Metering, ARollUpThatIsResumedAfterAPricesEndHasMovedBillsEachCommitOnce)
     ASSERT_EQ(usage("other"), std::to_string(2 * (round + 1))) << round;
   }
   EXPECT_GE(failures, 6);
+}
+
+TEST(TenantSums, KeepsEveryUnitThroughGrowthAndPastSixtyFourBits) {
+  constexpr std::uint64_t kAmount = std::uint64_t{1} << 48;
+  TenantSums sums;
+  std::map<std::uint32_t, absl::uint128> expected;
+  std::mt19937 random(1);
+  for (int step = 0; step < 300'000; ++step) {
+    const auto kind = static_cast<std::uint32_t>(1 + random() % (step % 100 == 0 ? 5000 : 2));
+    sums.add({.kind = kind, .commits = 1, .amount = kAmount});
+    expected[kind] += kAmount;
+  }
+  std::map<std::uint32_t, absl::uint128> found;
+  for (const TenantSums::Sum& sum : sums.places()) {
+    if (sum.kind != 0) found[sum.kind & ~TenantSums::Sum::kFull] += sum.amount;
+  }
+  EXPECT_TRUE(found == expected);
+  EXPECT_GT(expected[1], UINT64_MAX);
 }
 
 TEST_F(Metering, ARollUpThatIsResumedAfterItsMeterIsRenamedBillsEachCommitOnce) {
