@@ -182,7 +182,8 @@ class LedgerState {
     // The kinds that are left, with this level's in the top two bits.
     for (std::uint32_t kinds = std::uint32_t{item.shape} << (30 - 2 * account->depth);;) {
       if (kinds >> 30 != 0) visit(*account, static_cast<RecordedKind>(kinds >> 30));
-      if ((kinds <<= 2) == 0) return;
+      kinds <<= 2;
+      if (kinds == 0) return;
       account = accounts + account->parent;
     }
   }

@@ -38,12 +38,15 @@ const std::string kLarge = "where = {model = 'large'}\n";
 const std::string kListed = price("a", "2", kSmall);
 
 TEST(PriceList, AChangeThatCannotTakeCreditRepricesNobody) {
-  for (const std::string& after :
-       {kListed, price("a", "1", kSmall), kListed + price("a", "9", kLarge), kListed + price("b", "9"),
-        kListed + price("b", "9", kSmall + "from = 2025-07-01"),
-        price("a", "2", kSmall + "until = 2025-07-01"),
-        kListed + price("b", "1", kSmall + "from = 2025-01-01"),
-        kListed + price("b", "9", "tenant = 'acme'\nfrom = 2025-07-01")})
+  const std::vector<std::string> changed{kListed,
+                                         price("a", "1", kSmall),
+                                         kListed + price("a", "9", kLarge),
+                                         kListed + price("b", "9"),
+                                         kListed + price("b", "9", kSmall + "from = 2025-07-01"),
+                                         price("a", "2", kSmall + "until = 2025-07-01"),
+                                         kListed + price("b", "1", kSmall + "from = 2025-01-01"),
+                                         kListed + price("b", "9", "tenant = 'acme'\nfrom = 2025-07-01")};
+  for (const std::string& after : changed)
     EXPECT_THAT(repriced(selling(kListed), selling(after)), IsEmpty()) << after;
 }
 
@@ -51,15 +54,16 @@ TEST(PriceList, AChangeThatCanTakeCreditRepricesAll) {
   const std::string package =
       "[[price]]\nmeter = 'out'\nversion = 'p'\nmodel = 'package'\npackage_size = 5\npackage_price = '1'\n";
   const std::string peak = "aggregation = 'max'\n";
-  for (const auto& [before, after] : std::vector<std::pair<std::string, std::string>>{
-           {kListed, price("a", "3", kSmall)},
-           {kListed, ""},
-           {kListed, kListed + price("b", "3", kSmall + "from = 2025-01-01")},
-           {kListed, kListed + package + kLarge},
-           {price("a", "2", "free_units = 5"), price("a", "2")},
-           {price("a", "2"), price("a", "2") + price("a", "3", kLarge)},
-           {"free = true\n", kListed},
-           {peak + kListed, peak + kListed + price("b", "9", kSmall + "from = 2025-06-20")}})
+  const std::vector<std::pair<std::string, std::string>> changes{
+      {kListed, price("a", "3", kSmall)},
+      {kListed, ""},
+      {kListed, kListed + price("b", "3", kSmall + "from = 2025-01-01")},
+      {kListed, kListed + package + kLarge},
+      {price("a", "2", "free_units = 5"), price("a", "2")},
+      {price("a", "2"), price("a", "2") + price("a", "3", kLarge)},
+      {"free = true\n", kListed},
+      {peak + kListed, peak + kListed + price("b", "9", kSmall + "from = 2025-06-20")}};
+  for (const auto& [before, after] : changes)
     EXPECT_THAT(repriced(selling(before), selling(after)), ElementsAre("")) << before << "to\n" << after;
   EXPECT_THAT(repriced(selling(kListed), selling(kListed, "time_zone = 'Asia/Tokyo'")), ElementsAre(""));
 }
