@@ -145,7 +145,13 @@ TEST_F(FleetPrices, ARollingRiseCountsTheUsageThatOtherHostsHadNotSent) {
   changes(c, {"consume", "spend/acme", "out=100"});
   EXPECT_THAT(c.ask({"query", "spend/acme"}), Has(R"({"committed": 1000000})"));
   reload(a, "a", out_at("0.02"));
-  EXPECT_EQ(calls_granted(a) + calls_granted(b) + calls_granted(c), 2);
+  // A host may refuse by what the pool last told it, before the others' allowances are back.
+  int calls = 0;
+  const auto call_everywhere = [&] {
+    return calls += calls_granted(a) + calls_granted(b) + calls_granted(c);
+  };
+  EXPECT_TRUE(eventually([&] { return call_everywhere() >= 2; }, 10s));
+  EXPECT_EQ(call_everywhere(), 2);
   reload(b, "b", out_at("0.02"));
   EXPECT_TRUE(shows(b, R"({"disagreements": 0})"));
 }
