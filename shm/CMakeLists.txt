@@ -6,7 +6,7 @@ target_link_libraries(allot_shm_flags INTERFACE Boost::headers)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
   target_compile_options(allot_shm_flags INTERFACE -mno-outline-atomics)
 else()
-  target_compile_options(allot_shm_flags INTERFACE -mprfchw)
+  target_compile_options(allot_shm_flags INTERFACE -mpopcnt -mprfchw)
 endif()
 
 # Packing the hot path's scalars into vectors stalls on the stores that made them.

@@ -88,7 +88,7 @@ Quota Client::quota(std::string_view name) const noexcept {
     thread_state->writer->ask_to_open(name);
   }
   Quota quota = detail::Access::quota(std::move(handle));
-  detail::Access::binding(quota) = detail::Access::handle(quota).binding.load();
+  if (thread_state != nullptr) detail::renew_binding(quota, *thread_state->segment);
   return quota;
 }
 

@@ -136,6 +136,7 @@ constexpr State public_state(shm::SlotState state) {
 struct Access {
   static Handle& handle(const Quota& quota) { return *quota.handle_; }
   static std::atomic<std::uint64_t>& binding(const Quota& quota) { return quota.binding_.bits; }
+  static std::atomic<std::uint64_t>& name_hint(const Quota& quota) { return quota.name_hint_.bits; }
   static Quota quota(std::shared_ptr<Handle> handle) { return Quota(std::move(handle)); }
   static Connection& connection(const Client& client) { return *client.connection_; }
 

@@ -60,12 +60,16 @@ std::optional<Status> again_if(bool again, Status otherwise) {
 
 }  // namespace
 
+// Apart from the claim, so that the key's lines come while the records' do.
+void Reserving::hash_key(const shm::Segment& segment) {
+  key_text_ = segment.hasher.name(options_.key);
+  shm::prefetch_key(segment, shm::KeyClaim::of(shm::Hasher::key(likely_digest(asked_[0].quota), key_text_)));
+}
+
 // Names rather than indexes, so that a key outlasts the eviction of its quota. The TTL is no part of it. The
 // attempt checks the routes after this, so no record has lent it another quota's name.
 void Reserving::claim_key(const shm::Segment& segment) {
-  claim_ =
-      shm::KeyClaim::of(segment.hasher.key(segment.records[demands_[0].quota].name.load(), options_.key));
-  shm::prefetch_key(segment, claim_);
+  claim_ = shm::KeyClaim::of(shm::Hasher::key(segment.records[demands_[0].quota].name.load(), key_text_));
   std::array<std::uint64_t, 2 * kMaxQuotasPerReserve + 1> words;
   std::size_t count = 0;
   words[count++] = static_cast<std::uint64_t>(intent_);

@@ -125,6 +125,8 @@ class Reserving {
     const shm::Segment& segment = *thread_state.segment;
     // The clock is read while the records' lines are on their way.
     const bool had_rate = prefetch_records(segment);
+    const bool is_keyed = !options_.key.empty();
+    if (is_keyed) hash_key(segment);
     PriceCache::Keys price_keys;
     if (usage_ != nullptr) thread_state.prices.hash(segment, *usage_, price_keys);
     now_ = thread_state.clock.now(had_rate);
@@ -146,7 +148,6 @@ class Reserving {
       if (shm::CallPlan{plans}.has(shm::CallPlan::kPassedThrough)) return shm::ResultCode::replanned;
       shm::choose_shard(segment, with_prices(), sched_getcpu());
     }
-    const bool is_keyed = !options_.key.empty();
     if (is_keyed) claim_key(segment);
     const shm::ReserveTerms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
                                   options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
@@ -158,6 +159,7 @@ class Reserving {
   }
 
   [[nodiscard]] bool renew_bindings(const shm::Segment& segment) const;
+  void hash_key(const shm::Segment& segment);
   void claim_key(const shm::Segment& segment);
   Status persist();
   shm::ResultCode prepare(Patience& patience);
@@ -181,6 +183,7 @@ class Reserving {
   const Handle* culprit_ = nullptr;  // the name that a refusal is about, if no one level of it refused
   // The rest is written before it is read, and is too much to clear on each call.
   shm::Now now_;
+  shm::Digest key_text_;
   shm::KeyClaim claim_;
   shm::BoundDemand demands_[kMaxQuotasPerReserve];
   shm::Attempt attempt_;

@@ -99,7 +99,7 @@ void Engine::restore_lost_records(std::uint64_t ledger_end_ms) {
   for (std::uint32_t slot = 0; slot < ledger_state.slots_seen(); ++slot) {
     if (ledger_state.hold(slot) == nullptr) continue;
     for (const ledger::RecordedItem& item : ledger_state.hold(slot)->items) {
-      for_each_level(ledger_state, {item.quota, {item.shape}},
+      for_each_level(ledger_state, shared(item),
                      [&](std::uint32_t quota, unsigned, shm::Kind kind) {
                        if (kind == shm::Kind::rate) held[quota] += item.amount;
                      });
@@ -140,7 +140,7 @@ void Engine::expire_holds_past_allowances() {
     if (hold == nullptr) continue;
     bool fits = true;
     for (const ledger::RecordedItem& item : hold->items) {
-      for_each_level(context.ledger_state, {item.quota, {item.shape}},
+      for_each_level(context.ledger_state, shared(item),
                      [&](std::uint32_t quota, unsigned, shm::Kind) {
                        const ledger::Account& account = context.ledger_state.account(quota);
                        fits &= context.ledger_state.allowance(quota) == nullptr || !allowances.lends(quota) ||

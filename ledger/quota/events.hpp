@@ -7,6 +7,7 @@
 #include <boost/container/static_vector.hpp>
 #include <boost/describe/class.hpp>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -32,13 +33,20 @@ enum class AdjustmentCause : std::uint8_t { free, reconcile, ingest, lost_allowa
 // An item with no shape is usage of the budget before it, and its `quota` is a price's record.
 struct RecordedItem {
   std::uint32_t quota;
-  std::uint16_t shape;  // the Kind of each level, two bits each from the root
+  std::uint32_t shape;  // the Kind of each level, two bits each from the root
   std::uint64_t amount;
 
   [[nodiscard]] RecordedKind kind_at(unsigned depth) const {
     return static_cast<RecordedKind>(shape >> (2 * depth) & 3);
   }
-  bool operator==(const RecordedItem&) const = default;
+  // The quota and the shape as one word.
+  [[nodiscard]] std::uint64_t target() const {
+ std::uint64_t word = 0;
+ std::memcpy(&word, this, sizeof word);
+ return word;
+}
+  void set_target(std::uint64_t word) { std::memcpy(this, &word, sizeof word); }
+  bool operator==(const RecordedItem& other) const { return target() == other.target() && amount == other.amount; }
 };
 BOOST_DESCRIBE_STRUCT(RecordedItem, (), (quota, shape, amount))
 using Items = boost::container::static_vector<RecordedItem, kMaxItems>;

@@ -21,6 +21,21 @@ constexpr unsigned kDeepest = 7;
   require(settlement >= SettlementKind::committed && settlement <= SettlementKind::expired, "unknown ending");
 }
 
+// Each level of the item that has a quota, from the leaf up.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_level(Account* accounts, const RecordedItem& item, Visit visit) {
+  Account* account = accounts + item.quota;
+  // The kinds that are left, with this level's in the top two bits.
+  for (std::uint32_t kinds = item.shape << (30 - 2 * account->depth);;) {
+    if (kinds >> 30 != 0) [[likely]] {
+      visit(*account, static_cast<RecordedKind>(kinds >> 30));
+    }
+    kinds <<= 2;
+    if (kinds == 0) return;
+    account = accounts + account->parent;
+  }
+}
+
 // Grows the table in one allocation, whose pages cost nothing until they are reached.
 template <class T>
 T& grown_to(std::vector<T>& table, std::uint32_t index, std::uint32_t capacity) {
@@ -45,16 +60,20 @@ bool none_from(const std::vector<T>& table, std::size_t first, InUse in_use) {
 
 LedgerState::LedgerState() : names_(kNameSets, NameSet(0, ByName{&accounts_}, ByName{&accounts_})) {}
 
+// It calls nothing, so that the loops around it keep their registers.
+[[gnu::always_inline]] inline void LedgerState::note_touched(Account& account) {
+  if (account.touched) return;
+  account.touched = true;
+  touched_[touched_count_++] = static_cast<std::uint32_t>(&account - accounts_.data());
+}
+
 [[gnu::always_inline]] inline void LedgerState::touch(Account& account, RecordedKind kind,
                                                       std::uint64_t time_ms) {
   if (kind == RecordedKind::rate) account.owed = account.owed_at(time_ms);
   account.updated_ms = std::max(account.updated_ms, time_ms);
-  if (account.watched && !account.touched) note_touched(account);
-}
-
-void LedgerState::note_touched(Account& account) {
-  if (!std::exchange(account.touched, true))
-    touched_.push_back(static_cast<std::uint32_t>(&account - accounts_.data()));
+  if (account.watched) [[unlikely]] {
+    note_touched(account);
+  }
 }
 
 [[gnu::always_inline]] inline void LedgerState::spend(Account& account, RecordedKind kind,
@@ -72,7 +91,7 @@ void LedgerState::note_touched(Account& account) {
     account.owed += static_cast<double>(static_cast<std::int64_t>(amount));
 }
 
-void LedgerState::before_change(std::span<const RecordedItem> items, std::optional<std::uint32_t> slot) {
+[[gnu::noinline]] void LedgerState::before_change(std::span<const RecordedItem> items, std::optional<std::uint32_t> slot) {
   if (slot) snapshot_->preserve_hold(*slot);
   for (const RecordedItem& item : items) {
     for (std::uint32_t quota = item.quota; quota != kNoParent; quota = accounts_[quota].parent)
@@ -167,12 +186,12 @@ bool LedgerState::try_apply(const Reserved& event) {
   if (snapshot_ != nullptr) [[unlikely]] {
     before_change({event.items.data(), event.items.size()}, slot);
   }
-  if (spare_holds_.empty() || slot >= hold_of_slot_.size()) [[unlikely]] {
+  if (first_spare_ == 0 || slot >= hold_of_slot_.size()) [[unlikely]] {
     make_room_for_hold(slot);
   }
-  LiveHold& hold = holds_[spare_holds_.back()];
-  hold_of_slot_[slot] = spare_holds_.back() + 1;
-  spare_holds_.pop_back();
+  LiveHold& hold = holds_[first_spare_ - 1];
+  hold_of_slot_[slot] = std::exchange(first_spare_, hold.next_spare);
+  ++live_holds_;
   const std::uint64_t time_ms = event.id.created_ms;
   hold.created_ms = time_ms;
   hold.deadline_ms = time_ms + event.ttl_ms;
@@ -185,15 +204,18 @@ bool LedgerState::try_apply(const Reserved& event) {
   }
   hold.items.resize(event.items.size(), boost::container::default_init);
   RecordedItem* copy = hold.items.data();
-  for (const auto& [quota, shape, amount] : event.items) {
-    // By its fields, since a copy of the whole would stall on the stores that made it.
-    const RecordedItem item{quota, shape, amount};
-    *copy++ = item;
-    ++accounts_[item.quota].holds;
-    if (item.shape == 0) accounts_[item.quota].updated_ms = time_ms;
-    for_each_level(item, [&](Account& account, RecordedKind kind) {
+  Account* const accounts = accounts_.data();
+  for (const RecordedItem& item : std::span(event.items.data(), event.items.size())) {
+    // By its halves, since a copy of the whole would stall on the stores that made it.
+    copy->set_target(item.target());
+    const std::uint64_t amount = copy++->amount = item.amount;
+    ++accounts[item.quota].holds;
+    if (item.shape == 0) [[unlikely]] {
+      accounts[item.quota].updated_ms = time_ms;
+    }
+    for_each_level(accounts, item, [&](Account& account, RecordedKind kind) {
       ++account.grants;
-      if (kind != RecordedKind::rate) account.reserved += item.amount;
+      if (kind != RecordedKind::rate) account.reserved += amount;
       touch(account, kind, time_ms);
     });
   }
@@ -202,9 +224,9 @@ bool LedgerState::try_apply(const Reserved& event) {
 
 [[gnu::noinline]] void LedgerState::make_room_for_hold(std::uint32_t slot) {
   grown_to(hold_of_slot_, slot, segment_->slots);
-  if (!spare_holds_.empty()) return;
-  spare_holds_.push_back(static_cast<std::uint32_t>(holds_.size()));
-  grown_to(holds_, spare_holds_.back(), segment_->slots);
+  if (first_spare_ != 0) return;
+  grown_to(holds_, static_cast<std::uint32_t>(holds_.size()), segment_->slots);
+  first_spare_ = static_cast<std::uint32_t>(holds_.size());
 }
 
 void LedgerState::apply(const Ended& event) {
@@ -219,11 +241,12 @@ void LedgerState::apply(const Ended& event) {
   }
   const std::uint64_t time_ms = event.time_ms;
   static constexpr std::array<std::uint64_t, kMaxItems> kNothing{};
+  Account* const accounts = accounts_.data();
   for (const std::uint64_t* amount = commits ? event.used.data() : kNothing.data();
-       const RecordedItem item : hold.items) {
+       const RecordedItem item : std::span(hold.items.data(), hold.items.size())) {
     const std::uint64_t used = *amount++;
-    --accounts_[item.quota].holds;
-    for_each_level(item, [&](Account& account, RecordedKind kind) {
+    --accounts[item.quota].holds;
+    for_each_level(accounts, item, [&](Account& account, RecordedKind kind) {
       if (kind != RecordedKind::rate) account.reserved -= item.amount;
       touch(account, kind, time_ms);
       spend(account, kind, used);
@@ -233,9 +256,12 @@ void LedgerState::apply(const Ended& event) {
     --keyed_holds_;
     last_key_ms_ = std::max(last_key_ms_, time_ms);
   }
-  if (!progress_.empty()) progress_.erase(event.slot);
-  spare_holds_.push_back(std::exchange(hold_of_slot_[event.slot], 0) - 1);
+  hold.next_spare = std::exchange(first_spare_, std::exchange(hold_of_slot_[event.slot], 0));
+  --live_holds_;
+  if (!progress_.empty()) forget_progress(event.slot);
 }
+
+[[gnu::noinline]] void LedgerState::forget_progress(std::uint32_t slot) { progress_.erase(slot); }
 
 void LedgerState::apply(const Consumed& event) {
   require(fits(event.item), "a consume names an unknown quota");
@@ -243,7 +269,7 @@ void LedgerState::apply(const Consumed& event) {
     before_change({&event.item, 1}, std::nullopt);
   }
   if (event.item.shape == 0) accounts_[event.item.quota].updated_ms = event.time_ms;
-  for_each_level(event.item, [&](Account& account, RecordedKind kind) {
+  for_each_level(accounts_.data(), event.item, [&](Account& account, RecordedKind kind) {
     ++account.grants;
     touch(account, kind, event.time_ms);
     spend(account, kind, event.item.amount);
@@ -267,8 +293,7 @@ std::uint64_t LedgerState::cursor(std::string_view name) const {
 }
 
 void LedgerState::take_touched(std::vector<std::uint32_t>& into) {
-  into.clear();
-  into.swap(touched_);
+  into.assign(touched_.data(), touched_.data() + std::exchange(touched_count_, 0));
   for (const std::uint32_t quota : into) accounts_[quota].touched = false;
   std::erase_if(into, [&](std::uint32_t quota) { return !accounts_[quota].is_open(); });
 }
@@ -305,6 +330,7 @@ void LedgerState::open(const QuotaOpened& event, std::uint64_t time_ms) {
     ++parent.children;
   }
   if (snapshot_ != nullptr) snapshot_->preserve_account(event.quota);
+  grown_to(touched_, event.quota, segment_->quotas);
   Account& account = grown_to(accounts_, event.quota, segment_->quotas);
   account = {.updated_ms = time_ms,
              .parent = event.parent,
@@ -334,7 +360,7 @@ void LedgerState::charge(const Charged& event, std::uint64_t time_ms) {
   require(all_fit(event.items), "a charge names an unknown quota");
   if (snapshot_ != nullptr) before_change({event.items.data(), event.items.size()}, std::nullopt);
   for (const RecordedItem& item : event.items) {
-    for_each_level(item, [&](Account& account, RecordedKind kind) {
+    for_each_level(accounts_.data(), item, [&](Account& account, RecordedKind kind) {
       touch(account, kind, time_ms);
       spend(account, kind, item.amount);
     });

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/functional/function_ref.h>
 
+#include <cmath>
 #include <deque>
 #include <map>
 #include <span>
@@ -54,7 +55,8 @@ struct alignas(64) Account {
   [[nodiscard]] std::uint64_t ever_spent() const { return committed + lapsed; }
   [[nodiscard]] double owed_at(std::uint64_t time_ms) const {
     const auto elapsed_ms = static_cast<std::int64_t>(std::max(time_ms, updated_ms) - updated_ms);
-    return std::max(owed - static_cast<double>(elapsed_ms) * refill_per_ms, 0.0);
+    const double left = owed - static_cast<double>(elapsed_ms) * refill_per_ms;
+    return (left + std::abs(left)) / 2;  // at least zero, with no branch
   }
 };
 static_assert(sizeof(Account) == 128);
@@ -64,6 +66,7 @@ struct alignas(64) LiveHold {
   std::uint64_t deadline_ms = 0;
   std::uint32_t generation = 0;
   std::uint32_t bound_session = 0;
+  std::uint32_t next_spare = 0;  // once it has ended
   std::optional<RecordedKey> key;
   Items items;
 };
@@ -89,8 +92,10 @@ class LedgerState {
   [[nodiscard]] [[gnu::always_inline]] bool fits(const RecordedItem& item) const {
     if (item.quota >= accounts_.size()) return false;
     const Account& account = accounts_[item.quota];
-    if (item.shape == 0) return account.is_price();
-    return account.is_open() && static_cast<unsigned>(item.shape >> (2 * account.depth)) - 1 < 3;
+    if ((item.shape >> (2 * account.depth)) - 1 < 3) [[likely]] {
+      return account.is_open();
+    }
+    return item.shape == 0 && account.is_price();
   }
 
   [[nodiscard]] const std::vector<Account>& accounts() const { return accounts_; }
@@ -102,14 +107,19 @@ class LedgerState {
     return slot < hold_of_slot_.size() && hold_of_slot_[slot] != 0 ? &holds_[hold_of_slot_[slot] - 1]
                                                                    : nullptr;
   }
-  void prefetch_hold(std::uint32_t slot) const {
+  // These two take any number. GCC drops the calls unless it must inline them, since they have no effect.
+  [[gnu::always_inline]] void prefetch_account(std::uint32_t quota) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not pass the end, and a prefetch may.
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(accounts_.data()) + quota * sizeof(Account)));
+  }
+  [[gnu::always_inline]] void prefetch_hold(std::uint32_t slot) const {
     if (const LiveHold* const found = hold(slot)) {
       __builtin_prefetch(found);
       __builtin_prefetch(&found->items.data()[1]);
     }
   }
   [[nodiscard]] std::uint32_t slots_seen() const { return static_cast<std::uint32_t>(hold_of_slot_.size()); }
-  [[nodiscard]] std::size_t live_holds() const { return holds_.size() - spare_holds_.size(); }
+  [[nodiscard]] std::size_t live_holds() const { return live_holds_; }
   [[nodiscard]] std::size_t keyed_holds() const { return keyed_holds_; }
   // When a reservation that had a key last ended. The keys themselves are found with `find_ended_keys`.
   [[nodiscard]] std::uint64_t last_key_ms() const { return last_key_ms_; }
@@ -175,18 +185,7 @@ class LedgerState {
 
   using NameSet = absl::flat_hash_set<std::uint32_t, ByName, ByName>;
 
-  template <class Visit>
-  [[gnu::always_inline]] void for_each_level(const RecordedItem& item, Visit visit) {
-    Account* const accounts = accounts_.data();
-    Account* account = accounts + item.quota;
-    // The kinds that are left, with this level's in the top two bits.
-    for (std::uint32_t kinds = std::uint32_t{item.shape} << (30 - 2 * account->depth);;) {
-      if (kinds >> 30 != 0) visit(*account, static_cast<RecordedKind>(kinds >> 30));
-      kinds <<= 2;
-      if (kinds == 0) return;
-      account = accounts + account->parent;
-    }
-  }
+  void forget_progress(std::uint32_t slot);
   void touch(Account& account, RecordedKind kind, std::uint64_t time_ms);
   void note_touched(Account& account);
   void spend(Account& account, RecordedKind kind, std::uint64_t amount);
@@ -213,11 +212,13 @@ class LedgerState {
   std::vector<NameSet> names_;
   std::size_t open_quotas_ = 0;
   std::vector<RefillSet> refills_;
-  std::vector<std::uint32_t> touched_;
+  std::vector<std::uint32_t> touched_;  // with a place for each account
+  std::uint32_t touched_count_ = 0;
   // Slots go round their whole table. A hold takes the place that was left last, which is still in the cache.
   std::vector<LiveHold> holds_;
   std::vector<std::uint32_t> hold_of_slot_;  // a place in `holds_` plus one, or zero
-  std::vector<std::uint32_t> spare_holds_;
+  std::uint32_t first_spare_ = 0;  // the same
+  std::size_t live_holds_ = 0;
   std::size_t keyed_holds_ = 0;
   std::uint64_t last_key_ms_ = 0;
   std::deque<FreeKeyUsed> free_keys_;

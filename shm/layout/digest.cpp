@@ -13,12 +13,6 @@ Digest Hasher::name(std::string_view text) const {
   return {hash.low64, hash.high64};
 }
 
-Digest Hasher::key(Digest first_quota, std::string_view text) const {
-  // The halves cross so that swapping the quota's name and the key gives another digest.
-  const Digest hash = name(text);
-  return {hash.low ^ first_quota.high, hash.high + first_quota.low};
-}
-
 std::uint64_t Hasher::text(std::string_view bytes) const {
   return XXH3_64bits_withSecret(bytes.data(), bytes.size(), secret_.data(), secret_.size());
 }

@@ -32,7 +32,11 @@ class Hasher {
   explicit Hasher(Digest seed);
 
   [[nodiscard]] Digest name(std::string_view text) const;
-  [[nodiscard]] Digest key(Digest first_quota, std::string_view text) const;
+  [[nodiscard]] Digest key(Digest first_quota, std::string_view text) const { return key(first_quota, name(text)); }
+  // The halves cross so that swapping the quota's name and the key gives another digest.
+  ALLOT_INLINE static Digest key(Digest first_quota, Digest text) {
+    return {text.low ^ first_quota.high, text.high + first_quota.low};
+  }
   [[nodiscard]] std::uint64_t text(std::string_view bytes) const;
   [[nodiscard]] std::uint64_t words(std::span<const std::uint64_t> values) const;
 

@@ -45,11 +45,7 @@ struct Shape {
   [[nodiscard]] ALLOT_INLINE bool has_rate() const { return rates() != 0; }
   [[nodiscard]] ALLOT_INLINE bool has_counter() const { return ((bits ^ bits >> 1) & 0x5555) != 0; }
   // The levels that have a quota: one step each.
-  [[nodiscard]] ALLOT_INLINE unsigned steps() const {
-    // `popcount` is a call unless the build is for a newer processor than the baseline.
-    const unsigned ruled = (bits | bits >> 1) & 0x5555U;
-    return ((ruled + (ruled >> 2)) & 0x3333U) * 0x1111U >> 12 & 15;
-  }
+  [[nodiscard]] ALLOT_INLINE unsigned steps() const { return std::popcount((bits | bits >> 1) & 0x5555U); }
   [[nodiscard]] unsigned steps_above(unsigned depth) const {
     return Shape{static_cast<std::uint16_t>(bits & ((1U << 2 * depth) - 1))}.steps();
   }

@@ -38,7 +38,9 @@ enum class KeyUse : std::uint8_t {
 };
 
 ALLOT_INLINE void prefetch_key(const Segment& segment, const KeyClaim& key) {
-  prefetch(&segment.index_chunk_of(key.high).index[key.high % kIndexEntries]);
+  // A search for a new key passes eight entries on average, and thirty in a chunk that is about to be split.
+  const KeyChunk& chunk = segment.index_chunk_of(key.high);
+  for (const unsigned step : {0, 8, 16}) prefetch_once(&chunk.index[(key.high + step) % kIndexEntries]);
   prefetch_to_write(&segment.chain_of(key));
 }
 

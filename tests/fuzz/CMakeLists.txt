@@ -20,7 +20,7 @@ foreach(name IN LISTS fuzzed)
 endforeach()
 # Single sources, where the library around them is large.
 target_sources(fuzz_control PRIVATE ${root}/daemon/socket/request.cpp)
-target_sources(fuzz_journal PRIVATE ${root}/daemon/engine/state/journal_entry.cpp)
+target_sources(fuzz_journal PRIVATE ${root}/daemon/engine/drain/entry_reader.cpp ${root}/daemon/engine/state/journal_entry.cpp)
 target_link_libraries(fuzz_amounts PRIVATE allot_base_text)
 target_link_libraries(fuzz_config_file PRIVATE allot_config)
 target_link_libraries(fuzz_control PRIVATE allot_base_text allot_shm_flags fmt::fmt nlohmann_json::nlohmann_json)

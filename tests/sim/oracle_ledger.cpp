@@ -74,7 +74,7 @@ Oracle::Replay Oracle::replay() {
       ++replayed.marks["charged late"];
       for (const ledger::RecordedItem& item : charged.items) {
         engine::for_each_level(
-            ledger_state, {item.quota, {item.shape}}, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+            ledger_state, engine::shared(item), [&](std::uint32_t quota, unsigned, shm::Kind kind) {
               if (kind == shm::Kind::capacity)
                 replayed.adjusted[ledger_state.account(quota).name] += static_cast<std::int64_t>(item.amount);
             });

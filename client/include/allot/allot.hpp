@@ -72,19 +72,20 @@ class ALLOT_API Quota {
   friend struct detail::Access;
   explicit Quota(std::shared_ptr<detail::Handle> handle) noexcept : handle_(std::move(handle)) {}
 
-  // A copy of the handle's, which saves each call a cache miss.
-  struct Binding {
-    Binding() = default;
-    Binding(const Binding& other) noexcept : bits(other.bits.load(std::memory_order_relaxed)) {}
-    Binding& operator=(const Binding& other) noexcept {
+  struct Cached {
+    explicit Cached(std::uint64_t first) noexcept : bits(first) {}
+    Cached(const Cached& other) noexcept : bits(other.bits.load(std::memory_order_relaxed)) {}
+    Cached& operator=(const Cached& other) noexcept {
       bits.store(other.bits.load(std::memory_order_relaxed), std::memory_order_relaxed);
       return *this;
     }
-    ~Binding() = default;
-    std::atomic<std::uint64_t> bits = UINT64_MAX;
+    ~Cached() = default;
+    std::atomic<std::uint64_t> bits;
   };
 
-  mutable Binding binding_;
+  // Each of these copies saves a call a cache miss.
+  mutable Cached binding_{UINT64_MAX};
+  mutable Cached name_hint_{0};
   std::shared_ptr<detail::Handle> handle_;
 };
 

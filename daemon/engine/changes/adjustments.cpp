@@ -82,7 +82,7 @@ std::uint64_t Adjustments::own_usage(std::uint32_t quota) const {
 
 void Adjustments::charge_late(const ledger::Charged& charge) {
   for (const ledger::RecordedItem& booked : charge.items) {
-    const shm::Item item{booked.quota, {booked.shape}, booked.amount};
+    const shm::Item item = shared(booked);
     windows_.before_commit(item, context_.now.ms);
     for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
       if (kind == shm::Kind::rate) draw(quota, item.amount);

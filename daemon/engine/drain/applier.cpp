@@ -41,7 +41,7 @@ ALLOT_INLINE ApplyResult Applier::book_settlement(JournalEntry& operation, std::
   const std::uint32_t slot = operation.head.slot();
   const ledger::LiveHold* hold = context_.ledger_state.hold(slot);
   if (hold == nullptr || hold->generation != operation.hold.id.generation) return ApplyResult::too_early;
-  if (hold->items != operation.hold.items || !parts_.counters.is_held_on(slot, operation.shard))
+  if (!std::ranges::equal(std::span(hold->items.data(), hold->items.size()), std::span(operation.hold.items.data(), operation.hold.items.size())) || !parts_.counters.is_held_on(slot, operation.shard))
     return ApplyResult::nonsense;
 
   ledger::Ended& event = operation.ending;
@@ -69,7 +69,7 @@ ALLOT_INLINE ApplyResult Applier::book_settlement(JournalEntry& operation, std::
   return ApplyResult::done;
 }
 
-ApplyResult Applier::book(JournalEntry& operation, bool won, const Fences& fences) {
+ApplyResult Applier::book(JournalEntry& operation, bool won, const Fences* fences) {
   const shm::EntryKind kind = operation.head.kind();
   if (operation.hold.items.empty()) [[unlikely]] {
     return kind == shm::EntryKind::extend ? book_extend(operation)
@@ -88,14 +88,15 @@ ApplyResult Applier::book(JournalEntry& operation, bool won, const Fences& fence
     if (context_.ledger_state.hold(operation.head.slot()) != nullptr) return ApplyResult::nonsense;
     parts_.keys.on_loss(operation.head.slot(), shared(*operation.hold.key));
   }
-  if (applied == ApplyResult::done && parts_.recount.needs(operation, fences))
-    parts_.recount.count(operation, won, fences);
+  if (applied == ApplyResult::done && parts_.recount.is_summing()) [[unlikely]] {
+    parts_.recount.count(operation, won, fences != nullptr ? *fences : no_fences_);
+  }
   return applied;
 }
 
 // Whatever this entry's result, the slot has the deadline that stands: extends in several journals may be
 // drained in another order than they took effect.
-ApplyResult Applier::book_extend(const JournalEntry& operation) {
+[[gnu::noinline]] ApplyResult Applier::book_extend(const JournalEntry& operation) {
   const std::uint32_t slot = operation.head.slot();
   const shm::SlotWord word{context_.segment.slots[slot].word.load()};
   if (!word.is(operation.hold.id.generation, shm::SlotState::held)) return ApplyResult::done;
@@ -119,7 +120,7 @@ ApplyResult Applier::book_progress(const JournalEntry& operation, std::size_t it
   return ApplyResult::done;
 }
 
-ApplyResult Applier::answer_want(const JournalEntry& operation) {
+[[gnu::noinline]] ApplyResult Applier::answer_want(const JournalEntry& operation) {
   const std::uint64_t target = operation.words[1].peek();
   const auto quota = static_cast<std::uint32_t>(target);
   const auto kind = static_cast<shm::WantKind>(target >> 32);
@@ -140,7 +141,7 @@ ApplyResult Applier::answer_want(const JournalEntry& operation) {
   return ApplyResult::done;
 }
 
-ApplyResult Applier::answer_open(const JournalEntry& operation) {
+[[gnu::noinline]] ApplyResult Applier::answer_open(const JournalEntry& operation) {
   const std::uint64_t length = operation.words[1].peek();
   if (length > shm::kMaxNameBytes || operation.head.words() != 2 + (length + 7) / 8)
     return ApplyResult::nonsense;
@@ -156,7 +157,7 @@ ApplyResult Applier::answer_open(const JournalEntry& operation) {
   return ApplyResult::done;
 }
 
-void Applier::count_shadowed(const JournalEntry& operation) {
+[[gnu::noinline]] void Applier::count_shadowed(const JournalEntry& operation) {
   for (std::uint64_t levels = operation.shadowed_levels; const auto& item : operation.hold.items) {
     context_.tally.shadow_refusals += (levels & 0xff) != 0 ? 1 : 0;
     for_each_level(

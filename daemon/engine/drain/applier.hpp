@@ -33,7 +33,8 @@ class Applier {
 
   Applier(Context& context, const Parts& parts) : context_(context), parts_(parts) {}
 
-  ApplyResult book(JournalEntry& operation, bool won, const Fences& fences);
+  // `fences` is null unless the operation was taken over.
+  ApplyResult book(JournalEntry& operation, bool won, const Fences* fences);
 
   [[nodiscard]] std::uint64_t shadow_refusals(std::uint32_t quota) const;
 
@@ -50,6 +51,7 @@ class Applier {
 
   Context& context_;
   Parts parts_;
+  const Fences no_fences_;
   absl::flat_hash_map<std::uint32_t, std::pair<std::uint32_t, std::uint64_t>> shadowed_;  // serial and count
 };
 

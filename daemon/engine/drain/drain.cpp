@@ -1,5 +1,6 @@
 #include "daemon/engine/drain/drain.hpp"
 
+#include "daemon/engine/drain/entry_reader.hpp"
 #include "daemon/engine/recovery/takeover.hpp"
 
 namespace allot::engine {
@@ -10,38 +11,22 @@ constexpr std::uint64_t kOpenTooLongMs = 25;
 constexpr std::uint64_t kPagesPerWalk = 64;
 // A checkpoint copies each account before it changes, and expiry must not wait for that.
 constexpr std::uint64_t kPagesPerWalkInCheckpoint = 8;
-constexpr std::size_t kPrefetchWords = 192;
-constexpr std::ptrdiff_t kLookAheadWords = 96;
+// Enough that the lines for the first have come when the last is read.
+constexpr std::size_t kBatchEntries = 24;
+constexpr std::size_t kPrefetchWords = 384;
 
-// Asks for the lines of the ledger state that an entry will need, and returns its end. Nothing here is
-// checked yet, and a wrong guess costs only time.
-ALLOT_INLINE const shm::JournalWord* prefetch_ledger_state(const ledger::LedgerState& ledger_state,
-                                                           const shm::JournalWord* entry,
-                                                           const shm::JournalWord* stop) {
-  const shm::EntryHead head{entry->peek()};
-  if (head.words() < 2 || head.words() > stop - entry) [[unlikely]] {
-    return stop;
-  }
-  const shm::JournalWord* const end = entry + head.words();
-  const shm::JournalWord* word = entry + shm::kOperationWords;
-  std::size_t stride = 2;
-  if (head.kind() == shm::EntryKind::settlement) {
-    stride = 3;
-    ledger_state.prefetch_hold(head.slot());
-  } else {
-    word += (head.keyed() ? shm::kKeyWords : 0) + (head.bound() ? 1 : 0);
-  }
-  const ledger::Account* const accounts = ledger_state.accounts().data();
-  const std::size_t count = ledger_state.accounts().size();
-  for (const shm::JournalWord* const last = std::min(word + stride * head.items(), end); word < last;
-       word += stride) {
-    if (const auto quota = static_cast<std::uint32_t>(word->peek()); quota < count)
-      shm::prefetch(accounts + quota);
-  }
-  return end;
+ALLOT_INLINE void prefetch_for(const JournalEntry& operation, const ledger::LedgerState& ledger_state) {
+  if (operation.head.kind() == shm::EntryKind::settlement) ledger_state.prefetch_hold(operation.head.slot());
+  for (const ledger::RecordedItem& item : std::span(operation.hold.items.data(), operation.hold.items.size()))
+    ledger_state.prefetch_account(item.quota);
 }
 
 }  // namespace
+
+Drain::Drain(Context& context, Journals& journals, Activity& activity, const Counters& counters, Recount& recount,
+        KeyKeeper& keys, Applier& applier)
+      : context_(context), journals_(journals), activity_(activity), counters_(counters), recount_(recount),
+        keys_(keys), applier_(applier), batch_(kBatchEntries) {}
 
 std::uint64_t Drain::run() {
   behind_ = false;
@@ -96,18 +81,15 @@ std::uint64_t Drain::walk(std::uint32_t journal, std::uint64_t position) {
       break;
     }
     const std::uint64_t stop = std::min(end, shm::page_end(position));
-    const shm::JournalWord* ahead = page + position % shm::kPageWords;
-    const shm::JournalWord* const stop_word = ahead + (stop - position);
     while (position < stop) {
-      const shm::JournalWord* const entry = page + position % shm::kPageWords;
-      while (ahead != stop_word && ahead - entry < kLookAheadWords)
-        ahead = prefetch_ledger_state(context_.ledger_state, ahead, stop_word);
-      // The owner's core has these lines.
-      shm::prefetch_once(entry + kPrefetchWords);
-      shm::prefetch_once(entry + kPrefetchWords + 8);
-      const std::uint64_t next = drain_entry(journal, position, page, overdue ? open : head, !overdue);
-      if (next == position) return position;
-      position = next;
+      const std::span<JournalEntry> entries = read_batch(journal, page, position, stop, overdue ? open : head, !overdue);
+      if (entries.empty()) {
+        journals_.condemn(journal, "an entry is malformed");
+        return position;
+      }
+      const std::size_t booked = book_batch(journal, entries, !overdue);
+      if (booked != 0) position = entries[booked - 1].number;
+      if (booked != entries.size()) return position;
     }
   }
   behind_ |= position < head;
@@ -122,43 +104,52 @@ bool Drain::is_overdue(std::uint32_t journal, std::uint64_t open) {
          context_.segment.journals[journal].revoked.load() >= open;
 }
 
-ALLOT_INLINE std::uint64_t Drain::drain_entry(std::uint32_t journal, std::uint64_t position,
-                                              shm::JournalWord* page, std::uint64_t end, bool published) {
-  JournalEntry& operation = operation_;
-  if (!read_operation(context_.segment, journal, position, page, operation) || operation.number > end ||
-      (published && operation.head.result() == shm::EntryResult::open)) [[unlikely]] {
-    journals_.condemn(journal, "an entry is malformed");
-    return position;
+[[gnu::flatten, gnu::noinline]] std::span<JournalEntry> Drain::read_batch(std::uint32_t journal, shm::JournalWord* page,
+     std::uint64_t position, std::uint64_t stop, std::uint64_t end, bool published) {
+  JournalEntry* operation = batch_.data();
+  for (; position < stop && operation != batch_.data() + batch_.size(); position = operation++->number) {
+    // The owner's core has these lines.
+    shm::prefetch_once(page + position % shm::kPageWords + kPrefetchWords);
+    shm::prefetch_once(page + position % shm::kPageWords + kPrefetchWords + 8);
+    if (!read_operation(context_.segment, journal, position, page, *operation) || operation->number > end ||
+        (published && operation->head.result() == shm::EntryResult::open)) [[unlikely]] {
+      break;
+    }
+    prefetch_for(*operation, context_.ledger_state);
   }
-  const shm::EntryResult result = operation.head.result();
-  const bool is_booked =
-      published && result != shm::EntryResult::stopped
-          ? accept(journal, applier_.book(operation, result == shm::EntryResult::won, no_fences_))
-          : take_over_and_book(journal);
-  return is_booked ? operation.number : position;
+  return {batch_.data(), operation};
 }
 
-bool Drain::take_over_and_book(std::uint32_t journal) {
+[[gnu::flatten, gnu::noinline]] std::size_t Drain::book_batch(std::uint32_t journal, std::span<JournalEntry> entries, bool published) {
+  ApplyResult applied = ApplyResult::done;
+  JournalEntry* operation = entries.data();
+  for (const JournalEntry* const end = operation + entries.size(); operation != end; ++operation) {
+    const shm::EntryResult result = operation->head.result();
+    if (published && result != shm::EntryResult::stopped) [[likely]] {
+      applied = applier_.book(*operation, result == shm::EntryResult::won, nullptr);
+    } else {
+      applied = take_over_and_book(*operation);
+    }
+    if (applied != ApplyResult::done) [[unlikely]] {
+      break;
+    }
+  }
+  if (operation != entries.data()) watches_[journal].stalled_behind.reset();
+  if (applied == ApplyResult::too_early) stall(journal);
+  if (applied == ApplyResult::nonsense) journals_.condemn(journal, "an entry does not fit the books");
+  return operation - entries.data();
+}
+
+[[gnu::noinline]] ApplyResult Drain::take_over_and_book(JournalEntry& operation) {
   Fences fences;
-  const bool won = take_over(context_, counters_, recount_, keys_, operation_, fences);
-  return accept(journal, applier_.book(operation_, won, fences));
-}
-
-ALLOT_INLINE bool Drain::accept(std::uint32_t journal, ApplyResult applied) {
-  if (applied == ApplyResult::done) [[likely]] {
-    watches_[journal].stalled_behind.reset();
-  } else if (applied == ApplyResult::too_early) {
-    stall(journal);
-  } else if (applied == ApplyResult::nonsense) {
-    journals_.condemn(journal, "an entry does not fit the books");
-  }
-  return applied == ApplyResult::done;
+  const bool won = take_over(context_, counters_, recount_, keys_, operation, fences);
+  return applier_.book(operation, won, &fences);
 }
 
 // An honest settlement waits for a reserve that was opened before it. That one may stand behind another
 // stalled settlement, but never in a circle. So if all that it could be waiting for is stalled too, and stays
 // where it is for a whole walk, some entry is false.
-void Drain::stall(std::uint32_t journal) {
+[[gnu::noinline]] void Drain::stall(std::uint32_t journal) {
   std::optional<Barrier> opened =
       watches_[journal].stalled_behind ? std::nullopt : std::optional(journals_.barrier());
   watches_.resize(journals_.used());

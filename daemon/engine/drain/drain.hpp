@@ -8,14 +8,7 @@ namespace allot::engine {
 class Drain {
  public:
   Drain(Context& context, Journals& journals, Activity& activity, const Counters& counters, Recount& recount,
-        KeyKeeper& keys, Applier& applier)
-      : context_(context),
-        journals_(journals),
-        activity_(activity),
-        counters_(counters),
-        recount_(recount),
-        keys_(keys),
-        applier_(applier) {}
+        KeyKeeper& keys, Applier& applier);
 
   // A bounded walk over every journal. Returns how many words it drained.
   std::uint64_t run();
@@ -40,11 +33,12 @@ class Drain {
 
   std::uint64_t walk(std::uint32_t journal, std::uint64_t position);
   bool is_overdue(std::uint32_t journal, std::uint64_t open);
-  // Returns where the entry ends, or `position` if it must stay.
-  std::uint64_t drain_entry(std::uint32_t journal, std::uint64_t position, shm::JournalWord* page,
-                            std::uint64_t end, bool published);
-  bool take_over_and_book(std::uint32_t journal);
-  bool accept(std::uint32_t journal, ApplyResult applied);
+  // Copies entries out up to `stop`, or to one that is malformed, and asks for the lines that booking them will need. None may pass `end`.
+  std::span<JournalEntry> read_batch(std::uint32_t journal, shm::JournalWord* page, std::uint64_t position,
+                           std::uint64_t stop, std::uint64_t end, bool published);
+  // Returns how many it booked. The next must stay in its journal.
+  std::size_t book_batch(std::uint32_t journal, std::span<JournalEntry> entries, bool published);
+  ApplyResult take_over_and_book(JournalEntry& operation);
   void stall(std::uint32_t journal);
 
   Context& context_;
@@ -55,8 +49,7 @@ class Drain {
   KeyKeeper& keys_;
   Applier& applier_;
   std::vector<Watch> watches_;
-  const Fences no_fences_;
-  JournalEntry operation_{};
+  std::vector<JournalEntry> batch_;
   bool behind_ = false;
 };
 

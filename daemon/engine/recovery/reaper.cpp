@@ -28,8 +28,8 @@ void Reaper::restore() {
         shm::SlotWord::of(hold->generation, shm::SlotState::held, 0, hold->deadline_ms | progress).bits);
     slot.stamp.put(shm::SlotStamp::of(hold->created_ms, hold->items.size()).bits);
     for (unsigned at = 0; const ledger::RecordedItem& item : hold->items) {
-      context_.segment.item_of(index, at++).store({item.quota, {item.shape}, item.amount});
-      for_each_level(context_.ledger_state, {item.quota, {item.shape}},
+      context_.segment.item_of(index, at++).store(shared(item));
+      for_each_level(context_.ledger_state, shared(item),
                      [&](std::uint32_t quota, unsigned, shm::Kind) {
                        context_.segment.records[quota].cover_deadline(hold->deadline_ms);
                      });

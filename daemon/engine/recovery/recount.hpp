@@ -36,13 +36,8 @@ class Recount {
   // Best just after a drain, when few operations are left to sum.
   void run();
 
-  // Whether the operation must be shown to `count` as it is booked. One that was opened after the cut has no
-  // step at or below it.
-  [[nodiscard]] bool needs(const JournalEntry& operation, const Fences& fences) const {
-    return phase_ == Phase::summing &&
-           (!fences.empty() ||
-            (operation.journal < open_at_cut_.size() && operation.number <= open_at_cut_[operation.journal]));
-  }
+  // Whether each operation must be shown to `count` as it is booked.
+  [[nodiscard]] bool is_summing() const { return phase_ == Phase::summing; }
   [[nodiscard]] bool busy() const { return phase_ != Phase::idle || !queue_.empty() || !callbacks_.empty(); }
   [[nodiscard]] bool has(std::uint32_t quota) const {
     return (quota < queued_for_.size() && queued_for_[quota] != Why{}) || cut_of_.contains(quota);

@@ -118,6 +118,9 @@ static_assert(static_cast<int>(shm::Kind::rate) == static_cast<int>(ledger::Reco
 inline ledger::RecordedItem booked(const shm::Item& item) {
   return {item.quota, item.shape.bits, item.amount};
 }
+inline shm::Item shared(const ledger::RecordedItem& item, std::uint8_t shard = 0) {
+  return {item.quota, {static_cast<std::uint16_t>(item.shape)}, item.amount, shard};
+}
 inline ledger::SettlementKind booked(shm::SlotState settlement) {
   return static_cast<ledger::SettlementKind>(static_cast<int>(settlement) - 2);
 }

@@ -74,7 +74,7 @@ void Counters::take_up() {
     if (hold == nullptr) continue;
     const std::uint8_t shard = context_.segment.item_of(slot, 0).load().shard;
     for (const ledger::RecordedItem& item : hold->items)
-      on_reserve(slot, {item.quota, {item.shape}, item.amount, shard});
+      on_reserve(slot, shared(item, shard));
   }
 }
 

@@ -32,17 +32,12 @@ struct JournalEntry {
   const shm::JournalWord* versions;
 
   [[nodiscard]] shm::Item item(const ledger::RecordedItem& of_hold) const {
-    return {of_hold.quota, {of_hold.shape}, of_hold.amount, shard};
+    return {of_hold.quota, {static_cast<std::uint16_t>(of_hold.shape)}, of_hold.amount, shard};
   }
   [[nodiscard]] boost::container::static_vector<EntryItem, shm::kMaxItems> entry_items() const;
 };
 
 // The page that holds `position`, or null if the journal names one that does not exist.
 shm::JournalWord* page_of(const shm::Segment& segment, std::uint32_t journal, std::uint64_t position);
-
-// False if the words at `position` of `page` are not an entry. It checks form and range, not the ledger
-// state.
-bool read_operation(const shm::Segment& segment, std::uint32_t journal, std::uint64_t position,
-                    shm::JournalWord* page, JournalEntry& out);
 
 }  // namespace allot::engine
