@@ -38,14 +38,15 @@ bool has_spent_an_allowance(const ledger::LedgerState& ledger_state, const std::
   return false;
 }
 
-// By tenant: all that its budget of that name has ever spent.
-std::map<std::string, std::uint64_t> spending_under(const ledger::LedgerState& ledger_state,
-                                                    const std::string& budget) {
+// By each tenant's budget under `name`: all that it has ever spent under the recorded name, if that differs.
+std::map<std::string, std::uint64_t> spending_to_carry(const Context& context, const std::string& name) {
+  const std::string old = recorded_name(context);
+  if (name.empty() || old.empty() || name == old) return {};
   std::map<std::string, std::uint64_t> spending;
-  for (const ledger::Account& account : ledger_state.accounts()) {
-    const std::optional<std::string_view> tenant = billing::tenant_in(budget, account.name);
-    if (tenant && account.ever_spent() != 0 && account.name == billing::quota_for(budget, *tenant))
-      spending.emplace(*tenant, account.ever_spent());
+  for (const ledger::Account& account : context.ledger_state.accounts()) {
+    const std::optional<std::string_view> tenant = billing::tenant_in(old, account.name);
+    if (tenant && account.ever_spent() != 0 && account.name == billing::quota_for(old, *tenant))
+      spending.emplace(billing::quota_for(name, *tenant), account.ever_spent());
   }
   return spending;
 }
@@ -56,15 +57,22 @@ std::string budget_name(const config::Config& config) {
   return config.metering.catalog ? config.metering.catalog->budget : "";
 }
 
+std::vector<std::string> budgets_to_carry(const Context& context, const config::Config& config) {
+  std::vector<std::string> budgets;
+  for (const auto& [budget, spent] : spending_to_carry(context, budget_name(config)))
+    budgets.push_back(budget);
+  return budgets;
+}
+
 void record_budget_name(Context& context, Quotas& quotas, Registry& registry) {
   const std::string name = budget_name(*context.config);
   const std::string old = recorded_name(context);
   if (name.empty() || name == old) return;
-  for (const auto& [tenant, spent] : spending_under(context.ledger_state, old)) {
-    const Registry::Opened budget = registry.open(billing::quota_for(name, tenant));
+  for (const auto& [renamed, spent] : spending_to_carry(context, name)) {
+    const Registry::Opened budget = registry.open(renamed);
     if (budget.code != shm::ResultCode::ok) {
-      spdlog::error("cannot open the new budget of {}, so it lacks what the old had spent",
-                    text::quote(tenant));
+      spdlog::error("cannot open the budget {}, so it lacks what the old one had spent",
+                    text::quote(renamed));
       continue;
     }
     const ledger::Account& account = context.ledger_state.account(budget.quota);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "daemon/engine/changes/budget_name.hpp"
+
 namespace allot::engine {
 namespace {
 
@@ -23,17 +25,27 @@ void for_each_prefix(std::string_view name, Visit visit) {
   visit(name);
 }
 
+// What follows the last * in each template that has a guarantee.
+std::vector<std::string> guaranteed_tails_of(const config::Config& config) {
+  std::set<std::string> tails;
+  for (const auto& rule : config.rules.all()) {
+    if (rule->guarantee != 0 && rule->is_template)
+      tails.insert(rule->name.substr(rule->name.rfind("*/") + 1));
+  }
+  return {tails.begin(), tails.end()};
+}
+
 // With the guarantees below each new prefix, since a parent without them would lend their units out.
-std::size_t records_to_open(const Context& context, const std::vector<std::string>& tails,
-                            std::string_view name) {
+std::size_t records_to_open(const Context& context, const config::Config& config,
+                            const std::vector<std::string>& tails, std::vector<std::string> names) {
   absl::flat_hash_set<std::string> missing;
-  for (std::vector<std::string> names{std::string(name)}; !names.empty();) {
+  while (!names.empty()) {
     const std::string next = std::move(names.back());
     names.pop_back();
     for_each_prefix(next, [&](std::string_view prefix) {
       if (context.ledger_state.find(prefix) || !missing.emplace(prefix).second) return;
       for (const std::string& tail : tails) {
-        const auto rule = context.rule_for(std::string(prefix) + tail);
+        const auto rule = config.rule_for(std::string(prefix) + tail, context.tenants());
         if (rule && rule->guarantee != 0) names.push_back(std::string(prefix) + tail);
       }
     });
@@ -71,7 +83,7 @@ Registry::Opened Registry::open(std::string_view name) {
   // A guarantee has been counted with its parent.
   const bool takes_a_share = has_several_templates_ && rule->is_template && rule->guarantee == 0;
   if (!make_room(takes_a_share ? std::string_view(rule->name) : "",
-                 records_to_open(context_, guaranteed_tails_, name)))
+                 records_to_open(context_, *context_.config, guaranteed_tails_, {std::string(name)})))
     return refuse_for_want_of_records();
 
   std::uint32_t quota = shm::kNone;
@@ -203,12 +215,7 @@ void Registry::resolve_all(std::shared_ptr<const config::Config> config) {
   has_several_templates_ =
       std::ranges::count_if(context_.config->rules.all(), &config::Rule::is_template) > 1 ||
       context_.config->metering.rules != nullptr;
-  std::set<std::string> tails;
-  for (const auto& rule : context_.config->rules.all()) {
-    if (rule->guarantee != 0 && rule->is_template)
-      tails.insert(rule->name.substr(rule->name.rfind("*/") + 1));
-  }
-  guaranteed_tails_.assign(tails.begin(), tails.end());
+  guaranteed_tails_ = guaranteed_tails_of(*context_.config);
 }
 
 void Registry::apply_config() {
@@ -253,20 +260,26 @@ void Registry::seed_from_children(const std::vector<std::uint32_t>& order) {
 }
 
 std::optional<std::string> Registry::lack_of_records(const config::Config& config) const {
-  absl::flat_hash_set<std::string> missing;
-  for (const std::string& name : config.exact_names()) {
-    for_each_prefix(name, [&](std::string_view prefix) {
-      if (!context_.ledger_state.find(prefix)) missing.emplace(prefix);
-    });
-  }
+  const std::vector<std::string> tails = guaranteed_tails_of(config);
+  std::vector<std::string> names = config.exact_names();
+  const std::size_t named = records_to_open(context_, config, tails, names);
   const std::uint64_t by_memory = growth_.capacity_under(config.segment, kQuotaTable);
+  const char* const key = by_memory < config.segment.max_quotas ? "max_memory" : "max_quotas";
   const std::uint64_t most =
       std::max<std::uint64_t>(std::min<std::uint64_t>(config.segment.max_quotas, by_memory), next_unused_);
-  const std::size_t free = free_.size() + most - next_unused_;
-  if (missing.size() <= free) return std::nullopt;
-  return fmt::format("the config's quotas need {} more records and {} are free; raise {} in [segment]",
-                     missing.size(), free,
-                     by_memory < config.segment.max_quotas ? "max_memory" : "max_quotas");
+  if (const std::size_t free = free_.size() + most - next_unused_; named > free)
+    return fmt::format("the config's quotas need {} more records and {} are free; raise {} in [segment]",
+                       named, free, key);
+  // Renamed budgets are opened in the present segment, and a template cannot count on its last eighth.
+  std::ranges::move(budgets_to_carry(context_, config), std::back_inserter(names));
+  const std::size_t all = records_to_open(context_, config, tails, std::move(names));
+  const std::size_t spare = saturating_sub(free_records(), growth_.capacity(kQuotaTable) / 8);
+  if (all == named || all <= spare) return std::nullopt;
+  return fmt::format(
+      "the budget needs {} more records under its new name and {} are spare; raise {} in [segment] before "
+      "you "
+      "rename it",
+      all, spare, key);
 }
 
 std::uint64_t Registry::version_floor() const { return context_.ledger_state.cursor(kVersionFloor); }

@@ -34,7 +34,8 @@ class Registry {
   // Opens the config's named quotas and publishes every rule.
   void apply_config();
 
-  // Why the config's named quotas would not fit, even in a segment of its size.
+  // Why the config's named quotas would not fit, even in a segment of its size, or its renamed budgets in
+  // this one.
   [[nodiscard]] std::optional<std::string> lack_of_records(const config::Config& config) const;
   [[nodiscard]] std::size_t free_records() const {
     return free_.size() + growth_.capacity(kQuotaTable) - next_unused_;

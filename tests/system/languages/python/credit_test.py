@@ -225,6 +225,24 @@ class Credit(WithBusiness):
         self.assertRaises(allot.Exhausted, self.client.consume, "cost/acme", 1)
         self.assertIn('must stay "cost/{tenant}"', self.refusal_of_config(BUSINESS))
 
+    def test_a_budget_is_renamed_only_with_room_for_all_that_it_has_spent(self) -> None:
+        self.admin.set_tenant("zeta", plan="prepaid")
+        self.admin.add_credit("zeta", "10", key="a")
+        self.client.consume("spend/zeta", 10_000_000)
+        self.admin.set_tenants([{"tenant": tenant, "plan": "basic"} for tenant in ("acme", "zeta")])
+        # The new budgets would fit, but for the share of the last records that a template may take.
+        for each in range(124):
+            self.client.consume(f"spend/t{each}", 1)
+        self.client.sync()
+        renamed = BUSINESS.replace('"spend/', '"cost/')
+        self.assertIn("126 more records", self.refusal_of_config(renamed))
+        self.max_quotas = 512
+        self.assertIn("before you rename it", self.refusal_of_config(renamed))
+        self.reload(BUSINESS)
+        self.reload(renamed)
+        self.admin.set_tenant("zeta", plan="prepaid")
+        self.assertRaises(allot.Exhausted, self.client.consume, "cost/zeta", 1)
+
     def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))
         self.admin.add_credit("acme", "10", key="a")
