@@ -112,9 +112,8 @@ CreditStanding TenantAccount::credit(std::vector<Line> usage) {
   Spending spent = settle_earlier_periods(present.period, adjustments, &dues);
   Decimal owed = dues.owed + std::max(Invoice{.lines = adjustments}.total(), Decimal());
   owed += charged.usage + Invoice{.lines = deductions(present, charged, spent)}.total();
-  CreditStanding standing{
-      present.credits, -owed, std::max(present.included - charged.usage, Decimal()),
-      dues.has_unlisted_usage || has_unlisted_usage(present.lines) || has_unlisted_usage(adjustments)};
+  CreditStanding standing{present.credits, -owed, std::max(present.included - charged.usage, Decimal()),
+                          dues.has_unlisted_usage || has_unlisted_usage(present.lines)};
   for (CreditBalance& each : standing.credits) {
     each.left = std::max(each.amount - spent[each.name], Decimal());
     if (each.expires > now_) standing.balance += each.left;
@@ -167,7 +166,6 @@ bool TenantAccount::has_credits() {
 }
 
 // Adds the lines that settle the closed periods just before `period`, and returns the credit spent before it.
-// `owed` gains the totals of the open ones.
 TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std::vector<Line>& adjustments,
                                                               Dues* dues) {
   const Period first_settled = first_of_closed_run(period);
@@ -199,6 +197,7 @@ TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std
       dues->has_unlisted_usage |= has_unlisted_usage(open.lines);
     } else if (closings().at(each).calculation_version > 1) {
       std::vector<Line> lines = settle(each, spent);
+      if (dues != nullptr) dues->has_unlisted_usage |= has_unlisted_usage(lines);
       if (each >= first_settled) std::ranges::move(lines, std::back_inserter(adjustments));
     }
   }

@@ -36,6 +36,21 @@ bool lacks_a_price(const billing::Invoice& usage) {
   return std::ranges::any_of(usage.lines, &billing::Line::unpriced);
 }
 
+// The most that can have been charged for usage that the invoices, of any period so far, have no price for.
+Decimal charged_without_price(billing::TenantAccount& account,
+                              const std::map<billing::Period, billing::Projection::Charged>& charged) {
+  Decimal units;
+  for (const auto& [period, sum] : charged) {
+    if (period > account.present_period()) break;
+    billing::RatingTerms terms = account.terms_of(period);
+    terms.places = kExactPlaces;
+    const billing::Invoice usage{.lines = billing::rate_period(account.usage(), terms)};
+    if (lacks_a_price(usage))
+      units += std::max(sum.units - account.catalog().in_budget_units(usage.total()), Decimal());
+  }
+  return units;
+}
+
 // Where all was charged as it came, only a change of prices leaves more than the commits' rounding.
 std::int64_t true_up_of(const billing::Catalog& catalog, const billing::Invoice& usage,
                         const billing::Projection::Charged& charged) {
@@ -246,8 +261,7 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   // A balance would tell the hosts that have the plan that its fee is paid.
   if (has_had_a_missing_plan(catalog, *review.record) && open_fee_of_missing_plan(account)) return review;
   review.credit = account.credit(usage.lines);
-  if (lacks_a_price(usage))
-    review.unpriced = std::max(charged[period].units - catalog.in_budget_units(usage.total()), Decimal());
+  if (review.credit->has_unlisted_usage) review.unpriced = charged_without_price(account, charged);
   review.balance = review.record->balance;
   note_lump_sums(account, usage.lines, review);
   look_by(tenant, account.end_of(period));
@@ -367,6 +381,7 @@ std::vector<Decimal> Budgets::finish(std::vector<Review>& reviews) {
     const bool is_short =
         !billing_state_.placement(review.update.tenant).in_fleet && spent < charged.back().floor();
     if (is_short) charged.back() = spent;
+    charged.back() += -review.unpriced;
     std::optional<ledger::BalanceSet> balance =
         review.credit ? balance_after(review, charged.back()) : std::nullopt;
     if (balance && is_short) look_by(review.update.tenant, review.time + absl::Seconds(1));
@@ -386,7 +401,7 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   const ledger::BalanceSet& old = review.balance;
   const std::int64_t now_ms = absl::ToUnixMillis(review.time);
   const Decimal included =
-      charged - review.unpriced + catalog.in_budget_units(review.credit->unused_included) - review.withheld;
+      charged + catalog.in_budget_units(review.credit->unused_included) - review.withheld;
   const Decimal all = included + catalog.in_budget_units(review.credit->balance);
   Decimal correction = all - review.withheld_of_top_ups;
   bool is_outdated = catalog.fees_since_balance(tenant, review.time).sign() > 0 ||

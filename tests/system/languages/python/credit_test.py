@@ -243,6 +243,21 @@ class Credit(WithBusiness):
         self.admin.set_tenant("zeta", plan="prepaid")
         self.assertRaises(allot.Exhausted, self.client.consume, "cost/zeta", 1)
 
+    def test_calls_whose_price_has_gone_stay_paid_after_their_period(self) -> None:
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
+        self.admin.add_credit("acme", "10", key="a")
+        self.client.consume("spend/acme", {"out": 400}, dimensions={"model": "old"})
+        self.spend("acme", "1")
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-08-01'))
+        self.assertIn(("out", "0.00"), self.lines("acme"))
+        for clock in ("2025-06-20 00:00:00", "2025-07-02 00:00:00"):
+            with self.subTest(clock):
+                self.restart_at(clock)
+                credit = self.admin.tenant("acme")["credit"]
+                self.assertEqual((credit, self.client.query("spend/acme").available), ("5.00", 5_000_000))
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.005"'))
+        self.assert_credit("7.00")
+
     def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))
         self.admin.add_credit("acme", "10", key="a")
@@ -276,6 +291,16 @@ class Credit(WithBusiness):
     def test_a_first_price_for_usage_that_had_none_takes_its_credit_at_once(self) -> None:
         self.sign_up_last_of_many()
         self.ingest("zeta", "1", "2025-06-10T00:00:00Z", "out", 400, dimensions={"model": "new"})
+        self.assert_balance_follows("5.00")
+        self.reload(BUSINESS + price("out", "new", 'unit_price = "0.01"'))
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
+        self.client.consume("spend/zeta", 1_000_000)
+
+    def test_a_first_price_for_late_usage_takes_its_credit_at_once(self) -> None:
+        self.sign_up_last_of_many()
+        self.restart_at("2025-08-10 12:00:00")
+        self.ask("invoice", "close", "zeta", "2025-06")
+        self.ingest("zeta", "1", "2025-06-11T00:00:00Z", "out", 400, dimensions={"model": "new"})
         self.assert_balance_follows("5.00")
         self.reload(BUSINESS + price("out", "new", 'unit_price = "0.01"'))
         self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
