@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/text/printable.hpp"
+#include "daemon/metering/placement.hpp"
 
 namespace allot::fleet {
 namespace {
@@ -186,24 +187,22 @@ void Agent::disagree(const std::string& name, const Disagreement& disagreement) 
   log_disagreement(name, disagreement);
 }
 
+std::int64_t Agent::prices_to_tell_ms() const {
+  return std::min(config_->metering.price_changes.last_ms, surroundings_.forwarded_prices_ms());
+}
+
 // After prices have changed, balances wait until the billing host hears that each host has sent its usage.
 bool Agent::is_beat_awaited() const {
-  const config::PriceChanges& changes = config_->metering.price_changes;
-  if (!changes.is_recent(Instant::now().wall_ms) ||
-      Clock::now() < next_beat_ - membership_.beat_period() + kPromptBeat)
-    return false;
-  if (surroundings_.on_hosts) return true;
-  return std::ranges::any_of(surroundings_.forwarded_ms(), [&](const auto& sent) {
-    const auto told = told_forwarded_ms_.find(sent.first);
-    return sent.second >= changes.last_ms &&
-           (told == told_forwarded_ms_.end() || told->second < changes.last_ms);
-  });
+  if (Clock::now() < next_beat_ - membership_.beat_period() + kPromptBeat) return false;
+  return prices_to_tell_ms() != told_prices_ms_ ||
+         (surroundings_.on_hosts && Clock::now() < usage_awaited_until_);
 }
 
 void Agent::beat() {
-  HostRecord record{.forwarded_ms = surroundings_.forwarded_ms()};
+  HostRecord record{.forwarded_ms = surroundings_.forwarded_ms(), .prices_ms = prices_to_tell_ms()};
   for (auto& [host, time_ms] : record.forwarded_ms) time_ms -= std::max<std::int64_t>(clock_skew_ms(), 0);
-  told_forwarded_ms_ = record.forwarded_ms;
+  if (std::exchange(told_prices_ms_, record.prices_ms) != record.prices_ms)
+    usage_awaited_until_ = Clock::now() + metering::kUsageAwaitedFor;
   for (const auto& [name, disagreement] : health().disagreements) {
     if (record.disagreements.size() < kDisagreementsPublished) record.disagreements.push_back(name);
   }

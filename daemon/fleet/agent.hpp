@@ -23,6 +23,7 @@ struct Surroundings {
   std::function<void(const std::string& quota)> nudge;
   // For this host's record.
   std::function<std::map<std::string, std::int64_t>()> forwarded_ms;
+  std::function<std::int64_t()> forwarded_prices_ms;
   std::function<Disagreements()> plan_disagreements;
   // Nothing unless the quota is a tenant's budget. It is called within `ask`, and must not block.
   std::function<std::optional<BudgetOwner>(const std::string& quota)> owner_of;
@@ -66,6 +67,7 @@ class Agent {
 
   void join();
   void follow_config();
+  [[nodiscard]] std::int64_t prices_to_tell_ms() const;
   [[nodiscard]] bool is_beat_awaited() const;
   void beat();
   void compact();
@@ -89,7 +91,8 @@ class Agent {
   std::atomic<bool> rules_stale_ = true;
   std::vector<Ask> batch_;  // older than any of the same quota in `queue_`
   Clock::time_point next_beat_;
-  std::map<std::string, std::int64_t> told_forwarded_ms_;  // at the last beat
+  std::int64_t told_prices_ms_ = 0;  // at the last beat
+  Clock::time_point usage_awaited_until_;
   Clock::time_point next_compaction_;
   Revision compact_to_ = 0;
   std::optional<Clock::time_point> failing_since_;

@@ -99,6 +99,7 @@ void Forwarder::forward(const metering::Service& service) {
   const billing::FactLog& facts = service.facts();
   if (!cursor_) load_cursor(facts);
   const std::int64_t through_ms = service.rolled_up_through_ms();
+  const std::int64_t prices_ms = service.rolled_up_prices_ms();
   const log::Position end = facts.durable();
   if (cursor_->position < end) {
     count_to(facts, end);
@@ -107,7 +108,9 @@ void Forwarder::forward(const metering::Service& service) {
     while (cursor_->position < end && !stop_.stop_requested()) send_batch(reader, end);
   }
   const std::scoped_lock lock(mutex_);
-  if (cursor_->position == end) progress_.through_ms = through_ms;
+  if (cursor_->position != end) return;
+  progress_.through_ms = through_ms;
+  progress_.prices_ms = prices_ms;
 }
 
 void Forwarder::count_to(const billing::FactLog& facts, log::Position end) {

@@ -14,6 +14,7 @@ namespace allot::fleet {
 struct Forwarding {
   std::uint64_t unsent = 0;
   std::int64_t through_ms = 0;  // all usage from before this has arrived
+  std::int64_t prices_ms = 0;   // and all from before this host took up this change of prices
   std::string problem;
 };
 

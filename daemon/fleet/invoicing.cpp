@@ -54,7 +54,11 @@ void Invoicing::note_hosts(const HostRecords& hosts) {
     placement = {};
     for (const auto& [name, host] : hosts) {
       const std::string here = borrower_name(fleet_.host, domain);
-      if (host && !host->forwarded_ms.contains(here)) continue;
+      const bool sends_here = !host || host->forwarded_ms.contains(here);
+      // This host's own record shows whether the list is older than the prices, and may lack a newcomer.
+      if (sends_here || name == fleet_.host)
+        placement.prices_ms = std::min(placement.prices_ms, host ? host->prices_ms : 0);
+      if (!sends_here) continue;
       const std::int64_t sent_ms = host ? host->forwarded_ms.at(here) : 0;
       if (absl::FromUnixMillis(sent_ms) >= placement.complete_through) continue;
       placement.complete_through = absl::FromUnixMillis(sent_ms);
@@ -73,6 +77,14 @@ std::map<std::string, std::int64_t> Invoicing::forwarded_ms() const {
       times[borrower_name(each.to().host, each.to().domain)] = each.progress().through_ms;
   }
   return times;
+}
+
+std::int64_t Invoicing::forwarded_prices_ms() const {
+  std::int64_t least = INT64_MAX;
+  for (const Forwarder& each : forwarders_) {
+    if (each.has_meters()) least = std::min(least, each.progress().prices_ms);
+  }
+  return least;
 }
 
 std::uint64_t Invoicing::unsent() const {

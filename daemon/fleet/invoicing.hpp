@@ -21,6 +21,8 @@ class Invoicing {
   void note_hosts(const HostRecords& hosts);
 
   [[nodiscard]] std::map<std::string, std::int64_t> forwarded_ms() const;
+  // The least of the forwarders', or INT64_MAX.
+  [[nodiscard]] std::int64_t forwarded_prices_ms() const;
   [[nodiscard]] std::uint64_t unsent() const;
   // A row for each billing host that it sends to.
   [[nodiscard]] server::Json rows() const;

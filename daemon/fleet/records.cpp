@@ -298,7 +298,19 @@ static void from_json(const json& in, MemberRecord& record) {
   record = {in.at("instance"), in.at("generation"), in.at("revision"), in.value("writes", std::int64_t{0})};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRecord, instance, clock_skew_ms, disagreements, forwarded_ms)
+static void to_json(json& out, const HostRecord& record) {
+  out = {{"instance", record.instance},
+         {"clock_skew_ms", record.clock_skew_ms},
+         {"disagreements", record.disagreements},
+         {"forwarded_ms", record.forwarded_ms}};
+  if (record.prices_ms != 0) out["prices_ms"] = record.prices_ms;
+}
+
+static void from_json(const json& in, HostRecord& record) {
+  record = {in.at("instance"), in.at("clock_skew_ms"), in.at("disagreements"), in.at("forwarded_ms"),
+            in.value("prices_ms", std::int64_t{0})};
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlanCopyRecord, plans)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SealedRecord, sealed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LiveRecord, process, joins)

@@ -68,6 +68,8 @@ struct HostRecord {
   std::vector<std::string> disagreements;  // the first few
   // By billing host: it has all of this host's usage from before then.
   std::map<std::string, std::int64_t> forwarded_ms;
+  // The last change of prices that it has taken up, and has sent all its earlier usage after.
+  std::int64_t prices_ms = 0;
   bool operator==(const HostRecord&) const = default;
 };
 

@@ -116,6 +116,7 @@ void BillingState::roll_up() {
   const absl::Time began = wall_clock::now();
   roll_up_.run(catalog());
   rolled_up_through_ms_ = absl::ToUnixMillis(began);
+  rolled_up_prices_ms_ = settings_.price_changes.last_ms;
   projection_.catch_up();
 }
 

@@ -1,5 +1,5 @@
 // Keeps the projection near the log, rolls commits up, and closes invoices when they are due. All but
-// `figures`, `place_by`, `placement` and `rolled_up_through_ms` belongs to the billing thread, so a
+// `figures`, `place_by`, `placement` and the two `rolled_up_` times belongs to the billing thread, so a
 // long close never holds up ingest.
 #pragma once
 
@@ -59,6 +59,7 @@ class BillingState {
   // Throws billing::BillingError unless this host makes the tenant's invoices.
   void check_billed_here(std::string_view tenant) const;
   std::int64_t rolled_up_through_ms() const { return rolled_up_through_ms_; }
+  std::int64_t rolled_up_prices_ms() const { return rolled_up_prices_ms_; }
   const billing::Catalog& catalog() const { return *settings_.catalog; }
   const config::MeteringSettings& settings() const { return settings_; }
   billing::Projection& projection() { return projection_; }
@@ -95,6 +96,7 @@ class BillingState {
   std::vector<std::string> tenants_to_close_;
 
   std::atomic<std::int64_t> rolled_up_through_ms_ = 0;
+  std::atomic<std::int64_t> rolled_up_prices_ms_ = 0;
 
   mutable std::mutex mutex_;
   Placer placer_;

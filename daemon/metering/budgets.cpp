@@ -127,6 +127,9 @@ void Budgets::follow(const billing::Catalog& catalog) {
   }
   for (auto& [tenant, watch] : watches_) watch.room.clear();
   if (has_budget_) swept_to_.emplace();
+  const std::int64_t prices_ms = billing_state_.settings().price_changes.last_ms;
+  if (std::exchange(prices_ms_, prices_ms) != prices_ms)
+    usage_awaited_until_ = Clock::now() + kUsageAwaitedFor;
 }
 
 void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount) {
@@ -222,12 +225,10 @@ bool Budgets::is_ever_prepaid(const ledger::Tenant* tenant) const {
 // Their usage was charged at the old prices, and they send it when they take up the new.
 bool Budgets::awaits_other_hosts(const ledger::Tenant& tenant) const {
   const config::MeteringSettings& settings = billing_state_.settings();
-  const config::PriceChanges& changes = settings.price_changes;
-  if (!changes.is_recent(wall_clock::now_ms()) || !is_ever_prepaid(&tenant) ||
-      settings.rules->balance_stands(tenant, changes))
+  if (Clock::now() >= usage_awaited_until_ || !is_ever_prepaid(&tenant) ||
+      settings.rules->balance_stands(tenant, settings.price_changes))
     return false;
-  if (billing_state_.placement(tenant.name()).complete_through < absl::FromUnixMillis(changes.last_ms))
-    return true;
+  if (billing_state_.placement(tenant.name()).prices_ms < prices_ms_) return true;
   billing_state_.projection().catch_up();
   return false;
 }

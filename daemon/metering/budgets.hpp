@@ -73,6 +73,8 @@ class Budgets {
   bool has_budget_ = false;
   bool trues_up_ = false;
   bool has_prepaid_ = false;
+  std::int64_t prices_ms_ = 0;  // their last change
+  Clock::time_point usage_awaited_until_;
   std::set<std::string, std::less<>> urgent_;
   std::set<std::string, std::less<>> later_;
   std::string last_urgent_;              // they take turns

@@ -3,6 +3,7 @@
 
 #include <absl/time/time.h>
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -13,13 +14,18 @@ struct Placement {
   std::string elsewhere;  // the billing host, unless it is this one
   absl::Time complete_through = absl::InfiniteFuture();
   std::string slowest;  // for people: what holds `complete_through` back
+  // The last change of prices that every host has taken up, and has sent all its earlier usage after.
+  std::int64_t prices_ms = INT64_MAX;
   bool in_fleet = false;
 };
+
+// From when it learns of a change of prices, the billing host waits this long for that usage.
+inline constexpr std::chrono::seconds kUsageAwaitedFor(10);
 
 using Placer = std::function<Placement(std::string_view tenant)>;
 
 inline Placement not_yet_placed(std::string_view /*tenant*/) {
-  return {"", absl::UnixEpoch(), "this host has not heard from the fleet yet"};
+  return {"", absl::UnixEpoch(), "this host has not heard from the fleet yet", 0};
 }
 
 // Metering starts before the fleet does. If this file exists, it closes nothing until it is given a placer.

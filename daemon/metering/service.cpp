@@ -244,6 +244,8 @@ const billing::FactLog& Service::facts() const { return parts_->fact_log; }
 
 std::int64_t Service::rolled_up_through_ms() const { return parts_->billing_state.rolled_up_through_ms(); }
 
+std::int64_t Service::rolled_up_prices_ms() const { return parts_->billing_state.rolled_up_prices_ms(); }
+
 void Service::note_refusal(std::string_view who, const Json& request) const {
   log_access(parts_->access_log, who, request, "forbidden");
 }

@@ -49,6 +49,8 @@ class Service {
   [[nodiscard]] const billing::FactLog& facts() const;
   // The facts have every commit that was made before this.
   [[nodiscard]] std::int64_t rolled_up_through_ms() const;
+  // And every commit from before this host took up this change of prices.
+  [[nodiscard]] std::int64_t rolled_up_prices_ms() const;
 
   // For the access log: a request that was refused before it got here.
   void note_refusal(std::string_view who, const nlohmann::json& request) const;

@@ -21,8 +21,6 @@ struct PriceChanges {
     };
     return std::max(of(""), of(tenant));
   }
-  // For this long after a change, the billing host waits for the usage that other hosts had not sent.
-  [[nodiscard]] bool is_recent(std::int64_t wall_ms) const { return std::abs(wall_ms - last_ms) < 10'000; }
   bool operator==(const PriceChanges&) const = default;
 };
 

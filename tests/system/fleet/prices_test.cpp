@@ -145,15 +145,31 @@ TEST_F(FleetPrices, ARollingRiseCountsTheUsageThatOtherHostsHadNotSent) {
   changes(c, {"consume", "spend/acme", "out=100"});
   EXPECT_THAT(c.ask({"query", "spend/acme"}), Has(R"({"committed": 1000000})"));
   reload(a, "a", out_at("0.02"));
-  // A host may refuse by what the pool last told it, before the others' allowances are back.
-  int calls = 0;
-  const auto call_everywhere = [&] {
-    return calls += calls_granted(a) + calls_granted(b) + calls_granted(c);
-  };
-  EXPECT_TRUE(eventually([&] { return call_everywhere() >= 2; }, 10s));
-  EXPECT_EQ(call_everywhere(), 2);
+  EXPECT_EQ(calls_granted(a), 2) << stored(pool_key_);
+  EXPECT_EQ(calls_granted(b) + calls_granted(c), 0);
   reload(b, "b", out_at("0.02"));
   EXPECT_TRUE(shows(b, R"({"disagreements": 0})"));
+}
+
+TEST_F(FleetPrices, ARiseWaitsForOtherHostsUsageThoughTheBillingHostsClockHasSteppedBack) {
+  relayed_ = {"b"};
+  const auto start_at = [&](const std::string& time, const std::string& name) -> Daemon& {
+    write_programs_at(programs_, "@" + time);
+    return *with_clocks_.emplace_back(&start(slow_config(name, out_at("0.01")), programs_.path()));
+  };
+  const Daemon& b = start_at("2025-06-10 12:30:00", "b");
+  start_at("2025-06-10 12:30:00", "c");
+  Daemon& a = start_at("2025-06-10 12:29:00", "a");
+  sign_up(a, "acme", "20");
+  ASSERT_TRUE(has_credit(b, "acme", "20.00"));
+  changes(b, {"consume", "spend/acme", "out=800"});
+  to_etcd_.cut();
+  a.write_config(slow_config("a", out_at("0.02")));
+  restart_at("2025-06-10 12:28:00", a);
+  ASSERT_TRUE(shows(a, R"({"connected": true})"));
+  EXPECT_THAT(a.ask({"consume", "spend/acme", "out=100"}), Has(R"({"status": "busy"})"));
+  to_etcd_.mend();
+  EXPECT_EQ(calls_granted(a), 2);
 }
 
 TEST_F(FleetPrices, ABalanceThatARestoredBillingHostMakesWhileCutOffReachesTheOthers) {

@@ -55,6 +55,7 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(PricesRecord{{{9, {{"", 5}, {"acme", 9}}}, "a", "[billing]\n"}});
   check(
       PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .shares = {{.borrower = "a", .repeated = 7}}}});
+  check(HostRecord{.instance = "i", .prices_ms = 9});
 }
 
 TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {
