@@ -259,7 +259,9 @@ void lend(const Pool& pool, Share& share, std::uint64_t wish) {
 
 std::uint64_t reach_of(const Pool& pool, const Share& share, const Others& others, std::uint64_t need,
                        std::uint64_t most) {
-  const std::uint64_t room = saturating_sub(pool.limit(), others.in_use);
+  // A prepaid tenant is told that its credit is gone only once it is known to be. Until then its calls wait.
+  const std::uint64_t in_use = pool.terms.credit ? pool.in_use() - share.in_use() : others.in_use;
+  const std::uint64_t room = saturating_sub(pool.limit(), in_use);
   // Its bound is shown only to a borrower that asks for more, or the pool would be blamed for what the
   // borrower's own limit refuses.
   return share.forgiven + (saturating_sub(need, share.forgiven) > most ? std::min(most, room) : room);
@@ -299,13 +301,15 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
   take_figures(share, report, most);
   raise_thresholds(*this, share, report, before);
   if (share.need_since_ms == 0) share.need_since_ms = time_ms;
+  const std::uint64_t need = share.need;
   lend(*this, share, std::min(report.wish, share.forgiven + std::min(most, config::kMaxLimit)));
   if (share.need == 0) share.need_since_ms = 0;
   share.debt = std::min(report.borrow, saturating_sub(share.floor, share.allowance));
 
   recall_what_is_idle(*this);
   const Others others = Totals(*this).besides(share);
-  const std::uint64_t keep = keep_of(*this, share, others);
+  // A need that has just been met is not idle, or two that wait would hand the last units back and forth.
+  const std::uint64_t keep = std::max(keep_of(*this, share, others), need <= share.allowance ? need : 0);
   const std::uint64_t reach = std::max(keep, reach_of(*this, share, others, report.need, most));
   LenderGrant grant{.allowance = share.allowance,
                     .keep = keep,

@@ -172,6 +172,21 @@ TEST_F(FleetPrices, ARiseWaitsForOtherHostsUsageThoughTheBillingHostsClockHasSte
   EXPECT_EQ(calls_granted(a), 2);
 }
 
+TEST_F(FleetPrices, CreditThatASlowHostHoldsOrThatAnotherWaitsForIsNotExhausted) {
+  relayed_ = {"b"};
+  const Daemon& a = host("a", out_at("0.01"));
+  const Daemon& b = host("b", out_at("0.01"));
+  const Daemon& c = host("c", out_at("0.01"));
+  sign_up(a, "acme", "10");
+  ASSERT_TRUE(has_credit(b, "acme", "10.00"));
+  changes(b, {"consume", "spend/acme", "out=100"});
+  to_etcd_.cut();
+  EXPECT_THAT(a.ask({"consume", "spend/acme", "out=900"}), Has(R"({"status": "busy"})"));
+  EXPECT_THAT(c.ask({"consume", "spend/acme", "out=900"}), Has(R"({"status": "busy"})"));
+  to_etcd_.mend();
+  EXPECT_EQ(calls_granted(c), 9);
+}
+
 TEST_F(FleetPrices, ABalanceThatARestoredBillingHostMakesWhileCutOffReachesTheOthers) {
   relayed_ = {"a"};
   Daemon& a = host("a", out_at("0.01"));

@@ -222,6 +222,24 @@ TEST(Lending, CountsWhatARestoredLedgerHadSpentOnceAgainstCredit) {
   EXPECT_EQ(pool.limit() - pool.claimed(), 53);
 }
 
+TEST(Lending, GivesTheLastCreditToTheFirstThatWaitedAndRefusesTheNextOnceItIsSpent) {
+  const lending::Terms terms{.limit = 1000, .money_places = 6, .credit = 10};
+  lending::Pool pool{terms};
+  const auto settle = [&](const std::string& host, std::uint64_t spent, std::uint64_t floor,
+                          std::uint64_t need) {
+    return pool.settle(
+        host,
+        {.terms = terms, .allowance_id = 1, .spent = spent, .used = spent, .floor = floor, .need = need}, 1);
+  };
+  settle("idle", 0, 5, 0);
+  settle("first", 0, 0, 10);
+  EXPECT_EQ(settle("next", 0, 0, 10).reach, 10);
+  settle("idle", 0, 0, 0);
+  EXPECT_EQ(settle("first", 0, 0, 10).keep, 10);
+  settle("first", 10, 10, 0);
+  EXPECT_EQ(settle("next", 0, 0, 10).reach, 0);
+}
+
 TEST(Lending, RefusesNobodyInANewWindowOnTheFiguresOfTheLast) {
   Borrowers hosts("limit = 100; window = 'minute'", 1);
   EXPECT_EQ(hosts.drain(0), 100);
