@@ -61,11 +61,12 @@ std::vector<PendingSums::Line> PendingSums::lines_of(const billing::Catalog& cat
                         kind->until_ms - each.last_before_ms, static_cast<std::int64_t>(each.charged)};
     const auto [price, latest_ms] = kind->pricing(catalog, tenant);
     const std::int64_t time_ms = std::min(sum.last_ms, latest_ms);
-    parts.push_back({kind, calendar.hour_at(absl::FromUnixMillis(time_ms)),
-                     price != nullptr ? price->version : std::string_view(), sum, time_ms});
+    parts.push_back({kind, calendar.hour_at(absl::FromUnixMillis(time_ms)), price, sum, time_ms});
   }
-  const auto key_of = [](const Line& line) { return std::tie(line.kind->name, line.hour, line.version); };
-  std::ranges::sort(parts, {}, key_of);
+  // Only neighbours in time are joined, so that no line's span has another's commits in it.
+  std::ranges::sort(parts, {},
+                    [](const Line& line) { return std::tie(line.kind->name, line.kind->until_ms); });
+  const auto key_of = [](const Line& line) { return std::tie(line.kind->name, line.hour, line.price); };
   std::vector<Line> lines;
   for (const Line& part : parts) {
     if (lines.empty() || key_of(lines.back()) != key_of(part)) {

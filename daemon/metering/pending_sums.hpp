@@ -104,12 +104,12 @@ struct PendingSums {
   struct Line {
     const UsageKind* kind;
     billing::LocalHour hour;
-    std::string_view version;
+    const billing::Price* price;
     CommitSum sum;
     std::int64_t time_ms;  // the last commit's, or the end of a price that its hold outlasted
   };
 
-  // One for each meter with its dimensions, hour and version of its price, in that order.
+  // For each meter with its dimensions, one for each stretch of time that has one hour and one price.
   [[nodiscard]] std::vector<Line> lines_of(const billing::Catalog& catalog, std::string_view tenant) const;
 
   std::deque<UsageKind> kinds;

@@ -146,14 +146,15 @@ void RollUp::forget_pending() {
 std::vector<billing::PendingUsage> RollUp::pending_of(const billing::Catalog& catalog,
                                                       std::string_view tenant) const {
   std::vector<billing::PendingUsage> usage;
-  for (const auto& [kind, hour, version, sum, time_ms] : pending_.lines_of(catalog, tenant)) {
+  for (const auto& [kind, hour, price, sum, time_ms] : pending_.lines_of(catalog, tenant)) {
     if (kind->meter == nullptr) continue;  // it will be a dead letter
-    usage.push_back({{kind->type, std::string(version), kind->meter->unit, kind->meter->aggregation},
-                     hour,
-                     sum.quantity(),
-                     time_ms * 1'000'000,
-                     kind->dimensions_json,
-                     {sum.charged, static_cast<std::int64_t>(sum.commits)}});
+    usage.push_back(
+        {{kind->type, price != nullptr ? price->version : "", kind->meter->unit, kind->meter->aggregation},
+         hour,
+         sum.quantity(),
+         time_ms * 1'000'000,
+         kind->dimensions_json,
+         {sum.charged, static_cast<std::int64_t>(sum.commits)}});
   }
   return usage;
 }

@@ -110,6 +110,28 @@ class PricedCalls(WithBusiness):
         self.assert_usage("spend/acme", 4_000_000, 0)
         self.assertEqual(self.lines("acme"), [("out (model=old)", "4.00")])
 
+    def test_two_prices_with_one_version_each_bill_their_own_calls(self) -> None:
+        self.config = (BUSINESS + price("out", None, 'unit_price = "0.01"')
+                       + price("out", "new", 'unit_price = "0.03"\nfrom = 2025-06-10T12:30:00Z'))
+        self.write_config()
+        self.restart_at("2025-06-10 12:29:57")
+
+        def cost_of_a_call() -> int:
+            before = self.client.query("spend/acme").available
+            after = self.client.consume("spend/acme", {"out": 1}, dimensions={"model": "new"}).available
+            return before - after
+
+        cheap = 0
+        while cost_of_a_call() == 10_000:
+            cheap += 1
+            time.sleep(0.3)
+        self.client.consume("spend/acme", {"out": 100}, dimensions={"model": "new"})
+        self.assertGreater(cheap, 1)
+        self.restart_at("2025-06-10 12:40:00")
+        lines = self.admin.invoice("acme", "2025-06")["lines"]
+        self.assertEqual([line["description"] for line in lines], ["out", "out (model=new)"])
+        self.assertAlmostEqual(int(lines[0]["quantity"]), cheap, delta=1)  # a call may straddle the change
+
     def test_the_budget_follows_the_invoice_through_the_tiers(self) -> None:
         self.reload(BUSINESS + price("out", "tiered", TIERS))
         tiered = {"model": "tiered"}
