@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "billing/pricing/price_name.hpp"
+#include "daemon/config/rules/name.hpp"
 
 namespace allot::metering {
 namespace {
@@ -17,6 +18,14 @@ const billing::Meter* successor(const billing::Catalog& catalog, const std::stri
     if (meter.quota == quota) return &meter;
   }
   return catalog.meter(name);
+}
+
+// In the name of a budget that has been renamed since: the last part that names a tenant, or else the last.
+std::string_view likely_tenant(const billing::Catalog& catalog, std::string_view quota) {
+  const std::vector<std::string_view> parts = config::name_parts(quota);
+  const auto known =
+      std::find_if(parts.rbegin(), parts.rend(), [&](auto part) { return catalog.tenant(part) != nullptr; });
+  return known != parts.rend() ? *known : parts.back();
 }
 
 TenantSums::Sum sum_of(const UsageKind& kind, std::int64_t time_ms, std::uint64_t commits,
@@ -122,9 +131,8 @@ class Summing {
   }
 
   void learn_budget(Record& record, std::string_view quota) {
-    // If the budget has been renamed since, the tenant is most likely where it was.
-    const std::string_view name =
-        billing::tenant_in(budget_, quota).value_or(quota.substr(quota.rfind('/') + 1));
+    const std::optional<std::string_view> named = billing::tenant_in(budget_, quota);
+    const std::string_view name = named ? *named : likely_tenant(catalog_, quota);
     record.tenant = &tenant_named(name);
     record.is_flat = std::ranges::none_of(
         catalog_.meters, [&](const auto& meter) { return meter.second.prices.contains(name); });

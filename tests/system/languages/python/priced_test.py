@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import time
 from decimal import Decimal
 from fractions import Fraction
@@ -131,6 +132,17 @@ class PricedCalls(WithBusiness):
         lines = self.admin.invoice("acme", "2025-06")["lines"]
         self.assertEqual([line["description"] for line in lines], ["out", "out (model=new)"])
         self.assertAlmostEqual(int(lines[0]["quantity"]), cheap, delta=1)  # a call may straddle the change
+
+    def test_a_hold_on_a_budget_that_is_renamed_is_billed_to_its_tenant(self) -> None:
+        def named(last: str) -> str:
+            return re.sub(r'"spend/(.*?)"', rf'"of/\1/{last}"', BUSINESS)
+
+        self.reload(named("spend"))
+        self.admin.set_tenant("acme", plan="basic")
+        hold = self.client.reserve("of/acme/spend", {"out": 100}, dimensions=LARGE)
+        self.reload(named("cost"))
+        hold.commit()
+        self.assertIn(("out (model=large)", "1.00"), self.lines("acme"))
 
     def test_the_budget_follows_the_invoice_through_the_tiers(self) -> None:
         self.reload(BUSINESS + price("out", "tiered", TIERS))
