@@ -1,3 +1,3 @@
 allot_library(allot_socket OPTIMIZE -O1
   FOLDERS allot_config allot_shm_layout
-  PACKAGES Boost::headers PkgConfig::simdjson fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog)
+  PACKAGES Boost::headers fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog)

@@ -48,6 +48,18 @@ Json parse_request(std::string_view line) {
   return request;
 }
 
+Json parse_body(std::string_view body) {
+  constexpr int kMaxBodyDepth = 5;
+  if (body.starts_with("\xef\xbb\xbf")) body.remove_prefix(3);
+  if (text::trim(body).empty()) return Json::object();
+  if (nests_deeper_than(body, kMaxBodyDepth)) throw Refused("invalid", "the body nests too deep");
+  Json parsed = Json::parse(body, nullptr, false);
+  // The parser stops at a zero byte.
+  if (parsed.is_discarded() || body.find('\0') != std::string_view::npos)
+    throw Refused("invalid", "the body is not JSON");
+  return parsed;
+}
+
 void allow_only(const Json& object, const std::vector<std::string_view>& fields) {
   if (!object.is_object()) throw Refused("invalid", "expected a JSON object");
   for (const auto& [name, value] : object.items()) {

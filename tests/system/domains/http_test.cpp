@@ -198,6 +198,8 @@ TEST_F(HttpQuotas, BadInputIsNamed) {
       {"/v1/consume", "{", "not JSON"},
       {"/v1/consume", "[]", "JSON object"},
       {"/v1/consume", R"({"quota":"private/a","amount":-1})", "`amount`"},
+      {"/v1/consume", R"({"quota":"private/a","amount":18446744073709551616})", "`amount`"},
+      {"/v1/consume", R"({"quota":[[[[[]]]]]})", "too deep"},
       {"/v1/consume", R"({"quota":"private//a","amount":1})", "empty part"},
       {"/v1/consume", R"({"quota":"private/a","amount":1,"wait_ms":60001})", "`wait_ms`"},
       {"/v1/reservations", R"({"quotas":[]})", "1 to 8"},
