@@ -1,6 +1,7 @@
 #include "daemon/metering_link/commit_log.hpp"
 
 #include "ledger/quota/decoder.hpp"
+#include "ledger/search/history.hpp"
 
 namespace allot::server {
 namespace {
@@ -20,12 +21,8 @@ CommitLog::CommitLog(std::string directory, ledger::Keys keys)
     : reader_(std::move(directory)), unsealer_(std::move(keys)) {}
 
 void CommitLog::skip_to(log::Position position) {
-  reader_.seek_file(position);
-  while (const std::optional<log::Frame> frame = reader_.next()) {
-    // A position inside a checkpoint stands for the ledger state that it holds.
-    if (frame->kind == log::FrameKind::data && frame->end > position) return reader_.seek(frame->position);
-    take(*frame, [](auto, auto) {}, [](auto) {});
-  }
+  ledger::read_up_to(reader_, position,
+                     [this](const log::Frame& frame) { take(frame, [](auto, auto) {}, [](auto) {}); });
 }
 
 void CommitLog::read(log::Position limit, OnCommit on_commit, OnEviction before_eviction) {

@@ -34,18 +34,25 @@ void check_agreement(const LedgerState& replayed, const LedgerState& checkpoint,
 
 }  // namespace
 
+void read_up_to(log::Reader& reader, log::Position position,
+                absl::FunctionRef<void(const log::Frame&)> take) {
+  reader.seek_file(position);
+  while (const std::optional<log::Frame> frame = reader.next()) {
+    // A position inside a checkpoint stands for the ledger state that it holds.
+    if (frame->kind == log::FrameKind::data && frame->end > position) return reader.seek(frame->position);
+    take(*frame);
+  }
+}
+
 History::History(std::string directory, log::Disk& disk, Keys keys)
     : reader_(std::move(directory), disk), unsealer_(std::move(keys)) {}
 
 void History::skip_to(log::Position position) {
-  reader_.seek_file(position);
-  while (const std::optional<log::Frame> frame = reader_.next()) {
-    // A position inside a checkpoint stands for the ledger state that it holds.
-    if (frame->kind == log::FrameKind::data && frame->end > position) return reader_.seek(frame->position);
-    apply_frame(*ledger_state_, unsealer_.open(*frame));
-    position_ = frame->end;
-    time_ms_ = frame->time_ms;
-  }
+  read_up_to(reader_, position, [this](const log::Frame& frame) {
+    apply_frame(*ledger_state_, unsealer_.open(frame));
+    position_ = frame.end;
+    time_ms_ = frame.time_ms;
+  });
 }
 
 bool History::next(Visit visit, log::Position limit) {

@@ -9,6 +9,10 @@
 
 namespace allot::ledger {
 
+// Shows the frames that make up the ledger state at `position`, from the start of its file, and leaves the
+// reader after them.
+void read_up_to(log::Reader& reader, log::Position position, absl::FunctionRef<void(const log::Frame&)> take);
+
 // Calls throw what log::Reader throws. A checkpoint that disagrees with the events before it is log::Corrupt.
 class History {
  public:
