@@ -36,6 +36,21 @@ bool lacks_a_price(const billing::Invoice& usage) {
   return std::ranges::any_of(usage.lines, &billing::Line::unpriced);
 }
 
+// The most that can have been charged for usage that the invoices, of any period so far, have no price for.
+Decimal charged_without_price(billing::TenantAccount& account,
+                              const std::map<billing::Period, billing::Projection::Charged>& charged) {
+  Decimal units;
+  for (const auto& [period, sum] : charged) {
+    if (period > account.present_period()) break;
+    billing::RatingTerms terms = account.terms_of(period);
+    terms.places = kExactPlaces;
+    const billing::Invoice usage{.lines = billing::rate_period(account.usage(), terms)};
+    if (lacks_a_price(usage))
+      units += std::max(sum.units - account.catalog().in_budget_units(usage.total()), Decimal());
+  }
+  return units;
+}
+
 // Where all was charged as it came, only a change of prices leaves more than the commits' rounding.
 std::int64_t true_up_of(const billing::Catalog& catalog, const billing::Invoice& usage,
                         const billing::Projection::Charged& charged) {
@@ -112,6 +127,9 @@ void Budgets::follow(const billing::Catalog& catalog) {
   }
   for (auto& [tenant, watch] : watches_) watch.room.clear();
   if (has_budget_) swept_to_.emplace();
+  const std::int64_t prices_ms = billing_state_.settings().price_changes.last_ms;
+  if (std::exchange(prices_ms_, prices_ms) != prices_ms)
+    usage_awaited_until_ = Clock::now() + kUsageAwaitedFor;
 }
 
 void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount) {
@@ -207,12 +225,10 @@ bool Budgets::is_ever_prepaid(const ledger::Tenant* tenant) const {
 // Their usage was charged at the old prices, and they send it when they take up the new.
 bool Budgets::awaits_other_hosts(const ledger::Tenant& tenant) const {
   const config::MeteringSettings& settings = billing_state_.settings();
-  const config::PriceChanges& changes = settings.price_changes;
-  if (!changes.is_recent(wall_clock::now_ms()) || !is_ever_prepaid(&tenant) ||
-      settings.rules->balance_stands(tenant, changes))
+  if (Clock::now() >= usage_awaited_until_ || !is_ever_prepaid(&tenant) ||
+      settings.rules->balance_stands(tenant, settings.price_changes))
     return false;
-  if (billing_state_.placement(tenant.name()).complete_through < absl::FromUnixMillis(changes.last_ms))
-    return true;
+  if (billing_state_.placement(tenant.name()).prices_ms < prices_ms_) return true;
   billing_state_.projection().catch_up();
   return false;
 }
@@ -246,8 +262,7 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   // A balance would tell the hosts that have the plan that its fee is paid.
   if (has_had_a_missing_plan(catalog, *review.record) && open_fee_of_missing_plan(account)) return review;
   review.credit = account.credit(usage.lines);
-  if (lacks_a_price(usage))
-    review.unpriced = std::max(charged[period].units - catalog.in_budget_units(usage.total()), Decimal());
+  if (review.credit->has_unlisted_usage) review.unpriced = charged_without_price(account, charged);
   review.balance = review.record->balance;
   note_lump_sums(account, usage.lines, review);
   look_by(tenant, account.end_of(period));
@@ -367,6 +382,7 @@ std::vector<Decimal> Budgets::finish(std::vector<Review>& reviews) {
     const bool is_short =
         !billing_state_.placement(review.update.tenant).in_fleet && spent < charged.back().floor();
     if (is_short) charged.back() = spent;
+    charged.back() += -review.unpriced;
     std::optional<ledger::BalanceSet> balance =
         review.credit ? balance_after(review, charged.back()) : std::nullopt;
     if (balance && is_short) look_by(review.update.tenant, review.time + absl::Seconds(1));
@@ -386,7 +402,7 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   const ledger::BalanceSet& old = review.balance;
   const std::int64_t now_ms = absl::ToUnixMillis(review.time);
   const Decimal included =
-      charged - review.unpriced + catalog.in_budget_units(review.credit->unused_included) - review.withheld;
+      charged + catalog.in_budget_units(review.credit->unused_included) - review.withheld;
   const Decimal all = included + catalog.in_budget_units(review.credit->balance);
   Decimal correction = all - review.withheld_of_top_ups;
   bool is_outdated = catalog.fees_since_balance(tenant, review.time).sign() > 0 ||
