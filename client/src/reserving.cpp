@@ -63,7 +63,8 @@ std::optional<Status> again_if(bool again, Status otherwise) {
 // Apart from the claim, so that the key's lines come while the records' do.
 void Reserving::hash_key(const shm::Segment& segment) {
   key_text_ = segment.hasher.name(options_.key);
-  shm::prefetch_key(segment, shm::KeyClaim::of(shm::Hasher::key(likely_digest(asked_[0].quota), key_text_)));
+  const auto likely = shm::KeyClaim::of(shm::Hasher::key(likely_digest(asked_[0].quota), key_text_));
+  shm::prefetch_key(segment, segment.index_chunk_of(likely.high), likely);
 }
 
 // Names rather than indexes, so that a key outlasts the eviction of its quota. The TTL is no part of it. The

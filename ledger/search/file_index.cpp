@@ -1,9 +1,9 @@
 #include "ledger/search/file_index.hpp"
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ledger/quota/decoder.hpp"
 
@@ -53,7 +53,7 @@ class BlockBuilder {
     std::visit(
         Overloaded{[&](const Reserved& reserved) {
                      add_reserve(reserved.id);
-                     own_slots_.insert(reserved.id.slot);
+                     own(reserved.id.slot);
                    },
                    [&](const Ended& ended) { add_slot(ended.slot); },
                    [&](const Extended& extended) { add_slot(extended.slot); },
@@ -93,13 +93,20 @@ class BlockBuilder {
     bounds_.newest_reserve_ms = std::max(bounds_.newest_reserve_ms, id.created_ms);
   }
   void add_slot(std::uint32_t slot) {
-    if (own_slots_.insert(slot).second) keys_.push_back(IndexKey::of_slot(slot));
+    if (own(slot)) keys_.push_back(IndexKey::of_slot(slot));
+  }
+  // False if it was already.
+  bool own(std::uint32_t slot) {
+    std::uint64_t& run = own_slots_[slot / 64];
+    const std::uint64_t bit = std::uint64_t{1} << slot % 64;
+    return (std::exchange(run, run | bit) & bit) == 0;
   }
 
   IndexBlock::Bounds bounds_;
   std::size_t events_ = 0;
   std::uint64_t oldest_charge_ms_ = UINT64_MAX;
-  absl::flat_hash_set<std::uint32_t> own_slots_;  // reserved in this block, or listed already
+  // Reserved in this block, or listed already. A bit for each, since slots are taken in runs.
+  absl::flat_hash_map<std::uint32_t, std::uint64_t> own_slots_;
   std::vector<IndexKey> keys_;
 };
 

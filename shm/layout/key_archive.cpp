@@ -5,7 +5,7 @@
 namespace allot::shm {
 namespace {
 
-std::optional<KeyMatch> probe(const Segment& segment, const KeyClaim& key) {
+const EndedKey* probe(const Segment& segment, const KeyClaim& key) {
   const KeyChunk& chunk = segment.index_chunk_of(key.high);
   for (std::uint32_t step = 0; step < kIndexEntries; ++step) {
     const IndexEntry entry{chunk.index[(key.high + step) % kIndexEntries].load()};
@@ -14,9 +14,9 @@ std::optional<KeyMatch> probe(const Segment& segment, const KeyClaim& key) {
     const std::uint64_t oldest = segment.header->oldest_key.load();
     if (entry.after(oldest) < 0) continue;
     const EndedKey& ended = segment.ended_key(oldest + entry.after(oldest));
-    if (ended.digest_low() == key.low) return ended.load();
+    if (ended.digest_low() == key.low) return &ended;
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 }  // namespace
@@ -45,9 +45,14 @@ void EndedKey::store(const KeyClaim& claim, const HoldId& id, SlotState settleme
 std::optional<KeyMatch> find_ended_key(const Segment& segment, const KeyClaim& key) {
   for (;;) {
     const std::uint64_t freed = segment.header->key_chunks_freed.load();
-    const std::optional<KeyMatch> match = probe(segment, key);
-    if (segment.header->key_chunks_freed.load() == freed || !in_place(Safeguard::archive_recheck))
+    const auto is_sure = [&] {
+      return segment.header->key_chunks_freed.load() == freed || !in_place(Safeguard::archive_recheck);
+    };
+    if (const EndedKey* const ended = probe(segment, key); ended == nullptr) {
+      if (is_sure()) return std::nullopt;
+    } else if (const KeyMatch match = ended->load(); is_sure()) {
       return match;
+    }
   }
 }
 

@@ -25,7 +25,7 @@ KeyMatch truer_of(const KeyMatch& one, const KeyMatch& other) {
 }
 
 // The state is `voided` if there is no claim on the key.
-KeyMatch find_claim(const Segment& segment, ChainHead head, const KeyClaim& key, KeyUse use) {
+ALLOT_INLINE KeyMatch find_claim(const Segment& segment, ChainHead head, const KeyClaim& key, KeyUse use) {
   KeyMatch found{};
   std::uint32_t link = head.first();
   for (std::size_t walked = 0; link - 1 < segment.slots.size() && walked < segment.slots.size(); ++walked) {

@@ -37,11 +37,11 @@ enum class KeyUse : std::uint8_t {
   reserve_again,  // the same request's released or expired reservation is not in the way
 };
 
-ALLOT_INLINE void prefetch_key(const Segment& segment, const KeyClaim& key) {
-  // A search for a new key passes eight entries on average, and thirty in a chunk that is about to be split.
-  const KeyChunk& chunk = segment.index_chunk_of(key.high);
-  for (const unsigned step : {0, 8, 16}) prefetch_once(&chunk.index[(key.high + step) % kIndexEntries]);
+// `chunk` is the key's in the archive's index.
+ALLOT_INLINE void prefetch_key(const Segment& segment, const KeyChunk& chunk, const KeyClaim& key) {
   prefetch_to_write(&segment.chain_of(key));
+  // A search for a new key passes eight entries on average, and thirty in a chunk that is about to be split.
+  for (const unsigned step : {0, 8, 16}) prefetch_once(&chunk.index[(key.high + step) % kIndexEntries]);
 }
 
 KeySearch search_key(const Segment& segment, const KeyClaim& key, KeyUse use);

@@ -1,5 +1,6 @@
 #include "shm/ops/reserve.hpp"
 
+#include <new>
 #include <utility>
 
 namespace allot::shm {
@@ -319,7 +320,8 @@ ALLOT_INLINE ResultCode attempt(JournalWriter& writer, std::span<const BoundDema
   }
   // Last, since what is in the way may be this very key's, and its lines have had the time to arrive.
   if (is_keyed) {
-    out.search = search_key(segment, *key, terms.key_use);
+    // In place, since a copy would stall on the stores that made it.
+    new (&out.search) KeySearch(search_key(segment, *key, terms.key_use));
     if (out.search.code != ResultCode::ok) return out.search.code;
     if (code == ResultCode::ok && segment.header->keys_full.peek() != 0) return ResultCode::no_key_room;
   }

@@ -20,6 +20,9 @@ class KeyArchivist {
            std::uint64_t time_ms);
   void forget_older_than(std::uint64_t time_ms);
 
+  [[nodiscard]] const shm::KeyChunk& index_chunk_of(const shm::KeyClaim& claim) const {
+    return segment_.key_chunks[directory_[shm::directory_place(claim.high)]];
+  }
   [[nodiscard]] std::uint64_t size() const { return next_ - oldest_; }
   [[nodiscard]] std::uint32_t chunks() const {
     return static_cast<std::uint32_t>(ranges_.size() - free_.size());

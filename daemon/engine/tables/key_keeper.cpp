@@ -48,7 +48,7 @@ void KeyKeeper::take_up() {
 void KeyKeeper::on_settlement(const shm::KeyClaim& key, const shm::HoldId& id, shm::SlotState settlement) {
   if (arrived_ - finished_ == waiting_.size()) finish(waiting_[finished_++ % waiting_.size()]);
   waiting_[arrived_++ % waiting_.size()] = {key, id, settlement};
-  shm::prefetch_key(context_.segment, key);
+  shm::prefetch_key(context_.segment, archive_.index_chunk_of(key), key);
   shm::prefetch(&context_.segment.slots[id.slot].next_in_chain);
 }
 
