@@ -28,7 +28,8 @@ function(allot_test name)
   endforeach()
 endfunction()
 
-foreach(folder IN ITEMS support unit/base unit/shm unit/ledger/log unit/ledger/crypto unit/ledger/quota unit/billing
-                        unit/daemon/clock unit/daemon/config unit/daemon/engine unit/daemon/metering sim system fuzz)
+foreach(folder IN ITEMS support unit/base unit/shm unit/client unit/ledger/log unit/ledger/crypto unit/ledger/quota
+                        unit/billing unit/daemon/clock unit/daemon/config unit/daemon/engine unit/daemon/metering sim
+                        system fuzz)
   add_subdirectory(${folder})
 endforeach()

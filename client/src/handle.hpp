@@ -72,11 +72,13 @@ inline bool renew_binding(const Quota& quota, const shm::Segment& segment) {
   if (!Access::handle(quota).bind(segment, 0, bound)) return false;
   Access::binding(quota).store(Binding::of(bound.quota, bound.plan).bits, std::memory_order_relaxed);
   const shm::Digest name = segment.records[bound.quota].name.load();
-  Access::name_hint(quota).store(name.high << 32 | static_cast<std::uint32_t>(name.low), std::memory_order_relaxed);
+  Access::name_hint(quota).store(name.high << 32 | static_cast<std::uint32_t>(name.low),
+                                 std::memory_order_relaxed);
   return true;
 }
 
-// As much of the name's digest as says where its keys lie. It may be out of date, so it is only for a prefetch.
+// As much of the name's digest as says where its keys lie. It may be out of date, so it is only for a
+// prefetch.
 ALLOT_INLINE shm::Digest likely_digest(const Quota& quota) {
   const std::uint64_t hint = Access::name_hint(quota).load(std::memory_order_relaxed);
   return {hint, hint >> 32};

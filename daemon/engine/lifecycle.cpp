@@ -99,10 +99,9 @@ void Engine::restore_lost_records(std::uint64_t ledger_end_ms) {
   for (std::uint32_t slot = 0; slot < ledger_state.slots_seen(); ++slot) {
     if (ledger_state.hold(slot) == nullptr) continue;
     for (const ledger::RecordedItem& item : ledger_state.hold(slot)->items) {
-      for_each_level(ledger_state, shared(item),
-                     [&](std::uint32_t quota, unsigned, shm::Kind kind) {
-                       if (kind == shm::Kind::rate) held[quota] += item.amount;
-                     });
+      for_each_level(ledger_state, shared(item), [&](std::uint32_t quota, unsigned, shm::Kind kind) {
+        if (kind == shm::Kind::rate) held[quota] += item.amount;
+      });
     }
   }
   for (const std::uint32_t quota : quotas.by_depth()) {
@@ -140,12 +139,11 @@ void Engine::expire_holds_past_allowances() {
     if (hold == nullptr) continue;
     bool fits = true;
     for (const ledger::RecordedItem& item : hold->items) {
-      for_each_level(context.ledger_state, shared(item),
-                     [&](std::uint32_t quota, unsigned, shm::Kind) {
-                       const ledger::Account& account = context.ledger_state.account(quota);
-                       fits &= context.ledger_state.allowance(quota) == nullptr || !allowances.lends(quota) ||
-                               quotas.rule(quota)->shadow || account.used() <= account.ceiling;
-                     });
+      for_each_level(context.ledger_state, shared(item), [&](std::uint32_t quota, unsigned, shm::Kind) {
+        const ledger::Account& account = context.ledger_state.account(quota);
+        fits &= context.ledger_state.allowance(quota) == nullptr || !allowances.lends(quota) ||
+                quotas.rule(quota)->shadow || account.used() <= account.ceiling;
+      });
     }
     if (fits) continue;
     reaper.on_settlement(*hold);

@@ -41,12 +41,14 @@ struct RecordedItem {
   }
   // The quota and the shape as one word.
   [[nodiscard]] std::uint64_t target() const {
- std::uint64_t word = 0;
- std::memcpy(&word, this, sizeof word);
- return word;
-}
+    std::uint64_t word = 0;
+    std::memcpy(&word, this, sizeof word);
+    return word;
+  }
   void set_target(std::uint64_t word) { std::memcpy(this, &word, sizeof word); }
-  bool operator==(const RecordedItem& other) const { return target() == other.target() && amount == other.amount; }
+  bool operator==(const RecordedItem& other) const {
+    return target() == other.target() && amount == other.amount;
+  }
 };
 BOOST_DESCRIBE_STRUCT(RecordedItem, (), (quota, shape, amount))
 using Items = boost::container::static_vector<RecordedItem, kMaxItems>;

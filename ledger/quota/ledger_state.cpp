@@ -91,7 +91,8 @@ LedgerState::LedgerState() : names_(kNameSets, NameSet(0, ByName{&accounts_}, By
     account.owed += static_cast<double>(static_cast<std::int64_t>(amount));
 }
 
-[[gnu::noinline]] void LedgerState::before_change(std::span<const RecordedItem> items, std::optional<std::uint32_t> slot) {
+[[gnu::noinline]] void LedgerState::before_change(std::span<const RecordedItem> items,
+                                                  std::optional<std::uint32_t> slot) {
   if (slot) snapshot_->preserve_hold(*slot);
   for (const RecordedItem& item : items) {
     for (std::uint32_t quota = item.quota; quota != kNoParent; quota = accounts_[quota].parent)

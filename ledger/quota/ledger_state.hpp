@@ -110,7 +110,8 @@ class LedgerState {
   // These two take any number. GCC drops the calls unless it must inline them, since they have no effect.
   [[gnu::always_inline]] void prefetch_account(std::uint32_t quota) const {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not pass the end, and a prefetch may.
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(accounts_.data()) + quota * sizeof(Account)));
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(accounts_.data()) +
+                                                     quota * sizeof(Account)));
   }
   [[gnu::always_inline]] void prefetch_hold(std::uint32_t slot) const {
     if (const LiveHold* const found = hold(slot)) {
@@ -217,7 +218,7 @@ class LedgerState {
   // Slots go round their whole table. A hold takes the place that was left last, which is still in the cache.
   std::vector<LiveHold> holds_;
   std::vector<std::uint32_t> hold_of_slot_;  // a place in `holds_` plus one, or zero
-  std::uint32_t first_spare_ = 0;  // the same
+  std::uint32_t first_spare_ = 0;            // the same
   std::size_t live_holds_ = 0;
   std::size_t keyed_holds_ = 0;
   std::uint64_t last_key_ms_ = 0;

@@ -32,7 +32,9 @@ class Hasher {
   explicit Hasher(Digest seed);
 
   [[nodiscard]] Digest name(std::string_view text) const;
-  [[nodiscard]] Digest key(Digest first_quota, std::string_view text) const { return key(first_quota, name(text)); }
+  [[nodiscard]] Digest key(Digest first_quota, std::string_view text) const {
+    return key(first_quota, name(text));
+  }
   // The halves cross so that swapping the quota's name and the key gives another digest.
   ALLOT_INLINE static Digest key(Digest first_quota, Digest text) {
     return {text.low ^ first_quota.high, text.high + first_quota.low};

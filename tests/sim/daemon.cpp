@@ -198,8 +198,9 @@ void Daemon::charge_late(Hold& hold, std::uint64_t amount) {
     const Change change{static_cast<std::int64_t>(amount), engine_->context.wall(engine_->context.now.ms)};
     engine_->adjustments.charge_late(
         {{hold.id.slot, hold.id.generation, hold.id.created_ms}, {item}, {amount}});
-    engine_->after_effect(
-        [this, &hold, item, change] { oracle_.on_late_charge(hold.names[0], engine::shared(item).shape.bits, change); });
+    engine_->after_effect([this, &hold, item, change] {
+      oracle_.on_late_charge(hold.names[0], engine::shared(item).shape.bits, change);
+    });
   });
 }
 

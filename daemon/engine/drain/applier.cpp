@@ -41,7 +41,9 @@ ALLOT_INLINE ApplyResult Applier::book_settlement(JournalEntry& operation, std::
   const std::uint32_t slot = operation.head.slot();
   const ledger::LiveHold* hold = context_.ledger_state.hold(slot);
   if (hold == nullptr || hold->generation != operation.hold.id.generation) return ApplyResult::too_early;
-  if (!std::ranges::equal(std::span(hold->items.data(), hold->items.size()), std::span(operation.hold.items.data(), operation.hold.items.size())) || !parts_.counters.is_held_on(slot, operation.shard))
+  if (!std::ranges::equal(std::span(hold->items.data(), hold->items.size()),
+                          std::span(operation.hold.items.data(), operation.hold.items.size())) ||
+      !parts_.counters.is_held_on(slot, operation.shard))
     return ApplyResult::nonsense;
 
   ledger::Ended& event = operation.ending;

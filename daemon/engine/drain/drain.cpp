@@ -23,10 +23,16 @@ ALLOT_INLINE void prefetch_for(const JournalEntry& operation, const ledger::Ledg
 
 }  // namespace
 
-Drain::Drain(Context& context, Journals& journals, Activity& activity, const Counters& counters, Recount& recount,
-        KeyKeeper& keys, Applier& applier)
-      : context_(context), journals_(journals), activity_(activity), counters_(counters), recount_(recount),
-        keys_(keys), applier_(applier), batch_(kBatchEntries) {}
+Drain::Drain(Context& context, Journals& journals, Activity& activity, const Counters& counters,
+             Recount& recount, KeyKeeper& keys, Applier& applier)
+    : context_(context),
+      journals_(journals),
+      activity_(activity),
+      counters_(counters),
+      recount_(recount),
+      keys_(keys),
+      applier_(applier),
+      batch_(kBatchEntries) {}
 
 std::uint64_t Drain::run() {
   behind_ = false;
@@ -82,7 +88,8 @@ std::uint64_t Drain::walk(std::uint32_t journal, std::uint64_t position) {
     }
     const std::uint64_t stop = std::min(end, shm::page_end(position));
     while (position < stop) {
-      const std::span<JournalEntry> entries = read_batch(journal, page, position, stop, overdue ? open : head, !overdue);
+      const std::span<JournalEntry> entries =
+          read_batch(journal, page, position, stop, overdue ? open : head, !overdue);
       if (entries.empty()) {
         journals_.condemn(journal, "an entry is malformed");
         return position;
@@ -104,8 +111,11 @@ bool Drain::is_overdue(std::uint32_t journal, std::uint64_t open) {
          context_.segment.journals[journal].revoked.load() >= open;
 }
 
-[[gnu::flatten, gnu::noinline]] std::span<JournalEntry> Drain::read_batch(std::uint32_t journal, shm::JournalWord* page,
-     std::uint64_t position, std::uint64_t stop, std::uint64_t end, bool published) {
+[[gnu::flatten, gnu::noinline]] std::span<JournalEntry> Drain::read_batch(std::uint32_t journal,
+                                                                          shm::JournalWord* page,
+                                                                          std::uint64_t position,
+                                                                          std::uint64_t stop,
+                                                                          std::uint64_t end, bool published) {
   JournalEntry* operation = batch_.data();
   for (; position < stop && operation != batch_.data() + batch_.size(); position = operation++->number) {
     // The owner's core has these lines.
@@ -120,7 +130,9 @@ bool Drain::is_overdue(std::uint32_t journal, std::uint64_t open) {
   return {batch_.data(), operation};
 }
 
-[[gnu::flatten, gnu::noinline]] std::size_t Drain::book_batch(std::uint32_t journal, std::span<JournalEntry> entries, bool published) {
+[[gnu::flatten, gnu::noinline]] std::size_t Drain::book_batch(std::uint32_t journal,
+                                                              std::span<JournalEntry> entries,
+                                                              bool published) {
   ApplyResult applied = ApplyResult::done;
   JournalEntry* operation = entries.data();
   for (const JournalEntry* const end = operation + entries.size(); operation != end; ++operation) {

@@ -33,9 +33,10 @@ class Drain {
 
   std::uint64_t walk(std::uint32_t journal, std::uint64_t position);
   bool is_overdue(std::uint32_t journal, std::uint64_t open);
-  // Copies entries out up to `stop`, or to one that is malformed, and asks for the lines that booking them will need. None may pass `end`.
+  // Copies entries out up to `stop`, or to one that is malformed, and asks for the lines that booking them
+  // will need. None may pass `end`.
   std::span<JournalEntry> read_batch(std::uint32_t journal, shm::JournalWord* page, std::uint64_t position,
-                           std::uint64_t stop, std::uint64_t end, bool published);
+                                     std::uint64_t stop, std::uint64_t end, bool published);
   // Returns how many it booked. The next must stay in its journal.
   std::size_t book_batch(std::uint32_t journal, std::span<JournalEntry> entries, bool published);
   ApplyResult take_over_and_book(JournalEntry& operation);

@@ -10,15 +10,16 @@ namespace {
   for (std::size_t index = 0; index < out.hold.items.size(); ++index, word += item_words) {
     const std::uint64_t target = word->peek();
     const std::uint64_t used = out.head.kind() == shm::EntryKind::settlement ? out.ending.used[index] : 0;
-    if (shm::Item::of(target, 0).shard != out.shard || (out.hold.items[index].amount | used) > shm::kMaxAmount) return false;
+    if (shm::Item::of(target, 0).shard != out.shard ||
+        (out.hold.items[index].amount | used) > shm::kMaxAmount)
+      return false;
     out.shadowed_levels |= (target >> shm::kShadowShift & 0xff) << 8 * index;
   }
   return true;
 }
 
 template <shm::EntryKind Kind>
-ALLOT_INLINE bool read_items(shm::EntryHead head, const shm::JournalWord* word,
-                             JournalEntry& out) {
+ALLOT_INLINE bool read_items(shm::EntryHead head, const shm::JournalWord* word, JournalEntry& out) {
   constexpr bool kIsSettlement = Kind == shm::EntryKind::settlement;
   constexpr unsigned kItemWords = kIsSettlement ? 3 : 2;
   const bool is_keyed = Kind == shm::EntryKind::reserve && head.keyed();
@@ -56,7 +57,7 @@ ALLOT_INLINE bool read_items(shm::EntryHead head, const shm::JournalWord* word,
     const std::uint64_t target = word[0].peek();
     next->set_target(target & shm::kMaxAmount);
     unusual |= (target ^ shard_bits) | (next++->amount = word[1].peek());
-    if (kIsSettlement) unusual |= *used++ = word[2].peek();
+    if (kIsSettlement) unusual |= * used++ = word[2].peek();
     end += shm::Item::of(target, 0).shape.steps();
     word += kItemWords;
   } while (word != notes);

@@ -24,10 +24,6 @@ std::uint32_t wanted_rule(const ledger::Account& account, const config::Rule* ru
 
 }  // namespace
 
-bool Windows::has_adopted(const ledger::Account& account, const config::Rule* rule) {
-  return wanted_rule(account, rule) == account.window_rule;
-}
-
 void Windows::adopt(std::uint32_t quota) {
   const ledger::Account& account = context_.ledger_state.account(quota);
   const config::Rule* rule = quotas_.rule(quota);

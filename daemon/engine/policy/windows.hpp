@@ -15,8 +15,6 @@ class Windows {
   // After a quota's rule has been resolved. Of its usage, a new kind of window keeps only what was spent
   // within it. If finding that takes much reading, the old window stands until `run` has done it.
   void adopt(std::uint32_t quota);
-  // Whether the account's window is the rule's.
-  static bool has_adopted(const ledger::Account& account, const config::Rule* rule);
 
   // Before `adopt`: whether the ledger last knew the quota as a bare prefix.
   static bool is_newly_ruled(const ledger::Account& account) { return account.window_rule == 0; }

@@ -29,10 +29,9 @@ void Reaper::restore() {
     slot.stamp.put(shm::SlotStamp::of(hold->created_ms, hold->items.size()).bits);
     for (unsigned at = 0; const ledger::RecordedItem& item : hold->items) {
       context_.segment.item_of(index, at++).store(shared(item));
-      for_each_level(context_.ledger_state, shared(item),
-                     [&](std::uint32_t quota, unsigned, shm::Kind) {
-                       context_.segment.records[quota].cover_deadline(hold->deadline_ms);
-                     });
+      for_each_level(context_.ledger_state, shared(item), [&](std::uint32_t quota, unsigned, shm::Kind) {
+        context_.segment.records[quota].cover_deadline(hold->deadline_ms);
+      });
     }
   }
 }
@@ -43,6 +42,8 @@ void Reaper::on_bound(std::uint32_t slot, std::uint32_t session) {
   block_has_bound_[slot / shm::kBlockSize] = true;
   if (owner.is_dead) look_by(slot, 0);
 }
+
+void Reaper::on_unbound(std::uint32_t session) { --bound_[session].holds; }
 
 std::uint64_t Reaper::due_ms(const ledger::LiveHold& hold) const {
   return hold.bound_session != 0 && bound_.at(hold.bound_session).is_dead ? 0 : hold.deadline_ms;

@@ -29,7 +29,7 @@ class Reaper {
   // After its deadline has moved.
   void watch(std::uint32_t slot) { look_by(slot, due_ms(*context_.ledger_state.hold(slot))); }
   void on_settlement(const ledger::LiveHold& hold) {
-    if (hold.bound_session != 0) --bound_[hold.bound_session].holds;
+    if (hold.bound_session != 0) on_unbound(hold.bound_session);
   }
   // After the table of slots has grown.
   void fit();
@@ -63,6 +63,7 @@ class Reaper {
     earliest_ = std::min(earliest_, time_ms);
   }
   void on_bound(std::uint32_t slot, std::uint32_t session);
+  void on_unbound(std::uint32_t session);
   [[nodiscard]] std::uint64_t due_ms(const ledger::LiveHold& hold) const;
   bool reap_block(std::uint32_t block);
   bool expire(std::uint32_t slot, const ledger::LiveHold& hold);

@@ -77,7 +77,9 @@ void Recount::cut() {
 
 void Recount::count(const JournalEntry& operation, bool won, const Fences& fences) {
   // One that was opened after the cut has no step at or below it.
-  if (fences.empty() && (operation.journal >= open_at_cut_.size() || operation.number > open_at_cut_[operation.journal])) return;
+  if (fences.empty() &&
+      (operation.journal >= open_at_cut_.size() || operation.number > open_at_cut_[operation.journal]))
+    return;
   for (const EntryItem& entry_item : operation.entry_items()) {
     if (context_.ledger_state.fits(booked(entry_item.item)))
       count(entry_item, operation.head.kind(), won, fences);

@@ -73,8 +73,7 @@ void Counters::take_up() {
     const ledger::LiveHold* hold = ledger_state.hold(slot);
     if (hold == nullptr) continue;
     const std::uint8_t shard = context_.segment.item_of(slot, 0).load().shard;
-    for (const ledger::RecordedItem& item : hold->items)
-      on_reserve(slot, shared(item, shard));
+    for (const ledger::RecordedItem& item : hold->items) on_reserve(slot, shared(item, shard));
   }
 }
 

@@ -1,0 +1,1 @@
+allot_test(client_test SOURCES steady_clock_test.cpp LIBRARIES allot_client_objects allot_name)
