@@ -17,13 +17,23 @@ bool kernel_trusts_cycles() {
   return source == "tsc";
 }
 
+void finish_earlier_instructions() {
+#ifdef __x86_64__
+  __builtin_ia32_lfence();
+#endif
+}
+
 }  // namespace
 
 SteadyClock::SteadyClock(std::int64_t offset_ns)
     : offset_ns_(offset_ns), trusts_cycles_(kernel_trusts_cycles()) {}
 
-// Each doubt is settled towards an earlier time, so that no rate refills early. The lag is at most five times
-// a reading's own length.
+// Where in a reading the kernel took its time is unknown, and is settled so that the result lags, by about
+// two microseconds at most.
+//
+// Tolerated error: if the kernel slows its clock, or stops trusting the counter, the result may lead until
+// the next reading. A rate then refills early by that much, which is about a millisecond at most and does not
+// add up.
 std::uint64_t SteadyClock::read_precise_ns() const {
   constexpr std::uint64_t kLongestReading = 1 << 10;
   constexpr std::uint64_t kFurthestAhead = 1 << 21;
@@ -31,11 +41,12 @@ std::uint64_t SteadyClock::read_precise_ns() const {
   const std::uint64_t before = trusts_cycles_ ? cycles() : 0;
   clock_gettime(CLOCK_MONOTONIC, &time);
   if (!trusts_cycles_) return steady_ns(time);
+  finish_earlier_instructions();
   const Reading earlier = std::exchange(last_, {steady_ns(time), before, cycles()});
   const std::uint64_t span = last_.cycles_after - earlier.cycles_before;
   const bool is_sharp = last_.cycles_after - before <= kLongestReading &&
                         earlier.cycles_after - earlier.cycles_before <= kLongestReading;
-  // A longer span may have had a suspend in it.
+  // A longer span may have had a suspend in it, and would overflow.
   good_for_cycles_ = is_sharp && span <= 4 * kFurthestAhead ? std::min(2 * span, kFurthestAhead) : 0;
   if (good_for_cycles_ != 0) ns_per_cycle_ = ((last_.ns - earlier.ns) << 32) / span;
   return last_.ns;

@@ -43,7 +43,7 @@ class SteadyClock {
 #endif
   }
   // The kernel's precise clock waits for every earlier instruction, and so for the call's cache misses. For
-  // up to a millisecond after a reading, the cycle counter that the kernel itself uses carries it forward.
+  // about a millisecond after a reading, the cycle counter that the kernel itself uses carries it forward.
   ALLOT_INLINE std::uint64_t precise_ns() const {
     const std::uint64_t elapsed = good_for_cycles_ != 0 ? cycles() - last_.cycles_after : 0;
     return elapsed < good_for_cycles_ ? last_.ns + (elapsed * ns_per_cycle_ >> 32) : read_precise_ns();

@@ -92,9 +92,14 @@ void File::truncate(std::uint64_t size) { check_io(disk_->truncate(handle_, size
 
 void File::sync() { check_io(disk_->sync(handle_), "sync", path_); }
 
+void File::rename(const std::string& to) {
+  check_io(disk_->rename(path_, to), "rename", path_);
+  path_ = to;
+}
+
 void File::sync_and_rename(const std::string& to) {
   sync();
-  check_io(disk_->rename(path_, to), "rename", path_);
+  rename(to);
 }
 
 bool exists(Disk& disk, const std::string& path) { return File::open_if_present(disk, path).has_value(); }

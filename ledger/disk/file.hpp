@@ -29,6 +29,7 @@ class File {
   void copy_range(const File& source, std::uint64_t begin, std::uint64_t end);
   void truncate(std::uint64_t size);
   void sync();
+  void rename(const std::string& to);
   // So that the file appears there whole or not at all. Its directory is left for the caller to sync.
   void sync_and_rename(const std::string& to);
 

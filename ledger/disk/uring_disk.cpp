@@ -8,7 +8,7 @@
 namespace allot::log {
 namespace {
 
-constexpr unsigned kRingEntries = 16;  // A writer has at most two operations in flight.
+constexpr unsigned kRingEntries = 16;  // A writer has at most three operations in flight.
 constexpr std::size_t kMaxWriteBytes = 1 << 30;
 constexpr Disk::Ticket kUnwanted = 0;
 

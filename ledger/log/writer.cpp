@@ -61,6 +61,7 @@ Writer::Writer(Disk& disk, WriterState state)
       synced_end_(tip_.end),
       durable_(tip_.content_end) {
   files_.emplace_back(disk, file_path(tip_.directory, tip_.file_number), Disk::Mode::write);
+  StagedFile::remove_any(disk, tip_.directory);
   if (tip_.needs_seal) seal(tip_.content_end);
   start_io();
 }
@@ -75,6 +76,15 @@ Position Writer::append(Bytes payload, std::int64_t time_ms, bool then_sync) {
   encode(open_batch(), FrameKind::data, payload, time_ms);
   then_sync ? request_sync() : start_write();
   return appended();
+}
+
+void Writer::stage(const Checkpoint& checkpoint, std::size_t least) try {
+  // Until the last rotation has its file, that may be the one under the staged name.
+  if (!staged_ && checkpoint.bytes_.size() >= least && open_file_number_ == tip_.file_number)
+    staged_ = std::make_unique<StagedFile>(disk_, tip_.directory);
+  if (staged_) staged_->extend(checkpoint.bytes_, least);
+} catch (const std::system_error&) {
+  return;  // The rotation then writes it all, and reports the fault if that lasts.
 }
 
 // The header and the checkpoint share a batch, so that no sync can end between them.
@@ -92,9 +102,12 @@ Position Writer::rotate(Checkpoint checkpoint, std::int64_t time_ms) {
   Batch& batch = new_batch();
   batch.bytes = std::move(checkpoint.bytes_);
   std::ranges::copy(bytes_of(header), batch.bytes.begin());
+  batch.staged = std::move(staged_);
+  batch.headers.push_back({0, sizeof header});
   tip_.end += sizeof header;
   for (FrameHeader& part : checkpoint.headers_) {
     std::byte* const start = batch.bytes.data() + file_bytes();
+    batch.headers.push_back({file_bytes(), sizeof part});
     place(part, time_ms);
     std::ranges::copy(bytes_of(part), start);
   }
@@ -195,8 +208,8 @@ void Writer::start_io() {
 
 void Writer::start_write() {
   if (write_ticket_ || queue_.empty() || awaiting_retry_ || health_ == Health::failed) return;
-  const Batch& batch = queue_.front();
-  if (batch.file_number != open_file_number_ && !create_file(batch.file_number)) return;
+  Batch& batch = queue_.front();
+  if (batch.file_number != open_file_number_ && !create_file(batch)) return;
   const Disk::Handle file = files_.back().handle();
   const std::uint64_t offset = batch.offset + batch.bytes_done;
   const Bytes bytes = Bytes(batch.bytes).subspan(batch.bytes_done);
@@ -209,16 +222,28 @@ void Writer::start_write() {
   }
 }
 
-bool Writer::create_file(std::uint64_t number) {
+bool Writer::create_file(Batch& batch) {
   try {
-    files_.emplace_back(disk_, file_path(tip_.directory, number), Disk::Mode::create);
+    if (!place_staged_file(batch))
+      files_.emplace_back(disk_, file_path(tip_.directory, batch.file_number), Disk::Mode::create);
   } catch (const std::system_error& error) {
     stop_writing(error.code().value(), error.what());
     return false;
   }
-  open_file_number_ = number;
+  open_file_number_ = batch.file_number;
   directory_changed_ = true;
   return true;
+}
+
+bool Writer::place_staged_file(Batch& batch) try {
+  const std::unique_ptr<StagedFile> staged = std::move(batch.staged);
+  if (!staged) return false;
+  files_.push_back(staged->place(batch.bytes, batch.headers, file_path(tip_.directory, batch.file_number)));
+  // A write of nothing would pass for a full disk.
+  batch.bytes_done = std::min(staged->written(), batch.bytes.size() - 1);
+  return true;
+} catch (const std::system_error&) {
+  return false;
 }
 
 void Writer::finish_write(Disk::Result result) {

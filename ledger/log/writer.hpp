@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "ledger/disk/file.hpp"
 #include "ledger/log/format.hpp"
 #include "ledger/log/recover.hpp"
+#include "ledger/log/staged_file.hpp"
 
 namespace allot::log {
 
@@ -32,7 +34,7 @@ class Checkpoint {
   std::vector<FrameHeader> headers_;  // room is left for each in `bytes_`
 };
 
-// Appends frames from one thread, reading no clock. Only `flush` and the destructor wait for the disk.
+// Appends frames from one thread, reading no clock. Only `flush` and the destructor wait for a sync.
 //
 // 1. One write is in flight at a time, in the log's order, so a killed process leaves a prefix.
 // 2. Syncs run beside the writes, across a rotation too, and cover only whole frames and whole checkpoints.
@@ -49,6 +51,9 @@ class Writer {
   // Frames queue while the disk is slow or full: the caller bounds `queued_bytes()`.
   // `then_sync` does what a `request_sync` afterwards would, and spares the sync a wait for the next poll.
   Position append(Bytes payload, std::int64_t time_ms, bool then_sync = false);
+  // Writes ahead, `least` bytes or more at a time, a checkpoint that is still growing and that the next
+  // `rotate` will be given.
+  void stage(const Checkpoint& checkpoint, std::size_t least);
   // Begins a file with this checkpoint, which must reflect all that was appended, and requests a sync.
   // Returns the checkpoint's end. Appending may go on at once.
   Position rotate(Checkpoint checkpoint, std::int64_t time_ms);
@@ -81,8 +86,10 @@ class Writer {
     std::uint64_t offset = 0;
     std::vector<std::byte> bytes;
     std::size_t bytes_done = 0;
-    Position content_end = 0;  // `written()` once it is out.
-    Position sealed = 0;       // `durable()` once it is out, if it holds a seal.
+    Position content_end = 0;            // `written()` once it is out.
+    Position sealed = 0;                 // `durable()` once it is out, if it holds a seal.
+    std::unique_ptr<StagedFile> staged;  // Has its first bytes, but not the headers among them.
+    std::vector<StagedFile::Range> headers;
   };
   // One group sync: each file with unsynced bytes, oldest first, then the directory if a name is new.
   struct SyncRound {
@@ -100,7 +107,8 @@ class Writer {
   void seal(Position content_end);
   void start_io();
   void start_write();
-  bool create_file(std::uint64_t number);
+  bool create_file(Batch& batch);
+  bool place_staged_file(Batch& batch);
   void finish_write(Disk::Result result);
   void begin_round(Position end, Position content_end);
   void start_sync();
@@ -115,6 +123,7 @@ class Writer {
   std::deque<File> files_;  // The last is being written; the others await their final sync.
   std::uint64_t open_file_number_;
   bool directory_changed_ = false;
+  std::unique_ptr<StagedFile> staged_;
 
   std::deque<Batch> queue_;
   std::vector<std::vector<std::byte>> spare_buffers_;

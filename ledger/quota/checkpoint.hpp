@@ -19,6 +19,7 @@ class CheckpointBuilder {
   // Between frames. It handles about `budget` quotas or holds, and returns the checkpoint once it has caught
   // up.
   std::optional<log::Checkpoint> advance(std::size_t budget);
+  [[nodiscard]] const log::Checkpoint& so_far() const { return checkpoint_; }
 
  private:
   void end_part();

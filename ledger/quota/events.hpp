@@ -4,8 +4,10 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <bit>
 #include <boost/container/static_vector.hpp>
 #include <boost/describe/class.hpp>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -33,12 +35,9 @@ enum class AdjustmentCause : std::uint8_t { free, reconcile, ingest, lost_allowa
 // An item with no shape is usage of the budget before it, and its `quota` is a price's record.
 struct RecordedItem {
   std::uint32_t quota;
-  std::uint32_t shape;  // the Kind of each level, two bits each from the root
+  std::uint32_t shape;  // the Kind of each level, two bits each from the root, in the low 16
   std::uint64_t amount;
 
-  [[nodiscard]] RecordedKind kind_at(unsigned depth) const {
-    return static_cast<RecordedKind>(shape >> (2 * depth) & 3);
-  }
   // The quota and the shape as one word.
   [[nodiscard]] std::uint64_t target() const {
     std::uint64_t word = 0;
@@ -50,6 +49,7 @@ struct RecordedItem {
     return target() == other.target() && amount == other.amount;
   }
 };
+static_assert(offsetof(RecordedItem, shape) == 4 && std::endian::native == std::endian::little);
 BOOST_DESCRIBE_STRUCT(RecordedItem, (), (quota, shape, amount))
 using Items = boost::container::static_vector<RecordedItem, kMaxItems>;
 using Amounts = boost::container::static_vector<std::uint64_t, kMaxItems>;

@@ -66,7 +66,7 @@ struct alignas(64) LiveHold {
   std::uint64_t deadline_ms = 0;
   std::uint32_t generation = 0;
   std::uint32_t bound_session = 0;
-  std::uint32_t next_spare = 0;  // once it has ended
+  std::uint32_t next_spare = 0;  // once it has ended: as `first_spare_`
   std::optional<RecordedKey> key;
   Items items;
 };
@@ -107,7 +107,8 @@ class LedgerState {
     return slot < hold_of_slot_.size() && hold_of_slot_[slot] != 0 ? &holds_[hold_of_slot_[slot] - 1]
                                                                    : nullptr;
   }
-  // These two take any number. GCC drops the calls unless it must inline them, since they have no effect.
+  // These two accept an index that is out of range. GCC drops the calls unless it must inline them, since
+  // they have no effect.
   [[gnu::always_inline]] void prefetch_account(std::uint32_t quota) const {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not pass the end, and a prefetch may.
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(accounts_.data()) +
@@ -192,7 +193,9 @@ class LedgerState {
   void spend(Account& account, RecordedKind kind, std::uint64_t amount);
   void before_change(std::span<const RecordedItem> items, std::optional<std::uint32_t> slot);
   static std::size_t name_set_of(std::string_view name) {
-    return std::hash<std::string_view>()(name) >> 32 & (kNameSets - 1);
+    // The first set gets twice the share of the last, so that they do not all fill at the same moment.
+    const std::uint64_t place = std::hash<std::string_view>()(name) >> 48;
+    return place * (place + (2 << 16)) / 3 * kNameSets >> 32;
   }
 
   Account& open_account(std::uint32_t quota);
@@ -218,7 +221,7 @@ class LedgerState {
   // Slots go round their whole table. A hold takes the place that was left last, which is still in the cache.
   std::vector<LiveHold> holds_;
   std::vector<std::uint32_t> hold_of_slot_;  // a place in `holds_` plus one, or zero
-  std::uint32_t first_spare_ = 0;            // the same
+  std::uint32_t first_spare_ = 0;            // also such a place
   std::size_t live_holds_ = 0;
   std::size_t keyed_holds_ = 0;
   std::uint64_t last_key_ms_ = 0;

@@ -95,7 +95,7 @@ class BlockBuilder {
   void add_slot(std::uint32_t slot) {
     if (own(slot)) keys_.push_back(IndexKey::of_slot(slot));
   }
-  // False if it was already.
+  // False if it was already owned.
   bool own(std::uint32_t slot) {
     std::uint64_t& run = own_slots_[slot / 64];
     const std::uint64_t bit = std::uint64_t{1} << slot % 64;

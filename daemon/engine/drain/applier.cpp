@@ -28,8 +28,10 @@ ALLOT_INLINE bool Applier::admit_spending(const shm::Item& item, std::uint64_t u
 
 ALLOT_INLINE ApplyResult Applier::book_consume(const JournalEntry& operation, std::uint64_t time_ms) {
   for (const ledger::RecordedItem& item : operation.hold.items) {
-    if (!context_.ledger_state.fits(item) || !admit_spending(operation.item(item), item.amount, time_ms))
-      return ApplyResult::nonsense;
+    if (!context_.ledger_state.fits(item)) return ApplyResult::nonsense;
+  }
+  for (const ledger::RecordedItem& item : operation.hold.items) {
+    if (!admit_spending(operation.item(item), item.amount, time_ms)) return ApplyResult::nonsense;
     context_.recorder.record_frequent(ledger::Consumed{time_ms, {item.quota, item.shape, item.amount}});
   }
   if (operation.shadowed_levels != 0) count_shadowed(operation);

@@ -33,11 +33,11 @@ class Drain {
 
   std::uint64_t walk(std::uint32_t journal, std::uint64_t position);
   bool is_overdue(std::uint32_t journal, std::uint64_t open);
-  // Copies entries out up to `stop`, or to one that is malformed, and asks for the lines that booking them
-  // will need. None may pass `end`.
+  // Copies out a batch of the entries before `stop`, and asks for the lines that booking them will need. It
+  // stops at one that is malformed or passes `end`, and so may return none.
   std::span<JournalEntry> read_batch(std::uint32_t journal, shm::JournalWord* page, std::uint64_t position,
                                      std::uint64_t stop, std::uint64_t end, bool published);
-  // Returns how many it booked. The next must stay in its journal.
+  // Returns how many it booked. The rest stay undrained.
   std::size_t book_batch(std::uint32_t journal, std::span<JournalEntry> entries, bool published);
   ApplyResult take_over_and_book(JournalEntry& operation);
   void stall(std::uint32_t journal);

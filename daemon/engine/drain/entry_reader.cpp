@@ -5,7 +5,8 @@
 namespace allot::engine {
 namespace {
 
-// False if anything but a shadow made the items unusual.
+// For items with high bits set. False unless those are all shadows, and not another shard or too large an
+// amount.
 [[gnu::noinline]] bool read_shadows(const shm::JournalWord* word, unsigned item_words, JournalEntry& out) {
   for (std::size_t index = 0; index < out.hold.items.size(); ++index, word += item_words) {
     const std::uint64_t target = word->peek();
@@ -51,18 +52,18 @@ ALLOT_INLINE bool read_items(shm::EntryHead head, const shm::JournalWord* word, 
   const std::uint64_t shard_bits = shm::Item{.shard = out.shard}.target();
   const shm::JournalWord* const first = word;
   std::uint64_t end = before_notes;
-  std::uint64_t unusual = 0;  // the bits above a shape, and above an amount
+  std::uint64_t high_bits = 0;  // the bits above a shape, and above an amount
   static_assert(shm::kMaxAmount + 1 == std::uint64_t{1} << shm::kShadowShift);
   do {
     const std::uint64_t target = word[0].peek();
     next->set_target(target & shm::kMaxAmount);
-    unusual |= (target ^ shard_bits) | (next++->amount = word[1].peek());
-    if (kIsSettlement) unusual |= * used++ = word[2].peek();
+    high_bits |= (target ^ shard_bits) | (next++->amount = word[1].peek());
+    if (kIsSettlement) high_bits |= * used++ = word[2].peek();
     end += shm::Item::of(target, 0).shape.steps();
     word += kItemWords;
   } while (word != notes);
   out.shadowed_levels = 0;
-  return end == head.words() && (unusual <= shm::kMaxAmount || read_shadows(first, kItemWords, out));
+  return end == head.words() && (high_bits <= shm::kMaxAmount || read_shadows(first, kItemWords, out));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// A journal entry, copied out of the segment and checked. Any client can write those bytes, so each is read
-// once and none is trusted.
+// A journal entry, copied out of the segment. Any client can write those bytes, so only the copy is checked
+// and booked.
 #pragma once
 
 #include "ledger/quota/events.hpp"

@@ -9,8 +9,10 @@ constexpr std::uint64_t kMaxLagMs = 10'000;
 constexpr std::uint64_t kRetryFullDiskMs = 100;
 #ifdef ALLOT_SIMULATION
 constexpr std::size_t kCheckpointedPerRound = 4;  // so that the ledger state changes meanwhile
+constexpr std::size_t kLeastStagedBytes = 64;
 #else
 constexpr std::size_t kCheckpointedPerRound = 4096;
+constexpr std::size_t kLeastStagedBytes = 1 << 19;
 #endif
 
 }  // namespace
@@ -70,9 +72,9 @@ void Recorder::rotate_if_due(const config::LedgerSettings& settings) {
   if (!checkpoint_ &&
       writer_->file_bytes() > checkpoint_bytes_ + std::max(settings.file_bytes, 2 * checkpoint_bytes_))
     checkpoint_.emplace(ledger_state_, keys_);
-  std::optional<log::Checkpoint> whole =
-      checkpoint_ ? checkpoint_->advance(kCheckpointedPerRound) : std::nullopt;
-  if (!whole) return;
+  if (!checkpoint_) return;
+  std::optional<log::Checkpoint> whole = checkpoint_->advance(kCheckpointedPerRound);
+  if (!whole) return writer_->stage(checkpoint_->so_far(), kLeastStagedBytes);
   checkpoint_.reset();
   writer_->rotate(std::move(*whole), static_cast<std::int64_t>(time_ms_));
   checkpoint_bytes_ = writer_->file_bytes();

@@ -37,7 +37,13 @@ void take_random_step(CrashableDisk& disk, Writer& writer, std::mt19937_64& rand
   } else if (choice < 7) {
     writer.request_sync();
   } else if (choice < 8) {
-    writer.rotate(checkpoint({std::string(100, 's'), std::to_string(ends.size())}), 1);
+    Checkpoint next;
+    for (const std::string& part : {std::string(100, 's'), std::to_string(ends.size())}) {
+      next.add(bytes(part));
+      if (random() % 2 == 0) writer.stage(next, 1);
+      if (random() % 2 == 0 && disk.in_flight() > 0) disk.complete(random() % disk.in_flight());
+    }
+    writer.rotate(std::move(next), 1);
   } else if (disk.in_flight() > 0) {
     disk.complete(random() % disk.in_flight());
   } else {

@@ -26,6 +26,31 @@ TEST_F(LogWriter, WritesAndRotatesWhileASyncRuns) {
   EXPECT_THAT(replayed(disk), ElementsAre("s", "t", "two"));
 }
 
+TEST_F(LogWriter, LeavesARotationOnlyTheHeadersOfAStagedCheckpointToWrite) {
+  const std::string large(10'000, 's');
+  Checkpoint next = checkpoint({large});
+  writer.stage(next, 1000);
+  next.add(bytes("t"));
+  writer.stage(next, 1000);
+  EXPECT_THAT(list_files(disk, dir), ElementsAre(1));
+  disk.hold({.writes = true});
+  writer.rotate(std::move(next), 2);
+  EXPECT_THAT(text(file_bytes(disk, 2)), HasSubstr(large));
+  writer.append(bytes("two"), 3);
+  ASSERT_TRUE(writer.flush());
+  disk.lose_power(1);
+  EXPECT_THAT(replayed(disk), ElementsAre(large, "t", "two"));
+  EXPECT_THAT(list_names(disk, dir), testing::Each(testing::EndsWith(".log")));
+}
+
+TEST_F(LogWriter, RemovesAStagedCheckpointThatAKillLeft) {
+  writer.stage(checkpoint({"s"}), 1);
+  disk.kill_process(1);
+  ASSERT_THAT(list_names(disk, dir), testing::Contains("next.part"));
+  open_writer(disk);
+  EXPECT_THAT(list_names(disk, dir), ElementsAre(file_name(1)));
+}
+
 TEST_F(LogWriter, CallsNothingDurableUntilItsSealIsWritten) {
   const Position end = writer.append(bytes("one"), 1);
   writer.poll();
