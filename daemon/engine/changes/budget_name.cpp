@@ -57,6 +57,11 @@ std::string budget_name(const config::Config& config) {
   return config.metering.catalog ? config.metering.catalog->budget : "";
 }
 
+bool has_budget_name(const Context& context, std::string_view quota) {
+  const std::string name = recorded_name(context);
+  return !name.empty() && billing::tenant_in(name, quota);
+}
+
 std::vector<std::string> budgets_to_carry(const Context& context, const config::Config& config) {
   std::vector<std::string> budgets;
   for (const auto& [budget, spent] : spending_to_carry(context, budget_name(config)))
@@ -70,6 +75,11 @@ void record_budget_name(Context& context, Quotas& quotas, Registry& registry) {
   if (name.empty() || name == old) return;
   for (const auto& [renamed, spent] : spending_to_carry(context, name)) {
     const Registry::Opened budget = registry.open(renamed);
+    if (budget.code == shm::ResultCode::no_record) {
+      throw std::runtime_error(
+          fmt::format("the segment has no room for the renamed budget {}; make room, or keep the name {}",
+                      text::quote(renamed), text::quote(old)));
+    }
     if (budget.code != shm::ResultCode::ok) {
       spdlog::error("cannot open the budget {}, so it lacks what the old one had spent",
                     text::quote(renamed));

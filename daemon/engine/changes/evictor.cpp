@@ -1,5 +1,7 @@
 #include "daemon/engine/changes/evictor.hpp"
 
+#include "daemon/engine/changes/budget_name.hpp"
+
 namespace allot::engine {
 namespace {
 
@@ -50,9 +52,12 @@ bool Evictor::is_disposable(std::uint32_t quota) const {
     if (context_.ledger_state.account(child).parent != quota || !is_disposable(child)) return false;
   }
   const config::Rule* rule = quotas_.rule(quota);
+  // Credit is measured against all that a budget has ever been charged, and one that has left the config may
+  // come back.
+  if (account.lapsed != 0 &&
+      ((rule != nullptr && rule->is_budget()) || has_budget_name(context_, account.name)))
+    return false;
   if (rule == nullptr) return true;
-  // Credit is measured against all that a budget has ever been charged.
-  if (rule->is_budget() && account.lapsed != 0) return false;
   if (!rule->is_template || quotas_.extras(quota).queue_length != 0 || !allowances_.is_settled(quota))
     return false;
   return rule->kind != config::QuotaKind::rate ||

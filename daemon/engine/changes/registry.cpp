@@ -53,6 +53,14 @@ std::size_t records_to_open(const Context& context, const config::Config& config
   return missing.size();
 }
 
+bool grow_table(Growth& growth, Quotas& quotas, std::uint64_t records) {
+  const std::uint32_t before = growth.extent(kQuotaTable);
+  const bool fits = growth.grow(kQuotaTable, records);
+  quotas.spread_index(before);
+  growth.publish();
+  return fits;
+}
+
 }  // namespace
 
 Registry::Registry(Context& context, Growth& growth, Activity& activity, Quotas& quotas, Windows& windows,
@@ -142,11 +150,7 @@ bool Registry::make_room(std::string_view pattern, std::size_t records) {
       return false;
     }
   }
-  const std::uint32_t before = growth_.extent(kQuotaTable);
-  const bool fits = growth_.grow(kQuotaTable, next_unused_ + saturating_sub(records, free_.size()));
-  quotas_.spread_index(before);
-  growth_.publish();
-  return fits;
+  return grow_table(growth_, quotas_, next_unused_ + saturating_sub(records, free_.size()));
 }
 
 std::uint64_t Registry::taken_of_the_last(std::string_view pattern) const {
@@ -274,12 +278,20 @@ std::optional<std::string> Registry::lack_of_records(const config::Config& confi
   std::ranges::move(budgets_to_carry(context_, config), std::back_inserter(names));
   const std::size_t all = records_to_open(context_, config, tails, std::move(names));
   const std::size_t spare = saturating_sub(free_records(), growth_.capacity(kQuotaTable) / 8);
-  if (all == named || all <= spare) return std::nullopt;
+  if (all == named) return std::nullopt;
+  if (all > spare)
+    return fmt::format(
+        "the budget needs {} more records under its new name and {} are spare; raise {} in [segment] "
+        "before you rename it",
+        all, spare, key);
+  // Only taking the memory shows that it is there, and a reload cannot be refused once it has begun.
+  const bool is_start = context_.config.get() == &config;
+  if (is_start || grow_table(growth_, quotas_, next_unused_ + saturating_sub(all, free_.size())))
+    return std::nullopt;
   return fmt::format(
-      "the budget needs {} more records under its new name and {} are spare; raise {} in [segment] before "
-      "you "
-      "rename it",
-      all, spare, key);
+      "the budget needs {} more records under its new name, and the segment cannot grow; make room "
+      "in its file system",
+      all);
 }
 
 std::uint64_t Registry::version_floor() const { return context_.ledger_state.cursor(kVersionFloor); }

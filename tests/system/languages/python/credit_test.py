@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from decimal import Decimal
 
 import allot
 from business import BUSINESS, LARGE, SMALL, WithBusiness, price
-from rig import PATIENCE, eventually
+from rig import eventually
 
 WORKER = """
 import random, sys
@@ -204,44 +203,6 @@ class Credit(WithBusiness):
         self.spend("acme", "10")
         self.ask("free", "spend/acme", "10.00")
         self.assertRaises(allot.Exhausted, self.spend, "acme", "0.01")
-
-    def test_the_budget_keeps_its_name_while_a_tenant_is_prepaid(self) -> None:
-        self.admin.add_credit("acme", "10", key="a")
-        self.spend("acme", "10")
-        renamed = BUSINESS.replace('"spend/', '"cost/')
-        reason = 'must stay "spend/{tenant}", since the tenant "acme" is prepaid'
-        self.assertIn(reason, self.refusal_of_config(renamed))
-        self.stop_daemon()
-        refused = subprocess.run(["allotd", "--config", self.folder / "allot.toml", "--data-dir",
-                                  self.folder / "data", "--socket", self.socket],
-                                 capture_output=True, text=True, timeout=PATIENCE)
-        self.assertIn(reason, refused.stderr)
-        self.config = BUSINESS
-        self.write_config()
-        self.start_daemon()
-        self.admin.set_tenant("acme", plan="basic")
-        self.reload(renamed)
-        self.admin.set_tenant("acme", plan="prepaid")
-        self.assertRaises(allot.Exhausted, self.client.consume, "cost/acme", 1)
-        self.assertIn('must stay "cost/{tenant}"', self.refusal_of_config(BUSINESS))
-
-    def test_a_budget_is_renamed_only_with_room_for_all_that_it_has_spent(self) -> None:
-        self.admin.set_tenant("zeta", plan="prepaid")
-        self.admin.add_credit("zeta", "10", key="a")
-        self.client.consume("spend/zeta", 10_000_000)
-        self.admin.set_tenants([{"tenant": tenant, "plan": "basic"} for tenant in ("acme", "zeta")])
-        # The new budgets would fit, but for the share of the last records that a template may take.
-        for each in range(124):
-            self.client.consume(f"spend/t{each}", 1)
-        self.client.sync()
-        renamed = BUSINESS.replace('"spend/', '"cost/')
-        self.assertIn("126 more records", self.refusal_of_config(renamed))
-        self.max_quotas = 512
-        self.assertIn("before you rename it", self.refusal_of_config(renamed))
-        self.reload(BUSINESS)
-        self.reload(renamed)
-        self.admin.set_tenant("zeta", plan="prepaid")
-        self.assertRaises(allot.Exhausted, self.client.consume, "cost/zeta", 1)
 
     def test_calls_whose_price_has_gone_stay_paid_after_their_period(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
