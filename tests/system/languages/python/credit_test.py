@@ -245,6 +245,20 @@ class Credit(WithBusiness):
         self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
         self.client.consume("spend/zeta", 1_000_000)
 
+    def test_a_tenant_with_no_balance_waits_for_one_though_the_clock_has_stepped_back(self) -> None:
+        later = '[[plan]]\nname = "later"\n'
+        self.reload(BUSINESS + later)
+        self.restart_at("2025-06-10 14:00:00")
+        self.admin.set_tenants([{"tenant": f"t{each}", "plan": "later"} for each in range(10_000)])
+        self.admin.set_tenant("zeta", plan="later")
+        self.admin.add_credit("zeta", "10", key="a")
+        self.spend("zeta", "5")
+        self.config = BUSINESS.replace('price = "0.01"', 'price = "0.018"') + later + "prepaid = true\n"
+        self.write_config()
+        self.restart_at("2025-06-10 13:00:00")
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
+        self.client.consume("spend/zeta", 1_000_000)
+
     def assert_balance_follows(self, credit: str) -> None:
         """Showing a tenant reviews it."""
         self.assertEqual(self.admin.tenant("zeta")["credit"], credit)
