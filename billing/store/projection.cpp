@@ -191,9 +191,13 @@ void Projection::apply_facts(const FactRecord& record) {
     tenant.latest_ns = std::max(tenant.latest_ns, fact.time_ns);
     const Period period = fact.hour.period();
     if (std::ranges::find(periods, period) == periods.end()) periods.push_back(period);
-    if (!fact.charged.empty()) tenant.charged[period] += {Decimal::of(fact.charged), commits_in(fact)};
     const VersionShares shares = shares_of(fact);
-    add_share(record.tenant, fact, shares.added);
+    Cell& cell = add_share(record.tenant, fact, shares.added);
+    if (!fact.charged.empty()) {
+      const Charged charged{Decimal::of(fact.charged), commits_in(fact)};
+      tenant.charged[period] += charged;
+      cell.charged += charged.units;
+    }
     if (shares.withdrawn) add_share(record.tenant, fact, *shares.withdrawn);
   }
   for (const Period period : periods)
@@ -253,7 +257,8 @@ void Projection::apply_note(const FactRecord& record) {
   }
 }
 
-void Projection::add_share(std::string_view tenant, const Fact& fact, const VersionShare& share) {
+Projection::Cell& Projection::add_share(std::string_view tenant, const Fact& fact,
+                                        const VersionShare& share) {
   // None of these can hold a zero byte.
   cell_key_.clear();
   for (const std::string_view part : {tenant, fact.meter, fact.price_version, fact.unit, fact.aggregation,
@@ -266,10 +271,11 @@ void Projection::add_share(std::string_view tenant, const Fact& fact, const Vers
   if (found != cells_.end()) {
     found->second.tally += share.tally;
     found->second.times += times;
-    return;
+    return found->second;
   }
-  cells_.emplace(cell_key_, Cell{std::string(tenant), Series::of(fact), fact.hour,
-                                 std::string(fact.dimensions), share.value, share.tally, times});
+  Cell cell{std::string(tenant), Series::of(fact), fact.hour, std::string(fact.dimensions),
+            share.value,         share.tally,      times,     Decimal()};
+  return cells_.emplace(cell_key_, std::move(cell)).first->second;
 }
 
 void Projection::store_cell(const Cell& cell) {
@@ -281,20 +287,22 @@ void Projection::store_cell(const Cell& cell) {
   };
   UsageTally tally = cell.tally;
   TimeRange times = cell.times;
+  Decimal charged = cell.charged;
   if (Rows old =
-          on_cell("SELECT facts, weight, first_ns, last_ns FROM usage WHERE tenant = ? AND period = ? AND "
-                  "meter = ? AND "
+          on_cell("SELECT facts, weight, first_ns, last_ns, charged FROM usage "
+                  "WHERE tenant = ? AND period = ? AND meter = ? AND "
                   "price_version = ? AND unit = ? AND aggregation = ? AND hour = ? AND utc_offset = ? AND "
                   "dimensions = ? AND value = ? AND anchor_day = ?");
       old.next()) {
     tally += {old.number(0), Decimal::of(old.text(1))};
     times += {old.number(2), old.number(3)};
+    charged += Decimal::of(old.text(4));
   } else {
     db_->run("INSERT OR IGNORE INTO measures VALUES (?, ?, ?)", cell.series.meter, cell.series.unit,
              cell.series.aggregation);
   }
-  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
-          tally.weight.text(), times.first_ns, times.last_ns)
+  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
+          tally.weight.text(), times.first_ns, times.last_ns, charged.text())
       .next();
 }
 
@@ -376,7 +384,7 @@ void Projection::each_usage(std::string_view tenant, Period period,
                             const std::function<void(const UsageRow&)>& visit) {
   Rows row = db().query(
       "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight, "
-      "first_ns, last_ns, anchor_day FROM usage "
+      "first_ns, last_ns, anchor_day, charged FROM usage "
       "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
       tenant, to_text(period));
   Series series;
@@ -391,7 +399,8 @@ void Projection::each_usage(std::string_view tenant, Period period,
            row.text(6),
            row.text(7),
            {row.number(8), Decimal::of(row.text(9))},
-           {row.number(10), row.number(11)}});
+           {row.number(10), row.number(11)},
+           Decimal::of(row.text(13))});
   }
 }
 

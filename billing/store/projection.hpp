@@ -61,6 +61,7 @@ class Projection {
     std::string_view value;
     UsageTally tally;
     TimeRange times;
+    Decimal charged;  // to the tenant's budget
   };
   // In the order of series, then hour.
   void each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit);
@@ -87,6 +88,7 @@ class Projection {
     std::string value;
     UsageTally tally;
     TimeRange times;
+    Decimal charged;
   };
   struct TenantChange {
     std::int64_t latest_ns = 0;
@@ -104,7 +106,7 @@ class Projection {
   void apply_facts(const FactRecord& record);
   void apply_note(const FactRecord& record);
   void apply_closing(const FactRecord& record);
-  void add_share(std::string_view tenant, const Fact& fact, const VersionShare& share);
+  Cell& add_share(std::string_view tenant, const Fact& fact, const VersionShare& share);
   void store_cell(const Cell& cell);
   void store_changes();
   void store_carries(std::int64_t now_ms);

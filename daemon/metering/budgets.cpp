@@ -7,6 +7,7 @@
 #include "daemon/config/rules/tenant_rules.hpp"
 #include "daemon/metering/billing_state.hpp"
 #include "daemon/metering/missing_plans.hpp"
+#include "daemon/metering/unpriced.hpp"
 
 namespace allot::metering {
 namespace {
@@ -16,7 +17,6 @@ constexpr std::chrono::seconds kTierSettlesIn(2);
 constexpr absl::Duration kBusyReviewEvery = absl::Minutes(1);
 constexpr absl::Duration kOtherHostsLookEvery = absl::Milliseconds(200);
 constexpr std::size_t kSweptAtOnce = 1000;
-constexpr int kExactPlaces = 40;
 const billing::Price kNoCharge{.tiers = {billing::Tier()}};
 
 // By the clock, so that a billing host that was restored from a backup uses no number twice.
@@ -28,27 +28,6 @@ std::uint64_t sequence_after(const ledger::BalanceSet& old, absl::Time now) {
 bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* price) {
   return meter.quota.empty() && billing::Series{.aggregation = meter.aggregation}.is_additive() &&
          (price == nullptr || price->is_flat());
-}
-
-// Calls may have been charged for such usage all the same, as when the engine takes up a new price first.
-// What was charged beyond the invoice then stays charged.
-bool lacks_a_price(const billing::Invoice& usage) {
-  return std::ranges::any_of(usage.lines, &billing::Line::unpriced);
-}
-
-// The most that can have been charged for usage that the invoices, of any period so far, have no price for.
-Decimal charged_without_price(billing::TenantAccount& account,
-                              const std::map<billing::Period, billing::Projection::Charged>& charged) {
-  Decimal units;
-  for (const auto& [period, sum] : charged) {
-    if (period > account.present_period()) break;
-    billing::RatingTerms terms = account.terms_of(period);
-    terms.places = kExactPlaces;
-    const billing::Invoice usage{.lines = billing::rate_period(account.usage(), terms)};
-    if (lacks_a_price(usage))
-      units += std::max(sum.units - account.catalog().in_budget_units(usage.total()), Decimal());
-  }
-  return units;
 }
 
 // Where all was charged as it came, only a change of prices leaves more than the commits' rounding.

@@ -219,6 +219,31 @@ class Credit(WithBusiness):
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.005"'))
         self.assert_credit("7.00")
 
+    def test_usage_that_was_never_charged_does_not_hide_calls_whose_price_has_gone(self) -> None:
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
+        self.admin.add_credit("acme", "10", key="a")
+        self.client.consume("spend/acme", {"out": 400}, dimensions={"model": "old"})
+        self.spend("acme", "1")
+        self.restart_at("2025-07-02 00:00:00")
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-08-01'))
+        self.ingest("acme", "late", "2025-06-20T00:00:00Z", "out", 300, model="large")
+        self.assert_credit("2.00")
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/acme", 2_000_001)
+
+    def test_a_dearer_price_does_not_hide_calls_whose_price_has_gone(self) -> None:
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
+        self.admin.add_credit("acme", "10", key="a")
+        self.client.consume("spend/acme", {"out": 400}, dimensions={"model": "old"})
+        self.spend("acme", "1")
+        self.client.sync()
+        self.daemon.kill()
+        self.config = (BUSINESS.replace('unit_price = "0.01"', 'unit_price = "0.03"')
+                       + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-08-01'))
+        self.write_config()
+        for clock in ("2025-06-10 12:10:00", "2025-06-11 12:00:00"):
+            self.restart_at(clock)
+            self.assert_credit("3.00")
+
     def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))
         self.admin.add_credit("acme", "10", key="a")
