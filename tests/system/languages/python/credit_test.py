@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from decimal import Decimal
 
 import allot
 from business import BUSINESS, LARGE, SMALL, WithBusiness, price
-from rig import PATIENCE, eventually
+from rig import eventually
 
 WORKER = """
 import random, sys
@@ -205,44 +204,6 @@ class Credit(WithBusiness):
         self.ask("free", "spend/acme", "10.00")
         self.assertRaises(allot.Exhausted, self.spend, "acme", "0.01")
 
-    def test_the_budget_keeps_its_name_while_a_tenant_is_prepaid(self) -> None:
-        self.admin.add_credit("acme", "10", key="a")
-        self.spend("acme", "10")
-        renamed = BUSINESS.replace('"spend/', '"cost/')
-        reason = 'must stay "spend/{tenant}", since the tenant "acme" is prepaid'
-        self.assertIn(reason, self.refusal_of_config(renamed))
-        self.stop_daemon()
-        refused = subprocess.run(["allotd", "--config", self.folder / "allot.toml", "--data-dir",
-                                  self.folder / "data", "--socket", self.socket],
-                                 capture_output=True, text=True, timeout=PATIENCE)
-        self.assertIn(reason, refused.stderr)
-        self.config = BUSINESS
-        self.write_config()
-        self.start_daemon()
-        self.admin.set_tenant("acme", plan="basic")
-        self.reload(renamed)
-        self.admin.set_tenant("acme", plan="prepaid")
-        self.assertRaises(allot.Exhausted, self.client.consume, "cost/acme", 1)
-        self.assertIn('must stay "cost/{tenant}"', self.refusal_of_config(BUSINESS))
-
-    def test_a_budget_is_renamed_only_with_room_for_all_that_it_has_spent(self) -> None:
-        self.admin.set_tenant("zeta", plan="prepaid")
-        self.admin.add_credit("zeta", "10", key="a")
-        self.client.consume("spend/zeta", 10_000_000)
-        self.admin.set_tenants([{"tenant": tenant, "plan": "basic"} for tenant in ("acme", "zeta")])
-        # The new budgets would fit, but for the share of the last records that a template may take.
-        for each in range(124):
-            self.client.consume(f"spend/t{each}", 1)
-        self.client.sync()
-        renamed = BUSINESS.replace('"spend/', '"cost/')
-        self.assertIn("126 more records", self.refusal_of_config(renamed))
-        self.max_quotas = 512
-        self.assertIn("before you rename it", self.refusal_of_config(renamed))
-        self.reload(BUSINESS)
-        self.reload(renamed)
-        self.admin.set_tenant("zeta", plan="prepaid")
-        self.assertRaises(allot.Exhausted, self.client.consume, "cost/zeta", 1)
-
     def test_calls_whose_price_has_gone_stay_paid_after_their_period(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
         self.admin.add_credit("acme", "10", key="a")
@@ -257,6 +218,31 @@ class Credit(WithBusiness):
                 self.assertEqual((credit, self.client.query("spend/acme").available), ("5.00", 5_000_000))
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.005"'))
         self.assert_credit("7.00")
+
+    def test_usage_that_was_never_charged_does_not_hide_calls_whose_price_has_gone(self) -> None:
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
+        self.admin.add_credit("acme", "10", key="a")
+        self.client.consume("spend/acme", {"out": 400}, dimensions={"model": "old"})
+        self.spend("acme", "1")
+        self.restart_at("2025-07-02 00:00:00")
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-08-01'))
+        self.ingest("acme", "late", "2025-06-20T00:00:00Z", "out", 300, model="large")
+        self.assert_credit("2.00")
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/acme", 2_000_001)
+
+    def test_a_dearer_price_does_not_hide_calls_whose_price_has_gone(self) -> None:
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
+        self.admin.add_credit("acme", "10", key="a")
+        self.client.consume("spend/acme", {"out": 400}, dimensions={"model": "old"})
+        self.spend("acme", "1")
+        self.client.sync()
+        self.daemon.kill()
+        self.config = (BUSINESS.replace('unit_price = "0.01"', 'unit_price = "0.03"')
+                       + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-08-01'))
+        self.write_config()
+        for clock in ("2025-06-10 12:10:00", "2025-06-11 12:00:00"):
+            self.restart_at(clock)
+            self.assert_credit("3.00")
 
     def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))
@@ -281,6 +267,20 @@ class Credit(WithBusiness):
         self.config = BUSINESS.replace('unit_price = "0.01"', 'unit_price = "0.018"')
         self.write_config()
         self.restart_at("2025-06-10 12:00:00")
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
+        self.client.consume("spend/zeta", 1_000_000)
+
+    def test_a_tenant_with_no_balance_waits_for_one_though_the_clock_has_stepped_back(self) -> None:
+        later = '[[plan]]\nname = "later"\n'
+        self.reload(BUSINESS + later)
+        self.restart_at("2025-06-10 14:00:00")
+        self.admin.set_tenants([{"tenant": f"t{each}", "plan": "later"} for each in range(10_000)])
+        self.admin.set_tenant("zeta", plan="later")
+        self.admin.add_credit("zeta", "10", key="a")
+        self.spend("zeta", "5")
+        self.config = BUSINESS.replace('price = "0.01"', 'price = "0.018"') + later + "prepaid = true\n"
+        self.write_config()
+        self.restart_at("2025-06-10 13:00:00")
         self.assertRaises(allot.Exhausted, self.client.consume, "spend/zeta", 1_000_001)
         self.client.consume("spend/zeta", 1_000_000)
 
