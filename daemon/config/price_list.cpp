@@ -77,7 +77,9 @@ PriceList next_price_list(const Config& config, const PriceList& last, std::int6
   if (config.fleet && config.fleet->billing_host("", "*") == nullptr) return {};
   if (!sets_prices(config)) return last.host.empty() ? PriceList() : last;
   const std::string host = config.fleet ? config.fleet->host : "";
-  if (config.own_prices.empty() || (last.toml == config.own_prices && last.host == host)) return last;
+  // With no budget, usage takes credit and is charged to nothing. So its return must reprice everyone.
+  if (config.own_prices.empty()) return {last.changes};
+  if (last.toml == config.own_prices && last.host == host) return last;
   PriceList next{last.changes, host, config.own_prices};
   auto& [last_ms, repriced_ms] = next.changes;
   last_ms = std::max(last_ms + 1, wall_ms);

@@ -78,7 +78,7 @@ void save_prices(const domains::Hosting& hosting) try {
   const std::scoped_lock lock(one_at_a_time);
   const std::shared_ptr<const config::Config> config = hosting.config();
   const server::HostedDomain& host = hosting.hosted_domains().front();
-  if (!config->price_list.toml.empty())
+  if (config->price_list.changes.last_ms != 0)
     write_copy(kPricesCopy, encode(PricesRecord{config->price_list}), host.data_dir, host.core.keys());
 } catch (const std::system_error& error) {
   spdlog::warn("{}", error.what());

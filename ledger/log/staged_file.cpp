@@ -22,12 +22,16 @@ void StagedFile::remove_any(Disk& disk, const std::string& directory) { disk.rem
 
 void StagedFile::extend(Bytes so_far, std::size_t least) {
   constexpr std::size_t kMostAtOnce = 4 << 20;
-  if (const auto result = ticket_ ? disk_.poll(*ticket_) : std::nullopt) finish_write(*result);
+  poll();
   if (ticket_ || has_failed_ || so_far.size() < written_ + least) return;
   // A copy, since the checkpoint may move as it grows.
   const Bytes piece = so_far.subspan(written_, std::min(so_far.size() - written_, kMostAtOnce));
   in_flight_.assign(piece.begin(), piece.end());
   ticket_ = disk_.start_write(file_->handle(), written_, in_flight_);
+}
+
+void StagedFile::poll() {
+  if (const auto result = ticket_ ? disk_.poll(*ticket_) : std::nullopt) finish_write(*result);
 }
 
 File StagedFile::place(Bytes whole, std::span<const Range> changed, const std::string& path) {

@@ -1,5 +1,6 @@
 // The next ledger file, filled under another name while its checkpoint is built. Frames queue behind a
-// checkpoint, and a million quotas would keep them waiting for a tenth of a second.
+// checkpoint, and a million quotas would keep them waiting for a tenth of a second if it were all written at
+// the rotation.
 #pragma once
 
 #include <optional>
@@ -26,6 +27,8 @@ class StagedFile {
 
   // Starts to write what `so_far` has gained, once that is `least` bytes. After a failure it writes no more.
   void extend(Bytes so_far, std::size_t least);
+  // Takes the result of that write, if it has ended.
+  void poll();
   // Writes again the ranges that have changed since, and gives the file its name. It then has the first
   // `written()` bytes of `whole`. Throws std::system_error.
   File place(Bytes whole, std::span<const Range> changed, const std::string& path);

@@ -78,13 +78,16 @@ Position Writer::append(Bytes payload, std::int64_t time_ms, bool then_sync) {
   return appended();
 }
 
-void Writer::stage(const Checkpoint& checkpoint, std::size_t least) try {
-  // Until the last rotation has its file, that may be the one under the staged name.
-  if (!staged_ && checkpoint.bytes_.size() >= least && open_file_number_ == tip_.file_number)
-    staged_ = std::make_unique<StagedFile>(disk_, tip_.directory);
+void Writer::stage(const Checkpoint& checkpoint, std::size_t least) {
+  // A rotation that is still queued may own the staged name.
+  if (!staged_ && checkpoint.bytes_.size() >= least && open_file_number_ == tip_.file_number) {
+    try {
+      staged_ = std::make_unique<StagedFile>(disk_, tip_.directory);
+    } catch (const std::system_error&) {
+      return;  // The rotation then writes it all, and reports the fault if that lasts.
+    }
+  }
   if (staged_) staged_->extend(checkpoint.bytes_, least);
-} catch (const std::system_error&) {
-  return;  // The rotation then writes it all, and reports the fault if that lasts.
 }
 
 // The header and the checkpoint share a batch, so that no sync can end between them.
@@ -123,6 +126,7 @@ void Writer::request_sync() {
 }
 
 bool Writer::poll(bool is_append_due) {
+  if (staged_) staged_->poll();
   start_write();
   for (bool progressed = false;; progressed = true) {
     // What a linked sync is worth depends on the write before it.
@@ -239,7 +243,7 @@ bool Writer::place_staged_file(Batch& batch) try {
   const std::unique_ptr<StagedFile> staged = std::move(batch.staged);
   if (!staged) return false;
   files_.push_back(staged->place(batch.bytes, batch.headers, file_path(tip_.directory, batch.file_number)));
-  // A write of nothing would pass for a full disk.
+  // The last byte is always written again, since a write of nothing would pass for a full disk.
   batch.bytes_done = std::min(staged->written(), batch.bytes.size() - 1);
   return true;
 } catch (const std::system_error&) {
@@ -311,6 +315,7 @@ void Writer::finish_sync(Disk::Result result, bool is_append_due) {
 
 void Writer::stop_writing(int error, std::string message) {
   if (!is_shortage(error) || health_ == Health::failed) return fail(std::move(message));
+  staged_.reset();  // Its space may be enough for the frames.
   health_ = Health::out_of_space;
   health_message_ = std::move(message);
   awaiting_retry_ = true;

@@ -34,9 +34,10 @@ class Checkpoint {
   std::vector<FrameHeader> headers_;  // room is left for each in `bytes_`
 };
 
-// Appends frames from one thread, reading no clock. Only `flush` and the destructor wait for a sync.
+// Appends frames from one thread, reading no clock. Only `flush` and the destructor wait for a sync. Making a
+// file blocks briefly.
 //
-// 1. One write is in flight at a time, in the log's order, so a killed process leaves a prefix.
+// 1. One write to the log's files is in flight at a time, in order, so a killed process leaves a prefix.
 // 2. Syncs run beside the writes, across a rotation too, and cover only whole frames and whole checkpoints.
 // 3. A frame's synced mark is true before the frame exists: every file and name below it is on disk.
 // 4. durable() <= written() <= appended(). Seals are not counted, so the three are equal at rest.

@@ -23,6 +23,9 @@ int fallocate(int file, int mode, off_t offset, off_t length) {
   return syscall(SYS_fallocate, file, mode, offset, length);
 }
 """
+WITHOUT_BUDGET = (BUSINESS.replace('budget = "spend/{tenant}"', "").replace("prepaid = true", "")
+                  .replace(', {name = "spend/{tenant}", limit = "500.00"}', "")
+                  .replace('"spend/*"', '"other/*"'))
 
 
 class BudgetName(WithBusiness):
@@ -98,11 +101,20 @@ class BudgetName(WithBusiness):
         self.client.sync()
         self.restart_at("2025-07-02 00:00:00")
         eventually(lambda: self.client.query("spend/acme").committed == 0)
-        without = BUSINESS.replace('budget = "spend/{tenant}"', "").replace("prepaid = true", "")
-        without = without.replace(', {name = "spend/{tenant}", limit = "500.00"}', "")
-        self.reload(without.replace('"spend/*"', '"other/*"') + '[templates]\nevict_after = "1s"\n')
+        self.reload(WITHOUT_BUDGET + '[templates]\nevict_after = "1s"\n')
         time.sleep(3)
         self.reload(BUSINESS)
         self.assertRaises(allot.Exhausted, self.client.consume, "spend/acme", 1_000_001)
         self.assertEqual(self.admin.tenant("acme")["credit"], "1.00")
         self.client.consume("spend/acme", 1_000_000)
+
+    def test_usage_from_a_time_with_no_budget_is_off_the_credit_at_once(self) -> None:
+        self.admin.add_credit("acme", "10", key="a")
+        self.spend("acme", "1")
+        self.reload(WITHOUT_BUDGET)
+        self.ingest("acme", "meanwhile", "2025-06-10T11:00:00Z", "out", 700, model="large")
+        self.config = BUSINESS
+        self.write_config()
+        self.restart_at("2025-06-10 13:00:00")
+        self.assertRaises(allot.Exhausted, self.client.consume, "spend/acme", 2_000_001)
+        self.client.consume("spend/acme", 2_000_000)

@@ -244,6 +244,21 @@ class Credit(WithBusiness):
             self.restart_at(clock)
             self.assert_credit("3.00")
 
+    def test_late_usage_does_not_hide_a_call_in_a_gap_between_prices(self) -> None:
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
+        self.admin.add_credit("acme", "10", key="a")
+        for minute in ("05", "15", "25"):
+            self.client.sync()
+            self.restart_at(f"2025-06-10 12:{minute}:00")
+            self.client.consume("spend/acme", {"out": 100}, dimensions={"model": "old"})
+        self.client.sync()
+        self.restart_at("2025-07-02 00:00:00")
+        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:10:00Z')
+                    + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-06-10T12:20:00Z', "b"))
+        self.ingest("acme", "late", "2025-06-20T00:00:00Z", "out", 300, model="large")
+        self.assertLessEqual(Decimal(self.admin.tenant("acme")["credit"]), 4)
+        eventually(lambda: self.client.query("spend/acme").available <= 4_000_000)
+
     def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))
         self.admin.add_credit("acme", "10", key="a")

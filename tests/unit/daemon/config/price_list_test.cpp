@@ -76,6 +76,14 @@ TEST(PriceList, ATenantsOwnTermsRepriceOnlyThatTenant) {
   }
 }
 
+TEST(PriceList, ABudgetThatComesBackRepricesEveryone) {
+  const PriceList first = next_price_list(selling(kListed), {}, kJune2025Ms);
+  const PriceList without = next_price_list(parse("", "f.toml"), first, kJune2025Ms + 1000);
+  EXPECT_TRUE(without.changes == first.changes);
+  const PriceList again = next_price_list(selling(kListed), without, kJune2025Ms + 2000);
+  EXPECT_EQ(again.changes.last_repricing_ms("acme"), kJune2025Ms + 2000);
+}
+
 TEST(PriceList, OfTheBillingHostLeavesAHostItsMetersQuotaAndMustBeInItsCurrency) {
   const std::string fleet =
       "[[quota]]\nname = 'q/*'\nlimit = 1\n[fleet]\nhost = 'b'\n"

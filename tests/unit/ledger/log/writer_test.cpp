@@ -43,6 +43,20 @@ TEST_F(LogWriter, LeavesARotationOnlyTheHeadersOfAStagedCheckpointToWrite) {
   EXPECT_THAT(list_names(disk, dir), testing::Each(testing::EndsWith(".log")));
 }
 
+TEST_F(LogWriter, GivesUpAStagedCheckpointWhenTheDiskIsFull) {
+  Checkpoint next = checkpoint({"s"});
+  writer.stage(next, 1);
+  writer.poll();
+  disk.set_full(true);
+  writer.append(bytes("one"), 1);
+  EXPECT_FALSE(writer.flush());
+  EXPECT_THAT(list_names(disk, dir), ElementsAre(file_name(1)));
+  disk.set_full(false);
+  writer.rotate(std::move(next), 2);
+  ASSERT_TRUE(writer.flush());
+  EXPECT_THAT(replayed(disk), ElementsAre("s"));
+}
+
 TEST_F(LogWriter, RemovesAStagedCheckpointThatAKillLeft) {
   writer.stage(checkpoint({"s"}), 1);
   disk.kill_process(1);
