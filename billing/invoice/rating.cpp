@@ -221,6 +221,18 @@ Dimensions line_dimensions(const TenantUsage& usage, const RatingTerms& terms, c
   return where_of(spans[span_at(spans, time)].price);
 }
 
+bool has_unpriced_time(const TenantUsage& usage, const RatingTerms& terms, const Projection::UsageRow& row) {
+  const UsageKey key = UsageKeys(usage, terms).of(row.series, row.dimensions);
+  ScheduleQuery query = query_for(usage, terms, key);
+  query.is_stamped = !row.series.price_version.empty();
+  const std::vector<PriceSpan> spans = schedule_of(usage.projection().prices(), query, terms.price_lists);
+  const std::size_t last = span_at(spans, absl::FromUnixNanos(row.times.last_ns));
+  for (std::size_t i = span_at(spans, absl::FromUnixNanos(row.times.first_ns)); i <= last; ++i) {
+    if (spans[i].price == nullptr) return true;
+  }
+  return false;
+}
+
 std::vector<Line> rate_period(TenantUsage& usage, const RatingTerms& terms) {
   UsageKeys keys(usage, terms);
   Meters meters;

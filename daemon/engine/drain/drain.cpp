@@ -130,9 +130,7 @@ bool Drain::is_overdue(std::uint32_t journal, std::uint64_t open) {
   return {batch_.data(), operation};
 }
 
-[[gnu::flatten, gnu::noinline]] std::size_t Drain::book_batch(std::uint32_t journal,
-                                                              std::span<JournalEntry> entries,
-                                                              bool published) {
+std::size_t Drain::book_batch(std::uint32_t journal, std::span<JournalEntry> entries, bool published) {
   ApplyResult applied = ApplyResult::done;
   JournalEntry* operation = entries.data();
   for (const JournalEntry* const end = operation + entries.size(); operation != end; ++operation) {
@@ -161,7 +159,7 @@ bool Drain::is_overdue(std::uint32_t journal, std::uint64_t open) {
 // An honest settlement waits for a reserve that was opened before it. That one may stand behind another
 // stalled settlement, but never in a circle. So if all that it could be waiting for is stalled too, and stays
 // where it is for a whole walk, some entry is false.
-[[gnu::noinline]] void Drain::stall(std::uint32_t journal) {
+void Drain::stall(std::uint32_t journal) {
   std::optional<Barrier> opened =
       watches_[journal].stalled_behind ? std::nullopt : std::optional(journals_.barrier());
   watches_.resize(journals_.used());

@@ -131,6 +131,7 @@ TEST_F(FleetPrices, AHostThatJoinsDoesNotBringItsOwnPrices) {
   b.write_config(host_config("b", out_at("0.002")));
   b.restart();
   sign_up(a, "acme", "3");
+  ASSERT_TRUE(has_credit(b, "acme", "3.00"));
   EXPECT_EQ(calls_granted(b), 3);
 }
 

@@ -256,8 +256,7 @@ class Credit(WithBusiness):
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:10:00Z')
                     + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-06-10T12:20:00Z', "b"))
         self.ingest("acme", "late", "2025-06-20T00:00:00Z", "out", 300, model="large")
-        self.assertLessEqual(Decimal(self.admin.tenant("acme")["credit"]), 4)
-        eventually(lambda: self.client.query("spend/acme").available <= 4_000_000)
+        self.assert_credit("2.00")  # 5.00 is invoiced, and all 3.00 of that hour is withheld
 
     def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))
