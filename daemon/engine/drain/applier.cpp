@@ -73,7 +73,7 @@ ALLOT_INLINE ApplyResult Applier::book_settlement(JournalEntry& operation, std::
   return ApplyResult::done;
 }
 
-ApplyResult Applier::book(JournalEntry& operation, bool won, const Fences* fences) {
+ApplyResult Applier::book(JournalEntry& operation, bool won, const Fences& fences) {
   const shm::EntryKind kind = operation.head.kind();
   if (operation.hold.items.empty()) [[unlikely]] {
     return kind == shm::EntryKind::extend ? book_extend(operation)
@@ -93,7 +93,7 @@ ApplyResult Applier::book(JournalEntry& operation, bool won, const Fences* fence
     parts_.keys.on_loss(operation.head.slot(), shared(*operation.hold.key));
   }
   if (applied == ApplyResult::done && parts_.recount.is_summing()) [[unlikely]] {
-    parts_.recount.count(operation, won, fences != nullptr ? *fences : no_fences_);
+    parts_.recount.count(operation, won, fences);
   }
   return applied;
 }

@@ -33,8 +33,7 @@ class Applier {
 
   Applier(Context& context, const Parts& parts) : context_(context), parts_(parts) {}
 
-  // `fences` is null unless the operation was taken over.
-  ApplyResult book(JournalEntry& operation, bool won, const Fences* fences);
+  ApplyResult book(JournalEntry& operation, bool won, const Fences& fences);
 
   [[nodiscard]] std::uint64_t shadow_refusals(std::uint32_t quota) const;
 
@@ -51,7 +50,6 @@ class Applier {
 
   Context& context_;
   Parts parts_;
-  const Fences no_fences_;
   absl::flat_hash_map<std::uint32_t, std::pair<std::uint32_t, std::uint64_t>> shadowed_;  // serial and count
 };
 

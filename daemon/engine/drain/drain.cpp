@@ -136,7 +136,7 @@ std::size_t Drain::book_batch(std::uint32_t journal, std::span<JournalEntry> ent
   for (const JournalEntry* const end = operation + entries.size(); operation != end; ++operation) {
     const shm::EntryResult result = operation->head.result();
     if (published && result != shm::EntryResult::stopped) [[likely]] {
-      applied = applier_.book(*operation, result == shm::EntryResult::won, nullptr);
+      applied = applier_.book(*operation, result == shm::EntryResult::won, no_fences_);
     } else {
       applied = take_over_and_book(*operation);
     }
@@ -153,7 +153,7 @@ std::size_t Drain::book_batch(std::uint32_t journal, std::span<JournalEntry> ent
 [[gnu::noinline]] ApplyResult Drain::take_over_and_book(JournalEntry& operation) {
   Fences fences;
   const bool won = take_over(context_, counters_, recount_, keys_, operation, fences);
-  return applier_.book(operation, won, &fences);
+  return applier_.book(operation, won, fences);
 }
 
 // An honest settlement waits for a reserve that was opened before it. That one may stand behind another

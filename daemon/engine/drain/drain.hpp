@@ -50,6 +50,7 @@ class Drain {
   KeyKeeper& keys_;
   Applier& applier_;
   std::vector<Watch> watches_;
+  const Fences no_fences_;
   std::vector<JournalEntry> batch_;
   bool behind_ = false;
 };

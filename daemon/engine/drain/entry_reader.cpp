@@ -1,7 +1,5 @@
 #include "daemon/engine/drain/entry_reader.hpp"
 
-#include "daemon/engine/state/context.hpp"
-
 namespace allot::engine {
 namespace {
 

@@ -2,7 +2,7 @@
 // and booked.
 #pragma once
 
-#include "ledger/quota/events.hpp"
+#include "daemon/engine/state/context.hpp"
 #include "shm/layout/entry.hpp"
 #include "shm/layout/segment.hpp"
 #include "shm/ops/keys.hpp"
@@ -31,9 +31,7 @@ struct JournalEntry {
   std::uint64_t shadowed_levels;  // a byte for each item
   const shm::JournalWord* versions;
 
-  [[nodiscard]] shm::Item item(const ledger::RecordedItem& of_hold) const {
-    return {of_hold.quota, {static_cast<std::uint16_t>(of_hold.shape)}, of_hold.amount, shard};
-  }
+  [[nodiscard]] shm::Item item(const ledger::RecordedItem& of_hold) const { return shared(of_hold, shard); }
   [[nodiscard]] boost::container::static_vector<EntryItem, shm::kMaxItems> entry_items() const;
 };
 
