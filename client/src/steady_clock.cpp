@@ -28,15 +28,11 @@ void finish_earlier_instructions() {
 SteadyClock::SteadyClock(std::int64_t offset_ns)
     : offset_ns_(offset_ns), trusts_cycles_(kernel_trusts_cycles()) {}
 
-// Where in a reading the kernel took its time is unknown, and is settled so that the result lags, by about
-// two microseconds at most.
-//
-// Tolerated error: if the kernel slows its clock, or stops trusting the counter, the result may lead until
-// the next reading. A rate then refills early by that much, which is about a millisecond at most and does not
-// add up.
+// A reading is extrapolated for only some ten microseconds, so even the kernel's steepest slew leaves the
+// result within a few. A thread's own delay between reading the time and its CAS can be longer.
 std::uint64_t SteadyClock::read_precise_ns() const {
   constexpr std::uint64_t kLongestReading = 1 << 10;
-  constexpr std::uint64_t kFurthestAhead = 1 << 21;
+  constexpr std::uint64_t kFurthestAhead = 1 << 15;
   timespec time;
   const std::uint64_t before = trusts_cycles_ ? cycles() : 0;
   clock_gettime(CLOCK_MONOTONIC, &time);
@@ -44,10 +40,10 @@ std::uint64_t SteadyClock::read_precise_ns() const {
   finish_earlier_instructions();
   const Reading earlier = std::exchange(last_, {steady_ns(time), before, cycles()});
   const std::uint64_t span = last_.cycles_after - earlier.cycles_before;
-  const bool is_sharp = last_.cycles_after - before <= kLongestReading &&
-                        earlier.cycles_after - earlier.cycles_before <= kLongestReading;
-  // A longer span may have had a suspend in it, and would overflow.
-  good_for_cycles_ = is_sharp && span <= 4 * kFurthestAhead ? std::min(2 * span, kFurthestAhead) : 0;
+  const bool is_exact_enough = last_.cycles_after - before <= kLongestReading &&
+                               earlier.cycles_after - earlier.cycles_before <= kLongestReading;
+  // A longer span may have had a suspend in it, and the next call is unlikely to come in time.
+  good_for_cycles_ = is_exact_enough && span <= 4 * kFurthestAhead ? std::min(2 * span, kFurthestAhead) : 0;
   if (good_for_cycles_ != 0) ns_per_cycle_ = ((last_.ns - earlier.ns) << 32) / span;
   return last_.ns;
 }

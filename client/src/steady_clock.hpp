@@ -42,8 +42,8 @@ class SteadyClock {
     return 0;
 #endif
   }
-  // The kernel's precise clock waits for every earlier instruction, and so for the call's cache misses. For
-  // about a millisecond after a reading, the cycle counter that the kernel itself uses carries it forward.
+  // The kernel's precise clock waits for every earlier instruction, and so for the call's cache misses. Just
+  // after a reading, the time is extrapolated from the TSC instead.
   ALLOT_INLINE std::uint64_t precise_ns() const {
     const std::uint64_t elapsed = good_for_cycles_ != 0 ? cycles() - last_.cycles_after : 0;
     return elapsed < good_for_cycles_ ? last_.ns + (elapsed * ns_per_cycle_ >> 32) : read_precise_ns();

@@ -22,6 +22,7 @@ void check_bounds(const engine::JournalEntry& operation, const shm::JournalWord*
   insist(operation.head.slot() < segment.slots.size(), "its slot exists");
   insist(operation.hold.items.size() <= shm::kMaxItems, "its items fit");
   for (const engine::EntryItem& entry_item : operation.entry_items()) {
+    insist(entry_item.item.quota < segment.records.size(), "its quotas exist");
     insist(entry_item.item.amount <= shm::kMaxAmount && entry_item.used <= shm::kMaxAmount,
            "its amounts fit a counter");
     insist(

@@ -18,7 +18,8 @@ namespace {
 }
 
 template <shm::EntryKind Kind>
-ALLOT_INLINE bool read_items(shm::EntryHead head, const shm::JournalWord* word, JournalEntry& out) {
+ALLOT_INLINE bool read_items(std::size_t quotas, shm::EntryHead head, const shm::JournalWord* word,
+                             JournalEntry& out) {
   constexpr bool kIsSettlement = Kind == shm::EntryKind::settlement;
   constexpr unsigned kItemWords = kIsSettlement ? 3 : 2;
   const bool is_keyed = Kind == shm::EntryKind::reserve && head.keyed();
@@ -54,6 +55,7 @@ ALLOT_INLINE bool read_items(shm::EntryHead head, const shm::JournalWord* word, 
   static_assert(shm::kMaxAmount + 1 == std::uint64_t{1} << shm::kShadowShift);
   do {
     const std::uint64_t target = word[0].peek();
+    if (shm::Item::of(target, 0).quota >= quotas) return false;
     next->set_target(target & shm::kMaxAmount);
     high_bits |= (target ^ shard_bits) | (next++->amount = word[1].peek());
     if (kIsSettlement) high_bits |= * used++ = word[2].peek();
@@ -81,13 +83,15 @@ bool read_operation(const shm::Segment& segment, std::uint32_t journal, std::uin
   }
   out.number = position + head.words();
   if (position % shm::kPageWords + head.words() >= shm::kPageWords) return false;
-  if (head.kind() == Kind::reserve) return read_items<Kind::reserve>(head, words, out);
+  if (head.kind() == Kind::reserve)
+    return read_items<Kind::reserve>(segment.records.size(), head, words, out);
   if (head.keyed() || head.bound()) return false;
   if (head.kind() == Kind::settlement) {
     return shm::has_ended(head.settlement()) && head.settlement() <= shm::SlotState::expired &&
-           read_items<Kind::settlement>(head, words, out);
+           read_items<Kind::settlement>(segment.records.size(), head, words, out);
   }
-  if (head.kind() == Kind::consume) return read_items<Kind::consume>(head, words, out);
+  if (head.kind() == Kind::consume)
+    return read_items<Kind::consume>(segment.records.size(), head, words, out);
   if (head.words() < 2) return false;
   switch (head.kind()) {
     case Kind::extend:
