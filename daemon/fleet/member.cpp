@@ -102,9 +102,21 @@ std::optional<BudgetOwner> Member::owner_of(const std::string& quota) const {
   const std::string budget = engine::budget_name(*config());
   const std::string tenant(billing::tenant_in(budget, quota).value_or(""));
   if (tenant.empty() || billing::quota_for(budget, tenant) != quota) return std::nullopt;
-  const ledger::TenantPtr known = replica_.home_of(tenant).core.tenants().find(tenant);
-  return BudgetOwner{budget, tenant, known ? known->changes.size() : 0, known ? known->balance.sequence : 0,
-                     plans_.revision()};
+  BudgetOwner owner{.budget_name = budget, .tenant = tenant, .plans_revision = plans_.revision()};
+  core::Core& core = replica_.home_of(tenant).core;
+  const ledger::TenantPtr known = core.tenants().find(tenant);
+  if (!known) return owner;
+  owner.changes = known->changes.size();
+  owner.balance_sequence = known->balance.sequence;
+  if (owner.balance_sequence != 0) return owner;
+  const std::shared_ptr<const config::Config> own = core.config();
+  const config::MeteringSettings& settings = own->metering;
+  if (settings.rules && !settings.rules->balance_stands(*known, settings.price_changes)) {
+    owner.opening_balance = {.tenant = tenant,
+                             .sequence = 1,
+                             .basis = settings.rules->basis_of(*known, 0, settings.price_changes, false)};
+  }
+  return owner;
 }
 
 FleetHealth Member::health() const {

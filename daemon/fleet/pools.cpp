@@ -71,6 +71,13 @@ bool is_behind(const BudgetOwner& owner, const Found& found) {
          decode<BalanceRecord>(of_tenant.value, of_tenant.key).balance.sequence > owner.balance_sequence;
 }
 
+// With nothing spent or lent, no change of prices can have touched the tenant's top-ups. So any host may say
+// that, and a new tenant is served while the billing host is down.
+bool may_open_balance(const Ask& ask, const Found& found, const lending::Pool& pool) {
+  return ask.owner && ask.owner->opening_balance && ask.report.terms.credit.value_or(0) != 0 &&
+         !is_behind(*ask.owner, found) && pool.is_empty();
+}
+
 struct Moment {
   Instant now;
   std::int64_t skew_ms;
@@ -105,7 +112,12 @@ PoolUpdate settle_one(const Ask& ask, const Found& found, const Moment& moment, 
   const bool changed = found.pool
                            ? next.pool.must_replace(stored.pool) || stored.called.contains(ask.borrower)
                            : !next.pool.is_empty();
-  if (!changed) return update;
+  const bool opens_balance = !moment.recovering && may_open_balance(ask, found, next.pool);
+  if (!changed && !opens_balance) return update;
+  if (opens_balance) {
+    const std::string key = keys.balance(ask.owner->tenant);
+    write.if_absent(key).put(key, encode(BalanceRecord{*ask.owner->opening_balance}));
+  }
   write.if_revision(keys.pool(report.quota), found.pool.revision);
   if (!found.pool) {
     write.if_revision(keys.rule(report.quota), found.exact_rule.revision);

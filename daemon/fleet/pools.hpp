@@ -6,6 +6,7 @@
 
 #include "daemon/fleet/membership.hpp"
 #include "daemon/lending/lender.hpp"
+#include "ledger/quota/events.hpp"
 
 namespace allot::fleet {
 
@@ -19,6 +20,8 @@ struct BudgetOwner {
   std::size_t changes = 0;
   std::uint64_t balance_sequence = 0;
   Revision plans_revision = -1;  // see `Plans::revision`
+  // Only if it awaits its first balance: the one that is right for as long as nothing has been spent.
+  std::optional<ledger::BalanceSet> opening_balance;
 };
 
 struct Ask {

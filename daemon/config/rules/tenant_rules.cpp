@@ -318,7 +318,7 @@ ledger::Hash TenantRules::basis_of(const ledger::Tenant& tenant, std::size_t cha
 
 bool TenantRules::balance_stands(const ledger::Tenant& tenant, const PriceChanges& prices) const {
   const ledger::BalanceSet& balance = tenant.balance;
-  if (balance.sequence == 0) return tenant.changes.front().wall_ms >= prices.last_repricing_ms(tenant.name());
+  if (balance.sequence == 0) return prices.last_repricing_ms(tenant.name()) == 0;
   return balance.basis == basis_of(tenant, balance.changes, prices, false) ||
          balance.basis == basis_of(tenant, balance.changes, prices, true);
 }

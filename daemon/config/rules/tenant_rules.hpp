@@ -81,7 +81,7 @@ class TenantRules {
   // prices staying as they are does not outlast even a harmless change.
   [[nodiscard]] ledger::Hash basis_of(const ledger::Tenant& tenant, std::size_t changes,
                                       const PriceChanges& prices, bool counts_on_all) const;
-  // Whether its balance was worked out under these prices and plans. With none, whether it has had no others.
+  // Whether its balance was worked out under these prices and plans. With none, whether there are no prices.
   [[nodiscard]] bool balance_stands(const ledger::Tenant& tenant, const PriceChanges& prices) const;
   // Whether a plan or the budget names it, so that it is meant to be the same on every host.
   [[nodiscard]] bool is_sold(std::string_view name) const;

@@ -2,17 +2,6 @@
 #include "daemon/engine/policy/quotas.hpp"
 
 namespace allot::engine {
-namespace {
-
-// Only wall clocks say whether a tenant with no balance is older than a repricing. A fleet goes by them, so
-// as to serve new tenants while its billing host is down.
-bool awaits_balance(const config::Config& config, const ledger::Tenant& tenant) {
-  const config::PriceChanges& prices = config.metering.price_changes;
-  if (!config.fleet && tenant.balance.sequence == 0) return prices.last_repricing_ms(tenant.name()) != 0;
-  return !config.metering.rules->balance_stands(tenant, prices);
-}
-
-}  // namespace
 
 void Quotas::resolve_tenant(Rules& rules, const config::Config& config, std::uint32_t quota) const {
   if (const auto old = rules.owned.find(quota); old != rules.owned.end()) {
@@ -35,7 +24,8 @@ void Quotas::resolve_tenant(Rules& rules, const config::Config& config, std::uin
     if (!tenant.empty()) terms = config.metering.rules->terms_of(account.name, context_.tenants());
     terms.own_prices |= terms.credit && config.metering.lacks_fleet_prices;
     terms.awaits_balance =
-        terms.credit && awaits_balance(config, *context_.ledger_state.tenants().find(tenant));
+        terms.credit && !config.metering.rules->balance_stands(*context_.ledger_state.tenants().find(tenant),
+                                                               config.metering.price_changes);
   }
   if (tenant.empty() && terms.changes_at_ms == 0) return;
   const std::size_t hash = std::hash<std::string_view>()(tenant);

@@ -173,6 +173,39 @@ TEST_F(FleetPrices, ARiseWaitsForOtherHostsUsageThoughTheBillingHostsClockHasSte
   EXPECT_EQ(calls_granted(a), 2);
 }
 
+TEST_F(FleetPrices, ANewTenantIsServedWithNoBillingHostUntilPricesRiseWhateverTheClocksSay) {
+  be_patient();
+  Daemon& a = host_at("2025-06-10 12:28:00", "a", out_at("0.01"));
+  const Daemon& b = host_at("2025-06-10 12:30:00", "b", out_at("0.01"));
+  a.stop();
+  sign_up(b, "acme", "10");
+  changes(b, {"consume", "spend/acme", "out=400"});
+  // The new prices reach etcd, and the balance that follows from them does not.
+  to_etcd_.set_trap(absl::Base64Escape(balance_key_), Relay::Trap::request);
+  a.write_config(host_config("a", out_at("0.02")));
+  restart_at("2025-06-10 12:29:00", a);
+  ASSERT_TRUE(eventually([&] { return to_etcd_.has_caught(); }, 30s));
+  ASSERT_TRUE(lists(b, R"({"disagreements": [{"quota": "[[price]]"}]})"));
+  EXPECT_THAT(b.ask({"consume", "spend/acme", "out=200"}), Has(R"({"status": "busy"})"));
+  a.kill();
+  a.start();
+  EXPECT_EQ(calls_granted(b), 1);
+}
+
+TEST_F(FleetPrices, ATenantThatHasSpentWaitsForTheBillingHostWhenItBecomesPrepaid) {
+  be_patient();
+  Daemon& a = host("a", out_at("0.01"));
+  const Daemon& b = host("b", out_at("0.01"));
+  changes(b, {"consume", "spend/acme", "out=400"});
+  ASSERT_TRUE(eventually([&] { return pool().pool.ever_spent() != 0; }));
+  a.stop();
+  sign_up(b, "acme", "10");
+  EXPECT_THAT(b.ask({"consume", "spend/acme", "out=100"}), Has(R"({"status": "busy"})"));
+  EXPECT_THAT(b.ask({"tenant", "show", "acme"}), Has(R"({"credit": null})"));
+  a.start();
+  EXPECT_EQ(calls_granted(b), 6);
+}
+
 TEST_F(FleetPrices, CreditThatASlowHostHoldsOrThatAnotherWaitsForIsNotExhausted) {
   relayed_ = {"b"};
   const Daemon& a = host("a", out_at("0.01"));
