@@ -164,8 +164,8 @@ void Engine::publish_config() {
   has_weights_ = std::ranges::any_of(context.config->rules.all(),
                                      [](const auto& rule) { return rule->weight || rule->priority; });
   const std::optional<std::uint64_t> change = allowances.allow_for_old_rules();
-  registry.apply_config();
   record_budget_name(context, quotas, registry);
+  registry.apply_config();
   for (const std::uint32_t quota : quotas.by_depth()) {
     review(quota);
     context.keep_up();
@@ -183,7 +183,8 @@ std::optional<std::string> Engine::reload(std::shared_ptr<const config::Config> 
     return error.what();
   }
   reloading_ = true;
-  context.between_steps = [this] { round(); };
+  // Or clients' new names could take the records that were counted on for the renamed budgets.
+  if (!renames_budget(context, *config)) context.between_steps = [this] { round(); };
   registry.resolve_all(std::move(config));
   publish_config();
   context.between_steps = nullptr;

@@ -57,6 +57,12 @@ std::string budget_name(const config::Config& config) {
   return config.metering.catalog ? config.metering.catalog->budget : "";
 }
 
+bool renames_budget(const Context& context, const config::Config& config) {
+  const std::string name = budget_name(config);
+  const std::string old = recorded_name(context);
+  return !name.empty() && !old.empty() && name != old;
+}
+
 bool has_budget_name(const Context& context, std::string_view quota) {
   const std::string name = recorded_name(context);
   return !name.empty() && billing::tenant_in(name, quota);
@@ -96,9 +102,8 @@ void record_budget_name(Context& context, Quotas& quotas, Registry& registry) {
 }
 
 std::optional<std::string> objection_to_budget_name(const Context& context, const config::Config& config) {
-  const std::string name = budget_name(config);
+  if (!renames_budget(context, config)) return std::nullopt;
   const std::string old = recorded_name(context);
-  if (name.empty() || old.empty() || name == old) return std::nullopt;
   if (config.fleet) {
     if (context.config.get() != &config)
       return fmt::format("a reload cannot rename the budget {}, since a fleet counts spending under its name",

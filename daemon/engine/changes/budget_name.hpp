@@ -8,6 +8,7 @@ namespace allot::engine {
 
 // Empty if it has none.
 std::string budget_name(const config::Config& config);
+bool renames_budget(const Context& context, const config::Config& config);
 // Whether the quota is a tenant's under the name that the ledger keeps, even if the config has no budget now.
 bool has_budget_name(const Context& context, std::string_view quota);
 // The budgets that must be opened if the config renames them.
