@@ -65,6 +65,11 @@ class TenantAccount {
   absl::Time watermark();
   absl::Time end_of(Period period) const { return calendar_.start(period + 1); }
   RatingTerms terms_of(Period period);
+  // From here on, usage that has lost its price counts at the last that it had. That is right for a budget
+  // and for credit, but not for an invoice.
+  void use_former_prices() { uses_former_prices_ = true; }
+  // The present period's usage, rounded to that many places.
+  std::vector<Line> present_usage(int places);
 
   Invoice invoice(Period period);
   // A final invoice is given as it was stored, whatever release stored it.
@@ -130,6 +135,7 @@ class TenantAccount {
   const Calendar calendar_;
   const absl::Time now_;
   const absl::Time complete_through_;
+  bool uses_former_prices_ = false;
   std::optional<std::map<Period, Closing>> closings_;
   std::map<Period, Invoice> final_invoices_;
 };

@@ -80,10 +80,14 @@ std::vector<const Line*> TenantAccount::billed_for(Period period) {
 }
 
 RatingTerms TenantAccount::terms_of(Period period) {
-  if (!is_closed(period)) return {period, calendar_, catalog_.currency_places};
+  RatingTerms terms{period, calendar_, catalog_.currency_places};
+  terms.uses_former_prices = uses_former_prices_;
+  if (!is_closed(period)) return terms;
   const Invoice& closed = final_invoice(period);
+  terms.calendar = {zone_named(closed.time_zone), closed.anchor_day};
+  terms.places = closed.places;
   // Usage that the list at the closing has no price for takes the first that it got.
-  RatingTerms terms{period, {zone_named(closed.time_zone), closed.anchor_day}, closed.places, {}};
+  terms.price_lists.clear();
   for (Period each = period; is_closed(each); ++each) {
     const Position position = closings().at(each).position;
     if (terms.price_lists.empty() || position > terms.price_lists.back())

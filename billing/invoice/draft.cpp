@@ -102,6 +102,12 @@ Invoice TenantAccount::draft(Period period) {
   return invoice;
 }
 
+std::vector<Line> TenantAccount::present_usage(int places) {
+  RatingTerms terms{present_period(), calendar_, places};
+  terms.uses_former_prices = uses_former_prices_;
+  return rate_period(usage_, terms);
+}
+
 CreditStanding TenantAccount::credit(std::vector<Line> usage) {
   for (Line& line : usage) line.amount = line.amount.rounded(catalog_.budget_places());
   Invoice present = charges(present_period(), catalog_.budget_places(), std::move(usage));
@@ -126,7 +132,8 @@ bool TenantAccount::has_unlisted_usage(std::span<const Line> lines) const {
     const Meter* const meter = catalog_.meter(line.series.meter);
     if (!line.price || meter == nullptr) return line.unpriced || line.price;
     const auto is_it = [&](const Price& price) {
-      return price.version == line.price->version && price.where == line.price->where;
+      return std::tie(price.version, price.where, price.from, price.until) ==
+             std::tie(line.price->version, line.price->where, line.price->from, line.price->until);
     };
     return std::ranges::none_of(std::array<std::string_view, 2>{tenant(), ""}, [&](std::string_view owner) {
       const auto found = meter->prices.find(owner);
@@ -136,8 +143,7 @@ bool TenantAccount::has_unlisted_usage(std::span<const Line> lines) const {
 }
 
 Invoice TenantAccount::charges(Period period) {
-  const int places = catalog_.currency_places;
-  return charges(period, places, rate_period(usage_, {period, calendar_, places}));
+  return charges(period, catalog_.currency_places, rate_period(usage_, terms_of(period)));
 }
 
 // An open period's terms, and the lines that its own discount and credits apply to.

@@ -75,8 +75,10 @@ class UsageKeys {
 
 ScheduleQuery query_for(const TenantUsage& usage, const RatingTerms& terms, const UsageKey& key) {
   const absl::Time start = terms.calendar.start(terms.period);
-  return {usage.tenant(), key.first.meter, start, terms.calendar.start(terms.period + 1), start,
-          true,           key.second};
+  return {usage.tenant(), key.first.meter, start, terms.calendar.start(terms.period + 1), start, true,
+          key.second,
+          // A peak's shares of the period would change even where no usage lacks a price.
+          terms.uses_former_prices && key.first.is_additive()};
 }
 
 // Usage with no price stays apart only from usage that has one.
@@ -219,18 +221,6 @@ Dimensions line_dimensions(const TenantUsage& usage, const RatingTerms& terms, c
   const std::vector<PriceSpan> spans =
       schedule_of(usage.projection().prices(), query_for(usage, terms, key), terms.price_lists);
   return where_of(spans[span_at(spans, time)].price);
-}
-
-bool has_unpriced_time(const TenantUsage& usage, const RatingTerms& terms, const Projection::UsageRow& row) {
-  const UsageKey key = UsageKeys(usage, terms).of(row.series, row.dimensions);
-  ScheduleQuery query = query_for(usage, terms, key);
-  query.is_stamped = !row.series.price_version.empty();
-  const std::vector<PriceSpan> spans = schedule_of(usage.projection().prices(), query, terms.price_lists);
-  const std::size_t last = span_at(spans, absl::FromUnixNanos(row.times.last_ns));
-  for (std::size_t i = span_at(spans, absl::FromUnixNanos(row.times.first_ns)); i <= last; ++i) {
-    if (spans[i].price == nullptr) return true;
-  }
-  return false;
 }
 
 std::vector<Line> rate_period(TenantUsage& usage, const RatingTerms& terms) {

@@ -19,6 +19,7 @@ struct RatingTerms {
   int places = 2;
   std::vector<Position> price_lists{kPresent};  // see `schedule_of`
   absl::Time before = absl::InfiniteFuture();   // usage from this hour on is left out
+  bool uses_former_prices = false;              // see `ScheduleQuery`
 };
 
 // "output_tokens (model=small)"
@@ -27,8 +28,6 @@ std::string usage_title(const Line& line);
 // The dimensions of the line that has usage with these, at that time.
 Dimensions line_dimensions(const TenantUsage& usage, const RatingTerms& terms, const Series& series,
                            std::string_view dimensions, absl::Time time);
-// Whether some time between the row's first fact and its last has no price.
-bool has_unpriced_time(const TenantUsage& usage, const RatingTerms& terms, const Projection::UsageRow& row);
 
 // Usage lines, by meter, dimensions and time.
 std::vector<Line> rate_period(TenantUsage& usage, const RatingTerms& terms);

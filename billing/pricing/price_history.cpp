@@ -85,6 +85,20 @@ std::vector<const RecordedPrice*> PriceHistory::withdrawn(const std::string& met
   return found;
 }
 
+std::vector<const RecordedPrice*> PriceHistory::ever_in_force(const std::string& meter,
+                                                              const std::string& tenant) const {
+  std::vector<const RecordedPrice*> found;
+  for (const std::string& owner : {tenant, std::string()}) {
+    for (const auto& [version, records] : versions_of(meter, owner)) {
+      for (const RecordedPrice& record : records) {
+        if (!version.first.empty()) found.push_back(&record);
+      }
+    }
+  }
+  std::ranges::sort(found, std::greater(), &RecordedPrice::position);
+  return found;
+}
+
 const RecordedPrice* PriceHistory::find(const std::string& meter, const std::string& tenant,
                                         const std::string& version, Position at) const {
   for (const std::string& owner : {tenant, std::string()}) {

@@ -62,13 +62,18 @@ std::vector<PriceSpan> spans_of(const std::vector<Offer>& offers, const Schedule
 std::vector<PriceSpan> schedule_of(const PriceHistory& history, const ScheduleQuery& query,
                                    std::span<const Position> lists) {
   std::vector<Offer> offers;
-  std::vector<PriceSpan> spans;
   for (const Position list : lists) {
     add_offers(history, query, list, offers);
-    spans = spans_of(offers, query);
-    if (std::ranges::count(spans, nullptr, &PriceSpan::price) == 0) break;
+    std::vector<PriceSpan> spans = spans_of(offers, query);
+    if (std::ranges::count(spans, nullptr, &PriceSpan::price) == 0) return spans;
   }
-  return spans;
+  if (query.uses_former_prices) {
+    for (const RecordedPrice* record : history.ever_in_force(query.meter, query.tenant)) {
+      const Price& price = record->price;
+      if (price.matches(query.dimensions)) offers.push_back({&price, price.from, price.until});
+    }
+  }
+  return spans_of(offers, query);
 }
 
 std::size_t span_at(const std::vector<PriceSpan>& spans, absl::Time time) {

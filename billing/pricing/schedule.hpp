@@ -24,6 +24,7 @@ struct ScheduleQuery {
   absl::Time first_use;
   bool is_stamped = false;  // whether any fact names a price version
   Dimensions dimensions;
+  bool uses_former_prices = false;  // time that has no price takes the last that it had
 };
 
 // Covers every fact. The price list at the first of `lists` decides. The time before all of its prices is

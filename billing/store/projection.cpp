@@ -192,12 +192,8 @@ void Projection::apply_facts(const FactRecord& record) {
     const Period period = fact.hour.period();
     if (std::ranges::find(periods, period) == periods.end()) periods.push_back(period);
     const VersionShares shares = shares_of(fact);
-    Cell& cell = add_share(record.tenant, fact, shares.added);
-    if (!fact.charged.empty()) {
-      const Charged charged{Decimal::of(fact.charged), commits_in(fact)};
-      tenant.charged[period] += charged;
-      cell.charged += charged.units;
-    }
+    add_share(record.tenant, fact, shares.added);
+    if (!fact.charged.empty()) tenant.charged[period] += {Decimal::of(fact.charged), commits_in(fact)};
     if (shares.withdrawn) add_share(record.tenant, fact, *shares.withdrawn);
   }
   for (const Period period : periods)
@@ -257,8 +253,7 @@ void Projection::apply_note(const FactRecord& record) {
   }
 }
 
-Projection::Cell& Projection::add_share(std::string_view tenant, const Fact& fact,
-                                        const VersionShare& share) {
+void Projection::add_share(std::string_view tenant, const Fact& fact, const VersionShare& share) {
   // None of these can hold a zero byte.
   cell_key_.clear();
   for (const std::string_view part : {tenant, fact.meter, fact.price_version, fact.unit, fact.aggregation,
@@ -271,11 +266,11 @@ Projection::Cell& Projection::add_share(std::string_view tenant, const Fact& fac
   if (found != cells_.end()) {
     found->second.tally += share.tally;
     found->second.times += times;
-    return found->second;
+    return;
   }
   Cell cell{std::string(tenant), Series::of(fact), fact.hour, std::string(fact.dimensions),
-            share.value,         share.tally,      times,     Decimal()};
-  return cells_.emplace(cell_key_, std::move(cell)).first->second;
+            share.value,         share.tally,      times};
+  cells_.emplace(cell_key_, std::move(cell));
 }
 
 void Projection::store_cell(const Cell& cell) {
@@ -287,22 +282,20 @@ void Projection::store_cell(const Cell& cell) {
   };
   UsageTally tally = cell.tally;
   TimeRange times = cell.times;
-  Decimal charged = cell.charged;
   if (Rows old =
-          on_cell("SELECT facts, weight, first_ns, last_ns, charged FROM usage "
+          on_cell("SELECT facts, weight, first_ns, last_ns FROM usage "
                   "WHERE tenant = ? AND period = ? AND meter = ? AND "
                   "price_version = ? AND unit = ? AND aggregation = ? AND hour = ? AND utc_offset = ? AND "
                   "dimensions = ? AND value = ? AND anchor_day = ?");
       old.next()) {
     tally += {old.number(0), Decimal::of(old.text(1))};
     times += {old.number(2), old.number(3)};
-    charged += Decimal::of(old.text(4));
   } else {
     db_->run("INSERT OR IGNORE INTO measures VALUES (?, ?, ?)", cell.series.meter, cell.series.unit,
              cell.series.aggregation);
   }
-  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
-          tally.weight.text(), times.first_ns, times.last_ns, charged.text())
+  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
+          tally.weight.text(), times.first_ns, times.last_ns)
       .next();
 }
 
@@ -384,7 +377,7 @@ void Projection::each_usage(std::string_view tenant, Period period,
                             const std::function<void(const UsageRow&)>& visit) {
   Rows row = db().query(
       "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight, "
-      "first_ns, last_ns, anchor_day, charged FROM usage "
+      "first_ns, last_ns, anchor_day FROM usage "
       "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
       tenant, to_text(period));
   Series series;
@@ -399,8 +392,7 @@ void Projection::each_usage(std::string_view tenant, Period period,
            row.text(6),
            row.text(7),
            {row.number(8), Decimal::of(row.text(9))},
-           {row.number(10), row.number(11)},
-           Decimal::of(row.text(13))});
+           {row.number(10), row.number(11)}});
   }
 }
 

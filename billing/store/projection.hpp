@@ -61,7 +61,6 @@ class Projection {
     std::string_view value;
     UsageTally tally;
     TimeRange times;
-    Decimal charged;  // to the tenant's budget
   };
   // In the order of series, then hour.
   void each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit);
@@ -88,7 +87,6 @@ class Projection {
     std::string value;
     UsageTally tally;
     TimeRange times;
-    Decimal charged;
   };
   struct TenantChange {
     std::int64_t latest_ns = 0;
@@ -106,7 +104,7 @@ class Projection {
   void apply_facts(const FactRecord& record);
   void apply_note(const FactRecord& record);
   void apply_closing(const FactRecord& record);
-  Cell& add_share(std::string_view tenant, const Fact& fact, const VersionShare& share);
+  void add_share(std::string_view tenant, const Fact& fact, const VersionShare& share);
   void store_cell(const Cell& cell);
   void store_changes();
   void store_carries(std::int64_t now_ms);

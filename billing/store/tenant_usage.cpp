@@ -14,8 +14,7 @@ void TenantUsage::each_row(Period period,
              usage.dimensions,
              "",
              {1, usage.quantity},
-             {usage.time_ns, usage.time_ns},
-             usage.charged.units});
+             {usage.time_ns, usage.time_ns}});
   }
 }
 

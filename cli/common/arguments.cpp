@@ -61,13 +61,13 @@ void add_usage(std::string_view word, std::map<std::string, std::uint64_t>& usag
 
 bool is_usage(std::string_view word) { return word.find('=') != std::string_view::npos; }
 
-}  // namespace
-
 std::uint64_t amount_for(const CommandContext& context, const std::string& quota, const std::string& word) {
   const bool is_decimal = word.find('.') != std::string::npos && absl::ascii_isdigit(word.back());
   const int places = is_decimal ? context.places_of(quota) : 0;
   return places != 0 ? text::parse_money(word, places) : text::parse_amount(word);
 }
+
+}  // namespace
 
 orders::Call used_in(const std::vector<std::string>& words) {
   orders::Call used;

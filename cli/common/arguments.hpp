@@ -30,8 +30,6 @@ struct LabelledId {
 
 // What a commit or a report of progress says was used. A word METER=N[,METER=N]... is usage.
 orders::Call used_in(const std::vector<std::string>& words);
-// A budget's amount is money if it has a decimal point.
-std::uint64_t amount_for(const CommandContext& context, const std::string& quota, const std::string& word);
 
 // The QUOTA AMOUNT pairs of a command line. Each of `dimensions` is NAME=VALUE. A budget's amount is money if
 // it has a decimal point.

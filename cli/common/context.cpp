@@ -40,9 +40,9 @@ void CommandContext::each_page(Json request, const std::function<void(Json&)>& v
 }
 
 void CommandContext::refuse(const Refusal& refusal, const orders::Call& call) const {
-  const int places =
-      refusal.status == Status::exhausted ? money_places(std::string(refusal.quota.view())) : 0;
-  throw Failure(orders::refusal_fields(refusal, call, places));
+  Json reply = orders::refusal_fields(refusal, call);
+  orders::say_as_money(reply, [this](const std::string& quota) { return money_places(quota); });
+  throw Failure(reply);
 }
 
 int CommandContext::places_of(const std::string& quota) const {
@@ -51,7 +51,7 @@ int CommandContext::places_of(const std::string& quota) const {
 }
 
 int CommandContext::money_places(const std::string& quota) const try {
-  return json || quota.empty() ? 0 : places_of(quota);
+  return quota.empty() ? 0 : places_of(quota);
 } catch (const Error&) {
   return 0;  // a query can outlast the daemon
 }

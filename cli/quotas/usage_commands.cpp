@@ -128,6 +128,7 @@ std::string level_lines(const Json& level) {
   std::string lines =
       fmt::format("{}: {}\n  {} committed, {} reserved, {} available of {}\n", field("quota"), field("rule"),
                   figure("committed"), figure("reserved"), figure("available"), figure("limit"));
+  if (level.contains("credit")) lines += fmt::format("  {} of prepaid credit to spend\n", figure("credit"));
   for (const Json& origin : level.value("origins", Json::array())) {
     const std::string entry = origin.at("quota").is_null() ? "" : shown(origin["quota"]) + " at ";
     lines += fmt::format("  {} from {}{}\n", shown(origin.at("key")), entry, shown(origin.at("place")));
@@ -141,10 +142,12 @@ std::string level_lines(const Json& level) {
 }
 
 int explain_quota(CommandContext& context, const QuotaArgs& args) {
-  const Json request{{"op", "explain"},
-                     {"quota", checked_name(args.quota)},
-                     {"amount", amount_for(context, args.quota, args.amount)},
-                     {"since_ms", text::parse_duration(args.since).count()}};
+  const orders::Call call = call_in(context, {args.quota, args.amount}, args.dimensions);
+  Json request{{"op", "explain"},
+               {"quota", call.names.front()},
+               {"amount", call.amounts.front()},
+               {"since_ms", text::parse_duration(args.since).count()}};
+  if (!call.usage.empty()) request.update({{"usage", call.usage}, {"dimensions", call.dimensions}});
   Json reply;
   try {
     reply = context.call(request);
@@ -154,6 +157,10 @@ int explain_quota(CommandContext& context, const QuotaArgs& args) {
   }
   std::string lines;
   for (const Json& level : reply.at("levels")) lines += level_lines(level);
+  if (!call.usage.empty()) {
+    lines += fmt::format("The call would hold {}.\n",
+                         shown_amount(reply.at("amount"), reply["levels"].back().value("money_places", 0)));
+  }
   lines += reply["status"] == "ok" ? "A reserve would be granted."
                                    : fmt::format("A reserve would be refused by {}: {}.",
                                                  shown(reply["quota"]), shown(reply["status"]));
@@ -166,15 +173,18 @@ Commands::Added<QuotaArgs> taking_an_amount(Commands::Added<QuotaArgs> command) 
   return command;
 }
 
+Commands::Added<QuotaArgs> taking_usage(Commands::Added<QuotaArgs> command) {
+  command.app
+      .add_option("--dimension", command.args.dimensions, "NAME=VALUE, where AMOUNT is METER=N[,METER=N]...")
+      ->allow_extra_args(false);
+  return taking_an_amount(command);
+}
+
 }  // namespace
 
 void add_usage_commands(Commands& commands) {
-  auto consume =
-      taking_an_amount(commands.add("consume", "Spend units at once, with no hold", consume_quota));
+  auto consume = taking_usage(commands.add("consume", "Spend units at once, with no hold", consume_quota));
   consume.app.add_option("--key", consume.args.key, "A repeat with this key spends nothing more");
-  consume.app
-      .add_option("--dimension", consume.args.dimensions, "NAME=VALUE, where AMOUNT is METER=N[,METER=N]...")
-      ->allow_extra_args(false);
   consume.app.add_option("--wait", consume.args.wait, "How long to queue for room")->capture_default_str();
 
   auto give_back = taking_an_amount(commands.add("free", "Give committed capacity back", free_quota));
@@ -189,7 +199,7 @@ void add_usage_commands(Commands& commands) {
   auto holds = commands.add("holds", "Show who holds a quota's units, and since when", list_holds);
   holds.app.add_option("QUOTA", holds.args.quota, "A name such as tokens/acme")->required();
 
-  auto explain = taking_an_amount(
+  auto explain = taking_usage(
       commands.add("explain", "Show each level's rule and past refusals, and which would refuse an amount",
                    explain_quota));
   explain.app.add_option("--since", explain.args.since, "How far back to show refusals, up to 7d")

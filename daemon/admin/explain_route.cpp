@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/text/printable.hpp"
 #include "base/text/units.hpp"
 #include "daemon/admin/engine_tasks.hpp"
 #include "daemon/admin/figures.hpp"
@@ -64,9 +65,27 @@ std::pair<std::string_view, Json> status_and_reason(shm::ResultCode code) {
   }
 }
 
+// Empty unless it is a prepaid tenant's budget.
+std::optional<std::uint64_t> credit_left(const Engine& engine, std::uint32_t quota) {
+  const std::optional<std::uint64_t> credit = engine.quotas.tenant_terms(quota).credit;
+  if (!credit) return std::nullopt;
+  const ledger::Account& account = engine.context.ledger_state.account(quota);
+  return engine::saturating_sub(
+      *credit, account.ever_spent() + account.reserved + engine.quotas.extras(quota).spent_elsewhere);
+}
+
+std::pair<std::string_view, Json> verdict_at(const Engine& engine, std::uint32_t quota, shm::ResultCode code,
+                                             std::uint64_t amount) {
+  if (code == shm::ResultCode::suspended && engine.quotas.tenant_terms(quota).inactive)
+    return {"forbidden", "the tenant is suspended or has ended, or its plan is not in the config"};
+  if (code == shm::ResultCode::over_limit && amount > credit_left(engine, quota).value_or(UINT64_MAX))
+    return {"exhausted", "too little of the tenant's credit is left"};
+  return status_and_reason(code);
+}
+
 Json explanation(Engine& engine, const shm::Item& item, std::uint64_t since_ms) {
   const engine::Context& context = engine.context;
-  Json answer = {{"status", "ok"}, {"quota", nullptr}, {"levels", Json::array()}};
+  Json answer = {{"status", "ok"}, {"quota", nullptr}, {"amount", item.amount}, {"levels", Json::array()}};
   engine::for_each_level(
       context.ledger_state, item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
         shm::LevelRefusal level_refusal =
@@ -75,7 +94,7 @@ Json explanation(Engine& engine, const shm::Item& item, std::uint64_t since_ms) 
         if (level_refusal.code == shm::ResultCode::no_allowance && engine.allowances.lends(quota) &&
             item.amount > level_refusal.available)
           level_refusal.code = shm::ResultCode::over_limit;
-        const auto [status, reason] = status_and_reason(level_refusal.code);
+        const auto [status, reason] = verdict_at(engine, quota, level_refusal.code, item.amount);
         Json level = quota_row(engine, quota);
         level.update({{"available",
                        shm::standing_of(context.segment, context.segment.records[quota], kind, context.now)
@@ -85,6 +104,7 @@ Json explanation(Engine& engine, const shm::Item& item, std::uint64_t since_ms) 
                       {"refused", refusal_rows(engine, context.ledger_state.account(quota).name, since_ms)},
                       {"verdict", status},
                       {"reason", reason}});
+        if (const std::optional<std::uint64_t> credit = credit_left(engine, quota)) level["credit"] = *credit;
         // From the leaf up, so the highest level that refuses is named, as a reserve would name it.
         if (status == "never_fits" || (status != "ok" && answer["status"] != "never_fits"))
           answer.update({{"status", status}, {"quota", level["quota"]}});
@@ -93,9 +113,33 @@ Json explanation(Engine& engine, const shm::Item& item, std::uint64_t since_ms) 
   return answer;
 }
 
-void answer_explain(Engine& engine, const std::string& name, std::uint64_t amount, std::uint64_t since_ms,
-                    const Reply& reply) {
-  const std::uint32_t quota = open_quota(engine, name);
+// As a client would price it now.
+std::uint64_t cost_of_usage(const Engine& engine, std::uint32_t quota, const Json& request) {
+  billing::PriceName name{.budget = engine.context.ledger_state.account(quota).name};
+  if (!engine.quotas.tenant_terms(quota).is_budget)
+    throw Refused("invalid", text::quote(name.budget) + " is not a tenant's budget, so it takes no usage");
+  const Json dimensions = request.value("dimensions", Json::object());
+  for (const auto& [key, value] : dimensions.items()) name.dimensions[key] = text_of(dimensions, key.c_str());
+  shm::u128 parts = 0;
+  for (const auto& [meter, given] : request.at("usage").items()) {
+    const std::uint64_t quantity = whole_number(request.at("usage"), meter.c_str());
+    if (quantity > shm::kMaxAmount) throw Refused("invalid", "too much usage of " + text::quote(meter));
+    name.meter = meter;
+    const engine::ListedPrice price = engine::price_of(engine.context, *engine.context.config, name);
+    if (price.unit.has(shm::UnitPrice::kEnded))
+      throw Refused("unpriced", "no price covers that usage of " + text::quote(meter));
+    parts += price.unit.parts_for(quantity) + price.fixed.parts_for(quantity);
+  }
+  return shm::cost_of(parts);
+}
+
+void answer_explain(Engine& engine, const Json& request, const Reply& reply) {
+  const std::uint64_t since_ms =
+      request.contains("since_ms") ? whole_number(request, "since_ms") : kDefaultRefusalSpanMs;
+  const std::uint32_t quota = open_quota(engine, text_of(request, "quota"));
+  const std::uint64_t amount = request.contains("usage")
+                                   ? cost_of_usage(engine, quota, request)
+                                   : std::min(whole_number(request, "amount"), shm::kMaxAmount + 1);
   engine.context.recorder.after_write([&engine, quota, amount, since_ms, reply] {
     if (engine.quotas.rule(quota) == nullptr)
       return reply(failure("unknown_quota", "the quota has just left the config"));
@@ -107,12 +151,7 @@ void answer_explain(Engine& engine, const std::string& name, std::uint64_t amoun
 
 void add_explain_route(Dispatcher& dispatcher, core::Core& core) {
   dispatcher.route("explain", Role::user, [&core](const Json& request, const Peer&, const Reply& reply) {
-    const std::uint64_t amount = std::min(whole_number(request, "amount"), shm::kMaxAmount + 1);
-    const std::uint64_t since_ms =
-        request.contains("since_ms") ? whole_number(request, "since_ms") : kDefaultRefusalSpanMs;
-    after_drain(core, reply, [name = text_of(request, "quota"), amount, since_ms, reply](Engine& engine) {
-      answer_explain(engine, name, amount, since_ms, reply);
-    });
+    after_drain(core, reply, [request, reply](Engine& engine) { answer_explain(engine, request, reply); });
   });
 }
 

@@ -5,9 +5,11 @@
 #include "base/text/printable.hpp"
 #include "daemon/admin/engine_tasks.hpp"
 #include "daemon/admin/figures.hpp"
+#include "daemon/clock/wall_clock.hpp"
 #include "daemon/domains/authenticator.hpp"
 #include "daemon/gateway/answers.hpp"
 #include "daemon/gateway/relay.hpp"
+#include "daemon/orders/replies.hpp"
 #include "shm/layout/hold_id.hpp"
 
 namespace allot::gateway {
@@ -150,14 +152,17 @@ void GatewayModule::on_hold(const config::PrincipalPtr& principal, Order order, 
 // Ids are unique only within a domain, so one from another domain than the token's own says which.
 void GatewayModule::submit(const std::string& domain, const config::Principal& principal, Order order,
                            Done done) {
-  if (domain != principal.domain) {
-    done = [done, label = domain + ':'](Answer answer) {
-      if (answer.fields.contains("id") && answer.fields["id"].is_string())
-        answer.fields["id"] = label + answer.fields["id"].get<std::string>();
-      done(std::move(answer));
-    };
-  }
-  executors_.at(domain)->submit(std::move(order), std::move(done));
+  const std::string label = domain != principal.domain ? domain + ':' : "";
+  auto finish = [done = std::move(done), label, &core = hosting_.hosted(domain).core](Answer answer) {
+    if (answer.fields.contains("id") && answer.fields["id"].is_string())
+      answer.fields["id"] = label + answer.fields["id"].get<std::string>();
+    orders::say_as_money(answer.fields, [&](const std::string& quota) {
+      const auto rule = core.config()->rule_for(quota, {&core.tenants(), wall_clock::now_ms()});
+      return rule ? rule->money_places : 0;
+    });
+    done(std::move(answer));
+  };
+  executors_.at(domain)->submit(std::move(order), std::move(finish));
 }
 
 }  // namespace allot::gateway

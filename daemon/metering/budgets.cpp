@@ -7,7 +7,6 @@
 #include "daemon/config/rules/tenant_rules.hpp"
 #include "daemon/metering/billing_state.hpp"
 #include "daemon/metering/missing_plans.hpp"
-#include "daemon/metering/unpriced.hpp"
 
 namespace allot::metering {
 namespace {
@@ -17,6 +16,7 @@ constexpr std::chrono::seconds kTierSettlesIn(2);
 constexpr absl::Duration kBusyReviewEvery = absl::Minutes(1);
 constexpr absl::Duration kOtherHostsLookEvery = absl::Milliseconds(200);
 constexpr std::size_t kSweptAtOnce = 1000;
+constexpr int kExactPlaces = 40;  // so that no line is rounded
 const billing::Price kNoCharge{.tiers = {billing::Tier()}};
 
 // By the clock, so that a billing host that was restored from a backup uses no number twice.
@@ -44,8 +44,9 @@ std::int64_t true_up_of(const billing::Catalog& catalog, const billing::Invoice&
   }
   // Less than one for each commit, and a billionth for each unit, since a price's record has no more places.
   const Decimal rounding = std::min(fractional, fractional.shifted(-9) + charged.commits);
-  if (cost <= charged.units && (lacks_a_price(usage) || (is_exact && charged.units - cost <= rounding)))
-    return 0;
+  // Calls are charged by a new price a moment before billing has it.
+  const bool lacks_a_price = std::ranges::any_of(usage.lines, &billing::Line::unpriced);
+  if (cost <= charged.units && (lacks_a_price || (is_exact && charged.units - cost <= rounding))) return 0;
   return (cost.ceiling() - charged.units.floor()).saturated_whole();
 }
 
@@ -217,6 +218,7 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   const ledger::TenantPtr known = catalog.tenant(tenant);
   const bool is_early = known && awaits_other_hosts(*known);
   billing::TenantAccount account = billing_state_.account(tenant);
+  account.use_former_prices();
   const billing::Period period = account.present_period();
   Review review{
       .update = {tenant, billing::to_text(period)}, .record = account.record(), .time = account.now()};
@@ -229,8 +231,7 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
 
   // Only the billing host has all of a tenant's usage. The others go by their own for its tiers.
   const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
-  const billing::Invoice usage{
-      .lines = billing::rate_period(account.usage(), {period, account.calendar(), kExactPlaces})};
+  const billing::Invoice usage{.lines = account.present_usage(kExactPlaces)};
   note_tiers(account, usage.lines, review.update);
   if (bills_here) review.update.true_up = true_up_of(catalog, usage, charged[period]);
   if (!bills_here || !is_ever_prepaid(review.record.get())) return review;
@@ -241,7 +242,6 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   // A balance would tell the hosts that have the plan that its fee is paid.
   if (has_had_a_missing_plan(catalog, *review.record) && open_fee_of_missing_plan(account)) return review;
   review.credit = account.credit(usage.lines);
-  if (review.credit->has_unlisted_usage) review.unpriced = charged_without_price(account, charged);
   review.balance = review.record->balance;
   note_lump_sums(account, usage.lines, review);
   look_by(tenant, account.end_of(period));
@@ -361,7 +361,6 @@ std::vector<Decimal> Budgets::finish(std::vector<Review>& reviews) {
     const bool is_short =
         !billing_state_.placement(review.update.tenant).in_fleet && spent < charged.back().floor();
     if (is_short) charged.back() = spent;
-    charged.back() += -review.unpriced;
     std::optional<ledger::BalanceSet> balance =
         review.credit ? balance_after(review, charged.back()) : std::nullopt;
     if (balance && is_short) look_by(review.update.tenant, review.time + absl::Seconds(1));

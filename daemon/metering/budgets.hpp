@@ -28,7 +28,7 @@ class Budgets {
   void on_change(const std::string& tenant);
   // Reviews those that are due, for a bounded time.
   void run();
-  // Reviews it now, and returns what it was charged in all for facts that have a price.
+  // Reviews it now, and returns what it was charged in all for facts.
   Decimal review(const std::string& tenant);
 
  private:
@@ -42,7 +42,6 @@ class Budgets {
   struct Review {
     BudgetUpdate update;
     Decimal charged;
-    Decimal unpriced;  // of that, what may be for usage that the invoices have no price for
     std::optional<billing::CreditStanding> credit;  // of a prepaid tenant
     ledger::TenantPtr record;
     absl::Time time;

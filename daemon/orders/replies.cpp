@@ -4,6 +4,7 @@
 #include "base/text/units.hpp"
 #include "daemon/config/rules/name.hpp"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/compile.h>
 
 namespace allot::orders {
@@ -25,15 +26,16 @@ bool seems_to_fit(const Refusal& refusal, const Call& call) {
   return asked != 0 && asked <= refusal.available;
 }
 
-std::string refusal_message(const Refusal& refusal, const Call& call, int money_places) {
+std::string what_is_left(std::string_view quota, const std::string& amount) {
+  return fmt::format("{} has {} left", text::quote(quota), amount);
+}
+
+std::string refusal_message(const Refusal& refusal, const Call& call) {
   const std::string name = text::quote(quota_of(refusal, call));
   if (refusal.cause != Cause::none) return std::string(explain(refusal.cause));
   switch (refusal.status) {
     case Status::exhausted: {
-      std::string message =
-          fmt::format("{} has {} left", name,
-                      money_places != 0 ? text::format_money(refusal.available, money_places)
-                                        : text::format_amount(refusal.available));
+      std::string message = what_is_left(quota_of(refusal, call), text::format_amount(refusal.available));
       if (refusal.queue_length != 0) message += fmt::format(", with {} waiting", refusal.queue_length);
       if (refusal.queue_length == 0 && seems_to_fit(refusal, call))
         message += ", which is kept for others by a guarantee or a share";
@@ -203,9 +205,9 @@ void make_durable(const Client& client, SyncPoint point) {
     throw Error(Status::unavailable, "the daemon did not confirm the change; it may have been made");
 }
 
-Json refusal_fields(const Refusal& refusal, const Call& call, int money_places) {
+Json refusal_fields(const Refusal& refusal, const Call& call) {
   Json reply{{"status", to_string(refusal.status)},
-             {"message", refusal_message(refusal, call, money_places)},
+             {"message", refusal_message(refusal, call)},
              {"quota", quota_of(refusal, call)},
              {"available", refusal.available},
              {"retry_after_ms", refusal.retry_after ? Json(refusal.retry_after->count()) : Json()},
@@ -215,6 +217,20 @@ Json refusal_fields(const Refusal& refusal, const Call& call, int money_places) 
   if (refusal.status == Status::elsewhere) reply["home"] = refusal.home.view();
   if (refusal.cause != Cause::none) reply["cause"] = to_string(refusal.cause);
   return reply;
+}
+
+void say_as_money(Json& reply, absl::FunctionRef<int(const std::string& quota)> money_places) {
+  const auto field = [&](const char* name) { return reply.contains(name) ? reply[name] : Json(); };
+  if (field("status") != "exhausted" || !field("quota").is_string() ||
+      !field("available").is_number_unsigned() || !field("message").is_string())
+    return;
+  const std::string quota = reply["quota"];
+  const std::uint64_t left = reply["available"];
+  const int places = money_places(quota);
+  if (places == 0) return;
+  absl::StrReplaceAll({{what_is_left(quota, text::format_amount(left)),
+                        what_is_left(quota, text::format_money(left, places))}},
+                      reply["message"].get_ptr<std::string*>());
 }
 
 }  // namespace allot::orders

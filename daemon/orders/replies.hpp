@@ -1,6 +1,8 @@
 // The library's results as JSON, the same on the command line and over HTTP.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include "daemon/orders/order.hpp"
 
 namespace allot::orders {
@@ -28,7 +30,9 @@ Json grant_fields(const Hold& hold);
 std::string balance_line(const Balance& balance);
 Json usage_fields(const std::string& quota, const Usage& usage);
 // With the level that refused, what it has left, and when to retry.
-Json refusal_fields(const Refusal& refusal, const Call& call, int money_places = 0);
+Json refusal_fields(const Refusal& refusal, const Call& call);
+// Rewords the reply if a budget is exhausted. A client cannot tell that a quota counts money.
+void say_as_money(Json& reply, absl::FunctionRef<int(const std::string& quota)> money_places);
 
 // "ID held until TIME", from `hold_fields`.
 std::string hold_line(const Json& fields);

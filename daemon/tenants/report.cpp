@@ -84,6 +84,7 @@ void add_spending(billing::TenantAccount& account, const billing::CreditStanding
 // What the invoices know of a tenant's credit, and what its budget had been charged for the same usage.
 struct Billed {
   Decimal balance;
+  Decimal unused_included;
   Decimal charged;
 };
 
@@ -95,11 +96,11 @@ std::optional<Billed> read_invoices(metering::BillingState& state, bool detail, 
   }
   const Decimal charged = row["prepaid"] ? state.budgets().review(name) : 0;
   billing::TenantAccount account = state.account(name);
-  const std::vector<billing::Line> usage = billing::rate_period(
-      account.usage(), {account.present_period(), account.calendar(), account.catalog().budget_places()});
+  account.use_former_prices();
+  const std::vector<billing::Line> usage = account.present_usage(account.catalog().budget_places());
   const billing::CreditStanding credit = account.credit(usage);
   if (detail) add_spending(account, credit, usage, row);
-  return Billed{credit.balance, charged};
+  return Billed{credit.balance, credit.unused_included, charged};
 }
 
 std::int64_t ever_spent(const server::HostedDomain& hosted, SharedStore* fleet, const std::string& budget) {
@@ -119,10 +120,15 @@ std::optional<Decimal> credit_of(const server::HostedDomain& hosted, SharedStore
                                  const billing::Catalog& catalog, const Json& row,
                                  const std::optional<Billed>& billed) {
   if (!row["prepaid"]) return billed ? std::optional(billed->balance) : std::nullopt;
-  const std::string budget = billing::quota_for(catalog.budget, row["tenant"].get<std::string>());
+  const std::string name = row["tenant"];
+  const std::string budget = billing::quota_for(catalog.budget, name);
   const Decimal spent = ever_spent(hosted, fleet, budget);
-  if (billed)
-    return billed->balance - catalog.as_money(std::max(spent - billed->charged.ceiling(), Decimal()));
+  if (billed) {
+    const Decimal unseen = catalog.as_money(spent - billed->charged.ceiling());
+    return billed->balance - std::max(unseen - billed->unused_included, Decimal());
+  }
+  // Only the invoices can say how much of that has been paid.
+  if (spent.sign() != 0 && hosted.core.tenants().find(name)->balance.sequence == 0) return std::nullopt;
   const config::TenantTerms terms =
       hosted.core.config()->metering.rules->terms_of(budget, {&hosted.core.tenants(), wall_clock::now_ms()});
   return catalog.as_money(static_cast<std::int64_t>(terms.credit.value_or(0)) - spent);
@@ -145,8 +151,7 @@ Json describe_tenants(const server::HostedDomain& hosted, SharedStore* fleet,
     rows.push_back(summary_of(name, tenant.get(), *catalog));
     // Reading a tenant's invoices also puts its plan's included usage in force, which a signup will use at
     // once.
-    const bool is_prepaid_alone = names.size() == 1 && rows.back()["prepaid"];
-    if (detail || is_prepaid_alone || has_credit(name, tenant.get(), *catalog)) billed[rows.size() - 1];
+    if (detail || rows.back()["prepaid"] || has_credit(name, tenant.get(), *catalog)) billed[rows.size() - 1];
     if (detail) rows.back()["history"] = tenant ? history_of(*tenant, *catalog) : Json::array();
   }
   if (billed.empty() || hosted.metering.started() == nullptr) return rows;
@@ -155,8 +160,10 @@ Json describe_tenants(const server::HostedDomain& hosted, SharedStore* fleet,
     for (auto& [index, figures] : billed) figures = read_invoices(state, detail, rows[index]);
   });
   for (const auto& [index, figures] : billed) {
-    if (!has_credit(names[index], hosted.core.tenants().find(names[index]).get(), *catalog)) continue;
     Json& row = rows[index];
+    if (!row["prepaid"] &&
+        !has_credit(names[index], hosted.core.tenants().find(names[index]).get(), *catalog))
+      continue;
     const std::optional<Decimal> credit = credit_of(hosted, fleet, *catalog, row, figures);
     row["credit"] = credit ? Json(money_text(*catalog, *credit)) : Json();
     if (credit && row["prepaid"] && credit->sign() < 0)

@@ -2,7 +2,6 @@
 
 #include "billing/pricing/catalog.hpp"
 #include "billing/pricing/lump_sums.hpp"
-#include "billing/pricing/price_name.hpp"
 #include "daemon/config/rules/tenant_rules.hpp"
 
 namespace allot::engine {
@@ -50,17 +49,14 @@ bool seems_misspelt(const billing::Catalog& catalog, const billing::Meter& meter
 
 }  // namespace
 
-std::optional<ListedPrice> price_named(const Context& context, const config::Config& config,
-                                       std::string_view name) {
-  const std::optional<billing::PriceName> named = billing::PriceName::parse(name);
-  if (!named) return std::nullopt;
-  ListedPrice listed{.meter = context.segment.hasher.text(named->meter)};
+ListedPrice price_of(const Context& context, const config::Config& config, const billing::PriceName& name) {
+  ListedPrice listed{.meter = context.segment.hasher.text(name.meter)};
   const billing::Catalog* const catalog = config.metering.catalog.get();
-  const billing::Meter* const meter = catalog != nullptr ? catalog->meter(named->meter) : nullptr;
+  const billing::Meter* const meter = catalog != nullptr ? catalog->meter(name.meter) : nullptr;
   if (meter == nullptr || meter->aggregation != billing::kSum) return listed;
-  if (!named->budget.empty()) {
-    const std::optional<std::string_view> tenant = billing::tenant_in(catalog->budget, named->budget);
-    if (!tenant || !config.rule_for(named->budget, context.tenants())) return listed;
+  if (!name.budget.empty()) {
+    const std::optional<std::string_view> tenant = billing::tenant_in(catalog->budget, name.budget);
+    if (!tenant || !config.rule_for(name.budget, context.tenants())) return listed;
     listed.tenant = *tenant;
   }
   const bool is_prepaid =
@@ -70,8 +66,8 @@ std::optional<ListedPrice> price_named(const Context& context, const config::Con
   if (is_prepaid && config.metering.lacks_fleet_prices) return listed;
   const absl::Time now = absl::FromUnixMillis(context.wall(context.now.ms));
   absl::Time changes_at = catalog->next_price_change(now);
-  const bool is_misspelt = seems_misspelt(*catalog, *meter, listed.tenant, named->dimensions, now);
-  const billing::Price* const price = meter->price_at(listed.tenant, now, named->dimensions);
+  const bool is_misspelt = seems_misspelt(*catalog, *meter, listed.tenant, name.dimensions, now);
+  const billing::Price* const price = meter->price_at(listed.tenant, now, name.dimensions);
   if (price == nullptr && meter->free && !is_misspelt) listed.unit = {0};
   if (price != nullptr && !is_misspelt) {
     std::uint64_t reached = 0;
@@ -98,6 +94,12 @@ std::optional<ListedPrice> price_named(const Context& context, const config::Con
   if (changes_at != absl::InfiniteFuture())
     listed.changes_at_ms = absl::ToUnixMillis(changes_at + absl::Milliseconds(1) - absl::Nanoseconds(1));
   return listed;
+}
+
+std::optional<ListedPrice> price_named(const Context& context, const config::Config& config,
+                                       std::string_view name) {
+  const std::optional<billing::PriceName> named = billing::PriceName::parse(name);
+  return named ? std::optional(price_of(context, config, *named)) : std::nullopt;
 }
 
 }  // namespace allot::engine

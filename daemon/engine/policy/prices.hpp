@@ -1,6 +1,7 @@
 // What a price's record should say. See shm/layout/price.hpp.
 #pragma once
 
+#include "billing/pricing/price_name.hpp"
 #include "daemon/engine/state/context.hpp"
 #include "shm/layout/price.hpp"
 
@@ -14,6 +15,7 @@ struct ListedPrice {
   std::int64_t changes_at_ms = 0;  // wall time; zero for never
 };
 
+ListedPrice price_of(const Context& context, const config::Config& config, const billing::PriceName& name);
 // Empty if that is not the name of a price's record in this domain.
 std::optional<ListedPrice> price_named(const Context& context, const config::Config& config,
                                        std::string_view name);

@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 import allot
-from rig import PATIENCE, WithDaemon
+from rig import PATIENCE, WithDaemon, eventually
 
 
 def price(meter: str, model: str | None, terms: str, version: str = "a") -> str:
@@ -105,6 +105,16 @@ class WithBusiness(WithDaemon):
 
     def lines(self, tenant: str, period: str = "2025-06") -> list[tuple[str, str]]:
         return [(line["description"], line["amount"]) for line in self.admin.invoice(tenant, period)["lines"]]
+
+
+class WithPrepaid(WithBusiness):
+    def setUp(self) -> None:
+        super().setUp()
+        self.admin.set_tenant("acme", plan="prepaid")
+
+    def assert_credit(self, dollars: str) -> None:
+        self.assertEqual(self.admin.tenant("acme")["credit"], dollars)
+        eventually(lambda: self.client.query("spend/acme").available == Decimal(dollars) * 10**6)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 
 import allot
-from business import BUSINESS, LARGE, SMALL, WithBusiness, price
+from business import BUSINESS, LARGE, SMALL, WithPrepaid, price
 from rig import eventually
 
 WORKER = """
@@ -28,15 +28,7 @@ while True:
 """
 
 
-class Credit(WithBusiness):
-    def setUp(self) -> None:
-        super().setUp()
-        self.admin.set_tenant("acme", plan="prepaid")
-
-    def assert_credit(self, dollars: str) -> None:
-        self.assertEqual(self.admin.tenant("acme")["credit"], dollars)
-        eventually(lambda: self.client.query("spend/acme").available == Decimal(dollars) * 10**6)
-
+class Credit(WithPrepaid):
     def test_top_ups_add_up_once_for_each_key(self) -> None:
         with self.assertRaises(allot.Exhausted) as refusal:
             self.spend("acme", "0.01")
@@ -54,6 +46,43 @@ class Credit(WithBusiness):
         call = {"quota": "spend/acme", "usage": {"in": 1}, "dimensions": SMALL}
         self.http("POST", "/v1/consume", call, code=429)
         self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "0.00")
+
+    def test_a_tenant_that_becomes_prepaid_shows_its_debt_before_any_top_up(self) -> None:
+        self.spend("globex", "3")
+        self.admin.set_tenant("globex", plan="prepaid")
+        self.assertEqual(self.admin.tenant("globex")["overdrawn"], "3.00")
+        listed = self.http("GET", "/v1/tenants")["tenants"]
+        self.assertEqual([each.get("overdrawn") for each in listed], [None, "3.00"])
+
+    def test_plain_amounts_come_off_included_usage_before_credit(self) -> None:
+        self.reload(BUSINESS + '[[plan]]\nname = "trial"\nprepaid = true\nincluded = "5"\n')
+        self.ask("tenant", "set", "globex", "--plan", "trial", "--from", "2025-06-01")
+        self.client.consume("spend/globex", 4_000_000)
+        self.assertNotIn("overdrawn", self.admin.tenant("globex"))
+        self.admin.add_credit("globex", "10", key="a")
+        self.client.consume("spend/globex", 3_000_000)
+        self.client.sync()
+        self.assertEqual(self.admin.tenant("globex")["credit"], "8.00")
+
+    def test_a_refusal_and_explain_say_what_the_credit_leaves(self) -> None:
+        self.admin.add_credit("acme", "10", key="a")
+        self.spend("acme", "7.50")
+        call = {"quota": "spend/acme", "usage": {"out": 251}, "dimensions": LARGE}
+        words = ("spend/acme", "out=251", "--dimension", "model=large")
+        for answer in (self.http("POST", "/v1/consume", call, code=429), self.refusal("consume", *words)):
+            self.assertEqual(answer["message"], '"spend/acme" has 2.50 left')
+        explained = self.refusal("explain", *words)
+        self.assertEqual((explained["status"], explained["amount"]), ("exhausted", 2_510_000))
+        self.assertEqual((explained["levels"][-1]["credit"], explained["levels"][-1]["reason"]),
+                         (2_500_000, "too little of the tenant's credit is left"))
+        self.admin.add_credit("acme", "100", key="b")
+        self.assertEqual(self.refusal("explain", "spend/acme", "43.00")["levels"][-1]["reason"],
+                         "too little is left")
+        self.assertIn("would hold 2.51.\nA reserve would be granted", self.output_of("allot", "explain", *words))
+        self.assertEqual(self.refusal("explain", "spend/acme", "out=1")["status"], "unpriced")
+        self.assertEqual(self.refusal("explain", "tokens/acme", "out=1")["status"], "invalid")
+        self.ask("tenant", "suspend", "acme")
+        self.assertEqual(self.refusal("explain", *words)["status"], self.refusal("consume", *words)["status"])
 
     def test_the_limit_and_the_credit_both_hold_and_credit_outlasts_a_window(self) -> None:
         self.admin.add_credit("acme", "70", key="a")
@@ -203,60 +232,6 @@ class Credit(WithBusiness):
         self.spend("acme", "10")
         self.ask("free", "spend/acme", "10.00")
         self.assertRaises(allot.Exhausted, self.spend, "acme", "0.01")
-
-    def test_calls_whose_price_has_gone_stay_paid_after_their_period(self) -> None:
-        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
-        self.admin.add_credit("acme", "10", key="a")
-        self.client.consume("spend/acme", {"out": 400}, dimensions={"model": "old"})
-        self.spend("acme", "1")
-        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-08-01'))
-        self.assertIn(("out", "0.00"), self.lines("acme"))
-        for clock in ("2025-06-20 00:00:00", "2025-07-02 00:00:00"):
-            with self.subTest(clock):
-                self.restart_at(clock)
-                credit = self.admin.tenant("acme")["credit"]
-                self.assertEqual((credit, self.client.query("spend/acme").available), ("5.00", 5_000_000))
-        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.005"'))
-        self.assert_credit("7.00")
-
-    def test_usage_that_was_never_charged_does_not_hide_calls_whose_price_has_gone(self) -> None:
-        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
-        self.admin.add_credit("acme", "10", key="a")
-        self.client.consume("spend/acme", {"out": 400}, dimensions={"model": "old"})
-        self.spend("acme", "1")
-        self.restart_at("2025-07-02 00:00:00")
-        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-08-01'))
-        self.ingest("acme", "late", "2025-06-20T00:00:00Z", "out", 300, model="large")
-        self.assert_credit("2.00")
-        self.assertRaises(allot.Exhausted, self.client.consume, "spend/acme", 2_000_001)
-
-    def test_a_dearer_price_does_not_hide_calls_whose_price_has_gone(self) -> None:
-        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
-        self.admin.add_credit("acme", "10", key="a")
-        self.client.consume("spend/acme", {"out": 400}, dimensions={"model": "old"})
-        self.spend("acme", "1")
-        self.client.sync()
-        self.daemon.kill()
-        self.config = (BUSINESS.replace('unit_price = "0.01"', 'unit_price = "0.03"')
-                       + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-08-01'))
-        self.write_config()
-        for clock in ("2025-06-10 12:10:00", "2025-06-11 12:00:00"):
-            self.restart_at(clock)
-            self.assert_credit("3.00")
-
-    def test_late_usage_does_not_hide_a_call_in_a_gap_between_prices(self) -> None:
-        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"'))
-        self.admin.add_credit("acme", "10", key="a")
-        for minute in ("05", "15", "25"):
-            self.client.sync()
-            self.restart_at(f"2025-06-10 12:{minute}:00")
-            self.client.consume("spend/acme", {"out": 100}, dimensions={"model": "old"})
-        self.client.sync()
-        self.restart_at("2025-07-02 00:00:00")
-        self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:10:00Z')
-                    + price("out", "old", 'unit_price = "0.01"\nfrom = 2025-06-10T12:20:00Z', "b"))
-        self.ingest("acme", "late", "2025-06-20T00:00:00Z", "out", 300, model="large")
-        self.assert_credit("2.00")  # 5.00 is invoiced, and all 3.00 of that hour is withheld
 
     def test_a_hold_that_outlasts_its_price_pays_it(self) -> None:
         self.reload(BUSINESS + price("out", "old", 'unit_price = "0.01"\nuntil = 2025-06-10T12:05:00Z'))
