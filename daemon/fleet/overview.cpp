@@ -30,8 +30,9 @@ Json quota_overview(const std::string& name, const lending::Pool& pool) {
   return {{"quota", name},
           {"terms", pool.terms.describe()},
           {"limit", pool.terms.limit},
-          {"lent", pool.claimed()},
-          {"spent", spent},
+          {"lent", lending::saturating_sub(pool.claimed(), pool.refunded)},
+          {"spent", lending::saturating_sub(spent, pool.refunded)},
+          {"refunded", pool.refunded},
           {"debt", debt},
           {"resets_at", pool.terms.window ? Json(text::format_time(pool.window_end_wall_ms)) : Json()},
           {"shares", std::move(shares)}};

@@ -57,6 +57,8 @@ struct Report {
   std::uint64_t terms_version = 0;
   // Of a budget: all else that it has ever spent, which was freed or came before the allowance.
   std::uint64_t lapsed = 0;
+  // Of a budget, in its own present window: what the invoices give back beyond what it had spent itself.
+  std::uint64_t refund = 0;
 };
 
 // All borrowers together have reached a threshold. The one whose report showed that announces it.
@@ -79,6 +81,7 @@ struct LenderGrant {
   ledger::RaisedThresholds raised;  // for the borrower to keep, in case the pool is lost
   std::uint64_t terms_version = 0;
   std::uint64_t ever_spent = 0;  // of a budget, by all borrowers
+  std::uint64_t refunded = 0;    // see `Pool`
 };
 
 }  // namespace allot::lending

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <tuple>
+#include <utility>
 
 #include "daemon/lending/saturating.hpp"
 
@@ -143,6 +144,7 @@ void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
   pool.window_end_wall_ms = pool.terms.window->end_after(wall_ms);
   pool.window_is_new = false;
   pool.thresholds.raised = {};
+  pool.refund_asked = pool.refunded = 0;
   // A debt is not forgiven, so it is the first thing that the new window pays for.
   for (Share& share : pool.shares)
     share.forgiven = std::max(share.forgiven, saturating_sub(share.spent, share.debt));
@@ -195,7 +197,7 @@ ledger::Spending spending_of(const Pool& pool) {
   std::uint64_t spent = 0;
   for (const Share& share : pool.shares)
     spent += saturating_sub(counts_holds ? share.used : share.spent, share.forgiven);
-  return {spent, pool.terms.limit};
+  return {saturating_sub(spent, pool.refunded), pool.terms.limit};
 }
 
 // Only the borrower's ledger knows when it spent what. As at a turn, a debt is not forgiven.
@@ -236,6 +238,13 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
   share.need = report.need > share.floor && report.need <= cap ? report.need : 0;
   share.recalled_ms = 0;
   share.retired = false;
+}
+
+// As on one host, a window that has turned may have less to give back.
+void take_refund(Pool& pool, const Report& report) {
+  if (report.refund <= pool.refund_asked || report.window_end_wall_ms != pool.window_end_wall_ms) return;
+  const std::uint64_t more = report.refund - std::exchange(pool.refund_asked, report.refund);
+  pool.refunded += std::min(more, saturating_sub(pool.claimed(), pool.refunded));
 }
 
 void lend(const Pool& pool, Share& share, std::uint64_t wish) {
@@ -299,6 +308,7 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
   forgive_before_new_window(*this, share, report);
   const ledger::Spending before = spending_of(*this);
   take_figures(share, report, most);
+  take_refund(*this, report);
   raise_thresholds(*this, share, report, before);
   if (share.need_since_ms == 0) share.need_since_ms = time_ms;
   const std::uint64_t need = share.need;
@@ -318,7 +328,8 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
                     .sure_ms = sure_ms(*this, share, reach),
                     .terms = terms,
                     .terms_version = terms_version,
-                    .ever_spent = ever_spent()};
+                    .ever_spent = ever_spent(),
+                    .refunded = refunded};
   thresholds.fill(grant, borrower);
   // A live share goes only at its own report, whose answer tells it what has been forgiven.
   std::erase_if(shares, [&](const Share& each) {
@@ -356,6 +367,7 @@ void Pool::set_terms(const Terms& changed, std::int64_t wall_ms) {
   if (changed.window != terms.window) {
     window_end_wall_ms = changed.window ? changed.window->end_after(wall_ms) : 0;
     window_is_new = changed.window.has_value();
+    refund_asked = refunded = 0;
   }
   if (changed.rate != terms.rate) refill_remainder = 0;
   terms = changed;
@@ -380,9 +392,10 @@ bool Pool::is_empty() const {
 }
 
 std::uint64_t Pool::limit() const {
-  if (!terms.credit) return terms.limit;
+  if (!terms.credit) return terms.limit + refunded;
   const std::uint64_t gone = sum_of(shares, [](const Share& share) { return share.forgiven + share.lapsed; });
-  return std::min(terms.limit, saturating_sub(*terms.credit + sum_of(shares, &Share::repeated), gone));
+  return std::min(terms.limit + refunded,
+                  saturating_sub(*terms.credit + sum_of(shares, &Share::repeated), gone));
 }
 
 std::uint64_t Pool::ever_spent() const {

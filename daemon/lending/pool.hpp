@@ -55,6 +55,10 @@ struct Pool {
   PoolThresholds thresholds;
   bool window_is_new = false;  // this is the first of its kind, and usage from before it is still to be found
   std::uint64_t terms_version = 0;
+  // In this window: the highest `refund` of a report, and how much of that the claims have covered. That much
+  // no longer counts against the limit. It does against credit, whose balance allows for it.
+  std::uint64_t refund_asked = 0;
+  std::uint64_t refunded = 0;
 
   // Books a report and answers it. `wall_ms` is the lender's time, and turns windows.
   LenderGrant settle(const std::string& borrower, const Report& report, std::int64_t wall_ms);
@@ -75,7 +79,7 @@ struct Pool {
   [[nodiscard]] Pool as_of(std::int64_t wall_ms) const;
   // Whether nothing is lost by forgetting it.
   [[nodiscard]] bool is_empty() const;
-  // The limit, or what earlier windows have left of the credit if that is less.
+  // The limit and what is refunded, or what earlier windows have left of the credit if that is less.
   [[nodiscard]] std::uint64_t limit() const;
   [[nodiscard]] std::uint64_t ever_spent() const;
   [[nodiscard]] std::uint64_t claimed() const;

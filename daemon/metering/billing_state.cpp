@@ -15,6 +15,8 @@ constexpr std::chrono::seconds kRecountEvery(10);
 constexpr int kPausesPerCount = 100;
 constexpr std::chrono::seconds kLongestDrift(2);
 constexpr std::chrono::seconds kFollowEvery(1);  // bounds the commits that a read must go through
+// Facts are kept for good, so early roll-ups make only so many.
+constexpr std::chrono::milliseconds kRestPerFact(10);
 
 }  // namespace
 
@@ -114,7 +116,8 @@ void BillingState::follow_commits() {
 void BillingState::roll_up() {
   followed_at_ = rolled_up_at_ = Clock::now();
   const absl::Time began = wall_clock::now();
-  roll_up_.run(catalog());
+  rest_after_roll_up_ = kRestPerFact * roll_up_.run(catalog());
+  is_roll_up_wanted_ = false;
   rolled_up_through_ms_ = absl::ToUnixMillis(began);
   rolled_up_prices_ms_ = settings_.price_changes.last_ms;
   projection_.catch_up();
@@ -130,6 +133,7 @@ void BillingState::tick() {
     if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every)
       roll_up();
     if (budgets_.follows_commits() || Clock::now() - followed_at_ >= kFollowEvery) follow_commits();
+    if (is_roll_up_wanted_ && Clock::now() - rolled_up_at_ >= rest_after_roll_up_) roll_up();
     catch_up_when_worthwhile();
     budgets_.run();
     announce_invoices();

@@ -42,6 +42,8 @@ class BillingState {
   void freshen();
   // The same, and each of those commits is in a fact.
   void roll_up();
+  // For commits that another host must price.
+  void roll_up_soon() { is_roll_up_wanted_ = true; }
   void rebuild();
 
   void close(const std::string& tenant, billing::Period period, std::string_view actor);
@@ -86,6 +88,8 @@ class BillingState {
   RollUp roll_up_;
   std::int64_t announced_ = 0;  // the number of the last invoice that all the webhooks have
   Clock::time_point rolled_up_at_;
+  Clock::duration rest_after_roll_up_{};
+  bool is_roll_up_wanted_ = false;
   Clock::time_point followed_at_;
   Clock::time_point scheduled_at_;
   Clock::time_point counted_at_;

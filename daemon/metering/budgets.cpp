@@ -114,11 +114,13 @@ void Budgets::follow(const billing::Catalog& catalog) {
 
 void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount) {
   if (!trues_up_ && !has_prepaid_) return;
+  const bool needs_true_up = trues_up_ && (price == nullptr || !price->is_flat());
+  if (needs_true_up && !billing_state_.placement(tenant).elsewhere.empty()) billing_state_.roll_up_soon();
   const auto watch = watches_.find(tenant);
   // The less credit there is, the fewer lump sums it can reach.
   if (watch != watches_.end() && watch->second.withheld.value_or(0).sign() != 0)
     return void(urgent_.emplace(tenant));
-  if (trues_up_ && (price == nullptr || !price->is_flat())) {
+  if (needs_true_up) {
     if (price == nullptr || watch == watches_.end() || Clock::now() < watch->second.settles_at)
       return void(urgent_.emplace(tenant));
     const auto room = watch->second.room.find(billing::tier_key(*price));
@@ -220,8 +222,10 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   billing::TenantAccount account = billing_state_.account(tenant);
   account.use_former_prices();
   const billing::Period period = account.present_period();
-  Review review{
-      .update = {tenant, billing::to_text(period)}, .record = account.record(), .time = account.now()};
+  Review review{.update = {tenant, billing::to_text(period),
+                           absl::FormatCivilTime(account.calendar().first_day(period))},
+                .record = account.record(),
+                .time = account.now()};
   if (const auto watch = watches_.find(tenant); watch != watches_.end())
     timers_.erase({std::exchange(watch->second.next, absl::InfiniteFuture()), tenant});
   std::map<billing::Period, billing::Projection::Charged> charged = account.projection().charged(tenant);

@@ -46,6 +46,7 @@ struct CommitReader {
 struct BudgetUpdate {
   std::string tenant;
   std::string period;
+  std::string first_day;
   std::optional<std::int64_t> true_up;  // the invoice's figure, less what its usage was charged as it came
   std::map<std::string, std::uint64_t> tiers;
 };

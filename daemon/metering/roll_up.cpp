@@ -131,11 +131,11 @@ void RollUp::follow(const billing::Catalog& catalog) {
   pending_to_ = end;
 }
 
-void RollUp::run(const billing::Catalog& catalog) {
+std::size_t RollUp::run(const billing::Catalog& catalog) {
   follow(catalog);
-  if (!range_ || pending_to_ <= range_->from) return;
-  bill(catalog, {range_->from, std::exchange(pending_to_, 0), 0, metered_quotas(catalog)},
-       std::exchange(pending_, {}));
+  if (!range_ || pending_to_ <= range_->from) return 0;
+  return bill(catalog, {range_->from, std::exchange(pending_to_, 0), 0, metered_quotas(catalog)},
+              std::exchange(pending_, {}));
 }
 
 void RollUp::forget_pending() {
@@ -163,12 +163,12 @@ void RollUp::store_progress() {
   if (range_ && range_->from != stored_from_) store(range_);
 }
 
-void RollUp::bill(const billing::Catalog& catalog, Range range, const PendingSums& sums) {
+std::size_t RollUp::bill(const billing::Catalog& catalog, Range range, const PendingSums& sums) {
   const std::vector<std::string> events =
       events_of(catalog, sums, id_prefix(fact_log_, range.from), range.from, range.to);
   if (events.empty() && range.to - stored_from_ < kUnstoredLedgerBytes) {
     range_ = {range.to, range.to};
-    return;
+    return 0;
   }
   if (!events.empty()) {
     if (range.facts_from == 0) range.facts_from = fact_log_.durable();
@@ -182,6 +182,7 @@ void RollUp::bill(const billing::Catalog& catalog, Range range, const PendingSum
       spdlog::error("some commits were set aside; see `allot dead-letters list` and `allot conflicts list`");
   }
   store(Range{range.to, range.to});
+  return events.size();
 }
 
 void RollUp::store(std::optional<Range> range) {

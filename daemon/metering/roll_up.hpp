@@ -20,8 +20,8 @@ class RollUp {
   // Afterwards all that was committed before the call is a fact or pending. The first call with a metered
   // quota only marks the start.
   void follow(const billing::Catalog& catalog);
-  // The same, and leaves nothing pending.
-  void run(const billing::Catalog& catalog);
+  // The same, and leaves nothing pending. Returns how many facts that took.
+  std::size_t run(const billing::Catalog& catalog);
   // For a new catalog: what is pending is read again.
   void forget_pending();
   [[nodiscard]] const PendingSums& pending() const { return pending_; }
@@ -43,7 +43,7 @@ class RollUp {
   };
 
   void cut_back_to(Position end);
-  void bill(const billing::Catalog& catalog, Range range, const PendingSums& sums);
+  std::size_t bill(const billing::Catalog& catalog, Range range, const PendingSums& sums);
   void store(std::optional<Range> range);
 
   billing::FactLog& fact_log_;

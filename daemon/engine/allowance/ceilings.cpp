@@ -2,7 +2,7 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/engine/allowance/allowances.hpp"
-#include "daemon/engine/policy/lent_credit.hpp"
+#include "daemon/engine/policy/budget_cursors.hpp"
 #include "daemon/engine/policy/thresholds.hpp"
 #include "shm/ops/signals.hpp"
 
@@ -93,7 +93,7 @@ void Allowances::close(std::uint32_t quota) {
   const ledger::AllowanceSet* account = context_.ledger_state.allowance(quota);
   if (account == nullptr) return;
   Quotas::Extras extras = quotas_.extras(quota);
-  extras.ceiling = extras.reach = extras.pool_limit = extras.sure_until_ms = 0;
+  extras.ceiling = extras.reach = extras.pool_limit = extras.sure_until_ms = extras.refunded = 0;
   extras.cut_off = false;
   quotas_.set_extras(quota, extras);
 
@@ -171,6 +171,7 @@ void Allowances::take_grant(std::uint32_t quota, Allowance& state, const lending
   extras.reach = std::max(grant.reach, state.target);
   extras.pool_limit = grant.terms.limit;
   extras.pool_rate = grant.terms.rate;
+  extras.refunded = grant.refunded;
   if (grant.terms.credit)
     extras.spent_elsewhere = saturating_sub(grant.ever_spent, state.told_spent + state.told_lapsed);
   // Nobody is to be refused in a new window on the figures of the last.

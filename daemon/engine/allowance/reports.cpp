@@ -1,6 +1,7 @@
 // The part of Allowances that decides when to report to the host or etcd, and for how much to ask.
 #include "daemon/engine/allowance/allowances.hpp"
 
+#include "daemon/engine/policy/budget_cursors.hpp"
 #include "daemon/lending/bound.hpp"
 #include "shm/ops/signals.hpp"
 
@@ -217,6 +218,8 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
   const bool has_enough = sent.floor >= sent.used + state.step - state.step / 4;
   sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + state.step);
   sent.bound = lending::bound_on(quota, *context_.config, context_.ledger_state);
+  if (quotas_.rule(quota)->is_budget())
+    sent.refund = context_.ledger_state.cursor(refund_cursor(sent.quota, sent.window_end_wall_ms));
   sent.soft_percents.assign(quotas_.rule(quota)->soft_percents.begin(),
                             quotas_.rule(quota)->soft_percents.end());
   sent.peak = state.told_peak = std::max(state.told_peak, std::exchange(state.peak, 0));

@@ -4,11 +4,12 @@
 
 #include "base/text/printable.hpp"
 #include "daemon/engine/changes/budget_name.hpp"
+#include "daemon/engine/policy/budget_cursors.hpp"
 
 namespace allot::engine {
 namespace {
 
-// With a tenant, and then with a slash and a period. The values are signed.
+// With a tenant, and then with a slash and its period's first day. The values are signed.
 const std::string kTrueUps = "true_up/";
 
 }  // namespace
@@ -68,9 +69,13 @@ void Tenancy::run() {
   }
 }
 
-void Tenancy::true_up(const std::string& tenant, const std::string& period, std::int64_t units) {
-  const std::string cursor = kTrueUps + tenant + '/' + period;
-  const auto before = static_cast<std::int64_t>(context_.ledger_state.cursor(cursor));
+void Tenancy::true_up(const std::string& tenant, const std::string& first_day, std::int64_t units) {
+  const std::string cursor = kTrueUps + tenant + '/' + first_day;
+  // A new anchor day can make the period begin earlier, and the budget's window then keeps what it had.
+  const auto last = context_.ledger_state.cursors().lower_bound(cursor);
+  const bool stands =
+      last != context_.ledger_state.cursors().end() && last->first.starts_with(kTrueUps + tenant + '/');
+  const auto before = static_cast<std::int64_t>(stands ? last->second : 0);
   const billing::Catalog* const catalog = context_.config->metering.catalog.get();
   if (units == before || catalog == nullptr || catalog->budget.empty()) return;
   const Registry::Opened budget = registry_.open(billing::quota_for(catalog->budget, tenant));
@@ -87,6 +92,18 @@ void Tenancy::true_up(const std::string& tenant, const std::string& period, std:
   context_.recorder.record(
       ledger::CursorSet{kTrueUps + tenant, context_.ledger_state.cursor(kTrueUps + tenant) + made});
   forget_others(kTrueUps + tenant + '/', cursor);
+  if (const std::int64_t rest = static_cast<std::int64_t>(made) - (units - before);
+      rest > 0 && allowances_.lends(budget.quota))
+    refund_by_pool(budget.quota, rest);
+}
+
+// Other hosts were charged it.
+void Tenancy::refund_by_pool(std::uint32_t budget, std::uint64_t units) {
+  const ledger::Account& account = context_.ledger_state.account(budget);
+  const std::string cursor = refund_cursor(account.name, account.window_end_wall_ms);
+  context_.recorder.record(ledger::CursorSet{cursor, context_.ledger_state.cursor(cursor) + units});
+  forget_others(refund_cursors(account.name), cursor);
+  allowances_.nudge(account.name);
 }
 
 std::int64_t Tenancy::trued_up(const std::string& tenant) const {

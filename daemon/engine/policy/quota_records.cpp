@@ -1,5 +1,5 @@
 // The half of Quotas that writes the segment.
-#include "daemon/engine/policy/lent_credit.hpp"
+#include "daemon/engine/policy/budget_cursors.hpp"
 #include "daemon/engine/policy/quotas.hpp"
 #include "shm/ops/quota_index.hpp"
 
@@ -107,7 +107,8 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
   // An allowance may be older than the tenant's terms, and the lender out of reach.
   const bool has_own_limit = ruled.scope == config::Scope::fleet && ruled.kind != config::QuotaKind::rate &&
                              ruled.borrow == 0 && terms_version(quota) != 0;
-  const std::uint64_t most = std::min(has_own_limit ? limit(quota) : shm::kMaxAmount, credit);
+  const std::uint64_t most =
+      std::min(has_own_limit ? limit(quota) + extra.refunded : shm::kMaxAmount, credit);
   const auto in_this_window = [&](std::uint64_t total) {
     return std::min(saturating_sub(total, earlier), most);
   };

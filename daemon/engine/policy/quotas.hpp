@@ -32,6 +32,7 @@ class Quotas {
     std::uint64_t sure_until_ms = 0;
     std::uint64_t in_shards = 0;
     std::uint64_t spent_elsewhere = 0;  // of a lent budget, ever
+    std::uint64_t refunded = 0;         // of a lent budget, by its pool
     std::uint16_t queue_length = 0;
     std::int16_t share_priority = 0;
     float share_per_weight = 0;

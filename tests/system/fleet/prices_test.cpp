@@ -206,6 +206,40 @@ TEST_F(FleetPrices, ATenantThatHasSpentWaitsForTheBillingHostWhenItBecomesPrepai
   EXPECT_EQ(calls_granted(b), 6);
 }
 
+constexpr const char* kCheaperFrom10 =
+    "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
+    "tiers = [{up_to = 10, unit_price = '1'}, {unit_price = '0.2'}]\n";
+
+TEST_F(FleetPrices, WhatOtherHostsChargedBeyondTheInvoiceComesBackToTheLimitUntilItsWindowEnds) {
+  be_patient();
+  const auto start_at = [&](const std::string& name) -> Daemon& {
+    write_programs_at(programs_, "@2025-06-30 23:00:00");
+    return *with_clocks_.emplace_back(&start(slow_config(name, kCheaperFrom10), programs_.path()));
+  };
+  Daemon& a = start_at("a");
+  Daemon& b = start_at("b");
+  Daemon& c = start_at("c");
+  changes(a, {"tenant", "set", "acme"});
+  changes(b, {"consume", "spend/acme", "out=30"});
+  changes(c, {"consume", "spend/acme", "out=10"});
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 16000000, "refunded": 24000000}]})"));
+  a.restart();
+  EXPECT_EQ(dollars_granted(b, 34), 34);
+  for (Daemon* const daemon : {&a, &b, &c}) restart_at("2025-07-01 00:00:00", *daemon);
+  EXPECT_EQ(dollars_granted(b, 50), 50);
+}
+
+TEST_F(FleetPrices, CreditThatATierGivesBackNeedsNoRollUpAndComesBackOnce) {
+  be_patient();
+  const Daemon& a = start(slow_config("a", kCheaperFrom10));
+  const Daemon& b = start(slow_config("b", kCheaperFrom10));
+  const Daemon& c = start(slow_config("c", kCheaperFrom10));
+  sign_up(a, "acme", "20");
+  changes(b, {"consume", "spend/acme", "out=10"});
+  changes(c, {"consume", "spend/acme", "out=10"});
+  EXPECT_EQ(dollars_granted(b, 8), 8);
+}
+
 TEST_F(FleetPrices, CreditThatASlowHostHoldsOrThatAnotherWaitsForIsNotExhausted) {
   relayed_ = {"b"};
   const Daemon& a = host("a", out_at("0.01"));

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace allot::engine {
+
+// Its value is a prepaid tenant's credit, as this host last told it to the budget's lender.
+inline std::string lent_credit_cursor(const std::string& budget) { return "lent_credit/" + budget; }
+
+// Its value is all that this host has asked the budget's lender to refund in the window with that end. No
+// name has an empty part, so the prefix is one budget's alone.
+inline std::string refund_cursors(const std::string& budget) { return "refund/" + budget + "//"; }
+inline std::string refund_cursor(const std::string& budget, std::int64_t window_end_wall_ms) {
+  return refund_cursors(budget) + std::to_string(window_end_wall_ms);
+}
+
+}  // namespace allot::engine
