@@ -204,7 +204,8 @@ void Intake::charge_budget(Draft& draft, absl::Time used_at) {
   if (price == nullptr || !price->is_flat() || (fact.aggregation != kSum && fact.aggregation != kCount))
     return;
   // The budget's window has turned since, so it cannot take the cost. A tenant's credit still pays for it.
-  if (fact.hour.period() < catalog_->calendar_of(draft.tenant).period_at(now_)) {
+  if (const Calendar calendar = catalog_->calendar_of(draft.tenant);
+      calendar.period_of(absl::CivilDay(fact.hour.civil())) < calendar.period_at(now_)) {
     const std::int64_t now_ms = absl::ToUnixMillis(now_);
     const std::vector<QuotaLevel> levels =
         catalog_->levels_of(catalog_->tenants, quota_for(catalog_->budget, draft.tenant), now_ms);

@@ -47,7 +47,7 @@ class TenantAccount {
       : usage_(projection, std::move(tenant), std::move(pending)),
         catalog_(catalog),
         record_(catalog.tenant(usage_.tenant())),
-        calendar_(catalog.calendar_of(usage_.tenant(), record_.get())),
+        calendar_(usage_.sort_by(catalog.calendar_of(usage_.tenant(), record_.get()))),
         now_(now),
         complete_through_(complete_through) {}
 
@@ -69,7 +69,7 @@ class TenantAccount {
   // and for credit, but not for an invoice.
   void use_former_prices() { uses_former_prices_ = true; }
   // The present period's usage, rounded to that many places.
-  std::vector<Line> present_usage(int places);
+  std::vector<Line> present_usage(int places, bool keeps_parts = false);
 
   Invoice invoice(Period period);
   // A final invoice is given as it was stored, whatever release stored it.
@@ -107,7 +107,8 @@ class TenantAccount {
   // In plans.cpp.
   void add_fees(Invoice& invoice) const;
   std::vector<Period> periods_with_fees() const;
-  void add_credits(Invoice& invoice) const;
+  // Sets its credits, without the top-ups that had expired by `since`.
+  void set_credits(Invoice& invoice, absl::Time since) const;
 
   // In draft.cpp.
   using Spending = std::map<std::string, Decimal>;  // by credit

@@ -46,8 +46,8 @@ class FactsAuditor {
       if (!here.emplace(fact.source, fact.id).second || seen_before(record.tenant, fact)) {
         fail(record, fmt::format("id \"{}\" from \"{}\" is there twice", fact.id, fact.source));
       }
-      auto& history =
-          counts_[{std::string(record.tenant), fact.hour.period(), Series::of(fact).of_any_version()}];
+      auto& history = counts_[{std::string(record.tenant), Series::of(fact).of_any_version()}]
+                             [absl::CivilDay(fact.hour.civil())];
       if (history.empty() || history.back().first != record.position) {
         history.emplace_back(record.position, history.empty() ? 0 : history.back().second);
       }
@@ -68,19 +68,26 @@ class FactsAuditor {
           line.after.facts - line.before.facts;
     }
     for (const Key& key : touched) {
+      // By days, since a fact may have come before its tenant had this anchor day.
+      const auto& [tenant, period, series] = key;
+      const Calendar calendar{.anchor_day = invoice.anchor_day};
       std::int64_t found = 0;
-      for (const auto& [position, count] : counts_[key]) {
-        if (position <= invoice.position) found = count;
+      for (const auto& [day, history] : counts_[{tenant, series}]) {
+        if (calendar.period_of(day) != period) continue;
+        const auto later =
+            std::ranges::upper_bound(history, invoice.position, {}, &History::value_type::first);
+        if (later != history.begin()) found += std::prev(later)->second;
       }
       if (found == billed_[key]) continue;
-      fail(record,
-           fmt::format("the invoice of \"{}\" for {} counts {} facts of {}, but {} are there", invoice.tenant,
-                       to_text(invoice.period), billed_[key], std::get<Series>(key).meter, found));
+      fail(record, fmt::format("the invoice of \"{}\" for {} counts {} facts of {}, but {} are there",
+                               invoice.tenant, to_text(invoice.period), billed_[key], series.meter, found));
     }
   }
 
  private:
   using Key = std::tuple<std::string, Period, Series>;
+  // How many facts there were after each record that added to them.
+  using History = std::vector<std::pair<Position, std::int64_t>>;
 
   bool seen_before(std::string_view tenant, const Fact& fact) {
     for (const Position position : index_.candidates(hasher_.of_event(tenant, fact.source, fact.id))) {
@@ -101,8 +108,7 @@ class FactsAuditor {
   FactRecord earlier_;
   IdentityHasher hasher_{0};
   IdentityIndex index_;
-  // How many facts each series had after each record that added to it.
-  std::map<Key, std::vector<std::pair<Position, std::int64_t>>> counts_;
+  std::map<std::pair<std::string, Series>, std::map<absl::CivilDay, History>> counts_;
   std::map<Key, std::int64_t> billed_;
   std::int64_t numbered_ = 0;
   std::set<std::pair<std::string, Period>> closed_;

@@ -102,9 +102,10 @@ Invoice TenantAccount::draft(Period period) {
   return invoice;
 }
 
-std::vector<Line> TenantAccount::present_usage(int places) {
+std::vector<Line> TenantAccount::present_usage(int places, bool keeps_parts) {
   RatingTerms terms{present_period(), calendar_, places};
   terms.uses_former_prices = uses_former_prices_;
+  terms.keeps_parts = keeps_parts;
   return rate_period(usage_, terms);
 }
 
@@ -118,6 +119,7 @@ CreditStanding TenantAccount::credit(std::vector<Line> usage) {
   Spending spent = settle_earlier_periods(present.period, adjustments, &dues);
   Decimal owed = dues.owed + std::max(Invoice{.lines = adjustments}.total(), Decimal());
   owed += charged.usage + Invoice{.lines = deductions(present, charged, spent)}.total();
+  set_credits(present, absl::InfinitePast());
   CreditStanding standing{present.credits, -owed, std::max(present.included - charged.usage, Decimal()),
                           dues.has_unlisted_usage || has_unlisted_usage(present.lines)};
   for (CreditBalance& each : standing.credits) {
@@ -156,7 +158,7 @@ Invoice TenantAccount::charges(Period period, int places, std::vector<Line> usag
                   .anchor_day = calendar_.anchor_day,
                   .discount_percent = catalog_.contract(tenant()).discount_percent};
   add_fees(invoice);
-  add_credits(invoice);
+  set_credits(invoice, calendar_.start(period));
   for (Period closed = first_of_closed_run(period); closed < period; ++closed) {
     if (closings().at(closed).calculation_version == 1)
       std::ranges::move(late_usage(closed), std::back_inserter(invoice.lines));

@@ -65,7 +65,8 @@ std::vector<Period> TenantAccount::periods_with_fees() const {
 }
 
 // Those that expire come first, the earliest first.
-void TenantAccount::add_credits(Invoice& invoice) const {
+void TenantAccount::set_credits(Invoice& invoice, absl::Time since) const {
+  invoice.credits.clear();
   const Period period = invoice.period;
   for (const Credit& credit : catalog_.contract(tenant()).credits) {
     if (credit.from.value_or(period) <= period && period <= credit.through.value_or(period))
@@ -75,7 +76,7 @@ void TenantAccount::add_credits(Invoice& invoice) const {
   for (const ledger::TenantChanged& change : record_->changes) {
     const absl::Time expires =
         change.expires_wall_ms == 0 ? absl::InfiniteFuture() : absl::FromUnixMillis(change.expires_wall_ms);
-    if (change.action != ledger::TenantAction::credit || expires <= calendar_.start(period)) continue;
+    if (change.action != ledger::TenantAction::credit || expires <= since) continue;
     const absl::Time added = calendar_.hour_at(absl::FromUnixMillis(change.wall_ms)).start();
     // One that had expired when it was added can only be meant for the past.
     invoice.credits.push_back({top_up_name(change), catalog_.as_money(change.amount), 0, expires,

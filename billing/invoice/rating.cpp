@@ -40,6 +40,7 @@ class UsageKeys {
     key.first = entry->first.first;
     if (dimensions.empty()) return key;
     const Dimensions all = parse_dimensions(dimensions);
+    if (terms_.keeps_parts && key.first.is_additive()) key.second = all;
     for (const Price* price : prices_of(key.first)) {
       if (price->matches(all)) key.second.insert(price->where.begin(), price->where.end());
     }
@@ -121,6 +122,7 @@ struct PricedSpan {
   absl::Time from;
   absl::Time until;
   UsageTally tally;
+  std::map<Dimensions, Decimal> parts;
 };
 
 PricedSpan priced_span(const std::vector<PriceSpan>& spans, std::size_t index) {
@@ -145,8 +147,9 @@ void gather(const TenantUsage& usage, const RatingTerms& terms, const UsageKey& 
       const PricedSpan wider = priced_span(spans, span_at(spans, span.from));
       if (wider.price == span.price) span = wider;
     }
-    running[priced].try_emplace({span.from, span.price == nullptr}, span).first->second.tally +=
-        meter.tallies[i];
+    PricedSpan& joined = running[priced].try_emplace({span.from, span.price == nullptr}, span).first->second;
+    joined.tally += meter.tallies[i];
+    if (terms.keeps_parts) joined.parts[key.second] += meter.tallies[i].weight;
   }
 }
 
@@ -162,6 +165,7 @@ Line line_of_span(const UsageKey& key, const PricedSpan& span, Period period) {
   line.from = span.from;
   line.until = span.until;
   line.after.facts = span.tally.facts;
+  line.parts = span.parts;
   return line;
 }
 

@@ -78,7 +78,7 @@ class Database {
   std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };
 
-// Spares each of many small queries the locking of the file. Nothing may be written meanwhile.
+// Spares each of many small queries the locking of the file. What is written meanwhile is taken back.
 class ReadTransaction {
  public:
   explicit ReadTransaction(Database& db) : db_(db) { db_.run("BEGIN"); }

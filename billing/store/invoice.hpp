@@ -67,6 +67,8 @@ struct Line {
   std::optional<TimeShare> share;
   Dimensions dimensions;         // those that its price names
   std::optional<PlanDays> plan;  // of a fee
+  // Not stored: the quantity for each set of dimensions, where the rating was asked for that.
+  std::map<Dimensions, Decimal> parts;
 
   bool has_facts() const { return kind == kUsageLine || kind == kAdjustmentLine; }
 };

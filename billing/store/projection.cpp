@@ -14,17 +14,8 @@
 namespace allot::billing {
 namespace {
 
-// Bound a transaction's memory, and how long a query waits behind it.
-constexpr std::size_t kCellsPerStep = 50'000;
+// Bounds how long a query waits behind a transaction.
 constexpr Position kBytesPerStep = Position{32} << 20;
-
-std::int64_t commits_in(const Fact& fact) {
-  if (fact.details.find(R"("commits":)") == std::string_view::npos) return 0;
-  const auto details = nlohmann::json::parse(fact.details, nullptr, false);
-  return details.contains("commits") && details["commits"].is_number_unsigned()
-             ? details["commits"].get<std::uint32_t>()
-             : 0;
-}
 
 std::int64_t as_number(std::uint64_t value) { return static_cast<std::int64_t>(value); }
 
@@ -170,6 +161,7 @@ void Projection::step() {
   } catch (...) {
     db_->roll_back();
     cells_.clear();
+    charges_.clear();
     tenants_.clear();
     carries_.clear();
     recent_identities_ = identities_before;
@@ -178,26 +170,21 @@ void Projection::step() {
   }
 }
 
-void Projection::apply_facts(const FactRecord& record) {
+void Projection::apply_facts(FactRecord& record) {
   if (record.facts.empty()) return;
   const std::int64_t position = as_number(record.position);
   TenantChange& tenant = tenants_[std::string(record.tenant)];
+  if (tenant.anchor_day == 0)
+    tenant.anchor_day = anchor_day_of(record.tenant).value_or(record.facts.front().hour.anchor_day);
   tenant.received_ms = record.received_ms;
   tenant.position = record.position;
-  std::vector<Period> periods;
-  for (const Fact& fact : record.facts) {
+  for (Fact& fact : record.facts) {
     ++tenant.facts;
     if (!fact.corrects.empty()) ++tenant.corrections;
     tenant.latest_ns = std::max(tenant.latest_ns, fact.time_ns);
-    const Period period = fact.hour.period();
-    if (std::ranges::find(periods, period) == periods.end()) periods.push_back(period);
-    const VersionShares shares = shares_of(fact);
-    add_share(record.tenant, fact, shares.added);
-    if (!fact.charged.empty()) tenant.charged[period] += {Decimal::of(fact.charged), commits_in(fact)};
-    if (shares.withdrawn) add_share(record.tenant, fact, *shares.withdrawn);
+    fact.hour.anchor_day = tenant.anchor_day;
   }
-  for (const Period period : periods)
-    db_->run("INSERT INTO records VALUES (?, ?, ?)", record.tenant, to_text(period), position);
+  add_usage(record);
   const auto hashes = hasher_.of_facts(record.tenant, record.facts);
   recent_identities_ += hashes.size();
   db_->run("INSERT INTO identities VALUES (?, ?)", position,
@@ -211,6 +198,9 @@ void Projection::apply_facts(const FactRecord& record) {
 void Projection::apply_closing(const FactRecord& record) {
   changed_.emplace(record.tenant);
   const Invoice invoice = invoice_in(nlohmann::json::parse(record.json));
+  // In a rebuild, facts may have been sorted by an earlier day than the one that the invoice went by.
+  if (tenants_.contains(std::string(record.tenant))) store_changes();
+  set_anchor_day(record.tenant, invoice.anchor_day);
   const bool has_credits =
       !invoice.credits.empty() || std::ranges::count(invoice.lines, kCreditLine, &Line::kind) != 0;
   db_->run("INSERT OR IGNORE INTO invoices VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", record.tenant,
@@ -253,80 +243,17 @@ void Projection::apply_note(const FactRecord& record) {
   }
 }
 
-void Projection::add_share(std::string_view tenant, const Fact& fact, const VersionShare& share) {
-  // None of these can hold a zero byte.
-  cell_key_.clear();
-  for (const std::string_view part : {tenant, fact.meter, fact.price_version, fact.unit, fact.aggregation,
-                                      fact.dimensions, std::string_view(share.value)}) {
-    cell_key_.append(part).push_back('\0');
-  }
-  cell_key_.append(reinterpret_cast<const char*>(&fact.hour), sizeof fact.hour);
-  const TimeRange times = fact.corrects.empty() ? TimeRange{fact.time_ns, fact.time_ns} : TimeRange();
-  const auto found = cells_.find(cell_key_);
-  if (found != cells_.end()) {
-    found->second.tally += share.tally;
-    found->second.times += times;
-    return;
-  }
-  Cell cell{std::string(tenant), Series::of(fact), fact.hour, std::string(fact.dimensions),
-            share.value,         share.tally,      times};
-  cells_.emplace(cell_key_, std::move(cell));
-}
-
-void Projection::store_cell(const Cell& cell) {
-  const std::string period = to_text(cell.hour.period());
-  const auto on_cell = [&](const char* sql, const auto&... more) {
-    return db_->query(sql, cell.tenant, period, cell.series.meter, cell.series.price_version,
-                      cell.series.unit, cell.series.aggregation, cell.hour.hours, cell.hour.utc_offset_s,
-                      cell.dimensions, cell.value, cell.hour.anchor_day, more...);
-  };
-  UsageTally tally = cell.tally;
-  TimeRange times = cell.times;
-  if (Rows old =
-          on_cell("SELECT facts, weight, first_ns, last_ns FROM usage "
-                  "WHERE tenant = ? AND period = ? AND meter = ? AND "
-                  "price_version = ? AND unit = ? AND aggregation = ? AND hour = ? AND utc_offset = ? AND "
-                  "dimensions = ? AND value = ? AND anchor_day = ?");
-      old.next()) {
-    tally += {old.number(0), Decimal::of(old.text(1))};
-    times += {old.number(2), old.number(3)};
-  } else {
-    db_->run("INSERT OR IGNORE INTO measures VALUES (?, ?, ?)", cell.series.meter, cell.series.unit,
-             cell.series.aggregation);
-  }
-  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
-          tally.weight.text(), times.first_ns, times.last_ns)
-      .next();
-}
-
 void Projection::store_changes() {
-  std::vector<const Cell*> ordered;
-  ordered.reserve(cells_.size());
-  for (const auto& [key, cell] : cells_) ordered.push_back(&cell);
-  // Near the table's own order, so that each page is visited about once.
-  std::ranges::sort(ordered, {},
-                    [](const Cell* cell) { return std::tie(cell->tenant, cell->series.meter, cell->hour); });
-  for (const Cell* cell : ordered) {
-    store_cell(*cell);
-    give_way_();
-  }
+  store_usage();
   for (const auto& [tenant, change] : tenants_) {
-    db_->run("INSERT OR IGNORE INTO tenants (tenant) VALUES (?)", tenant);
+    db_->run("INSERT OR IGNORE INTO tenants (tenant, anchor_day) VALUES (?, ?)", tenant, change.anchor_day);
     db_->run(
         "UPDATE tenants SET latest_ns = max(latest_ns, ?), received_ms = ?, position = ?, facts = facts + ?, "
         "corrections = corrections + ? WHERE tenant = ?",
         change.latest_ns, change.received_ms, as_number(change.position), change.facts, change.corrections,
         tenant);
     changed_.insert(tenant);
-    if (change.charged.empty()) continue;
-    std::map<Period, Charged> sums = charged(tenant);
-    for (const auto& [period, more] : change.charged) {
-      sums[period] += more;
-      db_->run("REPLACE INTO charged VALUES (?, ?, ?, ?)", tenant, to_text(period), sums[period].units.text(),
-               sums[period].commits);
-    }
   }
-  cells_.clear();
   tenants_.clear();
 }
 
@@ -348,6 +275,8 @@ void Projection::read(std::string_view tenant, Position position, FactRecord& in
     throw DatabaseError(
         fmt::format("the projection points at another tenant's record, at position {}", position));
   }
+  const std::optional<std::int64_t> anchor_day = anchor_day_of(tenant);
+  for (Fact& fact : into.facts) fact.hour.anchor_day = anchor_day.value_or(fact.hour.anchor_day);
 }
 
 const FactRecord& Projection::read(std::string_view tenant, Position position) {
@@ -363,37 +292,6 @@ const PriceHistory& Projection::prices() {
   }
   prices_behind_ = false;
   return prices_;
-}
-
-std::map<Period, Projection::Charged> Projection::charged(std::string_view tenant) {
-  std::map<Period, Charged> found;
-  for (Rows row = db().query("SELECT period, units, commits FROM charged WHERE tenant = ?", tenant);
-       row.next();)
-    found[parse_period(row.text(0)).value()] = {Decimal::of(row.text(1)), row.number(2)};
-  return found;
-}
-
-void Projection::each_usage(std::string_view tenant, Period period,
-                            const std::function<void(const UsageRow&)>& visit) {
-  Rows row = db().query(
-      "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight, "
-      "first_ns, last_ns, anchor_day FROM usage "
-      "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
-      tenant, to_text(period));
-  Series series;
-  while (row.next()) {
-    give_way_();
-    series.meter = row.text(0);
-    series.price_version = row.text(1);
-    series.unit = row.text(2);
-    series.aggregation = row.text(3);
-    visit({series,
-           {row.number(4), row.number(5), row.number(12)},
-           row.text(6),
-           row.text(7),
-           {row.number(8), Decimal::of(row.text(9))},
-           {row.number(10), row.number(11)}});
-  }
 }
 
 }  // namespace allot::billing

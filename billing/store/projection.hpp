@@ -1,7 +1,7 @@
 #pragma once
 
-// The facts log folded into SQLite. It reads nothing but the log, neither config nor clock, so a rebuild
-// gives the same rows. Each transaction stores the position that it reaches. For one thread.
+// The facts log folded into SQLite. It reads neither config nor clock, and is told only tenants' anchor days,
+// so a rebuild gives the same rows. Each transaction stores the position that it reaches. For one thread.
 
 #include <functional>
 #include <memory>
@@ -44,7 +44,10 @@ class Projection {
   const std::string& discard_reason() const { return discard_reason_; }
   Database& db();
   FactLog& fact_log() { return fact_log_; }
-  // Throws unless the record is that tenant's.
+  // Sorts the tenant's facts into periods that start on this day, unless one of its invoices is closed.
+  // Returns the day that stands. Until it is told, that is the day of the tenant's first fact.
+  int set_anchor_day(std::string_view tenant, int day);
+  // Throws unless the record is that tenant's. Its facts have the tenant's anchor day.
   void read(std::string_view tenant, Position position, FactRecord& into);
   // The same, into a record that is good until the next call.
   const FactRecord& read(std::string_view tenant, Position position);
@@ -79,6 +82,8 @@ class Projection {
   std::set<std::string> take_changed() { return std::exchange(changed_, {}); }
 
  private:
+  static constexpr std::size_t kCellsPerStep = 50'000;  // bounds a transaction's memory
+
   struct Cell {
     std::string tenant;
     Series series;
@@ -94,18 +99,21 @@ class Projection {
     Position position = 0;
     std::int64_t facts = 0;
     std::int64_t corrections = 0;
-    std::map<Period, Charged> charged;
+    std::int64_t anchor_day = 0;
   };
 
   std::unique_ptr<Database> open() const;
   void check_history();
   void step();
   void archive_identities();
-  void apply_facts(const FactRecord& record);
+  std::optional<std::int64_t> anchor_day_of(std::string_view tenant);
+  void apply_facts(FactRecord& record);
+  void add_usage(const FactRecord& record);
   void apply_note(const FactRecord& record);
   void apply_closing(const FactRecord& record);
   void add_share(std::string_view tenant, const Fact& fact, const VersionShare& share);
   void store_cell(const Cell& cell);
+  void store_usage();
   void store_changes();
   void store_carries(std::int64_t now_ms);
 
@@ -129,6 +137,7 @@ class Projection {
 
   std::string cell_key_;
   std::unordered_map<std::string, Cell> cells_;
+  std::unordered_map<std::string, std::map<Period, Charged>> charges_;
   std::unordered_map<std::string, TenantChange> tenants_;
   std::map<QuotaWindow, std::string> carries_;
   Position last_charge_ = 0;

@@ -15,14 +15,15 @@ CREATE TABLE identity_files (number INTEGER PRIMARY KEY, entries INTEGER, bytes 
 CREATE TABLE carries (window_end INTEGER, quota TEXT, carried TEXT, PRIMARY KEY (window_end, quota)) WITHOUT ROWID;
 CREATE TABLE prices (position INTEGER PRIMARY KEY, tenant TEXT, note TEXT);
 CREATE TABLE tenants (tenant TEXT PRIMARY KEY, latest_ns INTEGER DEFAULT 0, received_ms INTEGER,
-                      position INTEGER, facts INTEGER DEFAULT 0, corrections INTEGER DEFAULT 0) WITHOUT ROWID;
+                      position INTEGER, facts INTEGER DEFAULT 0, corrections INTEGER DEFAULT 0,
+                      anchor_day INTEGER) WITHOUT ROWID;
 CREATE TABLE records (tenant TEXT, period TEXT, position INTEGER,
                       PRIMARY KEY (tenant, period, position)) WITHOUT ROWID;
 CREATE TABLE usage (tenant TEXT, period TEXT, meter TEXT, price_version TEXT, unit TEXT, aggregation TEXT,
                     hour INTEGER, utc_offset INTEGER, dimensions TEXT, value TEXT, anchor_day INTEGER,
                     facts INTEGER, weight TEXT, first_ns INTEGER, last_ns INTEGER,
                     PRIMARY KEY (tenant, period, meter, price_version, unit, aggregation, hour, utc_offset,
-                                 dimensions, value, anchor_day)) WITHOUT ROWID;
+                                 dimensions, value)) WITHOUT ROWID;
 CREATE TABLE charged (tenant TEXT, period TEXT, units TEXT, commits INTEGER,
                       PRIMARY KEY (tenant, period)) WITHOUT ROWID;
 CREATE TABLE measures (meter TEXT, unit TEXT, aggregation TEXT, PRIMARY KEY (meter, unit, aggregation)) WITHOUT ROWID;

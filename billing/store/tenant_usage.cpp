@@ -4,6 +4,12 @@
 
 namespace allot::billing {
 
+Calendar TenantUsage::sort_by(Calendar calendar) {
+  calendar.anchor_day = projection_.set_anchor_day(tenant_, calendar.anchor_day);
+  for (PendingUsage& usage : pending_) usage.hour.anchor_day = calendar.anchor_day;
+  return calendar;
+}
+
 void TenantUsage::each_row(Period period,
                            const std::function<void(const Projection::UsageRow&)>& visit) const {
   projection_.each_usage(tenant_, period, visit);

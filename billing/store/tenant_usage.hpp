@@ -30,6 +30,8 @@ class TenantUsage {
   const std::string& tenant() const { return tenant_; }
   const std::vector<PendingUsage>& pending() const { return pending_; }
 
+  // Returns the calendar with the anchor day that stands: see `Projection::set_anchor_day`.
+  Calendar sort_by(Calendar calendar);
   // The stored rows, and then what is pending.
   void each_row(Period period, const std::function<void(const Projection::UsageRow&)>& visit) const;
   // Those of the period in records past `after`.
@@ -47,7 +49,7 @@ class TenantUsage {
 
   Projection& projection_;
   const std::string tenant_;
-  const std::vector<PendingUsage> pending_;
+  std::vector<PendingUsage> pending_;
   std::map<LocalHour, TimesByIdentity> originals_;
 };
 

@@ -61,8 +61,11 @@ int report_invoice(const CommandContext& context, const Json& invoice) {
       shown(invoice["tenant"]), shown(invoice["period"]), shown(invoice["state"]), when,
       TextTable({"number", "description", "price_version", "quantity", "unit", "amount"}).lines(lines),
       shown(invoice["total"]), shown(invoice["currency"]));
-  for (const Json& credit : invoice.value("credits", Json::array()))
-    out += fmt::format("Left of the credit {}: {}\n", shown(credit["name"]), shown(credit["left"]));
+  for (const Json& credit : invoice.value("credits", Json::array())) {
+    const Json expires = credit.value("expires_at", Json());
+    out += fmt::format("Left of the credit {}{}: {}\n", shown(credit["name"]),
+                       expires.is_null() ? "" : ", until " + shown(expires), shown(credit["left"]));
+  }
   return context.report(invoice, out);
 }
 

@@ -56,8 +56,10 @@ int add_credit(CommandContext& context, const TenantArgs& args) {
   Json request = change_request(args);
   request.update({{"amount", args.amount}, {"key", args.key}});
   const Json reply = context.call(request);
-  return context.report(
-      reply, tenant_line(reply) + (reply["replayed"] ? " An earlier request with this key added it." : ""));
+  std::string line = tenant_line(reply);
+  if (reply["replayed"]) line += " An earlier request with this key added it.";
+  if (reply.value("expired", false)) line += " The top-up has expired, so it pays only for earlier usage.";
+  return context.report(reply, line);
 }
 
 int show_tenant(CommandContext& context, const TenantArgs& args) {

@@ -51,9 +51,11 @@ std::string tenant_html(const server::HostedDomain& hosted, const PageQuery& que
                                                            {"dimensions", "Dimensions"},
                                                            {"quantity", "Quantity"},
                                                            {"amount", "Spent" + currency}});
-  html +=
-      members_table(tenant.value("credits", Json()),
-                    {{"name", "Credit"}, {"amount", "Amount"}, {"left", "Left"}, {"expires_at", "Expires"}});
+  html += members_table(tenant.value("credits", Json()), {{"name", "Credit"},
+                                                          {"amount", "Amount"},
+                                                          {"left", "Left"},
+                                                          {"expired", "Expired"},
+                                                          {"expires_at", "Expires"}});
   if (tenant.contains("billing_host"))
     html += R"(<p class="note">Its spending and its exact credit are on the host )" +
             cell_text(tenant["billing_host"]) + ".</p>";

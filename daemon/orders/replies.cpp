@@ -26,6 +26,16 @@ bool seems_to_fit(const Refusal& refusal, const Call& call) {
   return asked != 0 && asked <= refusal.available;
 }
 
+std::string usage_in_words(const Call& call) {
+  std::string words = call.usage.size() > 1 ? "one or more of " : "";
+  for (const char* comma = ""; const auto& [meter, quantity] : call.usage)
+    words += std::exchange(comma, ", ") + text::quote(meter);
+  if (call.dimensions.empty()) return words + " with no dimension";
+  for (const char* comma = " with "; const auto& [name, value] : call.dimensions)
+    words += std::exchange(comma, ", ") + text::quote(std::string(name).append("=").append(value));
+  return words;
+}
+
 std::string what_is_left(std::string_view quota, const std::string& amount) {
   return fmt::format("{} has {} left", text::quote(quota), amount);
 }
@@ -65,8 +75,10 @@ std::string refusal_message(const Refusal& refusal, const Call& call) {
     case Status::unavailable:
       return "the daemon does not answer, or cannot write its ledger; `allot status` says which";
     case Status::unpriced:
-      return "no price covers that usage; check the meters' names and the dimensions against the config's "
-             "[[price]]";
+      return fmt::format(
+          "no price covers {}; check the meters' names and the dimensions against the config's "
+          "[[price]]",
+          usage_in_words(call));
     case Status::invalid:
       return fmt::format(
           "the request on {} is malformed; only a tenant's budget takes usage, of up to 255 bytes of "

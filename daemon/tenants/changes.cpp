@@ -79,9 +79,12 @@ const config::FleetPlanFacts::OfPlan* in_fleet(const std::string& plan, const co
 bool read_settings(const ChangeRequest& request, billing::Calendar calendar, TenantChanged& change) {
   const server::Json& fields = request.fields;
   if (is_given(fields, "time_zone")) {
+    const absl::CivilDay today = calendar.day_at(request.now);
     calendar.zone = text::parse_time_zone(server::text_of(fields, "time_zone"));
-    if (request.tenant == nullptr || request.tenant->time_zone() != calendar.zone.name())
+    if (request.tenant == nullptr || request.tenant->time_zone() != calendar.zone.name()) {
       change.time_zone = calendar.zone.name();
+      if (request.tenant != nullptr) change.day = billing::day_number(today);
+    }
   }
   if (is_given(fields, "anchor_day")) {
     const std::uint64_t day = server::whole_number(fields, "anchor_day");
@@ -103,9 +106,11 @@ bool read_settings(const ChangeRequest& request, billing::Calendar calendar, Ten
 
 std::int64_t top_up_amount(const ChangeRequest& request) {
   const server::Json given = request.fields.value("amount", server::Json());
-  // A bare fraction in JSON is not exact.
   const std::string written = given.is_string() ? given.get<std::string>() : given.dump();
-  const std::optional<Decimal> amount = given.is_number_float() ? std::nullopt : Decimal::parse(written);
+  if (given.is_number_float())
+    throw Refused("invalid",
+                  fmt::format(R"(write the amount in quotes, as "{}", so that it is exact)", written));
+  const std::optional<Decimal> amount = Decimal::parse(written);
   const billing::Catalog& catalog = request.catalog;
   if (!amount || amount->sign() <= 0)
     throw Refused("invalid", fmt::format(R"(the amount is {}; it must be a decimal above zero, like "25.00")",
@@ -116,7 +121,7 @@ std::int64_t top_up_amount(const ChangeRequest& request) {
   }
   const Decimal units = catalog.in_budget_units(*amount);
   if (units > static_cast<std::int64_t>(config::kMaxLimit))
-    throw Refused("invalid", fmt::format("the amount is {}; a top-up may be {}", text::quote(written),
+    throw Refused("invalid", fmt::format("the amount is {}; a top-up may be at most {}", text::quote(written),
                                          text::format_money(config::kMaxLimit, catalog.budget_places())));
   return units.saturated_whole();
 }
@@ -139,10 +144,10 @@ std::int64_t expiry_ms(const ChangeRequest& request, const absl::TimeZone& zone)
 bool read_top_up(const ChangeRequest& request, const absl::TimeZone& zone, TenantChanged& change) {
   change.amount = top_up_amount(request);
   change.expires_wall_ms = expiry_ms(request, zone);
-  change.name = server::text_of(request.fields, "key");
+  change.name = server::text_of(request.fields, "key", "");
   if (change.name.empty() || change.name.size() > kMaxTopUpKeyBytes || !text::is_utf8(change.name) ||
       text::has_control_character(change.name))
-    throw Refused("invalid", fmt::format("a top-up's key has 1 to {} bytes, and no control character",
+    throw Refused("invalid", fmt::format("a top-up needs a `key` of 1 to {} bytes, with no control character",
                                          kMaxTopUpKeyBytes));
   if (request.tenant == nullptr) return true;
   for (const TenantChanged& earlier : request.tenant->changes) {

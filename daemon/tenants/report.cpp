@@ -8,6 +8,8 @@ namespace {
 
 using ledger::TenantAction;
 
+constexpr std::size_t kMostPartsOfALine = 200;
+
 Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
 std::string money_text(const billing::Catalog& catalog, const Decimal& money) {
@@ -74,10 +76,20 @@ void add_spending(billing::TenantAccount& account, const billing::CreditStanding
                             : Json(text::format_time(absl::ToUnixMillis(each.expires)))}});
   }
   for (const billing::Line& line : usage) {
-    row["spending"].push_back({{"meter", line.series.meter},
-                               {"dimensions", line.dimensions},
-                               {"quantity", line.after.quantity.text()},
-                               {"amount", money_text(catalog, line.amount)}});
+    const auto add = [&](const billing::Dimensions& dimensions, const Decimal& quantity,
+                         const Decimal& amount) {
+      row["spending"].push_back({{"meter", line.series.meter},
+                                 {"dimensions", dimensions},
+                                 {"quantity", quantity.text()},
+                                 {"amount", line.unpriced ? Json() : Json(money_text(catalog, amount))}});
+    };
+    if (line.parts.empty() || line.parts.size() > kMostPartsOfALine || line.after.quantity.sign() == 0) {
+      add(line.dimensions, line.after.quantity, line.amount);
+      continue;
+    }
+    for (const auto& [dimensions, quantity] : line.parts)
+      add(dimensions, quantity,
+          (line.amount * quantity).divided_by(line.after.quantity, catalog.budget_places()));
   }
 }
 
@@ -97,7 +109,7 @@ std::optional<Billed> read_invoices(metering::BillingState& state, bool detail, 
   const Decimal charged = row["prepaid"] ? state.budgets().review(name) : 0;
   billing::TenantAccount account = state.account(name);
   account.use_former_prices();
-  const std::vector<billing::Line> usage = account.present_usage(account.catalog().budget_places());
+  const std::vector<billing::Line> usage = account.present_usage(account.catalog().budget_places(), detail);
   const billing::CreditStanding credit = account.credit(usage);
   if (detail) add_spending(account, credit, usage, row);
   return Billed{credit.balance, credit.unused_included, charged};

@@ -171,6 +171,13 @@ Json change_tenant(const OperatorCall& call) {
   const std::string tenant = checked_tenant(call.request);
   Json answer = describe_tenants(call.hosted, call.fleet, {&tenant, 1}, false).front();
   answer["replayed"] = !is_new;
+  if (Action == TenantAction::credit) {
+    answer["expired"] = std::ranges::any_of(
+        call.hosted.core.tenants().find(tenant)->changes, [&](const TenantChanged& change) {
+          return change.name == call.request["key"] && change.expires_wall_ms != 0 &&
+                 change.expires_wall_ms <= wall_clock::now_ms();
+        });
+  }
   return answer;
 }
 

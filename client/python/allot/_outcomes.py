@@ -150,8 +150,10 @@ def error_for(status: str, message: str | None, quota: str | None, available: in
         message = status if quota is None else f"{status} at {quota!r}"
         if kind is Exhausted:
             message += f": {available} available"
+        if kind is Unpriced:
+            message += ": no price covers one of the meters with those dimensions"
         if retry_after is not None:
-            message += f"; retry after {retry_after:g} s"
+            message += f"; retry after {retry_after:.12g} s"
         if home is not None:
             message += f"; ask {home}"
     error = kind(message)

@@ -68,7 +68,12 @@ std::optional<std::int64_t> counted_until(const Rule& rule, std::int64_t time_ms
 
 Subscription Subscription::of(const ledger::Tenant& tenant, const billing::Calendar& calendar,
                               absl::Time time) {
-  const ledger::TenantChanged* const change = tenant.plan_on(billing::day_number(calendar.day_at(time)));
+  std::int64_t day = billing::day_number(calendar.day_at(time));
+  // A move to a zone where it is still yesterday takes back nothing that has begun.
+  for (const ledger::TenantChanged& change : tenant.changes) {
+    if (!ledger::starts_or_ends_plan(change)) day = std::max(day, change.day);
+  }
+  const ledger::TenantChanged* const change = tenant.plan_on(day);
   return change == nullptr ? Subscription() : Subscription{change->name, change->name.empty()};
 }
 

@@ -113,6 +113,10 @@ class Credit(WithPrepaid):
         self.assertEqual(self.lines("acme"), [("out (model=large)", "4.00"), ("Top-up trial", "-3.00"),
                                               ("Top-up late", "-1.00")])
         self.assert_credit("10.00")
+        self.assertEqual([each["expired"] for each in self.admin.tenant("acme")["credits"]],
+                         ["2.00", "7.00", "0.00"])
+        self.assertIn("has expired", self.output_of("allot", "credit", "add", "acme", "1", "--key", "slip",
+                                                    "--expires", "2024-09-01"))
 
     def test_whatever_the_invoice_takes_of_it_is_gone(self) -> None:
         self.admin.add_credit("acme", "30", key="a")

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from subprocess import DEVNULL
 
 import allot
-from business import BUSINESS, LARGE, WithBusiness
+from business import BUSINESS, LARGE, WithBusiness, price
 from rig import SOURCE, eventually
 
 
@@ -90,6 +90,59 @@ class Plans(WithBusiness):
         self.assertEqual([may["first_day"], may["last_day"], may["total"]],
                          ["2025-05-31", "2025-06-29", "49.00"])
         self.assertEqual([may["lines"][0]["amount"], june["lines"][0]["amount"]], ["3.00", "30.00"])
+
+    def test_a_new_anchor_day_sorts_earlier_usage_into_the_new_periods(self) -> None:
+        self.admin.set_tenant("acme", plan="prepaid", start="2025-04-01")
+        self.admin.add_credit("acme", "100", key="a")
+        for day, cents in (("05-10", 100), ("05-20", 200), ("06-01", 400)):
+            self.ingest("acme", day, f"2025-{day}T00:00:00Z", "out", cents, model="large")
+        self.spend("acme", "8")
+        self.restart_at("2025-06-10 13:00:00")
+        self.admin.set_tenant("acme", anchor_day=17)
+
+        def usage() -> list[list[str]]:
+            return [[amount for title, amount in self.lines("acme", period) if title.startswith("out")]
+                    for period in ("2025-04", "2025-05", "2025-06")]
+
+        self.assertEqual(usage(), [["1.00"], ["14.00"], []])
+        self.assertEqual(self.admin.tenant("acme")["credit"], "85.00")
+        self.assert_usage("spend/acme", 14_000_000, 0)
+        self.ask("invoice", "close", "acme", "2025-04")
+        self.ask("billing", "rebuild")
+        self.assertEqual(usage(), [["1.00"], ["14.00"], []])
+        self.stop_daemon()
+        self.ask("ledger", "verify", "--data-dir", self.folder / "data")
+
+    def test_a_period_that_begins_earlier_does_not_bring_its_tiers_off_the_budget_again(self) -> None:
+        self.reload(BUSINESS + price("out", "bulk", 'model = "graduated"\n'
+                                     'tiers = [{up_to = 10, unit_price = "1"}, {unit_price = "0.5"}]'))
+        self.client.consume("spend/acme", {"out": 20}, dimensions={"model": "bulk"})
+        eventually(lambda: self.client.query("spend/acme").committed == 15_000_000)
+        self.admin.set_tenant("acme", plan="prepaid", anchor_day=17)
+        self.assertEqual(self.admin.tenant("acme")["overdrawn"], "15.00")
+        self.assert_usage("spend/acme", 15_000_000, 0)
+
+    def test_a_zone_where_it_is_still_yesterday_takes_back_no_plan_and_no_end(self) -> None:
+        self.restart_at("2025-06-10 03:00:00")
+        for tenant in ("acme", "globex"):
+            self.admin.set_tenant(tenant, plan="pro")
+        self.admin.set_tenant("acme", plan="basic", start="2025-06-11")
+        self.admin.end("globex")
+        moved = [self.admin.set_tenant(each, time_zone="America/Los_Angeles") for each in ("acme", "globex")]
+        self.assertEqual([(each["plan"], each["state"]) for each in moved], [("pro", "active"), (None, "ended")])
+        self.assertEqual(self.client.query("spend/acme").limit, 500_000_000)
+        self.restart_at("2025-06-11 07:00:00")
+        self.assertEqual(self.admin.tenant("acme")["plan"], "basic")
+
+    def test_spending_is_by_model_though_one_price_covers_them_all(self) -> None:
+        self.reload(BUSINESS + price("out", None, 'unit_price = "0.02"'))
+        for model, units in (("one", 100), ("two", 300), ("large", 50)):
+            self.client.consume("spend/acme", {"out": units}, dimensions={"model": model})
+        self.ingest("acme", "a", "2025-06-09T00:00:00Z", "in", 7, model="new")
+        self.assertEqual([(row["meter"], row["dimensions"]["model"], row["quantity"], row["amount"])
+                          for row in self.admin.tenant("acme")["spending"]],
+                         [("in", "new", "7", None), ("out", "one", "100", "2.00"), ("out", "two", "300", "6.00"),
+                          ("out", "large", "50", "0.50")])
 
     def test_a_planned_change_takes_effect_by_itself(self) -> None:
         self.admin.set_tenant("acme", plan="pro")
