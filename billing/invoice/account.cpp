@@ -117,9 +117,7 @@ std::vector<DailyUsage> TenantAccount::daily_usage(const Invoice& invoice) {
     days[series].resize(invoice.last_day() - invoice.first_day() + 1);
   usage_.each_row(invoice.period, [&](const Projection::UsageRow& row) {
     const auto found = days.find(row.series.of_any_version());
-    // A fact keeps its period if the tenant's anchor day changes.
-    const absl::CivilDay day =
-        std::clamp(absl::CivilDay(row.hour.civil()), invoice.first_day(), invoice.last_day());
+    const absl::CivilDay day(row.hour.civil());
     if (found != days.end()) found->second.at(day - invoice.first_day()).add(row.value, row.tally);
   });
   std::vector<DailyUsage> daily;

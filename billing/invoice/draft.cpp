@@ -132,7 +132,8 @@ CreditStanding TenantAccount::credit(std::vector<Line> usage) {
 bool TenantAccount::has_unlisted_usage(std::span<const Line> lines) const {
   return std::ranges::any_of(lines, [&](const Line& line) {
     const Meter* const meter = catalog_.meter(line.series.meter);
-    if (!line.price || meter == nullptr) return line.unpriced || line.price;
+    if (meter == nullptr) return line.unpriced || line.price;
+    if (!line.price) return line.unpriced || !meter->free;
     const auto is_it = [&](const Price& price) {
       return std::tie(price.version, price.where, price.from, price.until) ==
              std::tie(line.price->version, line.price->where, line.price->from, line.price->until);

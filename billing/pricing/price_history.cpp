@@ -85,17 +85,16 @@ std::vector<const RecordedPrice*> PriceHistory::withdrawn(const std::string& met
   return found;
 }
 
-std::vector<const RecordedPrice*> PriceHistory::ever_in_force(const std::string& meter,
-                                                              const std::string& tenant) const {
-  std::vector<const RecordedPrice*> found;
+std::vector<Position> PriceHistory::changes(const std::string& meter, const std::string& tenant,
+                                            const Dimensions& dimensions) const {
+  std::vector<Position> found;
   for (const std::string& owner : {tenant, std::string()}) {
     for (const auto& [version, records] : versions_of(meter, owner)) {
-      for (const RecordedPrice& record : records) {
-        if (!version.first.empty()) found.push_back(&record);
-      }
+      if (records.front().price.matches(dimensions))
+        std::ranges::transform(records, std::back_inserter(found), &RecordedPrice::position);
     }
   }
-  std::ranges::sort(found, std::greater(), &RecordedPrice::position);
+  std::ranges::sort(found, std::greater());
   return found;
 }
 

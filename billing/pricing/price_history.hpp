@@ -33,8 +33,9 @@ class PriceHistory {
   // The tenant's own and the list's that had left the config, the last to leave first.
   std::vector<const RecordedPrice*> withdrawn(const std::string& meter, const std::string& tenant,
                                               Position at) const;
-  // The tenant's own and the list's in every form that they have had, the latest first.
-  std::vector<const RecordedPrice*> ever_in_force(const std::string& meter, const std::string& tenant) const;
+  // Where the tenant's own and the list's prices for these dimensions changed, the latest first.
+  std::vector<Position> changes(const std::string& meter, const std::string& tenant,
+                                const Dimensions& dimensions) const;
   // The tenant's own of that name and with no `where`, else the list's, else null.
   const RecordedPrice* find(const std::string& meter, const std::string& tenant, const std::string& version,
                             Position at) const;

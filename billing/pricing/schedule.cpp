@@ -62,18 +62,20 @@ std::vector<PriceSpan> spans_of(const std::vector<Offer>& offers, const Schedule
 std::vector<PriceSpan> schedule_of(const PriceHistory& history, const ScheduleQuery& query,
                                    std::span<const Position> lists) {
   std::vector<Offer> offers;
-  for (const Position list : lists) {
+  std::vector<PriceSpan> spans;
+  const auto covers_all = [&](Position list) {
     add_offers(history, query, list, offers);
-    std::vector<PriceSpan> spans = spans_of(offers, query);
-    if (std::ranges::count(spans, nullptr, &PriceSpan::price) == 0) return spans;
+    spans = spans_of(offers, query);
+    return std::ranges::count(spans, nullptr, &PriceSpan::price) == 0;
+  };
+  for (const Position list : lists) {
+    if (covers_all(list)) return spans;
   }
-  if (query.uses_former_prices) {
-    for (const RecordedPrice* record : history.ever_in_force(query.meter, query.tenant)) {
-      const Price& price = record->price;
-      if (price.matches(query.dimensions)) offers.push_back({&price, price.from, price.until});
-    }
+  if (!query.uses_former_prices) return spans;
+  for (const Position list : history.changes(query.meter, query.tenant, query.dimensions)) {
+    if (covers_all(list)) break;
   }
-  return spans_of(offers, query);
+  return spans;
 }
 
 std::size_t span_at(const std::vector<PriceSpan>& spans, absl::Time time) {

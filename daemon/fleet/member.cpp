@@ -17,6 +17,14 @@ constexpr int kTimeoutsForOperators = 3;
 // Listing allowances holds up the engine, so many of them are listed less often.
 constexpr std::size_t kAllowancesPerTick = 10'000;
 
+// Under earlier ones it may have run up a debt that only the invoices know of.
+bool is_on_its_first_terms(const ledger::Tenant& tenant) {
+  const auto first = std::ranges::find_if(
+      tenant.changes, [](const auto& change) { return change.action != ledger::TenantAction::credit; });
+  return first != tenant.changes.end() &&
+         std::none_of(first + 1, tenant.changes.end(), ledger::starts_or_ends_plan);
+}
+
 using AllowanceRow = engine::Allowances::Row;
 
 std::vector<AllowanceRow> fleet_allowances(const server::HostedDomain& hosted) {
@@ -108,7 +116,7 @@ std::optional<BudgetOwner> Member::owner_of(const std::string& quota) const {
   if (!known) return owner;
   owner.changes = known->changes.size();
   owner.balance_sequence = known->balance.sequence;
-  if (owner.balance_sequence != 0) return owner;
+  if (owner.balance_sequence != 0 || !is_on_its_first_terms(*known)) return owner;
   const std::shared_ptr<const config::Config> own = core.config();
   const config::MeteringSettings& settings = own->metering;
   if (settings.rules && !settings.rules->balance_stands(*known, settings.price_changes)) {

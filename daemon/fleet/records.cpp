@@ -36,7 +36,7 @@ constexpr std::array kShareNumbers{
 
 // A new member of either needs its place in the format.
 static_assert(sizeof(lending::Share) == sizeof(std::string) + 8 * (kShareNumbers.size() + 3));
-static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 64 + sizeof(std::vector<lending::Share>) +
+static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 56 + sizeof(std::vector<lending::Share>) +
                                            sizeof(lending::PoolThresholds));
 
 std::size_t index_among(std::span<const std::string_view> names, const json& value) {
@@ -268,7 +268,7 @@ static void to_json(json& out, const PoolRecord& record) {
   if (pool.thresholds != lending::PoolThresholds()) out["thresholds"] = thresholds_json(pool.thresholds);
   if (pool.window_is_new) out["window_is_new"] = true;
   if (pool.terms_version != 0) out["terms_version"] = pool.terms_version;
-  if (pool.refund_asked != 0) out.update({{"refund_asked", pool.refund_asked}, {"refunded", pool.refunded}});
+  if (pool.refunded != 0) out["refunded"] = pool.refunded;
 }
 
 static void from_json(const json& in, PoolRecord& record) {
@@ -280,7 +280,6 @@ static void from_json(const json& in, PoolRecord& record) {
   if (in.contains("thresholds")) record.pool.thresholds = thresholds_from(in["thresholds"]);
   record.pool.window_is_new = in.value("window_is_new", false);
   record.pool.terms_version = in.value("terms_version", std::uint64_t{0});
-  record.pool.refund_asked = in.value("refund_asked", std::uint64_t{0});
   record.pool.refunded = in.value("refunded", std::uint64_t{0});
   in.at("called").get_to(record.called);
   for (const json& row : in.at("shares")) {

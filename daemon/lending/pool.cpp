@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <tuple>
-#include <utility>
 
 #include "daemon/lending/saturating.hpp"
 
@@ -144,7 +143,7 @@ void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
   pool.window_end_wall_ms = pool.terms.window->end_after(wall_ms);
   pool.window_is_new = false;
   pool.thresholds.raised = {};
-  pool.refund_asked = pool.refunded = 0;
+  pool.refunded = 0;
   // A debt is not forgiven, so it is the first thing that the new window pays for.
   for (Share& share : pool.shares)
     share.forgiven = std::max(share.forgiven, saturating_sub(share.spent, share.debt));
@@ -240,13 +239,6 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
   share.retired = false;
 }
 
-// As on one host, a window that has turned may have less to give back.
-void take_refund(Pool& pool, const Report& report) {
-  if (report.refund <= pool.refund_asked || report.window_end_wall_ms != pool.window_end_wall_ms) return;
-  const std::uint64_t more = report.refund - std::exchange(pool.refund_asked, report.refund);
-  pool.refunded += std::min(more, saturating_sub(pool.claimed(), pool.refunded));
-}
-
 void lend(const Pool& pool, Share& share, std::uint64_t wish) {
   const Others others = Totals(pool).besides(share);
   // What it has spent already comes before anybody's need.
@@ -308,7 +300,7 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
   forgive_before_new_window(*this, share, report);
   const ledger::Spending before = spending_of(*this);
   take_figures(share, report, most);
-  take_refund(*this, report);
+  if (report.window_end_wall_ms == window_end_wall_ms) refunded = std::max(refunded, report.refund);
   raise_thresholds(*this, share, report, before);
   if (share.need_since_ms == 0) share.need_since_ms = time_ms;
   const std::uint64_t need = share.need;
@@ -367,7 +359,7 @@ void Pool::set_terms(const Terms& changed, std::int64_t wall_ms) {
   if (changed.window != terms.window) {
     window_end_wall_ms = changed.window ? changed.window->end_after(wall_ms) : 0;
     window_is_new = changed.window.has_value();
-    refund_asked = refunded = 0;
+    refunded = 0;
   }
   if (changed.rate != terms.rate) refill_remainder = 0;
   terms = changed;
@@ -387,7 +379,7 @@ Pool Pool::as_of(std::int64_t wall_ms) const {
 }
 
 bool Pool::is_empty() const {
-  return shares.empty() && thresholds.unannounced.empty() &&
+  return shares.empty() && refunded == 0 && thresholds.unannounced.empty() &&
          (!terms.window || thresholds.raised.list.empty());
 }
 

@@ -17,6 +17,7 @@ constexpr std::chrono::seconds kLongestDrift(2);
 constexpr std::chrono::seconds kFollowEvery(1);  // bounds the commits that a read must go through
 // Facts are kept for good, so early roll-ups make only so many.
 constexpr std::chrono::milliseconds kRestPerFact(10);
+constexpr std::chrono::seconds kShortestRest(1);
 
 }  // namespace
 
@@ -116,7 +117,7 @@ void BillingState::follow_commits() {
 void BillingState::roll_up() {
   followed_at_ = rolled_up_at_ = Clock::now();
   const absl::Time began = wall_clock::now();
-  rest_after_roll_up_ = kRestPerFact * roll_up_.run(catalog());
+  rest_after_roll_up_ = std::max<Clock::duration>(kRestPerFact * roll_up_.run(catalog()), kShortestRest);
   is_roll_up_wanted_ = false;
   rolled_up_through_ms_ = absl::ToUnixMillis(began);
   rolled_up_prices_ms_ = settings_.price_changes.last_ms;

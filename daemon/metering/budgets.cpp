@@ -222,10 +222,8 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   billing::TenantAccount account = billing_state_.account(tenant);
   account.use_former_prices();
   const billing::Period period = account.present_period();
-  Review review{.update = {tenant, billing::to_text(period),
-                           absl::FormatCivilTime(account.calendar().first_day(period))},
-                .record = account.record(),
-                .time = account.now()};
+  Review review{
+      .update = {tenant, account.calendar(), period}, .record = account.record(), .time = account.now()};
   if (const auto watch = watches_.find(tenant); watch != watches_.end())
     timers_.erase({std::exchange(watch->second.next, absl::InfiniteFuture()), tenant});
   std::map<billing::Period, billing::Projection::Charged> charged = account.projection().charged(tenant);

@@ -45,8 +45,8 @@ struct CommitReader {
 // What the invoices say of one tenant's budget in its present period.
 struct BudgetUpdate {
   std::string tenant;
-  std::string period;
-  std::string first_day;
+  billing::Calendar calendar;
+  billing::Period period;
   std::optional<std::int64_t> true_up;  // the invoice's figure, less what its usage was charged as it came
   std::map<std::string, std::uint64_t> tiers;
 };

@@ -79,12 +79,9 @@ const config::FleetPlanFacts::OfPlan* in_fleet(const std::string& plan, const co
 bool read_settings(const ChangeRequest& request, billing::Calendar calendar, TenantChanged& change) {
   const server::Json& fields = request.fields;
   if (is_given(fields, "time_zone")) {
-    const absl::CivilDay today = calendar.day_at(request.now);
     calendar.zone = text::parse_time_zone(server::text_of(fields, "time_zone"));
-    if (request.tenant == nullptr || request.tenant->time_zone() != calendar.zone.name()) {
+    if (request.tenant == nullptr || request.tenant->time_zone() != calendar.zone.name())
       change.time_zone = calendar.zone.name();
-      if (request.tenant != nullptr) change.day = billing::day_number(today);
-    }
   }
   if (is_given(fields, "anchor_day")) {
     const std::uint64_t day = server::whole_number(fields, "anchor_day");

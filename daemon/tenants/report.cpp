@@ -39,7 +39,7 @@ Json summary_of(const std::string& name, const ledger::Tenant* tenant, const bil
   const billing::Calendar calendar = catalog.calendar_of(name, tenant);
   const absl::Time now = wall_clock::now();
   const config::Subscription present =
-      tenant ? config::Subscription::of(*tenant, calendar, now) : config::Subscription();
+      tenant ? config::Subscription::of(*tenant, catalog, now) : config::Subscription();
   const auto plan = catalog.plans.find(present.plan);
   return {{"tenant", name},
           {"plan", text_or_null(present.plan)},

@@ -371,12 +371,10 @@ struct TenantChanged {
   std::uint8_t anchor_day = 0;  // zero: as before
   std::int64_t wall_ms = 0;
   std::string actor;
-  std::string name;  // a plan's, where empty is as before; or a top-up's key
-  // Since 1970, on the tenant's clock: the plan's first, the first after the end, or else the one on which
-  // its time zone changed, by the old zone.
-  std::int64_t day = 0;
-  std::string time_zone;             // empty: as before
-  std::int64_t amount = 0;           // of a top-up, in a budget's units
+  std::string name;         // a plan's, where empty is as before; or a top-up's key
+  std::int64_t day = 0;     // since 1970, on the tenant's clock: the first of the plan, or after the end
+  std::string time_zone;    // empty: as before
+  std::int64_t amount = 0;  // of a top-up, in a budget's units
   std::int64_t expires_wall_ms = 0;  // zero: never
   bool operator==(const TenantChanged&) const = default;
 };

@@ -15,6 +15,7 @@ namespace {
 
 // A rate has no window, and its events need time to arrive.
 constexpr double kShortestRateMemoryMs = 60'000;
+constexpr absl::Duration kWidestZoneGap = absl::Hours(26);
 
 std::string_view name_above(std::string_view name) {
   const std::size_t slash = name.rfind('/');
@@ -66,14 +67,21 @@ std::optional<std::int64_t> counted_until(const Rule& rule, std::int64_t time_ms
 
 }  // namespace
 
-Subscription Subscription::of(const ledger::Tenant& tenant, const billing::Calendar& calendar,
+Subscription Subscription::of(const ledger::Tenant& tenant, const billing::Catalog& catalog,
                               absl::Time time) {
-  std::int64_t day = billing::day_number(calendar.day_at(time));
-  // A move to a zone where it is still yesterday takes back nothing that has begun.
-  for (const ledger::TenantChanged& change : tenant.changes) {
-    if (!ledger::starts_or_ends_plan(change)) day = std::max(day, change.day);
+  const auto plan_at = [&](const ledger::Tenant& history, absl::Time when) {
+    return history.plan_on(billing::day_number(catalog.calendar_of(tenant.name(), &history).day_at(when)));
+  };
+  const ledger::TenantChanged* change = plan_at(tenant, time);
+  // A move to a zone where it is still yesterday takes back nothing that had begun.
+  for (const ledger::TenantChanged& move : std::span(tenant.changes).subspan(1)) {
+    const absl::Time moved = absl::FromUnixMillis(move.wall_ms);
+    if (move.time_zone.empty() || time > moved + kWidestZoneGap) continue;
+    const ledger::Tenant before{{tenant.changes.begin(), tenant.changes.begin() + move.number}};
+    const ledger::TenantChanged* const begun = plan_at(before, moved);
+    if (begun != nullptr && (change == nullptr || begun->number > change->number))
+      change = &tenant.changes[begun->number];
   }
-  const ledger::TenantChanged* const change = tenant.plan_on(day);
   return change == nullptr ? Subscription() : Subscription{change->name, change->name.empty()};
 }
 
@@ -199,8 +207,7 @@ std::shared_ptr<const Rule> TenantRules::find(const RuleSet& rules, std::string_
   std::shared_ptr<const Rule> planned;
   if (const ledger::TenantPtr tenant =
           at.tenants && !plans_.empty() ? at.tenants->find(tenant_of(name)) : nullptr) {
-    const billing::Calendar calendar = catalog_.calendar_of(tenant->name(), tenant.get());
-    planned = of_plan(Subscription::of(*tenant, calendar, absl::FromUnixMillis(at.wall_ms)).plan, name);
+    planned = of_plan(Subscription::of(*tenant, catalog_, absl::FromUnixMillis(at.wall_ms)).plan, name);
   }
   if (!written && !planned) return nullptr;
   const Rule& base = planned ? *planned : *written;
@@ -237,7 +244,7 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
   if (!tenant) return terms;
 
   const billing::Calendar calendar = catalog_.calendar_of(owner, tenant.get());
-  const Subscription now = Subscription::of(*tenant, calendar, absl::FromUnixMillis(at.wall_ms));
+  const Subscription now = Subscription::of(*tenant, catalog_, absl::FromUnixMillis(at.wall_ms));
   const auto plan = catalog_.plans.find(now.plan);
   terms.inactive =
       tenant->is_suspended() || now.has_ended || (!now.plan.empty() && plan == catalog_.plans.end());

@@ -48,7 +48,7 @@ struct Subscription {
   std::string_view plan;  // empty for none
   bool has_ended = false;
 
-  static Subscription of(const ledger::Tenant& tenant, const billing::Calendar& calendar, absl::Time time);
+  static Subscription of(const ledger::Tenant& tenant, const billing::Catalog& catalog, absl::Time time);
 };
 
 // Whether it is a top-up that has expired, and the tenant's balance does not yet allow for that.

@@ -20,11 +20,14 @@ std::uint64_t unaccounted(const ledger::Account& account, const config::Rule* ru
 
 void Allowances::review(std::uint32_t quota, std::uint64_t wanted) {
   if (wanted != 0 && quotas_.tenant_terms(quota).awaits_balance) {
-    const std::string& name = context_.ledger_state.account(quota).name;
-    const std::string_view tenant = context_.config->metering.rules->tenant_of(name);
+    const std::string_view tenant =
+        context_.config->metering.rules->tenant_of(context_.ledger_state.account(quota).name);
     awaited_balances_.emplace(tenant);
     // On a fleet, a report may bring a first balance.
-    if (context_.ledger_state.tenants().find(tenant)->balance.sequence == 0) nudge(name);
+    constexpr std::uint64_t kAskEveryMs = 250;
+    if (Allowance* const state = find(quota);
+        state != nullptr && context_.now.ms >= state->asked_ms + kAskEveryMs)
+      state->urgent |= context_.ledger_state.tenants().find(tenant)->balance.sequence == 0;
     wanted = 0;
   }
   if (counters_.any_shards()) shards_.review(quota, wanted != 0);

@@ -9,7 +9,7 @@
 namespace allot::engine {
 namespace {
 
-// With a tenant, and then with a slash and its period's first day. The values are signed.
+// With a tenant, and then with a slash, a period and any anchor day. The values are signed.
 const std::string kTrueUps = "true_up/";
 
 }  // namespace
@@ -69,13 +69,21 @@ void Tenancy::run() {
   }
 }
 
-void Tenancy::true_up(const std::string& tenant, const std::string& first_day, std::int64_t units) {
-  const std::string cursor = kTrueUps + tenant + '/' + first_day;
-  // A new anchor day can make the period begin earlier, and the budget's window then keeps what it had.
-  const auto last = context_.ledger_state.cursors().lower_bound(cursor);
-  const bool stands =
-      last != context_.ledger_state.cursors().end() && last->first.starts_with(kTrueUps + tenant + '/');
-  const auto before = static_cast<std::int64_t>(stands ? last->second : 0);
+void Tenancy::true_up(const std::string& tenant, const billing::Calendar& calendar, billing::Period period,
+                      std::int64_t units) {
+  const std::string all = kTrueUps + tenant + '/';
+  const std::string anchor = calendar.anchor_day == 1 ? "" : fmt::format("@{}", calendar.anchor_day);
+  const std::string cursor = all + billing::to_text(period) + anchor;
+  const auto note_units = [&] {
+    context_.recorder.record(ledger::CursorSet{cursor, static_cast<std::uint64_t>(units)});
+    forget_others(all, cursor);
+  };
+  // A new calendar moves usage between periods, but its true-ups stay in the windows that they were made in.
+  const auto last = context_.ledger_state.cursors().lower_bound(all);
+  if (last != context_.ledger_state.cursors().end() && last->first.starts_with(all) &&
+      (last->first > cursor || last->first.substr(cursor.size() - anchor.size()) != anchor))
+    return note_units();
+  const auto before = static_cast<std::int64_t>(context_.ledger_state.cursor(cursor));
   const billing::Catalog* const catalog = context_.config->metering.catalog.get();
   if (units == before || catalog == nullptr || catalog->budget.empty()) return;
   const Registry::Opened budget = registry_.open(billing::quota_for(catalog->budget, tenant));
@@ -88,21 +96,20 @@ void Tenancy::true_up(const std::string& tenant, const std::string& first_day, s
                        .cause = ledger::AdjustmentCause::true_up});
   // A window that has turned may have less to take back.
   const std::uint64_t made = account.ever_spent() - spent_before;
-  context_.recorder.record(ledger::CursorSet{cursor, static_cast<std::uint64_t>(units)});
+  note_units();
   context_.recorder.record(
       ledger::CursorSet{kTrueUps + tenant, context_.ledger_state.cursor(kTrueUps + tenant) + made});
-  forget_others(kTrueUps + tenant + '/', cursor);
-  if (const std::int64_t rest = static_cast<std::int64_t>(made) - (units - before);
-      rest > 0 && allowances_.lends(budget.quota))
-    refund_by_pool(budget.quota, rest);
-}
 
-// Other hosts were charged it.
-void Tenancy::refund_by_pool(std::uint32_t budget, std::uint64_t units) {
-  const ledger::Account& account = context_.ledger_state.account(budget);
-  const std::string cursor = refund_cursor(account.name, account.window_end_wall_ms);
-  context_.recorder.record(ledger::CursorSet{cursor, context_.ledger_state.cursor(cursor) + units});
-  forget_others(refund_cursors(account.name), cursor);
+  // The rest was charged on other hosts. Only a window that is the period is sure to have it.
+  const std::int64_t rest = static_cast<std::int64_t>(made) - (units - before);
+  const std::optional<config::Window>& window = quotas_.rule(budget.quota)->window;
+  const bool has_it =
+      !window || (window->unit == config::Window::Unit::month &&
+                  account.window_end_wall_ms == absl::ToUnixMillis(calendar.start(period + 1)));
+  if (rest <= 0 || !has_it || !allowances_.lends(budget.quota)) return;
+  const std::string asked = refund_cursor(account);
+  context_.recorder.record(ledger::CursorSet{asked, refund_asked(context_.ledger_state, account) + rest});
+  forget_others(refund_cursors(account), asked);
   allowances_.nudge(account.name);
 }
 

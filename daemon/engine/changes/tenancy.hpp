@@ -22,7 +22,8 @@ class Tenancy {
   void apply(const ledger::BalanceSet& balance);
 
   // Makes all that the period's true-ups have added to the tenant's budget come to `units`.
-  void true_up(const std::string& tenant, const std::string& first_day, std::int64_t units);
+  void true_up(const std::string& tenant, const billing::Calendar& calendar, billing::Period period,
+               std::int64_t units);
   // The sum of all of them, in every period.
   [[nodiscard]] std::int64_t trued_up(const std::string& tenant) const;
   // How many units the period has had of each tiered price, by its tier key.
@@ -39,7 +40,6 @@ class Tenancy {
  private:
   void refresh(const std::string& tenant, const std::function<void()>& change);
   void refresh(std::uint32_t quota);
-  void refund_by_pool(std::uint32_t budget, std::uint64_t units);
   // Drops the cursors under `all` that are not under `kept`.
   void forget_others(const std::string& all, const std::string& kept);
 

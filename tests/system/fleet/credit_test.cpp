@@ -213,10 +213,10 @@ TEST_F(FleetCredit, ABillingHostThatCannotUseAPlanDoesNotGiveItsFeeBack) {
   changes(b, {"tenant", "set", "acme", "--plan", "monthly", "--from", "2025-06-01"});
   sign_up(b, "acme", "10");
   ASSERT_TRUE(comes_to([&] { return a.ask({"tenant", "show", "acme"}); }, R"({"prepaid": true})"));
-  ASSERT_EQ(dollars_granted(b, 6), 6);
+  ASSERT_EQ(dollars_granted(b, 0), 0);
   a.write_config(host_config("a", sold));
   changes(a, {"reload"});
-  EXPECT_EQ(dollars_granted(b, 1), 1) << "the contract's credit counts once there is a balance";
+  EXPECT_EQ(dollars_granted(b, 7), 7) << "10.00 and the contract's 1.00, less the fee";
 }
 
 TEST_F(FleetCredit, ARenamedBudgetDoesNotLendTheCreditAgain) {

@@ -206,6 +206,21 @@ TEST_F(FleetPrices, ATenantThatHasSpentWaitsForTheBillingHostWhenItBecomesPrepai
   EXPECT_EQ(calls_granted(b), 6);
 }
 
+TEST_F(FleetPrices, ATenantThatWasPostpaidWaitsTooAndAsksEtcdSeldom) {
+  be_patient();
+  Daemon& a = host("a", out_at("0.01"));
+  const Daemon& b = host("b", out_at("0.01"));
+  changes(b, {"tenant", "set", "acme"});
+  a.stop();
+  sign_up(b, "acme", "10");
+  const auto requests = [&] { return b.ask({"status"}).at("fleet").at("requests").get<int>(); };
+  const int before = requests();
+  EXPECT_THAT(b.ask({"consume", "spend/acme", "out=100"}), Has(R"({"status": "busy"})"));
+  EXPECT_LT(requests() - before, 60);
+  a.start();
+  EXPECT_EQ(calls_granted(b), 10);
+}
+
 constexpr const char* kCheaperFrom10 =
     "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
     "tiers = [{up_to = 10, unit_price = '1'}, {unit_price = '0.2'}]\n";
@@ -224,8 +239,10 @@ TEST_F(FleetPrices, WhatOtherHostsChargedBeyondTheInvoiceComesBackToTheLimitUnti
   changes(c, {"consume", "spend/acme", "out=10"});
   ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 16000000, "refunded": 24000000}]})"));
   a.restart();
+  changes(a, {"tenant", "set", "acme", "--time-zone", "America/Los_Angeles"});
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 16000000, "resets_at": "2025-07-01T07:00:00.000Z"}]})"));
   EXPECT_EQ(dollars_granted(b, 34), 34);
-  for (Daemon* const daemon : {&a, &b, &c}) restart_at("2025-07-01 00:00:00", *daemon);
+  for (Daemon* const daemon : {&a, &b, &c}) restart_at("2025-07-01 07:00:00", *daemon);
   EXPECT_EQ(dollars_granted(b, 50), 50);
 }
 

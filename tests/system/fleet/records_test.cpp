@@ -56,7 +56,7 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(
       PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .shares = {{.borrower = "a", .repeated = 7}}}});
   check(HostRecord{.instance = "i", .prices_ms = 9});
-  check(PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .refund_asked = 9, .refunded = 8}});
+  check(PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .refunded = 8}});
 }
 
 TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {

@@ -83,6 +83,23 @@ class LostPrices(WithPrepaid):
         eventually(lambda: self.client.query("spend/globex").committed == 7_000_000)
         self.assertEqual(self.admin.invoice("globex", "2025-06")["total"], "3.00")
 
+    def test_the_last_price_is_the_one_that_won_or_nothing_if_the_meter_was_free(self) -> None:
+        def prices(terms: str) -> str:
+            return (BUSINESS + price("out", "old", f'unit_price = "0.1"\n{terms}')
+                    + price("out", "old", f'unit_price = "0.5"\ntenant = "acme"\n{terms}', "own"))
+
+        self.reload(prices(""))
+        self.reload(prices("") + price("out", None, CENT))
+        self.admin.add_credit("acme", "10", key="a")
+        self.client.consume("spend/acme", {"out": 10}, dimensions={"model": "old"})
+        lost = prices("from = 2025-08-01") + price("out", None, LATER)
+        self.reload(lost)
+        self.assert_credit("5.00")
+        self.reload(lost.replace('"out", dimensions', '"out", free = true, dimensions'))
+        self.assert_credit("10.00")
+        self.reload(lost)
+        self.assert_credit("10.00")
+
     def test_a_dearer_price_for_such_calls_takes_its_credit_at_once(self) -> None:
         self.reload(BUSINESS + price("out", "old", CENT))
         self.admin.set_tenants([{"tenant": f"a{each}", "plan": "prepaid"} for each in range(10_000)])

@@ -113,23 +113,28 @@ class Plans(WithBusiness):
         self.stop_daemon()
         self.ask("ledger", "verify", "--data-dir", self.folder / "data")
 
-    def test_a_period_that_begins_earlier_does_not_bring_its_tiers_off_the_budget_again(self) -> None:
+    def test_a_new_anchor_day_does_not_take_the_tiers_off_the_budget_again(self) -> None:
         self.reload(BUSINESS + price("out", "bulk", 'model = "graduated"\n'
                                      'tiers = [{up_to = 10, unit_price = "1"}, {unit_price = "0.5"}]'))
         self.client.consume("spend/acme", {"out": 20}, dimensions={"model": "bulk"})
         eventually(lambda: self.client.query("spend/acme").committed == 15_000_000)
-        self.admin.set_tenant("acme", plan="prepaid", anchor_day=17)
-        self.assertEqual(self.admin.tenant("acme")["overdrawn"], "15.00")
-        self.assert_usage("spend/acme", 15_000_000, 0)
+        for day in (17, 20, 5, 1):
+            shown = self.admin.set_tenant("acme", plan="prepaid", anchor_day=day)
+            self.assertEqual(shown["overdrawn"], "15.00")
+            self.assert_usage("spend/acme", 15_000_000, 0)
 
     def test_a_zone_where_it_is_still_yesterday_takes_back_no_plan_and_no_end(self) -> None:
         self.restart_at("2025-06-10 03:00:00")
-        for tenant in ("acme", "globex"):
+        west = "America/Los_Angeles"
+        for tenant in ("acme", "globex", "initech"):
             self.admin.set_tenant(tenant, plan="pro")
-        self.admin.set_tenant("acme", plan="basic", start="2025-06-11")
         self.admin.end("globex")
-        moved = [self.admin.set_tenant(each, time_zone="America/Los_Angeles") for each in ("acme", "globex")]
-        self.assertEqual([(each["plan"], each["state"]) for each in moved], [("pro", "active"), (None, "ended")])
+        self.admin.set_tenant("initech", time_zone=west)
+        moved = [self.admin.set_tenant("acme", plan="basic", start="2025-06-11", time_zone=west),
+                 self.admin.set_tenant("globex", time_zone=west),
+                 self.ask("tenant", "end", "initech", "--from", "2025-06-10")]
+        self.assertEqual([(each["plan"], each["state"]) for each in moved],
+                         [("pro", "active"), (None, "ended"), ("pro", "active")])
         self.assertEqual(self.client.query("spend/acme").limit, 500_000_000)
         self.restart_at("2025-06-11 07:00:00")
         self.assertEqual(self.admin.tenant("acme")["plan"], "basic")

@@ -222,21 +222,20 @@ TEST(Lending, CountsWhatARestoredLedgerHadSpentOnceAgainstCredit) {
   EXPECT_EQ(pool.limit() - pool.claimed(), 53);
 }
 
-TEST(Lending, RefundsOnceNoMoreThanIsClaimedAndNeverCredit) {
+TEST(Lending, RefundsOnceInAnyOrderOfReportsAndNeverCredit) {
   lending::Pool pool{{.limit = 100, .money_places = 6}};
   const auto refund = [&](std::uint64_t units, std::int64_t window_end_ms = 0) {
     pool.settle("billing", {.allowance_id = 2, .window_end_wall_ms = window_end_ms, .refund = units}, 1);
     return pool.limit() - pool.claimed();
   };
+  refund(10);
+  EXPECT_FALSE(pool.is_empty());
   pool.settle("a", {.allowance_id = 1, .spent = 30, .used = 30, .floor = 30}, 1);
   EXPECT_EQ(refund(10), 80);
-  EXPECT_EQ(refund(10), 80);
   EXPECT_EQ(refund(20, 5), 80) << "that is of another window";
-  EXPECT_EQ(refund(50), 100);
-  pool.settle("a", {.allowance_id = 1, .spent = 70, .used = 70, .floor = 70}, 1);
-  EXPECT_EQ(refund(50), 60);
-  pool.terms.credit = 90;
-  EXPECT_EQ(refund(50), 20);
+  EXPECT_EQ(refund(20), 90);
+  pool.terms.credit = 100;
+  EXPECT_EQ(refund(20), 70);
 }
 
 TEST(Lending, GivesTheLastCreditToTheFirstThatWaitedAndRefusesTheNextOnceItIsSpent) {
