@@ -20,6 +20,9 @@ std::string to_text(Period period);
 std::optional<absl::Time> parse_timestamp(std::string_view text);
 std::string to_text(absl::Time time);  // in UTC
 
+// Every zone's hours begin on a quarter of UTC's.
+inline constexpr std::int64_t kQuarterHourMs = 900'000;
+
 // An hour on a tenant's wall clock. The offset tells apart the two that repeat when clocks go back.
 struct LocalHour {
   std::int64_t hours = 0;  // since 1970-01-01T00 on that clock

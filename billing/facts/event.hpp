@@ -22,6 +22,8 @@ inline constexpr std::size_t kMaxDimensions = 16;
 inline constexpr std::string_view kForwardedAttribute = "allotdigest";
 // That of a forwarded fact, or of commits: what a budget has been charged for it.
 inline constexpr std::string_view kChargedAttribute = "allotcharged";
+// That of a forwarded event with a charge: the host that made the charge.
+inline constexpr std::string_view kHostAttribute = "allothost";
 
 // Why an event is not taken. `code` is a literal, and empty if there is no problem.
 struct Problem {
@@ -51,6 +53,7 @@ struct Event {
   // fact's.
   bool forwarded = false;
   std::string charged;
+  std::string charged_on;
   Problem problem;  // With one, the fields above hold as much as could be read.
 };
 

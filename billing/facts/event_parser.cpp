@@ -164,6 +164,8 @@ class EventWalk {
       read_forwarded(value.get_string());
     } else if (name == kChargedAttribute && type == od::json_type::string) {
       event_.charged = Decimal::parse(value.get_string().value()).value_or(0).text();
+    } else if (name == kHostAttribute) {
+      read_text_attribute(name, value, event_.charged_on);
     } else {
       check_extension(name, value);
     }

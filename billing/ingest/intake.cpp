@@ -118,22 +118,35 @@ Problem Intake::prepare(const Event& event, Candidate& candidate) {
 bool Intake::answer_if_known(Entry& entry, std::uint64_t hash, std::string_view actor) {
   struct {
     bool known = false;
+    bool is_charged_again = false;
     std::string_view actor;
     Entry& entry;
-  } search{false, actor, entry};
+  } search{false, false, actor, entry};
   visit_candidates(entry.event.tenant, hash, [this, &search](const Fact& first, Place place) {
     const Event& event = search.entry.event;
     if (first.id != event.id || first.source != event.source) return;
     search.known = true;
     point_at(search.entry, place);
     search.entry.verdict = Verdict::duplicate;
+    search.is_charged_again =
+        event.forwarded && !event.charged_on.empty() && event.charged_on != charged_on(first);
     if (repeats(event, first)) return;
     set_aside(search.entry, Verdict::conflict,
               {"conflict", fmt::format("id \"{}\" from \"{}\" was first sent with {}", event.id, event.source,
                                        first_difference(event, first))},
               search.actor);
   });
+  if (search.is_charged_again) note_second_charge(entry.event);
   return search.known;
+}
+
+// Or the tenant's credit would pay for the event twice.
+void Intake::note_second_charge(const Event& event) {
+  Entry& entry = own_entries_.emplace_back(Entry{.event = second_charge(event)});
+  const std::uint64_t hash = hasher_.of_event(event.tenant, event.source, entry.event.id);
+  Candidate candidate{{.actor = kDaemonActor}};
+  if (!answer_if_known(entry, hash, kDaemonActor) && !prepare(entry.event, candidate))
+    accept(entry, candidate, hash);
 }
 
 Problem Intake::link_to_original(const Event& event, std::string_view id, Candidate& candidate) {
@@ -313,7 +326,7 @@ std::optional<std::string> Intake::commit() {
   charger_.end_group(absl::ToUnixMillis(now_));
   open_items_.end_group(!failure_);
   entries_.clear();
-  retried_.clear();
+  own_entries_.clear();
   awaiting_position_.clear();
   drafts_.clear();
   open_drafts_.clear();

@@ -68,11 +68,12 @@ class Intake {
   void decide(Entry& entry, std::string_view actor);
   bool answer_if_known(Entry& entry, std::uint64_t hash, std::string_view actor);
   bool answer_if_waiting(Entry& entry, std::uint64_t hash, std::string_view actor);
+  void note_second_charge(const Event& event);
   Problem prepare(const Event& event, Candidate& candidate);
   Problem link_to_original(const Event& event, std::string_view id, Candidate& candidate);
   void accept(Entry& entry, const Candidate& candidate, std::uint64_t hash);
-  // Returns false if the producer has no room for it.
   void charge_budget(Draft& draft, absl::Time used_at);
+  // Returns false if the producer has no room for it.
   bool keep(Entry& entry, std::string_view actor, std::string_view awaits);
   void set_aside(Entry& entry, Verdict verdict, Problem problem, std::string_view actor,
                  std::string_view awaits = {});
@@ -102,7 +103,7 @@ class Intake {
   absl::Time now_;
   std::optional<std::string> failure_;
   std::vector<Entry*> entries_;
-  std::deque<Entry> retried_;
+  std::deque<Entry> own_entries_;
   std::vector<Entry*> awaiting_position_;
   std::vector<Draft> drafts_;
   std::unordered_map<std::string_view, std::size_t> open_drafts_;  // by tenant

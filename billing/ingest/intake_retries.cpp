@@ -36,7 +36,7 @@ void Intake::retry_corrections() {
       const OpenItem* item = open_items_.find(id);
       if (item == nullptr) continue;
       const std::string_view text = texts_.keep(item->text);
-      due.emplace_back(std::move(id), &retried_.emplace_back(Entry{text, parser_.parse(text)}));
+      due.emplace_back(std::move(id), &own_entries_.emplace_back(Entry{text, parser_.parse(text)}));
     }
     // A refund may fit only after a rise.
     std::ranges::stable_partition(

@@ -115,6 +115,7 @@ class TenantAccount {
   struct Charges {
     Decimal usage;
     Decimal fees;
+    Decimal carried;  // what the invoice adds for closed periods
   };
   // Of the periods that are open.
   struct Dues {

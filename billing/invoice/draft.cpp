@@ -3,7 +3,7 @@
 // Periods are worked through in calendar order, open or closed, as if each fact had come in time. A closed
 // one keeps the included usage, the discount and the credits that it closed with. Where the result differs
 // from what was billed, the difference is a line. So no order of arrival or of closing changes what a tenant
-// pays or has left.
+// pays or has left. What such lines leave due is paid by the top-ups of the invoice that carries them.
 //
 // Version 1 had no such step: the credit that it spent stays spent, and its adjustments count as charges of
 // the invoice that carries them.
@@ -65,6 +65,14 @@ std::vector<Line> TenantAccount::deductions(const Invoice& terms, const Charges&
        net - (charged.usage - included), terms.period}};
   Decimal paid;
   Spending used;
+  // The oldest debt first. A contract's credit is for its own periods, and has no time of arrival.
+  for (Decimal due = charged.carried; const CreditBalance& credit : terms.credits) {
+    if (credit.from == absl::InfinitePast()) continue;
+    const Decimal part = std::max(std::min(credit.amount - spent[credit.name], due), Decimal());
+    spent[credit.name] += part;
+    used[credit.name] += part;
+    due += -part;
+  }
   const absl::Time end = end_of(terms.period);
   for (const absl::Time time : changes_of_order(terms.credits, spent, calendar_.start(terms.period), end)) {
     Decimal payable = net + charged.fees;
@@ -92,8 +100,10 @@ std::vector<Line> TenantAccount::deductions(const Invoice& terms, const Charges&
 
 Invoice TenantAccount::draft(Period period) {
   Invoice invoice = charges(period);
-  const Charges charged = charges_of(invoice);
+  Charges charged = charges_of(invoice);
+  const Decimal own = invoice.total();
   Spending spent = settle_earlier_periods(period, invoice.lines);
+  charged.carried = invoice.total() - own;
   for (Line& line : deductions(invoice, charged, spent)) {
     if (line.amount.sign() != 0) invoice.lines.push_back(std::move(line));
   }
@@ -113,11 +123,11 @@ CreditStanding TenantAccount::credit(std::vector<Line> usage) {
   for (Line& line : usage) line.amount = line.amount.rounded(catalog_.budget_places());
   Invoice present = charges(present_period(), catalog_.budget_places(), std::move(usage));
   present.discount_percent = 0;
-  const Charges charged{.usage = charges_of(present).usage};
   std::vector<Line> adjustments;
   Dues dues;
   Spending spent = settle_earlier_periods(present.period, adjustments, &dues);
-  Decimal owed = dues.owed + std::max(Invoice{.lines = adjustments}.total(), Decimal());
+  const Charges charged{.usage = charges_of(present).usage, .carried = Invoice{.lines = adjustments}.total()};
+  Decimal owed = dues.owed + std::max(charged.carried, Decimal());
   owed += charged.usage + Invoice{.lines = deductions(present, charged, spent)}.total();
   set_credits(present, absl::InfinitePast());
   CreditStanding standing{present.credits, -owed, std::max(present.included - charged.usage, Decimal()),
@@ -197,15 +207,18 @@ TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std
       if (has_late_facts(closed)) earlier.insert(closed);
     }
   }
-  for (const Period each : earlier) {
+  for (Decimal carried; const Period each : earlier) {
     if (!is_closed(each)) {
       const Invoice open = charges(each);
-      const Invoice off{.lines = deductions(open, charges_of(open), spent)};
+      Charges charged = charges_of(open);
+      charged.carried = std::exchange(carried, 0);
+      const Invoice off{.lines = deductions(open, charged, spent)};
       if (dues == nullptr) continue;
-      dues->owed += std::max(open.total() + off.total(), Decimal());
+      dues->owed += std::max(open.total() + std::max(charged.carried, Decimal()) + off.total(), Decimal());
       dues->has_unlisted_usage |= has_unlisted_usage(open.lines);
     } else if (closings().at(each).calculation_version > 1) {
       std::vector<Line> lines = settle(each, spent);
+      for (const Line& line : lines) carried += line.amount;
       if (dues != nullptr) dues->has_unlisted_usage |= has_unlisted_usage(lines);
       if (each >= first_settled) std::ranges::move(lines, std::back_inserter(adjustments));
     }
@@ -221,7 +234,9 @@ std::vector<Line> TenantAccount::settle(Period period, Spending& spent) {
   Charges charged{.fees = charges_of(closed).fees};
   for (const Line& line : lines) charged.usage += line.amount;
   for (const Line* line : billed) charged.usage += line->has_facts() ? line->amount : 0;
-  for (const Line& line : closed.lines) charged.usage += adjusts_version_1(line) ? line.amount : 0;
+  for (const Line& line : closed.lines) {
+    if (closed.adjusts(line)) (adjusts_version_1(line) ? charged.usage : charged.carried) += line.amount;
+  }
 
   for (Line& due : deductions(closed, charged, spent)) {
     for (const Line* line : billed) {

@@ -8,6 +8,9 @@
 namespace allot::billing {
 namespace {
 
+constexpr std::string_view kViaHost = " via host ";  // in an actor
+constexpr std::string_view kSecondChargeId = "allot:fleet/";
+
 bool counts_events(std::string_view aggregation) {
   return aggregation == kCount || aggregation == kUniqueCount;
 }
@@ -111,6 +114,8 @@ Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextSt
   fact.time_ns = absl::ToUnixNanos(event.time);
   fact.hour = catalog.calendar_of(event.tenant).hour_at(event.time);
   if (from_ledger || event.forwarded) fact.charged = event.charged;
+  if (event.forwarded && !event.charged_on.empty())
+    fact.actor = texts.keep(fmt::format("{}{}{}", fact.actor, kViaHost, event.charged_on));
   return {};
 }
 
@@ -132,11 +137,41 @@ Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& f
   return {};
 }
 
-std::string forwarded_event(std::string_view tenant, const Fact& fact) {
+std::string_view charged_on(const Fact& fact) {
+  const std::size_t at = fact.actor.rfind(kViaHost);
+  return at == std::string_view::npos ? "" : fact.actor.substr(at + kViaHost.size());
+}
+
+Event second_charge(const Event& event) {
+  Event correction{.tenant = event.tenant,
+                   .source = event.source,
+                   .id = fmt::format("{}{}/{}", kSecondChargeId, event.charged_on, event.id),
+                   .meter = event.meter,
+                   .time = event.time,
+                   .quantity = "0",
+                   .corrects = event.id,
+                   .reason = "the host " + event.charged_on + " was sent it too",
+                   .forwarded = true,
+                   .charged = event.charged};
+  correction.digest = digest_of(correction);
+  return correction;
+}
+
+bool is_second_charge(const Fact& fact) {
+  return fact.quantity == "0" && fact.id.starts_with(kSecondChargeId);
+}
+
+std::string forwarded_event(std::string_view tenant, const Fact& fact, std::string_view own_host) {
+  std::string charge;
+  if (!fact.charged.empty()) charge = fmt::format(R"("{}":"{}",)", kChargedAttribute, fact.charged);
+  // Commits are one host's alone.
+  if (!fact.charged.empty() && (fact.source != kLedgerSource || !fact.corrects.empty())) {
+    charge += fmt::format(R"("{}":{},)", kHostAttribute,
+                          json_string(charged_on(fact).empty() ? own_host : charged_on(fact)));
+  }
   std::string event = fmt::format(
       R"({{"specversion":"1.0","{}":"{}",{}"source":{},"id":{},"type":{},"subject":{},"time":"{}","data":{{"quantity":"{}")",
-      kForwardedAttribute, absl::BytesToHexString({fact.digest.data(), fact.digest.size()}),
-      fact.charged.empty() ? "" : fmt::format(R"("{}":"{}",)", kChargedAttribute, fact.charged),
+      kForwardedAttribute, absl::BytesToHexString({fact.digest.data(), fact.digest.size()}), charge,
       json_string(fact.source), json_string(fact.id), json_string(fact.meter), json_string(tenant),
       to_text(absl::FromUnixNanos(fact.time_ns)), fact.quantity);
   for (const auto& [name, text] : {std::pair("unit", fact.unit),

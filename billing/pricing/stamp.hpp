@@ -40,7 +40,13 @@ Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextSt
 Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& fact);
 
 // The event that makes this fact again on another host.
-std::string forwarded_event(std::string_view tenant, const Fact& fact);
+std::string forwarded_event(std::string_view tenant, const Fact& fact, std::string_view own_host);
+// The other host that charged a budget for the event. Empty if none did.
+std::string_view charged_on(const Fact& fact);
+// For an event that is a fact already, and that another host has charged too: a correction of nothing, which
+// has that charge. It is the same each time.
+Event second_charge(const Event& event);
+bool is_second_charge(const Fact& fact);
 
 // Whether an event with this fact's identity says the same as the fact.
 bool repeats(const Event& event, const Fact& fact);

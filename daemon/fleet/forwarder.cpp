@@ -132,11 +132,14 @@ void Forwarder::send_batch(billing::RecordReader& reader, log::Position end) {
     next.position = more ? record.end : end;
     if (!more) break;
     if (!is_theirs(record)) continue;
-    for (const billing::Fact& fact : record.facts)
-      events.append(billing::forwarded_event(record.tenant, fact)) += '\n';
+    for (const billing::Fact& fact : record.facts) {
+      // A former billing host has these, and the new one knows better.
+      if (billing::is_second_charge(fact) || billing::charged_on(fact) == to_.host) continue;
+      events.append(billing::forwarded_event(record.tenant, fact, fleet_.host)) += '\n';
+    }
     count += record.facts.size();
   }
-  if (count != 0) {
+  if (!events.empty()) {
     post(events);
     replace_file(cursor_path_, encode(next));
   }

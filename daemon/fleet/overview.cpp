@@ -14,10 +14,8 @@ std::uint64_t counted(const lending::Share& share, std::uint64_t total) {
 
 Json quota_overview(const std::string& name, const lending::Pool& pool) {
   Json shares = Json::array();
-  std::uint64_t spent = 0;
   std::uint64_t debt = 0;
   for (const lending::Share& share : pool.shares) {
-    spent += counted(share, share.spent);
     debt += share.debt;
     shares.push_back({{"borrower", share.borrower},
                       {"allowance", counted(share, share.allowance)},
@@ -31,7 +29,7 @@ Json quota_overview(const std::string& name, const lending::Pool& pool) {
           {"terms", pool.terms.describe()},
           {"limit", pool.terms.limit},
           {"lent", lending::saturating_sub(pool.claimed(), pool.refunded)},
-          {"spent", lending::saturating_sub(spent, pool.refunded)},
+          {"spent", pool.spent()},
           {"refunded", pool.refunded},
           {"debt", debt},
           {"resets_at", pool.terms.window ? Json(text::format_time(pool.window_end_wall_ms)) : Json()},

@@ -315,11 +315,13 @@ void Replica::change_limits(std::span<const tenants::LimitChange> changes) {
   }
 }
 
-std::uint64_t Replica::ever_spent(const std::string& budget) try {
-  const KeyValue pool = read({keys_.pool(budget)}).front();
-  return pool ? decode<PoolRecord>(pool.value, pool.key).pool.ever_spent() : 0;
+tenants::Spent Replica::spent(const std::string& budget) try {
+  const KeyValue stored = read({keys_.pool(budget)}).front();
+  if (!stored) return {};
+  const lending::Pool pool = decode<PoolRecord>(stored.value, stored.key).pool.as_of(wall_clock::now_ms());
+  return {pool.ever_spent(), pool.spent()};
 } catch (const Unreachable&) {
-  return 0;
+  return {};
 }
 
 bool Replica::claim(const std::string& id) {

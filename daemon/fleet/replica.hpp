@@ -32,7 +32,7 @@ class Replica final : public tenants::SharedStore {
   void catch_up_plans() override { catch_up_plans_(); }
   std::vector<bool> add(std::span<const ledger::TenantChanged> changes) override;
   void change_limits(std::span<const tenants::LimitChange> changes) override;
-  std::uint64_t ever_spent(const std::string& budget) override;
+  tenants::Spent spent(const std::string& budget) override;
   bool claim(const std::string& id) override;
 
  private:

@@ -192,11 +192,9 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
 
 // Nothing is ever spent of a concurrency: its holds are its usage.
 ledger::Spending spending_of(const Pool& pool) {
-  const bool counts_holds = pool.terms.kind == config::QuotaKind::concurrency;
-  std::uint64_t spent = 0;
-  for (const Share& share : pool.shares)
-    spent += saturating_sub(counts_holds ? share.used : share.spent, share.forgiven);
-  return {saturating_sub(spent, pool.refunded), pool.terms.limit};
+  if (pool.terms.kind != config::QuotaKind::concurrency) return {pool.spent(), pool.terms.limit};
+  return {sum_of(pool.shares, [](const Share& share) { return saturating_sub(share.used, share.forgiven); }),
+          pool.terms.limit};
 }
 
 // Only the borrower's ledger knows when it spent what. As at a turn, a debt is not forgiven.
@@ -388,6 +386,12 @@ std::uint64_t Pool::limit() const {
   const std::uint64_t gone = sum_of(shares, [](const Share& share) { return share.forgiven + share.lapsed; });
   return std::min(terms.limit + refunded,
                   saturating_sub(*terms.credit + sum_of(shares, &Share::repeated), gone));
+}
+
+std::uint64_t Pool::spent() const {
+  return saturating_sub(
+      sum_of(shares, [](const Share& share) { return saturating_sub(share.spent, share.forgiven); }),
+      refunded);
 }
 
 std::uint64_t Pool::ever_spent() const {

@@ -80,6 +80,7 @@ struct Pool {
   [[nodiscard]] bool is_empty() const;
   // The limit and what is refunded, or what earlier windows have left of the credit if that is less.
   [[nodiscard]] std::uint64_t limit() const;
+  [[nodiscard]] std::uint64_t spent() const;  // that still counts
   [[nodiscard]] std::uint64_t ever_spent() const;
   [[nodiscard]] std::uint64_t claimed() const;
   [[nodiscard]] std::uint64_t in_use() const;

@@ -134,6 +134,11 @@ void BillingState::tick() {
     if (rolled_up_at_ == Clock::time_point() || Clock::now() - rolled_up_at_ >= settings_.roll_up_every)
       roll_up();
     if (budgets_.follows_commits() || Clock::now() - followed_at_ >= kFollowEvery) follow_commits();
+    // What a fee, a turn or an expiry leaves of a tenant's credit depends on all hosts' calls before it.
+    is_roll_up_wanted_ |=
+        budgets_.has_prepaid() && placement("").in_fleet &&
+        wall_clock::now_ms() / billing::kQuarterHourMs != rolled_up_through_ms_ / billing::kQuarterHourMs &&
+        !roll_up_.pending().by_tenant.empty();
     if (is_roll_up_wanted_ && Clock::now() - rolled_up_at_ >= rest_after_roll_up_) roll_up();
     catch_up_when_worthwhile();
     budgets_.run();

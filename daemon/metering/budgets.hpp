@@ -23,6 +23,7 @@ class Budgets {
   void follow(const billing::Catalog& catalog);
   // Whether commits must be read promptly, since they can leave a budget short of its invoice.
   [[nodiscard]] bool follows_commits() const { return trues_up_; }
+  [[nodiscard]] bool has_prepaid() const { return has_prepaid_; }
 
   void on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount);
   void on_change(const std::string& tenant);

@@ -78,8 +78,7 @@ class Summing {
   };
 
   const UsageKind* kind_at(UsageKind& kind, std::int64_t time_ms) {
-    // Every zone's hours begin on a quarter of UTC's.
-    constexpr std::int64_t kQuarterHourMs = 900'000;
+    using billing::kQuarterHourMs;
     const absl::Time change = catalog_.next_price_change(absl::FromUnixMillis(time_ms));
     kind.until_ms = std::min((time_ms / kQuarterHourMs + 1) * kQuarterHourMs,
                              std::max(absl::ToUnixMillis(change), time_ms + 1));

@@ -1,5 +1,6 @@
 #include "daemon/tenants/report.hpp"
 
+#include "billing/pricing/included_usage.hpp"
 #include "daemon/clock/wall_clock.hpp"
 #include "daemon/metering/billing_state.hpp"
 
@@ -115,15 +116,38 @@ std::optional<Billed> read_invoices(metering::BillingState& state, bool detail, 
   return Billed{credit.balance, credit.unused_included, charged};
 }
 
-std::int64_t ever_spent(const server::HostedDomain& hosted, SharedStore* fleet, const std::string& budget) {
+Spent spent_of(const server::HostedDomain& hosted, SharedStore* fleet, const std::string& budget) {
   const auto rule = hosted.core.config()->rule_for(budget);
-  const std::uint64_t shared =
-      fleet && rule && rule->scope == config::Scope::fleet ? fleet->ever_spent(budget) : 0;
-  return static_cast<std::int64_t>(
-      std::max(shared, hosted.core.call<std::uint64_t>([budget](engine::Engine& engine, const auto& done) {
-        const std::optional<std::uint32_t> quota = engine.context.ledger_state.find(budget);
-        done(quota ? engine.context.ledger_state.account(*quota).ever_spent() : 0);
-      })));
+  const Spent shared = fleet && rule && rule->scope == config::Scope::fleet ? fleet->spent(budget) : Spent();
+  const auto own = hosted.core.call<Spent>([budget](engine::Engine& engine, const auto& done) {
+    const std::optional<std::uint32_t> quota = engine.context.ledger_state.find(budget);
+    if (!quota) return done(Spent());
+    const ledger::Account& account = engine.context.ledger_state.account(*quota);
+    done(Spent{account.ever_spent(), account.committed});
+  });
+  return shared.ever >= own.ever ? shared : own;
+}
+
+// Away from the billing host. A balance has included usage in it, and only a monthly budget tells how much of
+// that is left.
+std::optional<Decimal> credit_by_balance(const server::HostedDomain& hosted, const billing::Catalog& catalog,
+                                         const ledger::Tenant& tenant, const Spent& spent) {
+  const bool has_balance = tenant.balance.changes != 0;
+  // Only the invoices can say how much of that has been paid.
+  if (spent.ever != 0 && tenant.balance.sequence == 0) return std::nullopt;
+  const std::string budget = billing::quota_for(catalog.budget, tenant.name());
+  const config::TenantsAt now{&hosted.core.tenants(), wall_clock::now_ms()};
+  const std::shared_ptr<const config::Config> config = hosted.core.config();
+  const auto credit =
+      static_cast<std::int64_t>(config->metering.rules->terms_of(budget, now).credit.value_or(0));
+  const Decimal left = catalog.as_money(credit - static_cast<std::int64_t>(spent.ever));
+  const billing::Period period = catalog.calendar_of(tenant.name(), &tenant).period_at(wall_clock::now());
+  const Decimal included = has_balance ? billing::included_in(catalog, tenant, period) : 0;
+  if (included.sign() == 0 || left.sign() <= 0) return left;
+  const auto rule = config->rule_for(budget, now);
+  if (!rule || !rule->window || rule->window->unit != config::Window::Unit::month) return std::nullopt;
+  const Decimal unused = included - catalog.as_money(static_cast<std::int64_t>(spent.in_window));
+  return left - std::clamp(unused, Decimal(), left);
 }
 
 // A prepaid tenant's credit has also gone to what the invoices have not seen: other hosts' latest usage, and
@@ -134,16 +158,11 @@ std::optional<Decimal> credit_of(const server::HostedDomain& hosted, SharedStore
   if (!row["prepaid"]) return billed ? std::optional(billed->balance) : std::nullopt;
   const std::string name = row["tenant"];
   const std::string budget = billing::quota_for(catalog.budget, name);
-  const Decimal spent = ever_spent(hosted, fleet, budget);
-  if (billed) {
-    const Decimal unseen = catalog.as_money(spent - billed->charged.ceiling());
-    return billed->balance - std::max(unseen - billed->unused_included, Decimal());
-  }
-  // Only the invoices can say how much of that has been paid.
-  if (spent.sign() != 0 && hosted.core.tenants().find(name)->balance.sequence == 0) return std::nullopt;
-  const config::TenantTerms terms =
-      hosted.core.config()->metering.rules->terms_of(budget, {&hosted.core.tenants(), wall_clock::now_ms()});
-  return catalog.as_money(static_cast<std::int64_t>(terms.credit.value_or(0)) - spent);
+  const Spent spent = spent_of(hosted, fleet, budget);
+  if (!billed) return credit_by_balance(hosted, catalog, *hosted.core.tenants().find(name), spent);
+  const Decimal unseen =
+      catalog.as_money(Decimal(static_cast<std::int64_t>(spent.ever)) - billed->charged.ceiling());
+  return billed->balance - std::max(unseen - billed->unused_included, Decimal());
 }
 
 }  // namespace

@@ -9,6 +9,11 @@
 
 namespace allot::tenants {
 
+struct Spent {
+  std::uint64_t ever = 0;
+  std::uint64_t in_window = 0;
+};
+
 class SharedStore {
  public:
   virtual ~SharedStore() = default;
@@ -21,7 +26,7 @@ class SharedStore {
   virtual std::vector<bool> add(std::span<const ledger::TenantChanged> changes) = 0;
   virtual void change_limits(std::span<const LimitChange> changes) = 0;
   // By all hosts, as far as they have reported; zero on a host that is cut off.
-  virtual std::uint64_t ever_spent(const std::string& budget) = 0;
+  virtual Spent spent(const std::string& budget) = 0;
   // True on one host only, each time that it asks.
   virtual bool claim(const std::string& id) = 0;
 };

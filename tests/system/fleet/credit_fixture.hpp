@@ -65,6 +65,12 @@ class FleetCredit : public BillingFleetTest {
                     fmt::format(R"({{"credit": "{}"}})", dollars));
   }
 
+  // With included usage.
+  static testing::AssertionResult may_spend(const Daemon& daemon, std::uint64_t dollars) {
+    return comes_to([&] { return daemon.ask({"explain", "spend/acme", "1"}); },
+                    fmt::format(R"({{"levels": [{{"credit": {}}}]}})", dollars * kDollar));
+  }
+
   static std::string hold(const Daemon& daemon, const std::string& usage) {
     Json held;
     EXPECT_TRUE(comes_to([&] { return held = daemon.ask({"reserve", "spend/acme", usage, "--ttl", "1h"}); },

@@ -81,10 +81,52 @@ TEST_F(FleetCredit, IncludedUsageGoesWithItsPlanWhileTheBillingHostIsDown) {
   Daemon& b = host_at("2025-06-06 12:00:00", "b", sold);
   changes(b, {"tenant", "set", "acme", "--plan", "generous", "--from", "2025-06-01"});
   changes(b, {"credit", "add", "acme", "3", "--key", "first"});
-  ASSERT_TRUE(has_credit(b, "acme", "33.00"));
+  ASSERT_TRUE(may_spend(b, 33));
   stop_for_good(a);
   changes(b, {"tenant", "set", "acme", "--plan", "prepaid"});
   EXPECT_EQ(dollars_granted(b, 8), 8) << "five days of thirty are included";
+}
+
+TEST_F(FleetCredit, EveryHostShowsCreditWithoutIncludedUsage) {
+  const std::string sold =
+      std::string(kPlain) + "[[plan]]\nname = 'generous'\nprepaid = true\nincluded = '5'\n";
+  const Daemon& a = host("a", sold);
+  const Daemon& b = host("b", sold);
+  changes(b, {"tenant", "set", "acme", "--plan", "generous", "--from", "2025-06-01"});
+  changes(b, {"credit", "add", "acme", "20", "--key", "first"});
+  ASSERT_TRUE(may_spend(b, 25));
+  for (const char* credit : {"20.00", "19.00"}) {
+    changes(b, {"consume", "spend/acme", "out=300"});
+    EXPECT_TRUE(has_credit(a, "acme", credit));
+    EXPECT_TRUE(has_credit(b, "acme", credit));
+  }
+}
+
+TEST_F(FleetCredit, AnEventThatEveryHostIsSentTakesCreditOnceHoweverOftenItIsForwarded) {
+  be_patient();
+  const Daemon& a = host("a", kPlain);
+  Daemon& b = host("b", kPlain);
+  Daemon& c = host("c", kPlain);
+  sign_up(a, "acme", "40");
+  const std::string event =
+      fmt::format(R"({{"specversion":"1.0","id":"1","source":"s","type":"out","subject":"acme","time":"{}",)"
+                  R"("data":{{"quantity":1000}}}})",
+                  absl::FormatTime(absl::Now()));
+  ASSERT_THAT(b.ask({"ingest", "-"}, event), Has(R"({"accepted": 1})"));
+  ASSERT_THAT(c.ask({"ingest", "-"}, event), Has(R"({"accepted": 1})"));
+  const auto has_duplicates = [&](int count) {
+    return comes_to([&] { return a.ask({"status"}); },
+                    fmt::format(R"({{"metering": {{"events": {{"duplicate": {}}}}}}})", count));
+  };
+  ASSERT_TRUE(has_duplicates(1));
+  for (Daemon* const daemon : {&b, &c}) {
+    daemon->stop();
+    std::filesystem::remove(Path(daemon->data_dir()) / "fleet/sent-to-a.json");
+    daemon->start();
+  }
+  ASSERT_TRUE(has_duplicates(3));
+  EXPECT_TRUE(has_credit(a, "acme", "30.00"));
+  EXPECT_EQ(dollars_granted(b, 30), 30);
 }
 
 TEST_F(FleetCredit, HostsThatAreCutOffDoNotEachSpendWhatAnExpiryLeaves) {

@@ -41,7 +41,7 @@ class FleetPrices : public FleetCredit {
   static void sign_up_generously(const Daemon& daemon) {
     changes(daemon, {"tenant", "set", "acme", "--plan", "generous", "--from", "2025-06-01"});
     changes(daemon, {"credit", "add", "acme", "3", "--key", "first"});
-    ASSERT_TRUE(has_credit(daemon, "acme", "33.00"));
+    ASSERT_TRUE(may_spend(daemon, 33));
   }
 };
 
@@ -255,6 +255,18 @@ TEST_F(FleetPrices, CreditThatATierGivesBackNeedsNoRollUpAndComesBackOnce) {
   changes(b, {"consume", "spend/acme", "out=10"});
   changes(c, {"consume", "spend/acme", "out=10"});
   EXPECT_EQ(dollars_granted(b, 8), 8);
+}
+
+TEST_F(FleetPrices, AnExpiryTakesOnlyWhatOtherHostsCallsHaveLeftOfATopUp) {
+  be_patient();
+  write_programs_at(programs_, "@2025-06-10 23:59:50");
+  const Daemon& a = *with_clocks_.emplace_back(&start(slow_config("a", kPlain), programs_.path()));
+  const Daemon& b = *with_clocks_.emplace_back(&start(slow_config("b", kPlain), programs_.path()));
+  sign_up(a, "acme", "10");
+  changes(a, {"credit", "add", "acme", "10", "--key", "trial", "--expires", "2025-06-11"});
+  changes(b, {"consume", "spend/acme", "out=800"});
+  ASSERT_THAT(b.ask({"query", "spend/acme"}).value("updated_at", ""), HasSubstr("06-10T"));
+  EXPECT_TRUE(has_credit(a, "acme", "10.00"));
 }
 
 TEST_F(FleetPrices, CreditThatASlowHostHoldsOrThatAnotherWaitsForIsNotExhausted) {

@@ -118,6 +118,21 @@ class Credit(WithPrepaid):
         self.assertIn("has expired", self.output_of("allot", "credit", "add", "acme", "1", "--key", "slip",
                                                     "--expires", "2024-09-01"))
 
+    def test_a_top_up_pays_late_usage_of_a_period_that_closed_before_it(self) -> None:
+        self.admin.add_credit("acme", "10", key="a")
+        self.spend("acme", "10")
+        self.restart_at("2025-07-03 00:00:00")
+        self.ask("invoice", "close", "acme", "2025-06")
+        self.ingest("acme", "late", "2025-06-15T00:00:00Z", "out", 500, model="large")
+        self.assertEqual(self.admin.tenant("acme")["overdrawn"], "5.00")
+        self.admin.add_credit("acme", "20", key="b")
+        for step in (lambda: None, lambda: self.restart_at("2025-08-03 00:00:00"),
+                     lambda: self.ask("invoice", "close", "acme", "2025-07")):
+            step()
+            self.assert_credit("15.00")
+            self.assertEqual([amount for _, amount in self.lines("acme", "2025-07")], ["5.00", "-5.00"])
+        self.assertEqual(self.lines("acme", "2025-08"), [])
+
     def test_whatever_the_invoice_takes_of_it_is_gone(self) -> None:
         self.admin.add_credit("acme", "30", key="a")
         self.ingest("acme", "now", "2025-06-09T00:00:00Z", "out", 200, model="large")
