@@ -111,7 +111,13 @@ class TenantAccount {
   void set_credits(Invoice& invoice, absl::Time since) const;
 
   // In draft.cpp.
-  using Spending = std::map<std::string, Decimal>;  // by credit
+  struct Spending {
+    std::map<std::string, Decimal> by_credit;
+    std::map<std::string, Decimal> on_adjustments;  // the part of that which paid for closed periods
+
+    // How much of what an invoice carries comes to its credit. The rest of a refund is cash.
+    [[nodiscard]] Decimal share_of(const Decimal& carried) const;
+  };
   struct Charges {
     Decimal usage;
     Decimal fees;
@@ -123,6 +129,8 @@ class TenantAccount {
     bool has_unlisted_usage = false;
   };
   bool has_unlisted_usage(std::span<const Line> lines) const;
+  static std::map<std::string, Decimal> pay_adjustments(const Invoice& terms, Decimal carried,
+                                                        Spending& spent);
   static Charges charges_of(const Invoice& invoice);
   Invoice charges(Period period);
   Invoice charges(Period period, int places, std::vector<Line> usage);

@@ -55,6 +55,32 @@ TenantAccount::Charges TenantAccount::charges_of(const Invoice& invoice) {
   return charged;
 }
 
+Decimal TenantAccount::Spending::share_of(const Decimal& carried) const {
+  Decimal paid;
+  for (const auto& [name, amount] : on_adjustments) paid += amount;
+  return std::max(carried, -paid);
+}
+
+// Returns what each top-up pays. A refund goes back to those that have paid earlier adjustments, even if they
+// have expired, so that credit never turns into cash.
+std::map<std::string, Decimal> TenantAccount::pay_adjustments(const Invoice& terms, Decimal carried,
+                                                              Spending& spent) {
+  std::map<std::string, Decimal> used;
+  const auto pay = [&](const std::string& name, const Decimal& part) {
+    spent.by_credit[name] += part;
+    spent.on_adjustments[name] += part;
+    used[name] += part;
+    carried += -part;
+  };
+  for (const auto& [name, paid] : spent.on_adjustments) pay(name, std::clamp(carried, -paid, Decimal()));
+  for (const CreditBalance& credit : terms.credits) {
+    // A contract's credit is for its own periods, and has no time of arrival.
+    if (credit.from == absl::InfinitePast() || carried.sign() <= 0) continue;
+    pay(credit.name, std::clamp(credit.amount - spent.by_credit[credit.name], Decimal(), carried));
+  }
+  return used;
+}
+
 // What `terms` take off the charges, even where it comes to nothing.
 std::vector<Line> TenantAccount::deductions(const Invoice& terms, const Charges& charged, Spending& spent) {
   const Decimal included = std::clamp(charged.usage, Decimal(), terms.included);
@@ -64,17 +90,10 @@ std::vector<Line> TenantAccount::deductions(const Invoice& terms, const Charges&
       {std::string(kDiscountLine), fmt::format("{}% discount", terms.discount_percent.text()),
        net - (charged.usage - included), terms.period}};
   Decimal paid;
-  Spending used;
-  // The oldest debt first. A contract's credit is for its own periods, and has no time of arrival.
-  for (Decimal due = charged.carried; const CreditBalance& credit : terms.credits) {
-    if (credit.from == absl::InfinitePast()) continue;
-    const Decimal part = std::max(std::min(credit.amount - spent[credit.name], due), Decimal());
-    spent[credit.name] += part;
-    used[credit.name] += part;
-    due += -part;
-  }
+  std::map<std::string, Decimal> used = pay_adjustments(terms, charged.carried, spent);
   const absl::Time end = end_of(terms.period);
-  for (const absl::Time time : changes_of_order(terms.credits, spent, calendar_.start(terms.period), end)) {
+  for (const absl::Time time :
+       changes_of_order(terms.credits, spent.by_credit, calendar_.start(terms.period), end)) {
     Decimal payable = net + charged.fees;
     if (time < end) {
       RatingTerms until_then = terms_of(terms.period);
@@ -87,14 +106,20 @@ std::vector<Line> TenantAccount::deductions(const Invoice& terms, const Charges&
     }
     for (const CreditBalance& credit : terms.credits) {
       if (credit.from >= time || credit.expires < std::min(time, end)) continue;
-      const Decimal part = std::max(std::min(credit.amount - spent[credit.name], payable - paid), Decimal());
-      spent[credit.name] += part;
+      const Decimal part =
+          std::max(std::min(credit.amount - spent.by_credit[credit.name], payable - paid), Decimal());
+      spent.by_credit[credit.name] += part;
       used[credit.name] += part;
       paid += part;
     }
   }
-  for (const CreditBalance& credit : terms.credits)
-    lines.push_back({std::string(kCreditLine), credit.name, -used[credit.name], terms.period, credit.name});
+  const auto add_line = [&](const std::string& name, const Decimal& amount) {
+    lines.push_back({std::string(kCreditLine), name, -amount, terms.period, name});
+  };
+  for (const CreditBalance& credit : terms.credits) add_line(credit.name, used[credit.name]);
+  for (const auto& [name, amount] : used) {
+    if (std::ranges::count(terms.credits, name, &CreditBalance::name) == 0) add_line(name, amount);
+  }
   return lines;
 }
 
@@ -108,7 +133,7 @@ Invoice TenantAccount::draft(Period period) {
     if (line.amount.sign() != 0) invoice.lines.push_back(std::move(line));
   }
   for (CreditBalance& credit : invoice.credits)
-    credit.left = std::max(credit.amount - spent[credit.name], Decimal());
+    credit.left = std::max(credit.amount - spent.by_credit[credit.name], Decimal());
   return invoice;
 }
 
@@ -127,13 +152,13 @@ CreditStanding TenantAccount::credit(std::vector<Line> usage) {
   Dues dues;
   Spending spent = settle_earlier_periods(present.period, adjustments, &dues);
   const Charges charged{.usage = charges_of(present).usage, .carried = Invoice{.lines = adjustments}.total()};
-  Decimal owed = dues.owed + std::max(charged.carried, Decimal());
+  Decimal owed = dues.owed + spent.share_of(charged.carried);
   owed += charged.usage + Invoice{.lines = deductions(present, charged, spent)}.total();
   set_credits(present, absl::InfinitePast());
   CreditStanding standing{present.credits, -owed, std::max(present.included - charged.usage, Decimal()),
                           dues.has_unlisted_usage || has_unlisted_usage(present.lines)};
   for (CreditBalance& each : standing.credits) {
-    each.left = std::max(each.amount - spent[each.name], Decimal());
+    each.left = std::max(each.amount - spent.by_credit[each.name], Decimal());
     if (each.expires > now_) standing.balance += each.left;
   }
   return standing;
@@ -198,7 +223,7 @@ TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std
       earlier.insert({closed, closed + 1});
       if (closing.calculation_version != 1 || !closing.has_credits) continue;
       for (const Line& line : final_invoice(closed).lines) {
-        if (line.kind == kCreditLine) spent[line.credit] += -line.amount;
+        if (line.kind == kCreditLine) spent.by_credit[line.credit] += -line.amount;
       }
     }
     earlier.erase(earlier.lower_bound(period), earlier.end());
@@ -212,9 +237,10 @@ TenantAccount::Spending TenantAccount::settle_earlier_periods(Period period, std
       const Invoice open = charges(each);
       Charges charged = charges_of(open);
       charged.carried = std::exchange(carried, 0);
+      const Decimal due = open.total() + spent.share_of(charged.carried);
       const Invoice off{.lines = deductions(open, charged, spent)};
       if (dues == nullptr) continue;
-      dues->owed += std::max(open.total() + std::max(charged.carried, Decimal()) + off.total(), Decimal());
+      dues->owed += std::max(due + off.total(), Decimal());
       dues->has_unlisted_usage |= has_unlisted_usage(open.lines);
     } else if (closings().at(each).calculation_version > 1) {
       std::vector<Line> lines = settle(each, spent);

@@ -161,14 +161,12 @@ bool is_second_charge(const Fact& fact) {
   return fact.quantity == "0" && fact.id.starts_with(kSecondChargeId);
 }
 
-std::string forwarded_event(std::string_view tenant, const Fact& fact, std::string_view own_host) {
+std::string forwarded_event(std::string_view tenant, const Fact& fact, std::string_view host) {
   std::string charge;
   if (!fact.charged.empty()) charge = fmt::format(R"("{}":"{}",)", kChargedAttribute, fact.charged);
   // Commits are one host's alone.
-  if (!fact.charged.empty() && (fact.source != kLedgerSource || !fact.corrects.empty())) {
-    charge += fmt::format(R"("{}":{},)", kHostAttribute,
-                          json_string(charged_on(fact).empty() ? own_host : charged_on(fact)));
-  }
+  if (!fact.charged.empty() && !host.empty() && (fact.source != kLedgerSource || !fact.corrects.empty()))
+    charge += fmt::format(R"("{}":{},)", kHostAttribute, json_string(host));
   std::string event = fmt::format(
       R"({{"specversion":"1.0","{}":"{}",{}"source":{},"id":{},"type":{},"subject":{},"time":"{}","data":{{"quantity":"{}")",
       kForwardedAttribute, absl::BytesToHexString({fact.digest.data(), fact.digest.size()}), charge,

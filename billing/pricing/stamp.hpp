@@ -39,8 +39,8 @@ Problem stamp(const Event& event, const Catalog& catalog, absl::Time now, TextSt
 // Makes a stamped fact a correction of `original`, which stands at `net` after its earlier corrections.
 Problem link(const Fact& original, const Decimal& net, TextStore& texts, Fact& fact);
 
-// The event that makes this fact again on another host.
-std::string forwarded_event(std::string_view tenant, const Fact& fact, std::string_view own_host);
+// The event that makes this fact again on another host. `host` charged it, and is empty if the receiver did.
+std::string forwarded_event(std::string_view tenant, const Fact& fact, std::string_view host);
 // The other host that charged a budget for the event. Empty if none did.
 std::string_view charged_on(const Fact& fact);
 // For an event that is a fact already, and that another host has charged too: a correction of nothing, which

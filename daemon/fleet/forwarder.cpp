@@ -133,9 +133,11 @@ void Forwarder::send_batch(billing::RecordReader& reader, log::Position end) {
     if (!more) break;
     if (!is_theirs(record)) continue;
     for (const billing::Fact& fact : record.facts) {
-      // A former billing host has these, and the new one knows better.
-      if (billing::is_second_charge(fact) || billing::charged_on(fact) == to_.host) continue;
-      events.append(billing::forwarded_event(record.tenant, fact, fleet_.host)) += '\n';
+      // A former billing host has other hosts' facts. The new one finds their second charges for itself.
+      if (billing::is_second_charge(fact)) continue;
+      std::string_view host = billing::charged_on(fact);
+      if (host.empty()) host = fleet_.host;
+      events.append(billing::forwarded_event(record.tenant, fact, host == to_.host ? "" : host)) += '\n';
     }
     count += record.facts.size();
   }

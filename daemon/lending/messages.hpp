@@ -57,8 +57,8 @@ struct Report {
   std::uint64_t terms_version = 0;
   // Of a budget: all else that it has ever spent, which was freed or came before the allowance.
   std::uint64_t lapsed = 0;
-  // Of a budget, in its own present window: what the invoices give back beyond what it had spent itself.
-  std::uint64_t refund = 0;
+  // From a budget's billing host, for its present window: what all were charged beyond the invoice's figure.
+  std::optional<std::uint64_t> refund;
 };
 
 // All borrowers together have reached a threshold. The one whose report showed that announces it.

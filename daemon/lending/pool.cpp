@@ -298,7 +298,7 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
   forgive_before_new_window(*this, share, report);
   const ledger::Spending before = spending_of(*this);
   take_figures(share, report, most);
-  if (report.window_end_wall_ms == window_end_wall_ms) refunded = std::max(refunded, report.refund);
+  if (report.window_end_wall_ms == window_end_wall_ms) refunded = report.refund.value_or(refunded);
   raise_thresholds(*this, share, report, before);
   if (share.need_since_ms == 0) share.need_since_ms = time_ms;
   const std::uint64_t need = share.need;

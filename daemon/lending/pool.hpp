@@ -55,7 +55,7 @@ struct Pool {
   PoolThresholds thresholds;
   bool window_is_new = false;  // this is the first of its kind, and usage from before it is still to be found
   std::uint64_t terms_version = 0;
-  // The highest `refund` of a report in this window. That much no longer counts against the limit. It does
+  // The last `refund` of a report in this window. That much no longer counts against the limit. It does
   // against credit, whose balance allows for it.
   std::uint64_t refunded = 0;
 

@@ -7,6 +7,7 @@
 #include "daemon/config/rules/tenant_rules.hpp"
 #include "daemon/metering/billing_state.hpp"
 #include "daemon/metering/missing_plans.hpp"
+#include "daemon/metering/true_ups.hpp"
 
 namespace allot::metering {
 namespace {
@@ -22,32 +23,6 @@ const billing::Price kNoCharge{.tiers = {billing::Tier()}};
 // By the clock, so that a billing host that was restored from a backup uses no number twice.
 std::uint64_t sequence_after(const ledger::BalanceSet& old, absl::Time now) {
   return std::max(old.sequence + 1, static_cast<std::uint64_t>(absl::ToUnixMillis(now)));
-}
-
-// Whether a client, or the intake, charges all that it costs.
-bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* price) {
-  return meter.quota.empty() && billing::Series{.aggregation = meter.aggregation}.is_additive() &&
-         (price == nullptr || price->is_flat());
-}
-
-// Where all was charged as it came, only a change of prices leaves more than the commits' rounding.
-std::int64_t true_up_of(const billing::Catalog& catalog, const billing::Invoice& usage,
-                        const billing::Projection::Charged& charged) {
-  const Decimal cost = catalog.in_budget_units(usage.total());
-  bool is_exact = true;
-  Decimal fractional;  // units whose price is not whole
-  for (const billing::Line& line : usage.lines) {
-    const billing::Meter* const meter = catalog.meter(line.series.meter);
-    is_exact &= meter == nullptr || is_charged_as_it_comes(*meter, line.price ? &*line.price : nullptr);
-    const Decimal unit = line.price ? catalog.in_budget_units(line.price->tiers[0].unit_price) : 0;
-    if (unit != unit.floor()) fractional += line.after.quantity;
-  }
-  // Less than one for each commit, and a billionth for each unit, since a price's record has no more places.
-  const Decimal rounding = std::min(fractional, fractional.shifted(-9) + charged.commits);
-  // Calls are charged by a new price a moment before billing has it.
-  const bool lacks_a_price = std::ranges::any_of(usage.lines, &billing::Line::unpriced);
-  if (cost <= charged.units && (lacks_a_price || (is_exact && charged.units - cost <= rounding))) return 0;
-  return (cost.ceiling() - charged.units.floor()).saturated_whole();
 }
 
 // Those that the tenant's calls may be charged by in what is left of the period, whose usage `lines` has.
@@ -223,7 +198,7 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   account.use_former_prices();
   const billing::Period period = account.present_period();
   Review review{
-      .update = {tenant, account.calendar(), period}, .record = account.record(), .time = account.now()};
+      .update = {tenant, billing::to_text(period)}, .record = account.record(), .time = account.now()};
   if (const auto watch = watches_.find(tenant); watch != watches_.end())
     timers_.erase({std::exchange(watch->second.next, absl::InfiniteFuture()), tenant});
   std::map<billing::Period, billing::Projection::Charged> charged = account.projection().charged(tenant);
@@ -235,7 +210,7 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
   const billing::Invoice usage{.lines = account.present_usage(kExactPlaces)};
   note_tiers(account, usage.lines, review.update);
-  if (bills_here) review.update.true_up = true_up_of(catalog, usage, charged[period]);
+  if (bills_here) review.update.true_up = true_up_of(account, usage, charged[period]);
   if (!bills_here || !is_ever_prepaid(review.record.get())) return review;
   if (is_early) {
     look_by(tenant, review.time + kOtherHostsLookEvery);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "billing/facts/record.hpp"
+#include "billing/pricing/true_up.hpp"
 #include "ledger/quota/tenants.hpp"
 
 #include <nlohmann/json_fwd.hpp>
@@ -45,9 +46,8 @@ struct CommitReader {
 // What the invoices say of one tenant's budget in its present period.
 struct BudgetUpdate {
   std::string tenant;
-  billing::Calendar calendar;
-  billing::Period period;
-  std::optional<std::int64_t> true_up;  // the invoice's figure, less what its usage was charged as it came
+  std::string period;
+  std::optional<billing::TrueUp> true_up;  // only on its billing host
   std::map<std::string, std::uint64_t> tiers;
 };
 

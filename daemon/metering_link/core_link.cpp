@@ -169,10 +169,8 @@ std::vector<metering::BudgetFigures> CoreLink::update_budgets(
     std::vector<metering::BudgetFigures> figures;
     const std::shared_ptr<const billing::Catalog> catalog = engine.context.config->metering.catalog;
     for (const metering::BudgetUpdate& update : updates) {
-      if (!update.tiers.empty())
-        engine.tenancy.set_tiers(update.tenant, billing::to_text(update.period), update.tiers);
-      if (update.true_up)
-        engine.tenancy.true_up(update.tenant, update.calendar, update.period, *update.true_up);
+      if (!update.tiers.empty()) engine.tenancy.set_tiers(update.tenant, update.period, update.tiers);
+      engine.tenancy.true_up(update.tenant, update.true_up);
       const std::optional<std::uint32_t> budget =
           catalog && !catalog->budget.empty()
               ? engine.context.ledger_state.find(billing::quota_for(catalog->budget, update.tenant))

@@ -141,11 +141,17 @@ std::optional<Decimal> credit_by_balance(const server::HostedDomain& hosted, con
   const auto credit =
       static_cast<std::int64_t>(config->metering.rules->terms_of(budget, now).credit.value_or(0));
   const Decimal left = catalog.as_money(credit - static_cast<std::int64_t>(spent.ever));
-  const billing::Period period = catalog.calendar_of(tenant.name(), &tenant).period_at(wall_clock::now());
+  const billing::Calendar calendar = catalog.calendar_of(tenant.name(), &tenant);
+  const billing::Period period = calendar.period_at(wall_clock::now());
   const Decimal included = has_balance ? billing::included_in(catalog, tenant, period) : 0;
   if (included.sign() == 0 || left.sign() <= 0) return left;
   const auto rule = config->rule_for(budget, now);
-  if (!rule || !rule->window || rule->window->unit != config::Window::Unit::month) return std::nullopt;
+  const bool has_moved = std::ranges::any_of(tenant.changes, [&](const ledger::TenantChanged& change) {
+    return change.number != 0 && ledger::changes_calendar(change) &&
+           absl::FromUnixMillis(change.wall_ms) > calendar.start(period);
+  });
+  if (has_moved || !rule || !rule->window || rule->window->unit != config::Window::Unit::month)
+    return std::nullopt;
   const Decimal unused = included - catalog.as_money(static_cast<std::int64_t>(spent.in_window));
   return left - std::clamp(unused, Decimal(), left);
 }

@@ -29,6 +29,10 @@ inline bool starts_or_ends_plan(const TenantChanged& change) {
   return change.action == TenantAction::end || (change.action == TenantAction::set && !change.name.empty());
 }
 
+inline bool changes_calendar(const TenantChanged& change) {
+  return change.anchor_day != 0 || !change.time_zone.empty();
+}
+
 class Tenants {
  public:
   // Both throw BadEvent.

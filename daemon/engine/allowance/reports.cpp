@@ -218,8 +218,11 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
   const bool has_enough = sent.floor >= sent.used + state.step - state.step / 4;
   sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + state.step);
   sent.bound = lending::bound_on(quota, *context_.config, context_.ledger_state);
-  if (quotas_.rule(quota)->is_budget())
-    sent.refund = refund_asked(context_.ledger_state, context_.ledger_state.account(quota));
+  if (quotas_.rule(quota)->is_budget()) {
+    const std::uint64_t refund =
+        context_.ledger_state.cursor(refund_cursor(sent.quota, sent.window_end_wall_ms));
+    if (refund != 0) sent.refund = refund - 1;
+  }
   sent.soft_percents.assign(quotas_.rule(quota)->soft_percents.begin(),
                             quotas_.rule(quota)->soft_percents.end());
   sent.peak = state.told_peak = std::max(state.told_peak, std::exchange(state.peak, 0));

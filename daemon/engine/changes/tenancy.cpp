@@ -9,8 +9,10 @@
 namespace allot::engine {
 namespace {
 
-// With a tenant, and then with a slash, a period and any anchor day. The values are signed.
+// With a tenant, and then with a slash and a period. The values are signed.
 const std::string kTrueUps = "true_up/";
+// With a tenant: the `calendar_changes` of its last true-up.
+const std::string kCalendars = "true_up_calendar/";
 
 }  // namespace
 
@@ -20,6 +22,10 @@ void Tenancy::apply(const ledger::TenantChanged& change) {
     const std::size_t count = known ? known->changes.size() : 0;
     if (change.number > count || (change.number < count && known->changes[change.number] == change)) return;
   }
+  // A later window with the same end may no longer have the usage.
+  if (const std::string budget = budget_name(*context_.config);
+      !budget.empty() && ledger::changes_calendar(change))
+    set_refund(billing::quota_for(budget, change.tenant), 0, 0);
   refresh(change.tenant, [&] { context_.recorder.record(change); });
   if (std::exchange(is_announcing_, true)) return;
   // A plan may have a name that clients have been told is unknown.
@@ -69,24 +75,49 @@ void Tenancy::run() {
   }
 }
 
-void Tenancy::true_up(const std::string& tenant, const billing::Calendar& calendar, billing::Period period,
-                      std::int64_t units) {
-  const std::string all = kTrueUps + tenant + '/';
-  const std::string anchor = calendar.anchor_day == 1 ? "" : fmt::format("@{}", calendar.anchor_day);
-  const std::string cursor = all + billing::to_text(period) + anchor;
-  const auto note_units = [&] {
-    context_.recorder.record(ledger::CursorSet{cursor, static_cast<std::uint64_t>(units)});
-    forget_others(all, cursor);
-  };
-  // A new calendar moves usage between periods, but its true-ups stay in the windows that they were made in.
-  const auto last = context_.ledger_state.cursors().lower_bound(all);
-  if (last != context_.ledger_state.cursors().end() && last->first.starts_with(all) &&
-      (last->first > cursor || last->first.substr(cursor.size() - anchor.size()) != anchor))
-    return note_units();
-  const auto before = static_cast<std::int64_t>(context_.ledger_state.cursor(cursor));
+void Tenancy::true_up(const std::string& tenant, const std::optional<billing::TrueUp>& due) {
   const billing::Catalog* const catalog = context_.config->metering.catalog.get();
-  if (units == before || catalog == nullptr || catalog->budget.empty()) return;
-  const Registry::Opened budget = registry_.open(billing::quota_for(catalog->budget, tenant));
+  if (catalog == nullptr || catalog->budget.empty()) return;
+  const std::string name = billing::quota_for(catalog->budget, tenant);
+  // What other hosts were charged can come back only through their pool, whose window must have all of it.
+  const std::shared_ptr<const config::Rule> rule = context_.rule_for(name);
+  const bool by_pool = due && !due->has_moved_usage && rule && rule->scope == config::Scope::fleet &&
+                       rule->window && rule->window->unit == config::Window::Unit::month &&
+                       rule->window->end_after(due->period_end_ms - 1) == due->period_end_ms;
+  set_refund(name, due ? due->period_end_ms : 0, by_pool ? std::max<std::int64_t>(-due->units, 0) : 0);
+  if (due)
+    charge_difference(tenant, name, *due, by_pool ? std::max<std::int64_t>(due->units, 0) : due->units);
+}
+
+// A refund that has fallen to zero stays, since the pool must hear of that. A host that no longer bills the
+// tenant has no period, and says nothing more.
+void Tenancy::set_refund(const std::string& budget, std::int64_t period_end_ms, std::uint64_t units) {
+  const std::string cursor = refund_cursor(budget, period_end_ms);
+  forget_others(refund_cursors(budget), cursor);
+  const std::uint64_t before = context_.ledger_state.cursor(cursor);
+  if (std::max<std::uint64_t>(before, 1) == units + 1) return;
+  if (registry_.open(budget).code != shm::ResultCode::ok) return;
+  context_.recorder.record(ledger::CursorSet{cursor, units + 1});
+  allowances_.nudge(budget);
+}
+
+void Tenancy::charge_difference(const std::string& tenant, const std::string& name,
+                                const billing::TrueUp& due, std::int64_t units) {
+  const std::string all = kTrueUps + tenant + '/';
+  const std::string cursor = all + due.period;
+  auto before = static_cast<std::int64_t>(context_.ledger_state.cursor(cursor));
+  const auto last = context_.ledger_state.cursors().lower_bound(all);
+  const bool has_last = last != context_.ledger_state.cursors().end() && last->first.starts_with(all);
+  const bool has_new_calendar = context_.ledger_state.cursor(kCalendars + tenant) != due.calendar_changes &&
+                                (has_last || due.has_moved_usage);
+  // A new calendar moves usage between periods, but what it was given back stays in the window that it went
+  // to.
+  if (has_new_calendar) {
+    const auto charged = std::max<std::int64_t>(has_last ? static_cast<std::int64_t>(last->second) : 0, 0);
+    before = due.has_moved_usage ? std::min(units, charged) : 0;
+  }
+  if (units == before && !has_new_calendar) return;
+  const Registry::Opened budget = registry_.open(name);
   if (budget.code != shm::ResultCode::ok) return;
   const ledger::Account& account = context_.ledger_state.account(budget.quota);
   const std::uint64_t spent_before = account.ever_spent();
@@ -96,21 +127,12 @@ void Tenancy::true_up(const std::string& tenant, const billing::Calendar& calend
                        .cause = ledger::AdjustmentCause::true_up});
   // A window that has turned may have less to take back.
   const std::uint64_t made = account.ever_spent() - spent_before;
-  note_units();
+  context_.recorder.record(ledger::CursorSet{cursor, static_cast<std::uint64_t>(units)});
   context_.recorder.record(
       ledger::CursorSet{kTrueUps + tenant, context_.ledger_state.cursor(kTrueUps + tenant) + made});
-
-  // The rest was charged on other hosts. Only a window that is the period is sure to have it.
-  const std::int64_t rest = static_cast<std::int64_t>(made) - (units - before);
-  const std::optional<config::Window>& window = quotas_.rule(budget.quota)->window;
-  const bool has_it =
-      !window || (window->unit == config::Window::Unit::month &&
-                  account.window_end_wall_ms == absl::ToUnixMillis(calendar.start(period + 1)));
-  if (rest <= 0 || !has_it || !allowances_.lends(budget.quota)) return;
-  const std::string asked = refund_cursor(account);
-  context_.recorder.record(ledger::CursorSet{asked, refund_asked(context_.ledger_state, account) + rest});
-  forget_others(refund_cursors(account), asked);
-  allowances_.nudge(account.name);
+  if (context_.ledger_state.cursor(kCalendars + tenant) != due.calendar_changes)
+    context_.recorder.record(ledger::CursorSet{kCalendars + tenant, due.calendar_changes});
+  forget_others(all, cursor);
 }
 
 std::int64_t Tenancy::trued_up(const std::string& tenant) const {

@@ -1,6 +1,7 @@
 // Brings a tenant's quotas and prices in line with its history, its invoices and the time.
 #pragma once
 
+#include "billing/pricing/true_up.hpp"
 #include "daemon/engine/changes/adjustments.hpp"
 
 namespace allot::engine {
@@ -21,9 +22,8 @@ class Tenancy {
   void apply(const ledger::TenantChanged& change);
   void apply(const ledger::BalanceSet& balance);
 
-  // Makes all that the period's true-ups have added to the tenant's budget come to `units`.
-  void true_up(const std::string& tenant, const billing::Calendar& calendar, billing::Period period,
-               std::int64_t units);
+  // Brings the tenant's budget to that. It is empty if another host bills the tenant.
+  void true_up(const std::string& tenant, const std::optional<billing::TrueUp>& due);
   // The sum of all of them, in every period.
   [[nodiscard]] std::int64_t trued_up(const std::string& tenant) const;
   // How many units the period has had of each tiered price, by its tier key.
@@ -40,6 +40,10 @@ class Tenancy {
  private:
   void refresh(const std::string& tenant, const std::function<void()>& change);
   void refresh(std::uint32_t quota);
+  void set_refund(const std::string& budget, std::int64_t period_end_ms, std::uint64_t units);
+  // Makes all that the period's true-ups have added to this host's counter come to `units`.
+  void charge_difference(const std::string& tenant, const std::string& name, const billing::TrueUp& due,
+                         std::int64_t units);
   // Drops the cursors under `all` that are not under `kept`.
   void forget_others(const std::string& all, const std::string& kept);
 

@@ -239,10 +239,21 @@ TEST_F(FleetPrices, WhatOtherHostsChargedBeyondTheInvoiceComesBackToTheLimitUnti
   changes(c, {"consume", "spend/acme", "out=10"});
   ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 16000000, "refunded": 24000000}]})"));
   a.restart();
-  changes(a, {"tenant", "set", "acme", "--time-zone", "America/Los_Angeles"});
-  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 16000000, "resets_at": "2025-07-01T07:00:00.000Z"}]})"));
   EXPECT_EQ(dollars_granted(b, 34), 34);
-  for (Daemon* const daemon : {&a, &b, &c}) restart_at("2025-07-01 07:00:00", *daemon);
+  for (Daemon* const daemon : {&a, &b, &c}) restart_at("2025-07-01 00:00:00", *daemon);
+  EXPECT_EQ(dollars_granted(b, 50), 50);
+}
+
+TEST_F(FleetPrices, ARefundDoesNotOutlastTheWindowThatHadItsUsage) {
+  be_patient();
+  Daemon& a = host_at("2025-06-10 12:00:00", "a", kCheaperFrom10);
+  Daemon& b = host_at("2025-06-10 12:00:00", "b", kCheaperFrom10);
+  changes(b, {"consume", "spend/acme", "out=30"});
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"refunded": 16000000}]})"));
+  for (Daemon* const daemon : {&a, &b}) restart_at("2025-06-20 12:00:00", *daemon);
+  changes(a, {"tenant", "set", "acme", "--anchor-day", "17"});
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 0, "refunded": 0}]})"));
+  changes(a, {"tenant", "set", "acme", "--anchor-day", "1"});
   EXPECT_EQ(dollars_granted(b, 50), 50);
 }
 

@@ -132,6 +132,12 @@ class Credit(WithPrepaid):
             self.assert_credit("15.00")
             self.assertEqual([amount for _, amount in self.lines("acme", "2025-07")], ["5.00", "-5.00"])
         self.assertEqual(self.lines("acme", "2025-08"), [])
+        self.ingest("acme", "refund", "2025-06-15T00:00:00Z", "out", -500, corrects="late")
+        for step in (lambda: None, lambda: self.restart_at("2025-09-03 00:00:00"),
+                     lambda: self.ask("invoice", "close", "acme", "2025-08")):
+            step()
+            self.assert_credit("20.00")
+            self.assertEqual([amount for _, amount in self.lines("acme", "2025-08")], ["-5.00", "5.00"])
 
     def test_whatever_the_invoice_takes_of_it_is_gone(self) -> None:
         self.admin.add_credit("acme", "30", key="a")

@@ -122,6 +122,12 @@ class Plans(WithBusiness):
             shown = self.admin.set_tenant("acme", plan="prepaid", anchor_day=day)
             self.assertEqual(shown["overdrawn"], "15.00")
             self.assert_usage("spend/acme", 15_000_000, 0)
+        self.restart_at("2025-06-20 00:00:00")
+        self.admin.set_tenant("acme", anchor_day=17)
+        self.admin.add_credit("acme", "100", key="a")
+        self.spend("acme", "20")
+        self.admin.set_tenant("acme", anchor_day=1)
+        self.assert_usage("spend/acme", 20_000_000, 0)
 
     def test_a_zone_where_it_is_still_yesterday_takes_back_no_plan_and_no_end(self) -> None:
         self.restart_at("2025-06-10 03:00:00")

@@ -234,6 +234,7 @@ TEST(Lending, RefundsOnceInAnyOrderOfReportsAndNeverCredit) {
   EXPECT_EQ(refund(10), 80);
   EXPECT_EQ(refund(20, 5), 80) << "that is of another window";
   EXPECT_EQ(refund(20), 90);
+  EXPECT_EQ(refund(0), 70);
   pool.terms.credit = 100;
   EXPECT_EQ(refund(20), 70);
 }
