@@ -15,7 +15,7 @@ namespace {
 
 // A rate has no window, and its events need time to arrive.
 constexpr double kShortestRateMemoryMs = 60'000;
-constexpr absl::Duration kWidestZoneGap = absl::Hours(26);
+constexpr std::int64_t kMostDaysBetweenZones = 2;
 
 std::string_view name_above(std::string_view name) {
   const std::size_t slash = name.rfind('/');
@@ -69,18 +69,23 @@ std::optional<std::int64_t> counted_until(const Rule& rule, std::int64_t time_ms
 
 Subscription Subscription::of(const ledger::Tenant& tenant, const billing::Catalog& catalog,
                               absl::Time time) {
-  const auto plan_at = [&](const ledger::Tenant& history, absl::Time when) {
-    return history.plan_on(billing::day_number(catalog.calendar_of(tenant.name(), &history).day_at(when)));
-  };
-  const ledger::TenantChanged* change = plan_at(tenant, time);
+  const std::int64_t today = billing::day_number(catalog.calendar_of(tenant.name(), &tenant).day_at(time));
+  const ledger::TenantChanged* change = tenant.plan_on(today);
   // A move to a zone where it is still yesterday takes back nothing that had begun.
-  for (const ledger::TenantChanged& move : std::span(tenant.changes).subspan(1)) {
-    const absl::Time moved = absl::FromUnixMillis(move.wall_ms);
-    if (move.time_zone.empty() || time > moved + kWidestZoneGap) continue;
-    const ledger::Tenant before{{tenant.changes.begin(), tenant.changes.begin() + move.number}};
-    const ledger::TenantChanged* const begun = plan_at(before, moved);
-    if (begun != nullptr && (change == nullptr || begun->number > change->number))
-      change = &tenant.changes[begun->number];
+  std::map<std::int64_t, const ledger::TenantChanged*> ahead;  // by day
+  const ledger::TenantChanged* last_move = nullptr;
+  for (const ledger::TenantChanged& each : tenant.changes) {
+    if (!each.time_zone.empty() && !ahead.empty()) {
+      billing::Calendar old = catalog.calendar_of(tenant.name(), nullptr);
+      if (last_move != nullptr) absl::LoadTimeZone(last_move->time_zone, &old.zone);
+      const std::int64_t moved_on = billing::day_number(old.day_at(absl::FromUnixMillis(each.wall_ms)));
+      for (const auto& [day, begun] : ahead) {
+        if (day <= moved_on && (change == nullptr || begun->number > change->number)) change = begun;
+      }
+    }
+    if (!each.time_zone.empty()) last_move = &each;
+    if (ledger::starts_or_ends_plan(each) && each.day > today && each.day <= today + kMostDaysBetweenZones)
+      ahead[each.day] = &each;
   }
   return change == nullptr ? Subscription() : Subscription{change->name, change->name.empty()};
 }

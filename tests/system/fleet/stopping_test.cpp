@@ -95,7 +95,8 @@ TEST_F(FleetStopping, StatusRefillsRatesAndTurnsWindowsThatNobodyReports) {
     });
   };
   EXPECT_TRUE(comes_to_have_lent("fast", 0));
-  EXPECT_TRUE(comes_to_have_lent("window", 0));
+  EXPECT_TRUE(comes_to_have_lent("window", 0))
+      << shared_members().control({"get", prefix_ + "pools/window"}).out;
   EXPECT_TRUE(comes_to_have_lent("slow", 7));
 }
 
