@@ -12,6 +12,7 @@ struct TrueUp {
   std::int64_t period_end_ms = 0;
   std::uint64_t calendar_changes = 0;  // how often the tenant has been given a time zone or an anchor day
   bool has_moved_usage = false;        // some of the period's came before the last of those
+  std::int64_t prices_ms = 0;          // the last change of the prices that it goes by
 };
 
 }  // namespace allot::billing

@@ -210,7 +210,10 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
   const billing::Invoice usage{.lines = account.present_usage(kExactPlaces)};
   note_tiers(account, usage.lines, review.update);
-  if (bills_here) review.update.true_up = true_up_of(account, usage, charged[period]);
+  if (bills_here) {
+    review.update.true_up = true_up_of(account, usage, charged[period]);
+    review.update.true_up->prices_ms = prices_ms_;
+  }
   if (!bills_here || !is_ever_prepaid(review.record.get())) return review;
   if (is_early) {
     look_by(tenant, review.time + kOtherHostsLookEvery);

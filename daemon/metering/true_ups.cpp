@@ -19,9 +19,7 @@ std::int64_t difference_of(const billing::Catalog& catalog, const billing::Invoi
   }
   // Less than one for each commit, and a billionth for each unit, since a price's record has no more places.
   const Decimal rounding = std::min(fractional, fractional.shifted(-9) + charged.commits);
-  // Calls are charged by a new price a moment before billing has it.
-  const bool lacks_a_price = std::ranges::any_of(usage.lines, &billing::Line::unpriced);
-  if (cost <= charged.units && (lacks_a_price || (is_exact && charged.units - cost <= rounding))) return 0;
+  if (is_exact && cost <= charged.units && charged.units - cost <= rounding) return 0;
   return (cost.ceiling() - charged.units.floor()).saturated_whole();
 }
 

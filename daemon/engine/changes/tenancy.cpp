@@ -78,6 +78,8 @@ void Tenancy::run() {
 void Tenancy::true_up(const std::string& tenant, const std::optional<billing::TrueUp>& due) {
   const billing::Catalog* const catalog = context_.config->metering.catalog.get();
   if (catalog == nullptr || catalog->budget.empty()) return;
+  // Calls are charged by new prices a moment before billing has them, and it then looks at every tenant.
+  if (due && due->prices_ms < context_.config->metering.price_changes.last_ms) return;
   const std::string name = billing::quota_for(catalog->budget, tenant);
   // What other hosts were charged can come back only through their pool, whose window must have all of it.
   const std::shared_ptr<const config::Rule> rule = context_.rule_for(name);

@@ -83,6 +83,12 @@ class LostPrices(WithPrepaid):
         eventually(lambda: self.client.query("spend/globex").committed == 7_000_000)
         self.assertEqual(self.admin.invoice("globex", "2025-06")["total"], "3.00")
 
+    def test_usage_that_never_had_a_price_keeps_no_cut_from_the_budget(self) -> None:
+        self.spend("globex", "4")
+        self.ingest("globex", "1", "2025-06-09T00:00:00Z", "out", 300, model="new")
+        self.reload(BUSINESS.replace(CENT, 'unit_price = "0.005"'))
+        eventually(lambda: self.client.query("spend/globex").committed == 2_000_000)
+
     def test_the_last_price_is_the_one_that_won_or_nothing_if_the_meter_was_free(self) -> None:
         def prices(terms: str) -> str:
             return (BUSINESS + price("out", "old", f'unit_price = "0.1"\n{terms}')
