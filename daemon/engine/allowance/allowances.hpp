@@ -103,10 +103,11 @@ class Allowances {
     std::uint64_t demand_ms = 0;  // when a client last spent or asked
     unsigned unsynced = 0;
     bool urgent = true;
-    bool left_waiting = false;  // the last answer did not meet the need
-    bool recalled = false;      // it asked for some of the allowance back
-    bool told_last = false;     // it has sent the report that hands its allowance back
-    std::uint64_t ticket = 0;   // of the report that is under way
+    bool left_waiting = false;    // the last answer did not meet the need
+    bool recalled = false;        // it asked for some of the allowance back
+    bool told_last = false;       // it has sent the report that hands its allowance back
+    bool recounted_last = false;  // once before that, so that stopping ends
+    std::uint64_t ticket = 0;     // of the report that is under way
     std::uint64_t asked_ms = 0;
     std::uint64_t answered_ms = 0;
     std::optional<std::uint64_t> silent_since_ms;
@@ -129,6 +130,8 @@ class Allowances {
   // In ceilings.cpp and charges.cpp: what the segment and the ledger say.
   void publish_lent(std::uint32_t quota);
   Allowance& open(std::uint32_t quota);
+  // Until that is done it grants nothing, and gives nothing back.
+  void recount(std::uint32_t quota, Allowance& state);
   Allowance* find(std::uint32_t quota);
   [[nodiscard]] std::uint64_t earlier(std::uint32_t quota) const;
   [[nodiscard]] std::uint64_t floor(std::uint32_t quota) const;

@@ -63,16 +63,20 @@ Allowances::Allowance& Allowances::open(std::uint32_t quota) {
            .target = target,
            .recorded = target,
            .durable = target,
-           .counted = !shm::in_place(shm::Safeguard::allowance_recount),
            .demand_ms = context_.now.ms};
   // What was granted before there was a ceiling, or outlasted a lost segment, is owed to the lender too.
   record(quota, state, ledger::CeilingSet{quota, std::max(account.ceiling, account.used())});
   // The last daemon may have booked a charge, and died before the counter had it.
-  quotas_.after_recount(quota, while_open(quota, state, [this, quota](Allowance& opened) {
-                          opened.counted = true;
-                          attend(quota, opened);
-                        }));
+  recount(quota, state);
   return state;
+}
+
+void Allowances::recount(std::uint32_t quota, Allowance& state) {
+  state.counted = !shm::in_place(shm::Safeguard::allowance_recount);
+  quotas_.after_recount(quota, while_open(quota, state, [this, quota](Allowance& counted) {
+                          counted.counted = true;
+                          attend(quota, counted);
+                        }));
 }
 
 void Allowances::publish_lent(std::uint32_t quota) {

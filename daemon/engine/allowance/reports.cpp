@@ -113,10 +113,7 @@ void Allowances::wind_down(std::uint32_t quota, Allowance& state) {
   move_ceiling(quota, state);
   if (state.ticket != 0 || state.unsynced != 0 || !state.counted) return;
   // Just after a turn the counter still has the last window's units, and the last report would keep as many.
-  if (!state.told_last && !state.silent_since_ms && quotas_.counter_lags(quota)) {
-    return quotas_.after_recount(
-        quota, while_open(quota, state, [this, quota](Allowance& counted) { attend(quota, counted); }));
-  }
+  if (quotas_.counter_lags(quota) && !std::exchange(state.recounted_last, true)) return recount(quota, state);
   if (!state.told_last && !state.silent_since_ms &&
       has_news(state, report(quota, lowest_floor(quota, state)))) {
     state.told_last = true;
