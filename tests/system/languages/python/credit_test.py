@@ -78,7 +78,8 @@ class Credit(WithPrepaid):
         self.admin.add_credit("acme", "100", key="b")
         self.assertEqual(self.refusal("explain", "spend/acme", "43.00")["levels"][-1]["reason"],
                          "too little is left")
-        self.assertIn("would hold 2.51.\nA reserve would be granted", self.output_of("allot", "explain", *words))
+        self.assertIn("would hold 2.51.\nA reserve would be granted",
+                      self.output_of("allot", "explain", *words))
         self.assertEqual(self.refusal("explain", "spend/acme", "out=1")["status"], "unpriced")
         self.assertEqual(self.refusal("explain", "tokens/acme", "out=1")["status"], "invalid")
         self.ask("tenant", "suspend", "acme")

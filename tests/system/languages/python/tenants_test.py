@@ -152,8 +152,8 @@ class Plans(WithBusiness):
         self.ingest("acme", "a", "2025-06-09T00:00:00Z", "in", 7, model="new")
         self.assertEqual([(row["meter"], row["dimensions"]["model"], row["quantity"], row["amount"])
                           for row in self.admin.tenant("acme")["spending"]],
-                         [("in", "new", "7", None), ("out", "one", "100", "2.00"), ("out", "two", "300", "6.00"),
-                          ("out", "large", "50", "0.50")])
+                         [("in", "new", "7", None), ("out", "one", "100", "2.00"),
+                          ("out", "two", "300", "6.00"), ("out", "large", "50", "0.50")])
 
     def test_a_planned_change_takes_effect_by_itself(self) -> None:
         self.admin.set_tenant("acme", plan="pro")
