@@ -140,7 +140,7 @@ std::optional<Decimal> credit_by_balance(const server::HostedDomain& hosted, con
   const std::shared_ptr<const config::Config> config = hosted.core.config();
   const auto credit =
       static_cast<std::int64_t>(config->metering.rules->terms_of(budget, now).credit.value_or(0));
-  const Decimal left = catalog.as_money(credit - static_cast<std::int64_t>(spent.ever));
+  Decimal left = catalog.as_money(credit - static_cast<std::int64_t>(spent.ever));
   const billing::Calendar calendar = catalog.calendar_of(tenant.name(), &tenant);
   const billing::Period period = calendar.period_at(wall_clock::now());
   const Decimal included = has_balance ? billing::included_in(catalog, tenant, period) : 0;

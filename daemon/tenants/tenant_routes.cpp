@@ -172,11 +172,12 @@ Json change_tenant(const OperatorCall& call) {
   Json answer = describe_tenants(call.hosted, call.fleet, {&tenant, 1}, false).front();
   answer["replayed"] = !is_new;
   if (Action == TenantAction::credit) {
-    answer["expired"] = std::ranges::any_of(
-        call.hosted.core.tenants().find(tenant)->changes, [&](const TenantChanged& change) {
-          return change.name == call.request["key"] && change.expires_wall_ms != 0 &&
-                 change.expires_wall_ms <= wall_clock::now_ms();
-        });
+    const std::string key = server::text_of(call.request, "key");
+    answer["expired"] = std::ranges::any_of(call.hosted.core.tenants().find(tenant)->changes,
+                                            [&](const TenantChanged& change) {
+                                              return change.name == key && change.expires_wall_ms != 0 &&
+                                                     change.expires_wall_ms <= wall_clock::now_ms();
+                                            });
   }
   return answer;
 }
