@@ -1,3 +1,4 @@
-add_executable(allot_bench_fleet main.cpp)
+add_executable(allot_bench_fleet main.cpp tiers.cpp)
+allot_export_headers(allot_bench_fleet PRIVATE)
 target_compile_options(allot_bench_fleet PRIVATE -O2)
 target_link_libraries(allot_bench_fleet PRIVATE allot_client allot_control allot_fleet allot_harness)

@@ -6,6 +6,7 @@
 #include <future>
 #include <numeric>
 
+#include "bench/fleet/tiers.hpp"
 #include "bench/harness/daemon.hpp"
 #include "bench/harness/members.hpp"
 #include "client/src/control.hpp"
@@ -240,17 +241,14 @@ quotas = [{name = 'seats/{tenant}', limit = 3}]
 
 int main(int argc, char** argv) try {
   const std::vector<std::pair<std::string_view, bool (*)(const Members&)>> cases{
-      {"rate", measure_rate},
-      {"share", measure_share},
-      {"requests", measure_requests},
-      {"swaps", measure_swaps},
-      {"tenants", measure_tenants}};
+      {"rate", measure_rate},   {"share", measure_share},     {"requests", measure_requests},
+      {"swaps", measure_swaps}, {"tenants", measure_tenants}, {"tiers", measure_tiers}};
   const std::vector<std::string_view> wanted(argv + 1, argv + argc);
   const auto is_wanted = [&](const auto& each) {
     return wanted.empty() || std::ranges::count(wanted, each.first) != 0;
   };
   if (std::ranges::count_if(cases, is_wanted) < std::ssize(wanted)) {
-    fmt::print(stderr, "Usage: {} [rate] [share] [requests] [swaps] [tenants]\n", argv[0]);
+    fmt::print(stderr, "Usage: {} [rate] [share] [requests] [swaps] [tenants] [tiers]\n", argv[0]);
     return 2;
   }
   setvbuf(stdout, nullptr, _IOLBF, 0);

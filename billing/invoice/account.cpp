@@ -50,8 +50,8 @@ absl::Time TenantAccount::watermark() {
     heard = absl::FromUnixMillis(row.number(1));
   }
   for (const PendingUsage& pending : usage_.pending()) {
-    latest = std::max(latest, absl::FromUnixNanos(pending.time_ns));
-    heard = std::max(heard, absl::FromUnixNanos(pending.time_ns));
+    latest = std::max(latest, absl::FromUnixNanos(pending.times.last_ns));
+    heard = std::max(heard, absl::FromUnixNanos(pending.times.last_ns));
   }
   // Silence after `complete_through_` may be a host's, and not the tenant's.
   const absl::Time known = std::min(now_, complete_through_);

@@ -69,7 +69,7 @@ class TenantAccount {
   // and for credit, but not for an invoice.
   void use_former_prices() { uses_former_prices_ = true; }
   // The present period's usage, rounded to that many places.
-  std::vector<Line> present_usage(int places, bool keeps_parts = false);
+  std::vector<Line> present_usage(int places, bool splits_by_dimensions = false);
 
   Invoice invoice(Period period);
   // A final invoice is given as it was stored, whatever release stored it.

@@ -137,10 +137,10 @@ Invoice TenantAccount::draft(Period period) {
   return invoice;
 }
 
-std::vector<Line> TenantAccount::present_usage(int places, bool keeps_parts) {
-  RatingTerms terms{present_period(), calendar_, places};
-  terms.uses_former_prices = uses_former_prices_;
-  terms.keeps_parts = keeps_parts;
+std::vector<Line> TenantAccount::present_usage(int places, bool splits_by_dimensions) {
+  RatingTerms terms = terms_of(present_period());
+  terms.places = places;
+  terms.splits_by_dimensions = splits_by_dimensions;
   return rate_period(usage_, terms);
 }
 

@@ -40,7 +40,7 @@ class UsageKeys {
     key.first = entry->first.first;
     if (dimensions.empty()) return key;
     const Dimensions all = parse_dimensions(dimensions);
-    if (terms_.keeps_parts && key.first.is_additive()) key.second = all;
+    if (terms_.splits_by_dimensions && key.first.is_additive()) key.second = all;
     for (const Price* price : prices_of(key.first)) {
       if (price->matches(all)) key.second.insert(price->where.begin(), price->where.end());
     }
@@ -112,7 +112,8 @@ void apportion_facts(TenantUsage& usage, const RatingTerms& terms, UsageKeys& ke
     if (found == meters.end()) continue;
     MeterUsage& meter = found->second;
     if (meter.divided.contains({pending.series.price_version, pending.hour}))
-      meter.tallies[span_at(meter.spans, absl::FromUnixNanos(pending.time_ns))] += {1, pending.quantity};
+      meter.tallies[span_at(meter.spans, absl::FromUnixNanos(pending.times.last_ns))] +=
+          {1, pending.quantity};
   }
 }
 
@@ -122,7 +123,7 @@ struct PricedSpan {
   absl::Time from;
   absl::Time until;
   UsageTally tally;
-  std::map<Dimensions, Decimal> parts;
+  std::map<Dimensions, Decimal> quantity_by_dimensions;
 };
 
 PricedSpan priced_span(const std::vector<PriceSpan>& spans, std::size_t index) {
@@ -149,7 +150,7 @@ void gather(const TenantUsage& usage, const RatingTerms& terms, const UsageKey& 
     }
     PricedSpan& joined = running[priced].try_emplace({span.from, span.price == nullptr}, span).first->second;
     joined.tally += meter.tallies[i];
-    if (terms.keeps_parts) joined.parts[key.second] += meter.tallies[i].weight;
+    if (terms.splits_by_dimensions) joined.quantity_by_dimensions[key.second] += meter.tallies[i].weight;
   }
 }
 
@@ -165,7 +166,7 @@ Line line_of_span(const UsageKey& key, const PricedSpan& span, Period period) {
   line.from = span.from;
   line.until = span.until;
   line.after.facts = span.tally.facts;
-  line.parts = span.parts;
+  line.quantity_by_dimensions = span.quantity_by_dimensions;
   return line;
 }
 

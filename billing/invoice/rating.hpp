@@ -20,7 +20,7 @@ struct RatingTerms {
   std::vector<Position> price_lists{kPresent};  // see `schedule_of`
   absl::Time before = absl::InfiniteFuture();   // usage from this hour on is left out
   bool uses_former_prices = false;              // see `ScheduleQuery`
-  bool keeps_parts = false;                     // see `Line`
+  bool splits_by_dimensions = false;            // see `Line`
 };
 
 // "output_tokens (model=small)"

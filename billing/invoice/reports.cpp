@@ -196,6 +196,12 @@ json explain_line(TenantAccount& account, Period period, std::size_t line_number
     out[name] = document[name];
   out["line"] = document["lines"][line_number - 1];
   out["explanation"] = explanation_of(invoice, asked);
+  const auto is_behind_it = [&](const PendingUsage& usage) {
+    return usage.hour.period() == asked.period && usage.series.meter == asked.series.meter;
+  };
+  if (!account.is_closed(period) && std::ranges::any_of(account.usage().pending(), is_behind_it))
+    out["explanation"].push_back(
+        "Other hosts' latest calls count here, and become facts at their next roll-up.");
   out["next"] = nullptr;
   add_facts_page(account, invoice, reaches, from, out);
   return out;

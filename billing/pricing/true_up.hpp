@@ -1,18 +1,30 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace allot::billing {
 
-// How far a tenant's budget is from its invoice, in the present period.
+// A new time zone or anchor day has moved usage into or out of the period. A monthly budget does not have it
+// where the invoice does: its window keeps what was booked since it began, whatever its end becomes.
+struct MovedUsage {
+  bool window_is_cut = false;              // it began when a new calendar dropped the start of an older one
+  std::int64_t charged_before_window = 0;  // for usage of this period
+  std::int64_t charged_in_other_periods = 0;
+};
+
+// How far a tenant's budget is from its invoice, in the present period. Amounts are in the budget's units.
 struct TrueUp {
-  std::int64_t units = 0;  // the invoice's figure, less what its usage was charged as it came
-  std::string period;
+  std::int64_t cost = 0;   // the invoice's figure
+  std::int64_t units = 0;  // that, less what its usage was charged as it came
+  std::string window;      // names the monthly window that is open, and changes only when another begins
   std::int64_t period_end_ms = 0;
-  std::uint64_t calendar_changes = 0;  // how often the tenant has been given a time zone or an anchor day
-  bool has_moved_usage = false;        // some of the period's came before the last of those
-  std::int64_t prices_ms = 0;          // the last change of the prices that it goes by
+  std::int64_t most_refund = INT64_MAX;  // for a shorter window in a fleet: what was charged in it
+  std::optional<MovedUsage> moved;
+  // What it goes by.
+  std::uint64_t calendar_changes = 0;
+  std::int64_t prices_ms = 0;
 };
 
 }  // namespace allot::billing

@@ -68,7 +68,7 @@ struct Line {
   Dimensions dimensions;         // those that its price names
   std::optional<PlanDays> plan;  // of a fee
   // Not stored: the quantity for each set of dimensions, where the rating was asked for that.
-  std::map<Dimensions, Decimal> parts;
+  std::map<Dimensions, Decimal> quantity_by_dimensions;
 
   bool has_facts() const { return kind == kUsageLine || kind == kAdjustmentLine; }
 };

@@ -185,6 +185,7 @@ void Projection::apply_facts(FactRecord& record) {
     fact.hour.anchor_day = tenant.anchor_day;
   }
   add_usage(record);
+  if (on_facts_) on_facts_(record);
   const auto hashes = hasher_.of_facts(record.tenant, record.facts);
   recent_identities_ += hashes.size();
   db_->run("INSERT INTO identities VALUES (?, ?)", position,

@@ -64,6 +64,7 @@ class Projection {
     std::string_view value;
     UsageTally tally;
     TimeRange times;
+    Decimal charged;  // to the tenant's budget
   };
   // In the order of series, then hour.
   void each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit);
@@ -80,6 +81,9 @@ class Projection {
   std::map<Period, Charged> charged(std::string_view tenant);
   // Hands over the tenants that have had a fact or an invoice applied since the last call.
   std::set<std::string> take_changed() { return std::exchange(changed_, {}); }
+  // It is shown each record of facts as that is applied.
+  void on_facts(std::function<void(const FactRecord&)> listener) { on_facts_ = std::move(listener); }
+  bool has_facts_of(std::string_view tenant) { return anchor_day_of(tenant).has_value(); }
 
  private:
   static constexpr std::size_t kCellsPerStep = 50'000;  // bounds a transaction's memory
@@ -92,6 +96,7 @@ class Projection {
     std::string value;
     UsageTally tally;
     TimeRange times;
+    Decimal charged;
   };
   struct TenantChange {
     std::int64_t latest_ns = 0;
@@ -111,7 +116,7 @@ class Projection {
   void add_usage(const FactRecord& record);
   void apply_note(const FactRecord& record);
   void apply_closing(const FactRecord& record);
-  void add_share(std::string_view tenant, const Fact& fact, const VersionShare& share);
+  Cell& add_share(std::string_view tenant, const Fact& fact, const VersionShare& share);
   void store_cell(const Cell& cell);
   void store_usage();
   void store_changes();
@@ -142,6 +147,7 @@ class Projection {
   std::map<QuotaWindow, std::string> carries_;
   Position last_charge_ = 0;
   std::set<std::string> changed_;
+  std::function<void(const FactRecord&)> on_facts_;
 };
 
 }  // namespace allot::billing

@@ -60,11 +60,13 @@ void Projection::add_usage(const FactRecord& record) {
     const Period period = fact.hour.period();
     if (std::ranges::find(periods, period) == periods.end()) periods.push_back(period);
     const VersionShares shares = shares_of(fact);
-    add_share(record.tenant, fact, shares.added);
     if (shares.withdrawn) add_share(record.tenant, fact, *shares.withdrawn);
+    Cell& cell = add_share(record.tenant, fact, shares.added);
     if (fact.charged.empty()) continue;
+    const Charged charged{Decimal::of(fact.charged), commits_in(fact)};
+    cell.charged += charged.units;
     if (charges == nullptr) charges = &charges_[std::string(record.tenant)];
-    (*charges)[period] += {Decimal::of(fact.charged), commits_in(fact)};
+    (*charges)[period] += charged;
   }
   for (const Period period : periods) {
     db_->run("INSERT INTO records VALUES (?, ?, ?)", record.tenant, to_text(period),
@@ -72,7 +74,8 @@ void Projection::add_usage(const FactRecord& record) {
   }
 }
 
-void Projection::add_share(std::string_view tenant, const Fact& fact, const VersionShare& share) {
+Projection::Cell& Projection::add_share(std::string_view tenant, const Fact& fact,
+                                        const VersionShare& share) {
   // None of these can hold a zero byte.
   cell_key_.clear();
   for (const std::string_view part : {tenant, fact.meter, fact.price_version, fact.unit, fact.aggregation,
@@ -85,11 +88,11 @@ void Projection::add_share(std::string_view tenant, const Fact& fact, const Vers
   if (found != cells_.end()) {
     found->second.tally += share.tally;
     found->second.times += times;
-    return;
+    return found->second;
   }
   Cell cell{std::string(tenant), Series::of(fact), fact.hour, std::string(fact.dimensions),
             share.value,         share.tally,      times};
-  cells_.emplace(cell_key_, std::move(cell));
+  return cells_.emplace(cell_key_, std::move(cell)).first->second;
 }
 
 void Projection::store_cell(const Cell& cell) {
@@ -101,20 +104,22 @@ void Projection::store_cell(const Cell& cell) {
   };
   UsageTally tally = cell.tally;
   TimeRange times = cell.times;
+  Decimal charged = cell.charged;
   if (Rows old =
-          on_cell("SELECT facts, weight, first_ns, last_ns FROM usage "
+          on_cell("SELECT facts, weight, first_ns, last_ns, charged FROM usage "
                   "WHERE tenant = ? AND period = ? AND meter = ? AND "
                   "price_version = ? AND unit = ? AND aggregation = ? AND hour = ? AND utc_offset = ? AND "
                   "dimensions = ? AND value = ?");
       old.next()) {
     tally += {old.number(0), Decimal::of(old.text(1))};
     times += {old.number(2), old.number(3)};
+    charged += Decimal::of(old.text(4));
   } else {
     db_->run("INSERT OR IGNORE INTO measures VALUES (?, ?, ?)", cell.series.meter, cell.series.unit,
              cell.series.aggregation);
   }
-  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", cell.hour.anchor_day,
-          tally.facts, tally.weight.text(), times.first_ns, times.last_ns)
+  on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
+          tally.weight.text(), times.first_ns, times.last_ns, charged.text())
       .next();
 }
 
@@ -150,9 +155,11 @@ std::map<Period, Projection::Charged> Projection::charged(std::string_view tenan
 
 void Projection::each_usage(std::string_view tenant, Period period,
                             const std::function<void(const UsageRow&)>& visit) {
+  const std::optional<std::int64_t> anchor_day = anchor_day_of(tenant);
+  if (!anchor_day) return;
   Rows row = db().query(
       "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight, "
-      "first_ns, last_ns, anchor_day FROM usage "
+      "first_ns, last_ns, charged FROM usage "
       "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
       tenant, to_text(period));
   Series series;
@@ -163,11 +170,12 @@ void Projection::each_usage(std::string_view tenant, Period period,
     series.unit = row.text(2);
     series.aggregation = row.text(3);
     visit({series,
-           {row.number(4), row.number(5), row.number(12)},
+           {row.number(4), row.number(5), *anchor_day},
            row.text(6),
            row.text(7),
            {row.number(8), Decimal::of(row.text(9))},
-           {row.number(10), row.number(11)}});
+           {row.number(10), row.number(11)},
+           Decimal::of(row.text(12))});
   }
 }
 

@@ -2,7 +2,7 @@
 
 namespace allot::billing {
 
-inline constexpr int kSchemaVersion = 9;
+inline constexpr int kSchemaVersion = 10;
 
 // Decimals are text, as SQLite's numbers are not exact. A tenant's rows lie together in each of its tables.
 inline constexpr const char* kSchema = R"(
@@ -20,8 +20,8 @@ CREATE TABLE tenants (tenant TEXT PRIMARY KEY, latest_ns INTEGER DEFAULT 0, rece
 CREATE TABLE records (tenant TEXT, period TEXT, position INTEGER,
                       PRIMARY KEY (tenant, period, position)) WITHOUT ROWID;
 CREATE TABLE usage (tenant TEXT, period TEXT, meter TEXT, price_version TEXT, unit TEXT, aggregation TEXT,
-                    hour INTEGER, utc_offset INTEGER, dimensions TEXT, value TEXT, anchor_day INTEGER,
-                    facts INTEGER, weight TEXT, first_ns INTEGER, last_ns INTEGER,
+                    hour INTEGER, utc_offset INTEGER, dimensions TEXT, value TEXT,
+                    facts INTEGER, weight TEXT, first_ns INTEGER, last_ns INTEGER, charged TEXT,
                     PRIMARY KEY (tenant, period, meter, price_version, unit, aggregation, hour, utc_offset,
                                  dimensions, value)) WITHOUT ROWID;
 CREATE TABLE charged (tenant TEXT, period TEXT, units TEXT, commits INTEGER,

@@ -20,7 +20,8 @@ void TenantUsage::each_row(Period period,
              usage.dimensions,
              "",
              {1, usage.quantity},
-             {usage.time_ns, usage.time_ns}});
+             usage.times,
+             usage.charged.units});
   }
 }
 

@@ -16,7 +16,7 @@ struct PendingUsage {
   Series series;
   LocalHour hour;
   Decimal quantity;
-  std::int64_t time_ns = 0;  // of the last
+  TimeRange times;
   std::string dimensions;
   Projection::Charged charged;
 };

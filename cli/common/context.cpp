@@ -41,7 +41,7 @@ void CommandContext::each_page(Json request, const std::function<void(Json&)>& v
 
 void CommandContext::refuse(const Refusal& refusal, const orders::Call& call) const {
   Json reply = orders::refusal_fields(refusal, call);
-  orders::say_as_money(reply, [this](const std::string& quota) { return money_places(quota); });
+  orders::say_as_money(reply, std::bind_front(&CommandContext::places_or_none, this));
   throw Failure(reply);
 }
 
@@ -50,7 +50,7 @@ int CommandContext::places_of(const std::string& quota) const {
       .value("money_places", 0);
 }
 
-int CommandContext::money_places(const std::string& quota) const try {
+int CommandContext::places_or_none(const std::string& quota) const try {
   return quota.empty() ? 0 : places_of(quota);
 } catch (const Error&) {
   return 0;  // a query can outlast the daemon

@@ -36,7 +36,9 @@ struct CommandContext {
   enum class Intent { read, spend };
   [[nodiscard]] std::string locate(const std::vector<std::string>& quotas, Intent intent) const;
   // For showing a quota's amounts to people: nonzero if they are a budget's.
-  [[nodiscard]] int money_places(const std::string& quota) const;
+  [[nodiscard]] int money_places(const std::string& quota) const { return json ? 0 : places_or_none(quota); }
+  // The same with --json too, where a message has an amount in words.
+  [[nodiscard]] int places_or_none(const std::string& quota) const;
   // The same for input, so it throws if the daemon does not answer.
   [[nodiscard]] int places_of(const std::string& quota) const;
   // Throws Failure, with the level that refused, what it has left, and when to retry.

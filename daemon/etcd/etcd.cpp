@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "base/text/json_depth.hpp"
 #include "base/text/printable.hpp"
 #include "daemon/etcd/files.hpp"
-#include "daemon/socket/json_depth.hpp"
 
 namespace allot::fleet {
 namespace {
@@ -18,7 +18,7 @@ struct Compacted : std::exception {};
 
 // Discarded if it is not JSON.
 Json parse_answer(std::string_view line) {
-  return Json::parse(server::nests_deeper_than(line, kMaxAnswerDepth) ? "" : line, nullptr, false);
+  return Json::parse(text::nests_deeper_than(line, kMaxAnswerDepth) ? "" : line, nullptr, false);
 }
 
 std::string with_cure(const std::string& error) {

@@ -2,11 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/text/json_depth.hpp"
 #include "base/text/printable.hpp"
 #include "billing/pricing/stamp.hpp"
 #include "daemon/clock/sleep.hpp"
 #include "daemon/etcd/files.hpp"
-#include "daemon/socket/json_depth.hpp"
+#include "daemon/metering/billing_state.hpp"
 
 namespace allot::fleet {
 
@@ -38,6 +39,11 @@ std::string first_refusal(const nlohmann::json& reply) {
   return reply.value("message", "");
 }
 
+[[noreturn]] void throw_refusal(const std::string& url, const nlohmann::json& reply) {
+  throw http::Unreachable(
+      fmt::format("{} answered {}: {}", url, reply.value("status", "?"), first_refusal(reply)));
+}
+
 }  // namespace
 
 Forwarder::Forwarder(const config::FleetSettings& fleet, const config::BillingHost& to,
@@ -63,8 +69,12 @@ void Forwarder::run() {
   pthread_setname_np(pthread_self(), "allot-forward");
   for (;;) {
     std::string problem;
+    bool has_more = false;
     try {
-      if (const metering::Service* service = metering_.started()) forward(*service);
+      if (metering::Service* service = metering_.started()) {
+        forward(*service);
+        has_more = send_sums(*service);
+      }
     } catch (const std::exception& error) {
       problem = text::printable(error.what());
     }
@@ -74,6 +84,7 @@ void Forwarder::run() {
                       : spdlog::error("cannot send facts to {}: {}", to_.host, problem);
     }
     lock.unlock();
+    if (has_more && !stop_.stop_requested()) continue;
     if (!sleep_unless_stopped(stop_.get_token(), problem.empty() ? kForwardEvery : kForwardRetry)) return;
   }
 }
@@ -142,7 +153,7 @@ void Forwarder::send_batch(billing::RecordReader& reader, log::Position end) {
     count += record.facts.size();
   }
   if (!events.empty()) {
-    post(events);
+    post_events(events);
     replace_file(cursor_path_, encode(next));
   }
   cursor_ = std::move(next);
@@ -150,16 +161,38 @@ void Forwarder::send_batch(billing::RecordReader& reader, log::Position end) {
   progress_.unsent -= count;
 }
 
-// An invalid or conflicting fact is on disk there too, set aside for an operator.
-void Forwarder::post(const std::string& events) {
+bool Forwarder::send_sums(metering::Service& service) {
+  std::optional<metering::OutgoingSums::Message> message;
+  service.with_state([&](metering::BillingState& state) { message = state.next_sums_for(to_.host); });
+  if (!message) return false;
+  const auto note_answer = [&](const nlohmann::json& answer) {
+    service.with_state([&](metering::BillingState& state) {
+      message->has_more |= state.on_sums_answered(to_.host, answer);
+    });
+  };
+  try {
+    // The sums of a new range replace the last one's, so its facts go first.
+    forward(service);
+    if (stop_.stop_requested()) return false;
+    const nlohmann::json answer = post("/v1/fleet/sums", "application/json", message->body);
+    if (answer.value("status", "") != "ok") throw_refusal(to_.url, answer);
+    note_answer(answer);
+  } catch (const std::exception&) {
+    note_answer(nullptr);
+    throw;
+  }
+  return message->has_more;
+}
+
+nlohmann::json Forwarder::post(const char* path, const char* media_type, const std::string& content) {
   if (!client_) {
     const std::scoped_lock lock(mutex_);
     client_ = std::make_unique<http::WebClient>(to_.url, to_.tls, kForwardTimeout);
   }
   const http::Post request{
-      "/v1/events",
-      {{"Content-Type", "application/x-ndjson"}, {"Authorization", "Bearer " + read_secret(to_.token_file)}},
-      events,
+      path,
+      {{"Content-Type", media_type}, {"Authorization", "Bearer " + read_secret(to_.token_file)}},
+      content,
       kForwardTimeout};
   std::string body;
   int status = 0;
@@ -171,15 +204,20 @@ void Forwarder::post(const std::string& events) {
   } catch (const http::RequestFailed& failure) {
     throw http::Unreachable(fmt::format("no answer from {} ({})", to_.url, failure.what()));
   }
-  if (body.size() > kMaxReceiptBytes || server::nests_deeper_than(body, kMaxReceiptDepth))
+  if (body.size() > kMaxReceiptBytes || text::nests_deeper_than(body, kMaxReceiptDepth))
     throw http::Unreachable(fmt::format("the answer from {} is too large, or nests too deep", to_.url));
-  const auto reply = nlohmann::json::parse(body, nullptr, false);
+  auto reply = nlohmann::json::parse(body, nullptr, false);
   if (!reply.is_object()) throw http::Unreachable(fmt::format("{} answered with HTTP {}", to_.url, status));
+  return reply;
+}
+
+// An invalid or conflicting fact is on disk there too, set aside for an operator.
+void Forwarder::post_events(const std::string& events) {
+  const nlohmann::json reply = post("/v1/events", "application/x-ndjson", events);
   const int set_aside = reply.value("invalid", 0) + reply.value("conflict", 0);
   if (reply.value("accepted", 0) + reply.value("duplicate", 0) + set_aside !=
       std::ranges::count(events, '\n'))
-    throw http::Unreachable(
-        fmt::format("{} answered {}: {}", to_.url, reply.value("status", "?"), first_refusal(reply)));
+    throw_refusal(to_.url, reply);
   if (set_aside != 0) {
     spdlog::error(
         "{} set {} of this host's facts aside; see `allot dead-letters list` and `allot conflicts list` "

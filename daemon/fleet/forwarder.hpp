@@ -1,5 +1,6 @@
 // Sends one domain's facts to one billing host, in their order and at least once, on a thread of its own.
-// The cursor moves only past what that host has on disk; it counts a repeat once.
+// The cursor moves only past what that host has on disk; it counts a repeat once. Between the facts go
+// the pending sums that it must price.
 #pragma once
 
 #include <stop_token>
@@ -34,7 +35,10 @@ class Forwarder {
   void load_cursor(const billing::FactLog& facts);
   void count_to(const billing::FactLog& facts, log::Position end);
   void send_batch(billing::RecordReader& reader, log::Position end);
-  void post(const std::string& events);
+  // Returns whether more is waiting.
+  bool send_sums(metering::Service& service);
+  void post_events(const std::string& events);
+  nlohmann::json post(const char* path, const char* media_type, const std::string& content);
   [[nodiscard]] bool is_theirs(const billing::FactRecord& record) const;
 
   const config::FleetSettings& fleet_;

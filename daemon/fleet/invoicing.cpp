@@ -22,7 +22,6 @@ Invoicing::Invoicing(const config::FleetSettings& fleet, const server::Domains& 
       if (to.domain == hosted.domain && to.host != fleet.host) forwarders_.emplace_back(fleet, to, hosted);
     }
   }
-  place_tenants();
 }
 
 void Invoicing::stand_alone(const server::HostedDomain& hosted) {

@@ -15,7 +15,8 @@ class Invoicing {
   // For a host with no fleet.
   static void stand_alone(const server::HostedDomain& hosted);
 
-  // Call it again from time to time, as a reload can start a domain's metering.
+  // Call it once balances can reach etcd, and again from time to time, as a reload can start a domain's
+  // metering.
   void place_tenants();
   [[nodiscard]] bool bills_here() const;
   void note_hosts(const HostRecords& hosts);

@@ -79,6 +79,7 @@ Member::Member(const config::FleetSettings& settings, domains::Hosting& hosting)
         config::Scope::fleet,
         std::bind_front(&Agent::ask, agent_, borrower_name(settings.host, hosted.domain)));
   }
+  invoicing_.place_tenants();
 }
 
 Member::~Member() { agent_->stop(); }

@@ -28,9 +28,9 @@ Json quota_overview(const std::string& name, const lending::Pool& pool) {
   return {{"quota", name},
           {"terms", pool.terms.describe()},
           {"limit", pool.terms.limit},
-          {"lent", lending::saturating_sub(pool.claimed(), pool.refunded)},
+          {"lent", lending::saturating_sub(pool.claimed(), pool.refunded())},
           {"spent", pool.spent()},
-          {"refunded", pool.refunded},
+          {"refunded", pool.refunded()},
           {"debt", debt},
           {"resets_at", pool.terms.window ? Json(text::format_time(pool.window_end_wall_ms)) : Json()},
           {"shares", std::move(shares)}};

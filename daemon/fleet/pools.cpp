@@ -71,11 +71,11 @@ bool is_behind(const BudgetOwner& owner, const Found& found) {
          decode<BalanceRecord>(of_tenant.value, of_tenant.key).balance.sequence > owner.balance_sequence;
 }
 
-// With nothing spent or lent, no change of prices can have touched the tenant's top-ups. So any host may say
-// that, and a new tenant is served while the billing host is down.
+// With nothing spent or lent, and no word of any usage, nothing can have touched the tenant's top-ups. So any
+// host may say that, and a new tenant is served while the billing host is down.
 bool may_open_balance(const Ask& ask, const Found& found, const lending::Pool& pool) {
   return ask.owner && ask.owner->opening_balance && ask.report.terms.credit.value_or(0) != 0 &&
-         !is_behind(*ask.owner, found) && pool.is_empty();
+         !found.of_tenant && !is_behind(*ask.owner, found) && pool.is_empty();
 }
 
 struct Moment {

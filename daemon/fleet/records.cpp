@@ -7,10 +7,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text/decimal.hpp"
+#include "base/text/json_depth.hpp"
 #include "base/text/printable.hpp"
 #include "base/text/time_zone.hpp"
 #include "daemon/config/config.hpp"
-#include "daemon/socket/json_depth.hpp"
 #include "ledger/crypto/digest.hpp"
 
 namespace allot::fleet {
@@ -36,7 +36,7 @@ constexpr std::array kShareNumbers{
 
 // A new member of either needs its place in the format.
 static_assert(sizeof(lending::Share) == sizeof(std::string) + 8 * (kShareNumbers.size() + 3));
-static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 56 + sizeof(std::vector<lending::Share>) +
+static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 64 + sizeof(std::vector<lending::Share>) +
                                            sizeof(lending::PoolThresholds));
 
 std::size_t index_among(std::span<const std::string_view> names, const json& value) {
@@ -268,7 +268,8 @@ static void to_json(json& out, const PoolRecord& record) {
   if (pool.thresholds != lending::PoolThresholds()) out["thresholds"] = thresholds_json(pool.thresholds);
   if (pool.window_is_new) out["window_is_new"] = true;
   if (pool.terms_version != 0) out["terms_version"] = pool.terms_version;
-  if (pool.refunded != 0) out["refunded"] = pool.refunded;
+  if (pool.refund.units != 0) out["refunded"] = pool.refund.units;
+  if (pool.refund.outside_window != 0) out["outside_window"] = pool.refund.outside_window;
 }
 
 static void from_json(const json& in, PoolRecord& record) {
@@ -280,7 +281,7 @@ static void from_json(const json& in, PoolRecord& record) {
   if (in.contains("thresholds")) record.pool.thresholds = thresholds_from(in["thresholds"]);
   record.pool.window_is_new = in.value("window_is_new", false);
   record.pool.terms_version = in.value("terms_version", std::uint64_t{0});
-  record.pool.refunded = in.value("refunded", std::uint64_t{0});
+  record.pool.refund = {in.value("refunded", std::uint64_t{0}), in.value("outside_window", std::uint64_t{0})};
   in.at("called").get_to(record.called);
   for (const json& row : in.at("shares")) {
     lending::Share& share =
@@ -329,7 +330,7 @@ std::string encode(const Record& record) {
 
 template <class Record>
 Record decode(std::string_view text, std::string_view place) try {
-  if (server::nests_deeper_than(text, kMaxRecordDepth))
+  if (text::nests_deeper_than(text, kMaxRecordDepth))
     throw std::invalid_argument(fmt::format("it nests more than {} deep", kMaxRecordDepth));
   const json in = json::parse(text);
   if (in.at("version") != kRecordVersion) {

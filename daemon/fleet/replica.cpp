@@ -62,7 +62,9 @@ Replica::Replica(Cluster& cluster, const server::Domains& hosted_domains,
         hosted.core,
         [this](const ledger::BalanceSet& balance) { tell([&] { balances_[balance.tenant] = balance; }); });
     reports->start();
-    hosted.metering.on_balances(std::bind_front(&BalanceReports::add, reports));
+    hosted.metering.on_balances([this, reports](const std::vector<ledger::BalanceSet>& balances) {
+      on_balances(*reports, balances);
+    });
     balance_reports_[&hosted] = reports;
   }
   thread_ = std::thread([this] { run(); });
@@ -81,6 +83,17 @@ void Replica::tell(const std::function<void()>& news) {
   const std::scoped_lock lock(mutex_);
   news();
   wake_.notify_one();
+}
+
+void Replica::on_balances(BalanceReports& reports, std::vector<ledger::BalanceSet> balances) {
+  tell([&] {
+    for (const ledger::BalanceSet& balance : balances) {
+      if (balance.sequence == 0 && with_usage_.insert(balance.tenant).second)
+        balances_.try_emplace(balance.tenant, balance);
+    }
+  });
+  std::erase_if(balances, [](const ledger::BalanceSet& balance) { return balance.sequence == 0; });
+  reports.add(balances);
 }
 
 void Replica::on_join(bool after_loss) {
@@ -148,6 +161,11 @@ void Replica::read_all() {
     give_back_tenants(hosted, stored);
     give_back_limits(hosted, stored);
   }
+  tell([&] {
+    for (const std::string& tenant : with_usage_) {
+      if (!stored.contains(keys_.balance(tenant))) balances_.try_emplace(tenant, ledger::BalanceSet{tenant});
+    }
+  });
 }
 
 void Replica::give_back_tenants(const server::HostedDomain& hosted,
@@ -203,8 +221,10 @@ void Replica::give_back_limits(const server::HostedDomain& hosted,
 // Only the billing host makes them. Should another store an older one, that host's next full read mends it.
 void Replica::store_balances(const Balances& balances) {
   std::vector<Transaction> writes;
-  for (const auto& [tenant, balance] : balances)
-    writes.emplace_back().put(keys_.balance(tenant), encode(BalanceRecord{balance}));
+  for (const auto& [tenant, balance] : balances) {
+    Transaction& store = writes.emplace_back().put(keys_.balance(tenant), encode(BalanceRecord{balance}));
+    if (balance.sequence == 0) store.if_absent(keys_.balance(tenant));
+  }
   write(writes, false);
 }
 

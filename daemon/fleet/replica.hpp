@@ -6,6 +6,7 @@
 // 2. Applying a record again, or an older one, changes nothing. So the watch, a full read and an operator's
 //    request may overtake one another.
 // 3. A balance is stored only once its budget's pool has heard of all that this host had charged by then.
+// 4. A tenant that has facts and no balance gets one with no sequence, so that no host takes it for new.
 #pragma once
 
 #include <condition_variable>
@@ -38,6 +39,7 @@ class Replica final : public tenants::SharedStore {
  private:
   using Balances = std::map<std::string, ledger::BalanceSet>;  // by tenant
 
+  void on_balances(BalanceReports& reports, std::vector<ledger::BalanceSet> balances);
   void run();
   void read_all();
   void give_back_tenants(const server::HostedDomain& hosted,
@@ -62,7 +64,8 @@ class Replica final : public tenants::SharedStore {
 
   std::mutex mutex_;  // guards down to `stopping_`
   std::vector<KeyValue> heard_;
-  Balances balances_;  // reported, and to be stored
+  Balances balances_;                 // reported, and to be stored
+  std::set<std::string> with_usage_;  // by rule 4, which the ledger has no record of
   bool must_read_all_ = true;
   bool must_reconnect_ = false;
   bool stopping_ = false;

@@ -30,6 +30,15 @@ struct Terms {
   bool operator==(const Terms&) const = default;
 };
 
+// What the invoices say that a budget's window should not count.
+struct Refund {
+  std::uint64_t units = 0;  // all borrowers were charged this much beyond the invoice's figure
+  // After a change of the tenant's calendar: the least of all that was ever spent that lies outside the
+  // window.
+  std::uint64_t outside_window = 0;
+  bool operator==(const Refund&) const = default;
+};
+
 // The borrower's ledger has all of this on disk before it is sent.
 struct Report {
   std::string quota;
@@ -57,8 +66,7 @@ struct Report {
   std::uint64_t terms_version = 0;
   // Of a budget: all else that it has ever spent, which was freed or came before the allowance.
   std::uint64_t lapsed = 0;
-  // From a budget's billing host, for its present window: what all were charged beyond the invoice's figure.
-  std::optional<std::uint64_t> refund;
+  std::optional<Refund> refund;  // from a budget's billing host, for its present window
 };
 
 // All borrowers together have reached a threshold. The one whose report showed that announces it.

@@ -26,6 +26,10 @@ std::uint64_t sum_of(const std::vector<Share>& shares, const auto& figure) {
   return sum;
 }
 
+std::uint64_t spent_before_window(const Pool& pool) {
+  return sum_of(pool.shares, [](const Share& share) { return share.forgiven + share.lapsed; });
+}
+
 std::uint64_t shortfall(const Share& share) {
   return saturating_sub(share.need, std::max(share.allowance, share.floor));
 }
@@ -143,7 +147,7 @@ void advance(Pool& pool, std::uint64_t time_ms, std::int64_t wall_ms) {
   pool.window_end_wall_ms = pool.terms.window->end_after(wall_ms);
   pool.window_is_new = false;
   pool.thresholds.raised = {};
-  pool.refunded = 0;
+  pool.refund = {};
   // A debt is not forgiven, so it is the first thing that the new window pays for.
   for (Share& share : pool.shares)
     share.forgiven = std::max(share.forgiven, saturating_sub(share.spent, share.debt));
@@ -298,7 +302,7 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
   forgive_before_new_window(*this, share, report);
   const ledger::Spending before = spending_of(*this);
   take_figures(share, report, most);
-  if (report.window_end_wall_ms == window_end_wall_ms) refunded = report.refund.value_or(refunded);
+  if (report.window_end_wall_ms == window_end_wall_ms) refund = report.refund.value_or(refund);
   raise_thresholds(*this, share, report, before);
   if (share.need_since_ms == 0) share.need_since_ms = time_ms;
   const std::uint64_t need = share.need;
@@ -319,7 +323,7 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
                     .terms = terms,
                     .terms_version = terms_version,
                     .ever_spent = ever_spent(),
-                    .refunded = refunded};
+                    .refunded = refunded()};
   thresholds.fill(grant, borrower);
   // A live share goes only at its own report, whose answer tells it what has been forgiven.
   std::erase_if(shares, [&](const Share& each) {
@@ -357,7 +361,7 @@ void Pool::set_terms(const Terms& changed, std::int64_t wall_ms) {
   if (changed.window != terms.window) {
     window_end_wall_ms = changed.window ? changed.window->end_after(wall_ms) : 0;
     window_is_new = changed.window.has_value();
-    refunded = 0;
+    refund = {};
   }
   if (changed.rate != terms.rate) refill_remainder = 0;
   terms = changed;
@@ -377,21 +381,25 @@ Pool Pool::as_of(std::int64_t wall_ms) const {
 }
 
 bool Pool::is_empty() const {
-  return shares.empty() && refunded == 0 && thresholds.unannounced.empty() &&
+  return shares.empty() && refund == Refund() && thresholds.unannounced.empty() &&
          (!terms.window || thresholds.raised.list.empty());
 }
 
+std::uint64_t Pool::refunded() const {
+  if (refund.outside_window == 0) return refund.units;
+  return std::max(refund.units, saturating_sub(refund.outside_window, spent_before_window(*this)));
+}
+
 std::uint64_t Pool::limit() const {
-  if (!terms.credit) return terms.limit + refunded;
-  const std::uint64_t gone = sum_of(shares, [](const Share& share) { return share.forgiven + share.lapsed; });
-  return std::min(terms.limit + refunded,
-                  saturating_sub(*terms.credit + sum_of(shares, &Share::repeated), gone));
+  if (!terms.credit) return terms.limit + refunded();
+  return std::min(terms.limit + refunded(), saturating_sub(*terms.credit + sum_of(shares, &Share::repeated),
+                                                           spent_before_window(*this)));
 }
 
 std::uint64_t Pool::spent() const {
   return saturating_sub(
       sum_of(shares, [](const Share& share) { return saturating_sub(share.spent, share.forgiven); }),
-      refunded);
+      refunded());
 }
 
 std::uint64_t Pool::ever_spent() const {

@@ -55,9 +55,7 @@ struct Pool {
   PoolThresholds thresholds;
   bool window_is_new = false;  // this is the first of its kind, and usage from before it is still to be found
   std::uint64_t terms_version = 0;
-  // The last `refund` of a report in this window. That much no longer counts against the limit. It does
-  // against credit, whose balance allows for it.
-  std::uint64_t refunded = 0;
+  Refund refund{};  // the last of a report in this window
 
   // Books a report and answers it. `wall_ms` is the lender's time, and turns windows.
   LenderGrant settle(const std::string& borrower, const Report& report, std::int64_t wall_ms);
@@ -78,6 +76,8 @@ struct Pool {
   [[nodiscard]] Pool as_of(std::int64_t wall_ms) const;
   // Whether nothing is lost by forgetting it.
   [[nodiscard]] bool is_empty() const;
+  // That much no longer counts against the limit. It does against credit, whose balance allows for it.
+  [[nodiscard]] std::uint64_t refunded() const;
   // The limit and what is refunded, or what earlier windows have left of the credit if that is less.
   [[nodiscard]] std::uint64_t limit() const;
   [[nodiscard]] std::uint64_t spent() const;  // that still counts

@@ -7,6 +7,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <nlohmann/json.hpp>
+
 namespace allot::metering {
 namespace {
 
@@ -15,9 +17,6 @@ constexpr std::chrono::seconds kRecountEvery(10);
 constexpr int kPausesPerCount = 100;
 constexpr std::chrono::seconds kLongestDrift(2);
 constexpr std::chrono::seconds kFollowEvery(1);  // bounds the commits that a read must go through
-// Facts are kept for good, so early roll-ups make only so many.
-constexpr std::chrono::milliseconds kRestPerFact(10);
-constexpr std::chrono::seconds kShortestRest(1);
 
 }  // namespace
 
@@ -27,16 +26,20 @@ BillingState::BillingState(billing::Projection& projection, Ingest& ingest, Quot
       ingest_(ingest),
       link_(link),
       settings_(std::move(settings)),
+      incoming_(placer != nullptr),
       roll_up_(projection, ingest, link, std::bind_front(&Budgets::on_usage, &budgets_)),
       placer_(std::move(placer)) {
+  projection_.on_facts(std::bind_front(&IncomingSums::on_facts, &incoming_));
   budgets_.follow(catalog());
   if (!roll_up_.has_started()) roll_up_.run(catalog());
   recount();
 }
 
-billing::TenantAccount BillingState::account(std::string tenant) {
+billing::TenantAccount BillingState::account(std::string tenant, bool with_other_hosts_sums) {
   const absl::Time complete_through = placement(tenant).complete_through;
-  std::vector<billing::PendingUsage> pending = roll_up_.pending_of(catalog(), tenant);
+  std::vector<billing::PendingUsage> pending;
+  roll_up_.pending().add_usage_of(catalog(), tenant, pending);
+  if (with_other_hosts_sums) incoming_.add_usage_of(catalog(), tenant, pending);
   return {projection_, catalog(), std::move(tenant), wall_clock::now(), complete_through, std::move(pending)};
 }
 
@@ -88,6 +91,7 @@ void BillingState::reconfigure(config::MeteringSettings settings) {
   roll_up_.forget_pending();
   ingest_.reconfigure(settings);
   settings_ = std::move(settings);
+  incoming_.follow(catalog());
   budgets_.follow(catalog());
   rolled_up_at_ = counted_at_ = {};
   tick();
@@ -117,11 +121,39 @@ void BillingState::follow_commits() {
 void BillingState::roll_up() {
   followed_at_ = rolled_up_at_ = Clock::now();
   const absl::Time began = wall_clock::now();
-  rest_after_roll_up_ = std::max<Clock::duration>(kRestPerFact * roll_up_.run(catalog()), kShortestRest);
-  is_roll_up_wanted_ = false;
+  roll_up_.run(catalog());
   rolled_up_through_ms_ = absl::ToUnixMillis(began);
   rolled_up_prices_ms_ = settings_.price_changes.last_ms;
   projection_.catch_up();
+}
+
+void BillingState::send_sums_of(std::string_view tenant) {
+  if (const std::string host = placement(tenant).elsewhere; !host.empty()) outgoing_.on_usage(host, tenant);
+}
+
+std::optional<OutgoingSums::Message> BillingState::next_sums_for(const std::string& billing_host) {
+  if (!budgets_.follows_commits()) return std::nullopt;
+  follow_commits();
+  return outgoing_.next_message(billing_host, roll_up_.pending(), projection_.fact_log().id(),
+                                roll_up_.pending_from());
+}
+
+bool BillingState::on_sums_answered(const std::string& billing_host, const nlohmann::json& answer) {
+  if (answer.is_null()) return outgoing_.on_answer(billing_host, std::nullopt);
+  const bool sends_again = outgoing_.on_answer(billing_host, answer.at("run").get<std::uint64_t>());
+  for (const auto& [tenant, tiers] : answer.at("tiers").items())
+    budgets_.on_billing_hosts_tiers(tenant, {tiers.at("period"), tiers.at("units")});
+  return sends_again;
+}
+
+nlohmann::json BillingState::take_sums(const config::Principal& sender, const std::string& message) {
+  projection_.catch_up();
+  nlohmann::json tiers = nlohmann::json::object();
+  incoming_.take(catalog(), sender, message, [&](const std::string& tenant, const NewUsage& usage) {
+    if (const TiersReached* const reached = budgets_.on_other_hosts_usage(tenant, usage))
+      tiers[tenant] = {{"period", reached->period}, {"units", reached->units}};
+  });
+  return {{"run", incoming_.run()}, {"tiers", std::move(tiers)}};
 }
 
 void BillingState::tick() {
@@ -135,12 +167,13 @@ void BillingState::tick() {
       roll_up();
     if (budgets_.follows_commits() || Clock::now() - followed_at_ >= kFollowEvery) follow_commits();
     // What a fee, a turn or an expiry leaves of a tenant's credit depends on all hosts' calls before it.
-    is_roll_up_wanted_ |=
-        budgets_.has_prepaid() && placement("").in_fleet &&
-        wall_clock::now_ms() / billing::kQuarterHourMs != rolled_up_through_ms_ / billing::kQuarterHourMs &&
-        !roll_up_.pending().by_tenant.empty();
-    if (is_roll_up_wanted_ && Clock::now() - rolled_up_at_ >= rest_after_roll_up_) roll_up();
+    if (budgets_.has_prepaid() && placement("").in_fleet && !roll_up_.pending().by_tenant.empty() &&
+        wall_clock::now_ms() / billing::kQuarterHourMs != rolled_up_through_ms_ / billing::kQuarterHourMs)
+      roll_up();
     catch_up_when_worthwhile();
+    for (const std::string& tenant :
+         incoming_.drop_abandoned([this](std::string_view name) { return placement(name).complete_through; }))
+      budgets_.on_change(tenant);
     budgets_.run();
     announce_invoices();
     if (settings_.close_every) close_due();
@@ -211,12 +244,12 @@ void BillingState::announce_invoices() {
 
 billing::Invoice BillingState::checked_draft(const std::string& tenant, billing::Period period) {
   check_billed_here(tenant);
-  billing::TenantAccount before = account(tenant);
+  billing::TenantAccount before = account(tenant, false);
   const absl::Time watermark = before.watermark();
   const auto is_due = [&](const billing::PendingUsage& usage) { return usage.hour.period() <= period; };
   if (before.end_of(period) <= watermark && std::ranges::any_of(before.usage().pending(), is_due)) roll_up();
   try {
-    return account(tenant).checked_draft(period, watermark);
+    return account(tenant, false).checked_draft(period, watermark);
   } catch (const billing::BillingError& refusal) {
     const std::string slowest = placement(tenant).slowest;
     if (watermark < before.end_of(period) && !slowest.empty())

@@ -5,6 +5,7 @@
 
 #include "billing/invoice/account.hpp"
 #include "daemon/metering/budgets.hpp"
+#include "daemon/metering/outgoing_sums.hpp"
 #include "daemon/metering/placement.hpp"
 #include "daemon/metering/roll_up.hpp"
 
@@ -42,16 +43,23 @@ class BillingState {
   void freshen();
   // The same, and each of those commits is in a fact.
   void roll_up();
-  // For commits that another host must price.
-  void roll_up_soon() { is_roll_up_wanted_ = true; }
   void rebuild();
+
+  // In a fleet. The first is for commits that only the tenant's billing host can price.
+  void send_sums_of(std::string_view tenant);
+  std::optional<OutgoingSums::Message> next_sums_for(const std::string& billing_host);
+  // The answer is null if there was none. Returns whether more is to be sent at once.
+  bool on_sums_answered(const std::string& billing_host, const nlohmann::json& answer);
+  // Returns the answer. Throws billing::BillingError.
+  nlohmann::json take_sums(const config::Principal& sender, const std::string& message);
+  bool awaits_sums() { return incoming_.are_awaited(); }
 
   void close(const std::string& tenant, billing::Period period, std::string_view actor);
   // Its steps, for many tenants with one sync. The first throws billing::BillingError.
   billing::Invoice checked_draft(const std::string& tenant, billing::Period period);
   void store_final(std::vector<billing::Invoice>& drafts, std::string_view actor);
 
-  billing::TenantAccount account(std::string tenant);
+  billing::TenantAccount account(std::string tenant) { return account(std::move(tenant), true); }
   // Those that have been set up or have any usage, ascending.
   std::vector<std::string> tenants(std::string_view after = "", std::size_t limit = INT64_MAX);
   void place_by(Placer placer);
@@ -73,6 +81,7 @@ class BillingState {
  private:
   using Clock = std::chrono::steady_clock;
 
+  billing::TenantAccount account(std::string tenant, bool with_other_hosts_sums);
   void follow_commits();
   void catch_up_when_worthwhile();
   void close_due();
@@ -85,11 +94,11 @@ class BillingState {
   QuotaLink& link_;
   config::MeteringSettings settings_;
   Budgets budgets_{*this};
+  OutgoingSums outgoing_;
+  IncomingSums incoming_;
   RollUp roll_up_;
   std::int64_t announced_ = 0;  // the number of the last invoice that all the webhooks have
   Clock::time_point rolled_up_at_;
-  Clock::duration rest_after_roll_up_{};
-  bool is_roll_up_wanted_ = false;
   Clock::time_point followed_at_;
   Clock::time_point scheduled_at_;
   Clock::time_point counted_at_;

@@ -13,7 +13,6 @@ namespace allot::metering {
 namespace {
 
 constexpr std::chrono::milliseconds kReviewingPerTick(150);
-constexpr std::chrono::seconds kTierSettlesIn(2);
 constexpr absl::Duration kBusyReviewEvery = absl::Minutes(1);
 constexpr absl::Duration kOtherHostsLookEvery = absl::Milliseconds(200);
 constexpr std::size_t kSweptAtOnce = 1000;
@@ -80,7 +79,7 @@ void Budgets::follow(const billing::Catalog& catalog) {
         trues_up_ |= has_budget_ && !is_charged_as_it_comes(meter, &price);
     }
   }
-  for (auto& [tenant, watch] : watches_) watch.room.clear();
+  for (auto& [tenant, watch] : watches_) watch.tiers.forget_room();
   if (has_budget_) swept_to_.emplace();
   const std::int64_t prices_ms = billing_state_.settings().price_changes.last_ms;
   if (std::exchange(prices_ms_, prices_ms) != prices_ms)
@@ -90,21 +89,39 @@ void Budgets::follow(const billing::Catalog& catalog) {
 void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount) {
   if (!trues_up_ && !has_prepaid_) return;
   const bool needs_true_up = trues_up_ && (price == nullptr || !price->is_flat());
-  if (needs_true_up && !billing_state_.placement(tenant).elsewhere.empty()) billing_state_.roll_up_soon();
+  if (needs_true_up) billing_state_.send_sums_of(tenant);
   const auto watch = watches_.find(tenant);
   // The less credit there is, the fewer lump sums it can reach.
   if (watch != watches_.end() && watch->second.withheld.value_or(0).sign() != 0)
     return void(urgent_.emplace(tenant));
-  if (needs_true_up) {
-    if (price == nullptr || watch == watches_.end() || Clock::now() < watch->second.settles_at)
-      return void(urgent_.emplace(tenant));
-    const auto room = watch->second.room.find(billing::tier_key(*price));
-    if (room == watch->second.room.end()) return void(urgent_.emplace(tenant));
-    room->second += -static_cast<std::int64_t>(amount);
-    if (room->second.sign() <= 0) return void(urgent_.emplace(tenant));
-  }
+  if (needs_true_up && (price == nullptr || watch == watches_.end() || !watch->second.tiers.has_settled() ||
+                        !watch->second.tiers.count(*price, amount)))
+    return void(urgent_.emplace(tenant));
   // Each commit is rounded up, and those fractions go back.
   if (watch != watches_.end()) look_by(watch->first, wall_clock::now() + kBusyReviewEvery);
+}
+
+const TiersReached* Budgets::on_other_hosts_usage(const std::string& tenant, const NewUsage& usage) {
+  Watch& watch = watches_[tenant];
+  bool is_plain = watch.withheld.value_or(0).sign() == 0;
+  Decimal cost;
+  for (const auto& [price, amount] : usage.uses) {
+    const std::optional<Decimal> unit_price = price ? watch.tiers.count(*price, amount) : std::nullopt;
+    is_plain &= unit_price.has_value();
+    cost += unit_price.value_or(0) * static_cast<std::int64_t>(amount);
+  }
+  const Decimal excess = usage.charged - billing_state_.catalog().in_budget_units(cost).floor();
+  if (is_plain && excess.sign() >= 0 && excess <= static_cast<std::int64_t>(usage.commits) + 1) {
+    look_by(tenant, wall_clock::now() + kBusyReviewEvery);
+    return nullptr;
+  }
+  urgent_.insert(tenant);
+  return watch.tiers.reached().units.empty() ? nullptr : &watch.tiers.reached();
+}
+
+void Budgets::on_billing_hosts_tiers(const std::string& tenant, TiersReached tiers) {
+  watches_[tenant].tiers.hear(std::move(tiers));
+  urgent_.insert(tenant);
 }
 
 // A large batch must not keep a tier's true-up waiting.
@@ -138,37 +155,55 @@ void Budgets::run() {
   // Or a host with only its own part of the usage would make true-ups and balances.
   if (!billing_state_.is_placed()) return;
   billing::Projection& projection = billing_state_.projection();
-  if (!trues_up_ && !has_prepaid_) {
+  if (!has_budget_) {
     urgent_.clear();
+    later_.clear();
     projection.take_changed();
-    if (!swept_to_ && later_.empty()) return;
+    return;
   }
+  if (const bool in_fleet = billing_state_.placement("").in_fleet;
+      std::exchange(in_fleet_, in_fleet) != in_fleet)
+    swept_to_.emplace();
   if (has_prepaid_) {
     for (const std::string& tenant : billing_state_.link().take_awaited_balances()) urgent_.insert(tenant);
   }
-  projection.catch_up();
+  if (trues_up_ || has_prepaid_ || swept_to_ || !urgent_.empty() || !later_.empty()) projection.catch_up();
   // A roll-up changes every busy tenant, and is no news to any.
   std::set<std::string> changed = projection.take_changed();
   for (const std::string& tenant : changed) (changed.size() < kSweptAtOnce ? urgent_ : later_).insert(tenant);
   std::vector<Review> reviews;
+  std::vector<ledger::BalanceSet> used;
   for (const Clock::time_point end = Clock::now() + kReviewingPerTick; Clock::now() < end;) {
     const std::optional<std::string> tenant = next_due();
     if (!tenant) break;
-    if (trues_up_ || swept_to_ || is_ever_prepaid(billing_state_.catalog().tenant(*tenant).get()))
+    const ledger::TenantPtr known = billing_state_.catalog().tenant(*tenant);
+    if (in_fleet_ && may_open_a_balance(known.get()) && projection.has_facts_of(*tenant))
+      used.push_back({*tenant});
+    if (trues_up_ || swept_to_ || is_ever_prepaid(known.get()) ||
+        (known && has_new_calendar(billing_state_.catalog(), *known, wall_clock::now())))
       reviews.push_back(prepare(*tenant));
   }
   try {
+    if (!used.empty()) billing_state_.link().set_balances(used);
     finish(reviews);
   } catch (const std::exception&) {
+    for (const ledger::BalanceSet& balance : used) later_.insert(balance.tenant);
     for (const Review& review : reviews) urgent_.insert(review.update.tenant);
     throw;
   }
 }
 
 Decimal Budgets::review(const std::string& tenant) {
-  if (!has_budget_ || !billing_state_.is_placed()) return 0;
+  if (!has_budget_) return 0;
   std::vector<Review> reviews{prepare(tenant)};
   return finish(reviews).front();
+}
+
+// Whether a fleet's host could take it for a new prepaid tenant, now or when it signs up.
+bool Budgets::may_open_a_balance(const ledger::Tenant* tenant) const {
+  const auto is_top_up = [](const auto& change) { return change.action == ledger::TenantAction::credit; };
+  return tenant == nullptr || (tenant->balance.sequence == 0 &&
+                               (is_ever_prepaid(tenant) || std::ranges::all_of(tenant->changes, is_top_up)));
 }
 
 bool Budgets::is_ever_prepaid(const ledger::Tenant* tenant) const {
@@ -197,22 +232,28 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   billing::TenantAccount account = billing_state_.account(tenant);
   account.use_former_prices();
   const billing::Period period = account.present_period();
-  Review review{
-      .update = {tenant, billing::to_text(period)}, .record = account.record(), .time = account.now()};
+  Review review{.update = {tenant}, .record = account.record(), .time = account.now()};
   if (const auto watch = watches_.find(tenant); watch != watches_.end())
     timers_.erase({std::exchange(watch->second.next, absl::InfiniteFuture()), tenant});
-  std::map<billing::Period, billing::Projection::Charged> charged = account.projection().charged(tenant);
+  ChargedByPeriod charged = account.projection().charged(tenant);
   for (const billing::PendingUsage& usage : account.usage().pending())
     charged[usage.hour.period()] += usage.charged;
   for (const auto& [each, sum] : charged) review.charged += each <= period ? sum.units : 0;
 
-  // Only the billing host has all of a tenant's usage. The others go by their own for its tiers.
-  const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
+  // Only the billing host has all of a tenant's usage. The others go by their own, or by what it tells them.
+  const Placement placement = billing_state_.placement(tenant);
+  const bool bills_here = placement.elsewhere.empty();
+  if (!billing_state_.is_placed() || (bills_here && trues_up_ && billing_state_.awaits_sums())) {
+    look_by(tenant, review.time + kOtherHostsLookEvery);
+    return review;
+  }
   const billing::Invoice usage{.lines = account.present_usage(kExactPlaces)};
-  note_tiers(account, usage.lines, review.update);
+  review.update.tiers = note_tiers(account, usage.lines);
   if (bills_here) {
-    review.update.true_up = true_up_of(account, usage, charged[period]);
+    review.update.true_up = true_up_of(account, usage, charged, placement.in_fleet);
     review.update.true_up->prices_ms = prices_ms_;
+    // Usage that was given a day in another zone may belong to the next period.
+    if (review.update.true_up->moved) look_by(tenant, account.end_of(period));
   }
   if (!bills_here || !is_ever_prepaid(review.record.get())) return review;
   if (is_early) {
@@ -231,35 +272,15 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   return review;
 }
 
-void Budgets::note_tiers(billing::TenantAccount& account, const std::vector<billing::Line>& lines,
-                         BudgetUpdate& update) {
-  std::map<std::string, Decimal> room;
-  for (const billing::Line& line : lines) {
-    if (!line.price || !line.series.is_additive()) continue;
-    const billing::Meter* const meter = account.catalog().meter(line.series.meter);
-    const billing::Price* const price =
-        meter ? meter->price_at(account.tenant(), account.now(), line.dimensions) : nullptr;
-    if (price == nullptr || price->is_flat() || price->where != line.dimensions) continue;
-    const std::string key = billing::tier_key(*price);
-    update.tiers[key] = static_cast<std::uint64_t>(line.period_quantity.saturated_whole());
-    const auto [unit_price, through] = billing::tier_reached(*price, line.period_quantity);
-    room[key] = through ? *through - line.period_quantity : INT64_MAX;
-    // Its commits are charged more than they cost.
-    if (unit_price < billing::prepaid_call_price({price, line.period_quantity}).unit_price &&
-        is_ever_prepaid(account.record().get()))
-      room[key] = 0;
-  }
-  if (room.empty()) return;
-  Watch& watch = watches_[account.tenant()];
-  const auto has_moved = [&](const auto& now) {
-    const auto before = watch.room.find(now.first);
-    return before == watch.room.end() || before->second != now.second;
-  };
-  if (Clock::now() >= watch.settles_at && std::ranges::any_of(room, has_moved))
-    watch.settles_at = Clock::now() + kTierSettlesIn;
-  watch.room = std::move(room);
+TiersReached Budgets::note_tiers(const billing::TenantAccount& account,
+                                 const std::vector<billing::Line>& lines) {
+  const auto is_tiered = [](const billing::Line& line) { return line.price && !line.price->is_flat(); };
+  if (!watches_.contains(account.tenant()) && std::ranges::none_of(lines, is_tiered)) return {};
+  TierWatch& watch = watches_[account.tenant()].tiers;
+  watch.note(account, lines, is_ever_prepaid(account.record().get()));
   // The next period starts from the first tier.
-  look_by(account.tenant(), account.end_of(account.present_period()));
+  if (!watch.reached().units.empty()) look_by(account.tenant(), account.end_of(account.present_period()));
+  return watch.reached();
 }
 
 void Budgets::note_lump_sums(billing::TenantAccount& account, const std::vector<billing::Line>& lines,

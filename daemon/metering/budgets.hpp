@@ -9,8 +9,8 @@
 #include <chrono>
 #include <set>
 
-#include "billing/invoice/account.hpp"
-#include "daemon/metering/quota_link.hpp"
+#include "daemon/metering/incoming_sums.hpp"
+#include "daemon/metering/tier_watch.hpp"
 
 namespace allot::metering {
 
@@ -26,6 +26,9 @@ class Budgets {
   [[nodiscard]] bool has_prepaid() const { return has_prepaid_; }
 
   void on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount);
+  // Returns the tiers to tell that host, if it may not have charged the usage what it costs.
+  const TiersReached* on_other_hosts_usage(const std::string& tenant, const NewUsage& usage);
+  void on_billing_hosts_tiers(const std::string& tenant, TiersReached tiers);
   void on_change(const std::string& tenant);
   // Reviews those that are due, for a bounded time.
   void run();
@@ -35,8 +38,7 @@ class Budgets {
  private:
   using Clock = std::chrono::steady_clock;
   struct Watch {
-    std::map<std::string, Decimal> room;  // by tier key: how many more units the tier's price alone pays for
-    Clock::time_point settles_at;         // until then commits may still come at the last tier's price
+    TierWatch tiers;
     absl::Time next = absl::InfiniteFuture();
     std::optional<Decimal> withheld;  // by its balance, if this process has set or checked that
   };
@@ -56,8 +58,7 @@ class Budgets {
   };
 
   Review prepare(const std::string& tenant);
-  void note_tiers(billing::TenantAccount& account, const std::vector<billing::Line>& lines,
-                  BudgetUpdate& update);
+  TiersReached note_tiers(const billing::TenantAccount& account, const std::vector<billing::Line>& lines);
   void note_lump_sums(billing::TenantAccount& account, const std::vector<billing::Line>& lines,
                       Review& review);
   void withhold_more(std::vector<Review>& reviews);
@@ -66,6 +67,7 @@ class Budgets {
                                                                 const Decimal& charged) const;
   [[nodiscard]] bool awaits_other_hosts(const ledger::Tenant& tenant) const;
   [[nodiscard]] bool is_ever_prepaid(const ledger::Tenant* tenant) const;
+  [[nodiscard]] bool may_open_a_balance(const ledger::Tenant* tenant) const;
   void look_by(const std::string& tenant, absl::Time time);
   std::optional<std::string> next_due();
 
@@ -73,6 +75,7 @@ class Budgets {
   bool has_budget_ = false;
   bool trues_up_ = false;
   bool has_prepaid_ = false;
+  bool in_fleet_ = false;
   std::int64_t prices_ms_ = 0;  // their last change
   Clock::time_point usage_awaited_until_;
   std::set<std::string, std::less<>> urgent_;

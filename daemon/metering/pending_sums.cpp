@@ -55,7 +55,7 @@ std::vector<PendingSums::Line> PendingSums::lines_of(const billing::Catalog& cat
   const billing::Calendar calendar = catalog.calendar_of(tenant);
   std::vector<Line> parts;
   for (const TenantSums::Sum& each : found->second.places()) {
-    if (each.kind == 0) continue;
+    if (each.commits == 0) continue;
     const UsageKind* const kind = &kinds[(each.kind & ~TenantSums::Sum::kFull) - 1];
     const CommitSum sum{each.amount, each.commits, kind->until_ms - each.first_before_ms,
                         kind->until_ms - each.last_before_ms, static_cast<std::int64_t>(each.charged)};
@@ -77,6 +77,29 @@ std::vector<PendingSums::Line> PendingSums::lines_of(const billing::Catalog& cat
     }
   }
   return lines;
+}
+
+void PendingSums::add_usage_of(const billing::Catalog& catalog, std::string_view tenant,
+                               std::vector<billing::PendingUsage>& usage) const {
+  for (const auto& [kind, hour, price, sum, time_ms] : lines_of(catalog, tenant)) {
+    if (kind->meter == nullptr) continue;  // it will be a dead letter
+    usage.push_back(
+        {{kind->type, price != nullptr ? price->version : "", kind->meter->unit, kind->meter->aggregation},
+         hour,
+         sum.quantity(),
+         {std::min(sum.first_ms, time_ms) * 1'000'000, time_ms * 1'000'000},
+         kind->dimensions_json,
+         {sum.charged, static_cast<std::int64_t>(sum.commits)}});
+  }
+}
+
+const UsageKind& PendingSums::kind_like(const billing::Catalog& catalog, const UsageKind& kind) {
+  std::uint32_t& number = kind_numbers[{kind.name, kind.until_ms}];
+  if (number != 0) return kinds[number - 1];
+  UsageKind& added = kinds.emplace_back(kind);
+  added.listed = added.look_up_pricing(catalog, "");
+  added.number = number = static_cast<std::uint32_t>(kinds.size());
+  return added;
 }
 
 }  // namespace allot::metering

@@ -78,6 +78,9 @@ class TenantSums {
     sum->amount += more.amount;
     sum->charged += more.charged;
   }
+  // For sums that another host has added up. The kind is zero if there is none.
+  [[nodiscard]] const Sum& of(std::uint32_t kind) { return place_of(kind); }
+  void set(const Sum& sum) { (of(sum.kind).kind != 0 ? place_of(sum.kind) : begin_sum(sum.kind)) = sum; }
   // With the free places, whose kind is zero.
   [[nodiscard]] std::span<const Sum> places() const { return sums_; }
 
@@ -111,6 +114,10 @@ struct PendingSums {
 
   // For each meter with its dimensions, one for each stretch of time that has one hour and one price.
   [[nodiscard]] std::vector<Line> lines_of(const billing::Catalog& catalog, std::string_view tenant) const;
+  void add_usage_of(const billing::Catalog& catalog, std::string_view tenant,
+                    std::vector<billing::PendingUsage>& usage) const;
+  // The one with that name and `until_ms`, which is added if it is new.
+  const UsageKind& kind_like(const billing::Catalog& catalog, const UsageKind& kind);
 
   std::deque<UsageKind> kinds;
   std::map<std::pair<std::string, std::int64_t>, std::uint32_t> kind_numbers;  // by name and `until_ms`

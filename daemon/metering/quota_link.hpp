@@ -43,12 +43,17 @@ struct CommitReader {
   std::function<bool(std::string_view quota, std::string_view price)> is_same_meter;
 };
 
-// What the invoices say of one tenant's budget in its present period.
+// How many units a tenant's period has had of each tiered price.
+struct TiersReached {
+  std::string period;
+  std::map<std::string, std::uint64_t> units;  // by tier key
+};
+
+// What the invoices say of one tenant's budget in its present period. With neither, it only asks for figures.
 struct BudgetUpdate {
   std::string tenant;
-  std::string period;
+  std::optional<TiersReached> tiers;
   std::optional<billing::TrueUp> true_up;  // only on its billing host
-  std::map<std::string, std::uint64_t> tiers;
 };
 
 struct BudgetFigures {
@@ -94,6 +99,8 @@ class QuotaLink {
   virtual std::set<std::string> take_awaited_balances() = 0;
   // These three return once what they were given is in force.
   virtual std::vector<BudgetFigures> update_budgets(const std::vector<BudgetUpdate>& updates) = 0;
+  // One with no sequence only tells a fleet that the tenant has usage, which its first balance must allow
+  // for.
   virtual void set_balances(const std::vector<ledger::BalanceSet>& balances) = 0;
   [[nodiscard]] virtual std::vector<Announced> announced() = 0;
   // Tells them to each receiver that has room, and whose last invoice has the number `after`.

@@ -1,13 +1,12 @@
 #include "daemon/metering/roll_up.hpp"
 
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
 #include <nlohmann/json.hpp>
 
 #include "daemon/clock/wall_clock.hpp"
+#include "daemon/metering/commit_fact_id.hpp"
 
 namespace allot::metering {
 namespace {
@@ -15,35 +14,18 @@ namespace {
 // How far the quota ledger may run on, with nothing to bill, before that is written down for retention.
 constexpr Position kUnstoredLedgerBytes = 1 << 20;
 
-// How the ids of a range's facts begin. TO/METER/FIRST follows, with the time of the fact's first commit, and
-// then -LAST if the last came after the fact's own time.
-std::string id_prefix(const billing::FactLog& fact_log, Position from) {
-  return fmt::format("{:016x}/{}-", fact_log.id(), from);
-}
-
 // What an attempt at a range had stored when it stopped.
 BilledSpans already_billed(billing::FactLog& fact_log, Position from, Position facts_from) {
   BilledSpans spans;
   if (facts_from == 0) return spans;
   fact_log.repair();
-  const std::string prefix = id_prefix(fact_log, from);
   const Position end = fact_log.durable();
   billing::RecordReader reader = fact_log.reader();
   billing::FactRecord record;
   for (reader.seek(facts_from); reader.next(record, end);) {
     for (const billing::Fact& fact : record.facts) {
-      if (fact.source != billing::kLedgerSource || !fact.corrects.empty() || !fact.id.starts_with(prefix))
-        continue;
-      const std::size_t meter_at = fact.id.find('/', prefix.size()) + 1;
-      const std::size_t meter_end = fact.id.rfind('/');
-      const BilledSpans::key_type key(record.tenant, fact.id.substr(meter_at, meter_end - meter_at));
-      const std::pair<std::string, std::string> times =
-          absl::StrSplit(std::string(fact.id.substr(meter_end + 1)), '-');
-      std::int64_t first_ms = 0;
-      std::int64_t last_ms = fact.time_ns / 1'000'000;
-      if (absl::SimpleAtoi(times.first, &first_ms) &&
-          (times.second.empty() || absl::SimpleAtoi(times.second, &last_ms)))
-        spans[key].emplace_back(first_ms, last_ms);
+      if (const auto id = CommitFactId::of(fact); id && id->fact_log == fact_log.id() && id->from == from)
+        spans[{std::string(record.tenant), id->kind}].emplace_back(id->first_ms, id->last_ms);
     }
   }
   return spans;
@@ -59,14 +41,14 @@ QuotaByMeter metered_quotas(const billing::Catalog& catalog) {
 }
 
 std::vector<std::string> events_of(const billing::Catalog& catalog, const PendingSums& sums,
-                                   std::string_view prefix, Position from, Position to) {
+                                   std::uint64_t fact_log, Position from, Position to) {
   std::vector<std::string> events;
   for (const auto& [tenant, of_tenant] : sums.by_tenant) {
     for (const PendingSums::Line& line : sums.lines_of(catalog, tenant)) {
       const UsageKind& kind = *line.kind;
       const CommitSum& sum = line.sum;
-      std::string id = fmt::format("{}{}/{}/{}", prefix, to, kind.name, sum.first_ms);
-      if (sum.last_ms != line.time_ms) id += fmt::format("-{}", sum.last_ms);
+      const std::string id =
+          CommitFactId{fact_log, from, to, kind.name, sum.first_ms, sum.last_ms}.text(line.time_ms);
       events.push_back(fmt::format(
           R"({{"specversion":"1.0","source":"{}","id":{},"type":{},"subject":{},"time":"{}",{})"
           R"("data":{{{}"quantity":"{}","ledger_from":{},"ledger_to":{},"commits":{}}}}})",
@@ -131,11 +113,11 @@ void RollUp::follow(const billing::Catalog& catalog) {
   pending_to_ = end;
 }
 
-std::size_t RollUp::run(const billing::Catalog& catalog) {
+void RollUp::run(const billing::Catalog& catalog) {
   follow(catalog);
-  if (!range_ || pending_to_ <= range_->from) return 0;
-  return bill(catalog, {range_->from, std::exchange(pending_to_, 0), 0, metered_quotas(catalog)},
-              std::exchange(pending_, {}));
+  if (!range_ || pending_to_ <= range_->from) return;
+  bill(catalog, {range_->from, std::exchange(pending_to_, 0), 0, metered_quotas(catalog)},
+       std::exchange(pending_, {}));
 }
 
 void RollUp::forget_pending() {
@@ -143,32 +125,15 @@ void RollUp::forget_pending() {
   pending_to_ = 0;
 }
 
-std::vector<billing::PendingUsage> RollUp::pending_of(const billing::Catalog& catalog,
-                                                      std::string_view tenant) const {
-  std::vector<billing::PendingUsage> usage;
-  for (const auto& [kind, hour, price, sum, time_ms] : pending_.lines_of(catalog, tenant)) {
-    if (kind->meter == nullptr) continue;  // it will be a dead letter
-    usage.push_back(
-        {{kind->type, price != nullptr ? price->version : "", kind->meter->unit, kind->meter->aggregation},
-         hour,
-         sum.quantity(),
-         time_ms * 1'000'000,
-         kind->dimensions_json,
-         {sum.charged, static_cast<std::int64_t>(sum.commits)}});
-  }
-  return usage;
-}
-
 void RollUp::store_progress() {
   if (range_ && range_->from != stored_from_) store(range_);
 }
 
-std::size_t RollUp::bill(const billing::Catalog& catalog, Range range, const PendingSums& sums) {
-  const std::vector<std::string> events =
-      events_of(catalog, sums, id_prefix(fact_log_, range.from), range.from, range.to);
+void RollUp::bill(const billing::Catalog& catalog, Range range, const PendingSums& sums) {
+  const std::vector<std::string> events = events_of(catalog, sums, fact_log_.id(), range.from, range.to);
   if (events.empty() && range.to - stored_from_ < kUnstoredLedgerBytes) {
     range_ = {range.to, range.to};
-    return 0;
+    return;
   }
   if (!events.empty()) {
     if (range.facts_from == 0) range.facts_from = fact_log_.durable();
@@ -182,7 +147,6 @@ std::size_t RollUp::bill(const billing::Catalog& catalog, Range range, const Pen
       spdlog::error("some commits were set aside; see `allot dead-letters list` and `allot conflicts list`");
   }
   store(Range{range.to, range.to});
-  return events.size();
 }
 
 void RollUp::store(std::optional<Range> range) {

@@ -4,7 +4,7 @@
 //
 // The range goes in the log before its facts, whose ids are made from it. A crash part-way is followed by
 // the same range and meters again, less the times that its stored facts cover, so the config may change in
-// between. An id also has the log's own random id, as a fleet's hosts have the same ranges.
+// between.
 #pragma once
 
 #include "billing/store/tenant_usage.hpp"
@@ -20,13 +20,13 @@ class RollUp {
   // Afterwards all that was committed before the call is a fact or pending. The first call with a metered
   // quota only marks the start.
   void follow(const billing::Catalog& catalog);
-  // The same, and leaves nothing pending. Returns how many facts that took.
-  std::size_t run(const billing::Catalog& catalog);
+  // The same, and leaves nothing pending.
+  void run(const billing::Catalog& catalog);
   // For a new catalog: what is pending is read again.
   void forget_pending();
   [[nodiscard]] const PendingSums& pending() const { return pending_; }
-  [[nodiscard]] std::vector<billing::PendingUsage> pending_of(const billing::Catalog& catalog,
-                                                              std::string_view tenant) const;
+  // Where their range starts.
+  [[nodiscard]] Position pending_from() const { return range_ ? range_->from : 0; }
   // A range with nothing to bill is seldom stored, and other meters might find something in it. So this is
   // called before they can change.
   void store_progress();
@@ -43,7 +43,7 @@ class RollUp {
   };
 
   void cut_back_to(Position end);
-  std::size_t bill(const billing::Catalog& catalog, Range range, const PendingSums& sums);
+  void bill(const billing::Catalog& catalog, Range range, const PendingSums& sums);
   void store(std::optional<Range> range);
 
   billing::FactLog& fact_log_;

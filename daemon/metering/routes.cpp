@@ -132,6 +132,11 @@ http::Response response_to(const json& reply) {
   return {200, reply.dump(-1, ' ', false, json::error_handler_t::replace) + '\n'};
 }
 
+void post_sums(Service& service, http::Request request, const http::Respond& respond) {
+  service.take_sums(request.principal, std::move(request.body),
+                    [respond](const json& reply) { respond(response_to(reply)); });
+}
+
 }  // namespace
 
 void add_routes(http::Router& router, const CurrentService& current) {
@@ -157,6 +162,7 @@ void add_routes(http::Router& router, const CurrentService& current) {
         0, std::move(parameters));
   };
   add("POST", "/v1/events", config::kIngestScope, post_events, kMaxBatchBytes, {});
+  add("POST", "/v1/fleet/sums", config::kIngestScope, post_sums, kMaxBatchBytes, {});
   add_operation("GET", "/v1/invoices", config::kReadScope, "invoice_page", {}, {"period", "after", "limit"});
   add_operation("POST", "/v1/invoices/{}/close", config::kOperateScope, "invoice_close_page", {"period"},
                 {"after", "limit"});

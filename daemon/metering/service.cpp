@@ -23,6 +23,7 @@ namespace allot::metering {
 namespace {
 
 constexpr Bounds kWaitingRequests{.each = 64, .total = 1024};
+constexpr Bounds kWaitingSums{.each = 512, .total = 1024};  // all hosts may have one principal
 constexpr std::chrono::milliseconds kTickEvery(250);
 
 // Who asked for what and how it ended, one JSON object a line. Never what they were told. The file is opened
@@ -51,9 +52,9 @@ Json refusal(std::string_view status, std::string_view message) {
   return {{"status", status}, {"message", text::printable(message)}};
 }
 
-Json answer(const BillingOperation& operation, const Call& call) {
+Json answer(const std::function<Json()>& operation) {
   try {
-    Json reply = operation.run(call);
+    Json reply = operation();
     reply.emplace("status", "ok");
     return reply;
   } catch (const billing::BillingError& error) {
@@ -227,13 +228,23 @@ void Service::request(config::PrincipalPtr caller, Json request, const Reply& re
                               ? tenant.get<std::string>()
                               : key_of_principal(caller->name);
   auto task = [&parts = *parts_, operation, caller = std::move(caller), request = std::move(request), reply] {
-    Json result = answer(*operation, {parts.billing_state, *caller, request});
+    Json result = answer([&] { return operation->run({parts.billing_state, *caller, request}); });
     log_access(parts.access_log, caller->name, request, result["status"].get<std::string>());
     reply(std::move(result));
     return true;
   };
   if (!parts_->worker->post(key, std::move(task), 1, kWaitingRequests))
     reply(refusal("busy", "too many requests of this tenant are waiting"));
+}
+
+void Service::take_sums(config::PrincipalPtr sender, std::string message, const Reply& reply) {
+  const std::string key = key_of_principal(sender->name);
+  auto task = [&parts = *parts_, sender = std::move(sender), message = std::move(message), reply] {
+    reply(answer([&] { return parts.billing_state.take_sums(*sender, message); }));
+    return true;
+  };
+  if (!parts_->worker->post(key, std::move(task), 1, kWaitingSums))
+    reply(refusal("busy", "too many sums are waiting"));
 }
 
 void Service::await_backlog() { parts_->ingest.await_backlog(); }

@@ -33,9 +33,11 @@ class Service {
   // For a stop. Waits a few seconds at most for the quotas to count what is queued.
   void await_backlog();
 
-  // Neither blocks. Each answers once, on any thread.
+  // None blocks. Each answers once, on any thread.
   void ingest(config::PrincipalPtr producer, Body body, Batch::Done done);
   void request(config::PrincipalPtr caller, nlohmann::json request, const Reply& reply);
+  // From another host of a fleet. See incoming_sums.hpp.
+  void take_sums(config::PrincipalPtr sender, std::string message, const Reply& reply);
   // The `op`s that `request` takes.
   static std::vector<std::string> operation_names();
 

@@ -82,13 +82,7 @@ class Summing {
     const absl::Time change = catalog_.next_price_change(absl::FromUnixMillis(time_ms));
     kind.until_ms = std::min((time_ms / kQuarterHourMs + 1) * kQuarterHourMs,
                              std::max(absl::ToUnixMillis(change), time_ms + 1));
-    std::uint32_t& number = sums_.kind_numbers[{kind.name, kind.until_ms}];
-    if (number == 0) {
-      kind.listed = kind.look_up_pricing(catalog_, "");
-      kind.number = number = static_cast<std::uint32_t>(sums_.kinds.size() + 1);
-      sums_.kinds.push_back(kind);
-    }
-    return &sums_.kinds[number - 1];
+    return &sums_.kind_like(catalog_, kind);
   }
 
   UsageKind& kind_of_price(std::string_view price) {

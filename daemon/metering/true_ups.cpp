@@ -1,9 +1,16 @@
 #include "daemon/metering/true_ups.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace allot::metering {
 namespace {
+
+using UsageRow = billing::Projection::UsageRow;
+
+// A fact keeps the day that it was given, which another zone's clock may have yet to reach.
+constexpr absl::Duration kMostBetweenZones = absl::Hours(48);
 
 // Where all was charged as it came, only a change of prices leaves more than the commits' rounding.
 std::int64_t difference_of(const billing::Catalog& catalog, const billing::Invoice& usage,
@@ -23,6 +30,84 @@ std::int64_t difference_of(const billing::Catalog& catalog, const billing::Invoi
   return (cost.ceiling() - charged.units.floor()).saturated_whole();
 }
 
+absl::Time last_calendar_change(const ledger::Tenant& tenant) {
+  const auto last = std::find_if(tenant.changes.rbegin(), tenant.changes.rend(), ledger::changes_calendar);
+  return last == tenant.changes.rend() ? absl::InfinitePast() : absl::FromUnixMillis(last->wall_ms);
+}
+
+struct MonthlyWindow {
+  absl::Time start = absl::InfinitePast();
+  std::string name;
+  bool is_cut = false;
+  std::uint64_t calendar_changes = 0;  // up to now
+};
+
+// The engine turns a window at its end, and cuts it where a new calendar's period starts later.
+MonthlyWindow open_window(const billing::TenantAccount& account) {
+  MonthlyWindow window;
+  billing::Calendar calendar = account.catalog().calendar_of(account.tenant(), nullptr);
+  const auto look_at = [&](absl::Time time, bool cuts) {
+    const billing::Period period = calendar.period_at(time);
+    if (calendar.start(period) <= window.start) return;
+    window = {calendar.start(period), fmt::format("{}.{}", billing::to_text(period), window.calendar_changes),
+              cuts, window.calendar_changes};
+  };
+  ledger::Tenant so_far;
+  for (const ledger::TenantChanged& change :
+       account.record() ? std::span(account.record()->changes) : std::span<const ledger::TenantChanged>()) {
+    if (!ledger::changes_calendar(change)) continue;
+    look_at(absl::FromUnixMillis(change.wall_ms), false);
+    so_far.changes.push_back(change);
+    calendar = account.catalog().calendar_of(account.tenant(), &so_far);
+    ++window.calendar_changes;
+    look_at(absl::FromUnixMillis(change.wall_ms), true);
+  }
+  calendar = account.calendar();
+  look_at(account.now(), false);
+  return window;
+}
+
+std::optional<billing::MovedUsage> moved_usage(billing::TenantAccount& account, const MonthlyWindow& window,
+                                               const ChargedByPeriod& charged) {
+  if (!account.record() || !has_new_calendar(account.catalog(), *account.record(), account.now()))
+    return std::nullopt;
+  const billing::Period period = account.present_period();
+  const absl::Time changed_at = last_calendar_change(*account.record());
+  Decimal in_others;
+  for (const auto& [each, sum] : charged) in_others += each < period ? sum.units : 0;
+  account.usage().each_row(period + 1, [&](const UsageRow& row) {
+    if (row.hour.start() <= changed_at) in_others += row.charged;
+  });
+  Decimal before_window;
+  // A true-up may be all that was charged for the last period.
+  bool has_older_usage = in_others.sign() != 0 || account.usage().last_record_in(period - 1) != 0;
+  account.usage().each_row(period, [&](const UsageRow& row) {
+    has_older_usage |= absl::FromUnixNanos(row.times.first_ns) < changed_at;
+    if (row.hour.start() < window.start) before_window += row.charged;
+  });
+  if (!has_older_usage) return std::nullopt;
+  return billing::MovedUsage{window.is_cut, before_window.floor().saturated_whole(),
+                             in_others.floor().saturated_whole()};
+}
+
+// A volume tier can give back what was charged in windows that are over.
+std::int64_t most_refund(billing::TenantAccount& account) {
+  const billing::Catalog& catalog = account.catalog();
+  const std::int64_t now_ms = absl::ToUnixMillis(account.now());
+  const std::vector<billing::QuotaLevel> levels =
+      catalog.levels_of(catalog.tenants, billing::quota_for(catalog.budget, account.tenant()), now_ms);
+  const auto is_in_window = [&](absl::Time time) {
+    return levels.empty() || levels.front().window_end_ms(absl::ToUnixMillis(time), now_ms);
+  };
+  if (is_in_window(account.calendar().start(account.present_period()))) return INT64_MAX;
+  Decimal charged;
+  account.usage().each_row(account.present_period(), [&](const UsageRow& row) {
+    if (is_in_window(std::max(row.hour.start(), absl::FromUnixNanos(row.times.last_ns))))
+      charged += row.charged;
+  });
+  return std::max<std::int64_t>(charged.floor().saturated_whole(), 0);
+}
+
 }  // namespace
 
 bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* price) {
@@ -30,23 +115,26 @@ bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* p
          (price == nullptr || price->is_flat());
 }
 
+bool has_new_calendar(const billing::Catalog& catalog, const ledger::Tenant& tenant, absl::Time now) {
+  const absl::Time changed_at = last_calendar_change(tenant);
+  if (changed_at == absl::InfinitePast()) return false;
+  const billing::Calendar calendar = catalog.calendar_of(tenant.name(), &tenant);
+  return changed_at > calendar.start(calendar.period_at(now)) - kMostBetweenZones;
+}
+
 billing::TrueUp true_up_of(billing::TenantAccount& account, const billing::Invoice& usage,
-                           const billing::Projection::Charged& charged) {
+                           const ChargedByPeriod& charged, bool in_fleet) {
   const billing::Period period = account.present_period();
-  billing::TrueUp due{difference_of(account.catalog(), usage, charged), billing::to_text(period),
-                      absl::ToUnixMillis(account.end_of(period))};
-  if (!account.record()) return due;
-  absl::Time changed_at = absl::InfinitePast();
-  for (const ledger::TenantChanged& change : account.record()->changes) {
-    if (!ledger::changes_calendar(change)) continue;
-    ++due.calendar_changes;
-    changed_at = absl::FromUnixMillis(change.wall_ms);
-  }
-  if (changed_at <= account.calendar().start(period)) return due;
-  account.usage().each_row(period, [&](const billing::Projection::UsageRow& row) {
-    due.has_moved_usage |= absl::FromUnixNanos(row.times.first_ns) < changed_at;
-  });
-  return due;
+  const auto own = charged.find(period);
+  const MonthlyWindow window = open_window(account);
+  return {.cost = account.catalog().in_budget_units(usage.total()).ceiling().saturated_whole(),
+          .units = difference_of(account.catalog(), usage,
+                                 own != charged.end() ? own->second : billing::Projection::Charged()),
+          .window = window.name,
+          .period_end_ms = absl::ToUnixMillis(account.end_of(period)),
+          .most_refund = in_fleet ? most_refund(account) : INT64_MAX,
+          .moved = moved_usage(account, window, charged),
+          .calendar_changes = window.calendar_changes};
 }
 
 }  // namespace allot::metering

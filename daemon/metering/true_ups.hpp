@@ -6,10 +6,14 @@
 
 namespace allot::metering {
 
+using ChargedByPeriod = std::map<billing::Period, billing::Projection::Charged>;
+
 // Whether a client, or the intake, charges all that it costs.
 bool is_charged_as_it_comes(const billing::Meter& meter, const billing::Price* price);
-// `usage` and `charged` are the present period's.
+// Whether a new time zone or anchor day can have moved usage into or out of the present period.
+bool has_new_calendar(const billing::Catalog& catalog, const ledger::Tenant& tenant, absl::Time now);
+// `usage` is the present period's.
 billing::TrueUp true_up_of(billing::TenantAccount& account, const billing::Invoice& usage,
-                           const billing::Projection::Charged& charged);
+                           const ChargedByPeriod& charged, bool in_fleet);
 
 }  // namespace allot::metering

@@ -169,13 +169,14 @@ std::vector<metering::BudgetFigures> CoreLink::update_budgets(
     std::vector<metering::BudgetFigures> figures;
     const std::shared_ptr<const billing::Catalog> catalog = engine.context.config->metering.catalog;
     for (const metering::BudgetUpdate& update : updates) {
-      if (!update.tiers.empty()) engine.tenancy.set_tiers(update.tenant, update.period, update.tiers);
-      engine.tenancy.true_up(update.tenant, update.true_up);
+      if (update.tiers) engine.tenancy.set_tiers(update.tenant, update.tiers->period, update.tiers->units);
+      if (update.true_up) engine.true_ups.apply(update.tenant, *update.true_up);
+      if (update.tiers && !update.true_up) engine.true_ups.forget_refund(update.tenant);
       const std::optional<std::uint32_t> budget =
           catalog && !catalog->budget.empty()
               ? engine.context.ledger_state.find(billing::quota_for(catalog->budget, update.tenant))
               : std::nullopt;
-      figures.push_back({engine.tenancy.trued_up(update.tenant),
+      figures.push_back({engine.true_ups.total(update.tenant),
                          budget ? engine.context.ledger_state.account(*budget).ever_spent() : 0});
     }
     return figures;

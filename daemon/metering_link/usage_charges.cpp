@@ -38,7 +38,8 @@ bool try_to_book(engine::Engine& engine, const billing::Charge& charge, std::int
   units = std::min(units, static_cast<std::int64_t>(shm::kMaxAmount - used));
   if (units != 0)
     engine.adjustments.adjust(
-        {.quota = opened.quota, .change = units, .cause = ledger::AdjustmentCause::ingest});
+        {.quota = opened.quota, .change = units, .cause = ledger::AdjustmentCause::ingest},
+        engine::Adjustments::Levels::own);
   return true;
 }
 

@@ -7,8 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "base/text/json_depth.hpp"
 #include "base/text/printable.hpp"
-#include "daemon/socket/json_depth.hpp"
 #include "ledger/disk/frame.hpp"
 
 namespace allot::server {
@@ -40,7 +40,7 @@ Json failure_for_current_exception() {
 }
 
 Json parse_request(std::string_view line) {
-  if (nests_deeper_than(line, kMaxRequestDepth))
+  if (text::nests_deeper_than(line, kMaxRequestDepth))
     throw Refused("invalid", fmt::format("a request may nest {} levels deep", kMaxRequestDepth));
   Json request = Json::parse(line, nullptr, false);
   if (!request.is_object()) throw Refused("invalid", "a request is one JSON object on one line");
@@ -52,7 +52,7 @@ Json parse_body(std::string_view body) {
   constexpr int kMaxBodyDepth = 5;
   if (body.starts_with("\xef\xbb\xbf")) body.remove_prefix(3);
   if (text::trim(body).empty()) return Json::object();
-  if (nests_deeper_than(body, kMaxBodyDepth)) throw Refused("invalid", "the body nests too deep");
+  if (text::nests_deeper_than(body, kMaxBodyDepth)) throw Refused("invalid", "the body nests too deep");
   Json parsed = Json::parse(body, nullptr, false);
   // The parser stops at a zero byte.
   if (parsed.is_discarded() || body.find('\0') != std::string_view::npos)

@@ -84,11 +84,12 @@ void add_spending(billing::TenantAccount& account, const billing::CreditStanding
                                  {"quantity", quantity.text()},
                                  {"amount", line.unpriced ? Json() : Json(money_text(catalog, amount))}});
     };
-    if (line.parts.empty() || line.parts.size() > kMostPartsOfALine || line.after.quantity.sign() == 0) {
+    const auto& parts = line.quantity_by_dimensions;
+    if (parts.empty() || parts.size() > kMostPartsOfALine || line.after.quantity.sign() == 0) {
       add(line.dimensions, line.after.quantity, line.amount);
       continue;
     }
-    for (const auto& [dimensions, quantity] : line.parts)
+    for (const auto& [dimensions, quantity] : parts)
       add(dimensions, quantity,
           (line.amount * quantity).divided_by(line.after.quantity, catalog.budget_places()));
   }
@@ -146,12 +147,7 @@ std::optional<Decimal> credit_by_balance(const server::HostedDomain& hosted, con
   const Decimal included = has_balance ? billing::included_in(catalog, tenant, period) : 0;
   if (included.sign() == 0 || left.sign() <= 0) return left;
   const auto rule = config->rule_for(budget, now);
-  const bool has_moved = std::ranges::any_of(tenant.changes, [&](const ledger::TenantChanged& change) {
-    return change.number != 0 && ledger::changes_calendar(change) &&
-           absl::FromUnixMillis(change.wall_ms) > calendar.start(period);
-  });
-  if (has_moved || !rule || !rule->window || rule->window->unit != config::Window::Unit::month)
-    return std::nullopt;
+  if (!rule || !rule->window || rule->window->unit != config::Window::Unit::month) return std::nullopt;
   const Decimal unused = included - catalog.as_money(static_cast<std::int64_t>(spent.in_window));
   return left - std::clamp(unused, Decimal(), left);
 }

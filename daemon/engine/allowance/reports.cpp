@@ -221,9 +221,9 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
   sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + state.step);
   sent.bound = lending::bound_on(quota, *context_.config, context_.ledger_state);
   if (quotas_.rule(quota)->is_budget()) {
-    const std::uint64_t refund =
-        context_.ledger_state.cursor(refund_cursor(sent.quota, sent.window_end_wall_ms));
-    if (refund != 0) sent.refund = refund - 1;
+    const std::string cursor = refund_cursor(sent.quota, sent.window_end_wall_ms);
+    if (const std::uint64_t refund = context_.ledger_state.cursor(cursor); refund != 0)
+      sent.refund = {refund - 1, context_.ledger_state.cursor(cursor + kOutsideWindow)};
   }
   sent.soft_percents.assign(quotas_.rule(quota)->soft_percents.begin(),
                             quotas_.rule(quota)->soft_percents.end());

@@ -4,11 +4,11 @@
 
 namespace allot::engine {
 
-void Adjustments::adjust(const ledger::Adjusted& change) {
+void Adjustments::adjust(const ledger::Adjusted& change, Levels levels) {
   const shm::Item item = quotas_.item(change.quota, 0);
   windows_.before_commit(item, context_.now.ms);
   for_each_level(context_.ledger_state, item, [&](std::uint32_t quota, unsigned, shm::Kind kind) {
-    if (change.cause == ledger::AdjustmentCause::ingest && quota != change.quota) return;
+    if (levels == Levels::own && quota != change.quota) return;
     // A lent rate is counted as a capacity, and is a rate all the same.
     const bool is_rate = quotas_.rule(quota)->rate.units != 0;
     if (is_rate && (change.change <= 0 || change.cause != ledger::AdjustmentCause::ingest)) return;
@@ -30,6 +30,17 @@ void Adjustments::adjust(const ledger::Adjusted& change) {
     if (event.change < 0) allowances_.on_free(quota, -event.change);
     quotas_.counter_must_follow(quota);
   });
+}
+
+void Adjustments::lapse_up_to(std::uint32_t quota, std::uint64_t lapsed, std::uint64_t kept) {
+  windows_.turn_if_ended(quota, context_.now.ms);
+  const ledger::Account& account = context_.ledger_state.account(quota);
+  const std::uint64_t amount =
+      std::min(saturating_sub(lapsed, account.lapsed), saturating_sub(account.committed, kept));
+  if (amount == 0) return;
+  context_.recorder.record(ledger::UsageLapsed{quota, amount});
+  thresholds_.on_lapse(quota);
+  quotas_.counter_must_follow(quota);
 }
 
 Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, std::string_view key,

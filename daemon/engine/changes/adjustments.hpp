@@ -9,6 +9,7 @@ namespace allot::engine {
 class Adjustments {
  public:
   enum class Freed { done, replayed, key_conflict, exceeds_usage, keys_full };
+  enum class Levels { path, own };
 
   Adjustments(Context& context, Quotas& quotas, Thresholds& thresholds, Windows& windows,
               Allowances& allowances)
@@ -19,9 +20,11 @@ class Adjustments {
         allowances_(allowances) {}
 
   // Changes `committed` on the quota and each capacity above it, stopping at zero. A rate on the path is
-  // drawn from by a rise, and not refilled by a fall. Ingested usage changes only the quota that it names,
-  // since it may be in the window of one level and not in that of the next.
-  void adjust(const ledger::Adjusted& change);
+  // drawn from by a rise, and not refilled by a fall. `own` is for usage that may be in the window of one
+  // level and not in that of the next.
+  void adjust(const ledger::Adjusted& change, Levels levels = Levels::path);
+  // Takes usage out of the quota's window until so much has lapsed in all, or only `kept` is left.
+  void lapse_up_to(std::uint32_t quota, std::uint64_t lapsed, std::uint64_t kept);
   // The quota is a capacity, and frees nothing that a capacity below it still has. An empty key is none.
   Freed free(std::uint32_t quota, std::uint64_t amount, std::string_view key, const std::string& actor);
   // A commit that came after its hold had expired.

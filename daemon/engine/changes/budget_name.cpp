@@ -38,10 +38,11 @@ bool has_spent_an_allowance(const ledger::LedgerState& ledger_state, const std::
   return false;
 }
 
-// By each tenant's budget under `name`: all that it has ever spent under the recorded name, if that differs.
-std::map<std::string, std::uint64_t> spending_to_carry(const Context& context, const std::string& name) {
+// By each tenant's budget in the config: all that it has ever spent under the recorded name, if that differs.
+std::map<std::string, std::uint64_t> spending_to_carry(const Context& context, const config::Config& config) {
+  if (!renames_budget(context, config)) return {};
+  const std::string name = budget_name(config);
   const std::string old = recorded_name(context);
-  if (name.empty() || old.empty() || name == old) return {};
   std::map<std::string, std::uint64_t> spending;
   for (const ledger::Account& account : context.ledger_state.accounts()) {
     const std::optional<std::string_view> tenant = billing::tenant_in(old, account.name);
@@ -70,8 +71,7 @@ bool has_budget_name(const Context& context, std::string_view quota) {
 
 std::vector<std::string> budgets_to_carry(const Context& context, const config::Config& config) {
   std::vector<std::string> budgets;
-  for (const auto& [budget, spent] : spending_to_carry(context, budget_name(config)))
-    budgets.push_back(budget);
+  for (const auto& [budget, spent] : spending_to_carry(context, config)) budgets.push_back(budget);
   return budgets;
 }
 
@@ -79,7 +79,7 @@ void record_budget_name(Context& context, Quotas& quotas, Registry& registry) {
   const std::string name = budget_name(*context.config);
   const std::string old = recorded_name(context);
   if (name.empty() || name == old) return;
-  for (const auto& [renamed, spent] : spending_to_carry(context, name)) {
+  for (const auto& [renamed, spent] : spending_to_carry(context, *context.config)) {
     const Registry::Opened budget = registry.open(renamed);
     if (budget.code == shm::ResultCode::no_record) {
       throw std::runtime_error(

@@ -14,5 +14,7 @@ inline std::string refund_cursors(const std::string& budget) { return "refund/" 
 inline std::string refund_cursor(const std::string& budget, std::int64_t window_end_wall_ms) {
   return refund_cursors(budget) + std::to_string(window_end_wall_ms);
 }
+// After that name: the `outside_window` of the budget's reports.
+inline constexpr const char* kOutsideWindow = "/outside";
 
 }  // namespace allot::engine

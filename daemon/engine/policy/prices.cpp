@@ -24,6 +24,13 @@ void set_prepaid_price(const billing::Catalog& catalog, const billing::CallPrice
   if (call.fixed_every) listed.fixed.every = call.fixed_every->saturated_whole();
 }
 
+bool has_lump_sums(const billing::Meter& meter, std::string_view tenant) {
+  return std::ranges::any_of(std::array{tenant, std::string_view()}, [&](std::string_view owner) {
+    const auto prices = meter.prices.find(owner);
+    return prices != meter.prices.end() && std::ranges::any_of(prices->second, billing::has_lump_sums);
+  });
+}
+
 // Whether the call has a dimension that no meter lists, and lacks one that could have given it another price.
 bool seems_misspelt(const billing::Catalog& catalog, const billing::Meter& meter, std::string_view tenant,
                     const billing::Dimensions& given, absl::Time now) {
@@ -71,7 +78,14 @@ ListedPrice price_of(const Context& context, const config::Config& config, const
   if (price == nullptr && meter->free && !is_misspelt) listed.unit = {0};
   if (price != nullptr && !is_misspelt) {
     std::uint64_t reached = 0;
-    if (!price->is_flat() && !listed.tenant.empty()) {
+    const config::BillingHost* const billing_host =
+        config.fleet ? config.fleet->billing_host(config.domain, listed.tenant) : nullptr;
+    // What is withheld for a lump sum goes by the tier that the billing host knows of. Cheaper units would
+    // reach the sum sooner than it allows for.
+    const bool keeps_first_tier = is_prepaid && billing_host != nullptr &&
+                                  billing_host->host != config.fleet->host &&
+                                  has_lump_sums(*meter, listed.tenant);
+    if (!price->is_flat() && !listed.tenant.empty() && !keeps_first_tier) {
       const billing::Calendar calendar =
           catalog->calendar_of(listed.tenant, context.ledger_state.tenants().find(listed.tenant).get());
       const billing::Period period = calendar.period_at(now);
@@ -82,9 +96,8 @@ ListedPrice price_of(const Context& context, const config::Config& config, const
     const Decimal quantity = static_cast<std::int64_t>(reached);
     if (is_prepaid) {
       // A fleet's invoice hears of a first unit too late, so all of its lump sums are withheld.
-      const bool in_fleet = config.fleet && config.fleet->billing_host(config.domain, "*") != nullptr;
-      set_prepaid_price(*catalog, billing::prepaid_call_price({price, quantity, reached == 0 && !in_fleet}),
-                        listed);
+      const bool holds_first_lump = reached == 0 && billing_host == nullptr;
+      set_prepaid_price(*catalog, billing::prepaid_call_price({price, quantity, holds_first_lump}), listed);
     } else {
       listed.unit =
           unit_price_of(catalog->in_budget_units(billing::tier_reached(*price, quantity).unit_price));

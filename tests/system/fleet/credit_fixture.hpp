@@ -38,6 +38,11 @@ class FleetCredit : public BillingFleetTest {
                   billed_by_a(name, fmt::format("http://{}:{}", own_address(), port_)) + kBusiness + sold);
   }
 
+  // Another host's usage then stays there, unless something makes it send that.
+  std::string slow_config(const std::string& name, const std::string& sold) const {
+    return absl::StrReplaceAll(host_config(name, sold), {{"roll_up_every = '1s'", ""}});
+  }
+
   Daemon& host(const std::string& name, const std::string& sold, const Path& programs = built_programs()) {
     Daemon& daemon = start(host_config(name, sold), programs);
     EXPECT_TRUE(shows(daemon, R"({"connected": true})"));

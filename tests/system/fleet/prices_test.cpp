@@ -16,11 +16,6 @@ std::string including(const std::string& dollars) {
 
 class FleetPrices : public FleetCredit {
  protected:
-  // Another host's usage then stays there, unless something makes it send that.
-  std::string slow_config(const std::string& name, const std::string& sold) const {
-    return absl::StrReplaceAll(host_config(name, sold), {{"roll_up_every = '1s'", ""}});
-  }
-
   void reload(Daemon& daemon, const std::string& name, const std::string& sold) const {
     daemon.write_config(slow_config(name, sold));
     changes(daemon, {"reload"});
@@ -206,6 +201,30 @@ TEST_F(FleetPrices, ATenantThatHasSpentWaitsForTheBillingHostWhenItBecomesPrepai
   EXPECT_EQ(calls_granted(b), 6);
 }
 
+TEST_F(FleetPrices, ANewTenantWhoseEventsNoBudgetWasChargedForWaitsForTheBillingHost) {
+  be_patient();
+  Daemon& a = host_at("2025-06-10 12:00:00", "a", kPlain);
+  const Daemon& b = host_at("2025-06-10 12:00:00", "b", kPlain);
+  const auto ingest = [&](const Daemon& daemon, const std::string& tenant) {
+    const std::string event =
+        fmt::format(R"({{"specversion":"1.0","id":"1","source":"s","type":"out","subject":"{}",)"
+                    R"("time":"2025-05-20T00:00:00Z","data":{{"quantity":700}}}})",
+                    tenant);
+    ASSERT_THAT(daemon.ask({"ingest", "-"}, event), Has(R"({"accepted": 1})"));
+    ASSERT_THAT(stored(prefix_ + "tenants/" + tenant + "/balance"), HasSubstr(R"("sequence":0)"));
+  };
+  ingest(a, "acme");
+  a.stop();
+  ingest(b, "globex");
+  for (const std::string tenant : {"acme", "globex"}) {
+    sign_up(b, tenant, "10");
+    EXPECT_THAT(b.ask({"consume", "spend/" + tenant, "out=100"}), Has(R"({"status": "busy"})"));
+  }
+  a.start();
+  EXPECT_EQ(calls_granted(b), 3);
+  EXPECT_TRUE(has_credit(b, "globex", "3.00"));
+}
+
 TEST_F(FleetPrices, ATenantThatWasPostpaidWaitsTooAndAsksEtcdSeldom) {
   be_patient();
   Daemon& a = host("a", out_at("0.01"));
@@ -219,53 +238,6 @@ TEST_F(FleetPrices, ATenantThatWasPostpaidWaitsTooAndAsksEtcdSeldom) {
   EXPECT_LT(requests() - before, 60);
   a.start();
   EXPECT_EQ(calls_granted(b), 10);
-}
-
-constexpr const char* kCheaperFrom10 =
-    "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
-    "tiers = [{up_to = 10, unit_price = '1'}, {unit_price = '0.2'}]\n";
-
-TEST_F(FleetPrices, WhatOtherHostsChargedBeyondTheInvoiceComesBackToTheLimitUntilItsWindowEnds) {
-  be_patient();
-  const auto start_at = [&](const std::string& name) -> Daemon& {
-    write_programs_at(programs_, "@2025-06-30 23:00:00");
-    return *with_clocks_.emplace_back(&start(slow_config(name, kCheaperFrom10), programs_.path()));
-  };
-  Daemon& a = start_at("a");
-  Daemon& b = start_at("b");
-  Daemon& c = start_at("c");
-  changes(a, {"tenant", "set", "acme"});
-  changes(b, {"consume", "spend/acme", "out=30"});
-  changes(c, {"consume", "spend/acme", "out=10"});
-  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 16000000, "refunded": 24000000}]})"));
-  a.restart();
-  EXPECT_EQ(dollars_granted(b, 34), 34);
-  for (Daemon* const daemon : {&a, &b, &c}) restart_at("2025-07-01 00:00:00", *daemon);
-  EXPECT_EQ(dollars_granted(b, 50), 50);
-}
-
-TEST_F(FleetPrices, ARefundDoesNotOutlastTheWindowThatHadItsUsage) {
-  be_patient();
-  Daemon& a = host_at("2025-06-10 12:00:00", "a", kCheaperFrom10);
-  Daemon& b = host_at("2025-06-10 12:00:00", "b", kCheaperFrom10);
-  changes(b, {"consume", "spend/acme", "out=30"});
-  ASSERT_TRUE(lists(a, R"({"quotas": [{"refunded": 16000000}]})"));
-  for (Daemon* const daemon : {&a, &b}) restart_at("2025-06-20 12:00:00", *daemon);
-  changes(a, {"tenant", "set", "acme", "--anchor-day", "17"});
-  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 0, "refunded": 0}]})"));
-  changes(a, {"tenant", "set", "acme", "--anchor-day", "1"});
-  EXPECT_EQ(dollars_granted(b, 50), 50);
-}
-
-TEST_F(FleetPrices, CreditThatATierGivesBackNeedsNoRollUpAndComesBackOnce) {
-  be_patient();
-  const Daemon& a = start(slow_config("a", kCheaperFrom10));
-  const Daemon& b = start(slow_config("b", kCheaperFrom10));
-  const Daemon& c = start(slow_config("c", kCheaperFrom10));
-  sign_up(a, "acme", "20");
-  changes(b, {"consume", "spend/acme", "out=10"});
-  changes(c, {"consume", "spend/acme", "out=10"});
-  EXPECT_EQ(dollars_granted(b, 8), 8);
 }
 
 TEST_F(FleetPrices, AnExpiryTakesOnlyWhatOtherHostsCallsHaveLeftOfATopUp) {

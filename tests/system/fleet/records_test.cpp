@@ -56,7 +56,8 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(
       PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .shares = {{.borrower = "a", .repeated = 7}}}});
   check(HostRecord{.instance = "i", .prices_ms = 9});
-  check(PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .refunded = 8}});
+  check(PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .refund = {8}}});
+  check(PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .refund = {.outside_window = 9}}});
 }
 
 TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {

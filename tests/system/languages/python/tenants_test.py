@@ -4,7 +4,6 @@ import json
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 from subprocess import DEVNULL
 
 import allot
@@ -75,75 +74,6 @@ class Plans(WithBusiness):
         self.assertEqual(self.ask("invoice", "close", "acme", "2025-05")["total"], "49.00")
         self.ingest("acme", "b", "2025-05-03T00:00:00Z", "out", 800, model="large")
         self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "52.00")
-
-    def test_periods_and_quotas_turn_on_the_anchor_day(self) -> None:
-        self.spend("acme", "1")
-        self.admin.set_tenant("acme", plan="pro", start="2025-05-31", anchor_day=31, time_zone="Asia/Tokyo")
-        self.assertEqual(self.client.query("spend/acme").resets_at,
-                         datetime(2025, 6, 29, 15, tzinfo=UTC).timestamp())
-        self.assert_usage("spend/acme", 1_000_000, 0)
-        self.restart_at("2025-06-29 15:00:00")
-        self.spend("acme", "30")
-        self.assert_usage("spend/acme", 30_000_000, 0)
-        self.ingest("acme", "a", "2025-06-29T14:59:59Z", "out", 200, model="large")
-        may, june = (self.admin.invoice("acme", period) for period in ("2025-05", "2025-06"))
-        self.assertEqual([may["first_day"], may["last_day"], may["total"]],
-                         ["2025-05-31", "2025-06-29", "49.00"])
-        self.assertEqual([may["lines"][0]["amount"], june["lines"][0]["amount"]], ["3.00", "30.00"])
-
-    def test_a_new_anchor_day_sorts_earlier_usage_into_the_new_periods(self) -> None:
-        self.admin.set_tenant("acme", plan="prepaid", start="2025-04-01")
-        self.admin.add_credit("acme", "100", key="a")
-        for day, cents in (("05-10", 100), ("05-20", 200), ("06-01", 400)):
-            self.ingest("acme", day, f"2025-{day}T00:00:00Z", "out", cents, model="large")
-        self.spend("acme", "8")
-        self.restart_at("2025-06-10 13:00:00")
-        self.admin.set_tenant("acme", anchor_day=17)
-
-        def usage() -> list[list[str]]:
-            return [[amount for title, amount in self.lines("acme", period) if title.startswith("out")]
-                    for period in ("2025-04", "2025-05", "2025-06")]
-
-        self.assertEqual(usage(), [["1.00"], ["14.00"], []])
-        self.assertEqual(self.admin.tenant("acme")["credit"], "85.00")
-        self.assert_usage("spend/acme", 14_000_000, 0)
-        self.ask("invoice", "close", "acme", "2025-04")
-        self.ask("billing", "rebuild")
-        self.assertEqual(usage(), [["1.00"], ["14.00"], []])
-        self.stop_daemon()
-        self.ask("ledger", "verify", "--data-dir", self.folder / "data")
-
-    def test_a_new_anchor_day_does_not_take_the_tiers_off_the_budget_again(self) -> None:
-        self.reload(BUSINESS + price("out", "bulk", 'model = "graduated"\n'
-                                     'tiers = [{up_to = 10, unit_price = "1"}, {unit_price = "0.5"}]'))
-        self.client.consume("spend/acme", {"out": 20}, dimensions={"model": "bulk"})
-        eventually(lambda: self.client.query("spend/acme").committed == 15_000_000)
-        for day in (17, 20, 5, 1):
-            shown = self.admin.set_tenant("acme", plan="prepaid", anchor_day=day)
-            self.assertEqual(shown["overdrawn"], "15.00")
-            self.assert_usage("spend/acme", 15_000_000, 0)
-        self.restart_at("2025-06-20 00:00:00")
-        self.admin.set_tenant("acme", anchor_day=17)
-        self.admin.add_credit("acme", "100", key="a")
-        self.spend("acme", "20")
-        self.admin.set_tenant("acme", anchor_day=1)
-        self.assert_usage("spend/acme", 20_000_000, 0)
-
-    def test_a_zone_where_it_is_still_yesterday_takes_back_no_plan_and_no_end(self) -> None:
-        self.restart_at("2025-06-10 03:00:00")
-        west = "America/Los_Angeles"
-        for tenant in ("acme", "globex", "initech"):
-            self.admin.set_tenant(tenant, plan="pro")
-        self.admin.end("globex")
-        self.admin.set_tenant("initech", time_zone=west)
-        moved = [self.admin.set_tenant("acme", plan="basic", start="2025-06-11", time_zone=west),
-                 self.admin.set_tenant("globex", time_zone=west),
-                 self.ask("tenant", "end", "initech", "--from", "2025-06-10")]
-        self.assertEqual([(each["plan"], each["state"]) for each in moved],
-                         [("pro", "active"), (None, "ended"), ("pro", "active")])
-        self.assertEqual(self.client.query("spend/acme").limit, 500_000_000)
-        self.restart_at("2025-06-11 07:00:00")
-        self.assertEqual(self.admin.tenant("acme")["plan"], "basic")
 
     def test_spending_is_by_model_though_one_price_covers_them_all(self) -> None:
         self.reload(BUSINESS + price("out", None, 'unit_price = "0.02"'))

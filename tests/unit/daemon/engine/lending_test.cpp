@@ -225,7 +225,9 @@ TEST(Lending, CountsWhatARestoredLedgerHadSpentOnceAgainstCredit) {
 TEST(Lending, RefundsOnceInAnyOrderOfReportsAndNeverCredit) {
   lending::Pool pool{{.limit = 100, .money_places = 6}};
   const auto refund = [&](std::uint64_t units, std::int64_t window_end_ms = 0) {
-    pool.settle("billing", {.allowance_id = 2, .window_end_wall_ms = window_end_ms, .refund = units}, 1);
+    pool.settle("billing",
+                {.allowance_id = 2, .window_end_wall_ms = window_end_ms, .refund = lending::Refund{units}},
+                1);
     return pool.limit() - pool.claimed();
   };
   refund(10);
@@ -237,6 +239,17 @@ TEST(Lending, RefundsOnceInAnyOrderOfReportsAndNeverCredit) {
   EXPECT_EQ(refund(0), 70);
   pool.terms.credit = 100;
   EXPECT_EQ(refund(20), 70);
+}
+
+TEST(Lending, RefundsWhatLiesOutsideTheWindowOnlyUntilItsBorrowerSaysSo) {
+  lending::Pool pool{{.limit = 100, .money_places = 6}};
+  pool.settle("a", {.allowance_id = 1, .spent = 30, .used = 30, .floor = 30}, 1);
+  pool.settle("billing", {.allowance_id = 2, .refund = lending::Refund{5, 20}}, 1);
+  EXPECT_EQ(pool.spent(), 10);
+  pool.shares[0].forgiven = 12;
+  EXPECT_EQ(pool.spent(), 10);
+  pool.shares[0].forgiven = 20;
+  EXPECT_EQ(pool.spent(), 5);
 }
 
 TEST(Lending, GivesTheLastCreditToTheFirstThatWaitedAndRefusesTheNextOnceItIsSpent) {

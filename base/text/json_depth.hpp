@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace allot::server {
+namespace allot::text {
 
 // One pass over the text, before it is parsed. nlohmann's own hook, a parser callback, takes quadratic time
 // on an array of objects.
@@ -23,4 +23,4 @@ inline bool nests_deeper_than(std::string_view json, int most) {
   return false;
 }
 
-}  // namespace allot::server
+}  // namespace allot::text

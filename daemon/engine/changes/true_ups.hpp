@@ -1,0 +1,43 @@
+// Brings a tenant's budget to its invoice's figure. The ledger has what has been booked for that, so a
+// true-up that is repeated changes nothing.
+//
+// In a fleet, what is due is charged on this host. What was charged too much may be any host's, so the pool
+// refunds it.
+#pragma once
+
+#include "billing/pricing/true_up.hpp"
+#include "daemon/engine/changes/adjustments.hpp"
+
+namespace allot::engine {
+
+class TrueUps {
+ public:
+  TrueUps(Context& context, Allowances& allowances, Registry& registry, Adjustments& adjustments)
+      : context_(context), allowances_(allowances), registry_(registry), adjustments_(adjustments) {}
+
+  void apply(const std::string& tenant, const billing::TrueUp& due);
+  // What they have added to this host's counter, in all periods.
+  [[nodiscard]] std::int64_t total(const std::string& tenant) const;
+  // When another host bills the tenant, or its window may no longer have the usage.
+  void forget_refund(const std::string& tenant);
+
+ private:
+  struct Budget {
+    std::string name;
+    std::int64_t window_end_wall_ms;  // zero if it has none
+    bool follows_periods;
+    bool is_pooled;
+  };
+
+  [[nodiscard]] bool is_outdated(const std::string& tenant, const billing::TrueUp& due) const;
+  void book(const std::string& tenant, const Budget& budget, std::uint32_t quota, const billing::TrueUp& due);
+  void charge(const std::string& tenant, std::uint32_t quota, std::int64_t units, Adjustments::Levels levels);
+  void set_refund(const Budget& budget, std::int64_t units, std::int64_t outside_window);
+
+  Context& context_;
+  Allowances& allowances_;
+  Registry& registry_;
+  Adjustments& adjustments_;
+};
+
+}  // namespace allot::engine

@@ -1,0 +1,200 @@
+// A fleet's budget follows the invoice, whichever host took the calls.
+#include <httplib.h>
+
+#include "tests/system/fleet/credit_fixture.hpp"
+
+namespace allot::harness::credit {
+namespace {
+
+constexpr const char* kCheaperFrom10 =
+    "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
+    "tiers = [{up_to = 10, unit_price = '1'}, {unit_price = '0.2'}]\n";
+
+class FleetTrueUps : public FleetCredit {
+ protected:
+  Daemon& start_at(const std::string& time, const std::string& config) {
+    write_programs_at(programs_, "@" + time);
+    Daemon& daemon = *with_clocks_.emplace_back(&start(config, programs_.path()));
+    EXPECT_TRUE(shows(daemon, R"({"connected": true})"));
+    return daemon;
+  }
+
+  Daemon& tiered_host(const std::string& name) {
+    return start_at("2025-06-10 12:00:00", slow_config(name, kCheaperFrom10));
+  }
+
+  static testing::AssertionResult has_spent(const Daemon& daemon, std::uint64_t dollars) {
+    return lists(daemon, fmt::format(R"({{"quotas": [{{"spent": {}}}]}})", dollars * kDollar));
+  }
+
+  static testing::AssertionResult invoices(const Daemon& daemon, const std::string& total, int facts) {
+    const testing::AssertionResult has_facts = comes_to(
+        [&] { return daemon.ask({"status"}); }, fmt::format(R"({{"metering": {{"facts": {}}}}})", facts));
+    return !has_facts ? has_facts
+                      : comes_to([&] { return daemon.ask({"invoice", "show", "acme", "2025-06"}); },
+                                 fmt::format(R"({{"total": "{}"}})", total));
+  }
+};
+
+TEST_F(FleetTrueUps, WhatOtherHostsChargedBeyondTheInvoiceComesBackToTheLimitUntilItsWindowEnds) {
+  be_patient();
+  Daemon& a = start_at("2025-06-30 23:00:00", slow_config("a", kCheaperFrom10));
+  Daemon& b = start_at("2025-06-30 23:00:00", slow_config("b", kCheaperFrom10));
+  Daemon& c = start_at("2025-06-30 23:00:00", slow_config("c", kCheaperFrom10));
+  changes(a, {"tenant", "set", "acme"});
+  changes(b, {"consume", "spend/acme", "out=30"});
+  changes(c, {"consume", "spend/acme", "out=10"});
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 16000000, "refunded": 24000000}]})"));
+  a.restart();
+  EXPECT_EQ(dollars_granted(b, 34), 34);
+  for (Daemon* const daemon : {&a, &b, &c}) restart_at("2025-07-01 00:00:00", *daemon);
+  EXPECT_EQ(dollars_granted(b, 50), 50);
+}
+
+TEST_F(FleetTrueUps, UsageAndItsRefundLeaveAndComeBackWithANewAnchorDay) {
+  be_patient();
+  Daemon& a = host_at("2025-06-10 12:00:00", "a", kCheaperFrom10);
+  Daemon& b = host_at("2025-06-10 12:00:00", "b", kCheaperFrom10);
+  changes(b, {"consume", "spend/acme", "out=30"});
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"refunded": 16000000}]})"));
+  for (Daemon* const daemon : {&a, &b}) restart_at("2025-06-20 12:00:00", *daemon);
+  changes(a, {"tenant", "set", "acme", "--anchor-day", "17"});
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 0, "refunded": 0}]})"));
+  changes(a, {"tenant", "set", "acme", "--anchor-day", "1"});
+  ASSERT_TRUE(has_spent(a, 14));
+  EXPECT_EQ(dollars_granted(b, 36), 36);
+}
+
+TEST_F(FleetTrueUps, CreditThatATierGivesBackNeedsNoRollUpAndComesBackOnce) {
+  be_patient();
+  const Daemon& a = start(slow_config("a", kCheaperFrom10));
+  const Daemon& b = start(slow_config("b", kCheaperFrom10));
+  const Daemon& c = start(slow_config("c", kCheaperFrom10));
+  sign_up(a, "acme", "20");
+  changes(b, {"consume", "spend/acme", "out=10"});
+  changes(c, {"consume", "spend/acme", "out=10"});
+  EXPECT_EQ(dollars_granted(b, 8), 8);
+}
+
+TEST_F(FleetTrueUps, TieredCallsCountOnceBeforeAndAfterTheyAreFactsAndAcrossKills) {
+  be_patient();
+  Daemon& a = tiered_host("a");
+  Daemon& b = tiered_host("b");
+  changes(b, {"consume", "spend/acme", "out=30"});
+  EXPECT_TRUE(invoices(a, "14.00", 0));
+  EXPECT_THAT(a.allot({"invoice", "explain", "acme", "2025-06", "1"}).out,
+              HasSubstr("Other hosts' latest calls"));
+  a.kill();
+  a.start();
+  EXPECT_TRUE(invoices(a, "14.00", 0));
+  changes(b, {"consume", "spend/acme", "out=5"});
+  EXPECT_TRUE(invoices(a, "15.00", 0));
+  b.kill();
+  b.start();
+  EXPECT_TRUE(invoices(a, "15.00", 1));
+  changes(b, {"consume", "spend/acme", "out=5"});
+  EXPECT_TRUE(invoices(a, "16.00", 1));
+  EXPECT_TRUE(has_spent(a, 16));
+}
+
+TEST_F(FleetTrueUps, AHostChargesByTheTierThatOtherHostsCallsHaveReached) {
+  be_patient();
+  const Daemon& a = tiered_host("a");
+  const Daemon& b = tiered_host("b");
+  changes(a, {"consume", "spend/acme", "out=10"});
+  ASSERT_TRUE(comes_to([&] { return a.ask({"explain", "spend/acme", "out=5"}); }, R"({"amount": 1000000})"));
+  changes(b, {"consume", "spend/acme", "out=5"});
+  EXPECT_TRUE(comes_to([&] { return b.ask({"explain", "spend/acme", "out=5"}); }, R"({"amount": 1000000})"));
+  EXPECT_TRUE(has_spent(a, 11));
+}
+
+TEST_F(FleetTrueUps, ACallsCostComesWithItsPlainMeters) {
+  be_patient();
+  const std::string sold =
+      std::string(kCheaperFrom10) +
+      "[[meter]]\nname = 'in'\n[[price]]\nmeter = 'in'\nversion = 'v'\nunit_price = '2'\n";
+  const Daemon& a = start_at("2025-06-10 12:00:00", slow_config("a", sold));
+  const Daemon& b = start_at("2025-06-10 12:00:00", slow_config("b", sold));
+  changes(b, {"consume", "spend/acme", "in=3,out=20"});
+  EXPECT_TRUE(has_spent(a, 18));
+  changes(b, {"consume", "spend/acme", "out=10,in=1"});
+  EXPECT_TRUE(has_spent(a, 22));
+}
+
+TEST_F(FleetTrueUps, ADailyBudgetGetsBackNoMoreThanItWasChargedThatDay) {
+  be_patient();
+  const auto daily = [&](const std::string& name) {
+    return absl::StrReplaceAll(slow_config(name, kCheaperFrom10),
+                               {{"'month'", "'day'"}, {"graduated", "volume"}, {"up_to = 10", "up_to = 40"}});
+  };
+  Daemon& a = start_at("2025-06-10 12:00:00", daily("a"));
+  Daemon& b = start_at("2025-06-10 12:00:00", daily("b"));
+  changes(b, {"consume", "spend/acme", "out=38"});
+  for (Daemon* const daemon : {&a, &b}) restart_at("2025-06-11 12:00:00", *daemon);
+  changes(b, {"consume", "spend/acme", "out=7"});
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 0, "refunded": 7000000}]})"));
+  EXPECT_EQ(dollars_granted(b, 50), 50);
+}
+
+TEST_F(FleetTrueUps, EventsThatANewAnchorDayMovesOutOfThePeriodLeaveItsBudget) {
+  be_patient();
+  const Daemon& a = host_at("2025-06-20 12:00:00", "a", kPlain);
+  const Daemon& b = host_at("2025-06-20 12:00:00", "b", kPlain);
+  ASSERT_THAT(
+      b.ask({"ingest", "-"}, R"({"specversion":"1.0","id":"1","source":"s","type":"out","subject":"acme",)"
+                             R"("time":"2025-06-05T00:00:00Z","data":{"quantity":3000}})"),
+      Has(R"({"accepted": 1})"));
+  changes(b, {"consume", "spend/acme", "out=500"});
+  ASSERT_TRUE(has_spent(a, 35));
+  changes(a, {"tenant", "set", "acme", "--anchor-day", "17"});
+  ASSERT_TRUE(has_spent(a, 5));
+  EXPECT_EQ(dollars_granted(b, 45), 45);
+}
+
+TEST_F(FleetTrueUps, CheapUnitsDoNotReachAFeeThatTheBillingHostHasYetToWithhold) {
+  be_patient();
+  const std::string sold =
+      "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
+      "tiers = [{up_to = 10, unit_price = '1'}, {up_to = 40, unit_price = '0.01'}, "
+      "{unit_price = '0.01', flat_fee = '20'}]\n";
+  Daemon& a = start_at("2025-06-10 12:00:00", slow_config("a", sold));
+  const Daemon& b = start_at("2025-06-10 12:00:00", slow_config("b", sold));
+  sign_up(a, "acme", "15");
+  ASSERT_TRUE(has_credit(b, "acme", "15.00"));
+  a.stop();
+  changes(b, {"consume", "spend/acme", "out=10"});
+  const auto is_granted = [&] { return b.ask({"consume", "spend/acme", "out=31"}).at("status") == "ok"; };
+  EXPECT_FALSE(eventually(is_granted, 2s));
+}
+
+TEST_F(FleetTrueUps, SumsThatCannotBeReadOrAreOutOfReachChangeNothing) {
+  const Daemon& a = tiered_host("a");
+  httplib::Client web(own_address(), port_);
+  web.set_bearer_token_auth("secret");
+  const std::string good =
+      R"({"version":1,"fact_log":1,"from":1,"more":false,"kinds":[["out?","out",true,1749557700000]],)"
+      R"("tenants":{"acme":[[0,1,5,5,30,30000000]]}})";
+  for (const auto& [from, to] : {std::pair(R"("version":1)", R"("version":2)"),
+                                 {"[0,1,", "[1,1,"},
+                                 {"5,5,30", "5,6,30"},
+                                 {"5,30,", "5,-30,"},
+                                 {"out?", "out?{"},
+                                 {"out?", "in?"},
+                                 {"1749557700000", "-1"},
+                                 {"]]}", R"(]],"b/c":[]})"},
+                                 {"]]}", R"(]],"b":[[[]]]})"},
+                                 {"}}", ""}}) {
+    const std::string bad = absl::StrReplaceAll(good, {{from, to}});
+    EXPECT_EQ(web.Post("/v1/fleet/sums", bad, "application/json")->status, 400) << bad;
+  }
+  EXPECT_TRUE(invoices(a, "0.00", 0));
+  for (int time = 0; time < 2; ++time)
+    EXPECT_EQ(web.Post("/v1/fleet/sums", good, "application/json")->status, 200);
+  EXPECT_TRUE(invoices(a, "14.00", 0));
+  a.write_config(absl::StrReplaceAll(slow_config("a", kCheaperFrom10), {{"'*', 'allot:fleet'", "'*'"}}));
+  changes(a, {"reload"});
+  EXPECT_EQ(web.Post("/v1/fleet/sums", good, "application/json")->status, 403);
+}
+
+}  // namespace
+}  // namespace allot::harness::credit
