@@ -68,8 +68,8 @@ class TenantAccount {
   // From here on, usage that has lost its price counts at the last that it had. That is right for a budget
   // and for credit, but not for an invoice.
   void use_former_prices() { uses_former_prices_ = true; }
-  // The present period's usage, rounded to that many places.
-  std::vector<Line> present_usage(int places, bool splits_by_dimensions = false);
+  // Rounded to that many places.
+  std::vector<Line> usage_in(Period period, int places, bool splits_by_dimensions = false);
 
   Invoice invoice(Period period);
   // A final invoice is given as it was stored, whatever release stored it.

@@ -137,8 +137,8 @@ Invoice TenantAccount::draft(Period period) {
   return invoice;
 }
 
-std::vector<Line> TenantAccount::present_usage(int places, bool splits_by_dimensions) {
-  RatingTerms terms = terms_of(present_period());
+std::vector<Line> TenantAccount::usage_in(Period period, int places, bool splits_by_dimensions) {
+  RatingTerms terms = terms_of(period);
   terms.places = places;
   terms.splits_by_dimensions = splits_by_dimensions;
   return rate_period(usage_, terms);

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+
+#include "billing/facts/calendar.hpp"
 
 namespace allot::billing {
 
@@ -18,10 +21,13 @@ struct MovedUsage {
 struct TrueUp {
   std::int64_t cost = 0;   // the invoice's figure
   std::int64_t units = 0;  // that, less what its usage was charged as it came
-  std::string window;      // names the monthly window that is open, and changes only when another begins
+  Period period;
   std::int64_t period_end_ms = 0;
-  std::int64_t most_refund = INT64_MAX;  // for a shorter window in a fleet: what was charged in it
+  std::string window;  // names the monthly window that is open, and changes only when another begins
   std::optional<MovedUsage> moved;
+  // For a budget with another window. These are the `units` of the earlier periods that it reaches into.
+  std::map<Period, std::int64_t> earlier;
+  std::optional<std::int64_t> charged_in_window;  // only if it began after the period did
   // What it goes by.
   std::uint64_t calendar_changes = 0;
   std::int64_t prices_ms = 0;

@@ -80,8 +80,8 @@ void Forwarder::run() {
     }
     std::unique_lock lock(mutex_);
     if (!stop_.stop_requested() && std::exchange(progress_.problem, problem) != problem) {
-      problem.empty() ? spdlog::info("facts reach {} again", to_.host)
-                      : spdlog::error("cannot send facts to {}: {}", to_.host, problem);
+      problem.empty() ? spdlog::info("usage reaches {} again", to_.host)
+                      : spdlog::error("cannot send usage to {}: {}", to_.host, problem);
     }
     lock.unlock();
     if (has_more && !stop_.stop_requested()) continue;

@@ -201,10 +201,19 @@ ledger::Spending spending_of(const Pool& pool) {
           pool.terms.limit};
 }
 
-// Only the borrower's ledger knows when it spent what. As at a turn, a debt is not forgiven.
-void forgive_before_new_window(Pool& pool, Share& share, const Report& report) {
-  if (!pool.window_is_new || report.terms.window != pool.terms.window ||
-      report.window_end_wall_ms != pool.window_end_wall_ms)
+// Whether all that it holds was lent before the window began.
+bool is_first_report_of_window(const Pool& pool, const Share& share, std::int64_t wall_ms) {
+  const std::int64_t heard_wall_ms =
+      pool.wall_at_time_ms - static_cast<std::int64_t>(pool.time_ms - share.heard_ms);
+  return pool.terms.window && heard_wall_ms < pool.terms.window->start_of(wall_ms);
+}
+
+// Only the borrower's ledger knows when it spent what, and a budget's invoice goes by that too. As at a turn,
+// a debt is not forgiven.
+void forgive_before_window(Pool& pool, Share& share, const Report& report, std::int64_t wall_ms) {
+  if (report.terms.window != pool.terms.window || report.window_end_wall_ms != pool.window_end_wall_ms ||
+      !(pool.window_is_new ||
+        (pool.terms.money_places != 0 && is_first_report_of_window(pool, share, wall_ms))))
     return;
   const std::uint64_t debt = std::min(report.borrow, saturating_sub(report.floor, share.allowance));
   const std::uint64_t older = saturating_sub(report.earlier, debt);
@@ -296,10 +305,10 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
   const std::uint64_t most = std::max(report.bound, claimed_by(borrower));
   Share& share = share_for(*this, borrower, report, wall_ms);
   advance(*this, share.heard_ms + saturating_sub(report.steady_ms, share.heard_at_own_ms), wall_ms);
+  thresholds.acknowledge(borrower, report);
+  forgive_before_window(*this, share, report, wall_ms);
   share.heard_ms = time_ms;
   share.heard_at_own_ms = report.steady_ms;
-  thresholds.acknowledge(borrower, report);
-  forgive_before_new_window(*this, share, report);
   const ledger::Spending before = spending_of(*this);
   take_figures(share, report, most);
   if (report.window_end_wall_ms == window_end_wall_ms) refund = report.refund.value_or(refund);

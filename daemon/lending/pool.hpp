@@ -4,7 +4,8 @@
 // 1. A share's claim is what it may have spent and has not been forgiven. No allowance rises while the claims
 //    add up to the limit or more.
 // 2. Only the borrower's own report lowers an allowance, so what a silent one holds is never lent again.
-// 3. A new window, or a rate's refill, forgives only what has been reported as spent.
+// 3. A new window, or a rate's refill, forgives only what has been reported as spent. For a budget, that
+//    includes each borrower's first report after the turn.
 //
 // Tolerated race: units that a borrower frees, and has not reported by the end of the window, are its own to
 // spend in the next one, beyond that window's limit.

@@ -26,10 +26,9 @@ BillingState::BillingState(billing::Projection& projection, Ingest& ingest, Quot
       ingest_(ingest),
       link_(link),
       settings_(std::move(settings)),
-      incoming_(placer != nullptr),
+      incoming_(projection, catalog()),
       roll_up_(projection, ingest, link, std::bind_front(&Budgets::on_usage, &budgets_)),
       placer_(std::move(placer)) {
-  projection_.on_facts(std::bind_front(&IncomingSums::on_facts, &incoming_));
   budgets_.follow(catalog());
   if (!roll_up_.has_started()) roll_up_.run(catalog());
   recount();
@@ -38,18 +37,22 @@ BillingState::BillingState(billing::Projection& projection, Ingest& ingest, Quot
 billing::TenantAccount BillingState::account(std::string tenant, bool with_other_hosts_sums) {
   const absl::Time complete_through = placement(tenant).complete_through;
   std::vector<billing::PendingUsage> pending;
-  roll_up_.pending().add_usage_of(catalog(), tenant, pending);
-  if (with_other_hosts_sums) incoming_.add_usage_of(catalog(), tenant, pending);
+  const auto add = [&](const PendingSums& sums) { sums.add_usage_of(catalog(), tenant, pending); };
+  add(roll_up_.pending());
+  if (with_other_hosts_sums) incoming_.each_host(add);
   return {projection_, catalog(), std::move(tenant), wall_clock::now(), complete_through, std::move(pending)};
 }
 
 std::vector<std::string> BillingState::tenants(std::string_view after, std::size_t limit) {
   std::vector<std::string> found =
       billing::list_tenants(projection_, after, static_cast<std::int64_t>(limit));
-  const std::size_t stored = found.size();
-  const auto& pending = roll_up_.pending().by_tenant;
-  for (auto each = pending.upper_bound(after); each != pending.end() && found.size() - stored < limit; ++each)
-    found.push_back(each->first);
+  const auto add = [&](const PendingSums& sums) {
+    auto each = sums.by_tenant.upper_bound(after);
+    for (std::size_t count = 0; each != sums.by_tenant.end() && count < limit; ++each, ++count)
+      found.push_back(each->first);
+  };
+  add(roll_up_.pending());
+  incoming_.each_host(add);
   for (const ledger::TenantPtr& tenant : link_.tenants().page(after, limit)) found.push_back(tenant->name());
   std::ranges::sort(found);
   found.erase(std::ranges::unique(found).begin(), found.end());
@@ -147,7 +150,6 @@ bool BillingState::on_sums_answered(const std::string& billing_host, const nlohm
 }
 
 nlohmann::json BillingState::take_sums(const config::Principal& sender, const std::string& message) {
-  projection_.catch_up();
   nlohmann::json tiers = nlohmann::json::object();
   incoming_.take(catalog(), sender, message, [&](const std::string& tenant, const NewUsage& usage) {
     if (const TiersReached* const reached = budgets_.on_other_hosts_usage(tenant, usage))
@@ -281,6 +283,7 @@ void BillingState::close(const std::string& tenant, billing::Period period, std:
 
 void BillingState::rebuild() {
   projection_.rebuild();
+  incoming_.store_all();
   recount();
 }
 

@@ -52,7 +52,7 @@ class BillingState {
   bool on_sums_answered(const std::string& billing_host, const nlohmann::json& answer);
   // Returns the answer. Throws billing::BillingError.
   nlohmann::json take_sums(const config::Principal& sender, const std::string& message);
-  bool awaits_sums() { return incoming_.are_awaited(); }
+  void store_sums_of(const std::vector<std::string>& tenants) { incoming_.store(tenants); }
 
   void close(const std::string& tenant, billing::Period period, std::string_view actor);
   // Its steps, for many tenants with one sync. The first throws billing::BillingError.

@@ -7,7 +7,6 @@
 #include "daemon/config/rules/tenant_rules.hpp"
 #include "daemon/metering/billing_state.hpp"
 #include "daemon/metering/missing_plans.hpp"
-#include "daemon/metering/true_ups.hpp"
 
 namespace allot::metering {
 namespace {
@@ -16,7 +15,6 @@ constexpr std::chrono::milliseconds kReviewingPerTick(150);
 constexpr absl::Duration kBusyReviewEvery = absl::Minutes(1);
 constexpr absl::Duration kOtherHostsLookEvery = absl::Milliseconds(200);
 constexpr std::size_t kSweptAtOnce = 1000;
-constexpr int kExactPlaces = 40;  // so that no line is rounded
 const billing::Price kNoCharge{.tiers = {billing::Tier()}};
 
 // By the clock, so that a billing host that was restored from a backup uses no number twice.
@@ -79,7 +77,10 @@ void Budgets::follow(const billing::Catalog& catalog) {
         trues_up_ |= has_budget_ && !is_charged_as_it_comes(meter, &price);
     }
   }
-  for (auto& [tenant, watch] : watches_) watch.tiers.forget_room();
+  for (auto& [tenant, watch] : watches_) {
+    watch.tiers.forget_room();
+    watch.earlier.clear();
+  }
   if (has_budget_) swept_to_.emplace();
   const std::int64_t prices_ms = billing_state_.settings().price_changes.last_ms;
   if (std::exchange(prices_ms_, prices_ms) != prices_ms)
@@ -116,7 +117,10 @@ const TiersReached* Budgets::on_other_hosts_usage(const std::string& tenant, con
     return nullptr;
   }
   urgent_.insert(tenant);
-  return watch.tiers.reached().units.empty() ? nullptr : &watch.tiers.reached();
+  // A tier can fall back, and one call at its price could then pass the tenant's credit.
+  const bool tells =
+      !watch.tiers.reached().units.empty() && !is_ever_prepaid(billing_state_.catalog().tenant(tenant).get());
+  return tells ? &watch.tiers.reached() : nullptr;
 }
 
 void Budgets::on_billing_hosts_tiers(const std::string& tenant, TiersReached tiers) {
@@ -126,6 +130,11 @@ void Budgets::on_billing_hosts_tiers(const std::string& tenant, TiersReached tie
 
 // A large batch must not keep a tier's true-up waiting.
 void Budgets::on_change(const std::string& tenant) {
+  // A new calendar may have moved its usage.
+  if (const auto watch = watches_.find(tenant); watch != watches_.end()) {
+    watch->second.tiers.hear({});
+    watch->second.earlier.clear();
+  }
   (urgent_.size() < kSweptAtOnce ? urgent_ : later_).insert(tenant);
 }
 
@@ -241,16 +250,16 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   for (const auto& [each, sum] : charged) review.charged += each <= period ? sum.units : 0;
 
   // Only the billing host has all of a tenant's usage. The others go by their own, or by what it tells them.
-  const Placement placement = billing_state_.placement(tenant);
-  const bool bills_here = placement.elsewhere.empty();
-  if (!billing_state_.is_placed() || (bills_here && trues_up_ && billing_state_.awaits_sums())) {
-    look_by(tenant, review.time + kOtherHostsLookEvery);
-    return review;
-  }
-  const billing::Invoice usage{.lines = account.present_usage(kExactPlaces)};
+  const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
+  if (!billing_state_.is_placed()) return review;
+  const billing::Invoice usage{.lines = account.usage_in(period, kExactPlaces)};
   review.update.tiers = note_tiers(account, usage.lines);
+  review.update.is_billed_elsewhere = !bills_here;
   if (bills_here) {
-    review.update.true_up = true_up_of(account, usage, charged, placement.in_fleet);
+    EarlierTrueUps earlier =
+        watches_.contains(tenant) ? std::move(watches_[tenant].earlier) : EarlierTrueUps();
+    review.update.true_up = true_up_of(account, usage, std::move(charged), earlier);
+    if (!earlier.empty()) watches_[tenant].earlier = std::move(earlier);
     review.update.true_up->prices_ms = prices_ms_;
     // Usage that was given a day in another zone may belong to the next period.
     if (review.update.true_up->moved) look_by(tenant, account.end_of(period));
@@ -348,6 +357,9 @@ void Budgets::withhold_more(std::vector<Review>& reviews) {
 
 std::vector<Decimal> Budgets::finish(std::vector<Review>& reviews) {
   if (reviews.empty()) return {};
+  std::vector<std::string> tenants(reviews.size());
+  std::ranges::transform(reviews, tenants.begin(), [](const Review& review) { return review.update.tenant; });
+  billing_state_.store_sums_of(tenants);
   withhold_more(reviews);
   std::vector<BudgetUpdate> updates(reviews.size());
   std::ranges::transform(reviews, updates.begin(), &Review::update);

@@ -11,6 +11,7 @@
 
 #include "daemon/metering/incoming_sums.hpp"
 #include "daemon/metering/tier_watch.hpp"
+#include "daemon/metering/true_ups.hpp"
 
 namespace allot::metering {
 
@@ -39,6 +40,7 @@ class Budgets {
   using Clock = std::chrono::steady_clock;
   struct Watch {
     TierWatch tiers;
+    EarlierTrueUps earlier;
     absl::Time next = absl::InfiniteFuture();
     std::optional<Decimal> withheld;  // by its balance, if this process has set or checked that
   };

@@ -16,6 +16,8 @@ struct CommitFactId {
 
   // Empty unless a roll-up made it.
   static std::optional<CommitFactId> of(const billing::Fact& fact);
+  // A range starts earlier after a crash, since one with nothing to bill is seldom stored.
+  [[nodiscard]] bool covers(log::Position position) const { return from <= position && position < to; }
   [[nodiscard]] std::string text(std::int64_t fact_time_ms) const;
 };
 

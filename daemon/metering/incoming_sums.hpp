@@ -1,25 +1,16 @@
-// The pending sums of a fleet's other hosts, on the billing host. They are only in memory, and count until
-// the facts that are made of them arrive.
-//
-// A message has `version`; `fact_log` and `from`, as the ids of those facts will; `more`, if another follows
-// at once; `kinds`, each [name, meter, is_priced, until_ms]; and `tenants`, each with rows of [index of the
-// kind, commits, first_before_ms, last_before_ms, amount, charged]. A row replaces the last of its kind.
-//
-// The answer has `run`, which changes when this host starts and so asks for all again, and the `tiers` of the
-// tenants whose calls were not charged what they cost.
+// The pending sums of a fleet's other hosts, on the billing host. They count until the facts that are made of
+// them arrive. Those that a true-up goes by are stored first, or a restart while their host is down would
+// undo it.
 #pragma once
 
 #include <chrono>
-#include <nlohmann/json_fwd.hpp>
+#include <random>
 
 #include "daemon/config/principals.hpp"
-#include "daemon/metering/pending_sums.hpp"
+#include "daemon/metering/commit_fact_id.hpp"
+#include "daemon/metering/sums_message.hpp"
 
 namespace allot::metering {
-
-inline constexpr int kSumsVersion = 1;
-// A host with any says so this often, to learn of a restart.
-inline constexpr std::chrono::milliseconds kSumsRepeatedEvery(400);
 
 // What one message adds to a tenant's sums.
 struct NewUsage {
@@ -34,23 +25,25 @@ struct NewUsage {
 
 class IncomingSums {
  public:
-  // After a restart, the other hosts are given a moment to send theirs again.
-  explicit IncomingSums(bool has_restarted);
+  using OnUsage = std::function<void(const std::string& tenant, const NewUsage&)>;
 
-  [[nodiscard]] std::uint64_t run() const { return run_; }
-  // Whether that moment lasts. It begins at the first call.
-  bool are_awaited();
+  // The projection has caught up.
+  IncomingSums(billing::Projection& projection, const billing::Catalog& catalog);
 
-  // The projection must have caught up. Throws billing::BillingError, and then changes nothing.
-  void take(const billing::Catalog& catalog, const config::Principal& sender, const std::string& message,
-            const std::function<void(const std::string& tenant, const NewUsage&)>& on_usage);
-  void on_facts(const billing::FactRecord& record);
+  [[nodiscard]] std::uint32_t run() const { return run_; }
+  // Throws billing::BillingError, and then changes nothing.
+  void take(const billing::Catalog& catalog, const config::Principal& principal, std::string_view text,
+            const OnUsage& on_usage);
   void follow(const billing::Catalog& catalog);
   // Drops those of hosts that have been retired, or whose facts were refused. Returns whose they were.
   std::vector<std::string> drop_abandoned(
       const std::function<absl::Time(std::string_view)>& complete_through);
-  void add_usage_of(const billing::Catalog& catalog, std::string_view tenant,
-                    std::vector<billing::PendingUsage>& usage) const;
+
+  void store(const std::vector<std::string>& tenants);
+  // After the projection has been discarded.
+  void store_all();
+
+  void each_host(const std::function<void(const PendingSums&)>& visit) const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -61,11 +54,17 @@ class IncomingSums {
     std::int64_t last_ms = 0;  // of its commits
   };
 
-  const std::uint64_t run_;
-  std::optional<Clock::time_point> awaited_since_;
-  Clock::duration awaited_for_;
-  std::map<std::uint64_t, Sender> senders_;             // by the id of their facts' log
-  std::map<std::uint64_t, log::Position> billed_from_;  // likewise: the range of the last fact
+  void add(const billing::Catalog& catalog, SumsMessage message, const OnUsage& on_usage);
+  void on_facts(const billing::FactRecord& record);
+  // Returns the tenants that had any.
+  std::vector<std::string> clear(Sender& sender);
+  void store(const std::string& tenant);
+
+  billing::Projection& projection_;
+  const std::uint32_t run_ = std::random_device()();
+  std::map<std::uint64_t, Sender> senders_;           // by the id of their facts' log
+  std::map<std::uint64_t, CommitFactId> last_facts_;  // likewise
+  std::set<std::string, std::less<>> unstored_;
 };
 
 }  // namespace allot::metering

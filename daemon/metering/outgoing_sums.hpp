@@ -1,6 +1,5 @@
 // Keeps a fleet's billing hosts told of the pending sums that only they can price. Facts would do, but those
-// are kept for good, and a busy tenant would need several a second. incoming_sums.hpp has the messages'
-// format.
+// are kept for good, and a busy tenant would need several a second.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

@@ -54,6 +54,7 @@ struct BudgetUpdate {
   std::string tenant;
   std::optional<TiersReached> tiers;
   std::optional<billing::TrueUp> true_up;  // only on its billing host
+  bool is_billed_elsewhere = false;
 };
 
 struct BudgetFigures {

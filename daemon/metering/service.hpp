@@ -36,7 +36,7 @@ class Service {
   // None blocks. Each answers once, on any thread.
   void ingest(config::PrincipalPtr producer, Body body, Batch::Done done);
   void request(config::PrincipalPtr caller, nlohmann::json request, const Reply& reply);
-  // From another host of a fleet. See incoming_sums.hpp.
+  // From another host of a fleet. See sums_message.hpp.
   void take_sums(config::PrincipalPtr sender, std::string message, const Reply& reply);
   // The `op`s that `request` takes.
   static std::vector<std::string> operation_names();

@@ -9,7 +9,7 @@ void TierWatch::note(const billing::TenantAccount& account, const std::vector<bi
                      bool is_prepaid) {
   constexpr std::chrono::seconds kTierSettlesIn(2);
   reached_ = {billing::to_text(account.present_period())};
-  if (heard_.period == reached_.period) reached_ = heard_;
+  if (!is_prepaid && heard_.period == reached_.period) reached_ = heard_;
   std::map<std::string, Tier> tiers;
   for (const billing::Line& line : lines) {
     if (!line.price || !line.series.is_additive()) continue;

@@ -90,22 +90,46 @@ std::optional<billing::MovedUsage> moved_usage(billing::TenantAccount& account, 
                              in_others.floor().saturated_whole()};
 }
 
-// A volume tier can give back what was charged in windows that are over.
-std::int64_t most_refund(billing::TenantAccount& account) {
+using IsInWindow = std::function<bool(absl::Time)>;
+
+IsInWindow window_of_budget(const billing::TenantAccount& account) {
   const billing::Catalog& catalog = account.catalog();
   const std::int64_t now_ms = absl::ToUnixMillis(account.now());
-  const std::vector<billing::QuotaLevel> levels =
-      catalog.levels_of(catalog.tenants, billing::quota_for(catalog.budget, account.tenant()), now_ms);
-  const auto is_in_window = [&](absl::Time time) {
-    return levels.empty() || levels.front().window_end_ms(absl::ToUnixMillis(time), now_ms);
+  return [now_ms,
+          levels = catalog.levels_of(catalog.tenants, billing::quota_for(catalog.budget, account.tenant()),
+                                     now_ms)](absl::Time time) {
+    return !levels.empty() && levels.front().window_end_ms(absl::ToUnixMillis(time), now_ms);
   };
-  if (is_in_window(account.calendar().start(account.present_period()))) return INT64_MAX;
+}
+
+std::optional<std::int64_t> charged_in_window(billing::TenantAccount& account,
+                                              const IsInWindow& is_in_window) {
+  if (is_in_window(account.calendar().start(account.present_period()))) return std::nullopt;
   Decimal charged;
   account.usage().each_row(account.present_period(), [&](const UsageRow& row) {
     if (is_in_window(std::max(row.hour.start(), absl::FromUnixNanos(row.times.last_ns))))
       charged += row.charged;
   });
   return std::max<std::int64_t>(charged.floor().saturated_whole(), 0);
+}
+
+// Late events and new prices still change them.
+std::map<billing::Period, std::int64_t> earlier_units(billing::TenantAccount& account,
+                                                      const IsInWindow& is_in_window,
+                                                      ChargedByPeriod& charged, EarlierTrueUps& known) {
+  constexpr int kMostPeriods = 12;
+  std::map<billing::Period, std::int64_t> units;
+  for (billing::Period period = account.present_period() - 1;
+       units.size() < kMostPeriods && is_in_window(account.end_of(period) - absl::Milliseconds(1));
+       --period) {
+    const log::Position last = account.usage().last_record_in(period);
+    if (last != 0 && (last == billing::kPresent || known[period].first != last)) {
+      const billing::Invoice usage{.lines = account.usage_in(period, kExactPlaces)};
+      known[period] = {last, difference_of(account.catalog(), usage, charged[period])};
+    }
+    units[period] = last != 0 ? known[period].second : 0;
+  }
+  return units;
 }
 
 }  // namespace
@@ -123,17 +147,18 @@ bool has_new_calendar(const billing::Catalog& catalog, const ledger::Tenant& ten
 }
 
 billing::TrueUp true_up_of(billing::TenantAccount& account, const billing::Invoice& usage,
-                           const ChargedByPeriod& charged, bool in_fleet) {
+                           ChargedByPeriod charged, EarlierTrueUps& earlier) {
   const billing::Period period = account.present_period();
-  const auto own = charged.find(period);
   const MonthlyWindow window = open_window(account);
+  const IsInWindow is_in_window = window_of_budget(account);
   return {.cost = account.catalog().in_budget_units(usage.total()).ceiling().saturated_whole(),
-          .units = difference_of(account.catalog(), usage,
-                                 own != charged.end() ? own->second : billing::Projection::Charged()),
-          .window = window.name,
+          .units = difference_of(account.catalog(), usage, charged[period]),
+          .period = period,
           .period_end_ms = absl::ToUnixMillis(account.end_of(period)),
-          .most_refund = in_fleet ? most_refund(account) : INT64_MAX,
+          .window = window.name,
           .moved = moved_usage(account, window, charged),
+          .earlier = earlier_units(account, is_in_window, charged, earlier),
+          .charged_in_window = charged_in_window(account, is_in_window),
           .calendar_changes = window.calendar_changes};
 }
 

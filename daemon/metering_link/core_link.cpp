@@ -171,7 +171,7 @@ std::vector<metering::BudgetFigures> CoreLink::update_budgets(
     for (const metering::BudgetUpdate& update : updates) {
       if (update.tiers) engine.tenancy.set_tiers(update.tenant, update.tiers->period, update.tiers->units);
       if (update.true_up) engine.true_ups.apply(update.tenant, *update.true_up);
-      if (update.tiers && !update.true_up) engine.true_ups.forget_refund(update.tenant);
+      if (update.is_billed_elsewhere) engine.true_ups.forget_refund(update.tenant);
       const std::optional<std::uint32_t> budget =
           catalog && !catalog->budget.empty()
               ? engine.context.ledger_state.find(billing::quota_for(catalog->budget, update.tenant))

@@ -111,7 +111,8 @@ std::optional<Billed> read_invoices(metering::BillingState& state, bool detail, 
   const Decimal charged = row["prepaid"] ? state.budgets().review(name) : 0;
   billing::TenantAccount account = state.account(name);
   account.use_former_prices();
-  const std::vector<billing::Line> usage = account.present_usage(account.catalog().budget_places(), detail);
+  const std::vector<billing::Line> usage =
+      account.usage_in(account.present_period(), account.catalog().budget_places(), detail);
   const billing::CreditStanding credit = account.credit(usage);
   if (detail) add_spending(account, credit, usage, row);
   return Billed{credit.balance, credit.unused_included, charged};
@@ -134,11 +135,13 @@ Spent spent_of(const server::HostedDomain& hosted, SharedStore* fleet, const std
 std::optional<Decimal> credit_by_balance(const server::HostedDomain& hosted, const billing::Catalog& catalog,
                                          const ledger::Tenant& tenant, const Spent& spent) {
   const bool has_balance = tenant.balance.changes != 0;
-  // Only the invoices can say how much of that has been paid.
-  if (spent.ever != 0 && tenant.balance.sequence == 0) return std::nullopt;
   const std::string budget = billing::quota_for(catalog.budget, tenant.name());
   const config::TenantsAt now{&hosted.core.tenants(), wall_clock::now_ms()};
   const std::shared_ptr<const config::Config> config = hosted.core.config();
+  // Only the invoices can say how much of that has been paid, and what lump sums leave of a first top-up.
+  if (tenant.balance.sequence == 0 &&
+      (spent.ever != 0 || config->metering.rules->meets_lump_sums(tenant.name())))
+    return std::nullopt;
   const auto credit =
       static_cast<std::int64_t>(config->metering.rules->terms_of(budget, now).credit.value_or(0));
   Decimal left = catalog.as_money(credit - static_cast<std::int64_t>(spent.ever));

@@ -69,6 +69,29 @@ void check_against_invoices(const server::HostedDomain& hosted, const std::vecto
   });
 }
 
+// A fact keeps its day, and commits get theirs only when they are rolled up.
+void roll_up_before_new_zones(const server::HostedDomain& hosted, const std::vector<TenantChanged>& changes) {
+  const std::shared_ptr<const billing::Catalog> catalog = catalog_of(hosted);
+  const absl::Time now = wall_clock::now();
+  std::vector<std::string> moving;
+  for (const TenantChanged& change : changes) {
+    if (change.time_zone.empty()) continue;
+    const billing::Calendar old =
+        catalog->calendar_of(change.tenant, hosted.core.tenants().find(change.tenant).get());
+    billing::Calendar moved = old;
+    absl::LoadTimeZone(change.time_zone, &moved.zone);
+    if (old.period_at(now) != moved.period_at(now)) moving.push_back(change.tenant);
+  }
+  if (moving.empty() || hosted.metering.started() == nullptr) return;
+  hosted.metering.started()->with_state([&](metering::BillingState& state) {
+    state.freshen();
+    const auto has_commits = [&](const std::string& tenant) {
+      return !state.account(tenant).usage().pending().empty();
+    };
+    if (std::ranges::any_of(moving, has_commits)) state.roll_up();
+  });
+}
+
 // Returns whether each was its tenant's next.
 std::vector<bool> record_changes(const server::HostedDomain& hosted, std::span<const TenantChanged> changes,
                                  bool only_appends) {
@@ -151,6 +174,7 @@ std::set<std::string> make_changes(const OperatorCall& call, TenantAction action
         throw Refused("invalid", fmt::format("tenant {}: {}", text::quote(names[index]), error.what()));
       }
     check_against_invoices(call.hosted, changes);
+    roll_up_before_new_zones(call.hosted, changes);
     // Only the store can tell whose a change is: two requests in one millisecond make equal ones.
     const std::vector<bool> stored =
         call.fleet != nullptr ? call.fleet->add(changes) : record_changes(call.hosted, changes, true);

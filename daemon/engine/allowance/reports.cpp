@@ -149,7 +149,8 @@ std::optional<std::uint64_t> Allowances::report_due_ms(std::uint32_t quota, cons
     if (quotas_.rule(quota)->scope == config::Scope::domains) return state.answered_ms + kLocalNewsMs;
     // A rate refills only what it has heard of, and near the limit others are refused by these figures.
     const bool matters = now.terms.kind == config::QuotaKind::rate ||
-                         saturating_sub(quotas_.extras(quota).reach, now.used) < now.terms.limit / 4;
+                         saturating_sub(quotas_.extras(quota).reach, std::max(now.used, state.told_used)) <
+                             now.terms.limit / 4;
     return state.answered_ms + (matters ? kPromptNewsMs : kNewsMs);
   }
   const ledger::AllowanceSet& account = *context_.ledger_state.allowance(quota);

@@ -14,7 +14,7 @@ void Tenancy::apply(const ledger::TenantChanged& change) {
     const std::size_t count = known ? known->changes.size() : 0;
     if (change.number > count || (change.number < count && known->changes[change.number] == change)) return;
   }
-  if (ledger::changes_calendar(change)) true_ups_.forget_refund(change.tenant);
+  if (ledger::changes_calendar(change)) true_ups_.on_new_calendar(change.tenant);
   refresh(change.tenant, [&] { context_.recorder.record(change); });
   if (std::exchange(is_announcing_, true)) return;
   // A plan may have a name that clients have been told is unknown.

@@ -1,27 +1,47 @@
 #include "daemon/engine/changes/true_ups.hpp"
 
+#include <absl/strings/numbers.h>
+
 #include "billing/pricing/catalog.hpp"
 #include "daemon/engine/changes/budget_name.hpp"
 #include "daemon/engine/policy/budget_cursors.hpp"
-#include "daemon/engine/state/cursors.hpp"
 
 namespace allot::engine {
 namespace {
 
-// With a tenant, its total. With a slash too, the three below, of which the first two follow a window's name.
-// The values are signed.
+// The cursors, whose values are signed:
+//
+//   true_up/TENANT                 all that this host's counter has been given
+//   true_up/TENANT/calendar        the `calendar_changes` of the last true-up, if it had moved usage
+//
+// If the budget's window is the tenant's period:
+//
+//   true_up/TENANT/WINDOW/units    the last true-up's
+//   true_up/TENANT/WINDOW/carried  its `charged_before_window`
+//   true_up/TENANT/WINDOW/fallen   all that true-ups have taken off the counter in that window
+//
+// If it is not:
+//
+//   true_up/TENANT/PERIOD          the last true-up's units for that period
+//   true_up/TENANT/since           the first of its periods, as a number
 const std::string kTrueUps = "true_up/";
+const std::string kCalendar = "calendar";
 const std::string kUnits = "/units";
-const std::string kCarried = "/carried";   // the `charged_before_window` that the counter has been given
-const std::string kCalendar = "calendar";  // the `calendar_changes` of the last that had moved usage
+const std::string kCarried = "/carried";
+const std::string kFallen = "/fallen";
+const std::string kSince = "since";
 
 std::int64_t as_signed(std::uint64_t value) { return static_cast<std::int64_t>(value); }
 std::int64_t above_zero(std::int64_t units) { return std::max<std::int64_t>(units, 0); }
 
+bool is_monthly(const config::Rule& rule) {
+  return rule.window && rule.window->unit == config::Window::Unit::month;
+}
+
 // In whichever window the last true-up was.
-std::int64_t last_units(const Cursors& cursors) {
+std::int64_t last_value(const Cursors& cursors, const std::string& suffix) {
   const auto last =
-      std::ranges::find_if(cursors, [](const auto& each) { return each.first.ends_with(kUnits); });
+      std::ranges::find_if(cursors, [&](const auto& each) { return each.first.ends_with(suffix); });
   return last != cursors.end() ? as_signed(last->second) : 0;
 }
 
@@ -30,82 +50,112 @@ std::int64_t last_units(const Cursors& cursors) {
 void TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
   const std::string pattern = budget_name(*context_.config);
   if (pattern.empty() || is_outdated(tenant, due)) return;
-  if (due.units == 0 && !due.moved && cursors_under(context_, kTrueUps + tenant + '/').empty()) return;
+  Cursors old = cursors_under(context_, kTrueUps + tenant + '/');
+  if (old.empty() && due.units == 0 && !due.moved &&
+      std::ranges::all_of(due.earlier, [](const auto& each) { return each.second == 0; }))
+    return;
   const std::string name = billing::quota_for(pattern, tenant);
   const Registry::Opened opened = registry_.open(name);
   if (opened.code != shm::ResultCode::ok) return;
   const std::shared_ptr<const config::Rule> rule = context_.rule_for(name);
   const std::int64_t end_ms = rule->window ? rule->window->end_after(context_.wall(context_.now.ms)) : 0;
-  const bool follows_periods =
-      end_ms == due.period_end_ms && rule->window->unit == config::Window::Unit::month;
-  book(tenant, {name, end_ms, follows_periods, rule->scope == config::Scope::fleet}, opened.quota, due);
+  const Budget budget{tenant, name, end_ms, opened.quota, rule->scope == config::Scope::fleet};
+  if (!is_monthly(*rule) || rule->window->end_after(due.period_end_ms - 1) != due.period_end_ms)
+    return book_in_other_window(budget, std::move(old), due);
+  // Or the period has only just ended, and its window with it.
+  if (end_ms == due.period_end_ms) book_in_period(budget, std::move(old), due);
 }
 
-// Billing looks at the tenant again once it has the new prices, calendar or period.
+// Billing looks at the tenant again once it has the new prices or calendar.
 bool TrueUps::is_outdated(const std::string& tenant, const billing::TrueUp& due) const {
   const ledger::TenantPtr known = context_.ledger_state.tenants().find(tenant);
   return due.prices_ms < context_.config->metering.price_changes.last_ms ||
-         due.period_end_ms <= context_.wall(context_.now.ms) ||
          (known && std::cmp_less(due.calendar_changes,
                                  std::ranges::count_if(known->changes, ledger::changes_calendar)));
 }
 
-void TrueUps::book(const std::string& tenant, const Budget& budget, std::uint32_t quota,
-                   const billing::TrueUp& due) {
+void TrueUps::book_in_period(const Budget& budget, Cursors old, const billing::TrueUp& due) {
   const auto here = [&](std::int64_t units) { return budget.is_pooled ? above_zero(units) : units; };
-  Cursors old = cursors_under(context_, kTrueUps + tenant + '/');
-  const std::int64_t last = last_units(old);
-  std::int64_t before = as_signed(old[due.window + kUnits]);
-  const bool is_moved = due.moved && budget.follows_periods;
-  const std::int64_t carried = is_moved ? due.moved->charged_before_window : 0;
+  const std::int64_t last = last_value(old, kUnits);
+  const std::int64_t last_fallen = last_value(old, kFallen);
+  const std::int64_t fallen = as_signed(old[due.window + kFallen]);
+  // A reload may have changed the window.
+  std::int64_t before = as_signed(old[due.window + kUnits] + old[billing::to_text(due.period)]);
+  const std::int64_t carried = due.moved ? due.moved->charged_before_window : 0;
   // The quotas above have windows of their own, and have had this usage already.
   std::int64_t own = carried - as_signed(old[due.window + kCarried]);
   if (due.moved && old[kCalendar] != due.calendar_changes) {
-    // A cut left an unknown part of the earlier true-ups. This errs high, and the excess lapses below.
-    const std::int64_t in_window =
-        before == 0 && due.moved->window_is_cut ? std::min<std::int64_t>(last, 0) : before;
+    // A cut may have kept all the falls of the last window, and none of its rises. Any excess lapses below.
+    const std::int64_t in_window = here(before) - (due.moved->window_is_cut ? last_fallen - fallen : 0);
     // What this usage was given back in its old period is not given again.
     before = std::min(due.units, above_zero(last));
-    if (is_moved) own += here(before) - here(in_window);
+    own += here(before) - in_window;
   }
-
-  std::int64_t change = here(due.units) - here(before);
-  std::int64_t refund = above_zero(-due.units);
-  if (budget.is_pooled && !budget.follows_periods) {
-    const std::uint64_t stored =
-        context_.ledger_state.cursor(refund_cursor(budget.name, budget.window_end_wall_ms));
-    refund += as_signed(saturating_sub(stored, 1)) - above_zero(-before);
-    change += above_zero(-refund);
-    refund = std::clamp<std::int64_t>(refund, 0, due.most_refund);
-  }
+  const std::int64_t change = here(due.units) - here(before);
   // A fall comes last, since it stops at zero.
-  if (own > 0) charge(tenant, quota, own, Adjustments::Levels::own);
-  charge(tenant, quota, change, Adjustments::Levels::path);
-  if (own < 0) charge(tenant, quota, own, Adjustments::Levels::own);
-  replace_cursors(context_, kTrueUps + tenant + '/',
+  if (own > 0) charge(budget, own, Adjustments::Levels::own);
+  charge(budget, change, Adjustments::Levels::path);
+  if (own < 0) charge(budget, own, Adjustments::Levels::own);
+  replace_cursors(context_, kTrueUps + budget.tenant + '/',
                   {{due.window + kUnits, due.units},
                    {due.window + kCarried, carried},
+                   {due.window + kFallen, fallen + above_zero(-own) + above_zero(-change)},
                    {kCalendar, due.moved ? due.calendar_changes : 0}});
 
   // All that billing knows to have been charged, but for what this period costs.
   const std::int64_t outside_window =
-      is_moved ? above_zero(due.moved->charged_in_other_periods + total(tenant) - due.units) : 0;
-  if (budget.is_pooled) return set_refund(budget, refund, outside_window);
-  if (outside_window != 0) adjustments_.lapse_up_to(quota, outside_window, due.cost);
+      due.moved ? above_zero(due.moved->charged_in_other_periods + total(budget.tenant) - due.units) : 0;
+  if (budget.is_pooled) return set_refund(budget, above_zero(-due.units), outside_window);
+  if (outside_window != 0) adjustments_.lapse_up_to(budget.quota, outside_window, due.cost);
 }
 
-void TrueUps::charge(const std::string& tenant, std::uint32_t quota, std::int64_t units,
-                     Adjustments::Levels levels) {
-  if (units == 0) return;
-  const ledger::Account& account = context_.ledger_state.account(quota);
+// The window is given each change in the periods that it reaches into, as the change comes.
+void TrueUps::book_in_other_window(const Budget& budget, Cursors old, const billing::TrueUp& due) {
+  std::map<billing::Period, std::int64_t> periods = due.earlier;
+  periods[due.period] = due.units;
+  const billing::Period since = billing::Period() + as_signed(old[kSince]);
+  // Under another window, earlier periods may have been booked already.
+  const bool is_first = old[kSince] == 0;
+  const bool has_had_none = total(budget.tenant) == 0;
+  Cursors wanted{{kSince, periods.begin()->first - billing::Period()},
+                 {kCalendar, due.moved ? due.calendar_changes : 0}};
+  std::int64_t change = -as_signed(old[due.window + kUnits]);  // a reload may have changed the window
+  for (const auto& [period, units] : periods) {
+    const std::string name = billing::to_text(period);
+    wanted[name] = units;
+    if (period == due.period || (!is_first && period >= since)) {
+      change += units - as_signed(old[name]);
+    } else if (is_first && has_had_none) {
+      change += above_zero(units);
+    }
+  }
+  if (due.moved && old[kCalendar] != due.calendar_changes) {
+    // The present period may have had the next one's name. A short window gets no refund for what has moved.
+    change -= as_signed(old[billing::to_text(due.period + 1)]);
+    if (due.charged_in_window) change = above_zero(std::min(change, due.units));
+  }
+  replace_cursors(context_, kTrueUps + budget.tenant + '/', std::move(wanted));
+  if (!budget.is_pooled) return void(charge(budget, change, Adjustments::Levels::path));
+
+  std::int64_t refund = standing_refund(budget.name);
+  const std::int64_t from_refund = std::clamp<std::int64_t>(change, 0, refund);
+  refund += charge(budget, change - from_refund, Adjustments::Levels::path) - change;
+  // A volume tier can give back what was charged in windows that are over.
+  set_refund(budget, std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX)), 0);
+}
+
+std::int64_t TrueUps::charge(const Budget& budget, std::int64_t units, Adjustments::Levels levels) {
+  if (units == 0) return 0;
+  const ledger::Account& account = context_.ledger_state.account(budget.quota);
   const std::uint64_t spent_before = account.ever_spent();
   const std::int64_t room = as_signed(saturating_sub(shm::kMaxAmount, account.used()));
   adjustments_.adjust(
-      {.quota = quota, .change = std::min(units, room), .cause = ledger::AdjustmentCause::true_up}, levels);
-  // A window that has turned may have less to take back.
-  const std::uint64_t made = account.ever_spent() - spent_before;
+      {.quota = budget.quota, .change = std::min(units, room), .cause = ledger::AdjustmentCause::true_up},
+      levels);
+  const std::int64_t made = as_signed(account.ever_spent() - spent_before);
   context_.recorder.record(
-      ledger::CursorSet{kTrueUps + tenant, context_.ledger_state.cursor(kTrueUps + tenant) + made});
+      ledger::CursorSet{kTrueUps + budget.tenant, static_cast<std::uint64_t>(total(budget.tenant) + made)});
+  return made;
 }
 
 // A refund that has fallen to zero stays, since the pool must hear of that.
@@ -116,6 +166,23 @@ void TrueUps::set_refund(const Budget& budget, std::int64_t units, std::int64_t 
       context_.ledger_state.cursor(refund_cursor(budget.name, budget.window_end_wall_ms)) != 0;
   const Cursors wanted{{end, is_news ? units + 1 : 0}, {end + kOutsideWindow, outside_window}};
   if (replace_cursors(context_, refund_cursors(budget.name), wanted)) allowances_.nudge(budget.name);
+}
+
+// Of a window that has not ended, though a new time zone may have given it another end.
+std::int64_t TrueUps::standing_refund(const std::string& budget) const {
+  for (const auto& [name, value] : cursors_under(context_, refund_cursors(budget))) {
+    if (std::int64_t end_ms = 0;
+        absl::SimpleAtoi(name, &end_ms) && (end_ms == 0 || end_ms > context_.wall(context_.now.ms)))
+      return as_signed(value - 1);
+  }
+  return 0;
+}
+
+// A later window with the same end may no longer have the usage.
+void TrueUps::on_new_calendar(const std::string& tenant) {
+  const std::string pattern = budget_name(*context_.config);
+  const auto rule = pattern.empty() ? nullptr : context_.rule_for(billing::quota_for(pattern, tenant));
+  if (rule && is_monthly(*rule)) forget_refund(tenant);
 }
 
 void TrueUps::forget_refund(const std::string& tenant) {

@@ -7,6 +7,7 @@
 
 #include "billing/pricing/true_up.hpp"
 #include "daemon/engine/changes/adjustments.hpp"
+#include "daemon/engine/state/cursors.hpp"
 
 namespace allot::engine {
 
@@ -18,20 +19,25 @@ class TrueUps {
   void apply(const std::string& tenant, const billing::TrueUp& due);
   // What they have added to this host's counter, in all periods.
   [[nodiscard]] std::int64_t total(const std::string& tenant) const;
-  // When another host bills the tenant, or its window may no longer have the usage.
+  void on_new_calendar(const std::string& tenant);
+  // When another host bills the tenant.
   void forget_refund(const std::string& tenant);
 
  private:
   struct Budget {
+    std::string tenant;
     std::string name;
     std::int64_t window_end_wall_ms;  // zero if it has none
-    bool follows_periods;
+    std::uint32_t quota;
     bool is_pooled;
   };
 
   [[nodiscard]] bool is_outdated(const std::string& tenant, const billing::TrueUp& due) const;
-  void book(const std::string& tenant, const Budget& budget, std::uint32_t quota, const billing::TrueUp& due);
-  void charge(const std::string& tenant, std::uint32_t quota, std::int64_t units, Adjustments::Levels levels);
+  void book_in_period(const Budget& budget, Cursors old, const billing::TrueUp& due);
+  void book_in_other_window(const Budget& budget, Cursors old, const billing::TrueUp& due);
+  // Returns how much of it the counter took.
+  std::int64_t charge(const Budget& budget, std::int64_t units, Adjustments::Levels levels);
+  [[nodiscard]] std::int64_t standing_refund(const std::string& budget) const;
   void set_refund(const Budget& budget, std::int64_t units, std::int64_t outside_window);
 
   Context& context_;

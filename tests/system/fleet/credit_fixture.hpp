@@ -29,6 +29,12 @@ inline std::string budget(const std::string& placed) {
   return "[[quota]]\nname = 'spend/*'\nkind = 'budget'\nlimit = '50.00'\nwindow = 'month'\n" + placed + "\n";
 }
 
+inline std::string event_on(const std::string& day, int quantity, const std::string& tenant = "acme") {
+  return fmt::format(R"({{"specversion":"1.0","id":"1","source":"s","type":"out","subject":"{}",)"
+                     R"("time":"2025-{}T00:00:00Z","data":{{"quantity":{}}}}})",
+                     tenant, day, quantity);
+}
+
 class FleetCredit : public BillingFleetTest {
  protected:
   std::string host_config(const std::string& name, const std::string& sold,

@@ -206,11 +206,7 @@ TEST_F(FleetPrices, ANewTenantWhoseEventsNoBudgetWasChargedForWaitsForTheBilling
   Daemon& a = host_at("2025-06-10 12:00:00", "a", kPlain);
   const Daemon& b = host_at("2025-06-10 12:00:00", "b", kPlain);
   const auto ingest = [&](const Daemon& daemon, const std::string& tenant) {
-    const std::string event =
-        fmt::format(R"({{"specversion":"1.0","id":"1","source":"s","type":"out","subject":"{}",)"
-                    R"("time":"2025-05-20T00:00:00Z","data":{{"quantity":700}}}})",
-                    tenant);
-    ASSERT_THAT(daemon.ask({"ingest", "-"}, event), Has(R"({"accepted": 1})"));
+    ASSERT_THAT(daemon.ask({"ingest", "-"}, event_on("05-20", 700, tenant)), Has(R"({"accepted": 1})"));
     ASSERT_THAT(stored(prefix_ + "tenants/" + tenant + "/balance"), HasSubstr(R"("sequence":0)"));
   };
   ingest(a, "acme");
@@ -223,6 +219,18 @@ TEST_F(FleetPrices, ANewTenantWhoseEventsNoBudgetWasChargedForWaitsForTheBilling
   a.start();
   EXPECT_EQ(calls_granted(b), 3);
   EXPECT_TRUE(has_credit(b, "globex", "3.00"));
+}
+
+TEST_F(FleetPrices, AFirstTopUpThatLumpSumsKeepFromCountingIsAwaited) {
+  be_patient();
+  Daemon& a = host("a", kFirstUnitBringsAFee);
+  const Daemon& b = host("b", kFirstUnitBringsAFee);
+  a.stop();
+  sign_up(b, "acme", "10");
+  EXPECT_THAT(b.ask({"consume", "spend/acme", "out=100"}), Has(R"({"status": "busy"})"));
+  EXPECT_THAT(b.ask({"tenant", "show", "acme"}), Has(R"({"credit": null})"));
+  a.start();
+  EXPECT_EQ(calls_granted(b), 5);
 }
 
 TEST_F(FleetPrices, ATenantThatWasPostpaidWaitsTooAndAsksEtcdSeldom) {

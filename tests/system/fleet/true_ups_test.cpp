@@ -27,12 +27,9 @@ class FleetTrueUps : public FleetCredit {
     return lists(daemon, fmt::format(R"({{"quotas": [{{"spent": {}}}]}})", dollars * kDollar));
   }
 
-  static testing::AssertionResult invoices(const Daemon& daemon, const std::string& total, int facts) {
-    const testing::AssertionResult has_facts = comes_to(
-        [&] { return daemon.ask({"status"}); }, fmt::format(R"({{"metering": {{"facts": {}}}}})", facts));
-    return !has_facts ? has_facts
-                      : comes_to([&] { return daemon.ask({"invoice", "show", "acme", "2025-06"}); },
-                                 fmt::format(R"({{"total": "{}"}})", total));
+  static Json invoice(const Daemon& daemon) { return daemon.ask({"invoice", "show", "acme", "2025-06"}); }
+  static testing::AssertionResult invoices(const Daemon& daemon, const std::string& total) {
+    return comes_to([&] { return invoice(daemon); }, fmt::format(R"({{"total": "{}"}})", total));
   }
 };
 
@@ -81,19 +78,70 @@ TEST_F(FleetTrueUps, TieredCallsCountOnceBeforeAndAfterTheyAreFactsAndAcrossKill
   Daemon& a = tiered_host("a");
   Daemon& b = tiered_host("b");
   changes(b, {"consume", "spend/acme", "out=30"});
-  EXPECT_TRUE(invoices(a, "14.00", 0));
+  EXPECT_TRUE(invoices(a, "14.00"));
   EXPECT_THAT(a.allot({"invoice", "explain", "acme", "2025-06", "1"}).out,
               HasSubstr("Other hosts' latest calls"));
   a.kill();
   a.start();
-  EXPECT_TRUE(invoices(a, "14.00", 0));
+  EXPECT_TRUE(invoices(a, "14.00"));
   changes(b, {"consume", "spend/acme", "out=5"});
-  EXPECT_TRUE(invoices(a, "15.00", 0));
+  EXPECT_TRUE(invoices(a, "15.00"));
+  EXPECT_THAT(a.ask({"status"}), Has(R"({"metering": {"facts": 0}})"));
   b.kill();
   b.start();
-  EXPECT_TRUE(invoices(a, "15.00", 1));
+  ASSERT_TRUE(comes_to([&] { return a.ask({"status"}); }, R"({"metering": {"facts": 1}})"));
+  EXPECT_THAT(invoice(a), Has(R"({"total": "15.00"})"));
   changes(b, {"consume", "spend/acme", "out=5"});
-  EXPECT_TRUE(invoices(a, "16.00", 1));
+  EXPECT_TRUE(invoices(a, "16.00"));
+  EXPECT_TRUE(has_spent(a, 16));
+}
+
+TEST_F(FleetTrueUps, ATrueUpOutlastsARestartWhileTheHostOfItsCallsIsDown) {
+  be_patient();
+  const std::string rising = absl::StrReplaceAll(kCheaperFrom10, {{"'0.2'", "'2'"}});
+  Daemon& a = start_at("2025-06-10 12:00:00", slow_config("a", rising));
+  Daemon& b = start_at("2025-06-10 12:00:00", slow_config("b", rising));
+  changes(b, {"consume", "spend/acme", "out=20"});
+  ASSERT_TRUE(has_spent(a, 30));
+  EXPECT_THAT(a.allot({"invoice", "list"}).out, HasSubstr("acme"));
+  b.kill();
+  changes(a, {"billing", "rebuild"});
+  a.kill();
+  a.start();
+  EXPECT_THAT(invoice(a), Has(R"({"total": "30.00"})"));
+  b.start();
+  ASSERT_TRUE(comes_to([&] { return a.ask({"status"}); }, R"({"metering": {"facts": 1}})"));
+  a.kill();
+  a.start();
+  EXPECT_THAT(invoice(a), Has(R"({"total": "30.00"})"));
+  EXPECT_EQ(dollars_granted(b, 20), 20);
+}
+
+TEST_F(FleetTrueUps, APrepaidTenantPaysNoTierThatANewAnchorDayHasTakenBack) {
+  be_patient();
+  const Daemon& a = tiered_host("a");
+  const Daemon& b = tiered_host("b");
+  sign_up(a, "acme", "16");
+  ASSERT_THAT(a.ask({"ingest", "-"}, event_on("06-05", 20)), Has(R"({"accepted": 1})"));
+  ASSERT_TRUE(has_spent(a, 12));
+  changes(b, {"consume", "spend/acme", "out=1"});
+  ASSERT_TRUE(has_credit(b, "acme", "3.80"));
+  changes(a, {"tenant", "set", "acme", "--anchor-day", "8"});
+  ASSERT_TRUE(has_credit(b, "acme", "3.00"));
+  EXPECT_THAT(b.ask({"consume", "spend/acme", "out=9"}), testing::Not(Has(R"({"status": "ok"})")));
+}
+
+TEST_F(FleetTrueUps, AYearlyBudgetKeepsItsRefundThroughANewCalendar) {
+  be_patient();
+  const auto yearly = [&](const std::string& name) {
+    return absl::StrReplaceAll(slow_config(name, kCheaperFrom10), {{"'month'", "'year'"}});
+  };
+  const Daemon& a = start_at("2025-06-10 12:00:00", yearly("a"));
+  const Daemon& b = start_at("2025-06-10 12:00:00", yearly("b"));
+  changes(b, {"consume", "spend/acme", "out=30"});
+  ASSERT_TRUE(has_spent(a, 14));
+  changes(a, {"tenant", "set", "acme", "--anchor-day", "5", "--time-zone", "Asia/Tokyo"});
+  changes(b, {"consume", "spend/acme", "out=10"});
   EXPECT_TRUE(has_spent(a, 16));
 }
 
@@ -136,14 +184,28 @@ TEST_F(FleetTrueUps, ADailyBudgetGetsBackNoMoreThanItWasChargedThatDay) {
   EXPECT_EQ(dollars_granted(b, 50), 50);
 }
 
+TEST_F(FleetTrueUps, ADailyBudgetGetsBackTheRestOfAPackageFromAnEarlierDay) {
+  be_patient();
+  const auto daily = [&](const std::string& name) {
+    const std::string sold =
+        "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'package'\npackage_size = 10\npackage_price = "
+        "'10'\n";
+    return absl::StrReplaceAll(slow_config(name, sold), {{"'month'", "'day'"}});
+  };
+  Daemon& a = start_at("2025-06-10 12:00:00", daily("a"));
+  Daemon& b = start_at("2025-06-10 12:00:00", daily("b"));
+  changes(b, {"consume", "spend/acme", "out=1"});
+  ASSERT_TRUE(has_spent(a, 10));
+  for (Daemon* const daemon : {&a, &b}) restart_at("2025-06-11 12:00:00", *daemon);
+  changes(b, {"consume", "spend/acme", "out=9"});
+  EXPECT_TRUE(lists(a, R"({"quotas": [{"spent": 0, "refunded": 9000000}]})"));
+}
+
 TEST_F(FleetTrueUps, EventsThatANewAnchorDayMovesOutOfThePeriodLeaveItsBudget) {
   be_patient();
   const Daemon& a = host_at("2025-06-20 12:00:00", "a", kPlain);
   const Daemon& b = host_at("2025-06-20 12:00:00", "b", kPlain);
-  ASSERT_THAT(
-      b.ask({"ingest", "-"}, R"({"specversion":"1.0","id":"1","source":"s","type":"out","subject":"acme",)"
-                             R"("time":"2025-06-05T00:00:00Z","data":{"quantity":3000}})"),
-      Has(R"({"accepted": 1})"));
+  ASSERT_THAT(b.ask({"ingest", "-"}, event_on("06-05", 3000)), Has(R"({"accepted": 1})"));
   changes(b, {"consume", "spend/acme", "out=500"});
   ASSERT_TRUE(has_spent(a, 35));
   changes(a, {"tenant", "set", "acme", "--anchor-day", "17"});
@@ -172,7 +234,7 @@ TEST_F(FleetTrueUps, SumsThatCannotBeReadOrAreOutOfReachChangeNothing) {
   httplib::Client web(own_address(), port_);
   web.set_bearer_token_auth("secret");
   const std::string good =
-      R"({"version":1,"fact_log":1,"from":1,"more":false,"kinds":[["out?","out",true,1749557700000]],)"
+      R"({"version":1,"fact_log":1,"from":1,"kinds":[["out?","out",true,1749557700000]],)"
       R"("tenants":{"acme":[[0,1,5,5,30,30000000]]}})";
   for (const auto& [from, to] : {std::pair(R"("version":1)", R"("version":2)"),
                                  {"[0,1,", "[1,1,"},
@@ -187,10 +249,10 @@ TEST_F(FleetTrueUps, SumsThatCannotBeReadOrAreOutOfReachChangeNothing) {
     const std::string bad = absl::StrReplaceAll(good, {{from, to}});
     EXPECT_EQ(web.Post("/v1/fleet/sums", bad, "application/json")->status, 400) << bad;
   }
-  EXPECT_TRUE(invoices(a, "0.00", 0));
+  EXPECT_TRUE(invoices(a, "0.00"));
   for (int time = 0; time < 2; ++time)
     EXPECT_EQ(web.Post("/v1/fleet/sums", good, "application/json")->status, 200);
-  EXPECT_TRUE(invoices(a, "14.00", 0));
+  EXPECT_TRUE(invoices(a, "14.00"));
   a.write_config(absl::StrReplaceAll(slow_config("a", kCheaperFrom10), {{"'*', 'allot:fleet'", "'*'"}}));
   changes(a, {"reload"});
   EXPECT_EQ(web.Post("/v1/fleet/sums", good, "application/json")->status, 403);

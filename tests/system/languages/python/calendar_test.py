@@ -10,6 +10,8 @@ from rig import eventually
 
 TIERED = BUSINESS + price("out", "bulk", 'model = "graduated"\n'
                           'tiers = [{up_to = 10, unit_price = "1"}, {unit_price = "0.5"}]')
+TIERED += price("out", "rising", 'model = "graduated"\n'
+                'tiers = [{up_to = 10, unit_price = "0.1"}, {unit_price = "1"}]')
 BULK = {"model": "bulk"}
 
 
@@ -105,6 +107,16 @@ class Calendars(WithBusiness):
         self.restart_at("2025-07-01 00:00:00")
         self.assert_spent("acme", 0)
 
+    def test_a_later_start_does_not_keep_a_refund_without_the_charge_before_it(self) -> None:
+        self.reload(TIERED)
+        self.client.consume("spend/acme", {"out": 30}, dimensions={"model": "rising"})
+        self.assert_spent("acme", 21)
+        self.restart_at("2025-06-20 12:00:00")
+        self.client.consume("spend/acme", {"out": 20}, dimensions=BULK)
+        self.assert_spent("acme", 36)
+        self.admin.set_tenant("acme", anchor_day=17, plan="prepaid")
+        self.assert_usage("spend/acme", 15_000_000, 0)
+
     def test_events_that_leave_the_period_leave_its_budget(self) -> None:
         self.ingest("acme", "a", "2025-06-02T00:00:00Z", "out", 3000, model="large")
         self.spend("acme", "5")
@@ -122,6 +134,30 @@ class Calendars(WithBusiness):
         self.restart_at("2025-07-01 00:00:00")
         self.assert_spent("acme", 10)
 
+    def test_a_call_keeps_the_period_that_it_had_before_a_new_zone(self) -> None:
+        self.restart_at("2025-06-30 14:00:00")
+        self.spend("acme", "11")
+        self.admin.set_tenant("acme", time_zone="Pacific/Auckland")
+        self.spend("acme", "2")
+        totals = [self.admin.invoice("acme", period)["total"] for period in ("2025-06", "2025-07")]
+        self.assertEqual(totals, ["11.00", "2.00"])
+        self.assert_spent("acme", 2)
+
+    def test_a_yearly_budget_follows_late_events_and_new_periods_within_its_year(self) -> None:
+        self.reload(TIERED.replace('"50.00", window = "month"', '"500.00", window = "year"'))
+        for day in ("2024-12-20", "2025-04-26"):
+            self.ingest("acme", day, f"{day}T00:00:00Z", "out", 20, model="bulk")
+        self.assert_spent("acme", 15)
+        self.client.consume("spend/acme", {"out": 20}, dimensions=BULK)
+        self.assert_spent("acme", 30)
+        self.ingest("acme", "may", "2025-05-20T00:00:00Z", "out", 10, model="bulk")
+        self.assert_spent("acme", 40)
+        self.admin.set_tenant("acme", anchor_day=15)
+        self.assert_spent("acme", 35)
+        self.restart_at("2025-07-20 12:00:00")
+        self.ingest("acme", "late", "2025-06-01T00:00:00Z", "out", 2, model="bulk")
+        self.assert_spent("acme", 36)
+
     def test_a_budget_comes_to_its_periods_usage_after_any_changes(self) -> None:
         self.reload(TIERED.replace('"50.00"', '"5000.00"'))
         chance = random.Random(1)
@@ -138,7 +174,8 @@ class Calendars(WithBusiness):
                     case 2:
                         self.spend(tenant, str(units))
                     case 3:
-                        self.client.consume(f"spend/{tenant}", {"out": units}, dimensions=BULK)
+                        model = {"model": chance.choice(["bulk", "rising"])}
+                        self.client.consume(f"spend/{tenant}", {"out": units}, dimensions=model)
                     case _:
                         self.ingest(tenant, f"{month}-{day}-{step}", f"2025-06-{chance.randint(1, 9):02}T00:00:00Z",
                                     "out", units, model=chance.choice(["bulk", "large"]))

@@ -252,6 +252,30 @@ TEST(Lending, RefundsWhatLiesOutsideTheWindowOnlyUntilItsBorrowerSaysSo) {
   EXPECT_EQ(pool.spent(), 5);
 }
 
+TEST(Lending, LeavesWhatABudgetSpentOfTheLastWindowsAllowanceOutOfTheNext) {
+  constexpr std::int64_t kDayMs = 86'400'000;
+  const lending::Terms terms{
+      .limit = 100, .window = config::Window{.unit = config::Window::Unit::day}, .money_places = 6};
+  lending::Pool pool{terms};
+  const auto report = [&](std::int64_t wall_ms, std::uint64_t earlier, std::uint64_t spent) {
+    pool.settle("a",
+                {.terms = terms,
+                 .allowance_id = 1,
+                 .earlier = earlier,
+                 .spent = spent,
+                 .used = spent,
+                 .floor = spent,
+                 .wish = spent + 30,
+                 .steady_ms = static_cast<std::uint64_t>(wall_ms),
+                 .window_end_wall_ms = (wall_ms / kDayMs + 1) * kDayMs},
+                wall_ms);
+    return pool.spent();
+  };
+  report(kDayMs - 900, 0, 0);
+  EXPECT_EQ(report(kDayMs + 10, 30, 32), 2);
+  EXPECT_EQ(report(kDayMs + 500, 40, 42), 12) << "those ten were lent in this window";
+}
+
 TEST(Lending, GivesTheLastCreditToTheFirstThatWaitedAndRefusesTheNextOnceItIsSpent) {
   const lending::Terms terms{.limit = 1000, .money_places = 6, .credit = 10};
   lending::Pool pool{terms};
