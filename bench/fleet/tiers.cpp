@@ -39,6 +39,14 @@ meter = 'out'
 version = 'v'
 model = 'graduated'
 tiers = [{up_to = 1000, unit_price = '0.01'}, {unit_price = '0.002'}]
+[[meter]]
+name = 'packed'
+[[price]]
+meter = 'packed'
+version = 'v'
+model = 'package'
+package_size = 100
+package_price = '0.50'
 )";
 
 std::string billed_by_first(bool is_first, int port, const std::string& token_file) {
@@ -60,17 +68,25 @@ port = {4}
                      own_address(), port, token_file, crypto::sha256_hex("secret"), is_first ? port : 0);
 }
 
-// Each tenant makes a call a second.
-void keep_busy(const std::stop_token& stop, const Daemon& host, int tenants,
+// Each tenant makes a call a second. Within a tier that is charged what it costs, and within a package never.
+struct BusyTenants {
+  int count;
+  const char* meter;
+};
+
+// Several threads, so that first calls, which wait for an allowance, are not made one at a time.
+constexpr int kCallers = 20;
+
+void keep_busy(const std::stop_token& stop, const Client& client, BusyTenants tenants, int caller,
                std::atomic<std::uint64_t>& calls) {
-  const Client client = Client::connect(host.socket());
   std::vector<Quota> budgets;
-  while (std::ssize(budgets) < tenants)
-    budgets.push_back(client.quota(fmt::format("spend/t{}", budgets.size())));
+  for (int tenant = caller; tenant < tenants.count; tenant += kCallers)
+    budgets.push_back(client.quota(fmt::format("spend/t{}", tenant)));
+  const auto every = 1'000'000us / budgets.size();
   Clock::time_point next = Clock::now();
   for (std::size_t turn = 0; !stop.stop_requested(); ++turn) {
-    if (client.consume_usage(budgets[turn % budgets.size()], {{"in", 3}, {"out", 2}})) ++calls;
-    std::this_thread::sleep_until(next = std::max(next + 1'000'000us / tenants, Clock::now() - 10ms));
+    if (client.consume_usage(budgets[turn % budgets.size()], {{"in", 3}, {tenants.meter, 2}})) ++calls;
+    std::this_thread::sleep_until(next = std::max<Clock::time_point>(next + every, Clock::now() - 10ms));
   }
 }
 
@@ -89,11 +105,11 @@ double delay_of_refund(const Client& client, fleet::Etcd& etcd, const fleet::Key
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-bool measure_tiers_among(const Members& members, int tenants) {
+bool measure_tiers_among(const Members& members, BusyTenants tenants) {
   const TempDir secrets;
   const std::string token_file = secrets.write("token", "secret\n");
   const int port = free_port();
-  const fleet::Keys keys{fmt::format("/tiers-{}/", tenants)};
+  const fleet::Keys keys{fmt::format("/{}-{}/", tenants.meter, tenants.count)};
   std::deque<Daemon> hosts;
   for (const char* const name : {"h0", "h1"}) {
     const Daemon& host = hosts.emplace_back(kTiered + fleet_section(name, members.endpoints(), keys.prefix) +
@@ -102,13 +118,16 @@ bool measure_tiers_among(const Members& members, int tenants) {
       throw std::runtime_error(host.log());
   }
   std::atomic<std::uint64_t> calls = 0;
-  const std::jthread busy(keep_busy, std::cref(hosts[1]), tenants, std::ref(calls));
-  if (!eventually([&] { return std::cmp_greater(calls.load(), 3 * tenants); }, 300s))
+  const Client client = Client::connect(hosts[1].socket());
+  std::vector<std::jthread> callers;
+  callers.reserve(kCallers);
+  for (int caller = 0; caller < kCallers; ++caller)
+    callers.emplace_back(keep_busy, std::cref(client), tenants, caller, std::ref(calls));
+  if (!eventually([&] { return std::cmp_greater(calls.load(), 3 * tenants.count); }, 60s))
     throw std::runtime_error("the busy tenants were not served");
 
   fleet::Cluster cluster({.endpoints = members.endpoints()});
   fleet::Etcd etcd(cluster, 10s);
-  const Client client = Client::connect(hosts[1].socket());
   const std::uint64_t calls_before = calls;
   const Clock::time_point start = Clock::now();
   std::vector<double> delays;
@@ -118,10 +137,11 @@ bool measure_tiers_among(const Members& members, int tenants) {
   }
   std::ranges::sort(delays);
   fmt::print(
-      "tiers: {:.2f} s, and at most {:.2f} s, among {} busy tenants with {:.0f} calls a second and {} facts; "
+      "tiers: {:.2f} s, and at most {:.2f} s, among {} busy tenants of `{}` with {:.0f} calls a second and "
+      "{} facts; "
       "the "
       "target is 1\n",
-      delays[delays.size() / 2], delays.back(), tenants,
+      delays[delays.size() / 2], delays.back(), tenants.count, tenants.meter,
       static_cast<double>(calls - calls_before) / std::chrono::duration<double>(Clock::now() - start).count(),
       hosts[0].ask({"status"}).at("metering").at("facts").get<int>());
   return delays.back() <= 1;
@@ -131,7 +151,8 @@ bool measure_tiers_among(const Members& members, int tenants) {
 
 bool measure_tiers(const Members& members) {
   bool all_met = true;
-  for (const int tenants : {10, 1000, 5000}) all_met &= measure_tiers_among(members, tenants);
+  for (const BusyTenants tenants : {BusyTenants{kCallers, "out"}, {5000, "out"}, {500, "packed"}})
+    all_met &= measure_tiers_among(members, tenants);
   return all_met;
 }
 

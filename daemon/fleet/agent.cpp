@@ -42,7 +42,7 @@ void Agent::ask(std::string borrower, lending::Report report, lending::Answer an
     return answer(std::nullopt);
   }
   std::optional<BudgetOwner> owner = surroundings_.owner_of(report.quota);
-  queue_.push_back(
+  queue_.push(
       {std::move(borrower), "", std::move(report), std::move(answer), Clock::now(), std::move(owner)});
   wake_.notify_one();
 }
@@ -118,7 +118,7 @@ void Agent::refuse_asked_before(Clock::time_point time) {
   };
   std::erase_if(batch_, refused);
   std::unique_lock lock(mutex_);
-  std::erase_if(queue_, refused);
+  queue_.erase_if(refused);
   lock.unlock();
   for (const lending::Answer& answer : answers) answer(std::nullopt);
 }
@@ -255,17 +255,14 @@ void Agent::note_compaction(const std::string& problem) {
 }
 
 void Agent::take_batch() {
-  const std::scoped_lock lock(mutex_);
-  for (auto next = queue_.begin(); next != queue_.end() && batch_.size() < kReportsPerBatch;) {
-    if (std::ranges::any_of(batch_, [&](const Ask& ask) { return ask.report.quota == next->report.quota; })) {
-      ++next;
-      continue;
-    }
-    const std::shared_ptr<const config::Rule> rule = config_->rule_for(next->report.quota);
-    next->rule = rule ? rule->name : next->report.quota;
-    next->on_tenants_clock = rule && rule->on_tenants_clock;
-    batch_.push_back(std::move(*next));
-    next = queue_.erase(next);
+  const std::size_t retried = batch_.size();
+  std::unique_lock lock(mutex_);
+  queue_.fill(batch_);
+  lock.unlock();
+  for (Ask& ask : std::span(batch_).subspan(retried)) {
+    const std::shared_ptr<const config::Rule> rule = config_->rule_for(ask.report.quota);
+    ask.rule = rule ? rule->name : ask.report.quota;
+    ask.on_tenants_clock = rule && rule->on_tenants_clock;
   }
 }
 

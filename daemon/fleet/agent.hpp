@@ -11,7 +11,7 @@
 
 #include "daemon/config/config.hpp"
 #include "daemon/etcd/watcher.hpp"
-#include "daemon/fleet/pools.hpp"
+#include "daemon/fleet/ask_queue.hpp"
 #include "daemon/fleet/terms.hpp"
 
 namespace allot::fleet {
@@ -102,7 +102,7 @@ class Agent {
   std::minstd_rand random_{std::random_device()()};
 
   mutable std::mutex mutex_;  // guards down to `stopping_`
-  std::deque<Ask> queue_;
+  AskQueue queue_;
   FleetHealth health_;
   bool stopping_ = false;
   std::condition_variable wake_;

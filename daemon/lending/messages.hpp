@@ -67,6 +67,7 @@ struct Report {
   // Of a budget: all else that it has ever spent, which was freed or came before the allowance.
   std::uint64_t lapsed = 0;
   std::optional<Refund> refund;  // from a budget's billing host, for its present window
+  bool is_routine = false;       // nobody waits for it, here or on another host
 };
 
 // All borrowers together have reached a threshold. The one whose report showed that announces it.

@@ -153,6 +153,8 @@ class Allowances {
   [[nodiscard]] lending::Report report(std::uint32_t quota, std::uint64_t floor) const;
   [[nodiscard]] bool own_limits_refuse(std::uint32_t quota, std::uint64_t amount) const;
   static bool has_news(const Allowance& state, const lending::Report& now);
+  [[nodiscard]] bool news_matters(std::uint32_t quota, const Allowance& state,
+                                  const lending::Report& now) const;
   [[nodiscard]] std::uint64_t standing_step(std::uint32_t quota, const Allowance& state) const;
   [[nodiscard]] std::optional<std::uint64_t> report_due_ms(std::uint32_t quota, const Allowance& state) const;
   void attend(std::uint32_t quota, Allowance& state);

@@ -128,6 +128,13 @@ bool Allowances::has_news(const Allowance& state, const lending::Report& now) {
          now.floor != state.told_floor;
 }
 
+// A rate refills only what it has heard of, and near the limit others are refused by these figures.
+bool Allowances::news_matters(std::uint32_t quota, const Allowance& state, const lending::Report& now) const {
+  return now.terms.kind == config::QuotaKind::rate ||
+         saturating_sub(quotas_.extras(quota).reach, std::max(now.used, state.told_used)) <
+             now.terms.limit / 4;
+}
+
 std::uint64_t Allowances::standing_step(std::uint32_t quota, const Allowance& state) const {
   if (on_handed_back_ || quotas_.tenant_terms(quota).awaits_balance ||
       context_.now.ms >= state.demand_ms + kIdleAfterMs)
@@ -147,11 +154,7 @@ std::optional<std::uint64_t> Allowances::report_due_ms(std::uint32_t quota, cons
     return state.answered_ms + kPrefetchMs;
   if (has_news(state, now)) {
     if (quotas_.rule(quota)->scope == config::Scope::domains) return state.answered_ms + kLocalNewsMs;
-    // A rate refills only what it has heard of, and near the limit others are refused by these figures.
-    const bool matters = now.terms.kind == config::QuotaKind::rate ||
-                         saturating_sub(quotas_.extras(quota).reach, std::max(now.used, state.told_used)) <
-                             now.terms.limit / 4;
-    return state.answered_ms + (matters ? kPromptNewsMs : kNewsMs);
+    return state.answered_ms + (news_matters(quota, state, now) ? kPromptNewsMs : kNewsMs);
   }
   const ledger::AllowanceSet& account = *context_.ledger_state.allowance(quota);
   const bool rests = now.floor <= now.used && account.granted >= now.floor &&
@@ -220,6 +223,8 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
   // Not for every unit, or each report would change the pool.
   const bool has_enough = sent.floor >= sent.used + state.step - state.step / 4;
   sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + state.step);
+  sent.is_routine =
+      !state.urgent && !state.recalled && sent.wish <= sent.floor && !news_matters(quota, state, sent);
   sent.bound = lending::bound_on(quota, *context_.config, context_.ledger_state);
   if (quotas_.rule(quota)->is_budget()) {
     const std::string cursor = refund_cursor(sent.quota, sent.window_end_wall_ms);

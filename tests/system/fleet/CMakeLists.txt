@@ -1,5 +1,5 @@
 add_executable(fleet_test
-  billing_test.cpp config_test.cpp credit_test.cpp domains_test.cpp etcd_test.cpp fault_test.cpp operating_test.cpp
+  ask_queue_test.cpp billing_test.cpp config_test.cpp credit_test.cpp domains_test.cpp etcd_test.cpp fault_test.cpp operating_test.cpp
   plans_test.cpp prices_test.cpp records_test.cpp sharing_test.cpp stopping_test.cpp tenants_test.cpp true_ups_test.cpp)
 allot_export_headers(fleet_test PRIVATE)
 target_compile_options(fleet_test PRIVATE -O0)
