@@ -34,10 +34,6 @@ const std::string kSince = "since";
 std::int64_t as_signed(std::uint64_t value) { return static_cast<std::int64_t>(value); }
 std::int64_t above_zero(std::int64_t units) { return std::max<std::int64_t>(units, 0); }
 
-bool is_monthly(const config::Rule& rule) {
-  return rule.window && rule.window->unit == config::Window::Unit::month;
-}
-
 // In whichever window the last true-up was.
 std::int64_t last_value(const Cursors& cursors, const std::string& suffix) {
   const auto last =
@@ -60,7 +56,8 @@ void TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
   const std::shared_ptr<const config::Rule> rule = context_.rule_for(name);
   const std::int64_t end_ms = rule->window ? rule->window->end_after(context_.wall(context_.now.ms)) : 0;
   const Budget budget{tenant, name, end_ms, opened.quota, rule->scope == config::Scope::fleet};
-  if (!is_monthly(*rule) || rule->window->end_after(due.period_end_ms - 1) != due.period_end_ms)
+  if (!rule->window || rule->window->unit != config::Window::Unit::month ||
+      rule->window->end_after(due.period_end_ms - 1) != due.period_end_ms)
     return book_in_other_window(budget, std::move(old), due);
   // Or the period has only just ended, and its window with it.
   if (end_ms == due.period_end_ms) book_in_period(budget, std::move(old), due);
@@ -178,11 +175,9 @@ std::int64_t TrueUps::standing_refund(const std::string& budget) const {
   return 0;
 }
 
-// A later window with the same end may no longer have the usage.
+// A later period with the same end may no longer have the usage.
 void TrueUps::on_new_calendar(const std::string& tenant) {
-  const std::string pattern = budget_name(*context_.config);
-  const auto rule = pattern.empty() ? nullptr : context_.rule_for(billing::quota_for(pattern, tenant));
-  if (rule && is_monthly(*rule)) forget_refund(tenant);
+  if (context_.ledger_state.cursor(kTrueUps + tenant + '/' + kSince) == 0) forget_refund(tenant);
 }
 
 void TrueUps::forget_refund(const std::string& tenant) {

@@ -89,7 +89,8 @@ class Calendars(WithBusiness):
         self.assertEqual(self.admin.tenant("acme")["plan"], "basic")
 
     def test_a_period_that_reaches_further_back_does_not_give_the_limit_again(self) -> None:
-        self.reload(BUSINESS.replace("quota = [", 'quota = [{name = "spend", kind = "budget", limit = "900.00"}, '))
+        pool = '{name = "spend", kind = "budget", limit = "900.00"}'
+        self.reload(BUSINESS.replace("quota = [", f"quota = [{pool}, "))
         self.admin.set_tenant("acme", anchor_day=15)
         self.spend("acme", "35")
         self.restart_at("2025-06-20 12:00:00")
@@ -177,8 +178,9 @@ class Calendars(WithBusiness):
                         model = {"model": chance.choice(["bulk", "rising"])}
                         self.client.consume(f"spend/{tenant}", {"out": units}, dimensions=model)
                     case _:
-                        self.ingest(tenant, f"{month}-{day}-{step}", f"2025-06-{chance.randint(1, 9):02}T00:00:00Z",
-                                    "out", units, model=chance.choice(["bulk", "large"]))
+                        time = f"2025-06-{chance.randint(1, 9):02}T00:00:00Z"
+                        self.ingest(tenant, f"{month}-{day}-{step}", time, "out", units,
+                                    model=chance.choice(["bulk", "large"]))
             for tenant in tenants:
                 self.spend(tenant, "1")
                 usage = self.admin.tenant(tenant)["spending"]
