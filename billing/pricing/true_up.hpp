@@ -27,7 +27,7 @@ struct TrueUp {
   std::optional<MovedUsage> moved;
   // For a budget with another window. These are the `units` of the earlier periods that it reaches into.
   std::map<Period, std::int64_t> earlier;
-  std::optional<std::int64_t> charged_in_window;  // only if it began after the period did
+  std::optional<std::int64_t> charged_in_window;  // only if it has no more than a part of the first period
   // What it goes by.
   std::uint64_t calendar_changes = 0;
   std::int64_t prices_ms = 0;

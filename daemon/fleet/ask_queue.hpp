@@ -1,5 +1,6 @@
 // The reports that wait for etcd. A host with thousands of busy quotas always has a backlog, so those that
-// somebody awaits go first. One quota's reports keep their order.
+// somebody awaits go first. One quota's reports keep their order, such as the last of an allowance that
+// closes while another is under way.
 #pragma once
 
 #include <deque>

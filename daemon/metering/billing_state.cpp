@@ -17,6 +17,8 @@ constexpr std::chrono::seconds kRecountEvery(10);
 constexpr int kPausesPerCount = 100;
 constexpr std::chrono::seconds kLongestDrift(2);
 constexpr std::chrono::seconds kFollowEvery(1);  // bounds the commits that a read must go through
+// A host that could not reach this one tries again after a second.
+constexpr std::chrono::seconds kSumsResentWithin(3);
 
 }  // namespace
 
@@ -32,6 +34,7 @@ BillingState::BillingState(billing::Projection& projection, Ingest& ingest, Quot
   budgets_.follow(catalog());
   if (!roll_up_.has_started()) roll_up_.run(catalog());
   recount();
+  if (placer_ && projection.is_new()) sums_awaited_until_ = Clock::now() + kSumsResentWithin;
 }
 
 billing::TenantAccount BillingState::account(std::string tenant, bool with_other_hosts_sums) {

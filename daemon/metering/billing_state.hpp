@@ -52,6 +52,8 @@ class BillingState {
   bool on_sums_answered(const std::string& billing_host, const nlohmann::json& answer);
   // Returns the answer. Throws billing::BillingError.
   nlohmann::json take_sums(const config::Principal& sender, const std::string& message);
+  // For a moment after a start that has lost the stored ones.
+  bool awaits_sums() const { return Clock::now() < sums_awaited_until_; }
   void store_sums_of(const std::vector<std::string>& tenants) { incoming_.store(tenants); }
 
   void close(const std::string& tenant, billing::Period period, std::string_view actor);
@@ -96,6 +98,7 @@ class BillingState {
   Budgets budgets_{*this};
   OutgoingSums outgoing_;
   IncomingSums incoming_;
+  Clock::time_point sums_awaited_until_;
   RollUp roll_up_;
   std::int64_t announced_ = 0;  // the number of the last invoice that all the webhooks have
   Clock::time_point rolled_up_at_;

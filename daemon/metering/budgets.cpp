@@ -199,7 +199,10 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
 
   // Only the billing host has all of a tenant's usage. The others go by their own, or by what it tells them.
   const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
-  if (!billing_state_.is_placed()) return review;
+  if (!billing_state_.is_placed() || (trues_up_ && billing_state_.awaits_sums())) {
+    look_by(tenant, review.time + kOtherHostsLookEvery);
+    return review;
+  }
   const billing::Invoice usage{.lines = account.usage_in(period, kExactPlaces)};
   review.update.tiers = note_tiers(account, usage.lines);
   review.update.is_billed_elsewhere = !bills_here;

@@ -1,6 +1,7 @@
 #include "daemon/metering/incoming_sums.hpp"
 
 #include <fmt/core.h>
+#include <spdlog/spdlog.h>
 
 #include "base/text/printable.hpp"
 #include "billing/facts/refused.hpp"
@@ -38,15 +39,25 @@ void add_new_usage(const billing::Catalog& catalog, std::string_view tenant, con
 
 IncomingSums::IncomingSums(billing::Projection& projection, const billing::Catalog& catalog)
     : projection_(projection) {
-  billing::Database& db = projection.db();
+  try {
+    load(catalog);
+  } catch (const std::runtime_error& error) {
+    spdlog::warn("the other hosts' sums are lost until they send them again: {}",
+                 text::printable(error.what()));
+    senders_.clear();
+  }
+  projection.on_facts(std::bind_front(&IncomingSums::on_facts, this));
+}
+
+void IncomingSums::load(const billing::Catalog& catalog) {
+  billing::Database& db = projection_.db();
   for (billing::Rows row = db.query("SELECT message FROM sums ORDER BY ledger_from"); row.next();)
     add(catalog, SumsMessage::read(catalog, row.text(0)), [](const auto&...) {});
   // The facts that have come since they were stored.
   for (billing::Rows row = db.query("SELECT DISTINCT tenant, records.position FROM sums CROSS JOIN records "
                                     "USING (tenant) WHERE records.position >= sums.position");
        row.next();)
-    on_facts(projection.read(row.text(0), row.number(1)));
-  projection.on_facts(std::bind_front(&IncomingSums::on_facts, this));
+    on_facts(projection_.read(row.text(0), row.number(1)));
 }
 
 void IncomingSums::take(const billing::Catalog& catalog, const config::Principal& principal,

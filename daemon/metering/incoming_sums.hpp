@@ -54,6 +54,7 @@ class IncomingSums {
     std::int64_t last_ms = 0;  // of its commits
   };
 
+  void load(const billing::Catalog& catalog);
   void add(const billing::Catalog& catalog, SumsMessage message, const OnUsage& on_usage);
   void on_facts(const billing::FactRecord& record);
   // Returns the tenants that had any.

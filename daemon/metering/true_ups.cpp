@@ -102,15 +102,18 @@ IsInWindow window_of_budget(const billing::TenantAccount& account) {
   };
 }
 
-std::optional<std::int64_t> charged_in_window(billing::TenantAccount& account,
-                                              const IsInWindow& is_in_window) {
-  if (is_in_window(account.calendar().start(account.present_period()))) return std::nullopt;
-  Decimal charged;
-  account.usage().each_row(account.present_period(), [&](const UsageRow& row) {
+// `first` is the earliest period that the window reaches into.
+std::optional<std::int64_t> charged_in_window(billing::TenantAccount& account, const IsInWindow& is_in_window,
+                                              billing::Period first, const ChargedByPeriod& charged) {
+  if (is_in_window(account.calendar().start(first))) return std::nullopt;
+  Decimal units;
+  account.usage().each_row(first, [&](const UsageRow& row) {
     if (is_in_window(std::max(row.hour.start(), absl::FromUnixNanos(row.times.last_ns))))
-      charged += row.charged;
+      units += row.charged;
   });
-  return std::max<std::int64_t>(charged.floor().saturated_whole(), 0);
+  for (const auto& [period, sum] : charged)
+    units += period > first && period <= account.present_period() ? sum.units : 0;
+  return std::max<std::int64_t>(units.floor().saturated_whole(), 0);
 }
 
 // Late events and new prices still change them.
@@ -151,15 +154,16 @@ billing::TrueUp true_up_of(billing::TenantAccount& account, const billing::Invoi
   const billing::Period period = account.present_period();
   const MonthlyWindow window = open_window(account);
   const IsInWindow is_in_window = window_of_budget(account);
-  return {.cost = account.catalog().in_budget_units(usage.total()).ceiling().saturated_whole(),
-          .units = difference_of(account.catalog(), usage, charged[period]),
-          .period = period,
-          .period_end_ms = absl::ToUnixMillis(account.end_of(period)),
-          .window = window.name,
-          .moved = moved_usage(account, window, charged),
-          .earlier = earlier_units(account, is_in_window, charged, earlier),
-          .charged_in_window = charged_in_window(account, is_in_window),
-          .calendar_changes = window.calendar_changes};
+  billing::TrueUp due{.cost = account.catalog().in_budget_units(usage.total()).ceiling().saturated_whole(),
+                      .units = difference_of(account.catalog(), usage, charged[period]),
+                      .period = period,
+                      .period_end_ms = absl::ToUnixMillis(account.end_of(period)),
+                      .window = window.name,
+                      .moved = moved_usage(account, window, charged),
+                      .earlier = earlier_units(account, is_in_window, charged, earlier),
+                      .calendar_changes = window.calendar_changes};
+  due.charged_in_window = charged_in_window(account, is_in_window, period - std::ssize(due.earlier), charged);
+  return due;
 }
 
 }  // namespace allot::metering

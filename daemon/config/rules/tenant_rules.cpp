@@ -308,6 +308,7 @@ void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& 
     floor -= has_expired ? change.amount : 0;
     const bool counts = !has_expired && (change.number < balance.changes || !meets_lump_sums(tenant.name()));
     credit += counts ? change.amount : 0;
+    terms.awaited_top_ups += counts || has_expired ? 0 : change.amount;
     is_settled &= counts;
     low = change.amount / kLowShare;
   }

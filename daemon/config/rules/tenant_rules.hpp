@@ -38,8 +38,9 @@ struct TenantTerms {
   std::optional<std::uint64_t> low_credit;  // empty while an expiry or a fee awaits the invoices' word
   bool awaits_balance = false;              // that credit is of other prices or terms, so nothing is granted
   std::uint32_t top_ups = 0;
-  std::uint64_t version = 0;       // rises with whatever changes these or the rule, alike on every host
-  std::int64_t changes_at_ms = 0;  // when time alone will; zero for never
+  std::uint64_t awaited_top_ups = 0;  // the sum of those that count only once a balance allows for them
+  std::uint64_t version = 0;          // rises with whatever changes these or the rule, alike on every host
+  std::int64_t changes_at_ms = 0;     // when time alone will; zero for never
   bool operator==(const TenantTerms&) const = default;
 };
 

@@ -12,7 +12,7 @@ namespace {
 // The cursors, whose values are signed:
 //
 //   true_up/TENANT                 all that this host's counter has been given
-//   true_up/TENANT/calendar        the `calendar_changes` of the last true-up, if it had moved usage
+//   true_up/TENANT/calendar        one more than the last true-up's `calendar_changes`
 //
 // If the budget's window is the tenant's period:
 //
@@ -55,7 +55,8 @@ void TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
   if (opened.code != shm::ResultCode::ok) return;
   const std::shared_ptr<const config::Rule> rule = context_.rule_for(name);
   const std::int64_t end_ms = rule->window ? rule->window->end_after(context_.wall(context_.now.ms)) : 0;
-  const Budget budget{tenant, name, end_ms, opened.quota, rule->scope == config::Scope::fleet};
+  const bool is_long = !rule->window || rule->window->unit == config::Window::Unit::year;
+  const Budget budget{tenant, name, end_ms, opened.quota, is_long, rule->scope == config::Scope::fleet};
   if (!rule->window || rule->window->unit != config::Window::Unit::month ||
       rule->window->end_after(due.period_end_ms - 1) != due.period_end_ms)
     return book_in_other_window(budget, std::move(old), due);
@@ -81,7 +82,7 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, const billing::T
   const std::int64_t carried = due.moved ? due.moved->charged_before_window : 0;
   // The quotas above have windows of their own, and have had this usage already.
   std::int64_t own = carried - as_signed(old[due.window + kCarried]);
-  if (due.moved && old[kCalendar] != due.calendar_changes) {
+  if (due.moved && old[kCalendar] != due.calendar_changes + 1) {
     // A cut may have kept all the falls of the last window, and none of its rises. Any excess lapses below.
     const std::int64_t in_window = here(before) - (due.moved->window_is_cut ? last_fallen - fallen : 0);
     // What this usage was given back in its old period is not given again.
@@ -97,7 +98,7 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, const billing::T
                   {{due.window + kUnits, due.units},
                    {due.window + kCarried, carried},
                    {due.window + kFallen, fallen + above_zero(-own) + above_zero(-change)},
-                   {kCalendar, due.moved ? due.calendar_changes : 0}});
+                   {kCalendar, due.calendar_changes + 1}});
 
   // All that billing knows to have been charged, but for what this period costs.
   const std::int64_t outside_window =
@@ -110,33 +111,31 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, const billing::T
 void TrueUps::book_in_other_window(const Budget& budget, Cursors old, const billing::TrueUp& due) {
   std::map<billing::Period, std::int64_t> periods = due.earlier;
   periods[due.period] = due.units;
-  const billing::Period since = billing::Period() + as_signed(old[kSince]);
-  // Under another window, earlier periods may have been booked already.
-  const bool is_first = old[kSince] == 0;
-  const bool has_had_none = total(budget.tenant) == 0;
-  Cursors wanted{{kSince, periods.begin()->first - billing::Period()},
-                 {kCalendar, due.moved ? due.calendar_changes : 0}};
-  std::int64_t change = -as_signed(old[due.window + kUnits]);  // a reload may have changed the window
+  const bool is_first = old.empty();
+  // After a reload has changed the window, what was booked for earlier periods is not known.
+  const billing::Period since = is_first           ? periods.begin()->first
+                                : old[kSince] != 0 ? billing::Period() + as_signed(old[kSince])
+                                                   : due.period;
+  Cursors wanted{{kSince, periods.begin()->first - billing::Period()}, {kCalendar, due.calendar_changes + 1}};
+  std::int64_t change = -as_signed(old[due.window + kUnits]);
   for (const auto& [period, units] : periods) {
     const std::string name = billing::to_text(period);
     wanted[name] = units;
-    if (period == due.period || (!is_first && period >= since)) {
-      change += units - as_signed(old[name]);
-    } else if (is_first && has_had_none) {
-      change += above_zero(units);
-    }
+    if (period >= std::min(since, due.period)) change += units - as_signed(old[name]);
   }
-  if (due.moved && old[kCalendar] != due.calendar_changes) {
-    // The present period may have had the next one's name. A short window gets no refund for what has moved.
-    change -= as_signed(old[billing::to_text(due.period + 1)]);
-    if (due.charged_in_window) change = above_zero(std::min(change, due.units));
+  // A new calendar regroups usage. The sum says what that changes only if the window has all of the periods.
+  if (!is_first && old[kCalendar] != due.calendar_changes + 1) {
+    const bool has_all = budget.is_long && since >= periods.begin()->first;
+    change = has_all ? change - as_signed(old[billing::to_text(due.period + 1)]) : 0;
   }
   replace_cursors(context_, kTrueUps + budget.tenant + '/', std::move(wanted));
   if (!budget.is_pooled) return void(charge(budget, change, Adjustments::Levels::path));
 
+  // A rise first cancels the refund, and a fall first cancels this host's rises.
   std::int64_t refund = standing_refund(budget.name);
-  const std::int64_t from_refund = std::clamp<std::int64_t>(change, 0, refund);
-  refund += charge(budget, change - from_refund, Adjustments::Levels::path) - change;
+  const std::int64_t here =
+      change > 0 ? above_zero(change - refund) : std::max(change, -above_zero(total(budget.tenant)));
+  refund += charge(budget, here, Adjustments::Levels::path) - change;
   // A volume tier can give back what was charged in windows that are over.
   set_refund(budget, std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX)), 0);
 }
@@ -155,13 +154,10 @@ std::int64_t TrueUps::charge(const Budget& budget, std::int64_t units, Adjustmen
   return made;
 }
 
-// A refund that has fallen to zero stays, since the pool must hear of that.
+// Even one of zero, since it replaces whatever the pool has.
 void TrueUps::set_refund(const Budget& budget, std::int64_t units, std::int64_t outside_window) {
   const std::string end = std::to_string(budget.window_end_wall_ms);
-  const bool is_news =
-      units != 0 || outside_window != 0 ||
-      context_.ledger_state.cursor(refund_cursor(budget.name, budget.window_end_wall_ms)) != 0;
-  const Cursors wanted{{end, is_news ? units + 1 : 0}, {end + kOutsideWindow, outside_window}};
+  const Cursors wanted{{end, units + 1}, {end + kOutsideWindow, outside_window}};
   if (replace_cursors(context_, refund_cursors(budget.name), wanted)) allowances_.nudge(budget.name);
 }
 

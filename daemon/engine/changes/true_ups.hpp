@@ -29,6 +29,7 @@ class TrueUps {
     std::string name;
     std::int64_t window_end_wall_ms;  // zero if it has none
     std::uint32_t quota;
+    bool is_long;  // its window is a year, or it has none
     bool is_pooled;
   };
 

@@ -113,12 +113,11 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
     return std::min(saturating_sub(total, earlier), most);
   };
   const bool awaits_balance = tenant_terms(quota).awaits_balance;
-  // Its top-ups do not count yet, so its calls wait and are not told that it has run out.
-  const bool awaits_top_ups =
-      awaits_balance && tenant_terms(quota).credit == 0 && tenant_terms(quota).top_ups != 0;
-  const std::uint64_t new_limit = awaits_top_ups ? limit(quota)
-                                  : lent         ? in_this_window(extra.reach)
-                                                 : std::min(limit(quota), credit);
+  // A call that those would pay for waits, and is not told that the tenant has run out.
+  const std::uint64_t awaited = awaits_balance ? tenant_terms(quota).awaited_top_ups : 0;
+  const std::uint64_t new_limit = awaited != 0 ? std::min(limit(quota), credit + awaited)
+                                  : lent       ? in_this_window(extra.reach)
+                                               : std::min(limit(quota), credit);
   const std::uint64_t whole_ceiling = awaits_balance           ? 0
                                       : lent                   ? in_this_window(extra.ceiling)
                                       : ruled.strict_step != 0 ? extra.ceiling

@@ -229,6 +229,7 @@ TEST_F(FleetPrices, AFirstTopUpThatLumpSumsKeepFromCountingIsAwaited) {
   sign_up(b, "acme", "10");
   EXPECT_THAT(b.ask({"consume", "spend/acme", "out=100"}), Has(R"({"status": "busy"})"));
   EXPECT_THAT(b.ask({"tenant", "show", "acme"}), Has(R"({"credit": null})"));
+  EXPECT_THAT(b.ask({"query", "spend/acme"}), Has(R"({"available": 10000000})"));
   a.start();
   EXPECT_EQ(calls_granted(b), 5);
 }

@@ -184,6 +184,22 @@ TEST_F(FleetTrueUps, ADailyBudgetGetsBackNoMoreThanItWasChargedThatDay) {
   EXPECT_EQ(dollars_granted(b, 50), 50);
 }
 
+TEST_F(FleetTrueUps, AWeekThatAPeriodBeginsInGetsBackNoMoreThanItWasCharged) {
+  be_patient();
+  const auto weekly = [&](const std::string& name) {
+    return absl::StrReplaceAll(
+        slow_config(name, kCheaperFrom10),
+        {{"'month'", "'week'"}, {"graduated", "volume"}, {"up_to = 10", "up_to = 40"}});
+  };
+  Daemon& a = start_at("2025-06-10 12:00:00", weekly("a"));
+  Daemon& b = start_at("2025-06-10 12:00:00", weekly("b"));
+  changes(b, {"consume", "spend/acme", "out=38"});
+  for (Daemon* const daemon : {&a, &b}) restart_at("2025-07-01 12:00:00", *daemon);
+  changes(b, {"consume", "spend/acme", "out=2"});
+  ASSERT_THAT(a.ask({"ingest", "-"}, event_on("06-20", 7)), Has(R"({"accepted": 1})"));
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 0, "refunded": 2000000}]})"));
+}
+
 TEST_F(FleetTrueUps, ADailyBudgetGetsBackTheRestOfAPackageFromAnEarlierDay) {
   be_patient();
   const auto daily = [&](const std::string& name) {

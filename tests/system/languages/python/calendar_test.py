@@ -159,6 +159,25 @@ class Calendars(WithBusiness):
         self.ingest("acme", "late", "2025-06-01T00:00:00Z", "out", 2, model="bulk")
         self.assert_spent("acme", 36)
 
+    def test_a_new_anchor_day_leaves_a_daily_budget_as_it_is(self) -> None:
+        self.reload(TIERED.replace('"50.00", window = "month"', '"50.00", window = "day"'))
+        self.client.consume("spend/acme", {"out": 30}, dimensions={"model": "rising"})
+        self.assert_spent("acme", 21)
+        self.restart_at("2025-06-12 12:00:00")
+        self.client.consume("spend/acme", {"out": 20}, dimensions=BULK)
+        self.assert_spent("acme", 15)
+        for day in (12, 20, 3):
+            self.admin.set_tenant("acme", anchor_day=day, plan="prepaid")
+            self.assert_usage("spend/acme", 15_000_000, 0)
+
+    def test_a_first_true_up_may_be_a_refund_for_an_earlier_period(self) -> None:
+        self.reload(BUSINESS.replace('"50.00", window = "month"', '"50.00"') + price(
+            "out", "bulk", 'model = "volume"\ntiers = [{up_to = 35, unit_price = "1"}, {unit_price = "0.1"}]'))
+        self.client.consume("spend/acme", {"out": 35}, dimensions=BULK)
+        self.restart_at("2025-07-02 12:00:00")
+        self.ingest("acme", "late", "2025-06-20T00:00:00Z", "out", 5, model="bulk")
+        self.assert_spent("acme", 4)
+
     def test_a_budget_comes_to_its_periods_usage_after_any_changes(self) -> None:
         self.reload(TIERED.replace('"50.00"', '"5000.00"'))
         chance = random.Random(1)
