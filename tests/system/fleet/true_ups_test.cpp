@@ -196,6 +196,8 @@ TEST_F(FleetTrueUps, AWeekThatAPeriodBeginsInGetsBackNoMoreThanItWasCharged) {
   changes(b, {"consume", "spend/acme", "out=38"});
   for (Daemon* const daemon : {&a, &b}) restart_at("2025-07-01 12:00:00", *daemon);
   changes(b, {"consume", "spend/acme", "out=2"});
+  ASSERT_TRUE(
+      comes_to([&] { return a.ask({"invoice", "show", "acme", "2025-07"}); }, R"({"total": "2.00"})"));
   ASSERT_THAT(a.ask({"ingest", "-"}, event_on("06-20", 7)), Has(R"({"accepted": 1})"));
   ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 0, "refunded": 2000000}]})"));
 }
