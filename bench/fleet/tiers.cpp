@@ -151,7 +151,7 @@ bool measure_tiers_among(const Members& members, BusyTenants tenants) {
 
 bool measure_tiers(const Members& members) {
   bool all_met = true;
-  for (const BusyTenants tenants : {BusyTenants{kCallers, "out"}, {5000, "out"}, {500, "packed"}})
+  for (const BusyTenants tenants : {BusyTenants{kCallers, "out"}, {5000, "out"}, {1000, "packed"}})
     all_met &= measure_tiers_among(members, tenants);
   return all_met;
 }
