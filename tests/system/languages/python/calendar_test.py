@@ -171,8 +171,8 @@ class Calendars(WithBusiness):
             self.assert_usage("spend/acme", 15_000_000, 0)
 
     def test_a_first_true_up_may_be_a_refund_for_an_earlier_period(self) -> None:
-        self.reload(BUSINESS.replace('"50.00", window = "month"', '"50.00"') + price(
-            "out", "bulk", 'model = "volume"\ntiers = [{up_to = 35, unit_price = "1"}, {unit_price = "0.1"}]'))
+        volume = 'model = "volume"\ntiers = [{up_to = 35, unit_price = "1"}, {unit_price = "0.1"}]'
+        self.reload(BUSINESS.replace('"50.00", window = "month"', '"50.00"') + price("out", "bulk", volume))
         self.client.consume("spend/acme", {"out": 35}, dimensions=BULK)
         self.restart_at("2025-07-02 12:00:00")
         self.ingest("acme", "late", "2025-06-20T00:00:00Z", "out", 5, model="bulk")
