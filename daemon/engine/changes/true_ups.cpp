@@ -125,7 +125,7 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, const bill
   }
   // A new calendar regroups usage. The sum says what that changes only if the window has all of the periods.
   if (!is_first && old[kCalendar] != due.calendar_changes + 1) {
-    const bool has_all = budget.is_long && since >= periods.begin()->first;
+    const bool has_all = budget.is_long && old[billing::to_text(periods.begin()->first - 1)] == 0;
     change = has_all ? change - as_signed(old[billing::to_text(due.period + 1)]) : 0;
   }
   replace_cursors(context_, kTrueUps + budget.tenant + '/', std::move(wanted));

@@ -170,6 +170,15 @@ class Calendars(WithBusiness):
             self.admin.set_tenant("acme", anchor_day=day, plan="prepaid")
             self.assert_usage("spend/acme", 15_000_000, 0)
 
+    def test_a_budget_with_no_window_loses_the_discount_that_a_new_anchor_day_splits(self) -> None:
+        self.reload(TIERED.replace('"50.00", window = "month"', '"50.00"'))
+        self.admin.set_tenant("acme", anchor_day=15)
+        for day in ("05-20", "06-08"):
+            self.ingest("acme", day, f"2025-{day}T00:00:00Z", "out", 10, model="bulk")
+        self.assert_spent("acme", 15)
+        self.admin.set_tenant("acme", anchor_day=5)
+        self.assert_spent("acme", 20)
+
     def test_a_first_true_up_may_be_a_refund_for_an_earlier_period(self) -> None:
         volume = 'model = "volume"\ntiers = [{up_to = 35, unit_price = "1"}, {unit_price = "0.1"}]'
         self.reload(BUSINESS.replace('"50.00", window = "month"', '"50.00"') + price("out", "bulk", volume))
