@@ -173,10 +173,7 @@ bool TenantAccount::has_unlisted_usage(std::span<const Line> lines) const {
       return std::tie(price.version, price.where, price.from, price.until) ==
              std::tie(line.price->version, line.price->where, line.price->from, line.price->until);
     };
-    return std::ranges::none_of(std::array<std::string_view, 2>{tenant(), ""}, [&](std::string_view owner) {
-      const auto found = meter->prices.find(owner);
-      return found != meter->prices.end() && std::ranges::any_of(found->second, is_it);
-    });
+    return meter->find_price(tenant(), is_it) == nullptr;
   });
 }
 

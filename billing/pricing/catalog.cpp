@@ -5,14 +5,9 @@
 namespace allot::billing {
 
 const Price* Meter::price_at(std::string_view tenant, absl::Time time, const Dimensions& of_usage) const {
-  for (const std::string_view owner : {tenant, std::string_view()}) {
-    const auto found = prices.find(owner);
-    if (found == prices.end()) continue;
-    for (const Price& price : found->second) {
-      if (price.from <= time && time < price.until && price.matches(of_usage)) return &price;
-    }
-  }
-  return nullptr;
+  return find_price(tenant, [&](const Price& price) {
+    return price.from <= time && time < price.until && price.matches(of_usage);
+  });
 }
 
 std::string quota_for(std::string_view pattern, std::string_view tenant) {

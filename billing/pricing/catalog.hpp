@@ -3,6 +3,7 @@
 // What the config says about billing. A fact is stamped with its meter's rules and its period, so a later
 // change of the config never moves one. Invoices take their prices from the log's copy of these.
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
@@ -42,6 +43,16 @@ struct Meter {
   bool is_priced_by_dimension = false;
 
   const Price* price_at(std::string_view tenant, absl::Time time, const Dimensions& dimensions = {}) const;
+  // Of the tenant's own prices, and then the list's: the first that passes the test.
+  const Price* find_price(std::string_view tenant, const auto& test) const {
+    for (const std::string_view owner : {tenant, std::string_view()}) {
+      const auto owned = prices.find(owner);
+      if (owned == prices.end()) continue;
+      if (const auto found = std::ranges::find_if(owned->second, test); found != owned->second.end())
+        return &*found;
+    }
+    return nullptr;
+  }
 };
 
 // What it does to limits is in its rules.

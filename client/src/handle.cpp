@@ -25,8 +25,11 @@ bool Handle::look_up(const shm::Segment& segment) {
 
 shm::ResultCode Handle::resolve(ThreadState& thread_state, Patience& patience) {
   if (!is_well_formed) return shm::ResultCode::bad_name;
+  return look_up(*thread_state.segment) ? shm::ResultCode::replanned : ask(thread_state, patience);
+}
+
+shm::ResultCode Handle::ask(ThreadState& thread_state, Patience& patience) {
   shm::Header& header = *thread_state.segment->header;
-  if (look_up(*thread_state.segment)) return shm::ResultCode::replanned;
   const auto is_live = [&] { return header.live_at(thread_state.clock.now().ms); };
   if (!is_live()) return shm::ResultCode::no_daemon;
   const std::uint64_t config = (thread_state.segment->identity.segment_id + header.config_version.load())

@@ -44,6 +44,7 @@ struct Handle {
   explicit Handle(std::string_view text, Of kind = Of::quota);
 
   std::atomic<std::uint64_t> binding = UINT64_MAX;
+  std::atomic<std::uint64_t> price_binding = UINT64_MAX;  // of a metered quota that needs credit
   // When the daemon was last told that this name wants more than its share.
   std::atomic<std::uint32_t> wanted_ms = 0;
   // The segment and config under which the daemon last refused the name, and why.
@@ -61,6 +62,8 @@ struct Handle {
   // Asks the daemon, through the journal, for a record that is not there, and waits. `replanned` means that
   // the caller should start again.
   shm::ResultCode resolve(ThreadState& thread_state, Patience& patience);
+  // The same, even if the record is there.
+  shm::ResultCode ask(ThreadState& thread_state, Patience& patience);
 
   // The prefix that names the level at `depth`.
   [[nodiscard]] std::string_view level(unsigned depth) const { return {name.data(), level_ends[depth]}; }

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "client/src/connection.hpp"
+#include "client/src/item_amounts.hpp"
 #include "client/src/remote.hpp"
 #include "shm/layout/hold_id.hpp"
 #include "shm/ops/settlement.hpp"
@@ -115,12 +116,29 @@ ALLOT_INLINE shm::ResultCode attempt_end(ThreadState& thread_state, Hold::Data& 
   return code;
 }
 
+// For a caller's amounts, where the hold also has what its metered quotas cost.
+shm::ResultCode attempt_end_on_credit(ThreadState& thread_state, Hold::Data& hold,
+                                      std::span<const std::uint64_t> given, shm::Now now,
+                                      shm::SettleResult& ended) {
+  ItemAmounts amounts;
+  const shm::ResultCode code = amounts.of_usage(*thread_state.segment, id_of(hold), {}, given);
+  if (code == shm::ResultCode::ok)
+    return attempt_end(thread_state, hold, {shm::SlotState::committed, amounts.all()}, now, ended);
+  // Once a hold has ended, its records may have other names.
+  shm::HoldView view;
+  const shm::ResultCode state = shm::read_held(*thread_state.segment, id_of(hold), view, ended);
+  if (state != shm::ResultCode::ended) return state == shm::ResultCode::ok ? code : state;
+  return view.is_priced() ? shm::ResultCode::moved_on : code;
+}
+
 [[gnu::noinline]] Status end_persistently(Hold::Data& hold, const shm::Settlement& settlement,
                                           bool answer_is_wanted) {
   shm::SettleResult ended{};
   bool late_charge = false;
   const shm::ResultCode code = persist(*hold.connection, [&](ThreadState& thread_state, shm::Now now) {
-    const shm::ResultCode result = attempt_end(thread_state, hold, settlement, now, ended);
+    shm::ResultCode result = attempt_end(thread_state, hold, settlement, now, ended);
+    if (result == shm::ResultCode::bad_amounts && settlement.is_plain)
+      result = attempt_end_on_credit(thread_state, hold, settlement.amounts, now, ended);
     late_charge = result == shm::ResultCode::ended && settlement.state == shm::SlotState::committed &&
                   ended.found.state() == shm::SlotState::expired &&
                   may_be_charged(*thread_state.segment, id_of(hold));
@@ -162,65 +180,6 @@ bool has_progress(const Hold::Data& hold) {
          view.word.state() == shm::SlotState::held && view.word.has_progress();
 }
 
-// A hold's amounts, in the order of its items.
-struct ItemAmounts {
-  std::array<std::uint64_t, shm::kMaxItems> values;
-  std::size_t count = 0;
-
-  [[nodiscard]] std::span<const std::uint64_t> all() const { return {values.data(), count}; }
-
-  // `unpriced` if the hold lacks one of the meters.
-  ALLOT_INLINE shm::ResultCode of_usage(const shm::Segment& segment, const shm::HoldId& id,
-                                        std::span<const Quantity> usage,
-                                        std::span<const std::uint64_t> others) {
-    if (usage.size() > shm::kMaxItems) return shm::ResultCode::bad_amounts;
-    // The names are hashed while the slot's lines are on their way.
-    if (id.slot < segment.slots.size()) {
-      shm::prefetch_to_write(&segment.slots[id.slot].word);
-      shm::prefetch(&segment.slots[id.slot].items.back());
-      shm::prefetch(&segment.slot_overflows[id.slot]);
-    }
-    std::array<std::uint64_t, shm::kMaxItems> meters;
-    for (std::size_t index = 0; index < usage.size(); ++index)
-      meters[index] = segment.hasher.text(usage[index].meter);
-    shm::HoldHead hold;
-    if (const shm::ResultCode code = hold.read(segment, id); code != shm::ResultCode::ok) return code;
-    const std::span<shm::Record> records = segment.records.first(segment.quota_extent());
-    std::size_t at = 0;
-    std::size_t quotas = 0;
-    unsigned matched = 0;  // a bit for each of `usage`
-    shm::u128 parts = 0;
-    bool is_sound = true;
-    segment.for_each_item(id.slot, hold.count, [&](const shm::SharedItem& shared) ALLOT_LAMBDA {
-      const shm::Item item = shared.load();
-      std::uint64_t value = 0;
-      if (item.quota >= records.size()) [[unlikely]] {
-        is_sound = false;
-      } else if (item.shape.bits != 0) {
-        if (item.shape.has_counter()) shm::prefetch_to_write(&records[item.quota]);
-        if (quotas == 0) shm::prefetch(&records[item.quota].path);
-        value = quotas - 1 < others.size() ? others[quotas - 1] : item.amount;
-        ++quotas;
-      } else {
-        const std::uint64_t meter = shm::meter_of(records[item.quota]).peek();
-        for (std::size_t index = 0; index < usage.size(); ++index) {
-          if (meters[index] != meter) continue;
-          is_sound &= std::exchange(value, usage[index].amount) == 0;
-          matched |= 1U << index;
-        }
-        parts += shm::parts_at(records[item.quota], value & kMaxAmount);
-      }
-      values[at++] = value;
-    });
-    count = at;
-    values[0] = shm::cost_of(parts);
-    is_sound &= quotas != at && !usage.empty() && (others.empty() || others.size() == quotas - 1);
-    const shm::ResultCode code = shm::HoldHead::finish(segment, id, is_sound);
-    return code == shm::ResultCode::ok && matched + 1 != 1U << usage.size() ? shm::ResultCode::unpriced
-                                                                            : code;
-  }
-};
-
 // `amounts_in(segment, out)` gives what to report.
 template <class AmountsIn>
 Status report_progress(Hold::Data& hold, AmountsIn amounts_in) {
@@ -228,7 +187,7 @@ Status report_progress(Hold::Data& hold, AmountsIn amounts_in) {
   const shm::ResultCode code = persist(*hold.connection, [&](ThreadState& thread_state, shm::Now now) {
     ItemAmounts amounts;
     const shm::ResultCode found = amounts_in(*thread_state.segment, amounts);
-    if (found == shm::ResultCode::unpriced) {
+    if (found == shm::ResultCode::unpriced || found == shm::ResultCode::bad_amounts) {
       // Once a hold has ended, the records of its prices may have other names.
       shm::HoldView view;
       const shm::ResultCode state = shm::read_held(*thread_state.segment, id_of(hold), view, ended);
@@ -282,6 +241,7 @@ Outcome Hold::commit(std::span<const std::uint64_t> amounts) noexcept {
 }
 
 Outcome Hold::commit_usage(List<Quantity> usage, List<std::uint64_t> others) noexcept {
+  if (usage.empty()) return Status::invalid;
   const detail::ThreadState* thread_state = data_.connection->ready_thread_state();
   if (thread_state == nullptr) thread_state = data_.connection->thread_state();
   if (thread_state == nullptr) return Status::unavailable;
@@ -299,7 +259,7 @@ Outcome Hold::progress(List<std::uint64_t> amounts) noexcept {
   return detail::report_progress(data_, [&](const shm::Segment& segment, detail::ItemAmounts& out) {
     shm::HoldView hold;
     if (hold.read(segment, detail::id_of(data_)) == shm::ResultCode::ok && hold.is_priced())
-      return shm::ResultCode::bad_amounts;
+      return out.of_usage(segment, detail::id_of(data_), {}, amounts);
     out.count = amounts.size();
     std::ranges::copy(amounts, out.values.begin());
     return shm::ResultCode::ok;

@@ -35,10 +35,10 @@ ALLOT_INLINE Result<Balance> run_consume(Reserving&& call) {
   if (const Status status = call.run(); status != Status::ok) return refusal_of<Balance>(call, status);
   if (!call.makes_hold()) return balance_of(call, false);
 
-  // A replay that was left half done is finished here. After a failure the hold stays for the next one.
+  // A replay that was left half done is finished here. After a failure a keyed hold stays for the next one.
   Hold::Data data;
   call.give_hold(data);
-  data.owned = false;
+  data.owned = !call.is_keyed();
   const Outcome outcome = data.state == State::committed ? Status::ok : Hold(data).commit();
   if (!outcome) return outcome.status();
   return balance_of(call, data.replayed);

@@ -109,6 +109,7 @@ Status Reserving::persist() {
 }
 
 ResultCode Reserving::prepare(Patience& patience) {
+  first_asked_ = 0;
   for (std::size_t index = 0; index < asked_.size(); ++index) {
     culprit_ = &handle(index);
     if (!handle(index).bind(*thread_state_->segment, asked_[index].amount, demands_[index])) {
@@ -121,6 +122,8 @@ ResultCode Reserving::prepare(Patience& patience) {
     }
     if (asked_[index].amount > kMaxAmount) return ResultCode::bad_amounts;
     if (demands_[index].plan.has(shm::CallPlan::kPassedThrough)) return ResultCode::forbidden;
+    if (!demands_[index].plan.needs_credit()) continue;
+    if (const ResultCode code = resolve_metered_price(index, patience); code != ResultCode::ok) return code;
   }
   if (usage_ != nullptr) {
     culprit_ = &handle(0);
@@ -150,7 +153,7 @@ std::optional<Status> Reserving::react(Patience& patience, Place& place, std::ui
     return Status::busy;
   };
   const auto table_full = [&] {
-    thread_state_->writer->count_refusal(demands_[0].quota, code_);
+    thread_state_->writer->count_refusal(demands_[first_asked_].quota, code_);
     return Status::table_full;
   };
   switch (code_) {
@@ -202,7 +205,7 @@ Status Reserving::replay() {
   // A consume goes on to its commit, which may still be charged.
   if (match.state == shm::SlotState::expired && intent_ == Intent::reserve) return Status::expired;
   attempt_.grant.id = match.id;
-  attempt_.grant.version = thread_state_->segment->records[demands_[0].quota].version();
+  attempt_.grant.version = thread_state_->segment->records[demands_[first_asked_].quota].version();
   look_at_limits();
   return Status::ok;
 }
@@ -210,7 +213,7 @@ Status Reserving::replay() {
 void Reserving::look_at_limits() {
   for (std::size_t index = 0; index < asked_.size(); ++index)
     attempt_.grant.tightest[index] =
-        shm::tightest_along(*thread_state_->segment, demands_[index].item(), now_);
+        shm::tightest_along(*thread_state_->segment, demands_[first_asked_ + index].item(), now_);
 }
 
 std::optional<Status> Reserving::wait_or_refuse(Patience& patience, Place& place) {
@@ -244,7 +247,8 @@ void Reserving::ask_for_share() const {
     return;
   const std::uint32_t child =
       shm::child_below(*thread_state_->segment, demands_[level_refusal.demand].item(), level_refusal.depth);
-  std::atomic<std::uint32_t>& wanted_ms = handle(level_refusal.demand).wanted_ms;
+  std::atomic<std::uint32_t>& wanted_ms =
+      handle(level_refusal.demand - std::min(level_refusal.demand, first_asked_)).wanted_ms;
   const auto now_ms = static_cast<std::uint32_t>(now_.ms);
   if (child == shm::kNone || now_ms - wanted_ms.load(std::memory_order_relaxed) < kEveryMs) return;
   wanted_ms.store(now_ms, std::memory_order_relaxed);
@@ -259,14 +263,15 @@ void Reserving::explain(Refusal& refusal) const {
     return;
   }
   const shm::LevelRefusal& level_refusal = attempt_.level_refusal;
-  const Handle& refused = handle(level_refusal.demand);
-  Access::assign_prefix(refusal.quota, refused.short_name, refused.level(level_refusal.depth));
   refusal.available = level_refusal.available;
   if (level_refusal.retry_after_us)
     refusal.retry_after = std::chrono::milliseconds((*level_refusal.retry_after_us + 999) / 1000);
   refusal.queue_length = thread_state_->segment->records[level_refusal.record].queue_length.peek();
   refusal.queue_position = queue_position_ != 0 ? queue_position_ : refusal.queue_length + 1;
   if (code_ == ResultCode::elsewhere) name_home(*thread_state_->segment, level_refusal.record, refusal.home);
+  if (level_refusal.demand < first_asked_) return blame_metered_quota(refusal);
+  const Handle& refused = handle(level_refusal.demand - first_asked_);
+  Access::assign_prefix(refusal.quota, refused.short_name, refused.level(level_refusal.depth));
   give_limits(refusal.limits);
 }
 

@@ -33,10 +33,12 @@ class Reserving {
     return code_ == shm::ResultCode::ok ? Status::ok : persist();
   }
 
-  // A key lives in a slot, so a consume that has one is a reserve, which its caller commits.
+  // A key lives in a slot, so a consume that has one is a reserve, which its caller commits. So is one that
+  // needs credit, since only a hold keeps a quota and its cost together in the ledger.
   [[nodiscard]] ALLOT_INLINE bool makes_hold() const {
-    return intent_ == Intent::reserve || !options_.key.empty();
+    return intent_ == Intent::reserve || is_keyed() || first_asked_ != 0;
   }
+  [[nodiscard]] ALLOT_INLINE bool is_keyed() const { return !options_.key.empty(); }
 
   // These three are for after `ok`.
   [[nodiscard]] ALLOT_INLINE const shm::Grant& grant() const { return attempt_.grant; }
@@ -79,7 +81,7 @@ class Reserving {
     return static_cast<std::int64_t>(steady_ms) + thread_state_->segment->header->wall_less_steady_ms.peek();
   }
   [[nodiscard]] ALLOT_INLINE std::span<const shm::BoundDemand> demands() const {
-    return {demands_, asked_.size()};
+    return {demands_, first_asked_ + asked_.size()};
   }
   [[nodiscard]] ALLOT_INLINE std::span<shm::BoundDemand> with_prices() {
     return {demands_, asked_.size() + (usage_ != nullptr ? usage_->quantities.size() : 0)};
@@ -100,7 +102,7 @@ class Reserving {
       }
       shm::prefetch_to_write(&records[binding.quota()]);
       shm::prefetch(&records[binding.quota()].plan);
-      if (!options_.key.empty()) shm::prefetch(&records[binding.quota()].name);
+      if (is_keyed()) shm::prefetch(&records[binding.quota()].name);
     }
     return Binding{bindings}.has_rate();
   }
@@ -120,13 +122,19 @@ class Reserving {
     return true;
   }
 
+  [[nodiscard]] ALLOT_INLINE shm::ReserveTerms terms_of(bool has_key, bool called) const {
+    return {ttl_ms(), has_key ? &claim_ : nullptr,
+            options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
+            options_.bind_to_process, called};
+  }
+
   ALLOT_INLINE shm::ResultCode attempt(bool called) {
     ThreadState& thread_state = *thread_state_;
     const shm::Segment& segment = *thread_state.segment;
     // The clock is read while the records' lines are on their way.
     const bool had_rate = prefetch_records(segment);
-    const bool is_keyed = !options_.key.empty();
-    if (is_keyed) hash_key(segment);
+    const bool has_key = is_keyed();
+    if (has_key) hash_key(segment);
     PriceCache::Keys price_keys;
     if (usage_ != nullptr) thread_state.prices.hash(segment, *usage_, price_keys);
     now_ = thread_state.clock.now(had_rate);
@@ -144,15 +152,17 @@ class Reserving {
         return code;
       }
     }
-    if (shm::CallPlan{plans}.has(shm::CallPlan::kPassedThrough | shm::CallPlan::kSharded)) [[unlikely]] {
-      if (shm::CallPlan{plans}.has(shm::CallPlan::kPassedThrough)) return shm::ResultCode::replanned;
-      shm::choose_shard(segment, with_prices(), sched_getcpu());
+    using shm::CallPlan;
+    if (CallPlan{plans}.has(CallPlan::kPassedThrough | CallPlan::kSharded | CallPlan::kOwnPrices))
+        [[unlikely]] {
+      if (CallPlan{plans}.has(CallPlan::kPassedThrough)) return shm::ResultCode::replanned;
+      if (CallPlan{plans}.has(CallPlan::kOwnPrices) && needs_credit()) return attempt_on_credit(called);
+      if (CallPlan{plans}.has(CallPlan::kSharded)) shm::choose_shard(segment, with_prices(), sched_getcpu());
     }
-    if (is_keyed) claim_key(segment);
-    const shm::ReserveTerms terms{ttl_ms(), is_keyed ? &claim_ : nullptr,
-                                  options_.reserve_again ? shm::KeyUse::reserve_again : shm::KeyUse::reserve,
-                                  options_.bind_to_process, called};
-    if (makes_hold()) return shm::try_reserve(*thread_state.writer, with_prices(), terms, now_, attempt_);
+    if (has_key) claim_key(segment);
+    const shm::ReserveTerms terms = terms_of(has_key, called);
+    if (intent_ == Intent::reserve || has_key)
+      return shm::try_reserve(*thread_state.writer, with_prices(), terms, now_, attempt_);
     const shm::ResultCode code = shm::try_consume(*thread_state.writer, with_prices(), terms, now_, attempt_);
     if (code == shm::ResultCode::ok) connection_.after_spending(thread_state);
     return code;
@@ -171,6 +181,13 @@ class Reserving {
   void ask_for_share() const;
   [[nodiscard]] bool is_tenant_inactive() const;
 
+  // In reserving_on_credit.cpp.
+  [[nodiscard]] bool needs_credit() const;
+  shm::ResultCode resolve_metered_price(std::size_t index, Patience& patience);
+  shm::ResultCode add_metered_prices(std::size_t& count);
+  shm::ResultCode attempt_on_credit(bool called);
+  void blame_metered_quota(Refusal& refusal) const;
+
   Connection& connection_;
   const std::span<const Demand> asked_;
   const ReserveOptions& options_;
@@ -179,6 +196,7 @@ class Reserving {
   ThreadState* thread_state_ = nullptr;
   shm::ResultCode code_ = shm::ResultCode::retry;
   bool has_obstacle_ = false;
+  std::uint8_t first_asked_ = 0;  // in `demands_`: 1 once a budget that was not asked for is before them
   std::uint32_t queue_position_ = 0;
   const Handle* culprit_ = nullptr;  // the name that a refusal is about, if no one level of it refused
   // The rest is written before it is read, and is too much to clear on each call.

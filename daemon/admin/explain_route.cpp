@@ -83,9 +83,9 @@ std::pair<std::string_view, Json> verdict_at(const Engine& engine, std::uint32_t
   return status_and_reason(code);
 }
 
-Json explanation(Engine& engine, const shm::Item& item, std::uint64_t since_ms) {
+void add_levels(Engine& engine, const shm::Item& item, std::uint64_t since_ms, Json& answer) {
   const engine::Context& context = engine.context;
-  Json answer = {{"status", "ok"}, {"quota", nullptr}, {"amount", item.amount}, {"levels", Json::array()}};
+  const auto root = std::ssize(answer["levels"]);
   engine::for_each_level(
       context.ledger_state, item, [&](std::uint32_t quota, unsigned depth, shm::Kind kind) {
         shm::LevelRefusal level_refusal =
@@ -108,9 +108,8 @@ Json explanation(Engine& engine, const shm::Item& item, std::uint64_t since_ms) 
         // From the leaf up, so the highest level that refuses is named, as a reserve would name it.
         if (status == "never_fits" || (status != "ok" && answer["status"] != "never_fits"))
           answer.update({{"status", status}, {"quota", level["quota"]}});
-        answer["levels"].insert(answer["levels"].begin(), std::move(level));
+        answer["levels"].insert(answer["levels"].begin() + root, std::move(level));
       });
-  return answer;
 }
 
 // As a client would price it now.
@@ -133,6 +132,18 @@ std::uint64_t cost_of_usage(const Engine& engine, std::uint32_t quota, const Jso
   return shm::cost_of(parts);
 }
 
+// What an amount of a prepaid tenant's metered quota also takes of its budget.
+std::pair<std::uint32_t, std::uint64_t> cost_on_credit(Engine& engine, std::uint32_t quota,
+                                                       std::uint64_t amount) {
+  const std::string name = engine.context.ledger_state.account(quota).name;
+  const engine::ListedPrice price = engine::price_of_metered(engine.context, *engine.context.config, name);
+  if (price.unit.has(shm::UnitPrice::kEnded))
+    throw Refused("unpriced", "no price covers the usage of " + text::quote(name));
+  return {
+      open_quota(engine, billing::quota_for(engine.context.config->metering.catalog->budget, price.tenant)),
+      shm::cost_of(price.unit.parts_for(amount) + price.fixed.parts_for(amount))};
+}
+
 void answer_explain(Engine& engine, const Json& request, const Reply& reply) {
   const std::uint64_t since_ms =
       request.contains("since_ms") ? whole_number(request, "since_ms") : kDefaultRefusalSpanMs;
@@ -140,10 +151,17 @@ void answer_explain(Engine& engine, const Json& request, const Reply& reply) {
   const std::uint64_t amount = request.contains("usage")
                                    ? cost_of_usage(engine, quota, request)
                                    : std::min(whole_number(request, "amount"), shm::kMaxAmount + 1);
-  engine.context.recorder.after_write([&engine, quota, amount, since_ms, reply] {
-    if (engine.quotas.rule(quota) == nullptr)
-      return reply(failure("unknown_quota", "the quota has just left the config"));
-    reply(explanation(engine, engine.quotas.item(quota, amount), since_ms));
+  std::vector<std::pair<std::uint32_t, std::uint64_t>> asked{{quota, amount}};
+  if (engine.quotas.tenant_terms(quota).needs_credit) asked.push_back(cost_on_credit(engine, quota, amount));
+  engine.context.recorder.after_write([&engine, asked, since_ms, reply] {
+    Json answer = {
+        {"status", "ok"}, {"quota", nullptr}, {"amount", asked[0].second}, {"levels", Json::array()}};
+    for (const auto& [each, units] : asked) {
+      if (engine.quotas.rule(each) == nullptr)
+        return reply(failure("unknown_quota", "the quota has just left the config"));
+      add_levels(engine, engine.quotas.item(each, units), since_ms, answer);
+    }
+    reply(answer);
   });
 }
 

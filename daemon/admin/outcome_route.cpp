@@ -48,15 +48,37 @@ struct WholeCommit {
 
 bool is_priced(const ledger::HoldOutcome& hold) { return hold.items.back().shape == 0; }
 
+bool is_metered_price(const std::string& name) { return name.starts_with(shm::kBeforeMeteredQuota); }
+
+// Whether its reserve named neither its budget nor its prices. Answers leave those out.
+bool is_on_credit(const std::vector<std::string>& names) { return is_metered_price(names.back()); }
+
+void set_metered_amounts(WholeCommit& commit) {
+  for (std::size_t price = 0; price < commit.names.size(); ++price) {
+    if (!is_metered_price(commit.names[price])) continue;
+    const std::string quota = commit.names[price].substr(shm::kBeforeMeteredQuota.size());
+    commit.amounts[price] = 0;
+    for (std::size_t index = 0; index < price; ++index)
+      commit.amounts[price] += commit.names[index] == quota ? commit.amounts[index] : 0;
+  }
+}
+
+// As the hold's caller knows them.
+std::vector<std::uint64_t> shown(const ledger::HoldOutcome& hold, const ledger::Amounts& amounts) {
+  if (amounts.empty() || !is_on_credit(hold.names)) return {amounts.begin(), amounts.end()};
+  return {amounts.begin() + 1, amounts.end() - std::ranges::count_if(hold.names, is_metered_price)};
+}
+
 WholeCommit spelt_out(const ledger::HoldOutcome& hold, const LateCommit& commit) {
   WholeCommit whole{hold.names, commit.amounts};
-  const bool has_usage = !commit.usage.empty();
+  const bool takes_usage = is_priced(hold) && !is_on_credit(hold.names);
+  const bool has_usage = !commit.usage.empty() || is_on_credit(hold.names);
   if (has_usage && !commit.amounts.empty()) whole.amounts.insert(whole.amounts.begin(), 0);
   for (const ledger::RecordedItem& item : hold.items) {
     if (commit.amounts.empty() && !(has_usage && item.shape == 0)) whole.amounts.push_back(item.amount);
     if (has_usage && item.shape == 0 && whole.amounts.size() < shm::kMaxItems) whole.amounts.push_back(0);
   }
-  if (whole.amounts.size() != hold.items.size() || (has_usage && !is_priced(hold)))
+  if (whole.amounts.size() != hold.items.size() || (!commit.usage.empty() && !takes_usage))
     throw Refused("invalid", "a commit has one amount for each quota of its reserve, and usage if that had");
   const auto meter_end = [](const std::string& name) { return std::min(name.find('/', 1), name.size()); };
   for (const auto& [meter, amount] : commit.usage) {
@@ -72,6 +94,7 @@ WholeCommit spelt_out(const ledger::HoldOutcome& hold, const LateCommit& commit)
       whole.amounts.push_back(amount);
     }
   }
+  set_metered_amounts(whole);
   if (std::ranges::max(whole.amounts) > shm::kMaxAmount)
     throw Refused("invalid", "an amount is out of range");
   return whole;
@@ -112,9 +135,12 @@ bool charge(Engine& engine, const ledger::HoldOutcome& hold, const WholeCommit& 
     const engine::Registry::Opened opened =
         is_usage ? engine.registry.open_price(name, true) : engine.registry.open(name);
     if (opened.code != shm::ResultCode::ok) return false;
-    // A quota that refuses overruns is passed over, so that it does not hide the others' usage.
+    // A quota that refuses overruns is passed over, so that it does not hide the others' usage. What a
+    // metered one then takes reaches the budget as a true-up.
+    const bool is_unnamed = is_on_credit(hold.names) && (index == 0 || is_usage);
     const bool charges =
-        was_committed || engine.quotas.charges_overrun(is_usage ? event.items[0].quota : opened.quota);
+        !is_unnamed &&
+        (was_committed || engine.quotas.charges_overrun(is_usage ? event.items[0].quota : opened.quota));
     const std::uint64_t rest =
         engine::saturating_sub(commit.amounts[index], index < hold.used.size() ? hold.used[index] : 0);
     event.items.push_back(engine::booked(engine.quotas.item(opened.quota, charges ? rest : 0)));
@@ -158,15 +184,15 @@ Json tell_outcome(core::Core& core, const ledger::RecordedId& id,
     if (has_expired || only_adds_meters(hold, commit)) used = charge_once(core, hold, commit, charging);
   }
   static constexpr std::array kStates = {"held", "committed", "released", "expired"};
-  std::vector<std::uint64_t> held;
+  ledger::Amounts held;
   for (const ledger::RecordedItem& item : hold.items) held.push_back(item.amount);
   return {{"status", "ok"},
           {"state", kStates.at(static_cast<std::size_t>(hold.settlement.value_or(ledger::SettlementKind{})))},
           {"expires_ms", static_cast<std::int64_t>(hold.deadline_ms) + moment.wall_less_steady_ms},
-          {"priced", is_priced(hold)},
-          {"held", held},
-          {"used", std::vector(used.begin(), used.end())},
-          {"asked", std::vector(commit.amounts.begin(), commit.amounts.end())}};
+          {"priced", is_priced(hold) && !is_on_credit(hold.names)},
+          {"held", shown(hold, held)},
+          {"used", shown(hold, used)},
+          {"asked", shown(hold, commit.amounts)}};
 }
 
 std::optional<LateCommit> late_commit_in(const Json& request) {
@@ -209,6 +235,7 @@ std::vector<std::string> quotas_of_hold(core::Core& core, const std::string& id)
     written_moment(core);
     names = known_outcome(core, wanted).names;
   }
+  if (is_on_credit(names)) names.erase(names.begin());
   std::erase_if(names, [](const std::string& name) { return name.starts_with('/'); });
   return names;
 }

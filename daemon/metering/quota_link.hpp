@@ -23,6 +23,7 @@ struct Commit {
   std::int64_t time_ms;  // of the last
   std::uint64_t amount;
   std::uint64_t count = 1;
+  std::uint64_t cost = 0;  // what they charged a prepaid tenant's budget
 };
 
 // One meter of a priced commit, by the numbers of its records. The commit's cost is told with one of them.

@@ -113,12 +113,15 @@ class Summing {
   }
 
   void add_metered(const Commit& commit) {
+    std::uint64_t cost = commit.cost;
     for (Metered& metered : metered_) {
       const auto tenant = billing::tenant_in(metered.quota, commit.quota);
       if (!tenant || commit.amount == 0) continue;
       const UsageKind* const kind = kind_at(metered.kind, commit.time_ms);
+      const TenantSums::Sum sum =
+          sum_of(*kind, commit.time_ms, commit.count, commit.amount, std::exchange(cost, 0));
       if (is_billed(*tenant, *kind, commit.time_ms)) continue;
-      tenant_named(*tenant).second.add(sum_of(*kind, commit.time_ms, commit.count, commit.amount, 0));
+      tenant_named(*tenant).second.add(sum);
       on_usage_(*tenant, nullptr, commit.amount);
     }
   }

@@ -2,6 +2,7 @@
 
 #include "ledger/quota/decoder.hpp"
 #include "ledger/search/history.hpp"
+#include "shm/layout/price.hpp"
 
 namespace allot::server {
 namespace {
@@ -48,7 +49,10 @@ void CommitLog::take(const log::Frame& frame, OnCommit on_commit, OnEviction bef
         for (const ledger::RecordedItem& item : event.items) items.push_back(all_of(item));
         if (!items.empty()) on_commit({items.data(), items.size()}, frame.time_ms + wall_less_steady_ms_);
       },
-      [&](const ledger::QuotaOpened& event) { grown_to(names_, event.quota) = event.name; },
+      [&](const ledger::QuotaOpened& event) {
+        grown_to(names_, event.quota) = event.name;
+        grown_to(is_metered_price_, event.quota) = event.name.starts_with(shm::kBeforeMeteredQuota) ? 1 : 0;
+      },
       [&](const ledger::QuotaEvicted& event) { before_eviction(event.quota); },
       [&](const ledger::ClockSet& event) { wall_less_steady_ms_ = event.wall_less_steady_ms; },
       [](const auto&) {},

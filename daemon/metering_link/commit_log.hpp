@@ -30,6 +30,8 @@ class CommitLog {
   void read(log::Position limit, OnCommit on_commit, OnEviction before_eviction);
   // By record. Those that a commit has named are there, until they are evicted.
   [[nodiscard]] std::span<const std::string> names() const { return names_; }
+  // Whether the record is the price of a metered quota, whose own item has the usage.
+  [[nodiscard]] bool is_metered_price(std::uint32_t record) const { return is_metered_price_[record] != 0; }
 
  private:
   struct Hold {
@@ -46,7 +48,8 @@ class CommitLog {
   log::Reader reader_;
   ledger::Unsealer unsealer_;
   std::vector<std::string> names_;
-  std::vector<Hold> holds_;  // by slot
+  std::vector<std::uint8_t> is_metered_price_;  // apart, since every priced commit asks
+  std::vector<Hold> holds_;                     // by slot
   std::int64_t wall_less_steady_ms_ = 0;
   bool has_begun_ = false;  // so that a checkpoint has nothing to add
 };

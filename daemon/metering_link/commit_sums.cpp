@@ -1,6 +1,6 @@
 #include "daemon/metering_link/commit_sums.hpp"
 
-#include "shm/layout/counter.hpp"
+#include "shm/layout/price.hpp"
 
 namespace allot::server {
 namespace {
@@ -18,7 +18,9 @@ class CommitSums {
       const auto bills_it_too = [&](const CommitLog::Spent& other) {
         return other.is_usage && reader_.is_same_meter(log_.names()[item.quota], log_.names()[other.quota]);
       };
-      if (item.is_usage) {
+      if (item.is_usage && log_.is_metered_price(item.quota)) [[unlikely]] {
+        add_cost_to_metered(items, log_.names()[item.quota]);
+      } else if (item.is_usage) {
         uses_.push_back({budget_, item.quota, wall_ms, item.amount, std::exchange(cost_, 0)});
       } else if (reader_.is_same_meter && std::ranges::none_of(items, bills_it_too)) {
         add_metered(item.quota, wall_ms, item.amount);
@@ -43,6 +45,7 @@ class CommitSums {
     std::int64_t last_ms = 0;
     std::uint64_t amount = 0;
     std::uint64_t commits = 0;
+    std::uint64_t cost = 0;
   };
 
   void add_metered(std::uint32_t quota, std::int64_t wall_ms, std::uint64_t amount) {
@@ -54,9 +57,19 @@ class CommitSums {
     sum.amount += amount;
   }
 
+  void add_cost_to_metered(std::span<const CommitLog::Spent> items, std::string_view price) {
+    price.remove_prefix(shm::kBeforeMeteredQuota.size());
+    for (const CommitLog::Spent& item : items) {
+      if (item.amount != 0 && item.quota < sums_.size() && sums_[item.quota].commits != 0 &&
+          log_.names()[item.quota] == price)
+        sums_[item.quota].cost += std::exchange(cost_, 0);
+    }
+  }
+
   void flush(std::uint32_t quota) {
     const Sum sum = std::exchange(sums_[quota], {});
-    if (sum.commits != 0) reader_.visit({log_.names()[quota], sum.last_ms, sum.amount, sum.commits});
+    if (sum.commits != 0)
+      reader_.visit({log_.names()[quota], sum.last_ms, sum.amount, sum.commits, sum.cost});
   }
 
   void flush_uses() {

@@ -75,6 +75,9 @@ std::string refusal_message(const Refusal& refusal, const Call& call) {
     case Status::unavailable:
       return "the daemon does not answer, or cannot write its ledger; `allot status` says which";
     case Status::unpriced:
+      if (call.usage.empty() || quota_of(refusal, call) != call.names.front())
+        return fmt::format("no [[price]] covers the meter of {} with no dimension, and its tenant is prepaid",
+                           name);
       return fmt::format(
           "no price covers {}; check the meters' names and the dimensions against the config's "
           "[[price]]",
@@ -82,7 +85,7 @@ std::string refusal_message(const Refusal& refusal, const Call& call) {
     case Status::invalid:
       return fmt::format(
           "the request on {} is malformed; only a tenant's budget takes usage, of up to 255 bytes of "
-          "meter and dimensions",
+          "meter and dimensions, and a call has one tenant's budget and up to 8 quotas and meters with it",
           name);
     case Status::elsewhere:
       return fmt::format("{} is served only by the host {}", name, text::quote(refusal.home.view()));

@@ -4,6 +4,9 @@
 //
 // The record's name is /METER/DIMENSION=VALUE..., with the dimensions in order. Where the price depends on
 // the tenant, //BUDGET follows.
+//
+// A prepaid tenant's metered quota has a price record too, named //QUOTA. A call on it is priced without its
+// caller's knowing: its items are the budget, its quotas, those records, and then any meters that it names.
 #pragma once
 
 #include "shm/layout/record.hpp"
@@ -12,6 +15,7 @@ namespace allot::shm {
 
 inline constexpr std::size_t kMaxCallDimensions = 8;
 inline constexpr std::string_view kBeforeBudget = "//";
+inline constexpr std::string_view kBeforeMeteredQuota = "//";
 
 // What one unit of usage costs: in billionths of a budget's unit or, if that is too many, in whole ones.
 struct UnitPrice {
@@ -64,8 +68,28 @@ ALLOT_INLINE u128 parts_at(const Record& record, std::uint64_t quantity) {
   return parts_at(record, UnitPrice::of(record), quantity);
 }
 
-// Where a price's record has `Hasher::text` of its meter's name.
+// Where a price's record has `Hasher::text` of its meter's name, or the low word of its metered quota's name.
 ALLOT_INLINE Shared<std::uint64_t>& meter_of(Record& record) { return record.guarantee; }
+
+// What else the price record of a metered quota has, in the part of `path` that no price uses.
+struct MeteredPrice {
+  Digest budget{};
+  std::uint64_t meter = 0;  // `Hasher::text` of its name
+
+  static MeteredPrice of(const Record& record) {
+    Parts parts;
+    for (std::size_t at = 0; at < parts.size(); ++at) parts[at] = record.path[kFirst + at].load();
+    return std::bit_cast<MeteredPrice>(parts);
+  }
+  void store(Record& record) const {
+    for (std::size_t at = kFirst; const std::uint32_t part : std::bit_cast<Parts>(*this))
+      record.path[at++].update(part);
+  }
+
+ private:
+  static constexpr std::size_t kFirst = 2;
+  using Parts = std::array<std::uint32_t, kMaxDepth - kFirst>;
+};
 
 // Rounded up. It is above kMaxAmount if no budget could hold it.
 ALLOT_INLINE std::uint64_t cost_of(u128 parts) {

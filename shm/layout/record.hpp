@@ -69,7 +69,7 @@ struct CallPlan {
   static constexpr std::uint64_t kPassedThrough = 1 << 26;  // a pool that only the names below it may spend
   static constexpr std::uint64_t kPrice = 1 << 27;          // no quota: see price.hpp
   static constexpr std::uint64_t kBudget = 1 << 28;         // a tenant's, so it takes priced usage
-  static constexpr std::uint64_t kOwnPrices = 1 << 29;      // that tenant does not pay the list's alone
+  static constexpr std::uint64_t kOwnPrices = 1 << 29;      // its calls need price records of their own
   static constexpr std::uint64_t kPrepaid = 1 << 30;        // `limit` is no more than its credit
   static constexpr std::uint64_t kInactive = 1U << 31;      // it is suspended because its tenant is
   std::uint64_t bits;
@@ -80,6 +80,8 @@ struct CallPlan {
   // Tells this record's present name from those that it had before.
   [[nodiscard]] ALLOT_INLINE std::uint32_t serial() const { return static_cast<std::uint32_t>(bits >> 32); }
   [[nodiscard]] ALLOT_INLINE bool has(std::uint64_t flag) const { return (bits & flag) != 0; }
+  // Whether it is a prepaid tenant's metered quota.
+  [[nodiscard]] ALLOT_INLINE bool needs_credit() const { return has(kOwnPrices) && !has(kBudget); }
 };
 
 struct alignas(64) Record {

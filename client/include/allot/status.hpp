@@ -34,7 +34,7 @@ enum class Status : std::uint8_t {
   unpriced,
 };
 
-// What lies behind `table_full`, `unavailable` or `forbidden`. An open set, like Status.
+// What lies behind a refusal, where its status does not say. An open set, like Status.
 enum class Cause : std::uint8_t {
   none,
   max_threads,
@@ -46,6 +46,7 @@ enum class Cause : std::uint8_t {
   cut_off,
   metering_behind,
   tenant_inactive,
+  budget,
 };
 
 enum class State : std::uint8_t { held, committed, released, expired };

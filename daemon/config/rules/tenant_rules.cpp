@@ -100,6 +100,7 @@ TenantRules::TenantRules(const billing::Catalog& catalog, const std::vector<std:
                          PlanRules plans, FleetPlanFacts fleet)
     : catalog_(catalog), plans_(std::move(plans)), fleet_(std::move(fleet)) {
   for (const auto& [name, meter] : std::exchange(catalog_.meters, {})) {
+    if (!meter.quota.empty() && !(meter.free && meter.prices.empty())) priced_quotas_.push_back(meter.quota);
     for (const auto& [tenant, prices] : meter.prices) {
       with_own_prices_.insert(tenant);
       if (meter.aggregation == billing::kSum && std::ranges::any_of(prices, billing::has_lump_sums))
@@ -275,7 +276,10 @@ TenantTerms TenantRules::terms_of(std::string_view name, const TenantsAt& at) co
   if (is_own_budget) terms.version += period - billing::Period();
   // A host that lacks the plan must not set the terms of the tenant's pools.
   if (!now.plan.empty() && plan == catalog_.plans.end()) terms.version = 0;
-  if (plan != catalog_.plans.end() && plan->second.prepaid && is_own_budget) {
+  if (plan == catalog_.plans.end() || !plan->second.prepaid) return terms;
+  const auto bills_it = [&](const std::string& quota) { return billing::tenant_in(quota, name) == owner; };
+  terms.needs_credit = !terms.is_budget && std::ranges::any_of(priced_quotas_, bills_it);
+  if (is_own_budget) {
     add_credit(*tenant, plan->second, at.wall_ms, terms);
     change_by(absl::ToUnixMillis(calendar.start(period + 1)), terms);
   }

@@ -33,6 +33,7 @@ struct TenantTerms {
   bool inactive = false;   // suspended, ended, or on a plan that the config lacks
   bool is_budget = false;  // at or under the tenant's budget
   bool own_prices = false;
+  bool needs_credit = false;  // its commits are billed to a prepaid tenant
   // Of a prepaid tenant's budget: the most that it may ever be charged, and below how much of that it is low.
   std::optional<std::uint64_t> credit;
   std::optional<std::uint64_t> low_credit;  // empty while an expiry or a fee awaits the invoices' word
@@ -107,6 +108,7 @@ class TenantRules {
   billing::Catalog catalog_;  // without its meters
   std::set<std::string, std::less<>> with_own_prices_;
   std::set<std::string, std::less<>> with_lump_sums_;  // the empty name stands for the list
+  std::vector<std::string> priced_quotas_;             // those of the meters that may cost something
   std::vector<Pattern> billed_;
   std::vector<Pattern> patterns_;  // those, and the plans'
   std::set<std::string> sold_;

@@ -126,6 +126,17 @@ Registry::Opened Registry::open_price(std::string_view name, bool even_unpriced)
   return {shm::ResultCode::ok, add(name, shm::kNone)};
 }
 
+shm::ResultCode Registry::open_for_client(std::string_view name) {
+  if (!name.starts_with('/')) return open(name).code;
+  // A call that names the quota's meter needs that record, and not its price.
+  const bool is_metered = name.starts_with(shm::kBeforeMeteredQuota);
+  const Opened price = open_price(name, is_metered);
+  if (price.code != shm::ResultCode::ok || !is_metered) return price.code;
+  const std::string& tenant = quotas_.price(price.quota)->tenant;
+  if (tenant.empty()) return shm::ResultCode::unknown_quota;
+  return open(billing::quota_for(budget_name(*context_.config), tenant)).code;
+}
+
 Registry::Opened Registry::refuse_for_want_of_records() {
   shortage_ = true;
   ++context_.tally.quota_shortages;

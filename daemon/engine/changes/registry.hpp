@@ -24,6 +24,8 @@ class Registry {
   Opened open(std::string_view name);
   // The record of a meter that has no price is opened only if `even_unpriced`.
   Opened open_price(std::string_view name, bool even_unpriced = false);
+  // Either, as a client asks for it. A metered quota's price comes with its tenant's budget.
+  shm::ResultCode open_for_client(std::string_view name);
   void evict(std::uint32_t quota);
 
   // After `Quotas::resolve`: starts the policies that its rule has.

@@ -153,8 +153,7 @@ ApplyResult Applier::book_progress(const JournalEntry& operation, std::size_t it
   for (unsigned word = 2; word < operation.head.words(); ++word)
     bytes[word - 2] = operation.words[word].peek();
   const std::string_view name(reinterpret_cast<const char*>(bytes.data()), length);
-  const shm::ResultCode code =
-      (name.starts_with('/') ? parts_.registry.open_price(name) : parts_.registry.open(name)).code;
+  const shm::ResultCode code = parts_.registry.open_for_client(name);
   context_.recorder.after_write(
       [&answer = context_.segment.journals[operation.journal].answer,
        word = operation.number << 8 | static_cast<std::uint8_t>(code)] { answer.store(word); });

@@ -2,6 +2,7 @@
 
 #include "billing/pricing/catalog.hpp"
 #include "billing/pricing/lump_sums.hpp"
+#include "daemon/config/rules/name.hpp"
 #include "daemon/config/rules/tenant_rules.hpp"
 
 namespace allot::engine {
@@ -24,11 +25,18 @@ void set_prepaid_price(const billing::Catalog& catalog, const billing::CallPrice
   if (call.fixed_every) listed.fixed.every = call.fixed_every->saturated_whole();
 }
 
-bool has_lump_sums(const billing::Meter& meter, std::string_view tenant) {
-  return std::ranges::any_of(std::array{tenant, std::string_view()}, [&](std::string_view owner) {
-    const auto prices = meter.prices.find(owner);
-    return prices != meter.prices.end() && std::ranges::any_of(prices->second, billing::has_lump_sums);
-  });
+// For a quota that two meters bill. It is never less than the two.
+void add_price(ListedPrice& sum, const ListedPrice& more) {
+  using shm::UnitPrice;
+  const std::uint64_t flags = (sum.unit.bits | more.unit.bits) & (UnitPrice::kEnded | UnitPrice::kFixed);
+  const shm::u128 parts = sum.unit.parts_for(1) + more.unit.parts_for(1);
+  sum.unit.bits = flags | (parts <= UnitPrice::kMostParts
+                               ? static_cast<std::uint64_t>(parts)
+                               : UnitPrice::kWhole | std::min(shm::cost_of(parts), UnitPrice::kMostWhole));
+  sum.fixed = {sum.fixed.amount + more.fixed.amount, std::min(sum.fixed.every, more.fixed.every)};
+  if (more.changes_at_ms != 0 && (sum.changes_at_ms == 0 || more.changes_at_ms < sum.changes_at_ms))
+    sum.changes_at_ms = more.changes_at_ms;
+  sum.metered.meter = 0;
 }
 
 // Whether the call has a dimension that no meter lists, and lacks one that could have given it another price.
@@ -48,10 +56,7 @@ bool seems_misspelt(const billing::Catalog& catalog, const billing::Meter& meter
       return !given.contains(wanted.first) || given.at(wanted.first) == wanted.second;
     });
   };
-  return std::ranges::any_of(std::array{tenant, std::string_view()}, [&](std::string_view owner) {
-    const auto prices = meter.prices.find(owner);
-    return prices != meter.prices.end() && std::ranges::any_of(prices->second, might_match);
-  });
+  return meter.find_price(tenant, might_match) != nullptr;
 }
 
 }  // namespace
@@ -84,7 +89,7 @@ ListedPrice price_of(const Context& context, const config::Config& config, const
     // reach the sum sooner than it allows for.
     const bool keeps_first_tier = is_prepaid && billing_host != nullptr &&
                                   billing_host->host != config.fleet->host &&
-                                  has_lump_sums(*meter, listed.tenant);
+                                  meter->find_price(listed.tenant, billing::has_lump_sums) != nullptr;
     if (!price->is_flat() && !listed.tenant.empty() && !keeps_first_tier) {
       const billing::Calendar calendar =
           catalog->calendar_of(listed.tenant, context.ledger_state.tenants().find(listed.tenant).get());
@@ -109,8 +114,31 @@ ListedPrice price_of(const Context& context, const config::Config& config, const
   return listed;
 }
 
+ListedPrice price_of_metered(const Context& context, const config::Config& config, std::string_view quota) {
+  const billing::Catalog* const catalog = config.metering.catalog.get();
+  const std::string_view tenant = config.metering.rules ? config.metering.rules->tenant_of(quota) : "";
+  std::optional<ListedPrice> sum;
+  if (!tenant.empty() && !catalog->budget.empty()) {
+    const std::string budget = billing::quota_for(catalog->budget, tenant);
+    for (const auto& [name, meter] : catalog->meters) {
+      if (billing::tenant_in(meter.quota, quota) != tenant) continue;
+      ListedPrice listed = price_of(context, config, {.meter = name, .budget = budget});
+      listed.metered = {context.segment.hasher.name(budget), listed.meter};
+      sum ? add_price(*sum, listed) : void(sum = std::move(listed));
+    }
+  }
+  // A hold that has outlasted its meter is not billed.
+  ListedPrice listed = std::move(sum).value_or(ListedPrice{.unit = {0}});
+  listed.meter = context.segment.hasher.name(quota).low;
+  return listed;
+}
+
 std::optional<ListedPrice> price_named(const Context& context, const config::Config& config,
                                        std::string_view name) {
+  if (name.starts_with(shm::kBeforeMeteredQuota)) {
+    name.remove_prefix(shm::kBeforeMeteredQuota.size());
+    return config::name_problem(name) ? std::nullopt : std::optional(price_of_metered(context, config, name));
+  }
   const std::optional<billing::PriceName> named = billing::PriceName::parse(name);
   return named ? std::optional(price_of(context, config, *named)) : std::nullopt;
 }

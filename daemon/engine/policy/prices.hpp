@@ -11,11 +11,14 @@ struct ListedPrice {
   shm::UnitPrice unit;
   shm::FixedPrice fixed;
   std::uint64_t meter = 0;
+  shm::MeteredPrice metered;
   std::string tenant;              // empty for the list's
   std::int64_t changes_at_ms = 0;  // wall time; zero for never
 };
 
 ListedPrice price_of(const Context& context, const config::Config& config, const billing::PriceName& name);
+// What a commit on that quota costs its tenant.
+ListedPrice price_of_metered(const Context& context, const config::Config& config, std::string_view quota);
 // Empty if that is not the name of a price's record in this domain.
 std::optional<ListedPrice> price_named(const Context& context, const config::Config& config,
                                        std::string_view name);

@@ -28,7 +28,7 @@ shm::CallPlan Quotas::plan(std::uint32_t quota) const {
     return {shm::in_place(shm::Safeguard::closed_ceiling) ? bits : bits & ~shm::CallPlan::kCapped};
   bits |= serial | item(quota, 0).shape.bits;
   if (terms.is_budget) bits |= shm::CallPlan::kBudget;
-  if (terms.own_prices) bits |= shm::CallPlan::kOwnPrices;
+  if (terms.own_prices || terms.needs_credit) bits |= shm::CallPlan::kOwnPrices;
   if (terms.credit) bits |= shm::CallPlan::kPrepaid;
   if (ruled.shadow) bits |= shm::CallPlan::kShadow;
   if (lent) bits |= shm::CallPlan::kLent;
@@ -174,6 +174,7 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
 void Quotas::publish_price(std::uint32_t quota, const ListedPrice& listed) const {
   shm::Record& record = context_.segment.records[quota];
   shm::meter_of(record).update(listed.meter);
+  listed.metered.store(record);
   if (listed.unit.has(shm::UnitPrice::kFixed)) listed.fixed.store(record);
   const bool has_ended = listed.unit.has(shm::UnitPrice::kEnded);
   record.limit.update(has_ended ? record.limit.peek() | shm::UnitPrice::kEnded : listed.unit.bits);

@@ -37,7 +37,7 @@ endfunction()
 
 allot_python_tests(Python python
   client waiting processes interpreters metering shell manual packaging priced tenants credit lost_prices lump_sums http
-  budget_name calendar scenarios)
+  budget_name calendar metered_credit scenarios)
 allot_python_tests(Peers peers webhooks example openapi go node)
 allot_python_tests(Peers frameworks asgi litellm)
 if(TARGET allot-envoy)

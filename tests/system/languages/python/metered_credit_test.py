@@ -1,0 +1,173 @@
+"""A prepaid tenant's metered quota grants no more than its credit pays for."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import allot
+from business import BUSINESS, LARGE, WithPrepaid, price, principal
+from rig import eventually
+
+CENT = 10_000
+
+
+def metered(terms: str = 'unit_price = "0.01"', more: str = "") -> str:
+    return (BUSINESS.replace("meter = [", f'meter = [{more}{{name = "words", quota = "tokens/{{tenant}}"}}, ')
+            .replace("quota = [", 'quota = [{name = "tokens/*/*", limit = 500}, ', 1)
+            + (price("words", None, terms) if terms else "")
+            + principal("old", 'scopes = ["reserve"]\nquotas = ["tokens"]'))
+
+
+class MeteredCredit(WithPrepaid):
+    config = metered()
+
+    def take_all(self, step: int, quota: str = "tokens/acme") -> int:
+        taken = 0
+        try:
+            while self.client.consume(quota, step):
+                taken += step
+        except allot.Exhausted:
+            pass
+        return taken
+
+    def test_with_no_credit_nothing_is_granted_and_other_tenants_are_not_asked(self) -> None:
+        refusal = self.refusal("consume", "tokens/acme", "1")
+        self.assertEqual([refusal[name] for name in ("status", "cause", "quota", "available")],
+                         ["exhausted", "budget", "tokens/acme", 0])
+        self.assertIsNone(refusal["retry_after_ms"])
+        self.assertEqual(self.refusal("explain", "tokens/acme", "1")["quota"], "spend/acme")
+        self.assertEqual(self.take_all(100, "tokens/globex"), 1000)
+        self.admin.set_tenant("acme", plan="basic")
+        self.assertEqual(self.take_all(100), 1000)
+
+    def test_it_shares_the_credit_with_priced_calls_and_is_billed_once(self) -> None:
+        self.admin.add_credit("acme", "3", key="first")
+        self.spend("acme", "1")
+        balance = self.client.consume("tokens/acme", 50)
+        self.assertEqual((balance.available, len(balance.limits)), (950, 1))
+        self.assert_usage("spend/acme", 150 * CENT, 0)
+        refusal = self.refusal("reserve", "tokens/acme/key", "400")
+        self.assertEqual((refusal["available"], refusal["limits"][0]["remaining"]), (150, 150))
+        with ThreadPoolExecutor(4) as pool:
+            self.assertEqual(sum(pool.map(self.take_all, [1] * 4, ["tokens/acme", "tokens/acme/key"] * 2)), 150)
+        self.daemon.kill()
+        self.restart_at("2025-06-11 00:00:00")
+        self.assert_credit("0.00")
+        self.assert_usage("spend/acme", 300 * CENT, 0)
+        self.assertEqual(self.lines("acme")[:2], [("out (model=large)", "1.00"), ("words", "2.00")])
+        self.assertEqual(self.ask("ledger", "verify", "--data-dir", "data")["status"], "ok")
+
+    def test_a_hold_takes_the_amounts_that_its_caller_named(self) -> None:
+        self.admin.add_credit("acme", "3", key="first")
+        hold = self.client.reserve({"requests/acme": 1, "tokens/acme": 200, "tokens/acme/key": 50}, key="k")
+        self.assertEqual([limit.limit for limit in hold.limits], [10, 1000, 500])
+        self.assert_usage("spend/acme", 0, 250 * CENT)
+        self.assertRaises(allot.Exhausted, self.spend, "acme", "0.51")
+        self.assertEqual(self.client.find_by_key("requests/acme", "k").id, hold.id)
+        self.assertRaises(allot.Invalid, hold.commit, 1, 60)
+        self.assertRaises(allot.Invalid, hold.commit, {"words": 60})
+        for _ in range(2):
+            self.client.find(hold.id).commit(1, 60, 10)
+        self.assertRaises(allot.AlreadyCommitted, hold.commit, 1, 61, 10)
+        self.assert_usage("spend/acme", 70 * CENT, 0)
+        self.client.reserve("tokens/acme", 100).release()
+        self.client.reserve("tokens/acme", 10).commit(20)
+        self.client.reserve("tokens/acme", 10).commit()
+        self.assert_usage("tokens/acme", 100, 0)
+        self.assert_credit("2.00")
+
+    def test_a_key_outlasts_a_change_of_plan(self) -> None:
+        self.admin.add_credit("globex", "1", key="first")
+        self.client.consume("tokens/globex", 100, key="k")
+        self.admin.set_tenant("globex", plan="prepaid")
+        self.assertTrue(self.client.consume("tokens/globex", 100, key="k").replayed)
+        self.assertRaises(allot.Exhausted, self.client.consume, "tokens/globex", 100, key="other")
+
+    def test_progress_and_a_late_commit_are_paid_for(self) -> None:
+        self.admin.add_credit("acme", "3", key="first")
+        hold = self.client.reserve("tokens/acme", 200, ttl=60)
+        hold.progress(30)
+        hold.extend(0.001)
+        eventually(lambda: self.client.query("tokens/acme").reserved == 0)
+        self.assert_credit("2.70")
+        for _ in range(2):
+            hold.commit(45)
+            self.assertTrue(hold.charged)
+        self.assertRaises(allot.AlreadyCommitted, hold.commit, 46)
+        self.assert_usage("tokens/acme", 45, 0)
+        self.assert_credit("2.55")
+
+    def test_a_hold_outlasts_a_lost_segment_and_its_meter(self) -> None:
+        self.admin.add_credit("acme", "3", key="first")
+        first, second = (self.client.reserve("tokens/acme", 100, ttl=3600).detach() for _ in range(2))
+        self.stop_daemon()
+        for file in self.segments.iterdir():
+            file.unlink()
+        self.start_daemon()
+        self.ask("commit", first, "40")
+        self.assert_usage("spend/acme", 40 * CENT, 100 * CENT)
+        self.reload(self.config.replace(', quota = "tokens/{tenant}"', ""))
+        self.ask("commit", second, "10")
+        self.assertEqual(self.ask("query", "tokens/acme")["committed"], 50)
+        self.assertEqual(self.lines("acme")[0], ("words", "0.40"))
+        self.assert_credit("2.60")
+
+    def test_a_priced_call_pays_for_it_too_unless_it_names_the_meter(self) -> None:
+        self.admin.add_credit("acme", "3", key="first")
+        hold = self.client.reserve({"spend/acme": {"out": 100}, "tokens/acme": 150}, dimensions=LARGE)
+        self.assert_usage("spend/acme", 0, 250 * CENT)
+        hold.commit({"out": 10, "in": 100}, 20)
+        self.assert_usage("spend/acme", 40 * CENT, 0)
+        hold = self.client.reserve({"spend/acme": {"words": 100}, "tokens/acme": 100})
+        self.assert_usage("spend/acme", 40 * CENT, 100 * CENT)
+        hold.commit({"words": 50}, 50)
+        self.assert_credit("2.10")
+        self.assertIn(("words", "0.70"), self.lines("acme"))
+
+    def test_a_call_has_one_budget_and_eight_items(self) -> None:
+        self.admin.add_credit("acme", "3", key="first")
+        self.admin.set_tenant("globex", plan="prepaid")
+        self.assertRaises(allot.Invalid, self.client.reserve, {"tokens/acme": 1, "tokens/globex": 1})
+        self.assertRaises(allot.Invalid, self.client.reserve, {"spend/other": {"out": 1}, "tokens/acme": 1},
+                          dimensions=LARGE)
+        others = {f"requests/{name}": 1 for name in "abcde"}
+        self.client.reserve(others | {"tokens/acme": 1}).commit()
+        self.assertRaises(allot.Invalid, self.client.reserve, others | {"requests/f": 1, "tokens/acme": 1})
+
+    def test_a_package_needs_its_whole_price(self) -> None:
+        self.reload(metered('model = "package"\npackage_size = 100\npackage_price = "6"'))
+        self.admin.add_credit("acme", "11", key="first")
+        eventually(lambda: self.take_all(10) is not None and self.client.query("tokens/acme").committed >= 100)
+        self.assertEqual(self.admin.tenant("acme")["credit"], "5.00")
+        self.assertEqual(self.take_all(1), 0)
+
+    def test_two_meters_of_one_quota_are_both_paid_for(self) -> None:
+        self.reload(metered(more='{name = "keyed", quota = "tokens/{tenant}/key"}, ')
+                    + price("keyed", None, 'unit_price = "0.02"'))
+        self.admin.add_credit("acme", "3", key="first")
+        self.assertEqual(self.take_all(10, "tokens/acme/key"), 100)
+        self.assert_credit("0.00")
+
+    def test_a_waiter_is_served_by_a_top_up(self) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            waiter = pool.submit(self.client.consume, "tokens/acme", 100, wait=60)
+            self.admin.add_credit("acme", "0.99", key="first")
+            self.await_waiters("spend/acme", 1)
+            self.admin.add_credit("acme", "0.01", key="second")
+            self.assertEqual(waiter.result().available, 900)
+
+    def test_a_token_needs_only_the_quota(self) -> None:
+        self.admin.add_credit("acme", "1", key="first")
+        hold = self.http("POST", "/v1/reservations", {"quota": "tokens/acme", "amount": 100}, token="old")
+        self.http("POST", f"/v1/reservations/{hold['id']}/commit", {"amount": 70}, token="old")
+        response, text = self.request("POST", "/v1/consume", {"quota": "tokens/acme", "amount": 31}, "old")
+        self.assertEqual((response.status, response.getheader("X-RateLimit-Remaining")), (429, "30"))
+        self.assertEqual(json.loads(text)["cause"], "budget")
+
+
+class WithNoPrice(WithPrepaid):
+    config = metered("")
+
+    def test_it_is_refused_unless_the_meter_is_free(self) -> None:
+        self.assertIn("no [[price]] covers the meter of", self.refusal("consume", "tokens/acme", "1")["message"])
+        self.reload(self.config.replace('{name = "words",', '{name = "words", free = true,'))
+        self.assertEqual(self.client.consume("tokens/acme", 1).available, 999)
