@@ -9,7 +9,6 @@
 #include "bench/harness/daemon.hpp"
 #include "daemon/fleet/keys.hpp"
 #include "daemon/fleet/membership.hpp"
-#include "ledger/crypto/digest.hpp"
 
 namespace allot::harness {
 namespace {
@@ -49,29 +48,13 @@ package_size = 100
 package_price = '0.50'
 )";
 
-std::string billed_by_first(bool is_first, int port, const std::string& token_file) {
-  return fmt::format(R"(
-[[fleet.billing]]
-host = 'h0'
-url = 'http://{0}:{1}'
-token_file = '{2}'
-[[principal]]
-name = 'fleet'
-token_sha256 = '{3}'
-scopes = ['ingest']
-tenants = ['*']
-sources = ['*', 'allot:fleet']
-[http]
-address = '{0}'
-port = {4}
-)",
-                     own_address(), port, token_file, crypto::sha256_hex("secret"), is_first ? port : 0);
-}
-
 // Each tenant makes a call a second. Within a tier that is charged what it costs, and within a package never.
 struct BusyTenants {
   int count;
   const char* meter;
+  // The call that is timed, which is a new tenant's first, and its invoice's figure.
+  std::uint64_t probed;
+  std::uint64_t cost;
 };
 
 // Several threads, so that first calls, which wait for an allowance, are not made one at a time.
@@ -90,17 +73,16 @@ void keep_busy(const std::stop_token& stop, const Client& client, BusyTenants te
   }
 }
 
-// Until the pool has the refund, which every host's next reserve can then have.
-double delay_of_refund(const Client& client, fleet::Etcd& etcd, const fleet::Keys& keys,
-                       const std::string& budget) {
-  constexpr std::uint64_t kRefund = 8'000'000;
+// Until the pool has the invoice's figure, by which every host's next reserve then goes.
+double delay_of_true_up(const Client& client, fleet::Etcd& etcd, const fleet::Keys& keys, BusyTenants tenants,
+                        const std::string& budget) {
   const Quota quota = client.quota(budget);
-  if (!eventually([&] { return client.consume_usage(quota, {{"out", 2000}}).has_value(); }))
+  if (!eventually([&] { return client.consume_usage(quota, {{tenants.meter, tenants.probed}}).has_value(); }))
     throw std::runtime_error("a call was refused");
   const Clock::time_point start = Clock::now();
   for (; Clock::now() - start < 60s; std::this_thread::sleep_for(10ms)) {
     const fleet::KeyValue pool = etcd.run(fleet::Transaction().get(keys.pool(budget))).steps.at(0).item();
-    if (fleet::decode<fleet::PoolRecord>(pool.value, pool.key).pool.refunded() == kRefund) break;
+    if (fleet::decode<fleet::PoolRecord>(pool.value, pool.key).pool.spent() == tenants.cost) break;
   }
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
@@ -109,11 +91,12 @@ bool measure_tiers_among(const Members& members, BusyTenants tenants) {
   const TempDir secrets;
   const std::string token_file = secrets.write("token", "secret\n");
   const int port = free_port();
+  const std::string url = fmt::format("http://{}:{}", own_address(), port);
   const fleet::Keys keys{fmt::format("/{}-{}/", tenants.meter, tenants.count)};
   std::deque<Daemon> hosts;
   for (const char* const name : {"h0", "h1"}) {
     const Daemon& host = hosts.emplace_back(kTiered + fleet_section(name, members.endpoints(), keys.prefix) +
-                                            billed_by_first(hosts.empty(), port, token_file));
+                                            billing_section("h0", url, token_file, hosts.empty() ? port : 0));
     if (!eventually([&] { return host.ask({"status"}).at("fleet").at("connected"); }))
       throw std::runtime_error(host.log());
   }
@@ -133,14 +116,12 @@ bool measure_tiers_among(const Members& members, BusyTenants tenants) {
   std::vector<double> delays;
   for (int round = 0; round < 21; ++round) {
     std::this_thread::sleep_for(round * 23ms);  // so that it meets the timers at every phase
-    delays.push_back(delay_of_refund(client, etcd, keys, fmt::format("spend/probe{}", round)));
+    delays.push_back(delay_of_true_up(client, etcd, keys, tenants, fmt::format("spend/probe{}", round)));
   }
   std::ranges::sort(delays);
   fmt::print(
       "tiers: {:.2f} s, and at most {:.2f} s, among {} busy tenants of `{}` with {:.0f} calls a second and "
-      "{} facts; "
-      "the "
-      "target is 1\n",
+      "{} facts; the target is 1\n",
       delays[delays.size() / 2], delays.back(), tenants.count, tenants.meter,
       static_cast<double>(calls - calls_before) / std::chrono::duration<double>(Clock::now() - start).count(),
       hosts[0].ask({"status"}).at("metering").at("facts").get<int>());
@@ -151,7 +132,9 @@ bool measure_tiers_among(const Members& members, BusyTenants tenants) {
 
 bool measure_tiers(const Members& members) {
   bool all_met = true;
-  for (const BusyTenants tenants : {BusyTenants{kCallers, "out"}, {5000, "out"}, {1000, "packed"}})
+  for (const BusyTenants tenants : {BusyTenants{kCallers, "out", 2000, 12'000'000},
+                                    {5000, "out", 2000, 12'000'000},
+                                    {1000, "packed", 1, 500'000}})
     all_met &= measure_tiers_among(members, tenants);
   return all_met;
 }

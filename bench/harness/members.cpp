@@ -7,6 +7,8 @@
 #include <random>
 #include <set>
 
+#include "ledger/crypto/digest.hpp"
+
 namespace allot::harness {
 namespace {
 
@@ -134,6 +136,27 @@ std::size_t Members::leader() const {
 std::string fleet_section(const std::string& host, const Words& endpoints, const std::string& prefix) {
   return fmt::format("\n[fleet]\nhost = '{}'\nendpoints = ['{}']\nprefix = '{}'\n", host,
                      fmt::join(endpoints, "', '"), prefix);
+}
+
+std::string billing_section(const std::string& billing_host, const std::string& url,
+                            const std::string& token_file, int port, std::string_view sources) {
+  return fmt::format(R"(
+[[fleet.billing]]
+host = '{}'
+url = '{}'
+token_file = '{}'
+[[principal]]
+name = 'fleet'
+token_sha256 = '{}'
+scopes = ['ingest']
+tenants = ['*']
+sources = [{}]
+[http]
+address = '{}'
+port = {}
+)",
+                     billing_host, url, token_file, crypto::sha256_hex("secret"), sources, own_address(),
+                     port);
 }
 
 }  // namespace allot::harness

@@ -56,5 +56,9 @@ class Members {
 
 // A [fleet] section, to which more keys can be appended.
 std::string fleet_section(const std::string& host, const Words& endpoints, const std::string& prefix);
+// What follows that for a billing host at `url`, whose token is "secret". This host listens at `port`.
+std::string billing_section(const std::string& billing_host, const std::string& url,
+                            const std::string& token_file, int port,
+                            std::string_view sources = "'*', 'allot:fleet'");
 
 }  // namespace allot::harness

@@ -12,7 +12,7 @@ namespace allot::billing {
 // A new time zone or anchor day has moved usage into or out of the period. A monthly budget does not have it
 // where the invoice does: its window keeps what was booked since it began, whatever its end becomes.
 struct MovedUsage {
-  bool window_is_cut = false;              // it began when a new calendar dropped the start of an older one
+  bool window_is_truncated = false;        // it began when a new calendar dropped the start of an older one
   std::int64_t charged_before_window = 0;  // for usage of this period
   std::int64_t charged_in_other_periods = 0;
 };
@@ -31,6 +31,8 @@ struct TrueUp {
   // What it goes by.
   std::uint64_t calendar_changes = 0;
   std::int64_t prices_ms = 0;
+  bool has_all_usage = true;   // no less than any earlier billing host had
+  bool is_for_credit = false;  // a balance needs the total of its true-ups, even if none is due
 };
 
 }  // namespace allot::billing

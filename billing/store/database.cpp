@@ -10,7 +10,7 @@ namespace {
 
 void check_sqlite(int code, sqlite3* connection) {
   if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE) return;
-  throw DatabaseError(std::string("the billing projection: ") + sqlite3_errmsg(connection));
+  throw DatabaseError(sqlite3_errmsg(connection));
 }
 
 }  // namespace

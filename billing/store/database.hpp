@@ -1,6 +1,6 @@
 #pragma once
 
-// The little of SQLite that the projection needs. Text reaches SQL only as a bound value.
+// The little of SQLite that billing needs. Text reaches SQL only as a bound value.
 
 #include <cstdint>
 #include <stdexcept>

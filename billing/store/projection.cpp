@@ -93,7 +93,6 @@ void Projection::check_history() {
 
 void Projection::discard() {
   db_.reset();
-  is_new_ = true;
   position_ = 0;
   tail_in_place_ = false;
   prices_ = {};

@@ -42,8 +42,6 @@ class Projection {
   Position position() const { return position_; }
   // Why the file that was found could not be used. Empty if it could, or there was none.
   const std::string& discard_reason() const { return discard_reason_; }
-  // Whether it was started afresh, for whatever reason.
-  bool is_new() const { return is_new_; }
   Database& db();
   FactLog& fact_log() { return fact_log_; }
   // Sorts the tenant's facts into periods that start on this day, unless one of its invoices is closed.
@@ -137,7 +135,6 @@ class Projection {
   std::unique_ptr<Database> db_;  // null after a `discard` that failed
   Position position_ = 0;
   bool tail_in_place_ = false;
-  bool is_new_ = false;
   std::string discard_reason_;
   PriceHistory prices_;
   std::int64_t last_price_ = 0;  // the position of the last that is in `prices_`

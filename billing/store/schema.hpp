@@ -2,10 +2,9 @@
 
 namespace allot::billing {
 
-inline constexpr int kSchemaVersion = 11;
+inline constexpr int kSchemaVersion = 12;
 
 // Decimals are text, as SQLite's numbers are not exact. A tenant's rows lie together in each of its tables.
-// Only `sums` is not made from the facts: it has the pending sums of a fleet's other hosts.
 inline constexpr const char* kSchema = R"(
 CREATE TABLE progress (journal INTEGER, position INTEGER, last_record INTEGER, last_received_ms INTEGER,
                        roll_up TEXT DEFAULT '', currency TEXT DEFAULT '', currency_places INTEGER DEFAULT -1,
@@ -27,8 +26,6 @@ CREATE TABLE usage (tenant TEXT, period TEXT, meter TEXT, price_version TEXT, un
                                  dimensions, value)) WITHOUT ROWID;
 CREATE TABLE charged (tenant TEXT, period TEXT, units TEXT, commits INTEGER,
                       PRIMARY KEY (tenant, period)) WITHOUT ROWID;
-CREATE TABLE sums (tenant TEXT, fact_log INTEGER, ledger_from INTEGER, position INTEGER, message TEXT,
-                   PRIMARY KEY (tenant, fact_log)) WITHOUT ROWID;
 CREATE TABLE measures (meter TEXT, unit TEXT, aggregation TEXT, PRIMARY KEY (meter, unit, aggregation)) WITHOUT ROWID;
 CREATE TABLE invoices (tenant TEXT, period TEXT, position INTEGER, seen INTEGER, calculation_version INTEGER,
                        has_credits INTEGER, number INTEGER, total TEXT, currency TEXT, closed_at TEXT,

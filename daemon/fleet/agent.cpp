@@ -199,7 +199,9 @@ bool Agent::is_beat_awaited() const {
 }
 
 void Agent::beat() {
-  HostRecord record{.forwarded_ms = surroundings_.forwarded_ms(), .prices_ms = prices_to_tell_ms()};
+  HostRecord record{.forwarded_ms = surroundings_.forwarded_ms(),
+                    .prices_ms = prices_to_tell_ms(),
+                    .billing = surroundings_.billing_digests()};
   for (auto& [host, time_ms] : record.forwarded_ms) time_ms -= std::max<std::int64_t>(clock_skew_ms(), 0);
   if (std::exchange(told_prices_ms_, record.prices_ms) != record.prices_ms)
     usage_awaited_until_ = Clock::now() + metering::kUsageAwaitedFor;

@@ -23,6 +23,7 @@ struct Surroundings {
   std::function<void(const std::string& quota)> nudge;
   // For this host's record.
   std::function<std::map<std::string, std::int64_t>()> forwarded_ms;
+  std::function<BillingDigests()> billing_digests;
   std::function<std::int64_t()> forwarded_prices_ms;
   std::function<Disagreements()> plan_disagreements;
   // Nothing unless the quota is a tenant's budget. It is called within `ask`, and must not block.

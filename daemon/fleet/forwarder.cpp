@@ -22,16 +22,6 @@ constexpr std::size_t kForwardBytes = 1 << 20;
 constexpr std::size_t kMaxReceiptBytes = 16 << 20;
 constexpr int kMaxReceiptDepth = 32;
 
-std::string billing_digest(const config::FleetSettings& fleet, const std::string& domain) {
-  std::map<std::string, std::string> hosts;
-  for (const config::BillingHost& each : fleet.billing) {
-    for (const std::string& tenant : each.tenants) {
-      if (each.domain == domain) hosts[tenant] = each.host;
-    }
-  }
-  return crypto::sha256_hex(nlohmann::json(hosts).dump());
-}
-
 std::string first_refusal(const nlohmann::json& reply) {
   for (const nlohmann::json& result : reply.value("results", nlohmann::json::array())) {
     if (result.contains("message") && !result.contains("set_aside")) return result["message"];
@@ -45,6 +35,16 @@ std::string first_refusal(const nlohmann::json& reply) {
 }
 
 }  // namespace
+
+std::string billing_digest(const config::FleetSettings& fleet, const std::string& domain) {
+  std::map<std::string, std::string> hosts;
+  for (const config::BillingHost& each : fleet.billing) {
+    for (const std::string& tenant : each.tenants) {
+      if (each.domain == domain) hosts[tenant] = each.host;
+    }
+  }
+  return crypto::sha256_hex(nlohmann::json(hosts).dump());
+}
 
 Forwarder::Forwarder(const config::FleetSettings& fleet, const config::BillingHost& to,
                      const server::HostedDomain& hosted)

@@ -19,6 +19,9 @@ struct Forwarding {
   std::string problem;
 };
 
+// Of who is billed where.
+std::string billing_digest(const config::FleetSettings& fleet, const std::string& domain);
+
 class Forwarder {
  public:
   Forwarder(const config::FleetSettings& fleet, const config::BillingHost& to,

@@ -18,6 +18,7 @@ Invoicing::Invoicing(const config::FleetSettings& fleet, const server::Domains& 
     }
     replace_file(metering::fleet_mark(hosted.data_dir), "");
     here_[hosted.domain] = metering::not_yet_placed("");
+    digests_[hosted.domain] = billing_digest(fleet, hosted.domain);
     for (const config::BillingHost& to : fleet.billing) {
       if (to.domain == hosted.domain && to.host != fleet.host) forwarders_.emplace_back(fleet, to, hosted);
     }
@@ -35,11 +36,12 @@ void Invoicing::place_tenants() {
   for (const server::HostedDomain& hosted : hosted_domains_) {
     metering::Service* service = hosted.metering.started();
     if (service == nullptr || !here_.contains(hosted.domain)) continue;
-    service->place_by(
-        [fleet = fleet_, domain = hosted.domain, here = here_[hosted.domain]](std::string_view tenant) {
-          const std::string& host = fleet.billing_host(domain, tenant)->host;
-          return host == fleet.host ? here : metering::Placement{.elsewhere = host};
-        });
+    service->place_by([fleet = fleet_, domain = hosted.domain,
+                       here = here_[hosted.domain]](std::string_view tenant) {
+      const std::string& host = fleet.billing_host(domain, tenant)->host;
+      return host == fleet.host ? here
+                                : metering::Placement{.elsewhere = host, .all_have_sent = here.all_have_sent};
+    });
   }
 }
 
@@ -57,12 +59,18 @@ void Invoicing::note_hosts(const HostRecords& hosts) {
       // This host's own record shows whether the list is older than the prices, and may lack a newcomer.
       if (sends_here || name == fleet_.host)
         placement.prices_ms = std::min(placement.prices_ms, host ? host->prices_ms : 0);
-      if (!sends_here) continue;
-      const std::int64_t sent_ms = host ? host->forwarded_ms.at(here) : 0;
+      // It may be sending some of this host's tenants' usage elsewhere, or keeping it.
+      const bool differs = host && name != fleet_.host && host->billing.contains(domain) &&
+                           host->billing.at(domain) != digests_.at(domain);
+      if (!sends_here && !differs) continue;
+      const std::int64_t sent_ms = host && !differs ? host->forwarded_ms.at(here) : 0;
+      placement.all_have_sent &= sent_ms > 0;
       if (absl::FromUnixMillis(sent_ms) >= placement.complete_through) continue;
       placement.complete_through = absl::FromUnixMillis(sent_ms);
-      placement.slowest = fmt::format("the host {} has sent its usage {}", text::printable(name),
-                                      sent_ms > 0 ? "up to " + text::format_time(sent_ms) : "only in part");
+      placement.slowest = fmt::format("the host {} has {}", text::printable(name),
+                                      differs       ? "other [[fleet.billing]] entries"
+                                      : sent_ms > 0 ? "sent its usage up to " + text::format_time(sent_ms)
+                                                    : "sent its usage only in part");
     }
   }
   lock.unlock();
@@ -76,6 +84,14 @@ std::map<std::string, std::int64_t> Invoicing::forwarded_ms() const {
       times[borrower_name(each.to().host, each.to().domain)] = each.progress().through_ms;
   }
   return times;
+}
+
+BillingDigests Invoicing::billing_digests() const {
+  BillingDigests digests = digests_;
+  for (const server::HostedDomain& hosted : hosted_domains_) {
+    if (hosted.metering.started() == nullptr) digests.erase(hosted.domain);
+  }
+  return digests;
 }
 
 std::int64_t Invoicing::forwarded_prices_ms() const {

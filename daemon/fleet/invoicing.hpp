@@ -22,6 +22,7 @@ class Invoicing {
   void note_hosts(const HostRecords& hosts);
 
   [[nodiscard]] std::map<std::string, std::int64_t> forwarded_ms() const;
+  [[nodiscard]] BillingDigests billing_digests() const;
   // The least of the forwarders', or INT64_MAX.
   [[nodiscard]] std::int64_t forwarded_prices_ms() const;
   [[nodiscard]] std::uint64_t unsent() const;
@@ -31,6 +32,7 @@ class Invoicing {
  private:
   const config::FleetSettings& fleet_;
   const server::Domains& hosted_domains_;
+  BillingDigests digests_;
   std::list<Forwarder> forwarders_;
   std::mutex mutex_;
   std::map<std::string, metering::Placement> here_;  // by domain

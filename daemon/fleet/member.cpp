@@ -91,6 +91,7 @@ Surroundings Member::surroundings() {
                             for (const server::HostedDomain& hosted : hosted_domains_) nudge(hosted, quota);
                           },
                       .forwarded_ms = [this] { return invoicing_.forwarded_ms(); },
+                      .billing_digests = [this] { return invoicing_.billing_digests(); },
                       .forwarded_prices_ms = [this] { return invoicing_.forwarded_prices_ms(); },
                       .plan_disagreements = [this] { return plans_.disagreements(); },
                       .owner_of = [this](const std::string& quota) { return owner_of(quota); },

@@ -25,8 +25,8 @@ constexpr std::uint64_t kMaxPlanSequence = std::uint64_t{1} << 50;
 constexpr std::array<std::string_view, 3> kKindNames{"capacity", "concurrency", "rate"};
 constexpr std::array<std::string_view, 5> kActionNames{"set", "suspend", "resume", "end", "credit"};
 
-// In their order in a share's array, after its borrower and whether it is retired. `lapsed` and `repeated`
-// follow, up to the last that is not zero.
+// In their order in a share's array, after its borrower and whether it is retired. `lapsed`, `repeated`
+// and `true_ups` follow, up to the last that is not zero or empty.
 constexpr std::array kShareNumbers{
     &lending::Share::allowance_id, &lending::Share::sequence,       &lending::Share::allowance,
     &lending::Share::floor,        &lending::Share::spent,          &lending::Share::used,
@@ -35,7 +35,8 @@ constexpr std::array kShareNumbers{
     &lending::Share::heard_ms,     &lending::Share::heard_at_own_ms};
 
 // A new member of either needs its place in the format.
-static_assert(sizeof(lending::Share) == sizeof(std::string) + 8 * (kShareNumbers.size() + 3));
+static_assert(sizeof(lending::Share) ==
+              sizeof(std::string) + sizeof(lending::BookedTrueUps) + 8 * (kShareNumbers.size() + 3));
 static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 64 + sizeof(std::vector<lending::Share>) +
                                            sizeof(lending::PoolThresholds));
 
@@ -262,8 +263,10 @@ static void to_json(json& out, const PoolRecord& record) {
   for (const lending::Share& share : pool.shares) {
     json& row = out["shares"].emplace_back(json::array({share.borrower, share.retired}));
     for (const auto number : kShareNumbers) row.push_back(share.*number);
-    if (share.lapsed + share.repeated != 0) row.push_back(share.lapsed);
-    if (share.repeated != 0) row.push_back(share.repeated);
+    const bool has_true_ups = !share.true_ups.empty();
+    if (has_true_ups || share.lapsed + share.repeated != 0) row.push_back(share.lapsed);
+    if (has_true_ups || share.repeated != 0) row.push_back(share.repeated);
+    if (has_true_ups) row.push_back(share.true_ups);
   }
   if (pool.thresholds != lending::PoolThresholds()) out["thresholds"] = thresholds_json(pool.thresholds);
   if (pool.window_is_new) out["window_is_new"] = true;
@@ -289,6 +292,7 @@ static void from_json(const json& in, PoolRecord& record) {
     for (std::size_t i = 0; i < kShareNumbers.size(); ++i) share.*kShareNumbers[i] = row.at(i + 2);
     if (row.size() > kShareNumbers.size() + 2) share.lapsed = row[kShareNumbers.size() + 2];
     if (row.size() > kShareNumbers.size() + 3) share.repeated = row[kShareNumbers.size() + 3];
+    if (row.size() > kShareNumbers.size() + 4) row[kShareNumbers.size() + 4].get_to(share.true_ups);
   }
 }
 
@@ -307,11 +311,16 @@ static void to_json(json& out, const HostRecord& record) {
          {"disagreements", record.disagreements},
          {"forwarded_ms", record.forwarded_ms}};
   if (record.prices_ms != 0) out["prices_ms"] = record.prices_ms;
+  if (!record.billing.empty()) out["billing"] = record.billing;
 }
 
 static void from_json(const json& in, HostRecord& record) {
-  record = {in.at("instance"), in.at("clock_skew_ms"), in.at("disagreements"), in.at("forwarded_ms"),
-            in.value("prices_ms", std::int64_t{0})};
+  record = {in.at("instance"),
+            in.at("clock_skew_ms"),
+            in.at("disagreements"),
+            in.at("forwarded_ms"),
+            in.value("prices_ms", std::int64_t{0}),
+            in.value("billing", BillingDigests())};
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlanCopyRecord, plans)

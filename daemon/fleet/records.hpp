@@ -61,6 +61,9 @@ struct OverridesRecord {
   bool operator==(const OverridesRecord&) const = default;
 };
 
+// By domain: a digest of who is billed where.
+using BillingDigests = std::map<std::string, std::string>;
+
 // It outlasts the host's lease, until the host is retired.
 struct HostRecord {
   std::string instance;  // of the data folder that owns the name
@@ -70,6 +73,7 @@ struct HostRecord {
   std::map<std::string, std::int64_t> forwarded_ms;
   // The last change of prices that it has taken up, and has sent all its earlier usage after.
   std::int64_t prices_ms = 0;
+  BillingDigests billing;  // of its domains that have meters
   bool operator==(const HostRecord&) const = default;
 };
 

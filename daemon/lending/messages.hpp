@@ -4,6 +4,7 @@
 // harm.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,10 @@ struct Refund {
   bool operator==(const Refund&) const = default;
 };
 
+// What a billing host's true-ups have booked for one budget, under names that only billing hosts read. Those
+// of several hosts add up. None is zero.
+using BookedTrueUps = std::map<std::string, std::int64_t>;
+
 // The borrower's ledger has all of this on disk before it is sent.
 struct Report {
   std::string quota;
@@ -66,8 +71,9 @@ struct Report {
   std::uint64_t terms_version = 0;
   // Of a budget: all else that it has ever spent, which was freed or came before the allowance.
   std::uint64_t lapsed = 0;
-  std::optional<Refund> refund;  // from a budget's billing host, for its present window
-  bool is_routine = false;       // nobody waits for it, here or on another host
+  std::optional<Refund> refund;           // from a budget's billing host, for its present window
+  std::optional<BookedTrueUps> true_ups;  // of a tenant's budget
+  bool is_routine = false;                // nobody waits for it, here or on another host
 };
 
 // All borrowers together have reached a threshold. The one whose report showed that announces it.
@@ -91,6 +97,7 @@ struct LenderGrant {
   std::uint64_t terms_version = 0;
   std::uint64_t ever_spent = 0;  // of a budget, by all borrowers
   std::uint64_t refunded = 0;    // see `Pool`
+  BookedTrueUps others_true_ups;
 };
 
 }  // namespace allot::lending

@@ -1,7 +1,6 @@
 #include "daemon/lending/pool.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <tuple>
 
 #include "daemon/lending/saturating.hpp"
@@ -19,16 +18,6 @@ constexpr std::uint64_t kSureWhileWaitingMs = 50;
 constexpr std::uint64_t kShortestSureMs = 5;
 
 using u128 = unsigned __int128;
-
-std::uint64_t sum_of(const std::vector<Share>& shares, const auto& figure) {
-  std::uint64_t sum = 0;
-  for (const Share& share : shares) sum += std::invoke(figure, share);
-  return sum;
-}
-
-std::uint64_t spent_before_window(const Pool& pool) {
-  return sum_of(pool.shares, [](const Share& share) { return share.forgiven + share.lapsed; });
-}
 
 std::uint64_t shortfall(const Share& share) {
   return saturating_sub(share.need, std::max(share.allowance, share.floor));
@@ -161,6 +150,12 @@ void write_off(Share& share, config::QuotaKind kind) {
   share.retired = true;
 }
 
+void add_true_ups(BookedTrueUps& sum, const BookedTrueUps& more, std::uint64_t times = 1) {
+  for (const auto& [name, units] : more) {
+    if ((sum[name] = static_cast<std::int64_t>(sum[name] + times * units)) == 0) sum.erase(name);
+  }
+}
+
 // Any other account of the same borrower belongs to a ledger that is lost, or that has been put back in time.
 Share& share_for(Pool& pool, const std::string& borrower, const Report& report, std::int64_t wall_ms) {
   const auto is_it = [&](const Share& share) {
@@ -182,6 +177,11 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
     if (share.borrower == borrower && !is_it(share)) write_off(share, pool.terms.kind);
   }
   if (const auto found = std::ranges::find_if(pool.shares, is_it); found != pool.shares.end()) return *found;
+  // Any true-ups that a new account begins with were made under the borrower's last.
+  const auto last = std::find_if(pool.shares.rbegin(), pool.shares.rend(), [&](const Share& share) {
+    return share.borrower == borrower && !share.true_ups.empty();
+  });
+  if (last != pool.shares.rend() && report.true_ups) add_true_ups(last->true_ups, *report.true_ups, -1);
   counted = std::max(counted, report.forgiven);
   // Or the time since the last report would later refill what the newcomer has only now spent.
   const std::int64_t unheard_ms =
@@ -196,9 +196,7 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
 
 // Nothing is ever spent of a concurrency: its holds are its usage.
 ledger::Spending spending_of(const Pool& pool) {
-  if (pool.terms.kind != config::QuotaKind::concurrency) return {pool.spent(), pool.terms.limit};
-  return {sum_of(pool.shares, [](const Share& share) { return saturating_sub(share.used, share.forgiven); }),
-          pool.terms.limit};
+  return {pool.terms.kind == config::QuotaKind::concurrency ? pool.used() : pool.spent(), pool.terms.limit};
 }
 
 // Whether all that it holds was lent before the window began.
@@ -240,6 +238,7 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
   const std::uint64_t cap = share.forgiven + std::min(most, config::kMaxLimit);
   share.sequence = report.sequence;
   share.lapsed = std::max(share.lapsed, report.lapsed);
+  if (report.true_ups) share.true_ups = *report.true_ups;
   share.spent = std::min(report.spent, cap);
   share.used = std::clamp(report.used, share.spent, cap);
   share.floor = std::clamp(report.floor, share.spent, cap);
@@ -294,12 +293,6 @@ std::string Terms::describe() const {
       .describe();
 }
 
-std::uint64_t Share::claim() const {
-  return std::max(saturating_sub(std::max(allowance, floor), forgiven), guarantee);
-}
-
-std::uint64_t Share::in_use() const { return std::max(saturating_sub(used, forgiven), guarantee); }
-
 LenderGrant Pool::settle(const std::string& borrower, const Report& report, std::int64_t wall_ms) {
   // A bound that has been lowered must not make the pool forget what was lent under the old one.
   const std::uint64_t most = std::max(report.bound, claimed_by(borrower));
@@ -333,10 +326,13 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
                     .terms_version = terms_version,
                     .ever_spent = ever_spent(),
                     .refunded = refunded()};
+  for (const Share& other : shares) {
+    if (&other != &share) add_true_ups(grant.others_true_ups, other.true_ups);
+  }
   thresholds.fill(grant, borrower);
   // A live share goes only at its own report, whose answer tells it what has been forgiven.
   std::erase_if(shares, [&](const Share& each) {
-    if (terms.money_places != 0 && each.forgiven + each.lapsed != 0) return false;
+    if ((terms.money_places != 0 && each.forgiven + each.lapsed != 0) || !each.true_ups.empty()) return false;
     return each.claim() == 0 && each.need == 0 && (each.retired || each.borrower == borrower);
   });
   return grant;
@@ -392,41 +388,6 @@ Pool Pool::as_of(std::int64_t wall_ms) const {
 bool Pool::is_empty() const {
   return shares.empty() && refund == Refund() && thresholds.unannounced.empty() &&
          (!terms.window || thresholds.raised.list.empty());
-}
-
-std::uint64_t Pool::refunded() const {
-  if (refund.outside_window == 0) return refund.units;
-  return std::max(refund.units, saturating_sub(refund.outside_window, spent_before_window(*this)));
-}
-
-std::uint64_t Pool::limit() const {
-  if (!terms.credit) return terms.limit + refunded();
-  return std::min(terms.limit + refunded(), saturating_sub(*terms.credit + sum_of(shares, &Share::repeated),
-                                                           spent_before_window(*this)));
-}
-
-std::uint64_t Pool::spent() const {
-  return saturating_sub(
-      sum_of(shares, [](const Share& share) { return saturating_sub(share.spent, share.forgiven); }),
-      refunded());
-}
-
-std::uint64_t Pool::ever_spent() const {
-  return sum_of(shares, [](const Share& share) {
-    return saturating_sub(std::max(share.spent, share.forgiven) + share.lapsed, share.repeated);
-  });
-}
-
-std::uint64_t Pool::claimed() const { return sum_of(shares, &Share::claim); }
-
-std::uint64_t Pool::in_use() const { return sum_of(shares, &Share::in_use); }
-
-std::uint64_t Pool::claimed_by(const std::string& borrower) const {
-  return sum_of(shares, [&](const Share& share) { return share.borrower == borrower ? share.claim() : 0; });
-}
-
-std::uint64_t Pool::in_use_by(const std::string& borrower) const {
-  return sum_of(shares, [&](const Share& share) { return share.borrower == borrower ? share.in_use() : 0; });
 }
 
 bool Pool::must_replace(const Pool& stored) const {

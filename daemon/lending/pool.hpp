@@ -37,6 +37,7 @@ struct Share {
   bool retired = false;
   std::uint64_t lapsed = 0;
   std::uint64_t repeated = 0;  // of a budget: what a ledger that was put back in time counts again
+  BookedTrueUps true_ups;
 
   // What it takes of the limit, and how much of that it is known to use.
   [[nodiscard]] std::uint64_t claim() const;
@@ -82,6 +83,7 @@ struct Pool {
   // The limit and what is refunded, or what earlier windows have left of the credit if that is less.
   [[nodiscard]] std::uint64_t limit() const;
   [[nodiscard]] std::uint64_t spent() const;  // that still counts
+  [[nodiscard]] std::uint64_t used() const;   // the same, with what is held
   [[nodiscard]] std::uint64_t ever_spent() const;
   [[nodiscard]] std::uint64_t claimed() const;
   [[nodiscard]] std::uint64_t in_use() const;

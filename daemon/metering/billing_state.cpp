@@ -17,24 +17,21 @@ constexpr std::chrono::seconds kRecountEvery(10);
 constexpr int kPausesPerCount = 100;
 constexpr std::chrono::seconds kLongestDrift(2);
 constexpr std::chrono::seconds kFollowEvery(1);  // bounds the commits that a read must go through
-// A host that could not reach this one tries again after a second.
-constexpr std::chrono::seconds kSumsResentWithin(3);
 
 }  // namespace
 
 BillingState::BillingState(billing::Projection& projection, Ingest& ingest, QuotaLink& link,
-                           config::MeteringSettings settings, Placer placer)
+                           config::MeteringSettings settings, Placer placer, std::filesystem::path sums_path)
     : projection_(projection),
       ingest_(ingest),
       link_(link),
       settings_(std::move(settings)),
-      incoming_(projection, catalog()),
+      incoming_(projection, catalog(), std::move(sums_path), placer != nullptr),
       roll_up_(projection, ingest, link, std::bind_front(&Budgets::on_usage, &budgets_)),
       placer_(std::move(placer)) {
   budgets_.follow(catalog());
   if (!roll_up_.has_started()) roll_up_.run(catalog());
   recount();
-  if (placer_ && projection.is_new()) sums_awaited_until_ = Clock::now() + kSumsResentWithin;
 }
 
 billing::TenantAccount BillingState::account(std::string tenant, bool with_other_hosts_sums) {
@@ -146,7 +143,7 @@ std::optional<OutgoingSums::Message> BillingState::next_sums_for(const std::stri
 
 bool BillingState::on_sums_answered(const std::string& billing_host, const nlohmann::json& answer) {
   if (answer.is_null()) return outgoing_.on_answer(billing_host, std::nullopt);
-  const bool sends_again = outgoing_.on_answer(billing_host, answer.at("run").get<std::uint64_t>());
+  const bool sends_again = outgoing_.on_answer(billing_host, answer.at("boot_id").get<std::uint64_t>());
   for (const auto& [tenant, tiers] : answer.at("tiers").items())
     budgets_.on_billing_hosts_tiers(tenant, {tiers.at("period"), tiers.at("units")});
   return sends_again;
@@ -158,7 +155,7 @@ nlohmann::json BillingState::take_sums(const config::Principal& sender, const st
     if (const TiersReached* const reached = budgets_.on_other_hosts_usage(tenant, usage))
       tiers[tenant] = {{"period", reached->period}, {"units", reached->units}};
   });
-  return {{"run", incoming_.run()}, {"tiers", std::move(tiers)}};
+  return {{"boot_id", incoming_.boot_id()}, {"tiers", std::move(tiers)}};
 }
 
 void BillingState::tick() {
@@ -286,7 +283,6 @@ void BillingState::close(const std::string& tenant, billing::Period period, std:
 
 void BillingState::rebuild() {
   projection_.rebuild();
-  incoming_.store_all();
   recount();
 }
 

@@ -31,7 +31,7 @@ struct BillingFigures {
 class BillingState {
  public:
   BillingState(billing::Projection& projection, Ingest& ingest, QuotaLink& link,
-               config::MeteringSettings settings, Placer placer);
+               config::MeteringSettings settings, Placer placer, std::filesystem::path sums_path);
 
   // Before a reload, as commits are billed by the meters that they were made under. Only logs a failure.
   void finish_commits();
@@ -52,9 +52,7 @@ class BillingState {
   bool on_sums_answered(const std::string& billing_host, const nlohmann::json& answer);
   // Returns the answer. Throws billing::BillingError.
   nlohmann::json take_sums(const config::Principal& sender, const std::string& message);
-  // For a moment after a start that has lost the stored ones.
-  bool awaits_sums() const { return Clock::now() < sums_awaited_until_; }
-  void store_sums_of(const std::vector<std::string>& tenants) { incoming_.store(tenants); }
+  IncomingSums& incoming_sums() { return incoming_; }
 
   void close(const std::string& tenant, billing::Period period, std::string_view actor);
   // Its steps, for many tenants with one sync. The first throws billing::BillingError.
@@ -98,7 +96,6 @@ class BillingState {
   Budgets budgets_{*this};
   OutgoingSums outgoing_;
   IncomingSums incoming_;
-  Clock::time_point sums_awaited_until_;
   RollUp roll_up_;
   std::int64_t announced_ = 0;  // the number of the last invoice that all the webhooks have
   Clock::time_point rolled_up_at_;

@@ -42,10 +42,10 @@ void Budgets::on_usage(std::string_view tenant, const billing::Price* price, std
   const auto watch = watches_.find(tenant);
   // The less credit there is, the fewer lump sums it can reach.
   if (watch != watches_.end() && watch->second.withheld.value_or(0).sign() != 0)
-    return void(urgent_.emplace(tenant));
+    return void(urgent_.add(tenant));
   if (needs_true_up && (price == nullptr || watch == watches_.end() || !watch->second.tiers.has_settled() ||
                         !watch->second.tiers.count(*price, amount)))
-    return void(urgent_.emplace(tenant));
+    return void(urgent_.add(tenant));
   // Each commit is rounded up, and those fractions go back.
   if (watch != watches_.end()) look_by(watch->first, wall_clock::now() + kBusyReviewEvery);
 }
@@ -64,7 +64,7 @@ const TiersReached* Budgets::on_other_hosts_usage(const std::string& tenant, con
     look_by(tenant, wall_clock::now() + kBusyReviewEvery);
     return nullptr;
   }
-  urgent_.insert(tenant);
+  urgent_.add(tenant);
   // A tier can fall back, and one call at its price could then pass the tenant's credit.
   const bool tells =
       !watch.tiers.reached().units.empty() && !is_ever_prepaid(billing_state_.catalog().tenant(tenant).get());
@@ -73,7 +73,7 @@ const TiersReached* Budgets::on_other_hosts_usage(const std::string& tenant, con
 
 void Budgets::on_billing_hosts_tiers(const std::string& tenant, TiersReached tiers) {
   watches_[tenant].tiers.hear(std::move(tiers));
-  urgent_.insert(tenant);
+  urgent_.add(tenant);
 }
 
 // A large batch must not keep a tier's true-up waiting.
@@ -83,7 +83,11 @@ void Budgets::on_change(const std::string& tenant) {
     watch->second.tiers.hear({});
     watch->second.earlier.clear();
   }
-  (urgent_.size() < kSweptAtOnce ? urgent_ : later_).insert(tenant);
+  look_soon(tenant, urgent_.size() < kSweptAtOnce);
+}
+
+void Budgets::look_soon(const std::string& tenant, bool is_urgent) {
+  is_urgent ? urgent_.add(tenant) : void(later_.insert(tenant));
 }
 
 void Budgets::look_by(const std::string& tenant, absl::Time time) {
@@ -94,10 +98,7 @@ void Budgets::look_by(const std::string& tenant, absl::Time time) {
 }
 
 std::optional<std::string> Budgets::next_due() {
-  if (!urgent_.empty()) {
-    const auto next = urgent_.upper_bound(last_urgent_);
-    return last_urgent_ = urgent_.extract(next != urgent_.end() ? next : urgent_.begin()).value();
-  }
+  if (!urgent_.empty()) return urgent_.take();
   if (!timers_.empty() && timers_.begin()->first <= wall_clock::now())
     return timers_.extract(timers_.begin()).value().second;
   if (later_.empty() && swept_to_) {
@@ -109,25 +110,29 @@ std::optional<std::string> Budgets::next_due() {
 }
 
 void Budgets::run() {
+  awaits_pools_ = false;
   // Or a host with only its own part of the usage would make true-ups and balances.
   if (!billing_state_.is_placed()) return;
   billing::Projection& projection = billing_state_.projection();
   if (!has_budget_) {
-    urgent_.clear();
+    urgent_ = {};
     later_.clear();
     projection.take_changed();
     return;
   }
-  if (const bool in_fleet = billing_state_.placement("").in_fleet;
-      std::exchange(in_fleet_, in_fleet) != in_fleet)
-    swept_to_.emplace();
-  if (has_prepaid_) {
-    for (const std::string& tenant : billing_state_.link().take_awaited_balances()) urgent_.insert(tenant);
+  const Placement placement = billing_state_.placement("");
+  if (std::exchange(in_fleet_, placement.in_fleet) != placement.in_fleet) swept_to_.emplace();
+  if (!std::exchange(all_have_sent_, placement.all_have_sent) && all_have_sent_) swept_to_.emplace();
+  if (has_prepaid_ || in_fleet_) {
+    for (const std::string& tenant : billing_state_.link().take_awaited_reviews()) {
+      watches_.try_emplace(tenant);
+      urgent_.add(tenant);
+    }
   }
   if (trues_up_ || has_prepaid_ || swept_to_ || !urgent_.empty() || !later_.empty()) projection.catch_up();
   // A roll-up changes every busy tenant, and is no news to any.
   std::set<std::string> changed = projection.take_changed();
-  for (const std::string& tenant : changed) (changed.size() < kSweptAtOnce ? urgent_ : later_).insert(tenant);
+  for (const std::string& tenant : changed) look_soon(tenant, changed.size() < kSweptAtOnce);
   std::vector<Review> reviews;
   std::vector<ledger::BalanceSet> used;
   for (const Clock::time_point end = Clock::now() + kReviewingPerTick; Clock::now() < end;) {
@@ -136,7 +141,7 @@ void Budgets::run() {
     const ledger::TenantPtr known = billing_state_.catalog().tenant(*tenant);
     if (in_fleet_ && may_open_a_balance(known.get()) && projection.has_facts_of(*tenant))
       used.push_back({*tenant});
-    if (trues_up_ || swept_to_ || is_ever_prepaid(known.get()) ||
+    if (trues_up_ || swept_to_ || watches_.contains(*tenant) || is_ever_prepaid(known.get()) ||
         (known && has_new_calendar(billing_state_.catalog(), *known, wall_clock::now())))
       reviews.push_back(prepare(*tenant));
   }
@@ -145,7 +150,7 @@ void Budgets::run() {
     finish(reviews);
   } catch (const std::exception&) {
     for (const ledger::BalanceSet& balance : used) later_.insert(balance.tenant);
-    for (const Review& review : reviews) urgent_.insert(review.update.tenant);
+    for (const Review& review : reviews) urgent_.add(review.update.tenant);
     throw;
   }
 }
@@ -195,11 +200,12 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
   ChargedByPeriod charged = account.projection().charged(tenant);
   for (const billing::PendingUsage& usage : account.usage().pending())
     charged[usage.hour.period()] += usage.charged;
+  const bool has_usage = !account.usage().pending().empty() || account.projection().has_facts_of(tenant);
   for (const auto& [each, sum] : charged) review.charged += each <= period ? sum.units : 0;
 
   // Only the billing host has all of a tenant's usage. The others go by their own, or by what it tells them.
   const bool bills_here = billing_state_.placement(tenant).elsewhere.empty();
-  if (!billing_state_.is_placed() || (trues_up_ && billing_state_.awaits_sums())) {
+  if (!billing_state_.is_placed() || (trues_up_ && billing_state_.incoming_sums().are_awaited())) {
     look_by(tenant, review.time + kOtherHostsLookEvery);
     return review;
   }
@@ -212,6 +218,8 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
     review.update.true_up = true_up_of(account, usage, std::move(charged), earlier);
     if (!earlier.empty()) watches_[tenant].earlier = std::move(earlier);
     review.update.true_up->prices_ms = prices_ms_;
+    review.update.true_up->has_all_usage = all_have_sent_;
+    review.update.true_up->is_for_credit = has_usage && is_ever_prepaid(review.record.get());
     // Usage that was given a day in another zone may belong to the next period.
     if (review.update.true_up->moved) look_by(tenant, account.end_of(period));
   }
@@ -247,7 +255,7 @@ std::vector<Decimal> Budgets::finish(std::vector<Review>& reviews) {
   if (reviews.empty()) return {};
   std::vector<std::string> tenants(reviews.size());
   std::ranges::transform(reviews, tenants.begin(), [](const Review& review) { return review.update.tenant; });
-  billing_state_.store_sums_of(tenants);
+  billing_state_.incoming_sums().store(tenants);
   withhold_more(reviews);
   std::vector<BudgetUpdate> updates(reviews.size());
   std::ranges::transform(reviews, updates.begin(), &Review::update);
@@ -257,13 +265,14 @@ std::vector<Decimal> Budgets::finish(std::vector<Review>& reviews) {
   for (std::size_t index = 0; index < reviews.size(); ++index) {
     const Review& review = reviews[index];
     charged.push_back(review.charged + figures[index].trued_up);
+    awaits_pools_ |= figures[index].is_deferred;
     // A budget has had less if it was renamed or freed, or if usage is still on its way there.
     const Decimal spent = static_cast<std::int64_t>(figures[index].ever_spent);
     const bool is_short =
         !billing_state_.placement(review.update.tenant).in_fleet && spent < charged.back().floor();
     if (is_short) charged.back() = spent;
     std::optional<ledger::BalanceSet> balance =
-        review.credit ? balance_after(review, charged.back()) : std::nullopt;
+        review.credit && !figures[index].is_deferred ? balance_after(review, charged.back()) : std::nullopt;
     if (balance && is_short) look_by(review.update.tenant, review.time + absl::Seconds(1));
     if (balance) balances.push_back(std::move(*balance));
   }

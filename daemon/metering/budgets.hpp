@@ -9,6 +9,7 @@
 #include <chrono>
 #include <set>
 
+#include "daemon/metering/in_turn.hpp"
 #include "daemon/metering/incoming_sums.hpp"
 #include "daemon/metering/tier_watch.hpp"
 #include "daemon/metering/true_ups.hpp"
@@ -25,6 +26,8 @@ class Budgets {
   // Whether commits must be read promptly, since they can leave a budget short of its invoice.
   [[nodiscard]] bool follows_commits() const { return trues_up_; }
   [[nodiscard]] bool has_prepaid() const { return has_prepaid_; }
+  // Whether the last run has left a true-up until its pool answers.
+  [[nodiscard]] bool awaits_pools() const { return awaits_pools_; }
 
   void on_usage(std::string_view tenant, const billing::Price* price, std::uint64_t amount);
   // Returns the tiers to tell that host, if it may not have charged the usage what it costs.
@@ -70,6 +73,7 @@ class Budgets {
   [[nodiscard]] bool awaits_other_hosts(const ledger::Tenant& tenant) const;
   [[nodiscard]] bool is_ever_prepaid(const ledger::Tenant* tenant) const;
   [[nodiscard]] bool may_open_a_balance(const ledger::Tenant* tenant) const;
+  void look_soon(const std::string& tenant, bool is_urgent);
   void look_by(const std::string& tenant, absl::Time time);
   std::optional<std::string> next_due();
 
@@ -78,11 +82,12 @@ class Budgets {
   bool trues_up_ = false;
   bool has_prepaid_ = false;
   bool in_fleet_ = false;
+  bool all_have_sent_ = false;  // as of before the projection last caught up
+  bool awaits_pools_ = false;
   std::int64_t prices_ms_ = 0;  // their last change
   Clock::time_point usage_awaited_until_;
-  std::set<std::string, std::less<>> urgent_;
+  InTurn urgent_;
   std::set<std::string, std::less<>> later_;
-  std::string last_urgent_;              // they take turns
   std::optional<std::string> swept_to_;  // after a start or a reload, every tenant is looked at
   std::set<std::pair<absl::Time, std::string>> timers_;
   std::map<std::string, Watch, std::less<>> watches_;

@@ -1,28 +1,29 @@
 #include "daemon/metering/incoming_sums.hpp"
 
-#include <fmt/core.h>
-#include <spdlog/spdlog.h>
-
-#include "base/text/printable.hpp"
 #include "billing/facts/refused.hpp"
 #include "billing/pricing/stamp.hpp"
+#include "daemon/metering/queue/batch_parser.hpp"
 
 namespace allot::metering {
 namespace {
 
 constexpr std::chrono::seconds kSenderGoneAfter(10);
+// A host that could not reach this one tries again after a second.
+constexpr std::chrono::seconds kSumsResentWithin(3);
 
 // As for the facts that they will become.
 void check_sender(const config::Principal& principal, const SumsMessage& message) {
-  const auto forbid = [&](std::string_view what, std::string_view name) {
-    throw billing::BillingError(
-        "forbidden", fmt::format("{} may not send for the {} {}", principal.name, what, text::quote(name)));
+  billing::Event event;
+  event.source = billing::kLedgerSource;
+  event.forwarded = true;
+  const auto check = [&] {
+    if (const std::optional<std::string> problem = out_of_reach(principal, event))
+      throw billing::BillingError("forbidden", *problem);
   };
-  if (!principal.has_scope(config::kOperateScope) && !principal.sources.contains(billing::kFleetSource))
-    forbid("source", billing::kFleetSource);
-  if (!principal.has_source(billing::kLedgerSource)) forbid("source", billing::kLedgerSource);
+  check();
   for (const auto& [tenant, sums] : message.tenants) {
-    if (!principal.has_tenant(tenant)) forbid("tenant", tenant);
+    event.tenant = tenant;
+    check();
   }
 }
 
@@ -37,45 +38,58 @@ void add_new_usage(const billing::Catalog& catalog, std::string_view tenant, con
 
 }  // namespace
 
-IncomingSums::IncomingSums(billing::Projection& projection, const billing::Catalog& catalog)
-    : projection_(projection) {
-  try {
-    load(catalog);
-  } catch (const std::runtime_error& error) {
-    spdlog::warn("the other hosts' sums are lost until they send them again: {}",
-                 text::printable(error.what()));
-    senders_.clear();
-  }
+IncomingSums::IncomingSums(billing::Projection& projection, const billing::Catalog& catalog,
+                           std::filesystem::path path, bool is_in_fleet)
+    : projection_(projection), file_(std::move(path), projection.fact_log().keys()) {
+  if (is_in_fleet && !file_.exists()) awaited_until_ = Clock::now() + kSumsResentWithin;
+  if (is_in_fleet || file_.exists()) load(catalog);
   projection.on_facts(std::bind_front(&IncomingSums::on_facts, this));
 }
 
 void IncomingSums::load(const billing::Catalog& catalog) {
-  billing::Database& db = projection_.db();
-  for (billing::Rows row = db.query("SELECT message FROM sums ORDER BY ledger_from"); row.next();)
-    add(catalog, SumsMessage::read(catalog, row.text(0)), [](const auto&...) {});
-  // The facts that have come since they were stored.
-  for (billing::Rows row = db.query("SELECT DISTINCT tenant, records.position FROM sums CROSS JOIN records "
-                                    "USING (tenant) WHERE records.position >= sums.position");
-       row.next();)
-    on_facts(projection_.read(row.text(0), row.number(1)));
+  std::map<std::string, log::Position> stored_at;
+  file_.load([&](const SumsFile::Row& row) {
+    SumsMessage message = SumsMessage::read(row.message);
+    if (message.tenants.size() != 1) throw std::runtime_error("a row is not one tenant's");
+    std::string tenant = message.tenants.begin()->first;
+    stored_at[tenant] = row.position;
+    add(catalog, std::move(message), [](const auto&...) {});
+    return tenant;
+  });
+  for (const auto& [tenant, position] : stored_at) {
+    for (billing::Rows row = projection_.db().query(
+             "SELECT DISTINCT position FROM records WHERE tenant = ? AND position >= ?", tenant,
+             static_cast<std::int64_t>(position));
+         row.next();)
+      on_facts(projection_.read(tenant, row.number(0)));
+  }
 }
 
 void IncomingSums::take(const billing::Catalog& catalog, const config::Principal& principal,
                         std::string_view text, const OnUsage& on_usage) {
-  SumsMessage message = SumsMessage::read(catalog, text);
+  SumsMessage message = SumsMessage::read(text);
   check_sender(principal, message);
+  Sender& sender = senders_[message.fact_log];
+  sender.heard_at = Clock::now();
+  // Whoever gets no answer, or one from a new boot, starts again.
+  if (message.part != sender.parts.size()) sender.parts.clear();
+  if (message.part != sender.parts.size() || !sender.parts.emplace_back(std::move(message)).is_last) return;
+  std::vector<SumsMessage> parts = std::exchange(sender.parts, {});
   projection_.catch_up();
   // It may have been made just before a roll-up, whose facts have overtaken it.
-  const auto last = last_facts_.find(message.fact_log);
-  if (last == last_facts_.end() || !last->second.covers(message.from))
-    add(catalog, std::move(message), on_usage);
+  const auto last = last_facts_.find(parts[0].fact_log);
+  if (last != last_facts_.end() && last->second.covers(parts[0].from)) return;
+  for (SumsMessage& part : parts) add(catalog, std::move(part), on_usage);
 }
 
 void IncomingSums::add(const billing::Catalog& catalog, SumsMessage message, const OnUsage& on_usage) {
   Sender& sender = senders_[message.fact_log];
   sender.heard_at = Clock::now();
   if (std::exchange(sender.from, message.from) != message.from) clear(sender);
-  for (UsageKind& kind : message.kinds) kind.number = sender.sums.kind_like(catalog, kind).number;
+  for (UsageKind& kind : message.kinds) {
+    kind.meter = catalog.meter(kind.type);
+    kind.number = sender.sums.kind_like(catalog, kind).number;
+  }
   for (auto& [tenant, sums] : message.tenants) {
     TenantSums& known = sender.sums.by_tenant[tenant];
     NewUsage usage;
@@ -150,43 +164,26 @@ std::vector<std::string> IncomingSums::clear(Sender& sender) {
 }
 
 void IncomingSums::store(const std::vector<std::string>& tenants) {
-  const auto is_unstored = [this](const std::string& tenant) { return unstored_.contains(tenant); };
-  if (std::ranges::none_of(tenants, is_unstored)) return;
-  billing::Database& db = projection_.db();
-  try {
-    db.run("BEGIN");
-    for (const std::string& tenant : tenants) {
-      if (is_unstored(tenant)) store(tenant);
-    }
-    db.run("COMMIT");
-  } catch (...) {
-    db.roll_back();
-    throw;
+  SumsFile::RowsByTenant rows;
+  for (const std::string& tenant : tenants) {
+    if (unstored_.contains(tenant)) rows[tenant] = rows_of(tenant);
   }
+  if (rows.empty()) return;
+  file_.replace(rows);
   for (const std::string& tenant : tenants) unstored_.erase(tenant);
 }
 
-void IncomingSums::store(const std::string& tenant) {
-  billing::Database& db = projection_.db();
-  db.run("DELETE FROM sums WHERE tenant = ?", tenant);
+std::vector<SumsFile::Row> IncomingSums::rows_of(const std::string& tenant) const {
+  std::vector<SumsFile::Row> rows;
   for (const auto& [fact_log, sender] : senders_) {
     const auto found = sender.sums.by_tenant.find(tenant);
     if (found == sender.sums.by_tenant.end()) continue;
-    SumsWriter writer(sender.sums);
+    SumsWriter writer(sender.sums, fact_log, sender.from, SIZE_MAX);
     std::vector<std::uint32_t> written;
     writer.add(tenant, found->second.places(), written);
-    if (writer.size() == 0) continue;
-    db.run("INSERT INTO sums VALUES (?, ?, ?, ?, ?)", tenant, static_cast<std::int64_t>(fact_log),
-           static_cast<std::int64_t>(sender.from), static_cast<std::int64_t>(projection_.position()),
-           writer.text(fact_log, sender.from));
+    if (writer.size() != 0) rows.push_back({sender.from, projection_.position(), writer.finish().front()});
   }
-}
-
-void IncomingSums::store_all() {
-  each_host([this](const PendingSums& sums) {
-    for (const auto& [tenant, of_tenant] : sums.by_tenant) unstored_.insert(tenant);
-  });
-  store(std::vector(unstored_.begin(), unstored_.end()));
+  return rows;
 }
 
 void IncomingSums::each_host(const std::function<void(const PendingSums&)>& visit) const {

@@ -8,6 +8,7 @@
 
 #include "daemon/config/principals.hpp"
 #include "daemon/metering/commit_fact_id.hpp"
+#include "daemon/metering/sums_file.hpp"
 #include "daemon/metering/sums_message.hpp"
 
 namespace allot::metering {
@@ -27,10 +28,13 @@ class IncomingSums {
  public:
   using OnUsage = std::function<void(const std::string& tenant, const NewUsage&)>;
 
-  // The projection has caught up.
-  IncomingSums(billing::Projection& projection, const billing::Catalog& catalog);
+  // The projection has caught up. Throws std::runtime_error if the file cannot be read.
+  IncomingSums(billing::Projection& projection, const billing::Catalog& catalog, std::filesystem::path path,
+               bool is_in_fleet);
 
-  [[nodiscard]] std::uint32_t run() const { return run_; }
+  [[nodiscard]] std::uint32_t boot_id() const { return boot_id_; }
+  // For a moment after a start that found no file.
+  [[nodiscard]] bool are_awaited() const { return Clock::now() < awaited_until_; }
   // Throws billing::BillingError, and then changes nothing.
   void take(const billing::Catalog& catalog, const config::Principal& principal, std::string_view text,
             const OnUsage& on_usage);
@@ -40,8 +44,6 @@ class IncomingSums {
       const std::function<absl::Time(std::string_view)>& complete_through);
 
   void store(const std::vector<std::string>& tenants);
-  // After the projection has been discarded.
-  void store_all();
 
   void each_host(const std::function<void(const PendingSums&)>& visit) const;
 
@@ -51,7 +53,8 @@ class IncomingSums {
     log::Position from = 0;
     PendingSums sums;
     Clock::time_point heard_at;
-    std::int64_t last_ms = 0;  // of its commits
+    std::int64_t last_ms = 0;        // of its commits
+    std::vector<SumsMessage> parts;  // of a message whose last is still to come
   };
 
   void load(const billing::Catalog& catalog);
@@ -59,10 +62,12 @@ class IncomingSums {
   void on_facts(const billing::FactRecord& record);
   // Returns the tenants that had any.
   std::vector<std::string> clear(Sender& sender);
-  void store(const std::string& tenant);
+  [[nodiscard]] std::vector<SumsFile::Row> rows_of(const std::string& tenant) const;
 
   billing::Projection& projection_;
-  const std::uint32_t run_ = std::random_device()();
+  SumsFile file_;
+  const std::uint32_t boot_id_ = std::random_device()();
+  Clock::time_point awaited_until_;
   std::map<std::uint64_t, Sender> senders_;           // by the id of their facts' log
   std::map<std::uint64_t, CommitFactId> last_facts_;  // likewise
   std::set<std::string, std::less<>> unstored_;

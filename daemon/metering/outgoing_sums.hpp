@@ -5,8 +5,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <chrono>
-#include <set>
 
+#include "daemon/metering/in_turn.hpp"
 #include "daemon/metering/pending_sums.hpp"
 
 namespace allot::metering {
@@ -23,16 +23,16 @@ class OutgoingSums {
   // What has changed since the last. Empty if there is nothing to say.
   std::optional<Message> next_message(const std::string& billing_host, const PendingSums& sums,
                                       std::uint64_t fact_log, log::Position from);
-  // `run` is empty if the last message had no answer. Returns whether all must be sent again.
-  bool on_answer(const std::string& billing_host, std::optional<std::uint64_t> run);
+  // `boot_id` is empty if the last message had no answer. Returns whether all must be sent again.
+  bool on_answer(const std::string& billing_host, std::optional<std::uint64_t> boot_id);
 
  private:
   using Clock = std::chrono::steady_clock;
   struct Receiver {
-    std::optional<std::uint64_t> run;
+    std::optional<std::uint64_t> boot_id;
     log::Position from = 0;
-    std::set<std::string, std::less<>> changed;
-    std::string last_sent;  // they take turns
+    InTurn changed;
+    std::deque<std::string> parts;  // what is left of a message
     // By tenant: the commits at each place of its table, as they were sent.
     absl::flat_hash_map<std::string, std::vector<std::uint32_t>> sent;
     Clock::time_point sent_at;

@@ -16,6 +16,8 @@ struct Placement {
   std::string slowest;  // for people: what holds `complete_through` back
   // The last change of prices that every host has taken up, and has sent all its earlier usage after.
   std::int64_t prices_ms = INT64_MAX;
+  // Whether every host names the same billing hosts, and has sent the facts that it had at its start.
+  bool all_have_sent = true;
   bool in_fleet = false;
 };
 
@@ -25,7 +27,7 @@ inline constexpr std::chrono::seconds kUsageAwaitedFor(10);
 using Placer = std::function<Placement(std::string_view tenant)>;
 
 inline Placement not_yet_placed(std::string_view /*tenant*/) {
-  return {"", absl::UnixEpoch(), "this host has not heard from the fleet yet", 0};
+  return {"", absl::UnixEpoch(), "this host has not heard from the fleet yet", 0, false};
 }
 
 // Metering starts before the fleet does. If this file exists, it closes nothing until it is given a placer.

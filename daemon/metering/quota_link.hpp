@@ -61,6 +61,7 @@ struct BudgetUpdate {
 struct BudgetFigures {
   std::int64_t trued_up = 0;     // in all periods
   std::uint64_t ever_spent = 0;  // on this host
+  bool is_deferred = false;      // the true-up was not booked, so no balance can go by these
 };
 
 struct ClosedInvoice {
@@ -97,8 +98,9 @@ class QuotaLink {
   virtual void pin(std::optional<Position> position) = 0;
 
   [[nodiscard]] virtual const ledger::Tenants& tenants() const = 0;
-  // The tenants whose calls have waited for a new balance since the last call.
-  virtual std::set<std::string> take_awaited_balances() = 0;
+  // The tenants whose calls have waited for a new balance since the last call, or whose pools have news of
+  // true-ups.
+  virtual std::set<std::string> take_awaited_reviews() = 0;
   // These three return once what they were given is in force.
   virtual std::vector<BudgetFigures> update_budgets(const std::vector<BudgetUpdate>& updates) = 0;
   // One with no sequence only tells a fleet that the tenant has usage, which its first balance must allow

@@ -25,6 +25,7 @@ namespace {
 constexpr Bounds kWaitingRequests{.each = 64, .total = 1024};
 constexpr Bounds kWaitingSums{.each = 512, .total = 1024};  // all hosts may have one principal
 constexpr std::chrono::milliseconds kTickEvery(250);
+constexpr std::chrono::milliseconds kTickAfterAskingPools(50);
 
 // Who asked for what and how it ended, one JSON object a line. Never what they were told. The file is opened
 // each time, so it can be rotated by renaming it.
@@ -64,7 +65,9 @@ Json answer(const std::function<Json()>& operation) {
   } catch (const log::Corrupt& error) {
     return refusal("corrupt", error.what());
   } catch (const billing::DatabaseError& error) {
-    return refusal("corrupt", fmt::format("{}; `allot billing rebuild` makes it again", error.what()));
+    return refusal(
+        "corrupt",
+        fmt::format("the billing projection: {}; `allot billing rebuild` makes it again", error.what()));
   } catch (const std::exception& error) {
     return refusal("unavailable", error.what());
   }
@@ -112,12 +115,17 @@ struct Service::Parts {
         prices(caught_up(projection)),
         ingest(projection, link, charged_through, ingest_priority, adopt(settings)),
         billing_state(projection, ingest, link, with_tenants(settings),
-                      is_in_fleet ? Placer(not_yet_placed) : Placer()),
-        worker(std::in_place, "allot-billing", [this] { billing_state.tick(); }, kTickEvery) {}
+                      is_in_fleet ? Placer(not_yet_placed) : Placer(), directory / "fleet" / "sums.db"),
+        worker(std::in_place, "allot-billing", [this] { return tick(); }) {}
 
   ~Parts() {
     worker.reset();
     billing_state.stop();
+  }
+
+  std::chrono::milliseconds tick() {
+    billing_state.tick();
+    return billing_state.budgets().awaits_pools() ? kTickAfterAskingPools : kTickEvery;
   }
 
   // On the billing thread once that runs, so that no invoice is closed while the prices change.

@@ -19,11 +19,10 @@ void require_of_sums(bool holds, std::string_view otherwise) {
   if (!holds) throw billing::BillingError("invalid", fmt::format("the sums cannot be read: {}", otherwise));
 }
 
-UsageKind kind_in(const billing::Catalog& catalog, const nlohmann::json& row) {
+UsageKind kind_in(const nlohmann::json& row) {
   UsageKind kind{.name = row.at(0), .until_ms = row.at(3), .type = row.at(1), .is_priced = row.at(2)};
   require_of_sums(kind.until_ms > billing::kQuarterHourMs && kind.until_ms < INT64_MAX / 1'000'000,
                   "a time is out of range");
-  kind.meter = catalog.meter(kind.type);
   if (!kind.is_priced) return kind;
   require_of_sums(kind.name.starts_with(kind.type + '?'), "a name does not start with its meter");
   kind.dimensions_json = kind.name.substr(kind.type.size() + 1);
@@ -62,12 +61,13 @@ const char* comma_after(const std::string& list) { return list.empty() ? "" : ",
 
 }  // namespace
 
-SumsMessage SumsMessage::read(const billing::Catalog& catalog, std::string_view text) try {
+SumsMessage SumsMessage::read(std::string_view text) try {
   require_of_sums(!text::nests_deeper_than(text, kSumsDepth), "they nest too deep");
   const auto json = nlohmann::json::parse(text);
   require_of_sums(json.at("version") == kSumsVersion, "they have another version");
-  SumsMessage message{json.at("fact_log"), json.at("from")};
-  for (const nlohmann::json& row : json.at("kinds")) message.kinds.push_back(kind_in(catalog, row));
+  SumsMessage message{json.at("fact_log"), json.at("from"), json.value("part", std::size_t{0}),
+                      !json.value("more", false)};
+  for (const nlohmann::json& row : json.at("kinds")) message.kinds.push_back(kind_in(row));
   for (const auto& [tenant, rows] : json.at("tenants").items()) {
     require_of_sums(!tenant.empty() && tenant.find('/') == std::string::npos, "a tenant has a bad name");
     std::vector<TenantSums::Sum>& sums = message.tenants[tenant];
@@ -87,18 +87,36 @@ void SumsWriter::add(std::string_view tenant, std::span<const TenantSums::Sum> p
   std::vector<Sum> full;
   std::ranges::copy_if(places, std::back_inserter(full), is_full);
   std::string rows;
+  const auto end_rows = [&] {
+    if (rows.empty()) return;
+    tenants_ += fmt::format("{}{}:[{}]", comma_after(tenants_), json_string(tenant), std::exchange(rows, {}));
+  };
   for (std::uint32_t* commits = written.data(); const Sum& place : places) {
     if (std::exchange(*commits++, place.commits) == place.commits || is_full(place)) continue;
+    if (kinds_.size() + tenants_.size() + rows.size() >= part_bytes_) {
+      end_rows();
+      end_part(false);
+    }
     const Sum sum = whole_sum(place, full);
     fmt::format_to(std::back_inserter(rows), "{}[{},{},{},{},{},{}]", comma_after(rows), index_of(sum.kind),
                    sum.commits, sum.first_before_ms, sum.last_before_ms, sum.amount, sum.charged);
   }
-  if (!rows.empty()) tenants_ += fmt::format("{}{}:[{}]", comma_after(tenants_), json_string(tenant), rows);
+  end_rows();
 }
 
-std::string SumsWriter::text(std::uint64_t fact_log, log::Position from) const {
-  return fmt::format(R"({{"version":{},"fact_log":{},"from":{},"kinds":[{}],"tenants":{{{}}}}})",
-                     kSumsVersion, fact_log, from, kinds_, tenants_);
+void SumsWriter::end_part(bool is_last) {
+  ended_bytes_ = size();
+  indices_.clear();
+  const std::string place =
+      parts_.empty() && is_last ? "" : fmt::format(R"("part":{},"more":{},)", parts_.size(), !is_last);
+  parts_.push_back(fmt::format(R"({{"version":{},"fact_log":{},"from":{},{}"kinds":[{}],"tenants":{{{}}}}})",
+                               kSumsVersion, fact_log_, from_, place, std::exchange(kinds_, {}),
+                               std::exchange(tenants_, {})));
+}
+
+std::deque<std::string> SumsWriter::finish() {
+  end_part(true);
+  return std::move(parts_);
 }
 
 std::size_t SumsWriter::index_of(std::uint32_t number) {

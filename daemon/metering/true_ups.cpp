@@ -38,19 +38,19 @@ absl::Time last_calendar_change(const ledger::Tenant& tenant) {
 struct MonthlyWindow {
   absl::Time start = absl::InfinitePast();
   std::string name;
-  bool is_cut = false;
+  bool is_truncated = false;
   std::uint64_t calendar_changes = 0;  // up to now
 };
 
-// The engine turns a window at its end, and cuts it where a new calendar's period starts later.
+// The engine turns a window at its end, and truncates it where a new calendar's period starts later.
 MonthlyWindow open_window(const billing::TenantAccount& account) {
   MonthlyWindow window;
   billing::Calendar calendar = account.catalog().calendar_of(account.tenant(), nullptr);
-  const auto look_at = [&](absl::Time time, bool cuts) {
+  const auto look_at = [&](absl::Time time, bool truncates) {
     const billing::Period period = calendar.period_at(time);
     if (calendar.start(period) <= window.start) return;
     window = {calendar.start(period), fmt::format("{}.{}", billing::to_text(period), window.calendar_changes),
-              cuts, window.calendar_changes};
+              truncates, window.calendar_changes};
   };
   ledger::Tenant so_far;
   for (const ledger::TenantChanged& change :
@@ -86,7 +86,7 @@ std::optional<billing::MovedUsage> moved_usage(billing::TenantAccount& account, 
     if (row.hour.start() < window.start) before_window += row.charged;
   });
   if (!has_older_usage) return std::nullopt;
-  return billing::MovedUsage{window.is_cut, before_window.floor().saturated_whole(),
+  return billing::MovedUsage{window.is_truncated, before_window.floor().saturated_whole(),
                              in_others.floor().saturated_whole()};
 }
 

@@ -158,9 +158,9 @@ static T with_room(core::Core& core, std::function<T(engine::Engine&)> task) {
   return std::move(*result);
 }
 
-std::set<std::string> CoreLink::take_awaited_balances() {
+std::set<std::string> CoreLink::take_awaited_reviews() {
   return core_.call<std::set<std::string>>(
-      [](engine::Engine& engine, const auto& done) { done(engine.allowances.take_awaited_balances()); });
+      [](engine::Engine& engine, const auto& done) { done(engine.allowances.take_awaited_reviews()); });
 }
 
 std::vector<metering::BudgetFigures> CoreLink::update_budgets(
@@ -170,14 +170,15 @@ std::vector<metering::BudgetFigures> CoreLink::update_budgets(
     const std::shared_ptr<const billing::Catalog> catalog = engine.context.config->metering.catalog;
     for (const metering::BudgetUpdate& update : updates) {
       if (update.tiers) engine.tenancy.set_tiers(update.tenant, update.tiers->period, update.tiers->units);
-      if (update.true_up) engine.true_ups.apply(update.tenant, *update.true_up);
-      if (update.is_billed_elsewhere) engine.true_ups.forget_refund(update.tenant);
+      const bool is_deferred = update.true_up && !engine.true_ups.apply(update.tenant, *update.true_up);
+      if (update.is_billed_elsewhere) engine.true_ups.give_up(update.tenant);
       const std::optional<std::uint32_t> budget =
           catalog && !catalog->budget.empty()
               ? engine.context.ledger_state.find(billing::quota_for(catalog->budget, update.tenant))
               : std::nullopt;
       figures.push_back({engine.true_ups.total(update.tenant),
-                         budget ? engine.context.ledger_state.account(*budget).ever_spent() : 0});
+                         budget ? engine.context.ledger_state.account(*budget).ever_spent() : 0,
+                         is_deferred});
     }
     return figures;
   });

@@ -26,7 +26,7 @@ class CoreLink final : public metering::QuotaLink {
   void read_commits(log::Position from, log::Position to, const metering::CommitReader& reader) override;
   void pin(std::optional<log::Position> position) override;
   [[nodiscard]] const ledger::Tenants& tenants() const override { return core_.tenants(); }
-  std::set<std::string> take_awaited_balances() override;
+  std::set<std::string> take_awaited_reviews() override;
   std::vector<metering::BudgetFigures> update_budgets(
       const std::vector<metering::BudgetUpdate>& updates) override;
   void set_balances(const std::vector<ledger::BalanceSet>& balances) override;

@@ -41,8 +41,8 @@ class Allowances {
   [[nodiscard]] bool any() const { return !allowances_.empty(); }
   // After any change to the quota. `wanted` is the amount of a reserve that waits for room.
   void review(std::uint32_t quota, std::uint64_t wanted = 0);
-  // Hands over the tenants whose calls have waited for a new balance.
-  std::set<std::string> take_awaited_balances() { return std::exchange(awaited_balances_, {}); }
+  // Hands over the tenants whose calls have waited for a new balance, or whose pools have news of true-ups.
+  std::set<std::string> take_awaited_reviews() { return std::exchange(awaited_reviews_, {}); }
   // At a start, when all that the ledger state says is durable.
   void publish_recovered(std::uint32_t quota);
   void charge_for_lost_segment(Windows& windows);
@@ -79,6 +79,11 @@ class Allowances {
   void after_report(std::string_view name, Recorder::Callback done);
   void nudge(std::string_view name);
   void nudge_all();
+  // What other billing hosts have booked for a budget that is billed here, as its pool last said. If that is
+  // not known, it asks, and the answer awaits a review.
+  const lending::BookedTrueUps* others_true_ups(std::uint32_t quota);
+  // The next call to that asks anew.
+  void doubt_others_true_ups(std::uint32_t quota);
 
   // What each allowance would report now, asking for nothing. The ledger may not have synced it yet.
   [[nodiscard]] std::vector<lending::Report> reports() const;
@@ -120,6 +125,9 @@ class Allowances {
     std::int64_t told_window_end_wall_ms = 0;
     config::Scope told_scope = config::Scope::host;
     lending::Terms told_terms;
+    std::optional<lending::BookedTrueUps> others_true_ups;
+    bool doubts_true_ups = false;
+    bool awaits_true_ups = false;
     std::vector<Recorder::Callback> after_next_report;
     std::vector<Recorder::Callback> after_answer;
   };
@@ -147,6 +155,10 @@ class Allowances {
   void take_grant(std::uint32_t quota, Allowance& state, const lending::LenderGrant& grant);
   void take_thresholds(std::uint32_t quota, Allowance& state, const lending::LenderGrant& grant);
   void take_silence(std::uint32_t quota, Allowance& state);
+
+  // In true_up_reports.cpp.
+  [[nodiscard]] std::optional<lending::BookedTrueUps> own_true_ups(std::uint32_t quota) const;
+  void take_true_ups(std::uint32_t quota, Allowance& state, const lending::LenderGrant& grant);
 
   // In reports.cpp.
   void review_lent(std::uint32_t quota, std::uint64_t wanted);
@@ -176,7 +188,7 @@ class Allowances {
   bool trusting_ = false;
   Recorder::Callback on_handed_back_;  // set for good by `hand_back`
   std::set<std::uint32_t> handing_back_;
-  std::set<std::string> awaited_balances_;
+  std::set<std::string> awaited_reviews_;
 };
 
 }  // namespace allot::engine

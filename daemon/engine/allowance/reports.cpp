@@ -231,6 +231,7 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
     if (const std::uint64_t refund = context_.ledger_state.cursor(cursor); refund != 0)
       sent.refund = {refund - 1, context_.ledger_state.cursor(cursor + kOutsideWindow)};
   }
+  sent.true_ups = own_true_ups(quota);
   sent.soft_percents.assign(quotas_.rule(quota)->soft_percents.begin(),
                             quotas_.rule(quota)->soft_percents.end());
   sent.peak = state.told_peak = std::max(state.told_peak, std::exchange(state.peak, 0));
@@ -283,6 +284,7 @@ void Allowances::on_answer(std::uint64_t ticket, const std::optional<lending::Le
   if (grant) {
     take_grant(quota, *state, *grant);
     take_thresholds(quota, *state, *grant);
+    take_true_ups(quota, *state, *grant);
     state->told_floor = std::max(state->told_floor, grant->allowance);
     for (const Recorder::Callback& done : std::exchange(state->after_answer, {})) done();
   } else {
@@ -329,6 +331,7 @@ std::vector<lending::Report> Allowances::reports() const {
     // Until a lower one is durable, a power loss could bring the old floor or allowance back.
     reports.push_back(report(
         quota, std::max({floor(quota), context_.ledger_state.allowance(quota)->granted, state.told_floor})));
+    reports.back().true_ups = own_true_ups(quota);
     reports.back().bound = lending::bound_on(quota, *context_.config, context_.ledger_state);
   }
   return reports;

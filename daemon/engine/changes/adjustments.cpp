@@ -35,12 +35,8 @@ void Adjustments::adjust(const ledger::Adjusted& change, Levels levels) {
 void Adjustments::lapse_up_to(std::uint32_t quota, std::uint64_t lapsed, std::uint64_t kept) {
   windows_.turn_if_ended(quota, context_.now.ms);
   const ledger::Account& account = context_.ledger_state.account(quota);
-  const std::uint64_t amount =
-      std::min(saturating_sub(lapsed, account.lapsed), saturating_sub(account.committed, kept));
-  if (amount == 0) return;
-  context_.recorder.record(ledger::UsageLapsed{quota, amount});
-  thresholds_.on_lapse(quota);
-  quotas_.counter_must_follow(quota);
+  windows_.lapse(quota,
+                 std::min(saturating_sub(lapsed, account.lapsed), saturating_sub(account.committed, kept)));
 }
 
 Adjustments::Freed Adjustments::free(std::uint32_t quota, std::uint64_t amount, std::string_view key,

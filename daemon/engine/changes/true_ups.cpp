@@ -5,31 +5,15 @@
 #include "billing/pricing/catalog.hpp"
 #include "daemon/engine/changes/budget_name.hpp"
 #include "daemon/engine/policy/budget_cursors.hpp"
+#include "daemon/engine/policy/true_up_cursors.hpp"
 
 namespace allot::engine {
 namespace {
 
-// The cursors, whose values are signed:
-//
-//   true_up/TENANT                 all that this host's counter has been given
-//   true_up/TENANT/calendar        one more than the last true-up's `calendar_changes`
-//
-// If the budget's window is the tenant's period:
-//
-//   true_up/TENANT/WINDOW/units    the last true-up's
-//   true_up/TENANT/WINDOW/carried  its `charged_before_window`
-//   true_up/TENANT/WINDOW/fallen   all that true-ups have taken off the counter in that window
-//
-// If it is not:
-//
-//   true_up/TENANT/PERIOD          the last true-up's units for that period
-//   true_up/TENANT/since           the first of its periods, as a number
-const std::string kTrueUps = "true_up/";
-const std::string kCalendar = "calendar";
-const std::string kUnits = "/units";
-const std::string kCarried = "/carried";
-const std::string kFallen = "/fallen";
-const std::string kSince = "since";
+using namespace true_up_cursor;
+
+// Among the inherited cursors, so that a prepaid tenant's pool is asked once even if they have nothing else.
+const std::string kAsked = "asked";
 
 std::int64_t as_signed(std::uint64_t value) { return static_cast<std::int64_t>(value); }
 std::int64_t above_zero(std::int64_t units) { return std::max<std::int64_t>(units, 0); }
@@ -43,25 +27,68 @@ std::int64_t last_value(const Cursors& cursors, const std::string& suffix) {
 
 }  // namespace
 
-void TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
+bool TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
   const std::string pattern = budget_name(*context_.config);
-  if (pattern.empty() || is_outdated(tenant, due)) return;
-  Cursors old = cursors_under(context_, kTrueUps + tenant + '/');
-  if (old.empty() && due.units == 0 && !due.moved &&
-      std::ranges::all_of(due.earlier, [](const auto& each) { return each.second == 0; }))
-    return;
+  if (pattern.empty() || is_outdated(tenant, due)) return true;
   const std::string name = billing::quota_for(pattern, tenant);
+  Cursors old = cursors_under(context_, kOwn + tenant + '/');
+  Cursors inherited = cursors_under(context_, kInherited + tenant + '/');
+  const auto is_due = [&] {
+    return !old.empty() || inherited.size() > inherited.count(kAsked) || due.units != 0 || due.moved ||
+           std::ranges::any_of(due.earlier, [](const auto& each) { return each.second != 0; });
+  };
+  const bool may_inherit = has_billing_host(*context_.config);
+  const bool must_know = is_due() || (may_inherit && due.is_for_credit && inherited.empty());
+  if (!must_know && !(may_inherit && context_.ledger_state.find(name))) return true;
   const Registry::Opened opened = registry_.open(name);
-  if (opened.code != shm::ResultCode::ok) return;
-  const std::shared_ptr<const config::Rule> rule = context_.rule_for(name);
-  const std::int64_t end_ms = rule->window ? rule->window->end_after(context_.wall(context_.now.ms)) : 0;
-  const bool is_long = !rule->window || rule->window->unit == config::Window::Unit::year;
-  const Budget budget{tenant, name, end_ms, opened.quota, is_long, rule->scope == config::Scope::fleet};
-  if (!rule->window || rule->window->unit != config::Window::Unit::month ||
-      rule->window->end_after(due.period_end_ms - 1) != due.period_end_ms)
-    return book_in_other_window(budget, std::move(old), due);
-  // Or the period has only just ended, and its window with it.
-  if (end_ms == due.period_end_ms) book_in_period(budget, std::move(old), due);
+  if (opened.code != shm::ResultCode::ok) return true;
+  const Budget budget = budget_of(tenant, opened.quota);
+  if (may_inherit && budget.is_pooled && !inherit(budget, due, inherited)) return !must_know;
+  if (!is_due()) return true;
+  if (!has_period_as_window(budget, due)) {
+    book_in_other_window(budget, std::move(old), std::move(inherited), due);
+  } else if (budget.window_end_wall_ms == due.period_end_ms) {  // or the period has only just ended
+    book_in_period(budget, std::move(old), std::move(inherited), due);
+  }
+  return true;
+}
+
+TrueUps::Budget TrueUps::budget_of(const std::string& tenant, std::uint32_t quota) const {
+  const config::Rule& rule = *quotas_.rule(quota);
+  return {.tenant = tenant,
+          .name = context_.ledger_state.account(quota).name,
+          .window_end_wall_ms = rule.window ? rule.window->end_after(context_.wall(context_.now.ms)) : 0,
+          .quota = quota,
+          .is_long = !rule.window || rule.window->unit == config::Window::Unit::year,
+          .is_pooled = rule.scope == config::Scope::fleet};
+}
+
+bool TrueUps::has_period_as_window(const Budget& budget, const billing::TrueUp& due) const {
+  const std::optional<config::Window>& window = quotas_.rule(budget.quota)->window;
+  return window && window->unit == config::Window::Unit::month &&
+         window->end_after(due.period_end_ms - 1) == due.period_end_ms;
+}
+
+// With less usage than they went by, this host would refund what earlier ones rightly charged.
+bool TrueUps::inherit(const Budget& budget, const billing::TrueUp& due, Cursors& inherited) {
+  const lending::BookedTrueUps* const others = allowances_.others_true_ups(budget.quota);
+  if (others == nullptr) return false;
+  const bool was_asked = inherited.erase(kAsked) != 0;
+  Cursors wanted(others->begin(), others->end());
+  const bool is_new = wanted != inherited;
+  if (is_new && !due.has_all_usage) {
+    allowances_.doubt_others_true_ups(budget.quota);
+    return false;
+  }
+  // Such a window's refund is the sum of changes, and this host's will replace the pool's.
+  if (is_new && !has_period_as_window(budget, due))
+    set_refund(budget, as_signed(quotas_.extras(budget.quota).refunded), 0);
+  inherited = wanted;
+  if (is_new || due.is_for_credit != was_asked) {
+    wanted[kAsked] = due.is_for_credit ? 1 : 0;
+    replace_cursors(context_, kInherited + budget.tenant + '/', std::move(wanted));
+  }
+  return true;
 }
 
 // Billing looks at the tenant again once it has the new prices or calendar.
@@ -72,45 +99,54 @@ bool TrueUps::is_outdated(const std::string& tenant, const billing::TrueUp& due)
                                  std::ranges::count_if(known->changes, ledger::changes_calendar)));
 }
 
-void TrueUps::book_in_period(const Budget& budget, Cursors old, const billing::TrueUp& due) {
-  const auto here = [&](std::int64_t units) { return budget.is_pooled ? above_zero(units) : units; };
-  const std::int64_t last = last_value(old, kUnits);
-  const std::int64_t last_fallen = last_value(old, kFallen);
-  const std::int64_t fallen = as_signed(old[due.window + kFallen]);
+void TrueUps::book_in_period(const Budget& budget, Cursors old, Cursors inherited,
+                             const billing::TrueUp& due) {
+  const auto here = [&](std::int64_t all) { return budget.is_pooled ? above_zero(all) : all; };
   // A reload may have changed the window.
-  std::int64_t before = as_signed(old[due.window + kUnits] + old[billing::to_text(due.period)]);
-  const std::int64_t carried = due.moved ? due.moved->charged_before_window : 0;
+  const auto on_counter = [&](Cursors& cursors) {
+    return as_signed(cursors[due.window + kUnits]) + here(as_signed(cursors[billing::to_text(due.period)]));
+  };
+  const std::int64_t units = due.units - on_counter(inherited);
+  const std::int64_t last = last_value(old, kUnits);
+  const std::int64_t last_taken_off = last_value(old, kTakenOff);
+  const std::int64_t taken_off = as_signed(old[due.window + kTakenOff]);
+  std::int64_t before = on_counter(old);
+  const std::int64_t carried =
+      (due.moved ? due.moved->charged_before_window : 0) - as_signed(inherited[due.window + kCarried]);
   // The quotas above have windows of their own, and have had this usage already.
   std::int64_t own = carried - as_signed(old[due.window + kCarried]);
   if (due.moved && old[kCalendar] != due.calendar_changes + 1) {
-    // A cut may have kept all the falls of the last window, and none of its rises. Any excess lapses below.
-    const std::int64_t in_window = here(before) - (due.moved->window_is_cut ? last_fallen - fallen : 0);
+    // A window that was truncated may have kept all that the last had taken off, and none of its rises. Any
+    // excess lapses below.
+    const std::int64_t in_window = before - (due.moved->window_is_truncated ? last_taken_off - taken_off : 0);
     // What this usage was given back in its old period is not given again.
-    before = std::min(due.units, above_zero(last));
-    own += here(before) - in_window;
+    before = here(std::min(units, above_zero(last)));
+    own += before - in_window;
   }
-  const std::int64_t change = here(due.units) - here(before);
+  const std::int64_t change = here(units) - before;
   // A fall comes last, since it stops at zero.
   if (own > 0) charge(budget, own, Adjustments::Levels::own);
   charge(budget, change, Adjustments::Levels::path);
   if (own < 0) charge(budget, own, Adjustments::Levels::own);
-  replace_cursors(context_, kTrueUps + budget.tenant + '/',
-                  {{due.window + kUnits, due.units},
+  replace_cursors(context_, kOwn + budget.tenant + '/',
+                  {{due.window + kUnits, here(units)},
                    {due.window + kCarried, carried},
-                   {due.window + kFallen, fallen + above_zero(-own) + above_zero(-change)},
+                   {due.window + kTakenOff, taken_off + above_zero(-own) + above_zero(-change)},
                    {kCalendar, due.calendar_changes + 1}});
 
   // All that billing knows to have been charged, but for what this period costs.
   const std::int64_t outside_window =
       due.moved ? above_zero(due.moved->charged_in_other_periods + total(budget.tenant) - due.units) : 0;
-  if (budget.is_pooled) return set_refund(budget, above_zero(-due.units), outside_window);
+  if (budget.is_pooled) return set_refund(budget, above_zero(-units), outside_window);
   if (outside_window != 0) adjustments_.lapse_up_to(budget.quota, outside_window, due.cost);
 }
 
 // The window is given each change in the periods that it reaches into, as the change comes.
-void TrueUps::book_in_other_window(const Budget& budget, Cursors old, const billing::TrueUp& due) {
+void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors inherited,
+                                   const billing::TrueUp& due) {
   std::map<billing::Period, std::int64_t> periods = due.earlier;
-  periods[due.period] = due.units;
+  periods[due.period] = due.units - as_signed(inherited[due.window + kUnits]);
+  for (auto& [period, units] : periods) units -= as_signed(inherited[billing::to_text(period)]);
   const bool is_first = old.empty();
   // After a reload has changed the window, what was booked for earlier periods is not known.
   const billing::Period since = is_first           ? periods.begin()->first
@@ -128,13 +164,13 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, const bill
     const bool has_all = budget.is_long && old[billing::to_text(periods.begin()->first - 1)] == 0;
     change = has_all ? change - as_signed(old[billing::to_text(due.period + 1)]) : 0;
   }
-  replace_cursors(context_, kTrueUps + budget.tenant + '/', std::move(wanted));
+  replace_cursors(context_, kOwn + budget.tenant + '/', std::move(wanted));
   if (!budget.is_pooled) return void(charge(budget, change, Adjustments::Levels::path));
 
   // A rise first cancels the refund, and a fall first cancels this host's rises.
   std::int64_t refund = standing_refund(budget.name);
   const std::int64_t here =
-      change > 0 ? above_zero(change - refund) : std::max(change, -above_zero(total(budget.tenant)));
+      change > 0 ? above_zero(change - refund) : std::max(change, -above_zero(own_total(budget.tenant)));
   refund += charge(budget, here, Adjustments::Levels::path) - change;
   // A volume tier can give back what was charged in windows that are over.
   set_refund(budget, std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX)), 0);
@@ -150,7 +186,7 @@ std::int64_t TrueUps::charge(const Budget& budget, std::int64_t units, Adjustmen
       levels);
   const std::int64_t made = as_signed(account.ever_spent() - spent_before);
   context_.recorder.record(
-      ledger::CursorSet{kTrueUps + budget.tenant, static_cast<std::uint64_t>(total(budget.tenant) + made)});
+      ledger::CursorSet{kOwn + budget.tenant, static_cast<std::uint64_t>(own_total(budget.tenant) + made)});
   return made;
 }
 
@@ -173,7 +209,7 @@ std::int64_t TrueUps::standing_refund(const std::string& budget) const {
 
 // A later period with the same end may no longer have the usage.
 void TrueUps::on_new_calendar(const std::string& tenant) {
-  if (context_.ledger_state.cursor(kTrueUps + tenant + '/' + kSince) == 0) forget_refund(tenant);
+  if (context_.ledger_state.cursor(kOwn + tenant + '/' + kSince) == 0) forget_refund(tenant);
 }
 
 void TrueUps::forget_refund(const std::string& tenant) {
@@ -181,8 +217,17 @@ void TrueUps::forget_refund(const std::string& tenant) {
     replace_cursors(context_, refund_cursors(billing::quota_for(pattern, tenant)), {});
 }
 
+void TrueUps::give_up(const std::string& tenant) {
+  forget_refund(tenant);
+  replace_cursors(context_, kInherited + tenant + '/', {});
+}
+
+std::int64_t TrueUps::own_total(const std::string& tenant) const {
+  return as_signed(context_.ledger_state.cursor(kOwn + tenant));
+}
+
 std::int64_t TrueUps::total(const std::string& tenant) const {
-  return as_signed(context_.ledger_state.cursor(kTrueUps + tenant));
+  return own_total(tenant) + as_signed(context_.ledger_state.cursor(kInherited + tenant + '/' + kTotal));
 }
 
 }  // namespace allot::engine

@@ -2,7 +2,7 @@
 // true-up that is repeated changes nothing.
 //
 // In a fleet, what is due is charged on this host. What was charged too much may be any host's, so the pool
-// refunds it.
+// refunds it. What earlier billing hosts have booked stays on their counters, and this one books the rest.
 #pragma once
 
 #include "billing/pricing/true_up.hpp"
@@ -13,15 +13,21 @@ namespace allot::engine {
 
 class TrueUps {
  public:
-  TrueUps(Context& context, Allowances& allowances, Registry& registry, Adjustments& adjustments)
-      : context_(context), allowances_(allowances), registry_(registry), adjustments_(adjustments) {}
+  TrueUps(Context& context, Quotas& quotas, Allowances& allowances, Registry& registry,
+          Adjustments& adjustments)
+      : context_(context),
+        quotas_(quotas),
+        allowances_(allowances),
+        registry_(registry),
+        adjustments_(adjustments) {}
 
-  void apply(const std::string& tenant, const billing::TrueUp& due);
-  // What they have added to this host's counter, in all periods.
+  // Returns false, having booked nothing, if it must wait for the pool's word or for other hosts' usage.
+  bool apply(const std::string& tenant, const billing::TrueUp& due);
+  // What they have added to this host's counter and to earlier billing hosts', in all periods.
   [[nodiscard]] std::int64_t total(const std::string& tenant) const;
   void on_new_calendar(const std::string& tenant);
   // When another host bills the tenant.
-  void forget_refund(const std::string& tenant);
+  void give_up(const std::string& tenant);
 
  private:
   struct Budget {
@@ -34,14 +40,20 @@ class TrueUps {
   };
 
   [[nodiscard]] bool is_outdated(const std::string& tenant, const billing::TrueUp& due) const;
-  void book_in_period(const Budget& budget, Cursors old, const billing::TrueUp& due);
-  void book_in_other_window(const Budget& budget, Cursors old, const billing::TrueUp& due);
+  [[nodiscard]] Budget budget_of(const std::string& tenant, std::uint32_t quota) const;
+  [[nodiscard]] bool has_period_as_window(const Budget& budget, const billing::TrueUp& due) const;
+  bool inherit(const Budget& budget, const billing::TrueUp& due, Cursors& inherited);
+  void book_in_period(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
+  void book_in_other_window(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
+  [[nodiscard]] std::int64_t own_total(const std::string& tenant) const;
+  void forget_refund(const std::string& tenant);
   // Returns how much of it the counter took.
   std::int64_t charge(const Budget& budget, std::int64_t units, Adjustments::Levels levels);
   [[nodiscard]] std::int64_t standing_refund(const std::string& budget) const;
   void set_refund(const Budget& budget, std::int64_t units, std::int64_t outside_window);
 
   Context& context_;
+  Quotas& quotas_;
   Allowances& allowances_;
   Registry& registry_;
   Adjustments& adjustments_;

@@ -48,12 +48,16 @@ bool Windows::try_change(const Change& change) {
   if (ended) thresholds_.look(change.quota);
   context_.recorder.record(ledger::WindowSet{
       change.quota, has_window ? rule->window->end_after(now_wall_ms) : 0, change.rule, ended});
-  if (*older != 0) {
-    context_.recorder.record(ledger::UsageLapsed{change.quota, *older});
-    thresholds_.on_lapse(change.quota);
-  }
-  if (ended || *older != 0) quotas_.counter_must_follow(change.quota);
+  lapse(change.quota, *older);
+  if (ended) quotas_.counter_must_follow(change.quota);
   return true;
+}
+
+void Windows::lapse(std::uint32_t quota, std::uint64_t amount) {
+  if (amount == 0) return;
+  context_.recorder.record(ledger::UsageLapsed{quota, amount});
+  thresholds_.on_lapse(quota);
+  quotas_.counter_must_follow(quota);
 }
 
 std::optional<std::uint64_t> Windows::usage_before(std::uint32_t quota, std::int64_t wall_ms) {

@@ -30,6 +30,8 @@ class Windows {
   void on_drained(std::uint64_t time_ms) { turning_ |= any_ended_by(time_ms); }
   void before_commit(const shm::Item& item, std::uint64_t time_ms);
   void turn_if_ended(std::uint32_t quota, std::uint64_t time_ms);
+  // Takes usage out of the present window, and keeps it as spent.
+  void lapse(std::uint32_t quota, std::uint64_t amount);
 
   // Turns or changes a bounded number, and returns whether more are due.
   bool run();

@@ -14,26 +14,30 @@ using billing::Splitter;
 // A forbidden event is not stored at all: a dead letter would itself be a write to that tenant.
 void check_reach(const config::Principal& producer, billing::Entry& entry) {
   billing::Event& event = entry.event;
-  const auto forbid = [&](std::string_view what, std::string_view name) {
-    entry.refuse(
-        billing::Verdict::forbidden,
-        {"forbidden", fmt::format("{} may not send for the {} {}", producer.name, what, text::quote(name))});
-  };
   if (event.tenant.empty() && producer.tenants.size() == 1 && !producer.has_all_tenants()) {
     event.tenant = *producer.tenants.begin();  // It is a dead letter, and this is who can see it.
   }
+  if (std::optional<std::string> problem = out_of_reach(producer, event))
+    entry.refuse(billing::Verdict::forbidden, {"forbidden", std::move(*problem)});
+}
+
+}  // namespace
+
+std::optional<std::string> out_of_reach(const config::Principal& producer, const billing::Event& event) {
+  const auto forbid = [&](std::string_view what, std::string_view name) {
+    return fmt::format("{} may not send for the {} {}", producer.name, what, text::quote(name));
+  };
   if (!event.tenant.empty() && !producer.has_tenant(event.tenant)) return forbid("tenant", event.tenant);
   if (!event.source.empty() && !producer.has_source(event.source)) return forbid("source", event.source);
   const bool operates = producer.has_scope(config::kOperateScope);
   if (event.forwarded) {
     if (!operates && !producer.sources.contains(billing::kFleetSource))
-      forbid("source", billing::kFleetSource);
+      return forbid("source", billing::kFleetSource);
   } else if (event.source == billing::kLedgerSource && (event.corrects.empty() || !operates)) {
-    forbid("source", event.source);
+    return forbid("source", event.source);
   }
+  return std::nullopt;
 }
-
-}  // namespace
 
 BatchParser::BatchParser(std::shared_ptr<Batch> batch, Body body)
     : batch_(std::move(batch)),

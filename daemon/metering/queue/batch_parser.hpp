@@ -6,6 +6,9 @@
 
 namespace allot::metering {
 
+// Why the producer may not send it, if so.
+std::optional<std::string> out_of_reach(const config::Principal& producer, const billing::Event& event);
+
 // Reads a request's body into its batch a slice at a time, and refuses what the producer may not send.
 class BatchParser {
  public:

@@ -6,14 +6,14 @@
 
 namespace allot::metering {
 
-Worker::Worker(const char* name, std::function<void()> tick, std::chrono::milliseconds period)
-    : thread_([this, name, tick = std::move(tick), period] {
+Worker::Worker(const char* name, Tick tick)
+    : thread_([this, name, tick = std::move(tick)] {
         pthread_setname_np(pthread_self(), name);
         // On Linux both are of this thread alone. A batch thread that wakes preempts nobody.
         std::ignore = nice(5);
         const sched_param none{};
         sched_setscheduler(0, SCHED_BATCH, &none);
-        run(tick, period);
+        run(tick);
       }) {}
 
 Worker::~Worker() {
@@ -39,7 +39,7 @@ void Worker::post(Task task) {
   wake_.notify_one();
 }
 
-void Worker::run(const std::function<void()>& tick, std::chrono::milliseconds period) {
+void Worker::run(const Tick& tick) {
   using Clock = std::chrono::steady_clock;
   const auto has_work = [this] { return stopping_ || !queue_.empty(); };
   std::unique_lock lock(mutex_);
@@ -54,10 +54,7 @@ void Worker::run(const std::function<void()>& tick, std::chrono::milliseconds pe
     lock.unlock();
     const bool finished = task && (*task)();
     if (finished) *task = nullptr;  // What it holds is freed outside the lock.
-    if (tick && Clock::now() >= next_tick) {
-      next_tick = Clock::now() + period;
-      tick();
-    }
+    if (const Clock::time_point now = Clock::now(); tick && now >= next_tick) next_tick = now + tick();
     lock.lock();
     if (task && (!finished || queue_.pop())) queue_.end_turn();
   }

@@ -19,8 +19,10 @@ class Worker {
   // Does a slice of work, and returns whether it is finished. It must not throw.
   using Task = std::function<bool()>;
 
-  // `tick`, if given, runs between tasks about once a `period`.
-  explicit Worker(const char* name, std::function<void()> tick = {}, std::chrono::milliseconds period = {});
+  // Runs between tasks, and returns how long after its start the next is due.
+  using Tick = std::function<std::chrono::milliseconds()>;
+
+  explicit Worker(const char* name, Tick tick = {});
   // Waits for the running slice, and drops the rest.
   ~Worker();
 
@@ -29,7 +31,7 @@ class Worker {
   void post(Task task);
 
  private:
-  void run(const std::function<void()>& tick, std::chrono::milliseconds period);
+  void run(const Tick& tick);
 
   std::mutex mutex_;
   std::condition_variable wake_;

@@ -123,23 +123,7 @@ class BillingFleetTest : public FleetTest {
   // It follows the keys of [fleet].
   std::string billed_by_a(const std::string& host, const std::string& url,
                           const char* sources = "'*', 'allot:fleet'") const {
-    return fmt::format(R"(
-[[fleet.billing]]
-host = 'a'
-url = '{}'
-token_file = '{}'
-[[principal]]
-name = 'fleet'
-token_sha256 = '{}'
-scopes = ['ingest']
-tenants = ['*']
-sources = [{}]
-[http]
-address = '{}'
-port = {}
-)",
-                       url, token_file_, crypto::sha256_hex("secret"), sources, own_address(),
-                       host == "a" ? port_ : 0);
+    return billing_section("a", url, token_file_, host == "a" ? port_ : 0, sources);
   }
 
   const TempDir secrets_;

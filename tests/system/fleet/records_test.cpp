@@ -58,6 +58,9 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(HostRecord{.instance = "i", .prices_ms = 9});
   check(PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .refund = {8}}});
   check(PoolRecord{{.terms = {.limit = 100, .money_places = 6}, .refund = {.outside_window = 9}}});
+  check(PoolRecord{{.terms = {.limit = 100, .money_places = 6},
+                    .shares = {{.borrower = "a", .true_ups = {{"2025-06", -2}, {"total", 3}}}}}});
+  check(HostRecord{.instance = "i", .billing = {{"", "d"}}});
 }
 
 TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {

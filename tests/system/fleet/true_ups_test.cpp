@@ -1,37 +1,16 @@
 // A fleet's budget follows the invoice, whichever host took the calls.
 #include <httplib.h>
 
-#include "tests/system/fleet/credit_fixture.hpp"
+#include <fstream>
+
+#include "tests/system/fleet/true_ups_fixture.hpp"
 
 namespace allot::harness::credit {
 namespace {
 
-constexpr const char* kCheaperFrom10 =
-    "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
-    "tiers = [{up_to = 10, unit_price = '1'}, {unit_price = '0.2'}]\n";
-
-class FleetTrueUps : public FleetCredit {
- protected:
-  Daemon& start_at(const std::string& time, const std::string& config) {
-    write_programs_at(programs_, "@" + time);
-    Daemon& daemon = *with_clocks_.emplace_back(&start(config, programs_.path()));
-    EXPECT_TRUE(shows(daemon, R"({"connected": true})"));
-    return daemon;
-  }
-
-  Daemon& tiered_host(const std::string& name) {
-    return start_at("2025-06-10 12:00:00", slow_config(name, kCheaperFrom10));
-  }
-
-  static testing::AssertionResult has_spent(const Daemon& daemon, std::uint64_t dollars) {
-    return lists(daemon, fmt::format(R"({{"quotas": [{{"spent": {}}}]}})", dollars * kDollar));
-  }
-
-  static Json invoice(const Daemon& daemon) { return daemon.ask({"invoice", "show", "acme", "2025-06"}); }
-  static testing::AssertionResult invoices(const Daemon& daemon, const std::string& total) {
-    return comes_to([&] { return invoice(daemon); }, fmt::format(R"({{"total": "{}"}})", total));
-  }
-};
+constexpr const char* kAllCheaperFrom40 =
+    "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'volume'\n"
+    "tiers = [{up_to = 40, unit_price = '1'}, {unit_price = '0.2'}]\n";
 
 TEST_F(FleetTrueUps, WhatOtherHostsChargedBeyondTheInvoiceComesBackToTheLimitUntilItsWindowEnds) {
   be_patient();
@@ -96,17 +75,22 @@ TEST_F(FleetTrueUps, TieredCallsCountOnceBeforeAndAfterTheyAreFactsAndAcrossKill
   EXPECT_TRUE(has_spent(a, 16));
 }
 
-TEST_F(FleetTrueUps, ATrueUpOutlastsARestartWhileTheHostOfItsCallsIsDown) {
+TEST_F(FleetTrueUps, ATrueUpOutlastsItsProjectionAndANewKeyWhileTheHostOfItsCallsIsDown) {
   be_patient();
-  const std::string rising = absl::StrReplaceAll(kCheaperFrom10, {{"'0.2'", "'2'"}});
-  Daemon& a = start_at("2025-06-10 12:00:00", slow_config("a", rising));
-  Daemon& b = start_at("2025-06-10 12:00:00", slow_config("b", rising));
+  const std::string key = secrets_.path() / "key";
+  ASSERT_EQ(run({built_programs() / "allot", "key", "new", key}).code, 0);
+  Daemon& a = start_at("2025-06-10 12:00:00",
+                       slow_config("a", kDearerFrom10) + fmt::format("[encryption]\nkey_file = '{}'\n", key));
+  Daemon& b = start_at("2025-06-10 12:00:00", slow_config("b", kDearerFrom10));
   changes(b, {"consume", "spend/acme", "out=20"});
   ASSERT_TRUE(has_spent(a, 30));
   EXPECT_THAT(a.allot({"invoice", "list"}).out, HasSubstr("acme"));
   b.kill();
   changes(a, {"billing", "rebuild"});
   a.kill();
+  EXPECT_EQ(run({"grep", "-r", "acme", a.data_dir() + "/fleet"}).code, 1);
+  std::filesystem::remove_all(a.data_dir() + "/billing");
+  ASSERT_EQ(run({built_programs() / "allot", "key", "rotate", key}).code, 0);
   a.start();
   EXPECT_THAT(invoice(a), Has(R"({"total": "30.00"})"));
   b.start();
@@ -115,6 +99,57 @@ TEST_F(FleetTrueUps, ATrueUpOutlastsARestartWhileTheHostOfItsCallsIsDown) {
   a.start();
   EXPECT_THAT(invoice(a), Has(R"({"total": "30.00"})"));
   EXPECT_EQ(dollars_granted(b, 20), 20);
+}
+
+TEST_F(FleetTrueUps, StoredSumsOfVersion1OpenAndDamagedOnesStopAStart) {
+  Daemon& a = tiered_host("a");
+  a.stop();
+  const Path file = Path(a.data_dir()) / "fleet/sums.db";
+  std::ofstream(file) << std::string(4096, 'x');
+  EXPECT_THAT([&] { a.start(); }, testing::ThrowsMessage<std::runtime_error>(HasSubstr("sums.db: ")));
+  std::filesystem::copy_file(ALLOT_SOURCE_DIR "/tests/system/fleet/golden/sums-1.db", file,
+                             std::filesystem::copy_options::overwrite_existing);
+  a.start();
+  EXPECT_THAT(invoice(a), Has(R"({"total": "14.00"})"));
+}
+
+TEST_F(FleetTrueUps, ATenantWhoseSumsFillSeveralRequestsNeedsNoRollUp) {
+  be_patient();
+  const auto roomy = [&](const std::string& name) {
+    return absl::StrReplaceAll(slow_config(name, kDearerFrom10),
+                               {{"max_quotas = 256\n", ""}, {"'50.00'", "'50000.00'"}});
+  };
+  Daemon& a = start_at("2025-06-10 12:00:00", roomy("a"));
+  const Daemon& b = start_at("2025-06-10 12:00:00", roomy("b"));
+  a.stop();
+  const Client client = Client::connect(b.socket());
+  for (int call = 0; call < 10'000; ++call) {
+    const std::string user = fmt::format("{:200}", call);
+    ASSERT_TRUE(eventually([&] {
+      return client.consume_usage(client.quota("spend/acme"), {{"out", 1}}, {{"user", user}}).has_value();
+    }));
+  }
+  a.start();
+  EXPECT_TRUE(has_spent(a, 19'990));
+  EXPECT_THAT(a.ask({"status"}), Has(R"({"metering": {"facts": 0}})"));
+}
+
+TEST_F(FleetTrueUps, AMeteredQuotaTakesCreditOnEveryHost) {
+  be_patient();
+  const auto metered = [&](const std::string& name) {
+    return absl::StrReplaceAll(slow_config(name, kCheaperFrom10),
+                               {{"name = 'out'\n", "name = 'out'\nquota = 'tokens/{tenant}'\n"}}) +
+           "[[quota]]\nname = 'tokens/*'\nlimit = 1000\n";
+  };
+  const Daemon& a = start_at("2025-06-10 12:00:00", metered("a"));
+  const Daemon& b = start_at("2025-06-10 12:00:00", metered("b"));
+  sign_up(a, "acme", "12");
+  ASSERT_TRUE(has_credit(b, "acme", "12.00"));
+  ASSERT_TRUE(spends(b, "tokens/acme", 10));
+  ASSERT_TRUE(spends(a, "tokens/acme", 10));
+  EXPECT_TRUE(has_credit(a, "acme", "0.00"));
+  EXPECT_EQ(
+      spend_until(a, "tokens/acme", Status::exhausted) + spend_until(b, "tokens/acme", Status::exhausted), 0);
 }
 
 TEST_F(FleetTrueUps, APrepaidTenantPaysNoTierThatANewAnchorDayHasTakenBack) {
@@ -133,11 +168,8 @@ TEST_F(FleetTrueUps, APrepaidTenantPaysNoTierThatANewAnchorDayHasTakenBack) {
 
 TEST_F(FleetTrueUps, AYearlyBudgetKeepsItsRefundThroughANewCalendar) {
   be_patient();
-  const auto yearly = [&](const std::string& name) {
-    return absl::StrReplaceAll(slow_config(name, kCheaperFrom10), {{"'month'", "'year'"}});
-  };
-  const Daemon& a = start_at("2025-06-10 12:00:00", yearly("a"));
-  const Daemon& b = start_at("2025-06-10 12:00:00", yearly("b"));
+  const Daemon& a = start_at("2025-06-10 12:00:00", with_window("'year'", "a", kCheaperFrom10));
+  const Daemon& b = start_at("2025-06-10 12:00:00", with_window("'year'", "b", kCheaperFrom10));
   changes(b, {"consume", "spend/acme", "out=30"});
   ASSERT_TRUE(has_spent(a, 14));
   changes(a, {"tenant", "set", "acme", "--anchor-day", "5", "--time-zone", "Asia/Tokyo"});
@@ -171,12 +203,8 @@ TEST_F(FleetTrueUps, ACallsCostComesWithItsPlainMeters) {
 
 TEST_F(FleetTrueUps, ADailyBudgetGetsBackNoMoreThanItWasChargedThatDay) {
   be_patient();
-  const auto daily = [&](const std::string& name) {
-    return absl::StrReplaceAll(slow_config(name, kCheaperFrom10),
-                               {{"'month'", "'day'"}, {"graduated", "volume"}, {"up_to = 10", "up_to = 40"}});
-  };
-  Daemon& a = start_at("2025-06-10 12:00:00", daily("a"));
-  Daemon& b = start_at("2025-06-10 12:00:00", daily("b"));
+  Daemon& a = start_at("2025-06-10 12:00:00", with_window("'day'", "a", kAllCheaperFrom40));
+  Daemon& b = start_at("2025-06-10 12:00:00", with_window("'day'", "b", kAllCheaperFrom40));
   changes(b, {"consume", "spend/acme", "out=38"});
   for (Daemon* const daemon : {&a, &b}) restart_at("2025-06-11 12:00:00", *daemon);
   changes(b, {"consume", "spend/acme", "out=7"});
@@ -186,13 +214,8 @@ TEST_F(FleetTrueUps, ADailyBudgetGetsBackNoMoreThanItWasChargedThatDay) {
 
 TEST_F(FleetTrueUps, AWeekThatAPeriodBeginsInGetsBackNoMoreThanItWasCharged) {
   be_patient();
-  const auto weekly = [&](const std::string& name) {
-    return absl::StrReplaceAll(
-        slow_config(name, kCheaperFrom10),
-        {{"'month'", "'week'"}, {"graduated", "volume"}, {"up_to = 10", "up_to = 40"}});
-  };
-  Daemon& a = start_at("2025-06-10 12:00:00", weekly("a"));
-  Daemon& b = start_at("2025-06-10 12:00:00", weekly("b"));
+  Daemon& a = start_at("2025-06-10 12:00:00", with_window("'week'", "a", kAllCheaperFrom40));
+  Daemon& b = start_at("2025-06-10 12:00:00", with_window("'week'", "b", kAllCheaperFrom40));
   changes(b, {"consume", "spend/acme", "out=38"});
   for (Daemon* const daemon : {&a, &b}) restart_at("2025-07-01 12:00:00", *daemon);
   changes(b, {"consume", "spend/acme", "out=2"});
@@ -204,14 +227,8 @@ TEST_F(FleetTrueUps, AWeekThatAPeriodBeginsInGetsBackNoMoreThanItWasCharged) {
 
 TEST_F(FleetTrueUps, ADailyBudgetGetsBackTheRestOfAPackageFromAnEarlierDay) {
   be_patient();
-  const auto daily = [&](const std::string& name) {
-    const std::string sold =
-        "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'package'\npackage_size = 10\npackage_price = "
-        "'10'\n";
-    return absl::StrReplaceAll(slow_config(name, sold), {{"'month'", "'day'"}});
-  };
-  Daemon& a = start_at("2025-06-10 12:00:00", daily("a"));
-  Daemon& b = start_at("2025-06-10 12:00:00", daily("b"));
+  Daemon& a = start_at("2025-06-10 12:00:00", with_window("'day'", "a", kPackagesOf10));
+  Daemon& b = start_at("2025-06-10 12:00:00", with_window("'day'", "b", kPackagesOf10));
   changes(b, {"consume", "spend/acme", "out=1"});
   ASSERT_TRUE(has_spent(a, 10));
   for (Daemon* const daemon : {&a, &b}) restart_at("2025-06-11 12:00:00", *daemon);
@@ -266,6 +283,11 @@ TEST_F(FleetTrueUps, SumsThatCannotBeReadOrAreOutOfReachChangeNothing) {
                                  {"}}", ""}}) {
     const std::string bad = absl::StrReplaceAll(good, {{from, to}});
     EXPECT_EQ(web.Post("/v1/fleet/sums", bad, "application/json")->status, 400) << bad;
+  }
+  // A part counts only with all the others.
+  for (const char* place : {R"({"part":0,"more":true,"version")", R"({"part":2,"more":false,"version")"}) {
+    const std::string part = absl::StrReplaceAll(good, {{R"({"version")", place}});
+    EXPECT_EQ(web.Post("/v1/fleet/sums", part, "application/json")->status, 200);
   }
   EXPECT_TRUE(invoices(a, "0.00"));
   for (int time = 0; time < 2; ++time)

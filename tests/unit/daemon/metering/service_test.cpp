@@ -115,7 +115,7 @@ class ListedCommits final : public QuotaLink {
     for (const BudgetUpdate& update : updates) reviewed.push_back(update.tenant);
     return std::vector<BudgetFigures>(updates.size());
   }
-  std::set<std::string> take_awaited_balances() override { return std::exchange(awaited, {}); }
+  std::set<std::string> take_awaited_reviews() override { return std::exchange(awaited, {}); }
   void set_balances(const std::vector<ledger::BalanceSet>&) override {}
   std::vector<Announced> announced() override { return {{0, false}}; }
   void announce(std::int64_t, const std::vector<ClosedInvoice>&) override {}

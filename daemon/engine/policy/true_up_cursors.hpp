@@ -1,0 +1,53 @@
+// The cursors of a tenant's true-ups, whose values are signed.
+//
+//   true_up/TENANT                   all that this host's counter has been given
+//   true_up/TENANT/calendar          one more than the last true-up's `calendar_changes`
+//
+// If the budget's window is the tenant's period:
+//
+//   true_up/TENANT/WINDOW/units      as much of the last true-up's as this host's counter has
+//   true_up/TENANT/WINDOW/carried    the same of its `charged_before_window`
+//   true_up/TENANT/WINDOW/taken_off  all that true-ups have taken off the counter in that window
+//
+// If it is not:
+//
+//   true_up/TENANT/PERIOD            what this host has booked of the last true-up's units for that period
+//   true_up/TENANT/since             the first of its periods, as a number
+//
+// On a fleet, inherited/TENANT/NAME has the sum of earlier billing hosts' `booked_true_ups`.
+#pragma once
+
+#include "daemon/engine/state/cursors.hpp"
+#include "daemon/lending/messages.hpp"
+
+namespace allot::engine {
+
+namespace true_up_cursor {
+inline const std::string kOwn = "true_up/";
+inline const std::string kInherited = "inherited/";
+inline const std::string kCalendar = "calendar";
+inline const std::string kUnits = "/units";
+inline const std::string kCarried = "/carried";
+inline const std::string kTakenOff = "/taken_off";
+inline const std::string kSince = "since";
+inline const std::string kTotal = "total";
+}  // namespace true_up_cursor
+
+// Those that add up over hosts. The first of the above is `total`.
+inline lending::BookedTrueUps booked_true_ups(const Context& context, const std::string& tenant) {
+  using namespace true_up_cursor;
+  Cursors cursors = cursors_under(context, kOwn + tenant + '/');
+  cursors[kTotal] = context.ledger_state.cursor(kOwn + tenant);
+  std::erase_if(cursors, [](const auto& each) {
+    return each.second == 0 || each.first == kCalendar || each.first == kSince ||
+           each.first.ends_with(kTakenOff);
+  });
+  return {cursors.begin(), cursors.end()};
+}
+
+// Otherwise each host bills its own usage, and its true-ups are its own affair.
+inline bool has_billing_host(const config::Config& config) {
+  return config.fleet && config.fleet->billing_host(config.domain, "*") != nullptr;
+}
+
+}  // namespace allot::engine
