@@ -31,8 +31,7 @@ struct TrueUp {
   // What it goes by.
   std::uint64_t calendar_changes = 0;
   std::int64_t prices_ms = 0;
-  bool has_all_usage = true;   // no less than any earlier billing host had
-  bool is_for_credit = false;  // a balance needs the total of its true-ups, even if none is due
+  bool has_usage = false;  // in any period, so that an earlier billing host may have booked true-ups
 };
 
 }  // namespace allot::billing

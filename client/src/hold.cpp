@@ -116,36 +116,59 @@ ALLOT_INLINE shm::ResultCode attempt_end(ThreadState& thread_state, Hold::Data& 
   return code;
 }
 
-// For a caller's amounts, where the hold also has what its metered quotas cost.
-shm::ResultCode attempt_end_on_credit(ThreadState& thread_state, Hold::Data& hold,
-                                      std::span<const std::uint64_t> given, shm::Now now,
-                                      shm::SettleResult& ended) {
-  ItemAmounts amounts;
-  const shm::ResultCode code = amounts.of_usage(*thread_state.segment, id_of(hold), {}, given);
-  if (code == shm::ResultCode::ok)
-    return attempt_end(thread_state, hold, {shm::SlotState::committed, amounts.all()}, now, ended);
-  // Once a hold has ended, its records may have other names.
+// A price that has risen since the reserve is no overrun of the caller's, so a budget that refuses overruns
+// is charged what it holds.
+template <class Attempt>
+shm::ResultCode within_held_cost(const shm::Segment& segment, const shm::HoldId& id,
+                                 std::span<const std::uint64_t> amounts, Attempt attempt) {
+  const shm::ResultCode code = attempt(amounts);
   shm::HoldView view;
-  const shm::ResultCode state = shm::read_held(*thread_state.segment, id_of(hold), view, ended);
-  if (state != shm::ResultCode::ended) return state == shm::ResultCode::ok ? code : state;
-  return view.is_priced() ? shm::ResultCode::moved_on : code;
+  if (code != shm::ResultCode::exceeds_hold || view.read(segment, id) != shm::ResultCode::ok ||
+      !view.is_priced())
+    return code;
+  ItemAmounts capped{.count = amounts.size()};
+  for (std::size_t index = 0; index < capped.count; ++index) {
+    const shm::Item& held = view.items[index];
+    if (held.shape.bits == 0 && amounts[index] > held.amount) return code;
+    capped.values[index] = index == 0 ? std::min(amounts[index], held.amount) : amounts[index];
+  }
+  return attempt(capped.all());
 }
 
-[[gnu::noinline]] Status end_persistently(Hold::Data& hold, const shm::Settlement& settlement,
-                                          bool answer_is_wanted) {
+// For a caller's amounts, where the hold also has what its metered quotas cost. Once a hold has ended, its
+// records may have other names.
+shm::ResultCode amounts_on_credit(const shm::Segment& segment, const shm::HoldId& id,
+                                  std::span<const std::uint64_t> given, ItemAmounts& amounts) {
+  const shm::ResultCode code = amounts.of_usage(segment, id, {}, given);
+  shm::HoldView view;
+  if (code != shm::ResultCode::bad_amounts || view.read(segment, id) != shm::ResultCode::ok) return code;
+  return view.is_priced() && view.word.state() != shm::SlotState::held ? shm::ResultCode::moved_on : code;
+}
+
+// Empty if only the ledger can answer.
+[[gnu::noinline]] std::optional<Status> end_persistently(Hold::Data& hold,
+                                                         const shm::Settlement& settlement) {
   shm::SettleResult ended{};
   bool late_charge = false;
   const shm::ResultCode code = persist(*hold.connection, [&](ThreadState& thread_state, shm::Now now) {
-    shm::ResultCode result = attempt_end(thread_state, hold, settlement, now, ended);
-    if (result == shm::ResultCode::bad_amounts && settlement.is_plain)
-      result = attempt_end_on_credit(thread_state, hold, settlement.amounts, now, ended);
+    const shm::Segment& segment = *thread_state.segment;
+    const auto end_with = [&](std::span<const std::uint64_t> amounts) {
+      return attempt_end(thread_state, hold, {settlement.state, amounts}, now, ended);
+    };
+    shm::ResultCode result = settlement.is_plain
+                                 ? attempt_end(thread_state, hold, settlement, now, ended)
+                                 : within_held_cost(segment, id_of(hold), settlement.amounts, end_with);
+    if (result == shm::ResultCode::bad_amounts && settlement.is_plain) {
+      ItemAmounts amounts;
+      result = amounts_on_credit(segment, id_of(hold), settlement.amounts, amounts);
+      if (result == shm::ResultCode::ok)
+        result = within_held_cost(segment, id_of(hold), amounts.all(), end_with);
+    }
     late_charge = result == shm::ResultCode::ended && settlement.state == shm::SlotState::committed &&
-                  ended.found.state() == shm::SlotState::expired &&
-                  may_be_charged(*thread_state.segment, id_of(hold));
+                  ended.found.state() == shm::SlotState::expired && may_be_charged(segment, id_of(hold));
     return result;
   });
-  if ((late_charge || code == shm::ResultCode::moved_on) && answer_is_wanted)
-    return answer_from_ledger(hold, &settlement);
+  if (late_charge || code == shm::ResultCode::moved_on) return std::nullopt;
   if (code != shm::ResultCode::ended) return status_of(code);
   note_state(hold, public_state(ended.found.state()));
   const bool is_repeat = ended.found.state() == settlement.state && ended.found.receipt() == ended.receipt;
@@ -173,11 +196,13 @@ Status extend(Hold::Data& hold, std::chrono::milliseconds ttl) {
   return status_of_renewal(hold, code, ended);
 }
 
-bool has_progress(const Hold::Data& hold) {
+std::optional<shm::SlotWord> word_if_held(const Hold::Data& hold) {
   const ThreadState* const thread_state = hold.connection->thread_state();
   shm::HoldView view;
-  return thread_state != nullptr && view.read(*thread_state->segment, id_of(hold)) == shm::ResultCode::ok &&
-         view.word.state() == shm::SlotState::held && view.word.has_progress();
+  const bool is_held = thread_state != nullptr &&
+                       view.read(*thread_state->segment, id_of(hold)) == shm::ResultCode::ok &&
+                       view.word.state() == shm::SlotState::held;
+  return is_held ? std::optional(view.word) : std::nullopt;
 }
 
 // `amounts_in(segment, out)` gives what to report.
@@ -194,13 +219,15 @@ Status report_progress(Hold::Data& hold, AmountsIn amounts_in) {
       return state == shm::ResultCode::ok ? shm::ResultCode::bad_amounts : state;
     }
     if (found != shm::ResultCode::ok) return found;
-    return shm::try_progress(*thread_state.writer, id_of(hold), amounts.all(), now, ended);
+    return within_held_cost(*thread_state.segment, id_of(hold), amounts.all(), [&](auto reported) {
+      return shm::try_progress(*thread_state.writer, id_of(hold), reported, now, ended);
+    });
   });
   return status_of_renewal(hold, code, ended);
 }
 
-// A hold that is dropped wants no answer.
-Outcome end(Hold::Data& hold, const shm::Settlement& settlement, bool answer_is_wanted = true) {
+// Empty if only the ledger can answer.
+std::optional<Status> end_in_segment(Hold::Data& hold, const shm::Settlement& settlement) {
   if (ThreadState* const thread_state = hold.connection->ready_writer()) [[likely]] {
     const shm::Now now = thread_state->clock.now();
     shm::SettleResult ended;
@@ -209,7 +236,12 @@ Outcome end(Hold::Data& hold, const shm::Settlement& settlement, bool answer_is_
       return Status::ok;
     }
   }
-  const Status status = end_persistently(hold, settlement, answer_is_wanted);
+  return end_persistently(hold, settlement);
+}
+
+ALLOT_INLINE Outcome end(Hold::Data& hold, const shm::Settlement& settlement) {
+  const std::optional<Status> known = end_in_segment(hold, settlement);
+  const Status status = known ? *known : answer_from_ledger(hold, &settlement);
   return {status, status == Status::ok && hold.charged};
 }
 
@@ -219,8 +251,8 @@ Outcome end(Hold::Data& hold, const shm::Settlement& settlement, bool answer_is_
                                                 std::span<const std::uint64_t> others) {
   RemoteOutcome answer = ask_to_commit_usage(hold.connection->options(), id_of(hold), usage, others);
   if (answer.status == Status::ok && answer.state == State::held) {
-    const Status status = end(hold, {shm::SlotState::committed, answer.asked}, false).status();
-    if (status != Status::ok && status != Status::expired) return status;
+    const std::optional<Status> status = end_in_segment(hold, {shm::SlotState::committed, answer.asked});
+    if (status && *status != Status::ok) return *status;
     answer = ask_to_commit_usage(hold.connection->options(), id_of(hold), usage, others);
   }
   if (answer.status != Status::ok) return answer.status;
@@ -247,15 +279,19 @@ Outcome Hold::commit_usage(List<Quantity> usage, List<std::uint64_t> others) noe
   if (thread_state == nullptr) return Status::unavailable;
   detail::ItemAmounts amounts;
   const shm::ResultCode code = amounts.of_usage(*thread_state->segment, detail::id_of(data_), usage, others);
+  // Once a hold has ended, its records may have other names, and only the daemon can tell a commit from
+  // another.
   if (code == shm::ResultCode::ok) [[likely]] {
-    return detail::end(data_, {shm::SlotState::committed, amounts.all()});
+    const std::optional<Status> status =
+        detail::end_in_segment(data_, {shm::SlotState::committed, amounts.all()});
+    if (status && *status != Status::already_committed) return *status;
   }
-  return code == shm::ResultCode::bad_amounts ? Status::invalid
-                                              : detail::commit_through_daemon(data_, usage, others);
+  if (code == shm::ResultCode::bad_amounts && detail::word_if_held(data_)) return Status::invalid;
+  return detail::commit_through_daemon(data_, usage, others);
 }
 
 Outcome Hold::progress(List<std::uint64_t> amounts) noexcept {
-  if (amounts.size() > shm::kMaxItems) return Status::invalid;
+  if (amounts.empty() || amounts.size() > shm::kMaxItems) return Status::invalid;
   return detail::report_progress(data_, [&](const shm::Segment& segment, detail::ItemAmounts& out) {
     shm::HoldView hold;
     if (hold.read(segment, detail::id_of(data_)) == shm::ResultCode::ok && hold.is_priced())
@@ -267,6 +303,7 @@ Outcome Hold::progress(List<std::uint64_t> amounts) noexcept {
 }
 
 Outcome Hold::progress_usage(List<Quantity> usage, List<std::uint64_t> others) noexcept {
+  if (usage.empty()) return Status::invalid;
   return detail::report_progress(data_, [&](const shm::Segment& segment, detail::ItemAmounts& out) {
     return out.of_usage(segment, detail::id_of(data_), usage, others);
   });
@@ -277,8 +314,9 @@ Outcome Hold::release() noexcept { return detail::end(data_, {shm::SlotState::re
 void Hold::drop() noexcept {
   if (data_.incarnation != detail::process_incarnation) return;
   // Only the daemon knows the most that was reported, and it commits that when the hold expires.
-  if (detail::has_progress(data_)) return static_cast<void>(detail::extend(data_, {}));
-  static_cast<void>(detail::end(data_, {shm::SlotState::released}, false));
+  if (const auto word = detail::word_if_held(data_); word && word->has_progress())
+    return static_cast<void>(detail::extend(data_, {}));
+  static_cast<void>(detail::end_in_segment(data_, {shm::SlotState::released}));
 }
 
 Outcome Hold::extend(std::chrono::milliseconds ttl) noexcept {

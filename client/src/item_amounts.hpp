@@ -82,7 +82,7 @@ struct ItemAmounts {
     count = at;
     values[0] = shm::cost_of(parts);
     is_sound &= quotas != at && usage.empty() == (quotas + metered == at) &&
-                (others.empty() ? !usage.empty() : others.size() == quotas - 1);
+                (others.empty() || others.size() == quotas - 1);
     const shm::ResultCode code = shm::HoldHead::finish(segment, id, is_sound);
     return code == shm::ResultCode::ok && matched + 1 != 1U << usage.size() ? shm::ResultCode::unpriced
                                                                             : code;

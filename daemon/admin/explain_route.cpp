@@ -70,8 +70,7 @@ std::optional<std::uint64_t> credit_left(const Engine& engine, std::uint32_t quo
   const std::optional<std::uint64_t> credit = engine.quotas.tenant_terms(quota).credit;
   if (!credit) return std::nullopt;
   const ledger::Account& account = engine.context.ledger_state.account(quota);
-  return engine::saturating_sub(
-      *credit, account.ever_spent() + account.reserved + engine.quotas.extras(quota).spent_elsewhere);
+  return engine::saturating_sub(*credit, engine.quotas.ever_spent(quota) + account.reserved);
 }
 
 std::pair<std::string_view, Json> verdict_at(const Engine& engine, std::uint32_t quota, shm::ResultCode code,
@@ -127,7 +126,7 @@ std::uint64_t cost_of_usage(const Engine& engine, std::uint32_t quota, const Jso
     const engine::ListedPrice price = engine::price_of(engine.context, *engine.context.config, name);
     if (price.unit.has(shm::UnitPrice::kEnded))
       throw Refused("unpriced", "no price covers that usage of " + text::quote(meter));
-    parts += price.unit.parts_for(quantity) + price.fixed.parts_for(quantity);
+    parts += price.parts_for(quantity);
   }
   return shm::cost_of(parts);
 }
@@ -141,7 +140,7 @@ std::pair<std::uint32_t, std::uint64_t> cost_on_credit(Engine& engine, std::uint
     throw Refused("unpriced", "no price covers the usage of " + text::quote(name));
   return {
       open_quota(engine, billing::quota_for(engine.context.config->metering.catalog->budget, price.tenant)),
-      shm::cost_of(price.unit.parts_for(amount) + price.fixed.parts_for(amount))};
+      shm::cost_of(price.parts_for(amount))};
 }
 
 void answer_explain(Engine& engine, const Json& request, const Reply& reply) {

@@ -1,3 +1,4 @@
+#include "billing/pricing/price_name.hpp"
 #include "daemon/admin/routes.hpp"
 #include "ledger/search/search.hpp"
 #include "shm/layout/hold_id.hpp"
@@ -48,7 +49,7 @@ struct WholeCommit {
 
 bool is_priced(const ledger::HoldOutcome& hold) { return hold.items.back().shape == 0; }
 
-bool is_metered_price(const std::string& name) { return name.starts_with(shm::kBeforeMeteredQuota); }
+bool is_metered_price(std::string_view name) { return name.starts_with(shm::kBeforeMeteredQuota); }
 
 // Whether its reserve named neither its budget nor its prices. Answers leave those out.
 bool is_on_credit(const std::vector<std::string>& names) { return is_metered_price(names.back()); }
@@ -78,7 +79,8 @@ WholeCommit spelt_out(const ledger::HoldOutcome& hold, const LateCommit& commit)
     if (commit.amounts.empty() && !(has_usage && item.shape == 0)) whole.amounts.push_back(item.amount);
     if (has_usage && item.shape == 0 && whole.amounts.size() < shm::kMaxItems) whole.amounts.push_back(0);
   }
-  if (whole.amounts.size() != hold.items.size() || (!commit.usage.empty() && !takes_usage))
+  const bool is_whole = commit.amounts.empty() && commit.usage.empty();
+  if (whole.amounts.size() != hold.items.size() || (!is_whole && commit.usage.empty() == takes_usage))
     throw Refused("invalid", "a commit has one amount for each quota of its reserve, and usage if that had");
   const auto meter_end = [](const std::string& name) { return std::min(name.find('/', 1), name.size()); };
   for (const auto& [meter, amount] : commit.usage) {
@@ -100,27 +102,39 @@ WholeCommit spelt_out(const ledger::HoldOutcome& hold, const LateCommit& commit)
   return whole;
 }
 
-// Of the commit's first `count` items. Empty if a meter that was not reserved has no price.
-std::optional<std::uint64_t> cost_of(Engine& engine, const WholeCommit& commit, std::size_t reserved,
-                                     std::size_t count) {
+bool bills_a_quota(const config::Config& config, const std::string& price,
+                   std::span<const std::string> names) {
+  const billing::Meter& meter = *config.metering.catalog->meter(billing::PriceName::parse(price)->meter);
+  return std::ranges::any_of(
+      names, [&](const std::string& name) { return billing::tenant_in(meter.quota, name).has_value(); });
+}
+
+engine::ListedPrice listed_price(Engine& engine, const std::string& name, bool even_unpriced) {
+  const engine::Registry::Opened opened = engine.registry.open_price(name, even_unpriced);
+  return opened.code == shm::ResultCode::ok ? *engine.quotas.price(opened.quota) : engine::ListedPrice();
+}
+
+// Of the commit's first `count` items, or why it cannot add a meter that was not reserved.
+std::variant<std::uint64_t, Refused> cost_of(Engine& engine, const WholeCommit& commit, std::size_t reserved,
+                                             std::size_t count) {
   shm::u128 parts = 0;
   for (std::size_t index = 1; index < commit.names.size(); ++index) {
     if (!commit.names[index].starts_with('/')) continue;
-    const engine::Registry::Opened opened = engine.registry.open_price(commit.names[index], index < reserved);
-    const engine::ListedPrice listed =
-        opened.code == shm::ResultCode::ok ? *engine.quotas.price(opened.quota) : engine::ListedPrice();
-    if (index >= reserved && listed.unit.has(shm::UnitPrice::kEnded)) return std::nullopt;
-    if (index < count)
-      parts += listed.unit.parts_for(commit.amounts[index]) + listed.fixed.parts_for(commit.amounts[index]);
+    const engine::ListedPrice listed = listed_price(engine, commit.names[index], index < reserved);
+    if (index >= reserved && listed.unit.has(shm::UnitPrice::kEnded))
+      return Refused("unpriced", "no price covers a meter that the commit adds");
+    if (index >= reserved && bills_a_quota(*engine.context.config, commit.names[index], commit.names))
+      return Refused("invalid", "a commit cannot add a meter that one of its quotas is billed to");
+    if (index < count) parts += listed.parts_for(commit.amounts[index]);
   }
   return std::min(shm::cost_of(parts), shm::kMaxAmount);
 }
 
 void price(core::Core& core, WholeCommit& commit, std::size_t reserved, std::size_t count) {
-  const auto cost = core.call<std::optional<std::uint64_t>>(
+  const auto cost = core.call<std::variant<std::uint64_t, Refused>>(
       [=](Engine& engine, const auto& done) { done(cost_of(engine, commit, reserved, count)); });
-  if (!cost) throw Refused("unpriced", "no price covers a meter that the commit adds");
-  commit.amounts[0] = *cost;
+  if (const Refused* const refused = std::get_if<Refused>(&cost)) throw *refused;
+  commit.amounts[0] = std::get<std::uint64_t>(cost);
 }
 
 // Charges what the settlement has left of the commit. Returns false, and charges nothing, if a quota has
@@ -128,24 +142,31 @@ void price(core::Core& core, WholeCommit& commit, std::size_t reserved, std::siz
 bool charge(Engine& engine, const ledger::HoldOutcome& hold, const WholeCommit& commit) {
   ledger::Charged event{.id = hold.id, .asked = commit.amounts};
   const bool was_committed = hold.settlement == ledger::SettlementKind::committed;
-  bool any_charges = false;
+  const auto used = [&](std::size_t index) { return index < hold.used.size() ? hold.used[index] : 0; };
+  std::map<std::string_view, bool> charges;
+  shm::u128 parts = 0;
   for (std::size_t index = 0; index < commit.names.size(); ++index) {
-    const std::string& name = commit.names[index];
+    const std::string_view name = commit.names[index];
     const bool is_usage = name.starts_with('/');
     const engine::Registry::Opened opened =
         is_usage ? engine.registry.open_price(name, true) : engine.registry.open(name);
     if (opened.code != shm::ResultCode::ok) return false;
-    // A quota that refuses overruns is passed over, so that it does not hide the others' usage. What a
-    // metered one then takes reaches the budget as a true-up.
-    const bool is_unnamed = is_on_credit(hold.names) && (index == 0 || is_usage);
-    const bool charges =
-        !is_unnamed &&
-        (was_committed || engine.quotas.charges_overrun(is_usage ? event.items[0].quota : opened.quota));
-    const std::uint64_t rest =
-        engine::saturating_sub(commit.amounts[index], index < hold.used.size() ? hold.used[index] : 0);
-    event.items.push_back(engine::booked(engine.quotas.item(opened.quota, charges ? rest : 0)));
-    any_charges |= charges;
+    // A quota that refuses overruns is passed over, so that it does not hide the others' usage. A price goes
+    // with its metered quota, or else with the budget.
+    charges[name] = is_metered_price(name) ? charges[name.substr(shm::kBeforeMeteredQuota.size())]
+                    : is_usage             ? charges[commit.names[0]]
+                                           : was_committed || engine.quotas.charges_overrun(opened.quota);
+    const std::uint64_t rest = charges[name] ? engine::saturating_sub(commit.amounts[index], used(index)) : 0;
+    event.items.push_back(engine::booked(engine.quotas.item(opened.quota, rest)));
+    if (is_usage) parts += engine.quotas.price(opened.quota)->parts_for(used(index) + rest);
   }
+  // What is billed takes credit, whatever the budget says of overruns.
+  if (std::ranges::any_of(hold.names, is_metered_price)) {
+    const std::uint64_t cost = std::min(shm::cost_of(parts), shm::kMaxAmount);
+    event.items[0].amount = engine::saturating_sub(cost, used(0));
+  }
+  if (is_on_credit(hold.names)) charges.erase(commit.names[0]);
+  const bool any_charges = std::ranges::any_of(charges, [](const auto& each) { return each.second; });
   if (any_charges) engine.adjustments.charge_late(event);
   return any_charges;
 }

@@ -16,6 +16,10 @@ constexpr int kTimeoutsOfContention = 5;
 constexpr std::chrono::milliseconds kPromptBeat(200);
 constexpr unsigned kMostBackoffDoublings = 5;
 
+bool is_sending_old_facts(const std::map<std::string, std::int64_t>& forwarded_ms) {
+  return std::ranges::any_of(forwarded_ms, [](const auto& each) { return each.second == 0; });
+}
+
 }  // namespace
 
 Agent::Agent(Cluster& cluster, const std::filesystem::path& data_dir, Surroundings surroundings)
@@ -69,10 +73,10 @@ void Agent::run() {
     std::unique_lock lock(mutex_);
     if (wake_.wait_for(lock, pause, [this] { return stopping_; })) break;
     if (!batch_.empty() || failing_since_) continue;
-    // Nothing wakes this thread for new prices.
-    const Clock::time_point until = config_ && !config_->own_prices.empty()
-                                        ? std::min(next_beat_, Clock::now() + kPromptBeat)
-                                        : next_beat_;
+    // Nothing wakes this thread for new prices, or when facts have been sent.
+    const bool polls =
+        (config_ && !config_->own_prices.empty()) || was_sending_old_facts_ || awaits_old_facts_;
+    const Clock::time_point until = polls ? std::min(next_beat_, Clock::now() + kPromptBeat) : next_beat_;
     wake_.wait_until(lock, until, [this] { return stopping_ || !queue_.empty() || rules_stale_; });
   }
   calls_.reset();
@@ -191,10 +195,11 @@ std::int64_t Agent::prices_to_tell_ms() const {
   return std::min(config_->metering.price_changes.last_ms, surroundings_.forwarded_prices_ms());
 }
 
-// After prices have changed, balances wait until the billing host hears that each host has sent its usage.
+// After its start or a change of prices, the billing host waits to hear that each host has sent its usage.
 bool Agent::is_beat_awaited() const {
   if (Clock::now() < next_beat_ - membership_.beat_period() + kPromptBeat) return false;
-  return prices_to_tell_ms() != told_prices_ms_ ||
+  return prices_to_tell_ms() != told_prices_ms_ || awaits_old_facts_ ||
+         (was_sending_old_facts_ && !is_sending_old_facts(surroundings_.forwarded_ms())) ||
          (surroundings_.on_hosts && Clock::now() < usage_awaited_until_);
 }
 
@@ -202,6 +207,7 @@ void Agent::beat() {
   HostRecord record{.forwarded_ms = surroundings_.forwarded_ms(),
                     .prices_ms = prices_to_tell_ms(),
                     .billing = surroundings_.billing_digests()};
+  was_sending_old_facts_ = is_sending_old_facts(record.forwarded_ms);
   for (auto& [host, time_ms] : record.forwarded_ms) time_ms -= std::max<std::int64_t>(clock_skew_ms(), 0);
   if (std::exchange(told_prices_ms_, record.prices_ms) != record.prices_ms)
     usage_awaited_until_ = Clock::now() + metering::kUsageAwaitedFor;
@@ -215,7 +221,7 @@ void Agent::beat() {
     etcd_.for_each(keys_.host(), [&](const KeyValue& item) {
       records[item.key.substr(keys_.host().size())] = decode_if_readable<HostRecord>(item.value);
     });
-    surroundings_.on_hosts(records);
+    awaits_old_facts_ = surroundings_.on_hosts(records);
   }
   next_beat_ = began + membership_.beat_period();
   compact();

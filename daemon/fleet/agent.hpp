@@ -30,8 +30,8 @@ struct Surroundings {
   std::function<std::optional<BudgetOwner>(const std::string& quota)> owner_of;
   // The host has reached etcd anew; with `true`, to find that it has lost some of its history.
   std::function<void(bool)> on_join;
-  // If set, it is given every host's record at each beat.
-  std::function<void(const HostRecords&)> on_hosts;
+  // If set, it is given every host's record at each beat, and returns whether billing still waits for one.
+  std::function<bool(const HostRecords&)> on_hosts;
 };
 
 struct FleetHealth {
@@ -92,7 +92,10 @@ class Agent {
   std::atomic<bool> rules_stale_ = true;
   std::vector<Ask> batch_;  // older than any of the same quota in `queue_`
   Clock::time_point next_beat_;
-  std::int64_t told_prices_ms_ = 0;  // at the last beat
+  // As of the last beat.
+  std::int64_t told_prices_ms_ = 0;
+  bool was_sending_old_facts_ = false;
+  bool awaits_old_facts_ = false;
   Clock::time_point usage_awaited_until_;
   Clock::time_point next_compaction_;
   Revision compact_to_ = 0;

@@ -100,6 +100,8 @@ void Forwarder::load_cursor(const billing::FactLog& facts) {
   }
   counted_to_ = cursor.position;
   cursor_ = std::move(cursor);
+  const std::scoped_lock lock(mutex_);
+  progress_.through_ms = cursor_->through_ms;
 }
 
 bool Forwarder::is_theirs(const billing::FactRecord& record) const {
@@ -118,8 +120,10 @@ void Forwarder::forward(const metering::Service& service) {
     reader.seek(cursor_->position);
     while (cursor_->position < end && !stop_.stop_requested()) send_batch(reader, end);
   }
+  if (cursor_->position != end || through_ms == 0) return;
+  // Later times are stored with the next batch.
+  if (std::exchange(cursor_->through_ms, through_ms) == 0) replace_file(cursor_path_, encode(*cursor_));
   const std::scoped_lock lock(mutex_);
-  if (cursor_->position != end) return;
   progress_.through_ms = through_ms;
   progress_.prices_ms = prices_ms;
 }

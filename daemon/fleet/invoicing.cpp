@@ -1,6 +1,6 @@
 #include "daemon/fleet/invoicing.hpp"
 
-#include <fmt/core.h>
+#include <spdlog/spdlog.h>
 
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
@@ -49,10 +49,11 @@ bool Invoicing::bills_here() const {
   return std::ranges::count(fleet_.billing, fleet_.host, &config::BillingHost::host) != 0;
 }
 
-void Invoicing::note_hosts(const HostRecords& hosts) {
+bool Invoicing::note_hosts(const HostRecords& hosts) {
   std::unique_lock lock(mutex_);
+  bool waits = false;
   for (auto& [domain, placement] : here_) {
-    placement = {};
+    const metering::Placement before = std::exchange(placement, {});
     for (const auto& [name, host] : hosts) {
       const std::string here = borrower_name(fleet_.host, domain);
       const bool sends_here = !host || host->forwarded_ms.contains(here);
@@ -72,9 +73,14 @@ void Invoicing::note_hosts(const HostRecords& hosts) {
                                       : sent_ms > 0 ? "sent its usage up to " + text::format_time(sent_ms)
                                                     : "sent its usage only in part");
     }
+    placement.all_have_sent |= before.all_have_sent;
+    waits |= !placement.all_have_sent;
+    if (!placement.all_have_sent && placement.slowest != before.slowest)
+      spdlog::warn("true-ups and prepaid balances wait, since {}", placement.slowest);
   }
   lock.unlock();
   place_tenants();
+  return waits;
 }
 
 std::map<std::string, std::int64_t> Invoicing::forwarded_ms() const {

@@ -19,7 +19,8 @@ class Invoicing {
   // metering.
   void place_tenants();
   [[nodiscard]] bool bills_here() const;
-  void note_hosts(const HostRecords& hosts);
+  // Returns whether a domain has yet to find that all have sent their facts.
+  bool note_hosts(const HostRecords& hosts);
 
   [[nodiscard]] std::map<std::string, std::int64_t> forwarded_ms() const;
   [[nodiscard]] BillingDigests billing_digests() const;

@@ -100,7 +100,7 @@ Surroundings Member::surroundings() {
                             plans_.read_again();
                             replica_.on_join(after_loss);
                           }};
-  if (invoicing_.bills_here()) around.on_hosts = [this](const auto& hosts) { invoicing_.note_hosts(hosts); };
+  if (invoicing_.bills_here()) around.on_hosts = std::bind_front(&Invoicing::note_hosts, &invoicing_);
   return around;
 }
 

@@ -36,7 +36,7 @@ constexpr std::array kShareNumbers{
 
 // A new member of either needs its place in the format.
 static_assert(sizeof(lending::Share) ==
-              sizeof(std::string) + sizeof(lending::BookedTrueUps) + 8 * (kShareNumbers.size() + 3));
+              sizeof(std::string) + sizeof(lending::BookedTrueUps) + 8 * (kShareNumbers.size() + 4));
 static_assert(sizeof(lending::Pool) == sizeof(lending::Terms) + 64 + sizeof(std::vector<lending::Share>) +
                                            sizeof(lending::PoolThresholds));
 
@@ -263,10 +263,11 @@ static void to_json(json& out, const PoolRecord& record) {
   for (const lending::Share& share : pool.shares) {
     json& row = out["shares"].emplace_back(json::array({share.borrower, share.retired}));
     for (const auto number : kShareNumbers) row.push_back(share.*number);
-    const bool has_true_ups = !share.true_ups.empty();
+    const bool has_true_ups = !share.true_ups.empty() || share.repeats_true_ups;
     if (has_true_ups || share.lapsed + share.repeated != 0) row.push_back(share.lapsed);
     if (has_true_ups || share.repeated != 0) row.push_back(share.repeated);
     if (has_true_ups) row.push_back(share.true_ups);
+    if (share.repeats_true_ups) row.push_back(true);
   }
   if (pool.thresholds != lending::PoolThresholds()) out["thresholds"] = thresholds_json(pool.thresholds);
   if (pool.window_is_new) out["window_is_new"] = true;
@@ -293,6 +294,7 @@ static void from_json(const json& in, PoolRecord& record) {
     if (row.size() > kShareNumbers.size() + 2) share.lapsed = row[kShareNumbers.size() + 2];
     if (row.size() > kShareNumbers.size() + 3) share.repeated = row[kShareNumbers.size() + 3];
     if (row.size() > kShareNumbers.size() + 4) row[kShareNumbers.size() + 4].get_to(share.true_ups);
+    if (row.size() > kShareNumbers.size() + 5) share.repeats_true_ups = row[kShareNumbers.size() + 5];
   }
 }
 
@@ -323,12 +325,20 @@ static void from_json(const json& in, HostRecord& record) {
             in.value("billing", BillingDigests())};
 }
 
+static void to_json(json& out, const CursorRecord& record) {
+  out = {{"facts", record.facts}, {"tenants", record.tenants}, {"position", record.position}};
+  if (record.through_ms != 0) out["through_ms"] = record.through_ms;
+}
+
+static void from_json(const json& in, CursorRecord& record) {
+  record = {in.at("facts"), in.at("tenants"), in.at("position"), in.value("through_ms", std::int64_t{0})};
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlanCopyRecord, plans)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SealedRecord, sealed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LiveRecord, process, joins)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClockRecord, host, wall_ms, every_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallRecord, quota)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CursorRecord, facts, tenants, position)
 
 template <class Record>
 std::string encode(const Record& record) {

@@ -124,6 +124,7 @@ struct CursorRecord {
   std::string facts;    // the log's id
   std::string tenants;  // a digest of who is billed where
   std::uint64_t position = 0;
+  std::int64_t through_ms = 0;  // usage from before this has arrived; zero until it has first caught up
   bool operator==(const CursorRecord&) const = default;
 };
 

@@ -40,9 +40,10 @@ struct Refund {
   bool operator==(const Refund&) const = default;
 };
 
-// What a billing host's true-ups have booked for one budget, under names that only billing hosts read. Those
-// of several hosts add up. None is zero.
+// What a billing host's true-ups have booked for one budget, by name. Those of several hosts add up.
+// None is zero.
 using BookedTrueUps = std::map<std::string, std::int64_t>;
+inline const std::string kAllTrueUps = "total";  // what they have added to its counter
 
 // The borrower's ledger has all of this on disk before it is sent.
 struct Report {
@@ -98,6 +99,7 @@ struct LenderGrant {
   std::uint64_t ever_spent = 0;  // of a budget, by all borrowers
   std::uint64_t refunded = 0;    // see `Pool`
   BookedTrueUps others_true_ups;
+  bool repeats_true_ups = false;  // those have the report's too, so the borrower must forget its own
 };
 
 }  // namespace allot::lending

@@ -150,10 +150,24 @@ void write_off(Share& share, config::QuotaKind kind) {
   share.retired = true;
 }
 
-void add_true_ups(BookedTrueUps& sum, const BookedTrueUps& more, std::uint64_t times = 1) {
+void add_true_ups(BookedTrueUps& sum, const BookedTrueUps& more) {
   for (const auto& [name, units] : more) {
-    if ((sum[name] = static_cast<std::int64_t>(sum[name] + times * units)) == 0) sum.erase(name);
+    if ((sum[name] = static_cast<std::int64_t>(sum[name] + static_cast<std::uint64_t>(units))) == 0)
+      sum.erase(name);
   }
+}
+
+std::uint64_t total_of(const BookedTrueUps& true_ups) {
+  const auto found = true_ups.find(kAllTrueUps);
+  return found == true_ups.end() ? 0 : std::max<std::int64_t>(found->second, 0);
+}
+
+// How much of what a ledger that was put back in time reports is in the share of its later self.
+std::uint64_t repeated_by(const Report& report, const Share& share) {
+  const std::uint64_t taken_off_since =
+      report.true_ups ? saturating_sub(total_of(*report.true_ups), total_of(share.true_ups)) : 0;
+  return std::min(report.spent + report.lapsed,
+                  std::max({share.allowance, share.floor, share.forgiven}) + share.lapsed + taken_off_since);
 }
 
 // Any other account of the same borrower belongs to a ledger that is lost, or that has been put back in time.
@@ -165,23 +179,17 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
   std::uint64_t counted = pool.terms.window || pool.terms.kind == config::QuotaKind::rate
                               ? saturating_sub(report.earlier, report.borrow)
                               : 0;
+  bool is_put_back = false;
   for (Share& share : pool.shares) {
     if (is_it(share) && report.sequence < share.sequence) {
       share.allowance_id = 0;
       counted = report.spent;
-      if (pool.terms.money_places != 0) {
-        share.repeated = std::min(report.spent + report.lapsed,
-                                  std::max({share.allowance, share.floor, share.forgiven}) + share.lapsed);
-      }
+      is_put_back = pool.terms.money_places != 0;
+      if (is_put_back) share.repeated = repeated_by(report, share);
     }
     if (share.borrower == borrower && !is_it(share)) write_off(share, pool.terms.kind);
   }
   if (const auto found = std::ranges::find_if(pool.shares, is_it); found != pool.shares.end()) return *found;
-  // Any true-ups that a new account begins with were made under the borrower's last.
-  const auto last = std::find_if(pool.shares.rbegin(), pool.shares.rend(), [&](const Share& share) {
-    return share.borrower == borrower && !share.true_ups.empty();
-  });
-  if (last != pool.shares.rend() && report.true_ups) add_true_ups(last->true_ups, *report.true_ups, -1);
   counted = std::max(counted, report.forgiven);
   // Or the time since the last report would later refill what the newcomer has only now spent.
   const std::int64_t unheard_ms =
@@ -191,7 +199,8 @@ Share& share_for(Pool& pool, const std::string& borrower, const Report& report, 
                                         .allowance = counted,
                                         .forgiven = counted,
                                         .heard_ms = pool.time_ms + unheard_ms,
-                                        .heard_at_own_ms = report.steady_ms});
+                                        .heard_at_own_ms = report.steady_ms,
+                                        .repeats_true_ups = is_put_back && report.true_ups});
 }
 
 // Nothing is ever spent of a concurrency: its holds are its usage.
@@ -238,7 +247,10 @@ void take_figures(Share& share, const Report& report, std::uint64_t most) {
   const std::uint64_t cap = share.forgiven + std::min(most, config::kMaxLimit);
   share.sequence = report.sequence;
   share.lapsed = std::max(share.lapsed, report.lapsed);
-  if (report.true_ups) share.true_ups = *report.true_ups;
+  if (report.true_ups) {
+    share.repeats_true_ups &= !report.true_ups->empty();
+    if (!share.repeats_true_ups) share.true_ups = *report.true_ups;
+  }
   share.spent = std::min(report.spent, cap);
   share.used = std::clamp(report.used, share.spent, cap);
   share.floor = std::clamp(report.floor, share.spent, cap);
@@ -325,14 +337,17 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
                     .terms = terms,
                     .terms_version = terms_version,
                     .ever_spent = ever_spent(),
-                    .refunded = refunded()};
+                    .refunded = refunded(),
+                    .repeats_true_ups = share.repeats_true_ups};
   for (const Share& other : shares) {
     if (&other != &share) add_true_ups(grant.others_true_ups, other.true_ups);
   }
   thresholds.fill(grant, borrower);
   // A live share goes only at its own report, whose answer tells it what has been forgiven.
   std::erase_if(shares, [&](const Share& each) {
-    if ((terms.money_places != 0 && each.forgiven + each.lapsed != 0) || !each.true_ups.empty()) return false;
+    if ((terms.money_places != 0 && each.forgiven + each.lapsed != 0) || !each.true_ups.empty() ||
+        each.repeats_true_ups)
+      return false;
     return each.claim() == 0 && each.need == 0 && (each.retired || each.borrower == borrower);
   });
   return grant;

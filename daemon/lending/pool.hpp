@@ -38,6 +38,7 @@ struct Share {
   std::uint64_t lapsed = 0;
   std::uint64_t repeated = 0;  // of a budget: what a ledger that was put back in time counts again
   BookedTrueUps true_ups;
+  bool repeats_true_ups = false;  // such a ledger's true-ups are another share's, until it reports none
 
   // What it takes of the limit, and how much of that it is known to use.
   [[nodiscard]] std::uint64_t claim() const;

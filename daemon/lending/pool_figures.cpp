@@ -48,9 +48,10 @@ std::uint64_t Pool::used() const {
 }
 
 std::uint64_t Pool::ever_spent() const {
-  return sum_of(shares, [](const Share& share) {
-    return saturating_sub(std::max(share.spent, share.forgiven) + share.lapsed, share.repeated);
-  });
+  const auto of_share = [](const Share& share) {
+    return std::max(share.spent, share.forgiven) + share.lapsed;
+  };
+  return saturating_sub(sum_of(shares, of_share), sum_of(shares, &Share::repeated));
 }
 
 std::uint64_t Pool::claimed() const { return sum_of(shares, &Share::claim); }

@@ -109,6 +109,14 @@ std::optional<std::string> Budgets::next_due() {
   return later_.empty() ? std::nullopt : std::optional(later_.extract(later_.begin()).value());
 }
 
+void Budgets::follow_placement() {
+  const Placement placement = billing_state_.placement("");
+  if (in_fleet_ == placement.in_fleet && all_have_sent_ == placement.all_have_sent) return;
+  billing_state_.projection().catch_up();
+  std::tie(in_fleet_, all_have_sent_) = std::tie(placement.in_fleet, placement.all_have_sent);
+  swept_to_.emplace();
+}
+
 void Budgets::run() {
   awaits_pools_ = false;
   // Or a host with only its own part of the usage would make true-ups and balances.
@@ -120,9 +128,7 @@ void Budgets::run() {
     projection.take_changed();
     return;
   }
-  const Placement placement = billing_state_.placement("");
-  if (std::exchange(in_fleet_, placement.in_fleet) != placement.in_fleet) swept_to_.emplace();
-  if (!std::exchange(all_have_sent_, placement.all_have_sent) && all_have_sent_) swept_to_.emplace();
+  follow_placement();
   if (has_prepaid_ || in_fleet_) {
     for (const std::string& tenant : billing_state_.link().take_awaited_reviews()) {
       watches_.try_emplace(tenant);
@@ -157,6 +163,7 @@ void Budgets::run() {
 
 Decimal Budgets::review(const std::string& tenant) {
   if (!has_budget_) return 0;
+  follow_placement();
   std::vector<Review> reviews{prepare(tenant)};
   return finish(reviews).front();
 }
@@ -209,6 +216,8 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
     look_by(tenant, review.time + kOtherHostsLookEvery);
     return review;
   }
+  // It is looked at again when they have.
+  if (bills_here && !all_have_sent_) return review;
   const billing::Invoice usage{.lines = account.usage_in(period, kExactPlaces)};
   review.update.tiers = note_tiers(account, usage.lines);
   review.update.is_billed_elsewhere = !bills_here;
@@ -218,8 +227,7 @@ Budgets::Review Budgets::prepare(const std::string& tenant) {
     review.update.true_up = true_up_of(account, usage, std::move(charged), earlier);
     if (!earlier.empty()) watches_[tenant].earlier = std::move(earlier);
     review.update.true_up->prices_ms = prices_ms_;
-    review.update.true_up->has_all_usage = all_have_sent_;
-    review.update.true_up->is_for_credit = has_usage && is_ever_prepaid(review.record.get());
+    review.update.true_up->has_usage = has_usage;
     // Usage that was given a day in another zone may belong to the next period.
     if (review.update.true_up->moved) look_by(tenant, account.end_of(period));
   }

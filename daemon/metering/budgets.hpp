@@ -62,6 +62,7 @@ class Budgets {
     bool sells_only_packages = false;  // then any other price would change what is withheld
   };
 
+  void follow_placement();
   Review prepare(const std::string& tenant);
   TiersReached note_tiers(const billing::TenantAccount& account, const std::vector<billing::Line>& lines);
   void note_lump_sums(billing::TenantAccount& account, const std::vector<billing::Line>& lines,
@@ -82,7 +83,7 @@ class Budgets {
   bool trues_up_ = false;
   bool has_prepaid_ = false;
   bool in_fleet_ = false;
-  bool all_have_sent_ = false;  // as of before the projection last caught up
+  bool all_have_sent_ = false;
   bool awaits_pools_ = false;
   std::int64_t prices_ms_ = 0;  // their last change
   Clock::time_point usage_awaited_until_;

@@ -16,7 +16,8 @@ struct Placement {
   std::string slowest;  // for people: what holds `complete_through` back
   // The last change of prices that every host has taken up, and has sent all its earlier usage after.
   std::int64_t prices_ms = INT64_MAX;
-  // Whether every host names the same billing hosts, and has sent the facts that it had at its start.
+  // Whether every host has named the same billing hosts and has caught up with its facts, at some time since
+  // this one started. Until then it may have less usage than the last billing host went by.
   bool all_have_sent = true;
   bool in_fleet = false;
 };

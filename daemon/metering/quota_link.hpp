@@ -23,7 +23,8 @@ struct Commit {
   std::int64_t time_ms;  // of the last
   std::uint64_t amount;
   std::uint64_t count = 1;
-  std::uint64_t cost = 0;  // what they charged a prepaid tenant's budget
+  std::uint64_t cost = 0;                    // what they charged a prepaid tenant's budget
+  std::span<const std::string_view> prices;  // of a priced call, whose meters bill its usage instead
 };
 
 // One meter of a priced commit, by the numbers of its records. The commit's cost is told with one of them.
@@ -36,7 +37,7 @@ struct PricedUse {
 };
 
 struct CommitReader {
-  std::function<void(const Commit&)> visit;
+  std::function<bool(const Commit&)> visit;  // returns whether a meter has taken it
   std::function<void(std::span<const PricedUse>, std::span<const std::string> names_by_number)> visit_priced;
   // The number may stand for another name from now on.
   std::function<void(std::uint32_t record)> forget;

@@ -112,11 +112,16 @@ class Summing {
            });
   }
 
-  void add_metered(const Commit& commit) {
+  bool add_metered(const Commit& commit) {
     std::uint64_t cost = commit.cost;
+    bool is_taken = false;
     for (Metered& metered : metered_) {
       const auto tenant = billing::tenant_in(metered.quota, commit.quota);
-      if (!tenant || commit.amount == 0) continue;
+      const auto is_its_price = [&](std::string_view price) {
+        return kind_of_price(price).meter == metered.kind.meter;
+      };
+      if (!tenant || commit.amount == 0 || std::ranges::any_of(commit.prices, is_its_price)) continue;
+      is_taken = true;
       const UsageKind* const kind = kind_at(metered.kind, commit.time_ms);
       const TenantSums::Sum sum =
           sum_of(*kind, commit.time_ms, commit.count, commit.amount, std::exchange(cost, 0));
@@ -124,6 +129,7 @@ class Summing {
       tenant_named(*tenant).second.add(sum);
       on_usage_(*tenant, nullptr, commit.amount);
     }
+    return is_taken;
   }
 
   void learn_budget(Record& record, std::string_view quota) {

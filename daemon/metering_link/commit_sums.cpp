@@ -15,15 +15,12 @@ class CommitSums {
     if (!items[0].is_usage) std::tie(budget_, cost_) = std::tie(items[0].quota, items[0].amount);
     for (const CommitLog::Spent& item : items) {
       if (item.amount == 0) continue;
-      const auto bills_it_too = [&](const CommitLog::Spent& other) {
-        return other.is_usage && reader_.is_same_meter(log_.names()[item.quota], log_.names()[other.quota]);
-      };
       if (item.is_usage && log_.is_metered_price(item.quota)) [[unlikely]] {
         add_cost_to_metered(items, log_.names()[item.quota]);
       } else if (item.is_usage) {
         uses_.push_back({budget_, item.quota, wall_ms, item.amount, std::exchange(cost_, 0)});
-      } else if (reader_.is_same_meter && std::ranges::none_of(items, bills_it_too)) {
-        add_metered(item.quota, wall_ms, item.amount);
+      } else if (reader_.is_same_meter) {
+        add_quota(items, item, wall_ms);
       }
     }
     if (uses_.size() >= kUsesAtOnce) flush_uses();
@@ -47,6 +44,23 @@ class CommitSums {
     std::uint64_t commits = 0;
     std::uint64_t cost = 0;
   };
+
+  void add_quota(std::span<const CommitLog::Spent> items, const CommitLog::Spent& quota,
+                 std::int64_t wall_ms) {
+    const std::string& name = log_.names()[quota.quota];
+    boost::container::static_vector<std::string_view, ledger::kMaxItems> prices;
+    bool has_cost = false;
+    for (const CommitLog::Spent& item : items) {
+      if (!item.is_usage) continue;
+      const std::string& price = log_.names()[item.quota];
+      has_cost |= log_.is_metered_price(item.quota);
+      if (reader_.is_same_meter(name, price)) prices.push_back(price);
+    }
+    if (prices.empty()) return add_metered(quota.quota, wall_ms, quota.amount);
+    // Another meter may have the quota too.
+    const std::uint64_t cost = has_cost ? cost_ : 0;
+    if (reader_.visit({name, wall_ms, quota.amount, 1, cost, {prices.data(), prices.size()}})) cost_ -= cost;
+  }
 
   void add_metered(std::uint32_t quota, std::int64_t wall_ms, std::uint64_t amount) {
     if (quota >= sums_.size()) sums_.resize(quota + 1);

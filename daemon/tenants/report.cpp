@@ -125,7 +125,7 @@ Spent spent_of(const server::HostedDomain& hosted, SharedStore* fleet, const std
     const std::optional<std::uint32_t> quota = engine.context.ledger_state.find(budget);
     if (!quota) return done(Spent());
     const ledger::Account& account = engine.context.ledger_state.account(*quota);
-    done(Spent{account.ever_spent(), account.committed});
+    done(Spent{std::min(account.ever_spent(), engine.quotas.ever_spent(*quota)), account.committed});
   });
   return shared.ever >= own.ever ? shared : own;
 }

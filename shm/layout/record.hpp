@@ -80,7 +80,7 @@ struct CallPlan {
   // Tells this record's present name from those that it had before.
   [[nodiscard]] ALLOT_INLINE std::uint32_t serial() const { return static_cast<std::uint32_t>(bits >> 32); }
   [[nodiscard]] ALLOT_INLINE bool has(std::uint64_t flag) const { return (bits & flag) != 0; }
-  // Whether it is a prepaid tenant's metered quota.
+  // Whether it is a prepaid tenant's metered quota, or the price of one.
   [[nodiscard]] ALLOT_INLINE bool needs_credit() const { return has(kOwnPrices) && !has(kBudget); }
 };
 

@@ -37,6 +37,12 @@ ALLOT_INLINE ResultCode may_end(SlotWord word, const HoldId& id, const Settlemen
   return word.state() == SlotState::held ? ResultCode::not_due : ResultCode::ended;
 }
 
+// Even a whole commit of such a hold is priced anew, since its quota may no longer be billed.
+bool is_metered_price(const Segment& segment, const Item& price) {
+  return price.quota < segment.quota_extent() &&
+         CallPlan{segment.records[price.quota].plan.load()}.needs_credit();
+}
+
 bool may_overrun(const Segment& segment, const HoldView& hold, std::span<const std::uint64_t> amounts) {
   for (unsigned index = 0; index < hold.count; ++index) {
     const CallPlan plan{segment.records[hold.items[index].quota].plan.load()};
@@ -150,9 +156,11 @@ ResultCode try_end(JournalWriter& writer, const HoldId& id, const Settlement& se
   if (const ResultCode code = hold.read(segment, id); code != ResultCode::ok) [[unlikely]] {
     return code;
   }
-  const bool is_priced = segment.item_of(id.slot, hold.count - 1).load().shape.bits == 0;
+  const Item last = segment.item_of(id.slot, hold.count - 1).load();
+  const bool is_priced = last.shape.bits == 0;
   const std::uint64_t* amount = settlement.amounts.empty() ? nullptr : settlement.amounts.data();
-  if (amount != nullptr && (settlement.amounts.size() != hold.count || (is_priced && settlement.is_plain)))
+  if ((amount != nullptr && settlement.amounts.size() != hold.count) ||
+      (is_priced && settlement.is_plain && (amount != nullptr || is_metered_price(segment, last))))
       [[unlikely]] {
     return HoldHead::finish(segment, id, false);
   }

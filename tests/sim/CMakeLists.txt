@@ -13,8 +13,8 @@ target_compile_options(allot_simulated_core PRIVATE -O1)
 target_link_libraries(allot_simulated_core PUBLIC allot_shm_flags allot_ledger_search allot_lending spdlog::spdlog)
 
 # The client library, less the files that process.cpp stands in for. Its attempts go through attempts.cpp.
-set(sources client.cpp connection.cpp handle.cpp hold.cpp name.cpp prices.cpp reserve.cpp reserving.cpp status.cpp
-            steady_clock.cpp waiting.cpp)
+set(sources client.cpp connection.cpp handle.cpp hold.cpp name.cpp prices.cpp reserve.cpp reserving.cpp
+            reserving_on_credit.cpp status.cpp steady_clock.cpp waiting.cpp)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/client/src/)
 add_library(allot_simulated_client OBJECT ${sources})
 foreach(operation try_reserve try_consume try_end try_extend try_progress)

@@ -82,8 +82,9 @@ class Allowances {
   // What other billing hosts have booked for a budget that is billed here, as its pool last said. If that is
   // not known, it asks, and the answer awaits a review.
   const lending::BookedTrueUps* others_true_ups(std::uint32_t quota);
-  // The next call to that asks anew.
-  void doubt_others_true_ups(std::uint32_t quota);
+  // Reports have the budget's refund only from the first call on, since one from before this daemon started
+  // may be older than another billing host's.
+  void on_refund(std::uint32_t quota, bool has_changed);
 
   // What each allowance would report now, asking for nothing. The ledger may not have synced it yet.
   [[nodiscard]] std::vector<lending::Report> reports() const;
@@ -125,9 +126,9 @@ class Allowances {
     std::int64_t told_window_end_wall_ms = 0;
     config::Scope told_scope = config::Scope::host;
     lending::Terms told_terms;
-    std::optional<lending::BookedTrueUps> others_true_ups;
-    bool doubts_true_ups = false;
+    std::optional<lending::BookedTrueUps> others_true_ups;  // kept only once a true-up has asked for them
     bool awaits_true_ups = false;
+    bool reports_refund = false;
     std::vector<Recorder::Callback> after_next_report;
     std::vector<Recorder::Callback> after_answer;
   };
@@ -159,6 +160,7 @@ class Allowances {
   // In true_up_reports.cpp.
   [[nodiscard]] std::optional<lending::BookedTrueUps> own_true_ups(std::uint32_t quota) const;
   void take_true_ups(std::uint32_t quota, Allowance& state, const lending::LenderGrant& grant);
+  void forget_own_true_ups(std::uint32_t quota, Allowance& state);
 
   // In reports.cpp.
   void review_lent(std::uint32_t quota, std::uint64_t wanted);

@@ -176,8 +176,9 @@ void Allowances::take_grant(std::uint32_t quota, Allowance& state, const lending
   extras.pool_limit = grant.terms.limit;
   extras.pool_rate = grant.terms.rate;
   extras.refunded = grant.refunded;
-  if (grant.terms.credit)
-    extras.spent_elsewhere = saturating_sub(grant.ever_spent, state.told_spent + state.told_lapsed);
+  if (grant.terms.money_places != 0)
+    extras.spent_elsewhere =
+        static_cast<std::int64_t>(grant.ever_spent - state.told_spent - state.told_lapsed);
   // Nobody is to be refused in a new window on the figures of the last.
   const std::int64_t window_ms = state.told_window_end_wall_ms == 0
                                      ? INT64_MAX

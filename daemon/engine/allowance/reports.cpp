@@ -226,7 +226,7 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
   sent.is_routine =
       !state.urgent && !state.recalled && sent.wish <= sent.floor && !news_matters(quota, state, sent);
   sent.bound = lending::bound_on(quota, *context_.config, context_.ledger_state);
-  if (quotas_.rule(quota)->is_budget()) {
+  if (state.reports_refund) {
     const std::string cursor = refund_cursor(sent.quota, sent.window_end_wall_ms);
     if (const std::uint64_t refund = context_.ledger_state.cursor(cursor); refund != 0)
       sent.refund = {refund - 1, context_.ledger_state.cursor(cursor + kOutsideWindow)};
@@ -320,8 +320,10 @@ bool Allowances::is_settled(std::uint32_t quota) const {
   const ledger::AllowanceSet* account = context_.ledger_state.allowance(quota);
   const auto state = allowances_.find(quota);
   if (account == nullptr || state == allowances_.end()) return true;
+  // Another allowance would report the same true-ups again.
   return state->second.ticket == 0 && state->second.unsynced == 0 && !report_due_ms(quota, state->second) &&
-         account->granted <= account->forgiven;
+         account->granted <= account->forgiven &&
+         own_true_ups(quota).value_or(lending::BookedTrueUps()).empty();
 }
 
 std::vector<lending::Report> Allowances::reports() const {

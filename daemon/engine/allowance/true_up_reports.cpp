@@ -25,8 +25,9 @@ std::optional<lending::BookedTrueUps> Allowances::own_true_ups(std::uint32_t quo
 
 void Allowances::take_true_ups(std::uint32_t quota, Allowance& state, const lending::LenderGrant& grant) {
   if (!quotas_.rule(quota)->is_budget()) return;
+  if (grant.repeats_true_ups) return forget_own_true_ups(quota, state);
   const bool is_news = state.others_true_ups.value_or(lending::BookedTrueUps()) != grant.others_true_ups;
-  state.others_true_ups = grant.others_true_ups;
+  if (state.others_true_ups || state.awaits_true_ups) state.others_true_ups = grant.others_true_ups;
   if (!std::exchange(state.awaits_true_ups, false) && !is_news) return;
   const config::Config& config = *context_.config;
   const std::string tenant = owner_of_budget(context_, quota);
@@ -35,18 +36,29 @@ void Allowances::take_true_ups(std::uint32_t quota, Allowance& state, const lend
     awaited_reviews_.insert(tenant);
 }
 
+// This ledger is from a backup, and the pool has them in the share of the one that was lost. It hears that
+// they are forgotten only once that is durable.
+void Allowances::forget_own_true_ups(std::uint32_t quota, Allowance& state) {
+  if (!own_true_ups(quota)) return;
+  const std::string own = true_up_cursor::kOwn + owner_of_budget(context_, quota);
+  replace_cursors(context_, own + '/', {});
+  record(quota, state, ledger::CursorSet{own, 0});
+  state.urgent = true;
+}
+
 const lending::BookedTrueUps* Allowances::others_true_ups(std::uint32_t quota) {
   Allowance* const state = find(quota);
   if (state == nullptr) return nullptr;
-  if (std::exchange(state->doubts_true_ups, false)) state->others_true_ups.reset();
   if (state->others_true_ups) return &*state->others_true_ups;
   if (!std::exchange(state->awaits_true_ups, true) && state->ticket == 0)
     nudge(context_.ledger_state.account(quota).name);
   return nullptr;
 }
 
-void Allowances::doubt_others_true_ups(std::uint32_t quota) {
-  if (Allowance* const state = find(quota)) state->doubts_true_ups = true;
+void Allowances::on_refund(std::uint32_t quota, bool has_changed) {
+  Allowance* const state = find(quota);
+  if (state != nullptr && (!std::exchange(state->reports_refund, true) || has_changed))
+    nudge(context_.ledger_state.account(quota).name);
 }
 
 }  // namespace allot::engine

@@ -15,7 +15,7 @@ void Alerts::on_refusal(std::uint32_t quota) {
   const config::TenantTerms& terms = quotas_.tenant_terms(quota);
   const Occasion occasion{account.serial, rule->window ? account.window_end_wall_ms : rule->limit,
                           terms.top_ups};
-  const std::uint64_t spent = account.ever_spent() + quotas_.extras(quota).spent_elsewhere;
+  const std::uint64_t spent = quotas_.ever_spent(quota);
   const bool lacks_credit =
       terms.credit && saturating_sub(*terms.credit, spent) < saturating_sub(rule->limit, account.committed);
   if (lacks_credit && !terms.low_credit && terms.top_ups != 0) return;  // the invoices may yet find some
@@ -34,8 +34,7 @@ void Alerts::look_at_credit(std::uint32_t quota, bool has_refused) {
   const config::TenantTerms& terms = quotas_.tenant_terms(quota);
   if (!terms.low_credit || !is_wanted(*context_.config, config::kLowCreditEvent)) return;
   const ledger::Account& account = context_.ledger_state.account(quota);
-  const std::uint64_t left =
-      saturating_sub(*terms.credit, account.ever_spent() + quotas_.extras(quota).spent_elsewhere);
+  const std::uint64_t left = saturating_sub(*terms.credit, quotas_.ever_spent(quota));
   const Occasion occasion{account.serial, 0, terms.top_ups};
   if ((left > *terms.low_credit && !has_refused) || std::exchange(low_[quota], occasion) == occasion) return;
   const billing::Catalog& catalog = *context_.config->metering.catalog;

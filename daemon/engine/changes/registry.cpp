@@ -132,9 +132,13 @@ shm::ResultCode Registry::open_for_client(std::string_view name) {
   const bool is_metered = name.starts_with(shm::kBeforeMeteredQuota);
   const Opened price = open_price(name, is_metered);
   if (price.code != shm::ResultCode::ok || !is_metered) return price.code;
-  const std::string& tenant = quotas_.price(price.quota)->tenant;
+  const config::Config& config = *context_.config;
+  name.remove_prefix(shm::kBeforeMeteredQuota.size());
+  const std::string_view tenant = config.metering.rules ? config.metering.rules->tenant_of(name) : "";
   if (tenant.empty()) return shm::ResultCode::unknown_quota;
-  return open(billing::quota_for(budget_name(*context_.config), tenant)).code;
+  const std::string budget = billing::quota_for(budget_name(config), tenant);
+  if (!config.domains->may_spend(config.domain, budget)) return shm::ResultCode::forbidden;
+  return quotas_.price(price.quota)->tenant.empty() ? shm::ResultCode::unknown_quota : open(budget).code;
 }
 
 Registry::Opened Registry::refuse_for_want_of_records() {

@@ -12,9 +12,6 @@ namespace {
 
 using namespace true_up_cursor;
 
-// Among the inherited cursors, so that a prepaid tenant's pool is asked once even if they have nothing else.
-const std::string kAsked = "asked";
-
 std::int64_t as_signed(std::uint64_t value) { return static_cast<std::int64_t>(value); }
 std::int64_t above_zero(std::int64_t units) { return std::max<std::int64_t>(units, 0); }
 
@@ -25,6 +22,18 @@ std::int64_t last_value(const Cursors& cursors, const std::string& suffix) {
   return last != cursors.end() ? as_signed(last->second) : 0;
 }
 
+bool is_pooled(const config::Rule* rule) { return rule != nullptr && rule->scope == config::Scope::fleet; }
+
+// A pool that etcd has lost lacks a retired host's true-ups. Those of a period must not come due again in a
+// window that never had them.
+Cursors with_earlier_windows(const lending::BookedTrueUps& others, const Cursors& inherited) {
+  Cursors all(others.begin(), others.end());
+  for (const auto& cursor : inherited) {
+    if (billing::parse_period(cursor.first)) all.insert(cursor);
+  }
+  return all;
+}
+
 }  // namespace
 
 bool TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
@@ -33,19 +42,31 @@ bool TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
   const std::string name = billing::quota_for(pattern, tenant);
   Cursors old = cursors_under(context_, kOwn + tenant + '/');
   Cursors inherited = cursors_under(context_, kInherited + tenant + '/');
+  const bool was_asked = inherited.erase(kAsked) != 0;
   const auto is_due = [&] {
-    return !old.empty() || inherited.size() > inherited.count(kAsked) || due.units != 0 || due.moved ||
+    return !old.empty() || !inherited.empty() || due.units != 0 || due.moved ||
            std::ranges::any_of(due.earlier, [](const auto& each) { return each.second != 0; });
   };
-  const bool may_inherit = has_billing_host(*context_.config);
-  const bool must_know = is_due() || (may_inherit && due.is_for_credit && inherited.empty());
+  const bool may_inherit = has_billing_host(*context_.config) && is_pooled(context_.rule_for(name).get());
+  const bool must_know = is_due() || (may_inherit && due.has_usage && !was_asked);
   if (!must_know && !(may_inherit && context_.ledger_state.find(name))) return true;
   const Registry::Opened opened = registry_.open(name);
   if (opened.code != shm::ResultCode::ok) return true;
   const Budget budget = budget_of(tenant, opened.quota);
-  if (may_inherit && budget.is_pooled && !inherit(budget, due, inherited)) return !must_know;
-  if (!is_due()) return true;
+  bool takes_over = false;
+  if (may_inherit) {
+    const lending::BookedTrueUps* const others = allowances_.others_true_ups(budget.quota);
+    if (others == nullptr) return !must_know;
+    inherited = with_earlier_windows(*others, budget.is_long ? Cursors() : inherited);
+    Cursors stored = inherited;
+    stored[kAsked] = was_asked || due.has_usage ? 1 : 0;
+    takes_over = replace_cursors(context_, kInherited + tenant + '/', std::move(stored));
+  }
+  const std::int64_t refunded = may_inherit ? as_signed(quotas_.extras(budget.quota).refunded) : 0;
+  if (!is_due() && refunded == 0) return true;
   if (!has_period_as_window(budget, due)) {
+    // Such a window's refund is the sum of changes, and this host's will replace the pool's.
+    if (takes_over) set_refund(budget, refunded, 0);
     book_in_other_window(budget, std::move(old), std::move(inherited), due);
   } else if (budget.window_end_wall_ms == due.period_end_ms) {  // or the period has only just ended
     book_in_period(budget, std::move(old), std::move(inherited), due);
@@ -60,35 +81,13 @@ TrueUps::Budget TrueUps::budget_of(const std::string& tenant, std::uint32_t quot
           .window_end_wall_ms = rule.window ? rule.window->end_after(context_.wall(context_.now.ms)) : 0,
           .quota = quota,
           .is_long = !rule.window || rule.window->unit == config::Window::Unit::year,
-          .is_pooled = rule.scope == config::Scope::fleet};
+          .is_pooled = is_pooled(&rule)};
 }
 
 bool TrueUps::has_period_as_window(const Budget& budget, const billing::TrueUp& due) const {
   const std::optional<config::Window>& window = quotas_.rule(budget.quota)->window;
   return window && window->unit == config::Window::Unit::month &&
          window->end_after(due.period_end_ms - 1) == due.period_end_ms;
-}
-
-// With less usage than they went by, this host would refund what earlier ones rightly charged.
-bool TrueUps::inherit(const Budget& budget, const billing::TrueUp& due, Cursors& inherited) {
-  const lending::BookedTrueUps* const others = allowances_.others_true_ups(budget.quota);
-  if (others == nullptr) return false;
-  const bool was_asked = inherited.erase(kAsked) != 0;
-  Cursors wanted(others->begin(), others->end());
-  const bool is_new = wanted != inherited;
-  if (is_new && !due.has_all_usage) {
-    allowances_.doubt_others_true_ups(budget.quota);
-    return false;
-  }
-  // Such a window's refund is the sum of changes, and this host's will replace the pool's.
-  if (is_new && !has_period_as_window(budget, due))
-    set_refund(budget, as_signed(quotas_.extras(budget.quota).refunded), 0);
-  inherited = wanted;
-  if (is_new || due.is_for_credit != was_asked) {
-    wanted[kAsked] = due.is_for_credit ? 1 : 0;
-    replace_cursors(context_, kInherited + budget.tenant + '/', std::move(wanted));
-  }
-  return true;
 }
 
 // Billing looks at the tenant again once it has the new prices or calendar.
@@ -146,6 +145,7 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
                                    const billing::TrueUp& due) {
   std::map<billing::Period, std::int64_t> periods = due.earlier;
   periods[due.period] = due.units - as_signed(inherited[due.window + kUnits]);
+  periods[due.period + 1] = 0;  // a new calendar may have taken its usage back into this one
   for (auto& [period, units] : periods) units -= as_signed(inherited[billing::to_text(period)]);
   const bool is_first = old.empty();
   // After a reload has changed the window, what was booked for earlier periods is not known.
@@ -160,10 +160,9 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
     if (period >= std::min(since, due.period)) change += units - as_signed(old[name]);
   }
   // A new calendar regroups usage. The sum says what that changes only if the window has all of the periods.
-  if (!is_first && old[kCalendar] != due.calendar_changes + 1) {
-    const bool has_all = budget.is_long && old[billing::to_text(periods.begin()->first - 1)] == 0;
-    change = has_all ? change - as_signed(old[billing::to_text(due.period + 1)]) : 0;
-  }
+  const std::string before_first = billing::to_text(periods.begin()->first - 1);
+  const bool has_all = budget.is_long && old[before_first] + inherited[before_first] == 0;
+  if (!is_first && old[kCalendar] != due.calendar_changes + 1 && !has_all) change = 0;
   replace_cursors(context_, kOwn + budget.tenant + '/', std::move(wanted));
   if (!budget.is_pooled) return void(charge(budget, change, Adjustments::Levels::path));
 
@@ -194,7 +193,7 @@ std::int64_t TrueUps::charge(const Budget& budget, std::int64_t units, Adjustmen
 void TrueUps::set_refund(const Budget& budget, std::int64_t units, std::int64_t outside_window) {
   const std::string end = std::to_string(budget.window_end_wall_ms);
   const Cursors wanted{{end, units + 1}, {end + kOutsideWindow, outside_window}};
-  if (replace_cursors(context_, refund_cursors(budget.name), wanted)) allowances_.nudge(budget.name);
+  allowances_.on_refund(budget.quota, replace_cursors(context_, refund_cursors(budget.name), wanted));
 }
 
 // Of a window that has not ended, though a new time zone may have given it another end.
@@ -227,7 +226,8 @@ std::int64_t TrueUps::own_total(const std::string& tenant) const {
 }
 
 std::int64_t TrueUps::total(const std::string& tenant) const {
-  return own_total(tenant) + as_signed(context_.ledger_state.cursor(kInherited + tenant + '/' + kTotal));
+  return own_total(tenant) +
+         as_signed(context_.ledger_state.cursor(kInherited + tenant + '/' + lending::kAllTrueUps));
 }
 
 }  // namespace allot::engine

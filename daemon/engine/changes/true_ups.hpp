@@ -21,7 +21,7 @@ class TrueUps {
         registry_(registry),
         adjustments_(adjustments) {}
 
-  // Returns false, having booked nothing, if it must wait for the pool's word or for other hosts' usage.
+  // Returns false, having booked nothing, if it must wait for the pool's word.
   bool apply(const std::string& tenant, const billing::TrueUp& due);
   // What they have added to this host's counter and to earlier billing hosts', in all periods.
   [[nodiscard]] std::int64_t total(const std::string& tenant) const;
@@ -42,7 +42,6 @@ class TrueUps {
   [[nodiscard]] bool is_outdated(const std::string& tenant, const billing::TrueUp& due) const;
   [[nodiscard]] Budget budget_of(const std::string& tenant, std::uint32_t quota) const;
   [[nodiscard]] bool has_period_as_window(const Budget& budget, const billing::TrueUp& due) const;
-  bool inherit(const Budget& budget, const billing::TrueUp& due, Cursors& inherited);
   void book_in_period(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
   void book_in_other_window(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
   [[nodiscard]] std::int64_t own_total(const std::string& tenant) const;

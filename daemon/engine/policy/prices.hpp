@@ -14,6 +14,10 @@ struct ListedPrice {
   shm::MeteredPrice metered;
   std::string tenant;              // empty for the list's
   std::int64_t changes_at_ms = 0;  // wall time; zero for never
+
+  [[nodiscard]] shm::u128 parts_for(std::uint64_t quantity) const {
+    return unit.parts_for(quantity) + fixed.parts_for(quantity);
+  }
 };
 
 ListedPrice price_of(const Context& context, const config::Config& config, const billing::PriceName& name);

@@ -9,7 +9,8 @@ shm::CallPlan Quotas::plan(std::uint32_t quota) const {
   const std::uint64_t serial = std::uint64_t{context_.ledger_state.account(quota).serial} << 32;
   if (rule(quota) == nullptr) {
     if (price(quota) == nullptr) return {0};
-    return {shm::CallPlan::kChargeOverrun |
+    const bool is_metered = context_.ledger_state.account(quota).name.starts_with(shm::kBeforeMeteredQuota);
+    return {shm::CallPlan::kChargeOverrun | (is_metered ? shm::CallPlan::kOwnPrices : 0) |
             (stage(quota) == Stage::published ? serial | shm::CallPlan::kPrice : 0)};
   }
   const config::TenantTerms& terms = tenant_terms(quota);
@@ -95,20 +96,22 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
     extra.reach = extra.pool_limit = limit(quota);
   }
   const std::uint64_t earlier = allowance == nullptr ? 0 : allowance->earlier;
+  const std::optional<std::uint64_t> all_credit = tenant_terms(quota).credit;
   // Other hosts' allowances come out of the same credit, so each bears all of a fall until it is reported.
-  if (const std::optional<std::uint64_t> now = tenant_terms(quota).credit; lent && now) {
+  if (lent && all_credit) {
     const std::uint64_t told =
         context_.ledger_state.cursor(lent_credit_cursor(context_.ledger_state.account(quota).name));
-    extra.ceiling = saturating_sub(extra.ceiling, saturating_sub(told, *now));
+    extra.ceiling = saturating_sub(extra.ceiling, saturating_sub(told, *all_credit));
   }
-  const std::uint64_t credit =
-      saturating_sub(tenant_terms(quota).credit.value_or(UINT64_MAX),
-                     std::max(context_.ledger_state.account(quota).lapsed, earlier) + extra.spent_elsewhere);
+  const std::uint64_t taken_back = std::max<std::int64_t>(-extra.spent_elsewhere, 0);
+  const std::uint64_t credit = saturating_sub(all_credit ? *all_credit + taken_back : UINT64_MAX,
+                                              std::max(context_.ledger_state.account(quota).lapsed, earlier) +
+                                                  std::max<std::int64_t>(extra.spent_elsewhere, 0));
   // An allowance may be older than the tenant's terms, and the lender out of reach.
   const bool has_own_limit = ruled.scope == config::Scope::fleet && ruled.kind != config::QuotaKind::rate &&
                              ruled.borrow == 0 && terms_version(quota) != 0;
   const std::uint64_t most =
-      std::min(has_own_limit ? limit(quota) + extra.refunded : shm::kMaxAmount, credit);
+      std::min(has_own_limit ? limit(quota) + extra.refunded + taken_back : shm::kMaxAmount, credit);
   const auto in_this_window = [&](std::uint64_t total) {
     return std::min(saturating_sub(total, earlier), most);
   };

@@ -146,6 +146,11 @@ void Quotas::set_stage(std::uint32_t quota, Stage stage) {
   if ((before == Stage::hidden) != (stage == Stage::hidden)) set_indexed(quota, stage != Stage::hidden);
 }
 
+std::uint64_t Quotas::ever_spent(std::uint32_t quota) const {
+  const auto here = static_cast<std::int64_t>(context_.ledger_state.account(quota).ever_spent());
+  return std::max<std::int64_t>(here + extras(quota).spent_elsewhere, 0);
+}
+
 void Quotas::set_extras(std::uint32_t quota, const Extras& extras) {
   if (extras == this->extras(quota)) return;
   if (extras.spent_elsewhere != this->extras(quota).spent_elsewhere) spent_elsewhere_.push_back(quota);

@@ -31,8 +31,9 @@ class Quotas {
     config::RateRule pool_rate;  // of no units until the lender has given it
     std::uint64_t sure_until_ms = 0;
     std::uint64_t in_shards = 0;
-    std::uint64_t spent_elsewhere = 0;  // of a lent budget, ever
-    std::uint64_t refunded = 0;         // of a lent budget, by its pool
+    // Of a lent budget, ever. It is negative where a ledger from a backup has true-ups that were taken back.
+    std::int64_t spent_elsewhere = 0;
+    std::uint64_t refunded = 0;  // of a lent budget, by its pool
     std::uint16_t queue_length = 0;
     std::int16_t share_priority = 0;
     float share_per_weight = 0;
@@ -77,6 +78,8 @@ class Quotas {
   [[nodiscard]] std::uint64_t terms_version(std::uint32_t quota) const;
   // Empty unless the fleet shares it. It need not be open.
   [[nodiscard]] std::optional<lending::Terms> fleet_terms(std::string_view name) const;
+  // Of a prepaid budget, on all hosts as far as this one knows.
+  [[nodiscard]] std::uint64_t ever_spent(std::uint32_t quota) const;
   // Hands over the prepaid budgets of which other hosts have spent more since the last call.
   std::vector<std::uint32_t> take_spent_elsewhere() { return std::exchange(spent_elsewhere_, {}); }
   // Each open quota, parents first.

@@ -14,7 +14,10 @@
 //   true_up/TENANT/PERIOD            what this host has booked of the last true-up's units for that period
 //   true_up/TENANT/since             the first of its periods, as a number
 //
-// On a fleet, inherited/TENANT/NAME has the sum of earlier billing hosts' `booked_true_ups`.
+// On a fleet:
+//
+//   inherited/TENANT/NAME            the sum of earlier billing hosts' `booked_true_ups`
+//   inherited/TENANT/asked           one, once the pool has been asked for those
 #pragma once
 
 #include "daemon/engine/state/cursors.hpp"
@@ -30,14 +33,14 @@ inline const std::string kUnits = "/units";
 inline const std::string kCarried = "/carried";
 inline const std::string kTakenOff = "/taken_off";
 inline const std::string kSince = "since";
-inline const std::string kTotal = "total";
+inline const std::string kAsked = "asked";
 }  // namespace true_up_cursor
 
-// Those that add up over hosts. The first of the above is `total`.
+// Those that add up over hosts.
 inline lending::BookedTrueUps booked_true_ups(const Context& context, const std::string& tenant) {
   using namespace true_up_cursor;
   Cursors cursors = cursors_under(context, kOwn + tenant + '/');
-  cursors[kTotal] = context.ledger_state.cursor(kOwn + tenant);
+  cursors[lending::kAllTrueUps] = context.ledger_state.cursor(kOwn + tenant);
   std::erase_if(cursors, [](const auto& each) {
     return each.second == 0 || each.first == kCalendar || each.first == kSince ||
            each.first.ends_with(kTakenOff);

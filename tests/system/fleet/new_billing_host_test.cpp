@@ -14,12 +14,41 @@ class FleetNewBillingHost : public FleetTrueUps {
     return start_at(now_, configs_[name] = with_window(window, name, sold));
   }
 
-  void restart_billed_by_b(Daemon& daemon, const std::string& name) {
+  void restart_billed_by(const std::string& host, Daemon& daemon, const std::string& name) {
+    const int port = host == "a" ? port_ : port_of_b_;
     daemon.write_config(absl::StrReplaceAll(
-        configs_.at(name), {{"billing]]\nhost = 'a'", "billing]]\nhost = 'b'"},
-                            {fmt::format(":{}'\ntoken", port_), fmt::format(":{}'\ntoken", port_of_b_)},
+        configs_.at(name), {{"billing]]\nhost = 'a'", fmt::format("billing]]\nhost = '{}'", host)},
+                            {fmt::format(":{}'\ntoken", port_), fmt::format(":{}'\ntoken", port)},
                             {"port = 0", fmt::format("port = {}", name == "b" ? port_of_b_ : 0)}}));
     restart_at(now_, daemon);
+  }
+
+  void move_to(const std::string& host, Daemon& a, Daemon& b) {
+    restart_billed_by(host, a, "a");
+    restart_billed_by(host, b, "b");
+  }
+
+  void back_up(Daemon& daemon) {
+    daemon.stop();
+    fs::copy(daemon.data_dir(), backup_.path(), fs::copy_options::recursive);
+    daemon.start();
+  }
+
+  void restore(Daemon& daemon, const std::vector<Daemon*>& others) {
+    daemon.stop();
+    fs::remove_all(daemon.data_dir());
+    daemon.lose_segment();
+    fs::copy(backup_.path(), daemon.data_dir(), fs::copy_options::recursive);
+    now_ = "2025-06-10 12:05:00";
+    for (Daemon* const other : others) send_again(*other);
+    daemon.start();
+  }
+
+  // Of the event that `event_on` gives.
+  static void correct(const Daemon& daemon, int quantity) {
+    const std::string correction = absl::StrReplaceAll(
+        event_on("06-05", quantity), {{R"("id":"1")", R"("id":"2")"}, {"}}", R"(,"corrects":"1"}})"}});
+    ASSERT_THAT(daemon.ask({"ingest", "-"}, correction), Has(R"({"accepted": 1})"));
   }
 
   // Makes it send its facts again, as the manual says to after a restore.
@@ -38,6 +67,7 @@ class FleetNewBillingHost : public FleetTrueUps {
   }
 
   std::string now_ = "2025-06-10 12:00:00";
+  const TempDir backup_;
   const int port_of_b_ = free_port();
   std::map<std::string, std::string> configs_;
 };
@@ -51,18 +81,16 @@ TEST_F(FleetNewBillingHost, ItWaitsForEveryHostAndThenChargesAndRefundsTheRest) 
   ASSERT_THAT(b.ask({"ingest", "-"}, event_on("06-05", 2)), Has(R"({"accepted": 1})"));
   ASSERT_TRUE(has_spent(a, 24));
   now_ = "2025-06-10 12:05:00";
-  restart_billed_by_b(b, "b");
-  restart_billed_by_b(a, "a");
+  restart_billed_by("b", b, "b");
+  restart_billed_by("b", a, "a");
   ASSERT_TRUE(invoices(b, "2.00"));
   EXPECT_TRUE(keeps(b, 24));
-  restart_billed_by_b(c, "c");
+  restart_billed_by("b", c, "c");
   ASSERT_TRUE(invoices(b, "24.00"));
   changes(c, {"consume", "spend/acme", "out=1"});
   ASSERT_TRUE(has_spent(b, 26));
   EXPECT_TRUE(keeps(b, 26));
-  const std::string refund = absl::StrReplaceAll(
-      event_on("06-05", -2), {{R"("id":"1")", R"("id":"2")"}, {"-2}", R"(-2,"corrects":"1"})"}});
-  ASSERT_THAT(b.ask({"ingest", "-"}, refund), Has(R"({"accepted": 1})"));
+  correct(b, -2);
   ASSERT_TRUE(has_spent(b, 22));
   EXPECT_EQ(dollars_granted(c, 28), 28);
 }
@@ -74,8 +102,7 @@ TEST_F(FleetNewBillingHost, CreditAllowsForTheTrueUpsOfPastPeriods) {
   ASSERT_THAT(a.ask({"ingest", "-"}, event_on("06-05", 20)), Has(R"({"accepted": 1})"));
   ASSERT_TRUE(has_spent(a, 30));
   now_ = "2025-07-02 12:00:00";
-  restart_billed_by_b(a, "a");
-  restart_billed_by_b(b, "b");
+  move_to("b", a, b);
   ASSERT_TRUE(invoices(b, "0.00"));
   changes(b, {"credit", "add", "acme", "1", "--key", "second"});
   ASSERT_TRUE(has_credit(b, "acme", "11.00"));
@@ -92,8 +119,7 @@ TEST_F(FleetNewBillingHost, ADailyBudgetKeepsItsRefundAndIsNotChargedForEarlierD
   changes(b, {"consume", "spend/acme", "out=4"});
   ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 0, "refunded": 4000000}]})"));
   now_ = "2025-06-11 13:00:00";
-  restart_billed_by_b(a, "a");
-  restart_billed_by_b(b, "b");
+  move_to("b", a, b);
   changes(a, {"consume", "spend/acme", "out=6"});
   ASSERT_TRUE(has_spent(b, 10));
   EXPECT_EQ(dollars_granted(a, 40), 40);
@@ -123,24 +149,119 @@ TEST_F(FleetNewBillingHost, SoDoesOneThatIsRestoredFromABackup) {
   Daemon& c = host_with("'month'", "c", kDearerFrom10);
   changes(b, {"consume", "spend/acme", "out=15"});
   ASSERT_TRUE(has_spent(a, 20));
-  a.stop();
-  const TempDir backup;
-  fs::copy(a.data_dir(), backup.path(), fs::copy_options::recursive);
-  a.start();
+  back_up(a);
   // Another host, which has not been told of the tier.
   changes(c, {"consume", "spend/acme", "out=5"});
   ASSERT_TRUE(has_spent(a, 30));
-  a.stop();
-  fs::remove_all(a.data_dir());
-  a.lose_segment();
-  fs::copy(backup.path(), a.data_dir(), fs::copy_options::recursive);
-  now_ = "2025-06-10 12:05:00";
-  for (Daemon* const daemon : {&b, &c}) send_again(*daemon);
-  a.start();
+  restore(a, {&b, &c});
   changes(b, {"consume", "spend/acme", "out=1"});
   ASSERT_TRUE(invoices(a, "32.00"));
   ASSERT_TRUE(has_spent(a, 32));
   EXPECT_TRUE(keeps(a, 32));
+}
+
+TEST_F(FleetNewBillingHost, ABackupsTrueUpsMayHaveFallenSince) {
+  Daemon& a = host_with("'month'", "a", kDearerFrom10);
+  Daemon& b = host_with("'month'", "b", kDearerFrom10);
+  sign_up(a, "acme", "40");
+  ASSERT_THAT(b.ask({"ingest", "-"}, event_on("06-05", 20)), Has(R"({"accepted": 1})"));
+  ASSERT_TRUE(has_spent(a, 30));
+  back_up(a);
+  correct(b, -8);
+  ASSERT_TRUE(has_spent(a, 14));
+  restore(a, {&b});
+  ASSERT_TRUE(has_credit(a, "acme", "26.00"));
+  EXPECT_TRUE(keeps(a, 14));
+  EXPECT_EQ(dollars_granted(a, 26), 26);
+}
+
+TEST_F(FleetNewBillingHost, ItPublishesNoBalanceFromPartOfTheUsage) {
+  Daemon& a = host_with("'month'", "a", kPlain);
+  Daemon& b = host_with("'month'", "b", kPlain);
+  Daemon& c = host_with("'month'", "c", kPlain);
+  sign_up(a, "acme", "40");
+  // Its window is over, so only the balance allows for it.
+  ASSERT_THAT(c.ask({"ingest", "-"}, event_on("05-31", 2500)), Has(R"({"accepted": 1})"));
+  ASSERT_TRUE(has_credit(b, "acme", "15.00"));
+  move_to("b", a, b);
+  ASSERT_TRUE(eventually([&] { return b.log().find("the host c has other") != std::string::npos; }));
+  changes(b, {"credit", "add", "acme", "1", "--key", "second"});
+  EXPECT_EQ(dollars_granted(a, 16), 16);
+  restart_billed_by("b", c, "c");
+  EXPECT_EQ(dollars_granted(c, 0), 0);
+}
+
+TEST_F(FleetNewBillingHost, ItGivesBackTrueUpsWhenNoneIsDueAnyMore) {
+  Daemon& a = host_with("'month'", "a", kDearerFrom10);
+  Daemon& b = host_with("'month'", "b", kDearerFrom10);
+  Daemon& c = host_with("'month'", "c", kDearerFrom10);
+  ASSERT_THAT(c.ask({"ingest", "-"}, event_on("06-05", 20)), Has(R"({"accepted": 1})"));
+  ASSERT_TRUE(has_spent(a, 30));
+  move_to("b", a, b);
+  restart_billed_by("b", c, "c");
+  b.stop();
+  correct(c, -20);
+  b.start();
+  EXPECT_TRUE(has_spent(b, 0));
+}
+
+TEST_F(FleetNewBillingHost, ARefundOutlastsAMoveThereAndBack) {
+  Daemon& a = host_with("'day'", "a", kCheaperFrom10);
+  Daemon& b = host_with("'day'", "b", kCheaperFrom10);
+  changes(b, {"consume", "spend/acme", "out=20"});
+  ASSERT_TRUE(has_spent(a, 12));
+  for (const std::string host : {"b", "a"}) {
+    move_to(host, a, b);
+    ASSERT_TRUE(invoices(host == "a" ? a : b, "12.00"));
+    EXPECT_TRUE(keeps(a, 12));
+  }
+}
+
+TEST_F(FleetNewBillingHost, ARetiredHostThatComesBackDoesNotBringItsOldRefund) {
+  Daemon& a = host_with("'day'", "a", kCheaperFrom10);
+  Daemon& b = host_with("'day'", "b", kCheaperFrom10);
+  Daemon& c = host_with("'day'", "c", kCheaperFrom10);
+  changes(b, {"consume", "spend/acme", "out=20"});
+  ASSERT_TRUE(has_spent(a, 12));
+  a.stop();
+  changes(b, {"fleet", "retire", "a"});
+  restart_billed_by("b", b, "b");
+  restart_billed_by("b", c, "c");
+  changes(c, {"consume", "spend/acme", "out=10"});
+  ASSERT_TRUE(has_spent(b, 14));
+  b.stop();
+  a.start();
+  restart_billed_by("b", a, "a");
+  EXPECT_TRUE(keeps(c, 14));
+  b.start();
+}
+
+TEST_F(FleetNewBillingHost, ANewAnchorDayRegroupsWhatEarlierHostsBooked) {
+  Daemon& a = host_with("'year'", "a", kDearerFrom10);
+  Daemon& b = host_with("'year'", "b", kDearerFrom10);
+  changes(b, {"consume", "spend/acme", "out=15"});
+  ASSERT_TRUE(has_spent(a, 20));
+  move_to("b", a, b);
+  ASSERT_TRUE(invoices(b, "20.00"));
+  changes(b, {"tenant", "set", "acme", "--anchor-day", "15"});
+  ASSERT_TRUE(invoices(b, "0.00"));
+  EXPECT_TRUE(keeps(b, 20));
+}
+
+TEST_F(FleetNewBillingHost, ARestartDoesNotWaitForAHostThatHasOnceCaughtUp) {
+  Daemon& a = host_with("'month'", "a", kDearerFrom10);
+  Daemon& b = host_with("'month'", "b", kDearerFrom10);
+  changes(b, {"consume", "spend/acme", "out=1"});
+  ASSERT_TRUE(has_spent(a, 1));
+  a.stop();
+  changes(b, {"consume", "spend/acme", "out=1"});
+  now_ = "2025-06-10 12:05:00";
+  restart_at(now_, b);
+  ASSERT_TRUE(shows(b, R"({"connected": true, "facts_unsent": 1})"));
+  stop_for_good(b);
+  a.start();
+  changes(a, {"consume", "spend/other", "out=15"});
+  EXPECT_TRUE(comes_to([&] { return a.ask({"query", "spend/other"}); }, R"({"committed": 20000000})"));
 }
 
 }  // namespace

@@ -61,6 +61,9 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(PoolRecord{{.terms = {.limit = 100, .money_places = 6},
                     .shares = {{.borrower = "a", .true_ups = {{"2025-06", -2}, {"total", 3}}}}}});
   check(HostRecord{.instance = "i", .billing = {{"", "d"}}});
+  check(PoolRecord{
+      {.terms = {.limit = 100, .money_places = 6}, .shares = {{.borrower = "a", .repeats_true_ups = true}}}});
+  check(CursorRecord{"f", "t", 64, 9});
 }
 
 TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {

@@ -4,7 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import allot
-from business import BUSINESS, LARGE, WithPrepaid, price, principal
+from business import BUSINESS, LARGE, WithBusiness, WithPrepaid, price, principal
 from rig import eventually
 
 CENT = 10_000
@@ -28,6 +28,11 @@ class MeteredCredit(WithPrepaid):
         except allot.Exhausted:
             pass
         return taken
+
+    def expired(self, *call, **options) -> allot.Hold:
+        hold = self.client.reserve(*call, ttl=0.001, **options)
+        eventually(lambda: self.client.query("spend/acme").reserved == 0)
+        return hold
 
     def test_with_no_credit_nothing_is_granted_and_other_tenants_are_not_asked(self) -> None:
         refusal = self.refusal("consume", "tokens/acme", "1")
@@ -96,18 +101,70 @@ class MeteredCredit(WithPrepaid):
         self.assert_usage("tokens/acme", 45, 0)
         self.assert_credit("2.55")
 
+    def test_a_late_commit_takes_the_credit_before_it_answers(self) -> None:
+        self.admin.add_credit("acme", "3", key="first")
+        for spent in (100, 200, 300):
+            self.expired("tokens/acme", 100).commit(100)
+            self.assert_usage("spend/acme", spent * CENT, 0)
+        self.assertEqual(self.take_all(1), 0)
+        self.assert_credit("0.00")
+
+    def test_a_late_commit_that_its_quota_refuses_costs_nothing(self) -> None:
+        self.reload(self.config.replace('"tokens/*/*",', '"tokens/*/*", overrun = "refuse",'))
+        self.admin.add_credit("acme", "3", key="first")
+        self.assertRaises(allot.Expired, self.expired("tokens/acme/key", 100).commit)
+        self.expired({"tokens/acme": 10, "tokens/acme/key": 100}).commit()
+        self.assert_usage("spend/acme", 10 * CENT, 0)
+        self.assert_credit("2.90")
+
+    def test_a_late_commit_of_a_priced_call_needs_usage(self) -> None:
+        self.admin.add_credit("acme", "3", key="first")
+        hold = self.expired("spend/acme", {"out": 100}, dimensions=LARGE)
+        self.assertRaises(allot.Invalid, hold.commit, 1, 100)
+        self.assert_usage("spend/acme", 0, 0)
+
+    def test_a_repeat_is_known_once_its_prices_have_been_evicted(self) -> None:
+        self.reload(self.config + '[templates]\nevict_after = "50ms"\n')
+        self.admin.add_credit("acme", "3", key="first")
+        call = {"spend/acme": {"out": 10}, "tokens/acme": 20}
+        late, done = self.expired(call, dimensions=LARGE), self.client.reserve(call, dimensions=LARGE)
+        done.commit({"out": 5}, 10)
+        evictions = self.ask("status")["evictions"]
+        # The other price stays in use.
+        eventually(lambda: self.client.reserve("spend/acme", {"out": 1}, dimensions=LARGE).release() is None
+                   and self.ask("status")["evictions"] > evictions)
+        for hold in (done, late, late):
+            hold.commit({"out": 5}, 10)
+            self.assertRaises(allot.AlreadyCommitted, hold.commit, {"out": 5}, 11)
+        self.assert_credit("2.70")
+
+    def test_a_budget_that_refuses_overruns_lets_a_commit_through_a_rise_in_price(self) -> None:
+        self.reload(self.config.replace('kind = "budget",', 'kind = "budget", overrun = "refuse",'))
+        self.admin.add_credit("acme", "10", key="first")
+        plain = self.client.reserve("tokens/acme", 100)
+        priced = self.client.reserve("spend/acme", {"out": 100}, dimensions=LARGE)
+        self.assertRaises(allot.ExceedsHold, plain.commit, 101)
+        self.reload(self.config.replace('unit_price = "0.01"', 'unit_price = "0.02"'))
+        self.assertRaises(allot.ExceedsHold, priced.commit, {"out": 101})
+        for hold, used in ((plain, 90), (priced, {"out": 90})):
+            hold.progress(used)
+            hold.commit(used)
+        self.assertEqual(self.lines("acme")[:2], [("out (model=large)", "1.80"), ("words", "1.80")])
+        self.assert_credit("6.40")
+
     def test_a_hold_outlasts_a_lost_segment_and_its_meter(self) -> None:
         self.admin.add_credit("acme", "3", key="first")
-        first, second = (self.client.reserve("tokens/acme", 100, ttl=3600).detach() for _ in range(2))
+        first, second, third = (self.client.reserve("tokens/acme", 100, ttl=3600).detach() for _ in range(3))
         self.stop_daemon()
         for file in self.segments.iterdir():
             file.unlink()
         self.start_daemon()
         self.ask("commit", first, "40")
-        self.assert_usage("spend/acme", 40 * CENT, 100 * CENT)
+        self.assert_usage("spend/acme", 40 * CENT, 200 * CENT)
         self.reload(self.config.replace(', quota = "tokens/{tenant}"', ""))
         self.ask("commit", second, "10")
-        self.assertEqual(self.ask("query", "tokens/acme")["committed"], 50)
+        self.ask("commit", third)
+        self.assertEqual(self.ask("query", "tokens/acme")["committed"], 150)
         self.assertEqual(self.lines("acme")[0], ("words", "0.40"))
         self.assert_credit("2.60")
 
@@ -122,6 +179,17 @@ class MeteredCredit(WithPrepaid):
         hold.commit({"words": 50}, 50)
         self.assert_credit("2.10")
         self.assertIn(("words", "0.70"), self.lines("acme"))
+
+    def test_a_commit_cannot_add_the_meter_that_its_quota_is_billed_to(self) -> None:
+        hold = self.client.reserve({"spend/globex": {"out": 100}, "tokens/globex": 100}, dimensions=LARGE)
+        self.assertRaises(allot.Invalid, hold.commit, {"out": 10, "words": 50}, 50)
+        hold.commit({"out": 10}, 50)
+        self.assertEqual(self.lines("globex"), [("out (model=large)", "0.10"), ("words", "0.50")])
+
+    def test_a_meter_that_the_reserve_named_bills_only_what_the_commit_gives_it(self) -> None:
+        hold = self.client.reserve({"spend/globex": {"out": 9, "words": 9}, "tokens/globex": 9}, dimensions=LARGE)
+        hold.commit({"out": 5})
+        self.assertEqual(self.lines("globex"), [("out (model=large)", "0.05")])
 
     def test_a_call_has_one_budget_and_eight_items(self) -> None:
         self.admin.add_credit("acme", "3", key="first")
@@ -146,6 +214,10 @@ class MeteredCredit(WithPrepaid):
         self.admin.add_credit("acme", "3", key="first")
         self.assertEqual(self.take_all(10, "tokens/acme/key"), 100)
         self.assert_credit("0.00")
+        self.admin.add_credit("acme", "3", key="second")
+        self.client.reserve({"spend/acme": {"words": 10}, "tokens/acme/key": 10}).commit()
+        self.assertEqual(self.lines("acme")[:2], [("keyed", "2.20"), ("words", "1.10")])
+        self.assert_credit("2.70")
 
     def test_a_waiter_is_served_by_a_top_up(self) -> None:
         with ThreadPoolExecutor(1) as pool:
@@ -171,3 +243,18 @@ class WithNoPrice(WithPrepaid):
         self.assertIn("no [[price]] covers the meter of", self.refusal("consume", "tokens/acme", "1")["message"])
         self.reload(self.config.replace('{name = "words",', '{name = "words", free = true,'))
         self.assertEqual(self.client.consume("tokens/acme", 1).available, 999)
+
+
+class InADomain(WithBusiness):
+    config = metered() + '[[domain]]\nname = "lab"\nusers = ["nobody"]\nquotas = ["tokens/globex"]\n'
+
+    def test_the_domain_needs_the_budget_too(self) -> None:
+        self.admin.set_tenant("globex", plan="prepaid")
+        self.admin.add_credit("globex", "3", key="first")
+        consume = ("--domain", "lab", "consume", "tokens/globex", "300")
+        self.assertEqual(self.refusal(*consume)["status"], "forbidden")
+        self.config = self.config.replace('["tokens/globex"]', '["tokens/globex", "spend/globex"]')
+        self.write_config()
+        self.restart_at(self.clock)
+        self.ask(*consume)
+        self.assertEqual(self.refusal(*consume)["cause"], "budget")
