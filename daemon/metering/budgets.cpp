@@ -113,6 +113,7 @@ void Budgets::follow_placement() {
   const Placement placement = billing_state_.placement("");
   if (in_fleet_ == placement.in_fleet && all_have_sent_ == placement.all_have_sent) return;
   billing_state_.projection().catch_up();
+  if (placement.in_fleet && placement.all_have_sent) billing_state_.link().ask_pools_again();
   std::tie(in_fleet_, all_have_sent_) = std::tie(placement.in_fleet, placement.all_have_sent);
   swept_to_.emplace();
 }

@@ -102,6 +102,8 @@ class QuotaLink {
   // The tenants whose calls have waited for a new balance since the last call, or whose pools have news of
   // true-ups.
   virtual std::set<std::string> take_awaited_reviews() = 0;
+  // Has the next true-up of each budget ask its pool what other billing hosts have booked.
+  virtual void ask_pools_again() = 0;
   // These three return once what they were given is in force.
   virtual std::vector<BudgetFigures> update_budgets(const std::vector<BudgetUpdate>& updates) = 0;
   // One with no sequence only tells a fleet that the tenant has usage, which its first balance must allow

@@ -163,6 +163,10 @@ std::set<std::string> CoreLink::take_awaited_reviews() {
       [](engine::Engine& engine, const auto& done) { done(engine.allowances.take_awaited_reviews()); });
 }
 
+void CoreLink::ask_pools_again() {
+  core_.post([](engine::Engine& engine) { engine.allowances.forget_others_true_ups(); });
+}
+
 std::vector<metering::BudgetFigures> CoreLink::update_budgets(
     const std::vector<metering::BudgetUpdate>& updates) {
   return with_room<std::vector<metering::BudgetFigures>>(core_, [updates](engine::Engine& engine) {

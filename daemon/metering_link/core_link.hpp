@@ -27,6 +27,7 @@ class CoreLink final : public metering::QuotaLink {
   void pin(std::optional<log::Position> position) override;
   [[nodiscard]] const ledger::Tenants& tenants() const override { return core_.tenants(); }
   std::set<std::string> take_awaited_reviews() override;
+  void ask_pools_again() override;
   std::vector<metering::BudgetFigures> update_budgets(
       const std::vector<metering::BudgetUpdate>& updates) override;
   void set_balances(const std::vector<ledger::BalanceSet>& balances) override;

@@ -82,6 +82,8 @@ class Allowances {
   // What other billing hosts have booked for a budget that is billed here, as its pool last said. If that is
   // not known, it asks, and the answer awaits a review.
   const lending::BookedTrueUps* others_true_ups(std::uint32_t quota);
+  // Once no other host can still be booking them.
+  void forget_others_true_ups();
   // Reports have the budget's refund only from the first call on, since one from before this daemon started
   // may be older than another billing host's.
   void on_refund(std::uint32_t quota, bool has_changed);
@@ -126,7 +128,7 @@ class Allowances {
     std::int64_t told_window_end_wall_ms = 0;
     config::Scope told_scope = config::Scope::host;
     lending::Terms told_terms;
-    std::optional<lending::BookedTrueUps> others_true_ups;  // kept only once a true-up has asked for them
+    std::optional<lending::BookedTrueUps> others_true_ups;
     bool awaits_true_ups = false;
     bool reports_refund = false;
     std::vector<Recorder::Callback> after_next_report;

@@ -27,7 +27,7 @@ void Allowances::take_true_ups(std::uint32_t quota, Allowance& state, const lend
   if (!quotas_.rule(quota)->is_budget()) return;
   if (grant.repeats_true_ups) return forget_own_true_ups(quota, state);
   const bool is_news = state.others_true_ups.value_or(lending::BookedTrueUps()) != grant.others_true_ups;
-  if (state.others_true_ups || state.awaits_true_ups) state.others_true_ups = grant.others_true_ups;
+  state.others_true_ups = grant.others_true_ups;
   if (!std::exchange(state.awaits_true_ups, false) && !is_news) return;
   const config::Config& config = *context_.config;
   const std::string tenant = owner_of_budget(context_, quota);
@@ -53,6 +53,10 @@ const lending::BookedTrueUps* Allowances::others_true_ups(std::uint32_t quota) {
   if (!std::exchange(state->awaits_true_ups, true) && state->ticket == 0)
     nudge(context_.ledger_state.account(quota).name);
   return nullptr;
+}
+
+void Allowances::forget_others_true_ups() {
+  for (auto& [quota, state] : allowances_) state.others_true_ups.reset();
 }
 
 void Allowances::on_refund(std::uint32_t quota, bool has_changed) {

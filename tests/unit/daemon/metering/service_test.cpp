@@ -116,6 +116,7 @@ class ListedCommits final : public QuotaLink {
     return std::vector<BudgetFigures>(updates.size());
   }
   std::set<std::string> take_awaited_reviews() override { return std::exchange(awaited, {}); }
+  void ask_pools_again() override {}
   void set_balances(const std::vector<ledger::BalanceSet>&) override {}
   std::vector<Announced> announced() override { return {{0, false}}; }
   void announce(std::int64_t, const std::vector<ClosedInvoice>&) override {}
