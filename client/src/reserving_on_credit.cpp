@@ -114,7 +114,8 @@ void Reserving::blame_metered_quota(Refusal& refusal) const {
   const std::span<const shm::BoundDemand> named = demands().subspan(first_asked_);
   const std::size_t metered = std::ranges::find_if(named, is_on_credit) - named.begin();
   refusal.quota.assign(handle(metered).name);
-  if (refusal.status == Status::exhausted || refusal.status == Status::never_fits)
+  if (refusal.cause == Cause::none &&
+      (refusal.status == Status::exhausted || refusal.status == Status::never_fits))
     refusal.cause = Cause::budget;
   const shm::u128 affordable =
       shm::u128{named[metered].amount} * refusal.available / std::max<std::uint64_t>(demands_[0].amount, 1);

@@ -12,7 +12,7 @@ struct CauseWords {
 };
 
 CauseWords words_for(Cause cause) noexcept {
-  static constexpr std::array<CauseWords, 11> kWords = {{
+  static constexpr std::array<CauseWords, 12> kWords = {{
       {"", ""},
       {"max_threads", "no room for another thread; raise `max_threads` in [segment]"},
       {"max_quotas", "no room for another quota; raise `max_quotas` in [segment]"},
@@ -23,9 +23,10 @@ CauseWords words_for(Cause cause) noexcept {
       {"cut_off", "this host is cut off from the quota's lender, and has used its allowance"},
       {"metering_behind", "the quota is suspended until metering has caught up"},
       {"tenant_inactive", "the tenant is suspended or has ended, or its plan is not in the config"},
-      {"budget", "the tenant's credit, or its budget's limit, does not cover what that costs"},
+      {"budget", "the limit of the tenant's budget does not cover what that costs"},
+      {"credit", "the tenant's credit does not cover what that costs"},
   }};
-  static_assert(kWords.size() == static_cast<std::size_t>(Cause::budget) + 1);
+  static_assert(kWords.size() == static_cast<std::size_t>(Cause::credit) + 1);
   const auto index = static_cast<std::size_t>(cause);
   return kWords[index < kWords.size() ? index : 0];
 }

@@ -42,13 +42,15 @@ std::string what_is_left(std::string_view quota, const std::string& amount) {
 
 std::string refusal_message(const Refusal& refusal, const Call& call) {
   const std::string name = text::quote(quota_of(refusal, call));
-  if (refusal.cause != Cause::none) return std::string(explain(refusal.cause));
+  if (refusal.cause != Cause::none && refusal.status != Status::exhausted)
+    return std::string(explain(refusal.cause));
   switch (refusal.status) {
     case Status::exhausted: {
       std::string message = what_is_left(quota_of(refusal, call), text::format_amount(refusal.available));
       if (refusal.queue_length != 0) message += fmt::format(", with {} waiting", refusal.queue_length);
       if (refusal.queue_length == 0 && seems_to_fit(refusal, call))
         message += ", which is kept for others by a guarantee or a share";
+      if (refusal.cause != Cause::none) message += fmt::format("; {}", explain(refusal.cause));
       if (refusal.retry_after) message += "; retry in " + text::format_duration(*refusal.retry_after);
       return message;
     }

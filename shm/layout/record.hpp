@@ -70,7 +70,7 @@ struct CallPlan {
   static constexpr std::uint64_t kPrice = 1 << 27;          // no quota: see price.hpp
   static constexpr std::uint64_t kBudget = 1 << 28;         // a tenant's, so it takes priced usage
   static constexpr std::uint64_t kOwnPrices = 1 << 29;      // its calls need price records of their own
-  static constexpr std::uint64_t kPrepaid = 1 << 30;        // `limit` is no more than its credit
+  static constexpr std::uint64_t kPrepaid = 1 << 30;        // see `lacks_credit`
   static constexpr std::uint64_t kInactive = 1U << 31;      // it is suspended because its tenant is
   std::uint64_t bits;
 

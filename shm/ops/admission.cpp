@@ -102,10 +102,8 @@ void wait_for_room(const Segment& segment, const Record& record, std::uint64_t a
                                        ? kNever
                                        : std::max<std::int64_t>(holds_last_ms, 0);
   // No window brings credit back.
-  const bool lacks_credit =
-      CallPlan{record.plan.peek()}.has(CallPlan::kPrepaid) && standing.reach < standing.limit;
   const std::int64_t no_commits_ms =
-      window_ms == 0 || lacks_credit ? kNever : std::max<std::int64_t>(window_ms, 1);
+      window_ms == 0 || lacks_credit(record) ? kNever : std::max<std::int64_t>(window_ms, 1);
   std::int64_t wait_ms = std::max(no_holds_ms, standing.committed == 0 ? 0 : no_commits_ms);
   // How much siblings' guarantees will then take is not worked out, so that refusal waits for both.
   if (level_refusal.code == ResultCode::over_limit) {

@@ -77,6 +77,14 @@ ALLOT_INLINE std::uint64_t most_at_once(const Record& record) {
   return record.limit.load();
 }
 
+// Whether a tenant's credit runs out before its budget's limit. A lent record has the flag only then, since
+// its `limit` also falls with what other hosts use.
+inline bool lacks_credit(const Record& record) {
+  const CallPlan plan{record.plan.peek()};
+  return plan.has(CallPlan::kPrepaid) &&
+         (plan.has(CallPlan::kLent) || record.limit.load() < record.pool_limit().load());
+}
+
 // Both are wall times. A lent rate has a window only to keep its counter small, so it shows none.
 ALLOT_INLINE std::int64_t window_end_ms(const Record& record) {
   if (CallPlan{record.plan.peek()}.has(CallPlan::kLent) && record.rate_of({record.bucket.load()}).bits != 0)

@@ -47,6 +47,7 @@ enum class Cause : std::uint8_t {
   metering_behind,
   tenant_inactive,
   budget,
+  credit,
 };
 
 enum class State : std::uint8_t { held, committed, released, expired };

@@ -176,6 +176,7 @@ void Allowances::take_grant(std::uint32_t quota, Allowance& state, const lending
   extras.pool_limit = grant.terms.limit;
   extras.pool_rate = grant.terms.rate;
   extras.refunded = grant.refunded;
+  extras.lacks_credit = grant.lacks_credit;
   if (grant.terms.money_places != 0)
     extras.spent_elsewhere =
         static_cast<std::int64_t>(grant.ever_spent - state.told_spent - state.told_lapsed);

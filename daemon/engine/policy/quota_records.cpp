@@ -30,7 +30,7 @@ shm::CallPlan Quotas::plan(std::uint32_t quota) const {
   bits |= serial | item(quota, 0).shape.bits;
   if (terms.is_budget) bits |= shm::CallPlan::kBudget;
   if (terms.own_prices || terms.needs_credit) bits |= shm::CallPlan::kOwnPrices;
-  if (terms.credit) bits |= shm::CallPlan::kPrepaid;
+  if (terms.credit && (!lent || extras(quota).lacks_credit)) bits |= shm::CallPlan::kPrepaid;
   if (ruled.shadow) bits |= shm::CallPlan::kShadow;
   if (lent) bits |= shm::CallPlan::kLent;
   const config::Config& config = *context_.config;

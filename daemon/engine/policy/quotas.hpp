@@ -39,6 +39,7 @@ class Quotas {
     float share_per_weight = 0;
     bool ahead_of_share = false;
     bool cut_off = false;
+    bool lacks_credit = false;  // as its pool last said
     bool operator==(const Extras&) const = default;
   };
 

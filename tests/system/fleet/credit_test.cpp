@@ -61,6 +61,21 @@ TEST_F(FleetCredit, ABalanceThatWaitsOutlastsTheSegment) {
   EXPECT_TRUE(has_credit(b, "acme", "4.00"));
 }
 
+TEST_F(FleetCredit, ARefusalSaysWhetherATopUpOrTheNextWindowWillHelp) {
+  const Daemon& a = host("a", kPlain);
+  const Daemon& b = host("b", kPlain);
+  const auto consume = [&] { return b.ask({"consume", "spend/acme", "out=100"}); };
+  sign_up(b, "acme", "20");
+  ASSERT_EQ(dollars_granted(a, 20), 20);
+  EXPECT_TRUE(comes_to(consume, R"({"status": "exhausted", "cause": "credit", "retry_after_ms": null})"));
+  changes(b, {"credit", "add", "acme", "60", "--key", "second"});
+  ASSERT_EQ(dollars_granted(b, 30), 30);
+  Json refusal;
+  ASSERT_TRUE(comes_to([&] { return refusal = consume(); }, R"({"status": "exhausted"})"));
+  EXPECT_FALSE(refusal.contains("cause")) << refusal;
+  EXPECT_TRUE(refusal["retry_after_ms"].is_number()) << refusal;
+}
+
 TEST_F(FleetCredit, AContractsCreditEndsWithItsLastPeriodWhileTheBillingHostIsDown) {
   const std::string sold =
       std::string(kPlain) +

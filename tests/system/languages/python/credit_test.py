@@ -32,7 +32,7 @@ class Credit(WithPrepaid):
     def test_top_ups_add_up_once_for_each_key(self) -> None:
         with self.assertRaises(allot.Exhausted) as refusal:
             self.spend("acme", "0.01")
-        self.assertIsNone(refusal.exception.retry_after)
+        self.assertEqual((refusal.exception.cause, refusal.exception.retry_after), ("credit", None))
         with ThreadPoolExecutor(8) as pool:
             answers = list(pool.map(lambda each: self.admin.add_credit("acme", "0.50", key=str(each % 20)),
                                     range(60)))
@@ -70,7 +70,8 @@ class Credit(WithPrepaid):
         call = {"quota": "spend/acme", "usage": {"out": 251}, "dimensions": LARGE}
         words = ("spend/acme", "out=251", "--dimension", "model=large")
         for answer in (self.http("POST", "/v1/consume", call, code=429), self.refusal("consume", *words)):
-            self.assertEqual(answer["message"], '"spend/acme" has 2.50 left')
+            self.assertEqual(answer["message"],
+                             '"spend/acme" has 2.50 left; the tenant\'s credit does not cover what that costs')
         explained = self.refusal("explain", *words)
         self.assertEqual((explained["status"], explained["amount"]), ("exhausted", 2_510_000))
         self.assertEqual((explained["levels"][-1]["credit"], explained["levels"][-1]["reason"]),

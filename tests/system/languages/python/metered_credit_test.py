@@ -37,12 +37,20 @@ class MeteredCredit(WithPrepaid):
     def test_with_no_credit_nothing_is_granted_and_other_tenants_are_not_asked(self) -> None:
         refusal = self.refusal("consume", "tokens/acme", "1")
         self.assertEqual([refusal[name] for name in ("status", "cause", "quota", "available")],
-                         ["exhausted", "budget", "tokens/acme", 0])
+                         ["exhausted", "credit", "tokens/acme", 0])
         self.assertIsNone(refusal["retry_after_ms"])
         self.assertEqual(self.refusal("explain", "tokens/acme", "1")["quota"], "spend/acme")
         self.assertEqual(self.take_all(100, "tokens/globex"), 1000)
         self.admin.set_tenant("acme", plan="basic")
         self.assertEqual(self.take_all(100), 1000)
+
+    def test_the_limit_of_the_budget_refuses_however_much_credit_there_is(self) -> None:
+        self.admin.add_credit("acme", "10", key="first")
+        self.ask("limit", "set", "spend/acme", "3.00")
+        self.assertEqual(self.take_all(100), 300)
+        refusal = self.refusal("consume", "tokens/acme", "1")
+        self.assertEqual((refusal["status"], refusal["cause"]), ("exhausted", "budget"))
+        self.assertGreater(refusal["retry_after_ms"], 0)
 
     def test_it_shares_the_credit_with_priced_calls_and_is_billed_once(self) -> None:
         self.admin.add_credit("acme", "3", key="first")
@@ -233,14 +241,15 @@ class MeteredCredit(WithPrepaid):
         self.http("POST", f"/v1/reservations/{hold['id']}/commit", {"amount": 70}, token="old")
         response, text = self.request("POST", "/v1/consume", {"quota": "tokens/acme", "amount": 31}, "old")
         self.assertEqual((response.status, response.getheader("X-RateLimit-Remaining")), (429, "30"))
-        self.assertEqual(json.loads(text)["cause"], "budget")
+        self.assertEqual(json.loads(text)["cause"], "credit")
 
 
 class WithNoPrice(WithPrepaid):
     config = metered("")
 
     def test_it_is_refused_unless_the_meter_is_free(self) -> None:
-        self.assertIn("no [[price]] covers the meter of", self.refusal("consume", "tokens/acme", "1")["message"])
+        refusal = self.refusal("consume", "tokens/acme", "1")
+        self.assertIn("no [[price]] covers the meter of", refusal["message"])
         self.reload(self.config.replace('{name = "words",', '{name = "words", free = true,'))
         self.assertEqual(self.client.consume("tokens/acme", 1).available, 999)
 
@@ -257,4 +266,4 @@ class InADomain(WithBusiness):
         self.write_config()
         self.restart_at(self.clock)
         self.ask(*consume)
-        self.assertEqual(self.refusal(*consume)["cause"], "budget")
+        self.assertEqual(self.refusal(*consume)["cause"], "credit")
