@@ -14,7 +14,7 @@ struct TenantArgs {
   std::optional<std::string> time_zone;
   std::optional<std::int64_t> anchor_day;
   std::string amount;
-  std::string key;
+  std::optional<std::string> key;
   std::optional<std::string> expires;
   std::optional<std::string> actor;
 };
@@ -29,6 +29,7 @@ Json change_request(const TenantArgs& args) {
   for (const auto& [name, value] : {std::pair("plan", args.plan),
                                     {"from", args.from},
                                     {"time_zone", args.time_zone},
+                                    {"key", args.key},
                                     {"expires", args.expires}}) {
     if (value) request[name] = *value;
   }
@@ -43,8 +44,13 @@ std::string tenant_line(const Json& tenant) {
       : tenant["credit"].is_null()
           ? ""
           : fmt::format(", with {} {} of credit", shown(tenant["credit"]), shown(tenant["currency"]));
-  return fmt::format("{} is {}, on {}{}.", shown(tenant["tenant"]), shown(tenant["state"]),
-                     tenant["plan"].is_null() ? "no plan" : "the plan " + shown(tenant["plan"]), credit);
+  std::string line =
+      fmt::format("{} is {}, on {}{}.", shown(tenant["tenant"]), shown(tenant["state"]),
+                  tenant["plan"].is_null() ? "no plan" : "the plan " + shown(tenant["plan"]), credit);
+  if (const Json& next = tenant["next_plan"]; !next.is_null())
+    line += fmt::format(" From {} it {}.", shown(next["from"]),
+                        next["plan"].is_null() ? "has no service" : "is on the plan " + shown(next["plan"]));
+  return line;
 }
 
 int change_tenant(CommandContext& context, const TenantArgs& args) {
@@ -54,10 +60,11 @@ int change_tenant(CommandContext& context, const TenantArgs& args) {
 
 int add_credit(CommandContext& context, const TenantArgs& args) {
   Json request = change_request(args);
-  request.update({{"amount", args.amount}, {"key", args.key}});
+  request["amount"] = args.amount;
   const Json reply = context.call(request);
   std::string line = tenant_line(reply);
   if (reply["replayed"]) line += " An earlier request with this key added it.";
+  if (reply["created"]) line += " There was no such tenant before this top-up.";
   if (reply.value("expired", false)) line += " The top-up has expired, so it pays only for earlier usage.";
   return context.report(reply, line);
 }
@@ -70,6 +77,9 @@ int show_tenant(CommandContext& context, const TenantArgs& args) {
                         {"meter", "dimensions", "quantity", "amount"}, reply.value("spending", Json()));
   lines += titled_table("Credit", {"name", "amount", "left", "expired", "expires_at"},
                         reply.value("credits", Json()));
+  if (reply.contains("not_invoiced"))
+    lines += fmt::format("Of what is left, {} has been spent from its budget and is on no invoice.\n",
+                         shown(reply["not_invoiced"]));
   lines +=
       titled_table("History", {"time", "action", "plan", "from", "amount", "key", "actor"}, reply["history"]);
   return context.report(reply, lines);
@@ -106,6 +116,8 @@ Commands::Added<TenantArgs> changing_a_tenant(const char* op, Commands::Added<Te
   command.args.op = op;
   command.app.add_option("TENANT", command.args.tenant, "Such as acme")->required();
   command.app.add_option("--actor", command.args.actor, "Who, for the ledger; by default your user name");
+  command.app.add_option("--key", command.args.key,
+                         "Such as a payment's id; a repeat with it changes nothing");
   return command;
 }
 
@@ -134,8 +146,7 @@ void add_tenant_commands(Commands& commands) {
   Commands credit = commands.group("credit", "Top up a tenant's credit");
   auto add = changing_a_tenant("credit_add", credit.add("add", "Add credit, once for each key", add_credit));
   add.app.add_option("AMOUNT", add.args.amount, "Money, such as 25.00")->required();
-  add.app.add_option("--key", add.args.key, "Such as the payment's id; a repeat with this key adds nothing")
-      ->required();
+  add.app.get_option("--key")->required();
   add.app.add_option("--expires", add.args.expires, "The day at whose start what is left of it goes");
   add.app.footer("Example: allot credit add acme 25.00 --key payment-1742");
 

@@ -23,12 +23,12 @@ bool Handle::look_up(const shm::Segment& segment) {
   return found.has_value();
 }
 
-shm::ResultCode Handle::resolve(ThreadState& thread_state, Patience& patience) {
+shm::ResultCode Handle::resolve(ThreadState& thread_state, Patience& patience, std::uint32_t budget) {
   if (!is_well_formed) return shm::ResultCode::bad_name;
-  return look_up(*thread_state.segment) ? shm::ResultCode::replanned : ask(thread_state, patience);
+  return look_up(*thread_state.segment) ? shm::ResultCode::replanned : ask(thread_state, patience, budget);
 }
 
-shm::ResultCode Handle::ask(ThreadState& thread_state, Patience& patience) {
+shm::ResultCode Handle::ask(ThreadState& thread_state, Patience& patience, std::uint32_t budget) {
   shm::Header& header = *thread_state.segment->header;
   const auto is_live = [&] { return header.live_at(thread_state.clock.now().ms); };
   if (!is_live()) return shm::ResultCode::no_daemon;
@@ -42,7 +42,7 @@ shm::ResultCode Handle::ask(ThreadState& thread_state, Patience& patience) {
   if (const Status status = Connection::claim_journal(thread_state, patience); status != Status::ok) {
     return status == Status::table_full ? shm::ResultCode::no_record : shm::ResultCode::journal_full;
   }
-  const std::optional<std::uint64_t> question = thread_state.writer->ask_to_open(name);
+  const std::optional<std::uint64_t> question = thread_state.writer->ask_to_open(name, budget);
   if (!question) return shm::ResultCode::journal_full;
   const shm::Journal& journal = thread_state.writer->journal();
   for (;;) {

@@ -60,10 +60,10 @@ struct Handle {
   // Looks in the segment's index alone.
   bool look_up(const shm::Segment& segment);
   // Asks the daemon, through the journal, for a record that is not there, and waits. `replanned` means that
-  // the caller should start again.
-  shm::ResultCode resolve(ThreadState& thread_state, Patience& patience);
+  // the caller should start again. A price is asked for with the call's budget.
+  shm::ResultCode resolve(ThreadState& thread_state, Patience& patience, std::uint32_t budget = shm::kNone);
   // The same, even if the record is there.
-  shm::ResultCode ask(ThreadState& thread_state, Patience& patience);
+  shm::ResultCode ask(ThreadState& thread_state, Patience& patience, std::uint32_t budget = shm::kNone);
 
   // The prefix that names the level at `depth`.
   [[nodiscard]] std::string_view level(unsigned depth) const { return {name.data(), level_ends[depth]}; }

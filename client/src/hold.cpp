@@ -305,7 +305,7 @@ Outcome Hold::progress(List<std::uint64_t> amounts) noexcept {
 Outcome Hold::progress_usage(List<Quantity> usage, List<std::uint64_t> others) noexcept {
   if (usage.empty()) return Status::invalid;
   return detail::report_progress(data_, [&](const shm::Segment& segment, detail::ItemAmounts& out) {
-    return out.of_usage(segment, detail::id_of(data_), usage, others);
+    return out.of_usage(segment, detail::id_of(data_), usage, others, true);
   });
 }
 

@@ -30,9 +30,10 @@ struct ItemAmounts {
   [[nodiscard]] std::span<const std::uint64_t> all() const { return {values.data(), count}; }
 
   // `unpriced` if the hold lacks one of the meters. There is no `usage` if its reserve named none.
+  // With no `others`, a commit spends the other quotas whole, and progress reports none of them.
   ALLOT_INLINE shm::ResultCode of_usage(const shm::Segment& segment, const shm::HoldId& id,
                                         std::span<const Quantity> usage,
-                                        std::span<const std::uint64_t> others) {
+                                        std::span<const std::uint64_t> others, bool is_progress = false) {
     if (usage.size() > shm::kMaxItems) return shm::ResultCode::bad_amounts;
     // The names are hashed while the slot's lines are on their way.
     if (id.slot < segment.slots.size()) {
@@ -60,7 +61,7 @@ struct ItemAmounts {
       } else if (item.shape.bits != 0) {
         if (item.shape.has_counter()) shm::prefetch_to_write(&records[item.quota]);
         if (quotas == 0) shm::prefetch(&records[item.quota].path);
-        value = quotas - 1 < others.size() ? others[quotas - 1] : item.amount;
+        value = quotas - 1 < others.size() ? others[quotas - 1] : is_progress ? 0 : item.amount;
         ++quotas;
       } else {
         const std::uint64_t meter = shm::meter_of(records[item.quota]).peek();

@@ -85,7 +85,8 @@ shm::ResultCode PriceCache::resolve(ThreadState& thread_state, Patience& patienc
                                     const shm::BoundDemand& budget, std::string_view budget_name) {
   const shm::Segment& segment = *thread_state.segment;
   const std::optional<std::string> dimensions = dimensions_in_name(usage.dimensions);
-  if (!dimensions || !budget.plan.has(shm::CallPlan::kBudget)) return shm::ResultCode::bad_name;
+  if (!budget.plan.has(shm::CallPlan::kBudget)) return shm::ResultCode::bad_name;
+  if (!dimensions) return shm::ResultCode::bad_dimensions;
   // Before any is learned, so that none of this call's is forgotten.
   const std::size_t places_each =
       entries_.size() < kMostCachedPrices ? 4 : 2;  // a collision costs a misprediction
@@ -100,25 +101,26 @@ shm::ResultCode PriceCache::resolve(ThreadState& thread_state, Patience& patienc
     const std::string name = '/' + quota_name({quantity.meter}) + *dimensions;
     shm::BoundDemand found{};
     if (!budget.plan.has(shm::CallPlan::kOwnPrices)) {
-      if (const shm::ResultCode code = learn(thread_state, patience, key, name, found);
+      if (const shm::ResultCode code = learn(thread_state, patience, budget.quota, key, name, found);
           code != shm::ResultCode::ok)
         return code;
       if (!shm::UnitPrice::of(segment.records[found.quota]).has(shm::UnitPrice::kTiered)) continue;
     }
     const shm::ResultCode code =
-        learn(thread_state, patience, key_for_tenant(key, segment, budget),
+        learn(thread_state, patience, budget.quota, key_for_tenant(key, segment, budget),
               std::string(name).append(shm::kBeforeBudget).append(budget_name), found);
     if (code != shm::ResultCode::ok) return code;
   }
   return shm::ResultCode::ok;
 }
 
-shm::ResultCode PriceCache::learn(ThreadState& thread_state, Patience& patience, std::uint64_t key,
-                                  const std::string& name, shm::BoundDemand& out) {
+shm::ResultCode PriceCache::learn(ThreadState& thread_state, Patience& patience, std::uint32_t budget,
+                                  std::uint64_t key, const std::string& name, shm::BoundDemand& out) {
   const shm::Segment& segment = *thread_state.segment;
   if (find(segment.records.first(segment.quota_extent()), key, out)) return shm::ResultCode::ok;
   Handle handle(name, Handle::Of::price);
-  const shm::ResultCode code = handle.resolve(thread_state, patience);
+  const shm::ResultCode code = handle.resolve(thread_state, patience, budget);
+  if (code == shm::ResultCode::bad_name) return shm::ResultCode::bad_dimensions;
   if (code == shm::ResultCode::unknown_quota) return shm::ResultCode::unpriced;
   if (code != shm::ResultCode::replanned || !handle.look_up(segment) || !handle.bind(segment, 0, out))
     return code;

@@ -41,8 +41,8 @@ class PriceCache {
 
   [[nodiscard]] bool find(std::span<const shm::Record> records, std::uint64_t key,
                           shm::BoundDemand& out) const;
-  shm::ResultCode learn(ThreadState& thread_state, Patience& patience, std::uint64_t key,
-                        const std::string& name, shm::BoundDemand& out);
+  shm::ResultCode learn(ThreadState& thread_state, Patience& patience, std::uint32_t budget,
+                        std::uint64_t key, const std::string& name, shm::BoundDemand& out);
 
   // Open addressing. It is emptied rather than grown past a bound.
   std::vector<Entry> entries_ = std::vector<Entry>(1);

@@ -25,6 +25,7 @@ Status status_for(ResultCode refusal) {
 
 Cause cause_of(Status status, ResultCode code, const ThreadState* thread_state) {
   if (status == Status::forbidden && code == ResultCode::suspended) return Cause::tenant_inactive;
+  if (code == ResultCode::bad_dimensions) return Cause::bad_dimensions;
   if (status != Status::table_full && status != Status::unavailable) return Cause::none;
   if (thread_state == nullptr) return Cause::daemon_down;
   switch (code) {
@@ -32,6 +33,8 @@ Cause cause_of(Status status, ResultCode code, const ThreadState* thread_state) 
       return Cause::max_threads;
     case ResultCode::no_record:
       return Cause::max_quotas;
+    case ResultCode::no_dimension_room:
+      return Cause::too_many_dimension_values;
     case ResultCode::no_slot:
       return Cause::max_holds;
     case ResultCode::no_key_room:
@@ -181,12 +184,14 @@ std::optional<Status> Reserving::react(Patience& patience, Place& place, std::ui
       return await_daemon();
     case ResultCode::no_journal:
     case ResultCode::no_record:
+    case ResultCode::no_dimension_room:
       return Status::table_full;
     case ResultCode::unknown_quota:
       return Status::unknown_quota;
     case ResultCode::forbidden:
       return Status::forbidden;
     case ResultCode::bad_name:
+    case ResultCode::bad_dimensions:
       return Status::invalid;
     case ResultCode::unpriced:
       return Status::unpriced;

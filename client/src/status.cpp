@@ -12,7 +12,7 @@ struct CauseWords {
 };
 
 CauseWords words_for(Cause cause) noexcept {
-  static constexpr std::array<CauseWords, 12> kWords = {{
+  static constexpr std::array<CauseWords, 14> kWords = {{
       {"", ""},
       {"max_threads", "no room for another thread; raise `max_threads` in [segment]"},
       {"max_quotas", "no room for another quota; raise `max_quotas` in [segment]"},
@@ -25,8 +25,13 @@ CauseWords words_for(Cause cause) noexcept {
       {"tenant_inactive", "the tenant is suspended or has ended, or its plan is not in the config"},
       {"budget", "the limit of the tenant's budget does not cover what that costs"},
       {"credit", "the tenant's credit does not cover what that costs"},
+      {"too_many_dimension_values",
+       "too many different values of dimensions are in use that no [[price]] names"},
+      {"bad_dimensions",
+       "a meter and its dimensions must be up to 255 bytes of UTF-8, and each dimension needs a name of its "
+       "own, with no ="},
   }};
-  static_assert(kWords.size() == static_cast<std::size_t>(Cause::credit) + 1);
+  static_assert(kWords.size() == static_cast<std::size_t>(Cause::bad_dimensions) + 1);
   const auto index = static_cast<std::size_t>(cause);
   return kWords[index < kWords.size() ? index : 0];
 }

@@ -185,6 +185,7 @@ static void to_json(json& out, const ChangeRecord& record) {
   put("anchor_day", change.anchor_day);
   put("amount", change.amount);
   put("expires_ms", change.expires_wall_ms);
+  if (change.key) out["key"] = {change.key->low, change.key->high, change.key->request};
 }
 
 static void from_json(const json& in, ChangeRecord& record) {
@@ -203,6 +204,8 @@ static void from_json(const json& in, ChangeRecord& record) {
   get("anchor_day", change.anchor_day);
   get("amount", change.amount);
   get("expires_ms", change.expires_wall_ms);
+  if (const auto key = in.find("key"); key != in.end())
+    change.key = ledger::RecordedKey{key->at(0), key->at(1), key->at(2)};
   if (record.change.tenant.empty() || record.change.anchor_day > 31)
     throw std::invalid_argument("a change is out of range");
 }

@@ -7,6 +7,7 @@
 #include "billing/facts/event.hpp"
 #include "daemon/config/rules/name.hpp"
 #include "daemon/config/rules/rule.hpp"
+#include "ledger/crypto/digest.hpp"
 
 namespace allot::tenants {
 namespace {
@@ -16,7 +17,7 @@ using ledger::TenantChanged;
 using server::Refused;
 
 constexpr std::size_t kMaxChangesPerTenant = 10'000;
-constexpr std::size_t kMaxTopUpKeyBytes = 200;
+constexpr std::size_t kMaxKeyBytes = 200;
 constexpr int kEarliestYear = 2000;
 constexpr int kLatestYear = 2200;
 
@@ -141,11 +142,8 @@ std::int64_t expiry_ms(const ChangeRequest& request, const absl::TimeZone& zone)
 bool read_top_up(const ChangeRequest& request, const absl::TimeZone& zone, TenantChanged& change) {
   change.amount = top_up_amount(request);
   change.expires_wall_ms = expiry_ms(request, zone);
-  change.name = server::text_of(request.fields, "key", "");
-  if (change.name.empty() || change.name.size() > kMaxTopUpKeyBytes || !text::is_utf8(change.name) ||
-      text::has_control_character(change.name))
-    throw Refused("invalid", fmt::format("a top-up needs a `key` of 1 to {} bytes, with no control character",
-                                         kMaxTopUpKeyBytes));
+  if (!request.key) throw Refused("invalid", "a top-up needs a `key`");
+  change.name = *request.key;
   if (request.tenant == nullptr) return true;
   for (const TenantChanged& earlier : request.tenant->changes) {
     if (earlier.action != TenantAction::credit || earlier.name != change.name) continue;
@@ -157,7 +155,33 @@ bool read_top_up(const ChangeRequest& request, const absl::TimeZone& zone, Tenan
   return true;
 }
 
+// The ledger and etcd keep these digests, so they may never be worked out in another way.
+ledger::RecordedKey digest_of(const ChangeRequest& request) {
+  server::Json asked = server::Json::array({request.action});
+  for (const char* const name : {"plan", "from", "time_zone", "anchor_day"})
+    asked.push_back(request.fields.value(name, server::Json()));
+  ledger::RecordedKey key{};
+  std::memcpy(&key, crypto::sha256(*request.key).data(), sizeof key);
+  std::memcpy(&key.request, crypto::sha256(asked.dump()).data(), sizeof key.request);
+  return key;
+}
+
+bool has_had_key(const ChangeRequest& request, const ledger::RecordedKey& key) {
+  if (request.tenant == nullptr) return false;
+  const auto earlier = std::ranges::find_if(request.tenant->changes, [&](const TenantChanged& change) {
+    return change.key && change.key->low == key.low && change.key->high == key.high;
+  });
+  if (earlier == request.tenant->changes.end()) return false;
+  if (earlier->key == key) return true;
+  throw Refused("key_conflict",
+                fmt::format("the key {} was used for another change to {}, at {}", text::quote(*request.key),
+                            text::quote(earlier->tenant), text::format_time(earlier->wall_ms)));
+}
+
 bool read_change(const ChangeRequest& request, TenantChanged& change) {
+  if (request.key && request.action != TenantAction::credit &&
+      has_had_key(request, change.key.emplace(digest_of(request))))
+    return false;
   const billing::Calendar calendar = request.catalog.calendar_of(change.tenant, request.tenant);
   const bool is_suspended = request.tenant != nullptr && request.tenant->is_suspended();
   switch (request.action) {
@@ -196,6 +220,15 @@ std::string checked_tenant(const server::Json& fields) {
                     text::quote(tenant), billing::kMaxTenantBytes));
   }
   return tenant;
+}
+
+std::optional<std::string> checked_key(const server::Json& fields) {
+  if (!is_given(fields, "key")) return std::nullopt;
+  std::string key = server::text_of(fields, "key");
+  if (key.empty() || key.size() > kMaxKeyBytes || !text::is_utf8(key) || text::has_control_character(key))
+    throw Refused("invalid", fmt::format("a `key` takes 1 to {} bytes of UTF-8, with no control character",
+                                         kMaxKeyBytes));
+  return key;
 }
 
 std::optional<TenantChanged> next_change(const ChangeRequest& request) {

@@ -1,5 +1,5 @@
 // Turns an operator's request into the next step of a tenant's history. Each throws server::Refused, and
-// gives nothing if the tenant is as asked already, which is what makes a request safe to repeat.
+// gives nothing if the tenant is as asked already or has had that key, so a request is safe to repeat.
 #pragma once
 
 #include "billing/pricing/catalog.hpp"
@@ -14,12 +14,14 @@ struct ChangeRequest {
   const billing::Catalog& catalog;
   const ledger::Tenant* tenant;  // null for a new one
   absl::Time now;
+  std::optional<std::string> key;
   const config::TenantRules* rules = nullptr;  // for what a fleet says of the catalog's plans
 };
 
 // Whether a tenant may be put on the plan.
 bool is_on_offer(const std::string& plan, const billing::Catalog& catalog, const config::TenantRules* rules);
 std::string checked_tenant(const server::Json& fields);
+std::optional<std::string> checked_key(const server::Json& fields);
 // It lacks its actor.
 std::optional<ledger::TenantChanged> next_change(const ChangeRequest& request);
 

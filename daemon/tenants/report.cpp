@@ -36,6 +36,18 @@ Json history_of(const ledger::Tenant& tenant, const billing::Catalog& catalog) {
   return rows;
 }
 
+Json next_plan_of(const ledger::Tenant& tenant, std::int64_t today) {
+  const ledger::TenantChanged* next = nullptr;
+  for (const ledger::TenantChanged& change : tenant.changes) {
+    if (change.day > today && (next == nullptr || change.day < next->day) &&
+        tenant.plan_on(change.day) == &change)
+      next = &change;
+  }
+  if (next == nullptr) return nullptr;
+  return {{"plan", text_or_null(next->name)},
+          {"from", absl::FormatCivilTime(billing::day_numbered(next->day))}};
+}
+
 Json summary_of(const std::string& name, const ledger::Tenant* tenant, const billing::Catalog& catalog) {
   const billing::Calendar calendar = catalog.calendar_of(name, tenant);
   const absl::Time now = wall_clock::now();
@@ -44,6 +56,7 @@ Json summary_of(const std::string& name, const ledger::Tenant* tenant, const bil
   const auto plan = catalog.plans.find(present.plan);
   return {{"tenant", name},
           {"plan", text_or_null(present.plan)},
+          {"next_plan", tenant ? next_plan_of(*tenant, billing::day_number(calendar.day_at(now))) : Json()},
           {"state", present.has_ended                  ? "ended"
                     : tenant && tenant->is_suspended() ? "suspended"
                                                        : "active"},
@@ -204,6 +217,8 @@ Json describe_tenants(const server::HostedDomain& hosted, SharedStore* fleet,
     row["credit"] = credit ? Json(money_text(*catalog, *credit)) : Json();
     if (credit && row["prepaid"] && credit->sign() < 0)
       row["overdrawn"] = money_text(*catalog, Decimal() - *credit);
+    if (detail && figures && *credit < figures->balance)
+      row["not_invoiced"] = money_text(*catalog, figures->balance - *credit);
   }
   return rows;
 }

@@ -125,10 +125,11 @@ std::vector<bool> record_changes(const server::HostedDomain& hosted, std::span<c
 std::vector<std::string> left_unchanged(const OperatorCall& call, std::span<const Json> requests,
                                         const std::vector<std::string>& names) {
   const std::shared_ptr<const billing::Catalog> catalog = catalog_of(call.hosted);
+  const std::optional<std::string> key = checked_key(call.request);
   std::vector<std::string> unchanged;
   for (std::size_t index = 0; index < requests.size(); ++index) try {
       const ledger::TenantPtr tenant = call.hosted.core.tenants().find(names[index]);
-      if (!next_change({TenantAction::set, requests[index], *catalog, tenant.get(), wall_clock::now()}))
+      if (!next_change({TenantAction::set, requests[index], *catalog, tenant.get(), wall_clock::now(), key}))
         unchanged.push_back(names[index]);
     } catch (const std::runtime_error&) {
       unchanged.push_back(names[index]);
@@ -156,6 +157,7 @@ std::set<std::string> make_changes(const OperatorCall& call, TenantAction action
   if (std::set(names.begin(), names.end()).size() != names.size())
     throw Refused("invalid", "a tenant is named twice");
   if (call.fleet != nullptr && lacks_a_plan(call, requests)) call.fleet->catch_up_plans();
+  const std::optional<std::string> key = checked_key(call.request);
   std::set<std::string> changed;
   for (int attempt = 0; attempt < kAttemptsAtAChange; ++attempt) {
     if (call.fleet != nullptr)
@@ -166,8 +168,8 @@ std::set<std::string> make_changes(const OperatorCall& call, TenantAction action
     std::vector<TenantChanged> changes;
     for (std::size_t index = 0; index < requests.size(); ++index) try {
         const ledger::TenantPtr tenant = call.hosted.core.tenants().find(names[index]);
-        std::optional<TenantChanged> change =
-            next_change({action, requests[index], *catalog, tenant.get(), wall_clock::now(), rules.get()});
+        std::optional<TenantChanged> change = next_change(
+            {action, requests[index], *catalog, tenant.get(), wall_clock::now(), key, rules.get()});
         if (change) changes.emplace_back(std::move(*change)).actor = call.actor;
       } catch (const std::runtime_error& error) {
         if (requests.size() == 1) throw;
@@ -197,11 +199,13 @@ Json change_tenant(const OperatorCall& call) {
   answer["replayed"] = !is_new;
   if (Action == TenantAction::credit) {
     const std::string key = server::text_of(call.request, "key");
-    answer["expired"] = std::ranges::any_of(call.hosted.core.tenants().find(tenant)->changes,
-                                            [&](const TenantChanged& change) {
-                                              return change.name == key && change.expires_wall_ms != 0 &&
-                                                     change.expires_wall_ms <= wall_clock::now_ms();
-                                            });
+    const ledger::TenantPtr known = call.hosted.core.tenants().find(tenant);
+    const TenantChanged& first = known->changes.front();
+    answer["created"] = first.action == TenantAction::credit && first.name == key;
+    answer["expired"] = std::ranges::any_of(known->changes, [&](const TenantChanged& change) {
+      return change.name == key && change.expires_wall_ms != 0 &&
+             change.expires_wall_ms <= wall_clock::now_ms();
+    });
   }
   return answer;
 }
@@ -247,22 +251,32 @@ void apply_changes(const server::HostedDomain& hosted, std::span<const TenantCha
 std::span<const OperatorRoute> tenant_routes() {
   static const std::vector<OperatorRoute> kRoutes{
       {"tenant_list", "GET", "/v1/tenants", nullptr, {"after", "limit"}, list_tenants},
-      {"tenants_set", "POST", "/v1/tenants", nullptr, {"tenants"}, set_tenants},
+      {"tenants_set", "POST", "/v1/tenants", nullptr, {"tenants", "key"}, set_tenants},
       {"tenant_show", "GET", "/v1/tenants/{}", "tenant", {}, show_tenant},
       {"tenant_set",
        "PUT",
        "/v1/tenants/{}",
        "tenant",
-       {"plan", "from", "time_zone", "anchor_day"},
+       {"plan", "from", "time_zone", "anchor_day", "key"},
        change_tenant<TenantAction::set>},
       {"tenant_suspend",
        "POST",
        "/v1/tenants/{}/suspend",
        "tenant",
-       {},
+       {"key"},
        change_tenant<TenantAction::suspend>},
-      {"tenant_resume", "POST", "/v1/tenants/{}/resume", "tenant", {}, change_tenant<TenantAction::resume>},
-      {"tenant_end", "POST", "/v1/tenants/{}/end", "tenant", {"from"}, change_tenant<TenantAction::end>},
+      {"tenant_resume",
+       "POST",
+       "/v1/tenants/{}/resume",
+       "tenant",
+       {"key"},
+       change_tenant<TenantAction::resume>},
+      {"tenant_end",
+       "POST",
+       "/v1/tenants/{}/end",
+       "tenant",
+       {"from", "key"},
+       change_tenant<TenantAction::end>},
       {"credit_add",
        "POST",
        "/v1/tenants/{}/credits",

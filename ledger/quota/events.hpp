@@ -17,7 +17,7 @@
 
 namespace allot::ledger {
 
-inline constexpr std::uint8_t kEventsVersion = 3;
+inline constexpr std::uint8_t kEventsVersion = 4;
 inline constexpr std::uint32_t kNoParent = 0xffff'ffff;
 inline constexpr std::size_t kMaxItems = 8;
 inline constexpr std::uint32_t kMaxTableEntries = 1U << 25;  // of quotas, and of slots
@@ -376,11 +376,12 @@ struct TenantChanged {
   std::string time_zone;    // empty: as before
   std::int64_t amount = 0;  // of a top-up, in a budget's units
   std::int64_t expires_wall_ms = 0;  // zero: never
+  std::optional<RecordedKey> key;    // of any but a top-up; since version 4
   bool operator==(const TenantChanged&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(TenantChanged, (),
                       (tenant, number, action, anchor_day, wall_ms, actor, name, day, time_zone, amount,
-                       expires_wall_ms))
+                       expires_wall_ms, key))
 
 // What the invoices say of a prepaid tenant's credit: all that its budget has ever been charged may come to
 // its top-ups plus `correction`, or to `floor` if that is more.

@@ -71,11 +71,8 @@ class FieldReader {
   void get(std::optional<T>& value) {
     if (number<bool>()) get(value.emplace());
   }
-  void get(BalanceSet& set) {
-    wire::for_each_field(set, [this]<class T>(T& field) {
-      if (version_ > 2 || !std::is_same_v<T, Hash>) this->get(field);
-    });
-  }
+  void get(TenantChanged& change) { get_fields<std::optional<RecordedKey>, 4>(change); }
+  void get(BalanceSet& set) { get_fields<Hash, 3>(set); }
   void get(RecordedKey& key) {
     if (version_ != 1) return static_cast<void>(std::memcpy(&key, take(sizeof key).data(), sizeof key));
     number<std::uint32_t>();  // its place in a table of keys
@@ -91,6 +88,14 @@ class FieldReader {
   }
 
  private:
+  // Of an event whose field of the type `Added` came with that version.
+  template <class Added, std::uint8_t Since>
+  void get_fields(auto& event) {
+    wire::for_each_field(event, [this]<class T>(T& field) {
+      if (version_ >= Since || !std::is_same_v<T, Added>) this->get(field);
+    });
+  }
+
   std::span<const std::byte> left_;
   std::uint8_t version_;
 };

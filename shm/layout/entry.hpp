@@ -6,7 +6,7 @@
 //   ending    generation         | time |                       | for each item: target, held, used | notes
 //   extend    generation | if it reports progress, for each item: used
 //   want      quota and why      | amount
-//   open      length             | the name's bytes
+//   open      length and budget  | the name's bytes
 //   pad       (the rest of the page)
 //
 // There is one word of notes for each step: item by item, and within an item from the root down. The result

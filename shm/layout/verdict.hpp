@@ -29,9 +29,11 @@ enum class ResultCode : std::uint8_t {
   no_slot,
   no_key_room,
   no_record,
+  no_dimension_room,
   unknown_quota,
   forbidden,
   bad_name,
+  bad_dimensions,
   bad_amounts,
   unpriced,
   replanned,  // the handle must be resolved again

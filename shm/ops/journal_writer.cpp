@@ -107,11 +107,11 @@ void JournalWriter::count_refusal(std::uint32_t record, ResultCode reason) {
   journal_->refusals.store(before.one_more(record, reason).bits);
 }
 
-std::optional<std::uint64_t> JournalWriter::ask_to_open(std::string_view name) {
+std::optional<std::uint64_t> JournalWriter::ask_to_open(std::string_view name, std::uint32_t budget) {
   const std::size_t count = 2 + (name.size() + 7) / 8;
   JournalWord* const words = room(count, Purpose::start);
   if (words == nullptr) return std::nullopt;
-  words[1].put(name.size());
+  words[1].put(name.size() | std::uint64_t{budget} << 32);
   for (std::size_t word = 2; word < count; ++word) {
     std::uint64_t bytes = 0;
     name.copy(reinterpret_cast<char*>(&bytes), sizeof bytes, (word - 2) * sizeof bytes);

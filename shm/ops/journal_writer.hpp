@@ -91,7 +91,7 @@ class JournalWriter {
   // Requests that the daemon reads and the ledger never sees.
   void want(WantKind kind, std::uint32_t quota, std::uint64_t amount);
   // Returns the operation that Journal::answer will name.
-  std::optional<std::uint64_t> ask_to_open(std::string_view name);
+  std::optional<std::uint64_t> ask_to_open(std::string_view name, std::uint32_t budget = kNone);
 
  private:
   static constexpr std::size_t kPrefetchWords = 64;

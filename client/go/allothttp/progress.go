@@ -2,7 +2,7 @@ package allothttp
 
 import allot "example.com/allot/client/go"
 
-// progress is the most that a handler has reported. Closing the hold would commit the same, but only when the
+// progress is the most that a handler has reported. Closing the hold would commit it too, but only when the
 // daemon gets to it, and until then the caller's next request could find its concurrency taken.
 type progress struct {
 	reported   bool

@@ -249,7 +249,8 @@ allot_status allot_consume_usage(const allot_client* client, const allot_priced_
 // `others`, the reserve's other quotas are spent whole.
 allot_status allot_commit_usage(allot_hold* hold, const allot_quantity* quantities, size_t count,
                                 const uint64_t* others, size_t other_count);
-// Both say how much is used so far, with no system call. If the hold expires, that much is committed.
+// Both say how much is used so far, with no system call. If the hold expires, that much is committed. With no
+// `others`, nothing is reported of the other quotas.
 allot_status allot_progress(allot_hold* hold, const uint64_t* amounts, size_t count);
 allot_status allot_progress_usage(allot_hold* hold, const allot_quantity* quantities, size_t count,
                                   const uint64_t* others, size_t other_count);

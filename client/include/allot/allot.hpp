@@ -187,7 +187,7 @@ class ALLOT_API Hold {
   // committed. Refusals: `exceeds_hold`, `expired`, `already_committed`, `already_released`.
   Outcome progress(List<std::uint64_t> amounts) noexcept;
   Outcome progress(std::uint64_t amount) noexcept { return progress(std::span(&amount, 1)); }
-  // The same, as `commit_usage` takes it, for meters that were reserved.
+  // The same, for meters that were reserved. With no `others`, nothing is reported of the other quotas.
   Outcome progress_usage(List<Quantity> usage, List<std::uint64_t> others = {}) noexcept;
   // Gives the whole hold back. Repeating it succeeds. Refusals: `expired`, `already_committed`.
   Outcome release() noexcept;

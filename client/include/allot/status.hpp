@@ -48,6 +48,8 @@ enum class Cause : std::uint8_t {
   tenant_inactive,
   budget,
   credit,
+  too_many_dimension_values,
+  bad_dimensions,
 };
 
 enum class State : std::uint8_t { held, committed, released, expired };

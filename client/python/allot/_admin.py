@@ -26,6 +26,7 @@ def _as_json(value: object) -> str:
 class Admin:
     """Changes are durable when they return, and safe to repeat. Answers have the fields of the HTTP API.
 
+    With a `key`, a change is made once, so a late retry cannot undo a later change.
     It holds no connection, so it may be kept across a fork or a restart.
     """
 
@@ -35,24 +36,25 @@ class Admin:
         self._timeout = timeout
 
     def set_tenant(self, tenant: str, *, plan: str | None = None, start: date | str | None = None,
-                   time_zone: str | None = None, anchor_day: int | None = None) -> Fields:
+                   time_zone: str | None = None, anchor_day: int | None = None,
+                   key: str | None = None) -> Fields:
         """Create a tenant, or change what is given. `start` is the plan's first day, by default today."""
         return self._call("tenant_set", tenant=tenant, plan=plan, time_zone=time_zone, anchor_day=anchor_day,
-                          **{"from": start})
+                          key=key, **{"from": start})
 
-    def set_tenants(self, tenants: Iterable[Mapping[str, object]]) -> Fields:
+    def set_tenants(self, tenants: Iterable[Mapping[str, object]], *, key: str | None = None) -> Fields:
         """Change up to 10,000. Each has `tenant`, and any of `plan`, `from`, `time_zone` and `anchor_day`."""
-        return self._call("tenants_set", tenants=[dict(each) for each in tenants])
+        return self._call("tenants_set", tenants=[dict(each) for each in tenants], key=key)
 
-    def suspend(self, tenant: str) -> Fields:
-        return self._call("tenant_suspend", tenant=tenant)
+    def suspend(self, tenant: str, *, key: str | None = None) -> Fields:
+        return self._call("tenant_suspend", tenant=tenant, key=key)
 
-    def resume(self, tenant: str) -> Fields:
-        return self._call("tenant_resume", tenant=tenant)
+    def resume(self, tenant: str, *, key: str | None = None) -> Fields:
+        return self._call("tenant_resume", tenant=tenant, key=key)
 
-    def end(self, tenant: str, *, start: date | str | None = None) -> Fields:
+    def end(self, tenant: str, *, start: date | str | None = None, key: str | None = None) -> Fields:
         """`start` is its first day without service, by default today."""
-        return self._call("tenant_end", tenant=tenant, **{"from": start})
+        return self._call("tenant_end", tenant=tenant, key=key, **{"from": start})
 
     def tenant(self, tenant: str) -> Fields:
         """Its plan, state, credit and history."""

@@ -16,7 +16,7 @@ class Alerts {
 
  private:
   // Its record's serial, and what the notice was for.
-  using Occasion = std::tuple<std::uint32_t, std::int64_t, std::uint32_t>;
+  using Occasion = std::tuple<std::uint32_t, std::int64_t, std::uint64_t, std::uint32_t>;
 
   void look_at_credit(std::uint32_t quota, bool has_refused);
 

@@ -71,6 +71,7 @@ Registry::Registry(Context& context, Growth& growth, Activity& activity, Quotas&
       quotas_(quotas),
       windows_(windows),
       allowances_(allowances),
+      dimension_values_(context),
       next_unused_(static_cast<std::uint32_t>(context.ledger_state.accounts().size())),
       // Random, so that a handle from another ledger, or from a lost tail of this one, does not match.
       next_serial_(static_cast<std::uint32_t>(context.host.random())) {
@@ -107,10 +108,7 @@ Registry::Opened Registry::open(std::string_view name) {
   return {shm::ResultCode::ok, quota};
 }
 
-// Dimensions are users' text, so prices may take only so much of the table. A tenant's own are as many as the
-// tenants, and get more.
-Registry::Opened Registry::open_price(std::string_view name, bool even_unpriced) {
-  constexpr std::size_t kMostListedPrices = 65'536;
+Registry::Opened Registry::open_price(std::string_view name, bool even_unpriced, std::uint32_t budget) {
   if (const std::optional<std::uint32_t> known = context_.ledger_state.find(name)) {
     if (quotas_.stage(*known) == Quotas::Stage::closing) quotas_.set_stage(*known, Quotas::Stage::published);
     return {shm::ResultCode::ok, *known};
@@ -119,18 +117,25 @@ Registry::Opened Registry::open_price(std::string_view name, bool even_unpriced)
       name.size() <= shm::kMaxNameBytes ? price_named(context_, *context_.config, name) : std::nullopt;
   if (!listed) return {shm::ResultCode::bad_name};
   if (listed->unit.has(shm::UnitPrice::kEnded) && !even_unpriced) return {shm::ResultCode::unknown_quota};
-  const bool is_within_bound = listed->tenant.empty()
-                                   ? quotas_.listed_prices() < kMostListedPrices
-                                   : quotas_.open_prices() < growth_.capacity(kQuotaTable) / 2;
-  if (!is_within_bound || !make_room(kPricesTemplate, 1)) return refuse_for_want_of_records();
+  if (!dimension_values_.is_in_config(name)) {
+    if (listed->tenant.empty() && quotas_.listed_prices() >= kMostListedPrices) {
+      shortage_ = true;
+      return {shm::ResultCode::no_dimension_room};
+    }
+    if (!dimension_values_.admit(budget, name)) return {shm::ResultCode::no_dimension_room};
+  }
+  // A tenant's own prices are as many as the tenants, so they may take much of the table.
+  if ((!listed->tenant.empty() && quotas_.open_prices() >= growth_.capacity(kQuotaTable) / 2) ||
+      !make_room(kPricesTemplate, 1))
+    return refuse_for_want_of_records();
   return {shm::ResultCode::ok, add(name, shm::kNone)};
 }
 
-shm::ResultCode Registry::open_for_client(std::string_view name) {
+shm::ResultCode Registry::open_for_client(std::string_view name, std::uint32_t calls_budget) {
   if (!name.starts_with('/')) return open(name).code;
   // A call that names the quota's meter needs that record, and not its price.
   const bool is_metered = name.starts_with(shm::kBeforeMeteredQuota);
-  const Opened price = open_price(name, is_metered);
+  const Opened price = open_price(name, is_metered, calls_budget);
   if (price.code != shm::ResultCode::ok || !is_metered) return price.code;
   const config::Config& config = *context_.config;
   name.remove_prefix(shm::kBeforeMeteredQuota.size());

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/engine/allowance/allowances.hpp"
+#include "daemon/engine/changes/dimension_values.hpp"
 #include "daemon/engine/state/activity.hpp"
 #include "daemon/engine/tables/growth.hpp"
 
@@ -13,7 +14,7 @@ namespace allot::engine {
 class Registry {
  public:
   struct Opened {
-    shm::ResultCode code;  // ok, bad_name, unknown_quota or no_record
+    shm::ResultCode code;  // ok, bad_name, unknown_quota, no_record or no_dimension_room
     std::uint32_t quota = shm::kNone;
   };
 
@@ -22,10 +23,11 @@ class Registry {
 
   // Its record can be reached once all that has been recorded so far is written.
   Opened open(std::string_view name);
-  // The record of a meter that has no price is opened only if `even_unpriced`.
-  Opened open_price(std::string_view name, bool even_unpriced = false);
+  // The record of a meter that has no price is opened only if `even_unpriced`. `budget` is the record of
+  // the call's, as a client gave it.
+  Opened open_price(std::string_view name, bool even_unpriced = false, std::uint32_t budget = shm::kNone);
   // Either, as a client asks for it. A metered quota's price comes with its tenant's budget.
-  shm::ResultCode open_for_client(std::string_view name);
+  shm::ResultCode open_for_client(std::string_view name, std::uint32_t calls_budget);
   void evict(std::uint32_t quota);
 
   // After `Quotas::resolve`: starts the policies that its rule has.
@@ -65,6 +67,7 @@ class Registry {
   Quotas& quotas_;
   Windows& windows_;
   Allowances& allowances_;
+  DimensionValues dimension_values_;
   std::vector<std::uint32_t> free_;
   std::uint32_t next_unused_;
   std::uint32_t next_serial_;

@@ -146,14 +146,15 @@ ApplyResult Applier::book_progress(const JournalEntry& operation, std::size_t it
 }
 
 [[gnu::noinline]] ApplyResult Applier::answer_open(const JournalEntry& operation) {
-  const std::uint64_t length = operation.words[1].peek();
+  const auto length = static_cast<std::uint32_t>(operation.words[1].peek());
+  const auto budget = static_cast<std::uint32_t>(operation.words[1].peek() >> 32);
   if (length > shm::kMaxNameBytes || operation.head.words() != 2 + (length + 7) / 8)
     return ApplyResult::nonsense;
   std::array<std::uint64_t, (shm::kMaxNameBytes + 7) / 8> bytes{};
   for (unsigned word = 2; word < operation.head.words(); ++word)
     bytes[word - 2] = operation.words[word].peek();
   const std::string_view name(reinterpret_cast<const char*>(bytes.data()), length);
-  const shm::ResultCode code = parts_.registry.open_for_client(name);
+  const shm::ResultCode code = parts_.registry.open_for_client(name, budget);
   context_.recorder.after_write(
       [&answer = context_.segment.journals[operation.journal].answer,
        word = operation.number << 8 | static_cast<std::uint8_t>(code)] { answer.store(word); });

@@ -64,6 +64,7 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
   check(PoolRecord{
       {.terms = {.limit = 100, .money_places = 6}, .shares = {{.borrower = "a", .repeats_true_ups = true}}}});
   check(CursorRecord{"f", "t", 64, 9});
+  check(ChangeRecord{{.tenant = "acme", .key = ledger::RecordedKey{UINT64_MAX, 2, 3}}});
 }
 
 TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {

@@ -40,6 +40,15 @@ TEST_F(FleetTenants, AChangeOnAnyHostReachesTheOthersAndOneThatIsCutOffKeepsWhat
   EXPECT_THAT(host("c").ask({"tenant", "resume", "acme"}), Has(R"({"plan": "pro", "state": "active"})"));
 }
 
+TEST_F(FleetTenants, ALateRetryOnAnotherHostUndoesNoLaterChange) {
+  const Daemon& a = host("a");
+  ASSERT_THAT(a.ask({"tenant", "set", "acme", "--plan", "pro"}), Has(R"({"plan": "pro"})"));
+  ASSERT_THAT(a.ask({"tenant", "suspend", "acme", "--key", "unpaid"}), Has(R"({"replayed": false})"));
+  ASSERT_THAT(a.ask({"tenant", "resume", "acme"}), Has(R"({"state": "active"})"));
+  EXPECT_THAT(host("b").ask({"tenant", "suspend", "acme", "--key", "unpaid"}),
+              Has(R"({"state": "active", "replayed": true})"));
+}
+
 TEST_F(FleetTenants, APlanAndThenAnOverrideSetTheLimitOfASharedBudget) {
   be_patient();
   const Daemon& a = host("a");

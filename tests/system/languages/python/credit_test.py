@@ -54,6 +54,17 @@ class Credit(WithPrepaid):
         listed = self.http("GET", "/v1/tenants")["tenants"]
         self.assertEqual([each.get("overdrawn") for each in listed], [None, "3.00"])
 
+    def test_credit_that_no_invoice_has_taken_is_accounted_for(self) -> None:
+        self.admin.add_credit("acme", "6", key="first")
+        self.spend("acme", "1")
+        self.assertNotIn("not_invoiced", self.admin.tenant("acme"))
+        self.client.consume("spend/acme", 2_000_000)
+        self.client.sync()
+        tenant = self.admin.tenant("acme")
+        self.assertEqual((tenant["credit"], tenant["credits"][0]["left"], tenant["not_invoiced"]),
+                         ("3.00", "5.00", "2.00"))
+        self.assertIn("2.00 has been spent", self.output_of("allot", "tenant", "show", "acme"))
+
     def test_plain_amounts_come_off_included_usage_before_credit(self) -> None:
         self.reload(BUSINESS + '[[plan]]\nname = "trial"\nprepaid = true\nincluded = "5"\n')
         self.ask("tenant", "set", "globex", "--plan", "trial", "--from", "2025-06-01")
@@ -71,7 +82,8 @@ class Credit(WithPrepaid):
         words = ("spend/acme", "out=251", "--dimension", "model=large")
         for answer in (self.http("POST", "/v1/consume", call, code=429), self.refusal("consume", *words)):
             self.assertEqual(answer["message"],
-                             '"spend/acme" has 2.50 left; the tenant\'s credit does not cover what that costs')
+                             '"spend/acme" has 2.50 left; '
+                             "the tenant's credit does not cover what that costs")
         explained = self.refusal("explain", *words)
         self.assertEqual((explained["status"], explained["amount"]), ("exhausted", 2_510_000))
         self.assertEqual((explained["levels"][-1]["credit"], explained["levels"][-1]["reason"]),

@@ -61,7 +61,8 @@ class MeteredCredit(WithPrepaid):
         refusal = self.refusal("reserve", "tokens/acme/key", "400")
         self.assertEqual((refusal["available"], refusal["limits"][0]["remaining"]), (150, 150))
         with ThreadPoolExecutor(4) as pool:
-            self.assertEqual(sum(pool.map(self.take_all, [1] * 4, ["tokens/acme", "tokens/acme/key"] * 2)), 150)
+            taken = pool.map(self.take_all, [1] * 4, ["tokens/acme", "tokens/acme/key"] * 2)
+            self.assertEqual(sum(taken), 150)
         self.daemon.kill()
         self.restart_at("2025-06-11 00:00:00")
         self.assert_credit("0.00")
@@ -195,7 +196,8 @@ class MeteredCredit(WithPrepaid):
         self.assertEqual(self.lines("globex"), [("out (model=large)", "0.10"), ("words", "0.50")])
 
     def test_a_meter_that_the_reserve_named_bills_only_what_the_commit_gives_it(self) -> None:
-        hold = self.client.reserve({"spend/globex": {"out": 9, "words": 9}, "tokens/globex": 9}, dimensions=LARGE)
+        hold = self.client.reserve({"spend/globex": {"out": 9, "words": 9}, "tokens/globex": 9},
+                                   dimensions=LARGE)
         hold.commit({"out": 5})
         self.assertEqual(self.lines("globex"), [("out (model=large)", "0.05")])
 
@@ -212,7 +214,8 @@ class MeteredCredit(WithPrepaid):
     def test_a_package_needs_its_whole_price(self) -> None:
         self.reload(metered('model = "package"\npackage_size = 100\npackage_price = "6"'))
         self.admin.add_credit("acme", "11", key="first")
-        eventually(lambda: self.take_all(10) is not None and self.client.query("tokens/acme").committed >= 100)
+        eventually(lambda: self.take_all(10) is not None
+                   and self.client.query("tokens/acme").committed >= 100)
         self.assertEqual(self.admin.tenant("acme")["credit"], "5.00")
         self.assertEqual(self.take_all(1), 0)
 

@@ -278,7 +278,43 @@ class PricedCalls(WithBusiness):
         self.assert_usage("tokens/a", 4, 0)
 
 
+class DimensionValues(WithBusiness):
+    config = BUSINESS + price("out", None, 'unit_price = "0.01"') + "[templates]\nevict_after = '1h'\n"
+    max_quotas = 20_000
+
+    def call(self, tenant: str, model: str) -> None:
+        self.client.consume(f"spend/{tenant}", {"out": 1}, dimensions={"model": model})
+
+    def test_one_tenants_flood_stops_at_its_bound_and_others_go_on(self) -> None:
+        for number in range(4096):
+            self.call("acme", str(number))
+        with self.assertRaises(allot.TableFull) as refusal:
+            self.call("acme", "one more")
+        self.assertEqual((refusal.exception.cause, refusal.exception.quota),
+                         ("too_many_dimension_values", "spend/acme"))
+        self.call("acme", "0")
+        self.call("acme", "large")
+        self.call("globex", "one more")
+        self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "40.98")
+
+    def test_a_value_that_is_too_long_is_named_as_the_cause(self) -> None:
+        with self.assertRaisesRegex(allot.Invalid, "dimensions must be up to 255 bytes"):
+            self.call("acme", "x" * 300)
+
+
 class Progress(WithBusiness):
+    def test_a_quota_that_a_report_leaves_out_is_not_spent_or_billed(self) -> None:
+        self.reload(BUSINESS.replace('{name = "cached",', '{name = "cached", quota = "tokens/{tenant}",')
+                    + price("cached", None, 'unit_price = "1"'))
+        asked = {"spend/acme": {"out": 400}, "tokens/acme": 50}
+        with self.assertRaises(ConnectionError), self.client.reserve(asked, dimensions=LARGE) as hold:
+            hold.progress({"out": 7})
+            raise ConnectionError
+        eventually(lambda: self.client.query("tokens/acme").reserved == 0)
+        self.client.sync()
+        self.assert_usage("tokens/acme", 0, 0)
+        self.assertEqual(self.lines("acme"), [("out (model=large)", "0.07")])
+
     def test_what_a_dead_worker_reported_is_committed_and_billed(self) -> None:
         worker = self.start_python(
             "hold = client.reserve({'spend/acme': {'in': 100, 'out': 400}, 'tokens/acme': 500},"

@@ -87,10 +87,42 @@ class Plans(WithBusiness):
 
     def test_a_planned_change_takes_effect_by_itself(self) -> None:
         self.admin.set_tenant("acme", plan="pro")
-        self.admin.set_tenant("acme", plan="basic", start="2025-07-01")
+        self.admin.set_tenant("acme", plan="prepaid", start="2025-08-01")
+        self.assertIn("on the plan pro, with 0.00 USD of credit. From 2025-07-01 it is on the plan basic.",
+                      self.output_of("allot", "tenant", "set", "acme", "--plan=basic", "--from=2025-07-01"))
+        self.assertEqual(self.admin.end("acme", start="2025-09-01")["next_plan"],
+                         {"plan": "basic", "from": "2025-07-01"})
         self.restart_at("2025-06-30 23:59:58")
         self.assertEqual(self.limits(), [500_000_000, 100])
         eventually(lambda: self.limits() == [50_000_000, 10])
+        self.assertEqual(self.admin.tenant("acme")["next_plan"], {"plan": None, "from": "2025-09-01"})
+
+    def test_a_late_retry_with_its_key_undoes_no_later_change(self) -> None:
+        def sign_up(plan: str) -> tuple[int, dict[str, object]]:
+            response, text = self.request("PUT", "/v1/tenants/acme", {"plan": plan},
+                                          headers={"Idempotency-Key": "signup"})
+            return response.status, json.loads(text)
+        batch = [{"tenant": "acme", "plan": "prepaid"}, {"tenant": "globex", "plan": "prepaid"}]
+        self.assertFalse(sign_up("basic")[1]["replayed"])
+        self.assertEqual(self.admin.set_tenants(batch, key="batch")["changed"], 2)
+        self.admin.suspend("acme", key="unpaid")
+        self.admin.end("acme", key="gone")
+        self.admin.set_tenant("acme", plan="pro")
+        self.admin.resume("acme")
+        self.restart_at(self.clock)
+        self.assertEqual(self.admin.set_tenants(batch, key="batch")["changed"], 0)
+        for answer in (sign_up("basic")[1], self.ask("tenant", "suspend", "acme", "--key", "unpaid"),
+                       self.admin.end("acme", key="gone")):
+            self.assertEqual((answer["replayed"], answer["plan"], answer["state"]), (True, "pro", "active"))
+        status, answer = sign_up("prepaid")
+        self.assertEqual((status, answer["status"]), (422, "key_conflict"))
+        self.assertRaises(allot.KeyConflict, self.admin.resume, "acme", key="unpaid")
+        self.assertFalse(self.admin.add_credit("acme", "5", key="signup")["replayed"])
+
+    def test_a_top_up_says_when_it_has_made_its_tenant(self) -> None:
+        made = "There was no such tenant"
+        self.assertIn(made, self.output_of("allot", "credit", "add", "amce", "5", "--key", "a"))
+        self.assertNotIn(made, self.output_of("allot", "credit", "add", "amce", "5", "--key", "b"))
 
     def test_bad_input_is_named_and_changes_nothing(self) -> None:
         self.admin.set_tenant("acme", plan="basic", start="2025-05-01")

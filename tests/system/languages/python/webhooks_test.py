@@ -60,6 +60,26 @@ class Webhooks(WithBusiness):
         self.assertEqual({(each["data"]["tenant"], each["url"]) for each in self.deliveries("reseller")},
                          {("acme", None)})
 
+    def test_an_early_refusal_does_not_silence_low_credit_or_a_higher_limit(self) -> None:
+        receiver = Recorder(self)
+        self.reload(BUSINESS + webhook(receiver.url))
+
+        def sent(kind: str, field: str) -> list[object]:
+            return sorted(each["data"][field] for each in verified(receiver) if each["type"] == kind)
+        self.admin.set_tenant("acme", plan="prepaid")
+        self.admin.add_credit("acme", "30", key="a")
+        self.exhaust("acme")
+        eventually(lambda: sent("credit.low", "credit") == ["30.00"])
+        self.spend("acme", "29")
+        eventually(lambda: sent("credit.low", "credit") == ["1.00", "30.00"])
+        self.spend("globex", "20")
+        self.exhaust("globex")
+        eventually(lambda: len(sent("quota.exhausted", "limit")) == 2)
+        self.admin.set_tenant("globex", plan="pro")
+        self.spend("globex", "470")
+        self.exhaust("globex")
+        eventually(lambda: sent("quota.exhausted", "limit") == [50_000_000, 50_000_000, 500_000_000])
+
     def test_a_failure_is_tried_again_across_a_restart_with_the_same_id(self) -> None:
         elsewhere = Recorder(self)
         receiver = Recorder(self, lambda _: (307, {"Location": elsewhere.url}, b""))

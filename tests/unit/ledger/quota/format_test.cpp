@@ -50,34 +50,34 @@ Events sample() {
 
 // The events that came with version 2. They follow `sample`.
 Events later_sample() {
-  return {
-      LimitSet{"api", 50, 0, "ann", "contract"},
-      RateSet{{"api", 600, 90'000, "bob", "trial"}, 1, 100},
-      ThresholdsSaved{0, {{{50, 100}, {80, 1000}}, 1000}, 3},
-      LapsedRestored{1, 40},
-      UsageLapsed{1, 200},
-      RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 7},
-      RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 1},
-      RefusalsCounted{"disk", 29'000'001, RefusalReason::table_full, 2},
-      QuotaOpened{2, kNoParent, 10, "api"},
-      RefillSet{2, 1, 100},
-      QuotaRestored{2, 0, 2000},
-      BucketRestored{2, 20},
-      Consumed{2000, {2, 3, 1}},
-      Consumed{2000, {2, 3, 1}},
-      Consumed{1999, {2, 3, 200}},
-      LastKeyRestored{1500},
-      Progressed{3, {40, 0}},
-      TenantChanged{"acme", 0, TenantAction::set, 17, 1'700'000'000'000, "ann", "pro", 19'675, "Asia/Tokyo"},
-      TenantChanged{.tenant = "acme",
-                    .number = 1,
-                    .action = TenantAction::credit,
-                    .name = "pay-1",
-                    .amount = 25'000'000,
-                    .expires_wall_ms = 1'900'000'000'000},
-      BalanceSet{"acme", 1, -3'000'000, 5, 2, 1'700'000'001'000, Hash{0x1234'5678'9abc'def0}},
-      DeliveryQueued{{.number = 1}, "msg_1", "https://example.com/", "credit.low", "acme", "{}", 9},
-      DeliveryTried{1, DeliveryState::pending, 2, 1'700'000'004'000, "HTTP 500"}};
+  return {LimitSet{"api", 50, 0, "ann", "contract"},
+          RateSet{{"api", 600, 90'000, "bob", "trial"}, 1, 100},
+          ThresholdsSaved{0, {{{50, 100}, {80, 1000}}, 1000}, 3},
+          LapsedRestored{1, 40},
+          UsageLapsed{1, 200},
+          RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 7},
+          RefusalsCounted{"disk/café", 29'000'000, RefusalReason::over_limit, 1},
+          RefusalsCounted{"disk", 29'000'001, RefusalReason::table_full, 2},
+          QuotaOpened{2, kNoParent, 10, "api"},
+          RefillSet{2, 1, 100},
+          QuotaRestored{2, 0, 2000},
+          BucketRestored{2, 20},
+          Consumed{2000, {2, 3, 1}},
+          Consumed{2000, {2, 3, 1}},
+          Consumed{1999, {2, 3, 200}},
+          LastKeyRestored{1500},
+          Progressed{3, {40, 0}},
+          TenantChanged{"acme", 0, TenantAction::set, 17, 1'700'000'000'000, "ann", "pro", 19'675,
+                        "Asia/Tokyo", 0, 0, RecordedKey{11, 12, 13}},
+          TenantChanged{.tenant = "acme",
+                        .number = 1,
+                        .action = TenantAction::credit,
+                        .name = "pay-1",
+                        .amount = 25'000'000,
+                        .expires_wall_ms = 1'900'000'000'000},
+          BalanceSet{"acme", 1, -3'000'000, 5, 2, 1'700'000'001'000, Hash{0x1234'5678'9abc'def0}},
+          DeliveryQueued{{.number = 1}, "msg_1", "https://example.com/", "credit.low", "acme", "{}", 9},
+          DeliveryTried{1, DeliveryState::pending, 2, 1'700'000'004'000, "HTTP 500"}};
 }
 
 Events whole_sample() {
@@ -119,15 +119,19 @@ TEST(Events, OfVersion1AreReadFromTheirGoldenFile) {
   EXPECT_EQ(lines_of(decoded(golden("events", 1))), lines_of(sample()));
 }
 
-TEST(Events, OfVersion2AreReadFromTheirGoldenFilesWithBalancesOfNoBasis) {
-  Events events = whole_sample();
-  LedgerState ledger_state;
-  for (Event& event : events) {
-    if (auto* balance = std::get_if<BalanceSet>(&event)) balance->basis = {};
-    ledger_state.apply(event, 1000);
+TEST(Events, OfVersions2And3AreReadFromTheirGoldenFilesWithoutTheLaterFields) {
+  for (const unsigned version : {2, 3}) {
+    Events events = whole_sample();
+    LedgerState ledger_state;
+    for (Event& event : events) {
+      if (auto* balance = std::get_if<BalanceSet>(&event); balance != nullptr && version < 3)
+        balance->basis = {};
+      if (auto* change = std::get_if<TenantChanged>(&event)) change->key.reset();
+      ledger_state.apply(event, 1000);
+    }
+    EXPECT_EQ(lines_of(decoded(golden("events", version))), lines_of(events));
+    EXPECT_EQ(lines_of(decoded(golden("checkpoint", version))), lines_of(snapshot_of(ledger_state)));
   }
-  EXPECT_EQ(lines_of(decoded(golden("events", 2))), lines_of(events));
-  EXPECT_EQ(lines_of(decoded(golden("checkpoint", 2))), lines_of(snapshot_of(ledger_state)));
 }
 
 TEST(Checkpoint, OfVersion1RestoresTheLedgerStateFromItsGoldenFile) {
