@@ -95,5 +95,5 @@ class Admin:
         text = json.dumps(request, default=_as_json)
         reply: Fields = json.loads(_native.call_daemon(self._socket, self._timeout, text))
         if (status := reply.pop("status")) != "ok":
-            raise error_for(status, reply.get("message"), None, 0, None, 0, 0, None, ())
+            raise error_for(status, reply.get("message"), None, None, 0, None, 0, 0, None, ())
         return reply

@@ -20,6 +20,8 @@ class Error(Exception):
     """Anything that Allot did not do. Later releases may add statuses, and subclasses for them."""
 
     status: str = "error"
+    #: What lies behind the status, such as "credit" or "disk_full".
+    cause: str | None = None
     #: The level that refused, if one did, and what it has left.
     quota: str | None = None
     available: int = 0
@@ -143,13 +145,15 @@ class Unpriced(Refused):
 _BY_STATUS = {kind.status: kind for kind in (Unavailable, Busy, Invalid, *Refused.__subclasses__())}
 
 
-def error_for(status: str, message: str | None, quota: str | None, available: int, retry_after: float | None,
-              queue_length: int, queue_position: int, home: str | None, limits: tuple[Limit, ...]) -> Error:
+def error_for(status: str, message: str | None, cause: str | None, quota: str | None, available: int,
+              retry_after: float | None, queue_length: int, queue_position: int, home: str | None,
+              limits: tuple[Limit, ...]) -> Error:
     kind = _BY_STATUS.get(status, Error)
-    if message is None:
+    if message is None or (kind is Exhausted and cause is not None):
+        why = "" if message is None else f"; {message}"
         message = status if quota is None else f"{status} at {quota!r}"
         if kind is Exhausted:
-            message += f": {available} available"
+            message += f": {available} available{why}"
         if kind is Unpriced:
             message += ": no price covers one of the meters with those dimensions"
         if retry_after is not None:
@@ -157,6 +161,6 @@ def error_for(status: str, message: str | None, quota: str | None, available: in
         if home is not None:
             message += f"; ask {home}"
     error = kind(message)
-    vars(error).update(status=status, quota=quota, available=available, retry_after=retry_after,
+    vars(error).update(status=status, cause=cause, quota=quota, available=available, retry_after=retry_after,
                        queue_length=queue_length, queue_position=queue_position, home=home, limits=limits)
     return error

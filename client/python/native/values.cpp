@@ -69,11 +69,12 @@ PyObject* refuse(const Refusal& refusal, const char* message) {
   PyObject* const retry_after =
       refusal.retry_after ? PyFloat_FromDouble(static_cast<double>(refusal.retry_after->count()) / 1000)
                           : none();
-  const Ref error(PyObject_CallFunction(
-      error_for, "NNNKNIINN", lenient_text(to_string(refusal.status)),
-      lenient_text(message != nullptr ? message : explain(refusal.cause)), lenient_text(refusal.quota),
-      static_cast<unsigned long long>(refusal.available), retry_after, refusal.queue_length,
-      refusal.queue_position, lenient_text(refusal.home), to_python(refusal.limits)));
+  const Ref error(PyObject_CallFunction(error_for, "NNNNKNIINN", lenient_text(to_string(refusal.status)),
+                                        lenient_text(message != nullptr ? message : explain(refusal.cause)),
+                                        lenient_text(to_string(refusal.cause)), lenient_text(refusal.quota),
+                                        static_cast<unsigned long long>(refusal.available), retry_after,
+                                        refusal.queue_length, refusal.queue_position,
+                                        lenient_text(refusal.home), to_python(refusal.limits)));
   if (error) PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(error.get())), error.get());
   return nullptr;
 }

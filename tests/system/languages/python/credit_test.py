@@ -33,6 +33,8 @@ class Credit(WithPrepaid):
         with self.assertRaises(allot.Exhausted) as refusal:
             self.spend("acme", "0.01")
         self.assertEqual((refusal.exception.cause, refusal.exception.retry_after), ("credit", None))
+        self.assertEqual(str(refusal.exception), "exhausted at 'spend/acme': 0 available; "
+                                                 "the tenant's credit does not cover what that costs")
         with ThreadPoolExecutor(8) as pool:
             answers = list(pool.map(lambda each: self.admin.add_credit("acme", "0.50", key=str(each % 20)),
                                     range(60)))
