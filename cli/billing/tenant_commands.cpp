@@ -64,7 +64,7 @@ int add_credit(CommandContext& context, const TenantArgs& args) {
   const Json reply = context.call(request);
   std::string line = tenant_line(reply);
   if (reply["replayed"]) line += " An earlier request with this key added it.";
-  if (reply["created"]) line += " There was no such tenant before this top-up.";
+  if (reply["created"]) line += " The tenant had not been set up before this top-up.";
   if (reply.value("expired", false)) line += " The top-up has expired, so it pays only for earlier usage.";
   return context.report(reply, line);
 }
@@ -78,7 +78,7 @@ int show_tenant(CommandContext& context, const TenantArgs& args) {
   lines += titled_table("Credit", {"name", "amount", "left", "expired", "expires_at"},
                         reply.value("credits", Json()));
   if (reply.contains("not_invoiced"))
-    lines += fmt::format("Of what is left, {} has been spent from its budget and is on no invoice.\n",
+    lines += fmt::format("Besides, {} has been spent from its budget and is on no invoice.\n",
                          shown(reply["not_invoiced"]));
   lines +=
       titled_table("History", {"time", "action", "plan", "from", "amount", "key", "actor"}, reply["history"]);

@@ -271,9 +271,8 @@ void Reserving::explain(Refusal& refusal) const {
   refusal.available = level_refusal.available;
   if (level_refusal.retry_after_us)
     refusal.retry_after = std::chrono::milliseconds((*level_refusal.retry_after_us + 999) / 1000);
-  const shm::Record& record = thread_state_->segment->records[level_refusal.record];
-  if (code_ == ResultCode::over_limit && shm::lacks_credit(record)) refusal.cause = Cause::credit;
-  refusal.queue_length = record.queue_length.peek();
+  if (code_ == ResultCode::over_limit && level_refusal.lacks_credit) refusal.cause = Cause::credit;
+  refusal.queue_length = thread_state_->segment->records[level_refusal.record].queue_length.peek();
   refusal.queue_position = queue_position_ != 0 ? queue_position_ : refusal.queue_length + 1;
   if (code_ == ResultCode::elsewhere) name_home(*thread_state_->segment, level_refusal.record, refusal.home);
   if (level_refusal.demand < first_asked_) return blame_metered_quota(refusal);

@@ -109,18 +109,17 @@ bool bills_a_quota(const config::Config& config, const std::string& price,
       names, [&](const std::string& name) { return billing::tenant_in(meter.quota, name).has_value(); });
 }
 
-engine::ListedPrice listed_price(Engine& engine, const std::string& name, bool even_unpriced) {
-  const engine::Registry::Opened opened = engine.registry.open_price(name, even_unpriced);
-  return opened.code == shm::ResultCode::ok ? *engine.quotas.price(opened.quota) : engine::ListedPrice();
-}
-
 // Of the commit's first `count` items, or why it cannot add a meter that was not reserved.
 std::variant<std::uint64_t, Refused> cost_of(Engine& engine, const WholeCommit& commit, std::size_t reserved,
                                              std::size_t count) {
   shm::u128 parts = 0;
   for (std::size_t index = 1; index < commit.names.size(); ++index) {
     if (!commit.names[index].starts_with('/')) continue;
-    const engine::ListedPrice listed = listed_price(engine, commit.names[index], index < reserved);
+    const engine::Registry::Opened opened = engine.registry.open_price(commit.names[index], index < reserved);
+    if (opened.code == shm::ResultCode::no_record)
+      return Refused("table_full", "no room for the record of a price; raise `max_quotas` in [segment]");
+    const engine::ListedPrice listed =
+        opened.code == shm::ResultCode::ok ? *engine.quotas.price(opened.quota) : engine::ListedPrice();
     if (index >= reserved && listed.unit.has(shm::UnitPrice::kEnded))
       return Refused("unpriced", "no price covers a meter that the commit adds");
     if (index >= reserved && bills_a_quota(*engine.context.config, commit.names[index], commit.names))
@@ -152,15 +151,17 @@ bool charge(Engine& engine, const ledger::HoldOutcome& hold, const WholeCommit& 
         is_usage ? engine.registry.open_price(name, true) : engine.registry.open(name);
     if (opened.code != shm::ResultCode::ok) return false;
     // A quota that refuses overruns is passed over, so that it does not hide the others' usage. A price goes
-    // with its metered quota, or else with the budget.
+    // with its metered quota, or else with the budget, and what needs credit goes with the budget too.
     charges[name] = is_metered_price(name) ? charges[name.substr(shm::kBeforeMeteredQuota.size())]
                     : is_usage             ? charges[commit.names[0]]
                                            : was_committed || engine.quotas.charges_overrun(opened.quota);
+    if (std::ranges::count(commit.names, std::string(shm::kBeforeMeteredQuota).append(name)) != 0)
+      charges[name] &= charges[commit.names[0]];
     const std::uint64_t rest = charges[name] ? engine::saturating_sub(commit.amounts[index], used(index)) : 0;
     event.items.push_back(engine::booked(engine.quotas.item(opened.quota, rest)));
     if (is_usage) parts += engine.quotas.price(opened.quota)->parts_for(used(index) + rest);
   }
-  // What is billed takes credit, whatever the budget says of overruns.
+  // Only what is billed takes credit.
   if (std::ranges::any_of(hold.names, is_metered_price)) {
     const std::uint64_t cost = std::min(shm::cost_of(parts), shm::kMaxAmount);
     event.items[0].amount = engine::saturating_sub(cost, used(0));

@@ -21,6 +21,11 @@ constexpr std::size_t kForwardEvents = 2000;
 constexpr std::size_t kForwardBytes = 1 << 20;
 constexpr std::size_t kMaxReceiptBytes = 16 << 20;
 constexpr int kMaxReceiptDepth = 32;
+constexpr std::string_view kCursorPrefix = "sent-to-";
+
+std::filesystem::path cursor_path(const server::HostedDomain& hosted, const std::string& to) {
+  return hosted.data_dir / "fleet" / fmt::format("{}{}.json", kCursorPrefix, to);
+}
 
 std::string first_refusal(const nlohmann::json& reply) {
   for (const nlohmann::json& result : reply.value("results", nlohmann::json::array())) {
@@ -46,12 +51,24 @@ std::string billing_digest(const config::FleetSettings& fleet, const std::string
   return crypto::sha256_hex(nlohmann::json(hosts).dump());
 }
 
+void forget_former_billing_hosts(const config::FleetSettings& fleet, const server::HostedDomain& hosted) {
+  std::set<std::filesystem::path> former;
+  std::error_code if_missing;
+  for (const auto& file : std::filesystem::directory_iterator(hosted.data_dir / "fleet", if_missing)) {
+    if (file.path().filename().native().starts_with(kCursorPrefix)) former.insert(file.path());
+  }
+  for (const config::BillingHost& to : fleet.billing) {
+    if (to.domain == hosted.domain) former.erase(cursor_path(hosted, to.host));
+  }
+  for (const std::filesystem::path& path : former) std::filesystem::remove(path);
+}
+
 Forwarder::Forwarder(const config::FleetSettings& fleet, const config::BillingHost& to,
                      const server::HostedDomain& hosted)
     : fleet_(fleet),
       to_(to),
       metering_(hosted.metering),
-      cursor_path_(hosted.data_dir / "fleet" / ("sent-to-" + to.host + ".json")),
+      cursor_path_(cursor_path(hosted, to.host)),
       thread_([this] { run(); }) {}
 
 Forwarder::~Forwarder() {
@@ -89,7 +106,8 @@ void Forwarder::run() {
   }
 }
 
-// A cursor into another log, or from when tenants were billed elsewhere, says nothing.
+// A cursor into another log, or from when tenants were billed elsewhere, says nothing, even if they move
+// back.
 void Forwarder::load_cursor(const billing::FactLog& facts) {
   CursorRecord cursor{fmt::format("{:016x}", facts.id()), billing_digest(fleet_, to_.domain)};
   if (const std::optional<std::string> text = read_if_present(cursor_path_)) {
@@ -97,6 +115,7 @@ void Forwarder::load_cursor(const billing::FactLog& facts) {
     if (stored.facts == cursor.facts && stored.tenants == cursor.tenants &&
         stored.position <= facts.durable())
       cursor = stored;
+    if (cursor != stored) std::filesystem::remove(cursor_path_);
   }
   counted_to_ = cursor.position;
   cursor_ = std::move(cursor);

@@ -21,6 +21,8 @@ struct Forwarding {
 
 // Of who is billed where.
 std::string billing_digest(const config::FleetSettings& fleet, const std::string& domain);
+// If tenants move back to one, having once caught up with it must not count.
+void forget_former_billing_hosts(const config::FleetSettings& fleet, const server::HostedDomain& hosted);
 
 class Forwarder {
  public:

@@ -12,6 +12,7 @@ namespace allot::fleet {
 Invoicing::Invoicing(const config::FleetSettings& fleet, const server::Domains& hosted_domains)
     : fleet_(fleet), hosted_domains_(hosted_domains) {
   for (const server::HostedDomain& hosted : hosted_domains) {
+    forget_former_billing_hosts(fleet, hosted);
     if (fleet.billing_host(hosted.domain, "*") == nullptr) {
       stand_alone(hosted);
       continue;

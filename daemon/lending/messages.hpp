@@ -98,7 +98,7 @@ struct LenderGrant {
   std::uint64_t terms_version = 0;
   std::uint64_t ever_spent = 0;  // of a budget, by all borrowers
   std::uint64_t refunded = 0;    // see `Pool`
-  bool lacks_credit = false;     // the credit runs out before the limit
+  bool lacks_credit = false;     // the credit runs out no later than the limit
   BookedTrueUps others_true_ups;
   bool repeats_true_ups = false;  // those have the report's too, so the borrower must forget its own
 };

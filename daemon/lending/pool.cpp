@@ -338,7 +338,7 @@ LenderGrant Pool::settle(const std::string& borrower, const Report& report, std:
                     .terms_version = terms_version,
                     .ever_spent = ever_spent(),
                     .refunded = refunded(),
-                    .lacks_credit = limit() < terms.limit + refunded(),
+                    .lacks_credit = credit() <= terms.limit + refunded(),
                     .repeats_true_ups = share.repeats_true_ups};
   for (const Share& other : shares) {
     if (&other != &share) add_true_ups(grant.others_true_ups, other.true_ups);

@@ -81,7 +81,9 @@ struct Pool {
   [[nodiscard]] bool is_empty() const;
   // That much no longer counts against the limit. It does against credit, whose balance allows for it.
   [[nodiscard]] std::uint64_t refunded() const;
-  // The limit and what is refunded, or what earlier windows have left of the credit if that is less.
+  // What earlier windows have left of it.
+  [[nodiscard]] std::uint64_t credit() const;
+  // The limit and what is refunded, or the credit if that is less.
   [[nodiscard]] std::uint64_t limit() const;
   [[nodiscard]] std::uint64_t spent() const;  // that still counts
   [[nodiscard]] std::uint64_t used() const;   // the same, with what is held

@@ -31,11 +31,12 @@ std::uint64_t Pool::refunded() const {
   return std::max(refund.units, saturating_sub(refund.outside_window, spent_before_window(*this)));
 }
 
-std::uint64_t Pool::limit() const {
-  if (!terms.credit) return terms.limit + refunded();
-  return std::min(terms.limit + refunded(), saturating_sub(*terms.credit + sum_of(shares, &Share::repeated),
-                                                           spent_before_window(*this)));
+std::uint64_t Pool::credit() const {
+  if (!terms.credit) return UINT64_MAX;
+  return saturating_sub(*terms.credit + sum_of(shares, &Share::repeated), spent_before_window(*this));
 }
+
+std::uint64_t Pool::limit() const { return std::min(terms.limit + refunded(), credit()); }
 
 std::uint64_t Pool::spent() const {
   return saturating_sub(

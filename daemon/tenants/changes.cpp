@@ -17,6 +17,8 @@ using ledger::TenantChanged;
 using server::Refused;
 
 constexpr std::size_t kMaxChangesPerTenant = 10'000;
+// So that a program which repeats itself with new keys cannot use up the history.
+constexpr std::size_t kMaxChangesForBareKeys = 1000;
 constexpr std::size_t kMaxKeyBytes = 200;
 constexpr int kEarliestYear = 2000;
 constexpr int kLatestYear = 2200;
@@ -179,9 +181,6 @@ bool has_had_key(const ChangeRequest& request, const ledger::RecordedKey& key) {
 }
 
 bool read_change(const ChangeRequest& request, TenantChanged& change) {
-  if (request.key && request.action != TenantAction::credit &&
-      has_had_key(request, change.key.emplace(digest_of(request))))
-    return false;
   const billing::Calendar calendar = request.catalog.calendar_of(change.tenant, request.tenant);
   const bool is_suspended = request.tenant != nullptr && request.tenant->is_suspended();
   switch (request.action) {
@@ -237,7 +236,13 @@ std::optional<TenantChanged> next_change(const ChangeRequest& request) {
       .number = static_cast<std::uint32_t>(request.tenant ? request.tenant->changes.size() : 0),
       .action = request.action,
       .wall_ms = absl::ToUnixMillis(request.now)};
-  if (!read_change(request, change)) return std::nullopt;
+  if (request.key && request.action != TenantAction::credit &&
+      has_had_key(request, change.key.emplace(digest_of(request))))
+    return std::nullopt;
+  if (!read_change(request, change)) {
+    if (!change.key || change.number >= kMaxChangesForBareKeys) return std::nullopt;
+    std::tie(change.action, change.day) = std::pair(TenantAction::set, 0);
+  }
   if (change.number >= kMaxChangesPerTenant && change.action != TenantAction::suspend)
     throw Refused("invalid", fmt::format("a tenant may have {} changes and top-ups", kMaxChangesPerTenant));
   return change;

@@ -1,5 +1,5 @@
 // Turns an operator's request into the next step of a tenant's history. Each throws server::Refused, and
-// gives nothing if the tenant is as asked already or has had that key, so a request is safe to repeat.
+// gives no more than its key if the tenant is as asked already. A key that the tenant has had gives nothing.
 #pragma once
 
 #include "billing/pricing/catalog.hpp"

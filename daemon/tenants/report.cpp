@@ -22,6 +22,7 @@ Json history_of(const ledger::Tenant& tenant, const billing::Catalog& catalog) {
   static constexpr std::array kActions{"set", "suspend", "resume", "end", "credit"};
   Json rows = Json::array();
   for (const ledger::TenantChanged& change : tenant.changes) {
+    if (ledger::has_only_a_key(change)) continue;
     Json& row = rows.emplace_back(Json{{"time", text::format_time(change.wall_ms)},
                                        {"action", kActions.at(static_cast<std::size_t>(change.action))},
                                        {"actor", change.actor}});
@@ -37,10 +38,11 @@ Json history_of(const ledger::Tenant& tenant, const billing::Catalog& catalog) {
 }
 
 Json next_plan_of(const ledger::Tenant& tenant, std::int64_t today) {
+  const ledger::TenantChanged* const present = tenant.plan_on(today);
   const ledger::TenantChanged* next = nullptr;
   for (const ledger::TenantChanged& change : tenant.changes) {
     if (change.day > today && (next == nullptr || change.day < next->day) &&
-        tenant.plan_on(change.day) == &change)
+        tenant.plan_on(change.day) == &change && (present == nullptr || present->name != change.name))
       next = &change;
   }
   if (next == nullptr) return nullptr;

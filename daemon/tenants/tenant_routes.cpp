@@ -173,7 +173,9 @@ std::set<std::string> make_changes(const OperatorCall& call, TenantAction action
         if (change) changes.emplace_back(std::move(*change)).actor = call.actor;
       } catch (const std::runtime_error& error) {
         if (requests.size() == 1) throw;
-        throw Refused("invalid", fmt::format("tenant {}: {}", text::quote(names[index]), error.what()));
+        const auto* const refused = dynamic_cast<const Refused*>(&error);
+        throw Refused(refused != nullptr ? refused->status : "invalid",
+                      fmt::format("tenant {}: {}", text::quote(names[index]), error.what()));
       }
     check_against_invoices(call.hosted, changes);
     roll_up_before_new_zones(call.hosted, changes);
@@ -181,7 +183,7 @@ std::set<std::string> make_changes(const OperatorCall& call, TenantAction action
     const std::vector<bool> stored =
         call.fleet != nullptr ? call.fleet->add(changes) : record_changes(call.hosted, changes, true);
     for (std::size_t index = 0; index < changes.size(); ++index) {
-      if (stored[index]) changed.insert(changes[index].tenant);
+      if (stored[index] && !ledger::has_only_a_key(changes[index])) changed.insert(changes[index].tenant);
     }
     if (std::ranges::count(stored, false) == 0) return changed;
   }

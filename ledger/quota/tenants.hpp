@@ -33,6 +33,12 @@ inline bool changes_calendar(const TenantChanged& change) {
   return change.anchor_day != 0 || !change.time_zone.empty();
 }
 
+// Of a request that found the tenant as it asked.
+inline bool has_only_a_key(const TenantChanged& change) {
+  return change.number != 0 && change.action == TenantAction::set && change.name.empty() &&
+         !changes_calendar(change);
+}
+
 class Tenants {
  public:
   // Both throw BadEvent.

@@ -70,7 +70,7 @@ struct CallPlan {
   static constexpr std::uint64_t kPrice = 1 << 27;          // no quota: see price.hpp
   static constexpr std::uint64_t kBudget = 1 << 28;         // a tenant's, so it takes priced usage
   static constexpr std::uint64_t kOwnPrices = 1 << 29;      // its calls need price records of their own
-  static constexpr std::uint64_t kPrepaid = 1 << 30;        // see `lacks_credit`
+  static constexpr std::uint64_t kPrepaid = 1 << 30;        // if it is lent, only while credit runs out first
   static constexpr std::uint64_t kInactive = 1U << 31;      // it is suspended because its tenant is
   std::uint64_t bits;
 
@@ -123,6 +123,9 @@ struct alignas(64) Record {
   Shared<std::uint64_t>& pool_limit() { return rates[spare_rate()]; }
   [[nodiscard]] const Shared<std::uint32_t>& sure_until_ms() const { return last_full_ms; }
   Shared<std::uint32_t>& sure_until_ms() { return last_full_ms; }
+  // A prepaid quota that is not lent has this in place of the second. It saturates.
+  [[nodiscard]] const Shared<std::uint32_t>& credit_past_limit() const { return last_full_ms; }
+  Shared<std::uint32_t>& credit_past_limit() { return last_full_ms; }
   [[nodiscard]] unsigned spare_rate() const { return 1 - RateBucket{bucket.load()}.rate_index(); }
 
   // The two words' versions are summed, so that the result grows across a change of kind.

@@ -86,6 +86,14 @@ LevelRefusal bucket_obstacle(const Record& record, const Applicant& applicant, s
   return level_refusal;
 }
 
+// A lent record's `limit` also falls with what other hosts use, so it says only which runs out first.
+bool lacks_credit(const Record& record, std::uint64_t wanted) {
+  const CallPlan plan{record.plan.peek()};
+  if (!plan.has(CallPlan::kPrepaid)) return false;
+  const std::uint32_t more = record.credit_past_limit().load();
+  return plan.has(CallPlan::kLent) || (more != UINT32_MAX && wanted > record.limit.load() + more);
+}
+
 // A hold's deadline gives its units back, and a window's end those that were committed.
 void wait_for_room(const Segment& segment, const Record& record, std::uint64_t amount, std::int64_t window_ms,
                    Now now, LevelRefusal& level_refusal) {
@@ -101,10 +109,13 @@ void wait_for_room(const Segment& segment, const Record& record, std::uint64_t a
                                    : holds_last_ms < -kReapedWithinMs
                                        ? kNever
                                        : std::max<std::int64_t>(holds_last_ms, 0);
+  level_refusal.lacks_credit = lacks_credit(record, standing.used() + amount);
   // No window brings credit back.
   const std::int64_t no_commits_ms =
-      window_ms == 0 || lacks_credit(record) ? kNever : std::max<std::int64_t>(window_ms, 1);
-  std::int64_t wait_ms = std::max(no_holds_ms, standing.committed == 0 ? 0 : no_commits_ms);
+      window_ms == 0 || level_refusal.lacks_credit ? kNever : std::max<std::int64_t>(window_ms, 1);
+  // What other hosts have spent shows only in a lent record's limit.
+  const bool has_commits = standing.committed != 0 || CallPlan{record.plan.peek()}.has(CallPlan::kLent);
+  std::int64_t wait_ms = std::max(no_holds_ms, has_commits ? no_commits_ms : 0);
   // How much siblings' guarantees will then take is not worked out, so that refusal waits for both.
   if (level_refusal.code == ResultCode::over_limit) {
     if (standing.committed + amount <= standing.reach) wait_ms = std::min(wait_ms, no_holds_ms);

@@ -77,14 +77,6 @@ ALLOT_INLINE std::uint64_t most_at_once(const Record& record) {
   return record.limit.load();
 }
 
-// Whether a tenant's credit runs out before its budget's limit. A lent record has the flag only then, since
-// its `limit` also falls with what other hosts use.
-inline bool lacks_credit(const Record& record) {
-  const CallPlan plan{record.plan.peek()};
-  return plan.has(CallPlan::kPrepaid) &&
-         (plan.has(CallPlan::kLent) || record.limit.load() < record.pool_limit().load());
-}
-
 // Both are wall times. A lent rate has a window only to keep its counter small, so it shows none.
 ALLOT_INLINE std::int64_t window_end_ms(const Record& record) {
   if (CallPlan{record.plan.peek()}.has(CallPlan::kLent) && record.rate_of({record.bucket.load()}).bits != 0)
@@ -143,6 +135,7 @@ struct LevelRefusal {
   ResultCode code = ResultCode::ok;
   std::uint8_t demand = 0;
   std::uint8_t depth = 0;
+  bool lacks_credit = false;
   std::uint32_t record = kNone;
   std::uint64_t available = 0;
   // Until the same request would fit if nobody did anything more. Empty if it would not, or that is not

@@ -17,7 +17,7 @@ void Alerts::on_refusal(std::uint32_t quota) {
                           terms.top_ups};
   const std::uint64_t spent = quotas_.ever_spent(quota);
   const bool lacks_credit =
-      terms.credit && saturating_sub(*terms.credit, spent) < saturating_sub(rule->limit, account.committed);
+      terms.credit && saturating_sub(*terms.credit, spent) <= saturating_sub(rule->limit, account.committed);
   if (lacks_credit && !terms.low_credit && terms.top_ups != 0) return;  // the invoices may yet find some
   if (lacks_credit) look_at_credit(quota, account.reserved == 0);
   if (!is_wanted(*context_.config, config::kExhaustedEvent) ||

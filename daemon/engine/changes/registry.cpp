@@ -117,7 +117,7 @@ Registry::Opened Registry::open_price(std::string_view name, bool even_unpriced,
       name.size() <= shm::kMaxNameBytes ? price_named(context_, *context_.config, name) : std::nullopt;
   if (!listed) return {shm::ResultCode::bad_name};
   if (listed->unit.has(shm::UnitPrice::kEnded) && !even_unpriced) return {shm::ResultCode::unknown_quota};
-  if (!dimension_values_.is_in_config(name)) {
+  if (budget != shm::kNone && !dimension_values_.is_in_config(name)) {
     if (listed->tenant.empty() && quotas_.listed_prices() >= kMostListedPrices) {
       shortage_ = true;
       return {shm::ResultCode::no_dimension_room};

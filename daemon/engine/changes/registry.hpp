@@ -24,7 +24,7 @@ class Registry {
   // Its record can be reached once all that has been recorded so far is written.
   Opened open(std::string_view name);
   // The record of a meter that has no price is opened only if `even_unpriced`. `budget` is the record of
-  // the call's, as a client gave it.
+  // a reserve's, as its client gave it. A commit gives none, since no bound on dimensions may lose its usage.
   Opened open_price(std::string_view name, bool even_unpriced = false, std::uint32_t budget = shm::kNone);
   // Either, as a client asks for it. A metered quota's price comes with its tenant's budget.
   shm::ResultCode open_for_client(std::string_view name, std::uint32_t calls_budget);

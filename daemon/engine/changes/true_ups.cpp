@@ -22,6 +22,19 @@ std::int64_t last_value(const Cursors& cursors, const std::string& suffix) {
   return last != cursors.end() ? as_signed(last->second) : 0;
 }
 
+// Of the present window, though a new time zone may have given it another end.
+std::int64_t standing_refund(const Cursors& cursors, std::int64_t window_end_ms, std::int64_t now_ms) {
+  constexpr std::int64_t kMostBetweenZonesMs = 26 * 3'600'000LL;
+  std::int64_t sum = 0;
+  for (const auto& [name, value] : cursors) {
+    std::int64_t end_ms = 0;
+    if (!name.starts_with(kRefund) || !absl::SimpleAtoi(name.substr(kRefund.size()), &end_ms)) continue;
+    if (end_ms == window_end_ms || (end_ms > now_ms && end_ms <= window_end_ms + kMostBetweenZonesMs))
+      sum += as_signed(value);
+  }
+  return sum;
+}
+
 bool is_pooled(const config::Rule* rule) { return rule != nullptr && rule->scope == config::Scope::fleet; }
 
 // A pool that etcd has lost lacks a retired host's true-ups. Those of a period must not come due again in a
@@ -53,20 +66,16 @@ bool TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
   const Registry::Opened opened = registry_.open(name);
   if (opened.code != shm::ResultCode::ok) return true;
   const Budget budget = budget_of(tenant, opened.quota);
-  bool takes_over = false;
   if (may_inherit) {
     const lending::BookedTrueUps* const others = allowances_.others_true_ups(budget.quota);
     if (others == nullptr) return !must_know;
     inherited = with_earlier_windows(*others, budget.is_long ? Cursors() : inherited);
     Cursors stored = inherited;
     stored[kAsked] = was_asked || due.has_usage ? 1 : 0;
-    takes_over = replace_cursors(context_, kInherited + tenant + '/', std::move(stored));
+    replace_cursors(context_, kInherited + tenant + '/', std::move(stored));
   }
-  const std::int64_t refunded = may_inherit ? as_signed(quotas_.extras(budget.quota).refunded) : 0;
-  if (!is_due() && refunded == 0) return true;
+  if (!is_due() && !(may_inherit && quotas_.extras(budget.quota).refunded != 0)) return true;
   if (!has_period_as_window(budget, due)) {
-    // Such a window's refund is the sum of changes, and this host's will replace the pool's.
-    if (takes_over) set_refund(budget, refunded, 0);
     book_in_other_window(budget, std::move(old), std::move(inherited), due);
   } else if (budget.window_end_wall_ms == due.period_end_ms) {  // or the period has only just ended
     book_in_period(budget, std::move(old), std::move(inherited), due);
@@ -163,16 +172,23 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
   const std::string before_first = billing::to_text(periods.begin()->first - 1);
   const bool has_all = budget.is_long && old[before_first] + inherited[before_first] == 0;
   if (!is_first && old[kCalendar] != due.calendar_changes + 1 && !has_all) change = 0;
+  if (budget.is_pooled) {
+    const std::int64_t now_ms = context_.wall(context_.now.ms);
+    const std::int64_t inherited_refund = standing_refund(inherited, budget.window_end_wall_ms, now_ms);
+    std::int64_t refund =
+        above_zero(standing_refund(old, budget.window_end_wall_ms, now_ms) + inherited_refund);
+    // A rise first cancels the refund, and a fall first cancels this host's rises.
+    const std::int64_t here =
+        change > 0 ? above_zero(change - refund) : std::max(change, -above_zero(own_total(budget.tenant)));
+    refund += charge(budget, here, Adjustments::Levels::path) - change;
+    // A volume tier can give back what was charged in windows that are over.
+    refund = std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX));
+    wanted[kRefund + std::to_string(budget.window_end_wall_ms)] = refund - inherited_refund;
+    set_refund(budget, refund, 0);
+  } else {
+    charge(budget, change, Adjustments::Levels::path);
+  }
   replace_cursors(context_, kOwn + budget.tenant + '/', std::move(wanted));
-  if (!budget.is_pooled) return void(charge(budget, change, Adjustments::Levels::path));
-
-  // A rise first cancels the refund, and a fall first cancels this host's rises.
-  std::int64_t refund = standing_refund(budget.name);
-  const std::int64_t here =
-      change > 0 ? above_zero(change - refund) : std::max(change, -above_zero(own_total(budget.tenant)));
-  refund += charge(budget, here, Adjustments::Levels::path) - change;
-  // A volume tier can give back what was charged in windows that are over.
-  set_refund(budget, std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX)), 0);
 }
 
 std::int64_t TrueUps::charge(const Budget& budget, std::int64_t units, Adjustments::Levels levels) {
@@ -194,16 +210,6 @@ void TrueUps::set_refund(const Budget& budget, std::int64_t units, std::int64_t 
   const std::string end = std::to_string(budget.window_end_wall_ms);
   const Cursors wanted{{end, units + 1}, {end + kOutsideWindow, outside_window}};
   allowances_.on_refund(budget.quota, replace_cursors(context_, refund_cursors(budget.name), wanted));
-}
-
-// Of a window that has not ended, though a new time zone may have given it another end.
-std::int64_t TrueUps::standing_refund(const std::string& budget) const {
-  for (const auto& [name, value] : cursors_under(context_, refund_cursors(budget))) {
-    if (std::int64_t end_ms = 0;
-        absl::SimpleAtoi(name, &end_ms) && (end_ms == 0 || end_ms > context_.wall(context_.now.ms)))
-      return as_signed(value - 1);
-  }
-  return 0;
 }
 
 // A later period with the same end may no longer have the usage.

@@ -48,7 +48,6 @@ class TrueUps {
   void forget_refund(const std::string& tenant);
   // Returns how much of it the counter took.
   std::int64_t charge(const Budget& budget, std::int64_t units, Adjustments::Levels levels);
-  [[nodiscard]] std::int64_t standing_refund(const std::string& budget) const;
   void set_refund(const Budget& budget, std::int64_t units, std::int64_t outside_window);
 
   Context& context_;

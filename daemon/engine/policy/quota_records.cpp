@@ -158,7 +158,11 @@ void Quotas::publish_rule(std::uint32_t quota, shm::CallPlan plan) const {
       lent && ruled.rate.units != 0 && extra.pool_rate.units != 0 ? extra.pool_rate : ruled.rate;
   if (ruled.kind == config::QuotaKind::rate || lent)
     publish_rate(record, shm::Rate::of(rate.units, rate.period_ms));
-  if (plan.has(shm::CallPlan::kPrepaid) && !lent) record.pool_limit().update(limit(quota));
+  if (plan.has(shm::CallPlan::kPrepaid) && !lent) {
+    record.pool_limit().update(limit(quota));
+    record.credit_past_limit().update(
+        static_cast<std::uint32_t>(std::min<std::uint64_t>(credit + awaited - new_limit, UINT32_MAX)));
+  }
   // The limit first, since the other two are worked out from it.
   record.limit.update(new_limit);
   record.ceiling.update(new_ceiling);

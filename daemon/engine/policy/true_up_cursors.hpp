@@ -13,6 +13,7 @@
 //
 //   true_up/TENANT/PERIOD            what this host has booked of the last true-up's units for that period
 //   true_up/TENANT/since             the first of its periods, as a number
+//   true_up/TENANT/refund/END        what this host has added to a pool's refund in the window with that end
 //
 // On a fleet:
 //
@@ -32,6 +33,7 @@ inline const std::string kCalendar = "calendar";
 inline const std::string kUnits = "/units";
 inline const std::string kCarried = "/carried";
 inline const std::string kTakenOff = "/taken_off";
+inline const std::string kRefund = "refund/";
 inline const std::string kSince = "since";
 inline const std::string kAsked = "asked";
 }  // namespace true_up_cursor

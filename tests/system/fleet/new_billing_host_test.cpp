@@ -217,6 +217,46 @@ TEST_F(FleetNewBillingHost, ARefundOutlastsAMoveThereAndBack) {
   }
 }
 
+TEST_F(FleetNewBillingHost, ARefundThatWasBookedWhileCutOffOutlastsAMove) {
+  Daemon& a = host_with("'day'", "a", kCheaperFrom10);
+  Daemon& b = host_with("'day'", "b", kCheaperFrom10);
+  changes(b, {"consume", "spend/acme", "out=5"});
+  changes(a, {"consume", "spend/acme", "out=1"});
+  ASSERT_TRUE(has_spent(b, 6));
+  ASSERT_TRUE(invoices(a, "6.00"));
+  EXPECT_TRUE(keeps(b, 6));
+  to_etcd_.cut();
+  changes(b, {"consume", "spend/acme", "out=14"});
+  ASSERT_TRUE(invoices(a, "12.00"));
+  EXPECT_TRUE(keeps(b, 20));
+  a.stop();
+  to_etcd_.mend();
+  move_to("b", a, b);
+  ASSERT_TRUE(has_spent(b, 12));
+  EXPECT_TRUE(keeps(b, 12));
+}
+
+TEST_F(FleetNewBillingHost, OneThatTenantsMoveBackToWaitsForEveryHostAgain) {
+  Daemon& a = host_with("'month'", "a", kDearerFrom10);
+  Daemon& b = host_with("'month'", "b", kDearerFrom10);
+  Daemon& c = host_with("'month'", "c", kDearerFrom10);
+  sign_up(a, "acme", "40");
+  changes(b, {"consume", "spend/acme", "out=1"});
+  ASSERT_TRUE(has_credit(a, "acme", "39.00"));
+  restart_billed_by("b", c, "c");
+  move_to("b", a, b);
+  ASSERT_THAT(b.ask({"ingest", "-"}, event_on("06-05", 23)), Has(R"({"accepted": 1})"));
+  ASSERT_TRUE(has_spent(b, 38));
+  a.stop();
+  restart_billed_by("a", c, "c");
+  restart_billed_by("a", b, "b");
+  ASSERT_TRUE(shows(b, R"({"connected": true})"));
+  stop_for_good(b);
+  restart_billed_by("a", a, "a");
+  EXPECT_TRUE(keeps(c, 38));
+  EXPECT_EQ(dollars_granted(c, 2), 2);
+}
+
 TEST_F(FleetNewBillingHost, ARetiredHostThatComesBackDoesNotBringItsOldRefund) {
   Daemon& a = host_with("'day'", "a", kCheaperFrom10);
   Daemon& b = host_with("'day'", "b", kCheaperFrom10);

@@ -56,6 +56,19 @@ class Credit(WithPrepaid):
         listed = self.http("GET", "/v1/tenants")["tenants"]
         self.assertEqual([each.get("overdrawn") for each in listed], [None, "3.00"])
 
+    def test_the_cause_is_credit_whenever_the_next_window_would_not_help(self) -> None:
+        def refusal(dollars: str) -> tuple[str | None, bool]:
+            with self.assertRaises(allot.Exhausted) as raised:
+                self.spend("acme", dollars)
+            return raised.exception.cause, raised.exception.retry_after is not None
+        self.admin.add_credit("acme", "50", key="as much as the limit")
+        self.spend("acme", "49")
+        self.assertEqual(refusal("1.01"), ("credit", False))
+        self.admin.add_credit("acme", "1", key="more")
+        self.assertEqual([refusal("2"), refusal("2.01")], [(None, True), ("credit", False)])
+        self.admin.add_credit("acme", "9000", key="much more")
+        self.assertEqual(refusal("50"), (None, True))
+
     def test_credit_that_no_invoice_has_taken_is_accounted_for(self) -> None:
         self.admin.add_credit("acme", "6", key="first")
         self.spend("acme", "1")

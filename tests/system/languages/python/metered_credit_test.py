@@ -126,6 +126,13 @@ class MeteredCredit(WithPrepaid):
         self.assert_usage("spend/acme", 10 * CENT, 0)
         self.assert_credit("2.90")
 
+    def test_a_budget_that_refuses_overruns_refuses_a_late_commit(self) -> None:
+        self.reload(self.config.replace('kind = "budget",', 'kind = "budget", overrun = "refuse",'))
+        self.admin.add_credit("acme", "1", key="first")
+        self.assertRaises(allot.Expired, self.expired("tokens/acme", 10).commit, 900)
+        self.assert_usage("tokens/acme", 0, 0)
+        self.assert_credit("1.00")
+
     def test_a_late_commit_of_a_priced_call_needs_usage(self) -> None:
         self.admin.add_credit("acme", "3", key="first")
         hold = self.expired("spend/acme", {"out": 100}, dimensions=LARGE)

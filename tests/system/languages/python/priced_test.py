@@ -1,5 +1,6 @@
 """Priced calls and progress."""
 
+import contextlib
 import json
 import random
 import re
@@ -296,6 +297,26 @@ class DimensionValues(WithBusiness):
         self.call("acme", "large")
         self.call("globex", "one more")
         self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "40.98")
+
+    def test_a_commit_that_finds_the_table_full_says_so_and_can_be_repeated(self) -> None:
+        self.max_quotas = 256
+        self.reload(self.config + price("in", None, 'unit_price = "0.01"'))
+        self.restart_at(self.clock)
+        hold = self.client.reserve("spend/globex", {"out": 5}, dimensions={"model": "its own"})
+        flood = []
+        with self.assertRaises(allot.TableFull):
+            while True:
+                flood.append(self.client.reserve("spend/acme", {"out": 1},
+                                                 dimensions={"model": str(len(flood))}))
+        self.assertRaises(allot.TableFull, hold.commit, {"out": 5, "in": 2})
+        flood.clear()
+
+        def commits() -> bool:
+            with contextlib.suppress(allot.TableFull):
+                hold.commit({"out": 5, "in": 2})
+            return hold.state == allot.State.COMMITTED
+        eventually(commits)
+        self.assertEqual(self.admin.invoice("globex", "2025-06")["total"], "0.07")
 
     def test_a_value_that_is_too_long_is_named_as_the_cause(self) -> None:
         with self.assertRaisesRegex(allot.Invalid, "dimensions must be up to 255 bytes"):

@@ -119,8 +119,27 @@ class Plans(WithBusiness):
         self.assertRaises(allot.KeyConflict, self.admin.resume, "acme", key="unpaid")
         self.assertFalse(self.admin.add_credit("acme", "5", key="signup")["replayed"])
 
+    def test_a_request_that_changed_nothing_undoes_nothing_either(self) -> None:
+        batch = [{"tenant": "acme", "plan": "basic"}, {"tenant": "globex", "plan": "basic"}]
+        self.admin.set_tenant("acme", plan="basic")
+        self.assertTrue(self.admin.resume("acme", key="paid")["replayed"])
+        self.assertEqual(self.admin.set_tenants(batch, key="sync"), {"changed": 1, "unchanged": 1})
+        self.admin.set_tenant("acme", plan="pro")
+        self.admin.suspend("acme")
+        self.admin.resume("acme", key="paid")
+        self.admin.set_tenants(batch, key="sync")
+        self.assertRaises(allot.KeyConflict, self.admin.set_tenants, batch, key="paid")
+        tenant = self.admin.tenant("acme")
+        self.assertEqual((tenant["plan"], tenant["state"], len(tenant["history"])), ("pro", "suspended", 3))
+
+    def test_a_change_that_was_cancelled_hides_no_planned_end(self) -> None:
+        for plan, start in (("pro", None), ("basic", "2025-07-01"), ("pro", "2025-07-01")):
+            answer = self.admin.set_tenant("acme", plan=plan, start=start)
+        self.assertIsNone(answer["next_plan"])
+        self.assertEqual(self.admin.end("acme", start="2025-09-01")["next_plan"]["from"], "2025-09-01")
+
     def test_a_top_up_says_when_it_has_made_its_tenant(self) -> None:
-        made = "There was no such tenant"
+        made = "had not been set up"
         self.assertIn(made, self.output_of("allot", "credit", "add", "amce", "5", "--key", "a"))
         self.assertNotIn(made, self.output_of("allot", "credit", "add", "amce", "5", "--key", "b"))
 
