@@ -236,6 +236,7 @@ TEST_F(FleetCredit, EachFeeLowersThePoolsCreditWhileTheBillingHostIsDown) {
   changes(a, {"tenant", "set", "acme", "--plan", "monthly", "--from", "2025-06-01"});
   changes(a, {"tenant", "set", "acme", "--plan", "postpaid", "--from", "2025-08-20"});
   changes(a, {"credit", "add", "acme", "20", "--key", "first"});
+  stored(balance_key_);
   stop_for_good(a);
   changes(b, {"consume", "spend/acme", "out=100"});
   ASSERT_TRUE(pool_comes_to(20 * kDollar));

@@ -116,8 +116,9 @@ TEST_F(FleetTrueUps, StoredSumsOfVersion1OpenAndDamagedOnesStopAStart) {
 TEST_F(FleetTrueUps, ATenantWhoseSumsFillSeveralRequestsNeedsNoRollUp) {
   be_patient();
   const auto roomy = [&](const std::string& name) {
-    return absl::StrReplaceAll(slow_config(name, kDearerFrom10),
-                               {{"max_quotas = 256\n", ""}, {"'50.00'", "'50000.00'"}});
+    const std::string plain =
+        "[[meter]]\nname = 'in'\n[[price]]\nmeter = 'in'\nversion = 'v'\nunit_price = '0.001'\n";
+    return absl::StrReplaceAll(slow_config(name, kDearerFrom10 + plain), {{"max_quotas = 256\n", ""}});
   };
   Daemon& a = start_at("2025-06-10 12:00:00", roomy("a"));
   const Daemon& b = start_at("2025-06-10 12:00:00", roomy("b"));
@@ -125,12 +126,17 @@ TEST_F(FleetTrueUps, ATenantWhoseSumsFillSeveralRequestsNeedsNoRollUp) {
   const Client client = Client::connect(b.socket());
   for (int call = 0; call < 10'000; ++call) {
     const std::string user = fmt::format("{:200}", call);
-    ASSERT_TRUE(eventually([&] {
-      return client.consume_usage(client.quota("spend/acme"), {{"out", 1}}, {{"user", user}}).has_value();
-    }));
+    // One tenant may not be the first with so many values.
+    for (const std::string& budget : {fmt::format("spend/{}", call / 4000), std::string("spend/acme")}) {
+      ASSERT_TRUE(eventually([&] {
+        return client.consume_usage(client.quota(budget), {{"in", 1}}, {{"user", user}}).has_value();
+      }));
+    }
   }
+  changes(b, {"consume", "spend/acme", "out=15"});
   a.start();
-  EXPECT_TRUE(has_spent(a, 19'990));
+  EXPECT_TRUE(invoices(a, "30.00"));
+  EXPECT_TRUE(comes_to([&] { return a.ask({"query", "spend/acme"}); }, R"({"committed": 5000000})"));
   EXPECT_THAT(a.ask({"status"}), Has(R"({"metering": {"facts": 0}})"));
 }
 
