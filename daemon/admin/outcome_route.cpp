@@ -109,6 +109,10 @@ bool bills_a_quota(const config::Config& config, const std::string& price,
       names, [&](const std::string& name) { return billing::tenant_in(meter.quota, name).has_value(); });
 }
 
+Refused no_room() {
+  return {"table_full", "no room for a record that the commit needs; raise `max_quotas` in [segment]"};
+}
+
 // Of the commit's first `count` items, or why it cannot add a meter that was not reserved.
 std::variant<std::uint64_t, Refused> cost_of(Engine& engine, const WholeCommit& commit, std::size_t reserved,
                                              std::size_t count) {
@@ -116,8 +120,7 @@ std::variant<std::uint64_t, Refused> cost_of(Engine& engine, const WholeCommit& 
   for (std::size_t index = 1; index < commit.names.size(); ++index) {
     if (!commit.names[index].starts_with('/')) continue;
     const engine::Registry::Opened opened = engine.registry.open_price(commit.names[index], index < reserved);
-    if (opened.code == shm::ResultCode::no_record)
-      return Refused("table_full", "no room for the record of a price; raise `max_quotas` in [segment]");
+    if (opened.code == shm::ResultCode::no_record) return no_room();
     const engine::ListedPrice listed =
         opened.code == shm::ResultCode::ok ? *engine.quotas.price(opened.quota) : engine::ListedPrice();
     if (index >= reserved && listed.unit.has(shm::UnitPrice::kEnded))
@@ -136,9 +139,9 @@ void price(core::Core& core, WholeCommit& commit, std::size_t reserved, std::siz
   commit.amounts[0] = std::get<std::uint64_t>(cost);
 }
 
-// Charges what the settlement has left of the commit. Returns false, and charges nothing, if a quota has
-// gone, or if the hold has expired and none of them charges overruns.
-bool charge(Engine& engine, const ledger::HoldOutcome& hold, const WholeCommit& commit) {
+// Charges what the settlement has left of the commit. It charges nothing if a quota cannot be opened, or
+// if the hold has expired and none of them charges overruns.
+shm::ResultCode charge(Engine& engine, const ledger::HoldOutcome& hold, const WholeCommit& commit) {
   ledger::Charged event{.id = hold.id, .asked = commit.amounts};
   const bool was_committed = hold.settlement == ledger::SettlementKind::committed;
   const auto used = [&](std::size_t index) { return index < hold.used.size() ? hold.used[index] : 0; };
@@ -149,7 +152,7 @@ bool charge(Engine& engine, const ledger::HoldOutcome& hold, const WholeCommit& 
     const bool is_usage = name.starts_with('/');
     const engine::Registry::Opened opened =
         is_usage ? engine.registry.open_price(name, true) : engine.registry.open(name);
-    if (opened.code != shm::ResultCode::ok) return false;
+    if (opened.code != shm::ResultCode::ok) return opened.code;
     // A quota that refuses overruns is passed over, so that it does not hide the others' usage. A price goes
     // with its metered quota, or else with the budget, and what needs credit goes with the budget too.
     charges[name] = is_metered_price(name) ? charges[name.substr(shm::kBeforeMeteredQuota.size())]
@@ -169,7 +172,7 @@ bool charge(Engine& engine, const ledger::HoldOutcome& hold, const WholeCommit& 
   if (is_on_credit(hold.names)) charges.erase(commit.names[0]);
   const bool any_charges = std::ranges::any_of(charges, [](const auto& each) { return each.second; });
   if (any_charges) engine.adjustments.charge_late(event);
-  return any_charges;
+  return any_charges ? shm::ResultCode::ok : shm::ResultCode::ended;
 }
 
 // Returns the commit that the ended reservation has been charged for, by this request or an earlier one.
@@ -178,10 +181,12 @@ ledger::Amounts charge_once(core::Core& core, const ledger::HoldOutcome& hold, c
   const std::scoped_lock lock(one_at_a_time);
   await_sync(core);  // an earlier request may have given up waiting for its charge
   if (std::optional<ledger::Amounts> earlier = ledger::find_late_charge(core.index(), hold)) return *earlier;
-  const bool charged = core.call<bool>([hold = hold, commit = commit](Engine& engine, const auto& done) {
-    engine.after_effect([done, charged = charge(engine, hold, commit)] { done(charged); });
-  });
-  return charged ? commit.amounts : ledger::Amounts{};
+  const auto code =
+      core.call<shm::ResultCode>([hold = hold, commit = commit](Engine& engine, const auto& done) {
+        engine.after_effect([done, made = charge(engine, hold, commit)] { done(made); });
+      });
+  if (code == shm::ResultCode::no_record) throw no_room();
+  return code == shm::ResultCode::ok ? commit.amounts : ledger::Amounts{};
 }
 
 // Whether the commit is the one that was made, but for meters that the reserve did not have.

@@ -113,9 +113,7 @@ void wait_for_room(const Segment& segment, const Record& record, std::uint64_t a
   // No window brings credit back.
   const std::int64_t no_commits_ms =
       window_ms == 0 || level_refusal.lacks_credit ? kNever : std::max<std::int64_t>(window_ms, 1);
-  // What other hosts have spent shows only in a lent record's limit.
-  const bool has_commits = standing.committed != 0 || CallPlan{record.plan.peek()}.has(CallPlan::kLent);
-  std::int64_t wait_ms = std::max(no_holds_ms, has_commits ? no_commits_ms : 0);
+  std::int64_t wait_ms = std::max(no_holds_ms, standing.committed == 0 ? 0 : no_commits_ms);
   // How much siblings' guarantees will then take is not worked out, so that refusal waits for both.
   if (level_refusal.code == ResultCode::over_limit) {
     if (standing.committed + amount <= standing.reach) wait_ms = std::min(wait_ms, no_holds_ms);

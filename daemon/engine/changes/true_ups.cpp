@@ -22,15 +22,13 @@ std::int64_t last_value(const Cursors& cursors, const std::string& suffix) {
   return last != cursors.end() ? as_signed(last->second) : 0;
 }
 
-// Of the present window, though a new time zone may have given it another end.
-std::int64_t standing_refund(const Cursors& cursors, std::int64_t window_end_ms, std::int64_t now_ms) {
-  constexpr std::int64_t kMostBetweenZonesMs = 26 * 3'600'000LL;
+// Of a window that has not ended, though a new time zone or a reload may have given it another end.
+std::int64_t standing_refund(const Cursors& cursors, std::int64_t now_ms) {
   std::int64_t sum = 0;
   for (const auto& [name, value] : cursors) {
     std::int64_t end_ms = 0;
     if (!name.starts_with(kRefund) || !absl::SimpleAtoi(name.substr(kRefund.size()), &end_ms)) continue;
-    if (end_ms == window_end_ms || (end_ms > now_ms && end_ms <= window_end_ms + kMostBetweenZonesMs))
-      sum += as_signed(value);
+    if (end_ms == 0 || end_ms > now_ms) sum += as_signed(value);
   }
   return sum;
 }
@@ -38,11 +36,11 @@ std::int64_t standing_refund(const Cursors& cursors, std::int64_t window_end_ms,
 bool is_pooled(const config::Rule* rule) { return rule != nullptr && rule->scope == config::Scope::fleet; }
 
 // A pool that etcd has lost lacks a retired host's true-ups. Those of a period must not come due again in a
-// window that never had them.
+// window that never had them, and what they refunded still stands.
 Cursors with_earlier_windows(const lending::BookedTrueUps& others, const Cursors& inherited) {
   Cursors all(others.begin(), others.end());
   for (const auto& cursor : inherited) {
-    if (billing::parse_period(cursor.first)) all.insert(cursor);
+    if (billing::parse_period(cursor.first) || cursor.first.starts_with(kRefund)) all.insert(cursor);
   }
   return all;
 }
@@ -110,15 +108,17 @@ bool TrueUps::is_outdated(const std::string& tenant, const billing::TrueUp& due)
 void TrueUps::book_in_period(const Budget& budget, Cursors old, Cursors inherited,
                              const billing::TrueUp& due) {
   const auto here = [&](std::int64_t all) { return budget.is_pooled ? above_zero(all) : all; };
-  // A reload may have changed the window.
-  const auto on_counter = [&](Cursors& cursors) {
-    return as_signed(cursors[due.window + kUnits]) + here(as_signed(cursors[billing::to_text(due.period)]));
+  // A reload may have changed the window. What a period's true-ups did to a pool's refund is on no counter.
+  const auto on_counter = [&](Cursors& cursors, std::int64_t in_all) {
+    const std::int64_t of_period = as_signed(cursors[billing::to_text(due.period)]);
+    return as_signed(cursors[due.window + kUnits]) +
+           (budget.is_pooled ? above_zero(std::min(of_period, in_all)) : of_period);
   };
-  const std::int64_t units = due.units - on_counter(inherited);
+  const std::int64_t units = due.units - on_counter(inherited, as_signed(inherited[lending::kAllTrueUps]));
   const std::int64_t last = last_value(old, kUnits);
   const std::int64_t last_taken_off = last_value(old, kTakenOff);
   const std::int64_t taken_off = as_signed(old[due.window + kTakenOff]);
-  std::int64_t before = on_counter(old);
+  std::int64_t before = on_counter(old, own_total(budget.tenant));
   const std::int64_t carried =
       (due.moved ? due.moved->charged_before_window : 0) - as_signed(inherited[due.window + kCarried]);
   // The quotas above have windows of their own, and have had this usage already.
@@ -174,16 +174,17 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
   if (!is_first && old[kCalendar] != due.calendar_changes + 1 && !has_all) change = 0;
   if (budget.is_pooled) {
     const std::int64_t now_ms = context_.wall(context_.now.ms);
-    const std::int64_t inherited_refund = standing_refund(inherited, budget.window_end_wall_ms, now_ms);
-    std::int64_t refund =
-        above_zero(standing_refund(old, budget.window_end_wall_ms, now_ms) + inherited_refund);
+    std::int64_t refund = above_zero(standing_refund(old, now_ms) + standing_refund(inherited, now_ms));
     // A rise first cancels the refund, and a fall first cancels this host's rises.
     const std::int64_t here =
         change > 0 ? above_zero(change - refund) : std::max(change, -above_zero(own_total(budget.tenant)));
     refund += charge(budget, here, Adjustments::Levels::path) - change;
     // A volume tier can give back what was charged in windows that are over.
     refund = std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX));
-    wanted[kRefund + std::to_string(budget.window_end_wall_ms)] = refund - inherited_refund;
+    wanted[kRefund + std::to_string(budget.window_end_wall_ms)] = refund;
+    for (const auto& [name, value] : inherited) {
+      if (name.starts_with(kRefund)) wanted[name] -= value;
+    }
     set_refund(budget, refund, 0);
   } else {
     charge(budget, change, Adjustments::Levels::path);

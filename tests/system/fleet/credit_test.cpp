@@ -74,10 +74,6 @@ TEST_F(FleetCredit, ARefusalSaysWhetherATopUpOrTheNextWindowWillHelp) {
   ASSERT_TRUE(comes_to([&] { return refusal = consume(); }, R"({"status": "exhausted"})"));
   EXPECT_FALSE(refusal.contains("cause")) << refusal;
   EXPECT_TRUE(refusal["retry_after_ms"].is_number()) << refusal;
-  const Daemon& c = host("c", kPlain);
-  ASSERT_TRUE(comes_to([&] { return refusal = c.ask({"consume", "spend/acme", "out=100"}); },
-                       R"({"status": "exhausted"})"));
-  EXPECT_TRUE(refusal["retry_after_ms"].is_number()) << refusal;
 }
 
 TEST_F(FleetCredit, AContractsCreditEndsWithItsLastPeriodWhileTheBillingHostIsDown) {

@@ -59,11 +59,12 @@ class FleetNewBillingHost : public FleetTrueUps {
     daemon.start();
   }
 
-  static bool keeps(const Daemon& daemon, std::uint64_t dollars) {
+  static testing::AssertionResult keeps(const Daemon& daemon, std::uint64_t dollars) {
+    Json status;
     const auto differs = [&] {
-      return daemon.ask({"fleet", "status"})["quotas"][0]["spent"] != dollars * kDollar;
+      return (status = daemon.ask({"fleet", "status"}))["quotas"][0]["spent"] != dollars * kDollar;
     };
-    return !eventually(differs, 3s);
+    return eventually(differs, 3s) ? testing::AssertionFailure() << status : testing::AssertionSuccess();
   }
 
   std::string now_ = "2025-06-10 12:00:00";
@@ -171,6 +172,7 @@ TEST_F(FleetNewBillingHost, ABackupsTrueUpsMayHaveFallenSince) {
   ASSERT_TRUE(has_spent(a, 14));
   restore(a, {&b});
   ASSERT_TRUE(has_credit(a, "acme", "26.00"));
+  ASSERT_TRUE(has_spent(a, 14));
   EXPECT_TRUE(keeps(a, 14));
   EXPECT_EQ(dollars_granted(a, 26), 26);
 }
@@ -228,12 +230,32 @@ TEST_F(FleetNewBillingHost, ARefundThatWasBookedWhileCutOffOutlastsAMove) {
   to_etcd_.cut();
   changes(b, {"consume", "spend/acme", "out=14"});
   ASSERT_TRUE(invoices(a, "12.00"));
+  ASSERT_TRUE(has_spent(b, 20));
   EXPECT_TRUE(keeps(b, 20));
   a.stop();
   to_etcd_.mend();
   move_to("b", a, b);
   ASSERT_TRUE(has_spent(b, 12));
   EXPECT_TRUE(keeps(b, 12));
+}
+
+TEST_F(FleetNewBillingHost, AnInheritedRefundCountsOnceThroughChangesOfTheWindow) {
+  Daemon& a = host_with("'day'", "a", kCheaperFrom10);
+  Daemon& b = host_with("'day'", "b", kCheaperFrom10);
+  changes(b, {"consume", "spend/acme", "out=20"});
+  ASSERT_TRUE(has_spent(a, 12));
+  move_to("b", a, b);
+  ASSERT_TRUE(invoices(b, "12.00"));
+  std::uint64_t dollars = 12;
+  for (const auto& [from, to] : {std::pair("'day'", "'year'"), {"'year'", "'day'"}}) {
+    for (const char* const name : {"a", "b"})
+      configs_[name] = absl::StrReplaceAll(configs_[name], {{from, to}});
+    move_to("b", a, b);
+    changes(b, {"fleet", "apply"});
+    changes(b, {"consume", "spend/acme", "out=5"});
+    ASSERT_TRUE(has_spent(b, ++dollars));
+    EXPECT_TRUE(keeps(b, dollars));
+  }
 }
 
 TEST_F(FleetNewBillingHost, OneThatTenantsMoveBackToWaitsForEveryHostAgain) {

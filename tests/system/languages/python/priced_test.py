@@ -323,6 +323,29 @@ class DimensionValues(WithBusiness):
             self.call("acme", "x" * 300)
 
 
+class AtAFullTable(WithBusiness):
+    config = (BUSINESS.replace('{name = "cached",', '{name = "cached", quota = "tokens/{tenant}",')
+              + price("cached", None, 'unit_price = "1"') + "[templates]\nevict_after = '50ms'\n")
+
+    def test_a_late_commit_is_told_to_try_again(self) -> None:
+        evictions = self.ask("status")["evictions"]
+        hold = self.client.reserve("tokens/acme", 5, ttl=0.001)
+        eventually(lambda: self.ask("status")["evictions"] > evictions)
+        flood = []
+        with self.assertRaises(allot.TableFull):
+            while True:
+                flood.append(self.client.reserve(f"tokens/{len(flood)}", 1))
+        self.assertRaises(allot.TableFull, hold.commit, 5)
+        flood.clear()
+
+        def is_charged() -> bool:
+            with contextlib.suppress(allot.TableFull):
+                hold.commit(5)
+            return hold.charged
+        eventually(is_charged)
+        self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "5.00")
+
+
 class Progress(WithBusiness):
     def test_a_quota_that_a_report_leaves_out_is_not_spent_or_billed(self) -> None:
         self.reload(BUSINESS.replace('{name = "cached",', '{name = "cached", quota = "tokens/{tenant}",')
