@@ -73,18 +73,26 @@ void keep_busy(const std::stop_token& stop, const Client& client, BusyTenants te
   }
 }
 
-// Until the pool has the invoice's figure, by which every host's next reserve then goes.
-double delay_of_true_up(const Client& client, fleet::Etcd& etcd, const fleet::Keys& keys, BusyTenants tenants,
-                        const std::string& budget) {
+// Until the pool has the billing host's true-up, and until it has the invoice's figure. That also takes the
+// caller's own report, which is no news to anyone while its allowance covers the call.
+std::pair<double, double> delays_of_true_up(const Client& client, fleet::Etcd& etcd, const fleet::Keys& keys,
+                                            BusyTenants tenants, const std::string& budget) {
   const Quota quota = client.quota(budget);
   if (!eventually([&] { return client.consume_usage(quota, {{tenants.meter, tenants.probed}}).has_value(); }))
     throw std::runtime_error("a call was refused");
   const Clock::time_point start = Clock::now();
-  for (; Clock::now() - start < 60s; std::this_thread::sleep_for(10ms)) {
-    const fleet::KeyValue pool = etcd.run(fleet::Transaction().get(keys.pool(budget))).steps.at(0).item();
-    if (fleet::decode<fleet::PoolRecord>(pool.value, pool.key).pool.spent() == tenants.cost) break;
-  }
-  return std::chrono::duration<double>(Clock::now() - start).count();
+  const auto seconds_until = [&](const auto& test) {
+    for (; Clock::now() - start < 60s; std::this_thread::sleep_for(10ms)) {
+      const fleet::KeyValue pool = etcd.run(fleet::Transaction().get(keys.pool(budget))).steps.at(0).item();
+      if (test(fleet::decode<fleet::PoolRecord>(pool.value, pool.key).pool)) break;
+    }
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  };
+  const double true_up = seconds_until([](const lending::Pool& pool) {
+    return pool.refunded() != 0 ||
+           !std::ranges::all_of(pool.shares, [](const auto& share) { return share.true_ups.empty(); });
+  });
+  return {true_up, seconds_until([&](const lending::Pool& pool) { return pool.spent() == tenants.cost; })};
 }
 
 bool measure_tiers_among(const Members& members, BusyTenants tenants) {
@@ -113,16 +121,21 @@ bool measure_tiers_among(const Members& members, BusyTenants tenants) {
   fleet::Etcd etcd(cluster, 10s);
   const std::uint64_t calls_before = calls;
   const Clock::time_point start = Clock::now();
+  std::vector<double> true_ups;
   std::vector<double> delays;
   for (int round = 0; round < 21; ++round) {
     std::this_thread::sleep_for(round * 23ms);  // so that it meets the timers at every phase
-    delays.push_back(delay_of_true_up(client, etcd, keys, tenants, fmt::format("spend/probe{}", round)));
+    std::tie(true_ups.emplace_back(), delays.emplace_back()) =
+        delays_of_true_up(client, etcd, keys, tenants, fmt::format("spend/probe{}", round));
   }
+  std::ranges::sort(true_ups);
   std::ranges::sort(delays);
   fmt::print(
-      "tiers: {:.2f} s, and at most {:.2f} s, among {} busy tenants of `{}` with {:.0f} calls a second and "
+      "tiers: the true-up in {:.2f} s (at most {:.2f}), the whole figure in {:.2f} s (at most {:.2f}), among "
+      "{} busy tenants of `{}` with {:.0f} calls a second and "
       "{} facts; the target is 1\n",
-      delays[delays.size() / 2], delays.back(), tenants.count, tenants.meter,
+      true_ups[true_ups.size() / 2], true_ups.back(), delays[delays.size() / 2], delays.back(), tenants.count,
+      tenants.meter,
       static_cast<double>(calls - calls_before) / std::chrono::duration<double>(Clock::now() - start).count(),
       hosts[0].ask({"status"}).at("metering").at("facts").get<int>());
   return delays.back() <= 1;
@@ -134,6 +147,7 @@ bool measure_tiers(const Members& members) {
   bool all_met = true;
   for (const BusyTenants tenants : {BusyTenants{kCallers, "out", 2000, 12'000'000},
                                     {5000, "out", 2000, 12'000'000},
+                                    {100, "packed", 1, 500'000},
                                     {1000, "packed", 1, 500'000}})
     all_met &= measure_tiers_among(members, tenants);
   return all_met;
