@@ -13,7 +13,7 @@ class RequestHold {
   #controller;
   #onError;
   #onSettled;
-  /** @type {Amount[] | null} */
+  /** The most that the handler has reported. @type {Amount[] | null} */
   #progress = null;
   /** The handler's commit, which is tried again if the daemon was behind. @type {Amount[] | null} */
   #final = null;
@@ -50,7 +50,7 @@ class RequestHold {
     const copy = snapshot(used);
     return this.#inTurn(async () => {
       await this.#hold.progress(...copy);
-      this.#progress = copy;
+      this.#progress = highest(copy, this.#progress ?? copy);
     });
   }
 
@@ -122,6 +122,22 @@ class RequestHold {
 /** @param {Amount[]} used */
 function snapshot(used) {
   return used.map((amount) => (isUsage(amount) ? { ...amount } : amount));
+}
+
+/**
+ * For each meter and quota, as an expiry would take it. A quota that either report leaves out stays out.
+ * @param {Amount[]} first
+ * @param {Amount[]} second
+ * @returns {Amount[]}
+ */
+function highest(first, second) {
+  const [ours, theirs] = [first, second].map((used) => used.filter((amount) => typeof amount === "number"));
+  const amounts = ours.slice(0, theirs.length).map((amount, index) => Math.max(amount, theirs[index]));
+  /** @type {Map<string, number>} */
+  const usage = new Map();
+  for (const [meter, quantity] of [...first, ...second].filter(isUsage).flatMap(Object.entries))
+    usage.set(meter, Math.max(quantity, usage.get(meter) ?? 0));
+  return usage.size === 0 ? amounts : [Object.fromEntries(usage), ...amounts];
 }
 
 module.exports = { RequestHold };

@@ -49,6 +49,7 @@ for (const version of ["express", "express4"]) {
       commit: [200, 7, (req, res) => (res.end(), req.hold.commit(7, 1))],
       release: [200, 0, (req, res) => (req.hold.release(), res.end())],
       progress: [200, 5, (req, res) => (req.hold.progress(5, 1), res.end())],
+      falls: [200, 9, (req, res) => (req.hold.progress(9, 1), req.hold.progress(5, 1), res.end())],
       throws: [500, 0, () => assert.fail()],
       partial: [502, 9, (req, res) => (req.hold.progress(9, 1), res.sendStatus(502))],
       exceeds: [500, 40, (req) => (req.hold.commit(41, 1), assert.fail())],
@@ -156,6 +157,26 @@ test("a stream outlives its TTL", async (client, rig) => {
   stream.res.end();
   assert.equal(await stream.hold.progress(4, 1), false);
   await rig.assertSettled("tokens/acme", 3);
+});
+
+test("meters that are reported one at a time are all billed", async (client, rig) => {
+  const middleware = limit(client, (req) => ({
+    quotas: [
+      [`spend/${req.query.tenant}`, { in: 100, out: 50 }],
+      [`tokens/${req.query.tenant}`, 40],
+    ],
+    dimensions: { model: "large" },
+  }));
+  const { get } = await serve(rig, middleware, async (req, res) => {
+    await req.hold.progress({ in: 100 }, 7);
+    await req.hold.progress({ out: 3 }, ...(req.query.tenant === "told" ? [4] : []));
+    res.end();
+  });
+  for (const [tenant, tokens] of Object.entries({ told: 7, untold: 40 })) {
+    await get(`tenant=${tenant}`);
+    await rig.assertSettled(`spend/${tenant}`, 130_000);
+    await rig.assertSettled(`tokens/${tenant}`, tokens);
+  }
 });
 
 test("a disconnect spends the progress, the handler's commit, or else the whole hold", async (client, rig) => {
