@@ -87,6 +87,8 @@ class Allowances {
   // Reports have the budget's refund only from the first call on, since one from before this daemon started
   // may be older than another billing host's.
   void on_refund(std::uint32_t quota, bool has_changed);
+  // No report is made while `book` runs, or the pool could have a charge without the true-up that it is for.
+  void report_as_one(std::uint32_t quota, const std::function<void()>& book);
 
   // What each allowance would report now, asking for nothing. The ledger may not have synced it yet.
   [[nodiscard]] std::vector<lending::Report> reports() const;
@@ -131,6 +133,7 @@ class Allowances {
     std::optional<lending::BookedTrueUps> others_true_ups;
     bool awaits_true_ups = false;
     bool reports_refund = false;
+    bool is_booking_true_up = false;
     std::vector<Recorder::Callback> after_next_report;
     std::vector<Recorder::Callback> after_answer;
   };

@@ -71,6 +71,7 @@ void Allowances::run() {
 }
 
 void Allowances::attend(std::uint32_t quota, Allowance& state) {
+  if (state.is_booking_true_up) return;
   due_.erase({state.due_ms, quota});
   if (on_handed_back_) return wind_down(quota, state);
   if (context_.now.ms >= state.wanted_ms + kWantLastsMs) state.need = 0;

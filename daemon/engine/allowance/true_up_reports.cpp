@@ -65,4 +65,13 @@ void Allowances::on_refund(std::uint32_t quota, bool has_changed) {
     nudge(context_.ledger_state.account(quota).name);
 }
 
+void Allowances::report_as_one(std::uint32_t quota, const std::function<void()>& book) {
+  if (Allowance* const state = find(quota)) state->is_booking_true_up = true;
+  book();
+  if (Allowance* const state = find(quota)) {
+    state->is_booking_true_up = false;
+    attend(quota, *state);
+  }
+}
+
 }  // namespace allot::engine

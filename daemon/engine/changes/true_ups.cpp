@@ -1,6 +1,8 @@
 #include "daemon/engine/changes/true_ups.hpp"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
 #include "billing/pricing/catalog.hpp"
 #include "daemon/engine/changes/budget_name.hpp"
@@ -22,25 +24,17 @@ std::int64_t last_value(const Cursors& cursors, const std::string& suffix) {
   return last != cursors.end() ? as_signed(last->second) : 0;
 }
 
-// Of a window that has not ended, though a new time zone or a reload may have given it another end.
-std::int64_t standing_refund(const Cursors& cursors, std::int64_t now_ms) {
-  std::int64_t sum = 0;
-  for (const auto& [name, value] : cursors) {
-    std::int64_t end_ms = 0;
-    if (!name.starts_with(kRefund) || !absl::SimpleAtoi(name.substr(kRefund.size()), &end_ms)) continue;
-    if (end_ms == 0 || end_ms > now_ms) sum += as_signed(value);
-  }
-  return sum;
-}
-
 bool is_pooled(const config::Rule* rule) { return rule != nullptr && rule->scope == config::Scope::fleet; }
 
 // A pool that etcd has lost lacks a retired host's true-ups. Those of a period must not come due again in a
 // window that never had them, and what they refunded still stands.
 Cursors with_earlier_windows(const lending::BookedTrueUps& others, const Cursors& inherited) {
   Cursors all(others.begin(), others.end());
+  bool is_lost = false;
+  for (const auto& cursor : inherited)
+    is_lost |= billing::parse_period(cursor.first) && all.insert(cursor).second;
   for (const auto& cursor : inherited) {
-    if (billing::parse_period(cursor.first) || cursor.first.starts_with(kRefund)) all.insert(cursor);
+    if (is_lost && cursor.first.starts_with(kRefund)) all.insert(cursor);
   }
   return all;
 }
@@ -73,11 +67,13 @@ bool TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
     replace_cursors(context_, kInherited + tenant + '/', std::move(stored));
   }
   if (!is_due() && !(may_inherit && quotas_.extras(budget.quota).refunded != 0)) return true;
-  if (!has_period_as_window(budget, due)) {
-    book_in_other_window(budget, std::move(old), std::move(inherited), due);
-  } else if (budget.window_end_wall_ms == due.period_end_ms) {  // or the period has only just ended
-    book_in_period(budget, std::move(old), std::move(inherited), due);
-  }
+  allowances_.report_as_one(budget.quota, [&] {
+    if (!has_period_as_window(budget, due)) {
+      book_in_other_window(budget, std::move(old), std::move(inherited), due);
+    } else if (budget.window_end_wall_ms == due.period_end_ms) {  // or the period has only just ended
+      book_in_period(budget, std::move(old), std::move(inherited), due);
+    }
+  });
   return true;
 }
 
@@ -114,7 +110,8 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, Cursors inherite
     return as_signed(cursors[due.window + kUnits]) +
            (budget.is_pooled ? above_zero(std::min(of_period, in_all)) : of_period);
   };
-  const std::int64_t units = due.units - on_counter(inherited, as_signed(inherited[lending::kAllTrueUps]));
+  const std::int64_t elsewhere = on_counter(inherited, as_signed(inherited[lending::kAllTrueUps]));
+  const std::int64_t units = due.units - elsewhere;
   const std::int64_t last = last_value(old, kUnits);
   const std::int64_t last_taken_off = last_value(old, kTakenOff);
   const std::int64_t taken_off = as_signed(old[due.window + kTakenOff]);
@@ -123,6 +120,17 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, Cursors inherite
       (due.moved ? due.moved->charged_before_window : 0) - as_signed(inherited[due.window + kCarried]);
   // The quotas above have windows of their own, and have had this usage already.
   std::int64_t own = carried - as_signed(old[due.window + kCarried]);
+  if (budget.is_pooled && old[kSince] != 0) {
+    if (const StandingRefund refund = standing_refund(budget, old, inherited); !refund.has_older) {
+      // The pool will refund all of the period's falls, so those that an earlier window has had are charged.
+      const std::string period = billing::to_text(due.period);
+      const std::int64_t booked =
+          as_signed(old[period] + inherited[period] + inherited[due.window + kUnits]) + refund.units -
+          elsewhere;
+      before = above_zero(booked);
+      own += before - booked;
+    }
+  }
   if (due.moved && old[kCalendar] != due.calendar_changes + 1) {
     // A window that was truncated may have kept all that the last had taken off, and none of its rises. Any
     // excess lapses below.
@@ -173,15 +181,19 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
   const bool has_all = budget.is_long && old[before_first] + inherited[before_first] == 0;
   if (!is_first && old[kCalendar] != due.calendar_changes + 1 && !has_all) change = 0;
   if (budget.is_pooled) {
-    const std::int64_t now_ms = context_.wall(context_.now.ms);
-    std::int64_t refund = above_zero(standing_refund(old, now_ms) + standing_refund(inherited, now_ms));
+    // A month's refund may be for days that a shorter window does not have.
+    if (!is_first && old[kSince] == 0 && !budget.is_long)
+      change += above_zero(
+          as_signed(context_.ledger_state.cursor(refund_cursor(budget.name, due.period_end_ms))) - 1);
+    const StandingRefund standing = standing_refund(budget, old, inherited);
+    std::int64_t refund = standing.units;
     // A rise first cancels the refund, and a fall first cancels this host's rises.
-    const std::int64_t here =
-        change > 0 ? above_zero(change - refund) : std::max(change, -above_zero(own_total(budget.tenant)));
+    const std::int64_t here = change > 0 ? above_zero(change - above_zero(refund))
+                                         : std::max(change, -above_zero(own_total(budget.tenant)));
     refund += charge(budget, here, Adjustments::Levels::path) - change;
     // A volume tier can give back what was charged in windows that are over.
     refund = std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX));
-    wanted[kRefund + std::to_string(budget.window_end_wall_ms)] = refund;
+    wanted[absl::StrCat(kRefund, budget.window_end_wall_ms, "/", standing.since_ms)] = refund;
     for (const auto& [name, value] : inherited) {
       if (name.starts_with(kRefund)) wanted[name] -= value;
     }
@@ -190,6 +202,31 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
     charge(budget, change, Adjustments::Levels::path);
   }
   replace_cursors(context_, kOwn + budget.tenant + '/', std::move(wanted));
+}
+
+// A new time zone or a reload may have given the window another start and end. A refund that began before
+// this one's start is left out, since its usage may have been.
+TrueUps::StandingRefund TrueUps::standing_refund(const Budget& budget, Cursors all,
+                                                 const Cursors& inherited) const {
+  const std::optional<config::Window>& window = quotas_.rule(budget.quota)->window;
+  const std::int64_t now_ms = context_.wall(context_.now.ms);
+  for (const auto& [name, value] : inherited) all[name] += value;
+  StandingRefund refund{.since_ms = now_ms};
+  for (const auto& [name, value] : all) {
+    if (value == 0 || !name.starts_with(kRefund)) continue;
+    const std::pair<std::string, std::string> times = absl::StrSplit(name.substr(kRefund.size()), '/');
+    std::int64_t end_ms = 0;
+    std::int64_t since_ms = 0;
+    if (!absl::SimpleAtoi(times.first, &end_ms) || !absl::SimpleAtoi(times.second, &since_ms)) continue;
+    if (end_ms != 0 && end_ms <= now_ms) continue;
+    if (window && window->end_after(since_ms) < budget.window_end_wall_ms) {
+      refund.has_older = true;
+    } else {
+      refund.units += as_signed(value);
+      refund.since_ms = std::min(refund.since_ms, since_ms);
+    }
+  }
+  return refund;
 }
 
 std::int64_t TrueUps::charge(const Budget& budget, std::int64_t units, Adjustments::Levels levels) {

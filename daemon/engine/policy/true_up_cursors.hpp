@@ -13,7 +13,8 @@
 //
 //   true_up/TENANT/PERIOD            what this host has booked of the last true-up's units for that period
 //   true_up/TENANT/since             the first of its periods, as a number
-//   true_up/TENANT/refund/END        a pool's refund in the window with that end, less earlier hosts' parts
+//   true_up/TENANT/refund/END/SINCE  a pool's refund in the window with that end, which has stood since that
+//                                    time, less earlier hosts' parts
 //
 // On a fleet:
 //

@@ -1,6 +1,7 @@
 add_executable(fleet_test
   ask_queue_test.cpp billing_test.cpp config_test.cpp credit_test.cpp domains_test.cpp etcd_test.cpp fault_test.cpp
-  new_billing_host_test.cpp operating_test.cpp plans_test.cpp prices_test.cpp records_test.cpp sharing_test.cpp stopping_test.cpp tenants_test.cpp true_ups_test.cpp)
+  new_billing_host_test.cpp new_window_test.cpp operating_test.cpp plans_test.cpp prices_test.cpp records_test.cpp
+  sharing_test.cpp stopping_test.cpp tenants_test.cpp true_ups_test.cpp)
 allot_export_headers(fleet_test PRIVATE)
 target_compile_options(fleet_test PRIVATE -O0)
 target_compile_definitions(fleet_test PRIVATE ALLOT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" ALLOT_FAKETIME="${ALLOT_FAKETIME}")

@@ -6,6 +6,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kCheaperFrom10To25 =
+    "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
+    "tiers = [{up_to = 10, unit_price = '1'}, {up_to = 25, unit_price = '0.2'}, {unit_price = '1.2'}]\n";
+
 class FleetNewBillingHost : public FleetTrueUps {
  protected:
   void SetUp() override { timings_ = "timeout = '1500ms'\nlease = '5s'\n"; }
@@ -65,6 +69,30 @@ class FleetNewBillingHost : public FleetTrueUps {
       return (status = daemon.ask({"fleet", "status"}))["quotas"][0]["spent"] != dollars * kDollar;
     };
     return eventually(differs, 3s) ? testing::AssertionFailure() << status : testing::AssertionSuccess();
+  }
+
+  // 8.00 is refunded. a books the rise that `units` bring while it is cut off, and says so only after b has.
+  void book_a_rise_twice(int units, std::uint64_t dollars, std::uint64_t refund) {
+    Daemon& a = host_with("'day'", "a", kCheaperFrom10To25);
+    Daemon& b = host_with("'day'", "b", kCheaperFrom10To25);
+    changes(b, {"consume", "spend/acme", "out=20"});
+    ASSERT_TRUE(has_spent(a, 12));
+    to_etcd_.cut();
+    EXPECT_THAT(stored(pool_key_), HasSubstr(R"("2025-06":-8000000)")) << "a refund comes with its true-up";
+    changes(b, {"consume", "spend/acme", fmt::format("out={}", units)});
+    ASSERT_TRUE(invoices(a, fmt::format("{}.00", dollars)));
+    a.stop();
+    to_etcd_.mend();
+    changes(b, {"fleet", "retire", "a"});
+    now_ = "2025-06-10 12:05:00";
+    restart_billed_by("b", b, "b");
+    ASSERT_TRUE(lists(b, fmt::format(R"({{"quotas": [{{"refunded": {}}}]}})", refund * kDollar)));
+    restart_billed_by("b", a, "a");
+    ASSERT_TRUE(shows(a, R"({"connected": true})"));
+    // b hears of it in the answer to its next report.
+    changes(b, {"consume", "spend/acme", "5.00"});
+    ASSERT_TRUE(has_spent(b, dollars + 5));
+    EXPECT_TRUE(keeps(b, dollars + 5));
   }
 
   std::string now_ = "2025-06-10 12:00:00";
@@ -257,6 +285,12 @@ TEST_F(FleetNewBillingHost, AnInheritedRefundCountsOnceThroughChangesOfTheWindow
     EXPECT_TRUE(keeps(b, dollars));
   }
 }
+
+TEST_F(FleetNewBillingHost, ARiseThatTwoHostsHaveBookedComesOffTheRefundOnce) {
+  book_a_rise_twice(10, 19, 3);
+}
+
+TEST_F(FleetNewBillingHost, ARefundThatTwoHostsHaveCancelledStaysSo) { book_a_rise_twice(15, 25, 0); }
 
 TEST_F(FleetNewBillingHost, OneThatTenantsMoveBackToWaitsForEveryHostAgain) {
   Daemon& a = host_with("'month'", "a", kDearerFrom10);
