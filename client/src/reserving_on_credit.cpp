@@ -85,7 +85,9 @@ shm::ResultCode Reserving::add_metered_prices(std::size_t& count) {
     if (price.amount > kMaxAmount) return shm::ResultCode::bad_amounts;
     parts += shm::parts_at(segment.records[price.quota], price.amount);
   }
-  if (!payer || (payer->amount = shm::cost_of(parts)) > kMaxAmount) return shm::ResultCode::bad_amounts;
+  const std::uint64_t cost = shm::cost_of(parts);
+  if (!payer || cost > kMaxAmount) return shm::ResultCode::bad_amounts;
+  payer->amount = cost;
   std::shift_right(demands_, demands_ + first + asked_.size(), first_asked_ = first);
   demands_[0] = *payer;
   count = std::ranges::copy(prices, demands_ + first + asked_.size()).out - demands_;

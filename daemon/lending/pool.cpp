@@ -152,8 +152,8 @@ void write_off(Share& share, config::QuotaKind kind) {
 
 void add_true_ups(BookedTrueUps& sum, const BookedTrueUps& more) {
   for (const auto& [name, units] : more) {
-    if ((sum[name] = static_cast<std::int64_t>(sum[name] + static_cast<std::uint64_t>(units))) == 0)
-      sum.erase(name);
+    sum[name] = static_cast<std::int64_t>(sum[name] + static_cast<std::uint64_t>(units));
+    if (sum[name] == 0) sum.erase(name);
   }
 }
 
