@@ -120,16 +120,11 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, Cursors inherite
       (due.moved ? due.moved->charged_before_window : 0) - as_signed(inherited[due.window + kCarried]);
   // The quotas above have windows of their own, and have had this usage already.
   std::int64_t own = carried - as_signed(old[due.window + kCarried]);
+  // The pool will refund all of the period's falls, so those that an earlier window has had are charged.
   if (budget.is_pooled && old[kSince] != 0) {
-    if (const StandingRefund refund = standing_refund(budget, old, inherited); !refund.has_older) {
-      // The pool will refund all of the period's falls, so those that an earlier window has had are charged.
-      const std::string period = billing::to_text(due.period);
-      const std::int64_t booked =
-          as_signed(old[period] + inherited[period] + inherited[due.window + kUnits]) + refund.units -
-          elsewhere;
-      before = above_zero(booked);
-      own += before - booked;
-    }
+    const std::string period = billing::to_text(due.period);
+    const std::int64_t booked = as_signed(old[period] + inherited[period] + inherited[due.window + kUnits]);
+    own += above_zero(elsewhere - booked - standing_refund(old, inherited, 0).units);
   }
   if (due.moved && old[kCalendar] != due.calendar_changes + 1) {
     // A window that was truncated may have kept all that the last had taken off, and none of its rises. Any
@@ -179,13 +174,17 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
   // A new calendar regroups usage. The sum says what that changes only if the window has all of the periods.
   const std::string before_first = billing::to_text(periods.begin()->first - 1);
   const bool has_all = budget.is_long && old[before_first] + inherited[before_first] == 0;
-  if (!is_first && old[kCalendar] != due.calendar_changes + 1 && !has_all) change = 0;
+  const bool has_new_calendar = !is_first && old[kCalendar] != due.calendar_changes + 1;
+  if (has_new_calendar && !has_all) change = 0;
   if (budget.is_pooled) {
+    const std::optional<config::Window>& window = quotas_.rule(budget.quota)->window;
+    const std::int64_t start_ms = window ? window->start_of(context_.wall(context_.now.ms)) : 0;
     // A month's refund may be for days that a shorter window does not have.
     if (!is_first && old[kSince] == 0 && !budget.is_long)
       change += above_zero(
           as_signed(context_.ledger_state.cursor(refund_cursor(budget.name, due.period_end_ms))) - 1);
-    const StandingRefund standing = standing_refund(budget, old, inherited);
+    // So may one that began before this window. A new time zone moves the start too little to give it up.
+    const StandingRefund standing = standing_refund(old, inherited, has_new_calendar ? 0 : start_ms);
     std::int64_t refund = standing.units;
     // A rise first cancels the refund, and a fall first cancels this host's rises.
     const std::int64_t here = change > 0 ? above_zero(change - above_zero(refund))
@@ -193,7 +192,8 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
     refund += charge(budget, here, Adjustments::Levels::path) - change;
     // A volume tier can give back what was charged in windows that are over.
     refund = std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX));
-    wanted[absl::StrCat(kRefund, budget.window_end_wall_ms, "/", standing.since_ms)] = refund;
+    const std::int64_t since_ms = std::max(standing.since_ms, start_ms);
+    wanted[absl::StrCat(kRefund, budget.window_end_wall_ms, "/", since_ms)] = refund;
     for (const auto& [name, value] : inherited) {
       if (name.starts_with(kRefund)) wanted[name] -= value;
     }
@@ -204,11 +204,9 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
   replace_cursors(context_, kOwn + budget.tenant + '/', std::move(wanted));
 }
 
-// A new time zone or a reload may have given the window another start and end. A refund that began before
-// this one's start is left out, since its usage may have been.
-TrueUps::StandingRefund TrueUps::standing_refund(const Budget& budget, Cursors all,
-                                                 const Cursors& inherited) const {
-  const std::optional<config::Window>& window = quotas_.rule(budget.quota)->window;
+// Of windows that have not ended, though a new time zone or a reload may have given them other ends.
+TrueUps::StandingRefund TrueUps::standing_refund(Cursors all, const Cursors& inherited,
+                                                 std::int64_t from_ms) const {
   const std::int64_t now_ms = context_.wall(context_.now.ms);
   for (const auto& [name, value] : inherited) all[name] += value;
   StandingRefund refund{.since_ms = now_ms};
@@ -218,13 +216,9 @@ TrueUps::StandingRefund TrueUps::standing_refund(const Budget& budget, Cursors a
     std::int64_t end_ms = 0;
     std::int64_t since_ms = 0;
     if (!absl::SimpleAtoi(times.first, &end_ms) || !absl::SimpleAtoi(times.second, &since_ms)) continue;
-    if (end_ms != 0 && end_ms <= now_ms) continue;
-    if (window && window->end_after(since_ms) < budget.window_end_wall_ms) {
-      refund.has_older = true;
-    } else {
-      refund.units += as_signed(value);
-      refund.since_ms = std::min(refund.since_ms, since_ms);
-    }
+    if ((end_ms != 0 && end_ms <= now_ms) || since_ms < from_ms) continue;
+    refund.units += as_signed(value);
+    refund.since_ms = std::min(refund.since_ms, since_ms);
   }
   return refund;
 }

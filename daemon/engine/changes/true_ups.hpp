@@ -42,7 +42,6 @@ class TrueUps {
   struct StandingRefund {
     std::int64_t units = 0;  // below zero while an earlier billing host's part is missing
     std::int64_t since_ms = 0;
-    bool has_older = false;  // some has been left out
   };
 
   [[nodiscard]] bool is_outdated(const std::string& tenant, const billing::TrueUp& due) const;
@@ -50,8 +49,9 @@ class TrueUps {
   [[nodiscard]] bool has_period_as_window(const Budget& budget, const billing::TrueUp& due) const;
   void book_in_period(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
   void book_in_other_window(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
-  [[nodiscard]] StandingRefund standing_refund(const Budget& budget, Cursors all,
-                                               const Cursors& inherited) const;
+  // Leaves out what has stood since before `from_ms`.
+  [[nodiscard]] StandingRefund standing_refund(Cursors all, const Cursors& inherited,
+                                               std::int64_t from_ms) const;
   [[nodiscard]] std::int64_t own_total(const std::string& tenant) const;
   void forget_refund(const std::string& tenant);
   // Returns how much of it the counter took.
