@@ -138,7 +138,8 @@ inline void write_programs_at(const TempDir& folder, const std::string& time) {
   std::filesystem::permissions(
       folder.write("allotd",
                    fmt::format("#!/bin/sh\nLD_PRELOAD={} FAKETIME='{}' TZ=UTC DONT_FAKE_MONOTONIC=1 "
-                               "ASAN_OPTIONS=verify_asan_link_order=0 exec {}/allotd \"$@\"\n",
+                               "ASAN_OPTIONS=verify_asan_link_order=0:allocator_release_to_os_interval_ms=-1 "
+                               "exec {}/allotd \"$@\"\n",
                                ALLOT_FAKETIME, time, built_programs().native())),
       std::filesystem::perms::owner_all);
 }

@@ -112,7 +112,7 @@ TEST_F(FleetNewBillingHost, ItWaitsForEveryHostAndThenChargesAndRefundsTheRest) 
   now_ = "2025-06-10 12:05:00";
   restart_billed_by("b", b, "b");
   restart_billed_by("b", a, "a");
-  ASSERT_TRUE(invoices(b, "2.00"));
+  ASSERT_TRUE(eventually([&] { return b.log().find("the host c has other") != std::string::npos; }));
   EXPECT_TRUE(keeps(b, 24));
   restart_billed_by("b", c, "c");
   ASSERT_TRUE(invoices(b, "24.00"));
