@@ -150,10 +150,12 @@ TEST_F(FleetFault, HostsRefillAnEtcdThatWasRestoredOrWiped) {
   const Daemon& b = join("b", hundred_);
   ASSERT_TRUE(spends(a, "q", 10));
   ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
+  // A host can tell a plain restore only by what it has seen since the snapshot.
+  ASSERT_TRUE(spends(b, "q", 5, 5));
   ASSERT_TRUE(spends(a, "q", 70));
   members_.kill_all();
   members_.restore(backup.path() / "db");
-  auto eager = std::async(std::launch::async, [&] { return spends(b, "q", 20); });
+  auto eager = std::async(std::launch::async, [&] { return spends(b, "q", 15); });
   members_.start_all();
   EXPECT_TRUE(eager.get());
   expect_left(0, b, a);
