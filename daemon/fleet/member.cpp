@@ -19,9 +19,7 @@ constexpr std::size_t kAllowancesPerTick = 10'000;
 
 // Under earlier ones it may have run up a debt that only the invoices know of.
 bool is_on_its_first_terms(const ledger::Tenant& tenant) {
-  const auto first = std::ranges::find_if(tenant.changes, [](const auto& change) {
-    return change.action != ledger::TenantAction::credit && !ledger::has_only_a_key(change);
-  });
+  const auto first = std::ranges::find_if(tenant.changes, ledger::sets_terms);
   return first != tenant.changes.end() &&
          std::none_of(first + 1, tenant.changes.end(), ledger::starts_or_ends_plan);
 }

@@ -171,12 +171,9 @@ Decimal Budgets::review(const std::string& tenant) {
 
 // Whether a fleet's host could take it for a new prepaid tenant, now or when it signs up.
 bool Budgets::may_open_a_balance(const ledger::Tenant* tenant) const {
-  const auto sets_no_terms = [](const auto& change) {
-    return change.action == ledger::TenantAction::credit || ledger::has_only_a_key(change);
-  };
   return tenant == nullptr ||
          (tenant->balance.sequence == 0 &&
-          (is_ever_prepaid(tenant) || std::ranges::all_of(tenant->changes, sets_no_terms)));
+          (is_ever_prepaid(tenant) || std::ranges::none_of(tenant->changes, ledger::sets_terms)));
 }
 
 bool Budgets::is_ever_prepaid(const ledger::Tenant* tenant) const {

@@ -18,7 +18,7 @@ using server::Refused;
 
 constexpr std::size_t kMaxChangesPerTenant = 10'000;
 // So that a program which repeats itself with new keys cannot use up the history.
-constexpr std::size_t kMaxChangesForBareKeys = 1000;
+constexpr std::size_t kMaxChangesForNoOpKeys = 1000;
 constexpr std::size_t kMaxKeyBytes = 200;
 constexpr int kEarliestYear = 2000;
 constexpr int kLatestYear = 2200;
@@ -240,7 +240,7 @@ std::optional<TenantChanged> next_change(const ChangeRequest& request) {
       has_had_key(request, change.key.emplace(digest_of(request))))
     return std::nullopt;
   if (!read_change(request, change)) {
-    if (!change.key || change.number >= kMaxChangesForBareKeys) return std::nullopt;
+    if (!change.key || change.number >= kMaxChangesForNoOpKeys) return std::nullopt;
     std::tie(change.action, change.day) = std::pair(TenantAction::set, 0);
   }
   if (change.number >= kMaxChangesPerTenant && change.action != TenantAction::suspend)

@@ -39,6 +39,10 @@ inline bool has_only_a_key(const TenantChanged& change) {
          !changes_calendar(change);
 }
 
+inline bool sets_terms(const TenantChanged& change) {
+  return change.action != TenantAction::credit && !has_only_a_key(change);
+}
+
 class Tenants {
  public:
   // Both throw BadEvent.

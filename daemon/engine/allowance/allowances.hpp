@@ -88,7 +88,7 @@ class Allowances {
   // may be older than another billing host's.
   void on_refund(std::uint32_t quota, bool has_changed);
   // No report is made while `book` runs, or the pool could have a charge without the true-up that it is for.
-  void report_as_one(std::uint32_t quota, const std::function<void()>& book);
+  void report_atomically(std::uint32_t quota, const std::function<void()>& book);
 
   // What each allowance would report now, asking for nothing. The ledger may not have synced it yet.
   [[nodiscard]] std::vector<lending::Report> reports() const;

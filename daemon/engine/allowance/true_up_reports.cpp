@@ -65,7 +65,7 @@ void Allowances::on_refund(std::uint32_t quota, bool has_changed) {
     nudge(context_.ledger_state.account(quota).name);
 }
 
-void Allowances::report_as_one(std::uint32_t quota, const std::function<void()>& book) {
+void Allowances::report_atomically(std::uint32_t quota, const std::function<void()>& book) {
   if (Allowance* const state = find(quota)) state->is_booking_true_up = true;
   book();
   if (Allowance* const state = find(quota)) {

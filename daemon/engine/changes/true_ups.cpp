@@ -67,7 +67,7 @@ bool TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
     replace_cursors(context_, kInherited + tenant + '/', std::move(stored));
   }
   if (!is_due() && !(may_inherit && quotas_.extras(budget.quota).refunded != 0)) return true;
-  allowances_.report_as_one(budget.quota, [&] {
+  allowances_.report_atomically(budget.quota, [&] {
     if (!has_period_as_window(budget, due)) {
       book_in_other_window(budget, std::move(old), std::move(inherited), due);
     } else if (budget.window_end_wall_ms == due.period_end_ms) {  // or the period has only just ended
@@ -124,7 +124,7 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, Cursors inherite
   if (budget.is_pooled && old[kSince] != 0) {
     const std::string period = billing::to_text(due.period);
     const std::int64_t booked = as_signed(old[period] + inherited[period] + inherited[due.window + kUnits]);
-    own += above_zero(elsewhere - booked - standing_refund(old, inherited, 0).units);
+    own += above_zero(elsewhere - booked - outstanding_refund(old, inherited, 0).units);
   }
   if (due.moved && old[kCalendar] != due.calendar_changes + 1) {
     // A window that was truncated may have kept all that the last had taken off, and none of its rises. Any
@@ -184,15 +184,15 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
       change += above_zero(
           as_signed(context_.ledger_state.cursor(refund_cursor(budget.name, due.period_end_ms))) - 1);
     // So may one that began before this window. A new time zone moves the start too little to give it up.
-    const StandingRefund standing = standing_refund(old, inherited, has_new_calendar ? 0 : start_ms);
-    std::int64_t refund = standing.units;
+    const OutstandingRefund outstanding = outstanding_refund(old, inherited, has_new_calendar ? 0 : start_ms);
+    std::int64_t refund = outstanding.units;
     // A rise first cancels the refund, and a fall first cancels this host's rises.
     const std::int64_t here = change > 0 ? above_zero(change - above_zero(refund))
                                          : std::max(change, -above_zero(own_total(budget.tenant)));
     refund += charge(budget, here, Adjustments::Levels::path) - change;
     // A volume tier can give back what was charged in windows that are over.
     refund = std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX));
-    const std::int64_t since_ms = std::max(standing.since_ms, start_ms);
+    const std::int64_t since_ms = std::max(outstanding.since_ms, start_ms);
     wanted[absl::StrCat(kRefund, budget.window_end_wall_ms, "/", since_ms)] = refund;
     for (const auto& [name, value] : inherited) {
       if (name.starts_with(kRefund)) wanted[name] -= value;
@@ -205,11 +205,11 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
 }
 
 // Of windows that have not ended, though a new time zone or a reload may have given them other ends.
-TrueUps::StandingRefund TrueUps::standing_refund(Cursors all, const Cursors& inherited,
-                                                 std::int64_t from_ms) const {
+TrueUps::OutstandingRefund TrueUps::outstanding_refund(Cursors all, const Cursors& inherited,
+                                                       std::int64_t from_ms) const {
   const std::int64_t now_ms = context_.wall(context_.now.ms);
   for (const auto& [name, value] : inherited) all[name] += value;
-  StandingRefund refund{.since_ms = now_ms};
+  OutstandingRefund refund{.since_ms = now_ms};
   for (const auto& [name, value] : all) {
     if (value == 0 || !name.starts_with(kRefund)) continue;
     const std::pair<std::string, std::string> times = absl::StrSplit(name.substr(kRefund.size()), '/');

@@ -39,7 +39,7 @@ class TrueUps {
     bool is_pooled;
   };
 
-  struct StandingRefund {
+  struct OutstandingRefund {
     std::int64_t units = 0;  // below zero while an earlier billing host's part is missing
     std::int64_t since_ms = 0;
   };
@@ -50,8 +50,8 @@ class TrueUps {
   void book_in_period(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
   void book_in_other_window(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
   // Leaves out what has stood since before `from_ms`.
-  [[nodiscard]] StandingRefund standing_refund(Cursors all, const Cursors& inherited,
-                                               std::int64_t from_ms) const;
+  [[nodiscard]] OutstandingRefund outstanding_refund(Cursors all, const Cursors& inherited,
+                                                     std::int64_t from_ms) const;
   [[nodiscard]] std::int64_t own_total(const std::string& tenant) const;
   void forget_refund(const std::string& tenant);
   // Returns how much of it the counter took.

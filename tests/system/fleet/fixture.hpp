@@ -7,6 +7,7 @@
 
 #include "bench/harness/relay.hpp"
 #include "ledger/crypto/digest.hpp"
+#include "tests/support/faketime.hpp"
 #include "tests/support/matchers.hpp"
 
 namespace allot::harness {
@@ -133,15 +134,7 @@ class BillingFleetTest : public FleetTest {
 
 // In `folder`: the built programs, with an allotd whose wall clock is as libfaketime reads `time`.
 inline void write_programs_at(const TempDir& folder, const std::string& time) {
-  if (!std::filesystem::exists(folder.path() / "allot"))
-    std::filesystem::create_symlink(built_programs() / "allot", folder.path() / "allot");
-  std::filesystem::permissions(
-      folder.write("allotd",
-                   fmt::format("#!/bin/sh\nLD_PRELOAD={} FAKETIME='{}' TZ=UTC DONT_FAKE_MONOTONIC=1 "
-                               "ASAN_OPTIONS=verify_asan_link_order=0:allocator_release_to_os_interval_ms=-1 "
-                               "exec {}/allotd \"$@\"\n",
-                               ALLOT_FAKETIME, time, built_programs().native())),
-      std::filesystem::perms::owner_all);
+  write_programs_with_faketime(folder, fmt::format("FAKETIME='{}' TZ=UTC", time));
 }
 
 }  // namespace allot::harness

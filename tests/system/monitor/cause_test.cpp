@@ -3,6 +3,8 @@
 
 #include <absl/time/clock.h>
 
+#include "tests/support/faketime.hpp"
+
 namespace allot::harness {
 namespace {
 
@@ -47,16 +49,9 @@ class ClockJump : public testing::Test {
  protected:
   Path programs_with_a_false_clock() {
     set_clock("+0");
-    std::filesystem::create_symlink(built_programs() / "allot", programs_.path() / "allot");
-    std::filesystem::permissions(
-        programs_.write(
-            "allotd",
-            fmt::format("#!/bin/sh\nLD_PRELOAD={} FAKETIME_TIMESTAMP_FILE={}/clock "
-                        "FAKETIME_NO_CACHE=1 DONT_FAKE_MONOTONIC=1 "
-                        "ASAN_OPTIONS=verify_asan_link_order=0:allocator_release_to_os_interval_ms=-1 "
-                        "exec {}/allotd \"$@\"\n",
-                        ALLOT_FAKETIME, programs_.path().native(), built_programs().native())),
-        std::filesystem::perms::owner_all);
+    write_programs_with_faketime(
+        programs_,
+        fmt::format("FAKETIME_TIMESTAMP_FILE={}/clock FAKETIME_NO_CACHE=1", programs_.path().native()));
     return programs_.path();
   }
   void set_clock(const std::string& offset) const {
