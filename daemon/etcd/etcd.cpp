@@ -12,9 +12,11 @@ namespace {
 constexpr std::size_t kItemsPerPage = 128;
 constexpr std::size_t kMaxAnswerBytes = 256 << 20;
 constexpr int kMaxAnswerDepth = 32;
+constexpr const char* kStatusPath = "/v3/maintenance/status";
 
-// It is an answer, and every other member would give the same.
+// Each is an answer, and every other member would give the same.
 struct Compacted : std::exception {};
+struct StatusDenied : std::exception {};
 
 // Discarded if it is not JSON.
 Json parse_answer(std::string_view line) {
@@ -87,6 +89,7 @@ Json Etcd::post(std::size_t endpoint, const char* path, const std::string& reque
   if (!reply.is_object()) throw Failure("it answered " + text::quote(text::trim(body)), true);
   const std::string error = error_in(reply);
   if (error.ends_with("required revision has been compacted")) throw Compacted();
+  if (error.ends_with("permission denied") && path == std::string_view(kStatusPath)) throw StatusDenied();
   if (!error.empty()) throw Failure(with_cure(error), error != "etcdserver: no leader");
   if (reply.contains("result")) reply = Json(reply["result"]);
   if (!reply.contains("header")) throw Failure("its answer is not etcd's", true);
@@ -182,6 +185,19 @@ bool Etcd::is_compacted(const std::string& key, Revision revision) try {
   return false;
 } catch (const Compacted&) {
   return true;
+}
+
+std::optional<MemberStatus> Etcd::status() try {
+  const Json reply = call(kStatusPath, "{}", true);
+  return MemberStatus{number_in(reply["header"], "revision"), number_in(reply, "raftIndex")};
+} catch (const StatusDenied&) {
+  return std::nullopt;
+}
+
+std::uint64_t Etcd::times_connected() const {
+  std::uint64_t times = 0;
+  for (const auto& connection : connections_) times += connection ? connection->times_connected() : 0;
+  return times;
 }
 
 void Etcd::watch(const std::string& prefix, Revision from, std::chrono::milliseconds patience,

@@ -27,6 +27,12 @@ struct Cluster {
   std::atomic<std::uint64_t> conflicts = 0;
 };
 
+// How far one member has come. It may be behind the others.
+struct MemberStatus {
+  Revision revision = 0;
+  std::int64_t raft_index = 0;  // no lower than that of the entry that made the revision
+};
+
 // For one thread, but for `interrupt`. Each call throws if no endpoint answers.
 //
 // 1. Reads are linearizable.
@@ -46,6 +52,9 @@ class Etcd {
   void compact(Revision revision);
   // `key` is any that the user may read.
   bool is_compacted(const std::string& key, Revision revision);
+  // Empty if this etcd tells only the role root.
+  std::optional<MemberStatus> status();
+  [[nodiscard]] std::uint64_t times_connected() const;
 
   // Gives each message of a watch to `visit` until that returns false, or nothing comes for `patience`.
   void watch(const std::string& prefix, Revision from, std::chrono::milliseconds patience,

@@ -38,6 +38,7 @@ struct Keys {
   [[nodiscard]] std::string generation() const { return prefix + "generation"; }
   // Each write of a host puts it, so its version counts them.
   [[nodiscard]] std::string writes() const { return prefix + "writes"; }
+  [[nodiscard]] std::string raft_index() const { return prefix + "raft_index"; }
   [[nodiscard]] std::string recovering() const { return prefix + "recovering"; }
 };
 

@@ -14,6 +14,14 @@ constexpr std::chrono::minutes kRememberEvery(1);
 // Leases that end and operators' commands also use revisions, and do not put the key `writes`.
 constexpr Revision kUncountedRevisions = 100;
 
+// Each revision takes an entry of the Raft log. A restore keeps the revisions, and drops the log.
+bool has_new_log(const KeyValue& stored, const std::optional<MemberStatus>& status) {
+  const std::optional<RaftIndexRecord> then = decode_if_readable<RaftIndexRecord>(stored.value);
+  if (!then || !status) return false;
+  if (status->revision < stored.revision) throw Unreachable("a member of etcd is behind the others");
+  return status->raft_index - then->index <= status->revision - stored.revision;
+}
+
 }  // namespace
 
 Membership::Membership(const config::FleetSettings& settings, Etcd& etcd,
@@ -52,19 +60,43 @@ bool Membership::has_skipped_ahead(const KeyValue& writes, Revision revision) {
   return writes && revision > later && etcd_.is_compacted(keys_.writes(), later);
 }
 
+std::optional<MemberStatus> Membership::ask_status() {
+  const std::optional<MemberStatus> status = etcd_.status();
+  if (!status && !std::exchange(was_denied_status_, true)) {
+    spdlog::warn(
+        "this etcd gives its status only to the role root; upgrade it, or restore its snapshots only with "
+        "--bump-revision and --mark-compacted");
+  }
+  return status;
+}
+
+// An idle host can miss the whole of a restore, but its connection does not outlast one.
+bool Membership::has_reconnected_to_new_log() {
+  if (std::exchange(checked_connections_, etcd_.times_connected()) == etcd_.times_connected()) return false;
+  const KeyValue stored = etcd_.run(Transaction().get(keys_.raft_index())).steps.at(0).item();
+  return has_new_log(stored, ask_status());
+}
+
 bool Membership::join() {
   fence_.clear();
   const std::string live_key = keys_.live(settings_.host);
   const std::string host_key = keys_.host(settings_.host);
-  const TransactionResult found =
-      etcd_.run(Transaction().get(live_key).get(host_key).get(keys_.generation()).get(keys_.writes()));
+  const TransactionResult found = etcd_.run(Transaction()
+                                                .get(live_key)
+                                                .get(host_key)
+                                                .get(keys_.generation())
+                                                .get(keys_.writes())
+                                                .get(keys_.raft_index()));
+  checked_connections_ = etcd_.times_connected();
+  const std::optional<MemberStatus> status = ask_status();
   const KeyValue live = found.steps.at(0).item();
   const KeyValue host = found.steps.at(1).item();
   const KeyValue stored = found.steps.at(2).item();
   const KeyValue writes = found.steps.at(3).item();
   const bool has_fallen = found.revision < member_.revision || writes.version < member_.writes;
-  const bool rewound =
-      (stored.value == member_.generation && has_fallen) || has_skipped_ahead(writes, found.revision);
+  const bool rewound = (stored.value == member_.generation && has_fallen) ||
+                       has_new_log(found.steps.at(4).item(), status) ||
+                       has_skipped_ahead(writes, found.revision);
   const bool lost = rewound || (!member_.generation.empty() && stored.value != member_.generation);
   // What an old backup says of processes is stale.
   check_name(lost ? KeyValue() : live, host);
@@ -77,6 +109,7 @@ bool Membership::join() {
   claim.if_revision(live_key, live.revision).if_revision(host_key, host.revision);
   claim.if_revision(keys_.generation(), stored.revision).put(live_key, encode(live_), lease_);
   claim.put(keys_.writes(), "");
+  if (status) claim.put(keys_.raft_index(), encode(RaftIndexRecord{status->raft_index}));
   if (host) published_ = decode<HostRecord>(host.value, host.key);
   if (!host) claim.put(host_key, encode(published_));
   if (generation != stored.value) claim.put(keys_.generation(), generation);
@@ -118,7 +151,7 @@ TransactionResult Membership::read(Transaction transaction) {
   const KeyValue writes = result.steps.at(steps + 1).item();
   result.steps.resize(steps);
   std::string fence = std::exchange(fence_, "");
-  if (has_skipped_ahead(writes, result.revision))
+  if (has_reconnected_to_new_log() || has_skipped_ahead(writes, result.revision))
     throw Unreachable("etcd may have been restored from a snapshot");
   fence_ = std::move(fence);
   member_.writes = writes.version;

@@ -5,9 +5,9 @@
 // 2. A name belongs to one data folder until it is retired, and to one process while its lease lasts.
 // 3. A host that finds etcd put back in time stops all lending for one lease, in which every host that is
 //    connected reports again what it holds.
-// 4. That shows in one of three ways: etcd's revision has fallen; the count of the fleet's writes has fallen;
-//    or the revisions after the fleet's last write are compacted, as `snapshot restore --bump-revision`
-//    leaves them. The last needs no memory, so a host that was down, or is new, sees it too.
+// 4. A host that remembers more sees that etcd's revision, or the count of the fleet's writes, has fallen.
+// 5. Any host sees that `snapshot restore` has begun a new Raft log. Where only root may read its index, any
+//    host sees the compacted revisions that `--bump-revision` leaves after the fleet's last write.
 #pragma once
 
 #include "daemon/etcd/etcd.hpp"
@@ -44,6 +44,8 @@ class Membership {
  private:
   void check_name(const KeyValue& live, const KeyValue& host) const;
   bool has_skipped_ahead(const KeyValue& writes, Revision revision);
+  std::optional<MemberStatus> ask_status();
+  bool has_reconnected_to_new_log();
   void take_clock_slot(const std::vector<KeyValue>& slots, FleetClock& clock, Transaction& writes);
   void remember();
 
@@ -60,6 +62,8 @@ class Membership {
   HostRecord published_;
   std::optional<std::size_t> slot_;
   bool recovering_ = false;
+  std::uint64_t checked_connections_ = 0;
+  bool was_denied_status_ = false;
 };
 
 }  // namespace allot::fleet

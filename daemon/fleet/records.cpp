@@ -342,6 +342,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SealedRecord, sealed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LiveRecord, process, joins)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClockRecord, host, wall_ms, every_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallRecord, quota)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaftIndexRecord, index)
 
 template <class Record>
 std::string encode(const Record& record) {
@@ -380,6 +381,7 @@ ALLOT_STORED(HostRecord);
 ALLOT_STORED(LiveRecord);
 ALLOT_STORED(ClockRecord);
 ALLOT_STORED(CallRecord);
+ALLOT_STORED(RaftIndexRecord);
 ALLOT_STORED(MemberRecord);
 ALLOT_STORED(CursorRecord);
 #undef ALLOT_STORED

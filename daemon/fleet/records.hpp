@@ -93,6 +93,12 @@ struct ClockRecord {
   bool operator==(const ClockRecord&) const = default;
 };
 
+// One that etcd's log had reached before this was stored.
+struct RaftIndexRecord {
+  std::int64_t index = 0;
+  bool operator==(const RaftIndexRecord&) const = default;
+};
+
 struct CallRecord {
   std::string quota;
   bool operator==(const CallRecord&) const = default;

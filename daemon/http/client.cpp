@@ -114,8 +114,11 @@ class WebClient::Link {
     ::shutdown(socket_.native_handle(), SHUT_RDWR);
   }
 
+  [[nodiscard]] std::uint64_t times_connected() const { return times_connected_; }
+
  private:
   void connect() {
+    ++times_connected_;
     is_reusable_ = false;
     tls_.reset();
     socket_.patience = timeout_;
@@ -199,6 +202,7 @@ class WebClient::Link {
   TimedSocket socket_;
   std::optional<ssl::stream<TimedSocket&>> tls_;
   bool is_reusable_ = false;
+  std::uint64_t times_connected_ = 0;
 };
 
 WebClient::WebClient(const std::string& origin, const config::ClientTls& tls,
@@ -212,5 +216,7 @@ AnswerHead WebClient::post(const Post& request, const std::function<bool(std::st
 }
 
 void WebClient::interrupt() { link_->interrupt(); }
+
+std::uint64_t WebClient::times_connected() const { return link_->times_connected(); }
 
 }  // namespace allot::http

@@ -44,6 +44,7 @@ class WebClient {
   AnswerHead post(const Post& request, const std::function<bool(std::string_view)>& receive);
   // From any thread: breaks the request that is under way, if there is one.
   void interrupt();
+  [[nodiscard]] std::uint64_t times_connected() const;
 
  private:
   class Link;

@@ -150,12 +150,10 @@ TEST_F(FleetFault, HostsRefillAnEtcdThatWasRestoredOrWiped) {
   const Daemon& b = join("b", hundred_);
   ASSERT_TRUE(spends(a, "q", 10));
   ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
-  // A host can tell a plain restore only by what it has seen since the snapshot.
-  ASSERT_TRUE(spends(b, "q", 5, 5));
   ASSERT_TRUE(spends(a, "q", 70));
   members_.kill_all();
   members_.restore(backup.path() / "db");
-  auto eager = std::async(std::launch::async, [&] { return spends(b, "q", 15); });
+  auto eager = std::async(std::launch::async, [&] { return spends(b, "q", 20); });
   members_.start_all();
   EXPECT_TRUE(eager.get());
   expect_left(0, b, a);
@@ -169,13 +167,58 @@ TEST_F(FleetFault, HostsRefillAnEtcdThatWasRestoredOrWiped) {
   expect_left(0, b, a);
 }
 
-// As etcd's manual advises. The host that comes first was down all the while, so it remembers nothing amiss.
+// The host that comes first was down all the while, so it remembers nothing amiss.
+TEST_F(FleetFault, APlainRestoreIsNoticedByWhoeverComesFirst) {
+  const TempDir backup;
+  timings_ = "timeout = '400ms'\nlease = '5s'\n";
+  const Daemon& a = join("a", hundred_, relay_.endpoints());
+  Daemon& b = join("b", hundred_);
+  b.stop();
+  ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
+  ASSERT_TRUE(spends(a, "q", 80));
+  relay_.cut();
+  members_.kill_all();
+  members_.restore(backup.path() / "db");
+  members_.start_all();
+  b.start();
+  ASSERT_TRUE(shows(b, R"({"connected": true, "recovering": true})")) << b.ask({"fleet", "status"});
+  relay_.mend();
+  expect_left(20, b, a);
+}
+
+// No request of b's fails, since its next beat is minutes away.
+TEST_F(FleetFault, AHostThatWasIdleThroughARestoreBorrowsNothing) {
+  const TempDir backup;
+  timings_ = "timeout = '2s'\nlease = '600s'\n";
+  const Daemon& a = join("a", hundred_, relay_.endpoints());
+  const Daemon& b = join("b", hundred_);
+  ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
+  ASSERT_TRUE(spends(a, "q", 80));
+  relay_.cut();
+  members_.kill_all();
+  members_.restore(backup.path() / "db");
+  members_.start_all();
+  EXPECT_EQ(spend_until(b, "q", Status::unavailable), 0);
+  EXPECT_TRUE(shows(b, R"({"connected": true, "recovering": true})"));
+}
+
+TEST_F(FleetFault, ARestartOfEtcdIsNoLoss) {
+  const Daemon& a = join("a", hundred_);
+  ASSERT_TRUE(spends(a, "q", 10));
+  members_.kill_all();
+  members_.start_all();
+  EXPECT_TRUE(spends(a, "q", 90));
+  EXPECT_THAT(a.log(), testing::Not(HasSubstr("etcd has lost")));
+}
+
+// This is all that shows where etcd gives its status only to root, and so the fleet stores no index.
 TEST_F(FleetFault, ARestoreWithABumpedRevisionIsNoticedByWhoeverComesFirst) {
   const TempDir backup;
   timings_ = "timeout = '400ms'\nlease = '5s'\n";
   const Daemon& a = join("a", hundred_, relay_.endpoints());
   Daemon& b = join("b", hundred_);
   b.stop();
+  etcd_client().run(fleet::Transaction().erase(prefix_ + "raft_index"));
   ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
   ASSERT_TRUE(spends(a, "q", 80));
   relay_.cut();

@@ -65,6 +65,7 @@ TEST(FleetRecords, MatchTheGoldenFileBothWays) {
       {.terms = {.limit = 100, .money_places = 6}, .shares = {{.borrower = "a", .repeats_true_ups = true}}}});
   check(CursorRecord{"f", "t", 64, 9});
   check(ChangeRecord{{.tenant = "acme", .key = ledger::RecordedKey{UINT64_MAX, 2, 3}}});
+  check(RaftIndexRecord{12});
 }
 
 TEST(FleetRecords, AnEncryptedCopyOfThePlansOpensOnlyWithItsKeyring) {
