@@ -113,7 +113,10 @@ void wait_for_room(const Segment& segment, const Record& record, std::uint64_t a
   // No window brings credit back.
   const std::int64_t no_commits_ms =
       window_ms == 0 || level_refusal.lacks_credit ? kNever : std::max<std::int64_t>(window_ms, 1);
-  std::int64_t wait_ms = std::max(no_holds_ms, standing.committed == 0 ? 0 : no_commits_ms);
+  // What other borrowers use is on no counter here.
+  const bool has_commits =
+      standing.committed != 0 || (CallPlan{record.plan.peek()}.has(CallPlan::kLent) && window_ms != 0);
+  std::int64_t wait_ms = std::max(no_holds_ms, has_commits ? no_commits_ms : 0);
   // How much siblings' guarantees will then take is not worked out, so that refusal waits for both.
   if (level_refusal.code == ResultCode::over_limit) {
     if (standing.committed + amount <= standing.reach) wait_ms = std::min(wait_ms, no_holds_ms);
@@ -128,8 +131,10 @@ void wait_for_room(const Segment& segment, const Record& record, std::uint64_t a
 }
 
 // Others may have given back since the lender last spoke, so an old figure refuses nothing.
-void allow_for_lender(const Record& record, std::uint64_t wanted, Now now, LevelRefusal& level_refusal) {
-  constexpr std::uint32_t kLongestSureMs = 1000;  // tells a time to come from one long past
+void allow_for_lender(const Record& record, Kind kind, std::uint64_t wanted, Now now,
+                      LevelRefusal& level_refusal) {
+  constexpr std::uint32_t kLongestSureMs = 1000;           // tells a time to come from one long past
+  constexpr std::uint64_t kOthersHoldsLastUs = 1'000'000;  // a guess, since no deadline is reported
   if (record.sure_until_ms().load() - static_cast<std::uint32_t>(now.ms) - 1 >= kLongestSureMs) {
     level_refusal.code =
         CallPlan{record.plan.load()}.has(CallPlan::kCutOff) ? ResultCode::cut_off : ResultCode::no_allowance;
@@ -137,6 +142,8 @@ void allow_for_lender(const Record& record, std::uint64_t wanted, Now now, Level
   } else if (const Rate rate = record.rate_of({record.bucket.load()}); rate.bits != 0) {
     level_refusal.retry_after_us =
         rate.microseconds(rate.cost(wanted - std::min(wanted, record.limit.load())));
+  } else if (kind == Kind::concurrency && !level_refusal.retry_after_us) {
+    level_refusal.retry_after_us = kOthersHoldsLastUs;
   }
 }
 
@@ -290,7 +297,8 @@ LevelRefusal obstacle_at(const Segment& segment, const Applicant& applicant, uns
       wait_for_room(segment, record, ahead + item.amount, window_ms, now, level_refusal);
       if (level_refusal.code != ResultCode::no_allowance &&
           CallPlan{record.plan.load()}.has(CallPlan::kLent)) {
-        allow_for_lender(record, counter.used() + ahead + item.amount, now, level_refusal);
+        allow_for_lender(record, item.shape.at(depth), counter.used() + ahead + item.amount, now,
+                         level_refusal);
       }
     }
   }

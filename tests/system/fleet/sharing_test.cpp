@@ -1,4 +1,6 @@
 // Each kind of quota across healthy hosts.
+#include <absl/time/clock.h>
+
 #include <future>
 
 #include "tests/system/fleet/fixture.hpp"
@@ -55,6 +57,31 @@ TEST_F(FleetSharing, OneReserveCanTakeAllThatOthersHoldIdle) {
   EXPECT_THAT(b.ask({"free", "t/7", "400"}), Has(R"({"status": "ok"})"));
   EXPECT_TRUE(spends(a, "t/7", 400, 400));
   EXPECT_EQ(a.ask({"fleet", "status", "t/1"}).at("quotas").size(), 1);
+}
+
+TEST_F(FleetSharing, AHostThatHasUsedNothingSaysWhenToRetry) {
+  const std::string quotas = shared_quota("yearly", "limit = 10\nwindow = 'year'") +
+                             shared_quota("once", "limit = 10") +
+                             shared_quota("jobs", "kind = 'concurrency'\nlimit = 10");
+  const Daemon& a = join("a", quotas);
+  const Daemon& b = join("b", quotas);
+  ASSERT_TRUE(spends(a, "yearly", 10));
+  ASSERT_TRUE(spends(a, "once", 10));
+  ASSERT_TRUE(
+      comes_to([&] { return a.ask({"reserve", "jobs", "10", "--ttl", "1h"}); }, R"({"status": "ok"})"));
+  const auto retry_after_ms = [&](const char* quota) {
+    Json refusal;
+    EXPECT_TRUE(
+        comes_to([&] { return refusal = b.ask({"reserve", quota, "1"}); }, R"({"status": "exhausted"})"));
+    return refusal["retry_after_ms"];
+  };
+  const Json until_next_year = retry_after_ms("yearly");
+  ASSERT_TRUE(until_next_year.is_number());
+  const absl::Time next_year =
+      absl::FromCivil(absl::ToCivilYear(absl::Now(), absl::UTCTimeZone()) + 1, absl::UTCTimeZone());
+  EXPECT_NEAR(until_next_year.get<double>(), absl::ToDoubleMilliseconds(next_year - absl::Now()), 60'000);
+  EXPECT_EQ(retry_after_ms("once"), nullptr);
+  EXPECT_EQ(retry_after_ms("jobs"), 1000);
 }
 
 TEST_F(FleetSharing, ConcurrencyPassesFromHostToHost) {
