@@ -30,7 +30,7 @@ struct Closing {
   std::string closed_at;
 };
 
-// How a tenant's credit stands now. A fee falls due at its period's end, and a discount is given then.
+// How a tenant's credit stands now. A fee falls due at its period's end.
 struct CreditStanding {
   std::vector<CreditBalance> credits;  // `left` is what one that has expired had then
   Decimal balance;                     // what is left of the others, less what open invoices still owe

@@ -147,7 +147,6 @@ std::vector<Line> TenantAccount::usage_in(Period period, int places, bool splits
 CreditStanding TenantAccount::credit(std::vector<Line> usage) {
   for (Line& line : usage) line.amount = line.amount.rounded(catalog_.budget_places());
   Invoice present = charges(present_period(), catalog_.budget_places(), std::move(usage));
-  present.discount_percent = 0;
   std::vector<Line> adjustments;
   Dues dues;
   Spending spent = settle_earlier_periods(present.period, adjustments, &dues);

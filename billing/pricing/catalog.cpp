@@ -3,6 +3,14 @@
 #include <algorithm>
 
 namespace allot::billing {
+namespace {
+
+// At least one, so that credit has a finite worth. Each new balance gives back the rest.
+Decimal percent_paid(const Contract& contract) {
+  return std::max(Decimal(100) - contract.discount_percent, Decimal(1));
+}
+
+}  // namespace
 
 const Price* Meter::price_at(std::string_view tenant, absl::Time time, const Dimensions& of_usage) const {
   return find_price(tenant, [&](const Price& price) {
@@ -82,6 +90,14 @@ absl::Time Catalog::next_price_change(absl::Time after) const {
 Decimal Catalog::in_budget_units(const Decimal& money) const { return money.shifted(budget_places()); }
 
 Decimal Catalog::as_money(const Decimal& units) const { return units.shifted(-budget_places()); }
+
+Decimal Catalog::before_discount(std::string_view tenant, const Decimal& credit) const {
+  return (credit * 100).divided_by(percent_paid(contract(tenant)), budget_places());
+}
+
+Decimal Catalog::after_discount(std::string_view tenant, const Decimal& usage) const {
+  return (usage * percent_paid(contract(tenant))).divided_by(100, budget_places());
+}
 
 int places_of_currency(std::string_view code) {
   const auto among = [&](std::string_view codes) { return codes.find(code) != std::string_view::npos; };

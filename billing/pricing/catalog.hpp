@@ -120,6 +120,10 @@ struct Catalog {
   int budget_places() const { return currency_places + text::kBudgetExtraPlaces; }
   Decimal in_budget_units(const Decimal& money) const;
   Decimal as_money(const Decimal& units) const;
+  // A budget counts usage before a contract's discount, and credit pays for it after. These give the usage
+  // that so much credit pays for, and the reverse, as money with a budget's places.
+  Decimal before_discount(std::string_view tenant, const Decimal& credit) const;
+  Decimal after_discount(std::string_view tenant, const Decimal& usage) const;
 };
 
 // ISO 4217's minor unit; 2 for a code that it does not know.

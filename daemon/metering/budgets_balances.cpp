@@ -76,13 +76,16 @@ void Budgets::note_lump_sums(billing::TenantAccount& account, const std::vector<
   std::vector<billing::PriceInUse> prices = prices_ahead(account, period, lines, in_fleet);
   if (!known) review.withheld_before = -catalog.in_budget_units(billing::most_above_credit(prices)).ceiling();
   review.sells_only_packages = billing::most_above_credit(prices).sign() > 0;
+  const auto worth_of = [&](const Decimal& money) {
+    return catalog.before_discount(account.tenant(), money);
+  };
   Decimal fee;  // that is about to fall due, with what lapses then
   if (config::covered_by_balance(account.calendar(), absl::ToUnixMillis(review.time)) > period) {
     const ledger::Tenant renewed{review.record->changes,
                                  {.changes = static_cast<std::uint32_t>(review.record->changes.size()),
                                   .wall_ms = absl::ToUnixMillis(review.time)}};
-    fee = catalog.fees_since_balance(renewed, account.end_of(period)) +
-          billing::lapsed_since_balance(catalog, renewed, account.end_of(period));
+    fee = worth_of(catalog.fees_since_balance(renewed, account.end_of(period)) +
+                   billing::lapsed_since_balance(catalog, renewed, account.end_of(period)));
     std::ranges::copy(prices_ahead(account, period + 1, {}, in_fleet), std::back_inserter(prices));
   } else {
     look_by(account.tenant(), account.end_of(period) - config::kLumpSumsLookAhead);
@@ -95,11 +98,11 @@ void Budgets::note_lump_sums(billing::TenantAccount& account, const std::vector<
     };
     return fee.sign() == 0 ? of(credit) : std::max(of(credit), of(std::max(credit - fee, Decimal())));
   };
-  Decimal credit = review.credit->unused_included + std::max(review.credit->balance, Decimal());
+  Decimal credit = review.credit->unused_included + worth_of(std::max(review.credit->balance, Decimal()));
   review.withheld = withheld_of(credit);
   for (const billing::CreditBalance& each : review.credit->credits) {
     if (each.expires <= review.time || each.expires == absl::InfiniteFuture()) continue;
-    credit = std::max(credit - each.left, Decimal());
+    credit = std::max(credit - worth_of(each.left), Decimal());
     review.withheld = std::max(review.withheld, withheld_of(credit));
   }
   // The rest of a package is not paid for while anything is owed.
@@ -131,7 +134,8 @@ std::optional<ledger::BalanceSet> Budgets::balance_after(const Review& review, c
   const std::int64_t now_ms = absl::ToUnixMillis(review.time);
   const Decimal included =
       charged + catalog.in_budget_units(review.credit->unused_included) - review.withheld;
-  const Decimal all = included + catalog.in_budget_units(review.credit->balance);
+  const Decimal all =
+      included + catalog.in_budget_units(catalog.before_discount(tenant.name(), review.credit->balance));
   Decimal correction = all - review.withheld_of_top_ups;
   bool is_outdated = catalog.fees_since_balance(tenant, review.time).sign() > 0 ||
                      billing::lapsed_since_balance(catalog, tenant, review.time).sign() > 0 ||

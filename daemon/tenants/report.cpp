@@ -163,11 +163,11 @@ std::optional<Decimal> credit_by_balance(const server::HostedDomain& hosted, con
   const billing::Calendar calendar = catalog.calendar_of(tenant.name(), &tenant);
   const billing::Period period = calendar.period_at(wall_clock::now());
   const Decimal included = has_balance ? billing::included_in(catalog, tenant, period) : 0;
-  if (included.sign() == 0 || left.sign() <= 0) return left;
+  if (included.sign() == 0 || left.sign() <= 0) return catalog.after_discount(tenant.name(), left);
   const auto rule = config->rule_for(budget, now);
   if (!rule || !rule->window || rule->window->unit != config::Window::Unit::month) return std::nullopt;
   const Decimal unused = included - catalog.as_money(static_cast<std::int64_t>(spent.in_window));
-  return left - std::clamp(unused, Decimal(), left);
+  return catalog.after_discount(tenant.name(), left - std::clamp(unused, Decimal(), left));
 }
 
 // A prepaid tenant's credit has also gone to what the invoices have not seen: other hosts' latest usage, and
@@ -182,7 +182,8 @@ std::optional<Decimal> credit_of(const server::HostedDomain& hosted, SharedStore
   if (!billed) return credit_by_balance(hosted, catalog, *hosted.core.tenants().find(name), spent);
   const Decimal unseen =
       catalog.as_money(Decimal(static_cast<std::int64_t>(spent.ever)) - billed->charged.ceiling());
-  return billed->balance - std::max(unseen - billed->unused_included, Decimal());
+  return billed->balance -
+         catalog.after_discount(name, std::max(unseen - billed->unused_included, Decimal()));
 }
 
 }  // namespace

@@ -294,10 +294,11 @@ void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& 
   constexpr std::int64_t kLowShare = 5;  // of the last top-up
   const ledger::BalanceSet& balance = tenant.balance;
   const absl::Time now = absl::FromUnixMillis(wall_ms);
-  const std::int64_t gone = catalog_
-                                .in_budget_units(catalog_.fees_since_balance(tenant, now) +
-                                                 billing::lapsed_since_balance(catalog_, tenant, now))
-                                .saturated_whole();
+  const auto worth_of = [&](const Decimal& money) {
+    return catalog_.in_budget_units(catalog_.before_discount(tenant.name(), money)).saturated_whole();
+  };
+  const std::int64_t gone = worth_of(catalog_.fees_since_balance(tenant, now) +
+                                     billing::lapsed_since_balance(catalog_, tenant, now));
   std::int64_t credit = balance.correction - gone;
   std::int64_t floor = balance.floor - gone;
   std::int64_t low = 0;
@@ -309,16 +310,18 @@ void TenantRules::add_credit(const ledger::Tenant& tenant, const billing::Plan& 
     if (change.action != ledger::TenantAction::credit) continue;
     ++terms.top_ups;
     const bool has_expired = has_expired_since_balance(tenant, change, wall_ms);
-    floor -= has_expired ? change.amount : 0;
-    const bool counts = !has_expired && (change.number < balance.changes || !meets_lump_sums(tenant.name()));
-    credit += counts ? change.amount : 0;
-    terms.awaited_top_ups += counts || has_expired ? 0 : change.amount;
+    const bool is_in_balance = change.number < balance.changes;
+    const std::int64_t worth = worth_of(catalog_.as_money(change.amount));
+    floor -= has_expired ? worth : 0;
+    const bool counts = !has_expired && (is_in_balance || !meets_lump_sums(tenant.name()));
+    // A balance has what a discount adds to its top-ups, so it means the same to a host with older contracts.
+    credit += (counts ? worth : 0) - (is_in_balance ? worth - change.amount : 0);
+    terms.awaited_top_ups += counts || has_expired ? 0 : worth;
     is_settled &= counts;
-    low = change.amount / kLowShare;
+    low = worth / kLowShare;
   }
   terms.credit = is_covered ? std::max({credit, floor, std::int64_t{0}}) : 0;
-  if (is_settled && terms.top_ups != 0)
-    terms.low_credit = plan.low_credit ? catalog_.in_budget_units(*plan.low_credit).saturated_whole() : low;
+  if (is_settled && terms.top_ups != 0) terms.low_credit = plan.low_credit ? worth_of(*plan.low_credit) : low;
 }
 
 ledger::Hash TenantRules::basis_of(const ledger::Tenant& tenant, std::size_t changes,

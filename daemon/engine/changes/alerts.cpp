@@ -40,10 +40,13 @@ void Alerts::look_at_credit(std::uint32_t quota, bool has_refused) {
   const Occasion occasion{account.serial, is_low, 0, terms.top_ups};
   if ((!is_low && !has_refused) || std::exchange(low_[quota], occasion) == occasion) return;
   const billing::Catalog& catalog = *context_.config->metering.catalog;
+  const std::string tenant(context_.config->metering.rules->tenant_of(account.name));
+  const Decimal money = catalog.after_discount(tenant, catalog.as_money(static_cast<std::int64_t>(left)));
+  const std::uint64_t credit = catalog.in_budget_units(money).saturated_whole();
   queue_notice(context_, {config::kLowCreditEvent,
                           fmt::format("{}\n{}\n{}", account.name, terms.top_ups, is_low),
-                          std::string(context_.config->metering.rules->tenant_of(account.name)),
-                          {{"credit", json_string(text::format_money(left, catalog.budget_places()))},
+                          tenant,
+                          {{"credit", json_string(text::format_money(credit, catalog.budget_places()))},
                            {"currency", json_string(catalog.currency)}}});
 }
 

@@ -38,7 +38,7 @@ endfunction()
 allot_python_tests(Python python
   client waiting processes interpreters metering shell manual packaging priced price_records progress tenants credit
   lost_prices lump_sums http
-  budget_name calendar metered_credit scenarios)
+  budget_name calendar discount metered_credit scenarios)
 allot_python_tests(Peers peers webhooks example openapi go node)
 allot_python_tests(Peers frameworks asgi litellm)
 if(TARGET allot-envoy)

@@ -281,16 +281,6 @@ class Credit(WithPrepaid):
         self.assertRaises((allot.Exhausted, allot.Busy), self.spend, "acme", "4")
         self.assert_credit("3.00")
 
-    def test_a_discount_comes_back_as_credit_when_its_period_ends(self) -> None:
-        self.reload(BUSINESS + '[[contract]]\ntenant = "acme"\ndiscount_percent = 10\n')
-        self.admin.add_credit("acme", "10", key="a")
-        self.assert_credit("10.00")
-        self.spend("acme", "10")
-        self.assert_credit("0.00")
-        self.restart_at("2025-07-01 00:00:01")
-        self.assert_credit("1.00")
-        self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "0.00")
-
     def test_a_free_does_not_give_back_credit_that_the_invoice_has_taken(self) -> None:
         self.admin.add_credit("acme", "10", key="a")
         self.spend("acme", "10")
