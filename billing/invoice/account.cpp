@@ -115,7 +115,7 @@ std::vector<DailyUsage> TenantAccount::daily_usage(const Invoice& invoice) {
   std::map<Series, std::vector<Measure>> days;
   for (const auto& [amount, series] : dearest)
     days[series].resize(invoice.last_day() - invoice.first_day() + 1);
-  usage_.each_row(invoice.period, [&](const Projection::UsageRow& row) {
+  usage_.each_row(invoice.period, [&](const UsageRow& row) {
     const auto found = days.find(row.series.of_any_version());
     const absl::CivilDay day(row.hour.civil());
     if (found != days.end()) found->second.at(day - invoice.first_day()).add(row.value, row.tally);
@@ -135,6 +135,8 @@ Invoice TenantAccount::checked_draft(Period period, absl::Time watermark) {
                        fmt::format("{} ends at {}, but the tenant's watermark is at {}", to_text(period),
                                    to_text(end_of(period)), to_text(watermark)));
   }
+  // It is the rows that are checked against the facts.
+  projection().forget_totals(tenant());
   Invoice checked = invoice(period);
   std::set<Period> billed{period};
   for (const Line& line : checked.lines) {

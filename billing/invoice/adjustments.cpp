@@ -121,7 +121,7 @@ std::vector<Line> TenantAccount::late_usage(Period period) {
 std::vector<Line> TenantAccount::late_usage_in_version_1(Period period,
                                                          const std::vector<const Line*>& billed) {
   std::map<Series, std::pair<Measure, TimeRange>> stamped;
-  usage_.each_row(period, [&](const Projection::UsageRow& row) {
+  usage_.each_row(period, [&](const UsageRow& row) {
     auto& [measure, times] = stamped[row.series];
     measure.add(row.value, row.tally);
     times += row.times;

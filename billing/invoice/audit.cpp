@@ -119,7 +119,7 @@ class FactsAuditor {
 std::optional<std::string> find_mismatch(Projection& projection, std::string_view tenant, Period period) {
   HourlyMeasures raw = measure_raw_facts(projection, tenant, period);
   HourlyMeasures projected;
-  projection.each_usage(tenant, period, [&](const Projection::UsageRow& row) {
+  projection.each_usage(tenant, period, [&](const UsageRow& row) {
     projected[row.series][row.hour].add(row.value, row.tally);
     raw[row.series].try_emplace(row.hour);
   });

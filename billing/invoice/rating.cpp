@@ -8,7 +8,8 @@
 namespace allot::billing {
 namespace {
 
-// The facts of one hour with one stamp. A correction is always in its original's slice.
+// The facts with one stamp, of one hour or of several that no price parts. A correction is always in its
+// original's slice.
 using SliceKey = std::pair<std::string, LocalHour>;
 struct Slice {
   UsageTally tally;
@@ -231,7 +232,7 @@ Dimensions line_dimensions(const TenantUsage& usage, const RatingTerms& terms, c
 std::vector<Line> rate_period(TenantUsage& usage, const RatingTerms& terms) {
   UsageKeys keys(usage, terms);
   Meters meters;
-  usage.each_row(terms.period, [&](const Projection::UsageRow& row) {
+  usage.each_total(terms.period, terms.before, [&](const UsageRow& row) {
     if (row.hour.start() >= terms.before) return;
     MeterUsage& meter = meters[keys.of(row.series, row.dimensions)];
     meter.whole.add(row.value, row.tally);

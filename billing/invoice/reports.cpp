@@ -127,7 +127,7 @@ json usage_report(TenantAccount& account, const UsageQuery& query) {
   };
   using Measures = std::map<std::tuple<Series, std::string, std::string>, Measure>;
   Measures measures;
-  account.usage().each_row(query.period, [&](const Projection::UsageRow& row) {
+  account.usage().each_row(query.period, [&](const UsageRow& row) {
     if (!query.meter.empty() && row.series.meter != query.meter) return;
     measures[key_of(row.series, row.hour, row.dimensions)].add(row.value, row.tally);
     if (measures.size() > kMaxUsageRows) {

@@ -46,6 +46,8 @@ void PriceHistory::add(Position position, std::string_view tenant, std::string_v
   if (fields.contains("from")) price.from = time_of_numbers(fields["from"]);
   if (fields.contains("until")) price.until = time_of_numbers(fields["until"]);
   price.where = fields.value("where", Dimensions());
+  distinctions_[price.tenant].times.insert({price.from, price.until});
+  distinctions_[price.tenant].values.insert(price.where.begin(), price.where.end());
   auto& records = prices_[price.meter][price.tenant][{price.version, price.where}];
   records.push_back({position, std::move(price), fields.contains("withdrawn")});
 }
@@ -117,6 +119,12 @@ std::vector<const RecordedPrice*> PriceHistory::latest() const {
     }
   }
   return found;
+}
+
+const PriceHistory::Distinctions& PriceHistory::distinctions(const std::string& tenant) const {
+  static const Distinctions none;
+  const auto found = distinctions_.find(tenant);
+  return found == distinctions_.end() ? none : found->second;
 }
 
 }  // namespace allot::billing

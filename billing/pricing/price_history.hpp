@@ -4,6 +4,7 @@
 
 #include <limits>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,12 @@ std::string encode_price(const Price& price, bool withdrawn);
 // What it returns is good until the next `add`.
 class PriceHistory {
  public:
+  // All that some owner's prices have ever told usage apart by.
+  struct Distinctions {
+    std::set<absl::Time> times;
+    std::set<Dimensions::value_type> values;
+  };
+
   // In the log's order.
   void add(Position position, std::string_view tenant, std::string_view note);
 
@@ -40,6 +47,8 @@ class PriceHistory {
   const RecordedPrice* find(const std::string& meter, const std::string& tenant, const std::string& version,
                             Position at) const;
   std::vector<const RecordedPrice*> latest() const;
+  // The list's, if `tenant` is empty.
+  const Distinctions& distinctions(const std::string& tenant) const;
 
  private:
   using Versions = std::map<std::pair<std::string, Dimensions>, std::vector<RecordedPrice>>;
@@ -47,6 +56,7 @@ class PriceHistory {
   const Versions& versions_of(const std::string& meter, const std::string& tenant) const;
 
   std::map<std::string, std::map<std::string, Versions>> prices_;  // by meter and tenant
+  std::map<std::string, Distinctions> distinctions_;               // by tenant
 };
 
 }  // namespace allot::billing

@@ -95,6 +95,7 @@ void Projection::discard() {
   db_.reset();
   position_ = 0;
   tail_in_place_ = false;
+  totals_.forget_all();
   prices_ = {};
   last_price_ = 0;
   for (const char* suffix : {"", "-wal", "-shm"}) std::filesystem::remove(path_ + suffix);
@@ -160,6 +161,7 @@ void Projection::step() {
     position_ = reached;
   } catch (...) {
     db_->roll_back();
+    totals_.forget_all();
     cells_.clear();
     charges_.clear();
     tenants_.clear();
@@ -233,6 +235,7 @@ void Projection::apply_note(const FactRecord& record) {
                       record.tenant, field("id"));
     case RecordKind::price:
       prices_behind_ = true;
+      totals_.forget_all();
       return db_->run("INSERT INTO prices VALUES (?, ?, ?)", position, record.tenant, record.json);
     case RecordKind::currency:
       return db_->run("UPDATE progress SET currency = ?", field("currency"));

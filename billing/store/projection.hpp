@@ -16,6 +16,7 @@
 #include "billing/store/fact_log.hpp"
 #include "billing/store/identity_archive.hpp"
 #include "billing/store/identity_index.hpp"
+#include "billing/store/usage_totals.hpp"
 
 namespace allot::billing {
 
@@ -57,17 +58,11 @@ class Projection {
   const ProjectionLimits& limits() const { return limits_; }
   const PriceHistory& prices();
 
-  struct UsageRow {
-    const Series& series;
-    LocalHour hour;
-    std::string_view dimensions;
-    std::string_view value;
-    UsageTally tally;
-    TimeRange times;
-    Decimal charged;  // to the tenant's budget
-  };
-  // In the order of series, then hour.
-  void each_usage(std::string_view tenant, Period period, const std::function<void(const UsageRow&)>& visit);
+  // In the order of series, then hour. An empty `meter` stands for all.
+  void each_usage(std::string_view tenant, Period period, RowVisitor visit, std::string_view meter = "");
+  // The same usage as PeriodTotals has it. No total has hours on both sides of `cut`.
+  void each_total(const std::string& tenant, Period period, absl::Time cut, RowVisitor visit);
+  void forget_totals(const std::string& tenant) { totals_.forget(tenant); }
   // What the tenant's budget has been charged for its facts.
   struct Charged {
     Decimal units;
@@ -139,6 +134,7 @@ class Projection {
   PriceHistory prices_;
   std::int64_t last_price_ = 0;  // the position of the last that is in `prices_`
   bool prices_behind_ = true;
+  UsageTotals totals_;
 
   std::string cell_key_;
   std::unordered_map<std::string, Cell> cells_;

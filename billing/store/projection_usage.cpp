@@ -8,6 +8,8 @@
 namespace allot::billing {
 namespace {
 
+constexpr std::string_view kAfterAllText = "\xff";
+
 std::int64_t commits_in(const Fact& fact) {
   if (fact.details.find(R"("commits":)") == std::string_view::npos) return 0;
   const auto details = nlohmann::json::parse(fact.details, nullptr, false);
@@ -30,6 +32,7 @@ int Projection::set_anchor_day(std::string_view tenant, int day) {
   std::set<Position> positions;
   for (Rows row = db_->query("SELECT position FROM records WHERE tenant = ?", tenant); row.next();)
     positions.insert(row.number(0));
+  totals_.forget(std::string(tenant));
   db_->run("SAVEPOINT anchor_day");
   try {
     db_->run("UPDATE tenants SET anchor_day = ? WHERE tenant = ?", std::int64_t{day}, tenant);
@@ -46,6 +49,7 @@ int Projection::set_anchor_day(std::string_view tenant, int day) {
     db_->run("RELEASE anchor_day");
   } catch (...) {
     db_->roll_back();
+    totals_.forget_all();
     cells_.clear();
     charges_.clear();
     throw;
@@ -121,6 +125,8 @@ void Projection::store_cell(const Cell& cell) {
   on_cell("REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", tally.facts,
           tally.weight.text(), times.first_ns, times.last_ns, charged.text())
       .next();
+  totals_.add(cell.tenant,
+              {cell.series, cell.hour, cell.dimensions, cell.value, cell.tally, cell.times, cell.charged});
 }
 
 void Projection::store_usage() {
@@ -153,15 +159,16 @@ std::map<Period, Projection::Charged> Projection::charged(std::string_view tenan
   return found;
 }
 
-void Projection::each_usage(std::string_view tenant, Period period,
-                            const std::function<void(const UsageRow&)>& visit) {
+void Projection::each_usage(std::string_view tenant, Period period, RowVisitor visit,
+                            std::string_view meter) {
   const std::optional<std::int64_t> anchor_day = anchor_day_of(tenant);
   if (!anchor_day) return;
   Rows row = db().query(
       "SELECT meter, price_version, unit, aggregation, hour, utc_offset, dimensions, value, facts, weight, "
       "first_ns, last_ns, charged FROM usage "
-      "WHERE tenant = ? AND period = ? ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
-      tenant, to_text(period));
+      "WHERE tenant = ? AND period = ? AND meter BETWEEN ? AND ? "
+      "ORDER BY meter, price_version, unit, aggregation, hour, utc_offset",
+      tenant, to_text(period), meter, meter.empty() ? kAfterAllText : meter);
   Series series;
   while (row.next()) {
     give_way_();
@@ -177,6 +184,13 @@ void Projection::each_usage(std::string_view tenant, Period period,
            {row.number(10), row.number(11)},
            Decimal::of(row.text(12))});
   }
+}
+
+void Projection::each_total(const std::string& tenant, Period period, absl::Time cut, RowVisitor visit) {
+  const auto read_rows = [&](std::string_view meter, RowVisitor each) {
+    each_usage(tenant, period, each, meter);
+  };
+  totals_.each(prices(), {tenant, period, anchor_day_of(tenant).value_or(0), cut}, read_rows, visit);
 }
 
 }  // namespace allot::billing

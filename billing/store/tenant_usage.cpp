@@ -10,9 +10,17 @@ Calendar TenantUsage::sort_by(Calendar calendar) {
   return calendar;
 }
 
-void TenantUsage::each_row(Period period,
-                           const std::function<void(const Projection::UsageRow&)>& visit) const {
+void TenantUsage::each_row(Period period, RowVisitor visit) const {
   projection_.each_usage(tenant_, period, visit);
+  each_pending(period, visit);
+}
+
+void TenantUsage::each_total(Period period, absl::Time cut, RowVisitor visit) const {
+  projection_.each_total(tenant_, period, cut, visit);
+  each_pending(period, visit);
+}
+
+void TenantUsage::each_pending(Period period, RowVisitor visit) const {
   for (const PendingUsage& usage : pending_) {
     if (usage.hour.period() == period)
       visit({usage.series,

@@ -33,7 +33,9 @@ class TenantUsage {
   // Returns the calendar with the anchor day that stands: see `Projection::set_anchor_day`.
   Calendar sort_by(Calendar calendar);
   // The stored rows, and then what is pending.
-  void each_row(Period period, const std::function<void(const Projection::UsageRow&)>& visit) const;
+  void each_row(Period period, RowVisitor visit) const;
+  // The same, with the stored rows as `Projection::each_total` gives them.
+  void each_total(Period period, absl::Time cut, RowVisitor visit) const;
   // Those of the period in records past `after`.
   void each_fact(Period period, Position after, const std::function<void(const Fact&)>& visit) const;
   // Those that have any, ascending.
@@ -46,6 +48,8 @@ class TenantUsage {
 
  private:
   using TimesByIdentity = std::map<std::pair<std::string, std::string>, std::int64_t>;
+
+  void each_pending(Period period, RowVisitor visit) const;
 
   Projection& projection_;
   const std::string tenant_;

@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace allot::metering {
 namespace {
 
-using UsageRow = billing::Projection::UsageRow;
+using billing::UsageRow;
 
 // A fact keeps the day that it was given, which another zone's clock may have yet to reach.
 constexpr absl::Duration kMostBetweenZones = absl::Hours(48);
@@ -105,12 +106,18 @@ IsInWindow window_of_budget(const billing::TenantAccount& account) {
 // `first` is the earliest period that the window reaches into.
 std::optional<std::int64_t> charged_in_window(billing::TenantAccount& account, const IsInWindow& is_in_window,
                                               billing::Period first, const ChargedByPeriod& charged) {
-  if (is_in_window(account.calendar().start(first))) return std::nullopt;
+  const absl::Time start = account.calendar().start(first);
+  if (is_in_window(start)) return std::nullopt;
+  const auto seconds = std::views::iota(absl::ToUnixSeconds(start), absl::ToUnixSeconds(account.now()) + 1);
+  const auto opening = std::ranges::partition_point(
+      seconds, [&](std::int64_t second) { return !is_in_window(absl::FromUnixSeconds(second)); });
   Decimal units;
-  account.usage().each_row(first, [&](const UsageRow& row) {
-    if (is_in_window(std::max(row.hour.start(), absl::FromUnixNanos(row.times.last_ns))))
-      units += row.charged;
-  });
+  account.usage().each_total(
+      first, start + absl::Seconds(static_cast<std::int64_t>(opening - seconds.begin())),
+      [&](const UsageRow& row) {
+        if (is_in_window(std::max(row.hour.start(), absl::FromUnixNanos(row.times.last_ns))))
+          units += row.charged;
+      });
   for (const auto& [period, sum] : charged)
     units += period > first && period <= account.present_period() ? sum.units : 0;
   return std::max<std::int64_t>(units.floor().saturated_whole(), 0);
