@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <allot/name.hpp>
+
 #include "base/text/printable.hpp"
 #include "base/text/units.hpp"
 #include "daemon/admin/engine_tasks.hpp"
@@ -111,8 +113,22 @@ void add_levels(Engine& engine, const shm::Item& item, std::uint64_t since_ms, J
       });
 }
 
+// A tiered price has a shared record that leads to the tenant's.
+void require_records(Engine& engine, std::uint32_t budget, const billing::PriceName& name,
+                     shm::UnitPrice price) {
+  std::string record = '/' + quota_name({name.meter});
+  for (const auto& [key, value] : name.dimensions) record += '/' + quota_name({key + '=' + value});
+  const bool has_own_prices = engine.quotas.tenant_terms(budget).own_prices;
+  bool has_room = has_own_prices || engine.registry.has_dimension_room(record, budget);
+  if (has_own_prices || price.has(shm::UnitPrice::kTiered))
+    has_room &=
+        engine.registry.has_dimension_room(record.append(shm::kBeforeBudget).append(name.budget), budget);
+  if (!has_room)
+    throw Refused("table_full", "the bound on dimensions' values that no price names has been reached");
+}
+
 // As a client would price it now.
-std::uint64_t cost_of_usage(const Engine& engine, std::uint32_t quota, const Json& request) {
+std::uint64_t cost_of_usage(Engine& engine, std::uint32_t quota, const Json& request) {
   billing::PriceName name{.budget = engine.context.ledger_state.account(quota).name};
   if (!engine.quotas.tenant_terms(quota).is_budget)
     throw Refused("invalid", text::quote(name.budget) + " is not a tenant's budget, so it takes no usage");
@@ -126,6 +142,7 @@ std::uint64_t cost_of_usage(const Engine& engine, std::uint32_t quota, const Jso
     const engine::ListedPrice price = engine::price_of(engine.context, *engine.context.config, name);
     if (price.unit.has(shm::UnitPrice::kEnded))
       throw Refused("unpriced", "no price covers that usage of " + text::quote(meter));
+    require_records(engine, quota, name, price.unit);
     parts += price.parts_for(quantity);
   }
   return shm::cost_of(parts);

@@ -65,7 +65,7 @@ class Engine {
   Allowances allowances{context, counters, quotas};
   Registry registry{context, growth, activity, quotas, windows, allowances};
   Adjustments adjustments{context, quotas, thresholds, windows, allowances};
-  TrueUps true_ups{context, quotas, allowances, registry, adjustments};
+  TrueUps true_ups{context, quotas, windows, allowances, registry, adjustments};
   Tenancy tenancy{context, quotas, thresholds, allowances, registry, true_ups};
   Alerts alerts{context, quotas};
   LostSettlements lost_settlements{context, quotas, reaper, keys, adjustments};

@@ -99,8 +99,8 @@ class QuotaLink {
   virtual void pin(std::optional<Position> position) = 0;
 
   [[nodiscard]] virtual const ledger::Tenants& tenants() const = 0;
-  // The tenants whose calls have waited for a new balance since the last call, or whose pools have news of
-  // true-ups.
+  // The tenants whose calls have waited for a new balance since the last call, or whose refunds or
+  // true-ups have been changed by a new window or by another host.
   virtual std::set<std::string> take_awaited_reviews() = 0;
   // Has the next true-up of each budget ask its pool what other billing hosts have booked.
   virtual void ask_pools_again() = 0;

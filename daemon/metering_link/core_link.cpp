@@ -159,8 +159,9 @@ static T with_room(core::Core& core, std::function<T(engine::Engine&)> task) {
 }
 
 std::set<std::string> CoreLink::take_awaited_reviews() {
-  return core_.call<std::set<std::string>>(
-      [](engine::Engine& engine, const auto& done) { done(engine.allowances.take_awaited_reviews()); });
+  return core_.call<std::set<std::string>>([](engine::Engine& engine, const auto& done) {
+    done(std::exchange(engine.context.awaited_reviews, {}));
+  });
 }
 
 void CoreLink::ask_pools_again() {

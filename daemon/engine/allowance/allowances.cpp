@@ -22,7 +22,7 @@ void Allowances::review(std::uint32_t quota, std::uint64_t wanted) {
   if (wanted != 0 && quotas_.tenant_terms(quota).awaits_balance) {
     const std::string_view tenant =
         context_.config->metering.rules->tenant_of(context_.ledger_state.account(quota).name);
-    awaited_reviews_.emplace(tenant);
+    context_.awaited_reviews.emplace(tenant);
     // On a fleet, a report may bring a first balance.
     constexpr std::uint64_t kAskEveryMs = 250;
     if (Allowance* const state = find(quota);

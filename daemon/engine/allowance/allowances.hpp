@@ -41,8 +41,6 @@ class Allowances {
   [[nodiscard]] bool any() const { return !allowances_.empty(); }
   // After any change to the quota. `wanted` is the amount of a reserve that waits for room.
   void review(std::uint32_t quota, std::uint64_t wanted = 0);
-  // Hands over the tenants whose calls have waited for a new balance, or whose pools have news of true-ups.
-  std::set<std::string> take_awaited_reviews() { return std::exchange(awaited_reviews_, {}); }
   // At a start, when all that the ledger state says is durable.
   void publish_recovered(std::uint32_t quota);
   void charge_for_lost_segment(Windows& windows);
@@ -195,7 +193,6 @@ class Allowances {
   bool trusting_ = false;
   Recorder::Callback on_handed_back_;  // set for good by `hand_back`
   std::set<std::uint32_t> handing_back_;
-  std::set<std::string> awaited_reviews_;
 };
 
 }  // namespace allot::engine

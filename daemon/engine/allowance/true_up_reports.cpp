@@ -33,7 +33,7 @@ void Allowances::take_true_ups(std::uint32_t quota, Allowance& state, const lend
   const std::string tenant = owner_of_budget(context_, quota);
   if (!tenant.empty() && has_billing_host(config) &&
       config.fleet->billing_host(config.domain, tenant)->host == config.fleet->host)
-    awaited_reviews_.insert(tenant);
+    context_.awaited_reviews.insert(tenant);
 }
 
 // This ledger is from a backup, and the pool has them in the share of the one that was lost. It hears that

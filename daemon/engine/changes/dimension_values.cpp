@@ -1,14 +1,19 @@
 #include "daemon/engine/changes/dimension_values.hpp"
 
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
 #include "billing/pricing/price_name.hpp"
 #include "daemon/config/rules/tenant_rules.hpp"
-#include "shm/ops/quota_index.hpp"
+#include "daemon/engine/state/cursors.hpp"
 
 namespace allot::engine {
 namespace {
 
 constexpr std::size_t kMostNamesOfATenant = kMostListedPrices / 16;
 constexpr std::int64_t kDayMs = 86'400'000;
+const std::string kOpenedBy = "opened_by/";  // a record's number and a tenant follow
 
 }  // namespace
 
@@ -24,23 +29,46 @@ bool DimensionValues::is_in_config(std::string_view name) const {
   });
 }
 
-bool DimensionValues::admit(std::uint32_t budget, std::string_view name) {
-  const config::TenantRules* const rules = context_.config->metering.rules.get();
-  if (rules == nullptr || budget >= context_.ledger_state.accounts().size()) return true;
-  if (const std::int64_t day = context_.wall(context_.now.ms) / kDayMs; std::exchange(day_, day) != day)
-    forget_closed();
-  auto& names = names_[std::string(rules->tenant_of(context_.ledger_state.account(budget).name))];
-  const shm::Digest digest = context_.segment.hasher.name(name);
-  if (names.size() < kMostNamesOfATenant) names.emplace(digest.low, digest.high);
-  return names.contains({digest.low, digest.high});
+bool DimensionValues::has_room(std::uint32_t budget, std::string_view name) {
+  const std::optional<std::string> tenant = tenant_of(budget);
+  if (!tenant) return true;
+  follow_day();
+  const auto& names = names_[*tenant];
+  return names.size() < kMostNamesOfATenant || names.contains(digest_of(name));
 }
 
-void DimensionValues::forget_closed() {
-  const auto is_closed = [&](const auto& name) {
-    return !shm::find_quota(context_.segment, {name.first, name.second});
-  };
-  for (auto& [tenant, names] : names_) absl::erase_if(names, is_closed);
-  absl::erase_if(names_, [](const auto& tenant) { return tenant.second.empty(); });
+void DimensionValues::on_opened(std::uint32_t budget, std::uint32_t record) {
+  const std::optional<std::string> tenant = tenant_of(budget);
+  if (!tenant) return;
+  names_[*tenant].insert(digest_of(context_.ledger_state.account(record).name));
+  context_.recorder.record(ledger::CursorSet{absl::StrCat(kOpenedBy, record, "/", *tenant), 1});
+}
+
+void DimensionValues::on_evicted(std::uint32_t record) {
+  replace_cursors(context_, absl::StrCat(kOpenedBy, record, "/"), {});
+}
+
+DimensionValues::Name DimensionValues::digest_of(std::string_view name) const {
+  const shm::Digest digest = context_.segment.hasher.name(name);
+  return {digest.low, digest.high};
+}
+
+std::optional<std::string> DimensionValues::tenant_of(std::uint32_t budget) const {
+  const config::TenantRules* const rules = context_.config->metering.rules.get();
+  if (rules == nullptr || budget >= context_.ledger_state.accounts().size()) return std::nullopt;
+  return std::string(rules->tenant_of(context_.ledger_state.account(budget).name));
+}
+
+void DimensionValues::follow_day() {
+  if (const std::int64_t day = context_.wall(context_.now.ms) / kDayMs; std::exchange(day_, day) == day)
+    return;
+  names_.clear();
+  for (const auto& [name, value] : cursors_under(context_.ledger_state, kOpenedBy)) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(name, '/');
+    std::uint32_t record = 0;
+    if (absl::SimpleAtoi(parts.first, &record) && record < context_.ledger_state.accounts().size())
+      names_[parts.second].insert(digest_of(context_.ledger_state.account(record).name));
+  }
 }
 
 }  // namespace allot::engine

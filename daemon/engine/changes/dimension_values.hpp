@@ -10,20 +10,27 @@ inline constexpr std::size_t kMostListedPrices = 65'536;
 
 class DimensionValues {
  public:
-  explicit DimensionValues(const Context& context) : context_(context) {}
+  explicit DimensionValues(Context& context) : context_(context) {}
 
   // Whether that price record has no dimensions, or just those that some price names. The config bounds
   // these.
   [[nodiscard]] bool is_in_config(std::string_view name) const;
-  // Counts the record against the budget's tenant. False if that has had its share.
-  bool admit(std::uint32_t budget, std::string_view name);
+  // Whether the budget's tenant has asked for that record before, or has not had its share.
+  bool has_room(std::uint32_t budget, std::string_view name);
+  void on_opened(std::uint32_t budget, std::uint32_t record);
+  void on_evicted(std::uint32_t record);
 
  private:
-  void forget_closed();
+  using Name = std::pair<std::uint64_t, std::uint64_t>;  // its digest
 
-  const Context& context_;
-  // By tenant, the digests of the records that it has asked for today, or earlier if they are still open.
-  absl::flat_hash_map<std::string, absl::flat_hash_set<std::pair<std::uint64_t, std::uint64_t>>> names_;
+  [[nodiscard]] Name digest_of(std::string_view name) const;
+  [[nodiscard]] std::optional<std::string> tenant_of(std::uint32_t budget) const;
+  void follow_day();
+
+  Context& context_;
+  // By tenant, the records that it has opened today, or earlier if they are still open. The ledger has who
+  // opened each of those that are open.
+  absl::flat_hash_map<std::string, absl::flat_hash_set<Name>> names_;
   std::int64_t day_ = 0;
 };
 

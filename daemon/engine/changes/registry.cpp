@@ -117,18 +117,25 @@ Registry::Opened Registry::open_price(std::string_view name, bool even_unpriced,
       name.size() <= shm::kMaxNameBytes ? price_named(context_, *context_.config, name) : std::nullopt;
   if (!listed) return {shm::ResultCode::bad_name};
   if (listed->unit.has(shm::UnitPrice::kEnded) && !even_unpriced) return {shm::ResultCode::unknown_quota};
-  if (budget != shm::kNone && !dimension_values_.is_in_config(name)) {
-    if (listed->tenant.empty() && quotas_.listed_prices() >= kMostListedPrices) {
-      shortage_ = true;
-      return {shm::ResultCode::no_dimension_room};
-    }
-    if (!dimension_values_.admit(budget, name)) return {shm::ResultCode::no_dimension_room};
+  const bool is_counted = budget != shm::kNone && !dimension_values_.is_in_config(name);
+  if (is_counted && !has_dimension_room(name, budget)) {
+    shortage_ |= listed->tenant.empty() && quotas_.listed_prices() >= kMostListedPrices;
+    return {shm::ResultCode::no_dimension_room};
   }
   // A tenant's own prices are as many as the tenants, so they may take much of the table.
   if ((!listed->tenant.empty() && quotas_.open_prices() >= growth_.capacity(kQuotaTable) / 2) ||
       !make_room(kPricesTemplate, 1))
     return refuse_for_want_of_records();
-  return {shm::ResultCode::ok, add(name, shm::kNone)};
+  const std::uint32_t record = add(name, shm::kNone);
+  if (is_counted) dimension_values_.on_opened(budget, record);
+  return {shm::ResultCode::ok, record};
+}
+
+bool Registry::has_dimension_room(std::string_view name, std::uint32_t budget) {
+  if (context_.ledger_state.find(name) || dimension_values_.is_in_config(name)) return true;
+  const bool is_shared = name.find(shm::kBeforeBudget) == std::string_view::npos;
+  return (!is_shared || quotas_.listed_prices() < kMostListedPrices) &&
+         dimension_values_.has_room(budget, name);
 }
 
 shm::ResultCode Registry::open_for_client(std::string_view name, std::uint32_t calls_budget) {
@@ -215,6 +222,7 @@ void Registry::evict(std::uint32_t quota) {
     const std::string_view pattern = rule != nullptr ? rule->name : kPricesTemplate;
     set_taken_of_the_last(pattern, saturating_sub(taken_of_the_last(pattern), 1));
   }
+  if (quotas_.price(quota) != nullptr) dimension_values_.on_evicted(quota);
   quotas_.set_stage(quota, Quotas::Stage::hidden);
   if (!shm::in_place(shm::Safeguard::shards_outlive_eviction)) quotas_.drop_shards(quota);
   context_.recorder.record(ledger::QuotaEvicted{quota});

@@ -26,6 +26,8 @@ class Registry {
   // The record of a meter that has no price is opened only if `even_unpriced`. `budget` is the record of
   // a reserve's, as its client gave it. A commit gives none, since no bound on dimensions may lose its usage.
   Opened open_price(std::string_view name, bool even_unpriced = false, std::uint32_t budget = shm::kNone);
+  // Whether the bounds on dimensions' values let a reserve on that budget have the price's record.
+  bool has_dimension_room(std::string_view name, std::uint32_t budget);
   // Either, as a client asks for it. A metered quota's price comes with its tenant's budget.
   shm::ResultCode open_for_client(std::string_view name, std::uint32_t calls_budget);
   void evict(std::uint32_t quota);

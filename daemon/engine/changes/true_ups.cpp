@@ -2,7 +2,6 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
 
 #include "billing/pricing/catalog.hpp"
 #include "daemon/engine/changes/budget_name.hpp"
@@ -39,14 +38,25 @@ Cursors with_earlier_windows(const lending::BookedTrueUps& others, const Cursors
   return all;
 }
 
+std::int64_t unbooked_lapses(Cursors& old, Cursors& inherited) {
+  return as_signed(old[kLapsed] + inherited[kLapsed] - old[kLapsesBooked] - inherited[kLapsesBooked]);
+}
+
+Cursors with_lapses_booked(Cursors wanted, Cursors& old, Cursors& inherited) {
+  wanted[kLapsed] = old[kLapsed];
+  wanted[kLapsedBefore] = old[kLapsedBefore];
+  wanted[kLapsesBooked] = old[kLapsesBooked] + unbooked_lapses(old, inherited);
+  return wanted;
+}
+
 }  // namespace
 
 bool TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
   const std::string pattern = budget_name(*context_.config);
   if (pattern.empty() || is_outdated(tenant, due)) return true;
   const std::string name = billing::quota_for(pattern, tenant);
-  Cursors old = cursors_under(context_, kOwn + tenant + '/');
-  Cursors inherited = cursors_under(context_, kInherited + tenant + '/');
+  Cursors old = cursors_under(context_.ledger_state, kOwn + tenant + '/');
+  Cursors inherited = cursors_under(context_.ledger_state, kInherited + tenant + '/');
   const bool was_asked = inherited.erase(kAsked) != 0;
   const auto is_due = [&] {
     return !old.empty() || !inherited.empty() || due.units != 0 || due.moved ||
@@ -57,6 +67,10 @@ bool TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
   if (!must_know && !(may_inherit && context_.ledger_state.find(name))) return true;
   const Registry::Opened opened = registry_.open(name);
   if (opened.code != shm::ResultCode::ok) return true;
+  if (windows_.awaits_refund_lapse(name, quotas_.rule(opened.quota))) {
+    context_.awaited_reviews.insert(tenant);
+    return false;
+  }
   const Budget budget = budget_of(tenant, opened.quota);
   if (may_inherit) {
     const lending::BookedTrueUps* const others = allowances_.others_true_ups(budget.quota);
@@ -124,7 +138,8 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, Cursors inherite
   if (budget.is_pooled && old[kSince] != 0) {
     const std::string period = billing::to_text(due.period);
     const std::int64_t booked = as_signed(old[period] + inherited[period] + inherited[due.window + kUnits]);
-    own += above_zero(elsewhere - booked - outstanding_refund(old, inherited, 0).units);
+    own +=
+        above_zero(elsewhere - booked - outstanding_refund(old, inherited) + unbooked_lapses(old, inherited));
   }
   if (due.moved && old[kCalendar] != due.calendar_changes + 1) {
     // A window that was truncated may have kept all that the last had taken off, and none of its rises. Any
@@ -139,11 +154,13 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, Cursors inherite
   if (own > 0) charge(budget, own, Adjustments::Levels::own);
   charge(budget, change, Adjustments::Levels::path);
   if (own < 0) charge(budget, own, Adjustments::Levels::own);
-  replace_cursors(context_, kOwn + budget.tenant + '/',
-                  {{due.window + kUnits, here(units)},
-                   {due.window + kCarried, carried},
-                   {due.window + kTakenOff, taken_off + above_zero(-own) + above_zero(-change)},
-                   {kCalendar, due.calendar_changes + 1}});
+  replace_cursors(
+      context_, kOwn + budget.tenant + '/',
+      with_lapses_booked({{due.window + kUnits, here(units)},
+                          {due.window + kCarried, carried},
+                          {due.window + kTakenOff, taken_off + above_zero(-own) + above_zero(-change)},
+                          {kCalendar, due.calendar_changes + 1}},
+                         old, inherited));
 
   // All that billing knows to have been charged, but for what this period costs.
   const std::int64_t outside_window =
@@ -177,23 +194,16 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
   const bool has_new_calendar = !is_first && old[kCalendar] != due.calendar_changes + 1;
   if (has_new_calendar && !has_all) change = 0;
   if (budget.is_pooled) {
-    const std::optional<config::Window>& window = quotas_.rule(budget.quota)->window;
-    const std::int64_t start_ms = window ? window->start_of(context_.wall(context_.now.ms)) : 0;
-    // A month's refund may be for days that a shorter window does not have.
-    if (!is_first && old[kSince] == 0 && !budget.is_long)
-      change += above_zero(
-          as_signed(context_.ledger_state.cursor(refund_cursor(budget.name, due.period_end_ms))) - 1);
-    // So may one that began before this window. A new time zone moves the start too little to give it up.
-    const OutstandingRefund outstanding = outstanding_refund(old, inherited, has_new_calendar ? 0 : start_ms);
-    std::int64_t refund = outstanding.units;
+    wanted = with_lapses_booked(std::move(wanted), old, inherited);
+    change += unbooked_lapses(old, inherited);
+    std::int64_t refund = outstanding_refund(old, inherited);
     // A rise first cancels the refund, and a fall first cancels this host's rises.
     const std::int64_t here = change > 0 ? above_zero(change - above_zero(refund))
                                          : std::max(change, -above_zero(own_total(budget.tenant)));
     refund += charge(budget, here, Adjustments::Levels::path) - change;
     // A volume tier can give back what was charged in windows that are over.
     refund = std::clamp<std::int64_t>(refund, 0, due.charged_in_window.value_or(INT64_MAX));
-    const std::int64_t since_ms = std::max(outstanding.since_ms, start_ms);
-    wanted[absl::StrCat(kRefund, budget.window_end_wall_ms, "/", since_ms)] = refund;
+    wanted[absl::StrCat(kRefund, budget.window_end_wall_ms)] = refund;
     for (const auto& [name, value] : inherited) {
       if (name.starts_with(kRefund)) wanted[name] -= value;
     }
@@ -205,20 +215,13 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
 }
 
 // Of windows that have not ended, though a new time zone or a reload may have given them other ends.
-TrueUps::OutstandingRefund TrueUps::outstanding_refund(Cursors all, const Cursors& inherited,
-                                                       std::int64_t from_ms) const {
-  const std::int64_t now_ms = context_.wall(context_.now.ms);
+std::int64_t TrueUps::outstanding_refund(Cursors all, const Cursors& inherited) const {
   for (const auto& [name, value] : inherited) all[name] += value;
-  OutstandingRefund refund{.since_ms = now_ms};
+  std::int64_t refund = 0;
   for (const auto& [name, value] : all) {
-    if (value == 0 || !name.starts_with(kRefund)) continue;
-    const std::pair<std::string, std::string> times = absl::StrSplit(name.substr(kRefund.size()), '/');
     std::int64_t end_ms = 0;
-    std::int64_t since_ms = 0;
-    if (!absl::SimpleAtoi(times.first, &end_ms) || !absl::SimpleAtoi(times.second, &since_ms)) continue;
-    if ((end_ms != 0 && end_ms <= now_ms) || since_ms < from_ms) continue;
-    refund.units += as_signed(value);
-    refund.since_ms = std::min(refund.since_ms, since_ms);
+    if (!name.starts_with(kRefund) || !absl::SimpleAtoi(name.substr(kRefund.size()), &end_ms)) continue;
+    if (end_ms == 0 || end_ms > context_.wall(context_.now.ms)) refund += as_signed(value);
   }
   return refund;
 }
@@ -241,6 +244,10 @@ std::int64_t TrueUps::charge(const Budget& budget, std::int64_t units, Adjustmen
 void TrueUps::set_refund(const Budget& budget, std::int64_t units, std::int64_t outside_window) {
   const std::string end = std::to_string(budget.window_end_wall_ms);
   const Cursors wanted{{end, units + 1}, {end + kOutsideWindow, outside_window}};
+  const std::uint32_t rule = context_.ledger_state.account(budget.quota).window_rule;
+  if (const std::string cursor = refund_window_cursor(budget.name);
+      context_.ledger_state.cursor(cursor) != rule)
+    context_.recorder.record(ledger::CursorSet{cursor, rule});
   allowances_.on_refund(budget.quota, replace_cursors(context_, refund_cursors(budget.name), wanted));
 }
 
@@ -257,6 +264,12 @@ void TrueUps::forget_refund(const std::string& tenant) {
 void TrueUps::give_up(const std::string& tenant) {
   forget_refund(tenant);
   replace_cursors(context_, kInherited + tenant + '/', {});
+  const std::string pattern = budget_name(*context_.config);
+  if (pattern.empty()) return;
+  // Only this ledger knows which refunds a new window leaves behind, of those that this host made.
+  const std::string name = billing::quota_for(pattern, tenant);
+  if (windows_.awaits_refund_lapse(name, context_.rule_for(name).get())) registry_.open(name);
+  if (context_.ledger_state.cursor(kOwn + tenant + '/' + kLapsed) != 0) allowances_.nudge(name);
 }
 
 std::int64_t TrueUps::own_total(const std::string& tenant) const {

@@ -13,15 +13,16 @@ namespace allot::engine {
 
 class TrueUps {
  public:
-  TrueUps(Context& context, Quotas& quotas, Allowances& allowances, Registry& registry,
+  TrueUps(Context& context, Quotas& quotas, Windows& windows, Allowances& allowances, Registry& registry,
           Adjustments& adjustments)
       : context_(context),
         quotas_(quotas),
+        windows_(windows),
         allowances_(allowances),
         registry_(registry),
         adjustments_(adjustments) {}
 
-  // Returns false, having booked nothing, if it must wait for the pool's word.
+  // Returns false, having booked nothing, if it must wait for the pool's word or for a new window.
   bool apply(const std::string& tenant, const billing::TrueUp& due);
   // What they have added to this host's counter and to earlier billing hosts', in all periods.
   [[nodiscard]] std::int64_t total(const std::string& tenant) const;
@@ -39,19 +40,13 @@ class TrueUps {
     bool is_pooled;
   };
 
-  struct OutstandingRefund {
-    std::int64_t units = 0;  // below zero while an earlier billing host's part is missing
-    std::int64_t since_ms = 0;
-  };
-
   [[nodiscard]] bool is_outdated(const std::string& tenant, const billing::TrueUp& due) const;
   [[nodiscard]] Budget budget_of(const std::string& tenant, std::uint32_t quota) const;
   [[nodiscard]] bool has_period_as_window(const Budget& budget, const billing::TrueUp& due) const;
   void book_in_period(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
   void book_in_other_window(const Budget& budget, Cursors old, Cursors inherited, const billing::TrueUp& due);
-  // Leaves out what has stood since before `from_ms`.
-  [[nodiscard]] OutstandingRefund outstanding_refund(Cursors all, const Cursors& inherited,
-                                                     std::int64_t from_ms) const;
+  // It is below zero while an earlier billing host's part is missing.
+  [[nodiscard]] std::int64_t outstanding_refund(Cursors all, const Cursors& inherited) const;
   [[nodiscard]] std::int64_t own_total(const std::string& tenant) const;
   void forget_refund(const std::string& tenant);
   // Returns how much of it the counter took.
@@ -60,6 +55,7 @@ class TrueUps {
 
   Context& context_;
   Quotas& quotas_;
+  Windows& windows_;
   Allowances& allowances_;
   Registry& registry_;
   Adjustments& adjustments_;

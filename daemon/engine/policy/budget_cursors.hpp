@@ -16,5 +16,8 @@ inline std::string refund_cursor(const std::string& budget, std::int64_t window_
 }
 // After that name: the `outside_window` of the budget's reports.
 inline constexpr const char* kOutsideWindow = "/outside";
+// Its value is the `window_rule` that the budget's last refund went by. It outlasts the record's eviction,
+// and the tenant's move to another billing host.
+inline std::string refund_window_cursor(const std::string& budget) { return "refund_window/" + budget; }
 
 }  // namespace allot::engine

@@ -24,6 +24,13 @@ std::optional<std::uint64_t> time_of_spending(const ledger::Event& event, std::u
       event);
 }
 
+// These can lie between the moment and the next commit.
+bool is_cursor_or_true_up(const ledger::Event& event) {
+  const auto* const adjusted = std::get_if<ledger::Adjusted>(&event);
+  return std::holds_alternative<ledger::CursorSet>(event) ||
+         (adjusted != nullptr && adjusted->cause == ledger::AdjustmentCause::true_up);
+}
+
 }  // namespace
 
 bool PastUsage::advance(std::int64_t& budget_bytes) try {
@@ -59,7 +66,7 @@ void PastUsage::replay(const log::Frame& frame) {
   ledger::decode(unsealer_.open(frame).payload, [&](const ledger::Event& event) {
     const std::optional<std::uint64_t> spent_ms = time_of_spending(event, frame_ms);
     done_ |= spent_ms && !is_older(*spent_ms);
-    if (!done_) ledger_state_.apply(event, frame_ms);
+    if (!done_ && (is_older(frame_ms) || !is_cursor_or_true_up(event))) ledger_state_.apply(event, frame_ms);
   });
 }
 

@@ -13,11 +13,13 @@
 //
 //   true_up/TENANT/PERIOD            what this host has booked of the last true-up's units for that period
 //   true_up/TENANT/since             the first of its periods, as a number
-//   true_up/TENANT/refund/END/SINCE  a pool's refund in the window with that end, which has stood since that
-//                                    time, less earlier hosts' parts
+//   true_up/TENANT/refund/END        a pool's refund in the window with that end, less earlier hosts' parts
 //
 // On a fleet:
 //
+//   true_up/TENANT/lapsed            all of this host's refunds that new windows have left behind
+//   true_up/TENANT/lapsed_before     the start of the last of those windows
+//   true_up/TENANT/lapses_booked     how much of all hosts' `lapsed` this one's true-ups have allowed for
 //   inherited/TENANT/NAME            the sum of earlier billing hosts' `booked_true_ups`
 //   inherited/TENANT/asked           one, once the pool has been asked for those
 #pragma once
@@ -36,17 +38,20 @@ inline const std::string kCarried = "/carried";
 inline const std::string kTakenOff = "/taken_off";
 inline const std::string kRefund = "refund/";
 inline const std::string kSince = "since";
+inline const std::string kLapsed = "lapsed";
+inline const std::string kLapsedBefore = "lapsed_before";
+inline const std::string kLapsesBooked = "lapses_booked";
 inline const std::string kAsked = "asked";
 }  // namespace true_up_cursor
 
 // Those that add up over hosts.
 inline lending::BookedTrueUps booked_true_ups(const Context& context, const std::string& tenant) {
   using namespace true_up_cursor;
-  Cursors cursors = cursors_under(context, kOwn + tenant + '/');
+  Cursors cursors = cursors_under(context.ledger_state, kOwn + tenant + '/');
   cursors[lending::kAllTrueUps] = context.ledger_state.cursor(kOwn + tenant);
   std::erase_if(cursors, [](const auto& each) {
     return each.second == 0 || each.first == kCalendar || each.first == kSince ||
-           each.first.ends_with(kTakenOff);
+           each.first == kLapsedBefore || each.first.ends_with(kTakenOff);
   });
   return {cursors.begin(), cursors.end()};
 }

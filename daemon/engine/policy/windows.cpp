@@ -1,12 +1,17 @@
 #include "daemon/engine/policy/windows.hpp"
 
+#include "daemon/engine/policy/budget_cursors.hpp"
+#include "daemon/engine/policy/past_refund.hpp"
+
 namespace allot::engine {
 namespace {
 
 constexpr std::uint32_t kNoWindow = 2;  // fingerprints are odd
 
 // Stored in the ledger, so it must not change with the build.
-std::uint32_t fingerprint(const config::Window& window) {
+std::uint32_t fingerprint(const std::optional<config::Window>& given) {
+  if (!given) return kNoWindow;
+  const config::Window& window = *given;
   static const shm::Hasher kHasher({0, 0});
   const std::array<std::uint64_t, 3> parts = {static_cast<std::uint64_t>(window.unit),
                                               static_cast<std::uint64_t>(window.length.count()),
@@ -17,7 +22,7 @@ std::uint32_t fingerprint(const config::Window& window) {
 }
 
 std::uint32_t wanted_rule(const ledger::Account& account, const config::Rule* rule) {
-  if (rule != nullptr) return rule->window ? fingerprint(*rule->window) : kNoWindow;
+  if (rule != nullptr) return fingerprint(rule->window);
   // A quota that has left the config keeps its window, so that its usage still ends.
   return account.window_rule == kNoWindow ? 0 : account.window_rule;
 }
@@ -28,12 +33,19 @@ void Windows::adopt(std::uint32_t quota) {
   const ledger::Account& account = context_.ledger_state.account(quota);
   const config::Rule* rule = quotas_.rule(quota);
   if (const std::uint32_t wanted = wanted_rule(account, rule); wanted != account.window_rule) {
-    const bool may_lapse = rule != nullptr && rule->window && account.committed != 0;
+    const bool may_lapse = rule != nullptr && rule->window &&
+                           (account.committed != 0 || awaits_refund_lapse(account.name, rule));
     const Change change{may_lapse ? rule->window->start_of(context_.wall(context_.now.ms)) : 0, quota,
                         wanted};
     if (!try_change(change)) changes_.insert(change);
   }
   watch(account.window_end_wall_ms);
+}
+
+bool Windows::awaits_refund_lapse(const std::string& budget, const config::Rule* rule) const {
+  if (rule == nullptr || !rule->is_budget()) return false;
+  const std::uint64_t had = context_.ledger_state.cursor(refund_window_cursor(budget));
+  return had != 0 && had != fingerprint(rule->window);
 }
 
 bool Windows::try_change(const Change& change) {
@@ -45,6 +57,11 @@ bool Windows::try_change(const Change& change) {
   const std::optional<std::uint64_t> older =
       has_window && !ended ? usage_before(change.quota, change.start_wall_ms) : 0;
   if (!older) return false;
+  if (awaits_refund_lapse(account.name, rule)) {
+    if (has_window && !has_read_up_to(change.start_wall_ms)) return false;
+    if (has_window) lapse_refund(context_, *past_, account.name);
+    context_.recorder.record(ledger::CursorSet{refund_window_cursor(account.name), change.rule});
+  }
   if (ended) thresholds_.look(change.quota);
   context_.recorder.record(ledger::WindowSet{
       change.quota, has_window ? rule->window->end_after(now_wall_ms) : 0, change.rule, ended});
@@ -63,11 +80,15 @@ void Windows::lapse(std::uint32_t quota, std::uint64_t amount) {
 std::optional<std::uint64_t> Windows::usage_before(std::uint32_t quota, std::int64_t wall_ms) {
   const ledger::Account& account = context_.ledger_state.account(quota);
   if (account.committed == 0 || context_.wall(account.updated_ms) < wall_ms) return account.committed;
+  return has_read_up_to(wall_ms) ? std::optional(past_->older_part(quota)) : std::nullopt;
+}
+
+bool Windows::has_read_up_to(std::int64_t wall_ms) {
   if (!past_ || past_->wall_ms() != wall_ms) {
-    if (budget_bytes_ <= 0) return std::nullopt;
+    if (budget_bytes_ <= 0) return false;
     past_.emplace(context_, wall_ms);
   }
-  return past_->advance(budget_bytes_) ? std::optional(past_->older_part(quota)) : std::nullopt;
+  return past_->advance(budget_bytes_);
 }
 
 bool Windows::run_changes() {

@@ -33,6 +33,9 @@ class Windows {
   // Takes usage out of the present window, and keeps it as spent.
   void lapse(std::uint32_t quota, std::uint64_t amount);
 
+  // Whether a fleet's budget has a new window, which has yet to drop the refunds from before it.
+  [[nodiscard]] bool awaits_refund_lapse(const std::string& budget, const config::Rule* rule) const;
+
   // Turns or changes a bounded number, and returns whether more are due.
   bool run();
 
@@ -53,6 +56,7 @@ class Windows {
   // Returns false, having done nothing, if there is more of the ledger to read first.
   bool try_change(const Change& change);
   std::optional<std::uint64_t> usage_before(std::uint32_t quota, std::int64_t wall_ms);
+  bool has_read_up_to(std::int64_t wall_ms);
   bool run_changes();
   bool run_turns();
   void watch(std::int64_t end_wall_ms);

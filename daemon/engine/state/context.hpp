@@ -4,6 +4,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "daemon/config/config.hpp"
@@ -65,6 +66,8 @@ struct Context {
   // Set while a task goes over every quota, which takes too long for booking and expiry to wait.
   std::function<void()> between_steps;
   unsigned steps = 0;
+  // The tenants that billing should look at again, for a balance or a true-up.
+  std::set<std::string> awaited_reviews;
 
   // After each step of such a task, where a frame may end. Quotas may be opened in it, and none is evicted.
   void keep_up() {

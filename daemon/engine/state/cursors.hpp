@@ -7,7 +7,7 @@ namespace allot::engine {
 
 using Cursors = std::map<std::string, std::uint64_t>;
 
-Cursors cursors_under(const Context& context, const std::string& prefix);
+Cursors cursors_under(const ledger::LedgerState& state, const std::string& prefix);
 // Afterwards these are the only ones. Returns whether any has changed.
 bool replace_cursors(Context& context, const std::string& prefix, Cursors wanted);
 

@@ -95,11 +95,39 @@ class FleetNewBillingHost : public FleetTrueUps {
     EXPECT_TRUE(keeps(b, dollars + 5));
   }
 
+  // On 10 June a refunds 8.00. On the 20th b takes over, and refunds 4.00 of 15.00. The window then becomes a
+  // day.
+  void expect_only_the_days_refund(const std::string& window) {
+    const std::string sold = both_cheaper_from_10();
+    Daemon& a = host_with(window, "a", sold);
+    Daemon& b = host_with(window, "b", sold);
+    changes(b, {"consume", "spend/acme", "out=20"});
+    ASSERT_TRUE(has_spent(a, 12));
+    now_ = "2025-06-20 12:00:00";
+    move_to("b", a, b);
+    changes(b, {"consume", "spend/acme", "in=15"});
+    ASSERT_TRUE(has_spent(b, 23));
+    configs_ = {{"a", with_window("'day'", "a", sold)}, {"b", with_window("'day'", "b", sold)}};
+    now_ = "2025-06-20 12:05:00";
+    move_to("b", a, b);
+    ASSERT_TRUE(shows(b, R"({"connected": true})"));
+    changes(b, {"fleet", "apply"});
+    ASSERT_TRUE(has_spent(b, 11));
+    EXPECT_TRUE(keeps(b, 11));
+  }
+
   std::string now_ = "2025-06-10 12:00:00";
   const TempDir backup_;
   const int port_of_b_ = free_port();
   std::map<std::string, std::string> configs_;
 };
+
+TEST_F(FleetNewBillingHost, ANewWindowDropsTheOldHostsRefundOfTheYear) {
+  expect_only_the_days_refund("'year'");
+}
+TEST_F(FleetNewBillingHost, ANewWindowDropsTheOldHostsRefundOfTheMonth) {
+  expect_only_the_days_refund("'month'");
+}
 
 TEST_F(FleetNewBillingHost, ItWaitsForEveryHostAndThenChargesAndRefundsTheRest) {
   Daemon& a = host_with("'month'", "a", kDearerFrom10);

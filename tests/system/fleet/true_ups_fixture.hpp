@@ -8,6 +8,12 @@ inline constexpr const char* kCheaperFrom10 =
     "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
     "tiers = [{up_to = 10, unit_price = '1'}, {unit_price = '0.2'}]\n";
 
+// With a second meter, `in`, that has the same tiers.
+inline std::string both_cheaper_from_10() {
+  return std::string(kCheaperFrom10) + "[[meter]]\nname = 'in'\n" +
+         absl::StrReplaceAll(kCheaperFrom10, {{"'out'", "'in'"}});
+}
+
 inline constexpr const char* kDearerFrom10 =
     "[[price]]\nmeter = 'out'\nversion = 'v'\nmodel = 'graduated'\n"
     "tiers = [{up_to = 10, unit_price = '1'}, {unit_price = '2'}]\n";

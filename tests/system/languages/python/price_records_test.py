@@ -26,6 +26,18 @@ class DimensionValues(WithBusiness):
         self.call("globex", "one more")
         self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "40.98")
 
+        def explained(model: str) -> list[str]:
+            return ["explain", "spend/acme", "out=1", "--dimension", f"model={model}"]
+        self.assertEqual(self.refusal(*explained("another"))["status"], "table_full")
+        self.assertEqual(self.ask(*explained("0"))["status"], "ok")
+        self.restart_at("2025-06-11 00:00:01")
+        self.assertRaises(allot.TableFull, self.call, "acme", "another")
+        self.reload(self.config.replace("'1h'", "'50ms'"))
+        eventually(lambda: self.ask("status")["evictions"] > 4000)
+        self.assertRaises(allot.TableFull, self.call, "acme", "another")
+        self.restart_at("2025-06-12 00:00:01")
+        self.call("acme", "another")
+
     def test_a_commit_that_finds_the_table_full_says_so_and_can_be_repeated(self) -> None:
         self.max_quotas = 256
         self.reload(self.config + price("in", None, 'unit_price = "0.01"'))
