@@ -65,13 +65,15 @@ struct ItemAmounts {
         ++quotas;
       } else {
         const std::uint64_t meter = shm::meter_of(records[item.quota]).peek();
-        const unsigned matched_before = matched;
-        for (std::size_t index = 0; index < usage.size(); ++index) {
-          if (meters[index] != meter) continue;
-          is_sound &= std::exchange(value, usage[index].amount) == 0;
-          matched |= 1U << index;
+        // A commit most often names its meters in the reserve's order.
+        std::size_t index = at - quotas;
+        if (index >= usage.size() || meters[index] != meter) [[unlikely]] {
+          index = std::find(meters.data(), meters.data() + usage.size(), meter) - meters.data();
         }
-        if (matched == matched_before) [[unlikely]] {
+        if (index != usage.size()) [[likely]] {
+          value = usage[index].amount;
+          matched |= 1U << index;
+        } else {
           const auto amount = metered_amount(segment, id.slot, {values.data(), quotas}, meter);
           value = amount.value_or(0);
           metered += amount.has_value() ? 1 : 0;

@@ -49,16 +49,23 @@ ALLOT_INLINE bool PriceCache::find(std::span<const shm::Record> records, std::ui
   }
 }
 
-void PriceCache::hash(const shm::Segment& segment, const PricedUsage& usage, Keys& keys) const {
+void PriceCache::quote(const shm::Segment& segment, const PricedUsage& usage, shm::BoundDemand* out, Quote& quote) const {
+  using shm::UnitPrice;
+  const std::span<const shm::Record> records = segment.records.first(segment.quota_extent());
   const std::uint64_t dimensions = key_of(segment.hasher, usage.dimensions);
-  for (std::size_t index = 0; index < usage.quantities.size(); ++index) {
-    keys[index] = dimensions + segment.hasher.text(usage.quantities[index].meter);
-    const Binding likely{entries_[keys[index] & (entries_.size() - 1)].binding};
-    if (likely.quota() < segment.records.size()) shm::prefetch(&segment.records[likely.quota()].plan);
+  shm::u128 parts = 0;
+  bool is_plain = true;
+  for (std::uint64_t* key = quote.keys.data(); const Quantity& quantity : usage.quantities) {
+    *key = dimensions + segment.hasher.text(quantity.meter);
+    const UnitPrice price = find(records, *key++, *out) ? UnitPrice::of(records[out->quota]) : UnitPrice();
+    is_plain &= !price.has(UnitPrice::kEnded | UnitPrice::kTiered | UnitPrice::kFixed) && quantity.amount <= kMaxAmount;
+    parts += price.parts_for(quantity.amount);
+    out++->amount = quantity.amount;
   }
+  quote.cost = is_plain ? shm::cost_of(parts) : UINT64_MAX;
 }
 
-shm::ResultCode PriceCache::bind(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,
+shm::ResultCode PriceCache::bind_for_tenant(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,
                                  shm::BoundDemand& budget, shm::BoundDemand* out) const {
   if (!budget.plan.has(shm::CallPlan::kBudget)) return shm::ResultCode::bad_name;
   const std::span<const shm::Record> records = segment.records.first(segment.quota_extent());
@@ -94,10 +101,8 @@ shm::ResultCode PriceCache::resolve(ThreadState& thread_state, Patience& patienc
     entries_.assign(std::clamp(4 * entries_.size(), kFewestCachedPrices, kMostCachedPrices), {});
     used_ = 0;
   }
-  Keys keys;
-  hash(segment, usage, keys);
-  for (std::size_t index = 0; const Quantity& quantity : usage.quantities) {
-    const std::uint64_t key = keys[index++];
+  for (const Quantity& quantity : usage.quantities) {
+    const std::uint64_t key = key_of(segment.hasher, usage.dimensions) + segment.hasher.text(quantity.meter);
     const std::string name = '/' + quota_name({quantity.meter}) + *dimensions;
     shm::BoundDemand found{};
     if (!budget.plan.has(shm::CallPlan::kOwnPrices)) {

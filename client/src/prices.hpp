@@ -23,12 +23,23 @@ class PriceCache {
  public:
   using Keys = std::array<std::uint64_t, shm::kMaxItems>;  // one for each meter
 
-  // It also asks for the prices' lines. Apart from `bind`, so that they come while the budget's do.
-  void hash(const shm::Segment& segment, const PricedUsage& usage, Keys& keys) const;
-  // Writes a demand for each meter, and makes their cost the budget's amount. `replanned` means that
-  // `resolve` is needed.
-  shm::ResultCode bind(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,
-                       shm::BoundDemand& budget, shm::BoundDemand* out) const;
+  // What a call costs by the list.
+  struct Quote {
+    Keys keys;
+    std::uint64_t cost;  // above kMaxAmount if that takes more than the list's records as they were last known
+  };
+
+  // Writes a demand for each meter. It needs nothing of the budget, and so is done while that is on its way.
+  void quote(const shm::Segment& segment, const PricedUsage& usage, shm::BoundDemand* out, Quote& quote) const;
+  // Makes the cost the budget's amount. `replanned` means that `resolve` is needed.
+  ALLOT_INLINE shm::ResultCode bind(const shm::Segment& segment, const PricedUsage& usage, const Quote& quote,
+                                    shm::BoundDemand& budget, shm::BoundDemand* out) const {
+    using shm::CallPlan;
+    if ((budget.plan.bits & (CallPlan::kBudget | CallPlan::kOwnPrices)) != CallPlan::kBudget || quote.cost > kMaxAmount)
+      return bind_for_tenant(segment, usage, quote.keys, budget, out);
+    budget.amount = quote.cost;
+    return shm::ResultCode::ok;
+  }
   // Finds the records, and asks the daemon for those that are not there.
   shm::ResultCode resolve(ThreadState& thread_state, Patience& patience, const PricedUsage& usage,
                           const shm::BoundDemand& budget, std::string_view budget_name);
@@ -41,6 +52,8 @@ class PriceCache {
 
   [[nodiscard]] bool find(std::span<const shm::Record> records, std::uint64_t key,
                           shm::BoundDemand& out) const;
+  shm::ResultCode bind_for_tenant(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,
+                                  shm::BoundDemand& budget, shm::BoundDemand* out) const;
   shm::ResultCode learn(ThreadState& thread_state, Patience& patience, std::uint32_t budget,
                         std::uint64_t key, const std::string& name, shm::BoundDemand& out);
 

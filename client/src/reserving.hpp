@@ -135,8 +135,8 @@ class Reserving {
     const bool had_rate = prefetch_records(segment);
     const bool has_key = is_keyed();
     if (has_key) hash_key(segment);
-    PriceCache::Keys price_keys;
-    if (usage_ != nullptr) thread_state.prices.hash(segment, *usage_, price_keys);
+    PriceCache::Quote quote;
+    if (usage_ != nullptr) thread_state.prices.quote(segment, *usage_, demands_ + asked_.size(), quote);
     now_ = thread_state.clock.now(had_rate);
     std::uint64_t plans = 0;
     std::uint64_t rates = 0;
@@ -147,7 +147,7 @@ class Reserving {
     if (usage_ != nullptr) {
       culprit_ = &handle(0);
       const shm::ResultCode code =
-          thread_state.prices.bind(segment, *usage_, price_keys, demands_[0], demands_ + asked_.size());
+          thread_state.prices.bind(segment, *usage_, quote, demands_[0], demands_ + asked_.size());
       if (code != shm::ResultCode::ok) [[unlikely]] {
         return code;
       }

@@ -61,7 +61,7 @@ class JournalWriter {
       return nullptr;
     }
     // The drain read these lines last, and a CAS waits for every earlier store to get its line.
-    for (const JournalWord* line : {next_entry(), next_entry() + 8}) {
+    for (const JournalWord* line : {next_entry(), next_entry() + 8, next_entry() + 16}) {
       prefetch_once(line + kPrefetchWords + kPrefetchWords / 2);
       prefetch_to_write(line + kPrefetchWords);
     }
