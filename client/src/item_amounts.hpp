@@ -39,7 +39,7 @@ struct ItemAmounts {
     if (id.slot < segment.slots.size()) {
       shm::prefetch_to_write(&segment.slots[id.slot].word);
       shm::prefetch(&segment.slots[id.slot].items.back());
-      shm::prefetch(&segment.slot_overflows[id.slot]);
+      shm::prefetch(&segment.slot_overflows[0][id.slot]);
     }
     std::array<std::uint64_t, shm::kMaxItems> meters;
     for (std::size_t index = 0; index < usage.size(); ++index)

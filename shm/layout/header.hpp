@@ -10,7 +10,7 @@
 namespace allot::shm {
 
 inline constexpr std::uint64_t kMagic = 0x4d48'5354'4f4c'4c41;  // "ALLOTSHM"
-inline constexpr std::uint32_t kLayoutVersion = 5;
+inline constexpr std::uint32_t kLayoutVersion = 6;
 inline constexpr std::uint64_t kLeaseMs = 1000;
 
 // How much of each table has memory behind it. They only rise, and only after the memory is allocated, so

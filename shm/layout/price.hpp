@@ -69,7 +69,8 @@ ALLOT_INLINE u128 parts_at(const Record& record, std::uint64_t quantity) {
 }
 
 // Where a price's record has `Hasher::text` of its meter's name, or the low word of its metered quota's name.
-ALLOT_INLINE Shared<std::uint64_t>& meter_of(Record& record) { return record.guarantee; }
+// A commit reads it with the price, so they share a line.
+ALLOT_INLINE Shared<std::uint64_t>& meter_of(Record& record) { return record.rates[1]; }
 
 // What else the price record of a metered quota has, in the part of `path` that no price uses.
 struct MeteredPrice {

@@ -19,7 +19,7 @@ void Segment::for_each_part(Self& self, const Extents& extents, Visit visit) {
   visit(self.name_index, extents.quotas);
   visit(self.pages, page_count);
   visit(self.slots, slot_count);
-  visit(self.slot_overflows, slot_count);
+  for (auto& items : self.slot_overflows) visit(items, slot_count);
   visit(self.key_chains, geometry.key_chains);
   visit(self.key_directory, std::size_t{1} << kDirectoryBits);
   visit(self.key_ring, std::bit_ceil(geometry.key_chunks));

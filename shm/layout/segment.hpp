@@ -38,7 +38,7 @@ struct Segment {
   std::span<Record> shards;
   std::span<Shared<std::uint32_t>> shard_groups;  // one for each record, or none if there are no shards
   std::span<Slot> slots;
-  std::span<SlotOverflow> slot_overflows;
+  std::array<std::span<SharedItem>, kOverflowItems> slot_overflows;
   std::span<NameLinks> name_index;
   std::span<Shared<std::uint64_t>> key_chains;
   std::span<Shared<std::uint16_t>> key_directory;
@@ -62,18 +62,20 @@ struct Segment {
 
   [[nodiscard]] ALLOT_INLINE SharedItem& item_of(std::uint32_t slot, unsigned index) const {
     return index < Slot::kInlineItems ? slots[slot].items[index]
-                                      : slot_overflows[slot][index - Slot::kInlineItems];
+                                      : slot_overflows[index - Slot::kInlineItems][slot];
   }
   // `count` is 1 to kMaxItems.
   template <class Visit>
   ALLOT_INLINE void for_each_item(std::uint32_t slot, std::size_t count, Visit visit) const {
     SharedItem* item = slots[slot].items.data();
-    for (const SharedItem* const inline_end = item + Slot::kInlineItems;;) {
+    for (std::size_t index = 1;; ++index) {
       visit(*item);
-      if (--count == 0) return;
-      if (++item == inline_end) {
-        item = slot_overflows[slot].data();
-        prefetch_to_write(&slot_overflows[slot] + 4);
+      if (index == count) return;
+      ++item;
+      if (index >= Slot::kInlineItems) {
+        item = &slot_overflows[index - Slot::kInlineItems][slot];
+        prefetch_once(item + 16);
+        prefetch_to_write(item + 8);
       }
     }
   }

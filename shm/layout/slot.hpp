@@ -130,7 +130,8 @@ struct alignas(64) Slot {
 };
 static_assert(sizeof(Slot) == 128);
 
-// Kept apart so that the usual reservation takes two cache lines.
-using SlotOverflow = std::array<SharedItem, kMaxItems - Slot::kInlineItems>;
+// Further items are kept apart, so that the usual reservation takes two cache lines. Each has an array of its
+// own, so that a fifth costs a quarter of a line.
+inline constexpr unsigned kOverflowItems = kMaxItems - Slot::kInlineItems;
 
 }  // namespace allot::shm

@@ -222,7 +222,6 @@ ALLOT_INLINE HoldId prepare_slot(const Call& call, const ReserveTerms& terms) {
     prefetch_once(&(&slot + 7)->key);
     prefetch_to_write(&(&slot + 4)->key);
   }
-  if (call.demands.size() > Slot::kInlineItems) prefetch_once(&segment.slot_overflows[index] + 7);
   const HoldId id{index, static_cast<std::uint32_t>(slot.word.high() >> 32) + 1, call.now.ms};
   slot.word.reset(SlotWord::of(id.generation, SlotState::pending, 0, id.created_ms + terms.ttl_ms).bits);
   slot.stamp.store(SlotStamp::of(id.created_ms, call.demands.size()).bits);

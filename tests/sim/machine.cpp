@@ -18,7 +18,7 @@ constexpr std::array<PartInfo, kParts> kPartInfo = {{{"header", sizeof(shm::Head
                                                      {"index", sizeof(std::uint32_t)},
                                                      {"page", sizeof(shm::Page)},
                                                      {"slot", sizeof(shm::Slot)},
-                                                     {"overflow", sizeof(shm::SlotOverflow)},
+                                                     {"overflow", sizeof(shm::SharedItem)},
                                                      {"chain", sizeof(std::uint64_t)},
                                                      {"directory", sizeof(std::uint16_t)},
                                                      {"chunk", sizeof(shm::KeyChunk)}}};
@@ -38,7 +38,7 @@ Memory::Memory(const shm::Identity& identity)
                                                   segment.name_index.data(),
                                                   segment.pages.data(),
                                                   segment.slots.data(),
-                                                  segment.slot_overflows.data(),
+                                                  segment.slot_overflows[0].data(),
                                                   segment.key_chains.data(),
                                                   segment.key_directory.data(),
                                                   segment.key_chunks.data()};
