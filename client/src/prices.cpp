@@ -49,7 +49,8 @@ ALLOT_INLINE bool PriceCache::find(std::span<const shm::Record> records, std::ui
   }
 }
 
-void PriceCache::quote(const shm::Segment& segment, const PricedUsage& usage, shm::BoundDemand* out, Quote& quote) const {
+void PriceCache::quote(const shm::Segment& segment, const PricedUsage& usage, shm::BoundDemand* out,
+                       Quote& quote) const {
   using shm::UnitPrice;
   const std::span<const shm::Record> records = segment.records.first(segment.quota_extent());
   const std::uint64_t dimensions = key_of(segment.hasher, usage.dimensions);
@@ -58,15 +59,17 @@ void PriceCache::quote(const shm::Segment& segment, const PricedUsage& usage, sh
   for (std::uint64_t* key = quote.keys.data(); const Quantity& quantity : usage.quantities) {
     *key = dimensions + segment.hasher.text(quantity.meter);
     const UnitPrice price = find(records, *key++, *out) ? UnitPrice::of(records[out->quota]) : UnitPrice();
-    is_plain &= !price.has(UnitPrice::kEnded | UnitPrice::kTiered | UnitPrice::kFixed) && quantity.amount <= kMaxAmount;
+    is_plain &= !price.has(UnitPrice::kEnded | UnitPrice::kTiered | UnitPrice::kFixed) &&
+                quantity.amount <= kMaxAmount;
     parts += price.parts_for(quantity.amount);
     out++->amount = quantity.amount;
   }
   quote.cost = is_plain ? shm::cost_of(parts) : UINT64_MAX;
 }
 
-shm::ResultCode PriceCache::bind_for_tenant(const shm::Segment& segment, const PricedUsage& usage, const Keys& keys,
-                                 shm::BoundDemand& budget, shm::BoundDemand* out) const {
+shm::ResultCode PriceCache::bind_for_tenant(const shm::Segment& segment, const PricedUsage& usage,
+                                            const Keys& keys, shm::BoundDemand& budget,
+                                            shm::BoundDemand* out) const {
   if (!budget.plan.has(shm::CallPlan::kBudget)) return shm::ResultCode::bad_name;
   const std::span<const shm::Record> records = segment.records.first(segment.quota_extent());
   const bool has_own_prices = budget.plan.has(shm::CallPlan::kOwnPrices);

@@ -26,16 +26,19 @@ class PriceCache {
   // What a call costs by the list.
   struct Quote {
     Keys keys;
-    std::uint64_t cost;  // above kMaxAmount if that takes more than the list's records as they were last known
+    std::uint64_t
+        cost;  // above kMaxAmount if that takes more than the list's records as they were last known
   };
 
   // Writes a demand for each meter. It needs nothing of the budget, and so is done while that is on its way.
-  void quote(const shm::Segment& segment, const PricedUsage& usage, shm::BoundDemand* out, Quote& quote) const;
+  void quote(const shm::Segment& segment, const PricedUsage& usage, shm::BoundDemand* out,
+             Quote& quote) const;
   // Makes the cost the budget's amount. `replanned` means that `resolve` is needed.
   ALLOT_INLINE shm::ResultCode bind(const shm::Segment& segment, const PricedUsage& usage, const Quote& quote,
                                     shm::BoundDemand& budget, shm::BoundDemand* out) const {
     using shm::CallPlan;
-    if ((budget.plan.bits & (CallPlan::kBudget | CallPlan::kOwnPrices)) != CallPlan::kBudget || quote.cost > kMaxAmount)
+    if ((budget.plan.bits & (CallPlan::kBudget | CallPlan::kOwnPrices)) != CallPlan::kBudget ||
+        quote.cost > kMaxAmount)
       return bind_for_tenant(segment, usage, quote.keys, budget, out);
     budget.amount = quote.cost;
     return shm::ResultCode::ok;

@@ -51,6 +51,11 @@ void Agent::ask(std::string borrower, lending::Report report, lending::Answer an
   wake_.notify_one();
 }
 
+void Agent::raise_priority(const std::string& quota, lending::Priority priority) {
+  const std::scoped_lock lock(mutex_);
+  queue_.raise(quota, priority);
+}
+
 FleetHealth Agent::health() const {
   Disagreements of_plans = surroundings_.plan_disagreements();
   const std::scoped_lock lock(mutex_);

@@ -50,6 +50,7 @@ class Agent {
 
   // As a lending::Lender.
   void ask(std::string borrower, lending::Report report, lending::Answer answer);
+  void raise_priority(const std::string& quota, lending::Priority priority);
   // Afterwards it calls nothing, but answers each ask at once with nothing.
   void stop();
 

@@ -74,9 +74,9 @@ Member::Member(const config::FleetSettings& settings, domains::Hosting& hosting)
              }),
       agent_(std::make_shared<Agent>(cluster_, hosted_domains_.front().data_dir, surroundings())) {
   for (const server::HostedDomain& hosted : hosted_domains_) {
-    hosted.core.borrow_from(
-        config::Scope::fleet,
-        std::bind_front(&Agent::ask, agent_, borrower_name(settings.host, hosted.domain)));
+    hosted.core.borrow_from(config::Scope::fleet,
+                            std::bind_front(&Agent::ask, agent_, borrower_name(settings.host, hosted.domain)),
+                            std::bind_front(&Agent::raise_priority, agent_));
   }
   invoicing_.place_tenants();
 }

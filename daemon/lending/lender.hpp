@@ -19,5 +19,7 @@ using Answer = std::function<void(std::optional<LenderGrant>)>;
 // 2. A grant is given only once the pool that booked it would survive a power loss, or would be rebuilt from
 //    the borrowers' own ledgers before it lends again.
 using Lender = std::function<void(Report, Answer)>;
+// Gives a higher priority to the quota's report, if that still waits for its turn. It must not block either.
+using RaisePriority = std::function<void(const std::string& quota, Priority)>;
 
 }  // namespace allot::lending

@@ -45,6 +45,13 @@ struct Refund {
 using BookedTrueUps = std::map<std::string, std::int64_t>;
 inline const std::string kAllTrueUps = "total";  // what they have added to its counter
 
+// Of a report, where the lender has a backlog.
+enum class Priority : std::uint8_t {
+  routine,
+  prompt,   // it has spending that a true-up goes with
+  awaited,  // by a reserve or a true-up, here or on another host
+};
+
 // The borrower's ledger has all of this on disk before it is sent.
 struct Report {
   std::string quota;
@@ -74,7 +81,7 @@ struct Report {
   std::uint64_t lapsed = 0;
   std::optional<Refund> refund;           // from a budget's billing host, for its present window
   std::optional<BookedTrueUps> true_ups;  // of a tenant's budget
-  bool is_routine = false;                // nobody waits for it, here or on another host
+  Priority priority = Priority::awaited;
 };
 
 // All borrowers together have reached a threshold. The one whose report showed that announces it.

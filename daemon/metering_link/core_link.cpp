@@ -181,6 +181,7 @@ std::vector<metering::BudgetFigures> CoreLink::update_budgets(
           catalog && !catalog->budget.empty()
               ? engine.context.ledger_state.find(billing::quota_for(catalog->budget, update.tenant))
               : std::nullopt;
+      if (budget && update.is_billed_elsewhere) engine.allowances.expect_true_up(*budget);
       figures.push_back({engine.true_ups.total(update.tenant),
                          budget ? engine.context.ledger_state.account(*budget).ever_spent() : 0,
                          is_deferred});

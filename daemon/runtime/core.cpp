@@ -264,9 +264,10 @@ void Core::on_each_engine(Task setup) {
   setups_.push_back(std::move(setup));
 }
 
-void Core::borrow_from(config::Scope scope, lending::Lender lender) {
-  post([this, scope, lender = std::move(lender)](engine::Engine& engine) {
+void Core::borrow_from(config::Scope scope, lending::Lender lender, lending::RaisePriority raise) {
+  post([this, scope, lender = std::move(lender), raise = std::move(raise)](engine::Engine& engine) {
     lenders_[scope] = lender;
+    if (raise) raise_priority_ = raise;
     if (scope == config::Scope::domains) {
       for (auto& [report, ticket] : std::exchange(early_reports_, {}))
         ask_lender(scope, std::move(report), ticket);
@@ -290,6 +291,10 @@ void Core::ask_lender(config::Scope scope, lending::Report report, std::uint64_t
     return;
   }
   lender ? lender(std::move(report), answer) : answer(std::nullopt);
+}
+
+void Core::raise_priority(const std::string& quota, lending::Priority priority) {
+  if (raise_priority_) raise_priority_(quota, priority);
 }
 
 std::array<shm::Descriptor, 2> Core::open_segment() {

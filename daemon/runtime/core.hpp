@@ -50,7 +50,7 @@ class Core : private engine::Host {
 
   // From any thread. Until the fleet has a lender, its quotas are cut off; the domains' wait for theirs. A
   // lender must have stopped answering before the core is destroyed.
-  void borrow_from(config::Scope scope, lending::Lender lender);
+  void borrow_from(config::Scope scope, lending::Lender lender, lending::RaisePriority raise = nullptr);
   // From any thread: report this quota to its lender now.
   void nudge(std::string quota);
 
@@ -75,6 +75,7 @@ class Core : private engine::Host {
   std::uint64_t default_memory() override { return default_memory_; }
   bool session_lives(std::uint32_t session) override;
   void ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) override;
+  void raise_priority(const std::string& quota, lending::Priority priority) override;
 
   bool take_up_segment();
   std::unique_ptr<SegmentFile> make_segment_file();
@@ -106,6 +107,7 @@ class Core : private engine::Host {
   std::unique_ptr<engine::Engine> engine_;
   std::vector<Task> setups_;
   std::map<config::Scope, lending::Lender> lenders_;
+  lending::RaisePriority raise_priority_;
   std::vector<std::pair<lending::Report, std::uint64_t>> early_reports_;  // with their tickets
   boost::lockfree::queue<Task*> tasks_{64};
   std::function<void()> on_failure_;

@@ -77,6 +77,8 @@ class Allowances {
   void after_report(std::string_view name, Recorder::Callback done);
   void nudge(std::string_view name);
   void nudge_all();
+  // Another host may true up this budget, and its pool is right only once it also has what was spent here.
+  void expect_true_up(std::uint32_t quota);
   // What other billing hosts have booked for a budget that is billed here, as its pool last said. If that is
   // not known, it asks, and the answer awaits a review.
   const lending::BookedTrueUps* others_true_ups(std::uint32_t quota);
@@ -128,8 +130,10 @@ class Allowances {
     std::int64_t told_window_end_wall_ms = 0;
     config::Scope told_scope = config::Scope::host;
     lending::Terms told_terms;
+    lending::Priority told_priority = lending::Priority::awaited;
     std::optional<lending::BookedTrueUps> others_true_ups;
     bool awaits_true_ups = false;
+    bool expects_true_up = false;
     bool reports_refund = false;
     bool is_booking_true_up = false;
     std::vector<Recorder::Callback> after_next_report;
@@ -169,6 +173,7 @@ class Allowances {
   void review_lent(std::uint32_t quota, std::uint64_t wanted);
   [[nodiscard]] lending::Report report(std::uint32_t quota, std::uint64_t floor) const;
   [[nodiscard]] bool own_limits_refuse(std::uint32_t quota, std::uint64_t amount) const;
+  static lending::Priority priority_of(const Allowance& state);
   static bool has_news(const Allowance& state, const lending::Report& now);
   [[nodiscard]] bool news_matters(std::uint32_t quota, const Allowance& state,
                                   const lending::Report& now) const;

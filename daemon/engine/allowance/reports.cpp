@@ -20,6 +20,7 @@ constexpr std::uint64_t kWantLastsMs = 1000;
 constexpr std::uint64_t kPrefetchMs = 5;
 constexpr std::uint64_t kRepeatNeedMs = 25;
 constexpr std::uint64_t kPromptNewsMs = 100;
+constexpr std::uint64_t kNewsOfTrueUpMs = 500;
 constexpr std::uint64_t kNewsMs = 1000;
 constexpr std::uint64_t kLocalNewsMs = 2;
 constexpr std::uint64_t kRefreshMs = 5000;
@@ -89,6 +90,11 @@ void Allowances::attend(std::uint32_t quota, Allowance& state) {
     state.target = std::min(state.target, used(quota));
   }
   move_ceiling(quota, state);
+  // The next report cannot be made until that one has been answered.
+  if (state.ticket != 0 && priority_of(state) > state.told_priority) {
+    state.told_priority = priority_of(state);
+    context_.host.raise_priority(context_.ledger_state.account(quota).name, state.told_priority);
+  }
   if (state.ticket != 0 || state.unsynced != 0) return;
   const std::optional<std::uint64_t> due_ms = report_due_ms(quota, state);
   if (!due_ms) return;
@@ -124,6 +130,11 @@ void Allowances::wind_down(std::uint32_t quota, Allowance& state) {
   if (handing_back_.empty()) on_handed_back_();
 }
 
+lending::Priority Allowances::priority_of(const Allowance& state) {
+  if (state.urgent || state.recalled || state.need != 0) return lending::Priority::awaited;
+  return state.expects_true_up ? lending::Priority::prompt : lending::Priority::routine;
+}
+
 bool Allowances::has_news(const Allowance& state, const lending::Report& now) {
   return state.urgent || now.used != state.told_used || now.spent != state.told_spent ||
          now.floor != state.told_floor;
@@ -155,7 +166,8 @@ std::optional<std::uint64_t> Allowances::report_due_ms(std::uint32_t quota, cons
     return state.answered_ms + kPrefetchMs;
   if (has_news(state, now)) {
     if (quotas_.rule(quota)->scope == config::Scope::domains) return state.answered_ms + kLocalNewsMs;
-    return state.answered_ms + (news_matters(quota, state, now) ? kPromptNewsMs : kNewsMs);
+    if (news_matters(quota, state, now)) return state.answered_ms + kPromptNewsMs;
+    return state.answered_ms + (state.expects_true_up ? kNewsOfTrueUpMs : kNewsMs);
   }
   const ledger::AllowanceSet& account = *context_.ledger_state.allowance(quota);
   const bool rests = now.floor <= now.used && account.granted >= now.floor &&
@@ -224,8 +236,9 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
   // Not for every unit, or each report would change the pool.
   const bool has_enough = sent.floor >= sent.used + state.step - state.step / 4;
   sent.wish = std::max(sent.need, has_enough ? sent.floor : sent.used + state.step);
-  sent.is_routine =
-      !state.urgent && !state.recalled && sent.wish <= sent.floor && !news_matters(quota, state, sent);
+  state.told_priority = sent.wish > sent.floor || news_matters(quota, state, sent)
+                            ? lending::Priority::awaited
+                            : priority_of(state);
   sent.bound = lending::bound_on(quota, *context_.config, context_.ledger_state);
   if (state.reports_refund) {
     const std::string cursor = refund_cursor(sent.quota, sent.window_end_wall_ms);
@@ -244,11 +257,12 @@ void Allowances::ask(std::uint32_t quota, Allowance& state) {
   state.told_scope = quotas_.rule(quota)->scope;
   state.told_terms = sent.terms;
   std::ranges::move(std::exchange(state.after_next_report, {}), std::back_inserter(state.after_answer));
-  state.urgent = false;
+  state.urgent = state.expects_true_up = false;
   state.asked_ms = context_.now.ms;
   state.ticket = next_ticket();
   Recorder::Callback send =
-      while_open(quota, state, [this, quota, sent = std::move(sent)](Allowance& asking) {
+      while_open(quota, state, [this, quota, sent = std::move(sent)](Allowance& asking) mutable {
+        sent.priority = asking.told_priority;
         asking.told_floor = sent.floor;
         under_way_[asking.ticket] = quota;
         context_.host.ask_lender(asking.told_scope, sent, asking.ticket);

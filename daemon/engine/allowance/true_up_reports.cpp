@@ -59,6 +59,13 @@ void Allowances::forget_others_true_ups() {
   for (auto& [quota, state] : allowances_) state.others_true_ups.reset();
 }
 
+void Allowances::expect_true_up(std::uint32_t quota) {
+  Allowance* const state = find(quota);
+  if (state == nullptr) return;
+  state->expects_true_up = true;
+  attend(quota, *state);
+}
+
 void Allowances::on_refund(std::uint32_t quota, bool has_changed) {
   Allowance* const state = find(quota);
   if (state != nullptr && (!std::exchange(state->reports_refund, true) || has_changed))

@@ -27,6 +27,8 @@ class Host {
   virtual bool session_lives(std::uint32_t session) = 0;
   // The answer is to be given to Allowances::on_answer with the ticket, later and on the engine's thread.
   virtual void ask_lender(config::Scope scope, lending::Report report, std::uint64_t ticket) = 0;
+  // Only a fleet's reports can wait for their turn.
+  virtual void raise_priority(const std::string& /*quota*/, lending::Priority /*priority*/) {}
 };
 
 // Since the daemon started.

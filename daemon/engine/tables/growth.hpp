@@ -29,7 +29,9 @@ inline constexpr Table kQuotaTable{&shm::Extents::quotas, sizeof(shm::Record) + 
                                    shm::kBlockSize* shm::kBlockSize / 4};
 inline constexpr Table kSlotTable{
     &shm::Extents::slot_blocks,
-    shm::kBlockSize * (sizeof(shm::Slot) + shm::kOverflowItems * sizeof(shm::SharedItem)) + sizeof(shm::Block), shm::kBlockSize};
+    shm::kBlockSize * (sizeof(shm::Slot) + shm::kOverflowItems * sizeof(shm::SharedItem)) +
+        sizeof(shm::Block),
+    shm::kBlockSize};
 inline constexpr Table kKeyTable{&shm::Extents::key_chunks, sizeof(shm::KeyChunk), 2};
 inline constexpr Table kJournalTable{&shm::Extents::journals,
                                      sizeof(shm::Journal) + sizeof(shm::Page) + sizeof(shm::Block),

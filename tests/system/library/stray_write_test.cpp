@@ -104,7 +104,10 @@ const std::array<PartOfSegment, 9> kParts{{
     {"records", bytes_of_members<&Segment::records>},
     {"names", bytes_of_members<&Segment::name_index>},
     {"journal", bytes_of_members<&Segment::pages>},
-    {"slots", [](const Segment& all) { return std::apply([&](auto... more) { return bytes_of(all.slots, more...); }, all.slot_overflows); }},
+    {"slots",
+     [](const Segment& all) {
+       return std::apply([&](auto... more) { return bytes_of(all.slots, more...); }, all.slot_overflows);
+     }},
     {"keys", bytes_of_members<&Segment::key_chains, &Segment::key_directory, &Segment::key_ring,
                               &Segment::key_chunks>},
     {"everything",
