@@ -131,6 +131,18 @@ Sentences of_credit(const Invoice& invoice, const Line& line) {
   return out;
 }
 
+std::vector<std::string> of_discount(const Invoice& invoice) {
+  Decimal usage;
+  for (const Line& line : invoice.lines) {
+    const bool counts = invoice.adjusts(line) ? line.kind == kAdjustmentLine && line.calculation_version == 1
+                                              : line.kind == kUsageLine || line.kind == kIncludedLine;
+    if (counts) usage += line.amount;
+  }
+  return {fmt::format("It is {}% of {}, the usage that no plan includes.", invoice.discount_percent.text(),
+                      grouped(usage.text(invoice.places))),
+          "It is taken off before any credit is spent."};
+}
+
 }  // namespace
 
 std::vector<std::string> explanation_of(const Invoice& invoice, const Line& line, std::string_view times) {
@@ -148,7 +160,7 @@ std::vector<std::string> explanation_of(const Invoice& invoice, const Line& line
     return {fmt::format("For the days on which the tenant had them, its plans include usage worth {}.",
                         grouped(invoice.included.text(invoice.places)))};
   }
-  if (!invoice.adjusts(line)) return {"It is taken off the charges before any credit is spent."};
+  if (!invoice.adjusts(line)) return of_discount(invoice);
   return {fmt::format("The discount that {} was closed with also holds for its adjustments.",
                       to_text(line.period))};
 }

@@ -74,7 +74,10 @@ int show_tenant(CommandContext& context, const TenantArgs& args) {
   std::string lines = tenant_line(reply) + fmt::format(" Its periods start on day {}, in {}.\n",
                                                        shown(reply["anchor_day"]), shown(reply["time_zone"]));
   lines += titled_table("Spending in " + shown(reply["period"]),
-                        {"meter", "dimensions", "quantity", "amount"}, reply.value("spending", Json()));
+                        {"meter", "dimensions", "price_version", "quantity", "amount"},
+                        reply.value("spending", Json()));
+  if (reply.contains("included_left"))
+    lines += fmt::format("Of the usage that its plan includes, {} is left.\n", shown(reply["included_left"]));
   lines += titled_table("Credit", {"name", "amount", "left", "expired", "expires_at"},
                         reply.value("credits", Json()));
   if (reply.contains("not_invoiced"))
@@ -99,7 +102,7 @@ int print_all(const CommandContext& context, Json request, const char* member, T
 
 int list_tenants(CommandContext& context) {
   return print_all(context, {{"op", "tenant_list"}}, "tenants",
-                   TextTable({"tenant", "plan", "state", "credit"}), "No tenants.");
+                   TextTable({"tenant", "plan", "state", "credit", "overdrawn"}), "No tenants.");
 }
 
 int list_deliveries(CommandContext& context, const WebhookArgs& args) {

@@ -128,7 +128,8 @@ std::string level_lines(const Json& level) {
   std::string lines =
       fmt::format("{}: {}\n  {} committed, {} reserved, {} available of {}\n", field("quota"), field("rule"),
                   figure("committed"), figure("reserved"), figure("available"), figure("limit"));
-  if (level.contains("credit")) lines += fmt::format("  {} of prepaid credit to spend\n", figure("credit"));
+  if (level.contains("credit"))
+    lines += fmt::format("  prepaid credit and included usage cover {} more\n", figure("credit"));
   for (const Json& origin : level.value("origins", Json::array())) {
     const std::string entry = origin.at("quota").is_null() ? "" : shown(origin["quota"]) + " at ";
     lines += fmt::format("  {} from {}{}\n", shown(origin.at("key")), entry, shown(origin.at("place")));

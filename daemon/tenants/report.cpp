@@ -80,6 +80,9 @@ void add_spending(billing::TenantAccount& account, const billing::CreditStanding
                   const std::vector<billing::Line>& usage, Json& row) {
   const billing::Catalog& catalog = account.catalog();
   row["credits"] = row["spending"] = Json::array();
+  if (account.record() &&
+      billing::included_in(catalog, *account.record(), account.present_period()).sign() > 0)
+    row["included_left"] = money_text(catalog, credit.unused_included);
   for (const billing::CreditBalance& each : credit.credits) {
     const bool has_expired = each.expires <= account.now();
     row["credits"].push_back(
@@ -96,6 +99,7 @@ void add_spending(billing::TenantAccount& account, const billing::CreditStanding
                          const Decimal& amount) {
       row["spending"].push_back({{"meter", line.series.meter},
                                  {"dimensions", dimensions},
+                                 {"price_version", line.price ? Json(line.price->version) : Json()},
                                  {"quantity", quantity.text()},
                                  {"amount", line.unpriced ? Json() : Json(money_text(catalog, amount))}});
     };

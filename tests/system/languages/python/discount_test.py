@@ -35,8 +35,11 @@ class Discount(WithPrepaid):
         self.admin.set_tenant("acme", plan="trial", start="2025-06-01")
         self.admin.add_credit("acme", "4", key="a")
         self.assert_left("4.00", "10")
-        self.spend("acme", "10")
+        self.spend("acme", "2")
+        self.assertEqual(self.admin.tenant("acme")["included_left"], "3.00")
+        self.spend("acme", "8")
         self.assert_left("0.00", "0")
+        self.assertIn("It is 20% of 5.00,", self.output_of("allot", "invoice", "explain", "acme", "2025-06", "3"))
         self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "0.00")
 
     def test_a_refund_gives_back_what_was_paid(self) -> None:
