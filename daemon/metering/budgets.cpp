@@ -119,7 +119,7 @@ void Budgets::follow_placement() {
 }
 
 void Budgets::run() {
-  awaits_pools_ = false;
+  const bool has_deferred = std::exchange(awaits_pools_, false);
   // Or a host with only its own part of the usage would make true-ups and balances.
   if (!billing_state_.is_placed()) return;
   billing::Projection& projection = billing_state_.projection();
@@ -130,7 +130,7 @@ void Budgets::run() {
     return;
   }
   follow_placement();
-  if (has_prepaid_ || in_fleet_) {
+  if (has_prepaid_ || in_fleet_ || has_deferred) {
     for (const std::string& tenant : billing_state_.link().take_awaited_reviews()) {
       watches_.try_emplace(tenant);
       urgent_.add(tenant);

@@ -142,8 +142,9 @@ void allow_for_lender(const Record& record, Kind kind, std::uint64_t wanted, Now
   } else if (const Rate rate = record.rate_of({record.bucket.load()}); rate.bits != 0) {
     level_refusal.retry_after_us =
         rate.microseconds(rate.cost(wanted - std::min(wanted, record.limit.load())));
-  } else if (kind == Kind::concurrency && !level_refusal.retry_after_us) {
-    level_refusal.retry_after_us = kOthersHoldsLastUs;
+  } else if (kind == Kind::concurrency && wanted <= record.pool_limit().load()) {
+    level_refusal.retry_after_us =
+        std::min(level_refusal.retry_after_us.value_or(UINT64_MAX), kOthersHoldsLastUs);
   }
 }
 

@@ -42,9 +42,9 @@ std::int64_t unbooked_lapses(Cursors& old, Cursors& inherited) {
   return as_signed(old[kLapsed] + inherited[kLapsed] - old[kLapsesBooked] - inherited[kLapsesBooked]);
 }
 
-Cursors with_lapses_booked(Cursors wanted, Cursors& old, Cursors& inherited) {
+Cursors with_lapses_booked(Cursors wanted, Cursors& old, Cursors& inherited, std::uint64_t start_ms) {
   wanted[kLapsed] = old[kLapsed];
-  wanted[kLapsedBefore] = old[kLapsedBefore];
+  wanted[kLapsedBefore] = std::max(old[kLapsedBefore], start_ms);
   wanted[kLapsesBooked] = old[kLapsesBooked] + unbooked_lapses(old, inherited);
   return wanted;
 }
@@ -72,6 +72,10 @@ bool TrueUps::apply(const std::string& tenant, const billing::TrueUp& due) {
     return false;
   }
   const Budget budget = budget_of(tenant, opened.quota);
+  if (!budget.is_pooled && context_.ledger_state.cursor(refund_window_cursor(name)) != 0) {
+    forget_refund(tenant);
+    context_.recorder.record(ledger::CursorSet{refund_window_cursor(name), 0});
+  }
   if (may_inherit) {
     const lending::BookedTrueUps* const others = allowances_.others_true_ups(budget.quota);
     if (others == nullptr) return !must_know;
@@ -95,6 +99,7 @@ TrueUps::Budget TrueUps::budget_of(const std::string& tenant, std::uint32_t quot
   const config::Rule& rule = *quotas_.rule(quota);
   return {.tenant = tenant,
           .name = context_.ledger_state.account(quota).name,
+          .window_start_wall_ms = rule.window ? rule.window->start_of(context_.wall(context_.now.ms)) : 0,
           .window_end_wall_ms = rule.window ? rule.window->end_after(context_.wall(context_.now.ms)) : 0,
           .quota = quota,
           .is_long = !rule.window || rule.window->unit == config::Window::Unit::year,
@@ -154,13 +159,13 @@ void TrueUps::book_in_period(const Budget& budget, Cursors old, Cursors inherite
   if (own > 0) charge(budget, own, Adjustments::Levels::own);
   charge(budget, change, Adjustments::Levels::path);
   if (own < 0) charge(budget, own, Adjustments::Levels::own);
-  replace_cursors(
-      context_, kOwn + budget.tenant + '/',
-      with_lapses_booked({{due.window + kUnits, here(units)},
-                          {due.window + kCarried, carried},
-                          {due.window + kTakenOff, taken_off + above_zero(-own) + above_zero(-change)},
-                          {kCalendar, due.calendar_changes + 1}},
-                         old, inherited));
+  Cursors wanted{{due.window + kUnits, here(units)},
+                 {due.window + kCarried, carried},
+                 {due.window + kTakenOff, taken_off + above_zero(-own) + above_zero(-change)},
+                 {kCalendar, due.calendar_changes + 1}};
+  if (budget.is_pooled)
+    wanted = with_lapses_booked(std::move(wanted), old, inherited, budget.window_start_wall_ms);
+  replace_cursors(context_, kOwn + budget.tenant + '/', std::move(wanted));
 
   // All that billing knows to have been charged, but for what this period costs.
   const std::int64_t outside_window =
@@ -194,7 +199,7 @@ void TrueUps::book_in_other_window(const Budget& budget, Cursors old, Cursors in
   const bool has_new_calendar = !is_first && old[kCalendar] != due.calendar_changes + 1;
   if (has_new_calendar && !has_all) change = 0;
   if (budget.is_pooled) {
-    wanted = with_lapses_booked(std::move(wanted), old, inherited);
+    wanted = with_lapses_booked(std::move(wanted), old, inherited, budget.window_start_wall_ms);
     change += unbooked_lapses(old, inherited);
     std::int64_t refund = outstanding_refund(old, inherited);
     // A rise first cancels the refund, and a fall first cancels this host's rises.

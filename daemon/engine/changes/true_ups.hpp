@@ -34,7 +34,8 @@ class TrueUps {
   struct Budget {
     std::string tenant;
     std::string name;
-    std::int64_t window_end_wall_ms;  // zero if it has none
+    std::int64_t window_start_wall_ms;  // these two are zero if it has no window
+    std::int64_t window_end_wall_ms;
     std::uint32_t quota;
     bool is_long;  // its window is a year, or it has none
     bool is_pooled;

@@ -31,16 +31,17 @@ void lapse_refund(Context& context, const PastUsage& past, const std::string& bu
   if (!context.config->metering.rules) return;
   const std::string tenant(context.config->metering.rules->tenant_of(budget));
   context.awaited_reviews.insert(tenant);
-  // Then all of the usage stays too.
-  if (!past.is_exact()) return;
   using namespace true_up_cursor;
   const std::string own = kOwn + tenant + '/';
   const ledger::LedgerState& then = past.ledger_state();
   const std::optional<std::uint64_t> older = open_refund(context, then, budget);
   if (!older || std::cmp_less_equal(past.wall_ms(), context.ledger_state.cursor(own + kLapsedBefore))) return;
   // A counter stops at zero, so the pool must give what later falls have taken off earlier rises.
-  const std::uint64_t fallen =
-      saturating_sub(ever_spent(then, budget), ever_spent(context.ledger_state, budget));
+  const auto by_true_ups =
+      static_cast<std::int64_t>(then.cursor(kOwn + tenant) - context.ledger_state.cursor(kOwn + tenant));
+  const std::uint64_t fallen = std::min<std::uint64_t>(
+      saturating_sub(ever_spent(then, budget), ever_spent(context.ledger_state, budget)),
+      std::max<std::int64_t>(by_true_ups, 0));
   context.recorder.record(ledger::CursorSet{own + kLapsed, then.cursor(own + kLapsed) + *older - fallen});
   context.recorder.record(ledger::CursorSet{own + kLapsedBefore, static_cast<std::uint64_t>(past.wall_ms())});
 }

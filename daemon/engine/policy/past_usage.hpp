@@ -16,9 +16,7 @@ class PastUsage {
   // Then: how much of the quota's `committed` is older. Frees are taken to have freed the oldest units. Zero
   // if the ledger no longer says.
   [[nodiscard]] std::uint64_t older_part(std::uint32_t quota) const;
-  // False if the ledger no longer reaches back to the moment. Otherwise the state has no later cursor or
-  // spending.
-  [[nodiscard]] bool is_exact() const { return !failed_ && !starts_late_; }
+  // It has no later cursor or spending, unless the ledger no longer reaches back to the moment.
   [[nodiscard]] const ledger::LedgerState& ledger_state() const { return ledger_state_; }
 
  private:

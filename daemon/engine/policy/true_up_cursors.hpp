@@ -18,7 +18,7 @@
 // On a fleet:
 //
 //   true_up/TENANT/lapsed            all of this host's refunds that new windows have left behind
-//   true_up/TENANT/lapsed_before     the start of the last of those windows
+//   true_up/TENANT/lapsed_before     no refund from before this time still counts
 //   true_up/TENANT/lapses_booked     how much of all hosts' `lapsed` this one's true-ups have allowed for
 //   inherited/TENANT/NAME            the sum of earlier billing hosts' `booked_true_ups`
 //   inherited/TENANT/asked           one, once the pool has been asked for those

@@ -43,7 +43,7 @@ void Windows::adopt(std::uint32_t quota) {
 }
 
 bool Windows::awaits_refund_lapse(const std::string& budget, const config::Rule* rule) const {
-  if (rule == nullptr || !rule->is_budget()) return false;
+  if (rule == nullptr) return false;
   const std::uint64_t had = context_.ledger_state.cursor(refund_window_cursor(budget));
   return had != 0 && had != fingerprint(rule->window);
 }

@@ -48,13 +48,6 @@ class FleetNewBillingHost : public FleetTrueUps {
     daemon.start();
   }
 
-  // Of the event that `event_on` gives.
-  static void correct(const Daemon& daemon, int quantity) {
-    const std::string correction = absl::StrReplaceAll(
-        event_on("06-05", quantity), {{R"("id":"1")", R"("id":"2")"}, {"}}", R"(,"corrects":"1"}})"}});
-    ASSERT_THAT(daemon.ask({"ingest", "-"}, correction), Has(R"({"accepted": 1})"));
-  }
-
   // Makes it send its facts again, as the manual says to after a restore.
   void send_again(Daemon& daemon) {
     daemon.stop();

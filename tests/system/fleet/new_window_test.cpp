@@ -94,6 +94,24 @@ TEST_F(FleetNewWindow, AMonthIsRefundedAFallThatCancelledAnEarlierRise) {
   expect_fall_after_rise_in("'month'");
 }
 
+TEST_F(FleetNewWindow, ADayIsNotRefundedTheCorrectionOfAnEarlierEvent) {
+  be_patient();
+  const std::string sold = both_cheaper_from_10();
+  Daemon& a = start_at("2025-06-10 12:00:00", with_window("'year'", "a", sold));
+  Daemon& b = start_at("2025-06-10 12:00:00", with_window("'year'", "b", sold));
+  ASSERT_THAT(a.ask({"ingest", "-"}, event_on("06-05", 8)), Has(R"({"accepted": 1})"));
+  changes(b, {"consume", "spend/acme", "in=20"});
+  ASSERT_TRUE(has_spent(a, 20));
+  for (Daemon* const daemon : {&a, &b}) restart_at("2025-06-20 12:00:00", *daemon);
+  changes(a, {"consume", "spend/acme", "0.00001"});
+  correct(a, -5);
+  changes(b, {"consume", "spend/acme", "30.00"});
+  ASSERT_TRUE(invoices(a, "15.00"));
+  apply_window("'day'", a, b, sold);
+  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 30000000}]})"));
+  EXPECT_EQ(dollars_granted(b, 20), 20);
+}
+
 // The record is gone from the billing host, and the day ends when the month does.
 TEST_F(FleetNewWindow, AnEvictedBudgetsRefundStaysOutOfTheMonthsLastDay) {
   be_patient();

@@ -68,11 +68,11 @@ TEST_F(FleetSharing, AHostThatHasUsedNothingSaysWhenToRetry) {
   ASSERT_TRUE(spends(a, "yearly", 10));
   ASSERT_TRUE(spends(a, "once", 10));
   ASSERT_TRUE(
-      comes_to([&] { return a.ask({"reserve", "jobs", "10", "--ttl", "1h"}); }, R"({"status": "ok"})"));
+      comes_to([&] { return a.ask({"reserve", "jobs", "9", "--ttl", "1h"}); }, R"({"status": "ok"})"));
   const auto retry_after_ms = [&](const char* quota) {
     Json refusal;
     EXPECT_TRUE(
-        comes_to([&] { return refusal = b.ask({"reserve", quota, "1"}); }, R"({"status": "exhausted"})"));
+        comes_to([&] { return refusal = b.ask({"reserve", quota, "2"}); }, R"({"status": "exhausted"})"));
     return refusal["retry_after_ms"];
   };
   const Json until_next_year = retry_after_ms("yearly");
@@ -81,6 +81,9 @@ TEST_F(FleetSharing, AHostThatHasUsedNothingSaysWhenToRetry) {
       absl::FromCivil(absl::ToCivilYear(absl::Now(), absl::UTCTimeZone()) + 1, absl::UTCTimeZone());
   EXPECT_NEAR(until_next_year.get<double>(), absl::ToDoubleMilliseconds(next_year - absl::Now()), 60'000);
   EXPECT_EQ(retry_after_ms("once"), nullptr);
+  EXPECT_EQ(retry_after_ms("jobs"), 1000);
+  ASSERT_TRUE(
+      comes_to([&] { return b.ask({"reserve", "jobs", "1", "--ttl", "1h"}); }, R"({"status": "ok"})"));
   EXPECT_EQ(retry_after_ms("jobs"), 1000);
 }
 

@@ -42,6 +42,13 @@ class FleetTrueUps : public FleetCredit {
     return lists(daemon, fmt::format(R"({{"quotas": [{{"spent": {}}}]}})", dollars * kDollar));
   }
 
+  // Of the event that `event_on` gives.
+  static void correct(const Daemon& daemon, int quantity) {
+    const std::string correction = absl::StrReplaceAll(
+        event_on("06-05", quantity), {{R"("id":"1")", R"("id":"2")"}, {"}}", R"(,"corrects":"1"}})"}});
+    ASSERT_THAT(daemon.ask({"ingest", "-"}, correction), Has(R"({"accepted": 1})"));
+  }
+
   static Json invoice(const Daemon& daemon) { return daemon.ask({"invoice", "show", "acme", "2025-06"}); }
   static testing::AssertionResult invoices(const Daemon& daemon, const std::string& total) {
     return comes_to([&] { return invoice(daemon); }, fmt::format(R"({{"total": "{}"}})", total));
