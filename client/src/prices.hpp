@@ -26,8 +26,7 @@ class PriceCache {
   // What a call costs by the list.
   struct Quote {
     Keys keys;
-    std::uint64_t
-        cost;  // above kMaxAmount if that takes more than the list's records as they were last known
+    std::uint64_t cost;  // above kMaxAmount unless each meter has a plain price that is cached
   };
 
   // Writes a demand for each meter. It needs nothing of the budget, and so is done while that is on its way.

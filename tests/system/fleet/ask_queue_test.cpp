@@ -52,7 +52,7 @@ TEST(FleetAskQueue, RoutineReportsGoOnWhileOthersFillEveryBatch) {
     queue.push(ask_of("prompt" + std::to_string(quota), Priority::prompt));
   queue.push(ask_of("routine", Priority::routine));
   EXPECT_THAT(next_batch(queue), testing::AllOf(testing::SizeIs(kReportsPerBatch),
-                                                testing::IsSupersetOf({"prompt0", "routine0"})));
+                                                testing::IsSupersetOf({"prompt00", "routine0"})));
 }
 
 }  // namespace

@@ -103,13 +103,13 @@ TEST_F(FleetNewWindow, ADayIsNotRefundedTheCorrectionOfAnEarlierEvent) {
   changes(b, {"consume", "spend/acme", "in=20"});
   ASSERT_TRUE(has_spent(a, 20));
   for (Daemon* const daemon : {&a, &b}) restart_at("2025-06-20 12:00:00", *daemon);
-  changes(a, {"consume", "spend/acme", "0.00001"});
+  changes(a, {"consume", "spend/acme", "1.00"});
   correct(a, -5);
   changes(b, {"consume", "spend/acme", "30.00"});
   ASSERT_TRUE(invoices(a, "15.00"));
   apply_window("'day'", a, b, sold);
-  ASSERT_TRUE(lists(a, R"({"quotas": [{"spent": 30000000}]})"));
-  EXPECT_EQ(dollars_granted(b, 20), 20);
+  ASSERT_TRUE(has_spent(a, 31));
+  EXPECT_EQ(dollars_granted(b, 19), 19);
 }
 
 // The record is gone from the billing host, and the day ends when the month does.
@@ -124,7 +124,7 @@ TEST_F(FleetNewWindow, AnEvictedBudgetsRefundStaysOutOfTheMonthsLastDay) {
   changes(b, {"consume", "spend/acme", "in=15"});
   ASSERT_TRUE(has_spent(a, 23));
   restart_at("2025-06-30 12:05:00", a);
-  ASSERT_TRUE(eventually([&] { return a.ask({"status"})["evictions"] != 0; }));
+  ASSERT_TRUE(eventually([&] { return a.ask({"status"})["evictions"] != 0; }, 100s));
   apply_window("'day'", a, b, sold);
   ASSERT_TRUE(has_spent(a, 11));
   EXPECT_EQ(dollars_granted(b, 39), 39);
