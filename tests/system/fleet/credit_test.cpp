@@ -76,6 +76,18 @@ TEST_F(FleetCredit, ARefusalSaysWhetherATopUpOrTheNextWindowWillHelp) {
   EXPECT_TRUE(refusal["retry_after_ms"].is_number()) << refusal;
 }
 
+TEST_F(FleetCredit, ADiscountReachesCreditOnEveryHost) {
+  const std::string sold = std::string(kPlain) + "[[contract]]\ntenant = 'acme'\ndiscount_percent = 20\n";
+  const Daemon& a = host("a", sold);
+  const Daemon& b = host("b", sold);
+  sign_up(b, "acme", "8");
+  ASSERT_TRUE(has_credit(b, "acme", "8.00"));
+  EXPECT_EQ(dollars_granted(b, 10), 10);
+  changes(b, {"credit", "add", "acme", "4", "--key", "second"});
+  for (const Daemon* const daemon : {&a, &b}) EXPECT_TRUE(has_credit(*daemon, "acme", "4.00"));
+  EXPECT_EQ(dollars_granted(a, 5), 5);
+}
+
 TEST_F(FleetCredit, AContractsCreditEndsWithItsLastPeriodWhileTheBillingHostIsDown) {
   const std::string sold =
       std::string(kPlain) +

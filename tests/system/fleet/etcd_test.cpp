@@ -308,6 +308,17 @@ TEST_F(EtcdClient, RefusesAnAnswerThatNestsWithoutEnd) {
   EXPECT_THAT(problem_reaching(fmt::format("http://127.0.0.1:{}", deep.port)), HasSubstr("it answered"));
 }
 
+TEST_F(EtcdClient, AStatusThatIsKeptForRootIsNoFailure) {
+  const Impostor<> strict([](const httplib::Request&, httplib::Response& response) {
+    response.status = 403;
+    response.body = R"({"code":7,"message":"etcdserver: permission denied"})";
+  });
+  fleet::Cluster cluster({.endpoints = {fmt::format("http://127.0.0.1:{}", strict.port)}});
+  fleet::Etcd etcd(cluster, 20s);
+  EXPECT_FALSE(etcd.status());
+  EXPECT_THROW(etcd.run(fleet::Transaction().get("/key")), fleet::Unreachable);
+}
+
 TEST_F(EtcdClient, NamesTheSettingThatTurnsTheJsonGatewayOn) {
   const TempDir folder;
   const std::string endpoint = fmt::format("http://{}:{}", own_address(), free_port());
