@@ -125,6 +125,8 @@ TEST(Strictness, ALostSegmentCannotOversellAndAReconciliationGivesTheAllowanceBa
   daemon.lose_segment();
   daemon.start();
   EXPECT_GE(daemon.ask({"query", "money"}).at("committed"), 100);
+  // This process hands its commit over, and one that came after the scan would count on top of it.
+  ASSERT_TRUE(eventually([&] { return daemon.ask({"query", "money"}).at("committed") == 130; }, 10s));
   daemon.ask({"reconcile", "-", "--as-of", daemon.ask({"status"}).at("position").dump(), "--apply"},
              "quota,actual\nmoney,30\n");
   EXPECT_THAT(daemon.ask({"consume", "money", "970"}), Has(R"({"status":"ok", "available":0})"));
