@@ -117,7 +117,8 @@ void add_levels(Engine& engine, const shm::Item& item, std::uint64_t since_ms, J
 void require_records(Engine& engine, std::uint32_t budget, const billing::PriceName& name,
                      shm::UnitPrice price) {
   std::string record = '/' + quota_name({name.meter});
-  for (const auto& [key, value] : name.dimensions) record += '/' + quota_name({key + '=' + value});
+  for (const auto& [key, value] : name.dimensions)
+    record += '/' + quota_name({fmt::format("{}={}", key, value)});
   const bool has_own_prices = engine.quotas.tenant_terms(budget).own_prices;
   bool has_room = has_own_prices || engine.registry.has_dimension_room(record, budget);
   if (has_own_prices || price.has(shm::UnitPrice::kTiered))

@@ -39,7 +39,8 @@ class Discount(WithPrepaid):
         self.assertEqual(self.admin.tenant("acme")["included_left"], "3.00")
         self.spend("acme", "8")
         self.assert_left("0.00", "0")
-        self.assertIn("It is 20% of 5.00,", self.output_of("allot", "invoice", "explain", "acme", "2025-06", "3"))
+        explanation = self.output_of("allot", "invoice", "explain", "acme", "2025-06", "3")
+        self.assertIn("It is 20% of 5.00,", explanation)
         self.assertEqual(self.admin.invoice("acme", "2025-06")["total"], "0.00")
 
     def test_a_refund_gives_back_what_was_paid(self) -> None:
@@ -65,7 +66,8 @@ class Discount(WithPrepaid):
         self.assert_left("5.00", "5")
 
     def test_a_package_is_discounted_too(self) -> None:
-        self.reload(discounted(20, price("out", "pack", 'model = "package"\npackage_size = 100\npackage_price = "6"')))
+        terms = 'model = "package"\npackage_size = 100\npackage_price = "6"'
+        self.reload(discounted(20, price("out", "pack", terms)))
         self.admin.add_credit("acme", "9.60", key="a")
         for units in (100, 1):
             self.client.consume("spend/acme", {"out": units}, dimensions={"model": "pack"})
