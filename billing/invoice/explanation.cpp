@@ -131,7 +131,7 @@ Sentences of_credit(const Invoice& invoice, const Line& line) {
   return out;
 }
 
-std::vector<std::string> of_discount(const Invoice& invoice) {
+Sentences of_discount(const Invoice& invoice) {
   Decimal usage;
   for (const Line& line : invoice.lines) {
     const bool counts = invoice.adjusts(line) ? line.kind == kAdjustmentLine && line.calculation_version == 1

@@ -104,8 +104,9 @@ shm::ResultCode PriceCache::resolve(ThreadState& thread_state, Patience& patienc
     entries_.assign(std::clamp(4 * entries_.size(), kFewestCachedPrices, kMostCachedPrices), {});
     used_ = 0;
   }
+  const std::uint64_t dimensions_key = key_of(segment.hasher, usage.dimensions);
   for (const Quantity& quantity : usage.quantities) {
-    const std::uint64_t key = key_of(segment.hasher, usage.dimensions) + segment.hasher.text(quantity.meter);
+    const std::uint64_t key = dimensions_key + segment.hasher.text(quantity.meter);
     const std::string name = '/' + quota_name({quantity.meter}) + *dimensions;
     shm::BoundDemand found{};
     if (!budget.plan.has(shm::CallPlan::kOwnPrices)) {

@@ -1,3 +1,3 @@
 allot_library(allot_admin OPTIMIZE -O1
-  FOLDERS allot_client allot_reconcile allot_socket
-  PACKAGES fmt::fmt)
+  FOLDERS allot_reconcile allot_socket
+  PACKAGES allot_name fmt::fmt)

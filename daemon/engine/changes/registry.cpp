@@ -132,10 +132,10 @@ Registry::Opened Registry::open_price(std::string_view name, bool even_unpriced,
 }
 
 bool Registry::has_dimension_room(std::string_view name, std::uint32_t budget) {
-  if (context_.ledger_state.find(name) || dimension_values_.is_in_config(name)) return true;
   const bool is_shared = name.find(shm::kBeforeBudget) == std::string_view::npos;
-  return (!is_shared || quotas_.listed_prices() < kMostListedPrices) &&
-         dimension_values_.has_room(budget, name);
+  const bool is_within_bounds =
+      (!is_shared || quotas_.listed_prices() < kMostListedPrices) && dimension_values_.has_room(budget, name);
+  return is_within_bounds || context_.ledger_state.find(name) || dimension_values_.is_in_config(name);
 }
 
 shm::ResultCode Registry::open_for_client(std::string_view name, std::uint32_t calls_budget) {

@@ -21,6 +21,12 @@ class FleetFault : public FleetTest {
     EXPECT_EQ(spend_until(first, "q", Status::exhausted) + spend_until(second, "q", Status::exhausted), 0);
   }
 
+  void restart_etcd_from(const TempDir& backup) {
+    members_.kill_all();
+    members_.restore(backup.path() / "db");
+    members_.start_all();
+  }
+
   fleet::Etcd etcd_client() { return {cluster_, 20s}; }
   // Returns the last revision.
   fleet::Revision write_elsewhere(int times) {
@@ -177,9 +183,7 @@ TEST_F(FleetFault, APlainRestoreIsNoticedByWhoeverComesFirst) {
   ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
   ASSERT_TRUE(spends(a, "q", 80));
   relay_.cut();
-  members_.kill_all();
-  members_.restore(backup.path() / "db");
-  members_.start_all();
+  restart_etcd_from(backup);
   b.start();
   ASSERT_TRUE(shows(b, R"({"connected": true, "recovering": true})")) << b.ask({"fleet", "status"});
   relay_.mend();
@@ -196,9 +200,7 @@ TEST_F(FleetFault, AHostThatWasIdleThroughARestoreBorrowsNothing) {
   ASSERT_TRUE(spends(a, "q", 80));
   const std::uint64_t held = share(a, "b", "allowance");
   relay_.cut();
-  members_.kill_all();
-  members_.restore(backup.path() / "db");
-  members_.start_all();
+  restart_etcd_from(backup);
   EXPECT_LE(spend_until(b, "q", Status::unavailable), held);
   EXPECT_TRUE(shows(b, R"({"connected": true, "recovering": true})"));
 }
@@ -241,9 +243,7 @@ TEST_F(FleetFault, ARestoreIsNoticedThoughOtherProgramsHaveMovedTheRevisionOn) {
   ASSERT_EQ(members_.control({"snapshot", "save", backup.path() / "db"}, 0).code, 0);
   ASSERT_TRUE(spends(a, "q", 80));
   relay_.cut();
-  members_.kill_all();
-  members_.restore(backup.path() / "db");
-  members_.start_all();
+  restart_etcd_from(backup);
   write_elsewhere(200);
   relay_.mend();
   ASSERT_TRUE(eventually([&] { return a.log().find("etcd has lost") != std::string::npos; }));
@@ -261,9 +261,7 @@ TEST_F(FleetFault, AFailedReadMakesAHostJoinARestoredEtcdAgain) {
   ASSERT_TRUE(eventually([&] { return relay_.has_caught(); }));
   relay_.cut();
   ASSERT_TRUE(shows(a, R"({"connected": false})"));
-  members_.kill_all();
-  members_.restore(backup.path() / "db");
-  members_.start_all();
+  restart_etcd_from(backup);
   relay_.mend();
   EXPECT_TRUE(shows(a, R"({"connected": true, "recovering": true})"));
   EXPECT_THAT(a.log(), HasSubstr("etcd has lost"));
